@@ -1,0 +1,12 @@
+"""Where the specs, the templates and the generated code lie, in a checkout or in a wheel."""
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+ROOT = _PACKAGE if (_PACKAGE / "op_specs").is_dir() else _PACKAGE.parent
+SPECS = ROOT / "op_specs"
+TEMPLATES = ROOT / "templates"
+CPP = ROOT / "cpp"
+# The override lets a maintainer try changed specs and leave the committed output alone.
+GENERATED = Path(os.environ.get("POPGEN_GENERATED") or ROOT / "generated")

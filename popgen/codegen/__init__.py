@@ -1,0 +1,1 @@
+"""Specs to code, one module a stage."""

@@ -1,0 +1,1 @@
+"""The IR: its graph, builder, sizes and passes."""

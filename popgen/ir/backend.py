@@ -1,0 +1,179 @@
+"""The narrow interface through which the tracer builds a graph, with its Python implementation."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from popgen.errors import LoweringError
+from popgen.ir import runtime, sizes
+from popgen.ir.builder import Builder, MetaKernel, Scalar
+from popgen.ir.dtypes import DType, Number
+from popgen.ir.graph import Graph, Program, Value, Weight
+from popgen.ir.sizes import HUGE, Size
+
+
+class Lowering(NamedTuple):
+    """A row of the generated table. `parameters` pairs each schema argument that the function takes with its type."""
+
+    module: str
+    function: str
+    parameters: tuple[tuple[str, str], ...]
+
+
+_SIZE_FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
+    "add": lambda a, b: runtime.fits(a + b),
+    "sub": lambda a, b: runtime.fits(a - b),
+    "mul": lambda a, b: runtime.fits(a * b),
+    "floordiv": sizes.floordiv,
+    "mod": sizes.mod,
+    "min": sizes.minimum,
+    "max": sizes.maximum,
+    "equal": sizes.equal,
+    "less": sizes.less,
+    "less_equal": sizes.less_equal,
+}
+
+
+class Backend:
+    """Owns a graph and its sizes while it is traced.
+
+    Values, symbolic sizes and subgraphs are handles. A caller may read `dtype` and `shape` of a value, and `example`,
+    `low`, `high` and `str()` of a size; equal handles compare and hash alike. All else goes through these methods.
+    """
+
+    def __init__(self, default_float: DType = DType.float32, packages: Sequence[str] = ()) -> None:
+        """`packages` hold code generated from a user's specs. Their rules replace ours, and later ones win."""
+        self._ir = Builder()
+        self._ir.default_float = default_float
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self.lowerings: Mapping[str, Lowering] = load_table(packages)
+
+    def lower(
+        self, name: str, arguments: Sequence[Any], origin: int = -1, meta_kernel: MetaKernel | None = None
+    ) -> tuple[Any, list[tuple[int, Value]]]:
+        """Lower one call of `lowerings[name]`, such as `aten::add.Tensor` or `inverse:aten::slice.Tensor`.
+
+        A number may stand for a tensor. Returns what the schema does (a value, or a tuple or list of values), and
+        the writes that the spec states, as (position in `arguments`, new value).
+        """
+        if name not in self.lowerings:
+            raise LoweringError(f"there is no spec for {name}")
+        module, function, parameters = self.lowerings[name]
+        if len(arguments) != len(parameters):
+            raise LoweringError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+        if name not in self._functions:
+            self._functions[name] = getattr(importlib.import_module(module), function)
+        ir, depth = self._ir, self._ir.depth
+        ir.origin, ir.meta_kernel, ir.writes = origin, meta_kernel, []
+        pairs = zip(parameters, arguments, strict=True)
+        given = [self._argument(parameter, kind, value) for (parameter, kind), value in pairs]
+        try:
+            return self._functions[name](ir, *given), ir.writes
+        finally:
+            while ir.depth > depth:
+                ir.close_graph([])
+
+    def _argument(self, parameter: str, kind: str, value: Any) -> Any:
+        """`kind` is a type of the spec language, with `?` for an optional and `[]` for a list: `tensor?[]`."""
+        if kind[-1] == "?":
+            return None if value is None else self._argument(parameter, kind[:-1], value)
+        if kind[-1] == "]":
+            if isinstance(value, list | tuple):
+                return [self._argument(parameter, kind[:-2], item) for item in value]
+        elif type(value) in _ACCEPTED[kind]:
+            if kind == "tensor" and type(value) is not Value:
+                return self._ir.wrap(value)
+            if kind == "float":
+                return runtime.cfloat(value)
+            return runtime.clong(value) if kind == "int" or (kind == "size" and type(value) is bool) else value
+        raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
+
+    def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+        """A new input. Each symbol must be the whole size of an axis of some input."""
+        return self._ir.input(name, dtype, list(shape))
+
+    def weight(self, name: str, dtype: DType, shape: Sequence[int]) -> Value:
+        """A stored tensor, under a new name. The caller adds its data to the finished program."""
+        value = Value(dtype, list(shape), name=name)
+        self._ir.program.weights[name] = Weight(value)
+        return value
+
+    def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[int]) -> Value:
+        return self._ir.constant(elements, dtype, list(shape))
+
+    def tensor(self, scalar: Scalar, dtype: DType) -> Value:
+        """A number or a size as a 0-d tensor of `dtype`, or a tensor cast to it."""
+        return self._ir.tensor(scalar, dtype)
+
+    def wrap(self, scalar: Scalar) -> Value:
+        """A 0-d value that promotes as a Python number does. It can be passed as a scalar or as a tensor."""
+        return self._ir.wrap(scalar)
+
+    def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
+        return self._ir.program.sizes.symbol(name, example, low, high)
+
+    def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
+        """The only element of an integer or bool tensor, as a size."""
+        return self._ir.item(value, example, low)
+
+    def size(self, function: str, a: Size, b: Size) -> Size:
+        """add, sub, mul, floordiv, mod, min or max; or equal, less or less_equal, which give 0 or 1."""
+        return _SIZE_FUNCTIONS[function](a, b)
+
+    def check(self, condition: Size, message: str, origin: int = -1) -> None:
+        """Record an assumption: a run in which `condition` is 0 fails."""
+        self._ir.origin = origin
+        self._ir.check(condition, message)
+
+    def open_graph(self) -> None:
+        self._ir.open_graph()
+
+    def close_graph(self, outputs: Sequence[Value]) -> Graph:
+        return self._ir.close_graph(list(outputs))
+
+    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1) -> list[Value]:
+        self._ir.origin = origin
+        return self._ir.join_branches(flag, then, otherwise)
+
+    def begin_loop(self, carried: Sequence[Value]) -> tuple[Size, list[Value]]:
+        return self._ir.begin_loop(list(carried))
+
+    def end_loop(
+        self,
+        count: Size | None,
+        going: Sequence[Value],
+        first: Sequence[Value],
+        last: Sequence[Value],
+        stacked: Sequence[Value] = (),
+        origin: int = -1,
+    ) -> list[Value]:
+        self._ir.origin = origin
+        return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked))
+
+    def finish(self, outputs: Sequence[Value]) -> Program:
+        """Hand over the program. The caller fills in its origins, its output names and the data of its weights."""
+        self._ir.graph.outputs = list(outputs)
+        return self._ir.program
+
+
+_NUMBERS = (bool, int, float, complex, sizes.Sym, Value)
+_ACCEPTED: dict[str, tuple[type, ...]] = {
+    "tensor": _NUMBERS,
+    "scalar": _NUMBERS,
+    "size": (bool, int, sizes.Sym),
+    "int": (bool, int, sizes.Sym),
+    "float": (bool, int, float, sizes.Sym, Value),
+    "bool": (bool,),
+    "string": (str,),
+    "dtype": (DType,),
+}
+
+
+def load_table(packages: Sequence[str] = ()) -> dict[str, Lowering]:
+    table: dict[str, Lowering] = {}
+    for package in ("popgen.generated", *packages):
+        for name, (module, function, parameters) in importlib.import_module(f"{package}.table").LOWERINGS.items():
+            table[name] = Lowering(f"{package}.{module}", function, parameters)
+    return table

@@ -1,0 +1,276 @@
+"""The state that generated code builds a graph in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from popgen.errors import LoweringError
+from popgen.ir import folding
+from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType, Number, converted
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.sizes import HUGE, Size, Sym
+
+MAX_NODES = 2_000_000
+
+# A number, fixed or not. As a `Value` it is known only when the graph runs.
+Scalar = Number | Sym | Value
+# The dtype and the sizes of each output of the call being lowered. The sizes are None unless all inputs are fixed.
+MetaKernel = Callable[[], list[tuple[DType, list[int] | None]]]
+
+_NUMBER_TYPES = {bool: DType.bool, int: DType.int64, Sym: DType.int64, float: DType.float64, complex: DType.complex128}
+
+
+def scalar_type(scalar: Scalar) -> DType:
+    return scalar.dtype if isinstance(scalar, Value) else _NUMBER_TYPES[type(scalar)]
+
+
+def _frozen(attribute: Any) -> Any:
+    """A key that tells 0.0 from -0.0, and matches NaN with NaN."""
+    if type(attribute) is list:
+        return tuple(map(_frozen, attribute))
+    return repr(attribute) if type(attribute) in (float, complex) else attribute
+
+
+class Builder:
+    """Appends checked nodes to the innermost open graph, and shares equal ones."""
+
+    def __init__(self, program: Program | None = None) -> None:
+        self.program = program or Program()
+        self.graph = self.program.graph
+        self.origin = -1
+        self.default_float = DType.float32
+        self.meta_kernel: MetaKernel | None = None
+        self.writes: list[tuple[int, Value]] = []
+        self._outer: list[Graph] = []
+        self._shared: list[dict[Any, list[Value]]] = [{}]
+        self._constants: dict[Any, Value] = {}
+        self._count = 0
+
+    # Values without a node
+
+    def input(self, name: str, dtype: DType, shape: list[Size]) -> Value:
+        """A new input of the open graph."""
+        value = Value(dtype, shape, name=name)
+        self._bind_symbols(value)
+        self.graph.inputs.append(value)
+        return value
+
+    def constant(self, elements: Sequence[Number], dtype: DType, shape: list[Size], weak: bool = False) -> Value:
+        data = [converted(element, dtype) for element in elements]
+        key = (dtype, tuple(shape), _frozen(data), weak)
+        if key not in self._constants:
+            value = self._constants[key] = Value(dtype, shape)
+            value.data, value.weak = tuple(data), weak
+        return self._constants[key]
+
+    # Between sizes, numbers and tensors
+
+    def size_tensor(self, sizes: list[Size], shape: list[Size]) -> Value:
+        fixed = [size for size in sizes if isinstance(size, int)]
+        if len(fixed) == len(sizes):
+            return self.constant(fixed, DType.int64, shape)
+        attributes = {"values": sizes, "rank": len(shape)}
+        return self.emit("size_tensor", [], attributes, [DType.int64], lambda: [shape])[0]
+
+    def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
+        """The only element of an integer or bool tensor, which the caller knows to be at least `low`."""
+        if value.dtype.category >= FLOAT or any(size != 1 for size in value.shape):
+            raise LoweringError(f"only one integer can be read as a size, not {value.dtype}{value.shape}")
+        value = self.tensor(value, DType.int64)
+        if value.data is not None:
+            return int(value.data[0].real)
+        if value.node and value.node.op == "size_tensor":
+            size: Size = value.node.attributes["values"][0]
+            return size
+        symbol = self.program.sizes.symbol("", example, low)
+        self.program.sizes.atoms[-1].source = value
+        return symbol
+
+    def wrap(self, scalar: Scalar) -> Value:
+        """A Python number, or a 0-d value that stands for one, as a weak value."""
+        if not isinstance(scalar, Sym | Value):
+            return self.constant([scalar], scalar_type(scalar), [], weak=True)
+        value = self.tensor(scalar, scalar_type(scalar))
+        if value.data is not None:
+            return self.constant(value.data, value.dtype, [], weak=True)
+        (wrapped,) = self.emit("identity", [value], {"weak": True}, [value.dtype], lambda: [value.shape])
+        wrapped.weak = True
+        return wrapped
+
+    def tensor(self, scalar: Scalar, dtype: DType) -> Value:
+        """Anything as a tensor of `dtype` that is not weak."""
+        if isinstance(scalar, Sym):
+            value = self.size_tensor([scalar], [])
+        elif not isinstance(scalar, Value):
+            return self.constant([scalar], dtype, [])
+        elif not scalar.weak:
+            value = scalar
+        elif scalar.node:
+            assert scalar.node.inputs[0]
+            value = scalar.node.inputs[0]
+        else:
+            return self.constant(scalar.data or (), dtype, [])
+        if value.dtype is dtype:
+            return value
+        return self.emit("cast", [value], {"to": dtype}, [dtype], lambda: [value.shape])[0]
+
+    # What generated builder functions call
+
+    def bind(self, op: str, allowed: frozenset[DType], names: Sequence[str], operands: Sequence[Scalar | None]) -> DType:
+        """The one dtype of operands that must agree. Numbers take the dtype of the tensors among them."""
+        dtype, first, numbers = None, names[0] if names else "", False
+        for name, operand in zip(names, operands, strict=True):
+            if not isinstance(operand, Value) or operand.weak:
+                numbers = numbers or operand is not None
+            elif dtype is None:
+                dtype, first = operand.dtype, name
+            elif operand.dtype is not dtype:
+                raise LoweringError(f"{op}: `{name}` is {operand.dtype}, but `{first}` is {dtype}")
+        if dtype is None:
+            dtype = self._number_type(op, allowed, operands)
+        if dtype not in allowed:
+            raise LoweringError(f"{op}: `{first}` is {dtype}, but must be one of {sorted(allowed)}")
+        if numbers:
+            for name, operand in zip(names, operands, strict=True):
+                if operand is not None and not _holds(dtype, operand):
+                    raise LoweringError(f"{op}: `{name}` is a number that {dtype} cannot hold")
+        return dtype
+
+    def _number_type(self, op: str, allowed: frozenset[DType], operands: Sequence[Scalar | None]) -> DType:
+        if len(allowed) == 1:
+            return min(allowed)
+        types = [scalar_type(operand) for operand in operands if operand is not None]
+        if not types:
+            raise LoweringError(f"{op}: there is no operand")
+        dtype = max(types, key=lambda one: one.category)
+        return self.default_float if dtype.category == FLOAT else dtype
+
+    def emit(
+        self,
+        op: str,
+        inputs: list[Value | None],
+        attributes: dict[str, Any],
+        dtypes: list[DType],
+        shapes: Callable[[], Sequence[list[Size]]],
+        share: bool = True,
+    ) -> list[Value]:
+        """The outputs of a node, new or shared. The last of `dtypes` serves all further outputs."""
+        key = (op, *inputs, *map(_frozen, attributes.values()))
+        if share:
+            for scope in self._shared:
+                if (found := scope.get(key)) is not None:
+                    return found
+        symbols = len(self.program.sizes.atoms)
+        try:
+            sizes = shapes()
+        except LoweringError as error:
+            raise LoweringError(f"{op}: {error}") from None
+        node = Node(op, inputs, attributes, self.origin)
+        outputs = [Value(dtypes[min(i, len(dtypes) - 1)], shape, node) for i, shape in enumerate(sizes)]
+        if op in folding.FOLDED and all(value and value.data is not None for value in inputs):
+            elements = folding.fold(op, [value for value in inputs if value], outputs[0])
+            if elements is not None:
+                return [self.constant(elements, outputs[0].dtype, outputs[0].shape)]
+        if len(self.program.sizes.atoms) > symbols:
+            for value in outputs:
+                self._bind_symbols(value)
+        self._count += 1
+        if self._count > MAX_NODES:
+            raise LoweringError(f"the graph has more than {MAX_NODES} nodes, which is the limit")
+        node.outputs = outputs
+        self.graph.nodes.append(node)
+        if share:
+            self._shared[-1][key] = outputs
+        return outputs
+
+    def _bind_symbols(self, value: Value) -> None:
+        """A symbol is read from the first axis that has it as its size."""
+        for axis, size in enumerate(value.shape):
+            atom = size.atom if isinstance(size, Sym) else None
+            if atom and atom.kind == "symbol" and atom.source is None:
+                atom.source, atom.axis = value, axis
+
+    def check(self, condition: Size, message: str) -> None:
+        """Make every run fail in which `condition` is 0."""
+        if condition != 1:
+            self.emit("check", [], {"condition": condition, "message": message}, [], list)
+
+    # Subgraphs
+
+    def open_graph(self) -> Graph:
+        self._outer.append(self.graph)
+        self._shared.append({})
+        self.graph = Graph()
+        return self.graph
+
+    def close_graph(self, outputs: list[Value]) -> Graph:
+        graph, self.graph = self.graph, self._outer.pop()
+        self._shared.pop()
+        graph.outputs = outputs
+        return graph
+
+    @property
+    def depth(self) -> int:
+        """How many subgraphs are open."""
+        return len(self._outer)
+
+    def begin_loop(self, carried: list[Value]) -> tuple[Size, list[Value]]:
+        """Open a loop's body. Returns the number of the iteration, and the carried values as the body sees them."""
+        self.open_graph()
+        index = self.item(self.input("", DType.int64, []), low=0)
+        self.input("", DType.bool, [])
+        return index, [self.input("", value.dtype, value.shape) for value in carried]
+
+    def end_loop(
+        self, count: Size | None, going: list[Value], first: list[Value], last: list[Value], stacked: list[Value]
+    ) -> list[Value]:
+        """Close the body. `going` is empty, or holds the condition before the loop and after an iteration.
+
+        Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations.
+        """
+        for flag in going:
+            _require_flag("loop", flag)
+        for before, after in zip(first, last, strict=True):
+            if before.dtype is not after.dtype or before.shape != after.shape:
+                change = f"{before.dtype}{before.shape} to {after.dtype}{after.shape}"
+                raise LoweringError(f"loop: a carried value changes from {change}")
+        body = self.close_graph([going[1] if going else self.graph.inputs[1], *last, *stacked])
+
+        def shapes() -> list[list[Size]]:
+            steps = self.program.sizes.symbol("") if stacked and (going or count is None) else count
+            return [value.shape for value in first] + [[0 if steps is None else steps, *x.shape] for x in stacked]
+
+        dtypes = [value.dtype for value in first + stacked]
+        return self.emit("loop", [going[0] if going else None, *first], {"count": count, "body": body}, dtypes, shapes)
+
+    def join_branches(self, flag: Value, then: Graph, otherwise: Graph) -> list[Value]:
+        """The outputs of `then` where `flag` is true, else those of `otherwise`."""
+        _require_flag("if", flag)
+        pairs = list(zip(then.outputs, otherwise.outputs, strict=True))
+        for a, b in pairs:
+            if a.dtype is not b.dtype or len(a.shape) != len(b.shape):
+                raise LoweringError(f"if: one branch gives {a.dtype}{a.shape}, the other {b.dtype}{b.shape}")
+
+        def shapes() -> list[list[Size]]:
+            fresh = self.program.sizes.symbol
+            return [[m if m == n else fresh("") for m, n in zip(a.shape, b.shape, strict=True)] for a, b in pairs]
+
+        branches = {"then_branch": then, "else_branch": otherwise}
+        return self.emit("if", [flag], branches, [a.dtype for a, _ in pairs], shapes)
+
+
+def _require_flag(op: str, flag: Value) -> None:
+    if flag.dtype is not DType.bool or flag.shape:
+        raise LoweringError(f"{op}: the condition is {flag.dtype}{flag.shape}, but must be bool[]")
+
+
+def _holds(dtype: DType, operand: Scalar) -> bool:
+    """Whether a number keeps its meaning in `dtype`, rounding and wrapping aside."""
+    if scalar_type(operand).category <= dtype.category:
+        return True
+    number = operand.data[0] if isinstance(operand, Value) and operand.data else operand
+    if isinstance(number, Sym | Value) or scalar_type(number).category == COMPLEX:
+        return False
+    return number in (0, 1) if dtype.category == BOOL else math.isfinite(number.real) and number.real % 1 == 0

@@ -1,0 +1,107 @@
+"""The data structures of the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from popgen.ir.dtypes import DType, Number
+from popgen.ir.sizes import Size, SizeTable
+
+if TYPE_CHECKING:
+    import numpy
+
+
+class Value:
+    """A tensor: a node's output, a graph's input, a weight or a constant. Only the first kind has a `node`.
+
+    A constant holds its elements in `data`, in row-major order, and belongs to no graph. A `weak` value stands for a
+    Python number, which takes the dtype of the tensors that it meets. `shape` is shared, so it is never changed.
+    """
+
+    __slots__ = ("data", "dtype", "name", "node", "shape", "weak")
+
+    def __init__(self, dtype: DType, shape: list[Size], node: Node | None = None, name: str = "") -> None:
+        self.dtype, self.shape, self.node, self.name = dtype, shape, node, name
+        self.data: tuple[Number, ...] | None = None
+        self.weak = False
+
+    def __repr__(self) -> str:
+        return f"{self.name or (self.node.op if self.node else self.data)}: {self.dtype}{self.shape}"
+
+
+class Node:
+    """One use of an operator, under its name in `op_specs/ir/`.
+
+    `inputs` are the tensor operands, with None for one left out. Every other operand is in `attributes`, also those
+    that ONNX takes as inputs, so sizes stay symbolic until a pass computes them. `origin` indexes `Program.origins`.
+
+    The builder itself makes four operators:
+    - `size_tensor`: attribute `values` as an int64 tensor of rank 0 or 1.
+    - `check`: no output; a run in which the size `condition` is 0 must fail with `message`.
+    - `loop`: ONNX's `Loop`, with the attributes `count` (a size or None) and `body`. Its inputs are the first
+      condition (or None), then the carried values.
+    - `if`: ONNX's `If`, with `then_branch` and `else_branch`.
+    """
+
+    __slots__ = ("attributes", "inputs", "op", "origin", "outputs")
+
+    def __init__(self, op: str, inputs: list[Value | None], attributes: dict[str, Any], origin: int = -1) -> None:
+        self.op, self.inputs, self.attributes, self.origin = op, inputs, attributes, origin
+        self.outputs: list[Value] = []
+
+    def subgraphs(self) -> list[Graph]:
+        return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]
+
+    def __repr__(self) -> str:
+        return f"{self.op}({self.inputs}, {self.attributes})"
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    """Nodes in an order in which they can run. A subgraph may read the values of the graphs around it."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, each after those of its subgraphs."""
+        for node in self.nodes:
+            for subgraph in node.subgraphs():
+                yield from subgraph.walk()
+            yield node
+
+
+class Origin(NamedTuple):
+    """What made a node: an aten overload or a builder call, in a module, at a line of the user's code."""
+
+    operator: str
+    module: str = ""
+    file: str = ""
+    line: int = 0
+    function: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Weight:
+    """A stored tensor. `array` views the owner's memory, may be strided, and holds bfloat16 as uint16.
+
+    It is None for a weight without data. A `pinned` weight is tied, written or differentiated, so no pass may fold it.
+    """
+
+    value: Value
+    array: numpy.ndarray[Any, Any] | None = None
+    pinned: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Program:
+    """A main graph with all that it refers to. `output_names` match `graph.outputs`; inputs carry their own names."""
+
+    graph: Graph = field(default_factory=Graph)
+    sizes: SizeTable = field(default_factory=SizeTable)
+    weights: dict[str, Weight] = field(default_factory=dict)
+    origins: list[Origin] = field(default_factory=list)
+    output_names: list[str] = field(default_factory=list)

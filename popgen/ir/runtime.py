@@ -1,0 +1,444 @@
+"""The primitives of the spec language, as generated Python calls them. `cpp/` has the twin of each."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from popgen.errors import LoweringError
+from popgen.ir import sizes
+from popgen.ir.builder import Builder, Scalar, scalar_type
+from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, UNSIGNED, DType, complex_type, promote_types, real_type
+from popgen.ir.graph import Value
+from popgen.ir.sizes import Size, Sym
+
+_T = TypeVar("_T")
+_S = TypeVar("_S", int, Size)
+
+# Errors
+
+
+def refuse(message: str) -> LoweringError:
+    return LoweringError(message)
+
+
+def text(value: object) -> str:
+    """A value inside an f-string."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(text, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+# Integers and floats
+
+
+def fits(value: _S) -> _S:
+    return sizes.fits(value) if isinstance(value, int) else value
+
+
+def int_floordiv(a: int, b: int) -> int:
+    return clong(sizes.floordiv(a, b))
+
+
+def int_mod(a: int, b: int) -> int:
+    return clong(sizes.mod(a, b))
+
+
+def int_pow(a: int, b: int) -> int:
+    if b < 0:
+        raise LoweringError("an integer cannot be raised to a negative power")
+    return sizes.fits(a ** (b if abs(a) < 2 else min(b, 64)))
+
+
+def float_div(a: float, b: float) -> float:
+    """IEEE division, where Python's raises."""
+    if b != 0:
+        return a / b
+    return math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1.0, b)
+
+
+def real_function(name: str, *arguments: float) -> float:
+    """A function of `math`. Leaving its domain or its range is an error."""
+    try:
+        return float(getattr(math, name)(*arguments))
+    except (ValueError, OverflowError):
+        raise LoweringError(f"math.{name} is undefined or overflows here") from None
+
+
+def truncate(value: float) -> int:
+    if not -(2**63) <= value < 2**63:
+        raise LoweringError("a float is out of the range of a 64-bit integer")
+    return int(value)
+
+
+def floor(value: float) -> int:
+    whole = truncate(value)
+    return whole - (whole > value)
+
+
+def ceil(value: float) -> int:
+    whole = truncate(value)
+    return whole + (whole < value)
+
+
+def round_even(value: float) -> int:
+    truncate(value)
+    return round(value)
+
+
+# Lists, which are values: no function changes one.
+
+
+def _position(items: Sequence[object], index: int) -> int:
+    if not -len(items) <= index < len(items):
+        raise LoweringError(f"index {index} is out of range for a list of {len(items)}")
+    return index
+
+
+def at(items: Sequence[_T], index: int) -> _T:
+    try:
+        return items[index]
+    except IndexError:
+        return items[_position(items, index)]
+
+
+def replaced(items: list[_T], index: int, item: _T) -> list[_T]:
+    copy = items.copy()
+    copy[_position(items, index)] = item
+    return copy
+
+
+def sliced(items: list[_T], start: int | None, stop: int | None, step: int) -> list[_T]:
+    if step == 0:
+        raise LoweringError("a step cannot be zero")
+    return items[start:stop:step]
+
+
+def _bounded(count: int) -> None:
+    if count > 2**24:
+        raise LoweringError(f"a list cannot have more than {2**24} items")
+
+
+def int_range(start: int, stop: int, step: int) -> list[int]:
+    if step == 0:
+        raise LoweringError("a step cannot be zero")
+    _bounded(-((start - stop) // step))
+    return list(range(start, stop, step))
+
+
+def repeated(items: list[_T], count: int) -> list[_T]:
+    _bounded(len(items) * count)
+    return items * count
+
+
+def index_of(items: list[_T], item: _T) -> int:
+    if item not in items:
+        raise LoweringError("the item is not in the list")
+    return items.index(item)
+
+
+def of_length(items: list[_T], count: int) -> list[_T]:
+    if len(items) != count:
+        raise LoweringError(f"expected a list of {count}, not of {len(items)}")
+    return items
+
+
+def zipped(first: list[Any], *others: list[Any]) -> list[Any]:
+    return list(zip(first, *(of_length(other, len(first)) for other in others), strict=True))
+
+
+def total(items: Sequence[Any]) -> Any:
+    result = 0
+    for item in items:
+        result = fits(result + item)
+    return result
+
+
+def product(items: Sequence[Any]) -> Any:
+    result = 1
+    for item in items:
+        result = fits(result * item)
+    return result
+
+
+def _reduced(combine: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:
+    result = at(items, 0)
+    for item in items[1:]:
+        result = combine(result, item)
+    return result
+
+
+def least(items: Sequence[Any]) -> Any:
+    return _reduced(sizes.minimum, items)
+
+
+def greatest(items: Sequence[Any]) -> Any:
+    return _reduced(sizes.maximum, items)
+
+
+# Sizes
+
+
+def shapes_equal(a: Sequence[Size], b: Sequence[Size]) -> Size:
+    truth: Size = int(len(a) == len(b))
+    for m, n in zip(a, b, strict=False):
+        truth = truth * sizes.equal(m, n)
+    return truth
+
+
+def either(a: Size, b: Size) -> Size:
+    return 1 - (1 - a) * (1 - b)
+
+
+def select(condition: Size, a: Size, b: Size) -> Size:
+    if isinstance(condition, int):
+        return a if condition else b
+    return b + condition * fits(a - b)
+
+
+def broadcast_shapes(shapes: Sequence[list[Size]]) -> list[Size]:
+    result: list[Size] = []
+    for shape in shapes:
+        if not result:
+            result = shape
+        elif shape and shape != result:
+            rank = max(len(result), len(shape))
+            ones: list[Size] = [1] * rank
+            result = list(map(sizes.broadcast, (ones + result)[-rank:], (ones + shape)[-rank:]))
+    return result
+
+
+def guard(ir: Builder, condition: Size, message: str) -> bool:
+    """Decide as the example inputs do, and make every run fail that would decide otherwise."""
+    example = sizes.example_of(condition)
+    if example is None:
+        raise LoweringError(f"cannot tell whether {message}, since that depends on the values of a tensor")
+    ir.check(condition if example else 1 - condition, message if example else f"not ({message})")
+    return bool(example)
+
+
+def assume(ir: Builder, condition: Size, message: str) -> None:
+    if sizes.example_of(condition) == 0:
+        raise LoweringError(message)
+    ir.check(condition, message)
+
+
+def unknown_size(ir: Builder) -> Size:
+    return ir.program.sizes.symbol("")
+
+
+def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:
+    """`value` with sizes that the spec has proved and the shape rules cannot."""
+    if shape == value.shape:
+        return value
+    if shapes_equal(value.shape, shape) == 0:
+        raise LoweringError(f"a tensor of shape {value.shape} cannot have the shape {shape}")
+    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
+
+
+# Scalars
+
+
+def _known(scalar: Scalar) -> Scalar:
+    """The element of a constant tensor with one element, or the size that a tensor was made from."""
+    if not isinstance(scalar, Value):
+        return scalar
+    if scalar.data is not None and len(scalar.data) == 1:
+        return scalar.data[0]
+    source = scalar.node.inputs[0] if scalar.weak and scalar.node else scalar
+    if source and source.node and source.node.op == "size_tensor" and not source.shape:
+        size: Size = source.node.attributes["values"][0]
+        return size
+    return scalar
+
+
+def is_constant(scalar: Scalar) -> bool:
+    return not isinstance(_known(scalar), Sym | Value)
+
+
+def _real(scalar: Scalar) -> int | float:
+    number = _known(scalar)
+    if isinstance(number, Sym):
+        raise LoweringError(f"a constant is needed, but the size `{number}` is dynamic")
+    if isinstance(number, Value):
+        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
+    if isinstance(number, complex):
+        raise LoweringError("a real number is needed, not a complex one")
+    return number
+
+
+def cfloat(scalar: Scalar) -> float:
+    return float(_real(scalar))
+
+
+def clong(scalar: Scalar) -> int:
+    number = _real(scalar)
+    if isinstance(number, float) and truncate(number) != number:
+        raise LoweringError(f"an integer is needed, not {text(number)}")
+    return int(number)
+
+
+def cint(scalar: Scalar) -> int:
+    number = clong(scalar)
+    if not -(2**31) <= number < 2**31:
+        raise LoweringError(f"{number} does not fit 32 bits")
+    return number
+
+
+def clong_list(items: Sequence[Scalar]) -> list[int]:
+    return [clong(item) for item in items]
+
+
+def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
+    number = _known(scalar)
+    if isinstance(number, Value):
+        return ir.item(number, low=0 if natural else -sizes.HUGE)
+    return number if isinstance(number, Sym) else clong(number)
+
+
+def scalar_arithmetic(symbol: str, a: Scalar, b: Scalar) -> Scalar:
+    """`+`, `-` or `*`: integral where both operands are, else on floats."""
+    combine = {"+": operator.add, "-": operator.sub, "*": operator.mul}[symbol]
+    a, b = _known(a), _known(b)
+    integral = isinstance(a, int | Sym) and isinstance(b, int | Sym)
+    result: Scalar = fits(combine(a, b)) if integral else combine(cfloat(a), cfloat(b))
+    return result
+
+
+def is_number(scalar: Scalar, number: float) -> bool:
+    """Whether `scalar` is a constant equal to `number`."""
+    known = _known(scalar)
+    return not isinstance(known, Sym | Value) and complex(known) == number
+
+
+# Dtypes
+
+
+def is_floating(dtype: DType) -> bool:
+    return dtype.category == FLOAT
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.category == COMPLEX
+
+
+def is_integer(dtype: DType) -> bool:
+    return dtype.category == INTEGER
+
+
+def is_signed(dtype: DType) -> bool:
+    return dtype.category != BOOL and dtype not in UNSIGNED
+
+
+def _combined(higher: DType | None, lower: DType | None) -> DType | None:
+    """A lower rank of operand counts only where it is of a higher category."""
+    if higher is None or lower is None:
+        return lower if higher is None else higher
+    if lower.category <= higher.category:
+        return higher
+    return complex_type(higher) if higher.category == FLOAT else lower
+
+
+def result_type(ir: Builder, operands: Sequence[Scalar | None]) -> DType:
+    """As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers."""
+    ranks: list[DType | None] = [None, None, None]
+    for operand in operands:
+        if operand is None:
+            continue
+        dtype = scalar_type(operand)
+        if isinstance(operand, Value) and not operand.weak:
+            rank = 0 if operand.shape else 1
+        else:
+            rank = 2
+            if dtype.category >= FLOAT:
+                dtype = ir.default_float if dtype.category == FLOAT else complex_type(ir.default_float)
+        seen = ranks[rank]
+        ranks[rank] = dtype if seen is None else promote_types(seen, dtype)
+    result = _combined(ranks[0], _combined(ranks[1], ranks[2]))
+    if result is None:
+        raise LoweringError("there is no operand to take a dtype from")
+    return result
+
+
+def float_type(ir: Builder, dtype: DType) -> DType:
+    return dtype if dtype.category >= FLOAT else ir.default_float
+
+
+def sum_type(dtype: DType) -> DType:
+    return dtype if dtype.category >= FLOAT else DType.int64
+
+
+def wide_type(dtype: DType) -> DType:
+    return DType.float32 if dtype.category == FLOAT and dtype.bits == 16 else dtype
+
+
+def narrowed(ir: Builder, value: Value, dtype: DType) -> Value:
+    """Undo `wide_type` on a result."""
+    return ir.tensor(value, real_type(dtype)) if value.dtype is wide_type(dtype) is not dtype else value
+
+
+# Tensors
+
+
+def constant_list(ir: Builder, items: Sequence[Any], dtype: DType) -> Value:
+    return ir.constant(items, dtype, [len(items)])
+
+
+def as_ir(ir: Builder, items: Sequence[Size]) -> Value:
+    return ir.size_tensor(list(items), [len(items)])
+
+
+def alpha(ir: Builder, value: Value, factor: Scalar) -> Value:
+    if is_number(factor, 1):
+        return value
+    dtype = ir.bind("mul", frozenset(DType) - {DType.bool}, ("a", "b"), (value, factor))
+    a, b = ir.tensor(value, dtype), ir.tensor(factor, dtype)
+    return ir.emit("mul", [a, b], {}, [dtype], lambda: [broadcast_shapes([a.shape, b.shape])])[0]
+
+
+def dimension(axis: int, rank: int) -> int:
+    """PyTorch lets a 0-d tensor take the axes 0 and -1."""
+    count = max(rank, 1)
+    if not -count <= axis < count:
+        raise LoweringError(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % count
+
+
+def dimension_list(rank: int, axes: Sequence[int] | None) -> list[int]:
+    if not axes:
+        return list(range(rank))
+    wrapped = [dimension(axis, rank) for axis in axes]
+    if len(set(wrapped)) < len(wrapped):
+        raise LoweringError(f"the axes {list(axes)} name one axis twice")
+    return wrapped if rank else []
+
+
+def reduction(mode: int) -> str:
+    if not 0 <= mode <= 2:
+        raise LoweringError(f"{mode} is no reduction: 0 is none, 1 mean and 2 sum")
+    return ("none", "mean", "sum")[mode]
+
+
+def present(value: _T | None) -> _T:
+    if value is None:
+        raise LoweringError("a value is needed, but it is None")
+    return value
+
+
+def _meta(ir: Builder, index: int) -> tuple[DType, list[int] | None]:
+    if ir.meta_kernel is None:
+        raise LoweringError("the rule asks PyTorch's meta kernel about its output, and the caller gave none")
+    return at(ir.meta_kernel(), index)
+
+
+def meta_type(ir: Builder, index: int) -> DType:
+    return _meta(ir, index)[0]
+
+
+def meta_shape(ir: Builder, index: int) -> list[Size]:
+    shape = _meta(ir, index)[1]
+    if shape is None:
+        raise LoweringError("output_shape() needs fixed input sizes, or a rule that declares its `shape`")
+    return list(shape)

@@ -1,0 +1,1 @@
+"""PyTorch to aten calls: the only package that touches PyTorch's private API."""
