@@ -1,0 +1,85 @@
+"""Replaces chosen nodes of a program, in one walk over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from popgen.ir.builder import Builder
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.sizes import Size
+
+# Gives the values that stand for the node's outputs, or None to keep the node.
+Rule = Callable[[Builder, Node], Value | Sequence[Value] | None]
+
+
+def rewrite(program: Program, rule: Rule, *, again: bool = False) -> None:
+    """Offer each node to `rule`, in order, a node's subgraphs before the node.
+
+    The rule sees inputs that are already replaced. What it builds goes before the node, with the node's origin. It may
+    also change the node in place and return None. With `again`, each node that it builds is offered to it at once.
+    Nodes that lose their last use stay until `remove_dead`.
+    """
+    Rewriter(program, rule, again).run()
+
+
+class Rewriter(Builder):
+    """A builder whose open graph is the one being walked."""
+
+    def __init__(self, program: Program, rule: Rule, again: bool = False) -> None:
+        super().__init__(program)
+        self._rule, self._again = rule, again
+        self.replaced: dict[Value, Value] = {}
+
+    def run(self) -> None:
+        self.walk(self.program.graph)
+        for atom in self.program.sizes.atoms:
+            if atom.source is not None:
+                atom.source = self.current(atom.source)
+
+    def current(self, value: Value) -> Value:
+        """What stands for `value` now."""
+        return self.replaced.get(value, value)
+
+    def walk(self, graph: Graph) -> None:
+        outer, self.graph = self.graph, graph
+        self._shared.append({})
+        nodes, graph.nodes = graph.nodes, []
+        replaced: dict[Any, Any] = self.replaced
+        for node in nodes:
+            if replaced:
+                node.inputs = [replaced.get(value, value) for value in node.inputs]
+            for subgraph in node.subgraphs():
+                self.walk(subgraph)
+            self.origin = node.origin
+            self._offer(node)
+        graph.outputs = [self.current(value) for value in graph.outputs]
+        self._shared.pop()
+        self.graph = outer
+
+    def _offer(self, node: Node) -> None:
+        found = self._rule(self, node)
+        values = node.outputs if found is None else [found] if isinstance(found, Value) else list(found)
+        if found is None or (values and values == node.outputs):
+            self.graph.nodes.append(node)
+        else:
+            self.replaced.update(zip(node.outputs, values, strict=True))
+
+    def emit(
+        self,
+        op: str,
+        inputs: list[Value | None],
+        attributes: dict[str, Any],
+        dtypes: list[DType],
+        shapes: Callable[[], Sequence[list[Size]]],
+        share: bool = True,
+    ) -> list[Value]:
+        nodes = self.graph.nodes
+        count = len(nodes)
+        outputs = super().emit(op, inputs, attributes, dtypes, shapes, share)
+        if not self._again:
+            return outputs
+        if len(nodes) > count:
+            self._offer(nodes.pop())
+        return [self.current(value) for value in outputs]
