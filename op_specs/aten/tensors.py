@@ -47,7 +47,7 @@ def broadcast_to(x: Tensor, shape: list[Size]) -> Tensor:
     return x if provably(x.shape == shape) else with_shape(op.expand(x, shape), shape)
 
 
-def take_range(x: Tensor, axis: int, start: Size, end: Size, step: Size = 1) -> Tensor:
+def take_range(x: Tensor, axis: int, start: Size, end: Size, step: int = 1) -> Tensor:
     """`x[start:end:step]` along `axis`, with Python's meaning."""
     return op.slice(x, [start], [end], [dimension(axis, x)], [step])
 
