@@ -1,0 +1,105 @@
+"""Writes a prepared program as an ONNX model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from popgen.errors import PopgenError
+from popgen.ir.graph import Program, Weight
+from popgen.ir.onnx_writer import files, tensors, wire
+from popgen.ir.onnx_writer.graphs import GraphEncoder
+from popgen.ir.passes.derived import array_of, has_data
+
+__all__ = ["save"]
+
+# Protobuf reads no longer message.
+MAX_BYTES = 2**31 - 1
+# Shape inference reads small tensors, so they stay in the model.
+_INLINE_BYTES = 1024
+_PAGE = 4096
+# The first opset that needs each version of ONNX's format.
+_IR_VERSIONS = {17: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13}
+
+# Bytes, or a weight that stands for its data.
+_Pieces = list[bytes | Weight]
+
+
+def save(
+    program: Program,
+    f: str | os.PathLike[str] | IO[bytes],
+    opset: int = 20,
+    external_data: bool | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> None:
+    """Write to a path or a binary file. `progress` is told the bytes written so far, and their total.
+
+    Weights go to `<path>.data` if `external_data` is true, or if it is None and the model would pass 2 GB.
+    """
+    encoder = GraphEncoder(program, opset)
+    graph = encoder.main_graph()
+    path = Path(f) if isinstance(f, str | os.PathLike) else None
+    model, data = _layout(program, encoder, graph, None)
+    too_large = _length(model) > MAX_BYTES
+    if too_large and external_data is False:
+        raise PopgenError("the model is larger than 2 GB, which is ONNX's limit for one file: allow `external_data`")
+    if too_large or external_data:
+        if path is None:
+            raise PopgenError("weights can be stored beside the model only if it is saved to a path, not a file object")
+        model, data = _layout(program, encoder, graph, f"{path.name}.data")
+        if _length(model) > MAX_BYTES:
+            raise PopgenError("the graph is larger than 2 GB even without its weights, which is ONNX's limit")
+    written, total = 0, _length(model) + _length(data)
+
+    def stream(pieces: _Pieces) -> Iterator[bytes | memoryview]:
+        nonlocal written
+        for piece in pieces:
+            for chunk in [piece] if isinstance(piece, bytes) else tensors.chunks(array_of(piece)):
+                yield chunk
+                written += len(chunk)
+            if progress:
+                progress(written, total)
+
+    try:
+        if isinstance(f, str | os.PathLike):
+            files.replace(Path(f), stream(model), (Path(f"{os.fspath(f)}.data"), stream(data)) if data else None)
+        else:
+            for chunk in stream(model):
+                _write_all(f, memoryview(chunk))
+    except OSError as error:
+        raise PopgenError(f"cannot write {path or 'the model'}: {error.strerror or error}") from error
+
+
+def _write_all(file: IO[bytes], chunk: memoryview) -> None:
+    """An unbuffered file may take only a part."""
+    while chunk:
+        taken: int | None = file.write(chunk)
+        chunk = chunk[len(chunk) if taken is None else taken :]
+
+
+def _length(pieces: _Pieces) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else tensors.byte_count(piece.value) for piece in pieces)
+
+
+def _layout(program: Program, encoder: GraphEncoder, graph: bytes, data_file: str | None) -> tuple[_Pieces, _Pieces]:
+    """The contents of the model's file, and of the file of its weights."""
+    body: _Pieces = [graph]
+    data: _Pieces = []
+    offset = 0
+    for weight in filter(has_data, program.weights.values()):
+        value, length = weight.value, tensors.byte_count(weight.value)
+        head = tensors.description(encoder.names[value], value.dtype, tensors.fixed_shape(value))
+        if data_file and length > _INLINE_BYTES:
+            padding = -offset % _PAGE  # A runtime can map aligned tensors into memory.
+            body.append(wire.message(5, head + tensors.location(data_file, offset + padding, length)))
+            data += [bytes(padding), weight]
+            offset += padding + length
+        else:
+            head += wire.header(9, length)
+            body += [wire.header(5, len(head) + length) + head, weight]
+    version = max((version for first, version in _IR_VERSIONS.items() if first <= encoder.domains[""]), default=8)
+    start = wire.integer(1, version) + wire.text(2, "popgen") + wire.header(7, _length(body))
+    imports = [wire.message(8, wire.text(1, name) + wire.integer(2, since)) for name, since in encoder.domains.items()]
+    return [start, *body, *imports], data

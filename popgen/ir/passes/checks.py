@@ -1,0 +1,83 @@
+"""Turns a graph's checks into nodes that fail.
+
+ONNX has no assertion. A check gathers from a table of one zero, at an index that is out of range when the check fails,
+and the node is named after the message, which runtimes print. Tensors are then reshaped by that zero, which keeps them
+as they are. So no optimiser can drop the check, and it fails before the nodes that rely on it.
+"""
+
+from __future__ import annotations
+
+from popgen.ir import sizes
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Graph, Node, Value
+from popgen.ir.passes.dead import Symbols
+from popgen.ir.passes.size_nodes import SizeNodes
+from popgen.ir.sizes import Atom, Size, Sym
+
+
+class Checks:
+    """The checks of the innermost open graph. Each runs as soon as its symbols can be read."""
+
+    def __init__(self, graph: Graph, nodes: SizeNodes, symbols: Symbols, replaced: dict[Value, Value]) -> None:
+        self._nodes, self._symbols, self._replaced = nodes, symbols, replaced
+        self._zero: Value | None = None
+        self.due: dict[int, list[Node]] = {}
+        checks = {node: index for index, node in enumerate(graph.nodes) if node.op == "check"}
+        if not checks:
+            return
+        positions = {value: index for index, node in enumerate(graph.nodes) for value in node.outputs}
+        seen: set[Size] = set()
+        for check, index in checks.items():
+            if check.attributes["condition"] not in seen:
+                seen.add(check.attributes["condition"])
+                sources = [symbol.source for symbol in self._read_by(check) if symbol.source not in nodes.depths]
+                after = max((positions.get(source, index) if source else index for source in sources), default=-1)
+                self.due.setdefault(after, []).append(check)
+
+    def _read_by(self, check: Node) -> tuple[Atom, ...]:
+        condition = check.attributes["condition"]
+        return self._symbols.of(condition) if isinstance(condition, Sym) else ()
+
+    def place(self, position: int) -> None:
+        """Build the checks that are due after the node at `position`, or at the start if that is -1."""
+        nodes = self._nodes
+        read: dict[Atom, None] = {}
+        for check in self.due[position]:
+            nodes.origin = check.origin
+            operands = [self._zero or nodes.constant([0]), nodes.size(_violation(check.attributes["condition"]))]
+            message = check.attributes["message"]
+            self._zero = nodes.emit("gather", operands, (1,), DType.int64, False, axis=0, message=message)
+            read.update(dict.fromkeys(self._read_by(check)))
+        for symbol in read:
+            if symbol.source is not None and nodes.depths.get(symbol.source) == len(nodes.scopes) - 1:
+                gated = self._replaced[symbol.source] = self._gate(symbol.source)
+                if symbol.axis is None:
+                    nodes.read_from(symbol, gated)
+
+    def _gate(self, value: Value) -> Value:
+        assert self._zero
+        rank = len(value.shape)
+        zeros = self._zero if rank == 1 else self._nodes.emit("expand", [self._zero], [rank], shape=[rank])
+        return self._nodes.emit("reshape", [value], value.shape, value.dtype, False, shape=zeros, allowzero=False)
+
+    def gate_outputs(self, outputs: list[Value]) -> list[Value]:
+        """Make each output depend on the last check, and so on all of them."""
+        if self._zero is None:
+            return outputs
+        after: set[Value | None] = {self._zero}
+        for node in self._nodes.scopes[-1].nodes:
+            operands = [one for one in node.attributes.values() if isinstance(one, Value)]
+            if not after.isdisjoint(node.inputs + operands):
+                after.update(node.outputs)
+        return [value if value in after else self._gate(value) for value in outputs]
+
+
+def _violation(condition: Size) -> Size:
+    """A size that is 0 where `condition` holds, and positive elsewhere."""
+    atom = condition.atom if isinstance(condition, Sym) else None
+    if atom and atom.kind == "is_zero" and sizes.is_natural(atom.operands[0]):
+        return atom.operands[0]
+    if atom and atom.kind == "is_natural":
+        return sizes.maximum(-atom.operands[0], 0)
+    low, high = sizes.bounds(condition)
+    return 1 - condition if low >= 0 and high <= 1 else sizes.equal(condition, 0)

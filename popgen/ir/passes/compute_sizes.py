@@ -1,0 +1,64 @@
+"""Replaces symbolic sizes by tensors that the graph computes."""
+
+from __future__ import annotations
+
+from popgen.errors import LoweringError
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.passes.checks import Checks
+from popgen.ir.passes.dead import Symbols
+from popgen.ir.passes.size_nodes import SizeNodes
+from popgen.ir.sizes import Atom, Sym
+
+
+def compute_sizes(program: Program) -> None:
+    """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
+    nodes, symbols = SizeNodes(program), Symbols()
+    replaced: dict[Value, Value] = {}
+    elements: dict[Value | None, list[Atom]] = {}
+    for atom in program.sizes.atoms:
+        elements.setdefault(atom.source, []).append(atom)
+
+    def current(value: Value) -> Value:
+        while value in replaced:
+            value = replaced[value]
+        return value
+
+    def visit(node: Node) -> None:
+        nodes.origin = node.origin
+        if node.op == "size_tensor":
+            sizes, (output,) = node.attributes["values"], node.outputs
+            replaced[output] = nodes.vector(sizes) if output.shape else nodes.scalar(sizes[0])
+            for symbol in elements.get(output, ()):
+                nodes.read_from(symbol, replaced[output])
+            return
+        if replaced:
+            node.inputs = [value and current(value) for value in node.inputs]
+        computed = {}
+        for name, operand in node.attributes.items():
+            if type(operand) is Sym:
+                computed[name] = nodes.size(operand) if node.op == "top_k" else nodes.scalar(operand)
+            elif type(operand) is list and Sym in map(type, operand):
+                computed[name] = nodes.vector(operand)
+            elif type(operand) is Graph:
+                walk(operand)
+        if computed:
+            node.attributes = node.attributes | computed
+        nodes.append(node)
+
+    def walk(graph: Graph) -> None:
+        nodes.open(graph.inputs)
+        checks = Checks(graph, nodes, symbols, replaced)
+        if -1 in checks.due:
+            checks.place(-1)
+        for position, node in enumerate(graph.nodes):
+            if node.op != "check":
+                try:
+                    visit(node)
+                except LoweringError as error:
+                    raise LoweringError(f"{node.op}: {error}") from None
+            if position in checks.due:
+                checks.place(position)
+        graph.outputs = checks.gate_outputs([current(value) for value in graph.outputs])
+        graph.nodes = nodes.close()
+
+    walk(program.graph)

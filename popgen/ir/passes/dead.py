@@ -1,0 +1,73 @@
+"""Removes what no output needs."""
+
+from __future__ import annotations
+
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.sizes import Atom, Sym
+
+
+class Symbols:
+    """Finds the symbols of sizes, once for each size."""
+
+    def __init__(self) -> None:
+        self._found: dict[Sym, tuple[Atom, ...]] = {}
+
+    def of(self, size: Sym) -> tuple[Atom, ...]:
+        if size not in self._found:
+            symbols: dict[Atom, None] = {}
+            for monomial, _ in size.terms:
+                for atom in map(size.table.atoms.__getitem__, monomial):
+                    if atom.kind == "symbol":
+                        symbols[atom] = None
+                    for operand in atom.operands:
+                        if isinstance(operand, Sym):
+                            symbols.update(dict.fromkeys(self.of(operand)))
+            self._found[size] = tuple(symbols)
+        return self._found[size]
+
+
+def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int]:
+    """Drop unused nodes and weights, and without `checks` the checks too. Returns the uses of each live value."""
+    uses: dict[Value | None, int] = {}
+    symbols = Symbols()
+    read: set[Sym] = set()
+
+    def use_size(size: Sym) -> None:
+        if size not in read:
+            read.add(size)
+            for symbol in symbols.of(size):
+                uses[symbol.source] = uses.get(symbol.source, 0) + 1
+
+    def is_live(node: Node) -> bool:
+        for value in node.outputs:
+            if value in uses:
+                return True
+        return checks and node.op == "check"
+
+    def sweep(graph: Graph) -> None:
+        for output in graph.outputs:
+            uses[output] = uses.get(output, 0) + 1
+        kept = []
+        for node in reversed(graph.nodes):
+            if not is_live(node):
+                continue
+            kept.append(node)
+            for value in node.inputs:
+                uses[value] = uses.get(value, 0) + 1
+            for attribute in node.attributes.values():
+                kind = type(attribute)
+                if kind is list:
+                    for item in attribute:
+                        if type(item) is Sym:
+                            use_size(item)
+                elif kind is Sym:
+                    use_size(attribute)
+                elif kind is Value:
+                    uses[attribute] = uses.get(attribute, 0) + 1
+                elif kind is Graph:
+                    sweep(attribute)
+        graph.nodes = kept[::-1]
+
+    sweep(program.graph)
+    program.weights = {name: weight for name, weight in program.weights.items() if weight.value in uses}
+    return uses
