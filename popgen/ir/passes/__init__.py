@@ -2,22 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
+from popgen.ir.passes import chains, constants, no_ops, weights
 from popgen.ir.passes.compute_sizes import compute_sizes
 from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.passes.simplify import Pattern, Simplifier
 from popgen.ir.passes.size_operands import fix_size_operands
 
-__all__ = ["prepare"]
+__all__ = ["PATTERNS", "prepare"]
+
+_BEFORE_LEGALISING = {
+    "constants": constants.CONSTANTS,
+    "no_ops": no_ops.NO_OPS,
+    "casts": chains.CASTS,
+    "reshapes": chains.RESHAPES,
+    "transposes": chains.TRANSPOSES,
+    "slices": chains.SLICES,
+}
+# These never bring back a form that legalisation has removed.
+_AFTER_LEGALISING = {
+    "constants": constants.CONSTANTS,
+    "casts": chains.ROUND_TRIPS,
+    "reshapes": chains.RESHAPES,
+    "transposes": chains.TRANSPOSES,
+}
+# The rewrites that can be turned off.
+PATTERNS = (*_BEFORE_LEGALISING, "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes")
 
 
-def prepare(program: Program, opset: int = 20, check_assumptions: bool = True) -> None:
-    """Rewrite `program` in place, once, into standard operators of `opset`."""
-    remove_dead(program, check_assumptions)
-    fix_size_operands(program)
+def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
+    """Rewrite `program` in place, once, into standard operators of `opset`, without the patterns in `skip`."""
+    if unknown := sorted(set(skip) - set(PATTERNS)):
+        raise PopgenError(f"there is no optional pattern `{unknown[0]}`; there are {', '.join(PATTERNS)}")
+
+    def simplify(patterns: dict[str, Pattern]) -> None:
+        chosen = [pattern for name, pattern in patterns.items() if name not in skip]
+        Simplifier(program, chosen, remove_dead(program, check_assumptions), "sharing" not in skip).run()
+
+    simplify(_BEFORE_LEGALISING)
+    uses = remove_dead(program)
+    if "fold_batch_norms" not in skip:
+        weights.fold_batch_norms(program, uses)
+    # LEGALISE
+    simplify(_AFTER_LEGALISING)
+    if "constant_shapes" not in skip:
+        fix_size_operands(program)
     rewrite(program, _drop_identity)
-    remove_dead(program)
+    uses = remove_dead(program)
+    if "fold_transposes" not in skip:
+        weights.fold_transposes(program, uses)
     compute_sizes(program)
     remove_dead(program)
 

@@ -100,7 +100,8 @@ class SizeNodes:
             return whole
         parts: list[Value] = []
         for fixed, run in groupby(sizes, lambda size: isinstance(size, int)):
-            parts += [self.constant([size for size in run if isinstance(size, int)])] if fixed else map(self.size, run)
+            items: list[Any] = list(run)
+            parts += [self.constant(items)] if fixed else map(self.size, items)
         if len(parts) < 2:
             return parts[0] if parts else self.constant([])
         return self.emit("concat", parts, [len(sizes)], axis=0)
