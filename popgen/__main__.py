@@ -1,0 +1,5 @@
+"""Lets `python -m popgen` stand for `popgen`."""
+
+from popgen.cli import main
+
+main()

@@ -1,0 +1,35 @@
+"""The command line. Each command is the function of its own name in the module of that name."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from popgen.errors import PopgenError
+
+__all__ = ["main"]
+
+# A command imports what is heavy inside its function, so that `--help` is quick.
+COMMANDS = ("export", "generate", "build")
+
+app = typer.Typer(
+    help="Export PyTorch models to ONNX, through code generated from specs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for _name in COMMANDS:
+    app.command(_name)(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. An error is one message on stderr, and status 1."""
+    try:
+        app(arguments, prog_name="popgen")
+    except (PopgenError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None

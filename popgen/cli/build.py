@@ -1,0 +1,11 @@
+"""`popgen build`."""
+
+from __future__ import annotations
+
+
+def build() -> None:
+    """Compile the C++ back end."""
+    from popgen import native
+
+    native.build()
+    print("The C++ back end is built. Select it with POPGEN_BACKEND=cpp.")

@@ -1,0 +1,29 @@
+"""Finds the model that a name on the command line stands for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from popgen.errors import PopgenError
+from popgen.loading import files
+from popgen.loading.source import Source
+
+__all__ = ["Source", "load"]
+
+
+def load(name: str, **hub_options: Any) -> Source:
+    """`name` is `file.py:function`, a `.pt2` file or `hf:NAME`. Only the last takes options."""
+    if name.startswith("hf:"):
+        try:
+            from popgen.loading import hub
+        except ModuleNotFoundError as error:
+            raise PopgenError(f"`hf:` models need {error.name}: pip install 'popgen[hf]'") from error
+        return hub.load(name.removeprefix("hf:"), **hub_options)
+    if hub_options:
+        raise PopgenError(f"the option `{next(iter(hub_options))}` is only for `hf:` models")
+    if name.endswith(".pt2"):
+        return files.load_archive(name)
+    file, _, function = name.rpartition(":")
+    if not file.endswith(".py") or not function:
+        raise PopgenError(f"`{name}` names no model: give `file.py:function`, a `.pt2` file or `hf:NAME`")
+    return files.load_function(file, function)

@@ -1,0 +1,70 @@
+"""Gives a `transformers` model a signature of plain tensors, its key-value cache included."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+from transformers import DynamicCache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from popgen.loading.hub_inputs import parameters
+
+PAST, CROSS, ENCODED = "past_key_values", "cross_key_values", "encoder_last_hidden_state"
+
+
+def cache_tensors(prefix: str, cache: Any) -> dict[str, torch.Tensor]:
+    pairs = [{"key": layer.keys, "value": layer.values} for layer in cache.layers]
+    return {f"{prefix}.{index}.{name}": tensor for index, pair in enumerate(pairs) for name, tensor in pair.items()}
+
+
+def _take_cache(prefix: str, inputs: dict[str, Any]) -> DynamicCache:
+    cache, index = DynamicCache(), 0
+    while f"{prefix}.{index}.key" in inputs:
+        cache.update(inputs.pop(f"{prefix}.{index}.key"), inputs.pop(f"{prefix}.{index}.value"), index)
+        index += 1
+    return cache
+
+
+class Step(torch.nn.Module):
+    """Takes a tensor for each of `names`, and returns the model's outputs by name."""
+
+    def __init__(self, model: Any, names: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, list(names)
+        self.training = False
+        self.cached = f"{PAST}.0.key" in names
+        self.takes = set(parameters(model))
+
+    def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
+        inputs: dict[str, Any] = dict(zip(self.names, tensors, strict=True))
+        if "use_cache" in self.takes:
+            inputs["use_cache"] = self.cached
+        if decoder_only := ENCODED in inputs:
+            inputs["encoder_outputs"] = BaseModelOutput(last_hidden_state=inputs.pop(ENCODED))
+        if not self.cached:
+            return _named(self.model(**inputs, return_dict=True))
+        past = _take_cache(PAST, inputs)
+        if not self.model.config.is_encoder_decoder:
+            if "position_ids" in self.takes and "attention_mask" in inputs:
+                # As in `generate`, padding takes up no positions.
+                positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+                inputs["position_ids"] = positions.narrow(1, past.get_seq_length(), inputs["input_ids"].shape[1])
+            return _named(self.model(**inputs, past_key_values=past, return_dict=True)) | cache_tensors("present", past)
+        cross = _take_cache(CROSS, inputs)
+        outputs = _named(self.model(**inputs, past_key_values=EncoderDecoderCache(past, cross), return_dict=True))
+        outputs |= cache_tensors("present", past)
+        if decoder_only:
+            outputs.pop(ENCODED, None)
+            return outputs
+        return outputs | cache_tensors(CROSS, cross)
+
+
+def _named(output: Any) -> dict[str, torch.Tensor]:
+    return {
+        pytree.keystr(path).replace("']", "").replace("['", ".").replace("[", ".").replace("]", "")[1:]: leaf
+        for path, leaf in pytree.tree_leaves_with_path(dict(output))
+        if isinstance(leaf, torch.Tensor)
+    }

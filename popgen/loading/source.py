@@ -1,0 +1,35 @@
+"""A model, with what its export needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from traceback import extract_tb
+from typing import Any
+
+from popgen.errors import PopgenError
+
+
+@dataclass
+class Source:
+    """`options` are keywords of `export`. `other_args` are inputs of other sizes, where not just any would do."""
+
+    model: Any
+    args: tuple[Any, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    other_args: list[tuple[Any, ...]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def blamed(action: str, file: str = "") -> Iterator[None]:
+    """Turn an error in foreign code into one message, which names the last line that ran in `file`."""
+    try:
+        yield
+    except PopgenError:
+        raise
+    except Exception as error:
+        frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == file]
+        where = f"\n  {file}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
+        raise PopgenError(f"cannot {action}: {type(error).__name__}: {str(error).strip()}{where}") from error
