@@ -1,0 +1,113 @@
+"""Each pattern saves nodes, keeps the numbers, and can be turned off."""
+
+import numpy
+import pytest
+
+from popgen.errors import PopgenError
+from popgen.generated import op
+from popgen.ir.builder import Builder
+from popgen.ir.dtypes import DType
+from popgen.ir.passes import PATTERNS
+from tests.ir.programs import Written, floats, weight
+
+
+def raw(ir, name, inputs, shape, dtype=DType.float32, **attributes):
+    """A node that no shortcut of the builder removes."""
+    return ir.emit(name, inputs, attributes, [dtype], lambda: [shape], share=False)[0]
+
+
+def casts(ir, x, *dtypes):
+    for dtype in dtypes:
+        x = raw(ir, "cast", [x], x.shape, dtype, to=dtype)
+    return x
+
+
+def transposed(ir, x, perm):
+    return raw(ir, "transpose", [x], [x.shape[axis] for axis in perm], perm=perm)
+
+
+def normalised(ir, x, pinned=False, build=op.conv):
+    kernel, bias = weight(ir, "w", floats(4, 4, 3), pinned), weight(ir, "b", floats(4))
+    statistics = [weight(ir, f"s{index}", abs(row)) for index, row in enumerate(floats(4, 4))]
+    return op.batch_normalization(ir, build(ir, x, kernel, bias, [1], [0, 0], [1]), *statistics)
+
+
+def table(ir, x):
+    steps = op.range(ir, 0, 6)
+    grid = op.sub(ir, op.unsqueeze(ir, steps, [1]), steps)
+    return op.add(ir, x, op.cast(ir, op.slice(ir, op.transpose(ir, grid, [1, 0]), [1], [5], [0]), DType.float32))
+
+
+CASES = {
+    "constants": (table, ["Add"]),
+    "no_ops": (lambda ir, x: op.exp(ir, raw(ir, "mul", [x, ir.tensor(1, x.dtype)], x.shape)), ["Exp"]),
+    "casts": (lambda ir, x: casts(ir, x, DType.float64, DType.int32), ["Cast"]),
+    "reshapes": (lambda ir, x: op.unsqueeze(ir, op.reshape(ir, x, [x.shape[0], 24]), [1]), ["Reshape"]),
+    "transposes": (lambda ir, x: transposed(ir, transposed(ir, x, [1, 0, 2]), [0, 2, 1]), ["Transpose"]),
+    "slices": (lambda ir, x: op.slice(ir, op.slice(ir, x, [1], [3], [1]), [5], [0], [-1], [-2]), ["Slice"]),
+    "sharing": (lambda ir, x: op.add(ir, *(raw(ir, "exp", [x], x.shape) for _ in range(2))), ["Exp", "Add"]),
+    "fold_batch_norms": (normalised, ["Conv"]),
+    "fold_transposes": (
+        lambda ir, x: op.matmul(ir, x, transposed(ir, weight(ir, "w", floats(5, 6)), [1, 0])),
+        ["MatMul"],
+    ),
+    "constant_shapes": (lambda ir, x: op.reshape(ir, x, [x.shape[0], 8, 3]), ["Reshape"]),
+}
+
+
+def written(build, **options) -> Written:
+    ir = Builder()
+    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], **options)
+
+
+def assert_same_numbers(build):
+    on, off = written(build), written(build, skip=PATTERNS)
+    numpy.testing.assert_allclose(on.run(x=floats(3, 4, 6))[0], off.run(x=floats(3, 4, 6))[0], rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_saves_nodes_and_keeps_the_numbers(name):
+    build, operators = CASES[name]
+    assert written(build).operators == operators
+    assert len(written(build, skip=[name]).operators) > len(operators)
+    assert_same_numbers(build)
+
+
+def test_an_unknown_pattern_is_refused():
+    with pytest.raises(PopgenError, match="no optional pattern `cats`"):
+        written(table, skip=["cats"])
+
+
+@pytest.mark.parametrize("narrow", [DType.float16, DType.int32, DType.bool])
+def test_a_cast_that_loses_information_stays(narrow):
+    assert written(lambda ir, x: casts(ir, x, narrow, DType.float32)).operators == ["Cast", "Cast"]
+
+
+def test_adding_zero_stays_since_it_clears_the_sign_of_zero():
+    assert written(lambda ir, x: raw(ir, "add", [x, ir.tensor(0, x.dtype)], x.shape)).operators == ["Add"]
+
+
+def test_random_nodes_are_never_shared():
+    file = written(lambda ir, x: op.sub(ir, op.random_normal_like(ir, x), op.random_normal_like(ir, x)))
+    assert file.run(x=floats(3, 4, 6))[0].any()
+
+
+def test_a_batch_norm_folds_into_a_transposed_convolution():
+    def build(ir, x):
+        return normalised(ir, x, build=op.conv_transpose)
+
+    assert written(build).operators == ["ConvTranspose"]
+    assert_same_numbers(build)
+
+
+def test_a_pinned_weight_keeps_its_name_and_values():
+    file = written(lambda ir, x: normalised(ir, x, pinned=True))
+    numpy.testing.assert_array_equal(file.weights["w"], floats(4, 4, 3))
+
+
+def test_a_weight_with_another_use_is_stored_once():
+    def build(ir, x):
+        w = weight(ir, "w", floats(5, 6))
+        return op.matmul(ir, op.matmul(ir, x, transposed(ir, w, [1, 0])), w)
+
+    assert list(written(build).weights) == ["w"]
