@@ -51,7 +51,7 @@ sigmoid:
   onnx: Sigmoid
   versions: [1, 6, 13]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 hard_sigmoid:

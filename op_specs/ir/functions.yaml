@@ -32,42 +32,42 @@ sin:
   onnx: Sin
   versions: [7, 22]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 cos:
   onnx: Cos
   versions: [7, 22]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 tan:
   onnx: Tan
   versions: [7, 22]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 sinh:
   onnx: Sinh
   versions: [9, 22]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 cosh:
   onnx: Cosh
   versions: [9, 22]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 tanh:
   onnx: Tanh
   versions: [1, 6, 13]
   inputs: {x: T}
-  dtypes: {T: [float, complex]}
+  dtypes: {T: [float]}
   shape: same
 
 expm1:

@@ -1,0 +1,55 @@
+"""Rewrites a program into operators that an opset has and that ONNX Runtime's CPU provider computes exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from popgen.errors import LoweringError
+from popgen.ir.builder import Builder
+from popgen.ir.dtypes import BOOL, FLOAT, DType
+from popgen.ir.graph import Node, Program, Value
+from popgen.ir.legalise.complex_parts import split_complex
+from popgen.ir.legalise.expansions import EXPANSIONS, ON_BOOLS, OUR_OWN
+from popgen.ir.legalise.kernels import OPSETS, carrier, has_kernel, why_missing
+from popgen.ir.legalise.site import Site, locating
+from popgen.ir.legalise.terms import Term
+from popgen.ir.legalise.traps import TRAPS_OF
+from popgen.ir.passes.rewrite import rewrite
+
+__all__ = ["OPSETS", "legalise"]
+
+
+def legalise(program: Program, opset: int) -> None:
+    """Rewrite `program` in place. Raises a `LoweringError` where no exact equivalent exists."""
+    if opset not in OPSETS:
+        raise LoweringError(f"the opset is {opset}, but must be from {OPSETS[0]} to {OPSETS[-1]}")
+    split_complex(program)
+
+    def rule(ir: Builder, node: Node) -> list[Value] | None:
+        found = _replacement(Site(ir, node, opset))
+        return None if found is None else [term.value for term in ([found] if isinstance(found, Term) else found)]
+
+    rewrite(program, locating(rule), again=True)
+
+
+def _replacement(site: Site) -> Term | Sequence[Term] | None:
+    """One step towards legal nodes. Whatever it builds comes back here."""
+    op, dtype = site.node.op, site.dtype
+    if op in OUR_OWN:
+        return OUR_OWN[op](site)
+    if dtype is None:
+        return None
+    if has_kernel(op, dtype, site.opset):
+        for trap in TRAPS_OF.get(op, ()):
+            if dtype in trap.dtypes and (found := trap.remedy(site)) is not None:
+                return found
+        return None
+    if dtype.category == BOOL and op in ON_BOOLS:
+        return site.through(ON_BOOLS[op])
+    if dtype.category == FLOAT and dtype.bits == 16:
+        return site.computed_in(DType.float32)
+    if (wider := carrier(op, dtype, site.opset)) is not None:
+        return site.computed_in(wider)
+    if op in EXPANSIONS:
+        return site.through(EXPANSIONS[op])
+    raise LoweringError(why_missing(op, dtype, site.opset))

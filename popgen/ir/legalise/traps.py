@@ -1,0 +1,254 @@
+"""The kernels of ONNX Runtime 1.32 that exist but cannot be trusted. `tests/ir/legalise/test_traps.py` shows each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType, converted
+from popgen.ir.graph import Value
+from popgen.ir.legalise import functions, integers, layers, movement, reductions, windows
+from popgen.ir.legalise.kernels import BOOLS, FLOATS, NUMBERS, SINGLE, WORDS, dtypes
+from popgen.ir.legalise.site import Formula, Site
+from popgen.ir.legalise.terms import Term
+from popgen.ir.sizes import is_natural
+
+Found = Term | Sequence[Term] | None
+Remedy = Callable[[Site], Found]
+
+_DOUBLE = dtypes("float64")
+_HALVES = dtypes("float16 bfloat16")
+_ANY = frozenset(DType)
+_CONVOLUTION_REACH = 12
+
+
+class Trap(NamedTuple):
+    """`remedy` gives None for a node that does not fall into the trap."""
+
+    name: str
+    operators: str
+    dtypes: frozenset[DType]
+    remedy: Remedy
+
+
+def _always(formula: Formula) -> Remedy:
+    return lambda site: site.through(formula)
+
+
+def _only_nans(x: Term) -> Term:
+    return x.is_nan().where(x, 0)
+
+
+def _extreme_with_nan(site: Site) -> Found:
+    return site.native() - _only_nans(site.x).reduce_sum(site["axes"], site["keepdims"])
+
+
+def _position_of_nan(site: Site) -> Found:
+    nans, axis, keepdims = site.x.is_nan().cast(DType.uint8), site["axis"], site["keepdims"]
+    return nans.reduce_max([axis], keepdims).cast(DType.bool).where(nans.arg_max(axis, keepdims), site.native())
+
+
+def _unique_nans(site: Site) -> Found:
+    return reductions.unique_by_sorting(site.x) if site["axis"] is None and site["sorted"] else None
+
+
+def _mean_of_nothing(site: Site) -> Found:
+    if all(is_natural(site.x.shape[axis] - 1) for axis in site["axes"]):
+        return None
+    return site.computed_in(DType.float32) if site.dtype is DType.float16 else site.through(reductions.mean_by_sum)
+
+
+def _exact_sum(site: Site) -> Found:
+    source = site.x.value.node
+    narrow = source.inputs[0] if source and source.op == "cast" else None
+    if site.dtype is DType.int64 and narrow and narrow.dtype.bits <= 16 and narrow.dtype not in _HALVES:
+        return None
+    return site.through(reductions.sum_by_matmul)
+
+
+def _exact_remainder(site: Site) -> Found:
+    return integers.truncated_remainder(*site.inputs) if site["fmod"] else None
+
+
+def _floored_remainder(site: Site) -> Found:
+    if site["fmod"]:
+        return None
+    a, b = site.inputs
+    rest: Term = a.mod(b, True)
+    return (rest * b.sign() < 0).where(rest + b, rest)
+
+
+def _open_bounds(site: Site) -> Found:
+    x, low, high = site.inputs
+    return None if low and high else site.native(x, low or x.filled(-math.inf), high or x.filled(math.inf))
+
+
+def _rounded_attributes(formula: Formula) -> Remedy:
+    def remedy(site: Site) -> Found:
+        numbers = [number for number in site.node.attributes.values() if isinstance(number, float)]
+        return None if all(converted(number, DType.float32) == number for number in numbers) else site.through(formula)
+
+    return remedy
+
+
+def _matrix_operands(site: Site) -> Found:
+    a, b = site.inputs
+    result: Term | None = (a @ b.unsqueeze([1])).squeeze([-1]) if b.rank == 1 and a.rank > 1 else None
+    return result
+
+
+def _wide_transform(site: Site) -> Found:
+    length = site.x.shape[site["axis"]] if site["dft_length"] is None else site["dft_length"]
+    return None if isinstance(length, int) and length.bit_count() == 1 else site.computed_in(DType.float64)
+
+
+def _plain_transform_axis(site: Site) -> Found:
+    site.node.attributes["axis"] %= site.x.rank
+    return None
+
+
+def _padding(site: Site) -> Found:
+    mode, pads = site["mode"], site["pads"]
+    if (mode == "wrap" and site.opset < 19) or (mode in ("reflect", "edge") and not all(map(is_natural, pads))):
+        return movement.pad_by_gather(site.x, pads, mode)
+    return None
+
+
+def _serial_scatter(site: Site) -> Found:
+    return None if site["reduction"] == "none" else site.through(movement.scatter_nd_by_elements)
+
+
+def _reducing_in(dtype: DType, kinds: str) -> Remedy:
+    return lambda site: site.computed_in(dtype) if site["reduction"] in kinds.split() else None
+
+
+def _early_scatter(site: Site) -> Found:
+    missing = site.opset < 18 and site["reduction"] in ("max", "min")
+    return site.through(movement.scatter_extreme_by_loop) if missing else None
+
+
+def _scatter_with_nan(site: Site) -> Found:
+    if site["reduction"] not in ("max", "min"):
+        return None
+    x, indices, updates = site.inputs
+    return site.native() - _only_nans(x).scatter_elements(indices, _only_nans(updates), site["axis"], "add")
+
+
+def _floor_mode(site: Site) -> Found:
+    """Only a window that would start in the padding is counted wrongly."""
+    kernel, strides, pads = site["kernel_shape"], site["strides"], site["pads"]
+    dilations = site.node.attributes.get("dilations", [1] * len(kernel))
+    exact = windows.floor_mode_pads(kernel, strides, pads, dilations, site["ceil_mode"])
+    loose = pads[: len(kernel)] + [pad + stride - 1 for pad, stride in zip(pads[len(kernel) :], strides, strict=True)]
+    if site["ceil_mode"] and exact != loose:
+        if site.node.attributes.get("count_include_pad"):
+            return site.through(windows.average_pool)
+        site.node.attributes |= {"pads": exact, "ceil_mode": False}
+    return None
+
+
+def _wide_pads(site: Site) -> Found:
+    if all(pad < size for pad, size in zip(site["pads"], site["kernel_shape"] * 2, strict=True)):
+        return None
+    return site.through(getattr(windows, site.node.op))
+
+
+def _follows_convolution(value: Value | None) -> bool:
+    for _ in range(_CONVOLUTION_REACH):
+        if value is None or value.node is None or not value.node.inputs or value.node.op == "pad":
+            return False
+        if value.node.op in ("conv", "conv_transpose"):
+            return True
+        value = value.node.inputs[0]
+    return False
+
+
+def _pool_with_nan(site: Site) -> Found:
+    """The remedy would take a convolutional network off its fast path, so there the kernel stays as it is."""
+    x = site.x
+    if _follows_convolution(x.value):
+        return None
+    if site.node.op == "max_pool_with_indices":
+        return site.through(windows.max_pool_with_indices)
+    # 0 where a window holds only -inf, 2 where it holds a NaN.
+    kinds = site.native(x.is_nan().where(2, (x > -math.inf).cast(DType.float32)))
+    return kinds.equal(1).where(site.native(x.max(-math.inf)), kinds.equal(0).where(x.filled(-math.inf), math.nan))
+
+
+def _empty_layer(site: Site) -> Found:
+    outputs = site.node.outputs
+    if all(0 in output.shape for output in outputs):
+        return [site.x.filled(0, output.shape) for output in outputs]
+    return None
+
+
+def _needs(opset: int, site: Site, feature: str) -> None:
+    if site.opset < opset:
+        raise LoweringError(f"{feature} needs opset {opset}, not {site.opset}. Export with opset_version={opset}.")
+
+
+def _early_resize(site: Site) -> Found:
+    if site["antialias"]:
+        _needs(18, site, "Resizing with antialiasing")
+    if site["coordinate_transformation_mode"] == "half_pixel_symmetric":
+        _needs(19, site, "Resizing around the centre")
+    return None
+
+
+def _early_grid_sample(site: Site) -> Found:
+    if site.x.rank != 4 or site.dtype is DType.float64:
+        _needs(20, site, f"Sampling a {site.dtype} tensor of rank {site.x.rank} on a grid")
+    return site.native(mode=f"bi{site['mode']}") if site.opset < 20 and site["mode"] != "nearest" else None
+
+
+def _whole_mask(site: Site) -> Found:
+    q, k, v, mask = site.inputs
+    shape = [q.shape[2], k.shape[2]]
+    if 0 in q.shape + k.shape + v.shape:
+        return site.through(layers.attention)
+    if mask is None or (mask.shape[-2:] == shape and mask.dtype in (DType.bool, q.dtype)):
+        return None
+    return site.native(q, k, v, (mask if mask.dtype is DType.bool else mask.cast(q.dtype)).expand(shape))
+
+
+# A node takes the first remedy that gives a replacement.
+TRAPS = [
+    Trap("loses NaN", "reduce_max reduce_min", FLOATS, _extreme_with_nan),
+    Trap("skips NaN", "arg_max arg_min", FLOATS, _position_of_nan),
+    Trap("merges NaN with a number", "unique", FLOATS, _unique_nans),
+    Trap("gives 0 for no elements", "reduce_mean", FLOATS, _mean_of_nothing),
+    Trap("sums in float64", "reduce_sum", WORDS, _exact_sum),
+    Trap("multiplies in float64", "reduce_prod", WORDS, _always(reductions.product_by_loop)),
+    Trap("raises in float64", "pow", WORDS, _always(integers.power)),
+    Trap("divides in float64", "mod", dtypes("int64 uint64"), _exact_remainder),
+    Trap("takes floats only with fmod", "mod", FLOATS, _floored_remainder),
+    Trap("makes infinity finite", "clip", FLOATS, _open_bounds),
+    Trap("loses small results", "sigmoid", _DOUBLE, _always(functions.sigmoid)),
+    Trap("rounds factors to float32", "gemm", _DOUBLE, _rounded_attributes(layers.gemm)),
+    Trap("rounds epsilon to float32", "batch_normalization", _DOUBLE, _rounded_attributes(layers.batch_normalization)),
+    Trap("rounds epsilon to float32", "layer_normalization", _DOUBLE, _always(layers.layer_normalization)),
+    Trap("rounds epsilon to float32", "rms_normalization", _DOUBLE, _always(layers.rms_normalization)),
+    Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, _matrix_operands),
+    Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
+    Trap("counts a negative axis differently by opset", "dft", FLOATS, _plain_transform_axis),
+    Trap("wraps late and crops early", "pad", _ANY, _padding),
+    Trap("races on repeated indices", "scatter_nd", _ANY, _serial_scatter),
+    Trap("cannot reduce 16-bit floats", "scatter_elements", _HALVES, _reducing_in(DType.float32, "add mul max min")),
+    Trap("cannot order bools", "scatter_elements", BOOLS, _reducing_in(DType.uint8, "max min")),
+    Trap("has no extremes before opset 18", "scatter_elements", _ANY, _early_scatter),
+    Trap("overwrites NaN", "scatter_elements", FLOATS, _scatter_with_nan),
+    Trap("infers a window too many", "max_pool max_pool_with_indices average_pool", NUMBERS, _floor_mode),
+    Trap("rejects pads as wide as the kernel", "max_pool max_pool_with_indices average_pool", NUMBERS, _wide_pads),
+    Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
+    Trap("fails on no elements", "layer_normalization rms_normalization rnn gru lstm resize", _ANY, _empty_layer),
+    Trap("has no antialiasing before opset 18", "resize", _ANY, _early_resize),
+    Trap("has other modes before opset 20", "grid_sample", FLOATS, _early_grid_sample),
+    Trap("does not broadcast a mask's last axes", "attention", FLOATS, _whole_mask),
+]
+
+TRAPS_OF: dict[str, list[Trap]] = {}
+for _trap in TRAPS:
+    for _op in _trap.operators.split():
+        TRAPS_OF.setdefault(_op, []).append(_trap)
