@@ -1,4 +1,4 @@
-"""Measures popgen beside both of PyTorch's exporters, on Linux. Each export has a new process, and pays for its imports.
+"""Measures popgen beside both of PyTorch's exporters, on Linux. Each export pays for its imports in a new process.
 
 python benchmarks/export.py peers --plot docs/export.svg
 python benchmarks/export.py depth

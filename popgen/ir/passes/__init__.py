@@ -7,7 +7,7 @@ from collections.abc import Collection
 from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.passes import chains, constants, no_ops, weights
+from popgen.ir.passes import chains, constants, fusions, no_ops, weights
 from popgen.ir.passes.compute_sizes import compute_sizes
 from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.rewrite import rewrite
@@ -23,6 +23,9 @@ _BEFORE_LEGALISING = {
     "reshapes": chains.RESHAPES,
     "transposes": chains.TRANSPOSES,
     "slices": chains.SLICES,
+    "inverse_roots": fusions.INVERSE_ROOTS,
+    "rms_norm": fusions.RMS_NORM,
+    "gelu": fusions.GELU,
 }
 # These never bring back a form that legalisation has removed.
 _AFTER_LEGALISING = {

@@ -38,7 +38,25 @@ def table(ir, x):
     return op.add(ir, x, op.cast(ir, op.slice(ir, op.transpose(ir, grid, [1, 0]), [1], [5], [0]), DType.float32))
 
 
+def rms_normalised(ir, x, axis=-1):
+    mean = op.reduce_mean(ir, op.mul(ir, x, x), [axis])
+    inverse = op.reciprocal(ir, op.sqrt(ir, op.add(ir, mean, 1e-2)))
+    return op.mul(ir, weight(ir, "w", floats(6)), op.mul(ir, x, inverse))
+
+
+def gelu(ir, x, cubic=0.044715):
+    argument = op.mul(ir, (2 / numpy.pi) ** 0.5, op.add(ir, x, op.mul(ir, cubic, op.pow(ir, x, 3))))
+    return op.mul(ir, op.mul(ir, 0.5, x), op.add(ir, 1, op.tanh(ir, argument)))
+
+
+def exact_gelu(ir, x, divisor=2**0.5):
+    return op.mul(ir, op.mul(ir, x, 0.5), op.add(ir, op.erf(ir, op.div(ir, x, divisor)), 1))
+
+
 CASES = {
+    "inverse_roots": (lambda ir, x: op.mul(ir, x, op.reciprocal(ir, op.sqrt(ir, x))), ["Sqrt", "Div"]),
+    "rms_norm": (rms_normalised, ["RMSNormalization"]),
+    "gelu": (gelu, ["Gelu"]),
     "constants": (table, ["Add"]),
     "no_ops": (lambda ir, x: op.exp(ir, raw(ir, "mul", [x, ir.tensor(1, x.dtype)], x.shape)), ["Exp"]),
     "casts": (lambda ir, x: casts(ir, x, DType.float64, DType.int32), ["Cast"]),
@@ -57,7 +75,7 @@ CASES = {
 
 def written(build, **options) -> Written:
     ir = Builder()
-    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], **options)
+    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], 23, **options)
 
 
 def assert_same_numbers(build):
@@ -71,6 +89,16 @@ def test_a_pattern_saves_nodes_and_keeps_the_numbers(name):
     assert written(build).operators == operators
     assert len(written(build, skip=[name]).operators) > len(operators)
     assert_same_numbers(build)
+
+
+def test_the_exact_gelu_is_found():
+    assert written(exact_gelu).operators == ["Gelu"]
+    assert_same_numbers(exact_gelu)
+
+
+@pytest.mark.parametrize(("build", "changed"), [(gelu, 0.05), (exact_gelu, 1.5), (rms_normalised, 1)])
+def test_a_similar_formula_is_not_fused(build, changed):
+    assert not {"Gelu", "RMSNormalization"} & set(written(lambda ir, x: build(ir, x, changed)).operators)
 
 
 def test_an_unknown_pattern_is_refused():
