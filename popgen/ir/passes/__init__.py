@@ -40,6 +40,8 @@ PATTERNS = (*_BEFORE_LEGALISING, "sharing", "fold_batch_norms", "fold_transposes
 
 def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
     """Rewrite `program` in place, once, into standard operators of `opset`, without the patterns in `skip`."""
+    from popgen.ir.legalise import legalise  # It imports `rewrite` from this package.
+
     if unknown := sorted(set(skip) - set(PATTERNS)):
         raise PopgenError(f"there is no optional pattern `{unknown[0]}`; there are {', '.join(PATTERNS)}")
 
@@ -51,7 +53,7 @@ def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, s
     uses = remove_dead(program)
     if "fold_batch_norms" not in skip:
         weights.fold_batch_norms(program, uses)
-    # LEGALISE
+    legalise(program, opset)
     simplify(_AFTER_LEGALISING)
     if "constant_shapes" not in skip:
         fix_size_operands(program)
