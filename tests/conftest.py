@@ -1,0 +1,3 @@
+"""Loads the plugins that the tests share."""
+
+pytest_plugins = ["tests.specs.plugin"]

@@ -1,0 +1,8 @@
+"""The entries of the operator database that export may refuse.
+
+A key matches `<operator>-<mode>`, and its value matches the error. Any other refusal fails the test.
+"""
+
+REFUSALS = {
+    r"(linalg\.)?(svd|eigh)-.*|(svd|pca)_lowrank-.*": "not unique",
+}

@@ -1,0 +1,50 @@
+"""Every operator of PyTorch's database agrees with eager PyTorch, or is refused for a reason that is on record."""
+
+import re
+
+import pytest
+import torch
+
+from popgen import PopgenError
+from tests.specs.refusals import REFUSALS
+from tests.specs.samples import OPERATORS, cases
+
+# For each mode: the dtype, whether a size is dynamic, and how many samples of an operator it tries.
+MODES = {
+    "float32": (torch.float32, False, 4),
+    "dynamic": (torch.float32, True, 1),
+    "float16": (torch.float16, False, 1),
+    "float64": (torch.float64, False, 1),
+    "complex64": (torch.complex64, False, 1),
+    "int64": (torch.int64, False, 1),
+    "bool": (torch.bool, False, 1),
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize(
+    ("op", "mode"),
+    [
+        pytest.param(op, mode, id=f"{op.full_name}-{mode}")
+        for op in OPERATORS
+        for mode, (dtype, _, _) in MODES.items()
+        if dtype in op.supported_dtypes("cpu")
+    ],
+)
+def test_agrees_with_pytorch(op, mode, pytestconfig):
+    dtype, dynamic, count = MODES[mode]
+    found = cases(op, dtype, pytestconfig.getoption("samples") or count, dynamic, pytestconfig.getoption("sample_seed"))
+    if not found:
+        pytest.skip("no sample fits this mode")
+    reasons = [reason for pattern, reason in REFUSALS.items() if re.fullmatch(pattern, f"{op.full_name}-{mode}")]
+    refusal = None
+    for case in found:
+        try:
+            case.check()
+        except PopgenError as error:
+            if not any(re.search(reason, str(error)) for reason in reasons):
+                raise
+            refusal = error
+    if refusal:
+        pytest.xfail(str(refusal))
