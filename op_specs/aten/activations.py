@@ -1,18 +1,23 @@
 """Activation functions."""
 
-from popgen.api import DType, convert, expand, forward, require, spec
-from popgen.helpers import alpha, assume, cfloat, constant, dimension, is_number
+from popgen.api import DType, Tensor, convert, expand, forward, require, spec
+from popgen.helpers import alpha, assume, cfloat, constant, dimension, is_complex, is_number
 from popgen.operatorfactory import op
 
 from .selection import clamped
 from .tensors import along, flat, take_span
 
+
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + op.exp(-x)) if is_complex(x) else op.sigmoid(x)
+
+
 convert("relu", 1)
-convert("sigmoid", 1, promote="float")
+expand("sigmoid", lambda x: sigmoid(x), promote="float")
 convert("mish", 1)
 convert("selu", 1)
 convert("hardswish", 1, "hard_swish")
-expand("silu", lambda x: x * op.sigmoid(x))
+expand("silu", lambda x: x * sigmoid(x))
 expand("relu6", lambda x: op.clip(x, 0, 6))
 expand("hardsigmoid", lambda x: op.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 expand("leaky_relu", lambda x, slope: op.leaky_relu(x, cfloat(slope)))

@@ -6,7 +6,7 @@ from popgen.api import convert, expand, inverse, require, spec
 from popgen.helpers import constant, is_complex
 from popgen.operatorfactory import op
 
-from .elementary import angle_of
+from .complex_functions import angle_of
 
 convert("complex", 2)
 expand("polar", lambda length, angle: op.complex(length * op.cos(angle), length * op.sin(angle)))

@@ -6,15 +6,40 @@ from popgen.api import Tensor, convert, expand, forward, spec
 from popgen.helpers import constant, is_complex
 from popgen.operatorfactory import op
 
-from .floats import sign_bit, unit_sign
+from .complex_functions import (
+    angle_of,
+    cacos,
+    cacosh,
+    casin,
+    casinh,
+    catan,
+    catanh,
+    ccos,
+    ccosh,
+    cexpm1,
+    clog1p,
+    csin,
+    csinh,
+    ctan,
+    ctanh,
+)
 
-for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    convert(name, 1, promote="float")
-
-for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    convert(f"a{name}", 1, promote="float")
-    forward(f"arc{name}", f"a{name}")
-
+convert("exp", 1, promote="float")
+convert("log", 1, promote="float")
+expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
+expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
+expand("sin", lambda x: csin(x) if is_complex(x) else op.sin(x), promote="float")
+expand("cos", lambda x: ccos(x) if is_complex(x) else op.cos(x), promote="float")
+expand("tan", lambda x: ctan(x) if is_complex(x) else op.tan(x), promote="float")
+expand("sinh", lambda x: csinh(x) if is_complex(x) else op.sinh(x), promote="float")
+expand("cosh", lambda x: ccosh(x) if is_complex(x) else op.cosh(x), promote="float")
+expand("tanh", lambda x: ctanh(x) if is_complex(x) else op.tanh(x), promote="float")
+expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
+expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
+expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
+expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
+expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
+expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 expand("exp2", lambda x: 2**x, promote="float")
 expand("log2", lambda x: op.log(x) / log(2), promote="float", widen=True)
 expand("log10", lambda x: op.log(x) / log(10), promote="float", widen=True)
@@ -29,17 +54,6 @@ def sine_ratio(x: Tensor) -> Tensor:
 
 
 expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
-
-
-def angle_of(y: Tensor, x: Tensor) -> Tensor:
-    """The angle of the point (x, y), in [-π, π]."""
-    infinite = op.is_inf(x) & op.is_inf(y)
-    rise = op.where(infinite, 1, y * unit_sign(y))
-    run = op.where(infinite | ((x == 0) & (y == 0)), 1, x * unit_sign(x))
-    steep = rise > run
-    angle = op.atan(op.where(steep, run, rise) / op.where(steep, rise, run))
-    angle = op.where(steep, pi / 2 - angle, angle)
-    return op.where(sign_bit(x), pi - angle, angle) * unit_sign(y)
 
 
 expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
@@ -92,3 +106,6 @@ def logit(x, eps):
 
 for name in ("exp2", "expm1", "log1p", "logit", "sinc"):
     forward(f"special_{name}", name)
+
+for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    forward(f"arc{name}", f"a{name}")

@@ -125,7 +125,7 @@ def lower_series(a: Tensor, x: Tensor) -> Tensor:
 
 
 def upper_fraction(a: Tensor, x: Tensor) -> Tensor:
-    """Legendre's continued fraction for Γ(a, x) exp(x) / xᵃ, for x ≥ a + 1, as a sum of its convergents' differences."""
+    """Legendre's continued fraction for Γ(a, x) exp(x) / xᵃ, for x ≥ a + 1, summed as a series."""
     ratio = 1 / (x + 1 - a)
     step = ratio
     total = step
