@@ -174,7 +174,7 @@ def _pool_with_nan(site: Site) -> Found:
         return site.through(windows.max_pool_with_indices)
     # 0 where a window holds only -inf, 2 where it holds a NaN.
     kinds = site.native(x.is_nan().where(2, (x > -math.inf).cast(DType.float32)))
-    return kinds.equal(1).where(site.native(x.max(-math.inf)), kinds.equal(0).where(x.filled(-math.inf), math.nan))
+    return kinds.equal(1).where(site.native(), kinds.equal(0).where(x.filled(-math.inf), math.nan))
 
 
 def _empty_layer(site: Site) -> Found:

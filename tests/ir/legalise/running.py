@@ -1,0 +1,82 @@
+"""Builds a graph from a formula, and runs it on ONNX Runtime with or without legalisation."""
+
+import io
+from unittest import mock
+
+import onnx
+import onnxruntime
+import torch
+
+from popgen.ir import passes
+from popgen.ir.builder import Builder
+from popgen.ir.dtypes import DType
+from popgen.ir.legalise.terms import Term
+from popgen.ir.onnx_writer import save
+from popgen.ir.sizes import example_of
+
+onnxruntime.set_default_logger_severity(4)
+
+
+def ir_type(tensor):
+    return DType[str(tensor.dtype).removeprefix("torch.")]
+
+
+def listed(result):
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def built(formula, tensors, dynamic=()):
+    """Each size in `dynamic` is a symbol. NumPy lacks bfloat16, so that crosses the boundary as float32."""
+    ir = Builder()
+    symbols = {size: ir.program.sizes.symbol(f"n{size}", size) for size in dynamic}
+    terms = []
+    for i, tensor in enumerate(tensors):
+        dtype = ir_type(tensor)
+        shape = [symbols.get(size, size) for size in tensor.shape]
+        terms.append(
+            Term(ir, ir.input(f"x{i}", DType.float32 if dtype is DType.bfloat16 else dtype, shape)).cast(dtype)
+        )
+    results = [term.cast(DType.float32) if term.dtype is DType.bfloat16 else term for term in listed(formula(*terms))]
+    ir.graph.outputs = [term.value for term in results]
+    ir.program.output_names = [f"y{i}" for i in range(len(results))]
+    return ir.program
+
+
+def written(program, opset=20, legal=True):
+    with mock.patch.object(passes, "legalise", passes.legalise if legal else lambda *_: None):
+        passes.prepare(program, opset)
+    file = io.BytesIO()
+    save(program, file, opset)
+    return file.getvalue()
+
+
+def as_stored(tensor):
+    tensor = tensor.float() if tensor.dtype is torch.bfloat16 else tensor
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def executed(model, tensors, threads=1):
+    onnx.checker.check_model(model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    feeds = {one.name: as_stored(tensors[int(one.name[1:])]).contiguous().numpy() for one in session.get_inputs()}
+    return [torch.from_numpy(array) for array in session.run(None, feeds)]
+
+
+def run(formula, *tensors, opset=20, legal=True, dynamic=()):
+    """The outputs, whose sizes must be those that the shape rules gave."""
+    program = built(formula, tensors, dynamic)
+    promised = [[example_of(size) for size in value.shape] for value in program.graph.outputs]
+    results = executed(written(program, opset, legal), tensors)
+    for sizes, result in zip(promised, results, strict=True):
+        assert all(size in (None, real) for size, real in zip(sizes, result.shape, strict=False)), (sizes, result.shape)
+    return results
+
+
+def assert_same(results, expected, tolerance=0.0, absolute=None):
+    expected = [as_stored(tensor) for tensor in listed(expected)]
+    for got, want in zip(results, expected, strict=True):
+        rtol = tolerance if want.is_floating_point() else 0
+        atol = rtol if absolute is None else absolute
+        torch.testing.assert_close(got, want, rtol=rtol, atol=atol, equal_nan=True)

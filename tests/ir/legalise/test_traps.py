@@ -1,0 +1,194 @@
+"""Each trap gives a wrong result or an error without legalisation, and PyTorch's result with it."""
+
+from math import inf, nan
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import tensor
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType
+from popgen.ir.legalise.traps import TRAPS
+from tests.ir.legalise.running import assert_same, built, executed, run, written
+
+
+def noise(*shape, dtype=torch.float32):
+    return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def case(trap, formula, reference, *inputs, opset=20, tolerance=0.0, absolute=None):
+    return pytest.param(trap, formula, reference, inputs, opset, (tolerance, absolute), id=trap)
+
+
+def scattering(trap, kind, name, x, updates, **options):
+    def reference(x, index, updates):
+        return x.scatter_reduce(0, index, updates, name)
+
+    index = tensor([0, 1, 1])
+    return case(trap, lambda x, i, y: x.scatter_elements(i, y, 0, kind), reference, x, index, updates, **options)
+
+
+HOLES = noise(7, 6).fill_diagonal_(nan)
+BIG = tensor([2**60 + 1, 3])
+SMALL = noise(3, 4, dtype=torch.float64) / 1000
+ONES = torch.ones(4, dtype=torch.float64)
+LINE = tensor([[[1, nan, 3, -inf, -inf, 2]]])
+HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
+
+CASES = [
+    case(
+        "loses NaN",
+        lambda x: [x.reduce_max([1], False), x.reduce_min([0], False)],
+        lambda x: [x.amax(1), x.amin(0)],
+        HOLES,
+    ),
+    case(
+        "skips NaN", lambda x: [x.arg_max(1, False), x.arg_min(0, False)], lambda x: [x.argmax(1), x.argmin(0)], HOLES
+    ),
+    case("merges NaN with a number", lambda x: x.unique()[0], torch.unique, tensor([2, nan, 1, nan, 2])),
+    case("gives 0 for no elements", lambda x: x.reduce_mean([0], False), lambda x: x.mean(0), torch.ones(0, 2)),
+    case("sums in float64", lambda x: x.reduce_sum([0], False), torch.sum, BIG),
+    case("multiplies in float64", lambda x: x.reduce_prod([0], False), torch.prod, BIG),
+    case("raises in float64", lambda a, b: a.pow(b), torch.pow, tensor([3, 3, 2, -1, 1]), tensor([39, 77, -1, -3, -2])),
+    case("raises in float64", lambda a: a.pow(39), lambda a: a**39, tensor([3, -5])),
+    case("divides in float64", lambda a, b: a.mod(b, True), torch.fmod, BIG, tensor([2, -2])),
+    case(
+        "takes floats only with fmod",
+        lambda a, b: a.mod(b),
+        torch.remainder,
+        tensor([-3.0, 3, 4, 1]),
+        tensor([2, -2, -2, -inf]),
+    ),
+    case("makes infinity finite", lambda x: x.clip(0), lambda x: x.clamp(0), tensor([inf, -inf, nan])),
+    case(
+        "loses small results",
+        lambda x: x.sigmoid(),
+        torch.sigmoid,
+        tensor([-100.0, -20]).double(),
+        tolerance=1e-14,
+        absolute=0,
+    ),
+    case(
+        "rounds factors to float32",
+        lambda x: x.gemm(x, None, 0.1, transB=True),
+        lambda x: x @ x.T * 0.1,
+        SMALL * 1000,
+        tolerance=1e-14,
+    ),
+    case(
+        "rounds epsilon to float32",
+        lambda x, w: [x.layer_normalization(w), x.rms_normalization(w), x.batch_normalization(w, w, w, w * 0)],
+        lambda x, w: [F.layer_norm(x, [4]), F.rms_norm(x, [4], eps=1e-5), F.batch_norm(x, w, w * 0, w, w)],
+        SMALL,
+        ONES,
+        opset=23,
+        tolerance=1e-13,
+    ),
+    case(
+        "fuses a transpose wrongly with a vector",
+        lambda a, b: a.transpose([1, 0]) @ b,
+        lambda a, b: a.T @ b,
+        noise(3, 4),
+        noise(3),
+        tolerance=1e-5,
+    ),
+    case(
+        "drifts where the length is no power of two",
+        lambda x: x.dft(),
+        lambda x: torch.fft.fft(torch.view_as_complex(x)),
+        noise(1, 1000, 2),
+        tolerance=1e-4,
+    ),
+    case(
+        "wraps late and crops early",
+        lambda x: x.pad([1, 1], None, "wrap"),
+        lambda x: x[[2, 0, 1, 2, 0]],
+        noise(3),
+        opset=18,
+    ),
+    case("wraps late and crops early", lambda x: x.pad([-1, 2], None, "reflect"), lambda x: x[[1, 2, 1, 0]], noise(3)),
+    scattering("cannot reduce 16-bit floats", "add", "sum", tensor([1, 2]).half(), tensor([3, 4, 5]).half()),
+    scattering("cannot order bools", "max", "amax", tensor([False, False]), tensor([False, True, False])),
+    scattering("has no extremes before opset 18", "min", "amin", noise(2), noise(3), opset=17),
+    scattering("overwrites NaN", "max", "amax", tensor([nan, 1]), tensor([1, nan, 2])),
+    case(
+        "infers a window too many",
+        lambda x: x.max_pool([2], [2], [1, 1], [1], True),
+        lambda x: F.max_pool1d(x, 2, 2, 1, ceil_mode=True),
+        noise(1, 1, 5),
+    ),
+    case(
+        "rejects pads as wide as the kernel",
+        lambda x: x.max_pool([2], [1], [2, 2], [3]),
+        lambda x: F.max_pool1d(F.pad(x, (2, 2), value=-inf), 2, 1, 0, 3),
+        noise(1, 1, 5),
+    ),
+    case("loses NaN and -inf", lambda x: x.max_pool([2], [1], [0, 0], [1]), lambda x: F.max_pool1d(x, 2, 1), LINE),
+    case(
+        "loses NaN and -inf",
+        lambda x: x.max_pool_with_indices([2], [1], [1, 1], [1]),
+        lambda x: F.max_pool1d(x, 2, 1, 1, return_indices=True),
+        LINE,
+    ),
+    case(
+        "fails on no elements", lambda x, w: x.layer_normalization(w), lambda x, w: x, torch.ones(3, 0), torch.ones(0)
+    ),
+    case(
+        "has other modes before opset 20",
+        lambda x, grid: x.grid_sample(grid, "cubic"),
+        lambda x, grid: F.grid_sample(x, grid, "bicubic", align_corners=False),
+        noise(1, 1, 4, 4),
+        noise(1, 3, 3, 2),
+        opset=19,
+        tolerance=1e-5,
+    ),
+    case(
+        "does not broadcast a mask's last axes",
+        lambda q, k, v, mask: q.attention(k, v, mask),
+        F.scaled_dot_product_attention,
+        *HEADS,
+        noise(1, 5),
+        opset=23,
+        tolerance=1e-5,
+    ),
+]
+TESTED_APART = {"races on repeated indices", "has no antialiasing before opset 18"}
+
+
+@pytest.mark.parametrize(("trap", "formula", "reference", "inputs", "opset", "bounds"), CASES)
+def test_legalisation_avoids_the_trap(trap, formula, reference, inputs, opset, bounds):
+    expected = reference(*inputs)
+    assert_same(run(formula, *inputs, opset=opset), expected, *bounds)
+    with pytest.raises(Exception):  # noqa: B017  A trap is a wrong number, or an error of the checker or the runtime.
+        assert_same(run(formula, *inputs, opset=opset, legal=False), expected, *bounds)
+
+
+def test_every_trap_has_a_test():
+    assert {trap.name for trap in TRAPS} == {one.id for one in CASES} | TESTED_APART
+
+
+def test_repeated_indices_all_count_on_several_threads():
+    """The kernel's race needs luck to show, so only the remedy is pinned."""
+    inputs = [torch.zeros(1, 64), torch.zeros(20000, 1, dtype=torch.int64), torch.ones(20000, 64)]
+    program = built(lambda x, index, updates: x.scatter_nd(index, updates, "add"), inputs)
+    assert_same(executed(written(program), inputs, threads=2), torch.full((1, 64), 20000.0))
+    assert "scatter_nd" not in {node.op for node in program.graph.walk()}
+
+
+def test_antialiasing_names_the_opset_that_has_it():
+    def formula(x):
+        return x.resize(sizes=[1, 1, 2, 2], mode="linear", antialias=True)
+
+    x = noise(1, 1, 6, 6)
+    with pytest.raises(Exception, match="antialias"):
+        run(formula, x, opset=17, legal=False)
+    with pytest.raises(LoweringError, match="opset_version=18"):
+        run(formula, x, opset=17)
+    assert_same(run(formula, x, opset=18), F.interpolate(x, (2, 2), mode="bilinear", antialias=True), 1e-5)
+
+
+def test_a_count_of_bools_keeps_its_one_node():
+    program = built(lambda x: x.cast(DType.int64).reduce_sum([0]), [tensor([True, False])])
+    written(program)
+    assert [node.op for node in program.graph.nodes] == ["cast", "reduce_sum"]
