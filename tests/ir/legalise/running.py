@@ -1,5 +1,6 @@
 """Builds a graph from a formula, and runs it on ONNX Runtime with or without legalisation."""
 
+import contextlib
 import io
 from unittest import mock
 
@@ -43,7 +44,7 @@ def built(formula, tensors, dynamic=()):
 
 
 def written(program, opset=20, legal=True):
-    with mock.patch.object(passes, "legalise", passes.legalise if legal else lambda *_: None):
+    with contextlib.nullcontext() if legal else mock.patch("popgen.ir.legalise.legalise"):
         passes.prepare(program, opset)
     file = io.BytesIO()
     save(program, file, opset)
