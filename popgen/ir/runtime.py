@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -18,10 +19,6 @@ _T = TypeVar("_T")
 _S = TypeVar("_S", int, Size)
 
 # Errors
-
-
-def refuse(message: str) -> LoweringError:
-    return LoweringError(message)
 
 
 def text(value: object) -> str:
@@ -145,8 +142,13 @@ def of_length(items: list[_T], count: int) -> list[_T]:
     return items
 
 
-def zipped(first: list[Any], *others: list[Any]) -> list[Any]:
-    return list(zip(first, *(of_length(other, len(first)) for other in others), strict=True))
+def inserted(items: list[_T], index: int, item: _T) -> list[_T]:
+    return [*items[:index], item, *items[index:]]
+
+
+def float_total(items: Sequence[float]) -> float:
+    """From left to right: newer releases of Python compensate in `sum`."""
+    return functools.reduce(operator.add, items, 0.0)
 
 
 def total(items: Sequence[Any]) -> Any:
@@ -190,6 +192,25 @@ def shapes_equal(a: Sequence[Size], b: Sequence[Size]) -> Size:
 
 def either(a: Size, b: Size) -> Size:
     return 1 - (1 - a) * (1 - b)
+
+
+def any_truth(truths: Sequence[Size]) -> Size:
+    result: Size = 0
+    for truth in truths:
+        result = either(result, truth)
+    return result
+
+
+def greater(a: Size, b: Size) -> Size:
+    return sizes.less(b, a)
+
+
+def greater_equal(a: Size, b: Size) -> Size:
+    return sizes.less_equal(b, a)
+
+
+def size_abs(size: Size) -> Size:
+    return sizes.maximum(size, fits(-size))
 
 
 def select(condition: Size, a: Size, b: Size) -> Size:
@@ -425,6 +446,14 @@ def present(value: _T | None) -> _T:
     if value is None:
         raise LoweringError("a value is needed, but it is None")
     return value
+
+
+def present_tensors(values: Sequence[Value | None]) -> list[Value]:
+    return [present(value) for value in values]
+
+
+def tensor_type(value: Value) -> tuple[DType, list[Size]]:
+    return value.dtype, value.shape
 
 
 def _meta(ir: Builder, index: int) -> tuple[DType, list[int] | None]:

@@ -1,0 +1,119 @@
+"""What a spec file registers its rules with. `docs/specs.md` describes the language."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+
+from popgen.codegen.registry import register
+from popgen.ir.dtypes import DType
+
+__all__ = [
+    "DType",
+    "Scalar",
+    "Size",
+    "Tensor",
+    "Truth",
+    "convert",
+    "expand",
+    "forward",
+    "inverse",
+    "require",
+    "shape_rule",
+    "shortcut",
+    "simplify",
+    "spec",
+    "write",
+]
+
+_Function: TypeAlias = Callable[..., Any]
+_F = TypeVar("_F", bound=_Function)
+
+
+class Tensor:
+    """An IR value."""
+
+    shape: list[Size]
+    rank: int
+    dtype: DType
+
+
+class Size:
+    """An integer that may be symbolic."""
+
+
+class Truth:
+    """A bool that may be symbolic."""
+
+
+class Scalar:
+    """A number that keeps its tag, and may be known only when the graph runs."""
+
+
+class _Options(TypedDict, total=False):
+    promote: str
+    operands: Sequence[str]
+    widen: bool
+    shape: _Function
+
+
+def convert(
+    name: str, arity: int, operator: str | None = None, order: Sequence[int] | None = None, **options: Unpack[_Options]
+) -> None:
+    """Pass the first `arity` arguments of `name` to an IR operator. `order` lists the argument for each operand."""
+    register("convert", [name], None, {"arity": arity, "operator": operator, "order": order, **options})
+
+
+def expand(name: str, expression: _Function, **options: Unpack[_Options]) -> None:
+    """Lower `name` by an expression."""
+    register("spec", [name], expression, dict(options))
+
+
+def forward(name: str, other: str) -> None:
+    """Lower `name` by the rule of `other`."""
+    register("forward", [name], None, {"other": other})
+
+
+def simplify(operator: str, expression: _Function) -> None:
+    """Build the IR's `operator` wherever a spec builds `expression`."""
+    register("simplify", [operator], expression, {})
+
+
+def _decorator(kind: str, names: Sequence[str], options: dict[str, Any]) -> Callable[[_F], _F]:
+    rule = register(kind, names, None, options)
+
+    def decorate(function: _F) -> _F:
+        rule.attach(function)
+        return function
+
+    return decorate
+
+
+def spec(*names: str, **options: Unpack[_Options]) -> Callable[[_F], _F]:
+    """Lower each of `names` by the decorated function."""
+    return _decorator("spec", names, dict(options))
+
+
+def inverse(*names: str) -> Callable[[_F], _F]:
+    """The decorated function writes a changed view back into its base."""
+    return _decorator("inverse", names, {})
+
+
+def shape_rule(*operators: str) -> Callable[[_F], _F]:
+    """The decorated function checks the operands of IR operators, and gives the sizes of their outputs."""
+    return _decorator("shape_rule", operators, {})
+
+
+def shortcut(*operators: str) -> Callable[[_F], _F]:
+    """The decorated function gives a tensor that makes a node needless, or None."""
+    return _decorator("shortcut", operators, {})
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse the call with `message` unless `condition` holds."""
+    raise TypeError("`require` has a meaning only inside a rule")
+
+
+def write(argument: Any, value: Any) -> None:
+    """State that the operator writes `value` into `argument`."""
+    raise TypeError("`write` has a meaning only inside a rule")

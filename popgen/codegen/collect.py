@@ -1,0 +1,98 @@
+"""Runs spec files to collect their rules."""
+
+from __future__ import annotations
+
+import builtins
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span
+from popgen.codegen.parse import Sources
+from popgen.codegen.registry import CURRENT, Closure, Registry, Rule
+
+_HANDLER = "_handler"
+
+
+class _Runner:
+    """Runs each file once, afresh, and resolves relative imports by path, so that `sys.modules` is left alone."""
+
+    def __init__(self, sources: Sources, errors: list[Diagnostic]) -> None:
+        self.sources, self.errors = sources, errors
+        self.modules: dict[Path, ModuleType | None] = {}
+        self.rules: dict[Path, list[Rule]] = {}
+
+    def run(self, path: Path) -> ModuleType:
+        if path not in self.modules:
+            module = self.modules[path] = ModuleType(path.stem)
+            registry = Registry()
+            self.rules[path] = registry.rules
+            token = CURRENT.set(registry)
+            try:
+                self._execute(path, module)
+                registry.rules.extend(_handlers(module, registry.rules))
+            except Rejected as rejected:
+                self.errors.extend(rejected.diagnostics)
+                self.modules[path] = None
+                registry.rules.clear()
+            finally:
+                CURRENT.reset(token)
+        if (found := self.modules[path]) is None:
+            raise Rejected
+        return found
+
+    def _execute(self, path: Path, module: ModuleType) -> None:
+        source = self.sources[str(path)]
+        vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": self._import})
+        try:
+            exec(compile(source.module, source.file, "exec", dont_inherit=True), vars(module))
+        except Rejected:
+            raise
+        except (Exception, SystemExit) as error:
+            span = source.syntax_span(error) if isinstance(error, SyntaxError) else Span(source.file)
+            for frame in traceback.extract_tb(error.__traceback__):
+                if frame.filename == source.file:
+                    span = source.at(frame.lineno, frame.end_lineno, frame.colno, frame.end_colno)
+            raise Rejected([Diagnostic(span, f"running the file fails: {type(error).__name__}: {error}")]) from None
+
+    def _import(self, name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
+        if not level:
+            return builtins.__import__(name, scope, local, names)
+        target = Path(scope["__file__"]).parents[level - 1].joinpath(*filter(None, name.split(".")))
+        if target.is_dir():
+            folder = ModuleType(name)
+            vars(folder).update({one: self._sibling(target / one) for one in names})
+            return folder
+        return self._sibling(target)
+
+    def _sibling(self, stem: Path) -> ModuleType:
+        path = stem.with_name(f"{stem.name}.py")
+        if not path.is_file():
+            raise ImportError(f"there is no spec file {path.name} in {path.parent}")
+        return self.run(path)
+
+
+def _handlers(module: ModuleType, rules: list[Rule]) -> list[Rule]:
+    """A function called `<operator>_handler` is a rule, unless a decorator has made it one."""
+    taken = {rule.closure.function for rule in rules if rule.closure}
+    found = []
+    for name, function in vars(module).items():
+        own = isinstance(function, FunctionType) and function.__globals__ is vars(module)
+        if own and name.endswith(_HANDLER) and function not in taken:
+            code = function.__code__
+            position = (code.co_firstlineno, code.co_firstlineno, 4, 4 + len(name))
+            found.append(Rule("spec", [name.removesuffix(_HANDLER)], {}, code.co_filename, position, Closure(function)))
+    return found
+
+
+def collect(paths: Sequence[Path], sources: Sources, errors: list[Diagnostic]) -> dict[Path, list[Rule]]:
+    """The rules of each of `paths`. A file that one of them only imports lends its functions, not its rules."""
+    runner = _Runner(sources, errors)
+    for path in paths:
+        try:
+            runner.run(path)
+        except Rejected:
+            continue
+    return {path: runner.rules[path] for path in paths}

@@ -1,0 +1,122 @@
+"""Finds the syntax of a spec file's rules."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from types import FunctionType
+
+from popgen.codegen.diagnostics import Span, reject
+from popgen.codegen.registry import Rule
+
+MAX_BYTES = 2 * 2**20
+MAX_DEPTH = 100
+
+Definition = ast.FunctionDef | ast.Lambda
+
+
+def read_text(path: Path) -> str:
+    """A spec or YAML file, whatever its line ends, with or without a byte-order mark."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise reject(Span(str(path)), "the file is larger than 2 MB, which is the limit")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise reject(Span(str(path)), f"cannot read the file: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise reject(Span(str(path), line), "the file is not UTF-8; save it as UTF-8") from None
+
+
+class Source:
+    """A parsed spec file."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = str(path)
+        text = read_text(path)
+        self.lines = text.split("\n")
+        try:
+            self.module = ast.parse(text, self.file)
+        except SyntaxError as error:
+            raise reject(self.syntax_span(error), error.msg) from None
+        except (RecursionError, MemoryError, ValueError) as error:
+            cause = str(error) if isinstance(error, ValueError) else f"the code is nested deeper than {MAX_DEPTH}"
+            raise reject(Span(self.file), cause) from None
+        self._definitions: dict[int, list[Definition]] = defaultdict(list)
+        self._calls: dict[tuple[int | None, ...], ast.Call] = {}
+        self._index(self.module, 0)
+
+    def _index(self, node: ast.AST, depth: int) -> None:
+        if depth > MAX_DEPTH and isinstance(node, ast.expr | ast.stmt):
+            raise reject(self.span(node), f"the code is nested deeper than {MAX_DEPTH}, which is the limit")
+        if isinstance(node, ast.Call):
+            self._calls[node.lineno, node.end_lineno, node.col_offset, node.end_col_offset] = node
+        elif isinstance(node, ast.Lambda):
+            self._definitions[node.lineno].append(node)
+        elif isinstance(node, ast.FunctionDef):
+            self._definitions[min([node.lineno, *(one.lineno for one in node.decorator_list)])].append(node)
+        for child in ast.iter_child_nodes(node):
+            self._index(child, depth + 1)
+
+    def _line(self, line: int) -> str:
+        return self.lines[line - 1] if 0 < line <= len(self.lines) else ""
+
+    def syntax_span(self, error: SyntaxError) -> Span:
+        line, start = error.lineno or 1, max((error.offset or 1) - 1, 0)
+        return Span(self.file, line, start, start + 1, self._line(line))
+
+    def at(self, line: int | None, last: int | None, start: int | None, end: int | None) -> Span:
+        """Python counts columns in bytes."""
+        text = self._line(line or 1)
+        first, final = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (start or 0, end))
+        return Span(self.file, line or 1, first, final if line == last else len(text), text)
+
+    def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
+        return self.at(node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
+
+    def argument_span(self, rule: Rule, index: int, keyword: str = "") -> Span:
+        """An argument of the call that registered `rule`, or else the whole call."""
+        if call := self._calls.get(rule.position):
+            for given in call.keywords:
+                if given.arg == keyword:
+                    return self.span(given.value)
+            if 0 <= index < len(call.args):
+                return self.span(call.args[index])
+        return self.at(*rule.position)
+
+    def definition(self, function: FunctionType) -> Definition:
+        code = function.__code__
+        found = self._definitions[code.co_firstlineno]
+        found = [one for one in found if isinstance(one, ast.Lambda) == (code.co_name == "<lambda>")]
+        if len(found) > 1:
+            starts = [(line, start) for line, _, start, end in code.co_positions() if start or end]
+            found = [one for one in found if all(_contains(one, *start) for start in starts)][-1:]
+        if not found:
+            raise reject(self.at(code.co_firstlineno, None, 0, None), f"cannot find the source of `{code.co_name}`")
+        return found[0]
+
+    def quote(self, rule: Rule) -> str:
+        """The registration of `rule`, as its author wrote it."""
+        call = self._calls.get(rule.position)
+        return textwrap.shorten(ast.unparse(call), 110, placeholder=" ...") if call else ""
+
+
+def _contains(node: Definition, line: int | None, column: int | None) -> bool:
+    place = (line or 0, column or 0)
+    return (node.lineno, node.col_offset) <= place < (node.end_lineno or 0, node.end_col_offset or 0)
+
+
+def body_of(definition: Definition) -> list[ast.stmt]:
+    if isinstance(definition, ast.Lambda):
+        return [ast.copy_location(ast.Return(definition.body), definition.body)]
+    return definition.body
+
+
+class Sources(dict[str, Source]):
+    """Each file is parsed once."""
+
+    def __missing__(self, file: str) -> Source:
+        source = self[file] = Source(Path(file))
+        return source

@@ -1,0 +1,195 @@
+"""The table of the language's built-in operations.
+
+A row is: the name that specs call it by, a unique id, the signature, the effect, and the Python text. In that text
+`rt` is `popgen.ir.runtime`, `sym` is `popgen.ir.sizes` and `ir` the builder. The first row of a name that fits wins.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from popgen.codegen.tree import Effect, Primitive
+from popgen.codegen.types import parse_type
+
+PURE, ORDERED, BUILDS = Effect
+
+_ORDER = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_RING = {"+": "add", "-": "sub", "*": "mul"}
+_DTYPE_TESTS = ("is_floating", "is_integer", "is_complex", "is_signed")
+REAL_FUNCTIONS = (
+    *("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "fabs"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+)
+REAL_FUNCTIONS_OF_TWO = ("pow", "atan2", "copysign", "fmod")
+
+_ROWS: list[tuple[str, str, str, Effect, str]] = [
+    # Arithmetic
+    *((s, f"int_{n}", "int, int -> int", ORDERED, f"rt.fits({{0}} {s} {{1}})") for s, n in _RING.items()),
+    *((s, f"size_{n}", "size, size -> size", ORDERED, f"rt.fits({{0}} {s} {{1}})") for s, n in _RING.items()),
+    *((s, f"float_{n}", "float, float -> float", PURE, f"{{0}} {s} {{1}}") for s, n in _RING.items()),
+    ("+", "string_add", "string, string -> string", PURE, "{0} + {1}"),
+    ("+", "list_add", "T[], T[] -> T[]", PURE, "{0} + {1}"),
+    ("*", "repeated", "T[], int -> T[]", ORDERED, "rt.repeated({0}, {1})"),
+    *(
+        (s, f"scalar_{n}", "scalar, scalar -> scalar", ORDERED, f'rt.scalar_arithmetic("{s}", {{0}}, {{1}})')
+        for s, n in _RING.items()
+    ),
+    ("/", "float_div", "float, float -> float", PURE, "rt.float_div({0}, {1})"),
+    ("//", "int_floordiv", "int, int -> int", ORDERED, "rt.int_floordiv({0}, {1})"),
+    ("//", "size_floordiv", "size, size -> size", ORDERED, "sym.floordiv({0}, {1})"),
+    ("%", "int_mod", "int, int -> int", ORDERED, "rt.int_mod({0}, {1})"),
+    ("%", "size_mod", "size, size -> size", ORDERED, "sym.mod({0}, {1})"),
+    ("**", "int_pow", "int, int -> int", ORDERED, "rt.int_pow({0}, {1})"),
+    ("**", "float_pow", "float, float -> float", ORDERED, 'rt.real_function("pow", {0}, {1})'),
+    ("negate", "int_neg", "int -> int", ORDERED, "rt.fits(-{0})"),
+    ("negate", "size_neg", "size -> size", ORDERED, "rt.fits(-{0})"),
+    ("negate", "float_neg", "float -> float", PURE, "-{0}"),
+    ("negate", "scalar_neg", "scalar -> scalar", ORDERED, 'rt.scalar_arithmetic("*", -1, {0})'),
+    ("abs", "int_abs", "int -> int", ORDERED, "rt.fits(abs({0}))"),
+    ("abs", "size_abs", "size -> size", ORDERED, "rt.size_abs({0})"),
+    ("abs", "float_abs", "float -> float", PURE, "abs({0})"),
+    ("min", "int_min", "int, int -> int", PURE, "min({0}, {1})"),
+    ("min", "size_min", "size, size -> size", ORDERED, "sym.minimum({0}, {1})"),
+    ("min", "float_min", "float, float -> float", PURE, "min({0}, {1})"),
+    ("min", "int_least", "int[] -> int", ORDERED, "rt.least({0})"),
+    ("min", "size_least", "size[] -> size", ORDERED, "rt.least({0})"),
+    ("max", "int_max", "int, int -> int", PURE, "max({0}, {1})"),
+    ("max", "size_max", "size, size -> size", ORDERED, "sym.maximum({0}, {1})"),
+    ("max", "float_max", "float, float -> float", PURE, "max({0}, {1})"),
+    ("max", "int_greatest", "int[] -> int", ORDERED, "rt.greatest({0})"),
+    ("max", "size_greatest", "size[] -> size", ORDERED, "rt.greatest({0})"),
+    *(("sum", f"{t}_total", f"{t}[] -> {t}", ORDERED, "rt.total({0})") for t in ("int", "size")),
+    ("sum", "float_total", "float[] -> float", PURE, "rt.float_total({0})"),
+    *(("prod", f"{t}_product", f"{t}[] -> {t}", ORDERED, "rt.product({0})") for t in ("int", "size")),
+    ("prod", "float_product", "float[] -> float", PURE, "math.prod({0}, start=1.0)"),
+    ("int", "int", "int -> int", PURE, "{0}"),
+    ("int", "truncate", "float -> int", ORDERED, "rt.truncate({0})"),
+    ("float", "float", "float -> float", PURE, "{0}"),
+    ("round", "round_even", "float -> int", ORDERED, "rt.round_even({0})"),
+    ("floor", "floor", "float -> int", ORDERED, "rt.floor({0})"),
+    ("ceil", "ceil", "float -> int", ORDERED, "rt.ceil({0})"),
+    *((n, n, "float -> bool", PURE, f"math.{n}({{0}})") for n in ("isnan", "isinf", "isfinite")),
+    *((n, f"math_{n}", "float -> float", ORDERED, f'rt.real_function("{n}", {{0}})') for n in REAL_FUNCTIONS),
+    *(
+        (n, f"math_{n}", "float, float -> float", ORDERED, f'rt.real_function("{n}", {{0}}, {{1}})')
+        for n in REAL_FUNCTIONS_OF_TWO
+    ),
+    # Comparisons and logic
+    *(
+        (s, f"{t}_{n}", f"{t}, {t} -> bool", PURE, f"{{0}} {s} {{1}}")
+        for t in ("int", "float")
+        for s, n in _ORDER.items()
+    ),
+    ("<", "size_less", "size, size -> truth", ORDERED, "sym.less({0}, {1})"),
+    ("<=", "size_less_equal", "size, size -> truth", ORDERED, "sym.less_equal({0}, {1})"),
+    (">", "size_greater", "size, size -> truth", ORDERED, "rt.greater({0}, {1})"),
+    (">=", "size_greater_equal", "size, size -> truth", ORDERED, "rt.greater_equal({0}, {1})"),
+    ("same", "equal", "T, T -> bool", PURE, "{0} == {1}"),
+    ("differ", "not_equal", "T, T -> bool", PURE, "{0} != {1}"),
+    ("==", "size_equal", "size, size -> truth", ORDERED, "sym.equal({0}, {1})"),
+    ("==", "shapes_equal", "size[], size[] -> truth", ORDERED, "rt.shapes_equal({0}, {1})"),
+    ("in", "contains", "T, T[] -> bool", PURE, "{0} in {1}"),
+    ("is_none", "is_none", "T -> bool", PURE, "{0} is None"),
+    ("not", "not", "bool -> bool", PURE, "not {0}"),
+    ("not", "truth_not", "truth -> truth", ORDERED, "1 - {0}"),
+    ("and", "truth_and", "truth, truth -> truth", ORDERED, "{0} * {1}"),
+    ("or", "truth_or", "truth, truth -> truth", ORDERED, "rt.either({0}, {1})"),
+    ("select", "select", "truth, size, size -> size", ORDERED, "rt.select({0}, {1}, {2})"),
+    ("any", "any", "bool[] -> bool", PURE, "any({0})"),
+    ("any", "truth_any", "truth[] -> truth", ORDERED, "rt.any_truth({0})"),
+    ("all", "all", "bool[] -> bool", PURE, "all({0})"),
+    ("all", "truth_all", "truth[] -> truth", ORDERED, "rt.product({0})"),
+    ("provably", "provably", "truth -> bool", PURE, "{0} == 1"),
+    ("possibly", "possibly", "truth -> bool", PURE, "{0} != 0"),
+    ("guard", "guard", "truth, string -> bool", BUILDS, "rt.guard(ir, {0}, {1})"),
+    ("assume", "assume", "truth, string -> none", BUILDS, "rt.assume(ir, {0}, {1})"),
+    # Lists and strings
+    ("len", "len", "T[] -> int", PURE, "len({0})"),
+    ("list", "list", "T[] -> T[]", PURE, "{0}"),
+    ("at", "at", "T[], int -> T", ORDERED, "rt.at({0}, {1})"),
+    ("replaced", "replaced", "T[], int, T -> T[]", ORDERED, "rt.replaced({0}, {1}, {2})"),
+    ("inserted", "inserted", "T[], int, T -> T[]", PURE, "rt.inserted({0}, {1}, {2})"),
+    ("sliced", "sliced", "T[], int?, int?, int -> T[]", ORDERED, "rt.sliced({0}, {1}, {2}, {3})"),
+    ("range", "int_range", "int, int, int -> int[]", ORDERED, "rt.int_range({0}, {1}, {2})"),
+    ("reversed", "reversed", "T[] -> T[]", PURE, "{0}[::-1]"),
+    ("sorted", "sorted", "int[] -> int[]", PURE, "sorted({0})"),
+    ("index", "index_of", "T[], T -> int", ORDERED, "rt.index_of({0}, {1})"),
+    ("count", "count", "T[], T -> int", PURE, "{0}.count({1})"),
+    ("of_length", "of_length", "T[], int -> T[]", ORDERED, "rt.of_length({0}, {1})"),
+    ("present", "present", "T? -> T", ORDERED, "rt.present({0})"),
+    ("text", "text", "T -> string", PURE, "rt.text({0})"),
+    # Tensors and dtypes
+    ("rank", "rank", "tensor -> int", PURE, "len({0}.shape)"),
+    ("bits", "bits", "dtype -> int", PURE, "{0}.bits"),
+    ("tensor_shape", "shape", "tensor -> size[]", PURE, "{0}.shape"),
+    ("scalar_type", "dtype", "tensor -> dtype", PURE, "{0}.dtype"),
+    ("scalar_type", "scalar_type", "scalar -> dtype", PURE, "rt.scalar_type({0})"),
+    ("tensor_type", "tensor_type", "tensor -> (dtype size[])", PURE, "rt.tensor_type({0})"),
+    ("tensor_list", "tensor_list", "tensor[] -> tensor[]", PURE, "{0}"),
+    ("tensor_list", "present_tensors", "tensor?[] -> tensor[]", ORDERED, "rt.present_tensors({0})"),
+    ("tensor_long", "tensor_long", "scalar -> tensor", BUILDS, "ir.tensor({0}, DType.int64)"),
+    ("constant", "tensor", "scalar, dtype -> tensor", BUILDS, "ir.tensor({0}, {1})"),
+    ("constant", "int_constants", "int[], dtype -> tensor", BUILDS, "rt.constant_list(ir, {0}, {1})"),
+    ("constant", "float_constants", "float[], dtype -> tensor", BUILDS, "rt.constant_list(ir, {0}, {1})"),
+    ("as_ir", "as_ir", "size[] -> tensor", BUILDS, "rt.as_ir(ir, {0})"),
+    ("as_ir", "size_as_ir", "size -> tensor", BUILDS, "ir.tensor({0}, DType.int64)"),
+    ("as_size", "as_size", "scalar, bool -> size", BUILDS, "rt.as_size(ir, {0}, {1})"),
+    ("alpha", "alpha", "tensor, scalar -> tensor", BUILDS, "rt.alpha(ir, {0}, {1})"),
+    ("with_shape", "with_shape", "tensor, size[] -> tensor", BUILDS, "rt.with_shape(ir, {0}, {1})"),
+    ("unknown_size", "unknown_size", " -> size", ORDERED, "rt.unknown_size(ir)"),
+    ("broadcast_shapes", "broadcast_shapes", "size[][] -> size[]", ORDERED, "rt.broadcast_shapes({0})"),
+    ("dimension", "dimension", "int, int -> int", ORDERED, "rt.dimension({0}, {1})"),
+    ("dimension_list", "dimension_list", "int, int[]? -> int[]", ORDERED, "rt.dimension_list({0}, {1})"),
+    ("reduction", "reduction", "int -> string", ORDERED, "rt.reduction({0})"),
+    ("cint", "cint", "scalar -> int", ORDERED, "rt.cint({0})"),
+    ("clong", "clong", "scalar -> int", ORDERED, "rt.clong({0})"),
+    ("cfloat", "cfloat", "scalar -> float", ORDERED, "rt.cfloat({0})"),
+    ("cstr", "cstr", "string -> string", PURE, "{0}"),
+    ("clong_list", "clong_list", "scalar[] -> int[]", ORDERED, "rt.clong_list({0})"),
+    ("is_constant", "is_constant", "scalar -> bool", PURE, "rt.is_constant({0})"),
+    ("is_number", "is_number", "scalar, float -> bool", PURE, "rt.is_number({0}, {1})"),
+    *((n, n, "dtype -> bool", PURE, f"rt.{n}({{0}})") for n in _DTYPE_TESTS),
+    *((n, n, "dtype -> dtype", PURE, f"rt.{n}({{0}})") for n in ("sum_type", "wide_type", "real_type", "complex_type")),
+    ("float_type", "float_type", "dtype -> dtype", PURE, "rt.float_type(ir, {0})"),
+    ("default_float", "default_float", " -> dtype", PURE, "ir.default_float"),
+    ("promote_types", "promote_types", "dtype, dtype -> dtype", ORDERED, "rt.promote_types({0}, {1})"),
+    ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, "rt.result_type(ir, {0})"),
+    # What the checker writes for a rule's declarations, and for `write`, `loop` and `when`
+    ("narrowed", "narrowed", "tensor, dtype -> tensor", BUILDS, "rt.narrowed(ir, {0}, {1})"),
+    ("meta_type", "meta_type", "int -> dtype", ORDERED, "rt.meta_type(ir, {0})"),
+    ("meta_shape", "meta_shape", "int -> size[]", ORDERED, "rt.meta_shape(ir, {0})"),
+    ("write", "write", "int, tensor -> none", BUILDS, "ir.writes.append(({0}, {1}))"),
+    ("begin_loop", "begin_loop", "tensor[] -> (size tensor[])", BUILDS, "ir.begin_loop({0})"),
+    (
+        "end_loop",
+        "end_loop",
+        "size?, tensor[], tensor[], tensor[], tensor[] -> tensor[]",
+        BUILDS,
+        "ir.end_loop({0}, {1}, {2}, {3}, {4})",
+    ),
+    ("open_graph", "open_graph", " -> none", BUILDS, "ir.open_graph()"),
+    ("close_graph", "close_graph", "tensor[] -> graph", BUILDS, "ir.close_graph({0})"),
+    ("join_branches", "join_branches", "tensor, graph, graph -> tensor[]", BUILDS, "ir.join_branches({0}, {1}, {2})"),
+]
+
+
+def _table() -> dict[str, list[Primitive]]:
+    table = defaultdict(list)
+    for name, identifier, signature, effect, python in _ROWS:
+        given, result = signature.split(" -> ")
+        parameters = tuple(parse_type(text) for text in given.split(", ") if text)
+        table[name].append(Primitive(identifier, parameters, parse_type(result), python, effect))
+    return dict(table)
+
+
+PRIMITIVES = _table()
+
+# The parameters of the helpers that take keywords, and the defaults of their last ones.
+KEYWORDS: dict[str, tuple[tuple[str, ...], tuple[object, ...]]] = {
+    "as_size": (("v", "natural"), (False,)),
+    "dimension": (("v", "t"), ()),
+    "dimension_list": (("t", "a"), (None,)),
+    "output_shape": (("idx",), (0,)),
+    "output_type": (("idx",), (0,)),
+    "constant": (("v", "dtype"), ()),
+}

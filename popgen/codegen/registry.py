@@ -1,0 +1,100 @@
+"""What running a spec file leaves behind."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import itertools
+import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any, NoReturn
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A value helper. It names a row of the table of primitives."""
+
+    name: str
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError(f"`{self.name}` has a meaning only inside a rule")
+
+
+@dataclass(frozen=True)
+class OperatorName:
+    """`op.<name>`."""
+
+    name: str
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError(f"`op.{self.name}` can be called only inside a rule")
+
+
+class OperatorFactory:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return OperatorName(name)
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return list(itertools.chain(code.co_names, *inner))
+
+
+class Closure:
+    """A function, with the values that its free names had when this was made."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.function = function
+        self._values = self._current()
+
+    def _current(self) -> dict[str, Any]:
+        code, module = self.function.__code__, self.function.__globals__
+        values = {name: module[name] for name in _names(code) if name in module}
+        for name, cell in zip(code.co_freevars, self.function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # The cell is still empty.
+                values[name] = cell.cell_contents
+        return values
+
+    def names(self) -> dict[str, Any]:
+        """A name that was bound only later, such as a helper further down the file, has its last value."""
+        return vars(builtins) | self._current() | self._values
+
+
+@dataclass(eq=False)
+class Rule:
+    """One registration. `position` is that of the call: line, last line, and the byte offsets in each."""
+
+    kind: str
+    names: Sequence[Any]
+    options: dict[str, Any]
+    file: str
+    position: tuple[int | None, ...]
+    closure: Closure | None = None
+
+    def attach(self, function: Any) -> None:
+        self.closure = Closure(function) if isinstance(function, FunctionType) else None
+
+
+@dataclass
+class Registry:
+    rules: list[Rule] = field(default_factory=list)
+
+
+CURRENT: ContextVar[Registry | None] = ContextVar("registry", default=None)
+
+
+def register(kind: str, names: Sequence[str], function: Any, options: dict[str, Any]) -> Rule:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") == "popgen.api":
+        frame = frame.f_back
+    position = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    rule = Rule(kind, names, options, frame.f_code.co_filename, position)
+    rule.attach(function)
+    if registry := CURRENT.get():
+        registry.rules.append(rule)
+    return rule

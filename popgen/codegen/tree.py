@@ -1,0 +1,246 @@
+"""The typed tree that the checker makes and the emitters print.
+
+After `normalise`, there is no `Comprehension`; only a whole statement builds nodes; and no two operands of one
+expression can both fail, so their order of evaluation does not matter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from popgen.codegen.types import Type
+
+if TYPE_CHECKING:
+    from popgen.codegen.irdefs import Operator
+
+
+class Effect(IntEnum):
+    PURE = 0
+    ORDERED = 1  # It may fail, or number a new symbolic size.
+    BUILDS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """One signature of a built-in operation. `id` is unique, and `python` is a format string over the arguments."""
+
+    id: str
+    parameters: tuple[Type, ...]
+    result: Type
+    python: str
+    effect: Effect
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    """None, a bool, an int, a float, a complex scalar, a string or a dtype. An int may have the type size or truth."""
+
+    type: Type
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    """Within a function, a name has one type."""
+
+    type: Type
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    """A list or a tuple, as its type says. Each item has exactly the type of its place."""
+
+    type: Type
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Convert:
+    """A conversion of `args[0]` that `types.converts` allows. It cannot fail."""
+
+    type: Type
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unwrap:
+    """The value of the optional `args[0]`, which is known not to be None."""
+
+    type: Type
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """An item of the tuple `args[0]`."""
+
+    type: Type
+    args: tuple[Expr, ...]
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    type: Type
+    args: tuple[Expr, ...]
+    primitive: Primitive
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    type: Type
+    args: tuple[Expr, ...]
+    function: Function
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    """A call of an IR operator's builder function, with an argument for each of its parameters."""
+
+    type: Type
+    args: tuple[Expr, ...]
+    operator: Operator
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """`then if condition else otherwise`, which `and` and `or` are too. Only one arm is evaluated."""
+
+    type: Type
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Comprehension:
+    """`body` appends to `result`, which starts empty."""
+
+    type: Type
+    result: Var
+    body: Block
+
+
+Compound = Collection | Convert | Unwrap | Field | Apply | Call | Build
+Expr = Literal | Var | Compound | Choice | Comprehension
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    target: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Append:
+    """Appends in place, to a list that nothing else refers to yet."""
+
+    target: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluate:
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Return:
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    """Raises a lowering error with the message `value`."""
+
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    value: Expr
+    then: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, slots=True)
+class For:
+    """Runs over the list `value` as it was before the loop, even if `body` assigns its variable."""
+
+    target: Var
+    value: Expr
+    body: Block
+
+
+Stmt = Assign | Append | Evaluate | Return | Refuse | If | For
+Block = tuple[Stmt, ...]
+
+
+@dataclass(eq=False)
+class Function:
+    """It takes the builder before its `parameters`. `unit` names its generated file, such as `aten/views`."""
+
+    name: str
+    unit: str
+    parameters: tuple[Var, ...]
+    result: Type
+    body: Block
+    comment: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Lowering:
+    """A row of the table. `parameters` pairs the name of each schema argument with its type, such as `size[]?`."""
+
+    name: str
+    function: Function
+    parameters: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class BuilderFunction:
+    """The rules of an IR operator. Each takes the first few of the operator's parameters, tensors as tensors."""
+
+    operator: Operator
+    shape_rule: Function | None
+    shortcut: Function | None
+
+
+@dataclass
+class Library:
+    """All that one run generates. Each unit lists its functions with callees before callers."""
+
+    units: dict[str, list[Function]] = field(default_factory=dict)
+    lowerings: list[Lowering] = field(default_factory=list)
+    builders: list[BuilderFunction] = field(default_factory=list)
+
+
+def parts(node: Expr | Stmt) -> tuple[Expr | Stmt, ...]:
+    match node:
+        case Literal() | Var():
+            return ()
+        case Choice():
+            return node.condition, node.then, node.otherwise
+        case Comprehension():
+            return node.result, *node.body
+        case If():
+            return node.value, *node.then, *node.otherwise
+        case For():
+            return node.target, node.value, *node.body
+        case Assign() | Append():
+            return node.target, node.value
+        case Evaluate() | Return() | Refuse():
+            return (node.value,)
+    return node.args
+
+
+def walk(nodes: tuple[Expr | Stmt, ...]) -> Iterator[Expr | Stmt]:
+    pending = list(reversed(nodes))
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(parts(node)))

@@ -1,0 +1,28 @@
+"""The signature of an IR operator, as its YAML entry states it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Operand(NamedTuple):
+    """`kind` is "tensor", or the type of an operand that must be constant. `default` is None if there is none."""
+
+    name: str
+    kind: str
+    optional: bool = False
+    variadic: bool = False
+    default: Any = None
+
+
+class Signature(NamedTuple):
+    """`onnx` is empty for an operator of ours. `inputs` are in ONNX's order."""
+
+    name: str
+    onnx: str
+    domain: str
+    versions: tuple[int, ...]
+    inputs: tuple[Operand, ...]
+    attributes: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    random: bool

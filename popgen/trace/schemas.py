@@ -1,0 +1,114 @@
+"""Reads operator schemas from PyTorch's dispatcher, for the generator."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from popgen.ir.dtypes import DType
+
+PLACEMENT = frozenset({"layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"})
+_KINDS = {
+    "Tensor": "tensor",
+    "SymInt": "size",
+    "int": "int",
+    "float": "float",
+    "bool": "bool",
+    "str": "string",
+    "number": "scalar",
+    "ScalarType": "dtype",
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`kind` is a type of the spec language, such as `tensor?[]`, or None where it has no such type."""
+
+    name: str
+    kind: str | None
+    has_default: bool
+    default: Any
+
+
+@dataclass(frozen=True)
+class Schema:
+    """An overload such as `aten::add.Tensor`, without its arguments about placement."""
+
+    name: str
+    text: str
+    arguments: tuple[Argument, ...]
+    returns: tuple[str | None, ...]
+    is_out: bool
+
+
+def _kind(type_: Any) -> str | None:
+    suffix = {"OptionalType": "?", "ListType": "[]"}.get(type_.kind())
+    if suffix is None:
+        return _KINDS.get("SymInt" if type_.kind() == "SymIntType" else str(type_))
+    inner = _kind(type_.getElementType())
+    return inner and inner + suffix
+
+
+def _argument(argument: Any) -> Argument:
+    kind, default = _kind(argument.real_type), argument.default_value
+    if kind in ("dtype", "dtype?") and default is not None:
+        default = DType[str(_torch_dtypes()[default]).removeprefix("torch.")]
+    return Argument(argument.name, kind, argument.has_default_value(), default)
+
+
+@functools.cache
+def _torch_dtypes() -> dict[int, torch.dtype]:
+    """Schemas hold a default dtype as its number."""
+    dtypes = [getattr(torch, dtype.name) for dtype in DType]
+    return {torch.ops.prim.dtype(torch.empty(0, dtype=dtype)): dtype for dtype in dtypes}
+
+
+def overloads(operator: str) -> list[Schema]:
+    """The overloads of `aten::add` that the dispatcher knows, by name. TorchScript's own are left out."""
+    found = []
+    for schema in torch._C._jit_get_schemas_for_operator(operator):
+        if torch._C._dispatch_has_kernel(f"{operator}.{schema.overload_name}".rstrip(".")):
+            arguments = tuple(_argument(one) for one in schema.arguments if one.name not in PLACEMENT)
+            returns = tuple(_kind(one.real_type) for one in schema.returns)
+            name = f"{operator}.{schema.overload_name or 'default'}"
+            found.append(Schema(name, str(schema), arguments, returns, any(one.is_out for one in schema.arguments)))
+    return sorted(found, key=lambda schema: schema.name)
+
+
+def operator_names(namespace: str) -> list[str]:
+    prefix = f"{namespace}::"
+    names = torch._C._dispatch_get_all_op_names()
+    return sorted({name.removeprefix(prefix).partition(".")[0] for name in names if name.startswith(prefix)})
+
+
+def pointwise_result(schema: Schema) -> DType | None:
+    """The dtype that a pointwise aten operator gives for int64 operands; None for any other operator."""
+    namespace, _, name = schema.name.partition("::")
+    if namespace != "aten":
+        return None
+    packet, overload = name.split(".")
+    operator = getattr(getattr(torch.ops.aten, packet), overload)
+    if torch.Tag.pointwise not in operator.tags or operator._schema.is_mutable:
+        return None
+    samples: dict[str, Any] = {"scalar": 1, "int": 1, "float": 1.0, "bool": False}
+    given = []
+    for argument in schema.arguments:
+        if (argument.kind or "").startswith("tensor"):
+            flag = argument.name in ("condition", "mask")
+            given.append(torch.ones((), dtype=torch.bool if flag else torch.int64, device="cpu"))
+        elif argument.has_default or argument.kind not in samples:
+            break
+        else:
+            given.append(samples[argument.kind])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = operator(*given)
+    except (RuntimeError, TypeError):
+        return DType.int64
+    if not isinstance(result, torch.Tensor):
+        return DType.int64
+    return DType.float32 if result.is_floating_point() else DType.bool if result.dtype == torch.bool else DType.int64
