@@ -1,0 +1,97 @@
+"""`popgen.export`: a model, through the tracer and the passes, to an ONNX file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any
+
+from popgen.errors import PopgenError
+from popgen.exporting import options, programs
+from popgen.exporting.arguments import Arguments
+from popgen.exporting.result import ExportResult
+from popgen.ir import passes
+from popgen.trace.capture import Capture, Request, capture
+from popgen.trace.locations import PinError
+
+__all__ = ["ExportResult", "export"]
+
+
+def export(
+    model: Any,
+    args: Any = (),
+    f: str | os.PathLike[str] | IO[bytes] | None = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    dynamic_shapes: Any = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    opset_version: int | None = None,
+    external_data: bool | None = None,
+    verify: bool = False,
+    check_assumptions: bool = True,
+    grad: str | Sequence[str] | None = None,
+    specs: Sequence[str | os.PathLike[str]] = (),
+    target: str | os.PathLike[str] | None = None,
+    **torch_options: Any,
+) -> ExportResult:
+    """Export a module, a function or an `ExportedProgram`, as it runs on `args` and `kwargs`, and save it to `f`.
+
+    `dynamic_shapes` mirrors the arguments, with `{axis: "name"}` for each tensor. `verify` runs the graph beside eager
+    PyTorch before anything is saved. `check_assumptions=False` leaves out the checks that make a run fail where its
+    sizes would take the model down another branch. Other keywords are those of `torch.onnx.export`.
+    """
+    settings = options.settings(opset_version, torch_options)
+    options.check_destination(f)
+    for keyword, given in (("grad", grad), ("specs", specs), ("target", target)):
+        if given:
+            raise PopgenError(f"`{keyword}` is not supported yet.")
+    new_backend = options.backend_factory(packages=())
+
+    args, kwargs = options.call_arguments(args, kwargs, settings)
+    program = model if programs.is_program(model) else None
+    if program is not None:
+        model, args, kwargs = programs.unpacked(program, args, kwargs)
+    if not callable(model):
+        raise PopgenError(
+            f"The model must be a module, a function or an ExportedProgram, not a {type(model).__name__}."
+        )
+    arguments = Arguments(model, args, kwargs)
+    inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, dynamic_axes)
+    if program is not None:
+        inputs = programs.with_dynamic_sizes(program, arguments, inputs)
+    outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
+
+    request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training)
+    captured = _capture(request, new_backend)
+    options.check_axis_owners(dynamic_axes, captured.program)
+    if not settings.export_params:
+        options.drop_parameters(captured)
+    result = ExportResult(request, captured, settings.opset, new_backend)
+    passes.prepare(captured.program, settings.opset, check_assumptions, settings.skipped_patterns)
+    if verify:
+        result.verify()
+    if f is not None:
+        result.save(f, external_data=external_data)
+    if settings.verbose:
+        print(result)
+    return result
+
+
+def _capture(request: Request, new_backend: Callable[[], Any]) -> Capture:
+    """Trace, and fix each size marked `Dim.AUTO` that the model pins."""
+    while True:
+        try:
+            return capture(request, new_backend)
+        except PinError as error:
+            fixed = [
+                (one.axes, index)
+                for one in request.inputs
+                for index, axis in one.axes.items()
+                if axis.automatic and axis.name in error.sizes
+            ]
+            if not fixed:
+                raise
+            for axes, index in fixed:
+                del axes[index]

@@ -1,0 +1,46 @@
+"""Decides whether a result of the graph matches that of eager PyTorch."""
+
+from __future__ import annotations
+
+import torch
+
+from popgen.generated.operators import OPERATORS
+from popgen.ir.graph import Graph, Value
+
+_TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 6e-2, torch.float32: 1e-3, torch.float64: 1e-6}
+
+
+def compare(got: torch.Tensor, want: torch.Tensor, values: bool = True) -> tuple[float, str | None]:
+    """The largest absolute error, and what is wrong if anything is."""
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return 0.0, f"it is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+    if not values or not want.numel():
+        return 0.0, None
+    if want.is_complex():
+        got, want = (torch.view_as_real(tensor.resolve_conj()) for tensor in (got, want))
+    error, close = 0.0, got == want
+    if want.is_floating_point():
+        tolerance = _TOLERANCE[want.dtype]
+        got, want = got.double(), want.double()
+        # Rounding errors grow with the typical element, also where one element cancels to nearly 0. The median
+        # ignores the huge numbers that stand for masked logits.
+        sizes = want[want.isfinite() & (want != 0)].abs()
+        typical = sizes.median().item() if len(sizes) else 0.0
+        close = torch.isclose(got, want, tolerance, tolerance * (typical if 0.01 < typical < 1e6 else 0.01), True)
+        error = (got - want).abs().nan_to_num(0.0, 0.0).max().item()
+    if close.all():
+        return error, None
+    index = tuple((~close).nonzero()[0].tolist())
+    count = f"{int((~close).sum())} of {close.numel()} elements differ"
+    return error, f"{count}, the first at {list(index)}, which is {got[index].item()}, not {want[index].item()}"
+
+
+def random_values(graph: Graph, drawn: set[Value] | None = None) -> set[Value]:
+    """The values that depend on random numbers."""
+    drawn = set() if drawn is None else drawn
+    for node in graph.nodes:
+        inner = [value for part in node.subgraphs() for value in part.outputs if value in random_values(part, drawn)]
+        draws = node.op in OPERATORS and OPERATORS[node.op].random
+        if draws or inner or any(value in drawn for value in node.inputs):
+            drawn.update(node.outputs)
+    return drawn

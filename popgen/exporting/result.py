@@ -1,0 +1,101 @@
+"""What `export` returns."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, Any
+
+from popgen.ir import onnx_writer
+from popgen.ir.graph import Origin, Program
+from popgen.trace.capture import Capture, Request
+from popgen.trace.guards import Assumption
+
+if TYPE_CHECKING:
+    from popgen.exporting.running import Runner
+
+
+class ExportResult:
+    """An exported model, which can be saved, printed, and called like the original.
+
+    It views the model's weights and does not copy them, so a later change to them shows in a later `save`.
+    """
+
+    def __init__(self, request: Request, captured: Capture, opset: int, new_backend: Callable[[], Any]) -> None:
+        self._request, self._captured, self._new_backend = request, captured, new_backend
+        self.program: Program = captured.program
+        self.opset_version = opset
+        origins = [*self.program.origins, Origin("")]
+        checks = [node for node in self.program.graph.walk() if node.op == "check"]
+        self._conditions = [node.attributes["condition"] for node in self.program.graph.nodes if node.op == "check"]
+        self.assumptions = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [one.name for one in self._request.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.program.output_names)
+
+    @property
+    def model_proto(self) -> Any:
+        """The model as an `onnx.ModelProto`, with its weights."""
+        import onnx
+
+        buffer = io.BytesIO()
+        self.save(buffer)
+        return onnx.load_model_from_string(buffer.getvalue())
+
+    def save(
+        self,
+        f: str | os.PathLike[str] | IO[bytes],
+        external_data: bool | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """Weights go to `<f>.data` if `external_data` is true, or by default past 2 GB."""
+        onnx_writer.save(self.program, f, self.opset_version, external_data, progress)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        from popgen.exporting.running import Runner  # It imports onnxruntime.
+
+        return Runner(self._request, self._captured, self.save)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph on ONNX Runtime. Writes to inputs and buffers are not applied."""
+        return self._runner.call(args, kwargs)
+
+    def verify(self, args: tuple[Any, ...] | None = None, kwargs: Mapping[str, Any] | None = None) -> float:
+        """Run the graph beside eager PyTorch, and return the largest error; raise if it is too large.
+
+        With no arguments it uses the example inputs, and then other sizes where sizes are dynamic.
+        """
+        from popgen.exporting.verification import Verifier
+
+        verifier = Verifier(self._request, self._captured, self._runner, self._new_backend, self.opset_version)
+        if args is None and kwargs is None:
+            return verifier.on_examples(self._conditions)
+        return verifier.on_leaves(self._runner.leaves(tuple(args or ()), dict(kwargs or {})))
+
+    def __str__(self) -> str:
+        graph = self.program.graph
+        stored = [weight for weight in self.program.weights.values() if weight.array is not None]
+        inputs = [*graph.inputs, *(weight.value for weight in self.program.weights.values() if weight.array is None)]
+        megabytes = sum(weight.array.nbytes for weight in stored if weight.array is not None) / 1e6
+        sections = {
+            "inputs": [f"{value.name}: {value.dtype}{value.shape}" for value in inputs],
+            "outputs": [
+                f"{name}: {x.dtype}{x.shape}" for name, x in zip(self.output_names, graph.outputs, strict=True)
+            ],
+            "assumptions": list(map(str, self.assumptions)),
+        }
+        nodes = sum(1 for _ in graph.walk())
+        lines = [f"opset {self.opset_version}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]
+        for title, entries in sections.items():
+            lines += [title, *(f"  {entry}" for entry in entries)] if entries else []
+        return "\n".join(lines)
+
+    __repr__ = __str__

@@ -1,0 +1,91 @@
+"""Runs an exported graph on ONNX Runtime, with the model's own structure of arguments and results."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy
+import onnxruntime
+import torch
+
+from popgen.errors import PopgenError
+from popgen.exporting.arguments import Arguments
+from popgen.ir.dtypes import DType
+from popgen.trace.capture import OUTPUT, Capture, Request
+from popgen.trace.weights import array_of
+
+
+class Runner:
+    def __init__(self, request: Request, captured: Capture, save: Callable[[Path], None]) -> None:
+        self._request, self._captured = request, captured
+        args, kwargs = request.tree.build(iter(request.leaves))
+        self._paths = Arguments(request.model, args, kwargs).paths
+        # ONNX Runtime maps a file of weights, so the folder lives as long as the session.
+        self._folder = tempfile.TemporaryDirectory(prefix="popgen-")
+        path = Path(self._folder.name, "model.onnx")
+        save(path)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = torch.get_num_threads()
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        except Exception as error:
+            raise PopgenError(f"ONNX Runtime cannot load the graph: {error}") from None
+
+    def leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """The leaves of a call, in the order of the example's."""
+        arguments = Arguments(self._request.model, args, kwargs)
+        given = dict(zip(arguments.paths, arguments.leaves, strict=True))
+        if odd := [path for path in [*given, *self._paths] if (path in given) != (path in self._paths)]:
+            raise PopgenError(f"The arguments differ in structure from those of the export, at `{_dotted(odd[0])}`.")
+        inputs = {one.leaf for one in self._request.inputs}
+        for index, (path, example) in enumerate(zip(self._paths, self._request.leaves, strict=True)):
+            leaf = given[path]
+            if (
+                index not in inputs
+                and leaf is not example
+                and (type(leaf) is not type(example) or not numpy.all(leaf == example))
+            ):
+                raise PopgenError(f"The argument `{_dotted(path)}` is fixed in the graph, as {example!r}.")
+        return [given[path] for path in self._paths]
+
+    def run(self, leaves: list[Any]) -> list[torch.Tensor]:
+        """All outputs of the graph."""
+        given = self._captured.state | {one.name: leaves[one.leaf] for one in self._request.inputs}
+        feeds = {one.name: _ort_value(one.name, given[one.name]) for one in self._session.get_inputs()}
+        try:
+            results = self._session.run_with_ort_values(None, feeds)
+        except Exception as error:
+            raise PopgenError(f"ONNX Runtime cannot run the graph: {error}") from None
+        tensors = map(_tensor, results)
+        pairs = zip(tensors, self._captured.dtypes, strict=True)
+        return [torch.view_as_complex(tensor) if dtype.is_complex else tensor for tensor, dtype in pairs]
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        outputs = iter(self.run(self.leaves(args, kwargs)))
+        return self._captured.tree.build(next(outputs) if leaf is OUTPUT else leaf for leaf in self._captured.leaves)
+
+
+def _dotted(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path))
+
+
+def _ort_value(name: str, leaf: Any) -> Any:
+    if not isinstance(leaf, torch.Tensor | numpy.ndarray | int):
+        raise PopgenError(f"The input `{name}` must be a tensor, not a {type(leaf).__name__}.")
+    tensor = torch.as_tensor(leaf).detach().resolve_conj()
+    if tensor.is_meta:
+        raise PopgenError(f"`{name}` is on the meta device, so the graph cannot be run without its data.")
+    array = array_of(torch.view_as_real(tensor) if tensor.is_complex() else tensor).copy(order="C")
+    if tensor.dtype == torch.bfloat16:
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array, int(DType.bfloat16))
+    return onnxruntime.OrtValue.ortvalue_from_numpy(array)
+
+
+def _tensor(value: Any) -> torch.Tensor:
+    if value.element_type() == DType.bfloat16:
+        return torch.from_dlpack(value).clone()
+    return torch.from_numpy(value.numpy().copy())

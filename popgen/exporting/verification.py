@@ -1,0 +1,158 @@
+"""Holds an exported graph against eager PyTorch."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from popgen.errors import PopgenError
+from popgen.exporting import culprit
+from popgen.exporting.comparison import compare, random_values
+from popgen.exporting.running import Runner
+from popgen.ir.sizes import EVALUATE, Size, Sym
+from popgen.trace import structure
+from popgen.trace.capture import Capture, Request, is_output
+from popgen.trace.modules import Replica
+
+
+class VerificationError(PopgenError):
+    """The graph and the model disagree."""
+
+
+class _EagerError(PopgenError):
+    """The model itself rejects the inputs."""
+
+
+class Verifier:
+    def __init__(
+        self, request: Request, captured: Capture, runner: Runner, new_backend: Callable[[], Any], opset: int
+    ) -> None:
+        self._request, self._captured, self._runner = request, captured, runner
+        self._new_backend, self._opset = new_backend, opset
+        drawn = random_values(captured.program.graph)
+        self._random = [value in drawn for value in captured.program.graph.outputs]
+
+    def on_examples(self, conditions: list[Size]) -> float:
+        """Verify on the example inputs, and at the first other sizes that the model and the assumptions allow."""
+        request = self._request
+        largest = self.on_leaves(request.leaves)
+        examples = {
+            axis.name: request.leaves[one.leaf].shape[index]
+            for one in request.inputs
+            for index, axis in one.axes.items()
+            if isinstance(request.leaves[one.leaf], torch.Tensor) and (axis.scale, axis.offset) == (1, 0)
+        }
+        for sizes in _other_sizes(examples):
+            if any(_evaluated(condition, sizes) == 0 for condition in conditions):
+                continue
+            try:
+                return max(largest, self.on_leaves(self._resized(sizes)))
+            except _EagerError:
+                continue
+        if examples:
+            warnings.warn(
+                "verify found no other sizes that the model accepts, so it tried the example's only.", stacklevel=4
+            )
+        return largest
+
+    def _resized(self, sizes: dict[str, int]) -> list[Any]:
+        """Inputs that repeat the examples, so that token ids and masks stay valid."""
+        leaves = list(self._request.leaves)
+        for leaf, _, axes in self._request.inputs:
+            tensor = leaves[leaf]
+            for index, axis in axes.items() if isinstance(tensor, torch.Tensor) else ():
+                old, new = tensor.shape[index], max(0, axis.scale * sizes[axis.name] + axis.offset)
+                if old:
+                    tensor = tensor.index_select(index, torch.arange(new, device=tensor.device) % old)
+                else:
+                    tensor = tensor.new_zeros([new if i == index else size for i, size in enumerate(tensor.shape)])
+            leaves[leaf] = tensor
+        return leaves
+
+    def on_leaves(self, leaves: list[Any]) -> float:
+        with torch.random.fork_rng(devices=[]):
+            want = self._eager(leaves)
+            got = self._runner.run(leaves)
+            names = self._captured.program.output_names
+            if len(want) != len(got):
+                raise VerificationError(f"The graph has {len(got)} outputs, but the model has {len(want)}.")
+            largest = 0.0
+            for name, ours, theirs, random in zip(names, got, want, self._random, strict=True):
+                error, problem = compare(ours, theirs, values=not random)
+                if problem:
+                    raise VerificationError(self._report(name, problem, leaves))
+                largest = max(largest, error)
+        return largest
+
+    def _report(self, output: str, problem: str, leaves: list[Any]) -> str:
+        shapes = [f"{one.name}{list(getattr(leaves[one.leaf], 'shape', ()))}" for one in self._request.inputs]
+        found = culprit.first_difference(self._request, leaves, self._new_backend, self._opset)
+        return (
+            f"The output `{output}` differs from eager PyTorch for the inputs {', '.join(shapes)}: {problem}.\n{found}"
+        )
+
+    def _eager(self, leaves: list[Any]) -> list[torch.Tensor]:
+        """Run a copy of the model, which has its own buffers, and return what the graph should."""
+        request, state = self._request, {}
+        copies: dict[int, torch.Tensor] = {}
+
+        def own(tensor: torch.Tensor, name: str, tie: bool) -> torch.Tensor:
+            if id(tensor) not in copies:
+                shared = isinstance(tensor, torch.nn.Parameter) and name not in self._captured.updated
+                copies[id(tensor)] = state[name] = tensor if shared else tensor.detach().clone()
+            return copies[id(tensor)]
+
+        replica = Replica(own)
+        model = replica.of(request.model, request.training)
+        leaves = [leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        args, kwargs = request.tree.build(replica.leaves(leaves))
+        results: list[Any] = []
+        try:
+            with torch.no_grad():
+                structure.flatten(model(*args, **kwargs), results)
+        except Exception as error:
+            raise _EagerError(f"The model fails in eager PyTorch with {type(error).__name__}: {error}") from error
+        state |= replica.rebound_buffers() | {one.name: leaves[one.leaf] for one in request.inputs}
+        outputs = [*filter(is_output, results), *(state[name] for name in self._captured.updated)]
+        return [torch.as_tensor(output).detach().cpu() for output in outputs]
+
+
+def _other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:
+    """Change all sizes, first each by another amount; then one at a time."""
+    changes: list[Callable[[int, int], int]] = [
+        lambda size, turn: size + 1 + turn,
+        lambda size, turn: size + 1,
+        lambda size, turn: size * 2,
+        lambda size, turn: max(1, size - 1),
+        lambda size, turn: max(1, size // 2),
+    ]
+    tried = [examples]
+    for names in [list(examples), *([name] for name in examples)]:
+        for change in changes:
+            sizes = examples | {name: change(examples[name], turn) for turn, name in enumerate(names)}
+            if sizes not in tried:
+                tried.append(sizes)
+                yield sizes
+
+
+def _evaluated(size: Size, symbols: dict[str, int]) -> int | None:
+    """None where a size depends on data."""
+    if not isinstance(size, Sym):
+        return size
+    total = 0
+    for monomial, factor in size.terms:
+        values = []
+        for atom in map(size.table.atoms.__getitem__, monomial):
+            operands = [_evaluated(operand, symbols) for operand in atom.operands]
+            if None in operands or (atom.kind in ("floordiv", "mod") and not operands[1]):
+                return None
+            value = symbols.get(atom.name) if atom.kind == "symbol" else int(EVALUATE[atom.kind](*operands))
+            if value is None:
+                return None
+            values.append(value)
+        total += factor * math.prod(values)
+    return total

@@ -1,0 +1,122 @@
+"""Lowers a call by its spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from operator import getitem
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from popgen.errors import LoweringError, PopgenError
+from popgen.trace import aliasing, unsupported
+from popgen.trace.aliasing import Place, Step
+from popgen.trace.constants import Recipe
+from popgen.trace.operators import Operator, aten
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+
+def lower(
+    tracer: Tracer, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]
+) -> tuple[Any, list[tuple[int, Any]]]:
+    """The result of a lowering, and its writes as (position in `bound`, value)."""
+    if name not in tracer.backend.lowerings:
+        raise LoweringError(f"there is no spec for {name}")
+    parameters = tracer.backend.lowerings[name].parameters
+    arguments = list(leading)
+    for parameter, kind in parameters[len(leading) :]:
+        position = operator.positions[parameter]
+        argument = bound[position]
+        if length := operator.lengths[position]:
+            if isinstance(argument, int | torch.SymInt):
+                argument = [argument] * length
+            elif argument is not None and len(argument) == 1:
+                argument = list(argument) * length
+        elif kind[:4] == "bool" and isinstance(argument, torch.SymBool):
+            argument = bool(argument)
+        arguments.append(tracer.convert(argument))
+    meta_kernel = partial(unsupported.meta_outputs, tracer, operator, bound)
+    try:
+        result, writes = tracer.backend.lower(name, arguments, tracer.origin(operator.name), meta_kernel)
+    except PopgenError:
+        raise
+    except Exception as error:
+        raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
+    return result, [(operator.positions[parameters[position][0]], value) for position, value in writes]
+
+
+def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    if "layout" in operator.positions and operator.argument(bound, "layout") not in (None, torch.strided):
+        raise LoweringError("only dense tensors can be exported")
+    result, writes = lower(tracer, operator, operator.name, [], bound)
+    fixed = None if writes or operator.written or _draws(operator, bound) else tracer.recipes(bound)
+    recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
+    sources = [tracer.lift(x).place for x in flattened(bound) if isinstance(x, torch.Tensor)]
+    for position, value in writes:
+        store(tracer, bound[position], tracer.fresh(value))
+    if not operator.returns:
+        return None
+    if not isinstance(result, list | tuple):
+        return _output(tracer, Step(operator, bound, None), result, recipe, sources)
+
+    def outputs(values: Sequence[Any], recipe: Recipe | None) -> list[Any]:
+        picks = [recipe and Recipe(getitem, [recipe, position]) for position in range(len(values))]
+        return [
+            outputs(value, picks[i])
+            if isinstance(value, list)
+            else _output(tracer, Step(operator, bound, i), value, picks[i], sources)
+            for i, value in enumerate(values)
+        ]
+
+    return outputs(result, recipe) if operator.returns == 1 else tuple(outputs(result, recipe))
+
+
+def flattened(bound: Sequence[Any]) -> list[Any]:
+    return [item for argument in bound for item in (argument if type(argument) in (list, tuple) else (argument,))]
+
+
+def _draws(operator: Operator, bound: Sequence[Any]) -> bool:
+    """Whether a call may give other values each time."""
+    return operator.is_random and operator.argument(bound, "train") is not False
+
+
+def _run(operator: Operator, *bound: Any) -> Any:
+    args, kwargs = operator.unbind(bound)
+    return operator.overload(*args, **kwargs)
+
+
+def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sources: list[Place]) -> Any:
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if not hasattr(value, "shape"):
+        return tracer.integer(value)
+    operator, parent = step.operator, None
+    if operator.is_view:
+        parent = sources[0]
+    elif operator.may_be_view:
+        parent = _possible_base(step, sources)
+    if recipe and tracer.watched is not None and tracer.scope is tracer.main:
+        tracer.watched.append((tracer.origins[-1], recipe, value))
+    if recipe and not recipe.variable and not parent and any(type(size) is not int for size in value.shape):
+        # The sizes depend on values, and the values are known.
+        return tracer.weights.constant(recipe.evaluate())
+    place = Place(value, tracer.scope, step, parent)
+    place.recipe, place.sources = recipe, sources
+    return tracer.wrap(place)
+
+
+def _possible_base(step: Step, sources: list[Place]) -> Place | None:
+    if step.operator.family in ("einsum", "cartesian_prod"):
+        return sources[0] if len(sources) == 1 else None
+    return sources[step.position or 0] if isinstance(step.arguments[0], list | tuple) else sources[0]
+
+
+def store(tracer: Tracer, target: Any, source: Any) -> None:
+    """Write the elements of one tensor to another, with the broadcast and the cast of `copy_`."""
+    target = tracer.lift(target)
+    if (source.place.dtype, source.place.shape) != (target.place.dtype, target.place.shape):
+        source = tracer.call(aten("copy"), [target, source, False])
+    aliasing.write(tracer, target.place, tracer.read(source), source.place.recipe)

@@ -1,0 +1,57 @@
+"""The values of tensors that depend on no input, computed only when the model asks for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Let PyTorch compute on real tensors in the middle of a trace."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
+        yield
+
+
+class Recipe:
+    """A call whose `arguments` hold recipes in place of tensors. Without a `function`, `result` is an example.
+
+    A `variable` recipe depends on an input. It serves to check a graph, and must never decide what the graph is.
+    """
+
+    __slots__ = ("arguments", "function", "result", "variable")
+
+    def __init__(self, function: Callable[..., Any] | None, arguments: Sequence[Any], result: Any = None) -> None:
+        self.function, self.arguments, self.result = function, arguments, result
+        self.variable: bool = function is None or any(recipe.variable for recipe in _recipes(arguments))
+
+    def evaluate(self) -> Any:
+        # A chain can be as long as the model is deep, so it is walked without recursion.
+        pending = [self]
+        with eagerly():
+            while pending:
+                recipe = pending[-1]
+                needed = [other for other in _recipes(recipe.arguments) if other.function]
+                if needed:
+                    pending += needed
+                    continue
+                if recipe.function:
+                    recipe.result = recipe.function(*_results(recipe.arguments))
+                    recipe.function, recipe.arguments = None, ()
+                pending.pop()
+        return self.result
+
+
+def _recipes(arguments: Sequence[Any]) -> Iterator[Recipe]:
+    for argument in arguments:
+        if isinstance(argument, Recipe):
+            yield argument
+        elif type(argument) is list:
+            yield from _recipes(argument)
+
+
+def _results(arguments: Sequence[Any]) -> list[Any]:
+    return [x.result if isinstance(x, Recipe) else _results(x) if type(x) is list else x for x in arguments]

@@ -1,0 +1,118 @@
+"""PyTorch's higher-order operators, as subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType
+from popgen.trace.numbers import SYMBOLIC, number
+from popgen.trace.operators import aten
+from popgen.trace.symbols import Integer
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+
+def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name = operator.name()
+    if name not in _HANDLERS:
+        raise tracer.refuse(
+            f"the higher-order operator `{name}` is not supported.", "`torch.cond` and `torch.while_loop` are."
+        )
+    try:
+        return _HANDLERS[name](tracer, *args, **kwargs)
+    except LoweringError as error:
+        raise tracer.refuse(f"cannot lower `{name}`: {error}") from None
+
+
+@contextmanager
+def _inside(tracer: Tracer) -> Iterator[None]:
+    outer = tracer.scope
+    inner = tracer.scope = replace(outer, facts=dict(outer.facts), items=dict(outer.items), undo=[])
+    try:
+        yield
+    finally:
+        tracer.scope, inner.open = outer, False
+        for place, *state in reversed(inner.undo):
+            place.value, place.recipe, place.checked, place.seen, place.changes = state
+
+
+def _flag(tracer: Tracer, predicate: Any) -> Any:
+    if isinstance(predicate, torch.Tensor):
+        scalar = tracer.call(aten("reshape"), [predicate, []]) if predicate.dim() else predicate
+        return tracer.backend.tensor(tracer.read(scalar), DType.bool)
+    return tracer.backend.tensor(tracer.convert(predicate), DType.bool)
+
+
+def _value(tracer: Tracer, leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return tracer.read(leaf)
+    if not isinstance(leaf, int | torch.SymInt):
+        raise LoweringError(f"a subgraph can hand on tensors and integers, not a {type(leaf).__name__}")
+    return tracer.backend.tensor(tracer.convert(leaf), DType.int64)
+
+
+def _like(tracer: Tracer, leaf: Any, value: Any) -> Any:
+    if not isinstance(leaf, torch.Tensor):
+        return number(Integer(tracer, tracer.item(value)))
+    tensor = tracer.fresh(value)
+    if len(tensor.sizes) > 1:
+        tensor.place.order = None
+    return tensor
+
+
+def _cond(tracer: Tracer, predicate: Any, then: Any, otherwise: Any, operands: Sequence[Any] = ()) -> Any:
+    if not isinstance(predicate, (torch.Tensor, *SYMBOLIC)):
+        return (then if predicate else otherwise)(*operands)
+    flag = _flag(tracer, predicate)
+    graphs, forms = [], []
+    for branch in (then, otherwise):
+        tracer.backend.open_graph()
+        with _inside(tracer):
+            leaves, tree = pytree.tree_flatten(branch(*operands))
+            graphs.append(tracer.backend.close_graph([_value(tracer, leaf) for leaf in leaves if leaf is not None]))
+        forms.append((tree, [(leaf is None, isinstance(leaf, torch.Tensor)) for leaf in leaves]))
+    if forms[0] != forms[1]:
+        raise LoweringError("its branches return results of different structure")
+    values = iter(tracer.backend.join_branches(flag, graphs[0], graphs[1], tracer.origin("cond")))
+    return pytree.tree_unflatten([None if leaf is None else _like(tracer, leaf, next(values)) for leaf in leaves], tree)
+
+
+def _while_loop(tracer: Tracer, test: Any, body: Any, carried: Sequence[Any], others: Sequence[Any] = ()) -> Any:
+    going = [_flag(tracer, test(*carried, *others))]
+    first = [_value(tracer, leaf) for leaf in carried]
+    _, values = tracer.backend.begin_loop(first)
+    with _inside(tracer):
+        state = [_like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
+        leaves, tree = pytree.tree_flatten(body(*state, *others))
+        if len(leaves) != len(carried):
+            raise LoweringError(f"its body takes {len(carried)} values, and returns {len(leaves)}")
+        last = [_value(tracer, leaf) for leaf in leaves]
+        going.append(_flag(tracer, test(*leaves, *others)))
+        values = tracer.backend.end_loop(None, going, first, last, (), tracer.origin("while_loop"))
+    return pytree.tree_unflatten([_like(tracer, leaf, x) for leaf, x in zip(carried, values, strict=True)], tree)
+
+
+def _with_grad(tracer: Tracer, enabled: bool, body: Any, *args: Any) -> Any:
+    with torch.set_grad_enabled(enabled):
+        return body(*args)
+
+
+def _with_autocast(tracer: Tracer, device: str, dtype: Any, enabled: bool, cache: Any, body: Any, *args: Any) -> Any:
+    with torch.autocast(device, dtype, enabled, cache):
+        return body(*args)
+
+
+_HANDLERS: dict[str, Callable[..., Any]] = {
+    "cond": _cond,
+    "while_loop": _while_loop,
+    "wrap_with_set_grad_enabled": _with_grad,
+    "wrap_with_autocast": _with_autocast,
+}

@@ -1,0 +1,120 @@
+"""Traces an operator that has no spec through PyTorch's own definition of it in other operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from popgen.errors import LoweringError
+from popgen.trace import calls, layouts
+from popgen.trace.aliasing import Place, Step
+from popgen.trace.locations import TraceError
+from popgen.trace.operators import Operator
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_DEPTH = 40
+
+
+class Missing(TraceError):
+    """A decomposition reached an operator with no lowering. `args[0]` is its name."""
+
+
+def _kernels(operator: Operator) -> Iterator[Callable[..., Any]]:
+    """The C++ kernel comes first: most of those in Python import sympy."""
+    overload = operator.overload
+    if _is_composite(operator):
+        yield partial(overload._op_dk, _COMPOSITE)
+    python = [overload.py_kernels.get(_COMPOSITE), torch._decomp.decomposition_table.get(overload)]
+    yield from dict.fromkeys(filter(None, python))
+    # A primitive knows the aten calls that compute it.
+    if operator.namespace == "prims" and hasattr(overload, "impl_aten"):
+        yield overload.impl_aten
+
+
+def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    errors: list[Exception] = []
+    failure = tracer.failure
+    # An operator may come back with other arguments, as `x.conj()` does, but not for ever.
+    if tracer.active.count(operator) < 2 and len(tracer.active) < _DEPTH:
+        bound = [_lifted(tracer, argument) for argument in bound]
+        tensors = [argument for argument in calls.flattened(bound) if isinstance(argument, torch.Tensor)]
+        for kernel in _kernels(operator):
+            writes = [tensor.place.family[0] for tensor in tensors]  # type: ignore[attr-defined]
+            try:
+                result = _run(tracer, operator, kernel, bound)
+            except Exception as error:
+                errors.append(tracer.failure if tracer.failure is not failure and tracer.failure else error)
+                tracer.failure = failure
+                if writes != [tensor.place.family[0] for tensor in tensors]:  # type: ignore[attr-defined]
+                    break
+            else:
+                if result is not NotImplemented:
+                    return _separated(tracer, operator, bound, tensors, result)
+    refusals = [error for error in errors if isinstance(error, TraceError) and not isinstance(error, Missing)]
+    if refusals and not tracer.unsupported.calls:
+        tracer.failure = failure or refusals[0]
+        raise refusals[0]
+    missing = [error.args[0] for error in errors if isinstance(error, Missing)]
+    if errors and not missing:
+        summary = str(errors[-1]).strip().partition("\n")[0]
+        raise LoweringError(f"it has no spec, and PyTorch's decomposition fails with: {summary}")
+    if tracer.active:
+        raise Missing(
+            missing[0] if missing and operator.namespace == "aten" and _is_composite(operator) else operator.name
+        )
+    return tracer.unsupported.record(operator, bound, missing[0] if missing else None)
+
+
+def _is_composite(operator: Operator) -> bool:
+    name = operator.overload.name()
+    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, _COMPOSITE)
+
+
+def _lifted(tracer: Tracer, argument: Any) -> Any:
+    if isinstance(argument, torch.Tensor):
+        tensor = tracer.lift(argument)
+        # A kernel that reads memory then raises an error, and does not follow a null pointer.
+        torch._C._set_throw_on_mutable_data_ptr(tensor)
+        return tensor
+    return [_lifted(tracer, item) for item in argument] if type(argument) is list else argument
+
+
+def _run(tracer: Tracer, operator: Operator, kernel: Callable[..., Any], bound: list[Any]) -> Any:
+    args, kwargs = operator.unbind(bound)
+    # Python kernels have their own defaults, and leave out some arguments about placement.
+    kwargs = {name: x for name, x in kwargs.items() if x is not operator.defaults[operator.positions[name]]}
+    count = len(args)
+    while count and args[count - 1] is operator.defaults[count - 1] and operator.optional[count - 1]:
+        count -= 1
+    tracer.active.append(operator)
+    torch._C._push_on_torch_dispatch_stack(tracer.mode)
+    try:
+        with torch._C.DisableTorchFunction():
+            return kernel(*args[:count], **kwargs)
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
+        tracer.active.pop()
+
+
+def _separated(tracer: Tracer, operator: Operator, bound: list[Any], inputs: list[Any], result: Any) -> Any:
+    """A decomposition sees contiguous strides, so it may alias or lay out its results as the real kernel would not."""
+    if operator.written or (operator.is_view and not layouts.may_copy(operator)):
+        return result
+    if isinstance(result, list | tuple):
+        parts = [_separated(tracer, operator, bound, inputs, part) for part in result]
+        return parts if isinstance(result, list) else tuple(parts)
+    if not isinstance(result, torch.Tensor):
+        return result
+    old = tracer.lift(result).place
+    shared = [tensor.place for tensor in inputs if tensor.place.family is old.family]
+    may_alias = operator.is_view or operator.may_be_view or _is_composite(operator)
+    parent = inputs[0].place if operator.is_view else shared[0] if shared and may_alias else None
+    place = Place(tracer.read(result), tracer.scope, Step(operator, bound, None), parent)
+    place.recipe, place.sources = old.recipe, [tensor.place for tensor in inputs]
+    return tracer.wrap(place)

@@ -1,0 +1,163 @@
+"""Calls that must be caught before PyTorch parses their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from popgen.trace import control_flow
+from popgen.trace.constants import eagerly
+from popgen.trace.dtypes import ir_type
+from popgen.trace.locations import PinError
+from popgen.trace.numbers import SYMBOLIC
+from popgen.trace.operators import aten, operator
+from popgen.trace.tensor import Traced
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+_METHODS = "__getitem__ __setitem__ __bool__ __int__ __float__ __index__ item tolist numpy contiguous"
+# On a real tensor these would miss the writes of the trace, or guard on sizes.
+_REDIRECTED = {getattr(torch.Tensor, name): getattr(Traced, name) for name in _METHODS.split()}
+_FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
+_NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
+
+
+class FunctionMode(TorchFunctionMode):
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tracer, kwargs = self._tracer, kwargs or {}
+        if func in _REDIRECTED:
+            return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
+        if func in _FROM_DATA or func is torch.Tensor.new_tensor:
+            return _from_data(tracer, func, args, kwargs)
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            with self:
+                return control_flow.call(tracer, func, args, kwargs)
+        failure, calls = tracer.failure, len(tracer.origins)
+        try:
+            return func(*args, **kwargs)
+        except (PinError, TypeError, RuntimeError):
+            found = _matching_overload(tracer, func, args, kwargs) if len(tracer.origins) == calls else None
+            if found is None:
+                raise
+        tracer.failure = failure
+        return tracer.call(*found)
+
+
+def _holds_traced(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(map(_holds_traced, data))
+    return isinstance(data, (torch.Tensor, *SYMBOLIC))
+
+
+def _from_data(tracer: Tracer, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    like = None
+    if func is torch.Tensor.new_tensor:
+        like, *rest = args
+    else:
+        rest = list(args)
+    data = rest[0] if rest else kwargs.get(_FROM_DATA.get(func, "data"))
+    dtype = kwargs.get("dtype") or (rest[1] if len(rest) > 1 else None if like is None else like.dtype)
+    if not _holds_traced(data) or (isinstance(data, torch.Tensor) and func in (torch.as_tensor, torch.asarray)):
+        return func(*args, **kwargs)
+    return tensor_from(tracer, data, dtype)
+
+
+def tensor_from(tracer: Tracer, data: Any, dtype: torch.dtype | None) -> Traced:
+    """`torch.tensor` of data that may hold dynamic numbers and traced tensors."""
+    if not _holds_traced(data):
+        with eagerly():
+            real = torch.tensor(data, dtype=dtype)
+        return tracer.weights.constant(real)
+    dtype = dtype or _inferred(data)
+    if isinstance(data, torch.Tensor):
+        detached = tracer.call(aten("detach"), [data])
+        tensor: Traced = tracer.call(aten("to.dtype"), [detached, dtype, False, True, None])
+    elif isinstance(data, SYMBOLIC):
+        tensor = tracer.fresh(tracer.backend.tensor(tracer.convert(data), ir_type(dtype)))
+    else:
+        rows = [tensor_from(tracer, item, dtype) for item in data]
+        # Inside a list, PyTorch takes a tensor of one element as a number.
+        numbers = [isinstance(item, torch.Tensor) and item.dim() > 0 for item in data]
+        rows = [tracer.call(aten("reshape"), [row, []]) if one else row for row, one in zip(rows, numbers, strict=True)]
+        tensor = tracer.call(aten("stack"), [rows, 0])
+    return tensor
+
+
+def _inferred(data: Any) -> torch.dtype:
+    if isinstance(data, list | tuple):
+        with eagerly():
+            return reduce(torch.promote_types, map(_inferred, data), torch.bool)
+    if isinstance(data, torch.Tensor):
+        return data.dtype
+    if isinstance(data, SYMBOLIC):
+        return _NUMBER_TYPES.get(data.node.pytype, torch.get_default_dtype())
+    with eagerly():
+        return torch.tensor(data).dtype
+
+
+def _matching_overload(tracer: Tracer, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, list[Any]] | None:
+    """PyTorch's parser pins a dynamic number where a schema says `int`, but the spec may well take a size."""
+    name = getattr(func, "__name__", "")
+    if hasattr(func, "__code__") or not _holds_traced([*args, *kwargs.values()]):
+        return None
+    packet = func.overloadpacket if isinstance(func, torch._ops.OpOverload) else getattr(torch.ops.aten, name, None)
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        return None
+    kwargs = {"self" if key == "input" else key: argument for key, argument in kwargs.items()}
+    for candidate in (operator(getattr(packet, overload)) for overload in packet.overloads()):
+        twin = candidate.functional or candidate
+        lowering = tracer.backend.lowerings.get(twin.name)
+        if lowering is None or len(args) > candidate.positional or not set(kwargs) <= set(candidate.names[len(args) :]):
+            continue
+        given = {*candidate.names[: len(args)], *kwargs}
+        if any(
+            not optional and name not in given
+            for name, optional in zip(candidate.names, candidate.optional, strict=True)
+        ):
+            continue
+        bound = candidate.bind(args, kwargs)
+        kinds = [(twin.positions[parameter], kind) for parameter, kind in lowering.parameters]
+        kinds = [(position, kind) for position, kind in kinds if position < len(bound)]
+        if all(_fits(bound[position], kind, candidate.lengths[position]) for position, kind in kinds):
+            numeric = [position for position, kind in kinds if not kind.startswith("tensor")]
+            if any(_holds_traced(bound[position]) for position in numeric):
+                return candidate, [_as_numbers(x) if i in numeric else x for i, x in enumerate(bound)]
+    return None
+
+
+_KINDS: dict[str, tuple[type, ...]] = {
+    "tensor": (torch.Tensor,),
+    "scalar": (int, float, complex, *SYMBOLIC),
+    "size": (int, torch.SymInt),
+    "int": (int, torch.SymInt),
+    "float": (int, float, torch.SymInt, torch.SymFloat),
+    "bool": (bool, torch.SymBool),
+    "string": (str,),
+    "dtype": (torch.dtype,),
+}
+
+
+def _fits(argument: Any, kind: str, length: int) -> bool:
+    if kind[-1] == "?":
+        return argument is None or _fits(argument, kind[:-1], length)
+    if kind[-1] == "]":
+        if isinstance(argument, list | tuple):
+            return all(_fits(item, kind[:-2], 0) for item in argument)
+        return bool(length) and _fits(argument, kind[:-2], 0)
+    if isinstance(argument, torch.Tensor) and kind in ("scalar", "size", "int", "float"):
+        return not argument.dim() and (kind in ("scalar", "float") or not argument.is_floating_point())
+    return isinstance(argument, _KINDS[kind])
+
+
+def _as_numbers(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return [_as_numbers(item) for item in argument]
+    return argument.item() if isinstance(argument, torch.Tensor) else argument

@@ -1,0 +1,198 @@
+"""Operators that are about the trace itself: they read numbers, assert, or address memory.
+
+A handler may return NotImplemented, and the call then takes the usual route.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
+from popgen.trace import calls, layouts
+from popgen.trace.constants import eagerly
+from popgen.trace.numbers import number
+from popgen.trace.operators import Operator, aten
+from popgen.trace.symbols import Integer, Real, Truth
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+Handler = Callable[["Tracer", Operator, list[Any]], Any]
+HANDLERS: dict[str, Handler] = {}
+
+
+def _handles(*families: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(families, handler))
+        return handler
+
+    return register
+
+
+def _call(tracer: Tracer, name: str, *args: Any) -> Any:
+    return tracer.call(aten(name), aten(name).bind(args, None))
+
+
+def expect(tracer: Tracer, condition: Any, message: str) -> None:
+    if not (condition.node.expect_true() if isinstance(condition, torch.SymBool) else condition):
+        raise LoweringError(message)
+
+
+# Numbers
+
+
+@_handles("item", "_local_scalar_dense")
+def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    if not isinstance(bound[0], torch.Tensor):
+        return bound[0]
+    tensor = tracer.lift(bound[0])
+    expect(tracer, tensor.numel() == 1, f"a tensor of shape {list(tensor.shape)} is not one number")
+    if (known := tracer.known(tensor)) is not None:
+        with eagerly():
+            return known.item()
+    value = tracer.read(_call(tracer, "reshape", tensor, []) if tensor.sizes else tensor)
+    category = value.dtype.category
+    if category == COMPLEX:
+        raise LoweringError("a complex number must stay in a tensor")
+    if category == FLOAT:
+        return number(Real(tracer, tracer.backend.tensor(value, DType.float64), None))
+    return number(Truth(tracer, tracer.item(value, low=0)) if category == BOOL else Integer(tracer, tracer.item(value)))
+
+
+@_handles("is_nonzero")
+def _is_nonzero(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return bool(_item(tracer, operator, bound))
+
+
+@_handles("equal")
+def _equal(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    a, b = map(tracer.lift, bound)
+    return a.shape == b.shape and ((a is b and a.place.dtype.category < FLOAT) or _all(tracer, "eq.Tensor", bound))
+
+
+@_handles("allclose")
+def _allclose(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return _all(tracer, "isclose", bound)
+
+
+def _all(tracer: Tracer, name: str, bound: list[Any]) -> bool:
+    return bool(_call(tracer, "all", _call(tracer, name, *bound)))
+
+
+@_handles("sym_size", "sym_numel", "sym_stride", "sym_storage_offset")
+def _measure(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return getattr(tracer.lift(bound[0]), operator.family.removeprefix("sym_"))(*bound[1:])
+
+
+@_handles("is_same_size")
+def _is_same_size(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return bool(bound[0].shape == bound[1].shape)
+
+
+# Assertions
+
+
+@_handles("_assert_scalar", "_assert_async")
+def _assert(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    condition = _item(tracer, operator, bound)
+    holds = condition if isinstance(condition, bool | torch.SymBool) else condition != 0
+    expect(tracer, holds, bound[1] if len(bound) > 1 else "the assertion fails")
+
+
+@_handles("sym_constrain_range", "sym_constrain_range_for_size")
+def _constrain(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    size, low, high = bound
+    if low is not None or operator.family.endswith("size"):
+        expect(tracer, size >= (low or 0), f"{size} is below its range")
+    if high is not None:
+        expect(tracer, size <= high, f"{size} is above its range")
+
+
+@_handles("_assert_tensor_metadata")
+def _assert_metadata(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    dtype = operator.argument(bound, "dtype")
+    expect(tracer, dtype in (None, bound[0].dtype), f"the tensor is {bound[0].dtype}, not {dtype}")
+
+
+@_handles("profiler::_record_function_enter_new", "profiler::_record_function_exit")
+def _profile(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    with eagerly():
+        return operator.overload(*bound)
+
+
+# Memory
+
+
+@_handles("lift_fresh", "lift_fresh_copy", "lift")
+def _lift(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """`torch.tensor` and `torch.from_numpy` fill a real tensor, and then announce it."""
+    if not hasattr(bound[0], "place"):
+        return tracer.weights.constant(bound[0])
+    return _call(tracer, "clone", bound[0]) if operator.family == "lift_fresh_copy" else bound[0]
+
+
+@_handles("to", "type_as")
+def _to(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """A cast that changes nothing gives the tensor itself."""
+    if not isinstance(bound[0], torch.Tensor):
+        return NotImplemented
+    given = dict(zip(operator.names, bound, strict=True))
+    dtype = given["other"].dtype if "other" in given else given["dtype"]
+    same = (
+        dtype in (None, bound[0].dtype)
+        and not given.get("copy")
+        and given.get("memory_format") in (None, torch.preserve_format)
+        and given.get("layout") in (None, torch.strided)
+        and (given.get("device") is None or given["device"].type == "cpu")
+    )
+    return tracer.lift(bound[0]) if same else NotImplemented
+
+
+@_handles("resize_", "resize_as_")
+def _resize(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    tensor = tracer.lift(bound[0])
+    sizes = list(bound[1].shape if operator.family == "resize_as_" else bound[1])
+    if tuple(tracer.convert(sizes)) == tensor.place.shape:
+        return bound[0]
+    if 0 in tensor.place.shape or 0 in tracer.convert(sizes):
+        tensor.become(_call(tracer, "new_zeros", tensor, sizes))
+    elif layouts.is_dense(tracer, tensor.place) and (count := math.prod(sizes)) <= tensor.numel():
+        kept = _call(tracer, "slice.Tensor", _call(tracer, "view", tensor, [tensor.numel()]), 0, 0, count)
+        tensor.become(_call(tracer, "view", kept, sizes))
+    else:
+        raise LoweringError("the result would hold memory from outside the tensor")
+    return bound[0]
+
+
+@_handles("set_")
+def _set(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    if operator.name != "aten::set_.source_Tensor":
+        raise LoweringError("a graph has no storage to share")
+    tracer.lift(bound[0]).become(_call(tracer, "alias", bound[1]))
+    return bound[0]
+
+
+@_handles("as_strided", "as_strided_copy", "as_strided_scatter")
+def _as_strided(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """Specs address a tensor's elements in row-major order, while the model addresses the memory behind it."""
+    if tracer.active or operator.written:
+        return NotImplemented
+    place = tracer.lift(bound[0]).place
+    found = layouts.layout(tracer, place)
+    if found is None or found.offset is None:
+        raise LoweringError("the strides of the tensor are not known; call `.clone(memory_format=...)` on it first")
+    whole = found.owner.shape == place.shape and layouts.is_dense(tracer, place)
+    if operator.family == "as_strided_scatter" and not whole:
+        raise LoweringError("the tensor must be contiguous, and no part of a larger one")
+    memory = tracer.wrap(place if whole else found.owner)
+    if not layouts.is_dense(tracer, memory.place):
+        memory = _call(tracer, "permute", memory, list(layouts.new_order(tracer, found.owner) or ()))
+    bound = [memory, *bound[1:-1], tracer.integer(found.offset) if bound[-1] is None else bound[-1]]
+    if operator.name not in tracer.backend.lowerings:
+        raise LoweringError("it has no spec")
+    return calls.call(tracer, operator, bound)

@@ -1,0 +1,167 @@
+"""A structural copy of a model, with stand-ins for its tensors, so that tracing never touches the user's own."""
+
+from __future__ import annotations
+
+import copy
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import torch
+
+from popgen.trace import structure
+from popgen.trace.locations import TraceError
+from popgen.trace.tracer import Tracer
+from popgen.trace.weights import is_storable
+
+_ATOMS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
+_STATE = (torch.Tensor, torch.nn.Module)
+
+
+class Replica:
+    """Copies modules and whatever leads to them: containers, bound methods, closures and plain objects."""
+
+    def __init__(
+        self, stand_in: Callable[[torch.Tensor, str, bool], torch.Tensor], tracer: Tracer | None = None
+    ) -> None:
+        """`stand_in` takes a tensor, its path, and whether that is a key of `state_dict`."""
+        self._stand_in, self._tracer = stand_in, tracer
+        self._training: bool | None = None
+        self._copies: dict[int, Any] = {}
+        self._originals: list[Any] = []
+        self._paths: dict[int, str] = {}
+        self._buffers: list[tuple[str, dict[str, Any], str, Any]] = []
+
+    def of(self, model: Any, training: bool | None) -> Any:
+        """`training` overrides the mode of all modules."""
+        self._training = training
+        root = getattr(model, "__self__", model)
+        if isinstance(root, torch.nn.Module):
+            self._name(root, "")
+        return self._copy(model, "")
+
+    def leaves(self, leaves: list[Any]) -> Iterator[Any]:
+        """The leaves of the arguments, among which may be modules."""
+        return (self._copy(leaf, type(leaf).__name__) if isinstance(leaf, torch.nn.Module) else leaf for leaf in leaves)
+
+    def _name(self, root: torch.nn.Module, prefix: str) -> None:
+        """Names go first, so that a weight gets its `state_dict` key however else the model refers to it."""
+        for path, module in root.named_modules(prefix=prefix):
+            self._paths.setdefault(id(module), path)
+            for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+                if tensor is not None and is_storable(tensor):
+                    self._stand_in(tensor, _joined(path, name), True)
+
+    def _copy(self, value: Any, path: str) -> Any:
+        kind = type(value)
+        if kind in _ATOMS:
+            return value
+        if kind in (dict, OrderedDict, set) and not value:
+            return self._copies.setdefault(id(value), kind())
+        if id(value) in self._copies:
+            return self._copies[id(value)]
+        if isinstance(value, torch.Tensor):
+            return self._stand_in(value, path, False) if is_storable(value) else value
+        if isinstance(value, torch.nn.Module):
+            return self._module(value, path)
+        if kind in (dict, OrderedDict, defaultdict):
+            new = self._remember(value, copy.copy(value))
+            new.update({key: self._copy(item, _joined(path, key)) for key, item in value.items()})
+            return new
+        if kind in (list, deque):
+            new = self._remember(value, copy.copy(value))
+            for index, item in enumerate(value):
+                new[index] = self._copy(item, _joined(path, index))
+            return new
+        if kind is set:
+            return self._remember(value, set(value))
+        if kind is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+            items = [self._copy(item, _joined(path, index)) for index, item in enumerate(value)]
+            return tuple(items) if kind is tuple else value._make(items)
+        if kind is MethodType:
+            return MethodType(value.__func__, self._copy(value.__self__, path))
+        if kind is partial:
+            new = partial(
+                self._copy(value.func, path), *self._copy(value.args, path), **self._copy(value.keywords, path)
+            )
+            vars(new).update(vars(value))
+            return new
+        if kind is FunctionType:
+            return self._function(value)
+        if hasattr(value, "__dict__") and structure.holds(value, _STATE):
+            new = self._remember(value, copy.copy(value))
+            vars(new).update({name: self._copy(item, _joined(path, name)) for name, item in vars(value).items()})
+            return new
+        return value
+
+    def _remember(self, original: Any, new: Any) -> Any:
+        self._originals.append(original)
+        self._copies[id(original)] = new
+        return new
+
+    def _function(self, function: FunctionType) -> Any:
+        """A closure over a module would run the user's own, and leave stand-ins in it."""
+        cells = function.__closure__ or ()
+        contents = {name: _content(cell) for name, cell in zip(function.__code__.co_freevars, cells, strict=True)}
+        held = {
+            name for name, item in contents.items() if structure.holds(getattr(item, "__self__", item), torch.nn.Module)
+        }
+        if not held:
+            return function
+        closure = {name: CellType() if name in held else cell for name, cell in zip(contents, cells, strict=True)}
+        new = FunctionType(
+            function.__code__, function.__globals__, None, function.__defaults__, tuple(closure.values())
+        )
+        new.__kwdefaults__ = function.__kwdefaults__
+        vars(new).update(vars(function))
+        self._remember(function, new)
+        for name, item in contents.items():
+            if name in held:
+                closure[name].cell_contents = self._copy(item, name)
+        return new
+
+    def _module(self, module: torch.nn.Module, path: str) -> Any:
+        if isinstance(module, torch.jit.ScriptModule):
+            raise TraceError(f"`{path or 'model'}` is a TorchScript module. Export the module that it was made from.")
+        if id(module) not in self._paths:
+            self._name(module, path)
+        path = self._paths[id(module)]
+        if type(module).__name__ == "OptimizedModule":
+            return self._remember(module, self._copy(module._orig_mod, path))
+        new = self._remember(module, object.__new__(type(module)))
+        state = vars(new)
+        for name, item in vars(module).items():
+            inline = name in ("_parameters", "_buffers", "_modules")
+            state[name] = self._copy(item, path if inline else _joined(path, name))
+        # `Module.__call__` prefers this to `_call_impl`, and unlike a hook it costs nothing.
+        state["_compiled_call_impl"] = self._tracer and partial(_call, self._tracer, new, path)
+        if self._training is not None:
+            state["training"] = self._training
+        self._buffers += [(_joined(path, name), state["_buffers"], name, x) for name, x in state["_buffers"].items()]
+        return new
+
+    def rebound_buffers(self) -> dict[str, torch.Tensor]:
+        """The buffers that the model has assigned anew, as in `self.count = self.count + 1`."""
+        now = {path: (buffers.get(name), old) for path, buffers, name, old in self._buffers}
+        return {path: new for path, (new, old) in now.items() if new is not old and new is not None and old is not None}
+
+
+def _call(tracer: Tracer, module: torch.nn.Module, path: str, /, *args: Any, **kwargs: Any) -> Any:
+    outer, tracer.module = tracer.module, path
+    result = module._call_impl(*args, **kwargs)
+    # After an exception the path stays, for the message.
+    tracer.module = outer
+    return result
+
+
+def _content(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
+
+
+def _joined(path: str, key: Any) -> str:
+    return f"{path}.{key}" if path else str(key)

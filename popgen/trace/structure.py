@@ -1,0 +1,110 @@
+"""Flattens nested inputs and outputs: PyTorch's pytrees, dataclasses, and any other object that holds tensors."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils import _pytree as pytree
+
+_OPAQUE = (
+    torch.Tensor,
+    torch.nn.Module,
+    type,
+    ModuleType,
+    FunctionType,
+    MethodType,
+    torch.SymInt,
+    torch.SymFloat,
+    torch.SymBool,
+)
+
+
+def attributes(holder: Any) -> dict[str, Any]:
+    if isinstance(holder, _OPAQUE):
+        return {}
+    if dataclasses.is_dataclass(holder):
+        return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
+    return dict(getattr(holder, "__dict__", {}))
+
+
+def holds(value: Any, kinds: Any, seen: set[int] | None = None) -> bool:
+    """Whether an instance of `kinds` can be reached through containers and attributes."""
+    if isinstance(value, kinds):
+        return True
+    seen = set() if seen is None else seen
+    if isinstance(value, str | int | float) or id(value) in seen:
+        return False
+    seen.add(id(value))
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return any(holds(item, kinds, seen) for item in (*items, *attributes(value).values()))
+
+
+class Tree(NamedTuple):
+    """A level of a structure. `form` is a `TreeSpec`, an object to copy, or None for a leaf."""
+
+    form: Any
+    keys: list[Any]
+    children: list[Tree]
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        if self.form is None:
+            return next(leaves)
+        parts = [child.build(leaves) for child in self.children]
+        if isinstance(self.form, pytree.TreeSpec):
+            return pytree.tree_unflatten(parts, self.form)
+        if isinstance(self.form, list | tuple):
+            return type(self.form)(parts)
+        built = copy.copy(self.form)
+        for key, part in zip(self.keys, parts, strict=True):
+            if isinstance(built, dict):
+                built[key] = part
+            else:
+                object.__setattr__(built, key, part)
+        return built
+
+    def paths(self) -> list[tuple[Any, ...]]:
+        """The keys that lead to each leaf."""
+        if self.form is None:
+            return [()]
+        return [(key, *path) for key, child in zip(self.keys, self.children, strict=True) for path in child.paths()]
+
+
+_LEAF = Tree(None, [], [])
+
+
+def flatten(value: Any, leaves: list[Any], within: tuple[int, ...] = ()) -> Tree:
+    """Append the leaves of `value`, in pytree order."""
+    if id(value) in within:
+        raise ValueError(f"a {type(value).__name__} holds itself")
+    form: Any = value
+    if not pytree.tree_is_leaf(value) and not isinstance(value, torch.Size):
+        roots = iter([False])
+        parts, form = pytree.tree_flatten(value, is_leaf=lambda _: next(roots, True))
+        keys = _keys(value, len(parts))
+    elif isinstance(value, list | tuple):
+        parts, keys = list(value), list(range(len(value)))
+        form = () if isinstance(value, torch.Size) else value
+    elif isinstance(value, dict):
+        parts, keys = list(value.values()), list(value)
+    elif (named := attributes(value)) and (dataclasses.is_dataclass(value) or holds(value, torch.Tensor)):
+        if not dataclasses.is_dataclass(value):
+            named = {
+                key: part for key, part in named.items() if holds(part, torch.Tensor) or isinstance(part, list | dict)
+            }
+        parts, keys = list(named.values()), list(named)
+    else:
+        leaves.append(value)
+        return _LEAF
+    return Tree(form, keys, [flatten(part, leaves, (*within, id(value))) for part in parts])
+
+
+def _keys(container: Any, count: int) -> list[Any]:
+    names = (
+        container if isinstance(container, Mapping) else getattr(container, "_fields", None) or attributes(container)
+    )
+    return list(names) if len(names) == count else list(range(count))

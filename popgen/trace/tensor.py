@@ -1,0 +1,159 @@
+"""The tensor without data that the model computes on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from popgen.trace import aliasing, indexing, layouts
+from popgen.trace.constants import eagerly
+from popgen.trace.locations import TraceError
+from popgen.trace.operators import aten
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+
+class Traced(torch.Tensor):
+    """Stands for the IR value of `place`.
+
+    It overrides the methods that would answer without reaching the dispatcher, from data that it does not have or from
+    the contiguous strides that PyTorch's C++ sees.
+    """
+
+    place: aliasing.Place
+    tracer: Tracer
+    sizes: torch.Size
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        raise TraceError(f"{func} got a tensor of an export that has ended, or that runs in another thread.")
+
+    def become(self, other: Traced) -> None:
+        """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
+        if self.place.scope is not self.tracer.scope:
+            raise self.tracer.refuse("this changes the shape of a tensor from outside the branch or the loop body.")
+        with eagerly():
+            torch._C.TensorBase.data.__set__(self, other)  # type: ignore[attr-defined]
+        self.place, self.sizes = other.place, other.sizes
+
+    # Sizes
+
+    @property
+    def shape(self) -> torch.Size:  # type: ignore[override]
+        return self.sizes
+
+    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+        return self.sizes if dim is None else self.sizes[dim]
+
+    def dim(self) -> int:
+        return len(self.sizes)
+
+    def numel(self) -> Any:
+        return math.prod(self.sizes)
+
+    nelement = numel
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    # Values
+
+    def item(self) -> Any:
+        return self.tracer.call(aten("item"), [self])
+
+    def tolist(self) -> Any:
+        known = self.tracer.known(self)
+        if known is not None:
+            with eagerly():
+                return known.tolist()
+        return [row.tolist() for row in self] if self.sizes else self.item()
+
+    def numpy(self, *, force: bool = False) -> Any:
+        known = self.tracer.known(self)
+        if known is None:
+            raise self.tracer.refuse(
+                "this hands a tensor to NumPy, whose work a graph cannot record.", "Use PyTorch's operators."
+            )
+        with eagerly():
+            array = known.numpy(force=True)
+        array.flags.writeable = False
+        return array
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.is_floating_point or self.dtype.is_complex or any(size != 1 for size in self.place.shape):
+            raise TypeError("only integer tensors of a single element can be converted to an index")
+        return int(self.item())
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return f"traced {self.place.dtype}{list(self.place.shape)}"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.detach().clone()
+
+    def data_ptr(self) -> int:
+        raise self.tracer.refuse("this asks for the address of a tensor, which a graph does not have.")
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.data_ptr()
+
+    @property
+    def data(self) -> torch.Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, other: torch.Tensor) -> None:
+        self.become(self.tracer.call(aten("detach"), [other]))
+
+    def __getitem__(self, index: Any) -> Any:
+        return indexing.get(self.tracer, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        indexing.put(self.tracer, self, index, value)
+
+    # Strides
+
+    def contiguous(self, memory_format: Any = torch.contiguous_format) -> Any:
+        return self.tracer.call(aten("contiguous"), [self, memory_format])
+
+    def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> bool:
+        """Where it is not known, the answer is no: code then takes the path that is right for any strides."""
+        if self.tracer.active:
+            return bool(memory_format == torch.contiguous_format)
+        return bool(layouts.is_dense(self.tracer, self.place, memory_format))
+
+    def _layout(self) -> layouts.Layout:
+        tracer, shape = self.tracer, self.place.shape
+        if tracer.active:
+            return layouts.Layout(layouts.dense_strides(tracer, shape, range(len(shape))), 0, self.place)
+        found = layouts.layout(tracer, self.place)
+        if found is None:
+            raise tracer.refuse("the strides of this tensor are not known.", "Call `.contiguous()` on it first.")
+        return found
+
+    def stride(self, dim: int | None = None) -> Any:  # type: ignore[override]
+        strides = tuple(map(self.tracer.integer, self._layout().strides))
+        return strides if dim is None else strides[dim]
+
+    def storage_offset(self) -> Any:
+        offset = self._layout().offset
+        if offset is None:
+            raise self.tracer.refuse("the storage offset of this tensor is not known.", "Call `.clone()` on it first.")
+        return self.tracer.integer(offset)

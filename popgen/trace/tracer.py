@@ -1,0 +1,202 @@
+"""The state of one trace, and the route that each aten call takes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, TypeVar
+
+import torch
+
+from popgen.errors import LoweringError
+from popgen.ir.backend import Backend
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Origin
+from popgen.ir.sizes import HUGE
+from popgen.trace import aliasing, calls, decompositions, functions, intrinsics, layouts, mutation
+from popgen.trace.aliasing import Place
+from popgen.trace.constants import Recipe
+from popgen.trace.dtypes import TORCH_TYPES, ir_type
+from popgen.trace.guards import Guards
+from popgen.trace.locations import TraceError, located, user_frame
+from popgen.trace.numbers import SYMBOLIC, DynamicInt
+from popgen.trace.operators import Operator, aten
+from popgen.trace.shadows import Shadows
+from popgen.trace.symbols import Integer
+from popgen.trace.tensor import Traced
+from popgen.trace.unsupported import Unsupported
+from popgen.trace.weights import Weights
+
+_E = TypeVar("_E", bound=TraceError)
+_PLAIN = frozenset({int, float, bool, complex, str, type(None)})
+_CPU = torch.device("cpu")
+
+
+@dataclass(eq=False)
+class Scope:
+    """The main graph or a subgraph, with what holds only inside it."""
+
+    facts: dict[Any, bool] = field(default_factory=dict)
+    items: dict[Any, Any] = field(default_factory=dict)
+    undo: list[tuple[Any, ...]] = field(default_factory=list)
+    open: bool = True
+
+
+class Tracer:
+    def __init__(self, backend: Backend, shadows: Shadows) -> None:
+        self.backend, self.shadows = backend, shadows
+        self.size = backend.size
+        self.scope = self.main = Scope()
+        self.guards = Guards(self)
+        self.weights = Weights(self)
+        self.unsupported = Unsupported(self)
+        self.origins: list[Origin] = []
+        self.layouts: dict[Place, layouts.Layout | None] = {}
+        # The path of the module that runs, the operators being decomposed, and the frame that called the model.
+        self.module = ""
+        self.active: list[Operator] = []
+        self.outermost: FrameType | None = None
+        self.mode: Any = None
+        # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
+        self.failure: TraceError | None = None
+        # The result of each call with its recipe, while `verify` looks for the call that is wrong.
+        self.watched: list[tuple[Origin, Recipe, Any]] | None = None
+        self._geometry: dict[tuple[Any, ...], tuple[torch.Size, list[Any]]] = {}
+
+    # Where the model is
+
+    def here(self, operator: str = "") -> Origin:
+        frame = user_frame(sys._getframe(2), self.outermost)
+        if frame is None:
+            return Origin(operator, self.module)
+        code = frame.f_code
+        return Origin(operator, self.module, code.co_filename, frame.f_lineno, code.co_qualname)
+
+    def origin(self, operator: str) -> int:
+        self.origins.append(self.here(operator))
+        return len(self.origins) - 1
+
+    def refuse(self, problem: str, advice: str = "", kind: type[_E] = TraceError) -> _E:  # type: ignore[assignment]
+        error = kind(located(self.here(), problem, advice))
+        self.failure = self.failure or error
+        return error
+
+    # From the IR to PyTorch
+
+    def integer(self, size: Any) -> Any:
+        return size if type(size) is int else DynamicInt(Integer(self, size))
+
+    def wrap(self, place: Place) -> Traced:
+        shape = place.shape
+        if shape not in self._geometry:
+            strides = layouts.dense_strides(self, shape, range(len(shape)))
+            self._geometry[shape] = torch.Size(list(map(self.integer, shape))), list(map(self.integer, strides))
+        sizes, strides = self._geometry[shape]
+        tensor = torch.Tensor._make_wrapper_subclass(
+            Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0
+        )
+        tensor.place, tensor.tracer, tensor.sizes = place, self, sizes
+        if self.active:
+            torch._C._set_throw_on_mutable_data_ptr(tensor)
+        return tensor
+
+    def fresh(self, value: Any) -> Traced:
+        """A contiguous tensor that shares memory with no other."""
+        place = Place(value, self.scope)
+        place.order = tuple(range(len(place.shape)))
+        return self.wrap(place)
+
+    # From PyTorch to the IR
+
+    def lift(self, tensor: torch.Tensor) -> Traced:
+        if type(tensor) is not Traced:
+            return self.weights.lift(tensor)
+        if tensor.tracer is not self:
+            raise self.refuse(
+                "this uses a tensor that the model stored during an earlier trace, in a global or a cache.",
+                "Clear that cache, and keep such tensors on the module.",
+            )
+        return tensor
+
+    def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Traced:
+        return functions.tensor_from(self, data, dtype)
+
+    def read(self, tensor: torch.Tensor) -> Any:
+        return aliasing.read(self, self.lift(tensor).place)
+
+    def convert(self, argument: Any) -> Any:
+        """An argument as a lowering takes it."""
+        if type(argument) in _PLAIN:
+            return argument
+        if isinstance(argument, torch.Tensor):
+            return self.read(argument)
+        if isinstance(argument, list | tuple):
+            return [self.convert(item) for item in argument]
+        if isinstance(argument, SYMBOLIC):
+            node = argument.node
+            if node.is_constant():
+                return node.constant
+            if node.is_int():
+                return node.size
+            return self.backend.wrap(node.value() if node.is_float() else self.backend.tensor(node.size, DType.bool))
+        return ir_type(argument) if isinstance(argument, torch.dtype) else argument
+
+    def recipes(self, arguments: Sequence[Any]) -> list[Any] | None:
+        """The arguments with a recipe for each tensor; None unless all are constants."""
+        found = []
+        for argument in arguments:
+            if isinstance(argument, torch.Tensor):
+                if (argument := self.lift(argument).place.recipe) is None:
+                    return None
+            elif isinstance(argument, list | tuple):
+                if (argument := self.recipes(argument)) is None:
+                    return None
+            elif isinstance(argument, SYMBOLIC):
+                if self.watched is None or argument.node.example is None:
+                    return None
+                argument = Recipe(None, (), argument.node.pytype(argument.node.example))
+            found.append(_CPU if type(argument) is torch.device else argument)
+        return found
+
+    def known(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        """The value of a tensor that depends on no input."""
+        self.read(tensor)
+        recipe = self.lift(tensor).place.recipe
+        return recipe.evaluate() if recipe and not recipe.variable else None
+
+    def item(self, value: Any, example: int | None = None, low: int = -HUGE) -> Any:
+        """The element of an integer or bool value, as the same size each time."""
+        if value not in self.scope.items:
+            self.scope.items[value] = self.backend.item(value, example, low)
+        return self.scope.items[value]
+
+    # Calls
+
+    def call(self, operator: Operator, bound: list[Any]) -> Any:
+        """Trace a call, given all arguments in the schema's order."""
+        try:
+            if operator.family in intrinsics.HANDLERS:
+                result = intrinsics.HANDLERS[operator.family](self, operator, bound)
+                if result is not NotImplemented:
+                    return result
+            if operator.written and (result := mutation.call(self, operator, bound)) is not NotImplemented:
+                return result
+            if operator.name in self.backend.lowerings:
+                return calls.call(self, operator, bound)
+            return decompositions.call(self, operator, bound)
+        except LoweringError as error:
+            if self.unsupported.calls:
+                return self.unsupported.stand_in(operator, bound)
+            within = f", in PyTorch's decomposition of {self.active[0].name}" if self.active else ""
+            raise self.refuse(f"cannot lower {operator.name}{within}: {error}") from None
+
+    def lower(self, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]) -> Any:
+        """Run a lowering whose first arguments are given as values."""
+        return calls.lower(self, operator, name, leading, bound)[0]
+
+    def compute(self, name: str, *values: Any) -> Any:
+        """Apply an aten overload to values."""
+        operator = aten(name)
+        return self.read(self.call(operator, operator.bind([self.fresh(value) for value in values], None)))

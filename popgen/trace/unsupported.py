@@ -1,0 +1,89 @@
+"""Carries a trace on past operators that cannot be lowered, so that one error can list them all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Origin
+from popgen.trace.constants import eagerly
+from popgen.trace.dtypes import TORCH_TYPES, ir_type
+from popgen.trace.locations import UnsupportedOperators
+from popgen.trace.numbers import SYMBOLIC
+from popgen.trace.operators import Operator
+from popgen.trace.symbols import example_of
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+
+def _on_examples(tracer: Tracer, operator: Operator, bound: Sequence[Any], device: str) -> Any:
+    """Run a call on zeros of the example sizes. A size that has no example is 2."""
+
+    def plain(argument: Any) -> Any:
+        if isinstance(argument, torch.Tensor):
+            place = tracer.lift(argument).place
+            shape = [2 if example is None else example for example in map(example_of, place.shape)]
+            with eagerly():
+                return torch.zeros(shape, dtype=TORCH_TYPES[place.dtype], device=device)
+        if isinstance(argument, SYMBOLIC):
+            return argument.node.pytype(2 if argument.node.example is None else argument.node.example)
+        return [plain(item) for item in argument] if isinstance(argument, list | tuple) else argument
+
+    args, kwargs = operator.unbind(plain(bound))
+    if "device" in kwargs:
+        kwargs["device"] = torch.device(device)
+    with eagerly():
+        return operator.overload(*args, **kwargs)
+
+
+def _is_fixed(argument: Any) -> bool:
+    if isinstance(argument, torch.Tensor):
+        argument = argument.shape
+    return all(map(_is_fixed, argument)) if isinstance(argument, list | tuple) else not isinstance(argument, SYMBOLIC)
+
+
+def meta_outputs(tracer: Tracer, operator: Operator, bound: Sequence[Any]) -> list[tuple[DType, list[int] | None]]:
+    """What `output_type` and `output_shape` fall back on."""
+    try:
+        results = pytree.tree_leaves(_on_examples(tracer, operator, bound, "meta"))
+    except Exception as error:
+        raise LoweringError(f"PyTorch's meta kernel fails with: {error}") from None
+    return [(ir_type(result.dtype), list(result.shape) if _is_fixed(bound) else None) for result in results]
+
+
+class Unsupported:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self.calls: list[Origin] = []
+        self._reasons: dict[str, str] = {}
+        self._count = 0
+
+    def record(self, operator: Operator, bound: list[Any], needed: str | None) -> Any:
+        self.calls.append(self._tracer.here(operator.name))
+        if needed and needed != operator.name:
+            self._reasons[operator.name] = f": its decomposition needs {needed}"
+        return self.stand_in(operator, bound)
+
+    def stand_in(self, operator: Operator, bound: list[Any]) -> Any:
+        """Results of the right rank and dtype. The graph is lost by now, so their values do not matter."""
+        if operator.in_place:
+            return bound[0] if operator.returns else None
+        try:
+            result = _on_examples(self._tracer, operator, bound, "meta")
+        except Exception:
+            result = _on_examples(self._tracer, operator, bound, "cpu")
+        return pytree.tree_map_only(torch.Tensor, self._placeholder, result)
+
+    def _placeholder(self, like: torch.Tensor) -> torch.Tensor:
+        self._count += 1
+        backend = self._tracer.backend
+        return self._tracer.fresh(backend.weight(f"<unsupported {self._count}>", ir_type(like.dtype), like.shape))
+
+    def error(self, complete: bool) -> UnsupportedOperators:
+        return UnsupportedOperators(self.calls, self._reasons, complete)

@@ -1,0 +1,139 @@
+"""Real tensors that the model reads, stored once each as weights or constants."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from popgen.ir.graph import Program
+from popgen.trace import layouts
+from popgen.trace.aliasing import Place
+from popgen.trace.constants import Recipe, eagerly
+from popgen.trace.dtypes import IR_TYPES
+from popgen.trace.tensor import Traced
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+# An unnamed tensor up to this many elements is a constant of the builder, which specs can read and fold.
+_SMALL = 64
+
+
+@dataclass(eq=False, slots=True)
+class Stored:
+    """`name` is empty for a constant. `place` and `value` are those at the start of the trace."""
+
+    name: str
+    real: torch.Tensor
+    traced: Traced
+    place: Place
+    value: Any
+    named: bool
+    tied: bool = False
+
+
+def is_storable(tensor: torch.Tensor) -> bool:
+    plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    dense = tensor.layout == torch.strided and not tensor.is_nested
+    return plain and dense and tensor.dtype in IR_TYPES and not torch.nn.parameter.is_lazy(tensor)
+
+
+class Weights:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self.stored: list[Stored] = []
+        self.taken: set[str] = set()
+        self._found: dict[Any, Stored] = {}
+        self._alive: list[torch.Tensor] = []
+
+    def lift(self, tensor: torch.Tensor, name: str = "", tie: bool = True) -> Traced:
+        """The one stand-in for a real tensor, and for all others with the same memory and layout."""
+        stored = self._found.get(id(tensor))
+        if stored is None:
+            with eagerly():
+                if not is_storable(tensor):
+                    kind = f"{type(tensor).__name__} of dtype {tensor.dtype} and layout {tensor.layout}"
+                    lazy = torch.nn.parameter.is_lazy(tensor)
+                    raise self._tracer.refuse(
+                        f"a {kind} cannot be stored in a graph.", "Run the model once before exporting it." * lazy
+                    )
+                address = tensor.data_ptr() or id(tensor)
+                key = (address, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
+                if key not in self._found:
+                    self._found[key] = self._store(tensor, name, self._tracer.main)
+            stored = self._found[id(tensor)] = self._found[key]
+            self._alive.append(tensor)
+        stored.tied = stored.tied or bool(tie and name and name != stored.name)
+        return stored.traced
+
+    def constant(self, tensor: torch.Tensor) -> Traced:
+        """A tensor that the model has just made. NumPy may still change its memory, so it is copied."""
+        with eagerly():
+            if not is_storable(tensor):
+                return self.lift(tensor)
+            return self._store(tensor.clone(), "", self._tracer.scope).traced
+
+    def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
+        tracer, dtype, shape = self._tracer, IR_TYPES[tensor.dtype], list(tensor.shape)
+        named = bool(name)
+        if not named and tensor.numel() <= _SMALL and not tensor.is_meta and tensor.dtype != torch.uint64:
+            value = tracer.backend.constant(tensor.flatten().tolist(), dtype, shape)
+        else:
+            name = self.unique(name or "constant")
+            value = tracer.backend.weight(name, dtype, shape)
+        place = Place(value, scope)
+        place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
+        place.recipe = None if tensor.is_meta else Recipe(torch.Tensor.cpu, [tensor])
+        traced = tracer.wrap(place)
+        if isinstance(tensor, torch.nn.Parameter):
+            traced._is_param = True  # type: ignore[attr-defined]
+            traced.requires_grad_(tensor.requires_grad)
+        self.stored.append(Stored(name, tensor, traced, place, value, named))
+        return self.stored[-1]
+
+    def unique(self, name: str) -> str:
+        """Claim a name among those of weights, inputs and outputs."""
+        free, count = name, 0
+        while free in self.taken:
+            count = count + 1 if count else max(1, len(self.taken) * (name == "constant"))
+            free = f"{name}_{count}"
+        self.taken.add(free)
+        return free
+
+    def refuse_shared_writes(self) -> None:
+        """Views that were made before the trace are separate weights, so a write to one would miss the others."""
+        written = [stored for stored in self.stored if stored.place.changes]
+        if not written:
+            return
+        with eagerly():
+            spans = {stored: _span(stored.real) for stored in self.stored if not stored.real.is_meta}
+        storages = Counter(span[0] for span in spans.values())
+        for stored in written:
+            storage, start, end = spans.get(stored, (0, 0, 0))
+            for other, (shared, low, high) in spans.items() if storages[storage] > 1 else ():
+                if other is not stored and shared == storage and low < end and start < high:
+                    names = [f"`{one.name}`" if one.named else "a tensor" for one in (stored, other)]
+                    raise self._tracer.refuse(f"it writes to {names[0]}, which shares memory with {names[1]}.")
+
+    def fill(self, program: Program, pinned: set[str]) -> None:
+        """Give each weight of the finished program a view of its data."""
+        for stored in self.stored:
+            if stored.name:
+                weight = program.weights[stored.name]
+                weight.pinned = stored.tied or bool(stored.place.changes) or stored.name in pinned
+                weight.array = None if stored.real.is_meta else array_of(stored.real)
+
+
+def _span(tensor: torch.Tensor) -> tuple[int, int, int]:
+    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)) + 1
+    start = tensor.data_ptr()
+    return tensor.untyped_storage().data_ptr(), start, start + reach * tensor.element_size() * bool(tensor.numel())
+
+
+def array_of(tensor: torch.Tensor) -> Any:
+    """A tensor's memory as NumPy sees it, with bfloat16 as uint16."""
+    tensor = tensor.detach()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
