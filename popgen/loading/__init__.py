@@ -20,7 +20,7 @@ def load(name: str, **hub_options: Any) -> Source:
             raise PopgenError(f"`hf:` models need {error.name}: pip install 'popgen[hf]'") from error
         return hub.load(name.removeprefix("hf:"), **hub_options)
     if hub_options:
-        raise PopgenError(f"the option `{next(iter(hub_options))}` is only for `hf:` models")
+        raise PopgenError(f"--{next(iter(hub_options)).replace('_', '-')} is only for `hf:` models")
     if name.endswith(".pt2"):
         return files.load_archive(name)
     file, _, function = name.rpartition(":")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def load_function(name: str, function: str) -> Source:
     if not callable(make := getattr(module, function, None)):
         raise PopgenError(f"{name} has no function `{function}`")
     with blamed(f"call {name}:{function}", str(path)):
-        return _source(make(), f"{name}:{function}")
+        return replace(_source(make(), f"{name}:{function}"), file=str(path))
 
 
 def _source(made: Any, name: str) -> Source:

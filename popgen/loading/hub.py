@@ -15,7 +15,9 @@ from popgen.loading.hub_steps import CROSS, ENCODED, PAST, Step, cache_tensors
 from popgen.loading.source import Source, blamed
 
 
-def load(name: str, architecture: str = "", dtype: str = "auto", cache: bool = True, decoder: bool = False) -> Source:
+def load(
+    name: str, architecture: str = "", dtype: str = "auto", no_cache: bool = False, decoder: bool = False
+) -> Source:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with blamed(f"load hf:{name}"):
@@ -26,7 +28,7 @@ def load(name: str, architecture: str = "", dtype: str = "auto", cache: bool = T
         assert kind
         model, report = kind.from_pretrained(name, dtype=dtype, output_loading_info=True, trust_remote_code=False)
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
-        source = describe(model.eval(), cache, decoder)
+        source = describe(model.eval(), not no_cache, decoder)
     if missing := sorted(report["missing_keys"]):
         source.notes.append(f"{len(missing)} weights are not in the checkpoint and are random, such as {missing[0]}")
     return source
@@ -53,7 +55,7 @@ def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
     args, *others = (hub_inputs.example(inputs, run, model.dtype) for run in range(3))
     axes = {name: {i: n for i, n in enumerate(one.shape) if isinstance(n, str)} for name, one in inputs.items()}
     options = {"input_names": list(inputs), "output_names": list(step(*args)), "dynamic_axes": axes}
-    return Source(step, args, options, others if step.cached else others[:1], notes)
+    return Source(step, args, options, others if step.cached else others[:1], notes, "model.")
 
 
 def _with_cache(model: Any, inputs: dict[str, Input], decoder: bool) -> dict[str, Input] | None:

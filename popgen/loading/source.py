@@ -13,13 +13,18 @@ from popgen.errors import PopgenError
 
 @dataclass
 class Source:
-    """`options` are keywords of `export`. `other_args` are inputs of other sizes, where not just any would do."""
+    """`options` are keywords of `export`. `other_args` are inputs of other sizes, where not just any would do.
+
+    `prefix` starts the names of all modules and weights, where `model` only wraps the user's. `file` made it.
+    """
 
     model: Any
     args: tuple[Any, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     other_args: list[tuple[Any, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    prefix: str = ""
+    file: str = ""
 
 
 @contextmanager

@@ -13,19 +13,24 @@ Array = numpy.ndarray[Any, Any]
 
 
 class Derived(Weight):
-    __slots__ = ("compute",)
+    """Each read of `array` computes it anew."""
+
+    __slots__ = ("_compute",)
 
     def __init__(self, value: Value, compute: Callable[[], Array]) -> None:
-        super().__init__(value)
-        self.compute = compute
+        self.value, self.pinned, self._compute = value, False, compute
+
+    @property
+    def array(self) -> Array:  # type: ignore[override]
+        return self._compute()
 
 
 def has_data(weight: Weight) -> bool:
-    return weight.array is not None or isinstance(weight, Derived)
+    return isinstance(weight, Derived) or weight.array is not None
 
 
 def array_of(weight: Weight) -> Array:
-    array = weight.compute() if isinstance(weight, Derived) else weight.array
+    array = weight.array
     assert array is not None
     assert list(array.shape) == weight.value.shape and array.itemsize * 8 == weight.value.dtype.bits, weight.value
     return array

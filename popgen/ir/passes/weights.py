@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -53,15 +53,15 @@ def _gain(scale: Array, variance: Array, epsilon: float) -> Array:
     return gain
 
 
-def _scaled(kernel: Weight, gain: Array, axis: int) -> Array:
+def _scaled(kernel: Weight, gain: Callable[[], Array], axis: int) -> Array:
     array = array_of(kernel)
-    scaled: Array = array * gain.astype(array.dtype).reshape([-1] + [1] * (array.ndim - axis - 1))
+    scaled: Array = array * gain().astype(array.dtype).reshape([-1] + [1] * (array.ndim - axis - 1))
     return scaled
 
 
-def _shifted(bias: Weight | None, gain: Array, mean: Array, shift: Array) -> Array:
+def _shifted(bias: Weight | None, gain: Callable[[], Array], mean: Array, shift: Array) -> Array:
     before = array_of(bias).astype(numpy.float64) if bias else 0.0
-    shifted: Array = ((before - mean) * gain + shift).astype(mean.dtype)
+    shifted: Array = ((before - mean) * gain() + shift).astype(mean.dtype)
     return shifted
 
 
@@ -87,8 +87,8 @@ def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
         if len(statistics) < 4:
             return None
         scale, shift, mean, variance = statistics
-        gain = _gain(scale, variance, node.attributes["epsilon"])
-        if not numpy.isfinite(gain).all():
+        gain = partial(_gain, scale, variance, node.attributes["epsilon"])
+        if not numpy.isfinite(gain()).all():
             return None
         scaled = _added(program, f"{kernel.name}.folded", kernel, partial(_scaled, weights[kernel], gain, axis))
         compute = partial(_shifted, weights[bias[0]] if bias else None, gain, mean, shift)

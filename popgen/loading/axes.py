@@ -1,0 +1,58 @@
+"""Applies the dynamic axes that are given on the command line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+import torch
+
+from popgen.errors import PopgenError
+from popgen.exporting import options, programs
+from popgen.exporting.arguments import Arguments
+from popgen.loading.source import Source
+
+_AXIS = re.compile(r"(-?\d{1,9})(?:=(\w+))?")
+
+
+def make_static(source: Source) -> None:
+    source.options.pop("dynamic_shapes", None)
+    source.options.pop("dynamic_axes", None)
+    source.other_args = []
+
+
+def make_dynamic(source: Source, wishes: Sequence[str]) -> None:
+    """Each wish is `[INPUT:]AXIS[=NAME],...`. With no input, it is for every input that has the axis."""
+    ranks = _ranks(source)
+    axes = {
+        name: dict(given) if isinstance(given, Mapping) else {axis: f"{name}_dim_{axis}" for axis in given}
+        for name, given in (source.options.get("dynamic_axes") or {}).items()
+    }
+    for wish in wishes:
+        owner, _, listed = wish.rpartition(":")
+        if owner and owner not in ranks:
+            raise PopgenError(f"--dynamic names `{owner}`, but the inputs are {', '.join(ranks)}")
+        for item in listed.split(","):
+            if not (match := _AXIS.fullmatch(item.strip())):
+                raise PopgenError(f"--dynamic {wish}: write the axes as in `x:0=batch,1=sequence` or `0=batch`")
+            axis = int(match[1])
+            owners = [name for name, rank in ranks.items() if owner in ("", name) and -rank <= axis < rank]
+            if not owners:
+                raise PopgenError(
+                    f"--dynamic {wish}: {f'`{owner}` has no' if owner else 'no input has an'} axis {axis}"
+                )
+            for name in owners:
+                index = axis % ranks[name]
+                axes.setdefault(name, {})[index] = match[2] or f"{name}_dim_{index}"
+    source.options["dynamic_axes"] = axes
+    source.other_args = []
+
+
+def _ranks(source: Source) -> dict[str, int]:
+    """The rank of each input, under the name that it will have."""
+    model, args, kwargs = source.model, source.args, source.options.get("kwargs") or {}
+    if programs.is_program(model):
+        model, args, kwargs = programs.unpacked(model, args, kwargs)
+    arguments = Arguments(model, args, kwargs)
+    inputs = arguments.inputs(options.names("input_names", source.options.get("input_names")), None, None)
+    return {one.name: torch.as_tensor(arguments.leaves[one.leaf]).dim() for one in inputs}

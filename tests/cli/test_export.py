@@ -1,0 +1,110 @@
+"""`popgen export` on the user's own files."""
+
+import subprocess
+import sys
+
+import onnx
+import pytest
+import torch
+
+from popgen.cli import main
+
+MODELS = """
+import torch
+
+
+class Scaled(torch.nn.Linear):
+    def forward(self, x, gain):
+        return super().forward(x) * gain if x.shape[0] % 2 == 0 else x
+
+
+def pair():
+    return Scaled(4, 3), (torch.ones(2, 5, 4), torch.ones(2, 1, 1))
+
+
+def keywords():
+    return {"model": torch.nn.ReLU(), "args": torch.ones(2), "output_names": ["y"], "opset_version": 18}
+
+
+def two_faced():
+    return lambda x: x + float(torch.compiler.is_exporting()), (torch.ones(2),)
+
+
+def alone():
+    return Scaled(4, 3)
+
+
+def broken():
+    return 1 / 0
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the command in a folder that holds `my modèls.py`. Gives the status, and all that was printed."""
+    (tmp_path / "my modèls.py").write_text(MODELS, "utf-8-sig", newline="\r\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(model, *arguments):
+        with pytest.raises(SystemExit) as exit:
+            main(["export", model, "-o", "m.onnx", *arguments])
+        return exit.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_summary_shows_ports_and_assumptions(run):
+    status, text = run("my modèls.py:pair", "--dynamic", "0=batch", "--dynamic", "x:1=steps", "--verify")
+    assert status == 0
+    for part in ("x: float32[batch, steps, 4]", "gain: float32[batch, 1, 1]", "[batch, steps, 3]", "% 2", "agrees"):
+        assert part in text
+    onnx.checker.check_model("m.onnx")
+
+
+def test_a_function_may_return_the_keywords_of_export(run):
+    assert run("my modèls.py:keywords")[0] == 0
+    model = onnx.load("m.onnx")
+    assert (model.graph.output[0].name, model.opset_import[0].version) == ("y", 18)
+
+
+def test_an_archive_keeps_its_dynamic_sizes(run):
+    program = torch.export.export(
+        torch.nn.Linear(4, 3), (torch.ones(2, 4),), dynamic_shapes=({0: torch.export.Dim("n")},)
+    )
+    torch.export.save(program, "m.pt2")
+    assert run("m.pt2", "--verify")[0] == 0
+    assert onnx.load("m.onnx").graph.input[0].type.tensor_type.shape.dim[0].dim_param
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["resnet"], "names no model"),
+        (["gone.py:f"], "there is no file gone.py"),
+        (["m.onnx.pt2"], "there is no file"),
+        (["my modèls.py:gone"], "has no function `gone`"),
+        (["my modèls.py:alone"], "must return `(model, args)`"),
+        (["my modèls.py:broken"], "return 1 / 0"),
+        (["my modèls.py:two_faced", "--verify"], "differs from eager PyTorch"),
+        (["my modèls.py:pair", "--dynamic", "y:0"], "the inputs are x, gain"),
+        (["my modèls.py:pair", "--dynamic", "x:3"], "`x` has no axis 3"),
+        (["my modèls.py:pair", "--dynamic", "batch"], "write the axes as in"),
+        (["my modèls.py:pair", "--no-cache"], "--no-cache is only for `hf:` models"),
+        (["my modèls.py:pair", "--opset", "9"], "17"),
+    ],
+)
+def test_an_error_is_one_message_and_leaves_the_earlier_file(run, tmp_path, arguments, message):
+    (tmp_path / "m.onnx").write_bytes(b"earlier")
+    status, text = run(*arguments)
+    assert status == 1
+    assert text.startswith("error: ") and message in text and "Traceback" not in text
+    assert (tmp_path / "m.onnx").read_bytes() == b"earlier"
+
+
+def test_help_does_not_import_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "popgen", "--help"], capture_output=True, text=True
+    )
+    assert "export" in done.stdout
+    assert " torch\n" not in done.stderr
