@@ -111,7 +111,7 @@ class Arguments:
             entries = list(shapes)
             if self._star:
                 at, count = named.index(self._star), len(self._bound[self._star])
-                group = entries[at] if at < len(entries) else None
+                group: Any = entries[at] if at < len(entries) else None
                 nested = (
                     isinstance(group, list | tuple) and len(group) == count and len(entries) <= len(named) + len(extra)
                 )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy
 import onnxruntime
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
@@ -87,5 +88,5 @@ def _ort_value(name: str, leaf: Any) -> Any:
 
 def _tensor(value: Any) -> torch.Tensor:
     if value.element_type() == DType.bfloat16:
-        return torch.from_dlpack(value).clone()
+        return from_dlpack(value).clone()
     return torch.from_numpy(value.numpy().copy())

@@ -122,7 +122,7 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     replica = Replica(tracer.weights.lift, tracer)
     model = replica.of(request.model, request.training)
     args, kwargs = request.tree.build(replica.leaves(leaves))
-    with environment.intercepting(tracer):
+    with environment.intercepting(tracer, replica.adopt), replica.restoring():
         result = model(*args, **kwargs)
         if tracer.shadows.grown:
             raise Retrace

@@ -1,79 +1,143 @@
-"""Tells when a test of a size cannot change the condition that it is part of.
+"""Reads the source around a test, to find an answer that needs no assumption and no data.
 
-Libraries write `length == 1 and not is_compiling()` or `length > 1 and mask is None`. Where a later operand settles
-the matter, the test of the size is no assumption.
+Libraries write `length > 1 and mask is None`, where a later operand may settle the matter; and `assert` or
+`if …: raise`, where only one answer lets the model go on.
 """
 
 from __future__ import annotations
 
 import ast
+import contextlib
 import dis
 import linecache
 import re
 from functools import lru_cache
 from itertools import islice
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 # Functions that only report the mode that PyTorch is in.
 _MODE_QUERY = re.compile(r"is_\w*(compiling|exporting|tracing|scripting)")
 _PLAIN = (bool, int, float, str, type(None))
-_BETWEEN = ("CACHE", "COPY", "TO_BOOL", "EXTENDED_ARG", "NOT_TAKEN")
+_BETWEEN = ("CACHE", "COPY", "EXTENDED_ARG", "NOT_TAKEN")
+# It compares a mask with the causal one, only to pick a faster kernel.
+_CAUSAL_HINT = torch.nn.modules.transformer._detect_is_causal_mask.__code__
+
+_Span = tuple[int | None, ...]
 
 
 class _Unknown(Exception):
     """An operand cannot be evaluated without a risk of side effects."""
 
 
+class _Chain(NamedTuple):
+    """An `and` or an `or`, as one of its operands sees it."""
+
+    going_on: bool
+    later: list[ast.expr]
+    only_tested: bool
+
+
+class _Tests(NamedTuple):
+    """The tests of a file, by their span. `equalities` are the comparisons that must find two sides equal."""
+
+    chains: dict[_Span, _Chain]
+    required: dict[_Span, bool]
+    equalities: set[_Span]
+
+
 def settled(frame: FrameType) -> bool | None:
     """The answer to give to the test that `frame` is making, if either answer leads to the same result."""
-    found = _chain(frame.f_code, frame.f_lasti)
-    if found is None:
-        return None
-    going_on, operands, only_tested = found
+    if frame.f_code is _CAUSAL_HINT:
+        return False
+    span, tested = _running(frame.f_code, frame.f_lasti)
+    chain = _tests(frame.f_code).chains.get(span) if tested else None
     try:
-        for operand in operands:
+        for operand in chain.later if chain else ():
             value = _evaluated(operand, frame)
             if not isinstance(value, _PLAIN):
                 return None
-            if bool(value) is not going_on:
-                return going_on if only_tested or type(value) is bool else None
+            if chain and bool(value) is not chain.going_on:
+                return chain.going_on if chain.only_tested or type(value) is bool else None
     except _Unknown:
         pass
     return None
 
 
-@lru_cache(maxsize=1024)
-def _chain(code: CodeType, offset: int) -> tuple[bool, list[ast.expr], bool] | None:
-    """For a test in an `and` or an `or`: the answer that goes on, the later operands, and whether only truth counts."""
-    if "JUMP" not in (name := dis.opname[code.co_code[offset]]) and name != "TO_BOOL":
-        return None
-    offset -= 2
-    while dis.opname[code.co_code[offset]] in _BETWEEN:
+def required(frame: FrameType, is_equality: bool) -> bool | None:
+    """The answer without which the test that `frame` is making leads straight to an exception."""
+    span, tested = _running(frame.f_code, frame.f_lasti)
+    tests = _tests(frame.f_code)
+    # A comparison of two shapes tests their sizes one by one.
+    return tests.required.get(span) if tested else True if is_equality and span in tests.equalities else None
+
+
+def instruction(code: CodeType, offset: int) -> tuple[str, int]:
+    """The name and the offset of the instruction at or before `offset`, which may point into an inline cache."""
+    while (name := dis.opname[code.co_code[offset]]) in _BETWEEN:
         offset -= 2
-    if dis.opname[code.co_code[offset]] != "COMPARE_OP":
-        return None
-    span = next(islice(code.co_positions(), offset // 2, None))
-    return _chains("".join(linecache.getlines(code.co_filename))).get(span)
+    return name, offset
 
 
-@lru_cache(maxsize=32)
-def _chains(source: str) -> dict[tuple[int | None, ...], tuple[bool, list[ast.expr], bool]]:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        return {}
-    tests = {node.test for node in nodes if isinstance(node, ast.If | ast.IfExp | ast.While)}
-    chains: dict[tuple[int | None, ...], tuple[bool, list[ast.expr], bool]] = {}
+@lru_cache(maxsize=1024)
+def _running(code: CodeType, offset: int) -> tuple[_Span, bool]:
+    """The expression whose truth is being tested, and True; or the one being computed, and False."""
+    name, offset = instruction(code, offset)
+    tested = "JUMP" in name or name == "TO_BOOL"
+    if tested:
+        name, offset = instruction(code, offset - 2)
+    return next(islice(code.co_positions(), offset // 2, None)), tested
+
+
+def _span(node: ast.expr) -> _Span:
+    return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+
+
+@lru_cache(maxsize=256)
+def _tests(code: CodeType) -> _Tests:
+    """Parse only the function, where it can stand alone: a library's file can be very long."""
+    tests = _Tests({}, {}, set())
+    last = max((end for _, end, _, _ in code.co_positions() if end), default=0)
+    lines = linecache.getlines(code.co_filename)
+    own = "".join(lines[code.co_firstlineno - 1 : last])
+    opening = "if 1:\n" if own[:1].isspace() else ""
+    for source in ("\n" * (code.co_firstlineno - 1 - bool(opening)) + opening + own, "".join(lines)):
+        with contextlib.suppress(SyntaxError, ValueError):
+            _collect(list(ast.walk(ast.parse(source))), tests)
+            break
+    return tests
+
+
+def _collect(nodes: list[ast.AST], tests: _Tests) -> None:
+    conditions = {node.test for node in nodes if isinstance(node, ast.If | ast.IfExp | ast.While)}
     for node in nodes:
         if isinstance(node, ast.BoolOp):
             for index, operand in enumerate(node.values):
-                if isinstance(operand, ast.Compare) and len(operand.ops) == 1:
-                    span = (operand.lineno, operand.end_lineno, operand.col_offset, operand.end_col_offset)
-                    chains[span] = isinstance(node.op, ast.And), node.values[index + 1 :], node in tests
-    return chains
+                if not isinstance(operand, ast.Compare) or len(operand.ops) == 1:
+                    later = node.values[index + 1 :]
+                    tests.chains[_span(operand)] = _Chain(isinstance(node.op, ast.And), later, node in conditions)
+        elif isinstance(node, ast.Assert):
+            _require(node.test, True, tests)
+        elif isinstance(node, ast.If) and isinstance(node.body[0], ast.Raise):
+            _require(node.test, False, tests)
+
+
+def _require(node: ast.expr, answer: bool, tests: _Tests) -> None:
+    match node:
+        case ast.UnaryOp(ast.Not(), operand):
+            _require(operand, not answer, tests)
+        case ast.BoolOp(kind, operands):
+            for operand in operands if isinstance(kind, ast.And) is answer else operands[-1:]:
+                _require(operand, answer, tests)
+        case ast.Compare(_, [ast.Eq() | ast.NotEq() as test], _) if isinstance(test, ast.Eq) is answer:
+            tests.equalities.add(_span(node))
+            tests.required[_span(node)] = answer
+        case ast.Compare(_, [_, _, *_], _) if not answer:
+            pass
+        case _:
+            tests.required[_span(node)] = answer
 
 
 def _evaluated(node: ast.expr, frame: FrameType) -> Any:

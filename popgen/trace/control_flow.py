@@ -24,7 +24,7 @@ def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, A
     name = operator.name()
     if name not in _HANDLERS:
         raise tracer.refuse(
-            f"the higher-order operator `{name}` is not supported.", "`torch.cond` and `torch.while_loop` are."
+            f"the higher-order operator `{name}` is not supported.", "`cond`, `while_loop`, `scan` and `map` are."
         )
     try:
         return _HANDLERS[name](tracer, *args, **kwargs)
@@ -100,6 +100,26 @@ def _while_loop(tracer: Tracer, test: Any, body: Any, carried: Sequence[Any], ot
     return pytree.tree_unflatten([_like(tracer, leaf, x) for leaf, x in zip(carried, values, strict=True)], tree)
 
 
+def _scan(
+    tracer: Tracer, body: Any, carried: Sequence[Any], xs: Sequence[Any], additional_inputs: Sequence[Any]
+) -> Any:
+    """`body` takes the carried tensors and one row of each of `xs`. It returns the carried tensors first."""
+    first = [_value(tracer, leaf) for leaf in carried]
+    index, values = tracer.backend.begin_loop(first)
+    with _inside(tracer):
+        state = [_like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
+        rows = [tracer.call(aten("select.int"), [x, 0, tracer.integer(index)]) for x in xs]
+        leaves, tree = pytree.tree_flatten(body(*state, *rows, *additional_inputs))
+        results = [_value(tracer, leaf) for leaf in leaves]
+        count, last, stacked = tracer.lift(xs[0]).place.shape[0], results[: len(first)], results[len(first) :]
+        values = tracer.backend.end_loop(count, [], first, last, stacked, tracer.origin("scan"))
+    return pytree.tree_unflatten([_like(tracer, xs[0], value) for value in values], tree)
+
+
+def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any]) -> Any:
+    return _scan(tracer, body, (), xs, others)
+
+
 def _with_grad(tracer: Tracer, enabled: bool, body: Any, *args: Any) -> Any:
     with torch.set_grad_enabled(enabled):
         return body(*args)
@@ -113,6 +133,8 @@ def _with_autocast(tracer: Tracer, device: str, dtype: Any, enabled: bool, cache
 _HANDLERS: dict[str, Callable[..., Any]] = {
     "cond": _cond,
     "while_loop": _while_loop,
+    "scan": _scan,
+    "map_impl": _map,
     "wrap_with_set_grad_enabled": _with_grad,
     "wrap_with_autocast": _with_autocast,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from popgen.trace.tracer import Tracer
 
 class DispatchMode(TorchDispatchMode):
     def __init__(self, tracer: Tracer) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._tracer = tracer
 
     @classmethod
@@ -33,6 +33,7 @@ class DispatchMode(TorchDispatchMode):
 
 class _Thread(threading.local):
     tracing = False
+    adopt: Callable[[torch.nn.Module], Any] | None = None
 
 
 _thread = _Thread()
@@ -50,28 +51,45 @@ def _is_dynamo_compiling() -> bool:
     return _thread.tracing and sys._getframe(1).f_globals.get("__name__", "").startswith("torch._higher_order_ops.")
 
 
-_PATCHES = {"_is_compiling_flag": _Flag(), "_is_exporting_flag": _Flag(), "is_dynamo_compiling": _is_dynamo_compiling}
+class _ModuleCall:
+    """Notices calls of modules that are no part of the copy of the model, such as those in globals."""
+
+    def __get__(self, module: torch.nn.Module | None, owner: type) -> Any:
+        return None if _thread.adopt is None or module is None else _thread.adopt(module)
+
+
+_PATCHES: dict[tuple[Any, str], Any] = {
+    (torch.compiler, "_is_compiling_flag"): _Flag(),
+    (torch.compiler, "_is_exporting_flag"): _Flag(),
+    (torch.compiler, "is_dynamo_compiling"): _is_dynamo_compiling,
+    (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
+}
 _lock = threading.Lock()
-_originals: dict[str, Any] = {}
+_originals: dict[tuple[Any, str], Any] = {}
 _tracers: set[Tracer] = set()
 
 
+def _install(values: dict[tuple[Any, str], Any]) -> None:
+    for (holder, name), value in values.items():
+        setattr(holder, name, value)
+
+
 @contextmanager
-def _flagged(tracer: Tracer) -> Iterator[None]:
+def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterator[None]:
     with _lock:
         if not _tracers:
-            _originals.update({name: getattr(torch.compiler, name) for name in _PATCHES})
-            vars(torch.compiler).update(_PATCHES)
+            _originals.update({key: getattr(*key) for key in _PATCHES})
+            _install(_PATCHES)
         _tracers.add(tracer)
-    _thread.tracing = True
+    _thread.tracing, _thread.adopt = True, adopt
     try:
         yield
     finally:
-        _thread.tracing = False
+        _thread.tracing, _thread.adopt = False, None
         with _lock:
             _tracers.remove(tracer)
             if not _tracers:
-                vars(torch.compiler).update(_originals)
+                _install(_originals)
 
 
 def is_tracing() -> bool:
@@ -87,10 +105,10 @@ def inference() -> Iterator[None]:
 
 
 @contextmanager
-def intercepting(tracer: Tracer) -> Iterator[None]:
+def intercepting(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterator[None]:
     # Entering a dispatch mode with `with` sets globals that all threads share.
     tracer.mode = DispatchMode(tracer)
-    with _flagged(tracer), FunctionMode(tracer):
+    with _patched(tracer, adopt), FunctionMode(tracer):
         torch._C._push_on_torch_dispatch_stack(tracer.mode)
         try:
             yield

@@ -44,6 +44,10 @@ class Guards:
             return answer
         self._tracer.shadows.offer("min", "max")
         if truth.example is None:
+            is_equality = truth.comparison is not None and truth.comparison[1] == "=="
+            if caller and (answer := conditions.required(caller, is_equality)) is not None:
+                self._assume(truth if answer else truth.sym_not())
+                return answer
             raise self._tracer.refuse(
                 f"{self._subject()} branches on the values of a tensor, which are known only when the graph runs.",
                 "Use `torch.where` or `torch.cond`; or `torch._check`, if the condition always holds.",

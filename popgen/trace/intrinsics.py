@@ -84,6 +84,11 @@ def _all(tracer: Tracer, name: str, bound: list[Any]) -> bool:
     return bool(_call(tracer, "all", _call(tracer, name, *bound)))
 
 
+@_handles("_is_all_true", "_is_any_true")
+def _reduce_truths(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return _call(tracer, operator.family.split("_")[2], *bound)
+
+
 @_handles("sym_size", "sym_numel", "sym_stride", "sym_storage_offset")
 def _measure(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     return getattr(tracer.lift(bound[0]), operator.family.removeprefix("sym_"))(*bound[1:])

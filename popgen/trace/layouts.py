@@ -75,7 +75,7 @@ def order_of(tensor: torch.Tensor) -> tuple[int, ...] | None:
     """The order of a real tensor, if it is dense."""
     if tensor.is_contiguous():
         return tuple(range(tensor.dim()))
-    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis)))
+    order = tuple(sorted(range(tensor.dim()), key=lambda axis: -tensor.stride()[axis]))
     return order if tensor.permute(order).is_contiguous() else None
 
 

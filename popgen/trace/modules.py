@@ -5,13 +5,16 @@ from __future__ import annotations
 import copy
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
 
 from popgen.trace import structure
+from popgen.trace.constants import eagerly
 from popgen.trace.locations import TraceError
 from popgen.trace.tracer import Tracer
 from popgen.trace.weights import is_storable
@@ -31,6 +34,7 @@ class Replica:
         self._training: bool | None = None
         self._copies: dict[int, Any] = {}
         self._originals: list[Any] = []
+        self._adopted: dict[int, list[tuple[Any, Any]]] = {}
         self._paths: dict[int, str] = {}
         self._buffers: list[tuple[str, dict[str, Any], str, Any]] = []
 
@@ -141,6 +145,34 @@ class Replica:
             state["training"] = self._training
         self._buffers += [(_joined(path, name), state["_buffers"], name, x) for name, x in state["_buffers"].items()]
         return new
+
+    def adopt(self, root: torch.nn.Module) -> Any:
+        """How to call a module that was not copied. It runs itself, and `restoring` undoes what it stores."""
+        assert self._tracer
+        if id(root) not in self._adopted:
+            with eagerly():
+                self._name(root, self._paths.get(id(root), type(root).__name__))
+            for module in (module for module in root.modules() if id(module) not in self._adopted):
+                state, path = vars(module), self._paths[id(module)]
+                containers = [state, *(item for item in state.values() if isinstance(item, dict | list))]
+                self._adopted[id(module)] = [(container, copy.copy(container)) for container in containers]
+                self._originals.append(module)
+                stored = {name: x for name, x in module._buffers.items() if x is not None and is_storable(x)}
+                self._buffers += [(_joined(path, name), module._buffers, name, x) for name, x in stored.items()]
+        return partial(_call, self._tracer, root, self._paths[id(root)])
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for container, saved in chain.from_iterable(self._adopted.values()):
+                if isinstance(container, list):
+                    container[:] = saved
+                else:
+                    container.update(saved)
+                    for key in container.keys() - saved.keys():
+                        del container[key]
 
     def rebound_buffers(self) -> dict[str, torch.Tensor]:
         """The buffers that the model has assigned anew, as in `self.count = self.count + 1`."""

@@ -110,19 +110,19 @@ for _name in ("neg", "pos", "abs", "floor", "ceil", "trunc", "sym_float"):
     setattr(_Dynamic, f"__{_name}__", _unary(_name))
 
 
-class DynamicInt(_Dynamic, torch.SymInt):  # type: ignore[misc]
-    __class__ = property(lambda self: int)  # type: ignore[assignment]
+class DynamicInt(_Dynamic, torch.SymInt):
+    __class__ = property(lambda self: int)
 
     def __invert__(self) -> Any:
         return -1 - self
 
 
-class DynamicFloat(_Dynamic, torch.SymFloat):  # type: ignore[misc]
-    __class__ = property(lambda self: float)  # type: ignore[assignment]
+class DynamicFloat(_Dynamic, torch.SymFloat):
+    __class__ = property(lambda self: float)
     __round__ = _unary("round")
 
 
-class DynamicBool(_Dynamic, torch.SymBool):  # type: ignore[misc]
+class DynamicBool(_Dynamic, torch.SymBool):
     __sym_not__ = _unary("sym_not")
 
     def __int__(self) -> int:

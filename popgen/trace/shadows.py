@@ -21,6 +21,7 @@ from typing import Any
 import numpy
 import torch
 
+from popgen.trace.conditions import instruction
 from popgen.trace.locations import calling_frame
 from popgen.trace.numbers import SYMBOLIC, number
 from popgen.trace.symbols import REAL_FUNCTIONS, Integer
@@ -144,7 +145,7 @@ class Shadows:
     def offer(self, *kinds: str) -> None:
         """Start again if the code that runs may be calling one of `kinds` that is not shadowed yet."""
         frame = calling_frame()
-        if frame is None or "CALL" not in dis.opname[frame.f_code.co_code[_instruction(frame)]]:
+        if frame is None or "CALL" not in instruction(frame.f_code, frame.f_lasti)[0]:
             return
         for name in _globals_read(frame):
             key = (id(frame.f_globals), name)
@@ -167,14 +168,6 @@ class Shadows:
                     if namespace[key[1]] is _ABSENT:
                         del namespace[key[1]]
         self._mine.clear()
-
-
-def _instruction(frame: FrameType) -> int:
-    """The offset of the running instruction. `f_lasti` may point into its inline cache."""
-    offset = frame.f_lasti
-    while dis.opname[frame.f_code.co_code[offset]] == "CACHE":
-        offset -= 2
-    return offset
 
 
 def _globals_read(frame: FrameType) -> list[str]:

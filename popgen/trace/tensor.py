@@ -48,7 +48,7 @@ class Traced(torch.Tensor):
     def shape(self) -> torch.Size:  # type: ignore[override]
         return self.sizes
 
-    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def size(self, dim: int | None = None) -> Any:
         return self.sizes if dim is None else self.sizes[dim]
 
     def dim(self) -> int:
@@ -99,7 +99,7 @@ class Traced(torch.Tensor):
             raise TypeError("only integer tensors of a single element can be converted to an index")
         return int(self.item())
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> Any:
         return f"traced {self.place.dtype}{list(self.place.shape)}"
 
     def __format__(self, specification: str) -> str:
@@ -148,7 +148,7 @@ class Traced(torch.Tensor):
             raise tracer.refuse("the strides of this tensor are not known.", "Call `.contiguous()` on it first.")
         return found
 
-    def stride(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def stride(self, dim: int | None = None) -> Any:
         strides = tuple(map(self.tracer.integer, self._layout().strides))
         return strides if dim is None else strides[dim]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ from popgen.trace.constants import Recipe
 from popgen.trace.dtypes import TORCH_TYPES, ir_type
 from popgen.trace.guards import Guards
 from popgen.trace.locations import TraceError, located, user_frame
-from popgen.trace.numbers import SYMBOLIC, DynamicInt
+from popgen.trace.numbers import SYMBOLIC, number
 from popgen.trace.operators import Operator, aten
 from popgen.trace.shadows import Shadows
 from popgen.trace.symbols import Integer
@@ -47,7 +47,7 @@ class Scope:
 class Tracer:
     def __init__(self, backend: Backend, shadows: Shadows) -> None:
         self.backend, self.shadows = backend, shadows
-        self.size = backend.size
+        self.size: Callable[[str, Any, Any], Any] = backend.size
         self.scope = self.main = Scope()
         self.guards = Guards(self)
         self.weights = Weights(self)
@@ -86,7 +86,7 @@ class Tracer:
     # From the IR to PyTorch
 
     def integer(self, size: Any) -> Any:
-        return size if type(size) is int else DynamicInt(Integer(self, size))
+        return size if type(size) is int else number(Integer(self, size))
 
     def wrap(self, place: Place) -> Traced:
         shape = place.shape

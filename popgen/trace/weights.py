@@ -89,7 +89,7 @@ class Weights:
         place.recipe = None if tensor.is_meta else Recipe(torch.Tensor.cpu, [tensor])
         traced = tracer.wrap(place)
         if isinstance(tensor, torch.nn.Parameter):
-            traced._is_param = True  # type: ignore[attr-defined]
+            traced._is_param = True
             traced.requires_grad_(tensor.requires_grad)
         self.stored.append(Stored(name, tensor, traced, place, value, named))
         return self.stored[-1]
