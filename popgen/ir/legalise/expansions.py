@@ -24,7 +24,7 @@ EXPANSIONS: dict[str, Formula] = {
     **_named(functions, "leaky_relu prelu elu celu selu hard_sigmoid hard_swish softplus softsign mish gelu"),
     **_named(integers, "bitwise_not bitwise_and bitwise_or bitwise_xor"),
     **_named(layers, "instance_normalization group_normalization rms_normalization gemm attention rnn gru lstm"),
-    **_named(movement, "depth_to_space space_to_depth non_zero"),
+    **_named(movement, "depth_to_space space_to_depth non_zero resize"),
     **_named(windows, "conv conv_transpose col2im average_pool global_average_pool max_pool max_pool_with_indices"),
     "bit_shift": integers.shift_signed,
     "pow": integers.power,

@@ -67,11 +67,12 @@ def attention(q: Term, k: Term, v: Term, mask: Term | None, is_causal: bool, sca
     bias = q.filled(-math.inf, [queries, k.shape[2]]).trilu(1) if is_causal else None
     if mask is not None:
         bias = mask.cast(q.dtype) if bias is None else mask.cast(q.dtype) + bias
-    weights = (scores if bias is None else scores + bias).softmax(-1)
-    if mask is not None and bias is not None:
-        closed = bias.equal(-math.inf)
-        weights = (closed.reduce_min([-1]) if closed.rank else closed).where(0, weights)
-    return weights @ for_each_head(v)
+    y = (scores if bias is None else scores + bias).softmax(-1) @ for_each_head(v)
+    if mask is None or bias is None:
+        return y
+    # Closed rows follow from the mask alone, so all layers share that work, and only the small result is mended.
+    closed = bias.equal(-math.inf)
+    return (closed.reduce_min([-1]) if closed.rank else closed).where(0, y)
 
 
 # Gives the next state from a step's projected input, the recurrent weights, their bias, and the state.

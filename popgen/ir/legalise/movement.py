@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.legalise.terms import Term, known_as, product, repeat
 from popgen.ir.sizes import Size, maximum
@@ -22,6 +25,17 @@ def pad_by_gather(x: Term, pads: list[Size], mode: str) -> Term:
         else:
             index = index.clip(0, size - 1)
         x = x.gather(index, axis)
+    return x
+
+
+def resize(x: Term, scales: list[float] | None, sizes: list[Size] | None, **attributes: Any) -> Term:
+    """The nearest elements are found by resizing their positions."""
+    if attributes["mode"] != "nearest" or attributes["roi"] is not None:
+        raise LoweringError(f"ONNX Runtime cannot interpolate {x.dtype}, and another dtype would lose precision.")
+    for axis, size in enumerate(x.shape):
+        if (scales and scales[axis] != 1) or (sizes and sizes[axis] != size):
+            target = {"scales": scales and [scales[axis]], "sizes": sizes and [sizes[axis]]}
+            x = x.gather(x.counting(0, size).cast(DType.int32).resize(**target, **attributes), axis)
     return x
 
 
