@@ -55,6 +55,7 @@ class _Options(TypedDict, total=False):
     operands: Sequence[str]
     widen: bool
     shape: _Function
+    schema: str
 
 
 def convert(
@@ -69,9 +70,9 @@ def expand(name: str, expression: _Function, **options: Unpack[_Options]) -> Non
     register("spec", [name], expression, dict(options))
 
 
-def forward(name: str, other: str) -> None:
+def forward(name: str, other: str, *, schema: str | None = None) -> None:
     """Lower `name` by the rule of `other`."""
-    register("forward", [name], None, {"other": other})
+    register("forward", [name], None, {"other": other} | ({"schema": schema} if schema else {}))
 
 
 def simplify(operator: str, expression: _Function) -> None:

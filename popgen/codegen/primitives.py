@@ -106,6 +106,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     # Lists and strings
     ("len", "len", "T[] -> int", PURE, "len({0})"),
     ("list", "list", "T[] -> T[]", PURE, "{0}"),
+    ("characters", "characters", "string -> string[]", PURE, "list({0})"),
     ("at", "at", "T[], int -> T", ORDERED, "rt.at({0}, {1})"),
     ("replaced", "replaced", "T[], int, T -> T[]", ORDERED, "rt.replaced({0}, {1}, {2})"),
     ("inserted", "inserted", "T[], int, T -> T[]", PURE, "rt.inserted({0}, {1}, {2})"),

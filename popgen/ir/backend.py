@@ -83,6 +83,8 @@ class Backend:
             if isinstance(value, list | tuple):
                 return [self._argument(parameter, kind[:-2], item) for item in value]
         elif type(value) in _ACCEPTED[kind]:
+            if type(value) is int:
+                sizes.fits(value)
             if kind == "tensor" and type(value) is not Value:
                 return self._ir.wrap(value)
             if kind == "float":

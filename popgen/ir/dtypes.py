@@ -86,7 +86,9 @@ def _narrowed(value: float, code: str) -> float:
 
 def _rounded(value: float, dtype: DType) -> float:
     """PyTorch narrows to the 16-bit types by way of float32."""
-    if dtype is DType.float64 or not math.isfinite(value):
+    if math.isnan(value):
+        return math.nan
+    if dtype is DType.float64 or math.isinf(value):
         return value
     value = _narrowed(value, "<f")
     if dtype is DType.float16:

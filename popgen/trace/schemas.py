@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +44,7 @@ class Schema:
     arguments: tuple[Argument, ...]
     returns: tuple[str | None, ...]
     is_out: bool
+    is_view: bool
 
 
 def _kind(type_: Any) -> str | None:
@@ -67,16 +69,32 @@ def _torch_dtypes() -> dict[int, torch.dtype]:
     return {torch.ops.prim.dtype(torch.empty(0, dtype=dtype)): dtype for dtype in dtypes}
 
 
+def _schema(schema: Any) -> Schema:
+    return Schema(
+        f"{schema.name}.{schema.overload_name or 'default'}",
+        str(schema),
+        tuple(_argument(one) for one in schema.arguments if one.name not in PLACEMENT),
+        tuple(_kind(one.real_type) for one in schema.returns),
+        is_out=any(one.is_out for one in schema.arguments),
+        is_view=any(one.alias_info is not None and not one.alias_info.is_write for one in schema.arguments),
+    )
+
+
+def declared(operator: str, overload: str, signature: str) -> Schema:
+    """The schema of an operator that need not be registered."""
+    try:
+        return _schema(torch._C.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
+    except (RuntimeError, ValueError):
+        raise ValueError("this is no schema; write it as `(Tensor x, int n) -> Tensor`") from None
+
+
 def overloads(operator: str) -> list[Schema]:
     """The overloads of `aten::add` that the dispatcher knows, by name. TorchScript's own are left out."""
-    found = []
-    for schema in torch._C._jit_get_schemas_for_operator(operator):
-        if torch._C._dispatch_has_kernel(f"{operator}.{schema.overload_name}".rstrip(".")):
-            arguments = tuple(_argument(one) for one in schema.arguments if one.name not in PLACEMENT)
-            returns = tuple(_kind(one.real_type) for one in schema.returns)
-            name = f"{operator}.{schema.overload_name or 'default'}"
-            found.append(Schema(name, str(schema), arguments, returns, any(one.is_out for one in schema.arguments)))
-    return sorted(found, key=lambda schema: schema.name)
+    if not re.fullmatch(r"[A-Za-z_]\w*::\w+", operator, re.ASCII):
+        return []
+    known = torch._C._jit_get_schemas_for_operator(operator)
+    found = [one for one in known if torch._C._dispatch_has_kernel(f"{operator}.{one.overload_name}".rstrip("."))]
+    return sorted(map(_schema, found), key=lambda schema: schema.name)
 
 
 def operator_names(namespace: str) -> list[str]:

@@ -1,0 +1,1 @@
+"""Turns the syntax of rules into the typed tree, and reports what is wrong with them."""

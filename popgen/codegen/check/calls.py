@@ -1,0 +1,194 @@
+"""Checks calls of IR operators, helpers, built-ins and plain functions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+from popgen import api, helpers
+from popgen.codegen import tree, types
+from popgen.codegen.check import expressions, lists, operations, terms
+from popgen.codegen.check.scope import Binding, Scope
+from popgen.codegen.diagnostics import did_you_mean
+from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
+from popgen.codegen.registry import Helper, OperatorName
+from popgen.codegen.tree import Expr, Literal
+from popgen.codegen.types import DTYPE, INT, SCALAR, STRING, TENSOR
+
+_BUILT_IN = ("len", "range", "enumerate", "zip", "reversed", "sorted", "list", "min", "max", "abs", "sum", "any", "all")
+_MATH = ("prod", "floor", "ceil", "isnan", "isinf", "isfinite", *REAL_FUNCTIONS, *REAL_FUNCTIONS_OF_TWO)
+_NAMES = {id(getattr(builtins, name)): name for name in (*_BUILT_IN, "int", "float", "bool", "round")}
+_NAMES |= {id(getattr(math, name)): name for name in _MATH} | {id(api.require): "require", id(api.write): "write"}
+_STATEMENTS = {
+    "require": "`require(...)` is a statement of its own",
+    "refuse": "`refuse(...)` is a statement of its own",
+    "loop": "`loop` is written `for i in loop(n):`",
+    "when": "`when` is written `if when(flag):`",
+    "stacked": "`stacked` is written `name = stacked(value)`, directly in the body of a `loop`",
+}
+_TENSOR_TYPE = PRIMITIVES["tensor_type"][0].result
+
+
+def suggestion(scope: Scope, name: str) -> str:
+    for module in (helpers, api):
+        if name in module.__all__:
+            return f"; import it from `{module.__name__}`"
+    if name == "op":
+        return "; import it from `popgen.operatorfactory`"
+    return did_you_mean(name, [*scope.env, *scope.names, *helpers.__all__])
+
+
+def primitive_name(scope: Scope, node: ast.expr) -> str:
+    """The helper or built-in that `node` calls, if it is such a call."""
+    if not isinstance(node, ast.Call):
+        return ""
+    if isinstance(node.func, ast.Name) and not node.lineno and node.func.id.startswith("__"):
+        return node.func.id[2:]
+    callee = expressions.known(scope, node.func)
+    return callee.name if isinstance(callee, Helper) else _NAMES.get(id(callee), "")
+
+
+def matched(
+    scope: Scope, node: ast.Call, what: str, names: Sequence[str], defaults: Mapping[str, Any]
+) -> list[tuple[Expr, ast.expr]]:
+    """The argument for each of `names`, with the syntax to blame for it."""
+    if len(node.args) > len(names):
+        raise terms.Mismatch(f"{what} takes at most {len(names)} arguments, not {len(node.args)}")
+    given = dict(zip(names, node.args, strict=False))
+    for keyword in node.keywords:
+        if keyword.arg is None or keyword.arg not in names:
+            raise scope.error(keyword, f"{what} has no parameter `{keyword.arg}`{did_you_mean(keyword.arg or '', names)}")
+        if keyword.arg in given:
+            raise scope.error(keyword, f"`{keyword.arg}` is given twice")
+        given[keyword.arg] = keyword.value
+    if missing := [name for name in names if name not in given and name not in defaults]:
+        raise terms.Mismatch(f"{what} needs an argument for `{missing[0]}`")
+    values = dict(zip(given, expressions.each(scope, list(given.values())), strict=True))
+    return [(values[name], given[name]) if name in given else (terms.literal(defaults[name]), node) for name in names]
+
+
+def call(scope: Scope, node: ast.Call) -> Expr:
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            raise scope.error(argument, "outside the spec language: `*` in a call; pass each argument")
+    if name := primitive_name(scope, node):
+        return _primitive(scope, node, name)
+    callee = expressions.known(scope, node.func)
+    if callee is expressions.UNKNOWN:
+        if isinstance(node.func, ast.Attribute):
+            return _method(scope, node, node.func)
+        callee = expressions.expression(scope, node.func).type.static
+    if isinstance(callee, OperatorName):
+        return _operator(scope, node, callee.name)
+    if isinstance(callee, FunctionType):
+        return scope.checker.call(scope, node, callee)
+    raise scope.error(node.func, f"outside the spec language: `{ast.unparse(node.func)}` cannot be called in a rule")
+
+
+def _operator(scope: Scope, node: ast.Call, name: str) -> Expr:
+    place = node.func
+    if isinstance(place, ast.Attribute) and place.end_col_offset and place.lineno == place.end_lineno:
+        place = ast.copy_location(ast.Name(name), place)
+        place.col_offset = (place.end_col_offset or 0) - len(name.encode())
+    with scope.blaming(place):
+        operator = operations.find_operator(scope, name)
+    names = [parameter.name for parameter in operator.parameters]
+    defaults = {one.name: one.operand.default for one in operator.parameters if not one.required}
+    given = matched(scope, node, operations.describe(operator), names, defaults)
+    operands = []
+    for parameter, (value, syntax) in zip(operator.parameters, given, strict=True):
+        with scope.blaming(syntax):
+            operands.append(operations.operand(operator, parameter, value))
+    return tree.Build(operator.result(), tuple(operands), operator)
+
+
+def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:
+    owner, *arguments = expressions.each(scope, [method.value, *node.args])
+    if owner.type == TENSOR and method.attr == "equal" and not node.keywords:
+        return operations.build(scope, "equal", [owner, *arguments])
+    if owner.type.name in ("list", "tuple") and method.attr in ("index", "count") and not node.keywords:
+        operations.require_plain(types.tuple_of(owner.type, *(one.type for one in arguments)), method.attr)
+        return terms.apply(method.attr, owner, *arguments)
+    fix = f"; did you mean `op.{method.attr}(...)`?" if method.attr in scope.checker.operators else ""
+    raise scope.error(method, f"{owner.type} has no method `{method.attr}` that gives a value{fix}")
+
+
+def _rank(value: Expr) -> Expr:
+    if value.type == _TENSOR_TYPE:
+        return terms.apply("len", expressions.field(value, 1))
+    return terms.apply("rank", value) if value.type == TENSOR else value
+
+
+def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
+    if name in _STATEMENTS:
+        raise terms.Mismatch(_STATEMENTS[name])
+    if name == "write":
+        return _write(scope, node)
+    if name in KEYWORDS:
+        names, defaults = KEYWORDS[name]
+        last = dict(zip(names[::-1], defaults[::-1], strict=False))
+        values = [value for value, _ in matched(scope, node, f"`{name}`", names, last)]
+    elif node.keywords and not (name == "zip" and [ast.unparse(one) for one in node.keywords] == ["strict=True"]):
+        raise scope.error(node.keywords[0], f"`{name}` takes no keyword here")
+    else:
+        values = expressions.each(scope, node.args)
+    match name, values:
+        case "output_type" | "output_shape", [index]:
+            return _output(scope, name, index)
+        case ("enumerate", [_]) | ("zip", [_, *_]):
+            return lists.zipped(scope, node, values, numbered=name == "enumerate")
+        case "empty_initializer", []:
+            return terms.make_list([])
+        case "bool", [value]:
+            return terms.as_truth(value)
+        case "float", [Literal(_, "inf" | "-inf" | "nan" as text)]:
+            return terms.literal(float(text))
+        case "float" | "int", [value] if value.type == SCALAR:
+            return terms.apply(name, terms.apply("cfloat", value))
+        case "list", [value] if value.type == STRING:
+            return terms.apply("characters", value)
+        case "range", [stop]:
+            values = [terms.literal(0), stop, terms.literal(1)]
+        case "range", [_, _]:
+            values.append(terms.literal(1))
+        case "abs", [value] if value.type == TENSOR:
+            return operations.build(scope, "abs", values)
+        case "min" | "max", [_, _, _, *_]:
+            return functools.reduce(functools.partial(terms.apply, name), values)
+        case "dimension", [axis, value]:
+            values = [axis, _rank(value)]
+        case "dimension_list", [value, axes]:
+            values = [_rank(value), terms.make_list([axes]) if axes.type == INT else axes]
+        case "scalar_type" | "tensor_shape", [value] if value.type == _TENSOR_TYPE:
+            return expressions.field(value, int(name == "tensor_shape"))
+        case _, [value] if value.type == TENSOR and name in PRIMITIVES and PRIMITIVES[name][0].parameters == (DTYPE,):
+            values = [terms.apply("scalar_type", value)]
+    if name not in PRIMITIVES:
+        raise terms.Mismatch(f"`{name}` cannot take {len(values)} arguments")
+    return terms.apply(name, *values)
+
+
+def _output(scope: Scope, name: str, index: Expr) -> Expr:
+    if scope.arguments is None:
+        raise terms.Mismatch(f"`{name}` can stand only in a rule's own body; pass its value to this function")
+    declared = scope.env.get(f"__{name}")
+    if isinstance(declared, Binding) and index == terms.literal(0):
+        return declared.read()
+    return terms.apply(name.replace("output", "meta"), index, shown=name)
+
+
+def _write(scope: Scope, node: ast.Call) -> Expr:
+    if len(node.args) != 2 or node.keywords:
+        raise terms.Mismatch("`write` takes an argument of the rule and its new value")
+    target, value = node.args
+    if not isinstance(target, ast.Name) or target.id not in (scope.arguments or {}):
+        raise scope.error(target, "`write` needs a tensor parameter of the rule, in the rule's own body")
+    if scope.graph_depth:
+        raise terms.Mismatch("`write` cannot stand inside `loop` or `when`; carry the value out first")
+    position = terms.literal((scope.arguments or {})[target.id])
+    return terms.apply("write", position, expressions.typed(scope, value, TENSOR, "the written value"))

@@ -1,0 +1,150 @@
+"""Checks whole functions, once for each set of argument types."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from popgen import api
+from popgen.codegen import tree, types
+from popgen.codegen.check import calls, statements, terms
+from popgen.codegen.check.scope import Binding, Scope, assigned_names
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
+from popgen.codegen.irdefs import Operator
+from popgen.codegen.parse import Definition, Sources, body_of
+from popgen.codegen.registry import Closure
+from popgen.codegen.tree import Expr, Function
+from popgen.codegen.types import NONE, Type
+
+_ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str": types.STRING, "None": NONE}
+_ANNOTATIONS |= {
+    kind.__name__: Type(kind.__name__.lower()) for kind in (api.Tensor, api.Size, api.Truth, api.Scalar, api.DType)
+}
+_MAX_CALL_DEPTH = 40
+
+
+def alias(unit: str) -> str:
+    """The name under which generated code refers to another unit."""
+    return unit.replace("/", "_") + ("" if "/" in unit else "_specs")
+
+
+def parameters_of(definition: Definition, source_span: Callable[[ast.arg], Span]) -> list[ast.arg]:
+    given = definition.args
+    if star := given.vararg or given.kwarg:
+        raise reject(source_span(star), "outside the spec language: `*` and `**` parameters; name each one")
+    return [*given.posonlyargs, *given.args, *given.kwonlyargs]
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    return defaults | (function.__kwdefaults__ or {})
+
+
+class Checker:
+    """What all the functions of one run share. `units` names the generated file of each spec file."""
+
+    def __init__(self, sources: Sources, operators: dict[str, Operator], units: dict[str, str]) -> None:
+        self.sources, self.operators, self.units = sources, operators, units
+        self.aliases = frozenset(map(alias, units.values()))
+        self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
+        self._open: list[FunctionType] = []
+
+    def annotation(self, scope: Scope, node: ast.expr) -> Type:
+        match node:
+            case ast.Name(name) | ast.Attribute(_, name) if name in _ANNOTATIONS:
+                return _ANNOTATIONS[name]
+            case ast.Constant(None):
+                return NONE
+            case ast.BinOp(inner, ast.BitOr(), ast.Constant(None)) | ast.Subscript(ast.Name("Optional"), inner):
+                return types.optional(self.annotation(scope, inner))
+            case ast.Subscript(ast.Name("list"), inner):
+                return types.list_of(self.annotation(scope, inner))
+            case ast.Subscript(ast.Name("tuple"), ast.Tuple(items)):
+                return types.tuple_of(*(self.annotation(scope, item) for item in items))
+        known = ", ".join(_ANNOTATIONS)
+        raise scope.error(node, f"this is no type of the spec language; use {known}, list[...], tuple[...] or `| None`")
+
+    def scope(self, closure: Closure, unit: str, site: Span | None = None) -> tuple[Scope, Definition]:
+        source = self.sources[closure.function.__code__.co_filename]
+        definition = source.definition(closure.function)
+        return Scope(self, source, closure.names(), unit, site or source.span(definition)), definition
+
+    def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr:
+        name = function.__name__
+        if function.__module__.partition(".")[0] in ("popgen", "torch", "numpy") or function.__code__.co_filename[0] == "<":
+            raise caller.error(node.func, f"outside the spec language: `{name}` cannot be called in a rule")
+        if function in self._open or len(self._open) > _MAX_CALL_DEPTH:
+            raise caller.error(node, f"outside the spec language: recursion, through `{name}`; use a `for` loop")
+        closure = Closure(function)
+        scope, definition = self.scope(closure, caller.unit)
+        parameters = parameters_of(definition, scope.span)
+        given = calls.matched(caller, node, f"`{name}`", [one.arg for one in parameters], defaults_of(function))
+        values = []
+        for parameter, (value, syntax) in zip(parameters, given, strict=True):
+            if parameter.annotation and value.type.name != "function":
+                with caller.blaming(syntax):
+                    wanted = self.annotation(scope, parameter.annotation)
+                    value = terms.convert(value, wanted, f"`{parameter.arg}` of `{name}`")
+            values.append(value)
+        callee = self.instance(closure, [value.type for value in values], caller.unit)
+        return tree.Call(callee.result, tuple(value for value in values if not types.is_static(value.type)), callee)
+
+    def instance(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None = None) -> Function:
+        """A function of a spec file is emitted in that file's unit; any other in `unit`."""
+        function = closure.function
+        key = (function, self.units.get(function.__code__.co_filename, unit), tuple(given))
+        if key not in self._instances:
+            self._open.append(function)
+            try:
+                self._instances[key] = self._instantiate(closure, given, key[1], result)
+            except Rejected as rejected:
+                self._instances[key] = rejected.diagnostics
+            finally:
+                self._open.pop()
+        found = self._instances[key]
+        if isinstance(found, list):
+            raise Rejected(found)
+        return found
+
+    def _instantiate(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None) -> Function:
+        def attempt(result: Type | None) -> tuple[Function, Scope]:
+            scope, definition = self.scope(closure, unit)
+            if result is None and isinstance(definition, ast.FunctionDef) and definition.returns:
+                result = self.annotation(scope, definition.returns)
+            names = [one.arg for one in parameters_of(definition, scope.span)]
+            name = definition.name if isinstance(definition, ast.FunctionDef) else "helper"
+            comment = ast.get_docstring(definition) if isinstance(definition, ast.FunctionDef) else None
+            function = checked(scope, name, dict(zip(names, given, strict=True)), body_of(definition), result)
+            function.comment = tuple((comment or "").splitlines())
+            return function, scope
+
+        function, scope = attempt(result)
+        if scope.result is not None:
+            return function
+        joined = types.NEVER
+        for type_, span in scope.returned:
+            if (wider := types.join(joined, type_)) is None or type_.name == "function":
+                raise reject(span, f"this returns {type_}, but an earlier path returns {joined}")
+            joined = wider
+        function.result = NONE if joined == types.NEVER else joined
+        return function if all(type_ == joined for type_, _ in scope.returned) else attempt(joined)[0]
+
+
+def checked(scope: Scope, name: str, parameters: dict[str, Type], body: list[ast.stmt], result: Type | None) -> Function:
+    """With no `result`, the caller infers it from `scope.returned`."""
+    variables = []
+    for parameter, type_ in parameters.items():
+        var = None if types.is_static(type_) else scope.variable(parameter, type_)
+        scope.env[parameter] = Binding(type_, var)
+        variables += [var] if var else []
+    scope.body, scope.assigned, scope.result = body, frozenset(assigned_names(body)), result
+    block, goes_on = statements.block(scope, body)
+    gives_value = result != NONE if result else any(type_ != NONE for type_, _ in scope.returned)
+    if goes_on and gives_value:
+        scope.errors.append(Diagnostic(scope.span(body[-1]), "a path ends after this with no `return`; add one"))
+    if scope.errors:
+        raise Rejected(scope.errors)
+    return Function(name, scope.unit, tuple(variables), result or NONE, block)

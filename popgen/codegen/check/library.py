@@ -1,0 +1,81 @@
+"""Checks all the rules of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from popgen.codegen import tree, types
+from popgen.codegen.check.functions import Checker, parameters_of
+from popgen.codegen.check.operations import describe
+from popgen.codegen.check.overloads import Overloads
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
+from popgen.codegen.irdefs import Operator
+from popgen.codegen.registry import Rule
+from popgen.codegen.simplify import Pattern, pattern_of
+from popgen.codegen.tree import BuilderFunction, Effect, Function, Library
+from popgen.codegen.types import SIZE, TENSOR
+
+_OPERATOR_RULES = ("shape_rule", "shortcut", "simplify")
+
+
+def _builds(function: Function) -> bool:
+    return any(
+        isinstance(node, tree.Build)
+        or (isinstance(node, tree.Apply) and node.primitive.effect is Effect.BUILDS)
+        or (isinstance(node, tree.Call) and _builds(node.function))
+        for node in tree.walk(function.body)
+    )
+
+
+def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, site: Span) -> Function:
+    if rule.closure is None:
+        raise reject(site, "a rule needs a function or a lambda")
+    scope, definition = checker.scope(rule.closure, unit)
+    count = len(parameters_of(definition, scope.span))
+    if count > len(operator.parameters):
+        raise reject(site, f"the rule has {count} parameters, more than {describe(operator)}")
+    shapes = operator.result(types.list_of(SIZE))
+    result = {"shape_rule": shapes, "shortcut": types.optional(operator.result()), "simplify": TENSOR}[rule.kind]
+    function = checker.instance(rule.closure, [one.type for one in operator.parameters[:count]], unit, result)
+    if function.result != result:
+        raise reject(site, f"for `{operator.name}` the rule must return {result}, not {function.result}")
+    if rule.kind == "shape_rule" and _builds(function):
+        raise reject(site, "a shape rule cannot build nodes")
+    return function
+
+
+def check(
+    checker: Checker,
+    rules: list[tuple[Rule, str]],
+    own: list[Operator],
+    errors: list[Diagnostic],
+    inherited: Callable[[], list[Rule]] = list,
+) -> tuple[Library, list[Pattern]]:
+    """`own` are the operators whose builder functions this run generates."""
+    found: dict[tuple[str, str], Function | None] = {}
+    patterns: list[Pattern] = []
+    for rule, unit in rules:
+        for index, name in enumerate(map(str, rule.names) if rule.kind in _OPERATOR_RULES else ()):
+            site = checker.sources[rule.file].argument_span(rule, index)
+            try:
+                if name not in checker.operators:
+                    raise reject(site, f"the IR has no operator `{name}`{did_you_mean(name, checker.operators)}")
+                operator = checker.operators[name]
+                if rule.kind == "simplify":
+                    patterns.append(pattern_of(operator, _operator_rule(checker, rule, unit, operator, site), site))
+                    continue
+                if (rule.kind, name) in found or operator not in own or (rule.kind == "shape_rule" and operator.shape):
+                    raise reject(site, f"`{name}` has its `{rule.kind}` from elsewhere; remove this one")
+                found[rule.kind, name] = None
+                found[rule.kind, name] = _operator_rule(checker, rule, unit, operator, site)
+            except Rejected as rejected:
+                errors += rejected.diagnostics
+    library = Library()
+    for operator in own:
+        if not operator.shape and ("shape_rule", operator.name) not in found:
+            errors.append(Diagnostic(operator.span, f"`{operator.name}` needs `shape:` or a `@shape_rule`"))
+        shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
+        library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
+    lowering_rules = [(rule, unit) for rule, unit in rules if rule.kind not in _OPERATOR_RULES]
+    library.lowerings = Overloads(checker, lowering_rules, errors, inherited).check()
+    return library, patterns

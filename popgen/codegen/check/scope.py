@@ -1,0 +1,175 @@
+"""The variables of the function being checked, as they stand at one point of its body."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from popgen.codegen import tree, types
+from popgen.codegen.check import terms
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
+from popgen.codegen.parse import Source
+from popgen.codegen.tree import Expr, Stmt, Var
+from popgen.codegen.types import Type
+
+if TYPE_CHECKING:
+    from popgen.codegen.check.functions import Checker
+
+# Generated Python uses these itself.
+RESERVED = frozenset(
+    {*keyword.kwlist, "ir", "rt", "sym", "op", "base_op", "math", "DType", "LoweringError", "Builder", "Value", "Size", "Scalar"}
+    | {"len", "int", "float", "bool", "complex", "list", "tuple", "str", "abs", "min", "max", "any", "all", "sorted"}
+)
+
+
+@dataclass(frozen=True)
+class Binding:
+    """`type` may be narrower than that of `var`. A value that is known while checking has no `var`."""
+
+    type: Type
+    var: Var | None = None
+    known: Expr | None = None
+
+    def read(self) -> Expr:
+        if self.known:
+            return self.known
+        if self.var is None or types.is_static(self.type):
+            return terms.static_value(self.type)
+        return self.var if self.var.type == self.type else tree.Unwrap(self.type, (self.var,))
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A name that cannot be read. With no `reason`, its assignment had an error."""
+
+    reason: str = ""
+
+
+Env = dict[str, Binding | Unusable]
+
+
+class Scope:
+    def __init__(self, checker: Checker, source: Source, names: dict[str, Any], unit: str, site: Span) -> None:
+        """`names` are the function's free names. Code that the checker wrote itself is blamed on `site`."""
+        self.checker, self.source, self.names, self.unit, self.site = checker, source, names, unit, site
+        self.env: Env = {}
+        self.errors: list[Diagnostic] = []
+        self.body: list[ast.stmt] = []
+        self.assigned: frozenset[str] = frozenset()
+        self.result: Type | None = None
+        self.returned: list[tuple[Type, Span]] = []
+        # The tensor arguments of the aten call, by position; None outside a lowering's own body.
+        self.arguments: dict[str, int] | None = None
+        self.graph_depth = 0
+        self._variables: dict[tuple[object, Type], Var] = {}
+        self._taken = set(RESERVED)
+
+    def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
+        return self.source.span(node) if node.lineno else self.site
+
+    def error(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword, message: str) -> Rejected:
+        return reject(self.span(node), message)
+
+    @contextmanager
+    def blaming(self, node: ast.expr | ast.stmt | ast.arg) -> Iterator[None]:
+        try:
+            yield
+        except terms.Mismatch as mismatch:
+            raise self.error(node, str(mismatch)) from None
+
+    def variable(self, name: str, type_: Type, owner: object = None) -> Var:
+        """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""
+        key = ((name, owner), type_)
+        if key not in self._variables:
+            stem = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name).strip("_") or "unused"
+            stem = stem if stem[0].isalpha() else f"v{stem}"
+            unique, count = stem, 1
+            while unique in self._taken or unique in self.checker.aliases:
+                count += 1
+                unique = f"{stem}_{count}"
+            self._taken.add(unique)
+            self._variables[key] = Var(type_, unique)
+        return self._variables[key]
+
+    def hold(self, value: Expr, name: str, owner: object, block: list[Stmt]) -> Expr:
+        """`value`, computed once and safe from later assignments."""
+        if isinstance(value, tree.Literal):
+            return value
+        var = self.variable(name, value.type, owner)
+        block.append(tree.Assign(var, value))
+        return var
+
+    def assign(self, name: str, value: Expr, block: list[Stmt], owner: object = None) -> None:
+        if types.is_static(value.type):
+            if value != terms.static_value(value.type):
+                block.append(tree.Evaluate(value))
+            self.env[name] = Binding(value.type)
+            return
+        var = self.variable(name, value.type, owner)
+        if var != value:
+            block.append(tree.Assign(var, value))
+        self.env[name] = Binding(value.type, var)
+
+    def merged(self, envs: list[Env]) -> Env:
+        """The variables where paths meet."""
+        merged: Env = {}
+        for name in dict.fromkeys(name for env in envs for name in env):
+            missing = Unusable(f"`{name}` is not assigned on every path that leads here")
+            found = [env.get(name, missing) for env in envs]
+            bindings = [one for one in found if isinstance(one, Binding)]
+            if all(one == found[0] for one in found):
+                merged[name] = found[0]
+            elif len(bindings) < len(found):
+                merged[name] = min((one for one in found if isinstance(one, Unusable)), key=lambda one: one.reason)
+            elif (type_ := types.join_all([one.type for one in bindings])) is None:
+                kinds = " or ".join(dict.fromkeys(str(one.type) for one in bindings))
+                merged[name] = Unusable(f"`{name}` is {kinds} here, depending on the path")
+            elif types.is_static(type_):
+                merged[name] = Binding(type_)
+            elif bindings[0].var and all(one.var == bindings[0].var for one in bindings):
+                merged[name] = Binding(type_, bindings[0].var)
+            else:
+                merged[name] = Binding(type_, self.variable(name, type_))
+        return merged
+
+
+def moves(source: Env, target: Env) -> list[Stmt]:
+    """The assignments that put each variable of `source` where `target` expects it."""
+    block: list[Stmt] = []
+    for name, wanted in target.items():
+        held = source.get(name)
+        if isinstance(held, Binding) and isinstance(wanted, Binding) and wanted.var and wanted.var != held.var:
+            block.append(tree.Assign(wanted.var, terms.convert(held.read(), wanted.var.type)))
+    return block
+
+
+def assigned_names(body: list[ast.stmt]) -> list[str]:
+    """The variables that statements set or change, in the order of the source."""
+    names: list[str] = []
+    for statement in body:
+        targets: list[ast.expr] = []
+        match statement:
+            case ast.Assign():
+                targets = statement.targets
+            case ast.AugAssign() | ast.AnnAssign() | ast.For():
+                targets = [statement.target]
+            case ast.Expr(ast.Call(ast.Attribute(owner, "append" | "insert" | "extend"))):
+                targets = [owner]
+        for target in targets:
+            changed = target.value if isinstance(target, ast.Subscript) else target
+            names += [node.id for node in ast.walk(changed) if isinstance(node, ast.Name)]
+        if isinstance(statement, ast.If | ast.For):
+            names += assigned_names(statement.body + statement.orelse)
+    return list(dict.fromkeys(names))
+
+
+def written(text: str) -> list[ast.stmt]:
+    """Statements that the checker writes itself. They are on no line, and call a primitive as `__name`."""
+    module = ast.parse(text)
+    for node in ast.walk(module):
+        vars(node)["lineno"] = 0
+    return module.body

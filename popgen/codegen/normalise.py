@@ -1,0 +1,123 @@
+"""Fixes the order of evaluation, so that both languages build the same nodes and raise the same error."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from popgen.codegen import tree
+from popgen.codegen.simplify import Pattern, simplified
+from popgen.codegen.tree import Block, Effect, Expr, Function, Stmt, Var
+from popgen.codegen.types import NONE
+
+
+def _own_effect(value: Expr) -> Effect:
+    if isinstance(value, tree.Build | tree.Call):
+        return Effect.BUILDS
+    return value.primitive.effect if isinstance(value, tree.Apply) else Effect.PURE
+
+
+def _label(value: Expr) -> str:
+    if isinstance(value, tree.Build):
+        return value.operator.name
+    if isinstance(value, tree.Call):
+        return value.function.name.strip("_")
+    return value.primitive.id if isinstance(value, tree.Apply) else "value"
+
+
+class _Normaliser:
+    def __init__(self, function: Function, patterns: list[Pattern]) -> None:
+        self.patterns = patterns
+        self.taken = {node.name for node in tree.walk(function.parameters + function.body) if isinstance(node, Var)}
+        self.count = 0
+
+    def held(self, value: Expr, out: list[Stmt]) -> Expr:
+        if isinstance(value, tree.Convert):
+            return tree.Convert(value.type, (self.held(value.args[0], out),))
+        if value.type == NONE:
+            out.append(tree.Evaluate(value))
+            return tree.Literal(NONE, None)
+        var = self.fresh(value)
+        out.append(tree.Assign(var, value))
+        return var
+
+    def fresh(self, value: Expr) -> Var:
+        label = _label(value)
+        while True:
+            self.count += 1
+            if (name := f"{label if label.isascii() and label[:1].isalpha() else 'value'}{self.count}") not in self.taken:
+                self.taken.add(name)
+                return Var(value.type, name)
+
+    def value(self, node: Expr, out: list[Stmt]) -> tuple[Expr, Effect]:
+        """An expression that may build at its root only, after the statements that it adds to `out`."""
+        match node:
+            case tree.Literal() | Var():
+                return node, Effect.PURE
+            case tree.Comprehension():
+                out += [tree.Assign(node.result, tree.Collection(node.type, ())), *self.block(node.body)]
+                return node.result, Effect.PURE
+            case tree.Choice():
+                return self.choice(node, out)
+            case tree.Build() if self.patterns:
+                node = simplified(node, self.patterns)
+        operands: list[Expr] = []
+        pending = -1  # The one operand so far that can still fail in place.
+        for argument in node.args:
+            before: list[Stmt] = []
+            operand, effect = self.value(argument, before)
+            if pending >= 0 and (before or effect):
+                operands[pending], pending = self.held(operands[pending], out), -1
+            out += before
+            if effect is Effect.BUILDS and not isinstance(node, tree.Convert):
+                operand = self.held(operand, out)
+            elif effect is Effect.BUILDS:
+                return tree.Convert(node.type, (operand,)), effect
+            elif effect:
+                pending = len(operands)
+            operands.append(operand)
+        effect = max(_own_effect(node), Effect.ORDERED if pending >= 0 else Effect.PURE)
+        return dataclasses.replace(node, args=tuple(operands)), effect
+
+    def operand(self, node: Expr, out: list[Stmt]) -> tuple[Expr, Effect]:
+        value, effect = self.value(node, out)
+        return (self.held(value, out), Effect.PURE) if effect is Effect.BUILDS else (value, effect)
+
+    def choice(self, node: tree.Choice, out: list[Stmt]) -> tuple[Expr, Effect]:
+        """Nothing is hoisted out of an arm: an arm that needs statements turns the choice into an `if`."""
+        condition, effect = self.operand(node.condition, out)
+        first: list[Stmt] = []
+        second: list[Stmt] = []
+        (then, a), (otherwise, b) = self.value(node.then, first), self.value(node.otherwise, second)
+        if not first and not second and max(a, b) < Effect.BUILDS:
+            return tree.Choice(node.type, condition, then, otherwise), max(effect, a, b)
+        var = self.fresh(node)
+        out.append(tree.If(condition, (*first, tree.Assign(var, then)), (*second, tree.Assign(var, otherwise))))
+        return var, Effect.PURE
+
+    def block(self, body: Block) -> Block:
+        out: list[Stmt] = []
+        for node in body:
+            match node:
+                case tree.Assign(_, tree.Choice() as choice) | tree.Return(tree.Choice() as choice) if _is_long(choice):
+                    arms = [(dataclasses.replace(node, value=arm),) for arm in (choice.then, choice.otherwise)]
+                    out += self.block((tree.If(choice.condition, *arms),))
+                case tree.If():
+                    test = self.operand(node.value, out)[0]
+                    out.append(tree.If(test, self.block(node.then), self.block(node.otherwise)))
+                case tree.For():
+                    items = self.operand(node.value, out)[0]
+                    out.append(tree.For(node.target, items, self.block(node.body)))
+                case _:
+                    value, effect = self.value(node.value, out)
+                    if effect or not isinstance(node, tree.Evaluate):
+                        out.append(dataclasses.replace(node, value=value))
+        return tuple(out)
+
+
+def _is_long(choice: tree.Choice) -> bool:
+    arms = tree.walk((choice.then, choice.otherwise))
+    return any(isinstance(node, tree.Expr) and _own_effect(node) is Effect.BUILDS for node in arms)
+
+
+def normalise(function: Function, patterns: list[Pattern]) -> None:
+    function.body = _Normaliser(function, patterns).block(function.body)
