@@ -37,8 +37,12 @@ def _files(given: Sequence[StrPath]) -> dict[Path, str]:
         for path in found:
             parts = path.relative_to(root if root.is_dir() else root.parent).with_suffix("").parts
             names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in parts]
-            unit = "/".join(name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names)
-            while unit in ("op", "operators", "table") or any(unit == files[p] and p.suffix == path.suffix for p in files):
+            unit = "/".join(
+                name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names
+            )
+            while unit in ("op", "operators", "table") or any(
+                unit == files[p] and p.suffix == path.suffix for p in files
+            ):
                 unit += "_2"
             files.setdefault(path, unit)
     return files
@@ -60,7 +64,9 @@ def analyse(specs: Sequence[StrPath] = ()) -> Library:
 
     def inherited() -> list[Rule]:
         found = collect([path for path in built_in if path.suffix == ".py"], sources, errors)
-        return [rule for some in found.values() for rule in some if rule.kind in ("spec", "convert", "forward", "inverse")]
+        return [
+            rule for some in found.values() for rule in some if rule.kind in ("spec", "convert", "forward", "inverse")
+        ]
 
     library, patterns = check_rules(Checker(sources, operators, units), rules, own, errors, inherited)
     raise_all(errors)

@@ -234,7 +234,10 @@ class _Printer:
         groups = []
         for variable, allowed in operator.dtypes.items():
             members = [one for one in tensors if one.variable == variable]
-            labels = [f"*[{constant(m.name)}] * len({names[m.name]})" if m.operand.variadic else constant(m.name) for m in members]
+            labels = [
+                f"*[{constant(m.name)}] * len({names[m.name]})" if m.operand.variadic else constant(m.name)
+                for m in members
+            ]
             skippable = all(one.operand.optional for one in members)
             groups.append(
                 {
@@ -249,7 +252,9 @@ class _Printer:
         defaults = (f" = {constant(one.operand.default)}" for one in operator.parameters)
         parameters = [
             f"{names[one.name]}: {annotation(one.given)}{default * optional}"
-            for one, default, optional in zip(operator.parameters, defaults, _defaulted(operator.parameters), strict=True)
+            for one, default, optional in zip(
+                operator.parameters, defaults, _defaulted(operator.parameters), strict=True
+            )
         ]
         attributes = (f"{constant(one.name)}: {names[one.name]}" for one in operator.parameters if not one.variable)
         return {
@@ -317,7 +322,9 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     for unit, functions in library.units.items():
         printer = _Printer(unit, own)
         views = [printer.function(function) for function in functions]
-        files[f"{unit}.py"] = templates.render("python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views)
+        files[f"{unit}.py"] = templates.render(
+            "python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views
+        )
     rows = [
         (constant(one.name), constant(one.function.unit.replace("/", ".")), constant(one.function.name), one.parameters)
         for one in sorted(library.lowerings, key=lambda one: one.name)
@@ -326,7 +333,9 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     if library.builders:
         printer = _Printer("op", own)
         views = [printer.builder(builder) for builder in library.builders]
-        sets = {_dtype_set(allowed): sorted(allowed) for one in library.builders for allowed in one.operator.dtypes.values()}
+        sets = {
+            _dtype_set(allowed): sorted(allowed) for one in library.builders for allowed in one.operator.dtypes.values()
+        }
         files["op.py"] = templates.render(
             "python/op.py",
             imports=printer.imports(f"DType {_values(views)}"),

@@ -157,7 +157,9 @@ class _Reader:
         name = self.name(key)
         fields = {self.choice(k, _FIELDS, "field of an operator"): v for k, v in self.mapping(entry, name).values()}
         variables = {
-            variable: frozenset().union(*(DTYPE_GROUPS[self.choice(x, DTYPE_GROUPS, "dtype")] for x in self.items(node)))
+            variable: frozenset().union(
+                *(DTYPE_GROUPS[self.choice(x, DTYPE_GROUPS, "dtype")] for x in self.items(node))
+            )
             for variable, (_, node) in self.mapping(fields.get("dtypes"), "`dtypes`").items()
         }
         inputs, attributes = (
@@ -199,7 +201,9 @@ class _Reader:
         span = self.span(key.start_mark, key.end_mark)
         return Operator(signature, parameters, tuple(output for _, output in outputs), used, shape, doc, span)
 
-    def parameter(self, key: yaml.Node, node: yaml.Node, variables: dict[str, frozenset[DType]], field: str) -> Parameter:
+    def parameter(
+        self, key: yaml.Node, node: yaml.Node, variables: dict[str, frozenset[DType]], field: str
+    ) -> Parameter:
         match = _OPERAND.fullmatch(self.word(node))
         tensors = [*variables, *(dtype.name for dtype in DType)] if field == "inputs" else []
         if not match or match["base"] not in (*tensors, *_CONSTANTS):

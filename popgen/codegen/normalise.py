@@ -44,7 +44,9 @@ class _Normaliser:
         label = _label(value)
         while True:
             self.count += 1
-            if (name := f"{label if label.isascii() and label[:1].isalpha() else 'value'}{self.count}") not in self.taken:
+            if (
+                name := f"{label if label.isascii() and label[:1].isalpha() else 'value'}{self.count}"
+            ) not in self.taken:
                 self.taken.add(name)
                 return Var(value.type, name)
 

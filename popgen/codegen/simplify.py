@@ -33,7 +33,9 @@ def _matches(shape: Expr, value: Expr, bound: dict[Var, Expr]) -> bool:
     if isinstance(shape, Var):
         return shape.type == value.type and bound.setdefault(shape, value) == value
     if isinstance(shape, Literal):
-        return isinstance(value, Literal) and repr(shape.value).removesuffix(".0") == repr(value.value).removesuffix(".0")
+        return isinstance(value, Literal) and repr(shape.value).removesuffix(".0") == repr(value.value).removesuffix(
+            ".0"
+        )
     if type(shape) is not type(value) or getattr(shape, "operator", None) is not getattr(value, "operator", None):
         return False
     assert isinstance(shape, tree.Compound) and isinstance(value, tree.Compound)

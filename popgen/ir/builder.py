@@ -118,7 +118,9 @@ class Builder:
 
     # What generated builder functions call
 
-    def bind(self, op: str, allowed: frozenset[DType], names: Sequence[str], operands: Sequence[Scalar | None]) -> DType:
+    def bind(
+        self, op: str, allowed: frozenset[DType], names: Sequence[str], operands: Sequence[Scalar | None]
+    ) -> DType:
         """The one dtype of operands that must agree. Numbers take the dtype of the tensors among them."""
         dtype, first, numbers = None, names[0] if names else "", False
         for name, operand in zip(names, operands, strict=True):

@@ -62,7 +62,9 @@ def matched(
     given = dict(zip(names, node.args, strict=False))
     for keyword in node.keywords:
         if keyword.arg is None or keyword.arg not in names:
-            raise scope.error(keyword, f"{what} has no parameter `{keyword.arg}`{did_you_mean(keyword.arg or '', names)}")
+            raise scope.error(
+                keyword, f"{what} has no parameter `{keyword.arg}`{did_you_mean(keyword.arg or '', names)}"
+            )
         if keyword.arg in given:
             raise scope.error(keyword, f"`{keyword.arg}` is given twice")
         given[keyword.arg] = keyword.value

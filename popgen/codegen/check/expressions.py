@@ -91,7 +91,9 @@ def _computed(scope: Scope, node: ast.expr) -> Expr:
             value = expression(scope, owner)
             attributes = _ATTRIBUTES.get(value.type, {})
             if name not in attributes:
-                fix = did_you_mean(name, attributes) or terms.advice(value.type, TENSOR) * (value.type.name == "optional")
+                fix = did_you_mean(name, attributes) or terms.advice(value.type, TENSOR) * (
+                    value.type.name == "optional"
+                )
                 raise terms.Mismatch(f"{value.type} has no attribute `{name}`{fix}")
             return terms.apply(attributes[name], value)
         case ast.Call():
@@ -227,5 +229,3 @@ def field(value: Expr, index: int) -> Expr:
         return value.args[index]
     item = value.type.args[index]
     return tree.Field(item, (value,), index % len(value.type.args))
-
-

@@ -74,7 +74,10 @@ class Checker:
 
     def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr:
         name = function.__name__
-        if function.__module__.partition(".")[0] in ("popgen", "torch", "numpy") or function.__code__.co_filename[0] == "<":
+        if (
+            function.__module__.partition(".")[0] in ("popgen", "torch", "numpy")
+            or function.__code__.co_filename[0] == "<"
+        ):
             raise caller.error(node.func, f"outside the spec language: `{name}` cannot be called in a rule")
         if function in self._open or len(self._open) > _MAX_CALL_DEPTH:
             raise caller.error(node, f"outside the spec language: recursion, through `{name}`; use a `for` loop")
@@ -133,7 +136,9 @@ class Checker:
         return function if all(type_ == joined for type_, _ in scope.returned) else attempt(joined)[0]
 
 
-def checked(scope: Scope, name: str, parameters: dict[str, Type], body: list[ast.stmt], result: Type | None) -> Function:
+def checked(
+    scope: Scope, name: str, parameters: dict[str, Type], body: list[ast.stmt], result: Type | None
+) -> Function:
     """With no `result`, the caller infers it from `scope.returned`."""
     variables = []
     for parameter, type_ in parameters.items():

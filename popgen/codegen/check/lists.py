@@ -151,6 +151,9 @@ def zipped(scope: Scope, node: ast.Call, columns: list[Expr], numbered: bool) ->
             return block
         index = scope.variable("index", INT, node)
         row = terms.make_tuple([index] * numbered + [terms.apply("at", one, index) for one in held])
-        return [*block, tree.For(index, terms.apply("range", terms.literal(0), count, terms.literal(1)), (append(row),))]
+        return [
+            *block,
+            tree.For(index, terms.apply("range", terms.literal(0), count, terms.literal(1)), (append(row),)),
+        ]
 
     return _built(scope, node, fill)

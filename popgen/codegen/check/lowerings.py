@@ -148,7 +148,11 @@ def lowering(checker: Checker, rule: Rule, schema: Schema, unit: str, site: Span
         position = [Argument("position", "int", False, None)] * (result.name == "list")
         arguments[1:1] = [Argument("view", "tensor", False, None), *position]
         result = TENSOR
-    body = _converted(checker, rule, unit, site, arguments) if rule.kind == "convert" else _function(checker, rule, unit, site)
+    body = (
+        _converted(checker, rule, unit, site, arguments)
+        if rule.kind == "convert"
+        else _function(checker, rule, unit, site)
+    )
     scope, count = body.scope, len(body.names)
     if count > len(arguments):
         raise Unfit(f"it has {len(arguments)} arguments, not {count}")

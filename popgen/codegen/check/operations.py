@@ -56,7 +56,9 @@ def operand(operator: Operator, parameter: Parameter, value: Expr) -> Expr:
             value = terms.as_bool(value)
     if not types.converts(value.type, wanted):
         fix = terms.advice(value.type, wanted)
-        raise terms.Mismatch(f"`{parameter.name}` of `op.{operator.name}` must be {parameter.type}, not {value.type}{fix}")
+        raise terms.Mismatch(
+            f"`{parameter.name}` of `op.{operator.name}` must be {parameter.type}, not {value.type}{fix}"
+        )
     return terms.convert(value, wanted)
 
 
@@ -84,7 +86,9 @@ def binary(scope: Scope, node: ast.operator | ast.cmpop, a: Expr, b: Expr) -> Ex
     if TENSOR in (a.type, b.type):
         for side in (a, b):
             if not types.converts(side.type, SCALAR):
-                raise terms.Mismatch(f"`{symbol}` does not take tensor and {side.type}{terms.advice(side.type, SCALAR)}")
+                raise terms.Mismatch(
+                    f"`{symbol}` does not take tensor and {side.type}{terms.advice(side.type, SCALAR)}"
+                )
         if not operator:
             raise terms.Mismatch(f"`{symbol}` does not take tensors; call an `op`")
         return build(scope, operator, [a, b])

@@ -69,7 +69,11 @@ class Overloads:
             elif not _OPTIONS[name][1](value):
                 found.append((self.span(rule, _OPTIONS[name][0], name), f"`{name}` must be {_OPTIONS[name][2]}"))
         order = rule.options.get("order")
-        if not found and order is not None and (len(order) != rule.options["arity"] or sorted(order) != list(range(len(order)))):
+        if (
+            not found
+            and order is not None
+            and (len(order) != rule.options["arity"] or sorted(order) != list(range(len(order))))
+        ):
             message = f"{list(order)} is no permutation; list each of 0 to {rule.options['arity'] - 1} once"
             found.append((self.span(rule, 3, "order"), message))
         self.errors += [Diagnostic(*one) for one in found]
@@ -151,7 +155,9 @@ class Overloads:
                         fitted = True
                         break
         if not fitted:
-            raise Rejected(min(failed, key=len)) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
+            raise (
+                Rejected(min(failed, key=len)) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
+            )
 
     def _add(self, found: Lowering, site: Span) -> None:
         _, first = self.lowerings.setdefault(found.name, (found, site))

@@ -21,7 +21,21 @@ if TYPE_CHECKING:
 
 # Generated Python uses these itself.
 RESERVED = frozenset(
-    {*keyword.kwlist, "ir", "rt", "sym", "op", "base_op", "math", "DType", "LoweringError", "Builder", "Value", "Size", "Scalar"}
+    {
+        *keyword.kwlist,
+        "ir",
+        "rt",
+        "sym",
+        "op",
+        "base_op",
+        "math",
+        "DType",
+        "LoweringError",
+        "Builder",
+        "Value",
+        "Size",
+        "Scalar",
+    }
     | {"len", "int", "float", "bool", "complex", "list", "tuple", "str", "abs", "min", "max", "any", "all", "sorted"}
 )
 

@@ -70,7 +70,9 @@ def loop(scope: Scope, node: ast.For, call: ast.Call, out: list[Stmt]) -> None:
     _spread(scope, carried, expressions.field(opened, 1), out)
     _inside(scope, body, out)
     going = terms.apply("+", going, _tensors(scope, flags, node))
-    closed = terms.apply("end_loop", count, going, first, _tensors(scope, carried, node), _tensors(scope, stacked, node))
+    closed = terms.apply(
+        "end_loop", count, going, first, _tensors(scope, carried, node), _tensors(scope, stacked, node)
+    )
     scope.env = outer | lost
     _spread(scope, carried + stacked, scope.hold(closed, "last", node, out), out)
 

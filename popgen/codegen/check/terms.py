@@ -117,7 +117,9 @@ def try_apply(name: str, arguments: Sequence[Expr]) -> Expr | None:
     for primitive in PRIMITIVES[name]:
         if len(primitive.parameters) != len(given):
             continue
-        bound = types.join_all([found for pair in zip(primitive.parameters, given, strict=True) for found in _bound(*pair)])
+        bound = types.join_all(
+            [found for pair in zip(primitive.parameters, given, strict=True) for found in _bound(*pair)]
+        )
         if bound is None or bound.name == "function":
             continue
         parameters = [_substituted(parameter, bound) for parameter in primitive.parameters]
@@ -187,5 +189,3 @@ def as_bool(value: Expr) -> Expr:
     if value.type == TRUTH:
         raise Mismatch("this condition is about a size that may be symbolic; ask `provably(...)` or `guard(...)`")
     return value
-
-
