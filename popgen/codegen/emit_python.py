@@ -33,6 +33,7 @@ _IMPORTS = {
 }
 # A placeholder that is a whole argument needs no parentheses.
 _PLACEHOLDER = re.compile(r"(?P<whole>(?:(?<=\()|(?<=, ))\{(\d)\}(?=[,)]))|\{(\d)\}")
+_NEGATED = {"is_none": "{} is not None", "contains": "{} not in {}", "equal": "{} != {}", "not_equal": "{} == {}"}
 _CALL = re.compile(r"[\w.]+\(.*\)|\{0\}[.\[].*|ir\.\w+")
 
 
@@ -142,8 +143,10 @@ class _Printer:
             return self.expression(node.args[int(match[2])]) if match["whole"] else self.atom(node.args[int(match[3])])
 
         first = node.args[0] if node.primitive.id == "not" else None
-        if isinstance(first, tree.Apply) and first.primitive.id == "is_none":
-            return f"{self.atom(first.args[0])} is not None", True
+        if isinstance(first, tree.Apply) and first.primitive.id in _NEGATED:
+            return _NEGATED[first.primitive.id].format(*map(self.atom, first.args)), True
+        if isinstance(first, tree.Apply) and first.primitive.id == "not":
+            return self._expression(first.args[0])
         return _PLACEHOLDER.sub(fill, node.primitive.python), not _CALL.fullmatch(node.primitive.python)
 
     def _build(self, node: tree.Build) -> str:
