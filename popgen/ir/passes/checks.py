@@ -50,14 +50,14 @@ class Checks:
             read.update(dict.fromkeys(self._read_by(check)))
         for symbol in read:
             if symbol.source is not None and nodes.depths.get(symbol.source) == len(nodes.scopes) - 1:
-                gated = self._replaced[symbol.source] = self._gate(symbol.source)
-                if symbol.axis is None:
-                    nodes.read_from(symbol, gated)
+                self._replaced[symbol.source] = self._gate(symbol.source)
+                if symbol.axis is None and self._zero:
+                    nodes.read_from(symbol, nodes.emit("add", [symbol.source, self._zero], symbol.source.shape or [1]))
 
     def _gate(self, value: Value) -> Value:
         assert self._zero
         rank = len(value.shape)
-        zeros = self._zero if rank == 1 else self._nodes.emit("expand", [self._zero], [rank], shape=[rank])
+        zeros = self._zero if rank == 1 else self._nodes.emit("tile", [self._zero], [rank], repeats=[rank])
         return self._nodes.emit("reshape", [value], value.shape, value.dtype, False, shape=zeros, allowzero=False)
 
     def gate_outputs(self, outputs: list[Value]) -> list[Value]:

@@ -42,6 +42,15 @@ def test_a_tool_that_keeps_one_output_keeps_the_checks(output):
     assert sum(node.name.startswith("Check") for node in model.graph.node) == 3
 
 
+def test_a_check_survives_the_runtimes_merging_of_reshapes():
+    ir = Builder()
+    n = ir.input("x", DType.float32, [ir.program.sizes.symbol("n")]).shape[0]
+    ir.check(sizes.less(n, 3), "n < 3")
+    file = Written(ir, [op.reshape(ir, ir.input("y", DType.float32, [6]), [2, 3])])
+    with pytest.raises(InvalidArgument, match="n < 3"):
+        file.run(x=floats(3), y=floats(6))
+
+
 def test_checks_can_be_left_out():
     assert checked(check_assumptions=False).run(x=floats(12, 2), y=floats())[0].shape == (3, 8)
 

@@ -73,9 +73,9 @@ CASES = {
 }
 
 
-def written(build, **options) -> Written:
+def written(build, opset=23, **options) -> Written:
     ir = Builder()
-    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], 23, **options)
+    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], opset, **options)
 
 
 def assert_same_numbers(build):
@@ -116,7 +116,7 @@ def test_adding_zero_stays_since_it_clears_the_sign_of_zero():
 
 
 def test_random_nodes_are_never_shared():
-    file = written(lambda ir, x: op.sub(ir, op.random_normal_like(ir, x), op.random_normal_like(ir, x)))
+    file = written(lambda ir, x: op.sub(ir, op.random_normal_like(ir, x), op.random_normal_like(ir, x)), 20)
     assert file.run(x=floats(3, 4, 6))[0].any()
 
 
