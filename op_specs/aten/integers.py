@@ -44,4 +44,6 @@ def greatest_common_divisor(x, y):
 @spec("lcm", promote="same")
 def least_common_multiple(x, y):
     divisor = greatest_common_divisor(x, y)
-    return op.abs(x / op.where(divisor == 0, 1, divisor) * y)
+    factor = x / op.where(divisor == 0, 1, divisor)
+    # C multiplies narrow integers as int32, so their product wraps only after it has lost its sign.
+    return op.abs(factor) * op.abs(y) if x.dtype.bits < 32 else op.abs(factor * y)

@@ -72,5 +72,5 @@ def next_after(x, y):
     gap = 2 ** binary_exponent(size) * epsilon(x.dtype)
     largest = largest_float(x.dtype)
     moved = op.where(op.abs(start) == inf, largest, op.abs(start) + op.where(inward, -gap, gap))
-    result = op.cast(moved, x.dtype) * unit_sign(op.where(x != 0, x, y))
-    return op.where(op.is_nan(x) | op.is_nan(y), nan, op.where(x != y, result, y))
+    length = op.where(x == y, op.abs(y), op.cast(moved, x.dtype))
+    return op.where(op.is_nan(x) | op.is_nan(y), nan, length * op.where(x == 0, unit_sign(y), unit_sign(x)))
