@@ -3,7 +3,7 @@
 from math import nan, prod
 
 from popgen.api import DType, Tensor, expand, require, spec
-from popgen.helpers import constant, dimension, guard, is_complex, loop, tensor_long
+from popgen.helpers import constant, dimension, guard, is_complex, loop, provably, tensor_long
 from popgen.operatorfactory import op
 
 from .matrices import (
@@ -41,6 +41,8 @@ def lu_factors(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     steps = arange(short_side(a))
     swaps = full(a.shape[:-2] + [short_side(a)], 0, DType.int64)
     order = broadcast_to(rows, a.shape[:-1] + [1])
+    if provably(short_side(a) == 0):
+        return a, swaps, order
     for k in loop(short_side(a)):
         best = op.arg_max(op.where(rows >= k, pivot_size(column(a, k)), -1), axis=a.rank - 2)
         swap = exchange(rows, constant(k, DType.int64), best)
@@ -76,12 +78,18 @@ def permutation(order: Tensor, dtype: DType) -> Tensor:
 
 
 @spec("linalg_lu_factor_ex")
-def lu_factor(a, pivot, check):
+def lu_factor(a: Tensor, pivot: bool, check: bool) -> tuple[Tensor, Tensor, Tensor]:
     require(pivot, "PyTorch factors without pivoting on CUDA only")
     lu, swaps, _ = lu_factors(a)
     if check:
         check_info(singularity(lu), REGULAR)
     return lu, op.cast(swaps + 1, DType.int32), singularity(lu)
+
+
+@spec("linalg_lu_factor")
+def checked_lu_factor(a, pivot):
+    lu, pivots, _ = lu_factor(a, pivot, True)
+    return lu, pivots
 
 
 @spec("linalg_lu")

@@ -3,7 +3,7 @@
 from math import sqrt
 
 from popgen.api import DType, Size, Tensor, require, spec
-from popgen.helpers import constant, is_complex, loop, tensor_long
+from popgen.helpers import constant, is_complex, loop, provably, tensor_long
 from popgen.operatorfactory import op
 
 from .matrices import (
@@ -56,6 +56,8 @@ def ldl_factor(x: Tensor, conjugated: bool, check: bool) -> tuple[Tensor, Tensor
     rows = row_numbers(a)
     columns = column_numbers(a)
     pivots = full(a.shape[:-1] + [1], 0, DType.int64)
+    if provably(a.shape[-1] == 0):
+        return a, full(a.shape[:-1], 0, DType.int32), full(a.shape[:-2], 0, DType.int32)
     for k in loop(a.shape[-1]):
         # The second row of a block has its pivot already.
         due = row(pivots, k) == 0

@@ -30,7 +30,7 @@ def orthogonalised(a: Tensor, passengers: Tensor) -> tuple[Tensor, Tensor]:
         turns = constant(0, DType.int64)
         for k in loop(n):
             # All pairs of columns whose numbers add up to k turn at once. Both read the overlap of the first.
-            other = op.mod(k - own, n)
+            other = op.mod(k - own, max(n, 1))
             partners = op.gather(a, other, axis=down + 1)
             squares = op.reduce_sum(squared_magnitude(a), [down])
             theirs = op.gather(squares, other, axis=down + 1)
@@ -74,14 +74,22 @@ def svd(a, complete, with_vectors, driver):
     return full([0], 0, a.dtype), singular_values(a), full([0], 0, a.dtype)
 
 
-@spec("_linalg_eigh")
-def eigh(x, triangle, with_vectors):
-    require(not with_vectors, "eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact")
+expand("linalg_svdvals", lambda a, driver: singular_values(a))
+
+
+@spec("linalg_eigvalsh")
+def eigenvalues(x: Tensor, triangle: str) -> Tensor:
     a = in_double(hermitian(x, triangle in ["U", "u"]))
     # Shifted past its spectrum, the matrix has its eigenvalues as singular values.
     shift = vector_norm(a, 2.0, [a.rank - 2, a.rank - 1], True)
     values = precise_singular_values(a + op.cast(shift, a.dtype) * identity_like(a)) - op.squeeze(shift, [a.rank - 1])
-    return op.cast(reverse(values, [-1]), real_type(x.dtype)), full([0], 0, x.dtype)
+    return op.cast(reverse(values, [-1]), real_type(x.dtype))
+
+
+@spec("_linalg_eigh")
+def eigh(a, triangle, with_vectors):
+    require(not with_vectors, "eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact")
+    return eigenvalues(a, triangle), full([0], 0, a.dtype)
 
 
 def cutoff(a: Tensor, values: Tensor, atol: Tensor | None, rtol: Tensor | None) -> Tensor:
