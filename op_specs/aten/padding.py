@@ -1,6 +1,6 @@
 """Padding. A negative amount crops."""
 
-from popgen.api import Scalar, Size, Tensor, expand, require, spec
+from popgen.api import Scalar, Size, Tensor, expand, require
 from popgen.helpers import constant, provably
 from popgen.operatorfactory import op
 
@@ -45,18 +45,3 @@ def pad_handler(x, pad, mode, value):
         return filled(x, pad, 0.0 if value is None else value)
     require(mode in ["reflect", "replicate", "circular"], f"`{mode}` is no padding mode")
     return extended(x, pad, "wrap" if mode == "circular" else "edge" if mode == "replicate" else "reflect")
-
-
-@spec("pad_sequence")
-def pad_sequence(sequences, batch_first, value, side):
-    longest = max([x.shape[0] for x in sequences])
-    axis = 0 if batch_first else 1
-    rows = [
-        filled(
-            x,
-            [0, 0] * (x.rank - 1) + ([longest - x.shape[0], 0] if side == "left" else [0, longest - x.shape[0]]),
-            value,
-        )
-        for x in sequences
-    ]
-    return op.concat([op.unsqueeze(row, [axis]) for row in rows], axis)
