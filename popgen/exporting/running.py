@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,8 +27,8 @@ class Runner:
         args, kwargs = request.tree.build(iter(request.leaves))
         self._paths = Arguments(request.model, args, kwargs).paths
         # ONNX Runtime maps a file of weights, so the folder lives as long as the session.
-        self._folder = tempfile.TemporaryDirectory(prefix="popgen-")
-        path = Path(self._folder.name, "model.onnx")
+        path = Path(tempfile.mkdtemp(prefix="popgen-"), "model.onnx")
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
         save(path)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4

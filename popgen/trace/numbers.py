@@ -6,7 +6,8 @@ operators, and guards on others. `isinstance(n, int)` holds as it does in an eag
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -138,6 +139,31 @@ class DynamicBool(_Dynamic, torch.SymBool):
         if all(isinstance(node, Integer) for node in nodes):
             return number(self.node.sym_ite(*nodes))
         return then if self else otherwise
+
+
+class _DynamicShape(tuple[Any, ...]):
+    """A `torch.Size`, which allows no subclass, with a `numel` that pins nothing."""
+
+    __class__ = property(lambda self: torch.Size)
+
+    def numel(self) -> Any:
+        return math.prod(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return shape(tuple.__getitem__(self, index)) if type(index) is slice else tuple.__getitem__(self, index)
+
+    def __add__(self, other: Any) -> Any:
+        return shape((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return shape((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
+    def __reduce__(self) -> Any:
+        return shape, (tuple(self),)
+
+
+def shape(sizes: Sequence[Any]) -> Any:
+    return torch.Size(sizes) if all(type(size) is int for size in sizes) else _DynamicShape(sizes)
 
 
 _TYPES: dict[type, Callable[[Node], Any]] = {int: DynamicInt, float: DynamicFloat, bool: DynamicBool}

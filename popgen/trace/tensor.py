@@ -62,6 +62,13 @@ class Traced(torch.Tensor):
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 
+    def new(self, *args: Any, **kwargs: Any) -> Any:
+        """PyTorch's old constructor takes fixed sizes only, and reads a `torch.Size` by its exact type."""
+        sizes = args[0] if len(args) == 1 and isinstance(args[0], torch.Size) else args
+        if args and all(isinstance(size, int | torch.SymInt) for size in sizes):
+            return self.new_empty(list(sizes), **kwargs)
+        return self.new_tensor(args[0], **kwargs) if args and isinstance(args[0], list | tuple) else super().new(*args, **kwargs)
+
     # Values
 
     def item(self) -> Any:

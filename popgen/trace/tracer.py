@@ -15,7 +15,7 @@ from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.ir.sizes import HUGE
-from popgen.trace import aliasing, calls, decompositions, functions, intrinsics, layouts, mutation
+from popgen.trace import aliasing, calls, decompositions, functions, intrinsics, layouts, mutation, numbers
 from popgen.trace.aliasing import Place
 from popgen.trace.constants import Recipe
 from popgen.trace.dtypes import TORCH_TYPES, ir_type
@@ -92,7 +92,7 @@ class Tracer:
         shape = place.shape
         if shape not in self._geometry:
             strides = layouts.dense_strides(self, shape, range(len(shape)))
-            self._geometry[shape] = torch.Size(list(map(self.integer, shape))), list(map(self.integer, strides))
+            self._geometry[shape] = numbers.shape(list(map(self.integer, shape))), list(map(self.integer, strides))
         sizes, strides = self._geometry[shape]
         tensor = torch.Tensor._make_wrapper_subclass(
             Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0

@@ -1,0 +1,55 @@
+"""`verify` passes a right graph, and says where a wrong one goes wrong."""
+
+import pytest
+import torch
+
+import popgen
+from popgen.ir import backend
+
+X = torch.linspace(-1, 1, 6).view(2, 3)
+
+
+def test_wrong_lowering_is_named_with_its_line_and_nothing_is_saved(monkeypatch, tmp_path):
+    table = backend.load_table()
+    monkeypatch.setattr(
+        backend, "load_table", lambda packages: table | {"aten::sin.default": table["aten::cos.default"]}
+    )
+    monkeypatch.setenv("POPGEN_BACKEND", "python")
+
+    def model(x):
+        y = (x + 1).sin()
+        return y * 2
+
+    with pytest.raises(
+        popgen.PopgenError, match=r"aten::sin.default is the first call that differs.*\n +y = \(x \+ 1\)"
+    ):
+        popgen.export(model, X, tmp_path / "model.onnx", verify=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_second_size_catches_a_graph_that_is_right_for_the_example_only():
+    def model(x):
+        return x * (2 if torch.compiler.is_exporting() else x.shape[0])
+
+    assert popgen.export(model, X).verify() == 0
+    with pytest.raises(popgen.PopgenError, match=r"(?s)x\[3, 3\].*acts otherwise while it is exported"):
+        popgen.export(model, X, dynamic_shapes=({0: "n"},), verify=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_second_size_keeps_to_the_assumptions():
+    popgen.export(lambda x: x if x.shape[0] % 2 == 0 else -x, X, dynamic_shapes=({0: "n"},), verify=True)
+
+
+def test_warns_where_no_other_size_works():
+    def model(x):
+        return x + torch.ones(2, 3)[: x.shape[0]] if 1 < x.shape[0] < 3 else x
+
+    with pytest.warns(UserWarning, match="no other sizes"):
+        popgen.export(model, X, dynamic_shapes=({0: "n"},), verify=True)
+
+
+def test_random_outputs_are_compared_by_shape_and_leave_the_generator_alone():
+    before = torch.get_rng_state()
+    assert popgen.export(lambda x: (x + torch.rand_like(x), x * 2), X).verify((X + 1,)) == 0
+    assert torch.get_rng_state().equal(before)

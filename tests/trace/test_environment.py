@@ -1,0 +1,78 @@
+"""An export disturbs neither other threads nor what runs after it, and imports nothing slow."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.utils import _python_dispatch
+
+import popgen
+from tests.trace.checking import ROWS, rows
+
+
+def state():
+    return (
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        torch.compiler.is_compiling(),
+        torch.compiler.is_exporting(),
+        torch.compiler.is_dynamo_compiling,
+        torch._C._len_torch_dispatch_stack(),
+        torch._C._len_torch_function_stack(),
+        _python_dispatch.is_in_torch_dispatch_mode(),
+        torch.get_rng_state().tolist(),
+    )
+
+
+def test_state_is_restored_after_an_error():
+    def model(x):
+        assert torch.compiler.is_exporting() and torch.compiler.is_compiling()
+        torch.set_grad_enabled(False)
+        return x + torch.rand(3) if x.sum() > 0 else x
+
+    x = rows(2)
+    before = state()
+    with pytest.raises(popgen.PopgenError, match="branches"):
+        popgen.export(model, x)
+    assert state() == before
+
+
+def test_two_threads_export_while_a_third_runs_eagerly():
+    inside, leave = threading.Barrier(3, timeout=60), threading.Barrier(3, timeout=60)
+
+    def export(factor):
+        def model(x):
+            y = x * len(x)
+            inside.wait()
+            leave.wait()
+            return y * factor
+
+        return popgen.export(model, torch.ones(2, 3), dynamic_shapes=ROWS)
+
+    with ThreadPoolExecutor(2) as pool:
+        futures = [pool.submit(export, factor) for factor in (2, 3)]
+        inside.wait()
+        x = torch.ones(5, requires_grad=True)
+        (x * len(x)).sum().backward()
+        flags = bool(torch.compiler.is_exporting()), bool(torch.compiler.is_compiling())
+        leave.wait()
+    assert flags == (False, False)
+    assert x.grad.tolist() == [5] * 5
+    assert [future.result()(torch.ones(4, 3))[0, 0] for future in futures] == [8, 12]
+    assert "len" not in globals()
+
+
+def test_plain_export_imports_nothing_slow():
+    script = """
+import io, sys, torch, popgen
+from torch import nn
+model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.MaxPool2d(2), nn.Flatten(2), nn.Linear(9, 8),
+                      nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)).eval()
+popgen.export(model, torch.randn(2, 3, 8, 8), io.BytesIO(), dynamic_shapes=({0: "batch"},))
+slow = ["sympy", "torch._dynamo", "torch.onnx", "onnx", "onnxruntime", "jinja2", "yaml", "rich", "popgen.codegen"]
+print([name for name in slow if name in sys.modules])
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -1,0 +1,168 @@
+"""Dynamic sizes stay dynamic through Python code, become checked assumptions, or are refused."""
+
+import math
+from math import ceil
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import popgen
+from tests.trace.checking import ROWS, agrees, rows, validated
+
+EXPRESSIONS = {
+    "len": lambda x: len(x),
+    "int of a ratio": lambda x: int(x.shape[0] / 2),
+    "int of a product": lambda x: int(x.shape[0] * 0.3),
+    "int of a root": lambda x: int(x.shape[0] ** 0.5),
+    "float": lambda x: 1 / float(x.shape[0]),
+    "negative power": lambda x: x.shape[0] ** -0.5,
+    "ceil": lambda x: math.ceil(x.shape[0] / 4),
+    "imported ceil": lambda x: ceil(math.log2(x.shape[0])),
+    "sqrt": lambda x: math.sqrt(x.numel()),
+    "round": lambda x: round(x.shape[0] / 2),
+    "min": lambda x: min(x.shape[0], 5),
+    "max": lambda x: max([x.shape[0] - 6, 0]),
+    "divmod": lambda x: sum(divmod(-x.shape[0], 4)),
+    "shift": lambda x: (1 << x.shape[0]) + (x.shape[0] >> 1),
+    "bits": lambda x: (x.shape[0] + 7) & ~7,
+    "truth as a number": lambda x: (x.shape[0] > 5) + 1,
+    "isinstance": lambda x: x.shape[0] if isinstance(x.shape[0], int) else -1,
+    "numel of a size": lambda x: x.shape[:1].numel(),
+    "old constructor": lambda x: x.new(x.size()).fill_(2) + x.new([len(x)]),
+    "item": lambda x: (x > 0).sum().item() + 1,
+    "int of a tensor": lambda x: int(x.abs().sum()),
+    "float item": lambda x: x.max().item() * 2,
+    "tolist": lambda x: sum(x[0].tolist()),
+}
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS.values(), ids=EXPRESSIONS)
+def test_python_arithmetic_follows_the_run(expression):
+    result = agrees(lambda x: x * expression(x), *rows(4, 1, 7, 10), dynamic_shapes=ROWS)
+    assert not result.assumptions
+
+
+def test_shadowed_names_are_gone_after_the_export():
+    before = dict(globals())
+    popgen.export(lambda x: x * len(x) * int(math.sqrt(x.shape[0])), rows(4), dynamic_shapes=ROWS)
+    assert globals() == before
+
+
+def test_tensors_are_made_from_sizes():
+    def model(x):
+        n = x.shape[0]
+        return (
+            torch.tensor([[n, 2], [1, n * n]]),
+            torch.tensor(n / 2),
+            x.new_tensor([n, x[0, 0]]),
+            torch.as_tensor(x.shape),
+        )
+
+    agrees(model, *rows(4, 2), dynamic_shapes=ROWS)
+
+
+def test_example_size_of_one_stays_dynamic():
+    agrees(lambda x: (x + x.mean(0)).t().contiguous().view(-1), *rows(1, 5), dynamic_shapes=ROWS)
+
+
+def test_size_as_a_pooling_window_stays_dynamic():
+    examples = [torch.randn(1, 2, length) for length in (5, 8)]
+    agrees(lambda x: F.avg_pool1d(x, x.shape[2]), *examples, dynamic_shapes=({2: "time"},))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda x: sum(x[i] for i in range(x.shape[0])), lambda x: x if x.shape[0] * 2 == 8 else -x, lambda x: list(x)],
+)
+def test_pinning_names_the_size_and_the_line(model):
+    with pytest.raises(
+        popgen.PopgenError, match=r"test_sizes.py:\d+ in .*pins the dynamic size `rows` to 4.\n +\[lambda"
+    ):
+        popgen.export(model, rows(4), dynamic_shapes=ROWS)
+
+
+def halves(x):
+    return x * 2 if x.shape[0] % 2 == 0 else x
+
+
+def test_branch_on_a_size_is_reported_and_checked():
+    result = agrees(halves, *rows(4, 6), dynamic_shapes=ROWS)
+    (assumption,) = result.assumptions
+    assert (assumption.condition, assumption.origin.function) == ("(rows % 2) == 0", "halves")
+    with pytest.raises(popgen.PopgenError):
+        result(torch.ones(3, 3))
+
+
+def test_checks_can_be_left_out():
+    result = popgen.export(halves, rows(4), dynamic_shapes=ROWS, check_assumptions=False)
+    assert result(torch.ones(3, 3)).eq(2).all()
+
+
+def test_size_test_that_cannot_change_its_condition_is_no_assumption():
+    def model(x, mask):
+        causal = x.shape[0] > 1 and mask is None
+        return -x if causal else x + mask
+
+    mask = torch.ones(3)
+    result = agrees(model, *[(x, mask) for x in rows(1, 4)], dynamic_shapes=({0: "rows"}, None))
+    assert not result.assumptions
+    unmasked = popgen.export(lambda x: model(x, None) if x.shape[0] > 1 else x, rows(4), dynamic_shapes=ROWS)
+    assert [one.condition for one in unmasked.assumptions] == ["rows > 1"]
+
+
+def test_branch_on_values_is_refused_even_where_the_model_catches_it():
+    def model(x):
+        try:
+            return x if x.sum() > 0 else -x
+        except Exception:
+            return x
+
+    with pytest.raises(
+        popgen.PopgenError, match=r"(?s)branches on the values of a tensor.*if x.sum\(\) > 0.*torch.cond"
+    ):
+        popgen.export(model, rows(2))
+
+
+def test_torch_check_settles_a_question_about_data():
+    def model(x):
+        count = (x > 0).sum().item()
+        torch._check(count > 0)
+        return torch.ones(count) if count > 0 else x
+
+    result = agrees(model, torch.ones(2), torch.tensor([1.0, -1]))
+    with pytest.raises(popgen.PopgenError):
+        result(-torch.ones(2))
+
+
+def test_assertions_about_data_are_checked_in_the_run():
+    result = agrees(validated, torch.ones(2), torch.tensor([0.0, 9]))
+    for bad in (math.nan, -1.0, 10.0):
+        with pytest.raises(popgen.PopgenError):
+            result(torch.tensor([1, bad]))
+
+
+def test_constants_keep_their_values():
+    def model(x):
+        steps = torch.arange(4)
+        steps[1:3] += 10
+        chosen = steps[steps > 5]
+        return x * sum(chosen.tolist()) * len(chosen) if steps.view(2, 2)[0, 1] == 11 else -x
+
+    agrees(model, *rows(2, 2))
+
+
+def test_constant_that_took_an_input_is_no_longer_known():
+    def model(x):
+        total = torch.zeros(2)
+        first = total[0]
+        total += x.sum()
+        return x if first == 0 else -x
+
+    with pytest.raises(popgen.PopgenError, match="branches on the values"):
+        popgen.export(model, rows(2))
+
+
+def test_numpy_cannot_read_an_input():
+    with pytest.raises(popgen.PopgenError, match="NumPy"):
+        popgen.export(lambda x: torch.from_numpy(x.numpy() * 2), rows(2))
