@@ -17,6 +17,7 @@ __all__ = [
     "convert",
     "expand",
     "forward",
+    "gradient",
     "inverse",
     "require",
     "shape_rule",
@@ -80,7 +81,7 @@ def simplify(operator: str, expression: _Function) -> None:
     register("simplify", [operator], expression, {})
 
 
-def _decorator(kind: str, names: Sequence[str], options: dict[str, Any]) -> Callable[[_F], _F]:
+def _decorator(kind: str, names: Sequence[Any], options: dict[str, Any]) -> Callable[[_F], _F]:
     rule = register(kind, names, None, options)
 
     def decorate(function: _F) -> _F:
@@ -98,6 +99,11 @@ def spec(*names: str, **options: Unpack[_Options]) -> Callable[[_F], _F]:
 def inverse(*names: str) -> Callable[[_F], _F]:
     """The decorated function writes a changed view back into its base."""
     return _decorator("inverse", names, {})
+
+
+def gradient(*targets: str | _Function) -> Callable[[_F], _F]:
+    """The decorated function gives the gradient of an `op.<name>`, of a spec or helper, or of an aten operator."""
+    return _decorator("gradient", targets, {})
 
 
 def shape_rule(*operators: str) -> Callable[[_F], _F]:

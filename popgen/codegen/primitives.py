@@ -155,7 +155,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("default_float", "default_float", " -> dtype", PURE, "ir.default_float"),
     ("promote_types", "promote_types", "dtype, dtype -> dtype", ORDERED, "rt.promote_types({0}, {1})"),
     ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, "rt.result_type(ir, {0})"),
-    # What the checker writes for a rule's declarations, and for `write`, `loop` and `when`
+    # What the checker writes for a rule's declarations, and for `write`, `@gradient`, `loop` and `when`
     ("narrowed", "narrowed", "tensor, dtype -> tensor", BUILDS, "rt.narrowed(ir, {0}, {1})"),
     ("meta_type", "meta_type", "int -> dtype", ORDERED, "rt.meta_type(ir, {0})"),
     ("meta_shape", "meta_shape", "int -> size[]", ORDERED, "rt.meta_shape(ir, {0})"),
@@ -167,6 +167,15 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
         "size?, tensor[], tensor[], tensor[], tensor[] -> tensor[]",
         BUILDS,
         "ir.end_loop({0}, {1}, {2}, {3}, {4})",
+    ),
+    ("differentiates", "differentiates", "tensor[] -> bool", PURE, "ir.differentiates({0})"),
+    ("begin_gradient", "begin_gradient", "tensor[] -> tensor[]", BUILDS, "ir.begin_gradient({0})"),
+    (
+        "end_gradient",
+        "end_gradient",
+        "tensor[], tensor?[], tensor?[] -> tensor[]",
+        BUILDS,
+        "ir.end_gradient({0}, {1}, {2})",
     ),
     ("open_graph", "open_graph", " -> none", BUILDS, "ir.open_graph()"),
     ("close_graph", "close_graph", "tensor[] -> graph", BUILDS, "ir.close_graph({0})"),

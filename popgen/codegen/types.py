@@ -67,6 +67,12 @@ def parse_type(text: str) -> Type:
     return tuple_of(*map(parse_type, text[1:-1].split())) if text.startswith("(") else Type(text)
 
 
+def kind_of(type_: Type) -> str:
+    """The reverse of `parse_type`, for the types of arguments."""
+    suffix = {"optional": "?", "list": "[]"}.get(type_.name)
+    return kind_of(type_.item) + suffix if suffix else type_.name
+
+
 @functools.lru_cache(maxsize=4096)
 def converts(source: Type, target: Type) -> bool:
     if source in (target, NEVER) or target in _WIDER.get(source, ()):

@@ -65,13 +65,14 @@ class Backend:
             raise LoweringError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
         if name not in self._functions:
             self._functions[name] = getattr(importlib.import_module(module), function)
-        ir, depth = self._ir, self._ir.depth
+        ir, depth, differentiating = self._ir, self._ir.depth, self._ir.differentiating
         ir.origin, ir.meta_kernel, ir.writes = origin, meta_kernel, []
         pairs = zip(parameters, arguments, strict=True)
         given = [self._argument(parameter, kind, value) for (parameter, kind), value in pairs]
         try:
             return self._functions[name](ir, *given), ir.writes
         finally:
+            ir.differentiating = differentiating
             while ir.depth > depth:
                 ir.close_graph([])
 
@@ -153,6 +154,23 @@ class Backend:
     ) -> list[Value]:
         self._ir.origin = origin
         return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked))
+
+    def set_differentiating(self, differentiating: bool) -> None:
+        """While this is on, a lowering that has a gradient of its own records it."""
+        self._ir.differentiating = differentiating
+
+    def begin_gradient(self, outputs: Sequence[Value]) -> list[Value]:
+        return self._ir.begin_gradient(list(outputs))
+
+    def end_gradient(
+        self,
+        outputs: Sequence[Value],
+        arguments: Sequence[Value | None],
+        gradients: Sequence[Value | None],
+        origin: int = -1,
+    ) -> list[Value]:
+        self._ir.origin = origin
+        return self._ir.end_gradient(list(outputs), list(arguments), list(gradients))
 
     def finish(self, outputs: Sequence[Value]) -> Program:
         """Hand over the program. The caller fills in its origins, its output names and the data of its weights."""

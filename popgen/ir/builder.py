@@ -41,6 +41,7 @@ class Builder:
         self.graph = self.program.graph
         self.origin = -1
         self.default_float = DType.float32
+        self.differentiating = False
         self.meta_kernel: MetaKernel | None = None
         self.writes: list[tuple[int, Value]] = []
         self._outer: list[Graph] = []
@@ -261,6 +262,30 @@ class Builder:
 
         branches = {"then_branch": then, "else_branch": otherwise}
         return self.emit("if", [flag], branches, [a.dtype for a, _ in pairs], shapes)
+
+    # A lowering's own gradient
+
+    def differentiates(self, outputs: list[Value]) -> bool:
+        return self.differentiating and any(value.dtype.category >= FLOAT for value in outputs)
+
+    def begin_gradient(self, outputs: list[Value]) -> list[Value]:
+        """Open the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs."""
+        self.differentiating = False
+        self.open_graph()
+        return [self.input("", value.dtype, value.shape) for value in outputs]
+
+    def end_gradient(
+        self, outputs: list[Value], arguments: list[Value | None], gradients: list[Value | None]
+    ) -> list[Value]:
+        """Close it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone."""
+        if len(arguments) != len(gradients):
+            raise LoweringError(f"there are {len(gradients)} gradients for {len(arguments)} tensors")
+        pairs = [(value, gradient) for value, gradient in zip(arguments, gradients, strict=True) if value and gradient]
+        backward = self.close_graph([gradient for _, gradient in pairs])
+        self.differentiating = True
+        inputs: list[Value | None] = [*outputs, *(value for value, _ in pairs)]
+        dtypes = [value.dtype for value in outputs]
+        return self.emit("custom_gradient", inputs, {"backward": backward}, dtypes, lambda: [x.shape for x in outputs])
 
 
 def _require_flag(op: str, flag: Value) -> None:

@@ -37,12 +37,14 @@ class Node:
     `inputs` are the tensor operands, with None for one left out. Every other operand is in `attributes`, also those
     that ONNX takes as inputs, so sizes stay symbolic until a pass computes them. `origin` indexes `Program.origins`.
 
-    The builder itself makes four operators:
+    The builder itself makes five operators:
     - `size_tensor`: attribute `values` as an int64 tensor of rank 0 or 1.
     - `check`: no output; a run in which the size `condition` is 0 must fail with `message`.
     - `loop`: ONNX's `Loop`, with the attributes `count` (a size or None) and `body`. Its inputs are the first
       condition (or None), then the carried values.
     - `if`: ONNX's `If`, with `then_branch` and `else_branch`.
+    - `custom_gradient`: copies its first inputs. Its subgraph `backward` takes their gradients, and gives those of the
+      other inputs. Differentiation removes it.
     """
 
     __slots__ = ("attributes", "inputs", "op", "origin", "outputs")

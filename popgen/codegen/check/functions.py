@@ -9,7 +9,7 @@ from typing import Any
 
 from popgen import api
 from popgen.codegen import tree, types
-from popgen.codegen.check import calls, statements, terms
+from popgen.codegen.check import calls, gradients, statements, terms
 from popgen.codegen.check.scope import Binding, Scope, assigned_names
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
@@ -51,6 +51,9 @@ class Checker:
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self._open: list[FunctionType] = []
+        # By the function, or the aten operator or overload, that each is the gradient of.
+        self.gradients: dict[object, Closure] = {}
+        self._wrappers: dict[Function, Function] = {}
 
     def annotation(self, scope: Scope, node: ast.expr) -> Type:
         match node:
@@ -70,7 +73,9 @@ class Checker:
     def scope(self, closure: Closure, unit: str, site: Span | None = None) -> tuple[Scope, Definition]:
         source = self.sources[closure.function.__code__.co_filename]
         definition = source.definition(closure.function)
-        return Scope(self, source, closure.names(), unit, site or source.span(definition)), definition
+        scope = Scope(self, source, closure.names(), unit, site or source.span(definition))
+        scope.function = closure.function
+        return scope, definition
 
     def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr:
         name = function.__name__
@@ -93,6 +98,12 @@ class Checker:
                     value = terms.convert(value, wanted, f"`{parameter.arg}` of `{name}`")
             values.append(value)
         callee = self.instance(closure, [value.type for value in values], caller.unit)
+        # A gradient may call the function that it belongs to.
+        if (rule := self.gradients.get(function)) and rule.function is not caller.function:
+            if callee not in self._wrappers:
+                scope.unit = callee.unit
+                self._wrappers[callee] = gradients.wrapper(scope, rule, callee, [value.type for value in values])
+            callee = self._wrappers[callee]
         return tree.Call(callee.result, tuple(value for value in values if not types.is_static(value.type)), callee)
 
     def instance(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None = None) -> Function:
@@ -100,6 +111,10 @@ class Checker:
         function = closure.function
         key = (function, self.units.get(function.__code__.co_filename, unit), tuple(given))
         if key not in self._instances:
+            if function in self._open:
+                raise reject(
+                    self.scope(closure, unit)[0].site, "this gradient needs itself; call its function directly"
+                )
             self._open.append(function)
             try:
                 self._instances[key] = self._instantiate(closure, given, key[1], result)

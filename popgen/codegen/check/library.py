@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 
 from popgen.codegen import tree, types
+from popgen.codegen.check import gradients
 from popgen.codegen.check.functions import Checker, parameters_of
 from popgen.codegen.check.operations import describe
-from popgen.codegen.check.overloads import Overloads
+from popgen.codegen.check.overloads import Overloads, qualified
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.registry import Rule
+from popgen.codegen.registry import OperatorName, Rule
 from popgen.codegen.simplify import Pattern, pattern_of
 from popgen.codegen.tree import BuilderFunction, Effect, Function, Library
 from popgen.codegen.types import SIZE, TENSOR
@@ -44,6 +46,36 @@ def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, 
     return function
 
 
+def _gradient_sites(
+    checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagnostic]
+) -> dict[object, tuple[Span, str]]:
+    """Tell the checker of each gradient. Returns the place and the unit of each, by its target."""
+    sites: dict[object, tuple[Span, str]] = {}
+    for rule, unit in rules:
+        for index, target in enumerate(rule.names if rule.kind == "gradient" else ()):
+            site = checker.sources[rule.file].argument_span(rule, index)
+            key = ".".join(filter(None, qualified(target))) if isinstance(target, str) else target
+            if rule.closure is None or not isinstance(target, str | FunctionType | OperatorName):
+                errors.append(
+                    Diagnostic(
+                        site,
+                        "write `@gradient(target)` on a function; a target is `op.<name>`, a function or an aten name",
+                    )
+                )
+            elif key in sites:
+                errors.append(Diagnostic(site, "this has a gradient already; remove one"))
+            else:
+                checker.gradients[key], sites[key] = rule.closure, (site, unit)
+    return sites
+
+
+def _operator_gradient(checker: Checker, target: OperatorName, site: Span, unit: str) -> tree.Lowering:
+    if target.name not in checker.operators:
+        raise reject(site, f"the IR has no operator `{target.name}`{did_you_mean(target.name, checker.operators)}")
+    rule = checker.gradients[target]
+    return gradients.of_operator(checker.scope(rule, unit, site)[0], rule, checker.operators[target.name])
+
+
 def check(
     checker: Checker,
     rules: list[tuple[Rule, str]],
@@ -54,6 +86,7 @@ def check(
     """`own` are the operators whose builder functions this run generates."""
     found: dict[tuple[str, str], Function | None] = {}
     patterns: list[Pattern] = []
+    sites = _gradient_sites(checker, rules, errors)
     for rule, unit in rules:
         for index, name in enumerate(map(str, rule.names) if rule.kind in _OPERATOR_RULES else ()):
             site = checker.sources[rule.file].argument_span(rule, index)
@@ -76,6 +109,15 @@ def check(
             errors.append(Diagnostic(operator.span, f"`{operator.name}` needs `shape:` or a `@shape_rule`"))
         shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
-    lowering_rules = [(rule, unit) for rule, unit in rules if rule.kind not in _OPERATOR_RULES]
-    library.lowerings = Overloads(checker, lowering_rules, errors, inherited).check()
+    lowering_rules = [(rule, unit) for rule, unit in rules if rule.kind not in (*_OPERATOR_RULES, "gradient")]
+    overloads = Overloads(checker, lowering_rules, errors, inherited)
+    library.lowerings = overloads.check()
+    for target, (site, unit) in sites.items():
+        try:
+            if isinstance(target, OperatorName):
+                library.lowerings.append(_operator_gradient(checker, target, site, unit))
+            elif isinstance(target, str) and target not in overloads.differentiated and not errors:
+                raise reject(site, f"no rule of these specs lowers `{target}`, so it cannot carry this gradient")
+        except Rejected as rejected:
+            errors += rejected.diagnostics
     return library, patterns

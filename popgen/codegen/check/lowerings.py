@@ -12,7 +12,7 @@ from popgen.codegen.check.functions import Checker, checked, defaults_of, parame
 from popgen.codegen.check.scope import Binding, Scope, written
 from popgen.codegen.diagnostics import Span, did_you_mean, reject
 from popgen.codegen.parse import body_of
-from popgen.codegen.registry import OperatorName, Rule
+from popgen.codegen.registry import Closure, OperatorName, Rule
 from popgen.codegen.tree import Lowering
 from popgen.codegen.types import NONE, TENSOR, Type, parse_type
 from popgen.ir.dtypes import DType
@@ -138,7 +138,9 @@ def _declared_shape(rule: Rule, schema: Schema, body: _Body, arguments: dict[str
     return [f"__output_shape = __broadcast_shapes([{shapes}])"]
 
 
-def lowering(checker: Checker, rule: Rule, schema: Schema, unit: str, site: Span) -> Lowering:
+def lowering(
+    checker: Checker, rule: Rule, schema: Schema, unit: str, site: Span, gradient: Closure | None = None
+) -> Lowering:
     inverse = rule.kind == "inverse"
     arguments = list(schema.arguments)
     if unknown := [argument.name for argument in arguments if argument.kind is None]:
@@ -172,6 +174,9 @@ def lowering(checker: Checker, rule: Rule, schema: Schema, unit: str, site: Span
         prologue += _declared_shape(rule, schema, body, named) if "output_shape" in used else []
         prologue += _promotion(rule, schema, site, named, used)
         scope.arguments = {name: i for i, name in enumerate(named) if kinds[name] in ("tensor", "tensor?")}
+    if gradient:
+        scope.gradient = gradient, [f"__given_{name}" for name in body.names]
+        prologue += [f"__given_{name} = {name}" for name in body.names]
     statements = written("\n".join(prologue)) + body.statements
     name = schema.name.removeprefix("aten::").replace("::", "_").replace(".", "_").lower() + "_inverse" * inverse
     function = checked(scope, name, {name: parse_type(kind) for name, kind in kinds.items()}, statements, result)

@@ -10,7 +10,7 @@ from typing import Any
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.lowerings import Unfit, lowering
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
-from popgen.codegen.registry import Rule
+from popgen.codegen.registry import Closure, Rule
 from popgen.codegen.tree import Lowering
 from popgen.trace import schemas
 from popgen.trace.schemas import Schema
@@ -34,7 +34,7 @@ _OPTIONS: dict[str, tuple[int, Callable[[Any], bool], str]] = {
 }
 
 
-def _qualified(name: str) -> tuple[str, str]:
+def qualified(name: str) -> tuple[str, str]:
     """`sum.dim_IntList` as `aten::sum` and `dim_IntList`."""
     operator, _, overload = name.partition(".")
     return operator if "::" in operator else f"aten::{operator}", overload
@@ -52,6 +52,7 @@ class Overloads:
     ) -> None:
         self.checker, self.errors, self.inherited = checker, errors, inherited
         self.rules = [(rule, unit) for rule, unit in rules if self._well_formed(rule)]
+        self.differentiated: set[object] = set()
         self.lowerings: dict[str, tuple[Lowering, Span]] = {}
 
     def span(self, rule: Rule, index: int = 0, keyword: str = "") -> Span:
@@ -89,7 +90,7 @@ class Overloads:
         return [found for found, _ in self.lowerings.values()]
 
     def _schemas(self, rule: Rule, name: str, site: Span) -> list[Schema]:
-        operator, overload = _qualified(name)
+        operator, overload = qualified(name)
         if "schema" in rule.options:
             try:
                 return [schemas.declared(operator, overload, rule.options["schema"])]
@@ -108,18 +109,18 @@ class Overloads:
             raise reject(site, f"`{operator}` has no overload `{overload}`{fix}")
         return [found[names.index(overload)]]
 
-    def _targets(self, name: str, site: Span, trail: tuple[str, ...]) -> list[tuple[Rule, str]]:
-        """The rules that a forward to `name` ends at, each with the overload that it was written for."""
-        operator, overload = _qualified(name)
+    def _targets(self, name: str, site: Span, trail: tuple[str, ...]) -> list[tuple[Rule, str, str]]:
+        """The rules that a forward to `name` ends at, each with the operator and overload that it was written for."""
+        operator, overload = qualified(name)
         for rules in (lambda: [rule for rule, _ in self.rules], self.inherited):
             found = []
             for rule in rules():
                 for own in rule.names:
-                    same, written_for = _qualified(own)
+                    same, written_for = qualified(own)
                     if same != operator or (overload and written_for not in ("", overload)):
                         continue
                     if rule.kind != "forward":
-                        found.append((rule, written_for))
+                        found.append((rule, operator, written_for))
                     elif own in trail:
                         cycle = " -> ".join([*trail, own])
                         raise reject(site, f"these forwards form a cycle: {cycle}; give one of them a rule")
@@ -132,7 +133,7 @@ class Overloads:
 
     def _register(self, rule: Rule, name: str, unit: str, site: Span) -> None:
         candidates = self._schemas(rule, name, site)
-        targets = [(rule, "")]
+        targets = [(rule, qualified(name)[0], "")]
         if rule.kind == "forward":
             targets = self._targets(rule.options["other"], self.span(rule, 1), (name,))
         unfit: list[str] = []
@@ -144,20 +145,30 @@ class Overloads:
                 ranked = [target for target in targets if (target[0].kind == "inverse") == inverse]
                 if inverse and rule.kind == "forward" and not schema.is_view:
                     continue
-                for target, _ in sorted(ranked, key=lambda one: (one[1] != overload, one[1] != "")):
+                for target, operator, own in sorted(ranked, key=lambda one: (one[2] != overload, one[2] != "")):
                     try:
-                        self._add(lowering(self.checker, target, schema, unit, site), site)
+                        found = lowering(self.checker, target, schema, unit, site)
                     except Unfit as reason:
                         unfit.append(f"\n  {schema.text}: {reason}")
                     except Rejected as rejected:
                         failed.append(rejected.diagnostics)
                     else:
+                        keys = (schema.name, f"{operator}.{own or overload}", qualified(name)[0], operator)
+                        if not inverse and (gradient := self._gradient(target, keys)):
+                            found = lowering(self.checker, target, schema, unit, site, gradient)
+                        self._add(found, site)
                         fitted = True
                         break
         if not fitted:
             raise (
                 Rejected(min(failed, key=len)) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
             )
+
+    def _gradient(self, rule: Rule, names: tuple[str, ...]) -> Closure | None:
+        known = self.checker.gradients
+        key = next((key for key in (*names, rule.closure and rule.closure.function) if key in known), None)
+        self.differentiated.add(key)
+        return known.get(key)
 
     def _add(self, found: Lowering, site: Span) -> None:
         _, first = self.lowerings.setdefault(found.name, (found, site))

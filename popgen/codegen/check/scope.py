@@ -13,6 +13,7 @@ from popgen.codegen import tree, types
 from popgen.codegen.check import terms
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.parse import Source
+from popgen.codegen.registry import Closure
 from popgen.codegen.tree import Expr, Stmt, Var
 from popgen.codegen.types import Type
 
@@ -79,6 +80,9 @@ class Scope:
         # The tensor arguments of the aten call, by position; None outside a lowering's own body.
         self.arguments: dict[str, int] | None = None
         self.graph_depth = 0
+        self.function: object = None
+        # The rule's own gradient, with the variables that keep its arguments.
+        self.gradient: tuple[Closure, list[str]] | None = None
         self._variables: dict[tuple[object, Type], Var] = {}
         self._taken = set(RESERVED)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from popgen.codegen import tree, types
-from popgen.codegen.check import calls, expressions, lists, operations, subgraphs, terms
+from popgen.codegen.check import calls, expressions, gradients, lists, operations, subgraphs, terms
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable, assigned_names, moves
 from popgen.codegen.diagnostics import Rejected
 from popgen.codegen.tree import Block, Expr, Literal, Stmt
@@ -93,6 +93,10 @@ def _return(scope: Scope, node: ast.Return, value: Expr, out: list[Stmt]) -> Non
     if scope.result is not None:
         with scope.blaming(node.value or node):
             value = terms.convert(value, scope.result, "the result")
+    if scope.gradient:
+        rule, names = scope.gradient
+        given = expressions.each(scope, [ast.copy_location(ast.Name(name), node) for name in names])
+        value = gradients.attached(scope, rule, value, given, out)
     if isinstance(narrow := scope.env.get("__narrow"), Binding):
         value = _narrowed(scope, node, value, narrow.read(), out)
     out.append(tree.Return(value))

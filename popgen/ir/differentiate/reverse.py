@@ -1,0 +1,152 @@
+"""Walks nodes backwards, and accumulates the gradient of each value."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Sequence
+
+from popgen.errors import LoweringError
+from popgen.generated import op
+from popgen.ir.backend import load_table
+from popgen.ir.builder import Builder
+from popgen.ir.differentiate.shapes import filled, fitted
+from popgen.ir.dtypes import FLOAT, DType
+from popgen.ir.graph import Graph, Node, Value
+from popgen.ir.replay import replay
+
+Pairs = Iterable[tuple[Value | None, Value | None]]
+# These give tensors that do not vary with the values of their inputs.
+_CONSTANT = frozenset({"stop_gradient", "random_normal_like", "random_uniform_like"})
+
+
+def _reads(node: Node) -> list[Value]:
+    """The values that gradients can flow to from the outputs of `node`."""
+    if node.op == "custom_gradient":
+        return [value for value in node.inputs[len(node.outputs) :] if value]
+    if node.op in _CONSTANT:
+        return []
+    found = [value for value in node.inputs if value]
+    for graph in node.subgraphs():
+        found += [*(value for inner in graph.nodes for value in _reads(inner)), *graph.outputs]
+    return list(dict.fromkeys(found))
+
+
+class Reverse:
+    def __init__(self, ir: Builder, packages: Sequence[str]) -> None:
+        self.ir, self.table = ir, load_table(packages)
+
+    def gradients(self, nodes: list[Node], seeds: Pairs, sources: Sequence[Value]) -> list[Value]:
+        active = set(sources)
+        for node in nodes:
+            if not active.isdisjoint(_reads(node)):
+                active.update(value for value in node.outputs if value.dtype.category >= FLOAT)
+        found: dict[Value, Value] = {}
+
+        def accumulate(pairs: Pairs) -> None:
+            for value, gradient in pairs:
+                if value and gradient and value in active:
+                    gradient = fitted(self.ir, gradient, value)
+                    found[value] = op.add(self.ir, found[value], gradient) if value in found else gradient
+
+        accumulate(seeds)
+        for node in reversed(nodes):
+            reached = [value for value in _reads(node) if value in active]
+            if reached and any(value in found for value in node.outputs):
+                self.ir.origin = node.origin
+                try:
+                    given = [found.get(value) or filled(self.ir, value, 0) for value in node.outputs]
+                    accumulate(self._backward(node, given, reached))
+                except _Located:
+                    raise
+                except LoweringError as error:
+                    raise _Located(f"{self._place(node)}: {error}") from None
+        return [found.get(source) or filled(self.ir, source, 0) for source in sources]
+
+    def _place(self, node: Node) -> str:
+        if node.origin < 0:
+            return f"cannot differentiate `{node.op}`"
+        origin = self.ir.program.origins[node.origin]
+        line = f"{origin.file}:{origin.line}: " if origin.file else ""
+        return f"{line}cannot differentiate {origin.operator}{f' ({origin.module})' if origin.module else ''}"
+
+    def _backward(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+        if node.op == "custom_gradient":
+            return zip(_reads(node), replay(self.ir, node.attributes["backward"], given), strict=True)
+        if node.op == "identity":
+            return [(node.inputs[0], given[0])]
+        if node.op in ("if", "loop"):
+            if any(inner.op.startswith("random_") for graph in node.subgraphs() for inner in graph.walk()):
+                raise LoweringError("its body draws random numbers, which the backward pass could not repeat")
+            return self._branches(node, given, reached) if node.op == "if" else self._loop(node, given, reached)
+        return self._by_rule(node, given)
+
+    def _by_rule(self, node: Node, given: list[Value]) -> Pairs:
+        if (row := self.table.get(f"gradient:{node.op}")) is None:
+            raise LoweringError(f"the IR operator `{node.op}` has no gradient rule")
+        several = row.parameters[0][1] == "tensor[]"
+        arguments: list[object] = [given, node.outputs] if several else [given[0], node.outputs[0]]
+        tensors = iter(node.inputs)
+        for name, kind in row.parameters[2:]:
+            if kind.startswith("tensor"):
+                arguments.append(list(tensors) if kind == "tensor[]" else next(tensors))
+            else:
+                arguments.append(node.attributes[name])
+        rule = getattr(importlib.import_module(row.module), row.function)
+        return zip(node.inputs, rule(self.ir, *arguments), strict=True)
+
+    def _through(
+        self, graph: Graph, inputs: list[Value], given: Sequence[Value | None], sources: list[Value]
+    ) -> list[Value]:
+        """Run a subgraph again, since its inner values are out of reach, and differentiate that run."""
+        start = len(self.ir.graph.nodes)
+        outputs = replay(self.ir, graph, inputs)
+        return self.gradients(self.ir.graph.nodes[start:], zip(outputs, given, strict=True), sources)
+
+    def _branches(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+        graphs = []
+        for branch in (node.attributes["then_branch"], node.attributes["else_branch"]):
+            self.ir.open_graph()
+            graphs.append(self.ir.close_graph(self._through(branch, [], given, reached)))
+        assert node.inputs[0]
+        return zip(reached, self.ir.join_branches(node.inputs[0], *graphs), strict=True)
+
+    def _loop(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+        """The forward loop keeps its state at each iteration; a second loop takes those in reverse."""
+        ir, body = self.ir, node.attributes["body"]
+        first = [value for value in node.inputs[1:] if value]
+        carried = [index for index, value in enumerate(first) if value.dtype.category >= FLOAT]
+        inside = {value for inner in body.nodes for value in _reads(inner)} | set(body.outputs)
+        captured = [value for value in reached if value in inside]
+        history = _keep_history(ir, node)
+        steps = history[0].shape[0]
+        start = [given[index] for index in carried] + [filled(ir, value, 0) for value in captured]
+        iteration, state = ir.begin_loop(start)
+        index = ir.tensor(steps - 1 - iteration, DType.int64)
+        inputs = [op.gather(ir, stack, index) for stack in history[1:]]
+        seeds: list[Value | None] = [None] * len(body.outputs)
+        for position, gradient in zip(carried, state, strict=False):
+            seeds[1 + position] = gradient
+        for position in range(len(first), len(given)):
+            seeds[1 + position] = op.gather(ir, given[position], index)
+        sources = [inputs[position] for position in carried] + captured
+        found = self._through(body, [index, ir.tensor(True, DType.bool), *inputs], seeds, sources)
+        sums = zip(state[len(carried) :], found[len(carried) :], strict=True)
+        last = found[: len(carried)] + [op.add(ir, total, part) for total, part in sums]
+        return zip(
+            [first[position] for position in carried] + captured, ir.end_loop(steps, [], start, last, []), strict=True
+        )
+
+
+def _keep_history(ir: Builder, node: Node) -> list[Value]:
+    """Make a loop stack its iteration number and its carried values too."""
+    body = node.attributes["body"]
+    kept = [body.inputs[0], *body.inputs[2:]]
+    steps = ir.program.sizes.symbol("")
+    history = [Value(value.dtype, [steps, *value.shape], node) for value in kept]
+    ir.program.sizes.atoms[-1].source, ir.program.sizes.atoms[-1].axis = history[0], 0
+    body.outputs, node.outputs = [*body.outputs, *kept], [*node.outputs, *history]
+    return history
+
+
+class _Located(LoweringError):
+    """An error that names its node already."""
