@@ -3,11 +3,11 @@
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
 
-from popgen.api import Tensor, require, spec
-from popgen.helpers import broadcast_shapes, dimension, provably
+from popgen.api import DType, Tensor, require, spec
+from popgen.helpers import broadcast_shapes, dimension, guard, is_complex, is_floating, provably, tensor_long
 from popgen.operatorfactory import op
 
-from .reductions import summable, total
+from .reductions import total
 from .tensors import arange, move_axis
 
 # A label is a position in this list. The axes under an ellipsis count down from -1, its last.
@@ -92,6 +92,17 @@ def parse_equation(equation: str, operands: list[Tensor]) -> tuple[list[list[int
     return terms, parse_labels(result, len(result) - result.count(".") + len(ellipsis))
 
 
+def sums_alone(operands: list[Tensor], terms: list[list[int]], result: list[int]) -> bool:
+    """Whether PyTorch sums an axis outside of a matrix product, and so widens small integers."""
+    if len(operands) == 1 or operands[0].dtype == DType.int64:
+        return len(terms[0]) > len(result)
+    long = [
+        [label for label, n in zip(term, x.shape) if label not in result and guard(n != 1, "the axis is not broadcast")]
+        for x, term in zip(operands, terms)
+    ]
+    return any([joined(long).count(label) == 1 for label in joined(long)])
+
+
 @spec("einsum", promote="same")
 def einsum(equation, operands, path):
     terms, result = parse_equation(equation, operands)
@@ -99,6 +110,8 @@ def einsum(equation, operands, path):
         x, labels = diagonals(operands[i], terms[i])
         operands[i] = x
         terms[i] = labels
+    if not is_floating(operands[0]) and not is_complex(operands[0]) and sums_alone(operands, terms, result):
+        operands = [tensor_long(x) for x in operands]
     # Each step of a path names two operands, whose product goes last. With no path, the order is left to right.
     for step in range(len(operands) - 1):
         pair = [0, 1] if step == 0 else [len(operands) - 1, 0]
@@ -109,8 +122,7 @@ def einsum(equation, operands, path):
         x, labels = contract(operands[pair[0]], terms[pair[0]], operands[pair[1]], terms[pair[1]], kept)
         operands = [operands[i] for i in others] + [x]
         terms = [terms[i] for i in others] + [labels]
-    x = summable(operands[0]) if len(terms[0]) > len(result) else operands[0]
-    return arranged(x, terms[0], result)
+    return arranged(operands[0], terms[0], result)
 
 
 @spec("tensordot", promote="same")
