@@ -6,7 +6,7 @@ from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import cfloat, clong, constant, is_floating, reduction, result_type, wide_type
 from popgen.operatorfactory import op
 
-from .tensors import along, full_like, positions, with_rank
+from .tensors import along, full, full_like, positions, with_rank
 
 
 def reduced(loss: Tensor, mode: int) -> Tensor:
@@ -132,7 +132,9 @@ def soft_cross_entropy(logs: Tensor, target: Tensor, weight: Tensor | None, mode
     return reduced(-op.reduce_sum(terms, [axis], keepdims=False), mode)
 
 
-def cross_entropy_loss_handler(x, target, weight, mode, ignored, smoothing):
+def cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, mode: int, ignored: Size, smoothing: float
+) -> Tensor:
     require(0 <= smoothing <= 1, "label smoothing must be between 0 and 1")
     axis, dtype = class_axis(x), x.dtype
     if is_floating(target):
@@ -148,6 +150,37 @@ def cross_entropy_loss_handler(x, target, weight, mode, ignored, smoothing):
         )
         loss = loss * (1 - smoothing) - op.where(counted_classes(x, target, ignored)[0], spread, 0) * smoothing
     return op.cast(weighted_mean(loss, total, mode), dtype)
+
+
+expand(
+    "cross_entropy_loss",
+    lambda x, y, weight, mode, ignored, smoothing: cross_entropy(x, y, weight, mode, ignored, smoothing),
+)
+
+# `linear_cross_entropy` registers these when it first works in chunks, which save memory but change no result.
+CHUNKED = "torch_nn::_linear_cross_entropy_batch_chunked"
+TENSORS = "Tensor input, Tensor linear_weight, Tensor target, Tensor? linear_bias, Tensor? weight"
+CHUNKS = "SymInt batch_chunk_size, str acc_policy, ScalarType acc_dtype"
+
+
+@spec(f"{CHUNKED}_no_reduction", schema=f"({TENSORS}, SymInt ignore_index, {CHUNKS}) -> Tensor")
+def linear_cross_entropies(x, w, target, bias, weight, ignored, chunk, policy, sum_type):
+    return cross_entropy(op.gemm(x, w, bias, transB=True), target, weight, 0, ignored, 0.0)
+
+
+@spec(
+    CHUNKED,
+    schema=f"({TENSORS}, str reduction, SymInt ignore_index, float label_smoothing, {CHUNKS}, bool allow_retain_graph, "
+    "bool compute_input_grad, bool compute_linear_weight_grad, bool compute_linear_bias_grad) "
+    "-> (Tensor, Tensor, Tensor, Tensor)",
+)
+def linear_cross_entropy(
+    x, w, target, bias, weight, how, ignored, smoothing, chunk, policy, sum_type, retain, dx, dw, db
+):
+    require(not (dx or dw or db), "the gradients that it computes ahead are not lowered; leave out `options`")
+    mode = ["none", "mean", "sum"].index(how)
+    loss = cross_entropy(op.gemm(x, w, bias, transB=True), target, weight, mode, ignored, smoothing)
+    return loss, full([0, 0], 0, x.dtype), full([0, 0], 0, x.dtype), full([0], 0, x.dtype)
 
 
 # Margins

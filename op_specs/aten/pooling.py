@@ -118,15 +118,20 @@ def fractional_max_pool(x, kernel, windows, samples):
     return batched_like(values, x), batched_like(indices, x)
 
 
-def max_unpool(x: Tensor, indices: Tensor, size: list[Size]) -> Tensor:
+def max_unpool(x: Tensor, indices: Tensor, size: list[Size], reduction: str = "none") -> Tensor:
     count = len(size)
     zeros = full(x.shape[:-count] + [prod(size)], 0, x.dtype)
-    placed = op.scatter_elements(zeros, planes(indices, count), planes(x, count), axis=-1)
+    placed = op.scatter_elements(zeros, planes(indices, count), planes(x, count), axis=-1, reduction=reduction)
     return op.reshape(placed, x.shape[:-count] + size)
 
 
 expand("max_unpool2d", lambda x, indices, size: max_unpool(x, indices, size))
 expand("max_unpool3d", lambda x, indices, size, stride, padding: max_unpool(x, indices, size))
+
+
+@spec("max_pool2d_with_indices_backward")
+def max_pool_backward(gradient, x, kernel, stride, padding, dilation, ceil_mode, indices):
+    return max_unpool(gradient, indices, x.shape[-2:], "add")
 
 
 # Averages
