@@ -1,0 +1,7 @@
+// Everything that a user of the library needs.
+#pragma once
+
+#include "popgen/lowering.h"
+#include "popgen/op.h"
+#include "popgen/printer.h"
+#include "popgen/runtime.h"

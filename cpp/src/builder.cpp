@@ -1,0 +1,271 @@
+// Makes values and nodes.
+#include "popgen/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "folding.h"
+#include "popgen/error.h"
+#include "popgen/program.h"
+#include "popgen/text.h"
+
+namespace popgen {
+
+struct Builder::State {
+  struct Scope {
+    Graph* graph;
+    std::unordered_multimap<std::size_t, const Node*> shared = {};
+  };
+
+  Program program;
+  List<Scope> scopes{{&program.graphs.front()}};
+  std::unordered_multimap<std::size_t, Value> constants;
+};
+
+namespace {
+
+std::size_t mixed(std::size_t seed, std::size_t next) { return (seed ^ seed >> 29) * 0x9E3779B97F4A7C15 + next; }
+
+std::size_t key_of(const Node& node) {
+  std::size_t key = std::hash<std::string_view>()(node.op);
+  for (const auto& input : node.inputs) key = mixed(key, input ? (*input)->index + 1 : 0);
+  for (const Attribute& attribute : node.attributes) key = mixed(key, hash(attribute.value));
+  return key;
+}
+
+bool is_same(const Node& a, const Node& b) {
+  return a.op == b.op && a.inputs == b.inputs &&
+         std::equal(a.attributes.begin(), a.attributes.end(), b.attributes.begin(), b.attributes.end(),
+                    [](const Attribute& left, const Attribute& right) { return identical(left.value, right.value); });
+}
+
+// A symbol is read from the first axis that has it as its size.
+void bind_symbols(Value value) {
+  for (int axis = 0; const Size size : value.shape()) {
+    Atom* atom = size.is_fixed() ? nullptr : size.sym()->atom();
+    if (atom && atom->kind == Atom::Kind::symbol && !atom->source) {
+      atom->source = value;
+      atom->axis = axis;
+    }
+    ++axis;
+  }
+}
+
+// Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
+bool holds(DType dtype, Scalar operand) {
+  if (category(scalar_type(operand)) <= category(dtype)) return true;
+  const bool is_constant = operand.is_value() && operand.value()->data && !operand.value()->data->empty();
+  const Scalar number = is_constant ? operand.value()->data->front() : operand;
+  if (!number.is_number() || number.tag() == Scalar::Tag::complex) return false;
+  const double real = number.real();
+  return category(dtype) == Category::boolean ? real == 0 || real == 1 : std::isfinite(real) && std::floor(real) == real;
+}
+
+List<DType> members(DTypeSet set) {
+  List<DType> dtypes;
+  for (const DType dtype : all_dtypes) {
+    if (set.contains(dtype)) dtypes.push_back(dtype);
+  }
+  return dtypes;
+}
+
+DType number_type(std::string_view op, DTypeSet allowed, const List<NamedOperand>& operands, DType default_float) {
+  if (const List<DType> choices = members(allowed); choices.size() == 1) return choices[0];
+  std::optional<DType> widest;
+  for (const auto& [name, operand] : operands) {
+    if (operand && (!widest || category(scalar_type(*operand)) > category(*widest))) widest = scalar_type(*operand);
+  }
+  if (!widest) refuse(joined({op, ": there is no operand"}));
+  return category(*widest) == Category::floating ? default_float : *widest;
+}
+
+}  // namespace
+
+const Boxed* Node::find(std::string_view name) const {
+  for (const Attribute& attribute : attributes) {
+    if (attribute.name == name) return &attribute.value;
+  }
+  return nullptr;
+}
+
+Builder::Builder() : state_(new State) {}
+
+Builder::~Builder() { delete state_; }
+
+const Program& Builder::program() const { return state_->program; }
+
+Graph& Builder::graph() const { return *state_->scopes.back().graph; }
+
+Value Builder::new_value(DType dtype, Shape shape) {
+  auto& values = state_->program.values;
+  return Value(values.emplace_back(ValueData{dtype, std::move(shape), values.size()}));
+}
+
+Size Builder::symbol(std::string name, std::optional<std::int64_t> example, Bounds bounds) {
+  return state_->program.sizes.symbol(std::move(name), example, bounds);
+}
+
+Value Builder::input(std::string name, DType dtype, Shape shape) {
+  const Value value = new_value(dtype, std::move(shape));
+  value->name = std::move(name);
+  bind_symbols(value);
+  graph().inputs.push_back(value);
+  return value;
+}
+
+Value Builder::weight(std::string name, DType dtype, Shape shape) {
+  const Value value = new_value(dtype, std::move(shape));
+  value->name = std::move(name);
+  state_->program.weights.push_back(value);
+  return value;
+}
+
+Value Builder::constant(List<Scalar> elements, DType dtype, const Shape& shape, bool weak) {
+  std::size_t key = static_cast<std::size_t>(dtype);
+  for (Scalar& element : elements) {
+    element = converted(element, dtype);
+    key = mixed(key, hash(element));
+  }
+  for (auto [entry, end] = state_->constants.equal_range(key); entry != end; ++entry) {
+    const Value seen = entry->second;
+    if (seen.dtype() == dtype && seen->weak == weak && seen.shape() == shape &&
+        std::equal(elements.begin(), elements.end(), seen->data->begin(), seen->data->end(),
+                   [](Scalar a, Scalar b) { return identical(a, b); })) {
+      return seen;
+    }
+  }
+  const Value value = new_value(dtype, shape);
+  value->data = std::move(elements);
+  value->weak = weak;
+  state_->constants.emplace(key, value);
+  return value;
+}
+
+void Builder::set_outputs(List<Value> values, List<std::string> names) {
+  state_->program.graphs.front().outputs = std::move(values);
+  state_->program.output_names = std::move(names);
+}
+
+Value Builder::size_tensor(const Shape& sizes, const Shape& shape) {
+  if (std::all_of(sizes.begin(), sizes.end(), [](Size size) { return size.is_fixed(); })) {
+    return constant({sizes.begin(), sizes.end()}, DType::int64, shape);
+  }
+  return emit_one("size_tensor", {}, {{"values", sizes}, {"rank", shape.size()}}, DType::int64, shape);
+}
+
+Size Builder::item(Value value, std::optional<std::int64_t> example, std::int64_t low) {
+  if (category(value.dtype()) >= Category::floating || value.shape() != Shape(value.shape().size(), 1)) {
+    refuse("only one integer can be read as a size, not " + type_text(value));
+  }
+  value = tensor(value, DType::int64);
+  if (value->data) return value->data->at(0).size();
+  if (value->node && value->node->op == "size_tensor") return value->node->find("values")->items()[0].scalar().size();
+  const Size size = symbol("", example, {low, huge});
+  state_->program.sizes.atoms.back().source = value;
+  return size;
+}
+
+Value Builder::wrap(Scalar scalar) {
+  if (scalar.is_number()) return constant({scalar}, scalar_type(scalar), {}, true);
+  const Value value = tensor(scalar, scalar_type(scalar));
+  if (value->data) return constant(*value->data, value.dtype(), {}, true);
+  const Value wrapped = emit_one("identity", {value}, {{"weak", true}}, value.dtype(), value.shape());
+  wrapped->weak = true;
+  return wrapped;
+}
+
+Value Builder::tensor(Scalar scalar, DType dtype) {
+  if (scalar.is_number()) return constant({scalar}, dtype, {});
+  Value value = scalar.is_value() ? scalar.value() : size_tensor({scalar.size()}, {});
+  if (value->weak) {
+    if (!value->node) return constant(*value->data, dtype, {});
+    value = *value->node->inputs[0];
+  }
+  return value.dtype() == dtype ? value : emit_one("cast", {value}, {{"to", dtype}}, dtype, value.shape());
+}
+
+DType Builder::bind(std::string_view op, DTypeSet allowed, const List<NamedOperand>& operands) const {
+  std::optional<DType> seen;
+  std::string_view first = operands.empty() ? "" : operands[0].name;
+  bool numbers = false;
+  for (const auto& [label, operand] : operands) {
+    if (!operand) continue;
+    if (!operand->is_value() || operand->value()->weak) {
+      numbers = true;
+    } else if (!seen) {
+      seen = operand->value().dtype();
+      first = label;
+    } else if (const DType other = operand->value().dtype(); other != *seen) {
+      refuse(joined({op, ": `", label, "` is ", name(other), ", but `", first, "` is ", name(*seen)}));
+    }
+  }
+  const DType dtype = seen ? *seen : number_type(op, allowed, operands, default_float);
+  if (!allowed.contains(dtype)) {
+    refuse(joined({op, ": `", first, "` is ", name(dtype), ", but must be one of ", text(members(allowed))}));
+  }
+  for (const auto& [label, operand] : operands) {
+    if (numbers && operand && !holds(dtype, *operand)) {
+      refuse(joined({op, ": `", label, "` is a number that ", name(dtype), " cannot hold"}));
+    }
+  }
+  return dtype;
+}
+
+List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes,
+                          const List<DType>& dtypes, Callback<List<Shape>> shapes, bool share) {
+  Node draft{op, std::move(inputs), std::move(attributes), origin};
+  const std::size_t key = key_of(draft);
+  for (const State::Scope& scope : state_->scopes) {
+    for (auto [entry, end] = scope.shared.equal_range(key); share && entry != end; ++entry) {
+      if (is_same(*entry->second, draft)) return entry->second->outputs;
+    }
+  }
+  Program& program = state_->program;
+  const std::size_t symbols = program.sizes.atoms.size();
+  List<Shape> sizes;
+  try {
+    sizes = shapes();
+  } catch (const LoweringError& error) {
+    refuse(joined({op, ": ", error.what()}));
+  }
+  if (auto elements = sizes.empty() ? std::nullopt : fold(draft, dtypes.at(0), sizes[0])) {
+    return {constant(std::move(*elements), dtypes[0], sizes[0])};
+  }
+  if (program.nodes.size() >= max_nodes) {
+    refuse("the graph has more than " + std::to_string(max_nodes) + " nodes, which is the limit");
+  }
+  Node& node = program.nodes.emplace_back(std::move(draft));
+  for (Shape& shape : sizes) {
+    const Value value = new_value(dtypes[std::min(node.outputs.size(), dtypes.size() - 1)], std::move(shape));
+    value->node = &node;
+    if (program.sizes.atoms.size() > symbols) bind_symbols(value);
+    node.outputs.push_back(value);
+  }
+  graph().nodes.push_back(&node);
+  if (share) state_->scopes.back().shared.emplace(key, &node);
+  return node.outputs;
+}
+
+Value Builder::emit_one(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes, DType dtype,
+                        const Shape& shape) {
+  return emit(op, std::move(inputs), std::move(attributes), {dtype}, [&] { return List<Shape>{shape}; })[0];
+}
+
+void Builder::check(Truth condition, const std::string& message) {
+  if (condition != 1) emit("check", {}, {{"condition", condition}, {"message", message}}, {}, [] { return List<Shape>(); });
+}
+
+void Builder::open_graph() { state_->scopes.push_back({&state_->program.graphs.emplace_back()}); }
+
+const Graph& Builder::close_graph(List<Value> outputs) {
+  if (depth() == 0) refuse("no subgraph is open");
+  Graph& closed = graph();
+  state_->scopes.pop_back();
+  closed.outputs = std::move(outputs);
+  return closed;
+}
+
+std::size_t Builder::depth() const { return state_->scopes.size() - 1; }
+
+}  // namespace popgen

@@ -1,0 +1,168 @@
+// Interns polynomials, and does their arithmetic.
+#include "popgen/size_table.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+
+#include "popgen/error.h"
+
+namespace popgen {
+namespace {
+
+using Wide = __int128;
+using Example = std::optional<std::int64_t>;
+
+Example if_fits(Wide value) {
+  const auto narrow = static_cast<std::int64_t>(value);
+  return narrow == value ? Example(narrow) : std::nullopt;
+}
+
+Bounds clamped(Wide low, Wide high) {
+  return {static_cast<std::int64_t>(std::clamp<Wide>(low, -huge, huge - 1)),
+          static_cast<std::int64_t>(std::clamp<Wide>(high, 1 - huge, huge))};
+}
+
+Example evaluated(Atom::Kind kind, const Shape& operands) {
+  std::vector<std::int64_t> known;
+  for (const Size operand : operands) {
+    const Example example = example_of(operand);
+    if (!example) return std::nullopt;
+    known.push_back(*example);
+  }
+  switch (kind) {
+    case Atom::Kind::floordiv:
+      if (known[1] == -1) return if_fits(-Wide{known[0]});
+      return known[1] ? Example(int_floordiv(known[0], known[1]).value()) : std::nullopt;
+    case Atom::Kind::mod: return known[1] ? Example(int_mod(known[0], known[1]).value()) : std::nullopt;
+    case Atom::Kind::min: return std::min(known[0], known[1]);
+    case Atom::Kind::max: return std::max(known[0], known[1]);
+    case Atom::Kind::is_zero: return known[0] == 0;
+    case Atom::Kind::is_natural: return known[0] >= 0;
+    case Atom::Kind::broadcast:
+      for (const std::int64_t size : known) {
+        if (size != 1) return size;
+      }
+      return 1;
+    case Atom::Kind::symbol: break;
+  }
+  return std::nullopt;
+}
+
+Sym measured(SizeTable& table, const Terms& terms) {
+  Sym sym{&table, terms, static_cast<int>(table.polynomials.size()), {0, 0}, 0};
+  for (const auto& [monomial, factor] : terms) {
+    Bounds term = clamped(factor, factor);
+    Example part = factor;
+    for (const int index : monomial) {
+      const Atom& atom = table.atoms[index];
+      const auto [least, most] = std::minmax({Wide{term.low} * atom.bounds.low, Wide{term.low} * atom.bounds.high,
+                                              Wide{term.high} * atom.bounds.low, Wide{term.high} * atom.bounds.high});
+      term = clamped(least, most);
+      part = part && atom.example ? if_fits(Wide{*part} * *atom.example) : std::nullopt;
+    }
+    const auto [low, high] = sym.bounds;
+    sym.bounds = clamped(low == -huge || term.low == -huge ? -huge : low + term.low,
+                         high == huge || term.high == huge ? huge : high + term.high);
+    sym.example = sym.example && part ? if_fits(Wide{*sym.example} + *part) : std::nullopt;
+  }
+  return sym;
+}
+
+SizeTable& shared_table(const Sym& a, Size b) {
+  if (!b.is_fixed() && b.sym()->table != a.table) refuse("the sizes belong to different programs");
+  return *a.table;
+}
+
+Size plus(const Sym& a, Size b, bool subtract) {
+  if (b == 0) return Size(a);
+  Terms terms = a.terms;
+  for (const auto& [monomial, factor] : terms_of(b)) {
+    std::int64_t& sum = terms[monomial];
+    sum = (subtract ? Int(sum) - factor : Int(sum) + factor).value();
+  }
+  return shared_table(a, b).polynomial(std::move(terms));
+}
+
+Size times(const Sym& a, Size b) {
+  if (b == 1) return Size(a);
+  Terms terms;
+  const Terms others = terms_of(b);
+  for (const auto& [left, m] : a.terms) {
+    for (const auto& [right, n] : others) {
+      Monomial monomial;
+      std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(monomial));
+      std::int64_t& sum = terms[monomial];
+      sum = (Int(sum) + Int(m) * n).value();
+    }
+  }
+  return shared_table(a, b).polynomial(std::move(terms));
+}
+
+}  // namespace
+
+const char* name(Atom::Kind kind) {
+  constexpr const char* names[] = {"symbol", "floordiv", "mod", "min", "max", "broadcast", "is_zero", "is_natural"};
+  return names[static_cast<int>(kind)];
+}
+
+Atom* Sym::atom() const {
+  const auto& [monomial, factor] = *terms.begin();
+  return terms.size() == 1 && monomial.size() == 1 && factor == 1 ? &table->atoms[monomial[0]] : nullptr;
+}
+
+Size SizeTable::symbol(std::string name, Example example, Bounds bounds) {
+  if (name.empty()) name.append("u").append(std::to_string(atoms.size()));
+  return added({Atom::Kind::symbol, {}, clamped(bounds.low, bounds.high), example, std::move(name)});
+}
+
+Size SizeTable::function(Atom::Kind kind, const Shape& operands, Bounds bounds) {
+  if (bounds.low == bounds.high) return bounds.low;
+  std::vector<std::int64_t> key{static_cast<int>(kind)};
+  for (const Size operand : operands) {
+    key.push_back(operand.is_fixed() ? -1 : operand.sym()->index);
+    key.push_back(operand.fixed());
+  }
+  const auto [entry, is_new] = functions_.try_emplace(std::move(key));
+  if (is_new) entry->second = added({kind, operands, clamped(bounds.low, bounds.high), evaluated(kind, operands)});
+  return entry->second;
+}
+
+Size SizeTable::polynomial(Terms terms) {
+  std::erase_if(terms, [](const auto& term) { return term.second == 0; });
+  if (terms.empty()) return 0;
+  if (terms.rbegin()->first.empty()) return terms.begin()->second;
+  const auto [entry, is_new] = by_terms_.try_emplace(std::move(terms));
+  if (is_new) entry->second = Size(polynomials.emplace_back(measured(*this, entry->first)));
+  return entry->second;
+}
+
+Size SizeTable::added(Atom atom) {
+  atoms.push_back(std::move(atom));
+  return polynomial({{Monomial{static_cast<int>(atoms.size()) - 1}, 1}});
+}
+
+Terms terms_of(Size size) { return size.is_fixed() ? Terms{{Monomial{}, size.fixed()}} : size.sym()->terms; }
+
+Example example_of(Size size) { return size.is_fixed() ? size.fixed() : size.sym()->example; }
+
+Bounds bounds(Size size) { return size.is_fixed() ? clamped(size.fixed(), size.fixed()) : size.sym()->bounds; }
+
+Size operator+(Size a, Size b) {
+  if (!a.is_fixed()) return plus(*a.sym(), b, false);
+  return b.is_fixed() ? Int(a.fixed()) + Int(b.fixed()) : plus(*b.sym(), a, false);
+}
+
+Size operator-(Size a, Size b) {
+  if (!a.is_fixed()) return plus(*a.sym(), b, true);
+  return b.is_fixed() ? Int(a.fixed()) - Int(b.fixed()) : -b + a;
+}
+
+Size operator*(Size a, Size b) {
+  if (!a.is_fixed()) return times(*a.sym(), b);
+  return b.is_fixed() ? Int(a.fixed()) * Int(b.fixed()) : times(*b.sym(), a);
+}
+
+Size operator-(Size a) { return a * Size(-1); }
+
+}  // namespace popgen

@@ -1,0 +1,118 @@
+// Writes values as text, whatever the locale.
+#include "popgen/text.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "popgen/graph.h"
+#include "popgen/size_table.h"
+
+namespace popgen {
+namespace {
+
+template <class... Format>
+std::string digits(double value, Format... format) {
+  if (std::isnan(value)) return "nan";
+  char buffer[40];
+  return {buffer, std::to_chars(buffer, std::end(buffer), value, format...).ptr};
+}
+
+std::string shortest(double value) {
+  const double size = std::fabs(value);
+  const bool is_plain = size == 0 || (size >= 1e-4 && size < 1e16);
+  return digits(value, is_plain ? std::chars_format::fixed : std::chars_format::scientific);
+}
+
+std::string complex_text(Scalar number) {
+  const std::string imag = shortest(number.imag()) + "j";
+  if (number.real() == 0 && !std::signbit(number.real())) return imag;
+  return joined({"(", shortest(number.real()), imag[0] == '-' ? "" : "+", imag, ")"});
+}
+
+std::string atom_text(const Atom& atom) {
+  const auto grouped = [&](int position) {
+    const std::string inner = text(atom.operands[position]);
+    return inner.find_first_of(" *") == std::string::npos ? inner : joined({"(", inner, ")"});
+  };
+  switch (atom.kind) {
+    case Atom::Kind::symbol: return atom.name;
+    case Atom::Kind::floordiv: return joined({"(", grouped(0), " // ", grouped(1), ")"});
+    case Atom::Kind::mod: return joined({"(", grouped(0), " % ", grouped(1), ")"});
+    case Atom::Kind::is_zero: return joined({"(", text(atom.operands[0]), " == 0)"});
+    case Atom::Kind::is_natural: return joined({"(", text(atom.operands[0]), " >= 0)"});
+    default: break;
+  }
+  const std::string operands = text(atom.operands);
+  return joined({name(atom.kind), "(", operands.substr(1, operands.size() - 2), ")"});
+}
+
+std::string term_text(const SizeTable& table, const Monomial& monomial, std::int64_t factor) {
+  std::string product = std::to_string(factor).substr(factor < 0);
+  if (product == "1" && !monomial.empty()) product.clear();
+  for (const int index : monomial) product.append(product.empty() ? "" : "*").append(atom_text(table.atoms[index]));
+  return joined({factor < 0 ? " - " : " + ", product});
+}
+
+}  // namespace
+
+template std::string text(const List<Int>&);
+template std::string text(const List<Size>&);
+
+std::string joined(std::initializer_list<std::string_view> parts) {
+  std::string result;
+  for (const std::string_view part : parts) result += part;
+  return result;
+}
+
+std::string text(bool value) { return value ? "True" : "False"; }
+
+std::string text(Int value) { return std::to_string(value.value()); }
+
+std::string text(double value) { return digits(value, std::chars_format::general, 6); }
+
+std::string text(const std::string& value) { return value; }
+
+std::string text(DType value) { return name(value); }
+
+std::string text(None) { return "None"; }
+
+std::string text(Size value) {
+  if (value.is_fixed()) return std::to_string(value.fixed());
+  std::string result, constant;
+  for (const auto& [monomial, factor] : value.sym()->terms) {
+    (monomial.empty() ? constant : result) += term_text(*value.sym()->table, monomial, factor);
+  }
+  return joined({result[1] == '+' ? "" : "-", result.substr(3), constant});
+}
+
+std::string text(Scalar value) {
+  switch (value.tag()) {
+    case Scalar::Tag::boolean: return text(value.integer() != 0);
+    case Scalar::Tag::floating: return text(value.real());
+    case Scalar::Tag::complex: return complex_text(value);
+    case Scalar::Tag::value: return text(value.value());
+    default: return text(value.size());
+  }
+}
+
+std::string text(Value value) {
+  std::string label = value->name;
+  if (label.empty() && value->node) label = value->node->op;
+  if (label.empty() && value->data) {
+    for (const Scalar element : *value->data) {
+      label += label.empty() ? "" : ", ";
+      label += element.tag() == Scalar::Tag::floating ? exact_text(element.real()) : text(element);
+    }
+    label = joined({"(", label, value->data->size() == 1 ? ",)" : ")"});
+  }
+  return joined({label.empty() ? "None" : label, ": ", type_text(value)});
+}
+
+std::string type_text(Value value) { return joined({name(value.dtype()), text(value.shape())}); }
+
+std::string exact_text(double value) {
+  const std::string result = shortest(value);
+  return result.find_first_of(".en") == std::string::npos ? result + ".0" : result;
+}
+
+}  // namespace popgen

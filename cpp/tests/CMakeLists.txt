@@ -1,0 +1,6 @@
+foreach(name test_ir test_lowerings)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE popgen)
+  target_compile_options(${name} PRIVATE ${warnings})
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,201 @@
+"""Prints functions of the typed tree as C++, declaring each variable in the narrowest scope that holds its uses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from popgen.codegen.check.terms import negation
+from popgen.codegen.cpp.expressions import Expressions, plain
+from popgen.codegen.cpp.syntax import comment, identifier, is_light, namespace, read_only, type_name
+from popgen.codegen.tree import (
+    Append,
+    Apply,
+    Assign,
+    Block,
+    Build,
+    Call,
+    Choice,
+    Effect,
+    Evaluate,
+    Expr,
+    Field,
+    For,
+    Function,
+    If,
+    Refuse,
+    Return,
+    Stmt,
+    Unwrap,
+    Var,
+    walk,
+)
+
+# Argument-dependent lookup would prefer these templates of `std` to a function of ours that needs a conversion.
+_GREEDY = frozenset({"advance", "apply", "bind", "exchange", "fill", "get", "invoke", "next", "prev", "tie", "visit"})
+
+
+def _mentioned(*nodes: Expr | Stmt) -> list[Var]:
+    return [node for node in walk(nodes) if isinstance(node, Var)]
+
+
+def _assigned(block: Block) -> Counter[str]:
+    return Counter(node.target.name for node in walk(block) if isinstance(node, Assign | Append | For))
+
+
+def _uses_builder(node: Expr | Stmt) -> bool:
+    if isinstance(node, Apply):
+        return node.primitive.python.startswith("ir.") or "(ir" in node.primitive.python
+    return isinstance(node, Call | Build)
+
+
+def _head(function: Function, parameters: list[str]) -> str:
+    return f"{type_name(function.result)} {identifier(function.name)}({', '.join(parameters)})"
+
+
+def _parameter_types(function: Function) -> list[str]:
+    assigned = _assigned(function.body)
+    return [(type_name if one.name in assigned else read_only)(one.type) for one in function.parameters]
+
+
+def declaration(function: Function) -> str:
+    return _head(function, ["Builder&", *_parameter_types(function)]) + ";"
+
+
+def qualified(function: Function) -> str:
+    return f"{namespace(function.unit)}::{identifier(function.name)}"
+
+
+def definition(function: Function, root: str) -> list[str]:
+    """`root` is the namespace in `popgen` that holds those of the units."""
+    return list(_Printer(function, root).lines())
+
+
+class _Printer:
+    def __init__(self, function: Function, root: str) -> None:
+        self._function, self._root = function, root
+        self._mentions = Counter(one.name for one in _mentioned(*function.body))
+        self._locals = {*self._mentions, *(one.name for one in function.parameters), "ir"}
+        self._expressions = Expressions(self._callee)
+
+    def _callee(self, function: Function) -> str:
+        if function.unit == self._function.unit and function.name not in _GREEDY:
+            return identifier(function.name)
+        # A namespace of the same name that lies nearer would hide the one at the root.
+        is_hidden = function.unit.split("/")[0] in self._function.unit.split("/")[1:]
+        return f"{self._root}::{qualified(function)}" if is_hidden else qualified(function)
+
+    def lines(self) -> Iterator[str]:
+        function = self._function
+        parameters = ["Builder& ir" if any(map(_uses_builder, walk(function.body))) else "Builder&"]
+        for one, type_ in zip(function.parameters, _parameter_types(function), strict=True):
+            name = identifier(one.name)
+            used = f"{_unless_read(one, function.body)}{type_} {name}"
+            parameters.append(used if self._mentions[one.name] else f"{type_} /*{name}*/")
+        yield from (comment(line) for line in function.comment if line)
+        yield _head(function, parameters) + " {"
+        yield from self._block(function.body, {one.name for one in function.parameters})
+        if not _ends(function.body):
+            yield "  return {};"
+        yield "}"
+
+    def _block(self, block: Block, outer: set[str]) -> Iterator[str]:
+        declared = set(outer)
+        mentions = [{one.name: one for one in _mentioned(statement)} for statement in block]
+        for position, statement in enumerate(block):
+            rest, prefix = block[position:], ""
+            for name, variable in mentions[position].items():
+                if name in declared:
+                    continue
+                users = [one for one, names in zip(rest, mentions[position:], strict=True) if name in names]
+                if all(_keeps_to_itself(one, variable, len(users) == 1) for one in users):
+                    continue
+                declared.add(name)
+                unused = _unless_read(variable, rest)
+                if isinstance(statement, Assign) and statement.target.name == name:
+                    constant = "const " if _assigned(rest)[name] == 1 else ""
+                    prefix = f"{unused}{constant}{type_name(variable.type)} "
+                else:
+                    yield f"  {unused}{type_name(variable.type)} {identifier(name)}{{}};"
+            for line in self._statement(statement, prefix, declared):
+                yield f"  {line}"
+
+    def _statement(self, statement: Stmt, prefix: str, declared: set[str]) -> Iterator[str]:
+        loose, exact = self._expressions.loose, self._expressions.exact
+        value = plain(statement.value)
+        match statement:
+            case Assign():
+                # Assigning `{}` or `0` to an existing variable can choose among several operators.
+                text = loose(value) if prefix or not value.type.args else exact(value)
+                yield f"{prefix}{identifier(statement.target.name)} = {text};"
+            case Append():
+                yield f"{identifier(statement.target.name)}.push_back({loose(value)});"
+            case Evaluate():
+                acts = isinstance(value, Call | Build) or (
+                    isinstance(value, Apply) and value.primitive.effect is Effect.BUILDS
+                )
+                yield f"{exact(value)};" if acts else f"static_cast<void>({exact(value)});"
+            case Return():
+                yield f"return {loose(value)};"
+            case Refuse():
+                yield f"rt::refuse({loose(value)});"
+            case If():
+                yield from self._if(statement, declared)
+            case For():
+                yield from self._for(statement, declared)
+
+    def _if(self, statement: If, declared: set[str], opening: str = "if") -> Iterator[str]:
+        if statement.otherwise and not statement.then:
+            statement = If(negation(statement.value), statement.otherwise)
+        head = f"{opening} ({self._expressions.exact(statement.value)})"
+        then = list(self._block(statement.then, declared))
+        is_exit = len(then) == 1 and isinstance(statement.then[0], Return | Refuse)
+        if is_exit and opening == "if" and not statement.otherwise and len(head + then[0]) < 110:
+            yield f"{head} {then[0].lstrip()}"
+            return
+        yield f"{head} {{"
+        yield from then
+        match statement.otherwise:
+            case (If() as inner,):
+                yield from self._if(inner, declared, "} else if")
+                return
+            case (_, *_):
+                yield "} else {"
+                yield from self._block(statement.otherwise, declared)
+        yield "}"
+
+    def _for(self, statement: For, declared: set[str]) -> Iterator[str]:
+        target, value, assigned = statement.target, plain(statement.value), _assigned(statement.body)
+        items, name = self._expressions.exact(value), identifier(target.name)
+        # A reference would see the body's changes, or outlive the temporary that it points into.
+        if isinstance(value, Unwrap | Field | Choice) or (isinstance(value, Var) and value.name in assigned):
+            items = f"{type_name(value.type)}({items})"
+        if target.name in declared:
+            item = "item"
+            while item in self._locals:
+                item += "0"
+            yield f"for (const auto& {item} : {items}) {{"
+            yield f"  {name} = {item};"
+        else:
+            constant = f"const {type_name(target.type)}" if is_light(target.type) else read_only(target.type)
+            type_ = type_name(target.type) if target.name in assigned else constant
+            yield f"for ({_unless_read(target, statement.body)}{type_} {name} : {items}) {{"
+        yield from self._block(statement.body, declared | {target.name})
+        yield "}"
+
+
+def _ends(block: Block) -> bool:
+    last = block[-1] if block else None
+    return _ends(last.then) and _ends(last.otherwise) if isinstance(last, If) else isinstance(last, Return | Refuse)
+
+
+def _keeps_to_itself(statement: Stmt, variable: Var, is_only_user: bool) -> bool:
+    """Whether the variable can be declared within the statement."""
+    if not isinstance(statement, If | For) or variable in _mentioned(statement.value):
+        return False
+    return is_only_user or (isinstance(statement, For) and statement.target == variable)
+
+
+def _unless_read(variable: Var, block: Block) -> str:
+    is_read = _mentioned(*block).count(variable) > _assigned(block)[variable.name]
+    return "" if is_read else "[[maybe_unused]] "

@@ -1,0 +1,71 @@
+"""The C++ text of each primitive, by its id. Most are the function of that name in `popgen/runtime.h`."""
+
+from __future__ import annotations
+
+from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
+from popgen.codegen.tree import Primitive
+
+_RING = {"add": "+", "sub": "-", "mul": "*"}
+_ORDER = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+
+# Primitives that are an operator of C++. `Int` and `Size` check for overflow themselves.
+BINARY = {f"{kind}_{name}": symbol for kind in ("int", "size", "float") for name, symbol in _RING.items()}
+BINARY |= {f"{kind}_{name}": symbol for kind in ("int", "float") for name, symbol in _ORDER.items()}
+BINARY |= {"string_add": "+", "equal": "==", "not_equal": "!=", "truth_and": "*"}
+UNARY = {"int_neg": "-", "size_neg": "-", "float_neg": "-", "not": "!"}
+# Those that are an operator with one fixed operand.
+WITH_CONSTANT = {"truth_not": ("1", "-", None), "provably": (None, "==", "1"), "possibly": (None, "!=", "0")}
+# The operator of each comparison's negation. With NaN, floats have none for `<`.
+OPPOSITES = {"equal": "!=", "not_equal": "==", "provably": "!=", "possibly": "=="}
+OPPOSITES |= {"int_less": ">=", "int_less_equal": ">", "int_greater": "<=", "int_greater_equal": "<"}
+# Those that only state a type.
+IDENTITIES = frozenset({"int", "float", "list", "cstr", "tensor_list"})
+METHODS = frozenset({"rank", "shape", "dtype"})
+
+_OVERLOADS = {
+    f"{kind}_{name}": f"rt::{name}({{0}})"
+    for kind in ("int", "size", "float")
+    for name in ("total", "product", "least", "greatest")
+}
+# Those whose C++ function is chosen by the type of the argument.
+OVERLOADED = frozenset({*_OVERLOADS, "truth_all"})
+
+_CALLS = {
+    **_OVERLOADS,
+    **{f"scalar_{name}": f'rt::scalar_arithmetic("{symbol}", {{0}}, {{1}})' for name, symbol in _RING.items()},
+    **{f"math_{name}": f'rt::real_function("{name}", {{0}})' for name in REAL_FUNCTIONS},
+    **{f"math_{name}": f'rt::real_function("{name}", {{0}}, {{1}})' for name in REAL_FUNCTIONS_OF_TWO},
+    **{f"size_{name}": f"sizes::{name}({{0}}, {{1}})" for name in ("floordiv", "mod", "less", "less_equal", "equal")},
+    "size_min": "sizes::minimum({0}, {1})",
+    "size_max": "sizes::maximum({0}, {1})",
+    "size_greater": "rt::greater({0}, {1})",
+    "size_greater_equal": "rt::greater_equal({0}, {1})",
+    "scalar_neg": 'rt::scalar_arithmetic("*", -1, {0})',
+    "float_pow": 'rt::real_function("pow", {0}, {1})',
+    "list_add": "rt::concatenated({0}, {1})",
+    "contains": "rt::contains({1}, {0})",
+    "count": "rt::count_of({0}, {1})",
+    "truth_or": "rt::either({0}, {1})",
+    "truth_any": "rt::any_truth({0})",
+    "truth_all": "rt::product({0})",
+    "bits": "Int(rt::bits({0}))",
+    "tensor": "ir.tensor({0}, {1})",
+    "tensor_long": "ir.tensor({0}, DType::int64)",
+    "size_as_ir": "ir.tensor({0}, DType::int64)",
+    "default_float": "ir.default_float",
+    "write": "rt::write(ir, {0}, {1})",
+    "begin_loop": "ir.begin_loop({0})",
+    "end_loop": "ir.end_loop({0}, {1}, {2}, {3}, {4})",
+    "open_graph": "rt::open_graph(ir)",
+    "close_graph": "rt::close_graph(ir, {0})",
+    "join_branches": "rt::join_branches(ir, {0}, {1}, {2})",
+}
+
+
+def call_format(primitive: Primitive) -> str:
+    """A format string over the arguments."""
+    if primitive.id in _CALLS:
+        return _CALLS[primitive.id]
+    builder = ["ir"] if "(ir" in primitive.python else []
+    arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]
+    return f"rt::{primitive.id}({', '.join(builder + arguments)})"

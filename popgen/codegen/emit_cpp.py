@@ -1,0 +1,68 @@
+"""Prints the tree as C++."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from popgen._paths import SPECS
+from popgen.codegen.cpp import builders, functions
+from popgen.codegen.cpp.layout import wrapped
+from popgen.codegen.cpp.syntax import identifier, namespace, quoted
+from popgen.codegen.irdefs import Operator
+from popgen.codegen.render import Templates
+from popgen.codegen.tree import Build, BuilderFunction, Call, Function, Library, walk
+
+
+def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Operator]) -> list[tuple[str, list[str]]]:
+    groups = defaultdict(list)
+    for operator in sorted(set(operators), key=lambda one: one.name):
+        groups["popgen::op"].append(builders.declaration(operator))
+    for callee in sorted(set(callees), key=lambda one: (one.unit, one.name)):
+        groups[f"popgen::{root}::{namespace(callee.unit)}"].append(functions.declaration(callee))
+    return list(groups.items())
+
+
+def emit(library: Library, templates: Templates) -> dict[str, str]:
+    """The files of `cpp/`, by their paths in it. A user's specs get their own namespace, to link beside ours."""
+    is_ours = any(Path(one.operator.span.file).is_relative_to(SPECS.resolve()) for one in library.builders)
+    root = "builtin" if is_ours else "custom"
+    files: dict[str, str] = {}
+
+    def render(path: str, template: str, **values: object) -> None:
+        files[path] = wrapped(templates.render(f"cpp/{template}", origin=root, **values))
+
+    rows = defaultdict(list)
+    for row in sorted(library.lowerings, key=lambda one: one.name):
+        parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
+        rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
+    for unit, members in library.units.items():
+        nodes = [node for function in members for node in walk(function.body)]
+        callees = (node.function for node in nodes if isinstance(node, Call) and node.function.unit != unit)
+        render(
+            f"{unit}.cpp",
+            "unit.cpp",
+            unit=unit,
+            namespace=f"popgen::{root}::{namespace(unit)}",
+            declarations=_declarations(root, callees, (node.operator for node in nodes if isinstance(node, Build))),
+            functions=[functions.definition(function, root) for function in members],
+            rows=rows.get(unit),
+        )
+    render("table.cpp", "table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
+
+    families: dict[str, list[BuilderFunction]] = defaultdict(list)
+    for builder in library.builders:
+        families[namespace(Path(builder.operator.span.file).stem)].append(builder)
+    views = {stem: [builders.view(one, root) for one in family] for stem, family in families.items()}
+    for stem, family in families.items():
+        rules = (rule for one in family for rule in (one.shape_rule, one.shortcut) if rule)
+        render(
+            f"op/{stem}.op.cpp", "op.cpp", stem=stem, builders=views[stem], declarations=_declarations(root, rules, ())
+        )
+    if library.builders:
+        header = "op.h" if is_ours else "custom_op.h"
+        render(f"include/popgen/{header}", "op.h", builders=[view for family in views.values() for view in family])
+        signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
+        render("operators.cpp", "operators.cpp", rows=signatures)
+    return files

@@ -1,0 +1,130 @@
+# mypy: warn-return-any=False
+"""The C++ implementation of `Backend`."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import importlib.util
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from popgen.ir.backend import Backend, Lowering
+from popgen.ir.builder import MetaKernel, Scalar
+from popgen.ir.dtypes import DType, Number
+from popgen.ir.graph import Graph, Program, Value, Weight
+from popgen.ir.sizes import HUGE, Size
+from popgen.native.compiling import build, build_package
+
+
+def backend(default_float: DType = DType.float32, packages: Sequence[str] = ()) -> NativeBackend:
+    """A back end that lowers in C++. A missing build is made first.
+
+    Each of `packages` names an importable package of generated Python, whose C++ is in the folder `cpp` beside it.
+    """
+    return NativeBackend(default_float, packages)
+
+
+@functools.cache
+def _extension() -> tuple[Path, ModuleType]:
+    prefix = build()
+    path = prefix / "lib" / f"popgen_native{sysconfig.get_config_var('EXT_SUFFIX')}"
+    spec = importlib.util.spec_from_file_location("popgen_native", path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return prefix, module
+
+
+def _entry_point(package: str) -> int:
+    """The address of the function that lists a package's lowerings. Its library is never unloaded."""
+    generated = Path(importlib.import_module(package).__path__[0]).parent / "cpp"
+    library = ctypes.CDLL(str(build_package(generated, _extension()[0])))
+    return ctypes.cast(library.popgen_lowerings, ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def _row(parameters: str) -> Lowering:
+    pairs = (parameter.partition(": ") for parameter in parameters.split(", ") if parameter)
+    return Lowering("popgen_native", "", tuple((name, kind) for name, _, kind in pairs))
+
+
+class NativeBackend(Backend):
+    """Its handles are the `Value`, `Sym` and `Graph` objects of the finished program. Nodes come only with `finish`."""
+
+    def __init__(self, default_float: DType = DType.float32, packages: Sequence[str] = ()) -> None:
+        self._session = _extension()[1].Session(default_float)
+        for package in packages:
+            self._session.add_package(_entry_point(package))
+        self._weights: dict[str, Weight] = {}
+        self.lowerings = {name: _row(parameters) for name, parameters in self._session.parameters().items()}
+
+    def lower(
+        self, name: str, arguments: Sequence[Any], origin: int = -1, meta_kernel: MetaKernel | None = None
+    ) -> tuple[Any, list[tuple[int, Value]]]:
+        return self._session.lower(name, arguments, origin, meta_kernel)
+
+    def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+        return self._session.input(name, dtype, shape)
+
+    def weight(self, name: str, dtype: DType, shape: Sequence[int]) -> Value:
+        self._weights[name] = Weight(self._session.weight(name, dtype, shape))
+        return self._weights[name].value
+
+    def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[int]) -> Value:
+        return self._session.constant(elements, dtype, shape)
+
+    def tensor(self, scalar: Scalar, dtype: DType) -> Value:
+        return self._session.tensor(scalar, dtype)
+
+    def wrap(self, scalar: Scalar) -> Value:
+        return self._session.wrap(scalar)
+
+    def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
+        return self._session.symbol(name, example, max(low, -HUGE), min(high, HUGE))
+
+    def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
+        return self._session.item(value, example, low)
+
+    def size(self, function: str, a: Size, b: Size) -> Size:
+        return self._session.size(function, a, b)
+
+    def check(self, condition: Size, message: str, origin: int = -1) -> None:
+        self._session.check(condition, message, origin)
+
+    def open_graph(self) -> None:
+        self._session.open_graph()
+
+    def close_graph(self, outputs: Sequence[Value]) -> Graph:
+        return self._session.close_graph(outputs)
+
+    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1) -> list[Value]:
+        return self._session.join_branches(flag, then, otherwise, origin)
+
+    def begin_loop(self, carried: Sequence[Value]) -> tuple[Size, list[Value]]:
+        return self._session.begin_loop(carried)
+
+    def end_loop(
+        self,
+        count: Size | None,
+        going: Sequence[Value],
+        first: Sequence[Value],
+        last: Sequence[Value],
+        stacked: Sequence[Value] = (),
+        origin: int = -1,
+    ) -> list[Value]:
+        return self._session.end_loop(count, going, first, last, stacked, origin)
+
+    def text(self, outputs: Sequence[Value]) -> str:
+        """The graph so far in ONNX's text syntax, as the C++ printer gives it."""
+        return self._session.text(outputs)
+
+    def finish(self, outputs: Sequence[Value]) -> Program:
+        program: Program = self._session.finish()
+        program.graph.outputs = list(outputs)
+        program.weights = self._weights
+        return program
