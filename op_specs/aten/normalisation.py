@@ -3,7 +3,7 @@
 from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, forward, require, spec, write
-from popgen.helpers import assume, dimension, refuse, wide_type
+from popgen.helpers import assume, constant, dimension, refuse, wide_type
 from popgen.operatorfactory import op
 
 from .tensors import epsilon, full
@@ -105,7 +105,7 @@ def batch_norm(x, weight, bias, mean, variance, training, momentum, eps, cudnn):
     if mean is not None and variance is not None:
         new_mean, new_variance = running_after(x, mean, variance, momentum)
         # An empty batch leaves the statistics alone.
-        empty = x.shape[0] * prod(x.shape[2:]) == 0
+        empty = constant(x.shape[0] * prod(x.shape[2:]) == 0, DType.bool)
         write(mean, op.where(empty, mean, new_mean))
         write(variance, op.where(empty, variance, new_variance))
     return by_batch_statistics(x, weight, bias, eps)[0]
@@ -206,7 +206,7 @@ def native_layer_norm_handler(x, shape, weight, bias, eps):
     mean, variance = moments(x, list(range(first_normalised(x, shape), x.rank)))
     dtype = parameter_type(x, [weight, bias])
     # PyTorch gives an empty row the mean 0.
-    mean = op.where(prod(shape) == 0, 0, mean)
+    mean = op.where(constant(prod(shape) == 0, DType.bool), 0, mean)
     return by_layer(x, shape, weight, bias, eps), op.cast(mean, dtype), op.cast(inverse_deviation(variance, eps), dtype)
 
 

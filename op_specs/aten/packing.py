@@ -33,11 +33,10 @@ def pack_padded_sequence(x, lengths, batch_first):
 
 
 @spec("_pad_packed_sequence")
-def pad_packed_sequence(data, batch_sizes, batch_first, padding, total_length):
+def pad_packed_sequence(data, batch_sizes, batch_first, padding, total_length: Size):
     batch = as_size(take_at(batch_sizes, 0, 0), natural=True)
-    if total_length > 0:
-        assume(batch_sizes.shape[0] <= total_length, "the total length must be at least that of the longest sequence")
-        batch_sizes = op.pad(batch_sizes, [0, total_length - batch_sizes.shape[0]])
-    mask = step_mask(batch_sizes, batch)
+    missing = total_length - batch_sizes.shape[0]
+    assume(total_length <= 0 or missing >= 0, "the total length must be at least that of the longest sequence")
+    mask = step_mask(op.pad(batch_sizes, [0, max(missing, 0)]), batch)
     x = unpacked(data, mask, padding)
     return swap_axes(x, 0, 1) if batch_first else x, op.reduce_sum(op.cast(mask, DType.int64), [0], keepdims=False)

@@ -70,4 +70,5 @@ def im2col(x, kernel, dilation, padding, stride):
 @spec("col2im")
 def col2im(x, size, kernel, dilation, padding, stride):
     kernel, pads = per_axis(kernel, 2), per_axis(padding, 2) * 2
-    return batched_like(op.col2im(batched(x, 1), size, kernel, per_axis(stride, 2), pads, per_axis(dilation, 2)), x)
+    image = op.col2im(batched(x, 1), size, kernel, per_axis(stride, 2), pads, per_axis(dilation, 2))
+    return image if x.rank == 3 else op.squeeze(image, [0])

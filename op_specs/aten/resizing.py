@@ -9,6 +9,10 @@ from popgen.operatorfactory import op
 from .tensors import arange
 
 
+def choose(truth: Truth, a: Tensor, b: Tensor) -> Tensor:
+    return op.where(constant(truth, DType.bool), a, b)
+
+
 def scaled(n: Size, scale: float) -> Size:
     if floor(scale * 1024) == scale * 1024:
         return n * floor(scale * 1024) // 1024
@@ -47,8 +51,8 @@ def nearest_pixels(n: Size, m: Size, scale: float, shift: float, dtype: DType, s
     if possibly(small):
         step = source_step(n, m, scale, False, DType.float32)
         if scale > 0 and shift == 0:
-            step = op.where(m == n or m == 2 * n, source_step(n, m, 0.0, False, DType.float32), step)
-        source = op.where(small, samples * op.cast(step, DType.float64), source)
+            step = choose(m == n or m == 2 * n, source_step(n, m, 0.0, False, DType.float32), step)
+        source = choose(small, samples * op.cast(step, DType.float64), source)
     return op.min(op.cast(op.cast(source, DType.float32), DType.int64), n - 1)
 
 
@@ -87,7 +91,7 @@ def sampled(x: Tensor, axis: int, m: Size, scale: float, mode: str, align_corner
     n = x.shape[axis]
     step = source_step(n, m, scale, align_corners, x.dtype)
     if mode == "linear":
-        step = op.where(m == n, 1, step)
+        step = choose(m == n, constant(1, x.dtype), step)
     index = op.unsqueeze(op.cast(arange(m), x.dtype), [1])
     source = index * step if align_corners else (index + 0.5) * step - 0.5
     if mode == "linear":
@@ -100,7 +104,7 @@ def sampled(x: Tensor, axis: int, m: Size, scale: float, mode: str, align_corner
 def smoothed(x: Tensor, axis: int, m: Size, scale: float, mode: str, align_corners: bool) -> Tensor:
     """With antialiasing, the filter widens as the axis shrinks, and is normalised over the pixels that exist."""
     n = x.shape[axis]
-    step = op.where(m == n, 1, source_step(n, m, scale, align_corners, x.dtype))
+    step = choose(m == n, constant(1, x.dtype), source_step(n, m, scale, align_corners, x.dtype))
     radius = 1 if mode == "linear" else 2 if mode == "cubic" else 3
     stretch = op.max(step, 1)
     centre = (op.unsqueeze(op.cast(arange(m), x.dtype), [1]) + 0.5) * step

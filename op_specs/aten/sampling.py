@@ -7,7 +7,6 @@ from popgen.helpers import (
     as_size,
     assume,
     broadcast_shapes,
-    cfloat,
     clong,
     constant,
     default_float,
@@ -50,9 +49,9 @@ def uniform(shape: list[Size], dtype: DType, low: float = 0.0, high: float = 1.0
     parts = real_type(dtype)
     draws = op.random_uniform(shape + [2] if is_complex(dtype) else shape, parts)
     if low != 0 or high != 1:
-        # Rounding may reach the upper bound, which is excluded.
-        draws = op.cast(op.cast(draws, wide_type(parts)) * (high - low) + low, parts)
-        draws = op.where(draws >= high, low, draws)
+        # The upper bound is excluded, so nothing may round to it.
+        top = max(high - 0.75 * epsilon(parts) * abs(high), low)
+        draws = op.cast(op.min(op.cast(draws, wide_type(parts)) * (high - low) + low, top), parts)
     return op.view_as_complex(draws) if is_complex(dtype) else draws
 
 
@@ -114,7 +113,7 @@ def integers(shape: list[Size], dtype: DType, low: Size, last: Size) -> Tensor:
     # A float64 has too few bits for a wide range. Draw 63, or all 64 where the range needs them.
     upper, lower = op.cast(fine(shape) * 2**31, DType.int64), op.cast(fine(shape) * 2**32, DType.int64)
     bits = upper * 2**32 + lower
-    if is_constant(low) and is_constant(last) and cfloat(last) - cfloat(low) >= 2.0**63:
+    if is_constant(low) and is_constant(last) and clong(low) <= 0 and clong(last) >= LAST + clong(low):
         require(clong(low) in [0, -LAST - 1] and clong(last) == LAST, "the range holds more than 2**63 integers")
         return op.cast(bits if clong(low) == 0 else op.where(fine(shape) < 0.5, -1 - bits, bits), dtype)
     return op.cast(op.mod(bits, last - low + 1) + low, dtype)
