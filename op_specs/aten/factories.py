@@ -67,6 +67,10 @@ def is_whole(number: Scalar) -> bool:
     return is_constant(number) and abs(cfloat(number)) < 2.0**53 and cfloat(number) == float(int(cfloat(number)))
 
 
+def truncated(number: Scalar) -> Size:
+    return as_size(constant(number, DType.int64))
+
+
 def progression(start: Scalar, step: Scalar, count: Size, dtype: DType) -> Tensor:
     wide = DType.int64 if is_integer(dtype) else DType.float64
     return op.cast(constant(start, wide) + constant(step, wide) * op.cast(arange(count), wide), dtype)
@@ -75,6 +79,8 @@ def progression(start: Scalar, step: Scalar, count: Size, dtype: DType) -> Tenso
 def stepped(start: Scalar, end: Scalar, step: Scalar, dtype: DType | None) -> Tensor:
     require(not is_number(step, 0), "the step cannot be zero")
     result = result_type([start, end, step, 0]) if dtype is None else dtype
+    if result == DType.int64:
+        return op.range(truncated(start), truncated(end), truncated(step))
     if is_whole(start) and is_whole(end) and is_whole(step):
         return op.cast(op.range(as_size(start), as_size(end), as_size(step)), result)
     if is_constant(start) and is_constant(end) and is_constant(step):

@@ -190,6 +190,7 @@ expand("tensor_split.indices", lambda x, cuts, dim: cut(x, dim, cuts))
 @spec("tensor_split.tensor_indices_or_sections")
 def split_by_tensor(x, cuts, dim):
     if cuts.rank == 0:
+        require(is_constant(cuts), "the number of results would depend on the value of a tensor")
         return split(x, dim, section_sizes(x.shape[dim], clong(cuts)))
     return cut(x, dim, listed(cuts))
 

@@ -3,18 +3,33 @@
 from math import prod
 
 from popgen.api import Size, Tensor, expand, forward, inverse, require, spec
-from popgen.helpers import assume, dimension, dimension_list, guard, is_complex, is_integer, provably
+from popgen.helpers import (
+    assume,
+    dimension,
+    dimension_list,
+    guard,
+    is_complex,
+    is_constant,
+    is_floating,
+    is_integer,
+    provably,
+)
 from popgen.operatorfactory import op
 
 from .tensors import broadcast_to, flat, move_axis, numel, permuted, swap_axes, unpermuted, with_rank
 
 # Copies. A graph has no memory, so only the tracer tells a copy from its source.
 
-for name in ["alias", "clone", "contiguous", "detach", "lift", "lift_fresh", "_lazy_clone"]:
+for name in ["alias", "clone", "contiguous", "lift", "lift_fresh", "_lazy_clone"]:
     expand(name, lambda x: x)
 
 for name in ["alias", "detach", "lift_fresh", "view", "squeeze", "unsqueeze", "permute", "transpose", "t", "expand"]:
     forward(f"{name}_copy", name)
+
+
+@spec("detach")
+def detach(x):
+    return op.stop_gradient(x) if (is_floating(x) or is_complex(x)) and not is_constant(x) else x
 
 
 # New sizes

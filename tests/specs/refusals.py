@@ -5,4 +5,5 @@ A key matches `<operator>-<mode>`, and its value matches the error. Any other re
 
 REFUSALS = {
     r"(linalg\.)?(svd|eigh)-.*|(svd|pca)_lowrank-.*": "not unique",
+    r"tensor_split-.*": "number of results",
 }
