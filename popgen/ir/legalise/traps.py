@@ -111,9 +111,17 @@ def _plain_transform_axis(site: Site) -> Found:
 
 def _padding(site: Site) -> Found:
     mode, pads = site["mode"], site["pads"]
-    if (mode == "wrap" and site.opset < 19) or (mode in ("reflect", "edge") and not all(map(is_natural, pads))):
+    wraps = site.opset >= 19 and all(is_natural(size - 1) for size in site.x.shape)
+    if (mode == "wrap" and not wraps) or (mode in ("reflect", "edge") and not all(map(is_natural, pads))):
         return movement.pad_by_gather(site.x, pads, mode)
     return None
+
+
+def _expand_to_nothing(site: Site) -> Found:
+    x, shape = site.x, site["shape"]
+    axes = [-i for i in range(1, min(x.rank, len(shape)) + 1) if shape[-i] == 0 and x.shape[-i] != 0]
+    result: Term | None = x.slice([0] * len(axes), [0] * len(axes), axes).expand(shape) if axes else None
+    return result
 
 
 def _serial_scatter(site: Site) -> Found:
@@ -180,7 +188,7 @@ def _pool_with_nan(site: Site) -> Found:
 def _empty_layer(site: Site) -> Found:
     outputs = site.node.outputs
     if all(0 in output.shape for output in outputs):
-        return [site.x.filled(0, output.shape) for output in outputs]
+        return [site.x.filled(0, output.shape, output.dtype) for output in outputs]
     return None
 
 
@@ -192,6 +200,8 @@ def _needs(opset: int, site: Site, feature: str) -> None:
 def _early_resize(site: Site) -> Found:
     if site["antialias"]:
         _needs(18, site, "Resizing with antialiasing")
+    elif site.opset < 18:
+        del site.node.attributes["antialias"]
     if site["coordinate_transformation_mode"] == "half_pixel_symmetric":
         _needs(19, site, "Resizing around the centre")
     return None
@@ -231,9 +241,11 @@ TRAPS = [
     Trap("rounds epsilon to float32", "layer_normalization", _DOUBLE, _always(layers.layer_normalization)),
     Trap("rounds epsilon to float32", "rms_normalization", _DOUBLE, _always(layers.rms_normalization)),
     Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, _matrix_operands),
+    Trap("fails on an empty sum", "matmul", dtypes("uint32 uint64"), lambda site: site.computed_in(DType.int64)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
     Trap("counts a negative axis differently by opset", "dft", FLOATS, _plain_transform_axis),
     Trap("wraps late and crops early", "pad", _ANY, _padding),
+    Trap("is optimised away where 1 becomes 0", "expand", _ANY, _expand_to_nothing),
     Trap("races on repeated indices", "scatter_nd", _ANY, _serial_scatter),
     Trap("cannot reduce 16-bit floats", "scatter_elements", _HALVES, _reducing_in(DType.float32, "add mul max min")),
     Trap("cannot order bools", "scatter_elements", BOOLS, _reducing_in(DType.uint8, "max min")),
@@ -242,7 +254,7 @@ TRAPS = [
     Trap("infers a window too many", "max_pool max_pool_with_indices average_pool", NUMBERS, _floor_mode),
     Trap("rejects pads as wide as the kernel", "max_pool max_pool_with_indices average_pool", NUMBERS, _wide_pads),
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
-    Trap("fails on no elements", "layer_normalization rms_normalization rnn gru lstm resize", _ANY, _empty_layer),
+    Trap("fails on no elements", "layer_normalization rms_normalization rnn gru lstm resize top_k", _ANY, _empty_layer),
     Trap("has no antialiasing before opset 18", "resize", _ANY, _early_resize),
     Trap("has other modes before opset 20", "grid_sample", FLOATS, _early_grid_sample),
     Trap("does not broadcast a mask's last axes", "attention", FLOATS, _whole_mask),

@@ -62,7 +62,7 @@ def executed(model, tensors, threads=1):
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feeds = {one.name: as_stored(tensors[int(one.name[1:])]).contiguous().numpy() for one in session.get_inputs()}
-    return [torch.from_numpy(array) for array in session.run(None, feeds)]
+    return [torch.from_numpy(array.view(array.dtype.name)) for array in session.run(None, feeds)]
 
 
 def run(formula, *tensors, opset=20, legal=True, dynamic=()):

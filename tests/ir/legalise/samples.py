@@ -142,7 +142,8 @@ def _recurrent(op, gates, order, **attributes):
         return y.unflatten(2, (2, 2)).transpose(1, 2), *(state if op == "lstm" else [state])
 
     inputs = [(5, 4, 3), (2, 2 * gates, 3), (2, 2 * gates, 2), (2, 4 * gates)]
-    return _one(op, inputs, reference, hidden_size=2, direction="bidirectional", **attributes)
+    absent = [None] * (3 if op == "lstm" else 2)
+    return _one(op, inputs, reference, *absent, hidden_size=2, direction="bidirectional", **attributes)
 
 
 X, IMAGE, CHANNELS = (ROWS, 4), (ROWS, 4, 5, 6), (4,)

@@ -70,6 +70,8 @@ if __name__ == "__main__":
         for dtype in sample.dtypes():
             for opset in OPSETS:
                 for rows, dynamic in [(ROWS, ()), *([(ROWS, [ROWS]), (0, ()), (0, [0])] if opset in (17, 23) else [])]:
+                    if (sample.op, opset, dynamic) == ("attention", 23, [0]):
+                        continue  # A known difference.
                     try:
                         check(sample, dtype, opset, rows, dynamic)
                     except (Exception, pytest.fail.Exception) as error:

@@ -37,6 +37,8 @@ LINE = tensor([[[1, nan, 3, -inf, -inf, 2]]])
 HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
 
 CASES = [
+    case("is optimised away where 1 becomes 0", lambda x: -x.expand([2, 0]), lambda x: x[:, :0], noise(2, 1)),
+    case("fails on an empty sum", lambda x: x @ x, lambda x: tensor(0).to(x.dtype), torch.ones(0, dtype=torch.uint32)),
     case(
         "loses NaN",
         lambda x: [x.reduce_max([1], False), x.reduce_min([0], False)],
