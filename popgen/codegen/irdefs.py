@@ -115,7 +115,7 @@ class _Reader:
                     raise reject(self.span(event.start_mark), f"nested deeper than {MAX_DEPTH}, which is the limit")
             root: yaml.Node | None = yaml.compose(self.text, yaml.CSafeLoader)
         except yaml.MarkedYAMLError as error:
-            hint = "; quote a type with `?` or `[]` inside braces" if "flow" in (error.context or "") else ""
+            hint = "; quote a type with `?` or `[]` inside braces" if "flow mapping" in (error.context or "") else ""
             raise reject(self.span(error.problem_mark), f"malformed YAML: {error.problem}{hint}") from None
         except yaml.YAMLError as error:
             raise reject(Span(self.file), f"malformed YAML: {' '.join(str(error).split())}") from None
