@@ -44,10 +44,12 @@ def export(
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
-    for keyword, given in (("grad", grad), ("specs", specs), ("target", target)):
+    for keyword, given in (("specs", specs), ("target", target)):
         if given:
             raise PopgenError(f"`{keyword}` is not supported yet.")
-    new_backend = options.backend_factory(packages=())
+    packages: list[str] = []
+    new_backend = options.backend_factory(packages)
+    differentiated = options.names("grad", [grad] if isinstance(grad, str) else grad)
 
     args, kwargs = options.call_arguments(args, kwargs, settings)
     program = model if programs.is_program(model) else None
@@ -63,8 +65,12 @@ def export(
         inputs = programs.with_dynamic_sizes(program, arguments, inputs)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
 
-    request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training)
+    request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
     captured = _capture(request, new_backend)
+    if differentiated:
+        from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
+
+        add_gradients(captured, differentiated, packages)
     options.check_axis_owners(dynamic_axes, captured.program)
     if not settings.export_params:
         options.drop_parameters(captured)

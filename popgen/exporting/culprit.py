@@ -18,7 +18,7 @@ from popgen.trace.locations import located
 def first_difference(request: Request, leaves: list[Any], new_backend: Callable[[], Any], opset: int) -> str:
     """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
     try:
-        watching = replace(request, leaves=leaves, watch=True)
+        watching = replace(request, leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, new_backend)
         passes.prepare(captured.program, opset, False)
         got = Runner(request, captured, lambda path: onnx_writer.save(captured.program, path, opset)).run(leaves)

@@ -65,7 +65,10 @@ class ExportResult:
         return Runner(self._request, self._captured, self.save)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the graph on ONNX Runtime. Writes to inputs and buffers are not applied."""
+        """Run the graph on ONNX Runtime. Writes to inputs and buffers are not applied.
+
+        With `grad`, it returns the model's result and a dict of the gradients.
+        """
         return self._runner.call(args, kwargs)
 
     def verify(self, args: tuple[Any, ...] | None = None, kwargs: Mapping[str, Any] | None = None) -> float:

@@ -69,7 +69,9 @@ class Runner:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         outputs = iter(self.run(self.leaves(args, kwargs)))
-        return self._captured.tree.build(next(outputs) if leaf is OUTPUT else leaf for leaf in self._captured.leaves)
+        result = self._captured.tree.build(next(outputs) if leaf is OUTPUT else leaf for leaf in self._captured.leaves)
+        names = self._captured.differentiated
+        return (result, dict(zip(names, outputs, strict=False))) if names else result
 
 
 def _dotted(path: tuple[Any, ...]) -> str:

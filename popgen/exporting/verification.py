@@ -97,28 +97,44 @@ class Verifier:
 
     def _eager(self, leaves: list[Any]) -> list[torch.Tensor]:
         """Run a copy of the model, which has its own buffers, and return what the graph should."""
-        request, state = self._request, {}
+        request, captured, state = self._request, self._captured, {}
+        keys = [captured.keys.get(name, name) for name in captured.differentiated]
         copies: dict[int, torch.Tensor] = {}
 
         def own(tensor: torch.Tensor, name: str, tie: bool) -> torch.Tensor:
             if id(tensor) not in copies:
-                shared = isinstance(tensor, torch.nn.Parameter) and name not in self._captured.updated
-                copies[id(tensor)] = state[name] = tensor if shared else tensor.detach().clone()
+                shared = isinstance(tensor, torch.nn.Parameter) and name not in captured.updated
+                copied = tensor.detach() if shared else tensor.detach().clone()
+                copied = torch.nn.Parameter(copied, False) if isinstance(tensor, torch.nn.Parameter) else copied
+                copies[id(tensor)] = state[name] = copied.requires_grad_(name in keys)
             return copies[id(tensor)]
 
         replica = Replica(own)
         model = replica.of(request.model, request.training)
         leaves = [leaf.detach().clone() if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        args, kwargs = request.tree.build(replica.leaves(leaves))
+        sources = dict(state)
         results: list[Any] = []
         try:
-            with torch.no_grad():
+            with torch.set_grad_enabled(bool(keys)):
+                for leaf, name, _ in (one for one in request.inputs if one.name in keys):
+                    # The model may write to its input, which autograd forbids for a leaf.
+                    sources[name] = leaves[leaf].requires_grad_()
+                    leaves[leaf] = sources[name].clone()
+                args, kwargs = request.tree.build(replica.leaves(leaves))
                 structure.flatten(model(*args, **kwargs), results)
+                results = list(filter(is_output, results))
+                results += _gradients(results[0], [sources[key] for key in keys]) if keys else []
         except Exception as error:
             raise _EagerError(f"The model fails in eager PyTorch with {type(error).__name__}: {error}") from error
         state |= replica.rebound_buffers() | {one.name: leaves[one.leaf] for one in request.inputs}
-        outputs = [*filter(is_output, results), *(state[name] for name in self._captured.updated)]
+        outputs = [*results, *(state[name] for name in self._captured.updated)]
         return [torch.as_tensor(output).detach().cpu() for output in outputs]
+
+
+def _gradients(loss: torch.Tensor, sources: list[torch.Tensor]) -> list[torch.Tensor]:
+    if not loss.requires_grad:
+        return [torch.zeros_like(source) for source in sources]
+    return list(torch.autograd.grad(loss, sources, materialize_grads=True))
 
 
 def _other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:

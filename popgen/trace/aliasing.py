@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import torch
+
 from popgen.errors import LoweringError
+from popgen.ir.dtypes import FLOAT
 from popgen.trace import layouts
 from popgen.trace.constants import Recipe
 from popgen.trace.locations import place as describe
@@ -123,6 +126,8 @@ def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> No
     if place.checked != place.family[0]:
         _refresh(tracer, place)
     place.family[0] += 1
+    if tracer.differentiating and not torch.is_grad_enabled():
+        value = _unnoticed(tracer, place.value, value)
     while True:
         if place.scope is not tracer.scope:
             raise tracer.refuse(
@@ -137,8 +142,18 @@ def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> No
             value, recipe = Lost(f"{_unproven(place)}, and {describe(tracer.here())} wrote to its result."), None
         elif type(value) is not Lost and not layouts.is_identity(place):
             value, recipe = _inverted(tracer, place, base)
+            if tracer.differentiating and place.step and place.step.operator.family == "detach":
+                value = _unnoticed(tracer, base.value, value)
         place.seen = base.changes + 1
         place = base
+
+
+def _unnoticed(tracer: Tracer, old: Any, new: Any) -> Any:
+    """Autograd does not see a write under `no_grad` or through `detach`, so the gradient goes on to the old value."""
+    if type(old) is Lost or type(new) is Lost or old.dtype.category < FLOAT:
+        return new
+    seeds = tracer.backend.begin_gradient([new])
+    return tracer.backend.end_gradient([new], [old], seeds, tracer.origin("no_grad"))[0]
 
 
 def _inverted(tracer: Tracer, view: Place, base: Place) -> tuple[Any, Recipe | None]:

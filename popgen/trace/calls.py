@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from popgen.errors import LoweringError, PopgenError
+from popgen.ir.dtypes import FLOAT
 from popgen.trace import aliasing, unsupported
 from popgen.trace.aliasing import Place, Step
 from popgen.trace.constants import Recipe
@@ -100,7 +101,8 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
         parent = _possible_base(step, sources)
     if recipe and tracer.watched is not None and tracer.scope is tracer.main:
         tracer.watched.append((tracer.origins[-1], recipe, value))
-    if recipe and not recipe.variable and not parent and any(type(size) is not int for size in value.shape):
+    needs_gradient = tracer.differentiating and value.dtype.category >= FLOAT
+    if recipe and not (recipe.variable or parent or needs_gradient) and any(type(n) is not int for n in value.shape):
         # The sizes depend on values, and the values are known.
         return tracer.weights.constant(recipe.evaluate())
     place = Place(value, tracer.scope, step, parent)

@@ -56,6 +56,7 @@ class Request:
     inputs: list[Input]
     output_names: Sequence[str] = ()
     training: bool | None = None
+    differentiating: bool = False
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
@@ -69,7 +70,9 @@ class Capture:
     dtypes: list[torch.dtype]  # Of the outputs, before a pass splits the complex ones.
     updated: list[str]
     state: dict[str, torch.Tensor]  # The model's named tensors.
+    keys: dict[str, str]  # Each of their names, to the key in `state`.
     watched: list[tuple[Origin, Recipe]]
+    differentiated: Sequence[str] = ()
 
 
 OUTPUT = object()
@@ -117,6 +120,8 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     tracer.outermost = sys._getframe()
     tracer.weights.taken.update([*(one.name for one in request.inputs), *request.output_names])
     tracer.watched = [] if request.watch else None
+    if request.differentiating:
+        tracer.set_differentiating(True)
     leaves = _stand_ins(tracer, request)
     inputs = {one.name: leaves[one.leaf].place for one in request.inputs if isinstance(leaves[one.leaf], torch.Tensor)}
     replica = Replica(tracer.weights.lift, tracer)
@@ -144,7 +149,9 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     results = [OUTPUT if is_output(leaf) else leaf for leaf in results]
     dtypes = [TORCH_TYPES[value.dtype] for value in program.graph.outputs]
     state = {stored.name: stored.real for stored in tracer.weights.stored if stored.named}
-    return Capture(program, tree, results, dtypes, list(updated), state, [call[:2] for call in watched])
+    return Capture(
+        program, tree, results, dtypes, list(updated), state, tracer.weights.keys, [call[:2] for call in watched]
+    )
 
 
 def _stand_ins(tracer: Tracer, request: Request) -> list[Any]:

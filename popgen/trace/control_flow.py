@@ -33,7 +33,8 @@ def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, A
 
 
 @contextmanager
-def _inside(tracer: Tracer) -> Iterator[None]:
+def inside(tracer: Tracer) -> Iterator[None]:
+    """The scope of the subgraph that the back end has open."""
     outer = tracer.scope
     inner = tracer.scope = replace(outer, facts=dict(outer.facts), items=dict(outer.items), undo=[])
     try:
@@ -59,7 +60,8 @@ def _value(tracer: Tracer, leaf: Any) -> Any:
     return tracer.backend.tensor(tracer.convert(leaf), DType.int64)
 
 
-def _like(tracer: Tracer, leaf: Any, value: Any) -> Any:
+def like(tracer: Tracer, leaf: Any, value: Any) -> Any:
+    """What stands for `value` in place of `leaf`, with strides that are not known."""
     if not isinstance(leaf, torch.Tensor):
         return number(Integer(tracer, tracer.item(value)))
     tensor = tracer.fresh(value)
@@ -75,29 +77,29 @@ def _cond(tracer: Tracer, predicate: Any, then: Any, otherwise: Any, operands: S
     graphs, forms = [], []
     for branch in (then, otherwise):
         tracer.backend.open_graph()
-        with _inside(tracer):
+        with inside(tracer):
             leaves, tree = pytree.tree_flatten(branch(*operands))
             graphs.append(tracer.backend.close_graph([_value(tracer, leaf) for leaf in leaves if leaf is not None]))
         forms.append((tree, [(leaf is None, isinstance(leaf, torch.Tensor)) for leaf in leaves]))
     if forms[0] != forms[1]:
         raise LoweringError("its branches return results of different structure")
     values = iter(tracer.backend.join_branches(flag, graphs[0], graphs[1], tracer.origin("cond")))
-    return pytree.tree_unflatten([None if leaf is None else _like(tracer, leaf, next(values)) for leaf in leaves], tree)
+    return pytree.tree_unflatten([None if leaf is None else like(tracer, leaf, next(values)) for leaf in leaves], tree)
 
 
 def _while_loop(tracer: Tracer, test: Any, body: Any, carried: Sequence[Any], others: Sequence[Any] = ()) -> Any:
     going = [_flag(tracer, test(*carried, *others))]
     first = [_value(tracer, leaf) for leaf in carried]
     _, values = tracer.backend.begin_loop(first)
-    with _inside(tracer):
-        state = [_like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
+    with inside(tracer):
+        state = [like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
         leaves, tree = pytree.tree_flatten(body(*state, *others))
         if len(leaves) != len(carried):
             raise LoweringError(f"its body takes {len(carried)} values, and returns {len(leaves)}")
         last = [_value(tracer, leaf) for leaf in leaves]
         going.append(_flag(tracer, test(*leaves, *others)))
         values = tracer.backend.end_loop(None, going, first, last, (), tracer.origin("while_loop"))
-    return pytree.tree_unflatten([_like(tracer, leaf, x) for leaf, x in zip(carried, values, strict=True)], tree)
+    return pytree.tree_unflatten([like(tracer, leaf, x) for leaf, x in zip(carried, values, strict=True)], tree)
 
 
 def _scan(
@@ -106,14 +108,14 @@ def _scan(
     """`body` takes the carried tensors and one row of each of `xs`. It returns the carried tensors first."""
     first = [_value(tracer, leaf) for leaf in carried]
     index, values = tracer.backend.begin_loop(first)
-    with _inside(tracer):
-        state = [_like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
+    with inside(tracer):
+        state = [like(tracer, leaf, value) for leaf, value in zip(carried, values, strict=True)]
         rows = [tracer.call(aten("select.int"), [x, 0, tracer.integer(index)]) for x in xs]
         leaves, tree = pytree.tree_flatten(body(*state, *rows, *additional_inputs))
         results = [_value(tracer, leaf) for leaf in leaves]
         count, last, stacked = tracer.lift(xs[0]).place.shape[0], results[: len(first)], results[len(first) :]
         values = tracer.backend.end_loop(count, [], first, last, stacked, tracer.origin("scan"))
-    return pytree.tree_unflatten([_like(tracer, xs[0], value) for value in values], tree)
+    return pytree.tree_unflatten([like(tracer, xs[0], value) for value in values], tree)
 
 
 def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any]) -> Any:

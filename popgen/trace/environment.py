@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
+from torch._higher_order_ops.utils import _hop_compile_and_call
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from popgen.trace import autograd
 from popgen.trace.functions import FunctionMode
 from popgen.trace.operators import operator
 from popgen.trace.tracer import Tracer
@@ -32,7 +34,7 @@ class DispatchMode(TorchDispatchMode):
 
 
 class _Thread(threading.local):
-    tracing = False
+    tracer: Tracer | None = None
     adopt: Callable[[torch.nn.Module], Any] | None = None
 
 
@@ -43,12 +45,29 @@ class _Flag:
     """True in the threads that trace. PyTorch keeps these flags in globals."""
 
     def __bool__(self) -> bool:
-        return _thread.tracing
+        return is_tracing()
+
+    def __or__(self, other: Any) -> Any:
+        return is_tracing() | other
+
+    def __and__(self, other: Any) -> Any:
+        return is_tracing() & other
+
+    def __eq__(self, other: object) -> bool:
+        return is_tracing() == other
+
+    def __hash__(self) -> int:
+        return int(is_tracing())
+
+    def __repr__(self) -> str:
+        return repr(is_tracing())
+
+    __ror__, __rand__, __index__ = __or__, __and__, __hash__
 
 
-def _is_dynamo_compiling() -> bool:
-    """Told yes, `torch.cond` and its kin call their operator at once, and do not compile their functions first."""
-    return _thread.tracing and sys._getframe(1).f_globals.get("__name__", "").startswith("torch._higher_order_ops.")
+def _call_uncompiled(function: Callable[..., Any], args: Any, kwargs: Any = None) -> Any:
+    """`torch.cond` and its kin would compile their functions before they call their operator."""
+    return function(*args, **(kwargs or {})) if is_tracing() else _hop_compile_and_call(function, args, kwargs)
 
 
 class _ModuleCall:
@@ -58,11 +77,22 @@ class _ModuleCall:
         return None if _thread.adopt is None or module is None else _thread.adopt(module)
 
 
+class _FunctionApply:
+    """Sits behind `autograd.Function.apply`, which models often bind to a name of their own when they are imported."""
+
+    def __get__(self, instance: Any, function: type) -> Any:
+        if _thread.tracer is not None and _thread.tracer.differentiating:
+            return partial(autograd.apply, _thread.tracer, function)
+        return vars(torch._C._FunctionBase)["apply"].__get__(None, function)
+
+
+_INHERITED = object()
 _PATCHES: dict[tuple[Any, str], Any] = {
     (torch.compiler, "_is_compiling_flag"): _Flag(),
     (torch.compiler, "_is_exporting_flag"): _Flag(),
-    (torch.compiler, "is_dynamo_compiling"): _is_dynamo_compiling,
+    (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
+    (torch.autograd.function._SingleLevelFunction, "apply"): _FunctionApply(),
 }
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Any] = {}
@@ -71,21 +101,24 @@ _tracers: set[Tracer] = set()
 
 def _install(values: dict[tuple[Any, str], Any]) -> None:
     for (holder, name), value in values.items():
-        setattr(holder, name, value)
+        if value is _INHERITED:
+            delattr(holder, name)
+        else:
+            setattr(holder, name, value)
 
 
 @contextmanager
 def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterator[None]:
     with _lock:
         if not _tracers:
-            _originals.update({key: getattr(*key) for key in _PATCHES})
+            _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in _PATCHES})
             _install(_PATCHES)
         _tracers.add(tracer)
-    _thread.tracing, _thread.adopt = True, adopt
+    _thread.tracer, _thread.adopt = tracer, adopt
     try:
         yield
     finally:
-        _thread.tracing, _thread.adopt = False, None
+        _thread.tracer, _thread.adopt, tracer.ended = None, None, True
         with _lock:
             _tracers.remove(tracer)
             if not _tracers:
@@ -93,7 +126,7 @@ def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterato
 
 
 def is_tracing() -> bool:
-    return _thread.tracing
+    return _thread.tracer is not None
 
 
 @contextmanager

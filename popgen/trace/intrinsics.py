@@ -141,6 +141,11 @@ def _lift(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     return _call(tracer, "clone", bound[0]) if operator.family == "lift_fresh_copy" else bound[0]
 
 
+@_handles("detach_")
+def _detach(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return NotImplemented if tracer.differentiating else bound[0]
+
+
 @_handles("to", "type_as")
 def _to(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     """A cast that changes nothing gives the tensor itself."""

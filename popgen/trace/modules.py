@@ -182,6 +182,10 @@ class Replica:
 
 def _call(tracer: Tracer, module: torch.nn.Module, path: str, /, *args: Any, **kwargs: Any) -> Any:
     outer, tracer.module = tracer.module, path
+    if tracer.differentiating and (module._backward_hooks or module._backward_pre_hooks):
+        raise tracer.refuse(
+            "this module has a backward hook, which `grad` cannot follow.", "Use an `autograd.Function`."
+        )
     result = module._call_impl(*args, **kwargs)
     # After an exception the path stays, for the message.
     tracer.module = outer

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from popgen.trace import aliasing, indexing, layouts
 from popgen.trace.constants import eagerly
@@ -32,7 +33,22 @@ class Traced(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        raise TraceError(f"{func} got a tensor of an export that has ended, or that runs in another thread.")
+        args, kwargs = pytree.tree_map_only(Traced, Traced.outlived, (args, kwargs or {}))
+        return func(*args, **kwargs)
+
+    def outlived(self) -> torch.Tensor:
+        """The real tensor for one that the model stored outside itself, as a cache of constants does."""
+        if not self.tracer.ended:
+            raise TraceError("A tensor that is being traced was used in another thread.")
+        recipe = self.place.recipe
+        if recipe is None or recipe.variable or self.place.checked != self.place.family[0]:
+            raise TraceError(
+                "This tensor has no data: the model computed it from its inputs during an export, and stored it in a "
+                "global or a cache. Clear that cache."
+            )
+        with torch.inference_mode(False):
+            real: torch.Tensor = recipe.evaluate()
+        return real
 
     def become(self, other: Traced) -> None:
         """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
@@ -67,7 +83,11 @@ class Traced(torch.Tensor):
         sizes = args[0] if len(args) == 1 and isinstance(args[0], torch.Size) else args
         if args and all(isinstance(size, int | torch.SymInt) for size in sizes):
             return self.new_empty(list(sizes), **kwargs)
-        return self.new_tensor(args[0], **kwargs) if args and isinstance(args[0], list | tuple) else super().new(*args, **kwargs)
+        return (
+            self.new_tensor(args[0], **kwargs)
+            if args and isinstance(args[0], list | tuple)
+            else super().new(*args, **kwargs)
+        )
 
     # Values
 

@@ -15,7 +15,7 @@ from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.ir.sizes import HUGE
-from popgen.trace import aliasing, calls, decompositions, functions, intrinsics, layouts, mutation, numbers
+from popgen.trace import aliasing, autograd, calls, decompositions, functions, intrinsics, layouts, mutation, numbers
 from popgen.trace.aliasing import Place
 from popgen.trace.constants import Recipe
 from popgen.trace.dtypes import TORCH_TYPES, ir_type
@@ -59,11 +59,17 @@ class Tracer:
         self.active: list[Operator] = []
         self.outermost: FrameType | None = None
         self.mode: Any = None
+        self.differentiating = False
+        self.ended = False
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
         self.failure: TraceError | None = None
         # The result of each call with its recipe, while `verify` looks for the call that is wrong.
         self.watched: list[tuple[Origin, Recipe, Any]] | None = None
         self._geometry: dict[tuple[Any, ...], tuple[torch.Size, list[Any]]] = {}
+
+    def set_differentiating(self, differentiating: bool) -> None:
+        self.differentiating = differentiating
+        self.backend.set_differentiating(differentiating)
 
     # Where the model is
 
@@ -113,12 +119,7 @@ class Tracer:
     def lift(self, tensor: torch.Tensor) -> Traced:
         if type(tensor) is not Traced:
             return self.weights.lift(tensor)
-        if tensor.tracer is not self:
-            raise self.refuse(
-                "this uses a tensor that the model stored during an earlier trace, in a global or a cache.",
-                "Clear that cache, and keep such tensors on the module.",
-            )
-        return tensor
+        return tensor if tensor.tracer is self else self.weights.lift(tensor.outlived())
 
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Traced:
         return functions.tensor_from(self, data, dtype)
@@ -176,6 +177,8 @@ class Tracer:
 
     def call(self, operator: Operator, bound: list[Any]) -> Any:
         """Trace a call, given all arguments in the schema's order."""
+        if self.ended:
+            return Traced.__torch_dispatch__(operator.overload, (), *operator.unbind(bound))
         try:
             if operator.family in intrinsics.HANDLERS:
                 result = intrinsics.HANDLERS[operator.family](self, operator, bound)
@@ -184,6 +187,9 @@ class Tracer:
             if operator.written and (result := mutation.call(self, operator, bound)) is not NotImplemented:
                 return result
             if operator.name in self.backend.lowerings:
+                if self.differentiating and not torch.is_grad_enabled():
+                    with autograd.suspended(self):
+                        return autograd.stopped(self, calls.call(self, operator, bound))
                 return calls.call(self, operator, bound)
             return decompositions.call(self, operator, bound)
         except LoweringError as error:

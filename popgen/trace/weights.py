@@ -46,6 +46,8 @@ class Weights:
         self._tracer = tracer
         self.stored: list[Stored] = []
         self.taken: set[str] = set()
+        # For each name of a tensor, the name that it is stored under.
+        self.keys: dict[str, str] = {}
         self._found: dict[Any, Stored] = {}
         self._alive: list[torch.Tensor] = []
 
@@ -67,6 +69,8 @@ class Weights:
             stored = self._found[id(tensor)] = self._found[key]
             self._alive.append(tensor)
         stored.tied = stored.tied or bool(tie and name and name != stored.name)
+        if name and stored.named:
+            self.keys[name] = stored.name
         return stored.traced
 
     def constant(self, tensor: torch.Tensor) -> Traced:

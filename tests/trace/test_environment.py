@@ -1,5 +1,6 @@
 """An export disturbs neither other threads nor what runs after it, and imports nothing slow."""
 
+import functools
 import subprocess
 import sys
 import threading
@@ -19,7 +20,9 @@ def state():
         torch.is_inference_mode_enabled(),
         torch.compiler.is_compiling(),
         torch.compiler.is_exporting(),
-        torch.compiler.is_dynamo_compiling,
+        torch._higher_order_ops.utils._hop_compile_and_call,
+        torch.nn.Module._compiled_call_impl,
+        "apply" in vars(torch.autograd.function._SingleLevelFunction),
         torch._C._len_torch_dispatch_stack(),
         torch._C._len_torch_function_stack(),
         _python_dispatch.is_in_torch_dispatch_mode(),
@@ -38,6 +41,19 @@ def test_state_is_restored_after_an_error():
     with pytest.raises(popgen.PopgenError, match="branches"):
         popgen.export(model, x)
     assert state() == before
+
+
+def test_constant_that_a_cache_keeps_still_works_afterwards():
+    @functools.cache
+    def table():
+        return torch.arange(9.0) * 2
+
+    def model(x):
+        return x + table()[: len(x)]
+
+    for _ in range(2):
+        result = popgen.export(model, torch.ones(2), dynamic_shapes=ROWS)
+    assert result(torch.ones(3)).tolist() == model(torch.ones(3)).tolist() == [1, 3, 5]
 
 
 def test_two_threads_export_while_a_third_runs_eagerly():

@@ -1,0 +1,108 @@
+"""Marks where autograd would not follow the operators: under `no_grad`, and through a custom `autograd.Function`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.autograd.function import FunctionCtx, _is_setup_context_defined
+
+from popgen.ir.dtypes import FLOAT
+from popgen.trace import aliasing, control_flow
+from popgen.trace.operators import aten
+
+if TYPE_CHECKING:
+    from popgen.trace.tracer import Tracer
+
+
+@contextmanager
+def suspended(tracer: Tracer) -> Iterator[None]:
+    """Trace what no gradient will flow through."""
+    tracer.set_differentiating(False)
+    try:
+        yield
+    finally:
+        tracer.set_differentiating(True)
+
+
+def _has_gradient(tracer: Tracer, leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor) and tracer.lift(leaf).place.dtype.category >= FLOAT
+
+
+def stopped(tracer: Tracer, result: Any) -> Any:
+    """The results of a call under `no_grad`."""
+    if isinstance(result, list | tuple):
+        return type(result)(stopped(tracer, part) for part in result)
+    if not _has_gradient(tracer, result):
+        return result
+    with torch.enable_grad():
+        return tracer.call(aten("detach"), [result])
+
+
+class _Context(FunctionCtx):
+    to_save: tuple[Any, ...] = ()
+    dirty_tensors: tuple[Any, ...] = ()
+    non_differentiable: tuple[Any, ...] = ()
+    needs_input_grad: tuple[bool, ...] = ()
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return self.to_save
+
+
+def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`function.apply`, with `backward` traced as the gradient of `forward`."""
+    if function.__module__ == "torch.utils.checkpoint":
+        return args[0](*args[2:])
+    context = _Context()
+    context.needs_input_grad = tuple(torch.is_grad_enabled() and _has_gradient(tracer, arg) for arg in args)
+    before = [tracer.read(arg) if needed else None for arg, needed in zip(args, context.needs_input_grad, strict=True)]
+    with torch.no_grad():
+        if _is_setup_context_defined(function.setup_context):
+            result = function.forward(*args, **kwargs)
+            function.setup_context(context, args, result)
+        else:
+            result = function.forward(context, *args, **kwargs)
+    outputs = list(result) if isinstance(result, tuple) else [result]
+    flowing = [
+        i for i, x in enumerate(outputs) if _has_gradient(tracer, x) and not _among(x, context.non_differentiable)
+    ]
+    if not flowing or not any(context.needs_input_grad):
+        return result
+
+    values = [tracer.read(outputs[i]) for i in flowing]
+    seeds = dict(zip(flowing, tracer.backend.begin_gradient(values), strict=True))
+    with control_flow.inside(tracer), suspended(tracer), torch.no_grad():
+        given = [
+            tracer.fresh(seeds[i]) if i in seeds else torch.zeros_like(x) if isinstance(x, torch.Tensor) else None
+            for i, x in enumerate(outputs)
+        ]
+        backward = function.vjp if function.backward is torch.autograd.Function.backward else function.backward
+        returned = backward(context, *given)
+        returned = returned if isinstance(returned, tuple) else (returned,)
+        if len(returned) < len(args):
+            raise tracer.refuse(f"`{function.__name__}.backward` returns {len(returned)} gradients, not {len(args)}.")
+        gradients = [
+            None if value is None or gradient is None else tracer.read(_fitted(gradient, arg))
+            for arg, value, gradient in zip(args, before, returned, strict=False)
+        ]
+        values = tracer.backend.end_gradient(values, before, gradients, tracer.origin(function.__name__))
+    for i, value in zip(flowing, values, strict=True):
+        if _among(outputs[i], context.dirty_tensors):
+            aliasing.write(tracer, tracer.lift(outputs[i]).place, value, None)
+        else:
+            outputs[i] = control_flow.like(tracer, outputs[i], value)
+    return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def _among(tensor: Any, tensors: tuple[Any, ...]) -> bool:
+    return any(tensor is other for other in tensors)
+
+
+def _fitted(gradient: Any, argument: Any) -> Any:
+    """Autograd sums a gradient over broadcast axes, and casts it."""
+    if gradient.dim() != argument.dim() or any(type(a) is int and a == 1 for a in argument.shape):
+        gradient = gradient.sum_to_size(argument.shape)
+    return gradient.to(argument.dtype)

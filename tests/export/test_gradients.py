@@ -1,0 +1,113 @@
+"""`grad=` follows autograd through everything that steers it from Python."""
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import popgen
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, strength):
+        context.strength = strength
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(context, gradient):
+        return -context.strength * gradient, None
+
+
+class Scaled(torch.autograd.Function):
+    @staticmethod
+    def forward(x, scale):
+        return x * scale, x > 0
+
+    @staticmethod
+    def setup_context(context, inputs, outputs):
+        context.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(context, gradient, _):
+        x, scale = context.saved_tensors
+        return gradient * scale * 3, gradient * x
+
+
+reverse = Reversed.apply
+
+
+def frozen_factor(x):
+    with torch.no_grad():
+        factor = x * 2
+    return x * factor
+
+
+def unseen_writes(x):
+    y = x + 1
+    with torch.no_grad():
+        y[0].mul_(3)
+    y.data[1] = 5
+    return y * y
+
+
+def seen_write(x):
+    y = x + 1
+    y[0] = y[1] * 2
+    return y * y
+
+
+FUNCTIONS = {
+    "detach": lambda x: x * x.detach(),
+    "no_grad": frozen_factor,
+    "writes that autograd does not see": unseen_writes,
+    "write through a view": seen_write,
+    "function bound at import": lambda x: reverse(x, 0.5) * x,
+    "function with a broadcast operand": lambda x: Scaled.apply(x, x.sum())[0],
+    "checkpoint": lambda x: checkpoint(torch.sin, x, use_reentrant=True),
+}
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_gradient_is_that_of_autograd(function):
+    result = popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"], dynamic_shapes=({0: "n"},))
+    x = torch.randn(4, 3, requires_grad=True)
+    torch.testing.assert_close(result(x)[1], {"x": torch.autograd.grad(function(x).sum(), x)[0]})
+
+
+class Trained(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.norm = nn.Linear(3, 3), nn.Linear(3, 3), nn.BatchNorm1d(3, affine=False)
+        self.second.weight = self.first.weight
+        self.first.bias.requires_grad_(False)
+
+    def forward(self, x):
+        y = self.second(self.norm(self.first(x)))
+        return y.square().mean(), y
+
+
+def test_gradients_come_between_outputs_and_updates():
+    model = Trained()
+    result = popgen.export(model, torch.randn(4, 3), grad="parameters", dynamic_shapes=({0: "n"},), verify=True)
+    assert result.output_names[2:5] == ["first.weight.grad", "second.bias.grad", "norm.running_mean.updated"]
+    assert model.first.weight.grad is None
+
+
+def test_tied_weight_answers_to_each_of_its_names():
+    result = popgen.export(Trained(), torch.randn(4, 3), grad=["second.weight", "x"], verify=True)
+    assert result.output_names[2:4] == ["second.weight.grad", "x.grad"]
+
+
+@pytest.mark.parametrize(
+    ("model", "grad", "message"),
+    [
+        (Trained(), ["first.wieght"], "Did you mean `first.weight`"),
+        (nn.Tanh(), "input", "one floating-point"),
+        (nn.Tanh(), "parameters", "no parameter"),
+    ],
+)
+def test_bad_requests_are_refused(model, grad, message):
+    with pytest.raises(popgen.PopgenError, match=message):
+        popgen.export(model, torch.randn(4, 3), grad=grad)
