@@ -59,11 +59,12 @@ def singularity(lu: Tensor) -> Tensor:
     return first_failure(main_diagonal(lu) == 0)
 
 
-def row_order(pivots: Tensor, rows: Tensor) -> Tensor:
-    """The order that LAPACK's pivots, which count from 1, leave a column of row numbers in."""
+def row_order(lu: Tensor, pivots: Tensor) -> Tensor:
+    """The order that LAPACK's pivots, which count from 1, leave the rows in, as a column."""
+    rows = row_numbers(lu)
     swaps = op.unsqueeze(tensor_long(pivots) - 1, [pivots.rank])
     order = op.expand(rows, pivots.shape[:-1] + [1, 1])
-    for k in loop(pivots.shape[-1]):
+    for k in loop(short_side(lu)):
         order = take_rows(order, exchange(rows, constant(k, DType.int64), row(swaps, k)))
     return order
 
@@ -104,7 +105,7 @@ def lu_decomposition(a, pivot):
 def lu_unpack(lu, pivots, with_data, with_pivots):
     nothing = full([0], 0, lu.dtype)
     lower, upper = triangles(lu) if with_data else (nothing, nothing)
-    return permutation(row_order(pivots, row_numbers(lu)), lu.dtype) if with_pivots else nothing, lower, upper
+    return permutation(row_order(lu, pivots), lu.dtype) if with_pivots else nothing, lower, upper
 
 
 def lu_solution(lu: Tensor, order: Tensor, b: Tensor, adjoined: bool) -> Tensor:
@@ -124,7 +125,7 @@ def sided_solution(lu: Tensor, order: Tensor, b: Tensor, left: bool, adjoined: b
 
 @spec("linalg_lu_solve")
 def lu_solve(lu, pivots, b, left, adjoined):
-    return sided_solution(lu, row_order(pivots, row_numbers(lu)), b, left, adjoined)
+    return sided_solution(lu, row_order(lu, pivots), b, left, adjoined)
 
 
 def holds_vectors(b: Tensor, a: Tensor) -> bool:

@@ -84,9 +84,13 @@ def first_failure(failed: Tensor) -> Tensor:
     return op.cast(op.arg_max(flags, axis=last, keepdims=False), DType.int32)
 
 
+def failures(info: Tensor) -> Size:
+    return as_size(op.reduce_sum(tensor_long(flat(info) != 0), [0], keepdims=False), natural=True)
+
+
 def check_info(info: Tensor, message: str) -> None:
     """A run fails where PyTorch would raise."""
-    assume(as_size(op.reduce_sum(tensor_long(flat(info) != 0), [0], keepdims=False), natural=True) == 0, message)
+    assume(failures(info) == 0, message)
 
 
 def in_double(a: Tensor) -> Tensor:

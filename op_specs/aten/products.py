@@ -1,7 +1,20 @@
 """Products of vectors and matrices."""
 
-from popgen.api import DType, Scalar, Tensor, convert, expand, forward, require, spec
-from popgen.helpers import as_size, assume, constant, dimension, is_number, loop, provably, stacked, when
+from popgen.api import DType, Scalar, Tensor, convert, expand, forward, spec
+from popgen.helpers import (
+    as_size,
+    assume,
+    broadcast_shapes,
+    constant,
+    dimension,
+    is_number,
+    loop,
+    possibly,
+    provably,
+    stacked,
+    when,
+    with_shape,
+)
 from popgen.operatorfactory import op
 
 from .tensors import full, swap_axes, take_at, take_range, with_rank
@@ -97,10 +110,18 @@ def cross_product(x: Tensor, y: Tensor, dim: int) -> Tensor:
 def cross(x, y, dim):
     if dim is not None:
         return cross_product(x, y, dim)
-    axes = [axis for axis, size in enumerate(x.shape) if not provably(size != 3)]
-    require(len(axes) > 0, "no axis has the size 3")
-    assume(x.shape[axes[0]] == 3, f"axis {axes[0]} is the first of size 3")
-    return cross_product(x, y, axes[0])
+    # The axis is the first of size 3, which a dynamic size may be in some runs only.
+    shape = broadcast_shapes([x.shape, y.shape])
+    assume(sum([size == 3 for size in x.shape]) > 0, "an axis has the size 3")
+    result = full(shape, 0, x.dtype)
+    for axis in reversed(range(x.rank)):
+        if provably(x.shape[axis] == 3):
+            result = cross_product(x, y, axis)
+        elif possibly(x.shape[axis] == 3):
+            flag = x.shape[axis] == 3
+            if when(flag):
+                result = with_shape(cross_product(x, y, axis), shape)
+    return with_shape(result, shape)
 
 
 @spec("_grouped_mm")

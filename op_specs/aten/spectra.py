@@ -3,11 +3,11 @@
 from math import inf
 
 from popgen.api import DType, Tensor, expand, require, spec
-from popgen.helpers import constant, dimension_list, guard, loop, provably, real_type
+from popgen.helpers import constant, dimension_list, guard, loop, possibly, provably, real_type
 from popgen.operatorfactory import op
 
 from .elimination import holds_vectors
-from .matrices import adjoint, check_info, hermitian, identity, identity_like, in_double, short_side
+from .matrices import adjoint, check_info, failures, hermitian, identity, identity_like, in_double, short_side
 from .norms import vector_norm
 from .reductions import count
 from .statistics import squared_magnitude
@@ -133,6 +133,18 @@ def pseudo_inverse(x: Tensor, atol: Tensor | None, rtol: Tensor | None, symmetri
     return op.cast(v * op.cast(1 / op.where(kept, lengths * lengths * scale, inf), a.dtype) @ adjoint(columns), x.dtype)
 
 
+def residuals_of(a: Tensor, errors: Tensor, rank: Tensor) -> Tensor:
+    """PyTorch gives them for overdetermined systems of full rank, and else an empty vector."""
+    residuals = op.reduce_sum(squared_magnitude(errors), [errors.rank - 2], keepdims=False)
+    tall = a.shape[-2] > a.shape[-1]
+    if residuals.rank == 1 and possibly(tall):
+        return take_span(residuals, 0, 0, residuals.shape[0] * tall * (failures(a.shape[-1] - rank) == 0))
+    if not guard(tall, "the system is overdetermined"):
+        return full([0], 0, residuals.dtype)
+    check_info(a.shape[-1] - rank, "each matrix has full rank, without which there are no residuals")
+    return residuals
+
+
 @spec("linalg_lstsq")
 def least_squares(a, b, rcond, driver):
     method = "gelsy" if driver is None else driver
@@ -144,7 +156,6 @@ def least_squares(a, b, rcond, driver):
     rank = full([0], 0, DType.int64) if method == "gels" else matrix_rank(a, None, rtol, False)
     values = singular_values(a) if method in ["gelsd", "gelss"] else full([0], 0, real_type(a.dtype))
     residuals = full([0], 0, real_type(a.dtype))
-    if method != "gelsy" and guard(a.shape[-2] > a.shape[-1], "the system is overdetermined"):
-        check_info(a.shape[-1] - rank, "the matrix has full rank, without which there are no residuals")
-        residuals = op.reduce_sum(squared_magnitude(a @ x - targets), [x.rank - 2], keepdims=False)
+    if method != "gelsy":
+        residuals = residuals_of(a, a @ x - targets, rank)
     return op.squeeze(x, [x.rank - 1]) if vectors else x, residuals, rank, values

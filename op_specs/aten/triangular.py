@@ -1,6 +1,6 @@
 """Triangular systems, and the Cholesky factors that lead to them."""
 
-from popgen.api import Tensor, expand, spec
+from popgen.api import DType, Tensor, expand, spec
 from popgen.helpers import loop
 from popgen.operatorfactory import op
 
@@ -18,6 +18,7 @@ from .matrices import (
     row_numbers,
     transposed,
 )
+from .tensors import full
 
 
 def substitute(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
@@ -47,13 +48,18 @@ def triangular_solve(b, a, upper, transpose, unit):
 
 @spec("linalg_cholesky_ex")
 def cholesky(a: Tensor, upper: bool, check: bool) -> tuple[Tensor, Tensor]:
-    """Where a matrix is not positive definite, PyTorch leaves its factor unspecified."""
+    """As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal."""
     a = hermitian(a, upper)
     rows = row_numbers(a)
     columns = column_numbers(a)
+    sound = full(a.shape[:-2] + [1, 1], True, DType.bool)
     for k in loop(a.shape[-1]):
-        factors = column(a, k) / op.cast(op.sqrt(op.real(row(column(a, k), k))), a.dtype)
-        a = op.where((rows >= k) & (columns >= k), op.where(columns == k, factors, a - factors * adjoint(factors)), a)
+        done = op.where(columns < k, a, 0)
+        rest = column(a, k) - done @ adjoint(row(done, k))
+        pivot = op.real(row(rest, k))
+        factors = rest / op.cast(op.sqrt(op.where(pivot > 0, pivot, 1)), a.dtype)
+        a = op.where(sound & ((rows == k) | ((rows > k) & (pivot > 0))) & (columns == k), factors, a)
+        sound = sound & (pivot > 0)
     lower = op.trilu(a, upper=False)
     info = first_failure(~(op.real(main_diagonal(a)) > 0))
     if check:

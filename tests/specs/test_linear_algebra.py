@@ -1,0 +1,100 @@
+"""Factorisations, on matrices that are larger, more singular or more badly scaled than the database's."""
+
+import pytest
+import torch
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+from torch import linalg
+
+from popgen import PopgenError
+from tests.specs.comparison import check, exported
+
+SQUARE = [{1: "n", 2: "n"}]
+
+
+def matrices(*shape, dtype=torch.float64):
+    return torch.randn(shape, dtype=dtype)
+
+
+FUNCTIONS = {
+    "lu": linalg.lu,
+    "inverse": linalg.inv,
+    "solve": lambda a: linalg.solve(a, a.mT, left=False),
+    "slogdet": linalg.slogdet,
+    "cholesky": lambda a: linalg.cholesky(a @ a.mH, upper=True),
+    "qr": linalg.qr,
+    "exponential": linalg.matrix_exp,
+    "singular_values": linalg.svdvals,
+    "eigenvalues": lambda a: linalg.eigvalsh(a, "U"),
+    "pseudo_inverse": linalg.pinv,
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_one_file_serves_every_size(name, dtype):
+    first, *others = ([matrices(2, n, n, dtype=dtype)] for n in (3, 0, 1, 24))
+    check(FUNCTIONS[name], *first, others=others, dynamic=SQUARE)
+
+
+def test_ldl_pivots_in_blocks_where_the_diagonal_is_small():
+    def factor_and_solve(a):
+        factors, pivots = linalg.ldl_factor(a)
+        return factors, pivots, linalg.ldl_solve(factors, pivots, a + 1)
+
+    a = matrices(20, 9, 9)
+    a = (a + a.mT) * (1 - 0.9 * torch.eye(9))
+    assert (linalg.ldl_factor(a).pivots < 0).any()
+    check(factor_and_solve, a)
+
+
+def test_singular_matrices_give_what_pytorch_gives():
+    a = torch.tensor([[[1.0, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 0, 0]] * 3, [[0, 1, 0], [0, 0, 1], [0, 0, 0]]])
+
+    def results(a):
+        return a.det(), a.slogdet(), linalg.lu_factor_ex(a), linalg.matrix_rank(a), linalg.pinv(a), linalg.cond(a, 1)
+
+    check(results, a)
+    check(lambda a: (linalg.inv_ex(a).info, linalg.cholesky_ex(a)), a)
+
+
+@pytest.mark.parametrize("function", [linalg.inv, linalg.cholesky, lambda a: linalg.solve(a, a[0])])
+def test_a_run_fails_where_pytorch_raises(function):
+    run = exported(function, torch.eye(2))
+    assert run(torch.eye(2))[0].isfinite().all()
+    with pytest.raises((runtime.Fail, runtime.InvalidArgument, runtime.RuntimeException)):
+        run(torch.ones(2, 2))
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_scale_costs_no_accuracy(scale):
+    check(lambda a: (linalg.svdvals(a) / scale, linalg.qr(a).Q, linalg.pinv(a) * scale), torch.randn(4, 6) * scale)
+
+
+def test_rank_and_pseudo_inverse_take_each_form_of_tolerance():
+    def results(a, tol):
+        ranks = [linalg.matrix_rank(a, tol), linalg.matrix_rank(a, 0.5), linalg.matrix_rank(a, atol=tol, rtol=tol)]
+        return ranks, linalg.matrix_rank(a, rtol=0.2), linalg.pinv(a, 0.2), linalg.pinv(a, atol=tol)
+
+    check(results, torch.diag(torch.tensor([3, 0.7, 0.2, 0.01])), torch.tensor(0.1))
+
+
+@pytest.mark.parametrize("order", ["fro", "nuc", 1, -2])
+def test_norms_and_condition_numbers(order):
+    check(lambda a: (linalg.cond(a, order), linalg.matrix_norm(a, order), linalg.norm(a[0], order)), matrices(2, 4, 4))
+
+
+@pytest.mark.parametrize("function", [linalg.svd, linalg.eigh])
+def test_vectors_that_are_not_unique_are_refused(function):
+    with pytest.raises(PopgenError, match="not unique"):
+        exported(function, torch.eye(3))
+
+
+def test_least_squares_has_residuals_only_for_a_tall_matrix_of_full_rank():
+    first, *others = ([matrices(m, 3), matrices(m, 2)] for m in (5, 2, 3))
+    others.append([torch.ones(5, 3).double(), matrices(5, 2)])
+    check(lambda a, b: linalg.lstsq(a, b, driver="gelsd"), *first, others=others, dynamic=[{0: "m"}] * 2)
+
+
+def test_spectra_without_vectors():
+    aten = torch.ops.aten
+    check(lambda a: (torch.svd(a, compute_uv=False), aten._linalg_eigh(a, compute_v=False)), matrices(4, 4))
