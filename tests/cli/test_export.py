@@ -27,7 +27,7 @@ def keywords():
 
 
 def two_faced():
-    return lambda x: x + float(torch.compiler.is_exporting()), (torch.ones(2),)
+    return lambda x: x + (1 if torch.compiler.is_exporting() else 0), (torch.ones(2),)
 
 
 def alone():

@@ -41,7 +41,7 @@ def message(field: int, content: bytes) -> bytes:
 
 
 def text(field: int, content: str) -> bytes:
-    return message(field, content.encode(errors="backslashreplace"))
+    return message(field, content.encode("utf-8", "backslashreplace"))
 
 
 def entry(field: int, key: str, value: str) -> bytes:

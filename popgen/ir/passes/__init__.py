@@ -57,7 +57,8 @@ def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, s
     simplify(_AFTER_LEGALISING)
     if "constant_shapes" not in skip:
         fix_size_operands(program)
-    rewrite(program, _drop_identity)
+    if any(node.op == "identity" for node in program.graph.walk()):
+        rewrite(program, _drop_identity)
     uses = remove_dead(program)
     if "fold_transposes" not in skip:
         weights.fold_transposes(program, uses)

@@ -52,8 +52,11 @@ def _array(value: Value) -> Array:
 
 
 def _fold(ir: Simplifier, node: Node) -> Value | None:
+    for value in node.inputs:
+        if value and value.data is None:
+            return None
     inputs, (output,) = operands(node), node.outputs
-    if any(value.data is None for value in inputs) or output.dtype.category == COMPLEX:
+    if output.dtype.category == COMPLEX:
         return None
     shape: Any = output.shape
     given = [item for one in node.attributes.values() for item in (one if isinstance(one, list) else [one])]

@@ -35,7 +35,7 @@ def _neutral(node: Node) -> Value | None:
     if output.dtype.category == COMPLEX:
         return None
     for x, other in [(a, b), (b, a)] if commutes else [(a, b)]:
-        if x.shape == output.shape and (number := uniform(other)) is not None and number == neutral:
+        if (number := uniform(other)) is not None and number == neutral and x.shape == output.shape:
             # -0.0 + 0.0 is 0.0.
             negative = math.copysign(1, number.real) < 0
             if neutral or output.dtype.category < FLOAT or negative == (node.op == "add"):

@@ -50,8 +50,9 @@ class Rewriter(Builder):
         for node in nodes:
             if replaced:
                 node.inputs = [replaced.get(value, value) for value in node.inputs]
-            for subgraph in node.subgraphs():
-                self.walk(subgraph)
+            for attribute in node.attributes.values():
+                if type(attribute) is Graph:
+                    self.walk(attribute)
             self.origin = node.origin
             self._offer(node)
         graph.outputs = [self.current(value) for value in graph.outputs]
@@ -60,11 +61,12 @@ class Rewriter(Builder):
 
     def _offer(self, node: Node) -> None:
         found = self._rule(self, node)
-        values = node.outputs if found is None else [found] if isinstance(found, Value) else list(found)
-        if found is None or (values and values == node.outputs):
-            self.graph.nodes.append(node)
-        else:
-            self.replaced.update(zip(node.outputs, values, strict=True))
+        if found is not None:
+            values = [found] if isinstance(found, Value) else list(found)
+            if not values or values != node.outputs:
+                self.replaced.update(zip(node.outputs, values, strict=True))
+                return
+        self.graph.nodes.append(node)
 
     def emit(
         self,
