@@ -2,7 +2,7 @@
 
 from math import log
 
-from popgen.api import Tensor, spec
+from popgen.api import Tensor, require, spec
 from popgen.helpers import as_size, loop, tensor_long
 from popgen.operatorfactory import op
 
@@ -33,6 +33,7 @@ def matrix_power(a, n):
 @spec("linalg_matrix_exp")
 def matrix_exp(x: Tensor) -> Tensor:
     """Halves each matrix until its Taylor series is exact, then squares the sum as often."""
+    require(x.dtype.bits > 16, "PyTorch's own result is meaningless for 16-bit floats; compute it in float32")
     a = in_double(x)
     norm = op.reduce_max(op.reduce_sum(op.abs(a), [a.rank - 2]), [a.rank - 1])
     halvings = op.ceil(op.log(op.where(is_finite(norm) & (norm > 1), norm, 1)) / log(2))

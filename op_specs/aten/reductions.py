@@ -2,7 +2,7 @@
 
 from math import prod
 
-from popgen.api import DType, Size, Tensor, expand, require, spec
+from popgen.api import DType, Size, Tensor, expand, spec
 from popgen.helpers import (
     assume,
     constant,
@@ -85,7 +85,7 @@ def sum_to_size(x, size):
                 axes.append(lead + axis)
             else:
                 assume(wanted == x.shape[lead + axis], f"size {axis} of the result is that of the input")
-    return op.reshape(total(summable(x), axes, True), size) if axes else x
+    return op.reshape(total(summable(x), axes, True), size) if axes or not size else x
 
 
 @spec("trace", promote="sum", widen=True)
@@ -120,16 +120,6 @@ def log_sum_exp(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
 @spec("logsumexp", "special_logsumexp", promote="float", widen=True)
 def logsumexp(x, dims, keepdim):
     return log_sum_exp(x, dimension_list(x, dims), keepdim)
-
-
-@spec("hash_tensor")
-def hash_tensor(x, dims, keepdim, mode):
-    """The exclusive or of the elements, found as the parity of each bit."""
-    require(not is_floating(x) and not is_complex(x), "the bits of a float, such as those of a NaN, cannot be read")
-    require(mode == 0, "the only mode is 0")
-    bits = op.bit_shift(constant(1, DType.int64), arange(64), direction="LEFT")
-    ones = count(op.bitwise_and(op.unsqueeze(tensor_long(x), [x.rank]), bits) != 0, dimension_list(x, dims), keepdim)
-    return op.cast(op.reduce_sum(op.mod(ones, 2) * bits, [ones.rank - 1], keepdims=False), DType.uint64)
 
 
 # Extremes

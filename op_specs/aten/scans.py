@@ -2,11 +2,10 @@
 
 from math import inf
 
-from popgen.api import DType, Tensor, expand, spec
-from popgen.helpers import constant, dimension, loop
+from popgen.api import DType, Tensor, expand, require, spec
+from popgen.helpers import constant, dimension, is_complex, loop
 from popgen.operatorfactory import op
 
-from .reductions import log_sum_exp
 from .tensors import arange, positions
 
 
@@ -51,6 +50,7 @@ expand("cummin", lambda x, dim: running_extreme(x, dim, op.less_or_equal))
 @spec("logcumsumexp", promote="float", widen=True)
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """By doubling too: one shift for the whole axis would lose the small values that come before a large one."""
+    require(not is_complex(x), "the branch of the complex logarithm depends on the order of the sum")
     axis = dimension(dim, x)
     if x.rank == 0:
         return x
@@ -60,7 +60,7 @@ def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     for _ in loop(n, going):
         earlier = op.gather(x, op.max(arange(n) - reach, 0), axis=axis)
         earlier = op.where(positions(x, axis) < reach, -inf, earlier)
-        x = log_sum_exp(op.concat([op.unsqueeze(earlier, [0]), op.unsqueeze(x, [0])], axis=0), [0], False)
+        x = op.reduce_log_sum_exp(op.concat([op.unsqueeze(earlier, [0]), op.unsqueeze(x, [0])], axis=0), [0], False)
         reach = reach * 2
         going = reach < n
     return x

@@ -60,7 +60,7 @@ def squeezed(matrix: Tensor) -> Tensor:
     return op.squeeze(matrix, [0, 1]) if guard(matrix.shape[0] == 1, "there is one variable") else matrix
 
 
-@spec("cov", promote="float", operands=["self"], widen=True)
+@spec("cov", promote="float", operands=["self", "aweights"], widen=True)
 def cov(x, correction, frequencies, importances):
     return squeezed(covariance(x, correction, frequencies, importances))
 
