@@ -12,6 +12,7 @@ from popgen.ir.legalise.complex_parts import split_complex
 from popgen.ir.legalise.expansions import EXPANSIONS, ON_BOOLS, OUR_OWN
 from popgen.ir.legalise.kernels import OPSETS, carrier, has_kernel, why_missing
 from popgen.ir.legalise.site import Site, locating
+from popgen.ir.legalise.streams import separate_streams
 from popgen.ir.legalise.terms import Term
 from popgen.ir.legalise.traps import TRAPS_OF
 from popgen.ir.passes.rewrite import rewrite
@@ -24,6 +25,8 @@ def legalise(program: Program, opset: int) -> None:
     if opset not in OPSETS:
         raise LoweringError(f"the opset is {opset}, but must be from {OPSETS[0]} to {OPSETS[-1]}")
     split_complex(program)
+    if any(node.op in ("random_normal", "random_uniform") for node in program.graph.walk()):
+        separate_streams(program)
 
     def rule(ir: Builder, node: Node) -> list[Value] | None:
         found = _replacement(Site(ir, node, opset))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import ModuleType
 
-from popgen.ir.dtypes import FLOAT, DType
+from popgen.ir.dtypes import DType
 from popgen.ir.legalise import functions, integers, layers, movement, reductions, windows
 from popgen.ir.legalise.site import Formula, Site
-from popgen.ir.legalise.terms import Term, build
+from popgen.ir.legalise.terms import Term
 
 
 def _named(module: ModuleType, names: str) -> dict[str, Formula]:
@@ -52,24 +52,9 @@ def _identity_loss(site: Site) -> Term:
     return x.reduce_mean(axes, False) if site["reduction"] == "mean" else x.reduce_sum(axes, False)
 
 
-def _random(site: Site) -> Term:
-    """ONNX's own `RandomNormal` and `RandomUniform` take only fixed sizes."""
-    dtype = site["dtype"]
-    narrow = dtype.category == FLOAT and dtype.bits == 16
-    like = build(site.ir, "expand", site.ir.constant([0], DType.float32 if narrow else dtype, []), site["shape"])
-    numbers: Term = build(site.ir, f"{site.node.op}_like", like)
-    if narrow and site.node.op == "random_uniform":
-        # Rounding to nearest could give 1.
-        steps = 2**11 if dtype is DType.float16 else 2**8
-        numbers = (numbers * steps).floor() / steps
-    return numbers.cast(dtype)
-
-
-# Operators that ONNX lacks. Those on complex numbers are gone by now.
+# Operators that ONNX lacks. The random ones and those on complex numbers are gone by now.
 OUR_OWN: dict[str, Callable[[Site], Term]] = {
     "identity_loss": _identity_loss,
     "stop_gradient": lambda site: site.x,
     "imag": lambda site: site.x.filled(0, site.x.shape),
-    "random_normal": _random,
-    "random_uniform": _random,
 }

@@ -24,10 +24,6 @@ def power(a: Term, b: Term) -> Term:
     return result if a.dtype in UNSIGNED else ((b < 0) & ~a.abs().equal(1)).where(0, result)
 
 
-def truncated_remainder(a: Term, b: Term) -> Term:
-    return a - a / b * b
-
-
 def shift_signed(a: Term, b: Term, direction: str) -> Term:
     """A negative number shifts right as its complement does."""
     unsigned = DType[f"u{a.dtype}"]

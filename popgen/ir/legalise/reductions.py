@@ -36,6 +36,11 @@ def log_sum_exp(x: Term, axes: list[int], keepdims: bool) -> Term:
     return result if keepdims else result.squeeze(axes)
 
 
+def log_softmax(x: Term, axis: int) -> Term:
+    shifted = x - x.reduce_max([axis])
+    return shifted - shifted.exp().reduce_sum([axis]).log()
+
+
 def running_products(parts: Sequence[Term], multiply: Multiply, axis: int, stack: bool) -> list[Term]:
     """The product along `axis`; or with `stack` that of each prefix, from the empty one on, along a first axis."""
     units = [1, 0][: len(parts)]

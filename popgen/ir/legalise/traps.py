@@ -19,6 +19,7 @@ Found = Term | Sequence[Term] | None
 Remedy = Callable[[Site], Found]
 
 _DOUBLE = dtypes("float64")
+_SINGLE_UP = dtypes("float32 float64")
 _HALVES = dtypes("float16 bfloat16")
 _ANY = frozenset(DType)
 _CONVOLUTION_REACH = 12
@@ -68,10 +69,6 @@ def _exact_sum(site: Site) -> Found:
     return site.through(reductions.sum_by_matmul)
 
 
-def _exact_remainder(site: Site) -> Found:
-    return integers.truncated_remainder(*site.inputs) if site["fmod"] else None
-
-
 def _floored_remainder(site: Site) -> Found:
     if site["fmod"]:
         return None
@@ -102,11 +99,6 @@ def _matrix_operands(site: Site) -> Found:
 def _wide_transform(site: Site) -> Found:
     length = site.x.shape[site["axis"]] if site["dft_length"] is None else site["dft_length"]
     return None if isinstance(length, int) and length.bit_count() == 1 else site.computed_in(DType.float64)
-
-
-def _plain_transform_axis(site: Site) -> Found:
-    site.node.attributes["axis"] %= site.x.rank
-    return None
 
 
 def _padding(site: Site) -> Found:
@@ -163,6 +155,15 @@ def _wide_pads(site: Site) -> Found:
     return site.through(getattr(windows, site.node.op))
 
 
+def _wide_output_padding(site: Site) -> Found:
+    more, pads = site["output_padding"], site["pads"]
+    if more is None or all(added < stride for added, stride in zip(more, site["strides"], strict=True)):
+        return None
+    x, w, b = site.inputs
+    y = x.conv_transpose(w, None, site["strides"], [0] * len(pads), site["dilations"], site["group"])
+    return windows.trimmed(y, b, pads, more)
+
+
 def _follows_convolution(value: Value | None) -> bool:
     for _ in range(_CONVOLUTION_REACH):
         if value is None or value.node is None or not value.node.inputs or value.node.op == "pad":
@@ -190,6 +191,12 @@ def _empty_layer(site: Site) -> Found:
     if all(0 in output.shape for output in outputs):
         return [site.x.filled(0, output.shape, output.dtype) for output in outputs]
     return None
+
+
+def _empty_norm(site: Site) -> Found:
+    if all(is_natural(size - 1) for size in site.x.shape[site["axis"] :]):
+        return None
+    return site.computed_in(DType.float32) if site.dtype in _HALVES else site.through(getattr(layers, site.node.op))
 
 
 def _needs(opset: int, site: Site, feature: str) -> None:
@@ -232,7 +239,9 @@ TRAPS = [
     Trap("sums in float64", "reduce_sum", WORDS, _exact_sum),
     Trap("multiplies in float64", "reduce_prod", WORDS, _always(reductions.product_by_loop)),
     Trap("raises in float64", "pow", WORDS, _always(integers.power)),
-    Trap("divides in float64", "mod", dtypes("int64 uint64"), _exact_remainder),
+    Trap("shifts by 0 after -inf", "reduce_log_sum_exp", _SINGLE_UP, _always(reductions.log_sum_exp)),
+    Trap("shifts by 0 after -inf", "reduce_log_sum_exp", _HALVES, lambda site: site.computed_in(DType.float32)),
+    Trap("hides infinity", "log_softmax", _DOUBLE, _always(reductions.log_softmax)),
     Trap("takes floats only with fmod", "mod", FLOATS, _floored_remainder),
     Trap("makes infinity finite", "clip", FLOATS, _open_bounds),
     Trap("loses small results", "sigmoid", _DOUBLE, _always(functions.sigmoid)),
@@ -243,7 +252,6 @@ TRAPS = [
     Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, _matrix_operands),
     Trap("fails on an empty sum", "matmul", dtypes("uint32 uint64"), lambda site: site.computed_in(DType.int64)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
-    Trap("counts a negative axis differently by opset", "dft", FLOATS, _plain_transform_axis),
     Trap("wraps late and crops early", "pad", _ANY, _padding),
     Trap("is optimised away where 1 becomes 0", "expand", _ANY, _expand_to_nothing),
     Trap("races on repeated indices", "scatter_nd", _ANY, _serial_scatter),
@@ -253,8 +261,10 @@ TRAPS = [
     Trap("overwrites NaN", "scatter_elements", FLOATS, _scatter_with_nan),
     Trap("infers a window too many", "max_pool max_pool_with_indices average_pool", NUMBERS, _floor_mode),
     Trap("rejects pads as wide as the kernel", "max_pool max_pool_with_indices average_pool", NUMBERS, _wide_pads),
+    Trap("rejects output padding as wide as the stride", "conv_transpose", FLOATS, _wide_output_padding),
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
-    Trap("fails on no elements", "layer_normalization rms_normalization rnn gru lstm resize top_k", _ANY, _empty_layer),
+    Trap("fails on no elements", "layer_normalization rms_normalization", _ANY, _empty_norm),
+    Trap("fails on no elements", "rnn gru lstm resize top_k", _ANY, _empty_layer),
     Trap("has no antialiasing before opset 18", "resize", _ANY, _early_resize),
     Trap("has other modes before opset 20", "grid_sample", FLOATS, _early_grid_sample),
     Trap("does not broadcast a mask's last axes", "attention", FLOATS, _whole_mask),

@@ -86,7 +86,12 @@ def conv_transpose(
     blocks = w.reshape([group, depth, rows]).transpose([0, 2, 1]) @ x.reshape([batch, group, depth, columns])
     span = [(x.shape[2 + i] - 1) * strides[i] + _extent(kernel[i], dilations[i]) for i in range(count)]
     y = col2im(blocks.reshape([batch, group * rows, columns]), span, kernel, strides, [0] * 2 * count, dilations)
-    more = [0] * count + (output_padding or [0] * count)
+    return trimmed(y, b, pads, output_padding or [0] * count)
+
+
+def trimmed(y: Term, b: Term | None, pads: list[int], output_padding: list[int]) -> Term:
+    """Finish a transposed convolution that was computed without pads or bias."""
+    more = [0] * len(output_padding) + output_padding
     return _with_bias(_padded(y, [added - cut for added, cut in zip(more, pads, strict=True)]), b)
 
 

@@ -226,7 +226,7 @@ SAMPLES = [
     _one("compress", [X, _flags(ROWS)], lambda x, flags: x[flags], 0),
     _one("gemm", [X, (3, 4), (3,)], lambda a, b, c: a @ b.T * 2 + c * 3, 2.0, 3.0, False, True),
     _one("det", [(ROWS, 3, 3)], torch.det),
-    _one("dft", [(2, 6, 2)], lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))),
+    _one("dft", [(2, 3, 6, 2)], lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))),
     _one("dft", [(6, 2, 1)], lambda x: torch.view_as_real(torch.fft.rfft(x[..., 0], 8, 0)), 8, 0, onesided=True),
     _one("conv", [IMAGE, (6, 2, 2, 3), (6,)], _convolved(F.conv2d, **IN_TORCH), group=2, **WINDOW),
     _one(

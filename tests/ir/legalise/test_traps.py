@@ -37,7 +37,7 @@ LINE = tensor([[[1, nan, 3, -inf, -inf, 2]]])
 HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
 
 CASES = [
-    case("is optimised away where 1 becomes 0", lambda x: -x.expand([2, 0]), lambda x: x[:, :0], noise(2, 1)),
+    case("is optimised away where 1 becomes 0", lambda x: -x.exp().expand([2, 0]), lambda x: x[:, :0], noise(2, 1)),
     case("fails on an empty sum", lambda x: x @ x, lambda x: tensor(0).to(x.dtype), torch.ones(0, dtype=torch.uint32)),
     case(
         "loses NaN",
@@ -54,7 +54,17 @@ CASES = [
     case("multiplies in float64", lambda x: x.reduce_prod([0], False), torch.prod, BIG),
     case("raises in float64", lambda a, b: a.pow(b), torch.pow, tensor([3, 3, 2, -1, 1]), tensor([39, 77, -1, -3, -2])),
     case("raises in float64", lambda a: a.pow(39), lambda a: a**39, tensor([3, -5])),
-    case("divides in float64", lambda a, b: a.mod(b, True), torch.fmod, BIG, tensor([2, -2])),
+    case("shifts by 0 after -inf", lambda x: x.reduce_log_sum_exp([0], False), lambda x: x[1], tensor([-inf, -500])),
+    case("hides infinity", lambda x: x.log_softmax(), lambda x: x.log_softmax(0), tensor([inf, 0, 1]).double()),
+    case(
+        "rejects output padding as wide as the stride",
+        lambda x, w, b: x.conv_transpose(w, b, [1], [1, 1], [3], 1, [2]),
+        lambda x, w, b: F.conv_transpose1d(x, w, b, 1, 1, 2, 1, 3),
+        noise(1, 2, 4),
+        noise(2, 3, 2),
+        noise(3),
+        tolerance=1e-5,
+    ),
     case(
         "takes floats only with fmod",
         lambda a, b: a.mod(b),
@@ -102,17 +112,9 @@ CASES = [
         noise(1, 1000, 2),
         tolerance=1e-4,
     ),
-    case(
-        "wraps late and crops early",
-        lambda x: x.pad([1, 1], None, "wrap"),
-        lambda x: x[[2, 0, 1, 2, 0]],
-        noise(3),
-        opset=18,
-    ),
     case("wraps late and crops early", lambda x: x.pad([-1, 2], None, "reflect"), lambda x: x[[1, 2, 1, 0]], noise(3)),
     scattering("cannot reduce 16-bit floats", "add", "sum", tensor([1, 2]).half(), tensor([3, 4, 5]).half()),
     scattering("cannot order bools", "max", "amax", tensor([False, False]), tensor([False, True, False])),
-    scattering("has no extremes before opset 18", "min", "amin", noise(2), noise(3), opset=17),
     scattering("overwrites NaN", "max", "amax", tensor([nan, 1]), tensor([1, nan, 2])),
     case(
         "infers a window too many",
@@ -155,7 +157,7 @@ CASES = [
         tolerance=1e-5,
     ),
 ]
-TESTED_APART = {"races on repeated indices", "has no antialiasing before opset 18"}
+TESTED_APART = {"has no extremes before opset 18", "races on repeated indices", "has no antialiasing before opset 18"}
 
 
 @pytest.mark.parametrize(("trap", "formula", "reference", "inputs", "opset", "bounds"), CASES)
@@ -180,7 +182,7 @@ def test_repeated_indices_all_count_on_several_threads():
 
 def test_antialiasing_names_the_opset_that_has_it():
     def formula(x):
-        return x.resize(sizes=[1, 1, 2, 2], mode="linear", antialias=True)
+        return x.resize(sizes=[1, 1, 2, 2], mode="linear", antialias=True, exclude_outside=True)
 
     x = noise(1, 1, 6, 6)
     with pytest.raises(Exception, match="antialias"):
@@ -194,3 +196,15 @@ def test_a_count_of_bools_keeps_its_one_node():
     program = built(lambda x: x.cast(DType.int64).reduce_sum([0]), [tensor([True, False])])
     written(program)
     assert [node.op for node in program.graph.nodes] == ["cast", "reduce_sum"]
+
+
+def test_opset_17_gets_no_attribute_value_of_a_later_one():
+    """ONNX Runtime and the checker let these pass, but other tools need not."""
+
+    def formula(x, index):
+        return x.pad([1, 1], None, "wrap"), x.scatter_elements(index, -x, 0, "max")
+
+    inputs = [tensor([-1.0, nan, 3]), tensor([0, 0, 2])]
+    program = built(formula, inputs)
+    assert_same(executed(written(program, 17), inputs), [tensor([3, -1, nan, 3, -1]), tensor([nan, nan, 3])])
+    assert not any(value in ("wrap", "max") for node in program.graph.walk() for value in node.attributes.values())
