@@ -14,6 +14,7 @@ $(READY): pyproject.toml constraints.txt
 
 generate: $(READY)
 	$(BIN)/popgen generate
+	$(BIN)/python -m compileall -q popgen generated/python
 
 demo: generate
 	mkdir -p build

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import importlib
 import keyword
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from popgen._paths import GENERATED, SPECS
@@ -48,6 +50,18 @@ def _files(given: Sequence[StrPath]) -> dict[Path, str]:
     return files
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """A run makes a million small objects that live to its end. Scanning them, and all of torch, is wasted time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def analyse(specs: Sequence[StrPath] = ()) -> Library:
     """Parse and check spec files, YAML files and folders of them; with none, the built-in ones."""
     files, built_in = _files(specs or [SPECS]), _files([SPECS]) if specs else {}
@@ -74,6 +88,7 @@ def analyse(specs: Sequence[StrPath] = ()) -> Library:
     return library
 
 
+@_without_collection()
 def generate(
     specs: Sequence[StrPath] = (), out: StrPath | None = None, languages: Sequence[str] = LANGUAGES, check: bool = False
 ) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from popgen.codegen import tree
-from popgen.codegen.check.scope import RESERVED
+from popgen.codegen.check.scope import RESERVED, identifier
 from popgen.codegen.normalise import normalise
 from popgen.codegen.simplify import Pattern
 from popgen.codegen.tree import Function, Library
@@ -22,9 +22,9 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
         if function in seen:
             return
         seen.add(function)
-        normalise(function, patterns)
         nodes = list(tree.walk(function.parameters + function.body))
         variables = {node.name for node in nodes if isinstance(node, tree.Var)}
+        normalise(function, variables, patterns)
         for node in nodes:
             if isinstance(node, tree.Call):
                 shadows[node.function] |= variables
@@ -39,8 +39,7 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
     for functions in library.units.values():
         taken = set(RESERVED)
         for function in functions:
-            stem = "".join(c if c.isascii() else f"u{ord(c):x}" for c in function.name).strip("_")
-            function.name = stem = stem if stem[:1].isalpha() else f"f{stem}"
+            function.name = stem = identifier(function.name)
             count = 1
             while function.name in taken or function.name in shadows[function]:
                 count += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 
 from popgen.codegen import tree
 from popgen.codegen.simplify import Pattern, simplified
@@ -25,9 +26,8 @@ def _label(value: Expr) -> str:
 
 
 class _Normaliser:
-    def __init__(self, function: Function, patterns: list[Pattern]) -> None:
-        self.patterns = patterns
-        self.taken = {node.name for node in tree.walk(function.parameters + function.body) if isinstance(node, Var)}
+    def __init__(self, taken: set[str], patterns: list[Pattern]) -> None:
+        self.taken, self.patterns = taken, patterns
         self.count = 0
 
     def held(self, value: Expr, out: list[Stmt]) -> Expr:
@@ -78,7 +78,8 @@ class _Normaliser:
                 pending = len(operands)
             operands.append(operand)
         effect = max(_own_effect(node), Effect.ORDERED if pending >= 0 else Effect.PURE)
-        return dataclasses.replace(node, args=tuple(operands)), effect
+        unchanged = all(map(operator.is_, operands, node.args))
+        return node if unchanged else dataclasses.replace(node, args=tuple(operands)), effect
 
     def operand(self, node: Expr, out: list[Stmt]) -> tuple[Expr, Effect]:
         value, effect = self.value(node, out)
@@ -121,5 +122,6 @@ def _is_long(choice: tree.Choice) -> bool:
     return any(isinstance(node, tree.Expr) and _own_effect(node) is Effect.BUILDS for node in arms)
 
 
-def normalise(function: Function, patterns: list[Pattern]) -> None:
-    function.body = _Normaliser(function, patterns).block(function.body)
+def normalise(function: Function, variables: set[str], patterns: list[Pattern]) -> None:
+    """`variables` are the function's own; the new ones are added."""
+    function.body = _Normaliser(variables, patterns).block(function.body)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import textwrap
 from collections import defaultdict
 from pathlib import Path
 from types import FunctionType
@@ -57,7 +56,7 @@ class Source:
             self._definitions[node.lineno].append(node)
         elif isinstance(node, ast.FunctionDef):
             self._definitions[min([node.lineno, *(one.lineno for one in node.decorator_list)])].append(node)
-        for child in ast.iter_child_nodes(node):
+        for child in () if isinstance(node, ast.Name | ast.Constant) else ast.iter_child_nodes(node):
             self._index(child, depth + 1)
 
     def _line(self, line: int) -> str:
@@ -99,8 +98,13 @@ class Source:
 
     def quote(self, rule: Rule) -> str:
         """The registration of `rule`, as its author wrote it."""
-        call = self._calls.get(rule.position)
-        return textwrap.shorten(ast.unparse(call), 110, placeholder=" ...") if call else ""
+        line, last, start, end = rule.position
+        if rule.position not in self._calls or not line:
+            return ""
+        lines = [text.encode() for text in self.lines[line - 1 : last]]
+        lines[-1] = lines[-1][:end]
+        text = " ".join(b" ".join(lines)[start:].decode().split())
+        return text if len(text) <= 110 else f"{text[:106]} ..."
 
 
 def _contains(node: Definition, line: int | None, column: int | None) -> bool:

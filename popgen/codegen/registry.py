@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import itertools
 import sys
 from collections.abc import Sequence
@@ -50,16 +51,18 @@ class Closure:
 
     def __init__(self, function: FunctionType) -> None:
         self.function = function
+        self.mentioned = frozenset(_names(function.__code__))
         self._values = self._current()
 
     def _current(self) -> dict[str, Any]:
         code, module = self.function.__code__, self.function.__globals__
-        values = {name: module[name] for name in _names(code) if name in module}
+        values = {name: module[name] for name in self.mentioned if name in module}
         for name, cell in zip(code.co_freevars, self.function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The cell is still empty.
                 values[name] = cell.cell_contents
         return values
 
+    @functools.cached_property
     def names(self) -> dict[str, Any]:
         """A name that was bound only later, such as a helper further down the file, has its last value."""
         return vars(builtins) | self._current() | self._values

@@ -54,6 +54,8 @@ class Node:
         self.outputs: list[Value] = []
 
     def subgraphs(self) -> list[Graph]:
+        if self.op not in ("if", "loop", "custom_gradient"):
+            return []
         return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from popgen.errors import LoweringError
 
@@ -92,6 +92,9 @@ class Sym:
     def __mul__(self, other: Size) -> Size:
         if other == 1:
             return self
+        return self.table.remembered(Sym._times, self, other)
+
+    def _times(self, other: Size) -> Size:
         terms: Terms = {}
         for left, a in self.terms:
             for right, b in terms_of(other):
@@ -143,7 +146,15 @@ class SizeTable:
         self.atoms: list[Atom] = []
         self.polynomials: dict[tuple[tuple[Monomial, int], ...], Sym] = {}
         self.functions: dict[tuple[str, tuple[Size, ...]], Sym] = {}
+        self._results: dict[tuple[object, Size, Size], Size] = {}
         self.proofs: dict[tuple[Sym, int], bool] = {}
+
+    def remembered(self, function: Callable[[Any, Any], Size], a: Size, b: Size) -> Size:
+        """A model asks the same few questions in each layer."""
+        key = (function, a, b)
+        if key not in self._results:
+            self._results[key] = function(a, b)
+        return self._results[key]
 
     def symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Sym:
         """A new symbol. With no name, it is called `u` and its number."""
@@ -397,6 +408,12 @@ def broadcast(a: Size, b: Size) -> Size:
 
 
 def less_equal(a: Size, b: Size) -> Size:
+    if isinstance(a, int) and isinstance(b, int):
+        return int(a <= b)
+    return _table(a, b).remembered(_less_equal, a, b)
+
+
+def _less_equal(a: Size, b: Size) -> Size:
     if _at_most(a, b):
         return 1
     if _apart(a, b):
@@ -412,15 +429,19 @@ def less(a: Size, b: Size) -> Size:
 
 
 def _apart(a: Size, b: Size) -> bool:
-    """Whether two sizes differ for a reason that needs no subtraction, which could overflow."""
-    if isinstance(a, int) and isinstance(b, int):
-        return a != b
+    """Whether one size is a constant that no symbolic size reaches. Subtracting it could overflow."""
     return any(isinstance(size, int) and abs(size) >= HUGE for size in (a, b))
 
 
 def equal(a: Size, b: Size) -> Size:
-    if a == b or _apart(a, b):
+    if a == b or (isinstance(a, int) and isinstance(b, int)):
         return int(a == b)
+    return _table(a, b).remembered(_equal, a, b)
+
+
+def _equal(a: Size, b: Size) -> Size:
+    if _apart(a, b):
+        return 0
     difference = a - b
     if not isinstance(difference, Sym):
         return 0

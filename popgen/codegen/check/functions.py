@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -17,6 +18,7 @@ from popgen.codegen.parse import Definition, Sources, body_of
 from popgen.codegen.registry import Closure
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
+from popgen.trace import schemas
 
 _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str": types.STRING, "None": NONE}
 _ANNOTATIONS |= {
@@ -50,6 +52,8 @@ class Checker:
         self.sources, self.operators, self.units = sources, operators, units
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
+        self.overloads = functools.cache(schemas.overloads)
+        self._closure = functools.cache(Closure)
         self._open: list[FunctionType] = []
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
@@ -73,7 +77,7 @@ class Checker:
     def scope(self, closure: Closure, unit: str, site: Span | None = None) -> tuple[Scope, Definition]:
         source = self.sources[closure.function.__code__.co_filename]
         definition = source.definition(closure.function)
-        scope = Scope(self, source, closure.names(), unit, site or source.span(definition))
+        scope = Scope(self, source, closure.names, unit, site or source.span(definition))
         scope.function = closure.function
         return scope, definition
 
@@ -86,7 +90,7 @@ class Checker:
             raise caller.error(node.func, f"outside the spec language: `{name}` cannot be called in a rule")
         if function in self._open or len(self._open) > _MAX_CALL_DEPTH:
             raise caller.error(node, f"outside the spec language: recursion, through `{name}`; use a `for` loop")
-        closure = Closure(function)
+        closure = self._closure(function)
         scope, definition = self.scope(closure, caller.unit)
         parameters = parameters_of(definition, scope.span)
         given = calls.matched(caller, node, f"`{name}`", [one.arg for one in parameters], defaults_of(function))

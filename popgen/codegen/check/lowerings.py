@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,7 @@ def _converted(checker: Checker, rule: Rule, unit: str, site: Span, arguments: l
 def _function(checker: Checker, rule: Rule, unit: str, site: Span) -> _Body:
     assert rule.closure
     scope, definition = checker.scope(rule.closure, unit, site)
+    scope.names = scope.names.copy()
     # `lambda x, k=k:` is Python's way to bind a loop's variable.
     defaults = defaults_of(rule.closure.function)
     parameters = parameters_of(definition, scope.span)
@@ -84,7 +86,9 @@ def _default_check(name: str, argument: Argument, constants: dict[str, Any]) -> 
     return f"__require({test}, {f'`{argument.name}` must have its default value, {argument.default}'!r})"
 
 
-def _promotion(rule: Rule, schema: Schema, site: Span, arguments: dict[str, Argument], used: list[str]) -> list[str]:
+def _promotion(
+    rule: Rule, schema: Schema, site: Span, arguments: dict[str, Argument], used: Collection[str]
+) -> list[str]:
     """The statements that cast the operands, and that set what `output_type()` gives."""
     inferred = None if "promote" in rule.options else schemas.pointwise_result(schema)
     mode = rule.options.get("promote", "none" if inferred is None else "float" if inferred is DType.float32 else "same")
@@ -102,8 +106,8 @@ def _promotion(rule: Rule, schema: Schema, site: Span, arguments: dict[str, Argu
         return (argument.kind or "").startswith("tensor") and argument.name not in _NOT_OPERANDS
 
     known = [argument.name for argument in schema.arguments]
-    every = {one.name for other in schemas.overloads(schema.name.partition(".")[0]) for one in other.arguments}
     for name in chosen or ():
+        every = {one.name for other in schemas.overloads(schema.name.partition(".")[0]) for one in other.arguments}
         if name not in every and name not in known:
             raise reject(site, f"{schema.name} has no argument `{name}`{did_you_mean(name, known)}")
     operands = {name: argument.kind or "" for name, argument in arguments.items() if promotes(argument)}
@@ -168,7 +172,7 @@ def lowering(
             kinds[name] = kinds[name].replace("int", "size")
     prologue: list[str] = []
     if not inverse:
-        used = [getattr(node, "id", getattr(node, "attr", "")) for one in body.statements for node in ast.walk(one)]
+        used = rule.closure.mentioned if rule.closure else ()
         scope.names["__bool_type"] = DType.bool
         prologue += [_default_check(name, named[name], scope.names) for name in list(named)[count:]]
         prologue += _declared_shape(rule, schema, body, named) if "output_shape" in used else []

@@ -96,7 +96,7 @@ class Overloads:
                 return [schemas.declared(operator, overload, rule.options["schema"])]
             except ValueError as error:
                 raise reject(self.span(rule, -1, "schema"), str(error)) from None
-        found = schemas.overloads(operator)
+        found = self.checker.overloads(operator)
         if not found:
             namespace, _, short = operator.partition("::")
             fix = did_you_mean(short, schemas.operator_names(namespace))
@@ -112,7 +112,8 @@ class Overloads:
     def _targets(self, name: str, site: Span, trail: tuple[str, ...]) -> list[tuple[Rule, str, str]]:
         """The rules that a forward to `name` ends at, each with the operator and overload that it was written for."""
         operator, overload = qualified(name)
-        for rules in (lambda: [rule for rule, _ in self.rules], self.inherited):
+        sources: list[Callable[[], list[Rule]]] = [lambda: [rule for rule, _ in self.rules], self.inherited]
+        for rules in sources:
             found = []
             for rule in rules():
                 for own in rule.names:
@@ -161,7 +162,7 @@ class Overloads:
                         break
         if not fitted:
             raise (
-                Rejected(min(failed, key=len)) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
+                Rejected(sorted(failed, key=len)[0]) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
             )
 
     def _gradient(self, rule: Rule, names: tuple[str, ...]) -> Closure | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import keyword
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +40,14 @@ RESERVED = frozenset(
     }
     | {"len", "int", "float", "bool", "complex", "list", "tuple", "str", "abs", "min", "max", "any", "all", "sorted"}
 )
+
+
+def identifier(name: str) -> str:
+    """A name that is ASCII and starts with a letter."""
+    if not name.isascii():
+        name = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name)
+    name = name.strip("_") or "unused"
+    return name if name[0].isalpha() else f"v{name}"
 
 
 @dataclass(frozen=True)
@@ -103,8 +112,7 @@ class Scope:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""
         key = ((name, owner), type_)
         if key not in self._variables:
-            stem = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name).strip("_") or "unused"
-            stem = stem if stem[0].isalpha() else f"v{stem}"
+            stem = identifier(name)
             unique, count = stem, 1
             while unique in self._taken or unique in self.checker.aliases:
                 count += 1
@@ -185,6 +193,7 @@ def assigned_names(body: list[ast.stmt]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+@functools.lru_cache(maxsize=1024)
 def written(text: str) -> list[ast.stmt]:
     """Statements that the checker writes itself. They are on no line, and call a primitive as `__name`."""
     module = ast.parse(text)

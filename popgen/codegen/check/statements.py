@@ -167,7 +167,8 @@ def _for(scope: Scope, node: ast.For, out: list[Stmt]) -> None:
     item = _loop_variable(scope, node, items.type.item)
     for _ in range(_MAX_ROUNDS):
         del scope.errors[errors:], scope.returned[returned:]
-        scope.env, start = head.copy(), []
+        scope.env = head.copy()
+        start: list[Stmt] = []
         lists.bind(scope, node.target, item, start)
         body, goes_on = block(scope, node.body)
         end = scope.env

@@ -100,7 +100,8 @@ def when(scope: Scope, node: ast.If, call: ast.Call, out: list[Stmt]) -> None:
             scope.assign(name, binding.read(), out, owner=node)
     saved, branches = scope.env, []
     for body in (node.body, node.orelse):
-        scope.env, code = saved.copy(), [tree.Evaluate(terms.apply("open_graph"))]
+        scope.env = saved.copy()
+        code: list[Stmt] = [tree.Evaluate(terms.apply("open_graph"))]
         _inside(scope, body, code)
         branches.append((code, scope.env))
     wanted = _read_elsewhere(scope, node) | set(outer)
