@@ -14,7 +14,7 @@ from ..aten import tensors as aten_tensors
 
 
 # aten::relu(Tensor self) -> Tensor
-# convert('relu', 1)
+# convert("relu", 1)
 def relu_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -32,7 +32,7 @@ def sigmoid(ir: Builder, x: Value) -> Value:
 
 
 # aten::sigmoid(Tensor self) -> Tensor
-# expand('sigmoid', lambda x: sigmoid(x), promote='float')
+# expand("sigmoid", lambda x: sigmoid(x), promote="float")
 def sigmoid_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -40,7 +40,7 @@ def sigmoid_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::mish(Tensor self) -> Tensor
-# convert('mish', 1)
+# convert("mish", 1)
 def mish_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -48,7 +48,7 @@ def mish_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::selu(Tensor self) -> Tensor
-# convert('selu', 1)
+# convert("selu", 1)
 def selu_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -56,13 +56,13 @@ def selu_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::hardswish(Tensor self) -> Tensor
-# convert('hardswish', 1, 'hard_swish')
+# convert("hardswish", 1, "hard_swish")
 def hardswish_default(ir: Builder, x: Value) -> Value:
     return op.hard_swish(ir, x)
 
 
 # aten::silu(Tensor self) -> Tensor
-# expand('silu', lambda x: x * sigmoid(x))
+# expand("silu", lambda x: x * sigmoid(x))
 def silu_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -71,7 +71,7 @@ def silu_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::relu6(Tensor self) -> Tensor
-# expand('relu6', lambda x: op.clip(x, 0, 6))
+# expand("relu6", lambda x: op.clip(x, 0, 6))
 def relu6_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -79,7 +79,7 @@ def relu6_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::hardsigmoid(Tensor self) -> Tensor
-# expand('hardsigmoid', lambda x: op.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
+# expand("hardsigmoid", lambda x: op.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 def hardsigmoid_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -87,7 +87,7 @@ def hardsigmoid_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor
-# expand('leaky_relu', lambda x, slope: op.leaky_relu(x, cfloat(slope)))
+# expand("leaky_relu", lambda x, slope: op.leaky_relu(x, cfloat(slope)))
 def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -95,7 +95,7 @@ def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
 
 
 # aten::celu(Tensor self, Scalar alpha=1.) -> Tensor
-# expand('celu', lambda x, a: op.celu(x, cfloat(a)))
+# expand("celu", lambda x, a: op.celu(x, cfloat(a)))
 def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -103,7 +103,7 @@ def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
 
 
 # aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor
-# expand('hardtanh', lambda x, low, high: clamped(x, constant(low, x.dtype), constant(high, x.dtype)))
+# expand("hardtanh", lambda x, low, high: clamped(x, constant(low, x.dtype), constant(high, x.dtype)))
 def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -113,7 +113,7 @@ def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
 
 
 # aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor
-# expand('hardshrink', lambda x, limit: op.where(op.abs(x) <= limit, 0, x))
+# expand("hardshrink", lambda x, limit: op.where(op.abs(x) <= limit, 0, x))
 def hardshrink_default(ir: Builder, x: Value, limit: Scalar) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -123,7 +123,7 @@ def hardshrink_default(ir: Builder, x: Value, limit: Scalar) -> Value:
 
 
 # aten::log_sigmoid(Tensor self) -> Tensor
-# expand('log_sigmoid', lambda x: -op.softplus(-x))
+# expand("log_sigmoid", lambda x: -op.softplus(-x))
 def log_sigmoid_default(ir: Builder, x: Value) -> Value:
     neg1 = op.neg(ir, x)
     softplus2 = op.softplus(ir, neg1)
@@ -131,7 +131,7 @@ def log_sigmoid_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_expit(Tensor self) -> Tensor
-# expand('sigmoid', lambda x: sigmoid(x), promote='float')
+# expand("sigmoid", lambda x: sigmoid(x), promote="float")
 def special_expit_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -139,7 +139,7 @@ def special_expit_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
-# spec('threshold', promote='none')
+# spec("threshold", promote="none")
 def threshold_default(ir: Builder, x: Value, limit: Scalar, value: Scalar) -> Value:
     tensor1 = ir.tensor(limit, x.dtype)
     less_or_equal2 = op.less_or_equal(ir, x, tensor1)
@@ -148,7 +148,7 @@ def threshold_default(ir: Builder, x: Value, limit: Scalar, value: Scalar) -> Va
 
 
 # aten::_prelu_kernel(Tensor self, Tensor weight) -> Tensor
-# expand('_prelu_kernel', lambda x, weight: op.where(x > 0, x, weight * x))
+# expand("_prelu_kernel", lambda x, weight: op.where(x > 0, x, weight * x))
 def prelu_kernel_default(ir: Builder, x: Value, weight: Value) -> Value:
     greater1 = op.greater(ir, x, 0)
     mul2 = op.mul(ir, weight, x)

@@ -13,7 +13,7 @@ from ..aten import tensors as aten_tensors
 
 
 # aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# spec('add.Tensor', 'add.Scalar', promote='same')
+# spec("add.Tensor", "add.Scalar", promote="same")
 def add_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -27,7 +27,7 @@ def add_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 
 # aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# spec('add.Tensor', 'add.Scalar', promote='same')
+# spec("add.Tensor", "add.Scalar", promote="same")
 def add_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -41,7 +41,7 @@ def add_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 
 
 # aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# expand(f'sub.{overload}', lambda x, y, a: x - alpha(y, a), promote='same')
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -51,7 +51,7 @@ def sub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 
 # aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# expand(f'rsub.{overload}', lambda x, y, a: y - alpha(x, a), promote='same')
+# expand(f"rsub.{overload}", lambda x, y, a: y - alpha(x, a), promote="same")
 def rsub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -61,7 +61,7 @@ def rsub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 
 # aten::_add_relu.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# expand(f'_add_relu.{overload}', lambda x, y, a: op.relu(x + alpha(y, a)), promote='same')
+# expand(f"_add_relu.{overload}", lambda x, y, a: op.relu(x + alpha(y, a)), promote="same")
 def add_relu_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -72,7 +72,7 @@ def add_relu_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 
 # aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# expand(f'sub.{overload}', lambda x, y, a: x - alpha(y, a), promote='same')
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -82,7 +82,7 @@ def sub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 
 
 # aten::rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# expand(f'rsub.{overload}', lambda x, y, a: y - alpha(x, a), promote='same')
+# expand(f"rsub.{overload}", lambda x, y, a: y - alpha(x, a), promote="same")
 def rsub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -92,7 +92,7 @@ def rsub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 
 
 # aten::_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# expand(f'_add_relu.{overload}', lambda x, y, a: op.relu(x + alpha(y, a)), promote='same')
+# expand(f"_add_relu.{overload}", lambda x, y, a: op.relu(x + alpha(y, a)), promote="same")
 def add_relu_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -103,7 +103,7 @@ def add_relu_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 
 
 # aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
-# expand('addcmul', lambda x, y, z, value: x + alpha(y, value) * z, promote='same', widen=True)
+# expand("addcmul", lambda x, y, z, value: x + alpha(y, value) * z, promote="same", widen=True)
 def addcmul_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y, z])
     narrow = promoted
@@ -118,7 +118,7 @@ def addcmul_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) ->
 
 
 # aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
-# expand('addcdiv', lambda x, y, z, value: x + alpha(y, value) / z, promote='same', widen=True)
+# expand("addcdiv", lambda x, y, z, value: x + alpha(y, value) / z, promote="same", widen=True)
 def addcdiv_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y, z])
     narrow = promoted
@@ -133,7 +133,7 @@ def addcdiv_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) ->
 
 
 # aten::neg(Tensor self) -> Tensor
-# convert('neg', 1)
+# convert("neg", 1)
 def neg_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -141,7 +141,7 @@ def neg_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::abs(Tensor self) -> Tensor
-# convert('abs', 1)
+# convert("abs", 1)
 def abs_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -149,7 +149,7 @@ def abs_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# expand(f'sub.{overload}', lambda x, y, a: x - alpha(y, a), promote='same')
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def subtract_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -159,7 +159,7 @@ def subtract_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 
 
 # aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# expand(f'sub.{overload}', lambda x, y, a: x - alpha(y, a), promote='same')
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def subtract_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -169,19 +169,19 @@ def subtract_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 
 # aten::negative(Tensor self) -> Tensor
-# convert('neg', 1)
+# convert("neg", 1)
 def negative_default(ir: Builder, x: Value) -> Value:
     return op.neg(ir, x)
 
 
 # aten::absolute(Tensor self) -> Tensor
-# convert('abs', 1)
+# convert("abs", 1)
 def absolute_default(ir: Builder, x: Value) -> Value:
     return op.abs(ir, x)
 
 
 # aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor
-# spec('lerp', promote='same', operands=['self', 'end', 'weight'], widen=True)
+# spec("lerp", promote="same", operands=["self", "end", "weight"], widen=True)
 def lerp_scalar(ir: Builder, start: Value, end: Value, weight: Scalar) -> Value:
     promoted = rt.result_type(ir, [start, end, weight])
     narrow = promoted
@@ -201,7 +201,7 @@ def lerp_scalar(ir: Builder, start: Value, end: Value, weight: Scalar) -> Value:
 
 
 # aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor
-# spec('lerp', promote='same', operands=['self', 'end', 'weight'], widen=True)
+# spec("lerp", promote="same", operands=["self", "end", "weight"], widen=True)
 def lerp_tensor(ir: Builder, start: Value, end: Value, weight: Value) -> Value:
     promoted = rt.result_type(ir, [start, end, weight])
     narrow = promoted
@@ -238,7 +238,7 @@ def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 
 # aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('mul.Tensor', 'mul.Scalar', promote='none')
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale(ir, x, y, rt.result_type(ir, [x, y]))
 
@@ -261,7 +261,7 @@ def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 
 # aten::mul.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('mul.Tensor', 'mul.Scalar', promote='none')
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_2(ir, x, y, rt.result_type(ir, [x, y]))
 
@@ -277,7 +277,7 @@ def scale_3(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 
 # aten::div.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def div_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
@@ -293,31 +293,31 @@ def scale_4(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 
 # aten::div.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
 
 # aten::true_divide.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def true_divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
 
 # aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def true_divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
 
 # aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
 
 # aten::divide.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('div.Tensor', 'div.Scalar', 'true_divide', 'divide.Tensor', 'divide.Scalar', promote='none')
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
@@ -365,7 +365,7 @@ def scale_5(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 
 # aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('floor_divide', promote='none')
+# spec("floor_divide", promote="none")
 def floor_divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_5(ir, x, y, rt.result_type(ir, [x, y]))
 
@@ -381,7 +381,7 @@ def scale_6(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 
 # aten::floor_divide(Tensor self, Tensor other) -> Tensor
-# spec('floor_divide', promote='none')
+# spec("floor_divide", promote="none")
 def floor_divide_default(ir: Builder, x: Value, y: Value) -> Value:
     return scale_6(ir, x, y, rt.result_type(ir, [x, y]))
 
@@ -402,7 +402,7 @@ def scale_7(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 
 # aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
-# spec('div.Tensor_mode', 'div.Scalar_mode', 'divide.Tensor_mode', 'divide.Scalar_mode', promote='none')
+# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def div_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
     dtype = rt.result_type(ir, [x, y])
     if mode is None:
@@ -425,7 +425,7 @@ def scale_8(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 
 # aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
-# spec('div.Tensor_mode', 'div.Scalar_mode', 'divide.Tensor_mode', 'divide.Scalar_mode', promote='none')
+# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
     dtype = rt.result_type(ir, [x, y])
     if mode is None:
@@ -438,7 +438,7 @@ def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value
 
 
 # aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
-# spec('div.Tensor_mode', 'div.Scalar_mode', 'divide.Tensor_mode', 'divide.Scalar_mode', promote='none')
+# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def divide_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
     dtype = rt.result_type(ir, [x, y])
     if mode is None:
@@ -451,7 +451,7 @@ def divide_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Val
 
 
 # aten::divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
-# spec('div.Tensor_mode', 'div.Scalar_mode', 'divide.Tensor_mode', 'divide.Scalar_mode', promote='none')
+# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
     dtype = rt.result_type(ir, [x, y])
     if mode is None:
@@ -464,7 +464,7 @@ def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Va
 
 
 # aten::remainder.Scalar(Tensor self, Scalar other) -> Tensor
-# expand('remainder', lambda x, y: op.mod(x, y), promote='same')
+# expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -473,7 +473,7 @@ def remainder_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# expand('remainder', lambda x, y: op.mod(x, y), promote='same')
+# expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_scalar_tensor(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
@@ -482,7 +482,7 @@ def remainder_scalar_tensor(ir: Builder, x: Scalar, y: Value) -> Value:
 
 
 # aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
-# expand('remainder', lambda x, y: op.mod(x, y), promote='same')
+# expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -491,7 +491,7 @@ def remainder_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::fmod.Scalar(Tensor self, Scalar other) -> Tensor
-# expand('fmod', lambda x, y: op.mod(x, y, fmod=True), promote='same')
+# expand("fmod", lambda x, y: op.mod(x, y, fmod=True), promote="same")
 def fmod_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -500,7 +500,7 @@ def fmod_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
-# expand('fmod', lambda x, y: op.mod(x, y, fmod=True), promote='same')
+# expand("fmod", lambda x, y: op.mod(x, y, fmod=True), promote="same")
 def fmod_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -509,7 +509,7 @@ def fmod_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::reciprocal(Tensor self) -> Tensor
-# convert('reciprocal', 1, promote='float')
+# convert("reciprocal", 1, promote="float")
 def reciprocal_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -517,19 +517,19 @@ def reciprocal_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
-# spec('mul.Tensor', 'mul.Scalar', promote='none')
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def multiply_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_2(ir, x, y, rt.result_type(ir, [x, y]))
 
 
 # aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('mul.Tensor', 'mul.Scalar', promote='none')
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def multiply_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale(ir, x, y, rt.result_type(ir, [x, y]))
 
 
 # aten::sqrt(Tensor self) -> Tensor
-# convert('sqrt', 1, promote='float')
+# convert("sqrt", 1, promote="float")
 def sqrt_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -537,7 +537,7 @@ def sqrt_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::rsqrt(Tensor self) -> Tensor
-# expand('rsqrt', lambda x: op.reciprocal(op.sqrt(x)), promote='float')
+# expand("rsqrt", lambda x: op.reciprocal(op.sqrt(x)), promote="float")
 def rsqrt_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -546,7 +546,7 @@ def rsqrt_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::square(Tensor self) -> Tensor
-# expand('square', lambda x: op.cast(x, DType.int64) if x.dtype == DType.bool else x * x, promote='same')
+# expand("square", lambda x: op.cast(x, DType.int64) if x.dtype == DType.bool else x * x, promote="same")
 def square_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -557,7 +557,7 @@ def square_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
-# expand('pow.Tensor_Tensor', lambda x, y: x ** y, promote='same')
+# expand("pow.Tensor_Tensor", lambda x, y: x**y, promote="same")
 def pow_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -566,7 +566,7 @@ def pow_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor
-# expand('pow.Scalar', lambda x, y: x ** y, promote='same', widen=True)
+# expand("pow.Scalar", lambda x, y: x**y, promote="same", widen=True)
 def pow_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     narrow = promoted
@@ -595,7 +595,7 @@ def raised(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor
-# spec('pow.Tensor_Scalar', promote='same')
+# spec("pow.Tensor_Scalar", promote="same")
 def pow_tensor_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -612,7 +612,7 @@ def double_type(ir: Builder, x: Value, y: Value) -> DType:
 
 
 # aten::float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
-# spec('float_power.Tensor_Tensor', 'float_power.Scalar', promote='none')
+# spec("float_power.Tensor_Tensor", "float_power.Scalar", promote="none")
 def float_power_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
     double_type1 = double_type(ir, x, y)
     tensor2 = ir.tensor(x, double_type1)
@@ -626,7 +626,7 @@ def double_type_2(ir: Builder, x: Scalar, y: Value) -> DType:
 
 
 # aten::float_power.Scalar(Scalar self, Tensor exponent) -> Tensor
-# spec('float_power.Tensor_Tensor', 'float_power.Scalar', promote='none')
+# spec("float_power.Tensor_Tensor", "float_power.Scalar", promote="none")
 def float_power_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     double_type1 = double_type_2(ir, x, y)
     tensor2 = ir.tensor(x, double_type1)
@@ -640,7 +640,7 @@ def double_type_3(ir: Builder, x: Value, y: Scalar) -> DType:
 
 
 # aten::float_power.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor
-# spec('float_power.Tensor_Scalar', promote='none')
+# spec("float_power.Tensor_Scalar", promote="none")
 def float_power_tensor_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     double_type1 = double_type_3(ir, x, y)
     tensor2 = ir.tensor(x, double_type1)

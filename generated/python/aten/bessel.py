@@ -88,7 +88,7 @@ def bessel_j(ir: Builder, x: Value, order: int) -> Value:
 
 
 # aten::special_bessel_j0(Tensor self) -> Tensor
-# expand(f'special_bessel_j{order}', lambda x: bessel_j(x, order), promote='float')
+# expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 def special_bessel_j0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -144,7 +144,7 @@ def bessel_y(ir: Builder, x: Value, order: int) -> Value:
 
 
 # aten::special_bessel_y0(Tensor self) -> Tensor
-# expand(f'special_bessel_y{order}', lambda x: bessel_y(x, order), promote='float')
+# expand(f"special_bessel_y{order}", lambda x: bessel_y(x, order), promote="float")
 def special_bessel_y0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -181,7 +181,7 @@ def bessel_i(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
 
 
 # aten::special_i0(Tensor self) -> Tensor
-# expand(f'special_i{order}', lambda x: bessel_i(x, order, False), promote='float', widen=True)
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -192,7 +192,7 @@ def special_i0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_i0e(Tensor self) -> Tensor
-# expand(f'special_i{order}e', lambda x: bessel_i(x, order, True), promote='float', widen=True)
+# expand(f"special_i{order}e", lambda x: bessel_i(x, order, True), promote="float", widen=True)
 def special_i0e_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -227,7 +227,7 @@ def bessel_k(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
 
 
 # aten::special_modified_bessel_k0(Tensor self) -> Tensor
-# expand(f'special_modified_bessel_k{order}', lambda x: bessel_k(x, order, False), promote='float')
+# expand(f"special_modified_bessel_k{order}", lambda x: bessel_k(x, order, False), promote="float")
 def special_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -235,7 +235,7 @@ def special_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_scaled_modified_bessel_k0(Tensor x) -> Tensor
-# expand(f'special_scaled_modified_bessel_k{order}', lambda x: bessel_k(x, order, True), promote='float')
+# expand(f"special_scaled_modified_bessel_k{order}", lambda x: bessel_k(x, order, True), promote="float")
 def special_scaled_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -243,7 +243,7 @@ def special_scaled_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_modified_bessel_i0(Tensor self) -> Tensor
-# expand(f'special_i{order}', lambda x: bessel_i(x, order, False), promote='float', widen=True)
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_modified_bessel_i0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -254,7 +254,7 @@ def special_modified_bessel_i0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_bessel_j1(Tensor self) -> Tensor
-# expand(f'special_bessel_j{order}', lambda x: bessel_j(x, order), promote='float')
+# expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 def special_bessel_j1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -262,7 +262,7 @@ def special_bessel_j1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_bessel_y1(Tensor self) -> Tensor
-# expand(f'special_bessel_y{order}', lambda x: bessel_y(x, order), promote='float')
+# expand(f"special_bessel_y{order}", lambda x: bessel_y(x, order), promote="float")
 def special_bessel_y1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -270,7 +270,7 @@ def special_bessel_y1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_i1(Tensor self) -> Tensor
-# expand(f'special_i{order}', lambda x: bessel_i(x, order, False), promote='float', widen=True)
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -281,7 +281,7 @@ def special_i1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_i1e(Tensor self) -> Tensor
-# expand(f'special_i{order}e', lambda x: bessel_i(x, order, True), promote='float', widen=True)
+# expand(f"special_i{order}e", lambda x: bessel_i(x, order, True), promote="float", widen=True)
 def special_i1e_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -292,7 +292,7 @@ def special_i1e_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_modified_bessel_k1(Tensor self) -> Tensor
-# expand(f'special_modified_bessel_k{order}', lambda x: bessel_k(x, order, False), promote='float')
+# expand(f"special_modified_bessel_k{order}", lambda x: bessel_k(x, order, False), promote="float")
 def special_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -300,7 +300,7 @@ def special_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_scaled_modified_bessel_k1(Tensor x) -> Tensor
-# expand(f'special_scaled_modified_bessel_k{order}', lambda x: bessel_k(x, order, True), promote='float')
+# expand(f"special_scaled_modified_bessel_k{order}", lambda x: bessel_k(x, order, True), promote="float")
 def special_scaled_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -308,7 +308,7 @@ def special_scaled_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_modified_bessel_i1(Tensor self) -> Tensor
-# expand(f'special_i{order}', lambda x: bessel_i(x, order, False), promote='float', widen=True)
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_modified_bessel_i1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -319,7 +319,7 @@ def special_modified_bessel_i1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::i0(Tensor self) -> Tensor
-# expand(f'special_i{order}', lambda x: bessel_i(x, order, False), promote='float', widen=True)
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def i0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -330,7 +330,7 @@ def i0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_spherical_bessel_j0(Tensor x) -> Tensor
-# expand('special_spherical_bessel_j0', lambda x: op.where(op.is_inf(x), 0, sine_ratio(x)), promote='float')
+# expand("special_spherical_bessel_j0", lambda x: op.where(op.is_inf(x), 0, sine_ratio(x)), promote="float")
 def special_spherical_bessel_j0_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -340,7 +340,7 @@ def special_spherical_bessel_j0_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_airy_ai(Tensor x) -> Tensor
-# spec('special_airy_ai', promote='float')
+# spec("special_airy_ai", promote="float")
 def special_airy_ai_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)

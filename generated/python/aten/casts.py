@@ -8,7 +8,7 @@ from .. import op
 
 
 # aten::to.dtype_layout(Tensor(a) self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
-# expand('to.dtype_layout', lambda x, dtype, copy: x if dtype is None else op.cast(x, dtype))
+# expand("to.dtype_layout", lambda x, dtype, copy: x if dtype is None else op.cast(x, dtype))
 def to_dtype_layout(ir: Builder, x: Value, dtype: DType | None, copy: bool) -> Value:
     if dtype is None:
         return x
@@ -17,25 +17,25 @@ def to_dtype_layout(ir: Builder, x: Value, dtype: DType | None, copy: bool) -> V
 
 
 # aten::to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
-# expand('to.dtype', lambda x, dtype, copy: op.cast(x, dtype))
+# expand("to.dtype", lambda x, dtype, copy: op.cast(x, dtype))
 def to_dtype(ir: Builder, x: Value, dtype: DType, copy: bool) -> Value:
     return op.cast(ir, x, dtype)
 
 
 # aten::to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
-# expand('to.device', lambda x, dtype, copy: op.cast(x, dtype))
+# expand("to.device", lambda x, dtype, copy: op.cast(x, dtype))
 def to_device(ir: Builder, x: Value, dtype: DType, copy: bool) -> Value:
     return op.cast(ir, x, dtype)
 
 
 # aten::to.other(Tensor(a) self, Tensor other, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
-# expand('to.other', lambda x, other, copy: op.cast(x, other.dtype))
+# expand("to.other", lambda x, other, copy: op.cast(x, other.dtype))
 def to_other(ir: Builder, x: Value, other: Value, copy: bool) -> Value:
     return op.cast(ir, x, other.dtype)
 
 
 # aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor
-# expand('_to_copy', lambda x, dtype: x if dtype is None else op.cast(x, dtype))
+# expand("_to_copy", lambda x, dtype: x if dtype is None else op.cast(x, dtype))
 def to_copy_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
     if dtype is None:
         return x
@@ -44,6 +44,6 @@ def to_copy_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
 
 
 # aten::type_as(Tensor self, Tensor other) -> Tensor
-# expand('type_as', lambda x, other: op.cast(x, other.dtype))
+# expand("type_as", lambda x, other: op.cast(x, other.dtype))
 def type_as_default(ir: Builder, x: Value, other: Value) -> Value:
     return op.cast(ir, x, other.dtype)

@@ -13,7 +13,7 @@ from ..aten import tensors as aten_tensors
 
 
 # aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'eq.{overload}', 2, 'equal', promote='same')
+# convert(f"eq.{overload}", 2, "equal", promote="same")
 def eq_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -22,7 +22,7 @@ def eq_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(f'ne.{overload}', lambda x, y: x != y, promote='same')
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -32,7 +32,7 @@ def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'lt.{overload}', 2, 'less', promote='same')
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -41,7 +41,7 @@ def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::le.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'le.{overload}', 2, 'less_or_equal', promote='same')
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -50,7 +50,7 @@ def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'gt.{overload}', 2, 'greater', promote='same')
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -59,7 +59,7 @@ def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'ge.{overload}', 2, 'greater_or_equal', promote='same')
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -68,7 +68,7 @@ def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::eq.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'eq.{overload}', 2, 'equal', promote='same')
+# convert(f"eq.{overload}", 2, "equal", promote="same")
 def eq_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -77,7 +77,7 @@ def eq_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::ne.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(f'ne.{overload}', lambda x, y: x != y, promote='same')
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -87,7 +87,7 @@ def ne_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::lt.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'lt.{overload}', 2, 'less', promote='same')
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -96,7 +96,7 @@ def lt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::le.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'le.{overload}', 2, 'less_or_equal', promote='same')
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -105,7 +105,7 @@ def le_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::gt.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'gt.{overload}', 2, 'greater', promote='same')
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -114,7 +114,7 @@ def gt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::ge.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'ge.{overload}', 2, 'greater_or_equal', promote='same')
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -123,7 +123,7 @@ def ge_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(f'ne.{overload}', lambda x, y: x != y, promote='same')
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def not_equal_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -133,7 +133,7 @@ def not_equal_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(f'ne.{overload}', lambda x, y: x != y, promote='same')
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def not_equal_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -143,7 +143,7 @@ def not_equal_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::less.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'lt.{overload}', 2, 'less', promote='same')
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def less_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -152,7 +152,7 @@ def less_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::less.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'lt.{overload}', 2, 'less', promote='same')
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def less_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -161,7 +161,7 @@ def less_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'le.{overload}', 2, 'less_or_equal', promote='same')
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def less_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -170,7 +170,7 @@ def less_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'le.{overload}', 2, 'less_or_equal', promote='same')
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def less_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -179,7 +179,7 @@ def less_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'gt.{overload}', 2, 'greater', promote='same')
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def greater_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -188,7 +188,7 @@ def greater_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'gt.{overload}', 2, 'greater', promote='same')
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def greater_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -197,7 +197,7 @@ def greater_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'ge.{overload}', 2, 'greater_or_equal', promote='same')
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def greater_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -206,7 +206,7 @@ def greater_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'ge.{overload}', 2, 'greater_or_equal', promote='same')
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def greater_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -215,14 +215,14 @@ def greater_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::logical_not(Tensor self) -> Tensor
-# expand('logical_not', lambda x: ~as_bool(x), promote='none')
+# expand("logical_not", lambda x: ~as_bool(x), promote="none")
 def logical_not_default(ir: Builder, x: Value) -> Value:
     as_bool1 = aten_floats.as_bool(ir, x)
     return op.logical_not(ir, as_bool1)
 
 
 # aten::logical_and(Tensor self, Tensor other) -> Tensor
-# expand('logical_and', lambda x, y: as_bool(x) & as_bool(y), promote='none')
+# expand("logical_and", lambda x, y: as_bool(x) & as_bool(y), promote="none")
 def logical_and_default(ir: Builder, x: Value, y: Value) -> Value:
     as_bool1 = aten_floats.as_bool(ir, x)
     as_bool2 = aten_floats.as_bool(ir, y)
@@ -230,7 +230,7 @@ def logical_and_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::logical_or(Tensor self, Tensor other) -> Tensor
-# expand('logical_or', lambda x, y: as_bool(x) | as_bool(y), promote='none')
+# expand("logical_or", lambda x, y: as_bool(x) | as_bool(y), promote="none")
 def logical_or_default(ir: Builder, x: Value, y: Value) -> Value:
     as_bool1 = aten_floats.as_bool(ir, x)
     as_bool2 = aten_floats.as_bool(ir, y)
@@ -238,7 +238,7 @@ def logical_or_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::logical_xor(Tensor self, Tensor other) -> Tensor
-# expand('logical_xor', lambda x, y: as_bool(x) ^ as_bool(y), promote='none')
+# expand("logical_xor", lambda x, y: as_bool(x) ^ as_bool(y), promote="none")
 def logical_xor_default(ir: Builder, x: Value, y: Value) -> Value:
     as_bool1 = aten_floats.as_bool(ir, x)
     as_bool2 = aten_floats.as_bool(ir, y)
@@ -246,7 +246,7 @@ def logical_xor_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::isnan(Tensor self) -> Tensor
-# convert('isnan', 1, 'is_nan')
+# convert("isnan", 1, "is_nan")
 def isnan_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -254,7 +254,7 @@ def isnan_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isinf(Tensor self) -> Tensor
-# expand('isinf', lambda x: op.is_inf(op.real(x)) | op.is_inf(op.imag(x)) if is_complex(x) else op.is_inf(x))
+# expand("isinf", lambda x: op.is_inf(op.real(x)) | op.is_inf(op.imag(x)) if is_complex(x) else op.is_inf(x))
 def isinf_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -269,7 +269,7 @@ def isinf_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isposinf(Tensor self) -> Tensor
-# expand('isposinf', lambda x: op.is_inf(x, detect_negative=False))
+# expand("isposinf", lambda x: op.is_inf(x, detect_negative=False))
 def isposinf_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -277,7 +277,7 @@ def isposinf_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isneginf(Tensor self) -> Tensor
-# expand('isneginf', lambda x: op.is_inf(x, detect_positive=False))
+# expand("isneginf", lambda x: op.is_inf(x, detect_positive=False))
 def isneginf_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -285,7 +285,7 @@ def isneginf_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isfinite(Tensor self) -> Tensor
-# expand('isfinite', lambda x: is_finite(x))
+# expand("isfinite", lambda x: is_finite(x))
 def isfinite_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -293,7 +293,7 @@ def isfinite_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isreal(Tensor self) -> Tensor
-# expand('isreal', lambda x: op.imag(x) == 0 if is_complex(x) else full(x.shape, True, DType.bool))
+# expand("isreal", lambda x: op.imag(x) == 0 if is_complex(x) else full(x.shape, True, DType.bool))
 def isreal_default(ir: Builder, x: Value) -> Value:
     if rt.is_complex(x.dtype):
         imag1 = op.imag(ir, x)
@@ -303,7 +303,7 @@ def isreal_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::isclose(Tensor self, Tensor other, float rtol=1.0000000000000001e-05, float atol=1e-08, bool equal_nan=False) -> Tensor
-# spec('isclose', promote='none')
+# spec("isclose", promote="none")
 def isclose_default(ir: Builder, x: Value, y: Value, rtol: float, atol: float, equal_nan: bool) -> Value:
     if x.dtype != y.dtype:
         raise LoweringError((rt.text(x.dtype) + " does not match ") + rt.text(y.dtype))

@@ -77,11 +77,11 @@ def clog1p(ir: Builder, z: Value) -> Value:
     return op.complex(ir, length, angle_of13)
 
 
-def times_i(ir: Builder, z: Value) -> Value:
+def over_i(ir: Builder, z: Value) -> Value:
     imag1 = op.imag(ir, z)
-    neg2 = op.neg(ir, imag1)
-    real3 = op.real(ir, z)
-    return op.complex(ir, neg2, real3)
+    real2 = op.real(ir, z)
+    neg3 = op.neg(ir, real2)
+    return op.complex(ir, imag1, neg3)
 
 
 def csinh(ir: Builder, z: Value) -> Value:
@@ -98,11 +98,11 @@ def csinh(ir: Builder, z: Value) -> Value:
     return op.complex(ir, mul3, mul6)
 
 
-def over_i(ir: Builder, z: Value) -> Value:
+def times_i(ir: Builder, z: Value) -> Value:
     imag1 = op.imag(ir, z)
-    real2 = op.real(ir, z)
-    neg3 = op.neg(ir, real2)
-    return op.complex(ir, imag1, neg3)
+    neg2 = op.neg(ir, imag1)
+    real3 = op.real(ir, z)
+    return op.complex(ir, neg2, real3)
 
 
 def csin(ir: Builder, z: Value) -> Value:

@@ -10,13 +10,13 @@ from ..aten import complex_functions as aten_complex_functions
 
 
 # aten::complex(Tensor real, Tensor imag) -> Tensor
-# convert('complex', 2)
+# convert("complex", 2)
 def complex_default(ir: Builder, real: Value, imag: Value) -> Value:
     return op.complex(ir, real, imag)
 
 
 # aten::polar(Tensor abs, Tensor angle) -> Tensor
-# expand('polar', lambda length, angle: op.complex(length * op.cos(angle), length * op.sin(angle)))
+# expand("polar", lambda length, angle: op.complex(length * op.cos(angle), length * op.sin(angle)))
 def polar_default(ir: Builder, length: Value, angle: Value) -> Value:
     cos1 = op.cos(ir, angle)
     mul2 = op.mul(ir, length, cos1)
@@ -32,7 +32,7 @@ def view_as_real_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::view_as_real_copy(Tensor self) -> Tensor
-# convert(f'{name}_copy', 1, name)
+# convert(f"{name}_copy", 1, name)
 def view_as_real_copy_default(ir: Builder, x: Value) -> Value:
     return op.view_as_real(ir, x)
 
@@ -44,7 +44,7 @@ def view_as_complex_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::view_as_complex_copy(Tensor self) -> Tensor
-# convert(f'{name}_copy', 1, name)
+# convert(f"{name}_copy", 1, name)
 def view_as_complex_copy_default(ir: Builder, x: Value) -> Value:
     return op.view_as_complex(ir, x)
 
@@ -99,19 +99,19 @@ def conj_physical_default_2(ir: Builder, x: Value) -> Value:
 
 
 # aten::_neg_view(Tensor(a) self) -> Tensor(a)
-# convert(name, 1, 'neg')
+# convert(name, 1, "neg")
 def neg_view_default(ir: Builder, x: Value) -> Value:
     return op.neg(ir, x)
 
 
 # aten::_neg_view_copy(Tensor self) -> Tensor
-# convert(name, 1, 'neg')
+# convert(name, 1, "neg")
 def neg_view_copy_default(ir: Builder, x: Value) -> Value:
     return op.neg(ir, x)
 
 
 # aten::real(Tensor(a) self) -> Tensor(a)
-# expand('real', lambda x: op.real(x) if is_complex(x) else x)
+# expand("real", lambda x: op.real(x) if is_complex(x) else x)
 def real_default(ir: Builder, x: Value) -> Value:
     if rt.is_complex(x.dtype):
         return op.real(ir, x)
@@ -120,7 +120,7 @@ def real_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::angle(Tensor self) -> Tensor
-# spec('angle', promote='float')
+# spec("angle", promote="float")
 def angle_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -136,7 +136,7 @@ def angle_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::real(Tensor(a) self) -> Tensor(a)
-# inverse('real')
+# inverse("real")
 def real_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     if rt.is_complex(base.dtype):
         imag1 = op.imag(ir, base)
@@ -146,14 +146,14 @@ def real_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 
 
 # aten::imag(Tensor(a) self) -> Tensor(a)
-# inverse('imag')
+# inverse("imag")
 def imag_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     real1 = op.real(ir, base)
     return op.complex(ir, real1, view)
 
 
 # aten::conj(Tensor(a) self) -> Tensor(a)
-# inverse('conj', '_conj')
+# inverse("conj", "_conj")
 def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     if rt.is_complex(view.dtype):
         return op.conj(ir, view)
@@ -162,7 +162,7 @@ def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 
 
 # aten::_conj(Tensor(a) self) -> Tensor(a)
-# inverse('conj', '_conj')
+# inverse("conj", "_conj")
 def conj_default_inverse_2(ir: Builder, base: Value, view: Value) -> Value:
     if rt.is_complex(view.dtype):
         return op.conj(ir, view)
@@ -171,19 +171,19 @@ def conj_default_inverse_2(ir: Builder, base: Value, view: Value) -> Value:
 
 
 # aten::_neg_view(Tensor(a) self) -> Tensor(a)
-# inverse('_neg_view')
+# inverse("_neg_view")
 def neg_view_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.neg(ir, view)
 
 
 # aten::view_as_real(Tensor(a) self) -> Tensor(a)
-# inverse('view_as_real')
+# inverse("view_as_real")
 def view_as_real_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.view_as_complex(ir, view)
 
 
 # aten::view_as_complex(Tensor(a) self) -> Tensor(a)
-# inverse('view_as_complex')
+# inverse("view_as_complex")
 def view_as_complex_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.view_as_real(ir, view)
 

@@ -21,7 +21,7 @@ def sine_ratio(ir: Builder, x: Value) -> Value:
 
 
 # aten::exp(Tensor self) -> Tensor
-# convert('exp', 1, promote='float')
+# convert("exp", 1, promote="float")
 def exp_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -29,7 +29,7 @@ def exp_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::log(Tensor self) -> Tensor
-# convert('log', 1, promote='float')
+# convert("log", 1, promote="float")
 def log_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -37,7 +37,7 @@ def log_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::expm1(Tensor self) -> Tensor
-# expand('expm1', lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote='float')
+# expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 def expm1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -48,7 +48,7 @@ def expm1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::log1p(Tensor self) -> Tensor
-# expand('log1p', lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote='float')
+# expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 def log1p_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -59,7 +59,7 @@ def log1p_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::sin(Tensor self) -> Tensor
-# expand('sin', lambda x: csin(x) if is_complex(x) else op.sin(x), promote='float')
+# expand("sin", lambda x: csin(x) if is_complex(x) else op.sin(x), promote="float")
 def sin_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -70,7 +70,7 @@ def sin_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::cos(Tensor self) -> Tensor
-# expand('cos', lambda x: ccos(x) if is_complex(x) else op.cos(x), promote='float')
+# expand("cos", lambda x: ccos(x) if is_complex(x) else op.cos(x), promote="float")
 def cos_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -81,7 +81,7 @@ def cos_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::tan(Tensor self) -> Tensor
-# expand('tan', lambda x: ctan(x) if is_complex(x) else op.tan(x), promote='float')
+# expand("tan", lambda x: ctan(x) if is_complex(x) else op.tan(x), promote="float")
 def tan_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -92,7 +92,7 @@ def tan_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::sinh(Tensor self) -> Tensor
-# expand('sinh', lambda x: csinh(x) if is_complex(x) else op.sinh(x), promote='float')
+# expand("sinh", lambda x: csinh(x) if is_complex(x) else op.sinh(x), promote="float")
 def sinh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -103,7 +103,7 @@ def sinh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::cosh(Tensor self) -> Tensor
-# expand('cosh', lambda x: ccosh(x) if is_complex(x) else op.cosh(x), promote='float')
+# expand("cosh", lambda x: ccosh(x) if is_complex(x) else op.cosh(x), promote="float")
 def cosh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -114,7 +114,7 @@ def cosh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::tanh(Tensor self) -> Tensor
-# expand('tanh', lambda x: ctanh(x) if is_complex(x) else op.tanh(x), promote='float')
+# expand("tanh", lambda x: ctanh(x) if is_complex(x) else op.tanh(x), promote="float")
 def tanh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -125,7 +125,7 @@ def tanh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::asin(Tensor self) -> Tensor
-# expand('asin', lambda x: casin(x) if is_complex(x) else op.asin(x), promote='float')
+# expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 def asin_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -136,7 +136,7 @@ def asin_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::acos(Tensor self) -> Tensor
-# expand('acos', lambda x: cacos(x) if is_complex(x) else op.acos(x), promote='float')
+# expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 def acos_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -147,7 +147,7 @@ def acos_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::atan(Tensor self) -> Tensor
-# expand('atan', lambda x: catan(x) if is_complex(x) else op.atan(x), promote='float')
+# expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 def atan_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -158,7 +158,7 @@ def atan_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::asinh(Tensor self) -> Tensor
-# expand('asinh', lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote='float')
+# expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 def asinh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -169,7 +169,7 @@ def asinh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::acosh(Tensor self) -> Tensor
-# expand('acosh', lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote='float')
+# expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 def acosh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -180,7 +180,7 @@ def acosh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::atanh(Tensor self) -> Tensor
-# expand('atanh', lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote='float')
+# expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 def atanh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -191,7 +191,7 @@ def atanh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::exp2(Tensor self) -> Tensor
-# expand('exp2', lambda x: 2 ** x, promote='float')
+# expand("exp2", lambda x: 2**x, promote="float")
 def exp2_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -199,7 +199,7 @@ def exp2_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::log2(Tensor self) -> Tensor
-# expand('log2', lambda x: op.log(x) / log(2), promote='float', widen=True)
+# expand("log2", lambda x: op.log(x) / log(2), promote="float", widen=True)
 def log2_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -211,7 +211,7 @@ def log2_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::log10(Tensor self) -> Tensor
-# expand('log10', lambda x: op.log(x) / log(10), promote='float', widen=True)
+# expand("log10", lambda x: op.log(x) / log(10), promote="float", widen=True)
 def log10_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -223,7 +223,7 @@ def log10_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::deg2rad(Tensor self) -> Tensor
-# expand('deg2rad', lambda x: x * (pi / 180), promote='float', widen=True)
+# expand("deg2rad", lambda x: x * (pi / 180), promote="float", widen=True)
 def deg2rad_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -234,7 +234,7 @@ def deg2rad_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::rad2deg(Tensor self) -> Tensor
-# expand('rad2deg', lambda x: x * (180 / pi), promote='float', widen=True)
+# expand("rad2deg", lambda x: x * (180 / pi), promote="float", widen=True)
 def rad2deg_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -245,7 +245,7 @@ def rad2deg_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::sinc(Tensor self) -> Tensor
-# expand('sinc', lambda x: sine_ratio(x * pi), promote='float', widen=True)
+# expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 def sinc_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -257,7 +257,7 @@ def sinc_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::atan2(Tensor self, Tensor other) -> Tensor
-# expand('atan2.default', lambda y, x: angle_of(y, x), promote='float', widen=True)
+# expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
 def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
     narrow = promoted
@@ -269,7 +269,7 @@ def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
 
 
 # aten::arctan2(Tensor self, Tensor other) -> Tensor
-# expand('atan2.default', lambda y, x: angle_of(y, x), promote='float', widen=True)
+# expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
 def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
     narrow = promoted
@@ -281,7 +281,7 @@ def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
 
 
 # aten::hypot(Tensor self, Tensor other) -> Tensor
-# spec('hypot', promote='same', widen=True)
+# spec("hypot", promote="same", widen=True)
 def hypot_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     narrow = promoted
@@ -341,7 +341,7 @@ def log_of_sum(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
 
 
 # aten::logaddexp(Tensor self, Tensor other) -> Tensor
-# expand('logaddexp', lambda x, y: log_of_sum(x, y, 1.0), promote='same', widen=True)
+# expand("logaddexp", lambda x, y: log_of_sum(x, y, 1.0), promote="same", widen=True)
 def logaddexp_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     narrow = promoted
@@ -353,7 +353,7 @@ def logaddexp_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::logaddexp2(Tensor self, Tensor other) -> Tensor
-# expand('logaddexp2', lambda x, y: log_of_sum(x, y, log(2)), promote='same', widen=True)
+# expand("logaddexp2", lambda x, y: log_of_sum(x, y, log(2)), promote="same", widen=True)
 def logaddexp2_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     narrow = promoted
@@ -379,7 +379,7 @@ def times_logarithm(ir: Builder, x: Value, y: Value, logarithm: Value) -> Value:
 
 
 # aten::xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor
-# expand('xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_other(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -392,7 +392,7 @@ def xlogy_scalar_other(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor
-# expand('xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_self(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -405,7 +405,7 @@ def xlogy_scalar_self(ir: Builder, x: Scalar, y: Value) -> Value:
 
 
 # aten::xlogy.Tensor(Tensor self, Tensor other) -> Tensor
-# expand('xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -418,7 +418,7 @@ def xlogy_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::special_xlogy(Tensor self, Tensor other) -> Tensor
-# expand('special_xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -431,7 +431,7 @@ def special_xlogy_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
-# expand('special_xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -444,7 +444,7 @@ def special_xlogy_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
-# expand('special_xlogy', lambda x, y: times_logarithm(x, y, op.log(y)), promote='float', widen=True)
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -457,7 +457,7 @@ def special_xlogy_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
 
 
 # aten::special_xlog1py(Tensor self, Tensor other) -> Tensor
-# expand('special_xlog1py', lambda x, y: times_logarithm(x, y, op.log1p(y)), promote='float', widen=True)
+# expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -470,7 +470,7 @@ def special_xlog1py_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::special_xlog1py.other_scalar(Tensor self, Scalar other) -> Tensor
-# expand('special_xlog1py', lambda x, y: times_logarithm(x, y, op.log1p(y)), promote='float', widen=True)
+# expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -483,7 +483,7 @@ def special_xlog1py_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::special_xlog1py.self_scalar(Scalar self, Tensor other) -> Tensor
-# expand('special_xlog1py', lambda x, y: times_logarithm(x, y, op.log1p(y)), promote='float', widen=True)
+# expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     narrow = promoted
@@ -496,7 +496,7 @@ def special_xlog1py_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
 
 
 # aten::special_entr(Tensor self) -> Tensor
-# expand('special_entr', lambda x: op.where(x < 0, -inf, op.where(x == 0, 0, -x * op.log(x))), ...
+# expand( "special_entr", lambda x: op.where(x < 0, -inf, op.where(x == 0, 0, -x * op.log(x))), promote="flo ...
 def special_entr_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -513,7 +513,7 @@ def special_entr_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::logit(Tensor self, float? eps=None) -> Tensor
-# spec('logit', promote='float', widen=True)
+# spec("logit", promote="float", widen=True)
 def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -532,7 +532,7 @@ def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
 
 
 # aten::special_exp2(Tensor self) -> Tensor
-# expand('exp2', lambda x: 2 ** x, promote='float')
+# expand("exp2", lambda x: 2**x, promote="float")
 def special_exp2_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -540,7 +540,7 @@ def special_exp2_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_expm1(Tensor self) -> Tensor
-# expand('expm1', lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote='float')
+# expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 def special_expm1_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -551,7 +551,7 @@ def special_expm1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_log1p(Tensor self) -> Tensor
-# expand('log1p', lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote='float')
+# expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 def special_log1p_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -562,7 +562,7 @@ def special_log1p_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_logit(Tensor self, float? eps=None) -> Tensor
-# spec('logit', promote='float', widen=True)
+# spec("logit", promote="float", widen=True)
 def special_logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -581,7 +581,7 @@ def special_logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
 
 
 # aten::special_sinc(Tensor self) -> Tensor
-# expand('sinc', lambda x: sine_ratio(x * pi), promote='float', widen=True)
+# expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 def special_sinc_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -593,7 +593,7 @@ def special_sinc_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arcsin(Tensor self) -> Tensor
-# expand('asin', lambda x: casin(x) if is_complex(x) else op.asin(x), promote='float')
+# expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 def arcsin_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -604,7 +604,7 @@ def arcsin_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arccos(Tensor self) -> Tensor
-# expand('acos', lambda x: cacos(x) if is_complex(x) else op.acos(x), promote='float')
+# expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 def arccos_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -615,7 +615,7 @@ def arccos_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arctan(Tensor self) -> Tensor
-# expand('atan', lambda x: catan(x) if is_complex(x) else op.atan(x), promote='float')
+# expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 def arctan_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -626,7 +626,7 @@ def arctan_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arcsinh(Tensor self) -> Tensor
-# expand('asinh', lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote='float')
+# expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 def arcsinh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -637,7 +637,7 @@ def arcsinh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arccosh(Tensor self) -> Tensor
-# expand('acosh', lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote='float')
+# expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 def arccosh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -648,7 +648,7 @@ def arccosh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::arctanh(Tensor self) -> Tensor
-# expand('atanh', lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote='float')
+# expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 def arctanh_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)

@@ -10,7 +10,7 @@ from ..aten import series as aten_series
 
 
 # aten::erf(Tensor self) -> Tensor
-# convert('erf', 1, promote='float')
+# convert("erf", 1, promote="float")
 def erf_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -45,7 +45,7 @@ def complement(ir: Builder, x: Value) -> Value:
 
 
 # aten::erfc(Tensor self) -> Tensor
-# expand('erfc', lambda x: complement(x), promote='float', widen=True)
+# expand("erfc", lambda x: complement(x), promote="float", widen=True)
 def erfc_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -72,7 +72,7 @@ def inverse_erf(ir: Builder, y: Value, w: Value) -> Value:
 
 
 # aten::erfinv(Tensor self) -> Tensor
-# expand('erfinv', lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote='float', widen=True)
+# expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 def erfinv_default(ir: Builder, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [y]))
     narrow = promoted
@@ -88,7 +88,7 @@ def erfinv_default(ir: Builder, y: Value) -> Value:
 
 
 # aten::special_ndtr(Tensor self) -> Tensor
-# expand('special_ndtr', lambda x: (1 + op.erf(x * sqrt(0.5))) * 0.5, promote='float', widen=True)
+# expand("special_ndtr", lambda x: (1 + op.erf(x * sqrt(0.5))) * 0.5, promote="float", widen=True)
 def special_ndtr_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -102,7 +102,7 @@ def special_ndtr_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_ndtri(Tensor self) -> Tensor
-# expand('special_ndtri', lambda p: sqrt(2) * inverse_erf(2 * p - 1, -op.log(4 * p * (1 - p))), promote='float')
+# expand("special_ndtri", lambda p: sqrt(2) * inverse_erf(2 * p - 1, -op.log(4 * p * (1 - p))), promote="float")
 def special_ndtri_default(ir: Builder, p: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [p]))
     p = ir.tensor(p, promoted)
@@ -119,7 +119,7 @@ def special_ndtri_default(ir: Builder, p: Value) -> Value:
 
 
 # aten::special_erf(Tensor self) -> Tensor
-# convert('erf', 1, promote='float')
+# convert("erf", 1, promote="float")
 def special_erf_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -127,7 +127,7 @@ def special_erf_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_erfc(Tensor self) -> Tensor
-# expand('erfc', lambda x: complement(x), promote='float', widen=True)
+# expand("erfc", lambda x: complement(x), promote="float", widen=True)
 def special_erfc_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -138,7 +138,7 @@ def special_erfc_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_erfinv(Tensor self) -> Tensor
-# expand('erfinv', lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote='float', widen=True)
+# expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 def special_erfinv_default(ir: Builder, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [y]))
     narrow = promoted
@@ -154,7 +154,7 @@ def special_erfinv_default(ir: Builder, y: Value) -> Value:
 
 
 # aten::special_erfcx(Tensor self) -> Tensor
-# spec('special_erfcx', promote='float')
+# spec("special_erfcx", promote="float")
 def special_erfcx_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -170,7 +170,7 @@ def special_erfcx_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_log_ndtr(Tensor self) -> Tensor
-# spec('special_log_ndtr', promote='float')
+# spec("special_log_ndtr", promote="float")
 def special_log_ndtr_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)

@@ -15,10 +15,6 @@ from ..aten import integers as aten_integers
 from ..aten import series as aten_series
 
 
-def precise(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, DType.float64)
-
-
 # Stirling's series, reached by Γ(x + 1) = x Γ(x).
 def log_gamma_of_positive(ir: Builder, x: Value) -> Value:
     small = op.less(ir, x, 10)
@@ -87,8 +83,12 @@ def log_gamma(ir: Builder, x: Value) -> Value:
     return op.where(ir, is_inf16, math.inf, where25)
 
 
+def precise(ir: Builder, x: Value) -> Value:
+    return op.cast(ir, x, DType.float64)
+
+
 # aten::lgamma(Tensor self) -> Tensor
-# expand('lgamma', lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote='float')
+# expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 def lgamma_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -146,7 +146,7 @@ def digamma(ir: Builder, x: Value) -> Value:
 
 
 # aten::digamma(Tensor self) -> Tensor
-# expand('digamma', lambda x: op.cast(digamma(precise(x)), x.dtype), promote='float')
+# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def digamma_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -229,7 +229,7 @@ def zeta(ir: Builder, s: Value, q: Value) -> Value:
 
 
 # aten::special_zeta(Tensor self, Tensor other) -> Tensor
-# expand('special_zeta', lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote='float')
+# expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_default(ir: Builder, s: Value, q: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
     s = ir.tensor(s, promoted)
@@ -241,7 +241,7 @@ def special_zeta_default(ir: Builder, s: Value, q: Value) -> Value:
 
 
 # aten::special_zeta.other_scalar(Tensor self, Scalar other) -> Tensor
-# expand('special_zeta', lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote='float')
+# expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
     s = ir.tensor(s, promoted)
@@ -253,7 +253,7 @@ def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
 
 
 # aten::special_zeta.self_scalar(Scalar self, Tensor other) -> Tensor
-# expand('special_zeta', lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote='float')
+# expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_self_scalar(ir: Builder, s: Scalar, q: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
     s_2 = ir.tensor(s, promoted)
@@ -284,7 +284,7 @@ def trigamma(ir: Builder, x: Value) -> Value:
 
 
 # aten::polygamma(int n, Tensor self) -> Tensor
-# spec('polygamma', promote='float', operands=['self'], widen=True)
+# spec("polygamma", promote="float", operands=["self"], widen=True)
 def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -312,7 +312,7 @@ def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
 
 
 # aten::mvlgamma(Tensor self, int p) -> Tensor
-# spec('mvlgamma', promote='float')
+# spec("mvlgamma", promote="float")
 def mvlgamma_default(ir: Builder, x: Value, p: int) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -491,7 +491,7 @@ def incomplete_gamma(ir: Builder, a: Value, x: Value, upper: bool) -> Value:
 
 
 # aten::igamma(Tensor self, Tensor other) -> Tensor
-# expand('igamma', lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), ...
+# expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = rt.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
@@ -503,7 +503,7 @@ def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
 
 
 # aten::igammac(Tensor self, Tensor other) -> Tensor
-# expand('igammac', lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), ...
+# expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
 def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = rt.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
@@ -515,7 +515,7 @@ def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
 
 
 # aten::special_gammaln(Tensor self) -> Tensor
-# expand('lgamma', lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote='float')
+# expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 def special_gammaln_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -525,7 +525,7 @@ def special_gammaln_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_digamma(Tensor self) -> Tensor
-# expand('digamma', lambda x: op.cast(digamma(precise(x)), x.dtype), promote='float')
+# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def special_digamma_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -535,7 +535,7 @@ def special_digamma_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_psi(Tensor self) -> Tensor
-# expand('digamma', lambda x: op.cast(digamma(precise(x)), x.dtype), promote='float')
+# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def special_psi_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -545,7 +545,7 @@ def special_psi_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_polygamma(int n, Tensor self) -> Tensor
-# spec('polygamma', promote='float', operands=['self'], widen=True)
+# spec("polygamma", promote="float", operands=["self"], widen=True)
 def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
@@ -573,7 +573,7 @@ def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
 
 
 # aten::special_multigammaln(Tensor self, int p) -> Tensor
-# spec('mvlgamma', promote='float')
+# spec("mvlgamma", promote="float")
 def special_multigammaln_default(ir: Builder, x: Value, p: int) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -594,7 +594,7 @@ def special_multigammaln_default(ir: Builder, x: Value, p: int) -> Value:
 
 
 # aten::special_gammainc(Tensor self, Tensor other) -> Tensor
-# expand('igamma', lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), ...
+# expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 def special_gammainc_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = rt.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
@@ -606,7 +606,7 @@ def special_gammainc_default(ir: Builder, a: Value, x: Value) -> Value:
 
 
 # aten::special_gammaincc(Tensor self, Tensor other) -> Tensor
-# expand('igammac', lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), ...
+# expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
 def special_gammaincc_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = rt.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)

@@ -18,7 +18,7 @@ def any_true(ir: Builder, flags: Value) -> Value:
 
 
 # aten::bitwise_not(Tensor self) -> Tensor
-# convert('bitwise_not', 1)
+# convert("bitwise_not", 1)
 def bitwise_not_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -26,7 +26,7 @@ def bitwise_not_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::bitwise_and.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_and_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -35,7 +35,7 @@ def bitwise_and_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_and.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_and_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x_2 = ir.tensor(x, promoted)
@@ -44,7 +44,7 @@ def bitwise_and_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
 
 
 # aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_and_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -53,7 +53,7 @@ def bitwise_and_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def and___tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -62,7 +62,7 @@ def and___tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def and___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -71,7 +71,7 @@ def and___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_or_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -80,7 +80,7 @@ def bitwise_or_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_or.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_or_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x_2 = ir.tensor(x, promoted)
@@ -89,7 +89,7 @@ def bitwise_or_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
 
 
 # aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_or_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -98,7 +98,7 @@ def bitwise_or_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def or___tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -107,7 +107,7 @@ def or___tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def or___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -116,7 +116,7 @@ def or___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_xor_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -125,7 +125,7 @@ def bitwise_xor_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_xor.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_xor_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x_2 = ir.tensor(x, promoted)
@@ -134,7 +134,7 @@ def bitwise_xor_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
 
 
 # aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'bitwise_{name}', 2, promote='same')
+# convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_xor_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -143,7 +143,7 @@ def bitwise_xor_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def xor___tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -152,7 +152,7 @@ def xor___tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f'__{name}__.{overload}', 2, f'bitwise_{name}', promote='same')
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def xor___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -161,7 +161,7 @@ def xor___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 
 
 # aten::bitwise_left_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'LEFT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x_2 = ir.tensor(x, promoted)
@@ -170,7 +170,7 @@ def bitwise_left_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> Va
 
 
 # aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'LEFT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -179,7 +179,7 @@ def bitwise_left_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 
 # aten::bitwise_left_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'LEFT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -188,7 +188,7 @@ def bitwise_left_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> Va
 
 
 # aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'LEFT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def lshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -197,7 +197,7 @@ def lshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 
 # aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'LEFT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def lshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -206,7 +206,7 @@ def lshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
 
 
 # aten::bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'RIGHT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x_2 = ir.tensor(x, promoted)
@@ -215,7 +215,7 @@ def bitwise_right_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> V
 
 
 # aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'RIGHT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -224,7 +224,7 @@ def bitwise_right_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 
 # aten::bitwise_right_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'RIGHT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -233,7 +233,7 @@ def bitwise_right_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> V
 
 
 # aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'RIGHT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def rshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -242,7 +242,7 @@ def rshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 
 # aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, 'RIGHT'), promote='same')
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def rshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
@@ -251,7 +251,7 @@ def rshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
 
 
 # aten::gcd(Tensor self, Tensor other) -> Tensor
-# spec('gcd.default', promote='same')
+# spec("gcd.default", promote="same")
 def gcd_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -320,7 +320,7 @@ def greatest_common_divisor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::lcm(Tensor self, Tensor other) -> Tensor
-# spec('lcm', promote='same')
+# spec("lcm", promote="same")
 def lcm_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -328,6 +328,11 @@ def lcm_default(ir: Builder, x: Value, y: Value) -> Value:
     divisor = greatest_common_divisor(ir, x, y)
     equal1 = op.equal(ir, divisor, 0)
     where2 = op.where(ir, equal1, 1, divisor)
-    div3 = op.div(ir, x, where2)
-    mul4 = op.mul(ir, div3, y)
-    return op.abs(ir, mul4)
+    factor = op.div(ir, x, where2)
+    if x.dtype.bits < 32:
+        abs3 = op.abs(ir, factor)
+        abs4 = op.abs(ir, y)
+        return op.mul(ir, abs3, abs4)
+    else:
+        mul5 = op.mul(ir, factor, y)
+        return op.abs(ir, mul5)

@@ -13,14 +13,6 @@ from ..aten import floats as aten_floats
 from ..aten import tensors as aten_tensors
 
 
-# PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
-def degree_of(ir: Builder, n: Value) -> Value:
-    abs1 = op.abs(ir, n)
-    less2 = op.less(ir, abs1, 9.223372036854776e+18)
-    truncated3 = aten_floats.truncated(ir, n)
-    return op.where(ir, less2, truncated3, -1)
-
-
 def highest_degree(ir: Builder, n: Value) -> Size:
     flat1 = aten_tensors.flat(ir, n)
     int_constants2 = rt.constant_list(ir, [0], n.dtype)
@@ -130,8 +122,16 @@ def chebyshev_polynomial(ir: Builder, kind: str, x: Value, n: Value) -> Value:
     return op.where(ir, closed, where42, stepped)
 
 
+# PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
+def degree_of(ir: Builder, n: Value) -> Value:
+    abs1 = op.abs(ir, n)
+    less2 = op.less(ir, abs1, 9.223372036854776e+18)
+    truncated3 = aten_floats.truncated(ir, n)
+    return op.where(ir, less2, truncated3, -1)
+
+
 # aten::special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -141,7 +141,7 @@ def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> V
 
 
 # aten::special_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -151,7 +151,7 @@ def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 
 
 # aten::special_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -161,7 +161,7 @@ def special_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 
 
 # aten::special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -173,7 +173,7 @@ def special_shifted_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Val
 
 
 # aten::special_shifted_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -185,7 +185,7 @@ def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Sc
 
 
 # aten::special_shifted_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -197,7 +197,7 @@ def special_shifted_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: V
 
 
 # aten::special_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -207,7 +207,7 @@ def special_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> V
 
 
 # aten::special_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -217,7 +217,7 @@ def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 
 
 # aten::special_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -227,7 +227,7 @@ def special_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 
 
 # aten::special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -239,7 +239,7 @@ def special_shifted_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Val
 
 
 # aten::special_shifted_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -251,7 +251,7 @@ def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Sc
 
 
 # aten::special_shifted_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -263,7 +263,7 @@ def special_shifted_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: V
 
 
 # aten::special_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -273,7 +273,7 @@ def special_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> V
 
 
 # aten::special_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -283,7 +283,7 @@ def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 
 
 # aten::special_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -293,7 +293,7 @@ def special_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 
 
 # aten::special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -305,7 +305,7 @@ def special_shifted_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Val
 
 
 # aten::special_shifted_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -317,7 +317,7 @@ def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Sc
 
 
 # aten::special_shifted_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -329,7 +329,7 @@ def special_shifted_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: V
 
 
 # aten::special_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -339,7 +339,7 @@ def special_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> V
 
 
 # aten::special_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -349,7 +349,7 @@ def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 
 
 # aten::special_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_{name}', lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote='float')
+# expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -359,7 +359,7 @@ def special_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 
 
 # aten::special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -371,7 +371,7 @@ def special_shifted_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Val
 
 
 # aten::special_shifted_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -383,7 +383,7 @@ def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Sc
 
 
 # aten::special_shifted_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand(f'special_shifted_{name}', lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), ...
+# expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -435,7 +435,7 @@ def recurrence_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 
 
 # aten::special_legendre_polynomial_p(Tensor x, Tensor n) -> Tensor
-# expand('special_legendre_polynomial_p', lambda x, n: recurrence(legendre_step, x, degree_of(n), x), ...
+# expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -445,7 +445,7 @@ def special_legendre_polynomial_p_default(ir: Builder, x: Value, n: Value) -> Va
 
 
 # aten::special_legendre_polynomial_p.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand('special_legendre_polynomial_p', lambda x, n: recurrence(legendre_step, x, degree_of(n), x), ...
+# expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -455,7 +455,7 @@ def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 
 
 # aten::special_legendre_polynomial_p.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand('special_legendre_polynomial_p', lambda x, n: recurrence(legendre_step, x, degree_of(n), x), ...
+# expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -505,7 +505,7 @@ def recurrence_3(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 
 
 # aten::special_laguerre_polynomial_l(Tensor x, Tensor n) -> Tensor
-# expand('special_laguerre_polynomial_l', lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), ...
+# expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -516,7 +516,7 @@ def special_laguerre_polynomial_l_default(ir: Builder, x: Value, n: Value) -> Va
 
 
 # aten::special_laguerre_polynomial_l.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand('special_laguerre_polynomial_l', lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), ...
+# expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -527,7 +527,7 @@ def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 
 
 # aten::special_laguerre_polynomial_l.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand('special_laguerre_polynomial_l', lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), ...
+# expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -583,7 +583,7 @@ def hermite(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 
 
 # aten::special_hermite_polynomial_h(Tensor x, Tensor n) -> Tensor
-# expand('special_hermite_polynomial_h', lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), ...
+# expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -594,7 +594,7 @@ def special_hermite_polynomial_h_default(ir: Builder, x: Value, n: Value) -> Val
 
 
 # aten::special_hermite_polynomial_h.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand('special_hermite_polynomial_h', lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), ...
+# expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -605,7 +605,7 @@ def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> V
 
 
 # aten::special_hermite_polynomial_h.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand('special_hermite_polynomial_h', lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), ...
+# expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
@@ -659,7 +659,7 @@ def hermite_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 
 
 # aten::special_hermite_polynomial_he(Tensor x, Tensor n) -> Tensor
-# expand('special_hermite_polynomial_he', lambda x, n: hermite(probabilists_step, x, degree_of(n), x), ...
+# expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_default(ir: Builder, x: Value, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -669,7 +669,7 @@ def special_hermite_polynomial_he_default(ir: Builder, x: Value, n: Value) -> Va
 
 
 # aten::special_hermite_polynomial_he.n_scalar(Tensor x, Scalar n) -> Tensor
-# expand('special_hermite_polynomial_he', lambda x, n: hermite(probabilists_step, x, degree_of(n), x), ...
+# expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
@@ -679,7 +679,7 @@ def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 
 
 # aten::special_hermite_polynomial_he.x_scalar(Scalar x, Tensor n) -> Tensor
-# expand('special_hermite_polynomial_he', lambda x, n: hermite(probabilists_step, x, degree_of(n), x), ...
+# expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)

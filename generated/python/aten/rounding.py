@@ -14,7 +14,7 @@ from ..aten import tensors as aten_tensors
 
 
 # aten::floor(Tensor self) -> Tensor
-# convert('floor', 1)
+# convert("floor", 1)
 def floor_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -22,7 +22,7 @@ def floor_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::ceil(Tensor self) -> Tensor
-# convert('ceil', 1)
+# convert("ceil", 1)
 def ceil_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -30,7 +30,7 @@ def ceil_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::round(Tensor self) -> Tensor
-# convert('round.default', 1, 'round')
+# convert("round.default", 1, "round")
 def round_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -38,7 +38,7 @@ def round_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::trunc(Tensor self) -> Tensor
-# expand('trunc', lambda x: truncated(x))
+# expand("trunc", lambda x: truncated(x))
 def trunc_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -46,7 +46,7 @@ def trunc_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::frac(Tensor self) -> Tensor
-# expand('frac', lambda x: x - truncated(x))
+# expand("frac", lambda x: x - truncated(x))
 def frac_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -55,7 +55,7 @@ def frac_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::signbit(Tensor self) -> Tensor
-# expand('signbit', lambda x: sign_bit(x))
+# expand("signbit", lambda x: sign_bit(x))
 def signbit_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -63,7 +63,7 @@ def signbit_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::copysign.Scalar(Tensor self, Scalar other) -> Tensor
-# expand('copysign', lambda x, y: copy_sign(x, y), promote='float')
+# expand("copysign", lambda x, y: copy_sign(x, y), promote="float")
 def copysign_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     x = ir.tensor(x, promoted)
@@ -72,7 +72,7 @@ def copysign_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 # aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
-# expand('copysign', lambda x, y: copy_sign(x, y), promote='float')
+# expand("copysign", lambda x, y: copy_sign(x, y), promote="float")
 def copysign_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
     x = ir.tensor(x, promoted)
@@ -81,13 +81,13 @@ def copysign_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::fix(Tensor self) -> Tensor
-# expand('trunc', lambda x: truncated(x))
+# expand("trunc", lambda x: truncated(x))
 def fix_default(ir: Builder, x: Value) -> Value:
     return aten_floats.truncated(ir, x)
 
 
 # aten::round.decimals(Tensor self, *, int decimals) -> Tensor
-# spec('round.decimals', 'special_round', promote='same', widen=True)
+# spec("round.decimals", "special_round", promote="same", widen=True)
 def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
     promoted = rt.result_type(ir, [x])
     narrow = promoted
@@ -111,7 +111,7 @@ def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
 
 
 # aten::special_round(Tensor self, *, int decimals=0) -> Tensor
-# spec('round.decimals', 'special_round', promote='same', widen=True)
+# spec("round.decimals", "special_round", promote="same", widen=True)
 def special_round_default(ir: Builder, x: Value, decimals: int) -> Value:
     promoted = rt.result_type(ir, [x])
     narrow = promoted
@@ -135,7 +135,7 @@ def special_round_default(ir: Builder, x: Value, decimals: int) -> Value:
 
 
 # aten::sign(Tensor self) -> Tensor
-# spec('sign', 'sgn')
+# spec("sign", "sgn")
 def sign_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -157,7 +157,7 @@ def sign_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::sgn(Tensor self) -> Tensor
-# spec('sign', 'sgn')
+# spec("sign", "sgn")
 def sgn_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
@@ -194,7 +194,7 @@ def times_power_of_two(ir: Builder, x: Value, n: Value) -> Value:
 
 
 # aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor
-# spec('ldexp', promote='none')
+# spec("ldexp", promote="none")
 def ldexp_tensor(ir: Builder, x: Value, n: Value) -> Value:
     if (rt.is_floating(x.dtype) and (not rt.is_floating(n.dtype))) and (not rt.is_complex(n.dtype)):
         tensor1 = ir.tensor(x, DType.float64)
@@ -223,7 +223,7 @@ def binary_exponent(ir: Builder, x: Value) -> Value:
 
 
 # aten::nextafter(Tensor self, Tensor other) -> Tensor
-# spec('nextafter', promote='same')
+# spec("nextafter", promote="same")
 def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -255,19 +255,19 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     where20 = op.where(ir, inward, neg19, gap)
     add21 = op.add(ir, abs18, where20)
     moved = op.where(ir, equal17, largest, add21)
-    cast22 = op.cast(ir, moved, x.dtype)
-    equal23 = op.equal(ir, x, 0)
-    logical_not24 = op.logical_not(ir, equal23)
-    where25 = op.where(ir, logical_not24, x, y)
-    unit_sign26 = aten_floats.unit_sign(ir, where25)
-    result = op.mul(ir, cast22, unit_sign26)
-    is_nan27 = op.is_nan(ir, x)
-    is_nan28 = op.is_nan(ir, y)
-    logical_or29 = op.logical_or(ir, is_nan27, is_nan28)
-    equal30 = op.equal(ir, x, y)
-    logical_not31 = op.logical_not(ir, equal30)
-    where32 = op.where(ir, logical_not31, result, y)
-    return op.where(ir, logical_or29, math.nan, where32)
+    equal22 = op.equal(ir, x, y)
+    abs23 = op.abs(ir, y)
+    cast24 = op.cast(ir, moved, x.dtype)
+    length = op.where(ir, equal22, abs23, cast24)
+    is_nan25 = op.is_nan(ir, x)
+    is_nan26 = op.is_nan(ir, y)
+    logical_or27 = op.logical_or(ir, is_nan25, is_nan26)
+    equal28 = op.equal(ir, x, 0)
+    unit_sign29 = aten_floats.unit_sign(ir, y)
+    unit_sign30 = aten_floats.unit_sign(ir, x)
+    where31 = op.where(ir, equal28, unit_sign29, unit_sign30)
+    mul32 = op.mul(ir, length, where31)
+    return op.where(ir, logical_or27, math.nan, mul32)
 
 
 # aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)

@@ -32,7 +32,7 @@ def clamped(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Val
 
 
 # aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
-# expand(f'where.{overload}', lambda condition, x, y: op.where(as_bool(condition), x, y), promote='same')
+# expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_self(ir: Builder, condition: Value, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -42,7 +42,7 @@ def where_self(ir: Builder, condition: Value, x: Value, y: Value) -> Value:
 
 
 # aten::where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor
-# expand(f'where.{overload}', lambda condition, x, y: op.where(as_bool(condition), x, y), promote='same')
+# expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
@@ -52,7 +52,7 @@ def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Valu
 
 
 # aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor
-# expand(f'where.{overload}', lambda condition, x, y: op.where(as_bool(condition), x, y), promote='same')
+# expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalarother(ir: Builder, condition: Value, x: Value, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -62,7 +62,7 @@ def where_scalarother(ir: Builder, condition: Value, x: Value, y: Scalar) -> Val
 
 
 # aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor
-# expand(f'where.{overload}', lambda condition, x, y: op.where(as_bool(condition), x, y), promote='same')
+# expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalar(ir: Builder, condition: Value, x: Scalar, y: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
@@ -72,21 +72,21 @@ def where_scalar(ir: Builder, condition: Value, x: Scalar, y: Scalar) -> Value:
 
 
 # aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor
-# expand('masked_fill', lambda x, mask, value: op.where(mask, constant(value, x.dtype), x), promote='none')
+# expand("masked_fill", lambda x, mask, value: op.where(mask, constant(value, x.dtype), x), promote="none")
 def masked_fill_scalar(ir: Builder, x: Value, mask: Value, value: Scalar) -> Value:
     tensor1 = ir.tensor(value, x.dtype)
     return op.where(ir, mask, tensor1, x)
 
 
 # aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor
-# expand('masked_fill', lambda x, mask, value: op.where(mask, constant(value, x.dtype), x), promote='none')
+# expand("masked_fill", lambda x, mask, value: op.where(mask, constant(value, x.dtype), x), promote="none")
 def masked_fill_tensor(ir: Builder, x: Value, mask: Value, value: Value) -> Value:
     tensor1 = ir.tensor(value, x.dtype)
     return op.where(ir, mask, tensor1, x)
 
 
 # aten::heaviside(Tensor self, Tensor values) -> Tensor
-# expand('heaviside', lambda x, values: op.where(x == 0, values, op.cast(x > 0, x.dtype)), promote='same')
+# expand("heaviside", lambda x, values: op.where(x == 0, values, op.cast(x > 0, x.dtype)), promote="same")
 def heaviside_default(ir: Builder, x: Value, values: Value) -> Value:
     promoted = rt.result_type(ir, [x, values])
     x = ir.tensor(x, promoted)
@@ -98,7 +98,7 @@ def heaviside_default(ir: Builder, x: Value, values: Value) -> Value:
 
 
 # aten::maximum(Tensor self, Tensor other) -> Tensor
-# convert(name, 2, 'max', promote='same')
+# convert(name, 2, "max", promote="same")
 def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -107,7 +107,7 @@ def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::max.other(Tensor self, Tensor other) -> Tensor
-# convert(name, 2, 'max', promote='same')
+# convert(name, 2, "max", promote="same")
 def max_other(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -116,7 +116,7 @@ def max_other(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::minimum(Tensor self, Tensor other) -> Tensor
-# convert(name, 2, 'min', promote='same')
+# convert(name, 2, "min", promote="same")
 def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -125,7 +125,7 @@ def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::min.other(Tensor self, Tensor other) -> Tensor
-# convert(name, 2, 'min', promote='same')
+# convert(name, 2, "min", promote="same")
 def min_other(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -134,7 +134,7 @@ def min_other(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::fmax(Tensor self, Tensor other) -> Tensor
-# expand('fmax', lambda x, y: op.where(op.is_nan(y) | (x >= y), x, y), promote='same')
+# expand("fmax", lambda x, y: op.where(op.is_nan(y) | (x >= y), x, y), promote="same")
 def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -146,7 +146,7 @@ def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::fmin(Tensor self, Tensor other) -> Tensor
-# expand('fmin', lambda x, y: op.where(op.is_nan(y) | (x <= y), x, y), promote='same')
+# expand("fmin", lambda x, y: op.where(op.is_nan(y) | (x <= y), x, y), promote="same")
 def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -158,7 +158,7 @@ def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
-# spec('clamp', promote='same')
+# spec("clamp", promote="same")
 def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
     promoted = rt.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
@@ -176,7 +176,7 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
 
 
 # aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
-# spec('clamp', promote='same')
+# spec("clamp", promote="same")
 def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
     promoted = rt.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
@@ -194,7 +194,7 @@ def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None
 
 
 # aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor
-# expand('clamp_min', lambda x, low: clamped(x, low, None), promote='same')
+# expand("clamp_min", lambda x, low: clamped(x, low, None), promote="same")
 def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
     promoted = rt.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
@@ -203,7 +203,7 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
 
 
 # aten::clamp_min(Tensor self, Scalar min) -> Tensor
-# expand('clamp_min', lambda x, low: clamped(x, low, None), promote='same')
+# expand("clamp_min", lambda x, low: clamped(x, low, None), promote="same")
 def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
@@ -212,7 +212,7 @@ def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
 
 
 # aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor
-# expand('clamp_max', lambda x, high: clamped(x, None, high), promote='same')
+# expand("clamp_max", lambda x, high: clamped(x, None, high), promote="same")
 def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
     promoted = rt.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
@@ -221,7 +221,7 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
 
 
 # aten::clamp_max(Tensor self, Scalar max) -> Tensor
-# expand('clamp_max', lambda x, high: clamped(x, None, high), promote='same')
+# expand("clamp_max", lambda x, high: clamped(x, None, high), promote="same")
 def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
@@ -230,7 +230,7 @@ def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
 
 
 # aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
-# spec('clamp', promote='same')
+# spec("clamp", promote="same")
 def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
     promoted = rt.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
@@ -248,7 +248,7 @@ def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) ->
 
 
 # aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
-# spec('clamp', promote='same')
+# spec("clamp", promote="same")
 def clip_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
     promoted = rt.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
