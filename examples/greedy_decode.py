@@ -13,6 +13,8 @@ import onnxruntime
 def decode(session: onnxruntime.InferenceSession, prompt: list[int], count: int, end: int | None) -> list[int]:
     """The first run reads the prompt with an empty cache; each later run reads one token."""
     pasts = [port for port in session.get_inputs() if port.name.startswith("past_key_values.")]
+    if not pasts:
+        raise SystemExit("the model was exported without a key-value cache")
     cache = {port.name: numpy.zeros((1, port.shape[1], 0, port.shape[3]), numpy.float32) for port in pasts}
     wanted = ["logits", *(name.replace("past_key_values", "present") for name in cache)]
     tokens, unread = list(prompt), prompt

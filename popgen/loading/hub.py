@@ -60,10 +60,10 @@ def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
 
 def _with_cache(model: Any, inputs: dict[str, Input], decoder: bool) -> dict[str, Input] | None:
     """The shapes of a cache differ between architectures, so they are read from a run."""
-    if "past_key_values" not in hub_inputs.parameters(model):
+    if not hub_inputs.cache_keyword(model):
         return None
     output = model(**dict(zip(inputs, hub_inputs.example(inputs, 0, model.dtype), strict=True)), use_cache=True)
-    cache = output.get("past_key_values")
+    cache: Any = next((one for one in output.values() if isinstance(one, transformers.Cache)), None)
     own = getattr(cache, "self_attention_cache", cache)
     layers = getattr(own, "layers", None)
     if not layers or any(type(one) not in (DynamicLayer, DynamicSlidingWindowLayer) for one in layers):

@@ -33,6 +33,11 @@ def parameters(model: torch.nn.Module) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(model.forward).parameters
 
 
+def cache_keyword(model: torch.nn.Module) -> str | None:
+    """Releases of `transformers` differ in what they call the cache."""
+    return next((name for name in ("cache", "past_key_values") if name in parameters(model)), None)
+
+
 def tokens(config: Any, length: str) -> Input:
     return Input(getattr(config, "vocab_size", 256), ("batch", length))
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
-from transformers import DynamicCache, EncoderDecoderCache
+from transformers import Cache, DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from popgen.loading.hub_inputs import parameters
+from popgen.loading.hub_inputs import cache_keyword, parameters
 
 PAST, CROSS, ENCODED = "past_key_values", "cross_key_values", "encoder_last_hidden_state"
 
@@ -36,7 +36,7 @@ class Step(torch.nn.Module):
         self.model, self.names = model, list(names)
         self.training = False
         self.cached = f"{PAST}.0.key" in names
-        self.takes = set(parameters(model))
+        self.takes, self.keyword = set(parameters(model)), cache_keyword(model) or PAST
 
     def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
         inputs: dict[str, Any] = dict(zip(self.names, tensors, strict=True))
@@ -52,10 +52,12 @@ class Step(torch.nn.Module):
                 # As in `generate`, padding takes up no positions.
                 positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
                 inputs["position_ids"] = positions.narrow(1, past.get_seq_length(), inputs["input_ids"].shape[1])
-            return _named(self.model(**inputs, past_key_values=past, return_dict=True)) | cache_tensors("present", past)
+            return _named(self.model(**inputs, **{self.keyword: past}, return_dict=True)) | cache_tensors(
+                "present", past
+            )
         cross = _take_cache(CROSS, inputs)
-        outputs = _named(self.model(**inputs, past_key_values=EncoderDecoderCache(past, cross), return_dict=True))
-        outputs |= cache_tensors("present", past)
+        inputs[self.keyword] = EncoderDecoderCache(past, cross)
+        outputs = _named(self.model(**inputs, return_dict=True)) | cache_tensors("present", past)
         if decoder_only:
             outputs.pop(ENCODED, None)
             return outputs
@@ -65,6 +67,6 @@ class Step(torch.nn.Module):
 def _named(output: Any) -> dict[str, torch.Tensor]:
     return {
         pytree.keystr(path).replace("']", "").replace("['", ".").replace("[", ".").replace("]", "")[1:]: leaf
-        for path, leaf in pytree.tree_leaves_with_path(dict(output))
+        for path, leaf in pytree.tree_leaves_with_path(dict(output), lambda one: isinstance(one, Cache))
         if isinstance(leaf, torch.Tensor)
     }

@@ -1,8 +1,8 @@
 """Turns a graph's checks into nodes that fail.
 
 ONNX has no assertion. A check gathers from a table of one zero, at an index that is out of range when the check fails,
-and the node is named after the message, which runtimes print. Tensors are then reshaped by that zero, which keeps them
-as they are. So no optimiser can drop the check, and it fails before the nodes that rely on it.
+and the node is named after the message, which runtimes print. That zero is then added to sizes, and tensors are
+reshaped by it, which changes neither. So no optimiser can drop the check, and it fails before the nodes that rely on it.
 """
 
 from __future__ import annotations
@@ -51,8 +51,8 @@ class Checks:
         for symbol in read:
             if symbol.source is not None and nodes.depths.get(symbol.source) == len(nodes.scopes) - 1:
                 self._replaced[symbol.source] = self._gate(symbol.source)
-                if symbol.axis is None and self._zero:
-                    nodes.read_from(symbol, nodes.emit("add", [symbol.source, self._zero], symbol.source.shape or [1]))
+                assert self._zero
+                nodes.read_from(symbol, nodes.emit("add", [nodes.atom(symbol), self._zero]))
 
     def _gate(self, value: Value) -> Value:
         assert self._zero

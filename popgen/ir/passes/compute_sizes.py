@@ -16,7 +16,8 @@ def compute_sizes(program: Program) -> None:
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}
     for atom in program.sizes.atoms:
-        elements.setdefault(atom.source, []).append(atom)
+        if atom.axis is None:
+            elements.setdefault(atom.source, []).append(atom)
 
     def current(value: Value) -> Value:
         while value in replaced:

@@ -82,7 +82,7 @@ class SizeNodes:
         return value
 
     def read_from(self, symbol: Atom, source: Value) -> None:
-        """Read `symbol` from another tensor from now on."""
+        """Read `symbol` as the only element of `source` from now on."""
         self._sources[symbol] = source
         self._sizes.clear()
 
@@ -122,7 +122,7 @@ class SizeNodes:
             return self.constant([size])
         value = self._sizes.get(size)
         if value is None or value not in self.depths:
-            value = self._sizes[size] = self._atom(size.atom) if size.atom else self._polynomial(size)
+            value = self._sizes[size] = self.atom(size.atom) if size.atom else self._polynomial(size)
         return value
 
     def _polynomial(self, size: Sym) -> Value:
@@ -147,9 +147,9 @@ class SizeNodes:
         return product
 
     def _source(self, symbol: Atom) -> tuple[Value, int | None]:
-        for source in (self._sources.get(symbol), symbol.source):
+        for source, axis in ((self._sources.get(symbol), None), (symbol.source, symbol.axis)):
             if source is not None and (source in self.depths or source.data is not None):
-                return source, symbol.axis
+                return source, axis
         # The source lies in a closed subgraph, so the size is read from a tensor that came out of it.
         for value in self.depths:
             for axis, size in enumerate(value.shape):
@@ -159,7 +159,7 @@ class SizeNodes:
             return symbol.source, symbol.axis  # A weight.
         raise LoweringError(f"the size `{symbol}` is needed where no tensor has it")
 
-    def _atom(self, atom: Atom) -> Value:
+    def atom(self, atom: Atom) -> Value:
         if atom.kind == "symbol":
             source, axis = self._source(atom)
             if axis is not None:

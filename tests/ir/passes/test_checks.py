@@ -51,6 +51,15 @@ def test_a_check_survives_the_runtimes_merging_of_reshapes():
         file.run(x=floats(3), y=floats(6))
 
 
+def test_a_check_fails_before_a_node_that_reads_only_the_size():
+    ir = Builder()
+    n = ir.input("x", DType.float32, [ir.program.sizes.symbol("n")]).shape[0]
+    ir.check(sizes.less_equal(n, 4), "n <= 4")
+    file = Written(ir, [op.top_k(ir, ir.input("y", DType.float32, [4]), n)[0]])
+    with pytest.raises(InvalidArgument, match="n <= 4"):
+        file.run(x=floats(5), y=floats(4))
+
+
 def test_checks_can_be_left_out():
     assert checked(check_assumptions=False).run(x=floats(12, 2), y=floats())[0].shape == (3, 8)
 
