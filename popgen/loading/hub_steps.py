@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 from transformers import Cache, DynamicCache, EncoderDecoderCache
+from transformers.cache_utils import DynamicLayer
 from transformers.modeling_outputs import BaseModelOutput
 
 from popgen.loading.hub_inputs import cache_keyword, parameters
@@ -20,9 +21,17 @@ def cache_tensors(prefix: str, cache: Any) -> dict[str, torch.Tensor]:
     return {f"{prefix}.{index}.{name}": tensor for index, pair in enumerate(pairs) for name, tensor in pair.items()}
 
 
+class _Layer(DynamicLayer):
+    """Its base asks whether it is empty, which would make the graph assume that it never is."""
+
+    def get_seq_length(self) -> int:
+        return self.keys.shape[-2] if self.keys is not None else 0
+
+
 def _take_cache(prefix: str, inputs: dict[str, Any]) -> DynamicCache:
     cache, index = DynamicCache(), 0
     while f"{prefix}.{index}.key" in inputs:
+        cache.layers.append(_Layer())
         cache.update(inputs.pop(f"{prefix}.{index}.key"), inputs.pop(f"{prefix}.{index}.value"), index)
         index += 1
     return cache

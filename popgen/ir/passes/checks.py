@@ -2,7 +2,7 @@
 
 ONNX has no assertion. A check gathers from a table of one zero, at an index that is out of range when the check fails,
 and the node is named after the message, which runtimes print. That zero is then added to sizes, and tensors are
-reshaped by it, which changes neither. So no optimiser can drop the check, and it fails before the nodes that rely on it.
+reshaped by it, which changes neither. So no optimiser can drop the check, and it fails before the nodes that need it.
 """
 
 from __future__ import annotations
