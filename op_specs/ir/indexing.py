@@ -23,7 +23,7 @@ def elements_shape(x, indices, axis):
 
 @shape_rule("gather_nd")
 def slices_shape(x, indices, batch_dims):
-    require(0 <= batch_dims and batch_dims < indices.rank, f"`indices` must have more than {batch_dims} axes")
+    require(batch_dims >= 0 and batch_dims < indices.rank, f"`indices` must have more than {batch_dims} axes")
     used = batch_dims + clong(indices.shape[-1])
     require(batch_dims < used and used <= x.rank, f"`indices` address {used} axes, but `x` has rank {x.rank}")
     return indices.shape[:-1] + x.shape[used:]

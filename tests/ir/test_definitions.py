@@ -6,9 +6,9 @@ import random
 import onnx
 import pytest
 import torch
+from popgen.generated.operators import OPERATORS
 
 from popgen.errors import LoweringError
-from popgen.generated.operators import OPERATORS
 from popgen.ir.legalise import OPSETS
 from popgen.ir.legalise.terms import build
 from tests.ir.legalise.running import built, run

@@ -11,6 +11,7 @@ from popgen.ir.graph import Node, Program, Value
 from popgen.ir.legalise.complex_parts import split_complex
 from popgen.ir.legalise.expansions import EXPANSIONS, ON_BOOLS, OUR_OWN
 from popgen.ir.legalise.kernels import OPSETS, carrier, has_kernel, why_missing
+from popgen.ir.legalise.optimiser import STEPS, rounded_halves
 from popgen.ir.legalise.site import Site, locating
 from popgen.ir.legalise.streams import separate_streams
 from popgen.ir.legalise.terms import Term
@@ -42,6 +43,8 @@ def _replacement(site: Site) -> Term | Sequence[Term] | None:
         return OUR_OWN[op](site)
     if dtype is None:
         return None
+    if dtype is DType.float16 and op in STEPS and (rounded := rounded_halves(site)) is not None:
+        return rounded
     if has_kernel(op, dtype, site.opset):
         for trap in TRAPS_OF.get(op, ()):
             if dtype in trap.dtypes and (found := trap.remedy(site)) is not None:

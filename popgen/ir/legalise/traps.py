@@ -9,7 +9,7 @@ from typing import NamedTuple
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType, converted
 from popgen.ir.graph import Value
-from popgen.ir.legalise import functions, integers, layers, movement, reductions, windows
+from popgen.ir.legalise import functions, integers, layers, movement, optimiser, reductions, windows
 from popgen.ir.legalise.kernels import BOOLS, FLOATS, NUMBERS, SINGLE, WORDS, dtypes
 from popgen.ir.legalise.site import Formula, Site
 from popgen.ir.legalise.terms import Term
@@ -90,12 +90,6 @@ def _rounded_attributes(formula: Formula) -> Remedy:
     return remedy
 
 
-def _matrix_operands(site: Site) -> Found:
-    a, b = site.inputs
-    result: Term | None = (a @ b.unsqueeze([1])).squeeze([-1]) if b.rank == 1 and a.rank > 1 else None
-    return result
-
-
 def _wide_transform(site: Site) -> Found:
     length = site.x.shape[site["axis"]] if site["dft_length"] is None else site["dft_length"]
     return None if isinstance(length, int) and length.bit_count() == 1 else site.computed_in(DType.float64)
@@ -107,13 +101,6 @@ def _padding(site: Site) -> Found:
     if (mode == "wrap" and not wraps) or (mode in ("reflect", "edge") and not all(map(is_natural, pads))):
         return movement.pad_by_gather(site.x, pads, mode)
     return None
-
-
-def _expand_to_nothing(site: Site) -> Found:
-    x, shape = site.x, site["shape"]
-    axes = [-i for i in range(1, min(x.rank, len(shape)) + 1) if shape[-i] == 0 and x.shape[-i] != 0]
-    result: Term | None = x.slice([0] * len(axes), [0] * len(axes), axes).expand(shape) if axes else None
-    return result
 
 
 def _serial_scatter(site: Site) -> Found:
@@ -249,11 +236,14 @@ TRAPS = [
     Trap("rounds epsilon to float32", "batch_normalization", _DOUBLE, _rounded_attributes(layers.batch_normalization)),
     Trap("rounds epsilon to float32", "layer_normalization", _DOUBLE, _always(layers.layer_normalization)),
     Trap("rounds epsilon to float32", "rms_normalization", _DOUBLE, _always(layers.rms_normalization)),
-    Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, _matrix_operands),
+    Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, optimiser.matrix_operands),
     Trap("fails on an empty sum", "matmul", dtypes("uint32 uint64"), lambda site: site.computed_in(DType.int64)),
+    Trap("is fused wrongly into a product", "div", NUMBERS, optimiser.one_over),
+    Trap("is optimised away near 0 or 1", "add sub mul div", _DOUBLE, optimiser.nearly_neutral),
+    Trap("cannot be fused with a clip", "relu", NUMBERS - SINGLE, lambda site: site.x.max(0)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
     Trap("wraps late and crops early", "pad", _ANY, _padding),
-    Trap("is optimised away where 1 becomes 0", "expand", _ANY, _expand_to_nothing),
+    Trap("is optimised away where 1 becomes 0", "expand", _ANY, optimiser.expand_to_nothing),
     Trap("races on repeated indices", "scatter_nd", _ANY, _serial_scatter),
     Trap("cannot reduce 16-bit floats", "scatter_elements", _HALVES, _reducing_in(DType.float32, "add mul max min")),
     Trap("cannot order bools", "scatter_elements", BOOLS, _reducing_in(DType.uint8, "max min")),

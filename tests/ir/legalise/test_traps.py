@@ -37,6 +37,22 @@ LINE = tensor([[[1, nan, 3, -inf, -inf, 2]]])
 HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
 
 CASES = [
+    case(
+        "is fused wrongly into a product",
+        lambda a, b: 1 / a * b,
+        lambda a, b: 1 // a * b,
+        tensor([2, 1]),
+        tensor([6, 6]),
+    ),
+    case(
+        "is optimised away near 0 or 1",
+        lambda x: (x.abs() + 1e-60).sqrt(),
+        lambda x: x + 1e-30,
+        ONES * 0,
+        tolerance=1e-15,
+        absolute=0,
+    ),
+    case("cannot be fused with a clip", lambda x: x.relu().clip(-1, 2), lambda x: x.clamp(0, 2), SMALL),
     case("is optimised away where 1 becomes 0", lambda x: -x.exp().expand([2, 0]), lambda x: x[:, :0], noise(2, 1)),
     case("fails on an empty sum", lambda x: x @ x, lambda x: tensor(0).to(x.dtype), torch.ones(0, dtype=torch.uint32)),
     case(
@@ -54,7 +70,12 @@ CASES = [
     case("multiplies in float64", lambda x: x.reduce_prod([0], False), torch.prod, BIG),
     case("raises in float64", lambda a, b: a.pow(b), torch.pow, tensor([3, 3, 2, -1, 1]), tensor([39, 77, -1, -3, -2])),
     case("raises in float64", lambda a: a.pow(39), lambda a: a**39, tensor([3, -5])),
-    case("shifts by 0 after -inf", lambda x: x.reduce_log_sum_exp([0], False), lambda x: x[1], tensor([-inf, -500])),
+    case(
+        "shifts by 0 after -inf",
+        lambda x: x.reduce_log_sum_exp([1], False),
+        lambda x: x[:, 1],
+        tensor([[-inf, -500]] * 2),
+    ),
     case("hides infinity", lambda x: x.log_softmax(), lambda x: x.log_softmax(0), tensor([inf, 0, 1]).double()),
     case(
         "rejects output padding as wide as the stride",
@@ -208,3 +229,13 @@ def test_opset_17_gets_no_attribute_value_of_a_later_one():
     program = built(formula, inputs)
     assert_same(executed(written(program, 17), inputs), [tensor([3, -1, nan, 3, -1]), tensor([nan, nan, 3])])
     assert not any(value in ("wrap", "max") for node in program.graph.walk() for value in node.attributes.values())
+
+
+def test_float16_is_rounded_before_a_step():
+    def formula(a, b):
+        return (a / b).floor(), (a + b / 64).equal(a), (a * b).cast(DType.int64), (a * a * 64).is_inf()
+
+    a, b = noise(2000).half() * 30, noise(2001)[1:].half()
+    expected = [(a / b).floor(), a + b / 64 == a, (a * b).long(), (a * a * 64).isinf()]
+    assert_same(run(formula, a, b), expected)
+    assert not torch.equal(run(lambda a, b: (a / b).floor(), a, b, legal=False)[0], expected[0])

@@ -1,0 +1,60 @@
+"""Remedies that hide a node from the rewrites of ONNX Runtime's optimiser that would change its result."""
+
+from __future__ import annotations
+
+from popgen.ir.dtypes import FLOAT, DType, converted
+from popgen.ir.legalise.site import Site
+from popgen.ir.legalise.terms import Term
+
+# A rounding error in the input of these can change the output by any amount.
+STEPS = frozenset(
+    {"floor", "ceil", "round", "sign", "mod", "cast", "is_inf", "non_zero", "arg_max", "arg_min", "top_k", "unique"}
+    | {"equal", "less", "less_or_equal", "greater", "greater_or_equal"}
+)
+
+
+def rounded_halves(site: Site) -> list[Term] | None:
+    """ONNX Runtime computes runs of float16 nodes in float32, and rounds only between two casts that the file has."""
+    inputs, outputs = site.inputs, site.node.outputs
+    if all(x.value.node is None for x in inputs) or (site.node.op == "cast" and site["to"].category == FLOAT):
+        return None
+
+    def rounded(x: Term) -> Term:
+        wide = x.cast(DType.float32)
+        return wide if x.value.node is None else -(-wide).cast(DType.float16).cast(DType.float32)
+
+    dtypes = [DType.float32 if output.dtype is DType.float16 else output.dtype for output in outputs]
+    results = site.again([rounded(x) for x in inputs], dtypes)
+    return [result.cast(output.dtype) for result, output in zip(results, outputs, strict=True)]
+
+
+def matrix_operands(site: Site) -> Term | None:
+    a, b = site.inputs
+    result: Term | None = (a @ b.unsqueeze([1])).squeeze([-1]) if b.rank == 1 and a.rank > 1 else None
+    return result
+
+
+def expand_to_nothing(site: Site) -> Term | None:
+    x, shape = site.x, site["shape"]
+    axes = [-i for i in range(1, min(x.rank, len(shape)) + 1) if shape[-i] == 0 and x.shape[-i] != 0]
+    return x.slice([0] * len(axes), [0] * len(axes), axes).expand(shape) if axes else None
+
+
+def one_over(site: Site) -> Term | None:
+    """`1 / a * b` becomes `b / a`, also for integers, and where the 1 has more axes."""
+    one, x = site.x, site.inputs[1]
+    if one.value.data != (1,) or (x.dtype.category == FLOAT and one.rank <= x.rank):
+        return None
+    result: Term = x.reciprocal() if x.dtype.category == FLOAT else x.abs().equal(1).where(x, 0)
+    return result.expand(one.shape)
+
+
+def nearly_neutral(site: Site) -> Term | None:
+    """A constant is taken for 0 or 1 if it is that in float32, so this one is made to depend on the other operand."""
+    neutral, inputs = int(site.node.op in ("mul", "div")), site.inputs
+    for i, operand in enumerate(inputs):
+        data, other = operand.value.data or (), inputs[1 - i]
+        if len(data) == 1 and data[0] != neutral and converted(data[0], DType.float32) == neutral:
+            inputs[i] = other.is_nan().where(other, operand)
+            return site.native(*inputs)
+    return None
