@@ -21,6 +21,9 @@ target_include_directories(popgen PUBLIC
   "$<INSTALL_INTERFACE:include>")
 set_target_properties(popgen PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
+# It defines what the precompiled header only declares.
+set_source_files_properties(src/instances.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
 set(warnings -Wall -Wextra $<$<BOOL:${POPGEN_WERROR}>:-Werror>)
 target_compile_options(popgen PRIVATE ${warnings} $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
 if(POPGEN_SANITIZE)

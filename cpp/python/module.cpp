@@ -30,7 +30,7 @@ Size size_function(std::string_view function, Size a, Size b) {
 
 Size as_size(const Boxed& boxed) {
   const Scalar scalar = boxed.scalar();
-  if (!scalar.is_integral() && scalar.tag() != Scalar::Tag::symbolic) refuse("a size is needed, not " + text(scalar));
+  if (!scalar.is_integral() && scalar.tag() != Scalar::Tag::symbolic) refuse("a size must be an integer");
   return scalar.size();
 }
 
@@ -44,6 +44,12 @@ struct Session {
   List<Value> values(nb::handle objects) const {
     List<Value> result;
     for (const nb::handle object : objects) result.push_back(value(object));
+    return result;
+  }
+
+  List<std::optional<Value>> optional_values(nb::handle objects) const {
+    List<std::optional<Value>> result;
+    for (const nb::handle object : objects) result.push_back(object.is_none() ? std::nullopt : std::optional(value(object)));
     return result;
   }
 
@@ -174,6 +180,15 @@ NB_MODULE(popgen_native, module) {
                                              self.values(stacked)));
           },
           "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a)
+      .def("set_differentiating", [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
+      .def("begin_gradient",
+           [](Session& self, Any outputs) { return self.out(self.ir.begin_gradient(self.values(outputs))); })
+      .def("end_gradient",
+           [](Session& self, Any outputs, Any arguments, Any gradients, int origin) {
+             self.ir.origin = origin;
+             return self.out(self.ir.end_gradient(self.values(outputs), self.optional_values(arguments),
+                                                  self.optional_values(gradients)));
+           })
       .def("text",
            [](Session& self, Any outputs) {
              self.ir.set_outputs(self.values(outputs));

@@ -22,11 +22,6 @@ Boxed& Boxed::operator=(const Boxed&) = default;
 Boxed& Boxed::operator=(Boxed&&) noexcept = default;
 Boxed::~Boxed() = default;
 
-template Boxed::Boxed(const List<Int>&);
-template Boxed::Boxed(const List<Size>&);
-template Boxed::Boxed(const List<Value>&);
-template Boxed::Boxed(const List<double>&);
-
 void Boxed::expect(bool holds, const char* what) const {
   if (!holds) refuse(std::string("the box does not hold ") + what);
 }

@@ -8,7 +8,7 @@
 #include "folding.h"
 #include "popgen/error.h"
 #include "popgen/program.h"
-#include "popgen/text.h"
+#include "popgen/instances.h"
 
 namespace popgen {
 

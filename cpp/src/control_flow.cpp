@@ -1,7 +1,7 @@
-// Builds the IR's `loop` and `if`.
+// Builds the IR's operators that hold subgraphs.
 #include "popgen/builder.h"
 #include "popgen/error.h"
-#include "popgen/text.h"
+#include "popgen/instances.h"
 
 namespace popgen {
 namespace {
@@ -79,6 +79,44 @@ List<Value> Builder::join_branches(Value flag, const Graph& then, const Graph& o
     }
     return shapes;
   });
+}
+
+bool Builder::differentiates(const List<Value>& outputs) const {
+  for (const Value value : outputs) {
+    if (category(value.dtype()) >= Category::floating) return differentiating;
+  }
+  return false;
+}
+
+List<Value> Builder::begin_gradient(const List<Value>& outputs) {
+  differentiating = false;
+  open_graph();
+  List<Value> gradients;
+  for (const Value value : outputs) gradients.push_back(input("", value.dtype(), value.shape()));
+  return gradients;
+}
+
+List<Value> Builder::end_gradient(const List<Value>& outputs, const List<std::optional<Value>>& arguments,
+                                  const List<std::optional<Value>>& gradients) {
+  if (arguments.size() != gradients.size()) {
+    refuse("there are " + text(Int(gradients.size())) + " gradients for " + text(Int(arguments.size())) + " tensors");
+  }
+  List<std::optional<Value>> inputs(outputs.begin(), outputs.end());
+  List<Value> flowing;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i] || !gradients[i]) continue;
+    inputs.push_back(arguments[i]);
+    flowing.push_back(*gradients[i]);
+  }
+  const Graph& backward = close_graph(std::move(flowing));
+  differentiating = true;
+  List<DType> dtypes;
+  List<Shape> shapes;
+  for (const Value value : outputs) {
+    dtypes.push_back(value.dtype());
+    shapes.push_back(value.shape());
+  }
+  return emit("custom_gradient", std::move(inputs), {{"backward", backward}}, dtypes, [&] { return shapes; });
 }
 
 }  // namespace popgen

@@ -79,9 +79,13 @@ Boxed Table::lower(Builder& ir, std::string_view name, List<Boxed> arguments) co
   ir.writes.clear();
   for (std::size_t i = 0; i < arguments.size(); ++i) accept(ir, parameters[i].name, parameters[i].kind, arguments[i]);
   const std::size_t depth = ir.depth();
+  const bool differentiating = ir.differentiating;
   try {
-    return row->handler(ir, arguments);
+    Boxed result = row->handler(ir, arguments);
+    ir.differentiating = differentiating;
+    return result;
   } catch (...) {
+    ir.differentiating = differentiating;
     while (ir.depth() > depth) ir.close_graph({});
     throw;
   }

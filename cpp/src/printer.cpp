@@ -5,7 +5,7 @@
 
 #include "parameters.h"
 #include "popgen/error.h"
-#include "popgen/text.h"
+#include "popgen/instances.h"
 #include "text_syntax.h"
 
 namespace popgen {
@@ -218,6 +218,9 @@ class Printer {
     } else if (node.op == "loop") {
       tensors.insert(tensors.begin(), operand(*node.find("count")));
       finish(node, "Loop", {subgraph(node, "body")}, tensors);
+    } else if (node.op == "custom_gradient") {
+      opsets_["popgen"] = 1;
+      finish(node, "popgen.custom_gradient", {subgraph(node, "backward")}, tensors);
     } else {
       declared(node, tensors);
     }

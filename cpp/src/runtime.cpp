@@ -20,7 +20,7 @@ Scalar known(Scalar scalar) {
 
 Scalar real(Scalar scalar) {
   const Scalar number = known(scalar);
-  if (number.tag() == Tag::symbolic) refuse("a constant is needed, but the size `" + text(number) + "` is dynamic");
+  if (number.tag() == Tag::symbolic) refuse("a constant is needed, but the size `" + text(number.size()) + "` is dynamic");
   if (number.is_value()) refuse("a constant is needed, but this value is known only when the graph runs");
   if (number.tag() == Tag::complex) refuse("a real number is needed, not a complex one");
   return number;
@@ -120,7 +120,7 @@ Int clong(Scalar scalar) {
   const Scalar number = real(scalar);
   if (number.is_integral()) return number.integer();
   const Int whole = truncate(number.real());
-  if (static_cast<double>(whole.value()) != number.real()) refuse("an integer is needed, not " + text(number));
+  if (static_cast<double>(whole.value()) != number.real()) refuse("an integer is needed, not " + text(number.real()));
   return whole;
 }
 

@@ -6,7 +6,7 @@
 
 #include "popgen/error.h"
 #include "popgen/size_table.h"
-#include "popgen/text.h"
+#include "popgen/instances.h"
 
 namespace popgen::sizes {
 namespace {

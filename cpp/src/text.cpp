@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "popgen/graph.h"
+#include "popgen/instances.h"
 #include "popgen/size_table.h"
 
 namespace popgen {
@@ -15,18 +15,6 @@ std::string digits(double value, Format... format) {
   if (std::isnan(value)) return "nan";
   char buffer[40];
   return {buffer, std::to_chars(buffer, std::end(buffer), value, format...).ptr};
-}
-
-std::string shortest(double value) {
-  const double size = std::fabs(value);
-  const bool is_plain = size == 0 || (size >= 1e-4 && size < 1e16);
-  return digits(value, is_plain ? std::chars_format::fixed : std::chars_format::scientific);
-}
-
-std::string complex_text(Scalar number) {
-  const std::string imag = shortest(number.imag()) + "j";
-  if (number.real() == 0 && !std::signbit(number.real())) return imag;
-  return joined({"(", shortest(number.real()), imag[0] == '-' ? "" : "+", imag, ")"});
 }
 
 std::string atom_text(const Atom& atom) {
@@ -55,9 +43,6 @@ std::string term_text(const SizeTable& table, const Monomial& monomial, std::int
 
 }  // namespace
 
-template std::string text(const List<Int>&);
-template std::string text(const List<Size>&);
-
 std::string joined(std::initializer_list<std::string_view> parts) {
   std::string result;
   for (const std::string_view part : parts) result += part;
@@ -85,33 +70,10 @@ std::string text(Size value) {
   return joined({result[1] == '+' ? "" : "-", result.substr(3), constant});
 }
 
-std::string text(Scalar value) {
-  switch (value.tag()) {
-    case Scalar::Tag::boolean: return text(value.integer() != 0);
-    case Scalar::Tag::floating: return text(value.real());
-    case Scalar::Tag::complex: return complex_text(value);
-    case Scalar::Tag::value: return text(value.value());
-    default: return text(value.size());
-  }
-}
-
-std::string text(Value value) {
-  std::string label = value->name;
-  if (label.empty() && value->node) label = value->node->op;
-  if (label.empty() && value->data) {
-    for (const Scalar element : *value->data) {
-      label += label.empty() ? "" : ", ";
-      label += element.tag() == Scalar::Tag::floating ? exact_text(element.real()) : text(element);
-    }
-    label = joined({"(", label, value->data->size() == 1 ? ",)" : ")"});
-  }
-  return joined({label.empty() ? "None" : label, ": ", type_text(value)});
-}
-
 std::string type_text(Value value) { return joined({name(value.dtype()), text(value.shape())}); }
 
 std::string exact_text(double value) {
-  const std::string result = shortest(value);
+  const std::string result = digits(value);
   return result.find_first_of(".en") == std::string::npos ? result + ".0" : result;
 }
 

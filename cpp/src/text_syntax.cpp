@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "popgen/text.h"
+#include "popgen/instances.h"
 
 namespace popgen::syntax {
 namespace {

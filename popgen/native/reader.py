@@ -113,8 +113,9 @@ class _Reader:
             return Node(
                 "check", [], {"condition": self._operand(names[0], "size"), "message": given["message"].decode()}
             )
-        if source.op_type == "If":
-            return Node("if", [self._values[names[0]]], {name: self._graph(one) for name, one in given.items()})
+        if source.op_type in ("If", "custom_gradient"):
+            inputs: list[Value | None] = [self._values[name] for name in names]
+            return Node(source.op_type.lower(), inputs, {name: self._graph(one) for name, one in given.items()})
         if source.op_type == "Loop":
             count, *tensors = names + [""] * (2 - len(names))
             attributes = {"count": self._operand(count, "size"), "body": self._graph(given["body"])}

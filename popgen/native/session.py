@@ -119,6 +119,21 @@ class NativeBackend(Backend):
     ) -> list[Value]:
         return self._session.end_loop(count, going, first, last, stacked, origin)
 
+    def set_differentiating(self, differentiating: bool) -> None:
+        self._session.set_differentiating(differentiating)
+
+    def begin_gradient(self, outputs: Sequence[Value]) -> list[Value]:
+        return self._session.begin_gradient(outputs)
+
+    def end_gradient(
+        self,
+        outputs: Sequence[Value],
+        arguments: Sequence[Value | None],
+        gradients: Sequence[Value | None],
+        origin: int = -1,
+    ) -> list[Value]:
+        return self._session.end_gradient(outputs, arguments, gradients, origin)
+
     def text(self, outputs: Sequence[Value]) -> str:
         """The graph so far in ONNX's text syntax, as the C++ printer gives it."""
         return self._session.text(outputs)

@@ -70,11 +70,6 @@ Boxed::Boxed(const List<T>& items) : kind_(Kind::list) {
   for (const T& item : items) items_.emplace_back(item);
 }
 
-extern template Boxed::Boxed(const List<Int>&);
-extern template Boxed::Boxed(const List<Size>&);
-extern template Boxed::Boxed(const List<Value>&);
-extern template Boxed::Boxed(const List<double>&);
-
 bool identical(const Boxed& a, const Boxed& b);
 std::size_t hash(const Boxed& boxed);
 

@@ -96,9 +96,18 @@ class Builder {
   // The outputs of `then` where `flag` is true, else those of `otherwise`.
   List<Value> join_branches(Value flag, const Graph& then, const Graph& otherwise);
 
+  // Whether a lowering with these outputs has to record its own gradient.
+  bool differentiates(const List<Value>& outputs) const;
+  // Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs.
+  List<Value> begin_gradient(const List<Value>& outputs);
+  // Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone.
+  List<Value> end_gradient(const List<Value>& outputs, const List<std::optional<Value>>& arguments,
+                           const List<std::optional<Value>>& gradients);
+
   // A number of the caller's choice, which each new node records.
   int origin = -1;
   DType default_float = DType::float32;
+  bool differentiating = false;
   const MetaKernel* meta_kernel = nullptr;
   List<Write> writes;
 

@@ -15,7 +15,7 @@ struct Attribute {
 // One use of an operator, under its name in `op_specs/ir/`.
 //
 // `inputs` are the tensor operands. Every other operand is in `attributes`, also those that ONNX takes as inputs, so
-// sizes stay symbolic. The builder itself makes `size_tensor`, `check`, `loop` and `if`.
+// sizes stay symbolic. The builder itself makes `size_tensor`, `check`, `loop`, `if` and `custom_gradient`.
 struct Node {
   std::string_view op;
   List<std::optional<Value>> inputs;

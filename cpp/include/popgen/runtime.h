@@ -3,10 +3,7 @@
 
 #include <limits>
 
-#include "popgen/builder.h"
-#include "popgen/conversions.h"
-#include "popgen/lists.h"
-#include "popgen/text.h"
+#include "popgen/instances.h"
 
 namespace popgen {
 

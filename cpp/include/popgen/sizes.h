@@ -4,9 +4,9 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "popgen/integer.h"
+#include "popgen/list.h"
 
 namespace popgen {
 
@@ -36,7 +36,7 @@ class Size {
 };
 
 using Truth = Size;
-using Shape = std::vector<Size>;
+using Shape = List<Size>;
 
 struct Bounds {
   std::int64_t low, high;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string_view>
-#include <tuple>
 
 #include "popgen/value.h"
 
@@ -17,13 +16,7 @@ std::string text(double value);
 std::string text(const std::string& value);
 std::string text(DType value);
 std::string text(Size value);
-std::string text(Scalar value);
-std::string text(Value value);
 std::string text(None);
-template <class T>
-std::string text(const std::optional<T>& value);
-template <class... T>
-std::string text(const std::tuple<T...>& items);
 
 template <class T>
 std::string text(const List<T>& items) {
@@ -32,23 +25,9 @@ std::string text(const List<T>& items) {
   return result.append("]");
 }
 
-template <class T>
-std::string text(const std::optional<T>& value) {
-  return value ? text(*value) : text(None());
-}
-
-template <class... T>
-std::string text(const std::tuple<T...>& items) {
-  const std::string list = std::apply([](const T&... item) { return text(List<std::string>{text(item)...}); }, items);
-  return joined({"(", list.substr(1, list.size() - 2), ")"});
-}
-
-extern template std::string text(const List<Int>&);
-extern template std::string text(const List<Size>&);
-
 // As `float32[batch, 3]`.
 std::string type_text(Value value);
-// The shortest digits that read back as the same float, as Python's `repr` gives them.
+// The shortest digits that read back as the same float, and never as an integer.
 std::string exact_text(double value);
 
 }  // namespace popgen

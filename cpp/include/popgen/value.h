@@ -11,9 +11,6 @@ namespace popgen {
 struct Node;
 struct ValueData;
 
-template <class T>
-using List = std::vector<T>;
-
 // A handle on a tensor, which lives as long as its program: a node's output, an input, a weight or a constant.
 class Value {
  public:

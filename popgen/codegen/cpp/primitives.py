@@ -49,13 +49,9 @@ _CALLS = {
     "truth_any": "rt::any_truth({0})",
     "truth_all": "rt::product({0})",
     "bits": "Int(rt::bits({0}))",
-    "tensor": "ir.tensor({0}, {1})",
     "tensor_long": "ir.tensor({0}, DType::int64)",
     "size_as_ir": "ir.tensor({0}, DType::int64)",
-    "default_float": "ir.default_float",
     "write": "rt::write(ir, {0}, {1})",
-    "begin_loop": "ir.begin_loop({0})",
-    "end_loop": "ir.end_loop({0}, {1}, {2}, {3}, {4})",
     "open_graph": "rt::open_graph(ir)",
     "close_graph": "rt::close_graph(ir, {0})",
     "join_branches": "rt::join_branches(ir, {0}, {1}, {2})",
@@ -66,6 +62,8 @@ def call_format(primitive: Primitive) -> str:
     """A format string over the arguments."""
     if primitive.id in _CALLS:
         return _CALLS[primitive.id]
+    if primitive.python.startswith("ir."):
+        return primitive.python
     builder = ["ir"] if "(ir" in primitive.python else []
     arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]
     return f"rt::{primitive.id}({', '.join(builder + arguments)})"

@@ -1,0 +1,3 @@
+// Compiles the instances that `instances.h` names.
+#define POPGEN_INSTANCE template
+#include "popgen/instances.h"
