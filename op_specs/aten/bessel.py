@@ -2,7 +2,7 @@
 
 from math import inf, nan, pi
 
-from popgen.api import DType, Tensor, expand, forward, spec
+from popgen.api import DType, Tensor, expand, forward, require, spec
 from popgen.operatorfactory import op
 
 from .coefficients import (
@@ -54,6 +54,7 @@ def singular(x: Tensor, order: int, sign: float, limit: float) -> Tensor:
 
 def hankel(x: Tensor, order: int) -> tuple[Tensor, Tensor]:
     """J and Y for x ≥ 4."""
+    require(x.dtype != DType.float64, "PyTorch computes J and Y to six digits only, so float64 would disagree with it")
     p = chebyshev(4 / x, HANKEL0_REAL if order == 0 else HANKEL1_REAL)
     q = chebyshev(4 / x, HANKEL0_IMAG if order == 0 else HANKEL1_IMAG)
     return (p * op.cos(x) - q * op.sin(x)) / op.sqrt(x), (p * op.sin(x) + q * op.cos(x)) / op.sqrt(x)

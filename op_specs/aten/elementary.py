@@ -50,7 +50,7 @@ expand("rad2deg", lambda x: x * (180 / pi), promote="float", widen=True)
 def sine_ratio(x: Tensor) -> Tensor:
     """sin(x) / x, and 1 at zero."""
     divisor = op.where(x == 0, 1, x)
-    return op.where(x == 0, 1, op.sin(divisor) / divisor)
+    return op.where(x == 0, 1, (csin(divisor) if is_complex(x) else op.sin(divisor)) / divisor)
 
 
 expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)

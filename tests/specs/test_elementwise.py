@@ -5,11 +5,11 @@ from math import inf, nan
 
 import pytest
 import torch
-from tests.specs.comparison import check, exported
 from torch.nn import functional
 
 from popgen import PopgenError
 from popgen.ir.backend import load_table
+from tests.specs.comparison import check, exported
 
 aten = torch.ops.aten
 
