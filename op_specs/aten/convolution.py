@@ -1,7 +1,7 @@
 """Convolutions, plain and transposed."""
 
 from popgen.api import Size, Tensor, require, spec
-from popgen.helpers import clong, clong_list
+from popgen.helpers import clong, clong_list, is_constant
 from popgen.operatorfactory import op
 
 from .patches import batched, batched_like, per_axis
@@ -51,8 +51,13 @@ def conv_named_padding(x, weight, bias, stride, padding, dilation, groups):
     if padding != "valid":
         require(padding == "same", f"the padding `{padding}` is neither `same` nor `valid`")
         require(all([s == 1 for s in clong_list(stride)]), "the padding `same` needs a stride of 1")
-        reach = [d * (k - 1) for d, k in zip(along_space(dilation, weight), clong_list(weight.shape[2:]))]
-        pads = [n // 2 for n in reach] + [n - n // 2 for n in reach]
+        reach = [d * (k - 1) for d, k in zip(along_space(dilation, weight), weight.shape[2:])]
+        before, after = [n // 2 for n in reach], [n - n // 2 for n in reach]
+        if all([is_constant(n) for n in reach]):
+            pads = clong_list(before + after)
+        else:
+            lead = [0] * (x.rank - len(reach))
+            x = op.pad(x, lead + before + lead + after)
     return convolved(x, weight, bias, stride, pads, dilation, groups)
 
 

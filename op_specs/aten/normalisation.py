@@ -3,7 +3,7 @@
 from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, forward, require, spec, write
-from popgen.helpers import assume, constant, dimension, refuse, wide_type
+from popgen.helpers import assume, constant, dimension, provably, refuse, wide_type
 from popgen.operatorfactory import op
 
 from .tensors import epsilon, full
@@ -100,6 +100,8 @@ def batch_norm_outputs(x, weight, bias, mean, variance, training, eps):
 
 @spec("batch_norm")
 def batch_norm(x, weight, bias, mean, variance, training, momentum, eps, cudnn):
+    if provably(prod(x.shape) == 0):
+        return x
     if not training:
         return by_running_statistics(x, weight, bias, mean, variance, eps)
     if mean is not None and variance is not None:

@@ -6,9 +6,9 @@ from popgen.api import Size, Tensor, require, spec
 from popgen.operatorfactory import op
 
 
-def per_axis(values: list[int], count: int) -> list[int]:
+def per_axis(values, count):
     """PyTorch lets one number stand for all spatial axes."""
-    require(len(values) == 1 or len(values) == count, f"expected 1 or {count} numbers, not {values}")
+    require(len(values) == 1 or len(values) == count, f"expected 1 or {count} numbers, not {len(values)}")
     return values * count if len(values) == 1 else values
 
 
@@ -27,11 +27,11 @@ def planes(x: Tensor, count: int) -> Tensor:
     return op.reshape(x, x.shape[:-count] + [prod(x.shape[-count:])])
 
 
-def window_count(padded: Size, kernel: int, stride: int, dilation: int) -> Size:
+def window_count(padded: Size, kernel: Size, stride: Size, dilation: int) -> Size:
     return (padded - dilation * (kernel - 1) - 1) // stride + 1
 
 
-def sliding(padded: Size, kernel: int, stride: int, dilation: int) -> Tensor:
+def sliding(padded: Size, kernel: Size, stride: Size, dilation: int) -> Tensor:
     """The positions along one axis: a row for each window, a column for each of its taps."""
     starts = op.range(0, window_count(padded, kernel, stride, dilation) * stride, stride)
     return op.unsqueeze(starts, [1]) + op.range(0, kernel * dilation, dilation)

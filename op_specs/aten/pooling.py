@@ -3,19 +3,44 @@
 from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
-from popgen.helpers import clong_list, constant, is_constant, is_floating, provably, wide_type
+from popgen.helpers import assume, clong, clong_list, constant, is_constant, is_floating, provably, wide_type
 from popgen.operatorfactory import op
 
 from .patches import batched, batched_like, in_plane, per_axis, planes, sliding
 from .tensors import arange, full, take_at
 
 
-def both_pads(kernel: list[int], stride: list[int], pads: list[int], dilation: list[int], ceil_mode: bool) -> list[int]:
-    """Ceil mode is more padding at the end, but not so much that a window could start in it."""
-    require(all([0 <= 2 * p <= k for p, k in zip(pads, kernel)]), "the padding must be at most half of the kernel")
-    if not ceil_mode:
-        return pads + pads
-    return pads + [min(p + s - 1, d * (k - 1)) for k, s, p, d in zip(kernel, stride, pads, dilation)]
+def geometry(
+    count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool
+) -> tuple[list[Size], list[Size], list[Size]]:
+    """The kernel, the stride, and the pads before and then after each axis.
+
+    Ceil mode is more padding at the end, but not so much that a window could start in it.
+    """
+    kernel = per_axis(kernel, count)
+    stride = per_axis(stride, count) if stride else kernel
+    ends = kernel[:0]
+    for k, s, p, d in zip(kernel, stride, per_axis(padding, count), per_axis(dilation, count)):
+        assume(0 <= 2 * p <= k, "the padding must be at most half of the kernel")
+        ends.append(min(p + s - 1, d * (k - 1)) if ceil_mode else p)
+    return kernel, stride, per_axis(padding, count) + ends
+
+
+def are_fixed(sizes: list[Size]) -> bool:
+    return all([is_constant(n) for n in sizes])
+
+
+def is_global(x: Tensor, kernel: list[Size], pads: list[Size]) -> bool:
+    """Whether the only window is the whole image."""
+    return provably(x.shape[-len(kernel) :] == kernel and sum(pads[: len(kernel)]) == 0)
+
+
+def sliding_tables(
+    x: Tensor, kernel: list[Size], stride: list[Size], pads: list[Size], dilation: list[int]
+) -> list[Tensor]:
+    count = len(kernel)
+    padded = [n + pads[i] + pads[count + i] for i, n in enumerate(x.shape[-count:])]
+    return [sliding(padded[i], kernel[i], stride[i], dilation[i]) - pads[i] for i in range(count)]
 
 
 def adaptive_bounds(n: Size, windows: Size) -> tuple[Tensor, Tensor]:
@@ -62,22 +87,20 @@ def inside(table: Tensor, n: Size, dilation: int) -> Tensor:
     return op.clip(table, 0, n - 1)
 
 
+def greatest_of_sliding(x, count, kernel, stride, padding, dilation, ceil_mode):
+    kernel, stride, pads = geometry(count, kernel, stride, padding, dilation, ceil_mode)
+    dilation = per_axis(dilation, count)
+    tables = sliding_tables(x, kernel, stride, pads, dilation)
+    return greatest_in(x, [inside(table, n, d) for table, n, d in zip(tables, x.shape[-count:], dilation)])
+
+
 def max_pool(x, count, kernel, stride, padding, dilation, ceil_mode):
-    kernel, dilation = per_axis(kernel, count), per_axis(dilation, count)
-    stride = per_axis(stride, count) if stride else kernel
-    pads = both_pads(kernel, stride, per_axis(padding, count), dilation, ceil_mode)
-    return batched_like(op.max_pool(batched(x, count), kernel, stride, pads, dilation), x)
-
-
-def max_pool_indices(x, count, kernel, stride, padding, dilation, ceil_mode):
-    kernel, dilation = per_axis(kernel, count), per_axis(dilation, count)
-    stride = per_axis(stride, count) if stride else kernel
-    pads = both_pads(kernel, stride, per_axis(padding, count), dilation, ceil_mode)
-    tables = [
-        inside(sliding(n + pads[i] + pads[count + i], kernel[i], stride[i], dilation[i]) - pads[i], n, dilation[i])
-        for i, n in enumerate(x.shape[-count:])
-    ]
-    return greatest_in(x, tables)[1]
+    kernel, stride, pads = geometry(count, kernel, stride, padding, dilation, ceil_mode)
+    if is_global(x, kernel, pads) and max(dilation) == 1:
+        return op.reduce_max(x, list(range(x.rank - count, x.rank)))
+    if are_fixed(kernel + stride):
+        return batched_like(op.max_pool(batched(x, count), kernel, stride, pads, per_axis(dilation, count)), x)
+    return greatest_of_sliding(x, count, kernel, stride, padding, dilation, ceil_mode)[0]
 
 
 def adaptive_table(n: Size, windows: Size) -> Tensor:
@@ -86,10 +109,10 @@ def adaptive_table(n: Size, windows: Size) -> Tensor:
     return op.min(start + adaptive_taps(n, windows), end - 1)
 
 
-def adaptive_max_pool(x: Tensor, windows: list[int]) -> tuple[Tensor, Tensor]:
+def adaptive_max_pool(x: Tensor, windows: list[Size]) -> tuple[Tensor, Tensor]:
     count = len(windows)
     values, indices = greatest_in(x, [adaptive_table(n, m) for n, m in zip(x.shape[-count:], windows)])
-    if all([m == 1 for m in windows]):
+    if all([provably(m == 1) for m in windows]):
         values = op.reduce_max(x, list(range(x.rank - count, x.rank)))
     return values, indices
 
@@ -144,35 +167,36 @@ def window_sums(x: Tensor, axis: int, table: Tensor, counted: Tensor) -> Tensor:
     return op.reduce_sum(op.where(counted, taps, 0), [axis + 1], keepdims=False)
 
 
-def integer_average(
-    x: Tensor, kernel: list[int], stride: list[int], pads: list[int], count_padding: bool, divisor: int | None
+def summed_average(
+    x: Tensor, kernel: list[Size], stride: list[Size], pads: list[Size], count_padding: bool, divisor: int | None
 ) -> Tensor:
+    """For what the IR's operator does not take: integers, and a kernel or a stride that is dynamic."""
     count = len(kernel)
-    total, taps = x, constant(1, DType.int64)
-    for i, n in enumerate(x.shape[-count:]):
-        table = sliding(n + pads[i] + pads[count + i], kernel[i], stride[i], 1) - pads[i]
-        within = (table >= 0) & (table < n)
-        total = window_sums(total, x.rank - count + i, table, within)
-        counted = op.cast(table < n + pads[i] if count_padding else within, DType.int64)
+    total, taps = op.cast(x, wide_type(x.dtype)), constant(1, DType.int64)
+    for i, table in enumerate(sliding_tables(x, kernel, stride, pads, [1] * count)):
+        axis = x.rank - count + i
+        within = (table >= 0) & (table < x.shape[axis])
+        total = window_sums(total, axis, table, within)
+        counted = op.cast(table < x.shape[axis] + pads[i] if count_padding else within, DType.int64)
         taps = op.unsqueeze(taps, [-1]) * op.reduce_sum(counted, [1], keepdims=False)
-    return total / op.cast(taps, x.dtype) if divisor is None else total / divisor
+    return op.cast(total / op.cast(taps, total.dtype) if divisor is None else total / divisor, x.dtype)
 
 
 def avg_pool(x, count, kernel, stride, padding, ceil_mode, count_padding, divisor):
-    kernel, padding = per_axis(kernel, count), per_axis(padding, count)
-    stride = per_axis(stride, count) if stride else kernel
-    pads = both_pads(kernel, stride, padding, [1] * count, ceil_mode)
-    if not is_floating(x):
-        return integer_average(x, kernel, stride, pads, count_padding, divisor)
-    image = batched(x, count)
+    require(divisor is None or divisor != 0, "the divisor cannot be zero")
+    kernel, stride, pads = geometry(count, kernel, stride, padding, [1], ceil_mode)
+    image, before = batched(x, count), pads[:count]
+    if is_floating(x) and is_global(x, kernel, pads) and divisor is None:
+        return batched_like(op.global_average_pool(image), x)
+    if not is_floating(x) or not are_fixed(kernel + stride):
+        return summed_average(x, kernel, stride, pads, count_padding, divisor)
     if divisor is not None:
-        require(divisor != 0, "the divisor cannot be zero")
         mean = op.average_pool(image, kernel, stride, pads, count_include_pad=True)
-        return batched_like(mean * (prod(kernel) / divisor), x)
-    if count_padding and pads != padding * 2:
+        return batched_like(mean * (clong(prod(kernel)) / divisor), x)
+    if count_padding and not provably(pads[count:] == before):
         # The padding counts, and what ceil mode adds to it does not.
-        image = op.pad(image, ([0, 0] + padding) * 2)
-        pads, count_padding = [0] * count + [end - pad for end, pad in zip(pads[count:], padding)], False
+        image = op.pad(image, ([0, 0] + before) * 2)
+        pads, count_padding = [0] * count + [end - pad for end, pad in zip(pads[count:], before)], False
     return batched_like(op.average_pool(image, kernel, stride, pads, count_include_pad=count_padding), x)
 
 
@@ -194,20 +218,36 @@ def adaptive_avg_pool(x: Tensor, windows: list[Size]) -> Tensor:
     return op.cast(y, x.dtype)
 
 
-expand("avg_pool1d", lambda x, k, s, p, ceil_mode, padded: avg_pool(x, 1, k, s, p, ceil_mode, padded, None))
-expand("adaptive_avg_pool1d", lambda x, windows: adaptive_avg_pool(x, [windows[0]]))
+@spec("avg_pool1d")
+def avg_pool1d(x, kernel: list[Size], stride: list[Size], padding, ceil_mode, count_padding):
+    return avg_pool(x, 1, kernel, stride, padding, ceil_mode, count_padding, None)
+
+
+@spec(
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"
+)
+def adaptive_average(x, windows: list[Size]):
+    return adaptive_avg_pool(x, windows)
+
+
 for count in (2, 3):
-    expand(
-        f"avg_pool{count}d",
-        lambda x, k, s, p, ceil_mode, padded, by: avg_pool(x, count, k, s, p, ceil_mode, padded, by),
-    )
-    expand(f"adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
-    expand(f"_adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+
+    @spec(f"avg_pool{count}d")
+    def average(x, kernel: list[Size], stride: list[Size], padding, ceil_mode, count_padding, divisor):
+        return avg_pool(x, count, kernel, stride, padding, ceil_mode, count_padding, divisor)
+
+
 for count in (1, 2, 3):
-    expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-    expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
+
+    @spec(f"max_pool{count}d")
+    def maximum(x, kernel: list[Size], stride: list[Size], padding, dilation, ceil_mode):
+        return max_pool(x, count, kernel, stride, padding, dilation, ceil_mode)
 
     @spec(f"max_pool{count}d_with_indices")
-    def max_pool_with_indices(x, kernel, stride, padding, dilation, ceil_mode):
+    def maximum_with_indices(x, kernel: list[Size], stride: list[Size], padding, dilation, ceil_mode):
         values = max_pool(x, count, kernel, stride, padding, dilation, ceil_mode)
-        return values, max_pool_indices(x, count, kernel, stride, padding, dilation, ceil_mode)
+        return values, greatest_of_sliding(x, count, kernel, stride, padding, dilation, ceil_mode)[1]
+
+    @spec(f"adaptive_max_pool{count}d")
+    def adaptive_maximum(x, windows: list[Size]):
+        return adaptive_max_pool(x, per_axis(windows, count))

@@ -3,7 +3,7 @@
 from math import floor, pi
 
 from popgen.api import DType, Size, Tensor, Truth, expand, require
-from popgen.helpers import as_size, constant, is_floating, possibly, provably, refuse, wide_type
+from popgen.helpers import as_size, assume, constant, is_floating, possibly, provably, refuse, wide_type
 from popgen.operatorfactory import op
 
 from .tensors import arange
@@ -130,6 +130,9 @@ def resized(
     if not antialias and x.dtype != DType.float64 and (align_corners or follows_sizes(x, sizes, scales)):
         corners = "align_corners" if align_corners else "half_pixel"
         return op.resize(x, sizes=x.shape[:2] + sizes, mode=mode, coordinate_transformation_mode=corners)
+    if antialias:
+        sound = sizes[1] > 1 or sizes[0] == 1 or sizes[0] == x.shape[2]
+        assume(sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row")
     y = op.cast(x, wide_type(x.dtype))
     for i in reversed(range(len(sizes))):
         if antialias:
