@@ -9,7 +9,7 @@ from popgen.operatorfactory import op
 from .elimination import invert
 from .floats import is_finite
 from .matrices import identity_like, in_double
-from .tensors import arange, flat
+from .tensors import arange, flat, with_rank
 
 # On a matrix of norm 1, the terms after this one are below the rounding of float64.
 TAYLOR_DEGREE = 18
@@ -49,5 +49,6 @@ def matrix_exp(x: Tensor) -> Tensor:
 
 @spec("linalg_vander", promote="sum")
 def vandermonde(x, n):
+    x = with_rank(x, 1)
     powers = op.where(arange(x.shape[-1] if n is None else n) > 0, op.unsqueeze(x, [x.rank]), 1)
     return op.cum_prod(powers, x.rank)

@@ -7,5 +7,9 @@ REFUSALS = {
     r"special\.bessel_[jy][01]-float64": "six digits",
     r"(view_as_)?complex-float16": "is float16",
     r"(linalg\.)?(svd|eigh)-.*|(svd|pca)_lowrank-.*": "not unique",
+    r"linalg\.eig(vals)?-.*|hash_tensor-.*": "needs 1 operator",
+    r"matrix_exp-float16": "meaningless for 16-bit floats",
+    r"logcumsumexp-complex64": "branch of the complex logarithm",
+    r"linalg\.ldl_.*-complex64": "only real matrices",
     r"tensor_split-.*": "number of results",
 }
