@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 from popgen.errors import PopgenError
@@ -17,6 +19,19 @@ from popgen.trace.locations import PinError
 __all__ = ["ExportResult", "export"]
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """An export makes many objects that all stay alive, and each full collection also walks all of PyTorch's."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collection()
 def export(
     model: Any,
     args: Any = (),

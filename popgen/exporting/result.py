@@ -10,6 +10,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from popgen.ir import onnx_writer
 from popgen.ir.graph import Origin, Program
+from popgen.ir.onnx_writer.tensors import byte_count
+from popgen.ir.passes.derived import has_data
 from popgen.trace.capture import Capture, Request
 from popgen.trace.guards import Assumption
 
@@ -85,9 +87,9 @@ class ExportResult:
 
     def __str__(self) -> str:
         graph = self.program.graph
-        stored = [weight for weight in self.program.weights.values() if weight.array is not None]
-        inputs = [*graph.inputs, *(weight.value for weight in self.program.weights.values() if weight.array is None)]
-        megabytes = sum(weight.array.nbytes for weight in stored if weight.array is not None) / 1e6
+        stored = [weight for weight in self.program.weights.values() if has_data(weight)]
+        inputs = [*graph.inputs, *(weight.value for weight in self.program.weights.values() if not has_data(weight))]
+        megabytes = sum(byte_count(weight.value) for weight in stored) / 1e6
         sections = {
             "inputs": [f"{value.name}: {value.dtype}{value.shape}" for value in inputs],
             "outputs": [

@@ -132,9 +132,9 @@ class Verifier:
 
 
 def _gradients(loss: torch.Tensor, sources: list[torch.Tensor]) -> list[torch.Tensor]:
-    if not loss.requires_grad:
-        return [torch.zeros_like(source) for source in sources]
-    return list(torch.autograd.grad(loss, sources, materialize_grads=True))
+    if loss.requires_grad:
+        loss.backward()
+    return [torch.zeros_like(source) if source.grad is None else source.grad for source in sources]
 
 
 def _other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:

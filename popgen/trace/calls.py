@@ -11,7 +11,7 @@ import torch
 
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir.dtypes import FLOAT
-from popgen.trace import aliasing, unsupported
+from popgen.trace import aliasing, layouts, unsupported
 from popgen.trace.aliasing import Place, Step
 from popgen.trace.constants import Recipe
 from popgen.trace.operators import Operator, aten
@@ -52,6 +52,8 @@ def lower(
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if "layout" in operator.positions and operator.argument(bound, "layout") not in (None, torch.strided):
         raise LoweringError("only dense tensors can be exported")
+    if operator.is_random and operator.argument(bound, "generator") not in (None, torch.default_generator):
+        raise LoweringError("a graph cannot draw from a `torch.Generator`")
     result, writes = lower(tracer, operator, operator.name, [], bound)
     fixed = None if writes or operator.written or _draws(operator, bound) else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
@@ -107,7 +109,23 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
         return tracer.weights.constant(recipe.evaluate())
     place = Place(value, tracer.scope, step, parent)
     place.recipe, place.sources = recipe, sources
-    return tracer.wrap(place)
+    return wrapped(tracer, place)
+
+
+def wrapped(tracer: Tracer, place: Place) -> Any:
+    """The tensor for the result of a call, linked to the argument that eager PyTorch may have returned in its place."""
+    tensor = tracer.wrap(place)
+    if (
+        place.parent
+        and place.step
+        and layouts.may_return_self(place.step.operator)
+        and place.shape == place.parent.shape
+    ):
+        arguments = [tracer.lift(x) for x in flattened(place.step.arguments[:1])]
+        for twin in (argument for argument in arguments if argument.place is place.parent):
+            tensor.twins += ((twin, place),)
+            twin.twins += ((tensor, place),)
+    return tensor
 
 
 def _possible_base(step: Step, sources: list[Place]) -> Place | None:

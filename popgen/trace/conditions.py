@@ -46,6 +46,7 @@ class _Tests(NamedTuple):
     chains: dict[_Span, _Chain]
     required: dict[_Span, bool]
     equalities: set[_Span]
+    sides: dict[_Span, list[ast.expr]]
 
 
 def settled(frame: FrameType) -> bool | None:
@@ -53,8 +54,13 @@ def settled(frame: FrameType) -> bool | None:
     if frame.f_code is _CAUSAL_HINT:
         return False
     span, tested = _running(frame.f_code, frame.f_lasti)
-    chain = _tests(frame.f_code).chains.get(span) if tested else None
+    tests = _tests(frame.f_code)
+    chain = tests.chains.get(span) if tested else None
     try:
+        if not tested and span in tests.sides:
+            # Python compares the items of two tuples before their lengths.
+            a, b = (_evaluated(side, frame) for side in tests.sides[span])
+            return False if isinstance(a, tuple) and isinstance(b, tuple) and len(a) != len(b) else None
         for operand in chain.later if chain else ():
             value = _evaluated(operand, frame)
             if not isinstance(value, _PLAIN):
@@ -98,7 +104,7 @@ def _span(node: ast.expr) -> _Span:
 @lru_cache(maxsize=256)
 def _tests(code: CodeType) -> _Tests:
     """Parse only the function, where it can stand alone: a library's file can be very long."""
-    tests = _Tests({}, {}, set())
+    tests = _Tests({}, {}, set(), {})
     last = max((end for _, end, _, _ in code.co_positions() if end), default=0)
     lines = linecache.getlines(code.co_filename)
     own = "".join(lines[code.co_firstlineno - 1 : last])
@@ -118,6 +124,8 @@ def _collect(nodes: list[ast.AST], tests: _Tests) -> None:
                 if not isinstance(operand, ast.Compare) or len(operand.ops) == 1:
                     later = node.values[index + 1 :]
                     tests.chains[_span(operand)] = _Chain(isinstance(node.op, ast.And), later, node in conditions)
+        elif isinstance(node, ast.Compare) and [type(test) for test in node.ops] in ([ast.Eq], [ast.NotEq]):
+            tests.sides[_span(node)] = [node.left, *node.comparators]
         elif isinstance(node, ast.Assert):
             _require(node.test, True, tests)
         elif isinstance(node, ast.If) and isinstance(node.body[0], ast.Raise):
@@ -148,6 +156,10 @@ def _evaluated(node: ast.expr, frame: FrameType) -> Any:
             code = frame.f_code
             is_local = name in code.co_varnames + code.co_cellvars + code.co_freevars
             return _member(frame.f_locals if is_local else frame.f_globals, name)
+        case ast.Attribute(holder, "shape") | ast.Call(ast.Attribute(holder, "size"), [], []) if isinstance(
+            tensor := _evaluated(holder, frame), torch.Tensor
+        ):
+            return tensor.shape
         case ast.Attribute(holder, name):
             owner = _evaluated(holder, frame)
             if isinstance(owner, torch.Tensor) or hasattr(type(owner), name):

@@ -12,7 +12,7 @@ import torch
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Let PyTorch compute on real tensors in the middle of a trace."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
         yield
 
 
@@ -31,7 +31,7 @@ class Recipe:
     def evaluate(self) -> Any:
         # A chain can be as long as the model is deep, so it is walked without recursion.
         pending = [self]
-        with eagerly():
+        with eagerly(), torch.no_grad():
             while pending:
                 recipe = pending[-1]
                 needed = [other for other in _recipes(recipe.arguments) if other.function]

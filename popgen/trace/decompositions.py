@@ -104,7 +104,7 @@ def _run(tracer: Tracer, operator: Operator, kernel: Callable[..., Any], bound: 
 
 def _separated(tracer: Tracer, operator: Operator, bound: list[Any], inputs: list[Any], result: Any) -> Any:
     """A decomposition sees contiguous strides, so it may alias or lay out its results as the real kernel would not."""
-    if operator.written or (operator.is_view and not layouts.may_copy(operator)):
+    if operator.written or operator.may_be_view or (operator.is_view and not layouts.may_copy(operator)):
         return result
     if isinstance(result, list | tuple):
         parts = [_separated(tracer, operator, bound, inputs, part) for part in result]
@@ -113,8 +113,8 @@ def _separated(tracer: Tracer, operator: Operator, bound: list[Any], inputs: lis
         return result
     old = tracer.lift(result).place
     shared = [tensor.place for tensor in inputs if tensor.place.family is old.family]
-    may_alias = operator.is_view or operator.may_be_view or _is_composite(operator)
+    may_alias = operator.is_view or _is_composite(operator)
     parent = inputs[0].place if operator.is_view else shared[0] if shared and may_alias else None
     place = Place(tracer.read(result), tracer.scope, Step(operator, bound, None), parent)
     place.recipe, place.sources = old.recipe, [tensor.place for tensor in inputs]
-    return tracer.wrap(place)
+    return calls.wrapped(tracer, place)

@@ -33,7 +33,7 @@ class FunctionMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer, kwargs = self._tracer, kwargs or {}
-        if func in _REDIRECTED:
+        if func in _REDIRECTED and not torch._C._are_functorch_transforms_active():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)

@@ -27,6 +27,7 @@ _CASTS = _names("to type_as")
 _DROPOUTS = _names("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 _RESOLVING = _names("resolve_conj resolve_neg")
 _IDENTITIES = _CASTS | _DROPOUTS | _RESOLVING | _names("contiguous to_dense conj_physical")
+_RETURNING_SELF = _IDENTITIES | _names("flatten conj positive real")
 _SAME_STRIDES = _IDENTITIES | _names("alias detach conj _conj _neg_view positive")
 _PERMUTING = _names("t transpose permute movedim moveaxis swapaxes swapdims numpy_T mT mH matrix_H adjoint")
 _MAY_COPY = _names("reshape reshape_as flatten")
@@ -87,6 +88,11 @@ def is_identity(view: Place) -> bool:
 def may_copy(operator: Operator) -> bool:
     """Whether an operator that is a view by its schema copies some tensors."""
     return operator.family in _MAY_COPY or operator.family in _IDENTITIES or operator.family == "ravel"
+
+
+def may_return_self(operator: Operator) -> bool:
+    """Whether an operator can return the very object that it was given."""
+    return operator.may_be_view or operator.family in _RETURNING_SELF
 
 
 def is_dense(tracer: Tracer, place: Place, memory_format: Any = None) -> bool | None:

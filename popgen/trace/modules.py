@@ -20,6 +20,9 @@ from popgen.trace.tracer import Tracer
 from popgen.trace.weights import is_storable
 
 _ATOMS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
+_TABLES = frozenset({dict, OrderedDict, set})
+_MEMBERS = ("_parameters", "_buffers", "_modules")
+_OWN = frozenset(vars(torch.nn.Module()))
 _STATE = (torch.Tensor, torch.nn.Module)
 
 
@@ -56,14 +59,14 @@ class Replica:
             self._paths.setdefault(id(module), path)
             for name, tensor in (*module._parameters.items(), *module._buffers.items()):
                 if tensor is not None and is_storable(tensor):
-                    self._stand_in(tensor, _joined(path, name), True)
+                    self._copies[id(tensor)] = self._stand_in(tensor, _joined(path, name), True)
 
     def _copy(self, value: Any, path: str) -> Any:
         kind = type(value)
         if kind in _ATOMS:
             return value
-        if kind in (dict, OrderedDict, set) and not value:
-            return self._copies.setdefault(id(value), kind())
+        if kind is tuple and _ATOMS.issuperset(map(type, value)):
+            return value
         if id(value) in self._copies:
             return self._copies[id(value)]
         if isinstance(value, torch.Tensor):
@@ -136,9 +139,14 @@ class Replica:
             return self._remember(module, self._copy(module._orig_mod, path))
         new = self._remember(module, object.__new__(type(module)))
         state = vars(new)
-        for name, item in vars(module).items():
-            inline = name in ("_parameters", "_buffers", "_modules")
-            state[name] = self._copy(item, path if inline else _joined(path, name))
+        state.update(vars(module))
+        for name, item in state.items():
+            kind = type(item)
+            # Most attributes are plain values and empty tables of hooks.
+            if kind in _TABLES and not item:
+                state[name] = kind() if name in _OWN else self._copy(item, path)
+            elif kind not in _ATOMS:
+                state[name] = self._copy(item, path if name in _MEMBERS else _joined(path, name))
         # `Module.__call__` prefers this to `_call_impl`, and unlike a hook it costs nothing.
         state["_compiled_call_impl"] = self._tracer and partial(_call, self._tracer, new, path)
         if self._training is not None:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy
@@ -157,6 +159,21 @@ class _DynamicShape(tuple[Any, ...]):
 
     def __radd__(self, other: Any) -> Any:
         return shape((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        """One question in place of one for each axis, so that shapes which differ need not differ in the same axis."""
+        if not isinstance(other, tuple) or len(self) != len(other):
+            return False
+        truths = [truth for a, b in zip(self, other, strict=True) if (truth := a == b) is not True]
+        if any(truth is False for truth in truths):
+            return False
+        differ = any(isinstance(truth, torch.SymBool) and truth.node.example == 0 for truth in truths)
+        return bool(reduce(and_, truths)) if differ else all(truths)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
 
     def __reduce__(self) -> Any:
         return shape, (tuple(self),)

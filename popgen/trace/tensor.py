@@ -28,6 +28,8 @@ class Traced(torch.Tensor):
     place: aliasing.Place
     tracer: Tracer
     sizes: torch.Size
+    # The tensors that are this very object in eager PyTorch, each if its place turns out to be a view.
+    twins: tuple[tuple[Traced, aliasing.Place], ...] = ()
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
@@ -52,11 +54,24 @@ class Traced(torch.Tensor):
 
     def become(self, other: Traced) -> None:
         """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
-        if self.place.scope is not self.tracer.scope:
-            raise self.tracer.refuse("this changes the shape of a tensor from outside the branch or the loop body.")
-        with eagerly():
-            torch._C.TensorBase.data.__set__(self, other)  # type: ignore[attr-defined]
-        self.place, self.sizes = other.place, other.sizes
+        tracer, same = self.tracer, {id(self): self}
+        pending = [self]
+        while pending:
+            for twin, link in pending.pop().twins:
+                shared = layouts.shares_memory(tracer, link)
+                if shared is None:
+                    raise tracer.refuse(
+                        "this changes a shape in place, and another tensor may be the same object.",
+                        "Use the operator that returns a new view.",
+                    )
+                if shared and id(twin) not in same:
+                    pending.append(same.setdefault(id(twin), twin))
+        for tensor in same.values():
+            if tensor.place.scope is not tracer.scope:
+                raise tracer.refuse("this changes the shape of a tensor from outside the branch or the loop body.")
+            with eagerly():
+                torch._C.TensorBase.data.__set__(tensor, other)  # type: ignore[attr-defined]
+            tensor.place, tensor.sizes = other.place, other.sizes
 
     # Sizes
 
@@ -150,6 +165,8 @@ class Traced(torch.Tensor):
         self.become(self.tracer.call(aten("detach"), [other]))
 
     def __getitem__(self, index: Any) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            return super().__getitem__(index)
         return indexing.get(self.tracer, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:

@@ -78,7 +78,7 @@ class Weights:
         with eagerly():
             if not is_storable(tensor):
                 return self.lift(tensor)
-            return self._store(tensor.clone(), "", self._tracer.scope).traced
+            return self._store(tensor.detach().clone(), "", self._tracer.scope).traced
 
     def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
         tracer, dtype, shape = self._tracer, IR_TYPES[tensor.dtype], list(tensor.shape)
@@ -90,7 +90,7 @@ class Weights:
             value = tracer.backend.weight(name, dtype, shape)
         place = Place(value, scope)
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
-        place.recipe = None if tensor.is_meta else Recipe(torch.Tensor.cpu, [tensor])
+        place.recipe = None if tensor.is_meta else Recipe(_on_cpu, [tensor])
         traced = tracer.wrap(place)
         if isinstance(tensor, torch.nn.Parameter):
             traced._is_param = True
@@ -129,6 +129,10 @@ class Weights:
                 weight = program.weights[stored.name]
                 weight.pinned = stored.tied or bool(stored.place.changes) or stored.name in pinned
                 weight.array = None if stored.real.is_meta else array_of(stored.real)
+
+
+def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().cpu()
 
 
 def _span(tensor: torch.Tensor) -> tuple[int, int, int]:

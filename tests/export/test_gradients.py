@@ -73,7 +73,8 @@ FUNCTIONS = {
 def test_gradient_is_that_of_autograd(function):
     result = popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"], dynamic_shapes=({0: "n"},))
     x = torch.randn(4, 3, requires_grad=True)
-    torch.testing.assert_close(result(x)[1], {"x": torch.autograd.grad(function(x).sum(), x)[0]})
+    function(x).sum().backward()
+    torch.testing.assert_close(result(x)[1], {"x": x.grad})
 
 
 class Trained(nn.Module):

@@ -81,6 +81,18 @@ def test_in_place_changes_of_shape_keep_the_view():
     agrees(model, *rows(4, 2), dynamic_shapes=ROWS)
 
 
+@pytest.mark.parametrize("same", [torch.atleast_2d, lambda x: x.flatten(-1), lambda x: x.contiguous(), torch.conj])
+def test_in_place_change_of_shape_shows_under_every_name_of_the_object(same):
+    def model(x):
+        first, second = x + 1, x + 2
+        same(first).unsqueeze_(0)
+        alias = same(second)
+        second.t_()
+        return first, alias
+
+    agrees(model, *rows(4, 2), dynamic_shapes=ROWS)
+
+
 def test_in_place_result_keeps_the_dtype_of_its_target():
     agrees(lambda x: x.half().add_(x.double()), torch.randn(3))
     with pytest.raises(popgen.PopgenError, match="cannot be written"):

@@ -126,6 +126,23 @@ def test_autograd_function_and_checkpoint_are_traced_through():
     agrees(model, *rows(2, 3), dynamic_shapes=ROWS)
 
 
+def test_vmap_is_traced_through():
+    agrees(lambda x: torch.vmap(lambda row, at: row[at] * x[0])(x, x.argmax(1)), *rows(2, 2))
+
+
+def test_autocast_is_traced_as_casts():
+    def model(x):
+        with torch.autocast("cpu", torch.float16):
+            return x @ x.t()
+
+    agrees(model, torch.ones(2, 3))
+
+
+def test_own_generator_is_refused():
+    with pytest.raises(popgen.PopgenError, match=r"torch\.Generator"):
+        popgen.export(lambda x: x + torch.rand(3, generator=torch.Generator().manual_seed(1)), rows(2))
+
+
 def test_lazy_module_must_run_first():
     with pytest.raises(popgen.PopgenError, match="Run the model once"):
         popgen.export(nn.LazyLinear(2), rows(2))

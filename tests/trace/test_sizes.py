@@ -111,6 +111,14 @@ def test_size_test_that_cannot_change_its_condition_is_no_assumption():
     assert [one.condition for one in unmasked.assumptions] == ["rows > 1"]
 
 
+def test_shapes_of_different_rank_differ_without_an_assumption():
+    def model(x, y):
+        return x + y if x.shape != y.shape and y.size() != x.size() else x
+
+    inputs = [(x, torch.ones(3)) for x in rows(4, 3)]
+    assert not agrees(model, *inputs, dynamic_shapes=({0: "rows"}, None)).assumptions
+
+
 def test_branch_on_values_is_refused_even_where_the_model_catches_it():
     def model(x):
         try:
