@@ -6,7 +6,13 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent
 ROOT = _PACKAGE if (_PACKAGE / "op_specs").is_dir() else _PACKAGE.parent
 SPECS = ROOT / "op_specs"
+TARGETS = ROOT / "targets"
 TEMPLATES = ROOT / "templates"
 CPP = ROOT / "cpp"
 # The override lets a maintainer try changed specs and leave the committed output alone.
 GENERATED = Path(os.environ.get("POPGEN_GENERATED") or ROOT / "generated")
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("POPGEN_CACHE") or Path(base, "popgen")).absolute()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
-from popgen.codegen.registry import register
+from popgen.codegen.registry import CURRENT, register
+from popgen.errors import PopgenError
 from popgen.ir.dtypes import DType
 
 __all__ = [
@@ -15,8 +17,10 @@ __all__ = [
     "Tensor",
     "Truth",
     "convert",
+    "definition",
     "expand",
     "forward",
+    "generate",
     "gradient",
     "inverse",
     "require",
@@ -114,6 +118,27 @@ def shape_rule(*operators: str) -> Callable[[_F], _F]:
 def shortcut(*operators: str) -> Callable[[_F], _F]:
     """The decorated function gives a tensor that makes a node needless, or None."""
     return _decorator("shortcut", operators, {})
+
+
+def definition(name: str) -> Callable[[_F], _F]:
+    """In the other spec files of a run, `op.<name>` calls the decorated function."""
+    return _decorator("definition", [name], {})
+
+
+def generate(script: str, namespace: str, filename: str, scope: dict[str, Any]) -> None:
+    """The last line of a script for PopTorch's popgen: write the script's rules to the C++ file `filename`.
+
+    `script` and `namespace` are PopTorch's labels for the file and for its aten symbols. Ours need neither.
+    """
+    if registry := CURRENT.get():
+        registry.output = Path(filename)
+        return
+    from popgen.codegen import driver
+
+    try:
+        driver.generate([scope["__file__"]])
+    except PopgenError as error:
+        raise SystemExit(str(error)) from None
 
 
 def require(condition: object, message: str) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -16,23 +16,33 @@ from popgen.codegen.registry import CURRENT, Closure, Registry, Rule
 _HANDLER = "_handler"
 
 
-class _Runner:
+class Collector:
     """Runs each file once, afresh, and resolves relative imports by path, so that `sys.modules` is left alone."""
 
     def __init__(self, sources: Sources, errors: list[Diagnostic]) -> None:
         self.sources, self.errors = sources, errors
         self.modules: dict[Path, ModuleType | None] = {}
-        self.rules: dict[Path, list[Rule]] = {}
+        self._rules: dict[Path, list[Rule]] = {}
+        # The files written for PopTorch's popgen, each with the C++ file that it asks for.
+        self.scripts: dict[Path, Path] = {}
+
+    def rules(self, path: Path) -> list[Rule]:
+        """A file that this one imports lends its functions, not its rules."""
+        with contextlib.suppress(Rejected):
+            self.run(path)
+        return self._rules[path]
 
     def run(self, path: Path) -> ModuleType:
         if path not in self.modules:
             module = self.modules[path] = ModuleType(path.stem)
             registry = Registry()
-            self.rules[path] = registry.rules
+            self._rules[path] = registry.rules
             token = CURRENT.set(registry)
             try:
                 self._execute(path, module)
                 registry.rules.extend(_handlers(module, registry.rules))
+                if registry.output:
+                    self.scripts[path] = registry.output
             except Rejected as rejected:
                 self.errors.extend(rejected.diagnostics)
                 self.modules[path] = None
@@ -45,6 +55,8 @@ class _Runner:
 
     def _execute(self, path: Path, module: ModuleType) -> None:
         source = self.sources[str(path)]
+        if source.calls("generate"):
+            module.__name__ = "__main__"  # A script may make that call only when it is the main program.
         vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": self._import})
         try:
             exec(compile(source.module, source.file, "exec", dont_inherit=True), vars(module))
@@ -85,14 +97,3 @@ def _handlers(module: ModuleType, rules: list[Rule]) -> list[Rule]:
             position = (code.co_firstlineno, code.co_firstlineno, 4, 4 + len(name))
             found.append(Rule("spec", [name.removesuffix(_HANDLER)], {}, code.co_filename, position, Closure(function)))
     return found
-
-
-def collect(paths: Sequence[Path], sources: Sources, errors: list[Diagnostic]) -> dict[Path, list[Rule]]:
-    """The rules of each of `paths`. A file that one of them only imports lends its functions, not its rules."""
-    runner = _Runner(sources, errors)
-    for path in paths:
-        try:
-            runner.run(path)
-        except Rejected:
-            continue
-    return {path: runner.rules[path] for path in paths}

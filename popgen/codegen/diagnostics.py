@@ -26,6 +26,9 @@ class Span:
 class Diagnostic:
     span: Span
     message: str
+    # A clash of types or arity, which shows only that a rule is not for some overload.
+    is_misfit: bool = False
+    is_warning: bool = False
 
     def __str__(self) -> str:
         span, file = self.span, self.span.file
@@ -44,8 +47,8 @@ class Rejected(Exception):
         self.diagnostics = list(diagnostics)
 
 
-def reject(span: Span, message: str) -> Rejected:
-    return Rejected([Diagnostic(span, message)])
+def reject(span: Span, message: str, is_misfit: bool = False) -> Rejected:
+    return Rejected([Diagnostic(span, message, is_misfit)])
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

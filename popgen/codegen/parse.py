@@ -85,6 +85,9 @@ class Source:
                 return self.span(call.args[index])
         return self.at(*rule.position)
 
+    def calls(self, name: str) -> bool:
+        return any(getattr(call.func, "id", getattr(call.func, "attr", "")) == name for call in self._calls.values())
+
     def definition(self, function: FunctionType) -> Definition:
         code = function.__code__
         found = self._definitions[code.co_firstlineno]

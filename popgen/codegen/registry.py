@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
@@ -86,6 +87,7 @@ class Rule:
 @dataclass
 class Registry:
     rules: list[Rule] = field(default_factory=list)
+    output: Path | None = None  # What a PopTorch script passed to `generate`.
 
 
 CURRENT: ContextVar[Registry | None] = ContextVar("registry", default=None)

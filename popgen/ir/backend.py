@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder, MetaKernel, Scalar
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Graph, Program, Value, Weight
+from popgen.ir.signature import Signature
 from popgen.ir.sizes import HUGE, Size
 
 
@@ -189,6 +191,13 @@ _ACCEPTED: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "dtype": (DType,),
 }
+
+
+def load_operators(packages: Sequence[str]) -> dict[str, Signature]:
+    """The operators that the YAML files of a user's packages define."""
+    names = (f"{package}.operators" for package in packages)
+    modules = [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
+    return {name: signature for module in modules for name, signature in module.OPERATORS.items()}
 
 
 def load_table(packages: Sequence[str] = ()) -> dict[str, Lowering]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.ir.dtypes import DType, Number
+from popgen.ir.signature import Signature
 from popgen.ir.sizes import Size, SizeTable
 
 if TYPE_CHECKING:
@@ -109,3 +110,5 @@ class Program:
     weights: dict[str, Weight] = field(default_factory=dict)
     origins: list[Origin] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
+    # The operators of a target, which no pass knows.
+    operators: dict[str, Signature] = field(default_factory=dict)

@@ -78,9 +78,12 @@ def call(scope: Scope, node: ast.Call) -> Expr:
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             raise scope.error(argument, "outside the spec language: `*` in a call; pass each argument")
-    if name := primitive_name(scope, node):
-        return _primitive(scope, node, name)
     callee = expressions.known(scope, node.func)
+    defined = scope.checker.definitions.get(scope.source.file, {})
+    if isinstance(callee, OperatorName | Helper) and callee.name in defined:
+        callee = defined[callee.name]
+    elif name := primitive_name(scope, node):
+        return _primitive(scope, node, name)
     if callee is expressions.UNKNOWN:
         if isinstance(node.func, ast.Attribute):
             return _method(scope, node, node.func)
@@ -98,7 +101,7 @@ def _operator(scope: Scope, node: ast.Call, name: str) -> Expr:
         place = ast.copy_location(ast.Name(name), place)
         place.col_offset = (place.end_col_offset or 0) - len(name.encode())
     with scope.blaming(place):
-        operator = operations.find_operator(scope, name)
+        operator = operations.find_operator(scope.checker.operators_in(scope.source.file), name)
     names = [parameter.name for parameter in operator.parameters]
     defaults = {one.name: one.operand.default for one in operator.parameters if not one.required}
     given = matched(scope, node, operations.describe(operator), names, defaults)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -46,7 +47,7 @@ def known(scope: Scope, node: ast.expr) -> Any:
             return scope.names.get(name, UNKNOWN)
         case ast.Attribute(owner, name):
             found = known(scope, owner)
-            if isinstance(found, ModuleType | OperatorFactory) or found is DType:
+            if isinstance(found, ModuleType | OperatorFactory) or found is DType or found is sys.float_info:
                 if not hasattr(found, name):
                     raise scope.error(node, f"`{ast.unparse(node)}` does not exist{did_you_mean(name, dir(found))}")
                 return getattr(found, name)
@@ -67,7 +68,7 @@ def expression(scope: Scope, node: ast.expr) -> Expr:
         constant = known(scope, node)
         return _computed(scope, node) if constant is UNKNOWN else terms.literal(constant)
     except terms.Mismatch as mismatch:
-        raise scope.error(node, str(mismatch)) from None
+        raise scope.blame(node, mismatch) from None
 
 
 def each(scope: Scope, nodes: list[ast.expr]) -> list[Expr]:
@@ -119,7 +120,7 @@ def _computed(scope: Scope, node: ast.expr) -> Expr:
             for index, piece in enumerate(pieces):
                 text = terms.apply("+", text, _piece(scope, piece)) if index else _piece(scope, piece)
             return text
-    raise terms.Mismatch(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of expression')}")
+    raise terms.Unknown(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of expression')}")
 
 
 def _variable(scope: Scope, node: ast.Name) -> Expr:

@@ -15,7 +15,7 @@ from popgen.codegen.check.scope import Binding, Scope, assigned_names
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Sources, body_of
-from popgen.codegen.registry import Closure
+from popgen.codegen.registry import Closure, Rule
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
 from popgen.trace import schemas
@@ -48,8 +48,14 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
 class Checker:
     """What all the functions of one run share. `units` names the generated file of each spec file."""
 
-    def __init__(self, sources: Sources, operators: dict[str, Operator], units: dict[str, str]) -> None:
-        self.sources, self.operators, self.units = sources, operators, units
+    def __init__(
+        self, sources: Sources, ours: dict[str, Operator], own: dict[str, Operator], units: dict[str, str]
+    ) -> None:
+        """`own` are the operators of this run's YAML files, which hide `ours` of the same names."""
+        self.sources, self.ours, self.operators, self.units = sources, ours, ours | own, units
+        # For each file, the functions that stand for operators in it; and the files that are PopTorch scripts.
+        self.definitions: dict[str, dict[str, FunctionType]] = {}
+        self.scripts: set[str] = set()
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self.overloads = functools.cache(schemas.overloads)
@@ -58,6 +64,20 @@ class Checker:
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
         self._wrappers: dict[Function, Function] = {}
+
+    def operators_in(self, file: str) -> dict[str, Operator]:
+        return self.operators if file in self.units else self.ours
+
+    def define(self, rules: list[Rule], files: set[str], errors: list[Diagnostic]) -> None:
+        """Make the definitions among `rules` hold in `files`, but for those that make definitions themselves."""
+        definitions = [rule for rule in rules if rule.kind == "definition"]
+        for rule in definitions:
+            if rule.closure is None or not isinstance(rule.names[0], str):
+                site = self.sources[rule.file].argument_span(rule, 0)
+                errors.append(Diagnostic(site, 'write `@definition("name")` on a function'))
+                continue
+            for file in files - {one.file for one in definitions}:
+                self.definitions.setdefault(file, {})[rule.names[0]] = rule.closure.function
 
     def annotation(self, scope: Scope, node: ast.expr) -> Type:
         match node:

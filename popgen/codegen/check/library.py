@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from types import FunctionType
 
@@ -44,6 +45,10 @@ def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, 
     if rule.kind == "shape_rule" and _builds(function):
         raise reject(site, "a shape rule cannot build nodes")
     return function
+
+
+def _pattern(checker: Checker, rule: Rule, unit: str, operator: Operator, site: Span) -> Pattern:
+    return pattern_of(operator, _operator_rule(checker, rule, unit, operator, site), site)
 
 
 def _gradient_sites(
@@ -91,16 +96,23 @@ def check(
         for index, name in enumerate(map(str, rule.names) if rule.kind in _OPERATOR_RULES else ()):
             site = checker.sources[rule.file].argument_span(rule, index)
             try:
+                if rule.kind == "simplify" and rule.file in checker.scripts:
+                    # Such a rule only saves nodes, so one that is about PopART's own operators can be left out.
+                    with contextlib.suppress(Rejected, KeyError):
+                        if name not in checker.definitions[rule.file]:
+                            patterns.append(_pattern(checker, rule, unit, checker.operators[name], site))
+                    continue
                 if name not in checker.operators:
                     raise reject(site, f"the IR has no operator `{name}`{did_you_mean(name, checker.operators)}")
                 operator = checker.operators[name]
+                key = (rule.kind, operator.name)
                 if rule.kind == "simplify":
-                    patterns.append(pattern_of(operator, _operator_rule(checker, rule, unit, operator, site), site))
+                    patterns.append(_pattern(checker, rule, unit, operator, site))
                     continue
-                if (rule.kind, name) in found or operator not in own or (rule.kind == "shape_rule" and operator.shape):
+                if key in found or operator not in own or (rule.kind == "shape_rule" and operator.shape):
                     raise reject(site, f"`{name}` has its `{rule.kind}` from elsewhere; remove this one")
-                found[rule.kind, name] = None
-                found[rule.kind, name] = _operator_rule(checker, rule, unit, operator, site)
+                found[key] = None
+                found[key] = _operator_rule(checker, rule, unit, operator, site)
             except Rejected as rejected:
                 errors += rejected.diagnostics
     library = Library()
@@ -109,7 +121,9 @@ def check(
             errors.append(Diagnostic(operator.span, f"`{operator.name}` needs `shape:` or a `@shape_rule`"))
         shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
-    lowering_rules = [(rule, unit) for rule, unit in rules if rule.kind not in (*_OPERATOR_RULES, "gradient")]
+    lowering_rules = [
+        (rule, unit) for rule, unit in rules if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition")
+    ]
     overloads = Overloads(checker, lowering_rules, errors, inherited)
     library.lowerings = overloads.check()
     for target, (site, unit) in sites.items():

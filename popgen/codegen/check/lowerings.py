@@ -136,6 +136,11 @@ def _declared_shape(rule: Rule, schema: Schema, body: _Body, arguments: dict[str
     if shape := rule.options.get("shape"):
         body.scope.names["shape_of_output"] = shape
         return [f"__output_shape = shape_of_output({', '.join(body.names[: shape.__code__.co_argcount])})"]
+    for name, argument in arguments.items():
+        if (argument.name, argument.kind) == ("size", "size[]") and not any(
+            one.kind == "tensor" for one in schema.arguments
+        ):
+            return [f"__output_shape = {name}"]
     if schemas.pointwise_result(schema) is None:
         return []
     shapes = ", ".join(f"{name}.shape" for name, argument in arguments.items() if argument.kind == "tensor")
@@ -162,7 +167,12 @@ def lowering(
     scope, count = body.scope, len(body.names)
     if count > len(arguments):
         raise Unfit(f"it has {len(arguments)} arguments, not {count}")
-    if not inverse and (needed := [one.name for one in arguments[count:] if not one.has_default]):
+    used = rule.closure.mentioned if rule.closure else frozenset()
+    # The rule reads these through a helper.
+    read = {name for name, helper in (("size", "output_shape"), ("dtype", "output_type")) if helper in used}
+    if not inverse and (
+        needed := [one.name for one in arguments[count:] if not one.has_default and one.name not in read]
+    ):
         raise Unfit(f"its argument `{needed[0]}` has no default, so the rule must take it")
     named = dict(zip([*body.names, *(f"__{one.name}__" for one in arguments[count:])], arguments, strict=True))
     kinds = {name: argument.kind or "" for name, argument in named.items()}
@@ -172,9 +182,12 @@ def lowering(
             kinds[name] = kinds[name].replace("int", "size")
     prologue: list[str] = []
     if not inverse:
-        used = rule.closure.mentioned if rule.closure else ()
         scope.names["__bool_type"] = DType.bool
-        prologue += [_default_check(name, named[name], scope.names) for name in list(named)[count:]]
+        prologue += [
+            _default_check(name, named[name], scope.names)
+            for name in list(named)[count:]
+            if named[name].name not in read
+        ]
         prologue += _declared_shape(rule, schema, body, named) if "output_shape" in used else []
         prologue += _promotion(rule, schema, site, named, used)
         scope.arguments = {name: i for i, name in enumerate(named) if kinds[name] in ("tensor", "tensor?")}

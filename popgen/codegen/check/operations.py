@@ -36,10 +36,9 @@ _SYMBOLS: dict[type, tuple[str, str]] = {
 _READERS = {INT: "clong", FLOAT: "cfloat", types.list_of(INT): "clong_list"}
 
 
-def find_operator(scope: Scope, name: str) -> Operator:
-    operators = scope.checker.operators
+def find_operator(operators: dict[str, Operator], name: str) -> Operator:
     if name not in operators:
-        raise terms.Mismatch(f"the IR has no operator `{name}`{did_you_mean(name, operators)}")
+        raise terms.Unknown(f"the IR has no operator `{name}`{did_you_mean(name, operators)}")
     return operators[name]
 
 
@@ -63,7 +62,8 @@ def operand(operator: Operator, parameter: Parameter, value: Expr) -> Expr:
 
 
 def build(scope: Scope, name: str, values: Sequence[Expr]) -> Expr:
-    operator = find_operator(scope, name)
+    """Infix operators always mean ours."""
+    operator = find_operator(scope.checker.ours, name)
     rest = operator.parameters[len(values) :]
     if len(values) > len(operator.parameters) or any(parameter.required for parameter in rest):
         raise terms.Mismatch(f"{describe(operator)} cannot take {len(values)} arguments")

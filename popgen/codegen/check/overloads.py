@@ -86,8 +86,14 @@ class Overloads:
                 try:
                     self._register(rule, name, unit, self.span(rule, index))
                 except Rejected as rejected:
-                    self.errors += rejected.diagnostics
+                    self.errors += self._softened(rule, name, rejected.diagnostics)
         return [found for found, _ in self.lowerings.values()]
+
+    def _softened(self, rule: Rule, name: str, errors: list[Diagnostic]) -> list[Diagnostic]:
+        """A PopTorch script was written for an older PyTorch, so a rule of it that fits nothing today is a warning."""
+        if rule.file not in self.checker.scripts or not errors or not all(error.is_misfit for error in errors):
+            return errors
+        return [Diagnostic(self.span(rule), f"the rule for `{name}` is left out: {errors[0].message}", is_warning=True)]
 
     def _schemas(self, rule: Rule, name: str, site: Span) -> list[Schema]:
         operator, overload = qualified(name)
@@ -100,7 +106,11 @@ class Overloads:
         if not found:
             namespace, _, short = operator.partition("::")
             fix = did_you_mean(short, schemas.operator_names(namespace))
-            raise reject(site, f"PyTorch has no operator `{operator}`{fix or '; define it first, or give `schema=`'}")
+            raise reject(
+                site,
+                f"PyTorch has no operator `{operator}`{fix or '; define it first, or give `schema=`'}",
+                is_misfit=True,
+            )
         if not overload:
             return [schema for schema in found if not schema.is_out]
         names = [schema.name.partition(".")[2] for schema in found]
@@ -130,7 +140,7 @@ class Overloads:
             if found:
                 return found
         known = [own for rule, _ in self.rules for own in rule.names]
-        raise reject(site, f"there is no rule for `{name}` to forward to{did_you_mean(name, known)}")
+        raise reject(site, f"there is no rule for `{name}` to forward to{did_you_mean(name, known)}", is_misfit=True)
 
     def _register(self, rule: Rule, name: str, unit: str, site: Span) -> None:
         candidates = self._schemas(rule, name, site)
@@ -162,7 +172,9 @@ class Overloads:
                         break
         if not fitted:
             raise (
-                Rejected(sorted(failed, key=len)[0]) if failed else reject(site, f"the rule fits no overload{''.join(unfit)}")
+                Rejected(sorted(failed, key=len)[0])
+                if failed
+                else reject(site, f"the rule fits no overload{''.join(unfit)}", is_misfit=True)
             )
 
     def _gradient(self, rule: Rule, names: tuple[str, ...]) -> Closure | None:
@@ -176,4 +188,4 @@ class Overloads:
         if self.lowerings[found.name][0] is not found:
             place = f"{Path(first.file).name}:{first.line}"
             message = f"`{found.name}` has a rule already, at {place}; remove one, or name their overloads"
-            self.errors.append(Diagnostic(site, message))
+            self.errors.append(Diagnostic(site, message, is_warning=site.file in self.checker.scripts))

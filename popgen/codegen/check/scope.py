@@ -101,12 +101,15 @@ class Scope:
     def error(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword, message: str) -> Rejected:
         return reject(self.span(node), message)
 
+    def blame(self, node: ast.expr | ast.stmt | ast.arg, mismatch: terms.Mismatch) -> Rejected:
+        return reject(self.span(node), str(mismatch), is_misfit=not isinstance(mismatch, terms.Unknown))
+
     @contextmanager
     def blaming(self, node: ast.expr | ast.stmt | ast.arg) -> Iterator[None]:
         try:
             yield
         except terms.Mismatch as mismatch:
-            raise self.error(node, str(mismatch)) from None
+            raise self.blame(node, mismatch) from None
 
     def variable(self, name: str, type_: Type, owner: object = None) -> Var:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""

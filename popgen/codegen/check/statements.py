@@ -76,13 +76,13 @@ def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
         case ast.If():
             return _if(scope, node, out)
         case ast.For(orelse=[_, *_]):
-            raise terms.Mismatch("outside the spec language: `else` after `for`")
+            raise terms.Unknown("outside the spec language: `else` after `for`")
         case ast.For(_, ast.Call() as call) if calls.primitive_name(scope, call) == "loop":
             subgraphs.loop(scope, node, call, out)
         case ast.For():
             _for(scope, node, out)
         case _:
-            raise terms.Mismatch(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of statement')}")
+            raise terms.Unknown(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of statement')}")
     return True
 
 

@@ -21,6 +21,10 @@ class Mismatch(Exception):
     """A type error. Whoever catches it knows the place."""
 
 
+class Unknown(Mismatch):
+    """An error that no other types would mend."""
+
+
 def literal(value: Any, depth: int = 0) -> Expr:
     """A Python constant in the language."""
     if isinstance(value, FunctionType | OperatorName):

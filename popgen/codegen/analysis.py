@@ -1,0 +1,91 @@
+"""Parses and checks the files of a run."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from popgen._paths import SPECS
+from popgen.codegen.check.functions import Checker
+from popgen.codegen.check.library import check
+from popgen.codegen.collect import Collector
+from popgen.codegen.diagnostics import Diagnostic, raise_all
+from popgen.codegen.inputs import YAML, StrPath, target_folder, units_of
+from popgen.codegen.irdefs import Operator, read_operators
+from popgen.codegen.link import link
+from popgen.codegen.parse import Sources
+from popgen.codegen.registry import Rule
+from popgen.codegen.tree import Library
+
+_LOWERINGS = ("spec", "convert", "forward", "inverse")
+
+
+@dataclass
+class Analysis:
+    """`files` are all that was read. `outputs` has the C++ file that each PopTorch script names."""
+
+    library: Library
+    files: list[Path]
+    outputs: dict[Path, Path]
+
+
+def _read(files: dict[Path, str], errors: list[Diagnostic]) -> dict[str, Operator]:
+    operators: dict[str, Operator] = {}
+    for path in files:
+        if path.suffix in YAML:
+            read_operators(path, operators, errors)
+    return operators
+
+
+def _foreign(operator: Operator, ours: dict[str, Operator]) -> Operator:
+    """A target's operator never passes for one of ours, and always has a name to be written under."""
+    signature = operator.signature
+    if not signature.onnx:
+        signature = signature._replace(onnx=signature.name, domain=signature.domain or "custom")
+    if signature.name in (*ours, "loop", "check", "size_tensor", "custom_gradient"):
+        signature = signature._replace(name=f"target_{signature.name}")
+    return dataclasses.replace(operator, signature=signature)
+
+
+def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target_rules: bool = True) -> Analysis:
+    """Check spec files, YAML files and folders of them, and a target's; with neither, the built-in ones.
+
+    Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
+    """
+    errors: list[Diagnostic] = []
+    built_in = units_of([SPECS])
+    files = units_of([*([target_folder(target)] if target else []), *specs]) if specs or target else built_in
+    ours = _read(built_in, errors)
+    own = ours
+    if files != built_in:
+        own = {name: _foreign(operator, ours) for name, operator in _read(files, errors).items()}
+    sources = Sources()
+    collector = Collector(sources, errors)
+    units = {str(path): unit for path, unit in files.items() if path.suffix not in YAML}
+    rules = [(rule, unit) for file, unit in units.items() for rule in collector.rules(Path(file))]
+    if target and not target_rules:
+        lent = {str(path) for path in units_of([target_folder(target)])}
+        rules = [(rule, unit) for rule, unit in rules if rule.file not in lent or rule.kind not in _LOWERINGS]
+    checker = Checker(sources, ours, own, units)
+    checker.define([rule for rule, _ in rules], set(units), errors)
+    checker.scripts = {str(path) for path in collector.scripts}
+    if checker.scripts:
+        popart = [rule for path in units_of([target_folder("popart")]) for rule in collector.rules(path)]
+        checker.define(popart, checker.scripts, errors)
+
+    @functools.cache
+    def inherited() -> list[Rule]:
+        found = (rule for path in built_in if path.suffix == ".py" for rule in collector.rules(path))
+        return [rule for rule in found if rule.kind in _LOWERINGS]
+
+    library, patterns = check(checker, rules, list(own.values()), errors, inherited)
+    raise_all(error for error in errors if not error.is_warning)
+    for warning in sorted(set(errors)):
+        warnings.warn_explicit(warning.message, UserWarning, warning.span.file, warning.span.line)
+    link(library, units.values(), patterns)
+    read = {*files, *(path for path in built_in if path.suffix in YAML), *map(Path, sources)}
+    return Analysis(library, sorted(read), collector.scripts)

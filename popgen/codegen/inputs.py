@@ -1,0 +1,51 @@
+"""Finds the files of a run, and names the generated unit of each."""
+
+from __future__ import annotations
+
+import keyword
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from popgen._paths import TARGETS
+from popgen.codegen.diagnostics import did_you_mean
+from popgen.errors import PopgenError
+
+YAML = (".yaml", ".yml")
+_TAKEN = ("op", "operators", "table")
+
+StrPath = str | os.PathLike[str]
+
+
+def target_folder(target: StrPath) -> Path:
+    """The name of a target that comes with popgen, or the folder of any other."""
+    shipped = sorted(folder.name for folder in TARGETS.iterdir() if folder.is_dir())
+    if isinstance(target, str) and target in shipped:
+        return TARGETS / target
+    if not Path(target).is_dir():
+        fix = did_you_mean(str(target), shipped) or f"; ours are {' and '.join(shipped)}"
+        raise PopgenError(f"the target `{target}` is no folder{fix}")
+    return Path(target).resolve()
+
+
+def _is_source(path: Path) -> bool:
+    return path.suffix in (".py", *YAML) and not any(part[0] == "." or part == "generated" for part in path.parts)
+
+
+def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
+    """Each spec or YAML file with its unit, which is its path below the folder that was given."""
+    files: dict[Path, str] = {}
+    for root in (Path(one).resolve() for one in given):
+        base = root if root.is_dir() else root.parent
+        found = sorted(one for one in root.rglob("*") if _is_source(one.relative_to(root))) if root.is_dir() else [root]
+        for path in (path for path in found if path not in files):
+            names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in path.relative_to(base).with_suffix("").parts]
+            unit = "/".join(
+                name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names
+            )
+            others = [taken for other, taken in files.items() if (other.suffix in YAML) == (path.suffix in YAML)]
+            while unit in (*_TAKEN, *others):
+                unit += "_2"
+            files[path] = unit
+    return files

@@ -1,0 +1,41 @@
+"""Makes the code generated from a user's specs importable, outside the installed package."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import threading
+from collections.abc import Sequence
+from types import ModuleType
+
+from filelock import FileLock
+
+from popgen._paths import cache_folder
+from popgen.codegen import driver, write
+from popgen.codegen.analysis import analyse
+from popgen.codegen.inputs import StrPath
+from popgen.errors import PopgenError
+
+_LOCK = threading.Lock()
+
+
+def packages(specs: Sequence[StrPath], target: StrPath | None) -> list[str]:
+    """The names of the packages for a back end: the target's rules, then the specs', which win."""
+    with _LOCK:
+        found = [_package((), target)] if target else []
+        return [*found, _package(specs, target)] if specs else found
+
+
+def _package(specs: Sequence[StrPath], target: StrPath | None) -> str:
+    library = analyse(specs, target, target_rules=not specs).library
+    rendered = driver.render(library, driver.templates_of(target), driver.LANGUAGES)
+    name = f"popgen_specs_{hashlib.sha256(repr(rendered).encode()).hexdigest()[:20]}"
+    folder = cache_folder() / "generated" / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            write.write({folder / language: files for language, files in rendered.items()}, {})
+    except OSError as error:
+        raise PopgenError(f"cannot write to {folder}: {error.strerror}; set POPGEN_CACHE") from None
+    sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder / "python")]
+    return name
