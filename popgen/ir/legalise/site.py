@@ -84,7 +84,7 @@ class Site:
         return self.node.op not in _FIXED_OUTPUT and (position == 0 or dtype.category == FLOAT)
 
 
-class _LocatedError(LoweringError):
+class LegalisationError(LoweringError):
     """A refusal that already names the user's line."""
 
 
@@ -95,10 +95,10 @@ def locating(rule: Rule) -> Rule:
         try:
             return rule(ir, node)
         except LoweringError as error:
-            if isinstance(error, _LocatedError) or not 0 <= node.origin < len(ir.program.origins):
+            if isinstance(error, LegalisationError) or not 0 <= node.origin < len(ir.program.origins):
                 raise
             operator, module, file, line, function = ir.program.origins[node.origin]
             place = f"{file}:{line} in {function}{f' ({module})' if module else ''}: " if file else ""
-            raise _LocatedError(f"{place}{operator}: {error}") from None
+            raise LegalisationError(f"{place}{operator}: {error}") from None
 
     return located
