@@ -1,7 +1,7 @@
 """Convolutions, plain and transposed."""
 
 from popgen.api import Size, Tensor, require, spec
-from popgen.helpers import clong, clong_list, is_constant
+from popgen.helpers import clong, clong_list, is_constant, provably, wide_type
 from popgen.operatorfactory import op
 
 from .patches import batched, batched_like, per_axis
@@ -36,6 +36,11 @@ def transposed(
 ) -> Tensor:
     strides, dilations = along_space(stride, weight), along_space(dilation, weight)
     pads, overhang = along_space(padding, weight) * 2, along_space(output_padding, weight)
+    apart = all([provably(d * (k - 1) < s) for k, s, d in zip(weight.shape[2:], strides, dilations)])
+    require(
+        apart or wide_type(x.dtype) == x.dtype,
+        "PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32",
+    )
     y = op.conv_transpose(batched(x, weight.rank - 2), weight, bias, strides, pads, dilations, clong(groups), overhang)
     return batched_like(y, x)
 

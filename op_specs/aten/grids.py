@@ -11,6 +11,9 @@ from .tensors import along, arange, full
 def grid_sample(x, grid, mode, padding, align_corners):
     require(0 <= mode <= 2 and 0 <= padding <= 2, "there is no such mode of interpolation or padding")
     require(mode < 2 or x.rank == 4, "bicubic sampling needs an input of four axes")
+    require(
+        wide_type(x.dtype) == x.dtype, "PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32"
+    )
     modes, paddings = ["linear", "nearest", "cubic"], ["zeros", "border", "reflection"]
     return op.grid_sample(x, grid, modes[mode], paddings[padding], align_corners)
 

@@ -1,6 +1,6 @@
 """Loss functions."""
 
-from math import pi
+from math import inf, pi
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import cfloat, clong, constant, is_floating, reduction, result_type, wide_type
@@ -185,7 +185,15 @@ def linear_cross_entropy(
 
 # Margins
 
-expand("soft_margin_loss", lambda x, y, mode: reduced(op.log1p(op.exp(-x * y)), mode), promote="same", widen=True)
+
+@spec("soft_margin_loss", promote="same")
+def soft_margin_loss(x, target, mode):
+    exponent = -op.cast(x, wide_type(x.dtype)) * op.cast(target, wide_type(x.dtype))
+    loss = op.log1p(op.exp(exponent))
+    if x.dtype == DType.float16:
+        # PyTorch takes the exponential in float16, where it overflows from here on.
+        loss = op.where(exponent >= 11.08984375, inf, loss)
+    return op.cast(reduced(loss, mode), x.dtype)
 
 
 @spec("margin_ranking_loss", promote="float", widen=True)

@@ -4,6 +4,7 @@ A key matches `<operator>-<mode>`, and its value matches the error. Any other re
 """
 
 REFUSALS = {
+    r"(nn.functional.conv_transpose.d|nn.functional.grid_sample|grid_sampler_.d)-float16": "to 16 bits",
     r"special\.bessel_[jy][01]-float64": "six digits",
     r"(view_as_)?complex-float16": "is float16",
     r"(linalg\.)?(svd|eigh)-.*|(svd|pca)_lowrank-.*": "not unique",
