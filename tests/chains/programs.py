@@ -43,7 +43,9 @@ class Program:
         tensors = {}
         for name, (dtype, shape) in self.inputs.items():
             whole = torch.randint(-6, 7, [sizes.get(str(size), size) for size in shape], generator=generator)
-            tensors[name] = whole > 0 if dtype == torch.bool else (whole / 2).to(dtype)
+            x = tensors[name] = whole > 0 if dtype == torch.bool else (whole / 2).to(dtype)
+            if x.is_floating_point() and self.seed % 5 == 0:
+                x[whole == 5], x[whole == 6], x[whole == -6] = torch.nan, torch.inf, -torch.inf
         return tensors
 
     def __str__(self) -> str:
@@ -66,7 +68,7 @@ def grow(seed: int) -> Program:
         full = [known for known in readable if all(state[known].numel() for state in states.values())]
         text = _filled(rng.choice(kind), rng, {known: states[0][known] for known in readable}, full)
         line = text if kind is steps.WRITES else f"{name} = {text}"
-        after = _advanced(states, line, readable + [name] * (kind is steps.EXACT))
+        after = _advanced(states, line, readable + [name] * (kind in (steps.VIEWS, steps.EXACT)))
         if 0 not in after or len(after) < 3:
             # A write may have changed the tensors, and a copy of them would lose their aliasing.
             if kind is steps.WRITES:
@@ -129,5 +131,5 @@ def _advanced(states: dict[int, Tensors], line: str, exact: list[str]) -> dict[i
 
 
 def _tame(x: torch.Tensor) -> bool:
-    quarters = x.double() * 4
+    quarters = x.double().nan_to_num(0, 0, 0) * 4
     return bool(((quarters.abs() <= 1024) & (quarters == quarters.round())).all())

@@ -137,7 +137,7 @@ ROUNDED = [
     "{x}.mean({d})",
     "{x}.logsumexp({d})",
     "{x} / {n}",
-    "F.gelu({x})",
+    "F.gelu({x}.clamp(max=9))",  # Some of PyTorch's kernels give NaN at infinity, and others infinity.
     "F.layer_norm({x}, {x}.shape[-1:])",
 ]
 

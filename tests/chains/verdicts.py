@@ -41,7 +41,7 @@ def verdict(program: Program) -> Verdict:
     opset = OPSETS[program.seed % len(OPSETS)]
     options = {"input_names": list(program.inputs), "dynamic_shapes": (tuple(axes),), "opset_version": opset}
     try:
-        popgen.export(Chain(program).eval(), example, file, **options)
+        result = popgen.export(Chain(program).eval(), example, file, **options)
     except popgen.PopgenError as error:
         return Verdict("refused", str(error))
     except Exception as error:
@@ -54,6 +54,9 @@ def verdict(program: Program) -> Verdict:
     except Exception as error:
         return Verdict("invalid", str(error))
     verdicts = [_compared(program, session, sizes) for sizes in program.runs]
+    # Only an assumption about the values of tensors can fail at the example's sizes.
+    if verdicts[0].kind == "assumed" and all(atom.example is not None for atom in result.program.sizes.atoms):
+        return Verdict("invalid", verdicts[0].detail)
     return min(verdicts, key=lambda one: [*FAULTS, "assumed", "passed"].index(one.kind))
 
 
@@ -65,8 +68,7 @@ def _compared(program: Program, session: onnxruntime.InferenceSession, sizes: Si
     try:
         arrays = session.run(None, {given.name: before[given.name].numpy() for given in session.get_inputs()})
     except Exception as error:
-        meant = "Name:'Check_" in str(error) and sizes != program.runs[0]
-        return Verdict("assumed" if meant else "invalid", f"at {sizes}: {error}")
+        return Verdict("assumed" if "Name:'Check_" in str(error) else "invalid", f"at {sizes}: {error}")
     got = dict(zip([*want, *names[len(want) :]], map(torch.from_numpy, arrays), strict=True))
     for name in program.inputs:
         want[f"{name}.updated"] = after[name]
