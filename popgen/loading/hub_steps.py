@@ -57,10 +57,8 @@ class Step(torch.nn.Module):
             return _named(self.model(**inputs, return_dict=True))
         past = _take_cache(PAST, inputs)
         if not self.model.config.is_encoder_decoder:
-            if "position_ids" in self.takes and "attention_mask" in inputs:
-                # As in `generate`, padding takes up no positions.
-                positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-                inputs["position_ids"] = positions.narrow(1, past.get_seq_length(), inputs["input_ids"].shape[1])
+            if "attention_mask" in inputs:
+                inputs |= self._placed(inputs["attention_mask"], past.get_seq_length(), inputs["input_ids"].shape[1])
             return _named(self.model(**inputs, **{self.keyword: past}, return_dict=True)) | cache_tensors(
                 "present", past
             )
@@ -71,6 +69,14 @@ class Step(torch.nn.Module):
             outputs.pop(ENCODED, None)
             return outputs
         return outputs | cache_tensors(CROSS, cross)
+
+    def _placed(self, mask: torch.Tensor, past: int, length: int) -> dict[str, torch.Tensor]:
+        """The mask at a size that the model can reason about, and positions that skip padding, as in `generate`."""
+        if mask.shape[1] != past + length:
+            raise ValueError("attention_mask must cover the past and the new tokens")
+        mask = mask.view(mask.shape[0], past + length)
+        positions = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)[:, past:]}
+        return {"attention_mask": mask} | (positions if "position_ids" in self.takes else {})
 
 
 def _named(output: Any) -> dict[str, torch.Tensor]:
