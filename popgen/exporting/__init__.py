@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import IO, Any
 
 from popgen.errors import PopgenError
@@ -13,6 +14,7 @@ from popgen.exporting import options, programs
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.result import ExportResult
 from popgen.ir import passes
+from popgen.ir.backend import load_operators
 from popgen.trace.capture import Capture, Request, capture
 from popgen.trace.locations import PinError
 
@@ -47,7 +49,7 @@ def export(
     verify: bool = False,
     check_assumptions: bool = True,
     grad: str | Sequence[str] | None = None,
-    specs: Sequence[str | os.PathLike[str]] = (),
+    specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     target: str | os.PathLike[str] | None = None,
     **torch_options: Any,
 ) -> ExportResult:
@@ -59,10 +61,7 @@ def export(
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
-    for keyword, given in (("specs", specs), ("target", target)):
-        if given:
-            raise PopgenError(f"`{keyword}` is not supported yet.")
-    packages: list[str] = []
+    packages = options.packages(specs, target)
     new_backend = options.backend_factory(packages)
     differentiated = options.names("grad", [grad] if isinstance(grad, str) else grad)
 
@@ -82,6 +81,7 @@ def export(
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
     captured = _capture(request, new_backend)
+    captured.program.operators = load_operators(packages)
     if differentiated:
         from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
 
@@ -101,11 +101,17 @@ def export(
 
 
 def _capture(request: Request, new_backend: Callable[[], Any]) -> Capture:
-    """Trace, and fix each size marked `Dim.AUTO` that the model pins."""
+    """Trace, and try what may help where the model pins a size."""
     while True:
         try:
             return capture(request, new_backend)
         except PinError as error:
+            if error.asks_if_exporting:
+                # A library may unroll a loop for exporters only, since others cannot take its scan.
+                with suppress(PopgenError):
+                    captured = capture(replace(request, exporting=False), new_backend)
+                    request.exporting = False
+                    return captured
             fixed = [
                 (one.axes, index)
                 for one in request.inputs

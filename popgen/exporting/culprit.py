@@ -15,11 +15,14 @@ from popgen.trace.capture import Capture, Request, capture
 from popgen.trace.locations import located
 
 
-def first_difference(request: Request, leaves: list[Any], new_backend: Callable[[], Any], opset: int) -> str:
+def first_difference(
+    request: Request, leaves: list[Any], new_backend: Callable[[], Any], opset: int, operators: Any
+) -> str:
     """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
     try:
         watching = replace(request, leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, new_backend)
+        captured.program.operators = operators
         passes.prepare(captured.program, opset, False)
         got = Runner(request, captured, lambda path: onnx_writer.save(captured.program, path, opset)).run(leaves)
         return next(_differences(captured, got, new_backend), _NO_CALL)

@@ -146,6 +146,19 @@ def drop_parameters(captured: Capture) -> None:
         captured.program.weights[name].array = None
 
 
+def packages(specs: Any, target: Any) -> list[str]:
+    """Generate code from a user's specs and target, and name the packages that hold it."""
+    if not specs and not target:
+        return []
+    from popgen.codegen.packages import packages  # Most exports need no generator.
+
+    paths = list(specs) if isinstance(specs, list | tuple) else [specs] if specs else []
+    for path in [*paths, target or ""]:
+        if not isinstance(path, str | os.PathLike):
+            raise PopgenError(f"`specs` and `target` take paths, not {path!r}.")
+    return packages(paths, target)
+
+
 def backend_factory(packages: Sequence[str]) -> Callable[[], Backend]:
     """`packages` hold the code generated from a user's specs."""
     choice = os.environ.get("POPGEN_BACKEND") or "python"

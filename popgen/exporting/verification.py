@@ -90,7 +90,9 @@ class Verifier:
 
     def _report(self, output: str, problem: str, leaves: list[Any]) -> str:
         shapes = [f"{one.name}{list(getattr(leaves[one.leaf], 'shape', ()))}" for one in self._request.inputs]
-        found = culprit.first_difference(self._request, leaves, self._new_backend, self._opset)
+        found = culprit.first_difference(
+            self._request, leaves, self._new_backend, self._opset, self._captured.program.operators
+        )
         return (
             f"The output `{output}` differs from eager PyTorch for the inputs {', '.join(shapes)}: {problem}.\n{found}"
         )

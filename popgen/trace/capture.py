@@ -57,6 +57,7 @@ class Request:
     output_names: Sequence[str] = ()
     training: bool | None = None
     differentiating: bool = False
+    exporting: bool = True
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
@@ -117,7 +118,7 @@ class _Incomplete(Exception):
 
 
 def _trace(tracer: Tracer, request: Request) -> Capture:
-    tracer.outermost = sys._getframe()
+    tracer.outermost, tracer.exporting = sys._getframe(), request.exporting
     tracer.weights.taken.update([*(one.name for one in request.inputs), *request.output_names])
     tracer.watched = [] if request.watch else None
     if request.differentiating:

@@ -22,8 +22,12 @@ import torch
 _MODE_QUERY = re.compile(r"is_\w*(compiling|exporting|tracing|scripting)")
 _PLAIN = (bool, int, float, str, type(None))
 _BETWEEN = ("CACHE", "COPY", "EXTENDED_ARG", "NOT_TAKEN")
-# It compares a mask with the causal one, only to pick a faster kernel.
-_CAUSAL_HINT = torch.nn.modules.transformer._detect_is_causal_mask.__code__
+# The tests in these functions of PyTorch's only pick a faster kernel, or reject statistics over one element.
+_IMMATERIAL = {
+    torch.nn.modules.transformer._detect_is_causal_mask.__code__,
+    torch.nn.functional._verify_batch_size.__code__,
+    torch.nn.functional._verify_spatial_size.__code__,
+}
 
 _Span = tuple[int | None, ...]
 
@@ -51,7 +55,7 @@ class _Tests(NamedTuple):
 
 def settled(frame: FrameType) -> bool | None:
     """The answer to give to the test that `frame` is making, if either answer leads to the same result."""
-    if frame.f_code is _CAUSAL_HINT:
+    if frame.f_code in _IMMATERIAL:
         return False
     span, tested = _running(frame.f_code, frame.f_lasti)
     tests = _tests(frame.f_code)

@@ -24,7 +24,8 @@ def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, A
     name = operator.name()
     if name not in _HANDLERS:
         raise tracer.refuse(
-            f"the higher-order operator `{name}` is not supported.", "`cond`, `while_loop`, `scan` and `map` are."
+            f"the higher-order operator `{name}` is not supported.",
+            "`cond`, `while_loop`, `scan`, `associative_scan` and `map` are.",
         )
     try:
         return _HANDLERS[name](tracer, *args, **kwargs)
@@ -122,6 +123,18 @@ def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any]) ->
     return _scan(tracer, body, (), xs, others)
 
 
+def associative_scan(tracer: Tracer, combine: Any, xs: Sequence[Any], additional_inputs: Sequence[Any] = ()) -> Any:
+    """One row after another. PyTorch's own version halves the length again and again, which would pin it."""
+
+    def body(first: Any, *tensors: Any) -> list[Any]:
+        rows = tensors[len(xs) : 2 * len(xs)]
+        totals = [torch.where(first, row, total) for row, total in zip(rows, combine(*tensors), strict=True)]
+        return [torch.zeros_like(first), *totals, *totals]
+
+    carried = [torch.ones((), dtype=torch.bool), *(x.new_zeros(x.shape[1:]) for x in xs)]
+    return _scan(tracer, body, carried, xs, additional_inputs)[len(carried) :]
+
+
 def _with_grad(tracer: Tracer, enabled: bool, body: Any, *args: Any) -> Any:
     with torch.set_grad_enabled(enabled):
         return body(*args)
@@ -136,6 +149,7 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     "cond": _cond,
     "while_loop": _while_loop,
     "scan": _scan,
+    "associative_scan": associative_scan,
     "map_impl": _map,
     "wrap_with_set_grad_enabled": _with_grad,
     "wrap_with_autocast": _with_autocast,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._higher_order_ops.associative_scan import generic_associative_scan
 from torch._higher_order_ops.utils import _hop_compile_and_call
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from popgen.trace import autograd
+from popgen.trace import autograd, control_flow
 from popgen.trace.functions import FunctionMode
 from popgen.trace.operators import operator
 from popgen.trace.tracer import Tracer
@@ -41,26 +43,33 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+def is_tracing() -> bool:
+    return _thread.tracer is not None
+
+
 class _Flag:
     """True in the threads that trace. PyTorch keeps these flags in globals."""
 
+    def __init__(self, test: Callable[[], bool]) -> None:
+        self._test = test
+
     def __bool__(self) -> bool:
-        return is_tracing()
+        return self._test()
 
     def __or__(self, other: Any) -> Any:
-        return is_tracing() | other
+        return self._test() | other
 
     def __and__(self, other: Any) -> Any:
-        return is_tracing() & other
+        return self._test() & other
 
     def __eq__(self, other: object) -> bool:
-        return is_tracing() == other
+        return self._test() == other
 
     def __hash__(self) -> int:
-        return int(is_tracing())
+        return int(self._test())
 
     def __repr__(self) -> str:
-        return repr(is_tracing())
+        return repr(self._test())
 
     __ror__, __rand__, __index__ = __or__, __and__, __hash__
 
@@ -68,6 +77,14 @@ class _Flag:
 def _call_uncompiled(function: Callable[..., Any], args: Any, kwargs: Any = None) -> Any:
     """`torch.cond` and its kin would compile their functions before they call their operator."""
     return function(*args, **(kwargs or {})) if is_tracing() else _hop_compile_and_call(function, args, kwargs)
+
+
+def _generic_scan(combine: Any, xs: Any, *args: Any, **kwargs: Any) -> Any:
+    if _thread.tracer is None:
+        return generic_associative_scan(combine, xs, *args, **kwargs)
+    # PyTorch has wrapped the user's function in `vmap`, to combine many rows at once.
+    single = partial(combine, combine_fn=combine.keywords["combine_fn"].__wrapped__)
+    return control_flow.associative_scan(_thread.tracer, single, xs)
 
 
 class _ModuleCall:
@@ -88,9 +105,10 @@ class _FunctionApply:
 
 _INHERITED = object()
 _PATCHES: dict[tuple[Any, str], Any] = {
-    (torch.compiler, "_is_compiling_flag"): _Flag(),
-    (torch.compiler, "_is_exporting_flag"): _Flag(),
+    (torch.compiler, "_is_compiling_flag"): _Flag(is_tracing),
+    (torch.compiler, "_is_exporting_flag"): _Flag(lambda: _thread.tracer is not None and _thread.tracer.exporting),
     (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
+    (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
     (torch.autograd.function._SingleLevelFunction, "apply"): _FunctionApply(),
 }
@@ -123,10 +141,6 @@ def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterato
             _tracers.remove(tracer)
             if not _tracers:
                 _install(_originals)
-
-
-def is_tracing() -> bool:
-    return _thread.tracer is not None
 
 
 @contextmanager

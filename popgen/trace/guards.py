@@ -131,6 +131,8 @@ class Guards:
             PinError,
         )
         error.sizes = tuple(names)
+        caller = calling_frame()
+        error.asks_if_exporting = caller is not None and any("exporting" in name for name in caller.f_code.co_names)
         return error
 
     def _subject(self) -> str:

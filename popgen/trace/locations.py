@@ -30,6 +30,7 @@ class PinError(TraceError):
     """Code needs a dynamic size as a plain number. `sizes` names the dynamic sizes that it pins."""
 
     sizes: tuple[str, ...] = ()
+    asks_if_exporting = False
 
 
 class UnsupportedOperators(TraceError):

@@ -61,6 +61,7 @@ class Tracer:
         self.mode: Any = None
         self.differentiating = False
         self.ended = False
+        self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
         self.failure: TraceError | None = None
         # The result of each call with its recipe, while `verify` looks for the call that is wrong.

@@ -71,3 +71,16 @@ def test_map_applies_to_each_row():
     )
     x = torch.randn(5, 3)
     torch.testing.assert_close(result(x), x.sum(1) * 2)
+
+
+def test_loop_that_a_library_unrolls_for_exporters_is_traced_as_its_scan():
+    from torch._higher_order_ops import associative_scan
+
+    def model(x):
+        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+            return associative_scan(lambda a, b: a * b, x, 0, combine_mode="generic")
+        return torch.stack([x[: index + 1].prod(0) for index in range(x.shape[0])])
+
+    result = popgen.export(model, rows(2), dynamic_shapes=ROWS)
+    for x in rows(1, 5):
+        torch.testing.assert_close(result(x), x.cumprod(0))
