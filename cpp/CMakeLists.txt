@@ -51,5 +51,5 @@ install(TARGETS popgen EXPORT popgenTargets DESTINATION lib)
 install(DIRECTORY include/ "${POPGEN_GENERATED}/include/" DESTINATION include)
 install(EXPORT popgenTargets NAMESPACE popgen:: DESTINATION lib/cmake/popgen)
 write_basic_package_version_file(popgenConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/popgenConfig.cmake cmake/popgenSpecs.cmake "${PROJECT_BINARY_DIR}/popgenConfigVersion.cmake"
-        DESTINATION lib/cmake/popgen)
+install(DIRECTORY cmake/ DESTINATION lib/cmake/popgen)
+install(FILES "${PROJECT_BINARY_DIR}/popgenConfigVersion.cmake" DESTINATION lib/cmake/popgen)

@@ -1,3 +1,3 @@
-# What `find_package(popgen)` gives: the target `popgen::popgen` and the function `popgen_add_specs`.
+# What `find_package(popgen)` gives: the target `popgen::popgen` and the functions of `popgenSpecs.cmake`.
 include("${CMAKE_CURRENT_LIST_DIR}/popgenTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/popgenSpecs.cmake")

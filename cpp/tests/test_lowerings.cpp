@@ -60,6 +60,7 @@ int main() {
     std::mt19937 random(seed);
     for (int call = 0; call < calls_per_lowering; ++call) {
       Builder ir;
+      ir.differentiating = call % 2;
       Arguments source(ir, random);
       List<Boxed> arguments;
       for (const Parameter& parameter : parse_parameters(row->parameters)) arguments.push_back(source.of(parameter.kind));

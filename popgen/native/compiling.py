@@ -76,11 +76,6 @@ def read_sources(folder: Path, under: str = "") -> dict[str, bytes]:
     return sources
 
 
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("POPGEN_CACHE") or Path(base, "popgen")).absolute()
-
-
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
@@ -91,7 +86,7 @@ def _cached(
     settings = [os.environ.get(name) for name in ("CXX", "CXXFLAGS", "LDFLAGS")]
     settings += [sysconfig.get_config_var("EXT_SUFFIX"), importlib.metadata.version("nanobind")]
     contents = sorted((name, hashlib.sha256(content).digest()) for name, content in sources.items())
-    home = cache_folder() / kind
+    home = _paths.cache_folder() / kind
     prefix = home / "builds" / _digest(settings, contents)
     if prefix.is_dir():
         return prefix

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from popgen.errors import PopgenError
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
     from popgen.ir.signature import Operand, Signature
 
 
-def read_text(text: str) -> Program:
-    """The program of a graph that `popgen::to_text` printed. Its weights are inputs."""
+def read_text(text: str, operators: Mapping[str, Signature] | None = None) -> Program:
+    """The program of a graph that `popgen::to_text` printed. Its weights are inputs.
+
+    `operators` are those of a user's YAML files, if the graph has any.
+    """
     import onnx
 
     try:
@@ -26,7 +30,7 @@ def read_text(text: str) -> Program:
     except onnx.parser.ParseError as error:
         raise PopgenError(f"the text is not in ONNX's syntax: {error}") from None
     try:
-        return _Reader().program(model.graph)
+        return _Reader(operators or {}).program(model.graph)
     except KeyError as error:
         raise PopgenError(f"the text is not as popgen prints it: {error} is unknown or has no type") from None
 
@@ -34,15 +38,15 @@ def read_text(text: str) -> Program:
 class _Reader:
     """The printer names a size after its expression, both in shapes and as a tensor. Each name becomes a symbol."""
 
-    def __init__(self) -> None:
+    def __init__(self, operators: Mapping[str, Signature]) -> None:
         from popgen.generated.operators import OPERATORS
 
-        self._ir = Builder()
+        self._ir = Builder(Program(operators=dict(operators)))
         self._values: ChainMap[str, Value] = ChainMap()
         self._sizes: ChainMap[str, Size] = ChainMap()
         self._producers: dict[str, onnx.NodeProto] = {}
         self._operators: dict[tuple[str, str], list[Signature]] = {}
-        for one in OPERATORS.values():
+        for one in (*operators.values(), *OPERATORS.values()):
             key = (one.domain or "", one.onnx) if one.onnx else ("popgen", one.name)
             self._operators.setdefault(key, []).append(one)
 

@@ -66,7 +66,7 @@ def plain(node: Expr) -> Expr:
                 return inner
             if isinstance(inner, Literal) and inner.value is None:
                 return Literal(type_, None)
-            if type_.name == "optional" and inner.type.name != "optional":
+            if type_.name == "optional" and inner.type.name not in ("optional", "none", "never"):
                 if isinstance(inner, Convert) and _is_implicit(inner.args[0].type, inner.type):
                     inner = inner.args[0] if inner.type == type_.item else inner
                 keeps = _is_implicit(inner.type, type_)
