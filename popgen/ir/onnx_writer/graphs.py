@@ -121,11 +121,11 @@ class GraphEncoder:
 
     def _layout(self, op: str) -> tuple[Signature, list[Operand], list[Operand]]:
         """An operator's inputs and attributes at this opset."""
-        signature = OPERATORS[op]
-        if not signature.onnx or (not signature.domain and min(signature.versions) > self._opset):
+        signature = self._program.operators.get(op) or OPERATORS[op]
+        if not signature.onnx or (not signature.domain and min(signature.versions, default=1) > self._opset):
             raise LoweringError(f"the IR operator `{op}` is not in ONNX's opset {self._opset}")
         if signature.domain:
-            self.domains[signature.domain] = max(self.domains.get(signature.domain, 1), *signature.versions)
+            self.domains[signature.domain] = max([self.domains.get(signature.domain, 1), *signature.versions])
         moved = [one for one in signature.inputs if self._opset < _MOVED.get((signature.onnx, one.name), 0)]
         inputs = [one for one in signature.inputs if one not in moved]
         self._layouts[op] = signature, inputs, [*signature.attributes, *moved]

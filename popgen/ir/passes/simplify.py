@@ -25,6 +25,7 @@ class Simplifier(Rewriter):
     def __init__(self, program: Program, patterns: Sequence[Pattern], uses: Mapping[Any, int], share: bool) -> None:
         super().__init__(program, self._simplified, again=True)
         self._uses, self._share = dict(uses), share
+        self._random = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
         self._seen: list[dict[Any, Node]] = []
         self._patterns: dict[str, list[Pattern]] = {}
         for pattern in patterns:
@@ -49,7 +50,7 @@ class Simplifier(Rewriter):
         for pattern in self._patterns.get(node.op, ()):
             if (value := pattern.apply(self, node)) is not None:
                 return self._inherit([value], node)
-        if not self._share or (node.op in OPERATORS and OPERATORS[node.op].random):
+        if not self._share or node.op in self._random:
             return None
         key = (node.op, *node.inputs, *map(_hashable, node.attributes.values()))
         for scope in self._seen:

@@ -75,7 +75,9 @@ CASES = {
 
 def written(build, opset=23, **options) -> Written:
     ir = Builder()
-    return Written(ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], opset, **options)
+    return Written(
+        ir, [build(ir, ir.input("x", DType.float32, [ir.program.sizes.symbol("n"), 4, 6]))], opset, **options
+    )
 
 
 def assert_same_numbers(build):

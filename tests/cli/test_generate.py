@@ -1,0 +1,25 @@
+"""`popgen generate` on the user's own specs."""
+
+import pytest
+
+from popgen.cli import main
+
+
+def run(*arguments) -> int:
+    with pytest.raises(SystemExit) as exit:
+        main(["generate", *map(str, arguments)])
+    return exit.value.code
+
+
+def test_check_fails_until_the_output_is_written(tmp_path):
+    (spec := tmp_path / "mine.py").write_text('from popgen.api import convert\n\nconvert("tanh", 1)\n')
+    arguments = spec, "--out", tmp_path / "out", "--lang", "python"
+    assert [run(*arguments, "--check"), run(*arguments), run(*arguments, "--check")] == [1, 0, 0]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["python"]
+
+
+def test_a_faulty_spec_gets_its_line_and_no_output(tmp_path, capsys):
+    (spec := tmp_path / "mine.py").write_text('from popgen.api import convert\n\nconvert("tanhh", 1)\n')
+    assert run(spec, "--out", tmp_path / "out") == 1
+    assert "mine.py:3" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
