@@ -148,6 +148,8 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("cstr", "cstr", "string -> string", PURE, "{0}"),
     ("clong_list", "clong_list", "scalar[] -> int[]", ORDERED, "rt.clong_list({0})"),
     ("is_constant", "is_constant", "scalar -> bool", PURE, "rt.is_constant({0})"),
+    ("has_elements", "has_elements", "tensor -> bool", PURE, "rt.has_elements({0})"),
+    ("elements", "elements", "tensor -> int[]", ORDERED, "rt.elements({0})"),
     ("is_number", "is_number", "scalar, float -> bool", PURE, "rt.is_number({0}, {1})"),
     *((n, n, "dtype -> bool", PURE, f"rt.{n}({{0}})") for n in _DTYPE_TESTS),
     *((n, n, "dtype -> dtype", PURE, f"rt.{n}({{0}})") for n in ("sum_type", "wide_type", "real_type", "complex_type")),

@@ -1,1 +1,23 @@
-"""The IR: its graph, builder, sizes and passes."""
+"""Graphs built by hand. `docs/builder.md` is the manual.
+
+The modules of this package are private. These names are imported on first use, since an export needs none of them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from popgen.ir.surface import *  # noqa: F403
+
+__all__ = [  # noqa: F405
+    *("Graph", "Ir", "Session", "Tensor", "Variable"),
+    *("autodiff", "constant", "input", "name_scope", "output", "variable"),
+    *("bfloat16", "bool", "complex64", "complex128", "float16", "float32", "float64"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("popgen.ir.surface"), name)

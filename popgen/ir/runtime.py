@@ -407,6 +407,16 @@ def constant_list(ir: Builder, items: Sequence[Any], dtype: DType) -> Value:
     return ir.constant(items, dtype, [len(items)])
 
 
+def has_elements(value: Value) -> bool:
+    return value.data is not None
+
+
+def elements(value: Value) -> list[int]:
+    if value.data is None:
+        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
+    return clong_list(value.data)
+
+
 def as_ir(ir: Builder, items: Sequence[Size]) -> Value:
     return ir.size_tensor(list(items), [len(items)])
 

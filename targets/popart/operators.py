@@ -4,7 +4,7 @@ from popgen.api import DType, Size, Tensor, definition, require
 from popgen.helpers import as_size, clong, constant, is_floating, refuse
 from popgen.operatorfactory import op
 
-from ...op_specs.aten.elementary import angle_of
+from ...op_specs.aten.complex_functions import angle_of
 
 definition("logical_and")(lambda a, b: op.cast(a, DType.bool) & op.cast(b, DType.bool))
 definition("logical_or")(lambda a, b: op.cast(a, DType.bool) | op.cast(b, DType.bool))

@@ -47,7 +47,9 @@ def test_the_operators_of_popart_compute_what_pytorch_does():
 
 def test_random_operators_take_popart_s_order_of_arguments():
     torch.manual_seed(0)
-    result = popgen.export(lambda x: (torch.randn(4000), x.clone().uniform_(2, 3)), (torch.zeros(4000),), specs=[SCRIPT])
+    result = popgen.export(
+        lambda x: (torch.randn(4000), x.clone().uniform_(2, 3)), (torch.zeros(4000),), specs=[SCRIPT]
+    )
     normal, uniform = result(torch.zeros(4000))
     assert abs(normal.std() - 1) < 0.1
     assert 2 <= uniform.min() < 2.1 and 2.9 < uniform.max() <= 3

@@ -1,0 +1,108 @@
+"""A program that is built by hand."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Mapping
+from typing import IO, Any
+
+from popgen.ir import graph as core
+from popgen.ir import onnx_writer, passes
+from popgen.ir.builder import Builder
+from popgen.ir.own_operators import standard
+from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.printer import program_text
+from popgen.ir.replay import replay
+from popgen.ir.sizes import Size, Sym
+from popgen.ir.surface import values
+from popgen.ir.surface.arrays import Array
+from popgen.ir.surface.graphs import BuildError, Graph, scoped
+from popgen.ir.surface.tensors import Tensor, Variable
+
+UPDATED = ".updated"
+
+
+class Ir:
+    """A main graph with its variables and subgraphs. `print(program)` shows it."""
+
+    def __init__(self) -> None:
+        self._program = core.Program()
+        self._variables: dict[str, Variable] = {}
+        self._names: set[str] = set()
+        self.main_graph = Graph(self, "main", self._program.graph)
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        return dict(self._variables)
+
+    def create_empty_graph(self, name: str = "graph") -> Graph:
+        """A subgraph to fill in a `with` block, through `ir.input` and `ir.output`."""
+        return Graph(self, name, core.Graph())
+
+    def create_graph(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Graph:
+        """A subgraph from one call of `function`. Each tensor argument becomes an input of its dtype and sizes."""
+
+        def stand_in(argument: Any) -> Any:
+            if isinstance(argument, list | tuple):
+                return type(argument)(map(stand_in, argument))
+            return values.input(argument.shape, argument.dtype) if isinstance(argument, Tensor) else argument
+
+        with self.create_empty_graph(getattr(function, "__name__", "graph")) as graph:
+            result = function(*stand_in(args), **{name: stand_in(value) for name, value in kwargs.items()})
+            for tensor in () if result is None else result if isinstance(result, list | tuple) else (result,):
+                values.output(tensor)
+        return graph
+
+    def save(
+        self, f: str | os.PathLike[str] | IO[bytes], *, opset_version: int = 20, disabled_patterns: Collection[str] = ()
+    ) -> None:
+        """Write an ONNX file. A variable is an initializer; one that the graph changes has the output `<name>.updated`."""
+        self._write(f, {name: one._data for name, one in self._variables.items()}, opset_version, disabled_patterns)
+
+    def __str__(self) -> str:
+        return program_text(self._copy({name: one._data for name, one in self._variables.items()}))
+
+    def _unique(self, stem: str) -> str:
+        name, count = stem, 0
+        while name in self._names:
+            count += 1
+            name = f"{stem}_{count}"
+        self._names.add(name)
+        return name
+
+    def _claim(self, name: str | None, default: str) -> str:
+        if name and (scoped(name) in self._names or name.endswith(UPDATED)):
+            raise BuildError(f"The name `{scoped(name)}` is taken.")
+        return self._unique(scoped(name or default))
+
+    def _write(self, f: Any, data: Mapping[str, Array] | None, opset: int, disabled: Collection[str]) -> None:
+        program = self._copy(data)
+        if not program.graph.outputs:
+            raise BuildError("The main graph has no output and changes no variable; call `ir.output`.")
+        rewrite(program, standard)
+        passes.prepare(program, opset, True, disabled)
+        onnx_writer.save(program, f, opset)
+
+    def _copy(self, data: Mapping[str, Array] | None) -> core.Program:
+        """Passes work in place, so they get a copy. With no `data` for them, the variables are its last inputs."""
+        source = self._program
+        copy = core.Program(sizes=source.sizes, origins=source.origins, output_names=list(source.output_names))
+        copy.weights = {name: dataclasses.replace(weight) for name, weight in source.weights.items()}
+        ir, symbols = Builder(copy), dict[Size, Size]()
+        for size in (size for value in source.graph.inputs for size in value.shape if isinstance(size, Sym)):
+            symbols[size] = symbols[size] if size in symbols else source.sizes.symbol(str(size))
+        inputs = [ir.input(one.name, one.dtype, [symbols.get(n, n) for n in one.shape]) for one in source.graph.inputs]
+        outputs = list(source.graph.outputs)
+        for name, variable in self._variables.items():
+            if data is None:
+                inputs.append(ir.input(name, variable.dtype, variable._stored.shape))
+            else:
+                inputs.append(core.Value(variable.dtype, variable._stored.shape, name=name))
+                copy.weights[name] = core.Weight(inputs[-1], data[name], pinned=True)
+            if variable._value is not variable._stored:
+                outputs.append(variable._value)
+                copy.output_names.append(name + UPDATED)
+        given = [*source.graph.inputs, *(variable._stored for variable in self._variables.values())]
+        copy.graph.outputs = replay(ir, core.Graph(given, source.graph.nodes, outputs), inputs)
+        return copy
