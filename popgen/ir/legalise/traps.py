@@ -10,7 +10,7 @@ from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType, converted
 from popgen.ir.graph import Value
 from popgen.ir.legalise import functions, integers, layers, movement, optimiser, reductions, windows
-from popgen.ir.legalise.kernels import BOOLS, FLOATS, NUMBERS, SINGLE, WORDS, dtypes
+from popgen.ir.legalise.kernels import BOOLS, FLOATS, INTEGERS, NUMBERS, SINGLE, WORDS, dtypes
 from popgen.ir.legalise.site import Formula, Site
 from popgen.ir.legalise.terms import Term
 from popgen.ir.sizes import is_natural
@@ -75,6 +75,14 @@ def _floored_remainder(site: Site) -> Found:
     a, b = site.inputs
     rest: Term = a.mod(b, True)
     return (rest * b.sign() < 0).where(rest + b, rest)
+
+
+def _unused_divisor(site: Site) -> Found:
+    a, b = site.inputs
+    shape = site.node.outputs[0].shape
+    if b.shape == shape or all(b.value.data or [0]) or all(is_natural(size - 1) for size in shape):
+        return None
+    return site.native(a, b.expand(shape))
 
 
 def _open_bounds(site: Site) -> Found:
@@ -239,6 +247,7 @@ TRAPS = [
     Trap("fuses a transpose wrongly with a vector", "matmul", FLOATS, optimiser.matrix_operands),
     Trap("fails on an empty sum", "matmul", dtypes("uint32 uint64"), lambda site: site.computed_in(DType.int64)),
     Trap("is fused wrongly into a product", "div", NUMBERS, optimiser.one_over),
+    Trap("rejects a zero that divides nothing", "div mod", INTEGERS, _unused_divisor),
     Trap("is optimised away near 0 or 1", "add sub mul div", _DOUBLE, optimiser.nearly_neutral),
     Trap("cannot be fused with a clip", "relu", NUMBERS - SINGLE, lambda site: site.x.max(0)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),

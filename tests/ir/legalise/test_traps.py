@@ -38,6 +38,9 @@ HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
 
 CASES = [
     case(
+        "rejects a zero that divides nothing", lambda a, b: [a.mod(b), a / b], lambda a, b: [a, a], BIG[:0], tensor(0)
+    ),
+    case(
         "is fused wrongly into a product",
         lambda a, b: 1 / a * b,
         lambda a, b: 1 // a * b,
