@@ -7,11 +7,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from popgen.ir.onnx_reader import load as load
     from popgen.ir.surface import *  # noqa: F403
 
 __all__ = [  # noqa: F405
     *("Graph", "Ir", "Session", "Tensor", "Variable"),
-    *("autodiff", "constant", "input", "name_scope", "output", "variable"),
+    *("autodiff", "constant", "input", "load", "name_scope", "output", "variable"),
     *("bfloat16", "bool", "complex64", "complex128", "float16", "float32", "float64"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 ]
@@ -20,4 +21,4 @@ __all__ = [  # noqa: F405
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("popgen.ir.surface"), name)
+    return getattr(importlib.import_module("popgen.ir.onnx_reader" if name == "load" else "popgen.ir.surface"), name)

@@ -36,6 +36,15 @@ class Ir:
     def variables(self) -> Mapping[str, Variable]:
         return dict(self._variables)
 
+    @property
+    def inputs(self) -> Mapping[str, Tensor]:
+        return {value.name: Tensor(self.main_graph, value, value.name) for value in self._program.graph.inputs}
+
+    @property
+    def outputs(self) -> Mapping[str, Tensor]:
+        pairs = zip(self._program.output_names, self._program.graph.outputs, strict=True)
+        return {name: Tensor(self.main_graph, value, name) for name, value in pairs}
+
     def create_empty_graph(self, name: str = "graph") -> Graph:
         """A subgraph to fill in a `with` block, through `ir.input` and `ir.output`."""
         return Graph(self, name, core.Graph())
