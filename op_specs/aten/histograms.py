@@ -3,7 +3,7 @@
 from math import prod
 
 from popgen.api import DType, Size, Tensor, spec
-from popgen.helpers import as_size, clong, constant, dimension, refuse, tensor_long
+from popgen.helpers import as_size, clong, constant, dimension, refuse, tensor_long, wide_type
 from popgen.operatorfactory import op
 
 from .calculus import differences
@@ -38,7 +38,11 @@ def extremes(x: Tensor) -> tuple[Tensor, Tensor]:
     return op.where(empty, 0, low), op.where(empty, 1, op.reduce_max(x, [0], keepdims=False))
 
 
-@spec("histc", promote="same", operands=["self"], widen=True)
+def rounded_to(x: Tensor, dtype: DType) -> Tensor:
+    return op.cast(op.cast(x, dtype), x.dtype)
+
+
+@spec("histc")
 def histc(x, n, least, greatest):
     x = flat(x)
     low = constant(least, x.dtype)
@@ -47,8 +51,13 @@ def histc(x, n, least, greatest):
         low, high = extremes(x)
     low, high = spread(low, high, 1.0)
     inside = (x >= low) & (x <= high)
-    bins = tensor_long(op.where(inside, (x - low) * n / (high - low), 0))
-    return tally(op.min(bins, n - 1), op.cast(inside, x.dtype), n)
+    # PyTorch rounds each step to the dtype, which decides the bin of a 16-bit float.
+    wide = wide_type(x.dtype)
+    start = op.cast(low, wide)
+    offset = rounded_to(rounded_to(op.cast(x, wide) - start, x.dtype) * op.cast(constant(n, x.dtype), wide), x.dtype)
+    place = rounded_to(offset / rounded_to(op.cast(high, wide) - start, x.dtype), x.dtype)
+    bins = tensor_long(op.where(inside, op.min(place, n), 0))
+    return op.cast(tally(op.min(bins, n - 1), tensor_long(inside), n), x.dtype)
 
 
 def even_edges(x: Tensor, n: int, bounds: list[float] | None, axis: int) -> Tensor:

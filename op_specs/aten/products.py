@@ -13,6 +13,7 @@ from popgen.helpers import (
     provably,
     stacked,
     when,
+    wide_type,
     with_shape,
 )
 from popgen.operatorfactory import op
@@ -63,9 +64,17 @@ def add_matmul(x, a, b, beta, alpha):
     return add_product(x, a @ b, beta, alpha)
 
 
-@spec("addbmm", widen=True, promote="same")
+@spec("addbmm")
 def addbmm(x, a, b, beta, alpha):
-    return add_product(x, op.reduce_sum(a @ b, [0], keepdims=False), beta, alpha)
+    wide = wide_type(x.dtype)
+    products = op.cast(a, wide) @ op.cast(b, wide)
+    if wide == x.dtype:
+        return add_product(x, op.reduce_sum(products, [0], keepdims=False), beta, alpha)
+    # PyTorch rounds to 16 bits after each product.
+    result = add_product(op.cast(x, wide), full(products.shape[1:], 0, wide), beta, 1)
+    for i in loop(products.shape[0]):
+        result = op.cast(op.cast(result + scaled(take_at(products, 0, i), alpha), x.dtype), wide)
+    return op.cast(result, x.dtype)
 
 
 @spec("addr", widen=True, promote="same")

@@ -60,16 +60,31 @@ class Case:
         )
         return file.getvalue()
 
+    def _export_with_each_backend(self) -> bytes:
+        """All back ends write the same file, or give the same refusal."""
+        outcomes: list[bytes | popgen.PopgenError] = []
+        for environment in ({}, *({"POPGEN_BACKEND": name} for name in OTHER_BACKENDS)):
+            with mock.patch.dict(os.environ, environment):
+                try:
+                    outcomes.append(self.export())
+                except popgen.PopgenError as error:
+                    outcomes.append(error)
+        first, *others = (x if isinstance(x, bytes) else str(x) for x in outcomes)
+        for name, other in zip(OTHER_BACKENDS, others, strict=True):
+            if other != first:
+                refusals = [x for x in (first, other) if isinstance(x, str)]
+                raise AssertionError(f"the {name} back end disagrees: {refusals or 'it writes another file'}")
+        if isinstance(outcomes[0], popgen.PopgenError):
+            raise outcomes[0]
+        return outcomes[0]
+
     def eager(self, inputs: Tensors) -> list[torch.Tensor]:
         with torch.no_grad():
-            return [as_real(x) for x in Function(self.function)(*[x.clone() for x in inputs])]
+            return list(Function(self.function)(*[x.clone() for x in inputs]))
 
     def load(self) -> Callable[..., list[torch.Tensor]]:
         """The exported file, as a function of tensors on ONNX Runtime."""
-        file = self.export()
-        for backend in OTHER_BACKENDS:
-            with mock.patch.dict(os.environ, POPGEN_BACKEND=backend):
-                assert self.export() == file, f"the {backend} back end writes another file"
+        file = self._export_with_each_backend()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
@@ -86,10 +101,13 @@ class Case:
         for inputs in (self.inputs, *self.others):
             got, wanted = run(*inputs), self.eager(inputs)
             assert wanted, "the function returns no tensor"
-            assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in wanted]
+            assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in map(as_real, wanted)]
             for a, b in zip(got[: self.values], wanted, strict=False):
-                bound = self._bound(b.dtype) if b.is_floating_point() else 0
-                torch.testing.assert_close(a, b, rtol=bound, atol=bound, equal_nan=True)
+                bound = self._bound(a.dtype) if a.is_floating_point() else 0
+                # The error of a finite complex number is relative to its modulus, not to each part.
+                whole = b.is_complex() and bool(b.isfinite().all())
+                pair = (torch.view_as_complex(a), b.resolve_conj()) if whole else (a, as_real(b))
+                torch.testing.assert_close(*pair, rtol=bound, atol=bound, equal_nan=True)
 
     def _bound(self, dtype: torch.dtype) -> float:
         if self.tolerance is not None:

@@ -73,7 +73,8 @@ class Reach:
 
         finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if finished and not session.shouldfail:
-            self.missed = sorted(set(load_table()) - self.reached)
+            # Gradient rules are held against autograd, in tests of their own.
+            self.missed = sorted(name for name in set(load_table()) - self.reached if not name.startswith("gradient:"))
         if self.missed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -24,7 +24,7 @@ RANDOM = re.compile(
 )
 # PyTorch may give the index of any of several equals. test_sorting.py holds these indices to their meaning.
 OPEN_INDICES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
-FACTORISES = re.compile(r"linalg|^svd$|^lu|^qr|cholesky|inverse|solve|logdet")
+FACTORISES = re.compile(r"linalg|^svd$|^lu|^qr|cholesky|inverse|solve|logdet|matrix_exp")
 
 OPERATORS = [op for op in op_db if not OUT_OF_SCOPE.search(op.full_name)]
 

@@ -197,3 +197,21 @@ def test_a_write_through_a_complex_view_reaches_the_pairs():
 def test_an_unknown_rounding_mode_is_refused():
     with pytest.raises(PopgenError, match="rounding_mode"):
         exported(lambda x: torch.div(x, 2, rounding_mode="ceil"), torch.ones(2))
+
+
+def test_casts_by_example_and_with_a_layout():
+    aten = torch.ops.aten
+    check(
+        lambda x, i: (aten.to.other(x, i), aten.to.dtype_layout(i, dtype=torch.float64, layout=torch.strided)),
+        torch.randn(3) * 9,
+        torch.arange(3),
+    )
+
+
+def test_a_write_through_the_conj_overload_reaches_its_base():
+    def write(x):
+        y = x.clone()
+        torch.ops.aten.conj.default(y).add_(2j)
+        return y
+
+    check(write, torch.randn(3, dtype=torch.complex64))

@@ -97,4 +97,4 @@ def test_least_squares_has_residuals_only_for_a_tall_matrix_of_full_rank():
 
 def test_spectra_without_vectors():
     aten = torch.ops.aten
-    check(lambda a: (torch.svd(a, compute_uv=False), aten._linalg_eigh(a, compute_v=False)), matrices(4, 4))
+    check(lambda a: (aten._linalg_svd(a, compute_uv=False), aten._linalg_eigh(a, compute_v=False)), matrices(4, 4))
