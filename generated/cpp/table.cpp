@@ -65,6 +65,7 @@ namespace builtin::gradients::indexing { Lowerings lowerings_(); }
 namespace builtin::gradients::movement { Lowerings lowerings_(); }
 namespace builtin::gradients::normalisation { Lowerings lowerings_(); }
 namespace builtin::gradients::products { Lowerings lowerings_(); }
+namespace builtin::gradients::programming { Lowerings lowerings_(); }
 namespace builtin::gradients::reductions { Lowerings lowerings_(); }
 
 List<Lowerings> builtin_lowerings() {
@@ -130,6 +131,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::gradients::movement::lowerings_(),
       builtin::gradients::normalisation::lowerings_(),
       builtin::gradients::products::lowerings_(),
+      builtin::gradients::programming::lowerings_(),
       builtin::gradients::reductions::lowerings_(),
   };
 }

@@ -16,6 +16,7 @@ from .ir import complex_numbers as ir_complex_numbers
 from .ir import indexing as ir_indexing
 from .ir import layers as ir_layers
 from .ir import linalg as ir_linalg
+from .ir import programming as ir_programming
 from .ir import reductions as ir_reductions
 from .ir import sampling as ir_sampling
 from .ir import shapes as ir_shapes
@@ -705,6 +706,72 @@ def bit_shift(ir: Builder, a: Scalar, b: Scalar, direction: str) -> Value:
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
     return ir.emit("bit_shift", [a, b], {"direction": direction}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+
+
+def init(ir: Builder, shape: list[Size], dtype: DType, init_type: str = "zero") -> Value:
+    """A tensor that is no variable. With `undef`, its elements may be anything."""
+    return ir.emit("init", [], {"shape": shape, "dtype": dtype, "init_type": init_type}, [dtype], lambda: [ir_programming.init_shape(ir, shape, dtype, init_type)])[0]
+
+
+def checked_tile(ir: Builder, x: Scalar, repeats: Scalar) -> Value:
+    """`tile`, where `repeats` is a constant tensor of counts that are at least 1."""
+    T_ = ir.bind("checked_tile", _INTEGER_FLOAT_BOOL, ("x",), (x,))
+    x = ir.tensor(x, T_)
+    R_ = ir.bind("checked_tile", _ANY, ("repeats",), (repeats,))
+    repeats = ir.tensor(repeats, R_)
+    if (found := ir_programming.idle_tile(ir, x, repeats)) is not None:
+        return found
+    return ir.emit("checked_tile", [x, repeats], {}, [T_], lambda: [ir_programming.checked_tile_shape(ir, x, repeats)])[0]
+
+
+def variadic_sum(ir: Builder, xs: list[Scalar], version: int = 13) -> Value:
+    """Version 6 demands equal shapes; later ones broadcast."""
+    T_ = ir.bind("variadic_sum", _INTEGER_FLOAT, (*["xs"] * builtins.len(xs),), (*xs,))
+    xs = [ir.tensor(_, T_) for _ in xs]
+    if (found := ir_programming.only_input(ir, xs)) is not None:
+        return found
+    return ir.emit("variadic_sum", [*xs], {"version": version}, [T_], lambda: [ir_programming.variadic_shape(ir, xs, version)])[0]
+
+
+def variadic_mean(ir: Builder, xs: list[Scalar], version: int = 13) -> Value:
+    """Version 6 demands equal shapes; later ones broadcast."""
+    T_ = ir.bind("variadic_mean", _FLOAT, (*["xs"] * builtins.len(xs),), (*xs,))
+    xs = [ir.tensor(_, T_) for _ in xs]
+    if (found := ir_programming.only_input(ir, xs)) is not None:
+        return found
+    return ir.emit("variadic_mean", [*xs], {"version": version}, [T_], lambda: [ir_programming.variadic_shape(ir, xs, version)])[0]
+
+
+def variadic_max(ir: Builder, xs: list[Scalar], version: int = 13) -> Value:
+    """Version 6 demands equal shapes; later ones broadcast."""
+    T_ = ir.bind("variadic_max", _INTEGER_FLOAT, (*["xs"] * builtins.len(xs),), (*xs,))
+    xs = [ir.tensor(_, T_) for _ in xs]
+    if (found := ir_programming.only_input(ir, xs)) is not None:
+        return found
+    return ir.emit("variadic_max", [*xs], {"version": version}, [T_], lambda: [ir_programming.variadic_shape(ir, xs, version)])[0]
+
+
+def variadic_min(ir: Builder, xs: list[Scalar], version: int = 13) -> Value:
+    """Version 6 demands equal shapes; later ones broadcast."""
+    T_ = ir.bind("variadic_min", _INTEGER_FLOAT, (*["xs"] * builtins.len(xs),), (*xs,))
+    xs = [ir.tensor(_, T_) for _ in xs]
+    if (found := ir_programming.only_input(ir, xs)) is not None:
+        return found
+    return ir.emit("variadic_min", [*xs], {"version": version}, [T_], lambda: [ir_programming.variadic_shape(ir, xs, version)])[0]
+
+
+def scaled_normal(ir: Builder, shape: list[Size], dtype: DType, mean: float = 0.0, scale: float = 1.0) -> Value:
+    """Normal random numbers, in float16 or float32."""
+    return ir.emit("scaled_normal", [], {"shape": shape, "dtype": dtype, "mean": mean, "scale": scale}, [dtype], lambda: [ir_programming.scaled_normal_shape(ir, shape, dtype)], share=False)[0]
+
+
+def scaled_normal_like(ir: Builder, x: Scalar, dtype: DType, mean: float = 0.0, scale: float = 1.0) -> Value:
+    """`scaled_normal` on the sizes of `x`, which always replaces it."""
+    T_ = ir.bind("scaled_normal_like", _ANY, ("x",), (x,))
+    x = ir.tensor(x, T_)
+    if (found := ir_programming.helper(ir, x, dtype, mean, scale)) is not None:
+        return found
+    return ir.emit("scaled_normal_like", [x], {"dtype": dtype, "mean": mean, "scale": scale}, [dtype], lambda: [x.shape], share=False)[0]
 
 
 def reduce_sum(ir: Builder, x: Scalar, axes: list[int], keepdims: bool = True) -> Value:

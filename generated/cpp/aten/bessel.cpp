@@ -44,6 +44,9 @@ namespace popgen::builtin::aten::bessel {
 
 // J and Y for x ≥ 4.
 std::tuple<Value, Value> hankel(Builder& ir, Value x, Int order) {
+  if (x.dtype() == DType::float64) {
+    rt::refuse("PyTorch computes J and Y to six digits only, so float64 would disagree with it");
+  }
   const Value div1 = op::div(ir, 4, x);
   const Value p = aten::series::chebyshev(ir, div1, order == 0 ?
       List<double>{0.5546784584748492, -0.009702957289875414, -0.00016793347942984177, 2.3547906434039572e-05,

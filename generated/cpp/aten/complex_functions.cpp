@@ -44,6 +44,40 @@ Value unit_sign(Builder&, Value);
 
 namespace popgen::builtin::aten::complex_functions {
 
+Value over_i(Builder& ir, Value z) {
+  const Value imag1 = op::imag(ir, z);
+  const Value real2 = op::real(ir, z);
+  const Value neg3 = op::neg(ir, real2);
+  return op::complex(ir, imag1, neg3);
+}
+
+Value csinh(Builder& ir, Value z) {
+  const Value item = op::real(ir, z);
+  const Value item_2 = op::imag(ir, z);
+  const Value x = item;
+  const Value y = item_2;
+  const Value sinh1 = op::sinh(ir, x);
+  const Value cos2 = op::cos(ir, y);
+  const Value mul3 = op::mul(ir, sinh1, cos2);
+  const Value cosh4 = op::cosh(ir, x);
+  const Value sin5 = op::sin(ir, y);
+  const Value mul6 = op::mul(ir, cosh4, sin5);
+  return op::complex(ir, mul3, mul6);
+}
+
+Value times_i(Builder& ir, Value z) {
+  const Value imag1 = op::imag(ir, z);
+  const Value neg2 = op::neg(ir, imag1);
+  const Value real3 = op::real(ir, z);
+  return op::complex(ir, neg2, real3);
+}
+
+Value csin(Builder& ir, Value z) {
+  const Value times_i1 = times_i(ir, z);
+  const Value csinh2 = csinh(ir, times_i1);
+  return over_i(ir, csinh2);
+}
+
 // The angle of the point (x, y), in [-π, π].
 Value angle_of(Builder& ir, Value y, Value x) {
   const Value is_inf1 = op::is_inf(ir, x, true, true);
@@ -112,40 +146,6 @@ Value clog1p(Builder& ir, Value z) {
   const Value add12 = op::add(ir, 1, x);
   const Value angle_of13 = angle_of(ir, y, add12);
   return op::complex(ir, length, angle_of13);
-}
-
-Value over_i(Builder& ir, Value z) {
-  const Value imag1 = op::imag(ir, z);
-  const Value real2 = op::real(ir, z);
-  const Value neg3 = op::neg(ir, real2);
-  return op::complex(ir, imag1, neg3);
-}
-
-Value csinh(Builder& ir, Value z) {
-  const Value item = op::real(ir, z);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
-  const Value sinh1 = op::sinh(ir, x);
-  const Value cos2 = op::cos(ir, y);
-  const Value mul3 = op::mul(ir, sinh1, cos2);
-  const Value cosh4 = op::cosh(ir, x);
-  const Value sin5 = op::sin(ir, y);
-  const Value mul6 = op::mul(ir, cosh4, sin5);
-  return op::complex(ir, mul3, mul6);
-}
-
-Value times_i(Builder& ir, Value z) {
-  const Value imag1 = op::imag(ir, z);
-  const Value neg2 = op::neg(ir, imag1);
-  const Value real3 = op::real(ir, z);
-  return op::complex(ir, neg2, real3);
-}
-
-Value csin(Builder& ir, Value z) {
-  const Value times_i1 = times_i(ir, z);
-  const Value csinh2 = csinh(ir, times_i1);
-  return over_i(ir, csinh2);
 }
 
 Value ccosh(Builder& ir, Value z) {

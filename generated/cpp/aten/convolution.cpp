@@ -8,6 +8,7 @@ namespace popgen::op {
 Value conv(Builder&, Scalar, Scalar, std::optional<Scalar>, const List<Int>&, const List<Int>&, const List<Int>&, Int);
 Value conv_transpose(Builder&, Scalar, Scalar, std::optional<Scalar>, const List<Int>&, const List<Int>&,
     const List<Int>&, Int, const std::optional<List<Int>>&);
+Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 namespace popgen::builtin::aten::patches {
@@ -73,31 +74,45 @@ Value conv1d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
       items.push_back(s == 1);
     }
     if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    List<Int> items_4 = {};
-    List<std::tuple<Int, Int>> items_2 = {};
+    Shape items_4 = {};
+    List<std::tuple<Int, Size>> items_2 = {};
     const List<Int> column = along_space(ir, dilation, weight);
-    const List<Int> column_2 = rt::clong_list(rt::as<List<Scalar>>(rt::sliced(weight.shape(), 2, std::nullopt, 1)));
+    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
     static_cast<void>(rt::of_length(column_2, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
       const Int at1 = rt::at(column, index);
       items_2.push_back({at1, rt::at(column_2, index)});
     }
-    for (const std::tuple<Int, Int>& item : items_2) {
-      const std::tuple<Int, Int> items_3 = item;
+    for (const std::tuple<Int, Size>& item : items_2) {
+      const std::tuple<Int, Size> items_3 = item;
       const Int d = std::get<0>(items_3);
-      const Int k = std::get<1>(items_3);
+      const Size k = std::get<1>(items_3);
       items_4.push_back(d * (k - 1));
     }
-    const List<Int> reach = items_4;
-    List<Int> items_5 = {};
-    for (const Int n : reach) {
-      items_5.push_back(rt::int_floordiv(n, 2));
+    const Shape reach = items_4;
+    Shape items_5 = {};
+    for (const Size n : reach) {
+      items_5.push_back(sizes::floordiv(n, 2));
     }
-    List<Int> items_6 = {};
-    for (const Int n_2 : reach) {
-      items_6.push_back(n_2 - rt::int_floordiv(n_2, 2));
+    const Shape item_2 = items_5;
+    Shape items_6 = {};
+    for (const Size n_2 : reach) {
+      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
     }
-    pads = rt::concatenated(items_5, items_6);
+    const Shape item_3 = items_6;
+    const Shape before = item_2;
+    const Shape after = item_3;
+    List<bool> items_7 = {};
+    for (const Size n_3 : reach) {
+      items_7.push_back(rt::is_constant(n_3));
+    }
+    if (rt::all(items_7)) {
+      pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
+    } else {
+      const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
+      x = op::pad(ir, x, rt::concatenated(rt::concatenated(rt::concatenated(rt::as<Shape>(lead), before),
+          rt::as<Shape>(lead)), after), std::nullopt, "constant");
+    }
   }
   return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
 }
@@ -116,31 +131,45 @@ Value conv2d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
       items.push_back(s == 1);
     }
     if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    List<Int> items_4 = {};
-    List<std::tuple<Int, Int>> items_2 = {};
+    Shape items_4 = {};
+    List<std::tuple<Int, Size>> items_2 = {};
     const List<Int> column = along_space(ir, dilation, weight);
-    const List<Int> column_2 = rt::clong_list(rt::as<List<Scalar>>(rt::sliced(weight.shape(), 2, std::nullopt, 1)));
+    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
     static_cast<void>(rt::of_length(column_2, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
       const Int at1 = rt::at(column, index);
       items_2.push_back({at1, rt::at(column_2, index)});
     }
-    for (const std::tuple<Int, Int>& item : items_2) {
-      const std::tuple<Int, Int> items_3 = item;
+    for (const std::tuple<Int, Size>& item : items_2) {
+      const std::tuple<Int, Size> items_3 = item;
       const Int d = std::get<0>(items_3);
-      const Int k = std::get<1>(items_3);
+      const Size k = std::get<1>(items_3);
       items_4.push_back(d * (k - 1));
     }
-    const List<Int> reach = items_4;
-    List<Int> items_5 = {};
-    for (const Int n : reach) {
-      items_5.push_back(rt::int_floordiv(n, 2));
+    const Shape reach = items_4;
+    Shape items_5 = {};
+    for (const Size n : reach) {
+      items_5.push_back(sizes::floordiv(n, 2));
     }
-    List<Int> items_6 = {};
-    for (const Int n_2 : reach) {
-      items_6.push_back(n_2 - rt::int_floordiv(n_2, 2));
+    const Shape item_2 = items_5;
+    Shape items_6 = {};
+    for (const Size n_2 : reach) {
+      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
     }
-    pads = rt::concatenated(items_5, items_6);
+    const Shape item_3 = items_6;
+    const Shape before = item_2;
+    const Shape after = item_3;
+    List<bool> items_7 = {};
+    for (const Size n_3 : reach) {
+      items_7.push_back(rt::is_constant(n_3));
+    }
+    if (rt::all(items_7)) {
+      pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
+    } else {
+      const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
+      x = op::pad(ir, x, rt::concatenated(rt::concatenated(rt::concatenated(rt::as<Shape>(lead), before),
+          rt::as<Shape>(lead)), after), std::nullopt, "constant");
+    }
   }
   return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
 }
@@ -159,31 +188,45 @@ Value conv3d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
       items.push_back(s == 1);
     }
     if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    List<Int> items_4 = {};
-    List<std::tuple<Int, Int>> items_2 = {};
+    Shape items_4 = {};
+    List<std::tuple<Int, Size>> items_2 = {};
     const List<Int> column = along_space(ir, dilation, weight);
-    const List<Int> column_2 = rt::clong_list(rt::as<List<Scalar>>(rt::sliced(weight.shape(), 2, std::nullopt, 1)));
+    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
     static_cast<void>(rt::of_length(column_2, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
       const Int at1 = rt::at(column, index);
       items_2.push_back({at1, rt::at(column_2, index)});
     }
-    for (const std::tuple<Int, Int>& item : items_2) {
-      const std::tuple<Int, Int> items_3 = item;
+    for (const std::tuple<Int, Size>& item : items_2) {
+      const std::tuple<Int, Size> items_3 = item;
       const Int d = std::get<0>(items_3);
-      const Int k = std::get<1>(items_3);
+      const Size k = std::get<1>(items_3);
       items_4.push_back(d * (k - 1));
     }
-    const List<Int> reach = items_4;
-    List<Int> items_5 = {};
-    for (const Int n : reach) {
-      items_5.push_back(rt::int_floordiv(n, 2));
+    const Shape reach = items_4;
+    Shape items_5 = {};
+    for (const Size n : reach) {
+      items_5.push_back(sizes::floordiv(n, 2));
     }
-    List<Int> items_6 = {};
-    for (const Int n_2 : reach) {
-      items_6.push_back(n_2 - rt::int_floordiv(n_2, 2));
+    const Shape item_2 = items_5;
+    Shape items_6 = {};
+    for (const Size n_2 : reach) {
+      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
     }
-    pads = rt::concatenated(items_5, items_6);
+    const Shape item_3 = items_6;
+    const Shape before = item_2;
+    const Shape after = item_3;
+    List<bool> items_7 = {};
+    for (const Size n_3 : reach) {
+      items_7.push_back(rt::is_constant(n_3));
+    }
+    if (rt::all(items_7)) {
+      pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
+    } else {
+      const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
+      x = op::pad(ir, x, rt::concatenated(rt::concatenated(rt::concatenated(rt::as<Shape>(lead), before),
+          rt::as<Shape>(lead)), after), std::nullopt, "constant");
+    }
   }
   return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
 }
@@ -199,8 +242,31 @@ Value transposed(Builder& ir, Value x, Value weight, std::optional<Value> bias, 
   const List<Int> item_4 = along_space(ir, output_padding, weight);
   const List<Int> pads = item_3;
   const List<Int> overhang = item_4;
-  const Value batched2 = aten::patches::batched(ir, x, weight.rank() - 2);
-  const Value y = op::conv_transpose(ir, batched2, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
+  List<bool> items_3 = {};
+  List<std::tuple<Size, Int, Int>> items = {};
+  const Shape column = rt::sliced(weight.shape(), 2, std::nullopt, 1);
+  const List<Int> column_2 = strides;
+  const List<Int> column_3 = dilations;
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(column_3, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Size at2 = rt::at(column, index);
+    const Int at3 = rt::at(column_2, index);
+    items.push_back({at2, at3, rt::at(column_3, index)});
+  }
+  for (const std::tuple<Size, Int, Int>& item_5 : items) {
+    const std::tuple<Size, Int, Int> items_2 = item_5;
+    const Size k = std::get<0>(items_2);
+    const Int s = std::get<1>(items_2);
+    const Int d = std::get<2>(items_2);
+    items_3.push_back(sizes::less(d * (k - 1), s) == 1);
+  }
+  const bool apart = rt::all(items_3);
+  if (!(apart || rt::wide_type(x.dtype()) == x.dtype())) {
+    rt::refuse("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32");
+  }
+  const Value batched4 = aten::patches::batched(ir, x, weight.rank() - 2);
+  const Value y = op::conv_transpose(ir, batched4, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
       dilations, rt::clong(groups), overhang);
   return aten::patches::batched_like(ir, y, x);
 }

@@ -67,8 +67,13 @@ Value sine_ratio(Builder& ir, Value x) {
   const Value equal1 = op::equal(ir, x, 0);
   const Value divisor = op::where(ir, equal1, 1, x);
   const Value equal2 = op::equal(ir, x, 0);
-  const Value sin3 = op::sin(ir, divisor);
-  const Value div4 = op::div(ir, sin3, divisor);
+  Value value3{};
+  if (rt::is_complex(x.dtype())) {
+    value3 = aten::complex_functions::csin(ir, divisor);
+  } else {
+    value3 = op::sin(ir, divisor);
+  }
+  const Value div4 = op::div(ir, value3, divisor);
   return op::where(ir, equal2, 1, div4);
 }
 

@@ -31,6 +31,9 @@ Value grid_sampler_default(Builder& ir, Value x, Value grid, Int mode, Int paddi
     rt::refuse("there is no such mode of interpolation or padding");
   }
   if (!(mode < 2 || x.rank() == 4)) rt::refuse("bicubic sampling needs an input of four axes");
+  if (rt::wide_type(x.dtype()) != x.dtype()) {
+    rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
+  }
   const List<std::string> item = {"linear", "nearest", "cubic"};
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;
@@ -46,6 +49,9 @@ Value grid_sampler_2d_default(Builder& ir, Value x, Value grid, Int mode, Int pa
     rt::refuse("there is no such mode of interpolation or padding");
   }
   if (!(mode < 2 || x.rank() == 4)) rt::refuse("bicubic sampling needs an input of four axes");
+  if (rt::wide_type(x.dtype()) != x.dtype()) {
+    rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
+  }
   const List<std::string> item = {"linear", "nearest", "cubic"};
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;
@@ -61,6 +67,9 @@ Value grid_sampler_3d_default(Builder& ir, Value x, Value grid, Int mode, Int pa
     rt::refuse("there is no such mode of interpolation or padding");
   }
   if (!(mode < 2 || x.rank() == 4)) rt::refuse("bicubic sampling needs an input of four axes");
+  if (rt::wide_type(x.dtype()) != x.dtype()) {
+    rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
+  }
   const List<std::string> item = {"linear", "nearest", "cubic"};
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;

@@ -16,6 +16,7 @@ Value gather(Builder&, Scalar, Scalar, Int);
 Value gather_elements(Builder&, Scalar, Scalar, Int);
 Value gemm(Builder&, Scalar, Scalar, std::optional<Scalar>, double, double, bool, bool);
 Value greater(Builder&, Scalar, Scalar);
+Value greater_or_equal(Builder&, Scalar, Scalar);
 Value identity_loss(Builder&, Scalar, const std::string&);
 Value less(Builder&, Scalar, Scalar);
 Value less_or_equal(Builder&, Scalar, Scalar);
@@ -546,19 +547,23 @@ std::tuple<Value, Value, Value, Value> torch_nn__linear_cross_entropy_batch_chun
 }
 
 // aten::soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor
-// expand("soft_margin_loss", lambda x, y, mode: reduced(op.log1p(op.exp(-x * y)), mode), promote="same", wid ...
-Value soft_margin_loss_default(Builder& ir, Value x, Value y, Int mode) {
-  DType promoted = rt::result_type(ir, {x, y});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
+// spec("soft_margin_loss", promote="same")
+Value soft_margin_loss_default(Builder& ir, Value x, Value target, Int mode) {
+  const DType promoted = rt::result_type(ir, {x, target});
   x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value neg1 = op::neg(ir, x);
-  const Value mul2 = op::mul(ir, neg1, y);
-  const Value exp3 = op::exp(ir, mul2);
-  const Value log1p4 = op::log1p(ir, exp3);
-  const Value reduced5 = reduced(ir, log1p4, mode);
-  return rt::narrowed(ir, reduced5, narrow);
+  target = ir.tensor(target, promoted);
+  const Value cast1 = op::cast(ir, x, rt::wide_type(x.dtype()));
+  const Value neg2 = op::neg(ir, cast1);
+  const Value cast3 = op::cast(ir, target, rt::wide_type(x.dtype()));
+  const Value exponent = op::mul(ir, neg2, cast3);
+  const Value exp4 = op::exp(ir, exponent);
+  Value loss = op::log1p(ir, exp4);
+  if (x.dtype() == DType::float16) {
+    const Value greater_or_equal5 = op::greater_or_equal(ir, exponent, 11.08984375);
+    loss = op::where(ir, greater_or_equal5, rt::inf, loss);
+  }
+  const Value reduced6 = reduced(ir, loss, mode);
+  return op::cast(ir, reduced6, x.dtype());
 }
 
 // aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor

@@ -36,6 +36,7 @@ Value in_double(Builder&, Value);
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value flat(Builder&, Value);
+Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::builtin::aten::matrix_functions {
@@ -123,6 +124,7 @@ Value linalg_matrix_exp_default(Builder& ir, Value x) {
 Value linalg_vander_default(Builder& ir, Value x, std::optional<Size> n) {
   const DType promoted = rt::sum_type(rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
+  x = aten::tensors::with_rank(ir, x, 1);
   const Value arange1 = aten::tensors::arange(ir, !n.has_value() ? rt::at(x.shape(), -1) : *n);
   const Value greater2 = op::greater(ir, arange1, 0);
   const Value unsqueeze3 = op::unsqueeze(ir, x, {x.rank()});

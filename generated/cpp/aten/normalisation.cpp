@@ -144,6 +144,7 @@ std::tuple<Value, Value, Value> by_batch_statistics(Builder& ir, Value x, std::o
 Value batch_norm_default(Builder& ir, Value x, std::optional<Value> weight, std::optional<Value> bias,
     std::optional<Value> mean, std::optional<Value> variance, bool training, double momentum, double eps,
     bool /*cudnn*/) {
+  if (sizes::equal(rt::product(x.shape()), 0) == 1) return x;
   if (!training) return by_running_statistics(ir, x, weight, bias, mean, variance, eps);
   if (mean.has_value() && variance.has_value()) {
     const std::tuple<Value, Value> items = running_after(ir, x, *mean, *variance, momentum);

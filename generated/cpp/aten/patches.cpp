@@ -22,7 +22,7 @@ namespace popgen::builtin::aten::patches {
 // PyTorch lets one number stand for all spatial axes.
 List<Int> per_axis(Builder&, const List<Int>& values, Int count) {
   if (!(rt::len(values) == 1 || rt::len(values) == count)) {
-    rt::refuse(rt::joined({"expected 1 or ", rt::text(count), " numbers, not ", rt::text(values)}));
+    rt::refuse(rt::joined({"expected 1 or ", rt::text(count), " numbers, not ", rt::text(rt::len(values))}));
   }
   return rt::len(values) == 1 ? rt::repeated(values, count) : values;
 }
@@ -48,12 +48,12 @@ Value batched(Builder& ir, Value x, Int count) {
   }
 }
 
-Size window_count(Builder&, Size padded, Int kernel, Int stride, Int dilation) {
+Size window_count(Builder&, Size padded, Size kernel, Size stride, Int dilation) {
   return sizes::floordiv(padded - dilation * (kernel - 1) - 1, stride) + 1;
 }
 
 // The positions along one axis: a row for each window, a column for each of its taps.
-Value sliding(Builder& ir, Size padded, Int kernel, Int stride, Int dilation) {
+Value sliding(Builder& ir, Size padded, Size kernel, Size stride, Int dilation) {
   const Size window_count1 = window_count(ir, padded, kernel, stride, dilation);
   const Value starts = op::range(ir, 0, window_count1 * stride, stride);
   const Value unsqueeze2 = op::unsqueeze(ir, starts, {1});
@@ -163,6 +163,14 @@ Value col2im_default(Builder& ir, Value x, const Shape& size, List<Int> kernel, 
   } else {
     return op::squeeze(ir, image, {0});
   }
+}
+
+// PyTorch lets one number stand for all spatial axes.
+Shape per_axis_2(Builder&, const Shape& values, Int count) {
+  if (!(rt::len(values) == 1 || rt::len(values) == count)) {
+    rt::refuse(rt::joined({"expected 1 or ", rt::text(count), " numbers, not ", rt::text(rt::len(values))}));
+  }
+  return rt::len(values) == 1 ? rt::repeated(values, count) : values;
 }
 
 Lowerings lowerings_() {

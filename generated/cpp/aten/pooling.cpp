@@ -41,8 +41,9 @@ Value batched(Builder&, Value, Int);
 Value batched_like(Builder&, Value, Value);
 Value in_plane(Builder&, const List<Value>&, const Shape&);
 List<Int> per_axis(Builder&, const List<Int>&, Int);
+Shape per_axis_2(Builder&, const Shape&, Int);
 Value planes(Builder&, Value, Int);
-Value sliding(Builder&, Size, Int, Int, Int);
+Value sliding(Builder&, Size, Size, Size, Int);
 }  // namespace popgen::builtin::aten::patches
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
@@ -189,51 +190,92 @@ Value max_pool2d_with_indices_backward_default(Builder& ir, Value gradient, Valu
   return max_unpool(ir, gradient, indices, rt::sliced(x.shape(), -2, std::nullopt, 1), "add");
 }
 
+// The kernel, the stride, and the pads before and then after each axis.
 // Ceil mode is more padding at the end, but not so much that a window could start in it.
-List<Int> both_pads(Builder&, const List<Int>& kernel, const List<Int>& stride, const List<Int>& pads,
+std::tuple<Shape, Shape, Shape> geometry(Builder& ir, Int count, Shape kernel, Shape stride, const List<Int>& padding,
     const List<Int>& dilation, bool ceil_mode) {
-  List<bool> items_3 = {};
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = pads;
-  const List<Int> column_2 = kernel;
+  kernel = aten::patches::per_axis_2(ir, kernel, count);
+  if (rt::len(stride) != 0) {
+    stride = aten::patches::per_axis_2(ir, stride, count);
+  } else {
+    stride = kernel;
+  }
+  Shape ends = rt::sliced(kernel, std::nullopt, 0, 1);
+  List<std::tuple<Size, Size, Int, Int>> items = {};
+  const Shape column = kernel;
+  const Shape column_2 = stride;
+  const List<Int> column_3 = aten::patches::per_axis(ir, padding, count);
+  const List<Int> column_4 = aten::patches::per_axis(ir, dilation, count);
   static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(column_3, rt::len(column)));
+  static_cast<void>(rt::of_length(column_4, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+    const Size at1 = rt::at(column, index);
+    const Size at2 = rt::at(column_2, index);
+    const Int at3 = rt::at(column_3, index);
+    items.push_back({at1, at2, at3, rt::at(column_4, index)});
   }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int p = std::get<0>(items_2);
-    const Int k = std::get<1>(items_2);
-    items_3.push_back(0 <= 2 * p && 2 * p <= k);
+  for (const std::tuple<Size, Size, Int, Int>& item : items) {
+    const std::tuple<Size, Size, Int, Int> items_2 = item;
+    const Size k = std::get<0>(items_2);
+    const Size s = std::get<1>(items_2);
+    const Int p = std::get<2>(items_2);
+    const Int d = std::get<3>(items_2);
+    rt::assume(ir, 0 <= 2 * p ? sizes::less_equal(2 * p, k) : Truth(0),
+        "the padding must be at most half of the kernel");
+    Size value5{};
+    if (ceil_mode) {
+      const Size size_sub4 = p + s - 1;
+      value5 = sizes::minimum(size_sub4, d * (k - 1));
+    } else {
+      value5 = p;
+    }
+    ends = rt::concatenated(ends, Shape{value5});
   }
-  if (!rt::all(items_3)) rt::refuse("the padding must be at most half of the kernel");
-  if (!ceil_mode) return rt::concatenated(pads, pads);
-  List<Int> items_6 = {};
-  List<std::tuple<Int, Int, Int, Int>> items_4 = {};
-  const List<Int> column_3 = kernel;
-  const List<Int> column_4 = stride;
-  const List<Int> column_5 = pads;
-  const List<Int> column_6 = dilation;
-  static_cast<void>(rt::of_length(column_4, rt::len(column_3)));
-  static_cast<void>(rt::of_length(column_5, rt::len(column_3)));
-  static_cast<void>(rt::of_length(column_6, rt::len(column_3)));
-  for (const Int index_2 : rt::int_range(0, rt::len(column_3), 1)) {
-    const Int at2 = rt::at(column_3, index_2);
-    const Int at3 = rt::at(column_4, index_2);
-    const Int at4 = rt::at(column_5, index_2);
-    items_4.push_back({at2, at3, at4, rt::at(column_6, index_2)});
+  const List<Int> per_axis6 = aten::patches::per_axis(ir, padding, count);
+  return {kernel, stride, rt::concatenated(rt::as<Shape>(per_axis6), ends)};
+}
+
+// Whether the only window is the whole image.
+bool is_global(Builder&, Value x, const Shape& kernel, const Shape& pads) {
+  const Truth shapes_equal1 = rt::shapes_equal(rt::sliced(x.shape(), -rt::len(kernel), std::nullopt, 1), kernel);
+  return shapes_equal1 * sizes::equal(rt::total(rt::sliced(pads, std::nullopt, rt::len(kernel), 1)), 0) == 1;
+}
+
+bool are_fixed(Builder&, const Shape& sizes) {
+  List<bool> items = {};
+  for (const Size n : sizes) {
+    items.push_back(rt::is_constant(n));
   }
-  for (const std::tuple<Int, Int, Int, Int>& item_2 : items_4) {
-    const std::tuple<Int, Int, Int, Int> items_5 = item_2;
-    const Int k_2 = std::get<0>(items_5);
-    const Int s = std::get<1>(items_5);
-    const Int p_2 = std::get<2>(items_5);
-    const Int d = std::get<3>(items_5);
-    const Int int_sub5 = p_2 + s - 1;
-    items_6.push_back(rt::int_min(int_sub5, d * (k_2 - 1)));
+  return rt::all(items);
+}
+
+List<Value> sliding_tables(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
+    const List<Int>& dilation) {
+  const Int count = rt::len(kernel);
+  Shape items_3 = {};
+  List<std::tuple<Int, Size>> items = {};
+  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    items.push_back({index, rt::at(column, index)});
   }
-  return rt::concatenated(pads, items_6);
+  for (const std::tuple<Int, Size>& item : items) {
+    const std::tuple<Int, Size> items_2 = item;
+    const Int i = std::get<0>(items_2);
+    const Size n = std::get<1>(items_2);
+    const Size size_add1 = n + rt::at(pads, i);
+    items_3.push_back(size_add1 + rt::at(pads, count + i));
+  }
+  const Shape padded = items_3;
+  List<Value> items_4 = {};
+  for (const Int i_2 : rt::int_range(0, count, 1)) {
+    const Size at2 = rt::at(padded, i_2);
+    const Size at3 = rt::at(kernel, i_2);
+    const Size at4 = rt::at(stride, i_2);
+    const Value sliding5 = aten::patches::sliding(ir, at2, at3, at4, rt::at(dilation, i_2));
+    items_4.push_back(op::sub(ir, sliding5, rt::at(pads, i_2)));
+  }
+  return items_4;
 }
 
 // Along `axis`, the sum of the `counted` taps of each window.
@@ -245,98 +287,112 @@ Value window_sums(Builder& ir, Value x, Int axis, Value table, Value counted) {
   return op::reduce_sum(ir, where2, {axis + 1}, false);
 }
 
-Value integer_average(Builder& ir, Value x, const List<Int>& kernel, const List<Int>& stride, const List<Int>& pads,
+// For what the IR's operator does not take: integers, and a kernel or a stride that is dynamic.
+Value summed_average(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
     bool count_padding, std::optional<Int> divisor) {
   const Int count = rt::len(kernel);
-  const Value item = x;
+  const Value item = op::cast(ir, x, rt::wide_type(x.dtype()));
   const Value item_2 = ir.tensor(1, DType::int64);
   Value total = item;
   Value taps = item_2;
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  List<std::tuple<Int, Value>> items = {};
+  const List<Value> column = sliding_tables(ir, x, kernel, stride, pads, rt::repeated(List<Int>{1}, count));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
     items.push_back({index, rt::at(column, index)});
   }
-  for (const std::tuple<Int, Size>& item_3 : items) {
-    const std::tuple<Int, Size> items_2 = item_3;
+  for (const std::tuple<Int, Value>& item_3 : items) {
+    const std::tuple<Int, Value> items_2 = item_3;
     const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    const Size size_add1 = n + rt::at(pads, i);
-    const Size size_add2 = size_add1 + rt::at(pads, count + i);
-    const Int at3 = rt::at(kernel, i);
-    const Value sliding4 = aten::patches::sliding(ir, size_add2, at3, rt::at(stride, i), 1);
-    const Value table = op::sub(ir, sliding4, rt::at(pads, i));
-    const Value greater_or_equal5 = op::greater_or_equal(ir, table, 0);
-    const Value less6 = op::less(ir, table, n);
-    const Value within = op::logical_and(ir, greater_or_equal5, less6);
-    total = window_sums(ir, total, x.rank() - count + i, table, within);
-    Value value7{};
+    const Value table = std::get<1>(items_2);
+    const Int axis = x.rank() - count + i;
+    const Value greater_or_equal1 = op::greater_or_equal(ir, table, 0);
+    const Value less2 = op::less(ir, table, rt::at(x.shape(), axis));
+    const Value within = op::logical_and(ir, greater_or_equal1, less2);
+    total = window_sums(ir, total, axis, table, within);
+    Value value4{};
     if (count_padding) {
-      value7 = op::less(ir, table, n + rt::at(pads, i));
+      const Size at3 = rt::at(x.shape(), axis);
+      value4 = op::less(ir, table, at3 + rt::at(pads, i));
     } else {
-      value7 = within;
+      value4 = within;
     }
-    const Value counted = op::cast(ir, value7, DType::int64);
-    const Value unsqueeze8 = op::unsqueeze(ir, taps, {-1});
-    const Value reduce_sum9 = op::reduce_sum(ir, counted, {1}, false);
-    taps = op::mul(ir, unsqueeze8, reduce_sum9);
+    const Value counted = op::cast(ir, value4, DType::int64);
+    const Value unsqueeze5 = op::unsqueeze(ir, taps, {-1});
+    const Value reduce_sum6 = op::reduce_sum(ir, counted, {1}, false);
+    taps = op::mul(ir, unsqueeze5, reduce_sum6);
   }
+  Value value8{};
   if (!divisor.has_value()) {
-    const Value cast10 = op::cast(ir, taps, x.dtype());
-    return op::div(ir, total, cast10);
+    const Value cast7 = op::cast(ir, taps, total.dtype());
+    value8 = op::div(ir, total, cast7);
   } else {
-    return op::div(ir, total, *divisor);
+    value8 = op::div(ir, total, *divisor);
   }
+  return op::cast(ir, value8, x.dtype());
 }
 
-Value avg_pool(Builder& ir, Value x, Int count, List<Int> kernel, List<Int> stride, List<Int> padding, bool ceil_mode,
+Value avg_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding, bool ceil_mode,
     bool count_padding) {
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const List<Int> item_2 = aten::patches::per_axis(ir, padding, count);
-  kernel = item;
-  padding = item_2;
-  if (rt::len(stride) != 0) {
-    stride = aten::patches::per_axis(ir, stride, count);
+  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, {1}, ceil_mode);
+  kernel = std::get<0>(items);
+  stride = std::get<1>(items);
+  Shape pads = std::get<2>(items);
+  const Value item = aten::patches::batched(ir, x, count);
+  const Shape item_2 = rt::sliced(pads, std::nullopt, count, 1);
+  Value image = item;
+  const Shape before = item_2;
+  bool value1{};
+  if (rt::is_floating(x.dtype())) {
+    value1 = is_global(ir, x, kernel, pads);
   } else {
-    stride = kernel;
+    value1 = false;
   }
-  List<Int> pads = both_pads(ir, kernel, stride, padding, rt::repeated(List<Int>{1}, count), ceil_mode);
+  if (value1 && true) {
+    const Value global_average_pool2 = op::global_average_pool(ir, image);
+    return aten::patches::batched_like(ir, global_average_pool2, x);
+  }
+  bool value4{};
   if (!rt::is_floating(x.dtype())) {
-    return integer_average(ir, x, kernel, stride, pads, count_padding, std::nullopt);
+    value4 = true;
+  } else {
+    const bool are_fixed3 = are_fixed(ir, rt::concatenated(kernel, stride));
+    value4 = !are_fixed3;
   }
-  Value image = aten::patches::batched(ir, x, count);
-  if (count_padding && pads != rt::repeated(padding, 2)) {
-    image = op::pad(ir, image, rt::as<Shape>(rt::repeated(rt::concatenated(List<Int>{0, 0}, padding), 2)), std::nullopt,
-        "constant");
-    const List<Int> repeated2 = rt::repeated(List<Int>{0}, count);
-    List<Int> items_3 = {};
-    List<std::tuple<Int, Int>> items = {};
-    const List<Int> column = rt::sliced(pads, count, std::nullopt, 1);
-    const List<Int> column_2 = padding;
+  if (value4) return summed_average(ir, x, kernel, stride, pads, count_padding, std::nullopt);
+  if (count_padding && rt::shapes_equal(rt::sliced(pads, count, std::nullopt, 1), before) != 1) {
+    image = op::pad(ir, image, rt::repeated(rt::concatenated(Shape{0, 0}, before), 2), std::nullopt, "constant");
+    const List<Int> repeated6 = rt::repeated(List<Int>{0}, count);
+    Shape items_4 = {};
+    List<std::tuple<Size, Size>> items_2 = {};
+    const Shape column = rt::sliced(pads, count, std::nullopt, 1);
+    const Shape column_2 = before;
     static_cast<void>(rt::of_length(column_2, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Int at1 = rt::at(column, index);
-      items.push_back({at1, rt::at(column_2, index)});
+      const Size at5 = rt::at(column, index);
+      items_2.push_back({at5, rt::at(column_2, index)});
     }
-    for (const std::tuple<Int, Int>& item_3 : items) {
-      const std::tuple<Int, Int> items_2 = item_3;
-      const Int end = std::get<0>(items_2);
-      const Int pad = std::get<1>(items_2);
-      items_3.push_back(end - pad);
+    for (const std::tuple<Size, Size>& item_3 : items_2) {
+      const std::tuple<Size, Size> items_3 = item_3;
+      const Size end = std::get<0>(items_3);
+      const Size pad = std::get<1>(items_3);
+      items_4.push_back(end - pad);
     }
-    const List<Int> item_4 = rt::concatenated(repeated2, items_3);
+    const Shape item_4 = rt::concatenated(rt::as<Shape>(repeated6), items_4);
     pads = item_4;
     count_padding = false;
   }
-  const Value average_pool3 = op::average_pool(ir, image, kernel, stride, pads, false, count_padding);
-  return aten::patches::batched_like(ir, average_pool3, x);
+  const List<Int> clong_list7 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+  const List<Int> clong_list8 = rt::clong_list(rt::as<List<Scalar>>(stride));
+  const Value average_pool9 = op::average_pool(ir, image, clong_list7, clong_list8,
+      rt::clong_list(rt::as<List<Scalar>>(pads)), false, count_padding);
+  return aten::patches::batched_like(ir, average_pool9, x);
 }
 
 // aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor
-// expand("avg_pool1d", lambda x, k, s, p, ceil_mode, padded: avg_pool(x, 1, k, s, p, ceil_mode, padded, None))
-Value avg_pool1d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    bool ceil_mode, bool padded) {
-  return avg_pool(ir, x, 1, k, s, p, ceil_mode, padded);
+// spec("avg_pool1d")
+Value avg_pool1d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    bool ceil_mode, bool count_padding) {
+  return avg_pool(ir, x, 1, kernel, stride, padding, ceil_mode, count_padding);
 }
 
 // The fixed kernel that cuts `sizes` into `windows`, or an empty list.
@@ -445,121 +501,114 @@ Value adaptive_avg_pool(Builder& ir, Value x, const Shape& windows) {
 }
 
 // aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
-// expand("adaptive_avg_pool1d", lambda x, windows: adaptive_avg_pool(x, [windows[0]]))
-Value adaptive_avg_pool1d_default(Builder& ir, Value x, const List<Int>& windows) {
-  return adaptive_avg_pool(ir, x, {rt::at(windows, 0)});
-}
-
-Value avg_pool_2(Builder& ir, Value x, Int count, List<Int> kernel, List<Int> stride, List<Int> padding, bool ceil_mode,
-    bool count_padding, std::optional<Int> divisor) {
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const List<Int> item_2 = aten::patches::per_axis(ir, padding, count);
-  kernel = item;
-  padding = item_2;
-  if (rt::len(stride) != 0) {
-    stride = aten::patches::per_axis(ir, stride, count);
-  } else {
-    stride = kernel;
-  }
-  List<Int> pads = both_pads(ir, kernel, stride, padding, rt::repeated(List<Int>{1}, count), ceil_mode);
-  if (!rt::is_floating(x.dtype())) {
-    return integer_average(ir, x, kernel, stride, pads, count_padding, divisor);
-  }
-  Value image = aten::patches::batched(ir, x, count);
-  if (divisor.has_value()) {
-    if (*divisor == 0) rt::refuse("the divisor cannot be zero");
-    const Value mean = op::average_pool(ir, image, kernel, stride, pads, false, true);
-    const Value mul1 = op::mul(ir, mean, rt::float_div(rt::as<double>(rt::product(kernel)), rt::as<double>(*divisor)));
-    return aten::patches::batched_like(ir, mul1, x);
-  }
-  if (count_padding && pads != rt::repeated(padding, 2)) {
-    image = op::pad(ir, image, rt::as<Shape>(rt::repeated(rt::concatenated(List<Int>{0, 0}, padding), 2)), std::nullopt,
-        "constant");
-    const List<Int> repeated3 = rt::repeated(List<Int>{0}, count);
-    List<Int> items_3 = {};
-    List<std::tuple<Int, Int>> items = {};
-    const List<Int> column = rt::sliced(pads, count, std::nullopt, 1);
-    const List<Int> column_2 = padding;
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
-    for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Int at2 = rt::at(column, index);
-      items.push_back({at2, rt::at(column_2, index)});
-    }
-    for (const std::tuple<Int, Int>& item_3 : items) {
-      const std::tuple<Int, Int> items_2 = item_3;
-      const Int end = std::get<0>(items_2);
-      const Int pad = std::get<1>(items_2);
-      items_3.push_back(end - pad);
-    }
-    const List<Int> item_4 = rt::concatenated(repeated3, items_3);
-    pads = item_4;
-    count_padding = false;
-  }
-  const Value average_pool4 = op::average_pool(ir, image, kernel, stride, pads, false, count_padding);
-  return aten::patches::batched_like(ir, average_pool4, x);
-}
-
-// aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-// expand( f"avg_pool{count}d", lambda x, k, s, p, ceil_mode, padded, by: avg_pool(x, count, k, s, p, ceil_mo ...
-Value avg_pool2d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    bool ceil_mode, bool padded, std::optional<Int> by) {
-  return avg_pool_2(ir, x, 2, k, s, p, ceil_mode, padded, by);
+// spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
+Value adaptive_avg_pool1d_default(Builder& ir, Value x, const Shape& windows) {
+  return adaptive_avg_pool(ir, x, windows);
 }
 
 // aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
-// expand(f"adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+// spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 Value adaptive_avg_pool2d_default(Builder& ir, Value x, const Shape& windows) {
   return adaptive_avg_pool(ir, x, windows);
 }
 
-// aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
-// expand(f"_adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
-Value adaptive_avg_pool2d_default_2(Builder& ir, Value x, const Shape& windows) {
-  return adaptive_avg_pool(ir, x, windows);
-}
-
-// aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-// expand( f"avg_pool{count}d", lambda x, k, s, p, ceil_mode, padded, by: avg_pool(x, count, k, s, p, ceil_mo ...
-Value avg_pool3d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    bool ceil_mode, bool padded, std::optional<Int> by) {
-  return avg_pool_2(ir, x, 3, k, s, p, ceil_mode, padded, by);
-}
-
 // aten::adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
-// expand(f"adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+// spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 Value adaptive_avg_pool3d_default(Builder& ir, Value x, const Shape& windows) {
   return adaptive_avg_pool(ir, x, windows);
 }
 
+// aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
+// spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
+Value adaptive_avg_pool2d_default_2(Builder& ir, Value x, const Shape& windows) {
+  return adaptive_avg_pool(ir, x, windows);
+}
+
 // aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
-// expand(f"_adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+// spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 Value adaptive_avg_pool3d_default_2(Builder& ir, Value x, const Shape& windows) {
   return adaptive_avg_pool(ir, x, windows);
 }
 
-Value max_pool(Builder& ir, Value x, Int count, List<Int> kernel, List<Int> stride, const List<Int>& padding,
-    List<Int> dilation, bool ceil_mode) {
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const List<Int> item_2 = aten::patches::per_axis(ir, dilation, count);
-  kernel = item;
-  dilation = item_2;
-  if (rt::len(stride) != 0) {
-    stride = aten::patches::per_axis(ir, stride, count);
+Value avg_pool_2(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding, bool ceil_mode,
+    bool count_padding, std::optional<Int> divisor) {
+  if (!(!divisor.has_value() || *divisor != 0)) rt::refuse("the divisor cannot be zero");
+  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, {1}, ceil_mode);
+  kernel = std::get<0>(items);
+  stride = std::get<1>(items);
+  Shape pads = std::get<2>(items);
+  const Value item = aten::patches::batched(ir, x, count);
+  const Shape item_2 = rt::sliced(pads, std::nullopt, count, 1);
+  Value image = item;
+  const Shape before = item_2;
+  bool value1{};
+  if (rt::is_floating(x.dtype())) {
+    value1 = is_global(ir, x, kernel, pads);
   } else {
-    stride = kernel;
+    value1 = false;
   }
-  const List<Int> per_axis1 = aten::patches::per_axis(ir, padding, count);
-  const List<Int> pads = both_pads(ir, kernel, stride, per_axis1, dilation, ceil_mode);
-  const Value batched2 = aten::patches::batched(ir, x, count);
-  const Value max_pool3 = op::max_pool(ir, batched2, kernel, stride, pads, dilation, false);
-  return aten::patches::batched_like(ir, max_pool3, x);
+  if (value1 && !divisor.has_value()) {
+    const Value global_average_pool2 = op::global_average_pool(ir, image);
+    return aten::patches::batched_like(ir, global_average_pool2, x);
+  }
+  bool value4{};
+  if (!rt::is_floating(x.dtype())) {
+    value4 = true;
+  } else {
+    const bool are_fixed3 = are_fixed(ir, rt::concatenated(kernel, stride));
+    value4 = !are_fixed3;
+  }
+  if (value4) return summed_average(ir, x, kernel, stride, pads, count_padding, divisor);
+  if (divisor.has_value()) {
+    const List<Int> clong_list5 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+    const List<Int> clong_list6 = rt::clong_list(rt::as<List<Scalar>>(stride));
+    const Value mean = op::average_pool(ir, image, clong_list5, clong_list6, rt::clong_list(rt::as<List<Scalar>>(pads)),
+        false, true);
+    const Value mul7 = op::mul(ir, mean, rt::float_div(rt::as<double>(rt::clong(rt::product(kernel))),
+        rt::as<double>(*divisor)));
+    return aten::patches::batched_like(ir, mul7, x);
+  }
+  if (count_padding && rt::shapes_equal(rt::sliced(pads, count, std::nullopt, 1), before) != 1) {
+    image = op::pad(ir, image, rt::repeated(rt::concatenated(Shape{0, 0}, before), 2), std::nullopt, "constant");
+    const List<Int> repeated9 = rt::repeated(List<Int>{0}, count);
+    Shape items_4 = {};
+    List<std::tuple<Size, Size>> items_2 = {};
+    const Shape column = rt::sliced(pads, count, std::nullopt, 1);
+    const Shape column_2 = before;
+    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+      const Size at8 = rt::at(column, index);
+      items_2.push_back({at8, rt::at(column_2, index)});
+    }
+    for (const std::tuple<Size, Size>& item_3 : items_2) {
+      const std::tuple<Size, Size> items_3 = item_3;
+      const Size end = std::get<0>(items_3);
+      const Size pad = std::get<1>(items_3);
+      items_4.push_back(end - pad);
+    }
+    const Shape item_4 = rt::concatenated(rt::as<Shape>(repeated9), items_4);
+    pads = item_4;
+    count_padding = false;
+  }
+  const List<Int> clong_list10 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+  const List<Int> clong_list11 = rt::clong_list(rt::as<List<Scalar>>(stride));
+  const Value average_pool12 = op::average_pool(ir, image, clong_list10, clong_list11,
+      rt::clong_list(rt::as<List<Scalar>>(pads)), false, count_padding);
+  return aten::patches::batched_like(ir, average_pool12, x);
 }
 
-// aten::max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor
-// expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-Value max_pool1d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    const List<Int>& d, bool ceil_mode) {
-  return max_pool(ir, x, 1, k, s, p, d, ceil_mode);
+// aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+// spec(f"avg_pool{count}d")
+Value avg_pool2d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    bool ceil_mode, bool count_padding, std::optional<Int> divisor) {
+  return avg_pool_2(ir, x, 2, kernel, stride, padding, ceil_mode, count_padding, divisor);
+}
+
+// aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+// spec(f"avg_pool{count}d")
+Value avg_pool3d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    bool ceil_mode, bool count_padding, std::optional<Int> divisor) {
+  return avg_pool_2(ir, x, 3, kernel, stride, padding, ceil_mode, count_padding, divisor);
 }
 
 std::tuple<Value, Value> greatest_in(Builder& ir, Value x, const List<Value>& tables) {
@@ -567,54 +616,6 @@ std::tuple<Value, Value> greatest_in(Builder& ir, Value x, const List<Value>& ta
   const Value planes1 = aten::patches::planes(ir, x, rt::len(tables));
   const Value gather2 = op::gather(ir, planes1, table, -1);
   return greatest_tap(ir, gather2, table);
-}
-
-// Narrow windows repeat their last tap.
-Value adaptive_table(Builder& ir, Size n, Size windows) {
-  const std::tuple<Value, Value> items = adaptive_bounds(ir, n, windows);
-  const Value start = std::get<0>(items);
-  const Value end = std::get<1>(items);
-  const Value adaptive_taps1 = adaptive_taps(ir, n, windows);
-  const Value add2 = op::add(ir, start, adaptive_taps1);
-  const Value sub3 = op::sub(ir, end, 1);
-  return op::min(ir, add2, sub3);
-}
-
-std::tuple<Value, Value> adaptive_max_pool(Builder& ir, Value x, const List<Int>& windows) {
-  const Int count = rt::len(windows);
-  List<Value> items_3 = {};
-  List<std::tuple<Size, Int>> items = {};
-  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
-  const List<Int> column_2 = windows;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Size, Int>& item : items) {
-    const std::tuple<Size, Int> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Int m = std::get<1>(items_2);
-    items_3.push_back(adaptive_table(ir, n, m));
-  }
-  const std::tuple<Value, Value> items_4 = greatest_in(ir, x, items_3);
-  Value values = std::get<0>(items_4);
-  const Value indices = std::get<1>(items_4);
-  List<bool> items_5 = {};
-  for (const Int m_2 : windows) {
-    items_5.push_back(m_2 == 1);
-  }
-  if (rt::all(items_5)) {
-    values = op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
-  }
-  return {values, indices};
-}
-
-// aten::adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)
-// expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-std::tuple<Value, Value> adaptive_max_pool1d_default(Builder& ir, Value x, const List<Int>& windows) {
-  const List<Int> per_axis1 = aten::patches::per_axis(ir, windows, 1);
-  return adaptive_max_pool(ir, x, per_axis1);
 }
 
 // Move each tap that is in the padding to the nearest tap of its window that is not.
@@ -631,95 +632,172 @@ Value inside(Builder& ir, Value table, Size n, Int dilation) {
   return op::clip(ir, table, 0, n - 1);
 }
 
-Value max_pool_indices(Builder& ir, Value x, Int count, List<Int> kernel, List<Int> stride, const List<Int>& padding,
-    List<Int> dilation, bool ceil_mode) {
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const List<Int> item_2 = aten::patches::per_axis(ir, dilation, count);
-  kernel = item;
-  dilation = item_2;
-  if (rt::len(stride) != 0) {
-    stride = aten::patches::per_axis(ir, stride, count);
-  } else {
-    stride = kernel;
-  }
-  const List<Int> per_axis1 = aten::patches::per_axis(ir, padding, count);
-  const List<Int> pads = both_pads(ir, kernel, stride, per_axis1, dilation, ceil_mode);
-  List<Value> items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+std::tuple<Value, Value> greatest_of_sliding(Builder& ir, Value x, Int count, Shape kernel, Shape stride,
+    const List<Int>& padding, List<Int> dilation, bool ceil_mode) {
+  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode);
+  kernel = std::get<0>(items);
+  stride = std::get<1>(items);
+  const Shape pads = std::get<2>(items);
+  dilation = aten::patches::per_axis(ir, dilation, count);
+  const List<Value> tables = sliding_tables(ir, x, kernel, stride, pads, dilation);
+  List<Value> items_4 = {};
+  List<std::tuple<Value, Size, Int>> items_2 = {};
+  const List<Value> column = tables;
+  const Shape column_2 = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  const List<Int> column_3 = dilation;
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(column_3, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+    const Value at1 = rt::at(column, index);
+    const Size at2 = rt::at(column_2, index);
+    items_2.push_back({at1, at2, rt::at(column_3, index)});
   }
-  for (const std::tuple<Int, Size>& item_3 : items) {
-    const std::tuple<Int, Size> items_2 = item_3;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    const Size size_add2 = n + rt::at(pads, i);
-    const Size size_add3 = size_add2 + rt::at(pads, count + i);
-    const Int at4 = rt::at(kernel, i);
-    const Int at5 = rt::at(stride, i);
-    const Value sliding6 = aten::patches::sliding(ir, size_add3, at4, at5, rt::at(dilation, i));
-    const Value sub7 = op::sub(ir, sliding6, rt::at(pads, i));
-    items_3.push_back(inside(ir, sub7, n, rt::at(dilation, i)));
+  for (const std::tuple<Value, Size, Int>& item : items_2) {
+    const std::tuple<Value, Size, Int> items_3 = item;
+    const Value table = std::get<0>(items_3);
+    const Size n = std::get<1>(items_3);
+    const Int d = std::get<2>(items_3);
+    items_4.push_back(inside(ir, table, n, d));
   }
-  const List<Value> tables = items_3;
-  const std::tuple<Value, Value> greatest_in8 = greatest_in(ir, x, tables);
-  return std::get<1>(greatest_in8);
+  return greatest_in(ir, x, items_4);
+}
+
+Value max_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding,
+    const List<Int>& dilation, bool ceil_mode) {
+  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode);
+  kernel = std::get<0>(items);
+  stride = std::get<1>(items);
+  const Shape pads = std::get<2>(items);
+  const bool is_global1 = is_global(ir, x, kernel, pads);
+  if (is_global1 && rt::greatest(dilation) == 1) {
+    return op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
+  }
+  const bool are_fixed2 = are_fixed(ir, rt::concatenated(kernel, stride));
+  if (are_fixed2) {
+    const Value batched3 = aten::patches::batched(ir, x, count);
+    const List<Int> clong_list4 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+    const List<Int> clong_list5 = rt::clong_list(rt::as<List<Scalar>>(stride));
+    const List<Int> clong_list6 = rt::clong_list(rt::as<List<Scalar>>(pads));
+    const List<Int> per_axis7 = aten::patches::per_axis(ir, dilation, count);
+    const Value max_pool8 = op::max_pool(ir, batched3, clong_list4, clong_list5, clong_list6, per_axis7, false);
+    return aten::patches::batched_like(ir, max_pool8, x);
+  }
+  const std::tuple<Value, Value> greatest_of_sliding9 = greatest_of_sliding(ir, x, count, kernel, stride, padding,
+      dilation, ceil_mode);
+  return std::get<0>(greatest_of_sliding9);
+}
+
+// aten::max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor
+// spec(f"max_pool{count}d")
+Value max_pool1d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    const List<Int>& dilation, bool ceil_mode) {
+  return max_pool(ir, x, 1, kernel, stride, padding, dilation, ceil_mode);
 }
 
 // aten::max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> (Tensor, Tensor)
 // spec(f"max_pool{count}d_with_indices")
-std::tuple<Value, Value> max_pool1d_with_indices_default(Builder& ir, Value x, const List<Int>& kernel,
-    const List<Int>& stride, const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
+std::tuple<Value, Value> max_pool1d_with_indices_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride,
+    const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
   const Value values = max_pool(ir, x, 1, kernel, stride, padding, dilation, ceil_mode);
-  const Value max_pool_indices1 = max_pool_indices(ir, x, 1, kernel, stride, padding, dilation, ceil_mode);
-  return {values, max_pool_indices1};
+  const std::tuple<Value, Value> greatest_of_sliding1 = greatest_of_sliding(ir, x, 1, kernel, stride, padding, dilation,
+      ceil_mode);
+  return {values, std::get<1>(greatest_of_sliding1)};
+}
+
+// Narrow windows repeat their last tap.
+Value adaptive_table(Builder& ir, Size n, Size windows) {
+  const std::tuple<Value, Value> items = adaptive_bounds(ir, n, windows);
+  const Value start = std::get<0>(items);
+  const Value end = std::get<1>(items);
+  const Value adaptive_taps1 = adaptive_taps(ir, n, windows);
+  const Value add2 = op::add(ir, start, adaptive_taps1);
+  const Value sub3 = op::sub(ir, end, 1);
+  return op::min(ir, add2, sub3);
+}
+
+std::tuple<Value, Value> adaptive_max_pool(Builder& ir, Value x, const Shape& windows) {
+  const Int count = rt::len(windows);
+  List<Value> items_3 = {};
+  List<std::tuple<Size, Size>> items = {};
+  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  const Shape column_2 = windows;
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Size at1 = rt::at(column, index);
+    items.push_back({at1, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Size, Size>& item : items) {
+    const std::tuple<Size, Size> items_2 = item;
+    const Size n = std::get<0>(items_2);
+    const Size m = std::get<1>(items_2);
+    items_3.push_back(adaptive_table(ir, n, m));
+  }
+  const std::tuple<Value, Value> items_4 = greatest_in(ir, x, items_3);
+  Value values = std::get<0>(items_4);
+  const Value indices = std::get<1>(items_4);
+  List<bool> items_5 = {};
+  for (const Size m_2 : windows) {
+    items_5.push_back(sizes::equal(m_2, 1) == 1);
+  }
+  if (rt::all(items_5)) {
+    values = op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
+  }
+  return {values, indices};
+}
+
+// aten::adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)
+// spec(f"adaptive_max_pool{count}d")
+std::tuple<Value, Value> adaptive_max_pool1d_default(Builder& ir, Value x, const Shape& windows) {
+  const Shape per_axis1 = aten::patches::per_axis_2(ir, windows, 1);
+  return adaptive_max_pool(ir, x, per_axis1);
 }
 
 // aten::max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor
-// expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-Value max_pool2d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    const List<Int>& d, bool ceil_mode) {
-  return max_pool(ir, x, 2, k, s, p, d, ceil_mode);
-}
-
-// aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
-// expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-std::tuple<Value, Value> adaptive_max_pool2d_default(Builder& ir, Value x, const List<Int>& windows) {
-  const List<Int> per_axis1 = aten::patches::per_axis(ir, windows, 2);
-  return adaptive_max_pool(ir, x, per_axis1);
+// spec(f"max_pool{count}d")
+Value max_pool2d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    const List<Int>& dilation, bool ceil_mode) {
+  return max_pool(ir, x, 2, kernel, stride, padding, dilation, ceil_mode);
 }
 
 // aten::max_pool2d_with_indices(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
 // spec(f"max_pool{count}d_with_indices")
-std::tuple<Value, Value> max_pool2d_with_indices_default(Builder& ir, Value x, const List<Int>& kernel,
-    const List<Int>& stride, const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
+std::tuple<Value, Value> max_pool2d_with_indices_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride,
+    const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
   const Value values = max_pool(ir, x, 2, kernel, stride, padding, dilation, ceil_mode);
-  const Value max_pool_indices1 = max_pool_indices(ir, x, 2, kernel, stride, padding, dilation, ceil_mode);
-  return {values, max_pool_indices1};
+  const std::tuple<Value, Value> greatest_of_sliding1 = greatest_of_sliding(ir, x, 2, kernel, stride, padding, dilation,
+      ceil_mode);
+  return {values, std::get<1>(greatest_of_sliding1)};
+}
+
+// aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
+// spec(f"adaptive_max_pool{count}d")
+std::tuple<Value, Value> adaptive_max_pool2d_default(Builder& ir, Value x, const Shape& windows) {
+  const Shape per_axis1 = aten::patches::per_axis_2(ir, windows, 2);
+  return adaptive_max_pool(ir, x, per_axis1);
 }
 
 // aten::max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor
-// expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-Value max_pool3d_default(Builder& ir, Value x, const List<Int>& k, const List<Int>& s, const List<Int>& p,
-    const List<Int>& d, bool ceil_mode) {
-  return max_pool(ir, x, 3, k, s, p, d, ceil_mode);
-}
-
-// aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
-// expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-std::tuple<Value, Value> adaptive_max_pool3d_default(Builder& ir, Value x, const List<Int>& windows) {
-  const List<Int> per_axis1 = aten::patches::per_axis(ir, windows, 3);
-  return adaptive_max_pool(ir, x, per_axis1);
+// spec(f"max_pool{count}d")
+Value max_pool3d_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const List<Int>& padding,
+    const List<Int>& dilation, bool ceil_mode) {
+  return max_pool(ir, x, 3, kernel, stride, padding, dilation, ceil_mode);
 }
 
 // aten::max_pool3d_with_indices(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
 // spec(f"max_pool{count}d_with_indices")
-std::tuple<Value, Value> max_pool3d_with_indices_default(Builder& ir, Value x, const List<Int>& kernel,
-    const List<Int>& stride, const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
+std::tuple<Value, Value> max_pool3d_with_indices_default(Builder& ir, Value x, const Shape& kernel, const Shape& stride,
+    const List<Int>& padding, const List<Int>& dilation, bool ceil_mode) {
   const Value values = max_pool(ir, x, 3, kernel, stride, padding, dilation, ceil_mode);
-  const Value max_pool_indices1 = max_pool_indices(ir, x, 3, kernel, stride, padding, dilation, ceil_mode);
-  return {values, max_pool_indices1};
+  const std::tuple<Value, Value> greatest_of_sliding1 = greatest_of_sliding(ir, x, 3, kernel, stride, padding, dilation,
+      ceil_mode);
+  return {values, std::get<1>(greatest_of_sliding1)};
+}
+
+// aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
+// spec(f"adaptive_max_pool{count}d")
+std::tuple<Value, Value> adaptive_max_pool3d_default(Builder& ir, Value x, const Shape& windows) {
+  const Shape per_axis1 = aten::patches::per_axis_2(ir, windows, 3);
+  return adaptive_max_pool(ir, x, per_axis1);
 }
 
 Lowerings lowerings_() {
@@ -728,26 +806,26 @@ Lowerings lowerings_() {
           popgen::handler<adaptive_avg_pool2d_default_2>},
       {"aten::_adaptive_avg_pool3d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_avg_pool3d_default_2>},
-      {"aten::adaptive_avg_pool1d.default", "self: tensor, output_size: int[]",
+      {"aten::adaptive_avg_pool1d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::adaptive_avg_pool2d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_avg_pool2d_default>},
       {"aten::adaptive_avg_pool3d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_avg_pool3d_default>},
-      {"aten::adaptive_max_pool1d.default", "self: tensor, output_size: int[]",
+      {"aten::adaptive_max_pool1d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_max_pool1d_default>},
-      {"aten::adaptive_max_pool2d.default", "self: tensor, output_size: int[]",
+      {"aten::adaptive_max_pool2d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_max_pool2d_default>},
-      {"aten::adaptive_max_pool3d.default", "self: tensor, output_size: int[]",
+      {"aten::adaptive_max_pool3d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_max_pool3d_default>},
       {"aten::avg_pool1d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], ceil_mode: bool, count_include_pad: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], ceil_mode: bool, count_include_pad: bool",
           popgen::handler<avg_pool1d_default>},
       {"aten::avg_pool2d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], ceil_mode: bool, count_include_pad: bool, divisor_override: int?",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], ceil_mode: bool, count_include_pad: bool, divisor_override: int?",
           popgen::handler<avg_pool2d_default>},
       {"aten::avg_pool3d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], ceil_mode: bool, count_include_pad: bool, divisor_override: int?",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], ceil_mode: bool, count_include_pad: bool, divisor_override: int?",
           popgen::handler<avg_pool3d_default>},
       {"aten::fractional_max_pool2d.default",
           "self: tensor, kernel_size: int[], output_size: int[], random_samples: tensor",
@@ -756,25 +834,25 @@ Lowerings lowerings_() {
           "self: tensor, kernel_size: int[], output_size: int[], random_samples: tensor",
           popgen::handler<fractional_max_pool3d_default>},
       {"aten::max_pool1d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool1d_default>},
       {"aten::max_pool1d_with_indices.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool1d_with_indices_default>},
       {"aten::max_pool2d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool2d_default>},
       {"aten::max_pool2d_with_indices.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool2d_with_indices_default>},
       {"aten::max_pool2d_with_indices_backward.default",
           "grad_output: tensor, self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool, indices: tensor",
           popgen::handler<max_pool2d_with_indices_backward_default>},
       {"aten::max_pool3d.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool3d_default>},
       {"aten::max_pool3d_with_indices.default",
-          "self: tensor, kernel_size: int[], stride: int[], padding: int[], dilation: int[], ceil_mode: bool",
+          "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool3d_with_indices_default>},
       {"aten::max_unpool2d.default", "self: tensor, indices: tensor, output_size: size[]",
           popgen::handler<max_unpool2d_default>},

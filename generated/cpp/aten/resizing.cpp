@@ -333,16 +333,23 @@ Value resized(Builder& ir, Value x, const Shape& sizes, const List<double>& scal
     return op::resize(ir, x, std::nullopt, std::nullopt, rt::concatenated(rt::sliced(x.shape(), std::nullopt, 2, 1),
         sizes), mode, corners, "round_prefer_floor", -0.75, false, false);
   }
+  if (antialias) {
+    const Truth size_greater3 = rt::greater(rt::at(sizes, 1), 1);
+    const Truth truth_or5 = rt::either(size_greater3, sizes::equal(rt::at(sizes, 0), 1));
+    const Size at4 = rt::at(sizes, 0);
+    const Truth sound = rt::either(truth_or5, sizes::equal(at4, rt::at(x.shape(), 2)));
+    rt::assume(ir, sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row");
+  }
   Value y = op::cast(ir, x, rt::wide_type(x.dtype()));
   for (const Int i : rt::reversed(rt::int_range(0, rt::len(sizes), 1))) {
     if (antialias) {
-      const Int int_add3 = 2 + i;
-      const Size at4 = rt::at(sizes, i);
-      y = smoothed(ir, y, int_add3, at4, rt::at(scales, i), mode, align_corners);
+      const Int int_add6 = 2 + i;
+      const Size at7 = rt::at(sizes, i);
+      y = smoothed(ir, y, int_add6, at7, rt::at(scales, i), mode, align_corners);
     } else {
-      const Int int_add5 = 2 + i;
-      const Size at6 = rt::at(sizes, i);
-      y = sampled(ir, y, int_add5, at6, rt::at(scales, i), mode, align_corners);
+      const Int int_add8 = 2 + i;
+      const Size at9 = rt::at(sizes, i);
+      y = sampled(ir, y, int_add8, at9, rt::at(scales, i), mode, align_corners);
     }
   }
   return op::cast(ir, y, x.dtype());

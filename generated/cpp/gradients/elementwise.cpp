@@ -399,22 +399,22 @@ None helper_43(Builder&, Value /*grad*/) {
 
 List<std::optional<Value>> sign_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
   const None gradients = helper_43(ir, grad);
-  return {rt::as<Value>(gradients)};
+  return {rt::as<std::optional<Value>>(gradients)};
 }
 
 List<std::optional<Value>> floor_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
   const None gradients = helper_43(ir, grad);
-  return {rt::as<Value>(gradients)};
+  return {rt::as<std::optional<Value>>(gradients)};
 }
 
 List<std::optional<Value>> ceil_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
   const None gradients = helper_43(ir, grad);
-  return {rt::as<Value>(gradients)};
+  return {rt::as<std::optional<Value>>(gradients)};
 }
 
 List<std::optional<Value>> round_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
   const None gradients = helper_43(ir, grad);
-  return {rt::as<Value>(gradients)};
+  return {rt::as<std::optional<Value>>(gradients)};
 }
 
 std::tuple<Value, Value> helper_44(Builder&, Value grad) {
@@ -487,7 +487,7 @@ std::tuple<None, Value, Value> helper_49(Builder& ir, Value grad, Value /*y*/, V
 List<std::optional<Value>> where_backward(Builder& ir, Value grad, Value output, Value condition, Value /*a*/,
     Value /*b*/) {
   const std::tuple<None, Value, Value> gradients = helper_49(ir, grad, output, condition);
-  return {rt::as<Value>(std::get<0>(gradients)), std::get<1>(gradients), std::get<2>(gradients)};
+  return {rt::as<std::optional<Value>>(std::get<0>(gradients)), std::get<1>(gradients), std::get<2>(gradients)};
 }
 
 Value abs_gradient(Builder& ir, Value grad, Value y, Value x) {

@@ -45,7 +45,7 @@ std::tuple<Value, None> gather_gradient(Builder& ir, Value grad, Value /*y*/, Va
 
 List<std::optional<Value>> gather_backward(Builder& ir, Value grad, Value output, Value x, Value indices, Int axis) {
   const std::tuple<Value, None> gradients = gather_gradient(ir, grad, output, x, indices, axis);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients))};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))};
 }
 
 std::tuple<Value, None> gather_elements_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value indices,
@@ -58,7 +58,7 @@ std::tuple<Value, None> gather_elements_gradient(Builder& ir, Value grad, Value 
 List<std::optional<Value>> gather_elements_backward(Builder& ir, Value grad, Value output, Value x, Value indices,
     Int axis) {
   const std::tuple<Value, None> gradients = gather_elements_gradient(ir, grad, output, x, indices, axis);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients))};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))};
 }
 
 std::tuple<Value, None> gather_nd_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value indices,
@@ -72,7 +72,7 @@ std::tuple<Value, None> gather_nd_gradient(Builder& ir, Value grad, Value /*y*/,
 List<std::optional<Value>> gather_nd_backward(Builder& ir, Value grad, Value output, Value x, Value indices,
     Int batch_dims) {
   const std::tuple<Value, None> gradients = gather_nd_gradient(ir, grad, output, x, indices, batch_dims);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients))};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))};
 }
 
 std::tuple<Value, None> compress_gradient(Builder& ir, Value grad, Value y, Value x, Value condition,
@@ -87,7 +87,7 @@ std::tuple<Value, None> compress_gradient(Builder& ir, Value grad, Value y, Valu
 List<std::optional<Value>> compress_backward(Builder& ir, Value grad, Value output, Value x, Value condition,
     std::optional<Int> axis) {
   const std::tuple<Value, None> gradients = compress_gradient(ir, grad, output, x, condition, axis);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients))};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))};
 }
 
 Value top_k_gradient(Builder& ir, const List<Value>& grads, const List<Value>& outputs, Value x, Size /*k*/, Int axis) {
@@ -160,7 +160,7 @@ List<std::optional<Value>> scatter_elements_backward(Builder& ir, Value grad, Va
     Value updates, Int axis, const std::string& reduction) {
   const std::tuple<Value, None, Value> gradients = scatter_elements_gradient(ir, grad, output, x, indices, updates,
       axis, reduction);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients)), std::get<2>(gradients)};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)};
 }
 
 Value scatter_nd(Builder& ir, Value x, Value indices, Value updates, Int /*axis*/, const std::string& reduction) {
@@ -221,7 +221,7 @@ List<std::optional<Value>> scatter_nd_backward(Builder& ir, Value grad, Value ou
     Value updates, const std::string& reduction) {
   const std::tuple<Value, None, Value> gradients = scatter_nd_gradient(ir, grad, output, x, indices, updates,
       reduction);
-  return {std::get<0>(gradients), rt::as<Value>(std::get<1>(gradients)), std::get<2>(gradients)};
+  return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)};
 }
 
 Lowerings lowerings_() {

@@ -261,6 +261,28 @@ List<std::optional<Value>> pad_backward(Builder& ir, Value grad, Value output, V
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
+Value tile_gradient_2(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& repeats) {
+  Shape items_3 = {};
+  List<std::tuple<Int, Size>> items = {};
+  const List<Int> column = repeats;
+  const Shape column_2 = x.shape();
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Int at1 = rt::at(column, index);
+    items.push_back({at1, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Int, Size>& item : items) {
+    const std::tuple<Int, Size> items_2 = item;
+    const Int count = std::get<0>(items_2);
+    const Size length = std::get<1>(items_2);
+    for (const Size size : Shape{count, length}) {
+      items_3.push_back(size);
+    }
+  }
+  const Value tiles = op::reshape(ir, grad, items_3, true);
+  return op::reduce_sum(ir, tiles, rt::int_range(0, 2 * x.rank(), 2), false);
+}
+
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"gradient:concat", "grad: tensor, output: tensor, xs: tensor[], axis: int", popgen::handler<concat_backward>},

@@ -25,7 +25,7 @@ Shape elements_shape(Builder& ir, Value x, Value indices, Int axis) {
 }
 
 Shape slices_shape(Builder&, Value x, Value indices, Int batch_dims) {
-  if (!(0 <= batch_dims && batch_dims < indices.rank())) {
+  if (!(batch_dims >= 0 && batch_dims < indices.rank())) {
     rt::refuse(rt::joined({"`indices` must have more than ", rt::text(batch_dims), " axes"}));
   }
   const Int used = batch_dims + rt::clong(rt::at(indices.shape(), -1));

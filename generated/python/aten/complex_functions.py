@@ -7,6 +7,40 @@ from .. import op
 from ..aten import floats as aten_floats
 
 
+def over_i(ir: Builder, z: Value) -> Value:
+    imag1 = op.imag(ir, z)
+    real2 = op.real(ir, z)
+    neg3 = op.neg(ir, real2)
+    return op.complex(ir, imag1, neg3)
+
+
+def csinh(ir: Builder, z: Value) -> Value:
+    item = op.real(ir, z)
+    item_2 = op.imag(ir, z)
+    x = item
+    y = item_2
+    sinh1 = op.sinh(ir, x)
+    cos2 = op.cos(ir, y)
+    mul3 = op.mul(ir, sinh1, cos2)
+    cosh4 = op.cosh(ir, x)
+    sin5 = op.sin(ir, y)
+    mul6 = op.mul(ir, cosh4, sin5)
+    return op.complex(ir, mul3, mul6)
+
+
+def times_i(ir: Builder, z: Value) -> Value:
+    imag1 = op.imag(ir, z)
+    neg2 = op.neg(ir, imag1)
+    real3 = op.real(ir, z)
+    return op.complex(ir, neg2, real3)
+
+
+def csin(ir: Builder, z: Value) -> Value:
+    times_i1 = times_i(ir, z)
+    csinh2 = csinh(ir, times_i1)
+    return over_i(ir, csinh2)
+
+
 # The angle of the point (x, y), in [-π, π].
 def angle_of(ir: Builder, y: Value, x: Value) -> Value:
     is_inf1 = op.is_inf(ir, x)
@@ -75,40 +109,6 @@ def clog1p(ir: Builder, z: Value) -> Value:
     add12 = op.add(ir, 1, x)
     angle_of13 = angle_of(ir, y, add12)
     return op.complex(ir, length, angle_of13)
-
-
-def over_i(ir: Builder, z: Value) -> Value:
-    imag1 = op.imag(ir, z)
-    real2 = op.real(ir, z)
-    neg3 = op.neg(ir, real2)
-    return op.complex(ir, imag1, neg3)
-
-
-def csinh(ir: Builder, z: Value) -> Value:
-    item = op.real(ir, z)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
-    sinh1 = op.sinh(ir, x)
-    cos2 = op.cos(ir, y)
-    mul3 = op.mul(ir, sinh1, cos2)
-    cosh4 = op.cosh(ir, x)
-    sin5 = op.sin(ir, y)
-    mul6 = op.mul(ir, cosh4, sin5)
-    return op.complex(ir, mul3, mul6)
-
-
-def times_i(ir: Builder, z: Value) -> Value:
-    imag1 = op.imag(ir, z)
-    neg2 = op.neg(ir, imag1)
-    real3 = op.real(ir, z)
-    return op.complex(ir, neg2, real3)
-
-
-def csin(ir: Builder, z: Value) -> Value:
-    times_i1 = times_i(ir, z)
-    csinh2 = csinh(ir, times_i1)
-    return over_i(ir, csinh2)
 
 
 def ccosh(ir: Builder, z: Value) -> Value:

@@ -3,6 +3,7 @@
 
 from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
+from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -61,7 +62,7 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         items_4 = []
         items_2 = []
         column = along_space(ir, dilation, weight)
-        column_2 = rt.clong_list(rt.sliced(weight.shape, 2, None, 1))
+        column_2 = rt.sliced(weight.shape, 2, None, 1)
         rt.of_length(column_2, len(column))
         for index in rt.int_range(0, len(column), 1):
             at1 = rt.at(column, index)
@@ -74,11 +75,22 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         reach = items_4
         items_5 = []
         for n in reach:
-            items_5.append(rt.int_floordiv(n, 2))
+            items_5.append(sym.floordiv(n, 2))
+        item_2 = items_5
         items_6 = []
         for n_2 in reach:
-            items_6.append(rt.fits(n_2 - rt.int_floordiv(n_2, 2)))
-        pads = items_5 + items_6
+            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
+        item_3 = items_6
+        before = item_2
+        after = item_3
+        items_7 = []
+        for n_3 in reach:
+            items_7.append(rt.is_constant(n_3))
+        if all(items_7):
+            pads = rt.clong_list(before + after)
+        else:
+            lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
+            x = op.pad(ir, x, ((lead + before) + lead) + after)
     return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
 
 
@@ -97,7 +109,7 @@ def conv2d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         items_4 = []
         items_2 = []
         column = along_space(ir, dilation, weight)
-        column_2 = rt.clong_list(rt.sliced(weight.shape, 2, None, 1))
+        column_2 = rt.sliced(weight.shape, 2, None, 1)
         rt.of_length(column_2, len(column))
         for index in rt.int_range(0, len(column), 1):
             at1 = rt.at(column, index)
@@ -110,11 +122,22 @@ def conv2d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         reach = items_4
         items_5 = []
         for n in reach:
-            items_5.append(rt.int_floordiv(n, 2))
+            items_5.append(sym.floordiv(n, 2))
+        item_2 = items_5
         items_6 = []
         for n_2 in reach:
-            items_6.append(rt.fits(n_2 - rt.int_floordiv(n_2, 2)))
-        pads = items_5 + items_6
+            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
+        item_3 = items_6
+        before = item_2
+        after = item_3
+        items_7 = []
+        for n_3 in reach:
+            items_7.append(rt.is_constant(n_3))
+        if all(items_7):
+            pads = rt.clong_list(before + after)
+        else:
+            lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
+            x = op.pad(ir, x, ((lead + before) + lead) + after)
     return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
 
 
@@ -133,7 +156,7 @@ def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         items_4 = []
         items_2 = []
         column = along_space(ir, dilation, weight)
-        column_2 = rt.clong_list(rt.sliced(weight.shape, 2, None, 1))
+        column_2 = rt.sliced(weight.shape, 2, None, 1)
         rt.of_length(column_2, len(column))
         for index in rt.int_range(0, len(column), 1):
             at1 = rt.at(column, index)
@@ -146,11 +169,22 @@ def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         reach = items_4
         items_5 = []
         for n in reach:
-            items_5.append(rt.int_floordiv(n, 2))
+            items_5.append(sym.floordiv(n, 2))
+        item_2 = items_5
         items_6 = []
         for n_2 in reach:
-            items_6.append(rt.fits(n_2 - rt.int_floordiv(n_2, 2)))
-        pads = items_5 + items_6
+            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
+        item_3 = items_6
+        before = item_2
+        after = item_3
+        items_7 = []
+        for n_3 in reach:
+            items_7.append(rt.is_constant(n_3))
+        if all(items_7):
+            pads = rt.clong_list(before + after)
+        else:
+            lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
+            x = op.pad(ir, x, ((lead + before) + lead) + after)
     return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
 
 
@@ -164,8 +198,28 @@ def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride:
     item_4 = along_space(ir, output_padding, weight)
     pads = item_3
     overhang = item_4
-    batched2 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
-    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
+    items_3 = []
+    items = []
+    column = rt.sliced(weight.shape, 2, None, 1)
+    column_2 = strides
+    column_3 = dilations
+    rt.of_length(column_2, len(column))
+    rt.of_length(column_3, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at2 = rt.at(column, index)
+        at3 = rt.at(column_2, index)
+        items.append((at2, at3, rt.at(column_3, index)))
+    for item_5 in items:
+        items_2 = item_5
+        k = items_2[0]
+        s = items_2[1]
+        d = items_2[2]
+        items_3.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
+    apart = all(items_3)
+    if not (apart or (rt.wide_type(x.dtype) == x.dtype)):
+        raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
+    batched4 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
+    y = op.conv_transpose(ir, batched4, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
     return aten_patches.batched_like(ir, y, x)
 
 

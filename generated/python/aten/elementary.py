@@ -15,8 +15,11 @@ def sine_ratio(ir: Builder, x: Value) -> Value:
     equal1 = op.equal(ir, x, 0)
     divisor = op.where(ir, equal1, 1, x)
     equal2 = op.equal(ir, x, 0)
-    sin3 = op.sin(ir, divisor)
-    div4 = op.div(ir, sin3, divisor)
+    if rt.is_complex(x.dtype):
+        value3 = aten_complex_functions.csin(ir, divisor)
+    else:
+        value3 = op.sin(ir, divisor)
+    div4 = op.div(ir, value3, divisor)
     return op.where(ir, equal2, 1, div4)
 
 

@@ -19,6 +19,8 @@ def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding:
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
+    if rt.wide_type(x.dtype) != x.dtype:
+        raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
     modes = item
@@ -34,6 +36,8 @@ def grid_sampler_2d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
+    if rt.wide_type(x.dtype) != x.dtype:
+        raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
     modes = item
@@ -49,6 +53,8 @@ def grid_sampler_3d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
+    if rt.wide_type(x.dtype) != x.dtype:
+        raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
     modes = item

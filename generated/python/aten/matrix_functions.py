@@ -92,6 +92,7 @@ def linalg_matrix_exp_default(ir: Builder, x: Value) -> Value:
 def linalg_vander_default(ir: Builder, x: Value, n: Size | None) -> Value:
     promoted = rt.sum_type(rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
+    x = aten_tensors.with_rank(ir, x, 1)
     arange1 = aten_tensors.arange(ir, rt.at(x.shape, -1) if (n is None) else n)
     greater2 = op.greater(ir, arange1, 0)
     unsqueeze3 = op.unsqueeze(ir, x, [len(x.shape)])

@@ -115,6 +115,8 @@ def by_batch_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value
 # aten::batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
 # spec("batch_norm")
 def batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value | None, variance: Value | None, training: bool, momentum: float, eps: float, cudnn: bool) -> Value:
+    if sym.equal(rt.product(x.shape), 0) == 1:
+        return x
     if not training:
         return by_running_statistics(ir, x, weight, bias, mean, variance, eps)
     if (mean is not None) and (variance is not None):

@@ -13,7 +13,7 @@ from .. import op
 # PyTorch lets one number stand for all spatial axes.
 def per_axis(ir: Builder, values: list[int], count: int) -> list[int]:
     if not ((len(values) == 1) or (len(values) == count)):
-        raise LoweringError((("expected 1 or " + rt.text(count)) + " numbers, not ") + rt.text(values))
+        raise LoweringError((("expected 1 or " + rt.text(count)) + " numbers, not ") + rt.text(len(values)))
     return rt.repeated(values, count) if (len(values) == 1) else values
 
 
@@ -35,12 +35,12 @@ def batched(ir: Builder, x: Value, count: int) -> Value:
         return op.unsqueeze(ir, x, [0])
 
 
-def window_count(ir: Builder, padded: Size, kernel: int, stride: int, dilation: int) -> Size:
+def window_count(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int) -> Size:
     return rt.fits(sym.floordiv(rt.fits(rt.fits(padded - rt.fits(dilation * rt.fits(kernel - 1))) - 1), stride) + 1)
 
 
 # The positions along one axis: a row for each window, a column for each of its taps.
-def sliding(ir: Builder, padded: Size, kernel: int, stride: int, dilation: int) -> Value:
+def sliding(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int) -> Value:
     window_count1 = window_count(ir, padded, kernel, stride, dilation)
     starts = op.range(ir, 0, rt.fits(window_count1 * stride), delta=stride)
     unsqueeze2 = op.unsqueeze(ir, starts, [1])
@@ -140,3 +140,10 @@ def col2im_default(ir: Builder, x: Value, size: list[Size], kernel: list[int], d
         return image
     else:
         return op.squeeze(ir, image, [0])
+
+
+# PyTorch lets one number stand for all spatial axes.
+def per_axis_2(ir: Builder, values: list[Size], count: int) -> list[Size]:
+    if not ((len(values) == 1) or (len(values) == count)):
+        raise LoweringError((("expected 1 or " + rt.text(count)) + " numbers, not ") + rt.text(len(values)))
+    return rt.repeated(values, count) if (len(values) == 1) else values

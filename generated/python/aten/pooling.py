@@ -142,48 +142,80 @@ def max_pool2d_with_indices_backward_default(ir: Builder, gradient: Value, x: Va
     return max_unpool(ir, gradient, indices, rt.sliced(x.shape, -2, None, 1), "add")
 
 
+# The kernel, the stride, and the pads before and then after each axis.
 # Ceil mode is more padding at the end, but not so much that a window could start in it.
-def both_pads(ir: Builder, kernel: list[int], stride: list[int], pads: list[int], dilation: list[int], ceil_mode: bool) -> list[int]:
-    items_3 = []
+def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[list[Size], list[Size], list[Size]]:
+    kernel = aten_patches.per_axis_2(ir, kernel, count)
+    if len(stride) != 0:
+        stride = aten_patches.per_axis_2(ir, stride, count)
+    else:
+        stride = kernel
+    ends = rt.sliced(kernel, None, 0, 1)
     items = []
-    column = pads
-    column_2 = kernel
+    column = kernel
+    column_2 = stride
+    column_3 = aten_patches.per_axis(ir, padding, count)
+    column_4 = aten_patches.per_axis(ir, dilation, count)
     rt.of_length(column_2, len(column))
+    rt.of_length(column_3, len(column))
+    rt.of_length(column_4, len(column))
     for index in rt.int_range(0, len(column), 1):
         at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
+        at2 = rt.at(column_2, index)
+        at3 = rt.at(column_3, index)
+        items.append((at1, at2, at3, rt.at(column_4, index)))
     for item in items:
         items_2 = item
-        p = items_2[0]
-        k = items_2[1]
-        items_3.append((0 <= rt.fits(2 * p)) and (rt.fits(2 * p) <= k))
-    if not all(items_3):
-        raise LoweringError("the padding must be at most half of the kernel")
-    if not ceil_mode:
-        return pads + pads
-    items_6 = []
+        k = items_2[0]
+        s = items_2[1]
+        p = items_2[2]
+        d = items_2[3]
+        rt.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
+        if ceil_mode:
+            size_sub4 = rt.fits(rt.fits(p + s) - 1)
+            value5 = sym.minimum(size_sub4, rt.fits(d * rt.fits(k - 1)))
+        else:
+            value5 = p
+        ends = ends + [value5]
+    per_axis6 = aten_patches.per_axis(ir, padding, count)
+    return (kernel, stride, per_axis6 + ends)
+
+
+# Whether the only window is the whole image.
+def is_global(ir: Builder, x: Value, kernel: list[Size], pads: list[Size]) -> bool:
+    shapes_equal1 = rt.shapes_equal(rt.sliced(x.shape, rt.fits(-len(kernel)), None, 1), kernel)
+    return (shapes_equal1 * sym.equal(rt.total(rt.sliced(pads, None, len(kernel), 1)), 0)) == 1
+
+
+def are_fixed(ir: Builder, sizes: list[Size]) -> bool:
+    items = []
+    for n in sizes:
+        items.append(rt.is_constant(n))
+    return all(items)
+
+
+def sliding_tables(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], dilation: list[int]) -> list[Value]:
+    count = len(kernel)
+    items_3 = []
+    items = []
+    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
+    for index in rt.int_range(0, len(column), 1):
+        items.append((index, rt.at(column, index)))
+    for item in items:
+        items_2 = item
+        i = items_2[0]
+        n = items_2[1]
+        size_add1 = rt.fits(n + rt.at(pads, i))
+        items_3.append(rt.fits(size_add1 + rt.at(pads, rt.fits(count + i))))
+    padded = items_3
     items_4 = []
-    column_3 = kernel
-    column_4 = stride
-    column_5 = pads
-    column_6 = dilation
-    rt.of_length(column_4, len(column_3))
-    rt.of_length(column_5, len(column_3))
-    rt.of_length(column_6, len(column_3))
-    for index_2 in rt.int_range(0, len(column_3), 1):
-        at2 = rt.at(column_3, index_2)
-        at3 = rt.at(column_4, index_2)
-        at4 = rt.at(column_5, index_2)
-        items_4.append((at2, at3, at4, rt.at(column_6, index_2)))
-    for item_2 in items_4:
-        items_5 = item_2
-        k_2 = items_5[0]
-        s = items_5[1]
-        p_2 = items_5[2]
-        d = items_5[3]
-        int_sub5 = rt.fits(rt.fits(p_2 + s) - 1)
-        items_6.append(min(int_sub5, rt.fits(d * rt.fits(k_2 - 1))))
-    return pads + items_6
+    for i_2 in rt.int_range(0, count, 1):
+        at2 = rt.at(padded, i_2)
+        at3 = rt.at(kernel, i_2)
+        at4 = rt.at(stride, i_2)
+        sliding5 = aten_patches.sliding(ir, at2, at3, at4, rt.at(dilation, i_2))
+        items_4.append(op.sub(ir, sliding5, rt.at(pads, i_2)))
+    return items_4
 
 
 # Along `axis`, the sum of the `counted` taps of each window.
@@ -195,84 +227,95 @@ def window_sums(ir: Builder, x: Value, axis: int, table: Value, counted: Value) 
     return op.reduce_sum(ir, where2, [rt.fits(axis + 1)], keepdims=False)
 
 
-def integer_average(ir: Builder, x: Value, kernel: list[int], stride: list[int], pads: list[int], count_padding: bool, divisor: int | None) -> Value:
+# For what the IR's operator does not take: integers, and a kernel or a stride that is dynamic.
+def summed_average(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], count_padding: bool, divisor: int | None) -> Value:
     count = len(kernel)
-    item = x
+    item = op.cast(ir, x, rt.wide_type(x.dtype))
     item_2 = ir.tensor(1, DType.int64)
     total = item
     taps = item_2
     items = []
-    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
+    column = sliding_tables(ir, x, kernel, stride, pads, rt.repeated([1], count))
     for index in rt.int_range(0, len(column), 1):
         items.append((index, rt.at(column, index)))
     for item_3 in items:
         items_2 = item_3
         i = items_2[0]
-        n = items_2[1]
-        size_add1 = rt.fits(n + rt.at(pads, i))
-        size_add2 = rt.fits(size_add1 + rt.at(pads, rt.fits(count + i)))
-        at3 = rt.at(kernel, i)
-        sliding4 = aten_patches.sliding(ir, size_add2, at3, rt.at(stride, i), 1)
-        table = op.sub(ir, sliding4, rt.at(pads, i))
-        greater_or_equal5 = op.greater_or_equal(ir, table, 0)
-        less6 = op.less(ir, table, n)
-        within = op.logical_and(ir, greater_or_equal5, less6)
-        total = window_sums(ir, total, rt.fits(rt.fits(len(x.shape) - count) + i), table, within)
+        table = items_2[1]
+        axis = rt.fits(rt.fits(len(x.shape) - count) + i)
+        greater_or_equal1 = op.greater_or_equal(ir, table, 0)
+        less2 = op.less(ir, table, rt.at(x.shape, axis))
+        within = op.logical_and(ir, greater_or_equal1, less2)
+        total = window_sums(ir, total, axis, table, within)
         if count_padding:
-            value7 = op.less(ir, table, rt.fits(n + rt.at(pads, i)))
+            at3 = rt.at(x.shape, axis)
+            value4 = op.less(ir, table, rt.fits(at3 + rt.at(pads, i)))
         else:
-            value7 = within
-        counted = op.cast(ir, value7, DType.int64)
-        unsqueeze8 = op.unsqueeze(ir, taps, [-1])
-        reduce_sum9 = op.reduce_sum(ir, counted, [1], keepdims=False)
-        taps = op.mul(ir, unsqueeze8, reduce_sum9)
+            value4 = within
+        counted = op.cast(ir, value4, DType.int64)
+        unsqueeze5 = op.unsqueeze(ir, taps, [-1])
+        reduce_sum6 = op.reduce_sum(ir, counted, [1], keepdims=False)
+        taps = op.mul(ir, unsqueeze5, reduce_sum6)
     if divisor is None:
-        cast10 = op.cast(ir, taps, x.dtype)
-        return op.div(ir, total, cast10)
+        cast7 = op.cast(ir, taps, total.dtype)
+        value8 = op.div(ir, total, cast7)
     else:
-        return op.div(ir, total, divisor)
+        value8 = op.div(ir, total, divisor)
+    return op.cast(ir, value8, x.dtype)
 
 
-def avg_pool(ir: Builder, x: Value, count: int, kernel: list[int], stride: list[int], padding: list[int], ceil_mode: bool, count_padding: bool) -> Value:
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.per_axis(ir, padding, count)
-    kernel = item
-    padding = item_2
-    if len(stride) != 0:
-        stride = aten_patches.per_axis(ir, stride, count)
+def avg_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool) -> Value:
+    items = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
+    kernel = items[0]
+    stride = items[1]
+    pads = items[2]
+    item = aten_patches.batched(ir, x, count)
+    item_2 = rt.sliced(pads, None, count, 1)
+    image = item
+    before = item_2
+    if rt.is_floating(x.dtype):
+        value1 = is_global(ir, x, kernel, pads)
     else:
-        stride = kernel
-    pads = both_pads(ir, kernel, stride, padding, rt.repeated([1], count), ceil_mode)
+        value1 = False
+    if value1 and True:
+        global_average_pool2 = op.global_average_pool(ir, image)
+        return aten_patches.batched_like(ir, global_average_pool2, x)
     if not rt.is_floating(x.dtype):
-        return integer_average(ir, x, kernel, stride, pads, count_padding, None)
-    image = aten_patches.batched(ir, x, count)
-    if count_padding and (pads != rt.repeated(padding, 2)):
-        image = op.pad(ir, image, rt.repeated([0, 0] + padding, 2))
-        repeated2 = rt.repeated([0], count)
-        items_3 = []
-        items = []
+        value4 = True
+    else:
+        are_fixed3 = are_fixed(ir, kernel + stride)
+        value4 = not are_fixed3
+    if value4:
+        return summed_average(ir, x, kernel, stride, pads, count_padding, None)
+    if count_padding and (not (rt.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
+        image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
+        repeated6 = rt.repeated([0], count)
+        items_4 = []
+        items_2 = []
         column = rt.sliced(pads, count, None, 1)
-        column_2 = padding
+        column_2 = before
         rt.of_length(column_2, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items.append((at1, rt.at(column_2, index)))
-        for item_3 in items:
-            items_2 = item_3
-            end = items_2[0]
-            pad = items_2[1]
-            items_3.append(rt.fits(end - pad))
-        item_4 = repeated2 + items_3
+            at5 = rt.at(column, index)
+            items_2.append((at5, rt.at(column_2, index)))
+        for item_3 in items_2:
+            items_3 = item_3
+            end = items_3[0]
+            pad = items_3[1]
+            items_4.append(rt.fits(end - pad))
+        item_4 = repeated6 + items_4
         pads = item_4
         count_padding = False
-    average_pool3 = op.average_pool(ir, image, kernel, stride, pads, count_include_pad=count_padding)
-    return aten_patches.batched_like(ir, average_pool3, x)
+    clong_list7 = rt.clong_list(kernel)
+    clong_list8 = rt.clong_list(stride)
+    average_pool9 = op.average_pool(ir, image, clong_list7, clong_list8, rt.clong_list(pads), count_include_pad=count_padding)
+    return aten_patches.batched_like(ir, average_pool9, x)
 
 
 # aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor
-# expand("avg_pool1d", lambda x, k, s, p, ceil_mode, padded: avg_pool(x, 1, k, s, p, ceil_mode, padded, None))
-def avg_pool1d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], ceil_mode: bool, padded: bool) -> Value:
-    return avg_pool(ir, x, 1, k, s, p, ceil_mode, padded)
+# spec("avg_pool1d")
+def avg_pool1d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool) -> Value:
+    return avg_pool(ir, x, 1, kernel, stride, padding, ceil_mode, count_padding)
 
 
 # The fixed kernel that cuts `sizes` into `windows`, or an empty list.
@@ -369,109 +412,101 @@ def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:
 
 
 # aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
-# expand("adaptive_avg_pool1d", lambda x, windows: adaptive_avg_pool(x, [windows[0]]))
-def adaptive_avg_pool1d_default(ir: Builder, x: Value, windows: list[int]) -> Value:
-    return adaptive_avg_pool(ir, x, [rt.at(windows, 0)])
-
-
-def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[int], stride: list[int], padding: list[int], ceil_mode: bool, count_padding: bool, divisor: int | None) -> Value:
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.per_axis(ir, padding, count)
-    kernel = item
-    padding = item_2
-    if len(stride) != 0:
-        stride = aten_patches.per_axis(ir, stride, count)
-    else:
-        stride = kernel
-    pads = both_pads(ir, kernel, stride, padding, rt.repeated([1], count), ceil_mode)
-    if not rt.is_floating(x.dtype):
-        return integer_average(ir, x, kernel, stride, pads, count_padding, divisor)
-    image = aten_patches.batched(ir, x, count)
-    if divisor is not None:
-        if divisor == 0:
-            raise LoweringError("the divisor cannot be zero")
-        mean = op.average_pool(ir, image, kernel, stride, pads, count_include_pad=True)
-        mul1 = op.mul(ir, mean, rt.float_div(float(rt.product(kernel)), float(divisor)))
-        return aten_patches.batched_like(ir, mul1, x)
-    if count_padding and (pads != rt.repeated(padding, 2)):
-        image = op.pad(ir, image, rt.repeated([0, 0] + padding, 2))
-        repeated3 = rt.repeated([0], count)
-        items_3 = []
-        items = []
-        column = rt.sliced(pads, count, None, 1)
-        column_2 = padding
-        rt.of_length(column_2, len(column))
-        for index in rt.int_range(0, len(column), 1):
-            at2 = rt.at(column, index)
-            items.append((at2, rt.at(column_2, index)))
-        for item_3 in items:
-            items_2 = item_3
-            end = items_2[0]
-            pad = items_2[1]
-            items_3.append(rt.fits(end - pad))
-        item_4 = repeated3 + items_3
-        pads = item_4
-        count_padding = False
-    average_pool4 = op.average_pool(ir, image, kernel, stride, pads, count_include_pad=count_padding)
-    return aten_patches.batched_like(ir, average_pool4, x)
-
-
-# aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-# expand( f"avg_pool{count}d", lambda x, k, s, p, ceil_mode, padded, by: avg_pool(x, count, k, s, p, ceil_mo ...
-def avg_pool2d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], ceil_mode: bool, padded: bool, by: int | None) -> Value:
-    return avg_pool_2(ir, x, 2, k, s, p, ceil_mode, padded, by)
+# spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
+def adaptive_avg_pool1d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
+    return adaptive_avg_pool(ir, x, windows)
 
 
 # aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
-# expand(f"adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+# spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 def adaptive_avg_pool2d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
     return adaptive_avg_pool(ir, x, windows)
 
 
-# aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
-# expand(f"_adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
-def adaptive_avg_pool2d_default_2(ir: Builder, x: Value, windows: list[Size]) -> Value:
-    return adaptive_avg_pool(ir, x, windows)
-
-
-# aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-# expand( f"avg_pool{count}d", lambda x, k, s, p, ceil_mode, padded, by: avg_pool(x, count, k, s, p, ceil_mo ...
-def avg_pool3d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], ceil_mode: bool, padded: bool, by: int | None) -> Value:
-    return avg_pool_2(ir, x, 3, k, s, p, ceil_mode, padded, by)
-
-
 # aten::adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
-# expand(f"adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+# spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 def adaptive_avg_pool3d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
     return adaptive_avg_pool(ir, x, windows)
 
 
+# aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
+# spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
+def adaptive_avg_pool2d_default_2(ir: Builder, x: Value, windows: list[Size]) -> Value:
+    return adaptive_avg_pool(ir, x, windows)
+
+
 # aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
-# expand(f"_adaptive_avg_pool{count}d", lambda x, windows: adaptive_avg_pool(x, windows))
+# spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
 def adaptive_avg_pool3d_default_2(ir: Builder, x: Value, windows: list[Size]) -> Value:
     return adaptive_avg_pool(ir, x, windows)
 
 
-def max_pool(ir: Builder, x: Value, count: int, kernel: list[int], stride: list[int], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.per_axis(ir, dilation, count)
-    kernel = item
-    dilation = item_2
-    if len(stride) != 0:
-        stride = aten_patches.per_axis(ir, stride, count)
+def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool, divisor: int | None) -> Value:
+    if not ((divisor is None) or (divisor != 0)):
+        raise LoweringError("the divisor cannot be zero")
+    items = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
+    kernel = items[0]
+    stride = items[1]
+    pads = items[2]
+    item = aten_patches.batched(ir, x, count)
+    item_2 = rt.sliced(pads, None, count, 1)
+    image = item
+    before = item_2
+    if rt.is_floating(x.dtype):
+        value1 = is_global(ir, x, kernel, pads)
     else:
-        stride = kernel
-    per_axis1 = aten_patches.per_axis(ir, padding, count)
-    pads = both_pads(ir, kernel, stride, per_axis1, dilation, ceil_mode)
-    batched2 = aten_patches.batched(ir, x, count)
-    max_pool3 = op.max_pool(ir, batched2, kernel, stride, pads, dilation)
-    return aten_patches.batched_like(ir, max_pool3, x)
+        value1 = False
+    if value1 and (divisor is None):
+        global_average_pool2 = op.global_average_pool(ir, image)
+        return aten_patches.batched_like(ir, global_average_pool2, x)
+    if not rt.is_floating(x.dtype):
+        value4 = True
+    else:
+        are_fixed3 = are_fixed(ir, kernel + stride)
+        value4 = not are_fixed3
+    if value4:
+        return summed_average(ir, x, kernel, stride, pads, count_padding, divisor)
+    if divisor is not None:
+        clong_list5 = rt.clong_list(kernel)
+        clong_list6 = rt.clong_list(stride)
+        mean = op.average_pool(ir, image, clong_list5, clong_list6, rt.clong_list(pads), count_include_pad=True)
+        mul7 = op.mul(ir, mean, rt.float_div(float(rt.clong(rt.product(kernel))), float(divisor)))
+        return aten_patches.batched_like(ir, mul7, x)
+    if count_padding and (not (rt.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
+        image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
+        repeated9 = rt.repeated([0], count)
+        items_4 = []
+        items_2 = []
+        column = rt.sliced(pads, count, None, 1)
+        column_2 = before
+        rt.of_length(column_2, len(column))
+        for index in rt.int_range(0, len(column), 1):
+            at8 = rt.at(column, index)
+            items_2.append((at8, rt.at(column_2, index)))
+        for item_3 in items_2:
+            items_3 = item_3
+            end = items_3[0]
+            pad = items_3[1]
+            items_4.append(rt.fits(end - pad))
+        item_4 = repeated9 + items_4
+        pads = item_4
+        count_padding = False
+    clong_list10 = rt.clong_list(kernel)
+    clong_list11 = rt.clong_list(stride)
+    average_pool12 = op.average_pool(ir, image, clong_list10, clong_list11, rt.clong_list(pads), count_include_pad=count_padding)
+    return aten_patches.batched_like(ir, average_pool12, x)
 
 
-# aten::max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor
-# expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-def max_pool1d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], d: list[int], ceil_mode: bool) -> Value:
-    return max_pool(ir, x, 1, k, s, p, d, ceil_mode)
+# aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+# spec(f"avg_pool{count}d")
+def avg_pool2d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool, divisor: int | None) -> Value:
+    return avg_pool_2(ir, x, 2, kernel, stride, padding, ceil_mode, count_padding, divisor)
+
+
+# aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
+# spec(f"avg_pool{count}d")
+def avg_pool3d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool, divisor: int | None) -> Value:
+    return avg_pool_2(ir, x, 3, kernel, stride, padding, ceil_mode, count_padding, divisor)
 
 
 def greatest_in(ir: Builder, x: Value, tables: list[Value]) -> tuple[Value, Value]:
@@ -479,6 +514,81 @@ def greatest_in(ir: Builder, x: Value, tables: list[Value]) -> tuple[Value, Valu
     planes1 = aten_patches.planes(ir, x, len(tables))
     gather2 = op.gather(ir, planes1, table, axis=-1)
     return greatest_tap(ir, gather2, table)
+
+
+# Move each tap that is in the padding to the nearest tap of its window that is not.
+def inside(ir: Builder, table: Value, n: Size, dilation: int) -> Value:
+    if dilation > 1:
+        first = op.mod(ir, table, dilation)
+        max1 = op.max(ir, table, first)
+        size_sub3 = rt.fits(n - 1)
+        sub2 = op.sub(ir, rt.fits(n - 1), first)
+        mod4 = op.mod(ir, sub2, dilation)
+        sub5 = op.sub(ir, size_sub3, mod4)
+        return op.min(ir, max1, sub5)
+    return op.clip(ir, table, 0, rt.fits(n - 1))
+
+
+def greatest_of_sliding(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
+    items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
+    kernel = items[0]
+    stride = items[1]
+    pads = items[2]
+    dilation = aten_patches.per_axis(ir, dilation, count)
+    tables = sliding_tables(ir, x, kernel, stride, pads, dilation)
+    items_4 = []
+    items_2 = []
+    column = tables
+    column_2 = rt.sliced(x.shape, rt.fits(-count), None, 1)
+    column_3 = dilation
+    rt.of_length(column_2, len(column))
+    rt.of_length(column_3, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        at2 = rt.at(column_2, index)
+        items_2.append((at1, at2, rt.at(column_3, index)))
+    for item in items_2:
+        items_3 = item
+        table = items_3[0]
+        n = items_3[1]
+        d = items_3[2]
+        items_4.append(inside(ir, table, n, d))
+    return greatest_in(ir, x, items_4)
+
+
+def max_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
+    items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
+    kernel = items[0]
+    stride = items[1]
+    pads = items[2]
+    is_global1 = is_global(ir, x, kernel, pads)
+    if is_global1 and (rt.greatest(dilation) == 1):
+        return op.reduce_max(ir, x, rt.int_range(rt.fits(len(x.shape) - count), len(x.shape), 1))
+    are_fixed2 = are_fixed(ir, kernel + stride)
+    if are_fixed2:
+        batched3 = aten_patches.batched(ir, x, count)
+        clong_list4 = rt.clong_list(kernel)
+        clong_list5 = rt.clong_list(stride)
+        clong_list6 = rt.clong_list(pads)
+        per_axis7 = aten_patches.per_axis(ir, dilation, count)
+        max_pool8 = op.max_pool(ir, batched3, clong_list4, clong_list5, clong_list6, per_axis7)
+        return aten_patches.batched_like(ir, max_pool8, x)
+    greatest_of_sliding9 = greatest_of_sliding(ir, x, count, kernel, stride, padding, dilation, ceil_mode)
+    return greatest_of_sliding9[0]
+
+
+# aten::max_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> Tensor
+# spec(f"max_pool{count}d")
+def max_pool1d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
+    return max_pool(ir, x, 1, kernel, stride, padding, dilation, ceil_mode)
+
+
+# aten::max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> (Tensor, Tensor)
+# spec(f"max_pool{count}d_with_indices")
+def max_pool1d_with_indices_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
+    values = max_pool(ir, x, 1, kernel, stride, padding, dilation, ceil_mode)
+    greatest_of_sliding1 = greatest_of_sliding(ir, x, 1, kernel, stride, padding, dilation, ceil_mode)
+    return (values, greatest_of_sliding1[1])
 
 
 # Narrow windows repeat their last tap.
@@ -492,7 +602,7 @@ def adaptive_table(ir: Builder, n: Size, windows: Size) -> Value:
     return op.min(ir, add2, sub3)
 
 
-def adaptive_max_pool(ir: Builder, x: Value, windows: list[int]) -> tuple[Value, Value]:
+def adaptive_max_pool(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value, Value]:
     count = len(windows)
     items_3 = []
     items = []
@@ -512,109 +622,56 @@ def adaptive_max_pool(ir: Builder, x: Value, windows: list[int]) -> tuple[Value,
     indices = items_4[1]
     items_5 = []
     for m_2 in windows:
-        items_5.append(m_2 == 1)
+        items_5.append(sym.equal(m_2, 1) == 1)
     if all(items_5):
         values = op.reduce_max(ir, x, rt.int_range(rt.fits(len(x.shape) - count), len(x.shape), 1))
     return (values, indices)
 
 
 # aten::adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)
-# expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-def adaptive_max_pool1d_default(ir: Builder, x: Value, windows: list[int]) -> tuple[Value, Value]:
-    per_axis1 = aten_patches.per_axis(ir, windows, 1)
+# spec(f"adaptive_max_pool{count}d")
+def adaptive_max_pool1d_default(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value, Value]:
+    per_axis1 = aten_patches.per_axis_2(ir, windows, 1)
     return adaptive_max_pool(ir, x, per_axis1)
-
-
-# Move each tap that is in the padding to the nearest tap of its window that is not.
-def inside(ir: Builder, table: Value, n: Size, dilation: int) -> Value:
-    if dilation > 1:
-        first = op.mod(ir, table, dilation)
-        max1 = op.max(ir, table, first)
-        size_sub3 = rt.fits(n - 1)
-        sub2 = op.sub(ir, rt.fits(n - 1), first)
-        mod4 = op.mod(ir, sub2, dilation)
-        sub5 = op.sub(ir, size_sub3, mod4)
-        return op.min(ir, max1, sub5)
-    return op.clip(ir, table, 0, rt.fits(n - 1))
-
-
-def max_pool_indices(ir: Builder, x: Value, count: int, kernel: list[int], stride: list[int], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.per_axis(ir, dilation, count)
-    kernel = item
-    dilation = item_2
-    if len(stride) != 0:
-        stride = aten_patches.per_axis(ir, stride, count)
-    else:
-        stride = kernel
-    per_axis1 = aten_patches.per_axis(ir, padding, count)
-    pads = both_pads(ir, kernel, stride, per_axis1, dilation, ceil_mode)
-    items_3 = []
-    items = []
-    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item_3 in items:
-        items_2 = item_3
-        i = items_2[0]
-        n = items_2[1]
-        size_add2 = rt.fits(n + rt.at(pads, i))
-        size_add3 = rt.fits(size_add2 + rt.at(pads, rt.fits(count + i)))
-        at4 = rt.at(kernel, i)
-        at5 = rt.at(stride, i)
-        sliding6 = aten_patches.sliding(ir, size_add3, at4, at5, rt.at(dilation, i))
-        sub7 = op.sub(ir, sliding6, rt.at(pads, i))
-        items_3.append(inside(ir, sub7, n, rt.at(dilation, i)))
-    tables = items_3
-    greatest_in8 = greatest_in(ir, x, tables)
-    return greatest_in8[1]
-
-
-# aten::max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> (Tensor, Tensor)
-# spec(f"max_pool{count}d_with_indices")
-def max_pool1d_with_indices_default(ir: Builder, x: Value, kernel: list[int], stride: list[int], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
-    values = max_pool(ir, x, 1, kernel, stride, padding, dilation, ceil_mode)
-    max_pool_indices1 = max_pool_indices(ir, x, 1, kernel, stride, padding, dilation, ceil_mode)
-    return (values, max_pool_indices1)
 
 
 # aten::max_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> Tensor
-# expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-def max_pool2d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], d: list[int], ceil_mode: bool) -> Value:
-    return max_pool(ir, x, 2, k, s, p, d, ceil_mode)
-
-
-# aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
-# expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-def adaptive_max_pool2d_default(ir: Builder, x: Value, windows: list[int]) -> tuple[Value, Value]:
-    per_axis1 = aten_patches.per_axis(ir, windows, 2)
-    return adaptive_max_pool(ir, x, per_axis1)
+# spec(f"max_pool{count}d")
+def max_pool2d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
+    return max_pool(ir, x, 2, kernel, stride, padding, dilation, ceil_mode)
 
 
 # aten::max_pool2d_with_indices(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
 # spec(f"max_pool{count}d_with_indices")
-def max_pool2d_with_indices_default(ir: Builder, x: Value, kernel: list[int], stride: list[int], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
+def max_pool2d_with_indices_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
     values = max_pool(ir, x, 2, kernel, stride, padding, dilation, ceil_mode)
-    max_pool_indices1 = max_pool_indices(ir, x, 2, kernel, stride, padding, dilation, ceil_mode)
-    return (values, max_pool_indices1)
+    greatest_of_sliding1 = greatest_of_sliding(ir, x, 2, kernel, stride, padding, dilation, ceil_mode)
+    return (values, greatest_of_sliding1[1])
+
+
+# aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
+# spec(f"adaptive_max_pool{count}d")
+def adaptive_max_pool2d_default(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value, Value]:
+    per_axis1 = aten_patches.per_axis_2(ir, windows, 2)
+    return adaptive_max_pool(ir, x, per_axis1)
 
 
 # aten::max_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> Tensor
-# expand(f"max_pool{count}d", lambda x, k, s, p, d, ceil_mode: max_pool(x, count, k, s, p, d, ceil_mode))
-def max_pool3d_default(ir: Builder, x: Value, k: list[int], s: list[int], p: list[int], d: list[int], ceil_mode: bool) -> Value:
-    return max_pool(ir, x, 3, k, s, p, d, ceil_mode)
-
-
-# aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
-# expand(f"adaptive_max_pool{count}d", lambda x, windows: adaptive_max_pool(x, per_axis(windows, count)))
-def adaptive_max_pool3d_default(ir: Builder, x: Value, windows: list[int]) -> tuple[Value, Value]:
-    per_axis1 = aten_patches.per_axis(ir, windows, 3)
-    return adaptive_max_pool(ir, x, per_axis1)
+# spec(f"max_pool{count}d")
+def max_pool3d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
+    return max_pool(ir, x, 3, kernel, stride, padding, dilation, ceil_mode)
 
 
 # aten::max_pool3d_with_indices(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
 # spec(f"max_pool{count}d_with_indices")
-def max_pool3d_with_indices_default(ir: Builder, x: Value, kernel: list[int], stride: list[int], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
+def max_pool3d_with_indices_default(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
     values = max_pool(ir, x, 3, kernel, stride, padding, dilation, ceil_mode)
-    max_pool_indices1 = max_pool_indices(ir, x, 3, kernel, stride, padding, dilation, ceil_mode)
-    return (values, max_pool_indices1)
+    greatest_of_sliding1 = greatest_of_sliding(ir, x, 3, kernel, stride, padding, dilation, ceil_mode)
+    return (values, greatest_of_sliding1[1])
+
+
+# aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
+# spec(f"adaptive_max_pool{count}d")
+def adaptive_max_pool3d_default(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value, Value]:
+    per_axis1 = aten_patches.per_axis_2(ir, windows, 3)
+    return adaptive_max_pool(ir, x, per_axis1)

@@ -275,16 +275,22 @@ def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode:
     if value2:
         corners = "align_corners" if align_corners else "half_pixel"
         return op.resize(ir, x, sizes=rt.sliced(x.shape, None, 2, 1) + sizes, mode=mode, coordinate_transformation_mode=corners)
+    if antialias:
+        size_greater3 = rt.greater(rt.at(sizes, 1), 1)
+        truth_or5 = rt.either(size_greater3, sym.equal(rt.at(sizes, 0), 1))
+        at4 = rt.at(sizes, 0)
+        sound = rt.either(truth_or5, sym.equal(at4, rt.at(x.shape, 2)))
+        rt.assume(ir, sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row")
     y = op.cast(ir, x, rt.wide_type(x.dtype))
     for i in rt.int_range(0, len(sizes), 1)[::-1]:
         if antialias:
-            int_add3 = rt.fits(2 + i)
-            at4 = rt.at(sizes, i)
-            y = smoothed(ir, y, int_add3, at4, rt.at(scales, i), mode, align_corners)
+            int_add6 = rt.fits(2 + i)
+            at7 = rt.at(sizes, i)
+            y = smoothed(ir, y, int_add6, at7, rt.at(scales, i), mode, align_corners)
         else:
-            int_add5 = rt.fits(2 + i)
-            at6 = rt.at(sizes, i)
-            y = sampled(ir, y, int_add5, at6, rt.at(scales, i), mode, align_corners)
+            int_add8 = rt.fits(2 + i)
+            at9 = rt.at(sizes, i)
+            y = sampled(ir, y, int_add8, at9, rt.at(scales, i), mode, align_corners)
     return op.cast(ir, y, x.dtype)
 
 

@@ -213,3 +213,22 @@ def pad_gradient(ir: Builder, grad: Value, y: Value, x: Value, pads: list[Size],
 def pad_backward(ir: Builder, grad: Value, output: Value, x: Value, pads: list[Size], constant_value: Value | None, mode: str) -> list[Value | None]:
     gradients = pad_gradient(ir, grad, output, x, pads, constant_value, mode)
     return [gradients[0], gradients[1]]
+
+
+def tile_gradient_2(ir: Builder, grad: Value, y: Value, x: Value, repeats: list[int]) -> Value:
+    items_3 = []
+    items = []
+    column = repeats
+    column_2 = x.shape
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        items.append((at1, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        count = items_2[0]
+        length = items_2[1]
+        for size in [count, length]:
+            items_3.append(size)
+    tiles = op.reshape(ir, grad, items_3)
+    return op.reduce_sum(ir, tiles, rt.int_range(0, rt.fits(2 * len(x.shape)), 2), keepdims=False)

@@ -22,7 +22,7 @@ def elements_shape(ir: Builder, x: Value, indices: Value, axis: int) -> list[Siz
 
 
 def slices_shape(ir: Builder, x: Value, indices: Value, batch_dims: int) -> list[Size]:
-    if not ((0 <= batch_dims) and (batch_dims < len(indices.shape))):
+    if not ((batch_dims >= 0) and (batch_dims < len(indices.shape))):
         raise LoweringError(("`indices` must have more than " + rt.text(batch_dims)) + " axes")
     used = rt.fits(batch_dims + rt.clong(rt.at(indices.shape, -1)))
     if not ((batch_dims < used) and (used <= len(x.shape))):

@@ -130,6 +130,22 @@ Value bitwise_xor(Builder& ir, Scalar a, Scalar b);
 Value bitwise_not(Builder& ir, Scalar x);
 // LEFT or RIGHT, which keeps the sign. A count outside the dtype's width shifts all bits out.
 Value bit_shift(Builder& ir, Scalar a, Scalar b, const std::string& direction);
+// A tensor that is no variable. With `undef`, its elements may be anything.
+Value init(Builder& ir, const Shape& shape, DType dtype, const std::string& init_type = "zero");
+// `tile`, where `repeats` is a constant tensor of counts that are at least 1.
+Value checked_tile(Builder& ir, Scalar x, Scalar repeats);
+// Version 6 demands equal shapes; later ones broadcast.
+Value variadic_sum(Builder& ir, const List<Scalar>& xs, Int version = 13);
+// Version 6 demands equal shapes; later ones broadcast.
+Value variadic_mean(Builder& ir, const List<Scalar>& xs, Int version = 13);
+// Version 6 demands equal shapes; later ones broadcast.
+Value variadic_max(Builder& ir, const List<Scalar>& xs, Int version = 13);
+// Version 6 demands equal shapes; later ones broadcast.
+Value variadic_min(Builder& ir, const List<Scalar>& xs, Int version = 13);
+// Normal random numbers, in float16 or float32.
+Value scaled_normal(Builder& ir, const Shape& shape, DType dtype, double mean = 0.0, double scale = 1.0);
+// `scaled_normal` on the sizes of `x`, which always replaces it.
+Value scaled_normal_like(Builder& ir, Scalar x, DType dtype, double mean = 0.0, double scale = 1.0);
 Value reduce_sum(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);
 Value reduce_mean(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);
 Value reduce_prod(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);
