@@ -20,10 +20,10 @@ from .tensors import broadcast_to, flat, move_axis, numel, permuted, swap_axes, 
 
 # Copies. A graph has no memory, so only the tracer tells a copy from its source.
 
-for name in ["alias", "clone", "contiguous", "lift", "lift_fresh", "_lazy_clone"]:
+for name in ["alias", "clone", "contiguous", "_lazy_clone"]:
     expand(name, lambda x: x)
 
-for name in ["alias", "detach", "lift_fresh", "view", "squeeze", "unsqueeze", "permute", "transpose", "t", "expand"]:
+for name in ["alias", "detach", "view", "squeeze", "unsqueeze", "permute", "transpose", "t", "expand"]:
     forward(f"{name}_copy", name)
 
 
@@ -84,7 +84,7 @@ expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
 expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
 
 
-@inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+@inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 @inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 def unreshape(base, view):
     return op.reshape(view, base.shape)

@@ -113,6 +113,8 @@ def test_a_write_through_a_view_reaches_its_base(view):
         "x.clone().fill_diagonal_(3), x.clone().fill_diagonal_(3, wrap=True)",
         "x.masked_scatter(x > 0, x.flip(0)), x.masked_select(x[:, :1] > 0)",
         "torch.nn.utils.rnn.pad_sequence([x, x[1:], x[:2]], padding_value=2.0, padding_side='left')",
+        "x.scatter(1, (x[:, :2] > 0).long(), 7), torch.linspace(-1, 2, x.shape[0]), x[:, 0].unfold(0, x.shape[0], 1)",
+        "torch.tril_indices(x.shape[0], 4, -1), torch.triu_indices(3, x.shape[0], 1)",
         "torch.combinations(x[:, 0]), F.one_hot((x > 0).long(), 3)",
     ],
 )
@@ -140,7 +142,7 @@ def test_triangle_indices_are_counted_at_any_offset(offset):
 
 def test_ranges_read_their_bounds_when_the_graph_runs():
     def model(x):
-        return torch.arange(0, x.item(), 0.5), aten.range(0, x.item()), torch.linspace(x, 9, 4)
+        return torch.arange(0, x.item(), 0.5), aten.range.default(0, x.item()), torch.logspace(x, x - 3, 4)
 
     check(model, torch.tensor(2.25), others=[[torch.tensor(4.0)]])
 
