@@ -54,7 +54,14 @@ def through_cells(
 
 
 def one_direction(
-    kind: str, to_y: Tensor, to_last: list[Tensor], y: Tensor, x: Tensor, weights: list[Tensor], first: list[Tensor], going: Tensor
+    kind: str,
+    to_y: Tensor,
+    to_last: list[Tensor],
+    y: Tensor,
+    x: Tensor,
+    weights: list[Tensor],
+    first: list[Tensor],
+    going: Tensor,
 ) -> list[Tensor]:
     """The gradients of `x`, the three weights and the first states. `going` is 0 at the steps outside a sequence."""
     w, r, b = weights
@@ -109,7 +116,9 @@ def layer_gradients(
         to_y, own_y = reverse(take_at(grads[0], 1, d), flip), reverse(take_at(y, 1, d), flip)
         to_last, own_first = [take_at(one, 0, d) for one in grads[1:]], [take_at(one, 0, d) for one in first]
         weights = [take_at(one, 0, d) for one in [w, r, bias]]
-        found = one_direction(kinds[d], to_y, to_last, own_y, reverse(x, flip), weights, own_first, reverse(going, flip))
+        found = one_direction(
+            kinds[d], to_y, to_last, own_y, reverse(x, flip), weights, own_first, reverse(going, flip)
+        )
         to_x, rest = reverse(found[0], flip), [op.unsqueeze(one, [0]) for one in found[1:]]
         if result:
             to_x, rest = result[0] + to_x, [op.concat([one, other], 0) for one, other in zip(result[1:], rest)]

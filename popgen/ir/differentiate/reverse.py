@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import importlib
 from collections.abc import Iterable, Sequence
 
@@ -17,6 +18,13 @@ from popgen.ir.replay import replay
 Pairs = Iterable[tuple[Value | None, Value | None]]
 # These give tensors that do not vary with the values of their inputs.
 _CONSTANT = frozenset({"stop_gradient", "random_normal_like", "random_uniform_like"})
+# These give an operand no gradient where they do not pick it.
+_SELECTING = frozenset({"where", "clip", "max", "min"})
+# The elementwise operators whose slope can be infinite or NaN.
+_STEEP = frozenset(
+    "mul div pow mod reciprocal sqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "  # noqa: SIM905
+    "erf sigmoid softplus abs".split()
+)
 
 
 def _reads(node: Node) -> list[Value]:
@@ -31,6 +39,11 @@ def _reads(node: Node) -> list[Value]:
     return list(dict.fromkeys(found))
 
 
+def _only_scales(node: Node) -> bool:
+    data = node.inputs[-1].data if node.op in ("mul", "div") and node.inputs[-1] else None
+    return data is not None and all(cmath.isfinite(number) and number for number in data)
+
+
 class Reverse:
     def __init__(self, ir: Builder, packages: Sequence[str]) -> None:
         self.ir, self.table = ir, load_table(packages)
@@ -41,10 +54,15 @@ class Reverse:
             if not active.isdisjoint(_reads(node)):
                 active.update(value for value in node.outputs if value.dtype.category >= FLOAT)
         found: dict[Value, Value] = {}
+        # A lowering may compute several formulas and pick one. PyTorch never sees the others, so their slopes must
+        # not turn a gradient of 0 into NaN. These values lead to such a choice within their own lowering.
+        optional: set[Value] = set()
 
-        def accumulate(pairs: Pairs) -> None:
+        def accumulate(pairs: Pairs, unused: Value | None = None) -> None:
             for value, gradient in pairs:
                 if value and gradient and value in active:
+                    if unused:
+                        gradient = op.where(self.ir, unused, 0, gradient)
                     gradient = fitted(self.ir, gradient, value)
                     found[value] = op.add(self.ir, found[value], gradient) if value in found else gradient
 
@@ -55,7 +73,11 @@ class Reverse:
                 self.ir.origin = node.origin
                 try:
                     given = [found.get(value) or filled(self.ir, value, 0) for value in node.outputs]
-                    accumulate(self._backward(node, given, reached))
+                    is_optional = not optional.isdisjoint(node.outputs)
+                    if (is_optional or node.op in _SELECTING) and node.origin >= 0:
+                        optional.update(x for x in reached if x.node and x.node.origin == node.origin)
+                    masked = is_optional and node.op in _STEEP and not _only_scales(node)
+                    accumulate(self._backward(node, given, reached), op.equal(self.ir, given[0], 0) if masked else None)
                 except _Located:
                     raise
                 except LoweringError as error:
