@@ -60,6 +60,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     sources = [tracer.lift(x).place for x in flattened(bound) if isinstance(x, torch.Tensor)]
     for position, value in writes:
         store(tracer, bound[position], tracer.fresh(value))
+    if operator.is_view and len(sources) > 1:
+        bound = [bound[0], *(_frozen(tracer, argument) for argument in bound[1:])]
     if not operator.returns:
         return None
     if not isinstance(result, list | tuple):
@@ -79,6 +81,15 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 
 def flattened(bound: Sequence[Any]) -> list[Any]:
     return [item for argument in bound for item in (argument if type(argument) in (list, tuple) else (argument,))]
+
+
+def _frozen(tracer: Tracer, argument: Any) -> Any:
+    """A view is replayed later, with its other tensor arguments as they are now."""
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    frozen = tracer.fresh(tracer.read(argument))
+    frozen.place.recipe = tracer.lift(argument).place.recipe
+    return frozen
 
 
 def _draws(operator: Operator, bound: Sequence[Any]) -> bool:

@@ -128,7 +128,8 @@ def associative_scan(tracer: Tracer, combine: Any, xs: Sequence[Any], additional
 
     def body(first: Any, *tensors: Any) -> list[Any]:
         rows = tensors[len(xs) : 2 * len(xs)]
-        totals = [torch.where(first, row, total) for row, total in zip(rows, combine(*tensors), strict=True)]
+        combined = pytree.tree_leaves(combine(*tensors))
+        totals = [torch.where(first, row, total) for row, total in zip(rows, combined, strict=True)]
         return [torch.zeros_like(first), *totals, *totals]
 
     carried = [torch.ones((), dtype=torch.bool), *(x.new_zeros(x.shape[1:]) for x in xs)]

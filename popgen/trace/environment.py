@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -83,7 +84,7 @@ def _generic_scan(combine: Any, xs: Any, *args: Any, **kwargs: Any) -> Any:
     if _thread.tracer is None:
         return generic_associative_scan(combine, xs, *args, **kwargs)
     # PyTorch has wrapped the user's function in `vmap`, to combine many rows at once.
-    single = partial(combine, combine_fn=combine.keywords["combine_fn"].__wrapped__)
+    single = partial(combine, combine_fn=inspect.getclosurevars(combine.keywords["combine_fn"]).nonlocals["func"])
     return control_flow.associative_scan(_thread.tracer, single, xs)
 
 

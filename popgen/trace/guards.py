@@ -54,7 +54,7 @@ class Guards:
             )
         holds = truth if truth.example else truth.sym_not()
         if pinned := self._pinned(holds):
-            raise self._pin_error(self.symbols[pinned], [pinned])
+            raise self._size_error(self.symbols[pinned], [pinned])
         self._assume(holds)
         return bool(truth.example)
 
@@ -91,13 +91,14 @@ class Guards:
         if not isinstance(a, Integer) or not isinstance(b, Integer):
             return None
         size, difference = self._tracer.size, a.sub(b).size
-        for name in self._names(difference):
+        for name in self.names(difference):
             symbol = self.symbols[name]
             if type(size("floordiv", difference, size("sub", symbol, symbol.example))) is int:
                 return name
         return None
 
-    def _names(self, size: Any) -> list[str]:
+    def names(self, size: Any) -> list[str]:
+        """The dynamic sizes of the inputs that a size, or a message about one, mentions."""
         return [name for name in self.symbols if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", str(size))]
 
     def pin(self, size: Any) -> int:
@@ -107,13 +108,13 @@ class Guards:
         self._tracer.shadows.offer("int", "len", "float", "math")
         if example_of(size) is None:
             raise self.value_error()
-        raise self._pin_error(size, self._names(size))
+        raise self._size_error(size, self.names(size))
 
     def pin_float(self, real: Real) -> float:
         self._tracer.shadows.offer("float", "math")
         if real.example is None:
             raise self.value_error()
-        raise self._pin_error(real, self._names(real))
+        raise self._size_error(real, self.names(real))
 
     def value_error(self) -> Exception:
         return self._tracer.refuse(
@@ -123,10 +124,13 @@ class Guards:
             PinError,
         )
 
-    def _pin_error(self, size: Any, names: list[str]) -> Exception:
+    def _size_error(self, size: Any, names: list[str]) -> Exception:
+        return self.pin_error(f"{self._subject()} pins the dynamic size `{size}` to {size.example}.", names)
+
+    def pin_error(self, problem: str, names: list[str]) -> Exception:
         listed = " and ".join(f"`{name}`" for name in names) or "the sizes that it comes from"
         error = self._tracer.refuse(
-            f"{self._subject()} pins the dynamic size `{size}` to {size.example}.",
+            problem,
             f"Use tensor operators, `torch.cond` or `torch.while_loop`, or take {listed} out of dynamic_shapes.",
             PinError,
         )

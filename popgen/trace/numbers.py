@@ -15,7 +15,7 @@ from typing import Any
 import numpy
 import torch
 
-from popgen.trace.symbols import Integer, Node, Real, Truth
+from popgen.trace.symbols import REAL_FUNCTIONS, Integer, Node, Real, Truth
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -111,6 +111,11 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "sym_min", "sym_max"):
     setattr(_Dynamic, f"__{_name}__", _binary(_name, _name))
 for _name in ("neg", "pos", "abs", "floor", "ceil", "trunc", "sym_float"):
     setattr(_Dynamic, f"__{_name}__", _unary(_name))
+
+
+# NumPy computes its functions of an object by the methods of the same name.
+for _name in REAL_FUNCTIONS:
+    setattr(_Dynamic, _name, lambda self, name=f"sym_{_name}": number(getattr(self.node.sym_float(), name)()))
 
 
 class DynamicInt(_Dynamic, torch.SymInt):

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils import _pytree as pytree
 
-from popgen.trace import aliasing, indexing, layouts
+from popgen.trace import aliasing, conditions, indexing, layouts
 from popgen.trace.constants import eagerly
-from popgen.trace.locations import TraceError
+from popgen.trace.locations import TraceError, calling_frame
 from popgen.trace.operators import aten
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
+
+_COPYING = frozenset({"contiguous", "reshape", "clone"})
 
 
 class Traced(torch.Tensor):
@@ -178,10 +180,16 @@ class Traced(torch.Tensor):
         return self.tracer.call(aten("contiguous"), [self, memory_format])
 
     def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> bool:
-        """Where it is not known, the answer is no: code then takes the path that is right for any strides."""
         if self.tracer.active:
             return bool(memory_format == torch.contiguous_format)
-        return bool(layouts.is_dense(self.tracer, self.place, memory_format))
+        if layouts.layout(self.tracer, self.place) is not None:
+            return bool(layouts.is_dense(self.tracer, self.place, memory_format))
+        # Code that asks in order to make a copy is right for either answer.
+        if (caller := calling_frame()) and conditions.required(caller, False):
+            return True
+        if not caller or _COPYING.isdisjoint(caller.f_code.co_names):
+            self._layout()
+        return False
 
     def _layout(self) -> layouts.Layout:
         tracer, shape = self.tracer, self.place.shape

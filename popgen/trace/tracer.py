@@ -197,7 +197,10 @@ class Tracer:
             if self.unsupported.calls:
                 return self.unsupported.stand_in(operator, bound)
             within = f", in PyTorch's decomposition of {self.active[0].name}" if self.active else ""
-            raise self.refuse(f"cannot lower {operator.name}{within}: {error}") from None
+            problem = f"cannot lower {operator.name}{within}: {error}"
+            if "is dynamic" in problem and (names := self.guards.names(error)):
+                raise self.guards.pin_error(f"{problem}.", names) from None
+            raise self.refuse(problem) from None
 
     def lower(self, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]) -> Any:
         """Run a lowering whose first arguments are given as values."""

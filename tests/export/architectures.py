@@ -11,14 +11,15 @@ import transformers
 
 import popgen
 
-TEXT = """albert bert big_bird biogpt bloom camembert canine codegen cohere convbert ctrl data2vec-text deberta deberta-v2
-distilbert electra ernie esm exaone4 falcon falcon_mamba flaubert fnet funnel gemma gemma2 gemma3_text glm4 gpt2 gpt_bigcode
-gpt_neo gpt_neox gpt_oss gptj granite granitemoe jamba layoutlm lfm2 llama longformer mamba mamba2 megatron-bert mistral
-mixtral mobilebert modernbert mpnet mpt nystromformer olmo2 olmoe opt persimmon phi phi3 qwen2 qwen2_moe qwen3 qwen3_moe rembert
-roberta roformer smollm3 squeezebert stablelm starcoder2 xglm xlm xlnet"""
+TEXT = """albert bert big_bird biogpt bloom camembert canine codegen cohere convbert ctrl data2vec-text deberta
+deberta-v2 distilbert electra ernie esm exaone4 falcon falcon_mamba flaubert fnet funnel gemma gemma2 gemma3_text
+glm4 gpt2 gpt_bigcode gpt_neo gpt_neox gpt_oss gptj granite granitemoe jamba layoutlm lfm2 llama longformer mamba
+mamba2 megatron-bert mistral mixtral mobilebert modernbert mpnet mpt nystromformer olmo2 olmoe opt persimmon phi
+phi3 qwen2 qwen2_moe qwen3 qwen3_moe rembert roberta roformer smollm3 squeezebert stablelm starcoder2 xglm xlm
+xlnet"""
 PAIRED = "bart blenderbot m2m_100 marian mbart mt5 pegasus t5 umt5 longt5"
-VISION = """beit bit convnext convnextv2 cvt deit dinov2 dpt focalnet glpn levit mobilenet_v1 mobilenet_v2 mobilevit poolformer
-pvt_v2 regnet resnet segformer swin swinv2 vit yolos detr"""
+VISION = """beit bit convnext convnextv2 cvt deit dinov2 dpt focalnet glpn levit mobilenet_v1 mobilenet_v2 mobilevit
+poolformer pvt_v2 regnet resnet segformer swin swinv2 vit yolos detr"""
 SPEECH = "data2vec-audio hubert sew unispeech wav2vec2 wav2vec2-conformer wavlm"
 KINDS = {name: kind for kind in (TEXT, PAIRED, VISION, SPEECH) for name in kind.split()}
 
@@ -37,7 +38,6 @@ SMALL = {
 OWN = {
     "big_bird": {"attention_type": "original_full"},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 8},
-    "longformer": {"onnx_export": True},
     "mamba2": {"num_heads": 8, "n_groups": 2},
     "jamba": {"use_mamba_kernels": False},
     "esm": {"vocab_size": 99, "pad_token_id": 1, "mask_token_id": 2},

@@ -93,6 +93,17 @@ def test_in_place_change_of_shape_shows_under_every_name_of_the_object(same):
     agrees(model, *rows(4, 2), dynamic_shapes=ROWS)
 
 
+def test_view_keeps_the_other_arguments_that_it_was_made_with():
+    def model(x, start):
+        base, start = x + 1, start.clone()
+        views = base.expand_as(base), base.narrow(0, start, 2)
+        start.add_(1)
+        base.unsqueeze_(-1).mul_(2)
+        return views
+
+    agrees(model, (torch.randn(4), torch.tensor(1)))
+
+
 def test_in_place_result_keeps_the_dtype_of_its_target():
     agrees(lambda x: x.half().add_(x.double()), torch.randn(3))
     with pytest.raises(popgen.PopgenError, match="cannot be written"):
@@ -123,6 +134,15 @@ def test_strides_are_those_of_eager_pytorch():
 def test_unknown_strides_are_refused():
     with pytest.raises(popgen.PopgenError, match="strides of this tensor are not known"):
         popgen.export(lambda x: torch.einsum("ij,jk->ki", x, x).stride(), torch.randn(3, 3))
+
+
+def test_unknown_contiguity_may_only_decide_about_a_copy():
+    def product(x):
+        return torch.einsum("ij,jk->ki", x, x)
+
+    agrees(lambda x: y.view(-1) if (y := product(x)).is_contiguous() else y.reshape(-1), torch.randn(3, 3))
+    with pytest.raises(popgen.PopgenError, match="strides of this tensor are not known"):
+        popgen.export(lambda x: x if product(x).is_contiguous() else -x, torch.randn(3, 3))
 
 
 def test_write_to_buffers_that_overlap_is_refused():

@@ -3,6 +3,7 @@
 import math
 from math import ceil
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -20,6 +21,7 @@ EXPRESSIONS = {
     "ceil": lambda x: math.ceil(x.shape[0] / 4),
     "imported ceil": lambda x: ceil(math.log2(x.shape[0])),
     "sqrt": lambda x: math.sqrt(x.numel()),
+    "numpy": lambda x: numpy.sqrt(numpy.prod(x.shape)),
     "round": lambda x: round(x.shape[0] / 2),
     "min": lambda x: min(x.shape[0], 5),
     "max": lambda x: max([x.shape[0] - 6, 0]),
