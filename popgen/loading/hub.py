@@ -77,6 +77,6 @@ def _with_cache(model: Any, inputs: dict[str, Input], decoder: bool) -> dict[str
         return hub_inputs.main_inputs(model, "sequence", "total") | described(PAST, own, "past")
     if not decoder:
         return inputs | described(PAST, own, "past")
-    kept = {name: inputs[name] for name in ("decoder_input_ids", "attention_mask") if name in inputs}
+    kept: dict[str, Input] = {name: inputs[name] for name in ("decoder_input_ids", "attention_mask") if name in inputs}
     kept[ENCODED] = Input("float", ("batch", "source", output[ENCODED].shape[-1]))
     return kept | described(PAST, own, "past") | described(CROSS, cache.cross_attention_cache, "source")

@@ -31,7 +31,7 @@ class _Layer(DynamicLayer):
 def _take_cache(prefix: str, inputs: dict[str, Any]) -> DynamicCache:
     cache, index = DynamicCache(), 0
     while f"{prefix}.{index}.key" in inputs:
-        cache.layers.append(_Layer())
+        cache.layers.append(_Layer())  # type: ignore[no-untyped-call]
         cache.update(inputs.pop(f"{prefix}.{index}.key"), inputs.pop(f"{prefix}.{index}.value"), index)
         index += 1
     return cache

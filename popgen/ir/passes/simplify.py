@@ -24,7 +24,8 @@ class Simplifier(Rewriter):
 
     def __init__(self, program: Program, patterns: Sequence[Pattern], uses: Mapping[Any, int], share: bool) -> None:
         super().__init__(program, self._simplified, again=True)
-        self._uses, self._share = dict(uses), share
+        self._uses: dict[Any, int] = dict(uses)
+        self._share = share
         self._random = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
         self._seen: list[dict[Any, Node]] = []
         self._patterns: dict[str, list[Pattern]] = {}
