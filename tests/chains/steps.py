@@ -3,7 +3,7 @@
 A line is a template. `x`, `y` and `z` are tensors; `d` and `e` are axes of `x`; `i` and `j` are small integers, and
 `k` is a positive one; `n` is the size of some tensor; `b` is a bound or a shift, which may be computed from a size;
 `s` is a slice; `order` is an order of the axes of `x`; `flag` is a bool, and `dtype` a dtype.
-`full` is a tensor that is empty in no run: PyTorch lets an index into an empty one be out of range.
+`full` is a tensor that is empty in no run: on an empty one, PyTorch checks no index, and convolves to no channel.
 """
 
 VIEWS = [
@@ -96,7 +96,7 @@ EXACT = [
     "F.pad({x}, ({i}, {j}), value={k})",
     "F.pad({x}, ({k}, 1), mode='replicate')",
     "F.max_pool1d({x}, 2, {k}, ceil_mode={flag})",
-    "F.conv1d({x}, {x}.new_ones(2, {x}.shape[-2], 2), stride={k}, padding=1)",
+    "F.conv1d({full}, {full}.new_ones(2, {full}.shape[-2], 2), stride={k}, padding=1)",
     "F.interpolate({x}, scale_factor=2.0)",
     "torch.cat([{x}, {y}], {d})",
     "torch.cat([{x}, {x} * 2, {x}], {d})",
@@ -127,6 +127,20 @@ EXACT = [
     "torch.arange({b}, {n} + 3, {k})",
     "torch.eye({n}, {k})",
     "torch.tensor([{n}, {i}])",
+    "{x} + 1 if {n} > {k} else {x} - 1",
+    "{x}.flatten() * (2 if {n} % 2 else 3)",
+    "torch.arange(({x} > 0).sum().item())",
+    "{x} - {y}.sum().item()",
+    "{x}.unique()",
+    "{x}.count_nonzero({d})",
+    "{x}.diff(dim={d})",
+    "{x}.median({d}).values",
+    "{x}.take_along_dim({x}.argsort(dim={d}, stable=True), {d})",
+    "torch.searchsorted(torch.arange({n}), {x}.contiguous())",
+    "F.one_hot(({x} > 0).long(), 2)",
+    "F.embedding(({x} > 0).long(), {y})",
+    "F.avg_pool1d({x}, 2, {k})",
+    "F.adaptive_max_pool1d({x}, {k})",
 ]
 
 # No further line reads these results, whose last bits may differ from PyTorch's.
