@@ -123,7 +123,7 @@ def _advanced(states: dict[int, Tensors], line: str, exact: list[str]) -> dict[i
         names = dict(state)
         try:
             exec(code, dict(MODULES), names)
-        except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError):
+        except Exception:  # Most random lines do not fit their tensors, and PyTorch says so in many ways.
             continue
         if all(x.dim() <= 6 and x.numel() <= 5000 for x in names.values()) and all(_tame(names[x]) for x in exact):
             after[i] = names

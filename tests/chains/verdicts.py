@@ -101,6 +101,6 @@ def _runs_eagerly(program: Program) -> bool:
     try:
         for sizes in program.runs:
             program.function()(*program.arguments(sizes).values())
-    except (NameError, RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError):
+    except Exception:
         return False
     return True
