@@ -1,7 +1,7 @@
 """Convolutions, plain and transposed."""
 
 from popgen.api import Size, Tensor, require, spec
-from popgen.helpers import clong, clong_list, is_constant, provably, wide_type
+from popgen.helpers import assume, clong, clong_list, is_constant, provably, wide_type
 from popgen.operatorfactory import op
 
 from .patches import batched, batched_like, per_axis
@@ -21,6 +21,7 @@ def convolved(
     groups: Size,
 ) -> Tensor:
     strides, dilations = along_space(stride, weight), along_space(dilation, weight)
+    assume(weight.shape[1] > 0, "the input needs a channel: without one, PyTorch's output has none either")
     return batched_like(op.conv(batched(x, weight.rank - 2), weight, bias, strides, pads, dilations, clong(groups)), x)
 
 

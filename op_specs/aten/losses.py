@@ -6,6 +6,7 @@ from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import cfloat, clong, constant, is_floating, reduction, result_type, wide_type
 from popgen.operatorfactory import op
 
+from .normalisation import widened
 from .tensors import along, full, full_like, positions, with_rank
 
 
@@ -70,12 +71,21 @@ def binary_cross_entropy(p, target, weight, mode):
     return reduced(times(loss, weight), mode)
 
 
-@spec("binary_cross_entropy_with_logits", promote="same", widen=True)
+def rounded(x: Tensor, dtype: DType) -> Tensor:
+    return op.cast(op.cast(x, dtype), x.dtype)
+
+
+@spec("binary_cross_entropy_with_logits", promote="same")
 def binary_cross_entropy_with_logits(x, target, weight, positive_weight, mode):
-    surprise = op.softplus(-x)
+    """The two terms may cancel, so it shows that PyTorch rounds each step to the dtype of the input."""
+    dtype = x.dtype
+    x, target = widened(x), widened(target)
+    surprise = rounded(op.softplus(-x), dtype)
     if positive_weight is not None:
-        surprise = surprise * ((positive_weight - 1) * target + 1)
-    return reduced(times((1 - target) * x + surprise, weight), mode)
+        emphasis = rounded(rounded(widened(positive_weight) - 1, dtype) * target, dtype) + 1
+        surprise = rounded(surprise * rounded(emphasis, dtype), dtype)
+    loss = rounded(rounded(rounded(1 - target, dtype) * x, dtype) + surprise, dtype)
+    return op.cast(reduced(loss if weight is None else rounded(loss * widened(weight), dtype), mode), dtype)
 
 
 # Classes, which lie along axis 1, or along the only axis
@@ -188,7 +198,7 @@ def linear_cross_entropy(
 
 @spec("soft_margin_loss", promote="same")
 def soft_margin_loss(x, target, mode):
-    exponent = -op.cast(x, wide_type(x.dtype)) * op.cast(target, wide_type(x.dtype))
+    exponent = -widened(x) * widened(target)
     loss = op.log1p(op.exp(exponent))
     if x.dtype == DType.float16:
         # PyTorch takes the exponential in float16, where it overflows from here on.

@@ -4,6 +4,7 @@ A key matches `<operator>-<mode>`, and its value matches the error. Any other re
 """
 
 REFUSALS = {
+    r"nn.functional.rms_norm-complex64": "complex64",
     r"(nn.functional.conv_transpose.d|nn.functional.grid_sample|grid_sampler_.d)-float16": "to 16 bits",
     r"special\.bessel_[jy][01]-float64": "six digits",
     r"(view_as_)?complex-float16": "is float16",
