@@ -29,8 +29,8 @@ def test_ceil_mode_at_every_remainder(padding, dtype):
 
 def test_a_kernel_that_depends_on_the_size():
     def pool(x):
-        halves = [f(x, (x.shape[2] // 2, 2), padding=(0, 1), ceil_mode=True) for f in (F.avg_pool2d, F.max_pool2d)]
-        return halves, [f(x, x.shape[2:], ceil_mode=True) for f in (F.avg_pool2d, F.max_pool2d)]
+        halves = [f(x, (x.shape[2] // 2, 2), padding=(0, 1), ceil_mode=True) for f in (F.avg_pool2d, torch.max_pool2d)]
+        return halves, [f(x, x.shape[2:], ceil_mode=True) for f in (F.avg_pool2d, torch.max_pool2d)]
 
     check_at_sizes(pool, [(6, 5), (2, 1), (9, 4)])
 
