@@ -4,6 +4,7 @@ from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import (
+    clong_list,
     complex_type,
     constant,
     default_float,
@@ -111,6 +112,28 @@ for name, inverse in [("fft_hfft", False), ("fft_irfft", True)]:
     expand(name, lambda x, n, dim, norm: to_real(x, listed(n), [dim], norm, inverse))
     for suffix in "2n":
         expand(name + suffix, lambda x, sizes, dims, norm: to_real(x, sizes, dims, norm, inverse))
+
+
+def convention(scaling: int, inverse: bool) -> str:
+    """The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2)."""
+    return "ortho" if scaling == 1 else "backward" if (scaling == 2) == inverse else "forward"
+
+
+# A decomposed `ExportedProgram` calls these kernels.
+@spec("_fft_c2c")
+def complex_kernel(x, dims, scaling, forward):
+    return full_transform(x, None, clong_list(dims), convention(scaling, not forward), not forward)
+
+
+@spec("_fft_r2c")
+def real_to_complex_kernel(x, dims, scaling, onesided):
+    norm = convention(scaling, False)
+    return from_real(x, None, dims, norm, False) if onesided else full_transform(x, None, dims, norm, False)
+
+
+@spec("_fft_c2r")
+def complex_to_real_kernel(x, dims, scaling, n):
+    return to_real(x, [x.shape[dim] for dim in dims[:-1]] + [n], dims, convention(scaling, True), True)
 
 
 def centred(x: Tensor, dims: list[int] | None, undo: bool) -> Tensor:

@@ -9,7 +9,9 @@ from popgen.helpers import (
     dimension,
     dimension_list,
     is_complex,
+    possibly,
     provably,
+    when,
     with_shape,
 )
 from popgen.operatorfactory import op
@@ -75,21 +77,35 @@ def distances(gaps: Tensor, p: float) -> Tensor:
     return op.max(norms, 0) if p == inf else norms
 
 
-@spec("cdist", promote="same", widen=True)
-def cdist(x, y, p, mode):
-    # As in PyTorch, many points take the Euclidean distance from a matrix product, which needs far less memory.
-    few = provably(x.shape[-2] <= 25) and provably(y.shape[-2] <= 25)
-    by_product = not few if mode is None or mode == 0 else mode == 1
-    if p != 2 or not by_product:
-        return distances(op.unsqueeze(x, [x.rank - 1]) - op.unsqueeze(y, [y.rank - 2]), p)
-    # The sum cancels, so it is taken in float64.
+def distances_by_gaps(x: Tensor, y: Tensor, p: float) -> Tensor:
+    return distances(op.unsqueeze(x, [x.rank - 1]) - op.unsqueeze(y, [y.rank - 2]), p)
+
+
+def distances_by_product(x: Tensor, y: Tensor) -> Tensor:
+    """Euclidean, in far less memory. The sum cancels, so it is taken in float64."""
     a = op.cast(x, DType.float64)
-    b = swap_axes(op.cast(y, DType.float64), y.rank - 2, y.rank - 1)
+    b = swap_axes(op.cast(y, DType.float64), -1, -2)
     squares = op.reduce_sum(a * a, [a.rank - 1]) + op.reduce_sum(b * b, [b.rank - 2]) - 2 * (a @ b)
     return op.cast(op.sqrt(op.max(squares, 0)), x.dtype)
 
 
-@spec("pdist", promote="same")
+@spec("cdist", "_cdist_forward", promote="same", widen=True)
+def cdist(x, y, p, mode):
+    # Mode 1 always takes the product, and mode 2 never. By default PyTorch takes it for more than 25 points.
+    few = max(x.shape[-2], y.shape[-2]) <= 25
+    choice = 0 if mode is None else mode
+    if p != 2 or choice == 2 or (choice == 0 and provably(few)):
+        return distances_by_gaps(x, y, p)
+    if choice == 1 or not possibly(few):
+        return distances_by_product(x, y)
+    if when(few):
+        result = distances_by_gaps(x, y, p)
+    else:
+        result = distances_by_product(x, y)
+    return result
+
+
+@spec("pdist", "_pdist_forward", promote="same")
 def pdist(x, p):
     n = x.shape[0]
     pairs = with_shape(op.non_zero(op.unsqueeze(arange(n), [1]) < arange(n)), [2, n * (n - 1) // 2])

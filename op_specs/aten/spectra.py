@@ -158,4 +158,4 @@ def least_squares(a, b, rcond, driver):
     residuals = full([0], 0, real_type(a.dtype))
     if method != "gelsy":
         residuals = residuals_of(a, a @ x - targets, rank)
-    return op.squeeze(x, [x.rank - 1]) if vectors else x, residuals, rank, values
+    return op.squeeze(x, [x.rank - 1]) if vectors else x, residuals, rank, op.stop_gradient(values)

@@ -106,7 +106,7 @@ class Case:
                 bound = self._bound(a.dtype) if a.is_floating_point() else 0
                 # The error of a finite complex number is relative to its modulus, not to each part.
                 whole = b.is_complex() and bool(b.isfinite().all())
-                pair = (torch.view_as_complex(a), b.resolve_conj()) if whole else (a, as_real(b))
+                pair = (torch.complex(*a.unbind(-1)), b.resolve_conj()) if whole else (a, as_real(b))
                 torch.testing.assert_close(*pair, rtol=bound, atol=bound, equal_nan=True)
 
     def _bound(self, dtype: torch.dtype) -> float:

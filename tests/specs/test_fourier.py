@@ -50,3 +50,13 @@ def test_windows(n):
 @pytest.mark.parametrize("n", [1, 4, 5])
 def test_frequencies(n):
     check(lambda: (torch.fft.fftfreq(n, 0.1), torch.fft.rfftfreq(n, dtype=torch.float64)))
+
+
+@pytest.mark.parametrize("scaling", [0, 1, 2])
+def test_the_kernels_behind_the_transforms(scaling):
+    def kernels(x, z):
+        aten = torch.ops.aten
+        both = [(aten._fft_c2c(z, [0, 1], scaling, on), aten._fft_r2c(x, [0, 1], scaling, on)) for on in (True, False)]
+        return both, aten._fft_c2r(z, [0, 1], scaling, 9)
+
+    check(kernels, torch.randn(3, 5), torch.randn(3, 5, dtype=torch.complex64))

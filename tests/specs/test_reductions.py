@@ -90,3 +90,13 @@ def test_integrals_take_points_or_a_step():
         return [(f(y, x), f(y, dx=0.3)) for f in (torch.trapz, torch.trapezoid, torch.cumulative_trapezoid)]
 
     check(integrals, torch.randn(2, 5), torch.randn(5))
+
+
+def test_cdist_picks_its_method_in_each_run():
+    few = torch.tensor([[inf, 0], [1, 2]])
+    y = torch.randn(3, 2)
+    check(torch.cdist, few, y, others=[[torch.randn(30, 2), y]], dynamic=[{0: "n"}, None])
+
+
+def test_the_kernels_behind_the_distances():
+    check(lambda x, y: (aten._cdist_forward(x, y, 3.0, None), aten._pdist_forward(x, 1.0)), *torch.randn(2, 4, 3))
