@@ -14,6 +14,7 @@ $(READY): pyproject.toml constraints.txt
 
 generate: $(READY)
 	$(BIN)/popgen generate
+	$(BIN)/popgen coverage --reference docs/operators.md
 	$(BIN)/python -m compileall -q popgen generated/python
 
 demo: generate

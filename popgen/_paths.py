@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-ROOT = _PACKAGE if (_PACKAGE / "op_specs").is_dir() else _PACKAGE.parent
+IS_CHECKOUT = not (_PACKAGE / "op_specs").is_dir()
+ROOT = _PACKAGE.parent if IS_CHECKOUT else _PACKAGE
+STUBS = _PACKAGE / "operatorfactory.pyi"
 SPECS = ROOT / "op_specs"
 TARGETS = ROOT / "targets"
 TEMPLATES = ROOT / "templates"

@@ -60,13 +60,18 @@ namespace builtin::aten::triangles { Lowerings lowerings_(); }
 namespace builtin::aten::triangular { Lowerings lowerings_(); }
 namespace builtin::aten::views { Lowerings lowerings_(); }
 namespace builtin::gradients::activations { Lowerings lowerings_(); }
+namespace builtin::gradients::attention { Lowerings lowerings_(); }
 namespace builtin::gradients::elementwise { Lowerings lowerings_(); }
 namespace builtin::gradients::indexing { Lowerings lowerings_(); }
+namespace builtin::gradients::interpolation { Lowerings lowerings_(); }
 namespace builtin::gradients::movement { Lowerings lowerings_(); }
 namespace builtin::gradients::normalisation { Lowerings lowerings_(); }
 namespace builtin::gradients::products { Lowerings lowerings_(); }
 namespace builtin::gradients::programming { Lowerings lowerings_(); }
+namespace builtin::gradients::recurrent { Lowerings lowerings_(); }
 namespace builtin::gradients::reductions { Lowerings lowerings_(); }
+namespace builtin::gradients::transforms { Lowerings lowerings_(); }
+namespace builtin::gradients::windows { Lowerings lowerings_(); }
 
 List<Lowerings> builtin_lowerings() {
   return {
@@ -126,13 +131,18 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::triangular::lowerings_(),
       builtin::aten::views::lowerings_(),
       builtin::gradients::activations::lowerings_(),
+      builtin::gradients::attention::lowerings_(),
       builtin::gradients::elementwise::lowerings_(),
       builtin::gradients::indexing::lowerings_(),
+      builtin::gradients::interpolation::lowerings_(),
       builtin::gradients::movement::lowerings_(),
       builtin::gradients::normalisation::lowerings_(),
       builtin::gradients::products::lowerings_(),
       builtin::gradients::programming::lowerings_(),
+      builtin::gradients::recurrent::lowerings_(),
       builtin::gradients::reductions::lowerings_(),
+      builtin::gradients::transforms::lowerings_(),
+      builtin::gradients::windows::lowerings_(),
   };
 }
 

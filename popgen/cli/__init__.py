@@ -15,7 +15,7 @@ from popgen.errors import PopgenError
 __all__ = ["main"]
 
 # A command imports what is heavy inside its function, so that `--help` is quick.
-COMMANDS = ("export", "generate", "build")
+COMMANDS = ("export", "generate", "build", "coverage", "new", "test", "explain", "show")
 
 app = typer.Typer(
     help="Export PyTorch models to ONNX, through code generated from specs.",

@@ -8,8 +8,8 @@ import importlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from popgen._paths import GENERATED
-from popgen.codegen import write
+from popgen._paths import GENERATED, STUBS
+from popgen.codegen import emit_stubs, write
 from popgen.codegen.analysis import analyse
 from popgen.codegen.inputs import StrPath, target_folder
 from popgen.codegen.render import Templates
@@ -71,6 +71,8 @@ def generate(
     else:
         root = Path(out or ("generated" if specs or target else GENERATED))
         folders = {root / name: files for name, files in render(analysis.library, templates, languages).items()}
+    if not (specs or target or out):
+        singles[STUBS] = emit_stubs.emit(analysis.library, templates)
     if check:
         if found := write.differences(folders, singles):
             raise PopgenError("\n".join([*found, "Run `popgen generate`."]))

@@ -199,6 +199,7 @@ class Lowering:
     name: str
     function: Function
     parameters: tuple[tuple[str, str], ...]
+    place: tuple[str, int] = ("", 0)  # The file and the line of its rule.
 
 
 @dataclass(frozen=True)

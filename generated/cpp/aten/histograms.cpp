@@ -98,13 +98,14 @@ std::tuple<Value, Value> spread(Builder& ir, Value low, Value high, double margi
   return {where3, where6};
 }
 
+Value rounded_to(Builder& ir, Value x, DType dtype) {
+  const Value cast1 = op::cast(ir, x, dtype);
+  return op::cast(ir, cast1, x.dtype());
+}
+
 // aten::histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor
-// spec("histc", promote="same", operands=["self"], widen=True)
+// spec("histc")
 Value histc_default(Builder& ir, Value x, Int n, Scalar least, Scalar greatest) {
-  DType promoted = rt::result_type(ir, {x});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
   x = aten::tensors::flat(ir, x);
   Value low = ir.tensor(least, x.dtype());
   Value high = ir.tensor(greatest, x.dtype());
@@ -120,16 +121,27 @@ Value histc_default(Builder& ir, Value x, Int n, Scalar least, Scalar greatest) 
   const Value greater_or_equal2 = op::greater_or_equal(ir, x, low);
   const Value less_or_equal3 = op::less_or_equal(ir, x, high);
   const Value inside = op::logical_and(ir, greater_or_equal2, less_or_equal3);
-  const Value sub4 = op::sub(ir, x, low);
-  const Value mul5 = op::mul(ir, sub4, n);
-  const Value sub6 = op::sub(ir, high, low);
-  const Value div7 = op::div(ir, mul5, sub6);
-  const Value where8 = op::where(ir, inside, div7, 0);
-  const Value bins = ir.tensor(where8, DType::int64);
-  const Value min9 = op::min(ir, bins, n - 1);
-  const Value cast10 = op::cast(ir, inside, x.dtype());
-  const Value tally11 = tally(ir, min9, cast10, n);
-  return rt::narrowed(ir, tally11, narrow);
+  const DType wide = rt::wide_type(x.dtype());
+  const Value start = op::cast(ir, low, wide);
+  const Value cast4 = op::cast(ir, x, wide);
+  const Value sub5 = op::sub(ir, cast4, start);
+  const Value rounded_to6 = rounded_to(ir, sub5, x.dtype());
+  const Value tensor7 = ir.tensor(n, x.dtype());
+  const Value cast8 = op::cast(ir, tensor7, wide);
+  const Value mul9 = op::mul(ir, rounded_to6, cast8);
+  const Value offset = rounded_to(ir, mul9, x.dtype());
+  const Value cast10 = op::cast(ir, high, wide);
+  const Value sub11 = op::sub(ir, cast10, start);
+  const Value rounded_to12 = rounded_to(ir, sub11, x.dtype());
+  const Value div13 = op::div(ir, offset, rounded_to12);
+  const Value place = rounded_to(ir, div13, x.dtype());
+  const Value min14 = op::min(ir, place, n);
+  const Value where15 = op::where(ir, inside, min14, 0);
+  const Value bins = ir.tensor(where15, DType::int64);
+  const Value min16 = op::min(ir, bins, n - 1);
+  const Value tensor_long17 = ir.tensor(inside, DType::int64);
+  const Value tally18 = tally(ir, min16, tensor_long17, n);
+  return op::cast(ir, tally18, x.dtype());
 }
 
 // The histogram of points with one coordinate in each of `columns`. The last bin includes its upper edge.

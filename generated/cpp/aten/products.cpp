@@ -177,18 +177,33 @@ Value baddbmm_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scala
 }
 
 // aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
-// spec("addbmm", widen=True, promote="same")
+// spec("addbmm")
 Value addbmm_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
-  DType promoted = rt::result_type(ir, {x, a, b});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  a = ir.tensor(a, promoted);
-  b = ir.tensor(b, promoted);
-  const Value matmul1 = op::matmul(ir, a, b);
-  const Value reduce_sum2 = op::reduce_sum(ir, matmul1, {0}, false);
-  const Value add_product3 = add_product(ir, x, reduce_sum2, beta, alpha);
-  return rt::narrowed(ir, add_product3, narrow);
+  const DType wide = rt::wide_type(x.dtype());
+  const Value cast1 = op::cast(ir, a, wide);
+  const Value cast2 = op::cast(ir, b, wide);
+  const Value products = op::matmul(ir, cast1, cast2);
+  if (wide == x.dtype()) {
+    const Value reduce_sum3 = op::reduce_sum(ir, products, {0}, false);
+    return add_product(ir, x, reduce_sum3, beta, alpha);
+  }
+  const Value cast4 = op::cast(ir, x, wide);
+  const Value full5 = aten::tensors::full(ir, rt::sliced(products.shape(), 1, std::nullopt, 1), 0, wide);
+  Value result = add_product(ir, cast4, full5, beta, 1);
+  const std::optional<Size> count = rt::at(products.shape(), 0);
+  const List<Value> first = {result};
+  const List<Value> going = {};
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  const Size i = std::get<0>(body);
+  result = rt::at(std::get<1>(body), 0);
+  const Value take_at6 = aten::tensors::take_at(ir, products, 0, i);
+  const Value scaled7 = scaled(ir, take_at6, alpha);
+  const Value add8 = op::add(ir, result, scaled7);
+  const Value cast9 = op::cast(ir, add8, x.dtype());
+  result = op::cast(ir, cast9, wide);
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
+  result = rt::at(last, 0);
+  return op::cast(ir, result, x.dtype());
 }
 
 Value outer(Builder& ir, Value x, Value y) {

@@ -45,18 +45,6 @@ Value contiguous_default(Builder&, Value x) {
   return x;
 }
 
-// aten::lift(Tensor self) -> Tensor
-// expand(name, lambda x: x)
-Value lift_default(Builder&, Value x) {
-  return x;
-}
-
-// aten::lift_fresh(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: x)
-Value lift_fresh_default(Builder&, Value x) {
-  return x;
-}
-
 // aten::_lazy_clone(Tensor self) -> Tensor
 // expand(name, lambda x: x)
 Value lazy_clone_default(Builder&, Value x) {
@@ -77,12 +65,6 @@ Value detach_copy_default(Builder& ir, Value x) {
   } else {
     return x;
   }
-}
-
-// aten::lift_fresh_copy(Tensor self) -> Tensor
-// expand(name, lambda x: x)
-Value lift_fresh_copy_default(Builder&, Value x) {
-  return x;
 }
 
 // `sizes`, with a -1 among them replaced so that they multiply to `count`.
@@ -331,61 +313,49 @@ Value squeeze_dims(Builder& ir, Value x, const List<Int>& dims) {
 }
 
 // aten::alias(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value alias_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
-// aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value contiguous_default_inverse(Builder& ir, Value base, Value view) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
 // aten::detach(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value detach_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
-// aten::lift_fresh(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value lift_fresh_default_inverse(Builder& ir, Value base, Value view) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
 // aten::squeeze(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value squeeze_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
 // aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value squeeze_dim_inverse(Builder& ir, Value base, Value view, Int /*dim*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
 // aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value squeeze_dims_inverse(Builder& ir, Value base, Value view, const List<Int>& /*dim*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
 // aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value unsqueeze_default_inverse(Builder& ir, Value base, Value view, Int /*dim*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
 // aten::ravel(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value ravel_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
 // aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)
-// inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value flatten_using_ints_inverse(Builder& ir, Value base, Value view, Int /*start_dim*/, Int /*end_dim*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
@@ -718,9 +688,6 @@ Lowerings lowerings_() {
       {"aten::expand_as.default", "self: tensor, other: tensor", popgen::handler<expand_as_default>},
       {"aten::expand_copy.default", "self: tensor, size: size[], implicit: bool", popgen::handler<expand_copy_default>},
       {"aten::flatten.using_ints", "self: tensor, start_dim: int, end_dim: int", popgen::handler<flatten_using_ints>},
-      {"aten::lift.default", "self: tensor", popgen::handler<lift_default>},
-      {"aten::lift_fresh.default", "self: tensor", popgen::handler<lift_fresh_default>},
-      {"aten::lift_fresh_copy.default", "self: tensor", popgen::handler<lift_fresh_copy_default>},
       {"aten::mH.default", "self: tensor", popgen::handler<mh_default>},
       {"aten::mT.default", "self: tensor", popgen::handler<mt_default>},
       {"aten::matrix_H.default", "self: tensor", popgen::handler<matrix_h_default>},
@@ -760,7 +727,6 @@ Lowerings lowerings_() {
       {"inverse:aten::alias.default", "self: tensor, view: tensor", popgen::handler<alias_default_inverse>},
       {"inverse:aten::broadcast_to.default", "self: tensor, view: tensor, size: size[]",
           popgen::handler<broadcast_to_default_inverse>},
-      {"inverse:aten::contiguous.default", "self: tensor, view: tensor", popgen::handler<contiguous_default_inverse>},
       {"inverse:aten::detach.default", "self: tensor, view: tensor", popgen::handler<detach_default_inverse>},
       {"inverse:aten::expand.default", "self: tensor, view: tensor, size: size[], implicit: bool",
           popgen::handler<expand_default_inverse>},
@@ -768,7 +734,6 @@ Lowerings lowerings_() {
           popgen::handler<expand_as_default_inverse>},
       {"inverse:aten::flatten.using_ints", "self: tensor, view: tensor, start_dim: int, end_dim: int",
           popgen::handler<flatten_using_ints_inverse>},
-      {"inverse:aten::lift_fresh.default", "self: tensor, view: tensor", popgen::handler<lift_fresh_default_inverse>},
       {"inverse:aten::mH.default", "self: tensor, view: tensor", popgen::handler<mh_default_inverse>},
       {"inverse:aten::mT.default", "self: tensor, view: tensor", popgen::handler<mt_default_inverse>},
       {"inverse:aten::matrix_H.default", "self: tensor, view: tensor", popgen::handler<matrix_h_default_inverse>},

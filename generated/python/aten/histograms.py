@@ -61,13 +61,14 @@ def spread(ir: Builder, low: Value, high: Value, margin: float) -> tuple[Value, 
     return (where3, where6)
 
 
+def rounded_to(ir: Builder, x: Value, dtype: DType) -> Value:
+    cast1 = op.cast(ir, x, dtype)
+    return op.cast(ir, cast1, x.dtype)
+
+
 # aten::histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0) -> Tensor
-# spec("histc", promote="same", operands=["self"], widen=True)
+# spec("histc")
 def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
-    x = ir.tensor(x, promoted)
     x = aten_tensors.flat(ir, x)
     low = ir.tensor(least, x.dtype)
     high = ir.tensor(greatest, x.dtype)
@@ -82,16 +83,27 @@ def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar
     greater_or_equal2 = op.greater_or_equal(ir, x, low)
     less_or_equal3 = op.less_or_equal(ir, x, high)
     inside = op.logical_and(ir, greater_or_equal2, less_or_equal3)
-    sub4 = op.sub(ir, x, low)
-    mul5 = op.mul(ir, sub4, n)
-    sub6 = op.sub(ir, high, low)
-    div7 = op.div(ir, mul5, sub6)
-    where8 = op.where(ir, inside, div7, 0)
-    bins = ir.tensor(where8, DType.int64)
-    min9 = op.min(ir, bins, rt.fits(n - 1))
-    cast10 = op.cast(ir, inside, x.dtype)
-    tally11 = tally(ir, min9, cast10, n)
-    return rt.narrowed(ir, tally11, narrow)
+    wide = rt.wide_type(x.dtype)
+    start = op.cast(ir, low, wide)
+    cast4 = op.cast(ir, x, wide)
+    sub5 = op.sub(ir, cast4, start)
+    rounded_to6 = rounded_to(ir, sub5, x.dtype)
+    tensor7 = ir.tensor(n, x.dtype)
+    cast8 = op.cast(ir, tensor7, wide)
+    mul9 = op.mul(ir, rounded_to6, cast8)
+    offset = rounded_to(ir, mul9, x.dtype)
+    cast10 = op.cast(ir, high, wide)
+    sub11 = op.sub(ir, cast10, start)
+    rounded_to12 = rounded_to(ir, sub11, x.dtype)
+    div13 = op.div(ir, offset, rounded_to12)
+    place = rounded_to(ir, div13, x.dtype)
+    min14 = op.min(ir, place, n)
+    where15 = op.where(ir, inside, min14, 0)
+    bins = ir.tensor(where15, DType.int64)
+    min16 = op.min(ir, bins, rt.fits(n - 1))
+    tensor_long17 = ir.tensor(inside, DType.int64)
+    tally18 = tally(ir, min16, tensor_long17, n)
+    return op.cast(ir, tally18, x.dtype)
 
 
 # The histogram of points with one coordinate in each of `columns`. The last bin includes its upper edge.

@@ -154,18 +154,32 @@ def baddbmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alp
 
 
 # aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
-# spec("addbmm", widen=True, promote="same")
+# spec("addbmm")
 def addbmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, a, b])
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    a = ir.tensor(a, promoted)
-    b = ir.tensor(b, promoted)
-    matmul1 = op.matmul(ir, a, b)
-    reduce_sum2 = op.reduce_sum(ir, matmul1, [0], keepdims=False)
-    add_product3 = add_product(ir, x, reduce_sum2, beta, alpha)
-    return rt.narrowed(ir, add_product3, narrow)
+    wide = rt.wide_type(x.dtype)
+    cast1 = op.cast(ir, a, wide)
+    cast2 = op.cast(ir, b, wide)
+    products = op.matmul(ir, cast1, cast2)
+    if wide == x.dtype:
+        reduce_sum3 = op.reduce_sum(ir, products, [0], keepdims=False)
+        return add_product(ir, x, reduce_sum3, beta, alpha)
+    cast4 = op.cast(ir, x, wide)
+    full5 = aten_tensors.full(ir, rt.sliced(products.shape, 1, None, 1), 0, wide)
+    result = add_product(ir, cast4, full5, beta, 1)
+    count = rt.at(products.shape, 0)
+    first = [result]
+    going = []
+    body = ir.begin_loop(first)
+    i = body[0]
+    result = rt.at(body[1], 0)
+    take_at6 = aten_tensors.take_at(ir, products, 0, i)
+    scaled7 = scaled(ir, take_at6, alpha)
+    add8 = op.add(ir, result, scaled7)
+    cast9 = op.cast(ir, add8, x.dtype)
+    result = op.cast(ir, cast9, wide)
+    last = ir.end_loop(count, going + [], first, [result], [])
+    result = rt.at(last, 0)
+    return op.cast(ir, result, x.dtype)
 
 
 def outer(ir: Builder, x: Value, y: Value) -> Value:

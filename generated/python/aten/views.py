@@ -32,18 +32,6 @@ def contiguous_default(ir: Builder, x: Value) -> Value:
     return x
 
 
-# aten::lift(Tensor self) -> Tensor
-# expand(name, lambda x: x)
-def lift_default(ir: Builder, x: Value) -> Value:
-    return x
-
-
-# aten::lift_fresh(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: x)
-def lift_fresh_default(ir: Builder, x: Value) -> Value:
-    return x
-
-
 # aten::_lazy_clone(Tensor self) -> Tensor
 # expand(name, lambda x: x)
 def lazy_clone_default(ir: Builder, x: Value) -> Value:
@@ -63,12 +51,6 @@ def detach_copy_default(ir: Builder, x: Value) -> Value:
         return op.stop_gradient(ir, x)
     else:
         return x
-
-
-# aten::lift_fresh_copy(Tensor self) -> Tensor
-# expand(name, lambda x: x)
-def lift_fresh_copy_default(ir: Builder, x: Value) -> Value:
-    return x
 
 
 # `sizes`, with a -1 among them replaced so that they multiply to `count`.
@@ -304,61 +286,49 @@ def squeeze_dims(ir: Builder, x: Value, dims: list[int]) -> Value:
 
 
 # aten::alias(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def alias_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
-# aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def contiguous_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
 # aten::detach(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def detach_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
-# aten::lift_fresh(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def lift_fresh_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
 # aten::squeeze(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def squeeze_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
 # aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def squeeze_dim_inverse(ir: Builder, base: Value, view: Value, dim: int) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
 # aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def squeeze_dims_inverse(ir: Builder, base: Value, view: Value, dim: list[int]) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
 # aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def unsqueeze_default_inverse(ir: Builder, base: Value, view: Value, dim: int) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
 # aten::ravel(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def ravel_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
 # aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)
-# inverse("alias", "contiguous", "detach", "lift_fresh", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def flatten_using_ints_inverse(ir: Builder, base: Value, view: Value, start_dim: int, end_dim: int) -> Value:
     return op.reshape(ir, view, base.shape)
 

@@ -1,0 +1,35 @@
+"""`popgen show`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from popgen.errors import PopgenError
+
+
+def show(
+    file: Annotated[Path, Argument(help="An ONNX file.")],
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="By default, FILE.svg.")] = None,
+    netron: Annotated[bool, Option("--netron", help="Open the file in Netron instead.")] = False,
+) -> None:
+    """Draw the graph of an ONNX file, as an SVG or in Netron."""
+    from popgen.codegen.write import write
+    from popgen.maintaining import drawing
+
+    model = drawing.read(file)
+    if netron:
+        try:
+            import netron as viewer
+        except ModuleNotFoundError:
+            raise PopgenError("--netron needs Netron: pip install netron") from None
+        viewer.start(str(file))
+        viewer.wait()
+        return
+    output = output or file.with_name(f"{file.stem}.svg")
+    if output.resolve() == file.resolve():
+        raise PopgenError(f"the drawing would replace {file}; give another --output")
+    write({}, {output: drawing.svg(model)})
+    print(f"Drew {output}")

@@ -1,0 +1,1 @@
+"""What the commands for maintainers of specs do."""

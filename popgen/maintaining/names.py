@@ -1,0 +1,26 @@
+"""Resolves the name of an operator on the command line."""
+
+from __future__ import annotations
+
+from popgen.codegen.check.overloads import qualified
+from popgen.codegen.diagnostics import did_you_mean
+from popgen.errors import PopgenError
+from popgen.trace import schemas
+from popgen.trace.schemas import Schema
+
+
+def overloads_named(name: str) -> list[Schema]:
+    """The overloads that `add`, `aten::add` or `add.Tensor` stands for, without `out=` variants."""
+    operator, overload = qualified(name)
+    found = [schema for schema in schemas.overloads(operator) if not schema.is_out]
+    if not found:
+        namespace, _, short = operator.partition("::")
+        raise PopgenError(
+            f"PyTorch has no operator `{operator}`{did_you_mean(short, schemas.operator_names(namespace))}"
+        )
+    chosen = [schema for schema in found if overload in ("", schema.name.partition(".")[2])]
+    if not chosen:
+        raise PopgenError(
+            f"`{operator}` has no overload `{overload}`; there are {', '.join(one.name for one in found)}"
+        )
+    return chosen

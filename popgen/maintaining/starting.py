@@ -1,0 +1,34 @@
+"""Writes a starting spec from a schema."""
+
+from __future__ import annotations
+
+import keyword
+
+from popgen.codegen.types import parse_type
+from popgen.errors import PopgenError
+from popgen.maintaining.names import overloads_named
+from popgen.trace.schemas import Schema
+
+_IMPORTS = "from popgen.api import spec\nfrom popgen.helpers import refuse\nfrom popgen.operatorfactory import op\n"
+
+
+def _rule(schema: Schema) -> str:
+    name = schema.name.removeprefix("aten::")
+    taken = {argument.name for argument in schema.arguments}
+    names = ["x" if one.name == "self" and "x" not in taken else one.name for one in schema.arguments]
+    names = [f"{one}_" if keyword.iskeyword(one) or one == "op" else one for one in names]
+    kinds = [f"    # {one}: {parse_type(given.kind or '')}" for one, given in zip(names, schema.arguments, strict=True)]
+    function = name.rpartition("::")[2].replace(".", "_").lower().strip("_")
+    head = [f"# {schema.text}", f'@spec("{name}")', f"def {function}({', '.join(names)}):"]
+    return "\n".join([*head, *kinds, '    refuse("its spec is not written yet")', ""])
+
+
+def starting_spec(name: str) -> str:
+    """It passes the checker, and refuses each call until its body is written."""
+    found = overloads_named(name)
+    possible = [
+        one for one in found if all(x.kind for x in one.arguments) and set(one.returns) <= {"tensor", "tensor[]"}
+    ]
+    if not possible:
+        raise PopgenError(f"the spec language has no types for {found[0].text}")
+    return "\n\n".join([_IMPORTS, *map(_rule, possible)])

@@ -1,0 +1,111 @@
+import ast
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+import torch
+
+import popgen
+from popgen._paths import ROOT, STUBS
+from popgen.cli import main
+from popgen.codegen.driver import generate
+from popgen.generated.operators import OPERATORS
+from popgen.maintaining.reference import reference
+from tests.codegen.language import write_spec
+
+MODEL = """
+import torch
+
+@torch.library.custom_op("maintaining::odd", mutates_args=())
+def odd(x: torch.Tensor) -> torch.Tensor:
+    return x + 1
+
+def model():
+    def forward(x):
+        for _ in range(2):
+            x = odd(x)
+        return odd(x).relu()
+    return forward, (torch.zeros(2),)
+"""
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        captured = capsys.readouterr()
+        return stop.value.code, captured.out + captured.err
+
+    return run
+
+
+def test_coverage_counts_what_a_model_lacks_until_a_spec_gives_it(command, tmp_path):
+    (tmp_path / "net.py").write_text(MODEL)
+    status, text = command("coverage", f"{tmp_path}/net.py:model")
+    assert status == 1
+    assert "maintaining::odd.default: 3 calls" in text
+    assert f"2 at {tmp_path}/net.py:11" in text and f"1 at {tmp_path}/net.py:12" in text
+    spec = write_spec(tmp_path, 'expand("maintaining::odd", lambda x: x + 1)')
+    assert command("coverage", f"{tmp_path}/net.py:model", "--specs", spec) == (
+        0,
+        "The model lacks nothing: all its 2 operators lower.\n",
+    )
+    status, text = command("test", "maintaining::odd", "--specs", spec)
+    assert (status, text.splitlines()[0]) == (0, "maintaining::odd torch.float32: 5 pass, 0 wrong, 0 refused")
+
+
+def test_coverage_gives_the_route_of_each_overload(command):
+    lines = [line.split() for line in command("coverage")[1].splitlines()]
+    assert ["spec", "aten::add.Tensor"] in lines and ["none", "aten::cudnn_convolution.default"] in lines
+
+
+@pytest.mark.parametrize("name", ["aten::add", "convolution", "linalg_svd.default", "random_"])
+def test_a_starting_spec_passes_the_checker(command, name, tmp_path):
+    (tmp_path / "start.py").write_text(command("new", name)[1])
+    generate([tmp_path / "start.py"], tmp_path / "out", ["python"])
+    assert name.removeprefix("aten::") in (tmp_path / "out/python/table.py").read_text()
+
+
+def test_an_unknown_operator_gets_a_suggestion(command):
+    assert command("new", "sofmax") == (1, "error: PyTorch has no operator `aten::sofmax`; did you mean `softmax`?\n")
+
+
+def test_test_shows_the_smallest_wrong_sample(command, tmp_path):
+    spec = write_spec(tmp_path, 'expand("relu", lambda x: x if x.rank == 1 else op.relu(x))')
+    status, text = command("test", "relu", "--specs", spec)
+    assert status == 1
+    assert "The smallest wrong sample:\n  aten.relu.default(tensor([" in text
+
+
+def test_explain_shows_each_stage(command):
+    status, text = command("explain", "tanh")
+    assert status == 0
+    for part in ("aten::tanh(Tensor self)", "op_specs/aten/", "def tanh_default(", "tanh_default(Builder&", "= tanh("):
+        assert part in text
+
+
+def test_show_draws_each_node_and_keeps_names_as_text(command, tmp_path):
+    popgen.export(lambda x: x.tanh() + x, (torch.zeros(2),), tmp_path / "m.onnx", input_names=["<a&b>"])
+    assert command("show", tmp_path / "m.onnx")[0] == 0
+    drawing = ElementTree.parse(tmp_path / "m.svg")
+    assert [text.text for text in drawing.iterfind(".//{*}text[@class='kind']")] == ["<a&b>", "Tanh", "Add", "output"]
+    assert len(drawing.findall("{*}path")) == 4
+
+
+def test_show_refuses_a_truncated_file(command, tmp_path):
+    popgen.export(torch.tanh, (torch.zeros(2),), tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").write_bytes((tmp_path / "m.onnx").read_bytes()[:40])
+    assert command("show", tmp_path / "m.onnx") == (
+        1,
+        f"error: {tmp_path}/m.onnx is not an ONNX file, or is truncated\n",
+    )
+
+
+def test_the_stubs_have_each_operator():
+    functions = [node for node in ast.walk(ast.parse(STUBS.read_text())) if isinstance(node, ast.FunctionDef)]
+    assert {function.name for function in functions} == set(OPERATORS)
+
+
+@pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the list of decompositions is that of torch 2.13")
+def test_the_operator_reference_is_current():
+    assert (ROOT / "docs/operators.md").read_text(encoding="utf-8") == reference(), "run `make generate`"
