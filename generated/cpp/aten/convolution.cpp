@@ -30,6 +30,8 @@ Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, c
   const List<Int> item_2 = along_space(ir, dilation, weight);
   const List<Int> strides = item;
   const List<Int> dilations = item_2;
+  rt::assume(ir, rt::greater(rt::at(weight.shape(), 1), 0),
+      "the input needs a channel: without one, PyTorch's output has none either");
   const Value batched1 = aten::patches::batched(ir, x, weight.rank() - 2);
   const Value conv2 = op::conv(ir, batched1, weight, rt::as<std::optional<Scalar>>(bias), strides, pads, dilations,
       rt::clong(groups));

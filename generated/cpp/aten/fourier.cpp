@@ -331,6 +331,42 @@ Value fft_irfftn_default(Builder& ir, Value x, const std::optional<Shape>& sizes
   return to_real(ir, x, sizes, dims, norm, true);
 }
 
+// The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2).
+std::string convention(Builder&, Int scaling, bool inverse) {
+  return scaling == 1 ? std::string("ortho") : (scaling == 2) == inverse ? std::string("backward") :
+      std::string("forward");
+}
+
+// aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor
+// spec("_fft_c2c")
+Value fft_c2c_default(Builder& ir, Value x, const Shape& dims, Int scaling, bool forward) {
+  const List<Int> clong_list1 = rt::clong_list(rt::as<List<Scalar>>(dims));
+  const std::string convention2 = convention(ir, scaling, !forward);
+  return full_transform(ir, x, std::nullopt, clong_list1, convention2, !forward);
+}
+
+// aten::_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor
+// spec("_fft_r2c")
+Value fft_r2c_default(Builder& ir, Value x, const List<Int>& dims, Int scaling, bool onesided) {
+  const std::string norm = convention(ir, scaling, false);
+  if (onesided) {
+    return from_real(ir, x, std::nullopt, dims, norm, false);
+  } else {
+    return full_transform(ir, x, std::nullopt, dims, norm, false);
+  }
+}
+
+// aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor
+// spec("_fft_c2r")
+Value fft_c2r_default(Builder& ir, Value x, const List<Int>& dims, Int scaling, Size n) {
+  Shape items = {};
+  for (const Int dim : rt::sliced(dims, std::nullopt, -1, 1)) {
+    items.push_back(rt::at(x.shape(), dim));
+  }
+  const std::string convention1 = convention(ir, scaling, true);
+  return to_real(ir, x, rt::concatenated(items, Shape{n}), dims, convention1, true);
+}
+
 Value centred(Builder& ir, Value x, const std::optional<List<Int>>& dims, bool undo) {
   for (const Int axis : rt::dimension_list(x.rank(), dims)) {
     const Size n = rt::at(x.shape(), axis);
@@ -380,6 +416,12 @@ Value fft_rfftfreq_default(Builder& ir, Int n, double spacing, std::optional<DTy
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
+      {"aten::_fft_c2c.default", "self: tensor, dim: size[], normalization: int, forward: bool",
+          popgen::handler<fft_c2c_default>},
+      {"aten::_fft_c2r.default", "self: tensor, dim: int[], normalization: int, last_dim_size: size",
+          popgen::handler<fft_c2r_default>},
+      {"aten::_fft_r2c.default", "self: tensor, dim: int[], normalization: int, onesided: bool",
+          popgen::handler<fft_r2c_default>},
       {"aten::fft_fft.default", "self: tensor, n: size?, dim: int, norm: string?", popgen::handler<fft_fft_default>},
       {"aten::fft_fft2.default", "self: tensor, s: size[]?, dim: int[], norm: string?",
           popgen::handler<fft_fft2_default>},

@@ -39,6 +39,9 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::normalisation {
+Value widened(Builder&, Value);
+}  // namespace popgen::builtin::aten::normalisation
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value full(Builder&, const Shape&, Scalar, DType);
@@ -236,15 +239,18 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   return rt::narrowed(ir, reduced10, narrow);
 }
 
+Value rounded(Builder& ir, Value x, DType dtype) {
+  const Value cast1 = op::cast(ir, x, dtype);
+  return op::cast(ir, cast1, x.dtype());
+}
+
 // aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
-// spec("binary_cross_entropy_with_logits", promote="same", widen=True)
+// spec("binary_cross_entropy_with_logits", promote="same")
 Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value target, std::optional<Value> weight,
     std::optional<Value> positive_weight, Int mode) {
-  DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
+  const DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
       rt::as<std::optional<Scalar>>(std::optional<Value>(target)), rt::as<std::optional<Scalar>>(weight),
       rt::as<std::optional<Scalar>>(positive_weight)});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
   if (!weight.has_value()) {
@@ -257,20 +263,41 @@ Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value targe
   } else {
     positive_weight = std::optional<Value>(ir.tensor(*positive_weight, promoted));
   }
+  const DType dtype = x.dtype();
+  const Value item = aten::normalisation::widened(ir, x);
+  const Value item_2 = aten::normalisation::widened(ir, target);
+  x = item;
+  target = item_2;
   const Value neg1 = op::neg(ir, x);
-  Value surprise = op::softplus(ir, neg1);
+  const Value softplus2 = op::softplus(ir, neg1);
+  Value surprise = rounded(ir, softplus2, dtype);
   if (positive_weight.has_value()) {
-    const Value sub2 = op::sub(ir, *positive_weight, 1);
-    const Value mul3 = op::mul(ir, sub2, target);
-    const Value add4 = op::add(ir, mul3, 1);
-    surprise = op::mul(ir, surprise, add4);
+    const Value widened3 = aten::normalisation::widened(ir, *positive_weight);
+    const Value sub4 = op::sub(ir, widened3, 1);
+    const Value rounded5 = rounded(ir, sub4, dtype);
+    const Value mul6 = op::mul(ir, rounded5, target);
+    const Value rounded7 = rounded(ir, mul6, dtype);
+    const Value emphasis = op::add(ir, rounded7, 1);
+    const Value rounded8 = rounded(ir, emphasis, dtype);
+    const Value mul9 = op::mul(ir, surprise, rounded8);
+    surprise = rounded(ir, mul9, dtype);
   }
-  const Value sub5 = op::sub(ir, 1, target);
-  const Value mul6 = op::mul(ir, sub5, x);
-  const Value add7 = op::add(ir, mul6, surprise);
-  const Value times8 = times(ir, add7, weight);
-  const Value reduced9 = reduced(ir, times8, mode);
-  return rt::narrowed(ir, reduced9, narrow);
+  const Value sub10 = op::sub(ir, 1, target);
+  const Value rounded11 = rounded(ir, sub10, dtype);
+  const Value mul12 = op::mul(ir, rounded11, x);
+  const Value rounded13 = rounded(ir, mul12, dtype);
+  const Value add14 = op::add(ir, rounded13, surprise);
+  const Value loss = rounded(ir, add14, dtype);
+  Value value17{};
+  if (!weight.has_value()) {
+    value17 = loss;
+  } else {
+    const Value widened15 = aten::normalisation::widened(ir, *weight);
+    const Value mul16 = op::mul(ir, loss, widened15);
+    value17 = rounded(ir, mul16, dtype);
+  }
+  const Value reduced18 = reduced(ir, value17, mode);
+  return op::cast(ir, reduced18, dtype);
 }
 
 Int class_axis(Builder&, Value x) {
@@ -552,10 +579,10 @@ Value soft_margin_loss_default(Builder& ir, Value x, Value target, Int mode) {
   const DType promoted = rt::result_type(ir, {x, target});
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
-  const Value cast1 = op::cast(ir, x, rt::wide_type(x.dtype()));
-  const Value neg2 = op::neg(ir, cast1);
-  const Value cast3 = op::cast(ir, target, rt::wide_type(x.dtype()));
-  const Value exponent = op::mul(ir, neg2, cast3);
+  const Value widened1 = aten::normalisation::widened(ir, x);
+  const Value neg2 = op::neg(ir, widened1);
+  const Value widened3 = aten::normalisation::widened(ir, target);
+  const Value exponent = op::mul(ir, neg2, widened3);
   const Value exp4 = op::exp(ir, exponent);
   Value loss = op::log1p(ir, exp4);
   if (x.dtype() == DType::float16) {

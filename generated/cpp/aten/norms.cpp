@@ -202,45 +202,116 @@ Value distances(Builder& ir, Value gaps, double p) {
   }
 }
 
+Value distances_by_gaps(Builder& ir, Value x, Value y, double p) {
+  const Value unsqueeze1 = op::unsqueeze(ir, x, {x.rank() - 1});
+  const Value unsqueeze2 = op::unsqueeze(ir, y, {y.rank() - 2});
+  const Value sub3 = op::sub(ir, unsqueeze1, unsqueeze2);
+  return distances(ir, sub3, p);
+}
+
+// Euclidean, in far less memory. The sum cancels, so it is taken in float64.
+Value distances_by_product(Builder& ir, Value x, Value y) {
+  const Value a = op::cast(ir, x, DType::float64);
+  const Value cast1 = op::cast(ir, y, DType::float64);
+  const Value b = aten::tensors::swap_axes(ir, cast1, -1, -2);
+  const Value mul2 = op::mul(ir, a, a);
+  const Value reduce_sum3 = op::reduce_sum(ir, mul2, {a.rank() - 1}, true);
+  const Value mul4 = op::mul(ir, b, b);
+  const Value reduce_sum5 = op::reduce_sum(ir, mul4, {b.rank() - 2}, true);
+  const Value add6 = op::add(ir, reduce_sum3, reduce_sum5);
+  const Value matmul7 = op::matmul(ir, a, b);
+  const Value mul8 = op::mul(ir, 2, matmul7);
+  const Value squares = op::sub(ir, add6, mul8);
+  const Value max9 = op::max(ir, squares, 0);
+  const Value sqrt10 = op::sqrt(ir, max9);
+  return op::cast(ir, sqrt10, x.dtype());
+}
+
 // aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor
-// spec("cdist", promote="same", widen=True)
+// spec("cdist", "_cdist_forward", promote="same", widen=True)
 Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> mode) {
   DType promoted = rt::result_type(ir, {x, y});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
-  const bool few = sizes::less_equal(rt::at(x.shape(), -2), 25) == 1 &&
-      sizes::less_equal(rt::at(y.shape(), -2), 25) == 1;
-  const bool by_product = !mode.has_value() || *mode == 0 ? !few : *mode == 1;
-  if (p != 2.0 || !by_product) {
-    const Value unsqueeze1 = op::unsqueeze(ir, x, {x.rank() - 1});
-    const Value unsqueeze2 = op::unsqueeze(ir, y, {y.rank() - 2});
-    const Value sub3 = op::sub(ir, unsqueeze1, unsqueeze2);
-    const Value distances4 = distances(ir, sub3, p);
-    return rt::narrowed(ir, distances4, narrow);
+  const Size at1 = rt::at(x.shape(), -2);
+  const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
+  const Int choice = !mode.has_value() ? 0 : *mode;
+  if (p != 2.0 || choice == 2 || (choice == 0 && few == 1)) {
+    const Value distances_by_gaps2 = distances_by_gaps(ir, x, y, p);
+    return rt::narrowed(ir, distances_by_gaps2, narrow);
   }
-  const Value a = op::cast(ir, x, DType::float64);
-  const Value cast5 = op::cast(ir, y, DType::float64);
-  const Int int_sub6 = y.rank() - 2;
-  const Value b = aten::tensors::swap_axes(ir, cast5, int_sub6, y.rank() - 1);
-  const Value mul7 = op::mul(ir, a, a);
-  const Value reduce_sum8 = op::reduce_sum(ir, mul7, {a.rank() - 1}, true);
-  const Value mul9 = op::mul(ir, b, b);
-  const Value reduce_sum10 = op::reduce_sum(ir, mul9, {b.rank() - 2}, true);
-  const Value add11 = op::add(ir, reduce_sum8, reduce_sum10);
-  const Value matmul12 = op::matmul(ir, a, b);
-  const Value mul13 = op::mul(ir, 2, matmul12);
-  const Value squares = op::sub(ir, add11, mul13);
-  const Value max14 = op::max(ir, squares, 0);
-  const Value sqrt15 = op::sqrt(ir, max14);
-  const Value cast16 = op::cast(ir, sqrt15, x.dtype());
-  return rt::narrowed(ir, cast16, narrow);
+  if (choice == 1 || few == 0) {
+    const Value distances_by_product3 = distances_by_product(ir, x, y);
+    return rt::narrowed(ir, distances_by_product3, narrow);
+  }
+  const Value flag = ir.tensor(few, DType::bool_);
+  rt::open_graph(ir);
+  Value result = distances_by_gaps(ir, x, y, p);
+  const Subgraph then = rt::close_graph(ir, {result});
+  rt::open_graph(ir);
+  result = distances_by_product(ir, x, y);
+  const Subgraph otherwise = rt::close_graph(ir, {result});
+  const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
+  result = rt::at(chosen, 0);
+  return rt::narrowed(ir, result, narrow);
+}
+
+// aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
+// spec("cdist", "_cdist_forward", promote="same", widen=True)
+Value cdist_forward_default(Builder& ir, Value x, Value y, double p, std::optional<Int> mode) {
+  DType promoted = rt::result_type(ir, {x, y});
+  const DType narrow = promoted;
+  promoted = rt::wide_type(promoted);
+  x = ir.tensor(x, promoted);
+  y = ir.tensor(y, promoted);
+  const Size at1 = rt::at(x.shape(), -2);
+  const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
+  const Int choice = !mode.has_value() ? 0 : *mode;
+  if (p != 2.0 || choice == 2 || (choice == 0 && few == 1)) {
+    const Value distances_by_gaps2 = distances_by_gaps(ir, x, y, p);
+    return rt::narrowed(ir, distances_by_gaps2, narrow);
+  }
+  if (choice == 1 || few == 0) {
+    const Value distances_by_product3 = distances_by_product(ir, x, y);
+    return rt::narrowed(ir, distances_by_product3, narrow);
+  }
+  const Value flag = ir.tensor(few, DType::bool_);
+  rt::open_graph(ir);
+  Value result = distances_by_gaps(ir, x, y, p);
+  const Subgraph then = rt::close_graph(ir, {result});
+  rt::open_graph(ir);
+  result = distances_by_product(ir, x, y);
+  const Subgraph otherwise = rt::close_graph(ir, {result});
+  const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
+  result = rt::at(chosen, 0);
+  return rt::narrowed(ir, result, narrow);
 }
 
 // aten::pdist(Tensor self, float p=2.) -> Tensor
-// spec("pdist", promote="same")
+// spec("pdist", "_pdist_forward", promote="same")
 Value pdist_default(Builder& ir, Value x, double p) {
+  const DType promoted = rt::result_type(ir, {x});
+  x = ir.tensor(x, promoted);
+  const Size n = rt::at(x.shape(), 0);
+  const Value arange1 = aten::tensors::arange(ir, n);
+  const Value unsqueeze2 = op::unsqueeze(ir, arange1, {1});
+  const Value arange3 = aten::tensors::arange(ir, n);
+  const Value less4 = op::less(ir, unsqueeze2, arange3);
+  const Value non_zero5 = op::non_zero(ir, less4);
+  const Value pairs = rt::with_shape(ir, non_zero5, {2, sizes::floordiv(n * (n - 1), 2)});
+  const Value take_at6 = aten::tensors::take_at(ir, pairs, 0, 0);
+  const Value gather7 = op::gather(ir, x, take_at6, 0);
+  const Value take_at8 = aten::tensors::take_at(ir, pairs, 0, 1);
+  const Value gather9 = op::gather(ir, x, take_at8, 0);
+  const Value sub10 = op::sub(ir, gather7, gather9);
+  return distances(ir, sub10, p);
+}
+
+// aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
+// spec("pdist", "_pdist_forward", promote="same")
+Value pdist_forward_default(Builder& ir, Value x, double p) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
   const Size n = rt::at(x.shape(), 0);
@@ -260,6 +331,9 @@ Value pdist_default(Builder& ir, Value x, double p) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
+      {"aten::_cdist_forward.default", "x1: tensor, x2: tensor, p: float, compute_mode: int?",
+          popgen::handler<cdist_forward_default>},
+      {"aten::_pdist_forward.default", "self: tensor, p: float", popgen::handler<pdist_forward_default>},
       {"aten::cdist.default", "x1: tensor, x2: tensor, p: float, compute_mode: int?", popgen::handler<cdist_default>},
       {"aten::cosine_similarity.default", "x1: tensor, x2: tensor, dim: int, eps: float",
           popgen::handler<cosine_similarity_default>},

@@ -27,6 +27,7 @@ Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value sqrt(Builder&, Scalar);
 Value squeeze(Builder&, Scalar, const List<Int>&);
+Value stop_gradient(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
@@ -480,7 +481,8 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   } else {
     value4 = x;
   }
-  return {value4, residuals, rank, values};
+  const Value stop_gradient5 = op::stop_gradient(ir, values);
+  return {value4, residuals, rank, stop_gradient5};
 }
 
 Lowerings lowerings_() {

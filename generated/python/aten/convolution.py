@@ -21,6 +21,7 @@ def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: 
     item_2 = along_space(ir, dilation, weight)
     strides = item
     dilations = item_2
+    rt.assume(ir, rt.greater(rt.at(weight.shape, 1), 0), "the input needs a channel: without one, PyTorch's output has none either")
     batched1 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
     conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=rt.clong(groups))
     return aten_patches.batched_like(ir, conv2, x)

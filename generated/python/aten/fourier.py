@@ -275,6 +275,39 @@ def fft_irfftn_default(ir: Builder, x: Value, sizes: list[Size] | None, dims: li
     return to_real(ir, x, sizes, dims, norm, True)
 
 
+# The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2).
+def convention(ir: Builder, scaling: int, inverse: bool) -> str:
+    return "ortho" if (scaling == 1) else ("backward" if ((scaling == 2) == inverse) else "forward")
+
+
+# aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor
+# spec("_fft_c2c")
+def fft_c2c_default(ir: Builder, x: Value, dims: list[Size], scaling: int, forward: bool) -> Value:
+    clong_list1 = rt.clong_list(dims)
+    convention2 = convention(ir, scaling, not forward)
+    return full_transform(ir, x, None, clong_list1, convention2, not forward)
+
+
+# aten::_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor
+# spec("_fft_r2c")
+def fft_r2c_default(ir: Builder, x: Value, dims: list[int], scaling: int, onesided: bool) -> Value:
+    norm = convention(ir, scaling, False)
+    if onesided:
+        return from_real(ir, x, None, dims, norm, False)
+    else:
+        return full_transform(ir, x, None, dims, norm, False)
+
+
+# aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor
+# spec("_fft_c2r")
+def fft_c2r_default(ir: Builder, x: Value, dims: list[int], scaling: int, n: Size) -> Value:
+    items = []
+    for dim in rt.sliced(dims, None, -1, 1):
+        items.append(rt.at(x.shape, dim))
+    convention1 = convention(ir, scaling, True)
+    return to_real(ir, x, items + [n], dims, convention1, True)
+
+
 def centred(ir: Builder, x: Value, dims: list[int] | None, undo: bool) -> Value:
     for axis in rt.dimension_list(len(x.shape), dims):
         n = rt.at(x.shape, axis)

@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
+from ..aten import normalisation as aten_normalisation
 from ..aten import tensors as aten_tensors
 
 
@@ -191,12 +192,15 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
     return rt.narrowed(ir, reduced10, narrow)
 
 
+def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
+    cast1 = op.cast(ir, x, dtype)
+    return op.cast(ir, cast1, x.dtype)
+
+
 # aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
-# spec("binary_cross_entropy_with_logits", promote="same", widen=True)
+# spec("binary_cross_entropy_with_logits", promote="same")
 def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Value, weight: Value | None, positive_weight: Value | None, mode: int) -> Value:
     promoted = rt.result_type(ir, [x, target, weight, positive_weight])
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
     if weight is None:
@@ -207,19 +211,38 @@ def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Valu
         positive_weight = None
     else:
         positive_weight = ir.tensor(positive_weight, promoted)
+    dtype = x.dtype
+    item = aten_normalisation.widened(ir, x)
+    item_2 = aten_normalisation.widened(ir, target)
+    x = item
+    target = item_2
     neg1 = op.neg(ir, x)
-    surprise = op.softplus(ir, neg1)
+    softplus2 = op.softplus(ir, neg1)
+    surprise = rounded(ir, softplus2, dtype)
     if positive_weight is not None:
-        sub2 = op.sub(ir, positive_weight, 1)
-        mul3 = op.mul(ir, sub2, target)
-        add4 = op.add(ir, mul3, 1)
-        surprise = op.mul(ir, surprise, add4)
-    sub5 = op.sub(ir, 1, target)
-    mul6 = op.mul(ir, sub5, x)
-    add7 = op.add(ir, mul6, surprise)
-    times8 = times(ir, add7, weight)
-    reduced9 = reduced(ir, times8, mode)
-    return rt.narrowed(ir, reduced9, narrow)
+        widened3 = aten_normalisation.widened(ir, positive_weight)
+        sub4 = op.sub(ir, widened3, 1)
+        rounded5 = rounded(ir, sub4, dtype)
+        mul6 = op.mul(ir, rounded5, target)
+        rounded7 = rounded(ir, mul6, dtype)
+        emphasis = op.add(ir, rounded7, 1)
+        rounded8 = rounded(ir, emphasis, dtype)
+        mul9 = op.mul(ir, surprise, rounded8)
+        surprise = rounded(ir, mul9, dtype)
+    sub10 = op.sub(ir, 1, target)
+    rounded11 = rounded(ir, sub10, dtype)
+    mul12 = op.mul(ir, rounded11, x)
+    rounded13 = rounded(ir, mul12, dtype)
+    add14 = op.add(ir, rounded13, surprise)
+    loss = rounded(ir, add14, dtype)
+    if weight is None:
+        value17 = loss
+    else:
+        widened15 = aten_normalisation.widened(ir, weight)
+        mul16 = op.mul(ir, loss, widened15)
+        value17 = rounded(ir, mul16, dtype)
+    reduced18 = reduced(ir, value17, mode)
+    return op.cast(ir, reduced18, dtype)
 
 
 def class_axis(ir: Builder, x: Value) -> int:
@@ -463,10 +486,10 @@ def soft_margin_loss_default(ir: Builder, x: Value, target: Value, mode: int) ->
     promoted = rt.result_type(ir, [x, target])
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
-    cast1 = op.cast(ir, x, rt.wide_type(x.dtype))
-    neg2 = op.neg(ir, cast1)
-    cast3 = op.cast(ir, target, rt.wide_type(x.dtype))
-    exponent = op.mul(ir, neg2, cast3)
+    widened1 = aten_normalisation.widened(ir, x)
+    neg2 = op.neg(ir, widened1)
+    widened3 = aten_normalisation.widened(ir, target)
+    exponent = op.mul(ir, neg2, widened3)
     exp4 = op.exp(ir, exponent)
     loss = op.log1p(ir, exp4)
     if x.dtype == DType.float16:

@@ -173,43 +173,112 @@ def distances(ir: Builder, gaps: Value, p: float) -> Value:
         return norms
 
 
+def distances_by_gaps(ir: Builder, x: Value, y: Value, p: float) -> Value:
+    unsqueeze1 = op.unsqueeze(ir, x, [rt.fits(len(x.shape) - 1)])
+    unsqueeze2 = op.unsqueeze(ir, y, [rt.fits(len(y.shape) - 2)])
+    sub3 = op.sub(ir, unsqueeze1, unsqueeze2)
+    return distances(ir, sub3, p)
+
+
+# Euclidean, in far less memory. The sum cancels, so it is taken in float64.
+def distances_by_product(ir: Builder, x: Value, y: Value) -> Value:
+    a = op.cast(ir, x, DType.float64)
+    cast1 = op.cast(ir, y, DType.float64)
+    b = aten_tensors.swap_axes(ir, cast1, -1, -2)
+    mul2 = op.mul(ir, a, a)
+    reduce_sum3 = op.reduce_sum(ir, mul2, [rt.fits(len(a.shape) - 1)])
+    mul4 = op.mul(ir, b, b)
+    reduce_sum5 = op.reduce_sum(ir, mul4, [rt.fits(len(b.shape) - 2)])
+    add6 = op.add(ir, reduce_sum3, reduce_sum5)
+    matmul7 = op.matmul(ir, a, b)
+    mul8 = op.mul(ir, 2, matmul7)
+    squares = op.sub(ir, add6, mul8)
+    max9 = op.max(ir, squares, 0)
+    sqrt10 = op.sqrt(ir, max9)
+    return op.cast(ir, sqrt10, x.dtype)
+
+
 # aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor
-# spec("cdist", promote="same", widen=True)
+# spec("cdist", "_cdist_forward", promote="same", widen=True)
 def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
     promoted = rt.result_type(ir, [x, y])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    few = (sym.less_equal(rt.at(x.shape, -2), 25) == 1) and (sym.less_equal(rt.at(y.shape, -2), 25) == 1)
-    by_product = (not few) if ((mode is None) or (mode == 0)) else (mode == 1)
-    if (p != 2.0) or (not by_product):
-        unsqueeze1 = op.unsqueeze(ir, x, [rt.fits(len(x.shape) - 1)])
-        unsqueeze2 = op.unsqueeze(ir, y, [rt.fits(len(y.shape) - 2)])
-        sub3 = op.sub(ir, unsqueeze1, unsqueeze2)
-        distances4 = distances(ir, sub3, p)
-        return rt.narrowed(ir, distances4, narrow)
-    a = op.cast(ir, x, DType.float64)
-    cast5 = op.cast(ir, y, DType.float64)
-    int_sub6 = rt.fits(len(y.shape) - 2)
-    b = aten_tensors.swap_axes(ir, cast5, int_sub6, rt.fits(len(y.shape) - 1))
-    mul7 = op.mul(ir, a, a)
-    reduce_sum8 = op.reduce_sum(ir, mul7, [rt.fits(len(a.shape) - 1)])
-    mul9 = op.mul(ir, b, b)
-    reduce_sum10 = op.reduce_sum(ir, mul9, [rt.fits(len(b.shape) - 2)])
-    add11 = op.add(ir, reduce_sum8, reduce_sum10)
-    matmul12 = op.matmul(ir, a, b)
-    mul13 = op.mul(ir, 2, matmul12)
-    squares = op.sub(ir, add11, mul13)
-    max14 = op.max(ir, squares, 0)
-    sqrt15 = op.sqrt(ir, max14)
-    cast16 = op.cast(ir, sqrt15, x.dtype)
-    return rt.narrowed(ir, cast16, narrow)
+    at1 = rt.at(x.shape, -2)
+    few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
+    choice = 0 if (mode is None) else mode
+    if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
+        distances_by_gaps2 = distances_by_gaps(ir, x, y, p)
+        return rt.narrowed(ir, distances_by_gaps2, narrow)
+    if (choice == 1) or (not (few != 0)):
+        distances_by_product3 = distances_by_product(ir, x, y)
+        return rt.narrowed(ir, distances_by_product3, narrow)
+    flag = ir.tensor(few, DType.bool)
+    ir.open_graph()
+    result = distances_by_gaps(ir, x, y, p)
+    then = ir.close_graph([result])
+    ir.open_graph()
+    result = distances_by_product(ir, x, y)
+    otherwise = ir.close_graph([result])
+    chosen = ir.join_branches(flag, then, otherwise)
+    result = rt.at(chosen, 0)
+    return rt.narrowed(ir, result, narrow)
+
+
+# aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
+# spec("cdist", "_cdist_forward", promote="same", widen=True)
+def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
+    promoted = rt.result_type(ir, [x, y])
+    narrow = promoted
+    promoted = rt.wide_type(promoted)
+    x = ir.tensor(x, promoted)
+    y = ir.tensor(y, promoted)
+    at1 = rt.at(x.shape, -2)
+    few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
+    choice = 0 if (mode is None) else mode
+    if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
+        distances_by_gaps2 = distances_by_gaps(ir, x, y, p)
+        return rt.narrowed(ir, distances_by_gaps2, narrow)
+    if (choice == 1) or (not (few != 0)):
+        distances_by_product3 = distances_by_product(ir, x, y)
+        return rt.narrowed(ir, distances_by_product3, narrow)
+    flag = ir.tensor(few, DType.bool)
+    ir.open_graph()
+    result = distances_by_gaps(ir, x, y, p)
+    then = ir.close_graph([result])
+    ir.open_graph()
+    result = distances_by_product(ir, x, y)
+    otherwise = ir.close_graph([result])
+    chosen = ir.join_branches(flag, then, otherwise)
+    result = rt.at(chosen, 0)
+    return rt.narrowed(ir, result, narrow)
 
 
 # aten::pdist(Tensor self, float p=2.) -> Tensor
-# spec("pdist", promote="same")
+# spec("pdist", "_pdist_forward", promote="same")
 def pdist_default(ir: Builder, x: Value, p: float) -> Value:
+    promoted = rt.result_type(ir, [x])
+    x = ir.tensor(x, promoted)
+    n = rt.at(x.shape, 0)
+    arange1 = aten_tensors.arange(ir, n)
+    unsqueeze2 = op.unsqueeze(ir, arange1, [1])
+    arange3 = aten_tensors.arange(ir, n)
+    less4 = op.less(ir, unsqueeze2, arange3)
+    non_zero5 = op.non_zero(ir, less4)
+    pairs = rt.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
+    take_at6 = aten_tensors.take_at(ir, pairs, 0, 0)
+    gather7 = op.gather(ir, x, take_at6)
+    take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)
+    gather9 = op.gather(ir, x, take_at8)
+    sub10 = op.sub(ir, gather7, gather9)
+    return distances(ir, sub10, p)
+
+
+# aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
+# spec("pdist", "_pdist_forward", promote="same")
+def pdist_forward_default(ir: Builder, x: Value, p: float) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     n = rt.at(x.shape, 0)

@@ -401,4 +401,5 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
         value4 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
     else:
         value4 = x
-    return (value4, residuals, rank, values)
+    stop_gradient5 = op.stop_gradient(ir, values)
+    return (value4, residuals, rank, stop_gradient5)
