@@ -117,7 +117,7 @@ def adaptive_max_pool(x: Tensor, windows: list[Size]) -> tuple[Tensor, Tensor]:
     return values, indices
 
 
-def fractional_table(n: Size, kernel: int, windows: int, sample: Tensor) -> Tensor:
+def fractional_table(n: Size, kernel: int, windows: Size, sample: Tensor) -> Tensor:
     """A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis."""
     step = constant(n - kernel, sample.dtype) / max(windows - 1, 1)
     sample = op.unsqueeze(sample, [-1])
@@ -127,7 +127,7 @@ def fractional_table(n: Size, kernel: int, windows: int, sample: Tensor) -> Tens
 
 
 @spec("fractional_max_pool2d", "fractional_max_pool3d")
-def fractional_max_pool(x, kernel, windows, samples):
+def fractional_max_pool(x, kernel, windows: list[Size], samples):
     count = len(windows)
     kernel, image = per_axis(kernel, count), batched(x, count)
     # In two dimensions, the first sample is that of the width.
