@@ -1,0 +1,37 @@
+"""Both back ends simplify sizes and round constants alike."""
+
+import math
+import random
+
+import pytest
+
+from popgen.ir.dtypes import DType
+from tests.native.twins import assert_agree, attempt
+
+FUNCTIONS = ["add", "sub", "mul", "floordiv", "mod", "min", "max", "equal", "less", "less_equal"]
+EDGES = [2**31, 2**62, -(2**62), 2**63 - 1, -(2**63)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_expressions_make_the_same_polynomials_in_the_same_order(seed):
+    def work(backend):
+        rng = random.Random(seed)
+        pool = [backend.symbol("a", 6), backend.symbol("b", 4, 2, 512), backend.symbol("", None, -(2**62))]
+        results = []
+        for _ in range(400):
+            a, b = (rng.choice(rng.choices([pool, pool[-4:], range(-3, 9), EDGES], [8, 4, 8, 1])[0]) for _ in "ab")
+            results.append(size := attempt(backend.size, rng.choice(FUNCTIONS), a, b))
+            if not isinstance(size, int | str) and len(str(size)) < 50:
+                pool.append(size)
+        return results
+
+    assert sum(not isinstance(size, int | str) for size in assert_agree(work)) > 100
+
+
+@pytest.mark.parametrize("dtype", DType, ids=str)
+def test_constants_round_and_wrap_alike(dtype):
+    rng = random.Random(0)
+    numbers = [True, -0.0, math.nan, -math.inf, 65519.99, 65520.0, 2**-25, 3.4028235e38, 3.4028236e38, 1.5 - 2j]
+    numbers += [*EDGES, 2**63, -(2**63) - 1, 2**64, 2.0**63, 255, -129, 2**53 + 1, 1 + 2**-8, 1 + 2**-11]
+    numbers += [math.ldexp(rng.uniform(-1, 1), rng.randrange(-30, 30)) for _ in range(300)]
+    assert_agree(lambda backend: [attempt(backend.constant, [number], dtype, []) for number in numbers])
