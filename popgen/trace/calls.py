@@ -111,7 +111,7 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
     if operator.is_view:
         parent = sources[0]
     elif operator.may_be_view:
-        parent = _possible_base(step, sources)
+        parent = _possible_base(step, value, sources)
     if recipe and tracer.watched is not None and tracer.scope is tracer.main:
         tracer.watched.append((tracer.origins[-1], recipe, value))
     needs_gradient = tracer.differentiating and value.dtype.category >= FLOAT
@@ -139,7 +139,9 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
     return tensor
 
 
-def _possible_base(step: Step, sources: list[Place]) -> Place | None:
+def _possible_base(step: Step, value: Any, sources: list[Place]) -> Place | None:
+    if step.operator.family == "histogramdd":  # It returns the edges that it is given.
+        return next((source for source in sources if source.value == value), None)
     if step.operator.family in ("einsum", "cartesian_prod"):
         return sources[0] if len(sources) == 1 else None
     return sources[step.position or 0] if isinstance(step.arguments[0], list | tuple) else sources[0]

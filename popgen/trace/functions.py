@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, redispatch_function
 
 from popgen.trace import control_flow
 from popgen.trace.constants import eagerly
@@ -44,6 +44,15 @@ class FunctionMode(TorchFunctionMode):
         try:
             return func(*args, **kwargs)
         except (PinError, TypeError, RuntimeError):
+            if (
+                tracer.failure is not failure
+                and getattr(func, "__module__", "") == "torch.nn.functional"
+                and hasattr(func, "__code__")
+            ):
+                # The calls inside a Python wrapper reach this mode only if it is entered again, which is slower.
+                tracer.failure = failure
+                with self:
+                    return redispatch_function(func, types, args, kwargs)
             found = _matching_overload(tracer, func, args, kwargs) if len(tracer.origins) == calls else None
             if found is None:
                 raise

@@ -41,12 +41,12 @@ _BY_ROWS = _MAY_COPY | _names(
     "new_zeros new_ones new_full new_empty zeros ones full empty eye rand randn randint one_hot"
 )
 _AS_OPERANDS = _IDENTITIES | _names(
-    "clone _to_copy zeros_like ones_like full_like empty_like rand_like randn_like where masked_fill gelu"
+    "clone _to_copy zeros_like ones_like full_like empty_like rand_like randn_like where gelu"
 )
 _KEEPS_ROWS = _names(
     "cat concat stack linear matmul sum mean amax amin prod cumsum cumprod pad constant_pad_nd tril triu flip roll "
     "conv1d conv2d conv3d convolution batch_norm group_norm rms_norm max_pool2d avg_pool2d index index_put scatter "
-    "scatter_add index_add copy fill"
+    "scatter_add index_add copy fill masked_fill mvlgamma"
 )
 
 
@@ -194,7 +194,7 @@ def new_order(tracer: Tracer, place: Place) -> tuple[int, ...] | None:
         return None
     if operator.family in _BY_ROWS or sum(size != 1 for size in place.shape) < 2:
         return rows
-    follows = operator.family in _AS_OPERANDS or "pointwise" in operator.tags
+    follows = operator.family in _AS_OPERANDS or ("pointwise" in operator.tags and operator.family not in _KEEPS_ROWS)
     if not follows and operator.family not in _KEEPS_ROWS:
         return None
     orders = []

@@ -12,7 +12,7 @@ import torch
 _UNDECLARED_VIEWS = frozenset(
     {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "type_as", "to_dense", "conj_physical"}
     | {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "meshgrid", "cartesian_prod", "einsum"}
-    | {"sum_to_size", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "_unsafe_view"}
+    | {"sum_to_size", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "_unsafe_view", "histogramdd"}
 )
 _LONG = 4  # A schema gives a default dtype by its number, and int64 is the only one in use.
 

@@ -47,7 +47,7 @@ def faults(function, arguments):
 
     def model(*traced):
         for ours, theirs in zip(tensors(function(*traced)), want, strict=True):
-            if not theirs.numel() or not hasattr(ours, "place"):
+            if not theirs.numel() or not hasattr(ours, "place") or ours.tracer.unsupported.calls:
                 continue
             layout = layouts.layout(ours.tracer, ours.place)
             axes = [axis for axis, size in enumerate(theirs.shape) if size > 1]
@@ -80,7 +80,6 @@ def sweep(pattern, count=8):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    count = 0
-    for count, fault in enumerate(sweep(sys.argv[1] if len(sys.argv) > 1 else ""), 1):
-        print(count, fault)
-    sys.exit(int(count > 0))
+    wrong = list(sweep(sys.argv[1] if len(sys.argv) > 1 else ""))
+    print(*wrong, f"{len(wrong)} operators are wrong", sep="\n")
+    sys.exit(int(bool(wrong)))

@@ -73,6 +73,11 @@ def test_size_as_a_pooling_window_stays_dynamic():
     agrees(lambda x: F.avg_pool1d(x, x.shape[2]), *examples, dynamic_shapes=({2: "time"},))
 
 
+def test_size_reaches_a_spec_through_a_python_wrapper():
+    examples = [torch.randn(1, 2, length, 4) for length in (4, 9)]
+    agrees(lambda x: F.max_pool2d(x, (x.shape[2] // 2, 2)), *examples, dynamic_shapes=({2: "height"},))
+
+
 @pytest.mark.parametrize(
     "model",
     [lambda x: sum(x[i] for i in range(x.shape[0])), lambda x: x if x.shape[0] * 2 == 8 else -x, lambda x: list(x)],
