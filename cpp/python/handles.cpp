@@ -145,7 +145,8 @@ nb::object Handles::size(Size size) {
 
 void Handles::add_polynomial(const Sym& sym) {
   // An atom and the polynomial that is just that atom are made together.
-  const bool is_new_atom = atoms_.size() < program_.sizes.atoms.size() && sym.atom() == &program_.sizes.atoms[atoms_.size()];
+  const bool is_new_atom =
+      atoms_.size() < program_.sizes.atoms.size() && sym.atom() == &program_.sizes.atoms[atoms_.size()];
   if (is_new_atom) add_atom(*sym.atom());
   nb::dict terms;
   for (const auto& [monomial, factor] : sym.terms) {

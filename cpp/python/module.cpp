@@ -18,8 +18,10 @@ using Example = std::optional<std::int64_t>;
 
 Size size_function(std::string_view function, Size a, Size b) {
   constexpr std::pair<std::string_view, Size (*)(Size, Size)> functions[] = {
-      {"add", operator+},      {"sub", operator-},      {"mul", operator*},      {"floordiv", sizes::floordiv},
-      {"mod", sizes::mod},     {"min", sizes::minimum}, {"max", sizes::maximum}, {"equal", sizes::equal},
+      {"add", operator+},      {"sub", operator-},
+      {"mul", operator*},      {"floordiv", sizes::floordiv},
+      {"mod", sizes::mod},     {"min", sizes::minimum},
+      {"max", sizes::maximum}, {"equal", sizes::equal},
       {"less", sizes::less},   {"less_equal", sizes::less_equal},
   };
   for (const auto& [name, apply] : functions) {
@@ -49,7 +51,8 @@ struct Session {
 
   List<std::optional<Value>> optional_values(nb::handle objects) const {
     List<std::optional<Value>> result;
-    for (const nb::handle object : objects) result.push_back(object.is_none() ? std::nullopt : std::optional(value(object)));
+    for (const nb::handle object : objects)
+      result.push_back(object.is_none() ? std::nullopt : std::optional(value(object)));
     return result;
   }
 
@@ -148,14 +151,18 @@ NB_MODULE(popgen_native, module) {
       .def("tensor", [](Session& self, Any scalar,
                         Any dtype) { return self.out(self.ir.tensor(self.element(scalar), self.dtype(dtype))); })
       .def("wrap", [](Session& self, Any scalar) { return self.out(self.ir.wrap(self.box(scalar).scalar())); })
-      .def("symbol",
-           [](Session& self, std::string name, Example example, std::int64_t low, std::int64_t high) {
-             return self.out(self.ir.symbol(std::move(name), example, {low, high}));
-           },
-           "name"_a, "example"_a.none(), "low"_a, "high"_a)
-      .def("item", [](Session& self, Any value, Example example,
-                      std::int64_t low) { return self.out(self.ir.item(self.value(value), example, low)); },
-           "value"_a, "example"_a.none(), "low"_a)
+      .def(
+          "symbol",
+          [](Session& self, std::string name, Example example, std::int64_t low, std::int64_t high) {
+            return self.out(self.ir.symbol(std::move(name), example, {low, high}));
+          },
+          "name"_a, "example"_a.none(), "low"_a, "high"_a)
+      .def(
+          "item",
+          [](Session& self, Any value, Example example, std::int64_t low) {
+            return self.out(self.ir.item(self.value(value), example, low));
+          },
+          "value"_a, "example"_a.none(), "low"_a)
       .def("size", [](Session& self, std::string_view function, Any a,
                       Any b) { return self.out(size_function(function, self.size(a), self.size(b))); })
       .def("check",
@@ -164,11 +171,13 @@ NB_MODULE(popgen_native, module) {
              self.ir.check(self.size(condition), message);
            })
       .def("open_graph", [](Session& self) { self.ir.open_graph(); })
-      .def("close_graph", [](Session& self, Any outputs) { return self.out(self.ir.close_graph(self.values(outputs))); })
+      .def("close_graph",
+           [](Session& self, Any outputs) { return self.out(self.ir.close_graph(self.values(outputs))); })
       .def("join_branches",
            [](Session& self, Any flag, Any then, Any otherwise, int origin) {
              self.ir.origin = origin;
-             return self.out(self.ir.join_branches(self.value(flag), self.box(then).graph(), self.box(otherwise).graph()));
+             return self.out(
+                 self.ir.join_branches(self.value(flag), self.box(then).graph(), self.box(otherwise).graph()));
            })
       .def("begin_loop", [](Session& self, Any carried) { return self.out(self.ir.begin_loop(self.values(carried))); })
       .def(
@@ -180,7 +189,8 @@ NB_MODULE(popgen_native, module) {
                                              self.values(stacked)));
           },
           "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a)
-      .def("set_differentiating", [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
+      .def("set_differentiating",
+           [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
       .def("begin_gradient",
            [](Session& self, Any outputs) { return self.out(self.ir.begin_gradient(self.values(outputs))); })
       .def("end_gradient",

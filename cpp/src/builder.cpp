@@ -59,7 +59,8 @@ bool holds(DType dtype, Scalar operand) {
   const Scalar number = is_constant ? operand.value()->data->front() : operand;
   if (!number.is_number() || number.tag() == Scalar::Tag::complex) return false;
   const double real = number.real();
-  return category(dtype) == Category::boolean ? real == 0 || real == 1 : std::isfinite(real) && std::floor(real) == real;
+  return category(dtype) == Category::boolean ? real == 0 || real == 1
+                                              : std::isfinite(real) && std::floor(real) == real;
 }
 
 List<DType> members(DTypeSet set) {
@@ -253,7 +254,8 @@ Value Builder::emit_one(std::string_view op, List<std::optional<Value>> inputs, 
 }
 
 void Builder::check(Truth condition, const std::string& message) {
-  if (condition != 1) emit("check", {}, {{"condition", condition}, {"message", message}}, {}, [] { return List<Shape>(); });
+  if (condition != 1)
+    emit("check", {}, {{"condition", condition}, {"message", message}}, {}, [] { return List<Shape>(); });
 }
 
 void Builder::open_graph() { state_->scopes.push_back({&state_->program.graphs.emplace_back()}); }

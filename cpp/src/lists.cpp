@@ -99,7 +99,9 @@ Int product(const List<Int>& items) { return std::accumulate(items.begin(), item
 
 Size product(const Shape& items) { return std::accumulate(items.begin(), items.end(), Size(1), std::multiplies()); }
 
-double product(const List<double>& items) { return std::accumulate(items.begin(), items.end(), 1.0, std::multiplies()); }
+double product(const List<double>& items) {
+  return std::accumulate(items.begin(), items.end(), 1.0, std::multiplies());
+}
 
 Int least(const List<Int>& items) {
   return reduced(items, [](Int a, Int b) { return std::min(a, b); });

@@ -28,7 +28,8 @@ double applied(const Functions& functions, std::string_view name, Arguments... a
   for (const auto& function : functions) {
     if (function.name != name) continue;
     const double result = function.apply(arguments...);
-    if (std::isnan(result) ? (std::isnan(arguments) || ...) : std::isfinite(result) || !(std::isfinite(arguments) && ...)) {
+    if (std::isnan(result) ? (std::isnan(arguments) || ...)
+                           : std::isfinite(result) || !(std::isfinite(arguments) && ...)) {
       return result;
     }
     break;

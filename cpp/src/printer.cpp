@@ -21,7 +21,8 @@ constexpr int base_opset = 21;
 
 class Printer {
  public:
-  Printer(const Program& program, std::span<const Signature> custom) : program_(program), names_(program.values.size()) {
+  Printer(const Program& program, std::span<const Signature> custom)
+      : program_(program), names_(program.values.size()) {
     for (const Signature& signature : builtin_signatures()) signatures_[signature.name] = &signature;
     for (const Signature& signature : custom) signatures_[signature.name] = &signature;
   }
@@ -49,7 +50,8 @@ class Printer {
 
   string unique(const string& wanted) {
     string name = wanted;
-    while (name.empty() || !taken_.insert(name).second) name = (wanted.empty() ? "v" : wanted + "_") + text(Int(count_++));
+    while (name.empty() || !taken_.insert(name).second)
+      name = (wanted.empty() ? "v" : wanted + "_") + text(Int(count_++));
     return identifier(name);
   }
 
@@ -78,7 +80,8 @@ class Printer {
   string graph(const string& name, const List<Value>& inputs, const Graph& graph, Names output_names) {
     scopes_.emplace_back();
     Names formals, results;
-    for (const Value value : inputs) formals.push_back(syntax::type(value.dtype(), value.shape()) + " " + define(value));
+    for (const Value value : inputs)
+      formals.push_back(syntax::type(value.dtype(), value.shape()) + " " + define(value));
     for (const Node* one : graph.nodes) node(*one);
     output_names.resize(graph.outputs.size());
     for (std::size_t i = 0; const Value value : graph.outputs) {
@@ -90,7 +93,8 @@ class Printer {
     const Scope scope = std::move(scopes_.back());
     scopes_.pop_back();
     const string outer = "\n" + string(2 * scopes_.size(), ' '), inner = outer + "  ";
-    const string types = scope.types.empty() ? "" : joined({outer, "<", inner, listed(scope.types, "," + inner), outer, ">"});
+    const string types =
+        scope.types.empty() ? "" : joined({outer, "<", inner, listed(scope.types, "," + inner), outer, ">"});
     return joined({name, " (", listed(formals), ") => (", listed(results), ")", types, outer, "{", inner,
                    listed(scope.lines, inner), outer, "}"});
   }

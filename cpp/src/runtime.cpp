@@ -20,7 +20,8 @@ Scalar known(Scalar scalar) {
 
 Scalar real(Scalar scalar) {
   const Scalar number = known(scalar);
-  if (number.tag() == Tag::symbolic) refuse("a constant is needed, but the size `" + text(number.size()) + "` is dynamic");
+  if (number.tag() == Tag::symbolic)
+    refuse("a constant is needed, but the size `" + text(number.size()) + "` is dynamic");
   if (number.is_value()) refuse("a constant is needed, but this value is known only when the graph runs");
   if (number.tag() == Tag::complex) refuse("a real number is needed, not a complex one");
   return number;
@@ -198,6 +199,13 @@ Value float_constants(Builder& ir, const List<double>& items, DType dtype) {
   return ir.constant(as<List<Scalar>>(items), dtype, {items.size()});
 }
 
+bool has_elements(Value value) { return value->data.has_value(); }
+
+List<Int> elements(Value value) {
+  if (!value->data) refuse("a constant is needed, but this value is known only when the graph runs");
+  return clong_list(*value->data);
+}
+
 Value as_ir(Builder& ir, const Shape& items) { return ir.size_tensor(items, {items.size()}); }
 
 Value alpha(Builder& ir, Value value, Scalar factor) {
@@ -210,7 +218,8 @@ Value alpha(Builder& ir, Value value, Scalar factor) {
 
 Int dimension(Int axis, Int rank) {
   const Int count = std::max(rank, Int(1));
-  if (axis < -count || axis >= count) refuse("axis " + text(axis) + " is out of range for a tensor of rank " + text(rank));
+  if (axis < -count || axis >= count)
+    refuse("axis " + text(axis) + " is out of range for a tensor of rank " + text(rank));
   return int_mod(axis, count);
 }
 

@@ -63,7 +63,8 @@ int main() {
       ir.differentiating = call % 2;
       Arguments source(ir, random);
       List<Boxed> arguments;
-      for (const Parameter& parameter : parse_parameters(row->parameters)) arguments.push_back(source.of(parameter.kind));
+      for (const Parameter& parameter : parse_parameters(row->parameters))
+        arguments.push_back(source.of(parameter.kind));
       try {
         table.lower(ir, row->name, arguments);
         lowered += !to_text(ir.program()).empty();

@@ -89,6 +89,8 @@ Value narrowed(Builder& ir, Value value, DType dtype);
 
 Value int_constants(Builder& ir, const List<Int>& items, DType dtype);
 Value float_constants(Builder& ir, const List<double>& items, DType dtype);
+bool has_elements(Value value);
+List<Int> elements(Value value);
 Value as_ir(Builder& ir, const Shape& items);
 Value alpha(Builder& ir, Value value, Scalar factor);
 // PyTorch lets a 0-d tensor take the axes 0 and -1.
