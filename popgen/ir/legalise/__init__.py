@@ -16,6 +16,7 @@ from popgen.ir.legalise.site import Site, locating
 from popgen.ir.legalise.streams import separate_streams
 from popgen.ir.legalise.terms import Term
 from popgen.ir.legalise.traps import TRAPS_OF
+from popgen.ir.own_operators import OWN_OPERATORS, standard
 from popgen.ir.passes.rewrite import rewrite
 
 __all__ = ["OPSETS", "legalise"]
@@ -25,8 +26,12 @@ def legalise(program: Program, opset: int) -> None:
     """Rewrite `program` in place. Raises a `LoweringError` where no exact equivalent exists."""
     if opset not in OPSETS:
         raise LoweringError(f"the opset is {opset}, but must be from {OPSETS[0]} to {OPSETS[-1]}")
+    used = {node.op for node in program.graph.walk()}
+    if used & OWN_OPERATORS:
+        rewrite(program, locating(standard))
+        used = {node.op for node in program.graph.walk()}
     split_complex(program)
-    if any(node.op in ("random_normal", "random_uniform") for node in program.graph.walk()):
+    if used & {"random_normal", "random_uniform"}:
         separate_streams(program)
 
     def rule(ir: Builder, node: Node) -> list[Value] | None:

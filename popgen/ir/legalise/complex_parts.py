@@ -92,7 +92,7 @@ def _computed(ir: Builder, node: Node, inputs: list[Any], gives_complex: bool) -
     halves = []
     for i in range(2):
         terms = [item if item is None or isinstance(item, Term) else item[i] for item in inputs]
-        values = [term and term.value for term in terms]
+        values = [None if term is None else term.value for term in terms]
         halves.append(ir.emit(node.op, values, dict(node.attributes), [node.outputs[0].dtype], lambda: shapes))
     return [(Term(ir, real), Term(ir, imag)) for real, imag in zip(*halves, strict=True)]
 

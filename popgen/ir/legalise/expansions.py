@@ -30,7 +30,7 @@ EXPANSIONS: dict[str, Formula] = {
     "pow": integers.power,
     "cum_prod": reductions.cum_prod,
     "reduce_log_sum_exp": reductions.log_sum_exp,
-    "relu": lambda x: x.max(0),
+    "relu": functions.relu,
     "is_nan": _false,
     "is_inf": _false,
 }

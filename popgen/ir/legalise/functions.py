@@ -99,6 +99,10 @@ def sigmoid(x: Term) -> Term:
     return ((-x).exp() + 1).reciprocal()
 
 
+def relu(x: Term) -> Term:
+    return x.max(0)
+
+
 def prelu(x: Term, slope: Term | float) -> Term:
     return (x > 0).where(x, x * slope)
 

@@ -23,7 +23,7 @@ def rounded_halves(site: Site) -> list[Term] | None:
         wide = x.cast(DType.float32)
         return wide if x.value.node is None else -(-wide).cast(DType.float16).cast(DType.float32)
 
-    dtypes = [DType.float32 if output.dtype is DType.float16 else output.dtype for output in outputs]
+    dtypes: list[DType] = [DType.float32 if output.dtype is DType.float16 else output.dtype for output in outputs]
     results = site.again([rounded(x) for x in inputs], dtypes)
     return [result.cast(output.dtype) for result, output in zip(results, outputs, strict=True)]
 
@@ -53,7 +53,7 @@ def nearly_neutral(site: Site) -> Term | None:
     """A constant is taken for 0 or 1 if it is that in float32, so this one is made to depend on the other operand."""
     neutral, inputs = int(site.node.op in ("mul", "div")), site.inputs
     for i, operand in enumerate(inputs):
-        data, other = operand.value.data or (), inputs[1 - i]
+        data, other = list(operand.value.data or ()), inputs[1 - i]
         if len(data) == 1 and data[0] != neutral and converted(data[0], DType.float32) == neutral:
             inputs[i] = other.is_nan().where(other, operand)
             return site.native(*inputs)

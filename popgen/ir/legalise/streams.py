@@ -29,7 +29,8 @@ def separate_streams(program: Program) -> None:
         """Multiples of `2**-bits` in float64. The multiplier leaves 32 of its 53 bits."""
         like = build(ir, "expand", ir.constant([0], DType.float64, []), shape)
         product: Term = like.random_uniform_like() * (2**20 + int(multipliers.random() * 2**20))
-        return ((product - product.floor()) * 2**bits).floor() * 2.0**-bits
+        steps: Term = ((product - product.floor()) * 2**bits).floor()
+        return steps * 2.0**-bits
 
     def uniform(ir: Builder, shape: list[Size], dtype: DType) -> Term:
         if dtype is DType.float64:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from popgen.generated import op as builders
 from popgen.ir import runtime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType, Number
@@ -15,8 +15,7 @@ from popgen.ir.sizes import Size
 
 def build(ir: Builder, op: str, *operands: Any, **attributes: Any) -> Any:
     """The generated builder function of `op`, on terms."""
-    function = getattr(importlib.import_module("popgen.generated.op"), op)
-    result = function(ir, *map(_unwrapped, operands), **attributes)
+    result = getattr(builders, op)(ir, *map(_unwrapped, operands), **attributes)
     return Term(ir, result) if isinstance(result, Value) else [Term(ir, value) for value in result]
 
 

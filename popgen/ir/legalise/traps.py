@@ -74,7 +74,8 @@ def _floored_remainder(site: Site) -> Found:
         return None
     a, b = site.inputs
     rest: Term = a.mod(b, True)
-    return (rest * b.sign() < 0).where(rest + b, rest)
+    differs: Term = rest * b.sign() < 0
+    return differs.where(rest + b, rest)
 
 
 def _unused_divisor(site: Site) -> Found:
@@ -249,7 +250,7 @@ TRAPS = [
     Trap("is fused wrongly into a product", "div", NUMBERS, optimiser.one_over),
     Trap("rejects a zero that divides nothing", "div mod", INTEGERS, _unused_divisor),
     Trap("is optimised away near 0 or 1", "add sub mul div", _DOUBLE, optimiser.nearly_neutral),
-    Trap("cannot be fused with a clip", "relu", NUMBERS - SINGLE, lambda site: site.x.max(0)),
+    Trap("cannot be fused with a clip", "relu", NUMBERS - SINGLE, _always(functions.relu)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
     Trap("wraps late and crops early", "pad", _ANY, _padding),
     Trap("is optimised away where 1 becomes 0", "expand", _ANY, optimiser.expand_to_nothing),
