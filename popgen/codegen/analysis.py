@@ -41,6 +41,16 @@ def _read(files: dict[Path, str], errors: list[Diagnostic]) -> dict[str, Operato
     return operators
 
 
+@functools.cache
+def _built_in() -> tuple[dict[Path, str], dict[str, Operator]]:
+    """Read once for all the runs on users' files."""
+    errors: list[Diagnostic] = []
+    files = units_of([SPECS])
+    operators = _read(files, errors)
+    raise_all(errors)
+    return files, operators
+
+
 def _foreign(operator: Operator, ours: dict[str, Operator]) -> Operator:
     """A target's operator never passes for one of ours, and always has a name to be written under."""
     signature = operator.signature
@@ -57,12 +67,13 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
     """
     errors: list[Diagnostic] = []
-    built_in = units_of([SPECS])
-    files = units_of([*([target_folder(target)] if target else []), *specs]) if specs or target else built_in
-    ours = _read(built_in, errors)
-    own = ours
-    if files != built_in:
-        own = {name: _foreign(operator, ours) for name, operator in _read(files, errors).items()}
+    given = [*([target_folder(target)] if target else []), *specs] or [SPECS]
+    files = units_of(given)
+    own = _read(files, errors)
+    built_in, ours = files, own
+    if [Path(one).resolve() for one in given] != [SPECS.resolve()]:
+        built_in, ours = _built_in()
+        own = {name: _foreign(operator, ours) for name, operator in own.items()}
     sources = Sources()
     collector = Collector(sources, errors)
     units = {str(path): unit for path, unit in files.items() if path.suffix not in YAML}
