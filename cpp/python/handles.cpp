@@ -15,30 +15,34 @@ constexpr int max_depth = 4;
 
 nb::object imported(const char* module, const char* name) { return nb::module_::import_(module).attr(name); }
 
-nb::object checked(PyObject* object) {
-  if (!object) throw nb::python_error();
-  return nb::steal(object);
-}
-
 nb::object string(std::string_view text) { return checked(PyUnicode_FromStringAndSize(text.data(), text.size())); }
 
-// Setting an attribute by an interned name skips making and hashing a string each time.
-void assign(nb::handle object, nb::handle name, nb::handle value) {
-  if (PyObject_SetAttr(object.ptr(), name.ptr(), value.ptr())) throw nb::python_error();
+template <class Twin>
+Twin twin_of(const std::unordered_map<PyObject*, Twin>& twins, PyObject* object) {
+  const auto found = twins.find(object);
+  if (found == twins.end()) refuse("a value, a size or a graph was not made by this back end");
+  return found->second;
 }
 
 }  // namespace
 
+std::size_t Handles::ShapeHash::operator()(const Shape& shape) const {
+  std::size_t result = shape.size();
+  for (const Size size : shape) result = result * 1000003 + hash(Scalar(size));
+  return result;
+}
+
 Handles::Handles(const Program& program)
     : program_(program),
-      value_class_(imported("popgen.ir.graph", "Value")),
-      node_class_(imported("popgen.ir.graph", "Node")),
+      value_class_(imported("popgen.ir.graph", "Value"), {"dtype", "shape", "node", "name", "data", "weak"}),
+      node_class_(imported("popgen.ir.graph", "Node"), {"op", "inputs", "attributes", "origin", "outputs"}),
       graph_class_(imported("popgen.ir.graph", "Graph")),
       sym_class_(imported("popgen.ir.sizes", "Sym")),
       atom_class_(imported("popgen.ir.sizes", "Atom")),
       dtype_class_(imported("popgen.ir.dtypes", "DType")),
       python_program_(imported("popgen.ir.graph", "Program")()),
-      table_(python_program_.attr("sizes")) {
+      table_(python_program_.attr("sizes")),
+      node_key_(checked(PyUnicode_InternFromString("node"))) {
   for (const DType dtype : all_dtypes) {
     dtypes_.resize(static_cast<int>(dtype) + 1);
     dtypes_.back() = dtype_class_(static_cast<int>(dtype));
@@ -49,11 +53,8 @@ Handles::Handles(const Program& program)
 Boxed Handles::boxed(nb::handle object, int depth) const {
   PyObject* raw = object.ptr();
   const nb::handle type = object.type();
-  if (type.is(value_class_) || type.is(sym_class_) || type.is(graph_class_)) {
-    const auto found = twins_.find(raw);
-    if (found == twins_.end()) refuse("a value, a size or a graph was not made by this back end");
-    return found->second;
-  }
+  if (type.is(value_class_.type) || type.is(sym_class_)) return twin_of(scalar_twins_, raw);
+  if (type.is(graph_class_)) return *twin_of(graph_twins_, raw);
   if (object.is_none()) return {};
   if (PyBool_Check(raw)) return raw == Py_True;
   if (PyLong_CheckExact(raw)) {
@@ -91,10 +92,8 @@ nb::object Handles::object(const Boxed& boxed) {
     case Kind::list:
     case Kind::tuple: break;
   }
-  nb::list items;
-  for (const Boxed& item : boxed.items()) items.append(object(item));
-  if (boxed.kind() == Kind::tuple) return nb::tuple(items);
-  return items;
+  const nb::object items = list_of(boxed.items(), [&](const Boxed& item) { return object(item); });
+  return boxed.kind() == Kind::tuple ? checked(PyList_AsTuple(items.ptr())) : items;
 }
 
 nb::object Handles::object(Scalar scalar) {
@@ -108,7 +107,7 @@ nb::object Handles::object(Scalar scalar) {
 }
 
 nb::object Handles::key(std::string_view name) {
-  nb::object& known = keys_[name];
+  nb::object& known = keys_[name.data()];
   if (!known) known = checked(PyUnicode_InternFromString(std::string(name).c_str()));
   return known;
 }
@@ -116,24 +115,22 @@ nb::object Handles::key(std::string_view name) {
 nb::object Handles::value(Value value) {
   if (value->index >= values_.size()) values_.resize(program_.values.size());
   if (values_[value->index]) return values_[value->index];
-  nb::list shape;
-  for (const Size one : value.shape()) shape.append(size(one));
-  const nb::object twin = value_class_(dtypes_[static_cast<int>(value.dtype())], shape);
-  if (!value->name.empty()) assign(twin, key("name"), string(value->name));
-  if (value->weak) assign(twin, key("weak"), Py_True);
-  if (value->data) {
-    nb::list elements;
-    for (const Scalar element : *value->data) elements.append(object(element));
-    assign(twin, key("data"), nb::tuple(elements));
-  }
-  twins_.emplace(twin.ptr(), value);
+  nb::object data = nb::none();
+  if (value->data) data = nb::tuple(list_of(*value->data, [&](Scalar element) { return object(element); }));
+  const nb::object twin = value_class_({dtypes_[static_cast<int>(value.dtype())], shape(value.shape()), Py_None,
+                                        string(value->name), data, value->weak ? Py_True : Py_False});
+  scalar_twins_.emplace(twin.ptr(), value);
   return values_[value->index] = twin;
 }
 
-nb::list Handles::values(const List<Value>& items) {
-  nb::list twins;
-  for (const Value item : items) twins.append(value(item));
-  return twins;
+nb::object Handles::shape(const Shape& sizes) {
+  nb::object& twin = shapes_[sizes];
+  if (!twin) twin = list_of(sizes, [&](Size one) { return size(one); });
+  return twin;
+}
+
+nb::object Handles::values(const List<Value>& items) {
+  return list_of(items, [&](Value item) { return value(item); });
 }
 
 nb::object Handles::size(Size size) {
@@ -159,7 +156,7 @@ void Handles::add_polynomial(const Sym& sym) {
   if (is_new_atom && sym.atom()->kind != Atom::Kind::symbol) {
     table_.attr("functions")[nb::make_tuple(atoms_.back().attr("kind"), atoms_.back().attr("operands"))] = twin;
   }
-  twins_.emplace(twin.ptr(), Size(sym));
+  scalar_twins_.emplace(twin.ptr(), Size(sym));
   polynomials_.push_back(twin);
 }
 
@@ -177,24 +174,22 @@ nb::object Handles::graph(const Graph& graph) {
   nb::object& twin = graphs_[&graph];
   if (!twin) {
     twin = graph_class_();
-    twins_.emplace(twin.ptr(), graph);
+    graph_twins_.emplace(twin.ptr(), &graph);
   }
   return twin;
 }
 
 void Handles::add_node(const Node& node) {
-  nb::list inputs;
-  for (const auto& input : node.inputs) inputs.append(input ? value(*input) : nb::none());
+  const nb::object inputs = list_of(node.inputs, [&](const auto& input) { return input ? value(*input) : nb::none(); });
   nb::dict attributes;
   for (const Attribute& attribute : node.attributes) attributes[key(attribute.name)] = object(attribute.value);
-  const nb::object twin = node_class_(key(node.op), inputs, attributes, node.origin);
-  const nb::list outputs = values(node.outputs);
-  for (const nb::handle output : outputs) assign(output, key("node"), twin);
-  assign(twin, key("outputs"), outputs);
+  const nb::object twin = node_class_({key(node.op), inputs, attributes, nb::int_(node.origin), values(node.outputs)});
+  for (const Value output : node.outputs) nb::setattr(values_[output->index], node_key_, twin);
   nodes_.emplace(&node, twin);
 }
 
 nb::object Handles::finish() {
+  const CollectorPause pause;
   if (!program_.sizes.polynomials.empty()) size(Size(program_.sizes.polynomials.back()));
   for (std::size_t i = 0; const Atom& atom : program_.sizes.atoms) {
     const nb::object twin = atoms_[i++];

@@ -30,7 +30,8 @@ template <std::size_t count>
 class SlotClass {
  public:
   SlotClass(nb::object type, const std::array<const char*, count>& slots) : type(std::move(type)) {
-    if (nb::len(this->type.attr("__slots__")) != count) refuse("the binding does not know all the slots of a class");
+    if (nb::len(nb::object(this->type.attr("__slots__"))) != count)
+      refuse("the binding does not know all the slots of a class");
     for (std::size_t i = 0; i < count; ++i) {
       const nb::object descriptor = this->type.attr(slots[i]);
       if (!Py_IS_TYPE(descriptor.ptr(), &PyMemberDescr_Type)) refuse(std::string(slots[i]) + " is no slot");

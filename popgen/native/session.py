@@ -11,10 +11,9 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from popgen.ir.backend import Backend, Lowering
-from popgen.ir.builder import MetaKernel, Scalar
+from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Graph, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size
@@ -60,13 +59,9 @@ class NativeBackend(Backend):
         self._session = _extension()[1].Session(default_float)
         for package in packages:
             self._session.add_package(_entry_point(package))
+        self.lower = self._session.lower  # type: ignore[method-assign]
         self._weights: dict[str, Weight] = {}
         self.lowerings = {name: _row(parameters) for name, parameters in self._session.parameters().items()}
-
-    def lower(
-        self, name: str, arguments: Sequence[Any], origin: int = -1, meta_kernel: MetaKernel | None = None
-    ) -> tuple[Any, list[tuple[int, Value]]]:
-        return self._session.lower(name, arguments, origin, meta_kernel)
 
     def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
         return self._session.input(name, dtype, shape)

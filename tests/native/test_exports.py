@@ -34,6 +34,7 @@ def file_of(model, *inputs, **options):
     return file.getvalue()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_a_sample_of_each_operator_agrees(shard):
     differing, files = [], 0

@@ -36,8 +36,7 @@ def packages(tmp_path_factory):
     sys.path.remove(str(root))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_spec_agrees(packages, seed):
+def calls_of_random_spec(packages, seed):
     def work(backend):
         rng, n, results = random.Random(seed), backend.symbol("n", 5), []
         x = backend.input("x", DType.float32, [2, n])
@@ -49,7 +48,38 @@ def test_a_random_spec_agrees(packages, seed):
             results.append(attempt(backend.lower, f"random::case{seed}.default", given))
         return results
 
-    assert_agree(work, packages)
+    return assert_agree(work, packages)
+
+
+def test_random_specs_agree(packages):
+    lowered = 0
+    for seed in SEEDS:
+        try:
+            lowered += not all(isinstance(outcome, str) for outcome in calls_of_random_spec(packages, seed))
+        except Exception as error:
+            error.add_note(random_specs.random_spec(f"random::case{seed}", seed))
+            raise
+    # A spec that refuses every call proves little.
+    assert lowered > 0.7 * len(SEEDS)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arguments", "wanted"),
+    [
+        (DType.float32, [[2], 13, "zero"], "variadic_max"),
+        (DType.float32, [[0], 13, "zero"], "must be at least 1"),
+        (DType.float32, [[2], 8, "zero"], "must be a constant"),
+        (DType.float32, [[2], 6, "zero"], "does not broadcast"),
+        (DType.float32, [[1], 13, "one"], "`init_type` is 'one'"),
+        (DType.float64, [[1], 13, "zero"], "must be float16 or float32"),
+    ],
+)
+def test_the_checks_of_hand_built_graphs_agree(packages, dtype, arguments, wanted):
+    def work(backend):
+        inputs = [backend.input("x", dtype, [3]), backend.input("y", dtype, [1])]
+        return [attempt(backend.lower, "traps::checked.default", inputs + arguments)]
+
+    assert wanted in str(assert_agree(work, packages))
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,14 @@ def default(new):
     return constant([double, errno, std, NULL], DType.int64)
 
 
+@spec("traps::checked", schema="(Tensor x, Tensor y, int[] counts, int version, str fill) -> Tensor")
+def checked(x, y, counts, version, fill):
+    """The operators of hand-built graphs, which no built-in lowering reaches."""
+    tiled = op.checked_tile(x, constant(counts, DType.int64) if version != 8 else y)
+    noise = op.scaled_normal_like(tiled, x.dtype, 0.5, 2.0)
+    return op.variadic_max([op.variadic_sum([noise, y], version), op.init(noise.shape, x.dtype, fill)])
+
+
 @spec("aten::tanh")
 def replaced_tanh(x):
     return op.sigmoid(x)
