@@ -54,9 +54,9 @@ Value take_at(Builder&, Value, Int, Size);
 namespace popgen::builtin::aten::pooling {
 
 // A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis.
-Value fractional_table(Builder& ir, Size n, Int kernel, Int windows, Value sample) {
+Value fractional_table(Builder& ir, Size n, Int kernel, Size windows, Value sample) {
   const Value tensor1 = ir.tensor(n - kernel, sample.dtype());
-  const Value step = op::div(ir, tensor1, rt::int_max(windows - 1, 1));
+  const Value step = op::div(ir, tensor1, sizes::maximum(windows - 1, 1));
   sample = op::unsqueeze(ir, sample, {-1});
   const Value index = aten::tensors::arange(ir, windows);
   const Value cast2 = op::cast(ir, index, sample.dtype());
@@ -93,7 +93,7 @@ std::tuple<Value, Value> greatest_tap(Builder& ir, Value taps, Value table) {
 
 // aten::fractional_max_pool2d(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples) -> (Tensor, Tensor)
 // spec("fractional_max_pool2d", "fractional_max_pool3d")
-std::tuple<Value, Value> fractional_max_pool2d_default(Builder& ir, Value x, List<Int> kernel, const List<Int>& windows,
+std::tuple<Value, Value> fractional_max_pool2d_default(Builder& ir, Value x, List<Int> kernel, const Shape& windows,
     Value samples) {
   const Int count = rt::len(windows);
   const List<Int> item = aten::patches::per_axis(ir, kernel, count);
@@ -107,7 +107,7 @@ std::tuple<Value, Value> fractional_max_pool2d_default(Builder& ir, Value x, Lis
   for (const Int i : rt::int_range(0, count, 1)) {
     const Size at1 = rt::at(sizes, i);
     const Int at2 = rt::at(kernel, i);
-    const Int at3 = rt::at(windows, i);
+    const Size at3 = rt::at(windows, i);
     const Value take_at4 = aten::tensors::take_at(ir, samples, 2, rt::at(order, i));
     items.push_back(fractional_table(ir, at1, at2, at3, take_at4));
   }
@@ -127,7 +127,7 @@ std::tuple<Value, Value> fractional_max_pool2d_default(Builder& ir, Value x, Lis
 
 // aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)
 // spec("fractional_max_pool2d", "fractional_max_pool3d")
-std::tuple<Value, Value> fractional_max_pool3d_default(Builder& ir, Value x, List<Int> kernel, const List<Int>& windows,
+std::tuple<Value, Value> fractional_max_pool3d_default(Builder& ir, Value x, List<Int> kernel, const Shape& windows,
     Value samples) {
   const Int count = rt::len(windows);
   const List<Int> item = aten::patches::per_axis(ir, kernel, count);
@@ -141,7 +141,7 @@ std::tuple<Value, Value> fractional_max_pool3d_default(Builder& ir, Value x, Lis
   for (const Int i : rt::int_range(0, count, 1)) {
     const Size at1 = rt::at(sizes, i);
     const Int at2 = rt::at(kernel, i);
-    const Int at3 = rt::at(windows, i);
+    const Size at3 = rt::at(windows, i);
     const Value take_at4 = aten::tensors::take_at(ir, samples, 2, rt::at(order, i));
     items.push_back(fractional_table(ir, at1, at2, at3, take_at4));
   }
@@ -828,10 +828,10 @@ Lowerings lowerings_() {
           "self: tensor, kernel_size: size[], stride: size[], padding: int[], ceil_mode: bool, count_include_pad: bool, divisor_override: int?",
           popgen::handler<avg_pool3d_default>},
       {"aten::fractional_max_pool2d.default",
-          "self: tensor, kernel_size: int[], output_size: int[], random_samples: tensor",
+          "self: tensor, kernel_size: int[], output_size: size[], random_samples: tensor",
           popgen::handler<fractional_max_pool2d_default>},
       {"aten::fractional_max_pool3d.default",
-          "self: tensor, kernel_size: int[], output_size: int[], random_samples: tensor",
+          "self: tensor, kernel_size: int[], output_size: size[], random_samples: tensor",
           popgen::handler<fractional_max_pool3d_default>},
       {"aten::max_pool1d.default",
           "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",

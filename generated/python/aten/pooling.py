@@ -14,9 +14,9 @@ from ..aten import tensors as aten_tensors
 
 
 # A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis.
-def fractional_table(ir: Builder, n: Size, kernel: int, windows: int, sample: Value) -> Value:
+def fractional_table(ir: Builder, n: Size, kernel: int, windows: Size, sample: Value) -> Value:
     tensor1 = ir.tensor(rt.fits(n - kernel), sample.dtype)
-    step = op.div(ir, tensor1, max(rt.fits(windows - 1), 1))
+    step = op.div(ir, tensor1, sym.maximum(rt.fits(windows - 1), 1))
     sample = op.unsqueeze(ir, sample, [-1])
     index = aten_tensors.arange(ir, windows)
     cast2 = op.cast(ir, index, sample.dtype)
@@ -52,7 +52,7 @@ def greatest_tap(ir: Builder, taps: Value, table: Value) -> tuple[Value, Value]:
 
 # aten::fractional_max_pool2d(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples) -> (Tensor, Tensor)
 # spec("fractional_max_pool2d", "fractional_max_pool3d")
-def fractional_max_pool2d_default(ir: Builder, x: Value, kernel: list[int], windows: list[int], samples: Value) -> tuple[Value, Value]:
+def fractional_max_pool2d_default(ir: Builder, x: Value, kernel: list[int], windows: list[Size], samples: Value) -> tuple[Value, Value]:
     count = len(windows)
     item = aten_patches.per_axis(ir, kernel, count)
     item_2 = aten_patches.batched(ir, x, count)
@@ -84,7 +84,7 @@ def fractional_max_pool2d_default(ir: Builder, x: Value, kernel: list[int], wind
 
 # aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)
 # spec("fractional_max_pool2d", "fractional_max_pool3d")
-def fractional_max_pool3d_default(ir: Builder, x: Value, kernel: list[int], windows: list[int], samples: Value) -> tuple[Value, Value]:
+def fractional_max_pool3d_default(ir: Builder, x: Value, kernel: list[int], windows: list[Size], samples: Value) -> tuple[Value, Value]:
     count = len(windows)
     item = aten_patches.per_axis(ir, kernel, count)
     item_2 = aten_patches.batched(ir, x, count)
