@@ -134,7 +134,7 @@ EXACT = [
     "{x}.unique()",
     "{x}.count_nonzero({d})",
     "{x}.diff(dim={d})",
-    "{x}.median({d}).values",
+    "{x}.contiguous().median({d}).values",  # PyTorch reads out of bounds along an expanded axis.
     "{x}.take_along_dim({x}.argsort(dim={d}, stable=True), {d})",
     "torch.searchsorted(torch.arange({n}), {x}.contiguous())",
     "F.one_hot(({x} > 0).long(), 2)",
