@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
-from popgen.ir.differentiate.reverse import Reverse
+from popgen.ir.differentiate.reverse import Reverse, influences
 from popgen.ir.differentiate.shapes import filled
 from popgen.ir.dtypes import FLOAT
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.passes.rewrite import rewrite
 
-__all__ = ["gradients", "remove_gradient_marks"]
+__all__ = ["gradients", "influences", "remove_gradient_marks"]
 
 
 def gradients(

@@ -39,6 +39,15 @@ def _reads(node: Node) -> list[Value]:
     return list(dict.fromkeys(found))
 
 
+def influences(graph: Graph, output: Value) -> set[Value]:
+    """The values that the gradient of `output` can reach."""
+    found = {output}
+    for node in reversed(graph.nodes):
+        if any(value in found and value.dtype.category >= FLOAT for value in node.outputs):
+            found.update(_reads(node))
+    return found
+
+
 def _only_scales(node: Node) -> bool:
     data = node.inputs[-1].data if node.op in ("mul", "div") and node.inputs[-1] else None
     return data is not None and all(cmath.isfinite(number) and number for number in data)
