@@ -14,6 +14,16 @@ def into_bags(start: Tensor, bags: Tensor, values: Tensor, how: str) -> Tensor:
     return take_span(op.scatter_nd(start, op.unsqueeze(bags, [1]), values, how), 0, 0, start.shape[0] - 1)
 
 
+def taken_from(maxima: Tensor, rows: Tensor, places: Tensor) -> Tensor:
+    """Only the gradient changes: it goes to `places`, where one past the last row stands for none."""
+    return maxima
+
+
+def scaled_in_training(weight: Tensor, by_frequency: bool) -> Tensor:
+    """Only the gradient changes."""
+    return weight
+
+
 def embedding_bag(
     weight: Tensor,
     indices: Tensor,
@@ -43,11 +53,10 @@ def embedding_bag(
     chosen = sizes
     if mode == 2:
         greatest = into_bags(full([count + 1, width], -inf, rows.dtype), bags, rows, "max")
-        y = op.where(op.unsqueeze(sizes, [1]) > 0, greatest, 0)
         places = op.where(rows == op.gather(op.pad(greatest, [0, 0, 1, 0]), bags), positions(rows, 0), n)
-        chosen = op.gather(
-            op.pad(indices, [0, 1]), into_bags(full([count + 1, width], n, DType.int64), bags, places, "min")
-        )
+        firsts = into_bags(full([count + 1, width], n, DType.int64), bags, places, "min")
+        y = taken_from(op.where(op.unsqueeze(sizes, [1]) > 0, greatest, 0), rows, firsts)
+        chosen = op.gather(op.pad(indices, [0, 1]), firsts)
     else:
         y = into_bags(full([count + 1, width], 0, rows.dtype), bags, rows, "add")
     if mode == 1:
@@ -68,16 +77,24 @@ def embedding_bag(
 expand(
     "embedding_bag.default",
     lambda w, indices, offsets, by_frequency, mode, sparse, factors, has_end: embedding_bag(
-        w, indices, offsets, mode, factors, has_end, None
+        scaled_in_training(w, by_frequency), indices, offsets, mode, factors, has_end, None
     ),
 )
 
 
 @spec("embedding_bag.padding_idx")
 def embedding_bag_with_padding(weight, indices, offsets, by_frequency, mode, sparse, factors, has_end, padding):
-    return embedding_bag(weight, indices, offsets, mode, factors, has_end, padding)
+    return embedding_bag(scaled_in_training(weight, by_frequency), indices, offsets, mode, factors, has_end, padding)
 
 
 @spec("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag_kernel(weight, indices, offsets, by_frequency, mode, sparse, factors, has_end, padding):
-    return embedding_bag(weight, indices, offsets, mode, factors, has_end, padding if padding >= 0 else None)
+    return embedding_bag(
+        scaled_in_training(weight, by_frequency),
+        indices,
+        offsets,
+        mode,
+        factors,
+        has_end,
+        padding if padding >= 0 else None,
+    )

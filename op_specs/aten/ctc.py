@@ -48,12 +48,17 @@ def negative_likelihood(logs: Tensor, targets: Tensor, steps: Tensor, lengths: T
     return op.where(total < IMPOSSIBLE / 2, inf, -total)
 
 
+def of_normalised(loss: Tensor, logs: Tensor, steps: Tensor) -> Tensor:
+    """Only the gradient changes."""
+    return loss
+
+
 def ctc_loss(
     logs: Tensor, targets: Tensor, steps: Tensor, lengths: Tensor, blank: int, mode: int, zero_infinity: bool
 ) -> Tensor:
     batch = logs if logs.rank == 3 else op.unsqueeze(logs, [1])
     steps, lengths = [op.reshape(op.cast(counts, DType.int64), [batch.shape[1]]) for counts in [steps, lengths]]
-    loss = negative_likelihood(batch, targets, steps, lengths, blank)
+    loss = of_normalised(negative_likelihood(batch, targets, steps, lengths, blank), batch, steps)
     if zero_infinity:
         loss = op.where(loss == inf, 0, loss)
     if reduction(mode) == "mean":

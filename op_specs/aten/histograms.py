@@ -137,14 +137,19 @@ def segment_reduce(x, mode, lengths, indices, offsets, dim, unsafe, initial):
     slots = insertion_points(bounds, op.expand(arange(x.shape[axis]), x.shape[: axis + 1]), False, True)
     trailing = list(range(axis + 1, x.rank))
     start = constant(1 if mode == "prod" else 0, x.dtype)
-    if initial is not None:
-        start = constant(initial, x.dtype)
-    elif mode in ["max", "min"]:
+    if mode in ["max", "min"]:
         start = lowest(x.dtype) if mode == "max" else highest(x.dtype)
+    elif initial is not None:
+        start = constant(initial, x.dtype)
     result = op.expand(start, x.shape[:axis] + [n + 2] + x.shape[axis + 1 :])
     reduction = "add" if mode in ["sum", "mean"] else "mul" if mode == "prod" else mode
     result = op.scatter_elements(result, op.expand(op.unsqueeze(slots, trailing), x.shape), x, axis, reduction)
     result = take_range(result, axis, 1, n + 1)
+    if initial is not None and mode in ["max", "min"]:
+        # As a bound, it takes no share of the gradient from the elements that equal it.
+        return (
+            op.max(result, constant(initial, x.dtype)) if mode == "max" else op.min(result, constant(initial, x.dtype))
+        )
     if mode != "mean":
         return result
     sizes = op.cast(op.unsqueeze(differences(bounds, axis), trailing), x.dtype)

@@ -229,7 +229,7 @@ def multi_margin_loss(x, target, p, margin, weight, mode):
     require(clong(p) in [1, 2], "p must be 1 or 2")
     scores = with_rank(x, 2)
     classes = op.reshape(target, [scores.shape[0], 1])
-    hinge = op.max(cfloat(margin) - op.gather_elements(scores, classes, axis=1) + scores, 0)
+    hinge = op.relu(cfloat(margin) - op.gather_elements(scores, classes, axis=1) + scores)
     terms = op.where(positions(scores, 1) == classes, 0, hinge if clong(p) == 1 else hinge * hinge)
     if weight is not None:
         terms = terms * op.gather(with_rank(weight, 1), classes)
@@ -244,7 +244,7 @@ def multilabel_margin_loss(x, target, mode):
     labels = op.where(listed, labels, 0)
     marks = op.cast(listed, x.dtype)
     is_target = op.scatter_elements(full_like(scores, 0), labels, marks, axis=1, reduction="add") > 0
-    hinge = op.max(1 - op.unsqueeze(op.gather_elements(scores, labels, axis=1), [2]) + op.unsqueeze(scores, [1]), 0)
+    hinge = op.relu(1 - op.unsqueeze(op.gather_elements(scores, labels, axis=1), [2]) + op.unsqueeze(scores, [1]))
     terms = op.where(op.unsqueeze(listed, [2]) & ~op.unsqueeze(is_target, [1]), hinge, 0)
     loss = op.reshape(row_sums(row_sums(terms)) / scores.shape[1], x.shape[:-1])
     return reduced(loss, mode), op.reshape(op.cast(is_target, x.dtype), target.shape)

@@ -38,6 +38,11 @@ def inverse_deviation(variance: Tensor, eps: float) -> Tensor:
     return op.reciprocal(op.sqrt(variance + eps))
 
 
+def saved(statistic: Tensor, dtype: DType) -> Tensor:
+    """An output that serves PyTorch's own backward pass, and has no gradient."""
+    return op.stop_gradient(op.cast(statistic, dtype))
+
+
 def per_channel(values: Tensor, x: Tensor) -> Tensor:
     return op.unsqueeze(op.cast(values, x.dtype), list(range(1, x.rank - 1)))
 
@@ -95,7 +100,7 @@ def batch_norm_outputs(x, weight, bias, mean, variance, training, eps):
     if not training:
         return by_running_statistics(x, weight, bias, mean, variance, eps), full([0], 0, dtype), full([0], 0, dtype)
     y, saved_mean, saved_scale = by_batch_statistics(x, weight, bias, eps)
-    return y, op.cast(saved_mean, dtype), op.cast(saved_scale, dtype)
+    return y, saved(saved_mean, dtype), saved(saved_scale, dtype)
 
 
 @spec("batch_norm")
@@ -209,7 +214,7 @@ def native_layer_norm_handler(x, shape, weight, bias, eps):
     dtype = parameter_type(x, [weight, bias])
     # PyTorch gives an empty row the mean 0.
     mean = op.where(constant(prod(shape) == 0, DType.bool), 0, mean)
-    return by_layer(x, shape, weight, bias, eps), op.cast(mean, dtype), op.cast(inverse_deviation(variance, eps), dtype)
+    return by_layer(x, shape, weight, bias, eps), saved(mean, dtype), saved(inverse_deviation(variance, eps), dtype)
 
 
 def rms_norm_handler(x, shape, weight, eps):
@@ -233,4 +238,7 @@ def weight_norm(v: Tensor, g: Tensor, dim: int) -> Tensor:
 
 
 expand("_weight_norm", lambda v, g, dim: weight_norm(v, g, dim))
-expand("_weight_norm_interface", lambda v, g, dim: (weight_norm(v, g, dim), op.reshape(norm_except(v, dim), g.shape)))
+expand(
+    "_weight_norm_interface",
+    lambda v, g, dim: (weight_norm(v, g, dim), op.stop_gradient(op.reshape(norm_except(v, dim), g.shape))),
+)

@@ -94,10 +94,14 @@ def greatest_of_sliding(x, count, kernel, stride, padding, dilation, ceil_mode):
     return greatest_in(x, [inside(table, n, d) for table, n, d in zip(tables, x.shape[-count:], dilation)])
 
 
+def global_max(x: Tensor, count: int) -> Tensor:
+    return op.reduce_max(x, list(range(x.rank - count, x.rank)))
+
+
 def max_pool(x, count, kernel, stride, padding, dilation, ceil_mode):
     kernel, stride, pads = geometry(count, kernel, stride, padding, dilation, ceil_mode)
     if is_global(x, kernel, pads) and max(dilation) == 1:
-        return op.reduce_max(x, list(range(x.rank - count, x.rank)))
+        return global_max(x, count)
     if are_fixed(kernel + stride):
         return batched_like(op.max_pool(batched(x, count), kernel, stride, pads, per_axis(dilation, count)), x)
     return greatest_of_sliding(x, count, kernel, stride, padding, dilation, ceil_mode)[0]
@@ -113,7 +117,7 @@ def adaptive_max_pool(x: Tensor, windows: list[Size]) -> tuple[Tensor, Tensor]:
     count = len(windows)
     values, indices = greatest_in(x, [adaptive_table(n, m) for n, m in zip(x.shape[-count:], windows)])
     if all([provably(m == 1) for m in windows]):
-        values = op.reduce_max(x, list(range(x.rank - count, x.rank)))
+        values = global_max(x, count)
     return values, indices
 
 

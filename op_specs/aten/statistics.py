@@ -26,10 +26,15 @@ def moments(x: Tensor, dims: list[int] | None, correction: Scalar | None, keepdi
     return variance, mean if keepdim else op.squeeze(mean, axes)
 
 
+def root(variance: Tensor) -> Tensor:
+    """Unlike `sqrt`, it has the gradient 0 at 0."""
+    return op.sqrt(variance)
+
+
 def deviation(x: Tensor, dims: list[int] | None, correction: Scalar | None, keepdim: bool) -> tuple[Tensor, Tensor]:
     """The standard deviation and the mean."""
     variance, mean = moments(x, dims, correction, keepdim)
-    return op.sqrt(variance), mean
+    return root(variance), mean
 
 
 # The overloads that take `unbiased` are composites of these.

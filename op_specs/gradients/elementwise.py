@@ -3,8 +3,10 @@
 import math
 
 from popgen.api import Tensor, gradient
-from popgen.helpers import constant, is_complex
+from popgen.helpers import constant, is_complex, is_constant
 from popgen.operatorfactory import op
+
+from .kinks import maximum_gradient, minimum_gradient
 
 
 def conjugate(x: Tensor) -> Tensor:
@@ -64,30 +66,15 @@ def pow_gradient(grad, y, a, b):
     return grad * conjugate(by_base), grad * conjugate(op.where(flat, 0, y * op.log(a)))
 
 
-def shared_at_ties(grad: Tensor, tie: Tensor, first_loses: Tensor, second_loses: Tensor) -> tuple[Tensor, Tensor]:
-    share = op.where(tie, grad * 0.5, grad)
-    return op.where(first_loses, 0, share), op.where(second_loses, 0, share)
+def of_extreme(grad: Tensor, y: Tensor, a: Tensor, b: Tensor, shared) -> tuple[Tensor | None, Tensor | None]:
+    """Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient."""
+    if is_constant(b):
+        return op.where(a == y, grad, 0), None
+    return shared(grad, y, a, b)
 
 
-gradient(op.max)(lambda grad, y, a, b: shared_at_ties(grad, a == b, a < b, a > b))
-gradient(op.min)(lambda grad, y, a, b: shared_at_ties(grad, a == b, a > b, a < b))
-
-
-@gradient(op.clip)
-def clip_gradient(grad, y, x, low, high):
-    """At a bound the gradient goes to `x`, as in `torch.clamp`."""
-    to_x = grad
-    to_low = None
-    to_high = None
-    if low is not None:
-        to_x = op.where(x >= low, to_x, 0)
-        to_low = op.where(x < low if high is None else (x < low) & (low < high), grad, 0)
-    if high is not None:
-        to_x = op.where(x <= high, to_x, 0)
-        to_high = op.where(x > high if low is None else (x > high) | (high < low), grad, 0)
-    return to_x, to_low, to_high
-
-
+gradient(op.max)(lambda grad, y, a, b: of_extreme(grad, y, a, b, maximum_gradient))
+gradient(op.min)(lambda grad, y, a, b: of_extreme(grad, y, a, b, minimum_gradient))
 gradient(op.conj)(lambda grad: conjugate(grad))
 gradient(op.real)(lambda grad: grad)
 gradient(op.imag)(lambda grad: op.complex(constant(0, grad.dtype), grad))

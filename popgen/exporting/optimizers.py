@@ -101,7 +101,10 @@ class Updater:
             self.updated[key] = op.add(ir, op.mul(ir, average, beta), op.mul(ir, news, 1 - beta))
             return self.updated[key]
 
-        mean, square = averaged("exp_avg", first, gradient), averaged("exp_avg_sq", second, op.mul(ir, gradient, gradient))
+        mean, square = (
+            averaged("exp_avg", first, gradient),
+            averaged("exp_avg_sq", second, op.mul(ir, gradient, gradient)),
+        )
         if group["amsgrad"]:
             key, peak = self._slot(name, parameter, "max_exp_avg_sq")
             square = self.updated[key] = op.max(ir, peak, square)

@@ -30,7 +30,9 @@ class Stepper(Runner):
             raise PopgenError(f"ONNX Runtime cannot run the step: {error}") from None
         named = dict(zip(self._captured.program.output_names, results, strict=True))
         self._state |= {name: named[f"{name}.updated"] for name in self._names}
-        pairs = zip(self._captured.dtypes[: len(self._captured.dtypes) - len(self._captured.updated)], results, strict=False)
+        pairs = zip(
+            self._captured.dtypes[: len(self._captured.dtypes) - len(self._captured.updated)], results, strict=False
+        )
         return [torch.view_as_complex(_tensor(value)) if dtype.is_complex else _tensor(value) for dtype, value in pairs]
 
     def fill(self, name: str, number: float) -> None:

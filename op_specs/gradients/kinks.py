@@ -1,0 +1,54 @@
+"""Gradients of the aten operators at whose kinks PyTorch chooses otherwise than the nodes that they become."""
+
+from popgen.api import Tensor, gradient
+from popgen.operatorfactory import op
+
+
+def shared_at_ties(grad: Tensor, tie: Tensor, first_loses: Tensor, second_loses: Tensor) -> tuple[Tensor, Tensor]:
+    share = op.where(tie, grad * 0.5, grad)
+    return op.where(first_loses, 0, share), op.where(second_loses, 0, share)
+
+
+@gradient("maximum", "max.other")
+def maximum_gradient(grad: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return shared_at_ties(grad, a == b, a < b, a > b)
+
+
+@gradient("minimum", "min.other")
+def minimum_gradient(grad: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return shared_at_ties(grad, a == b, a > b, a < b)
+
+
+@gradient(op.clip, "clamp.Tensor")
+def clip_gradient(grad, y, x, low, high):
+    """At a bound the gradient goes to `x`, as in `torch.clamp`."""
+    to_x = grad
+    to_low = None
+    to_high = None
+    if low is not None:
+        to_x = op.where(x >= low, to_x, 0)
+        to_low = op.where(x < low if high is None else (x < low) & (low < high), grad, 0)
+    if high is not None:
+        to_x = op.where(x <= high, to_x, 0)
+        to_high = op.where(x > high if low is None else (x > high) | (high < low), grad, 0)
+    return to_x, to_low, to_high
+
+
+gradient("clamp_min.Tensor")(lambda grad, y, x, low: (op.where(x >= low, grad, 0), op.where(x < low, grad, 0)))
+gradient("clamp_max.Tensor")(lambda grad, y, x, high: (op.where(x <= high, grad, 0), op.where(x > high, grad, 0)))
+gradient("hardtanh")(lambda grad, y, x, low, high: op.where((x <= low) | (x >= high), 0, grad))
+gradient("relu6")(lambda grad, y, x: op.where((x <= 0) | (x >= 6), 0, grad))
+gradient("nextafter")(lambda grad, y, x, towards: (op.where(x == towards, 0, grad), None))
+
+
+@gradient("atan2.default")
+def atan2_gradient(grad, angle, y, x):
+    squares = x * x + y * y
+    share = op.where(squares == 0, 0, grad / squares)
+    return share * x, -share * y
+
+
+@gradient("polar")
+def polar_gradient(grad, z, length, angle):
+    turned = op.conj(grad) * op.complex(op.cos(angle), op.sin(angle))
+    return op.real(turned) * op.sign(length), -op.imag(turned) * length
