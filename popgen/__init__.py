@@ -7,12 +7,14 @@ from popgen.errors import PopgenError
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult, export
+    from popgen.exporting.training import TrainingStep, export_training_step
 
-__all__ = ["ExportResult", "PopgenError", "export"]
+__all__ = ["ExportResult", "PopgenError", "TrainingStep", "export", "export_training_step"]
 
 
 def __getattr__(name: str) -> Any:
     """The exporter loads on first use, so that `popgen.ir` works without importing torch."""
     if name not in __all__:
         raise AttributeError(f"module 'popgen' has no attribute {name!r}")
-    return getattr(importlib.import_module("popgen.exporting"), name)
+    trains = name in ("TrainingStep", "export_training_step")
+    return getattr(importlib.import_module("popgen.exporting.training" if trains else "popgen.exporting"), name)

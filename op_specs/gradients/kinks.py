@@ -52,3 +52,10 @@ def atan2_gradient(grad, angle, y, x):
 def polar_gradient(grad, z, length, angle):
     turned = op.conj(grad) * op.complex(op.cos(angle), op.sin(angle))
     return op.real(turned) * op.sign(length), -op.imag(turned) * length
+
+
+@gradient("median.default", "nanmedian.default")
+def median_gradient(grad, y, x):
+    """The elements that equal it share the gradient."""
+    wins = (x == y) | (op.is_nan(x) & op.is_nan(y))
+    return op.where(wins, grad / op.reduce_sum(op.cast(wins, x.dtype), list(range(x.rank))), 0)

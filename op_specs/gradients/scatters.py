@@ -25,7 +25,7 @@ def as_strided_scatter_gradient(grad):
 def reduced_into(
     grad: Tensor, y: Tensor, x: Tensor, axis: int, index: Tensor, values: Tensor, reduce: str, include_self: bool
 ) -> tuple[Tensor, Tensor]:
-    """An element of `x` that equals an extreme takes its share even where it is not included, and that share is lost."""
+    """An element of `x` that equals an extreme takes its share even if it is not included; that share is lost."""
     shape, how = x.shape, ir_reduction(reduce)
     grad, y, x = with_rank(grad, 1), with_rank(y, 1), with_rank(x, 1)
     if reduce == "mean":

@@ -197,6 +197,7 @@ FUNCTIONS = {
         ],
         coarse(5, N, 3),
     ),
+    "median of equals": (named(torch, "median nanmedian"), coarse(N, 9)),
     "scans": (lambda x: (x.cumsum(0), x.cumprod(0), x.cummax(0), x.logcumsumexp(1)), coarse(N, 5)),
     "deviation of equals": (lambda x: (x.std(1), x.var(1)), among([1.0, 2.0], N, 2)),
     "norms at zero": (norms, among([0.0, 0.0, -1.0, 1.0, 2.0], N, 5, 2)),

@@ -6,10 +6,7 @@ import inspect
 import pkgutil
 
 import pytest
-import torch
-from torch.nn import functional as F
 
-import popgen
 from popgen.generated import gradients
 from tests.gradients.autograd import check, check_operator
 from tests.gradients.cases import FUNCTIONS, OPERATORS
