@@ -51,7 +51,8 @@ class GraphEncoder:
             if self.names.get(value) != name:
                 self._claim(name)
         for name, weight in program.weights.items():
-            self.names[weight.value] = self._fresh(name)
+            if weight.value not in self.names:  # One that is an input too gives that input its default.
+                self.names[weight.value] = self._fresh(name)
         empty = [weight.value for weight in program.weights.values() if not has_data(weight)]
         return self._graph(graph, "main", graph.inputs + empty, outputs) + b"".join(self._initializers)
 

@@ -2,7 +2,7 @@
 
 ONNX has no assertion. A check gathers from a table of one zero, at an index that is out of range when the check fails,
 and the node is named after the message, which runtimes print. That zero is then added to sizes, and tensors are
-reshaped by it, which changes neither. So no optimiser can drop the check, and it fails before the nodes that need it.
+sliced from it, which changes neither. So no optimiser can drop the check, and it fails before the nodes that need it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,9 @@ from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.passes.dead import Symbols
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Size, Sym
+
+_LAST = 2**63 - 1
+_READ_ONLY_SIZES = frozenset({"shape", "random_normal_like", "random_uniform_like"})
 
 
 class Checks:
@@ -55,19 +58,24 @@ class Checks:
                 nodes.read_from(symbol, nodes.emit("add", [nodes.atom(symbol), self._zero]))
 
     def _gate(self, value: Value) -> Value:
-        assert self._zero
-        rank = len(value.shape)
-        zeros = self._zero if rank == 1 else self._nodes.emit("tile", [self._zero], [rank], repeats=[rank])
-        return self._nodes.emit("reshape", [value], value.shape, value.dtype, False, shape=zeros, allowzero=False)
+        """A reshape would save the copy, but ONNX Runtime merges reshapes and drops the nodes that gave their sizes."""
+        emit, dtype = self._nodes.emit, value.dtype
+        if not value.shape:
+            vector = self._gate(emit("unsqueeze", [value], [1], dtype, False, axes=[0]))
+            return emit("squeeze", [vector], [], dtype, False, axes=[0])
+        return emit("slice", [value], value.shape, dtype, False, starts=self._zero, ends=[_LAST], axes=[0], steps=None)
 
     def gate_outputs(self, outputs: list[Value]) -> list[Value]:
-        """Make each output depend on the last check, and so on all of them."""
+        """Make each output depend on the last check, and so on all of them.
+
+        A dependence through sizes alone does not count, since an optimiser may infer them.
+        """
         if self._zero is None:
             return outputs
-        after: set[Value | None] = {self._zero}
+        after: set[Value | None] = set()
         for node in self._nodes.scopes[-1].nodes:
-            operands = [one for one in node.attributes.values() if isinstance(one, Value)]
-            if not after.isdisjoint(node.inputs + operands):
+            is_gate = node.attributes.get("starts") is self._zero
+            if is_gate or (node.op not in _READ_ONLY_SIZES and not after.isdisjoint(node.inputs)):
                 after.update(node.outputs)
         return [value if value in after else self._gate(value) for value in outputs]
 

@@ -60,6 +60,28 @@ def test_a_check_fails_before_a_node_that_reads_only_the_size():
         file.run(x=floats(5), y=floats(4))
 
 
+@pytest.mark.parametrize("target", [lambda m, n: [12], lambda m, n: [n, 4], lambda m, n: [2, 1, m * n // 2]])
+@pytest.mark.parametrize("negated", [False, True])
+def test_a_check_survives_when_the_runtime_infers_a_shape(target, negated):
+    ir = Builder()
+    m, n = map(ir.program.sizes.symbol, "mn")
+    x = ir.input("x", DType.float32, [m, n])
+    ir.check(sizes.less(3, m) * sizes.less(0, n), "m > 3")
+    y = op.reshape(ir, x, target(m, n))
+    file = Written(ir, [op.neg(ir, y) if negated else y])
+    assert list(file.run(x=floats(4, 3))[0].shape) == target(4, 3)
+    with pytest.raises(InvalidArgument, match="m > 3"):
+        file.run(x=floats(3, 4))
+
+
+@pytest.mark.parametrize("dtype", [DType.bfloat16, DType.float16, DType.bool, DType.int16, DType.uint64], ids=str)
+def test_a_tensor_of_any_dtype_can_wait_for_a_check(dtype):
+    ir = Builder()
+    ir.check(sizes.less(ir.input("x", DType.float32, [ir.program.sizes.symbol("n")]).shape[0], 3), "n < 3")
+    with pytest.raises(InvalidArgument, match="n < 3"):
+        Written(ir, [ir.constant([1], dtype, [])]).run(x=floats(3))
+
+
 def test_checks_can_be_left_out():
     assert checked(check_assumptions=False).run(x=floats(12, 2), y=floats())[0].shape == (3, 8)
 
