@@ -117,12 +117,12 @@ class Verifier:
         sources = dict(state)
         results: list[Any] = []
         try:
-            with torch.set_grad_enabled(bool(keys)):
+            with torch.set_grad_enabled(bool(keys)), replica.restoring():
                 for leaf, name, _ in (one for one in request.inputs if one.name in keys):
                     # The model may write to its input, which autograd forbids for a leaf.
                     sources[name] = leaves[leaf].requires_grad_()
                     leaves[leaf] = sources[name].clone()
-                args, kwargs = request.tree.build(replica.leaves(leaves))
+                args, kwargs = replica.arguments(request.tree, leaves)
                 structure.flatten(model(*args, **kwargs), results)
                 results = list(filter(is_output, results))
                 results += _gradients(results[0], [sources[key] for key in keys]) if keys else []

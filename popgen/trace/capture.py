@@ -127,7 +127,7 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     inputs = {one.name: leaves[one.leaf].place for one in request.inputs if isinstance(leaves[one.leaf], torch.Tensor)}
     replica = Replica(tracer.weights.lift, tracer)
     model = replica.of(request.model, request.training)
-    args, kwargs = request.tree.build(replica.leaves(leaves))
+    args, kwargs = replica.arguments(request.tree, leaves)
     with environment.intercepting(tracer, replica.adopt), replica.restoring():
         result = model(*args, **kwargs)
         if tracer.shadows.grown:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -16,14 +15,13 @@ import torch
 from popgen.trace import structure
 from popgen.trace.constants import eagerly
 from popgen.trace.locations import TraceError
+from popgen.trace.snapshots import Snapshots
 from popgen.trace.tracer import Tracer
 from popgen.trace.weights import is_storable
 
 _ATOMS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
 _TABLES = frozenset({dict, OrderedDict, set})
-_MEMBERS = ("_parameters", "_buffers", "_modules")
 _OWN = frozenset(vars(torch.nn.Module()))
-_STATE = (torch.Tensor, torch.nn.Module)
 
 
 class Replica:
@@ -37,7 +35,8 @@ class Replica:
         self._training: bool | None = None
         self._copies: dict[int, Any] = {}
         self._originals: list[Any] = []
-        self._adopted: dict[int, list[tuple[Any, Any]]] = {}
+        self._adopted: set[int] = set()
+        self._snapshots = Snapshots()
         self._paths: dict[int, str] = {}
         self._buffers: list[tuple[str, dict[str, Any], str, Any]] = []
 
@@ -49,9 +48,11 @@ class Replica:
             self._name(root, "")
         return self._copy(model, "")
 
-    def leaves(self, leaves: list[Any]) -> Iterator[Any]:
-        """The leaves of the arguments, among which may be modules."""
-        return (self._copy(leaf, type(leaf).__name__) if isinstance(leaf, torch.nn.Module) else leaf for leaf in leaves)
+    def arguments(self, tree: structure.Tree, leaves: list[Any]) -> Any:
+        """Build `(args, kwargs)`. Among the leaves may be modules, and objects that the model will fill."""
+        built = tree.build(self._copy(x, type(x).__name__) if isinstance(x, torch.nn.Module) else x for x in leaves)
+        self._snapshots.take(built, depth=12)
+        return built
 
     def _name(self, root: torch.nn.Module, prefix: str) -> None:
         """Names go first, so that a weight gets its `state_dict` key however else the model refers to it."""
@@ -73,22 +74,16 @@ class Replica:
             return self._stand_in(value, path, False) if is_storable(value) else value
         if isinstance(value, torch.nn.Module):
             return self._module(value, path)
-        if kind in (dict, OrderedDict, defaultdict):
-            new = self._remember(value, copy.copy(value))
-            new.update({key: self._copy(item, _joined(path, key)) for key, item in value.items()})
-            return new
-        if kind in (list, deque):
-            new = self._remember(value, copy.copy(value))
-            for index, item in enumerate(value):
-                new[index] = self._copy(item, _joined(path, index))
-            return new
-        if kind is set:
-            return self._remember(value, set(value))
+        if kind in (dict, OrderedDict, defaultdict, list):
+            return self._container(value, path)
+        if kind in (set, deque):
+            return self._remember(value, copy.copy(value))
         if kind is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
             items = [self._copy(item, _joined(path, index)) for index, item in enumerate(value)]
-            return tuple(items) if kind is tuple else value._make(items)
+            return value if _alike(items, value) else tuple(items) if kind is tuple else value._make(items)
         if kind is MethodType:
-            return MethodType(value.__func__, self._copy(value.__self__, path))
+            holder = self._copy(value.__self__, path)
+            return value if holder is value.__self__ else MethodType(value.__func__, holder)
         if kind is partial:
             new = partial(
                 self._copy(value.func, path), *self._copy(value.args, path), **self._copy(value.keywords, path)
@@ -97,10 +92,30 @@ class Replica:
             return new
         if kind is FunctionType:
             return self._function(value)
-        if hasattr(value, "__dict__") and structure.holds(value, _STATE):
-            new = self._remember(value, copy.copy(value))
+        return self._object(value, path) if structure.is_plain_object(value) else value
+
+    def _container(self, container: Any, path: str, always: bool = False) -> Any:
+        """One that leads to no module stays itself, since a hook may fill it by another name."""
+        keys = list(container) if isinstance(container, dict) else range(len(container))
+        items = [self._copy(container[key], _joined(path, key)) for key in keys]
+        if id(container) in self._copies:
+            return self._copies[id(container)]
+        if not always and _alike(items, [container[key] for key in keys]):
+            self._snapshots.take(container)
+            return self._remember(container, container)
+        new = self._remember(container, copy.copy(container))
+        for key, item in zip(keys, items, strict=True):
+            new[key] = item
+        return new
+
+    def _object(self, value: Any, path: str) -> Any:
+        new = self._remember(value, structure.shallow_copy(value) if structure.holds(value, torch.nn.Module) else value)
+        if new is not value:
             vars(new).update({name: self._copy(item, _joined(path, name)) for name, item in vars(value).items()})
             return new
+        self._snapshots.take(value)
+        if structure.holds(value, torch.Tensor):
+            self._container(vars(value), path)  # This gives its tensors their names.
         return value
 
     def _remember(self, original: Any, new: Any) -> Any:
@@ -115,6 +130,9 @@ class Replica:
         held = {
             name for name, item in contents.items() if structure.holds(getattr(item, "__self__", item), torch.nn.Module)
         }
+        outer = [function.__globals__.get(name) for name in function.__code__.co_names]
+        for item in (*contents.values(), *(item for item in outer if isinstance(item, dict | list))):
+            self._snapshots.take(item, owned=False, depth=3)
         if not held:
             return function
         closure = {name: CellType() if name in held else cell for name, cell in zip(contents, cells, strict=True)}
@@ -143,10 +161,10 @@ class Replica:
         for name, item in state.items():
             kind = type(item)
             # Most attributes are plain values and empty tables of hooks.
-            if kind in _TABLES and not item:
-                state[name] = kind() if name in _OWN else self._copy(item, path)
+            if name in _OWN and kind in _TABLES:
+                state[name] = self._container(item, path, always=True) if item and kind is not set else item.copy()
             elif kind not in _ATOMS:
-                state[name] = self._copy(item, path if name in _MEMBERS else _joined(path, name))
+                state[name] = self._copy(item, path if name in _OWN else _joined(path, name))
         # `Module.__call__` prefers this to `_call_impl`, and unlike a hook it costs nothing.
         state["_compiled_call_impl"] = self._tracer and partial(_call, self._tracer, new, path)
         if self._training is not None:
@@ -161,9 +179,9 @@ class Replica:
             with eagerly():
                 self._name(root, self._paths.get(id(root), type(root).__name__))
             for module in (module for module in root.modules() if id(module) not in self._adopted):
-                state, path = vars(module), self._paths[id(module)]
-                containers = [state, *(item for item in state.values() if isinstance(item, dict | list))]
-                self._adopted[id(module)] = [(container, copy.copy(container)) for container in containers]
+                path = self._paths[id(module)]
+                self._adopted.add(id(module))
+                self._snapshots.take(vars(module))
                 self._originals.append(module)
                 stored = {name: x for name, x in module._buffers.items() if x is not None and is_storable(x)}
                 self._buffers += [(_joined(path, name), module._buffers, name, x) for name, x in stored.items()]
@@ -171,16 +189,11 @@ class Replica:
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
+        """Afterwards, undo what the model has stored in anything that could not be copied."""
         try:
             yield
         finally:
-            for container, saved in chain.from_iterable(self._adopted.values()):
-                if isinstance(container, list):
-                    container[:] = saved
-                else:
-                    container.update(saved)
-                    for key in container.keys() - saved.keys():
-                        del container[key]
+            self._snapshots.restore()
 
     def rebound_buffers(self) -> dict[str, torch.Tensor]:
         """The buffers that the model has assigned anew, as in `self.count = self.count + 1`."""
@@ -198,6 +211,11 @@ def _call(tracer: Tracer, module: torch.nn.Module, path: str, /, *args: Any, **k
     # After an exception the path stays, for the message.
     tracer.module = outer
     return result
+
+
+def _alike(copies: Iterable[Any], originals: Iterable[Any]) -> bool:
+    """A real tensor can stay where it is: the tracer knows it by its identity."""
+    return all(a is b or isinstance(b, torch.Tensor) for a, b in zip(copies, originals, strict=True))
 
 
 def _content(cell: CellType) -> Any:

@@ -24,6 +24,18 @@ _OPAQUE = (
 )
 
 
+def is_plain_object(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not isinstance(value, _OPAQUE)
+
+
+def shallow_copy(value: Any) -> Any:
+    new = copy.copy(value)
+    # A `__setstate__` may take over the very dict that it is given.
+    if new is not value and hasattr(new, "__dict__") and vars(new) is vars(value):
+        object.__setattr__(new, "__dict__", dict(vars(value)))
+    return new
+
+
 def attributes(holder: Any) -> dict[str, Any]:
     if isinstance(holder, _OPAQUE):
         return {}
@@ -59,7 +71,7 @@ class Tree(NamedTuple):
             return pytree.tree_unflatten(parts, self.form)
         if isinstance(self.form, list | tuple):
             return type(self.form)(parts)
-        built = copy.copy(self.form)
+        built = shallow_copy(self.form)
         for key, part in zip(self.keys, parts, strict=True):
             if isinstance(built, dict):
                 built[key] = part

@@ -1,6 +1,7 @@
 """Everyday `torch.nn` code exports, and the user's model is left as it was."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -73,6 +74,47 @@ def test_module_behind_a_closure_or_a_method_is_left_alone():
     for function in (lambda x: model(x), model.forward):
         assert any(name.endswith("total.updated") for name in popgen.export(function, rows(4)).output_names)
     assert (model.calls, model.history, type(model.total)) == (0, [], torch.Tensor)
+
+
+def test_empty_caches_of_the_model_and_of_the_caller_stay_empty():
+    class Caching(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cache = SimpleNamespace(entries=[], last=None)
+
+        def forward(self, x, cache):
+            for one in (self.cache, cache):
+                one.entries.append(x)
+                one.last = x
+            return torch.cat(self.cache.entries + cache.entries) * len(x), cache
+
+    model, cache = Caching(), SimpleNamespace(entries=[], last=None)
+    result = popgen.export(model, (torch.ones(2), cache), dynamic_shapes=({0: "n"}, None), verify=True)
+    assert vars(model.cache) == vars(cache) == {"entries": [], "last": None}
+    y, filled = result(torch.ones(3), cache)
+    assert (y.tolist(), filled.last.tolist()) == ([3] * 6, [1] * 3)
+
+
+def test_features_that_hooks_collect_come_from_the_trace_and_do_not_stay():
+    outside = []
+
+    class Collecting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(3, 2)
+            self.features = store = {}
+            self.layer.register_forward_hook(lambda module, args, out: store.update(last=out) or outside.append(out))
+
+        def forward(self, x):
+            self.layer(x)
+            return self.features["last"] * 2
+
+    model, (first, second) = Collecting(), rows(2, 2)
+    model(first)
+    kept = model.features["last"]
+    result = popgen.export(model, first)
+    assert model.features["last"] is kept and len(outside) == 1
+    torch.testing.assert_close(result(second), model(second))
 
 
 SHARED = Stateful()
