@@ -25,8 +25,7 @@ _BETWEEN = ("CACHE", "COPY", "EXTENDED_ARG", "NOT_TAKEN")
 # The tests in these functions of PyTorch's only pick a faster kernel, or reject statistics over one element.
 _IMMATERIAL = {
     torch.nn.modules.transformer._detect_is_causal_mask.__code__,
-    torch.nn.functional._verify_batch_size.__code__,
-    torch.nn.functional._verify_spatial_size.__code__,
+    *(getattr(torch.nn.functional, f"_verify_{name}_size").__code__ for name in ("batch", "spatial")),
 }
 
 _Span = tuple[int | None, ...]

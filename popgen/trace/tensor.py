@@ -143,7 +143,7 @@ class Traced(torch.Tensor):
             raise TypeError("only integer tensors of a single element can be converted to an index")
         return int(self.item())
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
         return f"traced {self.place.dtype}{list(self.place.shape)}"
 
     def __format__(self, specification: str) -> str:
