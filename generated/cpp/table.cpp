@@ -64,6 +64,8 @@ namespace builtin::gradients::attention { Lowerings lowerings_(); }
 namespace builtin::gradients::elementwise { Lowerings lowerings_(); }
 namespace builtin::gradients::indexing { Lowerings lowerings_(); }
 namespace builtin::gradients::interpolation { Lowerings lowerings_(); }
+namespace builtin::gradients::kinks { Lowerings lowerings_(); }
+namespace builtin::gradients::matrices { Lowerings lowerings_(); }
 namespace builtin::gradients::movement { Lowerings lowerings_(); }
 namespace builtin::gradients::normalisation { Lowerings lowerings_(); }
 namespace builtin::gradients::products { Lowerings lowerings_(); }
@@ -135,6 +137,8 @@ List<Lowerings> builtin_lowerings() {
       builtin::gradients::elementwise::lowerings_(),
       builtin::gradients::indexing::lowerings_(),
       builtin::gradients::interpolation::lowerings_(),
+      builtin::gradients::kinks::lowerings_(),
+      builtin::gradients::matrices::lowerings_(),
       builtin::gradients::movement::lowerings_(),
       builtin::gradients::normalisation::lowerings_(),
       builtin::gradients::products::lowerings_(),

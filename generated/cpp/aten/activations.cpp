@@ -41,6 +41,10 @@ Value along(Builder&, Value, Int, Int);
 Value flat(Builder&, Value);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::kinks {
+Value helper(Builder&, Value, Value, Value);
+Value helper_2(Builder&, Value, Value, Value, Scalar, Scalar);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::activations {
 
@@ -107,7 +111,15 @@ Value silu_default(Builder& ir, Value x) {
 Value relu6_default(Builder& ir, Value x) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
-  return op::clip(ir, x, 0, 6);
+  const Value given_x = x;
+  Value result = op::clip(ir, x, 0, 6);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::kinks::helper(ir, rt::at(seeds, 0), result, given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::hardsigmoid(Tensor self) -> Tensor
@@ -139,9 +151,19 @@ Value celu_default(Builder& ir, Value x, Scalar a) {
 Value hardtanh_default(Builder& ir, Value x, Scalar low, Scalar high) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
+  const Value given_x = x;
+  const Scalar given_low = low;
+  const Scalar given_high = high;
   const Value tensor1 = ir.tensor(low, x.dtype());
   const Value tensor2 = ir.tensor(high, x.dtype());
-  return aten::selection::clamped(ir, x, tensor1, tensor2);
+  Value result = aten::selection::clamped(ir, x, tensor1, tensor2);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::kinks::helper_2(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor

@@ -25,6 +25,10 @@ Value full(Builder&, const Shape&, Scalar, DType);
 Value positions(Builder&, Value, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::maxima {
+Value scaled_in_training_gradient(Builder&, Value, Value, Value, bool);
+std::tuple<None, Value, None> taken_from_gradient(Builder&, Value, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::maxima
 
 namespace popgen::builtin::aten::bags {
 
@@ -33,6 +37,25 @@ Value into_bags(Builder& ir, Value start, Value bags, Value values, const std::s
   const Value unsqueeze1 = op::unsqueeze(ir, bags, {1});
   const Value scatter_nd2 = op::scatter_nd(ir, start, unsqueeze1, values, how);
   return aten::tensors::take_span(ir, scatter_nd2, 0, 0, rt::at(start.shape(), 0) - 1);
+}
+
+// Only the gradient changes: it goes to `places`, where one past the last row stands for none.
+Value taken_from(Builder&, Value maxima, Value /*rows*/, Value /*places*/) {
+  return maxima;
+}
+
+Value taken_from_with_gradient(Builder& ir, Value maxima, Value rows, Value places) {
+  Value result = taken_from(ir, maxima, rows, places);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<None, Value, None> gradients = gradients::maxima::taken_from_gradient(ir, rt::at(seeds, 0), result,
+        maxima, rows, places);
+    const List<Value> marked = ir.end_gradient({result}, {maxima, rows, places},
+        {rt::as<std::optional<Value>>(std::get<0>(gradients)), std::get<1>(gradients),
+        rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // The modes are sum, mean and maximum. The last three outputs are what PyTorch's own backward pass needs.
@@ -81,18 +104,19 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
   if (mode == 2) {
     const Value full11 = aten::tensors::full(ir, {count + 1, width}, -rt::inf, rows.dtype());
     const Value greatest = into_bags(ir, full11, bags, rows, "max");
-    const Value unsqueeze12 = op::unsqueeze(ir, sizes, {1});
-    const Value greater13 = op::greater(ir, unsqueeze12, 0);
-    y = op::where(ir, greater13, greatest, 0);
-    const Value pad14 = op::pad(ir, greatest, {0, 0, 1, 0}, std::nullopt, "constant");
-    const Value gather15 = op::gather(ir, pad14, bags, 0);
-    const Value equal16 = op::equal(ir, rows, gather15);
-    const Value positions17 = aten::tensors::positions(ir, rows, 0);
-    const Value places = op::where(ir, equal16, positions17, n);
-    const Value pad18 = op::pad(ir, indices, {0, 1}, std::nullopt, "constant");
-    const Value full19 = aten::tensors::full(ir, {count + 1, width}, n, DType::int64);
-    const Value into_bags20 = into_bags(ir, full19, bags, places, "min");
-    chosen = op::gather(ir, pad18, into_bags20, 0);
+    const Value pad12 = op::pad(ir, greatest, {0, 0, 1, 0}, std::nullopt, "constant");
+    const Value gather13 = op::gather(ir, pad12, bags, 0);
+    const Value equal14 = op::equal(ir, rows, gather13);
+    const Value positions15 = aten::tensors::positions(ir, rows, 0);
+    const Value places = op::where(ir, equal14, positions15, n);
+    const Value full16 = aten::tensors::full(ir, {count + 1, width}, n, DType::int64);
+    const Value firsts = into_bags(ir, full16, bags, places, "min");
+    const Value unsqueeze17 = op::unsqueeze(ir, sizes, {1});
+    const Value greater18 = op::greater(ir, unsqueeze17, 0);
+    const Value where19 = op::where(ir, greater18, greatest, 0);
+    y = taken_from_with_gradient(ir, where19, rows, firsts);
+    const Value pad20 = op::pad(ir, indices, {0, 1}, std::nullopt, "constant");
+    chosen = op::gather(ir, pad20, firsts, 0);
   } else {
     const Value full21 = aten::tensors::full(ir, {count + 1, width}, 0, rows.dtype());
     y = into_bags(ir, full21, bags, rows, "add");
@@ -117,35 +141,56 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
   return {cast25, cast26, cast27, cast28};
 }
 
+// Only the gradient changes.
+Value scaled_in_training(Builder&, Value weight, bool /*by_frequency*/) {
+  return weight;
+}
+
+Value scaled_in_training_with_gradient(Builder& ir, Value weight, bool by_frequency) {
+  Value result = scaled_in_training(ir, weight, by_frequency);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::maxima::scaled_in_training_gradient(ir, rt::at(seeds, 0), result, weight,
+        by_frequency);
+    const List<Value> marked = ir.end_gradient({result}, {weight}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 // aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
 // expand( "embedding_bag.default", lambda w, indices, offsets, by_frequency, mode, sparse, factors, has_end: ...
 std::tuple<Value, Value, Value, Value> embedding_bag_default(Builder& ir, Value w, Value indices, Value offsets,
-    bool /*by_frequency*/, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end) {
-  return embedding_bag(ir, w, indices, offsets, mode, factors, has_end, std::nullopt);
+    bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end) {
+  const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, w, by_frequency);
+  return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, std::nullopt);
 }
 
 // aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)
 // spec("embedding_bag.padding_idx")
 std::tuple<Value, Value, Value, Value> embedding_bag_padding_idx(Builder& ir, Value weight, Value indices,
-    Value offsets, bool /*by_frequency*/, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end,
+    Value offsets, bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end,
     std::optional<Int> padding) {
-  return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding);
+  const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency);
+  return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding);
 }
 
 // aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 // spec("_embedding_bag", "_embedding_bag_forward_only")
 std::tuple<Value, Value, Value, Value> embedding_bag_default_2(Builder& ir, Value weight, Value indices, Value offsets,
-    bool /*by_frequency*/, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end, Int padding) {
-  return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding >= 0 ?
+    bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end, Int padding) {
+  const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency);
+  return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding >= 0 ?
       std::optional<Int>(padding) : std::optional<Int>());
 }
 
 // aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 // spec("_embedding_bag", "_embedding_bag_forward_only")
 std::tuple<Value, Value, Value, Value> embedding_bag_forward_only_default(Builder& ir, Value weight, Value indices,
-    Value offsets, bool /*by_frequency*/, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end,
+    Value offsets, bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end,
     Int padding) {
-  return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding >= 0 ?
+  const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency);
+  return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding >= 0 ?
       std::optional<Int>(padding) : std::optional<Int>());
 }
 

@@ -22,6 +22,9 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::builtin::aten::complex_functions {
 Value angle_of(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::complex_functions
+namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, Value> polar_gradient(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::complex_numbers {
 
@@ -34,11 +37,22 @@ Value complex_default(Builder& ir, Value real, Value imag) {
 // aten::polar(Tensor abs, Tensor angle) -> Tensor
 // expand("polar", lambda length, angle: op.complex(length * op.cos(angle), length * op.sin(angle)))
 Value polar_default(Builder& ir, Value length, Value angle) {
+  const Value given_length = length;
+  const Value given_angle = angle;
   const Value cos1 = op::cos(ir, angle);
   const Value mul2 = op::mul(ir, length, cos1);
   const Value sin3 = op::sin(ir, angle);
   const Value mul4 = op::mul(ir, length, sin3);
-  return op::complex(ir, mul2, mul4);
+  Value result = op::complex(ir, mul2, mul4);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::polar_gradient(ir, rt::at(seeds, 0), result,
+        given_length, given_angle);
+    const List<Value> marked = ir.end_gradient({result}, {given_length, given_angle},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::view_as_real(Tensor(a) self) -> Tensor(a)

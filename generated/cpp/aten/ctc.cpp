@@ -37,8 +37,29 @@ Value flat(Builder&, Value);
 Value take_at(Builder&, Value, Int, Size);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::logarithms {
+std::tuple<Value, Value, None> ctc_gradient(Builder&, Value, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::logarithms
 
 namespace popgen::builtin::aten::ctc {
+
+// Only the gradient changes.
+Value of_normalised(Builder&, Value loss, Value /*logs*/, Value /*steps*/) {
+  return loss;
+}
+
+Value of_normalised_with_gradient(Builder& ir, Value loss, Value logs, Value steps) {
+  Value result = of_normalised(ir, loss, logs, steps);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value, None> gradients = gradients::logarithms::ctc_gradient(ir, rt::at(seeds, 0), result,
+        loss, logs, steps);
+    const List<Value> marked = ir.end_gradient({result}, {loss, logs, steps},
+        {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
 
 // Each target with a blank before, between and after its labels. The targets are padded rows, or concatenated.
 Value state_labels(Builder& ir, Value targets, Value lengths, Int blank) {
@@ -145,23 +166,24 @@ Value ctc_loss(Builder& ir, Value logs, Value targets, Value steps, Value length
   const List<Value> items_2 = rt::of_length(items, 2);
   steps = rt::at(items_2, 0);
   lengths = rt::at(items_2, 1);
-  Value loss = negative_likelihood(ir, batch, targets, steps, lengths, blank);
+  const Value negative_likelihood2 = negative_likelihood(ir, batch, targets, steps, lengths, blank);
+  Value loss = of_normalised_with_gradient(ir, negative_likelihood2, batch, steps);
   if (zero_infinity) {
-    const Value equal2 = op::equal(ir, loss, rt::inf);
-    loss = op::where(ir, equal2, 0, loss);
+    const Value equal3 = op::equal(ir, loss, rt::inf);
+    loss = op::where(ir, equal3, 0, loss);
   }
   if (rt::reduction(mode) == "mean") {
-    const Value max3 = op::max(ir, lengths, 1);
-    const Value cast4 = op::cast(ir, max3, loss.dtype());
-    loss = op::div(ir, loss, cast4);
+    const Value max4 = op::max(ir, lengths, 1);
+    const Value cast5 = op::cast(ir, max4, loss.dtype());
+    loss = op::div(ir, loss, cast5);
   }
-  Value value5{};
+  Value value6{};
   if (logs.rank() == 3) {
-    value5 = loss;
+    value6 = loss;
   } else {
-    value5 = op::squeeze(ir, loss, {0});
+    value6 = op::squeeze(ir, loss, {0});
   }
-  return op::identity_loss(ir, value5, rt::reduction(mode));
+  return op::identity_loss(ir, value6, rt::reduction(mode));
 }
 
 // aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor

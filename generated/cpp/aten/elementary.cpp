@@ -59,6 +59,12 @@ Value csinh(Builder&, Value);
 Value ctan(Builder&, Value);
 Value ctanh(Builder&, Value);
 }  // namespace popgen::builtin::aten::complex_functions
+namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, Value> atan2_gradient(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
+namespace popgen::builtin::gradients::logarithms {
+std::tuple<Value, Value> log_of_sum_gradient(Builder&, Value, Value, Value, Value, double);
+}  // namespace popgen::builtin::gradients::logarithms
 
 namespace popgen::builtin::aten::elementary {
 
@@ -335,8 +341,18 @@ Value atan2_default(Builder& ir, Value y, Value x) {
   promoted = rt::wide_type(promoted);
   y = ir.tensor(y, promoted);
   x = ir.tensor(x, promoted);
-  const Value angle_of1 = aten::complex_functions::angle_of(ir, y, x);
-  return rt::narrowed(ir, angle_of1, narrow);
+  const Value given_y = y;
+  const Value given_x = x;
+  Value result = aten::complex_functions::angle_of(ir, y, x);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::atan2_gradient(ir, rt::at(seeds, 0), result, given_y,
+        given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_y, given_x},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return rt::narrowed(ir, result, narrow);
 }
 
 // aten::arctan2(Tensor self, Tensor other) -> Tensor
@@ -347,8 +363,18 @@ Value arctan2_default(Builder& ir, Value y, Value x) {
   promoted = rt::wide_type(promoted);
   y = ir.tensor(y, promoted);
   x = ir.tensor(x, promoted);
-  const Value angle_of1 = aten::complex_functions::angle_of(ir, y, x);
-  return rt::narrowed(ir, angle_of1, narrow);
+  const Value given_y = y;
+  const Value given_x = x;
+  Value result = aten::complex_functions::angle_of(ir, y, x);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::atan2_gradient(ir, rt::at(seeds, 0), result, given_y,
+        given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_y, given_x},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return rt::narrowed(ir, result, narrow);
 }
 
 // aten::hypot(Tensor self, Tensor other) -> Tensor
@@ -413,6 +439,18 @@ Value log_of_sum(Builder& ir, Value x, Value y, double log_base) {
   return op::add(ir, max20, div23);
 }
 
+Value log_of_sum_with_gradient(Builder& ir, Value x, Value y, double log_base) {
+  Value result = log_of_sum(ir, x, y, log_base);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::logarithms::log_of_sum_gradient(ir, rt::at(seeds, 0), result,
+        x, y, log_base);
+    const List<Value> marked = ir.end_gradient({result}, {x, y}, {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 // aten::logaddexp(Tensor self, Tensor other) -> Tensor
 // expand("logaddexp", lambda x, y: log_of_sum(x, y, 1.0), promote="same", widen=True)
 Value logaddexp_default(Builder& ir, Value x, Value y) {
@@ -421,8 +459,8 @@ Value logaddexp_default(Builder& ir, Value x, Value y) {
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
-  const Value log_of_sum1 = log_of_sum(ir, x, y, 1.0);
-  return rt::narrowed(ir, log_of_sum1, narrow);
+  const Value log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, 1.0);
+  return rt::narrowed(ir, log_of_sum_with_gradient1, narrow);
 }
 
 // aten::logaddexp2(Tensor self, Tensor other) -> Tensor
@@ -433,8 +471,8 @@ Value logaddexp2_default(Builder& ir, Value x, Value y) {
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
-  const Value log_of_sum1 = log_of_sum(ir, x, y, rt::real_function("log", 2.0));
-  return rt::narrowed(ir, log_of_sum1, narrow);
+  const Value log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, rt::real_function("log", 2.0));
+  return rt::narrowed(ir, log_of_sum_with_gradient1, narrow);
 }
 
 // `x` times a logarithm of `y`, where a zero `x` outweighs all but a NaN in `y`.

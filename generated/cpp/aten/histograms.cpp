@@ -351,14 +351,14 @@ Value segment_reduce_default(Builder& ir, Value x, const std::string& mode, std:
   const Value slots = aten::searching::insertion_points(ir, bounds, expand4, false, true);
   const List<Int> trailing = rt::int_range(axis + 1, x.rank(), 1);
   Value start = ir.tensor(mode == "prod" ? Int(1) : 0, x.dtype());
-  if (initial.has_value()) {
-    start = ir.tensor(*initial, x.dtype());
-  } else if (rt::contains(List<std::string>{"max", "min"}, mode)) {
+  if (rt::contains(List<std::string>{"max", "min"}, mode)) {
     if (mode == "max") {
       start = aten::tensors::lowest(ir, x.dtype());
     } else {
       start = aten::tensors::highest(ir, x.dtype());
     }
+  } else if (initial.has_value()) {
+    start = ir.tensor(*initial, x.dtype());
   }
   const Shape sliced5 = rt::sliced(x.shape(), std::nullopt, axis, 1);
   const Shape list_add6 = rt::concatenated(sliced5, Shape{n + 2});
@@ -369,18 +369,29 @@ Value segment_reduce_default(Builder& ir, Value x, const std::string& mode, std:
   const Value expand8 = op::expand(ir, unsqueeze7, x.shape());
   result = op::scatter_elements(ir, result, expand8, x, axis, reduction);
   result = aten::tensors::take_range(ir, result, axis, 1, n + 1, 1);
-  if (mode != "mean") return rt::narrowed(ir, result, narrow);
-  const Value differences9 = aten::calculus::differences(ir, bounds, axis);
-  const Value unsqueeze10 = op::unsqueeze(ir, differences9, trailing);
-  const Value sizes = op::cast(ir, unsqueeze10, x.dtype());
-  Value value11{};
-  if (!initial.has_value()) {
-    value11 = sizes;
-  } else {
-    value11 = op::max(ir, sizes, 1);
+  if (initial.has_value() && rt::contains(List<std::string>{"max", "min"}, mode)) {
+    Value value11{};
+    if (mode == "max") {
+      const Value tensor9 = ir.tensor(*initial, x.dtype());
+      value11 = op::max(ir, result, tensor9);
+    } else {
+      const Value tensor10 = ir.tensor(*initial, x.dtype());
+      value11 = op::min(ir, result, tensor10);
+    }
+    return rt::narrowed(ir, value11, narrow);
   }
-  const Value div12 = op::div(ir, result, value11);
-  return rt::narrowed(ir, div12, narrow);
+  if (mode != "mean") return rt::narrowed(ir, result, narrow);
+  const Value differences12 = aten::calculus::differences(ir, bounds, axis);
+  const Value unsqueeze13 = op::unsqueeze(ir, differences12, trailing);
+  const Value sizes = op::cast(ir, unsqueeze13, x.dtype());
+  Value value14{};
+  if (!initial.has_value()) {
+    value14 = sizes;
+  } else {
+    value14 = op::max(ir, sizes, 1);
+  }
+  const Value div15 = op::div(ir, result, value14);
+  return rt::narrowed(ir, div15, narrow);
 }
 
 Lowerings lowerings_() {

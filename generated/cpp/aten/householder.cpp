@@ -42,6 +42,10 @@ namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value full(Builder&, const Shape&, Scalar, DType);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::matrices {
+Value qr_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Value,
+    const std::string&);
+}  // namespace popgen::builtin::gradients::matrices
 
 namespace popgen::builtin::aten::householder {
 
@@ -244,6 +248,8 @@ std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
 // aten::linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)
 // spec("linalg_qr")
 std::tuple<Value, Value> linalg_qr_default(Builder& ir, Value a, const std::string& mode) {
+  const Value given_a = a;
+  const std::string given_mode = mode;
   if (!rt::contains(List<std::string>{"reduced", "complete", "r"}, mode)) {
     rt::refuse(rt::joined({"`", mode, "` is no mode of QR"}));
   }
@@ -264,7 +270,16 @@ std::tuple<Value, Value> linalg_qr_default(Builder& ir, Value a, const std::stri
   }
   const Value corner2 = aten::matrices::corner(ir, packed, n, rt::at(a.shape(), -1));
   const Value trilu3 = op::trilu(ir, corner2, 0, true);
-  return {value1, trilu3};
+  std::tuple<Value, Value> result = {value1, trilu3};
+  if (ir.differentiates(rt::as<List<Value>>(result))) {
+    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+    const Value at4 = rt::at(seeds, 0);
+    const Value gradients = gradients::matrices::qr_gradient(ir, {at4, rt::at(seeds, 1)}, result, given_a, given_mode);
+    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_a}, {gradients});
+    const Value at5 = rt::at(marked, 0);
+    result = std::tuple<Value, Value>{at5, rt::at(marked, 1)};
+  }
+  return result;
 }
 
 Lowerings lowerings_() {

@@ -36,7 +36,7 @@ Value column(Builder&, Value, Size);
 Value column_numbers(Builder&, Value);
 Value exchange(Builder&, Value, Value, Value);
 Value first_failure(Builder&, Value);
-Value hermitian(Builder&, Value, bool);
+Value hermitian_with_gradient(Builder&, Value, bool);
 Value in_batch_of(Builder&, Value, Value);
 Value main_diagonal(Builder&, Value);
 Value row(Builder&, Value, Size);
@@ -118,7 +118,7 @@ std::tuple<Value, Value> block_solution(Builder& ir, Value a, Size k, Value x, V
 // spec("linalg_ldl_factor_ex")
 std::tuple<Value, Value, Value> linalg_ldl_factor_ex_default(Builder& ir, Value x, bool /*conjugated*/, bool check) {
   if (!(!rt::is_complex(x.dtype()))) rt::refuse("only real matrices are supported");
-  Value a = aten::matrices::hermitian(ir, x, false);
+  Value a = aten::matrices::hermitian_with_gradient(ir, x, false);
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   Value pivots = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -1, 1), Shape{1}), 0,
@@ -204,7 +204,7 @@ std::tuple<Value, Value, Value> linalg_ldl_factor_ex_default(Builder& ir, Value 
 
 std::tuple<Value, Value, Value> ldl_factor(Builder& ir, Value x, bool /*conjugated*/, bool check) {
   if (!(!rt::is_complex(x.dtype()))) rt::refuse("only real matrices are supported");
-  Value a = aten::matrices::hermitian(ir, x, false);
+  Value a = aten::matrices::hermitian_with_gradient(ir, x, false);
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   Value pivots = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -1, 1), Shape{1}), 0,

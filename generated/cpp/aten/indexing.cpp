@@ -45,14 +45,31 @@ Value unpermuted(Builder&, Value, const List<Int>&);
 Value with_rank(Builder&, Value, Int);
 Shape with_size(Builder&, Shape, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::embedding {
+std::tuple<Value, None> embedding_gradient(Builder&, Value, Value, Value, Value, Size, bool);
+}  // namespace popgen::builtin::gradients::embedding
 
 namespace popgen::builtin::aten::indexing {
 
 // aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
 // expand("embedding", lambda weight, indices, padding_idx, scale_grad_by_freq, sparse: op.gather(weight, ind ...
-Value embedding_default(Builder& ir, Value weight, Value indices, Size /*padding_idx*/, bool /*scale_grad_by_freq*/,
-    bool /*sparse*/) {
-  return op::gather(ir, weight, indices, 0);
+Value embedding_default(Builder& ir, Value weight, Value indices, Size padding_idx, bool scale_grad_by_freq,
+    bool sparse) {
+  const Value given_weight = weight;
+  const Value given_indices = indices;
+  const Size given_padding_idx = padding_idx;
+  const bool given_scale_grad_by_freq = scale_grad_by_freq;
+  [[maybe_unused]] const bool given_sparse = sparse;
+  Value result = op::gather(ir, weight, indices, 0);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::embedding::embedding_gradient(ir, rt::at(seeds, 0), result,
+        given_weight, given_indices, given_padding_idx, given_scale_grad_by_freq);
+    const List<Value> marked = ir.end_gradient({result}, {given_weight, given_indices},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::take(Tensor self, Tensor index) -> Tensor

@@ -30,6 +30,7 @@ Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
+Value relu(Builder&, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value softplus(Builder&, Scalar);
@@ -49,6 +50,10 @@ Value full_like(Builder&, Value, Scalar);
 Value positions(Builder&, Value, Int);
 Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::logarithms {
+std::tuple<Value, Value, None> binary_cross_entropy_gradient(Builder&, Value, Value, Value, Value, std::optional<Value>,
+    Int);
+}  // namespace popgen::builtin::gradients::logarithms
 
 namespace popgen::builtin::aten::losses {
 
@@ -225,6 +230,10 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   } else {
     weight = std::optional<Value>(ir.tensor(*weight, promoted));
   }
+  const Value given_p = p;
+  const Value given_target = target;
+  const std::optional<Value> given_weight = weight;
+  const Int given_mode = mode;
   const Value sub1 = op::sub(ir, target, 1);
   const Value neg2 = op::neg(ir, p);
   const Value log1p3 = op::log1p(ir, neg2);
@@ -235,8 +244,16 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   const Value mul8 = op::mul(ir, target, max7);
   const Value loss = op::sub(ir, mul5, mul8);
   const Value times9 = times(ir, loss, weight);
-  const Value reduced10 = reduced(ir, times9, mode);
-  return rt::narrowed(ir, reduced10, narrow);
+  Value result = reduced(ir, times9, mode);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value, None> gradients = gradients::logarithms::binary_cross_entropy_gradient(ir,
+        rt::at(seeds, 0), result, given_p, given_target, given_weight, given_mode);
+    const List<Value> marked = ir.end_gradient({result}, {given_p, given_target, given_weight},
+        {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return rt::narrowed(ir, result, narrow);
 }
 
 Value rounded(Builder& ir, Value x, DType dtype) {
@@ -687,7 +704,7 @@ Value multi_margin_loss_default(Builder& ir, Value x, Value target, Scalar p, Sc
   const Value gather_elements2 = op::gather_elements(ir, scores, classes, 1);
   const Value sub3 = op::sub(ir, cfloat1, gather_elements2);
   const Value add4 = op::add(ir, sub3, scores);
-  const Value hinge = op::max(ir, add4, 0);
+  const Value hinge = op::relu(ir, add4);
   const Value positions5 = aten::tensors::positions(ir, scores, 1);
   const Value equal6 = op::equal(ir, positions5, classes);
   Value value7{};
@@ -734,7 +751,7 @@ std::tuple<Value, Value> multilabel_margin_loss_forward_default(Builder& ir, Val
   const Value sub8 = op::sub(ir, 1, unsqueeze7);
   const Value unsqueeze9 = op::unsqueeze(ir, scores, {1});
   const Value add10 = op::add(ir, sub8, unsqueeze9);
-  const Value hinge = op::max(ir, add10, 0);
+  const Value hinge = op::relu(ir, add10);
   const Value unsqueeze11 = op::unsqueeze(ir, listed, {2});
   const Value unsqueeze12 = op::unsqueeze(ir, is_target, {1});
   const Value logical_not13 = op::logical_not(ir, unsqueeze12);

@@ -29,6 +29,9 @@ Value positions(Builder&, Value, Int);
 Value swap_axes(Builder&, Value, Int, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::matrices {
+Value helper(Builder&, Value);
+}  // namespace popgen::builtin::gradients::matrices
 
 namespace popgen::builtin::aten::matrices {
 
@@ -166,6 +169,17 @@ Value hermitian(Builder& ir, Value a, bool upper) {
   } else {
     return full;
   }
+}
+
+Value hermitian_with_gradient(Builder& ir, Value a, bool upper) {
+  Value result = hermitian(ir, a, upper);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::matrices::helper(ir, rt::at(seeds, 0));
+    const List<Value> marked = ir.end_gradient({result}, {a}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 Value in_double(Builder& ir, Value a) {

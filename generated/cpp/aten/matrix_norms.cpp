@@ -24,7 +24,7 @@ std::tuple<Value, Value> invert(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination
 namespace popgen::builtin::aten::norms {
 Value norm(Builder&, Value, std::optional<Scalar>, const std::optional<List<Int>>&, bool);
-Value vector_norm(Builder&, Value, double, const List<Int>&, bool);
+Value vector_norm_with_gradient(Builder&, Value, double, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::norms
 namespace popgen::builtin::aten::spectra {
 Value singular_values(Builder&, Value);
@@ -90,7 +90,7 @@ Value named_norm(Builder& ir, Value a, const std::string& name, const List<Int>&
   if (!(rt::len(axes) == 2 && rt::contains(List<std::string>{"fro", "nuc"}, name))) {
     rt::refuse(rt::joined({"there is no matrix norm `", name, "` over the axes ", rt::text(axes)}));
   }
-  if (name == "fro") return aten::norms::vector_norm(ir, a, 2.0, axes, keepdim);
+  if (name == "fro") return aten::norms::vector_norm_with_gradient(ir, a, 2.0, axes, keepdim);
   const Value spectrum1 = spectrum(ir, a, axes);
   const Value result = op::reduce_sum(ir, spectrum1, {a.rank() - 2}, false);
   if (keepdim) {

@@ -173,6 +173,12 @@ DType parameter_type(Builder&, Value x, const List<std::optional<Value>>& parame
   return dtype;
 }
 
+// An output that serves PyTorch's own backward pass, and has no gradient.
+Value saved(Builder& ir, Value statistic, DType dtype) {
+  const Value cast1 = op::cast(ir, statistic, dtype);
+  return op::stop_gradient(ir, cast1);
+}
+
 std::tuple<Value, Value, Value> batch_norm_outputs(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, std::optional<Value> mean, std::optional<Value> variance, bool training, double eps) {
   const DType dtype = parameter_type(ir, x, {weight, bias, mean, variance});
@@ -186,9 +192,9 @@ std::tuple<Value, Value, Value> batch_norm_outputs(Builder& ir, Value x, std::op
   const Value y = std::get<0>(items);
   const Value saved_mean = std::get<1>(items);
   const Value saved_scale = std::get<2>(items);
-  const Value cast4 = op::cast(ir, saved_mean, dtype);
-  const Value cast5 = op::cast(ir, saved_scale, dtype);
-  return {y, cast4, cast5};
+  const Value saved4 = saved(ir, saved_mean, dtype);
+  const Value saved5 = saved(ir, saved_scale, dtype);
+  return {y, saved4, saved5};
 }
 
 // aten::native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -219,9 +225,9 @@ std::tuple<Value, Value, Value> batch_norm_outputs_2(Builder& ir, Value x, std::
   const Value y = std::get<0>(items);
   const Value saved_mean = std::get<1>(items);
   const Value saved_scale = std::get<2>(items);
-  const Value cast4 = op::cast(ir, saved_mean, dtype);
-  const Value cast5 = op::cast(ir, saved_scale, dtype);
-  return {y, cast4, cast5};
+  const Value saved4 = saved(ir, saved_mean, dtype);
+  const Value saved5 = saved(ir, saved_scale, dtype);
+  return {y, saved4, saved5};
 }
 
 // aten::_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -251,9 +257,9 @@ std::tuple<Value, Value, Value> batch_norm_outputs_3(Builder& ir, Value x, std::
   const Value y = std::get<0>(items);
   const Value saved_mean = std::get<1>(items);
   const Value saved_scale = std::get<2>(items);
-  const Value cast4 = op::cast(ir, saved_mean, dtype);
-  const Value cast5 = op::cast(ir, saved_scale, dtype);
-  return {y, cast4, cast5};
+  const Value saved4 = saved(ir, saved_mean, dtype);
+  const Value saved5 = saved(ir, saved_scale, dtype);
+  return {y, saved4, saved5};
 }
 
 // aten::_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -412,12 +418,13 @@ Value weight_norm_default(Builder& ir, Value v, Value g, Int dim) {
 }
 
 // aten::_weight_norm_interface(Tensor v, Tensor g, int dim=0) -> (Tensor, Tensor)
-// expand("_weight_norm_interface", lambda v, g, dim: (weight_norm(v, g, dim), op.reshape(norm_except(v, dim) ...
+// expand( "_weight_norm_interface", lambda v, g, dim: (weight_norm(v, g, dim), op.stop_gradient(op.reshape(n ...
 std::tuple<Value, Value> weight_norm_interface_default(Builder& ir, Value v, Value g, Int dim) {
   const Value weight_norm1 = weight_norm(ir, v, g, dim);
   const Value norm_except2 = norm_except(ir, v, dim);
   const Value reshape3 = op::reshape(ir, norm_except2, g.shape(), true);
-  return {weight_norm1, reshape3};
+  const Value stop_gradient4 = op::stop_gradient(ir, reshape3);
+  return {weight_norm1, stop_gradient4};
 }
 
 // aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
@@ -450,10 +457,10 @@ std::tuple<Value, Value, Value> native_layer_norm_default(Builder& ir, Value x, 
   const Value tensor2 = ir.tensor(sizes::equal(rt::product(shape), 0), DType::bool_);
   mean = op::where(ir, tensor2, 0, mean);
   const Value by_layer3 = by_layer(ir, x, shape, weight, bias, eps);
-  const Value cast4 = op::cast(ir, mean, dtype);
+  const Value saved4 = saved(ir, mean, dtype);
   const Value inverse_deviation5 = inverse_deviation(ir, variance, eps);
-  const Value cast6 = op::cast(ir, inverse_deviation5, dtype);
-  return {by_layer3, cast4, cast6};
+  const Value saved6 = saved(ir, inverse_deviation5, dtype);
+  return {by_layer3, saved4, saved6};
 }
 
 // aten::rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor

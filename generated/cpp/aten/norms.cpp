@@ -34,6 +34,11 @@ Value arange(Builder&, Size);
 Value swap_axes(Builder&, Value, Int, Int);
 Value take_at(Builder&, Value, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::norms {
+std::tuple<std::optional<Value>, std::optional<Value>> cdist_gradient(Builder&, Value, Value, Value, Value, double);
+std::optional<Value> distances_gradient(Builder&, Value, Value, Value, double);
+std::optional<Value> vector_norm_gradient(Builder&, Value, Value, Value, double, const List<Int>&);
+}  // namespace popgen::builtin::gradients::norms
 
 namespace popgen::builtin::aten::norms {
 
@@ -56,9 +61,21 @@ Value vector_norm(Builder& ir, Value x, double p, const List<Int>& axes, bool ke
   return op::pow(ir, reduce_sum5, rt::float_div(1.0, p));
 }
 
+Value vector_norm_with_gradient(Builder& ir, Value x, double p, const List<Int>& axes, bool keepdim) {
+  Value result = vector_norm(ir, x, p, axes, keepdim);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::optional<Value> gradients = gradients::norms::vector_norm_gradient(ir, rt::at(seeds, 0), result, x, p,
+        axes);
+    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 Value norm(Builder& ir, Value x, std::optional<Scalar> p, const std::optional<List<Int>>& dims, bool keepdim) {
   const double value1 = !p.has_value() ? 2.0 : rt::cfloat(*p);
-  return vector_norm(ir, x, value1, rt::dimension_list(x.rank(), dims), keepdim);
+  return vector_norm_with_gradient(ir, x, value1, rt::dimension_list(x.rank(), dims), keepdim);
 }
 
 // aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
@@ -145,7 +162,7 @@ Value renorm_default(Builder& ir, Value x, Scalar p, Int dim, Scalar limit) {
       items.push_back(axis);
     }
   }
-  const Value norms = vector_norm(ir, x, cfloat1, items, true);
+  const Value norms = vector_norm_with_gradient(ir, x, cfloat1, items, true);
   const Value greater2 = op::greater(ir, norms, limit);
   const Value add3 = op::add(ir, norms, 1e-07);
   const Value div4 = op::div(ir, limit, add3);
@@ -181,11 +198,11 @@ Value cosine_similarity_default(Builder& ir, Value x, Value y, Int dim, double e
   x = op::expand(ir, x, shape);
   y = op::expand(ir, y, shape);
   const List<Int> axes = rt::dimension_list(x.rank(), List<Int>{dim});
-  const Value vector_norm1 = vector_norm(ir, x, 2.0, axes, true);
-  const Value max2 = op::max(ir, vector_norm1, eps);
+  const Value vector_norm_with_gradient1 = vector_norm_with_gradient(ir, x, 2.0, axes, true);
+  const Value max2 = op::max(ir, vector_norm_with_gradient1, eps);
   x = op::div(ir, x, max2);
-  const Value vector_norm3 = vector_norm(ir, y, 2.0, axes, true);
-  const Value max4 = op::max(ir, vector_norm3, eps);
+  const Value vector_norm_with_gradient3 = vector_norm_with_gradient(ir, y, 2.0, axes, true);
+  const Value max4 = op::max(ir, vector_norm_with_gradient3, eps);
   y = op::div(ir, y, max4);
   const Value mul5 = op::mul(ir, x, y);
   const Value reduce_sum6 = op::reduce_sum(ir, mul5, axes, false);
@@ -194,7 +211,7 @@ Value cosine_similarity_default(Builder& ir, Value x, Value y, Int dim, double e
 
 // Along the last axis. Points with no coordinates are at distance 0 in every norm.
 Value distances(Builder& ir, Value gaps, double p) {
-  const Value norms = vector_norm(ir, gaps, p, {gaps.rank() - 1}, false);
+  const Value norms = vector_norm_with_gradient(ir, gaps, p, {gaps.rank() - 1}, false);
   if (p == rt::inf) {
     return op::max(ir, norms, 0);
   } else {
@@ -202,11 +219,22 @@ Value distances(Builder& ir, Value gaps, double p) {
   }
 }
 
+Value distances_with_gradient(Builder& ir, Value gaps, double p) {
+  Value result = distances(ir, gaps, p);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::optional<Value> gradients = gradients::norms::distances_gradient(ir, rt::at(seeds, 0), result, gaps, p);
+    const List<Value> marked = ir.end_gradient({result}, {gaps}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 Value distances_by_gaps(Builder& ir, Value x, Value y, double p) {
   const Value unsqueeze1 = op::unsqueeze(ir, x, {x.rank() - 1});
   const Value unsqueeze2 = op::unsqueeze(ir, y, {y.rank() - 2});
   const Value sub3 = op::sub(ir, unsqueeze1, unsqueeze2);
-  return distances(ir, sub3, p);
+  return distances_with_gradient(ir, sub3, p);
 }
 
 // Euclidean, in far less memory. The sum cancels, so it is taken in float64.
@@ -235,26 +263,53 @@ Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> 
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
+  const Value given_x = x;
+  const Value given_y = y;
+  const double given_p = p;
+  [[maybe_unused]] const std::optional<Int> given_mode = mode;
   const Size at1 = rt::at(x.shape(), -2);
   const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
   const Int choice = !mode.has_value() ? 0 : *mode;
+  Value result{};
+  List<Value> seeds{};
+  std::tuple<std::optional<Value>, std::optional<Value>> gradients{};
+  List<Value> marked{};
   if (p != 2.0 || choice == 2 || (choice == 0 && few == 1)) {
-    const Value distances_by_gaps2 = distances_by_gaps(ir, x, y, p);
-    return rt::narrowed(ir, distances_by_gaps2, narrow);
+    result = distances_by_gaps(ir, x, y, p);
+    if (ir.differentiates({result})) {
+      seeds = ir.begin_gradient({result});
+      gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
+      marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
+      result = rt::at(marked, 0);
+    }
+    return rt::narrowed(ir, result, narrow);
   }
   if (choice == 1 || few == 0) {
-    const Value distances_by_product3 = distances_by_product(ir, x, y);
-    return rt::narrowed(ir, distances_by_product3, narrow);
+    result = distances_by_product(ir, x, y);
+    if (ir.differentiates({result})) {
+      seeds = ir.begin_gradient({result});
+      gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
+      marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
+      result = rt::at(marked, 0);
+    }
+    return rt::narrowed(ir, result, narrow);
   }
   const Value flag = ir.tensor(few, DType::bool_);
   rt::open_graph(ir);
-  Value result = distances_by_gaps(ir, x, y, p);
-  const Subgraph then = rt::close_graph(ir, {result});
+  Value result_2 = distances_by_gaps(ir, x, y, p);
+  const Subgraph then = rt::close_graph(ir, {result_2});
   rt::open_graph(ir);
-  result = distances_by_product(ir, x, y);
-  const Subgraph otherwise = rt::close_graph(ir, {result});
+  result_2 = distances_by_product(ir, x, y);
+  const Subgraph otherwise = rt::close_graph(ir, {result_2});
   const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
-  result = rt::at(chosen, 0);
+  result_2 = rt::at(chosen, 0);
+  result = result_2;
+  if (ir.differentiates({result})) {
+    seeds = ir.begin_gradient({result});
+    gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
+    marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
   return rt::narrowed(ir, result, narrow);
 }
 
@@ -306,7 +361,7 @@ Value pdist_default(Builder& ir, Value x, double p) {
   const Value take_at8 = aten::tensors::take_at(ir, pairs, 0, 1);
   const Value gather9 = op::gather(ir, x, take_at8, 0);
   const Value sub10 = op::sub(ir, gather7, gather9);
-  return distances(ir, sub10, p);
+  return distances_with_gradient(ir, sub10, p);
 }
 
 // aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
@@ -326,7 +381,7 @@ Value pdist_forward_default(Builder& ir, Value x, double p) {
   const Value take_at8 = aten::tensors::take_at(ir, pairs, 0, 1);
   const Value gather9 = op::gather(ir, x, take_at8, 0);
   const Value sub10 = op::sub(ir, gather7, gather9);
-  return distances(ir, sub10, p);
+  return distances_with_gradient(ir, sub10, p);
 }
 
 Lowerings lowerings_() {

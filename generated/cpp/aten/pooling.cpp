@@ -50,6 +50,9 @@ Value arange(Builder&, Size);
 Value full(Builder&, const Shape&, Scalar, DType);
 Value take_at(Builder&, Value, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::maxima {
+Value global_max_gradient(Builder&, Value, Value, Value, Int);
+}  // namespace popgen::builtin::gradients::maxima
 
 namespace popgen::builtin::aten::pooling {
 
@@ -611,6 +614,21 @@ Value avg_pool3d_default(Builder& ir, Value x, const Shape& kernel, const Shape&
   return avg_pool_2(ir, x, 3, kernel, stride, padding, ceil_mode, count_padding, divisor);
 }
 
+Value global_max(Builder& ir, Value x, Int count) {
+  return op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
+}
+
+Value global_max_with_gradient(Builder& ir, Value x, Int count) {
+  Value result = global_max(ir, x, count);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::maxima::global_max_gradient(ir, rt::at(seeds, 0), result, x, count);
+    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 std::tuple<Value, Value> greatest_in(Builder& ir, Value x, const List<Value>& tables) {
   const Value table = aten::patches::in_plane(ir, tables, rt::sliced(x.shape(), -rt::len(tables), std::nullopt, 1));
   const Value planes1 = aten::patches::planes(ir, x, rt::len(tables));
@@ -669,9 +687,7 @@ Value max_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, cons
   stride = std::get<1>(items);
   const Shape pads = std::get<2>(items);
   const bool is_global1 = is_global(ir, x, kernel, pads);
-  if (is_global1 && rt::greatest(dilation) == 1) {
-    return op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
-  }
+  if (is_global1 && rt::greatest(dilation) == 1) return global_max_with_gradient(ir, x, count);
   const bool are_fixed2 = are_fixed(ir, rt::concatenated(kernel, stride));
   if (are_fixed2) {
     const Value batched3 = aten::patches::batched(ir, x, count);
@@ -740,7 +756,7 @@ std::tuple<Value, Value> adaptive_max_pool(Builder& ir, Value x, const Shape& wi
     items_5.push_back(sizes::equal(m_2, 1) == 1);
   }
   if (rt::all(items_5)) {
-    values = op::reduce_max(ir, x, rt::int_range(x.rank() - count, x.rank(), 1), true);
+    values = global_max_with_gradient(ir, x, count);
   }
   return {values, indices};
 }

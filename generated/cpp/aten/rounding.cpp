@@ -44,6 +44,9 @@ namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
 double tiny(Builder&, DType);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, None> helper_3(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::rounding {
 
@@ -271,6 +274,8 @@ Value nextafter_default(Builder& ir, Value x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
+  const Value given_x = x;
+  const Value given_y = y;
   const Value start = op::cast(ir, x, DType::float64);
   const Value equal1 = op::equal(ir, x, 0);
   const Value logical_not2 = op::logical_not(ir, equal1);
@@ -310,7 +315,16 @@ Value nextafter_default(Builder& ir, Value x, Value y) {
   const Value unit_sign30 = aten::floats::unit_sign(ir, x);
   const Value where31 = op::where(ir, equal28, unit_sign29, unit_sign30);
   const Value mul32 = op::mul(ir, length, where31);
-  return op::where(ir, logical_or27, rt::nan, mul32);
+  Value result = op::where(ir, logical_or27, rt::nan, mul32);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::kinks::helper_3(ir, rt::at(seeds, 0), result, given_x,
+        given_y);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)

@@ -28,6 +28,13 @@ Value take_span(Builder&, Value, Int, Size, Size);
 Value with_rank(Builder&, Value, Int);
 Shape with_size(Builder&, Shape, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::scatters {
+std::tuple<Value, None, Value> index_fill_gradient(Builder&, Value, Value, Value, Int, Value);
+std::tuple<Value, None, Value> index_reduce_gradient(Builder&, Value, Value, Value, Int, Value, Value,
+    const std::string&, bool);
+std::tuple<Value, None, std::optional<Value>> scatter_reduce_gradient(Builder&, Value, Value, Value, Int, Value, Value,
+    const std::string&, bool);
+}  // namespace popgen::builtin::gradients::scatters
 
 namespace popgen::builtin::aten::scatters {
 
@@ -169,7 +176,23 @@ Value reduce_into(Builder& ir, Value x, Int dim, Value index, Value values, cons
 // spec("scatter_reduce.two")
 Value scatter_reduce_two(Builder& ir, Value x, Int dim, Value index, Value values, const std::string& reduce,
     bool include_self) {
-  return reduce_into(ir, x, dim, index, values, reduce, include_self);
+  const Value given_x = x;
+  const Int given_dim = dim;
+  const Value given_index = index;
+  const Value given_values = values;
+  const std::string given_reduce = reduce;
+  const bool given_include_self = include_self;
+  Value result = reduce_into(ir, x, dim, index, values, reduce, include_self);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, std::optional<Value>> gradients =
+        gradients::scatters::scatter_reduce_gradient(ir, rt::at(seeds, 0), result, given_x, given_dim, given_index,
+        given_values, given_reduce, given_include_self);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_values},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
@@ -181,7 +204,20 @@ Value index_copy_default(Builder& ir, Value x, Int dim, Value index, Value value
 // aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor
 // expand("index_fill.int_Tensor", lambda x, dim, index, value: put_slices(x, dim, index, value))
 Value index_fill_int_tensor(Builder& ir, Value x, Int dim, Value index, Value value) {
-  return put_slices(ir, x, dim, index, value, "none");
+  const Value given_x = x;
+  const Int given_dim = dim;
+  const Value given_index = index;
+  const Value given_value = value;
+  Value result = put_slices(ir, x, dim, index, value, "none");
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, Value> gradients = gradients::scatters::index_fill_gradient(ir, rt::at(seeds, 0),
+        result, given_x, given_dim, given_index);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_value},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor
@@ -241,7 +277,22 @@ Value reduce_into_2(Builder& ir, Value x, Int dim, Value index, Value values, co
 // spec("index_reduce")
 Value index_reduce_default(Builder& ir, Value x, Int dim, Value index, Value values, const std::string& reduce,
     bool include_self) {
-  return reduce_into_2(ir, x, dim, index, values, reduce, include_self);
+  const Value given_x = x;
+  const Int given_dim = dim;
+  const Value given_index = index;
+  const Value given_values = values;
+  const std::string given_reduce = reduce;
+  const bool given_include_self = include_self;
+  Value result = reduce_into_2(ir, x, dim, index, values, reduce, include_self);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, Value> gradients = gradients::scatters::index_reduce_gradient(ir, rt::at(seeds, 0),
+        result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_values},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 Lowerings lowerings_() {

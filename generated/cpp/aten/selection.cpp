@@ -25,6 +25,14 @@ namespace popgen::builtin::aten::floats {
 Value as_bool(Builder&, Value);
 double largest_float(Builder&, DType);
 }  // namespace popgen::builtin::aten::floats
+namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Builder&, Value, Value, Value,
+    std::optional<Value>, std::optional<Value>);
+std::tuple<Value, Value> helper_4(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> helper_5(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::selection {
 
@@ -123,7 +131,18 @@ Value maximum_default(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::max(ir, x, other);
+  const Value given_x = x;
+  const Value given_other = other;
+  Value result = op::max(ir, x, other);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::maximum_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_other);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::max.other(Tensor self, Tensor other) -> Tensor
@@ -132,7 +151,18 @@ Value max_other(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::max(ir, x, other);
+  const Value given_x = x;
+  const Value given_other = other;
+  Value result = op::max(ir, x, other);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::maximum_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_other);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::minimum(Tensor self, Tensor other) -> Tensor
@@ -141,7 +171,18 @@ Value minimum_default(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::min(ir, x, other);
+  const Value given_x = x;
+  const Value given_other = other;
+  Value result = op::min(ir, x, other);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::minimum_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_other);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::min.other(Tensor self, Tensor other) -> Tensor
@@ -150,7 +191,18 @@ Value min_other(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::min(ir, x, other);
+  const Value given_x = x;
+  const Value given_other = other;
+  Value result = op::min(ir, x, other);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::minimum_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_other);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::fmax(Tensor self, Tensor other) -> Tensor
@@ -193,8 +245,20 @@ Value clamp_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional
   } else {
     high = std::optional<Value>(ir.tensor(*high, promoted));
   }
+  const Value given_x = x;
+  const std::optional<Value> given_low = low;
+  const std::optional<Value> given_high = high;
   if (!(low.has_value() || high.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  return clamped(ir, x, low, high);
+  Value result = clamped(ir, x, low, high);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
+        gradients::kinks::clip_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+        {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
@@ -224,7 +288,18 @@ Value clamp_min_tensor(Builder& ir, Value x, Value low) {
   const DType promoted = rt::result_type(ir, {x, low});
   x = ir.tensor(x, promoted);
   low = ir.tensor(low, promoted);
-  return clamped(ir, x, low, std::nullopt);
+  const Value given_x = x;
+  const Value given_low = low;
+  Value result = clamped(ir, x, low, std::nullopt);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::helper_4(ir, rt::at(seeds, 0), result, given_x,
+        given_low);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp_min(Tensor self, Scalar min) -> Tensor
@@ -242,7 +317,18 @@ Value clamp_max_tensor(Builder& ir, Value x, Value high) {
   const DType promoted = rt::result_type(ir, {x, high});
   x = ir.tensor(x, promoted);
   high = ir.tensor(high, promoted);
-  return clamped(ir, x, std::nullopt, high);
+  const Value given_x = x;
+  const Value given_high = high;
+  Value result = clamped(ir, x, std::nullopt, high);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::helper_5(ir, rt::at(seeds, 0), result, given_x,
+        given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp_max(Tensor self, Scalar max) -> Tensor
@@ -270,8 +356,20 @@ Value clip_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional<
   } else {
     high = std::optional<Value>(ir.tensor(*high, promoted));
   }
+  const Value given_x = x;
+  const std::optional<Value> given_low = low;
+  const std::optional<Value> given_high = high;
   if (!(low.has_value() || high.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  return clamped(ir, x, low, high);
+  Value result = clamped(ir, x, low, high);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
+        gradients::kinks::clip_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+        {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor

@@ -43,6 +43,9 @@ Value move_axis(Builder&, Value, Int, Int);
 Value take_range(Builder&, Value, Int, Size, Size, Int);
 Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::kinks {
+Value median_gradient(Builder&, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::sorting {
 
@@ -170,7 +173,15 @@ Value overall_median(Builder& ir, Value x) {
 // aten::median(Tensor self) -> Tensor
 // expand("median.default", lambda x: overall_median(x, middle_or_nan))
 Value median_default(Builder& ir, Value x) {
-  return overall_median(ir, x);
+  const Value given_x = x;
+  Value result = overall_median(ir, x);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::kinks::median_gradient(ir, rt::at(seeds, 0), result, given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 Value middle_number(Builder& ir, Value values, Int axis) {
@@ -223,7 +234,15 @@ Value overall_median_2(Builder& ir, Value x) {
 // aten::nanmedian(Tensor self) -> Tensor
 // expand("nanmedian.default", lambda x: overall_median(x, middle_number))
 Value nanmedian_default(Builder& ir, Value x) {
-  return overall_median_2(ir, x);
+  const Value given_x = x;
+  Value result = overall_median_2(ir, x);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::kinks::median_gradient(ir, rt::at(seeds, 0), result, given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)

@@ -40,14 +40,14 @@ namespace popgen::builtin::aten::matrices {
 Value adjoint(Builder&, Value);
 None check_info(Builder&, Value, const std::string&);
 Size failures(Builder&, Value);
-Value hermitian(Builder&, Value, bool);
+Value hermitian_with_gradient(Builder&, Value, bool);
 Value identity(Builder&, const Shape&, Size, Size, DType);
 Value identity_like(Builder&, Value);
 Value in_double(Builder&, Value);
 Size short_side(Builder&, Value);
 }  // namespace popgen::builtin::aten::matrices
 namespace popgen::builtin::aten::norms {
-Value vector_norm(Builder&, Value, double, const List<Int>&, bool);
+Value vector_norm_with_gradient(Builder&, Value, double, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::norms
 namespace popgen::builtin::aten::reductions {
 Value count_3(Builder&, Value, const List<Int>&, bool);
@@ -62,6 +62,11 @@ Value full(Builder&, const Shape&, Scalar, DType);
 Value reverse(Builder&, Value, const List<Int>&);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::matrices {
+Value eigenvalues_gradient(Builder&, Value, Value, Value, const std::string&);
+std::tuple<Value, None, None> pseudo_inverse_gradient(Builder&, Value, Value, Value);
+Value singular_values_gradient(Builder&, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::matrices
 
 namespace popgen::builtin::aten::spectra {
 
@@ -187,17 +192,29 @@ Value precise_singular_values(Builder& ir, Value x) {
   const Value take_span5 = aten::tensors::take_span(ir, a, -2, 0, 0);
   const std::tuple<Value, Value> orthogonalised6 = orthogonalised(ir, div4, take_span5);
   const Value columns = std::get<0>(orthogonalised6);
-  const Value vector_norm7 = aten::norms::vector_norm(ir, columns, 2.0, {a.rank() - 2}, true);
-  const Value mul8 = op::mul(ir, vector_norm7, scale);
+  const Value vector_norm_with_gradient7 = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2},
+      true);
+  const Value mul8 = op::mul(ir, vector_norm_with_gradient7, scale);
   const Value lengths = op::squeeze(ir, mul8, {a.rank() - 2});
   const Size short_side9 = aten::matrices::short_side(ir, a);
   const std::tuple<Value, Value> top_k10 = op::top_k(ir, lengths, short_side9, a.rank() - 2, true, true);
   return std::get<0>(top_k10);
 }
 
+Value precise_singular_values_with_gradient(Builder& ir, Value x) {
+  Value result = precise_singular_values(ir, x);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::matrices::singular_values_gradient(ir, rt::at(seeds, 0), result, x);
+    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 Value singular_values(Builder& ir, Value a) {
-  const Value precise_singular_values1 = precise_singular_values(ir, a);
-  return op::cast(ir, precise_singular_values1, rt::real_type(a.dtype()));
+  const Value precise_singular_values_with_gradient1 = precise_singular_values_with_gradient(ir, a);
+  return op::cast(ir, precise_singular_values_with_gradient1, rt::real_type(a.dtype()));
 }
 
 // aten::_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
@@ -222,35 +239,58 @@ Value linalg_svdvals_default(Builder& ir, Value a, const std::optional<std::stri
 // aten::linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor
 // spec("linalg_eigvalsh")
 Value linalg_eigvalsh_default(Builder& ir, Value x, const std::string& triangle) {
-  const Value hermitian1 = aten::matrices::hermitian(ir, x, rt::contains(List<std::string>{"U", "u"}, triangle));
-  const Value a = aten::matrices::in_double(ir, hermitian1);
+  const Value given_x = x;
+  const std::string given_triangle = triangle;
+  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
+      rt::contains(List<std::string>{"U", "u"}, triangle));
+  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
   const Int int_sub2 = a.rank() - 2;
-  const Value shift = aten::norms::vector_norm(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
+  const Value shift = aten::norms::vector_norm_with_gradient(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
   const Value cast3 = op::cast(ir, shift, a.dtype());
   const Value identity_like4 = aten::matrices::identity_like(ir, a);
   const Value mul5 = op::mul(ir, cast3, identity_like4);
   const Value add6 = op::add(ir, a, mul5);
-  const Value precise_singular_values7 = precise_singular_values(ir, add6);
+  const Value precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6);
   const Value squeeze8 = op::squeeze(ir, shift, {a.rank() - 1});
-  const Value values = op::sub(ir, precise_singular_values7, squeeze8);
+  const Value values = op::sub(ir, precise_singular_values_with_gradient7, squeeze8);
+  const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
+  Value result = op::cast(ir, reverse9, rt::real_type(x.dtype()));
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_triangle);
+    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
+Value eigenvalues(Builder& ir, Value x, const std::string& triangle) {
+  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
+      rt::contains(List<std::string>{"U", "u"}, triangle));
+  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
+  const Int int_sub2 = a.rank() - 2;
+  const Value shift = aten::norms::vector_norm_with_gradient(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
+  const Value cast3 = op::cast(ir, shift, a.dtype());
+  const Value identity_like4 = aten::matrices::identity_like(ir, a);
+  const Value mul5 = op::mul(ir, cast3, identity_like4);
+  const Value add6 = op::add(ir, a, mul5);
+  const Value precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6);
+  const Value squeeze8 = op::squeeze(ir, shift, {a.rank() - 1});
+  const Value values = op::sub(ir, precise_singular_values_with_gradient7, squeeze8);
   const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
   return op::cast(ir, reverse9, rt::real_type(x.dtype()));
 }
 
-Value eigenvalues(Builder& ir, Value x, const std::string& triangle) {
-  const Value hermitian1 = aten::matrices::hermitian(ir, x, rt::contains(List<std::string>{"U", "u"}, triangle));
-  const Value a = aten::matrices::in_double(ir, hermitian1);
-  const Int int_sub2 = a.rank() - 2;
-  const Value shift = aten::norms::vector_norm(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
-  const Value cast3 = op::cast(ir, shift, a.dtype());
-  const Value identity_like4 = aten::matrices::identity_like(ir, a);
-  const Value mul5 = op::mul(ir, cast3, identity_like4);
-  const Value add6 = op::add(ir, a, mul5);
-  const Value precise_singular_values7 = precise_singular_values(ir, add6);
-  const Value squeeze8 = op::squeeze(ir, shift, {a.rank() - 1});
-  const Value values = op::sub(ir, precise_singular_values7, squeeze8);
-  const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
-  return op::cast(ir, reverse9, rt::real_type(x.dtype()));
+Value eigenvalues_with_gradient(Builder& ir, Value x, const std::string& triangle) {
+  Value result = eigenvalues(ir, x, triangle);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, x, triangle);
+    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::_linalg_eigh(Tensor A, str UPLO="L", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)
@@ -259,9 +299,9 @@ std::tuple<Value, Value> linalg_eigh_default(Builder& ir, Value a, const std::st
   if (!(!with_vectors)) {
     rt::refuse("eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact");
   }
-  const Value eigenvalues1 = eigenvalues(ir, a, triangle);
+  const Value eigenvalues_with_gradient1 = eigenvalues_with_gradient(ir, a, triangle);
   const Value full2 = aten::tensors::full(ir, {0}, 0, a.dtype());
-  return {eigenvalues1, full2};
+  return {eigenvalues_with_gradient1, full2};
 }
 
 // Along the last axis of `values`: the singular values up to this one count as zero.
@@ -293,11 +333,11 @@ Value linalg_matrix_rank_atol_rtol_tensor(Builder& ir, Value a, std::optional<Va
     bool symmetric) {
   Value value1{};
   if (symmetric) {
-    value1 = aten::matrices::hermitian(ir, a, false);
+    value1 = aten::matrices::hermitian_with_gradient(ir, a, false);
   } else {
     value1 = a;
   }
-  const Value values = precise_singular_values(ir, value1);
+  const Value values = precise_singular_values_with_gradient(ir, value1);
   const Value cutoff2 = cutoff(ir, a, values, atol, rtol);
   const Value above = op::greater(ir, values, cutoff2);
   return aten::reductions::count_3(ir, above, {above.rank() - 1}, false);
@@ -306,11 +346,11 @@ Value linalg_matrix_rank_atol_rtol_tensor(Builder& ir, Value a, std::optional<Va
 Value matrix_rank(Builder& ir, Value a, std::optional<Value> atol, std::optional<Value> rtol, bool symmetric) {
   Value value1{};
   if (symmetric) {
-    value1 = aten::matrices::hermitian(ir, a, false);
+    value1 = aten::matrices::hermitian_with_gradient(ir, a, false);
   } else {
     value1 = a;
   }
-  const Value values = precise_singular_values(ir, value1);
+  const Value values = precise_singular_values_with_gradient(ir, value1);
   const Value cutoff2 = cutoff(ir, a, values, atol, rtol);
   const Value above = op::greater(ir, values, cutoff2);
   return aten::reductions::count_3(ir, above, {above.rank() - 1}, false);
@@ -352,9 +392,13 @@ Value linalg_matrix_rank_tol_tensor(Builder& ir, Value a, Value tol, bool h) {
 // spec("linalg_pinv.atol_rtol_tensor")
 Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
+  const Value given_x = x;
+  const std::optional<Value> given_atol = atol;
+  const std::optional<Value> given_rtol = rtol;
+  [[maybe_unused]] const bool given_symmetric = symmetric;
   Value value1{};
   if (symmetric) {
-    value1 = aten::matrices::hermitian(ir, x, false);
+    value1 = aten::matrices::hermitian_with_gradient(ir, x, false);
   } else {
     value1 = x;
   }
@@ -368,7 +412,53 @@ Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value x, std::optional<Value> at
   const std::tuple<Value, Value> items = orthogonalised(ir, div3, identity6);
   const Value columns = std::get<0>(items);
   const Value v = std::get<1>(items);
-  const Value lengths = aten::norms::vector_norm(ir, columns, 2.0, {a.rank() - 2}, true);
+  const Value lengths = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2}, true);
+  const Value mul7 = op::mul(ir, lengths, scale);
+  const Value values = op::squeeze(ir, mul7, {a.rank() - 2});
+  const Value cutoff8 = cutoff(ir, x, values, atol, rtol);
+  const Value greater9 = op::greater(ir, values, cutoff8);
+  const Value unsqueeze10 = op::unsqueeze(ir, greater9, {a.rank() - 2});
+  const Value greater11 = op::greater(ir, lengths, 1e-15);
+  const Value kept = op::logical_and(ir, unsqueeze10, greater11);
+  const Value mul12 = op::mul(ir, lengths, lengths);
+  const Value mul13 = op::mul(ir, mul12, scale);
+  const Value where14 = op::where(ir, kept, mul13, rt::inf);
+  const Value div15 = op::div(ir, 1, where14);
+  const Value cast16 = op::cast(ir, div15, a.dtype());
+  const Value mul17 = op::mul(ir, v, cast16);
+  const Value adjoint18 = aten::matrices::adjoint(ir, columns);
+  const Value matmul19 = op::matmul(ir, mul17, adjoint18);
+  Value result = op::cast(ir, matmul19, x.dtype());
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, None> gradients = gradients::matrices::pseudo_inverse_gradient(ir, rt::at(seeds, 0),
+        result, given_x);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_atol, given_rtol},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
+        rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
+Value pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol, bool symmetric) {
+  Value value1{};
+  if (symmetric) {
+    value1 = aten::matrices::hermitian_with_gradient(ir, x, false);
+  } else {
+    value1 = x;
+  }
+  const Value a = aten::matrices::in_double(ir, value1);
+  const Value scale = unit_scale(ir, a);
+  const Value cast2 = op::cast(ir, scale, a.dtype());
+  const Value div3 = op::div(ir, a, cast2);
+  const Shape sliced4 = rt::sliced(a.shape(), std::nullopt, -2, 1);
+  const Size at5 = rt::at(a.shape(), -1);
+  const Value identity6 = aten::matrices::identity(ir, sliced4, at5, rt::at(a.shape(), -1), a.dtype());
+  const std::tuple<Value, Value> items = orthogonalised(ir, div3, identity6);
+  const Value columns = std::get<0>(items);
+  const Value v = std::get<1>(items);
+  const Value lengths = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2}, true);
   const Value mul7 = op::mul(ir, lengths, scale);
   const Value values = op::squeeze(ir, mul7, {a.rank() - 2});
   const Value cutoff8 = cutoff(ir, x, values, atol, rtol);
@@ -387,40 +477,19 @@ Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value x, std::optional<Value> at
   return op::cast(ir, matmul19, x.dtype());
 }
 
-Value pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol, bool symmetric) {
-  Value value1{};
-  if (symmetric) {
-    value1 = aten::matrices::hermitian(ir, x, false);
-  } else {
-    value1 = x;
+Value pseudo_inverse_with_gradient(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
+    bool symmetric) {
+  Value result = pseudo_inverse(ir, x, atol, rtol, symmetric);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, None> gradients = gradients::matrices::pseudo_inverse_gradient(ir, rt::at(seeds, 0),
+        result, x);
+    const List<Value> marked = ir.end_gradient({result}, {x, atol, rtol},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
+        rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
   }
-  const Value a = aten::matrices::in_double(ir, value1);
-  const Value scale = unit_scale(ir, a);
-  const Value cast2 = op::cast(ir, scale, a.dtype());
-  const Value div3 = op::div(ir, a, cast2);
-  const Shape sliced4 = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Size at5 = rt::at(a.shape(), -1);
-  const Value identity6 = aten::matrices::identity(ir, sliced4, at5, rt::at(a.shape(), -1), a.dtype());
-  const std::tuple<Value, Value> items = orthogonalised(ir, div3, identity6);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
-  const Value lengths = aten::norms::vector_norm(ir, columns, 2.0, {a.rank() - 2}, true);
-  const Value mul7 = op::mul(ir, lengths, scale);
-  const Value values = op::squeeze(ir, mul7, {a.rank() - 2});
-  const Value cutoff8 = cutoff(ir, x, values, atol, rtol);
-  const Value greater9 = op::greater(ir, values, cutoff8);
-  const Value unsqueeze10 = op::unsqueeze(ir, greater9, {a.rank() - 2});
-  const Value greater11 = op::greater(ir, lengths, 1e-15);
-  const Value kept = op::logical_and(ir, unsqueeze10, greater11);
-  const Value mul12 = op::mul(ir, lengths, lengths);
-  const Value mul13 = op::mul(ir, mul12, scale);
-  const Value where14 = op::where(ir, kept, mul13, rt::inf);
-  const Value div15 = op::div(ir, 1, where14);
-  const Value cast16 = op::cast(ir, div15, a.dtype());
-  const Value mul17 = op::mul(ir, v, cast16);
-  const Value adjoint18 = aten::matrices::adjoint(ir, columns);
-  const Value matmul19 = op::matmul(ir, mul17, adjoint18);
-  return op::cast(ir, matmul19, x.dtype());
+  return result;
 }
 
 // PyTorch gives them for overdetermined systems of full rank, and else an empty vector.
@@ -455,8 +524,8 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   } else {
     targets = b;
   }
-  const Value pseudo_inverse1 = pseudo_inverse(ir, a, std::nullopt, rtol, false);
-  const Value x = op::matmul(ir, pseudo_inverse1, targets);
+  const Value pseudo_inverse_with_gradient1 = pseudo_inverse_with_gradient(ir, a, std::nullopt, rtol, false);
+  const Value x = op::matmul(ir, pseudo_inverse_with_gradient1, targets);
   Value rank{};
   if (method == "gels") {
     rank = aten::tensors::full(ir, {0}, 0, DType::int64);

@@ -34,6 +34,9 @@ Value full(Builder&, const Shape&, Scalar, DType);
 Value swap_axes(Builder&, Value, Int, Int);
 Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::norms {
+Value helper(Builder&, Value, Value);
+}  // namespace popgen::builtin::gradients::norms
 
 namespace popgen::builtin::aten::statistics {
 
@@ -96,14 +99,30 @@ Value var_correction(Builder& ir, Value x, const std::optional<List<Int>>& dims,
   return rt::narrowed(ir, std::get<0>(moments1), narrow);
 }
 
+// Unlike `sqrt`, it has the gradient 0 at 0.
+Value root(Builder& ir, Value variance) {
+  return op::sqrt(ir, variance);
+}
+
+Value root_with_gradient(Builder& ir, Value variance) {
+  Value result = root(ir, variance);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::norms::helper(ir, rt::at(seeds, 0), result);
+    const List<Value> marked = ir.end_gradient({result}, {variance}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 // The standard deviation and the mean.
 std::tuple<Value, Value> deviation(Builder& ir, Value x, const std::optional<List<Int>>& dims,
     std::optional<Scalar> correction, bool keepdim) {
   const std::tuple<Value, Value> items = moments(ir, x, dims, correction, keepdim);
   const Value variance = std::get<0>(items);
   const Value mean = std::get<1>(items);
-  const Value sqrt1 = op::sqrt(ir, variance);
-  return {sqrt1, mean};
+  const Value root_with_gradient1 = root_with_gradient(ir, variance);
+  return {root_with_gradient1, mean};
 }
 
 // aten::std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor

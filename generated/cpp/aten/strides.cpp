@@ -24,6 +24,9 @@ Size numel(Builder&, Value);
 Value permuted(Builder&, Value, const List<Int>&);
 Value unpermuted(Builder&, Value, const List<Int>&);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::scatters {
+std::tuple<Value, None> as_strided_scatter_gradient(Builder&, Value);
+}  // namespace popgen::builtin::gradients::scatters
 
 namespace popgen::builtin::aten::strides {
 
@@ -227,6 +230,11 @@ Value as_strided_default(Builder& ir, Value x, const Shape& sizes, const Shape& 
 // spec("as_strided_scatter")
 Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape& sizes, const Shape& strides,
     std::optional<Size> start) {
+  const Value given_x = x;
+  const Value given_values = values;
+  [[maybe_unused]] const Shape given_sizes = sizes;
+  [[maybe_unused]] const Shape given_strides = strides;
+  [[maybe_unused]] const std::optional<Size> given_start = start;
   List<std::tuple<Int, Size>> items = {};
   const Shape column = strides;
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
@@ -255,7 +263,15 @@ Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape
         "the elements of a view that is written to must not overlap");
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
-  return aten::scatters::put_flat(ir, x, offsets3, values, "none");
+  Value result = aten::scatters::put_flat(ir, x, offsets3, values, "none");
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::scatters::as_strided_scatter_gradient(ir, rt::at(seeds, 0));
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_values},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)

@@ -27,7 +27,7 @@ None check_info(Builder&, Value, const std::string&);
 Value column(Builder&, Value, Size);
 Value column_numbers(Builder&, Value);
 Value first_failure(Builder&, Value);
-Value hermitian(Builder&, Value, bool);
+Value hermitian_with_gradient(Builder&, Value, bool);
 Value identity_like(Builder&, Value);
 Value in_batch_of(Builder&, Value, Value);
 Value main_diagonal(Builder&, Value);
@@ -38,6 +38,9 @@ Value transposed(Builder&, Value);
 namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::matrices {
+std::tuple<Value, Value> cholesky_solve_gradient(Builder&, Value, Value, Value, Value, bool);
+}  // namespace popgen::builtin::gradients::matrices
 
 namespace popgen::builtin::aten::triangular {
 
@@ -106,7 +109,7 @@ std::tuple<Value, Value> triangular_solve_default(Builder& ir, Value b, Value a,
 // aten::linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)
 // spec("linalg_cholesky_ex")
 std::tuple<Value, Value> linalg_cholesky_ex_default(Builder& ir, Value a, bool upper, bool check) {
-  a = aten::matrices::hermitian(ir, a, upper);
+  a = aten::matrices::hermitian_with_gradient(ir, a, upper);
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   Value sound = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -2, 1), Shape{1, 1}), true,
@@ -166,7 +169,7 @@ std::tuple<Value, Value> linalg_cholesky_ex_default(Builder& ir, Value a, bool u
 
 // As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
 std::tuple<Value, Value> cholesky(Builder& ir, Value a, bool upper, bool check) {
-  a = aten::matrices::hermitian(ir, a, upper);
+  a = aten::matrices::hermitian_with_gradient(ir, a, upper);
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   Value sound = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -2, 1), Shape{1, 1}), true,
@@ -238,20 +241,6 @@ Value cholesky_default(Builder& ir, Value a, bool upper) {
   return std::get<0>(cholesky1);
 }
 
-// aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor
-// spec("cholesky_solve")
-Value cholesky_solve_default(Builder& ir, Value b, Value factor, bool upper) {
-  Value lower{};
-  if (upper) {
-    lower = aten::matrices::adjoint(ir, factor);
-  } else {
-    lower = factor;
-  }
-  const Value adjoint1 = aten::matrices::adjoint(ir, lower);
-  const Value substitute2 = substitute(ir, lower, b, false, false);
-  return substitute(ir, adjoint1, substitute2, true, false);
-}
-
 Value cholesky_solve(Builder& ir, Value b, Value factor, bool upper) {
   Value lower{};
   if (upper) {
@@ -264,11 +253,49 @@ Value cholesky_solve(Builder& ir, Value b, Value factor, bool upper) {
   return substitute(ir, adjoint1, substitute2, true, false);
 }
 
+// aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor
+// spec("cholesky_solve")
+Value cholesky_solve_default(Builder& ir, Value b, Value factor, bool upper) {
+  const Value given_b = b;
+  const Value given_factor = factor;
+  const bool given_upper = upper;
+  Value lower{};
+  if (upper) {
+    lower = aten::matrices::adjoint(ir, factor);
+  } else {
+    lower = factor;
+  }
+  const Value adjoint1 = aten::matrices::adjoint(ir, lower);
+  const Value substitute2 = substitute(ir, lower, b, false, false);
+  Value result = substitute(ir, adjoint1, substitute2, true, false);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::matrices::cholesky_solve_gradient(ir, rt::at(seeds, 0),
+        result, given_b, given_factor, given_upper);
+    const List<Value> marked = ir.end_gradient({result}, {given_b, given_factor},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
+Value cholesky_solve_with_gradient(Builder& ir, Value b, Value factor, bool upper) {
+  Value result = cholesky_solve(ir, b, factor, upper);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::matrices::cholesky_solve_gradient(ir, rt::at(seeds, 0),
+        result, b, factor, upper);
+    const List<Value> marked = ir.end_gradient({result}, {b, factor}, {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 // aten::cholesky_inverse(Tensor self, bool upper=False) -> Tensor
 // expand("cholesky_inverse", lambda factor, upper: cholesky_solve(identity_like(factor), factor, upper))
 Value cholesky_inverse_default(Builder& ir, Value factor, bool upper) {
   const Value identity_like1 = aten::matrices::identity_like(ir, factor);
-  return cholesky_solve(ir, identity_like1, factor, upper);
+  return cholesky_solve_with_gradient(ir, identity_like1, factor, upper);
 }
 
 Lowerings lowerings_() {

@@ -14,14 +14,10 @@ Value cosh(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value exp(Builder&, Scalar);
-Value greater(Builder&, Scalar, Scalar);
 Value greater_or_equal(Builder&, Scalar, Scalar);
 Value imag(Builder&, Scalar);
-Value less(Builder&, Scalar, Scalar);
-Value less_or_equal(Builder&, Scalar, Scalar);
 Value log(Builder&, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
-Value logical_or(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 Value pow(Builder&, Scalar, Scalar);
@@ -37,6 +33,10 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::gradients::elementwise {
 
@@ -538,84 +538,45 @@ List<std::optional<Value>> pow_backward(Builder& ir, Value grad, Value output, V
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> shared_at_ties(Builder& ir, Value grad, Value tie, Value first_loses, Value second_loses) {
-  const Value mul1 = op::mul(ir, grad, 0.5);
-  const Value share = op::where(ir, tie, mul1, grad);
-  const Value where2 = op::where(ir, first_loses, 0, share);
-  const Value where3 = op::where(ir, second_loses, 0, share);
-  return {where2, where3};
+// Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
+std::tuple<std::optional<Value>, std::optional<Value>> of_extreme(Builder& ir, Value grad, Value y, Value a, Value b) {
+  if (rt::is_constant(b)) {
+    const Value equal1 = op::equal(ir, a, y);
+    const Value where2 = op::where(ir, equal1, grad, 0);
+    return {where2, std::nullopt};
+  }
+  return rt::as<std::tuple<std::optional<Value>, std::optional<Value>>>(gradients::kinks::maximum_gradient(ir, grad, y,
+      a, b));
 }
 
-std::tuple<Value, Value> helper_50(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
-  const Value equal1 = op::equal(ir, a, b);
-  const Value less2 = op::less(ir, a, b);
-  const Value greater3 = op::greater(ir, a, b);
-  return shared_at_ties(ir, grad, equal1, less2, greater3);
+std::tuple<std::optional<Value>, std::optional<Value>> helper_50(Builder& ir, Value grad, Value y, Value a, Value b) {
+  return of_extreme(ir, grad, y, a, b);
 }
 
 List<std::optional<Value>> max_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<Value, Value> gradients = helper_50(ir, grad, output, a, b);
+  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = helper_50(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> helper_51(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
-  const Value equal1 = op::equal(ir, a, b);
-  const Value greater2 = op::greater(ir, a, b);
-  const Value less3 = op::less(ir, a, b);
-  return shared_at_ties(ir, grad, equal1, greater2, less3);
+// Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
+std::tuple<std::optional<Value>, std::optional<Value>> of_extreme_2(Builder& ir, Value grad, Value y, Value a,
+    Value b) {
+  if (rt::is_constant(b)) {
+    const Value equal1 = op::equal(ir, a, y);
+    const Value where2 = op::where(ir, equal1, grad, 0);
+    return {where2, std::nullopt};
+  }
+  return rt::as<std::tuple<std::optional<Value>, std::optional<Value>>>(gradients::kinks::minimum_gradient(ir, grad, y,
+      a, b));
+}
+
+std::tuple<std::optional<Value>, std::optional<Value>> helper_51(Builder& ir, Value grad, Value y, Value a, Value b) {
+  return of_extreme_2(ir, grad, y, a, b);
 }
 
 List<std::optional<Value>> min_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<Value, Value> gradients = helper_51(ir, grad, output, a, b);
+  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = helper_51(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
-}
-
-// At a bound the gradient goes to `x`, as in `torch.clamp`.
-std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Builder& ir, Value grad, Value /*y*/,
-    Value x, std::optional<Value> low, std::optional<Value> high) {
-  Value to_x = grad;
-  std::optional<Value> to_low_2{};
-  if (low.has_value()) {
-    const Value greater_or_equal1 = op::greater_or_equal(ir, x, *low);
-    to_x = op::where(ir, greater_or_equal1, to_x, 0);
-    Value value4{};
-    if (!high.has_value()) {
-      value4 = op::less(ir, x, *low);
-    } else {
-      const Value less2 = op::less(ir, x, *low);
-      const Value less3 = op::less(ir, *low, *high);
-      value4 = op::logical_and(ir, less2, less3);
-    }
-    const Value to_low = op::where(ir, value4, grad, 0);
-    to_low_2 = std::optional<Value>(to_low);
-  } else {
-    to_low_2 = std::optional<Value>();
-  }
-  std::optional<Value> to_high_2{};
-  if (high.has_value()) {
-    const Value less_or_equal5 = op::less_or_equal(ir, x, *high);
-    to_x = op::where(ir, less_or_equal5, to_x, 0);
-    Value value8{};
-    if (!low.has_value()) {
-      value8 = op::greater(ir, x, *high);
-    } else {
-      const Value greater6 = op::greater(ir, x, *high);
-      const Value less7 = op::less(ir, *high, *low);
-      value8 = op::logical_or(ir, greater6, less7);
-    }
-    const Value to_high = op::where(ir, value8, grad, 0);
-    to_high_2 = std::optional<Value>(to_high);
-  } else {
-    to_high_2 = std::optional<Value>();
-  }
-  return {to_x, to_low_2, to_high_2};
-}
-
-List<std::optional<Value>> clip_backward(Builder& ir, Value grad, Value output, Value x, std::optional<Value> low,
-    std::optional<Value> high) {
-  const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
-      clip_gradient(ir, grad, output, x, low, high);
-  return {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)};
 }
 
 Value helper_52(Builder& ir, Value grad) {
@@ -687,8 +648,6 @@ Lowerings lowerings_() {
       {"gradient:atanh", "grad: tensor, output: tensor, x: tensor", popgen::handler<atanh_backward>},
       {"gradient:cast", "grad: tensor, output: tensor, x: tensor, to: dtype", popgen::handler<cast_backward>},
       {"gradient:ceil", "grad: tensor, output: tensor, x: tensor", popgen::handler<ceil_backward>},
-      {"gradient:clip", "grad: tensor, output: tensor, x: tensor, low: tensor?, high: tensor?",
-          popgen::handler<clip_backward>},
       {"gradient:complex", "grad: tensor, output: tensor, real: tensor, imag: tensor",
           popgen::handler<complex_backward>},
       {"gradient:conj", "grad: tensor, output: tensor, x: tensor", popgen::handler<conj_backward>},

@@ -33,6 +33,55 @@ Value summed_at(Builder&, Value, Value, Value);
 
 namespace popgen::builtin::gradients::indexing {
 
+Value scatter_elements(Builder& ir, Value x, Value indices, Value updates, Int axis, const std::string& reduction) {
+  return op::scatter_elements(ir, x, indices, updates, axis, reduction);
+}
+
+// `gather` reads the places that `scatter` writes.
+std::tuple<Value, None, Value> scattered(Builder& ir, Value grad, Value y, Value x, Value indices, Value updates,
+    Int axis, const std::string& reduction) {
+  const Value gather_elements1 = op::gather_elements(ir, grad, indices, axis);
+  const Value picked = rt::with_shape(ir, gather_elements1, updates.shape());
+  if (reduction == "add") return {grad, None(), picked};
+  if (reduction == "none") {
+    const Value full_like2 = aten::tensors::full_like(ir, updates, 0);
+    const Value scatter_elements3 = scatter_elements(ir, grad, indices, full_like2, axis, "none");
+    return {scatter_elements3, None(), picked};
+  }
+  if (reduction == "mul") {
+    const Value is_zero = op::equal(ir, updates, 0);
+    const Value full_like4 = aten::tensors::full_like(ir, x, 0);
+    const Value cast5 = op::cast(ir, is_zero, x.dtype());
+    const Value zeros = scatter_elements(ir, full_like4, indices, cast5, axis, "add");
+    const Value where6 = op::where(ir, is_zero, 1, updates);
+    const Value scatter_elements7 = scatter_elements(ir, x, indices, where6, axis, "mul");
+    const Value mul8 = op::mul(ir, grad, scatter_elements7);
+    const Value rest = op::gather_elements(ir, mul8, indices, axis);
+    const Value gather_elements9 = op::gather_elements(ir, zeros, indices, axis);
+    const Value cast10 = op::cast(ir, is_zero, x.dtype());
+    const Value others = op::sub(ir, gather_elements9, cast10);
+    const Value full_like11 = aten::tensors::full_like(ir, x, 1);
+    const Value scatter_elements12 = scatter_elements(ir, full_like11, indices, updates, axis, "mul");
+    const Value to_x = op::mul(ir, grad, scatter_elements12);
+    const Value greater13 = op::greater(ir, others, 0);
+    const Value where14 = op::where(ir, is_zero, 1, updates);
+    const Value div15 = op::div(ir, rest, where14);
+    const Value where16 = op::where(ir, greater13, 0, div15);
+    return {to_x, None(), where16};
+  }
+  const Value equal17 = op::equal(ir, x, y);
+  const Value stays = op::cast(ir, equal17, x.dtype());
+  const Value gather_elements18 = op::gather_elements(ir, y, indices, axis);
+  const Value equal19 = op::equal(ir, updates, gather_elements18);
+  const Value wins = op::cast(ir, equal19, x.dtype());
+  const Value scatter_elements20 = scatter_elements(ir, stays, indices, wins, axis, "add");
+  const Value share = op::div(ir, grad, scatter_elements20);
+  const Value mul21 = op::mul(ir, stays, share);
+  const Value gather_elements22 = op::gather_elements(ir, share, indices, axis);
+  const Value mul23 = op::mul(ir, wins, gather_elements22);
+  return {mul21, None(), mul23};
+}
+
 std::tuple<Value, None> gather_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value indices, Int axis) {
   axis = rt::dimension(axis, x.rank());
   const Size numel1 = aten::tensors::numel(ir, indices);
@@ -100,55 +149,6 @@ List<std::optional<Value>> top_k_backward(Builder& ir, const List<Value>& grad, 
     Size k, Int axis, bool /*largest*/, bool /*sorted_2*/) {
   const Value gradients = top_k_gradient(ir, grad, output, x, k, axis);
   return {gradients};
-}
-
-Value scatter_elements(Builder& ir, Value x, Value indices, Value updates, Int axis, const std::string& reduction) {
-  return op::scatter_elements(ir, x, indices, updates, axis, reduction);
-}
-
-// `gather` reads the places that `scatter` writes.
-std::tuple<Value, None, Value> scattered(Builder& ir, Value grad, Value y, Value x, Value indices, Value updates,
-    Int axis, const std::string& reduction) {
-  const Value gather_elements1 = op::gather_elements(ir, grad, indices, axis);
-  const Value picked = rt::with_shape(ir, gather_elements1, updates.shape());
-  if (reduction == "add") return {grad, None(), picked};
-  if (reduction == "none") {
-    const Value full_like2 = aten::tensors::full_like(ir, updates, 0);
-    const Value scatter_elements3 = scatter_elements(ir, grad, indices, full_like2, axis, "none");
-    return {scatter_elements3, None(), picked};
-  }
-  if (reduction == "mul") {
-    const Value is_zero = op::equal(ir, updates, 0);
-    const Value full_like4 = aten::tensors::full_like(ir, x, 0);
-    const Value cast5 = op::cast(ir, is_zero, x.dtype());
-    const Value zeros = scatter_elements(ir, full_like4, indices, cast5, axis, "add");
-    const Value where6 = op::where(ir, is_zero, 1, updates);
-    const Value scatter_elements7 = scatter_elements(ir, x, indices, where6, axis, "mul");
-    const Value mul8 = op::mul(ir, grad, scatter_elements7);
-    const Value rest = op::gather_elements(ir, mul8, indices, axis);
-    const Value gather_elements9 = op::gather_elements(ir, zeros, indices, axis);
-    const Value cast10 = op::cast(ir, is_zero, x.dtype());
-    const Value others = op::sub(ir, gather_elements9, cast10);
-    const Value full_like11 = aten::tensors::full_like(ir, x, 1);
-    const Value scatter_elements12 = scatter_elements(ir, full_like11, indices, updates, axis, "mul");
-    const Value to_x = op::mul(ir, grad, scatter_elements12);
-    const Value greater13 = op::greater(ir, others, 0);
-    const Value where14 = op::where(ir, is_zero, 1, updates);
-    const Value div15 = op::div(ir, rest, where14);
-    const Value where16 = op::where(ir, greater13, 0, div15);
-    return {to_x, None(), where16};
-  }
-  const Value equal17 = op::equal(ir, x, y);
-  const Value stays = op::cast(ir, equal17, x.dtype());
-  const Value gather_elements18 = op::gather_elements(ir, y, indices, axis);
-  const Value equal19 = op::equal(ir, updates, gather_elements18);
-  const Value wins = op::cast(ir, equal19, x.dtype());
-  const Value scatter_elements20 = scatter_elements(ir, stays, indices, wins, axis, "add");
-  const Value share = op::div(ir, grad, scatter_elements20);
-  const Value mul21 = op::mul(ir, stays, share);
-  const Value gather_elements22 = op::gather_elements(ir, share, indices, axis);
-  const Value mul23 = op::mul(ir, wins, gather_elements22);
-  return {mul21, None(), mul23};
 }
 
 std::tuple<Value, None, Value> scatter_elements_gradient(Builder& ir, Value grad, Value y, Value x, Value indices,

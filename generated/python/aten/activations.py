@@ -11,6 +11,7 @@ from popgen.ir.graph import Value
 from .. import op
 from ..aten import selection as aten_selection
 from ..aten import tensors as aten_tensors
+from ..gradients import kinks as gradients_kinks
 
 
 # aten::relu(Tensor self) -> Tensor
@@ -75,7 +76,14 @@ def silu_default(ir: Builder, x: Value) -> Value:
 def relu6_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    return op.clip(ir, x, 0, 6)
+    given_x = x
+    result = op.clip(ir, x, 0, 6)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper(ir, rt.at(seeds, 0), result, given_x)
+        marked = ir.end_gradient([result], [given_x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::hardsigmoid(Tensor self) -> Tensor
@@ -107,9 +115,18 @@ def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
 def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
+    given_x = x
+    given_low = low
+    given_high = high
     tensor1 = ir.tensor(low, x.dtype)
     tensor2 = ir.tensor(high, x.dtype)
-    return aten_selection.clamped(ir, x, tensor1, tensor2)
+    result = aten_selection.clamped(ir, x, tensor1, tensor2)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_2(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        marked = ir.end_gradient([result], [given_x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor

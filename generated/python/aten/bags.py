@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import maxima as gradients_maxima
 
 
 # Combine `values` into the rows of `start`, whose last row collects what belongs to no bag, and is dropped.
@@ -17,6 +18,21 @@ def into_bags(ir: Builder, start: Value, bags: Value, values: Value, how: str) -
     unsqueeze1 = op.unsqueeze(ir, bags, [1])
     scatter_nd2 = op.scatter_nd(ir, start, unsqueeze1, values, reduction=how)
     return aten_tensors.take_span(ir, scatter_nd2, 0, 0, rt.fits(rt.at(start.shape, 0) - 1))
+
+
+# Only the gradient changes: it goes to `places`, where one past the last row stands for none.
+def taken_from(ir: Builder, maxima: Value, rows: Value, places: Value) -> Value:
+    return maxima
+
+
+def taken_from_with_gradient(ir: Builder, maxima: Value, rows: Value, places: Value) -> Value:
+    result = taken_from(ir, maxima, rows, places)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_maxima.taken_from_gradient(ir, rt.at(seeds, 0), result, maxima, rows, places)
+        marked = ir.end_gradient([result], [maxima, rows, places], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # The modes are sum, mean and maximum. The last three outputs are what PyTorch's own backward pass needs.
@@ -59,18 +75,19 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
     if mode == 2:
         full11 = aten_tensors.full(ir, [rt.fits(count + 1), width], -math.inf, rows.dtype)
         greatest = into_bags(ir, full11, bags, rows, "max")
-        unsqueeze12 = op.unsqueeze(ir, sizes, [1])
-        greater13 = op.greater(ir, unsqueeze12, 0)
-        y = op.where(ir, greater13, greatest, 0)
-        pad14 = op.pad(ir, greatest, [0, 0, 1, 0])
-        gather15 = op.gather(ir, pad14, bags)
-        equal16 = op.equal(ir, rows, gather15)
-        positions17 = aten_tensors.positions(ir, rows, 0)
-        places = op.where(ir, equal16, positions17, n)
-        pad18 = op.pad(ir, indices, [0, 1])
-        full19 = aten_tensors.full(ir, [rt.fits(count + 1), width], n, DType.int64)
-        into_bags20 = into_bags(ir, full19, bags, places, "min")
-        chosen = op.gather(ir, pad18, into_bags20)
+        pad12 = op.pad(ir, greatest, [0, 0, 1, 0])
+        gather13 = op.gather(ir, pad12, bags)
+        equal14 = op.equal(ir, rows, gather13)
+        positions15 = aten_tensors.positions(ir, rows, 0)
+        places = op.where(ir, equal14, positions15, n)
+        full16 = aten_tensors.full(ir, [rt.fits(count + 1), width], n, DType.int64)
+        firsts = into_bags(ir, full16, bags, places, "min")
+        unsqueeze17 = op.unsqueeze(ir, sizes, [1])
+        greater18 = op.greater(ir, unsqueeze17, 0)
+        where19 = op.where(ir, greater18, greatest, 0)
+        y = taken_from_with_gradient(ir, where19, rows, firsts)
+        pad20 = op.pad(ir, indices, [0, 1])
+        chosen = op.gather(ir, pad20, firsts)
     else:
         full21 = aten_tensors.full(ir, [rt.fits(count + 1), width], 0, rows.dtype)
         y = into_bags(ir, full21, bags, rows, "add")
@@ -91,25 +108,44 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
     return (cast25, cast26, cast27, cast28)
 
 
+# Only the gradient changes.
+def scaled_in_training(ir: Builder, weight: Value, by_frequency: bool) -> Value:
+    return weight
+
+
+def scaled_in_training_with_gradient(ir: Builder, weight: Value, by_frequency: bool) -> Value:
+    result = scaled_in_training(ir, weight, by_frequency)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_maxima.scaled_in_training_gradient(ir, rt.at(seeds, 0), result, weight, by_frequency)
+        marked = ir.end_gradient([result], [weight], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 # aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
 # expand( "embedding_bag.default", lambda w, indices, offsets, by_frequency, mode, sparse, factors, has_end: ...
 def embedding_bag_default(ir: Builder, w: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool) -> tuple[Value, Value, Value, Value]:
-    return embedding_bag(ir, w, indices, offsets, mode, factors, has_end, None)
+    scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, w, by_frequency)
+    return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, None)
 
 
 # aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("embedding_bag.padding_idx")
 def embedding_bag_padding_idx(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int | None) -> tuple[Value, Value, Value, Value]:
-    return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding)
+    scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency)
+    return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding)
 
 
 # aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag_default_2(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int) -> tuple[Value, Value, Value, Value]:
-    return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)
+    scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency)
+    return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)
 
 
 # aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag_forward_only_default(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int) -> tuple[Value, Value, Value, Value]:
-    return embedding_bag(ir, weight, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)
+    scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency)
+    return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)

@@ -7,6 +7,7 @@ from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import complex_functions as aten_complex_functions
+from ..gradients import kinks as gradients_kinks
 
 
 # aten::complex(Tensor real, Tensor imag) -> Tensor
@@ -18,11 +19,19 @@ def complex_default(ir: Builder, real: Value, imag: Value) -> Value:
 # aten::polar(Tensor abs, Tensor angle) -> Tensor
 # expand("polar", lambda length, angle: op.complex(length * op.cos(angle), length * op.sin(angle)))
 def polar_default(ir: Builder, length: Value, angle: Value) -> Value:
+    given_length = length
+    given_angle = angle
     cos1 = op.cos(ir, angle)
     mul2 = op.mul(ir, length, cos1)
     sin3 = op.sin(ir, angle)
     mul4 = op.mul(ir, length, sin3)
-    return op.complex(ir, mul2, mul4)
+    result = op.complex(ir, mul2, mul4)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.polar_gradient(ir, rt.at(seeds, 0), result, given_length, given_angle)
+        marked = ir.end_gradient([result], [given_length, given_angle], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::view_as_real(Tensor(a) self) -> Tensor(a)

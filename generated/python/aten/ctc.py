@@ -8,6 +8,22 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import logarithms as gradients_logarithms
+
+
+# Only the gradient changes.
+def of_normalised(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
+    return loss
+
+
+def of_normalised_with_gradient(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
+    result = of_normalised(ir, loss, logs, steps)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_logarithms.ctc_gradient(ir, rt.at(seeds, 0), result, loss, logs, steps)
+        marked = ir.end_gradient([result], [loss, logs, steps], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # Each target with a blank before, between and after its labels. The targets are padded rows, or concatenated.
@@ -107,19 +123,20 @@ def ctc_loss(ir: Builder, logs: Value, targets: Value, steps: Value, lengths: Va
     items_2 = rt.of_length(items, 2)
     steps = rt.at(items_2, 0)
     lengths = rt.at(items_2, 1)
-    loss = negative_likelihood(ir, batch, targets, steps, lengths, blank)
+    negative_likelihood2 = negative_likelihood(ir, batch, targets, steps, lengths, blank)
+    loss = of_normalised_with_gradient(ir, negative_likelihood2, batch, steps)
     if zero_infinity:
-        equal2 = op.equal(ir, loss, math.inf)
-        loss = op.where(ir, equal2, 0, loss)
+        equal3 = op.equal(ir, loss, math.inf)
+        loss = op.where(ir, equal3, 0, loss)
     if rt.reduction(mode) == "mean":
-        max3 = op.max(ir, lengths, 1)
-        cast4 = op.cast(ir, max3, loss.dtype)
-        loss = op.div(ir, loss, cast4)
+        max4 = op.max(ir, lengths, 1)
+        cast5 = op.cast(ir, max4, loss.dtype)
+        loss = op.div(ir, loss, cast5)
     if len(logs.shape) == 3:
-        value5 = loss
+        value6 = loss
     else:
-        value5 = op.squeeze(ir, loss, [0])
-    return op.identity_loss(ir, value5, rt.reduction(mode))
+        value6 = op.squeeze(ir, loss, [0])
+    return op.identity_loss(ir, value6, rt.reduction(mode))
 
 
 # aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor

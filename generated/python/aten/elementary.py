@@ -8,6 +8,8 @@ from popgen.ir.builder import Scalar
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import complex_functions as aten_complex_functions
+from ..gradients import kinks as gradients_kinks
+from ..gradients import logarithms as gradients_logarithms
 
 
 # sin(x) / x, and 1 at zero.
@@ -267,8 +269,15 @@ def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
     promoted = rt.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
-    angle_of1 = aten_complex_functions.angle_of(ir, y, x)
-    return rt.narrowed(ir, angle_of1, narrow)
+    given_y = y
+    given_x = x
+    result = aten_complex_functions.angle_of(ir, y, x)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
+        marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return rt.narrowed(ir, result, narrow)
 
 
 # aten::arctan2(Tensor self, Tensor other) -> Tensor
@@ -279,8 +288,15 @@ def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
     promoted = rt.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
-    angle_of1 = aten_complex_functions.angle_of(ir, y, x)
-    return rt.narrowed(ir, angle_of1, narrow)
+    given_y = y
+    given_x = x
+    result = aten_complex_functions.angle_of(ir, y, x)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
+        marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return rt.narrowed(ir, result, narrow)
 
 
 # aten::hypot(Tensor self, Tensor other) -> Tensor
@@ -343,6 +359,16 @@ def log_of_sum(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
     return op.add(ir, max20, div23)
 
 
+def log_of_sum_with_gradient(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
+    result = log_of_sum(ir, x, y, log_base)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_logarithms.log_of_sum_gradient(ir, rt.at(seeds, 0), result, x, y, log_base)
+        marked = ir.end_gradient([result], [x, y], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
+
+
 # aten::logaddexp(Tensor self, Tensor other) -> Tensor
 # expand("logaddexp", lambda x, y: log_of_sum(x, y, 1.0), promote="same", widen=True)
 def logaddexp_default(ir: Builder, x: Value, y: Value) -> Value:
@@ -351,8 +377,8 @@ def logaddexp_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    log_of_sum1 = log_of_sum(ir, x, y, 1.0)
-    return rt.narrowed(ir, log_of_sum1, narrow)
+    log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, 1.0)
+    return rt.narrowed(ir, log_of_sum_with_gradient1, narrow)
 
 
 # aten::logaddexp2(Tensor self, Tensor other) -> Tensor
@@ -363,8 +389,8 @@ def logaddexp2_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    log_of_sum1 = log_of_sum(ir, x, y, rt.real_function("log", 2.0))
-    return rt.narrowed(ir, log_of_sum1, narrow)
+    log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, rt.real_function("log", 2.0))
+    return rt.narrowed(ir, log_of_sum_with_gradient1, narrow)
 
 
 # `x` times a logarithm of `y`, where a zero `x` outweighs all but a NaN in `y`.

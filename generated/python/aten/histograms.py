@@ -287,13 +287,13 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
     slots = aten_searching.insertion_points(ir, bounds, expand4, False, True)
     trailing = rt.int_range(rt.fits(axis + 1), len(x.shape), 1)
     start = ir.tensor(1 if (mode == "prod") else 0, x.dtype)
-    if initial is not None:
-        start = ir.tensor(initial, x.dtype)
-    elif mode in ["max", "min"]:
+    if mode in ["max", "min"]:
         if mode == "max":
             start = aten_tensors.lowest(ir, x.dtype)
         else:
             start = aten_tensors.highest(ir, x.dtype)
+    elif initial is not None:
+        start = ir.tensor(initial, x.dtype)
     sliced5 = rt.sliced(x.shape, None, axis, 1)
     list_add6 = sliced5 + [rt.fits(n + 2)]
     result = op.expand(ir, start, list_add6 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
@@ -302,14 +302,22 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
     expand8 = op.expand(ir, unsqueeze7, x.shape)
     result = op.scatter_elements(ir, result, expand8, x, axis=axis, reduction=reduction)
     result = aten_tensors.take_range(ir, result, axis, 1, rt.fits(n + 1), 1)
+    if (initial is not None) and (mode in ["max", "min"]):
+        if mode == "max":
+            tensor9 = ir.tensor(initial, x.dtype)
+            value11 = op.max(ir, result, tensor9)
+        else:
+            tensor10 = ir.tensor(initial, x.dtype)
+            value11 = op.min(ir, result, tensor10)
+        return rt.narrowed(ir, value11, narrow)
     if mode != "mean":
         return rt.narrowed(ir, result, narrow)
-    differences9 = aten_calculus.differences(ir, bounds, axis)
-    unsqueeze10 = op.unsqueeze(ir, differences9, trailing)
-    sizes = op.cast(ir, unsqueeze10, x.dtype)
+    differences12 = aten_calculus.differences(ir, bounds, axis)
+    unsqueeze13 = op.unsqueeze(ir, differences12, trailing)
+    sizes = op.cast(ir, unsqueeze13, x.dtype)
     if initial is None:
-        value11 = sizes
+        value14 = sizes
     else:
-        value11 = op.max(ir, sizes, 1)
-    div12 = op.div(ir, result, value11)
-    return rt.narrowed(ir, div12, narrow)
+        value14 = op.max(ir, sizes, 1)
+    div15 = op.div(ir, result, value14)
+    return rt.narrowed(ir, div15, narrow)

@@ -11,6 +11,7 @@ from .. import op
 from ..aten import floats as aten_floats
 from ..aten import matrices as aten_matrices
 from ..aten import tensors as aten_tensors
+from ..gradients import matrices as gradients_matrices
 
 
 # `(I - tau v vᴴ) x`, where `v` is 1 in row `k`, and below that the column `packed`.
@@ -205,6 +206,8 @@ def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
 # aten::linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)
 # spec("linalg_qr")
 def linalg_qr_default(ir: Builder, a: Value, mode: str) -> tuple[Value, Value]:
+    given_a = a
+    given_mode = mode
     if mode not in ["reduced", "complete", "r"]:
         raise LoweringError(("`" + mode) + "` is no mode of QR")
     items = reflectors(ir, a)
@@ -220,4 +223,12 @@ def linalg_qr_default(ir: Builder, a: Value, mode: str) -> tuple[Value, Value]:
         value1 = q_columns(ir, packed, taus, n)
     corner2 = aten_matrices.corner(ir, packed, n, rt.at(a.shape, -1))
     trilu3 = op.trilu(ir, corner2)
-    return (value1, trilu3)
+    result = (value1, trilu3)
+    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
+        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+        at4 = rt.at(seeds, 0)
+        gradients = gradients_matrices.qr_gradient(ir, (at4, rt.at(seeds, 1)), result, given_a, given_mode)
+        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_a], [gradients])
+        at5 = rt.at(marked, 0)
+        result = (at5, rt.at(marked, 1))
+    return result

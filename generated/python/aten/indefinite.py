@@ -82,7 +82,7 @@ def block_solution(ir: Builder, a: Value, k: Size, x: Value, y: Value, paired: V
 def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Value, Value, Value]:
     if rt.is_complex(x.dtype):
         raise LoweringError("only real matrices are supported")
-    a = aten_matrices.hermitian(ir, x, False)
+    a = aten_matrices.hermitian_with_gradient(ir, x, False)
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     pivots = aten_tensors.full(ir, rt.sliced(a.shape, None, -1, 1) + [1], 0, DType.int64)
@@ -166,7 +166,7 @@ def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check:
 def ldl_factor(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Value, Value, Value]:
     if rt.is_complex(x.dtype):
         raise LoweringError("only real matrices are supported")
-    a = aten_matrices.hermitian(ir, x, False)
+    a = aten_matrices.hermitian_with_gradient(ir, x, False)
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     pivots = aten_tensors.full(ir, rt.sliced(a.shape, None, -1, 1) + [1], 0, DType.int64)

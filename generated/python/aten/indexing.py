@@ -13,12 +13,24 @@ from popgen.ir.sizes import Size
 from .. import op
 from ..aten import scatters as aten_scatters
 from ..aten import tensors as aten_tensors
+from ..gradients import embedding as gradients_embedding
 
 
 # aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
 # expand("embedding", lambda weight, indices, padding_idx, scale_grad_by_freq, sparse: op.gather(weight, ind ...
 def embedding_default(ir: Builder, weight: Value, indices: Value, padding_idx: Size, scale_grad_by_freq: bool, sparse: bool) -> Value:
-    return op.gather(ir, weight, indices)
+    given_weight = weight
+    given_indices = indices
+    given_padding_idx = padding_idx
+    given_scale_grad_by_freq = scale_grad_by_freq
+    given_sparse = sparse
+    result = op.gather(ir, weight, indices)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_embedding.embedding_gradient(ir, rt.at(seeds, 0), result, given_weight, given_indices, given_padding_idx, given_scale_grad_by_freq)
+        marked = ir.end_gradient([result], [given_weight, given_indices], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::take(Tensor self, Tensor index) -> Tensor

@@ -12,6 +12,7 @@ from popgen.ir.sizes import Size
 from .. import op
 from ..aten import normalisation as aten_normalisation
 from ..aten import tensors as aten_tensors
+from ..gradients import logarithms as gradients_logarithms
 
 
 def reduced(ir: Builder, loss: Value, mode: int) -> Value:
@@ -178,6 +179,10 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
         weight = None
     else:
         weight = ir.tensor(weight, promoted)
+    given_p = p
+    given_target = target
+    given_weight = weight
+    given_mode = mode
     sub1 = op.sub(ir, target, 1)
     neg2 = op.neg(ir, p)
     log1p3 = op.log1p(ir, neg2)
@@ -188,8 +193,13 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
     mul8 = op.mul(ir, target, max7)
     loss = op.sub(ir, mul5, mul8)
     times9 = times(ir, loss, weight)
-    reduced10 = reduced(ir, times9, mode)
-    return rt.narrowed(ir, reduced10, narrow)
+    result = reduced(ir, times9, mode)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_logarithms.binary_cross_entropy_gradient(ir, rt.at(seeds, 0), result, given_p, given_target, given_weight, given_mode)
+        marked = ir.end_gradient([result], [given_p, given_target, given_weight], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return rt.narrowed(ir, result, narrow)
 
 
 def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
@@ -591,7 +601,7 @@ def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, m
     gather_elements2 = op.gather_elements(ir, scores, classes, axis=1)
     sub3 = op.sub(ir, cfloat1, gather_elements2)
     add4 = op.add(ir, sub3, scores)
-    hinge = op.max(ir, add4, 0)
+    hinge = op.relu(ir, add4)
     positions5 = aten_tensors.positions(ir, scores, 1)
     equal6 = op.equal(ir, positions5, classes)
     if rt.clong(p) == 1:
@@ -635,7 +645,7 @@ def multilabel_margin_loss_forward_default(ir: Builder, x: Value, target: Value,
     sub8 = op.sub(ir, 1, unsqueeze7)
     unsqueeze9 = op.unsqueeze(ir, scores, [1])
     add10 = op.add(ir, sub8, unsqueeze9)
-    hinge = op.max(ir, add10, 0)
+    hinge = op.relu(ir, add10)
     unsqueeze11 = op.unsqueeze(ir, listed, [2])
     unsqueeze12 = op.unsqueeze(ir, is_target, [1])
     logical_not13 = op.logical_not(ir, unsqueeze12)

@@ -9,6 +9,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import matrices as gradients_matrices
 
 
 def row_numbers(ir: Builder, a: Value) -> Value:
@@ -139,6 +140,16 @@ def hermitian(ir: Builder, a: Value, upper: bool) -> Value:
         return op.where(ir, equal7, cast9, full)
     else:
         return full
+
+
+def hermitian_with_gradient(ir: Builder, a: Value, upper: bool) -> Value:
+    result = hermitian(ir, a, upper)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.helper(ir, rt.at(seeds, 0))
+        marked = ir.end_gradient([result], [a], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 def in_double(ir: Builder, a: Value) -> Value:

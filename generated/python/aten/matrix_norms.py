@@ -63,7 +63,7 @@ def named_norm(ir: Builder, a: Value, name: str, axes: list[int], keepdim: bool)
     if not ((len(axes) == 2) and (name in ["fro", "nuc"])):
         raise LoweringError((("there is no matrix norm `" + name) + "` over the axes ") + rt.text(axes))
     if name == "fro":
-        return aten_norms.vector_norm(ir, a, 2.0, axes, keepdim)
+        return aten_norms.vector_norm_with_gradient(ir, a, 2.0, axes, keepdim)
     spectrum1 = spectrum(ir, a, axes)
     result = op.reduce_sum(ir, spectrum1, [rt.fits(len(a.shape) - 2)], keepdims=False)
     if keepdim:

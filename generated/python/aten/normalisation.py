@@ -142,6 +142,12 @@ def parameter_type(ir: Builder, x: Value, parameters: list[Value | None]) -> DTy
     return dtype
 
 
+# An output that serves PyTorch's own backward pass, and has no gradient.
+def saved(ir: Builder, statistic: Value, dtype: DType) -> Value:
+    cast1 = op.cast(ir, statistic, dtype)
+    return op.stop_gradient(ir, cast1)
+
+
 def batch_norm_outputs(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value | None, variance: Value | None, training: bool, eps: float) -> tuple[Value, Value, Value]:
     dtype = parameter_type(ir, x, [weight, bias, mean, variance])
     if not training:
@@ -153,9 +159,9 @@ def batch_norm_outputs(ir: Builder, x: Value, weight: Value | None, bias: Value 
     y = items[0]
     saved_mean = items[1]
     saved_scale = items[2]
-    cast4 = op.cast(ir, saved_mean, dtype)
-    cast5 = op.cast(ir, saved_scale, dtype)
-    return (y, cast4, cast5)
+    saved4 = saved(ir, saved_mean, dtype)
+    saved5 = saved(ir, saved_scale, dtype)
+    return (y, saved4, saved5)
 
 
 # aten::native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -181,9 +187,9 @@ def batch_norm_outputs_2(ir: Builder, x: Value, weight: Value | None, bias: Valu
     y = items[0]
     saved_mean = items[1]
     saved_scale = items[2]
-    cast4 = op.cast(ir, saved_mean, dtype)
-    cast5 = op.cast(ir, saved_scale, dtype)
-    return (y, cast4, cast5)
+    saved4 = saved(ir, saved_mean, dtype)
+    saved5 = saved(ir, saved_scale, dtype)
+    return (y, saved4, saved5)
 
 
 # aten::_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -209,9 +215,9 @@ def batch_norm_outputs_3(ir: Builder, x: Value, weight: Value | None, bias: Valu
     y = items[0]
     saved_mean = items[1]
     saved_scale = items[2]
-    cast4 = op.cast(ir, saved_mean, dtype)
-    cast5 = op.cast(ir, saved_scale, dtype)
-    return (y, cast4, cast5)
+    saved4 = saved(ir, saved_mean, dtype)
+    saved5 = saved(ir, saved_scale, dtype)
+    return (y, saved4, saved5)
 
 
 # aten::_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
@@ -352,12 +358,13 @@ def weight_norm_default(ir: Builder, v: Value, g: Value, dim: int) -> Value:
 
 
 # aten::_weight_norm_interface(Tensor v, Tensor g, int dim=0) -> (Tensor, Tensor)
-# expand("_weight_norm_interface", lambda v, g, dim: (weight_norm(v, g, dim), op.reshape(norm_except(v, dim) ...
+# expand( "_weight_norm_interface", lambda v, g, dim: (weight_norm(v, g, dim), op.stop_gradient(op.reshape(n ...
 def weight_norm_interface_default(ir: Builder, v: Value, g: Value, dim: int) -> tuple[Value, Value]:
     weight_norm1 = weight_norm(ir, v, g, dim)
     norm_except2 = norm_except(ir, v, dim)
     reshape3 = op.reshape(ir, norm_except2, g.shape)
-    return (weight_norm1, reshape3)
+    stop_gradient4 = op.stop_gradient(ir, reshape3)
+    return (weight_norm1, stop_gradient4)
 
 
 # aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
@@ -388,10 +395,10 @@ def native_layer_norm_default(ir: Builder, x: Value, shape: list[Size], weight: 
     tensor2 = ir.tensor(sym.equal(rt.product(shape), 0), DType.bool)
     mean = op.where(ir, tensor2, 0, mean)
     by_layer3 = by_layer(ir, x, shape, weight, bias, eps)
-    cast4 = op.cast(ir, mean, dtype)
+    saved4 = saved(ir, mean, dtype)
     inverse_deviation5 = inverse_deviation(ir, variance, eps)
-    cast6 = op.cast(ir, inverse_deviation5, dtype)
-    return (by_layer3, cast4, cast6)
+    saved6 = saved(ir, inverse_deviation5, dtype)
+    return (by_layer3, saved4, saved6)
 
 
 # aten::rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor

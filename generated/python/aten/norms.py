@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import norms as gradients_norms
 
 
 def vector_norm(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool) -> Value:
@@ -32,9 +33,19 @@ def vector_norm(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool)
     return op.pow(ir, reduce_sum5, rt.float_div(1.0, p))
 
 
+def vector_norm_with_gradient(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool) -> Value:
+    result = vector_norm(ir, x, p, axes, keepdim)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_norms.vector_norm_gradient(ir, rt.at(seeds, 0), result, x, p, axes)
+        marked = ir.end_gradient([result], [x], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 def norm(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdim: bool) -> Value:
     value1 = 2.0 if (p is None) else rt.cfloat(p)
-    return vector_norm(ir, x, value1, rt.dimension_list(len(x.shape), dims), keepdim)
+    return vector_norm_with_gradient(ir, x, value1, rt.dimension_list(len(x.shape), dims), keepdim)
 
 
 # aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
@@ -117,7 +128,7 @@ def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) ->
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis != rt.dimension(dim, len(x.shape)):
             items.append(axis)
-    norms = vector_norm(ir, x, cfloat1, items, True)
+    norms = vector_norm_with_gradient(ir, x, cfloat1, items, True)
     greater2 = op.greater(ir, norms, limit)
     add3 = op.add(ir, norms, 1e-07)
     div4 = op.div(ir, limit, add3)
@@ -153,11 +164,11 @@ def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: fl
     x = op.expand(ir, x, shape)
     y = op.expand(ir, y, shape)
     axes = rt.dimension_list(len(x.shape), [dim])
-    vector_norm1 = vector_norm(ir, x, 2.0, axes, True)
-    max2 = op.max(ir, vector_norm1, eps)
+    vector_norm_with_gradient1 = vector_norm_with_gradient(ir, x, 2.0, axes, True)
+    max2 = op.max(ir, vector_norm_with_gradient1, eps)
     x = op.div(ir, x, max2)
-    vector_norm3 = vector_norm(ir, y, 2.0, axes, True)
-    max4 = op.max(ir, vector_norm3, eps)
+    vector_norm_with_gradient3 = vector_norm_with_gradient(ir, y, 2.0, axes, True)
+    max4 = op.max(ir, vector_norm_with_gradient3, eps)
     y = op.div(ir, y, max4)
     mul5 = op.mul(ir, x, y)
     reduce_sum6 = op.reduce_sum(ir, mul5, axes, keepdims=False)
@@ -166,18 +177,28 @@ def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: fl
 
 # Along the last axis. Points with no coordinates are at distance 0 in every norm.
 def distances(ir: Builder, gaps: Value, p: float) -> Value:
-    norms = vector_norm(ir, gaps, p, [rt.fits(len(gaps.shape) - 1)], False)
+    norms = vector_norm_with_gradient(ir, gaps, p, [rt.fits(len(gaps.shape) - 1)], False)
     if p == math.inf:
         return op.max(ir, norms, 0)
     else:
         return norms
 
 
+def distances_with_gradient(ir: Builder, gaps: Value, p: float) -> Value:
+    result = distances(ir, gaps, p)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_norms.distances_gradient(ir, rt.at(seeds, 0), result, gaps, p)
+        marked = ir.end_gradient([result], [gaps], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 def distances_by_gaps(ir: Builder, x: Value, y: Value, p: float) -> Value:
     unsqueeze1 = op.unsqueeze(ir, x, [rt.fits(len(x.shape) - 1)])
     unsqueeze2 = op.unsqueeze(ir, y, [rt.fits(len(y.shape) - 2)])
     sub3 = op.sub(ir, unsqueeze1, unsqueeze2)
-    return distances(ir, sub3, p)
+    return distances_with_gradient(ir, sub3, p)
 
 
 # Euclidean, in far less memory. The sum cancels, so it is taken in float64.
@@ -206,24 +227,44 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
+    given_x = x
+    given_y = y
+    given_p = p
+    given_mode = mode
     at1 = rt.at(x.shape, -2)
     few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
     choice = 0 if (mode is None) else mode
     if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
-        distances_by_gaps2 = distances_by_gaps(ir, x, y, p)
-        return rt.narrowed(ir, distances_by_gaps2, narrow)
+        result = distances_by_gaps(ir, x, y, p)
+        if ir.differentiates([result]):
+            seeds = ir.begin_gradient([result])
+            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
+            marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+            result = rt.at(marked, 0)
+        return rt.narrowed(ir, result, narrow)
     if (choice == 1) or (not (few != 0)):
-        distances_by_product3 = distances_by_product(ir, x, y)
-        return rt.narrowed(ir, distances_by_product3, narrow)
+        result = distances_by_product(ir, x, y)
+        if ir.differentiates([result]):
+            seeds = ir.begin_gradient([result])
+            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
+            marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+            result = rt.at(marked, 0)
+        return rt.narrowed(ir, result, narrow)
     flag = ir.tensor(few, DType.bool)
     ir.open_graph()
-    result = distances_by_gaps(ir, x, y, p)
-    then = ir.close_graph([result])
+    result_2 = distances_by_gaps(ir, x, y, p)
+    then = ir.close_graph([result_2])
     ir.open_graph()
-    result = distances_by_product(ir, x, y)
-    otherwise = ir.close_graph([result])
+    result_2 = distances_by_product(ir, x, y)
+    otherwise = ir.close_graph([result_2])
     chosen = ir.join_branches(flag, then, otherwise)
-    result = rt.at(chosen, 0)
+    result_2 = rt.at(chosen, 0)
+    result = result_2
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
+        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
     return rt.narrowed(ir, result, narrow)
 
 
@@ -273,7 +314,7 @@ def pdist_default(ir: Builder, x: Value, p: float) -> Value:
     take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)
     gather9 = op.gather(ir, x, take_at8)
     sub10 = op.sub(ir, gather7, gather9)
-    return distances(ir, sub10, p)
+    return distances_with_gradient(ir, sub10, p)
 
 
 # aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
@@ -293,4 +334,4 @@ def pdist_forward_default(ir: Builder, x: Value, p: float) -> Value:
     take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)
     gather9 = op.gather(ir, x, take_at8)
     sub10 = op.sub(ir, gather7, gather9)
-    return distances(ir, sub10, p)
+    return distances_with_gradient(ir, sub10, p)

@@ -11,6 +11,7 @@ from popgen.ir.sizes import Size
 from .. import op
 from ..aten import patches as aten_patches
 from ..aten import tensors as aten_tensors
+from ..gradients import maxima as gradients_maxima
 
 
 # A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis.
@@ -509,6 +510,20 @@ def avg_pool3d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[S
     return avg_pool_2(ir, x, 3, kernel, stride, padding, ceil_mode, count_padding, divisor)
 
 
+def global_max(ir: Builder, x: Value, count: int) -> Value:
+    return op.reduce_max(ir, x, rt.int_range(rt.fits(len(x.shape) - count), len(x.shape), 1))
+
+
+def global_max_with_gradient(ir: Builder, x: Value, count: int) -> Value:
+    result = global_max(ir, x, count)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_maxima.global_max_gradient(ir, rt.at(seeds, 0), result, x, count)
+        marked = ir.end_gradient([result], [x], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 def greatest_in(ir: Builder, x: Value, tables: list[Value]) -> tuple[Value, Value]:
     table = aten_patches.in_plane(ir, tables, rt.sliced(x.shape, rt.fits(-len(tables)), None, 1))
     planes1 = aten_patches.planes(ir, x, len(tables))
@@ -563,7 +578,7 @@ def max_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list
     pads = items[2]
     is_global1 = is_global(ir, x, kernel, pads)
     if is_global1 and (rt.greatest(dilation) == 1):
-        return op.reduce_max(ir, x, rt.int_range(rt.fits(len(x.shape) - count), len(x.shape), 1))
+        return global_max_with_gradient(ir, x, count)
     are_fixed2 = are_fixed(ir, kernel + stride)
     if are_fixed2:
         batched3 = aten_patches.batched(ir, x, count)
@@ -624,7 +639,7 @@ def adaptive_max_pool(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value
     for m_2 in windows:
         items_5.append(sym.equal(m_2, 1) == 1)
     if all(items_5):
-        values = op.reduce_max(ir, x, rt.int_range(rt.fits(len(x.shape) - count), len(x.shape), 1))
+        values = global_max_with_gradient(ir, x, count)
     return (values, indices)
 
 

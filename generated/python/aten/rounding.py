@@ -11,6 +11,7 @@ from popgen.ir.graph import Value
 from .. import op
 from ..aten import floats as aten_floats
 from ..aten import tensors as aten_tensors
+from ..gradients import kinks as gradients_kinks
 
 
 # aten::floor(Tensor self) -> Tensor
@@ -228,6 +229,8 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
+    given_x = x
+    given_y = y
     start = op.cast(ir, x, DType.float64)
     equal1 = op.equal(ir, x, 0)
     logical_not2 = op.logical_not(ir, equal1)
@@ -267,7 +270,13 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     unit_sign30 = aten_floats.unit_sign(ir, x)
     where31 = op.where(ir, equal28, unit_sign29, unit_sign30)
     mul32 = op.mul(ir, length, where31)
-    return op.where(ir, logical_or27, math.nan, mul32)
+    result = op.where(ir, logical_or27, math.nan, mul32)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_3(ir, rt.at(seeds, 0), result, given_x, given_y)
+        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)

@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import scatters as gradients_scatters
 
 
 # As `Tensor.index_copy`. `values` broadcasts.
@@ -141,7 +142,19 @@ def reduce_into(ir: Builder, x: Value, dim: int, index: Value, values: Value, re
 # aten::scatter_reduce.two(Tensor self, int dim, Tensor index, Tensor src, str reduce, *, bool include_self=True) -> Tensor
 # spec("scatter_reduce.two")
 def scatter_reduce_two(ir: Builder, x: Value, dim: int, index: Value, values: Value, reduce: str, include_self: bool) -> Value:
-    return reduce_into(ir, x, dim, index, values, reduce, include_self)
+    given_x = x
+    given_dim = dim
+    given_index = index
+    given_values = values
+    given_reduce = reduce
+    given_include_self = include_self
+    result = reduce_into(ir, x, dim, index, values, reduce, include_self)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_scatters.scatter_reduce_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self)
+        marked = ir.end_gradient([result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
@@ -153,7 +166,17 @@ def index_copy_default(ir: Builder, x: Value, dim: int, index: Value, values: Va
 # aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor
 # expand("index_fill.int_Tensor", lambda x, dim, index, value: put_slices(x, dim, index, value))
 def index_fill_int_tensor(ir: Builder, x: Value, dim: int, index: Value, value: Value) -> Value:
-    return put_slices(ir, x, dim, index, value, "none")
+    given_x = x
+    given_dim = dim
+    given_index = index
+    given_value = value
+    result = put_slices(ir, x, dim, index, value, "none")
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_scatters.index_fill_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index)
+        marked = ir.end_gradient([result], [given_x, given_index, given_value], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor
@@ -207,4 +230,16 @@ def reduce_into_2(ir: Builder, x: Value, dim: int, index: Value, values: Value, 
 # aten::index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool include_self=True) -> Tensor
 # spec("index_reduce")
 def index_reduce_default(ir: Builder, x: Value, dim: int, index: Value, values: Value, reduce: str, include_self: bool) -> Value:
-    return reduce_into_2(ir, x, dim, index, values, reduce, include_self)
+    given_x = x
+    given_dim = dim
+    given_index = index
+    given_values = values
+    given_reduce = reduce
+    given_include_self = include_self
+    result = reduce_into_2(ir, x, dim, index, values, reduce, include_self)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_scatters.index_reduce_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self)
+        marked = ir.end_gradient([result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result

@@ -9,6 +9,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import floats as aten_floats
+from ..gradients import kinks as gradients_kinks
 
 
 def is_plain_bound(ir: Builder, bound: Value | None) -> bool:
@@ -103,7 +104,15 @@ def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.max(ir, x, other)
+    given_x = x
+    given_other = other
+    result = op.max(ir, x, other)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.maximum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
+        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::max.other(Tensor self, Tensor other) -> Tensor
@@ -112,7 +121,15 @@ def max_other(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.max(ir, x, other)
+    given_x = x
+    given_other = other
+    result = op.max(ir, x, other)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.maximum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
+        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::minimum(Tensor self, Tensor other) -> Tensor
@@ -121,7 +138,15 @@ def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.min(ir, x, other)
+    given_x = x
+    given_other = other
+    result = op.min(ir, x, other)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.minimum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
+        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::min.other(Tensor self, Tensor other) -> Tensor
@@ -130,7 +155,15 @@ def min_other(ir: Builder, x: Value, other: Value) -> Value:
     promoted = rt.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.min(ir, x, other)
+    given_x = x
+    given_other = other
+    result = op.min(ir, x, other)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.minimum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
+        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::fmax(Tensor self, Tensor other) -> Tensor
@@ -170,9 +203,18 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
         high = None
     else:
         high = ir.tensor(high, promoted)
+    given_x = x
+    given_low = low
+    given_high = high
     if not ((low is not None) or (high is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
-    return clamped(ir, x, low, high)
+    result = clamped(ir, x, low, high)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.clip_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
@@ -199,7 +241,15 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
     promoted = rt.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
     low = ir.tensor(low, promoted)
-    return clamped(ir, x, low, None)
+    given_x = x
+    given_low = low
+    result = clamped(ir, x, low, None)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_4(ir, rt.at(seeds, 0), result, given_x, given_low)
+        marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp_min(Tensor self, Scalar min) -> Tensor
@@ -217,7 +267,15 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
     promoted = rt.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
     high = ir.tensor(high, promoted)
-    return clamped(ir, x, None, high)
+    given_x = x
+    given_high = high
+    result = clamped(ir, x, None, high)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_5(ir, rt.at(seeds, 0), result, given_x, given_high)
+        marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp_max(Tensor self, Scalar max) -> Tensor
@@ -242,9 +300,18 @@ def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) ->
         high = None
     else:
         high = ir.tensor(high, promoted)
+    given_x = x
+    given_low = low
+    given_high = high
     if not ((low is not None) or (high is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
-    return clamped(ir, x, low, high)
+    result = clamped(ir, x, low, high)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.clip_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor

@@ -13,6 +13,7 @@ from .. import op
 from ..aten import calculus as aten_calculus
 from ..aten import reductions as aten_reductions
 from ..aten import tensors as aten_tensors
+from ..gradients import kinks as gradients_kinks
 
 
 def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
@@ -130,7 +131,14 @@ def overall_median(ir: Builder, x: Value) -> Value:
 # aten::median(Tensor self) -> Tensor
 # expand("median.default", lambda x: overall_median(x, middle_or_nan))
 def median_default(ir: Builder, x: Value) -> Value:
-    return overall_median(ir, x)
+    given_x = x
+    result = overall_median(ir, x)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.median_gradient(ir, rt.at(seeds, 0), result, given_x)
+        marked = ir.end_gradient([result], [given_x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 def middle_number(ir: Builder, values: Value, axis: int) -> Value:
@@ -177,7 +185,14 @@ def overall_median_2(ir: Builder, x: Value) -> Value:
 # aten::nanmedian(Tensor self) -> Tensor
 # expand("nanmedian.default", lambda x: overall_median(x, middle_number))
 def nanmedian_default(ir: Builder, x: Value) -> Value:
-    return overall_median_2(ir, x)
+    given_x = x
+    result = overall_median_2(ir, x)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.median_gradient(ir, rt.at(seeds, 0), result, given_x)
+        marked = ir.end_gradient([result], [given_x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)

@@ -15,6 +15,7 @@ from ..aten import norms as aten_norms
 from ..aten import reductions as aten_reductions
 from ..aten import statistics as aten_statistics
 from ..aten import tensors as aten_tensors
+from ..gradients import matrices as gradients_matrices
 
 
 # A factor that keeps the fourth powers of a matrix within the range of float64.
@@ -135,17 +136,27 @@ def precise_singular_values(ir: Builder, x: Value) -> Value:
     take_span5 = aten_tensors.take_span(ir, a, -2, 0, 0)
     orthogonalised6 = orthogonalised(ir, div4, take_span5)
     columns = orthogonalised6[0]
-    vector_norm7 = aten_norms.vector_norm(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
-    mul8 = op.mul(ir, vector_norm7, scale)
+    vector_norm_with_gradient7 = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
+    mul8 = op.mul(ir, vector_norm_with_gradient7, scale)
     lengths = op.squeeze(ir, mul8, [rt.fits(len(a.shape) - 2)])
     short_side9 = aten_matrices.short_side(ir, a)
     top_k10 = op.top_k(ir, lengths, short_side9, axis=rt.fits(len(a.shape) - 2))
     return top_k10[0]
 
 
+def precise_singular_values_with_gradient(ir: Builder, x: Value) -> Value:
+    result = precise_singular_values(ir, x)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.singular_values_gradient(ir, rt.at(seeds, 0), result, x)
+        marked = ir.end_gradient([result], [x], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 def singular_values(ir: Builder, a: Value) -> Value:
-    precise_singular_values1 = precise_singular_values(ir, a)
-    return op.cast(ir, precise_singular_values1, rt.real_type(a.dtype))
+    precise_singular_values_with_gradient1 = precise_singular_values_with_gradient(ir, a)
+    return op.cast(ir, precise_singular_values_with_gradient1, rt.real_type(a.dtype))
 
 
 # aten::_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
@@ -168,35 +179,53 @@ def linalg_svdvals_default(ir: Builder, a: Value, driver: str | None) -> Value:
 # aten::linalg_eigvalsh(Tensor self, str UPLO="L") -> Tensor
 # spec("linalg_eigvalsh")
 def linalg_eigvalsh_default(ir: Builder, x: Value, triangle: str) -> Value:
-    hermitian1 = aten_matrices.hermitian(ir, x, triangle in ["U", "u"])
-    a = aten_matrices.in_double(ir, hermitian1)
+    given_x = x
+    given_triangle = triangle
+    hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, x, triangle in ["U", "u"])
+    a = aten_matrices.in_double(ir, hermitian_with_gradient1)
     int_sub2 = rt.fits(len(a.shape) - 2)
-    shift = aten_norms.vector_norm(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
+    shift = aten_norms.vector_norm_with_gradient(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
     cast3 = op.cast(ir, shift, a.dtype)
     identity_like4 = aten_matrices.identity_like(ir, a)
     mul5 = op.mul(ir, cast3, identity_like4)
     add6 = op.add(ir, a, mul5)
-    precise_singular_values7 = precise_singular_values(ir, add6)
+    precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6)
     squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
-    values = op.sub(ir, precise_singular_values7, squeeze8)
+    values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
     reverse9 = aten_tensors.reverse(ir, values, [-1])
-    return op.cast(ir, reverse9, rt.real_type(x.dtype))
+    result = op.cast(ir, reverse9, rt.real_type(x.dtype))
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, given_x, given_triangle)
+        marked = ir.end_gradient([result], [given_x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
-    hermitian1 = aten_matrices.hermitian(ir, x, triangle in ["U", "u"])
-    a = aten_matrices.in_double(ir, hermitian1)
+    hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, x, triangle in ["U", "u"])
+    a = aten_matrices.in_double(ir, hermitian_with_gradient1)
     int_sub2 = rt.fits(len(a.shape) - 2)
-    shift = aten_norms.vector_norm(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
+    shift = aten_norms.vector_norm_with_gradient(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
     cast3 = op.cast(ir, shift, a.dtype)
     identity_like4 = aten_matrices.identity_like(ir, a)
     mul5 = op.mul(ir, cast3, identity_like4)
     add6 = op.add(ir, a, mul5)
-    precise_singular_values7 = precise_singular_values(ir, add6)
+    precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6)
     squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
-    values = op.sub(ir, precise_singular_values7, squeeze8)
+    values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
     reverse9 = aten_tensors.reverse(ir, values, [-1])
     return op.cast(ir, reverse9, rt.real_type(x.dtype))
+
+
+def eigenvalues_with_gradient(ir: Builder, x: Value, triangle: str) -> Value:
+    result = eigenvalues(ir, x, triangle)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, x, triangle)
+        marked = ir.end_gradient([result], [x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::_linalg_eigh(Tensor A, str UPLO="L", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)
@@ -204,9 +233,9 @@ def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
 def linalg_eigh_default(ir: Builder, a: Value, triangle: str, with_vectors: bool) -> tuple[Value, Value]:
     if with_vectors:
         raise LoweringError("eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact")
-    eigenvalues1 = eigenvalues(ir, a, triangle)
+    eigenvalues_with_gradient1 = eigenvalues_with_gradient(ir, a, triangle)
     full2 = aten_tensors.full(ir, [0], 0, a.dtype)
-    return (eigenvalues1, full2)
+    return (eigenvalues_with_gradient1, full2)
 
 
 # Along the last axis of `values`: the singular values up to this one count as zero.
@@ -233,10 +262,10 @@ def cutoff(ir: Builder, a: Value, values: Value, atol: Value | None, rtol: Value
 # spec("linalg_matrix_rank.atol_rtol_tensor")
 def linalg_matrix_rank_atol_rtol_tensor(ir: Builder, a: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
-        value1 = aten_matrices.hermitian(ir, a, False)
+        value1 = aten_matrices.hermitian_with_gradient(ir, a, False)
     else:
         value1 = a
-    values = precise_singular_values(ir, value1)
+    values = precise_singular_values_with_gradient(ir, value1)
     cutoff2 = cutoff(ir, a, values, atol, rtol)
     above = op.greater(ir, values, cutoff2)
     return aten_reductions.count_3(ir, above, [rt.fits(len(above.shape) - 1)], False)
@@ -244,10 +273,10 @@ def linalg_matrix_rank_atol_rtol_tensor(ir: Builder, a: Value, atol: Value | Non
 
 def matrix_rank(ir: Builder, a: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
-        value1 = aten_matrices.hermitian(ir, a, False)
+        value1 = aten_matrices.hermitian_with_gradient(ir, a, False)
     else:
         value1 = a
-    values = precise_singular_values(ir, value1)
+    values = precise_singular_values_with_gradient(ir, value1)
     cutoff2 = cutoff(ir, a, values, atol, rtol)
     above = op.greater(ir, values, cutoff2)
     return aten_reductions.count_3(ir, above, [rt.fits(len(above.shape) - 1)], False)
@@ -286,8 +315,12 @@ def linalg_matrix_rank_tol_tensor(ir: Builder, a: Value, tol: Value, h: bool) ->
 # aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor
 # spec("linalg_pinv.atol_rtol_tensor")
 def linalg_pinv_atol_rtol_tensor(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
+    given_x = x
+    given_atol = atol
+    given_rtol = rtol
+    given_symmetric = symmetric
     if symmetric:
-        value1 = aten_matrices.hermitian(ir, x, False)
+        value1 = aten_matrices.hermitian_with_gradient(ir, x, False)
     else:
         value1 = x
     a = aten_matrices.in_double(ir, value1)
@@ -300,7 +333,7 @@ def linalg_pinv_atol_rtol_tensor(ir: Builder, x: Value, atol: Value | None, rtol
     items = orthogonalised(ir, div3, identity6)
     columns = items[0]
     v = items[1]
-    lengths = aten_norms.vector_norm(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
+    lengths = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
     mul7 = op.mul(ir, lengths, scale)
     values = op.squeeze(ir, mul7, [rt.fits(len(a.shape) - 2)])
     cutoff8 = cutoff(ir, x, values, atol, rtol)
@@ -316,12 +349,18 @@ def linalg_pinv_atol_rtol_tensor(ir: Builder, x: Value, atol: Value | None, rtol
     mul17 = op.mul(ir, v, cast16)
     adjoint18 = aten_matrices.adjoint(ir, columns)
     matmul19 = op.matmul(ir, mul17, adjoint18)
-    return op.cast(ir, matmul19, x.dtype)
+    result = op.cast(ir, matmul19, x.dtype)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.pseudo_inverse_gradient(ir, rt.at(seeds, 0), result, given_x)
+        marked = ir.end_gradient([result], [given_x, given_atol, given_rtol], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 def pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
-        value1 = aten_matrices.hermitian(ir, x, False)
+        value1 = aten_matrices.hermitian_with_gradient(ir, x, False)
     else:
         value1 = x
     a = aten_matrices.in_double(ir, value1)
@@ -334,7 +373,7 @@ def pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None
     items = orthogonalised(ir, div3, identity6)
     columns = items[0]
     v = items[1]
-    lengths = aten_norms.vector_norm(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
+    lengths = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
     mul7 = op.mul(ir, lengths, scale)
     values = op.squeeze(ir, mul7, [rt.fits(len(a.shape) - 2)])
     cutoff8 = cutoff(ir, x, values, atol, rtol)
@@ -351,6 +390,16 @@ def pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None
     adjoint18 = aten_matrices.adjoint(ir, columns)
     matmul19 = op.matmul(ir, mul17, adjoint18)
     return op.cast(ir, matmul19, x.dtype)
+
+
+def pseudo_inverse_with_gradient(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
+    result = pseudo_inverse(ir, x, atol, rtol, symmetric)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.pseudo_inverse_gradient(ir, rt.at(seeds, 0), result, x)
+        marked = ir.end_gradient([result], [x, atol, rtol], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # PyTorch gives them for overdetermined systems of full rank, and else an empty vector.
@@ -382,8 +431,8 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
         targets = op.unsqueeze(ir, b, [len(b.shape)])
     else:
         targets = b
-    pseudo_inverse1 = pseudo_inverse(ir, a, None, rtol, False)
-    x = op.matmul(ir, pseudo_inverse1, targets)
+    pseudo_inverse_with_gradient1 = pseudo_inverse_with_gradient(ir, a, None, rtol, False)
+    x = op.matmul(ir, pseudo_inverse_with_gradient1, targets)
     if method == "gels":
         rank = aten_tensors.full(ir, [0], 0, DType.int64)
     else:

@@ -9,6 +9,7 @@ from popgen.ir.graph import Value
 from .. import op
 from ..aten import reductions as aten_reductions
 from ..aten import tensors as aten_tensors
+from ..gradients import norms as gradients_norms
 
 
 def squared_magnitude(ir: Builder, x: Value) -> Value:
@@ -61,13 +62,28 @@ def var_correction(ir: Builder, x: Value, dims: list[int] | None, c: Scalar | No
     return rt.narrowed(ir, moments1[0], narrow)
 
 
+# Unlike `sqrt`, it has the gradient 0 at 0.
+def root(ir: Builder, variance: Value) -> Value:
+    return op.sqrt(ir, variance)
+
+
+def root_with_gradient(ir: Builder, variance: Value) -> Value:
+    result = root(ir, variance)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_norms.helper(ir, rt.at(seeds, 0), result)
+        marked = ir.end_gradient([result], [variance], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 # The standard deviation and the mean.
 def deviation(ir: Builder, x: Value, dims: list[int] | None, correction: Scalar | None, keepdim: bool) -> tuple[Value, Value]:
     items = moments(ir, x, dims, correction, keepdim)
     variance = items[0]
     mean = items[1]
-    sqrt1 = op.sqrt(ir, variance)
-    return (sqrt1, mean)
+    root_with_gradient1 = root_with_gradient(ir, variance)
+    return (root_with_gradient1, mean)
 
 
 # aten::std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor

@@ -12,6 +12,7 @@ from popgen.ir.sizes import Size
 from .. import op
 from ..aten import scatters as aten_scatters
 from ..aten import tensors as aten_tensors
+from ..gradients import scatters as gradients_scatters
 
 
 # The order of axes that ends with the rows and the columns.
@@ -206,6 +207,11 @@ def as_strided_default(ir: Builder, x: Value, sizes: list[Size], strides: list[S
 # aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 # spec("as_strided_scatter")
 def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
+    given_x = x
+    given_values = values
+    given_sizes = sizes
+    given_strides = strides
+    given_start = start
     items = []
     column = strides
     for index in rt.int_range(0, len(column), 1):
@@ -229,7 +235,13 @@ def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list
         size_less_equal2 = sym.less_equal(rt.at(sizes, i), 1)
         rt.assume(ir, rt.either(size_less_equal2, rt.greater(stride, reach_2)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
-    return aten_scatters.put_flat(ir, x, offsets3, values, "none")
+    result = aten_scatters.put_flat(ir, x, offsets3, values, "none")
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_scatters.as_strided_scatter_gradient(ir, rt.at(seeds, 0))
+        marked = ir.end_gradient([result], [given_x, given_values], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)

@@ -8,6 +8,7 @@ from popgen.ir.graph import Value
 from .. import op
 from ..aten import matrices as aten_matrices
 from ..aten import tensors as aten_tensors
+from ..gradients import matrices as gradients_matrices
 
 
 # Solves `a x = b`, reading one triangle of `a`. With `unit`, its diagonal counts as ones.
@@ -69,7 +70,7 @@ def triangular_solve_default(ir: Builder, b: Value, a: Value, upper: bool, trans
 # aten::linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)
 # spec("linalg_cholesky_ex")
 def linalg_cholesky_ex_default(ir: Builder, a: Value, upper: bool, check: bool) -> tuple[Value, Value]:
-    a = aten_matrices.hermitian(ir, a, upper)
+    a = aten_matrices.hermitian_with_gradient(ir, a, upper)
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     sound = aten_tensors.full(ir, rt.sliced(a.shape, None, -2, 1) + [1, 1], True, DType.bool)
@@ -125,7 +126,7 @@ def linalg_cholesky_ex_default(ir: Builder, a: Value, upper: bool, check: bool) 
 
 # As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
 def cholesky(ir: Builder, a: Value, upper: bool, check: bool) -> tuple[Value, Value]:
-    a = aten_matrices.hermitian(ir, a, upper)
+    a = aten_matrices.hermitian_with_gradient(ir, a, upper)
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     sound = aten_tensors.full(ir, rt.sliced(a.shape, None, -2, 1) + [1, 1], True, DType.bool)
@@ -193,18 +194,6 @@ def cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
     return cholesky1[0]
 
 
-# aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor
-# spec("cholesky_solve")
-def cholesky_solve_default(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
-    if upper:
-        lower = aten_matrices.adjoint(ir, factor)
-    else:
-        lower = factor
-    adjoint1 = aten_matrices.adjoint(ir, lower)
-    substitute2 = substitute(ir, lower, b, False, False)
-    return substitute(ir, adjoint1, substitute2, True, False)
-
-
 def cholesky_solve(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
     if upper:
         lower = aten_matrices.adjoint(ir, factor)
@@ -215,8 +204,39 @@ def cholesky_solve(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
     return substitute(ir, adjoint1, substitute2, True, False)
 
 
+# aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor
+# spec("cholesky_solve")
+def cholesky_solve_default(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
+    given_b = b
+    given_factor = factor
+    given_upper = upper
+    if upper:
+        lower = aten_matrices.adjoint(ir, factor)
+    else:
+        lower = factor
+    adjoint1 = aten_matrices.adjoint(ir, lower)
+    substitute2 = substitute(ir, lower, b, False, False)
+    result = substitute(ir, adjoint1, substitute2, True, False)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.cholesky_solve_gradient(ir, rt.at(seeds, 0), result, given_b, given_factor, given_upper)
+        marked = ir.end_gradient([result], [given_b, given_factor], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
+
+
+def cholesky_solve_with_gradient(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
+    result = cholesky_solve(ir, b, factor, upper)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.cholesky_solve_gradient(ir, rt.at(seeds, 0), result, b, factor, upper)
+        marked = ir.end_gradient([result], [b, factor], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
+
+
 # aten::cholesky_inverse(Tensor self, bool upper=False) -> Tensor
 # expand("cholesky_inverse", lambda factor, upper: cholesky_solve(identity_like(factor), factor, upper))
 def cholesky_inverse_default(ir: Builder, factor: Value, upper: bool) -> Value:
     identity_like1 = aten_matrices.identity_like(ir, factor)
-    return cholesky_solve(ir, identity_like1, factor, upper)
+    return cholesky_solve_with_gradient(ir, identity_like1, factor, upper)

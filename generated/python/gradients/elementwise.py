@@ -6,6 +6,7 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..gradients import kinks as gradients_kinks
 
 
 def conjugate(ir: Builder, x: Value) -> Value:
@@ -501,19 +502,17 @@ def pow_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
     return [gradients[0], gradients[1]]
 
 
-def shared_at_ties(ir: Builder, grad: Value, tie: Value, first_loses: Value, second_loses: Value) -> tuple[Value, Value]:
-    mul1 = op.mul(ir, grad, 0.5)
-    share = op.where(ir, tie, mul1, grad)
-    where2 = op.where(ir, first_loses, 0, share)
-    where3 = op.where(ir, second_loses, 0, share)
-    return (where2, where3)
+# Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
+def of_extreme(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+    if rt.is_constant(b):
+        equal1 = op.equal(ir, a, y)
+        where2 = op.where(ir, equal1, grad, 0)
+        return (where2, None)
+    return (lambda _0: (_0[0], _0[1]))(gradients_kinks.maximum_gradient(ir, grad, y, a, b))
 
 
-def helper_50(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    equal1 = op.equal(ir, a, b)
-    less2 = op.less(ir, a, b)
-    greater3 = op.greater(ir, a, b)
-    return shared_at_ties(ir, grad, equal1, less2, greater3)
+def helper_50(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+    return of_extreme(ir, grad, y, a, b)
 
 
 def max_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
@@ -521,53 +520,22 @@ def max_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
     return [gradients[0], gradients[1]]
 
 
-def helper_51(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    equal1 = op.equal(ir, a, b)
-    greater2 = op.greater(ir, a, b)
-    less3 = op.less(ir, a, b)
-    return shared_at_ties(ir, grad, equal1, greater2, less3)
+# Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
+def of_extreme_2(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+    if rt.is_constant(b):
+        equal1 = op.equal(ir, a, y)
+        where2 = op.where(ir, equal1, grad, 0)
+        return (where2, None)
+    return (lambda _0: (_0[0], _0[1]))(gradients_kinks.minimum_gradient(ir, grad, y, a, b))
+
+
+def helper_51(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+    return of_extreme_2(ir, grad, y, a, b)
 
 
 def min_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
     gradients = helper_51(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
-
-
-# At a bound the gradient goes to `x`, as in `torch.clamp`.
-def clip_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, Value | None, Value | None]:
-    to_x = grad
-    if low is not None:
-        greater_or_equal1 = op.greater_or_equal(ir, x, low)
-        to_x = op.where(ir, greater_or_equal1, to_x, 0)
-        if high is None:
-            value4 = op.less(ir, x, low)
-        else:
-            less2 = op.less(ir, x, low)
-            less3 = op.less(ir, low, high)
-            value4 = op.logical_and(ir, less2, less3)
-        to_low = op.where(ir, value4, grad, 0)
-        to_low_2 = to_low
-    else:
-        to_low_2 = None
-    if high is not None:
-        less_or_equal5 = op.less_or_equal(ir, x, high)
-        to_x = op.where(ir, less_or_equal5, to_x, 0)
-        if low is None:
-            value8 = op.greater(ir, x, high)
-        else:
-            greater6 = op.greater(ir, x, high)
-            less7 = op.less(ir, high, low)
-            value8 = op.logical_or(ir, greater6, less7)
-        to_high = op.where(ir, value8, grad, 0)
-        to_high_2 = to_high
-    else:
-        to_high_2 = None
-    return (to_x, to_low_2, to_high_2)
-
-
-def clip_backward(ir: Builder, grad: Value, output: Value, x: Value, low: Value | None, high: Value | None) -> list[Value | None]:
-    gradients = clip_gradient(ir, grad, output, x, low, high)
-    return [gradients[0], gradients[1], gradients[2]]
 
 
 def helper_52(ir: Builder, grad: Value) -> Value:

@@ -10,6 +10,53 @@ from ..aten import tensors as aten_tensors
 from ..gradients import movement as gradients_movement
 
 
+def scatter_elements(ir: Builder, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> Value:
+    return op.scatter_elements(ir, x, indices, updates, axis=axis, reduction=reduction)
+
+
+# `gather` reads the places that `scatter` writes.
+def scattered(ir: Builder, grad: Value, y: Value, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> tuple[Value, None, Value]:
+    gather_elements1 = op.gather_elements(ir, grad, indices, axis=axis)
+    picked = rt.with_shape(ir, gather_elements1, updates.shape)
+    if reduction == "add":
+        return (grad, None, picked)
+    if reduction == "none":
+        full_like2 = aten_tensors.full_like(ir, updates, 0)
+        scatter_elements3 = scatter_elements(ir, grad, indices, full_like2, axis, "none")
+        return (scatter_elements3, None, picked)
+    if reduction == "mul":
+        is_zero = op.equal(ir, updates, 0)
+        full_like4 = aten_tensors.full_like(ir, x, 0)
+        cast5 = op.cast(ir, is_zero, x.dtype)
+        zeros = scatter_elements(ir, full_like4, indices, cast5, axis, "add")
+        where6 = op.where(ir, is_zero, 1, updates)
+        scatter_elements7 = scatter_elements(ir, x, indices, where6, axis, "mul")
+        mul8 = op.mul(ir, grad, scatter_elements7)
+        rest = op.gather_elements(ir, mul8, indices, axis=axis)
+        gather_elements9 = op.gather_elements(ir, zeros, indices, axis=axis)
+        cast10 = op.cast(ir, is_zero, x.dtype)
+        others = op.sub(ir, gather_elements9, cast10)
+        full_like11 = aten_tensors.full_like(ir, x, 1)
+        scatter_elements12 = scatter_elements(ir, full_like11, indices, updates, axis, "mul")
+        to_x = op.mul(ir, grad, scatter_elements12)
+        greater13 = op.greater(ir, others, 0)
+        where14 = op.where(ir, is_zero, 1, updates)
+        div15 = op.div(ir, rest, where14)
+        where16 = op.where(ir, greater13, 0, div15)
+        return (to_x, None, where16)
+    equal17 = op.equal(ir, x, y)
+    stays = op.cast(ir, equal17, x.dtype)
+    gather_elements18 = op.gather_elements(ir, y, indices, axis=axis)
+    equal19 = op.equal(ir, updates, gather_elements18)
+    wins = op.cast(ir, equal19, x.dtype)
+    scatter_elements20 = scatter_elements(ir, stays, indices, wins, axis, "add")
+    share = op.div(ir, grad, scatter_elements20)
+    mul21 = op.mul(ir, stays, share)
+    gather_elements22 = op.gather_elements(ir, share, indices, axis=axis)
+    mul23 = op.mul(ir, wins, gather_elements22)
+    return (mul21, None, mul23)
+
+
 def gather_gradient(ir: Builder, grad: Value, y: Value, x: Value, indices: Value, axis: int) -> tuple[Value, None]:
     axis = rt.dimension(axis, len(x.shape))
     numel1 = aten_tensors.numel(ir, indices)
@@ -70,53 +117,6 @@ def top_k_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Val
 def top_k_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, k: Size, axis: int, largest: bool, sorted_2: bool) -> list[Value | None]:
     gradients = top_k_gradient(ir, grad, output, x, k, axis)
     return [gradients]
-
-
-def scatter_elements(ir: Builder, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> Value:
-    return op.scatter_elements(ir, x, indices, updates, axis=axis, reduction=reduction)
-
-
-# `gather` reads the places that `scatter` writes.
-def scattered(ir: Builder, grad: Value, y: Value, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> tuple[Value, None, Value]:
-    gather_elements1 = op.gather_elements(ir, grad, indices, axis=axis)
-    picked = rt.with_shape(ir, gather_elements1, updates.shape)
-    if reduction == "add":
-        return (grad, None, picked)
-    if reduction == "none":
-        full_like2 = aten_tensors.full_like(ir, updates, 0)
-        scatter_elements3 = scatter_elements(ir, grad, indices, full_like2, axis, "none")
-        return (scatter_elements3, None, picked)
-    if reduction == "mul":
-        is_zero = op.equal(ir, updates, 0)
-        full_like4 = aten_tensors.full_like(ir, x, 0)
-        cast5 = op.cast(ir, is_zero, x.dtype)
-        zeros = scatter_elements(ir, full_like4, indices, cast5, axis, "add")
-        where6 = op.where(ir, is_zero, 1, updates)
-        scatter_elements7 = scatter_elements(ir, x, indices, where6, axis, "mul")
-        mul8 = op.mul(ir, grad, scatter_elements7)
-        rest = op.gather_elements(ir, mul8, indices, axis=axis)
-        gather_elements9 = op.gather_elements(ir, zeros, indices, axis=axis)
-        cast10 = op.cast(ir, is_zero, x.dtype)
-        others = op.sub(ir, gather_elements9, cast10)
-        full_like11 = aten_tensors.full_like(ir, x, 1)
-        scatter_elements12 = scatter_elements(ir, full_like11, indices, updates, axis, "mul")
-        to_x = op.mul(ir, grad, scatter_elements12)
-        greater13 = op.greater(ir, others, 0)
-        where14 = op.where(ir, is_zero, 1, updates)
-        div15 = op.div(ir, rest, where14)
-        where16 = op.where(ir, greater13, 0, div15)
-        return (to_x, None, where16)
-    equal17 = op.equal(ir, x, y)
-    stays = op.cast(ir, equal17, x.dtype)
-    gather_elements18 = op.gather_elements(ir, y, indices, axis=axis)
-    equal19 = op.equal(ir, updates, gather_elements18)
-    wins = op.cast(ir, equal19, x.dtype)
-    scatter_elements20 = scatter_elements(ir, stays, indices, wins, axis, "add")
-    share = op.div(ir, grad, scatter_elements20)
-    mul21 = op.mul(ir, stays, share)
-    gather_elements22 = op.gather_elements(ir, share, indices, axis=axis)
-    mul23 = op.mul(ir, wins, gather_elements22)
-    return (mul21, None, mul23)
 
 
 def scatter_elements_gradient(ir: Builder, grad: Value, y: Value, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> tuple[Value, None, Value]:
