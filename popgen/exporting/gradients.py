@@ -29,6 +29,8 @@ def add_gradients(captured: Capture, wanted: Sequence[str], packages: Sequence[s
         if f"{name}.grad" in program.output_names or names.count(name) > 1:
             raise PopgenError(f"There would be two outputs named `{name}.grad`.")
         if sources[name].name in program.weights:
+            if captured.state[sources[name].name]._backward_hooks:
+                raise PopgenError(f"`{name}` has a hook on its gradient, which a graph cannot run.")
             program.weights[sources[name].name].pinned = True
     at = len(program.output_names) - len(captured.updated)
     if not at:

@@ -112,3 +112,10 @@ def test_tied_weight_answers_to_each_of_its_names():
 def test_bad_requests_are_refused(model, grad, message):
     with pytest.raises(popgen.PopgenError, match=message):
         popgen.export(model, torch.randn(4, 3), grad=grad)
+
+
+def test_hook_on_a_gradient_is_refused():
+    model = Trained()
+    model.second.bias.register_hook(torch.neg)
+    with pytest.raises(popgen.PopgenError, match=r"`second\.bias` has a hook"):
+        popgen.export(model, torch.randn(4, 3), grad="parameters")
