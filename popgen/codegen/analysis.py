@@ -81,7 +81,7 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     if target and not target_rules:
         lent = {str(path) for path in units_of([target_folder(target)])}
         rules = [(rule, unit) for rule, unit in rules if rule.file not in lent or rule.kind not in _LOWERINGS]
-    checker = Checker(sources, ours, own, units)
+    checker = Checker(sources, ours, own, units, collector.helpers)
     checker.define([rule for rule, _ in rules], set(units), errors)
     checker.scripts = {str(path) for path in collector.scripts}
     if checker.scripts:

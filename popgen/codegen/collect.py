@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from popgen.codegen.diagnostics import Diagnostic, Rejected, Span
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.parse import Sources
 from popgen.codegen.registry import CURRENT, Closure, Registry, Rule
 
@@ -25,6 +25,7 @@ class Collector:
         self._rules: dict[Path, list[Rule]] = {}
         # The files written for PopTorch's popgen, each with the C++ file that it asks for.
         self.scripts: dict[Path, Path] = {}
+        self.helpers: dict[FunctionType, Closure] = {}
 
     def rules(self, path: Path) -> list[Rule]:
         """A file that this one imports lends its functions, not its rules."""
@@ -41,6 +42,9 @@ class Collector:
             try:
                 self._execute(path, module)
                 registry.rules.extend(_handlers(module, registry.rules))
+                for rule in registry.rules:
+                    self._validate(path, rule)
+                self.helpers |= registry.helpers
                 if registry.output:
                     self.scripts[path] = registry.output
             except Rejected as rejected:
@@ -52,6 +56,13 @@ class Collector:
         if (found := self.modules[path]) is None:
             raise Rejected
         return found
+
+    def _validate(self, path: Path, rule: Rule) -> None:
+        if not Path(rule.file).is_file():
+            raise reject(Span(str(path)), "a rule that `exec` or `eval` registers has no source; write it in the file")
+        source = self.sources[rule.file]
+        if not rule.names:
+            raise reject(source.argument_span(rule, 0), f"`@{rule.kind}` needs the name of an operator")
 
     def _execute(self, path: Path, module: ModuleType) -> None:
         source = self.sources[str(path)]

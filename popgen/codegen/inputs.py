@@ -39,13 +39,17 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
     for root in (Path(one).resolve() for one in given):
         base = root if root.is_dir() else root.parent
         found = sorted(one for one in root.rglob("*") if _is_source(one.relative_to(root))) if root.is_dir() else [root]
+        if not found and root.is_dir() and not (root / "templates").is_dir():
+            raise PopgenError(f"there is no spec or YAML file in {root}")
         for path in (path for path in found if path not in files):
             names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in path.relative_to(base).with_suffix("").parts]
             unit = "/".join(
                 name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names
             )
             others = [taken for other, taken in files.items() if (other.suffix in YAML) == (path.suffix in YAML)]
-            while unit in (*_TAKEN, *others):
+            # `a/b_c` and `a_b/c` would be imported under one name, and a module would hide a folder of its own name.
+            taken = {one.replace("/", "_") for one in (*_TAKEN, *others)}
+            while unit.replace("/", "_") in taken or any(one.startswith(f"{unit}/") for one in others):
                 unit += "_2"
             files[path] = unit
     return files

@@ -23,6 +23,7 @@ _CONSTANTS |= {f"{name}s": f"{name}[]" for name in ("int", "float", "string", "s
 _CATEGORIES = {"integer": dtypes.INTEGER, "float": dtypes.FLOAT, "complex": dtypes.COMPLEX}
 DTYPE_GROUPS = {name: frozenset(d for d in DType if d.category == category) for name, category in _CATEGORIES.items()}
 DTYPE_GROUPS |= {"any": frozenset(DType)} | {dtype.name: frozenset({dtype}) for dtype in DType}
+_TAKEN = ("rt", "math", "builtins", "DType")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _OPERAND = re.compile(r"(?P<base>[\w()]+)(?P<mark>\?|\[\])?(\s*=\s*(?P<default>.+))?")
 _OUTPUT = re.compile(r"(?P<derive>real|complex)\((?P<of>\w+)\)")
@@ -153,13 +154,18 @@ class _Reader:
     def items(self, node: yaml.Node) -> list[yaml.Node]:
         return list(node.value) if isinstance(node, yaml.SequenceNode) else [node]
 
+    def dtype_set(self, node: yaml.Node) -> frozenset[DType]:
+        if not self.items(node):
+            raise self.error(node, "list at least one dtype")
+        return frozenset().union(*(DTYPE_GROUPS[self.choice(one, DTYPE_GROUPS, "dtype")] for one in self.items(node)))
+
     def operator(self, key: yaml.Node, entry: yaml.Node) -> Operator:
         name = self.name(key)
+        if name in _TAKEN:
+            raise self.error(key, f"generated code uses the name `{name}` itself; choose another")
         fields = {self.choice(k, _FIELDS, "field of an operator"): v for k, v in self.mapping(entry, name).values()}
         variables = {
-            variable: frozenset().union(
-                *(DTYPE_GROUPS[self.choice(x, DTYPE_GROUPS, "dtype")] for x in self.items(node))
-            )
+            variable: self.dtype_set(node)
             for variable, (_, node) in self.mapping(fields.get("dtypes"), "`dtypes`").items()
         }
         inputs, attributes = (
@@ -237,7 +243,7 @@ class _Reader:
 
 def _default(text: str, kind: str) -> Any:
     if kind.endswith("s"):
-        if text[0] + text[-1] != "[]":
+        if text[:1] + text[-1:] != "[]":
             raise ValueError(text)
         return [_default(item.strip(), kind[:-1]) for item in text[1:-1].split(",") if item.strip()]
     if kind in ("int", "size"):

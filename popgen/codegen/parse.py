@@ -50,6 +50,8 @@ class Source:
     def _index(self, node: ast.AST, depth: int) -> None:
         if depth > MAX_DEPTH and isinstance(node, ast.expr | ast.stmt):
             raise reject(self.span(node), f"the code is nested deeper than {MAX_DEPTH}, which is the limit")
+        if isinstance(node, ast.expr) and _chain_length(node) > MAX_DEPTH:
+            raise reject(self.span(node), f"this joins more than {MAX_DEPTH} parts, which is the limit")
         if isinstance(node, ast.Call):
             self._calls[node.lineno, node.end_lineno, node.col_offset, node.end_col_offset] = node
         elif isinstance(node, ast.Lambda):
@@ -108,6 +110,15 @@ class Source:
         lines[-1] = lines[-1][:end]
         text = " ".join(b" ".join(lines)[start:].decode().split())
         return text if len(text) <= 110 else f"{text[:106]} ..."
+
+
+def _chain_length(node: ast.expr) -> int:
+    """The parts of syntax that is flat in Python, and nested once it is checked."""
+    if isinstance(node, ast.BoolOp | ast.JoinedStr):
+        return len(node.values)
+    if isinstance(node, ast.List | ast.Tuple) and any(isinstance(item, ast.Starred) for item in node.elts):
+        return len(node.elts)
+    return len(node.ops) if isinstance(node, ast.Compare) else 0
 
 
 def _contains(node: Definition, line: int | None, column: int | None) -> bool:

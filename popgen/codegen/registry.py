@@ -47,6 +47,21 @@ def _names(code: CodeType) -> list[str]:
     return list(itertools.chain(code.co_names, *inner))
 
 
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    return defaults | (function.__kwdefaults__ or {})
+
+
+def arity(function: FunctionType) -> int:
+    """How many arguments a rule takes. A parameter with a default is a constant."""
+    return function.__code__.co_argcount - len(function.__defaults__ or ())
+
+
+# Stands for a name whose value differs between the registrations that reach one helper.
+UNSTEADY: Any = object()
+
+
 class Closure:
     """A function, with the values that its free names had when this was made."""
 
@@ -61,7 +76,17 @@ class Closure:
         for name, cell in zip(code.co_freevars, self.function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The cell is still empty.
                 values[name] = cell.cell_contents
-        return values
+        return {name: value.copy() if type(value) is list else value for name, value in values.items()}
+
+    def revisit(self) -> None:
+        """Another rule reaches the function: note the names that have changed since the first did."""
+        for name, value in self._current().items():
+            first = self._values.setdefault(name, value)
+            if first is not value and repr(first) != repr(value):
+                self._values[name] = UNSTEADY
+
+    def mentions(self) -> list[Any]:
+        return [*self._values.values(), *defaults_of(self.function).values()]
 
     @functools.cached_property
     def names(self) -> dict[str, Any]:
@@ -82,12 +107,28 @@ class Rule:
 
     def attach(self, function: Any) -> None:
         self.closure = Closure(function) if isinstance(function, FunctionType) else None
+        if registry := CURRENT.get():
+            registry.capture([*self.options.values(), *(self.closure.mentions() if self.closure else ())], self.file)
 
 
 @dataclass
 class Registry:
     rules: list[Rule] = field(default_factory=list)
     output: Path | None = None  # What a PopTorch script passed to `generate`.
+    helpers: dict[FunctionType, Closure] = field(default_factory=dict)
+
+    def capture(self, pending: list[Any], file: str) -> None:
+        """Keep the constants of the helpers of `file` that a rule reaches, since a loop may yet rebind them."""
+        seen = set()
+        while pending:
+            function = pending.pop()
+            if isinstance(function, FunctionType) and function.__code__.co_filename == file and function not in seen:
+                seen.add(function)
+                if function in self.helpers:
+                    self.helpers[function].revisit()
+                else:
+                    self.helpers[function] = Closure(function)
+                pending += self.helpers[function].mentions()
 
 
 CURRENT: ContextVar[Registry | None] = ContextVar("registry", default=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,11 @@ class Templates:
     def render(self, template: str, /, **values: Any) -> str:
         try:
             return self._environment.get_template(f"{template}.jinja").render(header=HEADER, **values)
-        except (jinja2.TemplateError, UnicodeDecodeError) as error:
-            place = (
-                f"{error.filename}:{error.lineno}"
-                if isinstance(error, jinja2.TemplateSyntaxError)
-                else f"{template}.jinja"
-            )
+        except jinja2.TemplateSyntaxError as error:
+            raise SpecError(f"{error.filename}:{error.lineno}: error: {error.message}") from None
+        except Exception as error:  # A target's template can raise anything.
+            frames = [one for one in traceback.extract_tb(error.__traceback__) if one.filename.endswith(".jinja")]
+            place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else f"{template}.jinja"
             raise SpecError(f"{place}: error: {error}") from None
 
     def files(self) -> list[Path]:

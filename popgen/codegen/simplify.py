@@ -19,6 +19,8 @@ class Pattern:
 
 
 def pattern_of(operator: Operator, function: Function, site: Span) -> Pattern:
+    if operator.result() != function.result:
+        raise reject(site, f"`simplify` needs an operator with one output; `{operator.name}` gives {operator.result()}")
     match function.body:
         case (tree.Return(Build() as shape),):
             nodes = list(tree.walk((shape,)))
@@ -29,13 +31,16 @@ def pattern_of(operator: Operator, function: Function, site: Span) -> Pattern:
     raise reject(site, "`simplify` needs one expression of operators and constants that uses each of the operands")
 
 
+def _spelling(literal: Literal) -> str:
+    """2 matches 2.0, but 1 does not match True, nor 0.0 its negative."""
+    return repr(literal.value).removesuffix(".0")
+
+
 def _matches(shape: Expr, value: Expr, bound: dict[Var, Expr]) -> bool:
     if isinstance(shape, Var):
         return shape.type == value.type and bound.setdefault(shape, value) == value
     if isinstance(shape, Literal):
-        return isinstance(value, Literal) and repr(shape.value).removesuffix(".0") == repr(value.value).removesuffix(
-            ".0"
-        )
+        return isinstance(value, Literal) and _spelling(shape) == _spelling(value)
     if type(shape) is not type(value) or getattr(shape, "operator", None) is not getattr(value, "operator", None):
         return False
     assert isinstance(shape, tree.Compound) and isinstance(value, tree.Compound)

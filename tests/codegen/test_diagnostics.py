@@ -108,6 +108,9 @@ YAML = {
     "no shape": (ENTRY.replace("  shape: same\n", ""), "1:1: `mine` needs `shape:` or a `@shape_rule`"),
     "twice": (ENTRY + ENTRY, "5:1: the operator `mine` is defined already, at ops.yaml:1"),
     "object": (ENTRY + "  doc: !!python/name:os.system x\n", "5:8: expected a plain value"),
+    "no dtype": (ENTRY.replace("[float]", "[]"), "3:15: list at least one dtype"),
+    "blank default": (ENTRY + '  attributes: {n: "ints =  "}\n', "5:19: ` ` is not a value of type ints"),
+    "taken name": (ENTRY.replace("mine", "rt"), "1:1: generated code uses the name `rt` itself"),
     "depth": ("[" * 500 + "]" * 500, "1:101: nested deeper than 100"),
     "size": ("#" * (2 * 2**20 + 1), "1:1: the file is larger than 2 MB"),
 }

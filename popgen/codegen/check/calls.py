@@ -120,7 +120,8 @@ def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:
         operations.require_plain(types.tuple_of(owner.type, *(one.type for one in arguments)), method.attr)
         return terms.apply(method.attr, owner, *arguments)
     fix = f"; did you mean `op.{method.attr}(...)`?" if method.attr in scope.checker.operators else ""
-    raise scope.error(method, f"{owner.type} has no method `{method.attr}` that gives a value{fix}")
+    kind = terms.Mismatch if method.attr in ("equal", "index", "count") else terms.Unknown
+    raise scope.blame(method, kind(f"{owner.type} has no method `{method.attr}` that gives a value{fix}"))
 
 
 def _rank(value: Expr) -> Expr:

@@ -13,7 +13,7 @@ from popgen.codegen import tree
 from popgen.codegen.check import calls, lists, operations, terms
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable
 from popgen.codegen.diagnostics import Rejected, did_you_mean
-from popgen.codegen.registry import OperatorFactory
+from popgen.codegen.registry import UNSTEADY, OperatorFactory
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import BOOL, DTYPE, FLOAT, INT, NONE, SIZE, STRING, TENSOR, TRUTH, Type
 from popgen.ir.dtypes import DType
@@ -44,7 +44,9 @@ def known(scope: Scope, node: ast.expr) -> Any:
         case ast.Constant(value):
             return value
         case ast.Name(name) if name not in scope.env and name not in scope.assigned:
-            return scope.names.get(name, UNKNOWN)
+            if (found := scope.names.get(name, UNKNOWN)) is UNSTEADY:
+                raise scope.error(node, f"`{name}` differs between the rules that call this; pass it as an argument")
+            return found
         case ast.Attribute(owner, name):
             found = known(scope, owner)
             if isinstance(found, ModuleType | OperatorFactory) or found is DType or found is sys.float_info:
@@ -128,7 +130,7 @@ def _variable(scope: Scope, node: ast.Name) -> Expr:
     if isinstance(binding, Binding):
         return binding.read()
     if isinstance(binding, Unusable):
-        raise scope.error(node, binding.reason) if binding.reason else Rejected()
+        raise scope.blame(node, terms.Mismatch(binding.reason)) if binding.reason else Rejected()
     if node.id in scope.assigned:
         raise scope.error(node, f"`{node.id}` is read before it is assigned")
     raise scope.error(node, f"`{node.id}` is not defined{calls.suggestion(scope, node.id)}")

@@ -6,7 +6,6 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
 
 from popgen import api
 from popgen.codegen import tree, types
@@ -15,7 +14,7 @@ from popgen.codegen.check.scope import Binding, Scope, assigned_names
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Sources, body_of
-from popgen.codegen.registry import Closure, Rule
+from popgen.codegen.registry import Closure, Rule, defaults_of
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
 from popgen.trace import schemas
@@ -24,6 +23,7 @@ _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str
 _ANNOTATIONS |= {
     kind.__name__: Type(kind.__name__.lower()) for kind in (api.Tensor, api.Size, api.Truth, api.Scalar, api.DType)
 }
+_LIBRARIES = ("popgen", "torch", "numpy")
 _MAX_CALL_DEPTH = 40
 
 
@@ -39,17 +39,38 @@ def parameters_of(definition: Definition, source_span: Callable[[ast.arg], Span]
     return [*given.posonlyargs, *given.args, *given.kwonlyargs]
 
 
-def defaults_of(function: FunctionType) -> dict[str, Any]:
-    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
-    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
-    return defaults | (function.__kwdefaults__ or {})
+def bind_constants(scope: Scope, function: FunctionType, parameters: list[ast.arg]) -> None:
+    """Give `parameters` their Python defaults: `lambda x, k=k:` is the way to bind a loop's variable."""
+    defaults = defaults_of(function)
+    for parameter in parameters:
+        if parameter.arg not in defaults:
+            raise scope.error(parameter, f"nothing is passed for `{parameter.arg}`; remove it, or give it a default")
+        with scope.blaming(parameter):
+            value = terms.literal(defaults[parameter.arg])
+        scope.env[parameter.arg] = Binding(value.type, known=value)
+
+
+def _changed_list(definition: Definition, parameters: list[ast.arg]) -> ast.Name | None:
+    """A parameter that the function changes in place, as Python's caller would see and ours does not."""
+    for node in ast.walk(definition):
+        match node:
+            case ast.Attribute(ast.Name() as name, "append" | "insert" | "extend") | ast.Subscript(
+                ast.Name() as name, _, ast.Store()
+            ) if any(one.arg == name.id for one in parameters):
+                return name
+    return None
 
 
 class Checker:
     """What all the functions of one run share. `units` names the generated file of each spec file."""
 
     def __init__(
-        self, sources: Sources, ours: dict[str, Operator], own: dict[str, Operator], units: dict[str, str]
+        self,
+        sources: Sources,
+        ours: dict[str, Operator],
+        own: dict[str, Operator],
+        units: dict[str, str],
+        helpers: dict[FunctionType, Closure],
     ) -> None:
         """`own` are the operators of this run's YAML files, which hide `ours` of the same names."""
         self.sources, self.ours, self.operators, self.units = sources, ours, ours | own, units
@@ -59,7 +80,7 @@ class Checker:
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self.overloads = functools.cache(schemas.overloads)
-        self._closure = functools.cache(Closure)
+        self._closure = functools.cache(lambda function: helpers.get(function) or Closure(function))
         self._open: list[FunctionType] = []
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
@@ -102,11 +123,9 @@ class Checker:
         return scope, definition
 
     def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr:
-        name = function.__name__
-        if (
-            function.__module__.partition(".")[0] in ("popgen", "torch", "numpy")
-            or function.__code__.co_filename[0] == "<"
-        ):
+        name, file = function.__name__, function.__code__.co_filename
+        is_library = file not in self.sources and str(function.__module__).partition(".")[0] in _LIBRARIES
+        if is_library or file.startswith("<"):
             raise caller.error(node.func, f"outside the spec language: `{name}` cannot be called in a rule")
         if function in self._open or len(self._open) > _MAX_CALL_DEPTH:
             raise caller.error(node, f"outside the spec language: recursion, through `{name}`; use a `for` loop")
@@ -122,6 +141,10 @@ class Checker:
                     value = terms.convert(value, wanted, f"`{parameter.arg}` of `{name}`")
             values.append(value)
         callee = self.instance(closure, [value.type for value in values], caller.unit)
+        if callee.result == NONE and (changed := _changed_list(definition, parameters)):
+            raise scope.error(
+                changed, f"the caller does not see this change, as lists are values; return `{changed.id}`"
+            )
         # A gradient may call the function that it belongs to.
         if (rule := self.gradients.get(function)) and rule.function is not caller.function:
             if callee not in self._wrappers:
@@ -156,7 +179,9 @@ class Checker:
             scope, definition = self.scope(closure, unit)
             if result is None and isinstance(definition, ast.FunctionDef) and definition.returns:
                 result = self.annotation(scope, definition.returns)
-            names = [one.arg for one in parameters_of(definition, scope.span)]
+            parameters = parameters_of(definition, scope.span)
+            bind_constants(scope, closure.function, parameters[len(given) :])
+            names = [one.arg for one in parameters[: len(given)]]
             name = definition.name if isinstance(definition, ast.FunctionDef) else "helper"
             comment = ast.get_docstring(definition) if isinstance(definition, ast.FunctionDef) else None
             function = checked(scope, name, dict(zip(names, given, strict=True)), body_of(definition), result)
@@ -169,7 +194,7 @@ class Checker:
         joined = types.NEVER
         for type_, span in scope.returned:
             if (wider := types.join(joined, type_)) is None or type_.name == "function":
-                raise reject(span, f"this returns {type_}, but an earlier path returns {joined}")
+                raise reject(span, f"this returns {type_}, but an earlier path returns {joined}", is_misfit=True)
             joined = wider
         function.result = NONE if joined == types.NEVER else joined
         return function if all(type_ == joined for type_, _ in scope.returned) else attempt(joined)[0]
@@ -185,7 +210,10 @@ def checked(
         scope.env[parameter] = Binding(type_, var)
         variables += [var] if var else []
     scope.body, scope.assigned, scope.result = body, frozenset(assigned_names(body)), result
-    block, goes_on = statements.block(scope, body)
+    try:
+        block, goes_on = statements.block(scope, body)
+    except RecursionError:
+        raise reject(scope.site, "calls and expressions are nested too deeply here") from None
     gives_value = result != NONE if result else any(type_ != NONE for type_, _ in scope.returned)
     if goes_on and gives_value:
         scope.errors.append(Diagnostic(scope.span(body[-1]), "a path ends after this with no `return`; add one"))

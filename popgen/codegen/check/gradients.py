@@ -9,7 +9,7 @@ from popgen.codegen.check import expressions, terms
 from popgen.codegen.check.scope import Scope
 from popgen.codegen.diagnostics import reject
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.registry import Closure
+from popgen.codegen.registry import Closure, arity
 from popgen.codegen.tree import Expr, Function, Lowering, Stmt
 from popgen.codegen.types import TENSOR, Type
 
@@ -38,7 +38,7 @@ def _applied(
 ) -> tuple[Expr, Expr]:
     """Call the rule. Returns the tensors among `given`, and the gradient of each, as two flat lists."""
     inner, definition = scope.checker.scope(rule, scope.unit)
-    site, count = inner.span(definition), rule.function.__code__.co_argcount
+    site, count = inner.span(definition), arity(rule.function)
     tensors = [value for value in given if value.type in _DIFFERENTIABLE]
     if not 1 <= count <= len(given) + 2 or not tensors:
         raise reject(

@@ -8,12 +8,12 @@ from types import FunctionType
 
 from popgen.codegen import tree, types
 from popgen.codegen.check import gradients
-from popgen.codegen.check.functions import Checker, parameters_of
+from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.operations import describe
 from popgen.codegen.check.overloads import Overloads, qualified
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.registry import OperatorName, Rule
+from popgen.codegen.registry import OperatorName, Rule, arity
 from popgen.codegen.simplify import Pattern, pattern_of
 from popgen.codegen.tree import BuilderFunction, Effect, Function, Library
 from popgen.codegen.types import SIZE, TENSOR
@@ -33,8 +33,7 @@ def _builds(function: Function) -> bool:
 def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, site: Span) -> Function:
     if rule.closure is None:
         raise reject(site, "a rule needs a function or a lambda")
-    scope, definition = checker.scope(rule.closure, unit)
-    count = len(parameters_of(definition, scope.span))
+    count = arity(rule.closure.function)
     if count > len(operator.parameters):
         raise reject(site, f"the rule has {count} parameters, more than {describe(operator)}")
     shapes = operator.result(types.list_of(SIZE))

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from popgen.codegen import types
-from popgen.codegen.check import terms
-from popgen.codegen.check.functions import Checker, checked, defaults_of, parameters_of
-from popgen.codegen.check.scope import Binding, Scope, written
+from popgen.codegen.check.functions import Checker, bind_constants, checked, parameters_of
+from popgen.codegen.check.scope import Scope, written
 from popgen.codegen.diagnostics import Span, did_you_mean, reject
 from popgen.codegen.parse import body_of
-from popgen.codegen.registry import Closure, OperatorName, Rule
+from popgen.codegen.registry import Closure, OperatorName, Rule, arity, defaults_of
 from popgen.codegen.tree import Lowering
 from popgen.codegen.types import NONE, TENSOR, Type, parse_type
 from popgen.ir.dtypes import DType
@@ -42,11 +41,11 @@ def short_name(name: str) -> str:
 
 
 def _converted(checker: Checker, rule: Rule, unit: str, site: Span, arguments: list[Argument]) -> _Body:
-    arity, order = rule.options["arity"], rule.options["order"]
-    names = ["x" if one.name == "self" else f"{one.name}_" for one in arguments[:arity]]
-    if arity > len(arguments):
-        raise Unfit(f"it has {len(arguments)} arguments, not {arity}")
-    operands = ", ".join(names[index] for index in order or range(arity))
+    count, order = rule.options["arity"], rule.options["order"]
+    names = ["x" if one.name == "self" else f"{one.name}_" for one in arguments[:count]]
+    if count > len(arguments):
+        raise Unfit(f"it has {len(arguments)} arguments, not {count}")
+    operands = ", ".join(names[index] for index in order or range(count))
     free = {"operator": OperatorName(rule.options["operator"] or short_name(rule.names[0]))}
     scope = Scope(checker, checker.sources[rule.file], free, unit, site)
     return _Body(scope, names, written(f"return operator({operands})"), {})
@@ -56,14 +55,9 @@ def _function(checker: Checker, rule: Rule, unit: str, site: Span) -> _Body:
     assert rule.closure
     scope, definition = checker.scope(rule.closure, unit, site)
     scope.names = scope.names.copy()
-    # `lambda x, k=k:` is Python's way to bind a loop's variable.
     defaults = defaults_of(rule.closure.function)
     parameters = parameters_of(definition, scope.span)
-    for parameter in parameters:
-        if parameter.arg in defaults:
-            with scope.blaming(parameter):
-                value = terms.literal(defaults[parameter.arg])
-            scope.env[parameter.arg] = Binding(value.type, known=value)
+    bind_constants(scope, rule.closure.function, [one for one in parameters if one.arg in defaults])
     annotations = {one.arg: one.annotation for one in parameters if one.annotation}
     return _Body(scope, [one.arg for one in parameters if one.arg not in defaults], body_of(definition), annotations)
 
@@ -135,7 +129,7 @@ def _promotion(
 def _declared_shape(rule: Rule, schema: Schema, body: _Body, arguments: dict[str, Argument]) -> list[str]:
     if shape := rule.options.get("shape"):
         body.scope.names["shape_of_output"] = shape
-        return [f"__output_shape = shape_of_output({', '.join(body.names[: shape.__code__.co_argcount])})"]
+        return [f"__output_shape = shape_of_output({', '.join(body.names[: arity(shape)])})"]
     for name, argument in arguments.items():
         if (argument.name, argument.kind) == ("size", "size[]") and not any(
             one.kind == "tensor" for one in schema.arguments

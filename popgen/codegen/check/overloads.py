@@ -170,6 +170,10 @@ class Overloads:
                         self._add(found, site)
                         fitted = True
                         break
+        # Another overload that fits must not hide an error that no types would mend, as in a branch for this one.
+        mistakes = [errors for errors in failed if not any(error.is_misfit for error in errors)]
+        if fitted and mistakes and rule.kind != "forward":
+            raise Rejected(mistakes[0])
         if not fitted:
             raise (
                 Rejected(sorted(failed, key=len)[0])

@@ -68,7 +68,7 @@ def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
             return _require(scope, call, out)
         case ast.Expr(value):
             result = expressions.expression(scope, value)
-            if result.type not in (NONE, NEVER) and not isinstance(value, ast.Call):
+            if result.type not in (NONE, NEVER) and not (isinstance(value, ast.Call) and _may_check(result)):
                 raise terms.Mismatch("this value is not used; did you mean to assign or return it?")
             out.append(tree.Evaluate(result))
         case ast.If(ast.Call() as test) if calls.primitive_name(scope, test) == "when":
@@ -84,6 +84,11 @@ def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
         case _:
             raise terms.Unknown(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of statement')}")
     return True
+
+
+def _may_check(call: Expr) -> bool:
+    """Whether a call can be there for its errors alone."""
+    return isinstance(call, tree.Call) or (isinstance(call, tree.Apply) and call.primitive.effect > tree.Effect.PURE)
 
 
 def _return(scope: Scope, node: ast.Return, value: Expr, out: list[Stmt]) -> None:

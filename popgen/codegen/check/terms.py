@@ -15,6 +15,7 @@ from popgen.ir.dtypes import DType
 
 TRUE, FALSE, NOTHING = Literal(BOOL, True), Literal(BOOL, False), Literal(NONE, None)
 _LITERALS = {bool: BOOL, int: INT, float: FLOAT, complex: SCALAR, str: STRING, DType: DTYPE, type(None): NONE}
+_MAX_ITEMS = 65536
 
 
 class Mismatch(Exception):
@@ -30,6 +31,8 @@ def literal(value: Any, depth: int = 0) -> Expr:
     if isinstance(value, FunctionType | OperatorName):
         return Literal(Type("function", static=value), None)
     if isinstance(value, list | tuple | range) and depth < 20:
+        if value[_MAX_ITEMS:]:
+            raise Mismatch(f"this constant has more than {_MAX_ITEMS} items, which is the limit")
         items = [literal(item, depth + 1) for item in value]
         return make_tuple(items) if isinstance(value, tuple) else make_list(items)
     if type(value) is int and not -(2**63) <= value < 2**63:
