@@ -15,6 +15,9 @@ def grid_sample(x, grid, mode, padding, align_corners):
         wide_type(x.dtype) == x.dtype, "PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32"
     )
     modes, paddings = ["linear", "nearest", "cubic"], ["zeros", "border", "reflection"]
+    if mode == 1 and padding == 2 and not align_corners:
+        # PyTorch reflects before it rounds, and ONNX Runtime after, which picks the other pixel at a tie.
+        grid, padding = op.where(op.abs(grid) <= 1, grid, op.abs(op.mod(grid - 1, 4) - 2) - 1), 1
     return op.grid_sample(x, grid, modes[mode], paddings[padding], align_corners)
 
 

@@ -38,8 +38,9 @@ def by_length(grad: Tensor, lengths: Tensor, falling: bool) -> Tensor:
 
 @gradient(precise_singular_values)
 def singular_values_gradient(grad, values, x):
-    """A singular value of 0 is a cusp."""
-    columns, lengths, v = rotated(in_double(x))
+    """A singular value of 0 is a cusp. LAPACK gives a matrix of zeros the singular vectors of the identity."""
+    is_zero = op.reduce_max(op.abs(x), [x.rank - 2, x.rank - 1]) == 0
+    columns, lengths, v = rotated(in_double(op.where(is_zero, identity([], x.shape[-2], x.shape[-1], x.dtype), x)))
     shares = op.where(lengths > 1e-15, by_length(grad, lengths, True) / lengths, 0)
     return columns * op.cast(shares, v.dtype) @ adjoint(v)
 

@@ -127,6 +127,8 @@ def _trained(captured: Capture, optimizer: torch.optim.Optimizer) -> dict[str, t
             if parameter.requires_grad and program.weights[name].value in influences:
                 if parameter.is_complex() or parameter.is_meta:
                     raise PopgenError(f"`{name}` is complex or has no data, so a training step cannot update it.")
+                if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+                    raise PopgenError(f"`{name}` has a hook on its gradient, which a graph cannot run.")
                 trained[name] = parameter, index
     if not trained:
         raise PopgenError("The loss depends on none of the optimizer's parameters.")

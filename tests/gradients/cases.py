@@ -103,6 +103,10 @@ def chosen(x):
     return torch.cond(x.sum() > 0, lambda x: x.sin() * x, lambda x: x.exp(), (x,))
 
 
+def repeated(x, w):
+    return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, (x * w).sin()), (torch.tensor(0), x))[1]
+
+
 UNARY = "exp expm1 log log1p sqrt reciprocal sin cos tan sinh cosh tanh asin acos atan asinh atanh erf sigmoid neg"
 ACTIVATIONS = "relu leaky_relu elu celu selu hardsigmoid hardswish softplus mish gelu silu hardtanh relu6 logsigmoid"
 BOUNDS = [-7.0, -3.0, -1.0, 0.0, 0.5, 1.0, 3.0, 6.0, 7.0]
@@ -221,6 +225,7 @@ FUNCTIONS = {
     "solutions": (lambda a, b: (linalg.solve(a, b), a.det(), a.inverse()), symmetric(N, 3, 3), normal(N, 3, 2)),
     "eigenvalues": (linalg.eigvalsh, symmetric(N, 3, 3)),
     "singular values": (each(linalg.svdvals, linalg.pinv, lambda a: linalg.svdvals(a.T)), normal(N, 5)),
+    "matrix norms at zero": (lambda a: [linalg.matrix_norm(a, p) for p in ("nuc", 2, -2, 1)], among([0.0], N, 5)),
     "qr of a triangle": (lambda a: (linalg.qr(a), linalg.qr(a[:, :, :2]), linalg.qr(a, "complete")), ladder(N, 3, 4)),
     "complex qr": (linalg.qr, complex_normal(N, 5)),
     "fourier": (fourier, normal(N, 6)),
@@ -281,6 +286,7 @@ FUNCTIONS = {
     "folding": (lambda x: F.fold(x, (4, 5), (2, 3), 1, 1, 2), normal(N, 12, 9)),
     "resizing": (resizings, normal(2, 2, N, 5)),
     "grid sampling": (sampling("bilinear", "nearest", "bicubic"), normal(2, 2, N, 5), between(-2, 2, 2, 3, 4, 2)),
+    "grid sampling at ties": (sampling("bilinear", "nearest"), normal(1, 1, 5, 20), coarse(1, 9, N, 2)),
     "volume sampling": (sampling("bilinear"), normal(N, 2, 3, 1, 5), between(-2, 2, N, 3, 2, 2, 3)),
     "lstm": recurrent(torch.lstm, 4),
     "gru": recurrent(torch.gru, 3),
@@ -295,6 +301,7 @@ FUNCTIONS = {
     ),
     "certain predictions": (lambda p: F.binary_cross_entropy(p, torch.ones_like(p) / 2), among(CERTAIN, N, 3)),
     "ctc": (ctc, between(-3, -1, 6, 2, 4), among([1, 2, 3], 2, 2)),
+    "loop": (repeated, normal(N, 3), normal(3)),
     "branches": (each(chosen, lambda x: chosen(-x)), normal(N, 3)),
 }
 

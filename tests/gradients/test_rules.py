@@ -7,8 +7,9 @@ import pkgutil
 
 import pytest
 
-from popgen.generated import gradients
-from tests.gradients.autograd import check, check_operator
+from popgen import PopgenError
+from popgen.generated import gradients, op
+from tests.gradients.autograd import check, check_operator, normal
 from tests.gradients.cases import FUNCTIONS, OPERATORS
 
 CASES = {name: functools.partial(check, *case) for name, case in FUNCTIONS.items()}
@@ -45,3 +46,8 @@ def test_cases_reach_every_rule():
     reached = set().union(*map(rules_checked_by, CASES))
     missed = [name for module, name in RULES if (module, name) not in reached]
     assert missed == []
+
+
+def test_operator_without_a_rule_is_named():
+    with pytest.raises(PopgenError, match="`unique` has no gradient rule"):
+        check_operator(lambda ir, x: op.unique(ir, x)[0], abs, normal(3))

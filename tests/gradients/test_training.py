@@ -122,11 +122,17 @@ def test_twenty_adamw_steps_of_gpt2_follow_the_loss_of_pytorch():
     assert [step(*batch).item() for batch in batches] == pytest.approx(wanted, abs=1e-3)
 
 
+def hooked(model):
+    model.first.weight.register_hook(torch.neg)
+    return SGD(model.parameters())
+
+
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
         (lambda model: torch.optim.RMSprop(model.parameters()), {}, "not a RMSprop"),
         (lambda model: SGD(Regression().parameters()), {}, "no parameter of the model"),
+        (hooked, {}, "has a hook"),
         (lambda model: SGD([model.unused]), {}, "depends on none"),
         (lambda model: SGD(model.parameters()), {"max_grad_norm": -1}, "positive number"),
         (lambda model: SGD(model.parameters()), {"input_names": ["optimizer.lr"]}, "needs the name"),
