@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from popgen.codegen.emit_python import constant
 from popgen.codegen.irdefs import Operator
+from popgen.codegen.python.syntax import constant, defaulted
 from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library
 from popgen.codegen.types import Type
@@ -24,8 +24,7 @@ def _annotation(type_: Type, sequence: str) -> str:
 
 def _view(operator: Operator) -> dict[str, str]:
     parameters = []
-    for index, one in enumerate(operator.parameters):
-        has_default = not any(later.required for later in operator.parameters[index:])
+    for one, has_default in zip(operator.parameters, defaulted(operator.parameters), strict=True):
         default = f" = {constant(one.operand.default)}" * has_default
         parameters.append(f"{one.name}: {_annotation(one.given, 'Sequence')}{default}")
     origin = f"ONNX's `{operator.signature.onnx}`." if operator.signature.onnx else ""

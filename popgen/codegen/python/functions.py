@@ -1,0 +1,171 @@
+"""Prints functions of the typed tree as Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from popgen.codegen import tree
+from popgen.codegen.check import terms
+from popgen.codegen.check.functions import alias
+from popgen.codegen.python.syntax import annotation, constant, converted, defaulted, parameter_name, tuple_text
+from popgen.codegen.tree import Block, Expr, Function
+from popgen.codegen.types import BOOL
+
+_IMPORTS = {
+    "math": "import math",
+    "LoweringError": "from popgen.errors import LoweringError",
+    "rt": "from popgen.ir import runtime as rt",
+    "sym": "from popgen.ir import sizes as sym",
+    "Builder": "from popgen.ir.builder import Builder",
+    "Scalar": "from popgen.ir.builder import Scalar",
+    "DType": "from popgen.ir.dtypes import DType",
+    "Value": "from popgen.ir.graph import Value",
+    "Size": "from popgen.ir.sizes import Size",
+}
+# A placeholder that is a whole argument needs no parentheses.
+_PLACEHOLDER = re.compile(r"(?P<whole>(?:(?<=\()|(?<=, ))\{(\d)\}(?=[,)]))|\{(\d)\}")
+_NEGATED = {"is_none": "{} is not None", "contains": "{} not in {}", "equal": "{} != {}", "not_equal": "{} == {}"}
+_CALL = re.compile(r"[\w.]+\(.*\)|\{0\}[.\[].*|ir\.\w+")
+
+
+class Printer:
+    """Prints the functions of one unit, and notes the other units that they call."""
+
+    def __init__(self, unit: str, own_operators: frozenset[str]) -> None:
+        self.unit, self.own_operators = unit, own_operators
+        self.called: set[str] = set()
+        self.operator_modules: set[str] = set()
+
+    def reference(self, function: Function) -> str:
+        if function.unit == self.unit:
+            return function.name
+        self.called.add(function.unit)
+        return f"{alias(function.unit)}.{function.name}"
+
+    def atom(self, node: Expr) -> str:
+        text, loose = self._expression(node)
+        return f"({text})" if loose else text
+
+    def expression(self, node: Expr) -> str:
+        return self._expression(node)[0]
+
+    def _expression(self, node: Expr) -> tuple[str, bool]:
+        """The text, and whether it needs parentheses as an operand."""
+        match node:
+            case tree.Literal():
+                text = constant(node.value)
+                return text, text.startswith("-")
+            case tree.Var():
+                return node.name, False
+            case tree.Collection():
+                items = [self.expression(item) for item in node.args]
+                return f"[{', '.join(items)}]" if node.type.name == "list" else tuple_text(items), False
+            case tree.Unwrap():
+                return self._expression(node.args[0])
+            case tree.Convert():
+                source = node.args[0]
+                if converted("x", source.type, node.type) == "x":
+                    return self._expression(source)
+                if source.type.name == "optional" and not isinstance(source, tree.Var):
+                    return f"(lambda _: {converted('_', source.type, node.type)})({self.expression(source)})", False
+                return converted(self.atom(source), source.type, node.type), False
+            case tree.Field():
+                return f"{self.atom(node.args[0])}[{node.index}]", False
+            case tree.Apply():
+                return self._primitive(node)
+            case tree.Call():
+                return f"{self.reference(node.function)}({', '.join(['ir', *map(self.expression, node.args)])})", False
+            case tree.Build():
+                return self._build(node), False
+            case tree.Choice(_, condition, then, otherwise):
+                if node.type == BOOL and otherwise == terms.FALSE:
+                    return f"{self.atom(condition)} and {self.atom(then)}", True
+                if node.type == BOOL and then == terms.TRUE:
+                    return f"{self.atom(condition)} or {self.atom(otherwise)}", True
+                return f"{self.atom(then)} if {self.atom(condition)} else {self.atom(otherwise)}", True
+        raise AssertionError(f"the tree is not normalised: {node}")
+
+    def _primitive(self, node: tree.Apply) -> tuple[str, bool]:
+        def fill(match: re.Match[str]) -> str:
+            return self.expression(node.args[int(match[2])]) if match["whole"] else self.atom(node.args[int(match[3])])
+
+        first = node.args[0] if node.primitive.id == "not" else None
+        if isinstance(first, tree.Apply) and first.primitive.id in _NEGATED:
+            return _NEGATED[first.primitive.id].format(*map(self.atom, first.args)), True
+        if isinstance(first, tree.Apply) and first.primitive.id == "not":
+            return self._expression(first.args[0])
+        return _PLACEHOLDER.sub(fill, node.primitive.python), not _CALL.fullmatch(node.primitive.python)
+
+    def _build(self, node: tree.Build) -> str:
+        arguments, by_name = ["ir"], False
+        for parameter, argument, optional in zip(
+            node.operator.parameters, node.args, defaulted(node.operator.parameters), strict=True
+        ):
+            text = self.expression(argument)
+            if optional and text == constant(parameter.operand.default):
+                by_name = True
+            else:
+                named = by_name or (optional and not parameter.variable)
+                arguments.append(f"{parameter_name(parameter)}={text}" if named else text)
+                by_name = named
+        module = "op" if node.operator.name in self.own_operators or not self.own_operators else "base_op"
+        self.operator_modules.add(module)
+        return f"{module}.{node.operator.name}({', '.join(arguments)})"
+
+    def block(self, body: Block) -> Iterator[str]:
+        """The lines of `body`, indented once."""
+        for line in [line for node in body for line in self._statement(node)] or ["pass"]:
+            yield f"    {line}"
+
+    def _statement(self, node: tree.Stmt) -> Iterator[str]:
+        value = self.expression(node.value)
+        match node:
+            case tree.Assign():
+                yield f"{node.target.name} = {value}"
+            case tree.Append():
+                yield f"{node.target.name}.append({value})"
+            case tree.Evaluate():
+                yield value
+            case tree.Return():
+                yield f"return {value}"
+            case tree.Refuse():
+                yield f"raise LoweringError({value})"
+            case tree.For():
+                yield f"for {node.target.name} in {value}:"
+                yield from self.block(node.body)
+            case tree.If(test, (), otherwise) if otherwise:
+                yield from self._statement(tree.If(terms.negation(test), otherwise))
+            case tree.If():
+                yield f"if {value}:"
+                yield from self.block(node.then)
+                if len(node.otherwise) == 1 and isinstance(node.otherwise[0], tree.If):
+                    first, *rest = self._statement(node.otherwise[0])
+                    yield from (f"el{first}", *rest)
+                elif node.otherwise:
+                    yield from ("else:", *self.block(node.otherwise))
+
+    def function(self, function: Function) -> dict[str, Any]:
+        parameters = [f"{one.name}: {annotation(one.type)}" for one in function.parameters]
+        return {
+            "name": function.name,
+            "comment": [ascii(line)[1:-1] if not line.isprintable() else line for line in function.comment if line],
+            "parameters": ", ".join(["ir: Builder", *parameters]),
+            "result": annotation(function.result),
+            "body": list(self.block(function.body)),
+        }
+
+    def imports(self, text: str) -> list[str]:
+        """`from package import module` works even where two modules import each other."""
+        words = set(re.findall(r"(?<![\w.])[A-Za-z]\w*", re.sub(r'"(?:[^"\\]|\\.)*"', "", text)))
+        up = "." * (self.unit.count("/") + 1)
+        lines = [line for word, line in _IMPORTS.items() if word in words]
+        if "base_op" in self.operator_modules:
+            lines.append("from popgen.generated import op as base_op")
+        if "op" in self.operator_modules:
+            lines.append(f"from {up if self.own_operators else 'popgen.generated'} import op")
+        for unit in sorted(self.called):
+            folder, _, name = unit.rpartition("/")
+            lines.append(f"from {up}{folder.replace('/', '.')} import {name} as {alias(unit)}")
+        return lines
