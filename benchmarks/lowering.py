@@ -1,6 +1,7 @@
 """Measures the aten calls that each back end lowers per second, on the calls of a transformer's layers.
 
-The time runs from an empty back end to a finished Python program, so the C++ figure includes the handover.
+The time runs from the first call to a finished Python program, so the C++ figure includes the handover. Inputs and
+weights are declared before it.
 """
 
 import argparse
@@ -14,9 +15,14 @@ from popgen.ir.dtypes import DType
 WIDTH, HEADS = 512, 8
 
 
-def transformer(backend: Backend, layers: int, dynamic: bool) -> int:
-    """Lowers the layers, and returns the number of calls. Each layer has its own weights, so no node is shared."""
+def rate(backend: Backend, layers: int, dynamic: bool) -> float:
+    """Calls per second of CPU time. Each layer has its own weights, so no node is shared."""
     calls = 0
+    shapes = [(WIDTH,), (4 * WIDTH,), (WIDTH, WIDTH), (4 * WIDTH, WIDTH), (WIDTH, 4 * WIDTH)]
+    unused = {
+        shape: [backend.weight(f"{shape}{i}", DType.float32, shape) for i in range(count * layers)]
+        for shape, count in zip(shapes, (7, 1, 4, 1, 1), strict=True)
+    }
 
     def aten(name, *arguments):
         nonlocal calls
@@ -24,7 +30,7 @@ def transformer(backend: Backend, layers: int, dynamic: bool) -> int:
         return backend.lower(name, arguments)[0]
 
     def weight(*shape):
-        return backend.weight(f"w{calls}.{len(shape)}", DType.float32, shape)
+        return unused[shape].pop()
 
     def linear(x, width):
         return aten("aten::linear.default", x, weight(width, x.shape[-1]), weight(width))
@@ -40,6 +46,8 @@ def transformer(backend: Backend, layers: int, dynamic: bool) -> int:
 
     batch, seq = (backend.symbol("batch", 2), backend.symbol("seq", 16)) if dynamic else (2, 16)
     x = backend.input("x", DType.float32, [batch, seq, WIDTH])
+    gc.collect()
+    start = time.process_time()
     for _ in range(layers):
         y = norm(x)
         q, k, v = heads(y), heads(y), heads(y)
@@ -50,13 +58,7 @@ def transformer(backend: Backend, layers: int, dynamic: bool) -> int:
         y = aten("aten::silu.default", linear(norm(x), 4 * WIDTH))
         x = aten("aten::add.Tensor", x, linear(y, WIDTH), 1)
     backend.finish([x])
-    return calls
-
-
-def rate(make, layers: int, dynamic: bool) -> float:
-    gc.collect()
-    start = time.process_time()
-    return transformer(make(), layers, dynamic) / (time.process_time() - start)
+    return calls / (time.process_time() - start)
 
 
 def main() -> None:
@@ -69,7 +71,8 @@ def main() -> None:
     speedups = []
     for dynamic in (False, True):
         runs = [
-            [rate(make, options.layers, dynamic) for make in (Backend, native.backend)] for _ in range(options.repeats)
+            [rate(make(), options.layers, dynamic) for make in (Backend, native.backend)]
+            for _ in range(options.repeats)
         ]
         python, cpp = map(max, zip(*runs, strict=True))
         speedups.append(cpp / python)

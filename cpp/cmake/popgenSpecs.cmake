@@ -17,7 +17,9 @@ function(popgen_generate target)
   if(given_UNPARSED_ARGUMENTS OR NOT (given_SPECS OR given_TARGET))
     message(FATAL_ERROR "usage: popgen_generate(<target> SPECS <file or folder>... [TARGET <folder>])")
   endif()
-  find_program(POPGEN_EXECUTABLE popgen REQUIRED)
+  if(NOT POPGEN_EXECUTABLE)
+    find_program(POPGEN_EXECUTABLE popgen REQUIRED)
+  endif()
   set(out "${CMAKE_CURRENT_BINARY_DIR}/${target}_specs")
   set(options --out "${out}" --lang cpp --depfile "${out}/specs.d")
   if(given_TARGET)
@@ -26,7 +28,7 @@ function(popgen_generate target)
   # Which files the specs give is known only after generating, so one file of a fixed name includes them all.
   add_custom_command(
     OUTPUT "${out}/specs.d" "${out}/specs.cpp"
-    COMMAND "${POPGEN_EXECUTABLE}" generate ${given_SPECS} ${options}
+    COMMAND ${POPGEN_EXECUTABLE} generate ${given_SPECS} ${options}
     COMMAND "${CMAKE_COMMAND}" -E touch "${out}/specs.d"
     COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${out}" -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/popgenGather.cmake"
     DEPFILE "${out}/specs.d"

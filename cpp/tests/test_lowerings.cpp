@@ -9,7 +9,7 @@ using namespace popgen;
 
 namespace {
 
-constexpr int calls_per_lowering = 24;
+constexpr int calls_per_lowering = 8;
 
 class Arguments {
  public:

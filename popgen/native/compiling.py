@@ -22,8 +22,8 @@ Sources = Mapping[str, bytes]
 
 _KEPT_BUILDS = 8
 _INSTALL = (
-    "`apt install g++ cmake make` on Debian or Ubuntu, `dnf install gcc-c++ cmake make` on Fedora, or "
-    "`xcode-select --install` and `brew install cmake` on macOS. The Python back end needs no compiler: "
+    "`apt install g++ cmake ninja-build` on Debian or Ubuntu, `dnf install gcc-c++ cmake ninja-build` on Fedora, or "
+    "`xcode-select --install` and `brew install cmake ninja` on macOS. The Python back end needs no compiler: "
     "unset POPGEN_BACKEND to use it."
 )
 # Make prints `[ 25%]`, and Ninja `[3/12]`.
@@ -96,7 +96,7 @@ def _cached(
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     # One tree of objects serves every version of the sources, so a change recompiles only what it touches.
-    work = home / f"work-{_digest(settings, _tools(), sys.executable, os.environ.get('CMAKE_GENERATOR'))}"
+    work = home / f"work-{_digest(settings, _tools(), sys.executable, _generator())}"
     columns = TextColumn(f"Compiling {title}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -130,6 +130,11 @@ def _tools() -> list[str]:
     return found
 
 
+def _generator() -> str:
+    """Make recompiles every file when one is added, and Ninja does not."""
+    return os.environ.get("CMAKE_GENERATOR") or ("Ninja" if shutil.which("ninja") else "Unix Makefiles")
+
+
 def _mirror(sources: Sources, folder: Path) -> None:
     """Touch only the files whose content differs, since build tools go by the time of change."""
     present = read_sources(folder)
@@ -144,9 +149,9 @@ def _mirror(sources: Sources, folder: Path) -> None:
 def _compile(work: Path, options: Sequence[str], jobs: int | None, report: Callable[[float, str], None]) -> Path:
     objects, staged = work / "objects", work / "staged"
     report(0, "configuring")
-    # Optimising harder doubles the time to build, and gains little: the time goes to allocation.
+    # Generated code mostly calls the core, so optimising it harder would only slow the build.
     optimised = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CXX_FLAGS_RELEASE=-O1"]
-    _cmake(["-S", work / "source", "-B", objects, *optimised, *options], work, report)
+    _cmake(["-S", work / "source", "-B", objects, "-G", _generator(), *optimised, *options], work, report)
     parallel = jobs or os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1
     _cmake(["--build", objects, "--parallel", parallel], work, report)
     shutil.rmtree(staged, ignore_errors=True)

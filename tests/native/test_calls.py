@@ -31,6 +31,8 @@ STRINGS = [
 ]
 FLOATS = [0.0, 0.5, 1.0, 2.0, -2.5, 1e-5, math.inf, math.nan]
 
+pytestmark = pytest.mark.xdist_group("cpp")
+
 
 def arguments(backend, rng, n, kinds):
     """Tensors mostly share a dtype and a shape, so that many calls get past the checks."""

@@ -17,6 +17,8 @@ from tests.specs.samples import OPERATORS, cases
 SHARDS = 8
 SMALL = {"vocab_size": 64, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
 
+pytestmark = pytest.mark.xdist_group("cpp")
+
 
 def on_both(export):
     outcomes = []

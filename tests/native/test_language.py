@@ -19,7 +19,7 @@ SEEDS = range(*map(int, os.environ.get("POPGEN_RANDOM_SPECS", "0:40").split(":")
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 OVERFLOW = "refused: an integer overflows 64 bits"
 
-pytestmark = pytest.mark.xdist_group("language")
+pytestmark = pytest.mark.xdist_group("cpp")
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import io
 import os
 import subprocess
-import sysconfig
+import sys
 from pathlib import Path
 
 import numpy
@@ -18,6 +18,8 @@ from popgen.ir.onnx_writer import save
 from popgen.ir.passes import prepare
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
+
+pytestmark = pytest.mark.xdist_group("cpp")
 
 
 def run(*command):
@@ -71,7 +73,7 @@ int main() {
 def test_a_cmake_project_regenerates_when_its_spec_changes(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(USER_PROJECT)
     (tmp_path / "main.cpp").write_text(USER_PROGRAM)
-    paths = [f"-DCMAKE_PREFIX_PATH={native.build()}", f"-DCMAKE_PROGRAM_PATH={sysconfig.get_path('scripts')}"]
+    paths = [f"-DCMAKE_PREFIX_PATH={native.build()}", f"-DPOPGEN_EXECUTABLE={sys.executable};-m;popgen"]
     run("cmake", "-S", tmp_path, "-B", objects := tmp_path / "build", *paths)
     for operator in ("sin", "cos"):
         (tmp_path / "my specs.py").write_text(f"from popgen.api import convert\nconvert('relu', 1, '{operator}')\n")

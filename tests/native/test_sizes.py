@@ -11,6 +11,8 @@ from tests.native.twins import assert_agree, attempt
 FUNCTIONS = ["add", "sub", "mul", "floordiv", "mod", "min", "max", "equal", "less", "less_equal"]
 EDGES = [2**31, 2**62, -(2**62), 2**63 - 1, -(2**63)]
 
+pytestmark = pytest.mark.xdist_group("cpp")
+
 
 @pytest.mark.parametrize("seed", range(20))
 def test_random_expressions_make_the_same_polynomials_in_the_same_order(seed):
