@@ -177,6 +177,7 @@ FUNCTIONS = {
         among([0, 1, 3], 3, 4),
     ),
     "writes": (lambda x, values: written(x, torch.tensor([2, 0]), values), normal(N, 3), normal(2, 3)),
+    "strided write to nothing": (lambda x: x.as_strided_scatter(x, [0], [1]), normal(0)),
     "fill of repeated places": (lambda x, i, v: x.index_fill(0, i, v), normal(N, 3), among([0, 2], 4), normal()),
     "scatter reductions": (scatter_reductions, coarse(N, 5), among([0, 1, 3], 6, 5), coarse(6, 5)),
     "index reductions": (
@@ -323,6 +324,11 @@ OPERATORS = {
         lambda ir, x: op.space_to_depth(ir, x, 2),
         lambda x: F.pixel_unshuffle(x, 2),
         normal(2, 1, 4, 6),
+    ),
+    "depth to space": (
+        lambda ir, x: op.depth_to_space(ir, x, 2, "CRD"),
+        lambda x: F.pixel_shuffle(x, 2),
+        normal(2, 8, 2, 3),
     ),
     "compress": (
         lambda ir, x: op.compress(ir, x, ir.constant([True, False, True], DType.bool, [3]), 1),
