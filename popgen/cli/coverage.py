@@ -45,9 +45,11 @@ def _of_model(name: str, specs: list[Path]) -> None:
     from popgen.trace.locations import UnsupportedOperators
 
     source = loading.load(name)
+    if specs:
+        source.options["specs"] = specs
     try:
         with blamed(f"export {name}", source.file):
-            result = exporting.export(source.model, source.args, **source.options | ({"specs": specs} if specs else {}))
+            result = exporting.export(source.model, source.args, **source.options)
     except UnsupportedOperators as error:
         for operator, count in Counter(call.operator for call in error.calls).most_common():
             print(f"{operator}: {count} {'call' if count == 1 else 'calls'}")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from popgen.ir.onnx_reader import load as load
     from popgen.ir.surface import *  # noqa: F403
 
-__all__ = [  # noqa: F405
+__all__ = [
     *("Graph", "Ir", "Session", "Tensor", "Variable"),
     *("autodiff", "constant", "input", "load", "name_scope", "output", "variable"),
     *("bfloat16", "bool", "complex64", "complex128", "float16", "float32", "float64"),

@@ -15,7 +15,9 @@ from popgen.errors import PopgenError
 
 _WIDTH, _HEIGHT, _GAP = 170, 38, 26
 _LONGEST_LINE = 27
-_STYLE = "text{font:11px sans-serif;text-anchor:middle}.kind{font-weight:bold}path{fill:none;stroke:#789}"
+_STYLE = (
+    "text{font:11px sans-serif;text-anchor:middle}.kind{font-weight:700}path{fill:none;stroke:#789}rect{stroke:#456}"
+)
 
 
 @dataclass(eq=False)
@@ -71,7 +73,8 @@ def _place(boxes: list[_Box]) -> None:
     """A box goes just above its first user, and under its sources as far as its neighbours allow."""
     for box in boxes:
         box.row = max((source.row + 1 for source in box.sources), default=0)
-    users, rows = defaultdict(list), defaultdict(list)
+    users: dict[_Box, list[int]] = defaultdict(list)
+    rows: dict[int, list[_Box]] = defaultdict(list)
     for box in reversed(boxes):
         box.row = min(users[box], default=box.row + 1) - 1
         rows[box.row].insert(0, box)
@@ -106,7 +109,7 @@ def svg(model: Any) -> str:
             # An edge that skips rows bows out past the boxes between.
             bow = 0.8 * _WIDTH * (box.row - source.row > 1)
             edges.append(f'<path d="M{start},{bottom} C{start + bow},{bottom + 20} {x + bow},{top - 20} {x},{top}"/>')
-        frame = f'<rect x="{box.x}" y="{top}" width="{_WIDTH}" height="{_HEIGHT}" rx="5" fill="{box.colour}" stroke="#456"/>'
+        frame = f'<rect x="{box.x}" y="{top}" width="{_WIDTH}" height="{_HEIGHT}" rx="5" fill="{box.colour}"/>'
         lines = _line(box.title, box, top + 15, "kind") + _line(box.detail, box, top + 30)
         shapes.append(f"<g><title>{_text(box.tip)}</title>{frame}{lines}</g>")
     width, height = max(box.x for box in boxes) + 1.5 * _WIDTH, (max(box.row for box in boxes) + 1) * step + _GAP

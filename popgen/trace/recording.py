@@ -47,7 +47,7 @@ def _sample(overload: Any, args: Any, kwargs: Any) -> Sample:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, operator: str) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.operator = operator
         self.calls: list[Sample] = []
 
@@ -87,7 +87,8 @@ def _invented(operator: str, dtype: torch.dtype) -> Iterator[Sample]:
     namespace, _, name = operator.partition("::")
     for schema, shape in itertools.product(schemas.overloads(operator), _SHAPES):
         overload = getattr(getattr(getattr(torch.ops, namespace), name), schema.name.partition(".")[2])
-        needed, choices = [one for one in schema.arguments if not one.has_default], []
+        needed = [one for one in schema.arguments if not one.has_default]
+        choices: list[Any] = []
         for argument in needed:
             kind = (argument.kind or "").removesuffix("?")
             tensor = torch.testing.make_tensor(shape, dtype=dtype, device="cpu", low=-4, high=4)

@@ -3,12 +3,12 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 import torch
+from popgen.generated.operators import OPERATORS
 
 import popgen
 from popgen._paths import ROOT, STUBS
 from popgen.cli import main
 from popgen.codegen.driver import generate
-from popgen.generated.operators import OPERATORS
 from popgen.maintaining.reference import reference
 from tests.codegen.language import write_spec
 

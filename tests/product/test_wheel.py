@@ -13,7 +13,8 @@ pytestmark = pytest.mark.xdist_group("cpp")
 PROGRAM = """
 import sys, torch, popgen
 assert popgen.__file__.startswith(sys.argv[1]), popgen.__file__
-result = popgen.export(torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.ReLU()), (torch.randn(4, 3),), specs=sys.argv[2:])
+model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.ReLU())
+result = popgen.export(model, (torch.randn(4, 3),), specs=sys.argv[2:])
 result.verify()
 print(*(node.op for node in result.program.graph.nodes))
 """

@@ -22,6 +22,7 @@ from popgen.ir.surface.tensors import Tensor, constant_value
 
 _VARIADIC = {"Sum": "variadic_sum", "Mean": "variadic_mean", "Max": "variadic_max", "Min": "variadic_min"}
 _MODES = {"bilinear": "linear", "bicubic": "cubic"}  # GridSample's names before opset 20.
+_CONVERSIONS: dict[str, Any] = {"bool": bool, "dtype": DType, "string": lambda text: _MODES.get(text, text)}
 
 
 def _decoded(value: Any) -> Any:
@@ -129,7 +130,7 @@ class Reader:
             value = given.pop(operand.name, defaults.get(operand.name))
             if value is None:
                 value = _implied(signature.name, operand, arguments)
-            convert = {"bool": bool, "dtype": DType, "string": lambda text: _MODES.get(text, text)}.get(operand.kind)
+            convert = _CONVERSIONS.get(operand.kind)
             arguments[operand.name] = convert(value) if convert and value is not None else value
         if signature.name.startswith("reduce_") and not arguments["axes"] and not skips_axes:
             arguments["axes"] = list(range(len(inputs[0].shape)))

@@ -66,7 +66,7 @@ class Ir:
     def save(
         self, f: str | os.PathLike[str] | IO[bytes], *, opset_version: int = 20, disabled_patterns: Collection[str] = ()
     ) -> None:
-        """Write an ONNX file. A variable is an initializer; one that the graph changes has the output `<name>.updated`."""
+        """Write an ONNX file. A variable is an initializer, with the output `<name>.updated` if it changes."""
         self._write(f, {name: one._data for name, one in self._variables.items()}, opset_version, disabled_patterns)
 
     def __str__(self) -> str:
