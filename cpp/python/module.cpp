@@ -3,8 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <cmath>
-
 #include "handles.h"
 #include "popgen/lowering.h"
 #include "popgen/printer.h"
@@ -63,12 +61,12 @@ struct Session {
   }
 
   // An element of a constant may be an integer of any width, which a float dtype can hold.
-  Scalar element(nb::handle object) const {
+  Scalar element(nb::handle object, DType dtype) const {
     if (!PyLong_CheckExact(object.ptr())) return box(object).scalar();
     std::int64_t number = 0;
     if (nb::try_cast(object, number)) return number;
-    const double real = nb::cast<double>(nb::float_(object));
-    return real == -0x1p63 ? std::nextafter(real, -0x1p64) : real;
+    // Rounding could bring it back into the range of int64.
+    return category(dtype) == Category::integer ? rt::inf : nb::cast<double>(nb::float_(object));
   }
 
   nb::object lower(std::string_view name, nb::handle arguments, int origin, nb::handle meta_kernel) {
@@ -145,11 +143,13 @@ NB_MODULE(popgen_native, module) {
       .def("constant",
            [](Session& self, Any elements, Any dtype, Any shape) {
              List<Scalar> numbers;
-             for (const Any element : elements) numbers.push_back(self.element(element));
+             for (const Any element : elements) numbers.push_back(self.element(element, self.dtype(dtype)));
              return self.out(self.ir.constant(std::move(numbers), self.dtype(dtype), self.shape(shape)));
            })
-      .def("tensor", [](Session& self, Any scalar,
-                        Any dtype) { return self.out(self.ir.tensor(self.element(scalar), self.dtype(dtype))); })
+      .def("tensor",
+           [](Session& self, Any scalar, Any dtype) {
+             return self.out(self.ir.tensor(self.element(scalar, self.dtype(dtype)), self.dtype(dtype)));
+           })
       .def("wrap", [](Session& self, Any scalar) { return self.out(self.ir.wrap(self.box(scalar).scalar())); })
       .def(
           "symbol",

@@ -171,7 +171,7 @@ class Expressions:
 
     def _sides(self, node: Apply) -> tuple[Code, str, Code]:
         if node.primitive.id in primitives.BINARY:
-            a, b = self._operands(*node.args)
+            a, b = self._operands(node.args[0], node.args[1])
             return a, primitives.BINARY[node.primitive.id], b
         left, symbol, right = primitives.WITH_CONSTANT[node.primitive.id]
         a, b = (Code(side) if side else self.code(node.args[0]) for side in (left, right))
