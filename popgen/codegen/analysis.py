@@ -13,8 +13,8 @@ from popgen._paths import SPECS
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.library import check
 from popgen.codegen.collect import Collector
-from popgen.codegen.diagnostics import Diagnostic, raise_all
-from popgen.codegen.inputs import YAML, StrPath, target_folder, units_of
+from popgen.codegen.diagnostics import Diagnostic, Span, raise_all
+from popgen.codegen.inputs import StrPath, is_yaml, target_folder, units_of
 from popgen.codegen.irdefs import Operator, read_operators
 from popgen.codegen.link import link
 from popgen.codegen.parse import Sources
@@ -36,7 +36,7 @@ class Analysis:
 def _read(files: dict[Path, str], errors: list[Diagnostic]) -> dict[str, Operator]:
     operators: dict[str, Operator] = {}
     for path in files:
-        if path.suffix in YAML:
+        if is_yaml(path):
             read_operators(path, operators, errors)
     return operators
 
@@ -76,8 +76,10 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
         own = {name: _foreign(operator, ours) for name, operator in own.items()}
     sources = Sources()
     collector = Collector(sources, errors)
-    units = {str(path): unit for path, unit in files.items() if path.suffix not in YAML}
+    units = {str(path): unit for path, unit in files.items() if not is_yaml(path)}
     rules = [(rule, unit) for file, unit in units.items() for rule in collector.rules(Path(file))]
+    if specs and not (rules or own):
+        errors.append(Diagnostic(Span(str(specs[0])), "these specs have no rule and no operator", is_warning=True))
     if target and not target_rules:
         lent = {str(path) for path in units_of([target_folder(target)])}
         rules = [(rule, unit) for rule, unit in rules if rule.file not in lent or rule.kind not in _LOWERINGS]
@@ -98,5 +100,5 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     for warning in sorted(set(errors)):
         warnings.warn_explicit(warning.message, UserWarning, warning.span.file, warning.span.line)
     link(library, units.values(), patterns)
-    read = {*files, *(path for path in built_in if path.suffix in YAML), *map(Path, sources)}
+    read = {*files, *(path for path in built_in if is_yaml(path)), *map(Path, sources)}
     return Analysis(library, sorted(read), collector.scripts)

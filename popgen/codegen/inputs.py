@@ -12,7 +12,6 @@ from popgen._paths import TARGETS
 from popgen.codegen.diagnostics import did_you_mean
 from popgen.errors import PopgenError
 
-YAML = (".yaml", ".yml")
 _TAKEN = ("op", "operators", "table")
 
 StrPath = str | os.PathLike[str]
@@ -29,8 +28,13 @@ def target_folder(target: StrPath) -> Path:
     return Path(target).resolve()
 
 
+def is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
 def _is_source(path: Path) -> bool:
-    return path.suffix in (".py", *YAML) and not any(part[0] == "." or part == "generated" for part in path.parts)
+    hidden = any(part[0] == "." or part == "generated" for part in path.parts)
+    return (is_yaml(path) or path.suffix.lower() == ".py") and not hidden
 
 
 def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
@@ -46,7 +50,7 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
             unit = "/".join(
                 name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names
             )
-            others = [taken for other, taken in files.items() if (other.suffix in YAML) == (path.suffix in YAML)]
+            others = [taken for other, taken in files.items() if is_yaml(other) == is_yaml(path)]
             # `a/b_c` and `a_b/c` would be imported under one name, and a module would hide a folder of its own name.
             taken = {one.replace("/", "_") for one in (*_TAKEN, *others)}
             while unit.replace("/", "_") in taken or any(one.startswith(f"{unit}/") for one in others):

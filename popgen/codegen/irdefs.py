@@ -138,6 +138,8 @@ class _Reader:
     def word(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode) or not node.tag.startswith("tag:yaml.org,2002:") or "/" in node.tag:
             raise self.error(node, "expected a plain value")
+        if node.tag.endswith(":null"):
+            return ""
         return str(node.value)
 
     def name(self, node: yaml.Node) -> str:
@@ -150,6 +152,11 @@ class _Reader:
             fix = did_you_mean(node.value, known) or f"; use one of {', '.join(known)}"
             raise self.error(node, f"`{node.value}` is no {what}{fix}")
         return str(node.value)
+
+    def flag(self, node: yaml.Node) -> bool:
+        if self.word(node).lower() not in ("true", "false"):
+            raise self.error(node, f"`{node.value}` is no bool; use true or false")
+        return self.word(node).lower() == "true"
 
     def items(self, node: yaml.Node) -> list[yaml.Node]:
         return list(node.value) if isinstance(node, yaml.SequenceNode) else [node]
@@ -194,6 +201,8 @@ class _Reader:
             if not re.fullmatch("[0-9]{1,9}", self.word(version)):
                 raise self.error(version, "a version must be a whole number")
         onnx, domain, doc = (self.word(fields[field]) if field in fields else "" for field in _FIELDS[:3])
+        if onnx and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", onnx):
+            raise self.error(fields["onnx"], f"`{onnx}` cannot name an ONNX operator; use letters, digits and `_`")
         signature = Signature(
             name,
             onnx,
@@ -202,7 +211,7 @@ class _Reader:
             tuple(one.operand for one in inputs),
             tuple(one.operand for one in attributes),
             tuple(operand for operand, _ in outputs),
-            "random" in fields and self.choice(fields["random"], ("true", "false"), "bool") == "true",
+            "random" in fields and self.flag(fields["random"]),
         )
         span = self.span(key.start_mark, key.end_mark)
         return Operator(signature, parameters, tuple(output for _, output in outputs), used, shape, doc, span)

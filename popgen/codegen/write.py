@@ -52,6 +52,8 @@ def write(folders: dict[Path, dict[str, str]], singles: dict[Path, str]) -> None
     staged: dict[Path, Path] = {}
 
     def beside(path: Path) -> Path:
+        if path.parent.is_file():
+            raise PopgenError(f"cannot write the folder {path.parent}: a file has that name")
         path.parent.mkdir(parents=True, exist_ok=True)
         staged[path] = Path(tempfile.mkdtemp(prefix=f".{path.name}-", dir=path.parent))
         return staged[path] / "new"

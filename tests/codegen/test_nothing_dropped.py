@@ -80,3 +80,17 @@ def test_a_template_that_fails_has_its_place(tmp_path):
     (tmp_path / "templates/python/table.py.jinja").write_text("\n{{ rows + 1 }}\n")
     with pytest.raises(SpecError, match=r"table\.py\.jinja:2: error: "):
         generate(out=tmp_path / "out", languages=["python"], target=tmp_path)
+
+
+def test_specs_with_no_rule_are_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="no rule and no operator"):
+        generate([write_spec(tmp_path, "")], tmp_path / "out", ["python"])
+
+
+def test_yaml_is_read_in_any_of_its_spellings(tmp_path):
+    entry = "mine:\n  onnx: {}\n  random: {}\n  inputs: {{x: T}}\n  dtypes: {{T: [float]}}\n  shape: same\n"
+    (tmp_path / "a.yaml").write_text(entry.format("", "true"))
+    (tmp_path / "b.YAML").write_text(entry.format("null", "True"))
+    for name in ("a.yaml", "b.YAML"):
+        generate([tmp_path / name], tmp_path / name[0], ["python"])
+    assert (tmp_path / "a/python/operators.py").read_text() == (tmp_path / "b/python/operators.py").read_text()
