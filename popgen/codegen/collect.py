@@ -82,7 +82,12 @@ class Collector:
 
     def _import(self, name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0) -> Any:
         if not level:
-            return builtins.__import__(name, scope, local, names)
+            # Python runs a module once a process, so rules that it registered would count in the first run only.
+            token = CURRENT.set(None)
+            try:
+                return builtins.__import__(name, scope, local, names)
+            finally:
+                CURRENT.reset(token)
         target = Path(scope["__file__"]).parents[level - 1].joinpath(*filter(None, name.split(".")))
         if target.is_dir():
             folder = ModuleType(name)

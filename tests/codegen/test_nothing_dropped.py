@@ -94,3 +94,11 @@ def test_yaml_is_read_in_any_of_its_spellings(tmp_path):
     for name in ("a.yaml", "b.YAML"):
         generate([tmp_path / name], tmp_path / name[0], ["python"])
     assert (tmp_path / "a/python/operators.py").read_text() == (tmp_path / "b/python/operators.py").read_text()
+
+
+def test_a_second_run_has_the_rules_of_the_first(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write_spec(tmp_path, 'convert("tanh", 1)', "imported_by_a_spec.py")
+    spec = write_spec(tmp_path, 'import imported_by_a_spec\nconvert("relu", 1)')
+    generate([spec], tmp_path / "out", ["python"])
+    generate([spec], tmp_path / "out", ["python"], check=True)
