@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "popgen/instances.h"
 #include "popgen/size_table.h"
@@ -34,10 +35,37 @@ std::string atom_text(const Atom& atom) {
   return joined({name(atom.kind), "(", operands.substr(1, operands.size() - 2), ")"});
 }
 
+std::string symbols_in(const SizeTable& table, int index) {
+  std::set<int> reached{index};
+  // An atom is younger than those in its operands.
+  for (int at = index; at >= 0; --at) {
+    if (!reached.contains(at)) continue;
+    for (const Size operand : table.atoms[at].operands) {
+      for (const auto& term : terms_of(operand)) reached.insert(term.first.begin(), term.first.end());
+    }
+  }
+  std::string names;
+  for (const int at : reached) {
+    if (table.atoms[at].kind == Atom::Kind::symbol) names.append(names.empty() ? "" : ", ").append(table.atoms[at].name);
+  }
+  return names;
+}
+
+// Nested atoms can be exponentially long, so a long one becomes `size12(height, width)`.
+const std::string& short_text(const SizeTable& table, int index) {
+  constexpr std::size_t longest = 120;
+  const Atom& atom = table.atoms[index];
+  if (atom.kind == Atom::Kind::symbol) return atom.name;
+  if (const auto found = table.texts.find(index); found != table.texts.end()) return found->second;
+  std::string written = atom_text(atom);
+  if (written.size() > longest) written = joined({"size", std::to_string(index), "(", symbols_in(table, index), ")"});
+  return table.texts[index] = std::move(written);
+}
+
 std::string term_text(const SizeTable& table, const Monomial& monomial, std::int64_t factor) {
   std::string product = std::to_string(factor).substr(factor < 0);
   if (product == "1" && !monomial.empty()) product.clear();
-  for (const int index : monomial) product.append(product.empty() ? "" : "*").append(atom_text(table.atoms[index]));
+  for (const int index : monomial) product.append(product.empty() ? "" : "*").append(short_text(table, index));
   return joined({factor < 0 ? " - " : " + ", product});
 }
 

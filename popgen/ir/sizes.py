@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # A bound this large means "unbounded". No real size comes near it, but slice ends of 2**63 - 1 pass it.
 HUGE = 2**62
 _PROOF_DEPTH = 4
+_LONGEST_TEXT = 120  # Bytes
 
 Monomial = tuple[int, ...]  # The indices of its atoms, sorted; () for the constant term.
 Terms = dict[Monomial, int]
@@ -130,7 +131,7 @@ class Sym:
     def __repr__(self) -> str:
         text = ""
         for monomial, factor in sorted(self.terms, key=lambda term: not term[0]):
-            names = [str(self.table.atoms[index]) for index in monomial]
+            names = [self.table.text(index) for index in monomial]
             product = "*".join(names if names and abs(factor) == 1 else [str(abs(factor)), *names])
             text += (" - " if factor < 0 else " + ") + product
         return text[3:] if text[1] == "+" else "-" + text[3:]
@@ -148,6 +149,27 @@ class SizeTable:
         self.functions: dict[tuple[str, tuple[Size, ...]], Sym] = {}
         self._results: dict[tuple[object, Size, Size], Size] = {}
         self.proofs: dict[tuple[Sym, int], bool] = {}
+        self._texts: dict[int, str] = {}
+
+    def text(self, index: int) -> str:
+        """An atom in writing. Nested ones can be exponentially long, so a long one becomes `size12(height, width)`."""
+        atom = self.atoms[index]
+        if not atom.operands:
+            return atom.name
+        if index not in self._texts:
+            text = str(atom)
+            if len(text.encode()) > _LONGEST_TEXT:
+                text = f"size{index}({', '.join(self._symbols_in(index))})"
+            self._texts[index] = text
+        return self._texts[index]
+
+    def _symbols_in(self, index: int) -> list[str]:
+        reached = {index}
+        # An atom is younger than those in its operands.
+        for at in range(index, -1, -1):
+            for operand in self.atoms[at].operands if at in reached else ():
+                reached.update(*(monomial for monomial, _ in terms_of(operand)))
+        return [self.atoms[at].name for at in sorted(reached) if not self.atoms[at].operands]
 
     def remembered(self, function: Callable[[Any, Any], Size], a: Size, b: Size) -> Size:
         """A model asks the same few questions in each layer."""

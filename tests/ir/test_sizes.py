@@ -73,3 +73,12 @@ def test_an_example_proves_nothing():
 def test_overflow_is_an_error():
     with pytest.raises(LoweringError, match="overflows"):
         SizeTable().symbol("n") * 2**62 * 2
+
+
+def test_a_deeply_nested_size_has_a_short_text_that_names_its_symbols():
+    table = SizeTable()
+    size, other, _ = table.symbol("n"), table.symbol("m"), table.symbol("unused")
+    for step in range(3, 60):
+        size = size % step + (size + other) % (step + 1)
+    assert len(str(size)) < 300
+    assert "(n, m)" in str(size)

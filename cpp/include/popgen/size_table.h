@@ -58,6 +58,8 @@ class SizeTable {
   std::deque<Sym> polynomials;
   // Whether the polynomial of an index was proved natural at a depth.
   std::map<std::pair<int, int>, bool> proofs;
+  // How each function that was asked for is written, by its index.
+  mutable std::map<int, std::string> texts;
 
  private:
   Size added(Atom atom);
