@@ -134,6 +134,8 @@ def clamped(bound: Size, size: Size, low: Size, high: Size) -> Size:
     if provably(bound >= 0):
         return min(bound, high)
     from_end = min(max(bound + size, low), high)
+    if provably(bound == -size):
+        return from_end  # Also where both are 0.
     return from_end if bound < 0 else min(bound, high)
 
 

@@ -1,7 +1,8 @@
 """Reads the source around a test, to find an answer that needs no assumption and no data.
 
 Libraries write `length > 1 and mask is None`, where a later operand may settle the matter; and `assert` or
-`if …: raise`, where only one answer lets the model go on.
+`if …: raise`, where only one answer lets the model go on; and `if a != b: x = x.expand(a)`, where the body is right
+for either answer.
 """
 
 from __future__ import annotations
@@ -44,12 +45,16 @@ class _Chain(NamedTuple):
 
 
 class _Tests(NamedTuple):
-    """The tests of a file, by their span. `equalities` are the comparisons that must find two sides equal."""
+    """The tests of a file, by their span. `equalities` are the comparisons that must find two sides equal.
+
+    `expansions` has the tensor and the sizes of each `expand` that is all that an inequality guards.
+    """
 
     chains: dict[_Span, _Chain]
     required: dict[_Span, bool]
     equalities: set[_Span]
     sides: dict[_Span, list[ast.expr]]
+    expansions: dict[_Span, list[ast.expr]]
 
 
 def settled(frame: FrameType) -> bool | None:
@@ -64,6 +69,8 @@ def settled(frame: FrameType) -> bool | None:
             # Python compares the items of two tuples before their lengths.
             a, b = (_evaluated(side, frame) for side in tests.sides[span])
             return False if isinstance(a, tuple) and isinstance(b, tuple) and len(a) != len(b) else None
+        if tested and span in tests.expansions:
+            return _expands_idly(tests.sides[span], tests.expansions[span], frame) or None
         for operand in chain.later if chain else ():
             value = _evaluated(operand, frame)
             if not isinstance(value, _PLAIN):
@@ -73,6 +80,25 @@ def settled(frame: FrameType) -> bool | None:
     except _Unknown:
         pass
     return None
+
+
+def _expands_idly(sides: list[ast.expr], expansion: list[ast.expr], frame: FrameType) -> bool:
+    """Whether an `expand` changes no size where the two sides are equal."""
+    compared = {_written(_evaluated(side, frame)) for side in sides}
+    tensor, *sizes = (_evaluated(node, frame) for node in expansion)
+    if not isinstance(tensor, torch.Tensor) or tensor.dim() != len(sizes):
+        return False
+    pairs = zip(map(_written, tensor.shape), map(_written, sizes), strict=True)
+    return all(new in (-1, old) or {old, new} == compared for old, new in pairs)
+
+
+def _written(size: Any) -> Any:
+    """A size as the IR has it, where `==` asks no question."""
+    if isinstance(size, torch.SymInt):
+        return size.node.size
+    if type(size) is not int:
+        raise _Unknown
+    return size
 
 
 def required(frame: FrameType, is_equality: bool) -> bool | None:
@@ -107,7 +133,7 @@ def _span(node: ast.expr) -> _Span:
 @lru_cache(maxsize=256)
 def _tests(code: CodeType) -> _Tests:
     """Parse only the function, where it can stand alone: a library's file can be very long."""
-    tests = _Tests({}, {}, set(), {})
+    tests = _Tests({}, {}, set(), {}, {})
     last = max((end for _, end, _, _ in code.co_positions() if end), default=0)
     lines = linecache.getlines(code.co_filename)
     own = "".join(lines[code.co_firstlineno - 1 : last])
@@ -133,6 +159,13 @@ def _collect(nodes: list[ast.AST], tests: _Tests) -> None:
             _require(node.test, True, tests)
         elif isinstance(node, ast.If) and isinstance(node.body[0], ast.Raise):
             _require(node.test, False, tests)
+        match node:
+            case ast.If(
+                ast.Compare(_, [ast.NotEq()], _) as test,
+                [ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(ast.Name() as tensor, "expand"), sizes, []))],
+                [],
+            ) if tensor.id == name:
+                tests.expansions[_span(test)] = [tensor, *sizes]
 
 
 def _require(node: ast.expr, answer: bool, tests: _Tests) -> None:
@@ -163,6 +196,16 @@ def _evaluated(node: ast.expr, frame: FrameType) -> Any:
             tensor := _evaluated(holder, frame), torch.Tensor
         ):
             return tensor.shape
+        case ast.Subscript(holder, ast.Constant(int() as axis)) if isinstance(
+            shape := _evaluated(holder, frame), torch.Size
+        ) and axis < len(shape):
+            return shape[axis]
+        case ast.Call(ast.Attribute(holder, "size"), [ast.Constant(int() as axis)], []) if (
+            isinstance(tensor := _evaluated(holder, frame), torch.Tensor) and axis < tensor.dim()
+        ):
+            return tensor.shape[axis]
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() as value)):
+            return -value
         case ast.Attribute(holder, name):
             owner = _evaluated(holder, frame)
             if isinstance(owner, torch.Tensor) or hasattr(type(owner), name):

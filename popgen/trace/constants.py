@@ -19,14 +19,17 @@ def eagerly() -> Iterator[None]:
 class Recipe:
     """A call whose `arguments` hold recipes in place of tensors. Without a `function`, `result` is an example.
 
-    A `variable` recipe depends on an input. It serves to check a graph, and must never decide what the graph is.
+    A `variable` recipe depends on an input. It gives examples, and must never stand for a value in the graph.
+    It depends on the sizes of the inputs alone unless it `reads_data`.
     """
 
-    __slots__ = ("arguments", "function", "result", "variable")
+    __slots__ = ("arguments", "function", "reads_data", "result", "variable")
 
     def __init__(self, function: Callable[..., Any] | None, arguments: Sequence[Any], result: Any = None) -> None:
         self.function, self.arguments, self.result = function, arguments, result
-        self.variable: bool = function is None or any(recipe.variable for recipe in _recipes(arguments))
+        varying = [recipe for recipe in _recipes(arguments) if recipe.variable]
+        self.variable: bool = function is None or bool(varying)
+        self.reads_data: bool = isinstance(result, torch.Tensor) or any(recipe.reads_data for recipe in varying)
 
     def evaluate(self) -> Any:
         # A chain can be as long as the model is deep, so it is walked without recursion.

@@ -37,7 +37,8 @@ class FunctionMode(TorchFunctionMode):
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        # Under `vmap`, a custom `autograd.Function` is such an operator too, which PyTorch takes apart.
+        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() != "custom_function_call":
             with self:
                 return control_flow.call(tracer, func, args, kwargs)
         failure, calls = tracer.failure, len(tracer.origins)

@@ -105,7 +105,7 @@ class Guards:
         """Code needs a size as a plain integer."""
         if type(size) is int:
             return size
-        self._tracer.shadows.offer("int", "len", "float", "math")
+        self._tracer.shadows.offer("int", "len", "float", "range", "math")
         if example_of(size) is None:
             raise self.value_error()
         raise self._size_error(size, self.names(size))

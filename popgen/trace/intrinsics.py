@@ -59,9 +59,12 @@ def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     category = value.dtype.category
     if category == COMPLEX:
         raise LoweringError("a complex number must stay in a tensor")
+    example = tracer.example(tensor)
     if category == FLOAT:
-        return number(Real(tracer, tracer.backend.tensor(value, DType.float64), None))
-    return number(Truth(tracer, tracer.item(value, low=0)) if category == BOOL else Integer(tracer, tracer.item(value)))
+        return number(Real(tracer, tracer.backend.tensor(value, DType.float64), example))
+    if category == BOOL:
+        return number(Truth(tracer, tracer.item(value, None if example is None else int(example), low=0)))
+    return number(Integer(tracer, tracer.item(value, example)))
 
 
 @_handles("is_nonzero")

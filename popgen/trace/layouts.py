@@ -37,14 +37,14 @@ _EXPANDING = _names("expand expand_as broadcast_to")
 
 # How an operator lays out a new tensor: always by rows; as its operands are; or by rows where all its operands are.
 _BY_ROWS = _MAY_COPY | _names(
-    "mm bmm addmm baddbmm embedding index_select gather repeat tile ravel layer_norm softmax _softmax log_softmax "
-    "new_zeros new_ones new_full new_empty zeros ones full empty eye rand randn randint one_hot"
+    "linear mm bmm addmm baddbmm embedding index_select gather repeat tile ravel layer_norm softmax _softmax "
+    "log_softmax new_zeros new_ones new_full new_empty zeros ones full empty eye rand randn randint one_hot"
 )
 _AS_OPERANDS = _IDENTITIES | _names(
     "clone _to_copy zeros_like ones_like full_like empty_like rand_like randn_like where gelu"
 )
 _KEEPS_ROWS = _names(
-    "cat concat stack linear matmul sum mean amax amin prod cumsum cumprod pad constant_pad_nd tril triu flip roll "
+    "cat concat stack matmul sum mean amax amin prod cumsum cumprod pad constant_pad_nd tril triu flip roll "
     "conv1d conv2d conv3d convolution batch_norm group_norm rms_norm max_pool2d avg_pool2d index index_put scatter "
     "scatter_add index_add copy fill masked_fill mvlgamma"
 )

@@ -1,4 +1,4 @@
-"""Stand-ins for `int`, `len`, `float`, `min`, `max` and `math` that keep a dynamic size dynamic.
+"""Stand-ins for `int`, `len`, `float`, `min`, `max`, `range` and `math` that keep a dynamic size dynamic.
 
 Python makes these return plain numbers. When one of them meets a dynamic size, its name is shadowed in the calling
 module and the trace starts again. Most models need none. For any other argument a stand-in acts as the original, so
@@ -73,6 +73,29 @@ def _len(value: Any) -> Any:
     return value.shape[0] if _traced(value) and value.shape else len(value)
 
 
+def _range(*args: Any) -> Any:
+    """A loop whose bounds are dynamic can still run a fixed number of times."""
+    if len(args) > 1 and any(isinstance(bound, torch.SymInt) for bound in args):
+        start, stop, step = (*args, 1)[:3]
+        span = stop - start
+        count = span // step if type(span % step) is int and span % step == 0 else -(-span // step)
+        if type(count) is int and (type(step) is int or step > 0):
+            return tuple(start + index * step for index in range(count))
+    return range(*args)
+
+
+class _Ranges(type):
+    """`range` allows no subclass, so its stand-in only answers as one."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, range)
+
+
+class _Range(metaclass=_Ranges):
+    def __new__(cls, *args: Any) -> Any:
+        return _range(*args)
+
+
 def _extreme(builtin: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs:
@@ -111,6 +134,7 @@ _BUILTINS = {
     "int": _Int,
     "float": _Float,
     "len": _len,
+    "range": _Range,
     "min": _extreme(min, torch.sym_min),
     "max": _extreme(max, torch.sym_max),
 }

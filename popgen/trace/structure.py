@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -40,7 +41,12 @@ def attributes(holder: Any) -> dict[str, Any]:
     if isinstance(holder, _OPAQUE):
         return {}
     if dataclasses.is_dataclass(holder):
-        return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
+        # What is stored: a field may be unset, and a class's own `__getattribute__` may raise for it.
+        stored = {}
+        for field in dataclasses.fields(holder):
+            with contextlib.suppress(AttributeError):
+                stored[field.name] = object.__getattribute__(holder, field.name)
+        return stored
     return dict(getattr(holder, "__dict__", {}))
 
 

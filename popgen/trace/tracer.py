@@ -17,7 +17,7 @@ from popgen.ir.graph import Origin
 from popgen.ir.sizes import HUGE
 from popgen.trace import aliasing, autograd, calls, decompositions, functions, intrinsics, layouts, mutation, numbers
 from popgen.trace.aliasing import Place
-from popgen.trace.constants import Recipe
+from popgen.trace.constants import Recipe, eagerly
 from popgen.trace.dtypes import TORCH_TYPES, ir_type
 from popgen.trace.guards import Guards
 from popgen.trace.locations import TraceError, located, user_frame
@@ -146,7 +146,7 @@ class Tracer:
         return ir_type(argument) if isinstance(argument, torch.dtype) else argument
 
     def recipes(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """The arguments with a recipe for each tensor; None unless all are constants."""
+        """The arguments with a recipe for each tensor; None unless all have one."""
         found = []
         for argument in arguments:
             if isinstance(argument, torch.Tensor):
@@ -156,7 +156,7 @@ class Tracer:
                 if (argument := self.recipes(argument)) is None:
                     return None
             elif isinstance(argument, SYMBOLIC):
-                if self.watched is None or argument.node.example is None:
+                if argument.node.example is None:
                     return None
                 argument = Recipe(None, (), argument.node.pytype(argument.node.example))
             found.append(_CPU if type(argument) is torch.device else argument)
@@ -167,6 +167,15 @@ class Tracer:
         self.read(tensor)
         recipe = self.lift(tensor).place.recipe
         return recipe.evaluate() if recipe and not recipe.variable else None
+
+    def example(self, tensor: torch.Tensor) -> Any:
+        """The element, on the example inputs, of a tensor that is computed from sizes and constants; else None."""
+        recipe = self.lift(tensor).place.recipe
+        if recipe is None or recipe.reads_data or self.scope is not self.main:
+            return None
+        element = recipe.evaluate()
+        with eagerly():
+            return element.item()
 
     def item(self, value: Any, example: int | None = None, low: int = -HUGE) -> Any:
         """The element of an integer or bool value, as the same size each time."""
