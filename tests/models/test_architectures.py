@@ -1,0 +1,38 @@
+"""A slice of the sweep: architectures of each family, exported once and run at three sizes."""
+
+import dataclasses
+
+import pytest
+import torch
+
+from tests.models import verdicts
+from tests.models.catalogue import ARCHITECTURES, SLICE, build
+from tests.models.shortfalls import SHORTFALLS, is_expected
+
+
+@pytest.mark.parametrize("architecture", SLICE)
+def test_one_file_matches_eager_at_each_size(architecture):
+    assert verdicts.judge(build(architecture)) == verdicts.Verdict("pass")
+
+
+@pytest.mark.parametrize("architecture", ["SwitchTransformersModel", "RwkvForCausalLM", "PLBartModel", "EncodecModel"])
+def test_what_cannot_serve_every_size_names_its_line(architecture):
+    verdict = verdicts.judge(build(architecture))
+    assert is_expected(architecture, verdict), verdict
+
+
+def test_each_shortfall_is_in_the_catalogue():
+    assert SHORTFALLS.keys() <= ARCHITECTURES.keys()
+
+
+def test_one_wrong_expert_is_noticed(monkeypatch):
+    built, other = build("OlmoeForCausalLM"), build("OlmoeForCausalLM")
+    with torch.no_grad():
+        other.model.model.model.layers[0].mlp.experts.down_proj[1] *= 1.01
+    file = verdicts.file_of(other)
+    monkeypatch.setattr(verdicts, "file_of", lambda _: file)
+    assert verdicts.judge(built).kind == "wrong"
+
+
+def test_a_file_with_fixed_sizes_is_noticed():
+    assert verdicts.judge(dataclasses.replace(build("ElectraModel"), dynamic_shapes=None)).kind == "invalid"
