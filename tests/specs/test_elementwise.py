@@ -16,153 +16,19 @@ aten = torch.ops.aten
 EDGES = [nan, inf, -inf, 0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, -3.0, 0.1, 7.0, 1e-30, -1e30]
 FLOATS = [torch.float32, torch.float64]
 
-UNARY = [
-    "abs",
-    "neg",
-    "sign",
-    "sgn",
-    "floor",
-    "ceil",
-    "round",
-    "trunc",
-    "frac",
-    "signbit",
-    "frexp",
-    "sqrt",
-    "rsqrt",
-    "reciprocal",
-    "square",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asin",
-    "acos",
-    "atan",
-    "asinh",
-    "acosh",
-    "atanh",
-    "angle",
-    "logit",
-    "sigmoid",
-    "relu",
-    "nan_to_num",
-    "isnan",
-    "isinf",
-    "isposinf",
-    "isneginf",
-    "isfinite",
-    "logical_not",
-]
-ACTIVATIONS = [
-    "elu",
-    "celu",
-    "selu",
-    "silu",
-    "leaky_relu",
-    "relu6",
-    "hardtanh",
-    "hardsigmoid",
-    "hardshrink",
-    "softshrink",
-    "softplus",
-    "logsigmoid",
-    "mish",
-]
-BINARY = [
-    "div",
-    "floor_divide",
-    "pow",
-    "atan2",
-    "hypot",
-    "logaddexp",
-    "logaddexp2",
-    "xlogy",
-    "maximum",
-    "minimum",
-    "fmax",
-    "fmin",
-    "heaviside",
-    "nextafter",
-    "clamp_min",
-    "clamp_max",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "isclose",
-    "logical_and",
-    "logical_xor",
-]
+UNARY = """abs neg sign sgn floor ceil round trunc frac signbit frexp sqrt rsqrt reciprocal square exp exp2 expm1 log
+log2 log10 log1p sinh cosh tanh asin acos atan asinh acosh atanh angle logit sigmoid relu nan_to_num isnan isinf
+isposinf isneginf isfinite logical_not""".split()
+ACTIVATIONS = """elu celu selu silu leaky_relu relu6 hardtanh hardsigmoid hardshrink softshrink softplus logsigmoid
+mish""".split()
+BINARY = """div floor_divide pow atan2 hypot logaddexp logaddexp2 xlogy maximum minimum fmax fmin heaviside nextafter
+clamp_min clamp_max eq ne lt le gt ge isclose logical_and logical_xor""".split()
 # Operators with overloads or aliases that the operator database does not call.
-OVERLOADED = [
-    "add",
-    "sub",
-    "rsub",
-    "subtract",
-    "_add_relu",
-    "mul",
-    "multiply",
-    "div",
-    "divide",
-    "true_divide",
-    "floor_divide",
-    "remainder",
-    "fmod",
-    "pow",
-    "float_power",
-    "negative",
-    "absolute",
-    "fix",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "not_equal",
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "where",
-    "clamp",
-    "clip",
-    "clamp_min",
-    "clamp_max",
-    "lerp",
-    "masked_fill",
-    "xlogy",
-    "arcsin",
-    "arccos",
-    "arctan",
-    "arcsinh",
-    "arccosh",
-    "arctanh",
-    "arctan2",
-    "_prelu_kernel",
-    "type_as",
-    "_neg_view",
-    "_neg_view_copy",
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
-    "__and__",
-    "__or__",
-    "__xor__",
-    "bitwise_left_shift",
-    "bitwise_right_shift",
-    "__lshift__",
-    "__rshift__",
-]
+OVERLOADED = """add sub rsub subtract _add_relu mul multiply div divide true_divide floor_divide remainder fmod pow
+float_power negative absolute fix eq ne lt le gt ge not_equal less less_equal greater greater_equal where clamp clip
+clamp_min clamp_max lerp masked_fill xlogy arcsin arccos arctan arcsinh arccosh arctanh arctan2 _prelu_kernel type_as
+_neg_view _neg_view_copy bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__ bitwise_left_shift
+bitwise_right_shift __lshift__ __rshift__""".split()
 
 
 def pairs(values, dtype):
@@ -297,10 +163,7 @@ def test_casts():
     check(cast, torch.randn(5) * 4, torch.zeros(1).double())
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["sqrt", "log", "log1p", "expm1", "tan", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "sgn", "angle"],
-)
+@pytest.mark.parametrize("name", "sqrt log log1p expm1 tan tanh asin acos atan asinh acosh atanh sgn angle".split())
 def test_complex_functions_on_both_sides_of_their_cuts(name):
     check(getattr(torch, name), torch.complex(*pairs([0.0, -0.0, 0.5, -0.25, 2.0, -3.0], torch.float32)))
 
