@@ -5,16 +5,20 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
+Value abs(Builder&, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
 Value div(Builder&, Scalar, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
 Value grid_sample(Builder&, Scalar, Scalar, const std::string&, const std::string&, bool);
+Value less_or_equal(Builder&, Scalar, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
+Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
+Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
@@ -38,8 +42,20 @@ Value grid_sampler_default(Builder& ir, Value x, Value grid, Int mode, Int paddi
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;
   const List<std::string> paddings = item_2;
-  const std::string at1 = rt::at(modes, mode);
-  return op::grid_sample(ir, x, grid, at1, rt::at(paddings, padding), align_corners);
+  if (mode == 1 && padding == 2 && !align_corners) {
+    const Value abs1 = op::abs(ir, grid);
+    const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
+    const Value sub3 = op::sub(ir, grid, 1);
+    const Value mod4 = op::mod(ir, sub3, 4, false);
+    const Value sub5 = op::sub(ir, mod4, 2);
+    const Value abs6 = op::abs(ir, sub5);
+    const Value sub7 = op::sub(ir, abs6, 1);
+    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
+    grid = item_3;
+    padding = 1;
+  }
+  const std::string at8 = rt::at(modes, mode);
+  return op::grid_sample(ir, x, grid, at8, rt::at(paddings, padding), align_corners);
 }
 
 // aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
@@ -56,8 +72,20 @@ Value grid_sampler_2d_default(Builder& ir, Value x, Value grid, Int mode, Int pa
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;
   const List<std::string> paddings = item_2;
-  const std::string at1 = rt::at(modes, mode);
-  return op::grid_sample(ir, x, grid, at1, rt::at(paddings, padding), align_corners);
+  if (mode == 1 && padding == 2 && !align_corners) {
+    const Value abs1 = op::abs(ir, grid);
+    const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
+    const Value sub3 = op::sub(ir, grid, 1);
+    const Value mod4 = op::mod(ir, sub3, 4, false);
+    const Value sub5 = op::sub(ir, mod4, 2);
+    const Value abs6 = op::abs(ir, sub5);
+    const Value sub7 = op::sub(ir, abs6, 1);
+    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
+    grid = item_3;
+    padding = 1;
+  }
+  const std::string at8 = rt::at(modes, mode);
+  return op::grid_sample(ir, x, grid, at8, rt::at(paddings, padding), align_corners);
 }
 
 // aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
@@ -74,8 +102,20 @@ Value grid_sampler_3d_default(Builder& ir, Value x, Value grid, Int mode, Int pa
   const List<std::string> item_2 = {"zeros", "border", "reflection"};
   const List<std::string> modes = item;
   const List<std::string> paddings = item_2;
-  const std::string at1 = rt::at(modes, mode);
-  return op::grid_sample(ir, x, grid, at1, rt::at(paddings, padding), align_corners);
+  if (mode == 1 && padding == 2 && !align_corners) {
+    const Value abs1 = op::abs(ir, grid);
+    const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
+    const Value sub3 = op::sub(ir, grid, 1);
+    const Value mod4 = op::mod(ir, sub3, 4, false);
+    const Value sub5 = op::sub(ir, mod4, 2);
+    const Value abs6 = op::abs(ir, sub5);
+    const Value sub7 = op::sub(ir, abs6, 1);
+    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
+    grid = item_3;
+    padding = 1;
+  }
+  const std::string at8 = rt::at(modes, mode);
+  return op::grid_sample(ir, x, grid, at8, rt::at(paddings, padding), align_corners);
 }
 
 Value pixel_centres(Builder& ir, Size n, bool align_corners, DType dtype) {

@@ -11,11 +11,13 @@ Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
 Value conj(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
+Value equal(Builder&, Scalar, Scalar);
 Value greater(Builder&, Scalar, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 Value reduce_l2(Builder&, Scalar, const List<Int>&, bool);
+Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
@@ -133,21 +135,28 @@ Value by_length(Builder& ir, Value grad, Value lengths, bool falling) {
   return op::scatter_elements(ir, full_like2, order, unsqueeze4, -1, "none");
 }
 
-// A singular value of 0 is a cusp.
+// A singular value of 0 is a cusp. LAPACK gives a matrix of zeros the singular vectors of the identity.
 Value singular_values_gradient(Builder& ir, Value grad, Value /*values*/, Value x) {
-  const Value in_double1 = aten::matrices::in_double(ir, x);
-  const std::tuple<Value, Value, Value> items = rotated(ir, in_double1);
+  const Value abs1 = op::abs(ir, x);
+  const Int int_sub2 = x.rank() - 2;
+  const Value reduce_max3 = op::reduce_max(ir, abs1, {int_sub2, x.rank() - 1}, true);
+  const Value is_zero = op::equal(ir, reduce_max3, 0);
+  const Size at4 = rt::at(x.shape(), -2);
+  const Value identity5 = aten::matrices::identity(ir, {}, at4, rt::at(x.shape(), -1), x.dtype());
+  const Value where6 = op::where(ir, is_zero, identity5, x);
+  const Value in_double7 = aten::matrices::in_double(ir, where6);
+  const std::tuple<Value, Value, Value> items = rotated(ir, in_double7);
   const Value columns = std::get<0>(items);
   const Value lengths = std::get<1>(items);
   const Value v = std::get<2>(items);
-  const Value greater2 = op::greater(ir, lengths, 1e-15);
-  const Value by_length3 = by_length(ir, grad, lengths, true);
-  const Value div4 = op::div(ir, by_length3, lengths);
-  const Value shares = op::where(ir, greater2, div4, 0);
-  const Value cast5 = op::cast(ir, shares, v.dtype());
-  const Value mul6 = op::mul(ir, columns, cast5);
-  const Value adjoint7 = aten::matrices::adjoint(ir, v);
-  return op::matmul(ir, mul6, adjoint7);
+  const Value greater8 = op::greater(ir, lengths, 1e-15);
+  const Value by_length9 = by_length(ir, grad, lengths, true);
+  const Value div10 = op::div(ir, by_length9, lengths);
+  const Value shares = op::where(ir, greater8, div10, 0);
+  const Value cast11 = op::cast(ir, shares, v.dtype());
+  const Value mul12 = op::mul(ir, columns, cast11);
+  const Value adjoint13 = aten::matrices::adjoint(ir, v);
+  return op::matmul(ir, mul12, adjoint13);
 }
 
 Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, const std::string& triangle) {

@@ -224,6 +224,7 @@ Size clamped(Builder&, Size bound, Size size, Size low, Size high) {
   if (sizes::less_equal(bound, -4611686018427387904) == 1) return sizes::minimum(low, high);
   if (rt::greater_equal(bound, 0) == 1) return sizes::minimum(bound, high);
   const Size from_end = sizes::minimum(sizes::maximum(bound + size, low), high);
+  if (sizes::equal(bound, -size) == 1) return from_end;
   const Truth size_less1 = sizes::less(bound, 0);
   return rt::select(size_less1, from_end, sizes::minimum(bound, high));
 }

@@ -25,8 +25,19 @@ def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding:
     item_2 = ["zeros", "border", "reflection"]
     modes = item
     paddings = item_2
-    at1 = rt.at(modes, mode)
-    return op.grid_sample(ir, x, grid, mode=at1, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
+    if ((mode == 1) and (padding == 2)) and (not align_corners):
+        abs1 = op.abs(ir, grid)
+        less_or_equal2 = op.less_or_equal(ir, abs1, 1)
+        sub3 = op.sub(ir, grid, 1)
+        mod4 = op.mod(ir, sub3, 4)
+        sub5 = op.sub(ir, mod4, 2)
+        abs6 = op.abs(ir, sub5)
+        sub7 = op.sub(ir, abs6, 1)
+        item_3 = op.where(ir, less_or_equal2, grid, sub7)
+        grid = item_3
+        padding = 1
+    at8 = rt.at(modes, mode)
+    return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
 
 
 # aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
@@ -42,8 +53,19 @@ def grid_sampler_2d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
     item_2 = ["zeros", "border", "reflection"]
     modes = item
     paddings = item_2
-    at1 = rt.at(modes, mode)
-    return op.grid_sample(ir, x, grid, mode=at1, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
+    if ((mode == 1) and (padding == 2)) and (not align_corners):
+        abs1 = op.abs(ir, grid)
+        less_or_equal2 = op.less_or_equal(ir, abs1, 1)
+        sub3 = op.sub(ir, grid, 1)
+        mod4 = op.mod(ir, sub3, 4)
+        sub5 = op.sub(ir, mod4, 2)
+        abs6 = op.abs(ir, sub5)
+        sub7 = op.sub(ir, abs6, 1)
+        item_3 = op.where(ir, less_or_equal2, grid, sub7)
+        grid = item_3
+        padding = 1
+    at8 = rt.at(modes, mode)
+    return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
 
 
 # aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
@@ -59,8 +81,19 @@ def grid_sampler_3d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
     item_2 = ["zeros", "border", "reflection"]
     modes = item
     paddings = item_2
-    at1 = rt.at(modes, mode)
-    return op.grid_sample(ir, x, grid, mode=at1, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
+    if ((mode == 1) and (padding == 2)) and (not align_corners):
+        abs1 = op.abs(ir, grid)
+        less_or_equal2 = op.less_or_equal(ir, abs1, 1)
+        sub3 = op.sub(ir, grid, 1)
+        mod4 = op.mod(ir, sub3, 4)
+        sub5 = op.sub(ir, mod4, 2)
+        abs6 = op.abs(ir, sub5)
+        sub7 = op.sub(ir, abs6, 1)
+        item_3 = op.where(ir, less_or_equal2, grid, sub7)
+        grid = item_3
+        padding = 1
+    at8 = rt.at(modes, mode)
+    return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
 
 
 def pixel_centres(ir: Builder, n: Size, align_corners: bool, dtype: DType) -> Value:

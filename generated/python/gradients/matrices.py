@@ -94,21 +94,28 @@ def by_length(ir: Builder, grad: Value, lengths: Value, falling: bool) -> Value:
     return op.scatter_elements(ir, full_like2, order, unsqueeze4, axis=-1)
 
 
-# A singular value of 0 is a cusp.
+# A singular value of 0 is a cusp. LAPACK gives a matrix of zeros the singular vectors of the identity.
 def singular_values_gradient(ir: Builder, grad: Value, values: Value, x: Value) -> Value:
-    in_double1 = aten_matrices.in_double(ir, x)
-    items = rotated(ir, in_double1)
+    abs1 = op.abs(ir, x)
+    int_sub2 = rt.fits(len(x.shape) - 2)
+    reduce_max3 = op.reduce_max(ir, abs1, [int_sub2, rt.fits(len(x.shape) - 1)])
+    is_zero = op.equal(ir, reduce_max3, 0)
+    at4 = rt.at(x.shape, -2)
+    identity5 = aten_matrices.identity(ir, [], at4, rt.at(x.shape, -1), x.dtype)
+    where6 = op.where(ir, is_zero, identity5, x)
+    in_double7 = aten_matrices.in_double(ir, where6)
+    items = rotated(ir, in_double7)
     columns = items[0]
     lengths = items[1]
     v = items[2]
-    greater2 = op.greater(ir, lengths, 1e-15)
-    by_length3 = by_length(ir, grad, lengths, True)
-    div4 = op.div(ir, by_length3, lengths)
-    shares = op.where(ir, greater2, div4, 0)
-    cast5 = op.cast(ir, shares, v.dtype)
-    mul6 = op.mul(ir, columns, cast5)
-    adjoint7 = aten_matrices.adjoint(ir, v)
-    return op.matmul(ir, mul6, adjoint7)
+    greater8 = op.greater(ir, lengths, 1e-15)
+    by_length9 = by_length(ir, grad, lengths, True)
+    div10 = op.div(ir, by_length9, lengths)
+    shares = op.where(ir, greater8, div10, 0)
+    cast11 = op.cast(ir, shares, v.dtype)
+    mul12 = op.mul(ir, columns, cast11)
+    adjoint13 = aten_matrices.adjoint(ir, v)
+    return op.matmul(ir, mul12, adjoint13)
 
 
 def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, triangle: str) -> Value:

@@ -194,6 +194,8 @@ def clamped(ir: Builder, bound: Size, size: Size, low: Size, high: Size) -> Size
     if rt.greater_equal(bound, 0) == 1:
         return sym.minimum(bound, high)
     from_end = sym.minimum(sym.maximum(rt.fits(bound + size), low), high)
+    if sym.equal(bound, rt.fits(-size)) == 1:
+        return from_end
     size_less1 = sym.less(bound, 0)
     return rt.select(size_less1, from_end, sym.minimum(bound, high))
 
