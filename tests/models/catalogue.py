@@ -179,7 +179,7 @@ FAMILIES = {
         **each(TEXT | SQUARE, "Aimv2Model AltCLIPModel", **TOWERS),
         **each(TEXT | SQUARE, "CLIPSegForImageSegmentation", **TOWERS, extract_layers=[0, 1]),
         **each(PROMPT, "LlavaForConditionalGeneration", **TOWERS, image_token_index=0),
-        **each(PROMPT, "PaliGemmaForConditionalGeneration", **TOWERS, image_token_index=0, projection_dim=32),
+        **each(TEXT | PROMPT, "PaliGemmaForConditionalGeneration", **TOWERS, image_token_index=0, projection_dim=32),
         **each(PROMPT, "Gemma3ForConditionalGeneration", **TOWERS, image_token_index=0, mm_tokens_per_image=16),
         **each(PROMPT, "Blip2ForConditionalGeneration", **TOWERS, image_token_index=0, num_query_tokens=16),
     },
