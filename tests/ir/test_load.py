@@ -81,3 +81,15 @@ def test_a_missing_or_broken_file_is_one_message(data, tmp_path):
         (tmp_path / "model.onnx").write_bytes(data)
     with pytest.raises(PopgenError, match=r"Cannot load .*model\.onnx"):
         ir.load(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs", "attributes"),
+    [("Add", ["y"], {}), ("Relu", [], {}), ("Softmax", ["y"], {"axis": "a"}), ("Cast", ["y"], {"to": 8})],
+)
+def test_a_malformed_node_is_refused_by_name(kind, outputs, attributes, tmp_path):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [2]) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node(kind, ["x"], outputs, **attributes)], "graph", [x], [y])
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 18)]), tmp_path / "bad.onnx")
+    with pytest.raises(PopgenError, match=f"Cannot load the {kind} node"):
+        ir.load(tmp_path / "bad.onnx")

@@ -64,6 +64,16 @@ class Reader:
             raise LoweringError(f"nothing gives the value `{name}`")
         return self._values.get(name) or self.tensors[name]._value
 
+    def _validate(self, node: Any) -> None:
+        """ONNX's checker cannot see the outer names of a subgraph, so those nodes are checked as they are read."""
+        if not any(one.HasField("g") for one in node.attribute):
+            context = onnx.checker.C.CheckerContext()
+            context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: self._opset}
+            try:
+                onnx.checker.check_node(node, context)
+            except onnx.checker.ValidationError as error:
+                raise LoweringError(str(error).splitlines()[0]) from None
+
     def graph(self, graph: Any) -> list[Value]:
         for tensor in (tensor for tensor in graph.initializer if tensor.name not in self.tensors):
             self._values[tensor.name] = constant_value(onnx.numpy_helper.to_array(tensor))
@@ -72,6 +82,7 @@ class Reader:
             try:
                 if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type, self._opset):
                     raise LoweringError("the IR has no such operator")
+                self._validate(node)
                 inputs = [self._value(name) if name else None for name in node.input]
                 attributes = _attributes((one.name, one) for one in node.attribute)
                 count = max(index + 1 for index, name in enumerate(node.output) if name)
@@ -128,6 +139,8 @@ class Reader:
         skips_axes = given.pop("noop_with_empty_axes", 0)
         for operand in (one for one in operands if one.name not in arguments):
             value = given.pop(operand.name, defaults.get(operand.name))
+            if operand.kind == "dtype" and value not in (None, *DType):
+                raise LoweringError(f"the IR has no dtype for `{operand.name}`, which is {value}")
             if value is None:
                 value = _implied(signature.name, operand, arguments)
             convert = _CONVERSIONS.get(operand.kind)
