@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import inspect
 import traceback
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -107,9 +108,14 @@ def _handlers(module: ModuleType, rules: list[Rule]) -> list[Rule]:
     taken = {rule.closure.function for rule in rules if rule.closure}
     found = []
     for name, function in vars(module).items():
-        own = isinstance(function, FunctionType) and function.__globals__ is vars(module)
-        if own and name.endswith(_HANDLER) and function not in taken:
-            code = function.__code__
+        if not name.endswith(_HANDLER):
+            continue
+        inner = inspect.unwrap(function)
+        if isinstance(inner, FunctionType) and inner.__globals__ is vars(module) and inner not in taken:
+            code = inner.__code__
+            if inner is not function:
+                place = Span(code.co_filename, code.co_firstlineno)
+                raise reject(place, f"a rule is read and never run, so `{name}` cannot have this decorator")
             position = (code.co_firstlineno, code.co_firstlineno, 4, 4 + len(name))
             found.append(Rule("spec", [name.removesuffix(_HANDLER)], {}, code.co_filename, position, Closure(function)))
     return found

@@ -36,9 +36,21 @@ def _spelling(literal: Literal) -> str:
     return repr(literal.value).removesuffix(".0")
 
 
+def _may_draw(nodes: tuple[Expr | tree.Stmt, ...]) -> bool:
+    """Two equal expressions that draw random numbers are two values."""
+    return any(
+        (isinstance(node, Build) and node.operator.signature.random)
+        or (isinstance(node, tree.Call) and _may_draw(node.function.body))
+        for node in tree.walk(nodes)
+    )
+
+
 def _matches(shape: Expr, value: Expr, bound: dict[Var, Expr]) -> bool:
     if isinstance(shape, Var):
-        return shape.type == value.type and bound.setdefault(shape, value) == value
+        if shape in bound:
+            return bound[shape] == value and not _may_draw((value,))
+        bound[shape] = value
+        return shape.type == value.type
     if isinstance(shape, Literal):
         return isinstance(value, Literal) and _spelling(shape) == _spelling(value)
     if type(shape) is not type(value) or getattr(shape, "operator", None) is not getattr(value, "operator", None):

@@ -29,6 +29,12 @@ def test_a_default_of_a_gradient_is_a_constant(tmp_path):
     assert "7.5" in code and "2.5" in code
 
 
+def test_simplify_keeps_two_draws_apart(tmp_path):
+    draw = "op.random_normal_like(x)"
+    text = f'simplify("neg", lambda a: a - a)\nexpand("relu", lambda x: {draw} - {draw})'
+    assert Lowered(tmp_path, text).code.count("= op.random_normal_like(") == 2
+
+
 def test_a_spec_file_named_after_a_library_calls_its_helpers(tmp_path):
     text = 'def twice(x):\n    return x + x\nexpand("relu", lambda x: twice(x))'
     generate([write_spec(tmp_path, text, "torch.py")], tmp_path / "out", ["python"])
@@ -50,6 +56,15 @@ REFUSED = {
         "def add(xs):\n    xs.append(1)\n" + BODY + "add([0])\n    return x",
         "3:5: the caller does not see this change",
     ),
+    "a check passed as a value": (
+        'def check(x):\n    require(x.rank == 5, "five")\nexpand("relu", lambda x: x if check(x) is None else -x)',
+        "4:31: this call gives no value",
+    ),
+    "a wrapped handler": (
+        "import functools\n@functools.cache\ndef relu_handler(x):\n    return x",
+        "3:1: a rule is read",
+    ),
+    "idle operands": ('expand("flip", lambda x, d: x, operands=["self"])', "2:8: `operands` has no effect"),
     "no name": ("shortcut()(lambda x: x)", "2:1: `@shortcut` needs the name of an operator"),
     "no source": ("exec('convert(1, 1)')", "1:1: a rule that `exec` or `eval` registers has no source"),
     "a keyword with no value": (

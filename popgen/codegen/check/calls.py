@@ -61,10 +61,10 @@ def matched(
         raise terms.Mismatch(f"{what} takes at most {len(names)} arguments, not {len(node.args)}")
     given = dict(zip(names, node.args, strict=False))
     for keyword in node.keywords:
-        if keyword.arg is None or keyword.arg not in names:
-            raise scope.error(
-                keyword, f"{what} has no parameter `{keyword.arg}`{did_you_mean(keyword.arg or '', names)}"
-            )
+        if keyword.arg is None:
+            raise scope.error(keyword, "outside the spec language: `**` in a call; pass each argument")
+        if keyword.arg not in names:
+            raise scope.error(keyword, f"{what} has no parameter `{keyword.arg}`{did_you_mean(keyword.arg, names)}")
         if keyword.arg in given:
             raise scope.error(keyword, f"`{keyword.arg}` is given twice")
         given[keyword.arg] = keyword.value

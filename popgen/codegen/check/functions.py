@@ -135,8 +135,9 @@ class Checker:
         given = calls.matched(caller, node, f"`{name}`", [one.arg for one in parameters], defaults_of(function))
         values = []
         for parameter, (value, syntax) in zip(parameters, given, strict=True):
-            if parameter.annotation and value.type.name != "function":
-                with caller.blaming(syntax):
+            with caller.blaming(syntax):
+                terms.require_value(value)
+                if parameter.annotation and value.type.name != "function":
                     wanted = self.annotation(scope, parameter.annotation)
                     value = terms.convert(value, wanted, f"`{parameter.arg}` of `{name}`")
             values.append(value)

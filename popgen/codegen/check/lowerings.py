@@ -88,6 +88,8 @@ def _promotion(
     mode = rule.options.get("promote", "none" if inferred is None else "float" if inferred is DType.float32 else "same")
     widen, chosen = rule.options.get("widen", False), rule.options.get("operands")
     if mode == "none" and not widen:
+        if chosen:
+            raise reject(site, "`operands` has no effect without `promote` or `widen`", is_misfit=True)
         return []
 
     def promotes(argument: Argument) -> bool:

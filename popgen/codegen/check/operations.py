@@ -142,6 +142,7 @@ def compare(scope: Scope, node: ast.cmpop, a: Expr, b: Expr) -> Expr:
         case ast.Is() | ast.IsNot():
             if b.type != NONE:
                 raise terms.Mismatch("`is` compares with None only; use `==`")
+            terms.require_value(a)
             found = terms.apply("is_none", a) if a.type.name == "optional" else Literal(BOOL, a.type == NONE)
             return found if isinstance(node, ast.Is) else terms.negation(found)
         case ast.In() | ast.NotIn():

@@ -40,12 +40,19 @@ def literal(value: Any, depth: int = 0) -> Expr:
     if type(value) is str and any(0xD800 <= ord(character) < 0xE000 for character in value):
         raise Mismatch("this string is not valid Unicode")
     if type(value) not in _LITERALS:
-        raise Mismatch(f"a value of type `{type(value).__name__}` is outside the spec language")
+        fix = "; use a `DType`, such as `DType.float32`" if type(value).__name__ == "dtype" else ""
+        raise Mismatch(f"a value of type `{type(value).__name__}` is outside the spec language{fix}")
     return Literal(_LITERALS[type(value)], value)
 
 
 def static_value(type_: Type) -> Expr:
     return tree.Collection(type_, ()) if type_.name == "list" else Literal(type_, None)
+
+
+def require_value(value: Expr) -> None:
+    """Code that needs only the type of `value` leaves it out, and with it the checks of a call that gives nothing."""
+    if value.type == NONE and isinstance(value, tree.Call):
+        raise Mismatch("this call gives no value; make it a statement of its own, or add a `return`")
 
 
 def _storable(items: Sequence[Expr]) -> None:
