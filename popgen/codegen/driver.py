@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from popgen._garbage import without_collection
 from popgen._paths import GENERATED, STUBS
 from popgen.codegen import emit_stubs, write
 from popgen.codegen.analysis import analyse
@@ -17,18 +16,6 @@ from popgen.codegen.tree import Library
 from popgen.errors import PopgenError
 
 LANGUAGES = ("python", "cpp")
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """A run makes a million small objects that live to its end. Scanning them, and all of torch, is wasted time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def templates_of(target: StrPath | None) -> Templates:
@@ -48,7 +35,7 @@ def _single_file(files: dict[str, str]) -> str:
     return "\n".join(text for name, text in files.items() if name.endswith(".cpp"))
 
 
-@_without_collection()
+@without_collection()
 def generate(
     specs: Sequence[StrPath] = (),
     out: StrPath | None = None,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any
 
+from popgen._garbage import without_collection
 from popgen.errors import PopgenError
 from popgen.exporting import options, programs
 from popgen.exporting.arguments import Arguments
@@ -21,19 +21,7 @@ from popgen.trace.locations import PinError
 __all__ = ["ExportResult", "export"]
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """An export makes many objects that all stay alive, and each full collection also walks all of PyTorch's."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_without_collection()
+@without_collection()
 def export(
     model: Any,
     args: Any = (),

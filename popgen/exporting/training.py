@@ -9,8 +9,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import torch
 
+from popgen._garbage import without_collection
 from popgen.errors import PopgenError
-from popgen.exporting import _capture, _without_collection, options
+from popgen.exporting import _capture, options
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.optimizers import Updater, check_optimizer, clipped
 from popgen.ir import differentiate, onnx_writer, passes
@@ -62,7 +63,7 @@ class TrainingStep:
         onnx_writer.save(self._captured.program, f, self._opset, external_data)
 
 
-@_without_collection()
+@without_collection()
 def export_training_step(
     model: Any,
     args: Any = (),
