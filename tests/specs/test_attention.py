@@ -43,6 +43,13 @@ def test_a_query_with_no_key_gives_zeros(lead, opset):
     check(attend, *inputs(5, 6), others=others, dynamic=dynamic, opset_version=opset)
 
 
+@pytest.mark.parametrize("opset", [20, 23])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_row_of_the_lowest_number_attends_to_every_key(dtype, opset):
+    mask = torch.tensor([[torch.finfo(dtype).min], [-inf], [0]], dtype=dtype)
+    check(F.scaled_dot_product_attention, *torch.randn(3, 2, 2, 3, 4, dtype=dtype), mask, opset_version=opset)
+
+
 @pytest.mark.parametrize("heads", [(6, 2, 2), (6, 3, 1)])
 def test_grouped_heads_with_more_keys_than_queries(heads):
     q, k, v = (torch.randn(2, count, length, 4) for count, length in zip(heads, (3, 5, 5), strict=True))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy
+
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType, converted
 from popgen.ir.graph import Value
@@ -226,6 +228,17 @@ def _whole_mask(site: Site) -> Found:
     return site.native(q, k, v, (mask if mask.dtype is DType.bool else mask.cast(q.dtype)).expand(shape))
 
 
+def _open_lowest(site: Site) -> Found:
+    """Only minus infinity closes a row in PyTorch. The next number above the lowest hides a key just as well."""
+    q, k, v, mask = site.inputs
+    if mask is None or mask.dtype is DType.bool or 0 in q.shape + k.shape + v.shape:
+        return None
+    lowest = numpy.finfo(q.dtype.name).min
+    mask = mask.cast(q.dtype)
+    mask = mask.equal(float(lowest)).where(float(numpy.nextafter(lowest, -lowest)), mask)
+    return site.native(q, k, v, mask.expand([q.shape[2], k.shape[2]]))
+
+
 # A node takes the first remedy that gives a replacement.
 TRAPS = [
     Trap("loses NaN", "reduce_max reduce_min", FLOATS, _extreme_with_nan),
@@ -267,6 +280,7 @@ TRAPS = [
     Trap("fails on no elements", "rnn gru lstm resize top_k", _ANY, _empty_layer),
     Trap("has no antialiasing before opset 18", "resize", _ANY, _early_resize),
     Trap("has other modes before opset 20", "grid_sample", FLOATS, _early_grid_sample),
+    Trap("closes a row of the lowest number", "attention", FLOATS - dtypes("bfloat16"), _open_lowest),
     Trap("does not broadcast a mask's last axes", "attention", FLOATS, _whole_mask),
 ]
 
