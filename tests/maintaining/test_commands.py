@@ -45,7 +45,8 @@ def test_coverage_counts_what_a_model_lacks_until_a_spec_gives_it(command, tmp_p
     assert status == 1
     assert "maintaining::odd.default: 3 calls" in text
     assert f"2 at {tmp_path}/net.py:11" in text and f"1 at {tmp_path}/net.py:12" in text
-    spec = write_spec(tmp_path, 'expand("maintaining::odd", lambda x: x + 1)')
+    promoted = "op.cast(x, result_type([x, 1]))"  # In PyTorch, a bool plus 1 is an int64.
+    spec = write_spec(tmp_path, f'expand("maintaining::odd", lambda x: {promoted} + 1)')
     assert command("coverage", f"{tmp_path}/net.py:model", "--specs", spec) == (
         0,
         "The model lacks nothing: all its 2 operators lower.\n",
