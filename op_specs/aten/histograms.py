@@ -49,13 +49,14 @@ def histc(x, n, least, greatest):
     high = constant(greatest, x.dtype)
     if least == greatest:
         low, high = extremes(x)
-    low, high = spread(low, high, 1.0)
-    inside = (x >= low) & (x <= high)
     # PyTorch rounds each step to the dtype, which decides the bin of a 16-bit float.
     wide = wide_type(x.dtype)
-    start = op.cast(low, wide)
+    low, high = spread(op.cast(low, wide), op.cast(high, wide), 1.0)
+    start = rounded_to(low, x.dtype)
+    end = rounded_to(high, x.dtype)
+    inside = (op.cast(x, wide) >= start) & (op.cast(x, wide) <= end)
     offset = rounded_to(rounded_to(op.cast(x, wide) - start, x.dtype) * op.cast(constant(n, x.dtype), wide), x.dtype)
-    place = rounded_to(offset / rounded_to(op.cast(high, wide) - start, x.dtype), x.dtype)
+    place = rounded_to(offset / rounded_to(end - start, x.dtype), x.dtype)
     bins = tensor_long(op.where(inside, op.min(place, n), 0))
     return op.cast(tally(op.min(bins, n - 1), tensor_long(inside), n), x.dtype)
 

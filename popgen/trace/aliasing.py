@@ -16,6 +16,9 @@ from popgen.trace.operators import Operator
 if TYPE_CHECKING:
     from popgen.trace.tracer import Scope, Tracer
 
+_BROADCASTS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "meshgrid"})
+_STRIDED = frozenset({"unfold", "as_strided"})
+
 
 class Step(NamedTuple):
     """The call that made a tensor. `position` picks it from a list of results."""
@@ -128,7 +131,9 @@ def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> No
     place.family[0] += 1
     if tracer.differentiating and not torch.is_grad_enabled():
         value = _unnoticed(tracer, place.value, value)
+    written: list[Place] = []
     while True:
+        written.append(place)
         if place.scope is not tracer.scope:
             raise tracer.refuse(
                 "this writes to a tensor from outside the branch or the loop body.", "Write to a `clone()` of it."
@@ -144,8 +149,18 @@ def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> No
             value, recipe = _inverted(tracer, place, base)
             if tracer.differentiating and place.step and place.step.operator.family == "detach":
                 value = _unnoticed(tracer, base.value, value)
+        if type(value) is Lost and _may_overlap(place, base):
+            # The write may also have changed other elements of the view itself.
+            for view in written:
+                view.value, view.recipe = value, None
         place.seen = base.changes + 1
         place = base
+
+
+def _may_overlap(view: Place, base: Place) -> bool:
+    """Whether two elements of a view can be one element of its base."""
+    family = view.step.operator.family if view.step else ""
+    return family in _STRIDED or (family in _BROADCASTS and view.shape != base.shape)
 
 
 def _unnoticed(tracer: Tracer, old: Any, new: Any) -> Any:

@@ -273,6 +273,7 @@ FUNCTIONS = {
         normal(4, 3, 3),
         normal(6),
     ),
+    "mode": (lambda x: (x.mode(1)[0], x[0, 0].mode()[0]), coarse(N, 12)),
     "max pools at ties": (
         lambda x: (F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.adaptive_max_pool2d(x, 1), F.adaptive_max_pool2d(x, 3)),
         coarse(2, 3, N, 6),
