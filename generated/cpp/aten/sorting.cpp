@@ -46,6 +46,9 @@ Value with_rank(Builder&, Value, Int);
 namespace popgen::builtin::gradients::kinks {
 Value median_gradient(Builder&, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::kinks
+namespace popgen::builtin::gradients::sorting {
+Value mode_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Value, Int);
+}  // namespace popgen::builtin::gradients::sorting
 
 namespace popgen::builtin::aten::sorting {
 
@@ -295,7 +298,19 @@ std::tuple<Value, Value> ranked_3(Builder& ir, Value x, Int dim, bool keepdim) {
 // aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)
 // expand("mode", lambda x, dim, keepdim: ranked(x, dim, keepdim, most_frequent))
 std::tuple<Value, Value> mode_default(Builder& ir, Value x, Int dim, bool keepdim) {
-  return ranked_3(ir, x, dim, keepdim);
+  const Value given_x = x;
+  const Int given_dim = dim;
+  [[maybe_unused]] const bool given_keepdim = keepdim;
+  std::tuple<Value, Value> result = ranked_3(ir, x, dim, keepdim);
+  if (ir.differentiates(rt::as<List<Value>>(result))) {
+    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+    const Value at1 = rt::at(seeds, 0);
+    const Value gradients = gradients::sorting::mode_gradient(ir, {at1, rt::at(seeds, 1)}, result, given_x, given_dim);
+    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x}, {gradients});
+    const Value at2 = rt::at(marked, 0);
+    result = std::tuple<Value, Value>{at2, rt::at(marked, 1)};
+  }
+  return result;
 }
 
 Value quantiles(Builder& ir, Value x, Value q, std::optional<Int> dim, bool keepdim, const std::string& method,

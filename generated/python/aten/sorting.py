@@ -14,6 +14,7 @@ from ..aten import calculus as aten_calculus
 from ..aten import reductions as aten_reductions
 from ..aten import tensors as aten_tensors
 from ..gradients import kinks as gradients_kinks
+from ..gradients import sorting as gradients_sorting
 
 
 def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
@@ -244,7 +245,18 @@ def ranked_3(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Val
 # aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)
 # expand("mode", lambda x, dim, keepdim: ranked(x, dim, keepdim, most_frequent))
 def mode_default(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    return ranked_3(ir, x, dim, keepdim)
+    given_x = x
+    given_dim = dim
+    given_keepdim = keepdim
+    result = ranked_3(ir, x, dim, keepdim)
+    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
+        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+        at1 = rt.at(seeds, 0)
+        gradients = gradients_sorting.mode_gradient(ir, (at1, rt.at(seeds, 1)), result, given_x, given_dim)
+        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x], [gradients])
+        at2 = rt.at(marked, 0)
+        result = (at2, rt.at(marked, 1))
+    return result
 
 
 def quantiles(ir: Builder, x: Value, q: Value, dim: int | None, keepdim: bool, method: str, skip_nan: bool) -> Value:
