@@ -12,6 +12,7 @@ EXPRESSIONS = {
     "alpha": "alpha(x, a)",
     "cint": "as_ir([cint(a)])",
     "clong": "as_ir([clong(a)])",
+    "int": "as_ir([int(a)])",
     "cfloat": "constant(cfloat(a) / 2, x.dtype)",
     "cstr": "as_ir([len(list(cstr(s)))])",
     "clong_list": "as_ir(sorted(clong_list(ns)))",
@@ -63,6 +64,10 @@ def test_clong_is_exact_and_refuses_a_fraction(rules):
     assert value(rules, "clong", 2**63 - 1) == [2**63 - 1]
     with pytest.raises(LoweringError, match="an integer is needed"):
         value(rules, "clong", 1.5)
+
+
+def test_int_truncates_a_float_and_keeps_an_integer_exact(rules):
+    assert [value(rules, "int", a) for a in (-1.5, 2**53 + 1)] == [[-1], [2**53 + 1]]
 
 
 def test_cfloat_reads_any_real_number(rules):

@@ -154,8 +154,11 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
             return terms.as_truth(value)
         case "float", [Literal(_, "inf" | "-inf" | "nan" as text)]:
             return terms.literal(float(text))
-        case "float" | "int", [value] if value.type == SCALAR:
-            return terms.apply(name, terms.apply("cfloat", value))
+        case "float", [value] if value.type == SCALAR:
+            return terms.apply("cfloat", value)
+        case "int", [value] if value.type == SCALAR:
+            is_float = terms.apply("is_floating", terms.apply("scalar_type", value))
+            return terms.choice(is_float, terms.apply("int", terms.apply("cfloat", value)), terms.apply("clong", value))
         case "list", [value] if value.type == STRING:
             return terms.apply("characters", value)
         case "range", [stop]:
