@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
-from popgen.errors import PopgenError
+from popgen.errors import PopgenError, SpecError
 
 __all__ = ["main"]
 
@@ -37,10 +37,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             app(arguments, prog_name="popgen")
     except (PopgenError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(_message(error), file=sys.stderr)
         raise SystemExit(1) from None
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"error: {error.filename}: {error.strerror}"
+    # Editors parse a diagnostic only if its line starts with the place.
+    is_diagnostic = isinstance(error, SpecError) and ": error: " in str(error)
+    return str(error) if is_diagnostic else f"error: {error}"
 
 
 def _show_warning(

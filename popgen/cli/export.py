@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from popgen.errors import PopgenError
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
@@ -52,6 +55,9 @@ def export(
         from popgen.loading.source import blamed
 
         check_destination(output)
+        for read in (Path(model), Path(model.rpartition(":")[0]), *(specs or ())):
+            if output.is_file() and os.path.isfile(read) and output.samefile(read):
+                raise PopgenError(f"the output would overwrite {read}, which this command reads")
         source = loading.load(
             model, **_given(architecture=architecture, dtype=dtype, no_cache=no_cache, decoder=decoder)
         )

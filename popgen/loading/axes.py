@@ -28,6 +28,8 @@ def make_dynamic(source: Source, wishes: Sequence[str]) -> None:
         name: dict(given) if isinstance(given, Mapping) else {axis: f"{name}_dim_{axis}" for axis in given}
         for name, given in (source.options.get("dynamic_axes") or {}).items()
     }
+    # A wish for one input may refine a wish for all, so only wishes of the same reach can clash.
+    named: dict[tuple[str, str, int], str] = {}
     for wish in wishes:
         owner, _, listed = wish.rpartition(":")
         if owner and owner not in ranks:
@@ -43,6 +45,8 @@ def make_dynamic(source: Source, wishes: Sequence[str]) -> None:
                 )
             for name in owners:
                 index = axis % ranks[name]
+                if match[2] and (earlier := named.setdefault((owner, name, index), match[2])) != match[2]:
+                    raise PopgenError(f"--dynamic names axis {index} of `{name}` both `{earlier}` and `{match[2]}`")
                 axes.setdefault(name, {})[index] = match[2] or f"{name}_dim_{index}"
     source.options["dynamic_axes"] = axes
     source.other_args = []

@@ -90,6 +90,8 @@ def test_an_archive_keeps_its_dynamic_sizes(run):
         (["my modèls.py:pair", "--dynamic", "y:0"], "the inputs are x, gain"),
         (["my modèls.py:pair", "--dynamic", "x:3"], "`x` has no axis 3"),
         (["my modèls.py:pair", "--dynamic", "batch"], "write the axes as in"),
+        (["my modèls.py:pair", "--dynamic", "x:0=b", "--dynamic", "x:-3=c"], "axis 0 of `x` both `b` and `c`"),
+        (["my modèls.py:pair", "-o", "./my modèls.py"], "would overwrite my modèls.py"),
         (["my modèls.py:pair", "--no-cache"], "--no-cache is only for `hf:` models"),
         (["my modèls.py:pair", "--opset", "9"], "17"),
     ],
