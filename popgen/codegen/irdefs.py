@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import re
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class Parameter:
         base = tensor if self.variable else parse_type(_CONSTANTS[self.operand.kind])
         return optional(base) if self.operand.optional else list_of(base) if self.operand.variadic else base
 
-    @property
+    @functools.cached_property
     def given(self) -> Type:
         """What the builder function takes: a number can stand for a tensor."""
         return self._wrapped(SCALAR)

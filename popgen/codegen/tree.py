@@ -244,4 +244,5 @@ def walk(nodes: tuple[Expr | Stmt, ...]) -> Iterator[Expr | Stmt]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(parts(node)))
+        if type(node) not in (Var, Literal):
+            pending += (getattr(node, "args", None) or parts(node))[::-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -34,6 +35,7 @@ _OPTIONS: dict[str, tuple[int, Callable[[Any], bool], str]] = {
 }
 
 
+@functools.cache
 def qualified(name: str) -> tuple[str, str]:
     """`sum.dim_IntList` as `aten::sum` and `dim_IntList`."""
     operator, _, overload = name.partition(".")

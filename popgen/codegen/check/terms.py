@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
@@ -127,7 +128,17 @@ def _substituted(type_: Type, bound: Type) -> Type:
 
 
 def try_apply(name: str, arguments: Sequence[Expr]) -> Expr | None:
-    given = [argument.type for argument in arguments]
+    if (found := _signature(name, tuple(argument.type for argument in arguments))) is None:
+        return None
+    primitive, parameters, result = found
+    if result == NEVER:
+        raise Mismatch("this list is always empty")
+    converted = tuple(map(convert, arguments, parameters))
+    return converted[0] if primitive.python == "{0}" else tree.Apply(result, converted, primitive)
+
+
+@functools.lru_cache(maxsize=4096)
+def _signature(name: str, given: tuple[Type, ...]) -> tuple[tree.Primitive, list[Type], Type] | None:
     for primitive in PRIMITIVES[name]:
         if len(primitive.parameters) != len(given):
             continue
@@ -138,11 +149,7 @@ def try_apply(name: str, arguments: Sequence[Expr]) -> Expr | None:
             continue
         parameters = [_substituted(parameter, bound) for parameter in primitive.parameters]
         if all(map(types.converts, given, parameters)):
-            result = _substituted(primitive.result, bound)
-            if result == NEVER:
-                raise Mismatch("this list is always empty")
-            converted = tuple(map(convert, arguments, parameters))
-            return converted[0] if primitive.python == "{0}" else tree.Apply(result, converted, primitive)
+            return primitive, parameters, _substituted(primitive.result, bound)
     return None
 
 

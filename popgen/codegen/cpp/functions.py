@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from popgen.codegen.check.terms import negation
 from popgen.codegen.cpp.expressions import Expressions, plain
 from popgen.codegen.cpp.syntax import comment, identifier, is_light, namespace, read_only, type_name
+from popgen.codegen.cpp.usage import Usages
 from popgen.codegen.tree import (
     Append,
     Apply,
@@ -35,12 +35,13 @@ from popgen.codegen.tree import (
 _GREEDY = frozenset({"advance", "apply", "bind", "exchange", "fill", "get", "invoke", "next", "prev", "tie", "visit"})
 
 
-def _mentioned(*nodes: Expr | Stmt) -> list[Var]:
-    return [node for node in walk(nodes) if isinstance(node, Var)]
-
-
-def _assigned(block: Block) -> Counter[str]:
-    return Counter(node.target.name for node in walk(block) if isinstance(node, Assign | Append | For))
+def _assigned(block: Block) -> Iterator[str]:
+    for statement in block:
+        if isinstance(statement, If):
+            yield from _assigned(statement.then + statement.otherwise)
+        elif isinstance(statement, Assign | Append | For):
+            yield statement.target.name
+            yield from _assigned(statement.body if isinstance(statement, For) else ())
 
 
 def _uses_builder(node: Expr | Stmt) -> bool:
@@ -54,7 +55,7 @@ def _head(function: Function, parameters: list[str]) -> str:
 
 
 def _parameter_types(function: Function) -> list[str]:
-    assigned = _assigned(function.body)
+    assigned = set(_assigned(function.body))
     return [(type_name if one.name in assigned else read_only)(one.type) for one in function.parameters]
 
 
@@ -74,7 +75,8 @@ def definition(function: Function, root: str) -> list[str]:
 class _Printer:
     def __init__(self, function: Function, root: str) -> None:
         self._function, self._root = function, root
-        self._mentions = Counter(one.name for one in _mentioned(*function.body))
+        self._usages = Usages()
+        self._mentions = {name for statement in function.body for name in self._usages.of(statement).variables}
         self._locals = {*self._mentions, *(one.name for one in function.parameters), "ir"}
         self._expressions = Expressions(self._callee)
 
@@ -90,8 +92,8 @@ class _Printer:
         parameters = ["Builder& ir" if any(map(_uses_builder, walk(function.body))) else "Builder&"]
         for one, type_ in zip(function.parameters, _parameter_types(function), strict=True):
             name = identifier(one.name)
-            used = f"{_unless_read(one, function.body)}{type_} {name}"
-            parameters.append(used if self._mentions[one.name] else f"{type_} /*{name}*/")
+            used = f"{self._unless_read(one, function.body)}{type_} {name}"
+            parameters.append(used if one.name in self._mentions else f"{type_} /*{name}*/")
         yield from (comment(line) for line in function.comment if line)
         yield _head(function, parameters) + " {"
         yield from self._block(function.body, {one.name for one in function.parameters})
@@ -101,24 +103,33 @@ class _Printer:
 
     def _block(self, block: Block, outer: set[str]) -> Iterator[str]:
         declared = set(outer)
-        mentions = [{one.name: one for one in _mentioned(statement)} for statement in block]
+        mentions = [self._usages.of(statement).variables for statement in block]
         for position, statement in enumerate(block):
             rest, prefix = block[position:], ""
             for name, variable in mentions[position].items():
                 if name in declared:
                     continue
                 users = [one for one, names in zip(rest, mentions[position:], strict=True) if name in names]
-                if all(_keeps_to_itself(one, variable, len(users) == 1) for one in users):
+                if all(self._keeps_to_itself(one, variable, len(users) == 1) for one in users):
                     continue
                 declared.add(name)
-                unused = _unless_read(variable, rest)
+                unused = self._unless_read(variable, users)
                 if isinstance(statement, Assign) and statement.target.name == name:
-                    constant = "const " if _assigned(rest)[name] == 1 else ""
+                    constant = "const " if self._usages.assignments(name, users) == 1 else ""
                     prefix = f"{unused}{constant}{type_name(variable.type)} "
                 else:
                     yield f"  {unused}{type_name(variable.type)} {identifier(name)}{{}};"
             for line in self._statement(statement, prefix, declared):
                 yield f"  {line}"
+
+    def _keeps_to_itself(self, statement: Stmt, variable: Var, is_only_user: bool) -> bool:
+        """Whether the variable can be declared within the statement."""
+        if not isinstance(statement, If | For) or variable.name in self._usages.of(statement).in_value:
+            return False
+        return is_only_user or (isinstance(statement, For) and statement.target == variable)
+
+    def _unless_read(self, variable: Var, block: Iterable[Stmt]) -> str:
+        return "" if self._usages.is_read(variable.name, block) else "[[maybe_unused]] "
 
     def _statement(self, statement: Stmt, prefix: str, declared: set[str]) -> Iterator[str]:
         loose, exact = self._expressions.loose, self._expressions.exact
@@ -165,7 +176,7 @@ class _Printer:
         yield "}"
 
     def _for(self, statement: For, declared: set[str]) -> Iterator[str]:
-        target, value, assigned = statement.target, plain(statement.value), _assigned(statement.body)
+        target, value, assigned = statement.target, plain(statement.value), set(_assigned(statement.body))
         items, name = self._expressions.exact(value), identifier(target.name)
         # A reference would see the body's changes, or outlive the temporary that it points into.
         if isinstance(value, Unwrap | Field | Choice) or (isinstance(value, Var) and value.name in assigned):
@@ -179,7 +190,7 @@ class _Printer:
         else:
             constant = f"const {type_name(target.type)}" if is_light(target.type) else read_only(target.type)
             type_ = type_name(target.type) if target.name in assigned else constant
-            yield f"for ({_unless_read(target, statement.body)}{type_} {name} : {items}) {{"
+            yield f"for ({self._unless_read(target, statement.body)}{type_} {name} : {items}) {{"
         yield from self._block(statement.body, declared | {target.name})
         yield "}"
 
@@ -187,15 +198,3 @@ class _Printer:
 def _ends(block: Block) -> bool:
     last = block[-1] if block else None
     return _ends(last.then) and _ends(last.otherwise) if isinstance(last, If) else isinstance(last, Return | Refuse)
-
-
-def _keeps_to_itself(statement: Stmt, variable: Var, is_only_user: bool) -> bool:
-    """Whether the variable can be declared within the statement."""
-    if not isinstance(statement, If | For) or variable in _mentioned(statement.value):
-        return False
-    return is_only_user or (isinstance(statement, For) and statement.target == variable)
-
-
-def _unless_read(variable: Var, block: Block) -> str:
-    is_read = _mentioned(*block).count(variable) > _assigned(block)[variable.name]
-    return "" if is_read else "[[maybe_unused]] "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from typing import Any
@@ -40,6 +41,7 @@ _TEMPLATES = {"list": "List", "optional": "std::optional", "tuple": "std::tuple"
 _ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("\t"): "\\t"}
 
 
+@functools.cache
 def identifier(name: str) -> str:
     """Our types and nearly all macros start with a capital. Distinct names stay distinct."""
     stem = name.rstrip("_")
