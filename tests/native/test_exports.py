@@ -11,6 +11,7 @@ import torch
 import transformers
 
 import popgen
+from tests.models import catalogue, verdicts
 from tests.specs.comparison import Function
 from tests.specs.samples import OPERATORS, cases
 
@@ -54,6 +55,14 @@ def test_a_transformer_with_dynamic_sizes_agrees(architecture):
     config = transformers.AutoConfig.for_model(architecture, **SMALL, use_cache=False, return_dict=True)
     model, tokens = transformers.AutoModel.from_config(config).eval(), torch.zeros(2, 5, dtype=torch.int64)
     python, cpp = on_both(lambda: file_of(model, tokens, dynamic_shapes=({0: "batch", 1: "seq"},)))
+    assert isinstance(python, bytes), python
+    assert python == cpp
+
+
+@pytest.mark.parametrize("architecture", ["MistralForCausalLM", "Qwen3MoeForCausalLM", "EncodecModel"])
+def test_a_decoder_step_a_mixture_of_experts_and_deeply_nested_sizes_agree(architecture):
+    built = catalogue.build(architecture)
+    python, cpp = on_both(lambda: verdicts.file_of(built)[0])
     assert isinstance(python, bytes), python
     assert python == cpp
 
