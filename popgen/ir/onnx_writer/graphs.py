@@ -22,6 +22,14 @@ _FLOAT, _INT, _STRING, _GRAPH, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 6, 7, 8
 _LONGEST_SIZE = 24  # In atoms and terms. Nested sizes can be exponentially long in writing.
 
 
+def _normalises_a_sum(node: Node) -> bool:
+    """Told the sizes of its operands, ONNX Runtime fuses such a pair into a kernel that is three times as slow."""
+    source = node.inputs[0] if node.op == "layer_normalization" else None
+    if source is None or source.node is None or source.node.op != "add" or len(source.shape) != 3:
+        return False
+    return any(isinstance(size, Sym) for size in source.shape)
+
+
 class GraphEncoder:
     """Names values in the order of their first use, so equal programs give equal bytes."""
 
@@ -84,11 +92,12 @@ class GraphEncoder:
             if value.node in own:
                 names.setdefault(value, name)
         nodes, types = [], []
+        is_typed = not any(map(_normalises_a_sum, graph.nodes))
         for node in graph.nodes:
             for value in node.outputs:
                 if value not in names:
                     names[value] = self._numbered(node.op)
-                    types.append(self._typed(13, names[value], value))
+                    types += [self._typed(13, names[value], value)] if is_typed else []
             nodes.append(self._node(node))
         for value, name in outputs:
             if (source := self._name(value)) != name:
