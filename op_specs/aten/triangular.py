@@ -68,7 +68,8 @@ def cholesky(a: Tensor, upper: bool, check: bool) -> tuple[Tensor, Tensor]:
 
 
 expand("linalg_cholesky", lambda a, upper: cholesky(a, upper, True)[0])
-expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0])
+# torch 2.14 no longer has this operator.
+expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0], schema="(Tensor self, bool upper=False) -> Tensor")
 
 
 @spec("cholesky_solve")

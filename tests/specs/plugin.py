@@ -70,11 +70,15 @@ class Reach:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from popgen.ir.backend import load_table
+        from popgen.trace.schemas import overloads
 
         finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if finished and not session.shouldfail:
             # Gradient rules are held against autograd, in tests of their own.
             self.missed = sorted(name for name in set(load_table()) - self.reached if not name.startswith("gradient:"))
+            # One release of torch may lack an operator that another has.
+            operators = {name: name.removeprefix("inverse:").partition(".")[0] for name in self.missed}
+            self.missed = [name for name, one in operators.items() if overloads(one) or not one.startswith("aten::")]
         if self.missed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
