@@ -235,7 +235,7 @@ Value linalg_cholesky_default(Builder& ir, Value a, bool upper) {
 }
 
 // aten::cholesky(Tensor self, bool upper=False) -> Tensor
-// expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0])
+// expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0], schema="(Tensor self, bool upper=False) - ...
 Value cholesky_default(Builder& ir, Value a, bool upper) {
   const std::tuple<Value, Value> cholesky1 = cholesky(ir, a, upper, true);
   return std::get<0>(cholesky1);

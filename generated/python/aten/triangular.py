@@ -188,7 +188,7 @@ def linalg_cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
 
 
 # aten::cholesky(Tensor self, bool upper=False) -> Tensor
-# expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0])
+# expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0], schema="(Tensor self, bool upper=False) - ...
 def cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
     cholesky1 = cholesky(ir, a, upper, True)
     return cholesky1[0]
