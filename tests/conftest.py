@@ -1,3 +1,8 @@
-"""Loads the plugins that the tests share."""
+"""What all the tests share."""
+
+import os
+
+# With several threads, eager PyTorch lets any of the writes to one index win. Workers also share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = ["tests.specs.plugin"]

@@ -119,7 +119,8 @@ def _scan(
     return pytree.tree_unflatten([like(tracer, xs[0], value) for value in values], tree)
 
 
-def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any]) -> Any:
+def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any], **_: Any) -> Any:
+    """torch 2.14 also lists the arguments that the body writes. Such a write is refused where it happens."""
     return _scan(tracer, body, (), xs, others)
 
 

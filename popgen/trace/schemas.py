@@ -106,7 +106,7 @@ def operator_names(namespace: str) -> list[str]:
 def pointwise_result(schema: Schema) -> DType | None:
     """The dtype that a pointwise aten operator gives for int64 operands; None for any other operator."""
     namespace, _, name = schema.name.partition("::")
-    if namespace != "aten":
+    if namespace != "aten" or not hasattr(torch.ops.aten, name.partition(".")[0]):
         return None
     packet, overload = name.split(".")
     operator = getattr(getattr(torch.ops.aten, packet), overload)
