@@ -16,6 +16,10 @@ from popgen.trace.operators import aten
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
 
+# From torch 2.14 on, `Function.apply` is C++. A name bound to it before the export cannot be intercepted, but its
+# `forward` runs with forward-mode differentiation off, which gives it away.
+APPLY_IS_NATIVE = not isinstance(vars(torch.autograd.Function)["apply"], classmethod)
+
 
 @contextmanager
 def suspended(tracer: Tracer) -> Iterator[None]:
@@ -37,6 +41,12 @@ def stopped(tracer: Tracer, result: Any) -> Any:
         return type(result)(stopped(tracer, part) for part in result)
     if not _has_gradient(tracer, result):
         return result
+    if APPLY_IS_NATIVE and not torch._C._is_fwd_grad_enabled():
+        raise tracer.refuse(
+            "this runs in inference mode, or in an `autograd.Function` whose `apply` was bound to a name before the "
+            "export. This release of torch hides that function's `backward`.",
+            "Call `TheFunction.apply(...)` in the model, and use `torch.no_grad()`.",
+        )
     with torch.enable_grad():
         return tracer.call(aten("detach"), [result])
 

@@ -111,7 +111,10 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
     (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
-    (torch.autograd.function._SingleLevelFunction, "apply"): _FunctionApply(),
+    (
+        torch.autograd.Function if autograd.APPLY_IS_NATIVE else torch.autograd.function._SingleLevelFunction,
+        "apply",
+    ): _FunctionApply(),
 }
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Any] = {}
@@ -149,6 +152,8 @@ def inference() -> Iterator[None]:
     """Composite operators arrive whole, the model's `no_grad` blocks show, and real tensors keep their versions."""
     untracked = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
     with torch.inference_mode(), torch.enable_grad(), torch._C._ExcludeDispatchKeyGuard(untracked):
+        if autograd.APPLY_IS_NATIVE:
+            torch._C._set_fwd_grad_enabled(True)  # Leaving inference mode restores it.
         yield
 
 

@@ -6,6 +6,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import popgen
+from popgen.trace.autograd import APPLY_IS_NATIVE
 
 
 class Reversed(torch.autograd.Function):
@@ -71,6 +72,10 @@ FUNCTIONS = {
 @pytest.mark.filterwarnings("ignore:None of the inputs")
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 def test_gradient_is_that_of_autograd(function):
+    if APPLY_IS_NATIVE and function is FUNCTIONS["function bound at import"]:
+        with pytest.raises(popgen.PopgenError, match="was bound to a name before the export"):
+            popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"])
+        return
     result = popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"], dynamic_shapes=({0: "n"},))
     x = torch.randn(4, 3, requires_grad=True)
     function(x).sum().backward()
