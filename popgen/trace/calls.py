@@ -129,7 +129,7 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
     if (
         place.parent
         and place.step
-        and layouts.may_return_self(place.step.operator)
+        and layouts.may_return_self(place.step.operator, len(place.shape))
         and place.shape == place.parent.shape
     ):
         arguments = [tracer.lift(x) for x in flattened(place.step.arguments[:1])]

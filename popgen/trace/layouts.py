@@ -27,7 +27,7 @@ _CASTS = _names("to type_as")
 _DROPOUTS = _names("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 _RESOLVING = _names("resolve_conj resolve_neg")
 _IDENTITIES = _CASTS | _DROPOUTS | _RESOLVING | _names("contiguous to_dense conj_physical")
-_RETURNING_SELF = _IDENTITIES | _names("flatten conj positive real mT mH matrix_H adjoint")
+_RETURNING_SELF = _IDENTITIES | _names("flatten conj positive real")
 _SAME_STRIDES = _IDENTITIES | _names("alias detach conj _conj _neg_view positive")
 _PERMUTING = _names("t transpose permute movedim moveaxis swapaxes swapdims numpy_T mT mH matrix_H adjoint")
 _MAY_COPY = _names("reshape reshape_as flatten")
@@ -90,8 +90,10 @@ def may_copy(operator: Operator) -> bool:
     return operator.family in _MAY_COPY or operator.family in _IDENTITIES or operator.family == "ravel"
 
 
-def may_return_self(operator: Operator) -> bool:
+def may_return_self(operator: Operator, rank: int) -> bool:
     """Whether an operator can return the very object that it was given."""
+    if rank == 0 and operator.family in ("mT", "mH", "matrix_H", "adjoint"):
+        return True
     return operator.may_be_view or operator.family in _RETURNING_SELF
 
 

@@ -17,12 +17,14 @@ def test_a_view_whose_elements_share_memory_cannot_be_read_after_a_write(stretch
         popgen.export(lambda x: stretch(x).index_fill_(0, torch.tensor([0]), 2.0), (torch.zeros(4),))
 
 
-def test_a_shape_cannot_change_in_place_where_a_transpose_may_be_the_same_object():
+@pytest.mark.filterwarnings("ignore:Tensor.mT is deprecated")
+@pytest.mark.parametrize("shape", [(), (2, 2)])
+def test_only_a_0d_tensor_is_the_same_object_as_its_transpose(shape):
     def model(x):
-        total = x.sum()
-        turned = total.mT
-        total.unsqueeze_(0)
+        y = x + 1
+        turned = y.mT
+        y.unsqueeze_(0)
         return turned
 
-    with pytest.raises(popgen.PopgenError, match="may be the same object"):
-        popgen.export(model, (torch.zeros(4),))
+    x = torch.zeros(shape)
+    assert popgen.export(model, (x,))(x).shape == model(x).shape
