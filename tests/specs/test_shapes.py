@@ -165,3 +165,8 @@ def test_a_dynamic_axis_splits_while_the_number_of_pieces_holds():
 def test_what_a_graph_cannot_say_is_refused(expression, cause):
     with pytest.raises(popgen.PopgenError, match=cause):
         exported(function(expression), torch.randn(5, 6), dynamic=ROWS)
+
+
+@pytest.mark.filterwarnings("ignore:torch.range is deprecated")
+def test_range_with_a_step_includes_its_end():
+    check(lambda x: x + torch.ops.aten.range.step(0, 4, 2), torch.randn(3))
