@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from popgen._garbage import without_collection
 
 
 def generate(
@@ -19,8 +22,10 @@ def generate(
     ] = None,
 ) -> None:
     """Turn specs into Python and C++."""
-    from popgen.codegen import driver
-
     languages = tuple(dict.fromkeys(name.strip() for name in lang.split(",")))
-    driver.generate(specs=tuple(specs or ()), out=out, languages=languages, check=check, target=target, depfile=depfile)
+    with without_collection():
+        from popgen.codegen import driver
+
+        driver.generate(tuple(specs or ()), out, languages, check=check, target=target, depfile=depfile)
+        gc.freeze()  # The process ends next, and a search for garbage would only delay the build that waits for it.
     print("The generated code is current." if check else "Generated.")

@@ -12,7 +12,7 @@ from popgen.codegen.cpp.layout import wrapped
 from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.render import Templates
-from popgen.codegen.tree import Build, BuilderFunction, Call, Function, Library, walk
+from popgen.codegen.tree import BuilderFunction, Function, Library
 
 
 def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Operator]) -> list[tuple[str, list[str]]]:
@@ -38,15 +38,16 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
         rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
     for unit, members in library.units.items():
-        nodes = [node for function in members for node in walk(function.body)]
-        callees = (node.function for node in nodes if isinstance(node, Call) and node.function.unit != unit)
+        definitions = [functions.definition(function, root) for function in members]
+        callees = (callee for one in definitions for callee in one.callees if callee.unit != unit)
+        operators = (operator for one in definitions for operator in one.operators)
         render(
             f"{unit}.cpp",
             "unit.cpp",
             unit=unit,
             namespace=f"popgen::{root}::{namespace(unit)}",
-            declarations=_declarations(root, callees, (node.operator for node in nodes if isinstance(node, Build))),
-            functions=[functions.definition(function, root) for function in members],
+            declarations=_declarations(root, callees, operators),
+            functions=[one.lines for one in definitions],
             rows=rows.get(unit),
         )
     render("table.cpp", "table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])

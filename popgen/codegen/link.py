@@ -22,11 +22,11 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
         if function in seen:
             return
         seen.add(function)
-        nodes = list(tree.walk(function.parameters + function.body))
-        variables = {node.name for node in nodes if isinstance(node, tree.Var)}
+        nodes = tree.walk(function.parameters + function.body)
+        variables = {node.name for node in nodes if type(node) is tree.Var}
         normalise(function, variables, patterns)
         for node in nodes:
-            if isinstance(node, tree.Call):
+            if type(node) is tree.Call:
                 shadows[node.function] |= variables
                 visit(node.function, patterns)
         library.units[function.unit].append(function)

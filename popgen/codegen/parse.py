@@ -6,6 +6,7 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 from types import FunctionType
+from typing import Any
 
 from popgen.codegen.diagnostics import Span, reject
 from popgen.codegen.registry import Rule
@@ -14,6 +15,14 @@ MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 100
 
 Definition = ast.FunctionDef | ast.Lambda
+
+_CHAINS = frozenset({ast.BoolOp, ast.JoinedStr, ast.List, ast.Tuple, ast.Compare})
+# The fields of each kind of syntax that can hold expressions or statements.
+_BRANCHES = {
+    kind: [name for name in kind._fields if name not in ("ctx", "op", "ops", "attr", "id", "type_comment")]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST) and not issubclass(kind, ast.Constant)
+}
 
 
 def read_text(path: Path) -> str:
@@ -45,21 +54,30 @@ class Source:
             raise reject(Span(self.file), cause) from None
         self._definitions: dict[int, list[Definition]] = defaultdict(list)
         self._calls: dict[tuple[int | None, ...], ast.Call] = {}
-        self._index(self.module, 0)
+        self._index()
 
-    def _index(self, node: ast.AST, depth: int) -> None:
-        if depth > MAX_DEPTH and isinstance(node, ast.expr | ast.stmt):
-            raise reject(self.span(node), f"the code is nested deeper than {MAX_DEPTH}, which is the limit")
-        if isinstance(node, ast.expr) and _chain_length(node) > MAX_DEPTH:
-            raise reject(self.span(node), f"this joins more than {MAX_DEPTH} parts, which is the limit")
-        if isinstance(node, ast.Call):
-            self._calls[node.lineno, node.end_lineno, node.col_offset, node.end_col_offset] = node
-        elif isinstance(node, ast.Lambda):
-            self._definitions[node.lineno].append(node)
-        elif isinstance(node, ast.FunctionDef):
-            self._definitions[min([node.lineno, *(one.lineno for one in node.decorator_list)])].append(node)
-        for child in () if isinstance(node, ast.Name | ast.Constant) else ast.iter_child_nodes(node):
-            self._index(child, depth + 1)
+    def _index(self) -> None:
+        """Go through the syntax a level at a time."""
+        level: list[Any] = self.module.body
+        for _ in range(MAX_DEPTH):
+            below: list[Any] = []
+            for node in level:
+                kind = type(node)
+                if kind in _CHAINS and _chain_length(node) > MAX_DEPTH:
+                    raise reject(self.span(node), f"this joins more than {MAX_DEPTH} parts, which is the limit")
+                if kind is ast.Call:
+                    self._calls[node.lineno, node.end_lineno, node.col_offset, node.end_col_offset] = node
+                elif kind is ast.Lambda:
+                    self._definitions[node.lineno].append(node)
+                elif kind is ast.FunctionDef:
+                    self._definitions[min([node.lineno, *(one.lineno for one in node.decorator_list)])].append(node)
+                for name in _BRANCHES.get(kind, ()):
+                    part = getattr(node, name)
+                    below += part if type(part) is list else (part,)
+            level = below
+        for node in (inner for part in level if isinstance(part, ast.AST) for inner in ast.walk(part)):
+            if isinstance(node, ast.expr | ast.stmt):
+                raise reject(self.span(node), f"the code is nested deeper than {MAX_DEPTH}, which is the limit")
 
     def _line(self, line: int) -> str:
         return self.lines[line - 1] if 0 < line <= len(self.lines) else ""
@@ -71,7 +89,9 @@ class Source:
     def at(self, line: int | None, last: int | None, start: int | None, end: int | None) -> Span:
         """Python counts columns in bytes."""
         text = self._line(line or 1)
-        first, final = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (start or 0, end))
+        first, final = start or 0, len(text) if end is None else end
+        if not text.isascii():
+            first, final = (len(text.encode()[:offset].decode(errors="ignore")) for offset in (first, end))
         return Span(self.file, line or 1, first, final if line == last else len(text), text)
 
     def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:

@@ -23,7 +23,7 @@ def pattern_of(operator: Operator, function: Function, site: Span) -> Pattern:
         raise reject(site, f"`simplify` needs an operator with one output; `{operator.name}` gives {operator.result()}")
     match function.body:
         case (tree.Return(Build() as shape),):
-            nodes = list(tree.walk((shape,)))
+            nodes = tree.walk((shape,))
             plain = all(isinstance(node, Build | Convert | Literal | Var | tree.Collection) for node in nodes)
             complete = not any(one.required for one in operator.parameters[len(function.parameters) :])
             if plain and complete and all(parameter in nodes for parameter in function.parameters):

@@ -6,15 +6,25 @@ expression can both fail, so their order of evaluation does not matter.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform, get_args
 
 from popgen.codegen.types import Type
 
 if TYPE_CHECKING:
     from popgen.codegen.irdefs import Operator
+
+
+_Node = TypeVar("_Node")
+
+
+@dataclass_transform(frozen_default=True)
+def _node(cls: type[_Node]) -> type[_Node]:
+    """A dataclass that only the type checker holds frozen, since a frozen one takes three times as long to make."""
+    return dataclass(slots=True, unsafe_hash=True)(cls)
 
 
 class Effect(IntEnum):
@@ -34,7 +44,7 @@ class Primitive:
     effect: Effect
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Literal:
     """None, a bool, an int, a float, a complex scalar, a string or a dtype. An int may have the type size or truth."""
 
@@ -42,7 +52,7 @@ class Literal:
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Var:
     """Within a function, a name has one type."""
 
@@ -50,7 +60,7 @@ class Var:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Collection:
     """A list or a tuple, as its type says. Each item has exactly the type of its place."""
 
@@ -58,7 +68,7 @@ class Collection:
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Convert:
     """A conversion of `args[0]` that `types.converts` allows. It cannot fail."""
 
@@ -66,7 +76,7 @@ class Convert:
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Unwrap:
     """The value of the optional `args[0]`, which is known not to be None."""
 
@@ -74,7 +84,7 @@ class Unwrap:
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Field:
     """An item of the tuple `args[0]`."""
 
@@ -83,21 +93,21 @@ class Field:
     index: int
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Apply:
     type: Type
     args: tuple[Expr, ...]
     primitive: Primitive
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Call:
     type: Type
     args: tuple[Expr, ...]
     function: Function
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Build:
     """A call of an IR operator's builder function, with an argument for each of its parameters."""
 
@@ -106,7 +116,7 @@ class Build:
     operator: Operator
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Choice:
     """`then if condition else otherwise`, which `and` and `or` are too. Only one arm is evaluated."""
 
@@ -116,7 +126,7 @@ class Choice:
     otherwise: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Comprehension:
     """`body` appends to `result`, which starts empty."""
 
@@ -129,13 +139,13 @@ Compound = Collection | Convert | Unwrap | Field | Apply | Call | Build
 Expr = Literal | Var | Compound | Choice | Comprehension
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Assign:
     target: Var
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Append:
     """Appends in place, to a list that nothing else refers to yet."""
 
@@ -143,31 +153,31 @@ class Append:
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Evaluate:
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Return:
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class Refuse:
     """Raises a lowering error with the message `value`."""
 
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class If:
     value: Expr
     then: Block
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, slots=True)
+@_node
 class For:
     """Runs over the list `value` as it was before the loop, even if `body` assigns its variable."""
 
@@ -220,29 +230,22 @@ class Library:
     builders: list[BuilderFunction] = field(default_factory=list)
 
 
-def parts(node: Expr | Stmt) -> tuple[Expr | Stmt, ...]:
-    match node:
-        case Literal() | Var():
-            return ()
-        case Choice():
-            return node.condition, node.then, node.otherwise
-        case Comprehension():
-            return node.result, *node.body
-        case If():
-            return node.value, *node.then, *node.otherwise
-        case For():
-            return node.target, node.value, *node.body
-        case Assign() | Append():
-            return node.target, node.value
-        case Evaluate() | Return() | Refuse():
-            return (node.value,)
-    return node.args
+_PARTS: dict[type, Callable[[Any], tuple[Expr | Stmt, ...]]] = {
+    **dict.fromkeys(get_args(Compound), attrgetter("args")),
+    **dict.fromkeys((Assign, Append), attrgetter("target", "value")),
+    **dict.fromkeys((Evaluate, Return, Refuse), lambda node: (node.value,)),
+    Choice: attrgetter("condition", "then", "otherwise"),
+    Comprehension: lambda node: (node.result, *node.body),
+    If: lambda node: (node.value, *node.then, *node.otherwise),
+    For: lambda node: (node.target, node.value, *node.body),
+}
 
 
-def walk(nodes: tuple[Expr | Stmt, ...]) -> Iterator[Expr | Stmt]:
-    pending = list(reversed(nodes))
-    while pending:
-        node = pending.pop()
-        yield node
-        if type(node) not in (Var, Literal):
-            pending += (getattr(node, "args", None) or parts(node))[::-1]
+def walk(nodes: tuple[Expr | Stmt, ...], found: list[Expr | Stmt] | None = None) -> list[Expr | Stmt]:
+    """Each of `nodes`, followed by all that is in it, appended to `found`."""
+    found = [] if found is None else found
+    for node in nodes:
+        found.append(node)
+        if parts := _PARTS.get(type(node)):
+            walk(parts(node), found)
+    return found

@@ -110,4 +110,4 @@ def join_all(types: list[Type] | tuple[Type, ...]) -> Type | None:
 
 def is_static(type_: Type) -> bool:
     """Whether the type has one value only, which then needs no variable."""
-    return type_ in (NONE, EMPTY_LIST) or type_.name == "function"
+    return type_.name in ("none", "function") or type_ == EMPTY_LIST

@@ -6,7 +6,7 @@ import functools
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,19 +14,20 @@ from popgen.ir.dtypes import DType
 
 PLACEMENT = frozenset({"layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"})
 _KINDS = {
-    "Tensor": "tensor",
-    "SymInt": "size",
-    "int": "int",
-    "float": "float",
-    "bool": "bool",
-    "str": "string",
-    "number": "scalar",
-    "ScalarType": "dtype",
+    "TensorType": "tensor",
+    "SymIntType": "size",
+    "IntType": "int",
+    "FloatType": "float",
+    "BoolType": "bool",
+    "SymBoolType": "bool",
+    "StringType": "string",
+    "NumberType": "scalar",
+    "ScalarTypeType": "dtype",
 }
+_SUFFIXES = {"OptionalType": "?", "ListType": "[]"}
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     """`kind` is a type of the spec language, such as `tensor?[]`, or None where it has no such type."""
 
     name: str
@@ -48,9 +49,9 @@ class Schema:
 
 
 def _kind(type_: Any) -> str | None:
-    suffix = {"OptionalType": "?", "ListType": "[]"}.get(type_.kind())
+    suffix = _SUFFIXES.get(kind := type_.kind())
     if suffix is None:
-        return _KINDS.get("SymInt" if type_.kind() == "SymIntType" else str(type_))
+        return _KINDS.get(kind)
     inner = _kind(type_.getElementType())
     return inner and inner + suffix
 
@@ -70,13 +71,14 @@ def _torch_dtypes() -> dict[int, torch.dtype]:
 
 
 def _schema(schema: Any) -> Schema:
+    arguments = schema.arguments
     return Schema(
         f"{schema.name}.{schema.overload_name or 'default'}",
         str(schema),
-        tuple(_argument(one) for one in schema.arguments if one.name not in PLACEMENT),
+        tuple(_argument(one) for one in arguments if one.name not in PLACEMENT),
         tuple(_kind(one.real_type) for one in schema.returns),
-        is_out=any(one.is_out for one in schema.arguments),
-        is_view=any(one.alias_info is not None and not one.alias_info.is_write for one in schema.arguments),
+        is_out=any(one.is_out for one in arguments),
+        is_view=any(one.alias_info is not None and not one.alias_info.is_write for one in arguments),
     )
 
 

@@ -45,11 +45,12 @@ def suggestion(scope: Scope, name: str) -> str:
 
 def primitive_name(scope: Scope, node: ast.expr) -> str:
     """The helper or built-in that `node` calls, if it is such a call."""
-    if not isinstance(node, ast.Call):
-        return ""
-    if isinstance(node.func, ast.Name) and not node.lineno and node.func.id.startswith("__"):
-        return node.func.id[2:]
-    callee = expressions.known(scope, node.func)
+    return _primitive_of(node.func, expressions.known(scope, node.func)) if isinstance(node, ast.Call) else ""
+
+
+def _primitive_of(syntax: ast.expr, callee: object) -> str:
+    if not syntax.lineno and isinstance(syntax, ast.Name) and syntax.id.startswith("__"):
+        return syntax.id[2:]
     return callee.name if isinstance(callee, Helper) else _NAMES.get(id(callee), "")
 
 
@@ -80,9 +81,9 @@ def call(scope: Scope, node: ast.Call) -> Expr:
             raise scope.error(argument, "outside the spec language: `*` in a call; pass each argument")
     callee = expressions.known(scope, node.func)
     defined = scope.checker.definitions.get(scope.source.file, {})
-    if isinstance(callee, OperatorName | Helper) and callee.name in defined:
+    if defined and isinstance(callee, OperatorName | Helper) and callee.name in defined:
         callee = defined[callee.name]
-    elif name := primitive_name(scope, node):
+    elif name := _primitive_of(node.func, callee):
         return _primitive(scope, node, name)
     if callee is expressions.UNKNOWN:
         if isinstance(node.func, ast.Attribute):

@@ -26,6 +26,7 @@ _FOLDED: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.Pow: lambda a, b: a**b if abs(b) <= 4096 and abs(a) < 2**64 else UNKNOWN,
 }
+_NAMESPACES = (ModuleType, OperatorFactory)
 _ATTRIBUTES = {TENSOR: {"shape": "tensor_shape", "rank": "rank", "dtype": "scalar_type"}, DTYPE: {"bits": "bits"}}
 _PRINTABLE = (BOOL, INT, FLOAT, SIZE, STRING, DTYPE)
 _OUTSIDE = {
@@ -40,32 +41,40 @@ _OUTSIDE = {
 
 def known(scope: Scope, node: ast.expr) -> Any:
     """The Python object that a name outside the function, or arithmetic on such, stands for; else `UNKNOWN`."""
-    match node:
-        case ast.Constant(value):
-            return value
-        case ast.Name(name) if name not in scope.env and name not in scope.assigned:
-            if (found := scope.names.get(name, UNKNOWN)) is UNSTEADY:
-                raise scope.error(node, f"`{name}` differs between the rules that call this; pass it as an argument")
+    if type(node) is ast.Name:
+        if node.id in scope.env or node.id in scope.assigned:
+            return UNKNOWN
+        if (found := scope.names.get(node.id, UNKNOWN)) is UNSTEADY:
+            raise scope.error(node, f"`{node.id}` differs between the rules that call this; pass it as an argument")
+        return found
+    if type(node) is ast.Constant:
+        return node.value
+    if type(node) is ast.Attribute:
+        owner = known(scope, node.value)
+        if isinstance(owner, _NAMESPACES) or owner is DType or owner is sys.float_info:
+            if (found := getattr(owner, node.attr, UNKNOWN)) is UNKNOWN:
+                raise scope.error(node, f"`{ast.unparse(node)}` does not exist{did_you_mean(node.attr, dir(owner))}")
             return found
-        case ast.Attribute(owner, name):
-            found = known(scope, owner)
-            if isinstance(found, ModuleType | OperatorFactory) or found is DType or found is sys.float_info:
-                if not hasattr(found, name):
-                    raise scope.error(node, f"`{ast.unparse(node)}` does not exist{did_you_mean(name, dir(found))}")
-                return getattr(found, name)
-        case ast.UnaryOp(ast.USub(), operand):
-            found = known(scope, operand)
-            return -found if type(found) in (int, float, complex) else UNKNOWN
-        case ast.BinOp(left, symbol, right) if type(symbol) in _FOLDED:
-            if type(a := known(scope, left)) in (int, float) and type(b := known(scope, right)) in (int, float):
-                try:
-                    return _FOLDED[type(symbol)](a, b)
-                except ArithmeticError as error:
-                    raise scope.error(node, f"this constant cannot be computed: {error.args[-1]}") from None
+    elif type(node) is ast.UnaryOp and type(node.op) is ast.USub:
+        found = known(scope, node.operand)
+        return -found if type(found) in (int, float, complex) else UNKNOWN
+    elif type(node) is ast.BinOp and type(node.op) in _FOLDED:
+        return _folded(scope, node)
+    return UNKNOWN
+
+
+def _folded(scope: Scope, node: ast.BinOp) -> Any:
+    if type(a := known(scope, node.left)) in (int, float) and type(b := known(scope, node.right)) in (int, float):
+        try:
+            return _FOLDED[type(node.op)](a, b)
+        except ArithmeticError as error:
+            raise scope.error(node, f"this constant cannot be computed: {error.args[-1]}") from None
     return UNKNOWN
 
 
 def expression(scope: Scope, node: ast.expr) -> Expr:
+    if type(node) is ast.Name and type(binding := scope.env.get(node.id)) is Binding:
+        return binding.read()
     try:
         constant = known(scope, node)
         return _computed(scope, node) if constant is UNKNOWN else terms.literal(constant)
@@ -88,8 +97,12 @@ def each(scope: Scope, nodes: list[ast.expr]) -> list[Expr]:
 
 def _computed(scope: Scope, node: ast.expr) -> Expr:
     match node:
+        case ast.Call():
+            return calls.call(scope, node)
+        case ast.BinOp():
+            return operations.binary(scope, node.op, *each(scope, [node.left, node.right]))
         case ast.Name():
-            return _variable(scope, node)
+            raise _unreadable(scope, node)
         case ast.Attribute(owner, name):
             value = expression(scope, owner)
             attributes = _ATTRIBUTES.get(value.type, {})
@@ -99,10 +112,6 @@ def _computed(scope: Scope, node: ast.expr) -> Expr:
                 )
                 raise terms.Mismatch(f"{value.type} has no attribute `{name}`{fix}")
             return terms.apply(attributes[name], value)
-        case ast.Call():
-            return calls.call(scope, node)
-        case ast.BinOp(left, symbol, right):
-            return operations.binary(scope, symbol, *each(scope, [left, right]))
         case ast.UnaryOp(ast.Not()) | ast.BoolOp():
             return condition(scope, node, as_value=True)[0]
         case ast.UnaryOp(symbol, operand):
@@ -125,15 +134,12 @@ def _computed(scope: Scope, node: ast.expr) -> Expr:
     raise terms.Unknown(f"outside the spec language: {_OUTSIDE.get(type(node), 'this kind of expression')}")
 
 
-def _variable(scope: Scope, node: ast.Name) -> Expr:
-    binding = scope.env.get(node.id)
-    if isinstance(binding, Binding):
-        return binding.read()
-    if isinstance(binding, Unusable):
-        raise scope.blame(node, terms.Mismatch(binding.reason)) if binding.reason else Rejected()
+def _unreadable(scope: Scope, node: ast.Name) -> Rejected:
+    if isinstance(binding := scope.env.get(node.id), Unusable):
+        return scope.blame(node, terms.Mismatch(binding.reason)) if binding.reason else Rejected()
     if node.id in scope.assigned:
-        raise scope.error(node, f"`{node.id}` is read before it is assigned")
-    raise scope.error(node, f"`{node.id}` is not defined{calls.suggestion(scope, node.id)}")
+        return scope.error(node, f"`{node.id}` is read before it is assigned")
+    return scope.error(node, f"`{node.id}` is not defined{calls.suggestion(scope, node.id)}")
 
 
 def _piece(scope: Scope, node: ast.expr) -> Expr:

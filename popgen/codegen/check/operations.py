@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Sequence
 
 from popgen.codegen import tree, types
@@ -45,6 +46,8 @@ def find_operator(operators: dict[str, Operator], name: str) -> Operator:
 def operand(operator: Operator, parameter: Parameter, value: Expr) -> Expr:
     """An operand that must be constant reads its value from a size or a scalar, and fails if it is not constant."""
     wanted = parameter.given
+    if types.converts(value.type, wanted):
+        return terms.convert(value, wanted)
     if value.type.name == "optional" and wanted.name != "optional":
         value = terms.apply("present", value)
     inner = wanted.item if wanted.name == "optional" else wanted
@@ -72,6 +75,7 @@ def build(scope: Scope, name: str, values: Sequence[Expr]) -> Expr:
     return tree.Build(operator.result(), tuple(operand(operator, *pair) for pair in pairs), operator)
 
 
+@functools.lru_cache(maxsize=1024)
 def describe(operator: Operator) -> str:
     names = (one.name if one.required else f"{one.name}={one.operand.default}" for one in operator.parameters)
     return f"`op.{operator.name}({', '.join(names)})`"

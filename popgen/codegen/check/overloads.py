@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -42,6 +43,20 @@ def qualified(name: str) -> tuple[str, str]:
     return operator if "::" in operator else f"aten::{operator}", overload
 
 
+def _by_operator(rules: Callable[[], list[Rule]]) -> Callable[[], dict[str, list[tuple[Rule, str]]]]:
+    """Each rule with the name that it gives an operator. `rules` is not called until a forward needs it."""
+
+    @functools.cache
+    def index() -> dict[str, list[tuple[Rule, str]]]:
+        found = defaultdict(list)
+        for rule in rules():
+            for name in rule.names:
+                found[qualified(name)[0]].append((rule, name))
+        return found
+
+    return index
+
+
 class Overloads:
     """`rules` pairs each rule with its unit. `inherited` rules can be forwarded to, and are not emitted."""
 
@@ -52,8 +67,9 @@ class Overloads:
         errors: list[Diagnostic],
         inherited: Callable[[], list[Rule]] = list,
     ) -> None:
-        self.checker, self.errors, self.inherited = checker, errors, inherited
+        self.checker, self.errors = checker, errors
         self.rules = [(rule, unit) for rule, unit in rules if self._well_formed(rule)]
+        self._named = [_by_operator(lambda: [rule for rule, _ in self.rules]), _by_operator(inherited)]
         self.differentiated: set[object] = set()
         self.lowerings: dict[str, tuple[Lowering, Span]] = {}
 
@@ -124,21 +140,19 @@ class Overloads:
     def _targets(self, name: str, site: Span, trail: tuple[str, ...]) -> list[tuple[Rule, str, str]]:
         """The rules that a forward to `name` ends at, each with the operator and overload that it was written for."""
         operator, overload = qualified(name)
-        sources: list[Callable[[], list[Rule]]] = [lambda: [rule for rule, _ in self.rules], self.inherited]
-        for rules in sources:
+        for rules in self._named:
             found = []
-            for rule in rules():
-                for own in rule.names:
-                    same, written_for = qualified(own)
-                    if same != operator or (overload and written_for not in ("", overload)):
-                        continue
-                    if rule.kind != "forward":
-                        found.append((rule, operator, written_for))
-                    elif own in trail:
-                        cycle = " -> ".join([*trail, own])
-                        raise reject(site, f"these forwards form a cycle: {cycle}; give one of them a rule")
-                    else:
-                        found += self._targets(rule.options["other"], site, (*trail, own))
+            for rule, own in rules().get(operator, ()):
+                written_for = qualified(own)[1]
+                if overload and written_for not in ("", overload):
+                    continue
+                if rule.kind != "forward":
+                    found.append((rule, operator, written_for))
+                elif own in trail:
+                    cycle = " -> ".join([*trail, own])
+                    raise reject(site, f"these forwards form a cycle: {cycle}; give one of them a rule")
+                else:
+                    found += self._targets(rule.options["other"], site, (*trail, own))
             if found:
                 return found
         known = [own for rule, _ in self.rules for own in rule.names]

@@ -5,10 +5,8 @@ from __future__ import annotations
 import ast
 import functools
 import keyword
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.codegen import tree, types
 from popgen.codegen.check import terms
@@ -50,8 +48,7 @@ def identifier(name: str) -> str:
     return name if name[0].isalpha() else f"v{name}"
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     """`type` may be narrower than that of `var`. A value that is known while checking has no `var`."""
 
     type: Type
@@ -74,6 +71,19 @@ class Unusable:
 
 
 Env = dict[str, Binding | Unusable]
+
+
+@dataclass(slots=True)
+class _Blaming:
+    scope: Scope
+    node: ast.expr | ast.stmt | ast.arg
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, terms.Mismatch):
+            raise self.scope.blame(self.node, error) from None
 
 
 class Scope:
@@ -104,12 +114,9 @@ class Scope:
     def blame(self, node: ast.expr | ast.stmt | ast.arg, mismatch: terms.Mismatch) -> Rejected:
         return reject(self.span(node), str(mismatch), is_misfit=not isinstance(mismatch, terms.Unknown))
 
-    @contextmanager
-    def blaming(self, node: ast.expr | ast.stmt | ast.arg) -> Iterator[None]:
-        try:
-            yield
-        except terms.Mismatch as mismatch:
-            raise self.blame(node, mismatch) from None
+    def blaming(self, node: ast.expr | ast.stmt | ast.arg) -> _Blaming:
+        """Within it, a mismatch is an error at `node`."""
+        return _Blaming(self, node)
 
     def variable(self, name: str, type_: Type, owner: object = None) -> Var:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""
@@ -190,7 +197,8 @@ def assigned_names(body: list[ast.stmt]) -> list[str]:
                 targets = [owner]
         for target in targets:
             changed = target.value if isinstance(target, ast.Subscript) else target
-            names += [node.id for node in ast.walk(changed) if isinstance(node, ast.Name)]
+            parts = [changed] if isinstance(changed, ast.Name) else ast.walk(changed)
+            names += [node.id for node in parts if isinstance(node, ast.Name)]
         if isinstance(statement, ast.If | ast.For):
             names += assigned_names(statement.body + statement.orelse)
     return list(dict.fromkeys(names))

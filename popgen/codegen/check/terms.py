@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
@@ -17,6 +18,7 @@ from popgen.ir.dtypes import DType
 TRUE, FALSE, NOTHING = Literal(BOOL, True), Literal(BOOL, False), Literal(NONE, None)
 _LITERALS = {bool: BOOL, int: INT, float: FLOAT, complex: SCALAR, str: STRING, DType: DTYPE, type(None): NONE}
 _MAX_ITEMS = 65536
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Mismatch(Exception):
@@ -29,6 +31,12 @@ class Unknown(Mismatch):
 
 def literal(value: Any, depth: int = 0) -> Expr:
     """A Python constant in the language."""
+    if type(value) in _LITERALS:
+        if type(value) is int and not -(2**63) <= value < 2**63:
+            raise Mismatch("this integer does not fit 64 bits; write it as a float")
+        if type(value) is str and _SURROGATE.search(value):
+            raise Mismatch("this string is not valid Unicode")
+        return Literal(_LITERALS[type(value)], value)
     if isinstance(value, FunctionType | OperatorName):
         return Literal(Type("function", static=value), None)
     if isinstance(value, list | tuple | range) and depth < 20:
@@ -36,14 +44,8 @@ def literal(value: Any, depth: int = 0) -> Expr:
             raise Mismatch(f"this constant has more than {_MAX_ITEMS} items, which is the limit")
         items = [literal(item, depth + 1) for item in value]
         return make_tuple(items) if isinstance(value, tuple) else make_list(items)
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        raise Mismatch("this integer does not fit 64 bits; write it as a float")
-    if type(value) is str and any(0xD800 <= ord(character) < 0xE000 for character in value):
-        raise Mismatch("this string is not valid Unicode")
-    if type(value) not in _LITERALS:
-        fix = "; use a `DType`, such as `DType.float32`" if type(value).__name__ == "dtype" else ""
-        raise Mismatch(f"a value of type `{type(value).__name__}` is outside the spec language{fix}")
-    return Literal(_LITERALS[type(value)], value)
+    fix = "; use a `DType`, such as `DType.float32`" if type(value).__name__ == "dtype" else ""
+    raise Mismatch(f"a value of type `{type(value).__name__}` is outside the spec language{fix}")
 
 
 def static_value(type_: Type) -> Expr:
@@ -128,7 +130,7 @@ def _substituted(type_: Type, bound: Type) -> Type:
 
 
 def try_apply(name: str, arguments: Sequence[Expr]) -> Expr | None:
-    if (found := _signature(name, tuple(argument.type for argument in arguments))) is None:
+    if (found := _signature(name, tuple([argument.type for argument in arguments]))) is None:
         return None
     primitive, parameters, result = found
     if result == NEVER:

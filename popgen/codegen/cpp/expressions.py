@@ -6,12 +6,14 @@ that C++ converts to on its own: `{1, n}` for `Shape{1, n}`.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from popgen.codegen.check.terms import negation
 from popgen.codegen.cpp import primitives
 from popgen.codegen.cpp.syntax import identifier, literal, type_name
+from popgen.codegen.irdefs import Operator
 from popgen.codegen.tree import (
     Apply,
     Build,
@@ -33,7 +35,8 @@ _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POSTFIX = range(8)
 _LEVELS = {"+": _SUM, "-": _SUM, "*": _PRODUCT}
 
 
-class Code(NamedTuple):
+@dataclass(slots=True)
+class Code:
     text: str
     level: int = _POSTFIX
 
@@ -41,10 +44,12 @@ class Code(NamedTuple):
         return self.text if self.level >= level else f"({self.text})"
 
 
+@functools.cache
 def _is_generic(type_: Type) -> bool:
     return type_ == ANY or any(map(_is_generic, type_.args))
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_implicit(source: Type, target: Type) -> bool:
     if target.name == "optional":
         return source == target.item or _is_implicit(source, target.item)
@@ -57,65 +62,69 @@ def _converted(value: Expr, type_: Type) -> Expr:
 
 def plain(node: Expr) -> Expr:
     """The same value, without what needs no code: identities, and conversions of literals and collections."""
-    match node:
-        case Apply() if node.primitive.id in primitives.IDENTITIES:
-            return plain(node.args[0])
-        case Convert(type_, (inner,)):
-            inner = plain(inner)
-            if inner.type == type_:
-                return inner
-            if isinstance(inner, Literal) and inner.value is None:
-                return Literal(type_, None)
-            if type_.name == "optional" and inner.type.name not in ("optional", "none", "never"):
-                if isinstance(inner, Convert) and _is_implicit(inner.args[0].type, inner.type):
-                    inner = inner.args[0] if inner.type == type_.item else inner
-                keeps = _is_implicit(inner.type, type_)
-                return Convert(type_, (inner if keeps else plain(_converted(inner, type_.item)),))
-            if isinstance(inner, Collection):
-                places = type_.args if type_.name == "tuple" else type_.args * len(inner.args)
-                return Collection(type_, tuple(map(_converted, inner.args, places)))
-            if isinstance(inner, Literal) and type_ == FLOAT:
-                return Literal(FLOAT, float(inner.value))
-            return Convert(type_, (inner,))
-    return node
+    if type(node) is not Convert:
+        return plain(node.args[0]) if type(node) is Apply and node.primitive.id in primitives.IDENTITIES else node
+    type_, inner = node.type, plain(node.args[0])
+    if inner.type == type_:
+        return inner
+    if isinstance(inner, Literal) and inner.value is None:
+        return Literal(type_, None)
+    if type_.name == "optional" and inner.type.name not in ("optional", "none", "never"):
+        if isinstance(inner, Convert) and _is_implicit(inner.args[0].type, inner.type):
+            inner = inner.args[0] if inner.type == type_.item else inner
+        keeps = _is_implicit(inner.type, type_)
+        return Convert(type_, (inner if keeps else plain(_converted(inner, type_.item)),))
+    if isinstance(inner, Collection):
+        places = type_.args if type_.name == "tuple" else type_.args * len(inner.args)
+        return Collection(type_, tuple(map(_converted, inner.args, places)))
+    if isinstance(inner, Literal) and type_ == FLOAT:
+        return Literal(FLOAT, float(inner.value))
+    return node if inner is node.args[0] else Convert(type_, (inner,))
 
 
 class Expressions:
+    """Prints the expressions of one function, and notes what they use."""
+
     def __init__(self, callee: Callable[[Function], str]) -> None:
         self._callee = callee
+        self.operators: set[Operator] = set()
+        self.uses_builder = False
 
     def loose(self, node: Expr) -> str:
-        return self.code(node, loose=True).text
+        return identifier(node.name) if type(node) is Var else self.code(node, True).text
 
     def exact(self, node: Expr) -> str:
-        return self.code(node).text
+        return identifier(node.name) if type(node) is Var else self.code(node).text
 
     def code(self, node: Expr, loose: bool = False) -> Code:
-        match node := plain(node):
-            case Literal():
-                return self._literal(node, loose)
-            case Var():
-                return Code(identifier(node.name))
+        node = plain(node)
+        if type(node) is Var:
+            return Code(identifier(node.name))
+        if type(node) is Apply:
+            return self._apply(node)
+        if type(node) is Literal:
+            return self._literal(node, loose)
+        if type(node) is Convert:
+            inner = node.args[0]
+            if not _is_implicit(inner.type, node.type):
+                return Code(f"rt::as<{type_name(node.type)}>({self.exact(inner)})")
+            # Braces alone would make an empty optional, and not an optional of an empty list.
+            code = self.code(inner, loose=isinstance(inner, Literal))
+            return code if loose else Code(f"{type_name(node.type)}({code.text})")
+        match node:
+            case Build():
+                self.operators.add(node.operator)
+                return self._call(f"op::{identifier(node.operator.name)}", node.args)
+            case Call():
+                return self._call(self._callee(node.function), node.args)
             case Collection():
                 return Code(f"{'' if loose else type_name(node.type)}{{{', '.join(map(self._item, node.args))}}}")
-            case Convert(type_, (inner,)) if _is_implicit(inner.type, type_):
-                # Braces alone would make an empty optional, and not an optional of an empty list.
-                code = self.code(inner, loose=isinstance(inner, Literal))
-                return code if loose else Code(f"{type_name(type_)}({code.text})")
-            case Convert():
-                return Code(f"rt::as<{type_name(node.type)}>({self.exact(node.args[0])})")
             case Unwrap():
                 return Code(f"*{self.code(node.args[0]).within(_POSTFIX)}", _UNARY)
             case Field():
                 return Code(f"std::get<{node.index}>({self.exact(node.args[0])})")
-            case Call():
-                return self._call(self._callee(node.function), node.args)
-            case Build():
-                return self._call(f"op::{identifier(node.operator.name)}", node.args)
             case Choice():
                 return self._choice(node)
-            case Apply():
-                return self._apply(node)
         raise AssertionError(f"{type(node).__name__} is left after normalising")
 
     def _item(self, node: Expr) -> str:
@@ -131,6 +140,7 @@ class Expressions:
         return Code(f"{type_name(node.type)}({text})")
 
     def _call(self, name: str, arguments: Sequence[Expr]) -> Code:
+        self.uses_builder = True
         return Code(f"{name}({', '.join(['ir', *map(self.loose, arguments)])})")
 
     def _choice(self, node: Choice) -> Code:
@@ -199,6 +209,7 @@ class Expressions:
             self.exact(one) if _is_generic(type_) or name in primitives.OVERLOADED else self.loose(one)
             for one, type_ in zip(arguments, node.primitive.parameters, strict=True)
         ]
+        self.uses_builder |= primitives.takes_builder(node.primitive)
         return Code(primitives.call_format(node.primitive).format(*texts))
 
     def _presence(self, optional: Expr, negation: str) -> Code:

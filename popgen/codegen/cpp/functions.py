@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from popgen.codegen.check.terms import negation
 from popgen.codegen.cpp.expressions import Expressions, plain
 from popgen.codegen.cpp.syntax import comment, identifier, is_light, namespace, read_only, type_name
-from popgen.codegen.cpp.usage import Usages
+from popgen.codegen.cpp.usage import Usage, Usages
+from popgen.codegen.irdefs import Operator
 from popgen.codegen.tree import (
     Append,
     Apply,
@@ -18,7 +21,6 @@ from popgen.codegen.tree import (
     Choice,
     Effect,
     Evaluate,
-    Expr,
     Field,
     For,
     Function,
@@ -28,7 +30,6 @@ from popgen.codegen.tree import (
     Stmt,
     Unwrap,
     Var,
-    walk,
 )
 
 # Argument-dependent lookup would prefer these templates of `std` to a function of ours that needs a conversion.
@@ -39,15 +40,10 @@ def _assigned(block: Block) -> Iterator[str]:
     for statement in block:
         if isinstance(statement, If):
             yield from _assigned(statement.then + statement.otherwise)
-        elif isinstance(statement, Assign | Append | For):
+        elif isinstance(statement, (Assign, Append, For)):
             yield statement.target.name
-            yield from _assigned(statement.body if isinstance(statement, For) else ())
-
-
-def _uses_builder(node: Expr | Stmt) -> bool:
-    if isinstance(node, Apply):
-        return node.primitive.python.startswith("ir.") or "(ir" in node.primitive.python
-    return isinstance(node, Call | Build)
+            if isinstance(statement, For):
+                yield from _assigned(statement.body)
 
 
 def _head(function: Function, parameters: list[str]) -> str:
@@ -67,9 +63,29 @@ def qualified(function: Function) -> str:
     return f"{namespace(function.unit)}::{identifier(function.name)}"
 
 
-def definition(function: Function, root: str) -> list[str]:
+class Definition(NamedTuple):
+    """The lines of a function, with what they call."""
+
+    lines: list[str]
+    callees: set[Function]
+    operators: set[Operator]
+
+
+def definition(function: Function, root: str) -> Definition:
     """`root` is the namespace in `popgen` that holds those of the units."""
-    return list(_Printer(function, root).lines())
+    return _Printer(function, root).definition()
+
+
+def _keeps_to_itself(usage: Usage, variable: Var, is_only_user: bool) -> bool:
+    """Whether the variable can be declared within the statement."""
+    statement = usage.statement
+    if type(statement) not in (If, For) or variable.name in usage.in_value:
+        return False
+    return is_only_user or (isinstance(statement, For) and statement.target == variable)
+
+
+def _unless_read(variable: Var, usages: Iterable[Usage]) -> str:
+    return "" if any(variable.name in usage.read for usage in usages) else "[[maybe_unused]] "
 
 
 class _Printer:
@@ -79,57 +95,54 @@ class _Printer:
         self._mentions = {name for statement in function.body for name in self._usages.of(statement).variables}
         self._locals = {*self._mentions, *(one.name for one in function.parameters), "ir"}
         self._expressions = Expressions(self._callee)
+        self._callees: set[Function] = set()
 
     def _callee(self, function: Function) -> str:
+        self._callees.add(function)
         if function.unit == self._function.unit and function.name not in _GREEDY:
             return identifier(function.name)
         # A namespace of the same name that lies nearer would hide the one at the root.
         is_hidden = function.unit.split("/")[0] in self._function.unit.split("/")[1:]
         return f"{self._root}::{qualified(function)}" if is_hidden else qualified(function)
 
-    def lines(self) -> Iterator[str]:
+    def definition(self) -> Definition:
         function = self._function
-        parameters = ["Builder& ir" if any(map(_uses_builder, walk(function.body))) else "Builder&"]
+        usages = list(map(self._usages.of, function.body))
+        body = list(self._block(function.body, {one.name for one in function.parameters}))
+        parameters = ["Builder& ir" if self._expressions.uses_builder else "Builder&"]
         for one, type_ in zip(function.parameters, _parameter_types(function), strict=True):
             name = identifier(one.name)
-            used = f"{self._unless_read(one, function.body)}{type_} {name}"
+            used = f"{_unless_read(one, usages)}{type_} {name}"
             parameters.append(used if one.name in self._mentions else f"{type_} /*{name}*/")
-        yield from (comment(line) for line in function.comment if line)
-        yield _head(function, parameters) + " {"
-        yield from self._block(function.body, {one.name for one in function.parameters})
-        if not _ends(function.body):
-            yield "  return {};"
-        yield "}"
+        lines = [*(comment(line) for line in function.comment if line), _head(function, parameters) + " {", *body]
+        lines += ["}"] if _ends(function.body) else ["  return {};", "}"]
+        return Definition(lines, self._callees, self._expressions.operators)
 
     def _block(self, block: Block, outer: set[str]) -> Iterator[str]:
         declared = set(outer)
-        mentions = [self._usages.of(statement).variables for statement in block]
-        for position, statement in enumerate(block):
-            rest, prefix = block[position:], ""
-            for name, variable in mentions[position].items():
+        usages = list(map(self._usages.of, block))
+        users_of = defaultdict(list)
+        for usage in usages:
+            for name in usage.variables:
+                users_of[name].append(usage)
+        for usage in usages:
+            statement, prefix = usage.statement, ""
+            for name, variable in usage.variables.items():
                 if name in declared:
                     continue
-                users = [one for one, names in zip(rest, mentions[position:], strict=True) if name in names]
-                if all(self._keeps_to_itself(one, variable, len(users) == 1) for one in users):
+                users = users_of[name]
+                if all(_keeps_to_itself(one, variable, len(users) == 1) for one in users):
+                    del users[0]
                     continue
                 declared.add(name)
-                unused = self._unless_read(variable, users)
-                if isinstance(statement, Assign) and statement.target.name == name:
-                    constant = "const " if self._usages.assignments(name, users) == 1 else ""
+                unused = _unless_read(variable, users)
+                if type(statement) is Assign and statement.target.name == name:
+                    constant = "const " if sum([one.assigned.count(name) for one in users]) == 1 else ""
                     prefix = f"{unused}{constant}{type_name(variable.type)} "
                 else:
                     yield f"  {unused}{type_name(variable.type)} {identifier(name)}{{}};"
             for line in self._statement(statement, prefix, declared):
                 yield f"  {line}"
-
-    def _keeps_to_itself(self, statement: Stmt, variable: Var, is_only_user: bool) -> bool:
-        """Whether the variable can be declared within the statement."""
-        if not isinstance(statement, If | For) or variable.name in self._usages.of(statement).in_value:
-            return False
-        return is_only_user or (isinstance(statement, For) and statement.target == variable)
-
-    def _unless_read(self, variable: Var, block: Iterable[Stmt]) -> str:
-        return "" if self._usages.is_read(variable.name, block) else "[[maybe_unused]] "
 
     def _statement(self, statement: Stmt, prefix: str, declared: set[str]) -> Iterator[str]:
         loose, exact = self._expressions.loose, self._expressions.exact
@@ -190,7 +203,7 @@ class _Printer:
         else:
             constant = f"const {type_name(target.type)}" if is_light(target.type) else read_only(target.type)
             type_ = type_name(target.type) if target.name in assigned else constant
-            yield f"for ({self._unless_read(target, statement.body)}{type_} {name} : {items}) {{"
+            yield f"for ({_unless_read(target, map(self._usages.of, statement.body))}{type_} {name} : {items}) {{"
         yield from self._block(statement.body, declared | {target.name})
         yield "}"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
 from popgen.codegen.tree import Primitive
 
@@ -58,6 +60,12 @@ _CALLS = {
 }
 
 
+@functools.cache
+def takes_builder(primitive: Primitive) -> bool:
+    return primitive.python.startswith("ir.") or "(ir" in primitive.python
+
+
+@functools.cache
 def call_format(primitive: Primitive) -> str:
     """A format string over the arguments."""
     if primitive.id in _CALLS:

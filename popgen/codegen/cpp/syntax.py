@@ -38,7 +38,8 @@ _TYPES = {
     "graph": "Subgraph",
 }
 _TEMPLATES = {"list": "List", "optional": "std::optional", "tuple": "std::tuple"}
-_ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("\t"): "\\t"}
+_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))}
+_ESCAPES |= {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("\t"): "\\t"}
 
 
 @functools.cache
@@ -48,11 +49,13 @@ def identifier(name: str) -> str:
     return f"{name}_" if stem in _RESERVED or (stem[:1].isupper() and len(stem) > 2) else name
 
 
+@functools.cache
 def namespace(unit: str) -> str:
     parts = (re.sub(r"\W|^(?=\d)", "_", part) for part in unit.split("/"))
     return "::".join(f"{part}_" if part.rstrip("_") in _NAMESPACES else identifier(part) for part in parts)
 
 
+@functools.lru_cache(maxsize=1024)
 def type_name(type_: Type) -> str:
     if type_.name == "list" and type_.item == SIZE:
         return "Shape"
@@ -66,6 +69,7 @@ def is_light(type_: Type) -> bool:
     return is_light(type_.item) if type_.name == "optional" else type_.name not in ("list", "tuple", "string")
 
 
+@functools.lru_cache(maxsize=1024)
 def read_only(type_: Type) -> str:
     """The type of a parameter that is never assigned."""
     return type_name(type_) if is_light(type_) else f"const {type_name(type_)}&"
@@ -73,8 +77,7 @@ def read_only(type_: Type) -> str:
 
 def quoted(text: str) -> str:
     """An octal escape ends after three digits, where a hexadecimal one would swallow the next letter."""
-    data = text.encode(errors="backslashreplace")
-    body = "".join(_ESCAPES.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in data)
+    body = text.encode(errors="backslashreplace").decode("latin-1").translate(_ESCAPES)
     body = re.sub(r"(?<=\?)\?", r"\\?", body)  # Two question marks start a trigraph.
     return f'"{body}"'
 

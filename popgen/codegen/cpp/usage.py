@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from popgen.codegen.tree import Append, Assign, For, If, Stmt, Var, walk
 
 
-class Usage(NamedTuple):
+@dataclass(slots=True)
+class Usage:
     """`variables` are in the order of their first mention. `in_value` leaves out the blocks of an `if` or a `for`."""
 
+    statement: Stmt
     variables: dict[str, Var]
     read: set[str]
-    in_value: set[str]
+    in_value: dict[str, Var]
     assigned: list[str]
 
 
 class Usages:
     def __init__(self) -> None:
         # Keyed by identity, since hashing a statement walks it. Holding the statement keeps its `id` its own.
-        self._found: dict[int, tuple[Stmt, Usage]] = {}
+        self._found: dict[int, Usage] = {}
 
     def of(self, statement: Stmt) -> Usage:
-        if id(statement) not in self._found:
-            targets = [statement.target] if isinstance(statement, Assign | Append | For) else []
-            operands = [node for node in walk((statement.value,)) if type(node) is Var]
-            names = {one.name for one in operands}
-            usage = Usage({one.name: one for one in targets + operands}, set(names), names, [x.name for x in targets])
-            inner = statement.body if isinstance(statement, For) else ()
-            for part in map(self.of, statement.then + statement.otherwise if isinstance(statement, If) else inner):
-                usage.variables.update(part.variables)
-                usage.read.update(part.read)
-                usage.assigned.extend(part.assigned)
-            self._found[id(statement)] = statement, usage
-        return self._found[id(statement)][1]
-
-    def assignments(self, name: str, block: Iterable[Stmt]) -> int:
-        return sum(self.of(statement).assigned.count(name) for statement in block)
-
-    def is_read(self, name: str, block: Iterable[Stmt]) -> bool:
-        return any(name in self.of(statement).read for statement in block)
+        if found := self._found.get(id(statement)):
+            return found
+        operands = {node.name: node for node in walk((statement.value,)) if type(node) is Var}
+        targets = {statement.target.name: statement.target} if isinstance(statement, (Assign, Append, For)) else {}
+        usage = Usage(statement, targets | operands, set(operands), operands, list(targets))
+        inner = statement.body if type(statement) is For else ()
+        for part in map(self.of, statement.then + statement.otherwise if type(statement) is If else inner):
+            usage.variables |= part.variables
+            usage.read |= part.read
+            usage.assigned += part.assigned
+        self._found[id(statement)] = usage
+        return usage

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from popgen.codegen.check import terms
 from popgen.codegen.check.functions import alias
 from popgen.codegen.python.syntax import annotation, constant, converted, defaulted, parameter_name, tuple_text
 from popgen.codegen.tree import Block, Expr, Function
-from popgen.codegen.types import BOOL
+from popgen.codegen.types import BOOL, Type
 
 _IMPORTS = {
     "math": "import math",
@@ -28,6 +29,18 @@ _IMPORTS = {
 _PLACEHOLDER = re.compile(r"(?P<whole>(?:(?<=\()|(?<=, ))\{(\d)\}(?=[,)]))|\{(\d)\}")
 _NEGATED = {"is_none": "{} is not None", "contains": "{} not in {}", "equal": "{} != {}", "not_equal": "{} == {}"}
 _CALL = re.compile(r"[\w.]+\(.*\)|\{0\}[.\[].*|ir\.\w+")
+
+
+@functools.cache
+def _form(python: str) -> tuple[str, list[tuple[int, bool]], bool]:
+    """A primitive's format, with the argument for each place and whether it stands whole; and whether it is loose."""
+    places = [(int(match[2] or match[3]), bool(match["whole"])) for match in _PLACEHOLDER.finditer(python)]
+    return _PLACEHOLDER.sub("{}", python), places, not _CALL.fullmatch(python)
+
+
+@functools.lru_cache(maxsize=1024)
+def _needs_no_code(source: Type, target: Type) -> bool:
+    return converted("x", source, target) == "x"
 
 
 class Printer:
@@ -49,16 +62,18 @@ class Printer:
         return f"({text})" if loose else text
 
     def expression(self, node: Expr) -> str:
-        return self._expression(node)[0]
+        return node.name if type(node) is tree.Var else self._expression(node)[0]
 
     def _expression(self, node: Expr) -> tuple[str, bool]:
         """The text, and whether it needs parentheses as an operand."""
+        if type(node) is tree.Var:
+            return node.name, False
         match node:
             case tree.Literal():
                 text = constant(node.value)
                 return text, text.startswith("-")
-            case tree.Var():
-                return node.name, False
+            case tree.Apply():
+                return self._primitive(node)
             case tree.Collection():
                 items = [self.expression(item) for item in node.args]
                 return f"[{', '.join(items)}]" if node.type.name == "list" else tuple_text(items), False
@@ -66,15 +81,13 @@ class Printer:
                 return self._expression(node.args[0])
             case tree.Convert():
                 source = node.args[0]
-                if converted("x", source.type, node.type) == "x":
+                if _needs_no_code(source.type, node.type):
                     return self._expression(source)
                 if source.type.name == "optional" and not isinstance(source, tree.Var):
                     return f"(lambda _: {converted('_', source.type, node.type)})({self.expression(source)})", False
                 return converted(self.atom(source), source.type, node.type), False
             case tree.Field():
                 return f"{self.atom(node.args[0])}[{node.index}]", False
-            case tree.Apply():
-                return self._primitive(node)
             case tree.Call():
                 return f"{self.reference(node.function)}({', '.join(['ir', *map(self.expression, node.args)])})", False
             case tree.Build():
@@ -88,15 +101,14 @@ class Printer:
         raise AssertionError(f"the tree is not normalised: {node}")
 
     def _primitive(self, node: tree.Apply) -> tuple[str, bool]:
-        def fill(match: re.Match[str]) -> str:
-            return self.expression(node.args[int(match[2])]) if match["whole"] else self.atom(node.args[int(match[3])])
-
         first = node.args[0] if node.primitive.id == "not" else None
         if isinstance(first, tree.Apply) and first.primitive.id in _NEGATED:
             return _NEGATED[first.primitive.id].format(*map(self.atom, first.args)), True
         if isinstance(first, tree.Apply) and first.primitive.id == "not":
             return self._expression(first.args[0])
-        return _PLACEHOLDER.sub(fill, node.primitive.python), not _CALL.fullmatch(node.primitive.python)
+        form, places, loose = _form(node.primitive.python)
+        texts = [(self.expression if whole else self.atom)(node.args[position]) for position, whole in places]
+        return form.format(*texts), loose
 
     def _build(self, node: tree.Build) -> str:
         arguments, by_name = ["ir"], False
@@ -158,9 +170,9 @@ class Printer:
 
     def imports(self, text: str) -> list[str]:
         """`from package import module` works even where two modules import each other."""
-        words = set(re.findall(r"(?<![\w.])[A-Za-z]\w*", re.sub(r'"(?:[^"\\]|\\.)*"', "", text)))
+        code = re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
         up = "." * (self.unit.count("/") + 1)
-        lines = [line for word, line in _IMPORTS.items() if word in words]
+        lines = [line for word, line in _IMPORTS.items() if re.search(rf"{word}\b(?<![\w.]{word})", code)]
         if "base_op" in self.operator_modules:
             lines.append("from popgen.generated import op as base_op")
         if "op" in self.operator_modules:
