@@ -189,6 +189,7 @@ NB_MODULE(popgen_native, module) {
                                              self.values(stacked)));
           },
           "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a)
+      .def("set_torch_release", [](Session& self, std::int64_t release) { self.ir.torch_release = release; })
       .def("set_differentiating",
            [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
       .def("begin_gradient",

@@ -155,6 +155,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     *((n, n, "dtype -> dtype", PURE, f"rt.{n}({{0}})") for n in ("sum_type", "wide_type", "real_type", "complex_type")),
     ("float_type", "float_type", "dtype -> dtype", PURE, "rt.float_type(ir, {0})"),
     ("default_float", "default_float", " -> dtype", PURE, "ir.default_float"),
+    ("torch_release", "torch_release", " -> int", PURE, "ir.torch_release"),
     ("promote_types", "promote_types", "dtype, dtype -> dtype", ORDERED, "rt.promote_types({0}, {1})"),
     ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, "rt.result_type(ir, {0})"),
     # What the checker writes for a rule's declarations, and for `write`, `@gradient`, `loop` and `when`

@@ -157,6 +157,10 @@ class Backend:
         self._ir.origin = origin
         return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked))
 
+    def set_torch_release(self, release: int) -> None:
+        """The release of PyTorch whose gradients the lowerings give, as 214 for 2.14."""
+        self._ir.torch_release = release
+
     def set_differentiating(self, differentiating: bool) -> None:
         """While this is on, a lowering that has a gradient of its own records it."""
         self._ir.differentiating = differentiating

@@ -41,6 +41,7 @@ class Builder:
         self.graph = self.program.graph
         self.origin = -1
         self.default_float = DType.float32
+        self.torch_release = 213
         self.differentiating = False
         self.meta_kernel: MetaKernel | None = None
         self.writes: list[tuple[int, Value]] = []

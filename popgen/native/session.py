@@ -114,6 +114,9 @@ class NativeBackend(Backend):
     ) -> list[Value]:
         return self._session.end_loop(count, going, first, last, stacked, origin)
 
+    def set_torch_release(self, release: int) -> None:
+        self._session.set_torch_release(release)
+
     def set_differentiating(self, differentiating: bool) -> None:
         self._session.set_differentiating(differentiating)
 

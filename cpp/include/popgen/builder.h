@@ -107,6 +107,7 @@ class Builder {
   // A number of the caller's choice, which each new node records.
   int origin = -1;
   DType default_float = DType::float32;
+  Int torch_release = 213;  // As 100 * major + minor. Some gradients differ between releases.
   bool differentiating = false;
   const MetaKernel* meta_kernel = nullptr;
   List<Write> writes;
