@@ -65,6 +65,15 @@ class Checks:
             return emit("squeeze", [vector], [], dtype, False, axes=[0])
         return emit("slice", [value], value.shape, dtype, False, starts=self._zero, ends=[_LAST], axes=[0], steps=None)
 
+    def gate_operand(self, node: Node) -> None:
+        """A squeeze of a dynamic axis fails too where its check does, with no message of ours, so it must come second.
+
+        Its operand may have the size from another input than the one that the check reads.
+        """
+        x = node.inputs[0] if node.op == "squeeze" and self._zero else None
+        if x and any(isinstance(x.shape[axis], Sym) for axis in node.attributes["axes"]):
+            node.inputs = [self._gate(x)]
+
     def gate_outputs(self, outputs: list[Value]) -> list[Value]:
         """Make each output depend on the last check, and so on all of them.
 

@@ -24,7 +24,7 @@ def compute_sizes(program: Program) -> None:
             value = replaced[value]
         return value
 
-    def visit(node: Node) -> None:
+    def visit(node: Node, checks: Checks) -> None:
         nodes.origin = node.origin
         if node.op == "size_tensor":
             sizes, (output,) = node.attributes["values"], node.outputs
@@ -34,6 +34,7 @@ def compute_sizes(program: Program) -> None:
             return
         if replaced:
             node.inputs = [value and current(value) for value in node.inputs]
+        checks.gate_operand(node)
         computed = {}
         for name, operand in node.attributes.items():
             if type(operand) is Sym:
@@ -54,7 +55,7 @@ def compute_sizes(program: Program) -> None:
         for position, node in enumerate(graph.nodes):
             if node.op != "check":
                 try:
-                    visit(node)
+                    visit(node, checks)
                 except LoweringError as error:
                     raise LoweringError(f"{node.op}: {error}") from None
             if position in checks.due:

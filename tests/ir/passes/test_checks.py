@@ -109,3 +109,14 @@ def test_a_check_in_a_branch_fails_only_if_the_branch_runs(fixed):
     numpy.testing.assert_array_equal(file.run(x=floats(5), flag=False)[0], floats(5))
     with pytest.raises(Exception, match="too long"):
         file.run(x=floats(5), flag=True)
+
+
+def test_the_check_fails_before_a_squeeze_of_another_input_of_that_size():
+    ir = Builder()
+    n = ir.program.sizes.symbol("n")
+    x, y = ir.input("x", DType.float32, [n]), ir.input("y", DType.float32, [2, n])
+    ir.check(sizes.equal(n, 1), "n == 1")
+    file = Written(ir, [op.squeeze(ir, y, [1]), x])
+    assert file.run(x=floats(1), y=floats(2, 1))[0].shape == (2,)
+    with pytest.raises(InvalidArgument, match="n == 1"):
+        file.session.run(["output_0"], {"x": floats(3), "y": floats(2, 3)})
