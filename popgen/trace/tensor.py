@@ -197,7 +197,10 @@ class Traced(torch.Tensor):
             return layouts.Layout(layouts.dense_strides(tracer, shape, range(len(shape))), 0, self.place)
         found = layouts.layout(tracer, self.place)
         if found is None:
-            raise tracer.refuse("the strides of this tensor are not known.", "Call `.contiguous()` on it first.")
+            raise tracer.refuse(
+                "the strides of this tensor are not known.",
+                "Take windows with `unfold`, or read the strides of `.clone(memory_format=torch.contiguous_format)`.",
+            )
         return found
 
     def stride(self, dim: int | None = None) -> Any:
