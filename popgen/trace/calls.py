@@ -126,16 +126,18 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
 def wrapped(tracer: Tracer, place: Place) -> Any:
     """The tensor for the result of a call, linked to the argument that eager PyTorch may have returned in its place."""
     tensor = tracer.wrap(place)
-    if (
-        place.parent
-        and place.step
-        and layouts.may_return_self(place.step.operator, len(place.shape))
-        and place.shape == place.parent.shape
-    ):
-        arguments = [tracer.lift(x) for x in flattened(place.step.arguments[:1])]
-        for twin in (argument for argument in arguments if argument.place is place.parent):
-            tensor.twins += ((twin, place),)
-            twin.twins += ((tensor, place),)
+    if place.step is None:
+        return tensor
+    operator, arguments, _ = place.step
+    if place.parent and layouts.may_return_self(operator, len(place.shape)) and place.shape == place.parent.shape:
+        for twin in (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor)):
+            if twin.place is place.parent:
+                tensor.link(twin, partial(layouts.shares_memory, tracer, place))
+    elif operator.name == "aten::diff.default" and arguments[1] and arguments[3] is arguments[4] is None:
+        # Along an empty axis it takes no step, and returns its argument.
+        twin = tracer.lift(arguments[0])
+        length = twin.size(arguments[2])
+        tensor.link(twin, lambda: bool(length == 0))
     return tensor
 
 

@@ -30,6 +30,9 @@ def _kernels(operator: Operator) -> Iterator[Callable[..., Any]]:
     overload = operator.overload
     if _is_composite(operator):
         yield partial(overload._op_dk, _COMPOSITE)
+    if operator.is_foreach:
+        # A loop over the operator of one tensor.
+        yield partial(overload._op_dk, torch._C.DispatchKey.CompositeExplicitAutograd)
     python = [overload.py_kernels.get(_COMPOSITE), torch._decomp.decomposition_table.get(overload)]
     yield from dict.fromkeys(filter(None, python))
     # A primitive knows the aten calls that compute it.

@@ -21,7 +21,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         if not operator.in_place:
             return NotImplemented
         result = calls.call(tracer, operator, bound)
-    elif (twin := operator.functional) is None:
+    elif operator.is_foreach or (twin := operator.functional) is None:
+        # The tensors of a list may share memory, so each write must come before the next read.
         return NotImplemented
     elif operator.outs:
         return _into_outs(tracer, operator, twin, bound)

@@ -42,6 +42,7 @@ class Operator:
         aliases = any(result.alias_info for result in schema.returns)
         self.is_view = aliases and not self.written
         self.may_be_view = self.family in _UNDECLARED_VIEWS and not self.written
+        self.is_foreach = self.family.startswith("_foreach_")
         self.tags = frozenset(tag.name for tag in overload.tags)
         self.is_random = "nondeterministic_seeded" in self.tags
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -30,8 +30,8 @@ class Traced(torch.Tensor):
     place: aliasing.Place
     tracer: Tracer
     sizes: torch.Size
-    # The tensors that are this very object in eager PyTorch, each if its place turns out to be a view.
-    twins: tuple[tuple[Traced, aliasing.Place], ...] = ()
+    # The tensors that are this very object in eager PyTorch, each if its test holds. None means "not known".
+    twins: tuple[tuple[Traced, Callable[[], bool | None]], ...] = ()
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
@@ -54,14 +54,17 @@ class Traced(torch.Tensor):
             real: torch.Tensor = recipe.evaluate()
         return real
 
+    def link(self, twin: Traced, is_same: Callable[[], bool | None]) -> None:
+        self.twins += ((twin, is_same),)
+        twin.twins += ((self, is_same),)
+
     def become(self, other: Traced) -> None:
         """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
         tracer, same = self.tracer, {id(self): self}
         pending = [self]
         while pending:
-            for twin, link in pending.pop().twins:
-                shared = layouts.shares_memory(tracer, link)
-                if shared is None:
+            for twin, is_same in pending.pop().twins:
+                if (shared := is_same()) is None:
                     raise tracer.refuse(
                         "this changes a shape in place, and another tensor may be the same object.",
                         "Use the operator that returns a new view.",

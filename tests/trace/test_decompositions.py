@@ -58,3 +58,13 @@ def test_error_in_the_model_shows_its_line_and_keeps_its_cause():
     with pytest.raises(popgen.PopgenError, match=r"test_decompositions.py:\d+ in .*model: .*KeyError") as caught:
         popgen.export(model, rows(2))
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_foreach_operators_go_through_their_lists_in_order():
+    def model(x):
+        a, b = x + 1, x * 2
+        torch._foreach_add_([a, a[:1], b], 3)
+        torch._foreach_mul_([a, b], [b, a])
+        return a, *torch._foreach_lerp([a, b], [b, x], 0.25), *torch._foreach_norm([a, b]), *torch._foreach_neg([b])
+
+    agrees(model, *rows(4, 1, 6), dynamic_shapes=ROWS)

@@ -28,3 +28,22 @@ def test_only_a_0d_tensor_is_the_same_object_as_its_transpose(shape):
 
     x = torch.zeros(shape)
     assert popgen.export(model, (x,))(x).shape == model(x).shape
+
+
+def test_the_difference_along_an_empty_axis_is_the_same_object_as_its_argument():
+    def model(x):
+        y = x + 1
+        y.diff().t_()
+        return y
+
+    empty, full = torch.zeros(2, 0), torch.zeros(2, 3)
+    assert popgen.export(model, (empty,))(empty).shape == model(empty).shape == (0, 2)
+    result = popgen.export(model, (full,), dynamic_shapes=({1: "n"},))
+    assert result(torch.zeros(2, 5)).shape == (2, 5)
+    with pytest.raises(popgen.PopgenError, match="n != 0"):
+        result(empty)
+
+
+def test_an_einsum_may_permute_a_tensor_to_the_same_shape():
+    x = torch.arange(9.0).reshape(3, 3)
+    assert popgen.export(lambda x: torch.einsum("ab->ba", x), (x,))(x).equal(x.T)
