@@ -14,7 +14,7 @@ Shape = tuple[int | str, ...]
 Sizes = dict[str, int]
 Tensors = dict[str, torch.Tensor]
 
-DTYPES = [torch.float32] * 5 + [torch.int64] * 2 + [torch.float64, torch.int32, torch.bool]
+DTYPES = [torch.float32] * 7 + [torch.int64] * 3 + [torch.float64, torch.int32, torch.int8, torch.bool]
 MODULES = {"torch": torch, "F": torch.nn.functional}
 
 
