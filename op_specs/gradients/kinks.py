@@ -1,6 +1,7 @@
 """Gradients of the aten operators at whose kinks PyTorch chooses otherwise than the nodes that they become."""
 
 from popgen.api import Tensor, gradient
+from popgen.helpers import torch_release
 from popgen.operatorfactory import op
 
 
@@ -19,9 +20,9 @@ def minimum_gradient(grad: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Ten
     return shared_at_ties(grad, a == b, a > b, a < b)
 
 
-@gradient(op.clip, "clamp.Tensor")
+@gradient(op.clip)
 def clip_gradient(grad, y, x, low, high):
-    """At a bound the gradient goes to `x`, as in `torch.clamp`."""
+    """At a bound the gradient goes to `x`, as in `torch.clamp` up to torch 2.13."""
     to_x = grad
     to_low = None
     to_high = None
@@ -34,8 +35,75 @@ def clip_gradient(grad, y, x, low, high):
     return to_x, to_low, to_high
 
 
-gradient("clamp_min.Tensor")(lambda grad, y, x, low: (op.where(x >= low, grad, 0), op.where(x < low, grad, 0)))
-gradient("clamp_max.Tensor")(lambda grad, y, x, high: (op.where(x <= high, grad, 0), op.where(x > high, grad, 0)))
+def first_wins_ties() -> bool:
+    """Since torch 2.14, tensors share the gradient of a tie, and a tie with a number has none."""
+    return torch_release() < 214
+
+
+def above(grad: Tensor, x: Tensor, bound: Tensor) -> Tensor:
+    return op.where(x >= bound if first_wins_ties() else x > bound, grad, 0)
+
+
+@gradient("clamp.default")
+def number_bounds_gradient(grad, y, x, low, high):
+    if low is not None:
+        grad = above(grad, x, low)
+    return grad if high is None else above(grad, high, x), None, None
+
+
+@gradient("clamp.Tensor")
+def tensor_bounds_gradient(grad, y, x, low, high):
+    if first_wins_ties():
+        return clip_gradient(grad, y, x, low, high)
+    to_x = grad
+    to_low = None
+    to_high = None
+    if low is not None and high is not None:
+        share = op.where((low < high) & ((x == low) | (x == high)), grad * 0.5, grad)
+        to_x = op.where((x < low) | (x > high), 0, share)
+        to_low = op.where(((low < high) & (x <= low)) | ((low == high) & (x < low)), share, 0)
+        to_high = op.where(((low < high) & (x >= high)) | ((low == high) & (x > high)) | (high < low), share, 0)
+    elif low is not None:
+        to_x, to_low = maximum_gradient(grad, y, x, low)
+    elif high is not None:
+        to_x, to_high = minimum_gradient(grad, y, x, high)
+    return to_x, to_low, to_high
+
+
+gradient("clamp_min.default")(lambda grad, y, x, low: (above(grad, x, low), None))
+gradient("clamp_max.default")(lambda grad, y, x, high: (above(grad, high, x), None))
+
+
+@gradient("clamp_min.Tensor")
+def lower_bound_gradient(grad, y, x, low):
+    if first_wins_ties():
+        return op.where(x >= low, grad, 0), op.where(x < low, grad, 0)
+    return maximum_gradient(grad, y, x, low)
+
+
+@gradient("clamp_max.Tensor")
+def upper_bound_gradient(grad, y, x, high):
+    if first_wins_ties():
+        return op.where(x <= high, grad, 0), op.where(x > high, grad, 0)
+    return minimum_gradient(grad, y, x, high)
+
+
+@gradient("fmax")
+def fmax_gradient(grad, y, a, b):
+    if first_wins_ties():
+        wins = op.is_nan(b) | (a >= b)
+        return op.where(wins, grad, 0), op.where(wins, 0, grad)
+    return maximum_gradient(grad, y, a, b)
+
+
+@gradient("fmin")
+def fmin_gradient(grad, y, a, b):
+    if first_wins_ties():
+        wins = op.is_nan(b) | (a <= b)
+        return op.where(wins, grad, 0), op.where(wins, 0, grad)
+    return minimum_gradient(grad, y, a, b)
+
+
 gradient("hardtanh")(lambda grad, y, x, low, high: op.where((x <= low) | (x >= high), 0, grad))
 gradient("relu6")(lambda grad, y, x: op.where((x <= 0) | (x >= 6), 0, grad))
 gradient("nextafter")(lambda grad, y, x, towards: (op.where(x == towards, 0, grad), None))

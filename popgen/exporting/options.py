@@ -7,7 +7,6 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from popgen.trace.capture import Capture
 from popgen.trace.dtypes import ir_type
 
 DEFAULT_OPSET = 20
-TORCH_RELEASES = ("2.13", "2.14")
+TORCH_RELEASES = ((2, 13), (2, 14))
 
 _HONOURED = {
     "verbose": None,
@@ -66,9 +65,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean `{close[0]}`?" if close else ""
 
 
+def _release() -> tuple[int, int]:
+    major, minor = torch.__version__.split(".")[:2]
+    return int(major), int(minor)
+
+
 def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
-    if ".".join(torch.__version__.split(".")[:2]) not in TORCH_RELEASES:
-        tested = " and ".join(TORCH_RELEASES)
+    if _release() not in TORCH_RELEASES:
+        tested = " and ".join(f"{major}.{minor}" for major, minor in TORCH_RELEASES)
         warnings.warn(f"popgen is tested on torch {tested}, not on {torch.__version__}.", stacklevel=1)
     for name, value in given.items():
         if name in _REFUSED and bool(value) is not _REFUSED[name][0]:
@@ -165,4 +169,11 @@ def backend_factory(packages: Sequence[str]) -> Callable[[], Backend]:
     if choice not in ("python", "cpp"):
         raise PopgenError(f"POPGEN_BACKEND must be `python` or `cpp`, not `{choice}`.")
     new: Any = Backend if choice == "python" else importlib.import_module("popgen.native").backend
-    return partial(new, ir_type(torch.get_default_dtype()), packages)
+    default_float = ir_type(torch.get_default_dtype())
+
+    def new_backend() -> Backend:
+        backend: Backend = new(default_float, packages)
+        backend.set_torch_release(100 * _release()[0] + _release()[1])
+        return backend
+
+    return new_backend

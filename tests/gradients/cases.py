@@ -124,16 +124,21 @@ FUNCTIONS = {
     "broadcasting": (named(torch, "add sub mul div pow remainder fmod"), between(1, 3, N, 1, 3), between(1, 2, 2, 1)),
     "powers of zero": (torch.pow, among([0.0, 2.0], N, 4), among([0.0, 1.0, 2.0], N, 4)),
     "ties": (named(torch, "maximum minimum clamp_min clamp_max atan2 logaddexp nextafter"), coarse(N, 9), coarse(9)),
+    "ties with one bound": (
+        lambda x, y: (x.clamp(min=y), x.clip(max=y), x.fmax(y), x.fmin(y)),
+        coarse(N, 9),
+        coarse(9),
+    ),
     "ties with numbers": (
         lambda x: (
-            x.clamp(-1, 0.5),
+            *(x.clamp(-1, 0.5), x.clip(max=1), x.clamp_min(0), x.clamp_max(0), (x + 1).clamp_(0, 1)),
             x.maximum(torch.tensor(0.5)),
             x.minimum(torch.tensor(0.5)),
             x.logaddexp(torch.tensor(0.5)),
         ),
         coarse(N, 9),
     ),
-    "crossing bounds": (torch.clamp, coarse(N, 9), coarse(9), coarse(N, 1)),
+    "crossing bounds": (torch.clamp, coarse(N, 99), coarse(99), coarse(N, 99)),
     "formulas at their seams": (named(torch.special, "i0e i1e erfcx log_ndtr"), among([-8.0, 0.0, 2.0, 8.0], N, 3)),
     "formula that is not picked": (lambda x: (torch.special.erfcx(x), x.sinc()), among([0.0, 0.5, 30.0], N, 3)),
     "hypotenuse": (torch.hypot, among([1.0, -2.0], N, 3), among([0.0, 2.0], 3)),
