@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,10 +16,6 @@ from popgen.trace.operators import aten
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
-
-# From torch 2.14 on, `Function.apply` is C++. A name bound to it before the export cannot be intercepted, but its
-# `forward` runs with forward-mode differentiation off, which gives it away.
-APPLY_IS_NATIVE = not isinstance(vars(torch.autograd.Function)["apply"], classmethod)
 
 
 @contextmanager
@@ -41,12 +38,6 @@ def stopped(tracer: Tracer, result: Any) -> Any:
         return type(result)(stopped(tracer, part) for part in result)
     if not _has_gradient(tracer, result):
         return result
-    if APPLY_IS_NATIVE and not torch._C._is_fwd_grad_enabled():
-        raise tracer.refuse(
-            "this runs in inference mode, or in an `autograd.Function` whose `apply` was bound to a name before the "
-            "export. This release of torch hides that function's `backward`.",
-            "Call `TheFunction.apply(...)` in the model, and use `torch.no_grad()`.",
-        )
     with torch.enable_grad():
         return tracer.call(aten("detach"), [result])
 
@@ -56,6 +47,7 @@ class _Context(FunctionCtx):
     dirty_tensors: tuple[Any, ...] = ()
     non_differentiable: tuple[Any, ...] = ()
     needs_input_grad: tuple[bool, ...] = ()
+    output_grad_dtypes: tuple[torch.dtype | None, ...] | None = None
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -89,6 +81,9 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
             tracer.fresh(seeds[i]) if i in seeds else torch.zeros_like(x) if isinstance(x, torch.Tensor) else None
             for i, x in enumerate(outputs)
         ]
+        if context.output_grad_dtypes:
+            pairs = zip(given, context.output_grad_dtypes, strict=True)
+            given = [seed.to(dtype) if seed is not None and dtype else seed for seed, dtype in pairs]
         backward = function.vjp if function.backward is torch.autograd.Function.backward else function.backward
         returned = backward(context, *given)
         returned = returned if isinstance(returned, tuple) else (returned,)
@@ -105,6 +100,44 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         else:
             outputs[i] = control_flow.like(tracer, outputs[i], value)
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+class NativeApply:
+    """Stands in for the methods that the C++ `Function.apply` of torch 2.14 looks up on the class of a function.
+
+    Models bind `apply` to a name when they are imported, so it cannot be replaced itself. It asks for `_backward_cls`
+    while the caller's grad mode still holds, then turns that off and asks for `forward` and for `setup_context`.
+    """
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._entered: type | None = None
+        self._grad_enabled = False
+        self._finished: type | None = None
+
+    def look_up(self, function: type, name: str) -> Any:
+        found = type.__getattribute__(function, name)
+        if name == "_backward_cls":
+            self._entered, self._grad_enabled, self._finished = function, torch.is_grad_enabled(), None
+        elif name == "forward" and function is self._entered:
+            self._entered = None
+            return partial(self._forward, function, self._grad_enabled)
+        elif name == "setup_context" and function is self._finished:
+            self._finished = None
+            return lambda *args: None
+        return found
+
+    def _forward(self, function: Any, grad_enabled: bool, /, *args: Any, **kwargs: Any) -> Any:
+        separate = _is_setup_context_defined(function.setup_context)
+        with torch.set_grad_enabled(grad_enabled):
+            result = apply(self._tracer, function, *args[not separate :], **kwargs)
+            # PyTorch would take a view, under `no_grad`, of an argument that comes back.
+            outputs = [
+                x.view_as(x) if isinstance(x, torch.Tensor) and _among(x, args) else x
+                for x in (result if isinstance(result, tuple) else (result,))
+            ]
+        self._finished = function if separate else None
+        return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
 def _among(tensor: Any, tensors: tuple[Any, ...]) -> bool:

@@ -39,6 +39,7 @@ class DispatchMode(TorchDispatchMode):
 class _Thread(threading.local):
     tracer: Tracer | None = None
     adopt: Callable[[torch.nn.Module], Any] | None = None
+    native_apply: autograd.NativeApply | None = None
 
 
 _thread = _Thread()
@@ -104,6 +105,13 @@ class _FunctionApply:
         return vars(torch._C._FunctionBase)["apply"].__get__(None, function)
 
 
+def _function_attribute(function: type, name: str) -> Any:
+    """Does the same from torch 2.14 on, where `apply` is C++ and sits in front of nothing."""
+    if _thread.tracer is not None and _thread.native_apply and _thread.tracer.differentiating:
+        return _thread.native_apply.look_up(function, name)
+    return type.__getattribute__(function, name)
+
+
 _INHERITED = object()
 _PATCHES: dict[tuple[Any, str], Any] = {
     (torch.compiler, "_is_compiling_flag"): _Flag(is_tracing),
@@ -111,11 +119,11 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
     (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
-    (
-        torch.autograd.Function if autograd.APPLY_IS_NATIVE else torch.autograd.function._SingleLevelFunction,
-        "apply",
-    ): _FunctionApply(),
 }
+if isinstance(vars(torch.autograd.Function)["apply"], classmethod):
+    _PATCHES[torch.autograd.function._SingleLevelFunction, "apply"] = _FunctionApply()
+else:
+    _PATCHES[torch.autograd.function.FunctionMeta, "__getattribute__"] = _function_attribute
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Any] = {}
 _tracers: set[Tracer] = set()
@@ -136,11 +144,11 @@ def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterato
             _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in _PATCHES})
             _install(_PATCHES)
         _tracers.add(tracer)
-    _thread.tracer, _thread.adopt = tracer, adopt
+    _thread.tracer, _thread.adopt, _thread.native_apply = tracer, adopt, autograd.NativeApply(tracer)
     try:
         yield
     finally:
-        _thread.tracer, _thread.adopt, tracer.ended = None, None, True
+        _thread.tracer, _thread.adopt, _thread.native_apply, tracer.ended = None, None, None, True
         with _lock:
             _tracers.remove(tracer)
             if not _tracers:
@@ -152,8 +160,6 @@ def inference() -> Iterator[None]:
     """Composite operators arrive whole, the model's `no_grad` blocks show, and real tensors keep their versions."""
     untracked = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
     with torch.inference_mode(), torch.enable_grad(), torch._C._ExcludeDispatchKeyGuard(untracked):
-        if autograd.APPLY_IS_NATIVE:
-            torch._C._set_fwd_grad_enabled(True)  # Leaving inference mode restores it.
         yield
 
 

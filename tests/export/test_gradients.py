@@ -6,7 +6,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import popgen
-from popgen.trace.autograd import APPLY_IS_NATIVE
+
+OUTSIDE = torch.tensor(1.5, requires_grad=True)
 
 
 class Reversed(torch.autograd.Function):
@@ -35,7 +36,46 @@ class Scaled(torch.autograd.Function):
         return gradient * scale * 3, gradient * x
 
 
-reverse = Reversed.apply
+class Defaulted(Scaled):
+    @staticmethod
+    def forward(x, scale=OUTSIDE):
+        return Scaled.forward(x, scale)
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.mark_dirty(x)
+        return x.mul_(2)
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * 5
+
+
+class Nested(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        assert not torch.is_grad_enabled()
+        return x, reverse(x, 2.0).sin()
+
+    @staticmethod
+    def backward(context, first, second):
+        return first * 7 + reverse(second, 3.0)
+
+
+reverse, defaulted, doubled, nested = Reversed.apply, Defaulted.apply, Doubled.apply, Nested.apply
+
+
+def function_in_place(x):
+    y = x + 1
+    return doubled(y) * y
+
+
+def function_under_no_grad(x):
+    with torch.no_grad():
+        factor = reverse(x, 0.5)
+    return x * factor
 
 
 def frozen_factor(x):
@@ -65,6 +105,11 @@ FUNCTIONS = {
     "write through a view": seen_write,
     "function bound at import": lambda x: reverse(x, 0.5) * x,
     "function with a broadcast operand": lambda x: Scaled.apply(x, x.sum())[0],
+    "function with a default from outside the model": lambda x: defaulted(x)[0] * Defaulted.apply(x)[0],
+    "function in place": function_in_place,
+    "function under no_grad": function_under_no_grad,
+    "function that returns its argument and calls another": lambda x: torch.mul(*nested(x)),
+    "function in a checkpoint": lambda x: checkpoint(lambda y: reverse(y, 0.5) * y, x, use_reentrant=True),
     "checkpoint": lambda x: checkpoint(torch.sin, x, use_reentrant=True),
 }
 
@@ -72,10 +117,6 @@ FUNCTIONS = {
 @pytest.mark.filterwarnings("ignore:None of the inputs")
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 def test_gradient_is_that_of_autograd(function):
-    if APPLY_IS_NATIVE and function is FUNCTIONS["function bound at import"]:
-        with pytest.raises(popgen.PopgenError, match="was bound to a name before the export"):
-            popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"])
-        return
     result = popgen.export(lambda x: function(x).sum(), torch.randn(2, 3), grad=["x"], dynamic_shapes=({0: "n"},))
     x = torch.randn(4, 3, requires_grad=True)
     function(x).sum().backward()
