@@ -10,8 +10,10 @@ from typing import IO, Any
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError
-from popgen.exporting import options, programs
+from popgen.exporting import options, programs, ranges
 from popgen.exporting.arguments import Arguments
+from popgen.exporting.demands import demands
+from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
 from popgen.ir import passes
 from popgen.ir.backend import load_operators
@@ -63,13 +65,17 @@ def export(
         )
     arguments = Arguments(model, args, kwargs)
     inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, dynamic_axes)
+    binding: ranges.Ranges = {}
     if program is not None:
-        inputs = programs.with_dynamic_sizes(program, arguments, inputs)
+        inputs, binding = programs.with_dynamic_sizes(program, arguments, inputs)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
     captured = _capture(request, new_backend)
     captured.program.operators = load_operators(packages)
+    if binding:
+        ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")
+    demanded = [one.assumption for one in demands(captured.program, example_sizes(request))]
     if differentiated:
         from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
 
@@ -77,7 +83,7 @@ def export(
     options.check_axis_owners(dynamic_axes, captured.program)
     if not settings.export_params:
         options.drop_parameters(captured)
-    result = ExportResult(request, captured, settings.opset, new_backend)
+    result = ExportResult(request, captured, settings.opset, new_backend, demanded, arguments.ranges)
     passes.prepare(captured.program, settings.opset, check_assumptions, settings.skipped_patterns)
     if verify:
         result.verify()
@@ -92,7 +98,7 @@ def _capture(request: Request, new_backend: Callable[[], Any]) -> Capture:
     """Trace, and try what may help where the model pins a size."""
     while True:
         try:
-            return capture(request, new_backend)
+            captured = capture(request, new_backend)
         except PinError as error:
             if error.asks_if_exporting:
                 # A library may unroll a loop for exporters only, since others cannot take its scan.
@@ -100,13 +106,23 @@ def _capture(request: Request, new_backend: Callable[[], Any]) -> Capture:
                     captured = capture(replace(request, exporting=False), new_backend)
                     request.exporting = False
                     return captured
-            fixed = [
-                (one.axes, index)
-                for one in request.inputs
-                for index, axis in one.axes.items()
-                if axis.automatic and axis.name in error.sizes
-            ]
-            if not fixed:
+            if not _fix_automatic(request, error.sizes):
                 raise
-            for axes, index in fixed:
-                del axes[index]
+        else:
+            automatic = any(axis.automatic for one in request.inputs for axis in one.axes.values())
+            found = demands(captured.program, example_sizes(request)) if automatic else []
+            if not _fix_automatic(request, [one.pins for one in found]):
+                return captured
+
+
+def _fix_automatic(request: Request, names: Sequence[str | None]) -> bool:
+    """Fix each `Dim.AUTO` among the dynamic sizes `names`, and say whether there was one."""
+    fixed = [
+        (one.axes, index)
+        for one in request.inputs
+        for index, axis in one.axes.items()
+        if axis.automatic and axis.name in names
+    ]
+    for axes, index in fixed:
+        del axes[index]
+    return bool(fixed)

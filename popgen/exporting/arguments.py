@@ -11,6 +11,7 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.exporting.options import suggestion
+from popgen.exporting.ranges import Ranges
 from popgen.trace import structure
 from popgen.trace.capture import Axis, Input
 
@@ -23,6 +24,7 @@ class Arguments:
     def __init__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._call = model, args, kwargs
         self.leaves: list[Any] = []
+        self.ranges: Ranges = {}  # `inputs` fills it.
         try:
             self.tree = structure.flatten((args, kwargs), self.leaves)
         except ValueError as error:
@@ -62,7 +64,8 @@ class Arguments:
             if dynamic_axes and name in dynamic_axes:
                 wishes[leaf] = _legacy_axes(name, dynamic_axes[name])
         inputs = [
-            Input(i, name, _axes(name, self.leaves[i], wishes.get(i))) for i, name in zip(chosen, names, strict=True)
+            Input(i, name, _axes(name, self.leaves[i], wishes.get(i), self.ranges))
+            for i, name in zip(chosen, names, strict=True)
         ]
         return reconciled(inputs, self.leaves)
 
@@ -179,7 +182,7 @@ def _legacy_axes(name: str, axes: Any) -> Any:
     return axes
 
 
-def _axes(name: str, example: Any, wish: Any) -> dict[int, Axis]:
+def _axes(name: str, example: Any, wish: Any, ranges: Ranges) -> dict[int, Axis]:
     if not isinstance(example, torch.Tensor):
         return {0: Axis(name)}
     if wish is None:
@@ -207,6 +210,7 @@ def _axes(name: str, example: Any, wish: Any) -> dict[int, Axis]:
             continue
         if index in axes:
             raise PopgenError(f"{where} is described twice.")
+        ranges[name, index] = low or 0, high if isinstance(high, int) else None
         if hint := _hint(size):
             axes[index] = Axis(f"{name}_dim_{index}", automatic=hint == "AUTO")
         elif hasattr(size, "root"):

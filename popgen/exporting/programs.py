@@ -8,6 +8,7 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments, reconciled
+from popgen.exporting.ranges import Ranges
 from popgen.trace.capture import Axis, Input
 
 
@@ -30,8 +31,12 @@ def unpacked(
     return module, tuple(args), dict(kwargs or {})
 
 
-def with_dynamic_sizes(program: Any, arguments: Arguments, inputs: list[Input]) -> list[Input]:
-    """The program's dynamic sizes stay dynamic, under the user's names. Its fixed ones are written into its code."""
+def with_dynamic_sizes(program: Any, arguments: Arguments, inputs: list[Input]) -> tuple[list[Input], Ranges]:
+    """The program's dynamic sizes stay dynamic, under the user's names. Its fixed ones are written into its code.
+
+    Also gives the ranges outside which the model might have taken another path than the program's.
+    """
+    ranges: Ranges = {}
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
     traced = [node.meta.get("val") for node, kind in zip(placeholders, kinds, strict=True) if kind == "USER_INPUT"]
@@ -48,10 +53,15 @@ def with_dynamic_sizes(program: Any, arguments: Arguments, inputs: list[Input]) 
         for index, size in enumerate(example.shape):
             if isinstance(size, torch.SymInt) and size.node.expr.free_symbols:
                 symbolic.append((one, index, str(size.node.expr).replace(" ", "")))
+                span = program.range_constraints.get(size.node.expr)
+                if span is not None:
+                    # `torch.export` starts every range at 2, and lets 0 and 1 pass all the same.
+                    low, high = int(span.lower), int(span.upper) if span.upper.is_Integer else None
+                    ranges[one.name, index] = low if low > 2 else 0, high
                 if index in one.axes:
                     names.setdefault(symbolic[-1][2], str(one.axes[index]))
             elif given.shape[index] != size or (index in one.axes and not one.axes.pop(index).automatic):
                 raise PopgenError(f"The ExportedProgram fixes axis {index} of `{one.name}` at {size}.")
     for one, index, expression in symbolic:
         one.axes[index] = Axis(names.get(expression, expression if expression.isidentifier() else f"({expression})"))
-    return reconciled(inputs, arguments.leaves)
+    return reconciled(inputs, arguments.leaves), ranges

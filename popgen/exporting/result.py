@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
+from popgen.exporting.ranges import Ranges
 from popgen.ir import onnx_writer
 from popgen.ir.graph import Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
@@ -25,14 +26,23 @@ class ExportResult:
     It views the model's weights and does not copy them, so a later change to them shows in a later `save`.
     """
 
-    def __init__(self, request: Request, captured: Capture, opset: int, new_backend: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        captured: Capture,
+        opset: int,
+        new_backend: Callable[[], Any],
+        demanded: list[Assumption],
+        ranges: Ranges,
+    ) -> None:
+        self._ranges = ranges
         self._request, self._captured, self._new_backend = request, captured, new_backend
         self.program: Program = captured.program
         self.opset_version = opset
         origins = [*self.program.origins, Origin("")]
         checks = [node for node in self.program.graph.walk() if node.op == "check"]
         self._conditions = [node.attributes["condition"] for node in self.program.graph.nodes if node.op == "check"]
-        self.assumptions = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
+        self.assumptions = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks] + demanded
 
     @property
     def input_names(self) -> list[str]:
@@ -82,7 +92,7 @@ class ExportResult:
 
         verifier = Verifier(self._request, self._captured, self._runner, self._new_backend, self.opset_version)
         if args is None and kwargs is None:
-            return verifier.on_examples(self._conditions)
+            return verifier.on_examples(self._conditions, self._ranges)
         return verifier.on_leaves(self._runner.leaves(tuple(args or ()), dict(kwargs or {})))
 
     def __str__(self) -> str:

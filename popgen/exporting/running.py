@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,17 +24,16 @@ class Runner:
         self._request, self._captured = request, captured
         args, kwargs = request.tree.build(iter(request.leaves))
         self._paths = Arguments(request.model, args, kwargs).paths
-        # ONNX Runtime maps a file of weights, so the folder lives as long as the session.
-        path = Path(tempfile.mkdtemp(prefix="popgen-"), "model.onnx")
-        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
-        save(path)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = torch.get_num_threads()
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        except Exception as error:
-            raise PopgenError(f"ONNX Runtime cannot load the graph: {error}") from None
+        # ONNX Runtime maps a file of weights, and the map outlives the name. So no exit can leave the folder behind.
+        with tempfile.TemporaryDirectory(prefix="popgen-", ignore_cleanup_errors=True) as folder:
+            save(path := Path(folder, "model.onnx"))
+            try:
+                self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            except Exception as error:
+                raise PopgenError(f"ONNX Runtime cannot load the graph: {error}") from None
 
     def leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The leaves of a call, in the order of the example's."""

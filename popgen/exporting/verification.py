@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from popgen.errors import PopgenError
-from popgen.exporting import culprit
+from popgen.exporting import culprit, ranges
 from popgen.exporting.comparison import compare, random_values
+from popgen.exporting.probing import evaluated, example_sizes, other_sizes
 from popgen.exporting.running import Runner
-from popgen.ir.sizes import EVALUATE, Size, Sym
+from popgen.ir.sizes import Size
 from popgen.trace import structure
 from popgen.trace.capture import Capture, Request, is_output
 from popgen.trace.modules import Replica
@@ -36,18 +36,14 @@ class Verifier:
         drawn = random_values(captured.program.graph)
         self._random = [value in drawn for value in captured.program.graph.outputs]
 
-    def on_examples(self, conditions: list[Size]) -> float:
-        """Verify on the example inputs, and at the first other sizes that the model and the assumptions allow."""
+    def on_examples(self, conditions: list[Size], declared: ranges.Ranges) -> float:
+        """Verify on the example inputs, and at the first other sizes that the model, assumptions and ranges allow."""
         request = self._request
         largest = self.on_leaves(request.leaves)
-        examples = {
-            axis.name: request.leaves[one.leaf].shape[index]
-            for one in request.inputs
-            for index, axis in one.axes.items()
-            if isinstance(request.leaves[one.leaf], torch.Tensor) and (axis.scale, axis.offset) == (1, 0)
-        }
-        for sizes in _other_sizes(examples):
-            if any(_evaluated(condition, sizes) == 0 for condition in conditions):
+        examples = example_sizes(request)
+        for sizes in other_sizes(examples):
+            sizes = ranges.nearest(sizes, request.inputs, declared)
+            if sizes == examples or any(evaluated(condition, sizes) == 0 for condition in conditions):
                 continue
             try:
                 return max(largest, self.on_leaves(self._resized(sizes)))
@@ -137,40 +133,3 @@ def _gradients(loss: torch.Tensor, sources: list[torch.Tensor]) -> list[torch.Te
     if loss.requires_grad:
         loss.backward()
     return [torch.zeros_like(source) if source.grad is None else source.grad for source in sources]
-
-
-def _other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:
-    """Change all sizes, first each by another amount; then one at a time."""
-    changes: list[Callable[[int, int], int]] = [
-        lambda size, turn: size + 1 + turn,
-        lambda size, turn: size + 1,
-        lambda size, turn: size * 2,
-        lambda size, turn: max(1, size - 1),
-        lambda size, turn: max(1, size // 2),
-    ]
-    tried = [examples]
-    for names in [list(examples), *([name] for name in examples)]:
-        for change in changes:
-            sizes = examples | {name: change(examples[name], turn) for turn, name in enumerate(names)}
-            if sizes not in tried:
-                tried.append(sizes)
-                yield sizes
-
-
-def _evaluated(size: Size, symbols: dict[str, int]) -> int | None:
-    """None where a size depends on data."""
-    if not isinstance(size, Sym):
-        return size
-    total = 0
-    for monomial, factor in size.terms:
-        values = []
-        for atom in map(size.table.atoms.__getitem__, monomial):
-            operands = [_evaluated(operand, symbols) for operand in atom.operands]
-            if None in operands or (atom.kind in ("floordiv", "mod") and not operands[1]):
-                return None
-            value = symbols.get(atom.name) if atom.kind == "symbol" else int(EVALUATE[atom.kind](*operands))
-            if value is None:
-                return None
-            values.append(value)
-        total += factor * math.prod(values)
-    return total

@@ -1,5 +1,8 @@
 """`verify` passes a right graph, and says where a wrong one goes wrong."""
 
+import functools
+import tempfile
+
 import pytest
 import torch
 
@@ -53,3 +56,13 @@ def test_random_outputs_are_compared_by_shape_and_leave_the_generator_alone():
     before = torch.get_rng_state()
     assert popgen.export(lambda x: (x + torch.rand_like(x), x * 2), X).verify((X + 1,)) == 0
     assert torch.get_rng_state().equal(before)
+
+
+def test_a_result_that_has_run_keeps_no_temporary_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    model, x = torch.nn.Linear(512, 512), torch.randn(2, 512)
+    result = popgen.export(model, x)
+    monkeypatch.setattr(result, "save", functools.partial(result.save, external_data=True))
+    for _ in range(2):
+        torch.testing.assert_close(result(x), model(x))
+        assert not list(tmp_path.iterdir())
