@@ -10,6 +10,7 @@ from popgen.ir.dtypes import BOOL, FLOAT, DType
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.legalise.complex_parts import split_complex
 from popgen.ir.legalise.expansions import EXPANSIONS, ON_BOOLS, OUR_OWN
+from popgen.ir.legalise.fine_points import mend_fine_points
 from popgen.ir.legalise.kernels import OPSETS, carrier, has_kernel, why_missing
 from popgen.ir.legalise.optimiser import STEPS, rounded_halves
 from popgen.ir.legalise.site import Site, locating
@@ -39,6 +40,7 @@ def legalise(program: Program, opset: int) -> None:
         return None if found is None else [term.value for term in ([found] if isinstance(found, Term) else found)]
 
     rewrite(program, locating(rule), again=True)
+    mend_fine_points(program, opset)
 
 
 def _replacement(site: Site) -> Term | Sequence[Term] | None:

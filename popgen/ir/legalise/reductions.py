@@ -85,3 +85,10 @@ def unique_by_sorting(x: Term) -> list[Term]:
     groups = order.scatter_elements(order, is_first.cast(DType.int64).cum_sum(0) - 1)
     ends = known_as(starts.pad([0, 1], count).slice([1], [2**63 - 1], [0]), starts.shape)
     return [ordered.gather(starts), order.gather(starts), groups, ends - starts]
+
+
+def unique_slices(x: Term, axis: int, in_order: bool) -> list[Term]:
+    """The outputs of `unique` along an axis, found from each element's rank among the distinct ones."""
+    ranks = unique_by_sorting(x)[2].reshape(x.shape)
+    _, first, groups, counts = build(x.ir, "unique", ranks, axis, in_order)
+    return [x.gather(first, axis), first, groups, counts]

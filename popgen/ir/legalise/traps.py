@@ -8,23 +8,25 @@ from typing import NamedTuple
 
 import numpy
 
-from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType, converted
-from popgen.ir.graph import Value
-from popgen.ir.legalise import functions, integers, layers, movement, optimiser, reductions, windows
+from popgen.ir.legalise import flow, functions, integers, layers, movement, optimiser, reductions, sampling, windows
 from popgen.ir.legalise.kernels import BOOLS, FLOATS, INTEGERS, NUMBERS, SINGLE, WORDS, dtypes
 from popgen.ir.legalise.site import Formula, Site
-from popgen.ir.legalise.terms import Term
-from popgen.ir.sizes import is_natural
+from popgen.ir.legalise.terms import Term, build, known_as, product
+from popgen.ir.passes.dead import Symbols
+from popgen.ir.sizes import Size, Sym, bounds, is_natural, maximum
 
 Found = Term | Sequence[Term] | None
 Remedy = Callable[[Site], Found]
 
+_FLOAT32 = dtypes("float32")
 _DOUBLE = dtypes("float64")
 _SINGLE_UP = dtypes("float32 float64")
 _HALVES = dtypes("float16 bfloat16")
 _ANY = frozenset(DType)
-_CONVOLUTION_REACH = 12
+# Adding up this many equal float32 numbers in turn is off by about 5e-4, and by 1e-5.
+_LONG_SUM = 2**16
+_LONG_RUNNING_SUM = 2**10
 
 
 class Trap(NamedTuple):
@@ -54,7 +56,9 @@ def _position_of_nan(site: Site) -> Found:
 
 
 def _unique_nans(site: Site) -> Found:
-    return reductions.unique_by_sorting(site.x) if site["axis"] is None and site["sorted"] else None
+    if site["axis"] is not None:
+        return reductions.unique_slices(site.x, site["axis"], site["sorted"])
+    return reductions.unique_by_sorting(site.x) if site["sorted"] else None
 
 
 def _mean_of_nothing(site: Site) -> Found:
@@ -69,6 +73,32 @@ def _exact_sum(site: Site) -> Found:
     if site.dtype is DType.int64 and narrow and narrow.dtype.bits <= 16 and narrow.dtype not in _HALVES:
         return None
     return site.through(reductions.sum_by_matmul)
+
+
+def _long_sum(site: Site) -> Found:
+    """Each axis is reduced apart, and one that is long by itself in float64.
+
+    A dynamic size counts as long only in the total of a whole tensor, which a model takes once if at all.
+    """
+    x = site.x
+    axes = site.node.attributes.get("axes", range(2, x.rank))
+    axes = sorted(axis % x.rank for axis in axes)
+    least, most = bounds(product([x.shape[axis] for axis in axes]))
+    if (most if len(axes) == x.rank else least) <= _LONG_SUM:
+        return None
+    if site.node.op == "global_average_pool":
+        return site.through(windows.global_average_pool)
+    if len(axes) == 1 or least != most:
+        return site.computed_in(DType.float64)
+    for axis in reversed(axes):
+        x = getattr(x, site.node.op)([axis], site["keepdims"])
+    return x
+
+
+def _long_running_sum(site: Site) -> Found:
+    """PyTorch accumulates float32 in float64."""
+    short = bounds(site.x.shape[site["axis"]])[1] <= _LONG_RUNNING_SUM
+    return None if short else site.computed_in(DType.float64)
 
 
 def _floored_remainder(site: Site) -> Found:
@@ -162,20 +192,10 @@ def _wide_output_padding(site: Site) -> Found:
     return windows.trimmed(y, b, pads, more)
 
 
-def _follows_convolution(value: Value | None) -> bool:
-    for _ in range(_CONVOLUTION_REACH):
-        if value is None or value.node is None or not value.node.inputs or value.node.op == "pad":
-            return False
-        if value.node.op in ("conv", "conv_transpose"):
-            return True
-        value = value.node.inputs[0]
-    return False
-
-
 def _pool_with_nan(site: Site) -> Found:
     """The remedy would take a convolutional network off its fast path, so there the kernel stays as it is."""
     x = site.x
-    if _follows_convolution(x.value):
+    if flow.is_finite_if_convolutions_are(x.value, {weight.value for weight in site.ir.program.weights.values()}):
         return None
     if site.node.op == "max_pool_with_indices":
         return site.through(windows.max_pool_with_indices)
@@ -191,38 +211,41 @@ def _empty_layer(site: Site) -> Found:
     return None
 
 
+def _empty_batch(site: Site) -> Found:
+    """The layer gets at least one sequence. It is the last axis but one of all that has a batch, bar the lengths."""
+    batch = site.x.shape[1]
+    if is_natural(batch - 1):
+        return None
+    some, inputs = maximum(batch, 1), site.inputs
+    for position, x in enumerate(inputs):
+        if x is not None and position not in (1, 2, 3):
+            axis = min(1, x.rank - 1)
+            inputs[position] = known_as(x.padded(axis, 0, some - batch), [*x.shape[:axis], some, *x.shape[axis + 1 :]])
+    results = build(site.ir, site.node.op, *inputs, **site.node.attributes)
+    return [known_as(y.slice([0], [batch], [-2]), old.shape) for y, old in zip(results, site.node.outputs, strict=True)]
+
+
+def _may_vanish_with_data(size: Size) -> bool:
+    if not isinstance(size, Sym) or is_natural(size - 1):
+        return False
+    return any(symbol.source and symbol.source.node for symbol in Symbols().of(size))
+
+
+def _empty_attention(site: Site) -> Found:
+    """A guard against an empty input would cost every model its single node, or a copy of its keys and values."""
+    sizes = [size for x in site.inputs[:3] for size in x.shape]
+    return site.through(layers.attention) if 0 in sizes or any(map(_may_vanish_with_data, sizes)) else None
+
+
 def _empty_norm(site: Site) -> Found:
     if all(is_natural(size - 1) for size in site.x.shape[site["axis"] :]):
         return None
     return site.computed_in(DType.float32) if site.dtype in _HALVES else site.through(getattr(layers, site.node.op))
 
 
-def _needs(opset: int, site: Site, feature: str) -> None:
-    if site.opset < opset:
-        raise LoweringError(f"{feature} needs opset {opset}, not {site.opset}. Export with opset_version={opset}.")
-
-
-def _early_resize(site: Site) -> Found:
-    if site["antialias"]:
-        _needs(18, site, "Resizing with antialiasing")
-    elif site.opset < 18:
-        del site.node.attributes["antialias"]
-    if site["coordinate_transformation_mode"] == "half_pixel_symmetric":
-        _needs(19, site, "Resizing around the centre")
-    return None
-
-
-def _early_grid_sample(site: Site) -> Found:
-    if site.x.rank != 4 or site.dtype is DType.float64:
-        _needs(20, site, f"Sampling a {site.dtype} tensor of rank {site.x.rank} on a grid")
-    return site.native(mode=f"bi{site['mode']}") if site.opset < 20 and site["mode"] != "nearest" else None
-
-
 def _whole_mask(site: Site) -> Found:
     q, k, v, mask = site.inputs
     shape = [q.shape[2], k.shape[2]]
-    if 0 in q.shape + k.shape + v.shape:
-        return site.through(layers.attention)
     if mask is None or (mask.shape[-2:] == shape and mask.dtype in (DType.bool, q.dtype)):
         return None
     return site.native(q, k, v, (mask if mask.dtype is DType.bool else mask.cast(q.dtype)).expand(shape))
@@ -231,7 +254,7 @@ def _whole_mask(site: Site) -> Found:
 def _open_lowest(site: Site) -> Found:
     """Only minus infinity closes a row in PyTorch. The next number above the lowest hides a key just as well."""
     q, k, v, mask = site.inputs
-    if mask is None or mask.dtype is DType.bool or 0 in q.shape + k.shape + v.shape:
+    if mask is None or mask.dtype is DType.bool:
         return None
     lowest = numpy.finfo(q.dtype.name).min
     mask = mask.cast(q.dtype)
@@ -245,6 +268,8 @@ TRAPS = [
     Trap("skips NaN", "arg_max arg_min", FLOATS, _position_of_nan),
     Trap("merges NaN with a number", "unique", FLOATS, _unique_nans),
     Trap("gives 0 for no elements", "reduce_mean", FLOATS, _mean_of_nothing),
+    Trap("drifts over many elements", "reduce_sum reduce_mean global_average_pool", _FLOAT32, _long_sum),
+    Trap("drifts over many elements", "cum_sum", _FLOAT32, _long_running_sum),
     Trap("sums in float64", "reduce_sum", WORDS, _exact_sum),
     Trap("multiplies in float64", "reduce_prod", WORDS, _always(reductions.product_by_loop)),
     Trap("raises in float64", "pow", WORDS, _always(integers.power)),
@@ -278,8 +303,12 @@ TRAPS = [
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
     Trap("fails on no elements", "layer_normalization rms_normalization", _ANY, _empty_norm),
     Trap("fails on no elements", "rnn gru lstm resize top_k", _ANY, _empty_layer),
-    Trap("has no antialiasing before opset 18", "resize", _ANY, _early_resize),
-    Trap("has other modes before opset 20", "grid_sample", FLOATS, _early_grid_sample),
+    Trap("ends the process on an empty batch", "gru lstm", FLOATS, _empty_batch),
+    Trap("fails on no elements", "attention", FLOATS, _empty_attention),
+    Trap("spreads NaN to other channels", "resize", FLOATS, sampling.line_as_image),
+    Trap("has no antialiasing before opset 18", "resize", _ANY, sampling.early_resize),
+    Trap("has other modes before opset 20", "grid_sample", FLOATS, sampling.early_grid_sample),
+    Trap("brings far points into the image", "grid_sample", FLOATS, sampling.far_grid),
     Trap("closes a row of the lowest number", "attention", FLOATS - dtypes("bfloat16"), _open_lowest),
     Trap("does not broadcast a mask's last axes", "attention", FLOATS, _whole_mask),
 ]

@@ -117,7 +117,7 @@ def test_an_opset_out_of_range_is_refused(opset):
 def test_an_ordinary_float32_network_gains_no_node():
     def formula(x, w, scale):
         x = x.conv(w, None, [1, 1], [1] * 4, [1, 1]).relu().max_pool([2, 2], [2, 2], [0] * 4, [1, 1])
-        x = (x @ x).softmax().layer_normalization(scale).gelu().sigmoid()
+        x = (x @ x).softmax().layer_normalization(scale).gelu().sigmoid() @ x
         return (x > 0).where(x, 0).pow(2).reduce_mean([-1])
 
     program = built(formula, [torch.ones(5, 2, 8, 8), torch.ones(2, 2, 3, 3), torch.ones(4)], dynamic=[5])

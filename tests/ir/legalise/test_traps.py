@@ -29,6 +29,21 @@ def scattering(trap, kind, name, x, updates, **options):
     return case(trap, lambda x, i, y: x.scatter_elements(i, y, 0, kind), reference, x, index, updates, **options)
 
 
+def sampling_far(mode, padding, *space):
+    def reference(x, grid):
+        return F.grid_sample(x, grid, mode if mode == "nearest" else f"bi{mode}", padding, False)
+
+    grid = torch.full((7, len(space)), 0.1)
+    grid[:, 0] = tensor([nan, inf, -inf, 1e30, -1e10, 1.2, 0.3])
+    inputs = noise(1, 2, *space), grid.view(*[1] * len(space), *grid.shape)
+    name = "brings far points into the image"
+    return case(name, lambda x, grid: x.grid_sample(grid, mode, padding), reference, *inputs, tolerance=1e-5)
+
+
+def drifting(formula, reference, *shape):
+    return case("drifts over many elements", formula, reference, torch.full(shape, 0.1), tolerance=5e-5)
+
+
 HOLES = noise(7, 6).fill_diagonal_(nan)
 BIG = tensor([2**60 + 1, 3])
 SMALL = noise(3, 4, dtype=torch.float64) / 1000
@@ -68,6 +83,24 @@ CASES = [
         "skips NaN", lambda x: [x.arg_max(1, False), x.arg_min(0, False)], lambda x: [x.argmax(1), x.argmin(0)], HOLES
     ),
     case("merges NaN with a number", lambda x: x.unique()[0], torch.unique, tensor([2, nan, 1, nan, 2])),
+    case(
+        "merges NaN with a number",
+        lambda x: x.unique(1)[0],
+        lambda x: x[:, [1, 0, 3]],
+        tensor([[1, 0, 1, nan], [2, 5, 2, 2]]),
+    ),
+    drifting(lambda x: x.reduce_sum([0], False), lambda x: x.sum(0), 200000, 2),
+    drifting(lambda x: x.reduce_mean([0, 1], False), lambda x: x.mean((0, 1)), 500, 500, 2),
+    drifting(lambda x: x.global_average_pool(), lambda x: x.mean((2, 3), True), 1, 1, 1000, 1000),
+    drifting(lambda x: x.cum_sum(0), lambda x: x.cumsum(0), 100000),
+    *(sampling_far(mode, padding, 3, 2) for mode in ("linear", "nearest", "cubic") for padding in ("zeros", "border")),
+    sampling_far("linear", "zeros", 3, 2, 2),
+    case(
+        "spreads NaN to other channels",
+        lambda x: x.resize(sizes=[2, 1, 2], mode="linear"),
+        lambda x: F.interpolate(x, 2, mode="linear"),
+        tensor([[[1, 2, 3, 4]], [[nan, 1, 1, inf]]]),
+    ),
     case("gives 0 for no elements", lambda x: x.reduce_mean([0], False), lambda x: x.mean(0), torch.ones(0, 2)),
     case("sums in float64", lambda x: x.reduce_sum([0], False), torch.sum, BIG),
     case("multiplies in float64", lambda x: x.reduce_prod([0], False), torch.prod, BIG),
@@ -191,6 +224,7 @@ CASES = [
     ),
 ]
 TESTED_APART = {"has no extremes before opset 18", "races on repeated indices", "has no antialiasing before opset 18"}
+TESTED_APART |= {"ends the process on an empty batch"}
 
 
 @pytest.mark.parametrize(("trap", "formula", "reference", "inputs", "opset", "bounds"), CASES)
@@ -211,6 +245,44 @@ def test_repeated_indices_all_count_on_several_threads():
     program = built(lambda x, index, updates: x.scatter_nd(index, updates, "add"), inputs)
     assert_same(executed(written(program), inputs, threads=2), torch.full((1, 64), 20000.0))
     assert "scatter_nd" not in {node.op for node in program.graph.walk()}
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("gru", 3), ("lstm", 4)])
+def test_a_recurrent_layer_takes_an_empty_dynamic_batch(kind, gates):
+    """The fault would end the tests too, so only the remedy is pinned."""
+
+    def formula(x, h, w, r):
+        return getattr(x, kind)(w, r, None, None, *[h] * (gates - 2), 2, "bidirectional")
+
+    x, h, weights = noise(4, 7, 3), noise(2, 7, 2), [noise(2, 2 * gates, 3), noise(2, 2 * gates, 2)]
+    model, whole = written(built(formula, [x, h, *weights], dynamic=[7])), run(formula, x, h, *weights)
+    for batch in (0, 1, 7):
+        assert_same(executed(model, [x[:, :batch], h[:, :batch], *weights]), [y[..., :batch, :] for y in whole], 1e-6)
+
+
+def test_attention_takes_no_keys_where_the_data_chooses_them():
+    def formula(q, k, chosen):
+        return q.attention(k.compress(chosen, 2), k.compress(chosen, 2))
+
+    inputs = [*HEADS[:2], torch.zeros(5, dtype=torch.bool)]
+    assert_same(run(formula, *inputs, opset=23), torch.zeros(1, 2, 3, 4))
+    with pytest.raises(Exception, match="greater than 0"):
+        run(formula, *inputs, opset=23, legal=False)
+
+
+def test_the_total_of_a_dynamic_tensor_does_not_drift():
+    model, x = written(built(lambda x: x.reduce_sum([0], False), [noise(3)], dynamic=[3])), torch.full((10**6,), 0.1)
+    assert_same(executed(model, [x]), x.sum(), 1e-6)
+
+
+@pytest.mark.parametrize("step", [lambda y, x: y.log(), lambda y, x: y + x.log(), lambda y, x: y / x])
+def test_a_pool_keeps_a_nan_that_arises_after_a_convolution(step):
+    x, w = tensor([[[[1.0, -1, 0, 2, 0, 0]]]]), torch.ones(1, 1, 1, 1)
+
+    def formula(x, w):
+        return step(x.conv(w, None, [1, 1], [0] * 4, [1, 1]), x).max_pool([1, 2], [1, 1], [0] * 4, [1, 1])
+
+    assert_same(run(formula, x, w), F.max_pool2d(step(x, x), (1, 2), 1), 1e-6)
 
 
 def test_antialiasing_names_the_opset_that_has_it():

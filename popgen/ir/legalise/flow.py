@@ -1,0 +1,164 @@
+"""Follows values through a graph, to find where a kernel's small fault can arise and where it would show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from enum import IntEnum
+
+from popgen.ir.dtypes import FLOAT
+from popgen.ir.graph import Graph, Node, Value
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MOVES = _names(
+    "identity reshape squeeze unsqueeze transpose expand tile concat split slice pad trilu depth_to_space"
+    " space_to_depth gather gather_elements gather_nd compress scatter_elements scatter_nd where cast"
+)
+# Each result comes from a long sum, whose order decides the sign of a zero, and whose rounding hides a small error.
+_MIXES = _names(
+    "matmul gemm conv conv_transpose attention rnn gru lstm dft det softmax log_softmax reduce_log_sum_exp"
+    " batch_normalization instance_normalization layer_normalization"
+)
+# Equal at both zeros, and never -0.0.
+_EVEN = _names("abs exp cos cosh acos sigmoid softplus log reduce_l2")
+_ORDERS = _names("equal less less_or_equal greater greater_or_equal arg_max arg_min top_k")
+# Steep near 0 or 1, or undefined past them.
+_STEEP = _names("log sqrt reciprocal asin acos atanh floor ceil")
+# From finite numbers, these give neither NaN nor an infinity, short of an overflow.
+_TAME = _names(
+    "relu leaky_relu prelu elu celu selu gelu mish sigmoid tanh hard_sigmoid hard_swish softplus clip abs neg add sub"
+    " mul batch_normalization instance_normalization group_normalization max_pool average_pool global_average_pool"
+    " reduce_mean layer_normalization matmul gemm resize concat split slice reshape transpose squeeze unsqueeze expand"
+    " identity cast where"
+)
+
+
+def _floats(values: list[Value | None] | list[Value]) -> list[Value]:
+    return [value for value in values if value and value.dtype.category == FLOAT]
+
+
+def _backwards(graph: Graph) -> Iterator[Node]:
+    return reversed(list(graph.walk()))
+
+
+def _is_algorithm(node: Node) -> bool:
+    """Whether this is a loop within one operator, such as a factorisation, whose zeros have no agreed sign."""
+    return node.op == "loop" and node.origin >= 0 and all(n.origin == node.origin for n in node.subgraphs()[0].nodes)
+
+
+def _results(graph: Graph) -> list[Value]:
+    """The outputs of a graph, and of the branches and loops that the model itself has."""
+    inner = [subgraph for node in graph.walk() if not _is_algorithm(node) for subgraph in node.subgraphs()]
+    return [value for one in (graph, *inner) for value in one.outputs]
+
+
+def _is_pole(node: Node, position: int) -> bool:
+    """Whether the node divides by this input, or may take a root of it."""
+    if node.op == "pow" and position == 0:
+        exponent = node.inputs[1]
+        return not (exponent and exponent.data and min(number.real for number in exponent.data) >= 1)
+    return node.op == "reciprocal" or (node.op == "div" and position == 1)
+
+
+class SignedZeros:
+    """Which values of a graph may hold -0.0, and of which that could be told from 0.0."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._unsigned: set[Value] = set()
+        for node in graph.walk():
+            if not self._may_give(node):
+                self._unsigned.update(node.outputs)
+        self.visible = set(_results(graph))
+        for node in _backwards(graph):
+            passes = node.op not in _MIXES | _EVEN and any(
+                value in self.visible and self.possible(value) for value in node.outputs
+            )
+            passes = not _is_algorithm(node) if node.op == "loop" else passes
+            for position, value in enumerate(node.inputs):
+                if value and (passes or _is_pole(node, position)):
+                    self.visible.add(value)
+
+    def possible(self, value: Value) -> bool:
+        if value.data is not None:
+            return any(number == 0 and math.copysign(1, number.real) < 0 for number in value.data)
+        return value.dtype.category == FLOAT and value not in self._unsigned
+
+    def _may_give(self, node: Node) -> bool:
+        inputs = _floats(node.inputs)
+        if node.op == "add":
+            return all(map(self.possible, inputs))
+        if node.op == "sub":
+            return self.possible(inputs[0]) if inputs else False
+        if node.op == "cast" and inputs and inputs[0].dtype.bits > node.outputs[0].dtype.bits:
+            return True
+        if node.op in _MOVES:
+            return any(map(self.possible, inputs))
+        return node.op not in _MIXES | _EVEN
+
+
+class Exposure(IntEnum):
+    """What becomes of an error that is small beside 1, but not beside the value."""
+
+    HIDDEN = 0
+    SHOWN = 1
+    MAGNIFIED = 2
+
+
+def exposures(graph: Graph) -> dict[Value, Exposure]:
+    """Values that are not listed are hidden."""
+    found = dict.fromkeys(graph.outputs, Exposure.SHOWN)
+
+    def expose(value: Value | None, level: Exposure) -> None:
+        if value and level > found.get(value, Exposure.HIDDEN):
+            found[value] = level
+
+    nodes = list(_backwards(graph))
+    # A second round follows what one iteration of a loop hands to the next.
+    for node in nodes * (2 if any(node.op == "loop" for node in nodes) else 1):
+        level = max((found.get(value, Exposure.HIDDEN) for value in _floats(node.outputs)), default=Exposure.HIDDEN)
+        for inner in node.subgraphs():
+            for result in inner.outputs:
+                expose(result, level)
+            for before, carried, after in zip(node.inputs[1:], inner.inputs[2:], inner.outputs[1:], strict=False):
+                expose(before, found.get(carried, Exposure.HIDDEN))
+                expose(after, found.get(carried, Exposure.HIDDEN))
+        if node.op in _MIXES or _is_swish(node):
+            continue
+        combines = node.op not in _MOVES and sum(value.data is None for value in _floats(node.inputs)) > 1
+        if level is Exposure.SHOWN and combines:
+            level = Exposure.HIDDEN
+        for position, value in enumerate(node.inputs):
+            magnifies = node.op in _STEEP or node.op in _ORDERS or _is_pole(node, position)
+            expose(value, Exposure.MAGNIFIED if magnifies else level)
+    return found
+
+
+def _is_swish(node: Node) -> bool:
+    """`x * sigmoid(x)`, which a runtime computes in one kernel."""
+    return node.op == "mul" and any(
+        gate and gate.node and gate.node.op == "sigmoid" and gate.node.inputs[0] is x
+        for x, gate in (node.inputs, node.inputs[::-1])
+    )
+
+
+def is_finite_if_convolutions_are(value: Value, stored: set[Value]) -> bool:
+    """Whether `value` comes from convolutions, by steps that keep numbers finite. Weights are taken to be finite."""
+    waiting, seen, convolved = [value], {value}, False
+    while waiting:
+        value = waiting.pop()
+        if value.node is None:
+            if value not in stored and not (value.data and all(math.isfinite(number.real) for number in value.data)):
+                return False
+        elif value.node.op in ("conv", "conv_transpose"):
+            convolved = True
+        elif value.node.op in _TAME or (value.node.op == "div" and all(_floats(value.node.inputs)[-1].data or [0])):
+            fresh = set(_floats(value.node.inputs)) - seen
+            seen |= fresh
+            waiting += fresh
+        else:
+            return False
+    return convolved
