@@ -4,6 +4,7 @@ from popgen.api import DType, Tensor, convert, expand, forward, require, spec
 from popgen.helpers import alpha, assume, cfloat, constant, dimension, is_complex, is_number
 from popgen.operatorfactory import op
 
+from .floats import unrounded
 from .selection import clamped
 from .tensors import along, flat, take_span
 
@@ -12,12 +13,16 @@ def sigmoid(x: Tensor) -> Tensor:
     return 1 / (1 + op.exp(-x)) if is_complex(x) else op.sigmoid(x)
 
 
+def gated(x: Tensor, gate: Tensor) -> Tensor:
+    return op.cast(unrounded(x) * sigmoid(unrounded(gate)), x.dtype)
+
+
 convert("relu", 1)
 expand("sigmoid", lambda x: sigmoid(x), promote="float")
 convert("mish", 1)
 convert("selu", 1)
 convert("hardswish", 1, "hard_swish")
-expand("silu", lambda x: x * sigmoid(x))
+expand("silu", lambda x: gated(x, x))
 expand("relu6", lambda x: op.clip(x, 0, 6))
 expand("hardsigmoid", lambda x: op.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 expand("leaky_relu", lambda x, slope: op.leaky_relu(x, cfloat(slope)))
@@ -71,4 +76,4 @@ def glu_handler(x, dim):
     axis = dimension(dim, x)
     assume(x.shape[axis] % 2 == 0, "the axis that glu halves has an even size")
     half = x.shape[axis] // 2
-    return take_span(x, axis, 0, half) * op.sigmoid(take_span(x, axis, half, half))
+    return gated(take_span(x, axis, 0, half), take_span(x, axis, half, half))

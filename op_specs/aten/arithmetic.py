@@ -10,13 +10,14 @@ from popgen.helpers import (
     is_constant,
     is_floating,
     is_number,
+    is_signed,
     result_type,
     scalar_type,
     wide_type,
 )
 from popgen.operatorfactory import op
 
-from .floats import truncated, unit_sign
+from .floats import truncated, unit_sign, unrounded
 from .tensors import full_like
 
 # Sums
@@ -54,10 +55,10 @@ def lerp(start, end, weight):
 
 
 def needs_float32(y, dtype):
-    """PyTorch scales float16 by a number in float32, which matters where float16 cannot hold that number."""
-    if dtype != DType.float16 or scalar_type(y) == dtype:
+    """PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number."""
+    if wide_type(dtype) == dtype or scalar_type(y) == dtype:
         return False
-    return not is_constant(y) or not 1e-4 < abs(cfloat(y)) < 6e4
+    return dtype == DType.bfloat16 or not is_constant(y) or not 1e-4 < abs(cfloat(y)) < 6e4
 
 
 def scale(operator, x, y, dtype):
@@ -76,16 +77,20 @@ def divide(x, y):
 
 
 def truncated_quotient(x: Tensor, y: Tensor) -> Tensor:
-    return truncated(x / y)
+    if is_floating(x) or not is_signed(x) or x.dtype.bits < 32 or (y.rank == 0 and is_constant(y) and cfloat(y) != -1):
+        return truncated(x / y)
+    # A processor traps on the lowest integer over -1, where a negation wraps.
+    return op.where(y == -1, -x, x / op.where(y == -1, 1, y))
 
 
 def floored_quotient(x: Tensor, y: Tensor) -> Tensor:
-    quotient = x / y
     if not is_floating(x):
+        quotient = truncated_quotient(x, y)
         if is_constant(y) and cfloat(y) > 0:
             return quotient - op.cast(quotient * y > x, x.dtype)
         return quotient - op.cast(quotient * y + op.mod(x, y) != x, x.dtype)
     # As in Python: the rounded quotient may reach a whole number that the true one lies just below.
+    quotient = x / y
     rest = op.mod(x, y, fmod=True)
     whole = op.round((x - rest) / y) - op.cast(op.sign(rest) * op.sign(y) < 0, x.dtype)
     return op.where(y == 0, quotient, op.abs(whole) * unit_sign(quotient))
@@ -115,7 +120,7 @@ forward("multiply", "mul")
 # Powers
 
 convert("sqrt", 1, promote="float")
-expand("rsqrt", lambda x: op.reciprocal(op.sqrt(x)), promote="float")
+expand("rsqrt", lambda x: op.cast(op.reciprocal(op.sqrt(unrounded(x))), x.dtype), promote="float")
 expand("square", lambda x: op.cast(x, DType.int64) if x.dtype == DType.bool else x * x, promote="same")
 expand("pow.Tensor_Tensor", lambda x, y: x**y, promote="same")
 expand("pow.Scalar", lambda x, y: x**y, promote="same", widen=True)

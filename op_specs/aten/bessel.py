@@ -105,6 +105,7 @@ expand("special_spherical_bessel_j0", lambda x: op.where(op.is_inf(x), 0, sine_r
 
 @spec("special_airy_ai", promote="float")
 def airy(x):
+    require(x.dtype != DType.float64, "PyTorch computes Ai to six digits only, so float64 would disagree with it")
     small = op.clip(x, -3, 2)
     cube = small * small * small / 9
     near = AIRY_VALUE * polynomial(cube, ascending(-1 / 3, 1.0, 3.0, x.dtype))

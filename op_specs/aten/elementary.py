@@ -24,6 +24,12 @@ from .complex_functions import (
     ctanh,
 )
 
+
+def logarithm_to(x: Tensor, base: float) -> Tensor:
+    """A complex quotient would make NaN of the phase beside an infinite logarithm."""
+    return op.view_as_complex(op.view_as_real(op.log(x)) / log(base)) if is_complex(x) else op.log(x) / log(base)
+
+
 convert("exp", 1, promote="float")
 convert("log", 1, promote="float")
 expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
@@ -41,8 +47,8 @@ expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="
 expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 expand("exp2", lambda x: 2**x, promote="float")
-expand("log2", lambda x: op.log(x) / log(2), promote="float", widen=True)
-expand("log10", lambda x: op.log(x) / log(10), promote="float", widen=True)
+expand("log2", lambda x: logarithm_to(x, 2.0), promote="float", widen=True)
+expand("log10", lambda x: logarithm_to(x, 10.0), promote="float", widen=True)
 expand("deg2rad", lambda x: x * (pi / 180), promote="float", widen=True)
 expand("rad2deg", lambda x: x * (180 / pi), promote="float", widen=True)
 

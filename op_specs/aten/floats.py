@@ -3,7 +3,7 @@
 from math import inf
 
 from popgen.api import DType, Tensor
-from popgen.helpers import constant, is_complex, is_floating
+from popgen.helpers import constant, float_type, is_complex, is_floating
 from popgen.operatorfactory import op
 
 from .tensors import epsilon, full, tiny
@@ -44,6 +44,16 @@ def is_finite(x: Tensor) -> Tensor:
 
 def as_bool(x: Tensor) -> Tensor:
     return op.cast(x, DType.bool)
+
+
+def as_float(x: Tensor) -> Tensor:
+    """For a formula whose first steps PyTorch takes in integers, which wrap."""
+    return op.cast(x, float_type(x.dtype))
+
+
+def unrounded(x: Tensor) -> Tensor:
+    """For a formula that PyTorch rounds once. A runtime would round bfloat16 after each step, though not float16."""
+    return op.cast(x, DType.float32) if x.dtype == DType.bfloat16 else x
 
 
 def largest_float(dtype: DType) -> float:

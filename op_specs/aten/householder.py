@@ -4,7 +4,6 @@ from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import is_complex, loop
 from popgen.operatorfactory import op
 
-from .floats import sign_bit
 from .matrices import adjoint, column, column_numbers, corner, identity, row, row_numbers, short_side
 from .tensors import arange, full
 
@@ -26,12 +25,14 @@ def reflectors(a: Tensor) -> tuple[Tensor, Tensor]:
     for k in loop(short_side(a)):
         x = column(a, k)
         head = row(x, k)
-        # In float64, the squares of float32 neither overflow nor vanish.
-        sizes = op.cast(op.abs(x), DType.float64)
-        tail = op.reduce_l2(op.where(rows > k, sizes, 0), [a.rank - 2])
-        length = op.cast(op.reduce_l2(op.where(rows >= k, sizes, 0), [a.rank - 2]), a.dtype)
+        sizes = op.cast(op.where(rows >= k, op.abs(x), 0), DType.float64)
+        tail = op.reduce_sum(op.where(rows > k, sizes, 0), [a.rank - 2])
+        # In this unit, the squares neither overflow nor vanish.
+        unit = op.stop_gradient(op.clip(op.reduce_sum(sizes, [a.rank - 2]), 1e-300, 1e300))
+        length = op.cast(op.reduce_l2(sizes / unit, [a.rank - 2]) * unit, a.dtype)
         idle = (tail == 0) & (op.imag(head) == 0) if is_complex(a) else tail == 0
-        beta = op.where(idle, head, op.where(sign_bit(op.real(head)), length, -length))
+        # MKL, which PyTorch calls, takes -0.0 for positive.
+        beta = op.where(idle, head, op.where(op.real(head) < 0, length, -length))
         tau = (beta - head) / op.where(idle, 1, beta)
         packed = op.where(rows > k, x / op.where(idle, 1, head - beta), op.where(rows == k, beta, x))
         a = op.where(columns > k, reflected(a, packed, k, op.conj(tau)), op.where(columns == k, packed, a))

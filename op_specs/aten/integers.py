@@ -4,6 +4,7 @@ from popgen.api import DType, Tensor, convert, expand, spec
 from popgen.helpers import broadcast_shapes, loop
 from popgen.operatorfactory import op
 
+from .arithmetic import truncated_quotient
 from .tensors import broadcast_to
 
 convert("bitwise_not", 1)
@@ -44,6 +45,6 @@ def greatest_common_divisor(x, y):
 @spec("lcm", promote="same")
 def least_common_multiple(x, y):
     divisor = greatest_common_divisor(x, y)
-    factor = x / op.where(divisor == 0, 1, divisor)
+    factor = truncated_quotient(x, op.where(divisor == 0, 1, divisor))
     # C multiplies narrow integers as int32, so their product wraps only after it has lost its sign.
     return op.abs(factor) * op.abs(y) if x.dtype.bits < 32 else op.abs(factor * y)

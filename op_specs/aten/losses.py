@@ -6,6 +6,7 @@ from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import cfloat, clong, constant, is_floating, reduction, result_type, wide_type
 from popgen.operatorfactory import op
 
+from .floats import as_float
 from .normalisation import widened
 from .tensors import along, full, full_like, positions, with_rank
 
@@ -48,9 +49,10 @@ def smooth_l1_loss(x, target, mode, beta):
     return reduced(huber(x, target, beta) / beta if beta > 0 else op.abs(x - target), mode)
 
 
-@spec("poisson_nll_loss", promote="float", widen=True)
+@spec("poisson_nll_loss", promote="same", widen=True)
 def poisson_nll_loss(x, target, log_input, with_stirling, eps, mode):
-    loss = op.exp(x) - target * x if log_input else x - target * op.log(x + eps)
+    x, target, product = as_float(x), as_float(target), as_float(target * x)
+    loss = op.exp(x) - product if log_input else x - target * op.log(x + eps)
     if with_stirling:
         count = op.max(target, 1)
         loss = loss + op.where(target <= 1, 0, count * op.log(count) - count + 0.5 * op.log(2 * pi * count))
@@ -206,9 +208,14 @@ def soft_margin_loss(x, target, mode):
     return op.cast(reduced(loss, mode), x.dtype)
 
 
-@spec("margin_ranking_loss", promote="float", widen=True)
+def hinged(x: Tensor) -> Tensor:
+    """Unlike `relu`, it drops a NaN."""
+    return op.where(x > 0, x, 0)
+
+
+@spec("margin_ranking_loss", promote="same", widen=True)
 def margin_ranking_loss(a, b, target, margin, mode):
-    return reduced(op.max(margin - target * (a - b), 0), mode)
+    return reduced(op.max(as_float(-target * (a - b)) + margin, 0), mode)
 
 
 @spec("hinge_embedding_loss", promote="float", operands=["self"], widen=True)
@@ -217,10 +224,11 @@ def hinge_embedding_loss(x, target, margin, mode):
     return reduced(op.where(sign != 1, op.max(margin - x, 0), 0) + op.where(sign != -1, x, 0), mode)
 
 
-@spec("cosine_embedding_loss", promote="float", operands=["input1", "input2"], widen=True)
+@spec("cosine_embedding_loss", promote="same", operands=["input1", "input2"], widen=True)
 def cosine_embedding_loss(a, b, target, margin, mode):
-    cosine = row_sums(a * b) / op.sqrt((row_sums(a * a) + 1e-12) * (row_sums(b * b) + 1e-12))
-    sign = op.cast(target, a.dtype)
+    ab, aa, bb = [row_sums(as_float(products)) for products in [a * b, a * a, b * b]]
+    cosine = ab / op.sqrt((aa + 1e-12) * (bb + 1e-12))
+    sign = op.cast(target, cosine.dtype)
     return reduced(op.where(sign == 1, 1 - cosine, op.where(sign == -1, op.max(cosine - margin, 0), 0)), mode)
 
 
@@ -229,7 +237,7 @@ def multi_margin_loss(x, target, p, margin, weight, mode):
     require(clong(p) in [1, 2], "p must be 1 or 2")
     scores = with_rank(x, 2)
     classes = op.reshape(target, [scores.shape[0], 1])
-    hinge = op.relu(cfloat(margin) - op.gather_elements(scores, classes, axis=1) + scores)
+    hinge = hinged(cfloat(margin) - op.gather_elements(scores, classes, axis=1) + scores)
     terms = op.where(positions(scores, 1) == classes, 0, hinge if clong(p) == 1 else hinge * hinge)
     if weight is not None:
         terms = terms * op.gather(with_rank(weight, 1), classes)
@@ -244,7 +252,7 @@ def multilabel_margin_loss(x, target, mode):
     labels = op.where(listed, labels, 0)
     marks = op.cast(listed, x.dtype)
     is_target = op.scatter_elements(full_like(scores, 0), labels, marks, axis=1, reduction="add") > 0
-    hinge = op.relu(1 - op.unsqueeze(op.gather_elements(scores, labels, axis=1), [2]) + op.unsqueeze(scores, [1]))
+    hinge = hinged(1 - op.unsqueeze(op.gather_elements(scores, labels, axis=1), [2]) + op.unsqueeze(scores, [1]))
     terms = op.where(op.unsqueeze(listed, [2]) & ~op.unsqueeze(is_target, [1]), hinge, 0)
     loss = op.reshape(row_sums(row_sums(terms)) / scores.shape[1], x.shape[:-1])
     return reduced(loss, mode), op.reshape(op.cast(is_target, x.dtype), target.shape)

@@ -16,6 +16,7 @@ from popgen.helpers import (
 )
 from popgen.operatorfactory import op
 
+from .floats import as_float
 from .tensors import arange, swap_axes, take_at
 
 
@@ -55,9 +56,9 @@ def renorm(x, p, dim, limit):
     return x * op.cast(op.where(norms > limit, limit / (norms + 1e-7), 1), x.dtype)
 
 
-@spec("pairwise_distance", promote="float", widen=True)
+@spec("pairwise_distance", promote="same", widen=True)
 def pairwise_distance(x, y, p, eps, keepdim):
-    return norm(x - y + eps, p, [-1], keepdim)
+    return norm(as_float(x - y) + eps, p, [-1], keepdim)
 
 
 @spec("cosine_similarity", promote="same", widen=True)
@@ -73,6 +74,9 @@ def cosine_similarity(x, y, dim, eps):
 
 def distances(gaps: Tensor, p: float) -> Tensor:
     """Along the last axis. Points with no coordinates are at distance 0 in every norm."""
+    if p == 0:
+        # Unlike the norm, this count keeps a NaN.
+        return op.reduce_sum(op.min(op.ceil(op.abs(gaps)), 1), [gaps.rank - 1], keepdims=False)
     norms = vector_norm(gaps, p, [gaps.rank - 1], False)
     return op.max(norms, 0) if p == inf else norms
 

@@ -18,6 +18,7 @@ from popgen.helpers import (
 )
 from popgen.operatorfactory import op
 
+from .floats import unrounded
 from .tensors import full, swap_axes, take_at, take_range, with_rank
 
 for name in ["matmul", "mm.default", "bmm.default", "mv", "dot"]:
@@ -31,8 +32,8 @@ expand("_int_mm", lambda x, y: op.cast(x, DType.int32) @ op.cast(y, DType.int32)
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if x.rank == 2 and weight.rank == 2:
         return op.gemm(x, weight, bias, transB=True)
-    product = x @ (weight if weight.rank == 1 else swap_axes(weight, 0, 1))
-    return product if bias is None else product + bias
+    columns = weight if weight.rank == 1 else swap_axes(weight, 0, 1)
+    return x @ columns if bias is None else op.cast(unrounded(x) @ unrounded(columns) + unrounded(bias), x.dtype)
 
 
 @spec("outer", "ger", promote="same")

@@ -107,9 +107,11 @@ def smoothed(x: Tensor, axis: int, m: Size, scale: float, mode: str, align_corne
     step = choose(m == n, constant(1, x.dtype), source_step(n, m, scale, align_corners, x.dtype))
     radius = 1 if mode == "linear" else 2 if mode == "cubic" else 3
     stretch = op.max(step, 1)
-    centre = (op.unsqueeze(op.cast(arange(m), x.dtype), [1]) + 0.5) * step
-    first = op.max(op.cast(centre - stretch * radius + 0.5, DType.int64), 0)
-    end = op.min(op.cast(centre + stretch * radius + 0.5, DType.int64), n)
+    index = op.unsqueeze(arange(m), [1])
+    centre = (op.cast(index, x.dtype) + 0.5) * step
+    # An axis that keeps its size is copied, so a NaN does not reach its neighbours.
+    first = choose(m == n, index, op.max(op.cast(centre - stretch * radius + 0.5, DType.int64), 0))
+    end = choose(m == n, index + 1, op.min(op.cast(centre + stretch * radius + 0.5, DType.int64), n))
     taps = first + arange(as_size(op.reduce_max(end - first, [0, 1], keepdims=False), natural=True))
     distance = op.abs(op.cast(taps, x.dtype) - centre + 0.5) / stretch
     weights = (

@@ -36,6 +36,22 @@ def test_one_file_serves_every_size(name, dtype):
     check(FUNCTIONS[name], *first, others=others, dynamic=SQUARE)
 
 
+@pytest.mark.parametrize("n", [2, 5, 7])
+def test_a_small_exponential_rounds_as_pytorch_does(n):
+    """At this norm, the true result is further from PyTorch's than the tolerance, in some of these matrices."""
+    check(linalg.matrix_exp, matrices(3, n, n).float(), others=[[torch.randn(400, n, n) * 5]], dynamic=[{0: "batch"}])
+
+
+def test_a_large_exponential_is_the_true_one_rounded():
+    a = torch.randn(3, 12, 12) * 5
+    torch.testing.assert_close(exported(linalg.matrix_exp, a)(a)[0], a.double().matrix_exp().float())
+
+
+def test_a_reflection_takes_both_zeros_for_positive():
+    a = torch.tensor([[[0.0, 1], [1, 2]], [[-0.0, 1], [1, 2]]])
+    assert exported(linalg.qr, a)(a)[1][:, 0, 0].tolist() == [-1, -1]
+
+
 def test_ldl_pivots_in_blocks_where_the_diagonal_is_small():
     def factor_and_solve(a):
         factors, pivots = linalg.ldl_factor(a)

@@ -56,7 +56,8 @@ EXACT = {
 
 
 def with_dtypes(names):
-    return [(name, dtype) for name in names for dtype in (FLOATS[:1] if name.startswith("bessel_") else FLOATS)]
+    narrow = ("bessel_", "airy_")
+    return [(name, dtype) for name in names for dtype in (FLOATS[:1] if name.startswith(narrow) else FLOATS)]
 
 
 @pytest.mark.parametrize(("name", "dtype"), with_dtypes(EXACT), ids=str)
