@@ -7,6 +7,7 @@
 namespace popgen::op {
 Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
+Value cast(Builder&, Scalar, DType);
 Value celu(Builder&, Scalar, double);
 Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value div(Builder&, Scalar, Scalar);
@@ -33,6 +34,9 @@ Value softplus(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::floats {
+Value unrounded(Builder&, Value);
+}  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::selection {
 Value clamped(Builder&, Value, std::optional<Value>, std::optional<Value>);
 }  // namespace popgen::builtin::aten::selection
@@ -97,13 +101,20 @@ Value hardswish_default(Builder& ir, Value x) {
   return op::hard_swish(ir, x);
 }
 
+Value gated(Builder& ir, Value x, Value gate) {
+  const Value unrounded1 = aten::floats::unrounded(ir, x);
+  const Value unrounded2 = aten::floats::unrounded(ir, gate);
+  const Value sigmoid3 = sigmoid(ir, unrounded2);
+  const Value mul4 = op::mul(ir, unrounded1, sigmoid3);
+  return op::cast(ir, mul4, x.dtype());
+}
+
 // aten::silu(Tensor self) -> Tensor
-// expand("silu", lambda x: x * sigmoid(x))
+// expand("silu", lambda x: gated(x, x))
 Value silu_default(Builder& ir, Value x) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
-  const Value sigmoid1 = sigmoid(ir, x);
-  return op::mul(ir, x, sigmoid1);
+  return gated(ir, x, x);
 }
 
 // aten::relu6(Tensor self) -> Tensor
@@ -287,8 +298,7 @@ Value glu_default(Builder& ir, Value x, Int dim) {
   const Size half = sizes::floordiv(rt::at(x.shape(), axis), 2);
   const Value take_span1 = aten::tensors::take_span(ir, x, axis, 0, half);
   const Value take_span2 = aten::tensors::take_span(ir, x, axis, half, half);
-  const Value sigmoid3 = op::sigmoid(ir, take_span2);
-  return op::mul(ir, take_span1, sigmoid3);
+  return gated(ir, take_span1, take_span2);
 }
 
 Lowerings lowerings_() {

@@ -30,6 +30,7 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::builtin::aten::floats {
 Value truncated(Builder&, Value);
 Value unit_sign(Builder&, Value);
+Value unrounded(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::tensors {
 Value full_like(Builder&, Value, Scalar);
@@ -247,10 +248,11 @@ Value lerp_tensor(Builder& ir, Value start, Value end, Value weight) {
   return rt::narrowed(ir, add7, narrow);
 }
 
-// PyTorch scales float16 by a number in float32, which matters where float16 cannot hold that number.
+// PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 bool needs_float32(Builder&, Value y, DType dtype) {
-  if (dtype != DType::float16 || y.dtype() == dtype) return false;
-  return !rt::is_constant(y) || !(0.0001 < rt::float_abs(rt::cfloat(y)) && rt::float_abs(rt::cfloat(y)) < 60000.0);
+  if (rt::wide_type(dtype) == dtype || y.dtype() == dtype) return false;
+  return dtype == DType::bfloat16 || !rt::is_constant(y) || !(0.0001 < rt::float_abs(rt::cfloat(y)) &&
+      rt::float_abs(rt::cfloat(y)) < 60000.0);
 }
 
 Value scale(Builder& ir, Value x, Value y, DType dtype) {
@@ -269,10 +271,11 @@ Value mul_tensor(Builder& ir, Value x, Value y) {
   return scale(ir, x, y, rt::result_type(ir, {x, y}));
 }
 
-// PyTorch scales float16 by a number in float32, which matters where float16 cannot hold that number.
+// PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 bool needs_float32_2(Builder&, Scalar y, DType dtype) {
-  if (dtype != DType::float16 || rt::scalar_type(y) == dtype) return false;
-  return !rt::is_constant(y) || !(0.0001 < rt::float_abs(rt::cfloat(y)) && rt::float_abs(rt::cfloat(y)) < 60000.0);
+  if (rt::wide_type(dtype) == dtype || rt::scalar_type(y) == dtype) return false;
+  return dtype == DType::bfloat16 || !rt::is_constant(y) || !(0.0001 < rt::float_abs(rt::cfloat(y)) &&
+      rt::float_abs(rt::cfloat(y)) < 60000.0);
 }
 
 Value scale_2(Builder& ir, Value x, Scalar y, DType dtype) {
@@ -347,9 +350,24 @@ Value divide_scalar(Builder& ir, Value x, Scalar y) {
   return scale_4(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
 }
 
+Value truncated_quotient(Builder& ir, Value x, Value y) {
+  if (rt::is_floating(x.dtype()) || !rt::is_signed(x.dtype()) || Int(rt::bits(x.dtype())) < 32 ||
+      (y.rank() == 0 && rt::is_constant(y) && rt::cfloat(y) != -1.0)) {
+    const Value div1 = op::div(ir, x, y);
+    return aten::floats::truncated(ir, div1);
+  }
+  const Value equal2 = op::equal(ir, y, -1);
+  const Value neg3 = op::neg(ir, x);
+  const Value equal4 = op::equal(ir, y, -1);
+  const Value where5 = op::where(ir, equal4, 1, y);
+  const Value div6 = op::div(ir, x, where5);
+  return op::where(ir, equal2, neg3, div6);
+}
+
 Value floored_quotient(Builder& ir, Value x, Value y) {
-  const Value quotient = op::div(ir, x, y);
+  Value quotient{};
   if (!rt::is_floating(x.dtype())) {
+    quotient = truncated_quotient(ir, x, y);
     if (rt::is_constant(y) && rt::cfloat(y) > 0.0) {
       const Value mul1 = op::mul(ir, quotient, y);
       const Value greater2 = op::greater(ir, mul1, x);
@@ -364,6 +382,7 @@ Value floored_quotient(Builder& ir, Value x, Value y) {
     const Value cast9 = op::cast(ir, logical_not8, x.dtype());
     return op::sub(ir, quotient, cast9);
   }
+  quotient = op::div(ir, x, y);
   const Value rest = op::mod(ir, x, y, true);
   const Value sub10 = op::sub(ir, x, rest);
   const Value div11 = op::div(ir, sub10, y);
@@ -411,11 +430,6 @@ Value scale_6(Builder& ir, Value x, Value y, DType dtype) {
 // spec("floor_divide", promote="none")
 Value floor_divide_default(Builder& ir, Value x, Value y) {
   return scale_6(ir, x, y, rt::result_type(ir, {x, y}));
-}
-
-Value truncated_quotient(Builder& ir, Value x, Value y) {
-  const Value div1 = op::div(ir, x, y);
-  return aten::floats::truncated(ir, div1);
 }
 
 Value scale_7(Builder& ir, Value x, Value y, DType dtype) {
@@ -560,12 +574,14 @@ Value sqrt_default(Builder& ir, Value x) {
 }
 
 // aten::rsqrt(Tensor self) -> Tensor
-// expand("rsqrt", lambda x: op.reciprocal(op.sqrt(x)), promote="float")
+// expand("rsqrt", lambda x: op.cast(op.reciprocal(op.sqrt(unrounded(x))), x.dtype), promote="float")
 Value rsqrt_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
-  const Value sqrt1 = op::sqrt(ir, x);
-  return op::reciprocal(ir, sqrt1);
+  const Value unrounded1 = aten::floats::unrounded(ir, x);
+  const Value sqrt2 = op::sqrt(ir, unrounded1);
+  const Value reciprocal3 = op::reciprocal(ir, sqrt2);
+  return op::cast(ir, reciprocal3, x.dtype());
 }
 
 // aten::square(Tensor self) -> Tensor

@@ -40,6 +40,8 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value tan(Builder&, Scalar);
 Value tanh(Builder&, Scalar);
+Value view_as_complex(Builder&, Scalar);
+Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::builtin::aten::complex_functions {
@@ -275,28 +277,39 @@ Value exp2_default(Builder& ir, Value x) {
   return op::pow(ir, 2, x);
 }
 
+// A complex quotient would make NaN of the phase beside an infinite logarithm.
+Value logarithm_to(Builder& ir, Value x, double base) {
+  if (rt::is_complex(x.dtype())) {
+    const Value log1 = op::log(ir, x);
+    const Value view_as_real2 = op::view_as_real(ir, log1);
+    const Value div3 = op::div(ir, view_as_real2, rt::real_function("log", base));
+    return op::view_as_complex(ir, div3);
+  } else {
+    const Value log4 = op::log(ir, x);
+    return op::div(ir, log4, rt::real_function("log", base));
+  }
+}
+
 // aten::log2(Tensor self) -> Tensor
-// expand("log2", lambda x: op.log(x) / log(2), promote="float", widen=True)
+// expand("log2", lambda x: logarithm_to(x, 2.0), promote="float", widen=True)
 Value log2_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  const Value log1 = op::log(ir, x);
-  const Value div2 = op::div(ir, log1, rt::real_function("log", 2.0));
-  return rt::narrowed(ir, div2, narrow);
+  const Value logarithm_to1 = logarithm_to(ir, x, 2.0);
+  return rt::narrowed(ir, logarithm_to1, narrow);
 }
 
 // aten::log10(Tensor self) -> Tensor
-// expand("log10", lambda x: op.log(x) / log(10), promote="float", widen=True)
+// expand("log10", lambda x: logarithm_to(x, 10.0), promote="float", widen=True)
 Value log10_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  const Value log1 = op::log(ir, x);
-  const Value div2 = op::div(ir, log1, rt::real_function("log", 10.0));
-  return rt::narrowed(ir, div2, narrow);
+  const Value logarithm_to1 = logarithm_to(ir, x, 10.0);
+  return rt::narrowed(ir, logarithm_to1, narrow);
 }
 
 // aten::deg2rad(Tensor self) -> Tensor

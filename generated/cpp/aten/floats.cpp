@@ -30,6 +30,26 @@ double tiny(Builder&, DType);
 
 namespace popgen::builtin::aten::floats {
 
+// For a formula that PyTorch rounds once. A runtime would round bfloat16 after each step, though not float16.
+Value unrounded(Builder& ir, Value x) {
+  if (x.dtype() == DType::bfloat16) {
+    return op::cast(ir, x, DType::float32);
+  } else {
+    return x;
+  }
+}
+
+Value truncated(Builder& ir, Value x) {
+  if (rt::is_floating(x.dtype())) {
+    const Value greater1 = op::greater(ir, x, 0);
+    const Value floor2 = op::floor(ir, x);
+    const Value ceil3 = op::ceil(ir, x);
+    return op::where(ir, greater1, floor2, ceil3);
+  } else {
+    return x;
+  }
+}
+
 // Whether `x` is negative or -0.0. No operator can see the sign of a NaN, so it counts as positive.
 Value sign_bit(Builder& ir, Value x) {
   if (rt::is_floating(x.dtype())) {
@@ -46,17 +66,6 @@ Value unit_sign(Builder& ir, Value x) {
   const Value sign_bit1 = sign_bit(ir, x);
   const Value tensor2 = ir.tensor(-1, x.dtype());
   return op::where(ir, sign_bit1, tensor2, 1);
-}
-
-Value truncated(Builder& ir, Value x) {
-  if (rt::is_floating(x.dtype())) {
-    const Value greater1 = op::greater(ir, x, 0);
-    const Value floor2 = op::floor(ir, x);
-    const Value ceil3 = op::ceil(ir, x);
-    return op::where(ir, greater1, floor2, ceil3);
-  } else {
-    return x;
-  }
 }
 
 Value as_bool(Builder& ir, Value x) {
@@ -91,6 +100,11 @@ Value parity(Builder& ir, Value n) {
   const Value mod1 = op::mod(ir, n, 2, false);
   const Value mul2 = op::mul(ir, 2, mod1);
   return op::sub(ir, 1, mul2);
+}
+
+// For a formula whose first steps PyTorch takes in integers, which wrap.
+Value as_float(Builder& ir, Value x) {
+  return op::cast(ir, x, rt::float_type(ir, x.dtype()));
 }
 
 Value copy_sign(Builder& ir, Value x, Value y) {

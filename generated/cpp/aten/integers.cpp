@@ -12,7 +12,6 @@ Value bitwise_not(Builder&, Scalar);
 Value bitwise_or(Builder&, Scalar, Scalar);
 Value bitwise_xor(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
-Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value greater(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
@@ -21,6 +20,9 @@ Value mul(Builder&, Scalar, Scalar);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::arithmetic {
+Value truncated_quotient(Builder&, Value, Value);
+}  // namespace popgen::builtin::aten::arithmetic
 namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 }  // namespace popgen::builtin::aten::tensors
@@ -345,7 +347,7 @@ Value lcm_default(Builder& ir, Value x, Value y) {
   const Value divisor = greatest_common_divisor(ir, x, y);
   const Value equal1 = op::equal(ir, divisor, 0);
   const Value where2 = op::where(ir, equal1, 1, divisor);
-  const Value factor = op::div(ir, x, where2);
+  const Value factor = aten::arithmetic::truncated_quotient(ir, x, where2);
   if (Int(rt::bits(x.dtype())) < 32) {
     const Value abs3 = op::abs(ir, factor);
     const Value abs4 = op::abs(ir, y);

@@ -30,7 +30,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
-Value relu(Builder&, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value softplus(Builder&, Scalar);
@@ -40,6 +39,9 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::floats {
+Value as_float(Builder&, Value);
+}  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::normalisation {
 Value widened(Builder&, Value);
 }  // namespace popgen::builtin::aten::normalisation
@@ -143,19 +145,25 @@ Value smooth_l1_loss_default(Builder& ir, Value x, Value target, Int mode, doubl
 }
 
 // aten::poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor
-// spec("poisson_nll_loss", promote="float", widen=True)
+// spec("poisson_nll_loss", promote="same", widen=True)
 Value poisson_nll_loss_default(Builder& ir, Value x, Value target, bool log_input, bool with_stirling, double eps,
     Int mode) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x, target}));
+  DType promoted = rt::result_type(ir, {x, target});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
+  const Value item = aten::floats::as_float(ir, x);
+  const Value item_2 = aten::floats::as_float(ir, target);
+  const Value mul1 = op::mul(ir, target, x);
+  const Value item_3 = aten::floats::as_float(ir, mul1);
+  x = item;
+  target = item_2;
+  const Value product = item_3;
   Value loss{};
   if (log_input) {
-    const Value exp1 = op::exp(ir, x);
-    const Value mul2 = op::mul(ir, target, x);
-    loss = op::sub(ir, exp1, mul2);
+    const Value exp2 = op::exp(ir, x);
+    loss = op::sub(ir, exp2, product);
   } else {
     const Value add3 = op::add(ir, x, eps);
     const Value log4 = op::log(ir, add3);
@@ -611,20 +619,22 @@ Value soft_margin_loss_default(Builder& ir, Value x, Value target, Int mode) {
 }
 
 // aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
-// spec("margin_ranking_loss", promote="float", widen=True)
+// spec("margin_ranking_loss", promote="same", widen=True)
 Value margin_ranking_loss_default(Builder& ir, Value a, Value b, Value target, double margin, Int mode) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {a, b, target}));
+  DType promoted = rt::result_type(ir, {a, b, target});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   a = ir.tensor(a, promoted);
   b = ir.tensor(b, promoted);
   target = ir.tensor(target, promoted);
-  const Value sub1 = op::sub(ir, a, b);
-  const Value mul2 = op::mul(ir, target, sub1);
-  const Value sub3 = op::sub(ir, margin, mul2);
-  const Value max4 = op::max(ir, sub3, 0);
-  const Value reduced5 = reduced(ir, max4, mode);
-  return rt::narrowed(ir, reduced5, narrow);
+  const Value neg1 = op::neg(ir, target);
+  const Value sub2 = op::sub(ir, a, b);
+  const Value mul3 = op::mul(ir, neg1, sub2);
+  const Value as_float4 = aten::floats::as_float(ir, mul3);
+  const Value add5 = op::add(ir, as_float4, margin);
+  const Value max6 = op::max(ir, add5, 0);
+  const Value reduced7 = reduced(ir, max6, mode);
+  return rt::narrowed(ir, reduced7, narrow);
 }
 
 // aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor
@@ -653,34 +663,46 @@ Value row_sums(Builder& ir, Value x) {
 }
 
 // aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
-// spec("cosine_embedding_loss", promote="float", operands=["input1", "input2"], widen=True)
+// spec("cosine_embedding_loss", promote="same", operands=["input1", "input2"], widen=True)
 Value cosine_embedding_loss_default(Builder& ir, Value a, Value b, Value target, double margin, Int mode) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {a, b}));
+  DType promoted = rt::result_type(ir, {a, b});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   a = ir.tensor(a, promoted);
   b = ir.tensor(b, promoted);
+  List<Value> items = {};
   const Value mul1 = op::mul(ir, a, b);
-  const Value row_sums2 = row_sums(ir, mul1);
-  const Value mul3 = op::mul(ir, a, a);
-  const Value row_sums4 = row_sums(ir, mul3);
-  const Value add5 = op::add(ir, row_sums4, 1e-12);
-  const Value mul6 = op::mul(ir, b, b);
-  const Value row_sums7 = row_sums(ir, mul6);
-  const Value add8 = op::add(ir, row_sums7, 1e-12);
-  const Value mul9 = op::mul(ir, add5, add8);
-  const Value sqrt10 = op::sqrt(ir, mul9);
-  const Value cosine = op::div(ir, row_sums2, sqrt10);
-  const Value sign = op::cast(ir, target, a.dtype());
-  const Value equal11 = op::equal(ir, sign, 1);
-  const Value sub12 = op::sub(ir, 1, cosine);
-  const Value equal13 = op::equal(ir, sign, -1);
-  const Value sub14 = op::sub(ir, cosine, margin);
-  const Value max15 = op::max(ir, sub14, 0);
-  const Value where16 = op::where(ir, equal13, max15, 0);
-  const Value where17 = op::where(ir, equal11, sub12, where16);
-  const Value reduced18 = reduced(ir, where17, mode);
-  return rt::narrowed(ir, reduced18, narrow);
+  const Value mul2 = op::mul(ir, a, a);
+  const Value mul3 = op::mul(ir, b, b);
+  for (const Value products : List<Value>{mul1, mul2, mul3}) {
+    const Value as_float4 = aten::floats::as_float(ir, products);
+    items.push_back(row_sums(ir, as_float4));
+  }
+  const List<Value> items_2 = rt::of_length(items, 3);
+  const Value ab = rt::at(items_2, 0);
+  const Value aa = rt::at(items_2, 1);
+  const Value bb = rt::at(items_2, 2);
+  const Value add5 = op::add(ir, aa, 1e-12);
+  const Value add6 = op::add(ir, bb, 1e-12);
+  const Value mul7 = op::mul(ir, add5, add6);
+  const Value sqrt8 = op::sqrt(ir, mul7);
+  const Value cosine = op::div(ir, ab, sqrt8);
+  const Value sign = op::cast(ir, target, cosine.dtype());
+  const Value equal9 = op::equal(ir, sign, 1);
+  const Value sub10 = op::sub(ir, 1, cosine);
+  const Value equal11 = op::equal(ir, sign, -1);
+  const Value sub12 = op::sub(ir, cosine, margin);
+  const Value max13 = op::max(ir, sub12, 0);
+  const Value where14 = op::where(ir, equal11, max13, 0);
+  const Value where15 = op::where(ir, equal9, sub10, where14);
+  const Value reduced16 = reduced(ir, where15, mode);
+  return rt::narrowed(ir, reduced16, narrow);
+}
+
+// Unlike `relu`, it drops a NaN.
+Value hinged(Builder& ir, Value x) {
+  const Value greater1 = op::greater(ir, x, 0);
+  return op::where(ir, greater1, x, 0);
 }
 
 // aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=1) -> Tensor
@@ -704,7 +726,7 @@ Value multi_margin_loss_default(Builder& ir, Value x, Value target, Scalar p, Sc
   const Value gather_elements2 = op::gather_elements(ir, scores, classes, 1);
   const Value sub3 = op::sub(ir, cfloat1, gather_elements2);
   const Value add4 = op::add(ir, sub3, scores);
-  const Value hinge = op::relu(ir, add4);
+  const Value hinge = hinged(ir, add4);
   const Value positions5 = aten::tensors::positions(ir, scores, 1);
   const Value equal6 = op::equal(ir, positions5, classes);
   Value value7{};
@@ -751,7 +773,7 @@ std::tuple<Value, Value> multilabel_margin_loss_forward_default(Builder& ir, Val
   const Value sub8 = op::sub(ir, 1, unsqueeze7);
   const Value unsqueeze9 = op::unsqueeze(ir, scores, {1});
   const Value add10 = op::add(ir, sub8, unsqueeze9);
-  const Value hinge = op::relu(ir, add10);
+  const Value hinge = hinged(ir, add10);
   const Value unsqueeze11 = op::unsqueeze(ir, listed, {2});
   const Value unsqueeze12 = op::unsqueeze(ir, is_target, {1});
   const Value logical_not13 = op::logical_not(ir, unsqueeze12);

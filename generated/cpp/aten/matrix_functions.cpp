@@ -30,8 +30,10 @@ namespace popgen::builtin::aten::floats {
 Value is_finite(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::matrices {
+Value column(Builder&, Value, Size);
 Value identity_like(Builder&, Value);
 Value in_double(Builder&, Value);
+Value row(Builder&, Value, Size);
 }  // namespace popgen::builtin::aten::matrices
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
@@ -68,55 +70,168 @@ Value linalg_matrix_power_default(Builder& ir, Value a, Int n) {
   return result;
 }
 
+// `a @ b` as PyTorch computes it for small matrices, where each product and each sum is rounded in turn.
+Value product_in_order(Builder& ir, Value a, Value b) {
+  const Value column1 = aten::matrices::column(ir, a, 0);
+  const Value row2 = aten::matrices::row(ir, b, 0);
+  Value total = op::mul(ir, column1, row2);
+  for (const Int k : rt::int_range(1, rt::clong(rt::at(a.shape(), -1)), 1)) {
+    const Value column3 = aten::matrices::column(ir, a, k);
+    const Value row4 = aten::matrices::row(ir, b, k);
+    const Value mul5 = op::mul(ir, column3, row4);
+    total = op::add(ir, total, mul5);
+  }
+  return total;
+}
+
+Value combination(Builder& ir, const List<Value>& powers, Int which) {
+  const Int int_mul1 = 5 * which;
+  const List<double> weights = rt::sliced(List<double>{0.0, -0.10036558103014462, -0.00802924648241157,
+      -0.00089213849804573, 0.0, 0.0, 0.3978497494996451, 1.3678377846041172, 0.49828962252538267,
+      -0.0006378981945947233, -10.967639605296206, 1.680158138789062, 0.05717798464788655, -0.0069821012248805206,
+      3.349750170860705e-05, -0.09043168323908106, -0.06764045190713819, 0.06759613017704597, 0.029555257042931552,
+      -1.391802575160607e-05, 0.0, 0.0, -0.09233646193671186, -0.016936493900208172, -1.400867981820361e-05}, int_mul1,
+      5 * which + 5, 1);
+  const Value at2 = rt::at(powers, 0);
+  Value total = op::mul(ir, at2, rt::at(weights, 0));
+  List<std::tuple<Value, double>> items = {};
+  const List<Value> column = rt::sliced(powers, 1, std::nullopt, 1);
+  const List<double> column_2 = rt::sliced(weights, 1, std::nullopt, 1);
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Value at3 = rt::at(column, index);
+    items.push_back({at3, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Value, double>& item : items) {
+    const std::tuple<Value, double> items_2 = item;
+    const Value power = std::get<0>(items_2);
+    const double weight = std::get<1>(items_2);
+    const Value mul4 = op::mul(ir, power, weight);
+    total = op::add(ir, total, mul4);
+  }
+  return total;
+}
+
+// Halves each matrix until its norm is within `reach`, then squares its Taylor polynomial as often.
+Value exponential(Builder& ir, Value a, double reach) {
+  const Value abs1 = op::abs(ir, a);
+  const Value reduce_sum2 = op::reduce_sum(ir, abs1, {a.rank() - 2}, true);
+  const Value reduce_max3 = op::reduce_max(ir, reduce_sum2, {a.rank() - 1}, true);
+  const Value norm = op::div(ir, reduce_max3, reach);
+  const Value is_finite4 = aten::floats::is_finite(ir, norm);
+  const Value greater5 = op::greater(ir, norm, 1);
+  const Value logical_and6 = op::logical_and(ir, is_finite4, greater5);
+  const Value where7 = op::where(ir, logical_and6, norm, 1);
+  const Value log8 = op::log(ir, where7);
+  const Value div9 = op::div(ir, log8, rt::real_function("log", 2.0));
+  const Value halvings = op::ceil(ir, div9);
+  const Value pow10 = op::pow(ir, 0.5, halvings);
+  const Value cast11 = op::cast(ir, pow10, a.dtype());
+  a = op::mul(ir, a, cast11);
+  const Value square = product_in_order(ir, a, a);
+  const Value cube = product_in_order(ir, a, square);
+  List<Value> items = {};
+  for (const Int which : rt::int_range(0, 5, 1)) {
+    const Value identity_like12 = aten::matrices::identity_like(ir, a);
+    const Value product_in_order13 = product_in_order(ir, cube, cube);
+    items.push_back(combination(ir, {identity_like12, a, square, cube, product_in_order13}, which));
+  }
+  const List<Value> b = items;
+  const Value at15 = rt::at(b, 3);
+  const Value at14 = rt::at(b, 0);
+  const Value product_in_order16 = product_in_order(ir, at14, rt::at(b, 4));
+  const Value ninth = op::add(ir, at15, product_in_order16);
+  const Value at18 = rt::at(b, 1);
+  const Value add17 = op::add(ir, rt::at(b, 2), ninth);
+  const Value product_in_order19 = product_in_order(ir, add17, ninth);
+  Value result = op::add(ir, at18, product_in_order19);
+  const Value tensor_long20 = ir.tensor(halvings, DType::int64);
+  const Value flat21 = aten::tensors::flat(ir, tensor_long20);
+  const Value pad22 = op::pad(ir, flat21, {0, 1}, std::nullopt, "constant");
+  const Value reduce_max23 = op::reduce_max(ir, pad22, {0}, false);
+  const std::optional<Size> count = rt::as_size(ir, reduce_max23, true);
+  const List<Value> first = {result};
+  const List<Value> going = {};
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  const Size step = std::get<0>(body);
+  result = rt::at(std::get<1>(body), 0);
+  const Value greater24 = op::greater(ir, halvings, step);
+  const Value product_in_order25 = product_in_order(ir, result, result);
+  const Value with_shape26 = rt::with_shape(ir, product_in_order25, a.shape());
+  result = op::where(ir, greater24, with_shape26, result);
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
+  result = rt::at(last, 0);
+  return result;
+}
+
+// Halves each matrix until its norm is within `reach`, then squares its Taylor polynomial as often.
+Value exponential_2(Builder& ir, Value a, double reach) {
+  const Value abs1 = op::abs(ir, a);
+  const Value reduce_sum2 = op::reduce_sum(ir, abs1, {a.rank() - 2}, true);
+  const Value reduce_max3 = op::reduce_max(ir, reduce_sum2, {a.rank() - 1}, true);
+  const Value norm = op::div(ir, reduce_max3, reach);
+  const Value is_finite4 = aten::floats::is_finite(ir, norm);
+  const Value greater5 = op::greater(ir, norm, 1);
+  const Value logical_and6 = op::logical_and(ir, is_finite4, greater5);
+  const Value where7 = op::where(ir, logical_and6, norm, 1);
+  const Value log8 = op::log(ir, where7);
+  const Value div9 = op::div(ir, log8, rt::real_function("log", 2.0));
+  const Value halvings = op::ceil(ir, div9);
+  const Value pow10 = op::pow(ir, 0.5, halvings);
+  const Value cast11 = op::cast(ir, pow10, a.dtype());
+  a = op::mul(ir, a, cast11);
+  const Value square = op::matmul(ir, a, a);
+  const Value cube = op::matmul(ir, a, square);
+  List<Value> items = {};
+  for (const Int which : rt::int_range(0, 5, 1)) {
+    const Value identity_like12 = aten::matrices::identity_like(ir, a);
+    const Value matmul13 = op::matmul(ir, cube, cube);
+    items.push_back(combination(ir, {identity_like12, a, square, cube, matmul13}, which));
+  }
+  const List<Value> b = items;
+  const Value at15 = rt::at(b, 3);
+  const Value at14 = rt::at(b, 0);
+  const Value matmul16 = op::matmul(ir, at14, rt::at(b, 4));
+  const Value ninth = op::add(ir, at15, matmul16);
+  const Value at18 = rt::at(b, 1);
+  const Value add17 = op::add(ir, rt::at(b, 2), ninth);
+  const Value matmul19 = op::matmul(ir, add17, ninth);
+  Value result = op::add(ir, at18, matmul19);
+  const Value tensor_long20 = ir.tensor(halvings, DType::int64);
+  const Value flat21 = aten::tensors::flat(ir, tensor_long20);
+  const Value pad22 = op::pad(ir, flat21, {0, 1}, std::nullopt, "constant");
+  const Value reduce_max23 = op::reduce_max(ir, pad22, {0}, false);
+  const std::optional<Size> count = rt::as_size(ir, reduce_max23, true);
+  const List<Value> first = {result};
+  const List<Value> going = {};
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  const Size step = std::get<0>(body);
+  result = rt::at(std::get<1>(body), 0);
+  const Value greater24 = op::greater(ir, halvings, step);
+  const Value matmul25 = op::matmul(ir, result, result);
+  const Value with_shape26 = rt::with_shape(ir, matmul25, a.shape());
+  result = op::where(ir, greater24, with_shape26, result);
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
+  result = rt::at(last, 0);
+  return result;
+}
+
 // aten::linalg_matrix_exp(Tensor self) -> Tensor
 // spec("linalg_matrix_exp")
 Value linalg_matrix_exp_default(Builder& ir, Value x) {
   if (Int(rt::bits(x.dtype())) <= 16) {
     rt::refuse("PyTorch's own result is meaningless for 16-bit floats; compute it in float32");
   }
-  Value a = aten::matrices::in_double(ir, x);
-  const Value abs1 = op::abs(ir, a);
-  const Value reduce_sum2 = op::reduce_sum(ir, abs1, {a.rank() - 2}, true);
-  const Value norm = op::reduce_max(ir, reduce_sum2, {a.rank() - 1}, true);
-  const Value is_finite3 = aten::floats::is_finite(ir, norm);
-  const Value greater4 = op::greater(ir, norm, 1);
-  const Value logical_and5 = op::logical_and(ir, is_finite3, greater4);
-  const Value where6 = op::where(ir, logical_and5, norm, 1);
-  const Value log7 = op::log(ir, where6);
-  const Value div8 = op::div(ir, log7, rt::real_function("log", 2.0));
-  const Value halvings = op::ceil(ir, div8);
-  const Value pow9 = op::pow(ir, 0.5, halvings);
-  const Value cast10 = op::cast(ir, pow9, a.dtype());
-  a = op::mul(ir, a, cast10);
-  const Value one = aten::matrices::identity_like(ir, a);
-  Value result = one;
-  const std::optional<Size> count = 18;
-  const List<Value> first = {result};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  Size step = std::get<0>(body);
-  result = rt::at(std::get<1>(body), 0);
-  const Value matmul11 = op::matmul(ir, a, result);
-  const Value div12 = op::div(ir, matmul11, 18 - step);
-  result = op::add(ir, one, div12);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
-  result = rt::at(last, 0);
-  const Value tensor_long13 = ir.tensor(halvings, DType::int64);
-  const Value flat14 = aten::tensors::flat(ir, tensor_long13);
-  const Value pad15 = op::pad(ir, flat14, {0, 1}, std::nullopt, "constant");
-  const Value reduce_max16 = op::reduce_max(ir, pad15, {0}, false);
-  const std::optional<Size> count_2 = rt::as_size(ir, reduce_max16, true);
-  const List<Value> first_2 = {result};
-  const List<Value> going_2 = {};
-  const std::tuple<Size, List<Value>> body_2 = ir.begin_loop(first_2);
-  step = std::get<0>(body_2);
-  result = rt::at(std::get<1>(body_2), 0);
-  const Value greater17 = op::greater(ir, halvings, step);
-  const Value matmul18 = op::matmul(ir, result, result);
-  result = op::where(ir, greater17, matmul18, result);
-  const List<Value> last_2 = ir.end_loop(count_2, rt::concatenated(going_2, List<Value>{}), first_2, {result}, {});
-  result = rt::at(last_2, 0);
-  return op::cast(ir, result, x.dtype());
+  if (x.dtype() == DType::float32) {
+    if (!rt::is_constant(rt::at(x.shape(), -1))) {
+      rt::refuse("PyTorch's rounding in float32 depends on the size of the matrix; fix that size, or compute in float64");
+    }
+    const Truth size_less1 = sizes::less(1, rt::at(x.shape(), -1));
+    if (size_less1 * sizes::less(rt::at(x.shape(), -1), 8) == 1) return exponential(ir, x, 3.010066362817634);
+  }
+  const Value in_double2 = aten::matrices::in_double(ir, x);
+  const Value exponential3 = exponential_2(ir, in_double2, 1.090863719290036);
+  return op::cast(ir, exponential3, x.dtype());
 }
 
 // aten::linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor

@@ -8,6 +8,7 @@ namespace popgen::op {
 Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
+Value ceil(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
@@ -17,6 +18,7 @@ Value less(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value max(Builder&, Scalar, Scalar);
+Value min(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value non_zero(Builder&, Scalar);
 Value pow(Builder&, Scalar, Scalar);
@@ -29,6 +31,9 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::floats {
+Value as_float(Builder&, Value);
+}  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value swap_axes(Builder&, Value, Int, Int);
@@ -173,17 +178,18 @@ Value renorm_default(Builder& ir, Value x, Scalar p, Int dim, Scalar limit) {
 }
 
 // aten::pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=9.9999999999999995e-07, bool keepdim=False) -> Tensor
-// spec("pairwise_distance", promote="float", widen=True)
+// spec("pairwise_distance", promote="same", widen=True)
 Value pairwise_distance_default(Builder& ir, Value x, Value y, double p, double eps, bool keepdim) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
+  DType promoted = rt::result_type(ir, {x, y});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
   const Value sub1 = op::sub(ir, x, y);
-  const Value add2 = op::add(ir, sub1, eps);
-  const Value norm3 = norm(ir, add2, p, List<Int>{-1}, keepdim);
-  return rt::narrowed(ir, norm3, narrow);
+  const Value as_float2 = aten::floats::as_float(ir, sub1);
+  const Value add3 = op::add(ir, as_float2, eps);
+  const Value norm4 = norm(ir, add3, p, List<Int>{-1}, keepdim);
+  return rt::narrowed(ir, norm4, narrow);
 }
 
 // aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor
@@ -211,6 +217,12 @@ Value cosine_similarity_default(Builder& ir, Value x, Value y, Int dim, double e
 
 // Along the last axis. Points with no coordinates are at distance 0 in every norm.
 Value distances(Builder& ir, Value gaps, double p) {
+  if (p == 0.0) {
+    const Value abs1 = op::abs(ir, gaps);
+    const Value ceil2 = op::ceil(ir, abs1);
+    const Value min3 = op::min(ir, ceil2, 1);
+    return op::reduce_sum(ir, min3, {gaps.rank() - 1}, false);
+  }
   const Value norms = vector_norm_with_gradient(ir, gaps, p, {gaps.rank() - 1}, false);
   if (p == rt::inf) {
     return op::max(ir, norms, 0);

@@ -20,6 +20,9 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::floats {
+Value unrounded(Builder&, Value);
+}  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
 Value swap_axes(Builder&, Value, Int, Int);
@@ -87,17 +90,21 @@ Value linear_default(Builder& ir, Value x, Value weight, std::optional<Value> bi
   if (x.rank() == 2 && weight.rank() == 2) {
     return op::gemm(ir, x, weight, rt::as<std::optional<Scalar>>(bias), 1.0, 1.0, false, true);
   }
-  Value value1{};
+  Value columns{};
   if (weight.rank() == 1) {
-    value1 = weight;
+    columns = weight;
   } else {
-    value1 = aten::tensors::swap_axes(ir, weight, 0, 1);
+    columns = aten::tensors::swap_axes(ir, weight, 0, 1);
   }
-  const Value product = op::matmul(ir, x, value1);
   if (!bias.has_value()) {
-    return product;
+    return op::matmul(ir, x, columns);
   } else {
-    return op::add(ir, product, *bias);
+    const Value unrounded1 = aten::floats::unrounded(ir, x);
+    const Value unrounded2 = aten::floats::unrounded(ir, columns);
+    const Value matmul3 = op::matmul(ir, unrounded1, unrounded2);
+    const Value unrounded4 = aten::floats::unrounded(ir, *bias);
+    const Value add5 = op::add(ir, matmul3, unrounded4);
+    return op::cast(ir, add5, x.dtype());
   }
 }
 

@@ -225,46 +225,51 @@ Value smoothed(Builder& ir, Value x, Int axis, Size m, double scale, const std::
   const Int radius = mode == "linear" ? 1 : mode == "cubic" ? Int(2) : 3;
   const Value stretch = op::max(ir, step, 1);
   const Value arange4 = aten::tensors::arange(ir, m);
-  const Value cast5 = op::cast(ir, arange4, x.dtype());
-  const Value unsqueeze6 = op::unsqueeze(ir, cast5, {1});
-  const Value add7 = op::add(ir, unsqueeze6, 0.5);
-  const Value centre = op::mul(ir, add7, step);
-  const Value mul8 = op::mul(ir, stretch, radius);
-  const Value sub9 = op::sub(ir, centre, mul8);
-  const Value add10 = op::add(ir, sub9, 0.5);
-  const Value cast11 = op::cast(ir, add10, DType::int64);
-  const Value first = op::max(ir, cast11, 0);
-  const Value mul12 = op::mul(ir, stretch, radius);
-  const Value add13 = op::add(ir, centre, mul12);
-  const Value add14 = op::add(ir, add13, 0.5);
-  const Value cast15 = op::cast(ir, add14, DType::int64);
-  const Value end = op::min(ir, cast15, n);
-  const Value sub16 = op::sub(ir, end, first);
-  const Value reduce_max17 = op::reduce_max(ir, sub16, {0, 1}, false);
-  const Size as_size18 = rt::as_size(ir, reduce_max17, true);
-  const Value arange19 = aten::tensors::arange(ir, as_size18);
-  const Value taps = op::add(ir, first, arange19);
-  const Value cast20 = op::cast(ir, taps, x.dtype());
-  const Value sub21 = op::sub(ir, cast20, centre);
-  const Value add22 = op::add(ir, sub21, 0.5);
-  const Value abs23 = op::abs(ir, add22);
-  const Value distance = op::div(ir, abs23, stretch);
+  const Value index = op::unsqueeze(ir, arange4, {1});
+  const Value cast5 = op::cast(ir, index, x.dtype());
+  const Value add6 = op::add(ir, cast5, 0.5);
+  const Value centre = op::mul(ir, add6, step);
+  const Truth size_equal11 = sizes::equal(m, n);
+  const Value mul7 = op::mul(ir, stretch, radius);
+  const Value sub8 = op::sub(ir, centre, mul7);
+  const Value add9 = op::add(ir, sub8, 0.5);
+  const Value cast10 = op::cast(ir, add9, DType::int64);
+  const Value max12 = op::max(ir, cast10, 0);
+  const Value first = choose(ir, size_equal11, index, max12);
+  const Truth size_equal13 = sizes::equal(m, n);
+  const Value add14 = op::add(ir, index, 1);
+  const Value mul15 = op::mul(ir, stretch, radius);
+  const Value add16 = op::add(ir, centre, mul15);
+  const Value add17 = op::add(ir, add16, 0.5);
+  const Value cast18 = op::cast(ir, add17, DType::int64);
+  const Value min19 = op::min(ir, cast18, n);
+  const Value end = choose(ir, size_equal13, add14, min19);
+  const Value sub20 = op::sub(ir, end, first);
+  const Value reduce_max21 = op::reduce_max(ir, sub20, {0, 1}, false);
+  const Size as_size22 = rt::as_size(ir, reduce_max21, true);
+  const Value arange23 = aten::tensors::arange(ir, as_size22);
+  const Value taps = op::add(ir, first, arange23);
+  const Value cast24 = op::cast(ir, taps, x.dtype());
+  const Value sub25 = op::sub(ir, cast24, centre);
+  const Value add26 = op::add(ir, sub25, 0.5);
+  const Value abs27 = op::abs(ir, add26);
+  const Value distance = op::div(ir, abs27, stretch);
   Value weights{};
   if (mode == "linear") {
-    const Value sub24 = op::sub(ir, 1, distance);
-    weights = op::max(ir, sub24, 0);
+    const Value sub28 = op::sub(ir, 1, distance);
+    weights = op::max(ir, sub28, 0);
   } else if (mode == "cubic") {
     weights = cubic(ir, distance, -0.5);
   } else {
     weights = lanczos(ir, distance);
   }
-  const Value less25 = op::less(ir, taps, end);
-  weights = op::where(ir, less25, weights, 0);
-  const Value sub26 = op::sub(ir, end, 1);
-  const Value min27 = op::min(ir, taps, sub26);
-  const Value reduce_sum28 = op::reduce_sum(ir, weights, {1}, true);
-  const Value div29 = op::div(ir, weights, reduce_sum28);
-  return weighted(ir, x, axis, min27, div29);
+  const Value less29 = op::less(ir, taps, end);
+  weights = op::where(ir, less29, weights, 0);
+  const Value sub30 = op::sub(ir, end, 1);
+  const Value min31 = op::min(ir, taps, sub30);
+  const Value reduce_sum32 = op::reduce_sum(ir, weights, {1}, true);
+  const Value div33 = op::div(ir, weights, reduce_sum32);
+  return weighted(ir, x, axis, min31, div33);
 }
 
 Value sampled(Builder& ir, Value x, Int axis, Size m, double scale, const std::string& mode, bool align_corners) {

@@ -26,12 +26,18 @@ Value as_bool(Builder&, Value);
 double largest_float(Builder&, DType);
 }  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::gradients::kinks {
-std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Builder&, Value, Value, Value,
-    std::optional<Value>, std::optional<Value>);
-std::tuple<Value, Value> helper_4(Builder&, Value, Value, Value, Value);
-std::tuple<Value, Value> helper_5(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> fmax_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> fmin_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, None> helper_4(Builder&, Value, Value, Value, Value);
+std::tuple<Value, None> helper_5(Builder&, Value, Value, Value, Value);
+std::tuple<Value, Value> lower_bound_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, None, None> number_bounds_gradient(Builder&, Value, Value, Value, std::optional<Value>,
+    std::optional<Value>);
+std::tuple<Value, std::optional<Value>, std::optional<Value>> tensor_bounds_gradient(Builder&, Value, Value, Value,
+    std::optional<Value>, std::optional<Value>);
+std::tuple<Value, Value> upper_bound_gradient(Builder&, Value, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::selection {
@@ -211,10 +217,21 @@ Value fmax_default(Builder& ir, Value x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
+  const Value given_x = x;
+  const Value given_y = y;
   const Value is_nan1 = op::is_nan(ir, y);
   const Value greater_or_equal2 = op::greater_or_equal(ir, x, y);
   const Value logical_or3 = op::logical_or(ir, is_nan1, greater_or_equal2);
-  return op::where(ir, logical_or3, x, y);
+  Value result = op::where(ir, logical_or3, x, y);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::fmax_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_y);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::fmin(Tensor self, Tensor other) -> Tensor
@@ -223,10 +240,21 @@ Value fmin_default(Builder& ir, Value x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
+  const Value given_x = x;
+  const Value given_y = y;
   const Value is_nan1 = op::is_nan(ir, y);
   const Value less_or_equal2 = op::less_or_equal(ir, x, y);
   const Value logical_or3 = op::logical_or(ir, is_nan1, less_or_equal2);
-  return op::where(ir, logical_or3, x, y);
+  Value result = op::where(ir, logical_or3, x, y);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value> gradients = gradients::kinks::fmin_gradient(ir, rt::at(seeds, 0), result, given_x,
+        given_y);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
@@ -253,7 +281,7 @@ Value clamp_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
-        gradients::kinks::clip_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+        gradients::kinks::tensor_bounds_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
         {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
     result = rt::at(marked, 0);
@@ -278,8 +306,21 @@ Value clamp_default(Builder& ir, Value x, std::optional<Scalar> low, std::option
   } else {
     high_2 = std::optional<Value>(ir.tensor(*high, promoted));
   }
+  const Value given_x = x;
+  const std::optional<Value> given_low = low_2;
+  const std::optional<Value> given_high = high_2;
   if (!(low_2.has_value() || high_2.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  return clamped(ir, x, low_2, high_2);
+  Value result = clamped(ir, x, low_2, high_2);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, None> gradients = gradients::kinks::number_bounds_gradient(ir, rt::at(seeds, 0),
+        result, given_x, given_low, given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
+        rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor
@@ -293,8 +334,8 @@ Value clamp_min_tensor(Builder& ir, Value x, Value low) {
   Value result = clamped(ir, x, low, std::nullopt);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value> gradients = gradients::kinks::helper_4(ir, rt::at(seeds, 0), result, given_x,
-        given_low);
+    const std::tuple<Value, Value> gradients = gradients::kinks::lower_bound_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_low);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
@@ -308,7 +349,18 @@ Value clamp_min_default(Builder& ir, Value x, Scalar low) {
   const DType promoted = rt::result_type(ir, {x, low});
   x = ir.tensor(x, promoted);
   const Value low_2 = ir.tensor(low, promoted);
-  return clamped(ir, x, low_2, std::nullopt);
+  const Value given_x = x;
+  const Value given_low = low_2;
+  Value result = clamped(ir, x, low_2, std::nullopt);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::kinks::helper_4(ir, rt::at(seeds, 0), result, given_x,
+        given_low);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor
@@ -322,8 +374,8 @@ Value clamp_max_tensor(Builder& ir, Value x, Value high) {
   Value result = clamped(ir, x, std::nullopt, high);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value> gradients = gradients::kinks::helper_5(ir, rt::at(seeds, 0), result, given_x,
-        given_high);
+    const std::tuple<Value, Value> gradients = gradients::kinks::upper_bound_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_high);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
@@ -337,7 +389,18 @@ Value clamp_max_default(Builder& ir, Value x, Scalar high) {
   const DType promoted = rt::result_type(ir, {x, high});
   x = ir.tensor(x, promoted);
   const Value high_2 = ir.tensor(high, promoted);
-  return clamped(ir, x, std::nullopt, high_2);
+  const Value given_x = x;
+  const Value given_high = high_2;
+  Value result = clamped(ir, x, std::nullopt, high_2);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::kinks::helper_5(ir, rt::at(seeds, 0), result, given_x,
+        given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 // aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
@@ -364,7 +427,7 @@ Value clip_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional<
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
-        gradients::kinks::clip_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+        gradients::kinks::tensor_bounds_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
         {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
     result = rt::at(marked, 0);
@@ -389,8 +452,21 @@ Value clip_default(Builder& ir, Value x, std::optional<Scalar> low, std::optiona
   } else {
     high_2 = std::optional<Value>(ir.tensor(*high, promoted));
   }
+  const Value given_x = x;
+  const std::optional<Value> given_low = low_2;
+  const std::optional<Value> given_high = high_2;
   if (!(low_2.has_value() || high_2.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  return clamped(ir, x, low_2, high_2);
+  Value result = clamped(ir, x, low_2, high_2);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None, None> gradients = gradients::kinks::number_bounds_gradient(ir, rt::at(seeds, 0),
+        result, given_x, given_low, given_high);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
+        rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 Value made_finite(Builder& ir, Value x, std::optional<double> missing, std::optional<double> positive,

@@ -101,7 +101,38 @@ std::tuple<Value, Value> minimum_gradient(Builder& ir, Value grad, Value /*y*/, 
   return shared_at_ties(ir, grad, equal1, greater2, less3);
 }
 
-// At a bound the gradient goes to `x`, as in `torch.clamp`.
+// Since torch 2.14, tensors share the gradient of a tie, and a tie with a number has none.
+bool first_wins_ties(Builder& ir) {
+  return ir.torch_release < 214;
+}
+
+std::tuple<Value, Value> fmax_gradient(Builder& ir, Value grad, Value y, Value a, Value b) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  if (first_wins_ties1) {
+    const Value is_nan2 = op::is_nan(ir, b);
+    const Value greater_or_equal3 = op::greater_or_equal(ir, a, b);
+    const Value wins = op::logical_or(ir, is_nan2, greater_or_equal3);
+    const Value where4 = op::where(ir, wins, grad, 0);
+    const Value where5 = op::where(ir, wins, 0, grad);
+    return {where4, where5};
+  }
+  return maximum_gradient(ir, grad, y, a, b);
+}
+
+std::tuple<Value, Value> fmin_gradient(Builder& ir, Value grad, Value y, Value a, Value b) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  if (first_wins_ties1) {
+    const Value is_nan2 = op::is_nan(ir, b);
+    const Value less_or_equal3 = op::less_or_equal(ir, a, b);
+    const Value wins = op::logical_or(ir, is_nan2, less_or_equal3);
+    const Value where4 = op::where(ir, wins, grad, 0);
+    const Value where5 = op::where(ir, wins, 0, grad);
+    return {where4, where5};
+  }
+  return minimum_gradient(ir, grad, y, a, b);
+}
+
+// At a bound the gradient goes to `x`, as in `torch.clamp` up to torch 2.13.
 std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Builder& ir, Value grad, Value /*y*/,
     Value x, std::optional<Value> low, std::optional<Value> high) {
   Value to_x = grad;
@@ -142,20 +173,122 @@ std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Buil
   return {to_x, to_low_2, to_high_2};
 }
 
-std::tuple<Value, Value> helper_4(Builder& ir, Value grad, Value /*y*/, Value x, Value low) {
-  const Value greater_or_equal1 = op::greater_or_equal(ir, x, low);
-  const Value where2 = op::where(ir, greater_or_equal1, grad, 0);
-  const Value less3 = op::less(ir, x, low);
-  const Value where4 = op::where(ir, less3, grad, 0);
-  return {where2, where4};
+std::tuple<Value, std::optional<Value>, std::optional<Value>> tensor_bounds_gradient(Builder& ir, Value grad, Value y,
+    Value x, std::optional<Value> low, std::optional<Value> high) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  if (first_wins_ties1) return clip_gradient(ir, grad, y, x, low, high);
+  Value to_x = grad;
+  std::optional<Value> to_low_2{};
+  std::optional<Value> to_high_2{};
+  if (low.has_value() && high.has_value()) {
+    const Value less2 = op::less(ir, *low, *high);
+    const Value equal3 = op::equal(ir, x, *low);
+    const Value equal4 = op::equal(ir, x, *high);
+    const Value logical_or5 = op::logical_or(ir, equal3, equal4);
+    const Value logical_and6 = op::logical_and(ir, less2, logical_or5);
+    const Value mul7 = op::mul(ir, grad, 0.5);
+    const Value share = op::where(ir, logical_and6, mul7, grad);
+    const Value less8 = op::less(ir, x, *low);
+    const Value greater9 = op::greater(ir, x, *high);
+    const Value logical_or10 = op::logical_or(ir, less8, greater9);
+    to_x = op::where(ir, logical_or10, 0, share);
+    const Value less11 = op::less(ir, *low, *high);
+    const Value less_or_equal12 = op::less_or_equal(ir, x, *low);
+    const Value logical_and13 = op::logical_and(ir, less11, less_or_equal12);
+    const Value equal14 = op::equal(ir, *low, *high);
+    const Value less15 = op::less(ir, x, *low);
+    const Value logical_and16 = op::logical_and(ir, equal14, less15);
+    const Value logical_or17 = op::logical_or(ir, logical_and13, logical_and16);
+    const Value to_low = op::where(ir, logical_or17, share, 0);
+    const Value less18 = op::less(ir, *low, *high);
+    const Value greater_or_equal19 = op::greater_or_equal(ir, x, *high);
+    const Value logical_and20 = op::logical_and(ir, less18, greater_or_equal19);
+    const Value equal21 = op::equal(ir, *low, *high);
+    const Value greater22 = op::greater(ir, x, *high);
+    const Value logical_and23 = op::logical_and(ir, equal21, greater22);
+    const Value logical_or24 = op::logical_or(ir, logical_and20, logical_and23);
+    const Value less25 = op::less(ir, *high, *low);
+    const Value logical_or26 = op::logical_or(ir, logical_or24, less25);
+    const Value to_high = op::where(ir, logical_or26, share, 0);
+    to_low_2 = std::optional<Value>(to_low);
+    to_high_2 = std::optional<Value>(to_high);
+  } else if (low.has_value()) {
+    const std::tuple<Value, Value> items = maximum_gradient(ir, grad, y, x, *low);
+    to_x = std::get<0>(items);
+    const Value to_low = std::get<1>(items);
+    to_low_2 = std::optional<Value>(to_low);
+    to_high_2 = std::optional<Value>();
+  } else {
+    if (high.has_value()) {
+      const std::tuple<Value, Value> items_2 = minimum_gradient(ir, grad, y, x, *high);
+      to_x = std::get<0>(items_2);
+      const Value to_high = std::get<1>(items_2);
+      to_high_2 = std::optional<Value>(to_high);
+    } else {
+      to_high_2 = std::optional<Value>();
+    }
+    to_low_2 = std::optional<Value>();
+  }
+  return {to_x, to_low_2, to_high_2};
 }
 
-std::tuple<Value, Value> helper_5(Builder& ir, Value grad, Value /*y*/, Value x, Value high) {
-  const Value less_or_equal1 = op::less_or_equal(ir, x, high);
-  const Value where2 = op::where(ir, less_or_equal1, grad, 0);
-  const Value greater3 = op::greater(ir, x, high);
-  const Value where4 = op::where(ir, greater3, grad, 0);
-  return {where2, where4};
+Value above(Builder& ir, Value grad, Value x, Value bound) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  Value value2{};
+  if (first_wins_ties1) {
+    value2 = op::greater_or_equal(ir, x, bound);
+  } else {
+    value2 = op::greater(ir, x, bound);
+  }
+  return op::where(ir, value2, grad, 0);
+}
+
+std::tuple<Value, None, None> number_bounds_gradient(Builder& ir, Value grad, Value /*y*/, Value x,
+    std::optional<Value> low, std::optional<Value> high) {
+  if (low.has_value()) {
+    grad = above(ir, grad, x, *low);
+  }
+  Value value1{};
+  if (!high.has_value()) {
+    value1 = grad;
+  } else {
+    value1 = above(ir, grad, *high, x);
+  }
+  return {value1, None(), None()};
+}
+
+std::tuple<Value, Value> lower_bound_gradient(Builder& ir, Value grad, Value y, Value x, Value low) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  if (first_wins_ties1) {
+    const Value greater_or_equal2 = op::greater_or_equal(ir, x, low);
+    const Value where3 = op::where(ir, greater_or_equal2, grad, 0);
+    const Value less4 = op::less(ir, x, low);
+    const Value where5 = op::where(ir, less4, grad, 0);
+    return {where3, where5};
+  }
+  return maximum_gradient(ir, grad, y, x, low);
+}
+
+std::tuple<Value, None> helper_4(Builder& ir, Value grad, Value /*y*/, Value x, Value low) {
+  const Value above1 = above(ir, grad, x, low);
+  return {above1, None()};
+}
+
+std::tuple<Value, Value> upper_bound_gradient(Builder& ir, Value grad, Value y, Value x, Value high) {
+  const bool first_wins_ties1 = first_wins_ties(ir);
+  if (first_wins_ties1) {
+    const Value less_or_equal2 = op::less_or_equal(ir, x, high);
+    const Value where3 = op::where(ir, less_or_equal2, grad, 0);
+    const Value greater4 = op::greater(ir, x, high);
+    const Value where5 = op::where(ir, greater4, grad, 0);
+    return {where3, where5};
+  }
+  return minimum_gradient(ir, grad, y, x, high);
+}
+
+std::tuple<Value, None> helper_5(Builder& ir, Value grad, Value /*y*/, Value x, Value high) {
+  const Value above1 = above(ir, grad, high, x);
+  return {above1, None()};
 }
 
 // The elements that equal it share the gradient.

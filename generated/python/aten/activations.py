@@ -9,6 +9,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import floats as aten_floats
 from ..aten import selection as aten_selection
 from ..aten import tensors as aten_tensors
 from ..gradients import kinks as gradients_kinks
@@ -62,13 +63,20 @@ def hardswish_default(ir: Builder, x: Value) -> Value:
     return op.hard_swish(ir, x)
 
 
+def gated(ir: Builder, x: Value, gate: Value) -> Value:
+    unrounded1 = aten_floats.unrounded(ir, x)
+    unrounded2 = aten_floats.unrounded(ir, gate)
+    sigmoid3 = sigmoid(ir, unrounded2)
+    mul4 = op.mul(ir, unrounded1, sigmoid3)
+    return op.cast(ir, mul4, x.dtype)
+
+
 # aten::silu(Tensor self) -> Tensor
-# expand("silu", lambda x: x * sigmoid(x))
+# expand("silu", lambda x: gated(x, x))
 def silu_default(ir: Builder, x: Value) -> Value:
     promoted = rt.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    sigmoid1 = sigmoid(ir, x)
-    return op.mul(ir, x, sigmoid1)
+    return gated(ir, x, x)
 
 
 # aten::relu6(Tensor self) -> Tensor
@@ -248,5 +256,4 @@ def glu_default(ir: Builder, x: Value, dim: int) -> Value:
     half = sym.floordiv(rt.at(x.shape, axis), 2)
     take_span1 = aten_tensors.take_span(ir, x, axis, 0, half)
     take_span2 = aten_tensors.take_span(ir, x, axis, half, half)
-    sigmoid3 = op.sigmoid(ir, take_span2)
-    return op.mul(ir, take_span1, sigmoid3)
+    return gated(ir, take_span1, take_span2)

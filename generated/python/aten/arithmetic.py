@@ -220,11 +220,11 @@ def lerp_tensor(ir: Builder, start: Value, end: Value, weight: Value) -> Value:
     return rt.narrowed(ir, add7, narrow)
 
 
-# PyTorch scales float16 by a number in float32, which matters where float16 cannot hold that number.
+# PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 def needs_float32(ir: Builder, y: Value, dtype: DType) -> bool:
-    if (dtype != DType.float16) or (y.dtype == dtype):
+    if (rt.wide_type(dtype) == dtype) or (y.dtype == dtype):
         return False
-    return (not rt.is_constant(y)) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
+    return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
 
 
 def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
@@ -243,11 +243,11 @@ def mul_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale(ir, x, y, rt.result_type(ir, [x, y]))
 
 
-# PyTorch scales float16 by a number in float32, which matters where float16 cannot hold that number.
+# PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 def needs_float32_2(ir: Builder, y: Scalar, dtype: DType) -> bool:
-    if (dtype != DType.float16) or (rt.scalar_type(y) == dtype):
+    if (rt.wide_type(dtype) == dtype) or (rt.scalar_type(y) == dtype):
         return False
-    return (not rt.is_constant(y)) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
+    return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
 
 
 def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
@@ -322,9 +322,21 @@ def divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
 
 
+def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
+    if ((rt.is_floating(x.dtype) or (not rt.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
+        div1 = op.div(ir, x, y)
+        return aten_floats.truncated(ir, div1)
+    equal2 = op.equal(ir, y, -1)
+    neg3 = op.neg(ir, x)
+    equal4 = op.equal(ir, y, -1)
+    where5 = op.where(ir, equal4, 1, y)
+    div6 = op.div(ir, x, where5)
+    return op.where(ir, equal2, neg3, div6)
+
+
 def floored_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    quotient = op.div(ir, x, y)
     if not rt.is_floating(x.dtype):
+        quotient = truncated_quotient(ir, x, y)
         if rt.is_constant(y) and (rt.cfloat(y) > 0.0):
             mul1 = op.mul(ir, quotient, y)
             greater2 = op.greater(ir, mul1, x)
@@ -337,6 +349,7 @@ def floored_quotient(ir: Builder, x: Value, y: Value) -> Value:
         logical_not8 = op.logical_not(ir, equal7)
         cast9 = op.cast(ir, logical_not8, x.dtype)
         return op.sub(ir, quotient, cast9)
+    quotient = op.div(ir, x, y)
     rest = op.mod(ir, x, y, fmod=True)
     sub10 = op.sub(ir, x, rest)
     div11 = op.div(ir, sub10, y)
@@ -384,11 +397,6 @@ def scale_6(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 # spec("floor_divide", promote="none")
 def floor_divide_default(ir: Builder, x: Value, y: Value) -> Value:
     return scale_6(ir, x, y, rt.result_type(ir, [x, y]))
-
-
-def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    div1 = op.div(ir, x, y)
-    return aten_floats.truncated(ir, div1)
 
 
 def scale_7(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
@@ -537,12 +545,14 @@ def sqrt_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::rsqrt(Tensor self) -> Tensor
-# expand("rsqrt", lambda x: op.reciprocal(op.sqrt(x)), promote="float")
+# expand("rsqrt", lambda x: op.cast(op.reciprocal(op.sqrt(unrounded(x))), x.dtype), promote="float")
 def rsqrt_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    sqrt1 = op.sqrt(ir, x)
-    return op.reciprocal(ir, sqrt1)
+    unrounded1 = aten_floats.unrounded(ir, x)
+    sqrt2 = op.sqrt(ir, unrounded1)
+    reciprocal3 = op.reciprocal(ir, sqrt2)
+    return op.cast(ir, reciprocal3, x.dtype)
 
 
 # aten::square(Tensor self) -> Tensor

@@ -347,6 +347,8 @@ def special_spherical_bessel_j0_default(ir: Builder, x: Value) -> Value:
 def special_airy_ai_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
+    if x.dtype == DType.float64:
+        raise LoweringError("PyTorch computes Ai to six digits only, so float64 would disagree with it")
     small = op.clip(ir, x, -3, 2)
     mul1 = op.mul(ir, small, small)
     mul2 = op.mul(ir, mul1, small)

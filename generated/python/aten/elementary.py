@@ -203,28 +203,38 @@ def exp2_default(ir: Builder, x: Value) -> Value:
     return op.pow(ir, 2, x)
 
 
+# A complex quotient would make NaN of the phase beside an infinite logarithm.
+def logarithm_to(ir: Builder, x: Value, base: float) -> Value:
+    if rt.is_complex(x.dtype):
+        log1 = op.log(ir, x)
+        view_as_real2 = op.view_as_real(ir, log1)
+        div3 = op.div(ir, view_as_real2, rt.real_function("log", base))
+        return op.view_as_complex(ir, div3)
+    else:
+        log4 = op.log(ir, x)
+        return op.div(ir, log4, rt.real_function("log", base))
+
+
 # aten::log2(Tensor self) -> Tensor
-# expand("log2", lambda x: op.log(x) / log(2), promote="float", widen=True)
+# expand("log2", lambda x: logarithm_to(x, 2.0), promote="float", widen=True)
 def log2_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    log1 = op.log(ir, x)
-    div2 = op.div(ir, log1, rt.real_function("log", 2.0))
-    return rt.narrowed(ir, div2, narrow)
+    logarithm_to1 = logarithm_to(ir, x, 2.0)
+    return rt.narrowed(ir, logarithm_to1, narrow)
 
 
 # aten::log10(Tensor self) -> Tensor
-# expand("log10", lambda x: op.log(x) / log(10), promote="float", widen=True)
+# expand("log10", lambda x: logarithm_to(x, 10.0), promote="float", widen=True)
 def log10_default(ir: Builder, x: Value) -> Value:
     promoted = rt.float_type(ir, rt.result_type(ir, [x]))
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    log1 = op.log(ir, x)
-    div2 = op.div(ir, log1, rt.real_function("log", 10.0))
-    return rt.narrowed(ir, div2, narrow)
+    logarithm_to1 = logarithm_to(ir, x, 10.0)
+    return rt.narrowed(ir, logarithm_to1, narrow)
 
 
 # aten::deg2rad(Tensor self) -> Tensor

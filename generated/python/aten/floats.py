@@ -10,6 +10,24 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
+# For a formula that PyTorch rounds once. A runtime would round bfloat16 after each step, though not float16.
+def unrounded(ir: Builder, x: Value) -> Value:
+    if x.dtype == DType.bfloat16:
+        return op.cast(ir, x, DType.float32)
+    else:
+        return x
+
+
+def truncated(ir: Builder, x: Value) -> Value:
+    if rt.is_floating(x.dtype):
+        greater1 = op.greater(ir, x, 0)
+        floor2 = op.floor(ir, x)
+        ceil3 = op.ceil(ir, x)
+        return op.where(ir, greater1, floor2, ceil3)
+    else:
+        return x
+
+
 # Whether `x` is negative or -0.0. No operator can see the sign of a NaN, so it counts as positive.
 def sign_bit(ir: Builder, x: Value) -> Value:
     if rt.is_floating(x.dtype):
@@ -25,16 +43,6 @@ def unit_sign(ir: Builder, x: Value) -> Value:
     sign_bit1 = sign_bit(ir, x)
     tensor2 = ir.tensor(-1, x.dtype)
     return op.where(ir, sign_bit1, tensor2, 1)
-
-
-def truncated(ir: Builder, x: Value) -> Value:
-    if rt.is_floating(x.dtype):
-        greater1 = op.greater(ir, x, 0)
-        floor2 = op.floor(ir, x)
-        ceil3 = op.ceil(ir, x)
-        return op.where(ir, greater1, floor2, ceil3)
-    else:
-        return x
 
 
 def as_bool(ir: Builder, x: Value) -> Value:
@@ -67,6 +75,11 @@ def parity(ir: Builder, n: Value) -> Value:
     mod1 = op.mod(ir, n, 2)
     mul2 = op.mul(ir, 2, mod1)
     return op.sub(ir, 1, mul2)
+
+
+# For a formula whose first steps PyTorch takes in integers, which wrap.
+def as_float(ir: Builder, x: Value) -> Value:
+    return op.cast(ir, x, rt.float_type(ir, x.dtype))
 
 
 def copy_sign(ir: Builder, x: Value, y: Value) -> Value:

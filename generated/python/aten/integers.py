@@ -7,6 +7,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import arithmetic as aten_arithmetic
 from ..aten import tensors as aten_tensors
 
 
@@ -328,7 +329,7 @@ def lcm_default(ir: Builder, x: Value, y: Value) -> Value:
     divisor = greatest_common_divisor(ir, x, y)
     equal1 = op.equal(ir, divisor, 0)
     where2 = op.where(ir, equal1, 1, divisor)
-    factor = op.div(ir, x, where2)
+    factor = aten_arithmetic.truncated_quotient(ir, x, where2)
     if x.dtype.bits < 32:
         abs3 = op.abs(ir, factor)
         abs4 = op.abs(ir, y)

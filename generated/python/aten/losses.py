@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
+from ..aten import floats as aten_floats
 from ..aten import normalisation as aten_normalisation
 from ..aten import tensors as aten_tensors
 from ..gradients import logarithms as gradients_logarithms
@@ -101,17 +102,23 @@ def smooth_l1_loss_default(ir: Builder, x: Value, target: Value, mode: int, beta
 
 
 # aten::poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor
-# spec("poisson_nll_loss", promote="float", widen=True)
+# spec("poisson_nll_loss", promote="same", widen=True)
 def poisson_nll_loss_default(ir: Builder, x: Value, target: Value, log_input: bool, with_stirling: bool, eps: float, mode: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, target]))
+    promoted = rt.result_type(ir, [x, target])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
+    item = aten_floats.as_float(ir, x)
+    item_2 = aten_floats.as_float(ir, target)
+    mul1 = op.mul(ir, target, x)
+    item_3 = aten_floats.as_float(ir, mul1)
+    x = item
+    target = item_2
+    product = item_3
     if log_input:
-        exp1 = op.exp(ir, x)
-        mul2 = op.mul(ir, target, x)
-        loss = op.sub(ir, exp1, mul2)
+        exp2 = op.exp(ir, x)
+        loss = op.sub(ir, exp2, product)
     else:
         add3 = op.add(ir, x, eps)
         log4 = op.log(ir, add3)
@@ -510,20 +517,22 @@ def soft_margin_loss_default(ir: Builder, x: Value, target: Value, mode: int) ->
 
 
 # aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
-# spec("margin_ranking_loss", promote="float", widen=True)
+# spec("margin_ranking_loss", promote="same", widen=True)
 def margin_ranking_loss_default(ir: Builder, a: Value, b: Value, target: Value, margin: float, mode: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [a, b, target]))
+    promoted = rt.result_type(ir, [a, b, target])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     target = ir.tensor(target, promoted)
-    sub1 = op.sub(ir, a, b)
-    mul2 = op.mul(ir, target, sub1)
-    sub3 = op.sub(ir, margin, mul2)
-    max4 = op.max(ir, sub3, 0)
-    reduced5 = reduced(ir, max4, mode)
-    return rt.narrowed(ir, reduced5, narrow)
+    neg1 = op.neg(ir, target)
+    sub2 = op.sub(ir, a, b)
+    mul3 = op.mul(ir, neg1, sub2)
+    as_float4 = aten_floats.as_float(ir, mul3)
+    add5 = op.add(ir, as_float4, margin)
+    max6 = op.max(ir, add5, 0)
+    reduced7 = reduced(ir, max6, mode)
+    return rt.narrowed(ir, reduced7, narrow)
 
 
 # aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor
@@ -552,34 +561,45 @@ def row_sums(ir: Builder, x: Value) -> Value:
 
 
 # aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
-# spec("cosine_embedding_loss", promote="float", operands=["input1", "input2"], widen=True)
+# spec("cosine_embedding_loss", promote="same", operands=["input1", "input2"], widen=True)
 def cosine_embedding_loss_default(ir: Builder, a: Value, b: Value, target: Value, margin: float, mode: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [a, b]))
+    promoted = rt.result_type(ir, [a, b])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
+    items = []
     mul1 = op.mul(ir, a, b)
-    row_sums2 = row_sums(ir, mul1)
-    mul3 = op.mul(ir, a, a)
-    row_sums4 = row_sums(ir, mul3)
-    add5 = op.add(ir, row_sums4, 1e-12)
-    mul6 = op.mul(ir, b, b)
-    row_sums7 = row_sums(ir, mul6)
-    add8 = op.add(ir, row_sums7, 1e-12)
-    mul9 = op.mul(ir, add5, add8)
-    sqrt10 = op.sqrt(ir, mul9)
-    cosine = op.div(ir, row_sums2, sqrt10)
-    sign = op.cast(ir, target, a.dtype)
-    equal11 = op.equal(ir, sign, 1)
-    sub12 = op.sub(ir, 1, cosine)
-    equal13 = op.equal(ir, sign, -1)
-    sub14 = op.sub(ir, cosine, margin)
-    max15 = op.max(ir, sub14, 0)
-    where16 = op.where(ir, equal13, max15, 0)
-    where17 = op.where(ir, equal11, sub12, where16)
-    reduced18 = reduced(ir, where17, mode)
-    return rt.narrowed(ir, reduced18, narrow)
+    mul2 = op.mul(ir, a, a)
+    mul3 = op.mul(ir, b, b)
+    for products in [mul1, mul2, mul3]:
+        as_float4 = aten_floats.as_float(ir, products)
+        items.append(row_sums(ir, as_float4))
+    items_2 = rt.of_length(items, 3)
+    ab = rt.at(items_2, 0)
+    aa = rt.at(items_2, 1)
+    bb = rt.at(items_2, 2)
+    add5 = op.add(ir, aa, 1e-12)
+    add6 = op.add(ir, bb, 1e-12)
+    mul7 = op.mul(ir, add5, add6)
+    sqrt8 = op.sqrt(ir, mul7)
+    cosine = op.div(ir, ab, sqrt8)
+    sign = op.cast(ir, target, cosine.dtype)
+    equal9 = op.equal(ir, sign, 1)
+    sub10 = op.sub(ir, 1, cosine)
+    equal11 = op.equal(ir, sign, -1)
+    sub12 = op.sub(ir, cosine, margin)
+    max13 = op.max(ir, sub12, 0)
+    where14 = op.where(ir, equal11, max13, 0)
+    where15 = op.where(ir, equal9, sub10, where14)
+    reduced16 = reduced(ir, where15, mode)
+    return rt.narrowed(ir, reduced16, narrow)
+
+
+# Unlike `relu`, it drops a NaN.
+def hinged(ir: Builder, x: Value) -> Value:
+    greater1 = op.greater(ir, x, 0)
+    return op.where(ir, greater1, x, 0)
 
 
 # aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=1) -> Tensor
@@ -601,7 +621,7 @@ def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, m
     gather_elements2 = op.gather_elements(ir, scores, classes, axis=1)
     sub3 = op.sub(ir, cfloat1, gather_elements2)
     add4 = op.add(ir, sub3, scores)
-    hinge = op.relu(ir, add4)
+    hinge = hinged(ir, add4)
     positions5 = aten_tensors.positions(ir, scores, 1)
     equal6 = op.equal(ir, positions5, classes)
     if rt.clong(p) == 1:
@@ -645,7 +665,7 @@ def multilabel_margin_loss_forward_default(ir: Builder, x: Value, target: Value,
     sub8 = op.sub(ir, 1, unsqueeze7)
     unsqueeze9 = op.unsqueeze(ir, scores, [1])
     add10 = op.add(ir, sub8, unsqueeze9)
-    hinge = op.relu(ir, add10)
+    hinge = hinged(ir, add10)
     unsqueeze11 = op.unsqueeze(ir, listed, [2])
     unsqueeze12 = op.unsqueeze(ir, is_target, [1])
     logical_not13 = op.logical_not(ir, unsqueeze12)

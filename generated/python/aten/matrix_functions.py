@@ -3,6 +3,7 @@
 
 from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
+from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -37,54 +38,156 @@ def linalg_matrix_power_default(ir: Builder, a: Value, n: int) -> Value:
     return result
 
 
-# aten::linalg_matrix_exp(Tensor self) -> Tensor
-# spec("linalg_matrix_exp")
-def linalg_matrix_exp_default(ir: Builder, x: Value) -> Value:
-    if not (x.dtype.bits > 16):
-        raise LoweringError("PyTorch's own result is meaningless for 16-bit floats; compute it in float32")
-    a = aten_matrices.in_double(ir, x)
+# `a @ b` as PyTorch computes it for small matrices, where each product and each sum is rounded in turn.
+def product_in_order(ir: Builder, a: Value, b: Value) -> Value:
+    column1 = aten_matrices.column(ir, a, 0)
+    row2 = aten_matrices.row(ir, b, 0)
+    total = op.mul(ir, column1, row2)
+    for k in rt.int_range(1, rt.clong(rt.at(a.shape, -1)), 1):
+        column3 = aten_matrices.column(ir, a, k)
+        row4 = aten_matrices.row(ir, b, k)
+        mul5 = op.mul(ir, column3, row4)
+        total = op.add(ir, total, mul5)
+    return total
+
+
+def combination(ir: Builder, powers: list[Value], which: int) -> Value:
+    int_mul1 = rt.fits(5 * which)
+    weights = rt.sliced([0.0, -0.10036558103014462, -0.00802924648241157, -0.00089213849804573, 0.0, 0.0, 0.3978497494996451, 1.3678377846041172, 0.49828962252538267, -0.0006378981945947233, -10.967639605296206, 1.680158138789062, 0.05717798464788655, -0.0069821012248805206, 3.349750170860705e-05, -0.09043168323908106, -0.06764045190713819, 0.06759613017704597, 0.029555257042931552, -1.391802575160607e-05, 0.0, 0.0, -0.09233646193671186, -0.016936493900208172, -1.400867981820361e-05], int_mul1, rt.fits(rt.fits(5 * which) + 5), 1)
+    at2 = rt.at(powers, 0)
+    total = op.mul(ir, at2, rt.at(weights, 0))
+    items = []
+    column = rt.sliced(powers, 1, None, 1)
+    column_2 = rt.sliced(weights, 1, None, 1)
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at3 = rt.at(column, index)
+        items.append((at3, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        power = items_2[0]
+        weight = items_2[1]
+        mul4 = op.mul(ir, power, weight)
+        total = op.add(ir, total, mul4)
+    return total
+
+
+# Halves each matrix until its norm is within `reach`, then squares its Taylor polynomial as often.
+def exponential(ir: Builder, a: Value, reach: float) -> Value:
     abs1 = op.abs(ir, a)
     reduce_sum2 = op.reduce_sum(ir, abs1, [rt.fits(len(a.shape) - 2)])
-    norm = op.reduce_max(ir, reduce_sum2, [rt.fits(len(a.shape) - 1)])
-    is_finite3 = aten_floats.is_finite(ir, norm)
-    greater4 = op.greater(ir, norm, 1)
-    logical_and5 = op.logical_and(ir, is_finite3, greater4)
-    where6 = op.where(ir, logical_and5, norm, 1)
-    log7 = op.log(ir, where6)
-    div8 = op.div(ir, log7, rt.real_function("log", 2.0))
-    halvings = op.ceil(ir, div8)
-    pow9 = op.pow(ir, 0.5, halvings)
-    cast10 = op.cast(ir, pow9, a.dtype)
-    a = op.mul(ir, a, cast10)
-    one = aten_matrices.identity_like(ir, a)
-    result = one
-    count = 18
+    reduce_max3 = op.reduce_max(ir, reduce_sum2, [rt.fits(len(a.shape) - 1)])
+    norm = op.div(ir, reduce_max3, reach)
+    is_finite4 = aten_floats.is_finite(ir, norm)
+    greater5 = op.greater(ir, norm, 1)
+    logical_and6 = op.logical_and(ir, is_finite4, greater5)
+    where7 = op.where(ir, logical_and6, norm, 1)
+    log8 = op.log(ir, where7)
+    div9 = op.div(ir, log8, rt.real_function("log", 2.0))
+    halvings = op.ceil(ir, div9)
+    pow10 = op.pow(ir, 0.5, halvings)
+    cast11 = op.cast(ir, pow10, a.dtype)
+    a = op.mul(ir, a, cast11)
+    square = product_in_order(ir, a, a)
+    cube = product_in_order(ir, a, square)
+    items = []
+    for which in rt.int_range(0, 5, 1):
+        identity_like12 = aten_matrices.identity_like(ir, a)
+        product_in_order13 = product_in_order(ir, cube, cube)
+        items.append(combination(ir, [identity_like12, a, square, cube, product_in_order13], which))
+    b = items
+    at15 = rt.at(b, 3)
+    at14 = rt.at(b, 0)
+    product_in_order16 = product_in_order(ir, at14, rt.at(b, 4))
+    ninth = op.add(ir, at15, product_in_order16)
+    at18 = rt.at(b, 1)
+    add17 = op.add(ir, rt.at(b, 2), ninth)
+    product_in_order19 = product_in_order(ir, add17, ninth)
+    result = op.add(ir, at18, product_in_order19)
+    tensor_long20 = ir.tensor(halvings, DType.int64)
+    flat21 = aten_tensors.flat(ir, tensor_long20)
+    pad22 = op.pad(ir, flat21, [0, 1])
+    reduce_max23 = op.reduce_max(ir, pad22, [0], keepdims=False)
+    count = rt.as_size(ir, reduce_max23, True)
     first = [result]
     going = []
     body = ir.begin_loop(first)
     step = body[0]
     result = rt.at(body[1], 0)
-    matmul11 = op.matmul(ir, a, result)
-    div12 = op.div(ir, matmul11, rt.fits(18 - step))
-    result = op.add(ir, one, div12)
+    greater24 = op.greater(ir, halvings, step)
+    product_in_order25 = product_in_order(ir, result, result)
+    with_shape26 = rt.with_shape(ir, product_in_order25, a.shape)
+    result = op.where(ir, greater24, with_shape26, result)
     last = ir.end_loop(count, going + [], first, [result], [])
     result = rt.at(last, 0)
-    tensor_long13 = ir.tensor(halvings, DType.int64)
-    flat14 = aten_tensors.flat(ir, tensor_long13)
-    pad15 = op.pad(ir, flat14, [0, 1])
-    reduce_max16 = op.reduce_max(ir, pad15, [0], keepdims=False)
-    count_2 = rt.as_size(ir, reduce_max16, True)
-    first_2 = [result]
-    going_2 = []
-    body_2 = ir.begin_loop(first_2)
-    step = body_2[0]
-    result = rt.at(body_2[1], 0)
-    greater17 = op.greater(ir, halvings, step)
-    matmul18 = op.matmul(ir, result, result)
-    result = op.where(ir, greater17, matmul18, result)
-    last_2 = ir.end_loop(count_2, going_2 + [], first_2, [result], [])
-    result = rt.at(last_2, 0)
-    return op.cast(ir, result, x.dtype)
+    return result
+
+
+# Halves each matrix until its norm is within `reach`, then squares its Taylor polynomial as often.
+def exponential_2(ir: Builder, a: Value, reach: float) -> Value:
+    abs1 = op.abs(ir, a)
+    reduce_sum2 = op.reduce_sum(ir, abs1, [rt.fits(len(a.shape) - 2)])
+    reduce_max3 = op.reduce_max(ir, reduce_sum2, [rt.fits(len(a.shape) - 1)])
+    norm = op.div(ir, reduce_max3, reach)
+    is_finite4 = aten_floats.is_finite(ir, norm)
+    greater5 = op.greater(ir, norm, 1)
+    logical_and6 = op.logical_and(ir, is_finite4, greater5)
+    where7 = op.where(ir, logical_and6, norm, 1)
+    log8 = op.log(ir, where7)
+    div9 = op.div(ir, log8, rt.real_function("log", 2.0))
+    halvings = op.ceil(ir, div9)
+    pow10 = op.pow(ir, 0.5, halvings)
+    cast11 = op.cast(ir, pow10, a.dtype)
+    a = op.mul(ir, a, cast11)
+    square = op.matmul(ir, a, a)
+    cube = op.matmul(ir, a, square)
+    items = []
+    for which in rt.int_range(0, 5, 1):
+        identity_like12 = aten_matrices.identity_like(ir, a)
+        matmul13 = op.matmul(ir, cube, cube)
+        items.append(combination(ir, [identity_like12, a, square, cube, matmul13], which))
+    b = items
+    at15 = rt.at(b, 3)
+    at14 = rt.at(b, 0)
+    matmul16 = op.matmul(ir, at14, rt.at(b, 4))
+    ninth = op.add(ir, at15, matmul16)
+    at18 = rt.at(b, 1)
+    add17 = op.add(ir, rt.at(b, 2), ninth)
+    matmul19 = op.matmul(ir, add17, ninth)
+    result = op.add(ir, at18, matmul19)
+    tensor_long20 = ir.tensor(halvings, DType.int64)
+    flat21 = aten_tensors.flat(ir, tensor_long20)
+    pad22 = op.pad(ir, flat21, [0, 1])
+    reduce_max23 = op.reduce_max(ir, pad22, [0], keepdims=False)
+    count = rt.as_size(ir, reduce_max23, True)
+    first = [result]
+    going = []
+    body = ir.begin_loop(first)
+    step = body[0]
+    result = rt.at(body[1], 0)
+    greater24 = op.greater(ir, halvings, step)
+    matmul25 = op.matmul(ir, result, result)
+    with_shape26 = rt.with_shape(ir, matmul25, a.shape)
+    result = op.where(ir, greater24, with_shape26, result)
+    last = ir.end_loop(count, going + [], first, [result], [])
+    result = rt.at(last, 0)
+    return result
+
+
+# aten::linalg_matrix_exp(Tensor self) -> Tensor
+# spec("linalg_matrix_exp")
+def linalg_matrix_exp_default(ir: Builder, x: Value) -> Value:
+    if not (x.dtype.bits > 16):
+        raise LoweringError("PyTorch's own result is meaningless for 16-bit floats; compute it in float32")
+    if x.dtype == DType.float32:
+        if not rt.is_constant(rt.at(x.shape, -1)):
+            raise LoweringError("PyTorch's rounding in float32 depends on the size of the matrix; fix that size, or compute in float64")
+        size_less1 = sym.less(1, rt.at(x.shape, -1))
+        if (size_less1 * sym.less(rt.at(x.shape, -1), 8)) == 1:
+            return exponential(ir, x, 3.010066362817634)
+    in_double2 = aten_matrices.in_double(ir, x)
+    exponential3 = exponential_2(ir, in_double2, 1.090863719290036)
+    return op.cast(ir, exponential3, x.dtype)
 
 
 # aten::linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor

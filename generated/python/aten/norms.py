@@ -9,6 +9,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import floats as aten_floats
 from ..aten import tensors as aten_tensors
 from ..gradients import norms as gradients_norms
 
@@ -139,17 +140,18 @@ def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) ->
 
 
 # aten::pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=9.9999999999999995e-07, bool keepdim=False) -> Tensor
-# spec("pairwise_distance", promote="float", widen=True)
+# spec("pairwise_distance", promote="same", widen=True)
 def pairwise_distance_default(ir: Builder, x: Value, y: Value, p: float, eps: float, keepdim: bool) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = rt.result_type(ir, [x, y])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, x, y)
-    add2 = op.add(ir, sub1, eps)
-    norm3 = norm(ir, add2, p, [-1], keepdim)
-    return rt.narrowed(ir, norm3, narrow)
+    as_float2 = aten_floats.as_float(ir, sub1)
+    add3 = op.add(ir, as_float2, eps)
+    norm4 = norm(ir, add3, p, [-1], keepdim)
+    return rt.narrowed(ir, norm4, narrow)
 
 
 # aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor
@@ -177,6 +179,11 @@ def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: fl
 
 # Along the last axis. Points with no coordinates are at distance 0 in every norm.
 def distances(ir: Builder, gaps: Value, p: float) -> Value:
+    if p == 0.0:
+        abs1 = op.abs(ir, gaps)
+        ceil2 = op.ceil(ir, abs1)
+        min3 = op.min(ir, ceil2, 1)
+        return op.reduce_sum(ir, min3, [rt.fits(len(gaps.shape) - 1)], keepdims=False)
     norms = vector_norm_with_gradient(ir, gaps, p, [rt.fits(len(gaps.shape) - 1)], False)
     if p == math.inf:
         return op.max(ir, norms, 0)

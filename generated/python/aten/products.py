@@ -9,6 +9,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import floats as aten_floats
 from ..aten import tensors as aten_tensors
 
 
@@ -69,14 +70,18 @@ def linear_default(ir: Builder, x: Value, weight: Value, bias: Value | None) -> 
     if (len(x.shape) == 2) and (len(weight.shape) == 2):
         return op.gemm(ir, x, weight, bias, transB=True)
     if len(weight.shape) == 1:
-        value1 = weight
+        columns = weight
     else:
-        value1 = aten_tensors.swap_axes(ir, weight, 0, 1)
-    product = op.matmul(ir, x, value1)
+        columns = aten_tensors.swap_axes(ir, weight, 0, 1)
     if bias is None:
-        return product
+        return op.matmul(ir, x, columns)
     else:
-        return op.add(ir, product, bias)
+        unrounded1 = aten_floats.unrounded(ir, x)
+        unrounded2 = aten_floats.unrounded(ir, columns)
+        matmul3 = op.matmul(ir, unrounded1, unrounded2)
+        unrounded4 = aten_floats.unrounded(ir, bias)
+        add5 = op.add(ir, matmul3, unrounded4)
+        return op.cast(ir, add5, x.dtype)
 
 
 # aten::outer(Tensor self, Tensor vec2) -> Tensor

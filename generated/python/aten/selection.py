@@ -172,10 +172,18 @@ def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
+    given_x = x
+    given_y = y
     is_nan1 = op.is_nan(ir, y)
     greater_or_equal2 = op.greater_or_equal(ir, x, y)
     logical_or3 = op.logical_or(ir, is_nan1, greater_or_equal2)
-    return op.where(ir, logical_or3, x, y)
+    result = op.where(ir, logical_or3, x, y)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.fmax_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
+        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::fmin(Tensor self, Tensor other) -> Tensor
@@ -184,10 +192,18 @@ def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = rt.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
+    given_x = x
+    given_y = y
     is_nan1 = op.is_nan(ir, y)
     less_or_equal2 = op.less_or_equal(ir, x, y)
     logical_or3 = op.logical_or(ir, is_nan1, less_or_equal2)
-    return op.where(ir, logical_or3, x, y)
+    result = op.where(ir, logical_or3, x, y)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.fmin_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
+        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
@@ -211,7 +227,7 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
     result = clamped(ir, x, low, high)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.clip_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        gradients = gradients_kinks.tensor_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
         marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
@@ -230,9 +246,18 @@ def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None
         high_2 = None
     else:
         high_2 = ir.tensor(high, promoted)
+    given_x = x
+    given_low = low_2
+    given_high = high_2
     if not ((low_2 is not None) or (high_2 is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
-    return clamped(ir, x, low_2, high_2)
+    result = clamped(ir, x, low_2, high_2)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.number_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor
@@ -246,7 +271,7 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
     result = clamped(ir, x, low, None)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_4(ir, rt.at(seeds, 0), result, given_x, given_low)
+        gradients = gradients_kinks.lower_bound_gradient(ir, rt.at(seeds, 0), result, given_x, given_low)
         marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
@@ -258,7 +283,15 @@ def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
     low_2 = ir.tensor(low, promoted)
-    return clamped(ir, x, low_2, None)
+    given_x = x
+    given_low = low_2
+    result = clamped(ir, x, low_2, None)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_4(ir, rt.at(seeds, 0), result, given_x, given_low)
+        marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor
@@ -272,7 +305,7 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
     result = clamped(ir, x, None, high)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_5(ir, rt.at(seeds, 0), result, given_x, given_high)
+        gradients = gradients_kinks.upper_bound_gradient(ir, rt.at(seeds, 0), result, given_x, given_high)
         marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
@@ -284,7 +317,15 @@ def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
     promoted = rt.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
     high_2 = ir.tensor(high, promoted)
-    return clamped(ir, x, None, high_2)
+    given_x = x
+    given_high = high_2
+    result = clamped(ir, x, None, high_2)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.helper_5(ir, rt.at(seeds, 0), result, given_x, given_high)
+        marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
@@ -308,7 +349,7 @@ def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) ->
     result = clamped(ir, x, low, high)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.clip_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        gradients = gradients_kinks.tensor_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
         marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
@@ -327,9 +368,18 @@ def clip_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None)
         high_2 = None
     else:
         high_2 = ir.tensor(high, promoted)
+    given_x = x
+    given_low = low_2
+    given_high = high_2
     if not ((low_2 is not None) or (high_2 is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
-    return clamped(ir, x, low_2, high_2)
+    result = clamped(ir, x, low_2, high_2)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_kinks.number_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
 
 
 def made_finite(ir: Builder, x: Value, missing: float | None, positive: float | None, negative: float | None) -> Value:

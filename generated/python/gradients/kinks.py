@@ -78,7 +78,36 @@ def minimum_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> 
     return shared_at_ties(ir, grad, equal1, greater2, less3)
 
 
-# At a bound the gradient goes to `x`, as in `torch.clamp`.
+# Since torch 2.14, tensors share the gradient of a tie, and a tie with a number has none.
+def first_wins_ties(ir: Builder) -> bool:
+    return ir.torch_release < 214
+
+
+def fmax_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        is_nan2 = op.is_nan(ir, b)
+        greater_or_equal3 = op.greater_or_equal(ir, a, b)
+        wins = op.logical_or(ir, is_nan2, greater_or_equal3)
+        where4 = op.where(ir, wins, grad, 0)
+        where5 = op.where(ir, wins, 0, grad)
+        return (where4, where5)
+    return maximum_gradient(ir, grad, y, a, b)
+
+
+def fmin_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        is_nan2 = op.is_nan(ir, b)
+        less_or_equal3 = op.less_or_equal(ir, a, b)
+        wins = op.logical_or(ir, is_nan2, less_or_equal3)
+        where4 = op.where(ir, wins, grad, 0)
+        where5 = op.where(ir, wins, 0, grad)
+        return (where4, where5)
+    return minimum_gradient(ir, grad, y, a, b)
+
+
+# At a bound the gradient goes to `x`, as in `torch.clamp` up to torch 2.13.
 def clip_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, Value | None, Value | None]:
     to_x = grad
     if low is not None:
@@ -110,20 +139,110 @@ def clip_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | Non
     return (to_x, to_low_2, to_high_2)
 
 
-def helper_4(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, Value]:
-    greater_or_equal1 = op.greater_or_equal(ir, x, low)
-    where2 = op.where(ir, greater_or_equal1, grad, 0)
-    less3 = op.less(ir, x, low)
-    where4 = op.where(ir, less3, grad, 0)
-    return (where2, where4)
+def tensor_bounds_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, Value | None, Value | None]:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        return clip_gradient(ir, grad, y, x, low, high)
+    to_x = grad
+    if (low is not None) and (high is not None):
+        less2 = op.less(ir, low, high)
+        equal3 = op.equal(ir, x, low)
+        equal4 = op.equal(ir, x, high)
+        logical_or5 = op.logical_or(ir, equal3, equal4)
+        logical_and6 = op.logical_and(ir, less2, logical_or5)
+        mul7 = op.mul(ir, grad, 0.5)
+        share = op.where(ir, logical_and6, mul7, grad)
+        less8 = op.less(ir, x, low)
+        greater9 = op.greater(ir, x, high)
+        logical_or10 = op.logical_or(ir, less8, greater9)
+        to_x = op.where(ir, logical_or10, 0, share)
+        less11 = op.less(ir, low, high)
+        less_or_equal12 = op.less_or_equal(ir, x, low)
+        logical_and13 = op.logical_and(ir, less11, less_or_equal12)
+        equal14 = op.equal(ir, low, high)
+        less15 = op.less(ir, x, low)
+        logical_and16 = op.logical_and(ir, equal14, less15)
+        logical_or17 = op.logical_or(ir, logical_and13, logical_and16)
+        to_low = op.where(ir, logical_or17, share, 0)
+        less18 = op.less(ir, low, high)
+        greater_or_equal19 = op.greater_or_equal(ir, x, high)
+        logical_and20 = op.logical_and(ir, less18, greater_or_equal19)
+        equal21 = op.equal(ir, low, high)
+        greater22 = op.greater(ir, x, high)
+        logical_and23 = op.logical_and(ir, equal21, greater22)
+        logical_or24 = op.logical_or(ir, logical_and20, logical_and23)
+        less25 = op.less(ir, high, low)
+        logical_or26 = op.logical_or(ir, logical_or24, less25)
+        to_high = op.where(ir, logical_or26, share, 0)
+        to_low_2 = to_low
+        to_high_2 = to_high
+    elif low is not None:
+        items = maximum_gradient(ir, grad, y, x, low)
+        to_x = items[0]
+        to_low = items[1]
+        to_low_2 = to_low
+        to_high_2 = None
+    else:
+        if high is not None:
+            items_2 = minimum_gradient(ir, grad, y, x, high)
+            to_x = items_2[0]
+            to_high = items_2[1]
+            to_high_2 = to_high
+        else:
+            to_high_2 = None
+        to_low_2 = None
+    return (to_x, to_low_2, to_high_2)
 
 
-def helper_5(ir: Builder, grad: Value, y: Value, x: Value, high: Value) -> tuple[Value, Value]:
-    less_or_equal1 = op.less_or_equal(ir, x, high)
-    where2 = op.where(ir, less_or_equal1, grad, 0)
-    greater3 = op.greater(ir, x, high)
-    where4 = op.where(ir, greater3, grad, 0)
-    return (where2, where4)
+def above(ir: Builder, grad: Value, x: Value, bound: Value) -> Value:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        value2 = op.greater_or_equal(ir, x, bound)
+    else:
+        value2 = op.greater(ir, x, bound)
+    return op.where(ir, value2, grad, 0)
+
+
+def number_bounds_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, None, None]:
+    if low is not None:
+        grad = above(ir, grad, x, low)
+    if high is None:
+        value1 = grad
+    else:
+        value1 = above(ir, grad, high, x)
+    return (value1, None, None)
+
+
+def lower_bound_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, Value]:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        greater_or_equal2 = op.greater_or_equal(ir, x, low)
+        where3 = op.where(ir, greater_or_equal2, grad, 0)
+        less4 = op.less(ir, x, low)
+        where5 = op.where(ir, less4, grad, 0)
+        return (where3, where5)
+    return maximum_gradient(ir, grad, y, x, low)
+
+
+def helper_4(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, None]:
+    above1 = above(ir, grad, x, low)
+    return (above1, None)
+
+
+def upper_bound_gradient(ir: Builder, grad: Value, y: Value, x: Value, high: Value) -> tuple[Value, Value]:
+    first_wins_ties1 = first_wins_ties(ir)
+    if first_wins_ties1:
+        less_or_equal2 = op.less_or_equal(ir, x, high)
+        where3 = op.where(ir, less_or_equal2, grad, 0)
+        greater4 = op.greater(ir, x, high)
+        where5 = op.where(ir, greater4, grad, 0)
+        return (where3, where5)
+    return minimum_gradient(ir, grad, y, x, high)
+
+
+def helper_5(ir: Builder, grad: Value, y: Value, x: Value, high: Value) -> tuple[Value, None]:
+    above1 = above(ir, grad, high, x)
+    return (above1, None)
 
 
 # The elements that equal it share the gradient.
