@@ -10,8 +10,6 @@ from typing import IO, Any
 from popgen.ir import graph as core
 from popgen.ir import onnx_writer, passes
 from popgen.ir.builder import Builder
-from popgen.ir.own_operators import standard
-from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.printer import program_text
 from popgen.ir.replay import replay
 from popgen.ir.sizes import Size, Sym
@@ -89,7 +87,6 @@ class Ir:
         program = self._copy(data)
         if not program.graph.outputs:
             raise BuildError("The main graph has no output and changes no variable; call `ir.output`.")
-        rewrite(program, standard)
         passes.prepare(program, opset, True, disabled)
         onnx_writer.save(program, f, opset)
 
