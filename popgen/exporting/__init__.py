@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError
-from popgen.exporting import options, programs, ranges
+from popgen.exporting import options, programs, ranges, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
+from popgen.exporting.tracing import trace
 from popgen.ir import passes
-from popgen.ir.backend import load_operators
-from popgen.trace.capture import Capture, Request, capture
-from popgen.trace.locations import PinError
+from popgen.trace.capture import Request
 
 __all__ = ["ExportResult", "export"]
 
@@ -51,11 +48,10 @@ def export(
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
-    packages = options.packages(specs, target)
-    new_backend = options.backend_factory(packages)
+    chosen = rules.load(specs, target)
     differentiated = options.names("grad", [grad] if isinstance(grad, str) else grad)
 
-    args, kwargs = options.call_arguments(args, kwargs, settings)
+    args, kwargs = options.call_arguments(args, kwargs, settings.legacy)
     program = model if programs.is_program(model) else None
     if program is not None:
         model, args, kwargs = programs.unpacked(program, args, kwargs)
@@ -71,19 +67,18 @@ def export(
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
-    captured = _capture(request, new_backend)
-    captured.program.operators = load_operators(packages)
+    captured = trace(request, chosen)
     if binding:
         ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")
     demanded = [one.assumption for one in demands(captured.program, example_sizes(request))]
     if differentiated:
         from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
 
-        add_gradients(captured, differentiated, packages)
+        add_gradients(captured, differentiated, chosen)
     options.check_axis_owners(dynamic_axes, captured.program)
     if not settings.export_params:
         options.drop_parameters(captured)
-    result = ExportResult(request, captured, settings.opset, new_backend, demanded, arguments.ranges)
+    result = ExportResult(request, captured, settings.opset, chosen, demanded, arguments.ranges)
     passes.prepare(captured.program, settings.opset, check_assumptions, settings.skipped_patterns)
     if verify:
         result.verify()
@@ -92,37 +87,3 @@ def export(
     if settings.verbose:
         print(result)
     return result
-
-
-def _capture(request: Request, new_backend: Callable[[], Any]) -> Capture:
-    """Trace, and try what may help where the model pins a size."""
-    while True:
-        try:
-            captured = capture(request, new_backend)
-        except PinError as error:
-            if error.asks_if_exporting:
-                # A library may unroll a loop for exporters only, since others cannot take its scan.
-                with suppress(PopgenError):
-                    captured = capture(replace(request, exporting=False), new_backend)
-                    request.exporting = False
-                    return captured
-            if not _fix_automatic(request, error.sizes):
-                raise
-        else:
-            automatic = any(axis.automatic for one in request.inputs for axis in one.axes.values())
-            found = demands(captured.program, example_sizes(request)) if automatic else []
-            if not _fix_automatic(request, [one.pins for one in found]):
-                return captured
-
-
-def _fix_automatic(request: Request, names: Sequence[str | None]) -> bool:
-    """Fix each `Dim.AUTO` among the dynamic sizes `names`, and say whether there was one."""
-    fixed = [
-        (one.axes, index)
-        for one in request.inputs
-        for index, axis in one.axes.items()
-        if axis.automatic and axis.name in names
-    ]
-    for axes, index in fixed:
-        del axes[index]
-    return bool(fixed)

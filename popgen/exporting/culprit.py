@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
 
 from popgen.exporting.comparison import compare, random_values
+from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir import onnx_writer, passes
+from popgen.ir.backend import load_operators
 from popgen.trace.capture import Capture, Request, capture
 from popgen.trace.locations import located
 
 
-def first_difference(
-    request: Request, leaves: list[Any], new_backend: Callable[[], Any], opset: int, operators: Any
-) -> str:
+def first_difference(request: Request, leaves: list[Any], rules: Rules, opset: int) -> str:
     """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
     try:
         watching = replace(request, leaves=leaves, watch=True, differentiating=False)
-        captured = capture(watching, new_backend)
-        captured.program.operators = operators
+        captured = capture(watching, rules.new_backend)
+        captured.program.operators = load_operators(rules.packages)
         passes.prepare(captured.program, opset, False)
         got = Runner(request, captured, lambda path: onnx_writer.save(captured.program, path, opset)).run(leaves)
-        return next(_differences(captured, got, new_backend), _NO_CALL)
+        return next(_differences(captured, got, rules), _NO_CALL)
     except Exception as error:
         return f"The first call that differs could not be found: {error}"
 
@@ -36,13 +36,10 @@ _NO_CALL = (
 )
 
 
-def _differences(captured: Capture, got: list[torch.Tensor], new_backend: Callable[[], Any]) -> Iterator[str]:
+def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules) -> Iterator[str]:
     outputs = captured.program.graph.outputs
     drawn, start = random_values(captured.program.graph), len(outputs) - len(captured.watched)
     for (origin, recipe), ours, value in zip(captured.watched, got[start:], outputs[start:], strict=True):
         if value not in drawn and (problem := compare(ours, recipe.evaluate())[1]):
-            lowering = new_backend().lowerings[origin.operator]
-            spec = (
-                f"It is lowered by `{lowering.function}` in {lowering.module}; see `popgen explain {origin.operator}`."
-            )
+            spec = rules.source_of(origin.operator)
             yield located(origin, f"{origin.operator} is the first call that differs: {problem}.", spec)

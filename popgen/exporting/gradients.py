@@ -8,13 +8,13 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.exporting.options import suggestion
+from popgen.exporting.rules import Rules
 from popgen.ir import differentiate
-from popgen.ir.builder import Builder
 from popgen.trace.capture import Capture
-from popgen.trace.dtypes import TORCH_TYPES, ir_type
+from popgen.trace.dtypes import TORCH_TYPES
 
 
-def add_gradients(captured: Capture, wanted: Sequence[str], packages: Sequence[str]) -> None:
+def add_gradients(captured: Capture, wanted: Sequence[str], rules: Rules) -> None:
     """They follow the model's own outputs, as `<name>.grad`. The word `parameters` stands for all that are trained."""
     program = captured.program
     sources = {value.name: value for value in program.graph.inputs}
@@ -35,9 +35,8 @@ def add_gradients(captured: Capture, wanted: Sequence[str], packages: Sequence[s
     at = len(program.output_names) - len(captured.updated)
     if not at:
         raise PopgenError("`grad` needs a loss as the model's first output.")
-    ir = Builder(program)
-    ir.default_float = ir_type(torch.get_default_dtype())
-    found = differentiate.gradients(ir, program.graph.outputs[0], [sources[name] for name in names], packages=packages)
+    ir, loss = rules.builder(program), program.graph.outputs[0]
+    found = differentiate.gradients(ir, loss, [sources[name] for name in names], packages=rules.packages)
     program.graph.outputs[at:at] = found
     program.output_names[at:at] = [f"{name}.grad" for name in names]
     captured.dtypes[at:at] = [TORCH_TYPES[value.dtype] for value in found]

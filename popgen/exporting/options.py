@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,8 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.ir import passes
-from popgen.ir.backend import Backend
 from popgen.ir.graph import Program
 from popgen.trace.capture import Capture
-from popgen.trace.dtypes import ir_type
 
 DEFAULT_OPSET = 20
 TORCH_RELEASES = ((2, 13), (2, 14))
@@ -43,7 +40,8 @@ _REFUSED: dict[str, tuple[Any, str]] = {
     "autograd_inlining": (True, "The `forward` of an autograd function is always traced."),
 }
 _OURS = (
-    "kwargs input_names output_names dynamic_shapes dynamic_axes opset_version external_data verify check_assumptions"
+    "kwargs input_names output_names dynamic_shapes dynamic_axes opset_version external_data verify check_assumptions "
+    "grad specs target"
 )
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
@@ -65,13 +63,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean `{close[0]}`?" if close else ""
 
 
-def _release() -> tuple[int, int]:
+def torch_release() -> tuple[int, int]:
     major, minor = torch.__version__.split(".")[:2]
     return int(major), int(minor)
 
 
 def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
-    if _release() not in TORCH_RELEASES:
+    if torch_release() not in TORCH_RELEASES:
         tested = " and ".join(f"{major}.{minor}" for major, minor in TORCH_RELEASES)
         warnings.warn(f"popgen is tested on torch {tested}, not on {torch.__version__}.", stacklevel=1)
     for name, value in given.items():
@@ -99,12 +97,12 @@ def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
     return Settings(opset, bool(chosen["verbose"]), legacy, bool(chosen["export_params"]), modes[mode], skipped)
 
 
-def call_arguments(args: Any, kwargs: Any, chosen: Settings) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def call_arguments(args: Any, kwargs: Any, legacy: bool = False) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(key, str) for key in kwargs)):
         raise PopgenError("`kwargs` must be a dict from the names of the model's parameters to their values.")
     args = () if args is None else tuple(args) if type(args) in (tuple, list) else (args,)
     # The TorchScript exporter takes a last dict as the keyword arguments.
-    if chosen.legacy and not kwargs and args and type(args[-1]) is dict:
+    if legacy and not kwargs and args and type(args[-1]) is dict:
         return args[:-1], dict(args[-1])
     return args, dict(kwargs or {})
 
@@ -148,32 +146,3 @@ def drop_parameters(captured: Capture) -> None:
     """A weight without data is written as an input."""
     for name in captured.state:
         captured.program.weights[name].array = None
-
-
-def packages(specs: Any, target: Any) -> list[str]:
-    """Generate code from a user's specs and target, and name the packages that hold it."""
-    if not specs and not target:
-        return []
-    from popgen.codegen.packages import packages  # Most exports need no generator.
-
-    paths = list(specs) if isinstance(specs, list | tuple) else [specs] if specs else []
-    for path in [*paths, target or ""]:
-        if not isinstance(path, str | os.PathLike):
-            raise PopgenError(f"`specs` and `target` take paths, not {path!r}.")
-    return packages(paths, target)
-
-
-def backend_factory(packages: Sequence[str]) -> Callable[[], Backend]:
-    """`packages` hold the code generated from a user's specs."""
-    choice = os.environ.get("POPGEN_BACKEND") or "python"
-    if choice not in ("python", "cpp"):
-        raise PopgenError(f"POPGEN_BACKEND must be `python` or `cpp`, not `{choice}`.")
-    new: Any = Backend if choice == "python" else importlib.import_module("popgen.native").backend
-    default_float = ir_type(torch.get_default_dtype())
-
-    def new_backend() -> Backend:
-        backend: Backend = new(default_float, packages)
-        backend.set_torch_release(100 * _release()[0] + _release()[1])
-        return backend
-
-    return new_backend

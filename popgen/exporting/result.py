@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
 from popgen.exporting.ranges import Ranges
+from popgen.exporting.rules import Rules
 from popgen.ir import onnx_writer
 from popgen.ir.graph import Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
@@ -31,12 +32,12 @@ class ExportResult:
         request: Request,
         captured: Capture,
         opset: int,
-        new_backend: Callable[[], Any],
+        rules: Rules,
         demanded: list[Assumption],
         ranges: Ranges,
     ) -> None:
         self._ranges = ranges
-        self._request, self._captured, self._new_backend = request, captured, new_backend
+        self._request, self._captured, self._rules = request, captured, rules
         self.program: Program = captured.program
         self.opset_version = opset
         origins = [*self.program.origins, Origin("")]
@@ -90,7 +91,7 @@ class ExportResult:
         """
         from popgen.exporting.verification import Verifier
 
-        verifier = Verifier(self._request, self._captured, self._runner, self._new_backend, self.opset_version)
+        verifier = Verifier(self._request, self._captured, self._runner, self._rules, self.opset_version)
         if args is None and kwargs is None:
             return verifier.on_examples(self._conditions, self._ranges)
         return verifier.on_leaves(self._runner.leaves(tuple(args or ()), dict(kwargs or {})))

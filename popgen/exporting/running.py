@@ -55,13 +55,18 @@ class Runner:
     def run(self, leaves: list[Any]) -> list[torch.Tensor]:
         """All outputs of the graph."""
         given = self._captured.state | {one.name: leaves[one.leaf] for one in self._request.inputs}
-        feeds = {one.name: _ort_value(one.name, given[one.name]) for one in self._session.get_inputs()}
+        feeds = {one.name: to_runtime(one.name, given[one.name]) for one in self._session.get_inputs()}
+        return self._tensors(self._results(feeds, "graph"))
+
+    def _results(self, feeds: dict[str, Any], what: str) -> list[Any]:
         try:
-            results = self._session.run_with_ort_values(None, feeds)
+            return list(self._session.run_with_ort_values(None, feeds))
         except Exception as error:
-            raise PopgenError(f"ONNX Runtime cannot run the graph: {error}") from None
-        tensors = map(_tensor, results)
-        pairs = zip(tensors, self._captured.dtypes, strict=True)
+            raise PopgenError(f"ONNX Runtime cannot run the {what}: {error}") from None
+
+    def _tensors(self, results: list[Any]) -> list[torch.Tensor]:
+        """The first outputs of the graph, as PyTorch has them."""
+        pairs = zip(map(from_runtime, results), self._captured.dtypes, strict=False)
         return [torch.view_as_complex(tensor) if dtype.is_complex else tensor for tensor, dtype in pairs]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -75,7 +80,7 @@ def _dotted(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path))
 
 
-def _ort_value(name: str, leaf: Any) -> Any:
+def to_runtime(name: str, leaf: Any) -> Any:
     if not isinstance(leaf, torch.Tensor | numpy.ndarray | int):
         raise PopgenError(f"The input `{name}` must be a tensor, not a {type(leaf).__name__}.")
     tensor = torch.as_tensor(leaf).detach().resolve_conj()
@@ -87,7 +92,7 @@ def _ort_value(name: str, leaf: Any) -> Any:
     return onnxruntime.OrtValue.ortvalue_from_numpy(array)
 
 
-def _tensor(value: Any) -> torch.Tensor:
+def from_runtime(value: Any) -> torch.Tensor:
     if value.element_type() == DType.bfloat16:
         return from_dlpack(value).clone()
     return torch.from_numpy(value.numpy().copy())

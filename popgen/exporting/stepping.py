@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from popgen.errors import PopgenError
-from popgen.exporting.running import Runner, _ort_value, _tensor
+from popgen.exporting.running import Runner, from_runtime, to_runtime
 from popgen.trace.capture import Capture, Request
 from popgen.trace.dtypes import TORCH_TYPES
 from popgen.trace.weights import array_of
@@ -23,30 +22,24 @@ class Stepper(Runner):
         self._state: dict[str, Any] = {}
 
     def run(self, leaves: list[Any]) -> list[torch.Tensor]:
-        feeds = {one.name: _ort_value(one.name, leaves[one.leaf]) for one in self._request.inputs}
-        try:
-            results = list(self._session.run_with_ort_values(None, feeds | self._state))
-        except Exception as error:
-            raise PopgenError(f"ONNX Runtime cannot run the step: {error}") from None
+        feeds = {one.name: to_runtime(one.name, leaves[one.leaf]) for one in self._request.inputs}
+        results = self._results(feeds | self._state, "step")
         named = dict(zip(self._captured.program.output_names, results, strict=True))
         self._state |= {name: named[f"{name}.updated"] for name in self._names}
-        pairs = zip(
-            self._captured.dtypes[: len(self._captured.dtypes) - len(self._captured.updated)], results, strict=False
-        )
-        return [torch.view_as_complex(_tensor(value)) if dtype.is_complex else _tensor(value) for dtype, value in pairs]
+        return self._tensors(results[: len(self._captured.dtypes) - len(self._captured.updated)])
 
     def fill(self, name: str, number: float) -> None:
         """A group whose parameters have no gradient has no rate in the graph."""
         if weight := self._weights.get(name):
-            self._state[name] = _ort_value(name, torch.tensor(float(number), dtype=TORCH_TYPES[weight.value.dtype]))
+            self._state[name] = to_runtime(name, torch.tensor(float(number), dtype=TORCH_TYPES[weight.value.dtype]))
 
     def read(self, name: str) -> torch.Tensor:
         """One of the model's tensors."""
         dtype = self._captured.state[name].dtype
-        tensor = _tensor(self._state[name]) if name in self._state else torch.tensor(self._weights[name].array)
+        tensor = from_runtime(self._state[name]) if name in self._state else torch.tensor(self._weights[name].array)
         return torch.view_as_complex(tensor) if dtype.is_complex else tensor.view(dtype)
 
     def store(self) -> None:
         """Make the present state that of the program."""
         for name, value in self._state.items():
-            self._weights[name].array = array_of(_tensor(value))
+            self._weights[name].array = array_of(from_runtime(value))

@@ -11,14 +11,13 @@ import torch
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError
-from popgen.exporting import _capture, options
+from popgen.exporting import options, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.optimizers import Updater, check_optimizer, clipped
+from popgen.exporting.tracing import trace
 from popgen.ir import differentiate, onnx_writer, passes
-from popgen.ir.builder import Builder
 from popgen.ir.graph import Origin
 from popgen.trace.capture import Capture, Request
-from popgen.trace.dtypes import ir_type
 
 if TYPE_CHECKING:
     from popgen.exporting.stepping import Stepper
@@ -91,15 +90,15 @@ def export_training_step(
         raise PopgenError(f"The model must be a module or a function, not a {type(model).__name__}.")
     settings = options.settings(opset_version, {})
     options.check_destination(f)
-    packages = options.packages(specs, None)
-    arguments = Arguments(model, *options.call_arguments(args, kwargs, settings))
+    chosen = rules.load(specs, None)
+    arguments = Arguments(model, *options.call_arguments(args, kwargs))
     inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, None)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, differentiating=True)
-    captured = _capture(request, options.backend_factory(packages))
+    captured = trace(request, chosen)
 
     program = captured.program
-    updater = _add_update(captured, optimizer, max_grad_norm, packages)
+    updater = _add_update(captured, optimizer, max_grad_norm, chosen)
     passes.prepare(program, settings.opset, check_assumptions)
     # An initializer that is also an input is ONNX's default value: the first step needs only the data.
     state = [name for name in dict.fromkeys([*captured.updated, *updater.updated]) if name in program.weights]
@@ -137,13 +136,12 @@ def _trained(captured: Capture, optimizer: torch.optim.Optimizer) -> dict[str, t
 
 
 def _add_update(
-    captured: Capture, optimizer: torch.optim.Optimizer, max_grad_norm: float | None, packages: Sequence[str]
+    captured: Capture, optimizer: torch.optim.Optimizer, max_grad_norm: float | None, chosen: rules.Rules
 ) -> Updater:
     program, trained = captured.program, _trained(captured, optimizer)
-    ir = Builder(program)
-    ir.default_float = ir_type(torch.get_default_dtype())
+    ir = chosen.builder(program)
     sources = [program.weights[name].value for name in trained]
-    gradients = differentiate.gradients(ir, program.graph.outputs[0], sources, packages=packages)
+    gradients = differentiate.gradients(ir, program.graph.outputs[0], sources, packages=chosen.packages)
     ir.origin = len(program.origins)
     program.origins.append(Origin(type(optimizer).__name__, "optimizer"))
     if max_grad_norm is not None:

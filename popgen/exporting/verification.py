@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from popgen.errors import PopgenError
 from popgen.exporting import culprit, ranges
 from popgen.exporting.comparison import compare, random_values
 from popgen.exporting.probing import evaluated, example_sizes, other_sizes
+from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir.sizes import Size
 from popgen.trace import structure
@@ -28,11 +29,9 @@ class _EagerError(PopgenError):
 
 
 class Verifier:
-    def __init__(
-        self, request: Request, captured: Capture, runner: Runner, new_backend: Callable[[], Any], opset: int
-    ) -> None:
+    def __init__(self, request: Request, captured: Capture, runner: Runner, rules: Rules, opset: int) -> None:
         self._request, self._captured, self._runner = request, captured, runner
-        self._new_backend, self._opset = new_backend, opset
+        self._rules, self._opset = rules, opset
         drawn = random_values(captured.program.graph)
         self._random = [value in drawn for value in captured.program.graph.outputs]
 
@@ -70,7 +69,8 @@ class Verifier:
         return leaves
 
     def on_leaves(self, leaves: list[Any]) -> float:
-        with torch.random.fork_rng(devices=[]):
+        # All threads share PyTorch's generator, so rewinding it makes any other that draws repeat its numbers.
+        with torch.random.fork_rng(devices=[], enabled=any(self._random) or threading.active_count() == 1):
             want = self._eager(leaves)
             got = self._runner.run(leaves)
             names = self._captured.program.output_names
@@ -86,9 +86,7 @@ class Verifier:
 
     def _report(self, output: str, problem: str, leaves: list[Any]) -> str:
         shapes = [f"{one.name}{list(getattr(leaves[one.leaf], 'shape', ()))}" for one in self._request.inputs]
-        found = culprit.first_difference(
-            self._request, leaves, self._new_backend, self._opset, self._captured.program.operators
-        )
+        found = culprit.first_difference(self._request, leaves, self._rules, self._opset)
         return (
             f"The output `{output}` differs from eager PyTorch for the inputs {', '.join(shapes)}: {problem}.\n{found}"
         )

@@ -2,12 +2,16 @@
 
 import functools
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 import popgen
+from popgen._paths import ROOT
+from popgen.exporting import rules
 from popgen.ir import backend
+from tests.codegen.language import write_spec
 
 X = torch.linspace(-1, 1, 6).view(2, 3)
 
@@ -66,3 +70,33 @@ def test_a_result_that_has_run_keeps_no_temporary_folder(monkeypatch, tmp_path):
     for _ in range(2):
         torch.testing.assert_close(result(x), model(x))
         assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("language", ["python", pytest.param("cpp", marks=pytest.mark.xdist_group("cpp"))])
+def test_a_wrong_rule_of_the_user_s_is_named_by_its_file(monkeypatch, tmp_path, language):
+    monkeypatch.setenv("POPGEN_BACKEND", language)
+    spec = write_spec(tmp_path, 'convert("sin", 1, "cos")').rename(tmp_path / "my ops.py")
+    with pytest.raises(popgen.PopgenError) as caught:
+        popgen.export(torch.sin, X, specs=spec, verify=True)
+    assert f"Its spec is in {spec}; see `popgen explain aten::sin.default --specs '{spec}'`." in str(caught.value)
+
+
+def test_a_built_in_rule_is_named_by_its_file():
+    sentence = rules.load((), None).source_of("aten::sin.default")
+    assert '"sin"' in (ROOT / sentence.removeprefix("Its spec is in ").partition(";")[0]).read_text(encoding="utf-8")
+
+
+def test_another_thread_does_not_draw_the_same_numbers_twice():
+    drawn = []
+    with ThreadPoolExecutor(1) as other:
+
+        def draw():
+            drawn.append(other.submit(lambda: torch.rand(()).item()).result())
+
+        def model(x):
+            draw()
+            return x + 1
+
+        popgen.export(model, X, verify=True)
+        draw()
+    assert len(set(drawn)) == len(drawn) == 3

@@ -51,11 +51,11 @@ def test_a_spec_file_replaces_a_built_in_rule_for_its_export_only(tmp_path):
 
 def test_the_onnxruntime_target_fuses_and_agrees_with_pytorch():
     def model(x):
-        return F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), torch.baddbmm(x, x, x, beta=0, alpha=0.5).tanh()
+        return F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), torch.baddbmm(x, x, x, beta=0, alpha=0.5).neg()
 
     x = torch.randn(2, 3, 3, generator=torch.Generator().manual_seed(0))
     fused = [("com.microsoft", name) for name in ("QuickGelu", "Gelu", "FastGelu", "FusedMatMul")]
-    assert nodes(model, x, target="onnxruntime", dynamic_shapes=({0: "n"},), verify=True) == [*fused, ("", "Tanh")]
+    assert nodes(model, x, target="onnxruntime", dynamic_shapes=({0: "n"},), verify=True) == [*fused, ("", "Neg")]
 
 
 def test_a_target_s_operator_hides_ours_and_the_rest_still_lowers(team):
@@ -88,3 +88,14 @@ def test_the_dependency_file_lists_what_was_read(team, tmp_path):
 def test_an_unknown_target_is_refused():
     with pytest.raises(popgen.PopgenError, match="did you mean `onnxruntime`"):
         popgen.export(torch.relu, (torch.zeros(2),), target="onnxruntim")
+
+
+def test_a_training_step_can_hold_a_target_s_operator():
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(F.silu(x)).sum()
+
+    model, x = Model(3, 1), torch.ones(2, 3)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    step = popgen.export_training_step(model, (x,), optimizer=optimizer, specs=ROOT / "targets/onnxruntime")
+    torch.testing.assert_close(step(x), model(x))
