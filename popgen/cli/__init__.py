@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
@@ -28,10 +29,17 @@ for _name in COMMANDS:
     app.command(_name)(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
 
 
+class _Terminated(BaseException):
+    """Unwinding removes a file that is half written. A `SystemExit` would be taken for one of the user's code."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. An error is one message on stderr, and status 1."""
-    # Unwinding removes a file that is half written.
-    earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -39,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (PopgenError, OSError) as error:
         print(_message(error), file=sys.stderr)
         raise SystemExit(1) from None
+    except _Terminated:
+        raise SystemExit(128 + signal.SIGTERM) from None
     finally:
         signal.signal(signal.SIGTERM, earlier)
 
@@ -54,4 +64,5 @@ def _message(error: Exception) -> str:
 def _show_warning(
     message: object, category: object, filename: str, lineno: int, file: object = None, line: object = None
 ) -> None:
-    print(f"{filename}:{lineno}: warning: {message}", file=sys.stderr)
+    place = "" if Path(filename).is_relative_to(Path(__file__).parents[1]) else f"{filename}:{lineno}: "
+    print(f"{place}warning: {message}", file=sys.stderr)

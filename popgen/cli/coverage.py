@@ -2,51 +2,56 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
-from popgen.cli.options import Specs
+from popgen.cli.options import Specs, Target
 
 
 def coverage(
     model: Annotated[str | None, Argument(help="`file.py:function`, a `.pt2` file, or `hf:NAME`.")] = None,
     specs: Specs = None,
+    target: Target = None,
     reference: Annotated[Path | None, Option(metavar="FILE", help="Write the operator reference, in Markdown.")] = None,
 ) -> None:
     """List all the operators that a model lacks; with no model, what is supported."""
     if reference:
+        if model or specs or target:
+            raise BadParameter("it takes no model, specs or target", param_hint="--reference")
         from popgen.codegen.write import write
         from popgen.maintaining import reference as writer
 
         write({}, {reference: writer.reference()})
     elif model:
-        _of_model(model, specs or [])
+        _of_model(model, specs or [], target)
     else:
-        _of_pytorch(specs or [])
+        _of_pytorch(specs or [], target)
 
 
-def _of_pytorch(specs: list[Path]) -> None:
+def _of_pytorch(specs: list[Path], target: str | None) -> None:
     from popgen.codegen.packages import packages
     from popgen.ir.backend import load_table
     from popgen.trace import routes
 
-    found = routes.routes(load_table(packages(specs, None)))
+    found = routes.routes(load_table(packages(specs, target)))
     for name, route in found.items():
         print(f"{route:14}{name}")
     print(", ".join(f"{route}: {count}" for route, count in Counter(found.values()).most_common()))
 
 
-def _of_model(name: str, specs: list[Path]) -> None:
+def _of_model(name: str, specs: list[Path], target: str | None) -> None:
     from popgen import exporting, loading
     from popgen.loading.source import blamed
     from popgen.trace.locations import UnsupportedOperators
 
     source = loading.load(name)
-    if specs:
-        source.options["specs"] = specs
+    source.options |= {"specs": specs} if specs else {}
+    source.options |= {"target": target} if target else {}
+    source.options["verify"] = False
     try:
         with blamed(f"export {name}", source.file):
             result = exporting.export(source.model, source.args, **source.options)
@@ -58,7 +63,9 @@ def _of_model(name: str, specs: list[Path]) -> None:
                 print(f"  {times:4} at {file}:{line} in {function}")
         if not error.complete:
             print("The trace stopped early, so the model may lack more.")
-        print("`popgen new OPERATOR` prints a starting spec.")
+        custom = source.file and not all(call.operator.startswith("aten::") for call in error.calls)
+        imports = f" --import {shlex.quote(name.rpartition(':')[0])}" if custom else ""
+        print(f"`popgen new OPERATOR{imports}` prints a starting spec.")
         raise Exit(1) from None
     used = {origin.operator for origin in result.program.origins if "::" in origin.operator}
     print(f"The model lacks nothing: all its {len(used)} operators lower.")

@@ -62,9 +62,8 @@ def summary(result: ExportResult, path: Path, size: int, further: dict[str, list
         "Outputs": _ports(zip(result.output_names, program.graph.outputs, strict=True)),
         "Assumptions": list(dict.fromkeys(map(str, result.assumptions))) or ["none"],
     }
-    lines = [
-        f"Wrote {path}: {sum(1 for _ in program.graph.walk())} nodes, {decimal(size)}, opset {result.opset_version}"
-    ]
+    count = sum(1 for _ in program.graph.walk())
+    lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, opset {result.opset_version}"]
     for title, entries in (sections | further).items():
         lines += [f"{'' if index else title:13}{entry}" for index, entry in enumerate(entries)]
     return "\n".join(lines)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from popgen.errors import PopgenError
+from popgen.cli.options import Specs, Target
+from popgen.cli.outputs import check_output
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
@@ -31,10 +31,8 @@ def export(
         bool, Option("--external-data", help="Put weights in FILE.data, even under 2 GB.")
     ] = False,
     no_checks: Annotated[bool, Option("--no-checks", help="Leave the checks of assumptions out of the graph.")] = False,
-    specs: Annotated[
-        list[Path] | None, Option("--specs", metavar="FILE", help="A spec file of your own. Can be repeated.")
-    ] = None,
-    target: Annotated[str | None, Option(help="The target that the specs are written for.")] = None,
+    specs: Specs = None,
+    target: Target = None,
     architecture: Annotated[
         str, Option(help="A class of transformers, in place of the checkpoint's.", rich_help_panel=_HUB)
     ] = "",
@@ -55,16 +53,12 @@ def export(
         from popgen.loading.source import blamed
 
         check_destination(output)
-        for read in (Path(model), Path(model.rpartition(":")[0]), *(specs or ())):
-            if output.is_file() and os.path.isfile(read) and output.samefile(read):
-                raise PopgenError(f"the output would overwrite {read}, which this command reads")
+        check_output(output, [model, model.rpartition(":")[0], *(specs or ())])
         source = loading.load(
             model, **_given(architecture=architecture, dtype=dtype, no_cache=no_cache, decoder=decoder)
         )
-        if static:
-            axes.make_static(source)
-        if dynamic:
-            axes.make_dynamic(source, dynamic)
+        with blamed(f"set the dynamic axes of {model}"):
+            axes.apply(source, static, dynamic or ())
         options = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
         options |= {} if opset is None else {"opset_version": opset}
         options |= {"check_assumptions": False} if no_checks else {}

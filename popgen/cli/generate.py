@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from popgen._garbage import without_collection
+from popgen.cli.options import Target
+from popgen.cli.outputs import check_output
 
 
 def generate(
@@ -16,12 +18,13 @@ def generate(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write to.")] = None,
     lang: Annotated[str, typer.Option(help="The languages to write, with commas between them.")] = "python,cpp",
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail unless the output is current.")] = False,
-    target: Annotated[str | None, typer.Option(help="The target that the specs are written for.")] = None,
+    target: Target = None,
     depfile: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write what the output depends on, for make.")
     ] = None,
 ) -> None:
     """Turn specs into Python and C++."""
+    check_output(depfile, specs or ())
     languages = tuple(dict.fromkeys(name.strip() for name in lang.split(",")))
     with without_collection():
         from popgen.codegen import driver

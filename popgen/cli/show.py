@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from popgen.cli.outputs import check_output
 from popgen.errors import PopgenError
 
 
@@ -29,7 +30,6 @@ def show(
         viewer.wait()
         return
     output = output or file.with_name(f"{file.stem}.svg")
-    if output.resolve() == file.resolve():
-        raise PopgenError(f"the drawing would replace {file}; give another --output")
+    check_output(output, [file])
     write({}, {output: drawing.svg(model)})
     print(f"Drew {output}")

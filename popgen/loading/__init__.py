@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from popgen.errors import PopgenError
-from popgen.loading import files
 from popgen.loading.source import Source
 
 __all__ = ["Source", "load"]
@@ -21,6 +20,8 @@ def load(name: str, **hub_options: Any) -> Source:
         return hub.load(name.removeprefix("hf:"), **hub_options)
     if hub_options:
         raise PopgenError(f"--{next(iter(hub_options)).replace('_', '-')} is only for `hf:` models")
+    from popgen.loading import files  # It imports generated code, which `popgen test` is yet to write.
+
     if name.endswith(".pt2"):
         return files.load_archive(name)
     file, _, function = name.rpartition(":")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
@@ -12,17 +13,32 @@ from popgen.exporting import options, programs
 from popgen.exporting.arguments import Arguments
 from popgen.loading.source import Source
 
-_AXIS = re.compile(r"(-?\d{1,9})(?:=(\w+))?")
+_AXIS = re.compile(r"(-?\d{1,9})(?:=(?!\d+$)(\w+))?")
 
 
-def make_static(source: Source) -> None:
+def apply(source: Source, static: bool, wishes: Sequence[str]) -> None:
+    """`static` drops the dynamic axes that `source` has, and `wishes` add to those that are left."""
+    if static:
+        _make_static(source)
+    if wishes:
+        _make_dynamic(source, wishes)
+    if static and programs.is_program(source.model):
+        if wishes:
+            source.notes.append("with --dynamic, an ExportedProgram keeps all its dynamic sizes")
+        else:
+            source.model, source.args, source.options["kwargs"] = _call(source)
+
+
+def _make_static(source: Source) -> None:
     source.options.pop("dynamic_shapes", None)
     source.options.pop("dynamic_axes", None)
     source.other_args = []
 
 
-def make_dynamic(source: Source, wishes: Sequence[str]) -> None:
+def _make_dynamic(source: Source, wishes: Sequence[str]) -> None:
     """Each wish is `[INPUT:]AXIS[=NAME],...`. With no input, it is for every input that has the axis."""
+    if source.options.get("dynamic_shapes") is not None:
+        raise PopgenError("--dynamic cannot add to the function's `dynamic_shapes`; add --static to replace them")
     ranks = _ranks(source)
     axes = {
         name: dict(given) if isinstance(given, Mapping) else {axis: f"{name}_dim_{axis}" for axis in given}
@@ -52,11 +68,13 @@ def make_dynamic(source: Source, wishes: Sequence[str]) -> None:
     source.other_args = []
 
 
+def _call(source: Source) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    call = source.model, source.args, source.options.get("kwargs") or {}
+    return programs.unpacked(*call) if programs.is_program(source.model) else call
+
+
 def _ranks(source: Source) -> dict[str, int]:
     """The rank of each input, under the name that it will have."""
-    model, args, kwargs = source.model, source.args, source.options.get("kwargs") or {}
-    if programs.is_program(model):
-        model, args, kwargs = programs.unpacked(model, args, kwargs)
-    arguments = Arguments(model, args, kwargs)
+    arguments = Arguments(*_call(source))
     inputs = arguments.inputs(options.names("input_names", source.options.get("input_names")), None, None)
     return {one.name: torch.as_tensor(arguments.leaves[one.leaf]).dim() for one in inputs}

@@ -2,57 +2,63 @@
 
 from __future__ import annotations
 
-import importlib.util
-import sys
+import logging
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from popgen.errors import PopgenError
+from popgen.exporting.options import call_arguments
+from popgen.loading.code import existing, run_file
 from popgen.loading.source import Source, blamed
 
 
-def _existing(name: str) -> Path:
-    if not Path(name).is_file():
-        raise PopgenError(f"there is no file {name}")
-    return Path(name).resolve()
-
-
 def load_archive(name: str) -> Source:
-    path = _existing(name)
+    path = existing(name)
     if not zipfile.is_zipfile(path):
-        raise PopgenError(f"{name} is not an archive of `torch.export.save`")
-    with blamed(f"load {name}"):
-        return Source(torch.export.load(path))
+        raise PopgenError(f"{name} is truncated, or is not an archive of `torch.export.save`")
+    # PyTorch logs the cause of a failure with its traceback, then raises an error that only points at the log.
+    logger, causes = logging.getLogger("torch.export"), []
+
+    def keep_cause(record: logging.LogRecord) -> bool:
+        if record.exc_info:
+            causes.append(str(record.exc_info[1]).partition(". ")[0])
+        return not record.exc_info
+
+    logger.addFilter(keep_cause)
+    try:
+        with blamed(f"load {name}"):
+            return Source(torch.export.load(path))
+    except PopgenError:
+        if causes:
+            raise PopgenError(f"{name} is damaged, or is not an archive of `torch.export.save`: {causes[0]}") from None
+        raise
+    finally:
+        logger.removeFilter(keep_cause)
 
 
 def load_function(name: str, function: str) -> Source:
-    """As under `python file.py`, the file can import its neighbours."""
-    path = _existing(name)
-    title = path.stem if path.stem not in sys.modules else f"_popgen_{path.stem}"
-    spec = importlib.util.spec_from_file_location(title, path)
-    assert spec and spec.loader
-    module = sys.modules[title] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))
-    with blamed(f"run {name}", str(path)):
-        spec.loader.exec_module(module)
+    module = run_file(name)
     if not callable(make := getattr(module, function, None)):
         raise PopgenError(f"{name} has no function `{function}`")
-    with blamed(f"call {name}:{function}", str(path)):
-        return replace(_source(make(), f"{name}:{function}"), file=str(path))
+    file = str(existing(name))
+    with blamed(f"call {name}:{function}", file):
+        return replace(_source(make(), f"{name}:{function}"), file=file)
 
 
 def _source(made: Any, name: str) -> Source:
     if isinstance(made, torch.export.ExportedProgram):
         return Source(made)
     if isinstance(made, dict) and callable(made.get("model")):
-        options = dict(made)
-        return Source(options.pop("model"), _as_args(options.pop("args", ())), options)
+        # The command says where the file goes.
+        options = {key: value for key, value in made.items() if key not in ("model", "args", "f")}
+        args, options["kwargs"] = call_arguments(made.get("args"), made.get("kwargs"), not made.get("dynamo", True))
+        return Source(made["model"], args, options)
     if isinstance(made, tuple | list) and len(made) in (2, 3) and callable(made[0]):
-        return Source(made[0], _as_args(made[1]), {"kwargs": made[2]} if len(made) == 3 else {})
+        args, kwargs = call_arguments(_as_args(made[1]), made[2] if len(made) == 3 else None)
+        return Source(made[0], args, {"kwargs": kwargs})
     raise PopgenError(
         f"{name} returned {type(made).__name__}, but must return `(model, args)`, `(model, args, kwargs)`, "
         "a dict of the arguments of `popgen.export`, or an ExportedProgram"

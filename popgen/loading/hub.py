@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from popgen.loading.source import Source, blamed
 def load(
     name: str, architecture: str = "", dtype: str = "auto", no_cache: bool = False, decoder: bool = False
 ) -> Source:
+    if name.startswith((".", os.sep)) and not os.path.exists(name):  # No name on the hub starts so.
+        raise PopgenError(f"there is no folder {name}")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with blamed(f"load hf:{name}"):

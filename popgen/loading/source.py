@@ -34,7 +34,7 @@ def blamed(action: str, file: str = "") -> Iterator[None]:
         yield
     except PopgenError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == file]
         where = f"\n  {file}:{frames[-1].lineno}: {frames[-1].line}" if frames else ""
         raise PopgenError(f"cannot {action}: {type(error).__name__}: {str(error).strip()}{where}") from error

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -15,8 +16,16 @@ from popgen.codegen.parse import Source
 from popgen.codegen.tree import Library, Lowering
 from popgen.errors import PopgenError
 from popgen.ir.printer import program_text
-from popgen.maintaining import trying
 from popgen.maintaining.names import overloads_named
+from popgen.maintaining.trying import Bench, samples_of
+from popgen.trace import routes
+
+_WITHOUT_SPEC = {
+    routes.TRACER: "It needs none: the tracer handles it.",
+    routes.DECOMPOSITION: "It has none, so it goes through PyTorch's decomposition.",
+    routes.NONE: "It has none, and PyTorch has no decomposition. `popgen new` starts a spec.",
+    None: "It needs none: it is lowered as the operator that returns what this one writes.",
+}
 
 
 def _spec(lowering: Lowering) -> tuple[str, str]:
@@ -38,27 +47,37 @@ def _code(lowering: Lowering) -> Iterator[tuple[str, str, str]]:
     yield "C++", "cpp", rendered["cpp"][f"{unit}.cpp"].split("\n\n")[-2]
 
 
-def _example(overload: str, specs: Sequence[Path]) -> str:
+def _example(overload: str, bench: Bench) -> str:
     problem = "There is no sample of this overload."
-    found = (sample for dtype in (torch.float32, torch.int64) for sample in trying.samples_of(overload, dtype))
+    found = (sample for dtype in (torch.float32, torch.int64) for sample in samples_of(overload, dtype))
     for sample in (sample for sample in found if not sample.tensors or sample.tensors[0].numel() > 1):
         try:
-            return program_text(trying.exported(sample, specs).program)
+            return program_text(bench.exported(sample).program)
         except PopgenError as error:
             problem = str(error)
     return problem
 
 
-def sections(name: str, specs: Sequence[Path] = ()) -> Iterator[tuple[str, str, str]]:
+def _lowerings(bench: Bench) -> dict[str, Lowering]:
+    """Ours, then the target's, then the specs', which win."""
+    analyses = [analyse()]
+    analyses += [analyse((), bench.target)] if bench.target else []
+    analyses += [analyse(bench.specs, bench.target, target_rules=False)] if bench.specs else []
+    return {lowering.name: lowering for analysis in analyses for lowering in analysis.library.lowerings}
+
+
+def sections(name: str, bench: Bench) -> Iterator[tuple[str, str, str]]:
     """Each has a title, a language and a text."""
-    libraries = [analyse().library, *([analyse(specs).library] if specs else [])]
-    lowerings = {lowering.name: lowering for library in libraries for lowering in library.lowerings}
+    lowerings = _lowerings(bench)
+    found = functools.cache(lambda: routes.routes(lowerings))
     for schema in overloads_named(name):
         yield schema.name, "text", schema.text
         if lowering := lowerings.get(schema.name):
             place, text = _spec(lowering)
             yield f"Spec, at {place}", "python", text
             yield from _code(lowering)
+        elif schema.name.startswith("aten::"):
+            yield "Spec", "text", _WITHOUT_SPEC[found().get(schema.name)]
         else:
-            yield "Spec", "text", "It has none, so it goes through PyTorch's decomposition, if there is one."
-        yield "Example graph", "text", _example(schema.name, specs)
+            yield "Spec", "text", "It has none, so it goes through its decomposition, if there is one."
+        yield "Example graph", "text", _example(schema.name, bench)

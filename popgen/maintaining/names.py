@@ -15,9 +15,10 @@ def overloads_named(name: str) -> list[Schema]:
     found = [schema for schema in schemas.overloads(operator) if not schema.is_out]
     if not found:
         namespace, _, short = operator.partition("::")
-        raise PopgenError(
-            f"PyTorch has no operator `{operator}`{did_you_mean(short, schemas.operator_names(namespace))}"
-        )
+        fix = did_you_mean(short, schemas.operator_names(namespace))
+        if not fix and namespace != "aten":
+            fix = "; give the file or module that registers it with --import"
+        raise PopgenError(f"PyTorch has no operator `{operator}`{fix}")
     chosen = [schema for schema in found if overload in ("", schema.name.partition(".")[2])]
     if not chosen:
         raise PopgenError(

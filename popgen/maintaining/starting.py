@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import keyword
 
 from popgen.codegen.types import parse_type
@@ -19,7 +20,9 @@ def _rule(schema: Schema) -> str:
     names = [f"{one}_" if keyword.iskeyword(one) or one == "op" else one for one in names]
     kinds = [f"    # {one}: {parse_type(given.kind or '')}" for one, given in zip(names, schema.arguments, strict=True)]
     function = name.rpartition("::")[2].replace(".", "_").lower().strip("_")
-    head = [f"# {schema.text}", f'@spec("{name}")', f"def {function}({', '.join(names)}):"]
+    # With its schema, the file can be generated where the operator's library is not loaded.
+    declared = f", schema={json.dumps(schema.text[schema.text.index('(') :])}" if "::" in name else ""
+    head = [f"# {schema.text}", f'@spec("{name}"{declared})', f"def {function}({', '.join(names)}):"]
     return "\n".join([*head, *kinds, '    refuse("its spec is not written yet")', ""])
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import torch
 
@@ -16,13 +17,10 @@ from popgen.trace.recording import Sample, samples
 DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.float64)
 
 
-@dataclass
-class Trial:
-    """Each list has its smallest sample first."""
-
-    passed: int = 0
-    refused: list[tuple[Sample, str]] = field(default_factory=list)
-    wrong: list[tuple[Sample, str]] = field(default_factory=list)
+class Verdict(NamedTuple):
+    sample: Sample
+    kind: Literal["pass", "wrong", "refused"]
+    reason: str = ""
 
 
 def samples_of(name: str, dtype: torch.dtype) -> list[Sample]:
@@ -31,20 +29,48 @@ def samples_of(name: str, dtype: torch.dtype) -> list[Sample]:
     return [sample for sample in found if str(sample.overload).replace(".", "::", 1) in wanted]
 
 
-def exported(sample: Sample, specs: Sequence[Path] = ()) -> exporting.ExportResult:
-    """The exporter sees zeros, so a graph that holds on to the example's values is found out."""
-    return exporting.export(lambda *xs: sample(*xs), tuple(map(torch.zeros_like, sample.tensors)), specs=specs)
+@dataclass(frozen=True)
+class Bench:
+    """Tries samples under a user's specs and target."""
 
+    specs: Sequence[Path] = ()
+    target: str | None = None
 
-def trial(name: str, dtype: torch.dtype, specs: Sequence[Path] = ()) -> Trial:
-    found = Trial()
-    for sample in samples_of(name, dtype):
-        failures = found.refused
+    def exported(self, sample: Sample) -> exporting.ExportResult:
+        """The exporter sees zeros, so a graph that holds on to the example's values is found out."""
+        zeros = tuple(map(torch.zeros_like, sample.tensors))
+        return exporting.export(lambda *xs: sample(*xs), zeros, specs=self.specs, target=self.target)
+
+    def verdict(self, sample: Sample) -> Verdict:
         try:
-            result = exported(sample, specs)
-            failures = found.wrong
-            result.verify(sample.tensors)
-            found.passed += 1
+            result = self.exported(sample)
         except PopgenError as error:
-            failures.append((sample, str(error)))
-    return found
+            return Verdict(sample, "refused", str(error))
+        try:
+            result.verify(sample.tensors)
+        except PopgenError as error:
+            return Verdict(sample, "wrong", str(error))
+        return Verdict(sample, "pass")
+
+    def smallest(self, failures: Sequence[Verdict]) -> Verdict:
+        """The failure with the fewest elements, halved for as long as it fails in the same way."""
+        found = min(failures, key=lambda one: sum(tensor.numel() for tensor in one.sample.tensors))
+        alike = (one for one in map(self.verdict, _halves(found.sample)) if one.kind == found.kind)
+        return self.smallest([smaller]) if (smaller := next(alike, None)) else found
+
+
+def _halves(sample: Sample) -> Iterator[Sample]:
+    """Only tensors of one shape are cut, since some kernels trust their shapes to fit and crash if they do not."""
+    shapes = {tensor.shape for tensor in sample.tensors if tensor.dim()}
+    for axis, size in enumerate(shapes.pop()) if len(shapes) == 1 else ():
+        for start, stop in ((0, size // 2), (size // 2, size)) if size > 1 else ():
+            leaves = [
+                x.narrow(axis, start, stop - start).contiguous() if isinstance(x, torch.Tensor) and x.dim() else x
+                for x in sample.leaves
+            ]
+            half = sample._replace(leaves=leaves)
+            try:
+                half(*(tensor.clone() for tensor in half.tensors))
+            except Exception:
+                continue
+            yield half

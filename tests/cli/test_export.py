@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -10,6 +11,8 @@ import torch
 from popgen.cli import main
 
 MODELS = """
+import signal
+
 import torch
 
 
@@ -28,6 +31,26 @@ def keywords():
 
 def two_faced():
     return lambda x: x + (1 if torch.compiler.is_exporting() else 0), (torch.ones(2),)
+
+
+def as_for_export():
+    return {"model": Scaled(4, 3), "args": [torch.ones(2, 4), {"gain": torch.ones(2, 1)}], "f": "x", "dynamo": False}
+
+
+def shaped():
+    return {"model": torch.nn.ReLU(), "args": torch.ones(2, 3), "dynamic_shapes": ({0: "n"},)}
+
+
+def listed_axes():
+    return {"model": torch.nn.ReLU(), "args": torch.ones(2), "dynamic_axes": [0]}
+
+
+def exits():
+    raise SystemExit(0)
+
+
+def terminated():
+    signal.raise_signal(signal.SIGTERM)
 
 
 def alone():
@@ -68,13 +91,36 @@ def test_a_function_may_return_the_keywords_of_export(run):
     assert (model.graph.output[0].name, model.opset_import[0].version) == ("y", 18)
 
 
-def test_an_archive_keeps_its_dynamic_sizes(run):
+def test_those_keywords_mean_what_they_do_in_export(run):
+    status, text = run("my modèls.py:as_for_export", "--dynamic", "gain:0=n")
+    assert status == 0 and "gain: float32[n, 1]" in text
+    assert not Path("x").exists()
+
+
+def test_a_warning_of_ours_does_not_point_into_our_source(run):
+    assert "\nwarning: verify found" in run("my modèls.py:pair", "--dynamic", "x:2=features", "--verify")[1]
+
+
+def test_termination_is_not_taken_for_an_error_of_the_model(run):
+    assert run("my modèls.py:terminated") == (143, "")
+
+
+def test_an_archive_keeps_its_dynamic_sizes_unless_it_is_made_static(run):
     program = torch.export.export(
         torch.nn.Linear(4, 3), (torch.ones(2, 4),), dynamic_shapes=({0: torch.export.Dim("n")},)
     )
     torch.export.save(program, "m.pt2")
     assert run("m.pt2", "--verify")[0] == 0
     assert onnx.load("m.onnx").graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    assert "input: float32[2, 4]" in run("m.pt2", "--static", "--verify")[1]
+
+
+def test_a_zip_file_that_is_no_archive_gets_its_cause_and_no_traceback(tmp_path):
+    torch.save({"weight": torch.ones(2)}, tmp_path / "m.pt2")
+    command = [sys.executable, "-m", "popgen", "export", tmp_path / "m.pt2", "-o", tmp_path / "m.onnx"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "is damaged, or is not an archive of `torch.export.save`: " in line
 
 
 @pytest.mark.parametrize(
@@ -86,6 +132,11 @@ def test_an_archive_keeps_its_dynamic_sizes(run):
         (["my modèls.py:gone"], "has no function `gone`"),
         (["my modèls.py:alone"], "must return `(model, args)`"),
         (["my modèls.py:broken"], "return 1 / 0"),
+        (["my modèls.py:exits"], "raise SystemExit(0)"),
+        (["my modèls.py:shaped", "--dynamic", "1"], "add --static"),
+        (["my modèls.py:listed_axes", "--dynamic", "0"], "cannot set the dynamic axes"),
+        (["my modèls.py:pair", "--dynamic", "x:0=3"], "write the axes as in"),
+        (["hf:./gone"], "there is no folder ./gone"),
         (["my modèls.py:two_faced", "--verify"], "differs from eager PyTorch"),
         (["my modèls.py:pair", "--dynamic", "y:0"], "the inputs are x, gain"),
         (["my modèls.py:pair", "--dynamic", "x:3"], "`x` has no axis 3"),

@@ -30,3 +30,9 @@ def test_an_error_of_the_system_names_the_path_and_the_cause(tmp_path, capsys):
     assert run(spec, "--out", spec / "out") == 1
     message = capsys.readouterr().err
     assert message.startswith("error: ") and "mine.py" in message and "Errno" not in message
+
+
+def test_the_dependency_file_does_not_replace_a_spec(tmp_path):
+    (spec := tmp_path / "mine.py").write_text(text := 'from popgen.api import convert\n\nconvert("tanh", 1)\n')
+    assert run(spec, "--out", tmp_path / "out", "--depfile", spec) == 1
+    assert spec.read_text() == text

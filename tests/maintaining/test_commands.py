@@ -78,6 +78,47 @@ def test_test_shows_the_smallest_wrong_sample(command, tmp_path):
     assert "The smallest wrong sample:\n  aten.relu.default(tensor([" in text
 
 
+def test_test_cuts_a_large_sample_down(command, tmp_path):
+    status, text = command("test", "tanh", "--specs", write_spec(tmp_path, 'convert("tanh", 1, "sigmoid")'))
+    assert status == 1 and "1 of 1 elements differ" in text
+
+
+def test_the_loop_works_for_an_operator_that_another_file_registers(command, tmp_path):
+    (library := tmp_path / "my library.py").write_text(MODEL.replace("maintaining::", "imported::"))
+    assert "with --import" in command("new", "imported::odd")[1]
+    start = command("new", "imported::odd", "--import", library)[1]
+    (spec := tmp_path / "start.py").write_text(start.replace('refuse("its spec is not written yet")', "return x + 2"))
+    status, text = command("test", "imported::odd", "--import", library, "--specs", spec)
+    assert status == 1 and "The smallest wrong sample" in text
+
+    # The starting spec needs no registered operator.
+    spec.write_text(start.replace("imported::", "absent::"))
+    assert command("generate", spec, "--out", tmp_path / "out")[0] == 0
+
+
+def test_a_module_that_cannot_be_imported_is_one_message(command):
+    status, text = command("new", "absent::odd", "--import", "absent_library")
+    assert (status, text.count("\n")) == (1, 1) and "No module named 'absent_library'" in text
+
+
+def test_the_commands_take_a_target(command, tmp_path):
+    assert "= quick_gelu(" in command("explain", "silu", "--target", "onnxruntime")[1]
+    write_spec(tmp_path, 'expand("poisson", lambda x: x)')
+    lines = command("coverage", "--target", tmp_path)[1].splitlines()
+    assert ["spec", "aten::poisson.default"] in map(str.split, lines)
+    write_spec(tmp_path, 'expand("relu", lambda x: x)')
+    assert command("test", "relu", "--target", tmp_path)[0] == 1
+
+
+def test_the_reference_is_of_the_built_in_specs_only(command, tmp_path):
+    assert command("coverage", "--target", "onnxruntime", "--reference", tmp_path / "r.md")[0] == 2
+
+
+@pytest.mark.parametrize(("name", "route"), [("relu_", "what this one writes"), ("cudnn_convolution", "popgen new")])
+def test_explain_tells_the_route_of_an_operator_with_no_spec(command, name, route):
+    assert route in command("explain", name)[1]
+
+
 def test_explain_shows_each_stage(command):
     status, text = command("explain", "tanh")
     assert status == 0
