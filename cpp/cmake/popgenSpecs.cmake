@@ -25,12 +25,23 @@ function(popgen_generate target)
   if(given_TARGET)
     list(APPEND options --target "${given_TARGET}")
   endif()
+  # The dependency file cannot name a file that is yet to be added to a folder, so the command depends on a listing too.
+  set(listing "")
+  foreach(path IN LISTS given_SPECS given_TARGET)
+    cmake_path(ABSOLUTE_PATH path)
+    if(IS_DIRECTORY "${path}")
+      file(GLOB_RECURSE files CONFIGURE_DEPENDS "${path}/*.py" "${path}/*.yaml" "${path}/*.yml" "${path}/*.jinja")
+      string(APPEND listing "${files}\n")
+    endif()
+  endforeach()
+  file(CONFIGURE OUTPUT "${out}.txt" CONTENT "@listing@" @ONLY)
   # Which files the specs give is known only after generating, so one file of a fixed name includes them all.
   add_custom_command(
     OUTPUT "${out}/specs.d" "${out}/specs.cpp"
     COMMAND ${POPGEN_EXECUTABLE} generate ${given_SPECS} ${options}
     COMMAND "${CMAKE_COMMAND}" -E touch "${out}/specs.d"
     COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${out}" -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/popgenGather.cmake"
+    DEPENDS "${out}.txt"
     DEPFILE "${out}/specs.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Generating C++ from the specs of ${target}"

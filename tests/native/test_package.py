@@ -82,6 +82,18 @@ def test_a_cmake_project_regenerates_when_its_spec_changes(tmp_path):
     assert "Generating C++" not in run("cmake", "--build", objects)
 
 
+def test_a_cmake_project_sees_a_file_that_is_added_to_its_folder_of_specs(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(USER_PROJECT.replace("my specs.py", "my specs"))
+    (tmp_path / "main.cpp").write_text(USER_PROGRAM)
+    (tmp_path / "my specs").mkdir()
+    paths = [f"-DCMAKE_PREFIX_PATH={native.build()}", f"-DPOPGEN_EXECUTABLE={sys.executable};-m;popgen"]
+    run("cmake", "-S", tmp_path, "-B", objects := tmp_path / "build", *paths)
+    for name, relu in (("tanh", "relu"), ("relu", "sin")):
+        (tmp_path / f"my specs/{name}.py").write_text(f"from popgen.api import convert\nconvert('{name}', 1, 'sin')\n")
+        run("cmake", "--build", objects)
+        assert run(objects / "user") == relu
+
+
 def test_the_cpp_tests_pass_under_sanitizers_and_without_warnings(tmp_path):
     options = [f"-DPOPGEN_{name}=ON" for name in ("TESTS", "SANITIZE", "WERROR")]
     run("cmake", "-S", _paths.CPP, "-B", tmp_path, f"-DPOPGEN_GENERATED={_paths.GENERATED / 'cpp'}", *options)
