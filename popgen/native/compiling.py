@@ -100,7 +100,10 @@ def _cached(
     columns = TextColumn(f"Compiling {title}"), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with Progress(*columns, console=Console(stderr=True), disable=not progress) as display:
+        # Redirecting would swap the streams of the whole process, under its other threads.
+        with Progress(
+            *columns, console=Console(stderr=True), disable=not progress, redirect_stdout=False, redirect_stderr=False
+        ) as display:
             task = display.add_task("waiting for another build", total=1)
 
             def report(done: float, step: str) -> None:

@@ -8,6 +8,7 @@ import functools
 import importlib
 import importlib.util
 import sysconfig
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,9 @@ from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Graph, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size
 from popgen.native.compiling import build, build_package
+
+# `functools.cache` lets two threads run its function at once, and nanobind crashes if a module is loaded twice.
+_LOADING = threading.Lock()
 
 
 def backend(default_float: DType = DType.float32, packages: Sequence[str] = ()) -> NativeBackend:
@@ -39,10 +43,10 @@ def _extension() -> tuple[Path, ModuleType]:
     return prefix, module
 
 
-def _entry_point(package: str) -> int:
+def _entry_point(package: str, prefix: Path) -> int:
     """The address of the function that lists a package's lowerings. Its library is never unloaded."""
     generated = Path(importlib.import_module(package).__path__[0]).parent / "cpp"
-    library = ctypes.CDLL(str(build_package(generated, _extension()[0])))
+    library = ctypes.CDLL(str(build_package(generated, prefix)))
     return ctypes.cast(library.popgen_lowerings, ctypes.c_void_p).value or 0
 
 
@@ -56,9 +60,11 @@ class NativeBackend(Backend):
     """Its handles are the `Value`, `Sym` and `Graph` objects of the finished program. Nodes come only with `finish`."""
 
     def __init__(self, default_float: DType = DType.float32, packages: Sequence[str] = ()) -> None:
-        self._session = _extension()[1].Session(default_float)
+        with _LOADING:
+            prefix, extension = _extension()
+        self._session = extension.Session(default_float)
         for package in packages:
-            self._session.add_package(_entry_point(package))
+            self._session.add_package(_entry_point(package, prefix))
         self.lower = self._session.lower  # type: ignore[method-assign]
         self._weights: dict[str, Weight] = {}
         self.lowerings = {name: _row(parameters) for name, parameters in self._session.parameters().items()}

@@ -143,3 +143,16 @@ def test_printed_constants_read_back_exactly(dtype):
 def test_text_that_is_no_graph_is_refused():
     with pytest.raises(PopgenError, match="not in ONNX's syntax"):
         native.read_text("main (")
+
+
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from popgen import native
+
+with ThreadPoolExecutor(8) as pool:
+    print(len({type(backend._session) for backend in pool.map(lambda _: native.backend(), range(8))}))
+"""
+
+
+def test_threads_that_start_together_load_the_library_once():
+    assert run(sys.executable, "-c", THREADS) == "1\n"
