@@ -59,7 +59,7 @@ class Collector:
         return found
 
     def _validate(self, path: Path, rule: Rule) -> None:
-        if not Path(rule.file).is_file():
+        if rule.file not in self.sources and not Path(rule.file).is_file():
             raise reject(Span(str(path)), "a rule that `exec` or `eval` registers has no source; write it in the file")
         source = self.sources[rule.file]
         if not rule.names:

@@ -37,11 +37,11 @@ class Parameter:
     operand: Operand
     variable: str
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.operand.name
 
-    @property
+    @functools.cached_property
     def required(self) -> bool:
         return not self.operand.optional and self.operand.default is None
 
@@ -86,6 +86,14 @@ class Operator:
     @property
     def name(self) -> str:
         return self.signature.name
+
+    @functools.cached_property
+    def parameter_names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {one.name: one.operand.default for one in self.parameters if not one.required}
 
     def result(self, each: Type = TENSOR) -> Type:
         if self.signature.outputs[0].variadic:

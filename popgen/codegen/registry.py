@@ -5,13 +5,12 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
-import itertools
 import sys
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NoReturn
 
 
@@ -42,12 +41,17 @@ class OperatorFactory:
         return OperatorName(name)
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return list(itertools.chain(code.co_names, *inner))
+def _names(code: CodeType) -> tuple[str, ...]:
+    names = code.co_names
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            names += _names(constant)
+    return names
 
 
 def defaults_of(function: FunctionType) -> dict[str, Any]:
+    if not (function.__defaults__ or function.__kwdefaults__):
+        return {}
     positional = function.__code__.co_varnames[: function.__code__.co_argcount]
     defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
     return defaults | (function.__kwdefaults__ or {})
@@ -116,6 +120,15 @@ class Registry:
     rules: list[Rule] = field(default_factory=list)
     output: Path | None = None  # What a PopTorch script passed to `generate`.
     helpers: dict[FunctionType, Closure] = field(default_factory=dict)
+    # By identity, since hashing a module's code hashes all that is in it.
+    _positions: dict[int, tuple[CodeType, list[tuple[int | None, ...]]]] = field(default_factory=dict)
+
+    def position(self, frame: FrameType) -> tuple[int | None, ...]:
+        """Where the call is that `frame` is making."""
+        code = frame.f_code
+        if id(code) not in self._positions:
+            self._positions[id(code)] = code, list(code.co_positions())
+        return self._positions[id(code)][1][frame.f_lasti // 2]
 
     def capture(self, pending: list[Any], file: str) -> None:
         """Keep the constants of the helpers of `file` that a rule reaches, since a loop may yet rebind them."""
@@ -138,9 +151,8 @@ def register(kind: str, names: Sequence[str], function: Any, options: dict[str, 
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__") == "popgen.api":
         frame = frame.f_back
-    position = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    rule = Rule(kind, names, options, frame.f_code.co_filename, position)
+    registry = CURRENT.get() or Registry()
+    rule = Rule(kind, names, options, frame.f_code.co_filename, registry.position(frame))
     rule.attach(function)
-    if registry := CURRENT.get():
-        registry.rules.append(rule)
+    registry.rules.append(rule)
     return rule

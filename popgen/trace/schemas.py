@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import re
 import warnings
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -36,16 +35,36 @@ class Argument(NamedTuple):
     default: Any
 
 
-@dataclass(frozen=True)
 class Schema:
-    """An overload such as `aten::add.Tensor`, without its arguments about placement."""
+    """An overload such as `aten::add.Tensor`, without its arguments about placement. Most are read for their name."""
 
-    name: str
-    text: str
-    arguments: tuple[Argument, ...]
-    returns: tuple[str | None, ...]
-    is_out: bool
-    is_view: bool
+    def __init__(self, schema: Any) -> None:
+        self._schema = schema
+        self.name = f"{schema.name}.{schema.overload_name or 'default'}"
+
+    @functools.cached_property
+    def text(self) -> str:
+        return str(self._schema)
+
+    @functools.cached_property
+    def _given(self) -> list[Any]:
+        return list(self._schema.arguments)
+
+    @functools.cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        return tuple(_argument(one) for one in self._given if one.name not in PLACEMENT)
+
+    @functools.cached_property
+    def returns(self) -> tuple[str | None, ...]:
+        return tuple(_kind(one.real_type) for one in self._schema.returns)
+
+    @property
+    def is_out(self) -> bool:
+        return any(one.is_out for one in self._given)
+
+    @property
+    def is_view(self) -> bool:
+        return any(one.alias_info is not None and not one.alias_info.is_write for one in self._given)
 
 
 def _kind(type_: Any) -> str | None:
@@ -70,22 +89,10 @@ def _torch_dtypes() -> dict[int, torch.dtype]:
     return {torch.ops.prim.dtype(torch.empty(0, dtype=dtype)): dtype for dtype in dtypes}
 
 
-def _schema(schema: Any) -> Schema:
-    arguments = schema.arguments
-    return Schema(
-        f"{schema.name}.{schema.overload_name or 'default'}",
-        str(schema),
-        tuple(_argument(one) for one in arguments if one.name not in PLACEMENT),
-        tuple(_kind(one.real_type) for one in schema.returns),
-        is_out=any(one.is_out for one in arguments),
-        is_view=any(one.alias_info is not None and not one.alias_info.is_write for one in arguments),
-    )
-
-
 def declared(operator: str, overload: str, signature: str) -> Schema:
     """The schema of an operator that need not be registered."""
     try:
-        return _schema(torch._C.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
+        return Schema(torch._C.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
     except (RuntimeError, ValueError):
         raise ValueError("this is no schema; write it as `(Tensor x, int n) -> Tensor`") from None
 
@@ -96,7 +103,7 @@ def overloads(operator: str) -> list[Schema]:
         return []
     known = torch._C._jit_get_schemas_for_operator(operator)
     found = [one for one in known if torch._C._dispatch_has_kernel(f"{operator}.{one.overload_name}".rstrip("."))]
-    return sorted(map(_schema, found), key=lambda schema: schema.name)
+    return sorted(map(Schema, found), key=lambda schema: schema.name)
 
 
 def operator_names(namespace: str) -> list[str]:

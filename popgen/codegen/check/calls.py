@@ -60,6 +60,8 @@ def matched(
     """The argument for each of `names`, with the syntax to blame for it."""
     if len(node.args) > len(names):
         raise terms.Mismatch(f"{what} takes at most {len(names)} arguments, not {len(node.args)}")
+    if len(node.args) == len(names) and not node.keywords:
+        return list(zip(expressions.each(scope, node.args), node.args, strict=True))
     given = dict(zip(names, node.args, strict=False))
     for keyword in node.keywords:
         if keyword.arg is None:
@@ -97,20 +99,27 @@ def call(scope: Scope, node: ast.Call) -> Expr:
 
 
 def _operator(scope: Scope, node: ast.Call, name: str) -> Expr:
-    place = node.func
-    if isinstance(place, ast.Attribute) and place.end_col_offset and place.lineno == place.end_lineno:
-        place = ast.copy_location(ast.Name(name), place)
-        place.col_offset = (place.end_col_offset or 0) - len(name.encode())
-    with scope.blaming(place):
+    try:
         operator = operations.find_operator(scope.checker.operators_in(scope.source.file), name)
-    names = [parameter.name for parameter in operator.parameters]
-    defaults = {one.name: one.operand.default for one in operator.parameters if not one.required}
-    given = matched(scope, node, operations.describe(operator), names, defaults)
+    except terms.Mismatch as mismatch:
+        raise scope.blame(_last_name(node.func, name), mismatch) from None
+    given = matched(scope, node, operations.describe(operator), operator.parameter_names, operator.defaults)
     operands = []
     for parameter, (value, syntax) in zip(operator.parameters, given, strict=True):
-        with scope.blaming(syntax):
+        try:
             operands.append(operations.operand(operator, parameter, value))
+        except terms.Mismatch as mismatch:
+            raise scope.blame(syntax, mismatch) from None
     return tree.Build(operator.result(), tuple(operands), operator)
+
+
+def _last_name(node: ast.expr, name: str) -> ast.expr:
+    """The place of `name` in `op.name`."""
+    if not (isinstance(node, ast.Attribute) and node.end_col_offset and node.lineno == node.end_lineno):
+        return node
+    place = ast.copy_location(ast.Name(name), node)
+    place.col_offset = node.end_col_offset - len(name.encode())
+    return place
 
 
 def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:

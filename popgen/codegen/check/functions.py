@@ -80,7 +80,8 @@ class Checker:
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self.overloads = functools.cache(schemas.overloads)
-        self._closure = functools.cache(lambda function: helpers.get(function) or Closure(function))
+        self._helpers, self._callee = helpers, functools.cache(self._read_callee)
+        self._annotations: dict[ast.expr, Type] = {}
         self._open: list[FunctionType] = []
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
@@ -101,6 +102,11 @@ class Checker:
                 self.definitions.setdefault(file, {})[rule.names[0]] = rule.closure.function
 
     def annotation(self, scope: Scope, node: ast.expr) -> Type:
+        if node not in self._annotations:
+            self._annotations[node] = self._annotation(scope, node)
+        return self._annotations[node]
+
+    def _annotation(self, scope: Scope, node: ast.expr) -> Type:
         match node:
             case ast.Name(name) | ast.Attribute(_, name) if name in _ANNOTATIONS:
                 return _ANNOTATIONS[name]
@@ -122,6 +128,12 @@ class Checker:
         scope.function = closure.function
         return scope, definition
 
+    def _read_callee(self, function: FunctionType) -> tuple[Closure, Scope, Definition, list[ast.arg]]:
+        """The scope serves only to place errors."""
+        closure = self._helpers.get(function) or Closure(function)
+        scope, definition = self.scope(closure, "")
+        return closure, scope, definition, parameters_of(definition, scope.span)
+
     def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr:
         name, file = function.__name__, function.__code__.co_filename
         is_library = file not in self.sources and str(function.__module__).partition(".")[0] in _LIBRARIES
@@ -129,9 +141,7 @@ class Checker:
             raise caller.error(node.func, f"outside the spec language: `{name}` cannot be called in a rule")
         if function in self._open or len(self._open) > _MAX_CALL_DEPTH:
             raise caller.error(node, f"outside the spec language: recursion, through `{name}`; use a `for` loop")
-        closure = self._closure(function)
-        scope, definition = self.scope(closure, caller.unit)
-        parameters = parameters_of(definition, scope.span)
+        closure, scope, definition, parameters = self._callee(function)
         given = calls.matched(caller, node, f"`{name}`", [one.arg for one in parameters], defaults_of(function))
         values = []
         for parameter, (value, syntax) in zip(parameters, given, strict=True):
@@ -149,7 +159,7 @@ class Checker:
         # A gradient may call the function that it belongs to.
         if (rule := self.gradients.get(function)) and rule.function is not caller.function:
             if callee not in self._wrappers:
-                scope.unit = callee.unit
+                scope = self.scope(closure, callee.unit)[0]
                 self._wrappers[callee] = gradients.wrapper(scope, rule, callee, [value.type for value in values])
             callee = self._wrappers[callee]
         return tree.Call(callee.result, tuple(value for value in values if not types.is_static(value.type)), callee)
@@ -193,9 +203,9 @@ class Checker:
         if scope.result is not None:
             return function
         joined = types.NEVER
-        for type_, span in scope.returned:
+        for type_, node in scope.returned:
             if (wider := types.join(joined, type_)) is None or type_.name == "function":
-                raise reject(span, f"this returns {type_}, but an earlier path returns {joined}", is_misfit=True)
+                raise scope.blame(node, terms.Mismatch(f"this returns {type_}, but an earlier path returns {joined}"))
             joined = wider
         function.result = NONE if joined == types.NEVER else joined
         return function if all(type_ == joined for type_, _ in scope.returned) else attempt(joined)[0]

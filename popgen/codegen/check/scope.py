@@ -40,6 +40,7 @@ RESERVED = frozenset(
 )
 
 
+@functools.lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
     """A name that is ASCII and starts with a letter."""
     if not name.isascii():
@@ -95,7 +96,7 @@ class Scope:
         self.body: list[ast.stmt] = []
         self.assigned: frozenset[str] = frozenset()
         self.result: Type | None = None
-        self.returned: list[tuple[Type, Span]] = []
+        self.returned: list[tuple[Type, ast.Return]] = []
         # The tensor arguments of the aten call, by position; None outside a lowering's own body.
         self.arguments: dict[str, int] | None = None
         self.graph_depth = 0
@@ -103,7 +104,7 @@ class Scope:
         # The rule's own gradient, with the variables that keep its arguments.
         self.gradient: tuple[Closure, list[str]] | None = None
         self._variables: dict[tuple[object, Type], Var] = {}
-        self._taken = set(RESERVED)
+        self._taken: set[str] = set()
 
     def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
         return self.source.span(node) if node.lineno else self.site
@@ -124,7 +125,7 @@ class Scope:
         if key not in self._variables:
             stem = identifier(name)
             unique, count = stem, 1
-            while unique in self._taken or unique in self.checker.aliases:
+            while unique in self._taken or unique in RESERVED or unique in self.checker.aliases:
                 count += 1
                 unique = f"{stem}_{count}"
             self._taken.add(unique)
@@ -185,23 +186,28 @@ def moves(source: Env, target: Env) -> list[Stmt]:
 
 def assigned_names(body: list[ast.stmt]) -> list[str]:
     """The variables that statements set or change, in the order of the source."""
+    return list(dict.fromkeys([name for statement in body for name in _assigned_by(statement)]))
+
+
+@functools.lru_cache(maxsize=256)
+def _assigned_by(statement: ast.stmt) -> list[str]:
+    """A rule is checked for each of its overloads in turn."""
+    targets: list[ast.expr] = []
+    match statement:
+        case ast.Assign():
+            targets = statement.targets
+        case ast.AugAssign() | ast.AnnAssign() | ast.For():
+            targets = [statement.target]
+        case ast.Expr(ast.Call(ast.Attribute(owner, "append" | "insert" | "extend"))):
+            targets = [owner]
     names: list[str] = []
-    for statement in body:
-        targets: list[ast.expr] = []
-        match statement:
-            case ast.Assign():
-                targets = statement.targets
-            case ast.AugAssign() | ast.AnnAssign() | ast.For():
-                targets = [statement.target]
-            case ast.Expr(ast.Call(ast.Attribute(owner, "append" | "insert" | "extend"))):
-                targets = [owner]
-        for target in targets:
-            changed = target.value if isinstance(target, ast.Subscript) else target
-            parts = [changed] if isinstance(changed, ast.Name) else ast.walk(changed)
-            names += [node.id for node in parts if isinstance(node, ast.Name)]
-        if isinstance(statement, ast.If | ast.For):
-            names += assigned_names(statement.body + statement.orelse)
-    return list(dict.fromkeys(names))
+    for target in targets:
+        changed = target.value if isinstance(target, ast.Subscript) else target
+        parts = [changed] if isinstance(changed, ast.Name) else ast.walk(changed)
+        names += [node.id for node in parts if isinstance(node, ast.Name)]
+    if isinstance(statement, (ast.If, ast.For)):
+        names += assigned_names(statement.body + statement.orelse)
+    return names
 
 
 @functools.lru_cache(maxsize=1024)

@@ -33,11 +33,10 @@ def block(scope: Scope, body: list[ast.stmt]) -> tuple[Block, bool]:
     checked: list[Stmt] = []
     for node in body:
         try:
-            with scope.blaming(node):
-                if not _statement(scope, node, checked):
-                    return tuple(checked), False
-        except Rejected as rejected:
-            scope.errors += rejected.diagnostics
+            if not _statement(scope, node, checked):
+                return tuple(checked), False
+        except (Rejected, terms.Mismatch) as error:
+            scope.errors += (error if isinstance(error, Rejected) else scope.blame(node, error)).diagnostics
             scope.env |= dict.fromkeys(assigned_names([node]), Unusable())
             if node is body[-1] and any(isinstance(inner, ast.Return) for inner in ast.walk(node)):
                 return tuple(checked), False
@@ -46,13 +45,17 @@ def block(scope: Scope, body: list[ast.stmt]) -> tuple[Block, bool]:
 
 def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
     match node:
+        case ast.Assign() if len(node.targets) == 1:
+            lists.bind(scope, node.targets[0], expressions.expression(scope, node.value), out)
+        case ast.Return():
+            _return(scope, node, expressions.expression(scope, node.value) if node.value else terms.NOTHING, out)
+            return False
+        case ast.If():
+            if not (isinstance(node.test, ast.Call) and calls.primitive_name(scope, node.test) == "when"):
+                return _if(scope, node, out)
+            subgraphs.when(scope, node, node.test, out)
         case ast.Pass() | ast.Expr(ast.Constant(str())):
             pass
-        case ast.Return(value):
-            _return(scope, node, expressions.expression(scope, value) if value else terms.NOTHING, out)
-            return False
-        case ast.Assign([target], value):
-            lists.bind(scope, target, expressions.expression(scope, value), out)
         case ast.Assign(targets, value):
             held = scope.hold(expressions.expression(scope, value), "value", node, out)
             for target in targets:
@@ -71,10 +74,6 @@ def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
             if result.type not in (NONE, NEVER) and not (isinstance(value, ast.Call) and _may_check(result)):
                 raise terms.Mismatch("this value is not used; did you mean to assign or return it?")
             out.append(tree.Evaluate(result))
-        case ast.If(ast.Call() as test) if calls.primitive_name(scope, test) == "when":
-            subgraphs.when(scope, node, test, out)
-        case ast.If():
-            return _if(scope, node, out)
         case ast.For(orelse=[_, *_]):
             raise terms.Unknown("outside the spec language: `else` after `for`")
         case ast.For(_, ast.Call() as call) if calls.primitive_name(scope, call) == "loop":
@@ -94,7 +93,7 @@ def _may_check(call: Expr) -> bool:
 def _return(scope: Scope, node: ast.Return, value: Expr, out: list[Stmt]) -> None:
     if scope.graph_depth:
         raise terms.Mismatch("`return` cannot stand inside `loop` or `when`; assign a variable")
-    scope.returned.append((value.type, scope.span(node)))
+    scope.returned.append((value.type, node))
     if scope.result is not None:
         with scope.blaming(node.value or node):
             value = terms.convert(value, scope.result, "the result")

@@ -87,6 +87,7 @@ class Expressions:
 
     def __init__(self, callee: Callable[[Function], str]) -> None:
         self._callee = callee
+        self.callees: set[Function] = set()
         self.operators: set[Operator] = set()
         self.uses_builder = False
 
@@ -116,6 +117,7 @@ class Expressions:
                 self.operators.add(node.operator)
                 return self._call(f"op::{identifier(node.operator.name)}", node.args)
             case Call():
+                self.callees.add(node.function)
                 return self._call(self._callee(node.function), node.args)
             case Collection():
                 return Code(f"{'' if loose else type_name(node.type)}{{{', '.join(map(self._item, node.args))}}}")

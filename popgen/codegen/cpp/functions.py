@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -63,6 +64,15 @@ def qualified(function: Function) -> str:
     return f"{namespace(function.unit)}::{identifier(function.name)}"
 
 
+def _reference(unit: str, root: str, function: Function) -> str:
+    """How code in `unit` names the function."""
+    if function.unit == unit and function.name not in _GREEDY:
+        return identifier(function.name)
+    # A namespace of the same name that lies nearer would hide the one at the root.
+    is_hidden = function.unit.split("/")[0] in unit.split("/")[1:]
+    return f"{root}::{qualified(function)}" if is_hidden else qualified(function)
+
+
 class Definition(NamedTuple):
     """The lines of a function, with what they call."""
 
@@ -79,31 +89,25 @@ def definition(function: Function, root: str) -> Definition:
 def _keeps_to_itself(usage: Usage, variable: Var, is_only_user: bool) -> bool:
     """Whether the variable can be declared within the statement."""
     statement = usage.statement
-    if type(statement) not in (If, For) or variable.name in usage.in_value:
+    if not usage.has_blocks or variable.name in usage.in_value:
         return False
     return is_only_user or (isinstance(statement, For) and statement.target == variable)
 
 
 def _unless_read(variable: Var, usages: Iterable[Usage]) -> str:
-    return "" if any(variable.name in usage.read for usage in usages) else "[[maybe_unused]] "
+    for usage in usages:
+        if variable.name in usage.read:
+            return ""
+    return "[[maybe_unused]] "
 
 
 class _Printer:
     def __init__(self, function: Function, root: str) -> None:
-        self._function, self._root = function, root
+        self._function = function
         self._usages = Usages()
         self._mentions = {name for statement in function.body for name in self._usages.of(statement).variables}
         self._locals = {*self._mentions, *(one.name for one in function.parameters), "ir"}
-        self._expressions = Expressions(self._callee)
-        self._callees: set[Function] = set()
-
-    def _callee(self, function: Function) -> str:
-        self._callees.add(function)
-        if function.unit == self._function.unit and function.name not in _GREEDY:
-            return identifier(function.name)
-        # A namespace of the same name that lies nearer would hide the one at the root.
-        is_hidden = function.unit.split("/")[0] in self._function.unit.split("/")[1:]
-        return f"{self._root}::{qualified(function)}" if is_hidden else qualified(function)
+        self._expressions = Expressions(functools.partial(_reference, function.unit, root))
 
     def definition(self) -> Definition:
         function = self._function
@@ -116,14 +120,14 @@ class _Printer:
             parameters.append(used if one.name in self._mentions else f"{type_} /*{name}*/")
         lines = [*(comment(line) for line in function.comment if line), _head(function, parameters) + " {", *body]
         lines += ["}"] if _ends(function.body) else ["  return {};", "}"]
-        return Definition(lines, self._callees, self._expressions.operators)
+        return Definition(lines, self._expressions.callees, self._expressions.operators)
 
     def _block(self, block: Block, outer: set[str]) -> Iterator[str]:
         declared = set(outer)
         usages = list(map(self._usages.of, block))
         users_of = defaultdict(list)
         for usage in usages:
-            for name in usage.variables:
+            for name in usage.variables.keys() - outer:
                 users_of[name].append(usage)
         for usage in usages:
             statement, prefix = usage.statement, ""
@@ -131,7 +135,7 @@ class _Printer:
                 if name in declared:
                     continue
                 users = users_of[name]
-                if all(_keeps_to_itself(one, variable, len(users) == 1) for one in users):
+                if usage.has_blocks and all(_keeps_to_itself(one, variable, len(users) == 1) for one in users):
                     del users[0]
                     continue
                 declared.add(name)

@@ -38,6 +38,7 @@ _TYPES = {
     "graph": "Subgraph",
 }
 _TEMPLATES = {"list": "List", "optional": "std::optional", "tuple": "std::tuple"}
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))}
 _ESCAPES |= {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("\t"): "\\t"}
 
@@ -75,6 +76,7 @@ def read_only(type_: Type) -> str:
     return type_name(type_) if is_light(type_) else f"const {type_name(type_)}&"
 
 
+@functools.lru_cache(maxsize=1024)
 def quoted(text: str) -> str:
     """An octal escape ends after three digits, where a hexadecimal one would swallow the next letter."""
     body = text.encode(errors="backslashreplace").decode("latin-1").translate(_ESCAPES)
@@ -84,17 +86,17 @@ def quoted(text: str) -> str:
 
 def comment(text: str) -> str:
     """A backslash at the end of a comment would make the next line part of it."""
-    line = re.sub(r"[\x00-\x1f\x7f]", " ", text).rstrip()
+    line = _CONTROLS.sub(" ", text).rstrip()
     return f"// {line} //" if line.endswith(("\\", "??/")) else f"// {line}".rstrip()
 
 
 def literal(value: Any) -> str:
+    if type(value) is int:
+        return "INT64_MIN" if value == -(2**63) else str(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, DType):
         return f"DType::{identifier(value.name)}"
-    if isinstance(value, int):
-        return "INT64_MIN" if value == -(2**63) else str(value)
     if isinstance(value, float):
         sign = "-" if math.copysign(1, value) < 0 else ""
         return repr(value) if math.isfinite(value) else f"{sign}rt::{abs(value)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from popgen.codegen.tree import Append, Assign, For, If, Stmt, Var, walk
+from popgen.codegen.tree import Append, Assign, Choice, Expr, For, If, Literal, Stmt, Var
 
 
 @dataclass(slots=True)
@@ -16,6 +16,18 @@ class Usage:
     read: set[str]
     in_value: dict[str, Var]
     assigned: list[str]
+    has_blocks: bool
+
+
+def _variables(values: tuple[Expr, ...], found: dict[str, Var]) -> dict[str, Var]:
+    for value in values:
+        if type(value) is Var:
+            found[value.name] = value
+        elif type(value) is Choice:
+            _variables((value.condition, value.then, value.otherwise), found)
+        elif type(value) is not Literal:
+            _variables(value.args, found)  # type: ignore[union-attr]
+    return found
 
 
 class Usages:
@@ -26,9 +38,11 @@ class Usages:
     def of(self, statement: Stmt) -> Usage:
         if found := self._found.get(id(statement)):
             return found
-        operands = {node.name: node for node in walk((statement.value,)) if type(node) is Var}
+        operands = _variables((statement.value,), {})
         targets = {statement.target.name: statement.target} if isinstance(statement, (Assign, Append, For)) else {}
-        usage = Usage(statement, targets | operands, set(operands), operands, list(targets))
+        usage = Usage(
+            statement, targets | operands, set(operands), operands, list(targets), type(statement) in (If, For)
+        )
         inner = statement.body if type(statement) is For else ()
         for part in map(self.of, statement.then + statement.otherwise if type(statement) is If else inner):
             usage.variables |= part.variables

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from typing import Any
@@ -15,6 +16,7 @@ _TYPES = {"tensor": "Value", "size": "Size", "truth": "Size", "scalar": "Scalar"
 _TYPES |= {"none": "None", "never": "None", "graph": "object"}
 
 
+@functools.lru_cache(maxsize=1024)
 def annotation(type_: Type) -> str:
     if type_.name == "optional":
         return f"{annotation(type_.item)} | None"
@@ -24,6 +26,8 @@ def annotation(type_: Type) -> str:
 
 
 def constant(value: Any) -> str:
+    if type(value) in (int, bool, type(None)):
+        return repr(value)
     if isinstance(value, DType):
         return f"DType.{value.name}"
     if isinstance(value, float) and not math.isfinite(value):
