@@ -777,7 +777,7 @@ def scaled_normal_like(ir: Builder, x: Scalar, dtype: DType, mean: float = 0.0, 
 def reduce_sum(ir: Builder, x: Scalar, axes: list[int], keepdims: bool = True) -> Value:
     T_ = ir.bind("reduce_sum", _INTEGER_FLOAT_COMPLEX, ("x",), (x,))
     x = ir.tensor(x, T_)
-    if (found := ir_reductions.nothing_to_reduce(ir, x, axes, keepdims)) is not None:
+    if (found := ir_reductions.nothing_to_add(ir, x, axes, keepdims)) is not None:
         return found
     return ir.emit("reduce_sum", [x], {"axes": axes, "keepdims": keepdims}, [T_], lambda: [ir_reductions.reduced_shape(ir, x, axes, keepdims)])[0]
 
@@ -785,7 +785,7 @@ def reduce_sum(ir: Builder, x: Scalar, axes: list[int], keepdims: bool = True) -
 def reduce_mean(ir: Builder, x: Scalar, axes: list[int], keepdims: bool = True) -> Value:
     T_ = ir.bind("reduce_mean", _FLOAT_COMPLEX, ("x",), (x,))
     x = ir.tensor(x, T_)
-    if (found := ir_reductions.nothing_to_reduce(ir, x, axes, keepdims)) is not None:
+    if (found := ir_reductions.nothing_to_add(ir, x, axes, keepdims)) is not None:
         return found
     return ir.emit("reduce_mean", [x], {"axes": axes, "keepdims": keepdims}, [T_], lambda: [ir_reductions.reduced_shape(ir, x, axes, keepdims)])[0]
 

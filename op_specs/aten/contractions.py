@@ -21,8 +21,19 @@ def arranged(x: Tensor, labels: list[int], order: list[int]) -> Tensor:
     return x if left == order else op.transpose(x, [left.index(label) for label in order])
 
 
+def summed_where_broadcast(
+    x: Tensor, labels: list[int], other: Tensor, of_other: list[int], kept: list[int]
+) -> tuple[Tensor, list[int]]:
+    """PyTorch sums an axis before it multiplies, where that of the other operand has one element."""
+    single = [label for label, n in zip(of_other, other.shape) if label not in kept and provably(n == 1)]
+    left = [label for label, n in zip(labels, x.shape) if label not in single or provably(n == 1)]
+    return arranged(x, labels, left), left
+
+
 def contract(a: Tensor, of_a: list[int], b: Tensor, of_b: list[int], kept: list[int]) -> tuple[Tensor, list[int]]:
     """The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes."""
+    a, of_a = summed_where_broadcast(a, of_a, b, of_b, kept)
+    b, of_b = summed_where_broadcast(b, of_b, a, of_a, kept)
     batch = [label for label in of_a if label in of_b and label in kept]
     inner = [label for label in of_a if label in of_b and label not in kept]
     rows = [label for label in of_a if label not in of_b and label in kept]

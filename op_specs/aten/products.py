@@ -10,6 +10,7 @@ from popgen.helpers import (
     is_number,
     loop,
     possibly,
+    promote_types,
     provably,
     stacked,
     when,
@@ -97,11 +98,12 @@ def vecdot(x, y, dim):
     return op.reduce_sum(terms, [dimension(dim, terms)], keepdims=False) if terms.rank else terms
 
 
-@spec("kron", promote="same")
+@spec("kron")
 def kron(x, y):
-    rank = max(x.rank, y.rank)
-    x = with_rank(x, rank)
-    y = with_rank(y, rank)
+    # A 0-d operand promotes as one with axes does.
+    rank, dtype = max(x.rank, y.rank), promote_types(x.dtype, y.dtype)
+    x = with_rank(op.cast(x, dtype), rank)
+    y = with_rank(op.cast(y, dtype), rank)
     blocks = op.unsqueeze(x, list(range(1, 2 * rank, 2))) * op.unsqueeze(y, list(range(0, 2 * rank, 2)))
     return op.reshape(blocks, [m * n for m, n in zip(x.shape, y.shape)])
 

@@ -3,7 +3,7 @@
 from math import prod
 
 from popgen.api import require, shape_rule, shortcut
-from popgen.helpers import possibly, provably, unknown_size
+from popgen.helpers import is_floating, possibly, provably, unknown_size
 from popgen.operatorfactory import op
 
 from .checks import wrapped, wrapped_all
@@ -15,11 +15,17 @@ def reduced_shape(x, axes, keepdims):
     return [1 if axis in gone else size for axis, size in enumerate(x.shape) if keepdims or axis not in gone]
 
 
-@shortcut("reduce_sum", "reduce_mean", "reduce_prod", "reduce_max", "reduce_min", "reduce_log_sum_exp")
+@shortcut("reduce_prod", "reduce_max", "reduce_min", "reduce_log_sum_exp")
 def nothing_to_reduce(x, axes, keepdims):
     if all([provably(x.shape[axis] == 1) for axis in wrapped_all(axes, x.rank)]):
         return x if keepdims else op.squeeze(x, axes)
     return None
+
+
+@shortcut("reduce_sum", "reduce_mean")
+def nothing_to_add(x, axes, keepdims):
+    """A sum starts at 0.0, so that of one -0.0 is not the number itself."""
+    return None if axes and is_floating(x) else nothing_to_reduce(x, axes, keepdims)
 
 
 @shortcut("reduce_l2")

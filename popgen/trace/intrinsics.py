@@ -13,6 +13,7 @@ import torch
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
+from popgen.ir.runtime import broadcast_shapes
 from popgen.trace import calls, layouts
 from popgen.trace.constants import eagerly
 from popgen.trace.numbers import number
@@ -164,6 +165,15 @@ def _to(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         and (given.get("device") is None or given["device"].type == "cpu")
     )
     return tracer.lift(bound[0]) if same else NotImplemented
+
+
+@_handles("broadcast_tensors")
+def _broadcast(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """PyTorch's own kernel would decide now which of two dynamic sizes is 1."""
+    tensors = list(map(tracer.lift, bound[0]))
+    shape = broadcast_shapes([list(tensor.place.shape) for tensor in tensors])
+    sizes = list(map(tracer.integer, shape))
+    return [x if list(x.place.shape) == shape else _call(tracer, "expand", x, sizes) for x in tensors]
 
 
 @_handles("resize_", "resize_as_")

@@ -28,7 +28,7 @@ def number(node: Node) -> Any:
 
 def _node(like: Node, operand: Any) -> Node | None:
     if isinstance(operand, SYMBOLIC):
-        node: Node = operand.node
+        node: Node = operand.node.alive()
         return node
     if isinstance(operand, bool):
         return like.wrap_bool(operand)
@@ -45,6 +45,8 @@ def _power(a: Integer, b: Integer) -> Node:
 def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         a: Any = self.node
+        if on_integers in ("eq", "ne") and any(isinstance(n, SYMBOLIC) and n.node.is_stale() for n in (self, other)):
+            return on_integers == "ne"  # A cache that has its key from an earlier export misses.
         b: Any = _node(a, other)
         if b is None:
             return NotImplemented

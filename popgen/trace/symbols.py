@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from popgen.ir.dtypes import DType
+from popgen.trace.locations import TraceError
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
@@ -29,13 +31,33 @@ class _Environment:
 
 
 class Node:
-    """What the three kinds share."""
+    """What the three kinds share.
 
-    __slots__ = ("tracer",)
-    tracer: Tracer
+    A tensor holds its sizes in C++, where the garbage collector sees no cycle. So a node holds its tracer weakly.
+    """
+
+    __slots__ = ("_tracer",)
+    _tracer: weakref.ref[Tracer]
     pytype: type
     shape_env = _Environment()
     hint = _hint = None
+
+    @property
+    def tracer(self) -> Tracer:
+        if (tracer := self._tracer()) is None or tracer.ended:
+            raise TraceError(
+                "This number has no value: the model computed it from its inputs during an export, and stored it in a "
+                "global or a cache. Clear that cache."
+            )
+        return tracer
+
+    def is_stale(self) -> bool:
+        return (tracer := self._tracer()) is None or tracer.ended
+
+    def alive(self) -> Self:
+        """This node, or an error if it is stale."""
+        _ = self.tracer
+        return self
 
     @property
     def expr(self) -> Node:
@@ -107,7 +129,7 @@ class Integer(Node):
     pytype: type = int
 
     def __init__(self, tracer: Tracer, size: Any) -> None:
-        self.tracer, self.size = tracer, size
+        self._tracer, self.size = weakref.ref(tracer), size
 
     def __str__(self) -> str:
         return f"{self.size}"
@@ -239,7 +261,7 @@ class Truth(Integer):
     pytype: type = bool
 
     def __init__(self, tracer: Tracer, size: Any, comparison: tuple[Node, str, Node] | None = None) -> None:
-        self.tracer, self.size, self.comparison = tracer, size, comparison
+        self._tracer, self.size, self.comparison = weakref.ref(tracer), size, comparison
 
     def __str__(self) -> str:
         return " ".join(map(str, self.comparison)) if self.comparison else f"{self.size}"
@@ -316,7 +338,7 @@ class Real(Node):
     pytype: type = float
 
     def __init__(self, tracer: Tracer, value: Any, example: float | None) -> None:
-        self.tracer, self._value, self._example, self._fixed = tracer, value, example, False
+        self._tracer, self._value, self._example, self._fixed = weakref.ref(tracer), value, example, False
         self.ratio: tuple[Integer, Integer] | None = None
 
     @staticmethod

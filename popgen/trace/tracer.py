@@ -137,7 +137,7 @@ class Tracer:
         if isinstance(argument, list | tuple):
             return [self.convert(item) for item in argument]
         if isinstance(argument, SYMBOLIC):
-            node = argument.node
+            node = argument.node.alive()
             if node.is_constant():
                 return node.constant
             if node.is_int():

@@ -77,3 +77,15 @@ def test_the_stand_in_for_grouped_mm_in_mixtures_of_experts():
     pytest.importorskip("transformers.integrations.moe")
     ends = torch.tensor([2, 2, 6], dtype=torch.int32)
     check(torch.ops.transformers.grouped_mm_fallback, torch.randn(6, 5), torch.randn(3, 5, 2), ends)
+
+
+def test_a_contracted_axis_that_the_other_operand_broadcasts_is_summed_first():
+    def contractions(a, b):
+        return torch.tensordot(a, b, 1), torch.tensordot(b.T, a.T, 1), torch.einsum("ij,jk", a, b)
+
+    check(contractions, torch.tensor([[0.0, 2], [-1, 2]]), torch.tensor([[torch.inf, 3]]))
+    check(lambda a, b: torch.tensordot(b, a[a > 0], 1), -torch.ones(3), torch.ones(1))
+
+
+def test_a_kronecker_product_promotes_a_0d_operand_like_any_other():
+    check(torch.kron, torch.tensor(2**40), torch.tensor([[3, 4]], dtype=torch.int32))

@@ -1,9 +1,12 @@
 """An export disturbs neither other threads nor what runs after it, and imports nothing slow."""
 
 import functools
+import gc
+import queue
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +14,7 @@ import torch
 from torch.utils import _python_dispatch
 
 import popgen
-from tests.trace.checking import ROWS, rows
+from tests.trace.checking import ROWS, agrees, rows
 
 
 def state():
@@ -41,6 +44,35 @@ def test_state_is_restored_after_an_error():
     with pytest.raises(popgen.PopgenError, match="branches"):
         popgen.export(model, x)
     assert state() == before
+
+
+@pytest.mark.parametrize("function", [lambda layer, x: layer(x).t_(), lambda layer, x: x[layer(x).sum(1) > 0]])
+def test_export_with_dynamic_sizes_keeps_no_weight_alive(function):
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return function(super().forward, x)
+
+    model = Model(3, 3).eval()
+    weight = weakref.ref(model.weight)
+    popgen.export(model, tuple(rows(2)), dynamic_shapes=ROWS)
+    del model
+    gc.collect()
+    assert weight() is None
+
+
+@pytest.mark.parametrize("use", [lambda x, n: x * n, lambda x, n: x[: len(x) - n], lambda x, n: x.new_ones(n)])
+def test_dynamic_size_that_a_cache_keeps_is_never_taken_for_a_number(use):
+    kept = queue.SimpleQueue()
+    popgen.export(lambda x: kept.put(len(x)) or x + 1, tuple(rows(2)), dynamic_shapes=ROWS)
+    stale = kept.get_nowait()
+    with pytest.raises(popgen.PopgenError, match="Clear that cache"):
+        popgen.export(lambda x: use(x, stale), tuple(rows(2)), dynamic_shapes=ROWS)
+
+
+def test_cache_that_is_keyed_by_a_dynamic_size_serves_a_second_export_and_eager_runs():
+    steps = functools.cache(torch.arange)
+    for _ in range(2):
+        agrees(lambda x: x[:, 0] + steps(len(x)), *rows(2, 5), dynamic_shapes=ROWS)
 
 
 def test_constant_that_a_cache_keeps_still_works_afterwards():

@@ -181,3 +181,9 @@ def test_constant_that_took_an_input_is_no_longer_known():
 def test_numpy_cannot_read_an_input():
     with pytest.raises(popgen.PopgenError, match="NumPy"):
         popgen.export(lambda x: torch.from_numpy(x.numpy() * 2), rows(2))
+
+
+def test_tensors_broadcast_whichever_dynamic_size_is_one():
+    pairs = [tuple(rows(*counts)) for counts in [(2, 2), (1, 4), (5, 1), (0, 1)]]
+    result = agrees(torch.broadcast_tensors, *pairs, dynamic_shapes=(({0: "n"}, {0: "m"}),))
+    assert not result.assumptions

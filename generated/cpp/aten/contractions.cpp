@@ -264,37 +264,86 @@ Value arranged(Builder& ir, Value x, const List<Int>& labels, const List<Int>& o
   }
 }
 
+// PyTorch sums an axis before it multiplies, where that of the other operand has one element.
+std::tuple<Value, List<Int>> summed_where_broadcast(Builder& ir, Value x, const List<Int>& labels, Value other,
+    const List<Int>& of_other, const List<Int>& kept) {
+  List<Int> items_3 = {};
+  List<std::tuple<Int, Size>> items = {};
+  const List<Int> column = of_other;
+  const Shape column_2 = other.shape();
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Int at1 = rt::at(column, index);
+    items.push_back({at1, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Int, Size>& item : items) {
+    const std::tuple<Int, Size> items_2 = item;
+    const Int label = std::get<0>(items_2);
+    const Size n = std::get<1>(items_2);
+    if (!rt::contains(kept, label) && sizes::equal(n, 1) == 1) {
+      items_3.push_back(label);
+    }
+  }
+  const List<Int> single = items_3;
+  List<Int> items_6 = {};
+  List<std::tuple<Int, Size>> items_4 = {};
+  const List<Int> column_3 = labels;
+  const Shape column_4 = x.shape();
+  static_cast<void>(rt::of_length(column_4, rt::len(column_3)));
+  for (const Int index_2 : rt::int_range(0, rt::len(column_3), 1)) {
+    const Int at2 = rt::at(column_3, index_2);
+    items_4.push_back({at2, rt::at(column_4, index_2)});
+  }
+  for (const std::tuple<Int, Size>& item_2 : items_4) {
+    const std::tuple<Int, Size> items_5 = item_2;
+    const Int label_2 = std::get<0>(items_5);
+    const Size n_2 = std::get<1>(items_5);
+    if (!rt::contains(single, label_2) || sizes::equal(n_2, 1) == 1) {
+      items_6.push_back(label_2);
+    }
+  }
+  const List<Int> left = items_6;
+  const Value arranged3 = arranged(ir, x, labels, left);
+  return {arranged3, left};
+}
+
 // The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
-std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_a, Value b, const List<Int>& of_b,
+std::tuple<Value, List<Int>> contract(Builder& ir, Value a, List<Int> of_a, Value b, List<Int> of_b,
     const List<Int>& kept) {
-  List<Int> items = {};
+  const std::tuple<Value, List<Int>> items = summed_where_broadcast(ir, a, of_a, b, of_b, kept);
+  a = std::get<0>(items);
+  of_a = std::get<1>(items);
+  const std::tuple<Value, List<Int>> items_2 = summed_where_broadcast(ir, b, of_b, a, of_a, kept);
+  b = std::get<0>(items_2);
+  of_b = std::get<1>(items_2);
+  List<Int> items_3 = {};
   for (const Int label : of_a) {
     if (rt::contains(of_b, label) && rt::contains(kept, label)) {
-      items.push_back(label);
+      items_3.push_back(label);
     }
   }
-  const List<Int> batch = items;
-  List<Int> items_2 = {};
+  const List<Int> batch = items_3;
+  List<Int> items_4 = {};
   for (const Int label_2 : of_a) {
     if (rt::contains(of_b, label_2) && !rt::contains(kept, label_2)) {
-      items_2.push_back(label_2);
+      items_4.push_back(label_2);
     }
   }
-  const List<Int> inner = items_2;
-  List<Int> items_3 = {};
+  const List<Int> inner = items_4;
+  List<Int> items_5 = {};
   for (const Int label_3 : of_a) {
     if (!rt::contains(of_b, label_3) && rt::contains(kept, label_3)) {
-      items_3.push_back(label_3);
+      items_5.push_back(label_3);
     }
   }
-  const List<Int> rows = items_3;
-  List<Int> items_4 = {};
+  const List<Int> rows = items_5;
+  List<Int> items_6 = {};
   for (const Int label_4 : of_b) {
     if (!rt::contains(of_a, label_4) && rt::contains(kept, label_4)) {
-      items_4.push_back(label_4);
+      items_6.push_back(label_4);
     }
   }
-  const List<Int> columns = items_4;
+  const List<Int> columns = items_6;
   a = arranged(ir, a, of_a, rt::concatenated(rt::concatenated(batch, rows), inner));
   b = arranged(ir, b, of_b, rt::concatenated(rt::concatenated(batch, inner), columns));
   const Int lead = rt::len(batch);

@@ -272,28 +272,30 @@ Value linalg_vecdot_default(Builder& ir, Value x, Value y, Int dim) {
 }
 
 // aten::kron(Tensor self, Tensor other) -> Tensor
-// spec("kron", promote="same")
+// spec("kron")
 Value kron_default(Builder& ir, Value x, Value y) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Int rank = rt::int_max(x.rank(), y.rank());
-  x = aten::tensors::with_rank(ir, x, rank);
-  y = aten::tensors::with_rank(ir, y, rank);
-  const Value unsqueeze1 = op::unsqueeze(ir, x, rt::int_range(1, 2 * rank, 2));
-  const Value unsqueeze2 = op::unsqueeze(ir, y, rt::int_range(0, 2 * rank, 2));
-  const Value blocks = op::mul(ir, unsqueeze1, unsqueeze2);
+  const Int item = rt::int_max(x.rank(), y.rank());
+  const DType item_2 = rt::promote_types(x.dtype(), y.dtype());
+  const Int rank = item;
+  const DType dtype = item_2;
+  const Value cast1 = op::cast(ir, x, dtype);
+  x = aten::tensors::with_rank(ir, cast1, rank);
+  const Value cast2 = op::cast(ir, y, dtype);
+  y = aten::tensors::with_rank(ir, cast2, rank);
+  const Value unsqueeze3 = op::unsqueeze(ir, x, rt::int_range(1, 2 * rank, 2));
+  const Value unsqueeze4 = op::unsqueeze(ir, y, rt::int_range(0, 2 * rank, 2));
+  const Value blocks = op::mul(ir, unsqueeze3, unsqueeze4);
   Shape items_3 = {};
   List<std::tuple<Size, Size>> items = {};
   const Shape column = x.shape();
   const Shape column_2 = y.shape();
   static_cast<void>(rt::of_length(column_2, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at3 = rt::at(column, index);
-    items.push_back({at3, rt::at(column_2, index)});
+    const Size at5 = rt::at(column, index);
+    items.push_back({at5, rt::at(column_2, index)});
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
+  for (const std::tuple<Size, Size>& item_3 : items) {
+    const std::tuple<Size, Size> items_2 = item_3;
     const Size m = std::get<0>(items_2);
     const Size n = std::get<1>(items_2);
     items_3.push_back(m * n);

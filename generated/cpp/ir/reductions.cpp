@@ -52,6 +52,15 @@ std::optional<Value> nothing_to_reduce(Builder& ir, Value x, const List<Int>& ax
   return std::nullopt;
 }
 
+// A sum starts at 0.0, so that of one -0.0 is not the number itself.
+std::optional<Value> nothing_to_add(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
+  if (rt::len(axes) != 0 && rt::is_floating(x.dtype())) {
+    return std::nullopt;
+  } else {
+    return nothing_to_reduce(ir, x, axes, keepdims);
+  }
+}
+
 std::optional<Value> norm_of_one(Builder& ir, Value x, const List<Int>& axes) {
   if (rt::len(axes) != 0) {
     return std::nullopt;

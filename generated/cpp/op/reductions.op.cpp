@@ -6,6 +6,7 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::builtin::ir::reductions {
 std::optional<Value> norm_of_one(Builder&, Value, const List<Int>&);
+std::optional<Value> nothing_to_add(Builder&, Value, const List<Int>&, bool);
 std::optional<Value> nothing_to_reduce(Builder&, Value, const List<Int>&, bool);
 Shape position_shape(Builder&, Value, Int, bool);
 Shape reduced_shape(Builder&, Value, const List<Int>&, bool);
@@ -18,7 +19,7 @@ namespace popgen::op {
 Value reduce_sum(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims) {
   const DType T_dtype_ = ir.bind("reduce_sum", dtypes::integer | dtypes::float_ | dtypes::complex, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  if (const auto found_ = builtin::ir::reductions::nothing_to_reduce(ir, x_tensor_, axes, keepdims)) return *found_;
+  if (const auto found_ = builtin::ir::reductions::nothing_to_add(ir, x_tensor_, axes, keepdims)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::reductions::reduced_shape(ir, x_tensor_, axes,
       keepdims)); };
   return ir.emit("reduce_sum", {x_tensor_}, {{"axes", axes}, {"keepdims", keepdims}}, {T_dtype_}, shapes_)[0];
@@ -27,7 +28,7 @@ Value reduce_sum(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims) {
 Value reduce_mean(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims) {
   const DType T_dtype_ = ir.bind("reduce_mean", dtypes::float_ | dtypes::complex, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  if (const auto found_ = builtin::ir::reductions::nothing_to_reduce(ir, x_tensor_, axes, keepdims)) return *found_;
+  if (const auto found_ = builtin::ir::reductions::nothing_to_add(ir, x_tensor_, axes, keepdims)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::reductions::reduced_shape(ir, x_tensor_, axes,
       keepdims)); };
   return ir.emit("reduce_mean", {x_tensor_}, {{"axes", axes}, {"keepdims", keepdims}}, {T_dtype_}, shapes_)[0];

@@ -208,28 +208,70 @@ def arranged(ir: Builder, x: Value, labels: list[int], order: list[int]) -> Valu
         return op.transpose(ir, x, items_5)
 
 
+# PyTorch sums an axis before it multiplies, where that of the other operand has one element.
+def summed_where_broadcast(ir: Builder, x: Value, labels: list[int], other: Value, of_other: list[int], kept: list[int]) -> tuple[Value, list[int]]:
+    items_3 = []
+    items = []
+    column = of_other
+    column_2 = other.shape
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        items.append((at1, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        label = items_2[0]
+        n = items_2[1]
+        if (label not in kept) and (sym.equal(n, 1) == 1):
+            items_3.append(label)
+    single = items_3
+    items_6 = []
+    items_4 = []
+    column_3 = labels
+    column_4 = x.shape
+    rt.of_length(column_4, len(column_3))
+    for index_2 in rt.int_range(0, len(column_3), 1):
+        at2 = rt.at(column_3, index_2)
+        items_4.append((at2, rt.at(column_4, index_2)))
+    for item_2 in items_4:
+        items_5 = item_2
+        label_2 = items_5[0]
+        n_2 = items_5[1]
+        if (label_2 not in single) or (sym.equal(n_2, 1) == 1):
+            items_6.append(label_2)
+    left = items_6
+    arranged3 = arranged(ir, x, labels, left)
+    return (arranged3, left)
+
+
 # The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
 def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], kept: list[int]) -> tuple[Value, list[int]]:
-    items = []
+    items = summed_where_broadcast(ir, a, of_a, b, of_b, kept)
+    a = items[0]
+    of_a = items[1]
+    items_2 = summed_where_broadcast(ir, b, of_b, a, of_a, kept)
+    b = items_2[0]
+    of_b = items_2[1]
+    items_3 = []
     for label in of_a:
         if (label in of_b) and (label in kept):
-            items.append(label)
-    batch = items
-    items_2 = []
+            items_3.append(label)
+    batch = items_3
+    items_4 = []
     for label_2 in of_a:
         if (label_2 in of_b) and (label_2 not in kept):
-            items_2.append(label_2)
-    inner = items_2
-    items_3 = []
+            items_4.append(label_2)
+    inner = items_4
+    items_5 = []
     for label_3 in of_a:
         if (label_3 not in of_b) and (label_3 in kept):
-            items_3.append(label_3)
-    rows = items_3
-    items_4 = []
+            items_5.append(label_3)
+    rows = items_5
+    items_6 = []
     for label_4 in of_b:
         if (label_4 not in of_a) and (label_4 in kept):
-            items_4.append(label_4)
-    columns = items_4
+            items_6.append(label_4)
+    columns = items_6
     a = arranged(ir, a, of_a, (batch + rows) + inner)
     b = arranged(ir, b, of_b, (batch + inner) + columns)
     lead = len(batch)

@@ -242,27 +242,29 @@ def linalg_vecdot_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
 
 
 # aten::kron(Tensor self, Tensor other) -> Tensor
-# spec("kron", promote="same")
+# spec("kron")
 def kron_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    rank = max(len(x.shape), len(y.shape))
-    x = aten_tensors.with_rank(ir, x, rank)
-    y = aten_tensors.with_rank(ir, y, rank)
-    unsqueeze1 = op.unsqueeze(ir, x, rt.int_range(1, rt.fits(2 * rank), 2))
-    unsqueeze2 = op.unsqueeze(ir, y, rt.int_range(0, rt.fits(2 * rank), 2))
-    blocks = op.mul(ir, unsqueeze1, unsqueeze2)
+    item = max(len(x.shape), len(y.shape))
+    item_2 = rt.promote_types(x.dtype, y.dtype)
+    rank = item
+    dtype = item_2
+    cast1 = op.cast(ir, x, dtype)
+    x = aten_tensors.with_rank(ir, cast1, rank)
+    cast2 = op.cast(ir, y, dtype)
+    y = aten_tensors.with_rank(ir, cast2, rank)
+    unsqueeze3 = op.unsqueeze(ir, x, rt.int_range(1, rt.fits(2 * rank), 2))
+    unsqueeze4 = op.unsqueeze(ir, y, rt.int_range(0, rt.fits(2 * rank), 2))
+    blocks = op.mul(ir, unsqueeze3, unsqueeze4)
     items_3 = []
     items = []
     column = x.shape
     column_2 = y.shape
     rt.of_length(column_2, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at3 = rt.at(column, index)
-        items.append((at3, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
+        at5 = rt.at(column, index)
+        items.append((at5, rt.at(column_2, index)))
+    for item_3 in items:
+        items_2 = item_3
         m = items_2[0]
         n = items_2[1]
         items_3.append(rt.fits(m * n))

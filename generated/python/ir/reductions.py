@@ -41,6 +41,14 @@ def nothing_to_reduce(ir: Builder, x: Value, axes: list[int], keepdims: bool) ->
     return None
 
 
+# A sum starts at 0.0, so that of one -0.0 is not the number itself.
+def nothing_to_add(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value | None:
+    if (len(axes) != 0) and rt.is_floating(x.dtype):
+        return None
+    else:
+        return nothing_to_reduce(ir, x, axes, keepdims)
+
+
 def norm_of_one(ir: Builder, x: Value, axes: list[int]) -> Value | None:
     if len(axes) != 0:
         return None

@@ -1,4 +1,4 @@
-"""Mends the faults of `Where`, `Sigmoid` and `Tanh` where they would show. These are too common to mend everywhere."""
+"""Mends the faults of `Where`, sums, `Sigmoid` and `Tanh` where they show. They are too common to mend everywhere."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from popgen.ir.legalise.terms import Term
 from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.rewrite import rewrite
 
+_SUMS = ("reduce_sum", "reduce_mean")
+
 
 def mend_fine_points(program: Program, opset: int) -> None:
     """`program` is otherwise legal, and so is all that this builds."""
-    if not any(node.op in ("where", "sigmoid", "tanh") for node in program.graph.walk()):
+    if not any(node.op in ("where", "sigmoid", "tanh", *_SUMS) for node in program.graph.walk()):
         return
     remove_dead(program)
     zeros, exposed = flow.SignedZeros(program.graph), flow.exposures(program.graph)
@@ -29,12 +31,27 @@ def mend_fine_points(program: Program, opset: int) -> None:
             remedies[node] = functools.partial(_signed_choice, signed=signed)
         elif node.op in ("sigmoid", "tanh") and node.outputs[0] in exposed and node.outputs[0].dtype in SINGLE:
             remedies[node] = _bounded_curve
+        elif node.op in _SUMS and zeros.possible(total := node.outputs[0]) and total in zeros.dividing:
+            remedies[node] = _sum_from_zero
+        elif node.op in _SUMS and (x := node.inputs[0]) and all(x.shape[axis] == 1 for axis in node.attributes["axes"]):
+            remedies[node] = _single_term
 
     def rule(ir: Builder, node: Node) -> Value | None:
         return remedies[node](Site(ir, node, opset)).value if node in remedies else None
 
     if remedies:
         rewrite(program, rule)
+
+
+def _single_term(site: Site) -> Term:
+    return site.x if site["keepdims"] else site.x.squeeze(site["axes"])
+
+
+def _sum_from_zero(site: Site) -> Term:
+    """The kernel starts at the first term, so -0.0 stays. The optimiser would remove an added zero."""
+    zero = site.x.filled(0)
+    total: Term = zero - (zero - site.native())
+    return total
 
 
 def _bounded_curve(site: Site) -> Term:

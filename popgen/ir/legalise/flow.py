@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from enum import IntEnum
@@ -25,6 +26,9 @@ _MIXES = _names(
 )
 # Equal at both zeros, and never -0.0.
 _EVEN = _names("abs exp cos cosh acos sigmoid softplus log reduce_l2")
+_UNSIGNED = _MIXES | _EVEN
+# These give -0.0 only from -0.0.
+_SIGN_KEEPERS = _MOVES | _names("reduce_sum reduce_mean reduce_max reduce_min top_k max min sqrt relu")
 _ORDERS = _names("equal less less_or_equal greater greater_or_equal arg_max arg_min top_k")
 # Steep near 0 or 1, or undefined past them.
 _STEEP = _names("log sqrt reciprocal asin acos atanh floor ceil")
@@ -68,19 +72,30 @@ class SignedZeros:
     """Which values of a graph may hold -0.0, and of which that could be told from 0.0."""
 
     def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         self._unsigned: set[Value] = set()
         for node in graph.walk():
             if not self._may_give(node):
                 self._unsigned.update(node.outputs)
-        self.visible = set(_results(graph))
-        for node in _backwards(graph):
-            passes = node.op not in _MIXES | _EVEN and any(
-                value in self.visible and self.possible(value) for value in node.outputs
-            )
+
+    @functools.cached_property
+    def visible(self) -> set[Value]:
+        """The values whose sign can reach a result or a divisor."""
+        return self._reaching(set(_results(self._graph)))
+
+    @functools.cached_property
+    def dividing(self) -> set[Value]:
+        """The values whose sign can reach a divisor."""
+        return self._reaching(set())
+
+    def _reaching(self, found: set[Value]) -> set[Value]:
+        for node in _backwards(self._graph):
+            passes = node.op not in _UNSIGNED and any(value in found and self.possible(value) for value in node.outputs)
             passes = not _is_algorithm(node) if node.op == "loop" else passes
             for position, value in enumerate(node.inputs):
                 if value and (passes or _is_pole(node, position)):
-                    self.visible.add(value)
+                    found.add(value)
+        return found
 
     def possible(self, value: Value) -> bool:
         if value.data is not None:
@@ -95,9 +110,11 @@ class SignedZeros:
             return self.possible(inputs[0]) if inputs else False
         if node.op == "cast" and inputs and inputs[0].dtype.bits > node.outputs[0].dtype.bits:
             return True
-        if node.op in _MOVES:
+        if node.op == "mul" and node.inputs[0] is node.inputs[1]:
+            return False
+        if node.op in _SIGN_KEEPERS:
             return any(map(self.possible, inputs))
-        return node.op not in _MIXES | _EVEN
+        return node.op not in _UNSIGNED
 
 
 class Exposure(IntEnum):

@@ -211,6 +211,16 @@ def _empty_layer(site: Site) -> Found:
     return None
 
 
+def _empty_channels(site: Site) -> Found:
+    """Only the batch of a pool may be empty, so the channels become part of it."""
+    x = site.x
+    if is_natural(x.shape[1] - 1):
+        return None
+    planes = x.reshape([x.shape[0] * x.shape[1], 1, *x.shape[2:]])
+    pooled: Term = getattr(planes, site.node.op)(**site.node.attributes).reshape(site.node.outputs[0].shape)
+    return pooled
+
+
 def _empty_batch(site: Site) -> Found:
     """The layer gets at least one sequence. It is the last axis but one of all that has a batch, bar the lengths."""
     batch = site.x.shape[1]
@@ -303,6 +313,7 @@ TRAPS = [
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
     Trap("fails on no elements", "layer_normalization rms_normalization", _ANY, _empty_norm),
     Trap("fails on no elements", "rnn gru lstm resize top_k", _ANY, _empty_layer),
+    Trap("fails on no channels", "average_pool global_average_pool", FLOATS, _empty_channels),
     Trap("ends the process on an empty batch", "gru lstm", FLOATS, _empty_batch),
     Trap("fails on no elements", "attention", FLOATS, _empty_attention),
     Trap("spreads NaN to other channels", "resize", FLOATS, sampling.line_as_image),

@@ -1,4 +1,4 @@
-"""The faults of `Where`, `Sigmoid` and `Tanh` are mended where they would show, and only there."""
+"""The faults of `Where`, sums, `Sigmoid` and `Tanh` are mended where they would show, and only there."""
 
 import itertools
 
@@ -52,6 +52,22 @@ def test_a_chosen_zero_divides_with_its_sign(dtype):
         assert run(formula, c, a, b, legal=False)[0][0] == torch.inf
 
 
+@pytest.mark.parametrize("reduction", ["reduce_sum", "reduce_mean"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 1), (1, 3), (3, 3), (2, 40)])
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]], ids=str)
+def test_a_sum_of_negative_zeros_divides_as_a_positive_one(reduction, shape, axes):
+    x = torch.full(shape, -0.0)
+    assert_same(run(lambda x: 1 / getattr(x, reduction)(axes), x), 1 / x.sum(axes, True))
+
+
+def test_a_sum_of_one_term_that_divides_nothing_is_no_sum():
+    assert operators(lambda x: x.reduce_sum([0]).exp() + x.reduce_mean([0], False), torch.ones(1, 3)) == [
+        "exp",
+        "squeeze",
+        "add",
+    ]
+
+
 @pytest.mark.parametrize(
     "formula",
     [
@@ -60,6 +76,8 @@ def test_a_chosen_zero_divides_with_its_sign(dtype):
         lambda c, x: c.where(x, x * 2) + x @ x,
         lambda c, x: c.where(x.exp(), 0),
         lambda c, x: c.where(0, x),
+        lambda c, x: x.reduce_sum([0]),
+        lambda c, x: x / (x * x).reduce_sum([0]).sqrt() / x.exp().reduce_mean([1]),
         lambda c, x: (x * x.sigmoid()).log(),
         lambda c, x: x.sigmoid() * x.tanh(),
         lambda c, x: (x.sigmoid() @ x.tanh()).log(),
