@@ -1,11 +1,11 @@
 """Differences, derivatives and integrals of sampled functions."""
 
 from popgen.api import DType, Scalar, Tensor, expand, require, spec
-from popgen.helpers import constant, dimension
+from popgen.helpers import constant, dimension, float_type
 from popgen.operatorfactory import op
 
 from .reductions import one_axis
-from .tensors import along, take_range, with_rank
+from .tensors import along, common_type, take_range, with_rank
 
 
 def earlier(x: Tensor, axis: int) -> Tensor:
@@ -117,15 +117,17 @@ expand("gradient.array", lambda y, dims, order: uniform_gradient(y, 1, dims, ord
 
 
 def sampled_derivative(y: Tensor, x: Tensor, axis: int, edge_order: int) -> Tensor:
+    dtype = float_type(common_type([y, x]))
+    y, x = op.cast(y, dtype), op.cast(x, dtype)
     steps = differences(with_rank(along(x, axis, y.rank), y.rank), axis)
     return derivative(differences(y, axis) / steps, steps, axis, edge_order)
 
 
-@spec("gradient.tensorarray", promote="float")
+@spec("gradient.tensorarray")
 def gradient(y: Tensor, coordinates: list[Tensor], dims: list[int], edge_order: int) -> list[Tensor]:
     return [sampled_derivative(y, x, dimension(dim, y), edge_order) for x, dim in zip(coordinates, dims)]
 
 
-@spec("gradient.tensorarrayint", promote="float")
+@spec("gradient.tensorarrayint")
 def gradient_along(y, coordinates, dim, edge_order):
     return gradient(y, coordinates, one_axis(y, dim), edge_order)

@@ -8,7 +8,7 @@ from popgen.helpers import broadcast_shapes, dimension, guard, is_complex, is_fl
 from popgen.operatorfactory import op
 
 from .reductions import total
-from .tensors import arange, move_axis
+from .tensors import arange, common_type, move_axis
 
 # A label is a position in this list. The axes under an ellipsis count down from -1, its last.
 LETTERS = list(ascii_uppercase + ascii_lowercase)
@@ -114,11 +114,12 @@ def sums_alone(operands: list[Tensor], terms: list[list[int]], result: list[int]
     return any([joined(long).count(label) == 1 for label in joined(long)])
 
 
-@spec("einsum", promote="same")
+@spec("einsum")
 def einsum(equation, operands, path):
     terms, result = parse_equation(equation, operands)
+    dtype = common_type(operands)
     for i in range(len(operands)):
-        x, labels = diagonals(operands[i], terms[i])
+        x, labels = diagonals(op.cast(operands[i], dtype), terms[i])
         operands[i] = x
         terms[i] = labels
     if not is_floating(operands[0]) and not is_complex(operands[0]) and sums_alone(operands, terms, result):

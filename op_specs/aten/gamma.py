@@ -78,6 +78,7 @@ def zeta(s: Tensor, q: Tensor) -> Tensor:
     direct = zeta_of_positive(s, op.where(negative, 1 - q, q))
     mirrored = zeta_of_positive(s, fraction) + parity(s) * zeta_of_positive(s, 1 - fraction) - parity(s) * direct
     result = op.where(negative, op.where(is_whole(s), mirrored, nan), direct)
+    result = op.where((q == inf) | ((s == inf) & (q > 1)), nan, result)  # PyTorch multiplies 0 by infinity.
     return op.where(s < 1, nan, op.where((s == 1) | ((q <= 0) & is_whole(q)), inf, result))
 
 

@@ -3,7 +3,7 @@
 from math import inf, pi
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
-from popgen.helpers import cfloat, clong, constant, is_floating, reduction, result_type, wide_type
+from popgen.helpers import cfloat, clong, constant, is_floating, promote_types, reduction, result_type, wide_type
 from popgen.operatorfactory import op
 
 from .floats import as_float
@@ -40,7 +40,12 @@ def huber(x: Tensor, target: Tensor, delta: float) -> Tensor:
 
 expand("l1_loss", lambda x, target, mode: reduced(op.abs(x - target), mode), promote="same", widen=True)
 expand("mse_loss", lambda x, y, mode: reduced((x - y) * (x - y), mode), promote="same", widen=True)
-expand("huber_loss", lambda x, target, mode, delta: reduced(huber(x, target, delta), mode), promote="same", widen=True)
+
+
+@spec("huber_loss")
+def huber_loss(x, target, mode, delta):
+    wide = wide_type(result_type([x, target]))
+    return op.cast(reduced(huber(op.cast(x, wide), op.cast(target, wide), delta), mode), x.dtype)
 
 
 @spec("smooth_l1_loss", promote="same", widen=True)
@@ -67,27 +72,29 @@ def kl_div(x, target, mode, log_target):
     return reduced(op.exp(target) * (target - x) if log_target else x_log_x(target) - target * x, mode)
 
 
-@spec("binary_cross_entropy", promote="same", widen=True)
+@spec("binary_cross_entropy", promote="same", operands=["self", "target"], widen=True)
 def binary_cross_entropy(p, target, weight, mode):
     loss = (target - 1) * op.max(op.log1p(-p), -100) - target * op.max(op.log(p), -100)
-    return reduced(times(loss, weight), mode)
+    return reduced(loss if weight is None else loss * op.cast(weight, loss.dtype), mode)
 
 
 def rounded(x: Tensor, dtype: DType) -> Tensor:
     return op.cast(op.cast(x, dtype), x.dtype)
 
 
-@spec("binary_cross_entropy_with_logits", promote="same")
+@spec("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits(x, target, weight, positive_weight, mode):
-    """The two terms may cancel, so it shows that PyTorch rounds each step to the dtype of the input."""
-    dtype = x.dtype
-    x, target = widened(x), widened(target)
-    surprise = rounded(op.softplus(-x), dtype)
+    """The two terms may cancel, so it shows that PyTorch rounds each step. The result has the target's dtype."""
+    require(is_floating(x) and is_floating(target), "the input and the target must be floating point")
+    own, dtype, wide = x.dtype, target.dtype, wide_type(promote_types(x.dtype, target.dtype))
+    x, target = op.cast(x, wide), op.cast(target, wide)
+    surprise = rounded(op.softplus(-x), own)
     if positive_weight is not None:
-        emphasis = rounded(rounded(widened(positive_weight) - 1, dtype) * target, dtype) + 1
-        surprise = rounded(surprise * rounded(emphasis, dtype), dtype)
+        mixed = result_type([positive_weight, op.cast(target, dtype)])
+        emphasis = rounded(op.cast(positive_weight - 1, wide) * target, mixed) + 1
+        surprise = rounded(surprise * rounded(emphasis, mixed), own)
     loss = rounded(rounded(rounded(1 - target, dtype) * x, dtype) + surprise, dtype)
-    return op.cast(reduced(loss if weight is None else rounded(loss * widened(weight), dtype), mode), dtype)
+    return op.cast(reduced(loss if weight is None else rounded(loss * op.cast(weight, wide), dtype), mode), dtype)
 
 
 # Classes, which lie along axis 1, or along the only axis
@@ -198,9 +205,9 @@ def linear_cross_entropy(
 # Margins
 
 
-@spec("soft_margin_loss", promote="same")
+@spec("soft_margin_loss")
 def soft_margin_loss(x, target, mode):
-    exponent = -widened(x) * widened(target)
+    exponent = -widened(x) * op.cast(target, wide_type(x.dtype))
     loss = op.log1p(op.exp(exponent))
     if x.dtype == DType.float16:
         # PyTorch takes the exponential in float16, where it overflows from here on.

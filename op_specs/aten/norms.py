@@ -2,7 +2,7 @@
 
 from math import inf
 
-from popgen.api import DType, Scalar, Tensor, expand, spec
+from popgen.api import DType, Scalar, Tensor, expand, require, spec
 from popgen.helpers import (
     broadcast_shapes,
     cfloat,
@@ -12,6 +12,7 @@ from popgen.helpers import (
     possibly,
     provably,
     when,
+    wide_type,
     with_shape,
 )
 from popgen.operatorfactory import op
@@ -93,8 +94,10 @@ def distances_by_product(x: Tensor, y: Tensor) -> Tensor:
     return op.cast(op.sqrt(op.max(squares, 0)), x.dtype)
 
 
-@spec("cdist", "_cdist_forward", promote="same", widen=True)
+@spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 def cdist(x, y, p, mode):
+    require(wide_type(y.dtype) == x.dtype, "the two sets of points must have one dtype")
+    y = op.cast(y, x.dtype)
     # Mode 1 always takes the product, and mode 2 never. By default PyTorch takes it for more than 25 points.
     few = max(x.shape[-2], y.shape[-2]) <= 25
     choice = 0 if mode is None else mode

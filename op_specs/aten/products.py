@@ -10,7 +10,6 @@ from popgen.helpers import (
     is_number,
     loop,
     possibly,
-    promote_types,
     provably,
     stacked,
     when,
@@ -20,7 +19,7 @@ from popgen.helpers import (
 from popgen.operatorfactory import op
 
 from .floats import unrounded
-from .tensors import full, swap_axes, take_at, take_range, with_rank
+from .tensors import common_type, full, swap_axes, take_at, take_range, with_rank
 
 for name in ["matmul", "mm.default", "bmm.default", "mv", "dot"]:
     convert(name, 2, "matmul")
@@ -79,9 +78,11 @@ def addbmm(x, a, b, beta, alpha):
     return op.cast(result, x.dtype)
 
 
-@spec("addr", widen=True, promote="same")
+@spec("addr")
 def addr(x, a, b, beta, alpha):
-    return add_product(x, outer(a, b), beta, alpha)
+    dtype = common_type([x, a, b])
+    x, a, b = [op.cast(one, wide_type(dtype)) for one in [x, a, b]]
+    return op.cast(add_product(x, outer(a, b), beta, alpha), dtype)
 
 
 @spec("linalg_multi_dot", "chain_matmul")
@@ -100,8 +101,7 @@ def vecdot(x, y, dim):
 
 @spec("kron")
 def kron(x, y):
-    # A 0-d operand promotes as one with axes does.
-    rank, dtype = max(x.rank, y.rank), promote_types(x.dtype, y.dtype)
+    rank, dtype = max(x.rank, y.rank), common_type([x, y])
     x = with_rank(op.cast(x, dtype), rank)
     y = with_rank(op.cast(y, dtype), rank)
     blocks = op.unsqueeze(x, list(range(1, 2 * rank, 2))) * op.unsqueeze(y, list(range(0, 2 * rank, 2)))

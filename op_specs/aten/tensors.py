@@ -3,7 +3,7 @@
 from math import inf, prod
 
 from popgen.api import DType, Scalar, Size, Tensor
-from popgen.helpers import constant, dimension, is_floating, is_signed, provably, with_shape
+from popgen.helpers import constant, dimension, is_floating, is_signed, promote_types, provably, with_shape
 from popgen.operatorfactory import op
 
 # Slice bounds that lie beyond every size.
@@ -17,6 +17,14 @@ def full(shape: list[Size], value: Scalar, dtype: DType) -> Tensor:
 
 def full_like(x: Tensor, value: Scalar) -> Tensor:
     return full(x.shape, value, x.dtype)
+
+
+def common_type(operands: list[Tensor]) -> DType:
+    """The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other."""
+    dtype = operands[0].dtype
+    for x in operands:
+        dtype = promote_types(dtype, x.dtype)
+    return dtype
 
 
 def numel(x: Tensor) -> Size:

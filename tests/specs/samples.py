@@ -14,7 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 from torch.utils import _pytree as pytree
 
-from tests.specs.comparison import Case
+from tests.specs.comparison import TOLERANCE, Case
 
 # These are not functions of dense CPU tensors that NumPy can hold.
 OUT_OF_SCOPE = re.compile(r"sparse|jiterator|triton|_scaled_mm|^resize_|^chalf|^bfloat16")
@@ -102,6 +102,17 @@ def _with_dynamic_size(op: OpInfo, case: Case) -> Case | None:
             dynamic = [{axis: "n" for axis, n in enumerate(x.shape) if n == size} or None for x in case.inputs]
             return dataclasses.replace(case, others=others, dynamic=dynamic)
     return None
+
+
+def mixed_cases(op: OpInfo) -> Iterator[Case]:
+    """Cases with one float32 input made float64, for each pattern of 0-d inputs that the samples have."""
+    patterns = {tuple(x.dim() > 0 for x in case.inputs): case for case in cases(op, torch.float32, 8)}
+    for case in patterns.values():
+        floats = [i for i, x in enumerate(case.inputs) if x.dtype == torch.float32]
+        for position in floats[:4] if len(floats) > 1 else ():
+            inputs = [x.double() if i == position else x for i, x in enumerate(case.inputs)]
+            if _eager(case, inputs):
+                yield dataclasses.replace(case, inputs=inputs, tolerance=TOLERANCE[torch.float32])
 
 
 def cases(op: OpInfo, dtype: torch.dtype, count: int, dynamic: bool = False, seed: int = 0) -> list[Case]:

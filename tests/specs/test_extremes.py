@@ -84,3 +84,9 @@ def test_antialiasing_keeps_a_nan_in_its_place_along_an_axis_that_keeps_its_size
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_reflections_take_float64_whose_squares_it_cannot_hold(scale):
     check(lambda a: torch.linalg.qr(a).Q, torch.randn(4, 3, dtype=torch.float64) * scale)
+
+
+def test_zeta_of_an_infinity_is_nan():
+    check(
+        lambda s, q: (torch.special.zeta(s, q), q.polygamma(2)), *torch.tensor([[2, inf, inf, inf], [inf, 2, 1, 0.5]])
+    )

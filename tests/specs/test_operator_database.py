@@ -1,5 +1,6 @@
 """Every operator of PyTorch's database agrees with eager PyTorch, or is refused for a reason that is on record."""
 
+import contextlib
 import re
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 
 from popgen import PopgenError
 from tests.specs.refusals import REFUSALS
-from tests.specs.samples import OPERATORS, cases
+from tests.specs.samples import OPERATORS, cases, mixed_cases
 
 # For each mode: the dtype, whether a size is dynamic, and how many samples of an operator it tries.
 MODES = {
@@ -48,3 +49,18 @@ def test_agrees_with_pytorch(op, mode, pytestconfig):
             refusal = error
     if refusal:
         pytest.xfail(str(refusal))
+
+
+@pytest.mark.parametrize("first", range(8))
+def test_inputs_of_mixed_dtypes_agree_with_pytorch_or_are_refused(first):
+    agreed = 0
+    for op in OPERATORS[first::8]:
+        for case in mixed_cases(op):
+            try:
+                with contextlib.suppress(PopgenError):
+                    case.check()
+                    agreed += 1
+            except AssertionError as error:
+                error.add_note(f"{op.full_name} on {[(x.dtype, x.dim()) for x in case.inputs]}")
+                raise
+    assert agreed >= 10

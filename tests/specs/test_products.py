@@ -89,3 +89,7 @@ def test_a_contracted_axis_that_the_other_operand_broadcasts_is_summed_first():
 
 def test_a_kronecker_product_promotes_a_0d_operand_like_any_other():
     check(torch.kron, torch.tensor(2**40), torch.tensor([[3, 4]], dtype=torch.int32))
+
+
+def test_einsum_promotes_a_0d_operand_like_any_other():
+    check(lambda a, b: torch.einsum(",i->i", a, b), torch.tensor(1 + 2**-40, dtype=torch.float64), torch.ones(2))

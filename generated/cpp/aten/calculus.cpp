@@ -6,6 +6,7 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
+Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
 Value cum_sum(Builder&, Scalar, Int, bool, bool);
 Value div(Builder&, Scalar, Scalar);
@@ -19,6 +20,7 @@ List<Int> one_axis(Builder&, Value, std::optional<Int>);
 }  // namespace popgen::builtin::aten::reductions
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
+DType common_type(Builder&, const List<Value>&);
 Value take_range(Builder&, Value, Int, Size, Size, Int);
 Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
@@ -327,41 +329,40 @@ Value derivative(Builder& ir, Value slopes, Value steps, Int axis, Int edge_orde
 }
 
 Value sampled_derivative(Builder& ir, Value y, Value x, Int axis, Int edge_order) {
-  const Value along1 = aten::tensors::along(ir, x, axis, y.rank());
-  const Value with_rank2 = aten::tensors::with_rank(ir, along1, y.rank());
-  const Value steps = differences(ir, with_rank2, axis);
-  const Value differences3 = differences(ir, y, axis);
-  const Value div4 = op::div(ir, differences3, steps);
-  return derivative(ir, div4, steps, axis, edge_order);
+  const DType common_type1 = aten::tensors::common_type(ir, {y, x});
+  const DType dtype = rt::float_type(ir, common_type1);
+  const Value item = op::cast(ir, y, dtype);
+  const Value item_2 = op::cast(ir, x, dtype);
+  y = item;
+  x = item_2;
+  const Value along2 = aten::tensors::along(ir, x, axis, y.rank());
+  const Value with_rank3 = aten::tensors::with_rank(ir, along2, y.rank());
+  const Value steps = differences(ir, with_rank3, axis);
+  const Value differences4 = differences(ir, y, axis);
+  const Value div5 = op::div(ir, differences4, steps);
+  return derivative(ir, div5, steps, axis, edge_order);
 }
 
 // aten::gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim, int edge_order=1) -> Tensor[]
-// spec("gradient.tensorarray", promote="float")
-List<Value> gradient_tensorarray(Builder& ir, Value y, List<Value> coordinates, const List<Int>& dims, Int edge_order) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir,
-      rt::as<List<std::optional<Scalar>>>(rt::concatenated(List<Value>{y}, coordinates))));
-  y = ir.tensor(y, promoted);
-  List<Value> items = {};
-  for (const Value one : coordinates) {
-    items.push_back(ir.tensor(one, promoted));
-  }
-  coordinates = items;
-  List<Value> items_4 = {};
-  List<std::tuple<Value, Int>> items_2 = {};
+// spec("gradient.tensorarray")
+List<Value> gradient_tensorarray(Builder& ir, Value y, const List<Value>& coordinates, const List<Int>& dims,
+    Int edge_order) {
+  List<Value> items_3 = {};
+  List<std::tuple<Value, Int>> items = {};
   const List<Value> column = coordinates;
   const List<Int> column_2 = dims;
   static_cast<void>(rt::of_length(column_2, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
     const Value at1 = rt::at(column, index);
-    items_2.push_back({at1, rt::at(column_2, index)});
+    items.push_back({at1, rt::at(column_2, index)});
   }
-  for (const std::tuple<Value, Int>& item : items_2) {
-    const std::tuple<Value, Int> items_3 = item;
-    const Value x = std::get<0>(items_3);
-    const Int dim = std::get<1>(items_3);
-    items_4.push_back(sampled_derivative(ir, y, x, rt::dimension(dim, y.rank()), edge_order));
+  for (const std::tuple<Value, Int>& item : items) {
+    const std::tuple<Value, Int> items_2 = item;
+    const Value x = std::get<0>(items_2);
+    const Int dim = std::get<1>(items_2);
+    items_3.push_back(sampled_derivative(ir, y, x, rt::dimension(dim, y.rank()), edge_order));
   }
-  return items_4;
+  return items_3;
 }
 
 List<Value> gradient(Builder& ir, Value y, const List<Value>& coordinates, const List<Int>& dims, Int edge_order) {
@@ -384,17 +385,9 @@ List<Value> gradient(Builder& ir, Value y, const List<Value>& coordinates, const
 }
 
 // aten::gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
-// spec("gradient.tensorarrayint", promote="float")
-List<Value> gradient_tensorarrayint(Builder& ir, Value y, List<Value> coordinates, std::optional<Int> dim,
+// spec("gradient.tensorarrayint")
+List<Value> gradient_tensorarrayint(Builder& ir, Value y, const List<Value>& coordinates, std::optional<Int> dim,
     Int edge_order) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir,
-      rt::as<List<std::optional<Scalar>>>(rt::concatenated(List<Value>{y}, coordinates))));
-  y = ir.tensor(y, promoted);
-  List<Value> items = {};
-  for (const Value one : coordinates) {
-    items.push_back(ir.tensor(one, promoted));
-  }
-  coordinates = items;
   const List<Int> one_axis1 = aten::reductions::one_axis(ir, y, dim);
   return gradient(ir, y, coordinates, one_axis1, edge_order);
 }

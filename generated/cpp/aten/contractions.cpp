@@ -6,6 +6,7 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
+Value cast(Builder&, Scalar, DType);
 Value expand(Builder&, Scalar, const Shape&);
 Value gather_nd(Builder&, Scalar, Scalar, Int);
 Value matmul(Builder&, Scalar, Scalar);
@@ -20,6 +21,7 @@ Value total(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::reductions
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
+DType common_type(Builder&, const List<Value>&);
 Value move_axis(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors
 
@@ -375,25 +377,20 @@ std::tuple<Value, List<Int>> contract(Builder& ir, Value a, List<Int> of_a, Valu
 }
 
 // aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor
-// spec("einsum", promote="same")
+// spec("einsum")
 Value einsum_default(Builder& ir, const std::string& equation, List<Value> operands,
     const std::optional<List<Int>>& path) {
-  const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(operands));
-  List<Value> items = {};
-  for (const Value one : operands) {
-    items.push_back(ir.tensor(one, promoted));
-  }
-  operands = items;
-  const std::tuple<List<List<Int>>, List<Int>> items_2 = parse_equation(ir, equation, operands);
-  List<List<Int>> terms = std::get<0>(items_2);
-  const List<Int> result = std::get<1>(items_2);
+  const std::tuple<List<List<Int>>, List<Int>> items = parse_equation(ir, equation, operands);
+  List<List<Int>> terms = std::get<0>(items);
+  const List<Int> result = std::get<1>(items);
+  const DType dtype = aten::tensors::common_type(ir, operands);
   Value x{};
   List<Int> labels{};
   for (const Int i : rt::int_range(0, rt::len(operands), 1)) {
-    const Value at1 = rt::at(operands, i);
-    const std::tuple<Value, List<Int>> items_3 = diagonals(ir, at1, rt::at(terms, i));
-    x = std::get<0>(items_3);
-    labels = std::get<1>(items_3);
+    const Value cast1 = op::cast(ir, rt::at(operands, i), dtype);
+    const std::tuple<Value, List<Int>> items_2 = diagonals(ir, cast1, rt::at(terms, i));
+    x = std::get<0>(items_2);
+    labels = std::get<1>(items_2);
     const Value item = x;
     operands = rt::replaced(operands, i, item);
     const List<Int> item_2 = labels;
@@ -406,11 +403,11 @@ Value einsum_default(Builder& ir, const std::string& equation, List<Value> opera
     value2 = false;
   }
   if (value2) {
-    List<Value> items_4 = {};
+    List<Value> items_3 = {};
     for (const Value x_2 : operands) {
-      items_4.push_back(ir.tensor(x_2, DType::int64));
+      items_3.push_back(ir.tensor(x_2, DType::int64));
     }
-    operands = items_4;
+    operands = items_3;
   }
   for (const Int step : rt::int_range(0, rt::len(operands) - 1, 1)) {
     List<Int> pair = step == 0 ? List<Int>{0, 1} : List<Int>{rt::len(operands) - 1, 0};
@@ -418,34 +415,34 @@ Value einsum_default(Builder& ir, const std::string& equation, List<Value> opera
       const Int int_mul3 = 2 * step;
       pair = rt::sliced(*path, int_mul3, 2 * step + 2, 1);
     }
-    List<Int> items_5 = {};
+    List<Int> items_4 = {};
     for (const Int i_2 : rt::int_range(0, rt::len(operands), 1)) {
       if (!rt::contains(pair, i_2)) {
-        items_5.push_back(i_2);
+        items_4.push_back(i_2);
       }
     }
-    const List<Int> others = items_5;
-    List<List<Int>> items_6 = {};
+    const List<Int> others = items_4;
+    List<List<Int>> items_5 = {};
     for (const Int i_3 : others) {
-      items_6.push_back(rt::at(terms, i_3));
+      items_5.push_back(rt::at(terms, i_3));
     }
-    const List<Int> kept = joined(ir, rt::concatenated(List<List<Int>>{result}, items_6));
+    const List<Int> kept = joined(ir, rt::concatenated(List<List<Int>>{result}, items_5));
     const Value at4 = rt::at(operands, rt::at(pair, 0));
     const List<Int> at5 = rt::at(terms, rt::at(pair, 0));
     const Value at6 = rt::at(operands, rt::at(pair, 1));
-    const std::tuple<Value, List<Int>> items_7 = contract(ir, at4, at5, at6, rt::at(terms, rt::at(pair, 1)), kept);
-    x = std::get<0>(items_7);
-    labels = std::get<1>(items_7);
-    List<Value> items_8 = {};
+    const std::tuple<Value, List<Int>> items_6 = contract(ir, at4, at5, at6, rt::at(terms, rt::at(pair, 1)), kept);
+    x = std::get<0>(items_6);
+    labels = std::get<1>(items_6);
+    List<Value> items_7 = {};
     for (const Int i_4 : others) {
-      items_8.push_back(rt::at(operands, i_4));
+      items_7.push_back(rt::at(operands, i_4));
     }
-    operands = rt::concatenated(items_8, List<Value>{x});
-    List<List<Int>> items_9 = {};
+    operands = rt::concatenated(items_7, List<Value>{x});
+    List<List<Int>> items_8 = {};
     for (const Int i_5 : others) {
-      items_9.push_back(rt::at(terms, i_5));
+      items_8.push_back(rt::at(terms, i_5));
     }
-    terms = rt::concatenated(items_9, List<List<Int>>{labels});
+    terms = rt::concatenated(items_8, List<List<Int>>{labels});
   }
   const Value at7 = rt::at(operands, 0);
   return arranged(ir, at7, rt::at(terms, 0), result);

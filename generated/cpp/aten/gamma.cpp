@@ -271,15 +271,21 @@ Value zeta(Builder& ir, Value s, Value q) {
   const Value mirrored = op::sub(ir, add10, mul12);
   const Value is_whole13 = aten::floats::is_whole(ir, s);
   const Value where14 = op::where(ir, is_whole13, mirrored, rt::nan);
-  const Value result = op::where(ir, negative, where14, direct);
-  const Value less15 = op::less(ir, s, 1);
-  const Value equal16 = op::equal(ir, s, 1);
-  const Value less_or_equal17 = op::less_or_equal(ir, q, 0);
-  const Value is_whole18 = aten::floats::is_whole(ir, q);
-  const Value logical_and19 = op::logical_and(ir, less_or_equal17, is_whole18);
-  const Value logical_or20 = op::logical_or(ir, equal16, logical_and19);
-  const Value where21 = op::where(ir, logical_or20, rt::inf, result);
-  return op::where(ir, less15, rt::nan, where21);
+  Value result = op::where(ir, negative, where14, direct);
+  const Value equal15 = op::equal(ir, q, rt::inf);
+  const Value equal16 = op::equal(ir, s, rt::inf);
+  const Value greater17 = op::greater(ir, q, 1);
+  const Value logical_and18 = op::logical_and(ir, equal16, greater17);
+  const Value logical_or19 = op::logical_or(ir, equal15, logical_and18);
+  result = op::where(ir, logical_or19, rt::nan, result);
+  const Value less20 = op::less(ir, s, 1);
+  const Value equal21 = op::equal(ir, s, 1);
+  const Value less_or_equal22 = op::less_or_equal(ir, q, 0);
+  const Value is_whole23 = aten::floats::is_whole(ir, q);
+  const Value logical_and24 = op::logical_and(ir, less_or_equal22, is_whole23);
+  const Value logical_or25 = op::logical_or(ir, equal21, logical_and24);
+  const Value where26 = op::where(ir, logical_or25, rt::inf, result);
+  return op::where(ir, less20, rt::nan, where26);
 }
 
 // aten::special_zeta(Tensor self, Tensor other) -> Tensor

@@ -111,16 +111,14 @@ Value huber(Builder& ir, Value x, Value target, double delta) {
 }
 
 // aten::huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor
-// expand("huber_loss", lambda x, target, mode, delta: reduced(huber(x, target, delta), mode), promote="same" ...
+// spec("huber_loss")
 Value huber_loss_default(Builder& ir, Value x, Value target, Int mode, double delta) {
-  DType promoted = rt::result_type(ir, {x, target});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  target = ir.tensor(target, promoted);
-  const Value huber1 = huber(ir, x, target, delta);
-  const Value reduced2 = reduced(ir, huber1, mode);
-  return rt::narrowed(ir, reduced2, narrow);
+  const DType wide = rt::wide_type(rt::result_type(ir, {x, target}));
+  const Value cast1 = op::cast(ir, x, wide);
+  const Value cast2 = op::cast(ir, target, wide);
+  const Value huber3 = huber(ir, cast1, cast2, delta);
+  const Value reduced4 = reduced(ir, huber3, mode);
+  return op::cast(ir, reduced4, x.dtype());
 }
 
 // aten::smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor
@@ -216,28 +214,14 @@ Value kl_div_default(Builder& ir, Value x, Value target, Int mode, bool log_targ
   return rt::narrowed(ir, reduced6, narrow);
 }
 
-Value times(Builder& ir, Value x, std::optional<Value> weight) {
-  if (!weight.has_value()) {
-    return x;
-  } else {
-    return op::mul(ir, x, *weight);
-  }
-}
-
 // aten::binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor
-// spec("binary_cross_entropy", promote="same", widen=True)
+// spec("binary_cross_entropy", promote="same", operands=["self", "target"], widen=True)
 Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::optional<Value> weight, Int mode) {
-  DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(p)),
-      rt::as<std::optional<Scalar>>(std::optional<Value>(target)), rt::as<std::optional<Scalar>>(weight)});
+  DType promoted = rt::result_type(ir, {p, target});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   p = ir.tensor(p, promoted);
   target = ir.tensor(target, promoted);
-  if (!weight.has_value()) {
-    weight = std::optional<Value>();
-  } else {
-    weight = std::optional<Value>(ir.tensor(*weight, promoted));
-  }
   const Value given_p = p;
   const Value given_target = target;
   const std::optional<Value> given_weight = weight;
@@ -251,8 +235,14 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   const Value max7 = op::max(ir, log6, -100);
   const Value mul8 = op::mul(ir, target, max7);
   const Value loss = op::sub(ir, mul5, mul8);
-  const Value times9 = times(ir, loss, weight);
-  Value result = reduced(ir, times9, mode);
+  Value value10{};
+  if (!weight.has_value()) {
+    value10 = loss;
+  } else {
+    const Value cast9 = op::cast(ir, *weight, loss.dtype());
+    value10 = op::mul(ir, loss, cast9);
+  }
+  Value result = reduced(ir, value10, mode);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, Value, None> gradients = gradients::logarithms::binary_cross_entropy_gradient(ir,
@@ -270,42 +260,36 @@ Value rounded(Builder& ir, Value x, DType dtype) {
 }
 
 // aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
-// spec("binary_cross_entropy_with_logits", promote="same")
+// spec("binary_cross_entropy_with_logits")
 Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value target, std::optional<Value> weight,
     std::optional<Value> positive_weight, Int mode) {
-  const DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(std::optional<Value>(target)), rt::as<std::optional<Scalar>>(weight),
-      rt::as<std::optional<Scalar>>(positive_weight)});
-  x = ir.tensor(x, promoted);
-  target = ir.tensor(target, promoted);
-  if (!weight.has_value()) {
-    weight = std::optional<Value>();
-  } else {
-    weight = std::optional<Value>(ir.tensor(*weight, promoted));
+  if (!(rt::is_floating(x.dtype()) && rt::is_floating(target.dtype()))) {
+    rt::refuse("the input and the target must be floating point");
   }
-  if (!positive_weight.has_value()) {
-    positive_weight = std::optional<Value>();
-  } else {
-    positive_weight = std::optional<Value>(ir.tensor(*positive_weight, promoted));
-  }
-  const DType dtype = x.dtype();
-  const Value item = aten::normalisation::widened(ir, x);
-  const Value item_2 = aten::normalisation::widened(ir, target);
-  x = item;
-  target = item_2;
+  const DType item = x.dtype();
+  const DType item_2 = target.dtype();
+  const DType item_3 = rt::wide_type(rt::promote_types(x.dtype(), target.dtype()));
+  const DType own = item;
+  const DType dtype = item_2;
+  const DType wide = item_3;
+  const Value item_4 = op::cast(ir, x, wide);
+  const Value item_5 = op::cast(ir, target, wide);
+  x = item_4;
+  target = item_5;
   const Value neg1 = op::neg(ir, x);
   const Value softplus2 = op::softplus(ir, neg1);
-  Value surprise = rounded(ir, softplus2, dtype);
+  Value surprise = rounded(ir, softplus2, own);
   if (positive_weight.has_value()) {
-    const Value widened3 = aten::normalisation::widened(ir, *positive_weight);
-    const Value sub4 = op::sub(ir, widened3, 1);
-    const Value rounded5 = rounded(ir, sub4, dtype);
-    const Value mul6 = op::mul(ir, rounded5, target);
-    const Value rounded7 = rounded(ir, mul6, dtype);
+    const Value cast3 = op::cast(ir, target, dtype);
+    const DType mixed = rt::result_type(ir, {*positive_weight, cast3});
+    const Value sub4 = op::sub(ir, *positive_weight, 1);
+    const Value cast5 = op::cast(ir, sub4, wide);
+    const Value mul6 = op::mul(ir, cast5, target);
+    const Value rounded7 = rounded(ir, mul6, mixed);
     const Value emphasis = op::add(ir, rounded7, 1);
-    const Value rounded8 = rounded(ir, emphasis, dtype);
+    const Value rounded8 = rounded(ir, emphasis, mixed);
     const Value mul9 = op::mul(ir, surprise, rounded8);
-    surprise = rounded(ir, mul9, dtype);
+    surprise = rounded(ir, mul9, own);
   }
   const Value sub10 = op::sub(ir, 1, target);
   const Value rounded11 = rounded(ir, sub10, dtype);
@@ -317,8 +301,8 @@ Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value targe
   if (!weight.has_value()) {
     value17 = loss;
   } else {
-    const Value widened15 = aten::normalisation::widened(ir, *weight);
-    const Value mul16 = op::mul(ir, loss, widened15);
+    const Value cast15 = op::cast(ir, *weight, wide);
+    const Value mul16 = op::mul(ir, loss, cast15);
     value17 = rounded(ir, mul16, dtype);
   }
   const Value reduced18 = reduced(ir, value17, mode);
@@ -599,15 +583,12 @@ std::tuple<Value, Value, Value, Value> torch_nn__linear_cross_entropy_batch_chun
 }
 
 // aten::soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor
-// spec("soft_margin_loss", promote="same")
+// spec("soft_margin_loss")
 Value soft_margin_loss_default(Builder& ir, Value x, Value target, Int mode) {
-  const DType promoted = rt::result_type(ir, {x, target});
-  x = ir.tensor(x, promoted);
-  target = ir.tensor(target, promoted);
   const Value widened1 = aten::normalisation::widened(ir, x);
   const Value neg2 = op::neg(ir, widened1);
-  const Value widened3 = aten::normalisation::widened(ir, target);
-  const Value exponent = op::mul(ir, neg2, widened3);
+  const Value cast3 = op::cast(ir, target, rt::wide_type(x.dtype()));
+  const Value exponent = op::mul(ir, neg2, cast3);
   const Value exp4 = op::exp(ir, exponent);
   Value loss = op::log1p(ir, exp4);
   if (x.dtype() == DType::float16) {

@@ -268,17 +268,18 @@ Value distances_by_product(Builder& ir, Value x, Value y) {
 }
 
 // aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor
-// spec("cdist", "_cdist_forward", promote="same", widen=True)
+// spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> mode) {
-  DType promoted = rt::result_type(ir, {x, y});
+  DType promoted = rt::result_type(ir, {x});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
   const Value given_x = x;
   const Value given_y = y;
   const double given_p = p;
   [[maybe_unused]] const std::optional<Int> given_mode = mode;
+  if (rt::wide_type(y.dtype()) != x.dtype()) rt::refuse("the two sets of points must have one dtype");
+  y = op::cast(ir, y, x.dtype());
   const Size at1 = rt::at(x.shape(), -2);
   const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
   const Int choice = !mode.has_value() ? 0 : *mode;
@@ -326,13 +327,14 @@ Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> 
 }
 
 // aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
-// spec("cdist", "_cdist_forward", promote="same", widen=True)
+// spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 Value cdist_forward_default(Builder& ir, Value x, Value y, double p, std::optional<Int> mode) {
-  DType promoted = rt::result_type(ir, {x, y});
+  DType promoted = rt::result_type(ir, {x});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
+  if (rt::wide_type(y.dtype()) != x.dtype()) rt::refuse("the two sets of points must have one dtype");
+  y = op::cast(ir, y, x.dtype());
   const Size at1 = rt::at(x.shape(), -2);
   const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
   const Int choice = !mode.has_value() ? 0 : *mode;

@@ -24,6 +24,7 @@ namespace popgen::builtin::aten::floats {
 Value unrounded(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::aten::tensors {
+DType common_type(Builder&, const List<Value>&);
 Value full(Builder&, const Shape&, Scalar, DType);
 Value swap_axes(Builder&, Value, Int, Int);
 Value take_at(Builder&, Value, Int, Size);
@@ -219,17 +220,20 @@ Value outer(Builder& ir, Value x, Value y) {
 }
 
 // aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
-// spec("addr", widen=True, promote="same")
+// spec("addr")
 Value addr_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
-  DType promoted = rt::result_type(ir, {x, a, b});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  a = ir.tensor(a, promoted);
-  b = ir.tensor(b, promoted);
+  const DType dtype = aten::tensors::common_type(ir, {x, a, b});
+  List<Value> items = {};
+  for (const Value one : List<Value>{x, a, b}) {
+    items.push_back(op::cast(ir, one, rt::wide_type(dtype)));
+  }
+  const List<Value> items_2 = rt::of_length(items, 3);
+  x = rt::at(items_2, 0);
+  a = rt::at(items_2, 1);
+  b = rt::at(items_2, 2);
   const Value outer1 = outer(ir, a, b);
   const Value add_product2 = add_product(ir, x, outer1, beta, alpha);
-  return rt::narrowed(ir, add_product2, narrow);
+  return op::cast(ir, add_product2, dtype);
 }
 
 // aten::linalg_multi_dot(Tensor[] tensors) -> Tensor
@@ -275,7 +279,7 @@ Value linalg_vecdot_default(Builder& ir, Value x, Value y, Int dim) {
 // spec("kron")
 Value kron_default(Builder& ir, Value x, Value y) {
   const Int item = rt::int_max(x.rank(), y.rank());
-  const DType item_2 = rt::promote_types(x.dtype(), y.dtype());
+  const DType item_2 = aten::tensors::common_type(ir, {x, y});
   const Int rank = item;
   const DType dtype = item_2;
   const Value cast1 = op::cast(ir, x, dtype);

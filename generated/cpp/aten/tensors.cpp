@@ -112,6 +112,15 @@ double epsilon(Builder&, DType dtype) {
   return dtype == DType::float16 ? 0.0009765625 : dtype == DType::bfloat16 ? 0.0078125 : 1.1920928955078125e-07;
 }
 
+// The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.
+DType common_type(Builder&, const List<Value>& operands) {
+  DType dtype = rt::at(operands, 0).dtype();
+  for (const Value x : operands) {
+    dtype = rt::promote_types(dtype, x.dtype());
+  }
+  return dtype;
+}
+
 Value move_axis(Builder& ir, Value x, Int source, Int target) {
   List<Int> items = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {

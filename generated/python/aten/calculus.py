@@ -298,37 +298,37 @@ def derivative(ir: Builder, slopes: Value, steps: Value, axis: int, edge_order: 
 
 
 def sampled_derivative(ir: Builder, y: Value, x: Value, axis: int, edge_order: int) -> Value:
-    along1 = aten_tensors.along(ir, x, axis, len(y.shape))
-    with_rank2 = aten_tensors.with_rank(ir, along1, len(y.shape))
-    steps = differences(ir, with_rank2, axis)
-    differences3 = differences(ir, y, axis)
-    div4 = op.div(ir, differences3, steps)
-    return derivative(ir, div4, steps, axis, edge_order)
+    common_type1 = aten_tensors.common_type(ir, [y, x])
+    dtype = rt.float_type(ir, common_type1)
+    item = op.cast(ir, y, dtype)
+    item_2 = op.cast(ir, x, dtype)
+    y = item
+    x = item_2
+    along2 = aten_tensors.along(ir, x, axis, len(y.shape))
+    with_rank3 = aten_tensors.with_rank(ir, along2, len(y.shape))
+    steps = differences(ir, with_rank3, axis)
+    differences4 = differences(ir, y, axis)
+    div5 = op.div(ir, differences4, steps)
+    return derivative(ir, div5, steps, axis, edge_order)
 
 
 # aten::gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim, int edge_order=1) -> Tensor[]
-# spec("gradient.tensorarray", promote="float")
+# spec("gradient.tensorarray")
 def gradient_tensorarray(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y] + coordinates))
-    y = ir.tensor(y, promoted)
+    items_3 = []
     items = []
-    for one in coordinates:
-        items.append(ir.tensor(one, promoted))
-    coordinates = items
-    items_4 = []
-    items_2 = []
     column = coordinates
     column_2 = dims
     rt.of_length(column_2, len(column))
     for index in rt.int_range(0, len(column), 1):
         at1 = rt.at(column, index)
-        items_2.append((at1, rt.at(column_2, index)))
-    for item in items_2:
-        items_3 = item
-        x = items_3[0]
-        dim = items_3[1]
-        items_4.append(sampled_derivative(ir, y, x, rt.dimension(dim, len(y.shape)), edge_order))
-    return items_4
+        items.append((at1, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        x = items_2[0]
+        dim = items_2[1]
+        items_3.append(sampled_derivative(ir, y, x, rt.dimension(dim, len(y.shape)), edge_order))
+    return items_3
 
 
 def gradient(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], edge_order: int) -> list[Value]:
@@ -349,13 +349,7 @@ def gradient(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], e
 
 
 # aten::gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
-# spec("gradient.tensorarrayint", promote="float")
+# spec("gradient.tensorarrayint")
 def gradient_tensorarrayint(ir: Builder, y: Value, coordinates: list[Value], dim: int | None, edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y] + coordinates))
-    y = ir.tensor(y, promoted)
-    items = []
-    for one in coordinates:
-        items.append(ir.tensor(one, promoted))
-    coordinates = items
     one_axis1 = aten_reductions.one_axis(ir, y, dim)
     return gradient(ir, y, coordinates, one_axis1, edge_order)

@@ -300,21 +300,17 @@ def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], 
 
 
 # aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor
-# spec("einsum", promote="same")
+# spec("einsum")
 def einsum_default(ir: Builder, equation: str, operands: list[Value], path: list[int] | None) -> Value:
-    promoted = rt.result_type(ir, operands)
-    items = []
-    for one in operands:
-        items.append(ir.tensor(one, promoted))
-    operands = items
-    items_2 = parse_equation(ir, equation, operands)
-    terms = items_2[0]
-    result = items_2[1]
+    items = parse_equation(ir, equation, operands)
+    terms = items[0]
+    result = items[1]
+    dtype = aten_tensors.common_type(ir, operands)
     for i in rt.int_range(0, len(operands), 1):
-        at1 = rt.at(operands, i)
-        items_3 = diagonals(ir, at1, rt.at(terms, i))
-        x = items_3[0]
-        labels = items_3[1]
+        cast1 = op.cast(ir, rt.at(operands, i), dtype)
+        items_2 = diagonals(ir, cast1, rt.at(terms, i))
+        x = items_2[0]
+        labels = items_2[1]
         item = x
         operands = rt.replaced(operands, i, item)
         item_2 = labels
@@ -324,38 +320,38 @@ def einsum_default(ir: Builder, equation: str, operands: list[Value], path: list
     else:
         value2 = False
     if value2:
-        items_4 = []
+        items_3 = []
         for x_2 in operands:
-            items_4.append(ir.tensor(x_2, DType.int64))
-        operands = items_4
+            items_3.append(ir.tensor(x_2, DType.int64))
+        operands = items_3
     for step in rt.int_range(0, rt.fits(len(operands) - 1), 1):
         pair = [0, 1] if (step == 0) else [rt.fits(len(operands) - 1), 0]
         if path is not None:
             int_mul3 = rt.fits(2 * step)
             pair = rt.sliced(path, int_mul3, rt.fits(rt.fits(2 * step) + 2), 1)
-        items_5 = []
+        items_4 = []
         for i_2 in rt.int_range(0, len(operands), 1):
             if i_2 not in pair:
-                items_5.append(i_2)
-        others = items_5
-        items_6 = []
+                items_4.append(i_2)
+        others = items_4
+        items_5 = []
         for i_3 in others:
-            items_6.append(rt.at(terms, i_3))
-        kept = joined(ir, [result] + items_6)
+            items_5.append(rt.at(terms, i_3))
+        kept = joined(ir, [result] + items_5)
         at4 = rt.at(operands, rt.at(pair, 0))
         at5 = rt.at(terms, rt.at(pair, 0))
         at6 = rt.at(operands, rt.at(pair, 1))
-        items_7 = contract(ir, at4, at5, at6, rt.at(terms, rt.at(pair, 1)), kept)
-        x = items_7[0]
-        labels = items_7[1]
-        items_8 = []
+        items_6 = contract(ir, at4, at5, at6, rt.at(terms, rt.at(pair, 1)), kept)
+        x = items_6[0]
+        labels = items_6[1]
+        items_7 = []
         for i_4 in others:
-            items_8.append(rt.at(operands, i_4))
-        operands = items_8 + [x]
-        items_9 = []
+            items_7.append(rt.at(operands, i_4))
+        operands = items_7 + [x]
+        items_8 = []
         for i_5 in others:
-            items_9.append(rt.at(terms, i_5))
-        terms = items_9 + [labels]
+            items_8.append(rt.at(terms, i_5))
+        terms = items_8 + [labels]
     at7 = rt.at(operands, 0)
     return arranged(ir, at7, rt.at(terms, 0), result)
 

@@ -69,16 +69,14 @@ def huber(ir: Builder, x: Value, target: Value, delta: float) -> Value:
 
 
 # aten::huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor
-# expand("huber_loss", lambda x, target, mode, delta: reduced(huber(x, target, delta), mode), promote="same" ...
+# spec("huber_loss")
 def huber_loss_default(ir: Builder, x: Value, target: Value, mode: int, delta: float) -> Value:
-    promoted = rt.result_type(ir, [x, target])
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    target = ir.tensor(target, promoted)
-    huber1 = huber(ir, x, target, delta)
-    reduced2 = reduced(ir, huber1, mode)
-    return rt.narrowed(ir, reduced2, narrow)
+    wide = rt.wide_type(rt.result_type(ir, [x, target]))
+    cast1 = op.cast(ir, x, wide)
+    cast2 = op.cast(ir, target, wide)
+    huber3 = huber(ir, cast1, cast2, delta)
+    reduced4 = reduced(ir, huber3, mode)
+    return op.cast(ir, reduced4, x.dtype)
 
 
 # aten::smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor
@@ -167,25 +165,14 @@ def kl_div_default(ir: Builder, x: Value, target: Value, mode: int, log_target: 
     return rt.narrowed(ir, reduced6, narrow)
 
 
-def times(ir: Builder, x: Value, weight: Value | None) -> Value:
-    if weight is None:
-        return x
-    else:
-        return op.mul(ir, x, weight)
-
-
 # aten::binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor
-# spec("binary_cross_entropy", promote="same", widen=True)
+# spec("binary_cross_entropy", promote="same", operands=["self", "target"], widen=True)
 def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: Value | None, mode: int) -> Value:
-    promoted = rt.result_type(ir, [p, target, weight])
+    promoted = rt.result_type(ir, [p, target])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     p = ir.tensor(p, promoted)
     target = ir.tensor(target, promoted)
-    if weight is None:
-        weight = None
-    else:
-        weight = ir.tensor(weight, promoted)
     given_p = p
     given_target = target
     given_weight = weight
@@ -199,8 +186,12 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
     max7 = op.max(ir, log6, -100)
     mul8 = op.mul(ir, target, max7)
     loss = op.sub(ir, mul5, mul8)
-    times9 = times(ir, loss, weight)
-    result = reduced(ir, times9, mode)
+    if weight is None:
+        value10 = loss
+    else:
+        cast9 = op.cast(ir, weight, loss.dtype)
+        value10 = op.mul(ir, loss, cast9)
+    result = reduced(ir, value10, mode)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_logarithms.binary_cross_entropy_gradient(ir, rt.at(seeds, 0), result, given_p, given_target, given_weight, given_mode)
@@ -215,37 +206,34 @@ def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
 
 
 # aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
-# spec("binary_cross_entropy_with_logits", promote="same")
+# spec("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Value, weight: Value | None, positive_weight: Value | None, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, target, weight, positive_weight])
-    x = ir.tensor(x, promoted)
-    target = ir.tensor(target, promoted)
-    if weight is None:
-        weight = None
-    else:
-        weight = ir.tensor(weight, promoted)
-    if positive_weight is None:
-        positive_weight = None
-    else:
-        positive_weight = ir.tensor(positive_weight, promoted)
-    dtype = x.dtype
-    item = aten_normalisation.widened(ir, x)
-    item_2 = aten_normalisation.widened(ir, target)
-    x = item
-    target = item_2
+    if not (rt.is_floating(x.dtype) and rt.is_floating(target.dtype)):
+        raise LoweringError("the input and the target must be floating point")
+    item = x.dtype
+    item_2 = target.dtype
+    item_3 = rt.wide_type(rt.promote_types(x.dtype, target.dtype))
+    own = item
+    dtype = item_2
+    wide = item_3
+    item_4 = op.cast(ir, x, wide)
+    item_5 = op.cast(ir, target, wide)
+    x = item_4
+    target = item_5
     neg1 = op.neg(ir, x)
     softplus2 = op.softplus(ir, neg1)
-    surprise = rounded(ir, softplus2, dtype)
+    surprise = rounded(ir, softplus2, own)
     if positive_weight is not None:
-        widened3 = aten_normalisation.widened(ir, positive_weight)
-        sub4 = op.sub(ir, widened3, 1)
-        rounded5 = rounded(ir, sub4, dtype)
-        mul6 = op.mul(ir, rounded5, target)
-        rounded7 = rounded(ir, mul6, dtype)
+        cast3 = op.cast(ir, target, dtype)
+        mixed = rt.result_type(ir, [positive_weight, cast3])
+        sub4 = op.sub(ir, positive_weight, 1)
+        cast5 = op.cast(ir, sub4, wide)
+        mul6 = op.mul(ir, cast5, target)
+        rounded7 = rounded(ir, mul6, mixed)
         emphasis = op.add(ir, rounded7, 1)
-        rounded8 = rounded(ir, emphasis, dtype)
+        rounded8 = rounded(ir, emphasis, mixed)
         mul9 = op.mul(ir, surprise, rounded8)
-        surprise = rounded(ir, mul9, dtype)
+        surprise = rounded(ir, mul9, own)
     sub10 = op.sub(ir, 1, target)
     rounded11 = rounded(ir, sub10, dtype)
     mul12 = op.mul(ir, rounded11, x)
@@ -255,8 +243,8 @@ def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Valu
     if weight is None:
         value17 = loss
     else:
-        widened15 = aten_normalisation.widened(ir, weight)
-        mul16 = op.mul(ir, loss, widened15)
+        cast15 = op.cast(ir, weight, wide)
+        mul16 = op.mul(ir, loss, cast15)
         value17 = rounded(ir, mul16, dtype)
     reduced18 = reduced(ir, value17, mode)
     return op.cast(ir, reduced18, dtype)
@@ -498,15 +486,12 @@ def torch_nn__linear_cross_entropy_batch_chunked_default(ir: Builder, x: Value, 
 
 
 # aten::soft_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor
-# spec("soft_margin_loss", promote="same")
+# spec("soft_margin_loss")
 def soft_margin_loss_default(ir: Builder, x: Value, target: Value, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, target])
-    x = ir.tensor(x, promoted)
-    target = ir.tensor(target, promoted)
     widened1 = aten_normalisation.widened(ir, x)
     neg2 = op.neg(ir, widened1)
-    widened3 = aten_normalisation.widened(ir, target)
-    exponent = op.mul(ir, neg2, widened3)
+    cast3 = op.cast(ir, target, rt.wide_type(x.dtype))
+    exponent = op.mul(ir, neg2, cast3)
     exp4 = op.exp(ir, exponent)
     loss = op.log1p(ir, exp4)
     if x.dtype == DType.float16:

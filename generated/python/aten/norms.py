@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/norms`."""
 
 import math
+from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -227,17 +228,19 @@ def distances_by_product(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor
-# spec("cdist", "_cdist_forward", promote="same", widen=True)
+# spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = rt.result_type(ir, [x])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
     given_x = x
     given_y = y
     given_p = p
     given_mode = mode
+    if rt.wide_type(y.dtype) != x.dtype:
+        raise LoweringError("the two sets of points must have one dtype")
+    y = op.cast(ir, y, x.dtype)
     at1 = rt.at(x.shape, -2)
     few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
     choice = 0 if (mode is None) else mode
@@ -276,13 +279,15 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
 
 
 # aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
-# spec("cdist", "_cdist_forward", promote="same", widen=True)
+# spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = rt.result_type(ir, [x])
     narrow = promoted
     promoted = rt.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
+    if rt.wide_type(y.dtype) != x.dtype:
+        raise LoweringError("the two sets of points must have one dtype")
+    y = op.cast(ir, y, x.dtype)
     at1 = rt.at(x.shape, -2)
     few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
     choice = 0 if (mode is None) else mode

@@ -193,17 +193,19 @@ def outer(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
-# spec("addr", widen=True, promote="same")
+# spec("addr")
 def addr_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, a, b])
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    a = ir.tensor(a, promoted)
-    b = ir.tensor(b, promoted)
+    dtype = aten_tensors.common_type(ir, [x, a, b])
+    items = []
+    for one in [x, a, b]:
+        items.append(op.cast(ir, one, rt.wide_type(dtype)))
+    items_2 = rt.of_length(items, 3)
+    x = rt.at(items_2, 0)
+    a = rt.at(items_2, 1)
+    b = rt.at(items_2, 2)
     outer1 = outer(ir, a, b)
     add_product2 = add_product(ir, x, outer1, beta, alpha)
-    return rt.narrowed(ir, add_product2, narrow)
+    return op.cast(ir, add_product2, dtype)
 
 
 # aten::linalg_multi_dot(Tensor[] tensors) -> Tensor
@@ -245,7 +247,7 @@ def linalg_vecdot_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
 # spec("kron")
 def kron_default(ir: Builder, x: Value, y: Value) -> Value:
     item = max(len(x.shape), len(y.shape))
-    item_2 = rt.promote_types(x.dtype, y.dtype)
+    item_2 = aten_tensors.common_type(ir, [x, y])
     rank = item
     dtype = item_2
     cast1 = op.cast(ir, x, dtype)

@@ -105,6 +105,14 @@ def epsilon(ir: Builder, dtype: DType) -> float:
     return 0.0009765625 if (dtype == DType.float16) else (0.0078125 if (dtype == DType.bfloat16) else 1.1920928955078125e-07)
 
 
+# The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.
+def common_type(ir: Builder, operands: list[Value]) -> DType:
+    dtype = rt.at(operands, 0).dtype
+    for x in operands:
+        dtype = rt.promote_types(dtype, x.dtype)
+    return dtype
+
+
 def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
     items = []
     for axis in rt.int_range(0, len(x.shape), 1):
