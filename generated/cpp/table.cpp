@@ -41,6 +41,7 @@ namespace builtin::aten::patches { Lowerings lowerings_(); }
 namespace builtin::aten::polynomials { Lowerings lowerings_(); }
 namespace builtin::aten::pooling { Lowerings lowerings_(); }
 namespace builtin::aten::products { Lowerings lowerings_(); }
+namespace builtin::aten::quantisation { Lowerings lowerings_(); }
 namespace builtin::aten::recurrent { Lowerings lowerings_(); }
 namespace builtin::aten::reductions { Lowerings lowerings_(); }
 namespace builtin::aten::resizing { Lowerings lowerings_(); }
@@ -114,6 +115,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::polynomials::lowerings_(),
       builtin::aten::pooling::lowerings_(),
       builtin::aten::products::lowerings_(),
+      builtin::aten::quantisation::lowerings_(),
       builtin::aten::recurrent::lowerings_(),
       builtin::aten::reductions::lowerings_(),
       builtin::aten::resizing::lowerings_(),

@@ -47,17 +47,18 @@ def _of_model(name: str, specs: list[Path], target: str | None) -> None:
     from popgen import exporting, loading
     from popgen.loading.source import blamed
     from popgen.trace.locations import UnsupportedOperators
+    from popgen.trace.unsupported import surveying
 
     source = loading.load(name)
     source.options |= {"specs": specs} if specs else {}
     source.options |= {"target": target} if target else {}
     source.options["verify"] = False
     try:
-        with blamed(f"export {name}", source.file):
+        with blamed(f"export {name}", source.file), surveying():
             result = exporting.export(source.model, source.args, **source.options)
     except UnsupportedOperators as error:
         for operator, count in Counter(call.operator for call in error.calls).most_common():
-            print(f"{operator}: {count} {'call' if count == 1 else 'calls'}")
+            print(f"{operator}: {count} {'call' if count == 1 else 'calls'}{error.reasons.get(operator, '')}")
             lines = Counter((call.file, call.line, call.function) for call in error.calls if call.operator == operator)
             for (file, line, function), times in lines.items():
                 print(f"  {times:4} at {file}:{line} in {function}")

@@ -52,6 +52,8 @@ def lower(
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if "layout" in operator.positions and operator.argument(bound, "layout") not in (None, torch.strided):
         raise LoweringError("only dense tensors can be exported")
+    if torch.get_default_dtype() is not tracer.default_dtype:
+        raise LoweringError("the default dtype has changed since the export began; set it before, or pass `dtype=`")
     if operator.is_random and operator.argument(bound, "generator") not in (None, torch.default_generator):
         raise LoweringError("a graph cannot draw from a `torch.Generator`")
     result, writes = lower(tracer, operator, operator.name, [], bound)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from popgen.errors import LoweringError, PopgenError
+from popgen.generated.operators import OPERATORS
 from popgen.ir.backend import Backend
 from popgen.ir.builder import scalar_type
 from popgen.ir.graph import Origin, Program
@@ -88,7 +89,7 @@ def capture(request: Request, new_backend: Callable[[], Backend]) -> Capture:
             shadows.grown = False
             tracer = Tracer(new_backend(), shadows)
             try:
-                with environment.inference():
+                with environment.inference(request.differentiating):
                     return _trace(tracer, request)
             except Retrace:
                 continue
@@ -144,6 +145,7 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     watched = tracer.watched or []
     program = tracer.backend.finish([*outputs, *updated.values(), *(value for _, _, value in watched)])
     program.origins = tracer.origins
+    _refuse_seeded_draws(tracer, program)
     program.output_names = [*names, *(f"{name}.updated" for name in updated)]
     program.output_names += [f"call.{index}" for index in range(len(watched))]
     tracer.weights.fill(program, set(updated))
@@ -153,6 +155,17 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     return Capture(
         program, tree, results, dtypes, list(updated), state, tracer.weights.keys, [call[:2] for call in watched]
     )
+
+
+def _refuse_seeded_draws(tracer: Tracer, program: Program) -> None:
+    if tracer.seeded is None:
+        return
+    random = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
+    for node in program.graph.walk():
+        if node.op in random and node.origin >= tracer.seeded:
+            origin = program.origins[node.origin]
+            problem = f"cannot lower {origin.operator}: after `torch.manual_seed`, a graph would draw other numbers."
+            raise TraceError(located(origin, problem, "Draw them once, outside `forward`, and keep them in a buffer."))
 
 
 def _stand_ins(tracer: Tracer, request: Request) -> list[Any]:

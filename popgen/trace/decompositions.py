@@ -60,7 +60,9 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
                 if result is not NotImplemented:
                     return _separated(tracer, operator, bound, tensors, result)
     refusals = [error for error in errors if isinstance(error, TraceError) and not isinstance(error, Missing)]
-    if refusals and not tracer.unsupported.calls:
+    if refusals and tracer.unsupported.lists_refusals and not tracer.active:
+        raise LoweringError(str(refusals[0]).partition("\n")[0].rpartition(f"{operator.name}: ")[2])
+    if refusals and (tracer.unsupported.lists_refusals or not tracer.unsupported.calls):
         tracer.failure = failure or refusals[0]
         raise refusals[0]
     missing = [error.args[0] for error in errors if isinstance(error, Missing)]
@@ -71,7 +73,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         raise Missing(
             missing[0] if missing and operator.namespace == "aten" and _is_composite(operator) else operator.name
         )
-    return tracer.unsupported.record(operator, bound, missing[0] if missing else None)
+    needs_another = missing and missing[0] != operator.name
+    return tracer.unsupported.record(operator, bound, f"its decomposition needs {missing[0]}" if needs_another else "")
 
 
 def _is_composite(operator: Operator) -> bool:

@@ -13,7 +13,9 @@ from typing import Any
 import torch
 from torch._higher_order_ops.associative_scan import generic_associative_scan
 from torch._higher_order_ops.utils import _hop_compile_and_call
+from torch.random import _manual_seed_impl
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import _checkpoint_without_reentrant_generator
 
 from popgen.trace import autograd, control_flow
 from popgen.trace.functions import FunctionMode
@@ -89,6 +91,20 @@ def _generic_scan(combine: Any, xs: Any, *args: Any, **kwargs: Any) -> Any:
     return control_flow.associative_scan(_thread.tracer, single, xs)
 
 
+def _checkpoint(*args: Any, **kwargs: Any) -> Iterator[None]:
+    """The steps before and after a checkpointed call. A graph has no use for them."""
+    if is_tracing():
+        yield
+    else:
+        yield from _checkpoint_without_reentrant_generator(*args, **kwargs)
+
+
+def _seed(seed: Any) -> Any:
+    if (tracer := _thread.tracer) and tracer.seeded is None:
+        tracer.seeded = len(tracer.origins)
+    return _manual_seed_impl(seed)
+
+
 class _ModuleCall:
     """Notices calls of modules that are no part of the copy of the model, such as those in globals."""
 
@@ -118,6 +134,8 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     (torch.compiler, "_is_exporting_flag"): _Flag(lambda: _thread.tracer is not None and _thread.tracer.exporting),
     (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
     (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
+    (torch.utils.checkpoint, "_checkpoint_without_reentrant_generator"): _checkpoint,
+    (torch.random, "_manual_seed_impl"): _seed,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
 }
 if isinstance(vars(torch.autograd.Function)["apply"], classmethod):
@@ -156,10 +174,14 @@ def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterato
 
 
 @contextmanager
-def inference() -> Iterator[None]:
-    """Composite operators arrive whole, the model's `no_grad` blocks show, and real tensors keep their versions."""
+def inference(differentiating: bool) -> Iterator[None]:
+    """Composite operators arrive whole, and real tensors keep their versions.
+
+    For gradients, the model's `no_grad` blocks must show. Otherwise it runs under `no_grad`, so that no
+    `autograd.Function` tries to save a tensor.
+    """
     untracked = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
-    with torch.inference_mode(), torch.enable_grad(), torch._C._ExcludeDispatchKeyGuard(untracked):
+    with torch.inference_mode(), torch.set_grad_enabled(differentiating), torch._C._ExcludeDispatchKeyGuard(untracked):
         yield
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.ir.graph import Origin
-from popgen.trace import conditions
+from popgen.trace import conditions, tables
 from popgen.trace.locations import PinError, calling_frame, place
 from popgen.trace.symbols import Integer, Real, Truth, example_of
 
@@ -109,6 +110,12 @@ class Guards:
         if example_of(size) is None:
             raise self.value_error()
         raise self._size_error(size, self.names(size))
+
+    def look_up(self, key: Integer, caller: FrameType) -> None:
+        """A size is being hashed, so it will miss each plain key. In a table, that must be so in an eager run too."""
+        numbers = tables.numbers_in_keys(caller)
+        if numbers is None or any(key.eq(key.wrap_int(number)).bool_() for number in numbers):
+            raise self.value_error() if key.example is None else self._size_error(key.size, self.names(key.size))
 
     def pin_float(self, real: Real) -> float:
         self._tracer.shadows.offer("float", "math")

@@ -37,7 +37,7 @@ class UnsupportedOperators(TraceError):
     """The model calls operators that have neither a spec nor a decomposition. `calls` has the origin of each call."""
 
     def __init__(self, calls: list[Origin], reasons: dict[str, str], complete: bool) -> None:
-        self.calls, self.complete = calls, complete
+        self.calls, self.reasons, self.complete = calls, reasons, complete
         operators: dict[str, list[Origin]] = {}
         for call in calls:
             operators.setdefault(call.operator, []).append(call)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class Replica:
         self._training: bool | None = None
         self._copies: dict[int, Any] = {}
         self._originals: list[Any] = []
+        self._classes: set[type] = set()
         self._adopted: set[int] = set()
         self._snapshots = Snapshots()
         self._paths: dict[int, str] = {}
@@ -58,9 +60,17 @@ class Replica:
         """Names go first, so that a weight gets its `state_dict` key however else the model refers to it."""
         for path, module in root.named_modules(prefix=prefix):
             self._paths.setdefault(id(module), path)
+            if type(module) not in self._classes:
+                self._classes.add(type(module))
+                for base in type(module).__mro__:
+                    self._cover(vars(base).get("forward"))
             for name, tensor in (*module._parameters.items(), *module._buffers.items()):
                 if tensor is not None and is_storable(tensor):
                     self._copies[id(tensor)] = self._stand_in(tensor, _joined(path, name), True)
+
+    def _cover(self, function: Any) -> None:
+        if self._tracer and isinstance(inner := inspect.unwrap(function), FunctionType):
+            self._tracer.shadows.cover(inner.__globals__)
 
     def _copy(self, value: Any, path: str) -> Any:
         kind = type(value)
@@ -82,6 +92,7 @@ class Replica:
             items = [self._copy(item, _joined(path, index)) for index, item in enumerate(value)]
             return value if _alike(items, value) else tuple(items) if kind is tuple else value._make(items)
         if kind is MethodType:
+            self._cover(value.__func__)
             holder = self._copy(value.__self__, path)
             return value if holder is value.__self__ else MethodType(value.__func__, holder)
         if kind is partial:
@@ -125,6 +136,7 @@ class Replica:
 
     def _function(self, function: FunctionType) -> Any:
         """A closure over a module would run the user's own, and leave stand-ins in it."""
+        self._cover(function)
         cells = function.__closure__ or ()
         contents = {name: _content(cell) for name, cell in zip(function.__code__.co_freevars, cells, strict=True)}
         held = {

@@ -7,6 +7,7 @@ operators, and guards on others. `isinstance(n, int)` holds as it does in an eag
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import and_
@@ -70,7 +71,11 @@ class _Dynamic:
 
     def __hash__(self) -> int:
         """A dict with a dynamic key finds it again where the key is written alike."""
-        return hash(self.node.guard_float()) if type(self.node) is Real else hash(self.node.size)
+        if type(self.node) is Real:
+            return hash(self.node.guard_float())
+        if not self.node.is_stale():
+            self.node.tracer.guards.look_up(self.node, sys._getframe(1))
+        return hash(self.node.size)
 
     def __bool__(self) -> bool:
         node = self.node
@@ -191,3 +196,4 @@ def shape(sizes: Sequence[Any]) -> Any:
 
 
 _TYPES: dict[type, Callable[[Node], Any]] = {int: DynamicInt, float: DynamicFloat, bool: DynamicBool}
+EAGER_TYPES: dict[type, type] = {DynamicInt: int, DynamicFloat: float, DynamicBool: bool, _DynamicShape: torch.Size}

@@ -21,7 +21,8 @@ from typing import Any
 import numpy
 import torch
 
-from popgen.trace.conditions import instruction
+from popgen.trace import disguises
+from popgen.trace.frames import instruction
 from popgen.trace.locations import calling_frame
 from popgen.trace.numbers import SYMBOLIC, number
 from popgen.trace.symbols import REAL_FUNCTIONS, Integer
@@ -164,6 +165,7 @@ class Shadows:
 
     def __init__(self) -> None:
         self._mine: dict[tuple[int, str], dict[str, Any]] = {}
+        self._covered: set[int] = set()
         self.grown = False
 
     def offer(self, *kinds: str) -> None:
@@ -172,15 +174,29 @@ class Shadows:
         if frame is None or "CALL" not in instruction(frame.f_code, frame.f_lasti)[0]:
             return
         for name in _globals_read(frame):
-            key = (id(frame.f_globals), name)
-            if key not in self._mine and (stand_in := _stand_in(frame, name, kinds)) is not None:
-                self._mine[key], self.grown = frame.f_globals, True
-                with _lock:
-                    _originals.setdefault(key, frame.f_globals.get(name, _ABSENT))
-                    _users[key] += 1
-                    frame.f_globals[name] = stand_in
+            is_new = (id(frame.f_globals), name) not in self._mine
+            if is_new and (stand_in := _stand_in(frame, name, kinds)) is not None:
+                self._shadow(frame.f_globals, name, stand_in)
+                self.grown = True
         if self.grown:
             raise Retrace
+
+    def cover(self, namespace: dict[str, Any]) -> None:
+        """Shadow `type` for a model that is defined in `namespace`. No dynamic size would notice that call."""
+        if id(namespace) in self._covered:
+            return
+        self._covered.add(id(namespace))
+        for asking in disguises.namespaces_that_ask(namespace):
+            if (id(asking), "type") not in self._mine:
+                self._shadow(asking, "type", disguises.Type)
+
+    def _shadow(self, namespace: dict[str, Any], name: str, stand_in: Any) -> None:
+        key = (id(namespace), name)
+        self._mine[key] = namespace
+        with _lock:
+            _originals.setdefault(key, namespace.get(name, _ABSENT))
+            _users[key] += 1
+            namespace[name] = stand_in
 
     def remove(self) -> None:
         with _lock:

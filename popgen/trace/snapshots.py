@@ -32,7 +32,10 @@ class Snapshots:
             self.take(vars(value), owned, depth)
 
     def restore(self) -> None:
-        """Only what has changed is written, since another thread may be reading it."""
+        """Only what has changed is written, since another thread may be reading it.
+
+        A stand-in is never put back. It was there only for a while, as `functional_call` arranges.
+        """
         for container, saved, owned in self._saved.values():
             if not owned and not _holds_stand_in(container):
                 continue
@@ -43,7 +46,7 @@ class Snapshots:
             for key in container.keys() - saved.keys():
                 del container[key]
             for key, item in saved.items():
-                if key not in container or container[key] is not item:
+                if (key not in container or container[key] is not item) and not _holds_stand_in(item, depth=0):
                     container[key] = item
 
 

@@ -95,6 +95,10 @@ class Traced(torch.Tensor):
 
     nelement = numel
 
+    @property
+    def nbytes(self) -> Any:  # type: ignore[override]
+        return self.numel() * self.dtype.itemsize
+
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 

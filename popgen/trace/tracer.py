@@ -61,6 +61,8 @@ class Tracer:
         self.mode: Any = None
         self.differentiating = False
         self.ended = False
+        self.default_dtype = torch.get_default_dtype()
+        self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.
         self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
         self.failure: TraceError | None = None
@@ -203,7 +205,9 @@ class Tracer:
                 return calls.call(self, operator, bound)
             return decompositions.call(self, operator, bound)
         except LoweringError as error:
-            if self.unsupported.calls:
+            if self.unsupported.lists_refusals and not self.active:
+                return self.unsupported.record(operator, bound, str(error))
+            if self.unsupported.calls and not self.unsupported.lists_refusals:
                 return self.unsupported.stand_in(operator, bound)
             within = f", in PyTorch's decomposition of {self.active[0].name}" if self.active else ""
             problem = f"cannot lower {operator.name}{within}: {error}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -20,6 +22,19 @@ from popgen.trace.symbols import example_of
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
+
+
+_SURVEYING = ContextVar("surveying", default=False)
+
+
+@contextmanager
+def surveying() -> Iterator[None]:
+    """Within it, a call that a spec refuses is listed like one that has no spec."""
+    token = _SURVEYING.set(True)
+    try:
+        yield
+    finally:
+        _SURVEYING.reset(token)
 
 
 def _on_examples(tracer: Tracer, operator: Operator, bound: Sequence[Any], device: str) -> Any:
@@ -63,11 +78,12 @@ class Unsupported:
         self.calls: list[Origin] = []
         self._reasons: dict[str, str] = {}
         self._count = 0
+        self.lists_refusals = _SURVEYING.get()
 
-    def record(self, operator: Operator, bound: list[Any], needed: str | None) -> Any:
+    def record(self, operator: Operator, bound: list[Any], reason: str = "") -> Any:
         self.calls.append(self._tracer.here(operator.name))
-        if needed and needed != operator.name:
-            self._reasons[operator.name] = f": its decomposition needs {needed}"
+        if reason:
+            self._reasons[operator.name] = f": {reason}"
         return self.stand_in(operator, bound)
 
     def stand_in(self, operator: Operator, bound: list[Any]) -> Any:

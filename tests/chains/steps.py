@@ -3,7 +3,8 @@
 A line is a template. `x`, `y` and `z` are tensors; `d` and `e` are axes of `x`; `i` and `j` are small integers, and
 `k` is a positive one; `n` is the size of some tensor; `b` is a bound or a shift, which may be computed from a size;
 `s` is a slice; `order` is an order of the axes of `x`; `flag` is a bool, and `dtype` a dtype.
-`full` is a tensor that is empty in no run: on an empty one, PyTorch checks no index, and convolves to no channel.
+`full` is a tensor that is empty in no run: on an empty one, PyTorch checks no index, convolves to no channel, and
+unshuffles no pixel.
 """
 
 VIEWS = [
@@ -241,7 +242,7 @@ EXACT = [
     "F.interpolate({x}, size={n} + 1, mode='nearest-exact')",
     "F.conv_transpose1d({full}, {full}.new_ones({full}.shape[-2], 1, 2), stride={k})",
     "F.unfold({x}, 2, padding=1, stride={k})",
-    "F.pixel_unshuffle({x}, 2)",
+    "F.pixel_unshuffle({full}, 2)",
     "torch.view_as_real(torch.complex({x}, {x} + 1) * 1j)",
 ]
 

@@ -110,6 +110,7 @@ FUNCTIONS = {
     "function under no_grad": function_under_no_grad,
     "function that returns its argument and calls another": lambda x: torch.mul(*nested(x)),
     "function in a checkpoint": lambda x: checkpoint(lambda y: reverse(y, 0.5) * y, x, use_reentrant=True),
+    "checkpoint that is not reentrant": lambda x: checkpoint(lambda y: reverse(y, 0.5) * y, x, use_reentrant=False),
     "checkpoint": lambda x: checkpoint(torch.sin, x, use_reentrant=True),
 }
 

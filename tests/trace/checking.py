@@ -36,3 +36,8 @@ def validated(x):
     if x.min() < 0 or x.max() > 9:
         raise ValueError("out of range")
     return x.sqrt()
+
+
+def is_plain(number):
+    """A helper in another module than the model's."""
+    return type(number) is int

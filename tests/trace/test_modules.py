@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.utils import parametrizations, rnn
+from torch.utils.checkpoint import checkpoint
 
 import popgen
 from tests.trace.checking import ROWS, agrees, rows
@@ -161,11 +162,45 @@ def test_autograd_function_and_checkpoint_are_traced_through():
             context.save_for_backward(x)
             return x * 2
 
+    layer = torch.nn.Linear(3, 3).eval()
+
     def model(x):
-        with torch.profiler.record_function("block"), torch.no_grad():
-            return Doubled.apply(x)
+        with torch.profiler.record_function("block"):
+            return Doubled.apply(x) + Doubled.apply(layer.bias) + checkpoint(layer, x, use_reentrant=False)
 
     agrees(model, *rows(2, 3), dynamic_shapes=ROWS)
+
+
+LAYER = torch.nn.Linear(3, 3).eval()
+
+
+def test_functional_call_leaves_a_global_module_its_own_weight():
+    weight = LAYER.weight
+    agrees(lambda x: torch.func.functional_call(LAYER, {"weight": LAYER.weight * 2}, (x,)), *rows(2))
+    assert LAYER.weight is weight
+
+
+def test_draw_after_a_seed_is_refused():
+    def model(x):
+        noise = torch.rand_like(x)
+        torch.manual_seed(1)
+        return noise + torch.randn_like(x)
+
+    with pytest.raises(popgen.PopgenError, match=r"randn_like.*manual_seed"):
+        popgen.export(model, tuple(rows(2)))
+    agrees(lambda x: torch.manual_seed(1) and x + 1, *rows(2))
+
+
+def test_change_of_the_default_dtype_is_refused():
+    def model(x):
+        torch.set_default_dtype(torch.float64)
+        try:
+            return x.long() / 3
+        finally:
+            torch.set_default_dtype(torch.float32)
+
+    with pytest.raises(popgen.PopgenError, match="default dtype"):
+        popgen.export(model, tuple(rows(2)))
 
 
 def test_vmap_is_traced_through():

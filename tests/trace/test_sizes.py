@@ -187,3 +187,7 @@ def test_tensors_broadcast_whichever_dynamic_size_is_one():
     pairs = [tuple(rows(*counts)) for counts in [(2, 2), (1, 4), (5, 1), (0, 1)]]
     result = agrees(torch.broadcast_tensors, *pairs, dynamic_shapes=(({0: "n"}, {0: "m"}),))
     assert not result.assumptions
+
+
+def test_bytes_of_a_tensor_follow_its_size():
+    agrees(lambda x: x * x.nbytes, *rows(2, 5), dynamic_shapes=ROWS)
