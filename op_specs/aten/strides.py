@@ -106,7 +106,11 @@ def refold(base, view, dim, size: Size, step: Size):
 
 @spec("as_strided")
 def as_strided(x, sizes, strides, start):
-    return op.gather(flat(x), offsets(sizes, strides, 0 if start is None else start), axis=0)
+    first = 0 if start is None else start
+    places = offsets(sizes, strides, first)
+    last = first + sum([(size - 1) * stride for size, stride in zip(sizes, strides)])
+    assume(last < numel(x) or numel(places) == 0, "the view must lie within the tensor")
+    return op.gather(flat(x), places, axis=0)
 
 
 @spec("as_strided_scatter")

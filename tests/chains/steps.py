@@ -261,7 +261,8 @@ ROUNDED = [
     "{x}.logcumsumexp({d})",
     "torch.atan2({x} + 0.125, {y})",
     "F.normalize({x}, dim={d})",
-    "F.scaled_dot_product_attention({x}, {x}, {x}, is_causal={flag})",
+    # PyTorch's kernels disagree on whether a score that is hidden can make its row NaN.
+    "F.scaled_dot_product_attention(*[{x}.nan_to_num(0, 9, -9)] * 2, {x}, is_causal={flag})",
 ]
 
 # A source is cloned, since PyTorch leaves open what a write reads from memory that it overlaps.

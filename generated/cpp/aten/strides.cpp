@@ -117,9 +117,30 @@ Value unfold_copy_default(Builder& ir, Value x, Int dim, Size size, Size step) {
 // spec("as_strided")
 Value as_strided_copy_default(Builder& ir, Value x, const Shape& sizes, const Shape& strides,
     std::optional<Size> start) {
-  const Value flat1 = aten::tensors::flat(ir, x);
-  const Value offsets2 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
-  return op::gather(ir, flat1, offsets2, 0);
+  const Size first = !start.has_value() ? 0 : *start;
+  const Value places = offsets(ir, sizes, strides, first);
+  Shape items_3 = {};
+  List<std::tuple<Size, Size>> items = {};
+  const Shape column = sizes;
+  const Shape column_2 = strides;
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Size at1 = rt::at(column, index);
+    items.push_back({at1, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Size, Size>& item : items) {
+    const std::tuple<Size, Size> items_2 = item;
+    const Size size = std::get<0>(items_2);
+    const Size stride = std::get<1>(items_2);
+    items_3.push_back((size - 1) * stride);
+  }
+  const Size last = first + rt::total(items_3);
+  const Size numel2 = aten::tensors::numel(ir, x);
+  const Truth size_less4 = sizes::less(last, numel2);
+  const Size numel3 = aten::tensors::numel(ir, places);
+  rt::assume(ir, rt::either(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
+  const Value flat5 = aten::tensors::flat(ir, x);
+  return op::gather(ir, flat5, places, 0);
 }
 
 // aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
@@ -221,9 +242,30 @@ Value unfold_default_inverse(Builder& ir, Value base, Value view, Int dim, Size 
 // aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
 // spec("as_strided")
 Value as_strided_default(Builder& ir, Value x, const Shape& sizes, const Shape& strides, std::optional<Size> start) {
-  const Value flat1 = aten::tensors::flat(ir, x);
-  const Value offsets2 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
-  return op::gather(ir, flat1, offsets2, 0);
+  const Size first = !start.has_value() ? 0 : *start;
+  const Value places = offsets(ir, sizes, strides, first);
+  Shape items_3 = {};
+  List<std::tuple<Size, Size>> items = {};
+  const Shape column = sizes;
+  const Shape column_2 = strides;
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Size at1 = rt::at(column, index);
+    items.push_back({at1, rt::at(column_2, index)});
+  }
+  for (const std::tuple<Size, Size>& item : items) {
+    const std::tuple<Size, Size> items_2 = item;
+    const Size size = std::get<0>(items_2);
+    const Size stride = std::get<1>(items_2);
+    items_3.push_back((size - 1) * stride);
+  }
+  const Size last = first + rt::total(items_3);
+  const Size numel2 = aten::tensors::numel(ir, x);
+  const Truth size_less4 = sizes::less(last, numel2);
+  const Size numel3 = aten::tensors::numel(ir, places);
+  rt::assume(ir, rt::either(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
+  const Value flat5 = aten::tensors::flat(ir, x);
+  return op::gather(ir, flat5, places, 0);
 }
 
 // aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor

@@ -100,9 +100,28 @@ def unfold_copy_default(ir: Builder, x: Value, dim: int, size: Size, step: Size)
 # aten::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 # spec("as_strided")
 def as_strided_copy_default(ir: Builder, x: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
-    flat1 = aten_tensors.flat(ir, x)
-    offsets2 = offsets(ir, sizes, strides, 0 if (start is None) else start)
-    return op.gather(ir, flat1, offsets2)
+    first = 0 if (start is None) else start
+    places = offsets(ir, sizes, strides, first)
+    items_3 = []
+    items = []
+    column = sizes
+    column_2 = strides
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        items.append((at1, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        size = items_2[0]
+        stride = items_2[1]
+        items_3.append(rt.fits(rt.fits(size - 1) * stride))
+    last = rt.fits(first + rt.total(items_3))
+    numel2 = aten_tensors.numel(ir, x)
+    size_less4 = sym.less(last, numel2)
+    numel3 = aten_tensors.numel(ir, places)
+    rt.assume(ir, rt.either(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
+    flat5 = aten_tensors.flat(ir, x)
+    return op.gather(ir, flat5, places)
 
 
 # aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
@@ -199,9 +218,28 @@ def unfold_default_inverse(ir: Builder, base: Value, view: Value, dim: int, size
 # aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
 # spec("as_strided")
 def as_strided_default(ir: Builder, x: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
-    flat1 = aten_tensors.flat(ir, x)
-    offsets2 = offsets(ir, sizes, strides, 0 if (start is None) else start)
-    return op.gather(ir, flat1, offsets2)
+    first = 0 if (start is None) else start
+    places = offsets(ir, sizes, strides, first)
+    items_3 = []
+    items = []
+    column = sizes
+    column_2 = strides
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        items.append((at1, rt.at(column_2, index)))
+    for item in items:
+        items_2 = item
+        size = items_2[0]
+        stride = items_2[1]
+        items_3.append(rt.fits(rt.fits(size - 1) * stride))
+    last = rt.fits(first + rt.total(items_3))
+    numel2 = aten_tensors.numel(ir, x)
+    size_less4 = sym.less(last, numel2)
+    numel3 = aten_tensors.numel(ir, places)
+    rt.assume(ir, rt.either(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
+    flat5 = aten_tensors.flat(ir, x)
+    return op.gather(ir, flat5, places)
 
 
 # aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor

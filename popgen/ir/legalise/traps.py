@@ -192,10 +192,15 @@ def _wide_output_padding(site: Site) -> Found:
     return windows.trimmed(y, b, pads, more)
 
 
+def _is_convolved(site: Site) -> bool:
+    weights = {weight.value for weight in site.ir.program.weights.values()}
+    return flow.is_finite_if_convolutions_are(site.x.value, weights)
+
+
 def _pool_with_nan(site: Site) -> Found:
     """The remedy would take a convolutional network off its fast path, so there the kernel stays as it is."""
     x = site.x
-    if flow.is_finite_if_convolutions_are(x.value, {weight.value for weight in site.ir.program.weights.values()}):
+    if _is_convolved(site):
         return None
     if site.node.op == "max_pool_with_indices":
         return site.through(windows.max_pool_with_indices)
@@ -219,6 +224,14 @@ def _empty_channels(site: Site) -> Found:
     planes = x.reshape([x.shape[0] * x.shape[1], 1, *x.shape[2:]])
     pooled: Term = getattr(planes, site.node.op)(**site.node.attributes).reshape(site.node.outputs[0].shape)
     return pooled
+
+
+def _empty_image(site: Site) -> Found:
+    """A convolution has rejected an empty image before."""
+    x = site.x
+    if all(is_natural(size - 1) for size in x.shape[2:]) or _is_convolved(site):
+        return None
+    return site.through(windows.global_average_pool)
 
 
 def _empty_batch(site: Site) -> Found:
@@ -313,6 +326,7 @@ TRAPS = [
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
     Trap("fails on no elements", "layer_normalization rms_normalization", _ANY, _empty_norm),
     Trap("fails on no elements", "rnn gru lstm resize top_k", _ANY, _empty_layer),
+    Trap("fails on no pixels", "global_average_pool", FLOATS, _empty_image),
     Trap("fails on no channels", "average_pool global_average_pool", FLOATS, _empty_channels),
     Trap("ends the process on an empty batch", "gru lstm", FLOATS, _empty_batch),
     Trap("fails on no elements", "attention", FLOATS, _empty_attention),

@@ -52,6 +52,7 @@ LINE = tensor([[[1, nan, 3, -inf, -inf, 2]]])
 HEADS = [noise(1, 2, 3, 4), noise(1, 2, 5, 4), noise(1, 2, 5, 6)]
 
 CASES = [
+    case("fails on no pixels", lambda x: x.global_average_pool(), lambda x: x.mean(2, True), noise(2, 3, 0)),
     case("fails on no channels", lambda x: x.global_average_pool(), lambda x: x.mean(2, True), noise(2, 0, 4)),
     case("fails on no channels", lambda x: x.average_pool([2], [2], [0, 0]), lambda x: x[..., ::2], noise(2, 0, 4)),
     case(
