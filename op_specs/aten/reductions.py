@@ -79,12 +79,15 @@ def nansum(x, dims, keepdim, dtype):
 def sum_to_size(x, size):
     lead = x.rank - len(size)
     axes = list(range(lead))
+    widens = lead == 0 and not is_floating(x) and not is_complex(x) and x.dtype != DType.int64
     for axis, wanted in enumerate(size):
-        if not provably(wanted == x.shape[lead + axis]):
+        same = wanted == x.shape[lead + axis]
+        # Only a sum widens small integers, so for them it matters whether an axis of 1 is summed.
+        if not (guard(same, f"size {axis} stays") if widens else provably(same)):
             if guard(wanted == 1, f"size {axis} of the result is 1"):
                 axes.append(lead + axis)
             else:
-                assume(wanted == x.shape[lead + axis], f"size {axis} of the result is that of the input")
+                assume(same, f"size {axis} of the result is that of the input")
     return op.reshape(total(summable(x), axes, True), size) if axes or not size else x
 
 

@@ -5,7 +5,7 @@ from popgen.helpers import as_size, assume, clong, dimension, guard, is_constant
 from popgen.operatorfactory import op
 
 from .scatters import put_slices
-from .tensors import LAST, broadcast_to, take_at, take_range, take_span
+from .tensors import LAST, arange, broadcast_to, take_at, take_range, take_span
 
 # With a dynamic size, the number of pieces is an assumption, which is sought up to this many.
 MOST_PIECES = 64
@@ -45,8 +45,12 @@ def put_span(x: Tensor, axis: int, start: Size, values: Tensor) -> Tensor:
 @spec("slice.Tensor")
 def sliced(x, dim, start, end, step):
     require(x.rank > 0, "a 0-d tensor cannot be sliced")
-    require(clong(step) > 0, "the step must be positive")
-    return take_range(x, dim, 0 if start is None else start, LAST if end is None else end, clong(step))
+    assume(step > 0, "the step must be positive")
+    if is_constant(step):
+        return take_range(x, dim, 0 if start is None else start, LAST if end is None else end, clong(step))
+    span = take_range(x, dim, 0 if start is None else start, LAST if end is None else end)
+    stride = max(step, 1)
+    return op.gather(span, arange((span.shape[dim] + stride - 1) // stride) * stride, axis=dimension(dim, x))
 
 
 @spec("slice_scatter")

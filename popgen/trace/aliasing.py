@@ -60,6 +60,8 @@ class Place:
 
 def read(tracer: Tracer, place: Place) -> Any:
     """The value of a place, after all writes so far."""
+    if tracer.weights.borrowed:
+        tracer.weights.check_borrowed(place)
     if place.checked != place.family[0]:
         _refresh(tracer, place)
     if type(place.value) is Lost:

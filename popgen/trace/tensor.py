@@ -43,7 +43,9 @@ class Traced(torch.Tensor):
     def outlived(self) -> torch.Tensor:
         """The real tensor for one that the model stored outside itself, as a cache of constants does."""
         if not self.tracer.ended:
-            raise TraceError("A tensor that is being traced was used in another thread.")
+            # That thread's error may go unseen, and its work would be missing from the graph.
+            self.tracer.failure = TraceError("A tensor that is being traced was used in another thread.")
+            raise self.tracer.failure
         recipe = self.place.recipe
         if recipe is None or recipe.variable or self.place.checked != self.place.family[0]:
             raise TraceError(

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy
 import torch
 
 from popgen.ir.graph import Program
@@ -48,6 +49,8 @@ class Weights:
         self.taken: set[str] = set()
         # For each name of a tensor, the name that it is stored under.
         self.keys: dict[str, str] = {}
+        # For the family of each tensor that NumPy owns: its memory, and the copy that the graph has.
+        self.borrowed: dict[int, tuple[Any, Any]] = {}
         self._found: dict[Any, Stored] = {}
         self._alive: list[torch.Tensor] = []
 
@@ -78,7 +81,18 @@ class Weights:
         with eagerly():
             if not is_storable(tensor):
                 return self.lift(tensor)
-            return self._store(tensor.detach().clone(), "", self._tracer.scope).traced
+            stored = self._store(tensor.detach().clone(), "", self._tracer.scope)
+            if not tensor.untyped_storage().resizable():
+                self.borrowed[id(stored.place.family)] = array_of(tensor), array_of(stored.real)
+            return stored.traced
+
+    def check_borrowed(self, place: Place) -> None:
+        arrays = self.borrowed.get(id(place.family))
+        if arrays and not numpy.array_equal(*arrays, equal_nan=True):
+            raise self._tracer.refuse(
+                "this reads a tensor whose NumPy array has changed since the tensor was made.",
+                "Fill the array before `torch.from_numpy`, or write to the tensor.",
+            )
 
     def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
         tracer, dtype, shape = self._tracer, IR_TYPES[tensor.dtype], list(tensor.shape)

@@ -100,3 +100,9 @@ def test_cdist_picks_its_method_in_each_run():
 
 def test_the_kernels_behind_the_distances():
     check(lambda x, y: (aten._cdist_forward(x, y, 3.0, None), aten._pdist_forward(x, 1.0)), *torch.randn(2, 4, 3))
+
+
+def test_sum_to_a_dynamic_size_widens_small_integers_only_if_it_sums():
+    x, y = torch.ones(1, 2, dtype=torch.int8), torch.ones(1, 2)
+    check(lambda x, y: x.sum_to_size(y.shape), x, y, dynamic=[{0: "n"}, {0: "m"}])
+    check(lambda x, y: x.sum_to_size(y.shape), x.repeat(3, 1), y, dynamic=[{0: "n"}, {0: "m"}])

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -188,3 +189,16 @@ def test_random_chains_of_views_and_writes_are_exact_or_refused(seed):
         agrees(model, torch.randn(4, 3, 2))
     except popgen.PopgenError as error:
         assert "gave a view or a copy" in str(error)
+
+
+def test_array_may_change_after_the_last_use_of_its_tensor_but_not_before():
+    def model(x, late):
+        array = numpy.ones(3, numpy.float32)
+        view = torch.from_numpy(array)[:]
+        y = x + view
+        array[0] = 5
+        return y * (view if late else torch.from_numpy(array))
+
+    agrees(lambda x: model(x, False), torch.randn(3))
+    with pytest.raises(popgen.PopgenError, match="NumPy array has changed"):
+        popgen.export(lambda x: model(x, True), (torch.randn(3),))

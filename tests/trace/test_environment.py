@@ -75,6 +75,16 @@ def test_cache_that_is_keyed_by_a_dynamic_size_serves_a_second_export_and_eager_
         agrees(lambda x: x[:, 0] + steps(len(x)), *rows(2, 5), dynamic_shapes=ROWS)
 
 
+def test_write_in_another_thread_fails_the_export_even_if_its_error_goes_unseen():
+    def model(x):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(x.add_, 1)
+        return x * 2
+
+    with pytest.raises(popgen.PopgenError, match="another thread"):
+        popgen.export(model, tuple(rows(2)))
+
+
 def test_constant_that_a_cache_keeps_still_works_afterwards():
     @functools.cache
     def table():

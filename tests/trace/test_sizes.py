@@ -191,3 +191,12 @@ def test_tensors_broadcast_whichever_dynamic_size_is_one():
 
 def test_bytes_of_a_tensor_follow_its_size():
     agrees(lambda x: x * x.nbytes, *rows(2, 5), dynamic_shapes=ROWS)
+
+
+def test_step_of_a_slice_may_be_dynamic():
+    def model(x):
+        y = x.clone()
+        y[1 :: max(len(x) // 3, 1)] *= 2
+        return y, x[: -1 : len(x) // 4 + 1]
+
+    agrees(model, *rows(7, 0, 1, 2, 12, 20), dynamic_shapes=ROWS)

@@ -157,6 +157,8 @@ Value nansum_default(Builder& ir, Value x, const std::optional<List<Int>>& dims,
 Value sum_to_size_default(Builder& ir, Value x, const Shape& size) {
   const Int lead = x.rank() - rt::len(size);
   List<Int> axes = rt::int_range(0, lead, 1);
+  const bool widens = lead == 0 && !rt::is_floating(x.dtype()) && !rt::is_complex(x.dtype()) &&
+      x.dtype() != DType::int64;
   List<std::tuple<Int, Size>> items = {};
   const Shape column = size;
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
@@ -166,21 +168,27 @@ Value sum_to_size_default(Builder& ir, Value x, const Shape& size) {
     const std::tuple<Int, Size> items_2 = item;
     const Int axis = std::get<0>(items_2);
     const Size wanted = std::get<1>(items_2);
-    if (sizes::equal(wanted, rt::at(x.shape(), lead + axis)) != 1) {
-      const bool guard1 = rt::guard(ir, sizes::equal(wanted, 1),
+    const Truth same = sizes::equal(wanted, rt::at(x.shape(), lead + axis));
+    bool value1{};
+    if (widens) {
+      value1 = rt::guard(ir, same, rt::joined({"size ", rt::text(axis), " stays"}));
+    } else {
+      value1 = same == 1;
+    }
+    if (!value1) {
+      const bool guard2 = rt::guard(ir, sizes::equal(wanted, 1),
           rt::joined({"size ", rt::text(axis), " of the result is 1"}));
-      if (guard1) {
+      if (guard2) {
         axes = rt::concatenated(axes, List<Int>{lead + axis});
       } else {
-        rt::assume(ir, sizes::equal(wanted, rt::at(x.shape(), lead + axis)),
-            rt::joined({"size ", rt::text(axis), " of the result is that of the input"}));
+        rt::assume(ir, same, rt::joined({"size ", rt::text(axis), " of the result is that of the input"}));
       }
     }
   }
   if (rt::len(axes) != 0 || rt::len(size) == 0) {
-    const Value summable2 = summable(ir, x);
-    const Value total3 = total(ir, summable2, axes, true);
-    return op::reshape(ir, total3, size, true);
+    const Value summable3 = summable(ir, x);
+    const Value total4 = total(ir, summable3, axes, true);
+    return op::reshape(ir, total4, size, true);
   } else {
     return x;
   }

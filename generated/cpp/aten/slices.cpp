@@ -7,6 +7,8 @@
 namespace popgen::op {
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
+Value gather(Builder&, Scalar, Scalar, Int);
+Value mul(Builder&, Scalar, Scalar);
 Value range(Builder&, Size, Size, Size);
 List<Value> split(Builder&, Scalar, const Shape&, Int);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
@@ -15,6 +17,7 @@ namespace popgen::builtin::aten::scatters {
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
 }  // namespace popgen::builtin::aten::scatters
 namespace popgen::builtin::aten::tensors {
+Value arange(Builder&, Size);
 Value broadcast_to(Builder&, Value, const Shape&);
 Value take_at(Builder&, Value, Int, Size);
 Value take_range(Builder&, Value, Int, Size, Size, Int);
@@ -27,9 +30,17 @@ namespace popgen::builtin::aten::slices {
 // spec("slice.Tensor")
 Value slice_copy_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
-  if (rt::clong(step) <= 0) rt::refuse("the step must be positive");
-  return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ? 9223372036854775807 :
-      *end, rt::clong(step));
+  rt::assume(ir, rt::greater(step, 0), "the step must be positive");
+  if (rt::is_constant(step)) {
+    return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
+        9223372036854775807 : *end, rt::clong(step));
+  }
+  const Value span = aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
+      9223372036854775807 : *end, 1);
+  const Size stride = sizes::maximum(step, 1);
+  const Value arange1 = aten::tensors::arange(ir, sizes::floordiv(rt::at(span.shape(), dim) + stride - 1, stride));
+  const Value mul2 = op::mul(ir, arange1, stride);
+  return op::gather(ir, span, mul2, rt::dimension(dim, x.rank()));
 }
 
 // aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
@@ -167,9 +178,17 @@ List<Value> unsafe_chunk_default(Builder& ir, Value x, Int chunks, Int dim) {
 // spec("slice.Tensor")
 Value slice_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
-  if (rt::clong(step) <= 0) rt::refuse("the step must be positive");
-  return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ? 9223372036854775807 :
-      *end, rt::clong(step));
+  rt::assume(ir, rt::greater(step, 0), "the step must be positive");
+  if (rt::is_constant(step)) {
+    return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
+        9223372036854775807 : *end, rt::clong(step));
+  }
+  const Value span = aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
+      9223372036854775807 : *end, 1);
+  const Size stride = sizes::maximum(step, 1);
+  const Value arange1 = aten::tensors::arange(ir, sizes::floordiv(rt::at(span.shape(), dim) + stride - 1, stride));
+  const Value mul2 = op::mul(ir, arange1, stride);
+  return op::gather(ir, span, mul2, rt::dimension(dim, x.rank()));
 }
 
 // Where a slice's bound falls on an axis of `size`.

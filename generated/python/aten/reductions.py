@@ -127,6 +127,7 @@ def nansum_default(ir: Builder, x: Value, dims: list[int] | None, keepdim: bool,
 def sum_to_size_default(ir: Builder, x: Value, size: list[Size]) -> Value:
     lead = rt.fits(len(x.shape) - len(size))
     axes = rt.int_range(0, lead, 1)
+    widens = (((lead == 0) and (not rt.is_floating(x.dtype))) and (not rt.is_complex(x.dtype))) and (x.dtype != DType.int64)
     items = []
     column = size
     for index in rt.int_range(0, len(column), 1):
@@ -135,16 +136,21 @@ def sum_to_size_default(ir: Builder, x: Value, size: list[Size]) -> Value:
         items_2 = item
         axis = items_2[0]
         wanted = items_2[1]
-        if not (sym.equal(wanted, rt.at(x.shape, rt.fits(lead + axis))) == 1):
-            guard1 = rt.guard(ir, sym.equal(wanted, 1), ("size " + rt.text(axis)) + " of the result is 1")
-            if guard1:
+        same = sym.equal(wanted, rt.at(x.shape, rt.fits(lead + axis)))
+        if widens:
+            value1 = rt.guard(ir, same, ("size " + rt.text(axis)) + " stays")
+        else:
+            value1 = same == 1
+        if not value1:
+            guard2 = rt.guard(ir, sym.equal(wanted, 1), ("size " + rt.text(axis)) + " of the result is 1")
+            if guard2:
                 axes = axes + [rt.fits(lead + axis)]
             else:
-                rt.assume(ir, sym.equal(wanted, rt.at(x.shape, rt.fits(lead + axis))), ("size " + rt.text(axis)) + " of the result is that of the input")
+                rt.assume(ir, same, ("size " + rt.text(axis)) + " of the result is that of the input")
     if (len(axes) != 0) or (len(size) == 0):
-        summable2 = summable(ir, x)
-        total3 = total(ir, summable2, axes, True)
-        return op.reshape(ir, total3, size)
+        summable3 = summable(ir, x)
+        total4 = total(ir, summable3, axes, True)
+        return op.reshape(ir, total4, size)
     else:
         return x
 

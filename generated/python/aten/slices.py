@@ -17,9 +17,14 @@ from ..aten import tensors as aten_tensors
 def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
-    if not (rt.clong(step) > 0):
-        raise LoweringError("the step must be positive")
-    return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
+    rt.assume(ir, rt.greater(step, 0), "the step must be positive")
+    if rt.is_constant(step):
+        return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
+    span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
+    stride = sym.maximum(step, 1)
+    arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
+    mul2 = op.mul(ir, arange1, stride)
+    return op.gather(ir, span, mul2, axis=rt.dimension(dim, len(x.shape)))
 
 
 # aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
@@ -151,9 +156,14 @@ def unsafe_chunk_default(ir: Builder, x: Value, chunks: int, dim: int) -> list[V
 def slice_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
-    if not (rt.clong(step) > 0):
-        raise LoweringError("the step must be positive")
-    return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
+    rt.assume(ir, rt.greater(step, 0), "the step must be positive")
+    if rt.is_constant(step):
+        return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
+    span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
+    stride = sym.maximum(step, 1)
+    arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
+    mul2 = op.mul(ir, arange1, stride)
+    return op.gather(ir, span, mul2, axis=rt.dimension(dim, len(x.shape)))
 
 
 # Where a slice's bound falls on an axis of `size`.
