@@ -56,7 +56,9 @@ def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if (known := tracer.known(tensor)) is not None:
         with eagerly():
             return known.item()
-    value = tracer.read(_call(tracer, "reshape", tensor, []) if tensor.sizes else tensor)
+    scalar = _call(tracer, "reshape", tensor, []) if tensor.sizes else tensor
+    # No gradient flows through a Python number.
+    value = tracer.read(_call(tracer, "detach", scalar) if tracer.differentiating else scalar)
     category = value.dtype.category
     if category == COMPLEX:
         raise LoweringError("a complex number must stay in a tensor")

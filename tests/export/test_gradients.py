@@ -100,6 +100,7 @@ def seen_write(x):
 
 FUNCTIONS = {
     "detach": lambda x: x * x.detach(),
+    "Python numbers": lambda x: x / x.square().sum().item() + x * x[0].tolist()[1] + x * float(x[0, 0]),
     "no_grad": frozen_factor,
     "writes that autograd does not see": unseen_writes,
     "write through a view": seen_write,
