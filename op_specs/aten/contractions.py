@@ -3,8 +3,8 @@
 from math import prod
 from string import ascii_lowercase, ascii_uppercase
 
-from popgen.api import DType, Tensor, require, spec
-from popgen.helpers import broadcast_shapes, dimension, guard, is_complex, is_floating, provably, tensor_long
+from popgen.api import DType, Size, Tensor, require, spec
+from popgen.helpers import dimension, guard, is_complex, is_floating, possibly, provably, tensor_long
 from popgen.operatorfactory import op
 
 from .reductions import total
@@ -21,19 +21,17 @@ def arranged(x: Tensor, labels: list[int], order: list[int]) -> Tensor:
     return x if left == order else op.transpose(x, [left.index(label) for label in order])
 
 
-def summed_where_broadcast(
-    x: Tensor, labels: list[int], other: Tensor, of_other: list[int], kept: list[int]
-) -> tuple[Tensor, list[int]]:
+def summed_if_broadcast(x: Tensor, axis: int, other: Size) -> Tensor:
     """PyTorch sums an axis before it multiplies, where that of the other operand has one element."""
-    single = [label for label, n in zip(of_other, other.shape) if label not in kept and provably(n == 1)]
-    left = [label for label, n in zip(labels, x.shape) if label not in single or provably(n == 1)]
-    return arranged(x, labels, left), left
+    n = x.shape[axis]
+    if provably(n == other) or provably(n == 1) or provably(other != 1):
+        return x
+    parts = [1 if other == 1 else n, n if other == 1 else 1]
+    return total(op.reshape(x, x.shape[:axis] + parts + x.shape[axis + 1 :]), [axis + 1], False)
 
 
 def contract(a: Tensor, of_a: list[int], b: Tensor, of_b: list[int], kept: list[int]) -> tuple[Tensor, list[int]]:
     """The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes."""
-    a, of_a = summed_where_broadcast(a, of_a, b, of_b, kept)
-    b, of_b = summed_where_broadcast(b, of_b, a, of_a, kept)
     batch = [label for label in of_a if label in of_b and label in kept]
     inner = [label for label in of_a if label in of_b and label not in kept]
     rows = [label for label in of_a if label not in of_b and label in kept]
@@ -46,14 +44,12 @@ def contract(a: Tensor, of_a: list[int], b: Tensor, of_b: list[int], kept: list[
         return a * op.unsqueeze(b, list(range(lead, lead + len(rows)))), batch + rows + columns
     height = a.shape[lead : lead + len(rows)]
     width = b.shape[lead + len(inner) :]
-    depth_a = a.shape[lead + len(rows) :]
-    depth_b = b.shape[lead : lead + len(inner)]
-    depth = broadcast_shapes([depth_a, depth_b])
-    if not provably(depth_a == depth_b):
-        a = op.expand(a, depth)
-        b = op.expand(b, depth + width)
-    a = op.reshape(a, a.shape[:lead] + [prod(height), prod(depth)])
-    b = op.reshape(b, b.shape[:lead] + [prod(depth), prod(width)])
+    for axis_a, axis_b in zip(range(lead + len(rows), a.rank), range(lead, b.rank)[: len(inner)]):
+        n, m = a.shape[axis_a], b.shape[axis_b]
+        require(possibly(n == m or n == 1 or m == 1), f"the sizes {n} and {m} do not broadcast")
+        a, b = summed_if_broadcast(a, axis_a, m), summed_if_broadcast(b, axis_b, n)
+    a = op.reshape(a, a.shape[:lead] + [prod(height), prod(a.shape[lead + len(rows) :])])
+    b = op.reshape(b, b.shape[:lead] + [prod(b.shape[lead : lead + len(inner)]), prod(width)])
     product = a @ b
     return op.reshape(product, product.shape[:lead] + height + width), batch + rows + columns
 

@@ -11,6 +11,7 @@ import onnxruntime
 import torch
 
 import popgen
+from popgen.exporting.probing import evaluated
 from tests.chains.programs import Program, Sizes
 
 OPSETS = [20, 20, 20, 17, 18, 23]
@@ -53,14 +54,14 @@ def verdict(program: Program) -> Verdict:
         session = onnxruntime.InferenceSession(file.getvalue(), settings, providers=["CPUExecutionProvider"])
     except Exception as error:
         return Verdict("invalid", str(error))
-    verdicts = [_compared(program, session, sizes) for sizes in program.runs]
+    verdicts = [_compared(program, session, sizes, result._conditions) for sizes in program.runs]
     # Only an assumption about the values of tensors can fail at the example's sizes.
     if verdicts[0].kind == "assumed" and all(atom.example is not None for atom in result.program.sizes.atoms):
         return Verdict("invalid", verdicts[0].detail)
     return min(verdicts, key=lambda one: [*FAULTS, "assumed", "passed"].index(one.kind))
 
 
-def _compared(program: Program, session: onnxruntime.InferenceSession, sizes: Sizes) -> Verdict:
+def _compared(program: Program, session: onnxruntime.InferenceSession, sizes: Sizes, assumed: list[Any]) -> Verdict:
     before, after = program.arguments(sizes), program.arguments(sizes)
     # Aliases, since a line may change the sizes of an input in place.
     want = dict(zip(program.outputs, program.function()(*(x.detach() for x in after.values())), strict=True))
@@ -68,7 +69,9 @@ def _compared(program: Program, session: onnxruntime.InferenceSession, sizes: Si
     try:
         arrays = session.run(None, {given.name: before[given.name].numpy() for given in session.get_inputs()})
     except Exception as error:
-        return Verdict("assumed" if "Name:'Check_" in str(error) else "invalid", f"at {sizes}: {error}")
+        # A node that does not wait for the check may fail before it.
+        is_outside = "Name:'Check_" in str(error) or any(evaluated(condition, sizes) == 0 for condition in assumed)
+        return Verdict("assumed" if is_outside else "invalid", f"at {sizes}: {error}")
     got = dict(zip([*want, *names[len(want) :]], map(torch.from_numpy, arrays), strict=True))
     for name in program.inputs:
         want[f"{name}.updated"] = after[name]

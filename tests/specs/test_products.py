@@ -83,7 +83,10 @@ def test_a_contracted_axis_that_the_other_operand_broadcasts_is_summed_first():
     def contractions(a, b):
         return torch.tensordot(a, b, 1), torch.tensordot(b.T, a.T, 1), torch.einsum("ij,jk", a, b)
 
-    check(contractions, torch.tensor([[0.0, 2], [-1, 2]]), torch.tensor([[torch.inf, 3]]))
+    a, b = torch.tensor([[0.0, 2], [-1, 2]]), torch.tensor([[torch.inf, 3]])
+    check(contractions, a, b)
+    others = [(a, b), (b.T, a), (a[:, :0], b), (a[:, :0], b[:0])]
+    check(contractions, a, a, others=others, dynamic=[{1: "n"}, {0: "m"}])
     check(lambda a, b: torch.tensordot(b, a[a > 0], 1), -torch.ones(3), torch.ones(1))
 
 

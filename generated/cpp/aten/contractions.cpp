@@ -267,85 +267,48 @@ Value arranged(Builder& ir, Value x, const List<Int>& labels, const List<Int>& o
 }
 
 // PyTorch sums an axis before it multiplies, where that of the other operand has one element.
-std::tuple<Value, List<Int>> summed_where_broadcast(Builder& ir, Value x, const List<Int>& labels, Value other,
-    const List<Int>& of_other, const List<Int>& kept) {
-  List<Int> items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
-  const List<Int> column = of_other;
-  const Shape column_2 = other.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int label = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    if (!rt::contains(kept, label) && sizes::equal(n, 1) == 1) {
-      items_3.push_back(label);
-    }
-  }
-  const List<Int> single = items_3;
-  List<Int> items_6 = {};
-  List<std::tuple<Int, Size>> items_4 = {};
-  const List<Int> column_3 = labels;
-  const Shape column_4 = x.shape();
-  static_cast<void>(rt::of_length(column_4, rt::len(column_3)));
-  for (const Int index_2 : rt::int_range(0, rt::len(column_3), 1)) {
-    const Int at2 = rt::at(column_3, index_2);
-    items_4.push_back({at2, rt::at(column_4, index_2)});
-  }
-  for (const std::tuple<Int, Size>& item_2 : items_4) {
-    const std::tuple<Int, Size> items_5 = item_2;
-    const Int label_2 = std::get<0>(items_5);
-    const Size n_2 = std::get<1>(items_5);
-    if (!rt::contains(single, label_2) || sizes::equal(n_2, 1) == 1) {
-      items_6.push_back(label_2);
-    }
-  }
-  const List<Int> left = items_6;
-  const Value arranged3 = arranged(ir, x, labels, left);
-  return {arranged3, left};
+Value summed_if_broadcast(Builder& ir, Value x, Int axis, Size other) {
+  const Size n = rt::at(x.shape(), axis);
+  if (sizes::equal(n, other) == 1 || sizes::equal(n, 1) == 1 || 1 - sizes::equal(other, 1) == 1) return x;
+  const Size select1 = rt::select(sizes::equal(other, 1), 1, n);
+  const Shape parts = {select1, rt::select(sizes::equal(other, 1), n, 1)};
+  const Shape list_add2 = rt::concatenated(rt::sliced(x.shape(), std::nullopt, axis, 1), parts);
+  const Value reshape3 = op::reshape(ir, x, rt::concatenated(list_add2,
+      rt::sliced(x.shape(), axis + 1, std::nullopt, 1)), true);
+  return aten::reductions::total(ir, reshape3, {axis + 1}, false);
 }
 
 // The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
-std::tuple<Value, List<Int>> contract(Builder& ir, Value a, List<Int> of_a, Value b, List<Int> of_b,
+std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_a, Value b, const List<Int>& of_b,
     const List<Int>& kept) {
-  const std::tuple<Value, List<Int>> items = summed_where_broadcast(ir, a, of_a, b, of_b, kept);
-  a = std::get<0>(items);
-  of_a = std::get<1>(items);
-  const std::tuple<Value, List<Int>> items_2 = summed_where_broadcast(ir, b, of_b, a, of_a, kept);
-  b = std::get<0>(items_2);
-  of_b = std::get<1>(items_2);
-  List<Int> items_3 = {};
+  List<Int> items = {};
   for (const Int label : of_a) {
     if (rt::contains(of_b, label) && rt::contains(kept, label)) {
-      items_3.push_back(label);
+      items.push_back(label);
     }
   }
-  const List<Int> batch = items_3;
-  List<Int> items_4 = {};
+  const List<Int> batch = items;
+  List<Int> items_2 = {};
   for (const Int label_2 : of_a) {
     if (rt::contains(of_b, label_2) && !rt::contains(kept, label_2)) {
-      items_4.push_back(label_2);
+      items_2.push_back(label_2);
     }
   }
-  const List<Int> inner = items_4;
-  List<Int> items_5 = {};
+  const List<Int> inner = items_2;
+  List<Int> items_3 = {};
   for (const Int label_3 : of_a) {
     if (!rt::contains(of_b, label_3) && rt::contains(kept, label_3)) {
-      items_5.push_back(label_3);
+      items_3.push_back(label_3);
     }
   }
-  const List<Int> rows = items_5;
-  List<Int> items_6 = {};
+  const List<Int> rows = items_3;
+  List<Int> items_4 = {};
   for (const Int label_4 : of_b) {
     if (!rt::contains(of_a, label_4) && rt::contains(kept, label_4)) {
-      items_6.push_back(label_4);
+      items_4.push_back(label_4);
     }
   }
-  const List<Int> columns = items_6;
+  const List<Int> columns = items_4;
   a = arranged(ir, a, of_a, rt::concatenated(rt::concatenated(batch, rows), inner));
   b = arranged(ir, b, of_b, rt::concatenated(rt::concatenated(batch, inner), columns));
   const Int lead = rt::len(batch);
@@ -357,23 +320,43 @@ std::tuple<Value, List<Int>> contract(Builder& ir, Value a, List<Int> of_a, Valu
   }
   const Shape height = rt::sliced(a.shape(), lead, lead + rt::len(rows), 1);
   const Shape width = rt::sliced(b.shape(), lead + rt::len(inner), std::nullopt, 1);
-  const Shape depth_a = rt::sliced(a.shape(), lead + rt::len(rows), std::nullopt, 1);
-  const Shape depth_b = rt::sliced(b.shape(), lead, lead + rt::len(inner), 1);
-  const Shape depth = rt::broadcast_shapes({depth_a, depth_b});
-  if (rt::shapes_equal(depth_a, depth_b) != 1) {
-    a = op::expand(ir, a, depth);
-    b = op::expand(ir, b, rt::concatenated(depth, width));
+  List<std::tuple<Int, Int>> items_5 = {};
+  const List<Int> column = rt::int_range(lead + rt::len(rows), a.rank(), 1);
+  const List<Int> column_2 = rt::sliced(rt::int_range(lead, b.rank(), 1), std::nullopt, rt::len(inner), 1);
+  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Int at3 = rt::at(column, index);
+    items_5.push_back({at3, rt::at(column_2, index)});
   }
-  const Shape sliced4 = rt::sliced(a.shape(), std::nullopt, lead, 1);
-  const Size size_product3 = rt::product(height);
-  a = op::reshape(ir, a, rt::concatenated(sliced4, Shape{size_product3, rt::product(depth)}), true);
-  const Shape sliced6 = rt::sliced(b.shape(), std::nullopt, lead, 1);
-  const Size size_product5 = rt::product(depth);
-  b = op::reshape(ir, b, rt::concatenated(sliced6, Shape{size_product5, rt::product(width)}), true);
+  for (const std::tuple<Int, Int>& item : items_5) {
+    const std::tuple<Int, Int> items_6 = item;
+    const Int axis_a = std::get<0>(items_6);
+    const Int axis_b = std::get<1>(items_6);
+    const Size item_2 = rt::at(a.shape(), axis_a);
+    const Size item_3 = rt::at(b.shape(), axis_b);
+    const Size n = item_2;
+    const Size m = item_3;
+    const Truth size_equal4 = sizes::equal(n, m);
+    const Truth truth_or5 = rt::either(size_equal4, sizes::equal(n, 1));
+    if (rt::either(truth_or5, sizes::equal(m, 1)) == 0) {
+      rt::refuse(rt::joined({"the sizes ", rt::text(n), " and ", rt::text(m), " do not broadcast"}));
+    }
+    const Value item_4 = summed_if_broadcast(ir, a, axis_a, m);
+    const Value item_5 = summed_if_broadcast(ir, b, axis_b, n);
+    a = item_4;
+    b = item_5;
+  }
+  const Shape sliced7 = rt::sliced(a.shape(), std::nullopt, lead, 1);
+  const Size size_product6 = rt::product(height);
+  a = op::reshape(ir, a, rt::concatenated(sliced7, Shape{size_product6,
+      rt::product(rt::sliced(a.shape(), lead + rt::len(rows), std::nullopt, 1))}), true);
+  const Shape sliced9 = rt::sliced(b.shape(), std::nullopt, lead, 1);
+  const Size size_product8 = rt::product(rt::sliced(b.shape(), lead, lead + rt::len(inner), 1));
+  b = op::reshape(ir, b, rt::concatenated(sliced9, Shape{size_product8, rt::product(width)}), true);
   const Value product = op::matmul(ir, a, b);
-  const Value reshape7 = op::reshape(ir, product, rt::concatenated(rt::concatenated(rt::sliced(product.shape(),
+  const Value reshape10 = op::reshape(ir, product, rt::concatenated(rt::concatenated(rt::sliced(product.shape(),
       std::nullopt, lead, 1), height), width), true);
-  return {reshape7, rt::concatenated(rt::concatenated(batch, rows), columns)};
+  return {reshape10, rt::concatenated(rt::concatenated(batch, rows), columns)};
 }
 
 // aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor

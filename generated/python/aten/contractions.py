@@ -7,6 +7,7 @@ from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
+from popgen.ir.sizes import Size
 from .. import op
 from ..aten import reductions as aten_reductions
 from ..aten import tensors as aten_tensors
@@ -209,69 +210,39 @@ def arranged(ir: Builder, x: Value, labels: list[int], order: list[int]) -> Valu
 
 
 # PyTorch sums an axis before it multiplies, where that of the other operand has one element.
-def summed_where_broadcast(ir: Builder, x: Value, labels: list[int], other: Value, of_other: list[int], kept: list[int]) -> tuple[Value, list[int]]:
-    items_3 = []
-    items = []
-    column = of_other
-    column_2 = other.shape
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        label = items_2[0]
-        n = items_2[1]
-        if (label not in kept) and (sym.equal(n, 1) == 1):
-            items_3.append(label)
-    single = items_3
-    items_6 = []
-    items_4 = []
-    column_3 = labels
-    column_4 = x.shape
-    rt.of_length(column_4, len(column_3))
-    for index_2 in rt.int_range(0, len(column_3), 1):
-        at2 = rt.at(column_3, index_2)
-        items_4.append((at2, rt.at(column_4, index_2)))
-    for item_2 in items_4:
-        items_5 = item_2
-        label_2 = items_5[0]
-        n_2 = items_5[1]
-        if (label_2 not in single) or (sym.equal(n_2, 1) == 1):
-            items_6.append(label_2)
-    left = items_6
-    arranged3 = arranged(ir, x, labels, left)
-    return (arranged3, left)
+def summed_if_broadcast(ir: Builder, x: Value, axis: int, other: Size) -> Value:
+    n = rt.at(x.shape, axis)
+    if ((sym.equal(n, other) == 1) or (sym.equal(n, 1) == 1)) or ((1 - sym.equal(other, 1)) == 1):
+        return x
+    select1 = rt.select(sym.equal(other, 1), 1, n)
+    parts = [select1, rt.select(sym.equal(other, 1), n, 1)]
+    list_add2 = rt.sliced(x.shape, None, axis, 1) + parts
+    reshape3 = op.reshape(ir, x, list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
+    return aten_reductions.total(ir, reshape3, [rt.fits(axis + 1)], False)
 
 
 # The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
 def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], kept: list[int]) -> tuple[Value, list[int]]:
-    items = summed_where_broadcast(ir, a, of_a, b, of_b, kept)
-    a = items[0]
-    of_a = items[1]
-    items_2 = summed_where_broadcast(ir, b, of_b, a, of_a, kept)
-    b = items_2[0]
-    of_b = items_2[1]
-    items_3 = []
+    items = []
     for label in of_a:
         if (label in of_b) and (label in kept):
-            items_3.append(label)
-    batch = items_3
-    items_4 = []
+            items.append(label)
+    batch = items
+    items_2 = []
     for label_2 in of_a:
         if (label_2 in of_b) and (label_2 not in kept):
-            items_4.append(label_2)
-    inner = items_4
-    items_5 = []
+            items_2.append(label_2)
+    inner = items_2
+    items_3 = []
     for label_3 in of_a:
         if (label_3 not in of_b) and (label_3 in kept):
-            items_5.append(label_3)
-    rows = items_5
-    items_6 = []
+            items_3.append(label_3)
+    rows = items_3
+    items_4 = []
     for label_4 in of_b:
         if (label_4 not in of_a) and (label_4 in kept):
-            items_6.append(label_4)
-    columns = items_6
+            items_4.append(label_4)
+    columns = items_4
     a = arranged(ir, a, of_a, (batch + rows) + inner)
     b = arranged(ir, b, of_b, (batch + inner) + columns)
     lead = len(batch)
@@ -282,21 +253,38 @@ def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], 
         return (mul2, (batch + rows) + columns)
     height = rt.sliced(a.shape, lead, rt.fits(lead + len(rows)), 1)
     width = rt.sliced(b.shape, rt.fits(lead + len(inner)), None, 1)
-    depth_a = rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1)
-    depth_b = rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1)
-    depth = rt.broadcast_shapes([depth_a, depth_b])
-    if not (rt.shapes_equal(depth_a, depth_b) == 1):
-        a = op.expand(ir, a, depth)
-        b = op.expand(ir, b, depth + width)
-    sliced4 = rt.sliced(a.shape, None, lead, 1)
-    size_product3 = rt.product(height)
-    a = op.reshape(ir, a, sliced4 + [size_product3, rt.product(depth)])
-    sliced6 = rt.sliced(b.shape, None, lead, 1)
-    size_product5 = rt.product(depth)
-    b = op.reshape(ir, b, sliced6 + [size_product5, rt.product(width)])
+    items_5 = []
+    column = rt.int_range(rt.fits(lead + len(rows)), len(a.shape), 1)
+    column_2 = rt.sliced(rt.int_range(lead, len(b.shape), 1), None, len(inner), 1)
+    rt.of_length(column_2, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at3 = rt.at(column, index)
+        items_5.append((at3, rt.at(column_2, index)))
+    for item in items_5:
+        items_6 = item
+        axis_a = items_6[0]
+        axis_b = items_6[1]
+        item_2 = rt.at(a.shape, axis_a)
+        item_3 = rt.at(b.shape, axis_b)
+        n = item_2
+        m = item_3
+        size_equal4 = sym.equal(n, m)
+        truth_or5 = rt.either(size_equal4, sym.equal(n, 1))
+        if not (rt.either(truth_or5, sym.equal(m, 1)) != 0):
+            raise LoweringError(((("the sizes " + rt.text(n)) + " and ") + rt.text(m)) + " do not broadcast")
+        item_4 = summed_if_broadcast(ir, a, axis_a, m)
+        item_5 = summed_if_broadcast(ir, b, axis_b, n)
+        a = item_4
+        b = item_5
+    sliced7 = rt.sliced(a.shape, None, lead, 1)
+    size_product6 = rt.product(height)
+    a = op.reshape(ir, a, sliced7 + [size_product6, rt.product(rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1))])
+    sliced9 = rt.sliced(b.shape, None, lead, 1)
+    size_product8 = rt.product(rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1))
+    b = op.reshape(ir, b, sliced9 + [size_product8, rt.product(width)])
     product = op.matmul(ir, a, b)
-    reshape7 = op.reshape(ir, product, (rt.sliced(product.shape, None, lead, 1) + height) + width)
-    return (reshape7, (batch + rows) + columns)
+    reshape10 = op.reshape(ir, product, (rt.sliced(product.shape, None, lead, 1) + height) + width)
+    return (reshape10, (batch + rows) + columns)
 
 
 # aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor
