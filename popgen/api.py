@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
-from popgen.codegen.registry import CURRENT, register
+from popgen.codegen.registry import CURRENT, OperatorName, caller, current, register
 from popgen.errors import PopgenError
 from popgen.ir.dtypes import DType
 
@@ -72,23 +73,49 @@ class _Options(TypedDict, total=False):
     schema: str
 
 
+def _poptorch_keywords(**ours: str) -> Callable[[_F], _F]:
+    """Accept PopTorch's name for a parameter as well as ours."""
+
+    def decorate(function: _F) -> _F:
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            for theirs, name in ours.items():
+                if theirs in keywords:
+                    if name in keywords:
+                        raise TypeError(f"`{theirs}` is another name for `{name}`; give one of them")
+                    keywords[name] = keywords.pop(theirs)
+            return function(*arguments, **keywords)
+
+        return cast(_F, call)
+
+    return decorate
+
+
+@_poptorch_keywords(aten="name", popop="operator", swizzles="order")
 def convert(
     name: str, arity: int, operator: str | None = None, order: Sequence[int] | None = None, **options: Unpack[_Options]
 ) -> None:
     """Pass the first `arity` arguments of `name` to an IR operator. `order` lists the argument for each operand."""
+    order = list(order) if isinstance(order, range) else order
     register("convert", [name], None, {"arity": arity, "operator": operator, "order": order, **options})
 
 
+@_poptorch_keywords(aten="name", fn="expression")
 def expand(name: str, expression: _Function, **options: Unpack[_Options]) -> None:
-    """Lower `name` by an expression."""
-    register("spec", [name], expression, dict(options))
+    """Lower `name` by an expression. A bare `op.<name>` takes as many arguments as that operator needs."""
+    if isinstance(expression, OperatorName):
+        register("convert", [name], None, {"operator": expression.name, **options})
+    else:
+        register("spec", [name], expression, dict(options))
 
 
+@_poptorch_keywords(source="name", dest="other")
 def forward(name: str, other: str, *, schema: str | None = None) -> None:
     """Lower `name` by the rule of `other`."""
     register("forward", [name], None, {"other": other} | ({"schema": schema} if schema else {}))
 
 
+@_poptorch_keywords(name="operator", fn="expression")
 def simplify(operator: str, expression: _Function) -> None:
     """Build the IR's `operator` wherever a spec builds `expression`."""
     register("simplify", [operator], expression, {})
@@ -134,18 +161,19 @@ def definition(name: str) -> Callable[[_F], _F]:
     return _decorator("definition", [name], {})
 
 
-def generate(script: str, namespace: str, filename: str, scope: dict[str, Any]) -> None:
+@_poptorch_keywords(global_symbols="scope")
+def generate(script: str, namespace: str, filename: str, scope: dict[str, Any] | None = None) -> None:
     """The last line of a script for PopTorch's popgen: write the script's rules to the C++ file `filename`.
 
     `script` and `namespace` are PopTorch's labels for the file and for its aten symbols. Ours need neither.
     """
-    if registry := CURRENT.get():
-        registry.output = Path(filename)
+    current().output = Path(filename)
+    if CURRENT.get():
         return
     from popgen.codegen import driver
 
     try:
-        driver.generate([scope["__file__"]])
+        driver.generate([(scope or caller().f_globals)["__file__"]])
     except PopgenError as error:
         raise SystemExit(str(error)) from None
 

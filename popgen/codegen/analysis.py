@@ -75,7 +75,7 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
         built_in, ours = _built_in()
         own = {name: _foreign(operator, ours) for name, operator in own.items()}
     sources = Sources()
-    collector = Collector(sources, errors)
+    collector = Collector(sources, errors, files)
     units = {str(path): unit for path, unit in files.items() if not is_yaml(path)}
     rules = [(rule, unit) for file, unit in units.items() for rule in collector.rules(Path(file))]
     if specs and not (rules or own):
@@ -100,5 +100,10 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     for warning in sorted(set(errors)):
         warnings.warn_explicit(warning.message, UserWarning, warning.span.file, warning.span.line)
     link(library, units.values(), patterns)
-    read = {*files, *(path for path in built_in if is_yaml(path)), *map(Path, sources)}
+    read = {
+        *files,
+        *(path for path in built_in if is_yaml(path)),
+        *map(Path, sources),
+        *collector.importer.left_to_python(),
+    }
     return Analysis(library, sorted(read), collector.scripts)

@@ -43,7 +43,7 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.file = str(path)
-        text = read_text(path)
+        text = self.text = read_text(path)
         self.lines = text.split("\n")
         try:
             self.module = ast.parse(text, self.file)

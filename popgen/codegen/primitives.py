@@ -199,7 +199,15 @@ PRIMITIVES = _table()
 
 # The parameters of the helpers that take keywords, and the defaults of their last ones.
 KEYWORDS: dict[str, tuple[tuple[str, ...], tuple[object, ...]]] = {
+    "alpha": (("m", "a"), ()),
+    "as_ir": (("v",), ()),
     "as_size": (("v", "natural"), (False,)),
+    "cfloat": (("f",), ()),
+    "cstr": (("s",), ()),
+    "reduction": (("r",), ()),
+    **dict.fromkeys(("cint", "clong"), (("n",), ())),
+    **dict.fromkeys(("clong_list", "tensor_list"), (("l",), ())),
+    **dict.fromkeys(("tensor_long", "tensor_shape", "tensor_type", "scalar_type"), (("t",), ())),
     "dimension": (("v", "t"), ()),
     "dimension_list": (("t", "a"), (None,)),
     "output_shape": (("idx",), (0,)),

@@ -111,8 +111,7 @@ class Rule:
 
     def attach(self, function: Any) -> None:
         self.closure = Closure(function) if isinstance(function, FunctionType) else None
-        if registry := CURRENT.get():
-            registry.capture([*self.options.values(), *(self.closure.mentions() if self.closure else ())], self.file)
+        current().capture([*self.options.values(), *(self.closure.mentions() if self.closure else ())], self.file)
 
 
 @dataclass
@@ -120,6 +119,7 @@ class Registry:
     rules: list[Rule] = field(default_factory=list)
     output: Path | None = None  # What a PopTorch script passed to `generate`.
     helpers: dict[FunctionType, Closure] = field(default_factory=dict)
+    code: CodeType | None = None  # That of the module, where Python runs it and not the generator.
     # By identity, since hashing a module's code hashes all that is in it.
     _positions: dict[int, tuple[CodeType, list[tuple[int | None, ...]]]] = field(default_factory=dict)
 
@@ -145,13 +145,37 @@ class Registry:
 
 
 CURRENT: ContextVar[Registry | None] = ContextVar("registry", default=None)
+_LEFT = "__popgen_registry__"
+
+
+def left_in(scope: dict[str, Any]) -> Registry | None:
+    """What a module registered when Python ran it."""
+    return scope.get(_LEFT)
+
+
+def current() -> Registry:
+    """That of the file that the generator is running, or else of the module that Python is."""
+    if registry := CURRENT.get():
+        return registry
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    registry = left_in(frame.f_globals)
+    if registry is None or registry.code is not frame.f_code:
+        registry = frame.f_globals[_LEFT] = Registry(code=frame.f_code)
+    return registry
+
+
+def caller() -> FrameType:
+    """The frame that has called `popgen.api`."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in ("popgen.api", __name__):
+        frame = frame.f_back
+    return frame
 
 
 def register(kind: str, names: Sequence[str], function: Any, options: dict[str, Any]) -> Rule:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__") == "popgen.api":
-        frame = frame.f_back
-    registry = CURRENT.get() or Registry()
+    frame, registry = caller(), current()
     rule = Rule(kind, names, options, frame.f_code.co_filename, registry.position(frame))
     rule.attach(function)
     registry.rules.append(rule)

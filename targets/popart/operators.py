@@ -45,10 +45,10 @@ def random_uniform(like, shape, high, low, dtype=None):
 
 
 @definition("reduction")
-def popart_reduction(mode):
+def popart_reduction(r):
     """PyTorch counts none, mean, sum; PopART counts sum, mean, none."""
-    require(0 <= clong(mode) <= 2, "a reduction is 0, 1 or 2")
-    return 2 - clong(mode)
+    require(0 <= clong(r) <= 2, "a reduction is 0, 1 or 2")
+    return 2 - clong(r)
 
 
 @definition("identityloss")

@@ -1,6 +1,8 @@
+import functools
 import io
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import onnx
@@ -12,6 +14,7 @@ import popgen
 from popgen._paths import CPP
 from popgen.codegen.driver import generate
 from popgen.errors import SpecError
+from tests.codegen.language import write_spec
 
 SCRIPT = Path(__file__).with_name("poptorch_script.py")
 pytestmark = pytest.mark.filterwarnings("ignore:the rule for")
@@ -74,3 +77,98 @@ def test_an_unknown_operator_is_an_error_even_in_a_script(tmp_path):
     (tmp_path / "old.py").write_text(SCRIPT.read_text().replace("op.edgePad", "op.edgyPad"))
     with pytest.raises(SpecError, match="the IR has no operator `edgyPad`"):
         generate([tmp_path / "old.py"], tmp_path / "out")
+
+
+def script(folder, rules):
+    return write_spec(folder, textwrap.dedent(rules) + '\ngenerate("rules.py", "c10::aten", "Rules.cpp", globals())\n')
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_script_gives_a_shape_as_a_tensor_and_it_stays_dynamic(tmp_path):
+    rules = """
+        expand("full_like", lambda x, y: op.expand(y, as_ir(tensor_shape(x))) + 1.0)
+        expand("repeat", lambda x, counts: -op.tile(x, as_ir(counts)))
+    """
+    result = popgen.export(
+        lambda x: torch.full_like(x, 2.0).repeat(2),
+        (torch.zeros(2),),
+        specs=script(tmp_path, rules),
+        dynamic_shapes=({0: "n"},),
+    )
+    assert result(torch.zeros(3)).tolist() == [-3] * 6
+
+
+def test_a_shape_in_a_variable_applies_where_it_is_fixed_and_is_refused_elsewhere(tmp_path):
+    rules = """
+        def full_like_handler(x, y):
+            shape = as_ir(tensor_shape(x))
+            return op.expand(y + 1.0, shape)
+    """
+    export = functools.partial(popgen.export, lambda x: torch.full_like(x, 2.0), specs=script(tmp_path, rules))
+    assert export((torch.zeros(2),))(torch.zeros(2)).tolist() == [3, 3]
+    with pytest.raises(popgen.PopgenError, match="constant"):
+        export((torch.zeros(2),), dynamic_shapes=({0: "n"},))
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ('expand("relu", op.relu)', 'convert("relu", 1)'),
+        ('expand("silu", op.swish)', 'convert("silu", 1, "swish")'),
+        ('expand("maximum", op.max)', 'convert("maximum", 2, "max")'),
+        ("relu_handler = op.sigmoid", 'convert("relu", 1, "sigmoid")'),
+        ('expand(aten="relu", fn=lambda x: -x)', 'expand(name="relu", expression=lambda x: -x)'),
+        (
+            'convert(aten="maximum", arity=2, popop="sub", swizzles=range(1, -1, -1))',
+            'convert(name="maximum", arity=2, operator="sub", order=[1, 0])',
+        ),
+        ('forward(source="relu", dest="tanh")', 'forward(name="relu", other="tanh")'),
+        (
+            'simplify(name="reciprocal", fn=lambda x: 1.0 / x); expand("relu", lambda x: 1.0 / x)',
+            'expand("relu", lambda x: op.reciprocal(x))',
+        ),
+        (
+            'expand("sub", lambda x, y, a: x - alpha(a=cfloat(f=a), m=tensor_long(t=y)))',
+            'expand("sub", lambda x, y, a: x - alpha(tensor_long(y), cfloat(a)))',
+        ),
+        (
+            'expand("mse_loss", lambda x, y, r: op.identityloss(x, reduction(r=clong(n=r))))',
+            'expand("mse_loss", lambda x, y, r: op.identityloss(x, reduction(clong(r))))',
+        ),
+    ],
+)
+def test_poptorch_s_spelling_generates_what_ours_does(theirs, ours, tmp_path):
+    def code(rules):
+        generate([script(tmp_path, rules)], tmp_path / "out", ["python"])
+        return [line for line in (tmp_path / "out/python/rules.py").read_text().splitlines() if line[:1] != "#"]
+
+    assert code(theirs) == code(ours)
+    assert any(line.startswith("def ") for line in code(theirs))
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ('expand("relu", op.reluu)', "no operator `reluu`; did you mean `relu`"),
+        ('expand("relu", op.relu, aten="relu", name="relu")', "`aten` is another name for `name`"),
+    ],
+)
+def test_a_mistake_in_poptorch_s_spelling_is_a_located_error(rule, message, tmp_path):
+    with pytest.raises(SpecError, match=rf"rules.py:2:\d+: error: .*{message}"):
+        generate([script(tmp_path, rule)], tmp_path / "out")
+
+
+@pytest.mark.parametrize("last", ["", ", global_symbols=globals()"])
+def test_python_runs_a_script_that_has_neighbours_and_defines_its_operator(last, tmp_path):
+    (tmp_path / "utils").mkdir()
+    (tmp_path / "utils/places.py").write_text("FILE = 'Twice.cpp'")
+    rules = f"""
+        import torch
+        from utils import places
+        torch.library.define("scripted::twice", "(Tensor x) -> Tensor")
+        torch.library.impl("scripted::twice", "default", lambda x: x * 2)
+        expand("scripted::twice", lambda x: x * 2)
+        generate(script="rules.py", namespace="scripted", filename=places.FILE{last})
+    """
+    subprocess.run([sys.executable, write_spec(tmp_path, rules)], cwd=tmp_path, check=True)
+    assert "scripted::twice" in (tmp_path / "Twice.cpp").read_text()

@@ -99,3 +99,21 @@ def test_a_training_step_can_hold_a_target_s_operator():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     step = popgen.export_training_step(model, (x,), optimizer=optimizer, specs=ROOT / "targets/onnxruntime")
     torch.testing.assert_close(step(x), model(x))
+
+
+@torch.library.custom_op("popgen_tests::sums", mutates_args=())
+def sums(x: torch.Tensor, dim: int, dims: list[int], more: list[int] | None, mode: int) -> torch.Tensor:
+    return x.sum(dim, keepdim=True).sum(dims, keepdim=True).sum(more).sum()
+
+
+@pytest.mark.parametrize("more", [None, [0]])
+def test_helpers_read_axes_from_the_int_arguments_of_a_custom_operator(more, tmp_path):
+    rules = """
+        @spec("popgen_tests::sums")
+        def sums(x, dim, dims, more, mode):
+            x = op.reduce_sum(x, [dimension(dim, x)])
+            x = op.reduce_sum(x, dimension_list(x, dims))
+            return op.identity_loss(op.reduce_sum(x, dimension_list(x, more)), reduction(mode))
+    """
+    x = torch.ones(2, 3, 4)
+    assert popgen.export(lambda x: sums(x, -1, [-2], more, 2), (x,), specs=write_spec(tmp_path, rules))(x) == 24

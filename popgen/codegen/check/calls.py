@@ -15,10 +15,11 @@ from popgen.codegen import tree, types
 from popgen.codegen.check import expressions, lists, operations, terms
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.diagnostics import did_you_mean
+from popgen.codegen.irdefs import Parameter
 from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
 from popgen.codegen.registry import Helper, OperatorName
 from popgen.codegen.tree import Expr, Literal
-from popgen.codegen.types import DTYPE, INT, SCALAR, STRING, TENSOR
+from popgen.codegen.types import DTYPE, INT, SCALAR, SIZE, STRING, TENSOR
 
 _BUILT_IN = ("len", "range", "enumerate", "zip", "reversed", "sorted", "list", "min", "max", "abs", "sum", "any", "all")
 _MATH = ("prod", "floor", "ceil", "isnan", "isinf", "isfinite", *REAL_FUNCTIONS, *REAL_FUNCTIONS_OF_TWO)
@@ -107,10 +108,21 @@ def _operator(scope: Scope, node: ast.Call, name: str) -> Expr:
     operands = []
     for parameter, (value, syntax) in zip(operator.parameters, given, strict=True):
         try:
+            if scope.source.file in scope.checker.scripts:
+                value = _from_tensor(value, parameter)
             operands.append(operations.operand(operator, parameter, value))
         except terms.Mismatch as mismatch:
             raise scope.blame(syntax, mismatch) from None
     return tree.Build(operator.result(), tuple(operands), operator)
+
+
+def _from_tensor(value: Expr, parameter: Parameter) -> Expr:
+    """PopART takes a shape as a tensor, as ONNX does, where our IR takes the sizes in it."""
+    if value.type != TENSOR or types.converts(TENSOR, parameter.given):
+        return value
+    if isinstance(value, tree.Apply) and value.primitive in PRIMITIVES["as_ir"]:
+        return value.args[0]
+    return terms.apply("elements", value) if parameter.operand.kind == "sizes" else value
 
 
 def _last_name(node: ast.expr, name: str) -> ast.expr:
@@ -138,6 +150,18 @@ def _rank(value: Expr) -> Expr:
     if value.type == _TENSOR_TYPE:
         return terms.apply("len", expressions.field(value, 1))
     return terms.apply("rank", value) if value.type == TENSOR else value
+
+
+def _fixed(value: Expr) -> Expr:
+    """An axis or a mode is never symbolic, though `torch.library.custom_op` declares each `int` as a `SymInt`."""
+    if value.type == SIZE:
+        return terms.apply("clong", value)
+    if value.type == types.list_of(SIZE):
+        return terms.apply("clong_list", value)
+    if value.type in (types.optional(SIZE), types.optional(types.list_of(SIZE))):
+        present = _fixed(terms.apply("present", value))
+        return terms.choice(terms.apply("is_none", value), terms.NOTHING, present)
+    return value
 
 
 def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
@@ -180,8 +204,11 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
         case "min" | "max", [_, _, _, *_]:
             return functools.reduce(functools.partial(terms.apply, name), values)
         case "dimension", [axis, value]:
-            values = [axis, _rank(value)]
+            values = [_fixed(axis), _rank(value)]
+        case "reduction", [mode]:
+            values = [_fixed(mode)]
         case "dimension_list", [value, axes]:
+            axes = _fixed(axes)
             values = [_rank(value), terms.make_list([axes]) if axes.type == INT else axes]
         case "scalar_type" | "tensor_shape", [value] if value.type == _TENSOR_TYPE:
             return expressions.field(value, int(name == "tensor_shape"))

@@ -9,7 +9,9 @@ from typing import Any
 
 from popgen.codegen import types
 from popgen.codegen.check.functions import Checker, bind_constants, checked, parameters_of
+from popgen.codegen.check.operations import find_operator
 from popgen.codegen.check.scope import Scope, written
+from popgen.codegen.check.terms import Unknown
 from popgen.codegen.diagnostics import Span, did_you_mean, reject
 from popgen.codegen.parse import body_of
 from popgen.codegen.registry import Closure, OperatorName, Rule, arity, defaults_of
@@ -40,14 +42,24 @@ def short_name(name: str) -> str:
     return name.rpartition("::")[2].partition(".")[0]
 
 
+def _needed(checker: Checker, file: str, operator: str, site: Span) -> int:
+    """How many arguments `op.<operator>` must have."""
+    if defined := checker.definitions.get(file, {}).get(operator):
+        return arity(defined)
+    try:
+        return sum(one.required for one in find_operator(checker.operators_in(file), operator).parameters)
+    except Unknown as unknown:
+        raise reject(site, str(unknown)) from None
+
+
 def _converted(checker: Checker, rule: Rule, unit: str, site: Span, arguments: list[Argument]) -> _Body:
-    count, order = rule.options["arity"], rule.options["order"]
+    operator = rule.options["operator"] or short_name(rule.names[0])
+    count = rule.options["arity"] if "arity" in rule.options else _needed(checker, rule.file, operator, site)
     names = ["x" if one.name == "self" else f"{one.name}_" for one in arguments[:count]]
     if count > len(arguments):
         raise Unfit(f"it has {len(arguments)} arguments, not {count}")
-    operands = ", ".join(names[index] for index in order or range(count))
-    free = {"operator": OperatorName(rule.options["operator"] or short_name(rule.names[0]))}
-    scope = Scope(checker, checker.sources[rule.file], free, unit, site)
+    operands = ", ".join(names[index] for index in rule.options.get("order") or range(count))
+    scope = Scope(checker, checker.sources[rule.file], {"operator": OperatorName(operator)}, unit, site)
     return _Body(scope, names, written(f"return operator({operands})"), {})
 
 

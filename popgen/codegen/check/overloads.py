@@ -91,9 +91,9 @@ class Overloads:
         if (
             not found
             and order is not None
-            and (len(order) != rule.options["arity"] or sorted(order) != list(range(len(order))))
+            and (len(order) != rule.options.get("arity") or sorted(order) != list(range(len(order))))
         ):
-            message = f"{list(order)} is no permutation; list each of 0 to {rule.options['arity'] - 1} once"
+            message = f"{list(order)} is no permutation; list each of 0 to {rule.options.get('arity', 1) - 1} once"
             found.append((self.span(rule, 3, "order"), message))
         self.errors += [Diagnostic(*one) for one in found]
         return not found
