@@ -25,7 +25,7 @@ function(popgen_generate target)
   if(given_TARGET)
     list(APPEND options --target "${given_TARGET}")
   endif()
-  # The dependency file cannot name a file that is yet to be added to a folder, so the command depends on a listing too.
+  # CMake's Makefiles keep a removed file among the dependencies until it configures again, which this listing forces.
   set(listing "")
   foreach(path IN LISTS given_SPECS given_TARGET)
     cmake_path(ABSOLUTE_PATH path)

@@ -22,10 +22,10 @@ def coverage(
     if reference:
         if model or specs or target:
             raise BadParameter("it takes no model, specs or target", param_hint="--reference")
-        from popgen.codegen.write import write
+        from popgen._files import write_text
         from popgen.maintaining import reference as writer
 
-        write({}, {reference: writer.reference()})
+        write_text(reference, writer.reference())
     elif model:
         _of_model(model, specs or [], target)
     else:

@@ -17,7 +17,7 @@ def show(
     netron: Annotated[bool, Option("--netron", help="Open the file in Netron instead.")] = False,
 ) -> None:
     """Draw the graph of an ONNX file, as an SVG or in Netron."""
-    from popgen.codegen.write import write
+    from popgen._files import write_text
     from popgen.maintaining import drawing
 
     model = drawing.read(file)
@@ -31,5 +31,5 @@ def show(
         return
     output = output or file.with_name(f"{file.stem}.svg")
     check_output(output, [file])
-    write({}, {output: drawing.svg(model)})
+    write_text(output, drawing.svg(model))
     print(f"Drew {output}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -49,11 +48,6 @@ class Rejected(Exception):
 
 def reject(span: Span, message: str, is_misfit: bool = False) -> Rejected:
     return Rejected([Diagnostic(span, message, is_misfit)])
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"; did you mean `{close[0]}`?" if close else ""
 
 
 def raise_all(diagnostics: Iterable[Diagnostic]) -> None:

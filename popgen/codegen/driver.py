@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import importlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from popgen._garbage import without_collection
-from popgen._paths import GENERATED, STUBS
+from popgen._paths import GENERATED, SPECS, STUBS
 from popgen.codegen import emit_stubs, write
 from popgen.codegen.analysis import analyse
-from popgen.codegen.inputs import StrPath, target_folder
+from popgen.codegen.inputs import StrPath, folders_of, target_folder
 from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library
 from popgen.errors import PopgenError
 
 LANGUAGES = ("python", "cpp")
+_WARNED: dict[Any, Any] = {}  # One export reads a target more than once.
 
 
 def templates_of(target: StrPath | None) -> Templates:
-    return Templates([target_folder(target) / "templates"] if target else [])
+    if not target:
+        return Templates()
+    folder = target_folder(target)
+    templates = Templates([folder / "templates"])
+    for file, fix in templates.unused(folder):
+        message = f"this template replaces none of ours, and no template uses it{fix}"
+        warnings.warn_explicit(message, UserWarning, str(file), 1, registry=_WARNED)
+    return templates
 
 
 def render(library: Library, templates: Templates, languages: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -65,5 +75,8 @@ def generate(
             raise PopgenError("\n".join([*found, "Run `popgen generate`."]))
         return
     if depfile:
-        singles[Path(depfile)] = write.dependencies(Path(depfile), [*analysis.files, *templates.files()])
+        given = [*specs, *([target_folder(target)] if target else [])] or [SPECS]
+        outputs = [*folders, *(path.parent for path in (*folders, *singles, Path(depfile)))]
+        read = [*analysis.files, *templates.files(), *folders_of(given, outputs)]
+        singles[Path(depfile)] = write.dependencies(Path(depfile), read)
     write.write(folders, singles)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from popgen._paths import TARGETS
-from popgen.codegen.diagnostics import did_you_mean
+from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
 
 _TAKEN = ("op", "operators", "table")
@@ -32,9 +32,28 @@ def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
 
 
+def _is_hidden(name: str) -> bool:
+    return name[0] == "." or name == "generated"
+
+
 def _is_source(path: Path) -> bool:
-    hidden = any(part[0] == "." or part == "generated" for part in path.parts)
-    return (is_yaml(path) or path.suffix.lower() == ".py") and not hidden
+    return (is_yaml(path) or path.suffix.lower() == ".py") and not any(map(_is_hidden, path.parts))
+
+
+def folders_of(given: Sequence[StrPath], outputs: Sequence[Path]) -> list[Path]:
+    """The folders in which a new file would join the run, but for `outputs` and others that a build writes to."""
+    written = {path.resolve() for path in outputs}
+    found = []
+    for root in given:
+        for parent, names, _ in os.walk(Path(root).resolve()):
+            found.append(folder := Path(parent))
+            names[:] = [
+                name
+                for name in names
+                if not (_is_hidden(name) or name == "__pycache__" or folder / name in written)
+                and not os.path.exists(folder / name / "CMakeCache.txt")
+            ]
+    return sorted(set(found))
 
 
 def units_of(given: Sequence[StrPath]) -> dict[Path, str]:

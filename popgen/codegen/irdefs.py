@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
+from popgen._spelling import did_you_mean
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.parse import MAX_DEPTH, read_text
 from popgen.codegen.types import SCALAR, TENSOR, Type, list_of, optional, parse_type, tuple_of
 from popgen.ir import dtypes

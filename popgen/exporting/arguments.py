@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from popgen._spelling import suggestion
 from popgen.errors import PopgenError
-from popgen.exporting.options import suggestion
 from popgen.exporting.ranges import Ranges
 from popgen.trace import structure
 from popgen.trace.capture import Axis, Input

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import torch
 
+from popgen._spelling import suggestion
 from popgen.errors import PopgenError
-from popgen.exporting.options import suggestion
 from popgen.exporting.rules import Rules
 from popgen.ir import differentiate
 from popgen.trace.capture import Capture

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.ir import passes
 from popgen.ir.graph import Program
@@ -54,13 +55,6 @@ class Settings:
     export_params: bool
     training: bool | None
     skipped_patterns: tuple[str, ...]
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name, list(known), 1)
-    return f" Did you mean `{close[0]}`?" if close else ""
 
 
 def torch_release() -> tuple[int, int]:

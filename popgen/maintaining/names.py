@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from popgen._spelling import did_you_mean
 from popgen.codegen.check.overloads import qualified
-from popgen.codegen.diagnostics import did_you_mean
 from popgen.errors import PopgenError
 from popgen.trace import schemas
 from popgen.trace.schemas import Schema

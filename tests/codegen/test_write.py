@@ -1,4 +1,6 @@
 import pathlib
+import subprocess
+import time
 
 import pytest
 
@@ -63,7 +65,7 @@ def test_a_full_disk_leaves_the_earlier_output_whole(spec, monkeypatch):
         return write_bytes(path, data)
 
     monkeypatch.setattr(pathlib.Path, "write_bytes", failing)
-    with pytest.raises(PopgenError, match="No space left"):
+    with pytest.raises(PopgenError, match=f"^cannot write {out}/cpp: No space left"):
         generate([write_spec(spec.parent, 'convert("exp", 1)')], out)
     assert contents(out) == before
 
@@ -74,3 +76,26 @@ def test_line_ends_a_byte_order_mark_and_the_path_change_nothing(spec):
     (folder / "rules.py").write_bytes((PRELUDE + RULE).replace("\n", "\r\n").encode("utf-8-sig"))
     generate([folder / "rules.py"], folder / "out")
     assert contents(folder / "out") == contents(spec.parent / "out")
+
+
+@pytest.mark.parametrize("out", ["build", "specs/build"])
+def test_make_sees_a_file_that_is_added_or_removed(out, tmp_path):
+    specs, depfile = tmp_path / "specs", tmp_path / out / "specs.d"
+    (specs / "empty").mkdir(parents=True)
+    write_spec(specs, RULE)
+    (tmp_path / "Makefile").write_text(f"{depfile}:\n\ttrue\ninclude {depfile}\n")
+
+    def build():
+        generate([specs], tmp_path / out, depfile=depfile)
+        depfile.touch()
+        time.sleep(0.05)  # File times are coarse.
+
+    def remakes():
+        return "true" in subprocess.run(["make"], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+
+    for change in (lambda: write_spec(specs / "empty", 'convert("exp", 1)'), (specs / "rules.py").unlink):
+        build()
+        (tmp_path / out / "program.o").touch()
+        assert not remakes()
+        change()
+        assert remakes()

@@ -117,3 +117,33 @@ def test_helpers_read_axes_from_the_int_arguments_of_a_custom_operator(more, tmp
     """
     x = torch.ones(2, 3, 4)
     assert popgen.export(lambda x: sums(x, -1, [-2], more, 2), (x,), specs=write_spec(tmp_path, rules))(x) == 24
+
+
+@pytest.mark.parametrize(
+    ("file", "fix"),
+    [
+        ("templates/python/tabel.py.jinja", "did you mean `python/table.py.jinja`"),
+        ("templates/python/table.py", "did you mean `python/table.py.jinja`"),
+        ("templates/unit.cpp.jinja", "did you mean `cpp/unit.cpp.jinja`"),
+        ("templates/z.jinja", "no template uses it$"),
+        ("template/python/table.py.jinja", "move it into `templates/`"),
+    ],
+)
+def test_a_template_without_effect_gets_a_warning(file, fix, team, tmp_path):
+    (team / file).parent.mkdir(parents=True, exist_ok=True)
+    (team / file).write_text("")
+    with pytest.warns(UserWarning, match=fix) as caught:
+        generate(out=tmp_path / "out", target=team)
+    assert [one.filename for one in caught] == [str(team / file)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ['"./banner.jinja"', '"banner" ~ ".jinja"'])
+def test_a_template_that_another_includes_is_in_use(name, team, tmp_path):
+    (team / "templates/python/table.py.jinja").write_text(f"{{% include {name} %}}")
+    (team / "templates/banner.jinja").write_text('{% include "licence.txt" %}')
+    (team / "templates/licence.txt").write_text("# Ours")
+    (team / "templates/README.md").write_text("Notes")
+    generate(out=tmp_path / "out", target=team, depfile=tmp_path / "rules.d")
+    assert (tmp_path / "out/python/table.py").read_text() == "# Ours"
+    assert "licence.txt" in (tmp_path / "rules.d").read_text()

@@ -11,10 +11,10 @@ from types import FunctionType
 from typing import Any
 
 from popgen import api, helpers
+from popgen._spelling import did_you_mean
 from popgen.codegen import tree, types
 from popgen.codegen.check import expressions, lists, operations, terms
 from popgen.codegen.check.scope import Binding, Scope
-from popgen.codegen.diagnostics import did_you_mean
 from popgen.codegen.irdefs import Parameter
 from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
 from popgen.codegen.registry import Helper, OperatorName

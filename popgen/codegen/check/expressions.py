@@ -9,10 +9,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from popgen._spelling import did_you_mean
 from popgen.codegen import tree
 from popgen.codegen.check import calls, lists, operations, terms
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable
-from popgen.codegen.diagnostics import Rejected, did_you_mean
+from popgen.codegen.diagnostics import Rejected
 from popgen.codegen.registry import UNSTEADY, OperatorFactory
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import BOOL, DTYPE, FLOAT, INT, NONE, SIZE, STRING, TENSOR, TRUTH, Type

@@ -6,12 +6,13 @@ import contextlib
 from collections.abc import Callable
 from types import FunctionType
 
+from popgen._spelling import did_you_mean
 from popgen.codegen import tree, types
 from popgen.codegen.check import gradients
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.operations import describe
 from popgen.codegen.check.overloads import Overloads, qualified
-from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.registry import OperatorName, Rule, arity
 from popgen.codegen.simplify import Pattern, pattern_of

@@ -6,10 +6,10 @@ import ast
 import functools
 from collections.abc import Sequence
 
+from popgen._spelling import did_you_mean
 from popgen.codegen import tree, types
 from popgen.codegen.check import terms
 from popgen.codegen.check.scope import Scope
-from popgen.codegen.diagnostics import did_you_mean
 from popgen.codegen.irdefs import Operator, Parameter
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import BOOL, FLOAT, INT, NONE, SCALAR, SIZE, TENSOR, TRUTH, Type
