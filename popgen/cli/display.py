@@ -14,7 +14,6 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
-    from popgen.ir.graph import Value
 
 
 class Stages:
@@ -41,11 +40,11 @@ def stages() -> Iterator[Stages]:
         yield Stages(progress)
 
 
-def _ports(ports: Iterable[tuple[str, Value]]) -> list[str]:
+def _ports(ports: Iterable[tuple[str, str]]) -> list[str]:
     """Names that differ only in a number, as those of a cache's layers do, share a line."""
     groups: dict[tuple[str, str], list[str]] = {}
-    for name, value in ports:
-        groups.setdefault((re.sub(r"\.\d+\.", ".N.", name), f"{value.dtype}{value.shape}"), []).append(name)
+    for name, kind in ports:
+        groups.setdefault((re.sub(r"\.\d+\.", ".N.", name), kind), []).append(name)
     return [
         f"{names[0]}: {kind}" if len(names) == 1 else f"{pattern}: {kind} ({len(names)} of them)"
         for (pattern, kind), names in groups.items()
@@ -53,16 +52,14 @@ def _ports(ports: Iterable[tuple[str, Value]]) -> list[str]:
 
 
 def summary(result: ExportResult, path: Path, size: int, further: dict[str, list[str]]) -> str:
-    from popgen.ir.passes.derived import has_data
+    from popgen.exporting.outline import outline  # It imports torch.
 
-    program = result.program
-    empty = [(name, weight.value) for name, weight in program.weights.items() if not has_data(weight)]
+    inputs, outputs, _, count = outline(result.program)
     sections = {
-        "Inputs": _ports([*((value.name, value) for value in program.graph.inputs), *empty]),
-        "Outputs": _ports(zip(result.output_names, program.graph.outputs, strict=True)),
+        "Inputs": _ports(inputs),
+        "Outputs": _ports(outputs),
         "Assumptions": list(dict.fromkeys(map(str, result.assumptions))) or ["none"],
     }
-    count = sum(1 for _ in program.graph.walk())
     lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, opset {result.opset_version}"]
     for title, entries in (sections | further).items():
         lines += [f"{'' if index else title:13}{entry}" for index, entry in enumerate(entries)]

@@ -71,7 +71,7 @@ def export(
         if verify:
             stages.start("Verifying")
             further["Verified"] = [_verified(result, source)]
-        _unwrap_names(result, source.prefix)
+        source.unwrap_names(result.program)
 
         stages.start(f"Writing {output}")
         size = 0
@@ -93,9 +93,3 @@ def _verified(result: ExportResult, source: Source) -> str:
     runs = [source.args, *source.other_args]
     error = max(map(result.verify, runs)) if source.other_args else result.verify()
     return f"ONNX Runtime agrees with PyTorch; the largest difference is {error:.1e}"
-
-
-def _unwrap_names(result: ExportResult, prefix: str) -> None:
-    program = result.program
-    program.weights = {name.removeprefix(prefix): weight for name, weight in program.weights.items()}
-    program.origins = [one._replace(module=f"{one.module}.".removeprefix(prefix)[:-1]) for one in program.origins]

@@ -24,10 +24,19 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
     return list(groups.items())
 
 
-def emit(library: Library, templates: Templates) -> dict[str, str]:
-    """The files of `cpp/`, by their paths in it. A user's specs get their own namespace, to link beside ours."""
+def _root(library: Library) -> str:
+    """A user's specs get their own namespace, to link beside ours."""
     is_ours = any(Path(one.operator.span.file).is_relative_to(SPECS.resolve()) for one in library.builders)
-    root = "builtin" if is_ours else "custom"
+    return "builtin" if is_ours else "custom"
+
+
+def function_text(function: Function, library: Library) -> str:
+    return wrapped("\n".join(functions.definition(function, _root(library)).lines))
+
+
+def emit(library: Library, templates: Templates) -> dict[str, str]:
+    """The files of `cpp/`, by their paths in it."""
+    root = _root(library)
     files: dict[str, str] = {}
 
     def render(path: str, template: str, **values: object) -> None:
@@ -62,7 +71,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
             f"op/{stem}.op.cpp", "op.cpp", stem=stem, builders=views[stem], declarations=_declarations(root, rules, ())
         )
     if library.builders:
-        header = "op.h" if is_ours else "custom_op.h"
+        header = "op.h" if root == "builtin" else "custom_op.h"
         render(f"include/popgen/{header}", "op.h", builders=[view for family in views.values() for view in family])
         signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
         render("operators.cpp", "operators.cpp", rows=signatures)

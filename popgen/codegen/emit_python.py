@@ -8,7 +8,7 @@ from popgen.codegen.python import builders
 from popgen.codegen.python.functions import Printer
 from popgen.codegen.python.syntax import constant
 from popgen.codegen.render import Templates
-from popgen.codegen.tree import Library
+from popgen.codegen.tree import Function, Library
 
 
 def _values(functions: list[dict[str, Any]]) -> str:
@@ -21,9 +21,17 @@ def _values(functions: list[dict[str, Any]]) -> str:
     )
 
 
+def _own(library: Library) -> frozenset[str]:
+    return frozenset(builder.operator.name for builder in library.builders)
+
+
+def function_text(function: Function, library: Library, templates: Templates) -> str:
+    return templates.macro("python/macros", "definition", Printer(function.unit, _own(library)).function(function))
+
+
 def emit(library: Library, templates: Templates) -> dict[str, str]:
     """The files of `python/`, by their paths in it."""
-    own = frozenset(builder.operator.name for builder in library.builders)
+    own = _own(library)
     files = {}
     for unit, functions in library.units.items():
         printer = Printer(unit, own)

@@ -50,7 +50,8 @@ class Importer:
             is_bare = stem.is_dir() and (not _file(stem) or all(_exists(stem / one) for one in names))
             return self._with(self._folder(stem) if is_bare else self._module(stem), stem, names)
         first, *rest = name.split(".")
-        if first not in _NEVER_NEIGHBOURS and scope and (stem := self._neighbour(first, scope.get("__file__", ""))):
+        if first not in _NEVER_NEIGHBOURS and scope and (found := self._neighbour(first, scope.get("__file__", ""))):
+            stem = found
             top = module = self._module(stem)
             for part in rest:
                 stem /= part

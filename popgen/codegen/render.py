@@ -40,6 +40,9 @@ class Templates:
             place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else f"{template}.jinja"
             raise SpecError(f"{place}: error: {error}") from None
 
+    def macro(self, template: str, name: str, *arguments: Any) -> str:
+        return str(getattr(self._environment.get_template(f"{template}.jinja").module, name)(*arguments))
+
     def files(self) -> list[Path]:
         return sorted(path for folder in self._folders for path in _files_in(folder))
 

@@ -10,6 +10,7 @@ from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.rules import Rules
 from popgen.ir import differentiate
+from popgen.trace import hooks
 from popgen.trace.capture import Capture
 from popgen.trace.dtypes import TORCH_TYPES
 
@@ -29,7 +30,7 @@ def add_gradients(captured: Capture, wanted: Sequence[str], rules: Rules) -> Non
         if f"{name}.grad" in program.output_names or names.count(name) > 1:
             raise PopgenError(f"There would be two outputs named `{name}.grad`.")
         if sources[name].name in program.weights:
-            if captured.state[sources[name].name]._backward_hooks:
+            if hooks.has_gradient_hooks(captured.state[sources[name].name]):
                 raise PopgenError(f"`{name}` has a hook on its gradient, which a graph cannot run.")
             program.weights[sources[name].name].pinned = True
     at = len(program.output_names) - len(captured.updated)

@@ -14,6 +14,7 @@ from popgen.ir import runtime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value, Weight
+from popgen.trace import hooks
 from popgen.trace.dtypes import ir_type
 from popgen.trace.weights import array_of
 
@@ -25,7 +26,7 @@ def check_optimizer(optimizer: Any) -> None:
     """A subclass may have any `step`, so only the classes themselves are known."""
     if type(optimizer) not in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
         raise PopgenError(f"`optimizer` must be a torch.optim.SGD, Adam or AdamW, not a {type(optimizer).__name__}.")
-    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+    if hooks.has_step_hooks(optimizer):
         raise PopgenError("The optimizer has step hooks, which a graph cannot run.")
 
 

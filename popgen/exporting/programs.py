@@ -7,8 +7,10 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.exporting.arguments import Arguments, reconciled
+from popgen.exporting.arguments import Arguments
+from popgen.exporting.dynamic_shapes import reconciled
 from popgen.exporting.ranges import Ranges
+from popgen.trace import hooks
 from popgen.trace.capture import Axis, Input
 
 
@@ -26,8 +28,7 @@ def unpacked(
         args, kwargs = program.example_inputs
     module = program.module(check_guards=False)
     # These hooks hold the inputs against the program's ranges, by way of sympy.
-    module._forward_pre_hooks.clear()
-    module._forward_pre_hooks_with_kwargs.clear()
+    hooks.remove_pre_hooks(module)
     return module, tuple(args), dict(kwargs or {})
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
+from popgen.exporting.outline import outline
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
 from popgen.ir import onnx_writer
 from popgen.ir.graph import Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
-from popgen.ir.passes.derived import has_data
 from popgen.trace.capture import Capture, Request
 from popgen.trace.guards import Assumption
 
@@ -97,18 +97,13 @@ class ExportResult:
         return verifier.on_leaves(self._runner.leaves(tuple(args or ()), dict(kwargs or {})))
 
     def __str__(self) -> str:
-        graph = self.program.graph
-        stored = [weight for weight in self.program.weights.values() if has_data(weight)]
-        inputs = [*graph.inputs, *(weight.value for weight in self.program.weights.values() if not has_data(weight))]
-        megabytes = sum(byte_count(weight.value) for weight in stored) / 1e6
+        inputs, outputs, stored, nodes = outline(self.program)
+        megabytes = sum(map(byte_count, stored)) / 1e6
         sections = {
-            "inputs": [f"{value.name}: {value.dtype}{value.shape}" for value in inputs],
-            "outputs": [
-                f"{name}: {x.dtype}{x.shape}" for name, x in zip(self.output_names, graph.outputs, strict=True)
-            ],
+            "inputs": list(map(": ".join, inputs)),
+            "outputs": list(map(": ".join, outputs)),
             "assumptions": list(map(str, self.assumptions)),
         }
-        nodes = sum(1 for _ in graph.walk())
         lines = [f"opset {self.opset_version}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]
         for title, entries in sections.items():
             lines += [title, *(f"  {entry}" for entry in entries)] if entries else []

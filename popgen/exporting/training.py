@@ -17,6 +17,7 @@ from popgen.exporting.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.tracing import trace
 from popgen.ir import differentiate, onnx_writer, passes
 from popgen.ir.graph import Origin
+from popgen.trace import hooks
 from popgen.trace.capture import Capture, Request
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def _trained(captured: Capture, optimizer: torch.optim.Optimizer) -> dict[str, t
             if parameter.requires_grad and program.weights[name].value in influences:
                 if parameter.is_complex() or parameter.is_meta:
                     raise PopgenError(f"`{name}` is complex or has no data, so a training step cannot update it.")
-                if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+                if hooks.has_gradient_hooks(parameter) or hooks.has_accumulation_hooks(parameter):
                     raise PopgenError(f"`{name}` has a hook on its gradient, which a graph cannot run.")
                 trained[name] = parameter, index
     if not trained:

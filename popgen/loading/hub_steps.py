@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 from transformers import Cache, DynamicCache, EncoderDecoderCache
 from transformers.cache_utils import DynamicLayer
 from transformers.modeling_outputs import BaseModelOutput
@@ -80,8 +79,14 @@ class Step(torch.nn.Module):
 
 
 def _named(output: Any) -> dict[str, torch.Tensor]:
-    return {
-        pytree.keystr(path).replace("']", "").replace("['", ".").replace("[", ".").replace("]", "")[1:]: leaf
-        for path, leaf in pytree.tree_leaves_with_path(dict(output), lambda one: isinstance(one, Cache))
-        if isinstance(leaf, torch.Tensor)
-    }
+    return {name: tensor for key, part in output.items() for name, tensor in _tensors(key, part)}
+
+
+def _tensors(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """A cache is no plain container, so its tensors are left out."""
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, Mapping | list | tuple) and not isinstance(value, Cache):
+        keys = value if isinstance(value, Mapping) else getattr(value, "_fields", range(len(value)))
+        for key, part in zip(keys, value.values() if isinstance(value, Mapping) else value, strict=True):
+            yield from _tensors(f"{name}.{key}", part)

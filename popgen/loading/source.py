@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from traceback import extract_tb
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from popgen.errors import PopgenError
+
+if TYPE_CHECKING:
+    from popgen.ir.graph import Program
 
 
 @dataclass
@@ -25,6 +28,12 @@ class Source:
     notes: list[str] = field(default_factory=list)
     prefix: str = ""
     file: str = ""
+
+    def unwrap_names(self, program: Program) -> None:
+        """Give the weights and modules of the exported `model` the names that they have in the user's."""
+        prefix = self.prefix
+        program.weights = {name.removeprefix(prefix): weight for name, weight in program.weights.items()}
+        program.origins = [one._replace(module=f"{one.module}.".removeprefix(prefix)[:-1]) for one in program.origins]
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import torch
 
-from popgen.codegen import driver
+from popgen.codegen import emit_cpp, emit_python
 from popgen.codegen.analysis import analyse
 from popgen.codegen.parse import Source
+from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library, Lowering
 from popgen.errors import PopgenError
 from popgen.ir.printer import program_text
@@ -39,14 +40,6 @@ def _spec(lowering: Lowering) -> tuple[str, str]:
     raise AssertionError(f"no statement of {file} is on line {line}")
 
 
-def _code(lowering: Lowering) -> Iterator[tuple[str, str, str]]:
-    """The generated functions, printed as a unit that holds nothing else."""
-    unit = lowering.function.unit
-    rendered = driver.render(Library({unit: [lowering.function]}), driver.templates_of(None), driver.LANGUAGES)
-    yield "Python", "python", rendered["python"][f"{unit}.py"].rpartition("\n\n\n")[2]
-    yield "C++", "cpp", rendered["cpp"][f"{unit}.cpp"].split("\n\n")[-2]
-
-
 def _example(overload: str, bench: Bench) -> str:
     problem = "There is no sample of this overload."
     found = (sample for dtype in (torch.float32, torch.int64) for sample in samples_of(overload, dtype))
@@ -58,12 +51,12 @@ def _example(overload: str, bench: Bench) -> str:
     return problem
 
 
-def _lowerings(bench: Bench) -> dict[str, Lowering]:
+def _lowerings(bench: Bench) -> dict[str, tuple[Lowering, Library]]:
     """Ours, then the target's, then the specs', which win."""
     analyses = [analyse()]
     analyses += [analyse((), bench.target)] if bench.target else []
     analyses += [analyse(bench.specs, bench.target, target_rules=False)] if bench.specs else []
-    return {lowering.name: lowering for analysis in analyses for lowering in analysis.library.lowerings}
+    return {one.name: (one, analysis.library) for analysis in analyses for one in analysis.library.lowerings}
 
 
 def sections(name: str, bench: Bench) -> Iterator[tuple[str, str, str]]:
@@ -72,10 +65,12 @@ def sections(name: str, bench: Bench) -> Iterator[tuple[str, str, str]]:
     found = functools.cache(lambda: routes.routes(lowerings))
     for schema in overloads_named(name):
         yield schema.name, "text", schema.text
-        if lowering := lowerings.get(schema.name):
+        if schema.name in lowerings:
+            lowering, library = lowerings[schema.name]
             place, text = _spec(lowering)
             yield f"Spec, at {place}", "python", text
-            yield from _code(lowering)
+            yield "Python", "python", emit_python.function_text(lowering.function, library, Templates())
+            yield "C++", "cpp", emit_cpp.function_text(lowering.function, library)
         elif schema.name.startswith("aten::"):
             yield "Spec", "text", _WITHOUT_SPEC[found().get(schema.name)]
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import importlib.metadata
 import os
@@ -89,6 +90,8 @@ def _cached(
     home = _paths.cache_folder() / kind
     prefix = home / "builds" / _digest(settings, contents)
     if prefix.is_dir():
+        with contextlib.suppress(OSError):  # A cache that cannot be written still serves.
+            os.utime(prefix)  # The builds that were used longest ago are evicted.
         return prefix
 
     from filelock import FileLock

@@ -9,7 +9,9 @@ import popgen
 from popgen._paths import ROOT, STUBS
 from popgen.cli import main
 from popgen.codegen.driver import generate
+from popgen.maintaining.explaining import sections
 from popgen.maintaining.reference import reference
+from popgen.maintaining.trying import Bench
 from tests.codegen.language import write_spec
 
 MODEL = """
@@ -124,6 +126,13 @@ def test_explain_shows_each_stage(command):
     assert status == 0
     for part in ("aten::tanh(Tensor self)", "op_specs/aten/", "def tanh_default(", "tanh_default(Builder&", "= tanh("):
         assert part in text
+
+
+def test_explain_shows_the_functions_as_they_are_generated():
+    texts = {title: text for title, _, text in sections("tanh.default", Bench())}
+    for title, folder in (("Python", "python"), ("C++", "cpp")):
+        files = (ROOT / "generated" / folder / "aten").glob("*.*")
+        assert any(f"\n\n{texts[title]}\n\n" in file.read_text(encoding="utf-8") + "\n" for file in files)
 
 
 def test_show_draws_each_node_and_keeps_names_as_text(command, tmp_path):

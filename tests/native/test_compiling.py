@@ -50,6 +50,16 @@ def test_a_cached_build_needs_no_compiler(table, monkeypatch):
     assert native.build() == first
 
 
+def test_the_build_that_was_used_longest_ago_is_evicted(table, monkeypatch):
+    def build(count):
+        table.write_text(f"int rows() {{ return {count}; }}")
+        return native.build(progress=False)
+
+    monkeypatch.setattr("popgen.native.compiling._KEPT_BUILDS", 2)
+    first, second, _, third = map(build, (1, 2, 1, 3))
+    assert [prefix.is_dir() for prefix in (first, second, third)] == [True, False, True]
+
+
 def test_builds_at_once_share_one_result(table):
     with ThreadPoolExecutor() as pool:
         (prefix,) = set(pool.map(lambda _: native.build(progress=False), range(3)))
