@@ -99,3 +99,51 @@ def test_a_training_step_can_hold_a_target_s_operator():
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     step = popgen.export_training_step(model, (x,), optimizer=optimizer, specs=ROOT / "targets/onnxruntime")
     torch.testing.assert_close(step(x), model(x))
+
+
+@torch.library.custom_op("popgen_tests::sums", mutates_args=())
+def sums(x: torch.Tensor, dim: int, dims: list[int], more: list[int] | None, mode: int) -> torch.Tensor:
+    return x.sum(dim, keepdim=True).sum(dims, keepdim=True).sum(more).sum()
+
+
+@pytest.mark.parametrize("more", [None, [0]])
+def test_helpers_read_axes_from_the_int_arguments_of_a_custom_operator(more, tmp_path):
+    rules = """
+        @spec("popgen_tests::sums")
+        def sums(x, dim, dims, more, mode):
+            x = op.reduce_sum(x, [dimension(dim, x)])
+            x = op.reduce_sum(x, dimension_list(x, dims))
+            return op.identity_loss(op.reduce_sum(x, dimension_list(x, more)), reduction(mode))
+    """
+    x = torch.ones(2, 3, 4)
+    assert popgen.export(lambda x: sums(x, -1, [-2], more, 2), (x,), specs=write_spec(tmp_path, rules))(x) == 24
+
+
+@pytest.mark.parametrize(
+    ("file", "fix"),
+    [
+        ("templates/python/tabel.py.jinja", "did you mean `python/table.py.jinja`"),
+        ("templates/python/table.py", "did you mean `python/table.py.jinja`"),
+        ("templates/unit.cpp.jinja", "did you mean `cpp/unit.cpp.jinja`"),
+        ("templates/z.jinja", "no template uses it$"),
+        ("template/python/table.py.jinja", "move it into `templates/`"),
+    ],
+)
+def test_a_template_without_effect_gets_a_warning(file, fix, team, tmp_path):
+    (team / file).parent.mkdir(parents=True, exist_ok=True)
+    (team / file).write_text("")
+    with pytest.warns(UserWarning, match=fix) as caught:
+        generate(out=tmp_path / "out", target=team)
+    assert [one.filename for one in caught] == [str(team / file)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ['"./banner.jinja"', '"banner" ~ ".jinja"'])
+def test_a_template_that_another_includes_is_in_use(name, team, tmp_path):
+    (team / "templates/python/table.py.jinja").write_text(f"{{% include {name} %}}")
+    (team / "templates/banner.jinja").write_text('{% include "licence.txt" %}')
+    (team / "templates/licence.txt").write_text("# Ours")
+    (team / "templates/README.md").write_text("Notes")
+    generate(out=tmp_path / "out", target=team, depfile=tmp_path / "rules.d")
+    assert (tmp_path / "out/python/table.py").read_text() == "# Ours"
+    assert "licence.txt" in (tmp_path / "rules.d").read_text()

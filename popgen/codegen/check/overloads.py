@@ -9,9 +9,10 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from popgen._spelling import did_you_mean
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.lowerings import Unfit, lowering
-from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, did_you_mean, reject
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.registry import Closure, Rule
 from popgen.codegen.tree import Lowering
 from popgen.trace import schemas
@@ -91,9 +92,9 @@ class Overloads:
         if (
             not found
             and order is not None
-            and (len(order) != rule.options["arity"] or sorted(order) != list(range(len(order))))
+            and (len(order) != rule.options.get("arity") or sorted(order) != list(range(len(order))))
         ):
-            message = f"{list(order)} is no permutation; list each of 0 to {rule.options['arity'] - 1} once"
+            message = f"{list(order)} is no permutation; list each of 0 to {rule.options.get('arity', 1) - 1} once"
             found.append((self.span(rule, 3, "order"), message))
         self.errors += [Diagnostic(*one) for one in found]
         return not found
