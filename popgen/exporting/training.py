@@ -95,7 +95,8 @@ def export_training_step(
     arguments = Arguments(model, *options.call_arguments(args, kwargs))
     inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, None)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
-    request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, differentiating=True)
+    trained = [one for group in optimizer.param_groups for one in group["params"] if one.requires_grad]
+    request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, differentiating=True, trained=trained)
     captured = trace(request, chosen)
 
     program = captured.program

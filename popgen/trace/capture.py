@@ -59,6 +59,8 @@ class Request:
     training: bool | None = None
     differentiating: bool = False
     exporting: bool = True
+    # For a graph that runs on its own results: the parameters that it trains. What the model writes changes too.
+    trained: Sequence[torch.Tensor] | None = None
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
@@ -83,11 +85,12 @@ OUTPUT = object()
 def capture(request: Request, new_backend: Callable[[], Backend]) -> Capture:
     if environment.is_tracing():
         raise TraceError("A model cannot start an export while it is being exported.")
-    shadows = Shadows()
+    shadows, changing = Shadows(), set(map(id, request.trained or ()))
     try:
         while True:
             shadows.grown = False
             tracer = Tracer(new_backend(), shadows)
+            tracer.weights.changing = changing
             try:
                 with environment.inference(request.differentiating):
                     return _trace(tracer, request)
@@ -139,6 +142,8 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
         tree = structure.flatten(result, results)
         outputs = [_output(tracer, leaf) for leaf in results if is_output(leaf)]
         updated = _updated(tracer, inputs, replica)
+    if request.trained is not None and tracer.has_evaluated and tracer.weights.note_changes(updated):
+        raise Retrace
     if not outputs and not updated:
         raise TraceError(f"The model returns no tensor, only a {type(result).__name__}, so its graph would be empty.")
     names = _output_names(tracer, request, tree, results)

@@ -24,6 +24,7 @@ _METHODS = "__getitem__ __setitem__ __bool__ __int__ __float__ __index__ item to
 # On a real tensor these would miss the writes of the trace, or guard on sizes.
 _REDIRECTED = {getattr(torch.Tensor, name): getattr(Traced, name) for name in _METHODS.split()}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
+_FREEZERS = (torch.Tensor.requires_grad_, vars(torch._C.TensorBase)["requires_grad"].__set__)
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
 
@@ -35,6 +36,8 @@ class FunctionMode(TorchFunctionMode):
         tracer, kwargs = self._tracer, kwargs or {}
         if func in _REDIRECTED and not torch._C._are_functorch_transforms_active():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
+        if tracer.differentiating and func in _FREEZERS:
+            _refuse_freezing(tracer, *args, **kwargs)
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)
         # Under `vmap`, a custom `autograd.Function` is such an operator too, which PyTorch takes apart.
@@ -59,6 +62,14 @@ class FunctionMode(TorchFunctionMode):
                 raise
         tracer.failure = failure
         return tracer.call(*found)
+
+
+def _refuse_freezing(tracer: Tracer, tensor: torch.Tensor, requires_grad: bool = True) -> None:
+    if isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad != requires_grad:
+        raise tracer.refuse(
+            "this changes whether a parameter has a gradient, which the graph cannot follow.",
+            "Set `requires_grad` before the export, or use `detach()` or `torch.no_grad()`.",
+        )
 
 
 def _holds_traced(data: Any) -> bool:

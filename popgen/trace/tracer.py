@@ -61,6 +61,7 @@ class Tracer:
         self.mode: Any = None
         self.differentiating = False
         self.ended = False
+        self.has_evaluated = False  # Whether the model has been given the value of a weight or a constant.
         self.default_dtype = torch.get_default_dtype()
         self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.
         self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
@@ -168,7 +169,11 @@ class Tracer:
         """The value of a tensor that depends on no input."""
         self.read(tensor)
         recipe = self.lift(tensor).place.recipe
-        return recipe.evaluate() if recipe and not recipe.variable else None
+        if recipe is None or recipe.variable:
+            return None
+        self.has_evaluated = True
+        value: torch.Tensor = recipe.evaluate()
+        return value
 
     def example(self, tensor: torch.Tensor) -> Any:
         """The element, on the example inputs, of a tensor that is computed from sizes and constants; else None."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,8 @@ class Weights:
         self.taken: set[str] = set()
         # For each name of a tensor, the name that it is stored under.
         self.keys: dict[str, str] = {}
+        # The `id` of each tensor that changes from run to run, so that nothing may be decided from its value.
+        self.changing: set[int] = set()
         # For the family of each tensor that NumPy owns: its memory, and the copy that the graph has.
         self.borrowed: dict[int, tuple[Any, Any]] = {}
         self._found: dict[Any, Stored] = {}
@@ -104,7 +107,7 @@ class Weights:
             value = tracer.backend.weight(name, dtype, shape)
         place = Place(value, scope)
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
-        place.recipe = None if tensor.is_meta else Recipe(_on_cpu, [tensor])
+        place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
         traced = tracer.wrap(place)
         if isinstance(tensor, torch.nn.Parameter):
             traced._is_param = True
@@ -120,6 +123,12 @@ class Weights:
             free = f"{name}_{count}"
         self.taken.add(free)
         return free
+
+    def note_changes(self, names: Collection[str]) -> bool:
+        """Count the weights of these names as changing. Whether that is news."""
+        new = {id(stored.real) for stored in self.stored if stored.name in names} - self.changing
+        self.changing |= new
+        return bool(new)
 
     def refuse_shared_writes(self) -> None:
         """Views that were made before the trace are separate weights, so a write to one would miss the others."""

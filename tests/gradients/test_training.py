@@ -142,3 +142,53 @@ def test_bad_requests_are_refused(make, options, message):
     model = Regression()
     with pytest.raises(popgen.PopgenError, match=message):
         exported(model, make(model), **options)
+
+
+class Reading(nn.Linear):
+    """It scales its loss by what `read` makes of its state."""
+
+    def __init__(self, read):
+        super().__init__(3, 3)
+        self.read = read
+        self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("fixed", torch.tensor(2))
+
+    def forward(self, x):
+        self.steps += 1
+        return super().forward(x).square().mean() * self.read(self)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda m: 1 / m.weight.abs().max().item(),
+        lambda m: m.bias.tolist()[0],
+        lambda m: 1 / m.steps.item(),
+        lambda m: int(m.steps) if m.fixed > 1 else 0,
+    ],
+)
+def test_number_that_is_read_from_changing_state_is_computed_in_each_step(read):
+    model, x = Reading(read), torch.randn(4, 3)
+    optimizer = SGD(model.parameters(), 0.1)
+    step = popgen.export_training_step(model, (x,), optimizer=optimizer)
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss = model(x)
+        torch.testing.assert_close(step(x), loss)
+        loss.backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [
+        (lambda m: 1 if m.steps < 2 else 3, "branches on the values"),
+        (lambda m: 1 if m.weight.sum() > 0 else 3, "branches on the values"),
+        (lambda m: m.bias.requires_grad_(False).sum(), "whether a parameter has a gradient"),
+        (lambda m: setattr(m.bias, "requires_grad", False), "whether a parameter has a gradient"),
+    ],
+)
+def test_decision_that_would_hold_for_one_step_only_is_refused(read, message):
+    model = Reading(read)
+    with pytest.raises(popgen.PopgenError, match=message):
+        popgen.export_training_step(model, (torch.randn(4, 3),), optimizer=SGD(model.parameters(), 0.1))
