@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from popgen.codegen.parse import Source, Sources
 from popgen.codegen.registry import Registry, left_in
@@ -58,13 +59,28 @@ def kept(path: Path, sources: Sources) -> Run | None:
 
 def by_python(source: Source) -> Run | None:
     """The run of a file that Python has imported, or is running as the main program."""
+    name = Path(source.file).name
     for module in sys.modules.copy().values() if _uses_library(source) else ():
-        if type(module) is ModuleType and vars(module).get("__file__") == source.file:
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(name) and os.path.realpath(file) == source.file:
             left = left_in(vars(module)) or Registry()
             is_current = left.code is None or left.code == compile(source.text, source.file, "exec", dont_inherit=True)
             if is_current and (left.output or not source.calls("generate")):
-                return Run(source, module, Registry(left.rules.copy(), left.output, left.helpers))
+                run = Run(source, module, Registry(left.rules.copy(), left.output, left.helpers))
+                _respell(run, file)
+                return run
     return None
+
+
+def _respell(run: Run, spelling: str) -> None:
+    """The checker knows a file by its resolved path, where Python may have `./rules.py` or a symbolic link."""
+    rules = run.registry.rules
+    for rule in rules:
+        rule.file = run.source.file if rule.file == spelling else rule.file
+    closures = (rule.closure.function for rule in rules if rule.closure)
+    for function in (*closures, *run.registry.helpers, *vars(run.module).values()):
+        if isinstance(function, FunctionType) and function.__code__.co_filename == spelling != run.source.file:
+            function.__code__ = function.__code__.replace(co_filename=run.source.file)
 
 
 def advice(error: BaseException) -> str:

@@ -158,8 +158,8 @@ def test_a_mistake_in_poptorch_s_spelling_is_a_located_error(rule, message, tmp_
         generate([script(tmp_path, rule)], tmp_path / "out")
 
 
-@pytest.mark.parametrize("last", ["", ", global_symbols=globals()"])
-def test_python_runs_a_script_that_has_neighbours_and_defines_its_operator(last, tmp_path):
+@pytest.mark.parametrize(("path", "last"), [("rules.py", ""), ("utils/../rules.py", ", global_symbols=globals()")])
+def test_python_runs_a_script_that_has_neighbours_and_defines_its_operator(path, last, tmp_path):
     (tmp_path / "utils").mkdir()
     (tmp_path / "utils/places.py").write_text("FILE = 'Twice.cpp'")
     rules = f"""
@@ -167,8 +167,9 @@ def test_python_runs_a_script_that_has_neighbours_and_defines_its_operator(last,
         from utils import places
         torch.library.define("scripted::twice", "(Tensor x) -> Tensor")
         torch.library.impl("scripted::twice", "default", lambda x: x * 2)
-        expand("scripted::twice", lambda x: x * 2)
+        expand("scripted::twice", lambda x: op.detach(x) * 2)
         generate(script="rules.py", namespace="scripted", filename=places.FILE{last})
     """
-    subprocess.run([sys.executable, write_spec(tmp_path, rules)], cwd=tmp_path, check=True)
+    write_spec(tmp_path, rules)
+    subprocess.run([sys.executable, path], cwd=tmp_path, check=True)
     assert "scripted::twice" in (tmp_path / "Twice.cpp").read_text()
