@@ -1,37 +1,38 @@
-"""Times `popgen generate` on the built-in specs, in both languages, into an empty folder.
-
-Each run is a new process that imports torch before the clock starts, so popgen's own imports count.
-"""
+"""Times `popgen generate` on the built-in specs, in both languages, into an empty folder, beside importing torch."""
 
 import argparse
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 
-RUN = """
-import sys, time
-import torch
-
-start = time.perf_counter()
-try:
-    from popgen.cli import main
-    main(["generate", "--out", sys.argv[1]])
-finally:
-    print(time.perf_counter() - start)
-"""
+# With the garbage collector off, as `popgen generate` has it, torch is imported and torn down faster.
+BASELINES = {
+    "import torch": "import torch",
+    "import torch, with no garbage collection": "import gc; gc.disable(); import torch; gc.freeze()",
+}
 
 
-def seconds() -> float:
+def seconds(*arguments: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def one_round() -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        return float(subprocess.check_output([sys.executable, "-c", RUN, folder], text=True).split()[-1])
+        whole = seconds("-m", "popgen", "generate", "--out", folder)
+    return [whole, *(whole - seconds("-c", code) for code in BASELINES.values())]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=7)
-    times = sorted(seconds() for _ in range(parser.parse_args().repeats))
-    print(f"{statistics.median(times):.2f} s beyond importing torch (median; from {times[0]:.2f} to {times[-1]:.2f})")
+    parser.add_argument("--repeats", type=int, default=9)
+    rounds = [one_round() for _ in range(parser.parse_args().repeats)]
+    labels = ["in all", *(f"beyond {name}" for name in BASELINES)]
+    for label, times in zip(labels, zip(*rounds, strict=True), strict=True):
+        print(f"{statistics.median(times):.2f} s {label} (median; from {min(times):.2f} to {max(times):.2f})")
 
 
 if __name__ == "__main__":

@@ -189,6 +189,8 @@ def pixel_shuffle(x, r):
 
 @spec("pixel_unshuffle")
 def pixel_unshuffle(x, r):
+    if provably(prod(x.shape) == 0):
+        return x  # PyTorch leaves the shape of an empty tensor as it is.
     channels, height, width = x.shape[-3:]
     parts = [channels, height // r, r, width // r, r]
     return regrouped(x, parts, [0, 2, 4, 1, 3], [channels * r * r, height // r, width // r])

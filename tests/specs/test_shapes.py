@@ -170,3 +170,7 @@ def test_what_a_graph_cannot_say_is_refused(expression, cause):
 @pytest.mark.filterwarnings("ignore:torch.range is deprecated")
 def test_range_with_a_step_includes_its_end():
     check(lambda x: x + torch.ops.aten.range.step(0, 4, 2), torch.randn(3))
+
+
+def test_an_empty_tensor_is_not_unshuffled():
+    check(lambda x: torch.pixel_unshuffle(x, 2), torch.ones(0, 1, 4, 2))

@@ -430,6 +430,7 @@ Value pixel_shuffle_default(Builder& ir, Value x, Int r) {
 // aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor
 // spec("pixel_unshuffle")
 Value pixel_unshuffle_default(Builder& ir, Value x, Int r) {
+  if (sizes::equal(rt::product(x.shape()), 0) == 1) return x;
   const Shape items = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
   const Size channels = rt::at(items, 0);
   const Size height = rt::at(items, 1);

@@ -365,6 +365,8 @@ def pixel_shuffle_default(ir: Builder, x: Value, r: int) -> Value:
 # aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor
 # spec("pixel_unshuffle")
 def pixel_unshuffle_default(ir: Builder, x: Value, r: int) -> Value:
+    if sym.equal(rt.product(x.shape), 0) == 1:
+        return x
     items = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
     channels = rt.at(items, 0)
     height = rt.at(items, 1)
