@@ -1,7 +1,6 @@
 """Times `popgen generate` on the built-in specs, in both languages, into an empty folder, beside importing torch."""
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,16 +22,17 @@ def seconds(*arguments: str) -> float:
 def one_round() -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         whole = seconds("-m", "popgen", "generate", "--out", folder)
-    return [whole, *(whole - seconds("-c", code) for code in BASELINES.values())]
+    return [whole, *(seconds("-c", code) for code in BASELINES.values())]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=9)
     rounds = [one_round() for _ in range(parser.parse_args().repeats)]
-    labels = ["in all", *(f"beyond {name}" for name in BASELINES)]
-    for label, times in zip(labels, zip(*rounds, strict=True), strict=True):
-        print(f"{statistics.median(times):.2f} s {label} (median; from {min(times):.2f} to {max(times):.2f})")
+    whole, *baselines = map(min, zip(*rounds, strict=True))  # Other load only ever adds time.
+    print(f"{whole:.2f} s in all")
+    for name, baseline in zip(BASELINES, baselines, strict=True):
+        print(f"{whole - baseline:.2f} s beyond {name}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import typer
+import click
 
 from popgen.errors import PopgenError, SpecError
 
@@ -18,15 +18,11 @@ __all__ = ["main"]
 # A command imports what is heavy inside its function, so that `--help` is quick.
 COMMANDS = ("export", "generate", "build", "coverage", "new", "test", "explain", "show")
 
-app = typer.Typer(
+app = click.Group(
+    commands=[getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in COMMANDS],
     help="Export PyTorch models to ONNX, through code generated from specs.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
+    context_settings={"max_content_width": 120},
 )
-for _name in COMMANDS:
-    app.command(_name)(getattr(importlib.import_module(f"{__name__}.{_name}"), _name))
 
 
 class _Terminated(BaseException):
@@ -34,12 +30,12 @@ class _Terminated(BaseException):
 
 
 def _terminate(number: int, frame: object) -> None:
-    raise _Terminated
+    raise _Terminated(number)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. An error is one message on stderr, and status 1."""
-    earlier = signal.signal(signal.SIGTERM, _terminate)
+    earlier = {number: signal.signal(number, _terminate) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -47,10 +43,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (PopgenError, OSError) as error:
         print(_message(error), file=sys.stderr)
         raise SystemExit(1) from None
-    except _Terminated:
-        raise SystemExit(128 + signal.SIGTERM) from None
+    except _Terminated as terminated:
+        raise SystemExit(128 + terminated.args[0]) from None
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def _message(error: Exception) -> str:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import click
 
+
+@click.command
 def build() -> None:
     """Compile the C++ back end."""
     from popgen import native

@@ -5,31 +5,33 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option
+import click
 
-from popgen.cli.options import Specs, Target
+from popgen.cli import options
 
 
-def coverage(
-    model: Annotated[str | None, Argument(help="`file.py:function`, a `.pt2` file, or `hf:NAME`.")] = None,
-    specs: Specs = None,
-    target: Target = None,
-    reference: Annotated[Path | None, Option(metavar="FILE", help="Write the operator reference, in Markdown.")] = None,
-) -> None:
-    """List all the operators that a model lacks; with no model, what is supported."""
+@click.command
+@click.argument("model", required=False)
+@options.specs
+@options.target
+@click.option("--reference", type=Path, metavar="FILE", help="Write the operator reference, in Markdown.")
+def coverage(model: str | None, specs: tuple[Path, ...], target: str | None, reference: Path | None) -> None:
+    """List all the operators that a model lacks; with no model, what is supported.
+
+    MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`.
+    """
     if reference:
         if model or specs or target:
-            raise BadParameter("it takes no model, specs or target", param_hint="--reference")
+            raise click.BadParameter("it takes no model, specs or target", param_hint="--reference")
         from popgen._files import write_text
         from popgen.maintaining import reference as writer
 
         write_text(reference, writer.reference())
     elif model:
-        _of_model(model, specs or [], target)
+        _of_model(model, list(specs), target)
     else:
-        _of_pytorch(specs or [], target)
+        _of_pytorch(list(specs), target)
 
 
 def _of_pytorch(specs: list[Path], target: str | None) -> None:
@@ -67,6 +69,6 @@ def _of_model(name: str, specs: list[Path], target: str | None) -> None:
         custom = source.file and not all(call.operator.startswith("aten::") for call in error.calls)
         imports = f" --import {shlex.quote(name.rpartition(':')[0])}" if custom else ""
         print(f"`popgen new OPERATOR{imports}` prints a starting spec.")
-        raise Exit(1) from None
+        raise SystemExit(1) from None
     used = {origin.operator for origin in result.program.origins if "::" in origin.operator}
     print(f"The model lacks nothing: all its {len(used)} operators lower.")

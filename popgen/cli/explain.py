@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from pathlib import Path
 
-from typer import Argument
+import click
 
-from popgen.cli.options import Imports, Specs, Target
+from popgen.cli import options
 
 
-def explain(
-    operator: Annotated[str, Argument(help="Such as `foo` or `foo.Tensor`.")],
-    specs: Specs = None,
-    target: Target = None,
-    imports: Imports = None,
-) -> None:
-    """Show an operator's schema, its spec, both generated functions and an example graph."""
+@click.command
+@click.argument("operator")
+@options.specs
+@options.target
+@options.imports
+def explain(operator: str, specs: tuple[Path, ...], target: str | None, imports: tuple[str, ...]) -> None:
+    """Show an operator's schema, its spec, both generated functions and an example graph.
+
+    OPERATOR is such as `foo` or `foo.Tensor`.
+    """
     from rich.console import Console
     from rich.syntax import Syntax
 
@@ -23,8 +26,8 @@ def explain(
     from popgen.maintaining.explaining import sections
     from popgen.maintaining.trying import Bench
 
-    import_all(imports or ())
+    import_all(imports)
     console = Console(soft_wrap=True, markup=False, highlight=False)
-    for title, language, text in sections(operator, Bench(specs or (), target)):
+    for title, language, text in sections(operator, Bench(specs, target)):
         console.print(f"== {title}", style="bold")
         console.print(Syntax(text, language, background_color="default").highlight(text.rstrip()))

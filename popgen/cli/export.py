@@ -3,46 +3,55 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
-from popgen.cli.options import Specs, Target
+from popgen.cli import options
 from popgen.cli.outputs import check_output
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
     from popgen.loading import Source
 
-_HUB = "Options for hf: models"
 
-
+@click.command
+@click.argument("model")
+@click.option("--output", "-o", type=Path, required=True, metavar="FILE", help="The ONNX file to write.")
+@click.option(
+    "--dynamic",
+    multiple=True,
+    metavar="AXES",
+    help="`x:0=batch,1=sequence`, or `0=batch` for every input. Can be repeated.",
+)
+@click.option("--static", is_flag=True, help="Fix all sizes but those given by --dynamic.")
+@click.option("--verify", is_flag=True, help="Compare with eager PyTorch, at other sizes too.")
+@click.option("--opset", type=int, help="The ONNX opset; by default, 20.")
+@click.option("--external-data", is_flag=True, help="Put weights in FILE.data, even under 2 GB.")
+@click.option("--no-checks", is_flag=True, help="Leave the checks of assumptions out of the graph.")
+@options.specs
+@options.target
+@click.option("--architecture", default="", help="For hf: a class of transformers, in place of the checkpoint's.")
+@click.option("--dtype", default="", help="For hf: such as float32, in place of the checkpoint's.")
+@click.option("--no-cache", is_flag=True, help="For hf: leave out the key-value cache.")
+@click.option("--decoder", is_flag=True, help="For hf: leave out the encoder.")
 def export(
-    model: Annotated[str, Argument(help="`file.py:function`, a `.pt2` file, or `hf:NAME`.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")],
-    dynamic: Annotated[
-        list[str] | None,
-        Option(metavar="AXES", help="`x:0=batch,1=sequence`, or `0=batch` for every input. Can be repeated."),
-    ] = None,
-    static: Annotated[bool, Option("--static", help="Fix all sizes but those given by --dynamic.")] = False,
-    verify: Annotated[bool, Option("--verify", help="Compare with eager PyTorch, at other sizes too.")] = False,
-    opset: Annotated[int | None, Option(help="The ONNX opset; by default, 20.")] = None,
-    external_data: Annotated[
-        bool, Option("--external-data", help="Put weights in FILE.data, even under 2 GB.")
-    ] = False,
-    no_checks: Annotated[bool, Option("--no-checks", help="Leave the checks of assumptions out of the graph.")] = False,
-    specs: Specs = None,
-    target: Target = None,
-    architecture: Annotated[
-        str, Option(help="A class of transformers, in place of the checkpoint's.", rich_help_panel=_HUB)
-    ] = "",
-    dtype: Annotated[str, Option(help="Such as float32, in place of the checkpoint's.", rich_help_panel=_HUB)] = "",
-    no_cache: Annotated[
-        bool, Option("--no-cache", help="Leave out the key-value cache.", rich_help_panel=_HUB)
-    ] = False,
-    decoder: Annotated[bool, Option("--decoder", help="Leave out the encoder.", rich_help_panel=_HUB)] = False,
+    model: str,
+    output: Path,
+    dynamic: tuple[str, ...],
+    static: bool,
+    verify: bool,
+    opset: int | None,
+    external_data: bool,
+    no_checks: bool,
+    specs: tuple[Path, ...],
+    target: str | None,
+    **hub: str | bool,
 ) -> None:
-    """Export a model to an ONNX file."""
+    """Export a model to an ONNX file.
+
+    MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`.
+    """
     from popgen.cli import display
 
     with display.stages() as stages:
@@ -53,20 +62,18 @@ def export(
         from popgen.loading.source import blamed
 
         check_destination(output)
-        check_output(output, [model, model.rpartition(":")[0], *(specs or ())])
-        source = loading.load(
-            model, **_given(architecture=architecture, dtype=dtype, no_cache=no_cache, decoder=decoder)
-        )
+        check_output(output, [model, model.rpartition(":")[0], *specs])
+        source = loading.load(model, **_given(**hub))
         with blamed(f"set the dynamic axes of {model}"):
-            axes.apply(source, static, dynamic or ())
-        options = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
-        options |= {} if opset is None else {"opset_version": opset}
-        options |= {"check_assumptions": False} if no_checks else {}
-        verify, external = options.pop("verify", False), options.pop("external_data", None)
+            axes.apply(source, static, dynamic)
+        given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
+        given |= {} if opset is None else {"opset_version": opset}
+        given |= {"check_assumptions": False} if no_checks else {}
+        verify, external = given.pop("verify", False), given.pop("external_data", None)
 
         stages.start("Tracing")
         with blamed(f"export {model}", source.file):
-            result = exporting.export(source.model, source.args, None, **options)
+            result = exporting.export(source.model, source.args, None, **given)
         further = {"Notes": source.notes}
         if verify:
             stages.start("Verifying")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import click
 
-from typer import Argument
-
-from popgen.cli.options import Imports
+from popgen.cli import options
 
 
-def new(
-    operator: Annotated[str, Argument(help="Such as `aten::foo` or `foo.Tensor`.")], imports: Imports = None
-) -> None:
-    """Print a starting spec from an operator's schema."""
+@click.command
+@click.argument("operator")
+@options.imports
+def new(operator: str, imports: tuple[str, ...]) -> None:
+    """Print a starting spec from an operator's schema.
+
+    OPERATOR is such as `aten::foo` or `foo.Tensor`.
+    """
     from popgen.loading.code import import_all
     from popgen.maintaining.starting import starting_spec
 
-    import_all(imports or ())
+    import_all(imports)
     print(starting_spec(operator), end="")

@@ -1,15 +1,17 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
 
-Specs = Annotated[
-    list[Path] | None, Option("--specs", metavar="FILE", help="A spec file of your own. Can be repeated.")
-]
-Target = Annotated[str | None, Option(help="The name of a target that comes with popgen, or the folder of your own.")]
-Imports = Annotated[
-    list[str] | None,
-    Option("--import", metavar="CODE", help="A Python file or module that registers the operator. Can be repeated."),
-]
+specs = click.option(
+    "--specs", multiple=True, type=Path, metavar="FILE", help="A spec file of your own. Can be repeated."
+)
+target = click.option("--target", help="The name of a target that comes with popgen, or the folder of your own.")
+imports = click.option(
+    "--import",
+    "imports",
+    multiple=True,
+    metavar="CODE",
+    help="A Python file or module that registers the operator. Can be repeated.",
+)

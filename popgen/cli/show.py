@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from popgen.cli.outputs import check_output
 from popgen.errors import PopgenError
 
 
-def show(
-    file: Annotated[Path, Argument(help="An ONNX file.")],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="By default, FILE.svg.")] = None,
-    netron: Annotated[bool, Option("--netron", help="Open the file in Netron instead.")] = False,
-) -> None:
+@click.command
+@click.argument("file", type=Path)
+@click.option("--output", "-o", type=Path, metavar="FILE", help="By default, FILE.svg.")
+@click.option("--netron", is_flag=True, help="Open the file in Netron instead.")
+def show(file: Path, output: Path | None, netron: bool) -> None:
     """Draw the graph of an ONNX file, as an SVG or in Netron."""
     from popgen._files import write_text
     from popgen.maintaining import drawing

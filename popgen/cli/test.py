@@ -4,38 +4,42 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from typer import Argument, Exit
+import click
 
 from popgen import _paths
-from popgen.cli.options import Imports, Specs, Target
+from popgen.cli import options
 
 if TYPE_CHECKING:
     from popgen.maintaining.trying import Bench
 
 
-def test(
-    operators: Annotated[list[str], Argument(help="Such as `foo` or `foo.Tensor`.")],
-    specs: Specs = None,
-    target: Target = None,
-    imports: Imports = None,
-) -> None:
-    """Regenerate, hold operators against eager PyTorch, and show the smallest sample that fails."""
+@click.command
+@click.argument("operators", nargs=-1, required=True)
+@options.specs
+@options.target
+@options.imports
+def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None, imports: tuple[str, ...]) -> None:
+    """Regenerate, hold operators against eager PyTorch, and show the smallest sample that fails.
+
+    OPERATORS are such as `foo` or `foo.Tensor`.
+    """
     from popgen.codegen import driver
     from popgen.codegen.packages import packages
     from popgen.loading.code import import_all
 
-    import_all(imports or ())
+    import_all(imports)
     if specs or target:
-        packages(specs or (), target)  # A spec file may register its operator, or have errors.
+        packages(specs, target)  # A spec file may register its operator, or have errors.
     elif _paths.IS_CHECKOUT:
         driver.generate()
 
     from popgen.maintaining.trying import Bench  # It imports the generated code.
 
-    passed = [_passes(name, Bench(specs or (), target)) for name in operators]
-    raise Exit(0 if all(passed) else 1)
+    passed = [_passes(name, Bench(specs, target)) for name in operators]
+    raise SystemExit(0 if all(passed) else 1)
 
 
 def _passes(name: str, bench: Bench) -> bool:
