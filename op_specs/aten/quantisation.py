@@ -1,6 +1,6 @@
 """Fake quantisation: floats that are rounded as their quantised form would be."""
 
-from popgen.api import DType, Scalar, Tensor, expand, gradient, require, spec
+from popgen.api import DType, Tensor, gradient, require, spec
 from popgen.helpers import constant, dimension, is_integer, wide_type
 from popgen.operatorfactory import op
 
@@ -25,13 +25,10 @@ def straight_through(grad, y, x, scale, zero, low, high):
     return grad * op.cast((level >= low) & (level <= high), grad.dtype), None, None
 
 
-def per_tensor(x: Tensor, scale: Scalar, zero: Scalar, low: int, high: int) -> Tensor:
-    return quantised(
-        x, op.reshape(constant(scale, DType.float32), []), op.reshape(constant(zero, DType.int64), []), low, high
-    )
-
-
-expand("fake_quantize_per_tensor_affine", lambda x, scale, zero, low, high: per_tensor(x, scale, zero, low, high))
+@spec("fake_quantize_per_tensor_affine")
+def per_tensor(x, scale, zero, low, high):
+    step = op.reshape(constant(scale, DType.float32), [])
+    return quantised(x, step, op.reshape(constant(zero, DType.int64), []), low, high)
 
 
 @spec("fake_quantize_per_channel_affine")

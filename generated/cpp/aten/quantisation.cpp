@@ -74,24 +74,24 @@ Value quantised_with_gradient(Builder& ir, Value x, Value scale, Value zero, Int
   return result;
 }
 
-Value per_tensor(Builder& ir, Value x, Scalar scale, Scalar zero, Int low, Int high) {
-  const Value tensor1 = ir.tensor(scale, DType::float32);
-  const Value reshape2 = op::reshape(ir, tensor1, {}, true);
-  const Value tensor3 = ir.tensor(zero, DType::int64);
-  const Value reshape4 = op::reshape(ir, tensor3, {}, true);
-  return quantised_with_gradient(ir, x, reshape2, reshape4, low, high);
-}
-
 // aten::fake_quantize_per_tensor_affine(Tensor self, float scale, int zero_point, int quant_min, int quant_max) -> Tensor
-// expand("fake_quantize_per_tensor_affine", lambda x, scale, zero, low, high: per_tensor(x, scale, zero, low ...
+// spec("fake_quantize_per_tensor_affine")
 Value fake_quantize_per_tensor_affine_default(Builder& ir, Value x, double scale, Int zero, Int low, Int high) {
-  return per_tensor(ir, x, scale, zero, low, high);
+  const Value tensor1 = ir.tensor(scale, DType::float32);
+  const Value step = op::reshape(ir, tensor1, {}, true);
+  const Value tensor2 = ir.tensor(zero, DType::int64);
+  const Value reshape3 = op::reshape(ir, tensor2, {}, true);
+  return quantised_with_gradient(ir, x, step, reshape3, low, high);
 }
 
 // aten::fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max) -> Tensor
-// expand("fake_quantize_per_tensor_affine", lambda x, scale, zero, low, high: per_tensor(x, scale, zero, low ...
+// spec("fake_quantize_per_tensor_affine")
 Value fake_quantize_per_tensor_affine_tensor_qparams(Builder& ir, Value x, Value scale, Value zero, Int low, Int high) {
-  return per_tensor(ir, x, scale, zero, low, high);
+  const Value tensor1 = ir.tensor(scale, DType::float32);
+  const Value step = op::reshape(ir, tensor1, {}, true);
+  const Value tensor2 = ir.tensor(zero, DType::int64);
+  const Value reshape3 = op::reshape(ir, tensor2, {}, true);
+  return quantised_with_gradient(ir, x, step, reshape3, low, high);
 }
 
 // aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor

@@ -4,7 +4,6 @@
 from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
@@ -55,24 +54,24 @@ def quantised_with_gradient(ir: Builder, x: Value, scale: Value, zero: Value, lo
     return result
 
 
-def per_tensor(ir: Builder, x: Value, scale: Scalar, zero: Scalar, low: int, high: int) -> Value:
-    tensor1 = ir.tensor(scale, DType.float32)
-    reshape2 = op.reshape(ir, tensor1, [])
-    tensor3 = ir.tensor(zero, DType.int64)
-    reshape4 = op.reshape(ir, tensor3, [])
-    return quantised_with_gradient(ir, x, reshape2, reshape4, low, high)
-
-
 # aten::fake_quantize_per_tensor_affine(Tensor self, float scale, int zero_point, int quant_min, int quant_max) -> Tensor
-# expand("fake_quantize_per_tensor_affine", lambda x, scale, zero, low, high: per_tensor(x, scale, zero, low ...
+# spec("fake_quantize_per_tensor_affine")
 def fake_quantize_per_tensor_affine_default(ir: Builder, x: Value, scale: float, zero: int, low: int, high: int) -> Value:
-    return per_tensor(ir, x, scale, zero, low, high)
+    tensor1 = ir.tensor(scale, DType.float32)
+    step = op.reshape(ir, tensor1, [])
+    tensor2 = ir.tensor(zero, DType.int64)
+    reshape3 = op.reshape(ir, tensor2, [])
+    return quantised_with_gradient(ir, x, step, reshape3, low, high)
 
 
 # aten::fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max) -> Tensor
-# expand("fake_quantize_per_tensor_affine", lambda x, scale, zero, low, high: per_tensor(x, scale, zero, low ...
+# spec("fake_quantize_per_tensor_affine")
 def fake_quantize_per_tensor_affine_tensor_qparams(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int) -> Value:
-    return per_tensor(ir, x, scale, zero, low, high)
+    tensor1 = ir.tensor(scale, DType.float32)
+    step = op.reshape(ir, tensor1, [])
+    tensor2 = ir.tensor(zero, DType.int64)
+    reshape3 = op.reshape(ir, tensor2, [])
+    return quantised_with_gradient(ir, x, step, reshape3, low, high)
 
 
 # aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor
