@@ -31,7 +31,7 @@ class Type(type, metaclass=_Passing):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is not Type:
-            return super().__new__(cls, *args, **kwargs)
+            return type.__new__(cls, *args, **kwargs)
         kind = type(*args, **kwargs)
         if kind is Traced:
             return torch.nn.Parameter if isinstance(args[0], torch.nn.Parameter) else torch.Tensor
@@ -52,7 +52,8 @@ def namespaces_that_ask(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
             found[id(other)] = other
     for other in filter(_is_users, found.values()):
         source = "".join(linecache.getlines(other.get("__file__") or ""))
-        if other.get("type", Type) is Type and (not source or _CALL.search(source)):
+        may_ask = _CALL.search(source) if source else other is namespace
+        if may_ask and other.get("type", Type) is Type:
             yield other
 
 

@@ -1,5 +1,7 @@
 """`type` gives in a trace what it gives in an eager run."""
 
+import abc
+
 import pytest
 import torch
 
@@ -15,6 +17,7 @@ TESTS = {
     "ratio": lambda x, w: type(x.shape[0] / 2) is float,
     "in an imported module": lambda x, w: checking.is_plain(x.shape[0]),
     "class": lambda x, w: isinstance(int, type) and type(int) is type and not isinstance(x, type),
+    "metaclass": lambda x, w: type(type.__new__(abc.ABCMeta, "Made", (), {})) is abc.ABCMeta,
     "new class": lambda x, w: type("Made", (), {"flag": True})().flag,
 }
 
