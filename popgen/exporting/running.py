@@ -50,7 +50,23 @@ class Runner:
                 and (type(leaf) is not type(example) or not numpy.all(leaf == example))
             ):
                 raise PopgenError(f"The argument `{_dotted(path)}` is fixed in the graph, as {example!r}.")
-        return [given[path] for path in self._paths]
+        leaves = [given[path] for path in self._paths]
+        self._check_named_sizes(leaves)
+        return leaves
+
+    def _check_named_sizes(self, leaves: list[Any]) -> None:
+        """ONNX Runtime does not compare axes of one name, and the graph relies on them."""
+        found = [
+            (axis, one.name, index, shape[index])
+            for one in self._request.inputs
+            for shape in [getattr(leaves[one.leaf], "shape", ())]
+            for index, axis in one.axes.items()
+            if index < len(shape)
+        ]
+        sizes = {axis.name: size for axis, _, _, size in reversed(found) if (axis.scale, axis.offset) == (1, 0)}
+        for axis, name, index, size in found:
+            if axis.name in sizes and size != (expected := axis.scale * sizes[axis.name] + axis.offset):
+                raise PopgenError(f"Axis {index} of `{name}` has {size} elements, but `{axis}` is {expected}.")
 
     def run(self, leaves: list[Any]) -> list[torch.Tensor]:
         """All outputs of the graph."""

@@ -69,7 +69,10 @@ class Weights:
                         f"a {kind} cannot be stored in a graph.", "Run the model once before exporting it." * lazy
                     )
                 address = tensor.data_ptr() or id(tensor)
-                key = (address, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
+                key: tuple[Any, ...] = (address, tensor.dtype, tensor.shape, tensor.stride())
+                key += (tensor.is_conj(), tensor.is_neg())
+                # Autograd tells tensors apart by identity, even where they share memory.
+                key += (id(tensor),) if self._tracer.differentiating and tensor.requires_grad else ()
                 if key not in self._found:
                     self._found[key] = self._store(tensor, name, self._tracer.main)
             stored = self._found[id(tensor)] = self._found[key]
@@ -132,7 +135,7 @@ class Weights:
 
     def refuse_shared_writes(self) -> None:
         """Views that were made before the trace are separate weights, so a write to one would miss the others."""
-        written = [stored for stored in self.stored if stored.place.changes]
+        written = [stored for stored in self.stored if stored.place.changes or id(stored.real) in self.changing]
         if not written:
             return
         with eagerly():

@@ -124,3 +124,14 @@ def test_dtypes_cross_the_boundary(dtype):
 def test_bad_description_gets_one_clear_error(options, message):
     with pytest.raises(popgen.PopgenError, match=message):
         popgen.export(pair, (X, Y), **options)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_run_whose_axes_contradict_their_names_is_refused(scale):
+    n = torch.export.Dim("n")
+    example = torch.ones(3), torch.ones(3 * scale)
+    shapes = {0: n}, {0: scale * n if scale > 1 else n}
+    result = popgen.export(lambda a, b: a.sum() * len(b), example, dynamic_shapes=shapes)
+    assert result(torch.ones(2), torch.ones(2 * scale)) == 4 * scale
+    with pytest.raises(popgen.PopgenError, match=f"Axis 0 of `b` has 5 elements, but .* is {2 * scale}"):
+        result(torch.ones(2), torch.ones(5))

@@ -192,3 +192,21 @@ def test_decision_that_would_hold_for_one_step_only_is_refused(read, message):
     model = Reading(read)
     with pytest.raises(popgen.PopgenError, match=message):
         popgen.export_training_step(model, (torch.randn(4, 3),), optimizer=SGD(model.parameters(), 0.1))
+
+
+def test_tensors_that_share_memory_have_their_own_gradients_and_cannot_be_trained():
+    class Sharing(nn.Linear):
+        def __init__(self):
+            super().__init__(3, 3)
+            self.twin = nn.Parameter(self.bias.data)
+            self.register_buffer("start", self.bias.detach())
+
+        def forward(self, x):
+            return (super().forward(x) * self.twin * self.start).sum()
+
+    model, x = Sharing(), torch.randn(4, 3)
+    gradients = popgen.export(model, (x,), grad="parameters")(x)[1]
+    model(x).backward()
+    torch.testing.assert_close(gradients, {name: one.grad for name, one in model.named_parameters()})
+    with pytest.raises(popgen.PopgenError, match="`bias`, which shares memory with `twin`"):
+        popgen.export_training_step(model, (x,), optimizer=SGD(model.parameters(), 0.1))
