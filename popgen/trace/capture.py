@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -150,7 +151,7 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     watched = tracer.watched or []
     program = tracer.backend.finish([*outputs, *updated.values(), *(value for _, _, value in watched)])
     program.origins = tracer.origins
-    _refuse_seeded_draws(tracer, program)
+    _warn_of_seeded_draws(tracer, program)
     program.output_names = [*names, *(f"{name}.updated" for name in updated)]
     program.output_names += [f"call.{index}" for index in range(len(watched))]
     tracer.weights.fill(program, set(updated))
@@ -162,15 +163,17 @@ def _trace(tracer: Tracer, request: Request) -> Capture:
     )
 
 
-def _refuse_seeded_draws(tracer: Tracer, program: Program) -> None:
+def _warn_of_seeded_draws(tracer: Tracer, program: Program) -> None:
     if tracer.seeded is None:
         return
     random = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
     for node in program.graph.walk():
         if node.op in random and node.origin >= tracer.seeded:
             origin = program.origins[node.origin]
-            problem = f"cannot lower {origin.operator}: after `torch.manual_seed`, a graph would draw other numbers."
-            raise TraceError(located(origin, problem, "Draw them once, outside `forward`, and keep them in a buffer."))
+            problem = f"the graph draws its own numbers for {origin.operator}, whatever `torch.manual_seed` was given."
+            advice = "For fixed numbers, draw them once, outside `forward`, and keep them in a buffer."
+            warnings.warn_explicit(f"{problem} {advice}", UserWarning, origin.file, origin.line)
+            return
 
 
 def _stand_ins(tracer: Tracer, request: Request) -> list[Any]:

@@ -1,6 +1,7 @@
 """Everyday `torch.nn` code exports, and the user's model is left as it was."""
 
 import copy
+import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -180,15 +181,16 @@ def test_functional_call_leaves_a_global_module_its_own_weight():
     assert LAYER.weight is weight
 
 
-def test_draw_after_a_seed_is_refused():
+def test_draw_after_a_seed_gets_a_warning():
     def model(x):
         noise = torch.rand_like(x)
         torch.manual_seed(1)
         return noise + torch.randn_like(x)
 
-    with pytest.raises(popgen.PopgenError, match=r"randn_like.*manual_seed"):
+    with pytest.warns(UserWarning, match=r"randn_like.*manual_seed"):
         popgen.export(model, tuple(rows(2)))
-    agrees(lambda x: torch.manual_seed(1) and x + 1, *rows(2))
+    with warnings.catch_warnings(action="error"):
+        agrees(lambda x: torch.manual_seed(1) and x + 1, *rows(2))
 
 
 def test_change_of_the_default_dtype_is_refused():
