@@ -3,7 +3,7 @@
 from math import nan
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
-from popgen.helpers import constant, dimension, is_floating, possibly, tensor_long, with_shape
+from popgen.helpers import constant, dimension, is_floating, possibly, tensor_long, torch_release, with_shape
 from popgen.operatorfactory import op
 
 from .calculus import earlier, later
@@ -106,14 +106,15 @@ def quantiles(x: Tensor, q: Tensor, dim: int | None, keepdim: bool, method: str,
     last = rows.rank - 1
     values = sort(rows, last, False)[0]
     numbers = count(~op.is_nan(values), [last], True)
-    place = flat(q) * op.cast(op.max(numbers - 1, 0), x.dtype)
+    rank_type = x.dtype if torch_release() < 214 else DType.float64
+    place = op.cast(flat(q), rank_type) * op.cast(op.max(numbers - 1, 0), rank_type)
     if not skip_nan:
-        place = op.where(numbers < rows.shape[last], constant(rows.shape[last] - 1, x.dtype), place)
+        place = op.where(numbers < rows.shape[last], constant(rows.shape[last] - 1, rank_type), place)
     below = op.gather_elements(values, tensor_long(op.round(place) if method == "nearest" else place), axis=last)
     above = op.gather_elements(values, tensor_long(op.ceil(place)), axis=last)
     result = above if method == "higher" else below
     if method in ["linear", "midpoint"]:
-        weight = place - op.floor(place) if method == "linear" else constant(0.5, x.dtype)
+        weight = op.cast(place - op.floor(place), x.dtype) if method == "linear" else constant(0.5, x.dtype)
         result = op.where(weight < 0.5, below + weight * (above - below), above - (above - below) * (1 - weight))
     else:
         require(method in ["lower", "higher", "nearest"], f"`{method}` is no interpolation")

@@ -11,11 +11,11 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 from torch._higher_order_ops.associative_scan import generic_associative_scan
 from torch._higher_order_ops.utils import _hop_compile_and_call
 from torch.random import _manual_seed_impl
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.checkpoint import _checkpoint_without_reentrant_generator
 
 from popgen.trace import autograd, control_flow
 from popgen.trace.functions import FunctionMode
@@ -96,7 +96,7 @@ def _checkpoint(*args: Any, **kwargs: Any) -> Iterator[None]:
     if is_tracing():
         yield
     else:
-        yield from _checkpoint_without_reentrant_generator(*args, **kwargs)
+        yield from _originals[torch.utils.checkpoint, _CHECKPOINT](*args, **kwargs)
 
 
 def _seed(seed: Any) -> Any:
@@ -129,12 +129,14 @@ def _function_attribute(function: type, name: str) -> Any:
 
 
 _INHERITED = object()
+# torch 2.14 has moved the work of this generator into one whose name ends in `_impl`.
+_CHECKPOINT = max(name for name in vars(torch.utils.checkpoint) if name.startswith("_checkpoint_without_reentrant_gen"))
 _PATCHES: dict[tuple[Any, str], Any] = {
     (torch.compiler, "_is_compiling_flag"): _Flag(is_tracing),
     (torch.compiler, "_is_exporting_flag"): _Flag(lambda: _thread.tracer is not None and _thread.tracer.exporting),
     (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
     (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
-    (torch.utils.checkpoint, "_checkpoint_without_reentrant_generator"): _checkpoint,
+    (torch.utils.checkpoint, _CHECKPOINT): _checkpoint,
     (torch.random, "_manual_seed_impl"): _seed,
     (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
 }

@@ -64,7 +64,8 @@ def test_ldl_pivots_in_blocks_where_the_diagonal_is_small():
 
 
 def test_singular_matrices_give_what_pytorch_gives():
-    a = torch.tensor([[[1.0, 2, 3], [2, 4, 6], [1, 0, 1]], [[0, 0, 0]] * 3, [[0, 1, 0], [0, 0, 1], [0, 0, 0]]])
+    # With powers of two, no processor's order of elimination leaves a rounding error for a pivot.
+    a = torch.tensor([[[1.0, 2, 4], [2, 4, 8], [1, 0, 2]], [[0, 0, 0]] * 3, [[0, 1, 0], [0, 0, 1], [0, 0, 0]]])
 
     def results(a):
         return a.det(), a.slogdet(), linalg.lu_factor_ex(a), linalg.matrix_rank(a), linalg.pinv(a), linalg.cond(a, 1)

@@ -332,50 +332,53 @@ Value quantiles(Builder& ir, Value x, Value q, std::optional<Int> dim, bool keep
   const Value is_nan3 = op::is_nan(ir, values);
   const Value logical_not4 = op::logical_not(ir, is_nan3);
   const Value numbers = aten::reductions::count_3(ir, logical_not4, {last}, true);
+  const DType rank_type = ir.torch_release < 214 ? x.dtype() : DType::float64;
   const Value flat5 = aten::tensors::flat(ir, q);
-  const Value sub6 = op::sub(ir, numbers, 1);
-  const Value max7 = op::max(ir, sub6, 0);
-  const Value cast8 = op::cast(ir, max7, x.dtype());
-  Value place = op::mul(ir, flat5, cast8);
+  const Value cast6 = op::cast(ir, flat5, rank_type);
+  const Value sub7 = op::sub(ir, numbers, 1);
+  const Value max8 = op::max(ir, sub7, 0);
+  const Value cast9 = op::cast(ir, max8, rank_type);
+  Value place = op::mul(ir, cast6, cast9);
   if (!skip_nan) {
-    const Value less9 = op::less(ir, numbers, rt::at(rows.shape(), last));
-    const Value tensor10 = ir.tensor(rt::at(rows.shape(), last) - 1, x.dtype());
-    place = op::where(ir, less9, tensor10, place);
+    const Value less10 = op::less(ir, numbers, rt::at(rows.shape(), last));
+    const Value tensor11 = ir.tensor(rt::at(rows.shape(), last) - 1, rank_type);
+    place = op::where(ir, less10, tensor11, place);
   }
-  Value value11{};
+  Value value12{};
   if (method == "nearest") {
-    value11 = op::round(ir, place);
+    value12 = op::round(ir, place);
   } else {
-    value11 = place;
+    value12 = place;
   }
-  const Value tensor_long12 = ir.tensor(value11, DType::int64);
-  const Value below = op::gather_elements(ir, values, tensor_long12, last);
-  const Value ceil13 = op::ceil(ir, place);
-  const Value tensor_long14 = ir.tensor(ceil13, DType::int64);
-  const Value above = op::gather_elements(ir, values, tensor_long14, last);
+  const Value tensor_long13 = ir.tensor(value12, DType::int64);
+  const Value below = op::gather_elements(ir, values, tensor_long13, last);
+  const Value ceil14 = op::ceil(ir, place);
+  const Value tensor_long15 = ir.tensor(ceil14, DType::int64);
+  const Value above = op::gather_elements(ir, values, tensor_long15, last);
   Value result = method == "higher" ? above : below;
   if (rt::contains(List<std::string>{"linear", "midpoint"}, method)) {
     Value weight{};
     if (method == "linear") {
-      const Value floor15 = op::floor(ir, place);
-      weight = op::sub(ir, place, floor15);
+      const Value floor16 = op::floor(ir, place);
+      const Value sub17 = op::sub(ir, place, floor16);
+      weight = op::cast(ir, sub17, x.dtype());
     } else {
       weight = ir.tensor(0.5, x.dtype());
     }
-    const Value less16 = op::less(ir, weight, 0.5);
-    const Value sub17 = op::sub(ir, above, below);
-    const Value mul18 = op::mul(ir, weight, sub17);
-    const Value add19 = op::add(ir, below, mul18);
-    const Value sub20 = op::sub(ir, above, below);
-    const Value sub21 = op::sub(ir, 1, weight);
-    const Value mul22 = op::mul(ir, sub20, sub21);
-    const Value sub23 = op::sub(ir, above, mul22);
-    result = op::where(ir, less16, add19, sub23);
+    const Value less18 = op::less(ir, weight, 0.5);
+    const Value sub19 = op::sub(ir, above, below);
+    const Value mul20 = op::mul(ir, weight, sub19);
+    const Value add21 = op::add(ir, below, mul20);
+    const Value sub22 = op::sub(ir, above, below);
+    const Value sub23 = op::sub(ir, 1, weight);
+    const Value mul24 = op::mul(ir, sub22, sub23);
+    const Value sub25 = op::sub(ir, above, mul24);
+    result = op::where(ir, less18, add21, sub25);
   } else if (!rt::contains(List<std::string>{"lower", "higher", "nearest"}, method)) {
     rt::refuse(rt::joined({"`", method, "` is no interpolation"}));
   }
-  const Value move_axis24 = aten::tensors::move_axis(ir, result, last, 0);
-  return op::reshape(ir, move_axis24, rt::concatenated(q.shape(), shape), true);
+  const Value move_axis26 = aten::tensors::move_axis(ir, result, last, 0);
+  return op::reshape(ir, move_axis26, rt::concatenated(q.shape(), shape), true);
 }
 
 // aten::quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation="linear") -> Tensor

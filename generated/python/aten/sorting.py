@@ -275,44 +275,47 @@ def quantiles(ir: Builder, x: Value, q: Value, dim: int | None, keepdim: bool, m
     is_nan3 = op.is_nan(ir, values)
     logical_not4 = op.logical_not(ir, is_nan3)
     numbers = aten_reductions.count_3(ir, logical_not4, [last], True)
+    rank_type = x.dtype if (ir.torch_release < 214) else DType.float64
     flat5 = aten_tensors.flat(ir, q)
-    sub6 = op.sub(ir, numbers, 1)
-    max7 = op.max(ir, sub6, 0)
-    cast8 = op.cast(ir, max7, x.dtype)
-    place = op.mul(ir, flat5, cast8)
+    cast6 = op.cast(ir, flat5, rank_type)
+    sub7 = op.sub(ir, numbers, 1)
+    max8 = op.max(ir, sub7, 0)
+    cast9 = op.cast(ir, max8, rank_type)
+    place = op.mul(ir, cast6, cast9)
     if not skip_nan:
-        less9 = op.less(ir, numbers, rt.at(rows.shape, last))
-        tensor10 = ir.tensor(rt.fits(rt.at(rows.shape, last) - 1), x.dtype)
-        place = op.where(ir, less9, tensor10, place)
+        less10 = op.less(ir, numbers, rt.at(rows.shape, last))
+        tensor11 = ir.tensor(rt.fits(rt.at(rows.shape, last) - 1), rank_type)
+        place = op.where(ir, less10, tensor11, place)
     if method == "nearest":
-        value11 = op.round(ir, place)
+        value12 = op.round(ir, place)
     else:
-        value11 = place
-    tensor_long12 = ir.tensor(value11, DType.int64)
-    below = op.gather_elements(ir, values, tensor_long12, axis=last)
-    ceil13 = op.ceil(ir, place)
-    tensor_long14 = ir.tensor(ceil13, DType.int64)
-    above = op.gather_elements(ir, values, tensor_long14, axis=last)
+        value12 = place
+    tensor_long13 = ir.tensor(value12, DType.int64)
+    below = op.gather_elements(ir, values, tensor_long13, axis=last)
+    ceil14 = op.ceil(ir, place)
+    tensor_long15 = ir.tensor(ceil14, DType.int64)
+    above = op.gather_elements(ir, values, tensor_long15, axis=last)
     result = above if (method == "higher") else below
     if method in ["linear", "midpoint"]:
         if method == "linear":
-            floor15 = op.floor(ir, place)
-            weight = op.sub(ir, place, floor15)
+            floor16 = op.floor(ir, place)
+            sub17 = op.sub(ir, place, floor16)
+            weight = op.cast(ir, sub17, x.dtype)
         else:
             weight = ir.tensor(0.5, x.dtype)
-        less16 = op.less(ir, weight, 0.5)
-        sub17 = op.sub(ir, above, below)
-        mul18 = op.mul(ir, weight, sub17)
-        add19 = op.add(ir, below, mul18)
-        sub20 = op.sub(ir, above, below)
-        sub21 = op.sub(ir, 1, weight)
-        mul22 = op.mul(ir, sub20, sub21)
-        sub23 = op.sub(ir, above, mul22)
-        result = op.where(ir, less16, add19, sub23)
+        less18 = op.less(ir, weight, 0.5)
+        sub19 = op.sub(ir, above, below)
+        mul20 = op.mul(ir, weight, sub19)
+        add21 = op.add(ir, below, mul20)
+        sub22 = op.sub(ir, above, below)
+        sub23 = op.sub(ir, 1, weight)
+        mul24 = op.mul(ir, sub22, sub23)
+        sub25 = op.sub(ir, above, mul24)
+        result = op.where(ir, less18, add21, sub25)
     elif method not in ["lower", "higher", "nearest"]:
         raise LoweringError(("`" + method) + "` is no interpolation")
-    move_axis24 = aten_tensors.move_axis(ir, result, last, 0)
-    return op.reshape(ir, move_axis24, q.shape + shape)
+    move_axis26 = aten_tensors.move_axis(ir, result, last, 0)
+    return op.reshape(ir, move_axis26, q.shape + shape)
 
 
 # aten::quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str interpolation="linear") -> Tensor
