@@ -169,6 +169,15 @@ def test_the_stubs_have_each_operator():
     assert {function.name for function in functions} == set(OPERATORS)
 
 
+def test_the_operator_reference_spells_out_each_limit():
+    text = reference()
+    rows = {row.split("`")[1]: row for row in text.splitlines() if row.startswith("| `")}
+    assert "the input needs … or … axes" in rows["max_pool2d"]
+    assert "checked in each run: the matrix is positive definite" in rows["linalg_cholesky_ex"]
+    assert "`hstack`" in text
+    assert "`sparse_coo_tensor`" not in text
+
+
 @pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the list of decompositions is that of torch 2.13")
 def test_the_operator_reference_is_current():
     assert (ROOT / "docs/operators.md").read_text(encoding="utf-8") == reference(), "run `make generate`"
