@@ -33,7 +33,8 @@ def load(
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
         source = describe(model.eval(), not no_cache, decoder)
     if missing := sorted(report["missing_keys"]):
-        source.notes.append(f"{len(missing)} weights are not in the checkpoint and are random, such as {missing[0]}")
+        others = f" and {len(missing) - 1} more" if missing[1:] else ""
+        source.notes.append(f"weights that the checkpoint lacks are random: {missing[0]}{others}")
     return source
 
 

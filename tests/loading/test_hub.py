@@ -11,6 +11,7 @@ import torch
 import transformers
 
 from popgen.cli import main
+from popgen.loading import hub
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
 TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
@@ -58,6 +59,16 @@ def test_the_example_decodes_as_generate_does(tmp_path, architecture):
     decode = runpy.run_path(Path(__file__).parents[2] / "examples" / "greedy_decode.py")["decode"]
     expected = model.generate(torch.tensor([[5, 9, 4]]), max_new_tokens=8, do_sample=False)
     assert decode(session, [5, 9, 4], 8, 2) == expected[0].tolist()
+
+
+def test_a_weight_that_the_checkpoint_lacks_is_named(tmp_path):
+    model = transformers.BertModel(transformers.BertConfig(**BLOCKS, **TOKENS))
+    model.save_pretrained(tmp_path)
+    assert not hub.load(str(tmp_path)).notes
+    model.pooler = None
+    model.save_pretrained(tmp_path)
+    (note,) = hub.load(str(tmp_path)).notes
+    assert note.endswith("are random: pooler.dense.bias and 1 more")
 
 
 def test_the_decoder_goes_on_from_the_whole_models_first_step(tmp_path):
