@@ -16,6 +16,7 @@ from .matrices import (
     first_failure,
     identity_like,
     in_batch_of,
+    in_double,
     main_diagonal,
     row,
     row_numbers,
@@ -135,13 +136,13 @@ def holds_vectors(b: Tensor, a: Tensor) -> bool:
 
 @spec("linalg_solve_ex")
 def solve(a: Tensor, b: Tensor, left: bool, check: bool) -> tuple[Tensor, Tensor]:
-    lu, _, order = lu_factors(a)
+    """In float64, so that an ill-conditioned system does not add our rounding to PyTorch's."""
+    lu, _, order = lu_factors(in_double(a))
     if check:
         check_info(singularity(lu), REGULAR)
-    if holds_vectors(b, a):
-        x = sided_solution(lu, order, op.unsqueeze(b, [b.rank]), left, False)
-        return op.squeeze(x, [x.rank - 1]), singularity(lu)
-    return sided_solution(lu, order, b, left, False), singularity(lu)
+    vectors = holds_vectors(b, a)
+    x = sided_solution(lu, order, in_double(op.unsqueeze(b, [b.rank]) if vectors else b), left, False)
+    return op.cast(op.squeeze(x, [x.rank - 1]) if vectors else x, a.dtype), singularity(lu)
 
 
 @spec("linalg_inv_ex")

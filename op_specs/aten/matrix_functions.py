@@ -24,18 +24,17 @@ TAYLOR_FACTORS = [
 
 
 @spec("linalg_matrix_power")
-def matrix_power(a, n):
+def matrix_power(x, n):
     if n == 0:
-        return identity_like(a)
-    if n < 0:
-        a = invert(a, True)[0]
+        return identity_like(x)
+    a = invert(in_double(x), True)[0] if n < 0 else x
     bits = [abs(n) // 2**place % 2 for place in range(63) if 2**place <= abs(n)]
     result = a
     for bit in reversed(bits[:-1]):
         result = result @ result
         if bit:
             result = result @ a
-    return result
+    return op.cast(result, x.dtype)
 
 
 def product_in_order(a: Tensor, b: Tensor) -> Tensor:

@@ -122,15 +122,20 @@ expand("linalg_matrix_rank.default", lambda a, tol, h: matrix_rank(a, optional_t
 expand("linalg_matrix_rank.tol_tensor", lambda a, tol, h: matrix_rank(a, tol, optional_tensor(0.0), h))
 
 
-@spec("linalg_pinv.atol_rtol_tensor")
-def pseudo_inverse(x: Tensor, atol: Tensor | None, rtol: Tensor | None, symmetric: bool) -> Tensor:
+def precise_pseudo_inverse(x: Tensor, atol: Tensor | None, rtol: Tensor | None, symmetric: bool) -> Tensor:
+    """In float64."""
     a = in_double(hermitian(x, False) if symmetric else x)
     scale = unit_scale(a)
     columns, v = orthogonalised(a / op.cast(scale, a.dtype), identity(a.shape[:-2], a.shape[-1], a.shape[-1], a.dtype))
     lengths = vector_norm(columns, 2.0, [a.rank - 2], True)
     values = op.squeeze(lengths * scale, [a.rank - 2])
     kept = op.unsqueeze(values > cutoff(x, values, atol, rtol), [a.rank - 2]) & (lengths > 1e-15)
-    return op.cast(v * op.cast(1 / op.where(kept, lengths * lengths * scale, inf), a.dtype) @ adjoint(columns), x.dtype)
+    return v * op.cast(1 / op.where(kept, lengths * lengths * scale, inf), a.dtype) @ adjoint(columns)
+
+
+@spec("linalg_pinv.atol_rtol_tensor")
+def pseudo_inverse(a, atol, rtol, symmetric):
+    return op.cast(precise_pseudo_inverse(a, atol, rtol, symmetric), a.dtype)
 
 
 def residuals_of(a: Tensor, errors: Tensor, rank: Tensor) -> Tensor:
@@ -151,11 +156,12 @@ def least_squares(a, b, rcond, driver):
     # `gels` takes the matrix to have full rank.
     rtol = optional_tensor(0.0 if method == "gels" else rcond)
     vectors = holds_vectors(b, a)
-    targets = op.unsqueeze(b, [b.rank]) if vectors else b
-    x = pseudo_inverse(a, None, rtol, False) @ targets
+    targets = in_double(op.unsqueeze(b, [b.rank]) if vectors else b)
+    x = precise_pseudo_inverse(a, None, rtol, False) @ targets
     rank = full([0], 0, DType.int64) if method == "gels" else matrix_rank(a, None, rtol, False)
     values = singular_values(a) if method in ["gelsd", "gelss"] else full([0], 0, real_type(a.dtype))
     residuals = full([0], 0, real_type(a.dtype))
     if method != "gelsy":
-        residuals = residuals_of(a, a @ x - targets, rank)
-    return op.squeeze(x, [x.rank - 1]) if vectors else x, residuals, rank, op.stop_gradient(values)
+        residuals = op.cast(residuals_of(a, in_double(a) @ x - targets, rank), residuals.dtype)
+    solution = op.cast(op.squeeze(x, [x.rank - 1]) if vectors else x, a.dtype)
+    return solution, residuals, rank, op.stop_gradient(values)

@@ -7,7 +7,7 @@ from popgen.operatorfactory import op
 from ..aten.elimination import invert
 from ..aten.householder import q_columns, reflectors
 from ..aten.matrices import adjoint, corner, hermitian, identity, in_double, short_side
-from ..aten.spectra import eigenvalues, orthogonalised, precise_singular_values, pseudo_inverse, unit_scale
+from ..aten.spectra import eigenvalues, orthogonalised, precise_pseudo_inverse, precise_singular_values, unit_scale
 from ..aten.tensors import full_like, take_span
 from ..aten.triangular import cholesky_solve, substitute
 
@@ -54,10 +54,10 @@ def eigenvalues_gradient(grad, values, x, triangle):
     return v * op.cast(by_length(grad, lengths, False), v.dtype) @ adjoint(v)
 
 
-@gradient(pseudo_inverse)
-def pseudo_inverse_gradient(grad, inverse, a):
+@gradient(precise_pseudo_inverse)
+def pseudo_inverse_gradient(grad, inverse, x):
     """Golub and Pereyra's formula, for a rank that stays the same."""
-    back, grad_back = adjoint(inverse), adjoint(grad)
+    a, back, grad_back = in_double(x), adjoint(inverse), adjoint(grad)
     left, right = grad_back @ inverse @ back, back @ inverse @ grad_back
     return left - a @ (inverse @ left) + right - right @ inverse @ a - back @ grad @ back, None, None
 

@@ -47,6 +47,20 @@ def test_a_large_exponential_is_the_true_one_rounded():
     torch.testing.assert_close(exported(linalg.matrix_exp, a)(a)[0], a.double().matrix_exp().float())
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        linalg.inv,
+        lambda a: linalg.solve(a, a[:, 0].sign()),
+        lambda a: linalg.matrix_power(a, -3),
+        lambda a: linalg.lstsq(a, a[:, :2], rcond=1e-12, driver="gelsd").solution,
+    ],
+)
+def test_an_ill_conditioned_solution_is_the_true_one_rounded(function):
+    hilbert = 1 / (torch.arange(5.0) + torch.arange(5.0)[:, None] + 1)
+    torch.testing.assert_close(exported(function, hilbert)(hilbert)[0], function(hilbert.double()).float())
+
+
 def test_a_reflection_takes_both_zeros_for_positive():
     a = torch.tensor([[[0.0, 1], [1, 2]], [[-0.0, 1], [1, 2]]])
     assert exported(linalg.qr, a)(a)[1][:, 0, 0].tolist() == [-1, -1]

@@ -41,6 +41,7 @@ Value exchange(Builder&, Value, Value, Value);
 Value first_failure(Builder&, Value);
 Value identity_like(Builder&, Value);
 Value in_batch_of(Builder&, Value, Value);
+Value in_double(Builder&, Value);
 Value main_diagonal(Builder&, Value);
 Value row(Builder&, Value, Size);
 Value row_numbers(Builder&, Value);
@@ -305,47 +306,64 @@ bool holds_vectors(Builder& ir, Value b, Value a) {
 // aten::linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)
 // spec("linalg_solve_ex")
 std::tuple<Value, Value> linalg_solve_ex_default(Builder& ir, Value a, Value b, bool left, bool check) {
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
+  const Value in_double1 = aten::matrices::in_double(ir, a);
+  const std::tuple<Value, Value, Value> items = lu_factors(ir, in_double1);
   const Value lu = std::get<0>(items);
   [[maybe_unused]] const Value unused = std::get<1>(items);
   const Value order = std::get<2>(items);
   if (check) {
-    const Value singularity1 = singularity(ir, lu);
-    aten::matrices::check_info(ir, singularity1, "the matrix is not singular");
+    const Value singularity2 = singularity(ir, lu);
+    aten::matrices::check_info(ir, singularity2, "the matrix is not singular");
   }
-  const bool holds_vectors2 = holds_vectors(ir, b, a);
-  if (holds_vectors2) {
-    const Value unsqueeze3 = op::unsqueeze(ir, b, {b.rank()});
-    const Value x = sided_solution(ir, lu, order, unsqueeze3, left, false);
-    const Value squeeze4 = op::squeeze(ir, x, {x.rank() - 1});
-    const Value singularity5 = singularity(ir, lu);
-    return {squeeze4, singularity5};
+  const bool vectors = holds_vectors(ir, b, a);
+  Value value3{};
+  if (vectors) {
+    value3 = op::unsqueeze(ir, b, {b.rank()});
+  } else {
+    value3 = b;
   }
-  const Value sided_solution6 = sided_solution(ir, lu, order, b, left, false);
+  const Value in_double4 = aten::matrices::in_double(ir, value3);
+  const Value x = sided_solution(ir, lu, order, in_double4, left, false);
+  Value value5{};
+  if (vectors) {
+    value5 = op::squeeze(ir, x, {x.rank() - 1});
+  } else {
+    value5 = x;
+  }
+  const Value cast6 = op::cast(ir, value5, a.dtype());
   const Value singularity7 = singularity(ir, lu);
-  return {sided_solution6, singularity7};
+  return {cast6, singularity7};
 }
 
+// In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
 std::tuple<Value, Value> solve(Builder& ir, Value a, Value b, bool left, bool check) {
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
+  const Value in_double1 = aten::matrices::in_double(ir, a);
+  const std::tuple<Value, Value, Value> items = lu_factors(ir, in_double1);
   const Value lu = std::get<0>(items);
   [[maybe_unused]] const Value unused = std::get<1>(items);
   const Value order = std::get<2>(items);
   if (check) {
-    const Value singularity1 = singularity(ir, lu);
-    aten::matrices::check_info(ir, singularity1, "the matrix is not singular");
+    const Value singularity2 = singularity(ir, lu);
+    aten::matrices::check_info(ir, singularity2, "the matrix is not singular");
   }
-  const bool holds_vectors2 = holds_vectors(ir, b, a);
-  if (holds_vectors2) {
-    const Value unsqueeze3 = op::unsqueeze(ir, b, {b.rank()});
-    const Value x = sided_solution(ir, lu, order, unsqueeze3, left, false);
-    const Value squeeze4 = op::squeeze(ir, x, {x.rank() - 1});
-    const Value singularity5 = singularity(ir, lu);
-    return {squeeze4, singularity5};
+  const bool vectors = holds_vectors(ir, b, a);
+  Value value3{};
+  if (vectors) {
+    value3 = op::unsqueeze(ir, b, {b.rank()});
+  } else {
+    value3 = b;
   }
-  const Value sided_solution6 = sided_solution(ir, lu, order, b, left, false);
+  const Value in_double4 = aten::matrices::in_double(ir, value3);
+  const Value x = sided_solution(ir, lu, order, in_double4, left, false);
+  Value value5{};
+  if (vectors) {
+    value5 = op::squeeze(ir, x, {x.rank() - 1});
+  } else {
+    value5 = x;
+  }
+  const Value cast6 = op::cast(ir, value5, a.dtype());
   const Value singularity7 = singularity(ir, lu);
-  return {sided_solution6, singularity7};
+  return {cast6, singularity7};
 }
 
 // aten::linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)

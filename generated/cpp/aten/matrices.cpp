@@ -149,6 +149,10 @@ Value adjoint(Builder& ir, Value a) {
   return op::conj(ir, transposed1);
 }
 
+Value in_double(Builder& ir, Value a) {
+  return op::cast(ir, a, rt::is_complex(a.dtype()) ? DType::complex128 : DType::float64);
+}
+
 // The Hermitian matrix that one triangle of `a` stands for.
 Value hermitian(Builder& ir, Value a, bool upper) {
   if (upper) {
@@ -180,10 +184,6 @@ Value hermitian_with_gradient(Builder& ir, Value a, bool upper) {
     result = rt::at(marked, 0);
   }
   return result;
-}
-
-Value in_double(Builder& ir, Value a) {
-  return op::cast(ir, a, rt::is_complex(a.dtype()) ? DType::complex128 : DType::float64);
 }
 
 }  // namespace popgen::builtin::aten::matrices

@@ -45,18 +45,22 @@ namespace popgen::builtin::aten::matrix_functions {
 
 // aten::linalg_matrix_power(Tensor self, int n) -> Tensor
 // spec("linalg_matrix_power")
-Value linalg_matrix_power_default(Builder& ir, Value a, Int n) {
-  if (n == 0) return aten::matrices::identity_like(ir, a);
+Value linalg_matrix_power_default(Builder& ir, Value x, Int n) {
+  if (n == 0) return aten::matrices::identity_like(ir, x);
+  Value a{};
   if (n < 0) {
-    const std::tuple<Value, Value> invert1 = aten::elimination::invert(ir, a, true);
-    a = std::get<0>(invert1);
+    const Value in_double1 = aten::matrices::in_double(ir, x);
+    const std::tuple<Value, Value> invert2 = aten::elimination::invert(ir, in_double1, true);
+    a = std::get<0>(invert2);
+  } else {
+    a = x;
   }
   List<Int> items = {};
   for (const Int place : rt::int_range(0, 63, 1)) {
-    const Int int_pow2 = rt::int_pow(2, place);
-    if (int_pow2 <= rt::int_abs(n)) {
-      const Int int_abs3 = rt::int_abs(n);
-      items.push_back(rt::int_mod(rt::int_floordiv(int_abs3, rt::int_pow(2, place)), 2));
+    const Int int_pow3 = rt::int_pow(2, place);
+    if (int_pow3 <= rt::int_abs(n)) {
+      const Int int_abs4 = rt::int_abs(n);
+      items.push_back(rt::int_mod(rt::int_floordiv(int_abs4, rt::int_pow(2, place)), 2));
     }
   }
   const List<Int> bits = items;
@@ -67,7 +71,7 @@ Value linalg_matrix_power_default(Builder& ir, Value a, Int n) {
       result = op::matmul(ir, result, a);
     }
   }
-  return result;
+  return op::cast(ir, result, x.dtype());
 }
 
 // `a @ b` as PyTorch computes it for small matrices, where each product and each sum is rounded in turn.

@@ -388,14 +388,9 @@ Value linalg_matrix_rank_tol_tensor(Builder& ir, Value a, Value tol, bool h) {
   return matrix_rank(ir, a, tol, optional_tensor1, h);
 }
 
-// aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor
-// spec("linalg_pinv.atol_rtol_tensor")
-Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
+// In float64.
+Value precise_pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
-  const Value given_x = x;
-  const std::optional<Value> given_atol = atol;
-  const std::optional<Value> given_rtol = rtol;
-  [[maybe_unused]] const bool given_symmetric = symmetric;
   Value value1{};
   if (symmetric) {
     value1 = aten::matrices::hermitian_with_gradient(ir, x, false);
@@ -427,59 +422,12 @@ Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value x, std::optional<Value> at
   const Value cast16 = op::cast(ir, div15, a.dtype());
   const Value mul17 = op::mul(ir, v, cast16);
   const Value adjoint18 = aten::matrices::adjoint(ir, columns);
-  const Value matmul19 = op::matmul(ir, mul17, adjoint18);
-  Value result = op::cast(ir, matmul19, x.dtype());
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None, None> gradients = gradients::matrices::pseudo_inverse_gradient(ir, rt::at(seeds, 0),
-        result, given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_atol, given_rtol},
-        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
-        rt::as<std::optional<Value>>(std::get<2>(gradients))});
-    result = rt::at(marked, 0);
-  }
-  return result;
+  return op::matmul(ir, mul17, adjoint18);
 }
 
-Value pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol, bool symmetric) {
-  Value value1{};
-  if (symmetric) {
-    value1 = aten::matrices::hermitian_with_gradient(ir, x, false);
-  } else {
-    value1 = x;
-  }
-  const Value a = aten::matrices::in_double(ir, value1);
-  const Value scale = unit_scale(ir, a);
-  const Value cast2 = op::cast(ir, scale, a.dtype());
-  const Value div3 = op::div(ir, a, cast2);
-  const Shape sliced4 = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Size at5 = rt::at(a.shape(), -1);
-  const Value identity6 = aten::matrices::identity(ir, sliced4, at5, rt::at(a.shape(), -1), a.dtype());
-  const std::tuple<Value, Value> items = orthogonalised(ir, div3, identity6);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
-  const Value lengths = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2}, true);
-  const Value mul7 = op::mul(ir, lengths, scale);
-  const Value values = op::squeeze(ir, mul7, {a.rank() - 2});
-  const Value cutoff8 = cutoff(ir, x, values, atol, rtol);
-  const Value greater9 = op::greater(ir, values, cutoff8);
-  const Value unsqueeze10 = op::unsqueeze(ir, greater9, {a.rank() - 2});
-  const Value greater11 = op::greater(ir, lengths, 1e-15);
-  const Value kept = op::logical_and(ir, unsqueeze10, greater11);
-  const Value mul12 = op::mul(ir, lengths, lengths);
-  const Value mul13 = op::mul(ir, mul12, scale);
-  const Value where14 = op::where(ir, kept, mul13, rt::inf);
-  const Value div15 = op::div(ir, 1, where14);
-  const Value cast16 = op::cast(ir, div15, a.dtype());
-  const Value mul17 = op::mul(ir, v, cast16);
-  const Value adjoint18 = aten::matrices::adjoint(ir, columns);
-  const Value matmul19 = op::matmul(ir, mul17, adjoint18);
-  return op::cast(ir, matmul19, x.dtype());
-}
-
-Value pseudo_inverse_with_gradient(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
+Value precise_pseudo_inverse_with_gradient(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
-  Value result = pseudo_inverse(ir, x, atol, rtol, symmetric);
+  Value result = precise_pseudo_inverse(ir, x, atol, rtol, symmetric);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, None, None> gradients = gradients::matrices::pseudo_inverse_gradient(ir, rt::at(seeds, 0),
@@ -490,6 +438,15 @@ Value pseudo_inverse_with_gradient(Builder& ir, Value x, std::optional<Value> at
     result = rt::at(marked, 0);
   }
   return result;
+}
+
+// aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor
+// spec("linalg_pinv.atol_rtol_tensor")
+Value linalg_pinv_atol_rtol_tensor(Builder& ir, Value a, std::optional<Value> atol, std::optional<Value> rtol,
+    bool symmetric) {
+  const Value precise_pseudo_inverse_with_gradient1 = precise_pseudo_inverse_with_gradient(ir, a, atol, rtol,
+      symmetric);
+  return op::cast(ir, precise_pseudo_inverse_with_gradient1, a.dtype());
 }
 
 // PyTorch gives them for overdetermined systems of full rank, and else an empty vector.
@@ -518,14 +475,16 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   const std::string method = !driver.has_value() ? std::string("gelsy") : *driver;
   const std::optional<Value> rtol = optional_tensor(ir, method == "gels" ? std::optional<double>(0.0) : rcond);
   const bool vectors = aten::elimination::holds_vectors(ir, b, a);
-  Value targets{};
+  Value value1{};
   if (vectors) {
-    targets = op::unsqueeze(ir, b, {b.rank()});
+    value1 = op::unsqueeze(ir, b, {b.rank()});
   } else {
-    targets = b;
+    value1 = b;
   }
-  const Value pseudo_inverse_with_gradient1 = pseudo_inverse_with_gradient(ir, a, std::nullopt, rtol, false);
-  const Value x = op::matmul(ir, pseudo_inverse_with_gradient1, targets);
+  const Value targets = aten::matrices::in_double(ir, value1);
+  const Value precise_pseudo_inverse_with_gradient2 = precise_pseudo_inverse_with_gradient(ir, a, std::nullopt, rtol,
+      false);
+  const Value x = op::matmul(ir, precise_pseudo_inverse_with_gradient2, targets);
   Value rank{};
   if (method == "gels") {
     rank = aten::tensors::full(ir, {0}, 0, DType::int64);
@@ -540,18 +499,21 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   }
   Value residuals = aten::tensors::full(ir, {0}, 0, rt::real_type(a.dtype()));
   if (method != "gelsy") {
-    const Value matmul2 = op::matmul(ir, a, x);
-    const Value sub3 = op::sub(ir, matmul2, targets);
-    residuals = residuals_of(ir, a, sub3, rank);
+    const Value in_double3 = aten::matrices::in_double(ir, a);
+    const Value matmul4 = op::matmul(ir, in_double3, x);
+    const Value sub5 = op::sub(ir, matmul4, targets);
+    const Value residuals_of6 = residuals_of(ir, a, sub5, rank);
+    residuals = op::cast(ir, residuals_of6, residuals.dtype());
   }
-  Value value4{};
+  Value value7{};
   if (vectors) {
-    value4 = op::squeeze(ir, x, {x.rank() - 1});
+    value7 = op::squeeze(ir, x, {x.rank() - 1});
   } else {
-    value4 = x;
+    value7 = x;
   }
-  const Value stop_gradient5 = op::stop_gradient(ir, values);
-  return {value4, residuals, rank, stop_gradient5};
+  const Value solution = op::cast(ir, value7, a.dtype());
+  const Value stop_gradient8 = op::stop_gradient(ir, values);
+  return {solution, residuals, rank, stop_gradient8};
 }
 
 Lowerings lowerings_() {

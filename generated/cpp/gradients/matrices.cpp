@@ -184,17 +184,19 @@ Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, c
 }
 
 // Golub and Pereyra's formula, for a rank that stays the same.
-std::tuple<Value, None, None> pseudo_inverse_gradient(Builder& ir, Value grad, Value inverse, Value a) {
-  const Value item = aten::matrices::adjoint(ir, inverse);
-  const Value item_2 = aten::matrices::adjoint(ir, grad);
-  const Value back = item;
-  const Value grad_back = item_2;
+std::tuple<Value, None, None> pseudo_inverse_gradient(Builder& ir, Value grad, Value inverse, Value x) {
+  const Value item = aten::matrices::in_double(ir, x);
+  const Value item_2 = aten::matrices::adjoint(ir, inverse);
+  const Value item_3 = aten::matrices::adjoint(ir, grad);
+  const Value a = item;
+  const Value back = item_2;
+  const Value grad_back = item_3;
   const Value matmul1 = op::matmul(ir, grad_back, inverse);
-  const Value item_3 = op::matmul(ir, matmul1, back);
+  const Value item_4 = op::matmul(ir, matmul1, back);
   const Value matmul2 = op::matmul(ir, back, inverse);
-  const Value item_4 = op::matmul(ir, matmul2, grad_back);
-  const Value left = item_3;
-  const Value right = item_4;
+  const Value item_5 = op::matmul(ir, matmul2, grad_back);
+  const Value left = item_4;
+  const Value right = item_5;
   const Value matmul3 = op::matmul(ir, inverse, left);
   const Value matmul4 = op::matmul(ir, a, matmul3);
   const Value sub5 = op::sub(ir, left, matmul4);

@@ -250,43 +250,54 @@ def holds_vectors(ir: Builder, b: Value, a: Value) -> bool:
 # aten::linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)
 # spec("linalg_solve_ex")
 def linalg_solve_ex_default(ir: Builder, a: Value, b: Value, left: bool, check: bool) -> tuple[Value, Value]:
-    items = lu_factors(ir, a)
+    in_double1 = aten_matrices.in_double(ir, a)
+    items = lu_factors(ir, in_double1)
     lu = items[0]
     unused = items[1]
     order = items[2]
     if check:
-        singularity1 = singularity(ir, lu)
-        aten_matrices.check_info(ir, singularity1, "the matrix is not singular")
-    holds_vectors2 = holds_vectors(ir, b, a)
-    if holds_vectors2:
-        unsqueeze3 = op.unsqueeze(ir, b, [len(b.shape)])
-        x = sided_solution(ir, lu, order, unsqueeze3, left, False)
-        squeeze4 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
-        singularity5 = singularity(ir, lu)
-        return (squeeze4, singularity5)
-    sided_solution6 = sided_solution(ir, lu, order, b, left, False)
+        singularity2 = singularity(ir, lu)
+        aten_matrices.check_info(ir, singularity2, "the matrix is not singular")
+    vectors = holds_vectors(ir, b, a)
+    if vectors:
+        value3 = op.unsqueeze(ir, b, [len(b.shape)])
+    else:
+        value3 = b
+    in_double4 = aten_matrices.in_double(ir, value3)
+    x = sided_solution(ir, lu, order, in_double4, left, False)
+    if vectors:
+        value5 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
+    else:
+        value5 = x
+    cast6 = op.cast(ir, value5, a.dtype)
     singularity7 = singularity(ir, lu)
-    return (sided_solution6, singularity7)
+    return (cast6, singularity7)
 
 
+# In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
 def solve(ir: Builder, a: Value, b: Value, left: bool, check: bool) -> tuple[Value, Value]:
-    items = lu_factors(ir, a)
+    in_double1 = aten_matrices.in_double(ir, a)
+    items = lu_factors(ir, in_double1)
     lu = items[0]
     unused = items[1]
     order = items[2]
     if check:
-        singularity1 = singularity(ir, lu)
-        aten_matrices.check_info(ir, singularity1, "the matrix is not singular")
-    holds_vectors2 = holds_vectors(ir, b, a)
-    if holds_vectors2:
-        unsqueeze3 = op.unsqueeze(ir, b, [len(b.shape)])
-        x = sided_solution(ir, lu, order, unsqueeze3, left, False)
-        squeeze4 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
-        singularity5 = singularity(ir, lu)
-        return (squeeze4, singularity5)
-    sided_solution6 = sided_solution(ir, lu, order, b, left, False)
+        singularity2 = singularity(ir, lu)
+        aten_matrices.check_info(ir, singularity2, "the matrix is not singular")
+    vectors = holds_vectors(ir, b, a)
+    if vectors:
+        value3 = op.unsqueeze(ir, b, [len(b.shape)])
+    else:
+        value3 = b
+    in_double4 = aten_matrices.in_double(ir, value3)
+    x = sided_solution(ir, lu, order, in_double4, left, False)
+    if vectors:
+        value5 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
+    else:
+        value5 = x
+    cast6 = op.cast(ir, value5, a.dtype)
     singularity7 = singularity(ir, lu)
-    return (sided_solution6, singularity7)
+    return (cast6, singularity7)
 
 
 # aten::linalg_inv_ex(Tensor A, *, bool check_errors=False) -> (Tensor inverse, Tensor info)

@@ -122,6 +122,10 @@ def adjoint(ir: Builder, a: Value) -> Value:
     return op.conj(ir, transposed1)
 
 
+def in_double(ir: Builder, a: Value) -> Value:
+    return op.cast(ir, a, DType.complex128 if rt.is_complex(a.dtype) else DType.float64)
+
+
 # The Hermitian matrix that one triangle of `a` stands for.
 def hermitian(ir: Builder, a: Value, upper: bool) -> Value:
     if upper:
@@ -150,7 +154,3 @@ def hermitian_with_gradient(ir: Builder, a: Value, upper: bool) -> Value:
         marked = ir.end_gradient([result], [a], [gradients])
         result = rt.at(marked, 0)
     return result
-
-
-def in_double(ir: Builder, a: Value) -> Value:
-    return op.cast(ir, a, DType.complex128 if rt.is_complex(a.dtype) else DType.float64)

@@ -17,25 +17,28 @@ from ..aten import tensors as aten_tensors
 
 # aten::linalg_matrix_power(Tensor self, int n) -> Tensor
 # spec("linalg_matrix_power")
-def linalg_matrix_power_default(ir: Builder, a: Value, n: int) -> Value:
+def linalg_matrix_power_default(ir: Builder, x: Value, n: int) -> Value:
     if n == 0:
-        return aten_matrices.identity_like(ir, a)
+        return aten_matrices.identity_like(ir, x)
     if n < 0:
-        invert1 = aten_elimination.invert(ir, a, True)
-        a = invert1[0]
+        in_double1 = aten_matrices.in_double(ir, x)
+        invert2 = aten_elimination.invert(ir, in_double1, True)
+        a = invert2[0]
+    else:
+        a = x
     items = []
     for place in rt.int_range(0, 63, 1):
-        int_pow2 = rt.int_pow(2, place)
-        if int_pow2 <= rt.fits(abs(n)):
-            int_abs3 = rt.fits(abs(n))
-            items.append(rt.int_mod(rt.int_floordiv(int_abs3, rt.int_pow(2, place)), 2))
+        int_pow3 = rt.int_pow(2, place)
+        if int_pow3 <= rt.fits(abs(n)):
+            int_abs4 = rt.fits(abs(n))
+            items.append(rt.int_mod(rt.int_floordiv(int_abs4, rt.int_pow(2, place)), 2))
     bits = items
     result = a
     for bit in rt.sliced(bits, None, -1, 1)[::-1]:
         result = op.matmul(ir, result, result)
         if bit != 0:
             result = op.matmul(ir, result, a)
-    return result
+    return op.cast(ir, result, x.dtype)
 
 
 # `a @ b` as PyTorch computes it for small matrices, where each product and each sum is rounded in turn.

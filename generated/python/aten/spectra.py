@@ -312,13 +312,8 @@ def linalg_matrix_rank_tol_tensor(ir: Builder, a: Value, tol: Value, h: bool) ->
     return matrix_rank(ir, a, tol, optional_tensor1, h)
 
 
-# aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor
-# spec("linalg_pinv.atol_rtol_tensor")
-def linalg_pinv_atol_rtol_tensor(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
-    given_x = x
-    given_atol = atol
-    given_rtol = rtol
-    given_symmetric = symmetric
+# In float64.
+def precise_pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
         value1 = aten_matrices.hermitian_with_gradient(ir, x, False)
     else:
@@ -348,58 +343,24 @@ def linalg_pinv_atol_rtol_tensor(ir: Builder, x: Value, atol: Value | None, rtol
     cast16 = op.cast(ir, div15, a.dtype)
     mul17 = op.mul(ir, v, cast16)
     adjoint18 = aten_matrices.adjoint(ir, columns)
-    matmul19 = op.matmul(ir, mul17, adjoint18)
-    result = op.cast(ir, matmul19, x.dtype)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_matrices.pseudo_inverse_gradient(ir, rt.at(seeds, 0), result, given_x)
-        marked = ir.end_gradient([result], [given_x, given_atol, given_rtol], [gradients[0], gradients[1], gradients[2]])
-        result = rt.at(marked, 0)
-    return result
+    return op.matmul(ir, mul17, adjoint18)
 
 
-def pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
-    if symmetric:
-        value1 = aten_matrices.hermitian_with_gradient(ir, x, False)
-    else:
-        value1 = x
-    a = aten_matrices.in_double(ir, value1)
-    scale = unit_scale(ir, a)
-    cast2 = op.cast(ir, scale, a.dtype)
-    div3 = op.div(ir, a, cast2)
-    sliced4 = rt.sliced(a.shape, None, -2, 1)
-    at5 = rt.at(a.shape, -1)
-    identity6 = aten_matrices.identity(ir, sliced4, at5, rt.at(a.shape, -1), a.dtype)
-    items = orthogonalised(ir, div3, identity6)
-    columns = items[0]
-    v = items[1]
-    lengths = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
-    mul7 = op.mul(ir, lengths, scale)
-    values = op.squeeze(ir, mul7, [rt.fits(len(a.shape) - 2)])
-    cutoff8 = cutoff(ir, x, values, atol, rtol)
-    greater9 = op.greater(ir, values, cutoff8)
-    unsqueeze10 = op.unsqueeze(ir, greater9, [rt.fits(len(a.shape) - 2)])
-    greater11 = op.greater(ir, lengths, 1e-15)
-    kept = op.logical_and(ir, unsqueeze10, greater11)
-    mul12 = op.mul(ir, lengths, lengths)
-    mul13 = op.mul(ir, mul12, scale)
-    where14 = op.where(ir, kept, mul13, math.inf)
-    div15 = op.div(ir, 1, where14)
-    cast16 = op.cast(ir, div15, a.dtype)
-    mul17 = op.mul(ir, v, cast16)
-    adjoint18 = aten_matrices.adjoint(ir, columns)
-    matmul19 = op.matmul(ir, mul17, adjoint18)
-    return op.cast(ir, matmul19, x.dtype)
-
-
-def pseudo_inverse_with_gradient(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
-    result = pseudo_inverse(ir, x, atol, rtol, symmetric)
+def precise_pseudo_inverse_with_gradient(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
+    result = precise_pseudo_inverse(ir, x, atol, rtol, symmetric)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_matrices.pseudo_inverse_gradient(ir, rt.at(seeds, 0), result, x)
         marked = ir.end_gradient([result], [x, atol, rtol], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
+
+
+# aten::linalg_pinv.atol_rtol_tensor(Tensor self, *, Tensor? atol=None, Tensor? rtol=None, bool hermitian=False) -> Tensor
+# spec("linalg_pinv.atol_rtol_tensor")
+def linalg_pinv_atol_rtol_tensor(ir: Builder, a: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
+    precise_pseudo_inverse_with_gradient1 = precise_pseudo_inverse_with_gradient(ir, a, atol, rtol, symmetric)
+    return op.cast(ir, precise_pseudo_inverse_with_gradient1, a.dtype)
 
 
 # PyTorch gives them for overdetermined systems of full rank, and else an empty vector.
@@ -428,11 +389,12 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
     rtol = optional_tensor(ir, 0.0 if (method == "gels") else rcond)
     vectors = aten_elimination.holds_vectors(ir, b, a)
     if vectors:
-        targets = op.unsqueeze(ir, b, [len(b.shape)])
+        value1 = op.unsqueeze(ir, b, [len(b.shape)])
     else:
-        targets = b
-    pseudo_inverse_with_gradient1 = pseudo_inverse_with_gradient(ir, a, None, rtol, False)
-    x = op.matmul(ir, pseudo_inverse_with_gradient1, targets)
+        value1 = b
+    targets = aten_matrices.in_double(ir, value1)
+    precise_pseudo_inverse_with_gradient2 = precise_pseudo_inverse_with_gradient(ir, a, None, rtol, False)
+    x = op.matmul(ir, precise_pseudo_inverse_with_gradient2, targets)
     if method == "gels":
         rank = aten_tensors.full(ir, [0], 0, DType.int64)
     else:
@@ -443,12 +405,15 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
         values = aten_tensors.full(ir, [0], 0, rt.real_type(a.dtype))
     residuals = aten_tensors.full(ir, [0], 0, rt.real_type(a.dtype))
     if method != "gelsy":
-        matmul2 = op.matmul(ir, a, x)
-        sub3 = op.sub(ir, matmul2, targets)
-        residuals = residuals_of(ir, a, sub3, rank)
+        in_double3 = aten_matrices.in_double(ir, a)
+        matmul4 = op.matmul(ir, in_double3, x)
+        sub5 = op.sub(ir, matmul4, targets)
+        residuals_of6 = residuals_of(ir, a, sub5, rank)
+        residuals = op.cast(ir, residuals_of6, residuals.dtype)
     if vectors:
-        value4 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
+        value7 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
     else:
-        value4 = x
-    stop_gradient5 = op.stop_gradient(ir, values)
-    return (value4, residuals, rank, stop_gradient5)
+        value7 = x
+    solution = op.cast(ir, value7, a.dtype)
+    stop_gradient8 = op.stop_gradient(ir, values)
+    return (solution, residuals, rank, stop_gradient8)

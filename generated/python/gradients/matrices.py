@@ -142,17 +142,19 @@ def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, tria
 
 
 # Golub and Pereyra's formula, for a rank that stays the same.
-def pseudo_inverse_gradient(ir: Builder, grad: Value, inverse: Value, a: Value) -> tuple[Value, None, None]:
-    item = aten_matrices.adjoint(ir, inverse)
-    item_2 = aten_matrices.adjoint(ir, grad)
-    back = item
-    grad_back = item_2
+def pseudo_inverse_gradient(ir: Builder, grad: Value, inverse: Value, x: Value) -> tuple[Value, None, None]:
+    item = aten_matrices.in_double(ir, x)
+    item_2 = aten_matrices.adjoint(ir, inverse)
+    item_3 = aten_matrices.adjoint(ir, grad)
+    a = item
+    back = item_2
+    grad_back = item_3
     matmul1 = op.matmul(ir, grad_back, inverse)
-    item_3 = op.matmul(ir, matmul1, back)
+    item_4 = op.matmul(ir, matmul1, back)
     matmul2 = op.matmul(ir, back, inverse)
-    item_4 = op.matmul(ir, matmul2, grad_back)
-    left = item_3
-    right = item_4
+    item_5 = op.matmul(ir, matmul2, grad_back)
+    left = item_4
+    right = item_5
     matmul3 = op.matmul(ir, inverse, left)
     matmul4 = op.matmul(ir, a, matmul3)
     sub5 = op.sub(ir, left, matmul4)
