@@ -135,6 +135,8 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
         for twin in (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor)):
             if twin.place is place.parent:
                 tensor.link(twin, partial(layouts.shares_memory, tracer, place))
+    elif operator.family == "sum_to_size":
+        tensor.link_if_unresized(tracer.lift(arguments[0]))
     elif operator.name == "aten::diff.default" and arguments[1] and arguments[3] is arguments[4] is None:
         # Along an empty axis it takes no step, and returns its argument.
         twin = tracer.lift(arguments[0])

@@ -175,7 +175,11 @@ def _broadcast(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     tensors = list(map(tracer.lift, bound[0]))
     shape = broadcast_shapes([list(tensor.place.shape) for tensor in tensors])
     sizes = list(map(tracer.integer, shape))
-    return [x if list(x.place.shape) == shape else _call(tracer, "expand", x, sizes) for x in tensors]
+    results = [x if list(x.place.shape) == shape else _call(tracer, "expand", x, sizes) for x in tensors]
+    for result, tensor in zip(results, tensors, strict=True):
+        if result is not tensor:
+            result.link_if_unresized(tensor)
+    return results
 
 
 @_handles("resize_", "resize_as_")

@@ -60,6 +60,12 @@ class Traced(torch.Tensor):
         self.twins += ((twin, is_same),)
         twin.twins += ((self, is_same),)
 
+    def link_if_unresized(self, argument: Traced) -> None:
+        """For an operator that returns its argument in a run where that already has the sizes of the result."""
+        after, before = self.shape, argument.shape
+        if len(after) == len(before):
+            self.link(argument, lambda: all(m == n for m, n in zip(after, before, strict=True)))
+
     def become(self, other: Traced) -> None:
         """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
         tracer, same = self.tracer, {id(self): self}

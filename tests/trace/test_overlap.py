@@ -47,3 +47,28 @@ def test_the_difference_along_an_empty_axis_is_the_same_object_as_its_argument()
 def test_an_einsum_may_permute_a_tensor_to_the_same_shape():
     x = torch.arange(9.0).reshape(3, 3)
     assert popgen.export(lambda x: torch.einsum("ab->ba", x), (x,))(x).equal(x.T)
+
+
+def broadcast_column(x):
+    column = x[:, :1] + 1
+    return column, torch.broadcast_tensors(column, x)[0]
+
+
+def summed_rows(x):
+    rows = x + 1
+    return rows, rows.sum_to_size(2, 1)
+
+
+@pytest.mark.parametrize("pair", [broadcast_column, summed_rows])
+def test_a_run_fails_at_the_size_where_a_result_would_be_its_argument(pair):
+    def model(x):
+        argument, result = pair(x)
+        argument.unsqueeze_(0)
+        return result
+
+    wide, narrow = torch.zeros(2, 3), torch.zeros(2, 1)
+    assert (model(wide).dim(), model(narrow).dim()) == (2, 3)
+    exported = popgen.export(model, (wide,), dynamic_shapes=({1: "n"},))
+    assert exported(wide).shape == model(wide).shape
+    with pytest.raises(popgen.PopgenError, match="Check_.* != "):
+        exported(narrow)
