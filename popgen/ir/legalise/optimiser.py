@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 from popgen.ir.dtypes import FLOAT, DType, converted
 from popgen.ir.legalise.site import Site
 from popgen.ir.legalise.terms import Term
@@ -49,12 +53,25 @@ def one_over(site: Site) -> Term | None:
     return result.expand(one.shape)
 
 
-def nearly_neutral(site: Site) -> Term | None:
-    """A constant is taken for 0 or 1 if it is that in float32, so this one is made to depend on the other operand."""
-    neutral, inputs = int(site.node.op in ("mul", "div")), site.inputs
+def _with_hidden_number(site: Site, is_misused: Callable[[int, Any], bool]) -> Term | None:
+    """Makes a constant of one element depend on the other operand. `is_misused` gets its position and its value."""
+    inputs = site.inputs
     for i, operand in enumerate(inputs):
         data, other = list(operand.value.data or ()), inputs[1 - i]
-        if len(data) == 1 and data[0] != neutral and converted(data[0], DType.float32) == neutral:
+        if len(data) == 1 and is_misused(i, data[0]):
             inputs[i] = other.is_nan().where(other, operand)
             return site.native(*inputs)
     return None
+
+
+def nearly_neutral(site: Site) -> Term | None:
+    """A constant is taken for 0 or 1 if it is that in float32."""
+    neutral = int(site.node.op in ("mul", "div"))
+    return _with_hidden_number(site, lambda _, number: number != neutral == converted(number, DType.float32))
+
+
+def infinite_factor(site: Site) -> Term | None:
+    """A factor beside a `MatMul` moves into it, which gives other NaNs. In float64 the file does not load."""
+    if site.node.op == "mul":
+        return _with_hidden_number(site, lambda _, number: math.isinf(number))
+    return _with_hidden_number(site, lambda position, number: position == 1 and number == 0)

@@ -311,6 +311,7 @@ TRAPS = [
     Trap("is fused wrongly into a product", "div", NUMBERS, optimiser.one_over),
     Trap("rejects a zero that divides nothing", "div mod", INTEGERS, _unused_divisor),
     Trap("is optimised away near 0 or 1", "add sub mul div", _DOUBLE, optimiser.nearly_neutral),
+    Trap("moves an infinite factor into a product", "mul div", FLOATS, optimiser.infinite_factor),
     Trap("cannot be fused with a clip", "relu", NUMBERS - SINGLE, _always(functions.relu)),
     Trap("drifts where the length is no power of two", "dft", SINGLE, _wide_transform),
     Trap("wraps late and crops early", "pad", _ANY, _padding),

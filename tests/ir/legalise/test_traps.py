@@ -73,6 +73,14 @@ CASES = [
         tolerance=1e-15,
         absolute=0,
     ),
+    *(
+        case("moves an infinite factor into a product", formula, formula, x)
+        for formula, x in [
+            (lambda x: (x @ x) / -0.0, noise(3, 3).double()),
+            (lambda x: (x @ x) * inf, noise(3, 3).double()),
+            (lambda x: (x / 0) @ x, tensor([[1, 0.0], [2, 3]])),
+        ]
+    ),
     case("cannot be fused with a clip", lambda x: x.relu().clip(-1, 2), lambda x: x.clamp(0, 2), SMALL),
     case("is optimised away where 1 becomes 0", lambda x: -x.exp().expand([2, 0]), lambda x: x[:, :0], noise(2, 1)),
     case("fails on an empty sum", lambda x: x @ x, lambda x: tensor(0).to(x.dtype), torch.ones(0, dtype=torch.uint32)),
