@@ -1,7 +1,17 @@
 """Variances and covariances."""
 
-from popgen.api import Scalar, Tensor, expand, spec
-from popgen.helpers import constant, dimension_list, guard, is_complex, is_number, real_type
+from popgen.api import DType, Scalar, Tensor, expand, spec
+from popgen.helpers import (
+    constant,
+    default_float,
+    dimension_list,
+    guard,
+    is_complex,
+    is_floating,
+    is_number,
+    promote_types,
+    real_type,
+)
 from popgen.operatorfactory import op
 
 from .reductions import extent
@@ -47,7 +57,8 @@ expand("std_mean.correction", lambda x, dims, c, keepdim: deviation(x, dims, c, 
 def covariance(x: Tensor, correction: int, frequencies: Tensor | None, importances: Tensor | None) -> Tensor:
     """Between the rows of `x`, as a matrix."""
     x = with_rank(x, 2)
-    real = real_type(x.dtype)
+    # PyTorch sums the weights in their own dtype, also beside float64 observations.
+    real = real_type(x.dtype) if importances is None else promote_types(importances.dtype, DType.float32)
     weights = full([x.shape[1]], 1, real) if frequencies is None else op.cast(frequencies, real)
     if importances is not None:
         weights = weights * op.cast(importances, real)
@@ -65,9 +76,12 @@ def squeezed(matrix: Tensor) -> Tensor:
     return op.squeeze(matrix, [0, 1]) if guard(matrix.shape[0] == 1, "there is one variable") else matrix
 
 
-@spec("cov", promote="float", operands=["self", "aweights"], widen=True)
+@spec("cov")
 def cov(x, correction, frequencies, importances):
-    return squeezed(covariance(x, correction, frequencies, importances))
+    dtype = x.dtype if importances is None else promote_types(x.dtype, importances.dtype)
+    dtype = dtype if is_floating(dtype) or is_complex(dtype) else default_float()
+    c = covariance(op.cast(x, promote_types(dtype, DType.float32)), correction, frequencies, importances)
+    return op.cast(squeezed(c), dtype)
 
 
 @spec("corrcoef", promote="float", widen=True)

@@ -106,3 +106,11 @@ def test_sum_to_a_dynamic_size_widens_small_integers_only_if_it_sums():
     x, y = torch.ones(1, 2, dtype=torch.int8), torch.ones(1, 2)
     check(lambda x, y: x.sum_to_size(y.shape), x, y, dynamic=[{0: "n"}, {0: "m"}])
     check(lambda x, y: x.sum_to_size(y.shape), x.repeat(3, 1), y, dynamic=[{0: "n"}, {0: "m"}])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64, torch.int64])
+@pytest.mark.parametrize("weight_dtype", [torch.float32, torch.float64])
+def test_a_covariance_sums_its_weights_in_their_own_dtype(dtype, weight_dtype):
+    x = torch.tensor([[7, -1, 8], [7, 5, 0]], dtype=dtype)
+    weights = torch.tensor([0.5127, 0.2718, 0.7842], dtype=weight_dtype)
+    check(lambda x, weights: x.cov(correction=2, aweights=weights), x, weights)

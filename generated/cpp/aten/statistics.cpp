@@ -165,21 +165,12 @@ std::tuple<Value, Value> std_mean_correction(Builder& ir, Value x, const std::op
   return {narrowed1, narrowed2};
 }
 
-// One variable gives a number.
-Value squeezed(Builder& ir, Value matrix) {
-  const bool guard1 = rt::guard(ir, sizes::equal(rt::at(matrix.shape(), 0), 1), "there is one variable");
-  if (guard1) {
-    return op::squeeze(ir, matrix, {0, 1});
-  } else {
-    return matrix;
-  }
-}
-
 // Between the rows of `x`, as a matrix.
 Value covariance(Builder& ir, Value x, Int correction, std::optional<Value> frequencies,
     std::optional<Value> importances) {
   x = aten::tensors::with_rank(ir, x, 2);
-  const DType real = rt::real_type(x.dtype());
+  const DType real = !importances.has_value() ? rt::real_type(x.dtype()) :
+      rt::promote_types((*importances).dtype(), DType::float32);
   Value weights{};
   if (!frequencies.has_value()) {
     weights = aten::tensors::full(ir, {rt::at(x.shape(), 1)}, 1, real);
@@ -215,23 +206,26 @@ Value covariance(Builder& ir, Value x, Int correction, std::optional<Value> freq
   return op::div(ir, matmul14, cast16);
 }
 
+// One variable gives a number.
+Value squeezed(Builder& ir, Value matrix) {
+  const bool guard1 = rt::guard(ir, sizes::equal(rt::at(matrix.shape(), 0), 1), "there is one variable");
+  if (guard1) {
+    return op::squeeze(ir, matrix, {0, 1});
+  } else {
+    return matrix;
+  }
+}
+
 // aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
-// spec("cov", promote="float", operands=["self", "aweights"], widen=True)
+// spec("cov")
 Value cov_default(Builder& ir, Value x, Int correction, std::optional<Value> frequencies,
     std::optional<Value> importances) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(importances)}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (!importances.has_value()) {
-    importances = std::optional<Value>();
-  } else {
-    importances = std::optional<Value>(ir.tensor(*importances, promoted));
-  }
-  const Value covariance1 = covariance(ir, x, correction, frequencies, importances);
-  const Value squeezed2 = squeezed(ir, covariance1);
-  return rt::narrowed(ir, squeezed2, narrow);
+  DType dtype = !importances.has_value() ? x.dtype() : rt::promote_types(x.dtype(), (*importances).dtype());
+  dtype = rt::is_floating(dtype) || rt::is_complex(dtype) ? dtype : ir.default_float;
+  const Value cast1 = op::cast(ir, x, rt::promote_types(dtype, DType::float32));
+  const Value c = covariance(ir, cast1, correction, frequencies, importances);
+  const Value squeezed2 = squeezed(ir, c);
+  return op::cast(ir, squeezed2, dtype);
 }
 
 // aten::corrcoef(Tensor self) -> Tensor

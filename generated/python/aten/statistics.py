@@ -5,6 +5,7 @@ from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import reductions as aten_reductions
@@ -123,19 +124,10 @@ def std_mean_correction(ir: Builder, x: Value, dims: list[int] | None, c: Scalar
     return (narrowed1, narrowed2)
 
 
-# One variable gives a number.
-def squeezed(ir: Builder, matrix: Value) -> Value:
-    guard1 = rt.guard(ir, sym.equal(rt.at(matrix.shape, 0), 1), "there is one variable")
-    if guard1:
-        return op.squeeze(ir, matrix, [0, 1])
-    else:
-        return matrix
-
-
 # Between the rows of `x`, as a matrix.
 def covariance(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
     x = aten_tensors.with_rank(ir, x, 2)
-    real = rt.real_type(x.dtype)
+    real = rt.real_type(x.dtype) if (importances is None) else rt.promote_types(importances.dtype, DType.float32)
     if frequencies is None:
         weights = aten_tensors.full(ir, [rt.at(x.shape, 1)], 1, real)
     else:
@@ -167,20 +159,24 @@ def covariance(ir: Builder, x: Value, correction: int, frequencies: Value | None
     return op.div(ir, matmul14, cast16)
 
 
-# aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
-# spec("cov", promote="float", operands=["self", "aweights"], widen=True)
-def cov_default(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, importances]))
-    narrow = promoted
-    promoted = rt.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if importances is None:
-        importances = None
+# One variable gives a number.
+def squeezed(ir: Builder, matrix: Value) -> Value:
+    guard1 = rt.guard(ir, sym.equal(rt.at(matrix.shape, 0), 1), "there is one variable")
+    if guard1:
+        return op.squeeze(ir, matrix, [0, 1])
     else:
-        importances = ir.tensor(importances, promoted)
-    covariance1 = covariance(ir, x, correction, frequencies, importances)
-    squeezed2 = squeezed(ir, covariance1)
-    return rt.narrowed(ir, squeezed2, narrow)
+        return matrix
+
+
+# aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
+# spec("cov")
+def cov_default(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
+    dtype = x.dtype if (importances is None) else rt.promote_types(x.dtype, importances.dtype)
+    dtype = dtype if (rt.is_floating(dtype) or rt.is_complex(dtype)) else ir.default_float
+    cast1 = op.cast(ir, x, rt.promote_types(dtype, DType.float32))
+    c = covariance(ir, cast1, correction, frequencies, importances)
+    squeezed2 = squeezed(ir, c)
+    return op.cast(ir, squeezed2, dtype)
 
 
 # aten::corrcoef(Tensor self) -> Tensor
