@@ -70,5 +70,5 @@ def test_a_run_fails_at_the_size_where_a_result_would_be_its_argument(pair):
     assert (model(wide).dim(), model(narrow).dim()) == (2, 3)
     exported = popgen.export(model, (wide,), dynamic_shapes=({1: "n"},))
     assert exported(wide).shape == model(wide).shape
-    with pytest.raises(popgen.PopgenError, match="Check_.* != "):
+    with pytest.raises(popgen.PopgenError, match=r"Check_.* != "):
         exported(narrow)
