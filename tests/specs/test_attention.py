@@ -50,6 +50,17 @@ def test_a_row_of_the_lowest_number_attends_to_every_key(dtype, opset):
     check(F.scaled_dot_product_attention, *torch.randn(3, 2, 2, 3, 4, dtype=dtype), mask, opset_version=opset)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("lead", [(), (2, 3)])
+def test_queries_without_features_attend_evenly(lead, dtype):
+    def inputs(features):
+        return [*torch.randn(2, *lead, 5, features, dtype=dtype), torch.randn(*lead, 5, 4, dtype=dtype)]
+
+    check(F.scaled_dot_product_attention, *inputs(0))
+    last = {len(lead) + 1: "features"}
+    check(F.scaled_dot_product_attention, *inputs(6), others=[inputs(0)], dynamic=[last, last, None])
+
+
 @pytest.mark.parametrize("heads", [(6, 2, 2), (6, 3, 1)])
 def test_grouped_heads_with_more_keys_than_queries(heads):
     q, k, v = (torch.randn(2, count, length, 4) for count, length in zip(heads, (3, 5, 5), strict=True))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.legalise.terms import Term, product, repeat
+from popgen.ir.sizes import maximum
 
 
 def _standardised(x: Term, axes: list[int], epsilon: float) -> Term:
@@ -61,7 +62,8 @@ def attention(q: Term, k: Term, v: Term, mask: Term | None, is_causal: bool, sca
         return x.unsqueeze([2]).expand([heads // x.shape[1], 1, 1]).reshape([batch, heads, *x.shape[2:]])
 
     scores = q @ for_each_head(k).transpose([0, 1, 3, 2])
-    scores = scores / Term(q.ir, q.ir.tensor(features, q.dtype)).sqrt() if scale is None else scores * scale
+    # Without features the scores are 0, and must stay so.
+    scores = scores / Term(q.ir, q.ir.tensor(maximum(features, 1), q.dtype)).sqrt() if scale is None else scores * scale
     if mask is not None and mask.dtype is DType.bool:
         mask = mask.where(q.filled(0), -math.inf)
     bias = q.filled(-math.inf, [queries, k.shape[2]]).trilu(1) if is_causal else None
