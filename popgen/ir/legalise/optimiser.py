@@ -6,7 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy
+
 from popgen.ir.dtypes import FLOAT, DType, converted
+from popgen.ir.graph import Value
 from popgen.ir.legalise.site import Site
 from popgen.ir.legalise.terms import Term
 
@@ -15,6 +18,20 @@ STEPS = frozenset(
     {"floor", "ceil", "round", "sign", "mod", "cast", "is_inf", "non_zero", "arg_max", "arg_min", "top_k", "unique"}
     | {"equal", "less", "less_or_equal", "greater", "greater_or_equal"}
 )
+# The steps that lead constants to 0 or infinity. ONNX Runtime folds them all, where our passes leave some to it.
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": numpy.add,
+    "sub": numpy.subtract,
+    "mul": numpy.multiply,
+    "div": numpy.divide,
+    "pow": numpy.power,
+    "neg": numpy.negative,
+    "abs": numpy.abs,
+    "reciprocal": numpy.reciprocal,
+    "sqrt": numpy.sqrt,
+    "exp": numpy.exp,
+    "log": numpy.log,
+} | dict.fromkeys(["cast", "identity", "reshape", "squeeze", "unsqueeze"], numpy.positive)
 
 
 def rounded_halves(site: Site) -> list[Term] | None:
@@ -53,12 +70,27 @@ def one_over(site: Site) -> Term | None:
     return result.expand(one.shape)
 
 
+def _folded(value: Value | None, depth: int = 8) -> Any:
+    """The number that the optimiser finds in a value of one element, or None."""
+    if value is None or any(size != 1 for size in value.shape):
+        return None
+    if value.data is not None:
+        return value.data[0]
+    if not (depth and value.node and value.node.op in _ARITHMETIC and value.dtype.category == FLOAT):
+        return None
+    numbers = [_folded(operand, depth - 1) for operand in value.node.inputs]
+    if None in numbers:
+        return None
+    with numpy.errstate(all="ignore"):
+        return converted(float(_ARITHMETIC[value.node.op](*map(float, numbers))), value.dtype)
+
+
 def _with_hidden_number(site: Site, is_misused: Callable[[int, Any], bool]) -> Term | None:
     """Makes a constant of one element depend on the other operand. `is_misused` gets its position and its value."""
     inputs = site.inputs
     for i, operand in enumerate(inputs):
-        data, other = list(operand.value.data or ()), inputs[1 - i]
-        if len(data) == 1 and is_misused(i, data[0]):
+        number, other = _folded(operand.value), inputs[1 - i]
+        if number is not None and is_misused(i, number):
             inputs[i] = other.is_nan().where(other, operand)
             return site.native(*inputs)
     return None
@@ -74,4 +106,8 @@ def infinite_factor(site: Site) -> Term | None:
     """A factor beside a `MatMul` moves into it, which gives other NaNs. In float64 the file does not load."""
     if site.node.op == "mul":
         return _with_hidden_number(site, lambda _, number: math.isinf(number))
-    return _with_hidden_number(site, lambda position, number: position == 1 and number == 0)
+
+    def has_no_inverse(position: int, number: float) -> bool:
+        return position == 1 and (number == 0 or abs(converted(1 / number, site.x.dtype)) == math.inf)
+
+    return _with_hidden_number(site, has_no_inverse)

@@ -79,6 +79,15 @@ CASES = [
             (lambda x: (x @ x) / -0.0, noise(3, 3).double()),
             (lambda x: (x @ x) * inf, noise(3, 3).double()),
             (lambda x: (x / 0) @ x, tensor([[1, 0.0], [2, 3]])),
+            (lambda x: (x @ x) / 2.0**-130, tensor([[1, 0.0], [2, 3]]) / 1024),
+        ]
+    ),
+    *(
+        case("moves an infinite factor into a product", formula, lambda x: (x @ x) * inf, noise(3, 3).double())
+        for formula in [
+            lambda x: (x @ x) * x.filled(0).reciprocal(),
+            lambda x: (x @ x) * -x.filled(0).log(),
+            lambda x: (x @ x) / x.filled(-1000).exp(),
         ]
     ),
     case("cannot be fused with a clip", lambda x: x.relu().clip(-1, 2), lambda x: x.clamp(0, 2), SMALL),
