@@ -3,14 +3,14 @@
 from popgen.api import DType, Scalar, Tensor, expand, spec
 from popgen.helpers import (
     constant,
-    default_float,
     dimension_list,
+    float_type,
     guard,
     is_complex,
-    is_floating,
     is_number,
     promote_types,
     real_type,
+    wide_type,
 )
 from popgen.operatorfactory import op
 
@@ -78,9 +78,8 @@ def squeezed(matrix: Tensor) -> Tensor:
 
 @spec("cov")
 def cov(x, correction, frequencies, importances):
-    dtype = x.dtype if importances is None else promote_types(x.dtype, importances.dtype)
-    dtype = dtype if is_floating(dtype) or is_complex(dtype) else default_float()
-    c = covariance(op.cast(x, promote_types(dtype, DType.float32)), correction, frequencies, importances)
+    dtype = float_type(x.dtype if importances is None else promote_types(x.dtype, importances.dtype))
+    c = covariance(op.cast(x, wide_type(dtype)), correction, frequencies, importances)
     return op.cast(squeezed(c), dtype)
 
 

@@ -220,9 +220,9 @@ Value squeezed(Builder& ir, Value matrix) {
 // spec("cov")
 Value cov_default(Builder& ir, Value x, Int correction, std::optional<Value> frequencies,
     std::optional<Value> importances) {
-  DType dtype = !importances.has_value() ? x.dtype() : rt::promote_types(x.dtype(), (*importances).dtype());
-  dtype = rt::is_floating(dtype) || rt::is_complex(dtype) ? dtype : ir.default_float;
-  const Value cast1 = op::cast(ir, x, rt::promote_types(dtype, DType::float32));
+  const DType dtype = rt::float_type(ir, !importances.has_value() ? x.dtype() :
+      rt::promote_types(x.dtype(), (*importances).dtype()));
+  const Value cast1 = op::cast(ir, x, rt::wide_type(dtype));
   const Value c = covariance(ir, cast1, correction, frequencies, importances);
   const Value squeezed2 = squeezed(ir, c);
   return op::cast(ir, squeezed2, dtype);

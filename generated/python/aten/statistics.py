@@ -171,9 +171,8 @@ def squeezed(ir: Builder, matrix: Value) -> Value:
 # aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
 # spec("cov")
 def cov_default(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
-    dtype = x.dtype if (importances is None) else rt.promote_types(x.dtype, importances.dtype)
-    dtype = dtype if (rt.is_floating(dtype) or rt.is_complex(dtype)) else ir.default_float
-    cast1 = op.cast(ir, x, rt.promote_types(dtype, DType.float32))
+    dtype = rt.float_type(ir, x.dtype if (importances is None) else rt.promote_types(x.dtype, importances.dtype))
+    cast1 = op.cast(ir, x, rt.wide_type(dtype))
     c = covariance(ir, cast1, correction, frequencies, importances)
     squeezed2 = squeezed(ir, c)
     return op.cast(ir, squeezed2, dtype)
