@@ -10,7 +10,7 @@ from typing import Any
 from popgen.ir.dtypes import COMPLEX, FLOAT, INTEGER, DType, Number
 from popgen.ir.graph import Value
 
-_RESHAPES = frozenset({"identity", "reshape", "squeeze", "unsqueeze"})
+RESHAPES = frozenset({"identity", "reshape", "squeeze", "unsqueeze"})
 
 
 def _divide(a: Any, b: Any) -> Number | None:
@@ -39,7 +39,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "logical_or": operator.or_,
     "where": lambda condition, a, b: a if condition else b,
 }
-FOLDED = frozenset({*_RESHAPES, *_ELEMENTWISE, "cast", "concat"})
+FOLDED = frozenset({*RESHAPES, *_ELEMENTWISE, "cast", "concat"})
 
 
 def fold(op: str, inputs: Sequence[Value], output: Value) -> Sequence[Number] | None:
@@ -47,7 +47,7 @@ def fold(op: str, inputs: Sequence[Value], output: Value) -> Sequence[Number] | 
     columns: list[Any] = [value.data for value in inputs]
     if not all(isinstance(size, int) for size in output.shape):
         return None
-    if op in _RESHAPES:
+    if op in RESHAPES:
         return list(columns[0])
     if op == "concat":
         return [element for column in columns for element in column] if len(output.shape) == 1 else None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 
 from popgen.ir.dtypes import FLOAT, DType, converted
+from popgen.ir.folding import RESHAPES
 from popgen.ir.graph import Value
 from popgen.ir.legalise.site import Site
 from popgen.ir.legalise.terms import Term
@@ -31,7 +32,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "sqrt": numpy.sqrt,
     "exp": numpy.exp,
     "log": numpy.log,
-} | dict.fromkeys(["cast", "identity", "reshape", "squeeze", "unsqueeze"], numpy.positive)
+} | dict.fromkeys(["cast", *RESHAPES], numpy.positive)
 
 
 def rounded_halves(site: Site) -> list[Term] | None:
