@@ -37,7 +37,7 @@ def coverage(model: str | None, specs: tuple[Path, ...], target: str | None, ref
 def _of_pytorch(specs: list[Path], target: str | None) -> None:
     from popgen.codegen.packages import packages
     from popgen.ir.backend import load_table
-    from popgen.trace import routes
+    from popgen.trace.dispatch import routes
 
     found = routes.routes(load_table(packages(specs, target)))
     for name, route in found.items():
@@ -48,8 +48,8 @@ def _of_pytorch(specs: list[Path], target: str | None) -> None:
 def _of_model(name: str, specs: list[Path], target: str | None) -> None:
     from popgen import exporting, loading
     from popgen.loading.source import blamed
+    from popgen.trace.dispatch.unsupported import surveying
     from popgen.trace.locations import UnsupportedOperators
-    from popgen.trace.unsupported import surveying
 
     source = loading.load(name)
     source.options |= {"specs": specs} if specs else {}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from popgen._garbage import without_collection
-from popgen.errors import PopgenError
+from popgen.errors import PopgenError, reporting_crashes
 from popgen.exporting import options, programs, ranges, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
@@ -21,6 +21,7 @@ __all__ = ["ExportResult", "export"]
 
 
 @without_collection()
+@reporting_crashes()
 def export(
     model: Any,
     args: Any = (),

@@ -12,8 +12,9 @@ import torch
 from popgen.errors import PopgenError
 from popgen.exporting.dynamic_shapes import axes_of, by_leaf, from_dynamic_axes, reconciled
 from popgen.exporting.ranges import Ranges
-from popgen.trace import hooks, structure
+from popgen.pytorch import hooks
 from popgen.trace.capture import Input
+from popgen.trace.model import structure
 
 Path = tuple[Any, ...]
 

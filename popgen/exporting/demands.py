@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from popgen.exporting.probing import evaluated, other_sizes
 from popgen.ir.graph import Program
 from popgen.ir.sizes import Size
-from popgen.trace.guards import Assumption
+from popgen.trace.sizes.guards import Assumption
 
 _Shapes = list[list[Size]]
 _Pairs = Iterable[tuple[Size, Size]]

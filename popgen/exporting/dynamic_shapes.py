@@ -10,8 +10,8 @@ import torch
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.ranges import Ranges
-from popgen.trace import structure
 from popgen.trace.capture import Axis, Input
+from popgen.trace.model import structure
 
 if TYPE_CHECKING:
     from popgen.exporting.arguments import Arguments, Path

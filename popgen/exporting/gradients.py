@@ -10,9 +10,9 @@ from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.rules import Rules
 from popgen.ir import differentiate
-from popgen.trace import hooks
+from popgen.pytorch import hooks
+from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.capture import Capture
-from popgen.trace.dtypes import TORCH_TYPES
 
 
 def add_gradients(captured: Capture, wanted: Sequence[str], rules: Rules) -> None:

@@ -14,9 +14,9 @@ from popgen.ir import runtime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value, Weight
-from popgen.trace import hooks
-from popgen.trace.dtypes import ir_type
-from popgen.trace.weights import array_of
+from popgen.pytorch import hooks
+from popgen.pytorch.dtypes import ir_type
+from popgen.trace.model.weights import array_of
 
 STEP = "optimizer.step"
 Group = Mapping[str, Any]

@@ -10,7 +10,7 @@ from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.dynamic_shapes import reconciled
 from popgen.exporting.ranges import Ranges
-from popgen.trace import hooks
+from popgen.pytorch import hooks
 from popgen.trace.capture import Axis, Input
 
 

@@ -15,7 +15,7 @@ from popgen.ir import onnx_writer
 from popgen.ir.graph import Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
 from popgen.trace.capture import Capture, Request
-from popgen.trace.guards import Assumption
+from popgen.trace.sizes.guards import Assumption
 
 if TYPE_CHECKING:
     from popgen.exporting.running import Runner

@@ -18,7 +18,7 @@ from popgen.ir.backend import Backend, load_table
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program
-from popgen.trace.dtypes import ir_type
+from popgen.pytorch.dtypes import ir_type
 
 _Path = str | os.PathLike[str]
 

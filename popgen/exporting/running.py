@@ -16,7 +16,7 @@ from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.ir.dtypes import DType
 from popgen.trace.capture import OUTPUT, Capture, Request
-from popgen.trace.weights import array_of
+from popgen.trace.model.weights import array_of
 
 
 class Runner:

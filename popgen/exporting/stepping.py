@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from popgen.exporting.running import Runner, from_runtime, to_runtime
+from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.capture import Capture, Request
-from popgen.trace.dtypes import TORCH_TYPES
-from popgen.trace.weights import array_of
+from popgen.trace.model.weights import array_of
 
 
 class Stepper(Runner):

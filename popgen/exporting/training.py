@@ -10,14 +10,14 @@ from typing import IO, TYPE_CHECKING, Any
 import torch
 
 from popgen._garbage import without_collection
-from popgen.errors import PopgenError
+from popgen.errors import PopgenError, reporting_crashes
 from popgen.exporting import options, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.tracing import trace
 from popgen.ir import differentiate, onnx_writer, passes
 from popgen.ir.graph import Origin
-from popgen.trace import hooks
+from popgen.pytorch import hooks
 from popgen.trace.capture import Capture, Request
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class TrainingStep:
 
 
 @without_collection()
+@reporting_crashes()
 def export_training_step(
     model: Any,
     args: Any = (),

@@ -15,9 +15,9 @@ from popgen.exporting.probing import evaluated, example_sizes, other_sizes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir.sizes import Size
-from popgen.trace import structure
 from popgen.trace.capture import Capture, Request, is_output
-from popgen.trace.modules import Replica
+from popgen.trace.model import structure
+from popgen.trace.model.modules import Replica
 
 
 class VerificationError(PopgenError):

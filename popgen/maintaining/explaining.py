@@ -19,7 +19,7 @@ from popgen.errors import PopgenError
 from popgen.ir.printer import program_text
 from popgen.maintaining.names import overloads_named
 from popgen.maintaining.trying import Bench, samples_of
-from popgen.trace import routes
+from popgen.trace.dispatch import routes
 
 _WITHOUT_SPEC = {
     routes.TRACER: "It needs none: the tracer handles it.",

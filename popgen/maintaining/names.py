@@ -5,8 +5,8 @@ from __future__ import annotations
 from popgen._spelling import did_you_mean
 from popgen.codegen.check.overloads import qualified
 from popgen.errors import PopgenError
-from popgen.trace import schemas
-from popgen.trace.schemas import Schema
+from popgen.pytorch import schemas
+from popgen.pytorch.schemas import Schema
 
 
 def overloads_named(name: str) -> list[Schema]:

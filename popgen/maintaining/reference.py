@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from popgen.codegen import tree
 from popgen.codegen.analysis import analyse
 from popgen.codegen.render import Templates
-from popgen.trace import routes
+from popgen.trace.dispatch import routes
 
 # PyTorch's own tests, and operators for tensors or devices that no trace has.
 _UNLISTED = re.compile(r"::_test_|sparse|coalesce|smm|sspaddmm|nested|quantized|fbgemm|mkldnn|cudnn|cufft|miopen|_xla_")

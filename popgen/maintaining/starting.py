@@ -8,7 +8,7 @@ import keyword
 from popgen.codegen.types import parse_type
 from popgen.errors import PopgenError
 from popgen.maintaining.names import overloads_named
-from popgen.trace.schemas import Schema
+from popgen.pytorch.schemas import Schema
 
 _IMPORTS = "from popgen.api import spec\nfrom popgen.helpers import refuse\nfrom popgen.operatorfactory import op\n"
 

@@ -12,7 +12,7 @@ import torch
 from popgen import exporting
 from popgen.errors import PopgenError
 from popgen.maintaining.names import overloads_named
-from popgen.trace.recording import Sample, samples
+from popgen.pytorch.recording import Sample, samples
 
 DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.float64)
 

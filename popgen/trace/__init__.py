@@ -1,1 +1,1 @@
-"""PyTorch to aten calls: the only package that touches PyTorch's private API."""
+"""Runs a PyTorch model on tensors without data, and lowers each aten call as it arrives."""

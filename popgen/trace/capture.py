@@ -16,16 +16,18 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.backend import Backend
 from popgen.ir.builder import scalar_type
 from popgen.ir.graph import Origin, Program
-from popgen.trace import environment, layouts, structure
-from popgen.trace.aliasing import Place, read
+from popgen.pytorch.dtypes import IR_TYPES, TORCH_TYPES, ir_type
+from popgen.trace import environment
 from popgen.trace.constants import Recipe
-from popgen.trace.dtypes import IR_TYPES, TORCH_TYPES, ir_type
 from popgen.trace.locations import TraceError, located, raised_at
-from popgen.trace.modules import Replica
-from popgen.trace.numbers import SYMBOLIC
-from popgen.trace.shadows import Retrace, Shadows
+from popgen.trace.model import structure
+from popgen.trace.model.modules import Replica
+from popgen.trace.model.weights import is_storable
+from popgen.trace.python.shadows import Retrace, Shadows
+from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.tracer import Tracer
-from popgen.trace.weights import is_storable
+from popgen.trace.views import layouts
+from popgen.trace.views.aliasing import Place, read
 
 
 class Axis(NamedTuple):

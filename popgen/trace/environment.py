@@ -17,9 +17,9 @@ from torch._higher_order_ops.utils import _hop_compile_and_call
 from torch.random import _manual_seed_impl
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from popgen.trace import autograd, control_flow
-from popgen.trace.functions import FunctionMode
-from popgen.trace.operators import operator
+from popgen.pytorch.operators import operator
+from popgen.trace.dispatch import autograd, control_flow
+from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.tracer import Tracer
 
 

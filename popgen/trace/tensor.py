@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils import _pytree as pytree
 
-from popgen.trace import aliasing, conditions, indexing, layouts
+from popgen.pytorch.operators import aten
 from popgen.trace.constants import eagerly
+from popgen.trace.dispatch import indexing
 from popgen.trace.locations import TraceError, calling_frame
-from popgen.trace.operators import aten
+from popgen.trace.python import conditions
+from popgen.trace.views import aliasing, layouts
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -10,24 +10,26 @@ from typing import Any, TypeVar
 
 import torch
 
-from popgen.errors import LoweringError
+from popgen.errors import LoweringError, PopgenError
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.ir.sizes import HUGE
-from popgen.trace import aliasing, autograd, calls, decompositions, functions, intrinsics, layouts, mutation, numbers
-from popgen.trace.aliasing import Place
+from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
+from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import Recipe, eagerly
-from popgen.trace.dtypes import TORCH_TYPES, ir_type
-from popgen.trace.guards import Guards
+from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation
+from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.locations import TraceError, located, user_frame
-from popgen.trace.numbers import SYMBOLIC, number
-from popgen.trace.operators import Operator, aten
-from popgen.trace.shadows import Shadows
-from popgen.trace.symbols import Integer
+from popgen.trace.model.weights import Weights
+from popgen.trace.python.shadows import Shadows
+from popgen.trace.sizes import numbers
+from popgen.trace.sizes.guards import Guards
+from popgen.trace.sizes.numbers import SYMBOLIC, number
+from popgen.trace.sizes.symbols import Integer
 from popgen.trace.tensor import Traced
-from popgen.trace.unsupported import Unsupported
-from popgen.trace.weights import Weights
+from popgen.trace.views import aliasing, layouts
+from popgen.trace.views.aliasing import Place
 
 _E = TypeVar("_E", bound=TraceError)
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
@@ -66,7 +68,7 @@ class Tracer:
         self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.
         self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
-        self.failure: TraceError | None = None
+        self.failure: PopgenError | None = None
         # The result of each call with its recipe, while `verify` looks for the call that is wrong.
         self.watched: list[tuple[Origin, Recipe, Any]] | None = None
         self._geometry: dict[tuple[Any, ...], tuple[torch.Size, list[Any]]] = {}

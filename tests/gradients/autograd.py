@@ -11,7 +11,7 @@ from popgen.ir import differentiate, onnx_writer, passes
 from popgen.ir.builder import Builder
 from popgen.ir.own_operators import standard
 from popgen.ir.passes.rewrite import rewrite
-from popgen.trace.dtypes import ir_type
+from popgen.pytorch.dtypes import ir_type
 
 # In a shape: an axis that is dynamic, and is run at each of `SIZES`.
 N = "n"

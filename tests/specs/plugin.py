@@ -70,7 +70,7 @@ class Reach:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from popgen.ir.backend import load_table
-        from popgen.trace.schemas import overloads
+        from popgen.pytorch.schemas import overloads
 
         finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if finished and not session.shouldfail:

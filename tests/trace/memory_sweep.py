@@ -14,7 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 import popgen
-from popgen.trace import layouts
+from popgen.trace.views import layouts
 
 ARRANGEMENTS = {
     "by rows": lambda x: x.clone(memory_format=torch.contiguous_format),

@@ -17,7 +17,7 @@ from popgen.codegen.parse import Definition, Sources, body_of
 from popgen.codegen.registry import Closure, Rule, defaults_of
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
-from popgen.trace import schemas
+from popgen.pytorch import schemas
 
 _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str": types.STRING, "None": NONE}
 _ANNOTATIONS |= {

@@ -19,8 +19,8 @@ from popgen.codegen.registry import Closure, OperatorName, Rule, arity, defaults
 from popgen.codegen.tree import Lowering
 from popgen.codegen.types import NONE, TENSOR, Type, parse_type
 from popgen.ir.dtypes import DType
-from popgen.trace import schemas
-from popgen.trace.schemas import Argument, Schema
+from popgen.pytorch import schemas
+from popgen.pytorch.schemas import Argument, Schema
 
 _NOT_OPERANDS = frozenset({"condition", "mask", "index", "indices", "value"})
 _SCALAR_OPERANDS = frozenset({"self", "other", "exponent", "min", "max", "x", "n"})

@@ -15,8 +15,8 @@ from popgen.codegen.check.lowerings import Unfit, lowering
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.registry import Closure, Rule
 from popgen.codegen.tree import Lowering
-from popgen.trace import schemas
-from popgen.trace.schemas import Schema
+from popgen.pytorch import schemas
+from popgen.pytorch.schemas import Schema
 
 
 def _is_list(value: Any, kind: type) -> bool:

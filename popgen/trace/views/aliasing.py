@@ -8,10 +8,10 @@ import torch
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import FLOAT
-from popgen.trace import layouts
+from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
 from popgen.trace.locations import place as describe
-from popgen.trace.operators import Operator
+from popgen.trace.views import layouts
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Scope, Tracer

@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 import torch
 
-from popgen.trace import decompositions, intrinsics, schemas
-from popgen.trace.operators import Operator, aten
+from popgen.pytorch import schemas
+from popgen.pytorch.operators import Operator, aten
+from popgen.trace.dispatch import decompositions, intrinsics
 
 SPEC, TRACER, DECOMPOSITION, NONE = "spec", "tracer", "decomposition", "none"
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from popgen.trace import schemas
+from popgen.pytorch import schemas
 
 _SHAPES = ((), (0,), (3,), (2, 3), (2, 3, 4))
 _VALUES: dict[str, list[Any]] = {"int": [0, 1, -1], "size": [1, 2], "float": [0.5, -2.0], "scalar": [2, -0.5]}

@@ -7,8 +7,8 @@ from argparse import Namespace
 from types import SimpleNamespace
 from typing import Any
 
-from popgen.trace import structure
-from popgen.trace.numbers import SYMBOLIC
+from popgen.trace.model import structure
+from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.tensor import Traced
 
 

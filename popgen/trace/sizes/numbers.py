@@ -16,7 +16,7 @@ from typing import Any
 import numpy
 import torch
 
-from popgen.trace.symbols import REAL_FUNCTIONS, Integer, Node, Real, Truth
+from popgen.trace.sizes.symbols import REAL_FUNCTIONS, Integer, Node, Real, Truth
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from popgen.errors import LoweringError
-from popgen.trace import calls, layouts
-from popgen.trace.aliasing import Place, Step
+from popgen.pytorch.operators import Operator
+from popgen.trace.dispatch import calls
 from popgen.trace.locations import TraceError
-from popgen.trace.operators import Operator
+from popgen.trace.views import layouts
+from popgen.trace.views.aliasing import Place, Step
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -13,12 +13,12 @@ from torch.utils import _pytree as pytree
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
+from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
+from popgen.pytorch.operators import Operator
 from popgen.trace.constants import eagerly
-from popgen.trace.dtypes import TORCH_TYPES, ir_type
 from popgen.trace.locations import UnsupportedOperators
-from popgen.trace.numbers import SYMBOLIC
-from popgen.trace.operators import Operator
-from popgen.trace.symbols import example_of
+from popgen.trace.sizes.numbers import SYMBOLIC
+from popgen.trace.sizes.symbols import example_of
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 
-from popgen.trace import structure
 from popgen.trace.constants import eagerly
 from popgen.trace.locations import TraceError
-from popgen.trace.snapshots import Snapshots
+from popgen.trace.model import structure
+from popgen.trace.model.snapshots import Snapshots
+from popgen.trace.model.weights import is_storable
 from popgen.trace.tracer import Tracer
-from popgen.trace.weights import is_storable
 
 _ATOMS = frozenset({int, float, bool, str, type(None), torch.dtype, torch.device})
 _TABLES = frozenset({dict, OrderedDict, set})

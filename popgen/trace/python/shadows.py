@@ -21,11 +21,11 @@ from typing import Any
 import numpy
 import torch
 
-from popgen.trace import disguises
-from popgen.trace.frames import instruction
 from popgen.trace.locations import calling_frame
-from popgen.trace.numbers import SYMBOLIC, number
-from popgen.trace.symbols import REAL_FUNCTIONS, Integer
+from popgen.trace.python import disguises
+from popgen.trace.python.frames import instruction
+from popgen.trace.sizes.numbers import SYMBOLIC, number
+from popgen.trace.sizes.symbols import REAL_FUNCTIONS, Integer
 
 
 class Retrace(BaseException):

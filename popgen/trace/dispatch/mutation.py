@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from popgen.errors import LoweringError
-from popgen.trace import calls
-from popgen.trace.dtypes import TORCH_TYPES
-from popgen.trace.operators import Operator, aten
+from popgen.pytorch.dtypes import TORCH_TYPES
+from popgen.pytorch.operators import Operator, aten
+from popgen.trace.dispatch import calls
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -7,9 +7,9 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.ir.graph import Origin
-from popgen.trace import conditions, tables
 from popgen.trace.locations import PinError, calling_frame, place
-from popgen.trace.symbols import Integer, Real, Truth, example_of
+from popgen.trace.python import conditions, tables
+from popgen.trace.sizes.symbols import Integer, Real, Truth, example_of
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

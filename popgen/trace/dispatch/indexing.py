@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy
 import torch
 
-from popgen.trace.numbers import SYMBOLIC
-from popgen.trace.operators import aten
+from popgen.pytorch.operators import aten
+from popgen.trace.sizes.numbers import SYMBOLIC
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

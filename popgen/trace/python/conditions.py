@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from popgen.trace.frames import PLAIN, Span, Unknown, evaluated, running, span_of, syntax
+from popgen.trace.python.frames import PLAIN, Span, Unknown, evaluated, running, span_of, syntax
 
 # The tests in these functions of PyTorch's only pick a faster kernel, or reject statistics over one element.
 _IMMATERIAL = {

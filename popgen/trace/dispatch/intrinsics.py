@@ -14,11 +14,12 @@ import torch
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
 from popgen.ir.runtime import broadcast_shapes
-from popgen.trace import calls, layouts
+from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import eagerly
-from popgen.trace.numbers import number
-from popgen.trace.operators import Operator, aten
-from popgen.trace.symbols import Integer, Real, Truth
+from popgen.trace.dispatch import calls
+from popgen.trace.sizes.numbers import number
+from popgen.trace.sizes.symbols import Integer, Real, Truth
+from popgen.trace.views import layouts
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

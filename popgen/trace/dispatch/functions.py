@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from popgen.trace import control_flow
+from popgen.pytorch.dtypes import ir_type
+from popgen.pytorch.operators import aten, operator
 from popgen.trace.constants import eagerly
-from popgen.trace.dtypes import ir_type
+from popgen.trace.dispatch import control_flow
 from popgen.trace.locations import PinError
-from popgen.trace.numbers import SYMBOLIC
-from popgen.trace.operators import aten, operator
+from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.tensor import Traced
 
 if TYPE_CHECKING:

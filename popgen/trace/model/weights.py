@@ -11,11 +11,11 @@ import numpy
 import torch
 
 from popgen.ir.graph import Program
-from popgen.trace import layouts
-from popgen.trace.aliasing import Place
+from popgen.pytorch.dtypes import IR_TYPES
 from popgen.trace.constants import Recipe, eagerly
-from popgen.trace.dtypes import IR_TYPES
 from popgen.trace.tensor import Traced
+from popgen.trace.views import layouts
+from popgen.trace.views.aliasing import Place
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from popgen.trace.constants import eagerly
-from popgen.trace.symbols import example_of
+from popgen.trace.sizes.symbols import example_of
 
 if TYPE_CHECKING:
-    from popgen.trace.aliasing import Place, Step
-    from popgen.trace.operators import Operator
+    from popgen.pytorch.operators import Operator
     from popgen.trace.tracer import Tracer
+    from popgen.trace.views.aliasing import Place, Step
 
 
 def _names(text: str) -> frozenset[str]:

@@ -11,8 +11,9 @@ import torch
 from torch.autograd.function import FunctionCtx, _is_setup_context_defined
 
 from popgen.ir.dtypes import FLOAT
-from popgen.trace import aliasing, control_flow
-from popgen.trace.operators import aten
+from popgen.pytorch.operators import aten
+from popgen.trace.dispatch import control_flow
+from popgen.trace.views import aliasing
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -9,8 +9,8 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from popgen.trace.frames import Span, Unknown, evaluated, running, span_of, syntax
 from popgen.trace.locations import USER, owner
+from popgen.trace.python.frames import Span, Unknown, evaluated, running, span_of, syntax
 
 _MOST_KEYS = 64
 

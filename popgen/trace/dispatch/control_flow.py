@@ -12,9 +12,9 @@ from torch.utils import _pytree as pytree
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
-from popgen.trace.numbers import SYMBOLIC, number
-from popgen.trace.operators import aten
-from popgen.trace.symbols import Integer
+from popgen.pytorch.operators import aten
+from popgen.trace.sizes.numbers import SYMBOLIC, number
+from popgen.trace.sizes.symbols import Integer
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from popgen.trace.numbers import EAGER_TYPES
+from popgen.trace.sizes.numbers import EAGER_TYPES
 from popgen.trace.tensor import Traced
 
 _CALL = re.compile(r"type\((?<![\w.]type\()")

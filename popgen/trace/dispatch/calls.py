@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from popgen.errors import LoweringError, PopgenError
+from popgen.errors import InternalError, LoweringError, PopgenError
 from popgen.ir.dtypes import FLOAT
-from popgen.trace import aliasing, layouts, unsupported
-from popgen.trace.aliasing import Place, Step
+from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import Recipe
-from popgen.trace.operators import Operator, aten
+from popgen.trace.dispatch import unsupported
+from popgen.trace.views import aliasing, layouts
+from popgen.trace.views.aliasing import Place, Step
 
 if TYPE_CHECKING:
     from popgen.trace.tracer import Tracer
@@ -45,7 +46,10 @@ def lower(
     except PopgenError:
         raise
     except Exception as error:
-        raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
+        if not tracer.backend.lowerings[name].module.startswith("popgen.generated."):
+            raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
+        tracer.failure = InternalError.of(error)
+        raise tracer.failure from error
     return result, [(operator.positions[parameters[position][0]], value) for position, value in writes]
 
 

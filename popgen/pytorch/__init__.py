@@ -1,0 +1,1 @@
+"""PyTorch's private API, behind names of ours. No other package names it."""

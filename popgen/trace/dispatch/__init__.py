@@ -1,0 +1,1 @@
+"""The route from a call of PyTorch's to a lowering."""

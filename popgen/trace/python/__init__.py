@@ -1,0 +1,1 @@
+"""Python code, rewritten to call the tracer where an object cannot intercept it."""

@@ -1,0 +1,1 @@
+"""Dynamic numbers, and the questions that code asks about them."""

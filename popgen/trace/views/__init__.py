@@ -1,0 +1,1 @@
+"""Views, and the writes that pass through them."""
