@@ -3,13 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from popgen._version import __version__
 from popgen.errors import InternalError, PopgenError
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult, export
     from popgen.exporting.training import TrainingStep, export_training_step
 
-__all__ = ["ExportResult", "InternalError", "PopgenError", "TrainingStep", "export", "export_training_step"]
+__all__ = [
+    "ExportResult",
+    "InternalError",
+    "PopgenError",
+    "TrainingStep",
+    "__version__",
+    "export",
+    "export_training_step",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from popgen._version import __version__
 from popgen.errors import PopgenError, SpecError
 
 __all__ = ["main"]
@@ -23,6 +24,7 @@ app = click.Group(
     help="Export PyTorch models to ONNX, through code generated from specs.",
     context_settings={"max_content_width": 120},
 )
+click.version_option(__version__, message="%(prog)s %(version)s")(app)
 
 
 class _Terminated(BaseException):
