@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 
 generate: $(READY)
 	$(BIN)/popgen generate
-	$(BIN)/popgen coverage --reference docs/operators.md
+	$(BIN)/python tools/write_references.py
 	$(BIN)/python -m compileall -q popgen generated/python
 
 demo: generate
@@ -23,6 +23,7 @@ demo: generate
 
 lint: $(READY)
 	$(BIN)/popgen generate --check
+	$(BIN)/python tools/write_references.py --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

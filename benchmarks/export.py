@@ -1,6 +1,6 @@
 """Measures popgen beside both of PyTorch's exporters, on Linux. Each export pays for its imports in a new process.
 
-python benchmarks/export.py peers --plot docs/export.svg
+python benchmarks/export.py peers --plot docs/understand/export.svg
 python benchmarks/export.py depth
 python benchmarks/export.py large
 """

@@ -1,4 +1,4 @@
-"""What a spec file registers its rules with. `docs/specs.md` describes the language."""
+"""What a spec file registers its rules with. `docs/reference/spec-language.md` describes the language."""
 
 from __future__ import annotations
 

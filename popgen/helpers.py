@@ -1,53 +1,120 @@
-"""The value helpers of the spec language. `docs/specs.md` gives the meaning of each."""
+"""The helper functions that a spec can call.
+
+The manual's page of helpers is written from this file: a comment is a heading, and a docstring is a row.
+"""
 
 from popgen.codegen.registry import Helper as _Helper
 
+# Constants and conversions
+
 alpha = _Helper("alpha")
+"""`alpha(m, a)`: `m * a`. Where `a` is the constant 1 it is just `m`, and builds no node."""
 as_ir = _Helper("as_ir")
+"""`as_ir(v)`: A list of sizes, or one size, as an int64 tensor."""
 as_size = _Helper("as_size")
-assume = _Helper("assume")
-broadcast_shapes = _Helper("broadcast_shapes")
+"""`as_size(v, natural=False)`: An integer scalar or a one-element tensor as a size. `natural` promises `v >= 0`."""
 cfloat = _Helper("cfloat")
+"""`cfloat(f)`: A scalar as a float. The call is refused if it is not constant."""
 cint = _Helper("cint")
+"""`cint(n)`: A scalar or a size as an int. The call is refused if it is not constant, or does not fit 32 bits."""
 clong = _Helper("clong")
+"""`clong(n)`: A scalar or a size as an int. The call is refused if it is not constant, or does not fit 64 bits."""
 clong_list = _Helper("clong_list")
-complex_type = _Helper("complex_type")
+"""`clong_list(l)`: `clong` of each item of a list."""
 constant = _Helper("constant")
+"""`constant(v, dtype)`: A scalar as a 0-d tensor, or a list of numbers as a 1-d tensor."""
 cstr = _Helper("cstr")
-default_float = _Helper("default_float")
-dimension = _Helper("dimension")
-dimension_list = _Helper("dimension_list")
-elements = _Helper("elements")
+"""`cstr(s)`: The string `s` itself. PopTorch's scripts call it."""
 empty_initializer = _Helper("empty_initializer")
-float_type = _Helper("float_type")
-guard = _Helper("guard")
-has_elements = _Helper("has_elements")
-is_complex = _Helper("is_complex")
-is_constant = _Helper("is_constant")
-is_floating = _Helper("is_floating")
-is_integer = _Helper("is_integer")
-is_number = _Helper("is_number")
-is_signed = _Helper("is_signed")
-loop = _Helper("loop")
-output_shape = _Helper("output_shape")
-output_type = _Helper("output_type")
-possibly = _Helper("possibly")
-promote_types = _Helper("promote_types")
-provably = _Helper("provably")
-real_type = _Helper("real_type")
+"""`empty_initializer()`: An empty list."""
 reduction = _Helper("reduction")
-refuse = _Helper("refuse")
-result_type = _Helper("result_type")
-scalar_type = _Helper("scalar_type")
-stacked = _Helper("stacked")
+"""`reduction(r)`: PyTorch's code for a loss reduction (0, 1 or 2) as the IR's `"none"`, `"mean"` or `"sum"`."""
 tensor_list = _Helper("tensor_list")
+"""`tensor_list(l)`: A list argument as a list of tensors."""
 tensor_long = _Helper("tensor_long")
-tensor_shape = _Helper("tensor_shape")
-tensor_type = _Helper("tensor_type")
+"""`tensor_long(t)`: `t` as an int64 tensor."""
+
+# Values that are known during the export
+
+elements = _Helper("elements")
+"""`elements(t)`: The elements of a constant tensor, as a list of ints."""
+has_elements = _Helper("has_elements")
+"""`has_elements(t)`: Whether the tensor `t` is a constant."""
+is_constant = _Helper("is_constant")
+"""`is_constant(v)`: Whether the value of a scalar, a size or a one-element tensor is known during the export."""
+is_number = _Helper("is_number")
+"""`is_number(v, n)`: Whether `v` is known during the export, and equals `n`."""
 torch_release = _Helper("torch_release")
+"""`torch_release()`: The installed PyTorch, as 214 for 2.14. It serves operators that differ between releases."""
+
+# Axes and shapes
+
+broadcast_shapes = _Helper("broadcast_shapes")
+"""`broadcast_shapes(shapes)`: The shape that a list of shapes broadcasts to."""
+dimension = _Helper("dimension")
+"""`dimension(v, t)`: The axis `v`, range checked and made non-negative. `t` is a tensor, a tensor type or a rank."""
+dimension_list = _Helper("dimension_list")
+"""`dimension_list(t, a=None)`: `dimension` of each axis in `a`. None or `[]` means all axes. A 0-d `t` gives `[]`."""
+output_shape = _Helper("output_shape")
+"""`output_shape(idx=0)`: The shape of an output, from the rule's `shape=`, or else from PyTorch's meta kernel."""
+tensor_shape = _Helper("tensor_shape")
+"""`tensor_shape(t)`: `t.shape`."""
+tensor_type = _Helper("tensor_type")
+"""`tensor_type(t)`: The dtype and the shape of `t`, as a pair."""
 unknown_size = _Helper("unknown_size")
-when = _Helper("when")
-wide_type = _Helper("wide_type")
+"""`unknown_size()`: In a shape rule, a size that depends on the data. It is read from the output in each run."""
 with_shape = _Helper("with_shape")
+"""`with_shape(t, sizes)`: `t`, declared to have these sizes. Use it where you can prove more than the shape rules."""
+
+# Dtypes
+
+complex_type = _Helper("complex_type")
+"""`complex_type(d)`: The complex dtype whose parts have the dtype `d`."""
+default_float = _Helper("default_float")
+"""`default_float()`: PyTorch's default float dtype."""
+float_type = _Helper("float_type")
+"""`float_type(d)`: The default float dtype if `d` is an integer or bool, else `d`."""
+is_complex = _Helper("is_complex")
+"""`is_complex(d)`: Whether a dtype, or that of a tensor, is complex."""
+is_floating = _Helper("is_floating")
+"""`is_floating(d)`: Whether a dtype, or that of a tensor, is a real float."""
+is_integer = _Helper("is_integer")
+"""`is_integer(d)`: Whether a dtype, or that of a tensor, is an integer. bool is not."""
+is_signed = _Helper("is_signed")
+"""`is_signed(d)`: Whether a dtype, or that of a tensor, is signed. bool is not."""
+output_type = _Helper("output_type")
+"""`output_type(idx=0)`: The dtype of an output, from the rule's promotion, or else from PyTorch's meta kernel."""
+promote_types = _Helper("promote_types")
+"""`promote_types(a, b)`: As `torch.promote_types`."""
+real_type = _Helper("real_type")
+"""`real_type(d)`: The dtype of the parts of a complex dtype."""
+result_type = _Helper("result_type")
+"""`result_type(operands)`: As `torch.result_type`, for a list of tensors and scalars."""
+scalar_type = _Helper("scalar_type")
+"""`scalar_type(t)`: The dtype of a tensor or a scalar."""
+wide_type = _Helper("wide_type")
+"""`wide_type(d)`: float32 if `d` is a 16-bit float, else `d`."""
+
+# Conditions on sizes
+
+assume = _Helper("assume")
+"""`assume(truth, message)`: Refuses the call if `truth` is false for the examples. The graph checks it in each run."""
+guard = _Helper("guard")
+"""`guard(truth, description)`: The value of `truth` for the examples. The graph checks that each run has the same."""
+possibly = _Helper("possibly")
+"""`possibly(truth)`: False only if `truth` is proved false for every run."""
+provably = _Helper("provably")
+"""`provably(truth)`: True only if `truth` is proved true for every run."""
+refuse = _Helper("refuse")
+"""`refuse(message)`: Refuses the call. The user sees `message`, with the line of the model that made the call."""
+
+# Loops and branches in the graph
+
+loop = _Helper("loop")
+"""`loop(n, going)`: `for i in loop(n)` builds a `Loop`. It ends once the optional bool tensor `going` is false."""
+stacked = _Helper("stacked")
+"""`stacked(t)`: Assigned inside a `loop`. After the loop it holds `t` of every round, along a new first axis."""
+when = _Helper("when")
+"""`when(condition)`: `if when(condition)` builds an `If`. The condition is a 0-d bool tensor or a truth."""
 
 __all__ = [name for name, value in globals().copy().items() if isinstance(value, _Helper)]

@@ -1,4 +1,4 @@
-"""Graphs built by hand. `docs/builder.md` is the manual.
+"""Graphs built by hand. `docs/tasks/build-a-graph.md` is the manual.
 
 The modules of this package are private. These names are imported on first use, since an export needs none of them.
 """

@@ -78,7 +78,7 @@ def reference() -> str:
     for operator, overloads in _by_operator(list(lowerings)).items():
         prefix = operator if "::" in operator else f"aten::{operator}"
         functions = [lowerings[f"{prefix}.{overload}"].function for overload in overloads]
-        limits = dict.fromkeys(limit.replace("|", "\\|") for function in functions for limit in _limits(function))
+        limits = dict.fromkeys(limit.replace("|", "&#124;") for function in functions for limit in _limits(function))
         rows.append((operator, sorted(overloads), sorted({function.unit for function in functions}), list(limits)))
     others = {
         route: _by_operator([name for name in found if found[name] == route and not _UNLISTED.search(name)])

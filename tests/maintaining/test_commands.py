@@ -180,4 +180,4 @@ def test_the_operator_reference_spells_out_each_limit():
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.13"), reason="the list of decompositions is that of torch 2.13")
 def test_the_operator_reference_is_current():
-    assert (ROOT / "docs/operators.md").read_text(encoding="utf-8") == reference(), "run `make generate`"
+    assert (ROOT / "docs/reference/operators.md").read_text(encoding="utf-8") == reference(), "run `make generate`"

@@ -12,7 +12,7 @@ TOLERANCE = {DType.float16: 2e-2, DType.bfloat16: 5e-2, DType.float32: 1e-4, DTy
 
 
 def is_refused(sample, dtype, opset):
-    """The refusals that docs/legalisation.md lists."""
+    """The refusals that docs/understand/legalisation.md lists."""
     if dtype.category == COMPLEX:
         return sample.op.startswith("scatter") and sample.operands[-1:] in (("mul",), ("max",), ("min",))
     if dtype is DType.float64:
