@@ -135,15 +135,24 @@ class Backend:
     def open_graph(self) -> None:
         self._ir.open_graph()
 
+    def reopen_graph(self, graph: Graph) -> None:
+        """Open a closed subgraph again, to add nodes and give it other outputs. No node may hold it yet."""
+        self._ir.reopen_graph(graph)
+
     def close_graph(self, outputs: Sequence[Value]) -> Graph:
+        """A closed subgraph that is never given to a node leaves no trace in the file."""
         return self._ir.close_graph(list(outputs))
 
-    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1) -> list[Value]:
+    def join_branches(
+        self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1, taken: bool | None = None
+    ) -> list[Value]:
+        """A size on which the branches differ is a new symbol. It has the example of the branch that is `taken`."""
         self._ir.origin = origin
-        return self._ir.join_branches(flag, then, otherwise)
+        return self._ir.join_branches(flag, then, otherwise, taken=taken)
 
-    def begin_loop(self, carried: Sequence[Value]) -> tuple[Size, list[Value]]:
-        return self._ir.begin_loop(list(carried))
+    def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
+        """See `Builder.begin_loop`."""
+        return self._ir.begin_loop(list(carried), growing)
 
     def end_loop(
         self,
@@ -153,9 +162,11 @@ class Backend:
         last: Sequence[Value],
         stacked: Sequence[Value] = (),
         origin: int = -1,
+        joined: Sequence[tuple[Value, int]] = (),
     ) -> list[Value]:
+        """See `Builder.end_loop`."""
         self._ir.origin = origin
-        return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked))
+        return self._ir.end_loop(count, list(going), list(first), list(last), list(stacked), joined)
 
     def set_torch_release(self, release: int) -> None:
         """The release of PyTorch whose gradients the lowerings give, as 214 for 2.14."""

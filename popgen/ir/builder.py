@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from popgen.errors import LoweringError
-from popgen.ir import folding
+from popgen.ir import folding, subgraph_shapes
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType, Number, converted
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.sizes import HUGE, Size, Sym
@@ -47,6 +47,7 @@ class Builder:
         self.writes: list[tuple[int, Value]] = []
         self._outer: list[Graph] = []
         self._shared: list[dict[Any, list[Value]]] = [{}]
+        self._closed: dict[Graph, dict[Any, list[Value]]] = {}
         self._constants: dict[Any, Value] = {}
         self._count = 0
 
@@ -163,7 +164,7 @@ class Builder:
         """The outputs of a node, new or shared. The last of `dtypes` serves all further outputs."""
         key = (op, *inputs, *map(_frozen, attributes.values()))
         if share:
-            for scope in self._shared:
+            for scope in self._shared[::-1]:
                 if (found := scope.get(key)) is not None:
                     return found
         symbols = len(self.program.sizes.atoms)
@@ -184,6 +185,8 @@ class Builder:
         if self._count > MAX_NODES:
             raise LoweringError(f"the graph has more than {MAX_NODES} nodes, which is the limit")
         node.outputs = outputs
+        for subgraph in node.subgraphs():
+            self._closed.pop(subgraph, None)
         self.graph.nodes.append(node)
         if share:
             self._shared[-1][key] = outputs
@@ -209,9 +212,17 @@ class Builder:
         self.graph = Graph()
         return self.graph
 
+    def reopen_graph(self, graph: Graph) -> None:
+        """Open a closed subgraph again, from the graph in which it was first opened. No node may hold it yet."""
+        if graph not in self._closed:
+            raise LoweringError("only a closed subgraph that no node holds can be opened again")
+        self._outer.append(self.graph)
+        self._shared.append(self._closed.pop(graph))
+        self.graph = graph
+
     def close_graph(self, outputs: list[Value]) -> Graph:
         graph, self.graph = self.graph, self._outer.pop()
-        self._shared.pop()
+        self._closed[graph] = self._shared.pop()
         graph.outputs = outputs
         return graph
 
@@ -220,49 +231,63 @@ class Builder:
         """How many subgraphs are open."""
         return len(self._outer)
 
-    def begin_loop(self, carried: list[Value]) -> tuple[Size, list[Value]]:
-        """Open a loop's body. Returns the number of the iteration, and the carried values as the body sees them."""
+    def begin_loop(self, carried: list[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
+        """Open a loop's body. Returns the number of the iteration, and the carried values as the body sees them.
+
+        `growing` has a number for each axis of each carried value: -1 where the size stays, and else a group. The axes
+        of a group may change from one iteration to the next, but must always have one size between them.
+        """
+        shapes = subgraph_shapes.body_shapes(self.program.sizes, carried, growing)
         self.open_graph()
         index = self.item(self.input("", DType.int64, []), low=0)
         self.input("", DType.bool, [])
-        return index, [self.input("", value.dtype, value.shape) for value in carried]
+        return index, [self.input("", value.dtype, shape) for value, shape in zip(carried, shapes, strict=True)]
 
     def end_loop(
-        self, count: Size | None, going: list[Value], first: list[Value], last: list[Value], stacked: list[Value]
+        self,
+        count: Size | None,
+        going: list[Value],
+        first: list[Value],
+        last: list[Value],
+        stacked: list[Value],
+        joined: Sequence[tuple[Value, int]] = (),
     ) -> list[Value]:
         """Close the body. `going` is empty, or holds the condition before the loop and after an iteration.
 
-        Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations.
+        Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations,
+        then each piece of `joined` concatenated along its axis, on which its size may differ in each iteration.
         """
         for flag in going:
             _require_flag("loop", flag)
-        for before, after in zip(first, last, strict=True):
-            if before.dtype is not after.dtype or before.shape != after.shape:
-                change = f"{before.dtype}{before.shape} to {after.dtype}{after.shape}"
-                raise LoweringError(f"loop: a carried value changes from {change}")
-        body = self.close_graph([going[1] if going else self.graph.inputs[1], *last, *stacked])
+        for before, inner, after in zip(first, self.graph.inputs[2:], last, strict=True):
+            subgraph_shapes.require_carried(before, inner, after)
+        for piece, axis in joined:
+            if not -len(piece.shape) <= axis < len(piece.shape):
+                raise LoweringError(f"loop: {piece.dtype}{piece.shape} has no axis {axis} to be joined along")
+        results = [*last, *stacked, *(piece for piece, _ in joined)]
+        body = self.close_graph([going[1] if going else self.graph.inputs[1], *results])
+        axes = [axis % len(piece.shape) for piece, axis in joined]
+        return self.emit(
+            "loop",
+            [going[0] if going else None, *first],
+            {"count": count, "body": body} | ({"joined": axes} if axes else {}),
+            [value.dtype for value in results],
+            lambda: subgraph_shapes.loop_shapes(self.program.sizes, body, first, None if going else count, axes),
+        )
 
-        def shapes() -> list[list[Size]]:
-            steps = self.program.sizes.symbol("") if stacked and (going or count is None) else count
-            return [value.shape for value in first] + [[0 if steps is None else steps, *x.shape] for x in stacked]
-
-        dtypes = [value.dtype for value in first + stacked]
-        return self.emit("loop", [going[0] if going else None, *first], {"count": count, "body": body}, dtypes, shapes)
-
-    def join_branches(self, flag: Value, then: Graph, otherwise: Graph) -> list[Value]:
-        """The outputs of `then` where `flag` is true, else those of `otherwise`."""
+    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, *, taken: bool | None = None) -> list[Value]:
+        """The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example."""
         _require_flag("if", flag)
-        pairs = list(zip(then.outputs, otherwise.outputs, strict=True))
-        for a, b in pairs:
+        for a, b in zip(then.outputs, otherwise.outputs, strict=True):
             if a.dtype is not b.dtype or len(a.shape) != len(b.shape):
                 raise LoweringError(f"if: one branch gives {a.dtype}{a.shape}, the other {b.dtype}{b.shape}")
-
-        def shapes() -> list[list[Size]]:
-            fresh = self.program.sizes.symbol
-            return [[m if m == n else fresh("") for m, n in zip(a.shape, b.shape, strict=True)] for a, b in pairs]
-
-        branches = {"then_branch": then, "else_branch": otherwise}
-        return self.emit("if", [flag], branches, [a.dtype for a, _ in pairs], shapes)
+        return self.emit(
+            "if",
+            [flag],
+            {"then_branch": then, "else_branch": otherwise},
+            [value.dtype for value in then.outputs],
+            lambda: subgraph_shapes.branch_shapes(self.program.sizes, then, otherwise, taken),
+        )
 
     # A lowering's own gradient
 

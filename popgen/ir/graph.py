@@ -42,7 +42,8 @@ class Node:
     - `size_tensor`: attribute `values` as an int64 tensor of rank 0 or 1.
     - `check`: no output; a run in which the size `condition` is 0 must fail with `message`.
     - `loop`: ONNX's `Loop`, with the attributes `count` (a size or None) and `body`. Its inputs are the first
-      condition (or None), then the carried values.
+      condition (or None), then the carried values. If it has the attribute `joined`, a list of axes, as many of its
+      last outputs are not stacked, but concatenated along those axes.
     - `if`: ONNX's `If`, with `then_branch` and `else_branch`.
     - `custom_gradient`: copies its first inputs. Its subgraph `backward` takes their gradients, and gives those of the
       other inputs. Differentiation removes it.

@@ -239,6 +239,20 @@ def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if isinstance(size, Sym) else (((), size),)
 
 
+def symbols_in(size: Size) -> list[Atom]:
+    """The symbols that `size` is computed from, oldest first."""
+    if not isinstance(size, Sym):
+        return []
+    atoms, reached, waiting = size.table.atoms, set[int](), list[Size]([size])
+    while waiting:
+        for monomial, _ in terms_of(waiting.pop()):
+            for index in monomial:
+                if index not in reached:
+                    reached.add(index)
+                    waiting += atoms[index].operands
+    return [atoms[index] for index in sorted(reached) if not atoms[index].operands]
+
+
 def example_of(size: Size) -> int | None:
     return size.example if isinstance(size, Sym) else size
 
