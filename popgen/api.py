@@ -37,7 +37,7 @@ _F = TypeVar("_F", bound=_Function)
 
 
 class Tensor:
-    """An IR value."""
+    """In a spec, a value of the graph. It has a shape and a dtype, but no data."""
 
     shape: list[Size]
     rank: int
@@ -54,15 +54,15 @@ class Tensor:
 
 
 class Size:
-    """An integer that may be symbolic."""
+    """In a spec, an integer that may depend on dynamic sizes."""
 
 
 class Truth:
-    """A bool that may be symbolic."""
+    """In a spec, a bool that may depend on dynamic sizes."""
 
 
 class Scalar:
-    """A number that keeps its tag, and may be known only when the graph runs."""
+    """In a spec, a bool, int, float or complex number, whose value may be known only when the graph runs."""
 
 
 class _Options(TypedDict, total=False):
@@ -152,12 +152,12 @@ def shape_rule(*operators: str) -> Callable[[_F], _F]:
 
 
 def shortcut(*operators: str) -> Callable[[_F], _F]:
-    """The decorated function gives a tensor that makes a node needless, or None."""
+    """The decorated function gives a tensor to use instead of building a node, or None to build it."""
     return _decorator("shortcut", operators, {})
 
 
 def definition(name: str) -> Callable[[_F], _F]:
-    """In the other spec files of a run, `op.<name>` calls the decorated function."""
+    """Make `op.<name>` call the decorated function, in the other spec files that are generated with this one."""
     return _decorator("definition", [name], {})
 
 

@@ -47,6 +47,7 @@ class TrainingStep:
         return self._stepper.call(args, kwargs)
 
     def set_learning_rate(self, rate: float, group: int = 0) -> None:
+        """Set the learning rate of one of the optimizer's parameter groups, for the steps from now on."""
         if not 0 <= group < len(self.rate_names):
             raise PopgenError(f"There is no parameter group {group}; the optimizer has {len(self.rate_names)}.")
         self._stepper.fill(self.rate_names[group], rate)

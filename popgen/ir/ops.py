@@ -66,7 +66,7 @@ def init(
     *,
     version: int | None = None,
 ) -> Tensor:
-    """A tensor that is no variable, in any graph. With `init_type="undef"` its elements may be anything."""
+    """A fresh tensor of zeros, allowed in any graph. With `init_type="undef"` its elements may be anything."""
     _version("init", "init", version)
     tensor = _one("init", "init", shape, dtype, init_type)
     tensor.name, tensor.meta_shape = scoped(name) if name else "", tuple(meta_shape or ())

@@ -32,14 +32,17 @@ class Ir:
 
     @property
     def variables(self) -> Mapping[str, Variable]:
+        """The variables of the main graph, by name."""
         return dict(self._variables)
 
     @property
     def inputs(self) -> Mapping[str, Tensor]:
+        """The inputs of the main graph, by name."""
         return {value.name: Tensor(self.main_graph, value, value.name) for value in self._program.graph.inputs}
 
     @property
     def outputs(self) -> Mapping[str, Tensor]:
+        """The outputs of the main graph, by name."""
         pairs = zip(self._program.output_names, self._program.graph.outputs, strict=True)
         return {name: Tensor(self.main_graph, value, name) for name, value in pairs}
 

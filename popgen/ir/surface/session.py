@@ -34,9 +34,9 @@ def _as_declared(array: Array, dtype: DType) -> Array:
 
 
 class Session:
-    """The program as it stands now, with its own copy of the variables.
+    """Runs a snapshot of `program` on ONNX Runtime, with its own copy of the variables.
 
-    One `seed` gives one sequence of results. With none, the session picks one.
+    The same `seed` gives the same sequence of random results. Without one, the session picks a seed at random.
     """
 
     def __init__(
@@ -122,6 +122,7 @@ class Session:
         return self._data[self._variable(tensor).name].copy()
 
     def write_variable_data(self, variable: Tensor | str, data: Any) -> None:
+        """Set a variable for the runs from now on."""
         found = self._variable(variable)
         self._data[found.name] = checked(data, found.name, found.dtype, found.shape).copy()
 

@@ -39,18 +39,22 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, such as `ir.float32`."""
         return self._value.dtype
 
     @property
     def shape(self) -> tuple[Size, ...]:
+        """The size of each axis."""
         return tuple(self._value.shape)
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self._value.shape)
 
     @property
     def T(self) -> Tensor:
+        """The tensor with its axes in reverse order."""
         result: Tensor = apply("transpose", self, list(reversed(range(self.rank))))
         return result
 

@@ -33,6 +33,7 @@ def input(shape: Sequence[Size | str], dtype: Any, name: str | None = None) -> T
 
 
 def constant(data: Any, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A tensor whose elements are always `data`. Without a `dtype`, Python floats become float32."""
     return Tensor(current(), constant_value(as_array(data, dtype)), scoped(name) if name else "")
 
 
