@@ -50,20 +50,32 @@ def _differences(folder: Path, files: dict[str, str]) -> list[str]:
 def write(folders: dict[Path, dict[str, str]], singles: dict[Path, str]) -> None:
     """A file that has not changed keeps its timestamp. A file that we did not generate stays."""
     makers: dict[Path, _files.Maker] = {}
-    for folder, files in folders.items():
-        if _differences(folder, files):
-            makers[folder] = functools.partial(_stage, folder, files)
+    # Each folder is compared again once it is locked, since another process may replace it before then.
+    if any(_is_stale(folder, files) for folder, files in folders.items()):
+        makers = {folder: functools.partial(_stage, folder, files) for folder, files in folders.items()}
     _files.replace(makers | _files.text_makers(singles))
+
+
+def _is_stale(folder: Path, files: dict[str, str]) -> bool:
+    _files.check_path(folder)
+    try:
+        return bool(_differences(folder, files))
+    except (PopgenError, OSError):  # It may have been replaced while it was read. A lasting error comes again.
+        return True
 
 
 def _stage(folder: Path, files: dict[str, str], new: Path) -> None:
     if folder.is_file():
         raise PopgenError(f"cannot write the folder {folder}: a file has that name")
+    if not _differences(folder, files):
+        return
     existing = _existing(folder)
     foreign = [name for name, data in existing.items() if name not in files and HEADER.encode() not in data[:200]]
+    links = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink()]
+    foreign += [name for name in links if name not in existing and name not in files]
     for name in (*files, *foreign):
         (new / name).parent.mkdir(parents=True, exist_ok=True)
         if name in foreign or existing.get(name) == files[name].encode():
-            shutil.copy2(folder / name, new / name)
+            shutil.copy2(folder / name, new / name, follow_symlinks=name in files)
         else:
             (new / name).write_bytes(files[name].encode())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import onnxruntime
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.ir.dtypes import DType
@@ -27,8 +27,8 @@ class Runner:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = torch.get_num_threads()
-        # ONNX Runtime maps a file of weights, and the map outlives the name. So no exit can leave the folder behind.
-        with tempfile.TemporaryDirectory(prefix="popgen-", ignore_cleanup_errors=True) as folder:
+        # ONNX Runtime maps a file of weights, and the map outlives the name.
+        with scratch() as folder:
             save(path := Path(folder, "model.onnx"))
             try:
                 self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
+from popgen import _files
+from popgen._version import __version__
 from popgen.errors import PopgenError
 from popgen.ir.graph import Program, Weight
-from popgen.ir.onnx_writer import files, tensors, wire
+from popgen.ir.onnx_writer import tensors, wire
 from popgen.ir.onnx_writer.graphs import GraphEncoder
 from popgen.ir.passes.derived import array_of, has_data
 
@@ -20,8 +22,9 @@ MAX_BYTES = 2**31 - 1
 # Shape inference reads small tensors, so they stay in the model.
 _INLINE_BYTES = 1024
 _PAGE = 4096
-# The first opset that needs each version of ONNX's format.
-_IR_VERSIONS = {17: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13}
+# The first opset that needs each version of ONNX's format. Version 10 brought the metadata of nodes.
+_IR_VERSIONS = {17: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
+_METADATA_VERSION = 10
 
 # Bytes, or a weight that stands for its data.
 _Pieces = list[bytes | Weight]
@@ -36,7 +39,8 @@ def save(
 ) -> None:
     """Write to a path or a binary file. `progress` is told the bytes written so far, and their total.
 
-    Weights go to `<path>.data` if `external_data` is true, or if it is None and the model would pass 2 GB.
+    Weights go to `<path>.data` if `external_data` is true, or if it is None and the model would pass 2 GB. Where
+    the path is a symbolic link, both files are named after the file that it points to.
     """
     encoder = GraphEncoder(program, opset)
     graph = encoder.main_graph()
@@ -45,31 +49,43 @@ def save(
     too_large = _length(model) > MAX_BYTES
     if too_large and external_data is False:
         raise PopgenError("the model is larger than 2 GB, which is ONNX's limit for one file: allow `external_data`")
+    data_name = ""
     if too_large or external_data:
         if path is None:
             raise PopgenError("weights can be stored beside the model only if it is saved to a path, not a file object")
-        model, data = _layout(program, encoder, graph, f"{path.name}.data")
+        data_name = f"{_files.resolved(path).name}.data"
+        wire.check_name(data_name, "the name of the file of weights")
+        model, data = _layout(program, encoder, graph, data_name)
         if _length(model) > MAX_BYTES:
             raise PopgenError("the graph is larger than 2 GB even without its weights, which is ONNX's limit")
     written, total = 0, _length(model) + _length(data)
 
-    def stream(pieces: _Pieces) -> Iterator[bytes | memoryview]:
+    def stream(pieces: _Pieces, is_counted: bool) -> Iterator[bytes | memoryview]:
         nonlocal written
         for piece in pieces:
-            for chunk in [piece] if isinstance(piece, bytes) else tensors.chunks(array_of(piece)):
-                yield chunk
-                written += len(chunk)
-            if progress:
+            yield from [piece] if isinstance(piece, bytes) else tensors.chunks(array_of(piece))
+            if progress and is_counted:
+                written += _length([piece])
                 progress(written, total)
 
-    try:
-        if isinstance(f, str | os.PathLike):
-            files.replace(Path(f), stream(model), (Path(f"{os.fspath(f)}.data"), stream(data)) if data else None)
-        else:
-            for chunk in stream(model):
+    def content(pieces: _Pieces, is_counted: bool = True) -> _files.Content:
+        return _files.Content(stream(pieces, is_counted), _length(pieces))
+
+    def referring_to(location: str) -> _files.Content:
+        return (
+            content(model) if location == data_name else content(_layout(program, encoder, graph, location)[0], False)
+        )
+
+    if not isinstance(f, str | os.PathLike):
+        try:
+            for chunk in content(model).chunks:
                 _write_all(f, memoryview(chunk))
-    except OSError as error:
-        raise PopgenError(f"cannot write {path or 'the model'}: {error.strerror or error}") from error
+        except OSError as error:
+            raise PopgenError(f"cannot write the model: {error.strerror or error}") from error
+    elif data:
+        _files.write_pair(Path(f), referring_to, data_name, content(data))
+    else:
+        _files.write_file(Path(f), content(model))
 
 
 def _write_all(file: IO[bytes], chunk: memoryview) -> None:
@@ -100,6 +116,8 @@ def _layout(program: Program, encoder: GraphEncoder, graph: bytes, data_file: st
             head += wire.header(9, length)
             body += [wire.header(5, len(head) + length) + head, weight]
     version = max((version for first, version in _IR_VERSIONS.items() if first <= encoder.domains[""]), default=8)
-    start = wire.integer(1, version) + wire.text(2, "popgen") + wire.header(7, _length(body))
+    version = max(version, _METADATA_VERSION) if encoder.has_metadata else version
+    start = wire.integer(1, version) + wire.text(2, "popgen") + wire.text(3, __version__)
+    start += wire.header(7, _length(body))
     imports = [wire.message(8, wire.text(1, name) + wire.integer(2, since)) for name, since in encoder.domains.items()]
     return [start, *body, *imports], data

@@ -48,6 +48,11 @@ class GraphEncoder:
         self._layouts: dict[str, tuple[Signature, list[Operand], list[Operand]]] = {}
         self._lengths: dict[Sym, int] = {}
 
+    @property
+    def has_metadata(self) -> bool:
+        """Whether a node that has been encoded records its origin."""
+        return len(self._origins) > 1
+
     def main_graph(self) -> bytes:
         """A weight without data becomes an input, after the others."""
         program, graph = self._program, self._program.graph
@@ -65,12 +70,15 @@ class GraphEncoder:
         return self._graph(graph, "main", graph.inputs + empty, outputs) + b"".join(self._initializers)
 
     def _claim(self, name: str) -> str:
+        wire.check_name(name, "the name of an input or an output")
         if name in self._taken:
             raise PopgenError(f"the name `{name}` is given to two of the graph's inputs and outputs")
         self._taken.add(name)
         return name
 
     def _fresh(self, name: str) -> str:
+        if not name.isprintable():  # Names must differ as they are written, where odd characters are escapes.
+            name = name.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
         while name in self._taken:
             name += "_"
         self._taken.add(name)

@@ -15,8 +15,9 @@ from popgen.ir.onnx_writer import wire
 
 Array = numpy.ndarray[Any, Any]
 
-_CHUNK = 1 << 22
-_TILE = 128
+_CHUNK = 1 << 20
+_TILE = 256
+_CACHE_LINE = 64
 _CODES = {
     DType.bool: "?",
     DType.uint8: "B",
@@ -61,7 +62,7 @@ def location(file: str, offset: int, length: int) -> bytes:
 
 
 def chunks(array: Array) -> Iterator[memoryview]:
-    """The bytes of `array` in row-major order. Only a strided array is copied, a few megabytes at a time."""
+    """The bytes of `array` in row-major order. Only a strided array is copied, a megabyte at a time."""
     if not array.size:
         return
     if array.flags.c_contiguous:
@@ -76,10 +77,18 @@ def chunks(array: Array) -> Iterator[memoryview]:
 
 
 def _contiguous(array: Array) -> Array:
-    """NumPy transposes without regard to the cache, so a matrix is copied in strips."""
-    if array.ndim != 2:
+    """NumPy transposes without regard to the cache, so a matrix goes tile by tile through a small buffer.
+
+    The buffer's rows are padded, since rows a power of two apart would all compete for the same place in the cache.
+    """
+    if array.ndim != 2 or abs(array.strides[0]) >= abs(array.strides[1]):
         return numpy.ascontiguousarray(array)
+    rows, columns = array.shape
     copy = numpy.empty(array.shape, array.dtype)
-    for start in range(0, array.shape[1], _TILE):
-        copy[:, start : start + _TILE] = array[:, start : start + _TILE]
+    width = max(_TILE, _TILE * _TILE // rows)
+    buffer = numpy.empty((min(width, columns), rows | _CACHE_LINE // array.itemsize), array.dtype).T
+    for start in range(0, columns, width):
+        tile = buffer[:rows, : min(width, columns - start)]
+        tile[...] = array[:, start : start + width]
+        copy[:, start : start + width] = tile
     return copy

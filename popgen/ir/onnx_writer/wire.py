@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import struct
 
+from popgen.errors import PopgenError
+
 _SMALL = [bytes([number]) for number in range(128)]
 
 
@@ -40,7 +42,14 @@ def message(field: int, content: bytes) -> bytes:
     return header(field, length) + content
 
 
+def check_name(name: str, role: str) -> None:
+    """Refuse a name that a runtime could not be asked for. ONNX holds UTF-8, and C interfaces end a name at NUL."""
+    if odd := [character for character in name if character == "\0" or "\ud800" <= character <= "\udfff"]:
+        raise PopgenError(f"{role} is {name!r}, but a name in ONNX cannot hold {odd[0]!r}: choose another")
+
+
 def text(field: int, content: str) -> bytes:
+    """A lone surrogate, which UTF-8 cannot hold, is written as its escape."""
     return message(field, content.encode("utf-8", "backslashreplace"))
 
 

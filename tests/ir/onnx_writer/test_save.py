@@ -146,7 +146,7 @@ def test_a_full_disk_leaves_the_earlier_files(tmp_path, external):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("step", range(3))
+@pytest.mark.parametrize("step", range(4))
 def test_an_interrupt_between_renames_leaves_the_earlier_files(tmp_path, monkeypatch, step):
     save(linear(floats(50, 40)), tmp_path / "m.onnx", external_data=True)
     before, calls, rename = contents(tmp_path), itertools.count(), os.replace
