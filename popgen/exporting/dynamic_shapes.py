@@ -10,6 +10,7 @@ import torch
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.ranges import Ranges
+from popgen.ir.onnx_writer.wire import check_name
 from popgen.trace.capture import Axis, Input
 from popgen.trace.model import structure
 
@@ -174,7 +175,8 @@ def axes_of(name: str, example: Any, wish: Any, ranges: Ranges) -> dict[int, Axi
         elif hasattr(size, "root"):
             axes[index] = Axis(size.root.__name__, size.fn(1) - size.fn(0), size.fn(0))
         else:
-            axes[index] = Axis(size if isinstance(size, str) else size.__name__)
+            check_name(title := size if isinstance(size, str) else size.__name__, "the name of a dynamic size")
+            axes[index] = Axis(title)
     return axes
 
 

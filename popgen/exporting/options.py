@@ -11,10 +11,12 @@ from typing import Any
 
 import torch
 
+from popgen._files import check_path
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.ir import passes
 from popgen.ir.graph import Program
+from popgen.ir.onnx_writer.wire import check_name
 from popgen.trace.capture import Capture
 
 DEFAULT_OPSET = 20
@@ -110,6 +112,7 @@ def names(keyword: str, given: Sequence[str] | None, taken: Sequence[str] = ()) 
     for position, name in enumerate(listed):
         if not isinstance(name, str) or not name:
             raise PopgenError(f"`{keyword}` holds {name!r}, which is not a name.")
+        check_name(name, f"a name in `{keyword}`")
         if name in listed[:position] or name in taken:
             raise PopgenError(f"`{keyword}` uses `{name}`, which already names an input or an output.")
     return listed
@@ -121,6 +124,7 @@ def check_destination(f: Any) -> None:
         return
     if not isinstance(f, str | os.PathLike):
         raise PopgenError(f"`f` must be a path or a binary file, not a {type(f).__name__}.")
+    check_path(f)
     if os.path.isdir(f):
         raise PopgenError(f"cannot write {f}: it is a folder")
     if not os.path.isdir(Path(f).parent):

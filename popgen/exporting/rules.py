@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from popgen._files import check_path
 from popgen._paths import SPECS
 from popgen.errors import PopgenError
 from popgen.exporting.options import torch_release
@@ -72,6 +73,7 @@ def load(specs: Any, target: Any) -> Rules:
     for path in [*paths, target or ""]:
         if not isinstance(path, str | os.PathLike):
             raise PopgenError(f"`specs` and `target` take paths, not {path!r}.")
+        check_path(path, "read")
     generated: list[str] = []
     if paths or target:
         from popgen.codegen.packages import packages  # Most exports need no generator.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,10 +16,25 @@ from popgen.loading.code import existing, run_file
 from popgen.loading.source import Source, blamed
 
 
-def load_archive(name: str) -> Source:
-    path = existing(name)
+def _check_archive(name: str, path: Path) -> None:
+    """PyTorch reads an archive without comparing its checksums, so damaged weights would load."""
     if not zipfile.is_zipfile(path):
         raise PopgenError(f"{name} is truncated, or is not an archive of `torch.export.save`")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as file:
+                    while file.read(1 << 20):
+                        pass
+    except MemoryError:
+        raise
+    except Exception as error:  # What `zipfile` raises depends on which bytes are damaged.
+        raise PopgenError(f"{name} is damaged: {error}. Copy it again, or save it again.") from None
+
+
+def load_archive(name: str) -> Source:
+    path = existing(name)
+    _check_archive(name, path)
     # PyTorch logs the cause of a failure with its traceback, then raises an error that only points at the log.
     logger, causes = logging.getLogger("torch.export"), []
 
