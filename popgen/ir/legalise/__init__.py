@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import BOOL, FLOAT, DType
+from popgen.ir.dtypes import BOOL, FLOAT, INTEGER, DType
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.legalise.complex_parts import split_complex
 from popgen.ir.legalise.expansions import EXPANSIONS, ON_BOOLS, OUR_OWN
 from popgen.ir.legalise.fine_points import mend_fine_points
+from popgen.ir.legalise.integers import truncated_remainder
 from popgen.ir.legalise.kernels import OPSETS, carrier, has_kernel, why_missing
 from popgen.ir.legalise.optimiser import STEPS, rounded_halves
 from popgen.ir.legalise.site import Site, locating
@@ -50,6 +51,8 @@ def _replacement(site: Site) -> Term | Sequence[Term] | None:
         return OUR_OWN[op](site)
     if dtype is None:
         return None
+    if op == "mod" and site["fmod"] and dtype.category == INTEGER and site.opset < 28:
+        return site.through(truncated_remainder)  # Until then, ONNX allows `fmod` on floats only.
     if dtype is DType.float16 and op in STEPS and (rounded := rounded_halves(site)) is not None:
         return rounded
     if has_kernel(op, dtype, site.opset):

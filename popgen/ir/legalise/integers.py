@@ -24,6 +24,12 @@ def power(a: Term, b: Term) -> Term:
     return result if a.dtype in UNSIGNED else ((b < 0) & ~a.abs().equal(1)).where(0, result)
 
 
+def truncated_remainder(a: Term, b: Term, fmod: bool) -> Term:
+    """The remainder with the sign of `a`, from the one with the sign of `b`."""
+    rest = a.mod(b)
+    return rest if a.dtype in UNSIGNED else (rest.sign() * a.sign() < 0).where(rest - b, rest)
+
+
 def shift_signed(a: Term, b: Term, direction: str) -> Term:
     """A negative number shifts right as its complement does."""
     unsigned = DType[f"u{a.dtype}"]
