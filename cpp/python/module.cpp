@@ -173,22 +173,35 @@ NB_MODULE(popgen_native, module) {
       .def("open_graph", [](Session& self) { self.ir.open_graph(); })
       .def("close_graph",
            [](Session& self, Any outputs) { return self.out(self.ir.close_graph(self.values(outputs))); })
-      .def("join_branches",
-           [](Session& self, Any flag, Any then, Any otherwise, int origin) {
-             self.ir.origin = origin;
-             return self.out(
-                 self.ir.join_branches(self.value(flag), self.box(then).graph(), self.box(otherwise).graph()));
+      .def("reopen_graph", [](Session& self, Any graph) { self.ir.reopen_graph(self.box(graph).graph()); })
+      .def(
+          "join_branches",
+          [](Session& self, Any flag, Any then, Any otherwise, int origin, std::optional<bool> taken) {
+            self.ir.origin = origin;
+            return self.out(
+                self.ir.join_branches(self.value(flag), self.box(then).graph(), self.box(otherwise).graph(), taken));
+          },
+          "flag"_a, "then"_a, "otherwise"_a, "origin"_a, "taken"_a.none())
+      .def("begin_loop",
+           [](Session& self, Any carried, Any growing) {
+             List<List<Int>> groups;
+             for (const Any row : growing) {
+               groups.emplace_back();
+               for (const Any group : row) groups.back().push_back(nb::cast<std::int64_t>(group));
+             }
+             return self.out(self.ir.begin_loop(self.values(carried), groups));
            })
-      .def("begin_loop", [](Session& self, Any carried) { return self.out(self.ir.begin_loop(self.values(carried))); })
       .def(
           "end_loop",
-          [](Session& self, Any count, Any going, Any first, Any last, Any stacked, int origin) {
+          [](Session& self, Any count, Any going, Any first, Any last, Any stacked, int origin, Any joined) {
             self.ir.origin = origin;
+            List<std::tuple<Value, Int>> pieces;
+            for (const Any pair : joined) pieces.push_back({self.value(pair[0]), nb::cast<std::int64_t>(pair[1])});
             return self.out(self.ir.end_loop(count.is_none() ? std::nullopt : std::optional(self.size(count)),
                                              self.values(going), self.values(first), self.values(last),
-                                             self.values(stacked)));
+                                             self.values(stacked), pieces));
           },
-          "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a)
+          "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a, "joined"_a)
       .def("set_torch_release", [](Session& self, std::int64_t release) { self.ir.torch_release = release; })
       .def("set_differentiating",
            [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })

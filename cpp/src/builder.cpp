@@ -20,6 +20,8 @@ struct Builder::State {
 
   Program program;
   List<Scope> scopes{{&program.graphs.front()}};
+  // The subgraphs that are closed, and that no node holds yet.
+  std::unordered_map<const Graph*, Scope> closed;
   std::unordered_multimap<std::size_t, Value> constants;
 };
 
@@ -217,8 +219,8 @@ List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs
                           const List<DType>& dtypes, Callback<List<Shape>> shapes, bool share) {
   Node draft{op, std::move(inputs), std::move(attributes), origin};
   const std::size_t key = key_of(draft);
-  for (const State::Scope& scope : state_->scopes) {
-    for (auto [entry, end] = scope.shared.equal_range(key); share && entry != end; ++entry) {
+  for (auto scope = state_->scopes.rbegin(); scope != state_->scopes.rend(); ++scope) {
+    for (auto [entry, end] = scope->shared.equal_range(key); share && entry != end; ++entry) {
       if (is_same(*entry->second, draft)) return entry->second->outputs;
     }
   }
@@ -243,6 +245,9 @@ List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs
     if (program.sizes.atoms.size() > symbols) bind_symbols(value);
     node.outputs.push_back(value);
   }
+  for (const Attribute& attribute : node.attributes) {
+    if (attribute.value.kind() == Boxed::Kind::graph) state_->closed.erase(&attribute.value.graph());
+  }
   graph().nodes.push_back(&node);
   if (share) state_->scopes.back().shared.emplace(key, &node);
   return node.outputs;
@@ -260,9 +265,16 @@ void Builder::check(Truth condition, const std::string& message) {
 
 void Builder::open_graph() { state_->scopes.push_back({&state_->program.graphs.emplace_back()}); }
 
+void Builder::reopen_graph(const Graph& graph) {
+  auto entry = state_->closed.extract(&graph);
+  if (!entry) refuse("only a closed subgraph that no node holds can be opened again");
+  state_->scopes.push_back(std::move(entry.mapped()));
+}
+
 const Graph& Builder::close_graph(List<Value> outputs) {
   if (depth() == 0) refuse("no subgraph is open");
   Graph& closed = graph();
+  state_->closed.emplace(&closed, std::move(state_->scopes.back()));
   state_->scopes.pop_back();
   closed.outputs = std::move(outputs);
   return closed;

@@ -173,6 +173,7 @@ class Printer {
       case Atom::Kind::max: return helper("Max", x);
       case Atom::Kind::is_zero: return helper("Cast", {test("Equal", 0)}, {"to = 7"});
       case Atom::Kind::is_natural: return helper("Cast", {test("GreaterOrEqual", 0)}, {"to = 7"});
+      case Atom::Kind::sum: return x[0];
       case Atom::Kind::broadcast: break;
     }
     for (std::size_t i = 1; i < x.size(); ++i) x[0] = helper("Where", {test("Equal", 1), x[i], x[0]});
@@ -221,7 +222,10 @@ class Printer {
       finish(node, "If", {subgraph(node, "then_branch"), subgraph(node, "else_branch")}, tensors);
     } else if (node.op == "loop") {
       tensors.insert(tensors.begin(), operand(*node.find("count")));
-      finish(node, "Loop", {subgraph(node, "body")}, tensors);
+      Names attributes{subgraph(node, "body")};
+      // ONNX's Loop has no such attribute. A pass on the Python side removes it.
+      if (const Boxed* axes = node.find("joined")) attributes.push_back(syntax::attribute("joined", "ints", *axes));
+      finish(node, "Loop", attributes, tensors);
     } else if (node.op == "custom_gradient") {
       opsets_["popgen"] = 1;
       finish(node, "popgen.custom_gradient", {subgraph(node, "backward")}, tensors);

@@ -23,10 +23,10 @@ Bounds clamped(Wide low, Wide high) {
           static_cast<std::int64_t>(std::clamp<Wide>(high, 1 - huge, huge))};
 }
 
-Example evaluated(Atom::Kind kind, const Shape& operands) {
+Example evaluated(Atom::Kind kind, const Shape& operands, Example (*value_of)(Size)) {
   std::vector<std::int64_t> known;
   for (const Size operand : operands) {
-    const Example example = example_of(operand);
+    const Example example = value_of(operand);
     if (!example) return std::nullopt;
     known.push_back(*example);
   }
@@ -39,6 +39,7 @@ Example evaluated(Atom::Kind kind, const Shape& operands) {
     case Atom::Kind::max: return std::max(known[0], known[1]);
     case Atom::Kind::is_zero: return known[0] == 0;
     case Atom::Kind::is_natural: return known[0] >= 0;
+    case Atom::Kind::sum: return known[0];
     case Atom::Kind::broadcast:
       for (const std::int64_t size : known) {
         if (size != 1) return size;
@@ -81,7 +82,7 @@ Size plus(const Sym& a, Size b, bool subtract) {
     std::int64_t& sum = terms[monomial];
     sum = (subtract ? Int(sum) - factor : Int(sum) + factor).value();
   }
-  return shared_table(a, b).polynomial(std::move(terms));
+  return shared_table(a, b).shortened(std::move(terms));
 }
 
 Size times(const Sym& a, Size b) {
@@ -96,13 +97,14 @@ Size times(const Sym& a, Size b) {
       sum = (Int(sum) + Int(m) * n).value();
     }
   }
-  return shared_table(a, b).polynomial(std::move(terms));
+  return shared_table(a, b).shortened(std::move(terms));
 }
 
 }  // namespace
 
 const char* name(Atom::Kind kind) {
-  constexpr const char* names[] = {"symbol", "floordiv", "mod", "min", "max", "broadcast", "is_zero", "is_natural"};
+  constexpr const char* names[] = {"symbol",    "floordiv", "mod",        "min", "max",
+                                   "broadcast", "is_zero",  "is_natural", "sum"};
   return names[static_cast<int>(kind)];
 }
 
@@ -124,7 +126,9 @@ Size SizeTable::function(Atom::Kind kind, const Shape& operands, Bounds bounds) 
     key.push_back(operand.fixed());
   }
   const auto [entry, is_new] = functions_.try_emplace(std::move(key));
-  if (is_new) entry->second = added({kind, operands, clamped(bounds.low, bounds.high), evaluated(kind, operands)});
+  if (is_new) {
+    entry->second = added({kind, operands, clamped(bounds.low, bounds.high), evaluated(kind, operands, example_of)});
+  }
   return entry->second;
 }
 
@@ -137,12 +141,55 @@ Size SizeTable::polynomial(Terms terms) {
   return entry->second;
 }
 
+Size SizeTable::shortened(Terms terms) {
+  std::erase_if(terms, [](const auto& term) { return term.second == 0; });
+  if (terms.size() - terms.count({}) <= most_terms) return polynomial(std::move(terms));
+  const std::int64_t constant = terms[{}];
+  terms.erase(Monomial{});
+  const Size whole = polynomial(std::move(terms));
+  return function(Atom::Kind::sum, {whole}, bounds(whole)) + constant;
+}
+
+Size SizeTable::of_atom(int index) const { return by_terms_.at({{Monomial{index}, 1}}); }
+
+std::set<int> SizeTable::symbols_in(Size size) const {
+  const auto united = [&](const Shape& parts) {
+    std::set<int> found;
+    for (const Size part : parts) {
+      for (const auto& term : terms_of(part)) {
+        for (const int index : term.first) found.insert(symbols_[index].begin(), symbols_[index].end());
+      }
+    }
+    return found;
+  };
+  for (const int index : atoms_in(size, [&](int at) { return symbols_.contains(at); })) {
+    symbols_[index] = atoms[index].operands.empty() ? std::set{index} : united(atoms[index].operands);
+  }
+  return united({size});
+}
+
 Size SizeTable::added(Atom atom) {
+  atom.smallest = atom.operands.empty() ? std::min(std::max<std::int64_t>(0, atom.bounds.low), atom.bounds.high)
+                                        : evaluated(atom.kind, atom.operands, smallest);
   atoms.push_back(std::move(atom));
   return polynomial({{Monomial{static_cast<int>(atoms.size()) - 1}, 1}});
 }
 
 Terms terms_of(Size size) { return size.is_fixed() ? Terms{{Monomial{}, size.fixed()}} : size.sym()->terms; }
+
+Example smallest(Size size) {
+  if (size.is_fixed()) return size.fixed();
+  Example total = 0;
+  for (const auto& [monomial, factor] : size.sym()->terms) {
+    Example part = factor;
+    for (const int index : monomial) {
+      const Example value = size.sym()->table->atoms[index].smallest;
+      part = part && value ? if_fits(Wide{*part} * *value) : std::nullopt;
+    }
+    total = total && part ? if_fits(Wide{*total} + *part) : std::nullopt;
+  }
+  return total;
+}
 
 Example example_of(Size size) { return size.is_fixed() ? size.fixed() : size.sym()->example; }
 

@@ -14,6 +14,8 @@ namespace {
 using Kind = Atom::Kind;
 
 constexpr int proof_depth = 4;
+// How many terms one proof may rewrite before it gives up.
+constexpr int proof_effort = 1000;
 
 std::uint64_t magnitude(std::int64_t value) { return value < 0 ? -static_cast<std::uint64_t>(value) : value; }
 
@@ -61,6 +63,8 @@ bool by_substitution(const Sym& size, int depth) {
     if (atom.kind != Kind::min && atom.kind != Kind::max && atom.kind != Kind::floordiv) continue;
     const Size a = atom.operands[0], b = atom.operands[1];
     if (has_large_factor(a) || has_large_factor(b)) continue;
+    size.table->effort -= size.terms.size();
+    if (size.table->effort < 0) return false;
     Terms others = size.terms;
     others.erase(term->first);
     const Size rest = size.table->polynomial(std::move(others));
@@ -83,7 +87,8 @@ bool is_natural(Size size, int depth) {
   if (low >= 0 || high < 0 || depth == 0 || sym.example.value_or(0) < 0) return low >= 0;
   auto& proofs = sym.table->proofs;
   if (const auto found = proofs.find({sym.index, depth}); found != proofs.end()) return found->second;
-  const bool proved = by_substitution(sym, depth - 1);
+  // One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
+  const bool proved = smallest(size).value_or(0) >= 0 && by_substitution(sym, depth - 1);
   return proofs[{sym.index, depth}] = proved;
 }
 
@@ -100,7 +105,9 @@ std::pair<Monomial, std::int64_t> leading(Size size) {
 std::optional<Size> exact_quotient(Size a, Size b) {
   const auto [divisor, scale] = leading(b);
   Size quotient = 0;
-  for (Size rest = a; rest != 0;) {
+  Size rest = a;
+  for (std::size_t steps = 0; steps < most_terms + 2; ++steps) {
+    if (rest == 0) return quotient;
     auto [left, factor] = leading(rest);
     for (const int index : divisor) {
       const auto found = std::find(left.begin(), left.end(), index);
@@ -112,7 +119,7 @@ std::optional<Size> exact_quotient(Size a, Size b) {
     quotient = quotient + step;
     rest = rest - b * step;
   }
-  return quotient;
+  return std::nullopt;
 }
 
 // `whole` and `rest` of `a == whole * b + rest`. The constant of `rest` is in `[0, b)`.
@@ -136,9 +143,38 @@ bool at_most(Size a, Size b) {
 // Whether two sizes differ for a reason that needs no subtraction, which could overflow.
 bool apart(Size a, Size b) { return a.is_fixed() && b.is_fixed() ? a != b : is_unbounded(a) || is_unbounded(b); }
 
+bool is_small(Size size) { return size.is_fixed() && magnitude(size.fixed()) < 1u << 31; }
+
+// `min(n - min(n, k), count)` is `min(n, k + count) - min(n, k)`, so `x[1:][1:]` has the size of `x[2:]`.
+std::optional<Size> taken_from_rest(Size rest, Size count) {
+  if (rest.is_fixed() || !is_small(count) || count.fixed() < 0) return std::nullopt;
+  const auto& [monomial, factor] = *rest.sym()->terms.rbegin();
+  if (monomial.size() != 1 || factor != -1) return std::nullopt;
+  const Size cut = rest.sym()->table->of_atom(monomial[0]);
+  const Shape inner = operands_of(cut, Kind::min);
+  if (inner.empty() || !is_small(inner[1])) return std::nullopt;
+  Terms others = rest.sym()->terms;
+  others.erase(monomial);
+  if (terms_of(inner[0]) != others) return std::nullopt;
+  return minimum(inner[0], inner[1] + count) - cut;
+}
+
+// `max(max(n, k) + offset, floor)` needs no inner `max` where that is too low to matter, as in `x[:-1][:-1]`.
+std::optional<Size> raised_again(Size size, Size floor) {
+  if (size.is_fixed() || !is_small(floor)) return std::nullopt;
+  const Size offset = constant_term(*size.sym());
+  if (size.sym()->terms.size() != (offset == 0 ? 1 : 2) || !is_small(offset)) return std::nullopt;
+  const Shape inner = operands_of(size - offset, Kind::max);
+  if (inner.empty() || !is_small(inner[1]) || !at_most(inner[1] + offset, floor)) return std::nullopt;
+  return maximum(inner[0] + offset, floor);
+}
+
 }  // namespace
 
-bool is_natural(Size size) { return is_natural(size, proof_depth); }
+bool is_natural(Size size) {
+  if (!size.is_fixed()) size.sym()->table->effort = proof_effort;
+  return is_natural(size, proof_depth);
+}
 
 Size floordiv(Size a, Size b) {
   if (b == 0) refuse("division by zero");
@@ -164,7 +200,7 @@ Size floordiv(Size a, Size b) {
   }
   const Size offset = constant_term(*rest.sym());
   const Shape inner = operands_of(rest - offset, Kind::floordiv);
-  if (!inner.empty() && inner[1].is_fixed()) {
+  if (!inner.empty() && inner[1].is_fixed() && inner[1].fixed() <= INT32_MAX / divisor) {
     const Size dividend = inner[0] + offset * inner[1];
     return whole + floordiv(dividend, inner[1] * b);
   }
@@ -193,15 +229,19 @@ Size mod(Size a, Size b) {
 Size minimum(Size a, Size b) {
   if (at_most(a, b)) return a;
   if (at_most(b, a)) return b;
+  const Shape operands = ordered({a, b});
+  if (const auto flat = taken_from_rest(operands[0], operands[1])) return *flat;
   const Bounds m = bounds(a), n = bounds(b);
-  return table_of(a, b).function(Kind::min, ordered({a, b}), {std::min(m.low, n.low), std::min(m.high, n.high)});
+  return table_of(a, b).function(Kind::min, operands, {std::min(m.low, n.low), std::min(m.high, n.high)});
 }
 
 Size maximum(Size a, Size b) {
   if (at_most(a, b)) return b;
   if (at_most(b, a)) return a;
+  const Shape operands = ordered({a, b});
+  if (const auto flat = raised_again(operands[0], operands[1])) return *flat;
   const Bounds m = bounds(a), n = bounds(b);
-  return table_of(a, b).function(Kind::max, ordered({a, b}), {std::max(m.low, n.low), std::max(m.high, n.high)});
+  return table_of(a, b).function(Kind::max, operands, {std::max(m.low, n.low), std::max(m.high, n.high)});
 }
 
 Size broadcast(Size a, Size b) {

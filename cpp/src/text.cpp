@@ -35,18 +35,10 @@ std::string atom_text(const Atom& atom) {
   return joined({name(atom.kind), "(", operands.substr(1, operands.size() - 2), ")"});
 }
 
-std::string symbols_in(const SizeTable& table, int index) {
-  std::set<int> reached{index};
-  // An atom is younger than those in its operands.
-  for (int at = index; at >= 0; --at) {
-    if (!reached.contains(at)) continue;
-    for (const Size operand : table.atoms[at].operands) {
-      for (const auto& term : terms_of(operand)) reached.insert(term.first.begin(), term.first.end());
-    }
-  }
+std::string symbol_names(const SizeTable& table, int index) {
   std::string names;
-  for (const int at : reached) {
-    if (table.atoms[at].kind == Atom::Kind::symbol) names.append(names.empty() ? "" : ", ").append(table.atoms[at].name);
+  for (const int at : table.symbols_in(table.of_atom(index))) {
+    names.append(names.empty() ? "" : ", ").append(table.atoms[at].name);
   }
   return names;
 }
@@ -54,12 +46,13 @@ std::string symbols_in(const SizeTable& table, int index) {
 // Nested atoms can be exponentially long, so a long one becomes `size12(height, width)`.
 const std::string& short_text(const SizeTable& table, int index) {
   constexpr std::size_t longest = 120;
-  const Atom& atom = table.atoms[index];
-  if (atom.kind == Atom::Kind::symbol) return atom.name;
-  if (const auto found = table.texts.find(index); found != table.texts.end()) return found->second;
-  std::string written = atom_text(atom);
-  if (written.size() > longest) written = joined({"size", std::to_string(index), "(", symbols_in(table, index), ")"});
-  return table.texts[index] = std::move(written);
+  const auto is_known = [&](int at) { return table.atoms[at].operands.empty() || table.texts.contains(at); };
+  for (const int at : table.atoms_in(table.of_atom(index), is_known)) {
+    std::string written = atom_text(table.atoms[at]);
+    if (written.size() > longest) written = joined({"size", std::to_string(at), "(", symbol_names(table, at), ")"});
+    table.texts[at] = std::move(written);
+  }
+  return table.atoms[index].operands.empty() ? table.atoms[index].name : table.texts.at(index);
 }
 
 std::string term_text(const SizeTable& table, const Monomial& monomial, std::int64_t factor) {

@@ -9,6 +9,8 @@ from .tensors import LAST, arange, broadcast_to, take_at, take_range, take_span
 
 # With a dynamic size, the number of pieces is an assumption, which is sought up to this many.
 MOST_PIECES = 64
+# Each result of an operator counts as a node, and this is the builder's limit on those.
+MOST_RESULTS = 2_000_000
 
 for name in ["slice", "select", "split_with_sizes", "unbind"]:
     forward(f"{name}_copy", name)
@@ -103,6 +105,11 @@ def unnarrow_at(base, view, dim, start, length):
 # All parts
 
 
+def result_count(count: int) -> int:
+    require(count <= MOST_RESULTS, f"{count} results are more than {MOST_RESULTS} nodes, which is the limit")
+    return count
+
+
 def split(x: Tensor, dim: int, sizes: list[Size]) -> list[Tensor]:
     return [x] if len(sizes) == 1 else op.split(x, sizes, axis=dimension(dim, x))
 
@@ -127,7 +134,7 @@ def piece_count(total: Size, size: Size) -> int:
 
 def equal_sizes(total: Size, size: Size, count: int) -> list[Size]:
     """The last piece takes what is left."""
-    return [size] * (count - 1) + [total - (count - 1) * size]
+    return [size] * (result_count(count) - 1) + [total - (count - 1) * size]
 
 
 def split_sizes(total: Size, size: Size) -> list[Size]:
@@ -146,7 +153,7 @@ def chunk_sizes(total: Size, chunks: int) -> list[Size]:
 
 def section_sizes(total: Size, sections: int) -> list[Size]:
     require(sections > 0, "the number of sections must be positive")
-    return [(total + sections - 1 - i) // sections for i in range(sections)]
+    return [(total + sections - 1 - i) // sections for i in range(result_count(sections))]
 
 
 expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
@@ -185,7 +192,7 @@ def put_cut(x: Tensor, piece: Tensor, position: int, dim: int, cuts: list[Size])
 
 
 def listed(cuts: Tensor) -> list[Size]:
-    return [as_size(take_at(cuts, 0, i)) for i in range(clong(cuts.shape[0]))]
+    return [as_size(take_at(cuts, 0, i)) for i in range(result_count(clong(cuts.shape[0])))]
 
 
 expand("tensor_split.indices", lambda x, cuts, dim: cut(x, dim, cuts))
@@ -214,7 +221,7 @@ def unsplit_by_tensor(base, view, position, cuts, dim):
 @spec("unbind.int")
 def unbind(x, dim):
     require(is_constant(x.shape[dim]), f"the number of results would be the dynamic size `{x.shape[dim]}`")
-    return [take_at(x, dim, i) for i in range(clong(x.shape[dim]))]
+    return [take_at(x, dim, i) for i in range(result_count(clong(x.shape[dim])))]
 
 
 @inverse("unbind.int")

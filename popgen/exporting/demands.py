@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from popgen.exporting.probing import evaluated, other_sizes
+from popgen.exporting.probing import other_sizes
 from popgen.ir.graph import Program
-from popgen.ir.sizes import Size
+from popgen.ir.sizes import Size, evaluated, symbols_in
 from popgen.trace.sizes.guards import Assumption
 
 _Shapes = list[list[Size]]
@@ -44,7 +44,8 @@ def _reshape(shapes: _Shapes, given: dict[str, Any]) -> _Pairs:
 
 
 def _concat(shapes: _Shapes, given: dict[str, Any]) -> _Pairs:
-    others = [sizes for axis, sizes in enumerate(zip(*shapes, strict=True)) if axis != given["axis"] % len(shapes[0])]
+    joined = given["axis"] % len(shapes[0])
+    others = [dict.fromkeys(sizes) for axis, sizes in enumerate(zip(*shapes, strict=True)) if axis != joined]
     return [(size, fixed) for sizes in others for fixed in sizes if type(fixed) is int for size in sizes]
 
 
@@ -73,11 +74,8 @@ def demands(program: Program, examples: dict[str, int]) -> list[Demand]:
                     found.setdefault((b, a) if type(a) is int else (a, b), node.origin)
     result = []
     for (size, fixed), origin in found.items():
-        if any(evaluated(size, sizes) not in (fixed, None) for sizes in other_sizes(examples)):
-            # A size cannot be evaluated without a name that it mentions.
-            names = [
-                name for name in examples if evaluated(size, {k: n for k, n in examples.items() if k != name}) is None
-            ]
+        names = [symbol.name for symbol in symbols_in(size) if symbol.name in examples]
+        if any(evaluated(size, sizes) not in (fixed, None) for sizes in other_sizes({k: examples[k] for k in names})):
             assumption = Assumption(f"{size} == {fixed}", program.origins[origin])
             result.append(Demand(assumption, names[0] if len(names) == 1 else None))
     return result

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 
 import torch
 
-from popgen.ir.sizes import EVALUATE, Size, Sym
+from popgen.ir.sizes import evaluated
 from popgen.trace.capture import Request
+
+__all__ = ["evaluated", "example_sizes", "other_sizes"]
 
 
 def example_sizes(request: Request) -> dict[str, int]:
@@ -29,29 +30,11 @@ def other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:
         lambda size, turn: max(1, size - 1),
         lambda size, turn: max(1, size // 2),
     ]
-    tried = [examples]
+    tried: set[tuple[tuple[str, int], ...]] = {()}
     for names in [list(examples), *([name] for name in examples)]:
         for change in changes:
-            sizes = examples | {name: change(examples[name], turn) for turn, name in enumerate(names)}
-            if sizes not in tried:
-                tried.append(sizes)
-                yield sizes
-
-
-def evaluated(size: Size, symbols: dict[str, int]) -> int | None:
-    """None where a size depends on data."""
-    if not isinstance(size, Sym):
-        return size
-    total = 0
-    for monomial, factor in size.terms:
-        values = []
-        for atom in map(size.table.atoms.__getitem__, monomial):
-            operands = [evaluated(operand, symbols) for operand in atom.operands]
-            if None in operands or (atom.kind in ("floordiv", "mod") and not operands[1]):
-                return None
-            value = symbols.get(atom.name) if atom.kind == "symbol" else int(EVALUATE[atom.kind](*operands))
-            if value is None:
-                return None
-            values.append(value)
-        total += factor * math.prod(values)
-    return total
+            sizes = ((name, change(examples[name], turn)) for turn, name in enumerate(names))
+            changed = tuple((name, size) for name, size in sizes if size != examples[name])
+            if changed not in tried:
+                tried.add(changed)
+                yield examples | dict(changed)

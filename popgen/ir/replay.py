@@ -16,6 +16,7 @@ _FUNCTIONS: dict[str, Callable[..., Size]] = {
     "min": sizes.minimum,
     "max": sizes.maximum,
     "is_zero": lambda a: sizes.equal(a, 0),
+    "sum": lambda a: a,
     "is_natural": lambda a: sizes.less_equal(0, a),
 }
 
@@ -61,27 +62,29 @@ class _Copier:
         return self._size(value) if isinstance(value, Sym) else value
 
     def _size(self, size: Size) -> Size:
+        table = self.ir.program.sizes
+        for index in table.atoms_in(size, self._atoms):
+            self._atoms[index] = self._atom(index, table.atoms[index])
         total: Size = 0
         for monomial, factor in sizes.terms_of(size):
             term: Size = factor
             for index in monomial:
-                if index not in self._atoms:
-                    self._atoms[index] = self._atom(index, self.ir.program.sizes.atoms[index])
                 term = term * self._atoms[index]
             total = total + term
         return total
 
     def _atom(self, index: int, atom: Atom) -> Size:
         table = self.ir.program.sizes
+        operands = tuple(map(self._size, atom.operands))
+        if operands == atom.operands and (operands or atom.source not in self.values):
+            return table.of_atom(index)
         if atom.kind == "broadcast":
             result: Size = 1
-            for operand in atom.operands:
-                result = sizes.broadcast(result, self._size(operand))
+            for operand in operands:
+                result = sizes.broadcast(result, operand)
             return result
         if atom.kind != "symbol":
-            return _FUNCTIONS[atom.kind](*map(self._size, atom.operands))
-        if atom.source not in self.values:
-            return table.polynomial({(index,): 1})
+            return _FUNCTIONS[atom.kind](*operands)
         source = self.values[atom.source]
         if atom.source in self.given:
             return self.ir.item(source, low=atom.low) if atom.axis is None else source.shape[atom.axis]

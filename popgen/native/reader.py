@@ -123,6 +123,7 @@ class _Reader:
         if source.op_type == "Loop":
             count, *tensors = names + [""] * (2 - len(names))
             attributes = {"count": self._operand(count, "size"), "body": self._graph(given["body"])}
+            attributes |= {"joined": list(given["joined"])} if "joined" in given else {}
             return Node("loop", [self._values[name] if name else None for name in tensors], attributes)
         # Two operators may share an ONNX name, and differ in their outputs.
         choices = self._operators[source.domain, source.op_type]

@@ -100,14 +100,19 @@ class NativeBackend(Backend):
     def open_graph(self) -> None:
         self._session.open_graph()
 
+    def reopen_graph(self, graph: Graph) -> None:
+        self._session.reopen_graph(graph)
+
     def close_graph(self, outputs: Sequence[Value]) -> Graph:
         return self._session.close_graph(outputs)
 
-    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1) -> list[Value]:
-        return self._session.join_branches(flag, then, otherwise, origin)
+    def join_branches(
+        self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1, taken: bool | None = None
+    ) -> list[Value]:
+        return self._session.join_branches(flag, then, otherwise, origin, taken)
 
-    def begin_loop(self, carried: Sequence[Value]) -> tuple[Size, list[Value]]:
-        return self._session.begin_loop(carried)
+    def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
+        return self._session.begin_loop(carried, growing)
 
     def end_loop(
         self,
@@ -117,8 +122,9 @@ class NativeBackend(Backend):
         last: Sequence[Value],
         stacked: Sequence[Value] = (),
         origin: int = -1,
+        joined: Sequence[tuple[Value, int]] = (),
     ) -> list[Value]:
-        return self._session.end_loop(count, going, first, last, stacked, origin)
+        return self._session.end_loop(count, going, first, last, stacked, origin, joined)
 
     def set_torch_release(self, release: int) -> None:
         self._session.set_torch_release(release)

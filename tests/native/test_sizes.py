@@ -6,6 +6,7 @@ import random
 import pytest
 
 from popgen.ir.dtypes import DType
+from tests.ir.test_long_sizes import STEPS
 from tests.native.twins import assert_agree, attempt
 
 FUNCTIONS = ["add", "sub", "mul", "floordiv", "mod", "min", "max", "equal", "less", "less_equal"]
@@ -28,6 +29,17 @@ def test_random_expressions_make_the_same_polynomials_in_the_same_order(seed):
         return results
 
     assert sum(not isinstance(size, int | str) for size in assert_agree(work)) > 100
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_long_chains_of_formulas_agree(step):
+    def work(backend):
+        sizes = [backend.symbol("n", 1000)]
+        for _ in range(100):
+            sizes.append(STEPS[step](backend, sizes[-1]))
+        return sizes
+
+    assert_agree(work)
 
 
 @pytest.mark.parametrize("dtype", DType, ids=str)

@@ -84,17 +84,23 @@ class Builder {
   void check(Truth condition, const std::string& message);
 
   void open_graph();
+  // Opens a closed subgraph again, from the graph in which it was first opened. No node may hold it yet.
+  void reopen_graph(const Graph& graph);
   const Graph& close_graph(List<Value> outputs);
   // How many subgraphs are open.
   std::size_t depth() const;
   // Opens a loop's body. Returns the number of the iteration, and the carried values as the body sees them.
-  std::tuple<Size, List<Value>> begin_loop(const List<Value>& carried);
+  // `growing` has a number for each axis of each carried value: -1 where the size stays, and else a group. The axes of
+  // a group may change from one iteration to the next, but must always have one size between them.
+  std::tuple<Size, List<Value>> begin_loop(const List<Value>& carried, const List<List<Int>>& growing = {});
   // Closes the body. `going` is empty, or holds the condition before the loop and after an iteration.
-  // Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations.
+  // Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations, then
+  // each of `pieces` concatenated along its axis, on which its size may differ in each iteration.
   List<Value> end_loop(std::optional<Size> count, const List<Value>& going, const List<Value>& first,
-                       const List<Value>& last, const List<Value>& stacked);
-  // The outputs of `then` where `flag` is true, else those of `otherwise`.
-  List<Value> join_branches(Value flag, const Graph& then, const Graph& otherwise);
+                       const List<Value>& last, const List<Value>& stacked,
+                       const List<std::tuple<Value, Int>>& pieces = {});
+  // The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example.
+  List<Value> join_branches(Value flag, const Graph& then, const Graph& otherwise, std::optional<bool> taken = {});
 
   // Whether a lowering with these outputs has to record its own gradient.
   bool differentiates(const List<Value>& outputs) const;

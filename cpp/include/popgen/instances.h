@@ -49,6 +49,8 @@ POPGEN_LIST(std::tuple<Int, Int>)
 POPGEN_LIST(std::tuple<Int, Size>)
 POPGEN_LIST(std::tuple<Size, Size>)
 POPGEN_LIST(std::tuple<Int, Value>)
+POPGEN_INSTANCE class List<List<Int>>;
+POPGEN_INSTANCE class List<std::tuple<Value, Int>>;
 
 POPGEN_INSTANCE Shape rt::as(const List<Int>&);
 POPGEN_INSTANCE List<Scalar> rt::as(const List<Int>&);

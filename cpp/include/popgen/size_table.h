@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 
 #include "popgen/value.h"
@@ -11,13 +12,16 @@ namespace popgen {
 
 class SizeTable;
 
+// A longer polynomial becomes one `sum` atom, so that no step of arithmetic costs more than this.
+inline constexpr std::size_t most_terms = 64;
+
 // The indices of its atoms, sorted; empty for the constant term.
 using Monomial = std::vector<int>;
 using Terms = std::map<Monomial, std::int64_t>;
 
 // A symbol, or a function of `operands`.
 struct Atom {
-  enum class Kind { symbol, floordiv, mod, min, max, broadcast, is_zero, is_natural };
+  enum class Kind { symbol, floordiv, mod, min, max, broadcast, is_zero, is_natural, sum };
 
   Kind kind;
   Shape operands;
@@ -27,6 +31,8 @@ struct Atom {
   // A symbol is read from `source` when the graph runs: it is the size of `axis`, or else the only element.
   std::optional<Value> source = {};
   std::optional<int> axis = {};
+  // Its value where each symbol is as near to 0 as its bounds allow.
+  std::optional<std::int64_t> smallest = {};
 };
 
 const char* name(Atom::Kind kind);
@@ -53,11 +59,21 @@ class SizeTable {
   Size symbol(std::string name, std::optional<std::int64_t> example, Bounds bounds);
   Size function(Atom::Kind kind, const Shape& operands, Bounds bounds);
   Size polynomial(Terms terms);
+  // The polynomial, with its terms wrapped in one atom if they are many. They then no longer cancel.
+  Size shortened(Terms terms);
+  Size of_atom(int index) const;
+  // The atoms that `size` is computed from, oldest first. It looks into none for which `is_known` holds.
+  template <class Predicate>
+  std::set<int> atoms_in(Size size, Predicate is_known) const;
+  // The symbols that `size` is computed from.
+  std::set<int> symbols_in(Size size) const;
 
   std::deque<Atom> atoms;
   std::deque<Sym> polynomials;
   // Whether the polynomial of an index was proved natural at a depth.
   std::map<std::pair<int, int>, bool> proofs;
+  // What the proof in progress has left.
+  std::int64_t effort = 0;
   // How each function that was asked for is written, by its index.
   mutable std::map<int, std::string> texts;
 
@@ -66,8 +82,28 @@ class SizeTable {
 
   std::map<Terms, Size> by_terms_;
   std::map<std::vector<std::int64_t>, Size> functions_;
+  mutable std::map<int, std::set<int>> symbols_;
 };
 
 Terms terms_of(Size size);
+// The value where each symbol is as near to 0 as its bounds allow, if there is one.
+std::optional<std::int64_t> smallest(Size size);
+
+template <class Predicate>
+std::set<int> SizeTable::atoms_in(Size size, Predicate is_known) const {
+  std::set<int> reached;
+  for (std::vector<Size> waiting{size}; !waiting.empty();) {
+    const Size next = waiting.back();
+    waiting.pop_back();
+    if (next.is_fixed()) continue;
+    for (const auto& term : next.sym()->terms) {
+      for (const int index : term.first) {
+        if (is_known(index) || !reached.insert(index).second) continue;
+        waiting.insert(waiting.end(), atoms[index].operands.begin(), atoms[index].operands.end());
+      }
+    }
+  }
+  return reached;
+}
 
 }  // namespace popgen

@@ -13,8 +13,7 @@ from popgen.ir.legalise import flow, functions, integers, layers, movement, opti
 from popgen.ir.legalise.kernels import BOOLS, FLOATS, INTEGERS, NUMBERS, SINGLE, WORDS, dtypes
 from popgen.ir.legalise.site import Formula, Site
 from popgen.ir.legalise.terms import Term, build, known_as, product
-from popgen.ir.passes.dead import Symbols
-from popgen.ir.sizes import Size, Sym, bounds, is_natural, maximum
+from popgen.ir.sizes import Size, Sym, bounds, is_natural, maximum, symbols_in
 
 Found = Term | Sequence[Term] | None
 Remedy = Callable[[Site], Found]
@@ -251,7 +250,7 @@ def _empty_batch(site: Site) -> Found:
 def _may_vanish_with_data(size: Size) -> bool:
     if not isinstance(size, Sym) or is_natural(size - 1):
         return False
-    return any(symbol.source and symbol.source.node for symbol in Symbols().of(size))
+    return any(symbol.source and symbol.source.node for symbol in symbols_in(size))
 
 
 def _empty_attention(site: Site) -> Found:

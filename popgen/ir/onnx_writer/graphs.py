@@ -11,7 +11,7 @@ from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.onnx_writer import tensors, wire
 from popgen.ir.passes.derived import has_data
 from popgen.ir.signature import Operand, Signature
-from popgen.ir.sizes import Size, Sym
+from popgen.ir.sizes import Size, Sym, terms_of
 
 # The opset at which an attribute became an input.
 _MOVED = {("DFT", "axis"): 20} | {
@@ -46,7 +46,6 @@ class GraphEncoder:
         self._types: dict[Any, bytes] = {}
         self._origins: dict[int, tuple[str, bytes]] = {-1: ("", b"")}
         self._layouts: dict[str, tuple[Signature, list[Operand], list[Operand]]] = {}
-        self._lengths: dict[Sym, int] = {}
 
     @property
     def has_metadata(self) -> bool:
@@ -231,12 +230,14 @@ class GraphEncoder:
     def _dimension(self, size: Size) -> bytes:
         if isinstance(size, int):
             return wire.integer(1, size)
-        return wire.text(2, str(size) if self._length(size) <= _LONGEST_SIZE else f"size_{size.index}")
+        return wire.text(2, str(size) if _is_short(size) else f"size_{size.index}")
 
-    def _length(self, size: Size) -> int:
-        if isinstance(size, int):
-            return 1
-        if size not in self._lengths:
-            atoms = [size.table.atoms[index] for monomial, _ in size.terms for index in monomial]
-            self._lengths[size] = len(size.terms) + sum(1 + sum(map(self._length, atom.operands)) for atom in atoms)
-        return self._lengths[size]
+
+def _is_short(size: Size) -> bool:
+    length, waiting = 0, [size]
+    while waiting and length <= _LONGEST_SIZE:
+        for monomial, _ in terms_of(part := waiting.pop()):
+            length += 1 + len(monomial)
+            if isinstance(part, Sym):
+                waiting += [operand for index in monomial for operand in part.table.atoms[index].operands]
+    return length <= _LONGEST_SIZE

@@ -10,7 +10,6 @@ from __future__ import annotations
 from popgen.ir import sizes
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
-from popgen.ir.passes.dead import Symbols
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Size, Sym
 
@@ -21,8 +20,8 @@ _READ_ONLY_SIZES = frozenset({"shape", "random_normal_like", "random_uniform_lik
 class Checks:
     """The checks of the innermost open graph. Each runs as soon as its symbols can be read."""
 
-    def __init__(self, graph: Graph, nodes: SizeNodes, symbols: Symbols, replaced: dict[Value, Value]) -> None:
-        self._nodes, self._symbols, self._replaced = nodes, symbols, replaced
+    def __init__(self, graph: Graph, nodes: SizeNodes, replaced: dict[Value, Value]) -> None:
+        self._nodes, self._replaced = nodes, replaced
         self._zero: Value | None = None
         self.due: dict[int, list[Node]] = {}
         checks = {node: index for index, node in enumerate(graph.nodes) if node.op == "check"}
@@ -37,9 +36,8 @@ class Checks:
                 after = max((positions.get(source, index) if source else index for source in sources), default=-1)
                 self.due.setdefault(after, []).append(check)
 
-    def _read_by(self, check: Node) -> tuple[Atom, ...]:
-        condition = check.attributes["condition"]
-        return self._symbols.of(condition) if isinstance(condition, Sym) else ()
+    def _read_by(self, check: Node) -> list[Atom]:
+        return sizes.symbols_in(check.attributes["condition"])
 
     def place(self, position: int) -> None:
         """Build the checks that are due after the node at `position`, or at the start if that is -1."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 from popgen.errors import LoweringError
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.passes.checks import Checks
-from popgen.ir.passes.dead import Symbols
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Sym
 
 
 def compute_sizes(program: Program) -> None:
     """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
-    nodes, symbols = SizeNodes(program), Symbols()
+    nodes = SizeNodes(program)
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}
     for atom in program.sizes.atoms:
@@ -49,7 +48,7 @@ def compute_sizes(program: Program) -> None:
 
     def walk(graph: Graph) -> None:
         nodes.open(graph.inputs)
-        checks = Checks(graph, nodes, symbols, replaced)
+        checks = Checks(graph, nodes, replaced)
         if -1 in checks.due:
             checks.place(-1)
         for position, node in enumerate(graph.nodes):

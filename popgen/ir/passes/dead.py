@@ -3,40 +3,22 @@
 from __future__ import annotations
 
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.sizes import Atom, Sym
-
-
-class Symbols:
-    """Finds the symbols of sizes, once for each size."""
-
-    def __init__(self) -> None:
-        self._found: dict[Sym, tuple[Atom, ...]] = {}
-
-    def of(self, size: Sym) -> tuple[Atom, ...]:
-        if size not in self._found:
-            symbols: dict[Atom, None] = {}
-            for monomial, _ in size.terms:
-                for atom in map(size.table.atoms.__getitem__, monomial):
-                    if atom.kind == "symbol":
-                        symbols[atom] = None
-                    for operand in atom.operands:
-                        if isinstance(operand, Sym):
-                            symbols.update(dict.fromkeys(self.of(operand)))
-            self._found[size] = tuple(symbols)
-        return self._found[size]
+from popgen.ir.sizes import Sym
 
 
 def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int]:
     """Drop unused nodes and weights, and without `checks` the checks too. Returns the uses of each live value."""
     uses: dict[Value | None, int] = {}
-    symbols = Symbols()
     read: set[Sym] = set()
+    atoms: set[int] = set()
 
     def use_size(size: Sym) -> None:
         if size not in read:
             read.add(size)
-            for symbol in symbols.of(size):
-                uses[symbol.source] = uses.get(symbol.source, 0) + 1
+            for index in program.sizes.atoms_in(size, atoms):
+                atoms.add(index)
+                if (source := program.sizes.atoms[index].source) is not None:
+                    uses[source] = uses.get(source, 0) + 1
 
     def is_live(node: Node) -> bool:
         for value in node.outputs:

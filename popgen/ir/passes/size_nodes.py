@@ -21,6 +21,7 @@ class Scope:
     nodes: list[Node] = field(default_factory=list)
     shared: dict[Any, Value] = field(default_factory=dict)
     defined: list[Value] = field(default_factory=list)
+    atoms: list[int] = field(default_factory=list)
 
 
 class SizeNodes:
@@ -34,6 +35,7 @@ class SizeNodes:
         # The depth of each value that is visible now. Constants and weights are not listed.
         self.depths: dict[Value, int] = {}
         self._sizes: dict[Sym, Value] = {}
+        self._computed: set[int] = set()  # The atoms whose entries in `_sizes` are visible now.
         self._sources: dict[Atom, Value] = {}
 
     def open(self, inputs: Sequence[Value]) -> None:
@@ -44,6 +46,7 @@ class SizeNodes:
         scope = self.scopes.pop()
         for value in scope.defined:
             del self.depths[value]
+        self._computed.difference_update(scope.atoms)
         return scope.nodes
 
     def append(self, node: Node, depth: int | None = None) -> None:
@@ -85,6 +88,7 @@ class SizeNodes:
         """Read `symbol` as the only element of `source` from now on."""
         self._sources[symbol] = source
         self._sizes.clear()
+        self._computed.clear()
 
     def scalar(self, size: Size) -> Value:
         if not isinstance(size, Sym):
@@ -120,10 +124,14 @@ class SizeNodes:
     def size(self, size: Size) -> Value:
         if not isinstance(size, Sym):
             return self.constant([size])
-        value = self._sizes.get(size)
-        if value is None or value not in self.depths:
-            value = self._sizes[size] = self.atom(size.atom) if size.atom else self._polynomial(size)
-        return value
+        if self._sizes.get(size) not in self.depths:
+            for index in self._table.atoms_in(size, self._computed):
+                value = self._sizes[self._table.of_atom(index)] = self.atom(self._table.atoms[index])
+                self._computed.add(index)
+                self.scopes[self.depths.get(value, 0)].atoms.append(index)
+            if not size.atom:
+                self._sizes[size] = self._polynomial(size)
+        return self._sizes[size]
 
     def _polynomial(self, size: Sym) -> Value:
         # The constant comes last, so `n + m + 1` reuses `n + m`.
@@ -138,7 +146,7 @@ class SizeNodes:
         return total
 
     def _term(self, monomial: tuple[int, ...], factor: int) -> Value:
-        factors = [self.size(self._table.polynomial({(index,): 1})) for index in monomial]
+        factors = [self.size(self._table.of_atom(index)) for index in monomial]
         if factor != 1 or not factors:
             factors.append(self.constant([factor]))
         product = factors[0]
@@ -172,10 +180,12 @@ class SizeNodes:
             for b in others:
                 a = self.emit("where", [self.emit("equal", [a, self.constant([1])], (1,), DType.bool), b, a])
             return a
+        if atom.kind == "sum":
+            return a
         if atom.kind in ("min", "max"):
             return self.emit(atom.kind, [a, *others])
         (b,) = others
-        safe = is_natural(atom.operands[1] - 1)
+        safe = isinstance(atom.operands[1], int)  # What is known of a dynamic divisor may hold only in this subgraph.
         if atom.kind == "mod" or not all(map(is_natural, atom.operands)):
             rest = self.emit("mod", [a, b], (1,), DType.int64, safe, fmod=False)
             if atom.kind == "mod":

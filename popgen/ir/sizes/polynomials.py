@@ -1,23 +1,18 @@
-"""Symbolic sizes: integer polynomials over symbols and the few functions that do not distribute.
-
-A fixed size is a plain `int`, never a `Sym`. Equal expressions are one object, so `a == b` means "written alike".
-A truth about sizes is a size that is 0 or 1.
-"""
+"""Interned polynomials, with their arithmetic. Division is here because `Sym` has it as an operator."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container
+from typing import Any
 
 from popgen.errors import LoweringError
-
-if TYPE_CHECKING:
-    from popgen.ir.graph import Value
 
 # A bound this large means "unbounded". No real size comes near it, but slice ends of 2**63 - 1 pass it.
 HUGE = 2**62
 _PROOF_DEPTH = 4
+_PROOF_EFFORT = 1000  # How many terms one proof may rewrite before it gives up.
+_MOST_TERMS = 64  # A longer polynomial becomes one `sum` atom, so that no step of arithmetic costs more than this.
 _LONGEST_TEXT = 120  # Bytes
 
 Monomial = tuple[int, ...]  # The indices of its atoms, sorted; () for the constant term.
@@ -25,17 +20,19 @@ Terms = dict[Monomial, int]
 
 
 class Atom:
-    """A symbol, or one of `floordiv`, `mod`, `min`, `max`, `broadcast`, `is_zero` and `is_natural` of `operands`.
+    """A symbol, or one of the functions in `EVALUATE` of `operands`.
 
     A symbol is read from `source` when the graph runs: it is the size of `axis`, or the only element if that is None.
+    `smallest` is the atom's value where each symbol is as near to 0 as its bounds allow.
     """
 
-    __slots__ = ("axis", "example", "high", "kind", "low", "name", "operands", "source")
+    __slots__ = ("axis", "example", "high", "kind", "low", "name", "operands", "smallest", "source")
 
     def __init__(self, kind: str, operands: tuple[Size, ...], low: int, high: int, example: int | None) -> None:
         self.kind, self.operands, self.low, self.high, self.example = kind, operands, low, high, example
+        self.smallest = _applied(kind, list(map(_smallest, operands))) if operands else min(max(0, low), high)
         self.name = ""
-        self.source: Value | None = None
+        self.source: Any = None  # A `Value`, whose module imports this one.
         self.axis: int | None = None
 
     def __str__(self) -> str:
@@ -101,7 +98,7 @@ class Sym:
             for right, b in terms_of(other):
                 monomial = tuple(sorted(left + right))
                 terms[monomial] = fits(terms.get(monomial, 0) + fits(a * b))
-        return self.table.polynomial(terms)
+        return self.table.shortened(terms)
 
     __rmul__ = __mul__
 
@@ -126,7 +123,7 @@ class Sym:
         terms = dict(self.terms)
         for monomial, factor in terms_of(other):
             terms[monomial] = fits(terms.get(monomial, 0) + sign * factor)
-        return self.table.polynomial(terms)
+        return self.table.shortened(terms)
 
     def __repr__(self) -> str:
         text = ""
@@ -149,27 +146,41 @@ class SizeTable:
         self.functions: dict[tuple[str, tuple[Size, ...]], Sym] = {}
         self._results: dict[tuple[object, Size, Size], Size] = {}
         self.proofs: dict[tuple[Sym, int], bool] = {}
+        self.effort = 0  # What the proof in progress has left.
         self._texts: dict[int, str] = {}
+        self._symbols: dict[int, tuple[int, ...]] = {}
+
+    def atoms_in(self, size: Size, known: Container[int] = ()) -> list[int]:
+        """The atoms that `size` is computed from, each after those in its operands. It looks into none in `known`."""
+        reached: set[int] = set()
+        waiting = [size]
+        while waiting:
+            for monomial, _ in terms_of(waiting.pop()):
+                for index in monomial:
+                    if index not in reached and index not in known:
+                        reached.add(index)
+                        waiting += self.atoms[index].operands
+        return sorted(reached)
+
+    def symbols_in(self, size: Size) -> tuple[int, ...]:
+        def union(*parts: Size) -> tuple[int, ...]:
+            found = [self._symbols[index] for part in parts for monomial, _ in terms_of(part) for index in monomial]
+            return found[0] if len(found) == 1 else tuple(sorted(set[int]().union(*found)))
+
+        for index in self.atoms_in(size, self._symbols):
+            self._symbols[index] = union(*self.atoms[index].operands) or (index,)
+        return union(size)
 
     def text(self, index: int) -> str:
         """An atom in writing. Nested ones can be exponentially long, so a long one becomes `size12(height, width)`."""
-        atom = self.atoms[index]
-        if not atom.operands:
-            return atom.name
-        if index not in self._texts:
-            text = str(atom)
-            if len(text.encode()) > _LONGEST_TEXT:
-                text = f"size{index}({', '.join(self._symbols_in(index))})"
-            self._texts[index] = text
+        if not self.atoms[index].operands:
+            return self.atoms[index].name
+        for at in () if index in self._texts else self.atoms_in(self.of_atom(index), self._texts):
+            text = str(self.atoms[at])
+            if self.atoms[at].operands and len(text.encode()) > _LONGEST_TEXT:
+                text = f"size{at}({', '.join(self.atoms[one].name for one in self.symbols_in(self.of_atom(at)))})"
+            self._texts[at] = text
         return self._texts[index]
-
-    def _symbols_in(self, index: int) -> list[str]:
-        reached = {index}
-        # An atom is younger than those in its operands.
-        for at in range(index, -1, -1):
-            for operand in self.atoms[at].operands if at in reached else ():
-                reached.update(*(monomial for monomial, _ in terms_of(operand)))
-        return [self.atoms[at].name for at in sorted(reached) if not self.atoms[at].operands]
 
     def remembered(self, function: Callable[[Any, Any], Size], a: Size, b: Size) -> Size:
         """A model asks the same few questions in each layer."""
@@ -188,9 +199,7 @@ class SizeTable:
         if low == high:
             return low
         if (kind, operands) not in self.functions:
-            known = [value for operand in operands if (value := example_of(operand)) is not None]
-            defined = len(known) == len(operands) and not (kind in ("floordiv", "mod") and known[1] == 0)
-            example = _if_fits(int(EVALUATE[kind](*known))) if defined else None
+            example = _applied(kind, list(map(example_of, operands)))
             self.functions[kind, operands] = self._added(Atom(kind, operands, *_clamped(low, high), example))
         return self.functions[kind, operands]
 
@@ -202,11 +211,20 @@ class SizeTable:
             self.polynomials[key] = Sym(self, key, len(self.polynomials))
         return self.polynomials[key]
 
+    def shortened(self, terms: Terms) -> Size:
+        """The polynomial, with its terms wrapped in one atom if they are many. They then no longer cancel."""
+        if len(terms) <= _MOST_TERMS or sum(1 for term in terms.items() if all(term)) <= _MOST_TERMS:
+            return self.polynomial(terms)
+        whole = self.polynomial(terms | {(): 0})
+        return self.function("sum", (whole,), *bounds(whole)) + terms.get((), 0)
+
+    def of_atom(self, index: int) -> Sym:
+        return self.polynomials[(((index,), 1),)]
+
     def _added(self, atom: Atom) -> Sym:
         self.atoms.append(atom)
-        size = self.polynomial({(len(self.atoms) - 1,): 1})
-        assert isinstance(size, Sym)
-        return size
+        self.polynomial({(len(self.atoms) - 1,): 1})
+        return self.of_atom(len(self.atoms) - 1)
 
 
 EVALUATE: dict[str, Callable[..., int]] = {
@@ -217,7 +235,27 @@ EVALUATE: dict[str, Callable[..., int]] = {
     "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
     "is_zero": lambda a: a == 0,
     "is_natural": lambda a: a >= 0,
+    "sum": lambda a: a,
 }
+
+
+def _applied(kind: str, operands: list[int | None]) -> int | None:
+    defined = None not in operands and not (kind in ("floordiv", "mod") and operands[1] == 0)
+    return _if_fits(int(EVALUATE[kind](*operands))) if defined else None
+
+
+def _smallest(size: Size) -> int | None:
+    if not isinstance(size, Sym):
+        return size
+    total = 0
+    for monomial, part in size.terms:
+        for index in monomial:
+            value = size.table.atoms[index].smallest
+            if value is None or _if_fits(part := part * value) is None:
+                return None
+        if _if_fits(total := total + part) is None:
+            return None
+    return total
 
 
 def fits(value: int) -> int:
@@ -239,20 +277,6 @@ def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if isinstance(size, Sym) else (((), size),)
 
 
-def symbols_in(size: Size) -> list[Atom]:
-    """The symbols that `size` is computed from, oldest first."""
-    if not isinstance(size, Sym):
-        return []
-    atoms, reached, waiting = size.table.atoms, set[int](), list[Size]([size])
-    while waiting:
-        for monomial, _ in terms_of(waiting.pop()):
-            for index in monomial:
-                if index not in reached:
-                    reached.add(index)
-                    waiting += atoms[index].operands
-    return [atoms[index] for index in sorted(reached) if not atoms[index].operands]
-
-
 def example_of(size: Size) -> int | None:
     return size.example if isinstance(size, Sym) else size
 
@@ -261,31 +285,27 @@ def bounds(size: Size) -> tuple[int, int]:
     return (size.low, size.high) if isinstance(size, Sym) else _clamped(size, size)
 
 
-def _table(a: Size, b: Size) -> SizeTable:
-    size = a if isinstance(a, Sym) else b
-    assert isinstance(size, Sym)
-    return size.table
-
-
-def _ordered(sizes: Sequence[Size]) -> tuple[Size, ...]:
-    """Symbolic sizes by age, then the fixed one."""
-    return tuple(sorted(sizes, key=lambda size: size.index if isinstance(size, Sym) else HUGE))
-
-
-def _operands(size: Size, kind: str) -> tuple[Size, ...]:
+def operands_of(size: Size, kind: str) -> tuple[Size, ...]:
     atom = size.atom if isinstance(size, Sym) else None
     return atom.operands if atom and atom.kind == kind else ()
 
 
-def is_natural(size: Size, depth: int = _PROOF_DEPTH) -> bool:
+def is_natural(size: Size) -> bool:
     """Whether `size >= 0` can be proved."""
+    if isinstance(size, Sym):
+        size.table.effort = _PROOF_EFFORT
+    return _proved(size, _PROOF_DEPTH)
+
+
+def _proved(size: Size, depth: int) -> bool:
     if not isinstance(size, Sym):
         return size >= 0
     if size.low >= 0 or size.high < 0 or depth == 0 or (size.example or 0) < 0:
         return size.low >= 0
     proofs = size.table.proofs
     if (size, depth) not in proofs:
-        proofs[size, depth] = _by_substitution(size, depth - 1)
+        # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
+        proofs[size, depth] = (_smallest(size) or 0) >= 0 and _by_substitution(size, depth - 1)
     return proofs[size, depth]
 
 
@@ -302,14 +322,17 @@ def _by_substitution(size: Sym, depth: int) -> bool:
         a, b = atom.operands
         if any(abs(scale) >= 2**31 for _, scale in terms_of(a) + terms_of(b)):
             continue
+        size.table.effort -= len(size.terms)
+        if size.table.effort < 0:
+            return False
         rest = size.table.polynomial({other: scale for other, scale in size.terms if other != monomial})
         if atom.kind != "floordiv":
             enough = any if (atom.kind == "max") == (factor > 0) else all
-            if enough(is_natural(rest + operand * factor, depth) for operand in (a, b)):
+            if enough(_proved(rest + operand * factor, depth) for operand in (a, b)):
                 return True
         elif isinstance(b, int):
             scaled = rest * b
-            if is_natural(scaled + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth):
+            if _proved(scaled + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth):
                 return True
     return False
 
@@ -323,7 +346,9 @@ def _exact_quotient(a: Sym, b: Sym) -> Size | None:
     divisor, scale = leading(b)
     quotient: Size = 0
     rest: Size = a
-    while rest != 0:
+    for _ in range(_MOST_TERMS + 2):
+        if rest == 0:
+            return quotient
         monomial, factor = leading(rest)
         left = list(monomial)
         for index in divisor:
@@ -335,7 +360,7 @@ def _exact_quotient(a: Sym, b: Sym) -> Size | None:
         step = a.table.polynomial({tuple(left): fits(factor // scale)})
         quotient = quotient + step
         rest = rest - b * step
-    return quotient
+    return None
 
 
 def _split(a: Sym, b: int) -> tuple[Size, Size]:
@@ -366,8 +391,8 @@ def floordiv(a: Size, b: Size) -> Size:
         smaller = a.table.polynomial({monomial: factor // shared for monomial, factor in rest.terms})
         return whole + floordiv(smaller, b // shared)
     offset = dict(rest.terms).get((), 0)
-    inner = _operands(rest - offset, "floordiv")
-    if inner and isinstance(inner[1], int):
+    inner = operands_of(rest - offset, "floordiv")
+    if inner and isinstance(inner[1], int) and inner[1] * b < 2**31:
         return whole + floordiv(inner[0] + fits(offset * inner[1]), fits(inner[1] * b))
     low, high = (bound if abs(bound) == HUGE else bound // b for bound in (rest.low, rest.high))
     return whole + a.table.function("floordiv", (rest, b), low, high)
@@ -389,103 +414,3 @@ def mod(a: Size, b: Size) -> Size:
     if not isinstance(rest, Sym) or (rest.low >= 0 and rest.high < min(b, HUGE)):
         return rest
     return a.table.function("mod", (rest, b), 0, b - 1)
-
-
-def _at_most(a: Size, b: Size) -> bool:
-    if isinstance(a, int) and isinstance(b, int):
-        return a <= b
-    if isinstance(a, int) and abs(a) >= HUGE:
-        return a < 0
-    if isinstance(b, int) and abs(b) >= HUGE:
-        return b > 0
-    return is_natural(b - a)
-
-
-def minimum(a: Size, b: Size) -> Size:
-    if _at_most(a, b):
-        return a
-    if _at_most(b, a):
-        return b
-    low, high = map(min, bounds(a), bounds(b))
-    return _table(a, b).function("min", _ordered((a, b)), low, high)
-
-
-def maximum(a: Size, b: Size) -> Size:
-    if _at_most(a, b):
-        return b
-    if _at_most(b, a):
-        return a
-    low, high = map(max, bounds(a), bounds(b))
-    return _table(a, b).function("max", _ordered((a, b)), low, high)
-
-
-def broadcast(a: Size, b: Size) -> Size:
-    """The size that `a` and `b` broadcast to, in every run where they do."""
-    if a == b or b == 1:
-        return a
-    if a == 1:
-        return b
-    if isinstance(a, int) and isinstance(b, int):
-        raise LoweringError(f"the sizes {a} and {b} do not broadcast")
-    if isinstance(a, int) or isinstance(b, int):
-        return a if isinstance(a, int) else b
-    sizes = _ordered(list({*(_operands(a, "broadcast") or (a,)), *(_operands(b, "broadcast") or (b,))}))
-    for size in sizes:
-        if bounds(size)[0] > 1:
-            return size
-
-    def is_cut(size: Size) -> bool:
-        """`min(n, 512)` broadcasts with `n` only where it is `n`."""
-        cut = _operands(size, "min")
-        return bool(cut) and cut[0] in sizes and bounds(cut[1])[0] > 1
-
-    kept = tuple(size for size in sizes if not is_cut(size))
-    return kept[0] if len(kept) == 1 else a.table.function("broadcast", kept, 0, HUGE)
-
-
-def less_equal(a: Size, b: Size) -> Size:
-    if isinstance(a, int) and isinstance(b, int):
-        return int(a <= b)
-    return _table(a, b).remembered(_less_equal, a, b)
-
-
-def _less_equal(a: Size, b: Size) -> Size:
-    if _at_most(a, b):
-        return 1
-    if _apart(a, b):
-        return 0
-    difference = b - a
-    if is_natural(-1 - difference):
-        return 0
-    return _table(a, b).function("is_natural", (difference,), 0, 1)
-
-
-def less(a: Size, b: Size) -> Size:
-    return 1 - less_equal(b, a)
-
-
-def _apart(a: Size, b: Size) -> bool:
-    """Whether one size is a constant that no symbolic size reaches. Subtracting it could overflow."""
-    return any(isinstance(size, int) and abs(size) >= HUGE for size in (a, b))
-
-
-def equal(a: Size, b: Size) -> Size:
-    if a == b or (isinstance(a, int) and isinstance(b, int)):
-        return int(a == b)
-    return _table(a, b).remembered(_equal, a, b)
-
-
-def _equal(a: Size, b: Size) -> Size:
-    if _apart(a, b):
-        return 0
-    difference = a - b
-    if not isinstance(difference, Sym):
-        return 0
-    if difference.terms[-1][1] < 0:
-        difference = -difference
-    step = math.gcd(*(factor for monomial, factor in terms_of(difference) if monomial))
-    if dict(terms_of(difference)).get((), 0) % step or is_natural(difference - 1) or is_natural(-1 - difference):
-        return 0
-    if is_natural(difference) and is_natural(-difference):
-        return 1
-    return _table(a, b).function("is_zero", (difference,), 0, 1)
