@@ -56,7 +56,7 @@ class Builder:
     def input(self, name: str, dtype: DType, shape: list[Size]) -> Value:
         """A new input of the open graph."""
         value = Value(dtype, shape, name=name)
-        self._bind_symbols(value)
+        self.bind_symbols(value)
         self.graph.inputs.append(value)
         return value
 
@@ -180,7 +180,7 @@ class Builder:
                 return [self.constant(elements, outputs[0].dtype, outputs[0].shape)]
         if len(self.program.sizes.atoms) > symbols:
             for value in outputs:
-                self._bind_symbols(value)
+                self.bind_symbols(value)
         self._count += 1
         if self._count > MAX_NODES:
             raise LoweringError(f"the graph has more than {MAX_NODES} nodes, which is the limit")
@@ -192,7 +192,7 @@ class Builder:
             self._shared[-1][key] = outputs
         return outputs
 
-    def _bind_symbols(self, value: Value) -> None:
+    def bind_symbols(self, value: Value) -> None:
         """A symbol is read from the first axis that has it as its size."""
         for axis, size in enumerate(value.shape):
             atom = size.atom if isinstance(size, Sym) else None
@@ -207,18 +207,20 @@ class Builder:
     # Subgraphs
 
     def open_graph(self) -> Graph:
-        self._outer.append(self.graph)
-        self._shared.append({})
-        self.graph = Graph()
+        self.enter(Graph())
         return self.graph
+
+    def enter(self, graph: Graph) -> None:
+        """Make `graph` the open one, until `close_graph`."""
+        self._outer.append(self.graph)
+        self._shared.append(self._closed.pop(graph, {}))
+        self.graph = graph
 
     def reopen_graph(self, graph: Graph) -> None:
         """Open a closed subgraph again, from the graph in which it was first opened. No node may hold it yet."""
         if graph not in self._closed:
             raise LoweringError("only a closed subgraph that no node holds can be opened again")
-        self._outer.append(self.graph)
-        self._shared.append(self._closed.pop(graph))
-        self.graph = graph
+        self.enter(graph)
 
     def close_graph(self, outputs: list[Value]) -> Graph:
         graph, self.graph = self.graph, self._outer.pop()

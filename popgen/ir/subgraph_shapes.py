@@ -14,11 +14,11 @@ class Inside:
     """Tells which sizes are read from the values of some subgraphs, and so are unknown outside them."""
 
     def __init__(self, *graphs: Graph) -> None:
-        self._values = {value for graph in graphs for node in graph.nodes for value in node.outputs}
-        self._values.update(value for graph in graphs for value in graph.inputs)
+        self.values = {value for graph in graphs for node in graph.nodes for value in node.outputs}
+        self.values.update(value for graph in graphs for value in graph.inputs)
 
     def __contains__(self, size: Size) -> bool:
-        return any(symbol.source in self._values for symbol in sizes.symbols_in(size))
+        return any(symbol.source in self.values for symbol in sizes.symbols_in(size))
 
 
 def branch_shapes(table: SizeTable, then: Graph, otherwise: Graph, taken: bool | None) -> list[list[Size]]:

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from popgen.ir.dtypes import DType
+from tests.ir.flow_programs import PROGRAMS, trace
 from tests.ir.test_long_sizes import STEPS
 from tests.native.twins import assert_agree, attempt
 
@@ -40,6 +41,11 @@ def test_long_chains_of_formulas_agree(step):
         return sizes
 
     assert_agree(work)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_branches_and_loops_make_the_same_nodes_and_symbols(program):
+    assert_agree(lambda backend: trace(program, backend))
 
 
 @pytest.mark.parametrize("dtype", DType, ids=str)

@@ -8,11 +8,15 @@ from collections.abc import Iterable, Sequence
 
 from popgen.errors import LoweringError
 from popgen.generated import op
+from popgen.ir import sizes
 from popgen.ir.backend import load_table
 from popgen.ir.builder import Builder
+from popgen.ir.differentiate.history import History
 from popgen.ir.differentiate.shapes import filled, fitted
 from popgen.ir.dtypes import FLOAT, DType
+from popgen.ir.editing import restated
 from popgen.ir.graph import Graph, Node, Value
+from popgen.ir.loops import Loop
 from popgen.ir.replay import replay
 
 Pairs = Iterable[tuple[Value | None, Value | None]]
@@ -81,12 +85,15 @@ class Reverse:
             if reached and any(value in found for value in node.outputs):
                 self.ir.origin = node.origin
                 try:
+                    if node.op in ("if", "loop"):
+                        accumulate(self._flow(node, [found.get(value) for value in node.outputs], reached))
+                        continue
                     given = [found.get(value) or filled(self.ir, value, 0) for value in node.outputs]
                     is_optional = not optional.isdisjoint(node.outputs)
                     if (is_optional or node.op in _SELECTING) and node.origin >= 0:
                         optional.update(x for x in reached if x.node and x.node.origin == node.origin)
                     masked = is_optional and node.op in _STEEP and not _only_scales(node)
-                    accumulate(self._backward(node, given, reached), op.equal(self.ir, given[0], 0) if masked else None)
+                    accumulate(self._backward(node, given), op.equal(self.ir, given[0], 0) if masked else None)
                 except _Located:
                     raise
                 except LoweringError as error:
@@ -100,16 +107,17 @@ class Reverse:
         line = f"{origin.file}:{origin.line}: " if origin.file else ""
         return f"{line}cannot differentiate {origin.operator}{f' ({origin.module})' if origin.module else ''}"
 
-    def _backward(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+    def _backward(self, node: Node, given: list[Value]) -> Pairs:
         if node.op == "custom_gradient":
             return zip(_reads(node), replay(self.ir, node.attributes["backward"], given), strict=True)
         if node.op == "identity":
             return [(node.inputs[0], given[0])]
-        if node.op in ("if", "loop"):
-            if any(inner.op.startswith("random_") for graph in node.subgraphs() for inner in graph.walk()):
-                raise LoweringError("its body draws random numbers, which the backward pass could not repeat")
-            return self._branches(node, given, reached) if node.op == "if" else self._loop(node, given, reached)
         return self._by_rule(node, given)
+
+    def _flow(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
+        if any(inner.op.startswith("random_") for graph in node.subgraphs() for inner in graph.walk()):
+            raise LoweringError("its body draws random numbers, which the backward pass could not repeat")
+        return self._branches(node, given, reached) if node.op == "if" else self._loop(node, given, reached)
 
     def _by_rule(self, node: Node, given: list[Value]) -> Pairs:
         if (row := self.table.get(f"gradient:{node.op}")) is None:
@@ -125,58 +133,55 @@ class Reverse:
         rule = getattr(importlib.import_module(row.module), row.function)
         return zip(node.inputs, rule(self.ir, *arguments), strict=True)
 
-    def _through(
-        self, graph: Graph, inputs: list[Value], given: Sequence[Value | None], sources: list[Value]
-    ) -> list[Value]:
-        """Run a subgraph again, since its inner values are out of reach, and differentiate that run."""
+    def _run_again(self, graph: Graph, inputs: list[Value]) -> tuple[list[Node], list[Value]]:
+        """The nodes and outputs of a copy of a subgraph, whose own values are out of reach."""
         start = len(self.ir.graph.nodes)
         outputs = replay(self.ir, graph, inputs)
-        return self.gradients(self.ir.graph.nodes[start:], zip(outputs, given, strict=True), sources)
+        return self.ir.graph.nodes[start:], outputs
 
-    def _branches(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+    def _through(self, nodes: list[Node], seeds: Pairs, sources: list[Value]) -> list[Value]:
+        """A seed has the sizes of its value, but may have other symbols for them."""
+        return self.gradients(
+            nodes, [(x, restated(self.ir, seed, x.shape)) for x, seed in seeds if x and seed], sources
+        )
+
+    def _branches(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
         graphs = []
         for branch in (node.attributes["then_branch"], node.attributes["else_branch"]):
             self.ir.open_graph()
-            graphs.append(self.ir.close_graph(self._through(branch, [], given, reached)))
+            nodes, outputs = self._run_again(branch, [])
+            graphs.append(self.ir.close_graph(self._through(nodes, zip(outputs, given, strict=True), reached)))
         assert node.inputs[0]
         return zip(reached, self.ir.join_branches(node.inputs[0], *graphs), strict=True)
 
-    def _loop(self, node: Node, given: list[Value], reached: list[Value]) -> Pairs:
+    def _loop(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
         """The forward loop keeps its state at each iteration; a second loop takes those in reverse."""
-        ir, body = self.ir, node.attributes["body"]
-        first = [value for value in node.inputs[1:] if value]
-        carried = [index for index, value in enumerate(first) if value.dtype.category >= FLOAT]
-        inside = {value for inner in body.nodes for value in _reads(inner)} | set(body.outputs)
+        ir, loop = self.ir, Loop(node)
+        seeds = dict(zip(node.outputs, given, strict=True))
+        inside = {value for inner in loop.body.nodes for value in _reads(inner)} | set(loop.body.outputs)
         captured = [value for value in reached if value in inside]
-        history = _keep_history(ir, node)
-        steps = history[0].shape[0]
-        start = [given[index] for index in carried] + [filled(ir, value, 0) for value in captured]
-        iteration, state = ir.begin_loop(start)
-        index = ir.tensor(steps - 1 - iteration, DType.int64)
-        inputs = [op.gather(ir, stack, index) for stack in history[1:]]
-        seeds: list[Value | None] = [None] * len(body.outputs)
-        for position, gradient in zip(carried, state, strict=False):
-            seeds[1 + position] = gradient
-        for position in range(len(first), len(given)):
-            seeds[1 + position] = op.gather(ir, given[position], index)
-        sources = [inputs[position] for position in carried] + captured
-        found = self._through(body, [index, ir.tensor(True, DType.bool), *inputs], seeds, sources)
+        flowing = [position for position, one in enumerate(loop.carried) if one.first.dtype.category >= FLOAT]
+        carried = [loop.carried[position] for position in flowing]
+        groups, history = loop.groups(), History(ir, loop)
+        start = [seeds[one.result] or filled(ir, one.result, 0) for one in carried]
+        start += [filled(ir, value, 0) for value in captured]
+        growing = [groups[position] for position in flowing] + [[-1] * len(value.shape) for value in captured]
+        iteration, state = ir.begin_loop(start, growing)
+        index = ir.tensor(sizes.maximum(history.rounds - 1 - iteration, 0), DType.int64)
+        inputs = history.carried(index)
+        before = list(loop.body.outputs)
+        nodes, outputs = self._run_again(loop.body, [index, ir.tensor(True, DType.bool), *inputs])
+        copies = dict(zip(before, outputs, strict=True))
+        pairs = [(copies[one.last], gradient) for one, gradient in zip(carried, state, strict=False)]
+        for one in loop.collected:
+            if seed := seeds.get(one.result):
+                pairs.append((copies[one.piece], history.piece(seed, one, index, copies[one.piece].shape)))
+        found = self._through(nodes, pairs, [inputs[position] for position in flowing] + captured)
         sums = zip(state[len(carried) :], found[len(carried) :], strict=True)
         last = found[: len(carried)] + [op.add(ir, total, part) for total, part in sums]
-        return zip(
-            [first[position] for position in carried] + captured, ir.end_loop(steps, [], start, last, []), strict=True
-        )
-
-
-def _keep_history(ir: Builder, node: Node) -> list[Value]:
-    """Make a loop stack its iteration number and its carried values too."""
-    body = node.attributes["body"]
-    kept = [body.inputs[0], *body.inputs[2:]]
-    steps = ir.program.sizes.symbol("")
-    history = [Value(value.dtype, [steps, *value.shape], node) for value in kept]
-    ir.program.sizes.atoms[-1].source, ir.program.sizes.atoms[-1].axis = history[0], 0
-    body.outputs, node.outputs = [*body.outputs, *kept], [*node.outputs, *history]
-    return history
+        targets = [one.first for one in carried] + captured
+        results = ir.end_loop(history.rounds, [], start, last, [])
+        return [(value, restated(ir, result, value.shape)) for value, result in zip(targets, results, strict=True)]
 
 
 class _Located(LoweringError):

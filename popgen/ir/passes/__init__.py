@@ -8,11 +8,18 @@ from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.passes import chains, constants, fusions, no_ops, weights
+from popgen.ir.passes.collect import collect_results
 from popgen.ir.passes.compute_sizes import compute_sizes
 from popgen.ir.passes.dead import remove_dead
+from popgen.ir.passes.flow import simplify_flow
+from popgen.ir.passes.idle_sides import protect_idle_sides
+from popgen.ir.passes.invariants import hoist_invariants
+from popgen.ir.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
 from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.passes.runnable_flow import make_flow_runnable
 from popgen.ir.passes.simplify import Pattern, Simplifier
 from popgen.ir.passes.size_operands import fix_size_operands
+from popgen.ir.passes.written_rows import collect_written_rows
 
 __all__ = ["PATTERNS", "prepare"]
 
@@ -49,12 +56,24 @@ def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, s
         chosen = [pattern for name, pattern in patterns.items() if name not in skip]
         Simplifier(program, chosen, remove_dead(program, check_assumptions), "sharing" not in skip).run()
 
+    if height(program.graph):
+        require_depth(program, DEEPEST_TRACED)
+        remove_dead(program, check_assumptions)
+        simplify_flow(program)
+        collect_written_rows(program)
+        simplify_flow(program)
+        collect_results(program)
     simplify(_BEFORE_LEGALISING)
+    if height(program.graph):
+        simplify_flow(program)
     uses = remove_dead(program)
     if "fold_batch_norms" not in skip:
         weights.fold_batch_norms(program, uses)
     legalise(program, opset)
     simplify(_AFTER_LEGALISING)
+    has_flow = height(program.graph) > 0
+    if has_flow:
+        hoist_invariants(program)
     if "constant_shapes" not in skip:
         fix_size_operands(program)
     if any(node.op == "identity" for node in program.graph.walk()):
@@ -62,7 +81,12 @@ def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, s
     uses = remove_dead(program)
     if "fold_transposes" not in skip:
         weights.fold_transposes(program, uses)
+    if has_flow:
+        require_depth(program, DEEPEST)
+        make_flow_runnable(program, uses)
     compute_sizes(program)
+    if has_flow:
+        protect_idle_sides(program)
     remove_dead(program)
 
 

@@ -72,13 +72,15 @@ class Checks:
         if x and any(isinstance(x.shape[axis], Sym) for axis in node.attributes["axes"]):
             node.inputs = [self._gate(x)]
 
-    def gate_outputs(self, outputs: list[Value]) -> list[Value]:
+    def gate_outputs(self, outputs: list[Value], is_body: bool) -> list[Value]:
         """Make each output depend on the last check, and so on all of them.
 
         A dependence through sizes alone does not count, since an optimiser may infer them.
         """
         if self._zero is None:
             return outputs
+        if is_body:  # No round of a loop ends without its condition, and a gate on another output would copy it.
+            return [self._gate(outputs[0]), *outputs[1:]]
         after: set[Value | None] = set()
         for node in self._nodes.scopes[-1].nodes:
             is_gate = node.attributes.get("starts") is self._zero

@@ -41,12 +41,12 @@ def compute_sizes(program: Program) -> None:
             elif type(operand) is list and Sym in map(type, operand):
                 computed[name] = nodes.vector(operand)
             elif type(operand) is Graph:
-                walk(operand)
+                walk(operand, node.op == "loop")
         if computed:
             node.attributes = node.attributes | computed
         nodes.append(node)
 
-    def walk(graph: Graph) -> None:
+    def walk(graph: Graph, is_body: bool = False) -> None:
         nodes.open(graph.inputs)
         checks = Checks(graph, nodes, replaced)
         if -1 in checks.due:
@@ -59,7 +59,7 @@ def compute_sizes(program: Program) -> None:
                     raise LoweringError(f"{node.op}: {error}") from None
             if position in checks.due:
                 checks.place(position)
-        graph.outputs = checks.gate_outputs([current(value) for value in graph.outputs])
+        graph.outputs = checks.gate_outputs([current(value) for value in graph.outputs], is_body)
         graph.nodes = nodes.close()
 
     walk(program.graph)

@@ -24,7 +24,8 @@ def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int
         for value in node.outputs:
             if value in uses:
                 return True
-        return checks and node.op == "check"
+        inner = (one for graph in node.subgraphs() for one in graph.walk())
+        return checks and (node.op == "check" or any(one.op == "check" for one in inner))
 
     def sweep(graph: Graph) -> None:
         for output in graph.outputs:

@@ -10,7 +10,8 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.sizes import Size
 
-# Gives the values that stand for the node's outputs, or None to keep the node.
+# Gives the values that stand for the node's outputs, or None to keep the node. With no values, the node is left out
+# and nothing is replaced: the rule has placed it, or other nodes that give its outputs.
 Rule = Callable[[Builder, Node], Value | Sequence[Value] | None]
 
 
@@ -43,8 +44,7 @@ class Rewriter(Builder):
         return self.replaced.get(value, value)
 
     def walk(self, graph: Graph) -> None:
-        outer, self.graph = self.graph, graph
-        self._shared.append({})
+        self.enter(graph)
         nodes, graph.nodes = graph.nodes, []
         replaced: dict[Any, Any] = self.replaced
         for node in nodes:
@@ -55,15 +55,16 @@ class Rewriter(Builder):
                     self.walk(attribute)
             self.origin = node.origin
             self._offer(node)
-        graph.outputs = [self.current(value) for value in graph.outputs]
-        self._shared.pop()
-        self.graph = outer
+        self.close_graph([self.current(value) for value in graph.outputs])
+        del self._closed[graph]
 
     def _offer(self, node: Node) -> None:
         found = self._rule(self, node)
         if found is not None:
             values = [found] if isinstance(found, Value) else list(found)
-            if not values or values != node.outputs:
+            if not values:
+                return
+            if values != node.outputs:
                 self.replaced.update(zip(node.outputs, values, strict=True))
                 return
         self.graph.nodes.append(node)

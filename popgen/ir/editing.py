@@ -1,0 +1,61 @@
+"""Small edits to graphs that are already built."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from popgen.generated import op
+from popgen.ir.builder import Builder
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Graph, Node, Value
+from popgen.ir.sizes import Size, Sym
+
+
+@contextlib.contextmanager
+def appending(ir: Builder, graph: Graph) -> Iterator[None]:
+    """Build at the end of a subgraph of the open graph."""
+    ir.enter(graph)
+    try:
+        yield
+    finally:
+        ir.close_graph(graph.outputs)
+
+
+def new_output(ir: Builder, node: Node, dtype: DType, shape: Sequence[Size | None]) -> Value:
+    """A further result of `node`, with a new symbol for each size that is None. The caller lists it in the node."""
+    value = Value(dtype, [ir.program.sizes.symbol("") if size is None else size for size in shape], node)
+    ir.bind_symbols(value)
+    return value
+
+
+def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
+    """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
+    if value.shape == shape:
+        return value
+    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
+
+
+def alias(value: Value, source: Value, origin: int) -> Node:
+    """A node that gives `value` from now on, as a copy of `source`. What reads `value` or its sizes need not change."""
+    value.node = Node("identity", [source], {} if value.shape == source.shape else {"shape": value.shape}, origin)
+    value.node.outputs = [value]
+    return value.node
+
+
+def with_size(shape: list[Size], axis: int, size: Size) -> list[Size]:
+    return [*shape[:axis], size, *shape[axis + 1 :]]
+
+
+def empty(ir: Builder, dtype: DType, shape: list[Size], axis: int) -> Value:
+    """A tensor with no entries along `axis`."""
+    value: Value = op.expand(ir, ir.tensor(0, dtype), with_size(shape, axis, 0))
+    return value
+
+
+def size_operands(node: Node) -> Iterator[Sym]:
+    """The dynamic sizes among the attributes."""
+    for attribute in node.attributes.values():
+        for item in attribute if type(attribute) is list else (attribute,):
+            if type(item) is Sym:
+                yield item
