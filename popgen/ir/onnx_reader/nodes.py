@@ -164,13 +164,32 @@ class Reader:
     def _loop(self, ir: Builder, inputs: list[Any], body: Any) -> list[Value]:
         count, flag, *first = inputs
         steps = runtime.greatest([shapes.read(ir, count)[0], 0]) if count else None
+        groups: dict[object, int] = {}
+        growing = [_growing(*ports, groups) for ports in zip(first, body.input[2:], body.output[1:], strict=False)]
         going = [op.reshape(ir, flag, [])] if flag else []
-        _, state = ir.begin_loop(first)
+        _, state = ir.begin_loop(first, growing)
         self._values.update(zip((port.name for port in body.input), ir.graph.inputs, strict=True))
         again, *outputs = self.graph(body)
-        last = [runtime.with_shape(ir, after, before.shape) for before, after in zip(state, outputs, strict=False)]
-        going += [op.reshape(ir, again, [])] if flag else []
+        last = []
+        for before, after, axes in zip(state, outputs, growing, strict=False):
+            sizes = zip(before.shape, after.shape, axes, strict=False)
+            last.append(runtime.with_shape(ir, after, [old if group < 0 else new for old, new, group in sizes]))
+        always = going and going[0].data == (True,) and again is ir.graph.inputs[1]
+        going = [*going, op.reshape(ir, again, [])] if going and not always else []
         return ir.end_loop(steps, going, first, last, outputs[len(first) :])
+
+
+def _growing(first: Value, start: Any, end: Any, groups: dict[object, int]) -> list[int]:
+    """For `begin_loop`: an axis may change unless the body declares a number, or one name at its start and its end."""
+    before, after = (port.type.tensor_type.shape.dim for port in (start, end))
+    if not len(before) == len(after) == len(first.shape):
+        return [-1] * len(first.shape)
+    return [
+        -1
+        if a.HasField("dim_value") or (a.dim_param and a.dim_param == b.dim_param)
+        else groups.setdefault((size, a.dim_param, b.dim_param or object()), len(groups))
+        for size, a, b in zip(first.shape, before, after, strict=True)
+    ]
 
 
 def _constant_operand(ir: Builder, operand: Operand, value: Value) -> Any:

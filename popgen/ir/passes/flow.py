@@ -67,11 +67,13 @@ def _chosen(ir: Builder, flag: Value, a: Value, b: Value) -> Value:
         return a
     if a.dtype is DType.bool and not a.shape:
         # `and`, `or` and the flags of `break` give these. ONNX Runtime has no `Where` for bools.
-        if a.data and b.data:
-            return flag if a.data[0] else op.logical_not(ir, flag)
+        if a.data and b.data and a.data != b.data:
+            chosen: Value = flag if a.data[0] else op.logical_not(ir, flag)
+            return chosen
         if known := a.data or b.data:
             test = flag if known[0] == (a.data is not None) else op.logical_not(ir, flag)
-            return (op.logical_or if known[0] else op.logical_and)(ir, test, b if a.data else a)
+            chosen = (op.logical_or if known[0] else op.logical_and)(ir, test, b if a.data else a)
+            return chosen
     return ir.emit("where", [flag, a, b], {}, [a.dtype], lambda: [a.shape])[0]
 
 

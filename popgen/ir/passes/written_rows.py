@@ -142,12 +142,14 @@ class _Chain:
         start, x = head.shape[axis], None
         for part, first, last in ((head, 0, start), (tail, start + piece.shape[axis], size)):
             self.uses[part] += 1
-            if made_by(part, "identity") and part.node:
-                self.uses[part := operands(part.node)[0]] += 1
-            if not (cut := made_by(part, "slice")) or x not in (None, cut.inputs[0]):
+            restating = made_by(part, "identity")
+            self.uses.update(operands(restating) if restating else ())
+            cut = made_by(restating.inputs[0] if restating else part, "slice")
+            if not cut or x not in (None, cut.inputs[0]):
                 return None
+            x = operands(cut)[0]
             wanted = {"starts": [first], "ends": [last], "axes": [axis], "steps": [1]}
-            if cut.attributes != wanted or (x := operands(cut)[0]).shape != self._base.shape:
+            if cut.attributes != wanted or x.shape != self._base.shape:
                 return None
             self.uses[x] += 1
         self.rows.add(_Rows(axis, axis + 1))
