@@ -68,6 +68,14 @@ List<Value> split_with_sizes_copy_default(Builder& ir, Value x, const Shape& siz
   return split(ir, x, dim, sizes);
 }
 
+Int result_count(Builder&, Int count) {
+  if (count > 2000000) {
+    rt::refuse(rt::joined({rt::text(count), " results are more than ", rt::text(Int(2000000)),
+        " nodes, which is the limit"}));
+  }
+  return count;
+}
+
 // aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
 // spec("unbind.int")
 List<Value> unbind_copy_int(Builder& ir, Value x, Int dim) {
@@ -76,16 +84,18 @@ List<Value> unbind_copy_int(Builder& ir, Value x, Int dim) {
         "`"}));
   }
   List<Value> items = {};
-  for (const Int i : rt::int_range(0, rt::clong(rt::at(x.shape(), dim)), 1)) {
+  const Int result_count1 = result_count(ir, rt::clong(rt::at(x.shape(), dim)));
+  for (const Int i : rt::int_range(0, result_count1, 1)) {
     items.push_back(aten::tensors::take_at(ir, x, dim, i));
   }
   return items;
 }
 
 // The last piece takes what is left.
-Shape equal_sizes(Builder&, Size total, Size size, Int count) {
-  const Shape repeated1 = rt::repeated(Shape{size}, count - 1);
-  return rt::concatenated(repeated1, Shape{total - (count - 1) * size});
+Shape equal_sizes(Builder& ir, Size total, Size size, Int count) {
+  const Int result_count1 = result_count(ir, count);
+  const Shape repeated2 = rt::repeated(Shape{size}, result_count1 - 1);
+  return rt::concatenated(repeated2, Shape{total - (count - 1) * size});
 }
 
 // How many pieces of `size` cover `total`: at least one.
@@ -348,10 +358,11 @@ List<Value> chunk_default(Builder& ir, Value x, Int chunks, Int dim) {
   return split(ir, x, dim, chunk_sizes1);
 }
 
-Shape section_sizes(Builder&, Size total, Int sections) {
+Shape section_sizes(Builder& ir, Size total, Int sections) {
   if (sections <= 0) rt::refuse("the number of sections must be positive");
   Shape items = {};
-  for (const Int i : rt::int_range(0, sections, 1)) {
+  const Int result_count1 = result_count(ir, sections);
+  for (const Int i : rt::int_range(0, result_count1, 1)) {
     items.push_back(sizes::floordiv(total + sections - 1 - i, sections));
   }
   return items;
@@ -431,9 +442,10 @@ List<Value> tensor_split_indices(Builder& ir, Value x, const Shape& cuts, Int di
 
 Shape listed(Builder& ir, Value cuts) {
   Shape items = {};
-  for (const Int i : rt::int_range(0, rt::clong(rt::at(cuts.shape(), 0)), 1)) {
-    const Value take_at1 = aten::tensors::take_at(ir, cuts, 0, i);
-    items.push_back(rt::as_size(ir, take_at1, false));
+  const Int result_count1 = result_count(ir, rt::clong(rt::at(cuts.shape(), 0)));
+  for (const Int i : rt::int_range(0, result_count1, 1)) {
+    const Value take_at2 = aten::tensors::take_at(ir, cuts, 0, i);
+    items.push_back(rt::as_size(ir, take_at2, false));
   }
   return items;
 }
@@ -485,7 +497,8 @@ List<Value> unbind_int(Builder& ir, Value x, Int dim) {
         "`"}));
   }
   List<Value> items = {};
-  for (const Int i : rt::int_range(0, rt::clong(rt::at(x.shape(), dim)), 1)) {
+  const Int result_count1 = result_count(ir, rt::clong(rt::at(x.shape(), dim)));
+  for (const Int i : rt::int_range(0, result_count1, 1)) {
     items.push_back(aten::tensors::take_at(ir, x, dim, i));
   }
   return items;

@@ -51,21 +51,29 @@ def split_with_sizes_copy_default(ir: Builder, x: Value, sizes: list[Size], dim:
     return split(ir, x, dim, sizes)
 
 
+def result_count(ir: Builder, count: int) -> int:
+    if not (count <= 2000000):
+        raise LoweringError(((rt.text(count) + " results are more than ") + rt.text(2000000)) + " nodes, which is the limit")
+    return count
+
+
 # aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
 # spec("unbind.int")
 def unbind_copy_int(ir: Builder, x: Value, dim: int) -> list[Value]:
     if not rt.is_constant(rt.at(x.shape, dim)):
         raise LoweringError(("the number of results would be the dynamic size `" + rt.text(rt.at(x.shape, dim))) + "`")
     items = []
-    for i in rt.int_range(0, rt.clong(rt.at(x.shape, dim)), 1):
+    result_count1 = result_count(ir, rt.clong(rt.at(x.shape, dim)))
+    for i in rt.int_range(0, result_count1, 1):
         items.append(aten_tensors.take_at(ir, x, dim, i))
     return items
 
 
 # The last piece takes what is left.
 def equal_sizes(ir: Builder, total: Size, size: Size, count: int) -> list[Size]:
-    repeated1 = rt.repeated([size], rt.fits(count - 1))
-    return repeated1 + [rt.fits(total - rt.fits(rt.fits(count - 1) * size))]
+    result_count1 = result_count(ir, count)
+    repeated2 = rt.repeated([size], rt.fits(result_count1 - 1))
+    return repeated2 + [rt.fits(total - rt.fits(rt.fits(count - 1) * size))]
 
 
 # How many pieces of `size` cover `total`: at least one.
@@ -319,7 +327,8 @@ def section_sizes(ir: Builder, total: Size, sections: int) -> list[Size]:
     if not (sections > 0):
         raise LoweringError("the number of sections must be positive")
     items = []
-    for i in rt.int_range(0, sections, 1):
+    result_count1 = result_count(ir, sections)
+    for i in rt.int_range(0, result_count1, 1):
         items.append(sym.floordiv(rt.fits(rt.fits(rt.fits(total + sections) - 1) - i), sections))
     return items
 
@@ -396,9 +405,10 @@ def tensor_split_indices(ir: Builder, x: Value, cuts: list[Size], dim: int) -> l
 
 def listed(ir: Builder, cuts: Value) -> list[Size]:
     items = []
-    for i in rt.int_range(0, rt.clong(rt.at(cuts.shape, 0)), 1):
-        take_at1 = aten_tensors.take_at(ir, cuts, 0, i)
-        items.append(rt.as_size(ir, take_at1, False))
+    result_count1 = result_count(ir, rt.clong(rt.at(cuts.shape, 0)))
+    for i in rt.int_range(0, result_count1, 1):
+        take_at2 = aten_tensors.take_at(ir, cuts, 0, i)
+        items.append(rt.as_size(ir, take_at2, False))
     return items
 
 
@@ -445,7 +455,8 @@ def unbind_int(ir: Builder, x: Value, dim: int) -> list[Value]:
     if not rt.is_constant(rt.at(x.shape, dim)):
         raise LoweringError(("the number of results would be the dynamic size `" + rt.text(rt.at(x.shape, dim))) + "`")
     items = []
-    for i in rt.int_range(0, rt.clong(rt.at(x.shape, dim)), 1):
+    result_count1 = result_count(ir, rt.clong(rt.at(x.shape, dim)))
+    for i in rt.int_range(0, result_count1, 1):
         items.append(aten_tensors.take_at(ir, x, dim, i))
     return items
 
