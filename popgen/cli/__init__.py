@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +13,15 @@ from pathlib import Path
 import click
 
 from popgen._version import __version__
-from popgen.errors import PopgenError, SpecError
+from popgen.errors import InternalError, PopgenError, SpecError, reporting_crashes
 
 __all__ = ["main"]
 
 # A command imports what is heavy inside its function, so that `--help` is quick.
 COMMANDS = ("export", "generate", "build", "coverage", "new", "test", "explain", "show")
+
+# The status of a crash: `EX_SOFTWARE` in sysexits.h.
+CRASHED = 70
 
 app = click.Group(
     commands=[getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in COMMANDS],
@@ -36,12 +40,16 @@ def _terminate(number: int, frame: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command and exit. An error is one message on stderr, and status 1."""
+    """Run a command and exit. An error is one message on stderr, and status 1. A crash also shows its traceback."""
     earlier = {number: signal.signal(number, _terminate) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), reporting_crashes():
             warnings.showwarning = _show_warning
             app(arguments, prog_name="popgen")
+    except InternalError as error:
+        traceback.print_exception(error.__cause__ or error)
+        print(f"\ninternal error in popgen {__version__}: {error}", file=sys.stderr)
+        raise SystemExit(CRASHED) from None
     except (PopgenError, OSError) as error:
         print(_message(error), file=sys.stderr)
         raise SystemExit(1) from None
