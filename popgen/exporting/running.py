@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-import onnxruntime
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from popgen._extras import require
 from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.ir.dtypes import DType
 from popgen.trace.capture import OUTPUT, Capture, Request
 from popgen.trace.model.weights import array_of
+
+onnxruntime = require("onnxruntime", "Running or verifying a graph")
 
 
 class Runner:

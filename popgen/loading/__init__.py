@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from popgen._extras import require
 from popgen.errors import PopgenError
 from popgen.loading.source import Source
 
@@ -13,10 +14,9 @@ __all__ = ["Source", "load"]
 def load(name: str, **hub_options: Any) -> Source:
     """`name` is `file.py:function`, a `.pt2` file or `hf:NAME`. Only the last takes options."""
     if name.startswith("hf:"):
-        try:
-            from popgen.loading import hub
-        except ModuleNotFoundError as error:
-            raise PopgenError(f"`hf:` models need {error.name}: pip install 'popgen[hf]'") from error
+        require("transformers", "An `hf:` model")
+        from popgen.loading import hub
+
         return hub.load(name.removeprefix("hf:"), **hub_options)
     if hub_options:
         raise PopgenError(f"--{next(iter(hub_options)).replace('_', '-')} is only for `hf:` models")

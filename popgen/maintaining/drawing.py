@@ -1,9 +1,8 @@
-"""Draws the graph of an ONNX file as an SVG, in rows from inputs to outputs."""
+"""Draws the graph of an ONNX file as an SVG, with Graphviz."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,24 +10,14 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
+from popgen._extras import require
 from popgen.errors import PopgenError
 
-_WIDTH, _HEIGHT, _GAP = 170, 38, 26
-_LONGEST_LINE = 27
-_STYLE = (
-    "text{font:11px sans-serif;text-anchor:middle}.kind{font-weight:700}path{fill:none;stroke:#789}rect{stroke:#456}"
-)
-
-
-@dataclass(eq=False)
-class _Box:
-    title: str
-    detail: str
-    tip: str
-    colour: str
-    sources: list[_Box] = field(default_factory=list)
-    row: int = 0
-    x: float = 0
+_LONGEST_LINE = 48
+_INPUT, _NODE, _OUTPUT = "#ddffdd", "#ddeeff", "#ffeedd"
+# Past this many nodes, Graphviz's search for the best layout and its curved edges take minutes.
+_LARGE = 300
+_QUICK = {"nslimit": 1, "nslimit1": 1, "mclimit": 0.1, "splines": "line"}
 
 
 def read(file: Path) -> Any:
@@ -41,9 +30,40 @@ def read(file: Path) -> Any:
     return model
 
 
-def _reads(node: Any) -> list[str]:
-    inner = (name for attribute in node.attribute for one in attribute.g.node for name in _reads(one))
-    return list(dict.fromkeys([*node.input, *inner]))
+def svg(model: Any) -> str:
+    """Weights get no box. A subgraph is drawn as its node."""
+    graph = model.graph
+    picture = require("pygraphviz", "`popgen show`").AGraph(directed=True, name="model", ranksep=0.3)
+    picture.graph_attr.update(_QUICK if len(graph.node) > _LARGE else {})
+    picture.node_attr.update(shape="box", style="rounded,filled", color="#445566", fontname="sans-serif", fontsize=11)
+    picture.edge_attr.update(color="#778899", arrowsize=0.6)
+    types = {port.name: _type(port) for port in (*graph.input, *graph.value_info, *graph.output)}
+    makers: dict[str, int] = {}
+
+    def add(title: str, detail: str, tip: str, colour: str, reads: list[str], makes: list[str]) -> None:
+        box = len(picture)
+        label = f"<b>{_line(title)}</b>" + (f"<br/>{_line(detail)}" if detail else "")
+        tip = _text(tip.replace("\\", "\\\\"))  # Graphviz reads the escapes of a tooltip twice.
+        picture.add_node(box, label=f"<{label}>", tooltip=tip, fillcolor=colour)
+        picture.add_edges_from([(makers[name], box) for name in reads if name in makers])
+        makers.update(dict.fromkeys(filter(None, makes), box))
+
+    for port in graph.input:
+        add(port.name, types[port.name], f"input {port.name}", _INPUT, [], [port.name])
+    for node in graph.node:
+        tip = "\n".join([node.name, *(f"{entry.key}: {entry.value}" for entry in node.metadata_props), *node.input])
+        add(node.op_type, types.get(next(iter(node.output), ""), ""), tip, _NODE, list(_reads(node)), node.output)
+    for port in graph.output:
+        add(port.name, types[port.name], f"output {port.name}", _OUTPUT, [port.name], [])
+    drawn: bytes = picture.draw(format="svg", prog="dot")
+    return drawn.decode()
+
+
+def _reads(node: Any) -> Iterator[str]:
+    """The values that a node reads, also from inside its subgraphs."""
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (name for inner in attribute.g.node for name in _reads(inner))
 
 
 def _type(port: Any) -> str:
@@ -52,66 +72,11 @@ def _type(port: Any) -> str:
     return f"{onnx.TensorProto.DataType.Name(kind.elem_type).lower()}[{', '.join(sizes)}]"
 
 
-def _boxes(graph: Any) -> list[_Box]:
-    """Weights get no box. A subgraph is drawn as its node."""
-    types = {port.name: _type(port) for port in (*graph.input, *graph.value_info, *graph.output)}
-    made = {port.name: _Box(port.name, types[port.name], "input", "#dfd") for port in graph.input}
-    boxes = list(made.values())
-    for node in graph.node:
-        tip = "\n".join([node.name, *(f"{entry.key}: {entry.value}" for entry in node.metadata_props), *node.input])
-        sources = [made[name] for name in _reads(node) if name in made]
-        boxes.append(_Box(node.op_type, types.get(next(iter(node.output), ""), ""), tip, "#def", sources))
-        made |= dict.fromkeys(filter(None, node.output), boxes[-1])
-    for port in graph.output:
-        boxes.append(
-            _Box(port.name, types[port.name], "output", "#fed", [made[port.name]] if port.name in made else [])
-        )
-    return boxes
-
-
-def _place(boxes: list[_Box]) -> None:
-    """A box goes just above its first user, and under its sources as far as its neighbours allow."""
-    for box in boxes:
-        box.row = max((source.row + 1 for source in box.sources), default=0)
-    users: dict[_Box, list[int]] = defaultdict(list)
-    rows: dict[int, list[_Box]] = defaultdict(list)
-    for box in reversed(boxes):
-        box.row = min(users[box], default=box.row + 1) - 1
-        rows[box.row].insert(0, box)
-        for source in box.sources:
-            users[source].append(box.row)
-    for row in sorted(rows):
-        for box in rows[row]:
-            box.x = min((source.x for source in box.sources), default=0)
-        free = float(_GAP)
-        for box in sorted(rows[row], key=lambda box: box.x):
-            box.x = max(box.x, free)
-            free = box.x + _WIDTH + _GAP
-
-
-def _line(text: str, box: _Box, y: float, kind: str = "") -> str:
-    shown = text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 1] + "…"
-    return f'<text class="{kind}" x="{box.x + _WIDTH / 2}" y="{y}">{_text(shown)}</text>'
+def _line(text: str) -> str:
+    """Graphviz rejects a label with an empty element."""
+    return _text(text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 1] + "…") or " "
 
 
 def _text(text: str) -> str:
-    return escape("".join(c if c.isprintable() or c == "\n" else "?" for c in text))
-
-
-def svg(model: Any) -> str:
-    boxes = _boxes(model.graph)
-    _place(boxes)
-    step, edges, shapes = _HEIGHT + _GAP, [], []
-    for box in boxes:
-        x, top = box.x + _WIDTH / 2, _GAP + box.row * step
-        for source in box.sources:
-            start, bottom = source.x + _WIDTH / 2, _GAP + source.row * step + _HEIGHT
-            # An edge that skips rows bows out past the boxes between.
-            bow = 0.8 * _WIDTH * (box.row - source.row > 1)
-            edges.append(f'<path d="M{start},{bottom} C{start + bow},{bottom + 20} {x + bow},{top - 20} {x},{top}"/>')
-        frame = f'<rect x="{box.x}" y="{top}" width="{_WIDTH}" height="{_HEIGHT}" rx="5" fill="{box.colour}"/>'
-        lines = _line(box.title, box, top + 15, "kind") + _line(box.detail, box, top + 30)
-        shapes.append(f"<g><title>{_text(box.tip)}</title>{frame}{lines}</g>")
-    width, height = max(box.x for box in boxes) + 1.5 * _WIDTH, (max(box.row for box in boxes) + 1) * step + _GAP
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" style="background:#fff">'
-    return "\n".join([head, f"<style>{_STYLE}</style>", *edges, *shapes, "</svg>\n"])
+    """Graphviz reads markup, entities and backslash escapes in a string."""
+    return escape("".join(c if c.isprintable() or c == "\n" else "?" for c in text)).replace("\\", "\\\\")

@@ -42,12 +42,16 @@ def _spec(lowering: Lowering) -> tuple[str, str]:
 
 def _example(overload: str, bench: Bench) -> str:
     problem = "There is no sample of this overload."
-    found = (sample for dtype in (torch.float32, torch.int64) for sample in samples_of(overload, dtype))
-    for sample in (sample for sample in found if not sample.tensors or sample.tensors[0].numel() > 1):
+    for dtype in (torch.float32, torch.int64):
         try:
-            return program_text(bench.exported(sample).program)
-        except PopgenError as error:
-            problem = str(error)
+            found = samples_of(overload, dtype)
+        except PopgenError as error:  # The other sections need no extra.
+            return str(error)
+        for sample in (sample for sample in found if not sample.tensors or sample.tensors[0].numel() > 1):
+            try:
+                return program_text(bench.exported(sample).program)
+            except PopgenError as error:
+                problem = str(error)
     return problem
 
 

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import torch
 
 from popgen import exporting
+from popgen._extras import require
 from popgen.errors import PopgenError
 from popgen.maintaining.names import overloads_named
 from popgen.pytorch.recording import Sample, samples
@@ -25,7 +26,10 @@ class Verdict(NamedTuple):
 
 def samples_of(name: str, dtype: torch.dtype) -> list[Sample]:
     wanted = {schema.name for schema in overloads_named(name)}
-    found = samples(next(iter(wanted)).partition(".")[0], dtype)
+    operator = next(iter(wanted)).partition(".")[0]
+    if operator.startswith("aten::"):
+        require("expecttest", "PyTorch's database of samples")
+    found = samples(operator, dtype)
     return [sample for sample in found if str(sample.overload).replace(".", "::", 1) in wanted]
 
 

@@ -147,12 +147,15 @@ def test_explain_shows_the_functions_as_they_are_generated():
         assert any(f"\n\n{texts[title]}\n\n" in file.read_text(encoding="utf-8") + "\n" for file in files)
 
 
-def test_show_draws_each_node_and_keeps_names_as_text(command, tmp_path):
-    popgen.export(lambda x: x.tanh() + x, (torch.zeros(2),), tmp_path / "m.onnx", input_names=["<a&b>"])
+@pytest.mark.parametrize("name", ["<a&b>", 'C:\\New\\"é" &amp; ]]>\\', "<script>go()</script>"])
+def test_show_draws_each_node_and_keeps_names_as_text(command, tmp_path, name):
+    popgen.export(lambda x: x.tanh() + x, (torch.zeros(2),), tmp_path / "m.onnx", input_names=[name])
     assert command("show", tmp_path / "m.onnx")[0] == 0
     drawing = ElementTree.parse(tmp_path / "m.svg")
-    assert [text.text for text in drawing.iterfind(".//{*}text[@class='kind']")] == ["<a&b>", "Tanh", "Add", "output"]
-    assert len(drawing.findall("{*}path")) == 4
+    titles = sorted(drawing.iterfind(".//{*}text[@font-weight='bold']"), key=lambda text: float(text.get("y")))
+    assert [text.text for text in titles] == [name, "Tanh", "Add", "output"]
+    assert drawing.find(".//{*}a").get("{http://www.w3.org/1999/xlink}title") == f"input {name}"
+    assert len(drawing.findall(".//{*}g[@class='edge']")) == 4
 
 
 def test_show_refuses_a_truncated_file(command, tmp_path):

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy
 
+from popgen._extras import require
 from popgen.errors import PopgenError
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.surface.arrays import Array, checked
@@ -63,8 +64,8 @@ class Session:
     def seed(self, seed: int) -> None:
         # ONNX Runtime seeds a node once, from its attribute. Equal attributes give equal streams.
         import onnx
-        import onnxruntime
 
+        onnxruntime = require("onnxruntime", "A session")
         model = onnx.load_from_string(self._model)
         drawing = [node for node in _nodes(model.graph) if node.op_type.startswith("Random")]
         # The attribute is a float32, which is exact up to 2**24.
