@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from popgen._extras import require
 from popgen.cli import options
 from popgen.cli.outputs import check_output
 
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 @options.specs
 @options.target
 @click.option("--architecture", default="", help="For hf: a class of transformers, in place of the checkpoint's.")
+@click.option("--revision", default="", help="For hf: a branch, tag or commit on the hub, in place of main.")
+@click.option("--subfolder", default="", help="For hf: the folder inside NAME that holds the checkpoint.")
 @click.option("--dtype", default="", help="For hf: such as float32, in place of the checkpoint's.")
 @click.option("--no-cache", is_flag=True, help="For hf: leave out the key-value cache.")
 @click.option("--decoder", is_flag=True, help="For hf: leave out the encoder.")
@@ -63,6 +67,8 @@ def export(
 
         check_destination(output)
         check_output(output, [model, model.rpartition(":")[0], *specs])
+        if verify:
+            require("onnxruntime", "--verify")
         source = loading.load(model, **_given(**hub))
         with blamed(f"set the dynamic axes of {model}"):
             axes.apply(source, static, dynamic)
@@ -74,10 +80,11 @@ def export(
         stages.start("Tracing")
         with blamed(f"export {model}", source.file):
             result = exporting.export(source.model, source.args, None, **given)
+        _warn_of_bfloat16(result, model.startswith("hf:"))
         further = {"Notes": source.notes}
         if verify:
             stages.start("Verifying")
-            further["Verified"] = [_verified(result, source)]
+            further["Verified"] = _verified(result, source)
         source.unwrap_names(result.program)
 
         stages.start(f"Writing {output}")
@@ -96,7 +103,28 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
-def _verified(result: ExportResult, source: Source) -> str:
-    runs = [source.args, *source.other_args]
-    error = max(map(result.verify, runs)) if source.other_args else result.verify()
-    return f"ONNX Runtime agrees with PyTorch; the largest difference is {error:.1e}"
+def _verified(result: ExportResult, source: Source) -> list[str]:
+    from popgen.exporting.runtime_release import naming_an_old_runtime
+    from popgen.ir.dtypes import DType
+
+    with naming_an_old_runtime():
+        # A reference knows which inputs are valid together only for the source's own dynamic axes.
+        errors = [source.reference(result, source.has_own_axes)] if source.reference else []
+        errors += [] if source.reference and source.has_own_axes else [result.verify()]
+    lines = [f"ONNX Runtime agrees with PyTorch; the largest difference is {max(errors):.1e}"]
+    if any(value.dtype in (DType.float16, DType.bfloat16) for value in result.program.graph.outputs):
+        lines.append("in 16 bits, an output also passes if it is about as near to the float32 result as PyTorch's")
+    return lines
+
+
+def _warn_of_bfloat16(result: ExportResult, is_hub: bool) -> None:
+    from popgen.ir.dtypes import DType
+
+    graph = result.program.graph
+    ports = [("feed", "input", value.name, value) for value in graph.inputs]
+    ports += [("read", "output", *pair) for pair in zip(result.output_names, graph.outputs, strict=True)]
+    for verb, kind, name, _ in [port for port in ports if port[3].dtype == DType.bfloat16][:1]:
+        remedy = "add --dtype float32 or --dtype float16" if is_hub else "convert the model and its inputs to float32"
+        warnings.warn(
+            f"NumPy and browsers cannot {verb} the bfloat16 {kind} `{name}`; for them, {remedy}", stacklevel=1
+        )

@@ -8,7 +8,7 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.graph import Graph, Value
 
 _TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 6e-2, torch.float32: 1e-3, torch.float64: 1e-6}
-_HUGE = 1e4
+HUGE = 1e4
 
 
 def compare(got: torch.Tensor, want: torch.Tensor, values: bool = True) -> tuple[float, str | None]:
@@ -25,7 +25,7 @@ def compare(got: torch.Tensor, want: torch.Tensor, values: bool = True) -> tuple
         got, want = got.double(), want.double()
         # Rounding errors grow with the typical element, also where one element cancels to nearly 0. With 16 bits,
         # those of the largest elements spread to the rest. The huge numbers that stand for masked logits do not count.
-        sizes = want[(want.abs() < _HUGE) & (want != 0)].abs()
+        sizes = want[(want.abs() < HUGE) & (want != 0)].abs()
         typical = 0.0 if not len(sizes) else (2 * sizes.square().mean().sqrt() if narrow else sizes.median()).item()
         close = torch.isclose(got, want, tolerance, tolerance * max(typical, 0.01), equal_nan=True)
         error = (got - want).abs().nan_to_num(0.0, 0.0).max().item()

@@ -18,6 +18,7 @@ _AXIS = re.compile(r"(-?\d{1,9})(?:=(?!\d+$)(\w+))?")
 
 def apply(source: Source, static: bool, wishes: Sequence[str]) -> None:
     """`static` drops the dynamic axes that `source` has, and `wishes` add to those that are left."""
+    source.has_own_axes = not (static or wishes)
     if static:
         _make_static(source)
     if wishes:
@@ -32,7 +33,6 @@ def apply(source: Source, static: bool, wishes: Sequence[str]) -> None:
 def _make_static(source: Source) -> None:
     source.options.pop("dynamic_shapes", None)
     source.options.pop("dynamic_axes", None)
-    source.other_args = []
 
 
 def _make_dynamic(source: Source, wishes: Sequence[str]) -> None:
@@ -65,7 +65,6 @@ def _make_dynamic(source: Source, wishes: Sequence[str]) -> None:
                     raise PopgenError(f"--dynamic names axis {index} of `{name}` both `{earlier}` and `{match[2]}`")
                 axes.setdefault(name, {})[index] = match[2] or f"{name}_dim_{index}"
     source.options["dynamic_axes"] = axes
-    source.other_args = []
 
 
 def _call(source: Source) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:

@@ -1,40 +1,33 @@
-"""Loads a `transformers` model by its name on the hub, or from a folder."""
+"""Works out the inputs and outputs with which a `transformers` model is exported."""
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import torch
-import transformers
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from popgen.errors import PopgenError
-from popgen.loading import hub_inputs
+from popgen.loading import hub_checkpoint, hub_inputs, hub_rope
+from popgen.loading.hub_cache import CROSS, PAST, cache_of, cache_tensors, is_plain, self_attention
 from popgen.loading.hub_inputs import Input
-from popgen.loading.hub_steps import CROSS, ENCODED, PAST, Step, cache_tensors
+from popgen.loading.hub_reference import Reference
+from popgen.loading.hub_steps import ENCODED, Step
 from popgen.loading.source import Source, blamed
 
 
 def load(
-    name: str, architecture: str = "", dtype: str = "auto", no_cache: bool = False, decoder: bool = False
+    name: str,
+    architecture: str = "",
+    dtype: str = "auto",
+    no_cache: bool = False,
+    decoder: bool = False,
+    revision: str = "",
+    subfolder: str = "",
 ) -> Source:
-    if name.startswith((".", os.sep)) and not os.path.exists(name):  # No name on the hub starts so.
-        raise PopgenError(f"there is no folder {name}")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with blamed(f"load hf:{name}"):
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        stored = next((one for one in config.architectures or () if hasattr(transformers, one)), "AutoModel")
-        if not hasattr(kind := getattr(transformers, architecture or stored, None), "from_pretrained"):
-            raise PopgenError(f"transformers has no architecture `{architecture}`")
-        assert kind
-        model, report = kind.from_pretrained(name, dtype=dtype, output_loading_info=True, trust_remote_code=False)
+    model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
-        source = describe(model.eval(), not no_cache, decoder)
-    if missing := sorted(report["missing_keys"]):
-        others = f" and {len(missing) - 1} more" if missing[1:] else ""
-        source.notes.append(f"weights that the checkpoint lacks are random: {missing[0]}{others}")
+        source = describe(model, not no_cache, decoder)
+    source.notes += notes
     return source
 
 
@@ -44,43 +37,82 @@ def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
     if decoder and not config.is_encoder_decoder:
         raise PopgenError(f"{type(model).__name__} has no encoder to leave out")
     if config.is_encoder_decoder and "decoder_input_ids" in hub_inputs.parameters(model):
-        inputs = hub_inputs.main_inputs(model, "source", "source")
-        inputs["decoder_input_ids"] = hub_inputs.tokens(config.get_text_config(decoder=True), "sequence")
+        whole = hub_inputs.main_inputs(model, "source", "source")
+        whole["decoder_input_ids"] = hub_inputs.tokens(config.get_text_config(decoder=True), "sequence")
     else:
-        inputs = hub_inputs.main_inputs(model, "sequence", "sequence")
+        whole = hub_inputs.main_inputs(model, "sequence", "sequence")
+    inputs, step, sizes = whole, Step(model, list(whole)), hub_inputs.sizes(0)
     if cache and model.can_generate():
-        if cached := _with_cache(model, inputs, decoder):
-            inputs = cached
+        with hub_rope.without_state(model):
+            cached = _with_cache(model, whole, decoder)
+        if cached:
+            inputs, step = cached
+            notes += _cache_notes(step)
         else:
             notes.append("the model's state is not a plain key-value cache, so each run reads the whole sequence")
     if decoder and ENCODED not in inputs:
         raise PopgenError("the decoder can be exported alone only with a key-value cache")
-    step = Step(model, list(inputs))
-    args, *others = (hub_inputs.example(inputs, run, model.dtype) for run in range(3))
+    sizes |= {_length(window): min(sizes["past"], window - 1) for window in step.windows if window}
+    args = tuple(hub_inputs.example(inputs, sizes, model.dtype).values())
     axes = {name: {i: n for i, n in enumerate(one.shape) if isinstance(n, str)} for name, one in inputs.items()}
     options = {"input_names": list(inputs), "output_names": list(step(*args)), "dynamic_axes": axes}
-    return Source(step, args, options, others if step.cached else others[:1], notes, "model.")
+    return Source(step, args, options, notes, "model.", reference=Reference(model, whole, step).verify)
 
 
-def _with_cache(model: Any, inputs: dict[str, Input], decoder: bool) -> dict[str, Input] | None:
+def _with_cache(model: Any, whole: dict[str, Input], decoder: bool) -> tuple[dict[str, Input], Step] | None:
     """The shapes of a cache differ between architectures, so they are read from a run."""
     if not hub_inputs.cache_keyword(model):
         return None
-    output = model(**dict(zip(inputs, hub_inputs.example(inputs, 0, model.dtype), strict=True)), use_cache=True)
-    cache: Any = next((one for one in output.values() if isinstance(one, transformers.Cache)), None)
-    own = getattr(cache, "self_attention_cache", cache)
-    layers = getattr(own, "layers", None)
-    if not layers or any(type(one) not in (DynamicLayer, DynamicSlidingWindowLayer) for one in layers):
+    example = hub_inputs.example(whole, hub_inputs.sizes(0), model.dtype)
+    output = model(**example, use_cache=True, return_dict=True)
+    cache = cache_of(output)
+    if not is_plain(own := self_attention(cache)):
         return None
+    is_causal = "decoder_input_ids" not in whole
+    has_mask = is_causal and "attention_mask" in whole
+    windows = [layer.sliding_window if layer.is_sliding and layer.sliding_window > 1 else None for layer in own.layers]
+    if not has_mask and None not in windows:  # Nothing else would tell how many tokens came before.
+        windows = [None] * len(windows)
+    past = _described(PAST, own, list(map(_length, windows)))
+    if is_causal:
+        inputs = hub_inputs.main_inputs(model, "sequence", "total") | past
+    elif not decoder:
+        inputs = whole | past
+    else:
+        inputs = {name: whole[name] for name in ("decoder_input_ids", "attention_mask") if name in whole}
+        inputs[ENCODED] = Input("float", ("batch", "source", output[ENCODED].shape[-1]))
+        cross = cache.cross_attention_cache
+        inputs |= past | _described(CROSS, cross, ["source"] * len(cross.layers))
+    return inputs, Step(model, list(inputs), windows, has_mask and _counts_from_zero(model, example))
 
-    def described(prefix: str, part: Any, length: str) -> dict[str, Input]:
-        found = cache_tensors(prefix, part).items()
-        return {name: Input("float", ("batch", x.shape[1], length, x.shape[3])) for name, x in found}
 
-    if "decoder_input_ids" not in inputs:
-        return hub_inputs.main_inputs(model, "sequence", "total") | described(PAST, own, "past")
-    if not decoder:
-        return inputs | described(PAST, own, "past")
-    kept: dict[str, Input] = {name: inputs[name] for name in ("decoder_input_ids", "attention_mask") if name in inputs}
-    kept[ENCODED] = Input("float", ("batch", "source", output[ENCODED].shape[-1]))
-    return kept | described(PAST, own, "past") | described(CROSS, cache.cross_attention_cache, "source")
+def _described(prefix: str, cache: Any, lengths: list[str]) -> dict[str, Input]:
+    tensors = enumerate(cache_tensors(prefix, cache).items())
+    return {
+        name: Input("float", ("batch", x.shape[1], lengths[index // 2], x.shape[3])) for index, (name, x) in tensors
+    }
+
+
+def _length(window: int | None) -> str:
+    """The name of the size of a layer's cache."""
+    return "past" if window is None else f"last_{window - 1}"
+
+
+def _counts_from_zero(model: Any, example: dict[str, torch.Tensor]) -> bool:
+    """Whether the model takes `position_ids`, and makes 0, 1, 2... of them itself. RoBERTa, for one, starts at 2."""
+    if "position_ids" not in hub_inputs.parameters(model):
+        return False
+    first = {name: tensor[:1] for name, tensor in example.items()}  # This row has no padding.
+    positions = torch.arange(first["input_ids"].shape[1])[None]
+    own, given = (model(**first, position_ids=ids, return_dict=True)[0] for ids in (None, positions))
+    return torch.allclose(own, given, atol=1e-6, equal_nan=True)
+
+
+def _cache_notes(step: Step) -> list[str]:
+    notes = [
+        f"a layer with a sliding window of {window} takes and returns the last {window - 1} tokens of its cache"
+        for window in sorted(set(filter(None, step.windows)))
+    ]
+    if "position_ids" in step.takes and not step.positions and not step.model.config.is_encoder_decoder:
+        notes.append("the model counts positions in its own way, so padding in the cache may shift them")
+    return notes

@@ -10,8 +10,8 @@ import torch
 
 from popgen.errors import PopgenError
 
-# Each dynamic size in the example, then in two more runs. The last is a step of generation.
-SIZES = {
+# Each dynamic size in the example, then in two more runs: a prompt with an empty cache, and a step of generation.
+_SIZES = {
     "batch": (2, 3, 1),
     "sequence": (7, 12, 1),
     "past": (3, 0, 9),
@@ -94,16 +94,21 @@ def _features(config: Any) -> Input:
     raise PopgenError("the model's config does not give the shape of `input_features`: use `file.py:function`")
 
 
-def example(inputs: Mapping[str, Input], run: int, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
-    random = torch.Generator().manual_seed(run)
-    made = []
-    for kind, shape in inputs.values():
-        sizes = [SIZES[size][run] if isinstance(size, str) else size for size in shape]
+def sizes(run: int) -> dict[str, int]:
+    return {name: values[run] for name, values in _SIZES.items()}
+
+
+def example(inputs: Mapping[str, Input], sizes: Mapping[str, int], dtype: torch.dtype) -> dict[str, torch.Tensor]:
+    """Random tensors. In a mask, the second row ends in padding."""
+    random = torch.Generator().manual_seed(0)
+    made = {}
+    for name, (kind, axes) in inputs.items():
+        shape = [sizes[size] if isinstance(size, str) else size for size in axes]
         if isinstance(kind, int):
-            made.append(torch.randint(kind, sizes, generator=random))
+            made[name] = torch.randint(kind, shape, generator=random)
         elif kind == "float":
-            made.append(torch.randn(sizes, generator=random).to(dtype))
+            made[name] = torch.randn(shape, generator=random).to(dtype)
         else:
-            made.append(torch.ones(sizes, dtype=torch.int64))
-            made[-1][1:2, sizes[1] - sizes[1] // 4 :] = 0
-    return tuple(made)
+            made[name] = torch.ones(shape, dtype=torch.int64)
+            made[name][1:2, shape[1] - shape[1] // 4 :] = 0
+    return made

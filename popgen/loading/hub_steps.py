@@ -6,79 +6,78 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from transformers import Cache, DynamicCache, EncoderDecoderCache
-from transformers.cache_utils import DynamicLayer
+from transformers import Cache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
+from popgen.loading import hub_rope
+from popgen.loading.hub_cache import CROSS, PAST, PRESENT, cache_tensors, take_cache
 from popgen.loading.hub_inputs import cache_keyword, parameters
 
-PAST, CROSS, ENCODED = "past_key_values", "cross_key_values", "encoder_last_hidden_state"
-
-
-def cache_tensors(prefix: str, cache: Any) -> dict[str, torch.Tensor]:
-    pairs = [{"key": layer.keys, "value": layer.values} for layer in cache.layers]
-    return {f"{prefix}.{index}.{name}": tensor for index, pair in enumerate(pairs) for name, tensor in pair.items()}
-
-
-class _Layer(DynamicLayer):
-    """Its base asks whether it is empty, which would make the graph assume that it never is."""
-
-    def get_seq_length(self) -> int:
-        return self.keys.shape[-2] if self.keys is not None else 0
-
-
-def _take_cache(prefix: str, inputs: dict[str, Any]) -> DynamicCache:
-    cache, index = DynamicCache(), 0
-    while f"{prefix}.{index}.key" in inputs:
-        cache.layers.append(_Layer())  # type: ignore[no-untyped-call]
-        cache.update(inputs.pop(f"{prefix}.{index}.key"), inputs.pop(f"{prefix}.{index}.value"), index)
-        index += 1
-    return cache
+ENCODED = "encoder_last_hidden_state"
 
 
 class Step(torch.nn.Module):
-    """Takes a tensor for each of `names`, and returns the model's outputs by name."""
+    """Takes a tensor for each of `names`, and returns the model's outputs by name.
 
-    def __init__(self, model: Any, names: Sequence[str]) -> None:
+    `windows` has an entry for each layer of the cache: its sliding window, or None if it keeps every token. With
+    `positions`, the model is given `position_ids`.
+    """
+
+    def __init__(
+        self, model: Any, names: Sequence[str], windows: Sequence[int | None] = (), positions: bool = False
+    ) -> None:
         super().__init__()
-        self.model, self.names = model, list(names)
+        self.model, self.names, self.windows, self.positions = model, list(names), list(windows), positions
         self.training = False
-        self.cached = f"{PAST}.0.key" in names
         self.takes, self.keyword = set(parameters(model)), cache_keyword(model) or PAST
 
     def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
-        inputs: dict[str, Any] = dict(zip(self.names, tensors, strict=True))
+        with hub_rope.without_state(self.model):
+            return self._outputs(dict(zip(self.names, tensors, strict=True)))
+
+    def _outputs(self, inputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         if "use_cache" in self.takes:
-            inputs["use_cache"] = self.cached
+            inputs["use_cache"] = bool(self.windows)
         if decoder_only := ENCODED in inputs:
             inputs["encoder_outputs"] = BaseModelOutput(last_hidden_state=inputs.pop(ENCODED))
-        if not self.cached:
-            return _named(self.model(**inputs, return_dict=True))
-        past = _take_cache(PAST, inputs)
+        if not self.windows:
+            return named(self.model(**inputs, return_dict=True))
+        seen = self._seen(inputs)
+        past = take_cache(PAST, inputs, self.windows, seen)
         if not self.model.config.is_encoder_decoder:
             if "attention_mask" in inputs:
-                inputs |= self._placed(inputs["attention_mask"], past.get_seq_length(), inputs["input_ids"].shape[1])
-            return _named(self.model(**inputs, **{self.keyword: past}, return_dict=True)) | cache_tensors(
-                "present", past
-            )
-        cross = _take_cache(CROSS, inputs)
+                inputs |= self._placed(inputs["attention_mask"], seen, inputs["input_ids"].shape[1])
+            inputs[self.keyword] = past
+            return named(self.model(**inputs, return_dict=True)) | cache_tensors(PRESENT, past)
+        cross = take_cache(CROSS, inputs, [None for name in inputs if name.startswith(CROSS) and name.endswith("key")])
         inputs[self.keyword] = EncoderDecoderCache(past, cross)
-        outputs = _named(self.model(**inputs, return_dict=True)) | cache_tensors("present", past)
+        outputs = named(self.model(**inputs, return_dict=True)) | cache_tensors(PRESENT, past)
         if decoder_only:
             outputs.pop(ENCODED, None)
             return outputs
         return outputs | cache_tensors(CROSS, cross)
+
+    def _seen(self, inputs: dict[str, torch.Tensor]) -> int:
+        """The number of earlier tokens. If every layer drops some, only the mask tells."""
+        if None in self.windows:
+            return inputs[f"{PAST}.{self.windows.index(None)}.key"].shape[-2]
+        return inputs["attention_mask"].shape[1] - inputs["input_ids"].shape[1]
 
     def _placed(self, mask: torch.Tensor, past: int, length: int) -> dict[str, torch.Tensor]:
         """The mask at a size that the model can reason about, and positions that skip padding, as in `generate`."""
         if mask.shape[1] != past + length:
             raise ValueError("attention_mask must cover the past and the new tokens")
         mask = mask.view(mask.shape[0], past + length)
-        positions = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)[:, past:]}
-        return {"attention_mask": mask} | (positions if "position_ids" in self.takes else {})
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, past:].view(mask.shape[0], length)
+        placed = {"position_ids": positions} if self.positions else {}
+        if any(self.windows):
+            # transformers branches on whether the mask is longer than a layer's keys, which changes as a window
+            # fills. With a column that nothing attends to, it always is.
+            mask = torch.nn.functional.pad(mask, (0, 1))
+        return placed | {"attention_mask": mask}
 
 
-def _named(output: Any) -> dict[str, torch.Tensor]:
+def named(output: Any) -> dict[str, torch.Tensor]:
     return {name: tensor for key, part in output.items() for name, tensor in _tensors(key, part)}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from traceback import extract_tb
@@ -11,23 +11,26 @@ from typing import TYPE_CHECKING, Any
 from popgen.errors import PopgenError
 
 if TYPE_CHECKING:
+    from popgen.exporting import ExportResult
     from popgen.ir.graph import Program
 
 
 @dataclass
 class Source:
-    """`options` are keywords of `export`. `other_args` are inputs of other sizes, where not just any would do.
+    """`options` are keywords of `export`. `file` made the model.
 
-    `prefix` starts the names of all modules and weights, where `model` only wraps the user's. `file` made it.
+    Where `model` only wraps the user's, `prefix` starts the names of all modules and weights, and `reference` verifies
+    an export against the user's model. It is told `has_own_axes`: that no flag has changed the dynamic axes.
     """
 
     model: Any
     args: tuple[Any, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
-    other_args: list[tuple[Any, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     prefix: str = ""
     file: str = ""
+    reference: Callable[[ExportResult, bool], float] | None = None
+    has_own_axes: bool = True
 
     def unwrap_names(self, program: Program) -> None:
         """Give the weights and modules of the exported `model` the names that they have in the user's."""

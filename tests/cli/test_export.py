@@ -8,6 +8,7 @@ import onnx
 import pytest
 import torch
 
+import popgen
 from popgen.cli import main
 
 MODELS = """
@@ -161,3 +162,27 @@ def test_help_does_not_import_torch():
     )
     assert "export" in done.stdout
     assert " torch\n" not in done.stderr
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit) as exit:
+        main(["--version"])
+    assert (exit.value.code, capsys.readouterr().out) == (0, f"popgen {popgen.__version__}\n")
+
+
+@pytest.mark.parametrize("place", ["popgen.ir.passes.prepare", "popgen.cli.display.summary"])
+def test_a_crash_shows_its_traceback_and_has_a_status_of_its_own(run, monkeypatch, place):
+    def crash(*arguments):
+        raise KeyError("lost")
+
+    monkeypatch.setattr(place, crash)
+    status, text = run("my modèls.py:pair")
+    assert status == 70
+    assert "Traceback" in text and 'raise KeyError("lost")' in text and "\ninternal error in popgen" in text
+
+
+@pytest.mark.parametrize(("version", "count"), [("1.30.1", 1), ("1.100.0", 0)])
+def test_a_failed_verification_names_an_older_runtime(run, monkeypatch, version, count):
+    monkeypatch.setattr("onnxruntime.__version__", version)
+    status, text = run("my modèls.py:two_faced", "--verify")
+    assert (status, text.count(f"ONNX Runtime {version} is installed")) == (1, count)
