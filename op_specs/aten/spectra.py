@@ -1,8 +1,8 @@
-"""What the singular values of a matrix determine. Its singular vectors are not unique, so none is ever a result."""
+"""What the singular values of a matrix determine."""
 
 from math import inf
 
-from popgen.api import DType, Tensor, expand, require, spec
+from popgen.api import DType, Tensor, expand, spec
 from popgen.helpers import constant, dimension_list, guard, loop, possibly, provably, real_type
 from popgen.operatorfactory import op
 
@@ -68,12 +68,6 @@ def singular_values(a: Tensor) -> Tensor:
     return op.cast(precise_singular_values(a), real_type(a.dtype))
 
 
-@spec("_linalg_svd")
-def svd(a, complete, with_vectors, driver):
-    require(not with_vectors, "singular vectors are not unique, so no graph can match PyTorch's; `svdvals` is exact")
-    return full([0], 0, a.dtype), singular_values(a), full([0], 0, a.dtype)
-
-
 expand("linalg_svdvals", lambda a, driver: singular_values(a))
 
 
@@ -84,12 +78,6 @@ def eigenvalues(x: Tensor, triangle: str) -> Tensor:
     shift = vector_norm(a, 2.0, [a.rank - 2, a.rank - 1], True)
     values = precise_singular_values(a + op.cast(shift, a.dtype) * identity_like(a)) - op.squeeze(shift, [a.rank - 1])
     return op.cast(reverse(values, [-1]), real_type(x.dtype))
-
-
-@spec("_linalg_eigh")
-def eigh(a, triangle, with_vectors):
-    require(not with_vectors, "eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact")
-    return eigenvalues(a, triangle), full([0], 0, a.dtype)
 
 
 def cutoff(a: Tensor, values: Tensor, atol: Tensor | None, rtol: Tensor | None) -> Tensor:

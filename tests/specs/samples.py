@@ -26,6 +26,9 @@ RANDOM = re.compile(
 OPEN_INDICES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
 FACTORISES = re.compile(r"linalg|^svd$|^lu|^qr|cholesky|inverse|solve|logdet|matrix_exp")
 
+# The position of the values. The vectors beside them are not unique; test_factors.py holds those to their meaning.
+OPEN_VECTORS = {"svd": 1, "linalg.svd": 1, "linalg.eigh": 0}
+
 OPERATORS = [op for op in op_db if not OUT_OF_SCOPE.search(op.full_name)]
 
 
@@ -53,7 +56,7 @@ def _compared_outputs(op: OpInfo, sample: SampleInput) -> int | None:
     drops = sample.kwargs.get("dropout_p") or ("multi_head_attention" in op.name and sample.args[9])
     if drops or (RANDOM.search(op.full_name) and sample.kwargs.get("training") is not False):
         return 0
-    return 1 if op.name in OPEN_INDICES else None
+    return 1 if op.name in OPEN_INDICES or op.name in OPEN_VECTORS else None
 
 
 def _as_case(op: OpInfo, sample: SampleInput) -> Case:
@@ -64,7 +67,8 @@ def _as_case(op: OpInfo, sample: SampleInput) -> Case:
     def call(*inputs: torch.Tensor) -> Any:
         given = dict(zip(slots, inputs, strict=True))
         first, args, kwargs = pytree.tree_unflatten([given.get(i, leaf) for i, leaf in enumerate(leaves)], tree)
-        return op.op(first, *args, **kwargs)
+        result = op.op(first, *args, **kwargs)
+        return (result[OPEN_VECTORS[op.name]], result) if op.name in OPEN_VECTORS else result
 
     inputs = [leaves[i].detach().resolve_conj().contiguous().clone() for i in slots]
     return Case(call, inputs, values=_compared_outputs(op, sample))

@@ -5,7 +5,6 @@ import torch
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 from torch import linalg
 
-from popgen import PopgenError
 from tests.specs.comparison import check, exported
 
 SQUARE = [{1: "n", 2: "n"}]
@@ -112,12 +111,6 @@ def test_rank_and_pseudo_inverse_take_each_form_of_tolerance():
 @pytest.mark.parametrize("order", ["fro", "nuc", 1, -2])
 def test_norms_and_condition_numbers(order):
     check(lambda a: (linalg.cond(a, order), linalg.matrix_norm(a, order), linalg.norm(a[0], order)), matrices(2, 4, 4))
-
-
-@pytest.mark.parametrize("function", [linalg.svd, linalg.eigh])
-def test_vectors_that_are_not_unique_are_refused(function):
-    with pytest.raises(PopgenError, match="not unique"):
-        exported(function, torch.eye(3))
 
 
 def test_least_squares_has_residuals_only_for_a_tall_matrix_of_full_rank():
