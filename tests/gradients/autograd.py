@@ -80,6 +80,7 @@ def check_operator(build, reference, *operands):
     *values, given = (ir.input(f"x{i}", ir_type(x.dtype), list(x.shape)) for i, x in enumerate([*inputs, seed]))
     result = build(ir, *values)
     ir.graph.outputs = [result, *differentiate.gradients(ir, result, values, given)]
+    differentiate.remove_gradient_marks(ir.program)
     rewrite(ir.program, standard)
     passes.prepare(ir.program)
     file = io.BytesIO()

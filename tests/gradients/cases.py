@@ -1,13 +1,17 @@
 """Functions with their operands, which together reach every gradient rule."""
 
+import importlib
+
 import torch
 from torch import linalg
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from popgen.generated import op
+from popgen.ir.backend import load_table
 from popgen.ir.dtypes import DType
 from tests.gradients.autograd import N, among, between, coarse, normal
+from tests.vision_operators import regions, vision
 
 
 def each(*functions):
@@ -33,6 +37,48 @@ def ladder(*shape):
 
 def symmetric(*shape):
     return shape, lambda sizes: positive_definite(torch.randn(sizes))
+
+
+def singular_projections(a):
+    """Products in which the signs of singular vectors cancel."""
+    u, values, vh = linalg.svd(a)
+    return values, u[:, :2] @ vh[:2], u[:, :1] @ u[:, :1].mH, vh[1:2].mH @ vh[1:2]
+
+
+def eigenspaces(a):
+    values, vectors = linalg.eigh(a, "U")
+    return values, vectors[..., :1] @ vectors[..., :1].mH
+
+
+def lowered(name):
+    """The lowering of an operator that only some releases of torch have, with its own gradient."""
+
+    def build(ir, *operands):
+        row = load_table()[name]
+        ir.differentiating = True
+        return getattr(importlib.import_module(row.module), row.function)(ir, *operands)
+
+    return build
+
+
+def polar_factors(a):
+    u, values, vh = linalg.svd(a, False)
+    return torch.cat([u @ vh, vh.mH * values @ vh])
+
+
+def hermitian_root(a):
+    values, vectors = linalg.eigh(a)
+    return vectors * values.sqrt() @ vectors.mH
+
+
+def region_pools(x, rois):
+    aligned = [vision.roi_align(x, rois, 0.7, 2, 3, ratio, bool(ratio)) for ratio in (0, 2)]
+    pooled = [vision.roi_pool(x, rois, 0.7, 2, 3), vision.ps_roi_pool(x, rois, 0.7, 2, 3)]
+    return aligned, pooled, vision.ps_roi_align(x, rois, 0.7, 2, 3, 0)
+
+
+def deformable(x, w, offset, mask, b):
+    return [vision.deform_conv2d(x, w, offset, mask, b, 2, 1, 1, 0, 1, 2, 2, 3, masked) for masked in (False, True)]
 
 
 def recurrent(kind, gates, packed=False):
@@ -231,6 +277,26 @@ FUNCTIONS = {
     "solutions": (lambda a, b: (linalg.solve(a, b), a.det(), a.inverse()), symmetric(N, 3, 3), normal(N, 3, 2)),
     "eigenvalues": (linalg.eigvalsh, symmetric(N, 3, 3)),
     "singular values": (each(linalg.svdvals, linalg.pinv, lambda a: linalg.svdvals(a.T)), normal(N, 5)),
+    "singular vectors": (each(singular_projections, lambda a: singular_projections(a[:3, :3])), normal(N, 5)),
+    "complex singular vectors": (
+        each(singular_projections, lambda a: singular_projections(a[:3])),
+        complex_normal(N, 5),
+    ),
+    "equal values without their vectors": (
+        lambda a: (linalg.svd(a * torch.eye(3)).S.sum(), linalg.eigh(a * torch.eye(3)).eigenvalues.sum()),
+        among([2.0], N, 3, 3),
+    ),
+    "eigenvectors": (eigenspaces, normal(N, 4, 4)),
+    "complex eigenvectors": (eigenspaces, complex_normal(N, 3, 3)),
+    "region pools": (region_pools, coarse(2, 12, N, 6), ((N, 5), lambda sizes: regions(sizes[0]))),
+    "deformable convolution": (
+        deformable,
+        normal(N, 6, 5, 4),
+        normal(4, 3, 3, 2),
+        coarse(N, 36, 3, 2),
+        normal(N, 18, 3, 2),
+        normal(4),
+    ),
     "matrix norms at zero": (lambda a: [linalg.matrix_norm(a, p) for p in ("nuc", 2, -2, 1)], among([0.0], N, 5)),
     "qr of a triangle": (lambda a: (linalg.qr(a), linalg.qr(a[:, :, :2]), linalg.qr(a, "complete")), ladder(N, 3, 4)),
     "complex qr": (linalg.qr, complex_normal(N, 5)),
@@ -315,6 +381,12 @@ FUNCTIONS = {
 # What no aten operator becomes, or not with these attributes.
 OPERATORS = {
     "det": (op.det, torch.det, normal(2, 3, 3)),
+    "polar factors": (
+        lambda ir, a: op.concat(ir, list(lowered("aten::linalg_polar.default")(ir, a)), 0),
+        polar_factors,
+        normal(5, 3),
+    ),
+    "hermitian root": (lowered("aten::linalg_matrix_sqrth.default"), hermitian_root, symmetric(4, 4)),
     "softsign": (op.softsign, F.softsign, coarse(5)),
     "max": (op.max, torch.maximum, coarse(4, 9), coarse(9)),
     "min": (op.min, torch.minimum, coarse(4, 9), coarse(9)),

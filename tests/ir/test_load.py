@@ -63,6 +63,14 @@ def test_an_old_opset_keeps_its_meaning():
     assert_allclose(session.run({"x": numpy.zeros((1, 2, 3), "float32"), "s": [0, 0]})["y"], [[1 / 6] * 6], 1e-6)
 
 
+@pytest.mark.parametrize(("opset", "expected"), [(11, 1.0), (17, 0.5)])
+def test_roi_align_has_the_default_coordinates_of_its_opset(opset, expected):
+    image = "i = Constant<value = float[1,1,1,3] {0, 1, 2}>()"
+    region = "r = Constant<value = float[1,4] {0, 0, 2, 1}>() b = Constant<value = int64[1] {0}>()"
+    session = ir.Session(parsed(f"{image} {region} t = RoiAlign(i, r, b) y = Flatten(t)", opset))
+    assert session.run({"x": numpy.zeros((1, 2, 3), "float32"), "s": [0, 0]})["y"].item() == expected
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -117,6 +117,8 @@ class Reader:
                 axis = given.get("axis", 0)
                 part = (x.shape[axis] + count - 1) // count
                 return op.split(ir, x, [part] * (count - 1) + [x.shape[axis] - part * (count - 1)], axis)
+            case "RoiAlign" if self._opset < 16:
+                given["coordinate_transformation_mode"] = "output_half_pixel"
             case "If":
                 return self._branches(ir, x, given)
             case "Loop":

@@ -11,6 +11,7 @@ import yaml
 from popgen._paths import SPECS
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, DType
 from popgen.ir.legalise.terms import build
+from tests import vision_operators
 
 ENTRIES = {
     name: entry
@@ -122,6 +123,22 @@ def _folded(x):
     return (
         F.fold(x.double(), (5, 4), 2, **options).long() if x.dtype is torch.int64 else F.fold(x, (5, 4), 2, **options)
     )
+
+
+def _aligned(x, boxes, images):
+    return vision_operators.roi_align(x, torch.cat([images[:, None], boxes], 1), 1.0, 2, 3, 2, True)
+
+
+def _regions(make):
+    return make(ROWS, 5).abs() * torch.tensor([0, 1, 1, 2, 2])
+
+
+def _region_maxima(x, rois):
+    return vision_operators.roi_pool(x, rois.double(), 1.0, 2, 4)[0]
+
+
+def _deformed(x, w, offset, b):
+    return vision_operators.deform_conv2d(x, w, offset, None, b, 1, 1, 0, 0, 1, 1, 1, 1, False)
 
 
 def _unique(x):
@@ -244,6 +261,9 @@ SAMPLES = [
     _one("global_average_pool", [IMAGE], lambda x: x.mean((2, 3), keepdim=True)),
     _one("resize", [IMAGE], lambda x: x.repeat_interleave(2, 3), scales=[1.0, 1.0, 1.0, 2.0]),
     _one("grid_sample", [IMAGE, (ROWS, 3, 3, 2)], lambda x, grid: F.grid_sample(x, grid, align_corners=False)),
+    _one("roi_align", [(2, 4, 6, 5), (ROWS, 4), _indices(2, ROWS)], _aligned, 2, 3, 2),
+    _one("max_roi_pool", [(2, 4, 6, 5), _regions], _region_maxima, [2, 4]),
+    _one("deform_conv", [IMAGE, (3, 4, 2, 2), (ROWS, 8, 4, 5), (3,)], _deformed, None, [1, 1], [0] * 4, [1, 1]),
     _one("col2im", [(ROWS, 8, 12)], _folded, [5, 4], [2, 2], **WINDOW),
     _one("batch_normalization", [IMAGE, *[CHANNELS] * 4], lambda x, w, b, m, v: F.batch_norm(x, m, v, w, b), low=0.5),
     _one("instance_normalization", [IMAGE, CHANNELS, CHANNELS], lambda x, w, b: F.group_norm(x, 4, w, b)),
