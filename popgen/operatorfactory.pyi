@@ -114,6 +114,9 @@ class _Operators:
     def cum_sum(self, x: _Operand, axis: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
         """ONNX's `CumSum`."""
 
+    def deform_conv(self, x: _Operand, w: _Operand, offset: _Operand, b: _Operand | None, mask: _Operand | None, strides: Sequence[int], pads: Sequence[int], dilations: Sequence[int], group: int = 1, offset_group: int = 1) -> Tensor:
+        """ONNX's `DeformConv`. `conv` on two axes of space, where `offset` moves each sample and `mask` scales it."""
+
     def depth_to_space(self, x: _Operand, blocksize: int, mode: str = "DCR") -> Tensor:
         """ONNX's `DepthToSpace`."""
 
@@ -255,6 +258,9 @@ class _Operators:
     def max_pool_with_indices(self, x: _Operand, kernel_shape: Sequence[int], strides: Sequence[int], pads: Sequence[int], dilations: Sequence[int], ceil_mode: bool = False) -> tuple[Tensor, Tensor]:
         """ONNX's `MaxPool`. The indices are into all of `x`, flattened."""
 
+    def max_roi_pool(self, x: _Operand, rois: _Operand, pooled_shape: Sequence[int], spatial_scale: float = 1.0) -> Tensor:
+        """ONNX's `MaxRoiPool`. A row of `rois` is the number of an image, then x1, y1, x2, y2."""
+
     def min(self, a: _Operand, b: _Operand) -> Tensor:
         """ONNX's `Min`. NaN wins."""
 
@@ -269,6 +275,9 @@ class _Operators:
 
     def neg(self, x: _Operand) -> Tensor:
         """ONNX's `Neg`."""
+
+    def non_max_suppression(self, boxes: _Operand, scores: _Operand, max_output_boxes_per_class: _Operand | None = None, iou_threshold: _Operand | None = None, score_threshold: _Operand | None = None, center_point_box: bool = False) -> Tensor:
+        """ONNX's `NonMaxSuppression`. Rows of image, class and box for each box that is kept. The two corners of a box may come in either order."""
 
     def non_zero(self, x: _Operand) -> Tensor:
         """ONNX's `NonZero`. One row for each axis of `x`, which has at least one."""
@@ -338,6 +347,9 @@ class _Operators:
 
     def rnn(self, x: _Operand, w: _Operand, r: _Operand, b: _Operand | None, sequence_lens: _Operand | None, initial_h: _Operand | None, hidden_size: int, direction: str = "forward", activations: Sequence[str] | None = None) -> tuple[Tensor, Tensor]:
         """ONNX's `RNN`."""
+
+    def roi_align(self, x: _Operand, rois: _Operand, batch_indices: _Operand, output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, spatial_scale: float = 1.0, coordinate_transformation_mode: str = "half_pixel", mode: str = "avg") -> Tensor:
+        """ONNX's `RoiAlign`. A row of `rois` is x1, y1, x2, y2. A `sampling_ratio` of 0 takes about one sample a pixel."""
 
     def round(self, x: _Operand) -> Tensor:
         """ONNX's `Round`. Halves go to even."""

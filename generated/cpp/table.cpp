@@ -21,6 +21,7 @@ namespace builtin::aten::elementary { Lowerings lowerings_(); }
 namespace builtin::aten::elimination { Lowerings lowerings_(); }
 namespace builtin::aten::error_functions { Lowerings lowerings_(); }
 namespace builtin::aten::factories { Lowerings lowerings_(); }
+namespace builtin::aten::factors { Lowerings lowerings_(); }
 namespace builtin::aten::fourier { Lowerings lowerings_(); }
 namespace builtin::aten::gamma { Lowerings lowerings_(); }
 namespace builtin::aten::grids { Lowerings lowerings_(); }
@@ -62,6 +63,7 @@ namespace builtin::aten::triangular { Lowerings lowerings_(); }
 namespace builtin::aten::views { Lowerings lowerings_(); }
 namespace builtin::gradients::activations { Lowerings lowerings_(); }
 namespace builtin::gradients::attention { Lowerings lowerings_(); }
+namespace builtin::gradients::deformable { Lowerings lowerings_(); }
 namespace builtin::gradients::elementwise { Lowerings lowerings_(); }
 namespace builtin::gradients::indexing { Lowerings lowerings_(); }
 namespace builtin::gradients::interpolation { Lowerings lowerings_(); }
@@ -75,6 +77,9 @@ namespace builtin::gradients::recurrent { Lowerings lowerings_(); }
 namespace builtin::gradients::reductions { Lowerings lowerings_(); }
 namespace builtin::gradients::transforms { Lowerings lowerings_(); }
 namespace builtin::gradients::windows { Lowerings lowerings_(); }
+namespace builtin::vision::deformable { Lowerings lowerings_(); }
+namespace builtin::vision::regions { Lowerings lowerings_(); }
+namespace builtin::vision::suppression { Lowerings lowerings_(); }
 
 List<Lowerings> builtin_lowerings() {
   return {
@@ -95,6 +100,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::elimination::lowerings_(),
       builtin::aten::error_functions::lowerings_(),
       builtin::aten::factories::lowerings_(),
+      builtin::aten::factors::lowerings_(),
       builtin::aten::fourier::lowerings_(),
       builtin::aten::gamma::lowerings_(),
       builtin::aten::grids::lowerings_(),
@@ -136,6 +142,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::views::lowerings_(),
       builtin::gradients::activations::lowerings_(),
       builtin::gradients::attention::lowerings_(),
+      builtin::gradients::deformable::lowerings_(),
       builtin::gradients::elementwise::lowerings_(),
       builtin::gradients::indexing::lowerings_(),
       builtin::gradients::interpolation::lowerings_(),
@@ -149,6 +156,9 @@ List<Lowerings> builtin_lowerings() {
       builtin::gradients::reductions::lowerings_(),
       builtin::gradients::transforms::lowerings_(),
       builtin::gradients::windows::lowerings_(),
+      builtin::vision::deformable::lowerings_(),
+      builtin::vision::regions::lowerings_(),
+      builtin::vision::suppression::lowerings_(),
   };
 }
 

@@ -13,6 +13,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .ir import arithmetic as ir_arithmetic
 from .ir import complex_numbers as ir_complex_numbers
+from .ir import detection as ir_detection
 from .ir import indexing as ir_indexing
 from .ir import layers as ir_layers
 from .ir import linalg as ir_linalg
@@ -27,6 +28,7 @@ _ANY = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.in
 _BOOL = frozenset({DType.bool})
 _COMPLEX = frozenset({DType.complex64, DType.complex128})
 _FLOAT = frozenset({DType.float32, DType.float16, DType.float64, DType.bfloat16})
+_FLOAT32 = frozenset({DType.float32})
 _FLOAT32_FLOAT64 = frozenset({DType.float32, DType.float64})
 _FLOAT_BOOL = frozenset({DType.float32, DType.bool, DType.float16, DType.float64, DType.bfloat16})
 _FLOAT_COMPLEX = frozenset({DType.float32, DType.float16, DType.float64, DType.complex64, DType.complex128, DType.bfloat16})
@@ -293,6 +295,53 @@ def view_as_complex(ir: Builder, x: Scalar) -> Value:
     T_ = ir.bind("view_as_complex", _FLOAT32_FLOAT64, ("x",), (x,))
     x = ir.tensor(x, T_)
     return ir.emit("view_as_complex", [x], {}, [rt.complex_type(T_)], lambda: [ir_complex_numbers.numbers_shape(ir, x)])[0]
+
+
+def non_max_suppression(ir: Builder, boxes: Scalar, scores: Scalar, max_output_boxes_per_class: Scalar | None = None, iou_threshold: Scalar | None = None, score_threshold: Scalar | None = None, center_point_box: bool = False) -> Value:
+    """Rows of image, class and box for each box that is kept. The two corners of a box may come in either order."""
+    boxes_type_ = ir.bind("non_max_suppression", _FLOAT32, ("boxes",), (boxes,))
+    boxes = ir.tensor(boxes, boxes_type_)
+    scores_type_ = ir.bind("non_max_suppression", _FLOAT32, ("scores",), (scores,))
+    scores = ir.tensor(scores, scores_type_)
+    if max_output_boxes_per_class is not None:
+        max_output_boxes_per_class_type_ = ir.bind("non_max_suppression", _INT64, ("max_output_boxes_per_class",), (max_output_boxes_per_class,))
+        max_output_boxes_per_class = None if max_output_boxes_per_class is None else ir.tensor(max_output_boxes_per_class, max_output_boxes_per_class_type_)
+    if iou_threshold is not None:
+        iou_threshold_type_ = ir.bind("non_max_suppression", _FLOAT32, ("iou_threshold",), (iou_threshold,))
+        iou_threshold = None if iou_threshold is None else ir.tensor(iou_threshold, iou_threshold_type_)
+    if score_threshold is not None:
+        score_threshold_type_ = ir.bind("non_max_suppression", _FLOAT32, ("score_threshold",), (score_threshold,))
+        score_threshold = None if score_threshold is None else ir.tensor(score_threshold, score_threshold_type_)
+    return ir.emit("non_max_suppression", [boxes, scores, max_output_boxes_per_class, iou_threshold, score_threshold], {"center_point_box": center_point_box}, [DType.int64], lambda: [ir_detection.selection_shape(ir, boxes, scores)])[0]
+
+
+def roi_align(ir: Builder, x: Scalar, rois: Scalar, batch_indices: Scalar, output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, spatial_scale: float = 1.0, coordinate_transformation_mode: str = "half_pixel", mode: str = "avg") -> Value:
+    """A row of `rois` is x1, y1, x2, y2. A `sampling_ratio` of 0 takes about one sample a pixel."""
+    T_ = ir.bind("roi_align", _FLOAT, ("x", "rois"), (x, rois))
+    x = ir.tensor(x, T_)
+    rois = ir.tensor(rois, T_)
+    batch_indices_type_ = ir.bind("roi_align", _INT64, ("batch_indices",), (batch_indices,))
+    batch_indices = ir.tensor(batch_indices, batch_indices_type_)
+    return ir.emit("roi_align", [x, rois, batch_indices], {"output_height": output_height, "output_width": output_width, "sampling_ratio": sampling_ratio, "spatial_scale": spatial_scale, "coordinate_transformation_mode": coordinate_transformation_mode, "mode": mode}, [T_], lambda: [ir_detection.roi_align_shape(ir, x, rois, batch_indices, output_height, output_width, sampling_ratio, spatial_scale, coordinate_transformation_mode, mode)])[0]
+
+
+def max_roi_pool(ir: Builder, x: Scalar, rois: Scalar, pooled_shape: list[int], spatial_scale: float = 1.0) -> Value:
+    """A row of `rois` is the number of an image, then x1, y1, x2, y2."""
+    T_ = ir.bind("max_roi_pool", _FLOAT, ("x", "rois"), (x, rois))
+    x = ir.tensor(x, T_)
+    rois = ir.tensor(rois, T_)
+    return ir.emit("max_roi_pool", [x, rois], {"pooled_shape": pooled_shape, "spatial_scale": spatial_scale}, [T_], lambda: [ir_detection.roi_pool_shape(ir, x, rois, pooled_shape)])[0]
+
+
+def deform_conv(ir: Builder, x: Scalar, w: Scalar, offset: Scalar, b: Scalar | None, mask: Scalar | None, strides: list[int], pads: list[int], dilations: list[int], group: int = 1, offset_group: int = 1) -> Value:
+    """`conv` on two axes of space, where `offset` moves each sample and `mask` scales it."""
+    T_ = ir.bind("deform_conv", _FLOAT, ("x", "w", "offset", "b", "mask"), (x, w, offset, b, mask))
+    x = ir.tensor(x, T_)
+    w = ir.tensor(w, T_)
+    offset = ir.tensor(offset, T_)
+    b = None if b is None else ir.tensor(b, T_)
+    mask = None if mask is None else ir.tensor(mask, T_)
+    return ir.emit("deform_conv", [x, w, offset, b, mask], {"strides": strides, "pads": pads, "dilations": dilations, "group": group, "offset_group": offset_group}, [T_], lambda: [ir_detection.deform_conv_shape(ir, x, w, offset, b, mask, strides, pads, dilations, group, offset_group)])[0]
 
 
 def reciprocal(ir: Builder, x: Scalar) -> Value:

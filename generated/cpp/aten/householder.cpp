@@ -64,9 +64,8 @@ Value reflected(Builder& ir, Value x, Value packed, Size k, Value tau) {
   return op::sub(ir, x, mul7);
 }
 
-// aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
-// spec("geqrf")
-std::tuple<Value, Value> geqrf_default(Builder& ir, Value a) {
+// R with the reflectors below its diagonal, and the `tau` of each.
+std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   const Size short_side1 = aten::matrices::short_side(ir, a);
@@ -167,26 +166,9 @@ Value q_columns(Builder& ir, Value packed, Value taus, Size width) {
   return times_q(ir, packed, taus, identity2, false);
 }
 
-// aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
-// expand("linalg_householder_product", lambda packed, taus: q_columns(packed, taus, packed.shape[-1]))
-Value linalg_householder_product_default(Builder& ir, Value packed, Value taus) {
-  return q_columns(ir, packed, taus, rt::at(packed.shape(), -1));
-}
-
-// aten::ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor
-// spec("ormqr")
-Value ormqr_default(Builder& ir, Value packed, Value taus, Value x, bool left, bool transpose) {
-  if (left) {
-    return times_q(ir, packed, taus, x, transpose);
-  } else {
-    const Value adjoint1 = aten::matrices::adjoint(ir, x);
-    const Value times_q2 = times_q(ir, packed, taus, adjoint1, !transpose);
-    return aten::matrices::adjoint(ir, times_q2);
-  }
-}
-
-// R with the reflectors below its diagonal, and the `tau` of each.
-std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
+// aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
+// spec("geqrf")
+std::tuple<Value, Value> geqrf_default(Builder& ir, Value a) {
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
   const Size short_side1 = aten::matrices::short_side(ir, a);
@@ -254,6 +236,24 @@ std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
   a = rt::at(last, 0);
   taus = rt::at(last, 1);
   return {a, taus};
+}
+
+// aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
+// expand("linalg_householder_product", lambda packed, taus: q_columns(packed, taus, packed.shape[-1]))
+Value linalg_householder_product_default(Builder& ir, Value packed, Value taus) {
+  return q_columns(ir, packed, taus, rt::at(packed.shape(), -1));
+}
+
+// aten::ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor
+// spec("ormqr")
+Value ormqr_default(Builder& ir, Value packed, Value taus, Value x, bool left, bool transpose) {
+  if (left) {
+    return times_q(ir, packed, taus, x, transpose);
+  } else {
+    const Value adjoint1 = aten::matrices::adjoint(ir, x);
+    const Value times_q2 = times_q(ir, packed, taus, adjoint1, !transpose);
+    return aten::matrices::adjoint(ir, times_q2);
+  }
 }
 
 // aten::linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)

@@ -217,17 +217,32 @@ Value singular_values(Builder& ir, Value a) {
   return op::cast(ir, precise_singular_values_with_gradient1, rt::real_type(a.dtype()));
 }
 
-// aten::_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
-// spec("_linalg_svd")
-std::tuple<Value, Value, Value> linalg_svd_default(Builder& ir, Value a, bool /*complete*/, bool with_vectors,
-    const std::optional<std::string>& /*driver*/) {
-  if (!(!with_vectors)) {
-    rt::refuse("singular vectors are not unique, so no graph can match PyTorch's; `svdvals` is exact");
+Value eigenvalues(Builder& ir, Value x, const std::string& triangle) {
+  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
+      rt::contains(List<std::string>{"U", "u"}, triangle));
+  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
+  const Int int_sub2 = a.rank() - 2;
+  const Value shift = aten::norms::vector_norm_with_gradient(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
+  const Value cast3 = op::cast(ir, shift, a.dtype());
+  const Value identity_like4 = aten::matrices::identity_like(ir, a);
+  const Value mul5 = op::mul(ir, cast3, identity_like4);
+  const Value add6 = op::add(ir, a, mul5);
+  const Value precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6);
+  const Value squeeze8 = op::squeeze(ir, shift, {a.rank() - 1});
+  const Value values = op::sub(ir, precise_singular_values_with_gradient7, squeeze8);
+  const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
+  return op::cast(ir, reverse9, rt::real_type(x.dtype()));
+}
+
+Value eigenvalues_with_gradient(Builder& ir, Value x, const std::string& triangle) {
+  Value result = eigenvalues(ir, x, triangle);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, x, triangle);
+    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    result = rt::at(marked, 0);
   }
-  const Value full1 = aten::tensors::full(ir, {0}, 0, a.dtype());
-  const Value singular_values2 = singular_values(ir, a);
-  const Value full3 = aten::tensors::full(ir, {0}, 0, a.dtype());
-  return {full1, singular_values2, full3};
+  return result;
 }
 
 // aten::linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor
@@ -263,45 +278,6 @@ Value linalg_eigvalsh_default(Builder& ir, Value x, const std::string& triangle)
     result = rt::at(marked, 0);
   }
   return result;
-}
-
-Value eigenvalues(Builder& ir, Value x, const std::string& triangle) {
-  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
-      rt::contains(List<std::string>{"U", "u"}, triangle));
-  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
-  const Int int_sub2 = a.rank() - 2;
-  const Value shift = aten::norms::vector_norm_with_gradient(ir, a, 2.0, {int_sub2, a.rank() - 1}, true);
-  const Value cast3 = op::cast(ir, shift, a.dtype());
-  const Value identity_like4 = aten::matrices::identity_like(ir, a);
-  const Value mul5 = op::mul(ir, cast3, identity_like4);
-  const Value add6 = op::add(ir, a, mul5);
-  const Value precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6);
-  const Value squeeze8 = op::squeeze(ir, shift, {a.rank() - 1});
-  const Value values = op::sub(ir, precise_singular_values_with_gradient7, squeeze8);
-  const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
-  return op::cast(ir, reverse9, rt::real_type(x.dtype()));
-}
-
-Value eigenvalues_with_gradient(Builder& ir, Value x, const std::string& triangle) {
-  Value result = eigenvalues(ir, x, triangle);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, x, triangle);
-    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
-// aten::_linalg_eigh(Tensor A, str UPLO="L", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)
-// spec("_linalg_eigh")
-std::tuple<Value, Value> linalg_eigh_default(Builder& ir, Value a, const std::string& triangle, bool with_vectors) {
-  if (!(!with_vectors)) {
-    rt::refuse("eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact");
-  }
-  const Value eigenvalues_with_gradient1 = eigenvalues_with_gradient(ir, a, triangle);
-  const Value full2 = aten::tensors::full(ir, {0}, 0, a.dtype());
-  return {eigenvalues_with_gradient1, full2};
 }
 
 // Along the last axis of `values`: the singular values up to this one count as zero.
@@ -518,9 +494,6 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::_linalg_eigh.default", "A: tensor, UPLO: string, compute_v: bool", popgen::handler<linalg_eigh_default>},
-      {"aten::_linalg_svd.default", "A: tensor, full_matrices: bool, compute_uv: bool, driver: string?",
-          popgen::handler<linalg_svd_default>},
       {"aten::linalg_eigvalsh.default", "self: tensor, UPLO: string", popgen::handler<linalg_eigvalsh_default>},
       {"aten::linalg_lstsq.default", "self: tensor, b: tensor, rcond: float?, driver: string?",
           popgen::handler<linalg_lstsq_default>},

@@ -149,6 +149,21 @@ Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
   }
 }
 
+Value reverse(Builder& ir, Value x, const List<Int>& axes) {
+  List<Int> items = {};
+  for (const Int axis : axes) {
+    items.push_back(rt::dimension(axis, x.rank()));
+  }
+  const List<Int> wrapped = items;
+  if (x.rank() == 0 || rt::len(wrapped) == 0) return x;
+  const Int count = rt::len(wrapped);
+  const List<Int> repeated1 = rt::repeated(List<Int>{-1}, count);
+  const List<Int> repeated2 = rt::repeated(List<Int>{-9223372036854775807}, count);
+  const Value slice3 = op::slice(ir, x, rt::as<Shape>(repeated1), rt::as<Shape>(repeated2), wrapped,
+      rt::repeated(List<Int>{-1}, count));
+  return rt::with_shape(ir, slice3, x.shape());
+}
+
 Int largest_integer(Builder&, DType dtype) {
   if (dtype == DType::bool_) return 1;
   return Int(rt::bits(dtype)) == 64 ? 9223372036854775807 : rt::int_pow(2, rt::is_signed(dtype) ?
@@ -187,21 +202,6 @@ Value unpermuted(Builder& ir, Value x, const List<Int>& order) {
     items.push_back(rt::index_of(order, axis));
   }
   return permuted(ir, x, items);
-}
-
-Value reverse(Builder& ir, Value x, const List<Int>& axes) {
-  List<Int> items = {};
-  for (const Int axis : axes) {
-    items.push_back(rt::dimension(axis, x.rank()));
-  }
-  const List<Int> wrapped = items;
-  if (x.rank() == 0 || rt::len(wrapped) == 0) return x;
-  const Int count = rt::len(wrapped);
-  const List<Int> repeated1 = rt::repeated(List<Int>{-1}, count);
-  const List<Int> repeated2 = rt::repeated(List<Int>{-9223372036854775807}, count);
-  const Value slice3 = op::slice(ir, x, rt::as<Shape>(repeated1), rt::as<Shape>(repeated2), wrapped,
-      rt::repeated(List<Int>{-1}, count));
-  return rt::with_shape(ir, slice3, x.shape());
 }
 
 // As `torch.finfo(dtype).tiny`.

@@ -54,10 +54,83 @@ Value substitute(Builder&, Value, Value, bool, bool);
 
 namespace popgen::builtin::gradients::matrices {
 
+// `a V` with orthogonal columns, up to a factor; their lengths as a row; and the unitary V.
+std::tuple<Value, Value, Value> rotated(Builder& ir, Value a) {
+  const Size n = rt::at(a.shape(), -1);
+  const Value unit_scale1 = aten::spectra::unit_scale(ir, a);
+  const Value cast2 = op::cast(ir, unit_scale1, a.dtype());
+  const Value div3 = op::div(ir, a, cast2);
+  const Value identity4 = aten::matrices::identity(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), n, n, a.dtype());
+  const std::tuple<Value, Value> items = aten::spectra::orthogonalised(ir, div3, identity4);
+  const Value columns = std::get<0>(items);
+  const Value v = std::get<1>(items);
+  const Value abs5 = op::abs(ir, columns);
+  const Value reduce_l26 = op::reduce_l2(ir, abs5, {a.rank() - 2}, true);
+  return {columns, reduce_l26, v};
+}
+
+// Gives each column the entry of `grad` for its rank.
+Value by_length(Builder& ir, Value grad, Value lengths, bool falling) {
+  const std::tuple<Value, Value> top_k1 = op::top_k(ir, lengths, rt::at(grad.shape(), -1), -1, falling, true);
+  const Value order = std::get<1>(top_k1);
+  const Value full_like2 = aten::tensors::full_like(ir, lengths, 0);
+  const Value cast3 = op::cast(ir, grad, DType::float64);
+  const Value unsqueeze4 = op::unsqueeze(ir, cast3, {-2});
+  return op::scatter_elements(ir, full_like2, order, unsqueeze4, -1, "none");
+}
+
+// A singular value of 0 is a cusp. LAPACK gives a matrix of zeros the singular vectors of the identity.
+Value singular_values_gradient(Builder& ir, Value grad, Value /*values*/, Value x) {
+  const Value abs1 = op::abs(ir, x);
+  const Int int_sub2 = x.rank() - 2;
+  const Value reduce_max3 = op::reduce_max(ir, abs1, {int_sub2, x.rank() - 1}, true);
+  const Value is_zero = op::equal(ir, reduce_max3, 0);
+  const Size at4 = rt::at(x.shape(), -2);
+  const Value identity5 = aten::matrices::identity(ir, {}, at4, rt::at(x.shape(), -1), x.dtype());
+  const Value where6 = op::where(ir, is_zero, identity5, x);
+  const Value in_double7 = aten::matrices::in_double(ir, where6);
+  const std::tuple<Value, Value, Value> items = rotated(ir, in_double7);
+  const Value columns = std::get<0>(items);
+  const Value lengths = std::get<1>(items);
+  const Value v = std::get<2>(items);
+  const Value greater8 = op::greater(ir, lengths, 1e-15);
+  const Value by_length9 = by_length(ir, grad, lengths, true);
+  const Value div10 = op::div(ir, by_length9, lengths);
+  const Value shares = op::where(ir, greater8, div10, 0);
+  const Value cast11 = op::cast(ir, shares, v.dtype());
+  const Value mul12 = op::mul(ir, columns, cast11);
+  const Value adjoint13 = aten::matrices::adjoint(ir, v);
+  return op::matmul(ir, mul12, adjoint13);
+}
+
 Value helper(Builder& ir, Value grad) {
   const Value adjoint1 = aten::matrices::adjoint(ir, grad);
   const Value add2 = op::add(ir, grad, adjoint1);
   return op::div(ir, add2, 2);
+}
+
+Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, const std::string& triangle) {
+  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
+      rt::contains(List<std::string>{"U", "u"}, triangle));
+  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
+  const Value abs2 = op::abs(ir, a);
+  const Int int_sub3 = a.rank() - 2;
+  const Value reduce_l24 = op::reduce_l2(ir, abs2, {int_sub3, a.rank() - 1}, true);
+  const Value shift = op::mul(ir, reduce_l24, 2);
+  const Value cast5 = op::cast(ir, shift, a.dtype());
+  const Size at6 = rt::at(a.shape(), -1);
+  const Value identity7 = aten::matrices::identity(ir, {}, at6, rt::at(a.shape(), -1), a.dtype());
+  const Value mul8 = op::mul(ir, cast5, identity7);
+  const Value add9 = op::add(ir, a, mul8);
+  const std::tuple<Value, Value, Value> items = rotated(ir, add9);
+  [[maybe_unused]] const Value unused = std::get<0>(items);
+  const Value lengths = std::get<1>(items);
+  const Value v = std::get<2>(items);
+  const Value by_length10 = by_length(ir, grad, lengths, false);
+  const Value cast11 = op::cast(ir, by_length10, v.dtype());
+  const Value mul12 = op::mul(ir, v, cast11);
+  const Value adjoint13 = aten::matrices::adjoint(ir, v);
+  return op::matmul(ir, mul12, adjoint13);
 }
 
 Value qr_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value, Value>& factors, Value a,
@@ -108,79 +181,6 @@ Value qr_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std:
   const Value to_square = aten::matrices::adjoint(ir, substitute13);
   const Value matmul14 = op::matmul(ir, q, to_rest);
   return op::concat(ir, {to_square, matmul14}, -1);
-}
-
-// `a V` with orthogonal columns, up to a factor; their lengths as a row; and the unitary V.
-std::tuple<Value, Value, Value> rotated(Builder& ir, Value a) {
-  const Size n = rt::at(a.shape(), -1);
-  const Value unit_scale1 = aten::spectra::unit_scale(ir, a);
-  const Value cast2 = op::cast(ir, unit_scale1, a.dtype());
-  const Value div3 = op::div(ir, a, cast2);
-  const Value identity4 = aten::matrices::identity(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), n, n, a.dtype());
-  const std::tuple<Value, Value> items = aten::spectra::orthogonalised(ir, div3, identity4);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
-  const Value abs5 = op::abs(ir, columns);
-  const Value reduce_l26 = op::reduce_l2(ir, abs5, {a.rank() - 2}, true);
-  return {columns, reduce_l26, v};
-}
-
-// Gives each column the entry of `grad` for its rank.
-Value by_length(Builder& ir, Value grad, Value lengths, bool falling) {
-  const std::tuple<Value, Value> top_k1 = op::top_k(ir, lengths, rt::at(grad.shape(), -1), -1, falling, true);
-  const Value order = std::get<1>(top_k1);
-  const Value full_like2 = aten::tensors::full_like(ir, lengths, 0);
-  const Value cast3 = op::cast(ir, grad, DType::float64);
-  const Value unsqueeze4 = op::unsqueeze(ir, cast3, {-2});
-  return op::scatter_elements(ir, full_like2, order, unsqueeze4, -1, "none");
-}
-
-// A singular value of 0 is a cusp. LAPACK gives a matrix of zeros the singular vectors of the identity.
-Value singular_values_gradient(Builder& ir, Value grad, Value /*values*/, Value x) {
-  const Value abs1 = op::abs(ir, x);
-  const Int int_sub2 = x.rank() - 2;
-  const Value reduce_max3 = op::reduce_max(ir, abs1, {int_sub2, x.rank() - 1}, true);
-  const Value is_zero = op::equal(ir, reduce_max3, 0);
-  const Size at4 = rt::at(x.shape(), -2);
-  const Value identity5 = aten::matrices::identity(ir, {}, at4, rt::at(x.shape(), -1), x.dtype());
-  const Value where6 = op::where(ir, is_zero, identity5, x);
-  const Value in_double7 = aten::matrices::in_double(ir, where6);
-  const std::tuple<Value, Value, Value> items = rotated(ir, in_double7);
-  const Value columns = std::get<0>(items);
-  const Value lengths = std::get<1>(items);
-  const Value v = std::get<2>(items);
-  const Value greater8 = op::greater(ir, lengths, 1e-15);
-  const Value by_length9 = by_length(ir, grad, lengths, true);
-  const Value div10 = op::div(ir, by_length9, lengths);
-  const Value shares = op::where(ir, greater8, div10, 0);
-  const Value cast11 = op::cast(ir, shares, v.dtype());
-  const Value mul12 = op::mul(ir, columns, cast11);
-  const Value adjoint13 = aten::matrices::adjoint(ir, v);
-  return op::matmul(ir, mul12, adjoint13);
-}
-
-Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, const std::string& triangle) {
-  const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, x,
-      rt::contains(List<std::string>{"U", "u"}, triangle));
-  const Value a = aten::matrices::in_double(ir, hermitian_with_gradient1);
-  const Value abs2 = op::abs(ir, a);
-  const Int int_sub3 = a.rank() - 2;
-  const Value reduce_l24 = op::reduce_l2(ir, abs2, {int_sub3, a.rank() - 1}, true);
-  const Value shift = op::mul(ir, reduce_l24, 2);
-  const Value cast5 = op::cast(ir, shift, a.dtype());
-  const Size at6 = rt::at(a.shape(), -1);
-  const Value identity7 = aten::matrices::identity(ir, {}, at6, rt::at(a.shape(), -1), a.dtype());
-  const Value mul8 = op::mul(ir, cast5, identity7);
-  const Value add9 = op::add(ir, a, mul8);
-  const std::tuple<Value, Value, Value> items = rotated(ir, add9);
-  [[maybe_unused]] const Value unused = std::get<0>(items);
-  const Value lengths = std::get<1>(items);
-  const Value v = std::get<2>(items);
-  const Value by_length10 = by_length(ir, grad, lengths, false);
-  const Value cast11 = op::cast(ir, by_length10, v.dtype());
-  const Value mul12 = op::mul(ir, v, cast11);
-  const Value adjoint13 = aten::matrices::adjoint(ir, v);
-  return op::matmul(ir, mul12, adjoint13);
 }
 
 // Golub and Pereyra's formula, for a rank that stays the same.

@@ -5,14 +5,6 @@
 
 namespace popgen::builtin::ir::checks {
 
-// Unlike PyTorch, ONNX gives a 0-d tensor no axis.
-Int wrapped(Builder&, Int axis, Int rank) {
-  if (!(-rank <= axis && axis < rank)) {
-    rt::refuse(rt::joined({"axis ", rt::text(axis), " is out of range for a tensor of rank ", rt::text(rank)}));
-  }
-  return rt::int_mod(axis, rank);
-}
-
 None require_rank(Builder&, Value x, Int rank, const std::string& name) {
   if (x.rank() != rank) {
     rt::refuse(rt::joined({"`", name, "` has rank ", rt::text(x.rank()), ", but must have rank ", rt::text(rank)}));
@@ -25,6 +17,14 @@ None require_shape(Builder&, Value x, const Shape& shape, const std::string& nam
     rt::refuse(rt::joined({"`", name, "` has the shape ", rt::text(x.shape()), ", but must have ", rt::text(shape)}));
   }
   return {};
+}
+
+// Unlike PyTorch, ONNX gives a 0-d tensor no axis.
+Int wrapped(Builder&, Int axis, Int rank) {
+  if (!(-rank <= axis && axis < rank)) {
+    rt::refuse(rt::joined({"axis ", rt::text(axis), " is out of range for a tensor of rank ", rt::text(rank)}));
+  }
+  return rt::int_mod(axis, rank);
 }
 
 None require_expands(Builder&, Value x, const Shape& shape, const std::string& name) {

@@ -27,9 +27,8 @@ def reflected(ir: Builder, x: Value, packed: Value, k: Size, tau: Value) -> Valu
     return op.sub(ir, x, mul7)
 
 
-# aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
-# spec("geqrf")
-def geqrf_default(ir: Builder, a: Value) -> tuple[Value, Value]:
+# R with the reflectors below its diagonal, and the `tau` of each.
+def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     short_side1 = aten_matrices.short_side(ir, a)
@@ -126,25 +125,9 @@ def q_columns(ir: Builder, packed: Value, taus: Value, width: Size) -> Value:
     return times_q(ir, packed, taus, identity2, False)
 
 
-# aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
-# expand("linalg_householder_product", lambda packed, taus: q_columns(packed, taus, packed.shape[-1]))
-def linalg_householder_product_default(ir: Builder, packed: Value, taus: Value) -> Value:
-    return q_columns(ir, packed, taus, rt.at(packed.shape, -1))
-
-
-# aten::ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor
-# spec("ormqr")
-def ormqr_default(ir: Builder, packed: Value, taus: Value, x: Value, left: bool, transpose: bool) -> Value:
-    if left:
-        return times_q(ir, packed, taus, x, transpose)
-    else:
-        adjoint1 = aten_matrices.adjoint(ir, x)
-        times_q2 = times_q(ir, packed, taus, adjoint1, not transpose)
-        return aten_matrices.adjoint(ir, times_q2)
-
-
-# R with the reflectors below its diagonal, and the `tau` of each.
-def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
+# aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
+# spec("geqrf")
+def geqrf_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
     short_side1 = aten_matrices.short_side(ir, a)
@@ -210,6 +193,23 @@ def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
     a = rt.at(last, 0)
     taus = rt.at(last, 1)
     return (a, taus)
+
+
+# aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
+# expand("linalg_householder_product", lambda packed, taus: q_columns(packed, taus, packed.shape[-1]))
+def linalg_householder_product_default(ir: Builder, packed: Value, taus: Value) -> Value:
+    return q_columns(ir, packed, taus, rt.at(packed.shape, -1))
+
+
+# aten::ormqr(Tensor self, Tensor input2, Tensor input3, bool left=True, bool transpose=False) -> Tensor
+# spec("ormqr")
+def ormqr_default(ir: Builder, packed: Value, taus: Value, x: Value, left: bool, transpose: bool) -> Value:
+    if left:
+        return times_q(ir, packed, taus, x, transpose)
+    else:
+        adjoint1 = aten_matrices.adjoint(ir, x)
+        times_q2 = times_q(ir, packed, taus, adjoint1, not transpose)
+        return aten_matrices.adjoint(ir, times_q2)
 
 
 # aten::linalg_qr(Tensor A, str mode="reduced") -> (Tensor Q, Tensor R)

@@ -2,7 +2,6 @@
 """The rules of the spec file `aten/spectra`."""
 
 import math
-from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -159,15 +158,30 @@ def singular_values(ir: Builder, a: Value) -> Value:
     return op.cast(ir, precise_singular_values_with_gradient1, rt.real_type(a.dtype))
 
 
-# aten::_linalg_svd(Tensor A, bool full_matrices=False, bool compute_uv=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
-# spec("_linalg_svd")
-def linalg_svd_default(ir: Builder, a: Value, complete: bool, with_vectors: bool, driver: str | None) -> tuple[Value, Value, Value]:
-    if with_vectors:
-        raise LoweringError("singular vectors are not unique, so no graph can match PyTorch's; `svdvals` is exact")
-    full1 = aten_tensors.full(ir, [0], 0, a.dtype)
-    singular_values2 = singular_values(ir, a)
-    full3 = aten_tensors.full(ir, [0], 0, a.dtype)
-    return (full1, singular_values2, full3)
+def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
+    hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, x, triangle in ["U", "u"])
+    a = aten_matrices.in_double(ir, hermitian_with_gradient1)
+    int_sub2 = rt.fits(len(a.shape) - 2)
+    shift = aten_norms.vector_norm_with_gradient(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
+    cast3 = op.cast(ir, shift, a.dtype)
+    identity_like4 = aten_matrices.identity_like(ir, a)
+    mul5 = op.mul(ir, cast3, identity_like4)
+    add6 = op.add(ir, a, mul5)
+    precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6)
+    squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
+    values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
+    reverse9 = aten_tensors.reverse(ir, values, [-1])
+    return op.cast(ir, reverse9, rt.real_type(x.dtype))
+
+
+def eigenvalues_with_gradient(ir: Builder, x: Value, triangle: str) -> Value:
+    result = eigenvalues(ir, x, triangle)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, x, triangle)
+        marked = ir.end_gradient([result], [x], [gradients])
+        result = rt.at(marked, 0)
+    return result
 
 
 # aten::linalg_svdvals(Tensor A, *, str? driver=None) -> Tensor
@@ -200,42 +214,6 @@ def linalg_eigvalsh_default(ir: Builder, x: Value, triangle: str) -> Value:
         marked = ir.end_gradient([result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
-
-
-def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
-    hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, x, triangle in ["U", "u"])
-    a = aten_matrices.in_double(ir, hermitian_with_gradient1)
-    int_sub2 = rt.fits(len(a.shape) - 2)
-    shift = aten_norms.vector_norm_with_gradient(ir, a, 2.0, [int_sub2, rt.fits(len(a.shape) - 1)], True)
-    cast3 = op.cast(ir, shift, a.dtype)
-    identity_like4 = aten_matrices.identity_like(ir, a)
-    mul5 = op.mul(ir, cast3, identity_like4)
-    add6 = op.add(ir, a, mul5)
-    precise_singular_values_with_gradient7 = precise_singular_values_with_gradient(ir, add6)
-    squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
-    values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
-    reverse9 = aten_tensors.reverse(ir, values, [-1])
-    return op.cast(ir, reverse9, rt.real_type(x.dtype))
-
-
-def eigenvalues_with_gradient(ir: Builder, x: Value, triangle: str) -> Value:
-    result = eigenvalues(ir, x, triangle)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, x, triangle)
-        marked = ir.end_gradient([result], [x], [gradients])
-        result = rt.at(marked, 0)
-    return result
-
-
-# aten::_linalg_eigh(Tensor A, str UPLO="L", bool compute_v=True) -> (Tensor eigenvalues, Tensor eigenvectors)
-# spec("_linalg_eigh")
-def linalg_eigh_default(ir: Builder, a: Value, triangle: str, with_vectors: bool) -> tuple[Value, Value]:
-    if with_vectors:
-        raise LoweringError("eigenvectors are not unique, so no graph can match PyTorch's; `eigvalsh` is exact")
-    eigenvalues_with_gradient1 = eigenvalues_with_gradient(ir, a, triangle)
-    full2 = aten_tensors.full(ir, [0], 0, a.dtype)
-    return (eigenvalues_with_gradient1, full2)
 
 
 # Along the last axis of `values`: the singular values up to this one count as zero.

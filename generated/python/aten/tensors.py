@@ -138,6 +138,20 @@ def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
         return rt.with_shape(ir, expand1, shape)
 
 
+def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
+    items = []
+    for axis in axes:
+        items.append(rt.dimension(axis, len(x.shape)))
+    wrapped = items
+    if (len(x.shape) == 0) or (len(wrapped) == 0):
+        return x
+    count = len(wrapped)
+    repeated1 = rt.repeated([-1], count)
+    repeated2 = rt.repeated([-9223372036854775807], count)
+    slice3 = op.slice(ir, x, repeated1, repeated2, wrapped, steps=rt.repeated([-1], count))
+    return rt.with_shape(ir, slice3, x.shape)
+
+
 def largest_integer(ir: Builder, dtype: DType) -> int:
     if dtype == DType.bool:
         return 1
@@ -173,20 +187,6 @@ def unpermuted(ir: Builder, x: Value, order: list[int]) -> Value:
     for axis in rt.int_range(0, len(x.shape), 1):
         items.append(rt.index_of(order, axis))
     return permuted(ir, x, items)
-
-
-def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
-    items = []
-    for axis in axes:
-        items.append(rt.dimension(axis, len(x.shape)))
-    wrapped = items
-    if (len(x.shape) == 0) or (len(wrapped) == 0):
-        return x
-    count = len(wrapped)
-    repeated1 = rt.repeated([-1], count)
-    repeated2 = rt.repeated([-9223372036854775807], count)
-    slice3 = op.slice(ir, x, repeated1, repeated2, wrapped, steps=rt.repeated([-1], count))
-    return rt.with_shape(ir, slice3, x.shape)
 
 
 # As `torch.finfo(dtype).tiny`.

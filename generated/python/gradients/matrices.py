@@ -15,60 +15,6 @@ from ..aten import tensors as aten_tensors
 from ..aten import triangular as aten_triangular
 
 
-def helper(ir: Builder, grad: Value) -> Value:
-    adjoint1 = aten_matrices.adjoint(ir, grad)
-    add2 = op.add(ir, grad, adjoint1)
-    return op.div(ir, add2, 2)
-
-
-def qr_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, Value], a: Value, mode: str) -> Value:
-    item = rt.at(a.shape, -2)
-    item_2 = rt.at(a.shape, -1)
-    item_3 = aten_matrices.short_side(ir, a)
-    m = item
-    n = item_2
-    k = item_3
-    item_4 = grads[0]
-    item_5 = aten_matrices.corner(ir, grads[1], k, n)
-    to_q = item_4
-    to_r = item_5
-    item_6 = factors[0]
-    item_7 = aten_matrices.corner(ir, factors[1], k, k)
-    q = item_6
-    r = item_7
-    if mode == "r":
-        items = aten_householder.reflectors(ir, a)
-        packed = items[0]
-        taus = items[1]
-        q = aten_householder.q_columns(ir, packed, taus, k)
-        to_q = aten_tensors.full_like(ir, q, 0)
-    elif mode == "complete":
-        rt.assume(ir, sym.less_equal(m, n), "the complete Q of a tall matrix is not unique, so it has no gradient")
-        item_8 = aten_matrices.corner(ir, q, m, k)
-        item_9 = aten_matrices.corner(ir, to_q, m, k)
-        q = item_8
-        to_q = item_9
-    to_rest = aten_tensors.take_span(ir, to_r, -1, k, rt.fits(n - k))
-    take_span1 = aten_tensors.take_span(ir, a, -1, k, rt.fits(n - k))
-    adjoint2 = aten_matrices.adjoint(ir, to_rest)
-    matmul3 = op.matmul(ir, take_span1, adjoint2)
-    to_q = op.add(ir, to_q, matmul3)
-    corner4 = aten_matrices.corner(ir, to_r, k, k)
-    adjoint5 = aten_matrices.adjoint(ir, r)
-    matmul6 = op.matmul(ir, corner4, adjoint5)
-    adjoint7 = aten_matrices.adjoint(ir, q)
-    matmul8 = op.matmul(ir, adjoint7, to_q)
-    turn = op.sub(ir, matmul6, matmul8)
-    hermitian_with_gradient9 = aten_matrices.hermitian_with_gradient(ir, turn, True)
-    matmul10 = op.matmul(ir, q, hermitian_with_gradient9)
-    add11 = op.add(ir, to_q, matmul10)
-    adjoint12 = aten_matrices.adjoint(ir, add11)
-    substitute13 = aten_triangular.substitute(ir, r, adjoint12, True, False)
-    to_square = aten_matrices.adjoint(ir, substitute13)
-    matmul14 = op.matmul(ir, q, to_rest)
-    return op.concat(ir, [to_square, matmul14], -1)
-
-
 # `a V` with orthogonal columns, up to a factor; their lengths as a row; and the unitary V.
 def rotated(ir: Builder, a: Value) -> tuple[Value, Value, Value]:
     n = rt.at(a.shape, -1)
@@ -118,6 +64,12 @@ def singular_values_gradient(ir: Builder, grad: Value, values: Value, x: Value) 
     return op.matmul(ir, mul12, adjoint13)
 
 
+def helper(ir: Builder, grad: Value) -> Value:
+    adjoint1 = aten_matrices.adjoint(ir, grad)
+    add2 = op.add(ir, grad, adjoint1)
+    return op.div(ir, add2, 2)
+
+
 def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, triangle: str) -> Value:
     hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, x, triangle in ["U", "u"])
     a = aten_matrices.in_double(ir, hermitian_with_gradient1)
@@ -139,6 +91,54 @@ def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, tria
     mul12 = op.mul(ir, v, cast11)
     adjoint13 = aten_matrices.adjoint(ir, v)
     return op.matmul(ir, mul12, adjoint13)
+
+
+def qr_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, Value], a: Value, mode: str) -> Value:
+    item = rt.at(a.shape, -2)
+    item_2 = rt.at(a.shape, -1)
+    item_3 = aten_matrices.short_side(ir, a)
+    m = item
+    n = item_2
+    k = item_3
+    item_4 = grads[0]
+    item_5 = aten_matrices.corner(ir, grads[1], k, n)
+    to_q = item_4
+    to_r = item_5
+    item_6 = factors[0]
+    item_7 = aten_matrices.corner(ir, factors[1], k, k)
+    q = item_6
+    r = item_7
+    if mode == "r":
+        items = aten_householder.reflectors(ir, a)
+        packed = items[0]
+        taus = items[1]
+        q = aten_householder.q_columns(ir, packed, taus, k)
+        to_q = aten_tensors.full_like(ir, q, 0)
+    elif mode == "complete":
+        rt.assume(ir, sym.less_equal(m, n), "the complete Q of a tall matrix is not unique, so it has no gradient")
+        item_8 = aten_matrices.corner(ir, q, m, k)
+        item_9 = aten_matrices.corner(ir, to_q, m, k)
+        q = item_8
+        to_q = item_9
+    to_rest = aten_tensors.take_span(ir, to_r, -1, k, rt.fits(n - k))
+    take_span1 = aten_tensors.take_span(ir, a, -1, k, rt.fits(n - k))
+    adjoint2 = aten_matrices.adjoint(ir, to_rest)
+    matmul3 = op.matmul(ir, take_span1, adjoint2)
+    to_q = op.add(ir, to_q, matmul3)
+    corner4 = aten_matrices.corner(ir, to_r, k, k)
+    adjoint5 = aten_matrices.adjoint(ir, r)
+    matmul6 = op.matmul(ir, corner4, adjoint5)
+    adjoint7 = aten_matrices.adjoint(ir, q)
+    matmul8 = op.matmul(ir, adjoint7, to_q)
+    turn = op.sub(ir, matmul6, matmul8)
+    hermitian_with_gradient9 = aten_matrices.hermitian_with_gradient(ir, turn, True)
+    matmul10 = op.matmul(ir, q, hermitian_with_gradient9)
+    add11 = op.add(ir, to_q, matmul10)
+    adjoint12 = aten_matrices.adjoint(ir, add11)
+    substitute13 = aten_triangular.substitute(ir, r, adjoint12, True, False)
+    to_square = aten_matrices.adjoint(ir, substitute13)
+    matmul14 = op.matmul(ir, q, to_rest)
+    return op.concat(ir, [to_square, matmul14], -1)
 
 
 # Golub and Pereyra's formula, for a rank that stays the same.

@@ -9,13 +9,6 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 
 
-# Unlike PyTorch, ONNX gives a 0-d tensor no axis.
-def wrapped(ir: Builder, axis: int, rank: int) -> int:
-    if not ((rt.fits(-rank) <= axis) and (axis < rank)):
-        raise LoweringError((("axis " + rt.text(axis)) + " is out of range for a tensor of rank ") + rt.text(rank))
-    return rt.int_mod(axis, rank)
-
-
 def require_rank(ir: Builder, x: Value, rank: int, name: str) -> None:
     if len(x.shape) != rank:
         raise LoweringError((((("`" + name) + "` has rank ") + rt.text(len(x.shape))) + ", but must have rank ") + rt.text(rank))
@@ -24,6 +17,13 @@ def require_rank(ir: Builder, x: Value, rank: int, name: str) -> None:
 def require_shape(ir: Builder, x: Value, shape: list[Size], name: str) -> None:
     if not (rt.shapes_equal(x.shape, shape) != 0):
         raise LoweringError((((("`" + name) + "` has the shape ") + rt.text(x.shape)) + ", but must have ") + rt.text(shape))
+
+
+# Unlike PyTorch, ONNX gives a 0-d tensor no axis.
+def wrapped(ir: Builder, axis: int, rank: int) -> int:
+    if not ((rt.fits(-rank) <= axis) and (axis < rank)):
+        raise LoweringError((("axis " + rt.text(axis)) + " is out of range for a tensor of rank ") + rt.text(rank))
+    return rt.int_mod(axis, rank)
 
 
 def require_expands(ir: Builder, x: Value, shape: list[Size], name: str) -> None:

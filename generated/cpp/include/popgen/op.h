@@ -55,6 +55,19 @@ Value complex(Builder& ir, Scalar real, Scalar imag);
 Value view_as_real(Builder& ir, Scalar x);
 // The inverse of `view_as_real`.
 Value view_as_complex(Builder& ir, Scalar x);
+// Rows of image, class and box for each box that is kept. The two corners of a box may come in either order.
+Value non_max_suppression(Builder& ir, Scalar boxes, Scalar scores, std::optional<Scalar> max_output_boxes_per_class =
+    std::nullopt, std::optional<Scalar> iou_threshold = std::nullopt, std::optional<Scalar> score_threshold =
+    std::nullopt, bool center_point_box = false);
+// A row of `rois` is x1, y1, x2, y2. A `sampling_ratio` of 0 takes about one sample a pixel.
+Value roi_align(Builder& ir, Scalar x, Scalar rois, Scalar batch_indices, Int output_height = 1, Int output_width = 1,
+    Int sampling_ratio = 0, double spatial_scale = 1.0, const std::string& coordinate_transformation_mode =
+    "half_pixel", const std::string& mode = "avg");
+// A row of `rois` is the number of an image, then x1, y1, x2, y2.
+Value max_roi_pool(Builder& ir, Scalar x, Scalar rois, const List<Int>& pooled_shape, double spatial_scale = 1.0);
+// `conv` on two axes of space, where `offset` moves each sample and `mask` scales it.
+Value deform_conv(Builder& ir, Scalar x, Scalar w, Scalar offset, std::optional<Scalar> b, std::optional<Scalar> mask,
+    const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group = 1, Int offset_group = 1);
 Value reciprocal(Builder& ir, Scalar x);
 Value sqrt(Builder& ir, Scalar x);
 Value exp(Builder& ir, Scalar x);
