@@ -118,6 +118,10 @@ def write_pair(path: Path, index: Callable[[str], Content], data_name: str, data
             raise OSError("weights can only be stored beside a regular file")
         with staged(_regular(resolved(path))) as stage:
             destination, data_path = stage.destination, _regular(stage.destination.with_name(data_name))
+            # A reader that opens a link looks for the data beside the link.
+            if (rival := path.with_name(data_name)).exists() and not _same_place(rival, data_path):
+                cause = f"through this link, {rival} would be read in place of {data_path}"
+                raise OSError(f"{cause}. Remove that file, or save to {destination}.")
             new_data = _made(stage, "data", data, data_path if data_path.exists() else destination)
             new_index = _made(stage, "new", index(data_name), destination)
             with swapping([stage]):
@@ -155,6 +159,11 @@ def _keep_second_copy(stage: Stage, data: Path) -> None:
     with contextlib.suppress(PermissionError):
         stage.folder.chmod(0o755)  # Whoever may read the index must reach its data.
     stage.sync(stage.folder)
+
+
+def _same_place(path: Path, real: Path) -> bool:
+    """Whether `path` leads to the name `real`, whatever file has that name later."""
+    return real in (resolved(path), resolved(path.parent) / path.name)
 
 
 def _regular(path: Path) -> Path:

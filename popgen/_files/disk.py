@@ -98,7 +98,8 @@ def _blocks(chunks: Chunks) -> Iterator[memoryview]:
     with contextlib.suppress(OSError):  # The disk then takes a block in one piece.
         memory.madvise(mmap.MADV_HUGEPAGE)
     block, other, filled = memoryview(memory)[:_BLOCK], memoryview(memory)[_BLOCK:], 0
-    for chunk in map(memoryview, chunks):
+    for piece in chunks:
+        chunk = memoryview(piece)
         while chunk:
             count = min(len(chunk), _BLOCK - filled)
             block[filled : filled + count] = chunk[:count]
@@ -106,7 +107,7 @@ def _blocks(chunks: Chunks) -> Iterator[memoryview]:
             if filled == _BLOCK:
                 yield block
                 block, other, filled = other, block, 0
-        del chunk  # Its memory is free before the next is made.
+        del piece, chunk  # Its memory is free before the next is made.
     yield block[:filled]
 
 

@@ -53,6 +53,19 @@ def test_a_link_stays_and_its_target_gets_both_files(tmp_path):
     assert link.is_symlink() and (store / "v1.onnx").read_text() == "text"
 
 
+def test_a_link_is_refused_where_other_weights_would_be_read_through_it(tmp_path):
+    (store := tmp_path / "store").mkdir()
+    save(store / "m.onnx", 1)
+    (tmp_path / "m.onnx").symlink_to("store/m.onnx")
+    (rival := tmp_path / "m.onnx.data").write_bytes(b"left by another model")
+    with pytest.raises(PopgenError, match="would be read in place of"):
+        save(tmp_path / "m.onnx", 2)
+    rival.unlink()
+    rival.symlink_to("store/m.onnx.data")
+    save(tmp_path / "m.onnx", 3)
+    assert number_in(store / "m.onnx") == 3 and rival.is_symlink()
+
+
 def test_a_circle_of_links_is_refused(tmp_path):
     (link := tmp_path / "m.onnx").symlink_to("m.onnx")
     with pytest.raises(PopgenError, match="symbolic links"):
