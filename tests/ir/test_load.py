@@ -75,12 +75,15 @@ def test_roi_align_has_the_default_coordinates_of_its_opset(opset, expected):
     ("body", "message"),
     [
         ("y = Hardmax(x)", "Hardmax node .* no such operator"),
-        ('y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [2]>(x)', "auto_pad"),
+        ("y = AveragePool<dilations = [2], kernel_shape = [2]>(x)", "dilations"),
+        ('y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [1], strides = [3]>(x)', "pad differently"),
+        ('y = Min(x, "")', "has no name"),
+        ("y = ReduceL1(x, s)", "ReduceL1 node `y`: in ONNX's definition of it: .* `axes` must be a constant"),
     ],
 )
 def test_what_the_ir_cannot_say_is_refused(body, message):
     with pytest.raises(PopgenError, match=message):
-        parsed(body)
+        parsed(body, 19)
 
 
 @pytest.mark.parametrize("data", [b"", b"\x08\x08\x3a\xff", None])

@@ -4,61 +4,103 @@ from __future__ import annotations
 
 import os
 import re
-from typing import IO
+from typing import IO, Any
 
-import onnx
-from google.protobuf.message import DecodeError
-
-from popgen.errors import PopgenError
+from popgen.errors import LoweringError, PopgenError, reporting_crashes
+from popgen.ir import runtime
 from popgen.ir.dtypes import DType
+from popgen.ir.graph import Value
+from popgen.ir.onnx_reader import messages, models
 from popgen.ir.onnx_reader.nodes import Reader
 from popgen.ir.surface import values
+from popgen.ir.surface.arrays import Array
+from popgen.ir.surface.graphs import BuildError
 from popgen.ir.surface.program import UPDATED, Ir
+from popgen.ir.surface.tensors import Tensor
 
-_OLDEST_OPSET = 13  # Softmax and others changed their meaning at this opset.
+# What exporters write as the name of a size that has none. Two such sizes need not be equal.
+_NO_NAMES = ("", "?", "*", "-1", "None")
 
 
+@reporting_crashes()
 def load(f: str | os.PathLike[str] | IO[bytes]) -> Ir:
-    """The weights become variables, and an output `<name>.updated` changes the variable `name`."""
-    try:
-        model = onnx.load(f, format="protobuf")
-        opset = next((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), 0)
-        if not opset or not model.graph.output:
-            raise DecodeError("it holds no graph")
-        if opset < _OLDEST_OPSET:
-            model, opset = onnx.version_converter.convert_version(model, _OLDEST_OPSET), _OLDEST_OPSET
-    except (OSError, DecodeError, RuntimeError, onnx.checker.ValidationError) as error:
-        raise PopgenError(f"Cannot load {getattr(f, 'name', f)} as an ONNX model: {error}") from None
-    program, graph, reader = Ir(), model.graph, Reader(opset)
-    stored, outputs = {one.name for one in graph.initializer}, [one.name for one in graph.output]
+    """Read an ONNX file, or raise an error that names the first node that the IR cannot express.
+
+    The weights become variables, and an output `<name>.updated` changes the variable `name`. An input that has a
+    default can still be given or left out.
+    """
+    model, opsets = models.read(f)
+    program, graph = Ir(), model.graph
+    outputs = [one.name for one in graph.output]
+    # Before version 4 of the format, every initializer had to be listed as an input too.
+    stored = {one.name for one in graph.initializer}
+    ports = {port.name: port for port in graph.input if port.name not in stored or model.ir_version >= 4}
+    declared = {size.dim_param for port in graph.input for size in port.type.tensor_type.shape.dim}
     with program.main_graph:
-        for port in (port for port in graph.input if port.name not in stored):
-            kind = port.type.tensor_type
-            if not kind.HasField("shape") or kind.elem_type not in set(DType):
-                raise PopgenError(
-                    f"The input `{port.name}` must be a tensor of known rank, of a dtype that the IR has."
-                )
-            sizes = [
-                size.dim_value if size.HasField("dim_value") else size.dim_param or f"{port.name}_{axis}"
-                for axis, size in enumerate(kind.shape.dim)
-            ]
-            reader.tensors[port.name] = values.input(sizes, DType(kind.elem_type), port.name)
+        tensors = {name: _input(port, declared) for name, port in ports.items() if name not in stored}
         for tensor in graph.initializer:
-            array = onnx.numpy_helper.to_array(tensor)
-            if model.producer_name == "popgen":
-                is_weight = not re.fullmatch(r"constant(_\d+)?", tensor.name)
-            else:
-                is_weight = array.dtype.kind == "f" and array.size > 1
-            make = values.variable if is_weight or tensor.name + UPDATED in outputs else values.constant
-            reader.tensors[tensor.name] = make(array, name=tensor.name)
-        changes = {}
-        for name, result in zip(outputs, reader.graph(graph), strict=True):
-            if name.endswith(UPDATED) and name.removesuffix(UPDATED) in program.variables:
-                changes[program.variables[name.removesuffix(UPDATED)]] = result
-            else:
-                program._program.output_names.append(name)
-                program._program.graph.outputs.append(result)
-                program._names.add(name)
-        for variable, result in changes.items():
-            variable._value = result
+            try:
+                name, array = tensor.name, messages.array(tensor)
+                if name in ports:
+                    program._defaults[name] = array
+                if name in ports and _sizes(ports[name], declared) not in (None, list(array.shape)):
+                    tensors[name] = _input(ports[name], declared)
+                elif name + UPDATED in outputs or _is_weight(model, name, array):
+                    tensors[name] = values.variable(array, name=name)
+                elif name in ports:
+                    tensors[name] = values.input(array.shape, array.dtype, name)
+                else:
+                    tensors[name] = values.constant(array, name=name)
+            except (LoweringError, BuildError) as error:
+                raise PopgenError(f"Cannot load the initializer `{tensor.name}`: {error}") from None
+        defaults = {tensors[name]._value: array for name, array in program._defaults.items()}
+        reader = Reader(opsets, defaults, {name: tensor._value for name, tensor in tensors.items()})
+        try:
+            _add_outputs(program, list(zip(outputs, reader.nodes(graph), strict=True)))
+        except LoweringError as error:
+            raise PopgenError(f"Cannot load the graph's outputs: {error}") from None
     return program
+
+
+def _is_weight(model: Any, name: str, array: Array) -> bool:
+    if model.producer_name == "popgen":
+        return not re.fullmatch(r"constant(_\d+)?", name)
+    return array.dtype.kind == "f" and array.size > 1
+
+
+def _sizes(port: Any, declared: set[str]) -> list[int | str] | None:
+    """Some exporters write a dynamic size as -1. One with no name gets a name that no other size has."""
+    if not port.type.tensor_type.HasField("shape"):
+        return None
+    sizes: list[int | str] = []
+    for axis, size in enumerate(port.type.tensor_type.shape.dim):
+        if size.HasField("dim_value") and size.dim_value >= 0:
+            sizes.append(size.dim_value)
+        elif size.dim_param not in _NO_NAMES:
+            sizes.append(size.dim_param)
+        else:
+            name = f"{port.name}_{axis}"
+            while name in declared:
+                name += "_"
+            sizes.append(name)
+    return sizes
+
+
+def _input(port: Any, declared: set[str]) -> Tensor:
+    sizes, dtype = _sizes(port, declared), port.type.tensor_type.elem_type
+    if sizes is None or dtype not in set(DType):
+        raise PopgenError(f"The input `{port.name}` must be a tensor of known rank, of a dtype that the IR has.")
+    return values.input(sizes, DType(dtype), port.name)
+
+
+def _add_outputs(program: Ir, results: list[tuple[str, Value]]) -> None:
+    for name, result in results:
+        variable = program.variables.get(name.removesuffix(UPDATED)) if name.endswith(UPDATED) else None
+        if variable is None:
+            program._program.output_names.append(name)
+            program._program.graph.outputs.append(result)
+            program._names.add(name)
+        elif result.dtype is variable.dtype and runtime.shapes_equal(result.shape, variable._stored.shape) != 0:
+            variable._value = result
+        else:
+            raise LoweringError(f"`{name}` is {result.dtype}{result.shape}, so it cannot change {variable}")

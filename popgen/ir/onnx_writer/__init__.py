@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
 from popgen import _files
 from popgen._version import __version__
 from popgen.errors import PopgenError
-from popgen.ir.graph import Program, Weight
+from popgen.ir.graph import Program, Value, Weight
 from popgen.ir.onnx_writer import tensors, wire
 from popgen.ir.onnx_writer.graphs import GraphEncoder
 from popgen.ir.passes.derived import array_of, has_data
@@ -36,16 +36,23 @@ def save(
     opset: int = 20,
     external_data: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
+    defaults: Mapping[str, tensors.Array] | None = None,
 ) -> None:
     """Write to a path or a binary file. `progress` is told the bytes written so far, and their total.
 
     Weights go to `<path>.data` if `external_data` is true, or if it is None and the model would pass 2 GB. Where
-    the path is a symbolic link, both files are named after the file that it points to.
+    the path is a symbolic link, both files are named after the file that it points to. `defaults` has the
+    data of the inputs that may be left out.
     """
     encoder = GraphEncoder(program, opset)
     graph = encoder.main_graph()
+    weights = list(filter(has_data, program.weights.values()))
+    for port in program.graph.inputs:
+        if defaults and port.name in defaults:
+            weights.append(Weight(Value(port.dtype, list(defaults[port.name].shape)), defaults[port.name]))
+            encoder.names[weights[-1].value] = port.name
     path = Path(f) if isinstance(f, str | os.PathLike) else None
-    model, data = _layout(program, encoder, graph, None)
+    model, data = _layout(weights, encoder, graph, None)
     too_large = _length(model) > MAX_BYTES
     if too_large and external_data is False:
         raise PopgenError("the model is larger than 2 GB, which is ONNX's limit for one file: allow `external_data`")
@@ -55,7 +62,7 @@ def save(
             raise PopgenError("weights can be stored beside the model only if it is saved to a path, not a file object")
         data_name = f"{_files.resolved(path).name}.data"
         wire.check_name(data_name, "the name of the file of weights")
-        model, data = _layout(program, encoder, graph, data_name)
+        model, data = _layout(weights, encoder, graph, data_name)
         if _length(model) > MAX_BYTES:
             raise PopgenError("the graph is larger than 2 GB even without its weights, which is ONNX's limit")
     written, total = 0, _length(model) + _length(data)
@@ -73,7 +80,7 @@ def save(
 
     def referring_to(location: str) -> _files.Content:
         return (
-            content(model) if location == data_name else content(_layout(program, encoder, graph, location)[0], False)
+            content(model) if location == data_name else content(_layout(weights, encoder, graph, location)[0], False)
         )
 
     if not isinstance(f, str | os.PathLike):
@@ -99,12 +106,14 @@ def _length(pieces: _Pieces) -> int:
     return sum(len(piece) if isinstance(piece, bytes) else tensors.byte_count(piece.value) for piece in pieces)
 
 
-def _layout(program: Program, encoder: GraphEncoder, graph: bytes, data_file: str | None) -> tuple[_Pieces, _Pieces]:
+def _layout(
+    weights: list[Weight], encoder: GraphEncoder, graph: bytes, data_file: str | None
+) -> tuple[_Pieces, _Pieces]:
     """The contents of the model's file, and of the file of its weights."""
     body: _Pieces = [graph]
     data: _Pieces = []
     offset = 0
-    for weight in filter(has_data, program.weights.values()):
+    for weight in weights:
         value, length = weight.value, tensors.byte_count(weight.value)
         head = tensors.description(encoder.names[value], value.dtype, tensors.fixed_shape(value))
         if data_file and length > _INLINE_BYTES:

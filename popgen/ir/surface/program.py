@@ -28,6 +28,8 @@ class Ir:
         self._program = core.Program()
         self._variables: dict[str, Variable] = {}
         self._names: set[str] = set()
+        # The inputs of a loaded file that may be left out. One that is a variable too defaults to its present value.
+        self._defaults: dict[str, Array] = {}
         self.main_graph = Graph(self, "main", self._program.graph)
 
     @property
@@ -38,7 +40,8 @@ class Ir:
     @property
     def inputs(self) -> Mapping[str, Tensor]:
         """The inputs of the main graph, by name."""
-        return {value.name: Tensor(self.main_graph, value, value.name) for value in self._program.graph.inputs}
+        plain = {value.name: Tensor(self.main_graph, value, value.name) for value in self._program.graph.inputs}
+        return plain | {name: variable for name, variable in self._variables.items() if name in self._defaults}
 
     @property
     def outputs(self) -> Mapping[str, Tensor]:
@@ -91,7 +94,8 @@ class Ir:
         if not program.graph.outputs:
             raise BuildError("The main graph has no output and changes no variable; call `ir.output`.")
         passes.prepare(program, opset, True, disabled)
-        onnx_writer.save(program, f, opset)
+        defaults = {} if data is None else {name: data.get(name, array) for name, array in self._defaults.items()}
+        onnx_writer.save(program, f, opset, defaults=defaults)
 
     def _copy(self, data: Mapping[str, Array] | None) -> core.Program:
         """Passes work in place, so they get a copy. With no `data` for them, the variables are its last inputs."""
@@ -104,7 +108,7 @@ class Ir:
         inputs = [ir.input(one.name, one.dtype, [symbols.get(n, n) for n in one.shape]) for one in source.graph.inputs]
         outputs = list(source.graph.outputs)
         for name, variable in self._variables.items():
-            if data is None:
+            if data is None or name in self._defaults:
                 inputs.append(ir.input(name, variable.dtype, variable._stored.shape))
             else:
                 inputs.append(core.Value(variable.dtype, variable._stored.shape, name=name))

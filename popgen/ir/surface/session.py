@@ -47,7 +47,8 @@ class Session:
         self._options = opset_version, disabled_patterns
         self._data = {name: variable._data for name, variable in self._variables.items()}
         graph = program._program.graph
-        self._inputs = {value.name: value for value in graph.inputs}
+        self._inputs = {name: tensor._value for name, tensor in program.inputs.items()}
+        self._defaults = dict(program._defaults)
         self._dtypes = {name: x.dtype for name, x in zip(program._program.output_names, graph.outputs, strict=True)}
         self._dtypes |= {name + UPDATED: variable.dtype for name, variable in self._variables.items()}
         file = io.BytesIO()
@@ -85,11 +86,11 @@ class Session:
     def run(self, inputs: Mapping[Any, Any] | None = None) -> dict[str, Array]:
         """The outputs by name. `inputs` are keyed by name or by tensor. A run that fails changes no variable."""
         given = {key.name if isinstance(key, Tensor) else key: data for key, data in (inputs or {}).items()}
-        if set(given) != set(self._inputs):
+        if set(given) | set(self._defaults) != set(self._inputs):
             raise BuildError(f"The inputs are {list(self._inputs)}, but this run has {list(given)}.")
-        feeds, sizes = dict(self._data), dict[object, int]()
+        feeds, sizes = self._defaults | self._data, dict[object, int]()
         for name, value in self._inputs.items():
-            feeds[name] = checked(given[name], name, value.dtype, tuple(value.shape))
+            feeds[name] = checked(given[name] if name in given else feeds[name], name, value.dtype, tuple(value.shape))
             for size, have in zip(value.shape, feeds[name].shape, strict=True):
                 if sizes.setdefault(size, have) != have:
                     raise BuildError(f"The size `{size}` is {have} in `{name}`, but {sizes[size]} elsewhere.")
