@@ -2,8 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadgroup
+# How long each random search of `make sweep` runs, and its first seed.
+MINUTES ?= 10
+SEED ?= 1000
 
-.PHONY: setup demo generate lint test
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: setup demo generate lint quick test sweep
 
 setup: $(READY)
 
@@ -26,7 +32,18 @@ lint: $(READY)
 	$(BIN)/python tools/write_references.py --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+quick: lint
+	$(PYTEST) --quick
+
 test: lint
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadgroup
+	$(PYTEST)
+
+sweep: $(READY)
+	$(PYTEST) --sweep -m sweep
+	$(PYTEST) tests/specs --compare-backend cpp
+	$(BIN)/python -m tests.models.sweep
+	$(BIN)/python -m tests.chains.search --minutes $(MINUTES) --seed $(SEED)
+	$(BIN)/python -m tests.programs.search --minutes $(MINUTES) --seed $(SEED)

@@ -49,13 +49,14 @@ def _passes(name: str, bench: Bench) -> bool:
     for dtype in DTYPES:
         if found := [bench.verdict(sample) for sample in samples_of(name, dtype)]:
             count = Counter(one.kind for one in found)
-            print(f"{name} {dtype}: {count['pass']} pass, {count['wrong']} wrong, {count['refused']} refused")
+            crashed = f", {count['crashed']} crashed" if count["crashed"] else ""
+            print(f"{name} {dtype}: {count['pass']} pass, {count['wrong']} wrong, {count['refused']} refused{crashed}")
             verdicts += found
     kinds = {one.kind for one in verdicts}
-    if worst := next((kind for kind in ("wrong", "refused") if kind in kinds), None):
+    if worst := next((kind for kind in ("crashed", "wrong", "refused") if kind in kinds), None):
         sample, _, reason = bench.smallest([one for one in verdicts if one.kind == worst])
         print(f"The smallest {worst} sample:")
         print(textwrap.indent(f"{sample}\n{reason}", "  "))
     elif not verdicts:
         print(f"{name}: found no sample that PyTorch accepts, so nothing was tested")
-    return "pass" in kinds and "wrong" not in kinds
+    return "pass" in kinds and not kinds & {"wrong", "crashed"}

@@ -15,7 +15,7 @@ from popgen.codegen.analysis import analyse
 from popgen.codegen.parse import Source
 from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library, Lowering
-from popgen.errors import PopgenError
+from popgen.errors import InternalError, PopgenError
 from popgen.ir.printer import program_text
 from popgen.maintaining.names import overloads_named
 from popgen.maintaining.trying import Bench, samples_of
@@ -50,6 +50,8 @@ def _example(overload: str, bench: Bench) -> str:
         for sample in (sample for sample in found if not sample.tensors or sample.tensors[0].numel() > 1):
             try:
                 return program_text(bench.exported(sample).program)
+            except InternalError:
+                raise
             except PopgenError as error:
                 problem = str(error)
     return problem

@@ -11,7 +11,7 @@ import torch
 
 from popgen import exporting
 from popgen._extras import require
-from popgen.errors import PopgenError
+from popgen.errors import InternalError, PopgenError
 from popgen.maintaining.names import overloads_named
 from popgen.pytorch.recording import Sample, samples
 
@@ -20,7 +20,7 @@ DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.float64)
 
 class Verdict(NamedTuple):
     sample: Sample
-    kind: Literal["pass", "wrong", "refused"]
+    kind: Literal["pass", "wrong", "refused", "crashed"]
     reason: str = ""
 
 
@@ -49,11 +49,11 @@ class Bench:
         try:
             result = self.exported(sample)
         except PopgenError as error:
-            return Verdict(sample, "refused", str(error))
+            return Verdict(sample, "crashed" if isinstance(error, InternalError) else "refused", str(error))
         try:
             result.verify(sample.tensors)
         except PopgenError as error:
-            return Verdict(sample, "wrong", str(error))
+            return Verdict(sample, "crashed" if isinstance(error, InternalError) else "wrong", str(error))
         return Verdict(sample, "pass")
 
     def smallest(self, failures: Sequence[Verdict]) -> Verdict:

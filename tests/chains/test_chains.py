@@ -13,6 +13,7 @@ from tests.chains.verdicts import FAULTS, shrunk, verdict
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 300, 100))
 def test_random_chains_agree_with_eager_pytorch(first):
     counts = Counter()

@@ -43,6 +43,8 @@ def verdict(program: Program) -> Verdict:
     options = {"input_names": list(program.inputs), "dynamic_shapes": (tuple(axes),), "opset_version": opset}
     try:
         result = popgen.export(Chain(program).eval(), example, file, **options)
+    except popgen.InternalError as error:
+        return Verdict("crashed", str(error))
     except popgen.PopgenError as error:
         return Verdict("refused", str(error))
     except Exception as error:

@@ -170,6 +170,7 @@ def test_the_version_is_the_packages(capsys):
     assert (exit.value.code, capsys.readouterr().out) == (0, f"popgen {popgen.__version__}\n")
 
 
+@pytest.mark.crashes
 @pytest.mark.parametrize("place", ["popgen.ir.passes.prepare", "popgen.cli.display.summary"])
 def test_a_crash_shows_its_traceback_and_has_a_status_of_its_own(run, monkeypatch, place):
     def crash(*arguments):

@@ -92,6 +92,22 @@ def test_test_shows_the_smallest_wrong_sample(command, tmp_path):
     assert "The smallest wrong sample:\n  aten.relu.default(tensor([" in text
 
 
+@pytest.mark.crashes
+def test_a_crash_on_some_samples_is_no_refusal(command, monkeypatch, tmp_path):
+    exported = Bench.exported
+
+    def crashing(bench, sample):
+        if sample.tensors[0].dim():
+            raise popgen.InternalError.of(KeyError("lost"))
+        return exported(bench, sample)
+
+    monkeypatch.setattr(Bench, "exported", crashing)
+    status, text = command("test", "relu", "--specs", write_spec(tmp_path, 'convert("relu", 1)'))
+    assert status == 1 and "1 pass, 0 wrong, 0 refused, " in text and "The smallest crashed sample" in text
+    with pytest.raises(popgen.InternalError):
+        list(sections("relu", Bench()))
+
+
 def test_test_cuts_a_large_sample_down(command, tmp_path):
     status, text = command("test", "tanh", "--specs", write_spec(tmp_path, 'convert("tanh", 1, "sigmoid")'))
     assert status == 1 and "1 of 1 elements differ" in text

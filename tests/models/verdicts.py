@@ -49,6 +49,8 @@ def judge(built):
     try:
         file, assumptions = file_of(built)
         session = _session(file)
+    except popgen.InternalError as error:
+        return Verdict("invalid", str(error))
     except popgen.PopgenError as error:
         return Verdict("refused", str(error))
     except Exception as error:

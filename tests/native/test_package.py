@@ -94,6 +94,26 @@ def test_a_cmake_project_sees_a_file_that_is_added_to_its_folder_of_specs(tmp_pa
         assert run(objects / "user") == relu
 
 
+TESTS_PROJECT = """
+cmake_minimum_required(VERSION 3.21)
+project(tests CXX)
+find_package(popgen REQUIRED)
+add_library(popgen ALIAS popgen::popgen)
+set(warnings -Wall -Wextra -Werror)
+enable_testing()
+add_subdirectory("${TESTS}" tests)
+"""
+
+
+def test_the_cpp_tests_pass_on_the_cached_build(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(TESTS_PROJECT)
+    paths = [f"-DCMAKE_PREFIX_PATH={native.build()}", f"-DTESTS={_paths.CPP / 'tests'}"]
+    run("cmake", "-S", tmp_path, "-B", objects := tmp_path / "build", *paths)
+    run("cmake", "--build", objects)
+    assert "100% tests passed" in run("ctest", "--test-dir", objects, "--output-on-failure")
+
+
+@pytest.mark.sweep
 def test_the_cpp_tests_pass_under_sanitizers_and_without_warnings(tmp_path):
     options = [f"-DPOPGEN_{name}=ON" for name in ("TESTS", "SANITIZE", "WERROR")]
     run("cmake", "-S", _paths.CPP, "-B", tmp_path, f"-DPOPGEN_GENERATED={_paths.GENERATED / 'cpp'}", *options)

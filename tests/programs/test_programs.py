@@ -26,5 +26,6 @@ def test_random_programs_of_one_theme_agree_with_eager_pytorch(theme):
     check(range(12), [theme])
 
 
+@pytest.mark.slow
 def test_random_programs_of_mixed_themes_agree_with_eager_pytorch():
     check(range(60), THEMES)

@@ -75,6 +75,7 @@ def test_a_change_to_the_model_is_wrong(monkeypatch):
     assert verdict(PROGRAM)[:2] == ("wrong", "the export changed the model or its arguments")
 
 
+@pytest.mark.crashes
 def test_a_crash_is_no_refusal(monkeypatch):
     def export(*args, **options):
         raise popgen.InternalError.of(KeyError("lost"))

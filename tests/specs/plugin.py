@@ -23,7 +23,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _runs_all(config: pytest.Config) -> bool:
-    narrowing = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "collectonly", "samples")
+    narrowing = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "collectonly", "samples", "quick")
     if any(config.getoption(name, None) for name in narrowing):
         return False
     return any(FOLDER.is_relative_to((config.invocation_params.dir / path).resolve()) for path in config.args)
@@ -51,7 +51,7 @@ def _spec_test(request: pytest.FixtureRequest) -> Iterator[None]:
         request.node.user_properties.extend(("lowered", name) for name in vars(self).get("lowered", ()))
         return finish(self, *arguments)
 
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)  # `torch.manual_seed` also formats a traceback for each kind of GPU.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Backend, "lower", recording_lower)
         patch.setattr(Backend, "finish", recording_finish)

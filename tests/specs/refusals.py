@@ -1,6 +1,7 @@
 """The entries of the operator database that export may refuse.
 
-A key matches `<operator>-<mode>`, and its value matches the error. Any other refusal fails the test.
+A key matches `<operator>-<mode>`, and its value matches the error. Any other refusal fails the test, and so does
+an entry that is no longer refused.
 """
 
 REFUSALS = {
@@ -13,5 +14,13 @@ REFUSALS = {
     r"matrix_exp-dynamic": "depends on the size of the matrix",
     r"logcumsumexp-complex64": "branch of the complex logarithm",
     r"linalg\.ldl_.*-complex64": "only real matrices",
-    r"tensor_split-.*": "number of results",
+    r"tensor_split-float32": "number of results",
 }
+
+# The entries that are skipped, since they give no tensor, or PyTorch takes none of their samples at another size.
+NO_SAMPLES = (
+    r"(item|allclose|equal|broadcast_shapes)-.*|"
+    r"(arange|(lin|log)space(\.tensor_overload)?|randn|randint|ones|zeros|full|eye|scalar_tensor|signal\.windows\..*|"
+    r"empty(_strided|_permuted)?|broadcast_to|native_(group|layer)_norm|nn\.functional\.(layer|rms)_norm|"
+    r"(unsafe_)?split(\.list_args|_with_sizes(_copy)?)?|unbind(_copy)?|linalg\.tensor(inv|solve))-dynamic"
+)

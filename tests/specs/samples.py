@@ -32,6 +32,11 @@ OPEN_VECTORS = {"svd": 1, "linalg.svd": 1, "linalg.eigh": 0}
 OPERATORS = [op for op in op_db if not OUT_OF_SCOPE.search(op.full_name)]
 
 
+def _samples(op: OpInfo, dtype: torch.dtype) -> list[SampleInput]:
+    """`op.sample_inputs` gives the same, but first reads the source of the whole stack, which takes 100 ms."""
+    return list(op.sample_inputs_func(op, "cpu", dtype, False))
+
+
 def _form(sample: SampleInput) -> str:
     """What selects an overload or a branch of a spec: the kinds of the arguments, and their flags and modes."""
 
@@ -123,9 +128,9 @@ def cases(op: OpInfo, dtype: torch.dtype, count: int, dynamic: bool = False, see
     """Up to `count` cases of `op`, as unlike each other as its samples allow."""
     if dtype not in op.supported_dtypes("cpu"):
         return []
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     found = []
-    for sample in _varied(list(op.sample_inputs("cpu", dtype, set_seed=False)), seed):
+    for sample in _varied(_samples(op, dtype), seed):
         case: Case | None = _as_case(op, sample)
         outputs = _eager(case, case.inputs)
         if not outputs or any(x.dtype == torch.bfloat16 for x in outputs):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from popgen import PopgenError
-from tests.specs.refusals import REFUSALS
+from tests.specs.refusals import NO_SAMPLES, REFUSALS
 from tests.specs.samples import OPERATORS, cases, mixed_cases
 
 # For each mode: the dtype, whether a size is dynamic, and how many samples of an operator it tries.
@@ -36,6 +36,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def test_agrees_with_pytorch(op, mode, pytestconfig):
     dtype, dynamic, count = MODES[mode]
     found = cases(op, dtype, pytestconfig.getoption("samples") or count, dynamic, pytestconfig.getoption("sample_seed"))
+    # What is on record must happen, unless other samples are asked for.
+    is_strict = not pytestconfig.getoption("samples") and not pytestconfig.getoption("sample_seed")
+    if is_strict:
+        assert bool(found) != bool(re.fullmatch(NO_SAMPLES, f"{op.full_name}-{mode}")), "update NO_SAMPLES"
     if not found:
         pytest.skip("no sample fits this mode")
     reasons = [reason for pattern, reason in REFUSALS.items() if re.fullmatch(pattern, f"{op.full_name}-{mode}")]
@@ -49,8 +53,10 @@ def test_agrees_with_pytorch(op, mode, pytestconfig):
             refusal = error
     if refusal:
         pytest.xfail(str(refusal))
+    assert not (reasons and is_strict), "this is no longer refused: take it out of REFUSALS"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(8))
 def test_inputs_of_mixed_dtypes_agree_with_pytorch_or_are_refused(first):
     agreed = 0
