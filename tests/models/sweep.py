@@ -1,7 +1,7 @@
-"""Tries every architecture, or those that match a pattern: python -m tests.models.sweep [PATTERN]"""
+"""Exports each architecture once, and runs the file at other sizes: python -m tests.models.sweep [NAME ...]"""
 
+import argparse
 import re
-import sys
 import warnings
 from collections import Counter
 
@@ -12,18 +12,41 @@ from tests.models.shortfalls import is_expected
 from tests.models.verdicts import KINDS, judge
 
 
-def main(pattern=""):
+def chosen(patterns, shard=(1, 1)):
+    """Pairs of a family and an architecture. A whole name of an architecture matches only itself."""
+    everything = [(family, name) for family, names in FAMILIES.items() for name in names]
+    found = set()
+    for pattern in patterns or [""]:
+        matches = [pair for pair in everything if pair[1] == pattern]
+        matches = matches or [(family, name) for family, name in everything if re.search(pattern, f"{name} {family}")]
+        if not matches:
+            raise SystemExit(f"No architecture or family matches `{pattern}`.")
+        found.update(matches)
+    return [pair for pair in everything if pair in found][shard[0] - 1 :: shard[1]]
+
+
+def shard(text):
+    index, count = map(int, text.split("/"))
+    if not 1 <= index <= count:
+        raise ValueError(text)
+    return index, count
+
+
+def main():
     """Fails if any verdict differs from the recorded one, for better or worse."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="architectures, or patterns that match them or their families")
+    parser.add_argument("--shard", type=shard, default=(1, 1), metavar="I/N", help="try part I of N, counted from 1")
+    options = parser.parse_args()
+
     transformers.logging.set_verbosity_error()
     warnings.simplefilter("ignore")
     counts, surprises = {}, []
-    for family, architectures in FAMILIES.items():
-        for name in architectures:
-            if re.search(pattern, f"{name} {family}"):
-                verdict = judge(build(name))
-                counts.setdefault(family, Counter())[verdict.kind] += 1
-                surprises += [] if is_expected(name, verdict) else [name]
-                print(f"{verdict.kind:8}{name} {' '.join(verdict.detail.split())}", flush=True)
+    for family, name in chosen(options.names, options.shard):
+        verdict = judge(build(name))
+        counts.setdefault(family, Counter())[verdict.kind] += 1
+        surprises += [] if is_expected(name, verdict) else [name]
+        print(f"{verdict.kind:8}{name} {' '.join(verdict.detail.split())}", flush=True)
     counts["all"] = sum(counts.values(), Counter())
     for family, count in counts.items():
         print(f"{family}: {count.total()} tried", *(f"{count[kind]} {kind}" for kind in KINDS if count[kind]), sep=", ")
@@ -33,4 +56,4 @@ def main(pattern=""):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    raise SystemExit(main())

@@ -1,5 +1,6 @@
 """The ways to call a model: its inputs, their dynamic axes, and the sizes that each axis is tried at."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +23,9 @@ SIZES = {
     "samples": (2400, 3333, 1700),
     "frames": (50, 37, 84),
 }
+# The sizes of one more run. Many models need a multiple of their stride, so the first image that one takes is used.
+ODD_IMAGES = [{"height": 67, "width": 45}, {"height": 95, "width": 63}, {"height": 96, "width": 32}]
+ODD_LENGTHS = {"batch": 5, "sequence": 23, "target": 7, "new": 5, "past": 7, "total": 12, "samples": 2001, "frames": 61}
 
 
 def tokens(*shape):
@@ -119,7 +123,7 @@ class Positional(torch.nn.Module):
 
 @dataclass(frozen=True)
 class Built:
-    """Export `model` on `example`. `runs` has other values at the example's sizes, and then two other sizes."""
+    """Export `model` on `example`. `runs` has other values at the example's sizes, two other sizes, and odd ones."""
 
     model: Positional
     example: tuple[torch.Tensor, ...]
@@ -138,16 +142,30 @@ def _cache_inputs(model):
     }
 
 
+def _accepts(model, inputs):
+    try:
+        with torch.no_grad():
+            model(*(tensor.clone() for tensor in inputs))
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
 def build(architecture, task, changes):
     torch.manual_seed(0)
     inner = small_model(architecture, changes)
     inputs = task.inputs | (_cache_inputs(inner) if task.call is step else {})
     sizes = SIZES | task.sizes
-    example, *runs = (
-        tuple(make(*(sizes[n][run] if isinstance(n, str) else n for n in shape)) for make, *shape in inputs.values())
-        for run in (0, 0, 1, 2)
-    )
+
+    def drawn(chosen):
+        return tuple(make(*(chosen.get(n, n) for n in shape)) for make, *shape in inputs.values())
+
+    example, *runs = (drawn({name: tried[run] for name, tried in sizes.items()}) for run in (0, 0, 1, 2))
     model = Positional(inner, list(inputs), task.call)
     randomise(model, example)
+    # A task that sets the sizes of an axis may have a limit on it.
+    lengths = ODD_LENGTHS | {name: tried[0] for name, tried in task.sizes.items()}
+    odd = (drawn(lengths | image) for image in ODD_IMAGES)
+    runs += itertools.islice((one for one in odd if _accepts(model, one)), 1)
     axes = tuple({axis: n for axis, n in enumerate(shape) if isinstance(n, str)} for _, *shape in inputs.values())
     return Built(model, example, (axes,), runs)

@@ -1,11 +1,11 @@
-"""A slice of the sweep: architectures of each family, exported once and run at three sizes."""
+"""A slice of the sweep: architectures of each family, exported once and run at four sizes."""
 
 import dataclasses
 
 import pytest
 import torch
 
-from tests.models import verdicts
+from tests.models import sweep, verdicts
 from tests.models.catalogue import ARCHITECTURES, SLICE, build
 from tests.models.shortfalls import SHORTFALLS, is_expected
 
@@ -19,6 +19,15 @@ def test_one_file_matches_eager_at_each_size(architecture):
 def test_what_cannot_serve_every_size_names_its_line(architecture):
     verdict = verdicts.judge(build(architecture))
     assert is_expected(architecture, verdict), verdict
+
+
+def test_an_image_model_is_also_run_at_an_odd_size_that_is_not_square():
+    assert build("BitModel").runs[-1][0].shape == (5, 3, 67, 45)
+
+
+def test_the_sweep_takes_names_and_its_shards_cover_it_once():
+    assert [name for _, name in sweep.chosen(["SEWModel", "^Electra"])] == ["ElectraModel", "SEWModel"]
+    assert sorted(name for index in (1, 2, 3) for _, name in sweep.chosen([], (index, 3))) == sorted(ARCHITECTURES)
 
 
 def test_each_shortfall_is_in_the_catalogue():
