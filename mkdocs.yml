@@ -20,6 +20,7 @@ nav:
       - learn/first-operator.md
       - learn/first-target.md
   - Do a task:
+      - tasks/install.md
       - tasks/control-flow.md
       - tasks/fix-an-export.md
       - tasks/from-torch-onnx.md
