@@ -194,6 +194,13 @@ def stacked_rows(d, x, k):
     return [h, same, *stacks]
 
 
+def the_number_of_the_round(d, x, k):
+    def body(i, latest, before):
+        return [d.tensor(i, "int64"), latest]
+
+    return d.loop(k, body, [d.tensor(-1, "int64"), d.tensor(-2, "int64")])
+
+
 def a_count_and_a_condition(d, x, k):
     def body(i, h):
         return [less(d, i, x.shape[0]), sin(d, add(d, h, x)), h, h]
@@ -294,6 +301,7 @@ PROGRAMS = [
     a_guarded_division,
     only_a_size_is_used,
     stacked_rows,
+    the_number_of_the_round,
     a_count_and_a_condition,
     growing_and_shrinking,
     pieces_of_many_lengths,

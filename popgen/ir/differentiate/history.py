@@ -7,7 +7,7 @@ import math
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import appending, new_output, restated
+from popgen.ir.editing import appending, new_output
 from popgen.ir.graph import Value
 from popgen.ir.loops import Collected, Loop
 from popgen.ir.sizes import Size
@@ -31,7 +31,7 @@ class History:
                 one: self._stack_size(one.piece.shape[one.axis]) for one in loop.collected if one.axis is not None
             }
         loop.store()
-        self._ends = {one: op.cum_sum(ir, length, 0) for one, length in lengths.items()}
+        self._spans = {one: (length, op.cum_sum(ir, length, 0)) for one, length in lengths.items()}
 
     def _stack(self, value: Value) -> Collected:
         result = new_output(self._ir, self._loop.node, value.dtype, [self.rounds, *value.shape])
@@ -52,17 +52,20 @@ class History:
     def carried(self, index: Value) -> list[Value]:
         """The carried values at the start of the round `index`."""
         ir, values = self._ir, []
-        found = {size: ir.item(op.gather(ir, stack, index), low=0) for size, stack in self._sizes.items()}
+        found = {size: self._read(stack, index) for size, stack in self._sizes.items()}
         for (first, inner, _, _), record in zip(self._loop.carried, self._records, strict=True):
             shape = [a if a == b else found[b] for a, b in zip(first.shape, inner.shape, strict=True)]
-            stored = shape if record.axis is None else [math.prod(shape)]
-            values.append(op.reshape(ir, self.piece(record.result, record, index, stored), shape))
+            values.append(op.reshape(ir, self.piece(record.result, record, index), shape))
         return values
 
-    def piece(self, whole: Value, collected: Collected, index: Value, shape: list[Size]) -> Value:
-        """The part of `whole` that the round `index` gave, which has `shape`. `whole` is laid out as that result is."""
-        ir, axis = self._ir, collected.axis
-        if axis is None:
-            return restated(ir, op.gather(ir, whole, index), shape)
-        end = ir.item(op.gather(ir, self._ends[collected], index), low=0)
-        return restated(ir, op.slice(ir, whole, [end - shape[axis]], [end], [axis]), shape)
+    def piece(self, whole: Value, collected: Collected, index: Value) -> Value:
+        """The part of `whole` that belongs to the round `index`. `whole` has the shape of that collected result."""
+        if collected.axis is None:
+            part: Value = op.gather(self._ir, whole, index)
+        else:
+            length, end = (self._read(stack, index) for stack in self._spans[collected])
+            part = op.slice(self._ir, whole, [end - length], [end], [collected.axis])
+        return part
+
+    def _read(self, stack: Value, index: Value) -> Size:
+        return self._ir.item(op.gather(self._ir, stack, index), low=0)

@@ -11,6 +11,7 @@ from popgen.generated import op
 from popgen.ir import sizes
 from popgen.ir.backend import load_table
 from popgen.ir.builder import Builder
+from popgen.ir.differentiate.draws import read_draws, record_draws
 from popgen.ir.differentiate.history import History
 from popgen.ir.differentiate.shapes import filled, fitted
 from popgen.ir.dtypes import FLOAT, DType
@@ -86,7 +87,7 @@ class Reverse:
                 self.ir.origin = node.origin
                 try:
                     if node.op in ("if", "loop"):
-                        accumulate(self._flow(node, [found.get(value) for value in node.outputs], reached))
+                        accumulate((self._branches if node.op == "if" else self._loop)(node, found, reached))
                         continue
                     given = [found.get(value) or filled(self.ir, value, 0) for value in node.outputs]
                     is_optional = not optional.isdisjoint(node.outputs)
@@ -114,11 +115,6 @@ class Reverse:
             return [(node.inputs[0], given[0])]
         return self._by_rule(node, given)
 
-    def _flow(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
-        if any(inner.op.startswith("random_") for graph in node.subgraphs() for inner in graph.walk()):
-            raise LoweringError("its body draws random numbers, which the backward pass could not repeat")
-        return self._branches(node, given, reached) if node.op == "if" else self._loop(node, given, reached)
-
     def _by_rule(self, node: Node, given: list[Value]) -> Pairs:
         if (row := self.table.get(f"gradient:{node.op}")) is None:
             raise LoweringError(f"the IR operator `{node.op}` has no gradient rule")
@@ -133,10 +129,12 @@ class Reverse:
         rule = getattr(importlib.import_module(row.module), row.function)
         return zip(node.inputs, rule(self.ir, *arguments), strict=True)
 
-    def _run_again(self, graph: Graph, inputs: list[Value]) -> tuple[list[Node], list[Value]]:
+    def _run_again(self, graph: Graph, inputs: list[Value], tape: Value | None) -> tuple[list[Node], list[Value]]:
         """The nodes and outputs of a copy of a subgraph, whose own values are out of reach."""
         start = len(self.ir.graph.nodes)
         outputs = replay(self.ir, graph, inputs)
+        if tape:
+            read_draws(self.ir, start, tape, self.ir.tensor(0, DType.int64))
         return self.ir.graph.nodes[start:], outputs
 
     def _through(self, nodes: list[Node], seeds: Pairs, sources: list[Value]) -> list[Value]:
@@ -145,37 +143,39 @@ class Reverse:
             nodes, [(x, restated(self.ir, seed, x.shape)) for x, seed in seeds if x and seed], sources
         )
 
-    def _branches(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
-        graphs = []
+    def _branches(self, node: Node, seeds: dict[Value, Value], reached: list[Value]) -> Pairs:
+        tape, graphs = record_draws(self.ir, node), []
         for branch in (node.attributes["then_branch"], node.attributes["else_branch"]):
             self.ir.open_graph()
-            nodes, outputs = self._run_again(branch, [])
-            graphs.append(self.ir.close_graph(self._through(nodes, zip(outputs, given, strict=True), reached)))
+            nodes, outputs = self._run_again(branch, [], tape)
+            pairs = zip(outputs, map(seeds.get, node.outputs), strict=True)
+            graphs.append(self.ir.close_graph(self._through(nodes, pairs, reached)))
         assert node.inputs[0]
         return zip(reached, self.ir.join_branches(node.inputs[0], *graphs), strict=True)
 
-    def _loop(self, node: Node, given: list[Value | None], reached: list[Value]) -> Pairs:
+    def _loop(self, node: Node, seeds: dict[Value, Value], reached: list[Value]) -> Pairs:
         """The forward loop keeps its state at each iteration; a second loop takes those in reverse."""
+        tape = record_draws(self.ir, node)
         ir, loop = self.ir, Loop(node)
-        seeds = dict(zip(node.outputs, given, strict=True))
         inside = {value for inner in loop.body.nodes for value in _reads(inner)} | set(loop.body.outputs)
         captured = [value for value in reached if value in inside]
         flowing = [position for position, one in enumerate(loop.carried) if one.first.dtype.category >= FLOAT]
         carried = [loop.carried[position] for position in flowing]
         groups, history = loop.groups(), History(ir, loop)
-        start = [seeds[one.result] or filled(ir, one.result, 0) for one in carried]
+        start = [seeds.get(one.result) or filled(ir, one.result, 0) for one in carried]
         start += [filled(ir, value, 0) for value in captured]
         growing = [groups[position] for position in flowing] + [[-1] * len(value.shape) for value in captured]
         iteration, state = ir.begin_loop(start, growing)
         index = ir.tensor(sizes.maximum(history.rounds - 1 - iteration, 0), DType.int64)
         inputs = history.carried(index)
+        drawn = next((history.piece(tape, one, index) for one in loop.collected if tape and one.result is tape), None)
         before = list(loop.body.outputs)
-        nodes, outputs = self._run_again(loop.body, [index, ir.tensor(True, DType.bool), *inputs])
+        nodes, outputs = self._run_again(loop.body, [index, ir.tensor(True, DType.bool), *inputs], drawn)
         copies = dict(zip(before, outputs, strict=True))
         pairs = [(copies[one.last], gradient) for one, gradient in zip(carried, state, strict=False)]
         for one in loop.collected:
             if seed := seeds.get(one.result):
-                pairs.append((copies[one.piece], history.piece(seed, one, index, copies[one.piece].shape)))
+                pairs.append((copies[one.piece], history.piece(seed, one, index)))
         found = self._through(nodes, pairs, [inputs[position] for position in flowing] + captured)
         sums = zip(state[len(carried) :], found[len(carried) :], strict=True)
         last = found[: len(carried)] + [op.add(ir, total, part) for total, part in sums]

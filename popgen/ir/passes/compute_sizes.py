@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.passes.checks import Checks
+from popgen.ir.passes.simplify import made_by
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Sym
 
@@ -30,6 +32,11 @@ def compute_sizes(program: Program) -> None:
             replaced[output] = nodes.vector(sizes) if output.shape else nodes.scalar(sizes[0])
             for symbol in elements.get(output, ()):
                 nodes.read_from(symbol, replaced[output])
+            return
+        made = made_by(node.inputs[0], "size_tensor") if node.op == "cast" else None
+        is_flag = made and node.outputs[0].dtype is DType.bool and not node.outputs[0].shape
+        if made and is_flag and (flag := nodes.flag(made.attributes["values"][0])):
+            replaced[node.outputs[0]] = flag
             return
         if replaced:
             node.inputs = [value and current(value) for value in node.inputs]

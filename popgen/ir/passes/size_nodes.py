@@ -99,6 +99,13 @@ class SizeNodes:
                 return source
         return self.emit("squeeze", [self.size(size)], (), axes=[0])
 
+    def flag(self, size: Size) -> Value | None:
+        """A comparison of sizes, or its opposite, as a 0-d bool. None for any other size."""
+        for truth, negated in ((size, False), (1 - size, True)):
+            if isinstance(truth, Sym) and (atom := truth.atom) and atom.kind in ("is_zero", "is_natural"):
+                return self.emit("squeeze", [self._compare(atom, negated)], (), DType.bool, axes=[0])
+        return None
+
     def vector(self, sizes: Sequence[Size]) -> Value:
         if len(sizes) > 1 and (whole := self._span(sizes)):
             return whole
@@ -193,9 +200,10 @@ class SizeNodes:
             a = self.emit("sub", [a, rest])  # Div truncates, so it gets an exact multiple.
         return self.emit("div", [a, b], (1,), DType.int64, safe)
 
-    def _compare(self, atom: Atom) -> Value:
+    def _compare(self, atom: Atom, negated: bool = False) -> Value:
         """`a - b >= 0` is computed as `a >= b`."""
         terms = terms_of(atom.operands[0])
         left = self._table.polynomial({monomial: factor for monomial, factor in terms if factor > 0})
-        op = "equal" if atom.kind == "is_zero" else "greater_or_equal"
-        return self.emit(op, [self.size(left), self.size(left - atom.operands[0])], (1,), DType.bool)
+        op = "equal" if atom.kind == "is_zero" else "less" if negated else "greater_or_equal"
+        found = self.emit(op, [self.size(left), self.size(left - atom.operands[0])], (1,), DType.bool)
+        return self.emit("logical_not", [found], (1,), DType.bool) if negated and op == "equal" else found

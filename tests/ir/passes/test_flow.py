@@ -17,8 +17,13 @@ from popgen.ir.dtypes import DType
 from tests.ir import flow_programs as flows
 from tests.ir.flow_programs import PROGRAMS, WRITING, Built, Eager, add, cut, less, mul, row, sin, total, trace
 from tests.ir.programs import Written, floats
+from tests.ir.random_flow import RandomProgram
 
 CASES = [(4, 3, 2), (5, 2, 7), (1, 1, 1), (3, 4, 0), (2, 3, -2), (0, 3, 3), (3, 0, 2), (6, 5, 20)]
+
+
+def name_of(program):
+    return getattr(program, "__name__", None) or f"seed_{program.seed}"
 
 
 def written(program, dtype=DType.float32, weights=None, **options):
@@ -46,14 +51,25 @@ def assert_same(got, wanted):
         numpy.testing.assert_allclose(ours, theirs.detach(), rtol=2e-4, atol=2e-4)
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", [*PROGRAMS, *map(RandomProgram, range(12))], ids=name_of)
 def test_results_agree(program):
     file = written(program)
     for n, m, k in CASES:
         assert_same(file.run(x=floats(n, m), k=k), program(Eager(), torch.tensor(floats(n, m)), k))
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+def with_gradient(loss):
+    """A file that gives the loss and its gradient."""
+    backend = Backend()
+    backend.set_differentiating(True)
+    value = trace(loss, backend, DType.float64)
+    ir = Builder(backend.finish([]))
+    ir.graph.outputs = [value, *gradients(ir, value, ir.graph.inputs[:1])]
+    remove_gradient_marks(ir.program)
+    return Written(ir, ir.graph.outputs)
+
+
+@pytest.mark.parametrize("program", [*PROGRAMS, *map(RandomProgram, range(12))], ids=name_of)
 def test_gradients_agree(program):
     def loss(d, x, k):
         result = total(d, x)
@@ -62,16 +78,32 @@ def test_gradients_agree(program):
                 result = add(d, result, total(d, sin(d, output)))
         return result
 
-    backend = Backend()
-    backend.set_differentiating(True)
-    value = trace(loss, backend, DType.float64)
-    ir = Builder(backend.finish([]))
-    ir.graph.outputs = gradients(ir, value, ir.graph.inputs[:1])
-    remove_gradient_marks(ir.program)
-    file = Written(ir, ir.graph.outputs)
+    file = with_gradient(loss)
     for n, m, k in CASES:
         x = torch.tensor(floats(n, m)).double().requires_grad_()
-        assert_same(file.run(x=x.detach(), k=k), torch.autograd.grad(loss(Eager(), x, k), x))
+        value = loss(Eager(), x, k)
+        assert_same(file.run(x=x.detach(), k=k), [value, *torch.autograd.grad(value, x)])
+
+
+def test_the_backward_pass_sees_the_random_numbers_of_the_forward_pass():
+    """The loss is linear in `x`, so it equals the sum of `x` times its gradient, whatever is drawn."""
+
+    def loss(d, x, k):
+        def dropped(h):
+            return add(d, d.aten("dropout.default", h, 0.3, True), x)
+
+        def inner(j, h):
+            return d.branch(less(d, d.size("mod", j, 3), 1), lambda: [dropped(dropped(h))], lambda: [dropped(h)])
+
+        def outer(i, h):
+            return [dropped(*d.loop(i, inner, [dropped(h)]))]
+
+        return total(d, *d.branch(less(d, 0, k), lambda: d.loop(k, outer, [dropped(x)]), lambda: [dropped(x)]))
+
+    file, x = with_gradient(loss), floats(6, 5).astype("float64")
+    for k in (0, 1, 5):
+        (value, gradient), (other, _) = (file.run(x=x, k=k) for _ in range(2))
+        assert value == pytest.approx((x * gradient).sum()) and value != other
 
 
 @pytest.mark.parametrize("program", [flows.pieces_of_many_lengths, flows.written_rows, flows.stacked_rows])
@@ -139,6 +171,10 @@ def test_branches_that_compute_nothing_leave_no_if():
     assert written(program).operators == ["Identity"]
     assert "If" not in written(flows.sides_that_only_pick).operators
     assert "If" not in written(flows.a_constant_flag).operators
+
+
+def test_a_flag_on_sizes_is_one_comparison():
+    assert written(flows.repeated_and_constant_outputs).operators[:4] == ["Reshape", "Less", "Squeeze", "If"]
 
 
 def test_sizes_that_differ_alike_share_a_symbol_with_the_example_of_the_side_taken():
