@@ -23,6 +23,7 @@ class Checks:
     def __init__(self, graph: Graph, nodes: SizeNodes, replaced: dict[Value, Value]) -> None:
         self._nodes, self._replaced = nodes, replaced
         self._zero: Value | None = None
+        self._gated: set[Atom] = set()
         self.due: dict[int, list[Node]] = {}
         checks = {node: index for index, node in enumerate(graph.nodes) if node.op == "check"}
         if not checks:
@@ -49,7 +50,9 @@ class Checks:
             message = check.attributes["message"]
             self._zero = nodes.emit("gather", operands, (1,), DType.int64, False, axis=0, message=message)
             read.update(dict.fromkeys(self._read_by(check)))
-        for symbol in read:
+        # A symbol is gated once. Each further gate would have all the sizes that use it computed again.
+        for symbol in [symbol for symbol in read if symbol not in self._gated]:
+            self._gated.add(symbol)
             if symbol.source is not None and nodes.depths.get(symbol.source) == len(nodes.scopes) - 1:
                 self._replaced[symbol.source] = self._gate(symbol.source)
                 assert self._zero

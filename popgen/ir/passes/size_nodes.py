@@ -35,7 +35,8 @@ class SizeNodes:
         # The depth of each value that is visible now. Constants and weights are not listed.
         self.depths: dict[Value, int] = {}
         self._sizes: dict[Sym, Value] = {}
-        self._computed: set[int] = set()  # The atoms whose entries in `_sizes` are visible now.
+        self._atoms: dict[int, Value] = {}  # By index, those that are visible now.
+        self._indices = {atom: index for index, atom in enumerate(program.sizes.atoms)}
         self._sources: dict[Atom, Value] = {}
 
     def open(self, inputs: Sequence[Value]) -> None:
@@ -46,7 +47,8 @@ class SizeNodes:
         scope = self.scopes.pop()
         for value in scope.defined:
             del self.depths[value]
-        self._computed.difference_update(scope.atoms)
+        for index in scope.atoms:
+            self._atoms.pop(index, None)
         return scope.nodes
 
     def append(self, node: Node, depth: int | None = None) -> None:
@@ -88,7 +90,9 @@ class SizeNodes:
         """Read `symbol` as the only element of `source` from now on."""
         self._sources[symbol] = source
         self._sizes.clear()
-        self._computed.clear()
+        # Only an atom that was computed after the symbol can depend on it.
+        while self._indices[symbol] in self._atoms:
+            self._atoms.popitem()
 
     def scalar(self, size: Size) -> Value:
         if not isinstance(size, Sym):
@@ -132,12 +136,10 @@ class SizeNodes:
         if not isinstance(size, Sym):
             return self.constant([size])
         if self._sizes.get(size) not in self.depths:
-            for index in self._table.atoms_in(size, self._computed):
-                value = self._sizes[self._table.of_atom(index)] = self.atom(self._table.atoms[index])
-                self._computed.add(index)
+            for index in self._table.atoms_in(size, self._atoms):
+                value = self._atoms[index] = self.atom(self._table.atoms[index])
                 self.scopes[self.depths.get(value, 0)].atoms.append(index)
-            if not size.atom:
-                self._sizes[size] = self._polynomial(size)
+            self._sizes[size] = self._polynomial(size)
         return self._sizes[size]
 
     def _polynomial(self, size: Sym) -> Value:
@@ -153,7 +155,7 @@ class SizeNodes:
         return total
 
     def _term(self, monomial: tuple[int, ...], factor: int) -> Value:
-        factors = [self.size(self._table.of_atom(index)) for index in monomial]
+        factors = [self._atoms[index] for index in monomial]
         if factor != 1 or not factors:
             factors.append(self.constant([factor]))
         product = factors[0]
