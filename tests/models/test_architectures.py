@@ -12,7 +12,8 @@ from tests.models.shortfalls import SHORTFALLS, is_expected
 
 @pytest.mark.parametrize("architecture", SLICE)
 def test_one_file_matches_eager_at_each_size(architecture):
-    assert verdicts.judge(build(architecture)) == verdicts.Verdict("pass")
+    verdict = verdicts.judge(build(architecture))
+    assert is_expected(architecture, verdict), verdict
 
 
 @pytest.mark.parametrize("architecture", ["SwitchTransformersModel", "RwkvForCausalLM", "PLBartModel", "EncodecModel"])

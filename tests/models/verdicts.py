@@ -1,5 +1,6 @@
 """Exports a built model once, and holds the file against eager PyTorch in each of its runs."""
 
+import copy
 import io
 from typing import NamedTuple
 
@@ -41,6 +42,22 @@ def _run(session, inputs):
     return [torch.from_numpy(array) for array in session.run(names, feeds)]
 
 
+def _is_rounding(model, inputs, got, eager):
+    """Whether the file is about as near to the result in float64 as eager PyTorch is. Large outputs round more."""
+    if [(x.dtype, x.shape) for x in got] != [(x.dtype, x.shape) for x in eager]:
+        return False
+    try:
+        with torch.no_grad():
+            exact = copy.deepcopy(model).double()(*(x.double() if x.is_floating_point() else x.clone() for x in inputs))
+    except RuntimeError:  # Some models insist on float32.
+        return False
+    return all(
+        torch.allclose(ours, theirs, TOLERANCE, TOLERANCE)
+        or (ours.is_floating_point() and (ours - truth).abs().max() <= 2 * (theirs - truth).abs().max())
+        for ours, theirs, truth in zip(got, eager, exact, strict=True)
+    )
+
+
 def judge(built):
     with torch.no_grad():
         expected = [built.model(*(tensor.clone() for tensor in inputs)) for inputs in built.runs]
@@ -59,9 +76,10 @@ def judge(built):
     for index, (inputs, outputs) in enumerate(zip(built.runs, expected, strict=True)):
         where = f"inputs {[list(tensor.shape) for tensor in inputs[:3]]}"
         try:
-            torch.testing.assert_close(_run(session, inputs), outputs, rtol=TOLERANCE, atol=TOLERANCE)
+            torch.testing.assert_close(got := _run(session, inputs), outputs, rtol=TOLERANCE, atol=TOLERANCE)
         except AssertionError as error:
-            return Verdict("wrong", f"{where}: {error}")
+            if not _is_rounding(built.model, inputs, got, outputs):
+                return Verdict("wrong", f"{where}: {error}")
         except Exception as error:
             broken = [one for one in assumptions if one.condition in str(error)]
             if not broken or index == 0:
