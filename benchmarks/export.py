@@ -3,6 +3,7 @@
 python benchmarks/export.py peers --plot docs/understand/export.svg
 python benchmarks/export.py depth
 python benchmarks/export.py large
+python benchmarks/export.py disk
 """
 
 import argparse
@@ -10,6 +11,7 @@ import contextlib
 import gc
 import io
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -23,6 +25,7 @@ from export_models import MODELS
 
 EXPORTERS = {"popgen": "popgen", "dynamo": "torch.onnx.export", "legacy": "torch.onnx.export, dynamo=False"}
 COMPARED = ("llama-30", "bert-base", "resnet-50", "plain-nn")
+PLAIN_WRITES = ("plain write", "synced write")
 Figures = dict[str, float]
 
 
@@ -47,6 +50,12 @@ def export(exporter: str, name: str, path: Path) -> Figures:
             import popgen
 
             popgen.export(*arguments, **shapes)
+        elif exporter in PLAIN_WRITES:
+            with path.open("wb") as file:
+                file.writelines(weight.numpy().data for weight in model.state_dict().values())
+                if exporter == "synced write":
+                    file.flush()
+                    os.fsync(file.fileno())
         elif exporter == "dynamo":
             torch.onnx.export(*arguments, **shapes)
         else:
@@ -148,8 +157,20 @@ def large(options: argparse.Namespace, folder: Path) -> bool:
     return figures["extra MB"] < 500
 
 
+def disk(options: argparse.Namespace, folder: Path) -> bool:
+    """A model that is mostly weights, beside writing those weights and nothing else."""
+    seconds = {}
+    for index, way in enumerate((*PLAIN_WRITES, "popgen")):
+        os.sync()  # What an earlier way left in the page cache must not slow this one.
+        paths = (folder / f"{index}-{count}.onnx" for count in range(options.repeats))
+        seconds[way] = min(fastest_export(way, "bert-base", path, 1)["seconds"] for path in paths)
+    ratio = seconds["popgen"] / seconds["plain write"]
+    print(*(f"{way}: {taken:.2f} s;" for way, taken in seconds.items()), f"{ratio:.1f} times a plain write (at most 2)")
+    return ratio <= 2
+
+
 def main() -> None:
-    checks = {"peers": peers, "depth": depth, "large": large}
+    checks = {"peers": peers, "depth": depth, "large": large, "disk": disk}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--models", nargs="+", choices=COMPARED, default=COMPARED)
