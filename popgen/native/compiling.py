@@ -15,7 +15,7 @@ import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from popgen import _paths
+from popgen import _files, _paths
 from popgen.errors import PopgenError
 
 # Relative path to content. The project's `CMakeLists.txt` is at the top.
@@ -115,8 +115,8 @@ def _cached(
             with FileLock(home / "lock"):
                 if not prefix.is_dir():
                     _mirror(sources, work / "source")
-                    _compile(work, options(work / "source"), jobs, report).rename(prefix)
-                    for old in sorted(prefix.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_BUILDS]:
+                    _files.replace({prefix: _compile(work, options(work / "source"), jobs, report).rename})
+                    for old in sorted(prefix.parent.glob("[!.]*"), key=os.path.getmtime)[:-_KEPT_BUILDS]:
                         shutil.rmtree(old)
             report(1, "done")
     except OSError as error:
