@@ -13,7 +13,7 @@ from popgen.errors import PopgenError
 from popgen.ir.graph import Program, Value, Weight
 from popgen.ir.onnx_writer import tensors, wire
 from popgen.ir.onnx_writer.graphs import GraphEncoder
-from popgen.ir.passes.derived import array_of, has_data
+from popgen.ir.passes.derived import has_data
 
 __all__ = ["save"]
 
@@ -70,7 +70,7 @@ def save(
     def stream(pieces: _Pieces, is_counted: bool) -> Iterator[bytes | memoryview]:
         nonlocal written
         for piece in pieces:
-            yield from [piece] if isinstance(piece, bytes) else tensors.chunks(array_of(piece))
+            yield from [piece] if isinstance(piece, bytes) else tensors.weight_chunks(piece)
             if progress and is_counted:
                 written += _length([piece])
                 progress(written, total)

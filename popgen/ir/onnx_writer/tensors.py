@@ -10,8 +10,9 @@ from typing import Any
 import numpy
 
 from popgen.ir.dtypes import DType, Number
-from popgen.ir.graph import Value
+from popgen.ir.graph import Value, Weight
 from popgen.ir.onnx_writer import wire
+from popgen.ir.passes.derived import Scaled, array_of
 
 Array = numpy.ndarray[Any, Any]
 
@@ -59,6 +60,11 @@ def location(file: str, offset: int, length: int) -> bytes:
     """Stands for a tensor's data where that lies in another file."""
     entries = {"location": file, "offset": str(offset), "length": str(length)}
     return b"".join(wire.entry(13, key, value) for key, value in entries.items()) + wire.integer(14, 1)
+
+
+def weight_chunks(weight: Weight) -> Iterator[memoryview]:
+    for array in weight.parts(_CHUNK) if isinstance(weight, Scaled) else [array_of(weight)]:
+        yield from chunks(array)
 
 
 def chunks(array: Array) -> Iterator[memoryview]:

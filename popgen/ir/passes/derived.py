@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
@@ -23,6 +23,23 @@ class Derived(Weight):
     @property
     def array(self) -> Array:  # type: ignore[override]
         return self._compute()
+
+
+class Scaled(Derived):
+    """A weight times factors that broadcast to it. It can be computed a few rows at a time."""
+
+    __slots__ = ("_factors", "_source")
+
+    def __init__(self, value: Value, source: Weight, factors: Callable[[], Array]) -> None:
+        super().__init__(value, lambda: array_of(source) * factors())
+        self._source, self._factors = source, factors
+
+    def parts(self, most_bytes: int) -> Iterator[Array]:
+        array = array_of(self._source)
+        factors = numpy.broadcast_to(self._factors(), array.shape)
+        step = max(most_bytes * len(array) // max(array.nbytes, 1), 1)
+        for start in range(0, len(array), step):
+            yield array[start : start + step] * factors[start : start + step]
 
 
 def has_data(weight: Weight) -> bool:

@@ -11,7 +11,7 @@ import numpy
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.graph import Node, Program, Value, Weight
-from popgen.ir.passes.derived import Array, Derived, array_of, has_data
+from popgen.ir.passes.derived import Array, Derived, Scaled, array_of, has_data
 from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.passes.simplify import made_by, operands
 
@@ -20,11 +20,11 @@ def _foldable(program: Program) -> dict[Value | None, Weight]:
     return {weight.value: weight for weight in program.weights.values() if has_data(weight) and not weight.pinned}
 
 
-def _added(program: Program, name: str, like: Value, compute: partial[Array]) -> Value:
+def _added(program: Program, name: str, like: Value, kind: type[Derived], *parts: Any) -> Value:
     while name in program.weights:
         name += "_"
     value = Value(like.dtype, like.shape, name=name)
-    program.weights[name] = Derived(value, compute)
+    program.weights[name] = kind(value, *parts)
     return value
 
 
@@ -41,7 +41,7 @@ def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
         if not weight or uses[weight.value] > 1 or weight.value.dtype.category == COMPLEX:
             return None
         compute = partial(_transposed, weight, node.attributes["perm"])
-        return _added(program, f"{weight.value.name}.transposed", node.outputs[0], compute)
+        return _added(program, f"{weight.value.name}.transposed", node.outputs[0], Derived, compute)
 
     if weights:
         rewrite(program, rule)
@@ -53,10 +53,8 @@ def _gain(scale: Array, variance: Array, epsilon: float) -> Array:
     return gain
 
 
-def _scaled(kernel: Weight, gain: Callable[[], Array], axis: int) -> Array:
-    array = array_of(kernel)
-    scaled: Array = array * gain().astype(array.dtype).reshape([-1] + [1] * (array.ndim - axis - 1))
-    return scaled
+def _factors(kernel: Value, gain: Callable[[], Array], axis: int) -> Array:
+    return gain().astype(kernel.dtype.name).reshape([-1] + [1] * (len(kernel.shape) - axis - 1))
 
 
 def _shifted(bias: Weight | None, gain: Callable[[], Array], mean: Array, shift: Array) -> Array:
@@ -90,9 +88,11 @@ def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
         gain = partial(_gain, scale, variance, node.attributes["epsilon"])
         if not numpy.isfinite(gain()).all():
             return None
-        scaled = _added(program, f"{kernel.name}.folded", kernel, partial(_scaled, weights[kernel], gain, axis))
+        scaled = _added(
+            program, f"{kernel.name}.folded", kernel, Scaled, weights[kernel], partial(_factors, kernel, gain, axis)
+        )
         compute = partial(_shifted, weights[bias[0]] if bias else None, gain, mean, shift)
-        shifted = _added(program, f"{kernel.name}.folded_bias", operands(node)[1], compute)
+        shifted = _added(program, f"{kernel.name}.folded_bias", operands(node)[1], Derived, compute)
         ir.origin = conv.origin
         return ir.emit(conv.op, [x, scaled, shifted], conv.attributes, [output.dtype], lambda: [output.shape])[0]
 

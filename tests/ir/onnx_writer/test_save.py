@@ -18,6 +18,7 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.graph import Origin, Program, Value, Weight
 from popgen.ir.onnx_writer import save
+from popgen.ir.passes.derived import Scaled
 from popgen.ir.printer import program_text
 from tests.ir.programs import Written, finish, floats, weight
 
@@ -111,6 +112,19 @@ def test_a_transposed_weight_is_written_without_a_second_copy(tmp_path):
     numpy.testing.assert_array_equal(
         onnx.numpy_helper.to_array(onnx.load(tmp_path / "m.onnx").graph.initializer[0]), matrix.T
     )
+
+
+@pytest.mark.parametrize("factors", [(700, 1, 1), (60, 1)])
+def test_a_scaled_weight_is_written_without_a_second_copy(tmp_path, factors):
+    ir, source, factors = Builder(), floats(700, 60, 100), floats(*factors)
+    ir.graph.outputs = [value := weight(ir, "w", source)]
+    ir.program.weights["w"] = Scaled(value, ir.program.weights["w"], lambda: factors)
+    tracemalloc.start()
+    save(ir.program, tmp_path / "m.onnx")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    stored = onnx.numpy_helper.to_array(onnx.load(tmp_path / "m.onnx").graph.initializer[0])
+    assert peak < source.nbytes / 4 and (stored == source * factors).all()
 
 
 def test_weights_past_the_limit_go_to_one_file(tmp_path, monkeypatch):
