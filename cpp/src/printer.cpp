@@ -123,11 +123,24 @@ class Printer {
   string size(Size wanted) {
     if (wanted.is_fixed()) return constant(DType::int64, {1}, {wanted});
     const Sym& sym = *wanted.sym();
-    for (const Scope& scope : scopes_) {
-      if (scope.sizes.contains(&sym)) return scope.sizes.at(&sym);
+    if (const string* name = computed(sym)) return *name;
+    // Its atoms come first, oldest first, since recursion through thousands of them would overflow the stack.
+    const SizeTable& table = *sym.table;
+    for (const int index : table.atoms_in(wanted, [&](int at) { return computed(*table.of_atom(at).sym()); })) {
+      keep(table.of_atom(index), atom(table.atoms[index]));
     }
-    const string name = sym.atom() ? atom(*sym.atom()) : polynomial(sym);
-    return scopes_.back().sizes[&sym] = helper("Identity", {name}, {}, "int64[1]", text(wanted));
+    return sym.atom() ? *computed(sym) : keep(wanted, polynomial(sym));
+  }
+
+  const string* computed(const Sym& sym) const {
+    for (const Scope& scope : scopes_) {
+      if (scope.sizes.contains(&sym)) return &scope.sizes.at(&sym);
+    }
+    return nullptr;
+  }
+
+  string keep(Size size, const string& name) {
+    return scopes_.back().sizes[size.sym()] = helper("Identity", {name}, {}, "int64[1]", text(size));
   }
 
   string polynomial(const Sym& sym) {
@@ -135,8 +148,7 @@ class Printer {
     for (const auto& [monomial, factor] : sym.terms) {
       string product = factor != 1 || monomial.empty() ? size(factor) : "";
       for (const int index : monomial) {
-        // Each atom's own polynomial was made with it, so this adds none.
-        const string next = size(sym.table->polynomial({{Monomial{index}, 1}}));
+        const string next = size(sym.table->of_atom(index));
         product = product.empty() ? next : helper("Mul", {product, next});
       }
       sum = sum.empty() ? product : helper("Add", {sum, product});

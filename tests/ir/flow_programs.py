@@ -201,6 +201,14 @@ def the_number_of_the_round(d, x, k):
     return d.loop(k, body, [d.tensor(-1, "int64"), d.tensor(-2, "int64")])
 
 
+def a_bound_picked_in_each_round(d, x, k):
+    def body(i, h):
+        (end,) = d.branch(less(d, i, 1), lambda: [d.tensor(1, "int64")], lambda: [d.tensor(k, "int64")])
+        return [add(d, h, total(d, cut(d, x, 0, d.item(end))))]
+
+    return d.loop(k, body, [x])
+
+
 def a_count_and_a_condition(d, x, k):
     def body(i, h):
         return [less(d, i, x.shape[0]), sin(d, add(d, h, x)), h, h]
@@ -302,6 +310,7 @@ PROGRAMS = [
     only_a_size_is_used,
     stacked_rows,
     the_number_of_the_round,
+    a_bound_picked_in_each_round,
     a_count_and_a_condition,
     growing_and_shrinking,
     pieces_of_many_lengths,

@@ -4,10 +4,15 @@ import math
 import random
 
 import pytest
+import torch
 
+from popgen import native
+from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from tests.ir.flow_programs import PROGRAMS, trace
-from tests.ir.test_long_sizes import STEPS
+from popgen.native.reader import read_text
+from tests.ir.flow_programs import PROGRAMS, Eager, trace
+from tests.ir.programs import Written, floats
+from tests.ir.test_long_sizes import STEPS, chain
 from tests.native.twins import assert_agree, attempt
 
 FUNCTIONS = ["add", "sub", "mul", "floordiv", "mod", "min", "max", "equal", "less", "less_equal"]
@@ -46,6 +51,22 @@ def test_long_chains_of_formulas_agree(step):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_branches_and_loops_make_the_same_nodes_and_symbols(program):
     assert_agree(lambda backend: trace(program, backend))
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_branches_and_loops_are_printed_and_read_back(program):
+    backend = native.backend()
+    read = read_text(backend.text(trace(program, backend)))
+    file = Written(Builder(read), read.graph.outputs)
+    for k in (0, 3):
+        wanted = program(Eager(), torch.tensor(floats(4, 3)), k)
+        torch.testing.assert_close([torch.tensor(one) for one in file.run(x=floats(4, 3), k=k)], list(wanted))
+
+
+def test_deep_formulas_are_printed():
+    backend = native.backend()
+    backend.input("x", DType.float32, [size := backend.symbol("n", 5)])
+    assert backend.text([backend.tensor(chain("scramble", backend, size, 5000), DType.int64)]).count("Mod") == 5000
 
 
 @pytest.mark.parametrize("dtype", DType, ids=str)

@@ -12,6 +12,8 @@ from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.dead_results import remove_dead_results
 from popgen.ir.passes.invariants import never_fails, take_invariants
 from popgen.ir.passes.rewrite import Rewriter
+from popgen.ir.passes.simplify import operands
+from popgen.ir.sizes import Atom
 
 # Both sides of a branch may run these, since that costs less than the branch does.
 _CHEAP = frozenset({"size_tensor", "cast"})
@@ -31,10 +33,14 @@ class _Flow(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program, self._simplified)
         self.changed = False
+        self._symbols: dict[Value, list[Atom]] = {}
+        for atom in program.sizes.atoms:
+            self._symbols.setdefault(atom.source, []).append(atom)
 
     def _simplified(self, ir: Builder, node: Node) -> list[Value] | None:
         if node.op == "identity" and "shape" not in node.attributes:
-            return [value for value in node.inputs if value]
+            self._replace(node.outputs[0], *operands(node))
+            return []
         if node.op == "loop":
             self._loop(Loop(node))
         elif node.op == "if" and not self._branch(node):
@@ -42,10 +48,16 @@ class _Flow(Rewriter):
             return []
         return None
 
+    def _replace(self, value: Value, source: Value) -> None:
+        """Its symbols move at once, since where they are read from decides what may leave a loop."""
+        self.replaced[value] = source
+        for symbol in self._symbols.get(value, ()):
+            symbol.source = source
+
     def _forward(self, value: Value, source: Value) -> None:
         self.changed = True
         if value.shape == source.shape:
-            self.replaced[value] = source
+            self._replace(value, source)
         else:
             self.graph.nodes.append(alias(value, source, self.origin))
 
