@@ -23,6 +23,18 @@ generate: $(READY)
 	$(BIN)/python tools/write_references.py
 	$(BIN)/python -m compileall -q popgen generated/python
 
+# The tests of what popgen asks of its dependencies, with each dependency at its lower bound.
+.PHONY: test-lowest
+test-lowest: LOWEST := build/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tools/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[cpu,hf,show,test]" \
+		pytest pytest-xdist hypothesis
+	$(LOWEST)/bin/popgen generate --check
+	$(LOWEST)/bin/pytest -n 2 --dist loadgroup tests/cli tests/export tests/loading tests/maintaining \
+		tests/ir/onnx_writer tests/ir/test_load.py tests/ir/test_surface.py
+
 demo: generate
 	mkdir -p build
 	$(BIN)/popgen export examples/demo.py:model -o build/demo.onnx --verify

@@ -9,16 +9,17 @@ from popgen.errors import PopgenError
 
 
 class Extra(NamedTuple):
-    """The extra of `pyproject.toml` that installs a package, and the oldest release that popgen is tested with."""
+    """The extra of `pyproject.toml` that installs a package, and the oldest release that popgen accepts."""
 
     name: str
-    oldest: str
+    oldest: str = ""
     otherwise: str = ""
 
 
 EXTRAS = {
     # Each build of ONNX Runtime is a distribution of its own, and all unpack into one folder. So popgen requires none.
-    "onnxruntime": Extra("cpu", "1.23", "For CUDA, install 'popgen[gpu]' instead. Any one build serves."),
+    # An old one runs most graphs, so it is accepted, and a verification that fails names it.
+    "onnxruntime": Extra("cpu", otherwise="For CUDA, install 'popgen[gpu]' instead. Any one build serves."),
     "transformers": Extra("hf", "4.56"),
     "pygraphviz": Extra("show", "2.0"),
     "expecttest": Extra("test", "0.3"),
@@ -38,8 +39,6 @@ def require(package: str, purpose: str) -> ModuleType:
         raise PopgenError(f"{purpose} needs {package}, whose files are missing. Uninstall it, then: {remedy}")
     found = getattr(module, "__version__", extra.oldest)
     if release(found) < release(extra.oldest):
-        # An extra could add a second build beside the old one.
-        remedy = "upgrade the build that you have" if extra.otherwise else remedy
         raise PopgenError(f"{purpose} needs {package} {extra.oldest} or later, but {found} is installed: {remedy}")
     return module
 

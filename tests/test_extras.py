@@ -47,7 +47,9 @@ def test_each_dependency_has_a_lower_bound():
 @pytest.mark.parametrize("package", EXTRAS)
 def test_an_extra_installs_what_its_message_asks_for(package):
     extra = EXTRAS[package]
-    assert f"{package}>={extra.oldest}" in PROJECT["optional-dependencies"][extra.name]
+    (requirement,) = PROJECT["optional-dependencies"][extra.name]
+    name, bound = requirement.split(">=")
+    assert name == package and extra.oldest in ("", bound)
     assert not any(one.startswith(package) for one in PROJECT["dependencies"])
 
 
@@ -65,7 +67,6 @@ def test_without_extras_an_export_works_and_the_rest_names_its_extra(tmp_path):
     ("package", "file", "version", "message"),
     [
         ("transformers", "x.py", "4.9.2", r"or later, but 4.9.2 is installed: pip install 'popgen\[hf\]'"),
-        ("onnxruntime", "x.py", "1.22.0", "1.22.0 is installed: upgrade the build that you have"),
         ("onnxruntime", None, "", "files are missing"),
     ],
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,8 +35,8 @@ def stages() -> Iterator[Stages]:
     console = Console(stderr=True)
     title = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    hidden = not console.is_terminal
-    with Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=False) as progress:
+    progress = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with progress if console.is_terminal else nullcontext():
         yield Stages(progress)
 
 

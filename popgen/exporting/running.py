@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy
 import torch
-from torch.utils.dlpack import from_dlpack
 
 from popgen._extras import require
 from popgen._files import scratch
@@ -112,5 +112,9 @@ def to_runtime(name: str, leaf: Any) -> Any:
 
 def from_runtime(value: Any) -> torch.Tensor:
     if value.element_type() == DType.bfloat16:
-        return from_dlpack(value).clone()
+        # NumPy has no such type, and older releases of ONNX Runtime do not offer DLPack.
+        tensor = torch.empty(value.shape(), dtype=torch.bfloat16, device="cpu")
+        if tensor.numel():
+            ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
+        return tensor
     return torch.from_numpy(value.numpy().copy())

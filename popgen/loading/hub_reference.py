@@ -101,7 +101,7 @@ class Reference:
         own = self_attention(cache := cache_of(output))
         before = before or {name: tensor[:, :, :0] for name, tensor in cache_tensors(PAST, own).items()}
         outputs = named(output) | cache_tensors(PRESENT, own)
-        if own is cache:
+        if self._is_causal:
             return inputs | before, outputs
         encoded = cache_tensors(CROSS, cache.cross_attention_cache) | {ENCODED: output[ENCODED]}
         return inputs | before | encoded, outputs | encoded
