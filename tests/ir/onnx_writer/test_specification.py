@@ -26,7 +26,7 @@ def remainder(dtype):
     return program
 
 
-@pytest.mark.parametrize("opset", OPSETS)
+@pytest.mark.parametrize("opset", [opset for opset in OPSETS if opset <= onnx.defs.onnx_opset_version()])
 def test_the_ir_version_covers_the_opset_and_the_metadata(opset):
     model = written(remainder(ir.float32), opset)
     assert model.graph.node[0].metadata_props
