@@ -49,7 +49,7 @@ def _of_model(name: str, specs: list[Path], target: str | None) -> None:
     from popgen import exporting, loading
     from popgen.loading.source import blamed
     from popgen.trace.dispatch.unsupported import surveying
-    from popgen.trace.locations import UnsupportedOperators
+    from popgen.trace.errors import UnsupportedOperators
 
     source = loading.load(name)
     source.options |= {"specs": specs} if specs else {}

@@ -15,7 +15,7 @@ from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
 from popgen.exporting.tracing import trace
 from popgen.ir import passes
-from popgen.trace.capture import Request
+from popgen.trace.request import Request
 
 __all__ = ["ExportResult", "export"]
 
@@ -36,6 +36,7 @@ def export(
     external_data: bool | None = None,
     verify: bool = False,
     check_assumptions: bool = True,
+    control_flow: str = "graph",
     grad: str | Sequence[str] | None = None,
     specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     target: str | os.PathLike[str] | None = None,
@@ -45,7 +46,8 @@ def export(
 
     `dynamic_shapes` mirrors the arguments, with `{axis: "name"}` for each tensor. `verify` runs the graph beside eager
     PyTorch before anything is saved. `check_assumptions=False` leaves out the checks that make a run fail where its
-    sizes would take the model down another branch. Other keywords are those of `torch.onnx.export`.
+    sizes break an assumption. With `control_flow="assume"`, a branch on a size keeps the example's side and becomes
+    an assumption, in place of an `If`. Other keywords are those of `torch.onnx.export`.
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
@@ -68,6 +70,7 @@ def export(
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
+    request.assumes_sizes = options.assumes_sizes(control_flow)
     captured = trace(request, chosen)
     if binding:
         ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")

@@ -13,8 +13,8 @@ from popgen.errors import PopgenError
 from popgen.exporting.dynamic_shapes import axes_of, by_leaf, from_dynamic_axes, reconciled
 from popgen.exporting.ranges import Ranges
 from popgen.pytorch import hooks
-from popgen.trace.capture import Input
 from popgen.trace.model import structure
+from popgen.trace.request import Input
 
 Path = tuple[Any, ...]
 

@@ -13,8 +13,9 @@ from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir import onnx_writer, passes
 from popgen.ir.backend import load_operators
-from popgen.trace.capture import Capture, Request, capture
+from popgen.trace.capture import capture
 from popgen.trace.locations import located
+from popgen.trace.request import Capture, Request
 
 
 def first_difference(request: Request, leaves: list[Any], rules: Rules, opset: int) -> str:

@@ -11,8 +11,8 @@ from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.ranges import Ranges
 from popgen.ir.onnx_writer.wire import check_name
-from popgen.trace.capture import Axis, Input
-from popgen.trace.model import structure
+from popgen.trace.model import objects, structure
+from popgen.trace.request import Axis, Input
 
 if TYPE_CHECKING:
     from popgen.exporting.arguments import Arguments, Path
@@ -110,9 +110,9 @@ def _by_key(where: str, wish: Any, keys: list[Any]) -> dict[Any, Any]:
             raise PopgenError(f"{where} has {len(wish)} entries, but needs {len(keys)}, for {listed}.")
         return dict(zip(keys, wish, strict=True))
     if not isinstance(wish, Mapping):
-        if not structure.attributes(wish) or _is_size(wish):
+        if not objects.attributes(wish) or _is_size(wish):
             raise PopgenError(f"{where} is {wish!r}, but must have an entry for each of {listed}.")
-        wish = structure.attributes(wish)
+        wish = objects.attributes(wish)
     for key in wish:
         if key not in keys:
             raise PopgenError(

@@ -12,7 +12,7 @@ from popgen.exporting.rules import Rules
 from popgen.ir import differentiate
 from popgen.pytorch import hooks
 from popgen.pytorch.dtypes import TORCH_TYPES
-from popgen.trace.capture import Capture
+from popgen.trace.request import Capture
 
 
 def add_gradients(captured: Capture, wanted: Sequence[str], rules: Rules) -> None:

@@ -17,7 +17,7 @@ from popgen.errors import PopgenError
 from popgen.ir import passes
 from popgen.ir.graph import Program
 from popgen.ir.onnx_writer.wire import check_name
-from popgen.trace.capture import Capture
+from popgen.trace.request import Capture
 
 DEFAULT_OPSET = 20
 TORCH_RELEASES = ((2, 13), (2, 14))
@@ -44,7 +44,7 @@ _REFUSED: dict[str, tuple[Any, str]] = {
 }
 _OURS = (
     "kwargs input_names output_names dynamic_shapes dynamic_axes opset_version external_data verify check_assumptions "
-    "grad specs target"
+    "control_flow grad specs target"
 )
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
@@ -91,6 +91,12 @@ def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
     )
     opset = DEFAULT_OPSET if opset is None else opset
     return Settings(opset, bool(chosen["verbose"]), legacy, bool(chosen["export_params"]), modes[mode], skipped)
+
+
+def assumes_sizes(control_flow: Any) -> bool:
+    if control_flow not in ("graph", "assume"):
+        raise PopgenError(f'`control_flow` must be "graph" or "assume", not {control_flow!r}.')
+    return bool(control_flow == "assume")
 
 
 def call_arguments(args: Any, kwargs: Any, legacy: bool = False) -> tuple[tuple[Any, ...], dict[str, Any]]:

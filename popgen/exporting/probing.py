@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import torch
 
-from popgen.ir.sizes import evaluated
-from popgen.trace.capture import Request
+from popgen.ir.sizes import Size, evaluated
+from popgen.trace.request import Request
 
-__all__ = ["evaluated", "example_sizes", "other_sizes"]
+_REACH = 130  # How far above an example's size every value is tried.
+
+__all__ = ["evaluated", "example_sizes", "other_sizes", "wider_sizes"]
 
 
 def example_sizes(request: Request) -> dict[str, int]:
@@ -38,3 +41,15 @@ def other_sizes(examples: dict[str, int]) -> Iterator[dict[str, int]]:
             if changed not in tried:
                 tried.add(changed)
                 yield examples | dict(changed)
+
+
+def wider_sizes(examples: dict[str, int], tests: Sequence[Size]) -> Iterator[dict[str, int]]:
+    """Sizes of 1, and for each of `tests` the nearest sizes at which it comes out the other way."""
+    yield dict.fromkeys(examples, 1)
+    yield from (examples | {name: 1} for name in examples)
+    for test in tests:
+        usual = evaluated(test, examples)
+        for name, size in examples.items() if usual is not None else ():
+            near = [*range(1, size + _REACH), *(size << shift for shift in range(1, 5))]
+            others = (examples | {name: other} for other in [*sorted(near, key=lambda n: abs(n - size)), 0])
+            yield from islice((sizes for sizes in others if evaluated(test, sizes) not in (usual, None)), 3)

@@ -11,7 +11,7 @@ from popgen.exporting.arguments import Arguments
 from popgen.exporting.dynamic_shapes import reconciled
 from popgen.exporting.ranges import Ranges
 from popgen.pytorch import hooks
-from popgen.trace.capture import Axis, Input
+from popgen.trace.request import Axis, Input
 
 
 def is_program(model: Any) -> bool:

@@ -6,19 +6,39 @@ import io
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from popgen.exporting.outline import outline
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
 from popgen.ir import onnx_writer
-from popgen.ir.graph import Origin, Program
+from popgen.ir.graph import Node, Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
-from popgen.trace.capture import Capture, Request
+from popgen.trace.locations import place
+from popgen.trace.request import Capture, Request
 from popgen.trace.sizes.guards import Assumption
 
 if TYPE_CHECKING:
     from popgen.exporting.running import Runner
+
+
+_KINDS = {"branch": "branch", "cond": "branch", "loop": "loop", "while_loop": "loop", "scan": "loop"}
+
+
+class ControlFlow(NamedTuple):
+    kind: str
+    origin: Origin
+
+    def __str__(self) -> str:
+        return f"{self.kind} at {place(self.origin)}"
+
+
+def _tests(branch: Node) -> list[Any]:
+    """The size that an `If` tests, where it tests one."""
+    source = branch.inputs[0] and branch.inputs[0].node
+    while source and source.op == "cast":
+        source = source.inputs[0] and source.inputs[0].node
+    return list(source.attributes["values"]) if source and source.op == "size_tensor" else []
 
 
 class ExportResult:
@@ -41,9 +61,22 @@ class ExportResult:
         self.program: Program = captured.program
         self.opset_version = opset
         origins = [*self.program.origins, Origin("")]
-        checks = [node for node in self.program.graph.walk() if node.op == "check"]
-        self._conditions = [node.attributes["condition"] for node in self.program.graph.nodes if node.op == "check"]
-        self.assumptions = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks] + demanded
+        nodes = list(self.program.graph.walk())
+        checks = [node for node in nodes if node.op == "check"]
+        captured.conditions = [node.attributes["condition"] for node in self.program.graph.nodes if node.op == "check"]
+        captured.messages = [node.attributes["message"] for node in checks]
+        captured.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
+        listed = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
+        self.assumptions = list(dict.fromkeys([*listed, *demanded, *captured.unchecked]))
+
+    @property
+    def control_flow(self) -> list[ControlFlow]:
+        """Each branch and loop of the model's that went into the graph, with its source line."""
+        origins = (self.program.origins[node.origin] for node in self.program.graph.walk() if node.subgraphs())
+        found = (
+            ControlFlow(_KINDS[one.operator], one._replace(module="")) for one in origins if one.operator in _KINDS
+        )
+        return list(dict.fromkeys(found))
 
     @property
     def input_names(self) -> list[str]:
@@ -93,8 +126,9 @@ class ExportResult:
 
         verifier = Verifier(self._request, self._captured, self._runner, self._rules, self.opset_version)
         if args is None and kwargs is None:
-            return verifier.on_examples(self._conditions, self._ranges)
-        return verifier.on_leaves(self._runner.leaves(tuple(args or ()), dict(kwargs or {})))
+            return verifier.on_examples(self._ranges)
+        call = tuple(args or ()), dict(kwargs or {})
+        return verifier.on_leaves(self._runner.in_example_order(*call), self._runner.leaves(*call))
 
     def __str__(self) -> str:
         inputs, outputs, stored, nodes = outline(self.program)
@@ -102,6 +136,7 @@ class ExportResult:
         sections = {
             "inputs": list(map(": ".join, inputs)),
             "outputs": list(map(": ".join, outputs)),
+            "control flow": list(map(str, self.control_flow)),
             "assumptions": list(map(str, self.assumptions)),
         }
         lines = [f"opset {self.opset_version}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]

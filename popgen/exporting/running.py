@@ -15,8 +15,14 @@ from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.ir.dtypes import DType
-from popgen.trace.capture import OUTPUT, Capture, Request
+from popgen.trace.model import structure
 from popgen.trace.model.weights import array_of
+from popgen.trace.request import OUTPUT, Capture, Request
+
+
+class FailedAssumption(PopgenError):
+    """A run has stopped at one of the graph's checks."""
+
 
 onnxruntime = require("onnxruntime", "Running or verifying a graph")
 
@@ -24,8 +30,7 @@ onnxruntime = require("onnxruntime", "Running or verifying a graph")
 class Runner:
     def __init__(self, request: Request, captured: Capture, save: Callable[[Path], None]) -> None:
         self._request, self._captured = request, captured
-        args, kwargs = request.tree.build(iter(request.leaves))
-        self._paths = Arguments(request.model, args, kwargs).paths
+        self._paths = Arguments(request.model, *request.tree.build(iter(request.leaves))).paths
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = torch.get_num_threads()
@@ -56,6 +61,11 @@ class Runner:
         self._check_named_sizes(leaves)
         return leaves
 
+    def in_example_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> structure.Tree:
+        """The structure of a call, whose leaves are stored in the order of the example's."""
+        arguments = Arguments(self._request.model, args, kwargs)
+        return arguments.tree if arguments.paths == self._paths else self._request.tree
+
     def _check_named_sizes(self, leaves: list[Any]) -> None:
         """ONNX Runtime does not compare axes of one name, and the graph relies on them."""
         found = [
@@ -80,7 +90,10 @@ class Runner:
         try:
             return list(self._session.run_with_ort_values(None, feeds))
         except Exception as error:
-            raise PopgenError(f"ONNX Runtime cannot run the {what}: {error}") from None
+            is_check = any(message in str(error) for message in self._captured.messages)
+            raise (FailedAssumption if is_check else PopgenError)(
+                f"ONNX Runtime cannot run the {what}: {error}"
+            ) from None
 
     def _tensors(self, results: list[Any]) -> list[torch.Tensor]:
         """The first outputs of the graph, as PyTorch has them."""

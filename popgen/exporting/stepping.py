@@ -10,8 +10,8 @@ import torch
 
 from popgen.exporting.running import Runner, from_runtime, to_runtime
 from popgen.pytorch.dtypes import TORCH_TYPES
-from popgen.trace.capture import Capture, Request
 from popgen.trace.model.weights import array_of
+from popgen.trace.request import Capture, Request
 
 
 class Stepper(Runner):

@@ -1,4 +1,4 @@
-"""Traces a model, again where another try may keep a size from being pinned."""
+"""Traces a model, and where that fails, tries the other ways in which it may succeed."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from popgen.errors import PopgenError
 from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
 from popgen.exporting.rules import Rules
 from popgen.ir.backend import Backend, load_operators
-from popgen.trace.capture import Capture, Request, capture
-from popgen.trace.locations import PinError
+from popgen.trace.capture import Findings, capture
+from popgen.trace.errors import PinError, TraceError
+from popgen.trace.request import Capture, Request
 
 
 def trace(request: Request, rules: Rules) -> Capture:
@@ -24,22 +24,37 @@ def trace(request: Request, rules: Rules) -> Capture:
 
 def _capture(request: Request, new_backend: Callable[[], Backend]) -> Capture:
     while True:
+        findings = Findings()
         try:
-            captured = capture(request, new_backend)
-        except PinError as error:
-            if error.asks_if_exporting:
-                # A library may unroll a loop for exporters only, since others cannot take its scan.
-                with suppress(PopgenError):
-                    captured = capture(replace(request, exporting=False), new_backend)
-                    request.exporting = False
-                    return captured
-            if not _fix_automatic(request, error.sizes):
+            captured = capture(request, new_backend, findings)
+        except TraceError as error:
+            if other := _otherwise(request, new_backend, findings, error):
+                return other
+            if not isinstance(error, PinError) or not _fix_automatic(request, error.sizes):
                 raise
         else:
             automatic = any(axis.automatic for one in request.inputs for axis in one.axes.values())
             found = demands(captured.program, example_sizes(request)) if automatic else []
             if not _fix_automatic(request, [one.pins for one in found]):
                 return captured
+
+
+def _otherwise(
+    request: Request, new_backend: Callable[[], Backend], findings: Findings, error: TraceError
+) -> Capture | None:
+    changes = []
+    # A library may have a path for exporters alone, which needs sizes to be fixed.
+    if isinstance(error, PinError) and findings.was_asked_if_exporting and request.exporting:
+        changes.append(replace(request, exporting=False))
+    # After a branch, sizes and numbers are less well known than on either side of it.
+    if findings.has_branched_on_size and not request.assumes_sizes:
+        changes.append(replace(request, assumes_sizes=True))
+    for changed in changes:
+        with suppress(TraceError):
+            captured = capture(changed, new_backend)
+            request.exporting, request.assumes_sizes = changed.exporting, changed.assumes_sizes
+            return captured
+    return None
 
 
 def _fix_automatic(request: Request, names: Sequence[str | None]) -> bool:

@@ -18,7 +18,7 @@ from popgen.exporting.tracing import trace
 from popgen.ir import differentiate, onnx_writer, passes
 from popgen.ir.graph import Origin
 from popgen.pytorch import hooks
-from popgen.trace.capture import Capture, Request
+from popgen.trace.request import Capture, Request
 
 if TYPE_CHECKING:
     from popgen.exporting.stepping import Stepper

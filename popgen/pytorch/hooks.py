@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,3 +28,26 @@ def remove_pre_hooks(module: torch.nn.Module) -> None:
 def uncompiled(model: Any) -> Any:
     """The module that `torch.compile` has wrapped; any other model as it is."""
     return getattr(model, "_orig_mod", model)
+
+
+def has_backward_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._backward_hooks or module._backward_pre_hooks)
+
+
+def parameters_of(module: torch.nn.Module) -> dict[str, Any]:
+    """The table of a module's own parameters, in which some may be None."""
+    return module._parameters
+
+
+def buffers_of(module: torch.nn.Module) -> dict[str, Any]:
+    return module._buffers
+
+
+def call_uncompiled(module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    """Call a module with its hooks, past what `module.compile()` has put in front of them."""
+    return module._call_impl(*args, **kwargs)
+
+
+def kernel_for(overload: Any, key: Any) -> Any:
+    """The kernel that an overload has for one dispatch key."""
+    return partial(overload._op_dk, key)

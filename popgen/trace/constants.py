@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-
-@contextmanager
-def eagerly() -> Iterator[None]:
-    """Let PyTorch compute on real tensors in the middle of a trace."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
-        yield
+from popgen.pytorch.private import eagerly
 
 
 class Recipe:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,21 +10,21 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.utils.checkpoint
-from torch._higher_order_ops.associative_scan import generic_associative_scan
-from torch._higher_order_ops.utils import _hop_compile_and_call
-from torch.random import _manual_seed_impl
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.nn.modules.lazy import LazyModuleMixin
 
+from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
 from popgen.trace.dispatch import autograd, control_flow
 from popgen.trace.dispatch.functions import FunctionMode
-from popgen.trace.tracer import Tracer
+from popgen.trace.errors import Fix
+from popgen.trace.tracer import Tracer, thread
+
+ACTS_FOR_THE_MODEL = True
 
 
-class DispatchMode(TorchDispatchMode):
+class DispatchMode(private.TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, tracer: Tracer) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._tracer = tracer
 
     @classmethod
@@ -39,8 +38,7 @@ class DispatchMode(TorchDispatchMode):
 
 
 class _Thread(threading.local):
-    tracer: Tracer | None = None
-    adopt: Callable[[torch.nn.Module], Any] | None = None
+    path_of: Callable[[torch.nn.Module], str] | None = None
     native_apply: autograd.NativeApply | None = None
 
 
@@ -48,7 +46,13 @@ _thread = _Thread()
 
 
 def is_tracing() -> bool:
-    return _thread.tracer is not None
+    return thread.tracer is not None
+
+
+def _is_exporting() -> bool:
+    if tracer := thread.tracer:
+        tracer.was_asked_if_exporting = True
+    return tracer is not None and tracer.exporting
 
 
 class _Flag:
@@ -78,70 +82,96 @@ class _Flag:
     __ror__, __rand__, __index__ = __or__, __and__, __hash__
 
 
+def _while_tracing(slot: tuple[Any, str], function: Callable[..., Any]) -> dict[tuple[Any, str], Any]:
+    """Replace one of PyTorch's functions, for the threads that trace."""
+    original = getattr(*slot)
+    return {slot: lambda *args, **kwargs: (function if thread.tracer else original)(*args, **kwargs)}
+
+
 def _call_uncompiled(function: Callable[..., Any], args: Any, kwargs: Any = None) -> Any:
     """`torch.cond` and its kin would compile their functions before they call their operator."""
-    return function(*args, **(kwargs or {})) if is_tracing() else _hop_compile_and_call(function, args, kwargs)
+    return function(*args, **(kwargs or {}))
 
 
 def _generic_scan(combine: Any, xs: Any, *args: Any, **kwargs: Any) -> Any:
-    if _thread.tracer is None:
-        return generic_associative_scan(combine, xs, *args, **kwargs)
+    assert thread.tracer
     # PyTorch has wrapped the user's function in `vmap`, to combine many rows at once.
     single = partial(combine, combine_fn=inspect.getclosurevars(combine.keywords["combine_fn"]).nonlocals["func"])
-    return control_flow.associative_scan(_thread.tracer, single, xs)
+    return control_flow.associative_scan(thread.tracer, single, xs)
 
 
 def _checkpoint(*args: Any, **kwargs: Any) -> Iterator[None]:
     """The steps before and after a checkpointed call. A graph has no use for them."""
-    if is_tracing():
-        yield
-    else:
-        yield from _originals[torch.utils.checkpoint, _CHECKPOINT](*args, **kwargs)
+    yield
 
 
 def _seed(seed: Any) -> Any:
-    if (tracer := _thread.tracer) and tracer.seeded is None:
+    if (tracer := thread.tracer) and tracer.seeded is None:
         tracer.seeded = len(tracer.origins)
-    return _manual_seed_impl(seed)
+    return _originals[private.MANUAL_SEED](seed)
 
 
 class _ModuleCall:
-    """Notices calls of modules that are no part of the copy of the model, such as those in globals."""
+    """Notices each call of a module. `Module.__call__` prefers this to its usual way, and it needs no hook."""
 
     def __get__(self, module: torch.nn.Module | None, owner: type) -> Any:
-        return None if _thread.adopt is None or module is None else _thread.adopt(module)
+        if module is None or thread.tracer is None:
+            return None if module is None else vars(module).get(private.MODULE_CALL[1])
+        return partial(_call_module, thread.tracer, module)
+
+    def __set__(self, module: torch.nn.Module, value: Any) -> None:
+        vars(module)[private.MODULE_CALL[1]] = value
+
+
+def _call_module(tracer: Tracer, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    assert _thread.path_of
+    outer, tracer.module = tracer.module, _thread.path_of(module)
+    if isinstance(module, LazyModuleMixin) and module.has_uninitialized_params():
+        raise tracer.refuse("this module has no weights yet.", "Run the model once before exporting it.", Fix.STATE)
+    if tracer.differentiating and hooks.has_backward_hooks(module):
+        problem = "this module has a backward hook, which `grad` cannot follow."
+        raise tracer.refuse(problem, "Use an `autograd.Function`.", Fix.GRADIENT)
+    try:
+        return hooks.call_uncompiled(module, args, kwargs)
+    except Exception as error:
+        tracer.raised_in.setdefault(error, tracer.module)
+        raise
+    finally:
+        tracer.module = outer
 
 
 class _FunctionApply:
     """Sits behind `autograd.Function.apply`, which models often bind to a name of their own when they are imported."""
 
     def __get__(self, instance: Any, function: type) -> Any:
-        if _thread.tracer is not None and _thread.tracer.differentiating:
-            return partial(autograd.apply, _thread.tracer, function)
-        return vars(torch._C._FunctionBase)["apply"].__get__(None, function)
+        if thread.tracer is not None and thread.tracer.differentiating:
+            return partial(autograd.apply, thread.tracer, function)
+        return vars(private.FunctionBase)["apply"].__get__(None, function)
 
 
 def _function_attribute(function: type, name: str) -> Any:
     """Does the same from torch 2.14 on, where `apply` is C++ and sits in front of nothing."""
-    if _thread.tracer is not None and _thread.native_apply and _thread.tracer.differentiating:
+    if thread.tracer is not None and _thread.native_apply and thread.tracer.differentiating:
         return _thread.native_apply.look_up(function, name)
     return type.__getattribute__(function, name)
 
 
 _INHERITED = object()
-# torch 2.14 has moved the work of this generator into one whose name ends in `_impl`.
-_CHECKPOINT = max(name for name in vars(torch.utils.checkpoint) if name.startswith("_checkpoint_without_reentrant_gen"))
 _PATCHES: dict[tuple[Any, str], Any] = {
-    (torch.compiler, "_is_compiling_flag"): _Flag(is_tracing),
-    (torch.compiler, "_is_exporting_flag"): _Flag(lambda: _thread.tracer is not None and _thread.tracer.exporting),
-    (torch._higher_order_ops.utils, "_hop_compile_and_call"): _call_uncompiled,
-    (sys.modules[generic_associative_scan.__module__], "generic_associative_scan"): _generic_scan,
-    (torch.utils.checkpoint, _CHECKPOINT): _checkpoint,
-    (torch.random, "_manual_seed_impl"): _seed,
-    (torch.nn.Module, "_compiled_call_impl"): _ModuleCall(),
+    private.COMPILING_FLAG: _Flag(is_tracing),
+    private.EXPORTING_FLAG: _Flag(_is_exporting),
+    private.MANUAL_SEED: _seed,
+    private.MODULE_CALL: _ModuleCall(),
+    **_while_tracing(private.COMPILE_AND_CALL, _call_uncompiled),
+    **_while_tracing(private.GENERIC_SCAN, _generic_scan),
+    **_while_tracing(private.CHECKPOINT, _checkpoint),
+    # This only picks a faster kernel for a mask that is causal, and the next two reject statistics of one element.
+    **_while_tracing(private.DETECT_CAUSAL_MASK, lambda mask, is_causal=None, size=None: is_causal is True),
+    **_while_tracing(private.VERIFY_BATCH_SIZE, lambda size: None),
+    **_while_tracing(private.VERIFY_SPATIAL_SIZE, lambda size: None),
 }
 if isinstance(vars(torch.autograd.Function)["apply"], classmethod):
-    _PATCHES[torch.autograd.function._SingleLevelFunction, "apply"] = _FunctionApply()
+    _PATCHES[private.SingleLevelFunction, "apply"] = _FunctionApply()
 else:
     _PATCHES[torch.autograd.function.FunctionMeta, "__getattribute__"] = _function_attribute
 _lock = threading.Lock()
@@ -158,17 +188,17 @@ def _install(values: dict[tuple[Any, str], Any]) -> None:
 
 
 @contextmanager
-def _patched(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterator[None]:
+def _patched(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
     with _lock:
         if not _tracers:
             _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in _PATCHES})
             _install(_PATCHES)
         _tracers.add(tracer)
-    _thread.tracer, _thread.adopt, _thread.native_apply = tracer, adopt, autograd.NativeApply(tracer)
+    thread.tracer, _thread.path_of, _thread.native_apply = tracer, path_of, autograd.NativeApply(tracer)
     try:
         yield
     finally:
-        _thread.tracer, _thread.adopt, _thread.native_apply, tracer.ended = None, None, None, True
+        thread.tracer, _thread.path_of, _thread.native_apply, tracer.ended = None, None, None, True
         with _lock:
             _tracers.remove(tracer)
             if not _tracers:
@@ -182,18 +212,18 @@ def inference(differentiating: bool) -> Iterator[None]:
     For gradients, the model's `no_grad` blocks must show. Otherwise it runs under `no_grad`, so that no
     `autograd.Function` tries to save a tensor.
     """
-    untracked = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
-    with torch.inference_mode(), torch.set_grad_enabled(differentiating), torch._C._ExcludeDispatchKeyGuard(untracked):
+    untracked = private.DispatchKeySet(private.DispatchKey.ADInplaceOrView)
+    with torch.inference_mode(), torch.set_grad_enabled(differentiating), private.excluding_keys(untracked):
         yield
 
 
 @contextmanager
-def intercepting(tracer: Tracer, adopt: Callable[[torch.nn.Module], Any]) -> Iterator[None]:
+def intercepting(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
     # Entering a dispatch mode with `with` sets globals that all threads share.
     tracer.mode = DispatchMode(tracer)
-    with _patched(tracer, adopt), FunctionMode(tracer):
-        torch._C._push_on_torch_dispatch_stack(tracer.mode)
+    with _patched(tracer, path_of), FunctionMode(tracer):
+        private.push_dispatch_mode(tracer.mode)
         try:
             yield
         finally:
-            torch._C._pop_torch_dispatch_stack(None)
+            private.pop_dispatch_mode(None)

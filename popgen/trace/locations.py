@@ -1,58 +1,28 @@
-"""Errors that point at the line of the user's code that was running."""
+"""Finds the line of the user's code that is running."""
 
 from __future__ import annotations
 
+import dis
 import linecache
 import os
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from types import FrameType
 
+import numpy
 import torch
 
 from popgen.errors import PopgenError
 from popgen.ir.graph import Origin
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+_NUMPY = os.path.dirname(numpy.__file__) + os.sep
+_STANDARD = os.path.dirname(os.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LAYERS = os.path.join(_TORCH, "nn", "modules") + os.sep
 _MODULE_CALL = _LAYERS + "module.py"
 
 USER, LAYER, LIBRARY, POPGEN = range(4)
-
-
-class TraceError(PopgenError):
-    """The model does something that no graph can hold exactly."""
-
-
-class PinError(TraceError):
-    """Code needs a dynamic size as a plain number. `sizes` names the dynamic sizes that it pins."""
-
-    sizes: tuple[str, ...] = ()
-    asks_if_exporting = False
-
-
-class UnsupportedOperators(TraceError):
-    """The model calls operators that have neither a spec nor a decomposition. `calls` has the origin of each call."""
-
-    def __init__(self, calls: list[Origin], reasons: dict[str, str], complete: bool) -> None:
-        self.calls, self.reasons, self.complete = calls, reasons, complete
-        operators: dict[str, list[Origin]] = {}
-        for call in calls:
-            operators.setdefault(call.operator, []).append(call)
-        lines = [f"The model needs {_counted(len(operators), 'operator')} that popgen cannot lower:"]
-        for name, origins in operators.items():
-            lines += ["", f"{name} ({_counted(len(origins), 'call')}){reasons.get(name, '')}"]
-            for origin in {(origin.file, origin.line): origin for origin in reversed(origins)}.values():
-                lines += [f"  {place(origin)}", *_source(origin)]
-        if not complete:
-            lines += ["", "Tracing could not go on to the end of the model, so there may be more."]
-        super().__init__("\n".join([*lines, "", "`popgen new OPERATOR` starts a spec; pass its file in `specs`."]))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 @cache
@@ -62,7 +32,8 @@ def owner(file: str) -> int:
         return LAYER
     if file.startswith(_OURS):
         return POPGEN
-    return LIBRARY if file.startswith((_TORCH, "<frozen")) or file.endswith(os.sep + "contextlib.py") else USER
+    is_standard = file.startswith(_STANDARD) and "-packages" not in file.removeprefix(_STANDARD)
+    return LIBRARY if is_standard or file.startswith((_TORCH, _NUMPY, "<frozen")) else USER
 
 
 def user_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameType | None:
@@ -78,12 +49,34 @@ def user_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameTyp
     return layer
 
 
-def calling_frame() -> FrameType | None:
-    """The frame that is asking about a dynamic number, past our own and those of `torch.SymInt`."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and (owner(frame.f_code.co_filename) == POPGEN or frame.f_globals is vars(torch)):
+def stack(frame: FrameType | None, outermost: FrameType | None) -> Iterator[FrameType]:
+    """The frames that are not popgen's own, from `frame` outwards."""
+    while frame is not None and frame is not outermost:
+        if owner(frame.f_code.co_filename) != POPGEN:
+            yield frame
         frame = frame.f_back
-    return frame
+
+
+def is_pytorchs(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_TORCH)
+
+
+def acts_for_the_model(frame: FrameType) -> bool:
+    """Whether a frame of popgen's does what the model asked for, so that an error there is the model's own."""
+    return bool(frame.f_globals.get("ACTS_FOR_THE_MODEL"))
+
+
+def is_crash(error: BaseException) -> bool:
+    """Whether popgen's own code has failed, with an error that it did not raise on purpose."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if isinstance(error, PopgenError | RecursionError | Warning) or last is None:
+        return False
+    code = last.tb_frame.f_code
+    if owner(code.co_filename) != POPGEN or acts_for_the_model(last.tb_frame):
+        return False
+    return isinstance(error, AssertionError) or dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS"
 
 
 def raised_at(frames: Iterable[tuple[FrameType, int]], module: str) -> Origin:
@@ -102,11 +95,11 @@ def place(origin: Origin) -> str:
     return f"{text} ({origin.module})" if origin.module else text
 
 
-def _source(origin: Origin) -> list[str]:
+def source(origin: Origin) -> list[str]:
     line = linecache.getline(origin.file, origin.line).strip()
     return [f"    {line}"] if line else []
 
 
 def located(origin: Origin, problem: str, advice: str = "") -> str:
     """Where, why, and what to do."""
-    return "\n".join([f"{place(origin)}: {problem}", *_source(origin), *([advice] if advice else [])])
+    return "\n".join([f"{place(origin)}: {problem}", *source(origin), *([advice] if advice else [])])

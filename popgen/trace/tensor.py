@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from popgen.pytorch import private
 from popgen.pytorch.operators import aten
-from popgen.trace.constants import eagerly
-from popgen.trace.dispatch import indexing
-from popgen.trace.locations import TraceError, calling_frame
-from popgen.trace.python import conditions
-from popgen.trace.views import aliasing, layouts
+from popgen.pytorch.private import eagerly, pytree
+from popgen.trace.errors import Fix, TraceError
+from popgen.trace.places import Entry, Place
+from popgen.trace.sizes import placeholders
+from popgen.trace.sizes.numbers import number
+from popgen.trace.sizes.symbols import Truth
+from popgen.trace.tracer import Tracer
+from popgen.trace.views import indexing, layouts
 
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
-
-_COPYING = frozenset({"contiguous", "reshape", "clone"})
+ACTS_FOR_THE_MODEL = True
 
 
 class Traced(torch.Tensor):
@@ -29,13 +30,15 @@ class Traced(torch.Tensor):
     the contiguous strides that PyTorch's C++ sees.
     """
 
-    place: aliasing.Place
+    place: Place
     tracer: Tracer
     sizes: torch.Size
     # The tensors that are this very object in eager PyTorch, each if its test holds. None means "not known".
     twins: tuple[tuple[Traced, Callable[[], bool | None]], ...] = ()
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    eager_type: type = torch.Tensor
+
+    __torch_function__ = private.no_torch_function
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
@@ -46,13 +49,15 @@ class Traced(torch.Tensor):
         """The real tensor for one that the model stored outside itself, as a cache of constants does."""
         if not self.tracer.ended:
             # That thread's error may go unseen, and its work would be missing from the graph.
-            self.tracer.failure = TraceError("A tensor that is being traced was used in another thread.")
+            self.tracer.failure = TraceError(
+                f"A tensor that is being traced was used in another thread. Make all calls in one.\n{Fix.STATE.link}"
+            )
             raise self.tracer.failure
         recipe = self.place.recipe
-        if recipe is None or recipe.variable or self.place.checked != self.place.family[0]:
+        if recipe is None or recipe.variable or self.place.checked != self.place.memory.writes:
             raise TraceError(
                 "This tensor has no data: the model computed it from its inputs during an export, and stored it in a "
-                "global or a cache. Clear that cache."
+                f"global or a cache. Clear that cache.\n{Fix.STATE.link}"
             )
         with torch.inference_mode(False):
             real: torch.Tensor = recipe.evaluate()
@@ -68,25 +73,58 @@ class Traced(torch.Tensor):
         if len(after) == len(before):
             self.link(argument, lambda: all(m == n for m, n in zip(after, before, strict=True)))
 
+    def _same_objects(self) -> Iterator[Traced | None]:
+        """The tensors that are this very object in an eager run, with None for each that may be."""
+        same, pending = {id(self)}, [self]
+        while pending:
+            yield (tensor := pending.pop())
+            for twin, is_same in tensor.twins:
+                if id(twin) not in same and twin.place.scope.open and (shared := is_same()) is not False:
+                    same.add(id(twin))
+                    yield from [] if shared else [None]
+                    pending += [twin] if shared else []
+
+    def is_also(self, other: Traced) -> bool:
+        """Answer `self is other` as an eager run would."""
+        memory = self.place.memory
+        if memory is not other.place.memory and other.place.memory not in memory.rivals():
+            return False
+        same = list(self._same_objects())
+        if any(tensor is None for tensor in same) and not any(tensor is other for tensor in same):
+            raise self.tracer.refuse(
+                "whether these two tensors are one object depends on strides that are not known.",
+                "Keep a flag of your own for it.",
+                Fix.MEMORY,
+            )
+        return any(tensor is other for tensor in same)
+
     def become(self, other: Traced) -> None:
         """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
-        tracer, same = self.tracer, {id(self): self}
-        pending = [self]
-        while pending:
-            for twin, is_same in pending.pop().twins:
-                if (shared := is_same()) is None:
-                    raise tracer.refuse(
-                        "this changes a shape in place, and another tensor may be the same object.",
-                        "Use the operator that returns a new view.",
-                    )
-                if shared and id(twin) not in same:
-                    pending.append(same.setdefault(id(twin), twin))
-        for tensor in same.values():
-            if tensor.place.scope is not tracer.scope:
-                raise tracer.refuse("this changes the shape of a tensor from outside the branch or the loop body.")
-            with eagerly():
-                torch._C.TensorBase.data.__set__(tensor, other)  # type: ignore[attr-defined]
-            tensor.place, tensor.sizes = other.place, other.sizes
+        tracer = self.tracer
+        for tensor in list(self._same_objects()):
+            if tensor is None or tensor.place.scope is not tracer.scope:
+                problem = "of a tensor from outside the branch or the loop body"
+                problem = "in place, and another tensor may be the same object" if tensor is None else problem
+                advice = "Use the operator that returns a new view."
+                raise tracer.refuse(f"this changes the shape {problem}.", advice, Fix.MEMORY)
+            tracer.trail.append(Entry(tensor, {"likeness": tensor.likeness}))
+            tensor.likeness = other
+
+    @property
+    def likeness(self) -> Traced:
+        twin: Traced = self.tracer.wrap(self.place)
+        return twin
+
+    @likeness.setter
+    def likeness(self, other: Traced) -> None:
+        with eagerly():
+            private.TensorBase.data.__set__(self, other)
+        self.place, self.sizes = other.place, other.sizes
+
+    def as_subclass(self, cls: Any) -> Any:
+        alias = self.tracer.call(aten("alias"), [self])
+        alias.__class__ = traced_kind(cls)
+        return alias
 
     # Sizes
 
@@ -110,7 +148,9 @@ class Traced(torch.Tensor):
         return self.numel() * self.dtype.itemsize
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(len(self)))
+        if not self.sizes:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter([self[index] for index in range(len(self))])
 
     def new(self, *args: Any, **kwargs: Any) -> Any:
         """PyTorch's old constructor takes fixed sizes only, and reads a `torch.Size` by its exact type."""
@@ -133,13 +173,17 @@ class Traced(torch.Tensor):
         if known is not None:
             with eagerly():
                 return known.tolist()
-        return [row.tolist() for row in self] if self.sizes else self.item()
+        if not self.sizes:
+            return self.item()
+        frozen = self.tracer.fresh(self.tracer.read(self))
+        frozen.place.recipe = self.place.recipe
+        return self.tracer.series(self.sizes[0], lambda index: frozen[index].tolist())
 
     def numpy(self, *, force: bool = False) -> Any:
         known = self.tracer.known(self)
         if known is None:
             raise self.tracer.refuse(
-                "this hands a tensor to NumPy, whose work a graph cannot record.", "Use PyTorch's operators."
+                "this hands a tensor to NumPy, whose work a graph cannot record.", "Use PyTorch's operators.", Fix.VALUE
             )
         with eagerly():
             array = known.numpy(force=True)
@@ -161,7 +205,7 @@ class Traced(torch.Tensor):
         return int(self.item())
 
     def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
-        return f"traced {self.place.dtype}{list(self.place.shape)}"
+        return placeholders.written(self, f"traced {self.place.dtype}{list(self.place.shape)}", "")
 
     def __format__(self, specification: str) -> str:
         return repr(self)
@@ -170,7 +214,11 @@ class Traced(torch.Tensor):
         return self.detach().clone()
 
     def data_ptr(self) -> int:
-        raise self.tracer.refuse("this asks for the address of a tensor, which a graph does not have.")
+        raise self.tracer.refuse(
+            "this asks for the address of a tensor, which a graph does not have.",
+            "Compare tensors with `is`.",
+            Fix.MEMORY,
+        )
 
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any:
         return self.data_ptr()
@@ -184,7 +232,7 @@ class Traced(torch.Tensor):
         self.become(self.tracer.call(aten("detach"), [other]))
 
     def __getitem__(self, index: Any) -> Any:
-        if torch._C._are_functorch_transforms_active():
+        if private.is_transforming():
             return super().__getitem__(index)
         return indexing.get(self.tracer, self, index)
 
@@ -196,17 +244,16 @@ class Traced(torch.Tensor):
     def contiguous(self, memory_format: Any = torch.contiguous_format) -> Any:
         return self.tracer.call(aten("contiguous"), [self, memory_format])
 
-    def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> bool:
-        if self.tracer.active:
+    def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> Any:
+        tracer = self.tracer
+        if tracer.active:
             return bool(memory_format == torch.contiguous_format)
-        if layouts.layout(self.tracer, self.place) is not None:
-            return bool(layouts.is_dense(self.tracer, self.place, memory_format))
-        # Code that asks in order to make a copy is right for either answer.
-        if (caller := calling_frame()) and conditions.required(caller, False):
-            return True
-        if not caller or _COPYING.isdisjoint(caller.f_code.co_names):
-            self._layout()
-        return False
+        if (size := layouts.density(tracer, self.place, memory_format)) is not None:
+            return number(Truth(tracer, size))
+        # Code that asks in order to make a copy computes the same for either answer, and only such code is accepted.
+        unknown = Truth(tracer, tracer.once(tracer.backend.symbol("", None, 0, 1)))
+        tracer.flow.unknowable[unknown.size] = partial(_unknown_strides, tracer)
+        return unknown.bool_()
 
     def _layout(self) -> layouts.Layout:
         tracer, shape = self.tracer, self.place.shape
@@ -214,10 +261,7 @@ class Traced(torch.Tensor):
             return layouts.Layout(layouts.dense_strides(tracer, shape, range(len(shape))), 0, self.place)
         found = layouts.layout(tracer, self.place)
         if found is None:
-            raise tracer.refuse(
-                "the strides of this tensor are not known.",
-                "Take windows with `unfold`, or read the strides of `.clone(memory_format=torch.contiguous_format)`.",
-            )
+            raise _unknown_strides(tracer)
         return found
 
     def stride(self, dim: int | None = None) -> Any:
@@ -227,5 +271,32 @@ class Traced(torch.Tensor):
     def storage_offset(self) -> Any:
         offset = self._layout().offset
         if offset is None:
-            raise self.tracer.refuse("the storage offset of this tensor is not known.", "Call `.clone()` on it first.")
+            raise self.tracer.refuse(
+                "the storage offset of this tensor is not known.", "Call `.clone()` on it first.", Fix.MEMORY
+            )
         return self.tracer.integer(offset)
+
+
+def _unknown_strides(tracer: Tracer) -> Exception:
+    return tracer.refuse(
+        "the strides of this tensor are not known.",
+        "Take windows with `unfold`, or read the strides of `.clone(memory_format=torch.contiguous_format)`.",
+        Fix.MEMORY,
+    )
+
+
+@cache
+def traced_kind(kind: Any) -> type[Traced]:
+    """The class of the stand-ins for a subclass of `torch.Tensor`."""
+    if kind is torch.Tensor or issubclass(kind, Traced):
+        return kind if issubclass(kind, Traced) else Traced
+
+    def handle(cls: type, function: Any, types: Any, *args: Any) -> Any:
+        types = tuple(getattr(one, "eager_type", one) for one in types)
+        return kind.__torch_function__(function, types, *args)
+
+    has_handler = kind.__torch_function__ is not private.no_torch_function
+    own = {"eager_type": kind, "__torch_function__": classmethod(handle) if has_handler else private.no_torch_function}
+    # PyTorch's own indexing hands the call to the class first.
+    own |= {name: getattr(kind, name) for name in ("__getitem__", "__setitem__") if has_handler}
+    return type(kind)(kind.__name__, (kind, Traced), own)  # type: ignore[no-any-return]

@@ -51,7 +51,7 @@ def test_variadic_parameters_take_nested_or_flat_entries():
 
 
 def test_automatic_size_that_the_model_pins_becomes_fixed():
-    result = popgen.export(lambda x: sum(x), X, dynamic_shapes=([Dim.AUTO, Dim.AUTO],))
+    result = popgen.export(lambda x: [x] * len(x), X, dynamic_shapes=([Dim.AUTO, Dim.AUTO],))
     assert sizes(result) == [["2", "x_dim_1"]]
 
 

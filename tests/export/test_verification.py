@@ -50,7 +50,8 @@ def test_second_size_keeps_to_the_assumptions():
 
 def test_warns_where_no_other_size_works():
     def model(x):
-        return x + torch.ones(2, 3)[: x.shape[0]] if 1 < x.shape[0] < 3 else x
+        assert 1 < x.shape[0] < 3
+        return x + 1
 
     with pytest.warns(UserWarning, match="no other sizes"):
         popgen.export(model, X, dynamic_shapes=({0: "n"},), verify=True)

@@ -30,6 +30,7 @@ def state():
         torch._C._len_torch_function_stack(),
         _python_dispatch.is_in_torch_dispatch_mode(),
         torch.get_rng_state().tolist(),
+        sys.gettrace(),
     )
 
 
@@ -37,11 +38,11 @@ def test_state_is_restored_after_an_error():
     def model(x):
         assert torch.compiler.is_exporting() and torch.compiler.is_compiling()
         torch.set_grad_enabled(False)
-        return x + torch.rand(3) if x.sum() > 0 else x
+        return x + torch.rand(3) if x.sum() > 0 else x.numpy()
 
     x = rows(2)
     before = state()
-    with pytest.raises(popgen.PopgenError, match="branches"):
+    with pytest.raises(popgen.PopgenError, match="NumPy"):
         popgen.export(model, x)
     assert state() == before
 

@@ -21,14 +21,14 @@ def test_an_expand_that_is_skipped_when_idle_needs_no_assumption(counts):
     assert not agrees(spread, *rows(*counts), dynamic_shapes=ROWS).assumptions
 
 
-def test_an_expand_that_would_change_another_size_stays_an_assumption():
+def test_an_expand_that_would_change_another_size_is_a_branch():
     def model(x):
         count, first = x.shape[0], x[0][None, :1]
         if count != first.shape[0]:
             first = first.expand(count, 3)
         return first
 
-    assert [one.condition for one in agrees(model, *rows(4, 7), dynamic_shapes=ROWS).assumptions] == ["rows != 1"]
+    assert len(agrees(model, *rows(4, 1, 7), dynamic_shapes=ROWS).control_flow) == 1
 
 
 LOOPS = {
@@ -43,21 +43,21 @@ def test_a_loop_with_dynamic_bounds_and_a_fixed_count_is_unrolled(loop):
     agrees(loop, *rows(4, 2, 7), dynamic_shapes=ROWS)
 
 
-def test_a_loop_with_a_dynamic_count_is_refused():
-    with pytest.raises(popgen.PopgenError, match="pins the dynamic size `rows`"):
-        popgen.export(lambda x: sum(x[at] for at in range(1, x.shape[0], 2)), rows(4), dynamic_shapes=ROWS)
+def test_a_branch_on_a_tensor_made_of_sizes_can_be_assumed():
+    def model(x):
+        return x * 2 if torch.arange(len(x)).max() > 5 else x + 1
 
-
-def test_a_branch_on_a_tensor_made_of_sizes_is_a_checked_assumption():
-    result = agrees(lambda x: x * 2 if torch.arange(len(x)).max() > 5 else x + 1, *rows(4, 1, 6), dynamic_shapes=ROWS)
-    assert len(result.assumptions) == 1
+    assert not agrees(model, *rows(4, 1, 7), dynamic_shapes=ROWS).assumptions
+    result = agrees(model, *rows(4, 1, 6), dynamic_shapes=ROWS, control_flow="assume")
     with pytest.raises(popgen.PopgenError):
         result(*rows(7))
 
 
-def test_a_branch_on_data_mixed_with_sizes_is_still_refused():
-    with pytest.raises(popgen.PopgenError, match="branches on the values"):
-        popgen.export(lambda x: x if (x.sum() + len(x)) > 5 else -x, rows(4), dynamic_shapes=ROWS)
+def test_a_branch_on_data_mixed_with_sizes_is_never_assumed():
+    def model(x):
+        return x if (x.sum() + len(x)) > 5 else -x
+
+    assert not agrees(model, torch.ones(1, 3), torch.ones(2, 3), dynamic_shapes=ROWS, control_flow="assume").assumptions
 
 
 def test_the_last_n_of_n_rows_are_no_slice():

@@ -45,7 +45,7 @@ def test_python_arithmetic_follows_the_run(expression):
     assert not result.assumptions
 
 
-def test_shadowed_names_are_gone_after_the_export():
+def test_no_global_is_left_after_the_export():
     before = dict(globals())
     popgen.export(lambda x: x * len(x) * int(math.sqrt(x.shape[0])), rows(4), dynamic_shapes=ROWS)
     assert globals() == before
@@ -78,14 +78,9 @@ def test_size_reaches_a_spec_through_a_python_wrapper():
     agrees(lambda x: F.max_pool2d(x, (x.shape[2] // 2, 2)), *examples, dynamic_shapes=({2: "height"},))
 
 
-@pytest.mark.parametrize(
-    "model",
-    [lambda x: sum(x[i] for i in range(x.shape[0])), lambda x: x if x.shape[0] * 2 == 8 else -x, lambda x: list(x)],
-)
+@pytest.mark.parametrize("model", [lambda x: [x] * len(x), lambda x: x * numpy.arange(len(x))[-1], lambda x: list(x)])
 def test_pinning_names_the_size_and_the_line(model):
-    with pytest.raises(
-        popgen.PopgenError, match=r"test_sizes.py:\d+ in .*pins the dynamic size `rows` to 4.\n +\[lambda"
-    ):
+    with pytest.raises(popgen.PopgenError, match=r"(?s)test_sizes.py:\d+ in .*pins the dynamic size `rows` to 4."):
         popgen.export(model, rows(4), dynamic_shapes=ROWS)
 
 
@@ -93,8 +88,8 @@ def halves(x):
     return x * 2 if x.shape[0] % 2 == 0 else x
 
 
-def test_branch_on_a_size_is_reported_and_checked():
-    result = agrees(halves, *rows(4, 6), dynamic_shapes=ROWS)
+def test_assumed_branch_on_a_size_is_reported_and_checked():
+    result = agrees(halves, *rows(4, 6), dynamic_shapes=ROWS, control_flow="assume")
     (assumption,) = result.assumptions
     assert (assumption.condition, assumption.origin.function) == ("(rows % 2) == 0", "halves")
     with pytest.raises(popgen.PopgenError):
@@ -102,7 +97,7 @@ def test_branch_on_a_size_is_reported_and_checked():
 
 
 def test_checks_can_be_left_out():
-    result = popgen.export(halves, rows(4), dynamic_shapes=ROWS, check_assumptions=False)
+    result = popgen.export(halves, rows(4), dynamic_shapes=ROWS, check_assumptions=False, control_flow="assume")
     assert result(torch.ones(3, 3)).eq(2).all()
 
 
@@ -114,8 +109,8 @@ def test_size_test_that_cannot_change_its_condition_is_no_assumption():
     mask = torch.ones(3)
     result = agrees(model, *[(x, mask) for x in rows(1, 4)], dynamic_shapes=({0: "rows"}, None))
     assert not result.assumptions
-    unmasked = popgen.export(lambda x: model(x, None) if x.shape[0] > 1 else x, rows(4), dynamic_shapes=ROWS)
-    assert [one.condition for one in unmasked.assumptions] == ["rows > 1"]
+    assert not result.control_flow
+    assert not agrees(model, (*rows(4), mask), dynamic_shapes=(*ROWS, None), control_flow="assume").assumptions
 
 
 def test_shapes_of_different_rank_differ_without_an_assumption():
@@ -126,16 +121,14 @@ def test_shapes_of_different_rank_differ_without_an_assumption():
     assert not agrees(model, *inputs, dynamic_shapes=({0: "rows"}, None)).assumptions
 
 
-def test_branch_on_values_is_refused_even_where_the_model_catches_it():
+def test_refusal_stands_even_where_the_model_catches_it():
     def model(x):
         try:
-            return x if x.sum() > 0 else -x
+            return torch.from_numpy(x.numpy())
         except Exception:
             return x
 
-    with pytest.raises(
-        popgen.PopgenError, match=r"(?s)branches on the values of a tensor.*if x.sum\(\) > 0.*torch.cond"
-    ):
+    with pytest.raises(popgen.PopgenError, match=r"(?s)hands a tensor to NumPy.*x.numpy\(\).*operators"):
         popgen.export(model, rows(2))
 
 
@@ -174,8 +167,7 @@ def test_constant_that_took_an_input_is_no_longer_known():
         total += x.sum()
         return x if first == 0 else -x
 
-    with pytest.raises(popgen.PopgenError, match="branches on the values"):
-        popgen.export(model, rows(2))
+    agrees(model, *rows(2), torch.zeros(2, 3) + torch.tensor([1.0, -1, 0]))
 
 
 def test_numpy_cannot_read_an_input():

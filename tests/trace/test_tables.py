@@ -1,5 +1,8 @@
 """A dynamic size in a dict or a set never misses a key that an eager run would find."""
 
+from collections import Counter
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -21,23 +24,35 @@ LOOK_UPS = {
     "keys": lambda x: x * (len(x) in FACTORS.keys()),  # noqa: SIM118
     "dict display": lambda x: x * {4: 2, 9: 3}.get(len(x), 5),
     "set display": lambda x: x * (len(x) not in {4, 9}),
+    "shape": lambda x: x * FACTORS.get(x.shape, 5),
+    "pop": lambda x: x * dict(FACTORS).pop(len(x), 5),
+    "setdefault": lambda x: x * dict(FACTORS).setdefault(len(x), 7),
+    "size of a set": lambda x: x * len({len(x), 4, 2 * len(x) - 6}),
+    "dynamic key": lambda x: x * {len(x): 3}.get(4, 5),
+    "text": lambda x: x * {"n4": 2, "n06": 3, "n6": 4}.get(f"n{len(x)}", 5),
+    "padded text": lambda x: x * {"4": 2, "06": 3}.get("%02d" % len(x), 5),  # noqa: UP031
+    "attribute": lambda x: x * getattr(SimpleNamespace(gain_4=2), "gain_" + str(len(x)), 5),
+    "list": lambda x: x * [2, 3, 5][len(x) % 3],
+    "counter": lambda x: x * Counter([4, 4, 6])[len(x)],
     "class attribute": Scaled().eval(),
 }
 
 
 @pytest.mark.parametrize("model", LOOK_UPS.values(), ids=LOOK_UPS)
-def test_miss_is_an_assumption_and_hit_pins_the_size(model):
-    result = agrees(model, *rows(2, 5), dynamic_shapes=ROWS)
-    with pytest.raises(Exception, match="rows != 4"):
-        result(*rows(4))
-    with pytest.raises(popgen.PopgenError, match="pins the dynamic size `rows` to 4"):
-        popgen.export(model, tuple(rows(4)), dynamic_shapes=ROWS)
+def test_look_up_hits_and_misses_as_in_an_eager_run(model):
+    for counts in [(2, 4, 5, 6, 9), (4, 6, 2)]:
+        assert not agrees(model, *rows(*counts), dynamic_shapes=ROWS).assumptions
 
 
-@pytest.mark.parametrize("model", [lambda x: x * FACTORS[x.shape], lambda x: x * dict(FACTORS).get(len(x), 5)])
-def test_size_in_a_tuple_or_a_table_that_cannot_be_read_is_pinned(model):
+def test_key_that_must_be_there_is_an_assumption():
+    result = agrees(lambda x: x * {4: 2, 6: 3}[len(x)], *rows(4, 6), dynamic_shapes=ROWS)
+    with pytest.raises(popgen.PopgenError, match="rows == 4 or rows == 6"):
+        result(*rows(5))
+
+
+def test_only_key_pins_the_size():
     with pytest.raises(popgen.PopgenError, match="pins the dynamic size `rows` to 6"):
-        popgen.export(model, tuple(rows(6)), dynamic_shapes=ROWS)
+        popgen.export(lambda x: x * FACTORS[x.shape], tuple(rows(6)), dynamic_shapes=ROWS)
 
 
 def test_cache_that_eager_runs_have_filled_needs_no_assumption():

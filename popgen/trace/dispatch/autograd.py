@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.autograd.function import FunctionCtx, _is_setup_context_defined
@@ -13,10 +13,8 @@ from torch.autograd.function import FunctionCtx, _is_setup_context_defined
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import aten
 from popgen.trace.dispatch import control_flow
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from operator import getitem
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -14,11 +14,9 @@ from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import unsupported
+from popgen.trace.places import Place, Step
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
-from popgen.trace.views.aliasing import Place, Step
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
 
 
 def lower(
@@ -61,6 +59,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if operator.is_random and operator.argument(bound, "generator") not in (None, torch.default_generator):
         raise LoweringError("a graph cannot draw from a `torch.Generator`")
     result, writes = lower(tracer, operator, operator.name, [], bound)
+    if _draws(operator, bound):
+        result, writes = tracer.once((result, writes))
     fixed = None if writes or operator.written or _draws(operator, bound) else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
     sources = [tracer.lift(x).place for x in flattened(bound) if isinstance(x, torch.Tensor)]
@@ -74,15 +74,28 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         return _output(tracer, Step(operator, bound, None), result, recipe, sources)
 
     def outputs(values: Sequence[Any], recipe: Recipe | None) -> list[Any]:
+        steps = _steps(tracer, operator, bound, values)
         picks = [recipe and Recipe(getitem, [recipe, position]) for position in range(len(values))]
         return [
-            outputs(value, picks[i])
-            if isinstance(value, list)
-            else _output(tracer, Step(operator, bound, i), value, picks[i], sources)
+            outputs(value, picks[i]) if isinstance(value, list) else _output(tracer, steps[i], value, picks[i], sources)
             for i, value in enumerate(values)
         ]
 
     return outputs(result, recipe) if operator.returns == 1 else tuple(outputs(result, recipe))
+
+
+def _steps(tracer: Tracer, operator: Operator, bound: list[Any], pieces: Sequence[Any]) -> list[Step]:
+    """How each of several results is made. A piece of a cut tensor is made on its own, whatever their number."""
+    if operator.family == "unbind":
+        return [Step(aten("select.int"), [bound[0], bound[1], index], None) for index in range(len(pieces))]
+    if operator.family not in ("split", "split_with_sizes", "chunk"):
+        return [Step(operator, bound, index) for index in range(len(pieces))]
+    steps, start, axis = [], 0, operator.argument(bound, "dim")
+    for piece in pieces:
+        length = piece.shape[axis]
+        steps.append(Step(aten("narrow"), [bound[0], axis, tracer.integer(start), tracer.integer(length)], None))
+        start = tracer.size("add", start, length)
+    return steps
 
 
 def flattened(bound: Sequence[Any]) -> list[Any]:

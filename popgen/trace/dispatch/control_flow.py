@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.pytorch.operators import aten
+from popgen.pytorch.private import pytree
+from popgen.trace.errors import Fix
 from popgen.trace.sizes.numbers import SYMBOLIC, number
 from popgen.trace.sizes.symbols import Integer
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
+from popgen.trace.tracer import Tracer
 
 
 def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -35,15 +33,19 @@ def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, A
 
 @contextmanager
 def inside(tracer: Tracer) -> Iterator[None]:
-    """The scope of the subgraph that the back end has open."""
-    outer = tracer.scope
-    inner = tracer.scope = replace(outer, facts=dict(outer.facts), items=dict(outer.items), undo=[])
-    try:
+    """The scope of a subgraph that may not write to the tensors around it."""
+    with tracer.inside() as scope:
+        tracer.settle()
+        length = len(tracer.trail)
         yield
-    finally:
-        tracer.scope, inner.open = outer, False
-        for place, *state in reversed(inner.undo):
-            place.value, place.recipe, place.checked, place.seen, place.changes = state
+        written = [entry.holder for entry in tracer.trail[length:] if entry.is_top]
+        written += tracer.unsettled.values()
+        if any(place.memory.scope is not scope and place.memory.scope.open for place in written):
+            raise tracer.refuse(
+                "this writes to a tensor from outside the branch or the loop body.",
+                "Write to a `clone()` of it, or use Python's own `if` and `while`.",
+                Fix.MEMORY,
+            )
 
 
 def _flag(tracer: Tracer, predicate: Any) -> Any:
@@ -84,7 +86,7 @@ def _cond(tracer: Tracer, predicate: Any, then: Any, otherwise: Any, operands: S
         forms.append((tree, [(leaf is None, isinstance(leaf, torch.Tensor)) for leaf in leaves]))
     if forms[0] != forms[1]:
         raise LoweringError("its branches return results of different structure")
-    values = iter(tracer.backend.join_branches(flag, graphs[0], graphs[1], tracer.origin("cond")))
+    values = iter(tracer.once(tracer.backend.join_branches(flag, graphs[0], graphs[1], tracer.origin("cond"))))
     return pytree.tree_unflatten([None if leaf is None else like(tracer, leaf, next(values)) for leaf in leaves], tree)
 
 
@@ -100,7 +102,9 @@ def _while_loop(tracer: Tracer, test: Any, body: Any, carried: Sequence[Any], ot
         last = [_value(tracer, leaf) for leaf in leaves]
         going.append(_flag(tracer, test(*leaves, *others)))
         values = tracer.backend.end_loop(None, going, first, last, (), tracer.origin("while_loop"))
-    return pytree.tree_unflatten([like(tracer, leaf, x) for leaf, x in zip(carried, values, strict=True)], tree)
+    return pytree.tree_unflatten(
+        [like(tracer, leaf, x) for leaf, x in zip(carried, tracer.once(values), strict=True)], tree
+    )
 
 
 def _scan(
@@ -116,7 +120,7 @@ def _scan(
         results = [_value(tracer, leaf) for leaf in leaves]
         count, last, stacked = tracer.lift(xs[0]).place.shape[0], results[: len(first)], results[len(first) :]
         values = tracer.backend.end_loop(count, [], first, last, stacked, tracer.origin("scan"))
-    return pytree.tree_unflatten([like(tracer, xs[0], value) for value in values], tree)
+    return pytree.tree_unflatten([like(tracer, xs[0], value) for value in tracer.once(values)], tree)
 
 
 def _map(tracer: Tracer, body: Any, xs: Sequence[Any], others: Sequence[Any], **_: Any) -> Any:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from popgen.errors import LoweringError
+from popgen.errors import InternalError, LoweringError
+from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch import calls
-from popgen.trace.locations import TraceError
+from popgen.trace.errors import TraceError
+from popgen.trace.places import Place, Step
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
-from popgen.trace.views.aliasing import Place, Step
 
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
-
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_COMPOSITE = private.DispatchKey.CompositeImplicitAutograd
 _DEPTH = 40
 
 
@@ -30,11 +28,11 @@ def _kernels(operator: Operator) -> Iterator[Callable[..., Any]]:
     """The C++ kernel comes first: most of those in Python import sympy."""
     overload = operator.overload
     if _is_composite(operator):
-        yield partial(overload._op_dk, _COMPOSITE)
+        yield hooks.kernel_for(overload, _COMPOSITE)
     if operator.is_foreach:
         # A loop over the operator of one tensor.
-        yield partial(overload._op_dk, torch._C.DispatchKey.CompositeExplicitAutograd)
-    python = [overload.py_kernels.get(_COMPOSITE), torch._decomp.decomposition_table.get(overload)]
+        yield hooks.kernel_for(overload, private.DispatchKey.CompositeExplicitAutograd)
+    python = [overload.py_kernels.get(_COMPOSITE), private.decomposition_table.get(overload)]
     yield from dict.fromkeys(filter(None, python))
     # A primitive knows the aten calls that compute it.
     if operator.namespace == "prims" and hasattr(overload, "impl_aten"):
@@ -49,13 +47,15 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         bound = [_lifted(tracer, argument) for argument in bound]
         tensors = [argument for argument in calls.flattened(bound) if isinstance(argument, torch.Tensor)]
         for kernel in _kernels(operator):
-            writes = [tensor.place.family[0] for tensor in tensors]  # type: ignore[attr-defined]
+            writes = [tensor.place.memory.writes for tensor in tensors]  # type: ignore[attr-defined]
             try:
                 result = _run(tracer, operator, kernel, bound)
             except Exception as error:
+                if isinstance(error, InternalError):
+                    raise
                 errors.append(tracer.failure if tracer.failure is not failure and tracer.failure else error)
                 tracer.failure = failure
-                if writes != [tensor.place.family[0] for tensor in tensors]:  # type: ignore[attr-defined]
+                if writes != [tensor.place.memory.writes for tensor in tensors]:  # type: ignore[attr-defined]
                     break
             else:
                 if result is not NotImplemented:
@@ -80,14 +80,14 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 
 def _is_composite(operator: Operator) -> bool:
     name = operator.overload.name()
-    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, _COMPOSITE)
+    return bool(private.has_kernel(name) and private.has_kernel_for_key(name, _COMPOSITE))
 
 
 def _lifted(tracer: Tracer, argument: Any) -> Any:
     if isinstance(argument, torch.Tensor):
         tensor = tracer.lift(argument)
         # A kernel that reads memory then raises an error, and does not follow a null pointer.
-        torch._C._set_throw_on_mutable_data_ptr(tensor)
+        private.forbid_data_pointer(tensor)
         return tensor
     return [_lifted(tracer, item) for item in argument] if type(argument) is list else argument
 
@@ -100,12 +100,12 @@ def _run(tracer: Tracer, operator: Operator, kernel: Callable[..., Any], bound: 
     while count and args[count - 1] is operator.defaults[count - 1] and operator.optional[count - 1]:
         count -= 1
     tracer.active.append(operator)
-    torch._C._push_on_torch_dispatch_stack(tracer.mode)
+    private.push_dispatch_mode(tracer.mode)
     try:
-        with torch._C.DisableTorchFunction():
+        with private.without_function_modes():
             return kernel(*args[:count], **kwargs)
     finally:
-        torch._C._pop_torch_dispatch_stack(None)
+        private.pop_dispatch_mode(None)
         tracer.active.pop()
 
 
@@ -119,7 +119,7 @@ def _separated(tracer: Tracer, operator: Operator, bound: list[Any], inputs: lis
     if not isinstance(result, torch.Tensor):
         return result
     old = tracer.lift(result).place
-    shared = [tensor.place for tensor in inputs if tensor.place.family is old.family]
+    shared = [tensor.place for tensor in inputs if tensor.place.memory is old.memory]
     may_alias = operator.is_view or _is_composite(operator)
     parent = inputs[0].place if operator.is_view else shared[0] if shared and may_alias else None
     place = Place(tracer.read(result), tracer.scope, Step(operator, bound, None), parent)

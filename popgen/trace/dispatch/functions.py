@@ -4,27 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
+from popgen.pytorch import private
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
-from popgen.trace.constants import eagerly
+from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import control_flow
-from popgen.trace.locations import PinError
+from popgen.trace.errors import Fix, PinError
+from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
+from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tensor import Traced
+from popgen.trace.tracer import Tracer
 
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
+ACTS_FOR_THE_MODEL = True
 
 _METHODS = "__getitem__ __setitem__ __bool__ __int__ __float__ __index__ item tolist numpy contiguous"
+_MEASURES = "size dim numel nelement stride storage_offset is_contiguous data_ptr __deepcopy__ __array__ as_subclass"
+_PROPERTIES = "shape ndim data device is_cpu is_cuda is_meta"
 # On a real tensor these would miss the writes of the trace, or guard on sizes.
 _REDIRECTED = {getattr(torch.Tensor, name): getattr(Traced, name) for name in _METHODS.split()}
+_REDIRECTED[vars(private.TensorBase)["data"].__set__] = vars(Traced)["data"].fset
+# A weight's stand-in answers these, since it knows of changes in place, and of the device that all tensors report.
+_OF_STAND_IN: dict[Any, Any] = {
+    **{getattr(torch.Tensor, name): getattr(Traced, name) for name in _MEASURES.split()},
+    **{getattr(torch.Tensor, name).__get__: attrgetter(name) for name in _PROPERTIES.split()},
+    torch.Tensor.__len__: lambda tensor: tensor.shape[0] if tensor.dim() else len(tensor),
+}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
-_FREEZERS = (torch.Tensor.requires_grad_, vars(torch._C.TensorBase)["requires_grad"].__set__)
+_FREEZERS = (torch.Tensor.requires_grad_, vars(private.TensorBase)["requires_grad"].__set__)
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
 
@@ -34,14 +47,23 @@ class FunctionMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer, kwargs = self._tracer, kwargs or {}
-        if func in _REDIRECTED and not torch._C._are_functorch_transforms_active():
+        # A subclass of the user's sees the call first, and then makes it again.
+        if types and any(_has_own_handler(kind) for kind in types):
+            return NotImplemented
+        if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
+        if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:
+            return _OF_STAND_IN[func](stand_in, *args[1:], **kwargs)
+        if func in pieces.CUTTING and not private.is_transforming():
+            with self:
+                if (cut := pieces.CUTTING[func](tracer, *args, **kwargs)) is not NotImplemented:
+                    return cut
         if tracer.differentiating and func in _FREEZERS:
             _refuse_freezing(tracer, *args, **kwargs)
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)
         # Under `vmap`, a custom `autograd.Function` is such an operator too, which PyTorch takes apart.
-        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() != "custom_function_call":
+        if isinstance(func, private.HigherOrderOperator) and func.name() != "custom_function_call":
             with self:
                 return control_flow.call(tracer, func, args, kwargs)
         failure, calls = tracer.failure, len(tracer.origins)
@@ -64,15 +86,22 @@ class FunctionMode(TorchFunctionMode):
         return tracer.call(*found)
 
 
+def _has_own_handler(kind: Any) -> bool:
+    return kind is not torch.Tensor and kind.__torch_function__ is not private.no_torch_function
+
+
 def _refuse_freezing(tracer: Tracer, tensor: torch.Tensor, requires_grad: bool = True) -> None:
     if isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad != requires_grad:
         raise tracer.refuse(
             "this changes whether a parameter has a gradient, which the graph cannot follow.",
             "Set `requires_grad` before the export, or use `detach()` or `torch.no_grad()`.",
+            Fix.GRADIENT,
         )
 
 
 def _holds_traced(data: Any) -> bool:
+    if isinstance(data, Unsized):
+        return True
     if isinstance(data, list | tuple):
         return any(map(_holds_traced, data))
     return isinstance(data, (torch.Tensor, *SYMBOLIC))
@@ -91,12 +120,15 @@ def _from_data(tracer: Tracer, func: Callable[..., Any], args: Any, kwargs: dict
     return tensor_from(tracer, data, dtype)
 
 
-def tensor_from(tracer: Tracer, data: Any, dtype: torch.dtype | None) -> Traced:
+def tensor_from(tracer: Tracer, data: Any, dtype: torch.dtype | None) -> Any:
     """`torch.tensor` of data that may hold dynamic numbers and traced tensors."""
     if not _holds_traced(data):
         with eagerly():
             real = torch.tensor(data, dtype=dtype)
         return tracer.weights.constant(real)
+    if isinstance(data, Unsized):
+        rows, holds_floats = data.stacked(), data.holds_floats()
+        return tensor_from(tracer, rows, dtype or (torch.get_default_dtype() if holds_floats else None))
     dtype = dtype or _inferred(data)
     if isinstance(data, torch.Tensor):
         detached = tracer.call(aten("detach"), [data])
@@ -129,8 +161,8 @@ def _matching_overload(tracer: Tracer, func: Any, args: Any, kwargs: dict[str, A
     name = getattr(func, "__name__", "")
     if hasattr(func, "__code__") or not _holds_traced([*args, *kwargs.values()]):
         return None
-    packet = func.overloadpacket if isinstance(func, torch._ops.OpOverload) else getattr(torch.ops.aten, name, None)
-    if not isinstance(packet, torch._ops.OpOverloadPacket):
+    packet = func.overloadpacket if isinstance(func, private.OpOverload) else getattr(torch.ops.aten, name, None)
+    if not isinstance(packet, private.OpOverloadPacket):
         return None
     kwargs = {"self" if key == "input" else key: argument for key, argument in kwargs.items()}
     for candidate in (operator(getattr(packet, overload)) for overload in packet.overloads()):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -15,14 +15,13 @@ from popgen.errors import LoweringError
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
 from popgen.ir.runtime import broadcast_shapes
 from popgen.pytorch.operators import Operator, aten
-from popgen.trace.constants import eagerly
+from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import calls
 from popgen.trace.sizes.numbers import number
-from popgen.trace.sizes.symbols import Integer, Real, Truth
+from popgen.trace.sizes.reals import Real
+from popgen.trace.sizes.symbols import Integer, Truth
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
 
 Handler = Callable[["Tracer", Operator, list[Any]], Any]
 HANDLERS: dict[str, Handler] = {}

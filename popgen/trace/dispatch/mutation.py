@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -10,9 +10,7 @@ from popgen.errors import LoweringError
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.operators import Operator, aten
 from popgen.trace.dispatch import calls
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
+from popgen.trace.tracer import Tracer
 
 
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:

@@ -5,24 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
 from popgen.pytorch.operators import Operator
-from popgen.trace.constants import eagerly
-from popgen.trace.locations import UnsupportedOperators
+from popgen.pytorch.private import eagerly, pytree
+from popgen.trace.errors import UnsupportedOperators
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.symbols import example_of
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
-
+from popgen.trace.tracer import Tracer
 
 _SURVEYING = ContextVar("surveying", default=False)
 
@@ -55,6 +51,21 @@ def _on_examples(tracer: Tracer, operator: Operator, bound: Sequence[Any], devic
         kwargs["device"] = torch.device(device)
     with eagerly():
         return operator.overload(*args, **kwargs)
+
+
+def eager_error(tracer: Tracer, operator: Operator, bound: Sequence[Any]) -> Exception | None:
+    """What PyTorch raises for the sizes and the dtypes of a call, on the example inputs."""
+    try:
+        _on_examples(tracer, operator, bound, "meta")
+    except NotImplementedError:
+        return None
+    except Exception:
+        # Meta kernels also fail where they would need data, and their errors are not those of the real ones.
+        try:
+            _on_examples(tracer, operator, bound, "cpu")
+        except Exception as error:
+            return error.with_traceback(None)
+    return None
 
 
 def _is_fixed(argument: Any) -> bool:
@@ -96,7 +107,7 @@ class Unsupported:
             result = _on_examples(self._tracer, operator, bound, "cpu")
         return pytree.tree_map_only(torch.Tensor, self._placeholder, result)
 
-    def _placeholder(self, like: torch.Tensor) -> torch.Tensor:
+    def _placeholder(self, like: torch.Tensor) -> Any:
         self._count += 1
         backend = self._tracer.backend
         return self._tracer.fresh(backend.weight(f"<unsupported {self._count}>", ir_type(like.dtype), like.shape))

@@ -1,89 +1,72 @@
-"""Flattens nested inputs and outputs: PyTorch's pytrees, dataclasses, and any other object that holds tensors."""
+"""Follows nested arguments and results down to their leaves."""
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
-from types import FunctionType, MethodType, ModuleType
+from collections import deque
+from collections.abc import Iterator
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils import _pytree as pytree
 
-_OPAQUE = (
-    torch.Tensor,
-    torch.nn.Module,
-    type,
-    ModuleType,
-    FunctionType,
-    MethodType,
-    torch.SymInt,
-    torch.SymFloat,
-    torch.SymBool,
-)
+from popgen.pytorch.private import pytree
+from popgen.trace.model import objects
+from popgen.trace.model.objects import Contents, Key
+from popgen.trace.sizes.unsized import Unsized
 
-
-def is_plain_object(value: Any) -> bool:
-    return hasattr(value, "__dict__") and not isinstance(value, _OPAQUE)
-
-
-def shallow_copy(value: Any) -> Any:
-    new = copy.copy(value)
-    # A `__setstate__` may take over the very dict that it is given.
-    if new is not value and hasattr(new, "__dict__") and vars(new) is vars(value):
-        object.__setattr__(new, "__dict__", dict(vars(value)))
-    return new
-
-
-def attributes(holder: Any) -> dict[str, Any]:
-    if isinstance(holder, _OPAQUE):
-        return {}
-    if dataclasses.is_dataclass(holder):
-        # What is stored: a field may be unset, and a class's own `__getattribute__` may raise for it.
-        stored = {}
-        for field in dataclasses.fields(holder):
-            with contextlib.suppress(AttributeError):
-                stored[field.name] = object.__getattribute__(holder, field.name)
-        return stored
-    return dict(getattr(holder, "__dict__", {}))
-
-
-def holds(value: Any, kinds: Any, seen: set[int] | None = None) -> bool:
-    """Whether an instance of `kinds` can be reached through containers and attributes."""
-    if isinstance(value, kinds):
-        return True
-    seen = set() if seen is None else seen
-    if isinstance(value, str | int | float) or id(value) in seen:
-        return False
-    seen.add(id(value))
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return any(holds(item, kinds, seen) for item in (*items, *attributes(value).values()))
+_CONTAINERS = (dict, list, tuple, deque, MappingProxyType)
 
 
 class Tree(NamedTuple):
-    """A level of a structure. `form` is a `TreeSpec`, an object to copy, or None for a leaf."""
+    """A level of a structure. `form` is the object itself, a `TreeSpec`, or None for a leaf.
+
+    `keys` name the children, and `places` say where each is held: some classes keep a value both as an item and as an
+    attribute. `held` is all that the object held, but for the children.
+    """
 
     form: Any
     keys: list[Any]
     children: list[Tree]
+    places: list[list[Key]]
+    held: Contents
 
     def build(self, leaves: Iterator[Any]) -> Any:
+        """A copy of the structure, with other leaves."""
         if self.form is None:
             return next(leaves)
-        parts = [child.build(leaves) for child in self.children]
+        return self._with([child.build(leaves) for child in self.children])
+
+    def fill(self, leaves: Iterator[Any], filled: dict[int, list[Any]]) -> Any:
+        """The structure itself, with other leaves stored into it. Only what cannot be changed is copied.
+
+        An object that occurs twice has leaves of its own each time, so it is copied too. `filled` gets each object
+        that was changed, followed by such copies.
+        """
+        if self.form is None:
+            return next(leaves)
+        parts = [child.fill(leaves, filled) for child in self.children]
+        if isinstance(self.form, pytree.TreeSpec):
+            return self._with(parts)
+        now = objects.contents(self.form)
+        new = {key: part for keys, part in zip(self.places, parts, strict=True) for key in keys}
+        if all(key in now and now[key] is part for key, part in new.items()):
+            return self.form
+        if not objects.is_mutable(self.form):
+            return self._with(parts)
+        if id(self.form) in filled:
+            filled[id(self.form)].append(self._with(parts))
+            return filled[id(self.form)][-1]
+        filled[id(self.form)] = [self.form]
+        for key, part in new.items():
+            objects.store(self.form, key, part)
+        return self.form
+
+    def _with(self, parts: list[Any]) -> Any:
         if isinstance(self.form, pytree.TreeSpec):
             return pytree.tree_unflatten(parts, self.form)
-        if isinstance(self.form, list | tuple):
-            return type(self.form)(parts)
-        built = shallow_copy(self.form)
-        for key, part in zip(self.keys, parts, strict=True):
-            if isinstance(built, dict):
-                built[key] = part
-            else:
-                object.__setattr__(built, key, part)
-        return built
+        new = {key: part for keys, part in zip(self.places, parts, strict=True) for key in keys}
+        return objects.rebuilt(self.form, self.held | new)
 
     def paths(self) -> list[tuple[Any, ...]]:
         """The keys that lead to each leaf."""
@@ -91,38 +74,60 @@ class Tree(NamedTuple):
             return [()]
         return [(key, *path) for key, child in zip(self.keys, self.children, strict=True) for path in child.paths()]
 
+    def forms(self) -> list[Any]:
+        return [self.form, *(form for child in self.children for form in child.forms())] if self.children else []
 
-_LEAF = Tree(None, [], [])
+
+_LEAF = Tree(None, [], [], [], {})
 
 
 def flatten(value: Any, leaves: list[Any], within: tuple[int, ...] = ()) -> Tree:
-    """Append the leaves of `value`, in pytree order."""
+    """Append the leaves of `value`, in pytree order. Raises ValueError where a tensor has no such place."""
     if id(value) in within:
         raise ValueError(f"a {type(value).__name__} holds itself")
-    form: Any = value
-    if not pytree.tree_is_leaf(value) and not isinstance(value, torch.Size):
-        roots = iter([False])
-        parts, form = pytree.tree_flatten(value, is_leaf=lambda _: next(roots, True))
-        keys = _keys(value, len(parts))
-    elif isinstance(value, list | tuple):
-        parts, keys = list(value), list(range(len(value)))
-        form = () if isinstance(value, torch.Size) else value
-    elif isinstance(value, dict):
-        parts, keys = list(value.values()), list(value)
-    elif (named := attributes(value)) and (dataclasses.is_dataclass(value) or holds(value, torch.Tensor)):
-        if not dataclasses.is_dataclass(value):
-            named = {
-                key: part for key, part in named.items() if holds(part, torch.Tensor) or isinstance(part, list | dict)
-            }
-        parts, keys = list(named.values()), list(named)
-    else:
+    if isinstance(value, Unsized):
+        value = value.fixed()
+    within = (*within, id(value))
+    is_record = dataclasses.is_dataclass(type(value))
+    if not isinstance(value, _CONTAINERS) and not is_record and not pytree.tree_is_leaf(value):
+        return _registered(value, leaves, within)
+    _refuse_hidden_tensors(value)
+    held = objects.contents(value)
+    fields = [field.name for field in dataclasses.fields(value)] if is_record else []
+    if not isinstance(value, _CONTAINERS) and not (held and (is_record or objects.holds(value, torch.Tensor))):
         leaves.append(value)
         return _LEAF
-    return Tree(form, keys, [flatten(part, leaves, (*within, id(value))) for part in parts])
+    places = [[key] for key in held if key.is_item]
+    by_name = {keys[0].name: keys for keys in places}
+    named = [key for key in held if not key.is_item and id(held[key]) not in within]
+    for key in sorted(named, key=lambda key: fields.index(key.name) if key.name in fields else len(fields)):
+        item = held[key]
+        if key.name in by_name and held[by_name[key.name][0]] is item:
+            by_name[key.name].append(key)
+        elif objects.holds(item, torch.Tensor) or (
+            not isinstance(value, _CONTAINERS) and (key.name in fields or isinstance(item, list | dict))
+        ):
+            places.append([key])
+    names = [keys[0].name for keys in places]
+    if isinstance(value, tuple) and len(getattr(value, "_fields", ())) == len(value):
+        names[: len(value)] = getattr(value, "_fields", ())
+    children = [flatten(held[keys[0]], leaves, within) for keys in places]
+    return Tree(value, names, children, places, held | dict.fromkeys(key for keys in places for key in keys))
 
 
-def _keys(container: Any, count: int) -> list[Any]:
-    names = (
-        container if isinstance(container, Mapping) else getattr(container, "_fields", None) or attributes(container)
-    )
-    return list(names) if len(names) == count else list(range(count))
+def _registered(value: Any, leaves: list[Any], within: tuple[int, ...]) -> Tree:
+    """A class that is registered as a pytree says itself how it is taken apart."""
+    roots = iter([False])
+    parts, form = pytree.tree_flatten(value, is_leaf=lambda _: next(roots, True))
+    if objects.holds(form.context, torch.Tensor):
+        raise ValueError(
+            f"a {type(value).__name__} keeps a tensor in the context of its pytree, not among its children"
+        )
+    names = list(objects.attributes(value))
+    keys: list[Any] = names if len(names) == len(parts) else list(range(len(parts)))
+    return Tree(form, keys, [flatten(part, leaves, within) for part in parts], [], {})
+
+
+def _refuse_hidden_tensors(value: Any) -> None:
+    if isinstance(value, set | frozenset | dict) and objects.holds(tuple(value), torch.Tensor):
+        raise ValueError(f"a {type(value).__name__} has a tensor as a key, which gives it no name; use a list")

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy
 import torch
 
 from popgen.ir.graph import Program
 from popgen.pytorch.dtypes import IR_TYPES
-from popgen.trace.constants import Recipe, eagerly
+from popgen.pytorch.private import eagerly
+from popgen.trace.constants import Recipe
+from popgen.trace.errors import Fix
+from popgen.trace.places import Place
 from popgen.trace.tensor import Traced
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
-from popgen.trace.views.aliasing import Place
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
 
 # An unnamed tensor up to this many elements is a constant of the builder, which specs can read and fold.
 _SMALL = 64
@@ -66,7 +66,11 @@ class Weights:
                     kind = f"{type(tensor).__name__} of dtype {tensor.dtype} and layout {tensor.layout}"
                     lazy = torch.nn.parameter.is_lazy(tensor)
                     raise self._tracer.refuse(
-                        f"a {kind} cannot be stored in a graph.", "Run the model once before exporting it." * lazy
+                        f"a {kind} cannot be stored in a graph.",
+                        "Run the model once before exporting it."
+                        if lazy
+                        else "Give the model an ordinary dense tensor.",
+                        Fix.TENSOR,
                     )
                 address = tensor.data_ptr() or id(tensor)
                 key: tuple[Any, ...] = (address, tensor.dtype, tensor.shape, tensor.stride())
@@ -82,6 +86,11 @@ class Weights:
             self.keys[name] = stored.name
         return stored.traced
 
+    def find(self, tensor: torch.Tensor) -> Traced | None:
+        """The stand-in of a real tensor, if it has one yet."""
+        stored = self._found.get(id(tensor))
+        return stored.traced if stored else None
+
     def constant(self, tensor: torch.Tensor) -> Traced:
         """A tensor that the model has just made. NumPy may still change its memory, so it is copied."""
         with eagerly():
@@ -89,15 +98,16 @@ class Weights:
                 return self.lift(tensor)
             stored = self._store(tensor.detach().clone(), "", self._tracer.scope)
             if not tensor.untyped_storage().resizable():
-                self.borrowed[id(stored.place.family)] = array_of(tensor), array_of(stored.real)
+                self.borrowed[id(stored.place.memory)] = array_of(tensor), array_of(stored.real)
             return stored.traced
 
     def check_borrowed(self, place: Place) -> None:
-        arrays = self.borrowed.get(id(place.family))
+        arrays = self.borrowed.get(id(place.memory))
         if arrays and not numpy.array_equal(*arrays, equal_nan=True):
             raise self._tracer.refuse(
                 "this reads a tensor whose NumPy array has changed since the tensor was made.",
                 "Fill the array before `torch.from_numpy`, or write to the tensor.",
+                Fix.MEMORY,
             )
 
     def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
@@ -112,9 +122,6 @@ class Weights:
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
         place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
         traced = tracer.wrap(place)
-        if isinstance(tensor, torch.nn.Parameter):
-            traced._is_param = True
-            traced.requires_grad_(tensor.requires_grad)
         self.stored.append(Stored(name, tensor, traced, place, value, named))
         return self.stored[-1]
 
@@ -139,14 +146,18 @@ class Weights:
         if not written:
             return
         with eagerly():
-            spans = {stored: _span(stored.real) for stored in self.stored if not stored.real.is_meta}
+            spans = {stored: memory_span(stored.real) for stored in self.stored if not stored.real.is_meta}
         storages = Counter(span[0] for span in spans.values())
         for stored in written:
             storage, start, end = spans.get(stored, (0, 0, 0))
             for other, (shared, low, high) in spans.items() if storages[storage] > 1 else ():
                 if other is not stored and shared == storage and low < end and start < high:
                     names = [f"`{one.name}`" if one.named else "a tensor" for one in (stored, other)]
-                    raise self._tracer.refuse(f"it writes to {names[0]}, which shares memory with {names[1]}.")
+                    raise self._tracer.refuse(
+                        f"it writes to {names[0]}, which shares memory with {names[1]}.",
+                        "Give each its own memory, with `clone()`.",
+                        Fix.MEMORY,
+                    )
 
     def fill(self, program: Program, pinned: set[str]) -> None:
         """Give each weight of the finished program a view of its data."""
@@ -161,7 +172,7 @@ def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().cpu()
 
 
-def _span(tensor: torch.Tensor) -> tuple[int, int, int]:
+def memory_span(tensor: torch.Tensor) -> tuple[int, int, int]:
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)) + 1
     start = tensor.data_ptr()
     return tensor.untyped_storage().data_ptr(), start, start + reach * tensor.element_size() * bool(tensor.numel())

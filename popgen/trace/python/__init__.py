@@ -1,1 +1,1 @@
-"""Python code, rewritten to call the tracer where an object cannot intercept it."""
+"""What rewritten code calls. On ordinary values, each of these acts as the Python that it replaces."""

@@ -1,70 +1,188 @@
-"""Finds the dict or set in which a model is looking up a dynamic size."""
+"""Dicts, sets and lists that are searched with a dynamic key. A hash would miss, so keys are compared one by one."""
 
 from __future__ import annotations
 
-import ast
-import inspect
-from collections.abc import Iterator, Mapping, Set
-from functools import lru_cache
-from types import CodeType, FrameType
+import operator
+from collections import deque
+from collections.abc import Iterable, Mapping, Set
+from functools import reduce
 from typing import Any
 
-from popgen.trace.locations import USER, owner
-from popgen.trace.python.frames import Span, Unknown, evaluated, running, span_of, syntax
+import torch
 
-_MOST_KEYS = 64
+from popgen.trace.flow import series
+from popgen.trace.python.truths import truth_of
+from popgen.trace.sizes import text
+from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.tracer import Tracer, thread
 
+ACTS_FOR_THE_MODEL = True
 
-def numbers_in_keys(frame: FrameType) -> list[int] | None:
-    """The integers in the keys of the table that `frame` is searching; None if it cannot be read, or has too many.
-
-    What the function also stores into is a cache and no table: a miss only makes it compute the entry.
-    """
-    code = frame.f_code
-    table = _tables(code).get(running(code, frame.f_lasti)[0]) if owner(code.co_filename) == USER else None
-    try:
-        numbers = sorted(set(_numbers(tuple(_keys(table, frame))))) if table else []
-    except (Unknown, ValueError):
-        return None
-    return numbers if len(numbers) <= _MOST_KEYS else None
+MISSING: Any = object()
+_KEYED = (dict, Mapping, torch.nn.ModuleDict, torch.nn.ParameterDict)
+_ORDERED = (list, tuple, deque, range, str, torch.nn.ModuleList, torch.nn.ParameterList, torch.nn.Sequential)
 
 
-@lru_cache(maxsize=256)
-def _tables(code: CodeType) -> dict[Span, ast.expr]:
-    searched: dict[Span, ast.expr] = {}
-    caches = set()
-    for node in syntax(code):
-        match node:
-            case ast.Subscript(cache, _, ast.Store()) | ast.Call(ast.Attribute(cache, "setdefault" | "add")):
-                caches.add(ast.dump(cache))
-            case (
-                ast.Subscript(table)
-                | ast.Compare(_, [ast.In() | ast.NotIn()], [table])
-                | ast.Call(ast.Attribute(table, "get"))
-            ):
-                searched[span_of(node)] = table
-    return {span: table for span, table in searched.items() if ast.dump(table) not in caches}
+def is_dynamic_key(key: Any) -> bool:
+    if isinstance(key, tuple | frozenset):
+        return any(map(is_dynamic_key, key))
+    return is_dynamic(key) or type(text.marked(key)) is text.Text
 
 
-def _keys(table: ast.expr, frame: FrameType) -> Any:
-    match table:
-        case ast.Dict(keys) | ast.Set(keys):
-            return [ast.literal_eval(key or table) for key in keys]
-        case ast.Call(ast.Attribute(inner, "keys"), [], []):
-            return _keys(inner, frame)
-        case ast.Attribute(holder, name):
-            found = inspect.getattr_static(evaluated(holder, frame), name, None)
-        case _:
-            found = evaluated(table, frame)
-    if not isinstance(found, Mapping | Set):
-        raise Unknown
-    return found
+def _must_compare(tracer: Tracer | None, keys: Iterable[Any], key: Any) -> bool:
+    if tracer is None:
+        return False
+    return is_dynamic_key(key) or (tracer.flow.has_dynamic_keys and any(map(is_dynamic_key, keys)))
 
 
-def _numbers(key: Any) -> Iterator[int]:
-    """A dynamic size passes for an int, so only the exact type tells a plain one."""
-    if type(key) in (int, bool) or (type(key) is float and key.is_integer()):
-        yield int(key)
-    elif isinstance(key, tuple):
-        for item in key:
-            yield from _numbers(item)
+def _equal(a: Any, b: Any) -> Any:
+    """Whether two keys are one. Other objects than numbers, strings and tuples never equal a dynamic key."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and reduce(operator.and_, map(_equal, a, b), True)
+    if a is b or isinstance(a, torch.Tensor) or isinstance(b, torch.Tensor):
+        return a is b
+    return truth_of(text.marked(a) == text.marked(b))
+
+
+def _matches(keys: Iterable[Any], key: Any) -> list[tuple[Any, Any]]:
+    found = [(stored, truth) for stored in list(keys) if (truth := truth_of(_equal(stored, key))) is not False]
+    return [pair for pair in found if pair[1] is True][:1] or found
+
+
+def _either(truths: list[Any]) -> Any:
+    half = len(truths) // 2
+    return _either(truths[:half]) | _either(truths[half:]) if half else truths[0] if truths else False
+
+
+def find(keys: Iterable[Any], key: Any) -> Any:
+    """The stored key that equals `key`, with a branch for each that may; or MISSING."""
+    found = _matches(keys, key)
+    if not _either([truth for _, truth in found]):
+        return MISSING
+    while len(found) > 1:
+        half = found[: len(found) // 2]
+        found = half if _either([truth for _, truth in half]) else found[len(half) :]
+    return found[0][0]
+
+
+def resolved(keys: Iterable[Any], key: Any, may_store: bool = True) -> Any:
+    """A key that hashes to where `key` is among `keys`, or to nothing."""
+    if not _must_compare(thread.tracer, keys, key):
+        return key
+    found = find(keys, key)
+    if found is MISSING and may_store and is_dynamic_key(key):
+        assert thread.tracer
+        thread.tracer.flow.note_dynamic_key()
+    return key if found is MISSING else found
+
+
+def is_in(key: Any, container: Any) -> Any:
+    tracer = thread.tracer
+    if tracer is None:
+        return key in container
+    if isinstance(container, (*_KEYED, Set)):
+        if _must_compare(tracer, container, key):
+            return _either([truth for _, truth in _matches(container, key)])
+    elif type(container) is range and is_dynamic(key):
+        ends = sorted((container.start, container[-1])) if container else [1, 0]
+        return (ends[0] <= key) & (key <= ends[1]) & ((key - container.start) % container.step == 0)
+    elif (
+        (rows := series.as_series(container)) is not None
+        and isinstance(container, list)
+        and isinstance(key, int | float)
+    ):
+        return (rows.stacked() == key).any().item()
+    elif isinstance(container, list | tuple) and any(map(is_dynamic_key, (key, *container))):
+        if not any(isinstance(item, torch.Tensor) for item in (key, *container)):
+            return _either([truth for _, truth in _matches(container, key)])
+    elif isinstance(container, str) and is_dynamic_key((key, container)):
+        raise text.refusal(tracer, key if is_dynamic_key(key) else container)
+    elif isinstance(container, torch.Tensor) and isinstance(key, torch.Tensor | int | float):
+        return (container == key).any().item()
+    return key in container
+
+
+def indexed(holder: Any) -> Any:
+    """What to subscript in place of `holder`."""
+    if thread.tracer is None or not isinstance(holder, _KEYED + _ORDERED):
+        return holder
+    return _Keyed(holder) if isinstance(holder, _KEYED) else _Ordered(holder)
+
+
+class _Keyed:
+    def __init__(self, holder: Any) -> None:
+        self._holder = holder
+
+    def _key(self, key: Any, may_store: bool) -> Any:
+        return resolved(self._holder, key, may_store)
+
+    def __getitem__(self, key: Any) -> Any:
+        holder = self._holder
+        if isinstance(holder, dict) and hasattr(holder, "__missing__"):
+            factory = getattr(holder, "default_factory", None)
+            key = self._key(key, factory is not None)
+            if factory and not dict.__contains__(holder, key):
+                holder[key] = factory()
+            return holder[key]
+        if _must_compare(thread.tracer, holder, key) and (key := find(holder, wanted := key)) is MISSING:
+            raise KeyError(wanted)
+        return holder[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._holder[self._key(key, True)] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._holder[self._key(key, False)]
+
+
+class _Ordered(_Keyed):
+    def _key(self, key: Any, may_store: bool) -> Any:
+        holder, tracer = self._holder, thread.tracer
+        assert tracer
+        if type(holder) in (series.Series, text.Text):
+            return key
+        if type(key) is slice:
+            return slice(self._end(tracer, key.start), self._end(tracer, key.stop), key.step)
+        if is_dynamic(key) or isinstance(key, torch.Tensor):
+            return series.pick(tracer, series.position(tracer, key, len(holder)), len(holder))
+        return key
+
+    def _end(self, tracer: Tracer, end: Any) -> Any:
+        end = end.item() if isinstance(end, torch.Tensor) else end
+        if not is_dynamic(end):
+            return end
+        size, reach = end.node.size, len(self._holder) + 1
+        return tracer.guards.narrow(size, min(max(size.low, -reach), reach), max(min(size.high, reach), -reach))
+
+    def __getitem__(self, key: Any) -> Any:
+        holder = self._holder
+        if type(holder) is range and is_dynamic(key):
+            assert thread.tracer
+            return holder.start + series.position(thread.tracer, key, len(holder)) * holder.step
+        return holder[self._key(key, False)]
+
+
+def entries(mapping: Any) -> list[tuple[Any, Any]]:
+    return list(mapping.items()) if isinstance(mapping, dict) else [(key, mapping[key]) for key in mapping.keys()]  # noqa: SIM118
+
+
+def make_dict(pairs: Iterable[Any]) -> dict[Any, Any]:
+    made: dict[Any, Any] = {}
+    for key, value in pairs:
+        made[resolved(made, key)] = value
+    return made
+
+
+def make_set(items: Iterable[Any]) -> set[Any]:
+    made: set[Any] = set()
+    for item in items:
+        made.add(resolved(made, item))
+    return made
+
+
+KEYED_METHODS = frozenset({"get", "pop", "setdefault", "add", "remove", "discard", "move_to_end"})
+
+
+def call_keyed(method: Any, key: Any, *args: Any, **kwargs: Any) -> Any:
+    """A method of a dict or a set whose first argument is a key."""
+    return method(resolved(method.__self__, key, method.__name__ in ("setdefault", "add")), *args, **kwargs)

@@ -7,16 +7,23 @@ operators, and guards on others. `isinstance(n, int)` holds as it does in an eag
 from __future__ import annotations
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
-from operator import and_
+from functools import partial, reduce
+from numbers import Number
 from typing import Any
 
 import numpy
 import torch
 
-from popgen.trace.sizes.symbols import REAL_FUNCTIONS, Integer, Node, Real, Truth
+from popgen.ir.dtypes import DType
+from popgen.trace.locations import is_pytorchs
+from popgen.trace.sizes import placeholders
+from popgen.trace.sizes.reals import REAL_FUNCTIONS, Real
+from popgen.trace.sizes.symbols import Integer, Node, Truth
+
+ACTS_FOR_THE_MODEL = True
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -24,22 +31,44 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 def number(node: Node) -> Any:
     """A Python number where the node is constant, else a dynamic one."""
     constant = node.constant
-    return _TYPES[node.pytype](node) if constant is None else constant
+    if constant is not None:
+        return constant
+    dynamic = _TYPES[node.pytype](node)
+    if node.pytype is bool:
+        node.tracer.flow.note_truth(dynamic)
+    return dynamic
+
+
+def opposite(truth: Any) -> Any:
+    """`not truth`. PyTorch's `sym_not` imports sympy."""
+    return truth.__sym_not__() if is_dynamic(truth) else not truth
+
+
+def is_dynamic(value: Any) -> bool:
+    return issubclass(type(value), SYMBOLIC)
 
 
 def _node(like: Node, operand: Any) -> Node | None:
     if isinstance(operand, SYMBOLIC):
         node: Node = operand.node.alive()
         return node
-    if isinstance(operand, bool):
-        return like.wrap_bool(operand)
+    if isinstance(operand, bool | numpy.bool_):
+        return like.wrap_bool(bool(operand))
     if isinstance(operand, int | numpy.integer):
         return like.wrap_int(int(operand))
     return like.wrap_float(float(operand)) if isinstance(operand, float | numpy.floating) else None
 
 
-def _power(a: Integer, b: Integer) -> Node:
+def plain(dynamic: Any) -> Any:
+    """The Python number itself, which the graph can give only where it has few values."""
+    node = dynamic.node
+    return node.guard_float() if type(node) is Real else node.bool_() if type(node) is Truth else node.guard_int()
+
+
+def _power(a: Integer, b: Integer) -> Any:
     natural = b.ge(b.wrap_int(0)).bool_()
+    if not natural:
+        a.tracer.guards.demand(lambda: a.ne(a.wrap_int(0)), ZeroDivisionError("0 cannot be raised to a negative power"))
     return a.pow_by_natural(b) if natural else a.sym_float().float_pow(b.sym_float())
 
 
@@ -50,32 +79,44 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
             return on_integers == "ne"  # A cache that has its key from an earlier export misses.
         b: Any = _node(a, other)
         if b is None:
-            return NotImplemented
+            # A fraction, a decimal or a complex number would otherwise be unequal in silence.
+            is_number = isinstance(other, Number) and on_integers in ("eq", "ne")
+            return getattr(operator, on_integers)(plain(self), other) if is_number else NotImplemented
         if reflected:
             a, b = b, a
+        if on_integers in _DIVISIONS:
+            zero = b.wrap_float(0.0) if type(b) is Real else b.wrap_int(0)
+            if b.is_constant() and not b.constant:
+                raise ZeroDivisionError("division by zero")
+            a.tracer.guards.demand(lambda: b.ne(zero), ZeroDivisionError("division by zero"))
         if type(a) is Real or type(b) is Real:
             return number(getattr(a.sym_float(), on_reals)(b.sym_float())) if on_reals else NotImplemented
         if type(a) is Truth and type(b) is Truth and on_integers in _LOGIC:
             return number(getattr(a, _LOGIC[on_integers])(b))
+        a, b = _counted(a), _counted(b)
         return number(_power(a, b) if on_integers == "pow" else getattr(a, on_integers)(b))
 
     return method
 
 
+def _counted(node: Any) -> Any:
+    """In arithmetic, a truth is the integer 0 or 1."""
+    return Integer(node.tracer, node.size) if type(node) is Truth else node
+
+
 def _unary(name: str) -> Callable[..., Any]:
-    return lambda self, *arguments: number(getattr(self.node, name)(*arguments))
+    return lambda self, *arguments: number(getattr(_counted(self.node), name)(*arguments))
 
 
 class _Dynamic:
     node: Any
 
     def __hash__(self) -> int:
-        """A dict with a dynamic key finds it again where the key is written alike."""
-        if type(self.node) is Real:
-            return hash(self.node.guard_float())
-        if not self.node.is_stale():
-            self.node.tracer.guards.look_up(self.node, sys._getframe(1))
-        return hash(self.node.size)
+        """Only rewritten code puts a dynamic key into a table, after it has compared it with the keys there."""
+        node = self.node
+        if node.is_stale() or node.tracer.flow.is_storing_key:
+            return id(self)
+        return hash(plain(self))
 
     def __bool__(self) -> bool:
         node = self.node
@@ -84,11 +125,33 @@ class _Dynamic:
     def __int__(self) -> int:
         return int(self.node.trunc().guard_int())
 
+    def __complex__(self) -> complex:
+        return complex(plain(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.node.pytype, (plain(self),)
+
     def __float__(self) -> float:
         return float(self.node.sym_float().guard_float())
 
     def __format__(self, specification: str) -> str:
-        return str(self.node)
+        return placeholders.written(self, str(self.node), specification)
+
+    def __repr__(self) -> str:
+        return self.__format__("")
+
+    __str__ = __repr__
+
+    @property
+    def real(self: Any) -> Any:
+        return +self
+
+    @property
+    def imag(self) -> Any:
+        return 0.0 if type(self.node) is Real else 0
+
+    def conjugate(self: Any) -> Any:
+        return +self
 
     def __divmod__(self: Any, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -103,6 +166,7 @@ class _Dynamic:
         return self
 
 
+_DIVISIONS = ("mod", "int_truediv", "int_floordiv")
 _LOGIC = {"bitwise_and": "sym_and", "bitwise_or": "sym_or", "bitwise_xor": "ne"}
 _REFLECTED = {
     **{name: (name, name) for name in ("add", "sub", "mul", "mod", "pow")},
@@ -125,34 +189,69 @@ for _name in REAL_FUNCTIONS:
     setattr(_Dynamic, _name, lambda self, name=f"sym_{_name}": number(getattr(self.node.sym_float(), name)()))
 
 
-class DynamicInt(_Dynamic, torch.SymInt):
-    __class__ = property(lambda self: int)
+class _Whole(_Dynamic):
+    denominator, numerator = 1, _Dynamic.real
 
-    def __invert__(self) -> Any:
+    def __index__(self) -> int:
+        return int(self)
+
+    def __invert__(self: Any) -> Any:
         return -1 - self
+
+    def __round__(self: Any, digits: Any = None) -> Any:
+        if digits is None or digits >= 0:
+            return +self
+        unit = 10**-digits
+        whole, rest = divmod(self, unit)
+        # A half goes to the even multiple.
+        return (whole + (2 * rest + whole % 2 > unit)) * unit
+
+    def as_integer_ratio(self: Any) -> tuple[Any, int]:
+        return +self, 1
+
+    def bit_length(self: Any) -> Any:
+        tracer, size = self.node.tracer, _counted(self.node).abs()
+        powers = tracer.backend.constant([2**power for power in range(63)], DType.int64, [63])
+        below = tracer.compute("le.Tensor", powers, tracer.backend.tensor(size.size, DType.int64))
+        example = None if size.example is None else size.example.bit_length()
+        return number(Integer(tracer, tracer.item(tracer.compute("sum", below), example, low=0)))
+
+
+class DynamicInt(_Whole, torch.SymInt):
+    __class__ = property(lambda self: int)
 
 
 class DynamicFloat(_Dynamic, torch.SymFloat):
     __class__ = property(lambda self: float)
     __round__ = _unary("round")
+    is_integer = _unary("is_integer")
 
 
-class DynamicBool(_Dynamic, torch.SymBool):
-    __sym_not__ = _unary("sym_not")
+class DynamicBool(_Whole, torch.SymBool):
+    # PyTorch's own code tests for `bool` before it tests for its symbolic type.
+    __class__ = property(lambda self: DynamicBool if is_pytorchs(sys._getframe(1)) else bool)
 
-    def __int__(self) -> int:
-        return int(self.node.bool_())
-
-    __index__ = __int__
-
-    def __hash__(self) -> int:
-        return hash(bool(self))
+    def __sym_not__(self) -> Any:
+        return number(self.node.sym_not())
 
     def __sym_ite__(self, then: Any, otherwise: Any) -> Any:
         nodes = [_node(self.node, operand) for operand in (then, otherwise)]
         if all(isinstance(node, Integer) for node in nodes):
             return number(self.node.sym_ite(*nodes))
         return then if self else otherwise
+
+
+def _of_plain_number(name: str, dynamic: Any) -> Any:
+    return getattr(plain(dynamic), name)
+
+
+# What else a number can do is done by the plain number, so a new method of Python's is refused rather than guessed.
+if hasattr(int, "is_integer"):
+    _Whole.is_integer = lambda self: True  # type: ignore[attr-defined]
+for _dynamic, _kind in ((DynamicInt, int), (DynamicBool, int), (DynamicFloat, float)):
+    _ours = {name for base in _dynamic.__mro__ if base.__module__ == __name__ for name in vars(base)}
+    for _name in set(dir(_kind)) - set(dir(object)) - _ours:
+        setattr(_dynamic, _name, property(partial(_of_plain_number, _name)))
 
 
 class _DynamicShape(tuple[Any, ...]):
@@ -172,18 +271,17 @@ class _DynamicShape(tuple[Any, ...]):
     def __radd__(self, other: Any) -> Any:
         return shape((*other, *self)) if isinstance(other, tuple) else NotImplemented
 
-    def __eq__(self, other: object) -> bool:
-        """One question in place of one for each axis, so that shapes which differ need not differ in the same axis."""
+    def __eq__(self, other: object) -> Any:
+        """One question in place of one for each axis."""
         if not isinstance(other, tuple) or len(self) != len(other):
             return False
-        truths = [truth for a, b in zip(self, other, strict=True) if (truth := a == b) is not True]
-        if any(truth is False for truth in truths):
-            return False
-        differ = any(isinstance(truth, torch.SymBool) and truth.node.example == 0 for truth in truths)
-        return bool(reduce(and_, truths)) if differ else all(truths)
+        return reduce(operator.and_, (a == b for a, b in zip(self, other, strict=True)), True)
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    def __ne__(self, other: object) -> Any:
+        return opposite(self == other)
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
 
     __hash__ = tuple.__hash__
 

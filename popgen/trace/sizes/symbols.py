@@ -1,18 +1,15 @@
-"""The nodes behind `torch.SymInt`, `SymBool` and `SymFloat`, with the methods that PyTorch calls on them."""
+"""The nodes behind `torch.SymInt` and `torch.SymBool`, with the methods that PyTorch calls on them."""
 
 from __future__ import annotations
 
-import math
 import operator
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 from popgen.ir.dtypes import DType
-from popgen.trace.locations import TraceError
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
+from popgen.trace.errors import Fix, TraceError
+from popgen.trace.tracer import Tracer
 
 
 def example_of(size: Any) -> int | None:
@@ -41,13 +38,14 @@ class Node:
     pytype: type
     shape_env = _Environment()
     hint = _hint = None
+    real: ClassVar[Any]  # The class of float nodes, which builds on those here.
 
     @property
     def tracer(self) -> Tracer:
         if (tracer := self._tracer()) is None or tracer.ended:
             raise TraceError(
                 "This number has no value: the model computed it from its inputs during an export, and stored it in a "
-                "global or a cache. Clear that cache."
+                f"global or a cache. Clear that cache.\n{Fix.STATE.link}"
             )
         return tracer
 
@@ -100,8 +98,8 @@ class Node:
     def wrap_bool(self, truth: bool) -> Truth:
         return Truth(self.tracer, int(truth))
 
-    def wrap_float(self, number: float) -> Real:
-        return Real.fixed(self.tracer, number)
+    def wrap_float(self, number: float) -> Any:
+        return self.real.fixed(self.tracer, number)
 
     def clone(self) -> Node:
         return self
@@ -224,11 +222,11 @@ class Integer(Node):
     def bitwise_xor(self, other: Integer) -> Integer:
         return self._through("bitwise_xor.Tensor", operator.xor, other)
 
-    def sym_float(self) -> Real:
-        return Real.quotient(self, self.wrap_int(1))
+    def sym_float(self) -> Any:
+        return self.real.quotient(self, self.wrap_int(1))
 
-    def int_truediv(self, other: Integer) -> Real:
-        return Real.quotient(self, other)
+    def int_truediv(self, other: Integer) -> Any:
+        return self.real.quotient(self, other)
 
     truediv = int_truediv
 
@@ -251,11 +249,12 @@ class Integer(Node):
         return self.lt(other).sym_not()
 
 
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", "<=": ">", ">": "<="}
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", "<=": ">", ">": "<=", "and": "or", "or": "and"}
+_MOST_PARTS = 16
 
 
 class Truth(Integer):
-    """A size that is 0 or 1. `comparison` is how the model wrote it."""
+    """A size that is 0 or 1. `comparison` is how the model wrote it: two numbers compared, or two truths combined."""
 
     __slots__ = ("comparison",)
     pytype: type = bool
@@ -264,20 +263,45 @@ class Truth(Integer):
         self._tracer, self.size, self.comparison = weakref.ref(tracer), size, comparison
 
     def __str__(self) -> str:
-        return " ".join(map(str, self.comparison)) if self.comparison else f"{self.size}"
+        if self.comparison is None:
+            return f"{self.size}"
+        a, symbol, b = self.comparison
+        return f"({a} or {b})" if symbol == "or" else f"{a} {symbol} {b}"
+
+    def implied(self) -> list[Truth]:
+        """This truth, and the parts of it that hold wherever it does."""
+        if self.comparison is None or self.comparison[1] != "and":
+            return [self]
+        a, _, b = self.comparison
+        assert isinstance(a, Truth) and isinstance(b, Truth)
+        return [self, *a.implied(), *b.implied()]
 
     @property
     def constant(self) -> Any:
         return bool(self.size) if type(self.size) is int else None
 
     def sym_not(self) -> Truth:
-        opposite = self.comparison and (self.comparison[0], _OPPOSITES[self.comparison[1]], self.comparison[2])
+        opposite = None
+        if self.comparison:
+            a, symbol, b = self.comparison
+            if symbol in ("and", "or") and isinstance(a, Truth) and isinstance(b, Truth):
+                a, b = a.sym_not(), b.sym_not()
+            opposite = a, _OPPOSITES[symbol], b
         return Truth(self.tracer, self.tracer.size("sub", 1, self.size), opposite)
 
     def sym_and(self, other: Truth) -> Truth:
-        if self.size == 1 or other.size == 1:
-            return other if self.size == 1 else self
-        return Truth(self.tracer, self.mul(other).size)
+        if self.size == 1 or other.size in (0, self.size):
+            return other
+        if other.size == 1 or self.size == 0:
+            return self
+        # A product of many truths would be multiplied out, to a polynomial of exponential length.
+        both = self.tracer.size("min", self.size, other.size)
+        is_short = self.parts + other.parts < _MOST_PARTS
+        return Truth(self.tracer, both, (self, "and", other) if is_short else None)
+
+    @property
+    def parts(self) -> int:
+        return 1 + sum(part.parts for part in self.comparison or () if isinstance(part, Truth))
 
     def sym_or(self, other: Truth) -> Truth:
         return self.sym_not().sym_and(other.sym_not()).sym_not()
@@ -303,162 +327,3 @@ class Truth(Integer):
 
     def guard_or_true(self, file: str = "", line: int = 0) -> bool:
         return self.tracer.guards.decide_or(self, True)
-
-
-def _arithmetic(name: str, function: Callable[..., Any]) -> Callable[..., Real]:
-    def method(*operands: Real) -> Real:
-        tracer, examples = operands[0].tracer, [operand.example for operand in operands]
-        try:
-            example = None if None in examples else float(function(*examples))
-        except (ArithmeticError, ValueError, TypeError):
-            example = None
-        if example is not None and all(operand.is_constant() for operand in operands):
-            return Real.fixed(tracer, example)
-        return Real(tracer, tracer.compute(name, *[operand.value() for operand in operands]), example)
-
-    return method
-
-
-def _comparison(name: str, symbol: str) -> Callable[[Real, Real], Truth]:
-    def method(a: Real, b: Real) -> Truth:
-        if a.ratio and b.ratio and a.is_exact() and b.is_exact():
-            truth: Truth = getattr(a.ratio[0].mul(b.ratio[1]), name)(b.ratio[0].mul(a.ratio[1]))
-            return truth
-        example = None if None in (a.example, b.example) else int(getattr(operator, name)(a.example, b.example))
-        size = a.tracer.item(a.tracer.compute(f"{name}.Tensor", a.value(), b.value()), example, low=0)
-        return Truth(a.tracer, size, (a, symbol, b))
-
-    return method
-
-
-class Real(Node):
-    """A float: a 0-d float64 value, or a `ratio` of sizes, which rounds to a size that later rules can reason about."""
-
-    __slots__ = ("_example", "_fixed", "_value", "ratio")
-    pytype: type = float
-
-    def __init__(self, tracer: Tracer, value: Any, example: float | None) -> None:
-        self._tracer, self._value, self._example, self._fixed = weakref.ref(tracer), value, example, False
-        self.ratio: tuple[Integer, Integer] | None = None
-
-    @staticmethod
-    def fixed(tracer: Tracer, number: float) -> Real:
-        real = Real(tracer, None, number)
-        real._fixed = True
-        if abs(number) < 2**16 and (number * 256).is_integer():
-            top, bottom = number.as_integer_ratio()
-            real.ratio = Integer(tracer, top), Integer(tracer, bottom)
-        return real
-
-    @staticmethod
-    def quotient(top: Integer, bottom: Integer) -> Real:
-        if top.is_constant() and bottom.is_constant():
-            return Real.fixed(top.tracer, top.constant / bottom.constant)
-        real = Real(
-            top.tracer, None, top.example / bottom.example if top.example is not None and bottom.example else None
-        )
-        real.ratio = top, bottom
-        return real
-
-    def __str__(self) -> str:
-        if self._fixed or not self.ratio:
-            return f"{self._example}" if self._fixed else "a computed float"
-        return f"{self.ratio[0]}" if self.ratio[1].size == 1 else f"({self.ratio[0]}) / ({self.ratio[1]})"
-
-    @property
-    def example(self) -> Any:
-        return self._example
-
-    @property
-    def constant(self) -> Any:
-        return self._example if self._fixed else None
-
-    def value(self) -> Any:
-        tensor = self.tracer.backend.tensor
-        if self._fixed:
-            return tensor(self.example, DType.float64)
-        if self.ratio is None:
-            return self._value
-        top, bottom = (tensor(node.size, DType.float64) for node in self.ratio)
-        return top if self.ratio[1].size == 1 else self.tracer.compute("div.Tensor", top, bottom)
-
-    def is_exact(self) -> bool:
-        """Whether the float is its ratio with no rounding, so that arithmetic on the ratio gives what Python would."""
-        bottom = self.ratio and self.ratio[1].constant
-        return isinstance(bottom, int) and 0 < bottom <= 2**16 and bottom.bit_count() == 1
-
-    def guard_float(self, file: str = "", line: int = 0) -> float:
-        return float(self.constant) if self._fixed else self.tracer.guards.pin_float(self)
-
-    def bool_(self) -> bool:
-        return self.ne(self.wrap_float(0.0)).bool_()
-
-    def _exactly(self, other: Real) -> tuple[Integer, Integer, Integer, Integer] | None:
-        return (
-            (*self.ratio, *other.ratio) if self.ratio and other.ratio and self.is_exact() and other.is_exact() else None
-        )
-
-    def add(self, other: Real) -> Real:
-        if parts := self._exactly(other):
-            a, b, c, d = parts
-            return Real.quotient(a.mul(d).add(c.mul(b)), b.mul(d))
-        return self._add(other)
-
-    def sub(self, other: Real) -> Real:
-        return self.add(other.neg()) if self._exactly(other) else self._sub(other)
-
-    def mul(self, other: Real) -> Real:
-        parts = self._exactly(other)
-        return Real.quotient(parts[0].mul(parts[2]), parts[1].mul(parts[3])) if parts else self._mul(other)
-
-    def float_truediv(self, other: Real) -> Real:
-        parts = self._exactly(other)
-        return Real.quotient(parts[0].mul(parts[3]), parts[1].mul(parts[2])) if parts else self._div(other)
-
-    def neg(self) -> Real:
-        return Real.quotient(self.ratio[0].neg(), self.ratio[1]) if self.ratio else self._neg()
-
-    def pos(self) -> Real:
-        return self
-
-    def _whole(self, name: str, function: Callable[[float], int]) -> Integer:
-        example = function(self.example) if self.example is not None and math.isfinite(self.example) else None
-        if self._fixed:
-            return self.wrap_int(function(self.example))
-        rounded = self.tracer.backend.tensor(self.tracer.compute(name, self.value()), DType.int64)
-        return Integer(self.tracer, self.tracer.item(rounded, example))
-
-    def floor(self) -> Integer:
-        return self.ratio[0].int_floordiv(self.ratio[1]) if self.ratio else self._whole("floor", math.floor)
-
-    def ceil(self) -> Integer:
-        if self.ratio and (self.ratio[1].constant or 0) > 0:
-            return self.ratio[0].add(self.wrap_int(self.ratio[1].constant - 1)).int_floordiv(self.ratio[1])
-        return self.neg().floor().neg() if self.ratio else self._whole("ceil", math.ceil)
-
-    def trunc(self) -> Integer:
-        if self.ratio and all(node.ge(self.wrap_int(0)).constant for node in self.ratio):
-            return self.floor()
-        return self._whole("trunc", math.trunc)
-
-    def round(self, ndigits: int | None = None) -> Node:
-        return self._whole("round", round) if ndigits is None else self.wrap_float(round(self.guard_float(), ndigits))
-
-    def is_integer(self) -> Truth:
-        return self.eq(self.floor().sym_float())
-
-    _add, _sub = _arithmetic("add.Tensor", operator.add), _arithmetic("sub.Tensor", operator.sub)
-    _mul, _div = _arithmetic("mul.Tensor", operator.mul), _arithmetic("div.Tensor", operator.truediv)
-    _neg, abs = _arithmetic("neg", operator.neg), _arithmetic("abs", operator.abs)
-    mod, float_floordiv = _arithmetic("remainder.Tensor", operator.mod), _arithmetic("floor_divide", operator.floordiv)
-    sym_min, sym_max = _arithmetic("minimum", min), _arithmetic("maximum", max)
-    pow = float_pow = _arithmetic("pow.Tensor_Tensor", operator.pow)
-    truediv, sym_float, sym_int = float_truediv, pos, trunc
-    eq, ne, lt = _comparison("eq", "=="), _comparison("ne", "!="), _comparison("lt", "<")
-    le, gt, ge = _comparison("le", "<="), _comparison("gt", ">"), _comparison("ge", ">=")
-
-
-_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")
-REAL_FUNCTIONS = ("sqrt", "exp", "log", "log2", "log10", "log1p", *_TRIGONOMETRY)
-for _name in REAL_FUNCTIONS:
-    setattr(Real, f"sym_{_name}", _arithmetic(_name, getattr(math, _name)))

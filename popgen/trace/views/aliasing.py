@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -10,83 +11,61 @@ from popgen.errors import LoweringError
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
+from popgen.trace.errors import Fix
 from popgen.trace.locations import place as describe
+from popgen.trace.places import Entry, Lost, Memory, Place
+from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Scope, Tracer
 
 _BROADCASTS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tensors", "meshgrid"})
 _STRIDED = frozenset({"unfold", "as_strided"})
-
-
-class Step(NamedTuple):
-    """The call that made a tensor. `position` picks it from a list of results."""
-
-    operator: Operator
-    arguments: list[Any]
-    position: int | None
-
-
-class Lost(NamedTuple):
-    """Stands for a value after a write whose effect on it is not known. Only reading it is an error."""
-
-    reason: str
-
-
-class Place:
-    """The elements that one tensor covers, with their present value.
-
-    A view, or what may be one, has a `parent`. All places that may share memory share `family`, which counts their
-    writes, so a place that is up to date knows it at once. `sources` and `order` serve `layouts`.
-    """
-
-    __slots__ = (
-        "changes", "checked", "dtype", "family", "order", "parent", "recipe", "scope", "seen", "shape", "sources",
-        "step", "value",
-    )  # fmt: skip
-
-    def __init__(self, value: Any, scope: Scope, step: Step | None = None, parent: Place | None = None) -> None:
-        self.value, self.scope, self.step, self.parent = value, scope, step, parent
-        self.dtype, self.shape = value.dtype, tuple(value.shape)
-        self.recipe: Recipe | None = None
-        self.family: list[int] = parent.family if parent else [0]
-        self.checked = self.family[0]
-        self.changes = 0
-        self.seen = parent.changes if parent else 0
-        self.sources: list[Place] | None = None
-        self.order: tuple[int, ...] | None = None
 
 
 def read(tracer: Tracer, place: Place) -> Any:
     """The value of a place, after all writes so far."""
     if tracer.weights.borrowed:
         tracer.weights.check_borrowed(place)
-    if place.checked != place.family[0]:
+    if place.memory.spoiled:
+        place.memory.spoiled()
+    if tracer.unsettled and tracer.unsettled.get(place.memory, place) is not place:
+        is_fresh_view = place.parent is tracer.unsettled[place.memory] and place.checked == place.memory.writes
+        if not is_fresh_view:
+            settle(tracer, place.memory)
+    if place.checked != place.memory.writes:
         _refresh(tracer, place)
     if type(place.value) is Lost:
         raise tracer.refuse(
             f"this reads a tensor that an earlier write may have changed: {place.value.reason}",
             "Write to a `clone()`, or use the operator that returns a new tensor.",
+            Fix.MEMORY,
         )
     if not place.scope.open:
-        raise tracer.refuse("this reads a tensor that left a branch or a loop body other than as its result.")
+        raise tracer.refuse(
+            "this reads a tensor that left a branch or a loop body by way of a cache that popgen cannot see into.",
+            "Fill that cache before the branch or the loop, or keep the tensor in a variable or an attribute.",
+            Fix.STATE,
+        )
+    return place.value
+
+
+def latest(tracer: Tracer, place: Place) -> Any:
+    """The value of a place at which a write has ended. It may be `Lost`."""
+    if place.checked != place.memory.writes:
+        _refresh(tracer, place)
     return place.value
 
 
 def _refresh(tracer: Tracer, place: Place) -> None:
     stale: list[Place] = []
     link: Place | None = place
-    while link and link.checked != link.family[0]:
+    while link and link.checked != link.memory.writes:
         stale.append(link)
         link = link.parent
     for view in reversed(stale):
-        if view.scope is not tracer.scope:
-            # What is replayed inside a subgraph does not exist outside it.
-            tracer.scope.undo.append((view, view.value, view.recipe, view.checked, view.seen, view.changes))
+        tracer.trail.note(view)
         if view.parent and view.parent.changes != view.seen:
             _replay(tracer, view, view.parent)
-        view.checked = view.family[0]
+        view.checked = view.memory.writes
 
 
 def _replay(tracer: Tracer, view: Place, base: Place) -> None:
@@ -126,24 +105,73 @@ def _unproven(view: Place) -> str:
     return f"whether `{view.step.operator.family}` gave a view or a copy depends on strides that are not known"
 
 
+def spoil(tracer: Tracer, memory: Memory, give_up: Any) -> None:
+    if memory.spoiled is None:
+        tracer.trail.append(Entry(memory, {"spoiled": None}))
+        memory.spoiled = give_up
+
+
+def overwrite(tracer: Tracer, place: Place, value: Any) -> None:
+    """Give a place the value that it has after a branch or a loop, whose own writes ended at this place."""
+    latest(tracer, place)
+    tracer.trail.note(place, is_top=True)
+    place.memory.writes += 1
+    place.value, place.recipe, place.checked = value, None, place.memory.writes
+    place.changes += 1
+
+
 def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> None:
     """Give a place a new value of its own dtype and shape."""
-    if place.checked != place.family[0]:
+    memory = place.memory
+    for rival in memory.rivals() if memory.roots or memory.sharers else ():
+        spoil(tracer, rival, rival.give_up or memory.give_up)
+    unsettled = tracer.unsettled.get(memory)
+    extends = unsettled is not None and (place is unsettled or place.parent is unsettled) and _is_plain(tracer, place)
+    if not extends:
+        settle(tracer, memory)
+    if place.checked != memory.writes:
         _refresh(tracer, place)
-    place.family[0] += 1
+    memory.writes += 1
     if tracer.differentiating and not torch.is_grad_enabled():
         value = _unnoticed(tracer, place.value, value)
+    if place.parent and not tracer.differentiating and (extends or all(_is_plain(tracer, x) for x in _chain(place))):
+        # A model that goes on with the view, or with a view of it, should not pay for the whole chain each time.
+        tracer.trail.note(place)
+        place.value, place.recipe, place.checked = value, recipe, memory.writes
+        place.changes += 1
+        tracer.unsettled[memory] = place
+    else:
+        _write_back(tracer, place, value, recipe)
+
+
+def settle(tracer: Tracer, memory: Memory) -> None:
+    """Carry the last write to a view on to its base."""
+    if place := tracer.unsettled.pop(memory, None):
+        memory.writes += 1
+        _write_back(tracer, place, place.value, place.recipe)
+
+
+def _chain(place: Place) -> Iterator[Place]:
+    while place.parent:
+        yield place
+        place = place.parent
+
+
+def _is_plain(tracer: Tracer, view: Place) -> bool:
+    """Whether a write to a view reaches its parent, and no other element of its own."""
+    return bool(view.parent and layouts.shares_memory(tracer, view) and not _may_overlap(view, view.parent))
+
+
+def _write_back(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> None:
     written: list[Place] = []
     while True:
         written.append(place)
-        if place.scope is not tracer.scope:
-            raise tracer.refuse(
-                "this writes to a tensor from outside the branch or the loop body.", "Write to a `clone()` of it."
-            )
-        place.value, place.recipe, place.checked = value, recipe, place.family[0]
-        place.changes += 1
         base = place.parent
-        if base is None or (shared := layouts.shares_memory(tracer, place)) is False:
+        shared = base is not None and layouts.shares_memory(tracer, place)
+        tracer.trail.note(place, is_top=shared is False)
+        place.value, place.recipe, place.checked = value, recipe, place.memory.writes
+        place.changes += 1
+        if base is None or shared is False:
             return
         if shared is None:
             value, recipe = Lost(f"{_unproven(place)}, and {describe(tracer.here())} wrote to its result."), None

@@ -6,17 +6,15 @@ Nothing here runs until the model writes through a view or asks for strides. Non
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from popgen.trace.constants import eagerly
+from popgen.pytorch.operators import Operator
+from popgen.pytorch.private import eagerly
+from popgen.trace.places import Place, Step
 from popgen.trace.sizes.symbols import example_of
-
-if TYPE_CHECKING:
-    from popgen.pytorch.operators import Operator
-    from popgen.trace.tracer import Tracer
-    from popgen.trace.views.aliasing import Place, Step
+from popgen.trace.tracer import Tracer
 
 
 def _names(text: str) -> frozenset[str]:
@@ -109,6 +107,20 @@ def is_dense(tracer: Tracer, place: Place, memory_format: Any = None) -> bool | 
     return False if _fixed([*place.shape, *found.strides]) else None
 
 
+def density(tracer: Tracer, place: Place, memory_format: Any = None) -> Any:
+    """`Tensor.is_contiguous` as a size that is 0 or 1, for any sizes. None where the strides are not known."""
+    found, size, rank = layout(tracer, place), tracer.size, len(place.shape)
+    needed_rank = {torch.channels_last: 4, torch.channels_last_3d: 5}.get(memory_format, rank)
+    if found is None or needed_rank != rank:
+        return None if needed_rank == rank else 0
+    wanted, dense = dense_strides(tracer, place.shape, format_order(memory_format, rank)), 1
+    for length, stride, other in zip(place.shape, found.strides, wanted, strict=True):
+        dense = size("min", dense, size("max", size("equal", length, 1), size("equal", stride, other)))
+    for length in place.shape if memory_format in (None, torch.contiguous_format) else ():
+        dense = size("max", dense, size("equal", length, 0))
+    return dense
+
+
 def _fixed(sizes: Sequence[Any]) -> bool:
     return all(type(size) is int for size in sizes)
 
@@ -151,7 +163,7 @@ def _is_conjugated(place: Place | None) -> bool:
 
 def layout(tracer: Tracer, place: Place) -> Layout | None:
     """Derive, without recursion, the layout of a place and of all that it depends on."""
-    found = tracer.layouts
+    found: dict[Place, Layout | None] = tracer.layouts
     pending = [place]
     while pending:
         top = pending[-1]

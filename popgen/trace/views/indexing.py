@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy
 import torch
 
 from popgen.pytorch.operators import aten
 from popgen.trace.sizes.numbers import SYMBOLIC
-
-if TYPE_CHECKING:
-    from popgen.trace.tracer import Tracer
+from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tracer import Tracer
 
 _MASKS = (torch.bool, torch.uint8)
 _SEQUENCES = (Sequence, numpy.ndarray)
@@ -46,7 +45,12 @@ def put(tracer: Tracer, tensor: Any, index: Any, value: Any) -> None:
 def _entries(tracer: Tracer, index: Any) -> list[Any]:
     # As in old NumPy, a short list that holds more than numbers counts as a tuple.
     nested = (torch.Tensor, slice, *_SEQUENCES, type(None), type(...))
-    as_tuple = isinstance(index, list) and len(index) < 32 and any(isinstance(item, nested) for item in index)
+    as_tuple = (
+        isinstance(index, list)
+        and not isinstance(index, Unsized)
+        and len(index) < 32
+        and any(isinstance(item, nested) for item in index)
+    )
     entries = list(index) if as_tuple or isinstance(index, tuple) else [index]
     for position, entry in enumerate(entries):
         if entry is None or entry is ... or type(entry) in (int, slice):

@@ -1,0 +1,99 @@
+"""The private names of PyTorch's that popgen uses. A release that lacks one gives a single error that lists them."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from popgen.errors import PopgenError
+
+_missing: list[str] = []
+
+
+def _find(*paths: str) -> Any:
+    """The object at the first of `paths` that this release has. Each is written `module:attribute`."""
+    for path in paths:
+        try:
+            return pkgutil.resolve_name(path)
+        except (ImportError, AttributeError):
+            continue
+    _missing.append(paths[0].replace(":", "."))
+    return None
+
+
+# The dispatcher
+DispatchKey = _find("torch._C:DispatchKey")
+DispatchKeySet = _find("torch._C:DispatchKeySet")
+excluding_keys = _find("torch._C:_ExcludeDispatchKeyGuard")
+has_kernel = _find("torch._C:_dispatch_has_kernel")
+has_kernel_for_key = _find("torch._C:_dispatch_has_kernel_for_dispatch_key")
+operator_names = _find("torch._C:_dispatch_get_all_op_names")
+schemas_of = _find("torch._C:_jit_get_schemas_for_operator")
+parse_schema = _find("torch._C:parse_schema")
+decomposition_table = _find("torch._decomp:decomposition_table")
+HigherOrderOperator = _find("torch._ops:HigherOrderOperator")
+OpOverload = _find("torch._ops:OpOverload")
+OpOverloadPacket = _find("torch._ops:OpOverloadPacket")
+
+# Modes
+TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
+push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
+pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
+without_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
+without_function_modes = _find("torch._C:DisableTorchFunction")
+without_autocast = _find("torch._C:_DisableAutocast")
+is_transforming = _find("torch._C:_are_functorch_transforms_active")
+no_torch_function = _find("torch._C:_disabled_torch_function_impl")
+
+# Tensors
+TensorBase = _find("torch._C:TensorBase")
+make_wrapper = _find("torch:Tensor._make_wrapper_subclass")
+forbid_data_pointer = _find("torch._C:_set_throw_on_mutable_data_ptr")
+pytree = _find("torch.utils._pytree")
+LinAlgError = _find("torch.linalg:LinAlgError")
+pad_sequence = _find("torch._C:_nn.pad_sequence")
+
+# Autograd
+FunctionBase = _find("torch._C:_FunctionBase")
+SingleLevelFunction = _find("torch.autograd.function:_SingleLevelFunction")
+is_setup_context_defined = _find("torch.autograd.function:_is_setup_context_defined")
+
+
+def _slot(module: str, *names: str) -> tuple[Any, str]:
+    """A global that popgen replaces during a trace: its module, and the first of `names` that this release has."""
+    holder = _find(module)
+    present = [name for name in names if hasattr(holder, name)]
+    if holder is not None and not present:
+        _missing.append(f"{module}.{names[0]}")
+    return holder, (present or names)[0]
+
+
+COMPILING_FLAG = _slot("torch.compiler", "_is_compiling_flag")
+EXPORTING_FLAG = _slot("torch.compiler", "_is_exporting_flag")
+COMPILE_AND_CALL = _slot("torch._higher_order_ops.utils", "_hop_compile_and_call")
+GENERIC_SCAN = _slot("torch._higher_order_ops.associative_scan", "generic_associative_scan")
+MANUAL_SEED = _slot("torch.random", "_manual_seed_impl")
+MODULE_CALL = _slot("torch.nn:Module", "_compiled_call_impl")
+CHECKPOINT = _slot(
+    "torch.utils.checkpoint", "_checkpoint_without_reentrant_generator_impl", "_checkpoint_without_reentrant_generator"
+)
+DETECT_CAUSAL_MASK = _slot("torch.nn.modules.transformer", "_detect_is_causal_mask")
+VERIFY_BATCH_SIZE = _slot("torch.nn.functional", "_verify_batch_size")
+VERIFY_SPATIAL_SIZE = _slot("torch.nn.functional", "_verify_spatial_size")
+
+if _missing:
+    raise PopgenError(
+        f"torch {torch.__version__} lacks {', '.join(_missing)}, which popgen needs. "
+        "Install torch 2.13 or 2.14, or a newer popgen."
+    )
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Let PyTorch compute on real tensors in the middle of a trace."""
+    with without_dispatch_modes(), without_function_modes(), without_autocast():
+        yield

@@ -1,0 +1,196 @@
+"""Where the model would catch an operator's error, asks whether eager PyTorch raises one. The answer is a branch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from popgen.pytorch import private
+from popgen.pytorch.operators import Operator
+from popgen.trace.dispatch import calls, unsupported
+from popgen.trace.errors import Fix
+from popgen.trace.sizes.guards import Assumption
+from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.tracer import Tracer
+
+ERRORS = (RuntimeError, IndexError, private.LinAlgError)
+
+Demands = Iterator[tuple[Any, type[Exception]]]  # Each condition, with the error that PyTorch raises without it.
+_RULES: dict[str, Callable[[Tracer, Operator, list[Any]], Demands]] = {}
+# These fail for no size, if they work for one.
+_TOTAL = frozenset(
+    [
+        "alias",
+        "clone",
+        "contiguous",
+        "detach",
+        "to",
+        "_to_copy",
+        "type_as",
+        "t",
+        "transpose",
+        "permute",
+        "movedim",
+        "unsqueeze",
+        "squeeze",
+        "flatten",
+        "slice",
+        "sum",
+        "mean",
+        "prod",
+        "any",
+        "all",
+        "cumsum",
+        "softmax",
+        "log_softmax",
+        "flip",
+        "roll",
+        "sort",
+        "argsort",
+        "tril",
+        "triu",
+        "zeros_like",
+        "ones_like",
+        "full_like",
+        "lift_fresh",
+        "dropout",
+        "layer_norm",
+        "numpy_T",
+        "mT",
+        "unbind",
+        "nonzero",
+    ]
+)
+
+
+def _rule(families: str) -> Callable[[Any], Any]:
+    def register(rule: Any) -> Any:
+        _RULES.update(dict.fromkeys(families.split(), rule))
+        return rule
+
+    return register
+
+
+@_rule("view reshape")
+def _reshape(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    if isinstance(bound[1], list | tuple):
+        given = [size for size in bound[1] if is_dynamic(size) or size != -1]
+        have, want = bound[0].numel(), math.prod(given)
+        fits = have == want if len(given) == len(bound[1]) else (want != 0) & (have % torch.sym_max(want, 1) == 0)
+        yield fits, RuntimeError
+
+
+@_rule("select")
+def _select(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    length = bound[0].shape[bound[1]]
+    yield (bound[2] >= -length) & (bound[2] < length), IndexError
+
+
+@_rule("narrow")
+def _narrow(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    tensor, axis, start, count = bound
+    length, start = tensor.shape[axis], start.item() if isinstance(start, torch.Tensor) else start
+    yield count >= 0, RuntimeError
+    yield (start >= -length) & (start <= length), IndexError
+    yield start + (start < 0) * length + count <= length, RuntimeError
+
+
+@_rule("index index_select embedding")
+def _index(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    tensor, wraps = bound[0], operator.family == "index"
+    pairs = enumerate(bound[1]) if wraps else [(0, bound[1]) if operator.family == "embedding" else bound[1:3]]
+    skipped = 0
+    for axis, index in pairs:
+        if index is not None and index.dtype in (torch.bool, torch.uint8):
+            yield tensor.shape[axis + skipped :][: index.dim()] == index.shape, IndexError
+            skipped += index.dim() - 1
+        elif index is not None and tensor.dim():
+            length = tensor.shape[axis + skipped]
+            yield ((index >= (-length if wraps else 0)) & (index < length)).all().item(), IndexError
+
+
+@_rule("max min amax amin argmax argmin aminmax")
+def _extreme(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    tensor, axes = bound[0], operator.argument(bound, "dim")
+    if "other" in operator.positions:
+        yield from _broadcast(tracer, operator, bound)
+    elif axes is None or axes == []:
+        yield tensor.numel() > 0, IndexError if operator.family.startswith("arg") else RuntimeError
+    elif tensor.dim():
+        yield from ((tensor.shape[axis] > 0, IndexError) for axis in (axes if isinstance(axes, list) else [axes]))
+
+
+@_rule("topk")
+def _topk(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield (bound[1] >= 0) & (bound[1] <= (bound[0].shape[bound[2]] if bound[0].dim() else 1)), RuntimeError
+
+
+@_rule("stack")
+def _stack(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield from ((tensor.shape == bound[0][0].shape, RuntimeError) for tensor in bound[0])
+
+
+@_rule("cat")
+def _cat(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    shapes = [list(tensor.shape) for tensor in bound[0] if tensor.dim() > 1]
+    for shape in shapes:
+        del shape[bound[1]]
+        yield from ((a == b, RuntimeError) for a, b in zip(shape, shapes[0], strict=False))
+
+
+@_rule("matmul mm bmm mv dot linear")
+def _product(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    a, b = bound[0].shape, bound[1].shape
+    yield a[-1] == (b[-1] if operator.family == "linear" else b[-2:][0]), RuntimeError
+    yield from _fitting([a[:-2], b[:-2]])
+
+
+@_rule("linalg_cholesky linalg_inv inverse linalg_solve")
+def _factorisation(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    checked = "linalg_cholesky_ex" if operator.family == "linalg_cholesky" else "linalg_inv_ex"
+    yield (tracer.apply(checked, bound[0])[1] == 0).all().item(), private.LinAlgError
+
+
+def _broadcast(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    tensors = [argument for argument in bound if isinstance(argument, torch.Tensor)]
+    yield from _fitting([tensor.shape for tensor in tensors], first_is_fixed=operator.in_place)
+    divides = operator.family.rstrip("_") in ("remainder", "fmod", "floor_divide") or operator.argument(
+        bound, "rounding_mode"
+    )
+    if divides and not torch.result_type(*bound[:2]).is_floating_point:
+        yield (bound[1] != 0).all().item() if isinstance(bound[1], torch.Tensor) else bound[1] != 0, RuntimeError
+
+
+def _fitting(shapes: list[Any], first_is_fixed: bool = False) -> Demands:
+    for index, shape in enumerate(shapes):
+        for other in shapes[index + 1 :]:
+            for a, b in zip(shape[::-1], other[::-1], strict=False):
+                yield (a == b) | (b == 1) | ((a == 1) & (index > 0 or not first_is_fixed)), RuntimeError
+
+
+def demand(tracer: Tracer, operator: Operator, bound: list[Any]) -> None:
+    """Raise the error of an eager run, on the side of a branch where there is one."""
+    given = [tracer.lift(x) if isinstance(x, torch.Tensor) else x for x in bound]
+    arguments = calls.flattened(given)
+    is_dynamic_call = any(map(is_dynamic, [*arguments, *(n for x in arguments for n in getattr(x, "shape", ()))]))
+    is_pointwise = "pointwise" in operator.tags or operator.family in ("floor_divide", "where", "masked_fill")
+    rule = _RULES.get(operator.family, _broadcast if is_pointwise else None)
+    error = unsupported.eager_error(tracer, operator, bound)
+    if error and not is_dynamic_call and tracer.flow.is_caught(type(error)):
+        raise error
+    for holds, kind in rule(tracer, operator, given) if rule and (is_dynamic_call or not error) else ():
+        if tracer.flow.is_caught(kind) and not holds:
+            raise kind(f"the arguments of {operator.family} do not fit")
+    if rule or operator.family in _TOTAL or not is_dynamic_call:
+        return
+    if error and tracer.scope.is_reached:
+        raise tracer.refuse(
+            f"{operator.name} fails for the example's sizes, the model catches that, and popgen cannot tell for which "
+            "other sizes it fails.",
+            "Test the sizes with `if`, in place of catching the error.",
+            Fix.HANDLER,
+        )
+    tracer.unchecked.append(Assumption(f"{operator.name} accepts its arguments", tracer.here(operator.name)))

@@ -1,0 +1,1 @@
+"""Branches and loops of the model, as subgraphs."""

@@ -1,0 +1,299 @@
+"""Finds what the body of a loop changes, and puts stand-ins for that in place before each trace of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import torch
+
+from popgen.trace.errors import Signal
+from popgen.trace.flow import series, values
+from popgen.trace.flow.packing import Layout, Packed, Run
+from popgen.trace.flow.stores import Stores
+from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
+from popgen.trace.model import objects, records
+from popgen.trace.model.journal import Journal
+from popgen.trace.model.records import ABSENT, Record
+from popgen.trace.places import Lost, Memory, Place
+from popgen.trace.tracer import Tracer
+from popgen.trace.views import aliasing
+
+Path = tuple[Any, ...]  # A record and a name in it, then the keys that lead into the value there. Or a written place.
+
+
+class ReadBack(Signal):
+    """The body reads the earlier items of the list `args[0]`, to which it appends."""
+
+
+class _Earlier(Run):
+    """What a list holds at the start of a round, where the loop only gathers what each round appends."""
+
+    def __init__(self, tracer: Tracer, record: Record) -> None:
+        self.tracer, self._record, self.fixed = tracer, record, None
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in ("count", "at"):
+            raise AttributeError(name)
+        raise self.tracer.flow.send(ReadBack(self._record))
+
+
+@dataclass(eq=False)
+class Carried:
+    """A tensor or a number. Axes with the same `history` of sizes grow together, and the others have None."""
+
+    first: Any
+    history: list[Any] = field(default_factory=list)
+    is_dense: bool = True
+    first_value: Any = None
+    groups: list[int] = field(default_factory=list)
+    inner: Any = None
+    last: Any = None
+    last_value: Any = None
+
+
+class Carrier:
+    def __init__(self, tracer: Tracer, journal: Journal, give_up: GiveUp) -> None:
+        self._tracer, self._journal, self._give_up = tracer, journal, give_up
+        self._stores = Stores(tracer, journal, give_up, "{} is {} before a round, and {} after it")
+        self._carried: dict[Path, Carried] = {}
+        self._starts: dict[Path, Any] = {}  # By record and name, for each value that holds something carried.
+        self._unjoined: dict[Path, Unjoined] = {}
+        self._gathered: dict[Record, _Earlier] = {}
+        self._whole: dict[Record, Layout | None] = {}  # The lists that are carried whole, as the body reads them.
+        self._blanks: dict[Path, Any] = {}
+        self._limit = 0
+        self._is_settled = True
+
+    @property
+    def carried(self) -> list[Carried]:
+        return list(self._carried.values())
+
+    # Before a trace of the body
+
+    def prepare(self) -> list[Carried]:
+        tracer, groups = self._tracer, dict[Any, int]()
+        for slot, like in self._blanks.items():
+            self._starts[slot] = values.blank(tracer, like, self._limit)
+        self._blanks.clear()
+        for record, layout in self._whole.items():
+            held = [one.packed() if isinstance(one, Run) else one for one in record.saved]
+            layout = self._whole[record] = layout or self.layout_of(record, held, values.next_symbol(tracer))
+            for index, array in enumerate(layout.pack(held)):
+                self._carried.setdefault((record, index), Carried(array, [None] * array.dim()))
+        for path, one in self._carried.items():
+            try:
+                is_place = type(one.first) is Place
+                one.first_value = aliasing.read(tracer, one.first) if is_place else values.to_graph(tracer, one.first)
+            except Mismatch as error:
+                self._stores.fail(self._stores.name_of(*path[:2]), error)
+            one.groups = [-1 if sizes is None else groups.setdefault(sizes, len(groups)) for sizes in one.history]
+        self._limit = values.next_symbol(tracer)
+        return self.carried
+
+    def enter(self, inputs: list[Any]) -> None:
+        self._install(inputs, lambda one: [one.first])
+        for record, earlier in self._gathered.items():
+            self._stores.write(record, [earlier])
+
+    def leave(self, results: list[Any], appended: dict[Record, Packed]) -> None:
+        self._install(results, lambda one: [one.first, one.last])
+        for record in self._gathered:
+            self._stores.write(record, [*record.saved, *([appended[record]] if record in appended else [])])
+
+    def _install(self, given: list[Any], may_be: Any) -> None:
+        tracer = self._tracer
+        for one, value in zip(self.carried, given, strict=True):
+            if type(one.first) is Place:
+                aliasing.overwrite(tracer, one.first, value)
+            elif (kind := values.kind_of(one.first)) is torch.Tensor:
+                memories = [tracer.lift(tensor).place.memory for tensor in may_be(one)]
+                one.inner = values.tensor_from(tracer, value, one.is_dense, memories, self._give_up)
+            else:
+                one.inner = values.number_from(tracer, kind, value)
+        states: dict[Record, Any] = {}
+        for slot in (*self._starts, *self._unjoined):
+            record, name = slot
+            state = states.setdefault(record, record.saved.copy())
+            state[name] = self._unjoined.get(slot) or self._with_stand_ins(self._starts[slot], slot)
+        for record, layout in self._whole.items():
+            assert layout
+            arrays = [one.inner for path, one in self._carried.items() if path[0] is record]
+            states[record] = [Packed(layout, arrays, self._give_up)]
+        for record, state in states.items():
+            self._stores.write(record, state)
+
+    def _with_stand_ins(self, value: Any, path: Path) -> Any:
+        if path in self._carried:
+            return self._carried[path].inner
+        if not self._leads_to_carried(path):
+            return value
+        held = objects.contents(value)
+        return values.remade(value, {key: self._with_stand_ins(item, (*path, key)) for key, item in held.items()})
+
+    def _leads_to_carried(self, path: Path) -> bool:
+        return any(other[: len(path)] == path for other in self._carried if other[0] is path[0])
+
+    # After it
+
+    def compare(self, written: list[Place]) -> bool:
+        """Take note of what the body has changed. Returns whether all that was carried already."""
+        tracer, self._is_settled = self._tracer, True
+        for place in written:
+            if place.scope is not tracer.scope and place.scope.open and (place,) not in self._carried:
+                self._carried[place,] = Carried(place, [None] * len(place.shape))
+                self._is_settled = False
+        changed = [*self._journal.changes(), *(slot[0] for slot in self._starts), *self._whole, *self._gathered]
+        for record in dict.fromkeys(changed):
+            self._compare_record(record, record.read())
+        for one in self.carried:
+            if type(one.first) is Place:
+                one.last_value = aliasing.latest(tracer, one.first)
+                if type(one.last_value) is Lost:
+                    self._give_up(one.last_value.reason)
+        if self._is_settled:
+            self._require_own_memory(written)
+        return self._is_settled
+
+    def _compare_record(self, record: Record, state: Any) -> None:
+        saved, subject = record.saved, values.described(record.holder)
+        if isinstance(record, records.Generator):
+            return
+        if record in self._whole:
+            self._compare_whole(record, state)
+        elif record in self._gathered:
+            if not state or state[0] is not self._gathered[record]:
+                self.carry_whole(record)
+        elif type(state) is list and (len(state) != len(saved) or any(isinstance(x, Run) for x in state)):
+            if type(record.holder) not in (list, series.Series):
+                self._give_up(f"it changes the length of {subject}")
+            self._gathered[record], self._is_settled = _Earlier(self._tracer, record), False
+            for path in [path for path in (*self._carried, *self._starts) if path[0] is record]:
+                self._carried.pop(path, None), self._starts.pop(path, None)
+        elif type(state) in (list, dict):
+            before, after = (dict(enumerate(x)) if type(x) is list else x for x in (saved, state))
+            for name in {**before, **after}:
+                self._compare_slot((record, name), before.get(name, ABSENT), after.get(name, ABSENT))
+        else:
+            self._give_up(f"it changes {subject}")
+
+    def _compare_slot(self, slot: Path, before: Any, after: Any) -> None:
+        if slot in self._unjoined:
+            return
+        before = self._starts.get(slot, before)
+        if before is values.UNSET and after is not values.UNSET:
+            self._blanks[slot], self._is_settled = after, False
+            return
+        try:
+            self._compare_value(before, after, slot)
+        except Mismatch as error:
+            # A variable that had no value cannot have been read, so the body need not be traced again for it.
+            self._is_settled &= before is ABSENT and isinstance(slot[0], records.Cell)
+            self._unjoined[slot] = self._stores.unjoined(slot[0], slot[1], error)
+            self._starts.pop(slot, None)
+            self._carried = {path: one for path, one in self._carried.items() if path[:2] != slot}
+        else:
+            if self._leads_to_carried(slot):
+                self._starts[slot] = before
+
+    def _compare_value(self, before: Any, after: Any, path: Path) -> None:
+        if path not in self._carried and values.is_same(before, after) and not self._leads_to_carried(path):
+            return
+        if values.kind_of(before) or values.kind_of(after):
+            values.require_alike(before, after)
+            self._carry(path, before, after)
+            return
+        is_changed = any(record.holder is before and record.has_changed() for record in self._journal.records)
+        if objects.is_mutable(after) and (is_changed or (after is not before and id(after) in self._journal.seen)):
+            raise values.mismatch(before, after)
+        first, second = values.parts(before, after)
+        for key in first:
+            self._compare_value(first[key], second[key], (*path, key))
+
+    def _carry(self, path: Path, first: Any, last: Any) -> None:
+        tracer, is_tensor = self._tracer, values.kind_of(first) is torch.Tensor
+        is_new = path not in self._carried
+        one = self._carried.setdefault(path, Carried(first, [None] * (first.dim() if is_tensor else 0)))
+        one.last, one.last_value = last, values.to_graph(tracer, last)
+        history, is_dense = list(one.history), one.is_dense
+        if is_tensor:
+            for axis, (start, end) in enumerate(zip(tracer.lift(first).place.shape, one.last_value.shape, strict=True)):
+                if history[axis] is None and start != end:
+                    history[axis] = (start, end)
+                elif history[axis] is not None and self._has_split(one, axis):
+                    history[axis] = (*history[axis], end)
+            is_dense = is_dense and values.is_dense(tracer, first) and values.is_dense(tracer, last)
+        self._is_settled &= not is_new and (history, is_dense) == (one.history, one.is_dense)
+        one.history, one.is_dense = history, is_dense
+
+    def _has_split(self, one: Carried, axis: int) -> bool:
+        """Whether an axis has ended with another size than an earlier one of its group."""
+        for other in self.carried:
+            for index, group in enumerate(other.groups):
+                if group == one.groups[axis]:
+                    return bool(other.last_value.shape[index] != one.last_value.shape[axis])
+        return False
+
+    def _compare_whole(self, record: Record, state: list[Any]) -> None:
+        held = [one.packed() if isinstance(one, Run) else one for one in state]
+        layout = self._whole[record]
+        assert layout
+        wider = self.layout_of(record, [Packed(layout, layout.pack([]), None), *held], self._limit)
+        if wider.columns != layout.columns:
+            self._whole[record], self._is_settled = wider, False
+            self._carried = {path: one for path, one in self._carried.items() if path[0] is not record}
+            return
+        for index, array in enumerate(layout.pack(held)):
+            self._carry((record, index), self._carried[record, index].first, array)
+        layout.memories = wider.memories
+
+    def carry_whole(self, record: Record) -> bool:
+        """Returns whether the list is one of this loop's."""
+        if self._gathered.pop(record, None) is None:
+            return False
+        self._whole[record], self._is_settled = None, False
+        return True
+
+    def appended(self) -> dict[Record, list[Any]]:
+        return {record: tail for record in self._gathered if (tail := record.read()[1:])}
+
+    def layout_of(self, record: Record, held: list[Any], limit: int) -> Layout:
+        if not held:
+            self._give_up("it reads a list that is empty in its first round, and appends to it")
+        try:
+            return Layout.of(self._tracer, held, limit)
+        except Mismatch as error:
+            self._give_up(f"it makes {error.args[0]}")
+
+    def _require_own_memory(self, written: list[Place]) -> None:
+        """A write in one round must not reach what an earlier round has left under another name."""
+        lift = self._tracer.lift
+        tensors = [one for one in self.carried if values.kind_of(one.first) is torch.Tensor]
+        changed = {place.memory for place in written}
+        for one in tensors:
+            inner, last = one.inner.place.memory, lift(one.last).place.memory
+            others = {x for other in tensors if other is not one for x in lift(other.last).place.memory.candidates()}
+            shared = {x for x in last.candidates() if x in others or self._is_earlier(x)} - {*inner.candidates()} | (
+                {inner} & others
+            )
+            if shared and (inner in changed or shared & changed):
+                self._give_up("it writes in place to a tensor that an earlier round has left under another name")
+        for layout in filter(None, self._whole.values()):
+            self.require_unwritten(layout.memories, written)
+
+    def _is_earlier(self, memory: Memory) -> bool:
+        """Whether a memory was there at the start of the round."""
+        inners = (one.inner.place.memory for one in self.carried if values.kind_of(one.first) is torch.Tensor)
+        return (memory.scope is not self._tracer.scope and memory.scope.open) or memory in inners
+
+    def require_unwritten(self, memories: Iterable[Memory], written: list[Place]) -> None:
+        """The items that a round appends must stay as they are in later rounds."""
+        lift, changed = self._tracer.lift, {x for place in written for x in place.memory.candidates()}
+        reached = {x for memory in memories for x in memory.candidates()}
+        for _ in self.carried:
+            for one in self.carried:
+                if values.kind_of(one.first) is torch.Tensor and reached & {*lift(one.last).place.memory.candidates()}:
+                    reached.add(one.inner.place.memory)
+        if any(self._is_earlier(memory) for memory in reached & changed):
+            self._give_up("it appends a tensor to a list, and writes to that tensor in a later round")

@@ -1,0 +1,75 @@
+"""A stand-in for `type` that gives the types of an eager run, so that `type(x) is torch.Tensor` holds in a trace.
+
+No object notices that call, so the name is shadowed in each module whose code uses it, until the trace ends.
+"""
+
+from __future__ import annotations
+
+import dis
+import threading
+from collections import Counter
+from types import FrameType
+from typing import Any
+
+import torch
+
+from popgen.trace.sizes.numbers import EAGER_TYPES
+from popgen.trace.sizes.text import Text
+from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tensor import Traced
+
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+_lock = threading.Lock()
+_users: Counter[int] = Counter()
+
+
+def eager_type(value: Any) -> type:
+    kind = type(value)
+    if issubclass(kind, Traced):
+        return torch.nn.Parameter if isinstance(value, torch.nn.Parameter) else value.eager_type
+    return str if kind is Text else list if issubclass(kind, Unsized) else EAGER_TYPES.get(kind, kind)
+
+
+class _Passing(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, type) if cls is Type else super().__instancecheck__(instance)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, type) if cls is Type else super().__subclasscheck__(other)
+
+
+class Type(type, metaclass=_Passing):
+    """For anything but a traced tensor or size it acts as the original, so other threads may call it meanwhile."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Type:
+            return type.__new__(cls, *args, **kwargs)
+        kind = eager_type(args[0]) if len(args) == 1 and not kwargs else type(*args, **kwargs)
+        return Type if kind is type else kind
+
+    def __class_getitem__(cls, item: Any) -> Any:
+        return type[item]
+
+
+class Disguises:
+    def __init__(self) -> None:
+        self._mine: dict[int, dict[str, Any]] = {}
+
+    def cover(self, frame: FrameType) -> None:
+        code, namespace = frame.f_code, frame.f_globals
+        if "type" not in code.co_names or id(namespace) in self._mine or namespace.get("type", Type) is not Type:
+            return
+        index = code.co_names.index("type") << 1 & 0xFF
+        if any(bytes([_LOAD_GLOBAL, index | bit]) in code.co_code for bit in (0, 1)):
+            with _lock:
+                self._mine[id(namespace)], namespace["type"] = namespace, Type
+                _users[id(namespace)] += 1
+
+    def remove(self) -> None:
+        with _lock:
+            for key, namespace in self._mine.items():
+                _users[key] -= 1
+                if not _users[key]:
+                    del _users[key]
+                    namespace.pop("type", None)
+        self._mine.clear()

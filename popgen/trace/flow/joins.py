@@ -1,0 +1,299 @@
+"""Joins what the two sides of a branch have left behind, into the outputs of one `If`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Origin
+from popgen.trace.flow import series, values
+from popgen.trace.flow.packing import Layout, Run
+from popgen.trace.flow.stores import Stores
+from popgen.trace.flow.unjoined import GiveUp, Mismatch
+from popgen.trace.model import objects, records
+from popgen.trace.model.journal import Journal
+from popgen.trace.model.records import ABSENT, Record
+from popgen.trace.places import Entry, Lost, Memory, Place, Scope
+from popgen.trace.sizes import formulas
+from popgen.trace.sizes.numbers import is_dynamic, number, opposite
+from popgen.trace.sizes.symbols import Truth
+from popgen.trace.tracer import Tracer
+from popgen.trace.views import aliasing
+
+Later = Callable[[], Any]  # Gives a joined value once the `If` exists.
+
+
+@dataclass
+class Side:
+    """`states` has each object that the side changed, as it left it. `trail` has the same for tensors."""
+
+    scope: Scope
+    graph: Any = None  # None where the side was traced into the graph around it.
+    result: Any = None
+    states: dict[Record, Any] = field(default_factory=dict)
+    trail: list[Entry] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+
+
+class Joiner:
+    """`sides` has the one where `truth` holds first. Symbols from `limit` on belong to the sides.
+
+    A joiner that `may_not_select` joins only what is the same on both sides.
+    """
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        truth: Truth,
+        sides: tuple[Side, Side],
+        journal: Journal,
+        limit: int,
+        give_up: GiveUp,
+        may_not_select: bool,
+    ) -> None:
+        self._tracer, self._truth, self._sides, self._journal = tracer, truth, sides, journal
+        self._limit, self._give_up, self._may_not_select = limit, give_up, may_not_select
+        self._stores = Stores(tracer, journal, give_up, "{} is {} on one side, and {} on the other")
+        self._results: list[Any] = []
+        self._joined: dict[tuple[int, int], Later] = {}
+        self._partners: dict[tuple[int, int], Any] = {}
+        self._kept: list[Any] = []
+
+    def join(self, origin: Origin, has_nodes: bool, keeps_stores: bool) -> Any:
+        """Leave the objects and tensors as they are after the branch, and return its result."""
+        tracer, (then, otherwise) = self._tracer, self._sides
+        try:
+            result = self._value(then.result, otherwise.result)
+        except Mismatch as error:
+            self._stores.fail("the result", error)
+        changed = dict.fromkeys([*then.states, *otherwise.states]) if keeps_stores else {}
+        states = {record: self._state(record) for record in changed}
+        written = self._writes()
+        if (has_nodes or then.outputs) and then.graph is not None:
+            self._emit(origin)
+        for place, value in written.items():
+            aliasing.overwrite(tracer, place, value())
+        for entry in (*then.trail, *otherwise.trail):
+            if type(entry.holder) is Memory:
+                aliasing.spoil(tracer, entry.holder, entry.state["spoiled"])
+        for record, state in states.items():
+            self._stores.write(record, state())
+        return result()
+
+    def _emit(self, origin: Origin) -> None:
+        tracer, backend, truth = self._tracer, self._tracer.backend, self._truth
+        for side in self._sides:
+            backend.reopen_graph(side.graph)
+            side.graph = backend.close_graph(side.outputs)
+        flag, taken = backend.tensor(truth.size, DType.bool), None if truth.example is None else bool(truth.example)
+        graphs = [side.graph for side in self._sides]
+        tracer.origins.append(origin)
+        self._results = tracer.once(backend.join_branches(flag, graphs[0], graphs[1], len(tracer.origins) - 1, taken))
+
+    @contextmanager
+    def _on(self, side: Side) -> Iterator[None]:
+        """Go back to the end of a side."""
+        tracer = self._tracer
+        if side.graph is not None:
+            tracer.backend.reopen_graph(side.graph)
+        try:
+            with tracer.inside(side.scope):
+                length = len(tracer.trail)
+                tracer.trail.redo(side.trail)
+                try:
+                    yield
+                finally:
+                    side.trail = tracer.trail.rewind(length)
+        finally:
+            if side.graph is not None:
+                side.graph = tracer.backend.close_graph([])
+
+    def _each(self, function: Callable[[Any], Any], pair: tuple[Any, Any]) -> list[Any]:
+        found = []
+        for side, one in zip(self._sides, pair, strict=True):
+            with self._on(side):
+                found.append(function(one))
+        return found
+
+    def _output(self, a: Any, b: Any) -> Later:
+        """The value that is `a` on one side and `b` on the other."""
+        if a == b:
+            return lambda: a
+        if self._may_not_select:
+            raise Mismatch("one tensor", "another")
+        index = len(self._sides[0].outputs)
+        for side, value in zip(self._sides, (a, b), strict=True):
+            side.outputs.append(value)
+        return lambda: self._results[index]
+
+    def _writes(self) -> dict[Place, Later]:
+        written = {}
+        for place in dict.fromkeys(entry.holder for side in self._sides for entry in side.trail if entry.is_top):
+            if place.scope.open:
+                a, b = self._each(lambda one: aliasing.latest(self._tracer, one), (place, place))
+                lost = [value for value in (a, b) if type(value) is Lost]
+                try:
+                    written[place] = (lambda lost=lost: lost[0]) if lost else self._output(a, b)  # type: ignore[misc]
+                except Mismatch:
+                    self._give_up("one side writes to a tensor")
+        return written
+
+    # Objects
+
+    def _state(self, record: Record) -> Later:
+        a, b = (side.states.get(record, record.saved) for side in self._sides)
+        if record.is_same(a, b) or isinstance(record, records.Generator):
+            return lambda: b if a is record.saved else a
+        if type(a) is dict:
+            names = [*a, *(name for name in b if name not in a)]
+            held = {name: self._stored(record, name, a.get(name, ABSENT), b.get(name, ABSENT)) for name in names}
+            return lambda: {name: later() for name, later in held.items()}
+        try:
+            if type(a) is not list:
+                raise Mismatch("changed", "not, or in another way")
+            return self._items(a, b, record.holder)
+        except Mismatch as error:
+            self._stores.fail(values.described(record.holder), error)
+
+    def _stored(self, record: Record, name: Any, a: Any, b: Any) -> Later:
+        try:
+            return self._value(a, b)
+        except Mismatch as error:
+            unjoined = self._stores.unjoined(record, name, error)
+            return lambda: unjoined
+
+    def _items(self, a: list[Any], b: list[Any], holder: Any) -> Later:
+        """The segments of one list. Where their number differs, those after the common start are packed."""
+        if len(a) == len(b) and not any(isinstance(x, Run) and x is not y for x, y in zip(a + b, b + a, strict=True)):
+            items = list(map(self._value, a, b))
+            return lambda: [later() for later in items]
+        if type(holder) not in (list, series.Series) or self._may_not_select:
+            raise values.mismatch(a, b)
+        common = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x is not y), min(len(a), len(b)))
+        tails = self._each(
+            lambda x: [one.packed() if isinstance(one, Run) else one for one in x], (a[common:], b[common:])
+        )
+        layout = Layout.of(self._tracer, tails[0] + tails[1], self._limit)
+        first, second = self._each(lambda tail: list(map(self._tracer.read, layout.pack(tail))), (tails[0], tails[1]))
+        arrays = list(map(self._output, first, second))
+        return lambda: [*a[:common], layout.unpack([self._tracer.fresh(later()) for later in arrays], self._give_up)]
+
+    # Values
+
+    def _value(self, a: Any, b: Any) -> Later:
+        if values.is_same(a, b):
+            return lambda: a
+        key = id(a), id(b)
+        if key not in self._joined:
+            self._kept += [a, b]
+            self._joined[key] = _refuse_cycle
+            try:
+                self._joined[key] = _once(self._different(a, b))
+            except Mismatch:
+                del self._joined[key]
+                raise
+        if self._joined[key] is _refuse_cycle:
+            _refuse_cycle()
+        return self._joined[key]
+
+    def _different(self, a: Any, b: Any) -> Later:
+        if a is values.UNSET or b is values.UNSET:
+            with self._on(self._sides[b is values.UNSET]):
+                blank = values.blank(self._tracer, b if a is values.UNSET else a, self._limit)
+            return self._value(blank, b) if a is values.UNSET else self._value(a, blank)
+        if values.kind_of(a) or values.kind_of(b):
+            values.require_alike(a, b)
+            return self._tensor(a, b) if values.kind_of(a) is torch.Tensor else self._number(a, b)
+        for index, (one, other) in enumerate(((a, b), (b, a))):
+            # A copy cannot stand for an object that the model may also reach, and change, in another way.
+            is_shared = id(one) in self._journal.seen or self._partners.setdefault((index, id(one)), other) is not other
+            if is_shared and objects.is_mutable(one):
+                raise values.mismatch(a, b)
+        if {type(a), type(b)} <= {list, series.Series}:
+            items = self._items(series.segments(a), series.segments(b), a)
+            return lambda: _list_of(items())
+        first, second = values.parts(a, b)
+        held = {key: self._value(first[key], second[key]) for key in first}
+        return lambda: values.remade(a, {key: later() for key, later in held.items()})
+
+    def _tensor(self, a: Any, b: Any) -> Later:
+        tracer = self._tracer
+        value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
+        memories = [tracer.lift(one).place.memory for one in (a, b)]
+        is_dense = values.is_dense(tracer, a) and values.is_dense(tracer, b)
+
+        def joined() -> Any:
+            tensor = values.tensor_from(tracer, value(), is_dense, memories, self._give_up)
+            for one in map(tracer.lift, (a, b)):
+                if one.place.scope.open:
+                    tensor.link(one, tensor.place.memory.give_up)
+            return tensor
+
+        return joined
+
+    def _number(self, a: Any, b: Any) -> Later:
+        tracer, truth, kind = self._tracer, self._truth, values.kind_of(a)
+        if kind is bool:
+            a, b = (_under(side.scope, one) for side, one in zip(self._sides, (a, b), strict=True))
+            if values.is_same(a, b):
+                return lambda: a
+        if self._may_not_select and (kind is not bool or self._sides[0].graph is None):
+            raise values.mismatch(a, b)
+        if all(
+            not is_dynamic(x) or (kind is not float and formulas.is_older(x.node.size, self._limit)) for x in (a, b)
+        ):
+            return lambda: _selected(truth, a, b)
+        value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
+        taken = None if truth.example is None else a if truth.example else b
+        example = taken.node.example if is_dynamic(taken) else taken  # type: ignore[union-attr]
+
+        def joined() -> Any:
+            # A size of a joined tensor stays that very size.
+            for x, y, result in zip(*(side.outputs for side in self._sides), self._results, strict=False):
+                for m, n, size in zip(x.shape, y.shape, result.shape, strict=True) if kind is int else ():
+                    if (m, n) == (tracer.convert(a), tracer.convert(b)):
+                        return tracer.integer(size)
+            return values.number_from(tracer, kind, value(), example)
+
+        return joined
+
+
+def _under(scope: Scope, flag: Any) -> Any:
+    return scope.facts.get(flag.node.size, flag) if is_dynamic(flag) else flag
+
+
+def _selected(truth: Truth, a: Any, b: Any) -> Any:
+    """`a if truth else b`, for numbers that can be computed on either side."""
+    flag = number(truth)
+    if values.kind_of(a) is bool:
+        if not is_dynamic(b):
+            return (opposite(flag) | a) if b else flag & a
+        return flag | b if a is True else (flag & a) | (opposite(flag) & b)
+    if values.kind_of(a) is float:
+        return number(truth.wrap_float(a).where(truth, truth.wrap_float(b)))
+    return b + flag * (a - b)
+
+
+def _list_of(held: list[Any]) -> list[Any]:
+    series.classify(held)
+    return held
+
+
+def _once(later: Later) -> Later:
+    made: list[Any] = []
+
+    def again() -> Any:
+        if not made:
+            made.append(later())
+        return made[0]
+
+    return again
+
+
+def _refuse_cycle() -> Any:
+    raise Mismatch("an object that holds itself", "another")

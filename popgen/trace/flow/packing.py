@@ -1,0 +1,244 @@
+"""Holds the items of a list of dynamic length in a few tensors, which can pass through a subgraph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from popgen.pytorch.dtypes import TORCH_TYPES
+from popgen.trace.flow import values
+from popgen.trace.flow.unjoined import GiveUp, Mismatch
+from popgen.trace.model import objects
+from popgen.trace.places import Memory
+from popgen.trace.sizes import formulas
+from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tracer import Tracer
+
+
+class Run:
+    """A stretch of a list with `count` items, of which `at` gives one. `fixed` may give all of them, under a check."""
+
+    handle_call: ClassVar[Callable[..., Any]]
+
+    def __init__(
+        self, tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Callable[[], Any] | None = None
+    ) -> None:
+        self.tracer, self.count, self.at, self.fixed = tracer, count, at, fixed
+        tracer.origin("list")
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """PyTorch reads the storage of a list directly, and finds this among its tensors."""
+        return Run.handle_call(function, args, kwargs or {})
+
+    def packed(self) -> Packed:
+        """Compute all items, in a loop."""
+        tracer, limit = self.tracer, values.next_symbol(self.tracer)
+        tracer.settle()
+        index, _ = tracer.backend.begin_loop([])
+        with tracer.inside():
+            try:
+                items = [self.at(tracer.integer(index))]
+                layout = Layout.of(tracer, items, limit)
+            except BaseException:
+                tracer.backend.close_graph([])
+                raise
+            gathering = Gathering(tracer, layout.pack(items))
+            results = gathering.end_loop(tracer.convert(self.count), [], [], [], "")
+        return layout.unpack(gathering.arrays(tracer.once(results)))
+
+
+@dataclass(frozen=True)
+class Column:
+    """One tensor or number of each item. `shape` has None where the items may differ.
+
+    Where they do not, one array has them as its rows. Otherwise one has all their elements, and another their shapes.
+    """
+
+    kind: type
+    dtype: torch.dtype
+    shape: tuple[Any, ...]
+
+    @property
+    def is_ragged(self) -> bool:
+        return any(size is None for size in self.shape)
+
+
+@dataclass
+class Layout:
+    """`form` is an item, with `Ellipsis` for each leaf that has a column. `memories` are those of the items."""
+
+    tracer: Tracer
+    form: Any
+    columns: list[Column]
+    memories: list[Memory]
+
+    @staticmethod
+    def of(tracer: Tracer, segments: Sequence[Any], limit: int) -> Layout:
+        """What all of some items and packed runs fit. Symbols from `limit` on do not exist where it is unpacked."""
+        layouts = [one.layout if isinstance(one, Packed) else _layout_of_item(tracer, one) for one in segments]
+        columns = []
+        for layout in layouts:
+            _require_one_form(layouts[0].form, layout.form)
+        for alike in zip(*(layout.columns for layout in layouts), strict=True):
+            if len({(column.kind, column.dtype, len(column.shape)) for column in alike}) > 1:
+                raise Mismatch("a list whose items differ in dtype or rank", "not")
+            sizes = zip(*(column.shape for column in alike), strict=True)
+            shape = [n if set(rest) <= {n} and formulas.is_older(n, limit) else None for n, *rest in sizes]
+            columns.append(Column(alike[0].kind, alike[0].dtype, tuple(shape)))
+        return Layout(tracer, layouts[0].form, columns, [memory for one in layouts for memory in one.memories])
+
+    def pack(self, segments: Sequence[Any]) -> list[Any]:
+        """The arrays for some items and packed runs. The first has nothing but a row for each item."""
+        parts = [
+            self._arrays(one.layout, one.arrays) if isinstance(one, Packed) else self._one(one) for one in segments
+        ]
+        if not parts:
+            return self._none()
+        return [
+            some[0] if len(some) == 1 else self.tracer.apply("cat", list(some)) for some in zip(*parts, strict=True)
+        ]
+
+    def unpack(self, arrays: list[Any], give_up: GiveUp | None = None) -> Packed:
+        for array in arrays if give_up else ():
+            assert give_up
+            array.place.memory.may_be(self.memories, lambda: give_up("an item of a list is written in place"))
+        return Packed(self, arrays, give_up)
+
+    def _none(self) -> list[Any]:
+        tracer = self.tracer
+        arrays = [tracer.apply("zeros", [0], torch.int64)]
+        for column in self.columns:
+            sizes = [] if column.is_ragged else [tracer.integer(tracer.size("max", n, 0)) for n in column.shape]
+            arrays.append(tracer.apply("zeros", [0, *sizes], column.dtype))
+            arrays += [tracer.apply("zeros", [0, len(column.shape)], torch.int64)] if column.is_ragged else []
+        return arrays
+
+    def _one(self, item: Any) -> list[Any]:
+        tracer = self.tracer
+        rows = [tracer.apply("unsqueeze", tracer.fresh(values.to_graph(tracer, leaf)), 0) for leaf in _leaves(item)]
+        return self._arrays(_layout_of_item(tracer, item), [tracer.apply("zeros", [1], torch.int64), *rows])
+
+    def _arrays(self, other: Layout, arrays: list[Any]) -> list[Any]:
+        """The arrays of another layout, which may know more about the shapes, in this one."""
+        tracer, given = self.tracer, iter(arrays)
+        found = [next(given)]
+        for column, theirs in zip(self.columns, other.columns, strict=True):
+            data = next(given)
+            if column.is_ragged and not theirs.is_ragged:
+                sizes = tracer.tensor_from([list(data.shape[1:])], torch.int64)
+                found += [
+                    tracer.apply("reshape", data, [data.numel()]),
+                    tracer.apply("expand", sizes, [data.shape[0], -1]),
+                ]
+            else:
+                found += [data, next(given)] if column.is_ragged else [data]
+        return found
+
+
+def _is_container(value: Any) -> bool:
+    return not isinstance(value, Unsized) and bool(objects.contents(value))
+
+
+def _leaves(item: Any) -> list[Any]:
+    if values.kind_of(item):
+        return [item]
+    return [leaf for part in objects.contents(item).values() for leaf in _leaves(part)] if _is_container(item) else []
+
+
+def _filled(form: Any, leaves: Any) -> Any:
+    if form is ... or values.kind_of(form):
+        return next(leaves)
+    if isinstance(form, Unsized):
+        raise Mismatch("a list of lists of dynamic length", "not")
+    held = objects.contents(form)
+    return objects.rebuilt(form, {key: _filled(part, leaves) for key, part in held.items()}) if held else form
+
+
+def _require_one_form(a: Any, b: Any) -> None:
+    if not values.is_same(a, b):
+        for one, other in zip(*(held.values() for held in values.parts(a, b)), strict=True):
+            _require_one_form(one, other)
+
+
+def _layout_of_item(tracer: Tracer, item: Any) -> Layout:
+    if isinstance(item, Run):
+        raise Mismatch("a sequence of dynamic length", "another")
+    columns, memories = [], []
+    for leaf in _leaves(item):
+        kind = values.kind_of(leaf)
+        if kind is torch.Tensor:
+            values.require_alike(leaf, leaf)
+            place = tracer.lift(leaf).place
+            columns.append(Column(kind, TORCH_TYPES[place.dtype], place.shape))
+            memories.append(place.memory)
+        else:
+            columns.append(Column(kind, TORCH_TYPES[values.NUMBER_TYPES[kind]], ()))
+    return Layout(tracer, _filled(item, iter([...] * len(columns))), columns, memories)
+
+
+class Packed(Run):
+    def __init__(self, layout: Layout, arrays: list[Any], give_up: GiveUp | None) -> None:
+        tracer, given = layout.tracer, iter(arrays[1:])
+        self.layout, self.arrays, self.give_up = layout, arrays, give_up
+        # For each column: its data, and for a ragged one the shapes and where each item ends.
+        self.columns: list[tuple[Any, Any]] = [
+            (next(given), next(given) if column.is_ragged else None) for column in layout.columns
+        ]
+        self._ends = [
+            None if shapes is None else tracer.apply("cumsum", tracer.apply("prod.dim_int", shapes, 1), 0)
+            for _, shapes in self.columns
+        ]
+        regular = [data if shapes is None else shapes for data, shapes in self.columns]
+        super().__init__(tracer, (regular or arrays)[0].shape[0], self._item)
+
+    def packed(self) -> Packed:
+        return self
+
+    def _item(self, index: Any) -> Any:
+        tracer, leaves = self.tracer, []
+        for column, (data, shapes), ends in zip(self.layout.columns, self.columns, self._ends, strict=True):
+            if shapes is None or ends is None:
+                row = data[index]
+            else:
+                sizes = [size_from(tracer, shapes[index, axis], n) for axis, n in enumerate(column.shape)]
+                count = math.prod(sizes)
+                row = tracer.apply("view", tracer.apply("narrow", data, 0, ends[index].item() - count, count), sizes)
+            leaves.append(row if column.kind is torch.Tensor else row.item())
+        return _filled(self.layout.form, iter(leaves))
+
+
+def size_from(tracer: Tracer, tensor: Any, known: Any) -> Any:
+    return tracer.integer(tracer.item(tracer.read(tensor), low=0) if known is None else known)
+
+
+class Gathering:
+    """Arrays that each round of a loop adds rows to. Those with a fixed number of rows use ONNX's own stacking."""
+
+    def __init__(self, tracer: Tracer, pieces: list[Any]) -> None:
+        self._tracer = tracer
+        self._counts = [piece.place.shape[0] if type(piece.place.shape[0]) is int else None for piece in pieces]
+        self._values = [
+            tracer.read(tracer.apply("squeeze.dim", piece, 0) if count == 1 else piece)
+            for piece, count in zip(pieces, self._counts, strict=True)
+        ]
+
+    def end_loop(self, count: Any, going: list[Any], first: list[Any], last: list[Any], label: str) -> list[Any]:
+        pairs = list(zip(self._values, self._counts, strict=True))
+        stacked, joined = [x for x, rows in pairs if rows], [(x, 0) for x, rows in pairs if not rows]
+        origin = self._tracer.origin(label or "gathering")
+        return self._tracer.backend.end_loop(count, going, first, last, stacked, origin, joined)
+
+    def arrays(self, results: list[Any]) -> list[Any]:
+        """`results` are those of the loop, after the carried ones."""
+        tracer, split = self._tracer, sum(map(bool, self._counts))
+        stacked, joined = map(tracer.fresh, results[:split]), map(tracer.fresh, results[split:])
+        arrays = [next(stacked if rows else joined) for rows in self._counts]
+        return [
+            tracer.fresh(tracer.read(tracer.apply("flatten.using_ints", array, 0, 1))) if (rows or 0) > 1 else array
+            for array, rows in zip(arrays, self._counts, strict=True)
+        ]

@@ -1,0 +1,146 @@
+"""PyTorch's functions that give or take a list of tensors, for lists of dynamic length."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from popgen.pytorch import private
+from popgen.trace.flow.packing import Packed, Run, size_from
+from popgen.trace.flow.series import Series, position, series_of
+from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.tracer import Tracer
+
+ACTS_FOR_THE_MODEL = True
+
+# Cutting a tensor. Each gives NotImplemented where the operator's own spec can count the pieces.
+
+
+def _unbind(tracer: Tracer, input: Any, dim: int = 0) -> Any:
+    if not input.dim() or not is_dynamic(input.shape[dim]):
+        return NotImplemented
+    return series_of(tracer, input.shape[dim], lambda index: tracer.apply("select.int", input, dim, index))
+
+
+def _cut(tracer: Tracer, tensor: Any, dim: int, size: Any, count: Any, fixed: Callable[[], Any]) -> Any:
+    def piece(index: Any) -> Any:
+        return tracer.apply("slice.Tensor", tensor, dim, index * size, index * size + size)
+
+    return series_of(tracer, count, piece, fixed) if is_dynamic(count) else NotImplemented
+
+
+def _split(
+    tracer: Tracer, tensor: Any, split_size: Any = None, dim: int = 0, split_size_or_sections: Any = None
+) -> Any:
+    size = split_size_or_sections if split_size is None else split_size
+    if isinstance(size, torch.Tensor) and size.dim() == 1:
+        size = size.tolist()
+    if type(size) is Series:
+        lengths = size.stacked()
+        ends = lengths.cumsum(0)
+
+        def piece(index: Any) -> Any:
+            length = size_from(tracer, lengths[index], None)
+            return tracer.apply("narrow", tensor, dim, ends[index].item() - length, length)
+
+        return series_of(tracer, size.length(), piece)
+    if not isinstance(size, int) or not tensor.dim() or (type(size) is int and size < 1):
+        return NotImplemented
+    total = tensor.shape[dim]
+    if not is_dynamic(total % size) and not is_dynamic(total // size):
+        return NotImplemented
+    count = torch.sym_max((total + size - 1) // torch.sym_max(size, 1), 1)
+    return _cut(tracer, tensor, dim, size, count, lambda: tuple(tracer.apply("split.Tensor", tensor, size, dim)))
+
+
+def _chunk(tracer: Tracer, input: Any, chunks: Any, dim: int = 0) -> Any:
+    if type(chunks) is not int or chunks < 2 or not input.dim() or not is_dynamic(input.shape[dim] % chunks):
+        return NotImplemented
+    total = input.shape[dim]
+    size = (total + chunks - 1) // chunks
+    # An empty axis gives as many empty pieces as were asked for.
+    count = torch.sym_min(torch.sym_max((total + size - 1) // torch.sym_max(size, 1), (total == 0) * chunks), chunks)
+    return _cut(tracer, input, dim, size, count, lambda: tuple(tracer.apply("chunk", input, chunks, dim)))
+
+
+CUTTING: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((torch.unbind, torch.Tensor.unbind), _unbind),
+    **dict.fromkeys((torch.split, torch.Tensor.split, torch.split_with_sizes, torch.Tensor.split_with_sizes), _split),
+    **dict.fromkeys((torch.chunk, torch.Tensor.chunk), _chunk),
+}
+
+# Joining a list
+
+
+def _column(items: Series) -> tuple[Packed, list[Any], Any, Any]:
+    """The only column of a list that must have an item: its largest sizes, its data, and its shapes if it is ragged."""
+    tracer, packed = items.tracer, items.packed()
+    if packed.layout.form is not ...:
+        raise items.refusal("this joins a list whose items are not tensors.")
+    ((data, shapes),), (column,) = packed.columns, packed.layout.columns
+    if column.kind is torch.Tensor:
+        some = packed.count > 0
+        if not (tracer.guards.expect(some.node) if is_dynamic(some) else some):
+            raise RuntimeError("expected a non-empty list of tensors")
+    sizes = [
+        size_from(tracer, shapes[:, axis].amax(), None) if size is None else tracer.integer(size)
+        for axis, size in enumerate(column.shape)
+    ]
+    return packed, sizes, data, shapes
+
+
+def _stack(tensors: Series, dim: int = 0) -> Any:
+    packed, sizes, data, shapes = _column(tensors)
+    rows = data if shapes is None else data.reshape(packed.count, *sizes)
+    return rows.movedim(0, dim).clone(memory_format=torch.contiguous_format)
+
+
+def _cat(tensors: Series, dim: int = 0, *, axis: int | None = None) -> Any:
+    tracer, dim = tensors.tracer, dim if axis is None else axis
+    packed, sizes, data, shapes = _column(tensors)
+    dim = position(tracer, dim, len(sizes))
+    if shapes is None:
+        return data.movedim(0, dim).flatten(dim, dim + 1).clone(memory_format=torch.contiguous_format)
+    if all(type(size) is int and size == 1 for size in sizes[:dim]):
+        total = size_from(tracer, shapes[:, dim].sum(), None)
+        return data.reshape(*sizes[:dim], total, *sizes[dim + 1 :]).clone()
+    turned = series_of(tracer, packed.count, lambda index: packed.at(index).movedim(dim, 0))
+    return torch.cat(turned).movedim(0, dim).clone(memory_format=torch.contiguous_format)
+
+
+def _pad_sequence(
+    sequences: Series, batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+) -> Any:
+    packed, sizes, data, shapes = _column(sequences)
+    if shapes is not None:
+        steps, lengths = torch.arange(sizes[0]), shapes[:, :1]
+        filled = steps < lengths if padding_side == "right" else steps >= sizes[0] - lengths
+        padded = data.new_full([packed.count, *sizes], padding_value)
+        data = padded.masked_scatter(filled.reshape(packed.count, sizes[0], *[1] * len(sizes[1:])), data)
+    return (data if batch_first else data.transpose(0, 1)).clone(memory_format=torch.contiguous_format)
+
+
+_JOINING: dict[Any, Callable[..., Any]] = {
+    torch.stack: _stack,
+    **dict.fromkeys((torch.cat, torch.concat, torch.concatenate), _cat),
+    private.pad_sequence: _pad_sequence,
+    torch.vstack: lambda tensors: _cat(_each(tensors, torch.atleast_2d)),
+    torch.hstack: lambda tensors: _cat(_each(tensors, torch.atleast_1d), int(tensors.packed().at(0).dim() > 1)),
+}
+
+
+def _each(items: Series, function: Callable[[Any], Any]) -> Any:
+    return series_of(items.tracer, items.length(), lambda index: function(items.at(index)))
+
+
+def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    items = args[0] if args else next(iter(kwargs.values()))
+    if function in _JOINING and type(items) is Series and "out" not in kwargs:
+        return _JOINING[function](*args, **kwargs)
+    fixed = {name: x.fixed() if type(x) is Series else x for name, x in kwargs.items()}
+    return function(*(x.fixed() if type(x) is Series else x for x in args), **fixed)
+
+
+Run.handle_call = staticmethod(_call)

@@ -1,0 +1,54 @@
+"""Stores the outcome of a branch or a loop into the model's variables and objects."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from popgen.trace.flow import series
+from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
+from popgen.trace.model import records
+from popgen.trace.model.journal import Journal
+from popgen.trace.model.records import Record
+from popgen.trace.tracer import Tracer
+
+
+def restore(journal: Journal) -> dict[Record, Any]:
+    """Undo what code has stored, and return the states that it left."""
+    states = journal.restore()
+    for record in states:
+        series.classify(record.holder)
+    return states
+
+
+class Stores:
+    """`wording` takes the name of a variable and descriptions of its two values."""
+
+    def __init__(self, tracer: Tracer, journal: Journal, give_up: GiveUp, wording: str) -> None:
+        self._tracer, self._journal, self._give_up, self._wording = tracer, journal, give_up, wording
+
+    def write(self, record: Record, state: Any) -> None:
+        record.write(state)
+        series.classify(record.holder)
+
+    def fail(self, subject: str, error: Mismatch) -> NoReturn:
+        self._give_up(self._wording.format(subject, *error.args))
+
+    def name_of(self, record: Record, name: Any) -> str:
+        if isinstance(record, records.Cell):
+            name = self._tracer.flow.variables.get(id(record.holder), (None, "a variable"))[1]
+            return name if " " in name else f"`{name}`"
+        is_attribute = not isinstance(record, records.Mapping) or id(record.holder) in self._journal.instances
+        return f"`{name}`" if is_attribute else f"the item `{name!r}`"
+
+    def unjoined(self, record: Record, name: Any, error: Mismatch) -> Unjoined:
+        """What to store for a value that could not be joined, in a place where every read of it is noticed."""
+        flow, instance = self._tracer.flow, self._journal.instances.get(id(record.holder))
+        is_noticed = id(record.holder) in flow.variables or (
+            instance is not None
+            and type(name) is str
+            and record.holder is not instance
+            and flow.attributes.watch(instance, name)
+        )
+        if not is_noticed:
+            self.fail(self.name_of(record, name), error)
+        return Unjoined(self._give_up, self._wording.format(self.name_of(record, name), *error.args))

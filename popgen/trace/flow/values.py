@@ -1,0 +1,150 @@
+"""The Python values that a subgraph can hand on: tensors and numbers, and containers of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+import torch
+
+from popgen.ir.dtypes import DType
+from popgen.pytorch.dtypes import TORCH_TYPES
+from popgen.trace.flow.disguises import eager_type
+from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
+from popgen.trace.model import objects
+from popgen.trace.model.records import ABSENT
+from popgen.trace.places import Lost, Memory, Place
+from popgen.trace.sizes import formulas
+from popgen.trace.sizes.numbers import is_dynamic, number, shape
+from popgen.trace.sizes.reals import Real
+from popgen.trace.sizes.symbols import Integer, Truth
+from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tracer import Tracer
+from popgen.trace.views import layouts
+
+NUMBER_TYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
+UNSET: Any = type("Unset", (), {})()  # The result of a function that has not returned yet.
+
+
+def kind_of(value: Any) -> Any:
+    """`torch.Tensor`, `bool`, `int` or `float`; None for what is no value of a graph."""
+    if issubclass(type(value), torch.Tensor):
+        return torch.Tensor
+    kind = value.node.pytype if is_dynamic(value) else type(value)
+    return kind if kind in NUMBER_TYPES and (type(value) is not int or abs(value) < 2**62) else None
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether either of two values can stand for the other."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if is_dynamic(a):
+        return a.node.is_alike(b.node) if type(a.node) is Real else bool(a.node.size == b.node.size)
+    if type(a) is float:
+        return a == b and math.copysign(1, a) == math.copysign(1, b)
+    if type(a) is slice:
+        return all(map(is_same, (a.start, a.stop, a.step), (b.start, b.stop, b.step)))
+    if type(a) in (MethodType, BuiltinMethodType):
+        return a.__self__ is b.__self__ and a.__name__ == b.__name__
+    return (type(a) in objects.ATOMS and a == b) or (isinstance(a, str) and str.__eq__(a, b) is True)
+
+
+def described(value: Any) -> str:
+    if value is ABSENT or value is None or value is UNSET or type(value) is Unjoined:
+        return "None" if value is None else "without a value"
+    if isinstance(value, torch.Tensor):
+        return f"a tensor {str(value.dtype).removeprefix('torch.')}[{', '.join(map(str, value.shape))}]"
+    name = eager_type(value).__name__
+    article = "an" if name[0] in "aeiouAEIOU" else "a"
+    if type(value) in (list, tuple, dict):
+        return f"{article} {name} of {len(value)}"
+    return f"the {name} {value!r}" if type(value) in objects.ATOMS else f"{article} {name}"
+
+
+def mismatch(a: Any, b: Any) -> Mismatch:
+    return Mismatch(described(a), described(b))
+
+
+def require_alike(a: Any, b: Any) -> None:
+    """Two tensors or two numbers must have one type, whatever their sizes."""
+    if kind_of(a) is not kind_of(b) or kind_of(a) is None:
+        raise mismatch(a, b)
+    if kind_of(a) is torch.Tensor:
+        plain = all(eager_type(x) in (torch.Tensor, torch.nn.Parameter) for x in (a, b))
+        if (a.dtype, a.dim()) != (b.dtype, b.dim()) or not plain:
+            raise mismatch(a, b)
+
+
+def parts(a: Any, b: Any) -> tuple[objects.Contents, objects.Contents]:
+    """The contents of two containers or objects of one form."""
+    first, second = objects.contents(a), objects.contents(b)
+    is_empty = type(a) in (tuple, list, dict) or isinstance(a, tuple)
+    is_comparable = eager_type(a) is eager_type(b) and not any(isinstance(x, Unsized | set | Unjoined) for x in (a, b))
+    if not is_comparable or not (first or is_empty) or len(first) != len(second):
+        raise mismatch(a, b)
+    if not all(is_same(m.name, n.name) and m.is_item is n.is_item for m, n in zip(first, second, strict=True)):
+        raise mismatch(a, b)
+    return first, dict(zip(first, second.values(), strict=True))
+
+
+def remade(like: Any, held: objects.Contents) -> Any:
+    return shape(list(held.values())) if isinstance(like, torch.Size) else objects.rebuilt(like, held)
+
+
+def to_graph(tracer: Tracer, leaf: Any) -> Any:
+    """The value of a tensor or a number."""
+    kind = kind_of(leaf)
+    if kind is not torch.Tensor:
+        return tracer.backend.tensor(tracer.convert(leaf), NUMBER_TYPES[kind])
+    place = tracer.lift(leaf).place
+    if place.memory.spoiled or type(place.value) is Lost:
+        raise Mismatch("changed by a write to another tensor in some runs", "not")
+    return tracer.read(leaf)
+
+
+def number_from(tracer: Tracer, kind: type, value: Any, example: Any = None) -> Any:
+    if kind is float:
+        return number(Real(tracer, value, example))
+    example = None if example is None else int(example)
+    if kind is bool:
+        return number(Truth(tracer, tracer.item(value, example, low=0)))
+    return number(Integer(tracer, tracer.item(value, example)))
+
+
+def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Memory], give_up: GiveUp) -> Any:
+    """A tensor that a subgraph takes or gives. In some runs it is the memory of one of `may_be`."""
+    place = Place(value, tracer.scope)
+    place.order = tuple(range(len(place.shape))) if is_dense else None
+    place.memory.may_be(may_be, lambda: give_up("a tensor that is written in place is another one in some runs only"))
+    return tracer.wrap(place)
+
+
+def is_dense(tracer: Tracer, tensor: Any) -> bool:
+    return bool(layouts.is_dense(tracer, tracer.lift(tensor).place))
+
+
+def blank(tracer: Tracer, like: Any, limit: int) -> Any:
+    """A value of the form of `like`, for a path that never reads it, and has no symbols from `limit` on."""
+    kind = kind_of(like)
+    if kind is torch.Tensor:
+        place = tracer.lift(like).place
+        sizes = [n if formulas.is_older(n, limit) else 0 for n in place.shape]
+        sizes = [tracer.integer(tracer.size("max", n, 0)) for n in sizes]
+        return tracer.apply("zeros", sizes, TORCH_TYPES[place.dtype])
+    if kind is not None:
+        return kind()
+    if isinstance(like, Unsized):
+        raise mismatch(like, UNSET)
+    held = objects.contents(like) if type(like) is not Unjoined else {}
+    if not held or not objects.holds(like, (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)):
+        return like
+    return remade(like, {key: blank(tracer, item, limit) for key, item in held.items()})
+
+
+def next_symbol(tracer: Tracer) -> int:
+    """The number from which new symbols count."""
+    return formulas.age(tracer.backend.symbol("", None))

@@ -1,0 +1,234 @@
+"""Remembers all that some code can reach, to find out what it has stored there and to undo that."""
+
+from __future__ import annotations
+
+import functools
+import random
+import sys
+import threading
+import weakref
+from argparse import Namespace
+from collections import ChainMap, OrderedDict, UserDict, UserList, deque
+from collections.abc import Callable, Iterable, Iterator
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy
+import torch
+
+from popgen.trace.locations import USER, owner
+from popgen.trace.model import objects, records
+from popgen.trace.model.records import Record
+
+_LARGEST_ARRAY = 2**24  # Bytes. A larger NumPy array is taken to be a table that nothing writes.
+_PLAIN_HOLDERS = (SimpleNamespace, Namespace, UserDict, UserList, ChainMap, weakref.WeakKeyDictionary)
+_IGNORED = objects.ATOMS | {CodeType, ModuleType}
+_Follow = Callable[["Journal", Any], Iterable[Any]]
+
+
+class Journal:
+    """`on_found` is called with each tensor and each module, when it is first reached."""
+
+    def __init__(self, on_found: Callable[[Any], None] | None = None) -> None:
+        self._on_found = on_found
+        self.seen: dict[int, Any] = {}
+        self.records: list[Record] = []
+        self.instances: dict[int, Any] = {}  # By the `id` of their `__dict__`.
+        self._shared: set[int] = set()
+        self._names: set[tuple[int, str]] = set()
+        self._empty: list[Any] = []  # Most of a module's dicts are empty tables of hooks.
+
+    def watch(self, *roots: Any, are_owned: bool = True) -> None:
+        """The roots own what they hold, and so does any module. What a closure or a global leads to is shared."""
+        owned, shared = (list(roots), []) if are_owned else ([], list(roots))
+        seen = self.seen
+        while owned or shared:
+            pending = owned or shared
+            value = pending.pop()
+            kind = type(value)
+            if kind in _IGNORED or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            if pending is shared or kind is CellType or issubclass(kind, type):
+                pending = owned if issubclass(kind, torch.nn.Module) else shared
+            if pending is shared:
+                self._shared.add(id(value))
+            if kind in (OrderedDict, dict, set) and not value:
+                self._empty.append(value)
+            else:
+                pending += _follower(kind)(self, value)
+
+    def watch_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
+        """What code that mentions `names` can reach through its globals, and through the modules and classes there."""
+        owners: list[Any] = [namespace]
+        names = [name for name in names if name != "type"]  # The tracer shadows `type`.
+        for holder in owners:
+            for name in names:
+                if (id(holder), name) not in self._names:
+                    self._names.add((id(holder), name))
+                    self.watch(*self._record(records.Name((holder, name))), are_owned=False)
+                value = (vars(holder) if isinstance(holder, type) else holder).get(name)
+                if issubclass(type(value), type | ModuleType) and _is_users(value):
+                    inner = value if isinstance(value, type) else vars(value)
+                    owners += [inner] * all(inner is not other for other in owners)
+
+    def changes(self) -> list[Record]:
+        """The records whose objects are no longer as they were saved."""
+        if any(self._empty):
+            for holder in filter(None, self._empty):
+                self.records.append(records.Members(holder) if type(holder) is set else records.Mapping(holder))
+                self.records[-1].saved = () if type(holder) is set else {}
+            self._empty = [holder for holder in self._empty if not holder]
+        return [record for record in self.records if record.has_changed()]
+
+    def restore(self) -> dict[Record, Any]:
+        """Put all back. Returns the state that each changed object was in."""
+        states = {record: record.read() for record in self.changes()}
+        for record in states:
+            record.write(record.saved)
+        return states
+
+    def keep_shared(self, unless_holding: Any) -> None:
+        """Leave it to stand what was stored in shared objects, such as a log or a counter, but for some kinds of value.
+
+        Such objects may also change for reasons of their own, in another thread.
+        """
+
+        def is_undone(record: Record) -> bool:
+            if isinstance(record, records.Generator):
+                return threading.active_count() == 1
+            is_shared = id(record.holder) in self._shared or isinstance(record, records.Name)
+            state = record.read()
+            return not is_shared or objects.holds([state, list(state) if type(state) is dict else ()], unless_holding)
+
+        self.records = list(filter(is_undone, self.changes()))
+
+    def _record(self, record: Record) -> Iterable[Any]:
+        self.records.append(record)
+        saved = record.saved
+        return saved.values() if type(saved) is dict else saved if type(saved) in (list, tuple) else ()
+
+
+def generators() -> list[Any]:
+    """The sources of random numbers behind the functions of `random` and `numpy.random`."""
+    functions = [random.random, *([sys.modules["numpy.random"].rand] if "numpy.random" in sys.modules else [])]
+    return [function.__self__ for function in functions if hasattr(function, "__self__")]
+
+
+def _is_users(holder: Any) -> bool:
+    module = sys.modules.get(holder.__module__) if isinstance(holder, type) else holder
+    if module is None or (isinstance(holder, type) and "<locals>" in holder.__qualname__):
+        return True
+    file = vars(module).get("__file__")
+    return owner(file) == USER if isinstance(file, str) else vars(module).get("__name__") not in sys.stdlib_module_names
+
+
+def _instance(journal: Journal, value: Any) -> Iterator[Any]:
+    kind = type(value)
+    if journal._on_found and issubclass(kind, torch.nn.Module):
+        journal._on_found(value)
+    if issubclass(kind, dict):
+        yield from journal._record(records.Mapping(value))
+        yield from dict.keys(value)
+    elif issubclass(kind, list | deque):
+        yield from journal._record(records.Sequence(value))
+    elif issubclass(kind, set):
+        yield from journal._record(records.Members(value))
+    elif issubclass(kind, tuple | frozenset):
+        yield from (tuple if issubclass(kind, tuple) else frozenset).__iter__(value)
+    if objects.slots_of(kind):
+        yield from journal._record(records.Slots(value))
+    if kind is not OrderedDict and (own := objects.namespace(value)) is not None:
+        journal.instances[id(own)] = value
+        yield own
+    yield kind
+
+
+def _class(journal: Journal, kind: type) -> Iterator[Any]:
+    """Its data, which all instances share."""
+    if _is_users(kind):
+        for name, value in list(vars(kind).items()):
+            is_data = not name.startswith("__") and not hasattr(type(value), "__get__") and not isinstance(value, type)
+            if is_data and (id(kind), name) not in journal._names:
+                journal._names.add((id(kind), name))
+                yield from journal._record(records.Name((kind, name)))
+        yield from kind.__bases__
+
+
+def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
+    if hasattr(type(tensor), "outlived"):
+        return ()
+    if journal._on_found:
+        journal._on_found(tensor)
+    return (vars(tensor),)
+
+
+def _function(journal: Journal, function: Any) -> Iterable[Any]:
+    if owner(function.__code__.co_filename) != USER:
+        return [*vars(function).values(), *map(records.content, function.__closure__ or ())]
+    return [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
+
+
+def _array(journal: Journal, array: Any) -> Iterable[Any]:
+    if array.dtype.hasobject:
+        return list(array.flat)
+    return journal._record(records.Array(array)) if array.flags.writeable and array.nbytes <= _LARGEST_ARRAY else ()
+
+
+def _generator(journal: Journal, generator: Any) -> Iterable[Any]:
+    journal._record(records.Generator(generator))
+    return ()
+
+
+def _iterator(journal: Journal, iterator: Any) -> Iterable[Any]:
+    if isinstance(iterator, GeneratorType) and iterator.gi_running:
+        return ()
+    return journal._record(records.Position(iterator))
+
+
+_FOLLOWERS: list[tuple[Any, _Follow]] = [
+    (torch.Tensor, _tensor),
+    (type, _class),
+    (FunctionType, _function),
+    (CellType, lambda journal, cell: journal._record(records.Cell(cell))),
+    (MethodType, lambda journal, method: (method.__self__, method.__func__)),
+    (BuiltinMethodType, lambda journal, method: (method.__self__,)),
+    (functools.partial, lambda journal, call: (call.func, call.args, call.keywords)),
+    (weakref.ref, lambda journal, reference: (reference(),)),
+    (MappingProxyType, lambda journal, mapping: list(mapping.values())),
+    (numpy.ndarray, _array),
+    (random.SystemRandom | torch.SymInt | torch.SymFloat | torch.SymBool | str | ModuleType, lambda journal, _: ()),
+    (random.Random, _generator),
+    (dict | list | deque | set | tuple | frozenset | torch.nn.Module, _instance),
+]
+
+
+def _find_follower(kind: type) -> _Follow:
+    """How to save a value of one class, and find what it leads to."""
+    for base, follow in _FOLLOWERS:
+        if issubclass(kind, base):
+            return follow
+    package = str(kind.__module__).partition(".")[0]
+    if package == "numpy" and (hasattr(kind, "get_state") or hasattr(kind, "bit_generator")):
+        return _generator
+    if package in ("builtins", "itertools", "_collections") and hasattr(kind, "__next__"):
+        return _iterator
+    # Loggers, queues and locks have state that belongs to other threads as well.
+    is_standard = (
+        package in sys.stdlib_module_names and getattr(sys.modules.get(kind.__module__), kind.__name__, 0) is kind
+    )
+    is_machinery = package == "popgen" or (is_standard and not issubclass(kind, _PLAIN_HOLDERS))
+    return (lambda journal, _: ()) if is_machinery else _instance
+
+
+_follower: Callable[[type], _Follow] = functools.lru_cache(maxsize=4096)(_find_follower)

@@ -1,0 +1,128 @@
+"""Where the elements of a traced tensor live: in which graph, and in whose memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from popgen.pytorch.operators import Operator
+from popgen.trace.constants import Recipe
+
+
+@dataclass(eq=False)
+class Scope:
+    """The main graph or a subgraph, with what holds only inside it."""
+
+    outer: Scope | None = None
+    facts: dict[Any, bool] = field(default_factory=dict)
+    items: dict[Any, Any] = field(default_factory=dict)
+    open: bool = True
+    is_reached: bool = True  # Whether a run on the example inputs is known to get here.
+    # The results of the nodes that the builder never shares, and those among them that code which runs again gets back.
+    made: list[Any] = field(default_factory=list)
+    replayed: deque[Any] = field(default_factory=deque)
+
+    def inner(self, is_reached: bool = False) -> Scope:
+        return Scope(self, dict(self.facts), dict(self.items), is_reached=is_reached and self.is_reached)
+
+
+class Step(NamedTuple):
+    """The call that made a tensor. `position` picks it from a list of results."""
+
+    operator: Operator
+    arguments: list[Any]
+    position: int | None
+
+
+class Lost(NamedTuple):
+    """Stands for a value after a write whose effect on it is not known. Only reading it is an error."""
+
+    reason: str
+
+
+class Memory:
+    """What a tensor shares with its views. It counts their writes, so a view that is up to date knows it at once.
+
+    A result of a branch or a loop may be the memory of an earlier tensor in one run, and not in another. `roots` has
+    all the memories that it may be. A write to one of two memories that have a root in common spoils the other: reading
+    that calls `spoiled`, which is the `give_up` of the branch or the loop.
+    """
+
+    __slots__ = ("give_up", "roots", "scope", "sharers", "spoiled", "writes")
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.writes = scope, 0
+        self.roots: tuple[Memory, ...] = ()
+        self.sharers: tuple[Memory, ...] = ()
+        self.give_up: Callable[[], NoReturn] | None = None
+        self.spoiled: Callable[[], NoReturn] | None = None
+
+    def may_be(self, others: Iterable[Memory], give_up: Callable[[], NoReturn]) -> None:
+        self.roots = tuple({root: None for other in others for root in other.candidates()})
+        self.give_up = give_up
+        for root in self.roots:
+            root.sharers += (self,)
+
+    def candidates(self) -> tuple[Memory, ...]:
+        return (self, *self.roots)
+
+    def rivals(self) -> list[Memory]:
+        """The other memories that may be this one."""
+        found = {other: None for root in self.candidates() for other in (root, *root.sharers)}
+        return [other for other in found if other is not self]
+
+
+class Place:
+    """The elements that one tensor covers, with their present value.
+
+    A view, or what may be one, has a `parent`. `sources` and `order` serve `layouts`.
+    """
+
+    __slots__ = (
+        "changes", "checked", "dtype", "memory", "order", "parent", "recipe", "scope", "seen", "shape", "sources",
+        "step", "value",
+    )  # fmt: skip
+
+    def __init__(self, value: Any, scope: Scope, step: Step | None = None, parent: Place | None = None) -> None:
+        self.value, self.scope, self.step, self.parent = value, scope, step, parent
+        self.dtype, self.shape = value.dtype, tuple(value.shape)
+        self.recipe: Recipe | None = None
+        self.memory: Memory = parent.memory if parent else Memory(scope)
+        self.checked = self.memory.writes
+        self.changes = 0
+        self.seen = parent.changes if parent else 0
+        self.sources: list[Place] | None = None
+        self.order: tuple[int, ...] | None = None
+
+
+class Entry(NamedTuple):
+    """A line of the trail: some attributes of a place or a memory, as they were. A write ended at an `is_top` place."""
+
+    holder: Any
+    state: dict[str, Any]
+    is_top: bool = False
+
+
+class Trail(list[Entry]):
+    """Every change to a place or a memory, so that code which is traced again can start from the same values."""
+
+    def note(self, place: Place, is_top: bool = False) -> None:
+        state = {name: getattr(place, name) for name in ("value", "recipe", "checked", "seen", "changes")}
+        self.append(Entry(place, state, is_top))
+
+    def rewind(self, length: int) -> list[Entry]:
+        """Undo the changes after the first `length`. `redo` takes what this returns."""
+        undone = [self._swap(self.pop()) for _ in range(len(self) - length)]
+        return undone[::-1]
+
+    def redo(self, undone: list[Entry]) -> None:
+        self.extend(map(self._swap, undone))
+
+    @staticmethod
+    def _swap(entry: Entry) -> Entry:
+        present = {name: getattr(entry.holder, name) for name in entry.state}
+        for name, value in entry.state.items():
+            setattr(entry.holder, name, value)
+        return entry._replace(state=present)

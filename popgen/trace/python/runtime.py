@@ -1,0 +1,109 @@
+"""The hooks that `popgen.trace.rewriting` puts into a function, by the names that it uses for them."""
+
+from __future__ import annotations
+
+from builtins import AssertionError
+from collections.abc import Iterable
+from typing import Any
+
+from popgen.trace.flow import series
+from popgen.trace.flow.unjoined import loaded as load
+from popgen.trace.model.records import ABSENT, content
+from popgen.trace.python.activation import Activation
+from popgen.trace.python.callees import callee, global_stand_in, modulo
+from popgen.trace.python.tables import entries, indexed, is_in, make_dict, make_set
+from popgen.trace.python.truths import both, chained, choose, decided, either, is_same, negated, region, truth_of
+from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.sizes.text import marked
+from popgen.trace.tracer import thread
+
+__all__ = [
+    "AssertionError", "bind", "both", "callee", "chained", "choose", "collect", "consume", "decided", "either", "enter",
+    "entries", "evaluate", "global_stand_in", "indexed", "is_in", "is_same", "load", "make_dict", "make_set", "marked",
+    "modulo", "negated", "spliced", "truth_of", "unpacked", "with_variables",
+]  # fmt: skip
+
+ACTS_FOR_THE_MODEL = True
+
+# These take every item of a generator before they do anything else, so a list of the items serves as well.
+_GREEDY = frozenset(map(id, (sum, list, tuple, min, max, sorted, set, frozenset, dict)))
+
+
+def enter(variables: Any) -> Activation:
+    return Activation().own(variables)
+
+
+def evaluate(body: Any) -> Any:
+    """The body of a lambda."""
+    return region(body, id(body.__code__), (body,))
+
+
+def bind(target: Any, value: Any) -> Any:
+    """Assign to a variable that is given as a function which reads it, or unpack into a tuple of targets."""
+    if type(target) is tuple:
+        star = next((index for index, one in enumerate(target) if type(one) is list), None)
+        items = list(unpacked(value, len(target) if star is None else None))
+        if star is not None and len(items) >= len(target) - 1:
+            rest = slice(star, len(items) - len(target) + star + 1)
+            items[rest] = [items[rest]]
+        for one, item in zip(target, items, strict=True):
+            bind(one[0] if type(one) is list else one, item)
+    elif target.__closure__:
+        target.__closure__[0].cell_contents = value
+    else:
+        target.__globals__[target.__code__.co_names[-1]] = value
+    return value
+
+
+def unpacked(value: Any, count: int | None) -> Any:
+    """What to unpack into `count` targets."""
+    rows = series.as_series(value)
+    if rows is None or count is None:
+        return value
+    held = series.segments(rows)
+    if len(held) == 1 and held[0].fixed:
+        return rows.fixed()
+    fits = rows.length() == count
+    if not (rows.tracer.guards.expect(fits.node, ValueError) if is_dynamic(fits) else fits):
+        raise ValueError(f"the number of values to unpack is not {count}")
+    return [rows.at(index) for index in range(count)]
+
+
+def spliced(*parts: Iterable[Any]) -> list[Any]:
+    """`[a, *b]`."""
+    items: list[Any] = []
+    for part in parts:
+        series.extend(items, part)
+    return items
+
+
+def collect(items: Any, steps: Any) -> list[Any]:
+    """A list comprehension."""
+    made: list[Any] = []
+    steps(Activation(), made.append, items)
+    return made
+
+
+def consume(function: Any, items: Any, steps: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(element for ... in items)`. `steps` runs it as a comprehension, and `generator` as it was written."""
+    if thread.tracer is not None and id(function) in _GREEDY:
+        return callee(function)(collect(items, steps), *args, **kwargs)
+    if thread.tracer is not None and (function is any or function is all):
+        flow, stops_at = Activation(), function is any
+
+        def emit(element: Any) -> None:
+            flow.branch(element if stops_at else negated(element), lambda: flow.leave(stops_at), None)
+
+        steps(flow, emit, items)
+        flow.unless_leaving(lambda: flow.leave(not stops_at))
+        return flow.result()
+    return callee(function)(generator(items), *args, **kwargs)
+
+
+def with_variables(function: Any, variables: Any, *source: Any) -> Any:
+    """`locals()`, `vars()`, `eval(source)` or `exec(source)`, in a statement that has become a function."""
+    cells = zip(variables.__code__.co_freevars, map(content, variables.__closure__ or ()), strict=True)
+    found = {name: load(value) for name, value in cells if value is not ABSENT}
+    if function in (locals, vars):
+        return found
+    return function(*source, variables.__globals__, found) if function in (eval, exec) else function(*source)

@@ -1,0 +1,192 @@
+"""One trace: puts the parts of the tracer together, and routes each aten call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from popgen.errors import LoweringError
+from popgen.ir.backend import Backend
+from popgen.ir.dtypes import DType
+from popgen.pytorch import private
+from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
+from popgen.pytorch.operators import Operator
+from popgen.pytorch.private import eagerly
+from popgen.trace.constants import Recipe
+from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
+from popgen.trace.dispatch.unsupported import Unsupported
+from popgen.trace.flow.branches import Flow
+from popgen.trace.flow.plan import Plan
+from popgen.trace.flow.series import series_of
+from popgen.trace.model.watcher import Watcher
+from popgen.trace.model.weights import Weights
+from popgen.trace.places import Place
+from popgen.trace.sizes import numbers
+from popgen.trace.sizes.guards import Guards
+from popgen.trace.sizes.numbers import SYMBOLIC, number
+from popgen.trace.sizes.symbols import Integer
+from popgen.trace.tensor import Traced
+from popgen.trace.tracer import Tracer
+from popgen.trace.views import aliasing, layouts
+
+_PLAIN = frozenset({int, float, bool, complex, str, type(None)})
+_CPU = torch.device("cpu")
+
+
+class Session(Tracer):
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        super().__init__(backend)
+        self.guards, self.weights, self.unsupported = Guards(self), Weights(self), Unsupported(self)
+        self.flow = Flow(self, plan)
+        self.watcher = Watcher(self.flow.on_call)
+        self._depth = 0  # How many calls are being traced, one inside the other.
+        self._geometry: dict[tuple[Any, ...], tuple[torch.Size, list[Any]]] = {}
+
+    # From the IR to PyTorch
+
+    def integer(self, size: Any) -> Any:
+        return size if type(size) is int else number(Integer(self, size))
+
+    def wrap(self, place: Place) -> Any:
+        shape = place.shape
+        if shape not in self._geometry:
+            strides = layouts.dense_strides(self, shape, range(len(shape)))
+            self._geometry[shape] = numbers.shape(list(map(self.integer, shape))), list(map(self.integer, strides))
+        sizes, strides = self._geometry[shape]
+        tensor = private.make_wrapper(
+            Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0
+        )
+        tensor.place, tensor.tracer, tensor.sizes = place, self, sizes
+        if self.active:
+            private.forbid_data_pointer(tensor)
+        return tensor
+
+    # From PyTorch to the IR
+
+    def lift(self, tensor: torch.Tensor) -> Any:
+        if not isinstance(tensor, Traced):
+            return self.weights.lift(tensor)
+        return tensor if tensor.tracer is self else self.weights.lift(tensor.outlived())
+
+    def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:
+        return functions.tensor_from(self, data, dtype)
+
+    def series(self, count: Any, at: Callable[[Any], Any]) -> Any:
+        return series_of(self, count, at)
+
+    def read(self, tensor: torch.Tensor) -> Any:
+        return aliasing.read(self, self.lift(tensor).place)
+
+    def settle(self) -> None:
+        for memory in list(self.unsettled):
+            aliasing.settle(self, memory)
+
+    def convert(self, argument: Any) -> Any:
+        if type(argument) in _PLAIN:
+            return argument
+        if isinstance(argument, torch.Tensor):
+            return self.read(argument)
+        if isinstance(argument, list | tuple):
+            return [self.convert(item) for item in argument]
+        if isinstance(argument, SYMBOLIC):
+            node = argument.node.alive()
+            if node.is_constant():
+                return node.constant
+            if node.is_int():
+                return node.size
+            return self.backend.wrap(node.value() if node.is_float() else self.backend.tensor(node.size, DType.bool))
+        return ir_type(argument) if isinstance(argument, torch.dtype) else argument
+
+    def recipes(self, arguments: Sequence[Any]) -> list[Any] | None:
+        found = []
+        for argument in arguments:
+            if isinstance(argument, torch.Tensor):
+                if (argument := self.lift(argument).place.recipe) is None:
+                    return None
+            elif isinstance(argument, list | tuple):
+                if (argument := self.recipes(argument)) is None:
+                    return None
+            elif isinstance(argument, SYMBOLIC):
+                if argument.node.example is None:
+                    return None
+                argument = Recipe(None, (), argument.node.pytype(argument.node.example))
+            found.append(_CPU if type(argument) is torch.device else argument)
+        return found
+
+    def known(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        self.read(tensor)
+        recipe = self.lift(tensor).place.recipe
+        if recipe is None or recipe.variable:
+            return None
+        self.has_evaluated = True
+        value: torch.Tensor = recipe.evaluate()
+        return value
+
+    def example(self, tensor: torch.Tensor) -> Any:
+        recipe = self.lift(tensor).place.recipe
+        if recipe is None or recipe.reads_data or not self.scope.is_reached:
+            return None
+        element = recipe.evaluate()
+        with eagerly():
+            return element.item()
+
+    # Calls
+
+    def call(self, operator: Operator, bound: list[Any]) -> Any:
+        if self.ended:
+            return Traced.__torch_dispatch__(operator.overload, (), *operator.unbind(bound))
+        # None of the model's code runs in here, and the interpreter is slower while it is watched.
+        watcher = self.watcher
+        hook = watcher.get()
+        watcher.set(None)
+        try:
+            if not self._depth and any(map(self.flow.is_caught, preconditions.ERRORS)):
+                self._demand(operator, bound)
+            self._depth += 1
+            try:
+                return self._route(operator, bound)
+            finally:
+                self._depth -= 1
+        finally:
+            watcher.set(hook)
+
+    def _demand(self, operator: Operator, bound: list[Any]) -> None:
+        self._depth += 1
+        private.push_dispatch_mode(self.mode)
+        try:
+            preconditions.demand(self, operator, bound)
+        finally:
+            private.pop_dispatch_mode(None)
+            self._depth -= 1
+
+    def _route(self, operator: Operator, bound: list[Any]) -> Any:
+        try:
+            if operator.family in intrinsics.HANDLERS:
+                result = intrinsics.HANDLERS[operator.family](self, operator, bound)
+                if result is not NotImplemented:
+                    return result
+            if operator.written and (result := mutation.call(self, operator, bound)) is not NotImplemented:
+                return result
+            if operator.name in self.backend.lowerings:
+                if self.differentiating and not torch.is_grad_enabled():
+                    with autograd.suspended(self):
+                        return autograd.stopped(self, calls.call(self, operator, bound))
+                return calls.call(self, operator, bound)
+            return decompositions.call(self, operator, bound)
+        except LoweringError as error:
+            if self.unsupported.lists_refusals and not self.active:
+                return self.unsupported.record(operator, bound, str(error))
+            if self.unsupported.calls and not self.unsupported.lists_refusals:
+                return self.unsupported.stand_in(operator, bound)
+            within = f", in PyTorch's decomposition of {self.active[0].name}" if self.active else ""
+            problem = f"cannot lower {operator.name}{within}: {error}"
+        if (narrowed := pins.narrowed(self, bound)) is not None:
+            return self._route(operator, narrowed)
+        if names := pins.culprits(self, operator, bound):
+            raise self.guards.pin_error(f"{problem}.", names)
+        raise self.refuse(problem)
+
+    def lower(self, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]) -> Any:
+        return calls.lower(self, operator, name, leading, bound)[0]
