@@ -209,6 +209,14 @@ def a_bound_picked_in_each_round(d, x, k):
     return d.loop(k, body, [x])
 
 
+def columns_read_many_times(d, x, k):
+    def body(i, h):
+        column = d.aten("select.int", x, -1, d.size("sub", -1, d.size("mod", i, x.shape[1])))
+        return [sin(d, add(d, mul(d, h, column), total(d, x)))]
+
+    return d.loop(d.size("mul", k, d.size("min", x.shape[1], 1)), body, [d.aten("sum.dim_IntList", x, [1])])
+
+
 def a_count_and_a_condition(d, x, k):
     def body(i, h):
         return [less(d, i, x.shape[0]), sin(d, add(d, h, x)), h, h]
@@ -311,6 +319,7 @@ PROGRAMS = [
     stacked_rows,
     the_number_of_the_round,
     a_bound_picked_in_each_round,
+    columns_read_many_times,
     a_count_and_a_condition,
     growing_and_shrinking,
     pieces_of_many_lengths,

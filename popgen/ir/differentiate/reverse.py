@@ -53,6 +53,11 @@ def influences(graph: Graph, output: Value) -> set[Value]:
     return found
 
 
+def _picks_row(node: Node, tensors: list[Value]) -> bool:
+    index = node.inputs[1] if node.op == "gather" else None
+    return index is not None and not index.shape and node.inputs[0] in tensors
+
+
 def _only_scales(node: Node) -> bool:
     data = node.inputs[-1].data if node.op in ("mul", "div") and node.inputs[-1] else None
     return data is not None and all(cmath.isfinite(number) and number for number in data)
@@ -157,7 +162,8 @@ class Reverse:
         """The forward loop keeps its state at each iteration; a second loop takes those in reverse."""
         tape = record_draws(self.ir, node)
         ir, loop = self.ir, Loop(node)
-        inside = {value for inner in loop.body.nodes for value in _reads(inner)} | set(loop.body.outputs)
+        others = (inner for inner in loop.body.nodes if not _picks_row(inner, reached))
+        inside = {value for inner in others for value in _reads(inner)} | set(loop.body.outputs)
         captured = [value for value in reached if value in inside]
         flowing = [position for position, one in enumerate(loop.carried) if one.first.dtype.category >= FLOAT]
         carried = [loop.carried[position] for position in flowing]
@@ -176,12 +182,25 @@ class Reverse:
         for one in loop.collected:
             if seed := seeds.get(one.result):
                 pairs.append((copies[one.piece], history.piece(seed, one, index)))
-        found = self._through(nodes, pairs, [inputs[position] for position in flowing] + captured)
-        sums = zip(state[len(carried) :], found[len(carried) :], strict=True)
+        picks = [inner for inner in nodes if _picks_row(inner, reached)]
+        sources = [inputs[position] for position in flowing] + captured + [pick.outputs[0] for pick in picks]
+        found = self._through([inner for inner in nodes if inner not in picks], pairs, sources)
+        sums = zip(state[len(carried) :], found[len(carried) :], strict=False)
         last = found[: len(carried)] + [op.add(ir, total, part) for total, part in sums]
+        indices = [index for pick in picks for index in pick.inputs[1:] if index]
+        results = iter(ir.end_loop(history.rounds, [], start, last, found[len(last) :] + indices))
         targets = [one.first for one in carried] + captured
-        results = ir.end_loop(history.rounds, [], start, last, [])
-        return [(value, restated(ir, result, value.shape)) for value, result in zip(targets, results, strict=True)]
+        totals = [(value, restated(ir, next(results), value.shape)) for value in targets]
+        rows = [next(results) for _ in picks]
+        return [*totals, *map(self._scattered, picks, rows, results)]
+
+    def _scattered(self, pick: Node, rows: Value, indices: Value) -> tuple[Value | None, Value | None]:
+        """The gradient of `x[t]` is as large as `x`, so a loop only stacks rows, which this scatters at once."""
+        x, axis = pick.inputs[0], pick.attributes["axis"] % len(rows.shape)
+        rows = op.transpose(self.ir, rows, [*range(1, axis + 1), 0, *range(axis + 1, len(rows.shape))])
+        whole = Node("gather", [x, indices], {"axis": axis})
+        whole.outputs = [op.gather(self.ir, x, indices, axis)]
+        return next(iter(self._by_rule(whole, [rows])))
 
 
 class _Located(LoweringError):

@@ -85,6 +85,14 @@ def test_gradients_agree(program):
         assert_same(file.run(x=x.detach(), k=k), [value, *torch.autograd.grad(value, x)])
 
 
+def test_the_gradient_of_rows_that_a_loop_reads_is_scattered_once():
+    def loss(d, x, k):
+        return total(d, *d.loop(k, lambda i, h: [sin(d, add(d, h, row(d, x, i)))], [d.aten("sum.dim_IntList", x, [0])]))
+
+    file = with_gradient(loss)
+    assert operators(file.model.graph).count("ScatterElements") == file.operators.count("ScatterElements") == 1
+
+
 def test_the_backward_pass_sees_the_random_numbers_of_the_forward_pass():
     """The loss is linear in `x`, so it equals the sum of `x` times its gradient, whatever is drawn."""
 
