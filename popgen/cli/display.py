@@ -52,7 +52,8 @@ def _ports(ports: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def summary(result: ExportResult, path: Path, size: int, further: dict[str, list[str]]) -> str:
-    from popgen.exporting.outline import outline  # It imports torch.
+    from popgen.exporting.factorisations import notes  # These import torch.
+    from popgen.exporting.outline import outline
 
     inputs, outputs, _, count = outline(result.program)
     sections = {
@@ -60,6 +61,7 @@ def summary(result: ExportResult, path: Path, size: int, further: dict[str, list
         "Outputs": _ports(outputs),
         "Assumptions": list(dict.fromkeys(map(str, result.assumptions))) or ["none"],
     }
+    further = further | {"Notes": [*further.get("Notes", []), *notes(result.program)]}
     lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, opset {result.opset_version}"]
     for title, entries in (sections | further).items():
         lines += [f"{'' if index else title:13}{entry}" for index, entry in enumerate(entries)]

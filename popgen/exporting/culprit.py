@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from popgen.exporting.comparison import compare, random_values
+from popgen.exporting.factorisations import factorising_nodes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir import onnx_writer, passes
@@ -39,7 +40,9 @@ _NO_CALL = (
 
 def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules) -> Iterator[str]:
     outputs = captured.program.graph.outputs
-    drawn, start = random_values(captured.program.graph), len(outputs) - len(captured.watched)
+    # Singular vectors and eigenvectors are left out as random numbers are, with all that follows from them.
+    picked = {value for node in factorising_nodes(captured.program) for value in node.outputs}
+    drawn, start = random_values(captured.program.graph, picked), len(outputs) - len(captured.watched)
     for (origin, recipe), ours, value in zip(captured.watched, got[start:], outputs[start:], strict=True):
         if value not in drawn and (problem := compare(ours, recipe.evaluate())[1]):
             spec = rules.source_of(origin.operator)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from popgen.exporting import factorisations
 from popgen.exporting.outline import outline
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
@@ -138,6 +139,7 @@ class ExportResult:
             "outputs": list(map(": ".join, outputs)),
             "control flow": list(map(str, self.control_flow)),
             "assumptions": list(map(str, self.assumptions)),
+            "notes": factorisations.notes(self.program),
         }
         lines = [f"opset {self.opset_version}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]
         for title, entries in sections.items():

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.exporting import culprit, eager, ranges
+from popgen.exporting import culprit, eager, factorisations, ranges
 from popgen.exporting.comparison import compare, random_values
 from popgen.exporting.eager import EagerError
 from popgen.exporting.probing import evaluated, example_sizes, other_sizes, wider_sizes
@@ -82,13 +82,17 @@ class Verifier:
             for name, ours, theirs, random in zip(names, got, want, self._random, strict=True):
                 error, problem = compare(ours, theirs, values=not random)
                 if problem:
-                    raise VerificationError(self._report(name, problem, leaves))
+                    raise VerificationError(self._report(name, problem, tree, leaves))
                 largest = max(largest, error)
         return largest
 
-    def _report(self, output: str, problem: str, leaves: list[Any]) -> str:
+    def _report(self, output: str, problem: str, tree: structure.Tree, leaves: list[Any]) -> str:
         shapes = [f"{one.name}{list(getattr(leaves[one.leaf], 'shape', ()))}" for one in self._request.inputs]
-        found = culprit.first_difference(self._request, leaves, self._rules, self._opset)
+        program = self._captured.program
+        index = program.output_names.index(output)
+        found = factorisations.explanation(
+            program, lambda: eager.outputs(self._request, self._captured, tree, leaves)[index]
+        ) or culprit.first_difference(self._request, leaves, self._rules, self._opset)
         return (
             f"The output `{output}` differs from eager PyTorch for the inputs {', '.join(shapes)}: {problem}.\n{found}"
         )

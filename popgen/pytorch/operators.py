@@ -14,6 +14,11 @@ _UNDECLARED_VIEWS = frozenset(
     | {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "meshgrid", "cartesian_prod", "einsum"}
     | {"sum_to_size", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "_unsafe_view", "histogramdd"}
 )
+# These give singular vectors or eigenvectors, of which a graph may pick other valid ones than PyTorch does.
+FACTORISATIONS = frozenset(
+    {"aten::svd.default", "aten::linalg_svd.default", "aten::_linalg_svd.default", "prims::svd.default"}
+    | {"aten::linalg_eigh.default", "aten::_linalg_eigh.default"}
+)
 _LONG = 4  # A schema gives a default dtype by its number, and int64 is the only one in use.
 
 

@@ -11,7 +11,7 @@ import torch
 
 from popgen.errors import InternalError, LoweringError, PopgenError
 from popgen.ir.dtypes import FLOAT
-from popgen.pytorch.operators import Operator, aten
+from popgen.pytorch.operators import FACTORISATIONS, Operator, aten
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import unsupported
 from popgen.trace.places import Place, Step
@@ -63,6 +63,8 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         result, writes = tracer.once((result, writes))
     fixed = None if writes or operator.written or _draws(operator, bound) else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
+    if recipe and operator.name in FACTORISATIONS:
+        recipe.variable = True  # Python must branch on the graph's vectors, even those of a constant.
     sources = [tracer.lift(x).place for x in flattened(bound) if isinstance(x, torch.Tensor)]
     for position, value in writes:
         store(tracer, bound[position], tracer.fresh(value))
