@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from transformers import Cache, EncoderDecoderCache
+from transformers import Cache, DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from popgen.loading import hub_rope
@@ -50,7 +50,9 @@ class Step(torch.nn.Module):
             inputs[self.keyword] = past
             return named(self.model(**inputs, return_dict=True)) | cache_tensors(PRESENT, past)
         cross = take_cache(CROSS, inputs, [None for name in inputs if name.startswith(CROSS) and name.endswith("key")])
-        inputs[self.keyword] = EncoderDecoderCache(past, cross)
+        # The constructor would ask whether `cross` is empty, and the graph would then hold both answers.
+        cache = inputs[self.keyword] = EncoderDecoderCache(past, DynamicCache())
+        cache.cross_attention_cache, cache.is_updated = cross, dict.fromkeys(range(len(cross.layers)), True)
         outputs = named(self.model(**inputs, return_dict=True)) | cache_tensors(PRESENT, past)
         if decoder_only:
             outputs.pop(ENCODED, None)
