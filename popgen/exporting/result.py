@@ -12,6 +12,7 @@ from popgen.exporting import factorisations
 from popgen.exporting.outline import outline
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
+from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir import onnx_writer
 from popgen.ir.graph import Node, Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
@@ -125,11 +126,12 @@ class ExportResult:
         """
         from popgen.exporting.verification import Verifier
 
-        verifier = Verifier(self._request, self._captured, self._runner, self._rules, self.opset_version)
-        if args is None and kwargs is None:
-            return verifier.on_examples(self._ranges)
-        call = tuple(args or ()), dict(kwargs or {})
-        return verifier.on_leaves(self._runner.in_example_order(*call), self._runner.leaves(*call))
+        with naming_an_old_runtime():
+            verifier = Verifier(self._request, self._captured, self._runner, self._rules, self.opset_version)
+            if args is None and kwargs is None:
+                return verifier.on_examples(self._ranges)
+            call = tuple(args or ()), dict(kwargs or {})
+            return verifier.on_leaves(self._runner.in_example_order(*call), self._runner.leaves(*call))
 
     def __str__(self) -> str:
         inputs, outputs, stored, nodes = outline(self.program)

@@ -10,8 +10,9 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.exporting import culprit, eager, factorisations, ranges
-from popgen.exporting.comparison import compare, random_values
+from popgen.exporting.comparison import random_values
 from popgen.exporting.eager import EagerError
+from popgen.exporting.precision import Judge
 from popgen.exporting.probing import evaluated, example_sizes, other_sizes, wider_sizes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import FailedAssumption, Runner
@@ -78,9 +79,9 @@ class Verifier:
             names = self._captured.program.output_names
             if len(want) != len(got):
                 raise VerificationError(f"The graph has {len(got)} outputs, but the model has {len(want)}.")
-            largest = 0.0
-            for name, ours, theirs, random in zip(names, got, want, self._random, strict=True):
-                error, problem = compare(ours, theirs, values=not random)
+            largest, judge = 0.0, Judge(lambda: eager.outputs(self._request, self._captured, tree, leaves))
+            for index, (name, random) in enumerate(zip(names, self._random, strict=True)):
+                error, problem = judge.compare(index, got[index], want[index], values=not random)
                 if problem:
                     raise VerificationError(self._report(name, problem, tree, leaves))
                 largest = max(largest, error)

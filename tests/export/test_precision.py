@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+import popgen
 from popgen.exporting.comparison import compare
 from popgen.exporting.precision import Judge
 
@@ -71,3 +72,35 @@ def test_the_float32_run_undoes_casts_and_autocast(narrow):
 
     assert compare(x, model()[0])[1]
     assert Judge(model).compare(0, x, model()[0])[1] is None
+
+
+class Counting(Cancelling):
+    def __init__(self):
+        super().__init__(16, 64)
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x):
+        self.calls += 1
+        y = super().forward(x)
+        return self.exported(x) if torch.compiler.is_exporting() else y
+
+
+@pytest.mark.parametrize("gain", [1.0, 1.5])
+def test_verify_judges_by_the_float32_result_and_leaves_the_model_as_it_was(gain):
+    torch.manual_seed(0)
+    model, x = Counting().bfloat16(), torch.randn(32, 16).bfloat16()
+    model.exported = lambda x: nn.Linear.forward(model, x) * gain
+    before = copy.deepcopy(model.state_dict())
+    result = popgen.export(model, (x,))
+    if gain == 1:
+        assert result.verify() > 0.06
+    else:
+        with pytest.raises(popgen.PopgenError, match="from the float32 result"):
+            result.verify()
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_a_failed_verify_names_an_older_runtime(monkeypatch):
+    monkeypatch.setattr("onnxruntime.__version__", "1.22.0")
+    with pytest.raises(popgen.PopgenError, match=r"ONNX Runtime 1\.22\.0 is installed"):
+        popgen.export(lambda x: x + (1 if torch.compiler.is_exporting() else 0), (torch.ones(2),), verify=True)
