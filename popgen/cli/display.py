@@ -60,6 +60,7 @@ def summary(result: ExportResult, path: Path, size: int, further: dict[str, list
         "Inputs": _ports(inputs),
         "Outputs": _ports(outputs),
         "Assumptions": list(dict.fromkeys(map(str, result.assumptions))) or ["none"],
+        "Control flow": list(map(str, result.control_flow)),
     }
     further = further | {"Notes": [*further.get("Notes", []), *notes(result.program)]}
     lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, opset {result.opset_version}"]

@@ -31,6 +31,11 @@ if TYPE_CHECKING:
 @click.option("--opset", type=int, help="The ONNX opset; by default, 20.")
 @click.option("--external-data", is_flag=True, help="Put weights in FILE.data, even under 2 GB.")
 @click.option("--no-checks", is_flag=True, help="Leave the checks of assumptions out of the graph.")
+@click.option(
+    "--control-flow",
+    type=click.Choice(["graph", "assume"]),
+    help="Put a branch on a size into the graph, as by default, or assume the example's side of it.",
+)
 @options.specs
 @options.target
 @click.option("--architecture", default="", help="For hf: a class of transformers, in place of the checkpoint's.")
@@ -48,6 +53,7 @@ def export(
     opset: int | None,
     external_data: bool,
     no_checks: bool,
+    control_flow: str | None,
     specs: tuple[Path, ...],
     target: str | None,
     **hub: str | bool,
@@ -73,6 +79,7 @@ def export(
         with blamed(f"set the dynamic axes of {model}"):
             axes.apply(source, static, dynamic)
         given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
+        given |= _given(control_flow=control_flow)
         given |= {} if opset is None else {"opset_version": opset}
         given |= {"check_assumptions": False} if no_checks else {}
         verify, external = given.pop("verify", False), given.pop("external_data", None)

@@ -26,6 +26,10 @@ def pair():
     return Scaled(4, 3), (torch.ones(2, 5, 4), torch.ones(2, 1, 1))
 
 
+def branching():
+    return lambda x: x.sin() if x.shape[0] > 3 else x.cos(), (torch.ones(2),)
+
+
 def keywords():
     return {"model": torch.nn.ReLU(), "args": torch.ones(2), "output_names": ["y"], "opset_version": 18}
 
@@ -79,7 +83,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_summary_shows_ports_and_assumptions(run):
-    status, text = run("my modèls.py:pair", "--dynamic", "0=batch", "--dynamic", "x:1=steps", "--verify")
+    axes = ["--dynamic", "0=batch", "--dynamic", "x:1=steps"]
+    status, text = run("my modèls.py:pair", *axes, "--control-flow", "assume", "--verify")
     assert status == 0
     for part in ("x: float32[batch, steps, 4]", "gain: float32[batch, 1, 1]", "[batch, steps, 3]", "% 2", "agrees"):
         assert part in text
@@ -187,3 +192,11 @@ def test_a_failed_verification_names_an_older_runtime(run, monkeypatch, version,
     monkeypatch.setattr("onnxruntime.__version__", version)
     status, text = run("my modèls.py:two_faced", "--verify")
     assert (status, text.count(f"ONNX Runtime {version} is installed")) == (1, count)
+
+
+def test_a_branch_on_a_size_is_listed_as_control_flow_or_as_an_assumption(run):
+    status, text = run("my modèls.py:branching", "--dynamic", "0=n", "--verify")
+    assert status == 0 and "Assumptions  none\nControl flow " in text and "my modèls.py:" in text
+    assert "If" in {node.op_type for node in onnx.load("m.onnx").graph.node}
+    status, text = run("my modèls.py:branching", "--dynamic", "0=n", "--control-flow", "assume")
+    assert status == 0 and "n <= 3" in text and "Control flow" not in text
