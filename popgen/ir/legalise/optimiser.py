@@ -62,6 +62,20 @@ def expand_to_nothing(site: Site) -> Term | None:
     return x.slice([0] * len(axes), [0] * len(axes), axes).expand(shape) if axes else None
 
 
+def padded_kernel(site: Site) -> Term | None:
+    """A `Pad` is merged into the `Conv` that reads it, even as its kernel. The file then does not load."""
+    x, *others = site.inputs
+
+    def is_padded(term: Term | None) -> bool:
+        node = term.value.node if term else None
+        node = node.inputs[0].node if node and node.op == "cast" and node.inputs[0] else node
+        return node is not None and node.op == "pad"
+
+    if not any(map(is_padded, others)):
+        return None
+    return site.native(x, *(-(-term) if is_padded(term) else term for term in others))  # noqa: B002
+
+
 def one_over(site: Site) -> Term | None:
     """`1 / a * b` becomes `b / a`, also for integers, and where the 1 has more axes."""
     one, x = site.x, site.inputs[1]

@@ -322,6 +322,7 @@ TRAPS = [
     Trap("overwrites NaN", "scatter_elements", FLOATS, _scatter_with_nan),
     Trap("infers a window too many", "max_pool max_pool_with_indices average_pool", NUMBERS, _floor_mode),
     Trap("rejects pads as wide as the kernel", "max_pool max_pool_with_indices average_pool", NUMBERS, _wide_pads),
+    Trap("takes a padded kernel for padded input", "conv", FLOATS, optimiser.padded_kernel),
     Trap("rejects output padding as wide as the stride", "conv_transpose", FLOATS, _wide_output_padding),
     Trap("loses NaN and -inf", "max_pool max_pool_with_indices", FLOATS, _pool_with_nan),
     Trap("fails on no elements", "layer_normalization rms_normalization", _ANY, _empty_norm),
