@@ -90,6 +90,10 @@ class Origin(NamedTuple):
     function: str = ""
 
 
+# The operators in the origins of the nodes that `differentiate.requests` replaces.
+GRADIENT_REQUEST, BATCHED_LOOP = "autograd.grad", "vmap"
+
+
 @dataclass(eq=False, slots=True)
 class Weight:
     """A stored tensor. `array` views the owner's memory, may be strided, and holds bfloat16 as uint16.

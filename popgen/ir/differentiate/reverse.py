@@ -81,7 +81,7 @@ class Reverse:
             for value, gradient in pairs:
                 if value and gradient and value in active:
                     if unused:
-                        gradient = op.where(self.ir, unused, 0, gradient)
+                        gradient = self._masked(unused, gradient)
                     gradient = fitted(self.ir, gradient, value)
                     found[value] = op.add(self.ir, found[value], gradient) if value in found else gradient
 
@@ -105,6 +105,10 @@ class Reverse:
                 except LoweringError as error:
                     raise _Located(f"{self._place(node)}: {error}") from None
         return [found.get(source) or filled(self.ir, source, 0) for source in sources]
+
+    def _masked(self, unused: Value, gradient: Value) -> Value:
+        masked: Value = op.where(self.ir, unused, 0, gradient)
+        return masked
 
     def _place(self, node: Node) -> str:
         if node.origin < 0:
