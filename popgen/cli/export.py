@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     metavar="AXES",
     help="`x:0=batch,1=sequence`, or `0=batch` for every input. Can be repeated.",
 )
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="SIZES",
+    help="For TorchScript: an example input, as `1,3,224,224` or `int64:1,16`. Can be repeated.",
+)
 @click.option("--static", is_flag=True, help="Fix all sizes but those given by --dynamic.")
 @click.option("--verify", is_flag=True, help="Compare with eager PyTorch, at other sizes too.")
 @click.option("--opset", type=int, help="The ONNX opset; by default, 20.")
@@ -48,6 +55,7 @@ def export(
     model: str,
     output: Path,
     dynamic: tuple[str, ...],
+    inputs: tuple[str, ...],
     static: bool,
     verify: bool,
     opset: int | None,
@@ -60,7 +68,7 @@ def export(
 ) -> None:
     """Export a model to an ONNX file.
 
-    MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`.
+    MODEL is `file.py:function`, a TorchScript `.pt` file, a `.pt2` file, or `hf:NAME`.
     """
     from popgen.cli import display
 
@@ -75,7 +83,7 @@ def export(
         check_output(output, [model, model.rpartition(":")[0], *specs])
         if verify:
             require("onnxruntime", "--verify")
-        source = loading.load(model, **_given(**hub))
+        source = loading.load(model, inputs, **_given(**hub))
         with blamed(f"set the dynamic axes of {model}"):
             axes.apply(source, static, dynamic)
         given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)

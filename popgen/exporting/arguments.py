@@ -12,7 +12,7 @@ import torch
 from popgen.errors import PopgenError
 from popgen.exporting.dynamic_shapes import axes_of, by_leaf, from_dynamic_axes, reconciled
 from popgen.exporting.ranges import Ranges
-from popgen.pytorch import hooks
+from popgen.pytorch import hooks, torchscript
 from popgen.trace.model import structure
 from popgen.trace.request import Input
 
@@ -78,7 +78,9 @@ class Arguments:
 
 def _signature(model: Any) -> inspect.Signature:
     function = hooks.uncompiled(model)
+    if scripted := torchscript.signature(function):
+        return scripted
     try:
         return inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, AttributeError):
         return inspect.signature(lambda *args, **kwargs: None)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.pytorch import hooks
+from popgen.pytorch import hooks, torchscript
 from popgen.trace.model import structure
 from popgen.trace.model.journal import Journal, generators
 from popgen.trace.model.watcher import Watcher
@@ -28,6 +28,8 @@ class _Undo:
         self._saved: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None, bool]] = []
         self.modules: list[torch.nn.Module] = []
         self.buffers: list[tuple[dict[str, Any], str, Any]] = []
+        self._grads: list[tuple[torch.Tensor, torch.Tensor | None]] = []
+        self.scripts: dict[Any, dict[str, Any]] = {}
         self.journal = Journal(self._found)
 
     def _found(self, value: Any) -> None:
@@ -35,13 +37,27 @@ class _Undo:
             self.modules.append(value)
             table = hooks.buffers_of(value)
             self.buffers += [(table, name, tensor) for name, tensor in table.items()]
+        elif isinstance(value, torchscript.Module):
+            if value not in self.scripts:
+                self.scripts[value] = torchscript.attributes(value)
+                self.journal.watch(*self.scripts[value].values())
         elif value.layout == torch.strided and not value.is_meta and not torch.nn.parameter.is_lazy(value):
             may_change = id(value) in self._changing or not isinstance(value, torch.nn.Parameter)
             self._saved.append((value, value.data, value.detach().clone() if may_change else None, value.requires_grad))
+            if value.is_leaf:
+                self._grads.append((value, value.grad))
+                self.journal.watch(value.grad)
 
     def undo(self) -> None:
         self.journal.keep_shared(unless_holding=torch.Tensor)
         self.journal.restore()
+        for module, attributes in self.scripts.items():
+            for name, value in attributes.items():
+                if not isinstance(value, torchscript.Object):
+                    module.setattr(name, value)
+        for tensor, grad in self._grads:
+            if tensor.grad is not grad:
+                tensor.grad = grad
         for tensor, memory, elements, requires_grad in self._saved:
             if (tensor.data_ptr(), tensor.shape, tensor.stride()) != (memory.data_ptr(), memory.shape, memory.stride()):
                 tensor.data = memory
@@ -66,6 +82,9 @@ def _undoing(request: Request, captured: Capture, tree: structure.Tree, leaves: 
     try:
         for module in modules if request.training is not None else ():
             vars(module)["training"] = request.training
+        for script, attributes in undo.scripts.items() if request.training is not None else ():
+            if "training" in attributes:
+                script.setattr("training", request.training)
         with watcher.journaling(undo.journal), watcher.watching():
             yield undo
     finally:
@@ -75,7 +94,8 @@ def _undoing(request: Request, captured: Capture, tree: structure.Tree, leaves: 
 def outputs(request: Request, captured: Capture, tree: structure.Tree, leaves: list[Any]) -> list[torch.Tensor]:
     """What the graph should give, where the arguments `tree` hold `leaves` in the order of the example's."""
     leaves, keys = list(leaves), [captured.keys.get(name, name) for name in captured.differentiated]
-    with _undoing(request, captured, tree, leaves) as undo, torch.set_grad_enabled(bool(keys)):
+    grad_mode = bool(keys) or captured.autograd.grad_mode
+    with _undoing(request, captured, tree, leaves) as undo, torch.set_grad_enabled(grad_mode):
         sources = {key: captured.state[key].requires_grad_() for key in keys if key in captured.state}
         for leaf, name, _ in (one for one in request.inputs if one.name in keys):
             # The model may write to its input, which autograd forbids for a leaf.

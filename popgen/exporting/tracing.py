@@ -19,6 +19,12 @@ def trace(request: Request, rules: Rules) -> Capture:
     """`request` is changed to what was traced in the end."""
     captured = _capture(request, rules.new_backend)
     captured.program.operators = load_operators(rules.packages)
+    if captured.autograd.history:
+        from popgen.ir.differentiate import remove_gradient_marks, requests  # Most exports need none of its imports.
+
+        requests.answer_requests(rules.builder(captured.program), rules.packages)
+        if not request.differentiating:
+            remove_gradient_marks(captured.program)
     return captured
 
 

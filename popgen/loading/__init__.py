@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from popgen._extras import require
@@ -11,8 +12,11 @@ from popgen.loading.source import Source
 __all__ = ["Source", "load"]
 
 
-def load(name: str, **hub_options: Any) -> Source:
-    """`name` is `file.py:function`, a `.pt2` file or `hf:NAME`. Only the last takes options."""
+def load(name: str, inputs: Sequence[str] = (), **hub_options: Any) -> Source:
+    """`name` is `file.py:function`, a `.pt` or `.pt2` file, or `hf:NAME`. Only the last takes options."""
+    is_torchscript = name.lower().endswith((".pt", ".pth", ".ts", ".jit", ".torchscript")) and name[:3] != "hf:"
+    if inputs and not is_torchscript:
+        raise PopgenError("--input is only for TorchScript files")
     if name.startswith("hf:"):
         require("transformers", "An `hf:` model")
         from popgen.loading import hub
@@ -22,9 +26,11 @@ def load(name: str, **hub_options: Any) -> Source:
         raise PopgenError(f"--{next(iter(hub_options)).replace('_', '-')} is only for `hf:` models")
     from popgen.loading import files  # It imports generated code, which `popgen test` is yet to write.
 
+    if is_torchscript:
+        return files.load_torchscript(name, inputs)
     if name.endswith(".pt2"):
         return files.load_archive(name)
     file, _, function = name.rpartition(":")
     if not file.endswith(".py") or not function:
-        raise PopgenError(f"`{name}` names no model: give `file.py:function`, a `.pt2` file or `hf:NAME`")
+        raise PopgenError(f"`{name}` names no model: give `file.py:function`, a `.pt` or `.pt2` file, or `hf:NAME`")
     return files.load_function(file, function)

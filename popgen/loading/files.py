@@ -1,9 +1,12 @@
-"""Loads a model from a Python file or from an archive of `torch.export`."""
+"""Loads a model from a Python file, or from an archive of `torch.export` or of TorchScript."""
 
 from __future__ import annotations
 
 import logging
+import re
+import warnings
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,9 @@ from popgen.errors import PopgenError
 from popgen.exporting.options import call_arguments
 from popgen.loading.code import existing, run_file
 from popgen.loading.source import Source, blamed
+from popgen.pytorch import torchscript
+
+_INPUT = re.compile(r"(?:([a-z]\w*):?)?\[?((?:\d{1,18}(?:, ?|x))*\d{1,18})?\]?")
 
 
 def _check_archive(name: str, path: Path) -> None:
@@ -53,6 +59,46 @@ def load_archive(name: str) -> Source:
         raise
     finally:
         logger.removeFilter(keep_cause)
+
+
+def load_torchscript(name: str, inputs: Sequence[str]) -> Source:
+    """Each of `inputs` describes a tensor. Without any, the model takes those that it was traced on."""
+    path = existing(name)
+    if not torchscript.is_archive(path):
+        raise PopgenError(
+            f"{name} is truncated, or is not an archive of `torch.jit.save`. A checkpoint of `torch.save` needs the "
+            "model's code: write a function that loads it, and give `file.py:function`"
+        )
+    _check_archive(name, path)
+    with blamed(f"load {name}"), warnings.catch_warnings(), path.open("rb") as file:
+        warnings.filterwarnings("ignore", ".*torch.jit.load")  # It is deprecated, but these files have no other reader.
+        model = torch.jit.load(file, map_location="cpu")
+        args = tuple(map(_described, inputs)) if inputs else torchscript.traced_inputs(path, _example)
+    signature = torchscript.signature(model)
+    if signature is None:
+        raise PopgenError(f"{name} has no method `forward`; to export another, return it from `file.py:function`")
+    if args is None and (needed := [key for key, one in signature.parameters.items() if one.default is one.empty]):
+        raise PopgenError(
+            f"{name} holds no example inputs; give an --input for each of {', '.join(needed)}, "
+            "as in `--input 1,3,224,224` or `--input int64:1,16`"
+        )
+    notes = ["the module was saved in training mode, and is exported in it"] if getattr(model, "training", 0) else []
+    return Source(model, args or (), notes=notes)
+
+
+def _described(description: str) -> torch.Tensor:
+    match = _INPUT.fullmatch(description)
+    dtype = getattr(torch, match[1] or "float32", None) if match else None
+    if not match or not isinstance(dtype, torch.dtype):
+        raise PopgenError(f"--input {description}: write the sizes as in `1,3,224,224`, or `int64:1,16` with a dtype")
+    return _example(dtype, list(map(int, re.findall(r"\d+", match[2] or ""))))
+
+
+def _example(dtype: torch.dtype, sizes: list[int]) -> torch.Tensor:
+    """Random numbers; or for integers and flags, zeros and True, which are valid as indices and as masks."""
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.rand(sizes, generator=torch.Generator().manual_seed(0)).to(dtype)
+    return torch.full(sizes, dtype == torch.bool, dtype=dtype)
 
 
 def load_function(name: str, function: str) -> Source:

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from popgen.pytorch import torchscript
+
 
 def has_gradient_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._backward_hooks)
@@ -39,8 +41,8 @@ def parameters_of(module: torch.nn.Module) -> dict[str, Any]:
     return module._parameters
 
 
-def buffers_of(module: torch.nn.Module) -> dict[str, Any]:
-    return module._buffers
+def buffers_of(module: torch.nn.Module) -> Any:
+    return torchscript.Buffers(module) if isinstance(module, torch.jit.ScriptModule) else module._buffers
 
 
 def call_uncompiled(module: torch.nn.Module, args: Any, kwargs: Any) -> Any:

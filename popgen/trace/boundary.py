@@ -51,6 +51,8 @@ def stand_ins(tracer: Tracer, request: Request) -> list[Any]:
         leaves[leaf] = tracer.wrap(place)
         leaves[leaf].__class__ = traced_kind(type(example))
         vars(leaves[leaf]).update(vars(example) | vars(leaves[leaf]))
+        if example.requires_grad or (name in request.sources and example.is_floating_point()):
+            tracer.autograd.declare(leaves[leaf])
     return leaves
 
 

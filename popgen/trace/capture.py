@@ -15,6 +15,7 @@ from popgen.ir.backend import Backend
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly
 from popgen.trace import boundary, environment, frozen
+from popgen.trace.autograd.state import Needs
 from popgen.trace.errors import Fix, Restart, TraceError
 from popgen.trace.flow import stores
 from popgen.trace.flow.branches import WHOLE_MODEL
@@ -32,6 +33,7 @@ from popgen.trace.session import Session
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.text import Text
 from popgen.trace.tensor import Traced
+from popgen.trace.torchscript.running import Scripts
 
 
 @dataclass
@@ -46,13 +48,16 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
     if environment.is_tracing():
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
+    needs, scripts = Needs(), Scripts(request.training)
     with Functions(runtime) as functions:
         plan = Plan(functions, request.assumes_sizes)
         while True:
-            tracer = Session(new_backend(), plan)
+            tracer = Session(new_backend(), plan, needs, request.differentiating)
+            tracer.scripts = scripts
+            scripts.begin(tracer)
             tracer.weights.changing = changing
             try:
-                with environment.inference(request.differentiating):
+                with environment.inference(request.differentiating or needs.grad_mode):
                     return _Run(tracer, request).capture()
             except Restart:
                 pass
@@ -103,7 +108,7 @@ class _Run:
         tracer.outermost, tracer.exporting = sys._getframe(), request.exporting
         tracer.weights.taken.update([*(one.name for one in request.inputs), *request.output_names])
         tracer.watched = [] if request.watch else None
-        if request.differentiating:
+        if request.differentiating or tracer.autograd.history:
             tracer.set_differentiating(True)
         leaves = boundary.stand_ins(tracer, request)
         self._names.of_model(request.model)
@@ -185,7 +190,8 @@ class _Run:
         dtypes = [TORCH_TYPES[value.dtype] for value in program.graph.outputs]
         state = {stored.name: stored.real for stored in tracer.weights.stored if stored.named}
         calls, unchecked = [call[:2] for call in watched], list(dict.fromkeys(tracer.unchecked))
-        return Capture(program, tree, results, dtypes, list(updated), state, tracer.weights.keys, calls, unchecked)
+        keys, needs = tracer.weights.keys, tracer.autograd.needs
+        return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, unchecked, needs)
 
     def _undo(self) -> None:
         journal = self._journal

@@ -14,9 +14,11 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
+from popgen.trace.autograd import routes
 from popgen.trace.dispatch import autograd, control_flow
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.errors import Fix
+from popgen.trace.torchscript import running
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
@@ -162,6 +164,8 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     private.EXPORTING_FLAG: _Flag(_is_exporting),
     private.MANUAL_SEED: _seed,
     private.MODULE_CALL: _ModuleCall(),
+    **routes.patches(),
+    **running.patches(),
     **_while_tracing(private.COMPILE_AND_CALL, _call_uncompiled),
     **_while_tracing(private.GENERIC_SCAN, _generic_scan),
     **_while_tracing(private.CHECKPOINT, _checkpoint),
@@ -221,7 +225,7 @@ def inference(differentiating: bool) -> Iterator[None]:
 def intercepting(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
     # Entering a dispatch mode with `with` sets globals that all threads share.
     tracer.mode = DispatchMode(tracer)
-    with _patched(tracer, path_of), FunctionMode(tracer):
+    with _patched(tracer, path_of), FunctionMode(tracer, routes.HANDLERS):
         private.push_dispatch_mode(tracer.mode)
         try:
             yield

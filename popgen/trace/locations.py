@@ -7,7 +7,7 @@ import linecache
 import os
 from collections.abc import Iterable, Iterator
 from functools import cache
-from types import FrameType
+from types import CodeType, FrameType
 
 import numpy
 import torch
@@ -23,6 +23,14 @@ _LAYERS = os.path.join(_TORCH, "nn", "modules") + os.sep
 _MODULE_CALL = _LAYERS + "module.py"
 
 USER, LAYER, LIBRARY, POPGEN = range(4)
+# For each file of code that was translated from TorchScript: where each of its lines comes from.
+TRANSLATED: dict[str, list[tuple[str, int, str]]] = {}
+
+
+def source_line(code: CodeType, line: int) -> tuple[str, int, str]:
+    """The file, the line and the function that a message names for a line of running code."""
+    lines = TRANSLATED.get(code.co_filename)
+    return lines[line - 1] if lines else (code.co_filename, line, code.co_qualname)
 
 
 @cache
@@ -85,7 +93,7 @@ def raised_at(frames: Iterable[tuple[FrameType, int]], module: str) -> Origin:
     for wanted in (USER, LAYER):
         for kind, code, line in reversed(ranked):
             if kind == wanted:
-                return Origin("", module, code.co_filename, line, code.co_qualname)
+                return Origin("", module, *source_line(code, line))
     return Origin("", module)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from popgen.ir.graph import Origin, Program
+from popgen.trace.autograd.state import Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.model import structure
 from popgen.trace.sizes.guards import Assumption
@@ -50,6 +51,7 @@ class Request:
     # For a graph that runs on its own results: the parameters that it trains. What the model writes changes too.
     trained: Sequence[torch.Tensor] | None = None
     assumes_sizes: bool = False  # Keep the example's side of each branch on a size, with a check.
+    sources: Sequence[str] = ()  # The names whose gradients the export will add.
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
@@ -66,6 +68,7 @@ class Capture:
     keys: dict[str, str]  # Each of their names, to the key in `state`.
     watched: list[tuple[Origin, Recipe]]
     unchecked: list[Assumption]  # Those that need no check, since an operator fails without them.
+    autograd: Needs  # What the model's own use of autograd needs.
     differentiated: Sequence[str] = ()
     # The conditions on sizes that the main graph checks, and those that the graph branches or loops on.
     conditions: Sequence[Any] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -14,6 +14,8 @@ from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
+from popgen.trace.autograd.history import History
+from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
 from popgen.trace.dispatch.unsupported import Unsupported
@@ -36,8 +38,10 @@ _CPU = torch.device("cpu")
 
 
 class Session(Tracer):
-    def __init__(self, backend: Backend, plan: Plan) -> None:
+    def __init__(self, backend: Backend, plan: Plan, needs: Needs, is_differentiated: bool) -> None:
         super().__init__(backend)
+        history = History(backend, self.origins, self.once) if needs.history else None
+        self.backend, self.autograd = cast(Backend, history or backend), Autograd(needs, history, is_differentiated)
         self.guards, self.weights, self.unsupported = Guards(self), Weights(self), Unsupported(self)
         self.flow = Flow(self, plan)
         self.watcher = Watcher(self.flow.on_call)
@@ -162,6 +166,7 @@ class Session(Tracer):
             self._depth -= 1
 
     def _route(self, operator: Operator, bound: list[Any]) -> Any:
+        self.autograd.has_enabled_grad |= torch.is_grad_enabled()
         try:
             if operator.family in intrinsics.HANDLERS:
                 result = intrinsics.HANDLERS[operator.family](self, operator, bound)

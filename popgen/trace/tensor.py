@@ -18,7 +18,7 @@ from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.numbers import number
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
-from popgen.trace.views import indexing, layouts
+from popgen.trace.views import aliasing, indexing, layouts
 
 ACTS_FOR_THE_MODEL = True
 
@@ -229,7 +229,11 @@ class Traced(torch.Tensor):
 
     @data.setter
     def data(self, other: torch.Tensor) -> None:
-        self.become(self.tracer.call(aten("detach"), [other]))
+        tracer = self.tracer
+        new = tracer.apply("detach", other)
+        if tracer.differentiating and (new.place.dtype, new.place.shape) == (self.place.dtype, self.place.shape):
+            new.place.value = aliasing.unnoticed(tracer, tracer.read(self), new.place.value)
+        self.become(new)
 
     def __getitem__(self, index: Any) -> Any:
         if private.is_transforming():

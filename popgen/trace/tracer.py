@@ -19,7 +19,7 @@ from popgen.ir.sizes import HUGE
 from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import Recipe
 from popgen.trace.errors import Fix, TraceError
-from popgen.trace.locations import located, user_frame
+from popgen.trace.locations import located, source_line, user_frame
 from popgen.trace.places import Memory, Place, Scope, Trail
 
 _E = TypeVar("_E", bound=TraceError)
@@ -59,6 +59,8 @@ class Tracer(ABC):
     weights: Any  # Maps real tensors to their stand-ins.
     unsupported: Any  # Lists the calls that cannot be lowered.
     flow: Any  # Follows both answers to a question.
+    autograd: Any  # Knows which tensors require a gradient.
+    scripts: Any  # Runs TorchScript as Python.
     watcher: Any  # Sees each Python function that the model calls.
 
     def __init__(self, backend: Backend) -> None:
@@ -99,8 +101,7 @@ class Tracer(ABC):
         frame = user_frame(sys._getframe(1), self.outermost)
         if frame is None:
             return Origin(operator, self.module)
-        code = frame.f_code
-        return Origin(operator, self.module, code.co_filename, frame.f_lineno, code.co_qualname)
+        return Origin(operator, self.module, *source_line(frame.f_code, frame.f_lineno))
 
     def origin(self, operator: str) -> int:
         self.origins.append(self.here(operator))

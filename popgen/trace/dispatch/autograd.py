@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,25 +20,68 @@ from popgen.trace.views import aliasing
 @contextmanager
 def suspended(tracer: Tracer) -> Iterator[None]:
     """Trace what no gradient will flow through."""
+    before = tracer.differentiating
     tracer.set_differentiating(False)
     try:
         yield
     finally:
-        tracer.set_differentiating(True)
+        tracer.set_differentiating(before)
 
 
 def _has_gradient(tracer: Tracer, leaf: Any) -> bool:
     return isinstance(leaf, torch.Tensor) and tracer.lift(leaf).place.dtype.category >= FLOAT
 
 
+def _may_flow(tracer: Tracer, leaf: Any) -> bool:
+    """Whether a gradient that the model or the export takes could pass this tensor."""
+    state = tracer.autograd
+    if not _has_gradient(tracer, leaf):
+        return False
+    return state.is_outer or state.history is None or tracer.read(leaf) in state.history.records
+
+
+def _refuse_tangents(tracer: Tracer, leaf: Any) -> None:
+    """`jvp` is built from backward passes, which stop where tangents would go on."""
+    history, primals = tracer.autograd.history, tracer.autograd.primals
+    if history and primals and not history.ancestors([tracer.read(leaf)]).isdisjoint(primals):
+        raise tracer.refuse(
+            "a forward-mode derivative cannot be traced through `no_grad` or a custom `autograd.Function`.",
+            "Use `detach()`, or reverse mode: `vjp` and `jacrev`, as in `jacrev(jacrev(f))` for `hessian(f)`.",
+        )
+
+
 def stopped(tracer: Tracer, result: Any) -> Any:
     """The results of a call under `no_grad`."""
     if isinstance(result, list | tuple):
         return type(result)(stopped(tracer, part) for part in result)
-    if not _has_gradient(tracer, result):
+    if not _may_flow(tracer, result):
         return result
+    _refuse_tangents(tracer, result)
     with torch.enable_grad():
-        return tracer.call(aten("detach"), [result])
+        detached = tracer.call(aten("detach"), [result])
+    tracer.autograd.stopped.add(detached.place)
+    return detached
+
+
+@contextmanager
+def _in_backward(tracer: Tracer) -> Iterator[None]:
+    """Two `backward` methods may apply each other's function, so they are followed only as deep as is needed."""
+    state = tracer.autograd
+    state.has_custom_functions = True
+    state.backward_depth += 1
+    try:
+        marks = nullcontext() if state.history else suspended(tracer)
+        with control_flow.inside(tracer), torch.set_grad_enabled(state.backward_depth < state.needs.order), marks:
+            yield
+    finally:
+        state.backward_depth -= 1
+
+
+def _keep_apart(tracer: Tracer, output: Any) -> None:
+    """`backward` may read a result, which has a gradient there, unlike an equal tensor that `forward` computed."""
+    if history := tracer.autograd.history:
+        place = tracer.lift(output).place
+        place.value = history.marked(tracer.read(output), [])
 
 
 class _Context(FunctionCtx):
@@ -58,8 +101,11 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function.__module__ == "torch.utils.checkpoint":
         return args[0](*args[2:])
     context = _Context()
-    context.needs_input_grad = tuple(torch.is_grad_enabled() and _has_gradient(tracer, arg) for arg in args)
+    context.needs_input_grad = tuple(torch.is_grad_enabled() and _may_flow(tracer, arg) for arg in args)
     before = [tracer.read(arg) if needed else None for arg, needed in zip(args, context.needs_input_grad, strict=True)]
+    for arg in args:
+        if _has_gradient(tracer, arg):
+            _refuse_tangents(tracer, arg)
     with torch.no_grad():
         if _is_setup_context_defined(function.setup_context):
             result = function.forward(*args, **kwargs)
@@ -73,9 +119,12 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not flowing or not any(context.needs_input_grad):
         return result
 
+    for i in flowing:
+        if not _among(outputs[i], args) and tracer.lift(outputs[i]).place.scope is tracer.scope:
+            _keep_apart(tracer, outputs[i])
     values = [tracer.read(outputs[i]) for i in flowing]
     seeds = dict(zip(flowing, tracer.backend.begin_gradient(values), strict=True))
-    with control_flow.inside(tracer), suspended(tracer), torch.no_grad():
+    with _in_backward(tracer):
         given = [
             tracer.fresh(seeds[i]) if i in seeds else torch.zeros_like(x) if isinstance(x, torch.Tensor) else None
             for i, x in enumerate(outputs)

@@ -15,7 +15,7 @@ from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import control_flow
-from popgen.trace.errors import Fix, PinError
+from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.unsized import Unsized
@@ -37,13 +37,13 @@ _OF_STAND_IN: dict[Any, Any] = {
     torch.Tensor.__len__: lambda tensor: tensor.shape[0] if tensor.dim() else len(tensor),
 }
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
-_FREEZERS = (torch.Tensor.requires_grad_, vars(private.TensorBase)["requires_grad"].__set__)
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
 
 class FunctionMode(TorchFunctionMode):
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(self, tracer: Tracer, autograd: dict[Any, Callable[..., Any]]) -> None:
+        """`autograd` has a handler for each function that belongs to autograd."""
+        self._tracer, self._autograd = tracer, autograd
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer, kwargs = self._tracer, kwargs or {}
@@ -58,8 +58,11 @@ class FunctionMode(TorchFunctionMode):
             with self:
                 if (cut := pieces.CUTTING[func](tracer, *args, **kwargs)) is not NotImplemented:
                     return cut
-        if tracer.differentiating and func in _FREEZERS:
-            _refuse_freezing(tracer, *args, **kwargs)
+        if func in self._autograd and (result := self._autograd[func](tracer, *args, **kwargs)) is not NotImplemented:
+            return result
+        if kwargs.get("requires_grad") is True:
+            result = self.__torch_function__(func, types, args, kwargs | {"requires_grad": False})
+            return self._autograd[torch.Tensor.requires_grad_](tracer, result)
         if func in _FROM_DATA or func is torch.Tensor.new_tensor:
             return _from_data(tracer, func, args, kwargs)
         # Under `vmap`, a custom `autograd.Function` is such an operator too, which PyTorch takes apart.
@@ -88,15 +91,6 @@ class FunctionMode(TorchFunctionMode):
 
 def _has_own_handler(kind: Any) -> bool:
     return kind is not torch.Tensor and kind.__torch_function__ is not private.no_torch_function
-
-
-def _refuse_freezing(tracer: Tracer, tensor: torch.Tensor, requires_grad: bool = True) -> None:
-    if isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad != requires_grad:
-        raise tracer.refuse(
-            "this changes whether a parameter has a gradient, which the graph cannot follow.",
-            "Set `requires_grad` before the export, or use `detach()` or `torch.no_grad()`.",
-            Fix.GRADIENT,
-        )
 
 
 def _holds_traced(data: Any) -> bool:

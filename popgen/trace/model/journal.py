@@ -26,6 +26,7 @@ from typing import Any
 import numpy
 import torch
 
+from popgen.pytorch import torchscript
 from popgen.trace.locations import USER, owner
 from popgen.trace.model import objects, records
 from popgen.trace.model.records import Record
@@ -173,6 +174,13 @@ def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
     return (vars(tensor),)
 
 
+def _script(journal: Journal, module: Any) -> Iterable[Any]:
+    """TorchScript keeps a module's attributes in C++, where only the caller can save them."""
+    if journal._on_found:
+        journal._on_found(module)
+    return ()
+
+
 def _function(journal: Journal, function: Any) -> Iterable[Any]:
     if owner(function.__code__.co_filename) != USER:
         return [*vars(function).values(), *map(records.content, function.__closure__ or ())]
@@ -198,6 +206,8 @@ def _iterator(journal: Journal, iterator: Any) -> Iterable[Any]:
 
 _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (torch.Tensor, _tensor),
+    (torchscript.Module, _script),
+    (torchscript.Method, lambda journal, method: (method.owner,)),
     (type, _class),
     (FunctionType, _function),
     (CellType, lambda journal, cell: journal._record(records.Cell(cell))),

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from popgen.pytorch import hooks
+from popgen.pytorch import hooks, torchscript
 from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
@@ -27,7 +27,7 @@ class Names:
         self._buffers: list[tuple[str, dict[str, Any], str, Any]] = []
 
     def of_model(self, model: Any) -> None:
-        root = getattr(model, "__self__", model)
+        root = getattr(model, "__self__", torchscript.owner(model))
         if isinstance(root, torch.nn.Module):
             self.of_module(root, "")
         self.visit(model, "")

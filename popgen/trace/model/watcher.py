@@ -51,6 +51,11 @@ class Watcher:
         finally:
             self._journals.pop()
 
+    def watch(self, root: Any) -> None:
+        """Show the open journals an object that they cannot reach."""
+        for journal in self._journals:
+            journal.watch(root)
+
     def look_again(self) -> None:
         """Report the next call of each function, even if it has been seen."""
         self._quiet.clear()

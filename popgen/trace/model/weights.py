@@ -11,6 +11,7 @@ import numpy
 import torch
 
 from popgen.ir.graph import Program
+from popgen.pytorch import hooks
 from popgen.pytorch.dtypes import IR_TYPES
 from popgen.pytorch.private import eagerly
 from popgen.trace.constants import Recipe
@@ -113,7 +114,8 @@ class Weights:
     def _store(self, tensor: torch.Tensor, name: str, scope: Any) -> Stored:
         tracer, dtype, shape = self._tracer, IR_TYPES[tensor.dtype], list(tensor.shape)
         named = bool(name)
-        if not named and tensor.numel() <= _SMALL and not tensor.is_meta and tensor.dtype != torch.uint64:
+        is_small = tensor.numel() <= _SMALL and not tensor.requires_grad
+        if not named and is_small and not tensor.is_meta and tensor.dtype != torch.uint64:
             value = tracer.backend.constant(tensor.flatten().tolist(), dtype, shape)
         else:
             name = self.unique(name or "constant")
@@ -122,6 +124,9 @@ class Weights:
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
         place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
         traced = tracer.wrap(place)
+        if tensor.requires_grad:
+            is_hooked = hooks.has_gradient_hooks(tensor) or hooks.has_accumulation_hooks(tensor)
+            tracer.autograd.declare(traced, is_hooked, tensor)
         self.stored.append(Stored(name, tensor, traced, place, value, named))
         return self.stored[-1]
 

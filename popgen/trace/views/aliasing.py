@@ -133,7 +133,7 @@ def write(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None) -> No
         _refresh(tracer, place)
     memory.writes += 1
     if tracer.differentiating and not torch.is_grad_enabled():
-        value = _unnoticed(tracer, place.value, value)
+        value = unnoticed(tracer, place.value, value)
     if place.parent and not tracer.differentiating and (extends or all(_is_plain(tracer, x) for x in _chain(place))):
         # A model that goes on with the view, or with a view of it, should not pay for the whole chain each time.
         tracer.trail.note(place)
@@ -178,7 +178,7 @@ def _write_back(tracer: Tracer, place: Place, value: Any, recipe: Recipe | None)
         elif type(value) is not Lost and not layouts.is_identity(place):
             value, recipe = _inverted(tracer, place, base)
             if tracer.differentiating and place.step and place.step.operator.family == "detach":
-                value = _unnoticed(tracer, base.value, value)
+                value = unnoticed(tracer, base.value, value)
         if type(value) is Lost and _may_overlap(place, base):
             # The write may also have changed other elements of the view itself.
             for view in written:
@@ -193,7 +193,7 @@ def _may_overlap(view: Place, base: Place) -> bool:
     return family in _STRIDED or (family in _BROADCASTS and view.shape != base.shape)
 
 
-def _unnoticed(tracer: Tracer, old: Any, new: Any) -> Any:
+def unnoticed(tracer: Tracer, old: Any, new: Any) -> Any:
     """Autograd does not see a write under `no_grad` or through `detach`, so the gradient goes on to the old value."""
     if type(old) is Lost or type(new) is Lost or old.dtype.category < FLOAT:
         return new

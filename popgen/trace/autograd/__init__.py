@@ -1,0 +1,1 @@
+"""Autograd that the model uses itself, computed by our own gradient rules."""

@@ -1,0 +1,64 @@
+"""What a trace knows about the model's own use of autograd."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from popgen.ir.graph import Value
+from popgen.trace.autograd.history import History
+
+
+@dataclass
+class Needs:
+    """What earlier traces have shown. Most models use no autograd, so the first trace prepares for none."""
+
+    history: bool = False
+    # The model differentiates outside any `enable_grad` block, so it counts on its caller's grad mode being on.
+    grad_mode: bool = False
+    # How many times in a row the `backward` of a custom function can be differentiated through.
+    order: int = 1
+    # The calls of `vmap`, as (file, line), that become loops. PyTorch's batching rules serve the others.
+    loops: set[tuple[str, int]] = field(default_factory=set)
+
+
+@dataclass(eq=False)
+class Accumulator:
+    """A tensor that `backward` gives a `.grad`. It `persists` if earlier calls of the model have added to that."""
+
+    tensor: Any
+    scope: Any
+    persists: bool = False
+    grad: Any = None
+    is_unknown: bool = False
+    before_freezing: tuple[Value, Value] | None = None  # The value before and after `requires_grad_(False)`.
+
+
+class Autograd:
+    """`is_outer` says that the export itself differentiates the model's result."""
+
+    def __init__(self, needs: Needs, history: History | None = None, is_outer: bool = False) -> None:
+        self.needs, self.history, self.is_outer = needs, history, is_outer
+        self.has_enabled_grad = False
+        self.has_custom_functions = False
+        self.backward_depth = 0
+        self.accumulators: dict[int, Accumulator] = {}
+        self.hooked: set[Value] = set()
+        self.declared: set[Value] = set()
+        self.exchanged: dict[Any, Any] = {}  # The scope in which `requires_grad` of each place last changed.
+        self.stopped: set[Any] = set()  # The places of results under `no_grad`.
+        self.primals: list[Value] = []  # Those of the calls of `jvp` that are running.
+        self.batched: list[tuple[str, int]] = []  # The calls of `vmap` that are running on PyTorch's batching rules.
+
+    def declare(self, tensor: Any, is_hooked: bool = False, real: torch.Tensor | None = None) -> None:
+        """An input, or the stand-in for the weight `real`, requires a gradient from the start."""
+        value = tensor.place.value
+        self.declared.add(value)
+        if self.history:
+            self.history.leaves.add(self.history.record(value, []))
+            known = real.grad if real is not None and real.is_leaf else None
+            self.accumulators[id(tensor)] = Accumulator(tensor, tensor.place.scope, real is not None, known)
+            if is_hooked:
+                self.hooked.add(value)

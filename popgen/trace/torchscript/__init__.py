@@ -1,0 +1,1 @@
+"""TorchScript, translated into Python that the tracer runs like any other."""
