@@ -26,6 +26,7 @@ from popgen.trace.locations import is_crash, located, raised_at
 from popgen.trace.model import objects, records, structure
 from popgen.trace.model.journal import Journal, generators
 from popgen.trace.model.names import Names
+from popgen.trace.places import Place
 from popgen.trace.python import runtime
 from popgen.trace.request import OUTPUT, Capture, Request, is_output
 from popgen.trace.rewriting.functions import Functions
@@ -139,7 +140,7 @@ class _Run:
         repeated.watch(*(one for copies in filled.values() if len(copies) > 1 for one in copies))
         roots = [request.model, args, kwargs] if WHOLE_MODEL in tracer.flow.plan.forking else None
         with tracer.watcher.journaling(self._journal), tracer.watcher.watching():
-            result, rebound = tracer.flow.run(lambda: self._call(args, kwargs), WHOLE_MODEL, roots)
+            result, rebound = tracer.flow.run(lambda: self._call(args, kwargs, inputs), WHOLE_MODEL, roots)
         tracer.flow.restart_if_wanted()
         if tracer.failure or tracer.unsupported.calls:
             raise _Incomplete
@@ -158,7 +159,7 @@ class _Run:
             )
         return self._finish(tree, results, outputs, updated)
 
-    def _call(self, args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def _call(self, args: Any, kwargs: Any, inputs: dict[str, Place]) -> tuple[Any, dict[str, Any]]:
         """A copy of the model's result, which may lie in objects that will be restored, and its buffers."""
         result = self._request.model(*args, **kwargs)
         leaves: list[Any] = []
@@ -172,6 +173,11 @@ class _Run:
                 raise TraceError(
                     f"{problem} that differs from run to run. Return numbers and tensors.\n{Fix.TEXT.link}"
                 )
+        # Whatever will be read for the outputs is read now, while a branch can still be joined later instead.
+        places = [*inputs.values(), *(stored.place for stored in self._tracer.weights.stored if stored.named)]
+        for place in (*places, *(leaf.place for leaf in leaves if isinstance(leaf, Traced))):
+            if place.memory.spoiled:
+                place.memory.spoiled()
         return tree.build(iter(leaves)), self._names.buffers()
 
     def _finish(self, tree: structure.Tree, results: list[Any], outputs: list[Any], updated: dict[str, Any]) -> Capture:

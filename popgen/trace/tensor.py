@@ -150,7 +150,8 @@ class Traced(torch.Tensor):
     def __iter__(self) -> Iterator[Any]:
         if not self.sizes:
             raise TypeError("iteration over a 0-d tensor")
-        return iter([self[index] for index in range(len(self))])
+        len(self)  # The number of rows must be fixed.
+        return iter(self.unbind())
 
     def new(self, *args: Any, **kwargs: Any) -> Any:
         """PyTorch's old constructor takes fixed sizes only, and reads a `torch.Size` by its exact type."""

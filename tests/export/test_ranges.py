@@ -46,10 +46,10 @@ def test_an_automatic_axis_that_a_layer_pins_is_fixed():
 @pytest.mark.parametrize(
     ("size", "lengths"),
     [
-        (Dim("n"), [9, 10]),
+        (Dim("n"), [9, 10, 1]),
         (Dim("n", min=8, max=9), [9, 8]),
-        (2 * Dim("n", max=4) + 1, [9, 8]),
-        (Dim.AUTO(max=9), [9, 8]),
+        (2 * Dim("n", max=4) + 1, [9, 8, 1]),
+        (Dim.AUTO(max=9), [9, 8, 1]),
     ],
 )
 def test_verify_stays_in_the_declared_range(size, lengths):

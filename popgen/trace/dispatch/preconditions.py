@@ -83,6 +83,11 @@ def _reshape(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
         yield fits, RuntimeError
 
 
+@_rule("item _local_scalar_dense is_nonzero")
+def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield bound[0].numel() == 1, RuntimeError
+
+
 @_rule("select")
 def _select(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     length = bound[0].shape[bound[1]]

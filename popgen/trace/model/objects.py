@@ -44,8 +44,12 @@ def is_opaque(value: Any) -> bool:
 
 
 def _slots_of(kind: type) -> dict[str, MemberDescriptorType]:
-    declared = [base for base in kind.__mro__ if "__slots__" in vars(base)]
-    return {name: slot for base in declared for name, slot in vars(base).items() if type(slot) is MemberDescriptorType}
+    """In the order in which they are declared, which a class itself does not keep."""
+    found = {}
+    for base in (base for base in kind.__mro__[::-1] if "__slots__" in vars(base)):
+        slots = {name: slot for name, slot in vars(base).items() if type(slot) is MemberDescriptorType}
+        found |= {name: slots[name] for name in vars(base)["__slots__"] if name in slots} | slots
+    return found
 
 
 slots_of: Callable[[type], dict[str, MemberDescriptorType]] = functools.lru_cache(maxsize=4096)(_slots_of)

@@ -18,7 +18,7 @@ from popgen.trace.flow import series
 from popgen.trace.flow.series import as_series, series_of
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.locations import USER, owner
-from popgen.trace.python import tables
+from popgen.trace.python import operations, tables
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.truths import truth_of
 from popgen.trace.sizes import placeholders, text
@@ -59,6 +59,8 @@ def callee(function: Any) -> Any:
         holder, name = function.__self__, function.__name__
         if isinstance(holder, dict | set) and name in tables.KEYED_METHODS:
             return functools.partial(tables.call_keyed, function)
+        if isinstance(holder, dict | set | frozenset) and name in operations.MERGING_METHODS:
+            return functools.partial(operations.call_merging, function)
         if type(holder) is list and name == "extend":
             return functools.partial(series.extend, holder)
         if isinstance(holder, str) and name in ("format", "format_map", "join"):

@@ -11,6 +11,7 @@ from popgen.trace.flow.unjoined import loaded as load
 from popgen.trace.model.records import ABSENT, content
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.callees import callee, global_stand_in, modulo
+from popgen.trace.python.operations import combined, multiplied, operand_for
 from popgen.trace.python.tables import entries, indexed, is_in, make_dict, make_set
 from popgen.trace.python.truths import both, chained, choose, decided, either, is_same, negated, region, truth_of
 from popgen.trace.sizes.numbers import is_dynamic
@@ -18,9 +19,36 @@ from popgen.trace.sizes.text import marked
 from popgen.trace.tracer import thread
 
 __all__ = [
-    "AssertionError", "bind", "both", "callee", "chained", "choose", "collect", "consume", "decided", "either", "enter",
-    "entries", "evaluate", "global_stand_in", "indexed", "is_in", "is_same", "load", "make_dict", "make_set", "marked",
-    "modulo", "negated", "spliced", "truth_of", "unpacked", "with_variables",
+    "AssertionError",
+    "bind",
+    "both",
+    "callee",
+    "chained",
+    "choose",
+    "collect",
+    "combined",
+    "consume",
+    "decided",
+    "either",
+    "enter",
+    "entries",
+    "evaluate",
+    "global_stand_in",
+    "indexed",
+    "is_in",
+    "is_same",
+    "load",
+    "make_dict",
+    "make_set",
+    "marked",
+    "modulo",
+    "multiplied",
+    "negated",
+    "operand_for",
+    "spliced",
+    "truth_of",
+    "unpacked",
+    "with_variables",
 ]  # fmt: skip
 
 ACTS_FOR_THE_MODEL = True

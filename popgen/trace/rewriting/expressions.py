@@ -10,6 +10,9 @@ from popgen.trace.rewriting import syntax
 from popgen.trace.rewriting.syntax import EMIT, FLOW, ITEM, ITEMS, hook, later, name, none, on_flow, tuple_of
 
 _COMPARISONS = {ast.In: "is_in", ast.NotIn: "is_in", ast.Is: "is_same", ast.IsNot: "is_same"}
+# The operators that match the keys of one set or dict with those of another, by their names in `operator`.
+_ON_TABLES: dict[type, str] = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_ON_TABLES |= {ast.BitOr: "or_", ast.BitAnd: "and_", ast.BitXor: "xor", ast.Sub: "sub"}
 
 
 class Expressions(ast.NodeTransformer):
@@ -65,7 +68,10 @@ class Expressions(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         self.generic_visit(node)
-        return hook("modulo", node.left, node.right) if isinstance(node.op, ast.Mod) else node
+        if type(node.op) in _ON_TABLES:
+            return hook("combined", ast.Constant(_ON_TABLES[type(node.op)]), node.left, node.right)
+        special = {ast.Mod: "modulo", ast.Mult: "multiplied"}.get(type(node.op))
+        return hook(special, node.left, node.right) if special else node
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
         for part in node.values:
@@ -170,7 +176,7 @@ class Expressions(ast.NodeTransformer):
 
 def _compared(left: ast.expr, test: ast.cmpop, right: ast.expr) -> ast.expr:
     if type(test) not in _COMPARISONS:
-        return ast.Compare(left, [test], [right])
+        return hook("combined", ast.Constant(_ON_TABLES[type(test)]), left, right)
     found = hook(_COMPARISONS[type(test)], left, right)
     return hook("negated", found) if isinstance(test, ast.NotIn | ast.IsNot) else found
 

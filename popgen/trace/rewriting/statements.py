@@ -88,6 +88,13 @@ class Rewriter(Expressions):
             node.value = ast.copy_location(hook("unpacked", node.value, ast.Constant(count)), node.value)
         return node
 
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.BitOr | ast.BitAnd | ast.BitXor | ast.Sub | ast.Add):
+            known = name(node.target.id) if isinstance(node.target, ast.Name) else none()
+            node.value = ast.copy_location(hook("operand_for", known, node.value), node.value)
+        return node
+
     def visit_Raise(self, node: ast.Raise) -> Any:
         """The text of an error is for people, so nothing needs to follow it."""
         self.generic_visit(node)
