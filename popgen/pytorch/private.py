@@ -47,6 +47,7 @@ without_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
 without_function_modes = _find("torch._C:DisableTorchFunction")
 without_autocast = _find("torch._C:_DisableAutocast")
 is_transforming = _find("torch._C:_are_functorch_transforms_active")
+is_transformed = _find("torch._C:_functorch.is_functorch_wrapped_tensor")
 no_torch_function = _find("torch._C:_disabled_torch_function_impl")
 
 # Tensors

@@ -17,7 +17,7 @@ from popgen.trace.places import Entry, Place
 from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.numbers import number
 from popgen.trace.sizes.symbols import Truth
-from popgen.trace.tracer import Tracer
+from popgen.trace.tracer import Tracer, thread
 from popgen.trace.views import aliasing, indexing, layouts
 
 ACTS_FOR_THE_MODEL = True
@@ -209,7 +209,8 @@ class Traced(torch.Tensor):
         return placeholders.written(self, f"traced {self.place.dtype}{list(self.place.shape)}", "")
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        is_number = not self.sizes and not self.is_complex() and self.tracer is thread.tracer
+        return format(self.item(), specification) if is_number else repr(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.detach().clone()

@@ -17,7 +17,7 @@ from popgen.ir.runtime import broadcast_shapes
 from popgen.pytorch.operators import Operator, aten
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import calls
-from popgen.trace.sizes.numbers import number
+from popgen.trace.sizes.numbers import is_dynamic, number
 from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth
 from popgen.trace.tracer import Tracer
@@ -103,6 +103,27 @@ def _measure(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 @_handles("is_same_size")
 def _is_same_size(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     return bool(bound[0].shape == bound[1].shape)
+
+
+@_handles("squeeze")
+def _squeeze(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """The rank of the result depends on which sizes are 1. Where that is no branch, the spec makes it an assumption."""
+    tensor = tracer.lift(bound[0])
+    rank, asked = tensor.dim(), bound[1] if len(bound) > 1 else range(tensor.dim())
+    asked = [asked] if isinstance(asked, int) else asked
+    if operator.written or not all(type(axis) is int and -rank <= axis < rank for axis in asked):
+        return NotImplemented
+    is_one = {axis % rank: tensor.shape[axis] == 1 for axis in asked}
+    if not any(map(is_dynamic, is_one.values())):
+        return NotImplemented
+    for axis, truth in is_one.items():
+        known = tracer.guards.known(truth.node) if is_dynamic(truth) else truth
+        is_one[axis] = tracer.flow.branch_on(truth.node, axis) if known is None else known
+        if is_one[axis] is None:
+            return NotImplemented
+    for axis in sorted(filter(is_one.get, is_one), reverse=True):
+        tensor = _call(tracer, "select.int", tensor, axis, 0)
+    return _call(tracer, "alias", tensor)
 
 
 # Assertions

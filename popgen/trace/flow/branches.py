@@ -155,6 +155,11 @@ class Flow(Exposure):
         return self.ask(truth, site) if known is None else known
 
     def ask(self, truth: Truth, site: Any = None) -> bool:
+        answer = self.branch_on(truth, site)
+        return self.assume(truth, self.key(site)) if answer is None else answer
+
+    def branch_on(self, truth: Truth, site: Any = None) -> bool | None:
+        """The answer on the side that is being traced; None where the question cannot be a branch."""
         tracer, plan, key = self.tracer, self.plan, self.key(site)
         if self._answers:
             answer, *where = self._answers[-1]
@@ -165,7 +170,7 @@ class Flow(Exposure):
                 (tracer.guards.assume if is_checked else tracer.guards.learn)(answer.truth)
                 return answer.holds
         if tracer.active or key in plan.assumed:
-            return self.assume(truth, key)
+            return None
         self.rewrite_caller()
         regions = [region for region in self._regions if region.scope is tracer.scope]
         is_late = False
@@ -175,7 +180,7 @@ class Flow(Exposure):
             if truth.example is None and key not in plan.survivors and tracer.scope in self._forks:
                 outer = self._forks[tracer.scope]
                 self._give_up(outer, plan.reasons.get(key, "a branch inside it cannot be joined"))
-            return self.assume(truth, key)
+            return None
         if (start := regions[-1].start) is None:
             plan.forking.add(regions[-1].site)
             raise self.send(Restart())

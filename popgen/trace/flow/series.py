@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from popgen.pytorch.private import pytree
 from popgen.trace.errors import Fix
 from popgen.trace.flow import values
 from popgen.trace.flow.packing import Layout, Packed, Run
@@ -213,3 +214,5 @@ def _on_the_items(name: str) -> Callable[..., Any]:
 _COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "reduce_ex")}
 for _name in (set(dir(list)) - set(dir(object)) | _COMPARISONS) - set(vars(Series)) - {"__class_getitem__"}:
     setattr(Series, _name, _on_the_items(_name))
+# PyTorch's pytrees know a list by its exact class.
+pytree.register_pytree_node(Series, lambda items: (list(items), None), lambda items, _: list(items))

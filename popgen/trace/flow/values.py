@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from popgen.ir.dtypes import DType
+from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.flow.disguises import eager_type
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
@@ -75,7 +76,8 @@ def require_alike(a: Any, b: Any) -> None:
         raise mismatch(a, b)
     if kind_of(a) is torch.Tensor:
         plain = all(eager_type(x) in (torch.Tensor, torch.nn.Parameter) for x in (a, b))
-        if (a.dtype, a.dim()) != (b.dtype, b.dim()) or not plain:
+        is_transformed = private.is_transformed(a) or private.is_transformed(b)  # As under `vmap`.
+        if (a.dtype, a.dim()) != (b.dtype, b.dim()) or not plain or is_transformed:
             raise mismatch(a, b)
 
 
