@@ -10,13 +10,11 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.exporting.dynamic_shapes import axes_of, by_leaf, from_dynamic_axes, reconciled
+from popgen.exporting.dynamic_shapes import Path, axes_of, by_leaf, from_dynamic_axes, reconciled
 from popgen.exporting.ranges import Ranges
 from popgen.pytorch import hooks, torchscript
 from popgen.trace.model import structure
 from popgen.trace.request import Input
-
-Path = tuple[Any, ...]
 
 
 class Arguments:
@@ -36,7 +34,7 @@ class Arguments:
             raise PopgenError(f"The arguments cannot be flattened: {error}.") from None
         signature = _signature(model)
         try:
-            self.bound = signature.bind(*args, **kwargs).arguments
+            self.bound: dict[str, Any] = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise PopgenError(f"The arguments do not fit the model's signature {signature}: {error}.") from None
         kinds = {name: parameter.kind for name, parameter in signature.parameters.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 
@@ -14,11 +14,25 @@ from popgen.ir.onnx_writer.wire import check_name
 from popgen.trace.model import objects, structure
 from popgen.trace.request import Axis, Input
 
-if TYPE_CHECKING:
-    from popgen.exporting.arguments import Arguments, Path
+Path = tuple[Any, ...]
 
 
-def by_leaf(call: Arguments, shapes: Any) -> dict[int, Any]:
+class Call(Protocol):
+    """What this module reads of `Arguments`."""
+
+    model: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    leaves: list[Any]
+    paths: list[Path]
+    parameters: list[str]
+    bound: dict[str, Any]
+    extra: dict[str, Any]
+    star: str
+    stars: str
+
+
+def by_leaf(call: Call, shapes: Any) -> dict[int, Any]:
     """What `dynamic_shapes` says of each leaf."""
     if shapes is None:
         return {}
@@ -47,7 +61,7 @@ def by_leaf(call: Arguments, shapes: Any) -> dict[int, Any]:
     return wishes
 
 
-def _by_parameter(call: Arguments, shapes: Any) -> dict[str, Any]:
+def _by_parameter(call: Call, shapes: Any) -> dict[str, Any]:
     """One entry for each parameter but `**kwargs`, and one for each item of that.
 
     In `torch.export`, `*args` and `**kwargs` are one entry each. Here their items may also stand on their own.
@@ -63,14 +77,14 @@ def _by_parameter(call: Arguments, shapes: Any) -> dict[str, Any]:
     return found
 
 
-def _from_dict(call: Arguments, shapes: Mapping[Any, Any]) -> dict[str, Any]:
+def _from_dict(call: Call, shapes: Mapping[Any, Any]) -> dict[str, Any]:
     """A parameter that the call leaves out may have an empty entry."""
     omitted = set(call.parameters) - set(call.bound)
     given = {name: wish for name, wish in shapes.items() if wish or name not in omitted}
     return _by_key("dynamic_shapes", given, [*call.bound, *call.extra])
 
 
-def _from_tuple(call: Arguments, entries: list[Any]) -> dict[str, Any]:
+def _from_tuple(call: Call, entries: list[Any]) -> dict[str, Any]:
     one_each = [*(name for name in call.bound if name != call.stars), *call.extra]
     if call.star and _spells_out_star(call, entries, one_each):
         start = one_each.index(call.star)
@@ -79,7 +93,7 @@ def _from_tuple(call: Arguments, entries: list[Any]) -> dict[str, Any]:
     return _by_key("dynamic_shapes", entries, list(call.bound) if _groups_stars(call, entries) else one_each)
 
 
-def _spells_out_star(call: Arguments, entries: list[Any], one_each: list[str]) -> bool:
+def _spells_out_star(call: Call, entries: list[Any], one_each: list[str]) -> bool:
     """Whether each item of `*args` has an entry of its own. A sequence of sizes describes a tensor, not a group."""
     at, count = one_each.index(call.star), len(call.bound[call.star])
     first = entries[at] if at < len(entries) else None
@@ -90,7 +104,7 @@ def _spells_out_star(call: Arguments, entries: list[Any], one_each: list[str]) -
     return len(entries) >= other_parameters + count
 
 
-def _groups_stars(call: Arguments, entries: list[Any]) -> bool:
+def _groups_stars(call: Call, entries: list[Any]) -> bool:
     """Whether the last entry is a dict for all of `**kwargs`."""
     if not call.extra or len(entries) != len(call.bound):
         return False

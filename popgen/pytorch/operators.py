@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from popgen.pytorch import private
+
 # These composite operators can return their argument, or a view of it, though their schemas do not say so.
 _UNDECLARED_VIEWS = frozenset(
     {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "type_as", "to_dense", "conj_physical"}
@@ -93,7 +95,7 @@ class Operator:
 
 def _dispatches(candidate: Operator) -> bool:
     """TorchScript adds overloads of its own, which have no kernel."""
-    return bool(torch._C._dispatch_has_kernel(candidate.overload.name()))
+    return bool(private.has_kernel(candidate.overload.name()))
 
 
 def _default(argument: Any) -> Any:

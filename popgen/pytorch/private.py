@@ -43,9 +43,9 @@ OpOverloadPacket = _find("torch._ops:OpOverloadPacket")
 TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode")
 push_dispatch_mode = _find("torch._C:_push_on_torch_dispatch_stack")
 pop_dispatch_mode = _find("torch._C:_pop_torch_dispatch_stack")
-without_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
+_without_dispatch_modes = _find("torch._C:_DisableTorchDispatch")
 without_function_modes = _find("torch._C:DisableTorchFunction")
-without_autocast = _find("torch._C:_DisableAutocast")
+_without_autocast = _find("torch._C:_DisableAutocast")
 is_transforming = _find("torch._C:_are_functorch_transforms_active")
 is_transformed = _find("torch._C:_functorch.is_functorch_wrapped_tensor")
 no_torch_function = _find("torch._C:_disabled_torch_function_impl")
@@ -86,6 +86,17 @@ DETECT_CAUSAL_MASK = _slot("torch.nn.modules.transformer", "_detect_is_causal_ma
 VERIFY_BATCH_SIZE = _slot("torch.nn.functional", "_verify_batch_size")
 VERIFY_SPATIAL_SIZE = _slot("torch.nn.functional", "_verify_spatial_size")
 
+
+def _require(holder: Any, owner: str, names: str) -> None:
+    """Attributes that this package reads from PyTorch's objects."""
+    _missing.extend(f"{owner}.{name}" for name in names.split() if holder is not None and not hasattr(holder, name))
+
+
+_MODULE_TABLES = "_parameters _buffers _backward_hooks _backward_pre_hooks _forward_hooks _forward_pre_hooks"
+_require(torch.nn.Module(), "torch.nn.Module", f"{_MODULE_TABLES} _forward_pre_hooks_with_kwargs _call_impl")
+_require(torch.Tensor, "torch.Tensor", "_backward_hooks _post_accumulate_grad_hooks")
+_require(torch.ops.aten.relu.default, "torch._ops.OpOverload", "_schema _op_dk")
+
 if _missing:
     raise PopgenError(
         f"torch {torch.__version__} lacks {', '.join(_missing)}, which popgen needs. "
@@ -96,5 +107,12 @@ if _missing:
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Let PyTorch compute on real tensors in the middle of a trace."""
-    with without_dispatch_modes(), without_function_modes(), without_autocast():
+    with _without_dispatch_modes(), without_function_modes(), _without_autocast():
         yield
+
+
+def operator_database() -> Any:
+    """The example calls of PyTorch's own tests. Importing them takes seconds."""
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return op_db

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from popgen.pytorch import schemas
+from popgen.pytorch import private, schemas
+from popgen.pytorch.private import pytree
 
 _SHAPES = ((), (0,), (3,), (2, 3), (2, 3, 4))
 _VALUES: dict[str, list[Any]] = {"int": [0, 1, -1], "size": [1, 2], "float": [0.5, -2.0], "scalar": [2, -0.5]}
@@ -45,9 +44,9 @@ def _sample(overload: Any, args: Any, kwargs: Any) -> Sample:
     return Sample(overload, copies, tree)
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(private.TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, operator: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.operator = operator
         self.calls: list[Sample] = []
 
@@ -61,7 +60,7 @@ class _Recorder(TorchDispatchMode):
 
 def _recorded(operator: str, dtype: torch.dtype) -> list[Sample]:
     """The calls that the entries of PyTorch's operator database with a like name make."""
-    from torch.testing._internal.common_methods_invocations import op_db  # It takes seconds.
+    op_db = private.operator_database()
 
     def plain(name: str) -> str:
         return name.rpartition("::")[2].removeprefix("nn.functional.").replace(".", "_").strip("_")

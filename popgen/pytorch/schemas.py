@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from popgen.ir.dtypes import DType
+from popgen.pytorch import private
 
 PLACEMENT = frozenset({"layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"})
 _KINDS = {
@@ -92,7 +93,7 @@ def _torch_dtypes() -> dict[int, torch.dtype]:
 def declared(operator: str, overload: str, signature: str) -> Schema:
     """The schema of an operator that need not be registered."""
     try:
-        return Schema(torch._C.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
+        return Schema(private.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
     except (RuntimeError, ValueError):
         raise ValueError("this is no schema; write it as `(Tensor x, int n) -> Tensor`") from None
 
@@ -101,14 +102,14 @@ def overloads(operator: str) -> list[Schema]:
     """The overloads of `aten::add` that the dispatcher knows, by name. TorchScript's own are left out."""
     if not re.fullmatch(r"[A-Za-z_]\w*::\w+", operator, re.ASCII):
         return []
-    known = torch._C._jit_get_schemas_for_operator(operator)
-    found = [one for one in known if torch._C._dispatch_has_kernel(f"{operator}.{one.overload_name}".rstrip("."))]
+    known = private.schemas_of(operator)
+    found = [one for one in known if private.has_kernel(f"{operator}.{one.overload_name}".rstrip("."))]
     return sorted(map(Schema, found), key=lambda schema: schema.name)
 
 
 def operator_names(namespace: str) -> list[str]:
     prefix = f"{namespace}::"
-    names = torch._C._dispatch_get_all_op_names()
+    names = private.operator_names()
     return sorted({name.removeprefix(prefix).partition(".")[0] for name in names if name.startswith(prefix)})
 
 

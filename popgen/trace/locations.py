@@ -74,6 +74,11 @@ def acts_for_the_model(frame: FrameType) -> bool:
     return bool(frame.f_globals.get("ACTS_FOR_THE_MODEL"))
 
 
+def calls_for_the_model(frame: FrameType) -> bool:
+    """Whether a frame of popgen's calls a builtin on the model's behalf, so that the call counts as the model's."""
+    return "CALLS_FOR_THE_MODEL" in frame.f_globals
+
+
 def is_crash(error: BaseException) -> bool:
     """Whether popgen's own code has failed, with an error that it did not raise on purpose."""
     last = error.__traceback__

@@ -191,7 +191,7 @@ class Session(Tracer):
             return self._route(operator, narrowed)
         if names := pins.culprits(self, operator, bound):
             raise self.guards.pin_error(f"{problem}.", names)
-        raise self.refuse(problem)
+        raise self.refuse(problem, "Change the call, or write a spec that covers it and pass that in `specs`.")
 
     def lower(self, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]) -> Any:
         return calls.lower(self, operator, name, leading, bound)[0]

@@ -28,7 +28,7 @@ def call(tracer: Tracer, operator: Any, args: Sequence[Any], kwargs: dict[str, A
     try:
         return _HANDLERS[name](tracer, *args, **kwargs)
     except LoweringError as error:
-        raise tracer.refuse(f"cannot lower `{name}`: {error}") from None
+        raise tracer.refuse(f"cannot lower `{name}`: {error}", "Use Python's own `if`, `for` or `while`.") from None
 
 
 @contextmanager

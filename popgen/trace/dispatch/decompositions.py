@@ -24,7 +24,7 @@ class Missing(TraceError):
     """A decomposition reached an operator with no lowering. `args[0]` is its name."""
 
 
-def _kernels(operator: Operator) -> Iterator[Callable[..., Any]]:
+def kernels_of(operator: Operator) -> Iterator[Callable[..., Any]]:
     """The C++ kernel comes first: most of those in Python import sympy."""
     overload = operator.overload
     if _is_composite(operator):
@@ -46,7 +46,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if tracer.active.count(operator) < 2 and len(tracer.active) < _DEPTH:
         bound = [_lifted(tracer, argument) for argument in bound]
         tensors = [argument for argument in calls.flattened(bound) if isinstance(argument, torch.Tensor)]
-        for kernel in _kernels(operator):
+        for kernel in kernels_of(operator):
             writes = [tensor.place.memory.writes for tensor in tensors]  # type: ignore[attr-defined]
             try:
                 result = _run(tracer, operator, kernel, bound)

@@ -18,7 +18,7 @@ def _route(operator: Operator, lowerings: Collection[str]) -> str:
         return SPEC
     if operator.family in intrinsics.HANDLERS:
         return TRACER
-    return DECOMPOSITION if next(decompositions._kernels(operator), None) else NONE
+    return DECOMPOSITION if next(decompositions.kernels_of(operator), None) else NONE
 
 
 def routes(lowerings: Collection[str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from popgen.trace.errors import Fix, Restart, Signal
 from popgen.trace.flow import handlers
 from popgen.trace.flow.disguises import Disguises
 from popgen.trace.flow.plan import Key, Plan
-from popgen.trace.locations import POPGEN, USER, acts_for_the_model, is_pytorchs, owner, stack
+from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
 from popgen.trace.rewriting.functions import is_rewritten
 from popgen.trace.tracer import Tracer
 
@@ -110,7 +110,7 @@ class Exposure:
     def is_storing_key(self) -> bool:
         """Whether the code that wants a hash is the tracer's own, which has compared the key with all others."""
         frame = sys._getframe(2)
-        return owner(frame.f_code.co_filename) == POPGEN and not frame.f_globals["__name__"].endswith(".callees")
+        return owner(frame.f_code.co_filename) == POPGEN and not calls_for_the_model(frame)
 
     def is_reporting(self) -> bool:
         """Whether text is being made for people to read: by the tracer, or in an error, a warning or a log."""

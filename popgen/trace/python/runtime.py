@@ -10,7 +10,8 @@ from popgen.trace.flow import series
 from popgen.trace.flow.unjoined import loaded as load
 from popgen.trace.model.records import ABSENT, content
 from popgen.trace.python.activation import Activation
-from popgen.trace.python.callees import callee, global_stand_in, modulo
+from popgen.trace.python.callees import callee, global_stand_in
+from popgen.trace.python.keys import modulo
 from popgen.trace.python.operations import combined, multiplied, operand_for
 from popgen.trace.python.tables import entries, indexed, is_in, make_dict, make_set
 from popgen.trace.python.truths import both, chained, choose, decided, either, is_same, negated, region, truth_of

@@ -1,0 +1,35 @@
+"""The table of functions that rewritten code calls in place of the builtins and of `math`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from popgen.trace.tracer import thread
+
+ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
+
+STAND_INS: dict[int, Callable[..., Any]] = {}  # By the `id` of the original.
+
+
+def stands_for(*originals: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A stand-in takes the tracer and the original first. It returns NotImplemented to leave a call to the original."""
+
+    def register(function: Callable[..., Any]) -> Any:
+        for original in originals:
+            STAND_INS[id(original)] = functools.partial(_call, function, original)
+        return function
+
+    return register
+
+
+def _call(function: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = NotImplemented if thread.tracer is None or not args else function(thread.tracer, original, *args, **kwargs)
+    return original(*args, **kwargs) if result is NotImplemented else result
+
+
+def number_of(value: Any) -> Any:
+    return value.item() if isinstance(value, torch.Tensor) else value
