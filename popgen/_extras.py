@@ -20,7 +20,7 @@ EXTRAS = {
     # Each build of ONNX Runtime is a distribution of its own, and all unpack into one folder. So popgen requires none.
     # An old one runs most graphs, so it is accepted, and a verification that fails names it.
     "onnxruntime": Extra("cpu", otherwise="For CUDA, install 'popgen[gpu]' instead. Any one build serves."),
-    "transformers": Extra("hf", "5.0"),
+    "transformers": Extra("hf", "4.56"),
     "pygraphviz": Extra("show", "2.0"),
     "expecttest": Extra("test", "0.3"),
 }
