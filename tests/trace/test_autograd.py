@@ -121,6 +121,7 @@ def flags(x):
             written,
             (z * 2).detach_(),
         ]
+        tensors += torch.meshgrid(z[0], x[0], indexing="ij")
         return view.requires_grad, [(t.requires_grad, t.is_leaf, t.grad_fn is None) for t in tensors]
 
 
@@ -419,6 +420,13 @@ def through_earlier_rounds(x):
     return at
 
 
+def sometimes_the_same_tensor(x):
+    start = at = leaf(x)
+    if x.sum() > 0:
+        at = at * 2
+    return grad((at * start.sin()).sum(), at)
+
+
 def accumulated_in_a_loop(x):
     x = leaf(x)
     for i in range(len(x)):
@@ -430,6 +438,7 @@ def accumulated_in_a_loop(x):
     ("model", "message"),
     [
         (through_earlier_rounds, "earlier rounds"),
+        (sometimes_the_same_tensor, "another tensor"),
         (accumulated_in_a_loop, "on a loop"),
         (hooked, "has a hook"),
         (dual, "torch.func.jvp"),

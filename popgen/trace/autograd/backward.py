@@ -25,6 +25,7 @@ def gradients(
         return [None] * len(sources)
     _refuse_hooks(tracer, reached, used)
     _refuse_earlier_rounds(tracer, reached, used)
+    _refuse_other_names(tracer, outputs, used)
     if transforms.has_saved_tensor_hooks():
         raise tensors.refusal(
             tracer, "a graph cannot run hooks on the tensors that autograd saves.", "Export without them."
@@ -68,6 +69,19 @@ def _refuse_earlier_rounds(tracer: Tracer, reached: set[Value], sources: list[Va
             )
 
     history.after_loops(check)
+
+
+def _refuse_other_names(tracer: Tracer, outputs: Sequence[Value], sources: list[Value]) -> None:
+    """A variable that a branch or a loop assigns may still hold the tensor from before, and then has its gradient."""
+    history = tensors.history_of(tracer)
+    for source in sources:
+        record = history.records[source]
+        if record.join and not history.ancestors(outputs, around=source).isdisjoint(record.parents):
+            raise tensors.refusal(
+                tracer,
+                "this gradient is for a variable that in some runs or rounds is another tensor which the result uses.",
+                "Give the variable a `clone()` of that tensor before the branch or the loop.",
+            )
 
 
 def _as_list(tracer: Tracer, given: Any) -> list[Any]:

@@ -22,6 +22,8 @@ _DIFFERENTIABLE = {
     **dict.fromkeys(["rand_like", "randn_like", "randint_like"], 0),
     **dict.fromkeys(["expand_as", "view_as", "reshape_as", "type_as", "to"], 1),
 }
+# Each result of these comes from one tensor of a list.
+_ONE_FOR_EACH = frozenset({"meshgrid", "broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d"})
 # The operator in the origin of a write that autograd does not see.
 UNNOTICED = "no_grad"
 
@@ -91,13 +93,13 @@ class History:
         """The value that a tensor had before the writes that autograd did not see."""
         return self._earlier.get(value, value)
 
-    def ancestors(self, values: Iterable[Value]) -> set[Value]:
-        """The recorded values that a gradient of `values` reaches, these included."""
-        pending = [value for value in values if value in self.records]
+    def ancestors(self, values: Iterable[Value], around: Value | None = None) -> set[Value]:
+        """The recorded values that a gradient of `values` reaches, these included, without passing `around`."""
+        pending = [value for value in values if value in self.records and value is not around]
         found = set(pending)
         while pending:
             for parent in self.records[pending.pop()].parents:
-                if parent in self.records and parent not in found:
+                if parent in self.records and parent not in found and parent is not around:
                     found.add(parent)
                     pending.append(parent)
         return found
@@ -129,8 +131,12 @@ class History:
         if name.startswith("aten::") and aten(name.removeprefix("aten::")).is_random:
             given = dict(zip((one for one, _ in self._backend.lowerings[name].parameters), arguments, strict=True))
             self.draws += given.get("train") is not False and given.get("dropout_p") != 0
-        count = _DIFFERENTIABLE.get(name.removeprefix("aten::").partition(".")[0])
-        items = (item for one in arguments[:count] for item in (one if type(one) is list else [one]))
+        family = name.removeprefix("aten::").partition(".")[0]
+        if family in _ONE_FOR_EACH and isinstance(result, list | tuple):
+            pairs = zip(result, arguments[0], strict=True)
+            return [self.marked(y, [x]) if x in self.records else y for y, x in pairs], writes
+        flowing = arguments[: _DIFFERENTIABLE.get(family)]
+        items = (item for one in flowing for item in (one if type(one) is list else [one]))
         parents = [item for item in items if isinstance(item, Value) and item in self.records]
         if not parents:
             return result, writes
