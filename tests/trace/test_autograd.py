@@ -285,6 +285,16 @@ def tangent_of_a_strided_kernel(x):
 
 
 @case
+def hessian_with_neighbours_chosen_under_no_grad(x):
+    def energy(at):
+        with torch.no_grad():
+            near = (at[:, None] - at).square().sum(2) < 4
+        return ((at @ at.T).sin() * near).sum()
+
+    return func.hessian(energy)(x)
+
+
+@case
 def gradient_of_a_branch(x):
     x.requires_grad_()
     y = NET(x).sin() if (x * x).sum() > 9 else NET(x * 2).exp()
@@ -444,6 +454,8 @@ def accumulated_in_a_loop(x):
         (dual, "torch.func.jvp"),
         (parameter_gradient, "earlier calls"),
         (lambda x: func.jvp(torch.no_grad()(torch.sin), (x,), (x,)), "forward-mode"),
+        (lambda x: func.jvp(lambda at: torch.no_grad()(torch.Tensor.add_)(at * 2, at), (x,), (x,)), "forward-mode"),
+        (func.jacfwd(Cube.apply), "custom function `Cube`"),
         (lambda x: grad(x.sum(), x), "does not require grad"),
         (lambda x: grad(leaf(x).sum(), leaf(x)), "not have been used"),
         (func.vmap(func.grad(lambda r: (r * torch.rand(3)).sum()), randomness="same"), "draws anew"),

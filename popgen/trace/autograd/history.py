@@ -59,6 +59,7 @@ class History:
         self._earlier: dict[Value, Value] = {}
         self.records: dict[Value, Record] = {}
         self.leaves: set[Value] = set()
+        self.cut: set[Value] = set()  # Results under `no_grad` that would have a tangent in forward mode.
         self.draws = 0  # How many calls have drawn random numbers.
 
     def __getattr__(self, name: str) -> Any:
@@ -173,6 +174,8 @@ class History:
         self._derive(values, [list(filter(None, arguments))] * len(values))
         if self._origins[origin].operator == UNNOTICED:
             self._earlier[values[0]] = self.identity(arguments[0])
+            if self.cut and not self.cut.isdisjoint(self.ancestors(outputs)):
+                self.cut.add(self.record(values[0], []))
         return values
 
     def open_graph(self) -> None:

@@ -49,6 +49,7 @@ class Autograd:
         self.declared: set[Value] = set()
         self.exchanged: dict[Any, Any] = {}  # The scope in which `requires_grad` of each place last changed.
         self.stopped: set[Any] = set()  # The places of results under `no_grad`.
+        self.cut_views: list[tuple[Any, int]] = []  # The memory of each view in `History.cut`, and its writes then.
         self.primals: list[Value] = []  # Those of the calls of `jvp` that are running.
         self.batched: list[tuple[str, int]] = []  # The calls of `vmap` that are running on PyTorch's batching rules.
 

@@ -14,6 +14,7 @@ from popgen.ir.graph import Value
 from popgen.pytorch import transforms
 from popgen.pytorch.transforms import flatten, unflatten
 from popgen.trace.autograd import backward, batching, tensors
+from popgen.trace.dispatch import autograd
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
@@ -118,6 +119,8 @@ def jvp(
     (leaves, tree), (directions, tangent_tree) = flatten(picked), flatten(tangents)
     if not isinstance(primals, tuple) or tree != tangent_tree:
         raise RuntimeError("jvp(f, primals, tangents): Expected primals and tangents to be tuples of one structure.")
+    history = tensors.history_of(tracer)
+    cut = set(history.cut)
     with _differentiable(tracer, leaves, connected) as (views, sources):
         pushed = backward.seeds_for(tracer, views, directions)
         running += sources
@@ -128,7 +131,9 @@ def jvp(
     outputs, output_tree = flatten(result)
     if not outputs or not all(isinstance(output, torch.Tensor) for output in outputs):
         raise RuntimeError("jvp(f, primals, tangents): Expected f(*primals) to return only tensors")
-    history = tensors.history_of(tracer)
+    is_written = any(memory.writes != writes for memory, writes in tracer.autograd.cut_views)
+    if is_written or not (history.cut - cut).isdisjoint(history.ancestors(map(tracer.read, outputs))):
+        raise autograd.tangent_error(tracer, "a result under `no_grad`")
     flowing = [i for i, x in enumerate(outputs) if not history.ancestors([tracer.read(x)]).isdisjoint(sources)]
     if strict and len(flowing) < len(outputs):
         raise RuntimeError("jvp(f, primals, tangents, strict=True): The output of f is independent of the inputs.")

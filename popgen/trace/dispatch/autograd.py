@@ -13,6 +13,7 @@ from torch.autograd.function import FunctionCtx, _is_setup_context_defined
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import aten
 from popgen.trace.dispatch import control_flow
+from popgen.trace.errors import Fix
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
 
@@ -40,14 +41,18 @@ def _may_flow(tracer: Tracer, leaf: Any) -> bool:
     return state.is_outer or state.history is None or tracer.read(leaf) in state.history.records
 
 
-def _refuse_tangents(tracer: Tracer, leaf: Any) -> None:
-    """`jvp` is built from backward passes, which stop where tangents would go on."""
+def _has_tangent(tracer: Tracer, leaf: Any) -> bool:
     history, primals = tracer.autograd.history, tracer.autograd.primals
-    if history and primals and not history.ancestors([tracer.read(leaf)]).isdisjoint(primals):
-        raise tracer.refuse(
-            "a forward-mode derivative cannot be traced through `no_grad` or a custom `autograd.Function`.",
-            "Use `detach()`, or reverse mode: `vjp` and `jacrev`, as in `jacrev(jacrev(f))` for `hessian(f)`.",
-        )
+    return bool(primals) and not history.ancestors([tracer.read(leaf)]).isdisjoint([*primals, *history.cut])
+
+
+def tangent_error(tracer: Tracer, obstacle: str) -> Exception:
+    """`jvp` is built from backward passes, which stop where tangents would go on."""
+    return tracer.refuse(
+        f"a forward-mode derivative cannot be traced through {obstacle}.",
+        "Use `detach()`, or reverse mode: `vjp` and `jacrev`, as in `jacrev(jacrev(f))` for `hessian(f)`.",
+        Fix.GRADIENT,
+    )
 
 
 def stopped(tracer: Tracer, result: Any) -> Any:
@@ -56,10 +61,15 @@ def stopped(tracer: Tracer, result: Any) -> Any:
         return type(result)(stopped(tracer, part) for part in result)
     if not _may_flow(tracer, result):
         return result
-    _refuse_tangents(tracer, result)
     with torch.enable_grad():
         detached = tracer.call(aten("detach"), [result])
-    tracer.autograd.stopped.add(detached.place)
+    state, place = tracer.autograd, detached.place
+    state.stopped.add(place)
+    if _has_tangent(tracer, result):
+        # Most such results only choose indices, so `jvp` refuses just those that its own results depend on.
+        place.value = state.history.marked(place.value, [])
+        state.history.cut.add(place.value)
+        state.cut_views += [(place.memory, place.memory.writes)] if result.place.parent else []
     return detached
 
 
@@ -103,9 +113,8 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     context = _Context()
     context.needs_input_grad = tuple(torch.is_grad_enabled() and _may_flow(tracer, arg) for arg in args)
     before = [tracer.read(arg) if needed else None for arg, needed in zip(args, context.needs_input_grad, strict=True)]
-    for arg in args:
-        if _has_gradient(tracer, arg):
-            _refuse_tangents(tracer, arg)
+    if any(_has_gradient(tracer, arg) and _has_tangent(tracer, arg) for arg in args):
+        raise tangent_error(tracer, f"the custom function `{function.__name__}`")
     with torch.no_grad():
         if _is_setup_context_defined(function.setup_context):
             result = function.forward(*args, **kwargs)
