@@ -71,7 +71,7 @@ def export(
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
     request.assumes_sizes = options.assumes_sizes(control_flow)
-    request.sources = differentiated
+    request.sources, request.opset = differentiated, settings.opset
     captured = trace(request, chosen)
     if binding:
         ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")

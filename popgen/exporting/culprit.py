@@ -24,7 +24,7 @@ def first_difference(request: Request, leaves: list[Any], rules: Rules, opset: i
     try:
         watching = replace(request, leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, rules.new_backend)
-        captured.program.operators = load_operators(rules.packages)
+        captured.program.operators |= load_operators(rules.packages)
         passes.prepare(captured.program, opset, False)
         got = Runner(request, captured, lambda path: onnx_writer.save(captured.program, path, opset)).run(leaves)
         return next(_differences(captured, got, rules), _NO_CALL)

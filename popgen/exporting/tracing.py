@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from popgen.trace.request import Capture, Request
 def trace(request: Request, rules: Rules) -> Capture:
     """`request` is changed to what was traced in the end."""
     captured = _capture(request, rules.new_backend)
-    captured.program.operators = load_operators(rules.packages)
+    captured.program.operators |= load_operators(rules.packages)
     if captured.autograd.history:
         from popgen.ir.differentiate import remove_gradient_marks, requests  # Most exports need none of its imports.
 
@@ -32,7 +33,7 @@ def _capture(request: Request, new_backend: Callable[[], Backend]) -> Capture:
     while True:
         findings = Findings()
         try:
-            captured = capture(request, new_backend, findings)
+            captured = _on_either_path(request, new_backend, findings)
         except TraceError as error:
             if other := _otherwise(request, new_backend, findings, error):
                 return other
@@ -43,6 +44,42 @@ def _capture(request: Request, new_backend: Callable[[], Backend]) -> Capture:
             found = demands(captured.program, example_sizes(request)) if automatic else []
             if not _fix_automatic(request, [one.pins for one in found]):
                 return captured
+
+
+def _on_either_path(request: Request, new_backend: Callable[[], Backend], findings: Findings) -> Capture:
+    """Decides what `torch.onnx.is_in_onnx_export()` answers.
+
+    Under that flag libraries skip checks and replace operators by rough ones, so the eager path comes first. The other
+    is taken where it names more ONNX operators, or where the eager path is refused.
+    """
+    request.in_onnx_export, refusal = False, None
+    try:
+        captured = capture(request, new_backend, findings)
+        if not findings.named.was_asked:
+            return captured
+    except TraceError as error:
+        if not findings.named.was_asked:
+            raise
+        refusal = error
+    other = Findings()
+    try:
+        for_onnx = capture(replace(request, in_onnx_export=True), new_backend, other)
+    except TraceError:
+        if refusal is None:
+            return captured
+        if other.named.count > findings.named.count:
+            raise
+        raise refusal from refusal.__cause__
+    if other.named.count <= findings.named.count:
+        if refusal is None:
+            return captured
+        warnings.warn(
+            "The graph follows the model's path for `torch.onnx.is_in_onnx_export()`, which may give other results "
+            f"than its eager path. Compare them with `verify=True`. The eager path is refused: {refusal}",
+            stacklevel=1,
+        )
+    request.in_onnx_export = True
+    return for_onnx
 
 
 def _otherwise(
@@ -57,7 +94,8 @@ def _otherwise(
         changes.append(replace(request, assumes_sizes=True))
     for changed in changes:
         with suppress(TraceError):
-            captured = capture(changed, new_backend)
+            captured = _on_either_path(changed, new_backend, Findings())
+            request.in_onnx_export = changed.in_onnx_export
             request.exporting, request.assumes_sizes = changed.exporting, changed.assumes_sizes
             return captured
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly
 from popgen.trace import boundary, environment, frozen
 from popgen.trace.autograd.state import Needs
+from popgen.trace.dispatch.named.state import Naming
 from popgen.trace.errors import Fix, Restart, TraceError
 from popgen.trace.flow import stores
 from popgen.trace.flow.branches import WHOLE_MODEL
@@ -43,6 +44,7 @@ class Findings:
 
     was_asked_if_exporting: bool = False
     has_branched_on_size: bool = False
+    named: Naming = field(default_factory=Naming)
 
 
 def capture(request: Request, new_backend: Callable[[], Backend], findings: Findings | None = None) -> Capture:
@@ -57,6 +59,9 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
             tracer.scripts = scripts
             scripts.begin(tracer)
             tracer.weights.changing = changing
+            tracer.naming = Naming(request.opset, request.in_onnx_export)
+            if findings:
+                tracer.naming.was_asked, findings.named = findings.named.was_asked, tracer.naming
             try:
                 with environment.inference(request.differentiating or needs.grad_mode):
                     return _Run(tracer, request).capture()
@@ -187,6 +192,7 @@ class _Run:
         extra = [*updated.values(), *(value for _, _, value in watched)]
         program = tracer.backend.finish([*outputs, *extra, *kept])
         program.origins = tracer.origins
+        tracer.naming.finish(program)
         frozen.report(tracer, program, self._journal, len(kept))
         program.output_names = [*names, *(f"{name}.updated" for name in updated)]
         program.output_names += [f"call.{index}" for index in range(len(watched))]

@@ -15,8 +15,9 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import autograd, control_flow
+from popgen.trace.dispatch import autograd, control_flow, optional
 from popgen.trace.dispatch.functions import FunctionMode
+from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
 from popgen.trace.torchscript import running
 from popgen.trace.tracer import Tracer, thread
@@ -146,14 +147,14 @@ class _FunctionApply:
     """Sits behind `autograd.Function.apply`, which models often bind to a name of their own when they are imported."""
 
     def __get__(self, instance: Any, function: type) -> Any:
-        if thread.tracer is not None and thread.tracer.differentiating:
-            return partial(autograd.apply, thread.tracer, function)
+        if thread.tracer is not None and symbolic.is_followed(thread.tracer, function):
+            return partial(symbolic.apply, thread.tracer, function)
         return vars(private.FunctionBase)["apply"].__get__(None, function)
 
 
 def _function_attribute(function: type, name: str) -> Any:
     """Does the same from torch 2.14 on, where `apply` is C++ and sits in front of nothing."""
-    if thread.tracer is not None and _thread.native_apply and thread.tracer.differentiating:
+    if thread.tracer is not None and _thread.native_apply and symbolic.is_followed(thread.tracer, function):
         return _thread.native_apply.look_up(function, name)
     return type.__getattribute__(function, name)
 
@@ -198,7 +199,7 @@ def _patched(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Itera
             _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in _PATCHES})
             _install(_PATCHES)
         _tracers.add(tracer)
-    thread.tracer, _thread.path_of, _thread.native_apply = tracer, path_of, autograd.NativeApply(tracer)
+    thread.tracer, _thread.path_of, _thread.native_apply = tracer, path_of, autograd.NativeApply(tracer, symbolic.apply)
     try:
         yield
     finally:
@@ -225,7 +226,7 @@ def inference(differentiating: bool) -> Iterator[None]:
 def intercepting(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
     # Entering a dispatch mode with `with` sets globals that all threads share.
     tracer.mode = DispatchMode(tracer)
-    with _patched(tracer, path_of), FunctionMode(tracer, routes.HANDLERS):
+    with _patched(tracer, path_of), optional.patched(tracer), FunctionMode(tracer, routes.HANDLERS):
         private.push_dispatch_mode(tracer.mode)
         try:
             yield

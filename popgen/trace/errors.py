@@ -27,6 +27,8 @@ class Fix(StrEnum):
     TENSOR = "a-tensor-cannot-be-stored"
     ARGUMENTS = "arguments-share-a-tensor"
     GRADIENT = "a-gradient-cannot-be-followed"
+    NAMED = "an-onnx-operator-that-the-model-names-is-refused"
+    SPARSE = "a-call-on-a-sparse-tensor-is-refused"
     RAISED = "the-model-raises-an-error"
 
     @property

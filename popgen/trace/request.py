@@ -48,6 +48,8 @@ class Request:
     training: bool | None = None
     differentiating: bool = False
     exporting: bool = True
+    in_onnx_export: bool = False  # What `torch.onnx.is_in_onnx_export` tells the model.
+    opset: int = 20  # The one in which the ONNX operators that the model names are meant.
     # For a graph that runs on its own results: the parameters that it trains. What the model writes changes too.
     trained: Sequence[torch.Tensor] | None = None
     assumes_sizes: bool = False  # Keep the example's side of each branch on a size, with a check.

@@ -18,6 +18,7 @@ from popgen.trace.autograd.history import History
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
+from popgen.trace.dispatch.named import operators as named
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
@@ -172,6 +173,8 @@ class Session(Tracer):
                 result = intrinsics.HANDLERS[operator.family](self, operator, bound)
                 if result is not NotImplemented:
                     return result
+            if operator.family in named.HANDLERS and operator.name not in self.backend.lowerings:
+                return named.HANDLERS[operator.family](self, operator, bound)
             if operator.written and (result := mutation.call(self, operator, bound)) is not NotImplemented:
                 return result
             if operator.name in self.backend.lowerings:

@@ -61,6 +61,7 @@ class Tracer(ABC):
     flow: Any  # Follows both answers to a question.
     autograd: Any  # Knows which tensors require a gradient.
     scripts: Any  # Runs TorchScript as Python.
+    naming: Any  # Keeps the ONNX operators that the model names.
     watcher: Any  # Sees each Python function that the model calls.
 
     def __init__(self, backend: Backend) -> None:

@@ -44,7 +44,7 @@ def _function(call: Any, schema: Any, opset: int, inputs: Sequence[Value | None]
     if version not in fitted:
         data = schema.get_function_with_opset_version(version)
     else:
-        types = [_type(value).SerializeToString() for value in inputs]
+        types = [type_of(value).SerializeToString() for value in inputs]
         try:
             data = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
         except Exception as error:  # ONNX's errors have no common base.
@@ -53,7 +53,7 @@ def _function(call: Any, schema: Any, opset: int, inputs: Sequence[Value | None]
     return function if function.node else None
 
 
-def _type(value: Value | None) -> Any:
+def type_of(value: Value | None) -> Any:
     if value is None:
         return onnx.TypeProto()
     return onnx.helper.make_tensor_type_proto(value.dtype, [n if isinstance(n, int) else None for n in value.shape])

@@ -13,7 +13,7 @@ from popgen._files import check_path
 from popgen.errors import PopgenError
 
 DOMAINS = ("", "ai.onnx")
-_OLDEST_OPSET = 13  # Softmax and others changed their meaning at this opset.
+OLDEST_OPSET = 13  # Softmax and others changed their meaning at this opset.
 _ATTEMPTS = 10
 
 
@@ -38,14 +38,14 @@ def read(f: str | os.PathLike[str] | IO[bytes]) -> tuple[Any, Opsets]:
             raise ValueError(f"its opset, {opset}, is newer than onnx {onnx.__version__}")
         if not model.opset_import:
             raise ValueError("it names no opset")
-        if opset < _OLDEST_OPSET:
-            model = onnx.version_converter.convert_version(model, _OLDEST_OPSET)
+        if opset < OLDEST_OPSET:
+            model = onnx.version_converter.convert_version(model, OLDEST_OPSET)
     except MemoryError:
         raise
     except Exception as error:  # The errors of protobuf and of ONNX's tools have no common base.
         name = f if is_path else getattr(f, "name", "the file")
         raise PopgenError(f"Cannot load {name} as an ONNX model: {error}") from None
-    return model, Opsets(max(opset, _OLDEST_OPSET), opset)
+    return model, Opsets(max(opset, OLDEST_OPSET), opset)
 
 
 def opset_of(model_or_function: Any) -> int:

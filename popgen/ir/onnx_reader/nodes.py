@@ -56,27 +56,9 @@ class Reader:
             raise LoweringError(f"nothing gives the value `{name}`")
         return self._values[name]
 
-    def _schema(self, node: Any) -> Any:
-        """The operator's definition, which the node is checked against."""
-        opset = self._opsets.present
-        if node.domain not in DOMAINS or not onnx.defs.has(node.op_type, opset):
-            raise NoOperator
-        context, bare = onnx.checker.C.CheckerContext(), onnx.NodeProto()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
-        bare.CopyFrom(node)
-        bare.domain = ""
-        # The checker cannot see the outer names of a subgraph, whose nodes are checked as they are read.
-        for attribute in (one for one in bare.attribute if one.HasField("g")):
-            attribute.g.CopyFrom(onnx.GraphProto(name="unchecked"))
-        try:
-            onnx.checker.check_node(bare, context)
-        except onnx.checker.ValidationError as error:
-            raise LoweringError(str(error).splitlines()[0]) from None
-        return onnx.defs.get_schema(node.op_type, opset)
-
     def _node(self, ir: Builder, node: Any) -> Sequence[Any]:
         """The IR's own operator is tried first, and then the body by which ONNX defines the operator."""
-        kind, schema = node.op_type, self._schema(node)
+        kind, schema = node.op_type, checked_schema(node, self._opsets.present)
         inputs = [self._value(name) if name else None for name in node.input]
         if None in inputs[len(schema.inputs) - 1 :] and schema.inputs[-1].option.name == "Variadic":
             raise LoweringError("one of its list of inputs has no name")
@@ -106,3 +88,21 @@ class Reader:
         if len(outputs) < count:
             raise LoweringError(f"it has {count} outputs, but gives {len(outputs)}")
         return [shapes.followed(ir, kind, inputs, given, outputs[0]), *outputs[1:]] if outputs else []
+
+
+def checked_schema(node: Any, opset: int) -> Any:
+    """The operator's definition, which the node is checked against."""
+    if node.domain not in DOMAINS or not onnx.defs.has(node.op_type, opset):
+        raise NoOperator
+    context, bare = onnx.checker.C.CheckerContext(), onnx.NodeProto()
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
+    bare.CopyFrom(node)
+    bare.domain = ""
+    # The checker cannot see the outer names of a subgraph, whose nodes are checked as they are read.
+    for attribute in (one for one in bare.attribute if one.HasField("g")):
+        attribute.g.CopyFrom(onnx.GraphProto(name="unchecked"))
+    try:
+        onnx.checker.check_node(bare, context)
+    except onnx.checker.ValidationError as error:
+        raise LoweringError(str(error).splitlines()[0]) from None
+    return onnx.defs.get_schema(node.op_type, opset)

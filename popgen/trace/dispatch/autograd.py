@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -94,7 +94,7 @@ def _keep_apart(tracer: Tracer, output: Any) -> None:
         place.value = history.marked(tracer.read(output), [])
 
 
-class _Context(FunctionCtx):
+class Context(FunctionCtx):
     to_save: tuple[Any, ...] = ()
     dirty_tensors: tuple[Any, ...] = ()
     non_differentiable: tuple[Any, ...] = ()
@@ -110,7 +110,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`function.apply`, with `backward` traced as the gradient of `forward`."""
     if function.__module__ == "torch.utils.checkpoint":
         return args[0](*args[2:])
-    context = _Context()
+    context = Context()
     context.needs_input_grad = tuple(torch.is_grad_enabled() and _may_flow(tracer, arg) for arg in args)
     before = [tracer.read(arg) if needed else None for arg, needed in zip(args, context.needs_input_grad, strict=True)]
     if any(_has_gradient(tracer, arg) and _has_tangent(tracer, arg) for arg in args):
@@ -166,8 +166,8 @@ class NativeApply:
     while the caller's grad mode still holds, then turns that off and asks for `forward` and for `setup_context`.
     """
 
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(self, tracer: Tracer, apply: Callable[..., Any]) -> None:
+        self._tracer, self._apply = tracer, apply
         self._entered: type | None = None
         self._grad_enabled = False
         self._finished: type | None = None
@@ -187,7 +187,7 @@ class NativeApply:
     def _forward(self, function: Any, grad_enabled: bool, /, *args: Any, **kwargs: Any) -> Any:
         separate = _is_setup_context_defined(function.setup_context)
         with torch.set_grad_enabled(grad_enabled):
-            result = apply(self._tracer, function, *args[not separate :], **kwargs)
+            result = self._apply(self._tracer, function, *args[not separate :], **kwargs)
             # PyTorch would take a view, under `no_grad`, of an argument that comes back.
             outputs = [
                 x.view_as(x) if isinstance(x, torch.Tensor) and _among(x, args) else x

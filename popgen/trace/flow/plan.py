@@ -22,4 +22,5 @@ class Plan:
     survivors: dict[Key, bool] = field(default_factory=dict)  # The answer on whose side the model raises no error.
     reasons: dict[Key, str] = field(default_factory=dict)  # Why a branch or a loop has failed.
     attempts: dict[Key, int] = field(default_factory=dict)  # How many ways to trace each loop have failed.
+    untraceable: set[type] = field(default_factory=set)  # The autograd functions whose `forward` cannot be traced.
     has_branched_on_size: bool = False

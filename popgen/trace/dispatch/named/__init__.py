@@ -1,0 +1,1 @@
+"""ONNX operators that a model names itself, in code that was written for the exporters of PyTorch."""

@@ -1,0 +1,38 @@
+"""What one trace knows of the ONNX operators that the model names."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from popgen.ir.builder import Builder
+from popgen.ir.graph import Node, Program, Value
+from popgen.ir.legalise.site import locating
+from popgen.ir.passes.rewrite import rewrite
+
+
+@dataclass
+class Naming:
+    """A back end builds only what has a spec. So named operators are placeholders until the trace has ended.
+
+    A placeholder is a `custom_gradient` node, the one kind that takes any inputs and gives any outputs. `placeholders`
+    has, for the origin of each, the function that builds what it stands for.
+    """
+
+    opset: int = 20
+    in_onnx_export: bool = False
+    was_asked: bool = False  # Whether the model has called `torch.onnx.is_in_onnx_export`.
+    count: int = 0  # How many times the model has named operators.
+    placeholders: dict[int, Callable[[Builder, Node], list[Value]]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def finish(self, program: Program) -> None:
+        def rule(ir: Builder, node: Node) -> list[Value] | None:
+            build = self.placeholders.get(node.origin) if node.op == "custom_gradient" else None
+            return build(ir, node) if build else None
+
+        if self.placeholders:
+            rewrite(program, locating(rule))
+        for text in dict.fromkeys(self.warnings):
+            warnings.warn(text, stacklevel=1)
