@@ -36,6 +36,10 @@ def has_backward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._backward_hooks or module._backward_pre_hooks)
 
 
+def has_forward_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
 def parameters_of(module: torch.nn.Module) -> dict[str, Any]:
     """The table of a module's own parameters, in which some may be None."""
     return module._parameters

@@ -53,6 +53,7 @@ no_torch_function = _find("torch._C:_disabled_torch_function_impl")
 # Tensors
 TensorBase = _find("torch._C:TensorBase")
 make_wrapper = _find("torch:Tensor._make_wrapper_subclass")
+make_subclass = _find("torch:Tensor._make_subclass")
 forbid_data_pointer = _find("torch._C:_set_throw_on_mutable_data_ptr")
 pytree = _find("torch.utils._pytree")
 LinAlgError = _find("torch.linalg:LinAlgError")
@@ -62,6 +63,22 @@ pad_sequence = _find("torch._C:_nn.pad_sequence")
 FunctionBase = _find("torch._C:_FunctionBase")
 SingleLevelFunction = _find("torch.autograd.function:_SingleLevelFunction")
 is_setup_context_defined = _find("torch.autograd.function:_is_setup_context_defined")
+
+# `torch.func`
+broadcast_tree = _find("torch.utils._pytree:_broadcast_to_and_flatten")
+make_dual = _find("torch:_make_dual")
+saved_tensor_hooks = _find("torch._C:_autograd._top_saved_tensors_default_hooks")
+
+# TorchScript
+ScriptModule = _find("torch._C:ScriptModule")
+ScriptMethod = _find("torch._C:ScriptMethod")
+ScriptFunction = _find("torch._C:ScriptFunction")
+ScriptObject = _find("torch._C:ScriptObject")
+ScriptGraph = _find("torch._C:Graph")
+inline_graph = _find("torch._C:_jit_pass_inline")
+module_iterators = _find("torch._C:_jit_debug_module_iterators")
+python_class = _find("torch.jit._state:_get_python_class")
+wrap_script_module = _find("torch.jit._recursive:wrap_cpp_module")
 
 
 def _slot(module: str, *names: str) -> tuple[Any, str]:
@@ -83,6 +100,12 @@ CHECKPOINT = _slot(
     "torch.utils.checkpoint", "_checkpoint_without_reentrant_generator_impl", "_checkpoint_without_reentrant_generator"
 )
 DETECT_CAUSAL_MASK = _slot("torch.nn.modules.transformer", "_detect_is_causal_mask")
+VMAP = _slot("torch._functorch.apis", "vmap_impl")
+VJP = _slot("torch._functorch.eager_transforms", "_vjp_with_argnums")
+JVP = _slot("torch._functorch.eager_transforms", "_jvp_with_argnums")
+GRAD_AND_VALUE = _slot("torch._functorch.eager_transforms", "grad_and_value_impl")
+STANDARD_BASIS = _slot("torch._functorch.eager_transforms", "_chunked_standard_basis_for_")
+GRADIENTS_IF_ANY = _slot("torch.autograd.functional", "_autograd_grad")
 VERIFY_BATCH_SIZE = _slot("torch.nn.functional", "_verify_batch_size")
 VERIFY_SPATIAL_SIZE = _slot("torch.nn.functional", "_verify_spatial_size")
 

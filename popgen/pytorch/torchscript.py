@@ -15,15 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.jit._recursive import wrap_cpp_module
+
+from popgen.pytorch import private
 
 # The classes of the C++ objects behind scripted and traced code.
-Module: Any = torch._C.ScriptModule
-Method: Any = torch._C.ScriptMethod
-Function: Any = torch._C.ScriptFunction
-Object: Any = torch._C.ScriptObject
-parse_schema: Any = torch._C.parse_schema
-inline: Any = torch._C._jit_pass_inline
+Module: Any = private.ScriptModule
+Method: Any = private.ScriptMethod
+Function: Any = private.ScriptFunction
+Object: Any = private.ScriptObject
+parse_schema: Any = private.parse_schema
+inline: Any = private.inline_graph
 _GET_ATTRIBUTE = Object.getattr
 
 
@@ -34,7 +35,7 @@ def module_of(value: Any) -> Any:
 
 def attributes(module: Any) -> dict[str, Any]:
     """A module's parameters, buffers, submodules and other attributes. Lists and dicts are copies."""
-    names = torch._C._jit_debug_module_iterators(module)["named_attributes"]  # type: ignore[attr-defined]
+    names = private.module_iterators(module)["named_attributes"]
     return {name: _GET_ATTRIBUTE(module, name) for name, _ in names}
 
 
@@ -56,7 +57,7 @@ class Buffers(Mapping[str, Any]):
 
 def owner(model: Any) -> Any:
     """The module whose scripted method this is; any other model as it is."""
-    return wrap_cpp_module(model.owner) if isinstance(model, Method) else model
+    return private.wrap_script_module(model.owner) if isinstance(model, Method) else model
 
 
 def method(module: Any, name: str) -> Any:
@@ -65,13 +66,13 @@ def method(module: Any, name: str) -> Any:
 
 def python_class(qualified_name: str) -> type | None:
     """The class that `torch.jit.script` compiled under this name in this process."""
-    found: type | None = torch.jit._state._get_python_class(qualified_name)
+    found: type | None = private.python_class(qualified_name)
     return found
 
 
 def has_kernel(name: str, overload: str) -> bool:
     """Whether the dispatcher knows an operator. TorchScript's interpreter adds many of its own."""
-    return bool(torch._C._dispatch_has_kernel(f"{name}.{overload}" if overload else name))
+    return bool(private.has_kernel(f"{name}.{overload}" if overload else name))
 
 
 def signature(model: Any) -> inspect.Signature | None:
@@ -93,8 +94,8 @@ def signature(model: Any) -> inspect.Signature | None:
 @cache
 def _enumerations() -> dict[str, dict[int, Any]]:
     def number(value: Any) -> int:
-        graph = torch._C.Graph()
-        return int(graph.insertConstant(value).toIValue())  # type: ignore[attr-defined]
+        graph = private.ScriptGraph()
+        return int(graph.insertConstant(value).toIValue())
 
     kinds = {"ScalarType": torch.dtype, "Layout": torch.layout}
     found = {name: {number(x): x for x in vars(torch).values() if type(x) is kind} for name, kind in kinds.items()}

@@ -7,23 +7,24 @@ from types import FunctionType
 from typing import Any
 
 import torch
-from torch._functorch import apis, eager_transforms
 from torch.autograd import functional
-from torch.utils import _pytree as pytree
+
+from popgen.pytorch import private
+from popgen.pytorch.private import pytree
 
 flatten: Callable[[Any], tuple[list[Any], Any]] = pytree.tree_flatten
 unflatten: Callable[[Any, Any], Any] = pytree.tree_unflatten
-broadcast: Callable[[Any, Any], list[Any] | None] = pytree._broadcast_to_and_flatten
-MAKE_DUAL = torch._make_dual
+broadcast: Callable[[Any, Any], list[Any] | None] = private.broadcast_tree
+MAKE_DUAL = private.make_dual
 
 # PyTorch looks each of these up at every call.
 _PLACES = {
-    "vmap": (apis, "vmap_impl"),
-    "vjp": (eager_transforms, "_vjp_with_argnums"),
-    "jvp": (eager_transforms, "_jvp_with_argnums"),
-    "grad_and_value": (eager_transforms, "grad_and_value_impl"),
-    "standard_basis": (eager_transforms, "_chunked_standard_basis_for_"),
-    "gradients_if_any": (functional, "_autograd_grad"),
+    "vmap": private.VMAP,
+    "vjp": private.VJP,
+    "jvp": private.JVP,
+    "grad_and_value": private.GRAD_AND_VALUE,
+    "standard_basis": private.STANDARD_BASIS,
+    "gradients_if_any": private.GRADIENTS_IF_ANY,
     "zero_grad": (torch.nn.Module, "zero_grad"),
     "variable": (type(torch.autograd.Variable), "__call__"),
 }
@@ -56,4 +57,4 @@ def patches(replacements: dict[str, Callable[..., Any]]) -> dict[tuple[Any, str]
 
 
 def has_saved_tensor_hooks() -> bool:
-    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+    return private.saved_tensor_hooks(False) is not None

@@ -43,14 +43,14 @@ def stand_ins(tracer: Tracer, request: Request) -> list[Any]:
         for index, axis in axes.items():
             shape[index] = tracer.size("add", tracer.size("mul", symbols[axis.name], axis.scale), axis.offset)
         place = Place(backend.input(name, IR_TYPES[example.dtype], shape), tracer.main)
-        place.order = layouts.order_of(example)
+        place.order, tracer.examples[place.memory] = layouts.order_of(example), example
         place.recipe = Recipe(None, (), example.detach().cpu()) if request.watch else None
         if objects.holds(vars(example), torch.Tensor):
             problem = f"The input `{name}` has a tensor as an attribute. Pass that as an argument of its own."
             raise TraceError(f"{problem}\n{Fix.ARGUMENTS.link}")
         leaves[leaf] = tracer.wrap(place)
         leaves[leaf].__class__ = traced_kind(type(example))
-        vars(leaves[leaf]).update(vars(example) | vars(leaves[leaf]))
+        vars(leaves[leaf]).update(vars(example))
         if example.requires_grad or (name in request.sources and example.is_floating_point()):
             tracer.autograd.declare(leaves[leaf])
     return leaves

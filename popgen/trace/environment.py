@@ -14,8 +14,9 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
+from popgen.trace import attention
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import autograd, control_flow, optional
+from popgen.trace.dispatch import attributes, autograd, control_flow, optional
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
@@ -196,8 +197,10 @@ def _install(values: dict[tuple[Any, str], Any]) -> None:
 def _patched(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
     with _lock:
         if not _tracers:
-            _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in _PATCHES})
-            _install(_PATCHES)
+            patches = _PATCHES | attention.patches() | attributes.patches()
+            _originals.clear()
+            _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in patches})
+            _install(patches)
         _tracers.add(tracer)
     thread.tracer, _thread.path_of, _thread.native_apply = tracer, path_of, autograd.NativeApply(tracer, symbolic.apply)
     try:

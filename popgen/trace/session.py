@@ -63,7 +63,7 @@ class Session(Tracer):
         tensor = private.make_wrapper(
             Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0
         )
-        tensor.place, tensor.tracer, tensor.sizes = place, self, sizes
+        tensor.stand_for(place, self, sizes)
         if self.active:
             private.forbid_data_pointer(tensor)
         return tensor

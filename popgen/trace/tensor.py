@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import cache, partial
 from typing import Any
 
@@ -13,12 +14,14 @@ from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import eagerly, pytree
 from popgen.trace.errors import Fix, TraceError
-from popgen.trace.places import Entry, Place
+from popgen.trace.hidden import Hidden
+from popgen.trace.places import Place
 from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.numbers import number
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer, thread
-from popgen.trace.views import aliasing, indexing, layouts
+from popgen.trace.views import aliasing, identity, indexing, layouts
+from popgen.trace.views.copies import keep_sharing
 
 ACTS_FOR_THE_MODEL = True
 
@@ -30,11 +33,13 @@ class Traced(torch.Tensor):
     the contiguous strides that PyTorch's C++ sees.
     """
 
+    __slots__ = ("place", "sizes", "tracer", "twins")
+
     place: Place
     tracer: Tracer
     sizes: torch.Size
     # The tensors that are this very object in eager PyTorch, each if its test holds. None means "not known".
-    twins: tuple[tuple[Traced, Callable[[], bool | None]], ...] = ()
+    twins: tuple[tuple[Traced, Callable[[], bool | None]], ...]
 
     eager_type: type = torch.Tensor
 
@@ -44,6 +49,18 @@ class Traced(torch.Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         args, kwargs = pytree.tree_map_only(Traced, Traced.outlived, (args, kwargs or {}))
         return func(*args, **kwargs)
+
+    def stand_for(self, place: Place, tracer: Tracer, sizes: torch.Size) -> None:
+        for write, value in zip(_WRITERS, (place, sizes, tracer, ()), strict=True):
+            write(self, value)
+
+    @property
+    def __class__(self) -> type:
+        return self.eager_type
+
+    @__class__.setter
+    def __class__(self, kind: type) -> None:
+        vars(object)["__class__"].__set__(self, traced_kind(kind))
 
     def outlived(self) -> torch.Tensor:
         """The real tensor for one that the model stored outside itself, as a cache of constants does."""
@@ -73,42 +90,7 @@ class Traced(torch.Tensor):
         if len(after) == len(before):
             self.link(argument, lambda: all(m == n for m, n in zip(after, before, strict=True)))
 
-    def _same_objects(self) -> Iterator[Traced | None]:
-        """The tensors that are this very object in an eager run, with None for each that may be."""
-        same, pending = {id(self)}, [self]
-        while pending:
-            yield (tensor := pending.pop())
-            for twin, is_same in tensor.twins:
-                if id(twin) not in same and twin.place.scope.open and (shared := is_same()) is not False:
-                    same.add(id(twin))
-                    yield from [] if shared else [None]
-                    pending += [twin] if shared else []
-
-    def is_also(self, other: Traced) -> bool:
-        """Answer `self is other` as an eager run would."""
-        memory = self.place.memory
-        if memory is not other.place.memory and other.place.memory not in memory.rivals():
-            return False
-        same = list(self._same_objects())
-        if any(tensor is None for tensor in same) and not any(tensor is other for tensor in same):
-            raise self.tracer.refuse(
-                "whether these two tensors are one object depends on strides that are not known.",
-                "Keep a flag of your own for it.",
-                Fix.MEMORY,
-            )
-        return any(tensor is other for tensor in same)
-
-    def become(self, other: Traced) -> None:
-        """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
-        tracer = self.tracer
-        for tensor in list(self._same_objects()):
-            if tensor is None or tensor.place.scope is not tracer.scope:
-                problem = "of a tensor from outside the branch or the loop body"
-                problem = "in place, and another tensor may be the same object" if tensor is None else problem
-                advice = "Use the operator that returns a new view."
-                raise tracer.refuse(f"this changes the shape {problem}.", advice, Fix.MEMORY)
-            tracer.trail.append(Entry(tensor, {"likeness": tensor.likeness}))
-            tensor.likeness = other
+    is_also, become = identity.is_also, identity.become
 
     @property
     def likeness(self) -> Traced:
@@ -123,7 +105,7 @@ class Traced(torch.Tensor):
 
     def as_subclass(self, cls: Any) -> Any:
         alias = self.tracer.call(aten("alias"), [self])
-        alias.__class__ = traced_kind(cls)
+        alias.__class__ = cls
         return alias
 
     # Sizes
@@ -200,6 +182,9 @@ class Traced(torch.Tensor):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __index__(self) -> int:
         if self.dtype.is_floating_point or self.dtype.is_complex or any(size != 1 for size in self.place.shape):
             raise TypeError("only integer tensors of a single element can be converted to an index")
@@ -213,7 +198,17 @@ class Traced(torch.Tensor):
         return format(self.item(), specification) if is_number else repr(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self.detach().clone()
+        copy: Traced = self.tracer.apply("clone", self.tracer.apply("detach", self))
+        keep_sharing(self.tracer, self.place, copy.place, memo)
+        copy.__class__ = type(self)
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
+
+    def __copy__(self) -> Any:
+        copy = self.tracer.apply("detach", self)
+        copy.__class__ = type(self)
+        vars(copy).update(vars(self))
+        return copy
 
     def data_ptr(self) -> int:
         raise self.tracer.refuse(
@@ -283,6 +278,21 @@ class Traced(torch.Tensor):
         return self.tracer.integer(offset)
 
 
+_WRITERS = [vars(Traced)[name].__set__ for name in Traced.__slots__]
+# The names that the model's own tensors do not have.
+_HIDDEN = {
+    name: Hidden(name, ours)
+    for name, ours in vars(Traced).items()
+    if not hasattr(torch.Tensor, name) and hasattr(ours, "__get__") and not name.startswith("__")
+}
+for _name, _hidden in _HIDDEN.items():
+    setattr(Traced, _name, _hidden)
+
+
+def has_own_handler(kind: Any) -> bool:
+    return kind is not torch.Tensor and kind.__torch_function__ is not private.no_torch_function
+
+
 def _unknown_strides(tracer: Tracer) -> Exception:
     return tracer.refuse(
         "the strides of this tensor are not known.",
@@ -301,8 +311,8 @@ def traced_kind(kind: Any) -> type[Traced]:
         types = tuple(getattr(one, "eager_type", one) for one in types)
         return kind.__torch_function__(function, types, *args)
 
-    has_handler = kind.__torch_function__ is not private.no_torch_function
+    has_handler = has_own_handler(kind)
     own = {"eager_type": kind, "__torch_function__": classmethod(handle) if has_handler else private.no_torch_function}
     # PyTorch's own indexing hands the call to the class first.
     own |= {name: getattr(kind, name) for name in ("__getitem__", "__setitem__") if has_handler}
-    return type(kind)(kind.__name__, (kind, Traced), own)  # type: ignore[no-any-return]
+    return type(kind)(kind.__name__, (kind, Traced), own | _HIDDEN)  # type: ignore[no-any-return]

@@ -71,6 +71,7 @@ class Tracer(ABC):
         self.trail = Trail()
         self.unsettled: dict[Memory, Place] = {}  # Views whose last write has not reached their base yet.
         self.origins: list[Origin] = []
+        self.examples: dict[Memory, torch.Tensor] = {}  # The example behind each input.
         self.layouts: dict[Place, Any] = {}
         self.texts: dict[str, tuple[Any, str]] = {}  # The number and the format behind each placeholder in a string.
         # The path of the module that runs, the operators being decomposed, and the frame that called the model.
@@ -80,6 +81,7 @@ class Tracer(ABC):
         self.mode: Any = None
         self.differentiating = False
         self.ended = False
+        self.has_reshaped = False  # Whether a tensor has taken another dtype, shape or memory in place.
         self.has_evaluated = False  # Whether the model has been given the value of a weight or a constant.
         self.default_dtype = torch.get_default_dtype()
         self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.

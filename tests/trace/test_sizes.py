@@ -42,7 +42,7 @@ EXPRESSIONS = {
 @pytest.mark.parametrize("expression", EXPRESSIONS.values(), ids=EXPRESSIONS)
 def test_python_arithmetic_follows_the_run(expression):
     result = agrees(lambda x: x * expression(x), *rows(4, 1, 7, 10), dynamic_shapes=ROWS)
-    assert not result.assumptions
+    assert {one.condition for one in result.assumptions} <= {"an integer fits into 64 bits"}
 
 
 def test_no_global_is_left_after_the_export():

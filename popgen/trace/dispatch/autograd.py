@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.autograd.function import FunctionCtx, _is_setup_context_defined
+from torch.autograd.function import FunctionCtx
 
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import aten
+from popgen.pytorch.private import is_setup_context_defined
 from popgen.trace.dispatch import control_flow
 from popgen.trace.errors import Fix
 from popgen.trace.tracer import Tracer
@@ -116,7 +117,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(_has_gradient(tracer, arg) and _has_tangent(tracer, arg) for arg in args):
         raise tangent_error(tracer, f"the custom function `{function.__name__}`")
     with torch.no_grad():
-        if _is_setup_context_defined(function.setup_context):
+        if is_setup_context_defined(function.setup_context):
             result = function.forward(*args, **kwargs)
             function.setup_context(context, args, result)
         else:
@@ -145,7 +146,11 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         returned = backward(context, *given)
         returned = returned if isinstance(returned, tuple) else (returned,)
         if len(returned) < len(args):
-            raise tracer.refuse(f"`{function.__name__}.backward` returns {len(returned)} gradients, not {len(args)}.")
+            raise tracer.refuse(
+                f"`{function.__name__}.backward` returns {len(returned)} gradients, not {len(args)}.",
+                "Return one for each argument of `forward`, with None for those that have none.",
+                Fix.GRADIENT,
+            )
         gradients = [
             None if value is None or gradient is None else tracer.read(_fitted(gradient, arg))
             for arg, value, gradient in zip(args, before, returned, strict=False)
@@ -185,7 +190,7 @@ class NativeApply:
         return found
 
     def _forward(self, function: Any, grad_enabled: bool, /, *args: Any, **kwargs: Any) -> Any:
-        separate = _is_setup_context_defined(function.setup_context)
+        separate = is_setup_context_defined(function.setup_context)
         with torch.set_grad_enabled(grad_enabled):
             result = self._apply(self._tracer, function, *args[not separate :], **kwargs)
             # PyTorch would take a view, under `no_grad`, of an argument that comes back.

@@ -10,30 +10,27 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from popgen.pytorch import private
+from popgen.pytorch import private, tensor_names
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.dispatch import control_flow
+from popgen.trace.dispatch import attributes, control_flow
 from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.unsized import Unsized
-from popgen.trace.tensor import Traced
+from popgen.trace.tensor import Traced, has_own_handler
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
 
-_METHODS = "__getitem__ __setitem__ __bool__ __int__ __float__ __index__ item tolist numpy contiguous"
-_MEASURES = "size dim numel nelement stride storage_offset is_contiguous data_ptr __deepcopy__ __array__ as_subclass"
-_PROPERTIES = "shape ndim data device is_cpu is_cuda is_meta"
 # On a real tensor these would miss the writes of the trace, or guard on sizes.
-_REDIRECTED = {getattr(torch.Tensor, name): getattr(Traced, name) for name in _METHODS.split()}
+_REDIRECTED = {getattr(torch.Tensor, name): getattr(Traced, name) for name in tensor_names.READ_ELEMENTS}
 _REDIRECTED[vars(private.TensorBase)["data"].__set__] = vars(Traced)["data"].fset
 # A weight's stand-in answers these, since it knows of changes in place, and of the device that all tensors report.
 _OF_STAND_IN: dict[Any, Any] = {
-    **{getattr(torch.Tensor, name): getattr(Traced, name) for name in _MEASURES.split()},
-    **{getattr(torch.Tensor, name).__get__: attrgetter(name) for name in _PROPERTIES.split()},
+    **{getattr(torch.Tensor, name): getattr(Traced, name) for name in tensor_names.MEASURES},
+    **{getattr(torch.Tensor, name).__get__: attrgetter(name) for name in tensor_names.PROPERTIES},
     torch.Tensor.__len__: lambda tensor: tensor.shape[0] if tensor.dim() else len(tensor),
 }
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
@@ -48,12 +45,15 @@ class FunctionMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer, kwargs = self._tracer, kwargs or {}
         # A subclass of the user's sees the call first, and then makes it again.
-        if types and any(_has_own_handler(kind) for kind in types):
+        if types and any(has_own_handler(kind) for kind in types):
             return NotImplemented
         if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:
             return _OF_STAND_IN[func](stand_in, *args[1:], **kwargs)
+        handler = None if tracer.active else attributes.HANDLERS.get(func)
+        if handler and (answer := handler(tracer, *args, **kwargs)) is not NotImplemented:
+            return answer
         if func in pieces.CUTTING and not private.is_transforming():
             with self:
                 if (cut := pieces.CUTTING[func](tracer, *args, **kwargs)) is not NotImplemented:
@@ -69,6 +69,9 @@ class FunctionMode(TorchFunctionMode):
         if isinstance(func, private.HigherOrderOperator) and func.name() != "custom_function_call":
             with self:
                 return control_flow.call(tracer, func, args, kwargs)
+        if tracer.has_reshaped:
+            # A real tensor keeps the dtype and the sizes that it had before the trace.
+            args, kwargs = self._present(args), {name: self._present(value) for name, value in kwargs.items()}
         failure, calls = tracer.failure, len(tracer.origins)
         try:
             return func(*args, **kwargs)
@@ -88,9 +91,10 @@ class FunctionMode(TorchFunctionMode):
         tracer.failure = failure
         return tracer.call(*found)
 
-
-def _has_own_handler(kind: Any) -> bool:
-    return kind is not torch.Tensor and kind.__torch_function__ is not private.no_torch_function
+    def _present(self, argument: Any) -> Any:
+        if type(argument) in (list, tuple):
+            return type(argument)(map(self._present, argument))
+        return self._tracer.weights.find(argument) if self._tracer.weights.is_changed(argument) else argument
 
 
 def _holds_traced(data: Any) -> bool:

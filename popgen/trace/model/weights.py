@@ -92,6 +92,11 @@ class Weights:
         stored = self._found.get(id(tensor))
         return stored.traced if stored else None
 
+    def is_changed(self, tensor: torch.Tensor) -> bool:
+        """Whether the model has written to a real tensor, or given it other data."""
+        stored = self._found.get(id(tensor))
+        return stored is not None and (stored.place.memory.writes > 0 or stored.traced.place is not stored.place)
+
     def constant(self, tensor: torch.Tensor) -> Traced:
         """A tensor that the model has just made. NumPy may still change its memory, so it is copied."""
         with eagerly():

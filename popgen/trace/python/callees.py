@@ -37,6 +37,8 @@ def callee(function: Any) -> Any:
             return functools.partial(series.extend, holder)
         if isinstance(holder, str) and name in ("format", "format_map", "join"):
             return lambda *args, **kwargs: text.marked(function(*args, **kwargs))
+    if kind is MethodType and getattr(function, "__name__", "") in ("__str__", "__repr__", "__format__"):
+        return lambda *args, **kwargs: text.marked(function(*args, **kwargs))
     inner = function.__func__ if kind is MethodType else function
     if type(inner) is _CACHED:
         return functools.partial(_uncached, function)

@@ -19,7 +19,8 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.trace.locations import is_pytorchs
-from popgen.trace.sizes import placeholders
+from popgen.trace.sizes import arrays, placeholders
+from popgen.trace.sizes.operations import COMPARISONS, counted, of_integers, of_reals
 from popgen.trace.sizes.reals import REAL_FUNCTIONS, Real
 from popgen.trace.sizes.symbols import Integer, Node, Truth
 
@@ -65,13 +66,6 @@ def plain(dynamic: Any) -> Any:
     return node.guard_float() if type(node) is Real else node.bool_() if type(node) is Truth else node.guard_int()
 
 
-def _power(a: Integer, b: Integer) -> Any:
-    natural = b.ge(b.wrap_int(0)).bool_()
-    if not natural:
-        a.tracer.guards.demand(lambda: a.ne(a.wrap_int(0)), ZeroDivisionError("0 cannot be raised to a negative power"))
-    return a.pow_by_natural(b) if natural else a.sym_float().float_pow(b.sym_float())
-
-
 def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         a: Any = self.node
@@ -90,22 +84,19 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
                 raise ZeroDivisionError("division by zero")
             a.tracer.guards.demand(lambda: b.ne(zero), ZeroDivisionError("division by zero"))
         if type(a) is Real or type(b) is Real:
-            return number(getattr(a.sym_float(), on_reals)(b.sym_float())) if on_reals else NotImplemented
+            result = of_reals(on_reals, a.sym_float(), b.sym_float()) if on_reals else None
+            if type(result) is Real and isinstance(other, numpy.float32 | numpy.float16):
+                result = result.narrowed(DType[other.dtype.name])
+            return NotImplemented if result is None else number(result)
         if type(a) is Truth and type(b) is Truth and on_integers in _LOGIC:
             return number(getattr(a, _LOGIC[on_integers])(b))
-        a, b = _counted(a), _counted(b)
-        return number(_power(a, b) if on_integers == "pow" else getattr(a, on_integers)(b))
+        return number(of_integers(on_integers, counted(a), counted(b)))
 
     return method
 
 
-def _counted(node: Any) -> Any:
-    """In arithmetic, a truth is the integer 0 or 1."""
-    return Integer(node.tracer, node.size) if type(node) is Truth else node
-
-
 def _unary(name: str) -> Callable[..., Any]:
-    return lambda self, *arguments: number(getattr(_counted(self.node), name)(*arguments))
+    return lambda self, *arguments: number(getattr(counted(self.node), name)(*arguments))
 
 
 class _Dynamic:
@@ -130,6 +121,12 @@ class _Dynamic:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.node.pytype, (plain(self),)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return arrays.apply(self, ufunc, method, inputs, options)
+
+    def __sizeof__(self) -> int:
+        return int(plain(self).__sizeof__())
 
     def __float__(self) -> float:
         return float(self.node.sym_float().guard_float())
@@ -178,7 +175,7 @@ _REFLECTED = {
 for _name, (_on_integers, _on_reals) in _REFLECTED.items():
     setattr(_Dynamic, f"__{_name}__", _binary(_on_integers, _on_reals))
     setattr(_Dynamic, f"__r{_name}__", _binary(_on_integers, _on_reals, reflected=True))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "sym_min", "sym_max"):
+for _name in (*COMPARISONS, "sym_min", "sym_max"):
     setattr(_Dynamic, f"__{_name}__", _binary(_name, _name))
 for _name in ("neg", "pos", "abs", "floor", "ceil", "trunc", "sym_float"):
     setattr(_Dynamic, f"__{_name}__", _unary(_name))
@@ -210,7 +207,7 @@ class _Whole(_Dynamic):
         return +self, 1
 
     def bit_length(self: Any) -> Any:
-        tracer, size = self.node.tracer, _counted(self.node).abs()
+        tracer, size = self.node.tracer, counted(self.node).abs()
         powers = tracer.backend.constant([2**power for power in range(63)], DType.int64, [63])
         below = tracer.compute("le.Tensor", powers, tracer.backend.tensor(size.size, DType.int64))
         example = None if size.example is None else size.example.bit_length()

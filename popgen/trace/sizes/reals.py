@@ -9,7 +9,10 @@ from collections.abc import Callable
 from functools import partialmethod
 from typing import Any
 
+import numpy
+
 from popgen.ir.dtypes import DType
+from popgen.trace.sizes import overflow
 from popgen.trace.sizes.symbols import Integer, Node, Truth
 from popgen.trace.tracer import Tracer
 
@@ -118,7 +121,7 @@ class Real(Node):
 
     def mul(self, other: Real) -> Real:
         parts = self._exactly(other)
-        return Real.quotient(parts[0].mul(parts[2]), parts[1].mul(parts[3])) if parts else self._mul(other)
+        return Real.quotient(parts[0].mul(parts[2]), parts[1].mul(parts[3])) if parts else self.rounded_mul(other)
 
     def float_truediv(self, other: Real) -> Real:
         parts = self._exactly(other)
@@ -136,6 +139,8 @@ class Real(Node):
         example = function(self.example) if self.example is not None and math.isfinite(self.example) else None
         if self._fixed:
             return self.wrap_int(function(self.example))
+        if abs(example or 0) >= overflow.LARGE:
+            overflow.require_fit(self)
         rounded = self.tracer.backend.tensor(self.tracer.compute(name, self.value()), DType.int64)
         return Integer(self.tracer, self.tracer.item(rounded, example))
 
@@ -159,6 +164,12 @@ class Real(Node):
         if self.ratio:
             return self.ratio[0].mod(self.ratio[1]).eq(self.wrap_int(0))
         return self.mod(self.wrap_float(1.0)).eq(self.wrap_float(0.0))
+
+    def narrowed(self, dtype: DType) -> Real:
+        """Rounded to a shorter float."""
+        tensor = self.tracer.backend.tensor
+        example = None if self.example is None else float(getattr(numpy, dtype.name)(self.example))
+        return Real(self.tracer, tensor(tensor(self.value(), dtype), DType.float64), example)
 
     def is_alike(self, other: Real) -> bool:
         """Whether two floats are written alike."""
@@ -204,7 +215,7 @@ class Real(Node):
         return Real(tracer, value, None if near.example is None else function(self.example))
 
     _add, _sub = _arithmetic("add.Tensor", operator.add), _arithmetic("sub.Tensor", operator.sub)
-    _mul, _div = _arithmetic("mul.Tensor", operator.mul), _arithmetic("div.Tensor", operator.truediv)
+    rounded_mul, _div = _arithmetic("mul.Tensor", operator.mul), _arithmetic("div.Tensor", operator.truediv)
     _neg, abs = _arithmetic("neg", operator.neg), _arithmetic("abs", operator.abs)
     mod, float_floordiv = _arithmetic("remainder.Tensor", operator.mod), _arithmetic("floor_divide", operator.floordiv)
     pow = float_pow = _arithmetic("pow.Tensor_Tensor", operator.pow)

@@ -147,13 +147,13 @@ def shares_memory(tracer: Tracer, view: Place) -> bool | None:
     if family in _DROPOUTS:
         return not arguments[2] or arguments[1] == 0
     if family in _RESOLVING:
-        return None if _is_conjugated(view.parent) else True
+        return None if is_conjugated(view.parent) else True
     if family in ("to_dense", "conj_physical"):
         return family == "to_dense" or not view.dtype.name.startswith("complex")
     return True if operator.is_view else None
 
 
-def _is_conjugated(place: Place | None) -> bool:
+def is_conjugated(place: Place | None) -> bool:
     while place and place.parent and place.step:
         if place.step.operator.family in ("conj", "_conj", "_neg_view", "mH", "matrix_H", "adjoint"):
             return True

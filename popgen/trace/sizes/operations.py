@@ -1,0 +1,63 @@
+"""Python's operators on two nodes, at the corners where those of a graph differ."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from popgen.trace.errors import Fix
+from popgen.trace.sizes import overflow
+from popgen.trace.sizes.reals import Real
+from popgen.trace.sizes.symbols import Integer, Truth
+
+ACTS_FOR_THE_MODEL = True
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def _power(a: Integer, b: Integer) -> Any:
+    natural = b.ge(b.wrap_int(0)).bool_()
+    if not natural:
+        a.tracer.guards.demand(lambda: a.ne(a.wrap_int(0)), ZeroDivisionError("0 cannot be raised to a negative power"))
+        return a.sym_float().float_pow(b.sym_float())
+    overflow.guard("pow", a, b)
+    return a.pow_by_natural(b)
+
+
+def _shifted(direction: str, a: Integer, b: Integer) -> Integer:
+    if not a.tracer.guards.expect(b.ge(b.wrap_int(0)), ValueError):
+        raise ValueError("negative shift count")
+    if direction == "lshift":
+        overflow.guard("lshift", a, b)
+        return a.lshift(b)
+    # Beyond 62 places, the divisor would overflow. One place more leaves only the sign.
+    most = b.wrap_int(62)
+    return a.rshift(b.sym_min(most)).int_floordiv(counted(b.gt(most)).add(b.wrap_int(1)))
+
+
+def of_integers(operation: str, a: Integer, b: Integer) -> Any:
+    if any(node.is_constant() and not -overflow.LIMIT <= node.constant < overflow.LIMIT for node in (a, b)):
+        if operation in COMPARISONS:
+            return a.wrap_bool(getattr(operator, operation)(a.constant or 0, b.constant or 0))
+        if operation != "int_truediv":
+            raise overflow.refusal(a)
+        x, y = (a.wrap_float(float(node.constant)) if node.is_constant() else node.sym_float() for node in (a, b))
+        return x.float_truediv(y)
+    if operation == "pow":
+        return _power(a, b)
+    if operation in ("lshift", "rshift"):
+        return _shifted(operation, a, b)
+    overflow.guard(operation, a, b)
+    return getattr(a, operation)(b)
+
+
+def of_reals(operation: str, a: Real, b: Real) -> Any:
+    if operation == "pow" and (a.example or 0) < 0 and (b.example or 0) % 1:
+        problem = "a negative number to a fractional power is complex, and such a number must stay in a tensor."
+        raise a.tracer.refuse(problem, "Compute it with a complex tensor.", Fix.VALUE)
+    return getattr(a, operation)(b)
+
+
+def counted(node: Any) -> Any:
+    """In arithmetic, a truth is the integer 0 or 1."""
+    return Integer(node.tracer, node.size) if type(node) is Truth else node
