@@ -33,7 +33,7 @@ READ_ELEMENTS = _names("""
     contiguous
 """)
 MEASURES = _names("""
-    size dim ndimension numel nelement stride storage_offset is_contiguous dim_order data_ptr element_size
+    size dim ndimension numel nelement stride storage_offset is_contiguous data_ptr element_size
     is_floating_point is_complex is_signed new __iter__ __len__
 """)
 PROPERTIES = _names("shape ndim data dtype itemsize nbytes device is_cpu is_cuda is_meta")
@@ -46,6 +46,8 @@ CONSTANTS = _names("""
 """)
 # Computed from the real tensor whose memory this one has; False for the result of an operator.
 PLACEMENT = _names("is_shared is_pinned")
+# Computed from the strides.
+ORDER = _names("dim_order")
 # Computed where no lazy conjugation can be involved, and refused elsewhere.
 LAZY_FLAGS = _names("is_conj is_neg")
 # Computed for a real tensor that the model has not written, and refused for any other.
@@ -74,7 +76,7 @@ INERT = _names("""
 
 _DECIDED = frozenset().union(
     CALL_OPERATORS, READ_ELEMENTS, MEASURES, PROPERTIES, PRINTS, NEW_CLASS, CONSTANTS, PLACEMENT, LAZY_FLAGS, HISTORY,
-    AUTOGRAD, AUTOGRAD_SETTINGS, STORAGE, CALLBACKS, UNSEEN, INERT, dir(object),
+    ORDER, AUTOGRAD, AUTOGRAD_SETTINGS, STORAGE, CALLBACKS, UNSEEN, INERT, dir(object),
 )  # fmt: skip
 
 

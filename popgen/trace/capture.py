@@ -210,6 +210,7 @@ class _Run:
         if not isinstance(sys.exception(), Restart) and not self._tracer.flow.plan.functions.wanted:
             journal.keep_shared(unless_holding=(Traced, Text, Unjoined, Run, *SYMBOLIC))
         states = stores.restore(journal)
+        self._tracer.weights.restore_classes()
         if isinstance(sys.exception(), Restart) and any(type(x) is records.Position for x in states):
             raise TraceError(
                 "The model takes items from an iterator that was made before the export, and popgen must run it more "

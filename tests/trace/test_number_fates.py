@@ -141,7 +141,7 @@ CORNERS = [
 ]  # fmt: skip
 REFUSED_CORNERS = [
     "n ** 30", "n * 2**62", "n + 2**64", "n << 62", "n + (2**63 - 1)", "int(n * 1e30)", "(-n) ** 0.5", "round(r, 2)",
-    "numpy.float32(n)", "numpy.arange(n).sum()", "n % 2**64",
+    "numpy.float32(n)", "numpy.arange(n).sum()", "n % 2**64", "n * numpy.uint8(100)",
 ]  # fmt: skip
 
 

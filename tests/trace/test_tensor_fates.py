@@ -1,7 +1,10 @@
 """Each attribute of a tensor is computed or refused, on stand-ins and on the model's real weights alike."""
 
+import contextlib
 import copy
+import itertools
 import pickle
+from unittest import mock
 
 import numpy
 import pytest
@@ -12,6 +15,7 @@ from torch.utils import swap_tensors
 import popgen
 from popgen.pytorch import tensor_names
 from popgen.trace.errors import TraceError
+from popgen.trace.tracer import thread
 from tests.trace.checking import agrees, rows
 
 ROWS = ({0: "rows"},)
@@ -62,6 +66,7 @@ QUESTIONS = [
     lambda t: [hasattr(t, name) for name in ("place", "sizes", "tracer", "twins", "likeness", "link", "names")],
     lambda t: sorted(vars(t)),
     lambda t: 1.0 in t,
+    lambda t: [torch.Tensor.stride(t), torch.Tensor.is_contiguous(t), torch.is_conj(t), torch.numel(t)],
     lambda t: t.type("torch.DoubleTensor"),
     lambda t: t.new(2).zero_(),
     lambda t: copy.copy(t) * 2,
@@ -85,6 +90,36 @@ def test_questions_about_real_tensors_get_the_eager_answers():
 
     model, x = Model(ask).share_memory(), torch.ones(2, 3).share_memory_()
     torch.testing.assert_close(popgen.export(model, (x,))(x), model(x))
+
+
+def test_the_order_of_dynamic_axes_is_known_only_in_rows():
+    agrees(lambda x: x * x.dim_order()[1], *rows(3, 1), dynamic_shapes=ROWS)
+    with pytest.raises(TraceError, match="pins the dynamic size"):
+        popgen.export(lambda x: x * x.T.dim_order()[1], (torch.ones(2, 3),), dynamic_shapes=ROWS)
+
+
+def test_a_method_with_a_kernel_reaches_the_tracer():
+    """PyTorch answers some of these in C++, from the stand-in's own metadata. Those need a fate of their own."""
+    silent = set()
+
+    class Reached(Exception):
+        pass
+
+    def call(*args):
+        raise Reached
+
+    def model(x):
+        with mock.patch.object(thread.tracer, "call", call):
+            for name, args in itertools.product(set(dir(torch.Tensor)) - tensor_names._DECIDED, [(), (x,), (0,)]):
+                with contextlib.suppress(Exception):
+                    if not name.startswith("__") and name not in ("requires_grad_", "retain_grad", "detach_"):
+                        getattr(x, name)(*args)
+                        silent.add(name)
+        return x + 1
+
+    popgen.export(model, (torch.ones(2, 3),))
+    # The first two return the tensor itself here. The others are the same for every tensor of a graph.
+    assert silent <= {"conj", "to", "get_device", "_is_zerotensor"}
 
 
 def state(model):
@@ -112,6 +147,9 @@ REFUSED = [
     lambda t: setattr(t, "grad_dtype", torch.float64),
     lambda t: t.add_(1)._version,
     lambda t: t[1:]._base,
+    lambda t: torch.is_inference(t + 1),
+    lambda t: torch.is_conj(torch.complex(t, t).conj()),
+    lambda t: torch.Tensor.data_ptr(t),
     lambda t: (t + 1).is_inference(),
     lambda t: torch.complex(t, t).conj().is_conj(),
     lambda t: torch.complex(t, t).conj().imag.is_neg(),
@@ -142,6 +180,7 @@ CHANGES = [
     lambda m: m.linear.weight.register_hook(abs),
     lambda m: setattr(m.linear.bias, "grad", torch.ones(3)),
     lambda m: setattr(m.linear.bias, "note", 1),
+    lambda m: setattr(m.linear.bias, "__class__", type("Marked", (nn.Parameter,), {})),
     lambda m: m.double(),
     lambda m: m.half().float(),
     lambda m: m.to("cpu", torch.float32),

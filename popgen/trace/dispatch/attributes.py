@@ -98,6 +98,18 @@ def _print(name: str, tracer: Tracer, tensor: Any, *args: Any, **kwargs: Any) ->
         return getattr(torch.Tensor, name)(tensor, *args, **kwargs)
 
 
+def _dim_order(name: str, tracer: Tracer, tensor: Any, ambiguity_check: Any = False) -> Any:
+    """The order changes where a size is 1, unless the tensor is laid out in rows. So other layouts need fixed sizes."""
+    tensor = tracer.lift(tensor)
+    if not ambiguity_check and layouts.is_dense(tracer, tensor.place):
+        rows = layouts.dense_strides(tracer, tensor.place.shape, range(tensor.dim()))
+        if tracer.convert(tensor.stride()) == rows:
+            return tuple(range(tensor.dim()))
+    sizes, strides = list(map(int, tensor.shape)), list(map(int, tensor.stride()))
+    with eagerly():
+        return torch.empty_strided(sizes, strides, device="meta").dim_order(ambiguity_check=ambiguity_check)
+
+
 def _entries(listed: Iterable[str], handler: Handler, accessor: str = "__get__") -> dict[Any, Handler]:
     found = {name: getattr(torch.Tensor, name) for name in listed if hasattr(torch.Tensor, name)}
     return {(x if callable(x) else getattr(x, accessor)): partial(handler, name) for name, x in found.items()}
@@ -112,6 +124,10 @@ HANDLERS = {
     **_entries(names.LAZY_FLAGS, _lazy_flag),
     **_entries(names.HISTORY, _history),
     **_entries(names.PRINTS, _print),
+    **_entries(["dim_order"], _dim_order),
+}
+HANDLERS |= {
+    getattr(torch, name): HANDLERS[getattr(torch.Tensor, name)] for name in (*names.LAZY_FLAGS, "is_inference")
 }
 
 

@@ -33,6 +33,8 @@ _OF_STAND_IN: dict[Any, Any] = {
     **{getattr(torch.Tensor, name).__get__: attrgetter(name) for name in tensor_names.PROPERTIES},
     torch.Tensor.__len__: lambda tensor: tensor.shape[0] if tensor.dim() else len(tensor),
 }
+# A call such as `torch.Tensor.stride(x)` goes past the stand-in's own method.
+_OVERRIDDEN = {getattr(torch.Tensor, name) for name in tensor_names.MEASURES & vars(Traced).keys() - {"new"}}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
@@ -51,6 +53,8 @@ class FunctionMode(TorchFunctionMode):
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:
             return _OF_STAND_IN[func](stand_in, *args[1:], **kwargs)
+        if func in _OVERRIDDEN and isinstance(args[0], Traced):
+            return _OF_STAND_IN[func](*args, **kwargs)
         handler = None if tracer.active else attributes.HANDLERS.get(func)
         if handler and (answer := handler(tracer, *args, **kwargs)) is not NotImplemented:
             return answer

@@ -56,7 +56,7 @@ class Weights:
         # For the family of each tensor that NumPy owns: its memory, and the copy that the graph has.
         self.borrowed: dict[int, tuple[Any, Any]] = {}
         self._found: dict[Any, Stored] = {}
-        self._alive: list[torch.Tensor] = []
+        self._alive: list[tuple[torch.Tensor, type]] = []  # Each with its class.
 
     def lift(self, tensor: torch.Tensor, name: str = "", tie: bool = True) -> Traced:
         """The one stand-in for a real tensor, and for all others with the same memory and layout."""
@@ -81,7 +81,7 @@ class Weights:
                 if key not in self._found:
                     self._found[key] = self._store(tensor, name, self._tracer.main)
             stored = self._found[id(tensor)] = self._found[key]
-            self._alive.append(tensor)
+            self._alive.append((tensor, type(tensor)))
         stored.tied = stored.tied or bool(tie and name and name != stored.name)
         if name and stored.named:
             self.keys[name] = stored.name
@@ -91,6 +91,11 @@ class Weights:
         """The stand-in of a real tensor, if it has one yet."""
         stored = self._found.get(id(tensor))
         return stored.traced if stored else None
+
+    def restore_classes(self) -> None:
+        for tensor, kind in self._alive:
+            if type(tensor) is not kind:
+                tensor.__class__ = kind
 
     def is_changed(self, tensor: torch.Tensor) -> bool:
         """Whether the model has written to a real tensor, or given it other data."""

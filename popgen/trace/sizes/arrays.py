@@ -7,6 +7,11 @@ from typing import Any
 import numpy
 import torch
 
+from popgen.ir.dtypes import DType
+from popgen.trace.errors import Fix
+from popgen.trace.sizes.reals import Real
+from popgen.trace.sizes.symbols import Integer
+
 ACTS_FOR_THE_MODEL = True
 
 _REFLECTED = {
@@ -24,6 +29,19 @@ _REFLECTED = {
     numpy.equal: "__eq__",
     numpy.not_equal: "__ne__",
 }
+
+
+def in_dtype_of(operand: Any, result: Any) -> Any:
+    """An operator on a scalar of NumPy's gives that scalar's dtype: a short float rounds, and a short integer wraps."""
+    if type(result) is Real and isinstance(operand, numpy.float32 | numpy.float16):
+        return result.narrowed(DType[operand.dtype.name])
+    if type(result) is Integer and isinstance(operand, numpy.integer) and operand.dtype != numpy.int64:
+        limits = numpy.iinfo(operand.dtype)
+        low, high = result.wrap_int(limits.min), result.wrap_int(min(limits.max, 2**63 - 1))
+        if not result.tracer.guards.expect(result.ge(low).sym_and(result.le(high)), OverflowError):
+            problem = f"this result does not fit into NumPy's {operand.dtype}."
+            raise result.tracer.refuse(problem, "Turn the NumPy scalar into an `int` first.", Fix.VALUE)
+    return result
 
 
 def _as_object(operand: Any) -> Any:

@@ -85,12 +85,10 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
             a.tracer.guards.demand(lambda: b.ne(zero), ZeroDivisionError("division by zero"))
         if type(a) is Real or type(b) is Real:
             result = of_reals(on_reals, a.sym_float(), b.sym_float()) if on_reals else None
-            if type(result) is Real and isinstance(other, numpy.float32 | numpy.float16):
-                result = result.narrowed(DType[other.dtype.name])
-            return NotImplemented if result is None else number(result)
+            return NotImplemented if result is None else number(arrays.in_dtype_of(other, result))
         if type(a) is Truth and type(b) is Truth and on_integers in _LOGIC:
             return number(getattr(a, _LOGIC[on_integers])(b))
-        return number(of_integers(on_integers, counted(a), counted(b)))
+        return number(arrays.in_dtype_of(other, of_integers(on_integers, counted(a), counted(b))))
 
     return method
 
