@@ -48,6 +48,9 @@ without_function_modes = _find("torch._C:DisableTorchFunction")
 _without_autocast = _find("torch._C:_DisableAutocast")
 is_transforming = _find("torch._C:_are_functorch_transforms_active")
 is_transformed = _find("torch._C:_functorch.is_functorch_wrapped_tensor")
+level_of = _find("torch._C:_functorch.maybe_get_level")
+unwrap_batched = _find("torch._C:_functorch._unwrap_batched")
+wrap_batched = _find("torch._C:_functorch._add_batch_dim")
 no_torch_function = _find("torch._C:_disabled_torch_function_impl")
 
 # Tensors

@@ -130,7 +130,7 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
         return tracer.integer(value)
     operator, parent = step.operator, None
     if operator.is_view:
-        parent = sources[0]
+        parent = sources[0] if sources else None  # Under `vmap`, PyTorch calls `to` on a number.
     elif operator.may_be_view:
         parent = _possible_base(step, value, sources)
     if recipe and tracer.watched is not None and tracer.scope is tracer.main:

@@ -15,6 +15,7 @@ from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import attributes, control_flow
+from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
@@ -49,6 +50,8 @@ class FunctionMode(TorchFunctionMode):
         # A subclass of the user's sees the call first, and then makes it again.
         if types and any(has_own_handler(kind) for kind in types):
             return NotImplemented
+        if sparse.is_involved(func, args, kwargs):
+            return sparse.call(tracer, func, args, kwargs, self)
         if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:

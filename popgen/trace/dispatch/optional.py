@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 from popgen.pytorch import optional
+from popgen.trace.dispatch import flex
+from popgen.trace.errors import Restart
 from popgen.trace.tracer import Tracer, thread
+
+ACTS_FOR_THE_MODEL = True
 
 _lock = threading.Lock()
 _originals: dict[tuple[Any, str], Any] = {}
@@ -32,15 +37,39 @@ def _patch_onnx(slot: tuple[Any, str]) -> None:
     _replace(slot, property(is_in_export, original.fset))
 
 
+def _routed(*args: Any, route: Any = None, **kwargs: Any) -> Any:
+    return route(*args, **kwargs)
+
+
+def _patch_function(function: Any, replacement: Callable[..., Any]) -> None:
+    """Models bind these functions to names of their own, so the code of the function itself is exchanged."""
+    original = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__)
+    original.__kwdefaults__ = function.__kwdefaults__
+
+    def route(*args: Any, **kwargs: Any) -> Any:
+        return replacement(thread.tracer, *args, **kwargs) if thread.tracer else original(*args, **kwargs)
+
+    _replace((function, "__kwdefaults__"), (function.__kwdefaults__ or {}) | {"route": route})
+    _replace((function, "__code__"), _routed.__code__)
+
+
 @contextmanager
 def patched(tracer: Tracer) -> Iterator[None]:
-    flag = optional.onnx_flag()
+    flag, module = optional.onnx_flag(), optional.flex_module()
     with _lock:
         _tracers.add(tracer)
         if flag and flag not in _originals:
             _patch_onnx(flag)
+        if module and (module.flex_attention, "__code__") not in _originals:
+            _patch_function(module.flex_attention, flex.flex_attention)
+            _patch_function(module.create_mask, flex.create_mask)
+            _patch_function(getattr(module, optional.BLOCKS_TO_GRID), flex.blocks_to_grid)
     try:
         yield
+    except Exception:
+        if module is not optional.flex_module():
+            raise Restart from None  # The model has imported it only now.
+        raise
     finally:
         # `torch.onnx` is imported on its first use, which may have been this very question.
         tracer.naming.was_asked |= flag != optional.onnx_flag()

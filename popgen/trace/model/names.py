@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import hooks, torchscript
+from popgen.pytorch.sparse import parts_of
 from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
@@ -44,6 +45,8 @@ class Names:
                 if tensor is not None and is_storable(tensor):
                     self._seen[id(tensor)] = tensor
                     self._on_tensor(tensor, _joined(path, name), True)
+                elif tensor is not None:
+                    self.visit(tensor, _joined(path, name))
 
     def visit(self, value: Any, path: str) -> None:
         kind = type(value)
@@ -54,6 +57,8 @@ class Names:
         if issubclass(kind, torch.Tensor):
             if is_storable(value):
                 self._on_tensor(value, path, False)
+            else:
+                parts = [(part, _joined(path, name)) for name, part in parts_of(value).items()]
         elif issubclass(kind, torch.nn.Module):
             if id(value) not in self.paths:
                 self.of_module(value, path)

@@ -1,0 +1,1 @@
+"""Sparse tensors, traced as calls on the dense tensors of their indices and their values."""

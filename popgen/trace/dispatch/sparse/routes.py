@@ -1,0 +1,186 @@
+"""Sends each call that makes or takes a sparse tensor to the function that traces it, and refuses all others."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from popgen.errors import LoweringError
+from popgen.pytorch import sparse as pytorch
+from popgen.trace.dispatch.intrinsics import expect
+from popgen.trace.dispatch.sparse import arithmetic, structure
+from popgen.trace.dispatch.sparse.tensor import Entries, entries_of, is_sparse, stand_in
+from popgen.trace.errors import Fix
+from popgen.trace.tensor import Traced
+from popgen.trace.tracer import Tracer
+
+ACTS_FOR_THE_MODEL = True
+
+_Tensor: Any = torch.Tensor
+_Handler = Callable[..., Any]
+
+
+def _named(names: str) -> list[Any]:
+    """The functions, the methods and the getters of properties that have these names."""
+    found = [getattr(holder, name, None) for name in names.split() for holder in (torch, _Tensor)]
+    return [
+        x.__get__ if inspect.isgetsetdescriptor(x) else x
+        for x in found
+        if inspect.isroutine(x) or inspect.isgetsetdescriptor(x)
+    ]
+
+
+def _stored(read: Callable[[Entries], Any], *layouts: torch.layout) -> _Handler:
+    """For a question whose answer depends on how the entries are stored."""
+
+    def handler(x: Entries) -> Any:
+        if layouts and x.layout not in layouts:
+            raise RuntimeError(f"this call does not take a tensor of layout {x.layout}")
+        if not x.is_as_stored:
+            raise LoweringError("PyTorch may store this result in another order; call `to_sparse().coalesce()` first")
+        return read(x)
+
+    return handler
+
+
+def _coalesced(x: Entries) -> Entries:
+    if x.layout is torch.sparse_coo:
+        expect(x.values.clone().tracer, x.is_coalesced, "the tensor is not coalesced; call `coalesce()` first")
+    return x
+
+
+def _coalesce(x: Entries) -> Entries:
+    return structure.coalesce(x if x.is_as_stored else Entries(x.indices, x.values, x.shape, from_dense=x.from_dense))
+
+
+def _compressed(layout: torch.layout, *args: Any, **kwargs: Any) -> Entries:
+    names = {"crow_indices": "pointers", "ccol_indices": "pointers", "col_indices": "plain", "row_indices": "plain"}
+    return structure.compressed_tensor(layout, *args, **{names.get(key, key): value for key, value in kwargs.items()})
+
+
+def _to_layout(layout: torch.layout, x: Any, dense_dim: int | None = None) -> Entries:
+    return structure.to_sparse(x, layout=layout, dense_dim=dense_dim)
+
+
+_COO, _CSR, _CSC = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc
+_MAKERS: dict[Any, _Handler] = {
+    torch.sparse_coo_tensor: structure.coo_tensor,
+    torch.sparse_csr_tensor: partial(_compressed, _CSR),
+    torch.sparse_csc_tensor: partial(_compressed, _CSC),
+    _Tensor.to_sparse: structure.to_sparse,
+    _Tensor.to_sparse_csr: partial(_to_layout, _CSR),
+    _Tensor.to_sparse_csc: partial(_to_layout, _CSC),
+}
+_BY_NAME: dict[str, _Handler] = {
+    "coalesce": _coalesce,
+    "to_dense": structure.to_dense,
+    "t": structure.t,
+    "T": structure.t,
+    "mT": lambda x: structure.transpose(x, -2, -1),
+    "transpose": structure.transpose,
+    "indices": _stored(lambda x: _coalesced(x).indices, _COO),
+    "values": _stored(lambda x: _coalesced(x).values),
+    "is_coalesced": _stored(lambda x: x.is_coalesced, _COO),
+    "crow_indices": _stored(lambda x: x.compressed[0], _CSR),
+    "col_indices": _stored(lambda x: x.compressed[1], _CSR),
+    "ccol_indices": _stored(lambda x: x.compressed[0], _CSC),
+    "row_indices": _stored(lambda x: x.compressed[1], _CSC),
+    "sparse_dim": lambda x: x.sparse_dim,
+    "dense_dim": lambda x: x.values.dim() - 1,
+    "mm matmul __matmul__ mv spmm dsmm": arithmetic.product,
+    "__rmatmul__": lambda a, b: arithmetic.product(b, a),
+    "bmm": arithmetic.bmm,
+    "addmm": arithmetic.addmm,
+    "mul multiply __mul__ __rmul__": arithmetic.mul,
+    "div divide true_divide __truediv__": arithmetic.div,
+    "add __add__": arithmetic.add,
+    "sub __sub__": arithmetic.sub,
+    "pow __pow__": arithmetic.power,
+    "sparse_mask": arithmetic.sparse_mask,
+    "sum": arithmetic.plain_sum,
+}
+_LINEAR = "neg __neg__ clone detach to cpu type_as float double half bfloat16 long int"
+_ZERO_AT_ZERO = "abs __abs__ sqrt relu tanh sin sign log1p expm1"
+_HANDLERS: dict[Any, _Handler] = {
+    **_MAKERS,
+    **{function: handler for names, handler in _BY_NAME.items() for function in _named(names)},
+    **{function: arithmetic.on_values(function, is_linear=True) for function in _named(_LINEAR)},
+    **{function: arithmetic.on_values(function, is_linear=False) for function in _named(_ZERO_AT_ZERO)},
+    _Tensor.to_sparse_coo: structure.to_sparse,
+    pytorch.RAW_INDICES: _stored(lambda x: x.indices, _COO),
+    pytorch.RAW_VALUES: _stored(lambda x: x.values.detach(), _COO),
+    pytorch.COUNT: _stored(lambda x: x.count),
+    pytorch.SPARSE_SUM: arithmetic.sparse_sum,
+    torch.sparse.mm: arithmetic.reduced_product,
+    torch.sparse.addmm: arithmetic.addmm,
+    torch.sparse.softmax: partial(arithmetic.softmax, False),
+    torch.sparse.log_softmax: partial(arithmetic.softmax, True),
+    torch.nn.functional.linear: arithmetic.linear,
+}
+_METADATA = frozenset(
+    _named("shape size dim ndim numel dtype device layout is_floating_point is_complex __len__ __hash__")
+    + _named("is_sparse is_sparse_csr is_nested is_quantized is_mkldnn is_meta is_cpu is_cuda")
+)
+_PRODUCTS = frozenset([*_named("mm matmul __matmul__ __rmatmul__ mv spmm dsmm bmm addmm"), torch.nn.functional.linear])
+# PyTorch gives these a dense gradient, which reaches the zeros that `to_sparse` has dropped.
+_UNMASKED = _PRODUCTS | frozenset(_named("sum add __add__ sub __sub__"))
+
+
+def is_involved(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    for argument in (*args, *kwargs.values()) if kwargs else args:
+        if type(argument) is not Traced and is_sparse(argument):
+            return True
+    return function in _MAKERS
+
+
+def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode: Any) -> Any:
+    """`mode` is the function mode, which must see the dense calls that take the place of this one."""
+    if function in _METADATA:
+        return function(*args, **kwargs)
+    if function == _Tensor.requires_grad.__get__ and not isinstance(args[0], Traced):
+        return function(*args)
+    name = getattr(getattr(function, "__self__", None), "__name__", "") if function.__name__ == "__get__" else ""
+    name = name or function.__name__
+    try:
+        with mode:
+            return _traced(tracer, function, args, kwargs)
+    except LoweringError as error:
+        advice = "Work on its `indices()` and `values()`, or on `to_dense()` if that is small."
+        raise tracer.refuse(f"cannot trace `{name}` on a sparse tensor: {error}.", advice, Fix.SPARSE) from None
+
+
+def _traced(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if function == _Tensor.requires_grad.__get__:
+        return entries_of(tracer, args[0]).values.requires_grad
+    if function not in _HANDLERS:
+        raise LoweringError("popgen has no rule for it")
+    originals = {}
+
+    def opened(argument: Any) -> Any:
+        if not is_sparse(argument):
+            return argument
+        entries = entries_of(tracer, argument)
+        originals[entries] = argument
+        return entries
+
+    args, kwargs = list(map(opened, args)), {name: opened(argument) for name, argument in kwargs.items()}
+    try:
+        inspect.signature(_HANDLERS[function]).bind(*args, **kwargs)
+    except TypeError as error:
+        raise LoweringError(f"it is not supported with these arguments ({error})") from None
+    if torch.is_autocast_enabled("cpu") and function in (*_PRODUCTS, *pytorch.SPARSE_PRODUCTS):
+        raise LoweringError("autocast is on; turn it off around the product")
+    is_unmasked = function in _UNMASKED or (function is torch.sparse.mm and len(originals) > 1)
+    may_flow = is_unmasked and tracer.differentiating and torch.is_grad_enabled()
+    if may_flow and any(x.from_dense and x.values.requires_grad for x in originals):
+        raise LoweringError(
+            "its gradient would reach the zeros that `to_sparse` has dropped; use the functions of `torch.sparse`"
+        )
+    result = _HANDLERS[function](*args, **kwargs)
+    if not isinstance(result, Entries):
+        return result
+    return originals[result] if result in originals else stand_in(tracer, result)
