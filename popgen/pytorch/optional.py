@@ -31,3 +31,9 @@ def modifies_scores(function: Any) -> bool:
     """Whether a function takes a score, and not only positions."""
     module = flex_module()
     return module._get_mod_type(function) is module._ModificationType.SCORE_MOD
+
+
+def compile_stance() -> tuple[Any, str] | None:
+    """The global that `torch.compiler.set_stance` sets, once the compiler is imported."""
+    module = sys.modules.get("torch._dynamo.eval_frame")
+    return (module, "_stance") if hasattr(module, "_stance") else None

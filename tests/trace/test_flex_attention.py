@@ -112,7 +112,7 @@ def test_gradients_reach_the_captured_tensors_and_pass_masked_rows():
 
 
 def test_the_compiled_function_and_autocast():
-    compiled, x = torch.compile(flex_attention, backend="eager"), tensors(2, 5, 7)
+    compiled, x = torch.compile(flex_attention, fullgraph=True), tensors(2, 5, 7)
     torch.testing.assert_close(popgen.export(lambda *x: compiled(*x), x)(*x), flex_attention(*x))
     narrow = torch.autocast("cpu", torch.float16)(lambda *x: flex_attention(*x))
     torch.testing.assert_close(popgen.export(narrow, x)(*x), narrow(*x), atol=4e-3, rtol=0)

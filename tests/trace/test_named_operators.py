@@ -165,6 +165,20 @@ def test_named_operators_work_in_branches_and_loops(name):
     assert "Loop" in kinds(agrees(model, *rows(4, 9, 1), dynamic_shapes=ROWS))
 
 
+def test_a_result_that_is_the_argument_sees_later_writes():
+    own = function(lambda x: x, lambda g, x: g.op("own::Marker", x))
+
+    def model(x):
+        y = x + 1
+        z = own(y)
+        y.mul_(2)
+        return z
+
+    assert kinds(popgen.export(lambda x: own(x + 1).mul_(2), tuple(rows(2)))) == ["Add", "Marker", "Mul"]
+    with pytest.warns(UserWarning, match="shares memory"):
+        agrees(model, *rows(2))
+
+
 def test_the_gradient_comes_from_backward():
     popgen.export(lambda a, b: Hypotenuse.apply(a, b).sum(), tuple(rows(2, 2)), grad=["a", "b"], verify=True)
     own = function(torch.round, lambda g, x: g.op("Round", x), lambda ctx, gradient: gradient * 3)

@@ -119,6 +119,34 @@ def test_a_sparse_weight_is_stored_as_its_entries(convert, count):
     assert max(torch.Size(shape).numel() for shape in sizes) <= 2000 * 3
 
 
+def test_writes_to_the_parts_reach_the_tensor():
+    def use(a, x):
+        a = csr(a)
+        copy = a * 1
+        a.values().mul_(2)
+        a.col_indices().copy_(3 - a.col_indices())
+        return a @ x, copy @ x
+
+    same(on_edges(use), graph(4, 9))
+
+
+def test_a_custom_gradient_may_use_a_sparse_argument():
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, x):
+            ctx.a = a
+            return a @ x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return None, 2 * ctx.a.t() @ gradient
+
+    model = on_edges(lambda a, x: Product.apply(a, x).sin().sum())
+    popgen.export(model, graph(4, 9), grad="x", verify=True)
+    with pytest.raises(popgen.PopgenError, match="gradient cannot be followed"):
+        popgen.export(model, graph(4, 9), grad="weights")
+
+
 def test_sparse_tensors_in_branches_and_loops():
     def use(a, x):
         if not a.is_coalesced():

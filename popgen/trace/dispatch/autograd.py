@@ -14,6 +14,7 @@ from popgen.ir.dtypes import FLOAT
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
 from popgen.trace.dispatch import control_flow
+from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.errors import Fix
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
@@ -31,7 +32,7 @@ def suspended(tracer: Tracer) -> Iterator[None]:
 
 
 def _has_gradient(tracer: Tracer, leaf: Any) -> bool:
-    return isinstance(leaf, torch.Tensor) and tracer.lift(leaf).place.dtype.category >= FLOAT
+    return isinstance(leaf, torch.Tensor) and not is_sparse(leaf) and tracer.lift(leaf).place.dtype.category >= FLOAT
 
 
 def _may_flow(tracer: Tracer, leaf: Any) -> bool:
@@ -123,6 +124,11 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         else:
             result = function.forward(context, *args, **kwargs)
     outputs = list(result) if isinstance(result, tuple) else [result]
+    if torch.is_grad_enabled() and (
+        any(map(is_sparse, outputs)) or any(is_sparse(x) and x.requires_grad for x in args)
+    ):
+        problem = f"`{function.__name__}` takes or gives a sparse tensor whose gradient cannot be followed."
+        raise tracer.refuse(problem, "Pass its indices and values in its place.", Fix.SPARSE)
     flowing = [
         i for i, x in enumerate(outputs) if _has_gradient(tracer, x) and not _among(x, context.non_differentiable)
     ]

@@ -37,6 +37,16 @@ def _patch_onnx(slot: tuple[Any, str]) -> None:
     _replace(slot, property(is_in_export, original.fset))
 
 
+class _EagerStance:
+    """Makes a compiled function run as it was written, in the threads that trace. Else Dynamo compiles the tracer."""
+
+    def __init__(self, usual: Any) -> None:
+        self._usual = usual
+
+    def __getattr__(self, name: str) -> Any:
+        return "force_eager" if name == "stance" and thread.tracer else getattr(self._usual, name)
+
+
 def _routed(*args: Any, route: Any = None, **kwargs: Any) -> Any:
     return route(*args, **kwargs)
 
@@ -60,6 +70,8 @@ def patched(tracer: Tracer) -> Iterator[None]:
         _tracers.add(tracer)
         if flag and flag not in _originals:
             _patch_onnx(flag)
+        if (stance := optional.compile_stance()) and stance not in _originals:
+            _replace(stance, _EagerStance(getattr(*stance)))
         if module and (module.flex_attention, "__code__") not in _originals:
             _patch_function(module.flex_attention, flex.flex_attention)
             _patch_function(module.create_mask, flex.create_mask)

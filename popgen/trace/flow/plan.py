@@ -23,4 +23,5 @@ class Plan:
     reasons: dict[Key, str] = field(default_factory=dict)  # Why a branch or a loop has failed.
     attempts: dict[Key, int] = field(default_factory=dict)  # How many ways to trace each loop have failed.
     untraceable: set[type] = field(default_factory=set)  # The autograd functions whose `forward` cannot be traced.
+    aliasing: set[type] = field(default_factory=set)  # Those whose result must share memory, which `symbolic` cannot.
     has_branched_on_size: bool = False

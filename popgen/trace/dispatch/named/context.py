@@ -89,7 +89,7 @@ class Context:
         self.waiting: dict[str, tuple[tuple[str, str], list[str], list[Handle], dict[str, Any]]] = {}
 
     def handles(self, argument: Any) -> Any:
-        if isinstance(argument, torch.Tensor):
+        if isinstance(argument, torch.Tensor) and argument.layout is torch.strided:
             return Handle(self, self.fragment.input(argument), argument)
         return type(argument)(map(self.handles, argument)) if type(argument) in (list, tuple) else argument
 

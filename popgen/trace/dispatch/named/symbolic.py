@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 import torch
@@ -20,6 +20,7 @@ from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly, pytree
 from popgen.trace.dispatch import autograd, calls
 from popgen.trace.dispatch.named.context import Context, Handle, TensorType
+from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.errors import Fix, Restart
 from popgen.trace.locations import located
 from popgen.trace.sizes.numbers import SYMBOLIC
@@ -27,6 +28,8 @@ from popgen.trace.sizes.symbols import example_of
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
+
+_SHARED = "the result of `forward` shares memory with an argument, and the model writes to one and reads the other"
 
 
 def _has_symbolic(function: type) -> bool:
@@ -69,7 +72,7 @@ def _run(function: Any, context: Any, args: Any) -> Any:
 
 
 def _tensors(value: Any) -> list[Any]:
-    return [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+    return [leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor) and not is_sparse(leaf)]
 
 
 def _is_ending(tracer: Tracer, error: Exception) -> bool:
@@ -98,6 +101,8 @@ def _forward(tracer: Tracer, function: Any, context: Any, *args: Any) -> Any:
     traced = _tensors(result)
     types = [TensorType(x.dtype, tuple(_kept(graph, n) for n in tracer.lift(x).place.shape)) for x in traced]
     try:
+        if function in tracer.flow.plan.aliasing:
+            raise LoweringError(_SHARED)
         outputs = _by_symbolic(function, graph, handles, types, is_exact=True)
     except Exception as error:
         if _is_ending(tracer, error):
@@ -107,6 +112,16 @@ def _forward(tracer: Tracer, function: Any, context: Any, *args: Any) -> Any:
         tracer.naming.warnings.append(f"{located(tracer.here(), problem)}\n{Fix.NAMED.link}")
         return result
     written = [tensor for tensor, value in before if tracer.read(tensor) != value]
+
+    def give_up() -> NoReturn:
+        tracer.flow.plan.aliasing.add(function)
+        raise tracer.flow.send(Restart())
+
+    for old, new in zip(traced, outputs, strict=True):
+        memory = tracer.lift(old).place.memory
+        is_shared = any(tracer.lift(tensor).place.memory is memory for tensor, _ in before)
+        if is_shared and not any(old is tensor for tensor in written):
+            new.place.memory.may_be([memory], give_up)
     return _replaced(tracer, context, result, outputs, written)
 
 
@@ -183,11 +198,19 @@ def _without_forward(tracer: Tracer, function: Any, context: Any, args: Any, gra
         problem = f"`{name}.forward` cannot be traced, and `{name}.symbolic` cannot be used: {_said(error)}."
         advice = "Build the result from `g.op` calls on tensors, or write `forward` with PyTorch's operators."
         raise tracer.refuse(problem, advice, Fix.NAMED) from error
+
+    def give_up() -> NoReturn:
+        raise tracer.refuse(f"`{name}.symbolic` cannot be used: {_SHARED}.", "Return a `clone()`.", Fix.NAMED)
+
     stands_for = {id(old): new for old, new in zip(given, tensors, strict=True)}
     for index, old in enumerate(_tensors(result)):
         if any(old is one for one in changed):
             calls.store(tracer, stands_for[id(old)], outputs[index])
             outputs[index] = stands_for[id(old)]
+        elif shared := [
+            tracer.lift(x).place.memory for real, x in zip(given, tensors, strict=True) if _overlap(real, old)
+        ]:
+            outputs[index].place.memory.may_be(shared, give_up)
     stands_for |= {id(old): new for old, new in zip(_tensors(result), outputs, strict=False)}
     found = outputs[0] if len(outputs) == 1 else tuple(outputs)
     if types and all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(result)):
@@ -206,6 +229,11 @@ def _without_forward(tracer: Tracer, function: Any, context: Any, args: Any, gra
         Fix.GRADIENT,
     )
     return found
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    with eagerly():
+        return bool(a.numel()) and a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
 
 
 def _trial(tracer: Tracer, function: Any, args: Any) -> tuple[Any, list[Any], Any, list[Any]]:

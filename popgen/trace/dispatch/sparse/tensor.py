@@ -95,7 +95,6 @@ def is_sparse(value: Any) -> bool:
 def stand_in(tracer: Tracer, entries: Entries) -> Sparse:
     sizes = tracer.convert(entries.shape)
     tensor: Sparse = tracer.wrap(Place(Value(ir_type(entries.values.dtype), sizes), tracer.scope))
-    del vars(tensor)["place"]
     tensor.__class__, tensor.entries = Sparse, entries
     return tensor
 
@@ -104,7 +103,11 @@ def entries_of(tracer: Tracer, tensor: torch.Tensor) -> Entries:
     if isinstance(tensor, Sparse):
         if tensor.tracer is not tracer:
             raise LoweringError("the sparse tensor is from an earlier export; clear the cache that holds it")
-        return tensor.entries
+        x = tensor.entries
+        # `indices` is a copy of what a compressed tensor holds, and misses the writes to that.
+        if not any(tracer.lift(part).place.memory.writes for part in x.compressed):
+            return x
+        return replace(x, indices=decompressed(x.compressed[0], x.compressed[1], x.values, x.shape, x.layout).indices)
     with eagerly():
         parts, layout, shape = list(parts_of(tensor).values()), tensor.layout, tuple(tensor.shape)
         is_trained, is_coalesced = tensor.requires_grad, tensor.is_sparse and tensor.is_coalesced()
