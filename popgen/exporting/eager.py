@@ -49,8 +49,7 @@ class _Undo:
                 self.journal.watch(value.grad)
 
     def undo(self) -> None:
-        self.journal.keep_shared(unless_holding=torch.Tensor)
-        self.journal.restore()
+        self.journal.restore(self.journal.own_changes(or_holding=torch.Tensor))
         for module, attributes in self.scripts.items():
             for name, value in attributes.items():
                 if not isinstance(value, torchscript.Object):

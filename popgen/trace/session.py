@@ -147,7 +147,7 @@ class Session(Tracer):
         hook = watcher.get()
         watcher.set(None)
         try:
-            if not self._depth and any(map(self.flow.is_caught, preconditions.ERRORS)):
+            if not self._depth and self.flow.is_caught(*preconditions.ERRORS):
                 self._demand(operator, bound)
             self._depth += 1
             try:

@@ -22,7 +22,8 @@ class Watcher:
         self._on_call = on_call
         self._journals: list[Journal] = []
         self._foreign: dict[int, Any] = {}
-        self._quiet: dict[int, Any] = {}
+        self._quiet: dict[int, Any] = {}  # The functions that all open journals have followed.
+        self._quiet_outside: list[dict[int, Any]] = []
         is_debugged = sys.gettrace() is not None
         self.get: Callable[[], Any] = sys.getprofile if is_debugged else sys.gettrace
         self.set: Callable[[Any], None] = sys.setprofile if is_debugged else sys.settrace
@@ -45,11 +46,13 @@ class Watcher:
     @contextmanager
     def journaling(self, journal: Journal) -> Iterator[Journal]:
         self._journals.append(journal)
-        self.look_again()
+        self._quiet_outside.append(self._quiet)
+        self._quiet = {}
         try:
             yield journal
         finally:
             self._journals.pop()
+            self._quiet |= self._quiet_outside.pop()
 
     def watch(self, root: Any) -> None:
         """Show the open journals an object that they cannot reach."""
@@ -58,7 +61,8 @@ class Watcher:
 
     def look_again(self) -> None:
         """Report the next call of each function, even if it has been seen."""
-        self._quiet.clear()
+        for quiet in (self._quiet, *self._quiet_outside):
+            quiet.clear()
 
     def _see(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
@@ -72,7 +76,7 @@ class Watcher:
                 self._foreign[id(code)] = code
         elif not self._is_importing(frame):
             for journal in self._journals:
-                journal.watch_globals(frame.f_globals, code.co_names)
+                journal.watch_globals(frame.f_globals, code)
             if not self._on_call(frame) and code.co_name not in _CONTEXT_METHODS:
                 self._quiet[id(code)] = code
 
