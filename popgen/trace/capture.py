@@ -227,6 +227,8 @@ class _Run:
         states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
         self._tracer.weights.restore_classes()
         if not is_last and any(type(x) is records.Position for x in states):
+            flow.plan.functions.wanted.clear()
+            flow.signal = None
             raise TraceError(
                 "The model takes items from an iterator that was made before the export, and popgen must run it more "
                 f"than once. Pass those items as arguments.\n{Fix.STATE.link}"

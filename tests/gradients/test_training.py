@@ -165,6 +165,8 @@ class Reading(nn.Linear):
         lambda m: m.bias.tolist()[0],
         lambda m: 1 / m.steps.item(),
         lambda m: int(m.steps) if m.fixed > 1 else 0,
+        lambda m: 1 if m.steps < 2 else 3,
+        lambda m: 1 if m.weight.sum() > 0 else 3,
     ],
 )
 def test_number_that_is_read_from_changing_state_is_computed_in_each_step(read):
@@ -182,8 +184,6 @@ def test_number_that_is_read_from_changing_state_is_computed_in_each_step(read):
 @pytest.mark.parametrize(
     ("read", "message"),
     [
-        (lambda m: 1 if m.steps < 2 else 3, "branches on the values"),
-        (lambda m: 1 if m.weight.sum() > 0 else 3, "branches on the values"),
         (lambda m: m.bias.requires_grad_(False).sum(), "whether a parameter has a gradient"),
         (lambda m: setattr(m.bias, "requires_grad", False), "whether a parameter has a gradient"),
     ],

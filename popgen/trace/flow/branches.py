@@ -27,7 +27,7 @@ from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.unjoined import Attributes
 from popgen.trace.locations import is_crash, place
 from popgen.trace.model import records
-from popgen.trace.model.journal import Journal, generators
+from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
 from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.sizes.symbols import Truth
@@ -124,7 +124,7 @@ class Flow(Exposure):
     def journal(self, roots: Sequence[Any]) -> Journal:
         self.tracer.settle()
         journal = Journal()
-        journal.watch(*roots, *generators())
+        journal.watch(*roots)
         return journal
 
     def _enter(self, region: Region, work: Callable[[], Any]) -> Any:
@@ -215,7 +215,8 @@ class Flow(Exposure):
             plan.skipped.add((fork.key, region.site))
         reader = self.tracer.here()
         is_elsewhere = reader.file and (reader.file, reader.line) != (fork.origin.file, fork.origin.line)
-        plan.reasons.setdefault(fork.key, f"{reason}, at {place(reader)}" if is_elsewhere else reason)
+        if not plan.reasons.get(fork.key, "").startswith("`"):  # The first that names a variable says the most.
+            plan.reasons[fork.key] = f"{reason}, at {place(reader)}" if is_elsewhere else reason
         if plan.assumes_sizes and fork.truth.example is not None and outside is None:
             plan.assumed.add(fork.key)
         # Where no statement is left, the callers get statements of their own before the whole model is tried.
@@ -350,7 +351,8 @@ class Flow(Exposure):
         if attempt.error:
             self.restart_if_wanted()
         attempt.has_changed_mode = torch.is_grad_enabled() != grad_mode
-        torch.set_grad_enabled(grad_mode)
+        if attempt.has_changed_mode:
+            torch.set_grad_enabled(grad_mode)
         tracer.module, tracer.failure = module, failure
         del tracer.unsupported.calls[unsupported:]
 

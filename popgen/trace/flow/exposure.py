@@ -10,8 +10,6 @@ from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
-import torch
-
 from popgen.trace.errors import Fix, Restart, Signal
 from popgen.trace.flow import handlers
 from popgen.trace.flow.disguises import Disguises
@@ -21,6 +19,7 @@ from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.tracer import Tracer
 
 _LOAD_CONST, _IS_OP = dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"]
+_PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
 _REPORTING = ("torch", "logging", "warnings", "traceback", "pprint")
 
 
@@ -76,15 +75,17 @@ class Exposure:
             raise self.send(Restart())
 
     def rewrite_caller(self) -> None:
-        """Start again unless the function that is asking is rewritten; without source, the nearest that can be."""
+        """Start again unless the function that is asking is rewritten, and so is the nearest of the user's."""
         if self.tracer.active:
             return
+        is_asking = True
         for frame in self.frames():
-            is_ours_to_rewrite = owner(frame.f_code.co_filename) == USER or (
-                is_pytorchs(frame) and frame.f_globals is not vars(torch)
-            )
-            if is_ours_to_rewrite and self.plan.functions.want(frame):
-                break
+            if owner(frame.f_code.co_filename) == USER:
+                if self.plan.functions.want(frame):
+                    break
+                is_asking = False
+            elif is_asking and is_pytorchs(frame) and frame.f_globals.get("__name__") not in _PLUMBING:
+                is_asking = not self.plan.functions.want(frame)
         self.restart_if_wanted()
 
     def rewrite_users(self, frames: Iterable[FrameType]) -> None:
@@ -136,7 +137,7 @@ class Exposure:
         if frame and owner(frame.f_code.co_filename) == POPGEN and not acts_for_the_model(frame):
             return True
         for frame in self.frames():
-            if owner(frame.f_code.co_filename) == USER:
+            if owner(frame.f_code.co_filename) == USER or is_rewritten(frame.f_code):
                 return False
             if str(frame.f_globals.get("__name__")).partition(".")[0] in _REPORTING:
                 return True
@@ -147,7 +148,8 @@ class Exposure:
         if self.is_reporting():
             return False
         self.rewrite_caller()
-        if not is_rewritten(next(x for x in self.frames() if owner(x.f_code.co_filename) == USER).f_code):
+        asking = (x.f_code for x in self.frames() if owner(x.f_code.co_filename) == USER or is_rewritten(x.f_code))
+        if not is_rewritten(next(asking)):
             raise self.tracer.refuse(
                 "this writes a dynamic value into a string, in a function whose source is not there to be followed.",
                 "Define the function in a file, or leave the string out.",

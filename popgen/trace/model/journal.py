@@ -255,7 +255,7 @@ def _find_follower(kind: type) -> _Follow:
     package = str(kind.__module__).partition(".")[0]
     if package == "numpy" and (hasattr(kind, "get_state") or hasattr(kind, "bit_generator")):
         return _generator
-    if package in ("builtins", "itertools", "_collections") and hasattr(kind, "__next__"):
+    if package in ("builtins", "itertools", "_collections", "popgen") and hasattr(kind, "__next__"):
         return _iterator
     # Loggers, queues and locks have state that belongs to other threads as well.
     is_standard = (

@@ -11,6 +11,8 @@ from typing import Any
 from popgen.trace.locations import POPGEN, USER, owner
 from popgen.trace.model.journal import Journal
 
+ACTS_FOR_THE_MODEL = True
+
 _CONTEXT_METHODS = ("__enter__", "__exit__")
 
 
@@ -58,6 +60,15 @@ class Watcher:
         """Show the open journals an object that they cannot reach."""
         for journal in self._journals:
             journal.watch(root)
+
+    def unwatched(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Call what runs none of the model's code. The interpreter is slower while it is watched."""
+        hook = self.get()
+        self.set(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.set(hook)
 
     def look_again(self) -> None:
         """Report the next call of each function, even if it has been seen."""

@@ -1,0 +1,238 @@
+"""Python's own branches, on values and on sizes, become `If`."""
+
+import contextlib
+from dataclasses import dataclass
+
+import pytest
+import torch
+from torch import nn
+
+import popgen
+from tests.trace.checking import ROWS, agrees, operators
+
+INPUTS = [sign * torch.arange(1.0, 3 * count + 1).view(count, 3) for count, sign in ((4, 1), (4, -1), (1, 1), (7, -1))]
+
+
+@dataclass
+class Pair:
+    first: torch.Tensor
+    count: int
+
+
+def early_return(x):
+    for step in range(3):
+        if x.sum() > 20 * step:
+            x = x - 1
+            if len(x) > 2:
+                return x * step
+        elif step == 1:
+            continue
+        x = x + 2
+    return -x[:1]
+
+
+def other_sizes(x):
+    if extra := -len(x) % 3:
+        x = torch.cat([x, x.new_zeros(extra, 3)])
+    return x.view(-1, 3, 3).sum(1)
+
+
+def writes_through_a_view(x):
+    y = x.clone()
+    row = y[0]
+    if x.sum() > 0:
+        y[:, 1].mul_(2)
+    else:
+        row += 1
+    return y, row
+
+
+def may_alias(x):
+    y = x + 1
+    z = y if x.sum() > 0 else y * 2
+    z.add_(1)
+    return y, z
+
+
+def may_be_none(x):
+    bias = None if x.sum() > 0 else x[0]
+    y = x * 2
+    return y if bias is None else y + bias
+
+
+def picks_a_function(x):
+    function = torch.sin if len(x) > 3 else torch.cos
+    return function(x)
+
+
+def appends(x):
+    parts = [x]
+    for index in range(3):
+        if x[0, index] > 1.5:
+            parts.append(x[:1] * index)
+    return torch.cat(parts), len(parts)
+
+
+def makes_objects(x):
+    pair = Pair(x, 1) if x.sum() > 0 else Pair(x[:1] * 2, len(x))
+    return pair.first * pair.count
+
+
+def is_the_same(x):
+    y = x if x.sum() > 0 else x + 0
+    return x * 2 if y is x else x * 3
+
+
+def bound_on_one_side(x):
+    if len(x) > 2:
+        y = x[2]
+    x = x + 1
+    return x + y if len(x) > 2 else x
+
+
+def catches(x):
+    try:
+        if x.sum() < 0:
+            raise KeyError("negative")
+        y = x * 2
+    except KeyError:
+        y = x * 3
+    finally:
+        x = x + 1
+    with contextlib.suppress(IndexError):
+        y = y + x[5]
+    return x + y
+
+
+def matches(x):
+    match len(x) % 3, len(x) > 4:
+        case (1, True):
+            return x * 2
+        case (1, _):
+            return x * 3
+    return x
+
+
+def draws(x):
+    noise = torch.rand(())
+    kind = "low" if noise < 0.5 else "high"
+    return x * ((noise < 0.5) == (kind == "low"))
+
+
+MODELS = [
+    *(early_return, other_sizes, writes_through_a_view, may_alias, may_be_none, picks_a_function, appends),
+    *(makes_objects, is_the_same, bound_on_one_side, catches, matches, draws),
+    lambda x: x * 2 if x.sum() > 0 and not 2 < len(x) < 6 else x,
+    lambda x: x * (len(x) // 4 or 7),
+    lambda x: x * (0.5 if x.sum() > 0 else 2.0),
+    lambda x: x * (12 // (len(x) - 1) if len(x) > 1 else 0),
+    lambda x: x * 2 if (len(x) > 2) is True else x,
+    lambda x: x * 2 if any(row.sum() > 0 for row in x.t()) else x,
+    lambda x: max(x.sum(), x[0, 0] * 5),
+    lambda x: x.sum(len(x) % 2).sum() + x.squeeze().dim(),
+    eval("lambda x: x * 2 if x.sum() > len(x) else x[:1]"),
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
+def test_every_run_takes_the_side_of_an_eager_run(model):
+    assert not agrees(model, *INPUTS, dynamic_shapes=ROWS).assumptions
+
+
+def test_summary_lists_each_branch_with_its_line():
+    result = agrees(other_sizes, *INPUTS, dynamic_shapes=ROWS)
+    assert f"branch at {__file__}:{other_sizes.__code__.co_firstlineno + 1} in other_sizes" in str(result)
+
+
+@pytest.mark.parametrize("make", [lambda x: x[:, :2], lambda x: torch.cumsum(x.t(), 0).flip(0).t().sort()[0]])
+def test_branch_that_changes_nothing_leaves_no_node(make):
+    def model(x):
+        y = make(x)
+        if not y.is_contiguous():
+            y = y.contiguous()
+        return y
+
+    result = agrees(model, *INPUTS, dynamic_shapes=ROWS)
+    assert "if" not in operators(result) and not result.assumptions
+
+
+class Gated(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.last = nn.Linear(3, 3), None
+        self.register_buffer("count", torch.zeros(()))
+
+    def forward(self, x):
+        RUNS.append(None)
+        if x.sum() > 0:
+            self.count += 1
+            self.last = x = self.layer(x)
+        return x - 1
+
+
+RUNS = []
+
+
+def test_sides_are_joined_where_they_meet():
+    model = nn.Sequential(*(Gated() for _ in range(30)))
+    RUNS.clear()
+    result = popgen.export(model, INPUTS[0], dynamic_shapes=ROWS)
+    assert len(RUNS) == operators(result).count("if") == 30
+    assert [result.verify((x,)) < 1e-4 for x in INPUTS] == [True] * 4
+    assert all(layer.last is None and layer.count == 0 for layer in model) and "last" not in vars(Gated)
+
+
+def test_attribute_that_differs_in_kind_is_right_where_it_is_read():
+    layer = Gated()
+    agrees(lambda x: layer(x) + (0 if layer.last is None else layer.last.sum()), INPUTS[1], dynamic_shapes=ROWS)
+    layer.last = None
+    result = popgen.export(lambda x: layer(x) * (2 if layer.last is None else 3), INPUTS[1], dynamic_shapes=ROWS)
+    assert max(result.verify((x,)) for x in INPUTS) < 1e-4
+
+
+def test_layer_is_picked_by_a_number_from_the_data():
+    layers = nn.ModuleList(nn.Linear(3, 3) for _ in range(40))
+    inputs = [(INPUTS[0], torch.tensor(index)) for index in (3, 0, 39, -2)]
+    result = agrees(lambda x, index: layers[index](x), *inputs)
+    with pytest.raises(popgen.PopgenError):
+        result(INPUTS[0], torch.tensor(40))
+
+
+def test_sides_of_different_rank_are_an_assumption_on_a_size_and_an_error_on_data():
+    def model(x, test):
+        y = x[0] if test(x) else x
+        return y
+
+    result = agrees(lambda x: model(x, lambda x: len(x) > 2), INPUTS[0], INPUTS[3], dynamic_shapes=ROWS)
+    assert [one.condition for one in result.assumptions] == ["rows > 2"]
+    lines = [rf"test_branches.py:{model.__code__.co_firstlineno + offset}" for offset in (1, 2)]
+    with pytest.raises(popgen.PopgenError, match=rf"{lines[0]}.*`y` is a tensor float32\[3\] on one side.*{lines[1]}"):
+        popgen.export(lambda x: model(x, lambda x: x.sum() > 0), INPUTS[0])
+
+
+def test_gradients_flow_through_the_side_that_is_taken():
+    result = popgen.export(lambda x: early_return(x).square().sum(), INPUTS[0], dynamic_shapes=ROWS, grad="x")
+    assert max(result.verify((x,)) for x in INPUTS) < 1e-3
+
+
+def test_verify_tries_the_other_side_and_sizes_of_one():
+    def wrong_when(test):
+        return lambda x: x + int(torch.compiler.is_exporting()) if test(len(x)) else x
+
+    for test in (lambda n: n > 40, lambda n: n == 1):
+        with pytest.raises(popgen.PopgenError, match="differs from eager"):
+            popgen.export(wrong_when(test), INPUTS[0], dynamic_shapes=ROWS, verify=True)
+
+
+def test_function_whose_file_has_changed_is_not_taken_from_the_file(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def model(x):\n    return x * 5 if x.sum() > 0 else x\n")
+    namespace = {}
+    exec(compile(path.read_text().replace("5", "2"), str(path), "exec"), namespace)
+    agrees(namespace["model"], *INPUTS, dynamic_shapes=ROWS)
+
+
+def test_functions_have_their_own_code_again_afterwards():
+    code = early_return.__code__
+    popgen.export(early_return, INPUTS[0])
+    assert early_return.__code__ is code
