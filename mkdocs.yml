@@ -26,7 +26,9 @@ nav:
       - tasks/from-torch-onnx.md
       - tasks/command-line.md
       - tasks/hub-models.md
+      - tasks/torchscript.md
       - tasks/train.md
+      - tasks/autograd.md
       - tasks/build-a-graph.md
       - tasks/cpp.md
       - tasks/generate-in-a-build.md

@@ -23,6 +23,9 @@ from popgen.trace.request import OUTPUT, Capture, Request
 class FailedAssumption(PopgenError):
     """A run has stopped at one of the graph's checks."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__().rstrip()}\nSee docs/tasks/fix-an-export.md#a-run-breaks-an-assumption"
+
 
 onnxruntime = require("onnxruntime", "Running or verifying a graph")
 

@@ -23,6 +23,9 @@ from popgen.trace.request import Capture, Request
 class VerificationError(PopgenError):
     """The graph and the model disagree."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__()}\nSee docs/tasks/fix-an-export.md#verification-fails"
+
 
 class Verifier:
     def __init__(self, request: Request, captured: Capture, runner: Runner, rules: Rules, opset: int) -> None:

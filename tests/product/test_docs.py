@@ -13,13 +13,12 @@ from mkdocs.config import load_config
 import popgen
 from popgen import helpers
 from popgen._paths import ROOT
+from popgen.trace.errors import Fix
 from tests.product import manual
 
 DOCS = ROOT / "docs"
 FIXES = DOCS / "tasks/fix-an-export.md"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
-# Whether each refusal must name its entry of "Fix an export that fails".
-ERRORS_NAME_THEIR_ENTRY = False
 
 
 def read(page):
@@ -60,11 +59,14 @@ def test_a_model_is_refused_before_its_fix_and_verifies_after(entry, scope):
     with pytest.raises(popgen.PopgenError) as refusal:
         manual.run(before, scope)
     assert not isinstance(refusal.value, popgen.InternalError)
-    if ERRORS_NAME_THEIR_ENTRY:
-        anchor = manual.anchor(entry.partition("\n")[0])
-        assert anchor in re.findall(r"docs/tasks/fix-an-export\.md#([\w-]+)", str(refusal.value))
+    anchor = manual.anchor(entry.partition("\n")[0])
+    assert re.findall(r"docs/tasks/fix-an-export\.md#([\w-]+)", str(refusal.value)) == [anchor]
     assert "verify=True" in after.code
     manual.run(after, scope)
+
+
+def test_each_kind_of_refusal_has_an_entry():
+    assert set(Fix) - set(manual.anchors(FIXES)) == set()
 
 
 def test_the_readme_shows_the_spec_of_its_generated_code():

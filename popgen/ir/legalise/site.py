@@ -21,6 +21,7 @@ _SELECTOR = {"where": 0, "rnn": 4, "gru": 4, "lstm": 4} | dict.fromkeys(
 )
 _FIXED_OUTPUT = {"equal", "less", "less_or_equal", "greater", "greater_or_equal", "is_nan", "is_inf"}
 _FIXED_OUTPUT |= {"arg_max", "arg_min", "non_zero"}
+_FIX = "See docs/tasks/fix-an-export.md#the-opset-or-the-dtype-lacks-an-operator"
 
 
 class Site:
@@ -99,6 +100,6 @@ def locating(rule: Rule) -> Rule:
                 raise
             operator, module, file, line, function = ir.program.origins[node.origin]
             place = f"{file}:{line} in {function}{f' ({module})' if module else ''}: " if file else ""
-            raise LegalisationError(f"{place}{operator}: {error}") from None
+            raise LegalisationError(f"{place}{operator}: {error}\n{_FIX}") from None
 
     return located
