@@ -24,6 +24,7 @@ nav:
       - tasks/control-flow.md
       - tasks/fix-an-export.md
       - tasks/from-torch-onnx.md
+      - tasks/onnx-operators.md
       - tasks/command-line.md
       - tasks/hub-models.md
       - tasks/torchscript.md
