@@ -1,6 +1,6 @@
 """Gradients of the pools over regions of interest. As in torchvision, the boxes get none."""
 
-from popgen.api import Size, Tensor, gradient
+from popgen.api import Scalar, Size, Tensor, gradient
 from popgen.helpers import loop, tensor_long, with_shape
 from popgen.operatorfactory import op
 
@@ -30,7 +30,7 @@ def spread(
     return op.reshape(op.transpose(op.reshape(table, [n, planes * area, channels]), [0, 2, 1]), x.shape)
 
 
-def samples_gradient(grad: Tensor, x: Tensor, rois: Tensor, scale: float, ratio: int, aligned: bool, planes: Size):
+def samples_gradient(grad: Tensor, x: Tensor, rois: Tensor, scale: Scalar, ratio: int, aligned: bool, planes: Size):
     rows, down = sampled(rois, Y, scale, grad.shape[2], x.shape[2], ratio, aligned)
     columns, across = sampled(rois, X, scale, grad.shape[3], x.shape[3], ratio, aligned)
     return spread(grad, per_bin(down, across), x, rois, rows, columns, planes)

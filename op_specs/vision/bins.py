@@ -5,7 +5,7 @@ some "taps": a pixel's position with a weight. Taps come as two tensors of the s
 has fewer taps than the others fills up with the weight 0.
 """
 
-from popgen.api import DType, Size, Tensor
+from popgen.api import DType, Scalar, Size, Tensor
 from popgen.helpers import as_size, constant, loop, tensor_long, wide_type, with_shape
 from popgen.operatorfactory import op
 
@@ -30,7 +30,7 @@ def edges(rois: Tensor, axis: int, scale: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sampled(
-    rois: Tensor, axis: int, scale: float, bins: Size, pixels: Size, ratio: int, aligned: bool
+    rois: Tensor, axis: int, scale: Scalar, bins: Size, pixels: Size, ratio: int, aligned: bool
 ) -> tuple[tuple[Tensor, Tensor], Tensor]:
     """The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has."""
     start, end = edges(rois, axis, constant(scale, rois.dtype))
@@ -59,7 +59,7 @@ def rounded(x: Tensor, dtype: DType) -> Tensor:
 
 
 def covered(
-    rois: Tensor, axis: int, scale: float, bins: Size, limit: Size, closed: bool
+    rois: Tensor, axis: int, scale: Scalar, bins: Size, limit: Size, closed: bool
 ) -> tuple[tuple[Tensor, Tensor], Tensor]:
     """The taps of all whole pixels before `limit` that a bin touches, and how many those are.
 

@@ -1,7 +1,7 @@
 """torchvision's pools over regions of interest. In the position-sensitive ones, each bin has channels of its own."""
 
-from popgen.api import DType, Size, Tensor, require, spec
-from popgen.helpers import assume, clong, is_constant, loop, possibly, with_shape
+from popgen.api import DType, Scalar, Size, Tensor, require, spec
+from popgen.helpers import assume, cfloat, clong, constant, is_constant, loop, possibly, with_shape
 from popgen.operatorfactory import op
 
 from ..aten.floats import largest_float
@@ -23,20 +23,23 @@ def channels_first(bins: Tensor) -> Tensor:
 
 
 @spec("torchvision::roi_align", schema=f"({POOL}, int sampling_ratio, bool aligned) -> Tensor")
-def roi_align(x, rois, scale, height, width, ratio, aligned):
+def roi_align(x, rois, scale: Scalar, height, width, ratio, aligned):
     require_regions(x, rois, height, width)
     if not is_constant(height) or not is_constant(width):
         rows, down = sampled(rois, Y, scale, height, x.shape[2], ratio, aligned)
         columns, across = sampled(rois, X, scale, width, x.shape[3], ratio, aligned)
         return channels_first(weighted_sums(x, rois, rows, columns, 1) / op.max(per_bin(down, across), 1))
     boxes = take_span(rois, 1, 1, 4)
-    if x.dtype == DType.float64:  # An attribute has the precision of float32.
-        boxes, scale = boxes * scale, 1.0
+    fixed = 1.0
+    if is_constant(scale) and x.dtype != DType.float64:  # An attribute has the precision of float32.
+        fixed = cfloat(scale)
+    else:
+        boxes = boxes * constant(scale, boxes.dtype)
     coordinates = "half_pixel" if aligned else "output_half_pixel"
-    return op.roi_align(x, boxes, image_numbers(rois), height, width, max(ratio, 0), scale, coordinates)
+    return op.roi_align(x, boxes, image_numbers(rois), height, width, max(ratio, 0), fixed, coordinates)
 
 
-def largest_pixels(x: Tensor, rois: Tensor, scale: float, height: Size, width: Size) -> tuple[Tensor, Tensor]:
+def largest_pixels(x: Tensor, rois: Tensor, scale: Scalar, height: Size, width: Size) -> tuple[Tensor, Tensor]:
     """Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped."""
     rows, down = covered(rois, Y, scale, height, x.shape[2], True)
     columns, across = covered(rois, X, scale, width, x.shape[3], True)
@@ -55,13 +58,13 @@ def largest_pixels(x: Tensor, rois: Tensor, scale: float, height: Size, width: S
 
 
 @spec("torchvision::roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-def roi_pool(x, rois, scale, height, width):
+def roi_pool(x, rois, scale: Scalar, height, width):
     require_regions(x, rois, height, width)
     values, places = largest_pixels(x, rois, scale, height, width)
     # ONNX's operator is faster, but gives no places, and finds the bins in float32. Only a gradient needs the places.
-    if x.dtype == DType.float32 and is_constant(height) and is_constant(width):
+    if x.dtype == DType.float32 and is_constant(scale) and is_constant(height) and is_constant(width):
         numbers = op.where(op.is_nan(x), -largest_float(x.dtype), x)
-        values = op.max_roi_pool(numbers, rois, [clong(height), clong(width)], scale)
+        values = op.max_roi_pool(numbers, rois, [clong(height), clong(width)], cfloat(scale))
     return values, places
 
 
@@ -78,7 +81,7 @@ def require_planes(x: Tensor, rois: Tensor, height: Size, width: Size) -> None:
 
 
 @spec("torchvision::ps_roi_align", schema=f"({POOL}, int sampling_ratio) -> (Tensor, Tensor)")
-def ps_roi_align(x, rois, scale, height, width, ratio):
+def ps_roi_align(x, rois, scale: Scalar, height, width, ratio):
     require_planes(x, rois, height, width)
     rows, down = sampled(rois, Y, scale, height, x.shape[2], ratio, True)
     columns, across = sampled(rois, X, scale, width, x.shape[3], ratio, True)
@@ -86,7 +89,7 @@ def ps_roi_align(x, rois, scale, height, width, ratio):
 
 
 @spec("torchvision::ps_roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-def ps_roi_pool(x, rois, scale, height, width):
+def ps_roi_pool(x, rois, scale: Scalar, height, width):
     require_planes(x, rois, height, width)
     # torchvision never reads the last row or column of the image here.
     rows, down = covered(rois, Y, scale, height, x.shape[2] - 1, False)

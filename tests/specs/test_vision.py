@@ -69,6 +69,16 @@ def test_a_pool_serves_every_size(name, dtype):
     check(POOLS[name], *first, others=others, dynamic=REGIONS)
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"), [("roi_align", (2, True)), ("roi_pool", ()), ("ps_roi_align", (2,)), ("ps_roi_pool", ())]
+)
+def test_a_pool_takes_a_scale_that_is_computed_from_sizes(name, settings):
+    """A feature pyramid finds each level's scale from the heights of its features and of the image."""
+    first, *others = (scene(*sizes) for sizes in [(2, 9, 12, 12), (3, 14, 5, 6), (1, 4, 4, 3)])
+    pool = getattr(vision, name)
+    check(lambda x, r: pool(x, r, x.shape[2] / 16, 2, 3, *settings), *first, others=others, dynamic=REGIONS)
+
+
 @each_pool
 def test_a_pool_takes_no_regions_at_all(name):
     check(POOLS[name], *scene(2, 4, 4, 0))

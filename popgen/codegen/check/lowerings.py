@@ -186,9 +186,10 @@ def lowering(
     named = dict(zip([*body.names, *(f"__{one.name}__" for one in arguments[count:])], arguments, strict=True))
     kinds = {name: argument.kind or "" for name, argument in named.items()}
     for name, annotation in body.annotations.items():
-        # A rule can keep an `int` of the schema symbolic.
-        if name in kinds and checker.annotation(scope, annotation) == parse_type(kinds[name].replace("int", "size")):
-            kinds[name] = kinds[name].replace("int", "size")
+        # A rule can keep an `int` or a `float` of the schema dynamic.
+        dynamic = kinds.get(name, "").replace("int", "size").replace("float", "scalar")
+        if dynamic and checker.annotation(scope, annotation) == parse_type(dynamic):
+            kinds[name] = dynamic
     prologue: list[str] = []
     if not inverse:
         scope.names["__bool_type"] = DType.bool

@@ -37,7 +37,6 @@ _OF_STAND_IN: dict[Any, Any] = {
 # A call such as `torch.Tensor.stride(x)` goes past the stand-in's own method.
 _OVERRIDDEN = {getattr(torch.Tensor, name) for name in tensor_names.MEASURES & vars(Traced).keys() - {"new"}}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
-_NATIVE = (type(torch.add), type(torch.Tensor.add))
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
 
@@ -82,7 +81,7 @@ class FunctionMode(TorchFunctionMode):
             args, kwargs = self._present(args), {name: self._present(value) for name, value in kwargs.items()}
         failure, calls = tracer.failure, len(tracer.origins)
         try:
-            return tracer.watcher.unwatched(func, args, kwargs) if type(func) in _NATIVE else func(*args, **kwargs)
+            return func(*args, **kwargs)
         except (PinError, TypeError, RuntimeError):
             if (
                 tracer.failure is not failure
@@ -167,7 +166,9 @@ def _matching_overload(tracer: Tracer, func: Any, args: Any, kwargs: dict[str, A
     name = getattr(func, "__name__", "")
     if hasattr(func, "__code__") or not _holds_traced([*args, *kwargs.values()]):
         return None
-    packet = func.overloadpacket if isinstance(func, private.OpOverload) else getattr(torch.ops.aten, name, None)
+    packet = func.overloadpacket if isinstance(func, private.OpOverload) else func
+    if not isinstance(packet, private.OpOverloadPacket):
+        packet = getattr(torch.ops.aten, name, None)
     if not isinstance(packet, private.OpOverloadPacket):
         return None
     kwargs = {"self" if key == "input" else key: argument for key, argument in kwargs.items()}
