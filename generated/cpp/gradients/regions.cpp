@@ -27,11 +27,11 @@ Value full_like(Builder&, Value, Scalar);
 Size numel(Builder&, Value);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::vision::bins {
-std::tuple<std::tuple<Value, Value>, Value> covered(Builder&, Value, Int, double, Size, Size, bool);
+std::tuple<std::tuple<Value, Value>, Value> covered(Builder&, Value, Int, Scalar, Size, Size, bool);
 Value first_rows(Builder&, Value, Value, Size, Size, Size);
 Value image_numbers(Builder&, Value);
 Value per_bin(Builder&, Value, Value);
-std::tuple<std::tuple<Value, Value>, Value> sampled(Builder&, Value, Int, double, Size, Size, Int, bool);
+std::tuple<std::tuple<Value, Value>, Value> sampled(Builder&, Value, Int, Scalar, Size, Size, Int, bool);
 std::tuple<Value, Value> tap(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Size, Size);
 Size tap_count(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&);
 }  // namespace popgen::builtin::vision::bins
@@ -77,7 +77,7 @@ Value spread(Builder& ir, Value grad, Value counts, Value x, Value rois, const s
   return op::reshape(ir, transpose9, x.shape(), true);
 }
 
-Value samples_gradient(Builder& ir, Value grad, Value x, Value rois, double scale, Int ratio, bool aligned,
+Value samples_gradient(Builder& ir, Value grad, Value x, Value rois, Scalar scale, Int ratio, bool aligned,
     Size planes) {
   const Size at1 = rt::at(grad.shape(), 2);
   const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::sampled(ir, rois, 1, scale, at1,
@@ -93,7 +93,7 @@ Value samples_gradient(Builder& ir, Value grad, Value x, Value rois, double scal
   return spread(ir, grad, per_bin3, x, rois, rows, columns, planes);
 }
 
-std::tuple<Value, None> roi_align_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value rois, double scale,
+std::tuple<Value, None> roi_align_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value rois, Scalar scale,
     Size /*height*/, Size /*width*/, Int ratio, bool aligned) {
   const Value samples_gradient1 = samples_gradient(ir, grad, x, rois, scale, ratio, aligned, 1);
   return {samples_gradient1, None()};
@@ -125,7 +125,7 @@ std::tuple<Value, None> roi_pool_gradient(Builder& ir, const std::tuple<Value, V
 }
 
 std::tuple<Value, None> ps_roi_align_gradient(Builder& ir, const std::tuple<Value, Value>& grads,
-    const std::tuple<Value, Value>& /*outputs*/, Value x, Value rois, double scale, Size height, Size width,
+    const std::tuple<Value, Value>& /*outputs*/, Value x, Value rois, Scalar scale, Size height, Size width,
     Int ratio) {
   const Value samples_gradient1 = samples_gradient(ir, std::get<0>(grads), x, rois, scale, ratio, true, height * width);
   return {samples_gradient1, None()};
@@ -133,7 +133,7 @@ std::tuple<Value, None> ps_roi_align_gradient(Builder& ir, const std::tuple<Valu
 
 // Unlike its forward pass, torchvision's backward pass includes the last row and column of the image.
 std::tuple<Value, None> ps_roi_pool_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value,
-    Value>& /*outputs*/, Value x, Value rois, double scale, Size height, Size width) {
+    Value>& /*outputs*/, Value x, Value rois, Scalar scale, Size height, Size width) {
   const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::covered(ir, rois, 1, scale, height,
       rt::at(x.shape(), 2), false);
   const std::tuple<Value, Value> rows = std::get<0>(items);

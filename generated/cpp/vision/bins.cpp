@@ -66,7 +66,7 @@ Size largest_count(Builder& ir, Value counts) {
 }
 
 // The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
-std::tuple<std::tuple<Value, Value>, Value> sampled(Builder& ir, Value rois, Int axis, double scale, Size bins,
+std::tuple<std::tuple<Value, Value>, Value> sampled(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
     Size pixels, Int ratio, bool aligned) {
   const Value tensor1 = ir.tensor(scale, rois.dtype());
   const std::tuple<Value, Value> items = edges(ir, rois, axis, tensor1);
@@ -246,7 +246,7 @@ Value rounded(Builder& ir, Value x, DType dtype) {
 
 // The taps of all whole pixels before `limit` that a bin touches, and how many those are.
 // A `closed` region includes the pixel at its end.
-std::tuple<std::tuple<Value, Value>, Value> covered(Builder& ir, Value rois, Int axis, double scale, Size bins,
+std::tuple<std::tuple<Value, Value>, Value> covered(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
     Size limit, bool closed) {
   const DType item = rois.dtype();
   const DType item_2 = rt::wide_type(rois.dtype());

@@ -34,20 +34,20 @@ Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::regions {
 std::tuple<Value, None> ps_roi_align_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value,
-    Value>&, Value, Value, double, Size, Size, Int);
+    Value>&, Value, Value, Scalar, Size, Size, Int);
 std::tuple<Value, None> ps_roi_pool_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&,
-    Value, Value, double, Size, Size);
-std::tuple<Value, None> roi_align_gradient(Builder&, Value, Value, Value, Value, double, Size, Size, Int, bool);
+    Value, Value, Scalar, Size, Size);
+std::tuple<Value, None> roi_align_gradient(Builder&, Value, Value, Value, Value, Scalar, Size, Size, Int, bool);
 std::tuple<Value, None> roi_pool_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&,
     Value, Value);
 }  // namespace popgen::builtin::gradients::regions
 namespace popgen::builtin::vision::bins {
-std::tuple<std::tuple<Value, Value>, Value> covered(Builder&, Value, Int, double, Size, Size, bool);
+std::tuple<std::tuple<Value, Value>, Value> covered(Builder&, Value, Int, Scalar, Size, Size, bool);
 Value first_rows(Builder&, Value, Value, Size, Size, Size);
 Value image_numbers(Builder&, Value);
 Value per_bin(Builder&, Value, Value);
 Value pixel_table(Builder&, Value, Size);
-std::tuple<std::tuple<Value, Value>, Value> sampled(Builder&, Value, Int, double, Size, Size, Int, bool);
+std::tuple<std::tuple<Value, Value>, Value> sampled(Builder&, Value, Int, Scalar, Size, Size, Int, bool);
 std::tuple<Value, Value> tap(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Size, Size);
 Size tap_count(Builder&, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&);
 Value weighted_sums(Builder&, Value, Value, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Size);
@@ -77,11 +77,11 @@ Value channels_first(Builder& ir, Value bins) {
 
 // torchvision::roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor
 // spec("torchvision::roi_align", schema=f"({POOL}, int sampling_ratio, bool aligned) -> Tensor")
-Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, double scale, Size height, Size width, Int ratio,
+Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar scale, Size height, Size width, Int ratio,
     bool aligned) {
   const Value given_x = x;
   const Value given_rois = rois;
-  const double given_scale = scale;
+  const Scalar given_scale = scale;
   const Size given_height = height;
   const Size given_width = width;
   const Int given_ratio = ratio;
@@ -116,15 +116,17 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, double sca
     return result;
   }
   Value boxes = aten::tensors::take_span(ir, rois, 1, 1, 4);
-  if (x.dtype() == DType::float64) {
-    const Value item = op::mul(ir, boxes, scale);
-    boxes = item;
-    scale = 1.0;
+  double fixed = 1.0;
+  if (rt::is_constant(scale) && x.dtype() != DType::float64) {
+    fixed = rt::cfloat(scale);
+  } else {
+    const Value tensor5 = ir.tensor(scale, boxes.dtype());
+    boxes = op::mul(ir, boxes, tensor5);
   }
   const std::string coordinates = aligned ? std::string("half_pixel") : std::string("output_half_pixel");
-  const Value image_numbers5 = vision::bins::image_numbers(ir, rois);
-  const Int clong6 = rt::clong(height);
-  result = op::roi_align(ir, x, boxes, image_numbers5, clong6, rt::clong(width), rt::int_max(ratio, 0), scale,
+  const Value image_numbers6 = vision::bins::image_numbers(ir, rois);
+  const Int clong7 = rt::clong(height);
+  result = op::roi_align(ir, x, boxes, image_numbers6, clong7, rt::clong(width), rt::int_max(ratio, 0), fixed,
       coordinates, "avg");
   if (ir.differentiates({result})) {
     seeds = ir.begin_gradient({result});
@@ -138,7 +140,7 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, double sca
 }
 
 // Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
-std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, double scale, Size height, Size width) {
+std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, Scalar scale, Size height, Size width) {
   const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::covered(ir, rois, 1, scale, height,
       rt::at(x.shape(), 2), true);
   const std::tuple<Value, Value> rows = std::get<0>(items);
@@ -193,34 +195,35 @@ std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, double
 
 // torchvision::roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)
 // spec("torchvision::roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-std::tuple<Value, Value> torchvision_roi_pool_default(Builder& ir, Value x, Value rois, double scale, Size height,
+std::tuple<Value, Value> torchvision_roi_pool_default(Builder& ir, Value x, Value rois, Scalar scale, Size height,
     Size width) {
   const Value given_x = x;
   const Value given_rois = rois;
-  [[maybe_unused]] const double given_scale = scale;
+  [[maybe_unused]] const Scalar given_scale = scale;
   [[maybe_unused]] const Size given_height = height;
   [[maybe_unused]] const Size given_width = width;
   require_regions(ir, x, rois, height, width);
   const std::tuple<Value, Value> items = largest_pixels(ir, x, rois, scale, height, width);
   Value values = std::get<0>(items);
   const Value places = std::get<1>(items);
-  if (x.dtype() == DType::float32 && rt::is_constant(height) && rt::is_constant(width)) {
+  if (x.dtype() == DType::float32 && rt::is_constant(scale) && rt::is_constant(height) && rt::is_constant(width)) {
     const Value is_nan1 = op::is_nan(ir, x);
     const double largest_float2 = aten::floats::largest_float(ir, x.dtype());
     const Value numbers = op::where(ir, is_nan1, -largest_float2, x);
     const Int clong3 = rt::clong(height);
-    values = op::max_roi_pool(ir, numbers, rois, {clong3, rt::clong(width)}, scale);
+    const List<Int> value4 = {clong3, rt::clong(width)};
+    values = op::max_roi_pool(ir, numbers, rois, value4, rt::cfloat(scale));
   }
   std::tuple<Value, Value> result = {values, places};
   if (ir.differentiates(rt::as<List<Value>>(result))) {
     const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
-    const Value at4 = rt::at(seeds, 0);
-    const std::tuple<Value, None> gradients = gradients::regions::roi_pool_gradient(ir, {at4, rt::at(seeds, 1)}, result,
+    const Value at5 = rt::at(seeds, 0);
+    const std::tuple<Value, None> gradients = gradients::regions::roi_pool_gradient(ir, {at5, rt::at(seeds, 1)}, result,
         given_x, given_rois);
     const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
-    const Value at5 = rt::at(marked, 0);
-    result = std::tuple<Value, Value>{at5, rt::at(marked, 1)};
+    const Value at6 = rt::at(marked, 0);
+    result = std::tuple<Value, Value>{at6, rt::at(marked, 1)};
   }
   return result;
 }
@@ -247,11 +250,11 @@ std::tuple<Value, Value> with_channel_numbers(Builder& ir, Value bins) {
 
 // torchvision::ps_roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio) -> (Tensor, Tensor)
 // spec("torchvision::ps_roi_align", schema=f"({POOL}, int sampling_ratio) -> (Tensor, Tensor)")
-std::tuple<Value, Value> torchvision_ps_roi_align_default(Builder& ir, Value x, Value rois, double scale, Size height,
+std::tuple<Value, Value> torchvision_ps_roi_align_default(Builder& ir, Value x, Value rois, Scalar scale, Size height,
     Size width, Int ratio) {
   const Value given_x = x;
   const Value given_rois = rois;
-  const double given_scale = scale;
+  const Scalar given_scale = scale;
   const Size given_height = height;
   const Size given_width = width;
   const Int given_ratio = ratio;
@@ -283,11 +286,11 @@ std::tuple<Value, Value> torchvision_ps_roi_align_default(Builder& ir, Value x, 
 
 // torchvision::ps_roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)
 // spec("torchvision::ps_roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-std::tuple<Value, Value> torchvision_ps_roi_pool_default(Builder& ir, Value x, Value rois, double scale, Size height,
+std::tuple<Value, Value> torchvision_ps_roi_pool_default(Builder& ir, Value x, Value rois, Scalar scale, Size height,
     Size width) {
   const Value given_x = x;
   const Value given_rois = rois;
-  const double given_scale = scale;
+  const Scalar given_scale = scale;
   const Size given_height = height;
   const Size given_width = width;
   require_planes(ir, x, rois, height, width);
@@ -320,16 +323,16 @@ std::tuple<Value, Value> torchvision_ps_roi_pool_default(Builder& ir, Value x, V
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"torchvision::ps_roi_align.default",
-          "input: tensor, rois: tensor, spatial_scale: float, pooled_height: size, pooled_width: size, sampling_ratio: int",
+          "input: tensor, rois: tensor, spatial_scale: scalar, pooled_height: size, pooled_width: size, sampling_ratio: int",
           popgen::handler<torchvision_ps_roi_align_default>},
       {"torchvision::ps_roi_pool.default",
-          "input: tensor, rois: tensor, spatial_scale: float, pooled_height: size, pooled_width: size",
+          "input: tensor, rois: tensor, spatial_scale: scalar, pooled_height: size, pooled_width: size",
           popgen::handler<torchvision_ps_roi_pool_default>},
       {"torchvision::roi_align.default",
-          "input: tensor, rois: tensor, spatial_scale: float, pooled_height: size, pooled_width: size, sampling_ratio: int, aligned: bool",
+          "input: tensor, rois: tensor, spatial_scale: scalar, pooled_height: size, pooled_width: size, sampling_ratio: int, aligned: bool",
           popgen::handler<torchvision_roi_align_default>},
       {"torchvision::roi_pool.default",
-          "input: tensor, rois: tensor, spatial_scale: float, pooled_height: size, pooled_width: size",
+          "input: tensor, rois: tensor, spatial_scale: scalar, pooled_height: size, pooled_width: size",
           popgen::handler<torchvision_roi_pool_default>},
   };
   return rows;

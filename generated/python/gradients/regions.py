@@ -3,6 +3,7 @@
 
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
+from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -48,7 +49,7 @@ def spread(ir: Builder, grad: Value, counts: Value, x: Value, rois: Value, rows:
     return op.reshape(ir, transpose9, x.shape)
 
 
-def samples_gradient(ir: Builder, grad: Value, x: Value, rois: Value, scale: float, ratio: int, aligned: bool, planes: Size) -> Value:
+def samples_gradient(ir: Builder, grad: Value, x: Value, rois: Value, scale: Scalar, ratio: int, aligned: bool, planes: Size) -> Value:
     at1 = rt.at(grad.shape, 2)
     items = vision_bins.sampled(ir, rois, 1, scale, at1, rt.at(x.shape, 2), ratio, aligned)
     rows = items[0]
@@ -61,7 +62,7 @@ def samples_gradient(ir: Builder, grad: Value, x: Value, rois: Value, scale: flo
     return spread(ir, grad, per_bin3, x, rois, rows, columns, planes)
 
 
-def roi_align_gradient(ir: Builder, grad: Value, y: Value, x: Value, rois: Value, scale: float, height: Size, width: Size, ratio: int, aligned: bool) -> tuple[Value, None]:
+def roi_align_gradient(ir: Builder, grad: Value, y: Value, x: Value, rois: Value, scale: Scalar, height: Size, width: Size, ratio: int, aligned: bool) -> tuple[Value, None]:
     samples_gradient1 = samples_gradient(ir, grad, x, rois, scale, ratio, aligned, 1)
     return (samples_gradient1, None)
 
@@ -90,13 +91,13 @@ def roi_pool_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Va
     return (reshape17, None)
 
 
-def ps_roi_align_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, rois: Value, scale: float, height: Size, width: Size, ratio: int) -> tuple[Value, None]:
+def ps_roi_align_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, rois: Value, scale: Scalar, height: Size, width: Size, ratio: int) -> tuple[Value, None]:
     samples_gradient1 = samples_gradient(ir, grads[0], x, rois, scale, ratio, True, rt.fits(height * width))
     return (samples_gradient1, None)
 
 
 # Unlike its forward pass, torchvision's backward pass includes the last row and column of the image.
-def ps_roi_pool_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, rois: Value, scale: float, height: Size, width: Size) -> tuple[Value, None]:
+def ps_roi_pool_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, None]:
     items = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), False)
     rows = items[0]
     down = items[1]

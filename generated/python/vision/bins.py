@@ -4,6 +4,7 @@
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
+from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -35,7 +36,7 @@ def largest_count(ir: Builder, counts: Value) -> Size:
 
 
 # The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
-def sampled(ir: Builder, rois: Value, axis: int, scale: float, bins: Size, pixels: Size, ratio: int, aligned: bool) -> tuple[tuple[Value, Value], Value]:
+def sampled(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, pixels: Size, ratio: int, aligned: bool) -> tuple[tuple[Value, Value], Value]:
     tensor1 = ir.tensor(scale, rois.dtype)
     items = edges(ir, rois, axis, tensor1)
     start = items[0]
@@ -205,7 +206,7 @@ def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
 
 # The taps of all whole pixels before `limit` that a bin touches, and how many those are.
 # A `closed` region includes the pixel at its end.
-def covered(ir: Builder, rois: Value, axis: int, scale: float, bins: Size, limit: Size, closed: bool) -> tuple[tuple[Value, Value], Value]:
+def covered(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, limit: Size, closed: bool) -> tuple[tuple[Value, Value], Value]:
     item = rois.dtype
     item_2 = rt.wide_type(rois.dtype)
     dtype = item

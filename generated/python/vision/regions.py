@@ -5,6 +5,7 @@ from popgen.errors import LoweringError
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
+from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -32,7 +33,7 @@ def channels_first(ir: Builder, bins: Value) -> Value:
 
 # torchvision::roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor
 # spec("torchvision::roi_align", schema=f"({POOL}, int sampling_ratio, bool aligned) -> Tensor")
-def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: float, height: Size, width: Size, ratio: int, aligned: bool) -> Value:
+def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size, ratio: int, aligned: bool) -> Value:
     given_x = x
     given_rois = rois
     given_scale = scale
@@ -60,14 +61,16 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: flo
             result = rt.at(marked, 0)
         return result
     boxes = aten_tensors.take_span(ir, rois, 1, 1, 4)
-    if x.dtype == DType.float64:
-        item = op.mul(ir, boxes, scale)
-        boxes = item
-        scale = 1.0
+    fixed = 1.0
+    if rt.is_constant(scale) and (x.dtype != DType.float64):
+        fixed = rt.cfloat(scale)
+    else:
+        tensor5 = ir.tensor(scale, boxes.dtype)
+        boxes = op.mul(ir, boxes, tensor5)
     coordinates = "half_pixel" if aligned else "output_half_pixel"
-    image_numbers5 = vision_bins.image_numbers(ir, rois)
-    clong6 = rt.clong(height)
-    result = op.roi_align(ir, x, boxes, image_numbers5, output_height=clong6, output_width=rt.clong(width), sampling_ratio=max(ratio, 0), spatial_scale=scale, coordinate_transformation_mode=coordinates)
+    image_numbers6 = vision_bins.image_numbers(ir, rois)
+    clong7 = rt.clong(height)
+    result = op.roi_align(ir, x, boxes, image_numbers6, output_height=clong7, output_width=rt.clong(width), sampling_ratio=max(ratio, 0), spatial_scale=fixed, coordinate_transformation_mode=coordinates)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_regions.roi_align_gradient(ir, rt.at(seeds, 0), result, given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned)
@@ -77,7 +80,7 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: flo
 
 
 # Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
-def largest_pixels(ir: Builder, x: Value, rois: Value, scale: float, height: Size, width: Size) -> tuple[Value, Value]:
+def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, Value]:
     items = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), True)
     rows = items[0]
     down = items[1]
@@ -130,7 +133,7 @@ def largest_pixels(ir: Builder, x: Value, rois: Value, scale: float, height: Siz
 
 # torchvision::roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)
 # spec("torchvision::roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: float, height: Size, width: Size) -> tuple[Value, Value]:
+def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, Value]:
     given_x = x
     given_rois = rois
     given_scale = scale
@@ -140,20 +143,21 @@ def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: floa
     items = largest_pixels(ir, x, rois, scale, height, width)
     values = items[0]
     places = items[1]
-    if ((x.dtype == DType.float32) and rt.is_constant(height)) and rt.is_constant(width):
+    if (((x.dtype == DType.float32) and rt.is_constant(scale)) and rt.is_constant(height)) and rt.is_constant(width):
         is_nan1 = op.is_nan(ir, x)
         largest_float2 = aten_floats.largest_float(ir, x.dtype)
         numbers = op.where(ir, is_nan1, -largest_float2, x)
         clong3 = rt.clong(height)
-        values = op.max_roi_pool(ir, numbers, rois, [clong3, rt.clong(width)], spatial_scale=scale)
+        value4 = [clong3, rt.clong(width)]
+        values = op.max_roi_pool(ir, numbers, rois, value4, spatial_scale=rt.cfloat(scale))
     result = (values, places)
     if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
         seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
-        at4 = rt.at(seeds, 0)
-        gradients = gradients_regions.roi_pool_gradient(ir, (at4, rt.at(seeds, 1)), result, given_x, given_rois)
+        at5 = rt.at(seeds, 0)
+        gradients = gradients_regions.roi_pool_gradient(ir, (at5, rt.at(seeds, 1)), result, given_x, given_rois)
         marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
-        at5 = rt.at(marked, 0)
-        result = (at5, rt.at(marked, 1))
+        at6 = rt.at(marked, 0)
+        result = (at6, rt.at(marked, 1))
     return result
 
 
@@ -177,7 +181,7 @@ def with_channel_numbers(ir: Builder, bins: Value) -> tuple[Value, Value]:
 
 # torchvision::ps_roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio) -> (Tensor, Tensor)
 # spec("torchvision::ps_roi_align", schema=f"({POOL}, int sampling_ratio) -> (Tensor, Tensor)")
-def torchvision_ps_roi_align_default(ir: Builder, x: Value, rois: Value, scale: float, height: Size, width: Size, ratio: int) -> tuple[Value, Value]:
+def torchvision_ps_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size, ratio: int) -> tuple[Value, Value]:
     given_x = x
     given_rois = rois
     given_scale = scale
@@ -207,7 +211,7 @@ def torchvision_ps_roi_align_default(ir: Builder, x: Value, rois: Value, scale: 
 
 # torchvision::ps_roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)
 # spec("torchvision::ps_roi_pool", schema=f"({POOL}) -> (Tensor, Tensor)")
-def torchvision_ps_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: float, height: Size, width: Size) -> tuple[Value, Value]:
+def torchvision_ps_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, Value]:
     given_x = x
     given_rois = rois
     given_scale = scale
