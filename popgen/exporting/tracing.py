@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from popgen.errors import LoweringError
 from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
 from popgen.exporting.rules import Rules
@@ -64,7 +65,7 @@ def _on_either_path(request: Request, new_backend: Callable[[], Backend], findin
     other = Findings()
     try:
         for_onnx = capture(replace(request, in_onnx_export=True), new_backend, other)
-    except TraceError:
+    except (TraceError, LoweringError):
         if refusal is None:
             return captured
         if other.named.count > findings.named.count:

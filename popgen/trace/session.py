@@ -19,6 +19,7 @@ from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
 from popgen.trace.dispatch.named import operators as named
+from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
@@ -35,6 +36,7 @@ from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
+_WITHOUT_SPECS = named.HANDLERS | {"sparse_coo_tensor": sparse.legacy_tensor}
 _CPU = torch.device("cpu")
 
 
@@ -173,8 +175,8 @@ class Session(Tracer):
                 result = intrinsics.HANDLERS[operator.family](self, operator, bound)
                 if result is not NotImplemented:
                     return result
-            if operator.family in named.HANDLERS and operator.name not in self.backend.lowerings:
-                return named.HANDLERS[operator.family](self, operator, bound)
+            if operator.family in _WITHOUT_SPECS and operator.name not in self.backend.lowerings:
+                return _WITHOUT_SPECS[operator.family](self, operator, bound)
             if operator.written and (result := mutation.call(self, operator, bound)) is not NotImplemented:
                 return result
             if operator.name in self.backend.lowerings:

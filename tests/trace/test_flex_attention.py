@@ -93,6 +93,13 @@ def test_a_block_mask_from_outside_holds_for_its_own_lengths():
         popgen.export(lambda *x: flex_attention(*x, block_mask=mask), tensors(2, 6, 7))
 
 
+def test_blocks_with_no_function_are_ignored_as_in_eager_pytorch_with_a_warning():
+    counts, columns = torch.ones(1, 1, 2, dtype=torch.int32), torch.tensor([[[[0, 1], [1, 0]]]], dtype=torch.int32)
+    mask = flex.BlockMask.from_kv_blocks(counts, columns, BLOCK_SIZE=2)
+    with pytest.warns(UserWarning, match="attends to every key"):
+        same(lambda *x: flex_attention(*x, block_mask=mask), tensors(1, 4, 4))
+
+
 def test_gradients_reach_the_captured_tensors_and_pass_masked_rows():
     def model(q, k, v, slopes):
         mask = create_block_mask(earlier, None, None, q.shape[2], k.shape[2])

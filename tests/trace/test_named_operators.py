@@ -105,6 +105,15 @@ def test_symbolic_comes_before_a_forward_that_can_be_traced(name):
     assert kinds(result) == ["Hardmax" if name == "not in the IR" else "Gelu"]
 
 
+def test_a_size_that_is_left_open_is_not_taken_from_a_made_up_result():
+    def lowering(g, x):
+        return g.op("com.microsoft::Gelu", x).setType(x.type().with_sizes([None, 3]))
+
+    own = function(lambda x: torch.zeros(7, 3), lowering)
+    result = popgen.export(lambda x: own(x).shape[0], tuple(rows(2)), dynamic_shapes=ROWS)
+    assert result(*rows(5)) == 5
+
+
 def test_verify_finds_a_symbolic_that_disagrees_with_forward():
     with pytest.raises(popgen.PopgenError, match="differs from eager"):
         popgen.export(function(torch.sin, lambda g, x: g.op("Cos", x)), (torch.randn(3),), verify=True)

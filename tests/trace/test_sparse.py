@@ -119,6 +119,14 @@ def test_a_sparse_weight_is_stored_as_its_entries(convert, count):
     assert max(torch.Size(shape).numel() for shape in sizes) <= 2000 * 3
 
 
+@pytest.mark.filterwarnings("ignore:torch.sparse.SparseTensor")
+def test_the_old_constructor():
+    def model(edges, weights, x):
+        return torch.sparse.FloatTensor(edges, weights, torch.Size([4, 4])) @ x
+
+    same(model, graph(4, 9), graph(4, 2), dynamic_shapes=(*SIZES[:2], None))
+
+
 def test_writes_to_the_parts_reach_the_tensor():
     def use(a, x):
         a = csr(a)

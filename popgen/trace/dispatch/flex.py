@@ -6,6 +6,7 @@ PyTorch's own function compiles itself, and takes no gradient on the CPU. So the
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from popgen.pytorch import optional, private
+from popgen.trace.locations import located
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
@@ -97,6 +99,20 @@ def _require(condition: Any, message: str) -> None:
         raise ValueError(f"flex_attention: {message}")
 
 
+def _warn_of_ignored_blocks(tracer: Tracer, mask: Any) -> None:
+    """For a mask that was made of blocks alone, eager PyTorch and a compiled kernel give different results."""
+    if mask.mask_mod is not optional.flex_module().noop_mask:
+        return
+    counts = [tracer.known(x) for x in (mask.kv_num_blocks, mask.full_kv_num_blocks) if x is not None]
+    keys, width = mask.seq_lengths[1], mask.BLOCK_SIZE[1]
+    with private.eagerly():
+        if type(keys) is int and all(x is not None for x in counts) and (sum(counts) * width >= keys).all():  # type: ignore[arg-type, attr-defined]
+            return
+    problem = "this block mask has no `mask_mod`, so the graph attends to every key, as eager PyTorch does."
+    advice = "A compiled kernel skips the blocks that are not listed. To leave those out, give it a `mask_mod`."
+    warnings.warn(located(tracer.here(), problem, advice), stacklevel=1)
+
+
 def flex_attention(
     tracer: Tracer,
     query: Any,
@@ -119,6 +135,7 @@ def flex_attention(
     if block_mask is not None and optional.has_lengths(block_mask):
         for length, wanted in zip((query.shape[2], key.shape[2]), block_mask.seq_lengths, strict=True):
             _require(length == wanted, "the block mask was made for another length")
+        _warn_of_ignored_blocks(tracer, block_mask)
     dtype = query.dtype
     if torch.is_autocast_enabled("cpu") and dtype is not torch.float64:
         dtype = torch.get_autocast_dtype("cpu")

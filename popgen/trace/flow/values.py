@@ -58,7 +58,8 @@ def described(value: Any) -> str:
     if value is ABSENT or value is None or value is UNSET or type(value) is Unjoined:
         return "None" if value is None else "without a value"
     if isinstance(value, torch.Tensor):
-        return f"a tensor {str(value.dtype).removeprefix('torch.')}[{', '.join(map(str, value.shape))}]"
+        kind = "a tensor" if value.layout is torch.strided else "a sparse tensor"
+        return f"{kind} {str(value.dtype).removeprefix('torch.')}[{', '.join(map(str, value.shape))}]"
     name = eager_type(value).__name__
     article = "an" if name[0] in "aeiouAEIOU" else "a"
     if type(value) in (list, tuple, dict):

@@ -142,7 +142,7 @@ def _by_symbolic(function: Any, graph: Context, handles: Any, types: list[Tensor
         raise LoweringError(f"it returns {len(results)} tensors, and `forward` {len(types)}")
     for result, wanted in zip(results, types, strict=False):
         if isinstance(result, Handle) and (is_exact or not result.declared):
-            result.declared = wanted
+            result.declared = _left_open(wanted, result.declared)
     names = list(map(graph.name_of, results))
     for name, wanted in zip(names, types, strict=False):
         dtype, shape = graph.fragment.type_of(name)
@@ -153,6 +153,14 @@ def _by_symbolic(function: Any, graph: Context, handles: Any, types: list[Tensor
                 f"it gives {TORCH_TYPES[dtype]}{shape}, and `forward` {wanted.element}{list(wanted.shape)}"
             )
     return graph.fragment.results(names)
+
+
+def _left_open(wanted: TensorType, declared: TensorType | None) -> TensorType:
+    """A size that `setType` leaves open stays so, since `forward` may only make up a result."""
+    if declared is None or declared.dim() != wanted.dim():
+        return wanted
+    pairs = zip(wanted.shape, declared.shape, strict=True)
+    return TensorType(wanted.element, tuple(None if b is None and type(a) is int else a for a, b in pairs))
 
 
 def _replaced(tracer: Tracer, context: Any, result: Any, outputs: list[Any], written: list[Any]) -> Any:

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 
 from popgen.errors import LoweringError
+from popgen.pytorch import private
 from popgen.pytorch import sparse as pytorch
+from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch.intrinsics import expect
 from popgen.trace.dispatch.sparse import arithmetic, structure
 from popgen.trace.dispatch.sparse.tensor import Entries, entries_of, is_sparse, stand_in
@@ -103,7 +105,7 @@ _BY_NAME: dict[str, _Handler] = {
     "sparse_mask": arithmetic.sparse_mask,
     "sum": arithmetic.plain_sum,
 }
-_LINEAR = "neg __neg__ clone detach to cpu type_as float double half bfloat16 long int"
+_LINEAR = "neg __neg__ clone detach to cpu type_as float double half bfloat16 long int bool"
 _ZERO_AT_ZERO = "abs __abs__ sqrt relu tanh sin sign log1p expm1"
 _HANDLERS: dict[Any, _Handler] = {
     **_MAKERS,
@@ -151,6 +153,16 @@ def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode:
     except LoweringError as error:
         advice = "Work on its `indices()` and `values()`, or on `to_dense()` if that is small."
         raise tracer.refuse(f"cannot trace `{name}` on a sparse tensor: {error}.", advice, Fix.SPARSE) from None
+
+
+def legacy_tensor(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    """`torch.sparse.FloatTensor` and its kin reach the dispatcher without passing a function mode."""
+    given = {name: operator.argument(bound, name) for name in ("indices", "values", "size", "dtype", "is_coalesced")}
+    private.push_dispatch_mode(tracer.mode)
+    try:
+        return stand_in(tracer, structure.coo_tensor(**given))
+    finally:
+        private.pop_dispatch_mode(None)
 
 
 def _traced(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
