@@ -282,6 +282,16 @@ def test_a_wrong_call_is_refused(name, attributes, shape, cause):
         popgen.export(lambda x: symbolic(name, [x], attributes, dtype=x.dtype, shape=shape), tuple(rows(2)))
 
 
+def test_a_mode_that_the_opset_does_not_have_is_refused():
+    def model(x, axes):
+        return symbolic("Pad", [x, torch.ones(2, dtype=torch.int64), None, axes], {"mode": "wrap"}, dtype=1, shape=[5])
+
+    args = torch.arange(3.0), torch.tensor([0])
+    assert popgen.export(model, args, opset_version=19)(*args).tolist() == [2, 0, 1, 2, 0]
+    with pytest.raises(popgen.PopgenError, match="has no `mode` of 'wrap'"):
+        popgen.export(model, args, opset_version=18)
+
+
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_rotary_embedding(interleaved):
     cos, sin = torch.randn(2, 9, 2)

@@ -91,6 +91,7 @@ class Nodes:
                 raise LoweringError(
                     f"opset {self._opset} lacks its version {schema.since_version}, and {cause}"
                 ) from None
+            _refuse_newer_modes(node, schema)
             self._as_it_is(node, schema.since_version, self._inferred(node, schema, named.types))
 
     def _model(self, node: Any, version: int) -> Any:
@@ -161,6 +162,17 @@ def _definition(node: Any, wanted: int) -> tuple[int, Any]:
             except LoweringError as error:
                 errors.append(error)
     raise errors[0] if errors else LoweringError("ONNX has no such operator; a custom one is named `domain::Name`")
+
+
+def _refuse_newer_modes(node: Any, schema: Any) -> None:
+    """ONNX's checker accepts any string, and a runtime may ignore one that only a later version lists."""
+    newest = onnx.defs.get_schema(node.op_type)
+    for name, value in messages.attributes((one.name, one) for one in node.attribute).items():
+        is_listed = (
+            isinstance(value, str) and name in newest.attributes and value in newest.attributes[name].description
+        )
+        if is_listed and value not in schema.attributes[name].description:
+            raise LoweringError(f"its version {schema.since_version} has no `{name}` of {value!r}")
 
 
 def _converted(model: Any) -> Any:

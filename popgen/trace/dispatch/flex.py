@@ -106,7 +106,7 @@ def _warn_of_ignored_blocks(tracer: Tracer, mask: Any) -> None:
     counts = [tracer.known(x) for x in (mask.kv_num_blocks, mask.full_kv_num_blocks) if x is not None]
     keys, width = mask.seq_lengths[1], mask.BLOCK_SIZE[1]
     with private.eagerly():
-        if type(keys) is int and all(x is not None for x in counts) and (sum(counts) * width >= keys).all():  # type: ignore[arg-type, attr-defined]
+        if type(keys) is int and all(x is not None for x in counts) and (sum(counts) * width >= keys).all():  # type: ignore[arg-type]
             return
     problem = "this block mask has no `mask_mod`, so the graph attends to every key, as eager PyTorch does."
     advice = "A compiled kernel skips the blocks that are not listed. To leave those out, give it a `mask_mod`."
