@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -28,7 +29,6 @@ from popgen.trace.model import objects, records, structure
 from popgen.trace.model.journal import Journal, generators
 from popgen.trace.model.names import Names
 from popgen.trace.places import Place
-from popgen.trace.python import runtime
 from popgen.trace.request import OUTPUT, Capture, Request, is_output
 from popgen.trace.rewriting.functions import Functions
 from popgen.trace.session import Session
@@ -52,7 +52,12 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
     needs, scripts = Needs(), Scripts(request.training)
-    with Functions(runtime) as functions:
+    names, journal = Names(), Journal()
+    names.of_model(request.model)
+    for module in (leaf for leaf in request.leaves if isinstance(leaf, torch.nn.Module)):
+        names.visit(module, type(module).__name__)
+    journal.watch(request.model, request.tree.form, *generators())
+    with Functions(_runtime) as functions:
         plan = Plan(functions, request.assumes_sizes)
         while True:
             tracer = Session(new_backend(), plan, needs, request.differentiating)
@@ -64,7 +69,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                 tracer.naming.was_asked, findings.named = findings.named.was_asked, tracer.naming
             try:
                 with environment.inference(request.differentiating or needs.grad_mode):
-                    return _Run(tracer, request).capture()
+                    return _Run(tracer, request, names, journal).capture()
             except Restart:
                 pass
             except Exception as error:
@@ -77,6 +82,12 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
             finally:
                 tracer.flow.close()
             functions.install()
+
+
+def _runtime() -> ModuleType:
+    from popgen.trace.python import runtime  # Many models need no rewriting.
+
+    return runtime
 
 
 def _explained(tracer: Session, error: Exception) -> PopgenError:
@@ -105,22 +116,19 @@ class _Incomplete(Exception):
 class _Run:
     """One run of the model's own objects. All that it stores in them is undone."""
 
-    def __init__(self, tracer: Session, request: Request) -> None:
+    def __init__(self, tracer: Session, request: Request, names: Names, journal: Journal) -> None:
         self._tracer, self._request = tracer, request
-        self._names, self._journal = Names(tracer.weights.lift), Journal()
+        self._names, self._journal = names.copy(), journal
 
     def capture(self) -> Capture:
-        tracer, request, journal = self._tracer, self._request, self._journal
+        tracer, request = self._tracer, self._request
         tracer.outermost, tracer.exporting = sys._getframe(), request.exporting
         tracer.weights.taken.update([*(one.name for one in request.inputs), *request.output_names])
         tracer.watched = [] if request.watch else None
         if request.differentiating or tracer.autograd.history:
             tracer.set_differentiating(True)
         leaves = boundary.stand_ins(tracer, request)
-        self._names.of_model(request.model)
-        for module in (leaf for leaf in leaves if isinstance(leaf, torch.nn.Module)):
-            self._names.visit(module, type(module).__name__)
-        journal.watch(request.model, request.tree.form, *generators())
+        self._store_weights(0)
         try:
             for module in self._names.modules if request.training is not None else ():
                 vars(module)["training"] = request.training
@@ -132,9 +140,15 @@ class _Run:
     def _path_of(self, module: torch.nn.Module) -> str:
         """A module that the model reaches only through a global is named after its class."""
         if id(module) not in self._names.paths:
+            count = len(self._names.tensors)
             with eagerly():
                 self._names.of_module(module, type(module).__name__)
+            self._store_weights(count)
         return self._names.paths[id(module)]
+
+    def _store_weights(self, start: int) -> None:
+        for tensor, path, is_key in self._names.tensors[start:]:
+            self._tracer.weights.lift(tensor, path, is_key)
 
     def _traced(self, leaves: list[Any]) -> Capture:
         tracer, request = self._tracer, self._request
@@ -146,7 +160,7 @@ class _Run:
         roots = [request.model, args, kwargs] if WHOLE_MODEL in tracer.flow.plan.forking else None
         with tracer.watcher.journaling(self._journal), tracer.watcher.watching():
             result, rebound = tracer.flow.run(lambda: self._call(args, kwargs, inputs), WHOLE_MODEL, roots)
-        tracer.flow.restart_if_wanted()
+        tracer.flow.finish()
         if tracer.failure or tracer.unsupported.calls:
             raise _Incomplete
         if repeated.changes():
@@ -207,11 +221,14 @@ class _Run:
 
     def _undo(self) -> None:
         journal = self._journal
-        if not isinstance(sys.exception(), Restart) and not self._tracer.flow.plan.functions.wanted:
-            journal.keep_shared(unless_holding=(Traced, Text, Unjoined, Run, *SYMBOLIC))
-        states = stores.restore(journal)
+        flow = self._tracer.flow
+        is_last = not isinstance(sys.exception(), Restart) and not flow.plan.functions.wanted and not flow.signal
+        stand_ins = (Traced, Text, Unjoined, Run, *SYMBOLIC)
+        states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
         self._tracer.weights.restore_classes()
-        if isinstance(sys.exception(), Restart) and any(type(x) is records.Position for x in states):
+        if not is_last and any(type(x) is records.Position for x in states):
+            flow.plan.functions.wanted.clear()
+            flow.signal = None
             raise TraceError(
                 "The model takes items from an iterator that was made before the export, and popgen must run it more "
                 f"than once. Pass those items as arguments.\n{Fix.STATE.link}"

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 
-from popgen.errors import LoweringError
+from popgen.errors import InternalError, LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 from popgen.pytorch import private
@@ -24,6 +24,7 @@ from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
 from popgen.trace.flow.series import series_of
+from popgen.trace.locations import is_crash
 from popgen.trace.model.watcher import Watcher
 from popgen.trace.model.weights import Weights
 from popgen.trace.places import Place
@@ -144,20 +145,22 @@ class Session(Tracer):
     def call(self, operator: Operator, bound: list[Any]) -> Any:
         if self.ended:
             return Traced.__torch_dispatch__(operator.overload, (), *operator.unbind(bound))
-        # None of the model's code runs in here, and the interpreter is slower while it is watched.
-        watcher = self.watcher
-        hook = watcher.get()
-        watcher.set(None)
+        if self._depth or self.watcher.get() is None:
+            return self._call(operator, bound)
+        return self.watcher.unwatched(self._call, (operator, bound), {})
+
+    def _call(self, operator: Operator, bound: list[Any]) -> Any:
+        if not self._depth and self.flow.is_caught(*preconditions.ERRORS):
+            self._demand(operator, bound)
+        self._depth += 1
         try:
-            if not self._depth and any(map(self.flow.is_caught, preconditions.ERRORS)):
-                self._demand(operator, bound)
-            self._depth += 1
-            try:
-                return self._route(operator, bound)
-            finally:
-                self._depth -= 1
+            return self._route(operator, bound)
+        except Exception as error:
+            if is_crash(error):  # The model must not get away with catching this.
+                self.failure = InternalError.of(error)
+            raise
         finally:
-            watcher.set(hook)
+            self._depth -= 1
 
     def _demand(self, operator: Operator, bound: list[Any]) -> None:
         self._depth += 1

@@ -37,6 +37,7 @@ _OF_STAND_IN: dict[Any, Any] = {
 # A call such as `torch.Tensor.stride(x)` goes past the stand-in's own method.
 _OVERRIDDEN = {getattr(torch.Tensor, name) for name in tensor_names.MEASURES & vars(Traced).keys() - {"new"}}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
+_NATIVE = (type(torch.add), type(torch.Tensor.add))
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
 
@@ -81,7 +82,7 @@ class FunctionMode(TorchFunctionMode):
             args, kwargs = self._present(args), {name: self._present(value) for name, value in kwargs.items()}
         failure, calls = tracer.failure, len(tracer.origins)
         try:
-            return func(*args, **kwargs)
+            return tracer.watcher.unwatched(func, args, kwargs) if type(func) in _NATIVE else func(*args, **kwargs)
         except (PinError, TypeError, RuntimeError):
             if (
                 tracer.failure is not failure

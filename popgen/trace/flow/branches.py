@@ -27,8 +27,9 @@ from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.unjoined import Attributes
 from popgen.trace.locations import is_crash, place
 from popgen.trace.model import records
-from popgen.trace.model.journal import Journal, generators
+from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
+from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
 
@@ -42,7 +43,7 @@ _DEEPEST, _MOST_SIDES, _MOST_LATE_SIDES = 12, 1024, 32
 class Region:
     site: Any
     scope: Scope
-    frame: FrameType
+    frame: int  # The `id` of the frame that runs it. The frame itself would make a cycle, and keep its values alive.
     start: Start | None = None
     answers: tuple[_Answer, ...] = ()  # Those of the sides that this run of it lies in.
     sides: list[int] = field(default_factory=lambda: [0, 0])  # How many all its runs have had, and how many late ones.
@@ -66,7 +67,7 @@ class Fork(Signal):
     key: Key
     regions: list[Region]
     origin: Origin
-    callers: list[FrameType]
+    callers: list[FrameType]  # Those that are not rewritten.
     made: int  # How many of its scope's `made` the region has added by now.
     is_late: bool
 
@@ -106,7 +107,6 @@ class Flow(Exposure):
         super().close()
         self.attributes.remove()
         self.variables.clear()
-        self._forks.clear()
         self.signal = None
 
     # Regions
@@ -114,7 +114,7 @@ class Flow(Exposure):
     def run(self, work: Callable[[], Any], site: Any, roots: Sequence[Any] | None) -> Any:
         """Run a region. `roots` lead to all that it can change, but for globals. Without them it cannot run again."""
         tracer = self.tracer
-        region = Region(site, tracer.scope, sys._getframe())
+        region = Region(site, tracer.scope, id(sys._getframe()))
         if roots is None:
             return self._enter(region, work)
         with tracer.watcher.journaling(self.journal(roots)) as journal:
@@ -124,7 +124,7 @@ class Flow(Exposure):
     def journal(self, roots: Sequence[Any]) -> Journal:
         self.tracer.settle()
         journal = Journal()
-        journal.watch(*roots, *generators())
+        journal.watch(*roots)
         return journal
 
     def _enter(self, region: Region, work: Callable[[], Any]) -> Any:
@@ -185,7 +185,8 @@ class Flow(Exposure):
             plan.forking.add(regions[-1].site)
             raise self.send(Restart())
         made = len(tracer.scope.made) - start.made
-        raise self.send(Fork(truth, key, regions, tracer.here("branch"), list(self.frames()), made, is_late))
+        callers = [frame for frame in self.frames() if not is_rewritten(frame.f_code)]
+        raise self.send(Fork(truth, key, regions, tracer.here("branch"), callers, made, is_late))
 
     def assume(self, truth: Truth, key: Key) -> bool:
         """Answer as the example does, with a check."""
@@ -207,14 +208,15 @@ class Flow(Exposure):
     def _give_up(self, fork: Fork, reason: str, outside: FrameType | None = None) -> NoReturn:
         """Have the next trace join at the end of a region that is still running, and encloses the frame `outside`."""
         plan = self.plan
-        enclosing = set(_outwards(outside)) if outside else None
+        enclosing = set(map(id, _outwards(outside))) if outside else None
         for region in reversed(fork.regions):
             if region.is_open and (enclosing is None or region.frame in enclosing):
                 break
             plan.skipped.add((fork.key, region.site))
         reader = self.tracer.here()
         is_elsewhere = reader.file and (reader.file, reader.line) != (fork.origin.file, fork.origin.line)
-        plan.reasons.setdefault(fork.key, f"{reason}, at {place(reader)}" if is_elsewhere else reason)
+        if not plan.reasons.get(fork.key, "").startswith("`"):  # The first that names a variable says the most.
+            plan.reasons[fork.key] = f"{reason}, at {place(reader)}" if is_elsewhere else reason
         if plan.assumes_sizes and fork.truth.example is not None and outside is None:
             plan.assumed.add(fork.key)
         # Where no statement is left, the callers get statements of their own before the whole model is tried.
@@ -278,6 +280,7 @@ class Flow(Exposure):
                 side.trail = tracer.trail.rewind(length)
         finally:
             side.graph = tracer.backend.close_graph([]) if has_graph else None
+            del self._forks[side.scope]
         side.states = self._rewind(region, answer.fork)
         if attempt.has_changed_mode and not attempt.error and region.site != WHOLE_MODEL:
             self._give_up(answer.fork, "one side turns gradients on or off")
@@ -348,7 +351,8 @@ class Flow(Exposure):
         if attempt.error:
             self.restart_if_wanted()
         attempt.has_changed_mode = torch.is_grad_enabled() != grad_mode
-        torch.set_grad_enabled(grad_mode)
+        if attempt.has_changed_mode:
+            torch.set_grad_enabled(grad_mode)
         tracer.module, tracer.failure = module, failure
         del tracer.unsupported.calls[unsupported:]
 

@@ -6,20 +6,20 @@ import dis
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
+from functools import partial
 from types import CodeType, FrameType
 from typing import Any
-
-import torch
 
 from popgen.trace.errors import Fix, Restart, Signal
 from popgen.trace.flow import handlers
 from popgen.trace.flow.disguises import Disguises
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
-from popgen.trace.rewriting.functions import is_rewritten
+from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.tracer import Tracer
 
 _LOAD_CONST, _IS_OP = dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"]
+_PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
 _REPORTING = ("torch", "logging", "warnings", "traceback", "pprint")
 
 
@@ -38,9 +38,11 @@ class Exposure:
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._fragile: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
+        # By a dynamic truth: each frame that may test its identity, with the callee that has not returned to it yet.
+        self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType | None]]]] = {}
         self._called: dict[int, CodeType] = {}
-        self._handling: list[FrameType] = []
-        self._may_catch: dict[type, bool] = {}
+        self._handling: set[int] = set()
+        self._catches: dict[tuple[Any, ...], bool] = {}
 
     def on_call(self, frame: FrameType) -> bool:
         """The watcher calls this for the user's functions. Returns whether to hear of the function's next call too."""
@@ -50,8 +52,7 @@ class Exposure:
             self.disguises.cover(frame)
             self.plan.functions.note_call(frame)
             if handlers.has_handlers(code):
-                self._handling.append(frame)
-                self._may_catch.clear()
+                self._handling.add(id(code))
             if _tests_identity(code) and not is_rewritten(code):
                 self._identity_tests.add(id(code))
         tests_identity = id(code) in self._identity_tests
@@ -74,15 +75,17 @@ class Exposure:
             raise self.send(Restart())
 
     def rewrite_caller(self) -> None:
-        """Start again unless the function that is asking is rewritten; without source, the nearest that can be."""
+        """Start again unless the function that is asking is rewritten, and so is the nearest of the user's."""
         if self.tracer.active:
             return
+        is_asking = True
         for frame in self.frames():
-            is_ours_to_rewrite = owner(frame.f_code.co_filename) == USER or (
-                is_pytorchs(frame) and frame.f_globals is not vars(torch)
-            )
-            if is_ours_to_rewrite and self.plan.functions.want(frame):
-                break
+            if owner(frame.f_code.co_filename) == USER:
+                if self.plan.functions.want(frame):
+                    break
+                is_asking = False
+            elif is_asking and is_pytorchs(frame) and frame.f_globals.get("__name__") not in _PLUMBING:
+                is_asking = not self.plan.functions.want(frame)
         self.restart_if_wanted()
 
     def rewrite_users(self, frames: Iterable[FrameType]) -> None:
@@ -92,9 +95,23 @@ class Exposure:
 
     def note_truth(self, truth: Any) -> None:
         self._truths[id(truth)] = truth
-        for frame in self.frames() if self._identity_tests else ():
-            if id(frame.f_code) in self._identity_tests:
+        frames = list(self.frames()) if self._identity_tests else []
+        pairs = zip(frames, [None, *frames], strict=False)
+        if testing := [pair for pair in pairs if id(pair[0].f_code) in self._identity_tests]:
+            self._exposed[id(truth)] = weakref.ref(truth, partial(self._forget_truth, id(truth))), testing
+
+    def _forget_truth(self, key: int, _: Any = None) -> None:
+        """A truth is gone. A frame whose callee is still running has never seen it."""
+        running = set(self.frames())
+        for frame, callee in self._exposed.pop(key, (None, []))[1]:
+            if callee not in running and not self.signal:
                 self.plan.functions.want(frame)
+
+    def finish(self) -> None:
+        """The model has returned."""
+        for key in list(self._exposed):
+            self._forget_truth(key)
+        self.restart_if_wanted()
 
     def note_fragile(self, value: Any) -> None:
         self._fragile[id(value)] = value
@@ -120,7 +137,7 @@ class Exposure:
         if frame and owner(frame.f_code.co_filename) == POPGEN and not acts_for_the_model(frame):
             return True
         for frame in self.frames():
-            if owner(frame.f_code.co_filename) == USER:
+            if owner(frame.f_code.co_filename) == USER or is_rewritten(frame.f_code):
                 return False
             if str(frame.f_globals.get("__name__")).partition(".")[0] in _REPORTING:
                 return True
@@ -131,7 +148,8 @@ class Exposure:
         if self.is_reporting():
             return False
         self.rewrite_caller()
-        if not is_rewritten(next(x for x in self.frames() if owner(x.f_code.co_filename) == USER).f_code):
+        asking = (x.f_code for x in self.frames() if owner(x.f_code.co_filename) == USER or is_rewritten(x.f_code))
+        if not is_rewritten(next(asking)):
             raise self.tracer.refuse(
                 "this writes a dynamic value into a string, in a function whose source is not there to be followed.",
                 "Define the function in a file, or leave the string out.",
@@ -139,26 +157,28 @@ class Exposure:
             )
         return True
 
-    def catching_frame(self, error: type[BaseException]) -> FrameType | None:
-        """The frame of the user's that would catch an error which is raised now."""
-        managers = self.tracer.watcher.managers
-        if error not in self._may_catch:
-            self._may_catch[error] = any(handlers.catches(frame, error, anywhere=True) for frame in self._handling)
-        if not self._may_catch[error] and not managers:
-            return None
-        for frame in self.frames():
-            if any(handlers.swallows(manager, error) for manager in managers.get(frame, ())):
+    def catching_frame(self, *errors: type[BaseException]) -> FrameType | None:
+        """The frame of the user's that would catch one of `errors`, if it were raised now."""
+        managers, handling, outermost = self.tracer.watcher.managers, self._handling, self.tracer.outermost
+        frame: FrameType | None = sys._getframe(1) if handling or managers else None
+        while frame is not None and frame is not outermost:
+            if id(frame.f_code) in handling:
+                key = id(frame.f_code), frame.f_lasti, errors
+                if key not in self._catches:
+                    self._catches[key] = any(handlers.catches(frame, error) for error in errors)
+                if self._catches[key]:
+                    return frame
+            if frame in managers and any(handlers.swallows(one, error) for one in managers[frame] for error in errors):
                 return frame
-            if self._may_catch[error] and owner(frame.f_code.co_filename) == USER and handlers.catches(frame, error):
-                return frame
+            frame = frame.f_back
         return None
 
-    def is_caught(self, error: type[BaseException]) -> bool:
-        return not self.tracer.active and self.catching_frame(error) is not None
+    def is_caught(self, *errors: type[BaseException]) -> bool:
+        return not self.tracer.active and self.catching_frame(*errors) is not None
 
     def close(self) -> None:
         self.disguises.remove()
-        self._handling.clear()
+        self._exposed.clear()
 
 
 _FORMATTING = frozenset({"note_text", "written", "method", "__format__", "__repr__", "__str__"})

@@ -28,8 +28,8 @@ def _read(code: CodeType) -> tuple[list[dis.Instruction], dict[int, int], list[A
     return steps, {step.offset: index for index, step in enumerate(steps)}, bytecode.exception_entries  # type: ignore[attr-defined]
 
 
-def catches(frame: FrameType, error: type[BaseException], anywhere: bool = False) -> bool:
-    """Whether the frame goes on after `error` is raised at its present instruction, or at any."""
+def catches(frame: FrameType, error: type[BaseException]) -> bool:
+    """Whether the frame goes on after `error` is raised at its present instruction."""
     if not frame.f_code.co_exceptiontable:
         return False
     steps, indices, entries = _read(frame.f_code)
@@ -37,7 +37,7 @@ def catches(frame: FrameType, error: type[BaseException], anywhere: bool = False
     def handler_of(offset: int) -> list[int]:
         return [indices[entry.target] for entry in entries if entry.start <= offset < entry.end]
 
-    pending = [indices[entry.target] for entry in entries] if anywhere else handler_of(frame.f_lasti)
+    pending = handler_of(frame.f_lasti)
     seen = set()
     while pending:
         index = pending.pop()

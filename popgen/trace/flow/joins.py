@@ -83,7 +83,9 @@ class Joiner:
                 aliasing.spoil(tracer, entry.holder, entry.state["spoiled"])
         for record, state in states.items():
             self._stores.write(record, state())
-        return result()
+        joined = result()
+        self._joined.clear()  # These refer back to the joiner, and would keep all values alive.
+        return joined
 
     def _emit(self, origin: Origin) -> None:
         tracer, backend, truth = self._tracer, self._tracer.backend, self._truth

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -194,6 +194,30 @@ class Series(Unsized):
 
     def clear(self) -> None:
         set_segments(self, ())
+
+
+class Unstarted:
+    """`iter` of a series. A loop can take all of it, as long as nothing has taken an item."""
+
+    def __init__(self, items: Series) -> None:
+        self._items: Series | None = items
+        self._rest: Iterator[Any] = iter(())
+
+    def __iter__(self) -> Unstarted:
+        return self
+
+    def __next__(self) -> Any:
+        if (items := self.take()) is not None:
+            self._rest = iter(items)
+        return next(self._rest)
+
+    def __reduce__(self) -> Any:
+        """How far it has come, which is how a journal reads an iterator."""
+        return iter, (self._items is None, operator.length_hint(self._rest))
+
+    def take(self) -> Series | None:
+        items, self._items = self._items, None
+        return items
 
 
 def extend(target: list[Any], items: Any) -> None:

@@ -12,9 +12,9 @@ from popgen.trace.model.records import Record
 from popgen.trace.tracer import Tracer
 
 
-def restore(journal: Journal) -> dict[Record, Any]:
+def restore(journal: Journal, changed: list[Record] | None = None) -> dict[Record, Any]:
     """Undo what code has stored, and return the states that it left."""
-    states = journal.restore()
+    states = journal.restore(changed)
     for record in states:
         series.classify(record.holder)
     return states

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import random
 import sys
@@ -34,6 +35,8 @@ from popgen.trace.model.records import Record
 _LARGEST_ARRAY = 2**24  # Bytes. A larger NumPy array is taken to be a table that nothing writes.
 _PLAIN_HOLDERS = (SimpleNamespace, Namespace, UserDict, UserList, ChainMap, weakref.WeakKeyDictionary)
 _IGNORED = objects.ATOMS | {CodeType, ModuleType}
+_STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR"))
+_TABLES = frozenset({OrderedDict, dict, set})
 _Follow = Callable[["Journal", Any], Iterable[Any]]
 
 
@@ -45,6 +48,7 @@ class Journal:
         self.seen: dict[int, Any] = {}
         self.records: list[Record] = []
         self.instances: dict[int, Any] = {}  # By the `id` of their `__dict__`.
+        self._classes: list[type] = []
         self._shared: set[int] = set()
         self._names: set[tuple[int, str]] = set()
         self._empty: list[Any] = []  # Most of a module's dicts are empty tables of hooks.
@@ -64,24 +68,36 @@ class Journal:
                 pending = owned if issubclass(kind, torch.nn.Module) else shared
             if pending is shared:
                 self._shared.add(id(value))
-            if kind in (OrderedDict, dict, set) and not value:
+            if kind in _TABLES and not value:
                 self._empty.append(value)
             else:
                 pending += _follower(kind)(self, value)
 
-    def watch_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
-        """What code that mentions `names` can reach through its globals, and through the modules and classes there."""
+    def watch_globals(self, namespace: dict[str, Any], code: CodeType) -> None:
+        """What some code can reach through its globals, and through the modules and the classes that it names."""
+        names = [name for name in code.co_names if name != "type"]  # The tracer shadows `type`.
+        stores = _STORE_GLOBAL in code.co_code[::2] or _DELETE_GLOBAL in code.co_code[::2]
+        if _STORE_ATTR in code.co_code[::2] or "setattr" in names:
+            self._watch_classes(code.co_names)
         owners: list[Any] = [namespace]
-        names = [name for name in names if name != "type"]  # The tracer shadows `type`.
         for holder in owners:
-            for name in names:
+            table = vars(holder) if isinstance(holder, type) else holder
+            for name in names if stores and holder is namespace else table.keys() & names:
                 if (id(holder), name) not in self._names:
                     self._names.add((id(holder), name))
                     self.watch(*self._record(records.Name((holder, name))), are_owned=False)
-                value = (vars(holder) if isinstance(holder, type) else holder).get(name)
+                value = table.get(name)
                 if issubclass(type(value), type | ModuleType) and _is_users(value):
                     inner = value if isinstance(value, type) else vars(value)
                     owners += [inner] * all(inner is not other for other in owners)
+
+    def _watch_classes(self, names: tuple[str, ...]) -> None:
+        """Code may assign an attribute of a class that it has no name for, as `type(self).count += 1` does."""
+        for kind in self._classes:
+            for name in vars(kind).keys() & names:
+                if type(vars(kind)[name]) in objects.ATOMS and (id(kind), name) not in self._names:
+                    self._names.add((id(kind), name))
+                    self._record(records.Name((kind, name)))
 
     def changes(self) -> list[Record]:
         """The records whose objects are no longer as they were saved."""
@@ -92,27 +108,27 @@ class Journal:
             self._empty = [holder for holder in self._empty if not holder]
         return [record for record in self.records if record.has_changed()]
 
-    def restore(self) -> dict[Record, Any]:
-        """Put all back. Returns the state that each changed object was in."""
-        states = {record: record.read() for record in self.changes()}
+    def restore(self, changed: list[Record] | None = None) -> dict[Record, Any]:
+        """Put back some changed objects, or all. Returns the state that each was in."""
+        states = {record: record.read() for record in (self.changes() if changed is None else changed)}
         for record in states:
             record.write(record.saved)
         return states
 
-    def keep_shared(self, unless_holding: Any) -> None:
-        """Leave it to stand what was stored in shared objects, such as a log or a counter, but for some kinds of value.
+    def own_changes(self, or_holding: Any) -> list[Record]:
+        """The changes to what the roots own, and those that have put some kinds of value into a shared object.
 
-        Such objects may also change for reasons of their own, in another thread.
+        A shared object, such as a log or a counter, may also change for reasons of its own, in another thread.
         """
 
-        def is_undone(record: Record) -> bool:
+        def is_own(record: Record) -> bool:
             if isinstance(record, records.Generator):
                 return threading.active_count() == 1
             is_shared = id(record.holder) in self._shared or isinstance(record, records.Name)
             state = record.read()
-            return not is_shared or objects.holds([state, list(state) if type(state) is dict else ()], unless_holding)
+            return not is_shared or objects.holds([state, list(state) if type(state) is dict else ()], or_holding)
 
-        self.records = list(filter(is_undone, self.changes()))
+        return list(filter(is_own, self.changes()))
 
     def _record(self, record: Record) -> Iterable[Any]:
         self.records.append(record)
@@ -157,13 +173,21 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
 
 def _class(journal: Journal, kind: type) -> Iterator[Any]:
     """Its data, which all instances share."""
+    for name in _data_of(kind, len(vars(kind))):
+        if (id(kind), name) not in journal._names:
+            journal._names.add((id(kind), name))
+            yield from journal._record(records.Name((kind, name)))
     if _is_users(kind):
-        for name, value in list(vars(kind).items()):
-            is_data = not name.startswith("__") and not hasattr(type(value), "__get__") and not isinstance(value, type)
-            if is_data and (id(kind), name) not in journal._names:
-                journal._names.add((id(kind), name))
-                yield from journal._record(records.Name((kind, name)))
+        journal._classes.append(kind)
         yield from kind.__bases__
+
+
+@functools.lru_cache(maxsize=4096)
+def _data_of(kind: Any, count: int) -> list[str]:
+    """The names of what a class of the user's holds that can be changed in place. `count` shows a new attribute."""
+    held = vars(kind).items() if _is_users(kind) else ()
+    mutable = [(name, x) for name, x in held if type(x) not in objects.ATOMS and not isinstance(x, type)]
+    return [name for name, x in mutable if not name.startswith("__") and not hasattr(type(x), "__get__")]
 
 
 def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
@@ -231,7 +255,7 @@ def _find_follower(kind: type) -> _Follow:
     package = str(kind.__module__).partition(".")[0]
     if package == "numpy" and (hasattr(kind, "get_state") or hasattr(kind, "bit_generator")):
         return _generator
-    if package in ("builtins", "itertools", "_collections") and hasattr(kind, "__next__"):
+    if package in ("builtins", "itertools", "_collections", "popgen") and hasattr(kind, "__next__"):
         return _iterator
     # Loggers, queues and locks have state that belongs to other threads as well.
     is_standard = (

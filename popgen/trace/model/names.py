@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -15,17 +14,24 @@ from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
 
-_OWN = frozenset(vars(torch.nn.Module()))
+_OWN = vars(torch.nn.Module())
+_HOLDING = [name for name in _OWN if "forward" in name or "modules" in name]  # The tables of hooks and of layers
+_ATOMS = objects.ATOMS
 
 
 class Names:
-    def __init__(self, on_tensor: Callable[[torch.Tensor, str, bool], Any]) -> None:
-        """`on_tensor` takes a tensor, its path, and whether that is a key of `state_dict`."""
-        self._on_tensor = on_tensor
+    def __init__(self) -> None:
+        self.tensors: list[tuple[torch.Tensor, str, bool]] = []  # With a path, and whether `state_dict` has that key.
         self.paths: dict[int, str] = {}
         self.modules: list[torch.nn.Module] = []
         self._seen: dict[int, Any] = {}
         self._buffers: list[tuple[str, dict[str, Any], str, Any]] = []
+
+    def copy(self) -> Names:
+        """For one trace, which may come upon more modules."""
+        other = Names()
+        vars(other).update({name: held.copy() for name, held in vars(self).items()})
+        return other
 
     def of_model(self, model: Any) -> None:
         root = getattr(model, "__self__", torchscript.owner(model))
@@ -44,7 +50,7 @@ class Names:
             for name, tensor in (*hooks.parameters_of(module).items(), *buffers.items()):
                 if tensor is not None and is_storable(tensor):
                     self._seen[id(tensor)] = tensor
-                    self._on_tensor(tensor, _joined(path, name), True)
+                    self.tensors.append((tensor, _joined(path, name), True))
                 elif tensor is not None:
                     self.visit(tensor, _joined(path, name))
 
@@ -56,15 +62,18 @@ class Names:
         parts: list[tuple[Any, str]] = []
         if issubclass(kind, torch.Tensor):
             if is_storable(value):
-                self._on_tensor(value, path, False)
+                self.tensors.append((value, path, False))
             else:
                 parts = [(part, _joined(path, name)) for name, part in parts_of(value).items()]
         elif issubclass(kind, torch.nn.Module):
             if id(value) not in self.paths:
                 self.of_module(value, path)
             path = self.paths[id(value)]
-            own = [(name, item) for name, item in vars(value).items() if type(item) not in objects.ATOMS]
-            parts = [(x, path if name in _OWN else _joined(path, name)) for name, x in own if name not in _OWN or x]
+            state = vars(value)
+            parts = [(x, path) for name in _HOLDING if (table := state.get(name)) for x in table.values()]
+            parts += [
+                (x, _joined(path, name)) for name, x in state.items() if name not in _OWN and type(x) not in _ATOMS
+            ]
         elif kind is MethodType:
             parts = [(value.__self__, path)]
         elif kind is partial:

@@ -45,7 +45,7 @@ def is_opaque(value: Any) -> bool:
 
 def _slots_of(kind: type) -> dict[str, MemberDescriptorType]:
     """In the order in which they are declared, which a class itself does not keep."""
-    found = {}
+    found: dict[str, MemberDescriptorType] = {}
     for base in (base for base in kind.__mro__[::-1] if "__slots__" in vars(base)):
         slots = {name: slot for name, slot in vars(base).items() if type(slot) is MemberDescriptorType}
         found |= {name: slots[name] for name in vars(base)["__slots__"] if name in slots} | slots

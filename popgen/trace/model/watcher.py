@@ -11,6 +11,8 @@ from typing import Any
 from popgen.trace.locations import POPGEN, USER, owner
 from popgen.trace.model.journal import Journal
 
+ACTS_FOR_THE_MODEL = True
+
 _CONTEXT_METHODS = ("__enter__", "__exit__")
 
 
@@ -22,7 +24,8 @@ class Watcher:
         self._on_call = on_call
         self._journals: list[Journal] = []
         self._foreign: dict[int, Any] = {}
-        self._quiet: dict[int, Any] = {}
+        self._quiet: dict[int, Any] = {}  # The functions that all open journals have followed.
+        self._quiet_outside: list[dict[int, Any]] = []
         is_debugged = sys.gettrace() is not None
         self.get: Callable[[], Any] = sys.getprofile if is_debugged else sys.gettrace
         self.set: Callable[[Any], None] = sys.setprofile if is_debugged else sys.settrace
@@ -45,20 +48,32 @@ class Watcher:
     @contextmanager
     def journaling(self, journal: Journal) -> Iterator[Journal]:
         self._journals.append(journal)
-        self.look_again()
+        self._quiet_outside.append(self._quiet)
+        self._quiet = {}
         try:
             yield journal
         finally:
             self._journals.pop()
+            self._quiet |= self._quiet_outside.pop()
 
     def watch(self, root: Any) -> None:
         """Show the open journals an object that they cannot reach."""
         for journal in self._journals:
             journal.watch(root)
 
+    def unwatched(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Call what runs none of the model's code. The interpreter is slower while it is watched."""
+        hook = self.get()
+        self.set(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.set(hook)
+
     def look_again(self) -> None:
         """Report the next call of each function, even if it has been seen."""
-        self._quiet.clear()
+        for quiet in (self._quiet, *self._quiet_outside):
+            quiet.clear()
 
     def _see(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
@@ -72,7 +87,7 @@ class Watcher:
                 self._foreign[id(code)] = code
         elif not self._is_importing(frame):
             for journal in self._journals:
-                journal.watch_globals(frame.f_globals, code.co_names)
+                journal.watch_globals(frame.f_globals, code)
             if not self._on_call(frame) and code.co_name not in _CONTEXT_METHODS:
                 self._quiet[id(code)] = code
 

@@ -10,7 +10,7 @@ from types import CellType, GeneratorType
 from typing import Any
 
 from popgen.trace.errors import Fix, Signal
-from popgen.trace.flow.series import Series, as_series
+from popgen.trace.flow.series import Series, Unstarted, as_series
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.flow.values import UNSET
 from popgen.trace.locations import USER, owner
@@ -23,6 +23,7 @@ ACTS_FOR_THE_MODEL = True
 
 Thunk = Callable[[], Any]
 _FEW_ROUNDS = 8  # With more rounds than this left, a `range` that a run may leave early becomes a `Loop`.
+_MANY_ROUNDS = 64
 _ENDLESS = 10_000
 
 
@@ -130,16 +131,19 @@ class Activation:
     def loop(self, items: Any, body: Any, otherwise: Thunk | None, is_own: bool = False) -> None:
         """`is_own` says that the loop's header has made `items` by a call, so nothing else takes items from it."""
         rows = as_series(items)
+        iterator = iter(items) if rows is None else None
+        if type(iterator) is Unstarted and (is_own or iterator is not items):
+            rows = iterator.take()
         if rows is None:
-            self._unroll(items, body, is_own)
+            self._unroll(items, iterator, body, is_own)
         else:
             before = rows.copy()
             packed = before.packed() if list.__len__(before) > 1 else before
             self._count(before.length(), packed.at, body, rows)
         self._end(otherwise)
 
-    def _unroll(self, items: Any, body: Any, is_own: bool) -> None:
-        iterator, site = iter(items), (id(body.__code__), "round")
+    def _unroll(self, items: Any, iterator: Any, body: Any, is_own: bool) -> None:
+        site = id(body.__code__), "round"
         for done in itertools.count():
             going = self._goes_on()
             if is_dynamic(going):
@@ -176,7 +180,11 @@ class Activation:
             self._round(body)
             return goes_on()
 
-        while (going := goes_on()) is True:
+        for done in itertools.count():
+            # On a side that no run takes, a loop need never end.
+            is_long = done > _MANY_ROUNDS and thread.tracer and not thread.tracer.scope.is_reached
+            if (going := goes_on()) is not True or is_long:
+                break
             self._round(body)
         if going is not False:
             Rounds(None, step, (test, body), self._state).trace(going)

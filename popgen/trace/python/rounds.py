@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 from types import CellType
@@ -18,6 +17,7 @@ from popgen.trace.tracer import Tracer, thread
 
 Thunk = Callable[[], Any]
 _MOST_PEELED = 2  # Rounds that are traced on their own, for variables that start as None or as a plain 0.
+_ENDLESS = 10_000
 _MOST_UNROLLED = 64  # Rounds of a loop whose count is dynamic but bounded, where no `Loop` can hold it.
 
 
@@ -85,7 +85,7 @@ class Rounds:
                 going = self._if_round(index, going, partial(self._run, index), lambda: False)
             return
         # A condition on sizes alone can still be assumed to hold as often as it does in the example.
-        for index in itertools.count() if self._count is None else ():
+        for index in range(_ENDLESS) if self._count is None else ():
             if is_dynamic(going) and going.node.example is None:
                 break
             if not (tracer.flow.assume(going.node, self._key) if is_dynamic(going) else going):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from popgen.trace.errors import Fix
-from popgen.trace.flow.series import as_series, series_of
+from popgen.trace.flow.series import Unstarted, as_series, series_of
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
@@ -95,6 +95,12 @@ def _list(tracer: Tracer, original: Any, items: Any) -> Any:
 def _require_order(tracer: Tracer, items: Any) -> None:
     if isinstance(items, set | frozenset) and len(items) > 1 and any(map(tables.is_dynamic_key, items)):
         raise tracer.refuse("the order of this set depends on its dynamic numbers.", "Use `sorted`.", Fix.VALUE)
+
+
+@stands_for(iter)
+def _iter(tracer: Tracer, original: Any, items: Any, *sentinel: Any) -> Any:
+    rows = None if sentinel else as_series(items)
+    return NotImplemented if rows is None else Unstarted(rows.copy())
 
 
 @stands_for(reversed)

@@ -60,16 +60,17 @@ def branch(
     )
 
 
-def choose(test: Any, then: Any, otherwise: Any) -> Any:
-    return branch(test, then, otherwise, id(then.__code__), (then, otherwise))
+def choose(test: Any, then: Any, otherwise: Any, is_pure: bool) -> Any:
+    """Code that `is_pure` stores nothing, so nothing needs to be saved for it."""
+    return branch(test, then, otherwise, id(then.__code__), () if is_pure else (then, otherwise))
 
 
-def both(first: Any, second: Any) -> Any:
-    return branch(first, second, lambda: first, id(second.__code__), (second,))
+def both(first: Any, second: Any, is_pure: bool) -> Any:
+    return branch(first, second, lambda: first, id(second.__code__), () if is_pure else (second,))
 
 
-def either(first: Any, second: Any) -> Any:
-    return branch(first, lambda: first, second, id(second.__code__), (second,))
+def either(first: Any, second: Any, is_pure: bool) -> Any:
+    return branch(first, lambda: first, second, id(second.__code__), () if is_pure else (second,))
 
 
 def chained(left: Any, link: Any, *links: Any) -> Any:

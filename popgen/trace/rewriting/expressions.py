@@ -44,9 +44,11 @@ class Expressions(ast.NodeTransformer):
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         if syntax.suspends(node):
             return self.generic_visit(node)
+        reads_only = [syntax.only_reads(*node.values[index:]) for index in range(1, len(node.values))]
         *firsts, result = map(self.visit, node.values)
-        for first in reversed(firsts):
-            result = hook("both" if isinstance(node.op, ast.And) else "either", first, later(result))
+        for first, is_pure in zip(firsts[::-1], reads_only[::-1], strict=True):
+            kind = "both" if isinstance(node.op, ast.And) else "either"
+            result = hook(kind, first, later(result), ast.Constant(is_pure))
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -55,7 +57,9 @@ class Expressions(ast.NodeTransformer):
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         if syntax.suspends(node):
             return self.generic_visit(node)
-        return hook("choose", self.truth(node.test), later(self.visit(node.body)), later(self.visit(node.orelse)))
+        is_pure = ast.Constant(syntax.only_reads(node.body, node.orelse))
+        sides = later(self.visit(node.body)), later(self.visit(node.orelse))
+        return hook("choose", self.truth(node.test), *sides, is_pure)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         left, rights = self.visit(node.left), [self.visit(one) for one in node.comparators]

@@ -5,7 +5,6 @@ import __future__
 
 import ast
 import contextlib
-import copy
 import dis
 import itertools
 import linecache
@@ -35,7 +34,7 @@ def syntax(code: CodeType) -> Function | None:
             line for one in ast.walk(node) if isinstance(one, ast.Assert) for line in range(one.lineno, _last(one) + 1)
         }
         with contextlib.suppress(SyntaxError):
-            again = compiled(copy.deepcopy(node), code)
+            again = compiled(node, code)
             # Import hooks instrument `assert` statements.
             if again.co_code == code.co_code and again.co_consts == code.co_consts and again.co_names == code.co_names:
                 if _places(again) == _places(code):

@@ -1,0 +1,14 @@
+"""Tells rewritten code from the original."""
+
+from types import CodeType
+
+# The last constant of a code object says what has been done to it.
+REWRITTEN, RENAMED = object(), object()
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return bool(code.co_consts) and code.co_consts[-1] is REWRITTEN
+
+
+def is_renamed(code: CodeType) -> bool:
+    return bool(code.co_consts) and code.co_consts[-1] is RENAMED
