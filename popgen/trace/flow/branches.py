@@ -37,6 +37,7 @@ WHOLE_MODEL = "the whole model"
 # How deep the branches of one region may nest, and how many sides it may have. The sides of a question that could not
 # be joined where it was asked each repeat the code that follows it, so they get fewer.
 _DEEPEST, _MOST_SIDES, _MOST_LATE_SIDES = 12, 1024, 32
+_MOST_RERUNS = 2000
 
 
 @dataclass(eq=False, slots=True)
@@ -99,6 +100,7 @@ class Flow(Exposure):
             Any, Callable[[], Exception]
         ] = {}  # Truths that no graph can compute, with their refusal.
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
+        self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[_Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
         self._forks: dict[Scope, Fork] = {}
@@ -265,6 +267,7 @@ class Flow(Exposure):
     def _side(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Side | Exception:
         """Trace one side, and undo it. Returns what it has left behind, or the error that ended it."""
         tracer, truth = self.tracer, answer.fork.truth
+        self.count_rerun()
         side = Side(tracer.scope.inner(is_reached=truth.example == answer.holds))
         side.scope.replayed.extend(replays)
         self._forks[side.scope] = answer.fork
@@ -355,6 +358,16 @@ class Flow(Exposure):
             torch.set_grad_enabled(grad_mode)
         tracer.module, tracer.failure = module, failure
         del tracer.unsupported.calls[unsupported:]
+
+    def count_rerun(self) -> None:
+        """A side or a loop body is about to be traced. Nested ones multiply, so their number has a limit."""
+        self._reruns = 0 if self.tracer.scope is self.tracer.main else self._reruns + 1
+        if self._reruns > _MOST_RERUNS:
+            raise self.tracer.refuse(
+                f"the branches and loops around this would have to be traced more than {_MOST_RERUNS} times.",
+                "Nest fewer of them, or compute the inner ones with tensor operators.",
+                Fix.LOOP,
+            )
 
     def resume(self, error: Exception) -> Exception:
         """An error of an attempt is to end the trace after all."""

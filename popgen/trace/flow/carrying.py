@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -69,6 +70,29 @@ class Carrier:
     @property
     def carried(self) -> list[Carried]:
         return list(self._carried.values())
+
+    def _variables(self) -> dict[tuple[str, int], Record]:
+        """The variables that the body reaches, by their name and their place among those of that name."""
+        found, counts, names = {}, Counter[str](), self._tracer.flow.variables
+        for record in self._journal.records:
+            if id(record.holder) in names:
+                counts[name := names[id(record.holder)][1]] += 1
+                found[name, counts[name]] = record
+        return found
+
+    def summary(self) -> dict[tuple[str, int], tuple[Any, list[int], bool]]:
+        """The variables that are carried, with their kinds, for the next time that this loop is met."""
+        carried = {name: self._carried.get((record, "")) for name, record in self._variables().items()}
+        return {name: (values.kind_of(x.first), x.groups, x.is_dense) for name, x in carried.items() if x}
+
+    def expect(self, summary: dict[tuple[str, int], tuple[Any, list[int], bool]]) -> None:
+        """Carry these from the first trace on. Otherwise each loop would multiply the traces of those inside it."""
+        for name, record in self._variables().items() if summary else ():
+            first, (kind, groups, is_dense) = record.saved[""], summary.get(name, (None, [], False))
+            shape = self._tracer.lift(first).place.shape if values.kind_of(first) is kind is torch.Tensor else ()
+            if kind and values.kind_of(first) is kind and len(shape) == len(groups):
+                history = [None if group < 0 else (size, group) for size, group in zip(shape, groups, strict=True)]
+                self._carried[record, ""], self._starts[record, ""] = Carried(first, history, is_dense), first
 
     # Before a trace of the body
 

@@ -6,6 +6,7 @@ import dis
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import CodeType, FrameType
 from typing import Any
@@ -35,6 +36,7 @@ class Exposure:
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
         self.disguises = Disguises()
         self.has_dynamic_keys = False
+        self._is_own_work = False
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._fragile: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
@@ -174,7 +176,16 @@ class Exposure:
         return None
 
     def is_caught(self, *errors: type[BaseException]) -> bool:
-        return not self.tracer.active and self.catching_frame(*errors) is not None
+        return not self.tracer.active and not self._is_own_work and self.catching_frame(*errors) is not None
+
+    @contextmanager
+    def uncaught(self) -> Iterator[None]:
+        """For work of the tracer's own, which raises no error that an eager run would."""
+        outer, self._is_own_work = self._is_own_work, True
+        try:
+            yield
+        finally:
+            self._is_own_work = outer
 
     def close(self) -> None:
         self.disguises.remove()

@@ -104,7 +104,7 @@ class Joiner:
         if side.graph is not None:
             tracer.backend.reopen_graph(side.graph)
         try:
-            with tracer.inside(side.scope):
+            with tracer.inside(side.scope), tracer.flow.uncaught():
                 length = len(tracer.trail)
                 tracer.trail.redo(side.trail)
                 try:

@@ -34,19 +34,23 @@ class Loop:
     step: Callable[[Any], Any]
     roots: Sequence[Any]
     give_up: GiveUp
+    key: Any
     _spoiled: dict[Memory, Any] = field(default_factory=dict)
 
     def trace(self) -> None:
         tracer = self.tracer
         with tracer.watcher.journaling(tracer.flow.journal(self.roots)) as journal:
             carrier = Carrier(tracer, journal, self.give_up)
+            carrier.expect(tracer.flow.plan.carried.get(self.key, {}))
             for _ in range(_MOST_TRIES):
                 if self._try(journal, carrier):
+                    tracer.flow.plan.carried[self.key] = carrier.summary()
                     return
         self.give_up("what it carries never settles")
 
     def _try(self, journal: Journal, carrier: Carrier) -> bool:
         tracer, backend = self.tracer, self.tracer.backend
+        tracer.flow.count_rerun()
         carried = carrier.prepare()
         first = [one.first_value for one in carried]
         going = [backend.tensor(tracer.convert(self.going), DType.bool)]
@@ -58,7 +62,7 @@ class Loop:
                 for memory, give_up in self._spoiled.items():
                     aliasing.spoil(tracer, memory, give_up)
                 carrier.enter(inputs)
-                outcome = self._round(journal, carrier, tracer.integer(index), limit, going)
+                outcome = self._round(carrier, tracer.integer(index), limit, going)
         except ReadBack as read:
             tracer.flow.signal = None
             if not carrier.carry_whole(read.args[0]):
@@ -81,10 +85,15 @@ class Loop:
             aliasing.spoil(tracer, memory, give_up)
         return True
 
-    def _round(self, journal: Journal, carrier: Carrier, index: Any, limit: int, going: list[Any]) -> Any:
+    def _round(self, carrier: Carrier, index: Any, limit: int, going: list[Any]) -> Any:
         """Trace the body. If all that it changes is carried, end the loop."""
         tracer, start = self.tracer, len(self.tracer.trail)
         goes_on = self.step(index)
+        with tracer.flow.uncaught():
+            return self._end(carrier, start, limit, going, goes_on)
+
+    def _end(self, carrier: Carrier, start: int, limit: int, going: list[Any], goes_on: Any) -> Any:
+        tracer = self.tracer
         tracer.settle()
         trail = tracer.trail[start:]
         spoiled = {

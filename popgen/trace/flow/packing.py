@@ -40,7 +40,7 @@ class Run:
         tracer, limit = self.tracer, values.next_symbol(self.tracer)
         tracer.settle()
         index, _ = tracer.backend.begin_loop([])
-        with tracer.inside():
+        with tracer.inside(), tracer.flow.uncaught():
             try:
                 items = [self.at(tracer.integer(index))]
                 layout = Layout.of(tracer, items, limit)

@@ -24,4 +24,5 @@ class Plan:
     attempts: dict[Key, int] = field(default_factory=dict)  # How many ways to trace each loop have failed.
     untraceable: set[type] = field(default_factory=set)  # The autograd functions whose `forward` cannot be traced.
     aliasing: set[type] = field(default_factory=set)  # Those whose result must share memory, which `symbolic` cannot.
+    carried: dict[Key, Any] = field(default_factory=dict)  # What each loop carried when it was last traced.
     has_branched_on_size: bool = False

@@ -162,7 +162,10 @@ class Activation:
         held = None if items is None else list(list.__iter__(items))
 
         def step(index: Any) -> Any:
-            self._round(body, at(index))
+            assert thread.tracer
+            with thread.tracer.flow.uncaught():  # The item is there.
+                item = at(index)
+            self._round(body, item)
             if held is not None and not all(a is b for a, b in itertools.zip_longest(held, list.__iter__(items))):  # type: ignore[arg-type]
                 assert items is not None
                 raise items.tracer.refuse("this changes the list that it loops over.", "Loop over a copy.", Fix.LOOP)

@@ -62,7 +62,7 @@ class Rounds:
         count = None if self._count is None else self._count - start
         roots = [*self._state, *(cell for thunk in self._thunks for cell in thunk.__closure__ or ())]
         with flow.attempting() as attempt:
-            Loop(tracer, count, going, lambda index: self._run(index + start), roots, self._give_up).trace()
+            Loop(tracer, count, going, lambda index: self._run(index + start), roots, self._give_up, self._key).trace()
         if isinstance(attempt.error, PopgenError):
             has_example = self._count is None and is_dynamic(going) and going.node.example is not None
             if self._bound() is None and not has_example:

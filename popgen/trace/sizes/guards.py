@@ -36,7 +36,12 @@ class Guards:
         """What is proved, already checked, or settled by the branch that is being traced."""
         if type(truth.size) is int:
             return bool(truth.size)
-        return self._tracer.scope.facts.get(truth.size)
+        known = self._tracer.scope.facts.get(truth.size)
+        a, symbol, b = truth.comparison or (None, "", None)
+        if known is not None or symbol not in ("and", "or") or not isinstance(a, Truth) or not isinstance(b, Truth):
+            return known
+        parts, settling = {self.known(a), self.known(b)}, symbol == "or"
+        return settling if settling in parts else None if None in parts else not settling
 
     def decide(self, truth: Truth) -> bool:
         """Answer `bool(truth)`."""
