@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
-from popgen.codegen.registry import CURRENT, OperatorName, caller, current, register
+from popgen._registry import CURRENT, OperatorName, caller, current, register
 from popgen.errors import PopgenError
 from popgen.ir.dtypes import DType
 
@@ -31,6 +32,9 @@ __all__ = [
     "spec",
     "write",
 ]
+
+# A PopTorch script that Python runs is a program of its own, and this is its entry point.
+_SCRIPT_RUNNER = "popgen.codegen.driver:generate"
 
 _Function: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=_Function)
@@ -170,10 +174,8 @@ def generate(script: str, namespace: str, filename: str, scope: dict[str, Any] |
     current().output = Path(filename)
     if CURRENT.get():
         return
-    from popgen.codegen import driver
-
     try:
-        driver.generate([(scope or caller().f_globals)["__file__"]])
+        pkgutil.resolve_name(_SCRIPT_RUNNER)([(scope or caller().f_globals)["__file__"]])
     except PopgenError as error:
         raise SystemExit(str(error)) from None
 

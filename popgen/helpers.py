@@ -3,7 +3,7 @@
 The manual's page of helpers is written from this file: a comment is a heading, and a docstring is a row.
 """
 
-from popgen.codegen.registry import Helper as _Helper
+from popgen._registry import Helper as _Helper
 
 # Constants and conversions
 

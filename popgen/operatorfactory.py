@@ -1,6 +1,6 @@
 """`op`, through which a spec names the IR's operators."""
 
-from popgen.codegen.registry import OperatorFactory
+from popgen._registry import OperatorFactory
 
 __all__ = ["op"]
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from popgen._paths import SPECS
+from popgen._registry import Rule
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.library import check
 from popgen.codegen.collect import Collector
@@ -18,7 +19,6 @@ from popgen.codegen.inputs import StrPath, is_yaml, target_folder, units_of
 from popgen.codegen.irdefs import Operator, read_operators
 from popgen.codegen.link import link
 from popgen.codegen.parse import Sources
-from popgen.codegen.registry import Rule
 from popgen.codegen.tree import Library
 
 _LOWERINGS = ("spec", "convert", "forward", "inverse")

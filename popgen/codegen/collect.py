@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
 
+from popgen._registry import CURRENT, Closure, OperatorName, Rule
 from popgen.codegen import runs
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.imports import Importer
 from popgen.codegen.parse import Source, Sources
-from popgen.codegen.registry import CURRENT, Closure, OperatorName, Rule
 from popgen.codegen.runs import Run
 
 _HANDLER = "_handler"

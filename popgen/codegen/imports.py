@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from popgen.codegen.registry import CURRENT
+from popgen._registry import CURRENT
 
 _NEVER_NEIGHBOURS = sys.stdlib_module_names | {"popgen"}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from popgen._registry import Rule
 from popgen.codegen.diagnostics import Span, reject
-from popgen.codegen.registry import Rule
 
 MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 100

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import FunctionType, ModuleType
 
+from popgen._registry import Registry, left_in
 from popgen.codegen.parse import Source, Sources
-from popgen.codegen.registry import Registry, left_in
 
 _USES_LIBRARY = re.compile(r"^[^#\n]*(?:\btorch\.library\b|\bfrom torch import .*\blibrary\b)", re.MULTILINE)
 _REPEATED = re.compile("overload name multiple times|Only a single TORCH_LIBRARY|already (?:a kernel|has an? .*) regis")

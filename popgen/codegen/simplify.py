@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from popgen.codegen import tree
-from popgen.codegen.check import terms
+from popgen.codegen import terms, tree
 from popgen.codegen.diagnostics import Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.tree import Build, Convert, Expr, Function, Literal, Var

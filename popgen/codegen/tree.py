@@ -10,13 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform, get_args
+from typing import Any, TypeVar, dataclass_transform, get_args
 
+from popgen.codegen.irdefs import Operator
 from popgen.codegen.types import Type
-
-if TYPE_CHECKING:
-    from popgen.codegen.irdefs import Operator
-
 
 _Node = TypeVar("_Node")
 

@@ -11,13 +11,13 @@ from types import FunctionType
 from typing import Any
 
 from popgen import api, helpers
+from popgen._registry import Helper, OperatorName
 from popgen._spelling import did_you_mean
-from popgen.codegen import tree, types
-from popgen.codegen.check import expressions, lists, operations, terms
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import constants, lists, operations
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
 from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
-from popgen.codegen.registry import Helper, OperatorName
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import DTYPE, INT, SCALAR, SIZE, STRING, TENSOR
 
@@ -46,7 +46,7 @@ def suggestion(scope: Scope, name: str) -> str:
 
 def primitive_name(scope: Scope, node: ast.expr) -> str:
     """The helper or built-in that `node` calls, if it is such a call."""
-    return _primitive_of(node.func, expressions.known(scope, node.func)) if isinstance(node, ast.Call) else ""
+    return _primitive_of(node.func, constants.known(scope, node.func)) if isinstance(node, ast.Call) else ""
 
 
 def _primitive_of(syntax: ast.expr, callee: object) -> str:
@@ -62,7 +62,7 @@ def matched(
     if len(node.args) > len(names):
         raise terms.Mismatch(f"{what} takes at most {len(names)} arguments, not {len(node.args)}")
     if len(node.args) == len(names) and not node.keywords:
-        return list(zip(expressions.each(scope, node.args), node.args, strict=True))
+        return list(zip(scope.each(node.args), node.args, strict=True))
     given = dict(zip(names, node.args, strict=False))
     for keyword in node.keywords:
         if keyword.arg is None:
@@ -74,7 +74,7 @@ def matched(
         given[keyword.arg] = keyword.value
     if missing := [name for name in names if name not in given and name not in defaults]:
         raise terms.Mismatch(f"{what} needs an argument for `{missing[0]}`")
-    values = dict(zip(given, expressions.each(scope, list(given.values())), strict=True))
+    values = dict(zip(given, scope.each(list(given.values())), strict=True))
     return [(values[name], given[name]) if name in given else (terms.literal(defaults[name]), node) for name in names]
 
 
@@ -82,16 +82,16 @@ def call(scope: Scope, node: ast.Call) -> Expr:
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             raise scope.error(argument, "outside the spec language: `*` in a call; pass each argument")
-    callee = expressions.known(scope, node.func)
+    callee = constants.known(scope, node.func)
     defined = scope.checker.definitions.get(scope.source.file, {})
     if defined and isinstance(callee, OperatorName | Helper) and callee.name in defined:
         callee = defined[callee.name]
     elif name := _primitive_of(node.func, callee):
         return _primitive(scope, node, name)
-    if callee is expressions.UNKNOWN:
+    if callee is constants.UNKNOWN:
         if isinstance(node.func, ast.Attribute):
             return _method(scope, node, node.func)
-        callee = expressions.expression(scope, node.func).type.static
+        callee = scope.expression(node.func).type.static
     if isinstance(callee, OperatorName):
         return _operator(scope, node, callee.name)
     if isinstance(callee, FunctionType):
@@ -135,7 +135,7 @@ def _last_name(node: ast.expr, name: str) -> ast.expr:
 
 
 def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:
-    owner, *arguments = expressions.each(scope, [method.value, *node.args])
+    owner, *arguments = scope.each([method.value, *node.args])
     if owner.type == TENSOR and method.attr == "equal" and not node.keywords:
         return operations.build(scope, "equal", [owner, *arguments])
     if owner.type.name in ("list", "tuple") and method.attr in ("index", "count") and not node.keywords:
@@ -148,7 +148,7 @@ def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:
 
 def _rank(value: Expr) -> Expr:
     if value.type == _TENSOR_TYPE:
-        return terms.apply("len", expressions.field(value, 1))
+        return terms.apply("len", terms.field(value, 1))
     return terms.apply("rank", value) if value.type == TENSOR else value
 
 
@@ -176,7 +176,7 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
     elif node.keywords and not (name == "zip" and [ast.unparse(one) for one in node.keywords] == ["strict=True"]):
         raise scope.error(node.keywords[0], f"`{name}` takes no keyword here")
     else:
-        values = expressions.each(scope, node.args)
+        values = scope.each(node.args)
     match name, values:
         case "output_type" | "output_shape", [index]:
             return _output(scope, name, index)
@@ -211,7 +211,7 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
             axes = _fixed(axes)
             values = [_rank(value), terms.make_list([axes]) if axes.type == INT else axes]
         case "scalar_type" | "tensor_shape", [value] if value.type == _TENSOR_TYPE:
-            return expressions.field(value, int(name == "tensor_shape"))
+            return terms.field(value, int(name == "tensor_shape"))
         case _, [value] if value.type == TENSOR and name in PRIMITIVES and PRIMITIVES[name][0].parameters == (DTYPE,):
             values = [terms.apply("scalar_type", value)]
     if name not in PRIMITIVES:
@@ -237,4 +237,4 @@ def _write(scope: Scope, node: ast.Call) -> Expr:
     if scope.graph_depth:
         raise terms.Mismatch("`write` cannot stand inside `loop` or `when`; carry the value out first")
     position = terms.literal((scope.arguments or {})[target.id])
-    return terms.apply("write", position, expressions.typed(scope, value, TENSOR, "the written value"))
+    return terms.apply("write", position, scope.typed(value, TENSOR, "the written value"))

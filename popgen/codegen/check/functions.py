@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 
 from popgen import api
-from popgen.codegen import tree, types
-from popgen.codegen.check import calls, gradients, statements, terms
+from popgen._registry import Closure, Rule, defaults_of
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import calls, expressions, gradients, statements
 from popgen.codegen.check.scope import Binding, Scope, assigned_names
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Sources, body_of
-from popgen.codegen.registry import Closure, Rule, defaults_of
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
 from popgen.pytorch import schemas
@@ -63,6 +63,9 @@ def _changed_list(definition: Definition, parameters: list[ast.arg]) -> ast.Name
 
 class Checker:
     """What all the functions of one run share. `units` names the generated file of each spec file."""
+
+    expression = staticmethod(expressions.expression)
+    block = staticmethod(statements.block)
 
     def __init__(
         self,

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from popgen.codegen import tree, types
-from popgen.codegen.check import expressions, terms
+from popgen._registry import Closure, arity
+from popgen.codegen import terms, tree, types
 from popgen.codegen.check.scope import Scope
 from popgen.codegen.diagnostics import reject
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.registry import Closure, arity
 from popgen.codegen.tree import Expr, Function, Lowering, Stmt
 from popgen.codegen.types import TENSOR, Type
 
@@ -54,7 +53,7 @@ def _applied(
     call = tree.Call(function.result, tuple(value for value in arguments if not types.is_static(value.type)), function)
     found = scope.hold(call, "gradients", rule, out)
     is_tuple = found.type.name == "tuple"
-    results = [expressions.field(found, index) for index in range(len(found.type.args))] if is_tuple else [found]
+    results = [terms.field(found, index) for index in range(len(found.type.args))] if is_tuple else [found]
     lists = [value.type.name == "list" for value in tensors]
     if len(results) != len(tensors):
         raise reject(

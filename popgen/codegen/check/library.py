@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable
 from types import FunctionType
 
+from popgen._registry import OperatorName, Rule, arity
 from popgen._spelling import did_you_mean
 from popgen.codegen import tree, types
 from popgen.codegen.check import gradients
@@ -14,7 +15,6 @@ from popgen.codegen.check.operations import describe
 from popgen.codegen.check.overloads import Overloads, qualified
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.registry import OperatorName, Rule, arity
 from popgen.codegen.simplify import Pattern, pattern_of
 from popgen.codegen.tree import BuilderFunction, Effect, Function, Library
 from popgen.codegen.types import SIZE, TENSOR

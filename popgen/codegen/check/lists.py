@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from popgen.codegen import tree, types
-from popgen.codegen.check import expressions, terms
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import conditions
 from popgen.codegen.check.scope import Scope
 from popgen.codegen.tree import Expr, Literal, Stmt
 from popgen.codegen.types import INT, NEVER, TENSOR
@@ -14,12 +14,12 @@ from popgen.codegen.types import INT, NEVER, TENSOR
 
 def display(scope: Scope, node: ast.List | ast.Tuple) -> Expr:
     if not any(isinstance(item, ast.Starred) for item in node.elts):
-        items = expressions.each(scope, node.elts)
+        items = scope.each(node.elts)
         return terms.make_list(items) if isinstance(node, ast.List) else terms.make_tuple(items)
     pieces = [
-        terms.as_list(expressions.expression(scope, item.value))
+        terms.as_list(scope.expression(item.value))
         if isinstance(item, ast.Starred)
-        else terms.make_list([expressions.expression(scope, item)])
+        else terms.make_list([scope.expression(item)])
         for item in node.elts
     ]
     result = pieces[0]
@@ -29,21 +29,21 @@ def display(scope: Scope, node: ast.List | ast.Tuple) -> Expr:
 
 
 def subscript(scope: Scope, node: ast.Subscript) -> Expr:
-    value = expressions.expression(scope, node.value)
+    value = scope.expression(node.value)
     if value.type == TENSOR:
         raise terms.Mismatch("a tensor cannot be indexed; use `op.slice` or `op.gather`")
     if isinstance(node.slice, ast.Slice):
         start, stop = (
-            expressions.typed(scope, bound, types.optional(INT), "a slice's bound") if bound else terms.NOTHING
+            scope.typed(bound, types.optional(INT), "a slice's bound") if bound else terms.NOTHING
             for bound in (node.slice.lower, node.slice.upper)
         )
-        step = expressions.typed(scope, node.slice.step, INT, "a step") if node.slice.step else terms.literal(1)
+        step = scope.typed(node.slice.step, INT, "a step") if node.slice.step else terms.literal(1)
         return terms.apply("sliced", terms.as_list(value), start, stop, step)
-    index = expressions.typed(scope, node.slice, INT, "an index")
+    index = scope.typed(node.slice, INT, "an index")
     if value.type.name == "tuple" and isinstance(index, Literal):
         if not -len(value.type.args) <= index.value < len(value.type.args):
             raise terms.Mismatch(f"this tuple has {len(value.type.args)} items")
-        return expressions.field(value, index.value)
+        return terms.field(value, index.value)
     return terms.apply("at", terms.as_list(value), index)
 
 
@@ -55,7 +55,7 @@ def bind(scope: Scope, target: ast.expr, value: Expr, block: list[Stmt], owner: 
                 scope.assign(name, value, block, owner)
             case ast.Subscript(ast.Name(name) as items, index) if not isinstance(index, ast.Slice):
                 value = scope.hold(value, "item", target, block)
-                position = expressions.typed(scope, index, INT, "an index")
+                position = scope.typed(index, INT, "an index")
                 changed = terms.apply("replaced", _list_variable(scope, items), position, value, shown="[]=")
                 scope.assign(name, changed, block)
             case ast.Tuple(targets) | ast.List(targets):
@@ -66,7 +66,7 @@ def bind(scope: Scope, target: ast.expr, value: Expr, block: list[Stmt], owner: 
 
 
 def _list_variable(scope: Scope, node: ast.Name) -> Expr:
-    value = expressions.expression(scope, node)
+    value = scope.expression(node)
     if value.type.name != "list":
         raise terms.Mismatch(f"only a list can be changed, not {value.type}")
     return value
@@ -81,7 +81,7 @@ def _unpacked(scope: Scope, target: ast.expr, count: int, value: Expr, block: li
     if isinstance(value, tree.Collection):
         return [scope.hold(item, "item", (target, index), block) for index, item in enumerate(value.args)]
     held = scope.hold(value, "items", target, block)
-    return [expressions.field(held, index) for index in range(count)]
+    return [terms.field(held, index) for index in range(count)]
 
 
 def change(scope: Scope, name: ast.Name, method: str, arguments: list[Expr], block: list[Stmt]) -> None:
@@ -112,10 +112,10 @@ def _built(scope: Scope, owner: object, fill: Callable[[Callable[[Expr], Stmt]],
 def comprehension(scope: Scope, node: ast.ListComp | ast.GeneratorExp) -> Expr:
     def clauses(generators: list[ast.comprehension], append: Callable[[Expr], Stmt]) -> list[Stmt]:
         if not generators:
-            return [append(expressions.expression(scope, node.elt))]
+            return [append(scope.expression(node.elt))]
         first = generators[0]
         with scope.blaming(first.iter):
-            items = terms.as_list(expressions.expression(scope, first.iter))
+            items = terms.as_list(scope.expression(first.iter))
         if items.type.item == NEVER:
             return []
         body: list[Stmt] = []
@@ -123,7 +123,7 @@ def comprehension(scope: Scope, node: ast.ListComp | ast.GeneratorExp) -> Expr:
         bind(scope, first.target, item, body, first)
         tests = []
         for test in first.ifs:
-            value, holds, _ = expressions.condition(scope, test)
+            value, holds, _ = conditions.condition(scope, test)
             with scope.blaming(test):
                 tests.append(terms.as_bool(value))
             scope.env |= holds

@@ -7,15 +7,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from popgen._registry import Closure, OperatorName, Rule, arity, defaults_of
 from popgen._spelling import did_you_mean
 from popgen.codegen import types
 from popgen.codegen.check.functions import Checker, bind_constants, checked, parameters_of
 from popgen.codegen.check.operations import find_operator
 from popgen.codegen.check.scope import Scope, written
-from popgen.codegen.check.terms import Unknown
 from popgen.codegen.diagnostics import Span, reject
 from popgen.codegen.parse import body_of
-from popgen.codegen.registry import Closure, OperatorName, Rule, arity, defaults_of
+from popgen.codegen.terms import Unknown
 from popgen.codegen.tree import Lowering
 from popgen.codegen.types import NONE, TENSOR, Type, parse_type
 from popgen.ir.dtypes import DType

@@ -7,8 +7,7 @@ import functools
 from collections.abc import Sequence
 
 from popgen._spelling import did_you_mean
-from popgen.codegen import tree, types
-from popgen.codegen.check import terms
+from popgen.codegen import terms, tree, types
 from popgen.codegen.check.scope import Scope
 from popgen.codegen.irdefs import Operator, Parameter
 from popgen.codegen.tree import Expr, Literal

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from popgen._registry import Closure, Rule
 from popgen._spelling import did_you_mean
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.lowerings import Unfit, lowering
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
-from popgen.codegen.registry import Closure, Rule
 from popgen.codegen.tree import Lowering
 from popgen.pytorch import schemas
 from popgen.pytorch.schemas import Schema

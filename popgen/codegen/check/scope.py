@@ -5,19 +5,18 @@ from __future__ import annotations
 import ast
 import functools
 import keyword
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import FunctionType
+from typing import Any, NamedTuple, Protocol
 
-from popgen.codegen import tree, types
-from popgen.codegen.check import terms
+from popgen._registry import Closure
+from popgen.codegen import terms, tree, types
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
-from popgen.codegen.parse import Source
-from popgen.codegen.registry import Closure
-from popgen.codegen.tree import Expr, Stmt, Var
+from popgen.codegen.irdefs import Operator
+from popgen.codegen.parse import Definition, Source
+from popgen.codegen.tree import Block, Expr, Function, Stmt, Var
 from popgen.codegen.types import Type
-
-if TYPE_CHECKING:
-    from popgen.codegen.check.functions import Checker
 
 # Generated Python uses these itself.
 RESERVED = frozenset(
@@ -87,8 +86,26 @@ class _Blaming:
             raise self.scope.blame(self.node, error) from None
 
 
+class Checks(Protocol):
+    """The checker as its parts see it. Syntax nests, so each part hands what is inside it back through here."""
+
+    ours: dict[str, Operator]
+    operators: dict[str, Operator]
+    definitions: dict[str, dict[str, FunctionType]]
+    scripts: set[str]
+    aliases: frozenset[str]
+
+    def operators_in(self, file: str) -> dict[str, Operator]: ...
+    def annotation(self, scope: Scope, node: ast.expr) -> Type: ...
+    def expression(self, scope: Scope, node: ast.expr) -> Expr: ...
+    def block(self, scope: Scope, body: list[ast.stmt]) -> tuple[Block, bool]: ...
+    def call(self, caller: Scope, node: ast.Call, function: FunctionType) -> Expr: ...
+    def scope(self, closure: Closure, unit: str, site: Span | None = None) -> tuple[Scope, Definition]: ...
+    def instance(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None = None) -> Function: ...
+
+
 class Scope:
-    def __init__(self, checker: Checker, source: Source, names: dict[str, Any], unit: str, site: Span) -> None:
+    def __init__(self, checker: Checks, source: Source, names: dict[str, Any], unit: str, site: Span) -> None:
         """`names` are the function's free names. Code that the checker wrote itself is blamed on `site`."""
         self.checker, self.source, self.names, self.unit, self.site = checker, source, names, unit, site
         self.env: Env = {}
@@ -118,6 +135,25 @@ class Scope:
     def blaming(self, node: ast.expr | ast.stmt | ast.arg) -> _Blaming:
         """Within it, a mismatch is an error at `node`."""
         return _Blaming(self, node)
+
+    def expression(self, node: ast.expr) -> Expr:
+        return self.checker.expression(self, node)
+
+    def each(self, nodes: list[ast.expr]) -> list[Expr]:
+        """Check all of `nodes`, so that an error in one does not hide those of the next."""
+        values, failures = [], []
+        for node in nodes:
+            try:
+                values.append(self.checker.expression(self, node))
+            except Rejected as rejected:
+                failures.append(rejected)
+        if failures:
+            raise Rejected(found for failure in failures for found in failure.diagnostics)
+        return values
+
+    def typed(self, node: ast.expr, wanted: Type, what: str) -> Expr:
+        with self.blaming(node):
+            return terms.convert(self.expression(node), wanted, what)
 
     def variable(self, name: str, type_: Type, owner: object = None) -> Var:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""

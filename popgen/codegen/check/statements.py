@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from popgen.codegen import tree, types
-from popgen.codegen.check import calls, expressions, gradients, lists, operations, subgraphs, terms
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import calls, conditions, gradients, lists, operations, subgraphs
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable, assigned_names, moves
 from popgen.codegen.diagnostics import Rejected
 from popgen.codegen.tree import Block, Expr, Literal, Stmt
@@ -46,9 +46,9 @@ def block(scope: Scope, body: list[ast.stmt]) -> tuple[Block, bool]:
 def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
     match node:
         case ast.Assign() if len(node.targets) == 1:
-            lists.bind(scope, node.targets[0], expressions.expression(scope, node.value), out)
+            lists.bind(scope, node.targets[0], scope.expression(node.value), out)
         case ast.Return():
-            _return(scope, node, expressions.expression(scope, node.value) if node.value else terms.NOTHING, out)
+            _return(scope, node, scope.expression(node.value) if node.value else terms.NOTHING, out)
             return False
         case ast.If():
             if not (isinstance(node.test, ast.Call) and calls.primitive_name(scope, node.test) == "when"):
@@ -57,20 +57,20 @@ def _statement(scope: Scope, node: ast.stmt, out: list[Stmt]) -> bool:
         case ast.Pass() | ast.Expr(ast.Constant(str())):
             pass
         case ast.Assign(targets, value):
-            held = scope.hold(expressions.expression(scope, value), "value", node, out)
+            held = scope.hold(scope.expression(value), "value", node, out)
             for target in targets:
                 lists.bind(scope, target, held, out)
         case ast.AnnAssign(target, annotation, ast.expr() as value):
             declared = scope.checker.annotation(scope, annotation)
-            lists.bind(scope, target, expressions.typed(scope, value, declared, "the value"), out)
+            lists.bind(scope, target, scope.typed(value, declared, "the value"), out)
         case ast.AugAssign(target, symbol, value):
-            lists.bind(scope, target, operations.binary(scope, symbol, *expressions.each(scope, [target, value])), out)
+            lists.bind(scope, target, operations.binary(scope, symbol, *scope.each([target, value])), out)
         case ast.Expr(ast.Call(ast.Attribute(ast.Name() as name, "append" | "insert" | "extend" as method), given, [])):
-            lists.change(scope, name, method, expressions.each(scope, given), out)
+            lists.change(scope, name, method, scope.each(given), out)
         case ast.Expr(ast.Call() as call) if calls.primitive_name(scope, call) in ("require", "refuse"):
             return _require(scope, call, out)
         case ast.Expr(value):
-            result = expressions.expression(scope, value)
+            result = scope.expression(value)
             if result.type not in (NONE, NEVER) and not (isinstance(value, ast.Call) and _may_check(result)):
                 raise terms.Mismatch("this value is not used; did you mean to assign or return it?")
             out.append(tree.Evaluate(result))
@@ -99,7 +99,7 @@ def _return(scope: Scope, node: ast.Return, value: Expr, out: list[Stmt]) -> Non
             value = terms.convert(value, scope.result, "the result")
     if scope.gradient:
         rule, names = scope.gradient
-        given = expressions.each(scope, [ast.copy_location(ast.Name(name), node) for name in names])
+        given = scope.each([ast.copy_location(ast.Name(name), node) for name in names])
         value = gradients.attached(scope, rule, value, given, out)
     if isinstance(narrow := scope.env.get("__narrow"), Binding):
         value = _narrowed(scope, node, value, narrow.read(), out)
@@ -112,12 +112,12 @@ def _narrowed(scope: Scope, node: ast.Return, value: Expr, dtype: Expr, out: lis
     if value.type.name != "tuple":
         raise terms.Mismatch("`widen` needs a rule that returns a tensor or a tuple of them")
     held = scope.hold(value, "wide", node, out)
-    fields = (expressions.field(held, index) for index in range(len(value.type.args)))
+    fields = (terms.field(held, index) for index in range(len(value.type.args)))
     return terms.make_tuple([terms.apply("narrowed", field, dtype) for field in fields])
 
 
 def _test(scope: Scope, node: ast.expr) -> tuple[Expr, Env, Env]:
-    value, holds, fails = expressions.condition(scope, node)
+    value, holds, fails = conditions.condition(scope, node)
     with scope.blaming(node):
         return terms.as_bool(value), holds, fails
 
@@ -131,7 +131,7 @@ def _require(scope: Scope, node: ast.Call, out: list[Stmt]) -> bool:
         return True
     outer, scope.env = scope.env, scope.env | fails
     try:
-        refusal = tree.Refuse(expressions.typed(scope, node.args[-1], STRING, "the message"))
+        refusal = tree.Refuse(scope.typed(node.args[-1], STRING, "the message"))
     finally:
         scope.env = outer | holds
     out.append(refusal if test == terms.FALSE else tree.If(terms.negation(test), (refusal,)))
@@ -163,7 +163,7 @@ def _if(scope: Scope, node: ast.If, out: list[Stmt]) -> bool:
 def _for(scope: Scope, node: ast.For, out: list[Stmt]) -> None:
     """Check the body until the types of the variables settle."""
     with scope.blaming(node.iter):
-        items = terms.as_list(expressions.expression(scope, node.iter))
+        items = terms.as_list(scope.expression(node.iter))
     if items.type.item == NEVER:
         return
     before, head = scope.env, scope.env.copy()

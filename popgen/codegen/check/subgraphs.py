@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from popgen.codegen import tree, types
-from popgen.codegen.check import calls, expressions, statements, terms
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import calls
 from popgen.codegen.check.scope import Binding, Scope, Unusable, assigned_names
 from popgen.codegen.tree import Expr, Stmt
 from popgen.codegen.types import SIZE, TENSOR, TRUTH
@@ -23,7 +23,7 @@ def _is_tensor(binding: Binding | Unusable | None) -> bool:
 
 
 def _tensors(scope: Scope, names: list[str], node: ast.stmt) -> Expr:
-    values = [expressions.typed(scope, ast.copy_location(ast.Name(name), node), TENSOR, f"`{name}`") for name in names]
+    values = [scope.typed(ast.copy_location(ast.Name(name), node), TENSOR, f"`{name}`") for name in names]
     return tree.Collection(_TENSORS, tuple(values))
 
 
@@ -34,7 +34,7 @@ def _spread(scope: Scope, names: list[str], values: Expr, out: list[Stmt]) -> No
 
 def _inside(scope: Scope, body: list[ast.stmt], out: list[Stmt]) -> None:
     scope.graph_depth += 1
-    checked, _ = statements.block(scope, body)
+    checked, _ = scope.checker.block(scope, body)
     scope.graph_depth -= 1
     out += checked
 
@@ -56,7 +56,7 @@ def loop(scope: Scope, node: ast.For, call: ast.Call, out: list[Stmt]) -> None:
     flags = [flag.id for flag in call.args[1:] if isinstance(flag, ast.Name)]
     if not isinstance(node.target, ast.Name) or call.keywords or len(flags) > 1 or len(call.args) != 1 + len(flags):
         raise scope.error(call, "write `for i in loop(count):`, or `for i in loop(count, going):` with a variable")
-    count = scope.hold(expressions.typed(scope, call.args[0], types.optional(SIZE), "the count"), "count", node, out)
+    count = scope.hold(scope.typed(call.args[0], types.optional(SIZE), "the count"), "count", node, out)
     body, stacked = _without_stacked(scope, node.body)
     assigned = [name for name in assigned_names(body) if name != node.target.id]
     carried = [name for name in assigned if _is_tensor(scope.env.get(name)) and name not in stacked]
@@ -66,8 +66,8 @@ def loop(scope: Scope, node: ast.For, call: ast.Call, out: list[Stmt]) -> None:
     opened = scope.hold(terms.apply("begin_loop", first), "body", node, out)
     outer = scope.env
     scope.env = outer | lost
-    scope.assign(node.target.id, expressions.field(opened, 0), out)
-    _spread(scope, carried, expressions.field(opened, 1), out)
+    scope.assign(node.target.id, terms.field(opened, 0), out)
+    _spread(scope, carried, terms.field(opened, 1), out)
     _inside(scope, body, out)
     going = terms.apply("+", going, _tensors(scope, flags, node))
     closed = terms.apply(
@@ -86,7 +86,7 @@ def _read_elsewhere(scope: Scope, node: ast.If) -> set[str]:
 def when(scope: Scope, node: ast.If, call: ast.Call, out: list[Stmt]) -> None:
     if len(call.args) != 1 or call.keywords:
         raise scope.error(call, "write `if when(flag):`")
-    flag = expressions.expression(scope, call.args[0])
+    flag = scope.expression(call.args[0])
     if types.converts(flag.type, TRUTH):
         flag = terms.apply("constant", flag, terms.literal(DType.bool))
     with scope.blaming(call.args[0]):

@@ -10,10 +10,10 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from popgen.codegen.check.terms import negation
 from popgen.codegen.cpp import primitives
 from popgen.codegen.cpp.syntax import identifier, literal, type_name
 from popgen.codegen.irdefs import Operator
+from popgen.codegen.terms import negation
 from popgen.codegen.tree import (
     Apply,
     Build,

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from popgen.codegen.check.terms import negation
 from popgen.codegen.cpp.expressions import Expressions, plain
 from popgen.codegen.cpp.syntax import comment, identifier, is_light, namespace, read_only, type_name
 from popgen.codegen.cpp.usage import Usage, Usages
 from popgen.codegen.irdefs import Operator
+from popgen.codegen.terms import negation
 from popgen.codegen.tree import (
     Append,
     Apply,

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from popgen.codegen import tree
-from popgen.codegen.check import terms
+from popgen.codegen import terms, tree
 from popgen.codegen.check.functions import alias
 from popgen.codegen.python.syntax import annotation, constant, converted, defaulted, parameter_name, tuple_text
 from popgen.codegen.tree import Block, Expr, Function

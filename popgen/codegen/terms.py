@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from popgen._registry import OperatorName
 from popgen.codegen import tree, types
 from popgen.codegen.primitives import PRIMITIVES
-from popgen.codegen.registry import OperatorName
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import ANY, BOOL, DTYPE, FLOAT, INT, NEVER, NONE, SCALAR, SIZE, STRING, TRUTH, Type
 from popgen.ir.dtypes import DType
@@ -212,3 +212,10 @@ def as_bool(value: Expr) -> Expr:
     if value.type == TRUTH:
         raise Mismatch("this condition is about a size that may be symbolic; ask `provably(...)` or `guard(...)`")
     return value
+
+
+def field(value: Expr, index: int) -> Expr:
+    if isinstance(value, tree.Collection) and all(isinstance(item, Literal | tree.Var) for item in value.args):
+        return value.args[index]
+    item = value.type.args[index]
+    return tree.Field(item, (value,), index % len(value.type.args))
