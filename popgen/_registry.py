@@ -180,3 +180,13 @@ def register(kind: str, names: Sequence[str], function: Any, options: dict[str, 
     rule.attach(function)
     registry.rules.append(rule)
     return rule
+
+
+def primitive(*rows: Any) -> Any:
+    """`@primitive` defines the row of the primitives that has the function's name; `@primitive(id, ...)` those rows."""
+
+    def define(function: FunctionType) -> Helper:
+        register("primitive", [row for row in rows if row is not function] or [function.__name__], function, {})
+        return Helper(function.__name__)
+
+    return define if isinstance(rows[0], str) else define(rows[0])

@@ -101,6 +101,8 @@ assume = _Helper("assume")
 """`assume(truth, message)`: Refuses the call if `truth` is false for the examples. The graph checks it in each run."""
 guard = _Helper("guard")
 """`guard(truth, description)`: The value of `truth` for the examples. The graph checks that each run has the same."""
+identical = _Helper("identical")
+"""`identical(a, b)`: Whether two sizes, or two lists of sizes, are the same formula. It is cheaper than a proof."""
 possibly = _Helper("possibly")
 """`possibly(truth)`: False only if `truth` is proved false for every run."""
 provably = _Helper("provably")

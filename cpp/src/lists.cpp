@@ -2,8 +2,6 @@
 #include "popgen/lists.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include "popgen/text.h"
 
@@ -22,12 +20,6 @@ std::int64_t bounded(Wide count) {
 Wide steps_between(Wide start, Wide stop, Wide step) {
   const Wide distance = step > 0 ? stop - start : start - stop;
   return distance > 0 ? (distance - 1) / (step > 0 ? step : -step) + 1 : 0;
-}
-
-template <class T, class Combine>
-T reduced(const List<T>& items, Combine combine) {
-  const T first = at(items, 0);
-  return std::accumulate(items.begin() + 1, items.end(), first, combine);
 }
 
 }  // namespace
@@ -65,12 +57,6 @@ List<Int> int_range(Int start, Int stop, Int step) {
   return result;
 }
 
-List<Value> present_tensors(const List<std::optional<Value>>& values) {
-  List<Value> result;
-  for (const auto& value : values) result.push_back(present(value));
-  return result;
-}
-
 List<std::string> characters(const std::string& text) {
   List<std::string> result;
   for (const char byte : text) {
@@ -88,31 +74,5 @@ List<Int> sorted(List<Int> items) {
 bool any(const List<bool>& items) { return contains(items, true); }
 
 bool all(const List<bool>& items) { return !contains(items, false); }
-
-Int total(const List<Int>& items) { return std::accumulate(items.begin(), items.end(), Int(0)); }
-
-Size total(const Shape& items) { return std::accumulate(items.begin(), items.end(), Size(0)); }
-
-double total(const List<double>& items) { return std::accumulate(items.begin(), items.end(), 0.0); }
-
-Int product(const List<Int>& items) { return std::accumulate(items.begin(), items.end(), Int(1), std::multiplies()); }
-
-Size product(const Shape& items) { return std::accumulate(items.begin(), items.end(), Size(1), std::multiplies()); }
-
-double product(const List<double>& items) {
-  return std::accumulate(items.begin(), items.end(), 1.0, std::multiplies());
-}
-
-Int least(const List<Int>& items) {
-  return reduced(items, [](Int a, Int b) { return std::min(a, b); });
-}
-
-Size least(const Shape& items) { return reduced(items, sizes::minimum); }
-
-Int greatest(const List<Int>& items) {
-  return reduced(items, [](Int a, Int b) { return std::max(a, b); });
-}
-
-Size greatest(const Shape& items) { return reduced(items, sizes::maximum); }
 
 }  // namespace popgen::rt

@@ -71,10 +71,6 @@ Int truncate(double value) {
   return static_cast<std::int64_t>(value);
 }
 
-Int floor(double value) { return truncate(std::floor(value)); }
-
-Int ceil(double value) { return truncate(std::ceil(value)); }
-
 Int round_even(double value) { return truncate(std::nearbyint(value)); }
 
 }  // namespace popgen::rt

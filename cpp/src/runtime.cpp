@@ -27,13 +27,6 @@ Scalar real(Scalar scalar) {
   return number;
 }
 
-// A lower rank of operand counts only where it is of a higher category.
-std::optional<DType> combined(std::optional<DType> higher, std::optional<DType> lower) {
-  if (!higher || !lower) return higher ? higher : lower;
-  if (category(*lower) <= category(*higher)) return higher;
-  return is_floating(*higher) ? complex_type(*higher) : lower;
-}
-
 void broadcast_into(Shape& result, const Shape& shape) {
   if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
   const std::size_t offset = result.size() - shape.size();
@@ -49,60 +42,16 @@ MetaOutput meta(Builder& ir, Int index) {
 
 // Sizes
 
-Truth shapes_equal(const Shape& a, const Shape& b) {
-  Truth truth = a.size() == b.size();
-  for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) truth = truth * sizes::equal(a[i], b[i]);
-  return truth;
-}
-
-Truth either(Truth a, Truth b) {
-  const Truth not_a = 1 - a;
-  return 1 - not_a * (1 - b);
-}
-
-Truth any_truth(const List<Truth>& truths) {
-  Truth result = 0;
-  for (const Truth truth : truths) result = either(result, truth);
-  return result;
-}
-
-Truth greater(Size a, Size b) { return sizes::less(b, a); }
-
-Truth greater_equal(Size a, Size b) { return sizes::less_equal(b, a); }
-
-Size size_abs(Size size) { return sizes::maximum(size, -size); }
-
-Size select(Truth condition, Size a, Size b) {
-  if (condition.is_fixed()) return condition.fixed() ? a : b;
-  return b + condition * (a - b);
-}
-
 Shape broadcast_shapes(const List<Shape>& shapes) {
   Shape result;
   for (const Shape& shape : shapes) broadcast_into(result, shape);
   return result;
 }
 
-bool guard(Builder& ir, Truth condition, const std::string& message) {
-  const auto example = example_of(condition);
-  if (!example) refuse("cannot tell whether " + message + ", since that depends on the values of a tensor");
-  ir.check(*example ? condition : 1 - condition, *example ? message : "not (" + message + ")");
-  return *example != 0;
-}
-
-None assume(Builder& ir, Truth condition, const std::string& message) {
-  if (example_of(condition) == 0) refuse(message);
-  ir.check(condition, message);
-  return {};
-}
-
 Size unknown_size(Builder& ir) { return ir.symbol(""); }
 
-Value with_shape(Builder& ir, Value value, const Shape& shape) {
+Value restated(Builder& ir, Value value, const Shape& shape) {
   if (shape == value.shape()) return value;
-  if (shapes_equal(value.shape(), shape) == 0) {
-    refuse("a tensor of shape " + text(value.shape()) + " cannot have the shape " + text(shape));
-  }
   return ir.emit("identity", {value}, {{"shape", shape}}, {value.dtype()}, [&] { return List<Shape>{shape}; })[0];
 }
 
@@ -125,18 +74,6 @@ Int clong(Scalar scalar) {
   return whole;
 }
 
-Int cint(Scalar scalar) {
-  const Int number = clong(scalar);
-  if (number != static_cast<std::int32_t>(number.value())) refuse(text(number) + " does not fit 32 bits");
-  return number;
-}
-
-List<Int> clong_list(const List<Scalar>& items) {
-  List<Int> result;
-  for (const Scalar item : items) result.push_back(clong(item));
-  return result;
-}
-
 Size as_size(Builder& ir, Scalar scalar, bool natural) {
   const Scalar number = known(scalar);
   if (number.is_value()) return ir.item(number.value(), std::nullopt, natural ? 0 : -huge);
@@ -153,41 +90,11 @@ Scalar scalar_arithmetic(std::string_view symbol, Scalar a, Scalar b) {
   return combine(left, cfloat(b));
 }
 
+Int standing(Scalar scalar) { return scalar.is_value() && !scalar.value()->weak ? scalar.value().rank() == 0 : 2; }
+
 // Dtypes
 
-bool is_floating(DType dtype) { return category(dtype) == Category::floating; }
-
-bool is_complex(DType dtype) { return category(dtype) == Category::complex; }
-
-bool is_integer(DType dtype) { return category(dtype) == Category::integer; }
-
 bool is_signed(DType dtype) { return dtype != DType::bool_ && !is_unsigned(dtype); }
-
-DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands) {
-  std::optional<DType> ranks[3];
-  for (const auto& operand : operands) {
-    if (!operand) continue;
-    DType dtype = scalar_type(*operand);
-    const int rank = operand->is_value() && !operand->value()->weak ? operand->value().rank() == 0 : 2;
-    if (rank == 2 && category(dtype) >= Category::floating) {
-      dtype = is_floating(dtype) ? ir.default_float : complex_type(ir.default_float);
-    }
-    ranks[rank] = ranks[rank] ? promote_types(*ranks[rank], dtype) : dtype;
-  }
-  const auto result = combined(ranks[0], combined(ranks[1], ranks[2]));
-  if (!result) refuse("there is no operand to take a dtype from");
-  return *result;
-}
-
-DType float_type(Builder& ir, DType dtype) { return category(dtype) >= Category::floating ? dtype : ir.default_float; }
-
-DType sum_type(DType dtype) { return category(dtype) >= Category::floating ? dtype : DType::int64; }
-
-DType wide_type(DType dtype) { return is_floating(dtype) && bits(dtype) == 16 ? DType::float32 : dtype; }
-
-Value narrowed(Builder& ir, Value value, DType dtype) {
-  return value.dtype() == wide_type(dtype) && value.dtype() != dtype ? ir.tensor(value, real_type(dtype)) : value;
-}
 
 // Tensors
 
@@ -203,40 +110,12 @@ bool has_elements(Value value) { return value->data.has_value(); }
 
 List<Int> elements(Value value) {
   if (!value->data) refuse("a constant is needed, but this value is known only when the graph runs");
-  return clong_list(*value->data);
+  List<Int> result;
+  for (const Scalar item : *value->data) result.push_back(clong(item));
+  return result;
 }
 
 Value as_ir(Builder& ir, const Shape& items) { return ir.size_tensor(items, {items.size()}); }
-
-Value alpha(Builder& ir, Value value, Scalar factor) {
-  if (is_number(factor, 1)) return value;
-  constexpr DTypeSet numeric = dtypes::integer | dtypes::float_ | dtypes::complex;
-  const DType dtype = ir.bind("mul", numeric, {{"a", value}, {"b", factor}});
-  const Value a = ir.tensor(value, dtype), b = ir.tensor(factor, dtype);
-  return ir.emit("mul", {a, b}, {}, {dtype}, [&] { return List<Shape>{broadcast_inputs({a, b})}; })[0];
-}
-
-Int dimension(Int axis, Int rank) {
-  const Int count = std::max(rank, Int(1));
-  if (axis < -count || axis >= count)
-    refuse("axis " + text(axis) + " is out of range for a tensor of rank " + text(rank));
-  return int_mod(axis, count);
-}
-
-List<Int> dimension_list(Int rank, const std::optional<List<Int>>& axes) {
-  if (!axes || axes->empty()) return int_range(0, rank, 1);
-  List<Int> wrapped;
-  for (const Int axis : *axes) wrapped.push_back(dimension(axis, rank));
-  for (const Int axis : wrapped) {
-    if (count_of(wrapped, axis) > 1) refuse("the axes " + text(*axes) + " name one axis twice");
-  }
-  return rank == 0 ? List<Int>() : wrapped;
-}
-
-std::string reduction(Int mode) {
-  if (mode < 0 || mode > 2) refuse(text(mode) + " is no reduction: 0 is none, 1 mean and 2 sum");
-  return mode == 0 ? "none" : mode == 1 ? "mean" : "sum";
-}
 
 DType meta_type(Builder& ir, Int index) { return meta(ir, index).dtype; }
 
@@ -245,8 +124,6 @@ Shape meta_shape(Builder& ir, Int index) {
   if (!shape) refuse("output_shape() needs fixed input sizes, or a rule that declares its `shape`");
   return *shape;
 }
-
-std::tuple<DType, Shape> tensor_type(Value value) { return {value.dtype(), value.shape()}; }
 
 // Builder functions
 

@@ -20,7 +20,8 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
     for operator in sorted(set(operators), key=lambda one: one.name):
         groups["popgen::op"].append(builders.declaration(operator))
     for callee in sorted(set(callees), key=lambda one: (one.unit, one.name)):
-        groups[f"popgen::{root}::{namespace(callee.unit)}"].append(functions.declaration(callee))
+        place = f"popgen::{root}::{namespace(callee.unit)}" if callee.unit else "popgen::rt"
+        groups[place].append(functions.declaration(callee))
     return list(groups.items())
 
 
@@ -54,7 +55,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
             f"{unit}.cpp",
             "unit.cpp",
             unit=unit,
-            namespace=f"popgen::{root}::{namespace(unit)}",
+            namespace="popgen::rt" if library.is_prelude(unit) else f"popgen::{root}::{namespace(unit)}",
             declarations=_declarations(root, callees, operators),
             functions=[one.lines for one in definitions],
             rows=rows.get(unit),

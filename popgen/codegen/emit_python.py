@@ -34,7 +34,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     own = _own(library)
     files = {}
     for unit, functions in library.units.items():
-        printer = Printer(unit, own)
+        printer = Printer(unit, own, library.is_prelude(unit))
         views = [printer.function(function) for function in functions]
         files[f"{unit}.py"] = templates.render(
             "python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views

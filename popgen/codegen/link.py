@@ -31,6 +31,8 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
                 visit(node.function, patterns)
         library.units[function.unit].append(function)
 
+    for function in library.prelude:
+        visit(function, [])
     for builder in library.builders:
         for rule in filter(None, (builder.shape_rule, builder.shortcut)):
             visit(rule, [])

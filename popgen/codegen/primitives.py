@@ -1,7 +1,9 @@
 """The table of the language's built-in operations.
 
 A row is: the name that specs call it by, a unique id, the signature, the effect, and the Python text. In that text
-`rt` is `popgen.ir.runtime`, `sym` is `popgen.ir.sizes` and `ir` the builder. The first row of a name that fits wins.
+`rt` is `popgen.ir.runtime`, `sym` is `popgen.ir.sizes` and `ir` the builder. In place of a text, `SPEC` says that
+`op_specs/prelude.py` defines the row, and `SPEC_ON_IR` that it needs the builder too. The first row of a name that fits
+wins.
 """
 
 from __future__ import annotations
@@ -12,10 +14,11 @@ from popgen.codegen.tree import Effect, Primitive
 from popgen.codegen.types import parse_type
 
 PURE, ORDERED, BUILDS = Effect
+SPEC, SPEC_ON_IR = "<spec>", "<spec on ir>"
 
 _ORDER = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _RING = {"+": "add", "-": "sub", "*": "mul"}
-_DTYPE_TESTS = ("is_floating", "is_integer", "is_complex", "is_signed")
+_DTYPE_TESTS = ("is_floating", "is_integer", "is_complex")
 REAL_FUNCTIONS = (
     *("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "fabs"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
@@ -46,28 +49,28 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("negate", "float_neg", "float -> float", PURE, "-{0}"),
     ("negate", "scalar_neg", "scalar -> scalar", ORDERED, 'rt.scalar_arithmetic("*", -1, {0})'),
     ("abs", "int_abs", "int -> int", ORDERED, "rt.fits(abs({0}))"),
-    ("abs", "size_abs", "size -> size", ORDERED, "rt.size_abs({0})"),
+    ("abs", "size_abs", "size -> size", ORDERED, SPEC),
     ("abs", "float_abs", "float -> float", PURE, "abs({0})"),
     ("min", "int_min", "int, int -> int", PURE, "min({0}, {1})"),
     ("min", "size_min", "size, size -> size", ORDERED, "sym.minimum({0}, {1})"),
     ("min", "float_min", "float, float -> float", PURE, "min({0}, {1})"),
-    ("min", "int_least", "int[] -> int", ORDERED, "rt.least({0})"),
-    ("min", "size_least", "size[] -> size", ORDERED, "rt.least({0})"),
+    ("min", "int_least", "int[] -> int", ORDERED, SPEC),
+    ("min", "size_least", "size[] -> size", ORDERED, SPEC),
     ("max", "int_max", "int, int -> int", PURE, "max({0}, {1})"),
     ("max", "size_max", "size, size -> size", ORDERED, "sym.maximum({0}, {1})"),
     ("max", "float_max", "float, float -> float", PURE, "max({0}, {1})"),
-    ("max", "int_greatest", "int[] -> int", ORDERED, "rt.greatest({0})"),
-    ("max", "size_greatest", "size[] -> size", ORDERED, "rt.greatest({0})"),
-    *(("sum", f"{t}_total", f"{t}[] -> {t}", ORDERED, "rt.total({0})") for t in ("int", "size")),
-    ("sum", "float_total", "float[] -> float", PURE, "rt.float_total({0})"),
-    *(("prod", f"{t}_product", f"{t}[] -> {t}", ORDERED, "rt.product({0})") for t in ("int", "size")),
-    ("prod", "float_product", "float[] -> float", PURE, "math.prod({0}, start=1.0)"),
+    ("max", "int_greatest", "int[] -> int", ORDERED, SPEC),
+    ("max", "size_greatest", "size[] -> size", ORDERED, SPEC),
+    *(("sum", f"{t}_total", f"{t}[] -> {t}", ORDERED, SPEC) for t in ("int", "size")),
+    ("sum", "float_total", "float[] -> float", PURE, SPEC),
+    *(("prod", f"{t}_product", f"{t}[] -> {t}", ORDERED, SPEC) for t in ("int", "size")),
+    ("prod", "float_product", "float[] -> float", PURE, SPEC),
     ("int", "int", "int -> int", PURE, "{0}"),
     ("int", "truncate", "float -> int", ORDERED, "rt.truncate({0})"),
     ("float", "float", "float -> float", PURE, "{0}"),
     ("round", "round_even", "float -> int", ORDERED, "rt.round_even({0})"),
-    ("floor", "floor", "float -> int", ORDERED, "rt.floor({0})"),
-    ("ceil", "ceil", "float -> int", ORDERED, "rt.ceil({0})"),
+    ("floor", "floor", "float -> int", ORDERED, SPEC),
+    ("ceil", "ceil", "float -> int", ORDERED, SPEC),
     *((n, n, "float -> bool", PURE, f"math.{n}({{0}})") for n in ("isnan", "isinf", "isfinite")),
     *((n, f"math_{n}", "float -> float", ORDERED, f'rt.real_function("{n}", {{0}})') for n in REAL_FUNCTIONS),
     *(
@@ -82,27 +85,29 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ),
     ("<", "size_less", "size, size -> truth", ORDERED, "sym.less({0}, {1})"),
     ("<=", "size_less_equal", "size, size -> truth", ORDERED, "sym.less_equal({0}, {1})"),
-    (">", "size_greater", "size, size -> truth", ORDERED, "rt.greater({0}, {1})"),
-    (">=", "size_greater_equal", "size, size -> truth", ORDERED, "rt.greater_equal({0}, {1})"),
+    (">", "size_greater", "size, size -> truth", ORDERED, "sym.less({1}, {0})"),
+    (">=", "size_greater_equal", "size, size -> truth", ORDERED, "sym.less_equal({1}, {0})"),
     ("same", "equal", "T, T -> bool", PURE, "{0} == {1}"),
     ("differ", "not_equal", "T, T -> bool", PURE, "{0} != {1}"),
     ("==", "size_equal", "size, size -> truth", ORDERED, "sym.equal({0}, {1})"),
-    ("==", "shapes_equal", "size[], size[] -> truth", ORDERED, "rt.shapes_equal({0}, {1})"),
+    ("==", "shapes_equal", "size[], size[] -> truth", ORDERED, SPEC),
     ("in", "contains", "T, T[] -> bool", PURE, "{0} in {1}"),
     ("is_none", "is_none", "T -> bool", PURE, "{0} is None"),
     ("not", "not", "bool -> bool", PURE, "not {0}"),
     ("not", "truth_not", "truth -> truth", ORDERED, "1 - {0}"),
     ("and", "truth_and", "truth, truth -> truth", ORDERED, "{0} * {1}"),
-    ("or", "truth_or", "truth, truth -> truth", ORDERED, "rt.either({0}, {1})"),
-    ("select", "select", "truth, size, size -> size", ORDERED, "rt.select({0}, {1}, {2})"),
+    ("or", "truth_or", "truth, truth -> truth", ORDERED, SPEC),
+    ("select", "select", "truth, size, size -> size", ORDERED, SPEC),
     ("any", "any", "bool[] -> bool", PURE, "any({0})"),
-    ("any", "truth_any", "truth[] -> truth", ORDERED, "rt.any_truth({0})"),
+    ("any", "truth_any", "truth[] -> truth", ORDERED, SPEC),
     ("all", "all", "bool[] -> bool", PURE, "all({0})"),
-    ("all", "truth_all", "truth[] -> truth", ORDERED, "rt.product({0})"),
+    ("all", "truth_all", "truth[] -> truth", ORDERED, SPEC),
     ("provably", "provably", "truth -> bool", PURE, "{0} == 1"),
     ("possibly", "possibly", "truth -> bool", PURE, "{0} != 0"),
-    ("guard", "guard", "truth, string -> bool", BUILDS, "rt.guard(ir, {0}, {1})"),
-    ("assume", "assume", "truth, string -> none", BUILDS, "rt.assume(ir, {0}, {1})"),
+    ("identical", "identical_sizes", "size, size -> bool", PURE, "{0} == {1}"),
+    ("identical", "identical_shapes", "size[], size[] -> bool", PURE, "{0} == {1}"),
+    ("guard", "guard", "truth, string -> bool", BUILDS, SPEC_ON_IR),
+    ("assume", "assume", "truth, string -> none", BUILDS, SPEC_ON_IR),
     # Lists and strings
     ("len", "len", "T[] -> int", PURE, "len({0})"),
     ("list", "list", "T[] -> T[]", PURE, "{0}"),
@@ -125,9 +130,9 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("tensor_shape", "shape", "tensor -> size[]", PURE, "{0}.shape"),
     ("scalar_type", "dtype", "tensor -> dtype", PURE, "{0}.dtype"),
     ("scalar_type", "scalar_type", "scalar -> dtype", PURE, "rt.scalar_type({0})"),
-    ("tensor_type", "tensor_type", "tensor -> (dtype size[])", PURE, "rt.tensor_type({0})"),
+    ("tensor_type", "tensor_type", "tensor -> (dtype size[])", PURE, SPEC),
     ("tensor_list", "tensor_list", "tensor[] -> tensor[]", PURE, "{0}"),
-    ("tensor_list", "present_tensors", "tensor?[] -> tensor[]", ORDERED, "rt.present_tensors({0})"),
+    ("tensor_list", "present_tensors", "tensor?[] -> tensor[]", ORDERED, SPEC),
     ("tensor_long", "tensor_long", "scalar -> tensor", BUILDS, "ir.tensor({0}, DType.int64)"),
     ("constant", "tensor", "scalar, dtype -> tensor", BUILDS, "ir.tensor({0}, {1})"),
     ("constant", "int_constants", "int[], dtype -> tensor", BUILDS, "rt.constant_list(ir, {0}, {1})"),
@@ -135,31 +140,40 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("as_ir", "as_ir", "size[] -> tensor", BUILDS, "rt.as_ir(ir, {0})"),
     ("as_ir", "size_as_ir", "size -> tensor", BUILDS, "ir.tensor({0}, DType.int64)"),
     ("as_size", "as_size", "scalar, bool -> size", BUILDS, "rt.as_size(ir, {0}, {1})"),
-    ("alpha", "alpha", "tensor, scalar -> tensor", BUILDS, "rt.alpha(ir, {0}, {1})"),
-    ("with_shape", "with_shape", "tensor, size[] -> tensor", BUILDS, "rt.with_shape(ir, {0}, {1})"),
+    ("alpha", "alpha", "tensor, scalar -> tensor", BUILDS, SPEC_ON_IR),
+    ("with_shape", "with_shape", "tensor, size[] -> tensor", BUILDS, SPEC_ON_IR),
     ("unknown_size", "unknown_size", " -> size", ORDERED, "rt.unknown_size(ir)"),
     ("broadcast_shapes", "broadcast_shapes", "size[][] -> size[]", ORDERED, "rt.broadcast_shapes({0})"),
-    ("dimension", "dimension", "int, int -> int", ORDERED, "rt.dimension({0}, {1})"),
-    ("dimension_list", "dimension_list", "int, int[]? -> int[]", ORDERED, "rt.dimension_list({0}, {1})"),
-    ("reduction", "reduction", "int -> string", ORDERED, "rt.reduction({0})"),
-    ("cint", "cint", "scalar -> int", ORDERED, "rt.cint({0})"),
+    ("dimension", "dimension", "int, int -> int", ORDERED, SPEC),
+    ("dimension_list", "dimension_list", "int, int[]? -> int[]", ORDERED, SPEC),
+    ("reduction", "reduction", "int -> string", ORDERED, SPEC),
+    ("cint", "cint", "scalar -> int", ORDERED, SPEC),
     ("clong", "clong", "scalar -> int", ORDERED, "rt.clong({0})"),
     ("cfloat", "cfloat", "scalar -> float", ORDERED, "rt.cfloat({0})"),
     ("cstr", "cstr", "string -> string", PURE, "{0}"),
-    ("clong_list", "clong_list", "scalar[] -> int[]", ORDERED, "rt.clong_list({0})"),
+    ("clong_list", "clong_list", "scalar[] -> int[]", ORDERED, SPEC),
     ("is_constant", "is_constant", "scalar -> bool", PURE, "rt.is_constant({0})"),
     ("has_elements", "has_elements", "tensor -> bool", PURE, "rt.has_elements({0})"),
     ("elements", "elements", "tensor -> int[]", ORDERED, "rt.elements({0})"),
     ("is_number", "is_number", "scalar, float -> bool", PURE, "rt.is_number({0}, {1})"),
-    *((n, n, "dtype -> bool", PURE, f"rt.{n}({{0}})") for n in _DTYPE_TESTS),
-    *((n, n, "dtype -> dtype", PURE, f"rt.{n}({{0}})") for n in ("sum_type", "wide_type", "real_type", "complex_type")),
-    ("float_type", "float_type", "dtype -> dtype", PURE, "rt.float_type(ir, {0})"),
+    *((n, n, "dtype -> bool", PURE, SPEC) for n in _DTYPE_TESTS),
+    ("is_signed", "is_signed", "dtype -> bool", PURE, "rt.is_signed({0})"),
+    *((n, n, "dtype -> dtype", PURE, SPEC) for n in ("sum_type", "wide_type")),
+    *((n, n, "dtype -> dtype", PURE, f"rt.{n}({{0}})") for n in ("real_type", "complex_type")),
+    ("float_type", "float_type", "dtype -> dtype", PURE, SPEC_ON_IR),
     ("default_float", "default_float", " -> dtype", PURE, "ir.default_float"),
     ("torch_release", "torch_release", " -> int", PURE, "ir.torch_release"),
     ("promote_types", "promote_types", "dtype, dtype -> dtype", ORDERED, "rt.promote_types({0}, {1})"),
-    ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, "rt.result_type(ir, {0})"),
+    ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, SPEC_ON_IR),
+    # What only the prelude calls
+    ("category", "category", "dtype -> int", PURE, "{0}.category"),
+    ("standing", "standing", "scalar -> int", PURE, "rt.standing({0})"),
+    ("restated", "restated", "tensor, size[] -> tensor", BUILDS, "rt.restated(ir, {0}, {1})"),
+    ("check", "check", "truth, string -> none", BUILDS, "ir.check({0}, {1})"),
+    ("holds_for_example", "holds_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 1"),
+    ("fails_for_example", "fails_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 0"),
     # What the checker writes for a rule's declarations, and for `write`, `@gradient`, `loop` and `when`
-    ("narrowed", "narrowed", "tensor, dtype -> tensor", BUILDS, "rt.narrowed(ir, {0}, {1})"),
+    ("narrowed", "narrowed", "tensor, dtype -> tensor", BUILDS, SPEC_ON_IR),
     ("meta_type", "meta_type", "int -> dtype", ORDERED, "rt.meta_type(ir, {0})"),
     ("meta_shape", "meta_shape", "int -> size[]", ORDERED, "rt.meta_shape(ir, {0})"),
     ("write", "write", "int, tensor -> none", BUILDS, "ir.writes.append(({0}, {1}))"),
@@ -191,11 +205,15 @@ def _table() -> dict[str, list[Primitive]]:
     for name, identifier, signature, effect, python in _ROWS:
         given, result = signature.split(" -> ")
         parameters = tuple(parse_type(text) for text in given.split(", ") if text)
+        if python in (SPEC, SPEC_ON_IR):
+            arguments = ["ir"] * (python == SPEC_ON_IR) + [f"{{{place}}}" for place in range(len(parameters))]
+            python = f"prelude.{identifier}({', '.join(arguments)})"
         table[name].append(Primitive(identifier, parameters, parse_type(result), python, effect))
     return dict(table)
 
 
 PRIMITIVES = _table()
+SPECIFIED = {row.id: row for rows in PRIMITIVES.values() for row in rows if row.python.startswith("prelude.")}
 
 # The parameters of the helpers that take keywords, and the defaults of their last ones.
 KEYWORDS: dict[str, tuple[tuple[str, ...], tuple[object, ...]]] = {

@@ -197,6 +197,7 @@ class Function:
     result: Type
     body: Block
     comment: tuple[str, ...] = ()
+    takes_builder: bool = True  # Only a function of the prelude can do without.
 
 
 @dataclass(frozen=True)
@@ -225,6 +226,10 @@ class Library:
     units: dict[str, list[Function]] = field(default_factory=dict)
     lowerings: list[Lowering] = field(default_factory=list)
     builders: list[BuilderFunction] = field(default_factory=list)
+    prelude: list[Function] = field(default_factory=list)
+
+    def is_prelude(self, unit: str) -> bool:
+        return bool(self.prelude) and self.prelude[0].unit == unit
 
 
 _PARTS: dict[type, Callable[[Any], tuple[Expr | Stmt, ...]]] = {

@@ -259,6 +259,13 @@ def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:
     return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
 
 
+def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
+    """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
+    if value.shape == shape:
+        return value
+    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
+
+
 # Scalars
 
 
@@ -332,6 +339,11 @@ def is_number(scalar: Scalar, number: float) -> bool:
     """Whether `scalar` is a constant equal to `number`."""
     known = _known(scalar)
     return not isinstance(known, Sym | Value) and complex(known) == number
+
+
+def standing(scalar: Scalar) -> int:
+    """Its rank in type promotion: 0 for a tensor with axes, 1 for a 0-d tensor and 2 for a number."""
+    return int(not scalar.shape) if isinstance(scalar, Value) and not scalar.weak else 2
 
 
 # Dtypes

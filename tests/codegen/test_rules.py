@@ -18,7 +18,7 @@ def test_a_tiny_spec_has_exactly_this_output(tmp_path):
         "# aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
         '# expand("rsub.Tensor", lambda x, y, a: y - alpha(x, a), promote="none")',
         "def rsub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:",
-        "    alpha1 = rt.alpha(ir, x, a)",
+        "    alpha1 = prelude.alpha(ir, x, a)",
         "    return op.sub(ir, y, alpha1)",
     ]
 

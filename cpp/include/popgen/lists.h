@@ -103,21 +103,10 @@ T present(const std::optional<T>& value) {
   return *value;
 }
 
-List<Value> present_tensors(const List<std::optional<Value>>& values);
 // The code points of UTF-8 text.
 List<std::string> characters(const std::string& text);
 List<Int> sorted(List<Int> items);
 bool any(const List<bool>& items);
 bool all(const List<bool>& items);
-Int total(const List<Int>& items);
-Size total(const Shape& items);
-double total(const List<double>& items);
-Int product(const List<Int>& items);
-Size product(const Shape& items);
-double product(const List<double>& items);
-Int least(const List<Int>& items);
-Size least(const Shape& items);
-Int greatest(const List<Int>& items);
-Size greatest(const Shape& items);
 
 }  // namespace popgen::rt

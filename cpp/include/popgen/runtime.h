@@ -1,4 +1,5 @@
 // The primitives of the spec language, as generated code calls them. `popgen/ir/runtime.py` has the twin of each.
+// The others are generated from `op_specs/prelude.py`.
 #pragma once
 
 #include <limits>
@@ -37,26 +38,14 @@ double float_div(double a, double b);
 double real_function(std::string_view name, double x);
 double real_function(std::string_view name, double x, double y);
 Int truncate(double value);
-Int floor(double value);
-Int ceil(double value);
 Int round_even(double value);
 
 // Sizes
 
-Truth shapes_equal(const Shape& a, const Shape& b);
-Truth either(Truth a, Truth b);
-Truth any_truth(const List<Truth>& truths);
-Truth greater(Size a, Size b);
-Truth greater_equal(Size a, Size b);
-Size size_abs(Size size);
-Size select(Truth condition, Size a, Size b);
 Shape broadcast_shapes(const List<Shape>& shapes);
-// Decides as the example inputs do, and makes every run fail that would decide otherwise.
-bool guard(Builder& ir, Truth condition, const std::string& message);
-None assume(Builder& ir, Truth condition, const std::string& message);
 Size unknown_size(Builder& ir);
-// `value` with sizes that the spec has proved and the shape rules cannot.
-Value with_shape(Builder& ir, Value value, const Shape& shape);
+// `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
+Value restated(Builder& ir, Value value, const Shape& shape);
 
 // Scalars
 
@@ -65,25 +54,15 @@ bool is_constant(Scalar scalar);
 bool is_number(Scalar scalar, double number);
 double cfloat(Scalar scalar);
 Int clong(Scalar scalar);
-Int cint(Scalar scalar);
 Size as_size(Builder& ir, Scalar scalar, bool natural);
 // `+`, `-` or `*`: integral where both operands are, else on floats.
 Scalar scalar_arithmetic(std::string_view symbol, Scalar a, Scalar b);
-List<Int> clong_list(const List<Scalar>& items);
+// Its rank in type promotion: 0 for a tensor with axes, 1 for a 0-d tensor and 2 for a number.
+Int standing(Scalar scalar);
 
 // Dtypes
 
-bool is_floating(DType dtype);
-bool is_complex(DType dtype);
-bool is_integer(DType dtype);
 bool is_signed(DType dtype);
-// As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
-DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands);
-DType float_type(Builder& ir, DType dtype);
-DType sum_type(DType dtype);
-DType wide_type(DType dtype);
-// Undoes `wide_type` on a result.
-Value narrowed(Builder& ir, Value value, DType dtype);
 
 // Tensors
 
@@ -92,14 +71,8 @@ Value float_constants(Builder& ir, const List<double>& items, DType dtype);
 bool has_elements(Value value);
 List<Int> elements(Value value);
 Value as_ir(Builder& ir, const Shape& items);
-Value alpha(Builder& ir, Value value, Scalar factor);
-// PyTorch lets a 0-d tensor take the axes 0 and -1.
-Int dimension(Int axis, Int rank);
-List<Int> dimension_list(Int rank, const std::optional<List<Int>>& axes);
-std::string reduction(Int mode);
 DType meta_type(Builder& ir, Int index);
 Shape meta_shape(Builder& ir, Int index);
-std::tuple<DType, Shape> tensor_type(Value value);
 
 // Builder functions
 

@@ -9,7 +9,7 @@ from types import FunctionType
 from popgen._registry import OperatorName, Rule, arity
 from popgen._spelling import did_you_mean
 from popgen.codegen import tree, types
-from popgen.codegen.check import gradients
+from popgen.codegen.check import gradients, prelude
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.operations import describe
 from popgen.codegen.check.overloads import Overloads, qualified
@@ -115,14 +115,16 @@ def check(
                 found[key] = _operator_rule(checker, rule, unit, operator, site)
             except Rejected as rejected:
                 errors += rejected.diagnostics
-    library = Library()
+    library = Library(prelude=prelude.functions(checker, rules, errors))
     for operator in own:
         if not operator.shape and ("shape_rule", operator.name) not in found:
             errors.append(Diagnostic(operator.span, f"`{operator.name}` needs `shape:` or a `@shape_rule`"))
         shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
     lowering_rules = [
-        (rule, unit) for rule, unit in rules if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition")
+        (rule, unit)
+        for rule, unit in rules
+        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive")
     ]
     overloads = Overloads(checker, lowering_rules, errors, inherited)
     library.lowerings = overloads.check()

@@ -24,6 +24,7 @@ RESERVED = frozenset(
         *keyword.kwlist,
         "ir",
         "rt",
+        "prelude",
         "sym",
         "op",
         "base_op",

@@ -208,9 +208,11 @@ class Expressions:
         if name == "is_none":
             return self._presence(arguments[0], "!")
         texts = [
-            self.exact(one) if _is_generic(type_) or name in primitives.OVERLOADED else self.loose(one)
+            self.exact(one) if _is_generic(type_) else self.loose(one)
             for one, type_ in zip(arguments, node.primitive.parameters, strict=True)
         ]
+        if name in primitives.DECLARED:
+            self.callees.add(primitives.DECLARED[name])
         self.uses_builder |= primitives.takes_builder(node.primitive)
         return Code(primitives.call_format(node.primitive).format(*texts))
 

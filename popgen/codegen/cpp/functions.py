@@ -57,7 +57,7 @@ def _parameter_types(function: Function) -> list[str]:
 
 
 def declaration(function: Function) -> str:
-    return _head(function, ["Builder&", *_parameter_types(function)]) + ";"
+    return _head(function, ["Builder&"] * function.takes_builder + _parameter_types(function)) + ";"
 
 
 def qualified(function: Function) -> str:
@@ -113,7 +113,7 @@ class _Printer:
         function = self._function
         usages = list(map(self._usages.of, function.body))
         body = list(self._block(function.body, {one.name for one in function.parameters}))
-        parameters = ["Builder& ir" if self._expressions.uses_builder else "Builder&"]
+        parameters = ["Builder& ir" if self._expressions.uses_builder else "Builder&"] * function.takes_builder
         for one, type_ in zip(function.parameters, _parameter_types(function), strict=True):
             name = identifier(one.name)
             used = f"{_unless_read(one, usages)}{type_} {name}"

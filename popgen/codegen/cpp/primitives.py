@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
-from popgen.codegen.tree import Primitive
+from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, SPECIFIED
+from popgen.codegen.tree import Function, Primitive, Var
 
 _RING = {"add": "+", "sub": "-", "mul": "*"}
 _ORDER = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
@@ -14,6 +14,7 @@ _ORDER = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="
 BINARY = {f"{kind}_{name}": symbol for kind in ("int", "size", "float") for name, symbol in _RING.items()}
 BINARY |= {f"{kind}_{name}": symbol for kind in ("int", "float") for name, symbol in _ORDER.items()}
 BINARY |= {"string_add": "+", "equal": "==", "not_equal": "!=", "truth_and": "*"}
+BINARY |= {"identical_sizes": "==", "identical_shapes": "=="}
 UNARY = {"int_neg": "-", "size_neg": "-", "float_neg": "-", "not": "!"}
 # Those that are an operator with one fixed operand.
 WITH_CONSTANT = {"truth_not": ("1", "-", None), "provably": (None, "==", "1"), "possibly": (None, "!=", "0")}
@@ -24,32 +25,23 @@ OPPOSITES |= {"int_less": ">=", "int_less_equal": ">", "int_greater": "<=", "int
 IDENTITIES = frozenset({"int", "float", "list", "cstr", "tensor_list"})
 METHODS = frozenset({"rank", "shape", "dtype"})
 
-_OVERLOADS = {
-    f"{kind}_{name}": f"rt::{name}({{0}})"
-    for kind in ("int", "size", "float")
-    for name in ("total", "product", "least", "greatest")
-}
-# Those whose C++ function is chosen by the type of the argument.
-OVERLOADED = frozenset({*_OVERLOADS, "truth_all"})
-
 _CALLS = {
-    **_OVERLOADS,
     **{f"scalar_{name}": f'rt::scalar_arithmetic("{symbol}", {{0}}, {{1}})' for name, symbol in _RING.items()},
     **{f"math_{name}": f'rt::real_function("{name}", {{0}})' for name in REAL_FUNCTIONS},
     **{f"math_{name}": f'rt::real_function("{name}", {{0}}, {{1}})' for name in REAL_FUNCTIONS_OF_TWO},
     **{f"size_{name}": f"sizes::{name}({{0}}, {{1}})" for name in ("floordiv", "mod", "less", "less_equal", "equal")},
     "size_min": "sizes::minimum({0}, {1})",
     "size_max": "sizes::maximum({0}, {1})",
-    "size_greater": "rt::greater({0}, {1})",
-    "size_greater_equal": "rt::greater_equal({0}, {1})",
+    "size_greater": "sizes::less({1}, {0})",
+    "size_greater_equal": "sizes::less_equal({1}, {0})",
     "scalar_neg": 'rt::scalar_arithmetic("*", -1, {0})',
     "float_pow": 'rt::real_function("pow", {0}, {1})',
     "list_add": "rt::concatenated({0}, {1})",
     "contains": "rt::contains({1}, {0})",
     "count": "rt::count_of({0}, {1})",
-    "truth_or": "rt::either({0}, {1})",
-    "truth_any": "rt::any_truth({0})",
-    "truth_all": "rt::product({0})",
+    "category": "Int(static_cast<int>(category({0})))",
+    "holds_for_example": "(example_of({0}) == 1)",
+    "fails_for_example": "(example_of({0}) == 0)",
     "bits": "Int(rt::bits({0}))",
     "tensor_long": "ir.tensor({0}, DType::int64)",
     "size_as_ir": "ir.tensor({0}, DType::int64)",
@@ -63,6 +55,15 @@ _CALLS = {
 @functools.cache
 def takes_builder(primitive: Primitive) -> bool:
     return primitive.python.startswith("ir.") or "(ir" in primitive.python
+
+
+def _declared(row: Primitive) -> Function:
+    parameters = tuple(Var(type_, "") for type_ in row.parameters)
+    return Function(row.id, "", parameters, row.result, (), takes_builder=takes_builder(row))
+
+
+# No header has the functions of the prelude, so a file declares those that it calls. They belong to no unit.
+DECLARED = {name: _declared(row) for name, row in SPECIFIED.items()}
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from popgen.codegen.types import BOOL, Type
 _IMPORTS = {
     "math": "import math",
     "LoweringError": "from popgen.errors import LoweringError",
+    "prelude": "from popgen.generated import prelude",
     "rt": "from popgen.ir import runtime as rt",
     "sym": "from popgen.ir import sizes as sym",
     "Builder": "from popgen.ir.builder import Builder",
@@ -45,8 +46,8 @@ def _needs_no_code(source: Type, target: Type) -> bool:
 class Printer:
     """Prints the functions of one unit, and notes the other units that they call."""
 
-    def __init__(self, unit: str, own_operators: frozenset[str]) -> None:
-        self.unit, self.own_operators = unit, own_operators
+    def __init__(self, unit: str, own_operators: frozenset[str], is_prelude: bool = False) -> None:
+        self.unit, self.own_operators, self._is_prelude = unit, own_operators, is_prelude
         self.called: set[str] = set()
         self.operator_modules: set[str] = set()
 
@@ -105,7 +106,8 @@ class Printer:
             return _NEGATED[first.primitive.id].format(*map(self.atom, first.args)), True
         if isinstance(first, tree.Apply) and first.primitive.id == "not":
             return self._expression(first.args[0])
-        form, places, loose = _form(node.primitive.python)
+        python = node.primitive.python
+        form, places, loose = _form(python.removeprefix("prelude.") if self._is_prelude else python)
         texts = [(self.expression if whole else self.atom)(node.args[position]) for position, whole in places]
         return form.format(*texts), loose
 
@@ -162,7 +164,7 @@ class Printer:
         return {
             "name": function.name,
             "comment": [ascii(line)[1:-1] if not line.isprintable() else line for line in function.comment if line],
-            "parameters": ", ".join(["ir: Builder", *parameters]),
+            "parameters": ", ".join(["ir: Builder"] * function.takes_builder + parameters),
             "result": annotation(function.result),
             "body": list(self.block(function.body)),
         }
