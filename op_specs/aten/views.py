@@ -11,7 +11,6 @@ from popgen.helpers import (
     is_complex,
     is_constant,
     is_floating,
-    is_integer,
     provably,
 )
 from popgen.operatorfactory import op
@@ -88,18 +87,6 @@ expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
 @inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 def unreshape(base, view):
     return op.reshape(view, base.shape)
-
-
-@spec("view.dtype")
-def reinterpret(x, dtype):
-    integers = is_integer(x) and is_integer(dtype) and x.dtype.bits == dtype.bits
-    require(integers or x.dtype == dtype, f"ONNX cannot read the bits of {x.dtype} as {dtype}")
-    return op.cast(x, dtype)
-
-
-@inverse("view.dtype")
-def unreinterpret(base, view, dtype):
-    return op.cast(view, base.dtype)
 
 
 # A new order of axes

@@ -3,16 +3,23 @@
 from math import prod
 
 from popgen.api import Size, require, shape_rule, shortcut
-from popgen.helpers import broadcast_shapes, is_constant, possibly, provably
+from popgen.helpers import broadcast_shapes, is_constant, is_floating, is_integer, possibly, provably
 
 from .checks import require_rank, require_sizes, wrapped, wrapped_all
 
 FAR = 2**62  # A slice bound this large is past every size, and arithmetic on it could overflow.
 
 
-@shortcut("cast")
+@shortcut("cast", "bitcast")
 def same_dtype(x, to):
     return x if x.dtype == to else None
+
+
+@shape_rule("bitcast")
+def bitcast_shape(x, to):
+    require(is_integer(to) or is_floating(to), f"`to` is {to}, but must be an integer or a float")
+    require(x.dtype.bits == to.bits, f"`x` is {x.dtype}, which does not have the width of {to}")
+    return x.shape
 
 
 @shape_rule("shape")

@@ -17,6 +17,15 @@ cast:
   dtypes: {T: [any]}
   shape: same
 
+bitcast:
+  doc: The same bits, read as another dtype of the same width.
+  onnx: BitCast
+  versions: [26]
+  inputs: {x: T}
+  attributes: {to: dtype}
+  outputs: {output: to}
+  dtypes: {T: [integer, float]}
+
 shape:
   onnx: Shape
   versions: [1, 13, 15, 19, 21, 23, 24, 25]

@@ -58,13 +58,13 @@ def test_coverage_counts_what_a_model_lacks_until_a_spec_gives_it(command, tmp_p
 
 
 def test_coverage_lists_refused_calls_beside_missing_operators(command, tmp_path):
-    calls = "x.half().matrix_exp() + x.view(torch.int32) + torch.linalg.eig(x)[0].real"
+    calls = "x.half().matrix_exp() + torch.linalg.lu(x, pivot=False)[1] + torch.linalg.eig(x)[0].real"
     source = f"import torch\ndef model():\n    return lambda x: {calls}, (torch.eye(3),)\n"
     (tmp_path / "refused.py").write_text(source)
     status, text = command("coverage", f"{tmp_path}/refused.py:model")
     assert status == 1 and "stopped early" not in text
     assert [line.split(" call")[0] for line in text.splitlines() if line.startswith("aten::")] == [
-        f"aten::{name}: 1" for name in ("matrix_exp.default", "view.dtype", "linalg_eig.default")
+        f"aten::{name}: 1" for name in ("matrix_exp.default", "linalg_lu.default", "linalg_eig.default")
     ]
     assert "meaningless for 16-bit floats" in " ".join(text.split())
 

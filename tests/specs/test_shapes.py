@@ -135,6 +135,23 @@ def test_integers_of_one_width_share_their_bits():
     check(model, torch.tensor([-128, -1, 0, 127], dtype=torch.int8))
 
 
+@pytest.mark.parametrize("source", ["float16", "float32", "float64", "complex64", "int16", "uint8"])
+def test_bytes_are_read_as_any_other_dtype(source):
+    numbers = torch.tensor([[1.5, -0.0, torch.inf, 1e-40], [-3.25, 7.0, 0.1, -torch.inf]])
+    x = numbers.view(getattr(torch, source))
+    dtypes = [torch.uint8, torch.int16, torch.int32, torch.int64, torch.float32, torch.complex64]
+    check(lambda x: [x.view(d) for d in dtypes], x, others=[[x[:0]]], dynamic=ROWS, tolerance=0, opset_version=26)
+
+
+def test_a_write_to_the_bits_changes_the_floats():
+    def model(x):
+        base = x.clone()
+        base.view(torch.int16)[:, 1::2] &= 0x7FFF
+        return base, x[0, 0].view(torch.int32)
+
+    check(model, torch.randn(3, 2), tolerance=0, opset_version=26)
+
+
 @pytest.mark.parametrize("offset", [-9, -2, 0, 1, 3, 9])
 def test_triangle_indices_are_counted_at_any_offset(offset):
     check(lambda x: [x + f(5, 3, offset) for f in (torch.tril_indices, torch.triu_indices)], torch.tensor(1))
@@ -157,7 +174,7 @@ def test_a_dynamic_axis_splits_while_the_number_of_pieces_holds():
     ("expression", "cause"),
     [
         ("x.unbind(0)", "dynamic size `n`"),
-        ("x.view(torch.int32)", "bits"),
+        ("x.view(torch.int32)", "opset_version=26"),
         ("(x.unfold(1, 3, 1).mul_(2), x)", "overlap"),
         ("(x.as_strided((2, 2), (1, 1)).mul_(2), x)", "overlap"),
     ],

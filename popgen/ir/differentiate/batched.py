@@ -24,7 +24,7 @@ _ELEMENTWISE = _names(
     "add sub mul div pow mod max min neg abs sign floor ceil round relu leaky_relu elu celu selu sigmoid hard_sigmoid "
     "hard_swish softplus softsign mish gelu reciprocal sqrt exp log sin cos tan sinh cosh tanh expm1 log1p asin acos "
     "atan asinh acosh atanh erf equal less less_or_equal greater greater_or_equal is_nan is_inf logical_and logical_or "
-    "logical_xor logical_not where bitwise_and bitwise_or bitwise_xor bitwise_not bit_shift cast stop_gradient"
+    "logical_xor logical_not where bitwise_and bitwise_or bitwise_xor bitwise_not bit_shift cast bitcast stop_gradient"
 )
 # These treat the axes that their attributes do not name as a batch. Only the first operand may vary.
 _BATCHING = _names(

@@ -22,7 +22,7 @@ from popgen.ir.replay import replay
 
 Pairs = Iterable[tuple[Value | None, Value | None]]
 # These give tensors that do not vary with the values of their inputs.
-_CONSTANT = frozenset({"stop_gradient", "random_normal_like", "random_uniform_like"})
+_CONSTANT = frozenset({"stop_gradient", "bitcast", "random_normal_like", "random_uniform_like"})
 # These give an operand no gradient where they do not pick it.
 _SELECTING = frozenset({"where", "clip", "max", "min"})
 # The elementwise operators whose slope can be infinite or NaN.

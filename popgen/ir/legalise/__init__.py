@@ -62,7 +62,7 @@ def _replacement(site: Site) -> Term | Sequence[Term] | None:
         return None
     if dtype.category == BOOL and op in ON_BOOLS:
         return site.through(ON_BOOLS[op])
-    if dtype.category == FLOAT and dtype.bits == 16:
+    if dtype.category == FLOAT and dtype.bits == 16 and op != "bitcast":
         return site.computed_in(DType.float32)
     if (wider := carrier(op, dtype, site.opset)) is not None:
         return site.computed_in(wider)

@@ -55,6 +55,7 @@ _ROWS = {
     "where": Kernels(FLOATS | WORDS | BYTES | dtypes("uint32")),
     "bitwise_and bitwise_or bitwise_xor bitwise_not": Kernels(INTEGERS, _since(18)),
     "bit_shift": Kernels(UNSIGNED),
+    "bitcast": Kernels(_EVERY - BOOLS, _since(26)),
     "relu": Kernels(FLOATS | dtypes("int8 int32")),
     "leaky_relu prelu elu selu hard_sigmoid hard_swish softplus softsign": Kernels(SINGLE),
     "celu": Kernels(dtypes("float32")),
@@ -106,7 +107,7 @@ def has_kernel(op: str, dtype: DType, opset: int) -> bool:
 
 def carrier(op: str, dtype: DType, opset: int) -> DType | None:
     """An integer dtype that has a kernel, and in which `op` gives the same result."""
-    if op in ("bit_shift", "resize"):
+    if op in ("bit_shift", "bitcast", "resize"):
         return None
     names = "int64" if dtype is DType.uint64 and op in _SIGNLESS else _WIDER.get(dtype, "")
     return next((DType[name] for name in names.split() if has_kernel(op, DType[name], opset)), None)

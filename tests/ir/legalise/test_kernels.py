@@ -51,4 +51,4 @@ def test_a_missing_kernel_fails_without_legalisation(op):
 
 
 def test_every_row_has_a_sample():
-    assert KERNELS.keys() - FIRST.keys() == {"random_normal_like", "random_uniform_like"}
+    assert KERNELS.keys() - FIRST.keys() == {"bitcast", "random_normal_like", "random_uniform_like"}
