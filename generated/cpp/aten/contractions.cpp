@@ -16,6 +16,17 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+bool guard(Builder&, Truth, const std::string&);
+Int int_least(const List<Int>&);
+bool is_complex(DType);
+bool is_floating(DType);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+Size select(Truth, Size, Size);
+Size size_product(const Shape&);
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::reductions {
 Value total(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::reductions
@@ -113,7 +124,7 @@ std::tuple<List<List<Int>>, List<Int>> parse_equation(Builder& ir, const std::st
   }
   if (items_8 != items_9) rt::refuse("the equation does not fit the ranks");
   const List<Int> used = joined(ir, terms);
-  const List<Int> ellipsis = rt::int_range(rt::least(rt::concatenated(used, List<Int>{0})), 0, 1);
+  const List<Int> ellipsis = rt::int_range(rt::int_least(rt::concatenated(used, List<Int>{0})), 0, 1);
   if (arrow == rt::len(text)) {
     List<Int> items_10 = {};
     for (const Int label : used) {
@@ -337,8 +348,8 @@ std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_
     const Size n = item_2;
     const Size m = item_3;
     const Truth size_equal4 = sizes::equal(n, m);
-    const Truth truth_or5 = rt::either(size_equal4, sizes::equal(n, 1));
-    if (rt::either(truth_or5, sizes::equal(m, 1)) == 0) {
+    const Truth truth_or5 = rt::truth_or(size_equal4, sizes::equal(n, 1));
+    if (rt::truth_or(truth_or5, sizes::equal(m, 1)) == 0) {
       rt::refuse(rt::joined({"the sizes ", rt::text(n), " and ", rt::text(m), " do not broadcast"}));
     }
     const Value item_4 = summed_if_broadcast(ir, a, axis_a, m);
@@ -347,12 +358,12 @@ std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_
     b = item_5;
   }
   const Shape sliced7 = rt::sliced(a.shape(), std::nullopt, lead, 1);
-  const Size size_product6 = rt::product(height);
+  const Size size_product6 = rt::size_product(height);
   a = op::reshape(ir, a, rt::concatenated(sliced7, Shape{size_product6,
-      rt::product(rt::sliced(a.shape(), lead + rt::len(rows), std::nullopt, 1))}), true);
+      rt::size_product(rt::sliced(a.shape(), lead + rt::len(rows), std::nullopt, 1))}), true);
   const Shape sliced9 = rt::sliced(b.shape(), std::nullopt, lead, 1);
-  const Size size_product8 = rt::product(rt::sliced(b.shape(), lead, lead + rt::len(inner), 1));
-  b = op::reshape(ir, b, rt::concatenated(sliced9, Shape{size_product8, rt::product(width)}), true);
+  const Size size_product8 = rt::size_product(rt::sliced(b.shape(), lead, lead + rt::len(inner), 1));
+  b = op::reshape(ir, b, rt::concatenated(sliced9, Shape{size_product8, rt::size_product(width)}), true);
   const Value product = op::matmul(ir, a, b);
   const Value reshape10 = op::reshape(ir, product, rt::concatenated(rt::concatenated(rt::sliced(product.shape(),
       std::nullopt, lead, 1), height), width), true);

@@ -11,6 +11,11 @@ Value conv_transpose(Builder&, Scalar, Scalar, std::optional<Scalar>, const List
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+List<Int> clong_list(const List<Scalar>&);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value batched(Builder&, Value, Int);
 Value batched_like(Builder&, Value, Value);
@@ -30,7 +35,7 @@ Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, c
   const List<Int> item_2 = along_space(ir, dilation, weight);
   const List<Int> strides = item;
   const List<Int> dilations = item_2;
-  rt::assume(ir, rt::greater(rt::at(weight.shape(), 1), 0),
+  rt::assume(ir, sizes::less(0, rt::at(weight.shape(), 1)),
       "the input needs a channel: without one, PyTorch's output has none either");
   const Value batched1 = aten::patches::batched(ir, x, weight.rank() - 2);
   const Value conv2 = op::conv(ir, batched1, weight, rt::as<std::optional<Scalar>>(bias), strides, pads, dilations,

@@ -31,6 +31,13 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+bool guard(Builder&, Truth, const std::string&);
+bool is_complex(DType);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::matrices {
 Value adjoint(Builder&, Value);
 None check_info(Builder&, Value, const std::string&);
@@ -395,7 +402,7 @@ Value linalg_inv_default(Builder& ir, Value a) {
 // aten::linalg_tensorinv(Tensor self, int ind=2) -> Tensor
 // spec("linalg_tensorinv")
 Value linalg_tensorinv_default(Builder& ir, Value a, Int split) {
-  const Size n = rt::product(rt::sliced(a.shape(), std::nullopt, split, 1));
+  const Size n = rt::size_product(rt::sliced(a.shape(), std::nullopt, split, 1));
   const Value reshape1 = op::reshape(ir, a, {n, n}, true);
   const std::tuple<Value, Value> invert2 = invert(ir, reshape1, true);
   const Shape sliced3 = rt::sliced(a.shape(), split, std::nullopt, 1);

@@ -27,6 +27,9 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::householder {
 Value q_columns(Builder&, Value, Value, Size);
 std::tuple<Value, Value> reflectors(Builder&, Value);
@@ -312,7 +315,7 @@ Value from_spectrum(Builder& ir, Value values, Value v) {
 std::tuple<Value, Value> linalg_polar_default(Builder& ir, Value a) {
   const Value given_a = a;
   const Size at1 = rt::at(a.shape(), -2);
-  rt::assume(ir, rt::greater_equal(at1, rt::at(a.shape(), -1)), "the matrix has at least as many rows as columns");
+  rt::assume(ir, sizes::less_equal(rt::at(a.shape(), -1), at1), "the matrix has at least as many rows as columns");
   const Value in_double2 = aten::matrices::in_double(ir, a);
   const std::tuple<Value, Value, Value> items = precise_svd_with_gradient(ir, in_double2, false);
   const Value u = std::get<0>(items);

@@ -25,6 +25,14 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+List<Int> clong_list(const List<Scalar>&);
+Int dimension(Int, Int);
+List<Int> dimension_list(Int, const std::optional<List<Int>>&);
+DType float_type(Builder&, DType);
+bool is_complex(DType);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);
@@ -84,7 +92,7 @@ Value normalised(Builder& ir, Value x, const Shape& lengths, const std::optional
   if (!rt::contains(List<std::string>{"forward", "ortho"}, *norm)) {
     rt::refuse(rt::joined({"`", *norm, "` is no normalisation"}));
   }
-  const Value n = ir.tensor(rt::product(lengths), rt::real_type(x.dtype()));
+  const Value n = ir.tensor(rt::size_product(lengths), rt::real_type(x.dtype()));
   Value factor{};
   if (*norm == "ortho") {
     factor = op::sqrt(ir, n);
@@ -115,7 +123,7 @@ Value dft(Builder& ir, Value x, Int axis, bool inverse, bool onesided) {
 
 // `x` cut or padded with zeros to the length `n`.
 Value fitted(Builder& ir, Value x, Int axis, Size n) {
-  if (rt::greater_equal(rt::at(x.shape(), axis), n) != 1) {
+  if (sizes::less_equal(n, rt::at(x.shape(), axis)) != 1) {
     Shape items = {};
     for (const Int side : rt::int_range(0, 2 * x.rank(), 1)) {
       items.push_back(side == x.rank() + axis ? sizes::maximum(n - rt::at(x.shape(), axis), 0) : 0);

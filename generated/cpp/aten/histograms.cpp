@@ -28,6 +28,13 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+Value narrowed(Builder&, Value, DType);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+Size size_product(const Shape&);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::calculus {
 Value differences(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::calculus
@@ -191,7 +198,7 @@ Value binned(Builder& ir, const List<Value>& columns, const List<Value>& edges, 
     const Value insertion_points10 = aten::searching::insertion_points(ir, take_range9, x, false, true);
     cell = op::add(ir, mul8, insertion_points10);
   }
-  const Value counts = tally(ir, cell, mass, rt::product(shape));
+  const Value counts = tally(ir, cell, mass, rt::size_product(shape));
   if (!density) return op::reshape(ir, counts, shape, true);
   const Value reduce_sum11 = op::reduce_sum(ir, counts, {0}, true);
   const Value div12 = op::div(ir, counts, reduce_sum11);

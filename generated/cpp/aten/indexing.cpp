@@ -28,6 +28,12 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+Truth shapes_equal(const Shape&, const Shape&);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 Value put_flat(Builder&, Value, Value, Value, const std::string&);
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);

@@ -18,6 +18,19 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value tile(Builder&, Scalar, const Shape&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+List<Int> dimension_list(Int, const std::optional<List<Int>>&);
+Int int_greatest(const List<Int>&);
+Int int_least(const List<Int>&);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_greatest(const Shape&);
+Size size_product(const Shape&);
+Size size_total(const Shape&);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::indexing {
 Value coordinates(Builder&, Value);
 }  // namespace popgen::builtin::aten::indexing
@@ -47,12 +60,12 @@ Value concatenated(Builder& ir, const List<Value>& tensors, Int dim) {
   for (const Value x : tensors) {
     items.push_back(x.rank());
   }
-  const Int rank = rt::greatest(items);
+  const Int rank = rt::int_greatest(items);
   List<Int> items_2 = {};
   for (const Value x_2 : tensors) {
     items_2.push_back(x_2.rank());
   }
-  if (rt::least(items_2) <= 0) rt::refuse("a 0-d tensor cannot be joined");
+  if (rt::int_least(items_2) <= 0) rt::refuse("a 0-d tensor cannot be joined");
   for (const Value x_3 : tensors) {
     if (x_3.rank() < rank) {
       rt::assume(ir, rt::shapes_equal(x_3.shape(), {0}), "tensors that are joined must have one rank");
@@ -180,8 +193,8 @@ Value block_diag_default(Builder& ir, List<Value> tensors) {
     const std::tuple<Int, Value> items_5 = item;
     const Int i = std::get<0>(items_5);
     const Value x_2 = std::get<1>(items_5);
-    const Size size_total1 = rt::total(rt::sliced(widths, std::nullopt, i, 1));
-    items_6.push_back(padded(ir, x_2, 1, size_total1, rt::total(rt::sliced(widths, i + 1, std::nullopt, 1)), 0.0));
+    const Size size_total1 = rt::size_total(rt::sliced(widths, std::nullopt, i, 1));
+    items_6.push_back(padded(ir, x_2, 1, size_total1, rt::size_total(rt::sliced(widths, i + 1, std::nullopt, 1)), 0.0));
   }
   return op::concat(ir, rt::as<List<Scalar>>(items_6), 0);
 }
@@ -194,7 +207,7 @@ Value pad_sequence_default(Builder& ir, const List<Value>& sequences, bool batch
   for (const Value x : sequences) {
     items.push_back(rt::at(x.shape(), 0));
   }
-  const Size longest = rt::greatest(items);
+  const Size longest = rt::size_greatest(items);
   List<Value> rows = {};
   for (const Value x_2 : sequences) {
     const Size gap = longest - rt::at(x_2.shape(), 0);
@@ -220,7 +233,7 @@ Value chunk_cat_default(Builder& ir, const List<Value>& tensors, Int dim, Int ch
     const Value whole = padded(ir, x, axis, 0, size_mul1 - rt::at(x.shape(), axis), 0.0);
     const Shape sliced2 = rt::sliced(x.shape(), std::nullopt, axis, 1);
     const Value reshape3 = op::reshape(ir, whole, rt::concatenated(sliced2,
-        Shape{chunks, size * rt::product(rt::sliced(x.shape(), axis + 1, std::nullopt, 1))}), true);
+        Shape{chunks, size * rt::size_product(rt::sliced(x.shape(), axis + 1, std::nullopt, 1))}), true);
     pieces = rt::concatenated(pieces, List<Value>{reshape3});
   }
   return op::concat(ir, rt::as<List<Scalar>>(pieces), axis + 1);
@@ -406,7 +419,7 @@ Value rot90_default(Builder& ir, Value x, Int turns, const List<Int>& dims) {
 // Splits the last three axes into `parts`, reorders these, and merges them into `sizes`.
 Value regrouped(Builder& ir, Value x, const Shape& parts, const List<Int>& order, const Shape& sizes) {
   const Shape batch = rt::sliced(x.shape(), std::nullopt, -3, 1);
-  const Value reshape1 = op::reshape(ir, x, rt::concatenated(Shape{rt::product(batch)}, parts), true);
+  const Value reshape1 = op::reshape(ir, x, rt::concatenated(Shape{rt::size_product(batch)}, parts), true);
   List<Int> items = {};
   for (const Int i : order) {
     items.push_back(i + 1);
@@ -430,7 +443,7 @@ Value pixel_shuffle_default(Builder& ir, Value x, Int r) {
 // aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor
 // spec("pixel_unshuffle")
 Value pixel_unshuffle_default(Builder& ir, Value x, Int r) {
-  if (sizes::equal(rt::product(x.shape()), 0) == 1) return x;
+  if (sizes::equal(rt::size_product(x.shape()), 0) == 1) return x;
   const Shape items = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
   const Size channels = rt::at(items, 0);
   const Size height = rt::at(items, 1);
@@ -448,7 +461,7 @@ Value channel_shuffle_default(Builder& ir, Value x, Size groups) {
   const Size at1 = rt::at(x.shape(), 0);
   const Size size_floordiv2 = sizes::floordiv(rt::at(x.shape(), 1), groups);
   const Value grouped = op::reshape(ir, x, {at1, groups, size_floordiv2,
-      rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1))}, true);
+      rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1))}, true);
   const Value swap_axes3 = aten::tensors::swap_axes(ir, grouped, 1, 2);
   return op::reshape(ir, swap_axes3, x.shape(), true);
 }
@@ -459,7 +472,7 @@ Value native_channel_shuffle_default(Builder& ir, Value x, Size groups) {
   const Size at1 = rt::at(x.shape(), 0);
   const Size size_floordiv2 = sizes::floordiv(rt::at(x.shape(), 1), groups);
   const Value grouped = op::reshape(ir, x, {at1, groups, size_floordiv2,
-      rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1))}, true);
+      rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1))}, true);
   const Value swap_axes3 = aten::tensors::swap_axes(ir, grouped, 1, 2);
   return op::reshape(ir, swap_axes3, x.shape(), true);
 }

@@ -23,6 +23,11 @@ Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+DType sum_type(DType);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 std::tuple<Value, Value> invert(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination

@@ -19,6 +19,12 @@ Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+List<Int> dimension_list(Int, const std::optional<List<Int>>&);
+Value narrowed(Builder&, Value, DType);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 std::tuple<Value, Value> invert(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination

@@ -25,6 +25,13 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
 Value full(Builder&, const Shape&, Scalar, DType);
@@ -94,7 +101,7 @@ std::tuple<Value, Value> running_after(Builder& ir, Value x, Value mean, Value v
   const Value batch_mean = std::get<0>(items);
   const Value batch_variance = std::get<1>(items);
   const Size at1 = rt::at(x.shape(), 0);
-  const Size count = at1 * rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1));
+  const Size count = at1 * rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1));
   const Value update_running2 = update_running(ir, mean, batch_mean, momentum);
   const Value unbiased3 = unbiased(ir, batch_variance, count);
   const Value update_running4 = update_running(ir, variance, unbiased3, momentum);
@@ -144,14 +151,14 @@ std::tuple<Value, Value, Value> by_batch_statistics(Builder& ir, Value x, std::o
 Value batch_norm_default(Builder& ir, Value x, std::optional<Value> weight, std::optional<Value> bias,
     std::optional<Value> mean, std::optional<Value> variance, bool training, double momentum, double eps,
     bool /*cudnn*/) {
-  if (sizes::equal(rt::product(x.shape()), 0) == 1) return x;
+  if (sizes::equal(rt::size_product(x.shape()), 0) == 1) return x;
   if (!training) return by_running_statistics(ir, x, weight, bias, mean, variance, eps);
   if (mean.has_value() && variance.has_value()) {
     const std::tuple<Value, Value> items = running_after(ir, x, *mean, *variance, momentum);
     const Value new_mean = std::get<0>(items);
     const Value new_variance = std::get<1>(items);
     const Size at1 = rt::at(x.shape(), 0);
-    const Value empty = ir.tensor(sizes::equal(at1 * rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1)), 0),
+    const Value empty = ir.tensor(sizes::equal(at1 * rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1)), 0),
         DType::bool_);
     const Value where2 = op::where(ir, empty, *mean, new_mean);
     rt::write(ir, 3, where2);
@@ -325,7 +332,7 @@ Value instance_norm_default(Builder& ir, Value x, std::optional<Value> weight, s
     const Value reduce_mean1 = op::reduce_mean(ir, means, {0}, true);
     const Value update_running2 = update_running(ir, *mean, reduce_mean1, momentum);
     rt::write(ir, 3, update_running2);
-    const Value unbiased3 = unbiased(ir, variances, rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1)));
+    const Value unbiased3 = unbiased(ir, variances, rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1)));
     const Value reduce_mean4 = op::reduce_mean(ir, unbiased3, {0}, true);
     const Value update_running5 = update_running(ir, *variance, reduce_mean4, momentum);
     rt::write(ir, 4, update_running5);
@@ -454,7 +461,7 @@ std::tuple<Value, Value, Value> native_layer_norm_default(Builder& ir, Value x, 
   Value mean = std::get<0>(items);
   const Value variance = std::get<1>(items);
   const DType dtype = parameter_type(ir, x, {weight, bias});
-  const Value tensor2 = ir.tensor(sizes::equal(rt::product(shape), 0), DType::bool_);
+  const Value tensor2 = ir.tensor(sizes::equal(rt::size_product(shape), 0), DType::bool_);
   mean = op::where(ir, tensor2, 0, mean);
   const Value by_layer3 = by_layer(ir, x, shape, weight, bias, eps);
   const Value saved4 = saved(ir, mean, dtype);

@@ -17,6 +17,10 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value flat(Builder&, Value);
@@ -90,7 +94,7 @@ std::tuple<Value, Value> pad_packed_sequence_default(Builder& ir, Value data, Va
   const Size batch = rt::as_size(ir, take_at1, true);
   const Size missing = total_length - rt::at(batch_sizes.shape(), 0);
   const Truth size_less_equal2 = sizes::less_equal(total_length, 0);
-  rt::assume(ir, rt::either(size_less_equal2, rt::greater_equal(missing, 0)),
+  rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less_equal(0, missing)),
       "the total length must be at least that of the longest sequence");
   const Value pad3 = op::pad(ir, batch_sizes, {0, sizes::maximum(missing, 0)}, std::nullopt, "constant");
   const Value mask = step_mask(ir, pad3, batch);

@@ -25,8 +25,8 @@ Shape by_axis(Builder&, Value x, const Shape& pad) {
 Value cropped(Builder& ir, Value x, const Shape& pads) {
   List<Int> items = {};
   for (const Int i : rt::int_range(0, x.rank(), 1)) {
-    const Truth size_greater_equal1 = rt::greater_equal(rt::at(pads, i), 0);
-    if (size_greater_equal1 * rt::greater_equal(rt::at(pads, i + x.rank()), 0) != 1) {
+    const Truth size_greater_equal1 = sizes::less_equal(0, rt::at(pads, i));
+    if (size_greater_equal1 * sizes::less_equal(0, rt::at(pads, i + x.rank())) != 1) {
       items.push_back(i);
     }
   }

@@ -16,6 +16,9 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 
 namespace popgen::builtin::aten::patches {
 
@@ -64,7 +67,7 @@ Value sliding(Builder& ir, Size padded, Size kernel, Size stride, Int dilation) 
 // `x` with its last `count` axes merged.
 Value planes(Builder& ir, Value x, Int count) {
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
-  return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::product(rt::sliced(x.shape(), -count, std::nullopt,
+  return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), -count, std::nullopt,
       1))}), true);
 }
 

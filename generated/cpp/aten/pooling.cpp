@@ -36,6 +36,16 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+List<Int> clong_list(const List<Scalar>&);
+Int int_greatest(const List<Int>&);
+bool is_floating(DType);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+Size size_total(const Shape&);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value batched(Builder&, Value, Int);
 Value batched_like(Builder&, Value, Value);
@@ -165,7 +175,7 @@ std::tuple<Value, Value> fractional_max_pool3d_default(Builder& ir, Value x, Lis
 Value max_unpool(Builder& ir, Value x, Value indices, const Shape& size, const std::string& reduction) {
   const Int count = rt::len(size);
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
-  const Value zeros = aten::tensors::full(ir, rt::concatenated(sliced1, Shape{rt::product(size)}), 0, x.dtype());
+  const Value zeros = aten::tensors::full(ir, rt::concatenated(sliced1, Shape{rt::size_product(size)}), 0, x.dtype());
   const Value planes2 = aten::patches::planes(ir, indices, count);
   const Value planes3 = aten::patches::planes(ir, x, count);
   const Value placed = op::scatter_elements(ir, zeros, planes2, planes3, -1, reduction);
@@ -242,7 +252,7 @@ std::tuple<Shape, Shape, Shape> geometry(Builder& ir, Int count, Shape kernel, S
 // Whether the only window is the whole image.
 bool is_global(Builder&, Value x, const Shape& kernel, const Shape& pads) {
   const Truth shapes_equal1 = rt::shapes_equal(rt::sliced(x.shape(), -rt::len(kernel), std::nullopt, 1), kernel);
-  return shapes_equal1 * sizes::equal(rt::total(rt::sliced(pads, std::nullopt, rt::len(kernel), 1)), 0) == 1;
+  return shapes_equal1 * sizes::equal(rt::size_total(rt::sliced(pads, std::nullopt, rt::len(kernel), 1)), 0) == 1;
 }
 
 bool are_fixed(Builder&, const Shape& sizes) {
@@ -567,7 +577,7 @@ Value avg_pool_2(Builder& ir, Value x, Int count, Shape kernel, Shape stride, co
     const List<Int> clong_list6 = rt::clong_list(rt::as<List<Scalar>>(stride));
     const Value mean = op::average_pool(ir, image, clong_list5, clong_list6, rt::clong_list(rt::as<List<Scalar>>(pads)),
         false, true);
-    const Value mul7 = op::mul(ir, mean, rt::float_div(rt::as<double>(rt::clong(rt::product(kernel))),
+    const Value mul7 = op::mul(ir, mean, rt::float_div(rt::as<double>(rt::clong(rt::size_product(kernel))),
         rt::as<double>(*divisor)));
     return aten::patches::batched_like(ir, mul7, x);
   }
@@ -687,7 +697,7 @@ Value max_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, cons
   stride = std::get<1>(items);
   const Shape pads = std::get<2>(items);
   const bool is_global1 = is_global(ir, x, kernel, pads);
-  if (is_global1 && rt::greatest(dilation) == 1) return global_max_with_gradient(ir, x, count);
+  if (is_global1 && rt::int_greatest(dilation) == 1) return global_max_with_gradient(ir, x, count);
   const bool are_fixed2 = are_fixed(ir, rt::concatenated(kernel, stride));
   if (are_fixed2) {
     const Value batched3 = aten::patches::batched(ir, x, count);

@@ -20,6 +20,15 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+Value narrowed(Builder&, Value, DType);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+Size size_total(const Shape&);
+DType wide_type(DType);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value unrounded(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
@@ -363,7 +372,7 @@ Value cross_default(Builder& ir, Value x, Value y, std::optional<Int> dim) {
   for (const Size size : x.shape()) {
     items.push_back(sizes::equal(size, 3));
   }
-  rt::assume(ir, rt::greater(rt::total(rt::as<Shape>(items)), 0), "an axis has the size 3");
+  rt::assume(ir, sizes::less(0, rt::size_total(rt::as<Shape>(items))), "an axis has the size 3");
   Value result = aten::tensors::full(ir, shape, 0, x.dtype());
   for (const Int axis : rt::reversed(rt::int_range(0, x.rank(), 1))) {
     if (sizes::equal(rt::at(x.shape(), axis), 3) == 1) {

@@ -19,6 +19,11 @@ Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+bool is_integer(DType);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors

@@ -25,6 +25,14 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int floor(double);
+bool is_floating(DType);
+Size size_total(const Shape&);
+Truth truth_or(Truth, Truth);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 }  // namespace popgen::builtin::aten::tensors
@@ -131,7 +139,7 @@ Value nearest_pixels(Builder& ir, Size n, Size m, double scale, double shift, DT
     Value step = source_step(ir, n, m, scale, false, DType::float32);
     if (scale > 0.0 && shift == 0.0) {
       const Truth size_equal8 = sizes::equal(m, n);
-      const Truth truth_or9 = rt::either(size_equal8, sizes::equal(m, 2 * n));
+      const Truth truth_or9 = rt::truth_or(size_equal8, sizes::equal(m, 2 * n));
       const Value source_step10 = source_step(ir, n, m, 0.0, false, DType::float32);
       step = choose(ir, truth_or9, source_step10, step);
     }
@@ -157,7 +165,7 @@ Value nearest(Builder& ir, Value x, const Shape& sizes, const List<double>& scal
         false);
   }
   const DType dtype = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
-  const Truth small = rt::len(sizes) == 2 ? sizes::less_equal(rt::total(sizes), 128) : Truth(0);
+  const Truth small = rt::len(sizes) == 2 ? sizes::less_equal(rt::size_total(sizes), 128) : Truth(0);
   List<std::tuple<Int, Size>> items = {};
   const Shape column = sizes;
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
@@ -339,10 +347,10 @@ Value resized(Builder& ir, Value x, const Shape& sizes, const List<double>& scal
         sizes), mode, corners, "round_prefer_floor", -0.75, false, false);
   }
   if (antialias) {
-    const Truth size_greater3 = rt::greater(rt::at(sizes, 1), 1);
-    const Truth truth_or5 = rt::either(size_greater3, sizes::equal(rt::at(sizes, 0), 1));
+    const Truth size_greater3 = sizes::less(1, rt::at(sizes, 1));
+    const Truth truth_or5 = rt::truth_or(size_greater3, sizes::equal(rt::at(sizes, 0), 1));
     const Size at4 = rt::at(sizes, 0);
-    const Truth sound = rt::either(truth_or5, sizes::equal(at4, rt::at(x.shape(), 2)));
+    const Truth sound = rt::truth_or(truth_or5, sizes::equal(at4, rt::at(x.shape(), 2)));
     rt::assume(ir, sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row");
   }
   Value y = op::cast(ir, x, rt::wide_type(x.dtype()));

@@ -36,6 +36,12 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value view_as_complex(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+bool is_complex(DType);
+bool is_floating(DType);
+DType wide_type(DType);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::integers {
 Value any_true(Builder&, Value);
 }  // namespace popgen::builtin::aten::integers
@@ -232,7 +238,7 @@ Value integers(Builder& ir, const Shape& shape, DType dtype, Size low, Size last
   const Value tensor1 = ir.tensor(last, DType::float64);
   const Value sub2 = op::sub(ir, tensor1, low);
   const Value count = op::add(ir, sub2, 1);
-  const Truth size_greater_equal3 = rt::greater_equal(low, -2147483648);
+  const Truth size_greater_equal3 = sizes::less_equal(-2147483648, low);
   if (size_greater_equal3 * sizes::less(last, 4294967296) == 1) {
     const Value fine4 = fine(ir, shape);
     const Value mul5 = op::mul(ir, fine4, count);

@@ -9,6 +9,9 @@ Value add(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int int_greatest(const List<Int>&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
 }  // namespace popgen::builtin::aten::tensors
@@ -34,7 +37,7 @@ Value chebyshev(Builder& ir, Value x, const List<double>& coefficients, double l
       items_3.push_back(k);
     }
   }
-  const Int last = rt::greatest(items_3);
+  const Int last = rt::int_greatest(items_3);
   const Value mul3 = op::mul(ir, x, rt::float_div(4.0, high - low));
   const Value twice = op::sub(ir, mul3, rt::float_div(2.0 * (high + low), high - low));
   Value previous = ir.tensor(rt::at(coefficients, last), x.dtype());

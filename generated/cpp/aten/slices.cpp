@@ -13,6 +13,15 @@ Value range(Builder&, Size, Size, Size);
 List<Value> split(Builder&, Scalar, const Shape&, Int);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+bool guard(Builder&, Truth, const std::string&);
+Size select(Truth, Size, Size);
+Size size_total(const Shape&);
+Truth truth_or(Truth, Truth);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
 }  // namespace popgen::builtin::aten::scatters
@@ -30,7 +39,7 @@ namespace popgen::builtin::aten::slices {
 // spec("slice.Tensor")
 Value slice_copy_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
-  rt::assume(ir, rt::greater(step, 0), "the step must be positive");
+  rt::assume(ir, sizes::less(0, step), "the step must be positive");
   if (rt::is_constant(step)) {
     return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
         9223372036854775807 : *end, rt::clong(step));
@@ -47,8 +56,8 @@ Value slice_copy_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start
 // spec("select.int")
 Value select_copy_int(Builder& ir, Value x, Int dim, Size index) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
-  const Truth size_greater_equal1 = rt::greater_equal(index, rt::at(x.shape(), dim));
-  if (!(rt::either(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
+  const Truth size_greater_equal1 = sizes::less_equal(rt::at(x.shape(), dim), index);
+  if (!(rt::truth_or(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
     rt::refuse(rt::joined({"index ", rt::text(index), " is out of range"}));
   }
   return aten::tensors::take_at(ir, x, dim, index);
@@ -135,8 +144,8 @@ Size wrapped(Builder&, Size position, Size size) {
 Value narrow(Builder& ir, Value x, Int dim, Size start, Size length) {
   const Size size = rt::at(x.shape(), rt::dimension(dim, x.rank()));
   const Size first = wrapped(ir, start, size);
-  const Truth size_greater_equal1 = rt::greater_equal(first, 0);
-  const Truth truth_and2 = size_greater_equal1 * rt::greater_equal(length, 0);
+  const Truth size_greater_equal1 = sizes::less_equal(0, first);
+  const Truth truth_and2 = size_greater_equal1 * sizes::less_equal(0, length);
   rt::assume(ir, truth_and2 * sizes::less_equal(first + length, size), "narrow must stay within the axis");
   return aten::tensors::take_span(ir, x, dim, first, length);
 }
@@ -169,11 +178,11 @@ Shape chunk_sizes(Builder& ir, Size total, Int chunks) {
     value2 = true;
   } else {
     const Truth size_equal1 = sizes::equal(total, 0);
-    value2 = rt::guard(ir, rt::either(size_equal1, rt::greater(total, (chunks - 1) * size)),
+    value2 = rt::guard(ir, rt::truth_or(size_equal1, sizes::less((chunks - 1) * size, total)),
         rt::joined({"there are ", rt::text(chunks), " chunks"}));
   }
   if (value2) return equal_sizes(ir, total, size, chunks);
-  rt::assume(ir, rt::greater(total, 0), "the axis is not empty");
+  rt::assume(ir, sizes::less(0, total), "the axis is not empty");
   return split_sizes(ir, total, size);
 }
 
@@ -188,7 +197,7 @@ List<Value> unsafe_chunk_default(Builder& ir, Value x, Int chunks, Int dim) {
 // spec("slice.Tensor")
 Value slice_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
-  rt::assume(ir, rt::greater(step, 0), "the step must be positive");
+  rt::assume(ir, sizes::less(0, step), "the step must be positive");
   if (rt::is_constant(step)) {
     return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
         9223372036854775807 : *end, rt::clong(step));
@@ -203,7 +212,7 @@ Value slice_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std
 
 // Where a slice's bound falls on an axis of `size`.
 Size clamped(Builder&, Size bound, Size size) {
-  if (rt::greater_equal(bound, 0) == 1) return sizes::minimum(bound, size);
+  if (sizes::less_equal(0, bound) == 1) return sizes::minimum(bound, size);
   const Truth size_less1 = sizes::less(bound, 0);
   const Size size_add2 = sizes::maximum(bound, -size) + size;
   return rt::select(size_less1, size_add2, sizes::minimum(bound, size));
@@ -271,8 +280,8 @@ Value slice_tensor_inverse(Builder& ir, Value x, Value values, Int dim, std::opt
 // spec("select.int")
 Value select_int(Builder& ir, Value x, Int dim, Size index) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
-  const Truth size_greater_equal1 = rt::greater_equal(index, rt::at(x.shape(), dim));
-  if (!(rt::either(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
+  const Truth size_greater_equal1 = sizes::less_equal(rt::at(x.shape(), dim), index);
+  if (!(rt::truth_or(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
     rt::refuse(rt::joined({"index ", rt::text(index), " is out of range"}));
   }
   return aten::tensors::take_at(ir, x, dim, index);
@@ -385,7 +394,7 @@ Value split_tensor_inverse(Builder& ir, Value base, Value view, Int position, Si
 
 Value put_piece(Builder& ir, Value x, Value piece, Int position, Int dim, const Shape& sizes) {
   const Int dimension1 = rt::dimension(dim, x.rank());
-  return put_span(ir, x, dimension1, rt::total(rt::sliced(sizes, std::nullopt, position, 1)), piece);
+  return put_span(ir, x, dimension1, rt::size_total(rt::sliced(sizes, std::nullopt, position, 1)), piece);
 }
 
 // aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]

@@ -33,6 +33,10 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+List<Int> dimension_list(Int, const std::optional<List<Int>>&);
+bool guard(Builder&, Truth, const std::string&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 bool holds_vectors(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::elimination
@@ -430,7 +434,7 @@ Value residuals_of(Builder& ir, Value a, Value errors, Value rank) {
   const Value squared_magnitude1 = aten::statistics::squared_magnitude(ir, errors);
   const Value residuals = op::reduce_sum(ir, squared_magnitude1, {errors.rank() - 2}, false);
   const Size at2 = rt::at(a.shape(), -2);
-  const Truth tall = rt::greater(at2, rt::at(a.shape(), -1));
+  const Truth tall = sizes::less(rt::at(a.shape(), -1), at2);
   if (residuals.rank() == 1 && tall != 0) {
     const Size size_mul5 = rt::at(residuals.shape(), 0) * tall;
     const Value sub3 = op::sub(ir, rt::at(a.shape(), -1), rank);

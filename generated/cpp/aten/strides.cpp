@@ -11,6 +11,14 @@ Value gather(Builder&, Scalar, Scalar, Int);
 Value mul(Builder&, Scalar, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+Size select(Truth, Size, Size);
+Size size_least(const Shape&);
+Size size_total(const Shape&);
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 Value put_flat(Builder&, Value, Value, Value, const std::string&);
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
@@ -134,11 +142,11 @@ Value as_strided_copy_default(Builder& ir, Value x, const Shape& sizes, const Sh
     const Size stride = std::get<1>(items_2);
     items_3.push_back((size - 1) * stride);
   }
-  const Size last = first + rt::total(items_3);
+  const Size last = first + rt::size_total(items_3);
   const Size numel2 = aten::tensors::numel(ir, x);
   const Truth size_less4 = sizes::less(last, numel2);
   const Size numel3 = aten::tensors::numel(ir, places);
-  rt::assume(ir, rt::either(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
+  rt::assume(ir, rt::truth_or(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
   const Value flat5 = aten::tensors::flat(ir, x);
   return op::gather(ir, flat5, places, 0);
 }
@@ -199,7 +207,7 @@ Value fill_diagonal__default(Builder& ir, Value x, Scalar value, bool wrap) {
     const Size numel1 = aten::tensors::numel(ir, x);
     count = sizes::floordiv(numel1 + step_2 - 1, step_2);
   } else {
-    count = rt::least(x.shape());
+    count = rt::size_least(x.shape());
   }
   const Value offsets2 = offsets(ir, {count}, {step_2}, 0);
   const Value tensor3 = ir.tensor(value, x.dtype());
@@ -227,8 +235,8 @@ Value unfold_default_inverse(Builder& ir, Value base, Value view, Int dim, Size 
     }
   }
   const Int axis = rt::dimension(dim, base.rank());
-  const Truth size_greater_equal1 = rt::greater_equal(step, size);
-  rt::assume(ir, rt::either(size_greater_equal1, sizes::equal(rt::at(view.shape(), axis), 1)),
+  const Truth size_greater_equal1 = sizes::less_equal(size, step);
+  rt::assume(ir, rt::truth_or(size_greater_equal1, sizes::equal(rt::at(view.shape(), axis), 1)),
       "windows that are written to must not overlap");
   const Value window_offsets2 = window_offsets(ir, rt::at(base.shape(), axis), size, step);
   const Value places = aten::tensors::flat(ir, window_offsets2);
@@ -259,11 +267,11 @@ Value as_strided_default(Builder& ir, Value x, const Shape& sizes, const Shape& 
     const Size stride = std::get<1>(items_2);
     items_3.push_back((size - 1) * stride);
   }
-  const Size last = first + rt::total(items_3);
+  const Size last = first + rt::size_total(items_3);
   const Size numel2 = aten::tensors::numel(ir, x);
   const Truth size_less4 = sizes::less(last, numel2);
   const Size numel3 = aten::tensors::numel(ir, places);
-  rt::assume(ir, rt::either(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
+  rt::assume(ir, rt::truth_or(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
   const Value flat5 = aten::tensors::flat(ir, x);
   return op::gather(ir, flat5, places, 0);
 }
@@ -301,7 +309,7 @@ Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape
       reach_2 = reach_2 + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
     }
     const Truth size_less_equal2 = sizes::less_equal(rt::at(sizes, i), 1);
-    rt::assume(ir, rt::either(size_less_equal2, rt::greater(stride, reach_2)),
+    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_2, stride)),
         "the elements of a view that is written to must not overlap");
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
@@ -344,7 +352,7 @@ Value as_strided_default_inverse(Builder& ir, Value x, Value values, const Shape
       reach_2 = reach_2 + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
     }
     const Truth size_less_equal2 = sizes::less_equal(rt::at(sizes, i), 1);
-    rt::assume(ir, rt::either(size_less_equal2, rt::greater(stride, reach_2)),
+    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_2, stride)),
         "the elements of a view that is written to must not overlap");
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);

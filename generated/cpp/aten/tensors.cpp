@@ -13,6 +13,13 @@ Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, cons
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+bool is_floating(DType);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 
 namespace popgen::builtin::aten::tensors {
 
@@ -28,7 +35,7 @@ Value along(Builder& ir, Value vector, Int axis, Int rank) {
 }
 
 Size numel(Builder&, Value x) {
-  return rt::product(x.shape());
+  return rt::size_product(x.shape());
 }
 
 Value flat(Builder& ir, Value x) {

@@ -12,6 +12,18 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value stop_gradient(Builder&, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Int dimension(Int, Int);
+List<Int> dimension_list(Int, const std::optional<List<Int>>&);
+bool guard(Builder&, Truth, const std::string&);
+bool is_complex(DType);
+bool is_floating(DType);
+bool is_integer(DType);
+DType result_type(Builder&, const List<std::optional<Scalar>>&);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);
@@ -78,10 +90,12 @@ Shape completed(Builder&, const Shape& sizes, Size count) {
   const Shape given = items;
   if (rt::len(sizes) - rt::len(given) > 1) rt::refuse("only one size can be -1");
   if (rt::len(given) == rt::len(sizes)) return sizes;
-  if (!(sizes::equal(rt::product(given), 0) != 1)) rt::refuse("a size of -1 is ambiguous beside a size of 0");
+  if (!(sizes::equal(rt::size_product(given), 0) != 1)) {
+    rt::refuse("a size of -1 is ambiguous beside a size of 0");
+  }
   Shape items_2 = {};
   for (const Size size_2 : sizes) {
-    items_2.push_back(sizes::equal(size_2, -1) == 1 ? sizes::floordiv(count, rt::product(given)) : size_2);
+    items_2.push_back(sizes::equal(size_2, -1) == 1 ? sizes::floordiv(count, rt::size_product(given)) : size_2);
   }
   return items_2;
 }
@@ -276,7 +290,7 @@ Value flatten_using_ints(Builder& ir, Value x, Int start_dim, Int end_dim) {
   const Int last = rt::dimension(end_dim, x.rank());
   if (first > last) rt::refuse("start_dim cannot come after end_dim");
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, first, 1);
-  const Shape list_add2 = rt::concatenated(sliced1, Shape{rt::product(rt::sliced(x.shape(), first, last + 1, 1))});
+  const Shape list_add2 = rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), first, last + 1, 1))});
   return op::reshape(ir, x, rt::concatenated(list_add2, rt::sliced(x.shape(), last + 1, std::nullopt, 1)), true);
 }
 

@@ -16,6 +16,10 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::factors {
 Value as_row(Builder&, Value);
 std::tuple<Value, Value> precise_eigh_with_gradient(Builder&, Value);
@@ -42,12 +46,12 @@ namespace popgen::builtin::gradients::factors {
 // Where a loss mixes them with the first `k`, the part that is left depends on which vectors were picked.
 Value without_added(Builder& ir, Value grad, Size k) {
   const Value first = aten::tensors::take_span(ir, grad, -1, 0, k);
-  if (rt::greater(rt::at(grad.shape(), -1), k) != 0) {
+  if (sizes::less(k, rt::at(grad.shape(), -1)) != 0) {
     const Value added = aten::tensors::take_span(ir, grad, -1, k, rt::at(grad.shape(), -1) - k);
     const Size failures1 = aten::matrices::failures(ir, first);
     const Truth size_equal3 = sizes::equal(failures1, 0);
     const Size failures2 = aten::matrices::failures(ir, added);
-    const Truth alone = rt::either(size_equal3, sizes::equal(failures2, 0));
+    const Truth alone = rt::truth_or(size_equal3, sizes::equal(failures2, 0));
     rt::assume(ir, alone, "the loss does not mix singular vectors with those that `full_matrices=True` adds");
   }
   return first;
@@ -91,7 +95,7 @@ Value over_sums(Builder& ir, Value x, Value values) {
 // `vectors @ inside`, plus the part of their gradient that points out of the space that they span.
 Value with_outside(Builder& ir, Value inside, Value grad, Value vectors, Value values) {
   const Size at1 = rt::at(vectors.shape(), -2);
-  const Truth tall = rt::greater(at1, rt::at(vectors.shape(), -1));
+  const Truth tall = sizes::less(rt::at(vectors.shape(), -1), at1);
   if (tall == 0) return op::matmul(ir, vectors, inside);
   const Value adjoint2 = aten::matrices::adjoint(ir, vectors);
   const Value matmul3 = op::matmul(ir, adjoint2, grad);

@@ -31,6 +31,11 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Size size_product(const Shape&);
+DType wide_type(DType);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value planes(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::patches
@@ -257,7 +262,7 @@ std::tuple<Value, Value> grid_sample_gradient(Builder& ir, Value grad, Value y, 
     const std::string& mode, const std::string& padding, bool align_corners) {
   const Int item = x.rank() - 2;
   const Shape item_2 = rt::sliced(x.shape(), std::nullopt, 2, 1);
-  const Size item_3 = rt::product(rt::sliced(y.shape(), 2, std::nullopt, 1));
+  const Size item_3 = rt::size_product(rt::sliced(y.shape(), 2, std::nullopt, 1));
   const Int count = item;
   const Shape lead = item_2;
   const Size points = item_3;
@@ -302,7 +307,7 @@ std::tuple<Value, Value> grid_sample_gradient(Builder& ir, Value grad, Value y, 
   const Value broadcast_to3 = aten::tensors::broadcast_to(ir, pixels, shape);
   const Value places = aten::patches::planes(ir, broadcast_to3, 2);
   const Value zeros = aten::tensors::full(ir, rt::concatenated(lead,
-      Shape{rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1))}), 0, x.dtype());
+      Shape{rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1))}), 0, x.dtype());
   const Value mul4 = op::mul(ir, grad, weights);
   const Value planes5 = aten::patches::planes(ir, mul4, 2);
   const Value to_x = op::scatter_elements(ir, zeros, places, planes5, 2, "add");

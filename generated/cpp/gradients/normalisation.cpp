@@ -15,6 +15,10 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors
@@ -111,7 +115,8 @@ List<std::optional<Value>> instance_normalization_backward(Builder& ir, Value gr
 std::tuple<Value, Value, Value> group_normalization_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value scale,
     Value /*bias*/, Int groups, double epsilon) {
   const Size at1 = rt::at(x.shape(), 0);
-  const Shape shape = {at1, groups, sizes::floordiv(rt::product(rt::sliced(x.shape(), 1, std::nullopt, 1)), groups)};
+  const Shape shape = {at1, groups, sizes::floordiv(rt::size_product(rt::sliced(x.shape(), 1, std::nullopt, 1)),
+      groups)};
   const Value along2 = aten::tensors::along(ir, scale, 1, x.rank());
   const Value mul3 = op::mul(ir, grad, along2);
   const Value reshape4 = op::reshape(ir, mul3, shape, true);

@@ -12,6 +12,9 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value swap_axes(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors
@@ -28,7 +31,7 @@ Value adjoint(Builder& ir, Value x) {
 
 // All leading axes as one.
 Value rows(Builder& ir, Value x) {
-  const Size size_product1 = rt::product(rt::sliced(x.shape(), std::nullopt, -1, 1));
+  const Size size_product1 = rt::size_product(rt::sliced(x.shape(), std::nullopt, -1, 1));
   return op::reshape(ir, x, {size_product1, rt::at(x.shape(), -1)}, true);
 }
 

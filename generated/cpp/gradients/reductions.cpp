@@ -22,6 +22,11 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+Int dimension(Int, Int);
+bool is_complex(DType);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Size numel(Builder&, Value);
 }  // namespace popgen::builtin::aten::tensors
@@ -60,7 +65,7 @@ Value helper_2(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& a
   for (const Int axis : axes) {
     items.push_back(rt::at(x.shape(), axis));
   }
-  return op::div(ir, kept1, rt::product(items));
+  return op::div(ir, kept1, rt::size_product(items));
 }
 
 List<std::optional<Value>> reduce_mean_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& axes,
@@ -98,7 +103,7 @@ List<std::optional<Value>> reduce_l2_backward(Builder& ir, Value grad, Value out
 }
 
 Value helper_5(Builder& ir, Value grad, Value /*y*/, Value x) {
-  return op::div(ir, grad, rt::product(rt::sliced(x.shape(), 2, std::nullopt, 1)));
+  return op::div(ir, grad, rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1)));
 }
 
 List<std::optional<Value>> global_average_pool_backward(Builder& ir, Value grad, Value output, Value x) {

@@ -23,6 +23,11 @@ Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+List<Int> clong_list(const List<Scalar>&);
+Size size_product(const Shape&);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value in_plane(Builder&, const List<Value>&, const Shape&);
 Value planes(Builder&, Value, Int);
@@ -68,7 +73,7 @@ Value image_gradient(Builder& ir, Value grad, Value w, const Shape& image, const
   const Shape unread = items_2;
   List<bool> items_3 = {};
   for (const Size n : unread) {
-    items_3.push_back(rt::is_constant(n) && rt::greater_equal(n, 0) == 1);
+    items_3.push_back(rt::is_constant(n) && sizes::less_equal(0, n) == 1);
   }
   Value spread{};
   if (rt::all(items_3)) {
@@ -220,7 +225,7 @@ Value average_pool_gradient(Builder& ir, Value grad, Value y, Value x, const Lis
   }
   const Value cast10 = op::cast(ir, taps, grad.dtype());
   const Value div11 = op::div(ir, grad, cast10);
-  const Shape value12 = {rt::product(rt::sliced(x.shape(), std::nullopt, 2, 1)), 1};
+  const Shape value12 = {rt::size_product(rt::sliced(x.shape(), std::nullopt, 2, 1)), 1};
   const Value shares = op::reshape(ir, div11, rt::concatenated(value12, rt::sliced(y.shape(), 2, std::nullopt, 1)),
       true);
   const Value full13 = aten::tensors::full(ir, rt::as<Shape>(rt::concatenated(List<Int>{1, 1}, kernel)), 1,

@@ -3,6 +3,12 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::rt {
+Truth shapes_equal(const Shape&, const Shape&);
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
+
 namespace popgen::builtin::ir::checks {
 
 None require_rank(Builder&, Value x, Int rank, const std::string& name) {
@@ -44,7 +50,7 @@ None require_expands(Builder&, Value x, const Shape& shape, const std::string& n
       const Size m = std::get<0>(items_2);
       const Size n = std::get<1>(items_2);
       const Truth size_equal2 = sizes::equal(m, 1);
-      items_3.push_back(rt::either(size_equal2, sizes::equal(m, n)) != 0);
+      items_3.push_back(rt::truth_or(size_equal2, sizes::equal(m, n)) != 0);
     }
     fits = rt::all(items_3);
   }
@@ -72,7 +78,7 @@ List<Int> wrapped_all(Builder& ir, const List<Int>& axes, Int rank) {
 None require_sizes(Builder&, const Shape& sizes, const std::string& name) {
   List<bool> items = {};
   for (const Size size : sizes) {
-    items.push_back(rt::greater_equal(size, 0) != 0);
+    items.push_back(sizes::less_equal(0, size) != 0);
   }
   if (!rt::all(items)) {
     rt::refuse(rt::joined({"`", name, "` is ", rt::text(sizes), ", but no size may be negative"}));

@@ -4,6 +4,9 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::rt {
+Int int_least(const List<Int>&);
+}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_shape(Builder&, Value, const Shape&, const std::string&);
@@ -45,7 +48,7 @@ Shape roi_align_shape(Builder& ir, Value x, Value rois, Value batch_indices, Int
 Shape roi_pool_shape(Builder& ir, Value x, Value rois, const List<Int>& pooled_shape) {
   ir::checks::require_rank(ir, x, 4, "x");
   ir::checks::require_shape(ir, rois, rt::concatenated(rt::sliced(rois.shape(), std::nullopt, 1, 1), Shape{5}), "rois");
-  if (!(rt::len(pooled_shape) == 2 && rt::least(pooled_shape) > 0)) {
+  if (!(rt::len(pooled_shape) == 2 && rt::int_least(pooled_shape) > 0)) {
     rt::refuse(rt::joined({"`pooled_shape` is ", rt::text(pooled_shape), ", not 2 positive sizes"}));
   }
   const Size at1 = rt::at(rois.shape(), 0);

@@ -4,6 +4,9 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::rt {
+Truth truth_or(Truth, Truth);
+}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_expands(Builder&, Value, const Shape&, const std::string&);
 None require_rank(Builder&, Value, Int, const std::string&);
@@ -63,7 +66,7 @@ Shape dft_shape(Builder& ir, Value x, std::optional<Size> dft_length, Int axis, 
     rt::refuse("the last axis holds the parts of a number, so it cannot be transformed");
   }
   const Truth size_equal1 = sizes::equal(rt::at(x.shape(), -1), 1);
-  if (rt::either(size_equal1, sizes::equal(rt::at(x.shape(), -1), 2)) == 0) {
+  if (rt::truth_or(size_equal1, sizes::equal(rt::at(x.shape(), -1), 2)) == 0) {
     rt::refuse(rt::joined({"the last size of `x` is ", rt::text(rt::at(x.shape(), -1)), ", not 1 or 2"}));
   }
   if (!(!(inverse && onesided))) rt::refuse("an inverse transform cannot be one-sided");

@@ -7,15 +7,19 @@
 namespace popgen::op {
 Value scaled_normal(Builder&, const Shape&, DType, double, double);
 }  // namespace popgen::op
+namespace popgen::rt {
+Truth shapes_equal(const Shape&, const Shape&);
+Truth truth_all(const List<Truth>&);
+}  // namespace popgen::rt
 
 namespace popgen::builtin::ir::programming {
 
 Shape natural(Builder&, const Shape& shape) {
   List<Truth> items = {};
   for (const Size size : shape) {
-    items.push_back(rt::greater_equal(size, 0));
+    items.push_back(sizes::less_equal(0, size));
   }
-  if (rt::product(items) == 0) {
+  if (rt::truth_all(items) == 0) {
     rt::refuse(rt::joined({"`shape` is ", rt::text(shape), ", but no size can be negative"}));
   }
   return shape;

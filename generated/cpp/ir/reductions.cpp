@@ -8,6 +8,10 @@ namespace popgen::op {
 Value abs(Builder&, Scalar);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+bool is_floating(DType);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 Int wrapped(Builder&, Int, Int);
 List<Int> wrapped_all(Builder&, const List<Int>&, Int);
@@ -71,7 +75,7 @@ std::optional<Value> norm_of_one(Builder& ir, Value x, const List<Int>& axes) {
 
 Shape position_shape(Builder& ir, Value x, Int axis, bool keepdims) {
   axis = ir::checks::wrapped(ir, axis, x.rank());
-  if (rt::greater(rt::at(x.shape(), axis), 0) == 0) {
+  if (sizes::less(0, rt::at(x.shape(), axis)) == 0) {
     rt::refuse(rt::joined({"axis ", rt::text(axis), " of `x` is empty"}));
   }
   Shape items_3 = {};
@@ -94,7 +98,7 @@ Shape position_shape(Builder& ir, Value x, Int axis, bool keepdims) {
 std::tuple<Shape, Shape> top_shape(Builder& ir, Value x, Size k, Int axis) {
   Shape shape = x.shape();
   axis = ir::checks::wrapped(ir, axis, x.rank());
-  const Truth size_greater_equal1 = rt::greater_equal(k, 0);
+  const Truth size_greater_equal1 = sizes::less_equal(0, k);
   if (size_greater_equal1 * sizes::less_equal(k, rt::at(shape, axis)) == 0) {
     rt::refuse(rt::joined({"`k` is ", rt::text(k), ", but the axis has ", rt::text(rt::at(shape, axis)), " elements"}));
   }
@@ -105,7 +109,9 @@ std::tuple<Shape, Shape> top_shape(Builder& ir, Value x, Size k, Int axis) {
 
 std::tuple<Shape, Shape, Shape, Shape> unique_shape(Builder& ir, Value x, std::optional<Int> axis) {
   const Size count = rt::unknown_size(ir);
-  if (!axis.has_value()) return {Shape{count}, Shape{count}, Shape{rt::product(x.shape())}, Shape{count}};
+  if (!axis.has_value()) {
+    return {Shape{count}, Shape{count}, Shape{rt::size_product(x.shape())}, Shape{count}};
+  }
   Shape shape = x.shape();
   const Size item = count;
   const Int wrapped1 = ir::checks::wrapped(ir, *axis, x.rank());

@@ -4,6 +4,12 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::rt {
+Size select(Truth, Size, Size);
+Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+Size size_total(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_sizes(Builder&, const Shape&, const std::string&);
@@ -33,13 +39,13 @@ Shape reshape_shape(Builder& ir, Value x, const Shape& shape, bool allowzero) {
   const Shape given = items;
   ir::checks::require_sizes(ir, given, "shape");
   if (rt::len(given) + 1 < rt::len(shape)) rt::refuse("only one size can be -1");
-  const Size total = rt::product(x.shape());
-  const Size known = rt::product(given);
+  const Size total = rt::size_product(x.shape());
+  const Size known = rt::size_product(given);
   bool fits{};
   if (rt::len(given) == rt::len(shape)) {
     fits = sizes::equal(total, known) != 0;
   } else {
-    fits = rt::greater(known, 0) != 0 && sizes::equal(sizes::mod(total, known), 0) != 0;
+    fits = sizes::less(0, known) != 0 && sizes::equal(sizes::mod(total, known), 0) != 0;
   }
   if (!fits) {
     rt::refuse(rt::joined({"`x` has the shape ", rt::text(x.shape()), ", which cannot become ", rt::text(shape)}));
@@ -192,7 +198,7 @@ Shape concat_shape(Builder& ir, const List<Value>& xs, Int axis) {
   for (const Value x_2 : xs) {
     items_3.push_back(rt::at(x_2.shape(), axis));
   }
-  const Size item_3 = rt::total(items_3);
+  const Size item_3 = rt::size_total(items_3);
   shape = rt::replaced(shape, axis, item_3);
   return shape;
 }
@@ -205,7 +211,7 @@ List<Shape> split_shapes(Builder& ir, Value x, const Shape& split, Int axis) {
   axis = ir::checks::wrapped(ir, axis, x.rank());
   if (rt::len(split) <= 0) rt::refuse("`split` is empty");
   ir::checks::require_sizes(ir, split, "split");
-  const Size size_total1 = rt::total(split);
+  const Size size_total1 = rt::size_total(split);
   if (sizes::equal(size_total1, rt::at(x.shape(), axis)) == 0) {
     rt::refuse(rt::joined({"`split` is ", rt::text(split), ", which does not add up to ",
         rt::text(rt::at(x.shape(), axis))}));
@@ -220,9 +226,9 @@ List<Shape> split_shapes(Builder& ir, Value x, const Shape& split, Int axis) {
 
 // A slice's bound as a position from `low`, which is 0 or -1, to `high`, which is `size` or one less.
 Size clamped(Builder&, Size bound, Size size, Size low, Size high) {
-  if (rt::greater_equal(bound, 4611686018427387904) == 1) return high;
+  if (sizes::less_equal(4611686018427387904, bound) == 1) return high;
   if (sizes::less_equal(bound, -4611686018427387904) == 1) return sizes::minimum(low, high);
-  if (rt::greater_equal(bound, 0) == 1) return sizes::minimum(bound, high);
+  if (sizes::less_equal(0, bound) == 1) return sizes::minimum(bound, high);
   const Size from_end = sizes::minimum(sizes::maximum(bound + size, low), high);
   if (sizes::equal(bound, -size) == 1) return from_end;
   const Truth size_less1 = sizes::less(bound, 0);

@@ -4,6 +4,12 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::rt {
+Int floor(double);
+Int int_least(const List<Int>&);
+Int int_product(const List<Int>&);
+Size size_product(const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_shape(Builder&, Value, const Shape&, const std::string&);
@@ -14,13 +20,13 @@ namespace popgen::builtin::ir::windows {
 
 None require_window(Builder&, Int count, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations) {
   if (count <= 0) rt::refuse("`x` must have a batch, channels and an axis of space");
-  if (!(rt::len(strides) == count && rt::least(strides) > 0)) {
+  if (!(rt::len(strides) == count && rt::int_least(strides) > 0)) {
     rt::refuse(rt::joined({"`strides` is ", rt::text(strides), ", not ", rt::text(count), " positive steps"}));
   }
-  if (!(rt::len(dilations) == count && rt::least(dilations) > 0)) {
+  if (!(rt::len(dilations) == count && rt::int_least(dilations) > 0)) {
     rt::refuse(rt::joined({"`dilations` is ", rt::text(dilations), ", not ", rt::text(count), " positive steps"}));
   }
-  if (!(rt::len(pads) == 2 * count && rt::least(pads) >= 0)) {
+  if (!(rt::len(pads) == 2 * count && rt::int_least(pads) >= 0)) {
     rt::refuse(rt::joined({"`pads` is ", rt::text(pads), ", not ", rt::text(2 * count), " sizes"}));
   }
   return {};
@@ -46,7 +52,7 @@ Shape positions(Builder& ir, const Shape& image, const Shape& kernel, const List
     const Size size_add4 = at3 + rt::at(pads, i) + slack;
     const Size item = sizes::floordiv(size_add4, rt::at(strides, i)) + 1;
     result = rt::replaced(result, i, item);
-    if (rt::greater(rt::at(result, i), 0) == 0) {
+    if (sizes::less(0, rt::at(result, i)) == 0) {
       rt::refuse(rt::joined({"the kernel ", rt::text(kernel), " does not fit into the padded image ",
           rt::text(image)}));
     }
@@ -203,11 +209,11 @@ Shape col2im_shape(Builder& ir, Value x, const Shape& image_shape, const List<In
     const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations) {
   ir::checks::require_rank(ir, x, 3, "x");
   const Size at1 = rt::at(x.shape(), 1);
-  const Size channels = sizes::floordiv(at1, rt::product(block_shape));
+  const Size channels = sizes::floordiv(at1, rt::int_product(block_shape));
   const Shape positions2 = positions(ir, image_shape, rt::as<Shape>(block_shape), strides, pads, dilations, false);
-  const Size blocks = rt::product(positions2);
+  const Size blocks = rt::size_product(positions2);
   const Size at3 = rt::at(x.shape(), 0);
-  ir::checks::require_shape(ir, x, {at3, channels * rt::product(block_shape), blocks}, "x");
+  ir::checks::require_shape(ir, x, {at3, channels * rt::int_product(block_shape), blocks}, "x");
   return rt::concatenated(Shape{rt::at(x.shape(), 0), channels}, image_shape);
 }
 

@@ -23,6 +23,10 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 double largest_float(Builder&, DType);
 }  // namespace popgen::builtin::aten::floats
@@ -66,8 +70,8 @@ None require_regions(Builder& ir, Value x, Value rois, Size height, Size width) 
   if (x.dtype() != rois.dtype()) {
     rt::refuse(rt::joined({"the input is ", rt::text(x.dtype()), ", so the boxes cannot be ", rt::text(rois.dtype())}));
   }
-  const Truth size_greater1 = rt::greater(height, 0);
-  rt::assume(ir, size_greater1 * rt::greater(width, 0), "the output's height and width are positive");
+  const Truth size_greater1 = sizes::less(0, height);
+  rt::assume(ir, size_greater1 * sizes::less(0, width), "the output's height and width are positive");
   return {};
 }
 

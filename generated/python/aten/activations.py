@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/activations`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -18,13 +19,13 @@ from ..gradients import kinks as gradients_kinks
 # aten::relu(Tensor self) -> Tensor
 # convert("relu", 1)
 def relu_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.relu(ir, x)
 
 
 def sigmoid(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         neg1 = op.neg(ir, x)
         exp2 = op.exp(ir, neg1)
         add3 = op.add(ir, 1, exp2)
@@ -36,7 +37,7 @@ def sigmoid(ir: Builder, x: Value) -> Value:
 # aten::sigmoid(Tensor self) -> Tensor
 # expand("sigmoid", lambda x: sigmoid(x), promote="float")
 def sigmoid_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return sigmoid(ir, x)
 
@@ -44,7 +45,7 @@ def sigmoid_default(ir: Builder, x: Value) -> Value:
 # aten::mish(Tensor self) -> Tensor
 # convert("mish", 1)
 def mish_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.mish(ir, x)
 
@@ -52,7 +53,7 @@ def mish_default(ir: Builder, x: Value) -> Value:
 # aten::selu(Tensor self) -> Tensor
 # convert("selu", 1)
 def selu_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.selu(ir, x)
 
@@ -74,7 +75,7 @@ def gated(ir: Builder, x: Value, gate: Value) -> Value:
 # aten::silu(Tensor self) -> Tensor
 # expand("silu", lambda x: gated(x, x))
 def silu_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return gated(ir, x, x)
 
@@ -82,7 +83,7 @@ def silu_default(ir: Builder, x: Value) -> Value:
 # aten::relu6(Tensor self) -> Tensor
 # expand("relu6", lambda x: op.clip(x, 0, 6))
 def relu6_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     given_x = x
     result = op.clip(ir, x, 0, 6)
@@ -97,7 +98,7 @@ def relu6_default(ir: Builder, x: Value) -> Value:
 # aten::hardsigmoid(Tensor self) -> Tensor
 # expand("hardsigmoid", lambda x: op.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 def hardsigmoid_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.hard_sigmoid(ir, x, alpha=0.16666666666666666)
 
@@ -105,7 +106,7 @@ def hardsigmoid_default(ir: Builder, x: Value) -> Value:
 # aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor
 # expand("leaky_relu", lambda x, slope: op.leaky_relu(x, cfloat(slope)))
 def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.leaky_relu(ir, x, alpha=rt.cfloat(slope))
 
@@ -113,7 +114,7 @@ def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
 # aten::celu(Tensor self, Scalar alpha=1.) -> Tensor
 # expand("celu", lambda x, a: op.celu(x, cfloat(a)))
 def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.celu(ir, x, alpha=rt.cfloat(a))
 
@@ -121,7 +122,7 @@ def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
 # aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor
 # expand("hardtanh", lambda x, low, high: clamped(x, constant(low, x.dtype), constant(high, x.dtype)))
 def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     given_x = x
     given_low = low
@@ -140,7 +141,7 @@ def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
 # aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor
 # expand("hardshrink", lambda x, limit: op.where(op.abs(x) <= limit, 0, x))
 def hardshrink_default(ir: Builder, x: Value, limit: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     abs1 = op.abs(ir, x)
     less_or_equal2 = op.less_or_equal(ir, abs1, limit)
@@ -158,7 +159,7 @@ def log_sigmoid_default(ir: Builder, x: Value) -> Value:
 # aten::special_expit(Tensor self) -> Tensor
 # expand("sigmoid", lambda x: sigmoid(x), promote="float")
 def special_expit_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return sigmoid(ir, x)
 
@@ -182,7 +183,7 @@ def prelu_kernel_default(ir: Builder, x: Value, weight: Value) -> Value:
 
 # aten::gelu(Tensor self, *, str approximate="none") -> Tensor
 def gelu_default(ir: Builder, x: Value, approximate: str) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if approximate not in ["none", "tanh"]:
         raise LoweringError(("approximate must be 'none' or 'tanh', not '" + approximate) + "'")
@@ -191,25 +192,25 @@ def gelu_default(ir: Builder, x: Value, approximate: str) -> Value:
 
 # aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor
 def elu_default(ir: Builder, x: Value, a: Scalar, scale: Scalar, input_scale: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if rt.is_number(input_scale, 1.0):
         elu1 = op.elu(ir, x, alpha=rt.cfloat(a))
-        return rt.alpha(ir, elu1, scale)
+        return prelude.alpha(ir, elu1, scale)
     greater2 = op.greater(ir, x, 0)
     min3 = op.min(ir, x, 0)
     mul4 = op.mul(ir, min3, input_scale)
     expm15 = op.expm1(ir, mul4)
     mul6 = op.mul(ir, expm15, a)
     where7 = op.where(ir, greater2, x, mul6)
-    return rt.alpha(ir, where7, scale)
+    return prelude.alpha(ir, where7, scale)
 
 
 # aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor
 def softplus_default(ir: Builder, x: Value, beta: Scalar, threshold: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    scaled = rt.alpha(ir, x, beta)
+    scaled = prelude.alpha(ir, x, beta)
     if rt.is_number(beta, 1.0):
         smooth = op.softplus(ir, scaled)
     else:
@@ -223,7 +224,7 @@ def softplus_default(ir: Builder, x: Value, beta: Scalar, threshold: Scalar) -> 
 
 # aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor
 def softshrink_default(ir: Builder, x: Value, limit: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if not (rt.cfloat(limit) >= 0.0):
         raise LoweringError("lambda must not be negative")
@@ -251,8 +252,8 @@ def prelu_default(ir: Builder, x: Value, weight: Value) -> Value:
 def glu_default(ir: Builder, x: Value, dim: int) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be halved")
-    axis = rt.dimension(dim, len(x.shape))
-    rt.assume(ir, sym.equal(sym.mod(rt.at(x.shape, axis), 2), 0), "the axis that glu halves has an even size")
+    axis = prelude.dimension(dim, len(x.shape))
+    prelude.assume(ir, sym.equal(sym.mod(rt.at(x.shape, axis), 2), 0), "the axis that glu halves has an even size")
     half = sym.floordiv(rt.at(x.shape, axis), 2)
     take_span1 = aten_tensors.take_span(ir, x, axis, 0, half)
     take_span2 = aten_tensors.take_span(ir, x, axis, half, half)

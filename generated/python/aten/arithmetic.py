@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/arithmetic`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -15,58 +16,58 @@ from ..aten import tensors as aten_tensors
 # aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # spec("add.Tensor", "add.Scalar", promote="same")
 def add_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     if (x.dtype == DType.bool) and (not rt.is_number(a, 1.0)):
         tensor1 = ir.tensor(a, DType.bool)
         logical_and2 = op.logical_and(ir, y, tensor1)
         return op.logical_or(ir, x, logical_and2)
-    alpha3 = rt.alpha(ir, y, a)
+    alpha3 = prelude.alpha(ir, y, a)
     return op.add(ir, x, alpha3)
 
 
 # aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # spec("add.Tensor", "add.Scalar", promote="same")
 def add_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     if (x.dtype == DType.bool) and (not rt.is_number(a, 1.0)):
         tensor1 = ir.tensor(a, DType.bool)
         logical_and2 = op.logical_and(ir, y_2, tensor1)
         return op.logical_or(ir, x, logical_and2)
-    alpha3 = rt.alpha(ir, y_2, a)
+    alpha3 = prelude.alpha(ir, y_2, a)
     return op.add(ir, x, alpha3)
 
 
 # aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y, a)
+    alpha1 = prelude.alpha(ir, y, a)
     return op.sub(ir, x, alpha1)
 
 
 # aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # expand(f"rsub.{overload}", lambda x, y, a: y - alpha(x, a), promote="same")
 def rsub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, x, a)
+    alpha1 = prelude.alpha(ir, x, a)
     return op.sub(ir, y, alpha1)
 
 
 # aten::_add_relu.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # expand(f"_add_relu.{overload}", lambda x, y, a: op.relu(x + alpha(y, a)), promote="same")
 def add_relu_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y, a)
+    alpha1 = prelude.alpha(ir, y, a)
     add2 = op.add(ir, x, alpha1)
     return op.relu(ir, add2)
 
@@ -74,30 +75,30 @@ def add_relu_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 # aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y_2, a)
+    alpha1 = prelude.alpha(ir, y_2, a)
     return op.sub(ir, x, alpha1)
 
 
 # aten::rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # expand(f"rsub.{overload}", lambda x, y, a: y - alpha(x, a), promote="same")
 def rsub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, x, a)
+    alpha1 = prelude.alpha(ir, x, a)
     return op.sub(ir, y_2, alpha1)
 
 
 # aten::_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # expand(f"_add_relu.{overload}", lambda x, y, a: op.relu(x + alpha(y, a)), promote="same")
 def add_relu_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y_2, a)
+    alpha1 = prelude.alpha(ir, y_2, a)
     add2 = op.add(ir, x, alpha1)
     return op.relu(ir, add2)
 
@@ -105,37 +106,37 @@ def add_relu_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 # aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
 # expand("addcmul", lambda x, y, z, value: x + alpha(y, value) * z, promote="same", widen=True)
 def addcmul_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y, z])
+    promoted = prelude.result_type(ir, [x, y, z])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     z = ir.tensor(z, promoted)
-    alpha1 = rt.alpha(ir, y, value)
+    alpha1 = prelude.alpha(ir, y, value)
     mul2 = op.mul(ir, alpha1, z)
     add3 = op.add(ir, x, mul2)
-    return rt.narrowed(ir, add3, narrow)
+    return prelude.narrowed(ir, add3, narrow)
 
 
 # aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
 # expand("addcdiv", lambda x, y, z, value: x + alpha(y, value) / z, promote="same", widen=True)
 def addcdiv_default(ir: Builder, x: Value, y: Value, z: Value, value: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y, z])
+    promoted = prelude.result_type(ir, [x, y, z])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     z = ir.tensor(z, promoted)
-    alpha1 = rt.alpha(ir, y, value)
+    alpha1 = prelude.alpha(ir, y, value)
     div2 = op.div(ir, alpha1, z)
     add3 = op.add(ir, x, div2)
-    return rt.narrowed(ir, add3, narrow)
+    return prelude.narrowed(ir, add3, narrow)
 
 
 # aten::neg(Tensor self) -> Tensor
 # convert("neg", 1)
 def neg_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.neg(ir, x)
 
@@ -143,7 +144,7 @@ def neg_default(ir: Builder, x: Value) -> Value:
 # aten::abs(Tensor self) -> Tensor
 # convert("abs", 1)
 def abs_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.abs(ir, x)
 
@@ -151,20 +152,20 @@ def abs_default(ir: Builder, x: Value) -> Value:
 # aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def subtract_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y_2, a)
+    alpha1 = prelude.alpha(ir, y_2, a)
     return op.sub(ir, x, alpha1)
 
 
 # aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def subtract_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    alpha1 = rt.alpha(ir, y, a)
+    alpha1 = prelude.alpha(ir, y, a)
     return op.sub(ir, x, alpha1)
 
 
@@ -183,9 +184,9 @@ def absolute_default(ir: Builder, x: Value) -> Value:
 # aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor
 # spec("lerp", promote="same", operands=["self", "end", "weight"], widen=True)
 def lerp_scalar(ir: Builder, start: Value, end: Value, weight: Scalar) -> Value:
-    promoted = rt.result_type(ir, [start, end, weight])
+    promoted = prelude.result_type(ir, [start, end, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     start = ir.tensor(start, promoted)
     end = ir.tensor(end, promoted)
     weight_2 = ir.tensor(weight, promoted)
@@ -197,15 +198,15 @@ def lerp_scalar(ir: Builder, start: Value, end: Value, weight: Scalar) -> Value:
     sub5 = op.sub(ir, end, start)
     mul6 = op.mul(ir, where4, sub5)
     add7 = op.add(ir, where2, mul6)
-    return rt.narrowed(ir, add7, narrow)
+    return prelude.narrowed(ir, add7, narrow)
 
 
 # aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor
 # spec("lerp", promote="same", operands=["self", "end", "weight"], widen=True)
 def lerp_tensor(ir: Builder, start: Value, end: Value, weight: Value) -> Value:
-    promoted = rt.result_type(ir, [start, end, weight])
+    promoted = prelude.result_type(ir, [start, end, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     start = ir.tensor(start, promoted)
     end = ir.tensor(end, promoted)
     weight = ir.tensor(weight, promoted)
@@ -217,19 +218,19 @@ def lerp_tensor(ir: Builder, start: Value, end: Value, weight: Value) -> Value:
     sub5 = op.sub(ir, end, start)
     mul6 = op.mul(ir, where4, sub5)
     add7 = op.add(ir, where2, mul6)
-    return rt.narrowed(ir, add7, narrow)
+    return prelude.narrowed(ir, add7, narrow)
 
 
 # PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 def needs_float32(ir: Builder, y: Value, dtype: DType) -> bool:
-    if (rt.wide_type(dtype) == dtype) or (y.dtype == dtype):
+    if (prelude.wide_type(dtype) == dtype) or (y.dtype == dtype):
         return False
     return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
 
 
 def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
     needs_float321 = needs_float32(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -240,19 +241,19 @@ def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 # aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 # PyTorch scales 16-bit floats by a number in float32. For float16 that matters where it cannot hold the number.
 def needs_float32_2(ir: Builder, y: Scalar, dtype: DType) -> bool:
-    if (rt.wide_type(dtype) == dtype) or (rt.scalar_type(y) == dtype):
+    if (prelude.wide_type(dtype) == dtype) or (rt.scalar_type(y) == dtype):
         return False
     return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
 
 
 def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
     needs_float321 = needs_float32_2(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -263,12 +264,12 @@ def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 # aten::mul.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_2(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale_2(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 def scale_3(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
     needs_float321 = needs_float32(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -279,12 +280,12 @@ def scale_3(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 # aten::div.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def div_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 def scale_4(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
     needs_float321 = needs_float32_2(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -295,35 +296,35 @@ def scale_4(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 # aten::div.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 # aten::true_divide.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def true_divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 # aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def true_divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 # aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_3(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 # aten::divide.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_4(ir, x, y, rt.float_type(ir, rt.result_type(ir, [x, y])))
+    return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
 def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    if ((rt.is_floating(x.dtype) or (not rt.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
+    if ((prelude.is_floating(x.dtype) or (not rt.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
         div1 = op.div(ir, x, y)
         return aten_floats.truncated(ir, div1)
     equal2 = op.equal(ir, y, -1)
@@ -335,7 +336,7 @@ def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
 
 
 def floored_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    if not rt.is_floating(x.dtype):
+    if not prelude.is_floating(x.dtype):
         quotient = truncated_quotient(ir, x, y)
         if rt.is_constant(y) and (rt.cfloat(y) > 0.0):
             mul1 = op.mul(ir, quotient, y)
@@ -369,7 +370,7 @@ def floored_quotient(ir: Builder, x: Value, y: Value) -> Value:
 
 def scale_5(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
     needs_float321 = needs_float32_2(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -380,12 +381,12 @@ def scale_5(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 # aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("floor_divide", promote="none")
 def floor_divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_5(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale_5(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 def scale_6(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
     needs_float321 = needs_float32(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -396,12 +397,12 @@ def scale_6(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 # aten::floor_divide(Tensor self, Tensor other) -> Tensor
 # spec("floor_divide", promote="none")
 def floor_divide_default(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_6(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale_6(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 def scale_7(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
     needs_float321 = needs_float32(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -412,9 +413,9 @@ def scale_7(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 # aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def div_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
-    dtype = rt.result_type(ir, [x, y])
+    dtype = prelude.result_type(ir, [x, y])
     if mode is None:
-        return scale_3(ir, x, y, rt.float_type(ir, dtype))
+        return scale_3(ir, x, y, prelude.float_type(ir, dtype))
     if mode == "trunc":
         return scale_7(ir, x, y, dtype)
     if mode != "floor":
@@ -424,7 +425,7 @@ def div_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
 
 def scale_8(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
     needs_float321 = needs_float32_2(ir, y, dtype)
-    working = rt.wide_type(dtype) if needs_float321 else dtype
+    working = prelude.wide_type(dtype) if needs_float321 else dtype
     tensor2 = ir.tensor(x, dtype)
     cast3 = op.cast(ir, tensor2, working)
     tensor4 = ir.tensor(y, working)
@@ -435,9 +436,9 @@ def scale_8(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 # aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
-    dtype = rt.result_type(ir, [x, y])
+    dtype = prelude.result_type(ir, [x, y])
     if mode is None:
-        return scale_4(ir, x, y, rt.float_type(ir, dtype))
+        return scale_4(ir, x, y, prelude.float_type(ir, dtype))
     if mode == "trunc":
         return scale_8(ir, x, y, dtype)
     if mode != "floor":
@@ -448,9 +449,9 @@ def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value
 # aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def divide_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
-    dtype = rt.result_type(ir, [x, y])
+    dtype = prelude.result_type(ir, [x, y])
     if mode is None:
-        return scale_3(ir, x, y, rt.float_type(ir, dtype))
+        return scale_3(ir, x, y, prelude.float_type(ir, dtype))
     if mode == "trunc":
         return scale_7(ir, x, y, dtype)
     if mode != "floor":
@@ -461,9 +462,9 @@ def divide_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Val
 # aten::divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
-    dtype = rt.result_type(ir, [x, y])
+    dtype = prelude.result_type(ir, [x, y])
     if mode is None:
-        return scale_4(ir, x, y, rt.float_type(ir, dtype))
+        return scale_4(ir, x, y, prelude.float_type(ir, dtype))
     if mode == "trunc":
         return scale_8(ir, x, y, dtype)
     if mode != "floor":
@@ -474,7 +475,7 @@ def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Va
 # aten::remainder.Scalar(Tensor self, Scalar other) -> Tensor
 # expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     return op.mod(ir, x, y_2)
@@ -483,7 +484,7 @@ def remainder_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 # aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_scalar_tensor(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     return op.mod(ir, x_2, y)
@@ -492,7 +493,7 @@ def remainder_scalar_tensor(ir: Builder, x: Scalar, y: Value) -> Value:
 # aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
 # expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     return op.mod(ir, x, y)
@@ -501,7 +502,7 @@ def remainder_tensor(ir: Builder, x: Value, y: Value) -> Value:
 # aten::fmod.Scalar(Tensor self, Scalar other) -> Tensor
 # expand("fmod", lambda x, y: op.mod(x, y, fmod=True), promote="same")
 def fmod_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     return op.mod(ir, x, y_2, fmod=True)
@@ -510,7 +511,7 @@ def fmod_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 # aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
 # expand("fmod", lambda x, y: op.mod(x, y, fmod=True), promote="same")
 def fmod_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     return op.mod(ir, x, y, fmod=True)
@@ -519,7 +520,7 @@ def fmod_tensor(ir: Builder, x: Value, y: Value) -> Value:
 # aten::reciprocal(Tensor self) -> Tensor
 # convert("reciprocal", 1, promote="float")
 def reciprocal_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.reciprocal(ir, x)
 
@@ -527,19 +528,19 @@ def reciprocal_default(ir: Builder, x: Value) -> Value:
 # aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
 def multiply_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_2(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale_2(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 # aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
 def multiply_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale(ir, x, y, rt.result_type(ir, [x, y]))
+    return scale(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 # aten::sqrt(Tensor self) -> Tensor
 # convert("sqrt", 1, promote="float")
 def sqrt_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.sqrt(ir, x)
 
@@ -547,7 +548,7 @@ def sqrt_default(ir: Builder, x: Value) -> Value:
 # aten::rsqrt(Tensor self) -> Tensor
 # expand("rsqrt", lambda x: op.cast(op.reciprocal(op.sqrt(unrounded(x))), x.dtype), promote="float")
 def rsqrt_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     unrounded1 = aten_floats.unrounded(ir, x)
     sqrt2 = op.sqrt(ir, unrounded1)
@@ -558,7 +559,7 @@ def rsqrt_default(ir: Builder, x: Value) -> Value:
 # aten::square(Tensor self) -> Tensor
 # expand("square", lambda x: op.cast(x, DType.int64) if x.dtype == DType.bool else x * x, promote="same")
 def square_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if x.dtype == DType.bool:
         return op.cast(ir, x, DType.int64)
@@ -569,7 +570,7 @@ def square_default(ir: Builder, x: Value) -> Value:
 # aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
 # expand("pow.Tensor_Tensor", lambda x, y: x**y, promote="same")
 def pow_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     return op.pow(ir, x, y)
@@ -578,13 +579,13 @@ def pow_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
 # aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor
 # expand("pow.Scalar", lambda x, y: x**y, promote="same", widen=True)
 def pow_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     pow1 = op.pow(ir, x_2, y)
-    return rt.narrowed(ir, pow1, narrow)
+    return prelude.narrowed(ir, pow1, narrow)
 
 
 # `x` to the power of a number. PyTorch's roots differ from `pow` at -0.0 and at -inf.
@@ -598,7 +599,7 @@ def raised(ir: Builder, x: Value, y: Value) -> Value:
     if rt.is_number(y, -0.5):
         sqrt1 = op.sqrt(ir, x)
         return op.reciprocal(ir, sqrt1)
-    if rt.is_complex(x.dtype) and rt.is_number(y, 2.0):
+    if prelude.is_complex(x.dtype) and rt.is_number(y, 2.0):
         return op.mul(ir, x, x)
     else:
         return op.pow(ir, x, y)
@@ -607,7 +608,7 @@ def raised(ir: Builder, x: Value, y: Value) -> Value:
 # aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor
 # spec("pow.Tensor_Scalar", promote="same")
 def pow_tensor_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     if x.dtype == DType.bool:
@@ -618,7 +619,7 @@ def pow_tensor_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 def double_type(ir: Builder, x: Value, y: Value) -> DType:
-    return DType.complex128 if rt.is_complex(rt.result_type(ir, [x, y])) else DType.float64
+    return DType.complex128 if prelude.is_complex(prelude.result_type(ir, [x, y])) else DType.float64
 
 
 # aten::float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
@@ -632,7 +633,7 @@ def float_power_tensor_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 
 def double_type_2(ir: Builder, x: Scalar, y: Value) -> DType:
-    return DType.complex128 if rt.is_complex(rt.result_type(ir, [x, y])) else DType.float64
+    return DType.complex128 if prelude.is_complex(prelude.result_type(ir, [x, y])) else DType.float64
 
 
 # aten::float_power.Scalar(Scalar self, Tensor exponent) -> Tensor
@@ -646,7 +647,7 @@ def float_power_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
 
 
 def double_type_3(ir: Builder, x: Value, y: Scalar) -> DType:
-    return DType.complex128 if rt.is_complex(rt.result_type(ir, [x, y])) else DType.float64
+    return DType.complex128 if prelude.is_complex(prelude.result_type(ir, [x, y])) else DType.float64
 
 
 # aten::float_power.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor

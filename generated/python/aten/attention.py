@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -20,14 +21,14 @@ def along(ir: Builder, x: Value, dim: int) -> Value:
         value1 = aten_tensors.with_rank(ir, x, 1)
     else:
         value1 = x
-    softmax2 = op.softmax(ir, value1, axis=rt.dimension(dim, len(x.shape)))
+    softmax2 = op.softmax(ir, value1, axis=prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, softmax2, x.shape)
 
 
 # aten::softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 # expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
 def softmax_int(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     x = ir.tensor(x, promoted)
     return along(ir, x, dim)
 
@@ -38,14 +39,14 @@ def along_2(ir: Builder, x: Value, dim: int) -> Value:
         value1 = aten_tensors.with_rank(ir, x, 1)
     else:
         value1 = x
-    log_softmax2 = op.log_softmax(ir, value1, axis=rt.dimension(dim, len(x.shape)))
+    log_softmax2 = op.log_softmax(ir, value1, axis=prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, log_softmax2, x.shape)
 
 
 # aten::log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 # expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
 def log_softmax_int(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     x = ir.tensor(x, promoted)
     return along_2(ir, x, dim)
 
@@ -65,14 +66,14 @@ def along_3(ir: Builder, x: Value, dim: int) -> Value:
         value1 = aten_tensors.with_rank(ir, x, 1)
     else:
         value1 = x
-    safe_softmax2 = safe_softmax(ir, value1, rt.dimension(dim, len(x.shape)))
+    safe_softmax2 = safe_softmax(ir, value1, prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, safe_softmax2, x.shape)
 
 
 # aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 # expand("_safe_softmax", lambda x, dim, dtype: along(safe_softmax, x, dim), promote="same")
 def safe_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     x = ir.tensor(x, promoted)
     return along_3(ir, x, dim)
 
@@ -100,7 +101,7 @@ def log_softmax_default(ir: Builder, x: Value, dim: int, half_to_float: bool) ->
 # aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 # expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
 def special_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     x = ir.tensor(x, promoted)
     return along(ir, x, dim)
 
@@ -108,7 +109,7 @@ def special_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None
 # aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
 # expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
 def special_log_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     x = ir.tensor(x, promoted)
     return along_2(ir, x, dim)
 
@@ -129,7 +130,7 @@ def fits_attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None
         at3 = rt.at(q.shape, 0)
         size_equal5 = sym.equal(at3, rt.at(k.shape, 0))
         sliced4 = rt.sliced(k.shape, None, 2, 1)
-        value6 = (size_equal5 * rt.shapes_equal(sliced4, rt.sliced(v.shape, None, 2, 1))) == 1
+        value6 = (size_equal5 * prelude.shapes_equal(sliced4, rt.sliced(v.shape, None, 2, 1))) == 1
     else:
         value6 = False
     return value6
@@ -149,7 +150,7 @@ def shared_heads(ir: Builder, x: Value, q: Value) -> Value:
 
 
 def attention_scores(ir: Builder, q: Value, k: Value, mask: Value | None, is_causal: bool, scale: float | None) -> Value:
-    dtype = rt.wide_type(q.dtype)
+    dtype = prelude.wide_type(q.dtype)
     if scale is None:
         tensor1 = ir.tensor(rt.at(q.shape, -1), dtype)
         sqrt2 = op.sqrt(ir, tensor1)

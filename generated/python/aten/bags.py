@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -66,7 +67,7 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
     full7 = aten_tensors.full(ir, [n], 1, DType.int64)
     sizes = into_bags(ir, full6, bags, full7, "add")
     gather8 = op.gather(ir, weight, indices)
-    rows = op.cast(ir, gather8, rt.wide_type(weight.dtype))
+    rows = op.cast(ir, gather8, prelude.wide_type(weight.dtype))
     if factors is not None:
         cast9 = op.cast(ir, factors, rows.dtype)
         unsqueeze10 = op.unsqueeze(ir, cast9, [1])

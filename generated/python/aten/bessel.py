@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -93,7 +94,7 @@ def bessel_j(ir: Builder, x: Value, order: int) -> Value:
 # aten::special_bessel_j0(Tensor self) -> Tensor
 # expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 def special_bessel_j0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_j(ir, x, 0)
 
@@ -149,7 +150,7 @@ def bessel_y(ir: Builder, x: Value, order: int) -> Value:
 # aten::special_bessel_y0(Tensor self) -> Tensor
 # expand(f"special_bessel_y{order}", lambda x: bessel_y(x, order), promote="float")
 def special_bessel_y0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_y(ir, x, 0)
 
@@ -186,23 +187,23 @@ def bessel_i(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
 # aten::special_i0(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 0, False)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_i0e(Tensor self) -> Tensor
 # expand(f"special_i{order}e", lambda x: bessel_i(x, order, True), promote="float", widen=True)
 def special_i0e_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 0, True)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 def bessel_k(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
@@ -232,7 +233,7 @@ def bessel_k(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
 # aten::special_modified_bessel_k0(Tensor self) -> Tensor
 # expand(f"special_modified_bessel_k{order}", lambda x: bessel_k(x, order, False), promote="float")
 def special_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_k(ir, x, 0, False)
 
@@ -240,7 +241,7 @@ def special_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
 # aten::special_scaled_modified_bessel_k0(Tensor x) -> Tensor
 # expand(f"special_scaled_modified_bessel_k{order}", lambda x: bessel_k(x, order, True), promote="float")
 def special_scaled_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_k(ir, x, 0, True)
 
@@ -248,18 +249,18 @@ def special_scaled_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
 # aten::special_modified_bessel_i0(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_modified_bessel_i0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 0, False)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_bessel_j1(Tensor self) -> Tensor
 # expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 def special_bessel_j1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_j(ir, x, 1)
 
@@ -267,7 +268,7 @@ def special_bessel_j1_default(ir: Builder, x: Value) -> Value:
 # aten::special_bessel_y1(Tensor self) -> Tensor
 # expand(f"special_bessel_y{order}", lambda x: bessel_y(x, order), promote="float")
 def special_bessel_y1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_y(ir, x, 1)
 
@@ -275,29 +276,29 @@ def special_bessel_y1_default(ir: Builder, x: Value) -> Value:
 # aten::special_i1(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 1, False)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_i1e(Tensor self) -> Tensor
 # expand(f"special_i{order}e", lambda x: bessel_i(x, order, True), promote="float", widen=True)
 def special_i1e_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 1, True)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_modified_bessel_k1(Tensor self) -> Tensor
 # expand(f"special_modified_bessel_k{order}", lambda x: bessel_k(x, order, False), promote="float")
 def special_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_k(ir, x, 1, False)
 
@@ -305,7 +306,7 @@ def special_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
 # aten::special_scaled_modified_bessel_k1(Tensor x) -> Tensor
 # expand(f"special_scaled_modified_bessel_k{order}", lambda x: bessel_k(x, order, True), promote="float")
 def special_scaled_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_k(ir, x, 1, True)
 
@@ -313,29 +314,29 @@ def special_scaled_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
 # aten::special_modified_bessel_i1(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_modified_bessel_i1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 1, False)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::i0(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def i0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     bessel_i1 = bessel_i(ir, x, 0, False)
-    return rt.narrowed(ir, bessel_i1, narrow)
+    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_spherical_bessel_j0(Tensor x) -> Tensor
 # expand("special_spherical_bessel_j0", lambda x: op.where(op.is_inf(x), 0, sine_ratio(x)), promote="float")
 def special_spherical_bessel_j0_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     is_inf1 = op.is_inf(ir, x)
     sine_ratio2 = aten_elementary.sine_ratio(ir, x)
@@ -345,7 +346,7 @@ def special_spherical_bessel_j0_default(ir: Builder, x: Value) -> Value:
 # aten::special_airy_ai(Tensor x) -> Tensor
 # spec("special_airy_ai", promote="float")
 def special_airy_ai_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     if x.dtype == DType.float64:
         raise LoweringError("PyTorch computes Ai to six digits only, so float64 would disagree with it")

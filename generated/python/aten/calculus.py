@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/calculus`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -36,7 +37,7 @@ def differences(ir: Builder, x: Value, axis: int) -> Value:
 # aten::diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor
 # spec("diff", promote="same")
 def diff_default(ir: Builder, x: Value, n: int, dim: int, before: Value | None, after: Value | None) -> Value:
-    promoted = rt.result_type(ir, [x, before, after])
+    promoted = prelude.result_type(ir, [x, before, after])
     x = ir.tensor(x, promoted)
     if before is None:
         before = None
@@ -46,7 +47,7 @@ def diff_default(ir: Builder, x: Value, n: int, dim: int, before: Value | None, 
         after = None
     else:
         after = ir.tensor(after, promoted)
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if (n > 0) and (before is not None):
         x = op.concat(ir, [before, x], axis)
     if (n > 0) and (after is not None):
@@ -74,29 +75,29 @@ def areas(ir: Builder, y: Value, x: Value, axis: int) -> Value:
 # aten::trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 # spec("trapezoid.x", "trapz.x", promote="float", widen=True)
 def trapezoid_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     areas1 = areas(ir, y, x, axis)
     reduce_sum2 = op.reduce_sum(ir, areas1, [axis], keepdims=False)
-    return rt.narrowed(ir, reduce_sum2, narrow)
+    return prelude.narrowed(ir, reduce_sum2, narrow)
 
 
 # aten::trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 # spec("trapezoid.x", "trapz.x", promote="float", widen=True)
 def trapz_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     areas1 = areas(ir, y, x, axis)
     reduce_sum2 = op.reduce_sum(ir, areas1, [axis], keepdims=False)
-    return rt.narrowed(ir, reduce_sum2, narrow)
+    return prelude.narrowed(ir, reduce_sum2, narrow)
 
 
 def even_areas(ir: Builder, y: Value, dx: Scalar, axis: int) -> Value:
@@ -111,54 +112,54 @@ def even_areas(ir: Builder, y: Value, dx: Scalar, axis: int) -> Value:
 # aten::trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor
 # spec("trapezoid.dx", "trapz.dx", promote="float", widen=True)
 def trapezoid_dx(ir: Builder, y: Value, dx: Scalar, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     even_areas1 = even_areas(ir, y, dx, axis)
     reduce_sum2 = op.reduce_sum(ir, even_areas1, [axis], keepdims=False)
-    return rt.narrowed(ir, reduce_sum2, narrow)
+    return prelude.narrowed(ir, reduce_sum2, narrow)
 
 
 # aten::trapz.dx(Tensor y, *, float dx=1., int dim=-1) -> Tensor
 # spec("trapezoid.dx", "trapz.dx", promote="float", widen=True)
 def trapz_dx(ir: Builder, y: Value, dx: float, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     even_areas1 = even_areas(ir, y, dx, axis)
     reduce_sum2 = op.reduce_sum(ir, even_areas1, [axis], keepdims=False)
-    return rt.narrowed(ir, reduce_sum2, narrow)
+    return prelude.narrowed(ir, reduce_sum2, narrow)
 
 
 # aten::cumulative_trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 # spec("cumulative_trapezoid.x", promote="float", widen=True)
 def cumulative_trapezoid_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     areas1 = areas(ir, y, x, axis)
     cum_sum2 = op.cum_sum(ir, areas1, axis)
-    return rt.narrowed(ir, cum_sum2, narrow)
+    return prelude.narrowed(ir, cum_sum2, narrow)
 
 
 # aten::cumulative_trapezoid.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor
 # spec("cumulative_trapezoid.dx", promote="float", widen=True)
 def cumulative_trapezoid_dx(ir: Builder, y: Value, dx: Scalar, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
-    axis = rt.dimension(dim, len(y.shape))
+    axis = prelude.dimension(dim, len(y.shape))
     even_areas1 = even_areas(ir, y, dx, axis)
     cum_sum2 = op.cum_sum(ir, even_areas1, axis)
-    return rt.narrowed(ir, cum_sum2, narrow)
+    return prelude.narrowed(ir, cum_sum2, narrow)
 
 
 def even_derivative(ir: Builder, y: Value, step: Scalar, axis: int, edge_order: int) -> Value:
@@ -192,7 +193,7 @@ def even_derivative(ir: Builder, y: Value, step: Scalar, axis: int, edge_order: 
 # aten::gradient.scalarrayarray(Tensor self, *, Scalar[] spacing, int[] dim, int edge_order=1) -> Tensor[]
 # spec("gradient.scalarrayarray", promote="float")
 def gradient_scalarrayarray(ir: Builder, y: Value, steps: list[Scalar], dims: list[int], edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
     items_3 = []
     items = []
@@ -206,7 +207,7 @@ def gradient_scalarrayarray(ir: Builder, y: Value, steps: list[Scalar], dims: li
         items_2 = item
         step = items_2[0]
         dim = items_2[1]
-        items_3.append(even_derivative(ir, y, step, rt.dimension(dim, len(y.shape)), edge_order))
+        items_3.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
     return items_3
 
 
@@ -223,14 +224,14 @@ def even_gradient(ir: Builder, y: Value, steps: list[Scalar], dims: list[int], e
         items_2 = item
         step = items_2[0]
         dim = items_2[1]
-        items_3.append(even_derivative(ir, y, step, rt.dimension(dim, len(y.shape)), edge_order))
+        items_3.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
     return items_3
 
 
 # aten::gradient.scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
 # spec("gradient.scalarrayint", promote="float")
 def gradient_scalarrayint(ir: Builder, y: Value, steps: list[Scalar], dim: int | None, edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
     one_axis1 = aten_reductions.one_axis(ir, y, dim)
     return even_gradient(ir, y, steps, one_axis1, edge_order)
@@ -239,7 +240,7 @@ def gradient_scalarrayint(ir: Builder, y: Value, steps: list[Scalar], dim: int |
 # aten::gradient.scalararray(Tensor self, *, Scalar spacing, int[] dim, int edge_order=1) -> Tensor[]
 # spec("gradient.scalararray", promote="float")
 def gradient_scalararray(ir: Builder, y: Value, step: Scalar, dims: list[int], edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
     return even_gradient(ir, y, rt.repeated([step], len(dims)), dims, edge_order)
 
@@ -251,7 +252,7 @@ def uniform_gradient(ir: Builder, y: Value, step: Scalar, dims: list[int], edge_
 # aten::gradient.scalarint(Tensor self, *, Scalar? spacing=None, int? dim=None, int edge_order=1) -> Tensor[]
 # spec("gradient.scalarint", promote="float")
 def gradient_scalarint(ir: Builder, y: Value, step: Scalar | None, dim: int | None, edge_order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
     if step is None:
         one_axis1 = aten_reductions.one_axis(ir, y, dim)
@@ -263,7 +264,7 @@ def gradient_scalarint(ir: Builder, y: Value, step: Scalar | None, dim: int | No
 # aten::gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]
 # expand("gradient.array", lambda y, dims, order: uniform_gradient(y, 1, dims, order), promote="float")
 def gradient_array(ir: Builder, y: Value, dims: list[int], order: int) -> list[Value]:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
     return uniform_gradient(ir, y, 1, dims, order)
 
@@ -299,7 +300,7 @@ def derivative(ir: Builder, slopes: Value, steps: Value, axis: int, edge_order: 
 
 def sampled_derivative(ir: Builder, y: Value, x: Value, axis: int, edge_order: int) -> Value:
     common_type1 = aten_tensors.common_type(ir, [y, x])
-    dtype = rt.float_type(ir, common_type1)
+    dtype = prelude.float_type(ir, common_type1)
     item = op.cast(ir, y, dtype)
     item_2 = op.cast(ir, x, dtype)
     y = item
@@ -327,7 +328,7 @@ def gradient_tensorarray(ir: Builder, y: Value, coordinates: list[Value], dims: 
         items_2 = item
         x = items_2[0]
         dim = items_2[1]
-        items_3.append(sampled_derivative(ir, y, x, rt.dimension(dim, len(y.shape)), edge_order))
+        items_3.append(sampled_derivative(ir, y, x, prelude.dimension(dim, len(y.shape)), edge_order))
     return items_3
 
 
@@ -344,7 +345,7 @@ def gradient(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], e
         items_2 = item
         x = items_2[0]
         dim = items_2[1]
-        items_3.append(sampled_derivative(ir, y, x, rt.dimension(dim, len(y.shape)), edge_order))
+        items_3.append(sampled_derivative(ir, y, x, prelude.dimension(dim, len(y.shape)), edge_order))
     return items_3
 
 

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/comparisons`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -15,7 +16,7 @@ from ..aten import tensors as aten_tensors
 # aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"eq.{overload}", 2, "equal", promote="same")
 def eq_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.equal(ir, x, other)
@@ -24,7 +25,7 @@ def eq_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     equal1 = op.equal(ir, x, y)
@@ -34,7 +35,7 @@ def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
 # aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.less(ir, x, other)
@@ -43,7 +44,7 @@ def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::le.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.less_or_equal(ir, x, other)
@@ -52,7 +53,7 @@ def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.greater(ir, x, other)
@@ -61,7 +62,7 @@ def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.greater_or_equal(ir, x, other)
@@ -70,7 +71,7 @@ def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::eq.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"eq.{overload}", 2, "equal", promote="same")
 def eq_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.equal(ir, x, other_2)
@@ -79,7 +80,7 @@ def eq_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::ne.Scalar(Tensor self, Scalar other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     equal1 = op.equal(ir, x, y_2)
@@ -89,7 +90,7 @@ def ne_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 # aten::lt.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.less(ir, x, other_2)
@@ -98,7 +99,7 @@ def lt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::le.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.less_or_equal(ir, x, other_2)
@@ -107,7 +108,7 @@ def le_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::gt.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.greater(ir, x, other_2)
@@ -116,7 +117,7 @@ def gt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::ge.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.greater_or_equal(ir, x, other_2)
@@ -125,7 +126,7 @@ def ge_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def not_equal_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     equal1 = op.equal(ir, x, y_2)
@@ -135,7 +136,7 @@ def not_equal_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 # aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def not_equal_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     equal1 = op.equal(ir, x, y)
@@ -145,7 +146,7 @@ def not_equal_tensor(ir: Builder, x: Value, y: Value) -> Value:
 # aten::less.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
 def less_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.less(ir, x, other_2)
@@ -154,7 +155,7 @@ def less_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::less.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
 def less_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.less(ir, x, other)
@@ -163,7 +164,7 @@ def less_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def less_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.less_or_equal(ir, x, other_2)
@@ -172,7 +173,7 @@ def less_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def less_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.less_or_equal(ir, x, other)
@@ -181,7 +182,7 @@ def less_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
 def greater_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.greater(ir, x, other_2)
@@ -190,7 +191,7 @@ def greater_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
 def greater_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.greater(ir, x, other)
@@ -199,7 +200,7 @@ def greater_tensor(ir: Builder, x: Value, other: Value) -> Value:
 # aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def greater_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other_2 = ir.tensor(other, promoted)
     return op.greater_or_equal(ir, x, other_2)
@@ -208,7 +209,7 @@ def greater_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
 # aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def greater_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     return op.greater_or_equal(ir, x, other)
@@ -248,7 +249,7 @@ def logical_xor_default(ir: Builder, x: Value, y: Value) -> Value:
 # aten::isnan(Tensor self) -> Tensor
 # convert("isnan", 1, "is_nan")
 def isnan_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.is_nan(ir, x)
 
@@ -256,9 +257,9 @@ def isnan_default(ir: Builder, x: Value) -> Value:
 # aten::isinf(Tensor self) -> Tensor
 # expand("isinf", lambda x: op.is_inf(op.real(x)) | op.is_inf(op.imag(x)) if is_complex(x) else op.is_inf(x))
 def isinf_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         real1 = op.real(ir, x)
         is_inf2 = op.is_inf(ir, real1)
         imag3 = op.imag(ir, x)
@@ -271,7 +272,7 @@ def isinf_default(ir: Builder, x: Value) -> Value:
 # aten::isposinf(Tensor self) -> Tensor
 # expand("isposinf", lambda x: op.is_inf(x, detect_negative=False))
 def isposinf_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.is_inf(ir, x, detect_negative=False)
 
@@ -279,7 +280,7 @@ def isposinf_default(ir: Builder, x: Value) -> Value:
 # aten::isneginf(Tensor self) -> Tensor
 # expand("isneginf", lambda x: op.is_inf(x, detect_positive=False))
 def isneginf_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.is_inf(ir, x, detect_positive=False)
 
@@ -287,7 +288,7 @@ def isneginf_default(ir: Builder, x: Value) -> Value:
 # aten::isfinite(Tensor self) -> Tensor
 # expand("isfinite", lambda x: is_finite(x))
 def isfinite_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return aten_floats.is_finite(ir, x)
 
@@ -295,7 +296,7 @@ def isfinite_default(ir: Builder, x: Value) -> Value:
 # aten::isreal(Tensor self) -> Tensor
 # expand("isreal", lambda x: op.imag(x) == 0 if is_complex(x) else full(x.shape, True, DType.bool))
 def isreal_default(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         imag1 = op.imag(ir, x)
         return op.equal(ir, imag1, 0)
     else:
@@ -317,7 +318,7 @@ def isclose_default(ir: Builder, x: Value, y: Value, rtol: float, atol: float, e
         close = op.logical_or(ir, close, logical_and3)
     if (rtol == 0.0) and (atol == 0.0):
         return close
-    target = ir.tensor(y, rt.float_type(ir, y.dtype))
+    target = ir.tensor(y, prelude.float_type(ir, y.dtype))
     tensor4 = ir.tensor(x, target.dtype)
     sub5 = op.sub(ir, tensor4, target)
     error = op.abs(ir, sub5)

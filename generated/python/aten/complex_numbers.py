@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/complex_numbers`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -61,7 +62,7 @@ def view_as_complex_copy_default(ir: Builder, x: Value) -> Value:
 # aten::conj(Tensor(a) self) -> Tensor(a)
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_default(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.conj(ir, x)
     else:
         return x
@@ -70,7 +71,7 @@ def conj_default(ir: Builder, x: Value) -> Value:
 # aten::_conj(Tensor(a) self) -> Tensor(a)
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_default_2(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.conj(ir, x)
     else:
         return x
@@ -79,7 +80,7 @@ def conj_default_2(ir: Builder, x: Value) -> Value:
 # aten::_conj_copy(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_copy_default(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.conj(ir, x)
     else:
         return x
@@ -88,9 +89,9 @@ def conj_copy_default(ir: Builder, x: Value) -> Value:
 # aten::conj_physical(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_physical_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.conj(ir, x)
     else:
         return x
@@ -99,9 +100,9 @@ def conj_physical_default(ir: Builder, x: Value) -> Value:
 # aten::_conj_physical(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_physical_default_2(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.conj(ir, x)
     else:
         return x
@@ -122,7 +123,7 @@ def neg_view_copy_default(ir: Builder, x: Value) -> Value:
 # aten::real(Tensor(a) self) -> Tensor(a)
 # expand("real", lambda x: op.real(x) if is_complex(x) else x)
 def real_default(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return op.real(ir, x)
     else:
         return x
@@ -131,9 +132,9 @@ def real_default(ir: Builder, x: Value) -> Value:
 # aten::angle(Tensor self) -> Tensor
 # spec("angle", promote="float")
 def angle_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         imag1 = op.imag(ir, x)
         real2 = op.real(ir, x)
         return aten_complex_functions.angle_of(ir, imag1, real2)
@@ -147,7 +148,7 @@ def angle_default(ir: Builder, x: Value) -> Value:
 # aten::real(Tensor(a) self) -> Tensor(a)
 # inverse("real")
 def real_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    if rt.is_complex(base.dtype):
+    if prelude.is_complex(base.dtype):
         imag1 = op.imag(ir, base)
         return op.complex(ir, view, imag1)
     else:
@@ -164,7 +165,7 @@ def imag_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 # aten::conj(Tensor(a) self) -> Tensor(a)
 # inverse("conj", "_conj")
 def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    if rt.is_complex(view.dtype):
+    if prelude.is_complex(view.dtype):
         return op.conj(ir, view)
     else:
         return view
@@ -173,7 +174,7 @@ def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 # aten::_conj(Tensor(a) self) -> Tensor(a)
 # inverse("conj", "_conj")
 def conj_default_inverse_2(ir: Builder, base: Value, view: Value) -> Value:
-    if rt.is_complex(view.dtype):
+    if prelude.is_complex(view.dtype):
         return op.conj(ir, view)
     else:
         return view
@@ -199,6 +200,6 @@ def view_as_complex_default_inverse(ir: Builder, base: Value, view: Value) -> Va
 
 # aten::imag(Tensor(a) self) -> Tensor(a)
 def imag_default(ir: Builder, x: Value) -> Value:
-    if not rt.is_complex(x.dtype):
+    if not prelude.is_complex(x.dtype):
         raise LoweringError("only a complex tensor has an imaginary part")
     return op.imag(ir, x)

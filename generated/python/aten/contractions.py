@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/contractions`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -85,7 +86,7 @@ def parse_equation(ir: Builder, equation: str, operands: list[Value]) -> tuple[l
     if items_8 != items_9:
         raise LoweringError("the equation does not fit the ranks")
     used = joined(ir, terms)
-    ellipsis = rt.int_range(rt.least(used + [0]), 0, 1)
+    ellipsis = rt.int_range(prelude.int_least(used + [0]), 0, 1)
     if arrow == len(text):
         items_10 = []
         for label in used:
@@ -166,7 +167,7 @@ def sums_alone(ir: Builder, operands: list[Value], terms: list[list[int]], resul
             label = items_4[0]
             n = items_4[1]
             if label not in result:
-                value3 = rt.guard(ir, 1 - sym.equal(n, 1), "the axis is not broadcast")
+                value3 = prelude.guard(ir, 1 - sym.equal(n, 1), "the axis is not broadcast")
             else:
                 value3 = False
             if value3:
@@ -214,8 +215,8 @@ def summed_if_broadcast(ir: Builder, x: Value, axis: int, other: Size) -> Value:
     n = rt.at(x.shape, axis)
     if ((sym.equal(n, other) == 1) or (sym.equal(n, 1) == 1)) or ((1 - sym.equal(other, 1)) == 1):
         return x
-    select1 = rt.select(sym.equal(other, 1), 1, n)
-    parts = [select1, rt.select(sym.equal(other, 1), n, 1)]
+    select1 = prelude.select(sym.equal(other, 1), 1, n)
+    parts = [select1, prelude.select(sym.equal(other, 1), n, 1)]
     list_add2 = rt.sliced(x.shape, None, axis, 1) + parts
     reshape3 = op.reshape(ir, x, list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
     return aten_reductions.total(ir, reshape3, [rt.fits(axis + 1)], False)
@@ -269,19 +270,19 @@ def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], 
         n = item_2
         m = item_3
         size_equal4 = sym.equal(n, m)
-        truth_or5 = rt.either(size_equal4, sym.equal(n, 1))
-        if not (rt.either(truth_or5, sym.equal(m, 1)) != 0):
+        truth_or5 = prelude.truth_or(size_equal4, sym.equal(n, 1))
+        if not (prelude.truth_or(truth_or5, sym.equal(m, 1)) != 0):
             raise LoweringError(((("the sizes " + rt.text(n)) + " and ") + rt.text(m)) + " do not broadcast")
         item_4 = summed_if_broadcast(ir, a, axis_a, m)
         item_5 = summed_if_broadcast(ir, b, axis_b, n)
         a = item_4
         b = item_5
     sliced7 = rt.sliced(a.shape, None, lead, 1)
-    size_product6 = rt.product(height)
-    a = op.reshape(ir, a, sliced7 + [size_product6, rt.product(rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1))])
+    size_product6 = prelude.size_product(height)
+    a = op.reshape(ir, a, sliced7 + [size_product6, prelude.size_product(rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1))])
     sliced9 = rt.sliced(b.shape, None, lead, 1)
-    size_product8 = rt.product(rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1))
-    b = op.reshape(ir, b, sliced9 + [size_product8, rt.product(width)])
+    size_product8 = prelude.size_product(rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1))
+    b = op.reshape(ir, b, sliced9 + [size_product8, prelude.size_product(width)])
     product = op.matmul(ir, a, b)
     reshape10 = op.reshape(ir, product, (rt.sliced(product.shape, None, lead, 1) + height) + width)
     return (reshape10, (batch + rows) + columns)
@@ -303,7 +304,7 @@ def einsum_default(ir: Builder, equation: str, operands: list[Value], path: list
         operands = rt.replaced(operands, i, item)
         item_2 = labels
         terms = rt.replaced(terms, i, item_2)
-    if (not rt.is_floating(rt.at(operands, 0).dtype)) and (not rt.is_complex(rt.at(operands, 0).dtype)):
+    if (not prelude.is_floating(rt.at(operands, 0).dtype)) and (not prelude.is_complex(rt.at(operands, 0).dtype)):
         value2 = sums_alone(ir, operands, terms, result)
     else:
         value2 = False
@@ -347,7 +348,7 @@ def einsum_default(ir: Builder, equation: str, operands: list[Value], path: list
 # aten::tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor
 # spec("tensordot", promote="same")
 def tensordot_default(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b: list[int]) -> Value:
-    promoted = rt.result_type(ir, [a, b])
+    promoted = prelude.result_type(ir, [a, b])
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     of_a = rt.int_range(0, len(a.shape), 1)
@@ -363,8 +364,8 @@ def tensordot_default(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b
         items_2 = item
         axis_a = items_2[0]
         axis_b = items_2[1]
-        item_2 = rt.dimension(axis_a, len(a.shape))
-        of_b = rt.replaced(of_b, rt.dimension(axis_b, len(b.shape)), item_2)
+        item_2 = prelude.dimension(axis_a, len(a.shape))
+        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item_2)
     labels = of_a + of_b
     items_3 = []
     for label in labels:
@@ -388,8 +389,8 @@ def tensordot(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b: list[i
         items_2 = item
         axis_a = items_2[0]
         axis_b = items_2[1]
-        item_2 = rt.dimension(axis_a, len(a.shape))
-        of_b = rt.replaced(of_b, rt.dimension(axis_b, len(b.shape)), item_2)
+        item_2 = prelude.dimension(axis_a, len(a.shape))
+        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item_2)
     labels = of_a + of_b
     items_3 = []
     for label in labels:
@@ -402,7 +403,7 @@ def tensordot(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b: list[i
 # aten::inner(Tensor self, Tensor other) -> Tensor
 # spec("inner", promote="same")
 def inner_default(ir: Builder, a: Value, b: Value) -> Value:
-    promoted = rt.result_type(ir, [a, b])
+    promoted = prelude.result_type(ir, [a, b])
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     if (len(a.shape) == 0) or (len(b.shape) == 0):

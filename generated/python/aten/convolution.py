@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/convolution`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -12,7 +13,7 @@ from ..aten import patches as aten_patches
 
 
 def along_space(ir: Builder, values: list[Size], weight: Value) -> list[int]:
-    clong_list1 = rt.clong_list(values)
+    clong_list1 = prelude.clong_list(values)
     return aten_patches.per_axis(ir, clong_list1, rt.fits(len(weight.shape) - 2))
 
 
@@ -21,7 +22,7 @@ def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: 
     item_2 = along_space(ir, dilation, weight)
     strides = item
     dilations = item_2
-    rt.assume(ir, rt.greater(rt.at(weight.shape, 1), 0), "the input needs a channel: without one, PyTorch's output has none either")
+    prelude.assume(ir, sym.less(0, rt.at(weight.shape, 1)), "the input needs a channel: without one, PyTorch's output has none either")
     batched1 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
     conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=rt.clong(groups))
     return aten_patches.batched_like(ir, conv2, x)
@@ -56,7 +57,7 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         if padding != "same":
             raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
         items = []
-        for s in rt.clong_list(stride):
+        for s in prelude.clong_list(stride):
             items.append(s == 1)
         if not all(items):
             raise LoweringError("the padding `same` needs a stride of 1")
@@ -88,7 +89,7 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         for n_3 in reach:
             items_7.append(rt.is_constant(n_3))
         if all(items_7):
-            pads = rt.clong_list(before + after)
+            pads = prelude.clong_list(before + after)
         else:
             lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
             x = op.pad(ir, x, ((lead + before) + lead) + after)
@@ -103,7 +104,7 @@ def conv2d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         if padding != "same":
             raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
         items = []
-        for s in rt.clong_list(stride):
+        for s in prelude.clong_list(stride):
             items.append(s == 1)
         if not all(items):
             raise LoweringError("the padding `same` needs a stride of 1")
@@ -135,7 +136,7 @@ def conv2d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         for n_3 in reach:
             items_7.append(rt.is_constant(n_3))
         if all(items_7):
-            pads = rt.clong_list(before + after)
+            pads = prelude.clong_list(before + after)
         else:
             lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
             x = op.pad(ir, x, ((lead + before) + lead) + after)
@@ -150,7 +151,7 @@ def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         if padding != "same":
             raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
         items = []
-        for s in rt.clong_list(stride):
+        for s in prelude.clong_list(stride):
             items.append(s == 1)
         if not all(items):
             raise LoweringError("the padding `same` needs a stride of 1")
@@ -182,7 +183,7 @@ def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
         for n_3 in reach:
             items_7.append(rt.is_constant(n_3))
         if all(items_7):
-            pads = rt.clong_list(before + after)
+            pads = prelude.clong_list(before + after)
         else:
             lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
             x = op.pad(ir, x, ((lead + before) + lead) + after)
@@ -217,7 +218,7 @@ def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride:
         d = items_2[2]
         items_3.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
     apart = all(items_3)
-    if not (apart or (rt.wide_type(x.dtype) == x.dtype)):
+    if not (apart or (prelude.wide_type(x.dtype) == x.dtype)):
         raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
     batched4 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
     y = op.conv_transpose(ir, batched4, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)

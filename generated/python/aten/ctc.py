@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/ctc`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -128,7 +129,7 @@ def ctc_loss(ir: Builder, logs: Value, targets: Value, steps: Value, lengths: Va
     if zero_infinity:
         equal3 = op.equal(ir, loss, math.inf)
         loss = op.where(ir, equal3, 0, loss)
-    if rt.reduction(mode) == "mean":
+    if prelude.reduction(mode) == "mean":
         max4 = op.max(ir, lengths, 1)
         cast5 = op.cast(ir, max4, loss.dtype)
         loss = op.div(ir, loss, cast5)
@@ -136,7 +137,7 @@ def ctc_loss(ir: Builder, logs: Value, targets: Value, steps: Value, lengths: Va
         value6 = loss
     else:
         value6 = op.squeeze(ir, loss, [0])
-    return op.identity_loss(ir, value6, rt.reduction(mode))
+    return op.identity_loss(ir, value6, prelude.reduction(mode))
 
 
 # aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/dropout`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -94,7 +95,7 @@ def feature_alpha_dropout_default(ir: Builder, x: Value, p: float, train: bool) 
 
 
 def random_slopes(ir: Builder, x: Value, lower: float, upper: float) -> Value:
-    random_uniform1 = op.random_uniform(ir, x.shape, rt.wide_type(x.dtype))
+    random_uniform1 = op.random_uniform(ir, x.shape, prelude.wide_type(x.dtype))
     mul2 = op.mul(ir, random_uniform1, upper - lower)
     slopes = op.add(ir, mul2, lower)
     less_or_equal3 = op.less_or_equal(ir, x, 0)
@@ -126,7 +127,7 @@ def native_dropout_default(ir: Builder, x: Value, p: float, train: bool | None) 
 
 # aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> Tensor
 def rrelu_default(ir: Builder, x: Value, lower: Scalar, upper: Scalar, training: bool) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if training:
         cfloat1 = rt.cfloat(lower)

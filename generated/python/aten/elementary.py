@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/elementary`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -17,7 +18,7 @@ def sine_ratio(ir: Builder, x: Value) -> Value:
     equal1 = op.equal(ir, x, 0)
     divisor = op.where(ir, equal1, 1, x)
     equal2 = op.equal(ir, x, 0)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         value3 = aten_complex_functions.csin(ir, divisor)
     else:
         value3 = op.sin(ir, divisor)
@@ -28,7 +29,7 @@ def sine_ratio(ir: Builder, x: Value) -> Value:
 # aten::exp(Tensor self) -> Tensor
 # convert("exp", 1, promote="float")
 def exp_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.exp(ir, x)
 
@@ -36,7 +37,7 @@ def exp_default(ir: Builder, x: Value) -> Value:
 # aten::log(Tensor self) -> Tensor
 # convert("log", 1, promote="float")
 def log_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.log(ir, x)
 
@@ -44,9 +45,9 @@ def log_default(ir: Builder, x: Value) -> Value:
 # aten::expm1(Tensor self) -> Tensor
 # expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 def expm1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cexpm1(ir, x)
     else:
         return op.expm1(ir, x)
@@ -55,9 +56,9 @@ def expm1_default(ir: Builder, x: Value) -> Value:
 # aten::log1p(Tensor self) -> Tensor
 # expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 def log1p_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.clog1p(ir, x)
     else:
         return op.log1p(ir, x)
@@ -66,9 +67,9 @@ def log1p_default(ir: Builder, x: Value) -> Value:
 # aten::sin(Tensor self) -> Tensor
 # expand("sin", lambda x: csin(x) if is_complex(x) else op.sin(x), promote="float")
 def sin_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.csin(ir, x)
     else:
         return op.sin(ir, x)
@@ -77,9 +78,9 @@ def sin_default(ir: Builder, x: Value) -> Value:
 # aten::cos(Tensor self) -> Tensor
 # expand("cos", lambda x: ccos(x) if is_complex(x) else op.cos(x), promote="float")
 def cos_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.ccos(ir, x)
     else:
         return op.cos(ir, x)
@@ -88,9 +89,9 @@ def cos_default(ir: Builder, x: Value) -> Value:
 # aten::tan(Tensor self) -> Tensor
 # expand("tan", lambda x: ctan(x) if is_complex(x) else op.tan(x), promote="float")
 def tan_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.ctan(ir, x)
     else:
         return op.tan(ir, x)
@@ -99,9 +100,9 @@ def tan_default(ir: Builder, x: Value) -> Value:
 # aten::sinh(Tensor self) -> Tensor
 # expand("sinh", lambda x: csinh(x) if is_complex(x) else op.sinh(x), promote="float")
 def sinh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.csinh(ir, x)
     else:
         return op.sinh(ir, x)
@@ -110,9 +111,9 @@ def sinh_default(ir: Builder, x: Value) -> Value:
 # aten::cosh(Tensor self) -> Tensor
 # expand("cosh", lambda x: ccosh(x) if is_complex(x) else op.cosh(x), promote="float")
 def cosh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.ccosh(ir, x)
     else:
         return op.cosh(ir, x)
@@ -121,9 +122,9 @@ def cosh_default(ir: Builder, x: Value) -> Value:
 # aten::tanh(Tensor self) -> Tensor
 # expand("tanh", lambda x: ctanh(x) if is_complex(x) else op.tanh(x), promote="float")
 def tanh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.ctanh(ir, x)
     else:
         return op.tanh(ir, x)
@@ -132,9 +133,9 @@ def tanh_default(ir: Builder, x: Value) -> Value:
 # aten::asin(Tensor self) -> Tensor
 # expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 def asin_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.casin(ir, x)
     else:
         return op.asin(ir, x)
@@ -143,9 +144,9 @@ def asin_default(ir: Builder, x: Value) -> Value:
 # aten::acos(Tensor self) -> Tensor
 # expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 def acos_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cacos(ir, x)
     else:
         return op.acos(ir, x)
@@ -154,9 +155,9 @@ def acos_default(ir: Builder, x: Value) -> Value:
 # aten::atan(Tensor self) -> Tensor
 # expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 def atan_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.catan(ir, x)
     else:
         return op.atan(ir, x)
@@ -165,9 +166,9 @@ def atan_default(ir: Builder, x: Value) -> Value:
 # aten::asinh(Tensor self) -> Tensor
 # expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 def asinh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.casinh(ir, x)
     else:
         return op.asinh(ir, x)
@@ -176,9 +177,9 @@ def asinh_default(ir: Builder, x: Value) -> Value:
 # aten::acosh(Tensor self) -> Tensor
 # expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 def acosh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cacosh(ir, x)
     else:
         return op.acosh(ir, x)
@@ -187,9 +188,9 @@ def acosh_default(ir: Builder, x: Value) -> Value:
 # aten::atanh(Tensor self) -> Tensor
 # expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 def atanh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.catanh(ir, x)
     else:
         return op.atanh(ir, x)
@@ -198,14 +199,14 @@ def atanh_default(ir: Builder, x: Value) -> Value:
 # aten::exp2(Tensor self) -> Tensor
 # expand("exp2", lambda x: 2**x, promote="float")
 def exp2_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.pow(ir, 2, x)
 
 
 # A complex quotient would make NaN of the phase beside an infinite logarithm.
 def logarithm_to(ir: Builder, x: Value, base: float) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         log1 = op.log(ir, x)
         view_as_real2 = op.view_as_real(ir, log1)
         div3 = op.div(ir, view_as_real2, rt.real_function("log", base))
@@ -218,65 +219,65 @@ def logarithm_to(ir: Builder, x: Value, base: float) -> Value:
 # aten::log2(Tensor self) -> Tensor
 # expand("log2", lambda x: logarithm_to(x, 2.0), promote="float", widen=True)
 def log2_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     logarithm_to1 = logarithm_to(ir, x, 2.0)
-    return rt.narrowed(ir, logarithm_to1, narrow)
+    return prelude.narrowed(ir, logarithm_to1, narrow)
 
 
 # aten::log10(Tensor self) -> Tensor
 # expand("log10", lambda x: logarithm_to(x, 10.0), promote="float", widen=True)
 def log10_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     logarithm_to1 = logarithm_to(ir, x, 10.0)
-    return rt.narrowed(ir, logarithm_to1, narrow)
+    return prelude.narrowed(ir, logarithm_to1, narrow)
 
 
 # aten::deg2rad(Tensor self) -> Tensor
 # expand("deg2rad", lambda x: x * (pi / 180), promote="float", widen=True)
 def deg2rad_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, 0.017453292519943295)
-    return rt.narrowed(ir, mul1, narrow)
+    return prelude.narrowed(ir, mul1, narrow)
 
 
 # aten::rad2deg(Tensor self) -> Tensor
 # expand("rad2deg", lambda x: x * (180 / pi), promote="float", widen=True)
 def rad2deg_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, 57.29577951308232)
-    return rt.narrowed(ir, mul1, narrow)
+    return prelude.narrowed(ir, mul1, narrow)
 
 
 # aten::sinc(Tensor self) -> Tensor
 # expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 def sinc_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, 3.141592653589793)
     sine_ratio2 = sine_ratio(ir, mul1)
-    return rt.narrowed(ir, sine_ratio2, narrow)
+    return prelude.narrowed(ir, sine_ratio2, narrow)
 
 
 # aten::atan2(Tensor self, Tensor other) -> Tensor
 # expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
 def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
     given_y = y
@@ -287,15 +288,15 @@ def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
         gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
         marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
-    return rt.narrowed(ir, result, narrow)
+    return prelude.narrowed(ir, result, narrow)
 
 
 # aten::arctan2(Tensor self, Tensor other) -> Tensor
 # expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
 def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y, x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     x = ir.tensor(x, promoted)
     given_y = y
@@ -306,15 +307,15 @@ def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
         gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
         marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
-    return rt.narrowed(ir, result, narrow)
+    return prelude.narrowed(ir, result, narrow)
 
 
 # aten::hypot(Tensor self, Tensor other) -> Tensor
 # spec("hypot", promote="same", widen=True)
 def hypot_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     abs1 = op.abs(ir, x)
@@ -333,11 +334,11 @@ def hypot_default(ir: Builder, x: Value, y: Value) -> Value:
     sqrt12 = op.sqrt(ir, add11)
     mul13 = op.mul(ir, unit, sqrt12)
     where14 = op.where(ir, logical_or6, math.inf, mul13)
-    return rt.narrowed(ir, where14, narrow)
+    return prelude.narrowed(ir, where14, narrow)
 
 
 def log_of_sum(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         real1 = op.real(ir, x)
         real2 = op.real(ir, y)
         less3 = op.less(ir, real1, real2)
@@ -382,25 +383,25 @@ def log_of_sum_with_gradient(ir: Builder, x: Value, y: Value, log_base: float) -
 # aten::logaddexp(Tensor self, Tensor other) -> Tensor
 # expand("logaddexp", lambda x, y: log_of_sum(x, y, 1.0), promote="same", widen=True)
 def logaddexp_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, 1.0)
-    return rt.narrowed(ir, log_of_sum_with_gradient1, narrow)
+    return prelude.narrowed(ir, log_of_sum_with_gradient1, narrow)
 
 
 # aten::logaddexp2(Tensor self, Tensor other) -> Tensor
 # expand("logaddexp2", lambda x, y: log_of_sum(x, y, log(2)), promote="same", widen=True)
 def logaddexp2_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log_of_sum_with_gradient1 = log_of_sum_with_gradient(ir, x, y, rt.real_function("log", 2.0))
-    return rt.narrowed(ir, log_of_sum_with_gradient1, narrow)
+    return prelude.narrowed(ir, log_of_sum_with_gradient1, narrow)
 
 
 # `x` times a logarithm of `y`, where a zero `x` outweighs all but a NaN in `y`.
@@ -420,126 +421,126 @@ def times_logarithm(ir: Builder, x: Value, y: Value, logarithm: Value) -> Value:
 # aten::xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_other(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     log1 = op.log(ir, y_2)
     times_logarithm2 = times_logarithm(ir, x, y_2, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_self(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
     times_logarithm2 = times_logarithm(ir, x_2, y, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::xlogy.Tensor(Tensor self, Tensor other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
     times_logarithm2 = times_logarithm(ir, x, y, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlogy(Tensor self, Tensor other) -> Tensor
 # expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
     times_logarithm2 = times_logarithm(ir, x, y, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
 # expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     log1 = op.log(ir, y_2)
     times_logarithm2 = times_logarithm(ir, x, y_2, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
 # expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def special_xlogy_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
     times_logarithm2 = times_logarithm(ir, x_2, y, log1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlog1py(Tensor self, Tensor other) -> Tensor
 # expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1p1 = op.log1p(ir, y)
     times_logarithm2 = times_logarithm(ir, x, y, log1p1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlog1py.other_scalar(Tensor self, Scalar other) -> Tensor
 # expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     log1p1 = op.log1p(ir, y_2)
     times_logarithm2 = times_logarithm(ir, x, y_2, log1p1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_xlog1py.self_scalar(Scalar self, Tensor other) -> Tensor
 # expand("special_xlog1py", lambda x, y: times_logarithm(x, y, op.log1p(y)), promote="float", widen=True)
 def special_xlog1py_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1p1 = op.log1p(ir, y)
     times_logarithm2 = times_logarithm(ir, x_2, y, log1p1)
-    return rt.narrowed(ir, times_logarithm2, narrow)
+    return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::special_entr(Tensor self) -> Tensor
 # expand( "special_entr", lambda x: op.where(x < 0, -inf, op.where(x == 0, 0, -x * op.log(x))), promote="flo ...
 def special_entr_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     less1 = op.less(ir, x, 0)
     equal2 = op.equal(ir, x, 0)
@@ -548,15 +549,15 @@ def special_entr_default(ir: Builder, x: Value) -> Value:
     mul5 = op.mul(ir, neg3, log4)
     where6 = op.where(ir, equal2, 0, mul5)
     where7 = op.where(ir, less1, -math.inf, where6)
-    return rt.narrowed(ir, where7, narrow)
+    return prelude.narrowed(ir, where7, narrow)
 
 
 # aten::logit(Tensor self, float? eps=None) -> Tensor
 # spec("logit", promote="float", widen=True)
 def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if (eps is not None) and (eps >= 0.0):
         low = ir.tensor(eps, x.dtype)
@@ -567,13 +568,13 @@ def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     sub4 = op.sub(ir, 1, x)
     div5 = op.div(ir, x, sub4)
     log6 = op.log(ir, div5)
-    return rt.narrowed(ir, log6, narrow)
+    return prelude.narrowed(ir, log6, narrow)
 
 
 # aten::special_exp2(Tensor self) -> Tensor
 # expand("exp2", lambda x: 2**x, promote="float")
 def special_exp2_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.pow(ir, 2, x)
 
@@ -581,9 +582,9 @@ def special_exp2_default(ir: Builder, x: Value) -> Value:
 # aten::special_expm1(Tensor self) -> Tensor
 # expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 def special_expm1_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cexpm1(ir, x)
     else:
         return op.expm1(ir, x)
@@ -592,9 +593,9 @@ def special_expm1_default(ir: Builder, x: Value) -> Value:
 # aten::special_log1p(Tensor self) -> Tensor
 # expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 def special_log1p_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.clog1p(ir, x)
     else:
         return op.log1p(ir, x)
@@ -603,9 +604,9 @@ def special_log1p_default(ir: Builder, x: Value) -> Value:
 # aten::special_logit(Tensor self, float? eps=None) -> Tensor
 # spec("logit", promote="float", widen=True)
 def special_logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if (eps is not None) and (eps >= 0.0):
         low = ir.tensor(eps, x.dtype)
@@ -616,27 +617,27 @@ def special_logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     sub4 = op.sub(ir, 1, x)
     div5 = op.div(ir, x, sub4)
     log6 = op.log(ir, div5)
-    return rt.narrowed(ir, log6, narrow)
+    return prelude.narrowed(ir, log6, narrow)
 
 
 # aten::special_sinc(Tensor self) -> Tensor
 # expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 def special_sinc_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, 3.141592653589793)
     sine_ratio2 = sine_ratio(ir, mul1)
-    return rt.narrowed(ir, sine_ratio2, narrow)
+    return prelude.narrowed(ir, sine_ratio2, narrow)
 
 
 # aten::arcsin(Tensor self) -> Tensor
 # expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 def arcsin_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.casin(ir, x)
     else:
         return op.asin(ir, x)
@@ -645,9 +646,9 @@ def arcsin_default(ir: Builder, x: Value) -> Value:
 # aten::arccos(Tensor self) -> Tensor
 # expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 def arccos_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cacos(ir, x)
     else:
         return op.acos(ir, x)
@@ -656,9 +657,9 @@ def arccos_default(ir: Builder, x: Value) -> Value:
 # aten::arctan(Tensor self) -> Tensor
 # expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 def arctan_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.catan(ir, x)
     else:
         return op.atan(ir, x)
@@ -667,9 +668,9 @@ def arctan_default(ir: Builder, x: Value) -> Value:
 # aten::arcsinh(Tensor self) -> Tensor
 # expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 def arcsinh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.casinh(ir, x)
     else:
         return op.asinh(ir, x)
@@ -678,9 +679,9 @@ def arcsinh_default(ir: Builder, x: Value) -> Value:
 # aten::arccosh(Tensor self) -> Tensor
 # expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 def arccosh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.cacosh(ir, x)
     else:
         return op.acosh(ir, x)
@@ -689,9 +690,9 @@ def arccosh_default(ir: Builder, x: Value) -> Value:
 # aten::arctanh(Tensor self) -> Tensor
 # expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 def arctanh_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         return aten_complex_functions.catanh(ir, x)
     else:
         return op.atanh(ir, x)

@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -16,7 +17,7 @@ from ..aten import triangular as aten_triangular
 
 # The magnitude by which LAPACK picks a pivot.
 def pivot_size(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         real1 = op.real(ir, x)
         abs2 = op.abs(ir, real1)
         imag3 = op.imag(ir, x)
@@ -242,7 +243,7 @@ def holds_vectors(ir: Builder, b: Value, a: Value) -> bool:
     if len(b.shape) == 1:
         return True
     elif len(b.shape) == rt.fits(len(a.shape) - 1):
-        return rt.guard(ir, rt.shapes_equal(b.shape, rt.sliced(a.shape, None, -1, 1)), "the right-hand sides are vectors")
+        return prelude.guard(ir, prelude.shapes_equal(b.shape, rt.sliced(a.shape, None, -1, 1)), "the right-hand sides are vectors")
     else:
         return False
 
@@ -329,7 +330,7 @@ def linalg_inv_default(ir: Builder, a: Value) -> Value:
 # aten::linalg_tensorinv(Tensor self, int ind=2) -> Tensor
 # spec("linalg_tensorinv")
 def linalg_tensorinv_default(ir: Builder, a: Value, split: int) -> Value:
-    n = rt.product(rt.sliced(a.shape, None, split, 1))
+    n = prelude.size_product(rt.sliced(a.shape, None, split, 1))
     reshape1 = op.reshape(ir, a, [n, n])
     invert2 = invert(ir, reshape1, True)
     sliced3 = rt.sliced(a.shape, split, None, 1)
@@ -342,7 +343,7 @@ def linalg_tensorsolve_default(ir: Builder, a: Value, b: Value, dims: list[int] 
     if dims is not None:
         items = []
         for dim in dims:
-            items.append(rt.dimension(dim, len(a.shape)))
+            items.append(prelude.dimension(dim, len(a.shape)))
         moved = items
         items_2 = []
         for axis in rt.int_range(0, len(a.shape), 1):
@@ -384,7 +385,7 @@ def linalg_det_default(ir: Builder, a: Value) -> Value:
 def linalg_slogdet_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     factors = determinant_factors(ir, a)
     sizes = op.abs(ir, factors)
-    if rt.is_complex(a.dtype):
+    if prelude.is_complex(a.dtype):
         equal1 = op.equal(ir, sizes, 0)
         where2 = op.where(ir, equal1, 1, sizes)
         cast3 = op.cast(ir, where2, a.dtype)
@@ -400,7 +401,7 @@ def linalg_slogdet_default(ir: Builder, a: Value) -> tuple[Value, Value]:
 def slogdet(ir: Builder, a: Value) -> tuple[Value, Value]:
     factors = determinant_factors(ir, a)
     sizes = op.abs(ir, factors)
-    if rt.is_complex(a.dtype):
+    if prelude.is_complex(a.dtype):
         equal1 = op.equal(ir, sizes, 0)
         where2 = op.where(ir, equal1, 1, sizes)
         cast3 = op.cast(ir, where2, a.dtype)
@@ -419,7 +420,7 @@ def logdet_default(ir: Builder, a: Value) -> Value:
     items = slogdet(ir, a)
     sign = items[0]
     size = items[1]
-    if rt.is_complex(a.dtype):
+    if prelude.is_complex(a.dtype):
         log1 = op.log(ir, sign)
         cast2 = op.cast(ir, size, a.dtype)
         return op.add(ir, log1, cast2)

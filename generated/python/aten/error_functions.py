@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/error_functions`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -12,7 +13,7 @@ from ..aten import series as aten_series
 # aten::erf(Tensor self) -> Tensor
 # convert("erf", 1, promote="float")
 def erf_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.erf(ir, x)
 
@@ -47,12 +48,12 @@ def complement(ir: Builder, x: Value) -> Value:
 # aten::erfc(Tensor self) -> Tensor
 # expand("erfc", lambda x: complement(x), promote="float", widen=True)
 def erfc_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     complement1 = complement(ir, x)
-    return rt.narrowed(ir, complement1, narrow)
+    return prelude.narrowed(ir, complement1, narrow)
 
 
 # erfinv(y), given w = -log(1 - y²), which a caller may know better than `y` tells.
@@ -74,9 +75,9 @@ def inverse_erf(ir: Builder, y: Value, w: Value) -> Value:
 # aten::erfinv(Tensor self) -> Tensor
 # expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 def erfinv_default(ir: Builder, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, 1, y)
     add2 = op.add(ir, 1, y)
@@ -84,27 +85,27 @@ def erfinv_default(ir: Builder, y: Value) -> Value:
     log4 = op.log(ir, mul3)
     neg5 = op.neg(ir, log4)
     inverse_erf6 = inverse_erf(ir, y, neg5)
-    return rt.narrowed(ir, inverse_erf6, narrow)
+    return prelude.narrowed(ir, inverse_erf6, narrow)
 
 
 # aten::special_ndtr(Tensor self) -> Tensor
 # expand("special_ndtr", lambda x: (1 + op.erf(x * sqrt(0.5))) * 0.5, promote="float", widen=True)
 def special_ndtr_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, rt.real_function("sqrt", 0.5))
     erf2 = op.erf(ir, mul1)
     add3 = op.add(ir, 1, erf2)
     mul4 = op.mul(ir, add3, 0.5)
-    return rt.narrowed(ir, mul4, narrow)
+    return prelude.narrowed(ir, mul4, narrow)
 
 
 # aten::special_ndtri(Tensor self) -> Tensor
 # expand("special_ndtri", lambda p: sqrt(2) * inverse_erf(2 * p - 1, -op.log(4 * p * (1 - p))), promote="float")
 def special_ndtri_default(ir: Builder, p: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [p]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [p]))
     p = ir.tensor(p, promoted)
     math_sqrt8 = rt.real_function("sqrt", 2.0)
     mul1 = op.mul(ir, 2, p)
@@ -121,7 +122,7 @@ def special_ndtri_default(ir: Builder, p: Value) -> Value:
 # aten::special_erf(Tensor self) -> Tensor
 # convert("erf", 1, promote="float")
 def special_erf_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.erf(ir, x)
 
@@ -129,20 +130,20 @@ def special_erf_default(ir: Builder, x: Value) -> Value:
 # aten::special_erfc(Tensor self) -> Tensor
 # expand("erfc", lambda x: complement(x), promote="float", widen=True)
 def special_erfc_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     complement1 = complement(ir, x)
-    return rt.narrowed(ir, complement1, narrow)
+    return prelude.narrowed(ir, complement1, narrow)
 
 
 # aten::special_erfinv(Tensor self) -> Tensor
 # expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 def special_erfinv_default(ir: Builder, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, 1, y)
     add2 = op.add(ir, 1, y)
@@ -150,13 +151,13 @@ def special_erfinv_default(ir: Builder, y: Value) -> Value:
     log4 = op.log(ir, mul3)
     neg5 = op.neg(ir, log4)
     inverse_erf6 = inverse_erf(ir, y, neg5)
-    return rt.narrowed(ir, inverse_erf6, narrow)
+    return prelude.narrowed(ir, inverse_erf6, narrow)
 
 
 # aten::special_erfcx(Tensor self) -> Tensor
 # spec("special_erfcx", promote="float")
 def special_erfcx_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     less1 = op.less(ir, x, 0)
     min2 = op.min(ir, x, 0)
@@ -172,7 +173,7 @@ def special_erfcx_default(ir: Builder, x: Value) -> Value:
 # aten::special_log_ndtr(Tensor self) -> Tensor
 # spec("special_log_ndtr", promote="float")
 def special_log_ndtr_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     mul1 = op.mul(ir, x, rt.real_function("sqrt", 0.5))
     scaled_tail2 = scaled_tail(ir, mul1)

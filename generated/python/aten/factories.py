@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/factories`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -115,7 +116,7 @@ def efficientzerotensor_default(ir: Builder, sizes: list[Size], dtype: DType | N
 # aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("full.default", lambda sizes, value, dtype: full(sizes, value, result_type([value]) if dtype is Non ...
 def full_default(ir: Builder, sizes: list[Size], value: Scalar, dtype: DType | None) -> Value:
-    return aten_tensors.full(ir, sizes, value, rt.result_type(ir, [value]) if (dtype is None) else dtype)
+    return aten_tensors.full(ir, sizes, value, prelude.result_type(ir, [value]) if (dtype is None) else dtype)
 
 
 # aten::full_like(Tensor self, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
@@ -183,7 +184,7 @@ def truncated(ir: Builder, number: Scalar) -> Size:
 
 
 def is_whole(ir: Builder, number: Scalar) -> bool:
-    if not rt.is_floating(rt.scalar_type(number)):
+    if not prelude.is_floating(rt.scalar_type(number)):
         return True
     if rt.is_constant(number) and (abs(rt.cfloat(number)) < 9007199254740992.0):
         cfloat1 = rt.cfloat(number)
@@ -194,7 +195,7 @@ def is_whole(ir: Builder, number: Scalar) -> bool:
 
 
 def progression(ir: Builder, start: Scalar, step: Scalar, count: Size, dtype: DType) -> Value:
-    wide = DType.int64 if rt.is_integer(dtype) else DType.float64
+    wide = DType.int64 if prelude.is_integer(dtype) else DType.float64
     tensor1 = ir.tensor(start, wide)
     tensor2 = ir.tensor(step, wide)
     arange3 = aten_tensors.arange(ir, count)
@@ -207,7 +208,7 @@ def progression(ir: Builder, start: Scalar, step: Scalar, count: Size, dtype: DT
 def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType | None) -> Value:
     if rt.is_number(step, 0.0):
         raise LoweringError("the step cannot be zero")
-    result = rt.result_type(ir, [start, end, step, 0]) if (dtype is None) else dtype
+    result = prelude.result_type(ir, [start, end, step, 0]) if (dtype is None) else dtype
     if result == DType.int64:
         truncated1 = truncated(ir, start)
         truncated2 = truncated(ir, end)
@@ -231,7 +232,7 @@ def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType 
     if (rt.is_constant(start) and rt.is_constant(end)) and rt.is_constant(step):
         cfloat11 = rt.cfloat(end)
         float_sub12 = cfloat11 - rt.cfloat(start)
-        return progression(ir, start, step, rt.ceil(rt.float_div(float_sub12, rt.cfloat(step))), result)
+        return progression(ir, start, step, prelude.ceil(rt.float_div(float_sub12, rt.cfloat(step))), result)
     tensor13 = ir.tensor(end, DType.float64)
     tensor14 = ir.tensor(start, DType.float64)
     sub15 = op.sub(ir, tensor13, tensor14)
@@ -262,7 +263,7 @@ def arange_start_step(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dty
 
 
 def closed_range(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType) -> Value:
-    wide = DType.int64 if rt.is_integer(dtype) else DType.float64
+    wide = DType.int64 if prelude.is_integer(dtype) else DType.float64
     tensor1 = ir.tensor(end, wide)
     tensor2 = ir.tensor(start, wide)
     sub3 = op.sub(ir, tensor1, tensor2)
@@ -289,14 +290,14 @@ def range_step(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DTy
 
 
 def spaced_type(ir: Builder, start: Scalar, end: Scalar, dtype: DType | None) -> DType:
-    if (dtype is None) and (rt.is_complex(rt.scalar_type(start)) or rt.is_complex(rt.scalar_type(end))):
+    if (dtype is None) and (prelude.is_complex(rt.scalar_type(start)) or prelude.is_complex(rt.scalar_type(end))):
         return rt.complex_type(ir.default_float)
     return or_float(ir, dtype)
 
 
 # Counted from the nearer end, so that both ends are exact. These are rounded to `dtype` first.
 def spaced(ir: Builder, start: Scalar, end: Scalar, count: Size, dtype: DType) -> Value:
-    wide = DType.complex128 if rt.is_complex(dtype) else DType.float64
+    wide = DType.complex128 if prelude.is_complex(dtype) else DType.float64
     tensor1 = ir.tensor(start, dtype)
     first = op.cast(ir, tensor1, wide)
     tensor2 = ir.tensor(end, dtype)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/factors`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -253,7 +254,7 @@ def from_spectrum(ir: Builder, values: Value, v: Value) -> Value:
 def linalg_polar_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     given_a = a
     at1 = rt.at(a.shape, -2)
-    rt.assume(ir, rt.greater_equal(at1, rt.at(a.shape, -1)), "the matrix has at least as many rows as columns")
+    prelude.assume(ir, sym.less_equal(rt.at(a.shape, -1), at1), "the matrix has at least as many rows as columns")
     in_double2 = aten_matrices.in_double(ir, a)
     items = precise_svd_with_gradient(ir, in_double2, False)
     u = items[0]

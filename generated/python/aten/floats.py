@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/floats`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -19,7 +20,7 @@ def unrounded(ir: Builder, x: Value) -> Value:
 
 
 def truncated(ir: Builder, x: Value) -> Value:
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         greater1 = op.greater(ir, x, 0)
         floor2 = op.floor(ir, x)
         ceil3 = op.ceil(ir, x)
@@ -30,7 +31,7 @@ def truncated(ir: Builder, x: Value) -> Value:
 
 # Whether `x` is negative or -0.0. No operator can see the sign of a NaN, so it counts as positive.
 def sign_bit(ir: Builder, x: Value) -> Value:
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         reciprocal1 = op.reciprocal(ir, x)
         add2 = op.add(ir, x, reciprocal1)
         return op.less(ir, add2, 0)
@@ -50,7 +51,7 @@ def as_bool(ir: Builder, x: Value) -> Value:
 
 
 def is_finite(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         real1 = op.real(ir, x)
         abs2 = op.abs(ir, real1)
         less3 = op.less(ir, abs2, math.inf)
@@ -58,7 +59,7 @@ def is_finite(ir: Builder, x: Value) -> Value:
         abs5 = op.abs(ir, imag4)
         less6 = op.less(ir, abs5, math.inf)
         return op.logical_and(ir, less3, less6)
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         abs7 = op.abs(ir, x)
         return op.less(ir, abs7, math.inf)
     else:
@@ -79,7 +80,7 @@ def parity(ir: Builder, n: Value) -> Value:
 
 # For a formula whose first steps PyTorch takes in integers, which wrap.
 def as_float(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, rt.float_type(ir, x.dtype))
+    return op.cast(ir, x, prelude.float_type(ir, x.dtype))
 
 
 def copy_sign(ir: Builder, x: Value, y: Value) -> Value:

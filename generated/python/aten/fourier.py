@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/fourier`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -14,11 +15,11 @@ from ..aten import tensors as aten_tensors
 
 # The axes to transform, with the length of the signal on each. With `halved`, the last holds half a spectrum.
 def plan(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | None, halved: bool) -> tuple[list[int], list[Size]]:
-    axes = rt.dimension_list(len(x.shape), None) if (sizes is None) else rt.int_range(rt.fits(len(x.shape) - len(sizes)), len(x.shape), 1)
+    axes = prelude.dimension_list(len(x.shape), None) if (sizes is None) else rt.int_range(rt.fits(len(x.shape) - len(sizes)), len(x.shape), 1)
     if dims is not None:
         items = []
         for dim in dims:
-            items.append(rt.dimension(dim, len(x.shape)))
+            items.append(prelude.dimension(dim, len(x.shape)))
         axes = items
     items_2 = []
     for axis in axes:
@@ -54,7 +55,7 @@ def normalised(ir: Builder, x: Value, lengths: list[Size], norm: str | None, inv
         return x
     if norm not in ["forward", "ortho"]:
         raise LoweringError(("`" + norm) + "` is no normalisation")
-    n = ir.tensor(rt.product(lengths), rt.real_type(x.dtype))
+    n = ir.tensor(prelude.size_product(lengths), rt.real_type(x.dtype))
     if norm == "ortho":
         factor = op.sqrt(ir, n)
     else:
@@ -69,7 +70,7 @@ def normalised(ir: Builder, x: Value, lengths: list[Size], norm: str | None, inv
 
 # Of a real or complex tensor. The inverse divides by the length.
 def dft(ir: Builder, x: Value, axis: int, inverse: bool, onesided: bool) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         parts = op.view_as_real(ir, x)
     else:
         parts = op.unsqueeze(ir, x, [len(x.shape)])
@@ -79,7 +80,7 @@ def dft(ir: Builder, x: Value, axis: int, inverse: bool, onesided: bool) -> Valu
 
 # `x` cut or padded with zeros to the length `n`.
 def fitted(ir: Builder, x: Value, axis: int, n: Size) -> Value:
-    if not (rt.greater_equal(rt.at(x.shape, axis), n) == 1):
+    if not (sym.less_equal(n, rt.at(x.shape, axis)) == 1):
         items = []
         for side in rt.int_range(0, rt.fits(2 * len(x.shape)), 1):
             items.append(sym.maximum(rt.fits(n - rt.at(x.shape, axis)), 0) if (side == rt.fits(len(x.shape) + axis)) else 0)
@@ -108,7 +109,7 @@ def full_transform(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[i
     items = plan(ir, x, sizes, dims, False)
     axes = items[0]
     lengths = items[1]
-    cast1 = op.cast(ir, x, rt.float_type(ir, x.dtype))
+    cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     transformed2 = transformed(ir, cast1, axes, lengths, inverse)
     return normalised(ir, transformed2, lengths, norm, inverse)
 
@@ -159,7 +160,7 @@ def from_real(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] |
     items = plan(ir, x, sizes, dims, False)
     axes = items[0]
     lengths = items[1]
-    cast1 = op.cast(ir, x, rt.float_type(ir, x.dtype))
+    cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     at2 = rt.at(axes, -1)
     fitted3 = fitted(ir, cast1, at2, rt.at(lengths, -1))
     x = dft(ir, fitted3, rt.at(axes, -1), False, True)
@@ -227,7 +228,7 @@ def to_real(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | N
     items = plan(ir, x, sizes, dims, True)
     axes = items[0]
     lengths = items[1]
-    cast1 = op.cast(ir, x, rt.float_type(ir, x.dtype))
+    cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     sliced2 = rt.sliced(axes, None, -1, 1)
     x = transformed(ir, cast1, sliced2, rt.sliced(lengths, None, -1, 1), inverse)
     at3 = rt.at(axes, -1)
@@ -283,7 +284,7 @@ def convention(ir: Builder, scaling: int, inverse: bool) -> str:
 # aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor
 # spec("_fft_c2c")
 def fft_c2c_default(ir: Builder, x: Value, dims: list[Size], scaling: int, forward: bool) -> Value:
-    clong_list1 = rt.clong_list(dims)
+    clong_list1 = prelude.clong_list(dims)
     convention2 = convention(ir, scaling, not forward)
     return full_transform(ir, x, None, clong_list1, convention2, not forward)
 
@@ -309,7 +310,7 @@ def fft_c2r_default(ir: Builder, x: Value, dims: list[int], scaling: int, n: Siz
 
 
 def centred(ir: Builder, x: Value, dims: list[int] | None, undo: bool) -> Value:
-    for axis in rt.dimension_list(len(x.shape), dims):
+    for axis in prelude.dimension_list(len(x.shape), dims):
         n = rt.at(x.shape, axis)
         arange1 = aten_tensors.arange(ir, n)
         add2 = op.add(ir, arange1, sym.floordiv(n if undo else rt.fits(n + 1), 2))

@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -90,7 +91,7 @@ def precise(ir: Builder, x: Value) -> Value:
 # aten::lgamma(Tensor self) -> Tensor
 # expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 def lgamma_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, x)
     log_gamma2 = log_gamma(ir, precise1)
@@ -148,7 +149,7 @@ def digamma(ir: Builder, x: Value) -> Value:
 # aten::digamma(Tensor self) -> Tensor
 # expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def digamma_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, x)
     digamma2 = digamma(ir, precise1)
@@ -237,7 +238,7 @@ def zeta(ir: Builder, s: Value, q: Value) -> Value:
 # aten::special_zeta(Tensor self, Tensor other) -> Tensor
 # expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_default(ir: Builder, s: Value, q: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [s, q]))
     s = ir.tensor(s, promoted)
     q = ir.tensor(q, promoted)
     precise1 = precise(ir, s)
@@ -249,7 +250,7 @@ def special_zeta_default(ir: Builder, s: Value, q: Value) -> Value:
 # aten::special_zeta.other_scalar(Tensor self, Scalar other) -> Tensor
 # expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [s, q]))
     s = ir.tensor(s, promoted)
     q_2 = ir.tensor(q, promoted)
     precise1 = precise(ir, s)
@@ -261,7 +262,7 @@ def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
 # aten::special_zeta.self_scalar(Scalar self, Tensor other) -> Tensor
 # expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_self_scalar(ir: Builder, s: Scalar, q: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [s, q]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [s, q]))
     s_2 = ir.tensor(s, promoted)
     q = ir.tensor(q, promoted)
     precise1 = precise(ir, s_2)
@@ -292,9 +293,9 @@ def trigamma(ir: Builder, x: Value) -> Value:
 # aten::polygamma(int n, Tensor self) -> Tensor
 # spec("polygamma", promote="float", operands=["self"], widen=True)
 def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if not ((0 <= n) and (n <= 170)):
         raise LoweringError("the order must be from 0 to 170")
@@ -305,7 +306,7 @@ def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
         else:
             value2 = trigamma(ir, x)
         cast3 = op.cast(ir, value2, x.dtype)
-        return rt.narrowed(ir, cast3, narrow)
+        return prelude.narrowed(ir, cast3, narrow)
     factor = -1.0
     for k in rt.int_range(1, rt.fits(n + 1), 1):
         factor = factor * float(rt.fits(-k))
@@ -314,13 +315,13 @@ def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     zeta6 = zeta(ir, tensor4, precise5)
     mul7 = op.mul(ir, factor, zeta6)
     cast8 = op.cast(ir, mul7, x.dtype)
-    return rt.narrowed(ir, cast8, narrow)
+    return prelude.narrowed(ir, cast8, narrow)
 
 
 # aten::mvlgamma(Tensor self, int p) -> Tensor
 # spec("mvlgamma", promote="float")
 def mvlgamma_default(ir: Builder, x: Value, p: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     if not (p >= 1):
         raise LoweringError("p must be at least 1")
@@ -499,7 +500,7 @@ def incomplete_gamma(ir: Builder, a: Value, x: Value, upper: bool) -> Value:
 # aten::igamma(Tensor self, Tensor other) -> Tensor
 # expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = rt.result_type(ir, [a, x])
+    promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, a)
@@ -511,7 +512,7 @@ def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
 # aten::igammac(Tensor self, Tensor other) -> Tensor
 # expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
 def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = rt.result_type(ir, [a, x])
+    promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, a)
@@ -523,7 +524,7 @@ def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
 # aten::special_gammaln(Tensor self) -> Tensor
 # expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 def special_gammaln_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, x)
     log_gamma2 = log_gamma(ir, precise1)
@@ -533,7 +534,7 @@ def special_gammaln_default(ir: Builder, x: Value) -> Value:
 # aten::special_digamma(Tensor self) -> Tensor
 # expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def special_digamma_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, x)
     digamma2 = digamma(ir, precise1)
@@ -543,7 +544,7 @@ def special_digamma_default(ir: Builder, x: Value) -> Value:
 # aten::special_psi(Tensor self) -> Tensor
 # expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def special_psi_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, x)
     digamma2 = digamma(ir, precise1)
@@ -553,9 +554,9 @@ def special_psi_default(ir: Builder, x: Value) -> Value:
 # aten::special_polygamma(int n, Tensor self) -> Tensor
 # spec("polygamma", promote="float", operands=["self"], widen=True)
 def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if not ((0 <= n) and (n <= 170)):
         raise LoweringError("the order must be from 0 to 170")
@@ -566,7 +567,7 @@ def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
         else:
             value2 = trigamma(ir, x)
         cast3 = op.cast(ir, value2, x.dtype)
-        return rt.narrowed(ir, cast3, narrow)
+        return prelude.narrowed(ir, cast3, narrow)
     factor = -1.0
     for k in rt.int_range(1, rt.fits(n + 1), 1):
         factor = factor * float(rt.fits(-k))
@@ -575,13 +576,13 @@ def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     zeta6 = zeta(ir, tensor4, precise5)
     mul7 = op.mul(ir, factor, zeta6)
     cast8 = op.cast(ir, mul7, x.dtype)
-    return rt.narrowed(ir, cast8, narrow)
+    return prelude.narrowed(ir, cast8, narrow)
 
 
 # aten::special_multigammaln(Tensor self, int p) -> Tensor
 # spec("mvlgamma", promote="float")
 def special_multigammaln_default(ir: Builder, x: Value, p: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     if not (p >= 1):
         raise LoweringError("p must be at least 1")
@@ -602,7 +603,7 @@ def special_multigammaln_default(ir: Builder, x: Value, p: int) -> Value:
 # aten::special_gammainc(Tensor self, Tensor other) -> Tensor
 # expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 def special_gammainc_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = rt.result_type(ir, [a, x])
+    promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, a)
@@ -614,7 +615,7 @@ def special_gammainc_default(ir: Builder, a: Value, x: Value) -> Value:
 # aten::special_gammaincc(Tensor self, Tensor other) -> Tensor
 # expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
 def special_gammaincc_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = rt.result_type(ir, [a, x])
+    promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
     x = ir.tensor(x, promoted)
     precise1 = precise(ir, a)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/grids`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -19,7 +20,7 @@ def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding:
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
-    if rt.wide_type(x.dtype) != x.dtype:
+    if prelude.wide_type(x.dtype) != x.dtype:
         raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
@@ -47,7 +48,7 @@ def grid_sampler_2d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
-    if rt.wide_type(x.dtype) != x.dtype:
+    if prelude.wide_type(x.dtype) != x.dtype:
         raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
@@ -75,7 +76,7 @@ def grid_sampler_3d_default(ir: Builder, x: Value, grid: Value, mode: int, paddi
         raise LoweringError("there is no such mode of interpolation or padding")
     if not ((mode < 2) or (len(x.shape) == 4)):
         raise LoweringError("bicubic sampling needs an input of four axes")
-    if rt.wide_type(x.dtype) != x.dtype:
+    if prelude.wide_type(x.dtype) != x.dtype:
         raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
     item = ["linear", "nearest", "cubic"]
     item_2 = ["zeros", "border", "reflection"]
@@ -107,7 +108,7 @@ def pixel_centres(ir: Builder, n: Size, align_corners: bool, dtype: DType) -> Va
 # aten::affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor
 def affine_grid_generator_default(ir: Builder, theta: Value, size: list[Size], align_corners: bool) -> Value:
     item = rt.sliced(size, 2, None, 1)
-    item_2 = rt.wide_type(theta.dtype)
+    item_2 = prelude.wide_type(theta.dtype)
     space = item
     dtype = item_2
     count = len(space)

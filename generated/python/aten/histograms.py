@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/histograms`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -77,7 +78,7 @@ def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar
         items = extremes(ir, x)
         low = items[0]
         high = items[1]
-    wide = rt.wide_type(x.dtype)
+    wide = prelude.wide_type(x.dtype)
     cast2 = op.cast(ir, low, wide)
     cast3 = op.cast(ir, high, wide)
     items_2 = spread(ir, cast2, cast3, 1.0)
@@ -146,7 +147,7 @@ def binned(ir: Builder, columns: list[Value], edges: list[Value], weights: Value
         take_range9 = aten_tensors.take_range(ir, bounds_2, 0, 1, n, 1)
         insertion_points10 = aten_searching.insertion_points(ir, take_range9, x, False, True)
         cell = op.add(ir, mul8, insertion_points10)
-    counts = tally(ir, cell, mass, rt.product(shape))
+    counts = tally(ir, cell, mass, prelude.size_product(shape))
     if not density:
         return op.reshape(ir, counts, shape)
     reduce_sum11 = op.reduce_sum(ir, counts, [0])
@@ -269,11 +270,11 @@ def histogramdd_int_bins(ir: Builder, points: Value, n: int, bounds: list[float]
 # aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor
 # spec("segment_reduce", promote="same", operands=["data"], widen=True)
 def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | None, indices: Value | None, offsets: Value | None, dim: int, unsafe: bool, initial: Scalar | None) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if offsets is not None:
         bounds = ir.tensor(offsets, DType.int64)
     elif lengths is not None:
@@ -313,9 +314,9 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
         else:
             tensor10 = ir.tensor(initial, x.dtype)
             value11 = op.min(ir, result, tensor10)
-        return rt.narrowed(ir, value11, narrow)
+        return prelude.narrowed(ir, value11, narrow)
     if mode != "mean":
-        return rt.narrowed(ir, result, narrow)
+        return prelude.narrowed(ir, result, narrow)
     differences12 = aten_calculus.differences(ir, bounds, axis)
     unsqueeze13 = op.unsqueeze(ir, differences12, trailing)
     sizes = op.cast(ir, unsqueeze13, x.dtype)
@@ -324,4 +325,4 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
     else:
         value14 = op.max(ir, sizes, 1)
     div15 = op.div(ir, result, value14)
-    return rt.narrowed(ir, div15, narrow)
+    return prelude.narrowed(ir, div15, narrow)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/householder`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -59,7 +60,7 @@ def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
     reduce_l212 = op.reduce_l2(ir, div11, [rt.fits(len(a.shape) - 2)])
     mul13 = op.mul(ir, reduce_l212, unit)
     length = op.cast(ir, mul13, a.dtype)
-    if rt.is_complex(a.dtype):
+    if prelude.is_complex(a.dtype):
         equal14 = op.equal(ir, tail, 0)
         imag15 = op.imag(ir, head)
         equal16 = op.equal(ir, imag15, 0)
@@ -158,7 +159,7 @@ def geqrf_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     reduce_l212 = op.reduce_l2(ir, div11, [rt.fits(len(a.shape) - 2)])
     mul13 = op.mul(ir, reduce_l212, unit)
     length = op.cast(ir, mul13, a.dtype)
-    if rt.is_complex(a.dtype):
+    if prelude.is_complex(a.dtype):
         equal14 = op.equal(ir, tail, 0)
         imag15 = op.imag(ir, head)
         equal16 = op.equal(ir, imag15, 0)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/indefinite`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -80,7 +81,7 @@ def block_solution(ir: Builder, a: Value, k: Size, x: Value, y: Value, paired: V
 # aten::linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False) -> (Tensor LD, Tensor pivots, Tensor info)
 # spec("linalg_ldl_factor_ex")
 def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Value, Value, Value]:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         raise LoweringError("only real matrices are supported")
     a = aten_matrices.hermitian_with_gradient(ir, x, False)
     rows = aten_matrices.row_numbers(ir, a)
@@ -164,7 +165,7 @@ def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check:
 
 
 def ldl_factor(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Value, Value, Value]:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         raise LoweringError("only real matrices are supported")
     a = aten_matrices.hermitian_with_gradient(ir, x, False)
     rows = aten_matrices.row_numbers(ir, a)
@@ -260,7 +261,7 @@ def linalg_ldl_factor_default(ir: Builder, a: Value, conjugated: bool) -> tuple[
 # aten::linalg_ldl_solve(Tensor LD, Tensor pivots, Tensor B, *, bool hermitian=False) -> Tensor
 # spec("linalg_ldl_solve")
 def linalg_ldl_solve_default(ir: Builder, factors: Value, pivots: Value, b: Value, conjugated: bool) -> Value:
-    if rt.is_complex(b.dtype):
+    if prelude.is_complex(b.dtype):
         raise LoweringError("only real matrices are supported")
     n = rt.at(factors.shape, -1)
     rows = aten_matrices.row_numbers(ir, factors)

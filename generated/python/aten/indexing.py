@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -45,7 +46,7 @@ def take_default(ir: Builder, x: Value, index: Value) -> Value:
 def index_select_default(ir: Builder, x: Value, dim: int, index: Value) -> Value:
     if len(x.shape) > 0:
         flat1 = aten_tensors.flat(ir, index)
-        return op.gather(ir, x, flat1, axis=rt.dimension(dim, len(x.shape)))
+        return op.gather(ir, x, flat1, axis=prelude.dimension(dim, len(x.shape)))
     else:
         return x
 
@@ -58,7 +59,7 @@ def gather_default(ir: Builder, x: Value, dim: int, index: Value, sparse_grad: b
         return aten_tensors.full(ir, index.shape, 0, x.dtype)
     with_rank2 = aten_tensors.with_rank(ir, x, 1)
     with_rank3 = aten_tensors.with_rank(ir, index, 1)
-    gather_elements4 = op.gather_elements(ir, with_rank2, with_rank3, axis=rt.dimension(dim, len(x.shape)))
+    gather_elements4 = op.gather_elements(ir, with_rank2, with_rank3, axis=prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, gather_elements4, index.shape)
 
 
@@ -71,7 +72,7 @@ def take_along_dim_default(ir: Builder, x: Value, index: Value, dim: int | None)
         return op.gather(ir, flat1, flat2)
     if len(x.shape) == 0:
         return x
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     with_size3 = aten_tensors.with_size(ir, x.shape, axis, 1)
     shape = rt.broadcast_shapes([with_size3, index.shape])
     with_size4 = aten_tensors.with_size(ir, shape, axis, rt.at(x.shape, axis))
@@ -210,7 +211,7 @@ def indexed_axes(ir: Builder, x: Value, indices: list[Value | None]) -> list[int
                     raise LoweringError("a mask must have at least one axis")
                 if not (rt.fits(len(used) + len(index.shape)) <= len(x.shape)):
                     raise LoweringError("too many indices for a tensor of rank " + rt.text(len(x.shape)))
-                rt.assume(ir, rt.shapes_equal(index.shape, rt.sliced(x.shape, len(used), rt.fits(len(used) + len(index.shape)), 1)), "a mask must fit the axes it indexes")
+                prelude.assume(ir, prelude.shapes_equal(index.shape, rt.sliced(x.shape, len(used), rt.fits(len(used) + len(index.shape)), 1)), "a mask must fit the axes it indexes")
                 used = used + rt.repeated([True], len(index.shape))
             else:
                 used = used + [True]
@@ -342,7 +343,7 @@ def write_at(ir: Builder, x: Value, indices: list[Value | None], values: Value, 
         mask = op.reshape(ir, cast4, shape5 + rt.repeated([1], after))
         without_ones6 = without_ones(ir, values, after)
         where7 = op.where(ir, mask, without_ones6, x)
-        return rt.with_shape(ir, where7, x.shape)
+        return prelude.with_shape(ir, where7, x.shape)
     points = index_points(ir, tensors)
     order = leading(ir, axes, len(x.shape))
     target = aten_tensors.permuted(ir, x, order)

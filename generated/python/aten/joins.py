@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/joins`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -21,21 +22,21 @@ def concatenated(ir: Builder, tensors: list[Value], dim: int) -> Value:
     items = []
     for x in tensors:
         items.append(len(x.shape))
-    rank = rt.greatest(items)
+    rank = prelude.int_greatest(items)
     items_2 = []
     for x_2 in tensors:
         items_2.append(len(x_2.shape))
-    if not (rt.least(items_2) > 0):
+    if not (prelude.int_least(items_2) > 0):
         raise LoweringError("a 0-d tensor cannot be joined")
     for x_3 in tensors:
         if len(x_3.shape) < rank:
-            rt.assume(ir, rt.shapes_equal(x_3.shape, [0]), "tensors that are joined must have one rank")
+            prelude.assume(ir, prelude.shapes_equal(x_3.shape, [0]), "tensors that are joined must have one rank")
     items_3 = []
     for x_4 in tensors:
-        items_3.append(rt.shapes_equal(x_4.shape, [0]) == 1)
+        items_3.append(prelude.shapes_equal(x_4.shape, [0]) == 1)
     if all(items_3):
         return rt.at(tensors, 0)
-    axis = rt.dimension(dim, rank)
+    axis = prelude.dimension(dim, rank)
     items_4 = []
     for x_5 in tensors:
         if len(x_5.shape) == rank:
@@ -55,7 +56,7 @@ def concatenated(ir: Builder, tensors: list[Value], dim: int) -> Value:
 # aten::cat(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
 def cat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = rt.result_type(ir, tensors)
+    promoted = prelude.result_type(ir, tensors)
     items = []
     for one in tensors:
         items.append(ir.tensor(one, promoted))
@@ -66,7 +67,7 @@ def cat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
 # aten::concat(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
 def concat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = rt.result_type(ir, tensors)
+    promoted = prelude.result_type(ir, tensors)
     items = []
     for one in tensors:
         items.append(ir.tensor(one, promoted))
@@ -77,7 +78,7 @@ def concat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
 # aten::concatenate(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
 def concatenate_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = rt.result_type(ir, tensors)
+    promoted = prelude.result_type(ir, tensors)
     items = []
     for one in tensors:
         items.append(ir.tensor(one, promoted))
@@ -88,7 +89,7 @@ def concatenate_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
 def stack(ir: Builder, tensors: list[Value], dim: int) -> Value:
     if not (len(tensors) > 0):
         raise LoweringError("there is no tensor to stack")
-    axis = rt.dimension(dim, rt.fits(len(rt.at(tensors, 0).shape) + 1))
+    axis = prelude.dimension(dim, rt.fits(len(rt.at(tensors, 0).shape) + 1))
     items = []
     for x in tensors:
         items.append(op.unsqueeze(ir, x, [axis]))
@@ -98,7 +99,7 @@ def stack(ir: Builder, tensors: list[Value], dim: int) -> Value:
 # aten::stack(Tensor[] tensors, int dim=0) -> Tensor
 # expand("stack", lambda tensors, dim: stack(tensors, dim), promote="same")
 def stack_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = rt.result_type(ir, tensors)
+    promoted = prelude.result_type(ir, tensors)
     items = []
     for one in tensors:
         items.append(ir.tensor(one, promoted))
@@ -117,7 +118,7 @@ def padded(ir: Builder, x: Value, axis: int, before: Size, after: Size, value: f
 # aten::block_diag(Tensor[] tensors) -> Tensor
 # spec("block_diag", promote="same")
 def block_diag_default(ir: Builder, tensors: list[Value]) -> Value:
-    promoted = rt.result_type(ir, tensors)
+    promoted = prelude.result_type(ir, tensors)
     items = []
     for one in tensors:
         items.append(ir.tensor(one, promoted))
@@ -139,8 +140,8 @@ def block_diag_default(ir: Builder, tensors: list[Value]) -> Value:
         items_5 = item
         i = items_5[0]
         x_2 = items_5[1]
-        size_total1 = rt.total(rt.sliced(widths, None, i, 1))
-        items_6.append(padded(ir, x_2, 1, size_total1, rt.total(rt.sliced(widths, rt.fits(i + 1), None, 1)), 0.0))
+        size_total1 = prelude.size_total(rt.sliced(widths, None, i, 1))
+        items_6.append(padded(ir, x_2, 1, size_total1, prelude.size_total(rt.sliced(widths, rt.fits(i + 1), None, 1)), 0.0))
     return op.concat(ir, items_6, 0)
 
 
@@ -150,7 +151,7 @@ def pad_sequence_default(ir: Builder, sequences: list[Value], batch_first: bool,
     items = []
     for x in sequences:
         items.append(rt.at(x.shape, 0))
-    longest = rt.greatest(items)
+    longest = prelude.size_greatest(items)
     rows = []
     for x_2 in sequences:
         gap = rt.fits(longest - rt.at(x_2.shape, 0))
@@ -165,14 +166,14 @@ def pad_sequence_default(ir: Builder, sequences: list[Value], batch_first: bool,
 # aten::_chunk_cat(Tensor[] tensors, int dim, int num_chunks) -> Tensor
 # spec("_chunk_cat")
 def chunk_cat_default(ir: Builder, tensors: list[Value], dim: int, chunks: int) -> Value:
-    axis = rt.dimension(dim, len(rt.at(tensors, 0).shape))
+    axis = prelude.dimension(dim, len(rt.at(tensors, 0).shape))
     pieces = []
     for x in tensors:
         size = sym.floordiv(rt.fits(rt.fits(rt.at(x.shape, axis) + chunks) - 1), chunks)
         size_mul1 = rt.fits(size * chunks)
         whole = padded(ir, x, axis, 0, rt.fits(size_mul1 - rt.at(x.shape, axis)), 0.0)
         sliced2 = rt.sliced(x.shape, None, axis, 1)
-        reshape3 = op.reshape(ir, whole, sliced2 + [chunks, rt.fits(size * rt.product(rt.sliced(x.shape, rt.fits(axis + 1), None, 1)))])
+        reshape3 = op.reshape(ir, whole, sliced2 + [chunks, rt.fits(size * prelude.size_product(rt.sliced(x.shape, rt.fits(axis + 1), None, 1)))])
         pieces = pieces + [reshape3]
     return op.concat(ir, pieces, rt.fits(axis + 1))
 
@@ -230,7 +231,7 @@ def repeat_interleave_self_tensor(ir: Builder, x: Value, counts: Value, dim: int
         x = aten_tensors.flat(ir, x)
     else:
         x = x
-    axis = 0 if (dim is None) else rt.dimension(dim, len(x.shape))
+    axis = 0 if (dim is None) else prelude.dimension(dim, len(x.shape))
     broadcast_to1 = aten_tensors.broadcast_to(ir, counts, [rt.at(x.shape, axis)])
     repeated_positions2 = repeated_positions(ir, broadcast_to1, total)
     return op.gather(ir, x, repeated_positions2, axis=axis)
@@ -243,7 +244,7 @@ def repeat_interleave_self_int(ir: Builder, x: Value, count: Size, dim: int | No
         x = aten_tensors.flat(ir, x)
     else:
         x = x
-    axis = 0 if (dim is None) else rt.dimension(dim, len(x.shape))
+    axis = 0 if (dim is None) else prelude.dimension(dim, len(x.shape))
     unsqueeze1 = op.unsqueeze(ir, x, [rt.fits(axis + 1)])
     list_add2 = rt.sliced(x.shape, None, rt.fits(axis + 1), 1) + [count]
     copies = aten_tensors.broadcast_to(ir, unsqueeze1, list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
@@ -299,7 +300,7 @@ def rolled(ir: Builder, x: Value, axis: int, shift: Size) -> Value:
     take_span2 = aten_tensors.take_span(ir, x, axis, 0, rt.fits(size - tail))
     pieces = [take_span1, take_span2]
     concat3 = op.concat(ir, pieces, axis)
-    return rt.with_shape(ir, concat3, x.shape)
+    return prelude.with_shape(ir, concat3, x.shape)
 
 
 # aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor
@@ -320,14 +321,14 @@ def roll_default(ir: Builder, x: Value, shifts: list[Size], dims: list[int]) -> 
         items_2 = item
         shift = items_2[0]
         dim = items_2[1]
-        x = rolled(ir, x, rt.dimension(dim, len(x.shape)), shift)
+        x = rolled(ir, x, prelude.dimension(dim, len(x.shape)), shift)
     return x
 
 
 # aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor
 # spec("rot90")
 def rot90_default(ir: Builder, x: Value, turns: int, dims: list[int]) -> Value:
-    items = rt.of_length(rt.dimension_list(len(x.shape), dims), 2)
+    items = rt.of_length(prelude.dimension_list(len(x.shape), dims), 2)
     a = rt.at(items, 0)
     b = rt.at(items, 1)
     if rt.int_mod(turns, 2) == 0:
@@ -342,7 +343,7 @@ def rot90_default(ir: Builder, x: Value, turns: int, dims: list[int]) -> Value:
 # Splits the last three axes into `parts`, reorders these, and merges them into `sizes`.
 def regrouped(ir: Builder, x: Value, parts: list[Size], order: list[int], sizes: list[Size]) -> Value:
     batch = rt.sliced(x.shape, None, -3, 1)
-    reshape1 = op.reshape(ir, x, [rt.product(batch)] + parts)
+    reshape1 = op.reshape(ir, x, [prelude.size_product(batch)] + parts)
     items = []
     for i in order:
         items.append(rt.fits(i + 1))
@@ -365,7 +366,7 @@ def pixel_shuffle_default(ir: Builder, x: Value, r: int) -> Value:
 # aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor
 # spec("pixel_unshuffle")
 def pixel_unshuffle_default(ir: Builder, x: Value, r: int) -> Value:
-    if sym.equal(rt.product(x.shape), 0) == 1:
+    if sym.equal(prelude.size_product(x.shape), 0) == 1:
         return x
     items = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
     channels = rt.at(items, 0)
@@ -383,7 +384,7 @@ def pixel_unshuffle_default(ir: Builder, x: Value, r: int) -> Value:
 def channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
     at1 = rt.at(x.shape, 0)
     size_floordiv2 = sym.floordiv(rt.at(x.shape, 1), groups)
-    grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, rt.product(rt.sliced(x.shape, 2, None, 1))])
+    grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, prelude.size_product(rt.sliced(x.shape, 2, None, 1))])
     swap_axes3 = aten_tensors.swap_axes(ir, grouped, 1, 2)
     return op.reshape(ir, swap_axes3, x.shape)
 
@@ -393,6 +394,6 @@ def channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
 def native_channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
     at1 = rt.at(x.shape, 0)
     size_floordiv2 = sym.floordiv(rt.at(x.shape, 1), groups)
-    grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, rt.product(rt.sliced(x.shape, 2, None, 1))])
+    grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, prelude.size_product(rt.sliced(x.shape, 2, None, 1))])
     swap_axes3 = aten_tensors.swap_axes(ir, grouped, 1, 2)
     return op.reshape(ir, swap_axes3, x.shape)

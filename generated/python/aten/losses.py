@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -17,9 +18,9 @@ from ..gradients import logarithms as gradients_logarithms
 
 
 def reduced(ir: Builder, loss: Value, mode: int) -> Value:
-    if rt.is_floating(loss.dtype):
-        return op.identity_loss(ir, loss, rt.reduction(mode))
-    if rt.reduction(mode) == "mean":
+    if prelude.is_floating(loss.dtype):
+        return op.identity_loss(ir, loss, prelude.reduction(mode))
+    if prelude.reduction(mode) == "mean":
         raise LoweringError("the mean needs a floating-point loss")
     if mode == 0:
         return loss
@@ -31,30 +32,30 @@ def reduced(ir: Builder, loss: Value, mode: int) -> Value:
 # aten::l1_loss(Tensor self, Tensor target, int reduction=1) -> Tensor
 # expand("l1_loss", lambda x, target, mode: reduced(op.abs(x - target), mode), promote="same", widen=True)
 def l1_loss_default(ir: Builder, x: Value, target: Value, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, target])
+    promoted = prelude.result_type(ir, [x, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
     sub1 = op.sub(ir, x, target)
     abs2 = op.abs(ir, sub1)
     reduced3 = reduced(ir, abs2, mode)
-    return rt.narrowed(ir, reduced3, narrow)
+    return prelude.narrowed(ir, reduced3, narrow)
 
 
 # aten::mse_loss(Tensor self, Tensor target, int reduction=1) -> Tensor
 # expand("mse_loss", lambda x, y, mode: reduced((x - y) * (x - y), mode), promote="same", widen=True)
 def mse_loss_default(ir: Builder, x: Value, y: Value, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, x, y)
     sub2 = op.sub(ir, x, y)
     mul3 = op.mul(ir, sub1, sub2)
     reduced4 = reduced(ir, mul3, mode)
-    return rt.narrowed(ir, reduced4, narrow)
+    return prelude.narrowed(ir, reduced4, narrow)
 
 
 def huber(ir: Builder, x: Value, target: Value, delta: float) -> Value:
@@ -71,7 +72,7 @@ def huber(ir: Builder, x: Value, target: Value, delta: float) -> Value:
 # aten::huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.) -> Tensor
 # spec("huber_loss")
 def huber_loss_default(ir: Builder, x: Value, target: Value, mode: int, delta: float) -> Value:
-    wide = rt.wide_type(rt.result_type(ir, [x, target]))
+    wide = prelude.wide_type(prelude.result_type(ir, [x, target]))
     cast1 = op.cast(ir, x, wide)
     cast2 = op.cast(ir, target, wide)
     huber3 = huber(ir, cast1, cast2, delta)
@@ -82,9 +83,9 @@ def huber_loss_default(ir: Builder, x: Value, target: Value, mode: int, delta: f
 # aten::smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.) -> Tensor
 # spec("smooth_l1_loss", promote="same", widen=True)
 def smooth_l1_loss_default(ir: Builder, x: Value, target: Value, mode: int, beta: float) -> Value:
-    promoted = rt.result_type(ir, [x, target])
+    promoted = prelude.result_type(ir, [x, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
     if not (beta >= 0.0):
@@ -96,15 +97,15 @@ def smooth_l1_loss_default(ir: Builder, x: Value, target: Value, mode: int, beta
         sub2 = op.sub(ir, x, target)
         value3 = op.abs(ir, sub2)
     reduced4 = reduced(ir, value3, mode)
-    return rt.narrowed(ir, reduced4, narrow)
+    return prelude.narrowed(ir, reduced4, narrow)
 
 
 # aten::poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> Tensor
 # spec("poisson_nll_loss", promote="same", widen=True)
 def poisson_nll_loss_default(ir: Builder, x: Value, target: Value, log_input: bool, with_stirling: bool, eps: float, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, target])
+    promoted = prelude.result_type(ir, [x, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
     item = aten_floats.as_float(ir, x)
@@ -135,7 +136,7 @@ def poisson_nll_loss_default(ir: Builder, x: Value, target: Value, log_input: bo
         where14 = op.where(ir, less_or_equal6, 0, add13)
         loss = op.add(ir, loss, where14)
     reduced15 = reduced(ir, loss, mode)
-    return rt.narrowed(ir, reduced15, narrow)
+    return prelude.narrowed(ir, reduced15, narrow)
 
 
 def x_log_x(ir: Builder, x: Value) -> Value:
@@ -148,9 +149,9 @@ def x_log_x(ir: Builder, x: Value) -> Value:
 # aten::kl_div(Tensor self, Tensor target, int reduction=1, *, bool log_target=False) -> Tensor
 # spec("kl_div", promote="same", widen=True)
 def kl_div_default(ir: Builder, x: Value, target: Value, mode: int, log_target: bool) -> Value:
-    promoted = rt.result_type(ir, [x, target])
+    promoted = prelude.result_type(ir, [x, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
     if log_target:
@@ -162,15 +163,15 @@ def kl_div_default(ir: Builder, x: Value, target: Value, mode: int, log_target: 
         mul4 = op.mul(ir, target, x)
         value5 = op.sub(ir, x_log_x3, mul4)
     reduced6 = reduced(ir, value5, mode)
-    return rt.narrowed(ir, reduced6, narrow)
+    return prelude.narrowed(ir, reduced6, narrow)
 
 
 # aten::binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor
 # spec("binary_cross_entropy", promote="same", operands=["self", "target"], widen=True)
 def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: Value | None, mode: int) -> Value:
-    promoted = rt.result_type(ir, [p, target])
+    promoted = prelude.result_type(ir, [p, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     p = ir.tensor(p, promoted)
     target = ir.tensor(target, promoted)
     given_p = p
@@ -197,7 +198,7 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
         gradients = gradients_logarithms.binary_cross_entropy_gradient(ir, rt.at(seeds, 0), result, given_p, given_target, given_weight, given_mode)
         marked = ir.end_gradient([result], [given_p, given_target, given_weight], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
-    return rt.narrowed(ir, result, narrow)
+    return prelude.narrowed(ir, result, narrow)
 
 
 def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
@@ -208,11 +209,11 @@ def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
 # aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
 # spec("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Value, weight: Value | None, positive_weight: Value | None, mode: int) -> Value:
-    if not (rt.is_floating(x.dtype) and rt.is_floating(target.dtype)):
+    if not (prelude.is_floating(x.dtype) and prelude.is_floating(target.dtype)):
         raise LoweringError("the input and the target must be floating point")
     item = x.dtype
     item_2 = target.dtype
-    item_3 = rt.wide_type(rt.promote_types(x.dtype, target.dtype))
+    item_3 = prelude.wide_type(rt.promote_types(x.dtype, target.dtype))
     own = item
     dtype = item_2
     wide = item_3
@@ -225,7 +226,7 @@ def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Valu
     surprise = rounded(ir, softplus2, own)
     if positive_weight is not None:
         cast3 = op.cast(ir, target, dtype)
-        mixed = rt.result_type(ir, [positive_weight, cast3])
+        mixed = prelude.result_type(ir, [positive_weight, cast3])
         sub4 = op.sub(ir, positive_weight, 1)
         cast5 = op.cast(ir, sub4, wide)
         mul6 = op.mul(ir, cast5, target)
@@ -291,7 +292,7 @@ def negative_likelihood(ir: Builder, x: Value, target: Value, weight: Value | No
 
 
 def weighted_mean(ir: Builder, loss: Value, total: Value, mode: int) -> Value:
-    if rt.reduction(mode) == "mean":
+    if prelude.reduction(mode) == "mean":
         reduced1 = reduced(ir, loss, 2)
         return op.div(ir, reduced1, total)
     else:
@@ -301,9 +302,9 @@ def weighted_mean(ir: Builder, loss: Value, total: Value, mode: int) -> Value:
 # aten::nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
 # spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -313,15 +314,15 @@ def nll_loss_default(ir: Builder, x: Value, target: Value, weight: Value | None,
     loss = items[0]
     total = items[1]
     weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    return rt.narrowed(ir, weighted_mean1, narrow)
+    return prelude.narrowed(ir, weighted_mean1, narrow)
 
 
 # aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
 # spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss2d_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -331,15 +332,15 @@ def nll_loss2d_default(ir: Builder, x: Value, target: Value, weight: Value | Non
     loss = items[0]
     total = items[1]
     weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    return rt.narrowed(ir, weighted_mean1, narrow)
+    return prelude.narrowed(ir, weighted_mean1, narrow)
 
 
 # aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
 # spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss_nd_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -349,15 +350,15 @@ def nll_loss_nd_default(ir: Builder, x: Value, target: Value, weight: Value | No
     loss = items[0]
     total = items[1]
     weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    return rt.narrowed(ir, weighted_mean1, narrow)
+    return prelude.narrowed(ir, weighted_mean1, narrow)
 
 
 # aten::nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
 # spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss_forward_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> tuple[Value, Value]:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -372,17 +373,17 @@ def nll_loss_forward_default(ir: Builder, x: Value, target: Value, weight: Value
     else:
         value2 = total
     wide = (weighted_mean1, value2)
-    narrowed3 = rt.narrowed(ir, wide[0], narrow)
-    narrowed4 = rt.narrowed(ir, wide[1], narrow)
+    narrowed3 = prelude.narrowed(ir, wide[0], narrow)
+    narrowed4 = prelude.narrowed(ir, wide[1], narrow)
     return (narrowed3, narrowed4)
 
 
 # aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
 # spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss2d_forward_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> tuple[Value, Value]:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -397,8 +398,8 @@ def nll_loss2d_forward_default(ir: Builder, x: Value, target: Value, weight: Val
     else:
         value2 = total
     wide = (weighted_mean1, value2)
-    narrowed3 = rt.narrowed(ir, wide[0], narrow)
-    narrowed4 = rt.narrowed(ir, wide[1], narrow)
+    narrowed3 = prelude.narrowed(ir, wide[0], narrow)
+    narrowed4 = prelude.narrowed(ir, wide[1], narrow)
     return (narrowed3, narrowed4)
 
 
@@ -427,15 +428,15 @@ def cross_entropy(ir: Builder, x: Value, target: Value, weight: Value | None, mo
     item_2 = x.dtype
     axis = item
     dtype = item_2
-    if rt.is_floating(target.dtype):
-        dtype = rt.result_type(ir, [x, target, weight])
-    cast1 = op.cast(ir, x, rt.wide_type(dtype))
+    if prelude.is_floating(target.dtype):
+        dtype = prelude.result_type(ir, [x, target, weight])
+    cast1 = op.cast(ir, x, prelude.wide_type(dtype))
     logs = op.log_softmax(ir, cast1, axis=axis)
     if weight is None:
         weights = None
     else:
         weights = op.cast(ir, weight, logs.dtype)
-    if rt.is_floating(target.dtype):
+    if prelude.is_floating(target.dtype):
         cast2 = op.cast(ir, target, logs.dtype)
         soft_cross_entropy3 = soft_cross_entropy(ir, logs, cast2, weights, mode, smoothing)
         return op.cast(ir, soft_cross_entropy3, dtype)
@@ -490,7 +491,7 @@ def torch_nn__linear_cross_entropy_batch_chunked_default(ir: Builder, x: Value, 
 def soft_margin_loss_default(ir: Builder, x: Value, target: Value, mode: int) -> Value:
     widened1 = aten_normalisation.widened(ir, x)
     neg2 = op.neg(ir, widened1)
-    cast3 = op.cast(ir, target, rt.wide_type(x.dtype))
+    cast3 = op.cast(ir, target, prelude.wide_type(x.dtype))
     exponent = op.mul(ir, neg2, cast3)
     exp4 = op.exp(ir, exponent)
     loss = op.log1p(ir, exp4)
@@ -504,9 +505,9 @@ def soft_margin_loss_default(ir: Builder, x: Value, target: Value, mode: int) ->
 # aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
 # spec("margin_ranking_loss", promote="same", widen=True)
 def margin_ranking_loss_default(ir: Builder, a: Value, b: Value, target: Value, margin: float, mode: int) -> Value:
-    promoted = rt.result_type(ir, [a, b, target])
+    promoted = prelude.result_type(ir, [a, b, target])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     target = ir.tensor(target, promoted)
@@ -517,15 +518,15 @@ def margin_ranking_loss_default(ir: Builder, a: Value, b: Value, target: Value, 
     add5 = op.add(ir, as_float4, margin)
     max6 = op.max(ir, add5, 0)
     reduced7 = reduced(ir, max6, mode)
-    return rt.narrowed(ir, reduced7, narrow)
+    return prelude.narrowed(ir, reduced7, narrow)
 
 
 # aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1., int reduction=1) -> Tensor
 # spec("hinge_embedding_loss", promote="float", operands=["self"], widen=True)
 def hinge_embedding_loss_default(ir: Builder, x: Value, target: Value, margin: float, mode: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     sign = op.cast(ir, target, x.dtype)
     equal1 = op.equal(ir, sign, 1)
@@ -538,7 +539,7 @@ def hinge_embedding_loss_default(ir: Builder, x: Value, target: Value, margin: f
     where8 = op.where(ir, logical_not7, x, 0)
     add9 = op.add(ir, where5, where8)
     reduced10 = reduced(ir, add9, mode)
-    return rt.narrowed(ir, reduced10, narrow)
+    return prelude.narrowed(ir, reduced10, narrow)
 
 
 def row_sums(ir: Builder, x: Value) -> Value:
@@ -548,9 +549,9 @@ def row_sums(ir: Builder, x: Value) -> Value:
 # aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0., int reduction=1) -> Tensor
 # spec("cosine_embedding_loss", promote="same", operands=["input1", "input2"], widen=True)
 def cosine_embedding_loss_default(ir: Builder, a: Value, b: Value, target: Value, margin: float, mode: int) -> Value:
-    promoted = rt.result_type(ir, [a, b])
+    promoted = prelude.result_type(ir, [a, b])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     items = []
@@ -578,7 +579,7 @@ def cosine_embedding_loss_default(ir: Builder, a: Value, b: Value, target: Value
     where14 = op.where(ir, equal11, max13, 0)
     where15 = op.where(ir, equal9, sub10, where14)
     reduced16 = reduced(ir, where15, mode)
-    return rt.narrowed(ir, reduced16, narrow)
+    return prelude.narrowed(ir, reduced16, narrow)
 
 
 # Unlike `relu`, it drops a NaN.
@@ -590,9 +591,9 @@ def hinged(ir: Builder, x: Value) -> Value:
 # aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, int reduction=1) -> Tensor
 # spec("multi_margin_loss", promote="same", operands=["self", "weight"], widen=True)
 def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, margin: Scalar, weight: Value | None, mode: int) -> Value:
-    promoted = rt.result_type(ir, [x, weight])
+    promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if weight is None:
         weight = None
@@ -622,15 +623,15 @@ def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, m
     div11 = op.div(ir, row_sums10, rt.at(scores.shape, 1))
     reshape12 = op.reshape(ir, div11, target.shape)
     reduced13 = reduced(ir, reshape12, mode)
-    return rt.narrowed(ir, reduced13, narrow)
+    return prelude.narrowed(ir, reduced13, narrow)
 
 
 # aten::multilabel_margin_loss_forward(Tensor self, Tensor target, int reduction) -> (Tensor output, Tensor is_target)
 # spec("multilabel_margin_loss_forward", promote="same", operands=["self"], widen=True)
 def multilabel_margin_loss_forward_default(ir: Builder, x: Value, target: Value, mode: int) -> tuple[Value, Value]:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     item = aten_tensors.with_rank(ir, x, 2)
     item_2 = aten_tensors.with_rank(ir, target, 2)
@@ -664,6 +665,6 @@ def multilabel_margin_loss_forward_default(ir: Builder, x: Value, target: Value,
     cast19 = op.cast(ir, is_target, x.dtype)
     reshape20 = op.reshape(ir, cast19, target.shape)
     wide = (reduced18, reshape20)
-    narrowed21 = rt.narrowed(ir, wide[0], narrow)
-    narrowed22 = rt.narrowed(ir, wide[1], narrow)
+    narrowed21 = prelude.narrowed(ir, wide[0], narrow)
+    narrowed22 = prelude.narrowed(ir, wide[1], narrow)
     return (narrowed21, narrowed22)

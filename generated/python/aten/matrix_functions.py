@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/matrix_functions`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -119,7 +120,7 @@ def exponential(ir: Builder, a: Value, reach: float) -> Value:
     result = rt.at(body[1], 0)
     greater24 = op.greater(ir, halvings, step)
     product_in_order25 = product_in_order(ir, result, result)
-    with_shape26 = rt.with_shape(ir, product_in_order25, a.shape)
+    with_shape26 = prelude.with_shape(ir, product_in_order25, a.shape)
     result = op.where(ir, greater24, with_shape26, result)
     last = ir.end_loop(count, going + [], first, [result], [])
     result = rt.at(last, 0)
@@ -170,7 +171,7 @@ def exponential_2(ir: Builder, a: Value, reach: float) -> Value:
     result = rt.at(body[1], 0)
     greater24 = op.greater(ir, halvings, step)
     matmul25 = op.matmul(ir, result, result)
-    with_shape26 = rt.with_shape(ir, matmul25, a.shape)
+    with_shape26 = prelude.with_shape(ir, matmul25, a.shape)
     result = op.where(ir, greater24, with_shape26, result)
     last = ir.end_loop(count, going + [], first, [result], [])
     result = rt.at(last, 0)
@@ -196,7 +197,7 @@ def linalg_matrix_exp_default(ir: Builder, x: Value) -> Value:
 # aten::linalg_vander(Tensor x, *, SymInt? N=None) -> Tensor
 # spec("linalg_vander", promote="sum")
 def linalg_vander_default(ir: Builder, x: Value, n: Size | None) -> Value:
-    promoted = rt.sum_type(rt.result_type(ir, [x]))
+    promoted = prelude.sum_type(prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     x = aten_tensors.with_rank(ir, x, 1)
     arange1 = aten_tensors.arange(ir, rt.at(x.shape, -1) if (n is None) else n)

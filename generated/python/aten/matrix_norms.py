@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -50,13 +51,13 @@ def matrix_norm(ir: Builder, a: Value, p: float, axes: list[int], keepdim: bool)
 # aten::linalg_matrix_norm(Tensor self, Scalar ord, int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
 # spec("linalg_matrix_norm.default", promote="same", widen=True)
 def linalg_matrix_norm_default(ir: Builder, a: Value, p: Scalar, dims: list[int], keepdim: bool, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [a]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [a]) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
     cfloat1 = rt.cfloat(p)
-    matrix_norm2 = matrix_norm(ir, a, cfloat1, rt.dimension_list(len(a.shape), dims), keepdim)
-    return rt.narrowed(ir, matrix_norm2, narrow)
+    matrix_norm2 = matrix_norm(ir, a, cfloat1, prelude.dimension_list(len(a.shape), dims), keepdim)
+    return prelude.narrowed(ir, matrix_norm2, narrow)
 
 
 def named_norm(ir: Builder, a: Value, name: str, axes: list[int], keepdim: bool) -> Value:
@@ -75,38 +76,38 @@ def named_norm(ir: Builder, a: Value, name: str, axes: list[int], keepdim: bool)
 # aten::linalg_matrix_norm.str_ord(Tensor self, str ord="fro", int[] dim=[-2, -1], bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
 # spec("linalg_matrix_norm.str_ord", "linalg_norm.ord_str", promote="same", widen=True)
 def linalg_matrix_norm_str_ord(ir: Builder, a: Value, name: str, dims: list[int], keepdim: bool, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [a]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [a]) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
-    named_norm1 = named_norm(ir, a, name, rt.dimension_list(len(a.shape), dims), keepdim)
-    return rt.narrowed(ir, named_norm1, narrow)
+    named_norm1 = named_norm(ir, a, name, prelude.dimension_list(len(a.shape), dims), keepdim)
+    return prelude.narrowed(ir, named_norm1, narrow)
 
 
 # aten::linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
 # spec("linalg_matrix_norm.str_ord", "linalg_norm.ord_str", promote="same", widen=True)
 def linalg_norm_ord_str(ir: Builder, a: Value, name: str, dims: list[int] | None, keepdim: bool, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [a]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [a]) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
-    named_norm1 = named_norm(ir, a, name, rt.dimension_list(len(a.shape), dims), keepdim)
-    return rt.narrowed(ir, named_norm1, narrow)
+    named_norm1 = named_norm(ir, a, name, prelude.dimension_list(len(a.shape), dims), keepdim)
+    return prelude.narrowed(ir, named_norm1, narrow)
 
 
 # aten::linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
 # spec("linalg_norm.default", promote="same", widen=True)
 def linalg_norm_default(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdim: bool, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    axes = rt.dimension_list(len(x.shape), dims)
+    axes = prelude.dimension_list(len(x.shape), dims)
     if (p is not None) and (len(axes) == 2):
         matrix_norm1 = matrix_norm(ir, x, rt.cfloat(p), axes, keepdim)
-        return rt.narrowed(ir, matrix_norm1, narrow)
+        return prelude.narrowed(ir, matrix_norm1, narrow)
     norm2 = aten_norms.norm(ir, x, p, dims, keepdim)
-    return rt.narrowed(ir, norm2, narrow)
+    return prelude.narrowed(ir, norm2, narrow)
 
 
 def infinite_if_singular(ir: Builder, condition: Value, info: Value) -> Value:

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/normalisation`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -13,7 +14,7 @@ from ..aten import tensors as aten_tensors
 
 
 def widened(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, rt.wide_type(x.dtype))
+    return op.cast(ir, x, prelude.wide_type(x.dtype))
 
 
 def parameter(ir: Builder, given: Value | None, shape: list[Size], neutral: float, dtype: DType) -> Value:
@@ -71,7 +72,7 @@ def running_after(ir: Builder, x: Value, mean: Value, variance: Value, momentum:
     batch_mean = items[0]
     batch_variance = items[1]
     at1 = rt.at(x.shape, 0)
-    count = rt.fits(at1 * rt.product(rt.sliced(x.shape, 2, None, 1)))
+    count = rt.fits(at1 * prelude.size_product(rt.sliced(x.shape, 2, None, 1)))
     update_running2 = update_running(ir, mean, batch_mean, momentum)
     unbiased3 = unbiased(ir, batch_variance, count)
     update_running4 = update_running(ir, variance, unbiased3, momentum)
@@ -115,7 +116,7 @@ def by_batch_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value
 # aten::batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
 # spec("batch_norm")
 def batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value | None, variance: Value | None, training: bool, momentum: float, eps: float, cudnn: bool) -> Value:
-    if sym.equal(rt.product(x.shape), 0) == 1:
+    if sym.equal(prelude.size_product(x.shape), 0) == 1:
         return x
     if not training:
         return by_running_statistics(ir, x, weight, bias, mean, variance, eps)
@@ -124,7 +125,7 @@ def batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value 
         new_mean = items[0]
         new_variance = items[1]
         at1 = rt.at(x.shape, 0)
-        empty = ir.tensor(sym.equal(rt.fits(at1 * rt.product(rt.sliced(x.shape, 2, None, 1))), 0), DType.bool)
+        empty = ir.tensor(sym.equal(rt.fits(at1 * prelude.size_product(rt.sliced(x.shape, 2, None, 1))), 0), DType.bool)
         where2 = op.where(ir, empty, mean, new_mean)
         ir.writes.append((3, where2))
         where3 = op.where(ir, empty, variance, new_variance)
@@ -274,7 +275,7 @@ def instance_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Val
         reduce_mean1 = op.reduce_mean(ir, means, [0])
         update_running2 = update_running(ir, mean, reduce_mean1, momentum)
         ir.writes.append((3, update_running2))
-        unbiased3 = unbiased(ir, variances, rt.product(rt.sliced(x.shape, 2, None, 1)))
+        unbiased3 = unbiased(ir, variances, prelude.size_product(rt.sliced(x.shape, 2, None, 1)))
         reduce_mean4 = op.reduce_mean(ir, unbiased3, [0])
         update_running5 = update_running(ir, variance, reduce_mean4, momentum)
         ir.writes.append((4, update_running5))
@@ -308,7 +309,7 @@ def group_norm_default(ir: Builder, x: Value, groups: int, weight: Value | None,
 def first_normalised(ir: Builder, x: Value, shape: list[Size]) -> int:
     if not ((0 < len(shape)) and (len(shape) <= len(x.shape))):
         raise LoweringError("the normalised shape must have at least one axis, and no more than the input")
-    rt.assume(ir, rt.shapes_equal(rt.sliced(x.shape, rt.fits(-len(shape)), None, 1), shape), "the input must end in the normalised shape")
+    prelude.assume(ir, prelude.shapes_equal(rt.sliced(x.shape, rt.fits(-len(shape)), None, 1), shape), "the input must end in the normalised shape")
     return rt.fits(len(x.shape) - len(shape))
 
 
@@ -332,7 +333,7 @@ def layer_norm_default(ir: Builder, x: Value, shape: list[Size], weight: Value |
 def norm_except(ir: Builder, v: Value, dim: int) -> Value:
     items = []
     for axis in rt.int_range(0, len(v.shape), 1):
-        if (dim == (-1)) or (axis != rt.dimension(dim, len(v.shape))):
+        if (dim == (-1)) or (axis != prelude.dimension(dim, len(v.shape))):
             items.append(axis)
     axes = items
     widened1 = widened(ir, v)
@@ -392,7 +393,7 @@ def native_layer_norm_default(ir: Builder, x: Value, shape: list[Size], weight: 
     mean = items[0]
     variance = items[1]
     dtype = parameter_type(ir, x, [weight, bias])
-    tensor2 = ir.tensor(sym.equal(rt.product(shape), 0), DType.bool)
+    tensor2 = ir.tensor(sym.equal(prelude.size_product(shape), 0), DType.bool)
     mean = op.where(ir, tensor2, 0, mean)
     by_layer3 = by_layer(ir, x, shape, weight, bias, eps)
     saved4 = saved(ir, mean, dtype)

@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -16,7 +17,7 @@ from ..gradients import norms as gradients_norms
 
 
 def vector_norm(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool) -> Value:
-    if ((p == 2.0) and (len(axes) != 0)) and (not rt.is_complex(x.dtype)):
+    if ((p == 2.0) and (len(axes) != 0)) and (not prelude.is_complex(x.dtype)):
         return op.reduce_l2(ir, x, axes, keepdims=keepdim)
     size = op.abs(ir, x)
     if p == 0.0:
@@ -47,18 +48,18 @@ def vector_norm_with_gradient(ir: Builder, x: Value, p: float, axes: list[int], 
 
 def norm(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdim: bool) -> Value:
     value1 = 2.0 if (p is None) else rt.cfloat(p)
-    return vector_norm_with_gradient(ir, x, value1, rt.dimension_list(len(x.shape), dims), keepdim)
+    return vector_norm_with_gradient(ir, x, value1, prelude.dimension_list(len(x.shape), dims), keepdim)
 
 
 # aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
 # expand("norm.Scalar", lambda x, p: norm(x, p, None, False), promote="same", widen=True)
 def norm_scalar(ir: Builder, x: Value, p: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     norm1 = norm(ir, x, p, None, False)
-    return rt.narrowed(ir, norm1, narrow)
+    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor
@@ -66,45 +67,45 @@ def norm_scalar(ir: Builder, x: Value, p: Scalar) -> Value:
 def norm_scalaropt_dtype(ir: Builder, x: Value, p: Scalar | None, dtype: DType) -> Value:
     promoted = dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     norm1 = norm(ir, x, p, None, False)
-    return rt.narrowed(ir, norm1, narrow)
+    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor
 # expand("norm.ScalarOpt_dim", lambda x, p, dims, keepdim: norm(x, p, dims, keepdim), promote="same", widen= ...
 def norm_scalaropt_dim(ir: Builder, x: Value, p: Scalar | None, dims: list[int], keepdim: bool) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     norm1 = norm(ir, x, p, dims, keepdim)
-    return rt.narrowed(ir, norm1, narrow)
+    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor
 # expand("dist", lambda x, y, p: norm(x - y, p, None, False), promote="same", widen=True)
 def dist_default(ir: Builder, x: Value, y: Value, p: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, x, y)
     norm2 = norm(ir, sub1, p, None, False)
-    return rt.narrowed(ir, norm2, narrow)
+    return prelude.narrowed(ir, norm2, narrow)
 
 
 # aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
 # spec("linalg_vector_norm", "norm.ScalarOpt_dim_dtype", promote="same", widen=True)
 def linalg_vector_norm_default(ir: Builder, x: Value, p: Scalar, dims: list[int] | None, keepdim: bool, dtype: DType | None) -> Value:
-    promoted = rt.result_type(ir, [x]) if (dtype is None) else dtype
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     norm1 = norm(ir, x, p, dims, keepdim)
-    return rt.narrowed(ir, norm1, narrow)
+    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor
@@ -112,23 +113,23 @@ def linalg_vector_norm_default(ir: Builder, x: Value, p: Scalar, dims: list[int]
 def norm_scalaropt_dim_dtype(ir: Builder, x: Value, p: Scalar | None, dims: list[int], keepdim: bool, dtype: DType) -> Value:
     promoted = dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     norm1 = norm(ir, x, p, dims, keepdim)
-    return rt.narrowed(ir, norm1, narrow)
+    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor
 # spec("renorm", promote="same", widen=True)
 def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     cfloat1 = rt.cfloat(p)
     items = []
     for axis in rt.int_range(0, len(x.shape), 1):
-        if axis != rt.dimension(dim, len(x.shape)):
+        if axis != prelude.dimension(dim, len(x.shape)):
             items.append(axis)
     norms = vector_norm_with_gradient(ir, x, cfloat1, items, True)
     greater2 = op.greater(ir, norms, limit)
@@ -137,36 +138,36 @@ def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) ->
     where5 = op.where(ir, greater2, div4, 1)
     cast6 = op.cast(ir, where5, x.dtype)
     mul7 = op.mul(ir, x, cast6)
-    return rt.narrowed(ir, mul7, narrow)
+    return prelude.narrowed(ir, mul7, narrow)
 
 
 # aten::pairwise_distance(Tensor x1, Tensor x2, float p=2., float eps=9.9999999999999995e-07, bool keepdim=False) -> Tensor
 # spec("pairwise_distance", promote="same", widen=True)
 def pairwise_distance_default(ir: Builder, x: Value, y: Value, p: float, eps: float, keepdim: bool) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     sub1 = op.sub(ir, x, y)
     as_float2 = aten_floats.as_float(ir, sub1)
     add3 = op.add(ir, as_float2, eps)
     norm4 = norm(ir, add3, p, [-1], keepdim)
-    return rt.narrowed(ir, norm4, narrow)
+    return prelude.narrowed(ir, norm4, narrow)
 
 
 # aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor
 # spec("cosine_similarity", promote="same", widen=True)
 def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: float) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     shape = rt.broadcast_shapes([x.shape, y.shape])
     x = op.expand(ir, x, shape)
     y = op.expand(ir, y, shape)
-    axes = rt.dimension_list(len(x.shape), [dim])
+    axes = prelude.dimension_list(len(x.shape), [dim])
     vector_norm_with_gradient1 = vector_norm_with_gradient(ir, x, 2.0, axes, True)
     max2 = op.max(ir, vector_norm_with_gradient1, eps)
     x = op.div(ir, x, max2)
@@ -175,7 +176,7 @@ def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: fl
     y = op.div(ir, y, max4)
     mul5 = op.mul(ir, x, y)
     reduce_sum6 = op.reduce_sum(ir, mul5, axes, keepdims=False)
-    return rt.narrowed(ir, reduce_sum6, narrow)
+    return prelude.narrowed(ir, reduce_sum6, narrow)
 
 
 # Along the last axis. Points with no coordinates are at distance 0 in every norm.
@@ -230,15 +231,15 @@ def distances_by_product(ir: Builder, x: Value, y: Value) -> Value:
 # aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor
 # spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     given_x = x
     given_y = y
     given_p = p
     given_mode = mode
-    if rt.wide_type(y.dtype) != x.dtype:
+    if prelude.wide_type(y.dtype) != x.dtype:
         raise LoweringError("the two sets of points must have one dtype")
     y = op.cast(ir, y, x.dtype)
     at1 = rt.at(x.shape, -2)
@@ -251,7 +252,7 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
             gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
             marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
             result = rt.at(marked, 0)
-        return rt.narrowed(ir, result, narrow)
+        return prelude.narrowed(ir, result, narrow)
     if (choice == 1) or (not (few != 0)):
         result = distances_by_product(ir, x, y)
         if ir.differentiates([result]):
@@ -259,7 +260,7 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
             gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
             marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
             result = rt.at(marked, 0)
-        return rt.narrowed(ir, result, narrow)
+        return prelude.narrowed(ir, result, narrow)
     flag = ir.tensor(few, DType.bool)
     ir.open_graph()
     result_2 = distances_by_gaps(ir, x, y, p)
@@ -275,17 +276,17 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
         gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
         marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
-    return rt.narrowed(ir, result, narrow)
+    return prelude.narrowed(ir, result, narrow)
 
 
 # aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
 # spec("cdist", "_cdist_forward", promote="same", operands=["x1"], widen=True)
 def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    if rt.wide_type(y.dtype) != x.dtype:
+    if prelude.wide_type(y.dtype) != x.dtype:
         raise LoweringError("the two sets of points must have one dtype")
     y = op.cast(ir, y, x.dtype)
     at1 = rt.at(x.shape, -2)
@@ -293,10 +294,10 @@ def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int |
     choice = 0 if (mode is None) else mode
     if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
         distances_by_gaps2 = distances_by_gaps(ir, x, y, p)
-        return rt.narrowed(ir, distances_by_gaps2, narrow)
+        return prelude.narrowed(ir, distances_by_gaps2, narrow)
     if (choice == 1) or (not (few != 0)):
         distances_by_product3 = distances_by_product(ir, x, y)
-        return rt.narrowed(ir, distances_by_product3, narrow)
+        return prelude.narrowed(ir, distances_by_product3, narrow)
     flag = ir.tensor(few, DType.bool)
     ir.open_graph()
     result = distances_by_gaps(ir, x, y, p)
@@ -306,13 +307,13 @@ def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int |
     otherwise = ir.close_graph([result])
     chosen = ir.join_branches(flag, then, otherwise)
     result = rt.at(chosen, 0)
-    return rt.narrowed(ir, result, narrow)
+    return prelude.narrowed(ir, result, narrow)
 
 
 # aten::pdist(Tensor self, float p=2.) -> Tensor
 # spec("pdist", "_pdist_forward", promote="same")
 def pdist_default(ir: Builder, x: Value, p: float) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     n = rt.at(x.shape, 0)
     arange1 = aten_tensors.arange(ir, n)
@@ -320,7 +321,7 @@ def pdist_default(ir: Builder, x: Value, p: float) -> Value:
     arange3 = aten_tensors.arange(ir, n)
     less4 = op.less(ir, unsqueeze2, arange3)
     non_zero5 = op.non_zero(ir, less4)
-    pairs = rt.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
+    pairs = prelude.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
     take_at6 = aten_tensors.take_at(ir, pairs, 0, 0)
     gather7 = op.gather(ir, x, take_at6)
     take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)
@@ -332,7 +333,7 @@ def pdist_default(ir: Builder, x: Value, p: float) -> Value:
 # aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
 # spec("pdist", "_pdist_forward", promote="same")
 def pdist_forward_default(ir: Builder, x: Value, p: float) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     n = rt.at(x.shape, 0)
     arange1 = aten_tensors.arange(ir, n)
@@ -340,7 +341,7 @@ def pdist_forward_default(ir: Builder, x: Value, p: float) -> Value:
     arange3 = aten_tensors.arange(ir, n)
     less4 = op.less(ir, unsqueeze2, arange3)
     non_zero5 = op.non_zero(ir, less4)
-    pairs = rt.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
+    pairs = prelude.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
     take_at6 = aten_tensors.take_at(ir, pairs, 0, 0)
     gather7 = op.gather(ir, x, take_at6)
     take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)

@@ -24,8 +24,8 @@ def by_axis(ir: Builder, x: Value, pad: list[Size]) -> list[Size]:
 def cropped(ir: Builder, x: Value, pads: list[Size]) -> Value:
     items = []
     for i in rt.int_range(0, len(x.shape), 1):
-        size_greater_equal1 = rt.greater_equal(rt.at(pads, i), 0)
-        if not ((size_greater_equal1 * rt.greater_equal(rt.at(pads, rt.fits(i + len(x.shape))), 0)) == 1):
+        size_greater_equal1 = sym.less_equal(0, rt.at(pads, i))
+        if not ((size_greater_equal1 * sym.less_equal(0, rt.at(pads, rt.fits(i + len(x.shape))))) == 1):
             items.append(i)
     axes = items
     if len(axes) == 0:

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/patches`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -51,7 +52,7 @@ def sliding(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int
 # `x` with its last `count` axes merged.
 def planes(ir: Builder, x: Value, count: int) -> Value:
     sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
-    return op.reshape(ir, x, sliced1 + [rt.product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
+    return op.reshape(ir, x, sliced1 + [prelude.size_product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
 
 
 # The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.

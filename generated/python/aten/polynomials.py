@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/polynomials`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -133,7 +134,7 @@ def degree_of(ir: Builder, n: Value) -> Value:
 # aten::special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -143,7 +144,7 @@ def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> V
 # aten::special_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -153,7 +154,7 @@ def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # aten::special_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -163,7 +164,7 @@ def special_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 # aten::special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -175,7 +176,7 @@ def special_shifted_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Val
 # aten::special_shifted_chebyshev_polynomial_t.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -187,7 +188,7 @@ def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Sc
 # aten::special_shifted_chebyshev_polynomial_t.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x_2, x_2)
@@ -199,7 +200,7 @@ def special_shifted_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: V
 # aten::special_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -209,7 +210,7 @@ def special_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> V
 # aten::special_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -219,7 +220,7 @@ def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # aten::special_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -229,7 +230,7 @@ def special_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 # aten::special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -241,7 +242,7 @@ def special_shifted_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Val
 # aten::special_shifted_chebyshev_polynomial_u.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -253,7 +254,7 @@ def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Sc
 # aten::special_shifted_chebyshev_polynomial_u.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x_2, x_2)
@@ -265,7 +266,7 @@ def special_shifted_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: V
 # aten::special_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -275,7 +276,7 @@ def special_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> V
 # aten::special_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -285,7 +286,7 @@ def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # aten::special_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -295,7 +296,7 @@ def special_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 # aten::special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -307,7 +308,7 @@ def special_shifted_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Val
 # aten::special_shifted_chebyshev_polynomial_v.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -319,7 +320,7 @@ def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Sc
 # aten::special_shifted_chebyshev_polynomial_v.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x_2, x_2)
@@ -331,7 +332,7 @@ def special_shifted_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: V
 # aten::special_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -341,7 +342,7 @@ def special_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> V
 # aten::special_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -351,7 +352,7 @@ def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # aten::special_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -361,7 +362,7 @@ def special_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) ->
 # aten::special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -373,7 +374,7 @@ def special_shifted_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Val
 # aten::special_shifted_chebyshev_polynomial_w.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
@@ -385,7 +386,7 @@ def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Sc
 # aten::special_shifted_chebyshev_polynomial_w.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     add1 = op.add(ir, x_2, x_2)
@@ -437,7 +438,7 @@ def recurrence_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 # aten::special_legendre_polynomial_p(Tensor x, Tensor n) -> Tensor
 # expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -447,7 +448,7 @@ def special_legendre_polynomial_p_default(ir: Builder, x: Value, n: Value) -> Va
 # aten::special_legendre_polynomial_p.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -457,7 +458,7 @@ def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # aten::special_legendre_polynomial_p.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -507,7 +508,7 @@ def recurrence_3(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 # aten::special_laguerre_polynomial_l(Tensor x, Tensor n) -> Tensor
 # expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -518,7 +519,7 @@ def special_laguerre_polynomial_l_default(ir: Builder, x: Value, n: Value) -> Va
 # aten::special_laguerre_polynomial_l.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -529,7 +530,7 @@ def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # aten::special_laguerre_polynomial_l.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -585,7 +586,7 @@ def hermite(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 # aten::special_hermite_polynomial_h(Tensor x, Tensor n) -> Tensor
 # expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -596,7 +597,7 @@ def special_hermite_polynomial_h_default(ir: Builder, x: Value, n: Value) -> Val
 # aten::special_hermite_polynomial_h.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -607,7 +608,7 @@ def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> V
 # aten::special_hermite_polynomial_h.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -661,7 +662,7 @@ def hermite_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
 # aten::special_hermite_polynomial_he(Tensor x, Tensor n) -> Tensor
 # expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_default(ir: Builder, x: Value, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
@@ -671,7 +672,7 @@ def special_hermite_polynomial_he_default(ir: Builder, x: Value, n: Value) -> Va
 # aten::special_hermite_polynomial_he.n_scalar(Tensor x, Scalar n) -> Tensor
 # expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
     n_2 = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n_2)
@@ -681,7 +682,7 @@ def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # aten::special_hermite_polynomial_he.x_scalar(Scalar x, Tensor n) -> Tensor
 # expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x_2 = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/pooling`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -37,7 +38,7 @@ def fractional_table(ir: Builder, n: Size, kernel: int, windows: Size, sample: V
 # The maximum of each window, and its entry of `table`: that of the last NaN, else of the first of equals.
 def greatest_tap(ir: Builder, taps: Value, table: Value) -> tuple[Value, Value]:
     best = op.arg_max(ir, taps, -1)
-    if rt.is_floating(taps.dtype):
+    if prelude.is_floating(taps.dtype):
         is_nan1 = op.is_nan(ir, taps)
         arange2 = aten_tensors.arange(ir, rt.at(taps.shape, -1))
         where3 = op.where(ir, is_nan1, arange2, -1)
@@ -118,7 +119,7 @@ def fractional_max_pool3d_default(ir: Builder, x: Value, kernel: list[int], wind
 def max_unpool(ir: Builder, x: Value, indices: Value, size: list[Size], reduction: str) -> Value:
     count = len(size)
     sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
-    zeros = aten_tensors.full(ir, sliced1 + [rt.product(size)], 0, x.dtype)
+    zeros = aten_tensors.full(ir, sliced1 + [prelude.size_product(size)], 0, x.dtype)
     planes2 = aten_patches.planes(ir, indices, count)
     planes3 = aten_patches.planes(ir, x, count)
     placed = op.scatter_elements(ir, zeros, planes2, planes3, axis=-1, reduction=reduction)
@@ -171,7 +172,7 @@ def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], pa
         s = items_2[1]
         p = items_2[2]
         d = items_2[3]
-        rt.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
+        prelude.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
         if ceil_mode:
             size_sub4 = rt.fits(rt.fits(p + s) - 1)
             value5 = sym.minimum(size_sub4, rt.fits(d * rt.fits(k - 1)))
@@ -184,8 +185,8 @@ def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], pa
 
 # Whether the only window is the whole image.
 def is_global(ir: Builder, x: Value, kernel: list[Size], pads: list[Size]) -> bool:
-    shapes_equal1 = rt.shapes_equal(rt.sliced(x.shape, rt.fits(-len(kernel)), None, 1), kernel)
-    return (shapes_equal1 * sym.equal(rt.total(rt.sliced(pads, None, len(kernel), 1)), 0)) == 1
+    shapes_equal1 = prelude.shapes_equal(rt.sliced(x.shape, rt.fits(-len(kernel)), None, 1), kernel)
+    return (shapes_equal1 * sym.equal(prelude.size_total(rt.sliced(pads, None, len(kernel), 1)), 0)) == 1
 
 
 def are_fixed(ir: Builder, sizes: list[Size]) -> bool:
@@ -231,7 +232,7 @@ def window_sums(ir: Builder, x: Value, axis: int, table: Value, counted: Value) 
 # For what the IR's operator does not take: integers, and a kernel or a stride that is dynamic.
 def summed_average(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], count_padding: bool, divisor: int | None) -> Value:
     count = len(kernel)
-    item = op.cast(ir, x, rt.wide_type(x.dtype))
+    item = op.cast(ir, x, prelude.wide_type(x.dtype))
     item_2 = ir.tensor(1, DType.int64)
     total = item
     taps = item_2
@@ -274,21 +275,21 @@ def avg_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list
     item_2 = rt.sliced(pads, None, count, 1)
     image = item
     before = item_2
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         value1 = is_global(ir, x, kernel, pads)
     else:
         value1 = False
     if value1 and True:
         global_average_pool2 = op.global_average_pool(ir, image)
         return aten_patches.batched_like(ir, global_average_pool2, x)
-    if not rt.is_floating(x.dtype):
+    if not prelude.is_floating(x.dtype):
         value4 = True
     else:
         are_fixed3 = are_fixed(ir, kernel + stride)
         value4 = not are_fixed3
     if value4:
         return summed_average(ir, x, kernel, stride, pads, count_padding, None)
-    if count_padding and (not (rt.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
+    if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
         repeated6 = rt.repeated([0], count)
         items_4 = []
@@ -307,9 +308,9 @@ def avg_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list
         item_4 = repeated6 + items_4
         pads = item_4
         count_padding = False
-    clong_list7 = rt.clong_list(kernel)
-    clong_list8 = rt.clong_list(stride)
-    average_pool9 = op.average_pool(ir, image, clong_list7, clong_list8, rt.clong_list(pads), count_include_pad=count_padding)
+    clong_list7 = prelude.clong_list(kernel)
+    clong_list8 = prelude.clong_list(stride)
+    average_pool9 = op.average_pool(ir, image, clong_list7, clong_list8, prelude.clong_list(pads), count_include_pad=count_padding)
     return aten_patches.batched_like(ir, average_pool9, x)
 
 
@@ -353,7 +354,7 @@ def dividing_kernel(ir: Builder, sizes: list[Size], windows: list[Size]) -> list
         n_2 = items_5[2]
         items_6.append(rt.is_constant(k) and (sym.equal(rt.fits(k * m_2), n_2) == 1))
     divides = all(items_6)
-    return rt.clong_list(kernel) if divides else []
+    return prelude.clong_list(kernel) if divides else []
 
 
 # Where each window starts and ends, as columns.
@@ -387,7 +388,7 @@ def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:
         batched3 = aten_patches.batched(ir, x, count)
         average_pool4 = op.average_pool(ir, batched3, kernel, kernel, rt.repeated([0, 0], count))
         return aten_patches.batched_like(ir, average_pool4, x)
-    y = op.cast(ir, x, rt.wide_type(x.dtype))
+    y = op.cast(ir, x, prelude.wide_type(x.dtype))
     items_2 = []
     column = windows
     for index in rt.int_range(0, len(column), 1):
@@ -453,14 +454,14 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
     item_2 = rt.sliced(pads, None, count, 1)
     image = item
     before = item_2
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         value1 = is_global(ir, x, kernel, pads)
     else:
         value1 = False
     if value1 and (divisor is None):
         global_average_pool2 = op.global_average_pool(ir, image)
         return aten_patches.batched_like(ir, global_average_pool2, x)
-    if not rt.is_floating(x.dtype):
+    if not prelude.is_floating(x.dtype):
         value4 = True
     else:
         are_fixed3 = are_fixed(ir, kernel + stride)
@@ -468,12 +469,12 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
     if value4:
         return summed_average(ir, x, kernel, stride, pads, count_padding, divisor)
     if divisor is not None:
-        clong_list5 = rt.clong_list(kernel)
-        clong_list6 = rt.clong_list(stride)
-        mean = op.average_pool(ir, image, clong_list5, clong_list6, rt.clong_list(pads), count_include_pad=True)
-        mul7 = op.mul(ir, mean, rt.float_div(float(rt.clong(rt.product(kernel))), float(divisor)))
+        clong_list5 = prelude.clong_list(kernel)
+        clong_list6 = prelude.clong_list(stride)
+        mean = op.average_pool(ir, image, clong_list5, clong_list6, prelude.clong_list(pads), count_include_pad=True)
+        mul7 = op.mul(ir, mean, rt.float_div(float(rt.clong(prelude.size_product(kernel))), float(divisor)))
         return aten_patches.batched_like(ir, mul7, x)
-    if count_padding and (not (rt.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
+    if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
         repeated9 = rt.repeated([0], count)
         items_4 = []
@@ -492,9 +493,9 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
         item_4 = repeated9 + items_4
         pads = item_4
         count_padding = False
-    clong_list10 = rt.clong_list(kernel)
-    clong_list11 = rt.clong_list(stride)
-    average_pool12 = op.average_pool(ir, image, clong_list10, clong_list11, rt.clong_list(pads), count_include_pad=count_padding)
+    clong_list10 = prelude.clong_list(kernel)
+    clong_list11 = prelude.clong_list(stride)
+    average_pool12 = op.average_pool(ir, image, clong_list10, clong_list11, prelude.clong_list(pads), count_include_pad=count_padding)
     return aten_patches.batched_like(ir, average_pool12, x)
 
 
@@ -577,14 +578,14 @@ def max_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list
     stride = items[1]
     pads = items[2]
     is_global1 = is_global(ir, x, kernel, pads)
-    if is_global1 and (rt.greatest(dilation) == 1):
+    if is_global1 and (prelude.int_greatest(dilation) == 1):
         return global_max_with_gradient(ir, x, count)
     are_fixed2 = are_fixed(ir, kernel + stride)
     if are_fixed2:
         batched3 = aten_patches.batched(ir, x, count)
-        clong_list4 = rt.clong_list(kernel)
-        clong_list5 = rt.clong_list(stride)
-        clong_list6 = rt.clong_list(pads)
+        clong_list4 = prelude.clong_list(kernel)
+        clong_list5 = prelude.clong_list(stride)
+        clong_list6 = prelude.clong_list(pads)
         per_axis7 = aten_patches.per_axis(ir, dilation, count)
         max_pool8 = op.max_pool(ir, batched3, clong_list4, clong_list5, clong_list6, per_axis7)
         return aten_patches.batched_like(ir, max_pool8, x)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/products`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -87,7 +88,7 @@ def linear_default(ir: Builder, x: Value, weight: Value, bias: Value | None) -> 
 # aten::outer(Tensor self, Tensor vec2) -> Tensor
 # spec("outer", "ger", promote="same")
 def outer_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     unsqueeze1 = op.unsqueeze(ir, x, [1])
@@ -97,7 +98,7 @@ def outer_default(ir: Builder, x: Value, y: Value) -> Value:
 # aten::ger(Tensor self, Tensor vec2) -> Tensor
 # spec("outer", "ger", promote="same")
 def ger_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     unsqueeze1 = op.unsqueeze(ir, x, [1])
@@ -133,35 +134,35 @@ def addmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha
 # aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addmv", "baddbmm.default", widen=True, promote="same")
 def addmv_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, a, b])
+    promoted = prelude.result_type(ir, [x, a, b])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     matmul1 = op.matmul(ir, a, b)
     add_product2 = add_product(ir, x, matmul1, beta, alpha)
-    return rt.narrowed(ir, add_product2, narrow)
+    return prelude.narrowed(ir, add_product2, narrow)
 
 
 # aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addmv", "baddbmm.default", widen=True, promote="same")
 def baddbmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, a, b])
+    promoted = prelude.result_type(ir, [x, a, b])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
     matmul1 = op.matmul(ir, a, b)
     add_product2 = add_product(ir, x, matmul1, beta, alpha)
-    return rt.narrowed(ir, add_product2, narrow)
+    return prelude.narrowed(ir, add_product2, narrow)
 
 
 # aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addbmm")
 def addbmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    wide = rt.wide_type(x.dtype)
+    wide = prelude.wide_type(x.dtype)
     cast1 = op.cast(ir, a, wide)
     cast2 = op.cast(ir, b, wide)
     products = op.matmul(ir, cast1, cast2)
@@ -198,7 +199,7 @@ def addr_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha:
     dtype = aten_tensors.common_type(ir, [x, a, b])
     items = []
     for one in [x, a, b]:
-        items.append(op.cast(ir, one, rt.wide_type(dtype)))
+        items.append(op.cast(ir, one, prelude.wide_type(dtype)))
     items_2 = rt.of_length(items, 3)
     x = rt.at(items_2, 0)
     a = rt.at(items_2, 1)
@@ -229,18 +230,18 @@ def chain_matmul_default(ir: Builder, factors: list[Value]) -> Value:
 # aten::linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor
 # spec("linalg_vecdot", widen=True, promote="same")
 def linalg_vecdot_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     conj1 = op.conj(ir, x)
     terms = op.mul(ir, conj1, y)
     if len(terms.shape) != 0:
-        value2 = op.reduce_sum(ir, terms, [rt.dimension(dim, len(terms.shape))], keepdims=False)
+        value2 = op.reduce_sum(ir, terms, [prelude.dimension(dim, len(terms.shape))], keepdims=False)
     else:
         value2 = terms
-    return rt.narrowed(ir, value2, narrow)
+    return prelude.narrowed(ir, value2, narrow)
 
 
 # aten::kron(Tensor self, Tensor other) -> Tensor
@@ -284,12 +285,12 @@ def rotated(ir: Builder, x: Value, axis: int, by: int) -> Value:
 # aten::linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor
 # spec("linalg_cross", widen=True, promote="same")
 def linalg_cross_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     rotated1 = rotated(ir, x, axis, 1)
     rotated2 = rotated(ir, y, axis, 2)
     mul3 = op.mul(ir, rotated1, rotated2)
@@ -297,11 +298,11 @@ def linalg_cross_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
     rotated5 = rotated(ir, y, axis, 1)
     mul6 = op.mul(ir, rotated4, rotated5)
     sub7 = op.sub(ir, mul3, mul6)
-    return rt.narrowed(ir, sub7, narrow)
+    return prelude.narrowed(ir, sub7, narrow)
 
 
 def cross_product(ir: Builder, x: Value, y: Value, dim: int) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     rotated1 = rotated(ir, x, axis, 1)
     rotated2 = rotated(ir, y, axis, 2)
     mul3 = op.mul(ir, rotated1, rotated2)
@@ -314,19 +315,19 @@ def cross_product(ir: Builder, x: Value, y: Value, dim: int) -> Value:
 # aten::cross(Tensor self, Tensor other, int? dim=None) -> Tensor
 # spec("cross", widen=True, promote="same")
 def cross_default(ir: Builder, x: Value, y: Value, dim: int | None) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     if dim is not None:
         cross_product1 = cross_product(ir, x, y, dim)
-        return rt.narrowed(ir, cross_product1, narrow)
+        return prelude.narrowed(ir, cross_product1, narrow)
     shape = rt.broadcast_shapes([x.shape, y.shape])
     items = []
     for size in x.shape:
         items.append(sym.equal(size, 3))
-    rt.assume(ir, rt.greater(rt.total(items), 0), "an axis has the size 3")
+    prelude.assume(ir, sym.less(0, prelude.size_total(items)), "an axis has the size 3")
     result = aten_tensors.full(ir, shape, 0, x.dtype)
     for axis in rt.int_range(0, len(x.shape), 1)[::-1]:
         if sym.equal(rt.at(x.shape, axis), 3) == 1:
@@ -337,14 +338,14 @@ def cross_default(ir: Builder, x: Value, y: Value, dim: int | None) -> Value:
             result_2 = result
             ir.open_graph()
             cross_product2 = cross_product(ir, x, y, axis)
-            result = rt.with_shape(ir, cross_product2, shape)
+            result = prelude.with_shape(ir, cross_product2, shape)
             then = ir.close_graph([result])
             ir.open_graph()
             otherwise = ir.close_graph([result_2])
             chosen = ir.join_branches(flag_2, then, otherwise)
             result = rt.at(chosen, 0)
-    with_shape3 = rt.with_shape(ir, result, shape)
-    return rt.narrowed(ir, with_shape3, narrow)
+    with_shape3 = prelude.with_shape(ir, result, shape)
+    return prelude.narrowed(ir, with_shape3, narrow)
 
 
 # Each run of rows times its own matrix. The matrix of an empty run is never read.

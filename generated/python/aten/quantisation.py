@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/quantisation`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -12,7 +13,7 @@ from ..aten import tensors as aten_tensors
 
 # The nearest integer level, before it is clamped. PyTorch multiplies by the reciprocal, in float32.
 def levels(ir: Builder, x: Value, scale: Value, zero: Value) -> Value:
-    wide = rt.wide_type(x.dtype)
+    wide = prelude.wide_type(x.dtype)
     cast1 = op.cast(ir, x, wide)
     reciprocal2 = op.reciprocal(ir, scale)
     cast3 = op.cast(ir, reciprocal2, wide)
@@ -77,9 +78,9 @@ def fake_quantize_per_tensor_affine_tensor_qparams(ir: Builder, x: Value, scale:
 # aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor
 # spec("fake_quantize_per_channel_affine")
 def fake_quantize_per_channel_affine_default(ir: Builder, x: Value, scale: Value, zero: Value, axis: int, low: int, high: int) -> Value:
-    if not rt.is_integer(zero.dtype):
+    if not prelude.is_integer(zero.dtype):
         raise LoweringError("the zero points must be integers")
-    axis = rt.dimension(axis, len(x.shape))
+    axis = prelude.dimension(axis, len(x.shape))
     cast1 = op.cast(ir, scale, DType.float32)
     along2 = aten_tensors.along(ir, cast1, axis, len(x.shape))
     along3 = aten_tensors.along(ir, zero, axis, len(x.shape))

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/resizing`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -52,8 +53,8 @@ def follows_sizes(ir: Builder, x: Value, sizes: list[Size], scales: list[float])
         m = items_2[1]
         scale = items_2[2]
         if scale > 0.0:
-            if float(rt.floor(scale * 1024.0)) == (scale * 1024.0):
-                size_mul3 = rt.fits(n * rt.floor(scale * 1024.0))
+            if float(prelude.floor(scale * 1024.0)) == (scale * 1024.0):
+                size_mul3 = rt.fits(n * prelude.floor(scale * 1024.0))
                 value4 = sym.equal(size_mul3, rt.fits(m * 1024)) == 1
             else:
                 value4 = False
@@ -100,7 +101,7 @@ def nearest_pixels(ir: Builder, n: Size, m: Size, scale: float, shift: float, dt
         step = source_step(ir, n, m, scale, False, DType.float32)
         if (scale > 0.0) and (shift == 0.0):
             size_equal8 = sym.equal(m, n)
-            truth_or9 = rt.either(size_equal8, sym.equal(m, rt.fits(2 * n)))
+            truth_or9 = prelude.truth_or(size_equal8, sym.equal(m, rt.fits(2 * n)))
             source_step10 = source_step(ir, n, m, 0.0, False, DType.float32)
             step = choose(ir, truth_or9, source_step10, step)
         cast11 = op.cast(ir, step, DType.float64)
@@ -120,7 +121,7 @@ def nearest(ir: Builder, x: Value, sizes: list[Size], scales: list[float], shift
     if value1:
         return op.resize(ir, x, scales=factors, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
     dtype = DType.float64 if (x.dtype == DType.float64) else DType.float32
-    small = sym.less_equal(rt.total(sizes), 128) if (len(sizes) == 2) else 0
+    small = sym.less_equal(prelude.size_total(sizes), 128) if (len(sizes) == 2) else 0
     items = []
     column = sizes
     for index in rt.int_range(0, len(column), 1):
@@ -267,7 +268,7 @@ def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode:
         raise LoweringError(("the input needs " + rt.text(rt.fits(len(sizes) + 2))) + " axes")
     if mode in ["nearest", "nearest-exact"]:
         return nearest(ir, x, sizes, scales, 0.0 if (mode == "nearest") else 0.5)
-    if not rt.is_floating(x.dtype):
+    if not prelude.is_floating(x.dtype):
         raise LoweringError("how PyTorch rounds interpolated integers depends on the processor; cast to float")
     if (not antialias) and (x.dtype != DType.float64):
         if align_corners:
@@ -281,12 +282,12 @@ def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode:
         corners = "align_corners" if align_corners else "half_pixel"
         return op.resize(ir, x, sizes=rt.sliced(x.shape, None, 2, 1) + sizes, mode=mode, coordinate_transformation_mode=corners)
     if antialias:
-        size_greater3 = rt.greater(rt.at(sizes, 1), 1)
-        truth_or5 = rt.either(size_greater3, sym.equal(rt.at(sizes, 0), 1))
+        size_greater3 = sym.less(1, rt.at(sizes, 1))
+        truth_or5 = prelude.truth_or(size_greater3, sym.equal(rt.at(sizes, 0), 1))
         at4 = rt.at(sizes, 0)
-        sound = rt.either(truth_or5, sym.equal(at4, rt.at(x.shape, 2)))
-        rt.assume(ir, sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row")
-    y = op.cast(ir, x, rt.wide_type(x.dtype))
+        sound = prelude.truth_or(truth_or5, sym.equal(at4, rt.at(x.shape, 2)))
+        prelude.assume(ir, sound, "the output must be wider than 1, where PyTorch's antialiasing repeats the first row")
+    y = op.cast(ir, x, prelude.wide_type(x.dtype))
     for i in rt.int_range(0, len(sizes), 1)[::-1]:
         if antialias:
             int_add6 = rt.fits(2 + i)
@@ -328,8 +329,8 @@ def upsample_nearest3d_default(ir: Builder, x: Value, size: list[Size], d: float
 
 
 def scaled(ir: Builder, n: Size, scale: float) -> Size:
-    if float(rt.floor(scale * 1024.0)) == (scale * 1024.0):
-        return sym.floordiv(rt.fits(n * rt.floor(scale * 1024.0)), 1024)
+    if float(prelude.floor(scale * 1024.0)) == (scale * 1024.0):
+        return sym.floordiv(rt.fits(n * prelude.floor(scale * 1024.0)), 1024)
     tensor1 = ir.tensor(n, DType.float64)
     mul2 = op.mul(ir, tensor1, scale)
     cast3 = op.cast(ir, mul2, DType.int64)

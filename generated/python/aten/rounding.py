@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -17,7 +18,7 @@ from ..gradients import kinks as gradients_kinks
 # aten::floor(Tensor self) -> Tensor
 # convert("floor", 1)
 def floor_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.floor(ir, x)
 
@@ -25,7 +26,7 @@ def floor_default(ir: Builder, x: Value) -> Value:
 # aten::ceil(Tensor self) -> Tensor
 # convert("ceil", 1)
 def ceil_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.ceil(ir, x)
 
@@ -33,7 +34,7 @@ def ceil_default(ir: Builder, x: Value) -> Value:
 # aten::round(Tensor self) -> Tensor
 # convert("round.default", 1, "round")
 def round_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return op.round(ir, x)
 
@@ -41,7 +42,7 @@ def round_default(ir: Builder, x: Value) -> Value:
 # aten::trunc(Tensor self) -> Tensor
 # expand("trunc", lambda x: truncated(x))
 def trunc_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return aten_floats.truncated(ir, x)
 
@@ -49,7 +50,7 @@ def trunc_default(ir: Builder, x: Value) -> Value:
 # aten::frac(Tensor self) -> Tensor
 # expand("frac", lambda x: x - truncated(x))
 def frac_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     truncated1 = aten_floats.truncated(ir, x)
     return op.sub(ir, x, truncated1)
@@ -58,7 +59,7 @@ def frac_default(ir: Builder, x: Value) -> Value:
 # aten::signbit(Tensor self) -> Tensor
 # expand("signbit", lambda x: sign_bit(x))
 def signbit_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return aten_floats.sign_bit(ir, x)
 
@@ -66,7 +67,7 @@ def signbit_default(ir: Builder, x: Value) -> Value:
 # aten::copysign.Scalar(Tensor self, Scalar other) -> Tensor
 # expand("copysign", lambda x, y: copy_sign(x, y), promote="float")
 def copysign_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     return aten_floats.copy_sign(ir, x, y_2)
@@ -75,7 +76,7 @@ def copysign_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 # aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
 # expand("copysign", lambda x, y: copy_sign(x, y), promote="float")
 def copysign_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x, y]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     return aten_floats.copy_sign(ir, x, y)
@@ -90,14 +91,14 @@ def fix_default(ir: Builder, x: Value) -> Value:
 # aten::round.decimals(Tensor self, *, int decimals) -> Tensor
 # spec("round.decimals", "special_round", promote="same", widen=True)
 def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if decimals == 0:
         round1 = op.round(ir, x)
-        return rt.narrowed(ir, round1, narrow)
-    if not rt.is_floating(x.dtype):
+        return prelude.narrowed(ir, round1, narrow)
+    if not prelude.is_floating(x.dtype):
         raise LoweringError("only floats can be rounded to a number of decimals")
     unit = rt.real_function("pow", 10.0, float(rt.fits(abs(decimals))))
     if decimals > 0:
@@ -108,20 +109,20 @@ def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
         div4 = op.div(ir, x, unit)
         round5 = op.round(ir, div4)
         value6 = op.mul(ir, round5, unit)
-    return rt.narrowed(ir, value6, narrow)
+    return prelude.narrowed(ir, value6, narrow)
 
 
 # aten::special_round(Tensor self, *, int decimals=0) -> Tensor
 # spec("round.decimals", "special_round", promote="same", widen=True)
 def special_round_default(ir: Builder, x: Value, decimals: int) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     if decimals == 0:
         round1 = op.round(ir, x)
-        return rt.narrowed(ir, round1, narrow)
-    if not rt.is_floating(x.dtype):
+        return prelude.narrowed(ir, round1, narrow)
+    if not prelude.is_floating(x.dtype):
         raise LoweringError("only floats can be rounded to a number of decimals")
     unit = rt.real_function("pow", 10.0, float(rt.fits(abs(decimals))))
     if decimals > 0:
@@ -132,15 +133,15 @@ def special_round_default(ir: Builder, x: Value, decimals: int) -> Value:
         div4 = op.div(ir, x, unit)
         round5 = op.round(ir, div4)
         value6 = op.mul(ir, round5, unit)
-    return rt.narrowed(ir, value6, narrow)
+    return prelude.narrowed(ir, value6, narrow)
 
 
 # aten::sign(Tensor self) -> Tensor
 # spec("sign", "sgn")
 def sign_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         equal1 = op.equal(ir, x, 0)
         abs2 = op.abs(ir, x)
         length = op.where(ir, equal1, 1, abs2)
@@ -149,7 +150,7 @@ def sign_default(ir: Builder, x: Value) -> Value:
         imag5 = op.imag(ir, x)
         div6 = op.div(ir, imag5, length)
         return op.complex(ir, div4, div6)
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         is_nan7 = op.is_nan(ir, x)
         sign8 = op.sign(ir, x)
         return op.where(ir, is_nan7, 0, sign8)
@@ -160,9 +161,9 @@ def sign_default(ir: Builder, x: Value) -> Value:
 # aten::sgn(Tensor self) -> Tensor
 # spec("sign", "sgn")
 def sgn_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         equal1 = op.equal(ir, x, 0)
         abs2 = op.abs(ir, x)
         length = op.where(ir, equal1, 1, abs2)
@@ -171,7 +172,7 @@ def sgn_default(ir: Builder, x: Value) -> Value:
         imag5 = op.imag(ir, x)
         div6 = op.div(ir, imag5, length)
         return op.complex(ir, div4, div6)
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         is_nan7 = op.is_nan(ir, x)
         sign8 = op.sign(ir, x)
         return op.where(ir, is_nan7, 0, sign8)
@@ -197,12 +198,12 @@ def times_power_of_two(ir: Builder, x: Value, n: Value) -> Value:
 # aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("ldexp", promote="none")
 def ldexp_tensor(ir: Builder, x: Value, n: Value) -> Value:
-    if (rt.is_floating(x.dtype) and (not rt.is_floating(n.dtype))) and (not rt.is_complex(n.dtype)):
+    if (prelude.is_floating(x.dtype) and (not prelude.is_floating(n.dtype))) and (not prelude.is_complex(n.dtype)):
         tensor1 = ir.tensor(x, DType.float64)
         tensor2 = ir.tensor(n, DType.float64)
         times_power_of_two3 = times_power_of_two(ir, tensor1, tensor2)
         return op.cast(ir, times_power_of_two3, x.dtype)
-    dtype = rt.float_type(ir, rt.result_type(ir, [x, n]))
+    dtype = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     tensor4 = ir.tensor(x, dtype)
     tensor5 = ir.tensor(n, dtype)
     pow6 = op.pow(ir, 2, tensor5)
@@ -226,7 +227,7 @@ def binary_exponent(ir: Builder, x: Value) -> Value:
 # aten::nextafter(Tensor self, Tensor other) -> Tensor
 # spec("nextafter", promote="same")
 def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     given_x = x
@@ -281,7 +282,7 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
 
 # aten::frexp.Tensor(Tensor self) -> (Tensor mantissa, Tensor exponent)
 def frexp_tensor(ir: Builder, x: Value) -> tuple[Value, Value]:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     wide = op.cast(ir, x, DType.float64)
     is_finite1 = aten_floats.is_finite(ir, x)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/sampling`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -17,16 +18,16 @@ def uniform(ir: Builder, shape: list[Size], dtype: DType, low: float, high: floa
     if not (low <= high):
         raise LoweringError(((("the range from " + rt.text(low)) + " to ") + rt.text(high)) + " is empty")
     parts = rt.real_type(dtype)
-    draws = op.random_uniform(ir, (shape + [2]) if rt.is_complex(dtype) else shape, parts)
+    draws = op.random_uniform(ir, (shape + [2]) if prelude.is_complex(dtype) else shape, parts)
     if (low != 0.0) or (high != 1.0):
         epsilon1 = aten_tensors.epsilon(ir, parts)
         top = max(high - ((0.75 * epsilon1) * abs(high)), low)
-        cast2 = op.cast(ir, draws, rt.wide_type(parts))
+        cast2 = op.cast(ir, draws, prelude.wide_type(parts))
         mul3 = op.mul(ir, cast2, high - low)
         add4 = op.add(ir, mul3, low)
         min5 = op.min(ir, add4, top)
         draws = op.cast(ir, min5, parts)
-    if rt.is_complex(dtype):
+    if prelude.is_complex(dtype):
         return op.view_as_complex(ir, draws)
     else:
         return draws
@@ -75,7 +76,7 @@ def uniform_default(ir: Builder, x: Value, low: float, high: float) -> Value:
 
 
 def standard_normal(ir: Builder, shape: list[Size], dtype: DType) -> Value:
-    if rt.is_complex(dtype):
+    if prelude.is_complex(dtype):
         random_normal1 = op.random_normal(ir, shape + [2], rt.real_type(dtype))
         mul2 = op.mul(ir, random_normal1, rt.real_function("sqrt", 0.5))
         return op.view_as_complex(ir, mul2)
@@ -155,7 +156,7 @@ def normal_float_tensor(ir: Builder, mean: float, deviation: Value) -> Value:
 # aten::log_normal(Tensor self, float mean=1., float std=2., *, Generator? generator=None) -> Tensor
 # expand( "log_normal", lambda x, mean, deviation: op.cast(op.exp(normal(x.shape, wide_type(x.dtype), mean,  ...
 def log_normal_default(ir: Builder, x: Value, mean: float, deviation: float) -> Value:
-    normal1 = normal(ir, x.shape, rt.wide_type(x.dtype), mean, deviation)
+    normal1 = normal(ir, x.shape, prelude.wide_type(x.dtype), mean, deviation)
     exp2 = op.exp(ir, normal1)
     return op.cast(ir, exp2, x.dtype)
 
@@ -188,11 +189,11 @@ def normal_tensor_tensor(ir: Builder, mean: Value, deviation: Value) -> Value:
 
 # From `low` to `last`, inclusive.
 def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size) -> Value:
-    rt.assume(ir, sym.less_equal(low, last), "the range of the random integers is empty")
+    prelude.assume(ir, sym.less_equal(low, last), "the range of the random integers is empty")
     tensor1 = ir.tensor(last, DType.float64)
     sub2 = op.sub(ir, tensor1, low)
     count = op.add(ir, sub2, 1)
-    size_greater_equal3 = rt.greater_equal(low, -2147483648)
+    size_greater_equal3 = sym.less_equal(-2147483648, low)
     if (size_greater_equal3 * sym.less(last, 4294967296)) == 1:
         fine4 = fine(ir, shape)
         mul5 = op.mul(ir, fine4, count)
@@ -310,7 +311,7 @@ def randint_like_low_generator_dtype(ir: Builder, x: Value, low: Size, high: Siz
 
 # Up to this, `dtype` holds every natural number.
 def last_whole(ir: Builder, dtype: DType) -> int:
-    if rt.is_floating(dtype):
+    if prelude.is_floating(dtype):
         epsilon1 = aten_tensors.epsilon(ir, dtype)
         return rt.truncate(rt.float_div(2.0, epsilon1))
     else:

@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -12,7 +13,7 @@ from ..aten import tensors as aten_tensors
 
 
 def accumulated(ir: Builder, x: Value, dim: int) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         return x
     if x.dtype == DType.bool:
@@ -25,16 +26,16 @@ def accumulated(ir: Builder, x: Value, dim: int) -> Value:
 # aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
 # expand("cumsum", lambda x, dim, dtype: accumulated(x, dim, op.cum_sum), promote="sum", widen=True)
 def cumsum_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.sum_type(rt.result_type(ir, [x])) if (dtype is None) else dtype
+    promoted = prelude.sum_type(prelude.result_type(ir, [x])) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     accumulated1 = accumulated(ir, x, dim)
-    return rt.narrowed(ir, accumulated1, narrow)
+    return prelude.narrowed(ir, accumulated1, narrow)
 
 
 def accumulated_2(ir: Builder, x: Value, dim: int) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         return x
     if x.dtype == DType.bool:
@@ -47,17 +48,17 @@ def accumulated_2(ir: Builder, x: Value, dim: int) -> Value:
 # aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
 # expand("cumprod", lambda x, dim, dtype: accumulated(x, dim, op.cum_prod), promote="sum", widen=True)
 def cumprod_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = rt.sum_type(rt.result_type(ir, [x])) if (dtype is None) else dtype
+    promoted = prelude.sum_type(prelude.result_type(ir, [x])) if (dtype is None) else dtype
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     accumulated1 = accumulated_2(ir, x, dim)
-    return rt.narrowed(ir, accumulated1, narrow)
+    return prelude.narrowed(ir, accumulated1, narrow)
 
 
 # Each pass doubles the reach of every element. The last of equals wins, and NaN wins over numbers.
 def running_extreme(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -105,7 +106,7 @@ def cummax_default(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
 
 # Each pass doubles the reach of every element. The last of equals wins, and NaN wins over numbers.
 def running_extreme_2(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -154,15 +155,15 @@ def cummin_default(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
 # aten::logcumsumexp(Tensor self, int dim) -> Tensor
 # spec("logcumsumexp", promote="float", widen=True)
 def logcumsumexp_default(ir: Builder, x: Value, dim: int) -> Value:
-    promoted = rt.float_type(ir, rt.result_type(ir, [x]))
+    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
-    promoted = rt.wide_type(promoted)
+    promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         raise LoweringError("the branch of the complex logarithm depends on the order of the sum")
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
-        return rt.narrowed(ir, x, narrow)
+        return prelude.narrowed(ir, x, narrow)
     n = rt.at(x.shape, axis)
     reach = ir.tensor(1, DType.int64)
     going = op.less(ir, reach, n)
@@ -191,4 +192,4 @@ def logcumsumexp_default(ir: Builder, x: Value, dim: int) -> Value:
     x = rt.at(last, 0)
     reach = rt.at(last, 1)
     going = rt.at(last, 2)
-    return rt.narrowed(ir, x, narrow)
+    return prelude.narrowed(ir, x, narrow)

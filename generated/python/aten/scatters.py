@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/scatters`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -16,7 +17,7 @@ from ..gradients import scatters as gradients_scatters
 # As `Tensor.index_copy`. `values` broadcasts.
 def put_slices(ir: Builder, x: Value, dim: int, index: Value, values: Value, reduction: str) -> Value:
     rows = aten_tensors.with_rank(ir, x, 1)
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     index = aten_tensors.flat(ir, index)
     shape = aten_tensors.with_size(ir, rows.shape, axis, rt.at(index.shape, 0))
     cast1 = op.cast(ir, values, x.dtype)
@@ -44,7 +45,7 @@ def put_elements_along(ir: Builder, x: Value, axis: int, index: Value, values: V
     index = aten_tensors.with_rank(ir, index, 1)
     if len(index.shape) != len(x.shape):
         numel1 = aten_tensors.numel(ir, index)
-        rt.assume(ir, sym.equal(numel1, 0), "the index must have as many axes as the tensor")
+        prelude.assume(ir, sym.equal(numel1, 0), "the index must have as many axes as the tensor")
         return x
     for i in rt.int_range(0, len(values.shape), 1):
         values = aten_tensors.take_span(ir, values, i, 0, rt.at(index.shape, i))
@@ -59,7 +60,7 @@ def put_elements(ir: Builder, x: Value, dim: int, index: Value, values: Value, r
         flat1 = aten_tensors.flat(ir, x)
         put_elements_along2 = put_elements_along(ir, flat1, 0, index, values, reduction)
         return op.reshape(ir, put_elements_along2, [])
-    return put_elements_along(ir, x, rt.dimension(dim, len(x.shape)), index, values, reduction)
+    return put_elements_along(ir, x, prelude.dimension(dim, len(x.shape)), index, values, reduction)
 
 
 # aten::scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor
@@ -131,7 +132,7 @@ def reduce_into(ir: Builder, x: Value, dim: int, index: Value, values: Value, re
     count = put_elements(ir, full2, dim, index, tensor3, "add")
     max4 = op.max(ir, count, 1)
     divisor = op.cast(ir, max4, x.dtype)
-    if rt.is_integer(x.dtype):
+    if prelude.is_integer(x.dtype):
         mod5 = op.mod(ir, total, divisor)
         sub6 = op.sub(ir, total, mod5)
         return op.div(ir, sub6, divisor)
@@ -199,7 +200,7 @@ def index_add_default(ir: Builder, x: Value, dim: int, index: Value, values: Val
         tensor1 = ir.tensor(factor, x.dtype)
         scaled = op.logical_and(ir, values, tensor1)
     else:
-        scaled = rt.alpha(ir, values, factor)
+        scaled = prelude.alpha(ir, values, factor)
     return put_slices(ir, x, dim, index, scaled, "add")
 
 
@@ -219,7 +220,7 @@ def reduce_into_2(ir: Builder, x: Value, dim: int, index: Value, values: Value, 
     count = put_slices(ir, full2, dim, index, tensor3, "add")
     max4 = op.max(ir, count, 1)
     divisor = op.cast(ir, max4, x.dtype)
-    if rt.is_integer(x.dtype):
+    if prelude.is_integer(x.dtype):
         mod5 = op.mod(ir, total, divisor)
         sub6 = op.sub(ir, total, mod5)
         return op.div(ir, sub6, divisor)

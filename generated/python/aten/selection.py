@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -35,7 +36,7 @@ def clamped(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Val
 # aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_self(ir: Builder, condition: Value, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
@@ -45,7 +46,7 @@ def where_self(ir: Builder, condition: Value, x: Value, y: Value) -> Value:
 # aten::where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
@@ -55,7 +56,7 @@ def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Valu
 # aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalarother(ir: Builder, condition: Value, x: Value, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
@@ -65,7 +66,7 @@ def where_scalarother(ir: Builder, condition: Value, x: Value, y: Scalar) -> Val
 # aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalar(ir: Builder, condition: Value, x: Scalar, y: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x_2 = ir.tensor(x, promoted)
     y_2 = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
@@ -89,7 +90,7 @@ def masked_fill_tensor(ir: Builder, x: Value, mask: Value, value: Value) -> Valu
 # aten::heaviside(Tensor self, Tensor values) -> Tensor
 # expand("heaviside", lambda x, values: op.where(x == 0, values, op.cast(x > 0, x.dtype)), promote="same")
 def heaviside_default(ir: Builder, x: Value, values: Value) -> Value:
-    promoted = rt.result_type(ir, [x, values])
+    promoted = prelude.result_type(ir, [x, values])
     x = ir.tensor(x, promoted)
     values = ir.tensor(values, promoted)
     equal1 = op.equal(ir, x, 0)
@@ -101,7 +102,7 @@ def heaviside_default(ir: Builder, x: Value, values: Value) -> Value:
 # aten::maximum(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "max", promote="same")
 def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     given_x = x
@@ -118,7 +119,7 @@ def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
 # aten::max.other(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "max", promote="same")
 def max_other(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     given_x = x
@@ -135,7 +136,7 @@ def max_other(ir: Builder, x: Value, other: Value) -> Value:
 # aten::minimum(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "min", promote="same")
 def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     given_x = x
@@ -152,7 +153,7 @@ def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
 # aten::min.other(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "min", promote="same")
 def min_other(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = rt.result_type(ir, [x, other])
+    promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
     given_x = x
@@ -169,7 +170,7 @@ def min_other(ir: Builder, x: Value, other: Value) -> Value:
 # aten::fmax(Tensor self, Tensor other) -> Tensor
 # expand("fmax", lambda x, y: op.where(op.is_nan(y) | (x >= y), x, y), promote="same")
 def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     given_x = x
@@ -189,7 +190,7 @@ def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
 # aten::fmin(Tensor self, Tensor other) -> Tensor
 # expand("fmin", lambda x, y: op.where(op.is_nan(y) | (x <= y), x, y), promote="same")
 def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = rt.result_type(ir, [x, y])
+    promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     given_x = x
@@ -209,7 +210,7 @@ def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
 # aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
 # spec("clamp", promote="same")
 def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
-    promoted = rt.result_type(ir, [x, low, high])
+    promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
     if low is None:
         low = None
@@ -236,7 +237,7 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
 # aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
 # spec("clamp", promote="same")
 def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
-    promoted = rt.result_type(ir, [x, low, high])
+    promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
     if low is None:
         low_2 = None
@@ -263,7 +264,7 @@ def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None
 # aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor
 # expand("clamp_min", lambda x, low: clamped(x, low, None), promote="same")
 def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
-    promoted = rt.result_type(ir, [x, low])
+    promoted = prelude.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
     low = ir.tensor(low, promoted)
     given_x = x
@@ -280,7 +281,7 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
 # aten::clamp_min(Tensor self, Scalar min) -> Tensor
 # expand("clamp_min", lambda x, low: clamped(x, low, None), promote="same")
 def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, low])
+    promoted = prelude.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
     low_2 = ir.tensor(low, promoted)
     given_x = x
@@ -297,7 +298,7 @@ def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
 # aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor
 # expand("clamp_max", lambda x, high: clamped(x, None, high), promote="same")
 def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
-    promoted = rt.result_type(ir, [x, high])
+    promoted = prelude.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
     high = ir.tensor(high, promoted)
     given_x = x
@@ -314,7 +315,7 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
 # aten::clamp_max(Tensor self, Scalar max) -> Tensor
 # expand("clamp_max", lambda x, high: clamped(x, None, high), promote="same")
 def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
-    promoted = rt.result_type(ir, [x, high])
+    promoted = prelude.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
     high_2 = ir.tensor(high, promoted)
     given_x = x
@@ -331,7 +332,7 @@ def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
 # aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
 # spec("clamp", promote="same")
 def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
-    promoted = rt.result_type(ir, [x, low, high])
+    promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
     if low is None:
         low = None
@@ -358,7 +359,7 @@ def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) ->
 # aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
 # spec("clamp", promote="same")
 def clip_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
-    promoted = rt.result_type(ir, [x, low, high])
+    promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
     if low is None:
         low_2 = None
@@ -394,9 +395,9 @@ def made_finite(ir: Builder, x: Value, missing: float | None, positive: float | 
 
 # aten::nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor
 def nan_to_num_default(ir: Builder, x: Value, missing: float | None, positive: float | None, negative: float | None) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         items = []
         real1 = op.real(ir, x)
         imag2 = op.imag(ir, x)
@@ -405,7 +406,7 @@ def nan_to_num_default(ir: Builder, x: Value, missing: float | None, positive: f
         parts = items
         at3 = rt.at(parts, 0)
         return op.complex(ir, at3, rt.at(parts, 1))
-    if rt.is_floating(x.dtype):
+    if prelude.is_floating(x.dtype):
         return made_finite(ir, x, missing, positive, negative)
     else:
         return x

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/slices`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -17,14 +18,14 @@ from ..aten import tensors as aten_tensors
 def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
-    rt.assume(ir, rt.greater(step, 0), "the step must be positive")
+    prelude.assume(ir, sym.less(0, step), "the step must be positive")
     if rt.is_constant(step):
         return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
     span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
     stride = sym.maximum(step, 1)
     arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
     mul2 = op.mul(ir, arange1, stride)
-    return op.gather(ir, span, mul2, axis=rt.dimension(dim, len(x.shape)))
+    return op.gather(ir, span, mul2, axis=prelude.dimension(dim, len(x.shape)))
 
 
 # aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
@@ -32,8 +33,8 @@ def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: 
 def select_copy_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be indexed")
-    size_greater_equal1 = rt.greater_equal(index, rt.at(x.shape, dim))
-    if rt.either(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
+    size_greater_equal1 = sym.less_equal(rt.at(x.shape, dim), index)
+    if prelude.truth_or(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
         raise LoweringError(("index " + rt.text(index)) + " is out of range")
     return aten_tensors.take_at(ir, x, dim, index)
 
@@ -42,7 +43,7 @@ def split(ir: Builder, x: Value, dim: int, sizes: list[Size]) -> list[Value]:
     if len(sizes) == 1:
         return [x]
     else:
-        return op.split(ir, x, sizes, rt.dimension(dim, len(x.shape)))
+        return op.split(ir, x, sizes, prelude.dimension(dim, len(x.shape)))
 
 
 # aten::split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
@@ -85,7 +86,7 @@ def piece_count(ir: Builder, total: Size, size: Size) -> int:
     if rt.is_constant(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size)):
         return rt.clong(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size))
     for count in rt.int_range(1, 65, 1):
-        guard1 = rt.guard(ir, sym.less_equal(total, rt.fits(count * size)), ("the axis splits into at most " + rt.text(count)) + " pieces")
+        guard1 = prelude.guard(ir, sym.less_equal(total, rt.fits(count * size)), ("the axis splits into at most " + rt.text(count)) + " pieces")
         if guard1:
             return count
     raise LoweringError(("a dynamic axis cannot be split into more than " + rt.text(64)) + " pieces")
@@ -105,15 +106,15 @@ def split_copy_tensor(ir: Builder, x: Value, size: Size, dim: int) -> list[Value
 
 def wrapped(ir: Builder, position: Size, size: Size) -> Size:
     size_less1 = sym.less(position, 0)
-    return rt.select(size_less1, rt.fits(position + size), position)
+    return prelude.select(size_less1, rt.fits(position + size), position)
 
 
 def narrow(ir: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
-    size = rt.at(x.shape, rt.dimension(dim, len(x.shape)))
+    size = rt.at(x.shape, prelude.dimension(dim, len(x.shape)))
     first = wrapped(ir, start, size)
-    size_greater_equal1 = rt.greater_equal(first, 0)
-    truth_and2 = size_greater_equal1 * rt.greater_equal(length, 0)
-    rt.assume(ir, truth_and2 * sym.less_equal(rt.fits(first + length), size), "narrow must stay within the axis")
+    size_greater_equal1 = sym.less_equal(0, first)
+    truth_and2 = size_greater_equal1 * sym.less_equal(0, length)
+    prelude.assume(ir, truth_and2 * sym.less_equal(rt.fits(first + length), size), "narrow must stay within the axis")
     return aten_tensors.take_span(ir, x, dim, first, length)
 
 
@@ -145,10 +146,10 @@ def chunk_sizes(ir: Builder, total: Size, chunks: int) -> list[Size]:
         value2 = True
     else:
         size_equal1 = sym.equal(total, 0)
-        value2 = rt.guard(ir, rt.either(size_equal1, rt.greater(total, rt.fits(rt.fits(chunks - 1) * size))), ("there are " + rt.text(chunks)) + " chunks")
+        value2 = prelude.guard(ir, prelude.truth_or(size_equal1, sym.less(rt.fits(rt.fits(chunks - 1) * size), total)), ("there are " + rt.text(chunks)) + " chunks")
     if value2:
         return equal_sizes(ir, total, size, chunks)
-    rt.assume(ir, rt.greater(total, 0), "the axis is not empty")
+    prelude.assume(ir, sym.less(0, total), "the axis is not empty")
     return split_sizes(ir, total, size)
 
 
@@ -164,23 +165,23 @@ def unsafe_chunk_default(ir: Builder, x: Value, chunks: int, dim: int) -> list[V
 def slice_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
-    rt.assume(ir, rt.greater(step, 0), "the step must be positive")
+    prelude.assume(ir, sym.less(0, step), "the step must be positive")
     if rt.is_constant(step):
         return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
     span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
     stride = sym.maximum(step, 1)
     arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
     mul2 = op.mul(ir, arange1, stride)
-    return op.gather(ir, span, mul2, axis=rt.dimension(dim, len(x.shape)))
+    return op.gather(ir, span, mul2, axis=prelude.dimension(dim, len(x.shape)))
 
 
 # Where a slice's bound falls on an axis of `size`.
 def clamped(ir: Builder, bound: Size, size: Size) -> Size:
-    if rt.greater_equal(bound, 0) == 1:
+    if sym.less_equal(0, bound) == 1:
         return sym.minimum(bound, size)
     size_less1 = sym.less(bound, 0)
     size_add2 = rt.fits(sym.maximum(bound, rt.fits(-size)) + size)
-    return rt.select(size_less1, size_add2, sym.minimum(bound, size))
+    return prelude.select(size_less1, size_add2, sym.minimum(bound, size))
 
 
 # `x` with `values` in place of as many entries from `start`, which all lie within the axis.
@@ -197,7 +198,7 @@ def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Va
     kept = items
     if len(kept) != 0:
         concat4 = op.concat(ir, kept, axis)
-        return rt.with_shape(ir, concat4, x.shape)
+        return prelude.with_shape(ir, concat4, x.shape)
     else:
         return x
 
@@ -205,7 +206,7 @@ def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Va
 # aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
 # spec("slice_scatter")
 def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if start is None:
         first = 0
     else:
@@ -214,14 +215,14 @@ def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start:
         return put_span(ir, x, axis, first, values)
     count = rt.at(values.shape, axis)
     range1 = op.range(ir, first, rt.fits(first + rt.fits(count * step)), delta=step)
-    with_shape2 = rt.with_shape(ir, range1, [count])
+    with_shape2 = prelude.with_shape(ir, range1, [count])
     return aten_scatters.put_slices(ir, x, axis, with_shape2, values, "none")
 
 
 # aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
 # inverse("slice.Tensor")
 def slice_tensor_inverse(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if start is None:
         first = 0
     else:
@@ -230,7 +231,7 @@ def slice_tensor_inverse(ir: Builder, x: Value, values: Value, dim: int, start: 
         return put_span(ir, x, axis, first, values)
     count = rt.at(values.shape, axis)
     range1 = op.range(ir, first, rt.fits(first + rt.fits(count * step)), delta=step)
-    with_shape2 = rt.with_shape(ir, range1, [count])
+    with_shape2 = prelude.with_shape(ir, range1, [count])
     return aten_scatters.put_slices(ir, x, axis, with_shape2, values, "none")
 
 
@@ -239,8 +240,8 @@ def slice_tensor_inverse(ir: Builder, x: Value, values: Value, dim: int, start: 
 def select_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be indexed")
-    size_greater_equal1 = rt.greater_equal(index, rt.at(x.shape, dim))
-    if rt.either(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
+    size_greater_equal1 = sym.less_equal(rt.at(x.shape, dim), index)
+    if prelude.truth_or(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
         raise LoweringError(("index " + rt.text(index)) + " is out of range")
     return aten_tensors.take_at(ir, x, dim, index)
 
@@ -248,7 +249,7 @@ def select_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
 # aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 # spec("select_scatter")
 def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     sliced1 = rt.sliced(x.shape, None, axis, 1)
     broadcast_to2 = aten_tensors.broadcast_to(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
     entry = op.unsqueeze(ir, broadcast_to2, [axis])
@@ -259,7 +260,7 @@ def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index
 # aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 # inverse("select.int")
 def select_int_inverse(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     sliced1 = rt.sliced(x.shape, None, axis, 1)
     broadcast_to2 = aten_tensors.broadcast_to(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
     entry = op.unsqueeze(ir, broadcast_to2, [axis])
@@ -283,7 +284,7 @@ def narrow_tensor(ir: Builder, x: Value, dim: int, start: Value, length: Size) -
 # aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)
 # inverse("narrow.default")
 def narrow_default_inverse(ir: Builder, base: Value, view: Value, dim: int, start: Size, length: Size) -> Value:
-    dimension1 = rt.dimension(dim, len(base.shape))
+    dimension1 = prelude.dimension(dim, len(base.shape))
     wrapped2 = wrapped(ir, start, rt.at(base.shape, dim))
     return put_span(ir, base, dimension1, wrapped2, view)
 
@@ -291,7 +292,7 @@ def narrow_default_inverse(ir: Builder, base: Value, view: Value, dim: int, star
 # aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)
 # inverse("narrow.Tensor")
 def narrow_tensor_inverse(ir: Builder, base: Value, view: Value, dim: int, start: Value, length: Size) -> Value:
-    dimension2 = rt.dimension(dim, len(base.shape))
+    dimension2 = prelude.dimension(dim, len(base.shape))
     as_size1 = rt.as_size(ir, start, False)
     wrapped3 = wrapped(ir, as_size1, rt.at(base.shape, dim))
     return put_span(ir, base, dimension2, wrapped3, view)
@@ -344,13 +345,13 @@ def tensor_split_sections(ir: Builder, x: Value, count: Size, dim: int) -> list[
 # aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]
 # inverse("split.Tensor")
 def split_tensor_inverse(ir: Builder, base: Value, view: Value, position: int, size: Size, dim: int) -> Value:
-    dimension1 = rt.dimension(dim, len(base.shape))
+    dimension1 = prelude.dimension(dim, len(base.shape))
     return put_span(ir, base, dimension1, rt.fits(position * size), view)
 
 
 def put_piece(ir: Builder, x: Value, piece: Value, position: int, dim: int, sizes: list[Size]) -> Value:
-    dimension1 = rt.dimension(dim, len(x.shape))
-    return put_span(ir, x, dimension1, rt.total(rt.sliced(sizes, None, position, 1)), piece)
+    dimension1 = prelude.dimension(dim, len(x.shape))
+    return put_span(ir, x, dimension1, prelude.size_total(rt.sliced(sizes, None, position, 1)), piece)
 
 
 # aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
@@ -426,7 +427,7 @@ def tensor_split_tensor_indices_or_sections(ir: Builder, x: Value, cuts: Value, 
 
 
 def put_cut(ir: Builder, x: Value, piece: Value, position: int, dim: int, cuts: list[Size]) -> Value:
-    dimension2 = rt.dimension(dim, len(x.shape))
+    dimension2 = prelude.dimension(dim, len(x.shape))
     at1 = rt.at([0] + cuts, position)
     clamped3 = clamped(ir, at1, rt.at(x.shape, dim))
     return put_span(ir, x, dimension2, clamped3, piece)
@@ -464,6 +465,6 @@ def unbind_int(ir: Builder, x: Value, dim: int) -> list[Value]:
 # aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
 # inverse("unbind.int")
 def unbind_int_inverse(ir: Builder, base: Value, view: Value, position: int, dim: int) -> Value:
-    axis = rt.dimension(dim, len(base.shape))
+    axis = prelude.dimension(dim, len(base.shape))
     unsqueeze1 = op.unsqueeze(ir, view, [axis])
     return put_span(ir, base, axis, position, unsqueeze1)

@@ -3,6 +3,7 @@
 
 import math
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -18,7 +19,7 @@ from ..gradients import sorting as gradients_sorting
 
 
 def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -27,7 +28,7 @@ def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool)
 
 def sort(ir: Builder, x: Value, dim: int, descending: bool) -> tuple[Value, Value]:
     with_rank1 = aten_tensors.with_rank(ir, x, max(len(x.shape), 1))
-    return top(ir, x, rt.at(with_rank1.shape, rt.dimension(dim, len(x.shape))), dim, descending, True)
+    return top(ir, x, rt.at(with_rank1.shape, prelude.dimension(dim, len(x.shape))), dim, descending, True)
 
 
 # Which of `n` elements open a run of equals, given which differ from the one before.
@@ -38,13 +39,13 @@ def run_starts(ir: Builder, changes: Value, axis: int, n: Size) -> Value:
     pads = items
     pad1 = op.pad(ir, changes, pads, True)
     list_add2 = rt.sliced(changes.shape, None, axis, 1) + [n]
-    return rt.with_shape(ir, pad1, list_add2 + rt.sliced(changes.shape, rt.fits(axis + 1), None, 1))
+    return prelude.with_shape(ir, pad1, list_add2 + rt.sliced(changes.shape, rt.fits(axis + 1), None, 1))
 
 
 # aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
 # spec("topk")
 def topk_default(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -55,7 +56,7 @@ def topk_default(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_ord
 # spec("sort.default")
 def sort_default(ir: Builder, x: Value, dim: int, descending: bool) -> tuple[Value, Value]:
     with_rank1 = aten_tensors.with_rank(ir, x, max(len(x.shape), 1))
-    return top(ir, x, rt.at(with_rank1.shape, rt.dimension(dim, len(x.shape))), dim, descending, True)
+    return top(ir, x, rt.at(with_rank1.shape, prelude.dimension(dim, len(x.shape))), dim, descending, True)
 
 
 # aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
@@ -81,7 +82,7 @@ def kthvalue_default(ir: Builder, x: Value, k: Size, dim: int, keepdim: bool) ->
     indices = items[1]
     if len(x.shape) == 0:
         return (values, indices)
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     take_range1 = aten_tensors.take_range(ir, values, axis, rt.fits(k - 1), k, 1)
     take_range2 = aten_tensors.take_range(ir, indices, axis, rt.fits(k - 1), k, 1)
     return as_reduced(ir, take_range1, take_range2, axis, keepdim)
@@ -99,7 +100,7 @@ def middle_or_nan(ir: Builder, values: Value, axis: int) -> Value:
 
 # The element along `dim` whose place in the sorted order `choose` gives, with its index.
 def ranked(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -115,7 +116,7 @@ def ranked(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value
 def overall_median(ir: Builder, x: Value) -> Value:
     x = aten_tensors.flat(ir, x)
     if sym.equal(rt.at(x.shape, 0), 0) != 0:
-        if rt.is_floating(x.dtype):
+        if prelude.is_floating(x.dtype):
             missing = ir.tensor(math.nan, x.dtype)
         else:
             missing = ir.tensor(0, x.dtype)
@@ -153,7 +154,7 @@ def middle_number(ir: Builder, values: Value, axis: int) -> Value:
 
 # The element along `dim` whose place in the sorted order `choose` gives, with its index.
 def ranked_2(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -169,7 +170,7 @@ def ranked_2(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Val
 def overall_median_2(ir: Builder, x: Value) -> Value:
     x = aten_tensors.flat(ir, x)
     if sym.equal(rt.at(x.shape, 0), 0) != 0:
-        if rt.is_floating(x.dtype):
+        if prelude.is_floating(x.dtype):
             missing = ir.tensor(math.nan, x.dtype)
         else:
             missing = ir.tensor(0, x.dtype)
@@ -229,7 +230,7 @@ def most_frequent(ir: Builder, values: Value, axis: int) -> Value:
 
 # The element along `dim` whose place in the sorted order `choose` gives, with its index.
 def ranked_3(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
@@ -265,7 +266,7 @@ def quantiles(ir: Builder, x: Value, q: Value, dim: int | None, keepdim: bool, m
     if (dim is None) or (len(x.shape) == 0):
         shape = rt.repeated([1], len(x.shape)) if keepdim else rt.sliced(shape, None, 0, 1)
     else:
-        axis = rt.dimension(dim, len(x.shape))
+        axis = prelude.dimension(dim, len(x.shape))
         rows = aten_tensors.move_axis(ir, x, axis, rt.fits(len(x.shape) - 1))
         list_add1 = rt.sliced(shape, None, axis, 1) + ([1] if keepdim else [])
         shape = list_add1 + rt.sliced(shape, rt.fits(axis + 1), None, 1)

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/spectra`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -107,7 +108,7 @@ def orthogonalised(ir: Builder, a: Value, passengers: Value) -> tuple[Value, Val
     mul42 = op.mul(ir, tangent, gather41)
     sub43 = op.sub(ir, passengers, mul42)
     passengers = op.mul(ir, cosine, sub43)
-    count44 = aten_reductions.count_3(ir, active, rt.dimension_list(len(active.shape), None), False)
+    count44 = aten_reductions.count_3(ir, active, prelude.dimension_list(len(active.shape), None), False)
     turns = op.add(ir, turns, count44)
     last = ir.end_loop(count_2, going_3 + [], first_2, [a, passengers, turns], [])
     a = rt.at(last, 0)
@@ -346,13 +347,13 @@ def residuals_of(ir: Builder, a: Value, errors: Value, rank: Value) -> Value:
     squared_magnitude1 = aten_statistics.squared_magnitude(ir, errors)
     residuals = op.reduce_sum(ir, squared_magnitude1, [rt.fits(len(errors.shape) - 2)], keepdims=False)
     at2 = rt.at(a.shape, -2)
-    tall = rt.greater(at2, rt.at(a.shape, -1))
+    tall = sym.less(rt.at(a.shape, -1), at2)
     if (len(residuals.shape) == 1) and (tall != 0):
         size_mul5 = rt.fits(rt.at(residuals.shape, 0) * tall)
         sub3 = op.sub(ir, rt.at(a.shape, -1), rank)
         failures4 = aten_matrices.failures(ir, sub3)
         return aten_tensors.take_span(ir, residuals, 0, 0, rt.fits(size_mul5 * sym.equal(failures4, 0)))
-    guard6 = rt.guard(ir, tall, "the system is overdetermined")
+    guard6 = prelude.guard(ir, tall, "the system is overdetermined")
     if not guard6:
         return aten_tensors.full(ir, [0], 0, residuals.dtype)
     sub7 = op.sub(ir, rt.at(a.shape, -1), rank)

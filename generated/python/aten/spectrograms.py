@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/spectrograms`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -40,7 +41,7 @@ def padded_window(ir: Builder, window: Value | None, length: int | None, n_fft: 
 # aten::stft(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor
 # spec("stft.default", promote="same")
 def stft_default(ir: Builder, x: Value, n_fft: int, hop_length: int | None, length: int | None, window: Value | None, normalized: bool, onesided: bool | None, as_complex: bool | None, align: bool | None) -> Value:
-    promoted = rt.result_type(ir, [x, window])
+    promoted = prelude.result_type(ir, [x, window])
     x = ir.tensor(x, promoted)
     if window is None:
         window = None
@@ -56,10 +57,10 @@ def stft_default(ir: Builder, x: Value, n_fft: int, hop_length: int | None, leng
     if (window is not None) or (length is not None):
         padded_window2 = padded_window(ir, window, length, n_fft, x.dtype)
         frames = op.mul(ir, frames, padded_window2)
-    spectra = aten_fourier.dft(ir, frames, len(x.shape), False, (not rt.is_complex(x.dtype)) if (onesided is None) else onesided)
+    spectra = aten_fourier.dft(ir, frames, len(x.shape), False, (not prelude.is_complex(x.dtype)) if (onesided is None) else onesided)
     normalised3 = aten_fourier.normalised(ir, spectra, [n_fft], "ortho" if normalized else "backward", False)
     spectra = aten_tensors.swap_axes(ir, normalised3, -1, -2)
-    if rt.is_complex(x.dtype) if (as_complex is None) else as_complex:
+    if prelude.is_complex(x.dtype) if (as_complex is None) else as_complex:
         return spectra
     else:
         return op.view_as_real(ir, spectra)
@@ -76,10 +77,10 @@ def stft(ir: Builder, x: Value, n_fft: int, hop_length: int | None, length: int 
     if (window is not None) or (length is not None):
         padded_window2 = padded_window(ir, window, length, n_fft, x.dtype)
         frames = op.mul(ir, frames, padded_window2)
-    spectra = aten_fourier.dft(ir, frames, len(x.shape), False, (not rt.is_complex(x.dtype)) if (onesided is None) else onesided)
+    spectra = aten_fourier.dft(ir, frames, len(x.shape), False, (not prelude.is_complex(x.dtype)) if (onesided is None) else onesided)
     normalised3 = aten_fourier.normalised(ir, spectra, [n_fft], "ortho" if normalized else "backward", False)
     spectra = aten_tensors.swap_axes(ir, normalised3, -1, -2)
-    if rt.is_complex(x.dtype) if (as_complex is None) else as_complex:
+    if prelude.is_complex(x.dtype) if (as_complex is None) else as_complex:
         return spectra
     else:
         return op.view_as_real(ir, spectra)
@@ -88,7 +89,7 @@ def stft(ir: Builder, x: Value, n_fft: int, hop_length: int | None, length: int 
 # aten::stft.center(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool center=True, str pad_mode="reflect", bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor
 # spec("stft.center", promote="same")
 def stft_center(ir: Builder, x: Value, n_fft: int, hop: int | None, length: int | None, window: Value | None, center: bool, mode: str, normalized: bool, onesided: bool | None, as_complex: bool | None, align: bool | None) -> Value:
-    promoted = rt.result_type(ir, [x, window])
+    promoted = prelude.result_type(ir, [x, window])
     x = ir.tensor(x, promoted)
     if window is None:
         window = None

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/strides`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -17,8 +18,8 @@ from ..gradients import scatters as gradients_scatters
 
 # The order of axes that ends with the rows and the columns.
 def matrix_order(ir: Builder, rank: int, dim1: int, dim2: int) -> list[int]:
-    dimension1 = rt.dimension(dim1, rank)
-    pair = [dimension1, rt.dimension(dim2, rank)]
+    dimension1 = prelude.dimension(dim1, rank)
+    pair = [dimension1, prelude.dimension(dim2, rank)]
     at2 = rt.at(pair, 0)
     if at2 == rt.at(pair, 1):
         raise LoweringError("a diagonal needs two different axes")
@@ -82,7 +83,7 @@ def diagonal_copy_default(ir: Builder, x: Value, offset: int, dim1: int, dim2: i
 def window_offsets(ir: Builder, length: Size, size: Size, step: Size) -> Value:
     if sym.less_equal(step, 0) == 1:
         raise LoweringError("the step must be positive")
-    rt.assume(ir, sym.less_equal(size, length), "the axis must be at least as long as the window, " + rt.text(size))
+    prelude.assume(ir, sym.less_equal(size, length), "the axis must be at least as long as the window, " + rt.text(size))
     return offsets(ir, [rt.fits(sym.floordiv(rt.fits(length - size), step) + 1), size], [step, 1], 0)
 
 
@@ -91,7 +92,7 @@ def window_offsets(ir: Builder, length: Size, size: Size, step: Size) -> Value:
 def unfold_copy_default(ir: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
     if len(x.shape) == 0:
         return op.expand(ir, x, [size])
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     window_offsets1 = window_offsets(ir, rt.at(x.shape, axis), size, step)
     gather2 = op.gather(ir, x, window_offsets1, axis=axis)
     return aten_tensors.move_axis(ir, gather2, rt.fits(axis + 1), -1)
@@ -115,11 +116,11 @@ def as_strided_copy_default(ir: Builder, x: Value, sizes: list[Size], strides: l
         size = items_2[0]
         stride = items_2[1]
         items_3.append(rt.fits(rt.fits(size - 1) * stride))
-    last = rt.fits(first + rt.total(items_3))
+    last = rt.fits(first + prelude.size_total(items_3))
     numel2 = aten_tensors.numel(ir, x)
     size_less4 = sym.less(last, numel2)
     numel3 = aten_tensors.numel(ir, places)
-    rt.assume(ir, rt.either(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
+    prelude.assume(ir, prelude.truth_or(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
     flat5 = aten_tensors.flat(ir, x)
     return op.gather(ir, flat5, places)
 
@@ -179,7 +180,7 @@ def fill_diagonal__default(ir: Builder, x: Value, value: Scalar, wrap: bool) -> 
         numel1 = aten_tensors.numel(ir, x)
         count = sym.floordiv(rt.fits(rt.fits(numel1 + step_2) - 1), step_2)
     else:
-        count = rt.least(x.shape)
+        count = prelude.size_least(x.shape)
     offsets2 = offsets(ir, [count], [step_2], 0)
     tensor3 = ir.tensor(value, x.dtype)
     return aten_scatters.put_flat(ir, x, offsets2, tensor3, "none")
@@ -190,7 +191,7 @@ def fill_diagonal__default(ir: Builder, x: Value, value: Scalar, wrap: bool) -> 
 def unfold_default(ir: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
     if len(x.shape) == 0:
         return op.expand(ir, x, [size])
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     window_offsets1 = window_offsets(ir, rt.at(x.shape, axis), size, step)
     gather2 = op.gather(ir, x, window_offsets1, axis=axis)
     return aten_tensors.move_axis(ir, gather2, rt.fits(axis + 1), -1)
@@ -204,9 +205,9 @@ def unfold_default_inverse(ir: Builder, base: Value, view: Value, dim: int, size
             return op.reshape(ir, view, [])
         else:
             return base
-    axis = rt.dimension(dim, len(base.shape))
-    size_greater_equal1 = rt.greater_equal(step, size)
-    rt.assume(ir, rt.either(size_greater_equal1, sym.equal(rt.at(view.shape, axis), 1)), "windows that are written to must not overlap")
+    axis = prelude.dimension(dim, len(base.shape))
+    size_greater_equal1 = sym.less_equal(size, step)
+    prelude.assume(ir, prelude.truth_or(size_greater_equal1, sym.equal(rt.at(view.shape, axis), 1)), "windows that are written to must not overlap")
     window_offsets2 = window_offsets(ir, rt.at(base.shape, axis), size, step)
     places = aten_tensors.flat(ir, window_offsets2)
     move_axis3 = aten_tensors.move_axis(ir, view, -1, rt.fits(axis + 1))
@@ -233,11 +234,11 @@ def as_strided_default(ir: Builder, x: Value, sizes: list[Size], strides: list[S
         size = items_2[0]
         stride = items_2[1]
         items_3.append(rt.fits(rt.fits(size - 1) * stride))
-    last = rt.fits(first + rt.total(items_3))
+    last = rt.fits(first + prelude.size_total(items_3))
     numel2 = aten_tensors.numel(ir, x)
     size_less4 = sym.less(last, numel2)
     numel3 = aten_tensors.numel(ir, places)
-    rt.assume(ir, rt.either(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
+    prelude.assume(ir, prelude.truth_or(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
     flat5 = aten_tensors.flat(ir, x)
     return op.gather(ir, flat5, places)
 
@@ -269,9 +270,9 @@ def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list
             j = items_4[0]
             other = items_4[1]
             size_less1 = sym.less(other, rt.fits(stride + (1 if (j < i) else 0)))
-            reach_2 = rt.fits(reach_2 + rt.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
+            reach_2 = rt.fits(reach_2 + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
         size_less_equal2 = sym.less_equal(rt.at(sizes, i), 1)
-        rt.assume(ir, rt.either(size_less_equal2, rt.greater(stride, reach_2)), "the elements of a view that is written to must not overlap")
+        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_2, stride)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
     result = aten_scatters.put_flat(ir, x, offsets3, values, "none")
     if ir.differentiates([result]):
@@ -304,8 +305,8 @@ def as_strided_default_inverse(ir: Builder, x: Value, values: Value, sizes: list
             j = items_4[0]
             other = items_4[1]
             size_less1 = sym.less(other, rt.fits(stride + (1 if (j < i) else 0)))
-            reach_2 = rt.fits(reach_2 + rt.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
+            reach_2 = rt.fits(reach_2 + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
         size_less_equal2 = sym.less_equal(rt.at(sizes, i), 1)
-        rt.assume(ir, rt.either(size_less_equal2, rt.greater(stride, reach_2)), "the elements of a view that is written to must not overlap")
+        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_2, stride)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
     return aten_scatters.put_flat(ir, x, offsets3, values, "none")

@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/tensors`."""
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -15,7 +16,7 @@ from .. import op
 # A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
 def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
     int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - rt.dimension(axis, rank))
+    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
     if after > 0:
         return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
     else:
@@ -23,7 +24,7 @@ def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
 
 
 def numel(ir: Builder, x: Value) -> Size:
-    return rt.product(x.shape)
+    return prelude.size_product(x.shape)
 
 
 def flat(ir: Builder, x: Value) -> Value:
@@ -36,7 +37,7 @@ def flat(ir: Builder, x: Value) -> Value:
 
 # `x[start:end:step]` along `axis`, with Python's meaning.
 def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
-    return op.slice(ir, x, [start], [end], [rt.dimension(axis, len(x.shape))], steps=[step])
+    return op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
 
 
 def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Size]:
@@ -51,7 +52,7 @@ def take_span(ir: Builder, x: Value, axis: int, start: Size, length: Size) -> Va
         return x
     take_range1 = take_range(ir, x, axis, start, rt.fits(start + length), 1)
     with_size2 = with_size(ir, x.shape, axis, length)
-    return rt.with_shape(ir, take_range1, with_size2)
+    return prelude.with_shape(ir, take_range1, with_size2)
 
 
 def full(ir: Builder, shape: list[Size], value: Scalar, dtype: DType) -> Value:
@@ -79,8 +80,8 @@ def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
 
 
 def swap_axes(ir: Builder, x: Value, a: int, b: int) -> Value:
-    i = rt.dimension(a, len(x.shape))
-    j = rt.dimension(b, len(x.shape))
+    i = prelude.dimension(a, len(x.shape))
+    j = prelude.dimension(b, len(x.shape))
     items = []
     for axis in rt.int_range(0, len(x.shape), 1):
         items.append(j if (axis == i) else (i if (axis == j) else axis))
@@ -89,7 +90,7 @@ def swap_axes(ir: Builder, x: Value, a: int, b: int) -> Value:
 
 def arange(ir: Builder, n: Size) -> Value:
     range1 = op.range(ir, 0, n)
-    return rt.with_shape(ir, range1, [n])
+    return prelude.with_shape(ir, range1, [n])
 
 
 # Each element's position along `axis`, shaped to broadcast against `x`.
@@ -116,32 +117,32 @@ def common_type(ir: Builder, operands: list[Value]) -> DType:
 def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
     items = []
     for axis in rt.int_range(0, len(x.shape), 1):
-        if axis != rt.dimension(source, len(x.shape)):
+        if axis != prelude.dimension(source, len(x.shape)):
             items.append(axis)
     order = items
-    dimension1 = rt.dimension(target, len(x.shape))
-    order = rt.inserted(order, dimension1, rt.dimension(source, len(x.shape)))
+    dimension1 = prelude.dimension(target, len(x.shape))
+    order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
     return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
 
 
 # Entry `i` of `axis`, without that axis.
 def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
     tensor1 = ir.tensor(i, DType.int64)
-    return op.gather(ir, x, tensor1, axis=rt.dimension(axis, len(x.shape)))
+    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
 
 
 def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
-    if rt.shapes_equal(x.shape, shape) == 1:
+    if prelude.shapes_equal(x.shape, shape) == 1:
         return x
     else:
         expand1 = op.expand(ir, x, shape)
-        return rt.with_shape(ir, expand1, shape)
+        return prelude.with_shape(ir, expand1, shape)
 
 
 def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
     items = []
     for axis in axes:
-        items.append(rt.dimension(axis, len(x.shape)))
+        items.append(prelude.dimension(axis, len(x.shape)))
     wrapped = items
     if (len(x.shape) == 0) or (len(wrapped) == 0):
         return x
@@ -149,7 +150,7 @@ def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
     repeated1 = rt.repeated([-1], count)
     repeated2 = rt.repeated([-9223372036854775807], count)
     slice3 = op.slice(ir, x, repeated1, repeated2, wrapped, steps=rt.repeated([-1], count))
-    return rt.with_shape(ir, slice3, x.shape)
+    return prelude.with_shape(ir, slice3, x.shape)
 
 
 def largest_integer(ir: Builder, dtype: DType) -> int:
@@ -160,7 +161,7 @@ def largest_integer(ir: Builder, dtype: DType) -> int:
 
 # The value that no other of `dtype` is below.
 def lowest(ir: Builder, dtype: DType) -> Value:
-    if rt.is_floating(dtype):
+    if prelude.is_floating(dtype):
         return ir.tensor(-math.inf, dtype)
     if rt.is_signed(dtype):
         largest_integer1 = largest_integer(ir, dtype)
@@ -172,7 +173,7 @@ def lowest(ir: Builder, dtype: DType) -> Value:
 
 # The value that no other of `dtype` is above.
 def highest(ir: Builder, dtype: DType) -> Value:
-    if rt.is_floating(dtype):
+    if prelude.is_floating(dtype):
         return ir.tensor(math.inf, dtype)
     if dtype == DType.uint64:
         value1 = -1

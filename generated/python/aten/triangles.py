@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/triangles`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -92,7 +93,7 @@ def diag_default(ir: Builder, x: Value, offset: int) -> Value:
 
 def places(ir: Builder, mask: Value, count: Size, dtype: DType | None) -> Value:
     non_zero1 = op.non_zero(ir, mask)
-    with_shape2 = rt.with_shape(ir, non_zero1, [2, count])
+    with_shape2 = prelude.with_shape(ir, non_zero1, [2, count])
     return op.cast(ir, with_shape2, DType.int64 if (dtype is None) else dtype)
 
 

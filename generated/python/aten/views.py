@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/views`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -21,7 +22,7 @@ def alias_default(ir: Builder, x: Value) -> Value:
 # aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor
 # expand(name, lambda x: x)
 def clone_default(ir: Builder, x: Value) -> Value:
-    promoted = rt.result_type(ir, [x])
+    promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     return x
 
@@ -47,7 +48,7 @@ def alias_copy_default(ir: Builder, x: Value) -> Value:
 # aten::detach_copy(Tensor self) -> Tensor
 # spec("detach")
 def detach_copy_default(ir: Builder, x: Value) -> Value:
-    if (rt.is_floating(x.dtype) or rt.is_complex(x.dtype)) and (not rt.is_constant(x)):
+    if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not rt.is_constant(x)):
         return op.stop_gradient(ir, x)
     else:
         return x
@@ -64,11 +65,11 @@ def completed(ir: Builder, sizes: list[Size], count: Size) -> list[Size]:
         raise LoweringError("only one size can be -1")
     if len(given) == len(sizes):
         return sizes
-    if sym.equal(rt.product(given), 0) == 1:
+    if sym.equal(prelude.size_product(given), 0) == 1:
         raise LoweringError("a size of -1 is ambiguous beside a size of 0")
     items_2 = []
     for size_2 in sizes:
-        items_2.append(sym.floordiv(count, rt.product(given)) if (sym.equal(size_2, -1) == 1) else size_2)
+        items_2.append(sym.floordiv(count, prelude.size_product(given)) if (sym.equal(size_2, -1) == 1) else size_2)
     return items_2
 
 
@@ -87,7 +88,7 @@ def view_copy_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
 # aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
 # spec("view.dtype")
 def view_copy_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
-    integers = (rt.is_integer(x.dtype) and rt.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
+    integers = (prelude.is_integer(x.dtype) and prelude.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
     if not (integers or (x.dtype == dtype)):
         raise LoweringError((("ONNX cannot read the bits of " + rt.text(x.dtype)) + " as ") + rt.text(dtype))
     return op.cast(ir, x, dtype)
@@ -96,8 +97,8 @@ def view_copy_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
 # No `dims` means all. The rank depends on the sizes, so a dynamic one becomes an assumption.
 def squeezed(ir: Builder, x: Value, dims: list[int]) -> Value:
     items = []
-    for i in sorted(rt.dimension_list(len(x.shape), dims)):
-        guard1 = rt.guard(ir, sym.equal(rt.at(x.shape, i), 1), ("axis " + rt.text(i)) + " has size 1")
+    for i in sorted(prelude.dimension_list(len(x.shape), dims)):
+        guard1 = prelude.guard(ir, sym.equal(rt.at(x.shape, i), 1), ("axis " + rt.text(i)) + " has size 1")
         if guard1:
             items.append(i)
     axes = items
@@ -131,13 +132,13 @@ def squeeze_copy_dims(ir: Builder, x: Value, dims: list[int]) -> Value:
 # aten::unsqueeze_copy(Tensor self, int dim) -> Tensor
 # expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
 def unsqueeze_copy_default(ir: Builder, x: Value, dim: int) -> Value:
-    return op.unsqueeze(ir, x, [rt.dimension(dim, rt.fits(len(x.shape) + 1))])
+    return op.unsqueeze(ir, x, [prelude.dimension(dim, rt.fits(len(x.shape) + 1))])
 
 
 def permutation(ir: Builder, x: Value, dims: list[int]) -> list[int]:
     if len(dims) != len(x.shape):
         raise LoweringError(((rt.text(dims) + " is no order of ") + rt.text(len(x.shape))) + " axes")
-    return rt.dimension_list(len(x.shape), dims)
+    return prelude.dimension_list(len(x.shape), dims)
 
 
 # aten::permute_copy(Tensor self, int[] dims) -> Tensor
@@ -189,7 +190,7 @@ def expand_copy_default(ir: Builder, x: Value, sizes: list[Size], implicit: bool
 # aten::detach(Tensor(a) self) -> Tensor(a)
 # spec("detach")
 def detach_default(ir: Builder, x: Value) -> Value:
-    if (rt.is_floating(x.dtype) or rt.is_complex(x.dtype)) and (not rt.is_constant(x)):
+    if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not rt.is_constant(x)):
         return op.stop_gradient(ir, x)
     else:
         return x
@@ -240,25 +241,25 @@ def ravel_default(ir: Builder, x: Value) -> Value:
 # aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
 # expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
 def unsqueeze_default(ir: Builder, x: Value, dim: int) -> Value:
-    return op.unsqueeze(ir, x, [rt.dimension(dim, rt.fits(len(x.shape) + 1))])
+    return op.unsqueeze(ir, x, [prelude.dimension(dim, rt.fits(len(x.shape) + 1))])
 
 
 # aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)
 # spec("flatten.using_ints")
 def flatten_using_ints(ir: Builder, x: Value, start_dim: int, end_dim: int) -> Value:
-    first = rt.dimension(start_dim, len(x.shape))
-    last = rt.dimension(end_dim, len(x.shape))
+    first = prelude.dimension(start_dim, len(x.shape))
+    last = prelude.dimension(end_dim, len(x.shape))
     if not (first <= last):
         raise LoweringError("start_dim cannot come after end_dim")
     sliced1 = rt.sliced(x.shape, None, first, 1)
-    list_add2 = sliced1 + [rt.product(rt.sliced(x.shape, first, rt.fits(last + 1), 1))]
+    list_add2 = sliced1 + [prelude.size_product(rt.sliced(x.shape, first, rt.fits(last + 1), 1))]
     return op.reshape(ir, x, list_add2 + rt.sliced(x.shape, rt.fits(last + 1), None, 1))
 
 
 # aten::unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)
 # spec("unflatten.int")
 def unflatten_int(ir: Builder, x: Value, dim: int, sizes: list[Size]) -> Value:
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     sliced1 = rt.sliced(x.shape, None, axis, 1)
     completed2 = completed(ir, sizes, rt.at(x.shape, axis))
     return op.reshape(ir, x, (sliced1 + completed2) + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
@@ -372,7 +373,7 @@ def unflatten_int_inverse(ir: Builder, base: Value, view: Value, dim: int, sizes
 # aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
 # spec("view.dtype")
 def view_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
-    integers = (rt.is_integer(x.dtype) and rt.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
+    integers = (prelude.is_integer(x.dtype) and prelude.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
     if not (integers or (x.dtype == dtype)):
         raise LoweringError((("ONNX cannot read the bits of " + rt.text(x.dtype)) + " as ") + rt.text(dtype))
     return op.cast(ir, x, dtype)
@@ -435,7 +436,7 @@ def swapdims_default(ir: Builder, x: Value, a: int, b: int) -> Value:
 
 
 def conjugate_transpose(ir: Builder, x: Value) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         value1 = op.conj(ir, x)
     else:
         value1 = x
@@ -471,8 +472,8 @@ def moved_order(ir: Builder, x: Value, sources: list[int], targets: list[int]) -
         raise LoweringError("source and destination must name as many axes")
     if len(sources) == 0:
         return rt.int_range(0, len(x.shape), 1)
-    moved = rt.dimension_list(len(x.shape), sources)
-    places = rt.dimension_list(len(x.shape), targets)
+    moved = prelude.dimension_list(len(x.shape), sources)
+    places = prelude.dimension_list(len(x.shape), targets)
     items = []
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis not in moved:
@@ -612,7 +613,7 @@ def expand_as_default(ir: Builder, x: Value, other: Value) -> Value:
 # inverse("expand", "broadcast_to", "expand_as")
 def expand_default_inverse(ir: Builder, base: Value, view: Value, size: list[Size], implicit: bool) -> Value:
     with_rank1 = aten_tensors.with_rank(ir, base, len(view.shape))
-    rt.assume(ir, rt.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
+    prelude.assume(ir, prelude.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
     return op.reshape(ir, view, base.shape)
 
 
@@ -620,7 +621,7 @@ def expand_default_inverse(ir: Builder, base: Value, view: Value, size: list[Siz
 # inverse("expand", "broadcast_to", "expand_as")
 def broadcast_to_default_inverse(ir: Builder, base: Value, view: Value, size: list[Size]) -> Value:
     with_rank1 = aten_tensors.with_rank(ir, base, len(view.shape))
-    rt.assume(ir, rt.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
+    prelude.assume(ir, prelude.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
     return op.reshape(ir, view, base.shape)
 
 
@@ -628,5 +629,5 @@ def broadcast_to_default_inverse(ir: Builder, base: Value, view: Value, size: li
 # inverse("expand", "broadcast_to", "expand_as")
 def expand_as_default_inverse(ir: Builder, base: Value, view: Value, other: Value) -> Value:
     with_rank1 = aten_tensors.with_rank(ir, base, len(view.shape))
-    rt.assume(ir, rt.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
+    prelude.assume(ir, prelude.shapes_equal(with_rank1.shape, view.shape), "a tensor that is written to must not be expanded")
     return op.reshape(ir, view, base.shape)

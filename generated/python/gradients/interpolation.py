@@ -2,6 +2,7 @@
 """The rules of the spec file `gradients/interpolation`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -67,7 +68,7 @@ def source_positions(ir: Builder, n: Size, m: Size, scale: float, transformation
 def resize_gradient(ir: Builder, grad: Value, y: Value, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None, mode: str, transformation: str, rounding: str, a: float, exclude_outside: bool, antialias: bool) -> Value:
     if exclude_outside or antialias:
         raise LoweringError("resizing with `exclude_outside` or `antialias` has no gradient rule")
-    grad = op.cast(ir, grad, rt.wide_type(x.dtype))
+    grad = op.cast(ir, grad, prelude.wide_type(x.dtype))
     items = []
     column = x.shape
     for index in rt.int_range(0, len(column), 1):
@@ -89,7 +90,7 @@ def resize_gradient(ir: Builder, grad: Value, y: Value, x: Value, roi: list[floa
                 factors = item_4
                 lengths = item_5
                 sources = op.resize(ir, pixels, roi=roi, scales=factors, sizes=lengths, mode=mode, coordinate_transformation_mode=transformation, nearest_mode=rounding)
-                with_shape2 = rt.with_shape(ir, sources, [m])
+                with_shape2 = prelude.with_shape(ir, sources, [m])
                 grad = gradients_movement.summed_along(ir, grad, with_shape2, axis, n)
             else:
                 source_positions3 = source_positions(ir, n, m, scale, transformation, grad.dtype)
@@ -196,7 +197,7 @@ def crossed_2(ir: Builder, a: Value, b: Value) -> Value:
 def grid_sample_gradient(ir: Builder, grad: Value, y: Value, x: Value, grid: Value, mode: str, padding: str, align_corners: bool) -> tuple[Value, Value]:
     item = rt.fits(len(x.shape) - 2)
     item_2 = rt.sliced(x.shape, None, 2, 1)
-    item_3 = rt.product(rt.sliced(y.shape, 2, None, 1))
+    item_3 = prelude.size_product(rt.sliced(y.shape, 2, None, 1))
     count = item
     lead = item_2
     points = item_3
@@ -236,7 +237,7 @@ def grid_sample_gradient(ir: Builder, grad: Value, y: Value, x: Value, grid: Val
     shape = lead + rt.sliced(pixels.shape, 2, None, 1)
     broadcast_to3 = aten_tensors.broadcast_to(ir, pixels, shape)
     places = aten_patches.planes(ir, broadcast_to3, 2)
-    zeros = aten_tensors.full(ir, lead + [rt.product(rt.sliced(x.shape, 2, None, 1))], 0, x.dtype)
+    zeros = aten_tensors.full(ir, lead + [prelude.size_product(rt.sliced(x.shape, 2, None, 1))], 0, x.dtype)
     mul4 = op.mul(ir, grad, weights)
     planes5 = aten_patches.planes(ir, mul4, 2)
     to_x = op.scatter_elements(ir, zeros, places, planes5, axis=2, reduction="add")

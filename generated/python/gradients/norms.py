@@ -2,7 +2,7 @@
 """The rules of the spec file `gradients/norms`."""
 
 import math
-from popgen.ir import runtime as rt
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -19,7 +19,7 @@ def slopes(ir: Builder, x: Value, norms: Value, p: float) -> Value:
         cast4 = op.cast(ir, where3, x.dtype)
         return op.mul(ir, x, cast4)
     size = op.abs(ir, x)
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         equal5 = op.equal(ir, size, 0)
         where6 = op.where(ir, equal5, 1, size)
         cast7 = op.cast(ir, where6, x.dtype)

@@ -2,6 +2,7 @@
 """The rules of the spec file `gradients/recurrent`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -54,7 +55,7 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
     mul7 = op.mul(ir, take_at6, c)
     take_at8 = aten_tensors.take_at(ir, added, 0, t)
     add9 = op.add(ir, mul7, take_at8)
-    c = rt.with_shape(ir, add9, first.shape)
+    c = prelude.with_shape(ir, add9, first.shape)
     cells = c
     last = ir.end_loop(count, going_2 + [], first_2, [c], [cells])
     c = rt.at(last, 0)
@@ -96,10 +97,10 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
     sub29 = op.sub(ir, 1, take_at28)
     mul30 = op.mul(ir, total, sub29)
     add31 = op.add(ir, matmul27, mul30)
-    to_h = rt.with_shape(ir, add31, to_h.shape)
+    to_h = prelude.with_shape(ir, add31, to_h.shape)
     take_at32 = aten_tensors.take_at(ir, forget, 0, t)
     mul33 = op.mul(ir, to_cell, take_at32)
-    to_c = rt.with_shape(ir, mul33, to_c.shape)
+    to_c = prelude.with_shape(ir, mul33, to_c.shape)
     found = to_gates
     last_2 = ir.end_loop(count_2, going_3 + [], first_3, [to_h, to_c], [found])
     to_h = rt.at(last_2, 0)
@@ -128,7 +129,7 @@ def through_hidden(ir: Builder, to_y: Value, to_h: Value, r: Value, slopes: Valu
     take_at5 = aten_tensors.take_at(ir, kept, 0, t)
     mul6 = op.mul(ir, total, take_at5)
     add7 = op.add(ir, matmul4, mul6)
-    to_h = rt.with_shape(ir, add7, to_h.shape)
+    to_h = prelude.with_shape(ir, add7, to_h.shape)
     totals = total
     last = ir.end_loop(count_2, going + [], first, [to_h], [totals])
     to_h = rt.at(last, 0)

@@ -2,6 +2,7 @@
 """The rules of the spec file `gradients/reductions`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -17,7 +18,7 @@ def kept(ir: Builder, reduced: Value, x: Value, axes: list[int]) -> Value:
     else:
         items = []
         for axis in axes:
-            items.append(rt.dimension(axis, len(x.shape)))
+            items.append(prelude.dimension(axis, len(x.shape)))
         return op.unsqueeze(ir, reduced, sorted(items))
 
 
@@ -35,7 +36,7 @@ def helper_2(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> V
     items = []
     for axis in axes:
         items.append(rt.at(x.shape, axis))
-    return op.div(ir, kept1, rt.product(items))
+    return op.div(ir, kept1, prelude.size_product(items))
 
 
 def reduce_mean_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
@@ -70,7 +71,7 @@ def reduce_l2_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: 
 
 
 def helper_5(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    return op.div(ir, grad, rt.product(rt.sliced(x.shape, 2, None, 1)))
+    return op.div(ir, grad, prelude.size_product(rt.sliced(x.shape, 2, None, 1)))
 
 
 def global_average_pool_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
@@ -145,7 +146,7 @@ def reduce_prod_backward(ir: Builder, grad: Value, output: Value, x: Value, axes
 
 # Past the first zero a factor has no effect; the first zero itself acts on the products without it.
 def cum_prod_gradient(ir: Builder, grad: Value, y: Value, x: Value, axis: int, exclusive: bool, reverse: bool) -> Value:
-    if rt.is_complex(x.dtype):
+    if prelude.is_complex(x.dtype):
         raise LoweringError("a complex running product has no gradient rule")
     equal1 = op.equal(ir, x, 0)
     is_zero = op.cast(ir, equal1, x.dtype)

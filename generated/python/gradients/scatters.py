@@ -2,6 +2,7 @@
 """The rules of the spec file `gradients/scatters`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -54,7 +55,7 @@ def scatter_reduce_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: i
     used = whole
     for axis in rt.int_range(0, len(index.shape), 1):
         used = aten_tensors.take_span(ir, used, axis, 0, rt.at(index.shape, axis))
-    items = reduced_into(ir, grad, y, x, rt.dimension(dim, len(x.shape)), index, used, reduce, include_self)
+    items = reduced_into(ir, grad, y, x, prelude.dimension(dim, len(x.shape)), index, used, reduce, include_self)
     to_x = items[0]
     to_used = items[1]
     items_4 = []
@@ -85,7 +86,7 @@ def index_fill_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: int, 
 
 
 def index_reduce_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: int, index: Value, values: Value, reduce: str, include_self: bool) -> tuple[Value, None, Value]:
-    item = rt.dimension(dim, len(x.shape))
+    item = prelude.dimension(dim, len(x.shape))
     item_2 = aten_tensors.with_rank(ir, values, 1)
     axis = item
     slices = item_2

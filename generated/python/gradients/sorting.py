@@ -2,6 +2,7 @@
 """The rules of the spec file `gradients/sorting`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -13,7 +14,7 @@ from ..aten import tensors as aten_tensors
 def mode_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, dim: int) -> Value:
     if len(x.shape) == 0:
         return grads[0]
-    axis = rt.dimension(dim, len(x.shape))
+    axis = prelude.dimension(dim, len(x.shape))
     if not (sym.less_equal(rt.at(x.shape, axis), 16) == 1):
         raise LoweringError("its gradient is PyTorch's only along an axis of at most 16 elements")
     kept = aten_tensors.with_size(ir, x.shape, axis, 1)

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/arithmetic`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -25,4 +26,4 @@ def never_negative(ir: Builder, x: Value) -> Value | None:
 
 
 def whole_already(ir: Builder, x: Value) -> Value | None:
-    return None if rt.is_floating(x.dtype) else x
+    return None if prelude.is_floating(x.dtype) else x

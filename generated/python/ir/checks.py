@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/checks`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -15,7 +16,7 @@ def require_rank(ir: Builder, x: Value, rank: int, name: str) -> None:
 
 
 def require_shape(ir: Builder, x: Value, shape: list[Size], name: str) -> None:
-    if not (rt.shapes_equal(x.shape, shape) != 0):
+    if not (prelude.shapes_equal(x.shape, shape) != 0):
         raise LoweringError((((("`" + name) + "` has the shape ") + rt.text(x.shape)) + ", but must have ") + rt.text(shape))
 
 
@@ -42,7 +43,7 @@ def require_expands(ir: Builder, x: Value, shape: list[Size], name: str) -> None
             m = items_2[0]
             n = items_2[1]
             size_equal2 = sym.equal(m, 1)
-            items_3.append(rt.either(size_equal2, sym.equal(m, n)) != 0)
+            items_3.append(prelude.truth_or(size_equal2, sym.equal(m, n)) != 0)
         fits = all(items_3)
     if not fits:
         raise LoweringError((((("`" + name) + "` has the shape ") + rt.text(x.shape)) + ", which does not broadcast to ") + rt.text(shape))
@@ -64,6 +65,6 @@ def wrapped_all(ir: Builder, axes: list[int], rank: int) -> list[int]:
 def require_sizes(ir: Builder, sizes: list[Size], name: str) -> None:
     items = []
     for size in sizes:
-        items.append(rt.greater_equal(size, 0) != 0)
+        items.append(sym.less_equal(0, size) != 0)
     if not all(items):
         raise LoweringError(((("`" + name) + "` is ") + rt.text(sizes)) + ", but no size may be negative")

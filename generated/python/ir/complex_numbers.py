@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/complex_numbers`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -10,7 +11,7 @@ from popgen.ir.sizes import Size
 
 
 def real_already(ir: Builder, x: Value) -> Value | None:
-    return None if rt.is_complex(x.dtype) else x
+    return None if prelude.is_complex(x.dtype) else x
 
 
 def pairs_shape(ir: Builder, x: Value) -> list[Size]:

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/detection`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -37,7 +38,7 @@ def roi_align_shape(ir: Builder, x: Value, rois: Value, batch_indices: Value, ou
 def roi_pool_shape(ir: Builder, x: Value, rois: Value, pooled_shape: list[int]) -> list[Size]:
     ir_checks.require_rank(ir, x, 4, "x")
     ir_checks.require_shape(ir, rois, rt.sliced(rois.shape, None, 1, 1) + [5], "rois")
-    if not ((len(pooled_shape) == 2) and (rt.least(pooled_shape) > 0)):
+    if not ((len(pooled_shape) == 2) and (prelude.int_least(pooled_shape) > 0)):
         raise LoweringError(("`pooled_shape` is " + rt.text(pooled_shape)) + ", not 2 positive sizes")
     at1 = rt.at(rois.shape, 0)
     at2 = rt.at(x.shape, 1)

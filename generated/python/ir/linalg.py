@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/linalg`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -54,7 +55,7 @@ def dft_shape(ir: Builder, x: Value, dft_length: Size | None, axis: int, inverse
     if not (axis < rt.fits(len(x.shape) - 1)):
         raise LoweringError("the last axis holds the parts of a number, so it cannot be transformed")
     size_equal1 = sym.equal(rt.at(x.shape, -1), 1)
-    if not (rt.either(size_equal1, sym.equal(rt.at(x.shape, -1), 2)) != 0):
+    if not (prelude.truth_or(size_equal1, sym.equal(rt.at(x.shape, -1), 2)) != 0):
         raise LoweringError(("the last size of `x` is " + rt.text(rt.at(x.shape, -1))) + ", not 1 or 2")
     if inverse and onesided:
         raise LoweringError("an inverse transform cannot be one-sided")

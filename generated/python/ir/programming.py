@@ -2,7 +2,9 @@
 """The rules of the spec file `ir/programming`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
+from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -13,8 +15,8 @@ from .. import op
 def natural(ir: Builder, shape: list[Size]) -> list[Size]:
     items = []
     for size in shape:
-        items.append(rt.greater_equal(size, 0))
-    if not (rt.product(items) != 0):
+        items.append(sym.less_equal(0, size))
+    if not (prelude.truth_all(items) != 0):
         raise LoweringError(("`shape` is " + rt.text(shape)) + ", but no size can be negative")
     return shape
 
@@ -80,7 +82,7 @@ def variadic_shape(ir: Builder, xs: list[Value], version: int) -> list[Size]:
         items_2 = item
         index_2 = items_2[0]
         x = items_2[1]
-        alike = (version >= 8) or (rt.shapes_equal(x.shape, rt.at(xs, 0).shape) == 1)
+        alike = (version >= 8) or (prelude.shapes_equal(x.shape, rt.at(xs, 0).shape) == 1)
         if not alike:
             raise LoweringError((((((("version " + rt.text(version)) + " does not broadcast, but input ") + rt.text(index_2)) + " is ") + rt.text(x.shape)) + " and input 0 ") + rt.text(rt.at(xs, 0).shape))
     items_3 = []

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/reductions`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -43,7 +44,7 @@ def nothing_to_reduce(ir: Builder, x: Value, axes: list[int], keepdims: bool) ->
 
 # A sum starts at 0.0, so that of one -0.0 is not the number itself.
 def nothing_to_add(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value | None:
-    if (len(axes) != 0) and rt.is_floating(x.dtype):
+    if (len(axes) != 0) and prelude.is_floating(x.dtype):
         return None
     else:
         return nothing_to_reduce(ir, x, axes, keepdims)
@@ -58,7 +59,7 @@ def norm_of_one(ir: Builder, x: Value, axes: list[int]) -> Value | None:
 
 def position_shape(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Size]:
     axis = ir_checks.wrapped(ir, axis, len(x.shape))
-    if not (rt.greater(rt.at(x.shape, axis), 0) != 0):
+    if not (sym.less(0, rt.at(x.shape, axis)) != 0):
         raise LoweringError(("axis " + rt.text(axis)) + " of `x` is empty")
     items_3 = []
     items = []
@@ -77,7 +78,7 @@ def position_shape(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Siz
 def top_shape(ir: Builder, x: Value, k: Size, axis: int) -> tuple[list[Size], list[Size]]:
     shape = x.shape
     axis = ir_checks.wrapped(ir, axis, len(x.shape))
-    size_greater_equal1 = rt.greater_equal(k, 0)
+    size_greater_equal1 = sym.less_equal(0, k)
     if not ((size_greater_equal1 * sym.less_equal(k, rt.at(shape, axis))) != 0):
         raise LoweringError(((("`k` is " + rt.text(k)) + ", but the axis has ") + rt.text(rt.at(shape, axis))) + " elements")
     item = k
@@ -88,7 +89,7 @@ def top_shape(ir: Builder, x: Value, k: Size, axis: int) -> tuple[list[Size], li
 def unique_shape(ir: Builder, x: Value, axis: int | None) -> tuple[list[Size], list[Size], list[Size], list[Size]]:
     count = rt.unknown_size(ir)
     if axis is None:
-        return ([count], [count], [rt.product(x.shape)], [count])
+        return ([count], [count], [prelude.size_product(x.shape)], [count])
     shape = x.shape
     item = count
     wrapped1 = ir_checks.wrapped(ir, axis, len(x.shape))

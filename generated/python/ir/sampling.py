@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/sampling`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -10,7 +11,7 @@ from ..ir import checks as ir_checks
 
 
 def random_shape(ir: Builder, shape: list[Size], dtype: DType) -> list[Size]:
-    if not rt.is_floating(dtype):
+    if not prelude.is_floating(dtype):
         raise LoweringError(("`dtype` is " + rt.text(dtype)) + ", but must be a float")
     ir_checks.require_sizes(ir, shape, "shape")
     return shape

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/shapes`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -30,12 +31,12 @@ def reshape_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> 
     ir_checks.require_sizes(ir, given, "shape")
     if not (rt.fits(len(given) + 1) >= len(shape)):
         raise LoweringError("only one size can be -1")
-    total = rt.product(x.shape)
-    known = rt.product(given)
+    total = prelude.size_product(x.shape)
+    known = prelude.size_product(given)
     if len(given) == len(shape):
         fits = sym.equal(total, known) != 0
     else:
-        fits = (rt.greater(known, 0) != 0) and (sym.equal(sym.mod(total, known), 0) != 0)
+        fits = (sym.less(0, known) != 0) and (sym.equal(sym.mod(total, known), 0) != 0)
     if not fits:
         raise LoweringError((("`x` has the shape " + rt.text(x.shape)) + ", which cannot become ") + rt.text(shape))
     items_2 = []
@@ -47,7 +48,7 @@ def reshape_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> 
 def same_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> Value | None:
     if len(shape) == len(x.shape):
         reshape_shape1 = reshape_shape(ir, x, shape, allowzero)
-        value2 = rt.shapes_equal(reshape_shape1, x.shape) == 1
+        value2 = prelude.shapes_equal(reshape_shape1, x.shape) == 1
     else:
         value2 = False
     return x if value2 else None
@@ -104,7 +105,7 @@ def expand_shape(ir: Builder, x: Value, shape: list[Size]) -> list[Size]:
 
 def large_enough(ir: Builder, x: Value, shape: list[Size]) -> Value | None:
     expand_shape1 = expand_shape(ir, x, shape)
-    return x if (rt.shapes_equal(expand_shape1, x.shape) == 1) else None
+    return x if (prelude.shapes_equal(expand_shape1, x.shape) == 1) else None
 
 
 def tile_shape(ir: Builder, x: Value, repeats: list[Size]) -> list[Size]:
@@ -161,7 +162,7 @@ def concat_shape(ir: Builder, xs: list[Value], axis: int) -> list[Size]:
     items_3 = []
     for x_2 in xs:
         items_3.append(rt.at(x_2.shape, axis))
-    item_3 = rt.total(items_3)
+    item_3 = prelude.size_total(items_3)
     shape = rt.replaced(shape, axis, item_3)
     return shape
 
@@ -175,7 +176,7 @@ def split_shapes(ir: Builder, x: Value, split: list[Size], axis: int) -> list[li
     if not (len(split) > 0):
         raise LoweringError("`split` is empty")
     ir_checks.require_sizes(ir, split, "split")
-    size_total1 = rt.total(split)
+    size_total1 = prelude.size_total(split)
     if not (sym.equal(size_total1, rt.at(x.shape, axis)) != 0):
         raise LoweringError((("`split` is " + rt.text(split)) + ", which does not add up to ") + rt.text(rt.at(x.shape, axis)))
     items = []
@@ -187,17 +188,17 @@ def split_shapes(ir: Builder, x: Value, split: list[Size], axis: int) -> list[li
 
 # A slice's bound as a position from `low`, which is 0 or -1, to `high`, which is `size` or one less.
 def clamped(ir: Builder, bound: Size, size: Size, low: Size, high: Size) -> Size:
-    if rt.greater_equal(bound, 4611686018427387904) == 1:
+    if sym.less_equal(4611686018427387904, bound) == 1:
         return high
     if sym.less_equal(bound, -4611686018427387904) == 1:
         return sym.minimum(low, high)
-    if rt.greater_equal(bound, 0) == 1:
+    if sym.less_equal(0, bound) == 1:
         return sym.minimum(bound, high)
     from_end = sym.minimum(sym.maximum(rt.fits(bound + size), low), high)
     if sym.equal(bound, rt.fits(-size)) == 1:
         return from_end
     size_less1 = sym.less(bound, 0)
-    return rt.select(size_less1, from_end, sym.minimum(bound, high))
+    return prelude.select(size_less1, from_end, sym.minimum(bound, high))
 
 
 def slice_length(ir: Builder, size: Size, start: Size, end: Size, step: int) -> Size:
@@ -248,7 +249,7 @@ def whole(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axes: lis
     if value1:
         return None
     slice_shape2 = slice_shape(ir, x, starts, ends, axes, steps)
-    return x if (rt.shapes_equal(slice_shape2, x.shape) == 1) else None
+    return x if (prelude.shapes_equal(slice_shape2, x.shape) == 1) else None
 
 
 def pad_shape(ir: Builder, x: Value, pads: list[Size], constant_value: Value | None, mode: str) -> list[Size]:

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/windows`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -13,11 +14,11 @@ from ..ir import checks as ir_checks
 def require_window(ir: Builder, count: int, strides: list[int], pads: list[int], dilations: list[int]) -> None:
     if not (count > 0):
         raise LoweringError("`x` must have a batch, channels and an axis of space")
-    if not ((len(strides) == count) and (rt.least(strides) > 0)):
+    if not ((len(strides) == count) and (prelude.int_least(strides) > 0)):
         raise LoweringError(((("`strides` is " + rt.text(strides)) + ", not ") + rt.text(count)) + " positive steps")
-    if not ((len(dilations) == count) and (rt.least(dilations) > 0)):
+    if not ((len(dilations) == count) and (prelude.int_least(dilations) > 0)):
         raise LoweringError(((("`dilations` is " + rt.text(dilations)) + ", not ") + rt.text(count)) + " positive steps")
-    if not ((len(pads) == rt.fits(2 * count)) and (rt.least(pads) >= 0)):
+    if not ((len(pads) == rt.fits(2 * count)) and (prelude.int_least(pads) >= 0)):
         raise LoweringError(((("`pads` is " + rt.text(pads)) + ", not ") + rt.text(rt.fits(2 * count))) + " sizes")
 
 
@@ -38,7 +39,7 @@ def positions(ir: Builder, image: list[Size], kernel: list[Size], strides: list[
         size_add4 = rt.fits(rt.fits(at3 + rt.at(pads, i)) + slack)
         item = rt.fits(sym.floordiv(size_add4, rt.at(strides, i)) + 1)
         result = rt.replaced(result, i, item)
-        if not (rt.greater(rt.at(result, i), 0) != 0):
+        if not (sym.less(0, rt.at(result, i)) != 0):
             raise LoweringError((("the kernel " + rt.text(kernel)) + " does not fit into the padded image ") + rt.text(image))
     return result
 
@@ -113,15 +114,15 @@ def global_pool_shape(ir: Builder, x: Value) -> list[Size]:
 
 # The product is rounded down in float32, so it is known only where that rounding cannot matter.
 def scaled(ir: Builder, size: Size, scale: float) -> Size:
-    if float(rt.floor(scale * 64.0)) == (scale * 64.0):
-        return sym.floordiv(rt.fits(size * rt.floor(scale * 64.0)), 64)
+    if float(prelude.floor(scale * 64.0)) == (scale * 64.0):
+        return sym.floordiv(rt.fits(size * prelude.floor(scale * 64.0)), 64)
     if rt.is_constant(size):
-        floor1 = rt.floor((float(rt.clong(size)) * scale) * 0.999999)
-        value2 = floor1 == rt.floor((float(rt.clong(size)) * scale) * 1.000001)
+        floor1 = prelude.floor((float(rt.clong(size)) * scale) * 0.999999)
+        value2 = floor1 == prelude.floor((float(rt.clong(size)) * scale) * 1.000001)
     else:
         value2 = False
     if value2:
-        return rt.floor(float(rt.clong(size)) * scale)
+        return prelude.floor(float(rt.clong(size)) * scale)
     return rt.unknown_size(ir)
 
 
@@ -167,9 +168,9 @@ def grid_sample_shape(ir: Builder, x: Value, grid: Value, mode: str) -> list[Siz
 def col2im_shape(ir: Builder, x: Value, image_shape: list[Size], block_shape: list[int], strides: list[int], pads: list[int], dilations: list[int]) -> list[Size]:
     ir_checks.require_rank(ir, x, 3, "x")
     at1 = rt.at(x.shape, 1)
-    channels = sym.floordiv(at1, rt.product(block_shape))
+    channels = sym.floordiv(at1, prelude.int_product(block_shape))
     positions2 = positions(ir, image_shape, block_shape, strides, pads, dilations, False)
-    blocks = rt.product(positions2)
+    blocks = prelude.size_product(positions2)
     at3 = rt.at(x.shape, 0)
-    ir_checks.require_shape(ir, x, [at3, rt.fits(channels * rt.product(block_shape)), blocks], "x")
+    ir_checks.require_shape(ir, x, [at3, rt.fits(channels * prelude.int_product(block_shape)), blocks], "x")
     return [rt.at(x.shape, 0), channels] + image_shape

@@ -2,6 +2,7 @@
 """The rules of the spec file `vision/regions`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -23,8 +24,8 @@ def require_regions(ir: Builder, x: Value, rois: Value, height: Size, width: Siz
         raise LoweringError("the boxes must have the shape [n, 5], not " + rt.text(rois.shape))
     if x.dtype != rois.dtype:
         raise LoweringError((("the input is " + rt.text(x.dtype)) + ", so the boxes cannot be ") + rt.text(rois.dtype))
-    size_greater1 = rt.greater(height, 0)
-    rt.assume(ir, size_greater1 * rt.greater(width, 0), "the output's height and width are positive")
+    size_greater1 = sym.less(0, height)
+    prelude.assume(ir, size_greater1 * sym.less(0, width), "the output's height and width are positive")
 
 
 def channels_first(ir: Builder, bins: Value) -> Value:
@@ -113,13 +114,13 @@ def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Si
     logical_not6 = op.logical_not(ir, equal5)
     greater7 = op.greater(ir, values, best)
     logical_and8 = op.logical_and(ir, logical_not6, greater7)
-    better = rt.with_shape(ir, logical_and8, shape)
+    better = prelude.with_shape(ir, logical_and8, shape)
     where9 = op.where(ir, better, values, best)
-    best = rt.with_shape(ir, where9, shape)
+    best = prelude.with_shape(ir, where9, shape)
     unsqueeze10 = op.unsqueeze(ir, pixel, [3])
     cast11 = op.cast(ir, unsqueeze10, DType.int32)
     where12 = op.where(ir, better, cast11, place)
-    place = rt.with_shape(ir, where12, shape)
+    place = prelude.with_shape(ir, where12, shape)
     last = ir.end_loop(count, going + [], first_2, [best, place], [])
     best = rt.at(last, 0)
     place = rt.at(last, 1)
@@ -164,7 +165,7 @@ def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scal
 def require_planes(ir: Builder, x: Value, rois: Value, height: Size, width: Size) -> None:
     require_regions(ir, x, rois, height, width)
     at1 = rt.at(x.shape, 1)
-    rt.assume(ir, sym.equal(sym.mod(at1, rt.fits(height * width)), 0), "the number of channels is a multiple of the number of bins")
+    prelude.assume(ir, sym.equal(sym.mod(at1, rt.fits(height * width)), 0), "the number of channels is a multiple of the number of bins")
 
 
 # The results of a position-sensitive pool: its values, and the input channel that each comes from.

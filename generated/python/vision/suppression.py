@@ -2,6 +2,7 @@
 """The rules of the spec file `vision/suppression`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -14,11 +15,11 @@ from ..aten import tensors as aten_tensors
 def float32_at_most(ir: Builder, number: float) -> float:
     if number <= 0.0:
         return number
-    exponent = rt.floor(rt.real_function("log2", number))
+    exponent = prelude.floor(rt.real_function("log2", number))
     if rt.real_function("pow", 2.0, float(exponent)) > number:
         exponent = rt.fits(exponent - 1)
     step = rt.real_function("pow", 2.0, float(rt.fits(max(exponent, -126) - 23)))
-    return float(rt.floor(rt.float_div(number, step))) * step
+    return float(prelude.floor(rt.float_div(number, step))) * step
 
 
 def kept_by_kernel(ir: Builder, starts: Value, ends: Value, threshold: float) -> Value:
@@ -83,7 +84,7 @@ def kept_by_loop(ir: Builder, starts: Value, ends: Value, threshold: float) -> V
 # torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor
 # spec("torchvision::nms", schema="(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
 def torchvision_nms_default(ir: Builder, boxes: Value, scores: Value, threshold: float) -> Value:
-    fits = (len(scores.shape) == 1) and (rt.shapes_equal(boxes.shape, scores.shape + [4]) != 0)
+    fits = (len(scores.shape) == 1) and (prelude.shapes_equal(boxes.shape, scores.shape + [4]) != 0)
     if not fits:
         raise LoweringError((("boxes and scores must have the shapes [n, 4] and [n], not " + rt.text(boxes.shape)) + " and ") + rt.text(scores.shape))
     top_k1 = op.top_k(ir, scores, rt.at(scores.shape, 0))
