@@ -54,6 +54,9 @@ class _Operators:
     def bit_shift(self, a: _Operand, b: _Operand, direction: str) -> Tensor:
         """ONNX's `BitShift`. LEFT or RIGHT, which keeps the sign. A count outside the dtype's width shifts all bits out."""
 
+    def bitcast(self, x: _Operand, to: DType) -> Tensor:
+        """ONNX's `BitCast`. The same bits, read as another dtype of the same width."""
+
     def bitwise_and(self, a: _Operand, b: _Operand) -> Tensor:
         """ONNX's `BitwiseAnd`."""
 

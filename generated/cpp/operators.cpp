@@ -144,6 +144,7 @@ std::span<const Signature> builtin_signatures() {
       {"random_uniform_like", "RandomUniformLike", "", 1, "x: tensor", ""},
       {"identity", "Identity", "", 1, "x: tensor", ""},
       {"cast", "Cast", "", 1, "x: tensor", "to: dtype"},
+      {"bitcast", "BitCast", "", 26, "x: tensor", "to: dtype"},
       {"shape", "Shape", "", 1, "x: tensor", "start: int, end: int"},
       {"reshape", "Reshape", "", 1, "x: tensor, shape: sizes", "allowzero: bool"},
       {"squeeze", "Squeeze", "", 1, "x: tensor, axes: ints", ""},

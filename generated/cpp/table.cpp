@@ -9,6 +9,7 @@ namespace builtin::aten::arithmetic { Lowerings lowerings_(); }
 namespace builtin::aten::attention { Lowerings lowerings_(); }
 namespace builtin::aten::bags { Lowerings lowerings_(); }
 namespace builtin::aten::bessel { Lowerings lowerings_(); }
+namespace builtin::aten::bits { Lowerings lowerings_(); }
 namespace builtin::aten::calculus { Lowerings lowerings_(); }
 namespace builtin::aten::casts { Lowerings lowerings_(); }
 namespace builtin::aten::comparisons { Lowerings lowerings_(); }
@@ -88,6 +89,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::attention::lowerings_(),
       builtin::aten::bags::lowerings_(),
       builtin::aten::bessel::lowerings_(),
+      builtin::aten::bits::lowerings_(),
       builtin::aten::calculus::lowerings_(),
       builtin::aten::casts::lowerings_(),
       builtin::aten::comparisons::lowerings_(),

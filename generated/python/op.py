@@ -956,6 +956,15 @@ def cast(ir: Builder, x: Scalar, to: DType) -> Value:
     return ir.emit("cast", [x], {"to": to}, [to], lambda: [x.shape])[0]
 
 
+def bitcast(ir: Builder, x: Scalar, to: DType) -> Value:
+    """The same bits, read as another dtype of the same width."""
+    T_ = ir.bind("bitcast", _INTEGER_FLOAT, ("x",), (x,))
+    x = ir.tensor(x, T_)
+    if (found := ir_shapes.same_dtype(ir, x, to)) is not None:
+        return found
+    return ir.emit("bitcast", [x], {"to": to}, [to], lambda: [ir_shapes.bitcast_shape(ir, x, to)])[0]
+
+
 def shape(ir: Builder, x: Scalar, start: int = 0, end: int | None = None) -> Value:
     T_ = ir.bind("shape", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)

@@ -865,6 +865,13 @@ OPERATORS = {
         (Operand("output", "tensor"),),
         random=False,
     ),
+    "bitcast": Signature(
+        "bitcast", "BitCast", "", (26,),
+        (Operand("x", "tensor"),),
+        (Operand("to", "dtype"),),
+        (Operand("output", "tensor"),),
+        random=False,
+    ),
     "shape": Signature(
         "shape", "Shape", "", (1, 13, 15, 19, 21, 23, 24, 25),
         (Operand("x", "tensor"),),

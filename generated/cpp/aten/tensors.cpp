@@ -119,6 +119,12 @@ double epsilon(Builder&, DType dtype) {
   return dtype == DType::float16 ? 0.0009765625 : dtype == DType::bfloat16 ? 0.0078125 : 1.1920928955078125e-07;
 }
 
+// Entry `i` of `axis`, without that axis.
+Value take_at(Builder& ir, Value x, Int axis, Size i) {
+  const Value tensor1 = ir.tensor(i, DType::int64);
+  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
+}
+
 // The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.
 DType common_type(Builder&, const List<Value>& operands) {
   DType dtype = rt::at(operands, 0).dtype();
@@ -139,12 +145,6 @@ Value move_axis(Builder& ir, Value x, Int source, Int target) {
   const Int dimension1 = rt::dimension(target, x.rank());
   order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
   return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
-}
-
-// Entry `i` of `axis`, without that axis.
-Value take_at(Builder& ir, Value x, Int axis, Size i) {
-  const Value tensor1 = ir.tensor(i, DType::int64);
-  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
 }
 
 Value broadcast_to(Builder& ir, Value x, const Shape& shape) {

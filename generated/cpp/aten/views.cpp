@@ -5,7 +5,6 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value cast(Builder&, Scalar, DType);
 Value conj(Builder&, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value squeeze(Builder&, Scalar, const List<Int>&);
@@ -19,11 +18,13 @@ List<Int> dimension_list(Int, const std::optional<List<Int>>&);
 bool guard(Builder&, Truth, const std::string&);
 bool is_complex(DType);
 bool is_floating(DType);
-bool is_integer(DType);
 DType result_type(Builder&, const List<std::optional<Scalar>>&);
 Truth shapes_equal(const Shape&, const Shape&);
 Size size_product(const Shape&);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::bits {
+Value reinterpreted(Builder&, Value, DType);
+}  // namespace popgen::builtin::aten::bits
 namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);
@@ -115,12 +116,7 @@ Value view_copy_default(Builder& ir, Value x, const Shape& sizes) {
 // aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
 // spec("view.dtype")
 Value view_copy_dtype(Builder& ir, Value x, DType dtype) {
-  const bool integers = rt::is_integer(x.dtype()) && rt::is_integer(dtype) &&
-      Int(rt::bits(x.dtype())) == Int(rt::bits(dtype));
-  if (!(integers || x.dtype() == dtype)) {
-    rt::refuse(rt::joined({"ONNX cannot read the bits of ", rt::text(x.dtype()), " as ", rt::text(dtype)}));
-  }
-  return op::cast(ir, x, dtype);
+  return aten::bits::reinterpreted(ir, x, dtype);
 }
 
 // No `dims` means all. The rank depends on the sizes, so a dynamic one becomes an assumption.
@@ -409,23 +405,6 @@ Value reshape_alias_default_inverse(Builder& ir, Value base, Value view, const S
 // inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 Value unflatten_int_inverse(Builder& ir, Value base, Value view, Int /*dim*/, const Shape& /*sizes*/) {
   return op::reshape(ir, view, base.shape(), true);
-}
-
-// aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
-// spec("view.dtype")
-Value view_dtype(Builder& ir, Value x, DType dtype) {
-  const bool integers = rt::is_integer(x.dtype()) && rt::is_integer(dtype) &&
-      Int(rt::bits(x.dtype())) == Int(rt::bits(dtype));
-  if (!(integers || x.dtype() == dtype)) {
-    rt::refuse(rt::joined({"ONNX cannot read the bits of ", rt::text(x.dtype()), " as ", rt::text(dtype)}));
-  }
-  return op::cast(ir, x, dtype);
-}
-
-// aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
-// inverse("view.dtype")
-Value view_dtype_inverse(Builder& ir, Value base, Value view, DType /*dtype*/) {
-  return op::cast(ir, view, base.dtype());
 }
 
 // aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
@@ -731,7 +710,6 @@ Lowerings lowerings_() {
       {"aten::unsqueeze.default", "self: tensor, dim: int", popgen::handler<unsqueeze_default>},
       {"aten::unsqueeze_copy.default", "self: tensor, dim: int", popgen::handler<unsqueeze_copy_default>},
       {"aten::view.default", "self: tensor, size: size[]", popgen::handler<view_default>},
-      {"aten::view.dtype", "self: tensor, dtype: dtype", popgen::handler<view_dtype>},
       {"aten::view_as.default", "self: tensor, other: tensor", popgen::handler<view_as_default>},
       {"aten::view_copy.default", "self: tensor, size: size[]", popgen::handler<view_copy_default>},
       {"aten::view_copy.dtype", "self: tensor, dtype: dtype", popgen::handler<view_copy_dtype>},
@@ -782,7 +760,6 @@ Lowerings lowerings_() {
       {"inverse:aten::unsqueeze.default", "self: tensor, view: tensor, dim: int",
           popgen::handler<unsqueeze_default_inverse>},
       {"inverse:aten::view.default", "self: tensor, view: tensor, size: size[]", popgen::handler<view_default_inverse>},
-      {"inverse:aten::view.dtype", "self: tensor, view: tensor, dtype: dtype", popgen::handler<view_dtype_inverse>},
       {"inverse:aten::view_as.default", "self: tensor, view: tensor, other: tensor",
           popgen::handler<view_as_default_inverse>},
   };

@@ -5,6 +5,8 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::rt {
+bool is_floating(DType);
+bool is_integer(DType);
 Size select(Truth, Size, Size);
 Truth shapes_equal(const Shape&, const Shape&);
 Size size_product(const Shape&);
@@ -21,6 +23,16 @@ namespace popgen::builtin::ir::shapes {
 
 std::optional<Value> same_dtype(Builder&, Value x, DType to) {
   return x.dtype() == to ? std::optional<Value>(x) : std::optional<Value>();
+}
+
+Shape bitcast_shape(Builder&, Value x, DType to) {
+  if (!(rt::is_integer(to) || rt::is_floating(to))) {
+    rt::refuse(rt::joined({"`to` is ", rt::text(to), ", but must be an integer or a float"}));
+  }
+  if (Int(rt::bits(x.dtype())) != Int(rt::bits(to))) {
+    rt::refuse(rt::joined({"`x` is ", rt::text(x.dtype()), ", which does not have the width of ", rt::text(to)}));
+  }
+  return x.shape();
 }
 
 Shape shape_shape(Builder&, Value x, Int start, std::optional<Int> end) {

@@ -5,6 +5,7 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::builtin::ir::shapes {
+Shape bitcast_shape(Builder&, Value, DType);
 Shape concat_shape(Builder&, const List<Value>&, Int);
 Shape expand_shape(Builder&, Value, const Shape&);
 std::optional<Value> large_enough(Builder&, Value, const Shape&);
@@ -46,6 +47,14 @@ Value cast(Builder& ir, Scalar x, DType to) {
   if (const auto found_ = builtin::ir::shapes::same_dtype(ir, x_tensor_, to)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
   return ir.emit("cast", {x_tensor_}, {{"to", to}}, {to}, shapes_)[0];
+}
+
+Value bitcast(Builder& ir, Scalar x, DType to) {
+  const DType T_dtype_ = ir.bind("bitcast", dtypes::integer | dtypes::float_, {{"x", x}});
+  const Value x_tensor_ = ir.tensor(x, T_dtype_);
+  if (const auto found_ = builtin::ir::shapes::same_dtype(ir, x_tensor_, to)) return *found_;
+  const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::shapes::bitcast_shape(ir, x_tensor_, to)); };
+  return ir.emit("bitcast", {x_tensor_}, {{"to", to}}, {to}, shapes_)[0];
 }
 
 Value shape(Builder& ir, Scalar x, Int start, std::optional<Int> end) {

@@ -106,6 +106,12 @@ def epsilon(ir: Builder, dtype: DType) -> float:
     return 0.0009765625 if (dtype == DType.float16) else (0.0078125 if (dtype == DType.bfloat16) else 1.1920928955078125e-07)
 
 
+# Entry `i` of `axis`, without that axis.
+def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
+    tensor1 = ir.tensor(i, DType.int64)
+    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
+
+
 # The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.
 def common_type(ir: Builder, operands: list[Value]) -> DType:
     dtype = rt.at(operands, 0).dtype
@@ -123,12 +129,6 @@ def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
     dimension1 = prelude.dimension(target, len(x.shape))
     order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
     return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
 
 
 def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:

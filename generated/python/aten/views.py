@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
+from ..aten import bits as aten_bits
 from ..aten import tensors as aten_tensors
 
 
@@ -88,10 +89,7 @@ def view_copy_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
 # aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
 # spec("view.dtype")
 def view_copy_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
-    integers = (prelude.is_integer(x.dtype) and prelude.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
-    if not (integers or (x.dtype == dtype)):
-        raise LoweringError((("ONNX cannot read the bits of " + rt.text(x.dtype)) + " as ") + rt.text(dtype))
-    return op.cast(ir, x, dtype)
+    return aten_bits.reinterpreted(ir, x, dtype)
 
 
 # No `dims` means all. The rank depends on the sizes, so a dynamic one becomes an assumption.
@@ -368,21 +366,6 @@ def reshape_alias_default_inverse(ir: Builder, base: Value, view: Value, size: l
 # inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 def unflatten_int_inverse(ir: Builder, base: Value, view: Value, dim: int, sizes: list[Size]) -> Value:
     return op.reshape(ir, view, base.shape)
-
-
-# aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
-# spec("view.dtype")
-def view_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
-    integers = (prelude.is_integer(x.dtype) and prelude.is_integer(dtype)) and (x.dtype.bits == dtype.bits)
-    if not (integers or (x.dtype == dtype)):
-        raise LoweringError((("ONNX cannot read the bits of " + rt.text(x.dtype)) + " as ") + rt.text(dtype))
-    return op.cast(ir, x, dtype)
-
-
-# aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
-# inverse("view.dtype")
-def view_dtype_inverse(ir: Builder, base: Value, view: Value, dtype: DType) -> Value:
-    return op.cast(ir, view, base.dtype)
 
 
 # aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)

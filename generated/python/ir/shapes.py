@@ -16,6 +16,14 @@ def same_dtype(ir: Builder, x: Value, to: DType) -> Value | None:
     return x if (x.dtype == to) else None
 
 
+def bitcast_shape(ir: Builder, x: Value, to: DType) -> list[Size]:
+    if not (prelude.is_integer(to) or prelude.is_floating(to)):
+        raise LoweringError(("`to` is " + rt.text(to)) + ", but must be an integer or a float")
+    if x.dtype.bits != to.bits:
+        raise LoweringError((("`x` is " + rt.text(x.dtype)) + ", which does not have the width of ") + rt.text(to))
+    return x.shape
+
+
 def shape_shape(ir: Builder, x: Value, start: int, end: int | None) -> list[Size]:
     return [len(rt.sliced(x.shape, start, None, 1) if (end is None) else rt.sliced(x.shape, start, end, 1))]
 

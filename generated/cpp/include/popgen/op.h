@@ -186,6 +186,8 @@ Value random_uniform_like(Builder& ir, Scalar x);
 Value identity(Builder& ir, Scalar x);
 // Floats truncate to integers, and a complex number loses its imaginary part, except to bool.
 Value cast(Builder& ir, Scalar x, DType to);
+// The same bits, read as another dtype of the same width.
+Value bitcast(Builder& ir, Scalar x, DType to);
 Value shape(Builder& ir, Scalar x, Int start = 0, std::optional<Int> end = std::nullopt);
 // One size may be the constant -1.
 Value reshape(Builder& ir, Scalar x, const Shape& shape, bool allowzero = true);
