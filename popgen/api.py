@@ -26,6 +26,7 @@ __all__ = [
     "gradient",
     "inverse",
     "require",
+    "rewrite",
     "shape_rule",
     "shortcut",
     "simplify",
@@ -75,6 +76,15 @@ class _Options(TypedDict, total=False):
     widen: bool
     shape: _Function
     schema: str
+
+
+class _RewriteOptions(TypedDict, total=False):
+    on: str
+    dtypes: str | DType | Sequence[str | DType]
+    stage: str | Sequence[str]
+    priority: int
+    group: str
+    widen: bool
 
 
 def _poptorch_keywords(**ours: str) -> Callable[[_F], _F]:
@@ -148,6 +158,11 @@ def inverse(*names: str) -> Callable[[_F], _F]:
 def gradient(*targets: str | _Function) -> Callable[[_F], _F]:
     """The decorated function gives the gradient of an `op.<name>`, of a spec or helper, or of an aten operator."""
     return _decorator("gradient", targets, {})
+
+
+def rewrite(*operators: str | _Function, **options: Unpack[_RewriteOptions]) -> Callable[[_F], _F]:
+    """The decorated function gives what replaces a node of each `op.<name>`, or None to decline."""
+    return _decorator("rewrite", operators, dict(options))
 
 
 def shape_rule(*operators: str) -> Callable[[_F], _F]:

@@ -119,4 +119,55 @@ stacked = _Helper("stacked")
 when = _Helper("when")
 """`when(condition)`: `if when(condition)` builds an `If`. The condition is a 0-d bool tensor or a truth."""
 
+# In a rewrite: the node
+
+computed_in = _Helper("computed_in")
+"""`computed_in(dtype)`: The outputs of the node, computed between casts to `dtype` and back."""
+kept = _Helper("kept")
+"""`kept(inputs=None)`: The node again, on inputs of the same shapes. No rule is offered this copy."""
+node_dtype = _Helper("node_dtype")
+"""`node_dtype()`: The dtype of the node's first input of type `T`; else that of its first input, or output."""
+node_inputs = _Helper("node_inputs")
+"""`node_inputs()`: The node's tensor operands, with None for one that is left out."""
+node_operator = _Helper("node_operator")
+"""`node_operator()`: The name of the node's operator."""
+node_output = _Helper("node_output")
+"""`node_output()`: The node's first output. It is there to be looked at, and cannot be an operand."""
+node_outputs = _Helper("node_outputs")
+"""`node_outputs()`: All the node's outputs, to be looked at."""
+rebuilt = _Helper("rebuilt")
+"""`rebuilt(inputs, dtypes)`: The outputs of the node on inputs of the same shapes, with these dtypes."""
+
+# In a rewrite: where a tensor comes from
+
+fact = _Helper("fact")
+"""`fact(name, t)`: What the function that `target.yaml` lists under `facts` says of `t`."""
+inputs_of = _Helper("inputs_of")
+"""`inputs_of(t)`: The tensor operands of the node that gives `t`; `[]` if no node does."""
+is_weight = _Helper("is_weight")
+"""`is_weight(t)`: Whether `t` is a stored tensor."""
+made_by = _Helper("made_by")
+"""`made_by(t, op.mul)`: The parameters of the node that gives `t`, as a tuple; None if it is no such node."""
+maker = _Helper("maker")
+"""`maker(t)`: The name of the operator that gives `t`; `""` if no node does."""
+numbers = _Helper("numbers")
+"""`numbers(t)`: The elements of a real constant, as floats; `[]` for any other tensor."""
+outputs_of = _Helper("outputs_of")
+"""`outputs_of(t)`: All the outputs of the node that gives `t`; `[]` if no node does."""
+rounded = _Helper("rounded")
+"""`rounded(number, dtype)`: A float as `dtype` stores it."""
+uses = _Helper("uses")
+"""`uses(t)`: How often `t` is read. It may be out of date, so it shows whether a rewrite pays, never that it holds."""
+
+# In a rewrite: the target
+
+is_legal = _Helper("is_legal")
+"""`is_legal(operator, dtype)`: Whether the target has `op.<name>`, or the operator of a name, in this dtype."""
+note = _Helper("note")
+"""`note(text)`: Adds a line to the notes of the export's summary, with the user's line."""
+opset = _Helper("opset")
+"""`opset()`: The opset of the export."""
+option = _Helper("option")
+"""`option(name)`: Whether an option of the target, such as `"assume_finite"`, is on."""
+
 __all__ = [name for name, value in globals().copy().items() if isinstance(value, _Helper)]

@@ -5,6 +5,9 @@ function(popgen_add_specs target folder)
   get_filename_component(folder "${folder}" ABSOLUTE)
   target_include_directories(${target} PRIVATE "${folder}/include")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  # Only a program that rewrites graphs needs the targets, and their tables.
+  file(GLOB_RECURSE rewriting "${folder}/targets/*/*.cpp")
+  list(REMOVE_ITEM sources ${rewriting} "${folder}/_target.cpp")
   target_sources(${target} PRIVATE ${sources})
   # A fused multiply-add rounds once where Python rounds twice.
   target_compile_options(${target} PRIVATE -ffp-contract=off)

@@ -76,7 +76,7 @@ def replace(makers: Mapping[Path, Maker]) -> None:
             destination = resolved(path)
             if os.path.isfile(destination.parent):
                 raise PopgenError(f"cannot write the folder {path.parent}: a file has that name")
-            if not _is_stream(path):
+            if not is_stream(path):
                 with _writing(path):
                     destination.parent.mkdir(parents=True, exist_ok=True)
                     stages[path] = stack.enter_context(staged(destination))
@@ -97,7 +97,7 @@ def replace(makers: Mapping[Path, Maker]) -> None:
 def write_file(path: Path, content: Content) -> None:
     """Other writers of the path wait only for the rename, however long the content takes."""
     with _writing(path):
-        if _is_stream(path):
+        if is_stream(path):
             disk.write(path, content.chunks)
             return
         with staged(_regular(resolved(path))) as stage:
@@ -114,7 +114,7 @@ def write_pair(path: Path, index: Callable[[str], Content], data_name: str, data
     can be replaced. The last rename installs the final index. At every moment the index finds the data that it is for.
     """
     with _writing(path):
-        if _is_stream(path):
+        if is_stream(path):
             raise OSError("weights can only be stored beside a regular file")
         with staged(_regular(resolved(path))) as stage:
             destination, data_path = stage.destination, _regular(stage.destination.with_name(data_name))
@@ -131,6 +131,23 @@ def write_pair(path: Path, index: Callable[[str], Content], data_name: str, data
                     stage.put(bridge, destination)
                 stage.put(new_data, data_path)
                 stage.put(new_index, destination)
+
+
+def write_together(path: Path, write: Callable[[Path], object]) -> None:
+    """`write` gets a path of the same name in an empty folder. All that it makes there is moved beside `path`.
+
+    `path` itself goes last. An error or an interrupt undoes every move, but a kill between two leaves old and new.
+    """
+    with _writing(path), staged(resolved(path)) as stage:
+        (folder := stage.folder / "new").mkdir()
+        write(folder / stage.destination.name)
+        made = sorted(folder.iterdir(), key=lambda new: (new.name == stage.destination.name, new.name))
+        moves = {new: stage.destination.with_name(new.name) for new in made}
+        for new, old in moves.items():
+            stage.seal(new, old if new.is_dir() else _regular(old))
+        with swapping([stage]):
+            for new, old in moves.items():
+                stage.put(new, old)
 
 
 @contextlib.contextmanager
@@ -184,7 +201,7 @@ def _of_bytes(data: bytes) -> Maker:
     return lambda new: new.write_bytes(data)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device is written to, never replaced."""
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 

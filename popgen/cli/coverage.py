@@ -35,11 +35,11 @@ def coverage(model: str | None, specs: tuple[Path, ...], target: str | None, ref
 
 
 def _of_pytorch(specs: list[Path], target: str | None) -> None:
-    from popgen.codegen.packages import packages
+    from popgen.exporting import rules
     from popgen.ir.backend import load_table
     from popgen.trace.dispatch import routes
 
-    found = routes.routes(load_table(packages(specs, target)))
+    found = routes.routes(load_table(rules.load(specs, target).packages))
     for name, route in found.items():
         print(f"{route:14}{name}")
     print(", ".join(f"{route}: {count}" for route, count in Counter(found.values()).most_common()))

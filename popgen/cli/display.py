@@ -52,8 +52,7 @@ def _ports(ports: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def summary(result: ExportResult, path: Path, size: int, further: dict[str, list[str]]) -> str:
-    from popgen.exporting.factorisations import notes  # These import torch.
-    from popgen.exporting.outline import outline
+    from popgen.exporting.outline import outline  # It imports torch.
 
     inputs, outputs, _, count = outline(result.program)
     sections = {
@@ -62,8 +61,8 @@ def summary(result: ExportResult, path: Path, size: int, further: dict[str, list
         "Assumptions": list(dict.fromkeys(map(str, result.assumptions))) or ["none"],
         "Control flow": list(map(str, result.control_flow)),
     }
-    further = further | {"Notes": [*further.get("Notes", []), *notes(result.program)]}
-    lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, opset {result.opset_version}"]
+    further = further | {"Notes": [*further.get("Notes", []), *result.notes]}
+    lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, {result._format}"]
     for title, entries in (sections | further).items():
         lines += [f"{'' if index else title:13}{entry}" for index, entry in enumerate(entries)]
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 @click.command
 @click.argument("model")
-@click.option("--output", "-o", type=Path, required=True, metavar="FILE", help="The ONNX file to write.")
+@click.option("--output", "-o", type=Path, required=True, metavar="FILE", help="The file to write.")
 @click.option(
     "--dynamic",
     multiple=True,
@@ -45,6 +46,10 @@ if TYPE_CHECKING:
 )
 @options.specs
 @options.target
+@click.option(
+    "--option", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the target. Can be repeated."
+)
+@click.option("--assume-finite", is_flag=True, help="Leave out the nodes that handle NaN and infinity.")
 @click.option("--architecture", default="", help="For hf: a class of transformers, in place of the checkpoint's.")
 @click.option("--revision", default="", help="For hf: a branch, tag or commit on the hub, in place of main.")
 @click.option("--subfolder", default="", help="For hf: the folder inside NAME that holds the checkpoint.")
@@ -64,9 +69,11 @@ def export(
     control_flow: str | None,
     specs: tuple[Path, ...],
     target: str | None,
+    settings: tuple[str, ...],
+    assume_finite: bool,
     **hub: str | bool,
 ) -> None:
-    """Export a model to an ONNX file.
+    """Export a model to an ONNX file, or to that of another target.
 
     MODEL is `file.py:function`, a TorchScript `.pt` file, a `.pt2` file, or `hf:NAME`.
     """
@@ -81,13 +88,14 @@ def export(
 
         check_destination(output)
         check_output(output, [model, model.rpartition(":")[0], *specs])
-        if verify:
+        target_options = dict(map(_option, settings))
+        if verify and not target:
             require("onnxruntime", "--verify")
         source = loading.load(model, inputs, **_given(**hub))
         with blamed(f"set the dynamic axes of {model}"):
             axes.apply(source, static, dynamic)
         given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
-        given |= _given(control_flow=control_flow)
+        given |= _given(control_flow=control_flow, target_options=target_options, assume_finite=assume_finite)
         given |= {} if opset is None else {"opset_version": opset}
         given |= {"check_assumptions": False} if no_checks else {}
         verify, external = given.pop("verify", False), given.pop("external_data", None)
@@ -118,15 +126,22 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
+def _option(text: str) -> tuple[str, bool | int | str]:
+    """A bare name turns an option on."""
+    name, is_given, value = text.partition("=")
+    if not is_given or value.lower() in ("true", "false"):
+        return name, value.lower() != "false"
+    return name, int(value) if re.fullmatch("-?[0-9]{1,18}", value) else value
+
+
 def _verified(result: ExportResult, source: Source) -> list[str]:
-    from popgen.exporting.runtime_release import naming_an_old_runtime
     from popgen.ir.dtypes import DType
 
-    with naming_an_old_runtime():
+    with result._naming_the_runtime():
         # A reference knows which inputs are valid together only for the source's own dynamic axes.
         errors = [source.reference(result, source.has_own_axes)] if source.reference else []
         errors += [] if source.reference and source.has_own_axes else [result.verify()]
-    lines = [f"ONNX Runtime agrees with PyTorch; the largest difference is {max(errors):.1e}"]
+    lines = [f"{result._runner.title} agrees with PyTorch; the largest difference is {max(errors):.1e}"]
     if any(value.dtype in (DType.float16, DType.bfloat16) for value in result.program.graph.outputs):
         lines.append("in 16 bits, an output also passes if it is about as near to the float32 result as PyTorch's")
     return lines
@@ -138,6 +153,7 @@ def _warn_of_bfloat16(result: ExportResult, is_hub: bool) -> None:
     graph = result.program.graph
     ports = [("feed", "input", value.name, value) for value in graph.inputs]
     ports += [("read", "output", *pair) for pair in zip(result.output_names, graph.outputs, strict=True)]
+    ports = ports if result._conversion.target.writes_onnx else []
     for verb, kind, name, _ in [port for port in ports if port[3].dtype == DType.bfloat16][:1]:
         remedy = "add --dtype float32 or --dtype float16" if is_hub else "convert the model and its inputs to float32"
         warnings.warn(

@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from popgen._paths import SPECS
+from popgen._paths import SPECS, TARGETS
 from popgen._registry import Rule
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.library import check
+from popgen.codegen.check.rewrites import rewrites
 from popgen.codegen.collect import Collector
-from popgen.codegen.diagnostics import Diagnostic, Span, raise_all
-from popgen.codegen.inputs import StrPath, is_yaml, target_folder, units_of
+from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, raise_all
+from popgen.codegen.inputs import TARGET_FILE, StrPath, is_yaml, target_folder, units_of
 from popgen.codegen.irdefs import Operator, read_operators
 from popgen.codegen.link import link
 from popgen.codegen.parse import Sources
+from popgen.codegen.targetdefs import read_target
 from popgen.codegen.tree import Library
 
 _LOWERINGS = ("spec", "convert", "forward", "inverse")
@@ -65,9 +67,12 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     """Check spec files, YAML files and folders of them, and a target's; with neither, the built-in ones.
 
     Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
+    So do the targets that it extends.
     """
     errors: list[Diagnostic] = []
-    given = [*([target_folder(target)] if target else []), *specs] or [SPECS]
+    definition = read_target(target_folder(target) if target else TARGETS / "default")
+    lenders = [one.folder for one in definition.chain()[:-1] if target and any(map(is_yaml, units_of([one.folder])))]
+    given = [*lenders, *([definition.folder] if target else []), *specs] or [SPECS]
     files = units_of(given)
     own = _read(files, errors)
     built_in, ours = files, own
@@ -80,9 +85,8 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     rules = [(rule, unit) for file, unit in units.items() for rule in collector.rules(Path(file))]
     if specs and not (rules or own):
         errors.append(Diagnostic(Span(str(specs[0])), "these specs have no rule and no operator", is_warning=True))
-    if target and not target_rules:
-        lent = {str(path) for path in units_of([target_folder(target)])}
-        rules = [(rule, unit) for rule, unit in rules if rule.file not in lent or rule.kind not in _LOWERINGS]
+    lent = {str(path) for path in units_of([*lenders, *([definition.folder] if target and not target_rules else [])])}
+    rules = [one for one in rules if one[0].file not in lent or one[0].kind not in (*_LOWERINGS, "rewrite")]
     checker = Checker(sources, ours, own, units, collector.helpers)
     checker.define([rule for rule, _ in rules], set(units), errors)
     checker.scripts = {str(path) for path in collector.scripts}
@@ -96,12 +100,20 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
         return [rule for rule in found if rule.kind in _LOWERINGS]
 
     library, patterns = check(checker, rules, list(own.values()), errors, inherited)
+    library.rewrites = rewrites(checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors)
+    described = [one.folder / TARGET_FILE for one in definition.chain() if (one.folder / TARGET_FILE).is_file()]
+    if target and target_rules and (definition.is_built_in or definition.folder / TARGET_FILE in described):
+        try:
+            library.target = definition.table(ours, {name: operator.name for name, operator in own.items()})
+        except Rejected as rejected:
+            errors += rejected.diagnostics
     raise_all(error for error in errors if not error.is_warning)
     for warning in sorted(set(errors)):
         warnings.warn_explicit(warning.message, UserWarning, warning.span.file, warning.span.line)
     link(library, units.values(), patterns)
     read = {
         *files,
+        *described,
         *(path for path in built_in if is_yaml(path)),
         *map(Path, sources),
         *collector.importer.left_to_python(),

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from popgen._garbage import without_collection
-from popgen._paths import GENERATED, SPECS, STUBS
+from popgen._paths import GENERATED, SPECS, STUBS, TARGETS
 from popgen.codegen import emit_stubs, write
 from popgen.codegen.analysis import analyse
-from popgen.codegen.inputs import StrPath, folders_of, target_folder
+from popgen.codegen.inputs import StrPath, folders_of, shipped_targets, target_folder
 from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library
 from popgen.errors import PopgenError
@@ -38,6 +38,18 @@ def render(library: Library, templates: Templates, languages: Sequence[str]) -> 
         raise PopgenError(f"`{unknown[0]}` is no language of ours; use {' or '.join(LANGUAGES)}")
     emitters = {language: importlib.import_module(f"popgen.codegen.emit_{language}") for language in languages}
     return {language: emitter.emit(library, templates) for language, emitter in emitters.items()}
+
+
+def _add_targets(rendered: dict[str, dict[str, str]]) -> list[Path]:
+    """The code of our own targets lies beside ours, so that an export needs no generator. Returns what was read."""
+    read = []
+    for name in shipped_targets():
+        analysis = analyse((), name)
+        analysis.library.shipped_as = name
+        for language, files in render(analysis.library, Templates(), list(rendered)).items():
+            rendered[language] |= {f"targets/{name}/{path}": text for path, text in files.items()}
+        read += analysis.files
+    return read
 
 
 def _single_file(files: dict[str, str]) -> str:
@@ -67,7 +79,9 @@ def generate(
             singles[file] = _single_file(render(library, templates, ["cpp"])["cpp"])
     else:
         root = Path(out or ("generated" if specs or target else GENERATED))
-        folders = {root / name: files for name, files in render(analysis.library, templates, languages).items()}
+        rendered = render(analysis.library, templates, languages)
+        analysis.files += [] if specs or target else _add_targets(rendered)
+        folders = {root / name: files for name, files in rendered.items()}
     if not (specs or target or out):
         singles[STUBS] = emit_stubs.emit(analysis.library, templates)
     if check:
@@ -75,7 +89,7 @@ def generate(
             raise PopgenError("\n".join([*found, "Run `popgen generate`."]))
         return
     if depfile:
-        given = [*specs, *([target_folder(target)] if target else [])] or [SPECS]
+        given = [*specs, *([target_folder(target)] if target else [])] or [SPECS, TARGETS]
         outputs = [*folders, *(path.parent for path in (*folders, *singles, Path(depfile)))]
         read = [*analysis.files, *templates.files(), *folders_of(given, outputs)]
         singles[Path(depfile)] = write.dependencies(Path(depfile), read)

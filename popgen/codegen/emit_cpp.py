@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from popgen._paths import SPECS
-from popgen.codegen.cpp import builders, functions
+from popgen.codegen.cpp import builders, functions, targets
 from popgen.codegen.cpp.layout import wrapped
 from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
@@ -27,6 +27,8 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
 
 def _root(library: Library) -> str:
     """A user's specs get their own namespace, to link beside ours."""
+    if library.shipped_as:
+        return f"target_{library.shipped_as}"
     is_ours = any(Path(one.operator.span.file).is_relative_to(SPECS.resolve()) for one in library.builders)
     return "builtin" if is_ours else "custom"
 
@@ -62,6 +64,12 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         )
     render("table.cpp", "table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
 
+    if library.target or library.rewrites:
+        view = targets.view(library, root)
+        rewrites = (rule.function for rule in library.rewrites)
+        render("_target.cpp", "target.cpp", declarations=_declarations(root, rewrites, ()), **view)
+        render(f"include/popgen/{view['function']}.h", "target.h", **view)
+
     families: dict[str, list[BuilderFunction]] = defaultdict(list)
     for builder in library.builders:
         families[namespace(Path(builder.operator.span.file).stem)].append(builder)
@@ -72,7 +80,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
             f"op/{stem}.op.cpp", "op.cpp", stem=stem, builders=views[stem], declarations=_declarations(root, rules, ())
         )
     if library.builders:
-        header = "op.h" if root == "builtin" else "custom_op.h"
+        header = "op.h" if root == "builtin" else f"{root}_op.h"
         render(f"include/popgen/{header}", "op.h", builders=[view for family in views.values() for view in family])
         signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
         render("operators.cpp", "operators.cpp", rows=signatures)

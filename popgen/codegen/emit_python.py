@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from popgen.codegen.python import builders
+from popgen.codegen.python import builders, targets
 from popgen.codegen.python.functions import Printer
 from popgen.codegen.python.syntax import constant
 from popgen.codegen.render import Templates
@@ -44,6 +44,8 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         for one in sorted(library.lowerings, key=lambda one: one.name)
     ]
     files["table.py"] = templates.render("python/table.py", rows=rows)
+    if library.target or library.rewrites:
+        files["_target.py"] = templates.render("python/target.py", **targets.view(library))
     if library.builders:
         printer = Printer("op", own)
         views = [builders.view(printer, builder) for builder in library.builders]

@@ -14,16 +14,23 @@ from popgen.errors import PopgenError
 
 _TAKEN = ("op", "operators", "table")
 
+TARGET_FILE = "target.yaml"
+_IMPORTS_THE_LANGUAGE = re.compile(rb"\b(?:from|import) popgen(?:\.| import .*)(?:api|helpers|operatorfactory)\b")
+
 StrPath = str | os.PathLike[str]
+
+
+def shipped_targets() -> list[str]:
+    return sorted(folder.name for folder in TARGETS.iterdir() if folder.is_dir() and any(folder.glob("*.*")))
 
 
 def target_folder(target: StrPath) -> Path:
     """The name of a target that comes with popgen, or the folder of any other."""
-    shipped = sorted(folder.name for folder in TARGETS.iterdir() if folder.is_dir())
+    shipped = shipped_targets()
     if isinstance(target, str) and target in shipped:
         return TARGETS / target
     if not Path(target).is_dir():
-        fix = did_you_mean(str(target), shipped) or f"; ours are {' and '.join(shipped)}"
+        fix = did_you_mean(str(target), shipped) or f"; ours are {', '.join(shipped)}"
         raise PopgenError(f"the target `{target}` is no folder{fix}")
     return Path(target).resolve()
 
@@ -38,6 +45,16 @@ def _is_hidden(name: str) -> bool:
 
 def _is_source(path: Path) -> bool:
     return (is_yaml(path) or path.suffix.lower() == ".py") and not any(map(_is_hidden, path.parts))
+
+
+def _is_spec_or_operators(path: Path) -> bool:
+    """Beside a `target.yaml`, Python files that do not use the spec language are the writer's and the runner's."""
+    if is_yaml(path):
+        return path.name != TARGET_FILE
+    try:
+        return bool(_IMPORTS_THE_LANGUAGE.search(path.read_bytes()))
+    except OSError:  # Parsing it reports the cause.
+        return True
 
 
 def folders_of(given: Sequence[StrPath], outputs: Sequence[Path]) -> list[Path]:
@@ -64,6 +81,8 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
         found = sorted(one for one in root.rglob("*") if _is_source(one.relative_to(root))) if root.is_dir() else [root]
         if not found and root.is_dir() and not (root / "templates").is_dir():
             raise PopgenError(f"there is no spec or YAML file in {root}")
+        if (root / TARGET_FILE).is_file():
+            found = list(filter(_is_spec_or_operators, found))
         for path in (path for path in found if path not in files):
             names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in path.relative_to(base).with_suffix("").parts]
             unit = "/".join(

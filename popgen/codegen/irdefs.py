@@ -102,7 +102,7 @@ class Operator:
         return each if len(self.outputs) == 1 else tuple_of(*[each] * len(self.outputs))
 
 
-class _Reader:
+class Reader:
     """Walks YAML's node tree, which keeps positions and constructs no objects."""
 
     def __init__(self, path: Path) -> None:
@@ -202,7 +202,7 @@ class _Reader:
         if not declared and "T" not in sources:
             raise self.error(key, f"`{name}` needs `outputs`, since none of its inputs is a `T`")
         outputs = [self.output(k, v, sources, len(declared)) for k, v in declared.items()]
-        outputs = outputs or [(Operand("output", "tensor"), Output("T"))]
+        outputs = outputs or [(Operand("output", "tensor", is_data=True), Output("T"))]
         shape = self.choice(fields["shape"], ("same", "broadcast"), "shape") if "shape" in fields else ""
         if shape and (not tensors or outputs[0][0].variadic or (shape == "same" and tensors[0].type != TENSOR)):
             raise self.error(fields["shape"], f"`{shape}` does not fit these operands; write a `@shape_rule`")
@@ -238,7 +238,7 @@ class _Reader:
         if base in tensors and not match["default"]:
             variable = base if base in variables else f"{key.value}_type"
             variables.setdefault(variable, DTYPE_GROUPS.get(base, frozenset()))
-            return Parameter(Operand(key.value, "tensor", mark == "?", mark == "[]"), variable)
+            return Parameter(Operand(key.value, "tensor", mark == "?", mark == "[]", is_data=base == "T"), variable)
         if base not in _CONSTANTS or mark == "[]":
             raise self.error(node, "a tensor has no default, and only tensors take `[]`")
         try:
@@ -257,7 +257,7 @@ class _Reader:
         if variadic and count > 1:
             raise self.error(node, "a list of tensors must be the only output")
         output = Output(source if source in sources else DType[source], f"{derived['derive']}_type" if derived else "")
-        return Operand(name, "tensor", variadic=variadic), output
+        return Operand(name, "tensor", variadic=variadic, is_data=source == "T"), output
 
 
 def _default(text: str, kind: str) -> Any:
@@ -277,7 +277,7 @@ def _default(text: str, kind: str) -> Any:
 def read_operators(path: Path, operators: dict[str, Operator], errors: list[Diagnostic]) -> None:
     """Add the entries of a YAML file to `operators`."""
     try:
-        reader = _Reader(path)
+        reader = Reader(path)
         entries = reader.pairs(reader.root(), "the file")
     except Rejected as rejected:
         errors.extend(rejected.diagnostics)

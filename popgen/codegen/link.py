@@ -38,6 +38,8 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
             visit(rule, [])
     for lowering in library.lowerings:
         visit(lowering.function, patterns)
+    for rewrite in library.rewrites:
+        visit(rewrite.function, [])
     for functions in library.units.values():
         taken = set(RESERVED)
         for function in functions:

@@ -21,9 +21,14 @@ _LOCK = threading.Lock()
 
 def packages(specs: Sequence[StrPath], target: StrPath | None) -> list[str]:
     """The names of the packages for a back end: the target's rules, then the specs', which win."""
+    found = [package((), target)] if target else []
+    return [*found, package(specs, target)] if specs else found
+
+
+def package(specs: Sequence[StrPath], target: StrPath | None) -> str:
+    """The name of the package of `specs`, or with none, of the target's own folder."""
     with _LOCK:
-        found = [_package((), target)] if target else []
-        return [*found, _package(specs, target)] if specs else found
+        return _package(specs, target)
 
 
 def _package(specs: Sequence[StrPath], target: StrPath | None) -> str:

@@ -91,6 +91,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("differ", "not_equal", "T, T -> bool", PURE, "{0} != {1}"),
     ("==", "size_equal", "size, size -> truth", ORDERED, "sym.equal({0}, {1})"),
     ("==", "shapes_equal", "size[], size[] -> truth", ORDERED, SPEC),
+    ("is", "is_same", "tensor?, tensor? -> bool", PURE, "{0} is {1}"),
     ("in", "contains", "T, T[] -> bool", PURE, "{0} in {1}"),
     ("is_none", "is_none", "T -> bool", PURE, "{0} is None"),
     ("not", "not", "bool -> bool", PURE, "not {0}"),
@@ -200,9 +201,36 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
 ]
 
 
+# Those that only a rewrite can use. Its `ir` is the `Driver` of `popgen.ir.passes.rewriting`.
+_REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
+    ("node_operator", " -> string", PURE, "ir.node.op"),
+    ("node_dtype", " -> dtype", PURE, "ir.node_dtype()"),
+    ("node_inputs", " -> tensor?[]", PURE, "ir.node.inputs"),
+    ("node_outputs", " -> tensor[]", PURE, "ir.node.outputs"),
+    ("node_output", " -> tensor", PURE, "ir.node.outputs[0]"),
+    ("kept", "tensor?[]? -> tensor", BUILDS, "ir.kept({0})"),
+    ("rebuilt", "tensor?[], dtype[] -> tensor[]", BUILDS, "ir.rebuilt({0}, {1})"),
+    ("computed_in", "dtype -> tensor[]", BUILDS, "ir.computed_in({0})"),
+    ("maker", "tensor? -> string", PURE, "ir.maker({0})"),
+    ("inputs_of", "tensor -> tensor?[]", PURE, "ir.inputs_of({0})"),
+    ("outputs_of", "tensor -> tensor[]", PURE, "ir.outputs_of({0})"),
+    ("is_weight", "tensor -> bool", PURE, "ir.is_weight({0})"),
+    ("numbers", "tensor -> float[]", PURE, "ir.numbers({0})"),
+    ("rounded", "float, dtype -> float", ORDERED, "ir.rounded({0}, {1})"),
+    ("uses", "tensor -> int", ORDERED, "ir.uses({0})"),
+    ("fact", "string, tensor -> bool", ORDERED, "ir.fact({0}, {1})"),
+    ("is_legal", "string, dtype -> bool", PURE, "ir.is_legal({0}, {1})"),
+    ("opset", " -> int", PURE, "ir.opset"),
+    ("option", "string -> bool", ORDERED, "ir.option({0})"),
+    ("note", "string -> none", BUILDS, "ir.note({0})"),
+    ("listed", "tensor? -> tensor[]?", PURE, "ir.listed({0})"),
+]
+REWRITING = frozenset({"made_by", *(row[0] for row in _REWRITING_ROWS)})
+
+
 def _table() -> dict[str, list[Primitive]]:
     table = defaultdict(list)
-    for name, identifier, signature, effect, python in _ROWS:
+    for name, identifier, signature, effect, python in [*_ROWS, *((row[0], *row) for row in _REWRITING_ROWS)]:
         given, result = signature.split(" -> ")
         parameters = tuple(parse_type(text) for text in given.split(", ") if text)
         if python in (SPEC, SPEC_ON_IR):
@@ -221,6 +249,7 @@ KEYWORDS: dict[str, tuple[tuple[str, ...], tuple[object, ...]]] = {
     "as_ir": (("v",), ()),
     "as_size": (("v", "natural"), (False,)),
     "cfloat": (("f",), ()),
+    "kept": (("inputs",), (None,)),
     "cstr": (("s",), ()),
     "reduction": (("r",), ()),
     **dict.fromkeys(("cint", "clong"), (("n",), ())),

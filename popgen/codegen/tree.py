@@ -14,6 +14,7 @@ from typing import Any, TypeVar, dataclass_transform, get_args
 
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.types import Type
+from popgen.ir.dtypes import DType
 
 _Node = TypeVar("_Node")
 
@@ -211,6 +212,23 @@ class Lowering:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    """A `@rewrite` for one operator, or for `*`, in one stage. `parameters` says where a node holds each argument."""
+
+    name: str
+    operator: str
+    function: Function
+    parameters: str
+    place: tuple[str, int]
+    stage: str = "legalise"
+    on: str = "illegal"
+    dtypes: frozenset[DType] | None = None
+    priority: int = 0
+    group: str = ""
+    widen: bool = False
+
+
+@dataclass(frozen=True)
 class BuilderFunction:
     """The rules of an IR operator. Each takes the first few of the operator's parameters, tensors as tensors."""
 
@@ -227,6 +245,9 @@ class Library:
     lowerings: list[Lowering] = field(default_factory=list)
     builders: list[BuilderFunction] = field(default_factory=list)
     prelude: list[Function] = field(default_factory=list)
+    rewrites: list[Rewrite] = field(default_factory=list)
+    target: dict[str, Any] | None = None  # What its `target.yaml` says.
+    shipped_as: str = ""  # The name of a target whose code is generated with ours.
 
     def is_prelude(self, unit: str) -> bool:
         return bool(self.prelude) and self.prelude[0].unit == unit

@@ -1,4 +1,4 @@
-"""`popgen.export`: a model, through the tracer and the passes, to an ONNX file."""
+"""`popgen.export`: a model, through the tracer and the passes, to its target's file."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
 from popgen.exporting.tracing import trace
-from popgen.ir import passes
+from popgen.targets import writing
 from popgen.trace.request import Request
 
 __all__ = ["ExportResult", "export"]
@@ -40,6 +40,8 @@ def export(
     grad: str | Sequence[str] | None = None,
     specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     target: str | os.PathLike[str] | None = None,
+    target_options: Mapping[str, Any] | None = None,
+    assume_finite: bool = False,
     **torch_options: Any,
 ) -> ExportResult:
     """Export a module, a function or an `ExportedProgram`, as it runs on `args` and `kwargs`, and save it to `f`.
@@ -47,11 +49,15 @@ def export(
     `dynamic_shapes` mirrors the arguments, with `{axis: "name"}` for each tensor. `verify` runs the graph beside eager
     PyTorch before anything is saved. `check_assumptions=False` leaves out the checks that make a run fail where its
     sizes break an assumption. With `control_flow="assume"`, a branch on a size keeps the example's side and becomes
-    an assumption, in place of an `If`. Other keywords are those of `torch.onnx.export`.
+    an assumption, in place of an `If`. `target_options` sets the options that the `target` declares.
+    `assume_finite=True` promises that no value is NaN or infinite, and leaves out the nodes that handle them. Other
+    keywords are those of `torch.onnx.export`.
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
-    chosen = rules.load(specs, target)
+    chosen = rules.load(specs, target, target_options, assume_finite)
+    if f is not None:
+        writing.require_writer(chosen.back_half)
     differentiated = options.names("grad", [grad] if isinstance(grad, str) else grad)
 
     args, kwargs = options.call_arguments(args, kwargs, settings.legacy)
@@ -83,8 +89,9 @@ def export(
     options.check_axis_owners(dynamic_axes, captured.program)
     if not settings.export_params:
         options.drop_parameters(captured)
-    result = ExportResult(request, captured, settings.opset, chosen, demanded, arguments.ranges)
-    passes.prepare(captured.program, settings.opset, check_assumptions, settings.skipped_patterns)
+    conversion = chosen.conversion(captured.program, settings, check_assumptions)
+    result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
+    writing.convert(conversion)
     if verify:
         result.verify()
     if f is not None:

@@ -12,21 +12,22 @@ from popgen.exporting.comparison import compare, random_values
 from popgen.exporting.factorisations import factorising_nodes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
-from popgen.ir import onnx_writer, passes
 from popgen.ir.backend import load_operators
+from popgen.ir.passes.rewriting import Conversion
 from popgen.trace.capture import capture
 from popgen.trace.locations import located
 from popgen.trace.request import Capture, Request
 
 
-def first_difference(request: Request, leaves: list[Any], rules: Rules, opset: int) -> str:
+def first_difference(request: Request, leaves: list[Any], rules: Rules, conversion: Conversion) -> str:
     """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
     try:
         watching = replace(request, leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, rules.new_backend)
         captured.program.operators |= load_operators(rules.packages)
-        passes.prepare(captured.program, opset, False)
-        got = Runner(request, captured, lambda path: onnx_writer.save(captured.program, path, opset)).run(leaves)
+        again = replace(conversion, program=captured.program, skip=(), notes=[], check_assumptions=False)
+        again.run()
+        got = Runner(request, captured, again).run(leaves)
         return next(_differences(captured, got, rules), _NO_CALL)
     except Exception as error:
         return f"The first call that differs could not be found: {error}"

@@ -44,7 +44,7 @@ _REFUSED: dict[str, tuple[Any, str]] = {
 }
 _OURS = (
     "kwargs input_names output_names dynamic_shapes dynamic_axes opset_version external_data verify check_assumptions "
-    "control_flow grad specs target"
+    "control_flow grad specs target target_options assume_finite"
 )
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
@@ -57,6 +57,7 @@ class Settings:
     export_params: bool
     training: bool | None
     skipped_patterns: tuple[str, ...]
+    optimize: bool
 
 
 def torch_release() -> tuple[int, int]:
@@ -90,7 +91,8 @@ def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
         tuple(passes.PATTERNS) if not chosen["optimize"] else () if chosen["do_constant_folding"] else _WEIGHT_FOLDING
     )
     opset = DEFAULT_OPSET if opset is None else opset
-    return Settings(opset, bool(chosen["verbose"]), legacy, bool(chosen["export_params"]), modes[mode], skipped)
+    verbose, export_params, optimize = (bool(chosen[name]) for name in ("verbose", "export_params", "optimize"))
+    return Settings(opset, verbose, legacy, export_params, modes[mode], skipped, optimize)
 
 
 def assumes_sizes(control_flow: Any) -> bool:

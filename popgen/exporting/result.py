@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from popgen.errors import PopgenError
 from popgen.exporting import factorisations
 from popgen.exporting.outline import outline
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
 from popgen.exporting.runtime_release import naming_an_old_runtime
-from popgen.ir import onnx_writer
 from popgen.ir.graph import Node, Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
+from popgen.ir.passes.rewriting import Conversion
+from popgen.targets import Graph, writing
 from popgen.trace.locations import place
 from popgen.trace.request import Capture, Request
 from popgen.trace.sizes.guards import Assumption
@@ -53,7 +56,7 @@ class ExportResult:
         self,
         request: Request,
         captured: Capture,
-        opset: int,
+        conversion: Conversion,
         rules: Rules,
         demanded: list[Assumption],
         ranges: Ranges,
@@ -61,7 +64,7 @@ class ExportResult:
         self._ranges = ranges
         self._request, self._captured, self._rules = request, captured, rules
         self.program: Program = captured.program
-        self.opset_version = opset
+        self._conversion, self.opset_version = conversion, conversion.opset
         origins = [*self.program.origins, Origin("")]
         nodes = list(self.program.graph.walk())
         checks = [node for node in nodes if node.op == "check"]
@@ -89,8 +92,29 @@ class ExportResult:
         return list(self.program.output_names)
 
     @property
+    def graph(self) -> Graph:
+        """The read-only graph that the target's writer is given."""
+        return writing.graph_of(self._conversion)
+
+    @property
+    def notes(self) -> list[str]:
+        """What else the summary says of the graph, such as where it is not exact."""
+        origins = [*self.program.origins, Origin("")]
+        first = {(text, origins[at]._replace(module="")): at for at, text in reversed(self._conversion.notes)}
+        noted = [f"{text}, at {place(origins[at])}" for (text, _), at in reversed(first.items())]
+        return [*factorisations.notes(self.program), *noted]
+
+    @property
+    def _format(self) -> str:
+        """The opset, or the name of a target that has none."""
+        target = self._conversion.target
+        return f"opset {self.opset_version}" if target.opsets else f"target {target.name}"
+
+    @property
     def model_proto(self) -> Any:
         """The model as an `onnx.ModelProto`, with its weights."""
+        if not self._conversion.target.writes_onnx:
+            raise PopgenError(f"The target `{self._conversion.target.name}` writes no ONNX; use `save` or `graph`.")
         import onnx
 
         buffer = io.BytesIO()
@@ -103,17 +127,17 @@ class ExportResult:
         external_data: bool | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
-        """Weights go to `<f>.data` if `external_data` is true, or by default past 2 GB."""
-        onnx_writer.save(self.program, f, self.opset_version, external_data, progress)
+        """Write the target's file. ONNX's weights go to `<f>.data` with `external_data`, and by default past 2 GB."""
+        writing.save(self._conversion, f, external_data, progress)
 
     @cached_property
     def _runner(self) -> Runner:
-        from popgen.exporting.running import Runner  # It imports onnxruntime.
+        from popgen.exporting.running import Runner  # Most exports are not run.
 
-        return Runner(self._request, self._captured, self.save)
+        return Runner(self._request, self._captured, self._conversion)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the graph on ONNX Runtime. Writes to inputs and buffers are not applied.
+        """Run the graph on ONNX Runtime, or with the target's runner. Writes to inputs and buffers are not applied.
 
         With `grad`, it returns the model's result and a dict of the gradients.
         """
@@ -126,12 +150,15 @@ class ExportResult:
         """
         from popgen.exporting.verification import Verifier
 
-        with naming_an_old_runtime():
-            verifier = Verifier(self._request, self._captured, self._runner, self._rules, self.opset_version)
+        with self._naming_the_runtime():
+            verifier = Verifier(self._request, self._captured, self._runner, self._rules, self._conversion)
             if args is None and kwargs is None:
                 return verifier.on_examples(self._ranges)
             call = tuple(args or ()), dict(kwargs or {})
             return verifier.on_leaves(self._runner.in_example_order(*call), self._runner.leaves(*call))
+
+    def _naming_the_runtime(self) -> contextlib.AbstractContextManager[None]:
+        return naming_an_old_runtime() if self._conversion.target.runs_on_onnxruntime else contextlib.nullcontext()
 
     def __str__(self) -> str:
         inputs, outputs, stored, nodes = outline(self.program)
@@ -141,9 +168,9 @@ class ExportResult:
             "outputs": list(map(": ".join, outputs)),
             "control flow": list(map(str, self.control_flow)),
             "assumptions": list(map(str, self.assumptions)),
-            "notes": factorisations.notes(self.program),
+            "notes": self.notes,
         }
-        lines = [f"opset {self.opset_version}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]
+        lines = [f"{self._format}, {nodes} nodes, {len(stored)} weights ({megabytes:.1f} MB)"]
         for title, entries in sections.items():
             lines += [title, *(f"  {entry}" for entry in entries)] if entries else []
         return "\n".join(lines)

@@ -1,22 +1,17 @@
-"""Runs an exported graph on ONNX Runtime, with the model's own structure of arguments and results."""
+"""Runs an exported graph, with the model's own structure of arguments and results."""
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy
 import torch
 
-from popgen._extras import require
-from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
-from popgen.ir.dtypes import DType
+from popgen.exporting.sessions import new_session
+from popgen.ir.passes.rewriting import Conversion
 from popgen.trace.model import structure
-from popgen.trace.model.weights import array_of
 from popgen.trace.request import OUTPUT, Capture, Request
 
 
@@ -27,23 +22,12 @@ class FailedAssumption(PopgenError):
         return f"{super().__str__().rstrip()}\nSee docs/tasks/fix-an-export.md#a-run-breaks-an-assumption"
 
 
-onnxruntime = require("onnxruntime", "Running or verifying a graph")
-
-
 class Runner:
-    def __init__(self, request: Request, captured: Capture, save: Callable[[Path], None]) -> None:
+    def __init__(self, request: Request, captured: Capture, conversion: Conversion) -> None:
         self._request, self._captured = request, captured
         self._paths = Arguments(request.model, *request.tree.build(iter(request.leaves))).paths
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = torch.get_num_threads()
-        # ONNX Runtime maps a file of weights, and the map outlives the name.
-        with scratch() as folder:
-            save(path := Path(folder, "model.onnx"))
-            try:
-                self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-            except Exception as error:
-                raise PopgenError(f"ONNX Runtime cannot load the graph: {error}") from None
+        self._session = new_session(conversion)
+        self.title = self._session.title
 
     def leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The leaves of a call, in the order of the example's."""
@@ -70,7 +54,7 @@ class Runner:
         return arguments.tree if arguments.paths == self._paths else self._request.tree
 
     def _check_named_sizes(self, leaves: list[Any]) -> None:
-        """ONNX Runtime does not compare axes of one name, and the graph relies on them."""
+        """A runtime need not compare axes of one name, and the graph relies on them."""
         found = [
             (axis, one.name, index, shape[index])
             for one in self._request.inputs
@@ -86,22 +70,29 @@ class Runner:
     def run(self, leaves: list[Any]) -> list[torch.Tensor]:
         """All outputs of the graph."""
         given = self._captured.state | {one.name: leaves[one.leaf] for one in self._request.inputs}
-        feeds = {one.name: to_runtime(one.name, given[one.name]) for one in self._session.get_inputs()}
-        return self._tensors(self._results(feeds, "graph"))
+        return self._tensors(self._results({name: self._fed(name, given[name]) for name in self._session.needed}))
 
-    def _results(self, feeds: dict[str, Any], what: str) -> list[Any]:
+    def _fed(self, name: str, leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor | numpy.ndarray | int):
+            raise PopgenError(f"The input `{name}` must be a tensor, not a {type(leaf).__name__}.")
+        tensor = torch.as_tensor(leaf).detach().resolve_conj()
+        if tensor.is_meta:
+            raise PopgenError(f"`{name}` is on the meta device, so the graph cannot be run without its data.")
+        return self._session.taken(name, tensor)
+
+    def _results(self, feeds: dict[str, Any], what: str = "graph") -> list[Any]:
         try:
-            return list(self._session.run_with_ort_values(None, feeds))
+            return self._session.run(feeds)
         except Exception as error:
             is_check = any(message in str(error) for message in self._captured.messages)
             raise (FailedAssumption if is_check else PopgenError)(
-                f"ONNX Runtime cannot run the {what}: {error}"
+                f"{self.title} cannot run the {what}: {error}"
             ) from None
 
     def _tensors(self, results: list[Any]) -> list[torch.Tensor]:
         """The first outputs of the graph, as PyTorch has them."""
-        pairs = zip(map(from_runtime, results), self._captured.dtypes, strict=False)
-        return [torch.view_as_complex(tensor) if dtype.is_complex else tensor for tensor, dtype in pairs]
+        pairs = zip(map(self._session.given, results), self._captured.dtypes, strict=False)
+        return [in_dtype(tensor, dtype) for tensor, dtype in pairs]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         outputs = iter(self.run(self.leaves(args, kwargs)))
@@ -114,23 +105,6 @@ def _dotted(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path))
 
 
-def to_runtime(name: str, leaf: Any) -> Any:
-    if not isinstance(leaf, torch.Tensor | numpy.ndarray | int):
-        raise PopgenError(f"The input `{name}` must be a tensor, not a {type(leaf).__name__}.")
-    tensor = torch.as_tensor(leaf).detach().resolve_conj()
-    if tensor.is_meta:
-        raise PopgenError(f"`{name}` is on the meta device, so the graph cannot be run without its data.")
-    array = array_of(torch.view_as_real(tensor) if tensor.is_complex() else tensor).copy(order="C")
-    if tensor.dtype == torch.bfloat16:
-        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array, int(DType.bfloat16))
-    return onnxruntime.OrtValue.ortvalue_from_numpy(array)
-
-
-def from_runtime(value: Any) -> torch.Tensor:
-    if value.element_type() == DType.bfloat16:
-        # NumPy has no such type, and older releases of ONNX Runtime do not offer DLPack.
-        tensor = torch.empty(value.shape(), dtype=torch.bfloat16, device="cpu")
-        if tensor.numel():
-            ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
-        return tensor
-    return torch.from_numpy(value.numpy().copy())
+def in_dtype(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A target may hold complex numbers as pairs."""
+    return torch.view_as_complex(tensor) if dtype.is_complex and not tensor.is_complex() else tensor

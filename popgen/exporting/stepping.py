@@ -1,28 +1,27 @@
-"""Runs a training step on ONNX Runtime, whose state passes from step to step without being copied."""
+"""Runs a training step, whose state passes from step to step without being copied."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from popgen.exporting.running import Runner, from_runtime, to_runtime
+from popgen.exporting.running import Runner, in_dtype
+from popgen.ir.passes.rewriting import Conversion
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.model.weights import array_of
 from popgen.trace.request import Capture, Request
 
 
 class Stepper(Runner):
-    def __init__(self, request: Request, captured: Capture, save: Callable[[Path], None], state: list[str]) -> None:
-        super().__init__(request, captured, save)
+    def __init__(self, request: Request, captured: Capture, conversion: Conversion, state: list[str]) -> None:
+        super().__init__(request, captured, conversion)
         self._names, self._weights = state, captured.program.weights
         # What is not here still has the value in the file.
         self._state: dict[str, Any] = {}
 
     def run(self, leaves: list[Any]) -> list[torch.Tensor]:
-        feeds = {one.name: to_runtime(one.name, leaves[one.leaf]) for one in self._request.inputs}
+        feeds = {one.name: self._fed(one.name, leaves[one.leaf]) for one in self._request.inputs}
         results = self._results(feeds | self._state, "step")
         named = dict(zip(self._captured.program.output_names, results, strict=True))
         self._state |= {name: named[f"{name}.updated"] for name in self._names}
@@ -31,15 +30,17 @@ class Stepper(Runner):
     def fill(self, name: str, number: float) -> None:
         """A group whose parameters have no gradient has no rate in the graph."""
         if weight := self._weights.get(name):
-            self._state[name] = to_runtime(name, torch.tensor(float(number), dtype=TORCH_TYPES[weight.value.dtype]))
+            self._state[name] = self._fed(name, torch.tensor(float(number), dtype=TORCH_TYPES[weight.value.dtype]))
 
     def read(self, name: str) -> torch.Tensor:
         """One of the model's tensors."""
         dtype = self._captured.state[name].dtype
-        tensor = from_runtime(self._state[name]) if name in self._state else torch.tensor(self._weights[name].array)
-        return torch.view_as_complex(tensor) if dtype.is_complex else tensor.view(dtype)
+        if name in self._state:
+            return in_dtype(self._session.given(self._state[name]), dtype)
+        tensor = torch.tensor(self._weights[name].array)
+        return in_dtype(tensor, dtype) if dtype.is_complex else tensor.view(dtype)
 
     def store(self) -> None:
         """Make the present state that of the program."""
         for name, value in self._state.items():
-            self._weights[name].array = array_of(from_runtime(value))
+            self._weights[name].array = array_of(self._session.given(value))

@@ -15,9 +15,11 @@ from popgen.exporting import options, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.tracing import trace
-from popgen.ir import differentiate, onnx_writer, passes
+from popgen.ir import differentiate
 from popgen.ir.graph import Origin
+from popgen.ir.passes.rewriting import Conversion
 from popgen.pytorch import hooks
+from popgen.targets import writing
 from popgen.trace.request import Capture, Request
 
 if TYPE_CHECKING:
@@ -32,18 +34,20 @@ class TrainingStep:
     `state_names` are the inputs that have an output `<name>.updated`; `rate_names` are the learning rates.
     """
 
-    def __init__(self, request: Request, captured: Capture, opset: int, state: list[str], rates: list[str]) -> None:
-        self._request, self._captured, self._opset = request, captured, opset
+    def __init__(
+        self, request: Request, captured: Capture, conversion: Conversion, state: list[str], rates: list[str]
+    ) -> None:
+        self._request, self._captured, self._conversion = request, captured, conversion
         self.state_names, self.rate_names = state, rates
 
     @cached_property
     def _stepper(self) -> Stepper:
-        from popgen.exporting.stepping import Stepper  # It imports onnxruntime.
+        from popgen.exporting.stepping import Stepper
 
-        return Stepper(self._request, self._captured, self.save, self.state_names)
+        return Stepper(self._request, self._captured, self._conversion, self.state_names)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Take one step on ONNX Runtime, and return what the model returns. A step that fails changes nothing."""
+        """Take one step, and return what the model returns. A step that fails changes nothing."""
         return self._stepper.call(args, kwargs)
 
     def set_learning_rate(self, rate: float, group: int = 0) -> None:
@@ -61,7 +65,7 @@ class TrainingStep:
         """The file holds the state after the steps so far, so it is also a checkpoint."""
         if "_stepper" in vars(self):
             self._stepper.store()
-        onnx_writer.save(self._captured.program, f, self._opset, external_data)
+        writing.save(self._conversion, f, external_data)
 
 
 @without_collection()
@@ -81,6 +85,9 @@ def export_training_step(
     external_data: bool | None = None,
     check_assumptions: bool = True,
     specs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    target: str | os.PathLike[str] | None = None,
+    target_options: Mapping[str, Any] | None = None,
+    assume_finite: bool = False,
 ) -> TrainingStep:
     """Export `model(*args, **kwargs)`, whose first output is the loss, followed by `backward` and `optimizer.step`.
 
@@ -93,7 +100,7 @@ def export_training_step(
         raise PopgenError(f"The model must be a module or a function, not a {type(model).__name__}.")
     settings = options.settings(opset_version, {})
     options.check_destination(f)
-    chosen = rules.load(specs, None)
+    chosen = rules.load(specs, target, target_options, assume_finite)
     arguments = Arguments(model, *options.call_arguments(args, kwargs))
     inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, None)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
@@ -104,14 +111,15 @@ def export_training_step(
 
     program = captured.program
     updater = _add_update(captured, optimizer, max_grad_norm, chosen)
-    passes.prepare(program, settings.opset, check_assumptions)
+    conversion = chosen.conversion(program, settings, check_assumptions)
+    writing.convert(conversion)
     # An initializer that is also an input is ONNX's default value: the first step needs only the data.
     state = [name for name in dict.fromkeys([*captured.updated, *updater.updated]) if name in program.weights]
     for name in [*state, *updater.rates]:
         if (weight := program.weights.get(name)) and weight.array is not None:
             weight.array = weight.array.copy()
             program.graph.inputs.append(weight.value)
-    step = TrainingStep(request, captured, settings.opset, state, updater.rates)
+    step = TrainingStep(request, captured, conversion, state, updater.rates)
     if f is not None:
         step.save(f, external_data)
     return step

@@ -16,6 +16,7 @@ from popgen.exporting.precision import Judge
 from popgen.exporting.probing import evaluated, example_sizes, other_sizes, wider_sizes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import FailedAssumption, Runner
+from popgen.ir.passes.rewriting import Conversion
 from popgen.trace.model import structure
 from popgen.trace.request import Capture, Request
 
@@ -28,9 +29,11 @@ class VerificationError(PopgenError):
 
 
 class Verifier:
-    def __init__(self, request: Request, captured: Capture, runner: Runner, rules: Rules, opset: int) -> None:
+    def __init__(
+        self, request: Request, captured: Capture, runner: Runner, rules: Rules, conversion: Conversion
+    ) -> None:
         self._request, self._captured, self._runner = request, captured, runner
-        self._rules, self._opset = rules, opset
+        self._rules, self._conversion = rules, conversion
         drawn = random_values(captured.program.graph)
         self._random = [value in drawn for value in captured.program.graph.outputs]
 
@@ -96,7 +99,7 @@ class Verifier:
         index = program.output_names.index(output)
         found = factorisations.explanation(
             program, lambda: eager.outputs(self._request, self._captured, tree, leaves)[index]
-        ) or culprit.first_difference(self._request, leaves, self._rules, self._opset)
+        ) or culprit.first_difference(self._request, leaves, self._rules, self._conversion)
         return (
             f"The output `{output}` differs from eager PyTorch for the inputs {', '.join(shapes)}: {problem}.\n{found}"
         )

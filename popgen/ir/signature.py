@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 
 class Operand(NamedTuple):
-    """`kind` is "tensor", or the type of an operand that must be constant. `default` is None if there is none."""
+    """`kind` is "tensor", or the type of an operand that must be constant. `default` is None if there is none.
+
+    A tensor `is_data` if its dtype is the variable `T`, or follows from it.
+    """
 
     name: str
     kind: str
     optional: bool = False
     variadic: bool = False
     default: Any = None
+    is_data: bool = False
 
 
 class Signature(NamedTuple):

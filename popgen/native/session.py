@@ -63,7 +63,7 @@ class NativeBackend(Backend):
         with _LOADING:
             prefix, extension = _extension()
         self._session = extension.Session(default_float)
-        for package in packages:
+        for package in (one for one in packages if importlib.import_module(f"{one}.table").LOWERINGS):
             self._session.add_package(_entry_point(package, prefix))
         self.lower = self._session.lower  # type: ignore[method-assign]
         self._weights: dict[str, Weight] = {}

@@ -16,6 +16,10 @@ struct Signature {
   // Each as `x: tensor, axes: ints`. Inputs are in ONNX's order, and a list of tensors is `tensors`.
   std::string_view inputs;
   std::string_view attributes;
+  // A letter for each tensor input and each output: `T` where its dtype is that variable or follows from it, else `-`.
+  std::string_view data_inputs = {};
+  std::string_view data_outputs = {};
+  bool is_random = false;
 };
 
 // Generated from `op_specs/ir/`.

@@ -14,10 +14,10 @@ from popgen import api, helpers
 from popgen._registry import Helper, OperatorName
 from popgen._spelling import did_you_mean
 from popgen.codegen import terms, tree, types
-from popgen.codegen.check import constants, lists, operations
+from popgen.codegen.check import constants, lists, matching, operations
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
-from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO
+from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import DTYPE, INT, SCALAR, SIZE, STRING, TENSOR
 
@@ -167,6 +167,8 @@ def _fixed(value: Expr) -> Expr:
 def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
     if name in _STATEMENTS:
         raise terms.Mismatch(_STATEMENTS[name])
+    if name in REWRITING and not scope.checker.is_rewriting:
+        raise terms.Unknown(f"`{name}` has a meaning only in a `@rewrite`, and in the functions that it calls")
     if name == "write":
         return _write(scope, node)
     if name in KEYWORDS:
@@ -182,6 +184,10 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
             return _output(scope, name, index)
         case ("enumerate", [_]) | ("zip", [_, *_]):
             return lists.zipped(scope, node, values, numbered=name == "enumerate")
+        case "made_by", _:
+            return matching.made_by(scope, node, values)
+        case "is_legal", [operator, dtype]:
+            values = [matching.named(scope, operator), dtype]
         case "empty_initializer", []:
             return terms.make_list([])
         case "bool", [value]:
@@ -220,6 +226,9 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
 
 
 def _output(scope: Scope, name: str, index: Expr) -> Expr:
+    if scope.checker.is_rewriting and scope.arguments is None:
+        output = terms.apply("at", terms.apply("node_outputs"), index, shown=name)
+        return terms.apply("scalar_type" if name == "output_type" else "tensor_shape", output)
     if scope.arguments is None:
         raise terms.Mismatch(f"`{name}` can stand only in a rule's own body; pass its value to this function")
     declared = scope.env.get(f"__{name}")

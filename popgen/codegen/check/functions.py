@@ -80,6 +80,7 @@ class Checker:
         # For each file, the functions that stand for operators in it; and the files that are PopTorch scripts.
         self.definitions: dict[str, dict[str, FunctionType]] = {}
         self.scripts: set[str] = set()
+        self.is_rewriting = False
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self.overloads = functools.cache(schemas.overloads)

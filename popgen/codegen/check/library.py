@@ -124,7 +124,7 @@ def check(
     lowering_rules = [
         (rule, unit)
         for rule, unit in rules
-        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive")
+        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive", "rewrite")
     ]
     overloads = Overloads(checker, lowering_rules, errors, inherited)
     library.lowerings = overloads.check()

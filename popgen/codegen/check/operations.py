@@ -144,7 +144,9 @@ def compare(scope: Scope, node: ast.cmpop, a: Expr, b: Expr) -> Expr:
             return _equality(scope, a, b, isinstance(node, ast.Eq))
         case ast.Is() | ast.IsNot():
             if b.type != NONE:
-                raise terms.Mismatch("`is` compares with None only; use `==`")
+                if not (same := terms.try_apply("is", [a, b])):
+                    raise terms.Mismatch("`is` compares with None, or two tensors; use `==`")
+                return same if isinstance(node, ast.Is) else terms.negation(same)
             terms.require_value(a)
             found = terms.apply("is_none", a) if a.type.name == "optional" else Literal(BOOL, a.type == NONE)
             return found if isinstance(node, ast.Is) else terms.negation(found)

@@ -95,6 +95,7 @@ class Checks(Protocol):
     definitions: dict[str, dict[str, FunctionType]]
     scripts: set[str]
     aliases: frozenset[str]
+    is_rewriting: bool
 
     def operators_in(self, file: str) -> dict[str, Operator]: ...
     def annotation(self, scope: Scope, node: ast.expr) -> Type: ...
@@ -118,6 +119,7 @@ class Scope:
         # The tensor arguments of the aten call, by position; None outside a lowering's own body.
         self.arguments: dict[str, int] | None = None
         self.graph_depth = 0
+        self.gives_outputs = False  # Whether this is the body of a rewrite.
         self.function: object = None
         # The rule's own gradient, with the variables that keep its arguments.
         self.gradient: tuple[Closure, list[str]] | None = None

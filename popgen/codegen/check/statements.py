@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from popgen.codegen import terms, tree, types
-from popgen.codegen.check import calls, conditions, gradients, lists, operations, subgraphs
+from popgen.codegen.check import calls, conditions, gradients, lists, matching, operations, subgraphs
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable, assigned_names, moves
 from popgen.codegen.diagnostics import Rejected
 from popgen.codegen.tree import Block, Expr, Literal, Stmt
@@ -96,7 +96,7 @@ def _return(scope: Scope, node: ast.Return, value: Expr, out: list[Stmt]) -> Non
     scope.returned.append((value.type, node))
     if scope.result is not None:
         with scope.blaming(node.value or node):
-            value = terms.convert(value, scope.result, "the result")
+            value = terms.convert(matching.outputs(value) if scope.gives_outputs else value, scope.result, "the result")
     if scope.gradient:
         rule, names = scope.gradient
         given = scope.each([ast.copy_location(ast.Name(name), node) for name in names])

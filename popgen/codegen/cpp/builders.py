@@ -24,10 +24,19 @@ def signature_row(signature: Signature) -> list[str]:
         return quoted(", ".join(f"{one.name}: {one.kind}{'s' * one.variadic}" for one in operands))
 
     names = map(quoted, (signature.name, signature.onnx, signature.domain))
-    return [*names, str(min(signature.versions, default=0)), listed(signature.inputs), listed(signature.attributes)]
+    since, tensors = min(signature.versions, default=0), [one for one in signature.inputs if one.kind == "tensor"]
+    data = (quoted("".join("T" if one.is_data else "-" for one in side)) for side in (tensors, signature.outputs))
+    return [
+        *names,
+        str(since),
+        listed(signature.inputs),
+        listed(signature.attributes),
+        *data,
+        literal(signature.random),
+    ]
 
 
-def _dtype_set(allowed: frozenset[DType]) -> str:
+def dtype_set(allowed: frozenset[DType]) -> str:
     parts, left = [], set(allowed)
     for name in ("any", "integer", "float", "complex"):
         if DTYPE_GROUPS[name] <= left:
@@ -62,7 +71,7 @@ def _group(operator: Operator, variable: str) -> dict[str, Any]:
     members = [one for one in operator.parameters if one.variable == variable]
     name = f"{variable}_dtype_"
     operands = _gathered("NamedOperand", members, "{{{label}, {given}}}", "rt::named({label}, {given})")
-    dtype = f"ir.bind({quoted(operator.name)}, {_dtype_set(operator.dtypes[variable])}, {operands})"
+    dtype = f"ir.bind({quoted(operator.name)}, {dtype_set(operator.dtypes[variable])}, {operands})"
     if all(one.operand.optional for one in members):
         dtype = f"{' || '.join(map(_given, members))} ? {dtype} : {literal(min(operator.dtypes[variable]))}"
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, SPECIFIED
+from popgen.codegen.cpp.syntax import type_name
+from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING, SPECIFIED
 from popgen.codegen.tree import Function, Primitive, Var
 
 _RING = {"add": "+", "sub": "-", "mul": "*"}
@@ -14,7 +15,7 @@ _ORDER = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="
 BINARY = {f"{kind}_{name}": symbol for kind in ("int", "size", "float") for name, symbol in _RING.items()}
 BINARY |= {f"{kind}_{name}": symbol for kind in ("int", "float") for name, symbol in _ORDER.items()}
 BINARY |= {"string_add": "+", "equal": "==", "not_equal": "!=", "truth_and": "*"}
-BINARY |= {"identical_sizes": "==", "identical_shapes": "=="}
+BINARY |= {"identical_sizes": "==", "identical_shapes": "==", "is_same": "=="}
 UNARY = {"int_neg": "-", "size_neg": "-", "float_neg": "-", "not": "!"}
 # Those that are an operator with one fixed operand.
 WITH_CONSTANT = {"truth_not": ("1", "-", None), "provably": (None, "==", "1"), "possibly": (None, "!=", "0")}
@@ -71,8 +72,10 @@ def call_format(primitive: Primitive) -> str:
     """A format string over the arguments."""
     if primitive.id in _CALLS:
         return _CALLS[primitive.id]
-    if primitive.python.startswith("ir."):
+    if primitive.id == "operand":
+        return f"rt::operand<{type_name(primitive.result)}>(ir, {{0}}, {{1}})"
+    if primitive.python.startswith("ir.") and primitive.id not in (*REWRITING, "operands"):
         return primitive.python
-    builder = ["ir"] if "(ir" in primitive.python else []
+    builder = ["ir"] if takes_builder(primitive) else []
     arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]
     return f"rt::{primitive.id}({', '.join(builder + arguments)})"

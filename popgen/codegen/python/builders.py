@@ -18,7 +18,7 @@ def dtype_set(allowed: frozenset[DType]) -> str:
         if DTYPE_GROUPS[name] <= left:
             names.append(name.upper())
             left -= DTYPE_GROUPS[name]
-    return "_" + "_".join(names)
+    return "_" + ("_".join(names) or "NONE")
 
 
 def _tensors(operator: Operator) -> list[Parameter]:

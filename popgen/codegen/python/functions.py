@@ -28,7 +28,8 @@ _IMPORTS = {
 # A placeholder that is a whole argument needs no parentheses.
 _PLACEHOLDER = re.compile(r"(?P<whole>(?:(?<=\()|(?<=, ))\{(\d)\}(?=[,)]))|\{(\d)\}")
 _NEGATED = {"is_none": "{} is not None", "contains": "{} not in {}", "equal": "{} != {}", "not_equal": "{} == {}"}
-_CALL = re.compile(r"[\w.]+\(.*\)|\{0\}[.\[].*|ir\.\w+")
+_NEGATED |= {"is_same": "{} is not {}"}
+_CALL = re.compile(r"[\w.]+\(.*\)|\{0\}[.\[].*|ir\.[\w.\[\]]+")
 
 
 @functools.cache

@@ -20,8 +20,15 @@ from popgen.ir.legalise.terms import Term
 from popgen.ir.legalise.traps import TRAPS_OF
 from popgen.ir.own_operators import OWN_OPERATORS, standard
 from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.passes.rewriting import Conversion
 
 __all__ = ["OPSETS", "legalise"]
+
+
+def step(program: Program, conversion: Conversion) -> None:
+    legalise(program, conversion.opset)
+    if "legalise" in conversion.target.stages:
+        conversion.apply("legalise")
 
 
 def legalise(program: Program, opset: int) -> None:

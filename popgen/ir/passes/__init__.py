@@ -16,6 +16,7 @@ from popgen.ir.passes.idle_sides import protect_idle_sides
 from popgen.ir.passes.invariants import hoist_invariants
 from popgen.ir.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
 from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.passes.rewriting import Conversion, built_in
 from popgen.ir.passes.runnable_flow import make_flow_runnable
 from popgen.ir.passes.simplify import Pattern, Simplifier
 from popgen.ir.passes.size_operands import fix_size_operands
@@ -46,40 +47,70 @@ PATTERNS = (*_BEFORE_LEGALISING, "sharing", "fold_batch_norms", "fold_transposes
 
 
 def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
-    """Rewrite `program` in place, once, into standard operators of `opset`, without the patterns in `skip`."""
-    from popgen.ir.legalise import legalise  # It imports `rewrite` from this package.
+    """Rewrite `program` in place, once, for the default target at `opset`, without the patterns in `skip`."""
+    target = built_in()
+    if unknown := sorted(set(skip) - set(known := dict.fromkeys([*PATTERNS, *target.groups]))):
+        raise PopgenError(f"there is no optional pattern `{unknown[0]}`; there are {', '.join(known)}")
+    Conversion(program, target, opset, target.options, skip, check_assumptions=check_assumptions).run()
 
-    if unknown := sorted(set(skip) - set(PATTERNS)):
-        raise PopgenError(f"there is no optional pattern `{unknown[0]}`; there are {', '.join(PATTERNS)}")
 
-    def simplify(patterns: dict[str, Pattern]) -> None:
-        chosen = [pattern for name, pattern in patterns.items() if name not in skip]
-        Simplifier(program, chosen, remove_dead(program, check_assumptions), "sharing" not in skip).run()
+def _apply(program: Program, conversion: Conversion, patterns: dict[str, Pattern]) -> None:
+    chosen = [pattern for name, pattern in patterns.items() if name not in conversion.skip]
+    uses = remove_dead(program, conversion.check_assumptions)
+    Simplifier(program, chosen, uses, "sharing" not in conversion.skip).run()
 
+
+def simplify(program: Program, conversion: Conversion) -> None:
+    """The step that comes first for every target."""
     if height(program.graph):
         require_depth(program, DEEPEST_TRACED)
-        remove_dead(program, check_assumptions)
+        remove_dead(program, conversion.check_assumptions)
         simplify_flow(program)
         collect_written_rows(program)
         simplify_flow(program)
         collect_results(program)
-    simplify(_BEFORE_LEGALISING)
+    _apply(program, conversion, _BEFORE_LEGALISING)
+    conversion.apply("simplify")
     if height(program.graph):
         simplify_flow(program)
     uses = remove_dead(program)
-    if "fold_batch_norms" not in skip:
+    if "fold_batch_norms" not in conversion.skip:
         weights.fold_batch_norms(program, uses)
-    legalise(program, opset)
-    simplify(_AFTER_LEGALISING)
-    has_flow = height(program.graph) > 0
-    if has_flow:
+
+
+def split_complex(program: Program, conversion: Conversion) -> None:
+    from popgen.ir.legalise import complex_parts  # It imports `rewrite` from this package.
+
+    complex_parts.split_complex(program)
+
+
+def legalise(program: Program, conversion: Conversion) -> None:
+    conversion.apply("legalise")
+
+
+def tidy(program: Program, conversion: Conversion) -> None:
+    """Simplify a legal program, and keep it legal."""
+    _apply(program, conversion, _AFTER_LEGALISING)
+    conversion.apply("tidy")
+    if height(program.graph):
         hoist_invariants(program)
-    if "constant_shapes" not in skip:
+
+
+def drop_identities(program: Program, conversion: Conversion) -> None:
+    if any(node.op == "identity" for node in program.graph.walk()):
+        rewrite(program, _drop_identity)
+    remove_dead(program, conversion.check_assumptions)
+
+
+def onnx_sizes(program: Program, conversion: Conversion) -> None:
+    """The last step for ONNX, whose graphs compute their sizes as tensors."""
+    has_flow = height(program.graph) > 0
+    if "constant_shapes" not in conversion.skip:
         fix_size_operands(program)
     if any(node.op == "identity" for node in program.graph.walk()):
         rewrite(program, _drop_identity)
     uses = remove_dead(program)
-    if "fold_transposes" not in skip:
+    if "fold_transposes" not in conversion.skip:
         weights.fold_transposes(program, uses)
     if has_flow:
         require_depth(program, DEEPEST)

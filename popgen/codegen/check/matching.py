@@ -1,0 +1,71 @@
+"""Checks the helpers by which a rewrite names operators and reads their nodes."""
+
+from __future__ import annotations
+
+import ast
+import functools
+
+from popgen._registry import OperatorName
+from popgen.codegen import terms, tree, types
+from popgen.codegen.check import operations
+from popgen.codegen.check.scope import Checks, Scope
+from popgen.codegen.irdefs import Operator
+from popgen.codegen.tree import Expr
+from popgen.codegen.types import INT, STRING, TENSOR, Type
+
+_MAYBE = types.optional(TENSOR)
+
+
+def matched_operator(checker: Checks, file: str, name: str) -> Operator:
+    """A node to match is ours, even where a target's operator has the same name."""
+    return checker.ours.get(name) or operations.find_operator(checker.operators_in(file), name)
+
+
+def keys_of(operator: Operator) -> list[int | str]:
+    """Where a node holds each parameter: the position of an input, or the name of an attribute."""
+    tensors = [one for one in operator.parameters if one.variable]
+    return [tensors.index(one) if one.variable else one.name for one in operator.parameters]
+
+
+def named(scope: Scope, value: Expr) -> Expr:
+    """`op.<name>` as the string that a node has."""
+    if not isinstance(value.type.static, OperatorName):
+        return value
+    return terms.literal(matched_operator(scope.checker, scope.source.file, value.type.static.name).name)
+
+
+@functools.cache
+def _reader(type_: Type, key: Type, is_list: bool) -> tree.Primitive:
+    """The row of `operand` for one type of result."""
+    python = f"ir.operand({{0}}, {{1}}{', True' * is_list})"
+    return tree.Primitive("operands" if is_list else "operand", (_MAYBE, key), type_, python, tree.Effect.ORDERED)
+
+
+def made_by(scope: Scope, node: ast.Call, values: list[Expr]) -> Expr:
+    """None, or the parameters on which the operators agree."""
+    if len(values) < 2 or not all(isinstance(one.type.static, OperatorName) for one in values[1:]):
+        raise terms.Mismatch("`made_by` takes a tensor and operators, as in `made_by(x, op.mul)`")
+    x = terms.convert(values[0], _MAYBE, "the first argument")
+    operators = [matched_operator(scope.checker, scope.source.file, one.type.static.name) for one in values[1:]]
+    if any(isinstance(one, tree.Call | tree.Build | tree.Comprehension) for one in tree.walk((x,))):
+        raise scope.error(node.args[0], "`made_by` reads this more than once; assign it to a variable first")
+    fields = []
+    for column in zip(*(zip(one.parameters, keys_of(one), strict=True) for one in operators), strict=False):
+        (first, key), *others = column
+        if any((other.type, other_key) != (first.type, key) for other, other_key in others):
+            break
+        reader = _reader(first.type, INT if first.variable else STRING, first.operand.variadic)
+        fields.append(tree.Apply(first.type, (x, terms.literal(key)), reader))
+    if not fields:
+        raise terms.Mismatch("these operators have no first parameter in common; ask `maker(x)`")
+    names = terms.literal([one.name for one in operators])
+    maker = terms.apply("maker", x)
+    test = terms.apply("in", maker, names) if operators[1:] else terms.apply("same", maker, named(scope, values[1]))
+    return terms.choice(test, terms.make_tuple(fields), terms.NOTHING)
+
+
+def outputs(value: Expr) -> Expr:
+    """What a rewrite returns, as a list."""
+    if value.type == TENSOR:
+        return terms.make_list([value])
+    return terms.apply("listed", value) if value.type == _MAYBE else value

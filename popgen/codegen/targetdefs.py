@@ -1,0 +1,164 @@
+"""Reads a `target.yaml`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from popgen._paths import TARGETS
+from popgen._spelling import did_you_mean
+from popgen.codegen.diagnostics import Rejected, Span, raise_all, reject
+from popgen.codegen.inputs import TARGET_FILE, shipped_targets
+from popgen.codegen.irdefs import DTYPE_GROUPS, Reader
+from popgen.ir.dtypes import DType
+
+_FIELDS = "extends title suffix writer runner check opsets options sets legal facts steps skip"
+_OWN_CODE = {"writer": "onnx", "runner": "onnxruntime"}
+_REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\w+")
+_BUILDERS = ("loop", "if", "check", "size_tensor")
+_OTHERS = "others"
+LAST_OPSET = 2**31 - 1
+
+Sets = dict[str, frozenset[DType]]
+# The dtypes, the first opset, and the first that is too late.
+Rows = tuple[tuple[frozenset[DType], int, int], ...]
+
+
+@dataclass
+class Definition:
+    """What a folder says of its target. `fields` are those that the exporter needs as they are."""
+
+    folder: Path
+    parent: Definition | None
+    sets: Sets
+    fields: dict[str, Any] = field(default_factory=dict)
+    legal: dict[str, tuple[Rows, Span]] = field(default_factory=dict)
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.folder.parent == TARGETS
+
+    def chain(self) -> list[Definition]:
+        """What it extends, base first, and then itself."""
+        return [*(self.parent.chain() if self.parent else ()), self]
+
+    def table(self, ours: Collection[str], own: dict[str, str]) -> dict[str, Any]:
+        """The fields with `legal` spelled out. `own` has the name in a graph of each of the target's operators."""
+        names = own | {name: name for name in (*ours, *_BUILDERS)}
+        legal = dict.fromkeys(ours, self.legal[_OTHERS][0]) if _OTHERS in self.legal else {}
+        for name, (rows, span) in self.legal.items():
+            if name in names:
+                legal[names[name]] = rows
+            elif name != _OTHERS:
+                raise reject(span, f"the IR has no operator `{name}`{did_you_mean(name, names)}")
+        extends = {"extends": self.parent.folder.name} if self.parent else {}
+        return {"name": self.folder.name} | extends | self.fields | {"legal": legal}
+
+
+def read_target(folder: Path, children: tuple[Path, ...] = ()) -> Definition:
+    """A folder with no `target.yaml` adds to the default target."""
+    if not (folder / TARGET_FILE).is_file():
+        parent = read_target(TARGETS / "default")
+        return Definition(folder, parent, parent.sets)
+    try:
+        return _TargetReader(folder / TARGET_FILE).definition(folder, children)
+    except Rejected as rejected:
+        raise_all(rejected.diagnostics)
+        raise
+
+
+class _TargetReader(Reader):
+    def definition(self, folder: Path, children: tuple[Path, ...]) -> Definition:
+        pairs = self.mapping(self.root(), "the file").values()
+        given = {self.choice(key, _FIELDS.split(), "field of a target"): value for key, value in pairs}
+        parent = self._parent(given.get("extends"), folder, children)
+        target = Definition(folder, parent, dict(parent.sets if parent else DTYPE_GROUPS | {"none": frozenset()}))
+        for name, (_, node) in self.mapping(given.get("sets"), "`sets`").items():
+            target.sets[name] = self._dtypes(node, target.sets)
+        for key, node in self.pairs(given.get("legal"), "`legal`"):
+            for name in self.word(key).split():
+                if name in target.legal:
+                    raise self.error(key, f"`{name}` appears twice in `legal`")
+                target.legal[name] = self._rows(node, target.sets), self.span(key.start_mark, key.end_mark)
+        for name, node in given.items():
+            if name not in ("extends", "sets", "legal"):
+                target.fields[name] = self._field(name, node, folder)
+        return target
+
+    def _parent(self, node: yaml.Node | None, folder: Path, children: tuple[Path, ...]) -> Definition | None:
+        if node is None:
+            return None if folder == TARGETS / "core" else read_target(TARGETS / "core")
+        name, shipped = self.word(node), shipped_targets()
+        parent = TARGETS / name if name in shipped else (folder / name).resolve()
+        if not parent.is_dir():
+            fix = did_you_mean(name, shipped) or f"; ours are {', '.join(shipped)}"
+            raise self.error(node, f"`{name}` is no target, and no folder beside this file{fix}")
+        if parent in (folder, *children):
+            raise self.error(node, "this target extends itself")
+        return read_target(parent, (*children, folder))
+
+    def _field(self, name: str, node: yaml.Node, folder: Path) -> Any:
+        match name:
+            case "writer" | "runner" | "check":
+                return node.value if self.word(node) == _OWN_CODE.get(name) else self._reference(node, folder)
+            case "suffix" if not re.fullmatch(r"(\.\w+)+", self.word(node)):
+                raise self.error(node, "a suffix is such as `.mlir`")
+            case "opsets":
+                if len(opsets := tuple(map(self._number, self.items(node)))) != 2 or opsets[0] > opsets[1]:
+                    raise self.error(node, "`opsets` lists the first and the last, as in `[17, 28]`")
+                return opsets
+            case "options":
+                return {key: self._default(value) for key, (_, value) in self.mapping(node, "`options`").items()}
+            case "facts":
+                return {key: self._reference(value, folder) for key, (_, value) in self.mapping(node, name).items()}
+            case "steps":
+                return tuple(self._step(item, folder) for item in self.items(node))
+            case "skip":
+                return tuple(map(self.name, self.items(node)))
+        return self.word(node)
+
+    def _reference(self, node: yaml.Node, folder: Path) -> str:
+        if not (found := _REFERENCE.fullmatch(self.word(node))):
+            raise self.error(node, f"`{node.value}` names no function; write `file.py:function` or `module:function`")
+        if found["file"] and not (folder / found["file"]).is_file():
+            raise self.error(node, f"there is no file {found['file']} in {folder}")
+        return found[0]
+
+    def _step(self, node: yaml.Node, folder: Path) -> tuple[str, str]:
+        if not isinstance(node, yaml.MappingNode):
+            return "call", self._reference(node, folder) if ":" in self.word(node) else self.name(node)
+        if list(given := self.mapping(node, "a step")) != ["rules"]:
+            raise self.error(node, "a step is a name, `file.py:function` or `{rules: STAGE}`")
+        return "rules", self.name(given["rules"][1])
+
+    def _number(self, node: yaml.Node) -> int:
+        if not re.fullmatch("[0-9]{1,9}", self.word(node)):
+            raise self.error(node, "an opset must be a whole number")
+        return int(node.value)
+
+    def _default(self, node: yaml.Node) -> bool | int | str:
+        text = self.word(node)
+        if node.tag.endswith(":bool"):
+            return self.flag(node)
+        return int(text) if node.tag.endswith(":int") and re.fullmatch("-?[0-9]{1,18}", text) else text
+
+    def _dtypes(self, node: yaml.Node, sets: Sets) -> frozenset[DType]:
+        return frozenset().union(*(sets[self.choice(item, sets, "dtype")] for item in self.items(node)))
+
+    def _rows(self, node: yaml.Node, sets: Sets) -> Rows:
+        if not any(isinstance(item, yaml.MappingNode) for item in self.items(node)):
+            dtypes = self._dtypes(node, sets)
+            return ((dtypes, 0, LAST_OPSET),) if dtypes else ()
+        rows = []
+        for item in self.items(node):
+            pairs = self.mapping(item, "each of these").values()
+            given = {self.choice(key, ("dtypes", "since", "before"), "field here"): value for key, value in pairs}
+            dtypes = self._dtypes(given["dtypes"], sets) if "dtypes" in given else sets["any"]
+            since = self._number(given["since"]) if "since" in given else 0
+            rows.append((dtypes, since, self._number(given["before"]) if "before" in given else LAST_OPSET))
+        return tuple(rows)
