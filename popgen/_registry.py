@@ -41,6 +41,24 @@ class OperatorFactory:
         return OperatorName(name)
 
 
+@dataclass(frozen=True)
+class AtenName:
+    """`aten`, `aten.<name>` or `aten.<name>.<overload>`."""
+
+    name: str = ""
+
+    def __getattr__(self, part: str) -> AtenName:
+        if part.startswith("__") and part not in _ATEN_DUNDERS:
+            raise AttributeError(part)
+        return AtenName(f"{self.name}.{part}".lstrip("."))
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError(f"`aten.{self.name}` can be called only inside a rule")
+
+
+_ATEN_DUNDERS = ("__and__", "__or__", "__xor__", "__lshift__", "__rshift__")
+
+
 def _names(code: CodeType) -> tuple[str, ...]:
     names = code.co_names
     for constant in code.co_consts:

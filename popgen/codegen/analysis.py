@@ -97,7 +97,7 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     @functools.cache
     def inherited() -> list[Rule]:
         found = (rule for path in built_in if path.suffix == ".py" for rule in collector.rules(path))
-        return [rule for rule in found if rule.kind in _LOWERINGS]
+        return [rule for rule in found if rule.kind in (*_LOWERINGS, "gradient")]
 
     library, patterns = check(checker, rules, list(own.values()), errors, inherited)
     library.rewrites = rewrites(checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors)

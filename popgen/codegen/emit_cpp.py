@@ -19,7 +19,7 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
     groups = defaultdict(list)
     for operator in sorted(set(operators), key=lambda one: one.name):
         groups["popgen::op"].append(builders.declaration(operator))
-    for callee in sorted(set(callees), key=lambda one: (one.unit, one.name)):
+    for _, callee in sorted({(one.unit, one.name): one for one in callees}.items()):
         place = f"popgen::{root}::{namespace(callee.unit)}" if callee.unit else "popgen::rt"
         groups[place].append(functions.declaration(callee))
     return list(groups.items())

@@ -1,51 +1,86 @@
-"""Gathers the functions that the rules reach into their units, normalised and uniquely named."""
+"""Gathers the functions that the rules reach into their units, each once and uniquely named."""
 
 from __future__ import annotations
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from popgen.codegen import tree
+from popgen.codegen.check.functions import alias
 from popgen.codegen.check.scope import RESERVED, identifier
+from popgen.codegen.naming import name_variables
 from popgen.codegen.normalise import normalise
 from popgen.codegen.simplify import Pattern
-from popgen.codegen.tree import Function, Library
+from popgen.codegen.tree import Function, Library, Outline
+
+
+def _outline(function: Function, patterns: list[Pattern], aliases: Collection[str]) -> Outline:
+    """Bring the function into its final form."""
+    nodes = tree.walk(function.parameters + function.body)
+    variables = [node for node in nodes if type(node) is tree.Var]
+    made = normalise(function, {one.name for one in variables}, patterns)
+    if any(one.wish for one in variables + made):
+        name_variables(function, {*aliases, *(node.function.name for node in nodes if type(node) is tree.Call)})
+    nodes = tree.walk(function.parameters + function.body)
+    code = repr([len(function.parameters), function.result, *map(tree.label, nodes)])
+    return Outline(
+        hashlib.sha256(code.encode()).digest(),
+        tuple(node.function for node in nodes if type(node) is tree.Call),
+        frozenset(node.name for node in nodes if type(node) is tree.Var),
+    )
+
+
+class _Linker:
+    def __init__(self, units: Iterable[str]) -> None:
+        self.units: dict[str, list[Function]] = {unit: [] for unit in units}
+        self._aliases = frozenset(map(alias, self.units))
+        # For each function, the first that has the same code. Only that one is emitted.
+        self._emitted: dict[Function, Function] = {}
+        self._by_code: dict[tuple[bytes, tuple[Function, ...]], Function] = {}
+        # The variables of each function's callers in its unit, which its name must not clash with.
+        self._shadows: dict[Function, set[str]] = defaultdict(set)
+
+    def add(self, function: Function, patterns: list[Pattern], is_shared: bool = True) -> Function:
+        if function in self._emitted:
+            return self._emitted[function]
+        outline = function.outline = function.outline or _outline(function, patterns, self._aliases)
+        callees = tuple([self.add(callee, patterns) for callee in outline.callees])
+        first = self._by_code.setdefault((outline.digest, callees), function) if is_shared else function
+        self._emitted[function] = first
+        if first is function:
+            self.units[function.unit].append(function)
+            for callee in callees:
+                if callee.unit == function.unit:
+                    self._shadows[callee] |= outline.variables
+        elif not set(function.comment) <= set(first.comment):
+            first.comment += function.comment
+        return first
+
+    def name(self) -> None:
+        for functions in self.units.values():
+            taken = set(RESERVED)
+            for function in functions:
+                function.name = stem = identifier(function.name)
+                count = 1
+                while function.name in taken or function.name in self._shadows[function]:
+                    count += 1
+                    function.name = f"{stem}_{count}"
+                taken.add(function.name)
+        for function, first in self._emitted.items():
+            function.name, function.unit = first.name, first.unit
 
 
 def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> None:
-    library.units = {unit: [] for unit in units}
-    # The variables of each function's callers, which its name must not clash with.
-    shadows: dict[Function, set[str]] = defaultdict(set)
-    seen: set[Function] = set()
-
-    def visit(function: Function, patterns: list[Pattern]) -> None:
-        if function in seen:
-            return
-        seen.add(function)
-        nodes = tree.walk(function.parameters + function.body)
-        variables = {node.name for node in nodes if type(node) is tree.Var}
-        normalise(function, variables, patterns)
-        for node in nodes:
-            if type(node) is tree.Call:
-                shadows[node.function] |= variables
-                visit(node.function, patterns)
-        library.units[function.unit].append(function)
-
+    linker = _Linker(units)
     for function in library.prelude:
-        visit(function, [])
+        linker.add(function, [], is_shared=False)  # Other code finds it by its name.
     for builder in library.builders:
         for rule in filter(None, (builder.shape_rule, builder.shortcut)):
-            visit(rule, [])
+            linker.add(rule, [])
     for lowering in library.lowerings:
-        visit(lowering.function, patterns)
+        linker.add(lowering.function, patterns)
     for rewrite in library.rewrites:
-        visit(rewrite.function, [])
-    for functions in library.units.values():
-        taken = set(RESERVED)
-        for function in functions:
-            function.name = stem = identifier(function.name)
-            count = 1
-            while function.name in taken or function.name in shadows[function]:
-                count += 1
-                function.name = f"{stem}_{count}"
-            taken.add(function.name)
+        linker.add(rewrite.function, [])
+    linker.name()
+    library.units = linker.units

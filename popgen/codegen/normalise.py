@@ -25,13 +25,14 @@ def _label(value: Expr) -> str:
         return value.operator.name
     if isinstance(value, tree.Call):
         return value.function.name.strip("_")
-    return value.primitive.id if isinstance(value, tree.Apply) else "value"
+    return value.primitive.id if isinstance(value, tree.Apply) else ""
 
 
 class _Normaliser:
     def __init__(self, taken: set[str], patterns: list[Pattern]) -> None:
         self.taken, self.patterns = taken, patterns
         self.count = 0
+        self.made: list[Var] = []
 
     def held(self, value: Expr, out: list[Stmt]) -> Expr:
         if isinstance(value, tree.Convert):
@@ -45,13 +46,14 @@ class _Normaliser:
 
     def fresh(self, value: Expr) -> Var:
         label = _label(value)
+        is_named = label.isascii() and label[:1].isalpha()
         while True:
             self.count += 1
-            if (
-                name := f"{label if label.isascii() and label[:1].isalpha() else 'value'}{self.count}"
-            ) not in self.taken:
+            if (name := f"{label if is_named else 'value'}{self.count}") not in self.taken:
                 self.taken.add(name)
-                return Var(value.type, name)
+                wish = "" if is_named else "chosen" if isinstance(value, tree.Choice) else "value"
+                self.made.append(Var(value.type, name, wish, not is_named))
+                return self.made[-1]
 
     def value(self, node: Expr, out: list[Stmt]) -> tuple[Expr, Effect]:
         """An expression that may build at its root only, after the statements that it adds to `out`."""
@@ -84,7 +86,7 @@ class _Normaliser:
             operands.append(operand)
         effect = max(_own_effect(node), ORDERED if pending >= 0 else PURE)
         unchanged = all(map(operator.is_, operands, node.args))
-        return node if unchanged else dataclasses.replace(node, args=tuple(operands)), effect
+        return node if unchanged else tree.with_args(node, tuple(operands)), effect
 
     def operand(self, node: Expr, out: list[Stmt]) -> tuple[Expr, Effect]:
         value, effect = self.value(node, out)
@@ -130,6 +132,8 @@ def _is_long(choice: tree.Choice) -> bool:
     return any(_own_effect(node) is BUILDS for node in arms)
 
 
-def normalise(function: Function, variables: set[str], patterns: list[Pattern]) -> None:
-    """`variables` are the function's own; the new ones are added."""
-    function.body = _Normaliser(variables, patterns).block(function.body)
+def normalise(function: Function, variables: set[str], patterns: list[Pattern]) -> list[Var]:
+    """`variables` are the names of the function's own. Returns the new ones."""
+    normaliser = _Normaliser(variables, patterns)
+    function.body = normaliser.block(function.body)
+    return normaliser.made

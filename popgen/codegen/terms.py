@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from popgen._registry import OperatorName
+from popgen._registry import AtenName, OperatorName
 from popgen.codegen import tree, types
 from popgen.codegen.primitives import PRIMITIVES
 from popgen.codegen.tree import Expr, Literal
@@ -37,7 +37,7 @@ def literal(value: Any, depth: int = 0) -> Expr:
         if type(value) is str and _SURROGATE.search(value):
             raise Mismatch("this string is not valid Unicode")
         return Literal(_LITERALS[type(value)], value)
-    if isinstance(value, FunctionType | OperatorName):
+    if isinstance(value, FunctionType | OperatorName | AtenName):
         return Literal(Type("function", static=value), None)
     if isinstance(value, list | tuple | range) and depth < 20:
         if value[_MAX_ITEMS:]:

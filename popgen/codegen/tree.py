@@ -6,11 +6,12 @@ expression can both fail, so their order of evaluation does not matter.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from operator import attrgetter
-from typing import Any, TypeVar, dataclass_transform, get_args
+from typing import Any, NamedTuple, TypeVar, dataclass_transform, get_args
 
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.types import Type
@@ -52,10 +53,15 @@ class Literal:
 
 @_node
 class Var:
-    """Within a function, a name has one type."""
+    """Within a function, a name has one type.
+
+    A variable with a `wish` is local to one construct, and is named by `naming`. A nameless one only passes a value on.
+    """
 
     type: Type
     name: str
+    wish: str = ""
+    is_nameless: bool = False
 
 
 @_node
@@ -188,6 +194,14 @@ Stmt = Assign | Append | Evaluate | Return | Refuse | If | For
 Block = tuple[Stmt, ...]
 
 
+class Outline(NamedTuple):
+    """What linking needs to know of a function in its final form. `digest` covers all its code but the `callees`."""
+
+    digest: bytes
+    callees: tuple[Function, ...]
+    variables: frozenset[str]
+
+
 @dataclass(eq=False)
 class Function:
     """It takes the builder before its `parameters`. `unit` names its generated file, such as `aten/views`."""
@@ -199,6 +213,7 @@ class Function:
     body: Block
     comment: tuple[str, ...] = ()
     takes_builder: bool = True  # Only a function of the prelude can do without.
+    outline: Outline | None = None
 
 
 @dataclass(frozen=True)
@@ -209,6 +224,7 @@ class Lowering:
     function: Function
     parameters: tuple[tuple[str, str], ...]
     place: tuple[str, int] = ("", 0)  # The file and the line of its rule.
+    unit: str = ""  # That of its rule. The function is in another if it repeats one there.
 
 
 @dataclass(frozen=True)
@@ -262,6 +278,33 @@ _PARTS: dict[type, Callable[[Any], tuple[Expr | Stmt, ...]]] = {
     If: lambda node: (node.value, *node.then, *node.otherwise),
     For: lambda node: (node.target, node.value, *node.body),
 }
+
+
+# What tells a node from another of its kind, apart from its type and its parts.
+_DETAILS: dict[type, Callable[[Any], object]] = {
+    Literal: attrgetter("value"),
+    Var: attrgetter("name"),
+    Field: attrgetter("index"),
+    Apply: attrgetter("primitive.id"),
+    Build: attrgetter("operator.signature.name"),
+    If: lambda node: (len(node.then), len(node.otherwise)),
+    For: lambda node: len(node.body),
+}
+
+
+def label(node: Expr | Stmt) -> str:
+    """The labels of what `walk` finds determine the code, but for the functions that it calls."""
+    detail = _DETAILS.get(kind := type(node))
+    type_ = _spelled(getattr(node, "type", None))
+    return f"{kind.__name__} {type_} {len(getattr(node, 'args', ()))} {detail and detail(node)!r}"
+
+
+_spelled = functools.lru_cache(maxsize=1024)(str)
+
+
+def with_args(node: Compound, args: tuple[Expr, ...]) -> Compound:
+    """As `dataclasses.replace`, which takes five times as long."""
+    return type(node)(node.type, args, *[getattr(node, name) for name in node.__slots__[2:]])
 
 
 def walk(nodes: tuple[Expr | Stmt, ...], found: list[Expr | Stmt] | None = None) -> list[Expr | Stmt]:

@@ -77,9 +77,9 @@ def reference() -> str:
     rows = []
     for operator, overloads in _by_operator(list(lowerings)).items():
         prefix = operator if "::" in operator else f"aten::{operator}"
-        functions = [lowerings[f"{prefix}.{overload}"].function for overload in overloads]
-        limits = dict.fromkeys(limit.replace("|", "&#124;") for function in functions for limit in _limits(function))
-        rows.append((operator, sorted(overloads), sorted({function.unit for function in functions}), list(limits)))
+        members = [lowerings[f"{prefix}.{overload}"] for overload in overloads]
+        limits = dict.fromkeys(limit.replace("|", "&#124;") for one in members for limit in _limits(one.function))
+        rows.append((operator, sorted(overloads), sorted({one.unit for one in members}), list(limits)))
     others = {
         route: _by_operator([name for name in found if found[name] == route and not _UNLISTED.search(name)])
         for route in (routes.TRACER, routes.DECOMPOSITION)

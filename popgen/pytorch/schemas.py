@@ -34,6 +34,7 @@ class Argument(NamedTuple):
     kind: str | None
     has_default: bool
     default: Any
+    length: int = 0  # That of a list such as `int[2]`.
 
 
 class Schema:
@@ -80,7 +81,7 @@ def _argument(argument: Any) -> Argument:
     kind, default = _kind(argument.real_type), argument.default_value
     if kind in ("dtype", "dtype?") and default is not None:
         default = DType[str(_torch_dtypes()[default]).removeprefix("torch.")]
-    return Argument(argument.name, kind, argument.has_default_value(), default)
+    return Argument(argument.name, kind, argument.has_default_value(), default, argument.N or 0)
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from popgen.ir import onnx_writer, passes
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 
-PRELUDE = "import math; from popgen.api import *; from popgen.helpers import *; from popgen.operatorfactory import op\n"
+PRELUDE = "import math; from popgen.api import *; from popgen.helpers import *; from popgen.operatorfactory import *\n"
 _PACKAGES = itertools.count()
 
 

@@ -11,10 +11,10 @@ from types import FunctionType
 from typing import Any
 
 from popgen import api, helpers
-from popgen._registry import Helper, OperatorName
+from popgen._registry import AtenName, Helper, OperatorName
 from popgen._spelling import did_you_mean
 from popgen.codegen import terms, tree, types
-from popgen.codegen.check import constants, lists, matching, operations
+from popgen.codegen.check import aten, constants, lists, matching, operations
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
 from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
@@ -39,7 +39,7 @@ def suggestion(scope: Scope, name: str) -> str:
     for module in (helpers, api):
         if name in module.__all__:
             return f"; import it from `{module.__name__}`"
-    if name == "op":
+    if name in ("op", "aten"):
         return "; import it from `popgen.operatorfactory`"
     return did_you_mean(name, [*scope.env, *scope.names, *helpers.__all__])
 
@@ -94,6 +94,8 @@ def call(scope: Scope, node: ast.Call) -> Expr:
         callee = scope.expression(node.func).type.static
     if isinstance(callee, OperatorName):
         return _operator(scope, node, callee.name)
+    if isinstance(callee, AtenName) and callee.name:
+        return aten.call(scope, node, callee)
     if isinstance(callee, FunctionType):
         return scope.checker.call(scope, node, callee)
     raise scope.error(node.func, f"outside the spec language: `{ast.unparse(node.func)}` cannot be called in a rule")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from popgen._registry import UNSTEADY, OperatorFactory
+from popgen._registry import UNSTEADY, AtenName, OperatorFactory
 from popgen._spelling import did_you_mean
 from popgen.codegen.check.scope import Scope
 from popgen.ir.dtypes import DType
@@ -22,7 +22,7 @@ _FOLDED: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.Pow: lambda a, b: a**b if abs(b) <= 4096 and abs(a) < 2**64 else UNKNOWN,
 }
-_NAMESPACES = (ModuleType, OperatorFactory)
+_NAMESPACES = (ModuleType, OperatorFactory, AtenName)
 
 
 def known(scope: Scope, node: ast.expr) -> Any:

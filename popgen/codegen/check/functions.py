@@ -18,6 +18,7 @@ from popgen.codegen.parse import Definition, Sources, body_of
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
 from popgen.pytorch import schemas
+from popgen.pytorch.schemas import Schema
 
 _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str": types.STRING, "None": NONE}
 _ANNOTATIONS |= {
@@ -82,13 +83,15 @@ class Checker:
         self.scripts: set[str] = set()
         self.is_rewriting = False
         self.aliases = frozenset(map(alias, units.values()))
-        self._instances: dict[tuple[FunctionType, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
-        self.overloads = functools.cache(schemas.overloads)
+        self._instances: dict[tuple[FunctionType, str, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
+        self.overloads: Callable[[str], list[Schema]] = functools.cache(schemas.overloads)
         self._helpers, self._callee = helpers, functools.cache(self._read_callee)
         self._annotations: dict[ast.expr, Type] = {}
         self._open: list[FunctionType] = []
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
+        self.lambda_names: dict[object, str] = {}  # Those of rules are named for what they are registered as.
+        self.built_in: Callable[[Schema, str], Function | None] = lambda schema, unit: None
         self._wrappers: dict[Function, Function] = {}
 
     def operators_in(self, file: str) -> dict[str, Operator]:
@@ -155,7 +158,8 @@ class Checker:
                     wanted = self.annotation(scope, parameter.annotation)
                     value = terms.convert(value, wanted, f"`{parameter.arg}` of `{name}`")
             values.append(value)
-        callee = self.instance(closure, [value.type for value in values], caller.unit)
+        label = "_".join(filter(None, [self.lambda_names.get(caller.function), getattr(node.func, "id", "")]))
+        callee = self.instance(closure, [value.type for value in values], caller.unit, name=label)
         if callee.result == NONE and (changed := _changed_list(definition, parameters)):
             raise scope.error(
                 changed, f"the caller does not see this change, as lists are values; return `{changed.id}`"
@@ -168,10 +172,14 @@ class Checker:
             callee = self._wrappers[callee]
         return tree.Call(callee.result, tuple(value for value in values if not types.is_static(value.type)), callee)
 
-    def instance(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None = None) -> Function:
-        """A function of a spec file is emitted in that file's unit; any other in `unit`."""
-        function = closure.function
-        key = (function, self.units.get(function.__code__.co_filename, unit), tuple(given))
+    def instance(
+        self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None = None, name: str = ""
+    ) -> Function:
+        """A function of a spec file is emitted in that file's unit; any other in `unit`. `name` is for a lambda."""
+        function, code = closure.function, closure.function.__code__
+        name = self.lambda_names.get(function, name or "helper") if code.co_name == "<lambda>" else code.co_name
+        unit = self.units.get(code.co_filename, unit)
+        key = (function, name, unit, tuple(given))
         if key not in self._instances:
             if function in self._open:
                 raise reject(
@@ -179,7 +187,7 @@ class Checker:
                 )
             self._open.append(function)
             try:
-                self._instances[key] = self._instantiate(closure, given, key[1], result)
+                self._instances[key] = self._instantiate(closure, name, given, unit, result)
             except Rejected as rejected:
                 self._instances[key] = rejected.diagnostics
             finally:
@@ -189,7 +197,9 @@ class Checker:
             raise Rejected(found)
         return found
 
-    def _instantiate(self, closure: Closure, given: Sequence[Type], unit: str, result: Type | None) -> Function:
+    def _instantiate(
+        self, closure: Closure, name: str, given: Sequence[Type], unit: str, result: Type | None
+    ) -> Function:
         def attempt(result: Type | None) -> tuple[Function, Scope]:
             scope, definition = self.scope(closure, unit)
             if result is None and isinstance(definition, ast.FunctionDef) and definition.returns:
@@ -197,7 +207,6 @@ class Checker:
             parameters = parameters_of(definition, scope.span)
             bind_constants(scope, closure.function, parameters[len(given) :])
             names = [one.arg for one in parameters[: len(given)]]
-            name = definition.name if isinstance(definition, ast.FunctionDef) else "helper"
             comment = ast.get_docstring(definition) if isinstance(definition, ast.FunctionDef) else None
             function = checked(scope, name, dict(zip(names, given, strict=True)), body_of(definition), result)
             function.comment = tuple((comment or "").splitlines())

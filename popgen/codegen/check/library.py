@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable
 from types import FunctionType
 
@@ -12,7 +13,7 @@ from popgen.codegen import tree, types
 from popgen.codegen.check import gradients, prelude
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.operations import describe
-from popgen.codegen.check.overloads import Overloads, qualified
+from popgen.codegen.check.overloads import Overloads, gradient_key
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.simplify import Pattern, pattern_of
@@ -29,6 +30,13 @@ def _builds(function: Function) -> bool:
         or (isinstance(node, tree.Call) and _builds(node.function))
         for node in tree.walk(function.body)
     )
+
+
+def _title(rule: Rule) -> str:
+    """`gradient(op.relu)` as `relu_gradient`."""
+    first = rule.names[0]
+    name = first if isinstance(first, str) else getattr(first, "name", None) or getattr(first, "__name__", "")
+    return "_".join([*re.findall(r"[^\W_]+", name.removeprefix("aten::")), rule.kind]).lower()
 
 
 def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, site: Span) -> Function:
@@ -59,7 +67,7 @@ def _gradient_sites(
     for rule, unit in rules:
         for index, target in enumerate(rule.names if rule.kind == "gradient" else ()):
             site = checker.sources[rule.file].argument_span(rule, index)
-            key = ".".join(filter(None, qualified(target))) if isinstance(target, str) else target
+            key = gradient_key(target)
             if rule.closure is None or not isinstance(target, str | FunctionType | OperatorName):
                 errors.append(
                     Diagnostic(
@@ -91,7 +99,15 @@ def check(
     """`own` are the operators whose builder functions this run generates."""
     found: dict[tuple[str, str], Function | None] = {}
     patterns: list[Pattern] = []
+    checker.lambda_names = {rule.closure.function: _title(rule) for rule, _ in rules if rule.closure}
     sites = _gradient_sites(checker, rules, errors)
+    lowering_rules = [
+        (rule, unit)
+        for rule, unit in rules
+        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive", "rewrite")
+    ]
+    overloads = Overloads(checker, lowering_rules, errors, inherited)
+    checker.built_in = overloads.built_in
     for rule, unit in rules:
         for index, name in enumerate(map(str, rule.names) if rule.kind in _OPERATOR_RULES else ()):
             site = checker.sources[rule.file].argument_span(rule, index)
@@ -121,12 +137,6 @@ def check(
             errors.append(Diagnostic(operator.span, f"`{operator.name}` needs `shape:` or a `@shape_rule`"))
         shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
-    lowering_rules = [
-        (rule, unit)
-        for rule, unit in rules
-        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive", "rewrite")
-    ]
-    overloads = Overloads(checker, lowering_rules, errors, inherited)
     library.lowerings = overloads.check()
     for target, (site, unit) in sites.items():
         try:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from typing import NamedTuple
 
 from popgen.codegen import terms, tree, types
 from popgen.codegen.check import conditions
 from popgen.codegen.check.scope import Scope
-from popgen.codegen.tree import Expr, Literal, Stmt
+from popgen.codegen.tree import Block, Expr, Literal, Stmt, Var
 from popgen.codegen.types import INT, NEVER, TENSOR
 
 
@@ -59,7 +60,7 @@ def bind(scope: Scope, target: ast.expr, value: Expr, block: list[Stmt], owner: 
                 changed = terms.apply("replaced", _list_variable(scope, items), position, value, shown="[]=")
                 scope.assign(name, changed, block)
             case ast.Tuple(targets) | ast.List(targets):
-                for one, item in zip(targets, _unpacked(scope, target, len(targets), value, block), strict=True):
+                for one, item in zip(targets, _unpacked(scope, target, value, block), strict=True):
                     bind(scope, one, item, block, owner)
             case _:
                 raise terms.Mismatch("only a name, an item of a list or a tuple of them can be assigned")
@@ -72,15 +73,23 @@ def _list_variable(scope: Scope, node: ast.Name) -> Expr:
     return value
 
 
-def _unpacked(scope: Scope, target: ast.expr, count: int, value: Expr, block: list[Stmt]) -> list[Expr]:
+def label(target: ast.expr) -> str:
+    """A name for all that `target` is assigned: `q_r` for `q, r`."""
+    names = [one.id for one in ast.walk(target) if isinstance(one, ast.Name) and one.id.strip("_")]
+    return "_".join(names) if 0 < len(names) <= 3 else "item"
+
+
+def _unpacked(scope: Scope, target: ast.Tuple | ast.List, value: Expr, block: list[Stmt]) -> list[Expr]:
+    count = len(target.elts)
+    name = label(target) if label(target) != "item" else "parts"
     if value.type.name == "list":
-        held = scope.hold(terms.apply("of_length", value, terms.literal(count)), "items", target, block)
+        held = scope.hold(terms.apply("of_length", value, terms.literal(count)), name, target, block)
         return [terms.apply("at", held, terms.literal(index)) for index in range(count)]
     if value.type.name != "tuple" or len(value.type.args) != count:
         raise terms.Mismatch(f"{value.type} cannot be unpacked into {count} names")
     if isinstance(value, tree.Collection):
         return [scope.hold(item, "item", (target, index), block) for index, item in enumerate(value.args)]
-    held = scope.hold(value, "items", target, block)
+    held = scope.hold(value, name, target, block)
     return [terms.field(held, index) for index in range(count)]
 
 
@@ -97,16 +106,34 @@ def change(scope: Scope, name: ast.Name, method: str, arguments: list[Expr], blo
     scope.assign(name.id, changed, block)
 
 
-def _built(scope: Scope, owner: object, fill: Callable[[Callable[[Expr], Stmt]], list[Stmt]]) -> Expr:
+def _built(scope: Scope, name: str, owner: object, fill: Callable[[Callable[[Expr], Stmt]], list[Stmt]]) -> Expr:
     """A comprehension. `fill` makes its body, given a function that makes the statement to append an item."""
     results: list[tree.Var] = []
 
     def append(item: Expr) -> Stmt:
-        results.append(scope.variable("items", terms.make_list([item]).type, (owner, "result")))
+        results.append(scope.variable(name, terms.make_list([item]).type, (owner, "result"), is_nameless=True))
         return tree.Append(results[0], item)
 
     body = fill(append)
     return tree.Comprehension(results[0].type, results[0], tuple(body)) if results else terms.make_list([])
+
+
+class Rounds(NamedTuple):
+    """A loop runs `setup`, and then gives `variable` each of `values`. The loop's target is assigned `item`."""
+
+    setup: Block
+    variable: Var
+    values: Expr
+    item: Expr
+
+
+def rounds(scope: Scope, items: Expr, target: ast.expr) -> Rounds:
+    """A loop over `zip` or `enumerate` needs no list of their rows."""
+    match items:
+        case tree.Comprehension(_, Var(wish="rows"), (*setup, tree.For(index, indices, (tree.Append(_, row),)))):
+            return Rounds(tuple(setup), index, indices, row)
+    variable = scope.variable(label(target), items.type.item, target, is_nameless=True)
+    return Rounds((), variable, items, variable)
 
 
 def comprehension(scope: Scope, node: ast.ListComp | ast.GeneratorExp) -> Expr:
@@ -119,7 +146,7 @@ def comprehension(scope: Scope, node: ast.ListComp | ast.GeneratorExp) -> Expr:
         if items.type.item == NEVER:
             return []
         body: list[Stmt] = []
-        item = scope.variable(getattr(first.target, "id", "item"), items.type.item, first)
+        setup, variable, values, item = rounds(scope, items, first.target)
         bind(scope, first.target, item, body, first)
         tests = []
         for test in first.ifs:
@@ -130,11 +157,12 @@ def comprehension(scope: Scope, node: ast.ListComp | ast.GeneratorExp) -> Expr:
         inner = [] if terms.FALSE in tests else clauses(generators[1:], append)
         for value in reversed(tests):
             inner = [tree.If(value, tuple(inner))]
-        return [tree.For(item, items, (*body, *inner))]
+        return [*setup, tree.For(variable, values, (*body, *inner))]
 
     outer, scope.env = scope.env, scope.env.copy()
     try:
-        return _built(scope, node, lambda append: clauses(node.generators, append))
+        name = f"per_{label(node.generators[0].target)}"
+        return _built(scope, name, node, lambda append: clauses(node.generators, append))
     finally:
         scope.env = outer
 
@@ -149,11 +177,11 @@ def zipped(scope: Scope, node: ast.Call, columns: list[Expr], numbered: bool) ->
         block += [tree.Evaluate(terms.apply("of_length", one, count)) for one in held[1:]]
         if any(one.type.item == NEVER for one in held):
             return block
-        index = scope.variable("index", INT, node)
+        index = scope.variable("index", INT, node, is_nameless=True)
         row = terms.make_tuple([index] * numbered + [terms.apply("at", one, index) for one in held])
         return [
             *block,
             tree.For(index, terms.apply("range", terms.literal(0), count, terms.literal(1)), (append(row),)),
         ]
 
-    return _built(scope, node, fill)
+    return _built(scope, "rows", node, fill)

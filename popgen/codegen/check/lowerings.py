@@ -209,4 +209,4 @@ def lowering(
     function = checked(scope, name, {name: parse_type(kind) for name, kind in kinds.items()}, statements, result)
     function.comment = (schema.text, checker.sources[rule.file].quote(rule))
     parameters = tuple((argument.name, kinds[name]) for name, argument in named.items())
-    return Lowering("inverse:" * inverse + schema.name, function, parameters, (site.file, site.line))
+    return Lowering("inverse:" * inverse + schema.name, function, parameters, (site.file, site.line), unit)

@@ -42,19 +42,24 @@ def find_operator(operators: dict[str, Operator], name: str) -> Operator:
     return operators[name]
 
 
-def operand(operator: Operator, parameter: Parameter, value: Expr) -> Expr:
-    """An operand that must be constant reads its value from a size or a scalar, and fails if it is not constant."""
-    wanted = parameter.given
+def as_constant(value: Expr, wanted: Type) -> Expr:
+    """What must be constant reads its value from a size or a scalar, and fails if that is not constant."""
     if types.converts(value.type, wanted):
-        return terms.convert(value, wanted)
+        return value
     if value.type.name == "optional" and wanted.name != "optional":
         value = terms.apply("present", value)
     inner = wanted.item if wanted.name == "optional" else wanted
     if not types.converts(value.type, wanted) and value.type not in (TENSOR, FLOAT):
         if inner in _READERS:
-            value = terms.try_apply(_READERS[inner], [value]) or value
-        elif inner == BOOL and value.type == INT:
-            value = terms.as_bool(value)
+            return terms.try_apply(_READERS[inner], [value]) or value
+        if inner == BOOL and value.type == INT:
+            return terms.as_bool(value)
+    return value
+
+
+def operand(operator: Operator, parameter: Parameter, value: Expr) -> Expr:
+    wanted = parameter.given
+    value = as_constant(value, wanted)
     if not types.converts(value.type, wanted):
         fix = terms.advice(value.type, wanted)
         raise terms.Mismatch(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -14,9 +14,12 @@ from popgen._spelling import did_you_mean
 from popgen.codegen.check.functions import Checker
 from popgen.codegen.check.lowerings import Unfit, lowering
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
-from popgen.codegen.tree import Lowering
+from popgen.codegen.terms import Unknown
+from popgen.codegen.tree import Function, Lowering
 from popgen.pytorch import schemas
 from popgen.pytorch.schemas import Schema
+
+_Index = Callable[[], dict[str, list[tuple[Rule, str]]]]
 
 
 def _is_list(value: Any, kind: type) -> bool:
@@ -44,22 +47,26 @@ def qualified(name: str) -> tuple[str, str]:
     return operator if "::" in operator else f"aten::{operator}", overload
 
 
-def _by_operator(rules: Callable[[], list[Rule]]) -> Callable[[], dict[str, list[tuple[Rule, str]]]]:
+def _by_operator(rules: Callable[[], list[Rule]]) -> _Index:
     """Each rule with the name that it gives an operator. `rules` is not called until a forward needs it."""
 
     @functools.cache
     def index() -> dict[str, list[tuple[Rule, str]]]:
         found = defaultdict(list)
         for rule in rules():
-            for name in rule.names:
+            for name in rule.names if rule.kind != "gradient" else ():
                 found[qualified(name)[0]].append((rule, name))
         return found
 
     return index
 
 
+def gradient_key(target: object) -> object:
+    return ".".join(filter(None, qualified(target))) if isinstance(target, str) else target
+
+
 class Overloads:
-    """`rules` pairs each rule with its unit. `inherited` rules can be forwarded to, and are not emitted."""
+    """`rules` pairs each rule with its unit. The `inherited`, built-in ones can be forwarded to and called."""
 
     def __init__(
         self,
@@ -70,7 +77,10 @@ class Overloads:
     ) -> None:
         self.checker, self.errors = checker, errors
         self.rules = [(rule, unit) for rule, unit in rules if self._well_formed(rule)]
-        self._named = [_by_operator(lambda: [rule for rule, _ in self.rules]), _by_operator(inherited)]
+        self._own_rules, self._inherited = {rule for rule, _ in self.rules}, inherited
+        self._own, self._built_in = _by_operator(lambda: [rule for rule, _ in self.rules]), _by_operator(inherited)
+        self._called: dict[tuple[str, str], Function | None] = {}
+        self._open: set[str] = set()
         self.differentiated: set[object] = set()
         self.lowerings: dict[str, tuple[Lowering, Span]] = {}
 
@@ -138,10 +148,12 @@ class Overloads:
             raise reject(site, f"`{operator}` has no overload `{overload}`{fix}")
         return [found[names.index(overload)]]
 
-    def _targets(self, name: str, site: Span, trail: tuple[str, ...]) -> list[tuple[Rule, str, str]]:
+    def _targets(
+        self, name: str, site: Span, trail: tuple[str, ...], indexes: list[_Index]
+    ) -> list[tuple[Rule, str, str]]:
         """The rules that a forward to `name` ends at, each with the operator and overload that it was written for."""
         operator, overload = qualified(name)
-        for rules in self._named:
+        for rules in indexes:
             found = []
             for rule, own in rules().get(operator, ()):
                 written_for = qualified(own)[1]
@@ -153,40 +165,86 @@ class Overloads:
                     cycle = " -> ".join([*trail, own])
                     raise reject(site, f"these forwards form a cycle: {cycle}; give one of them a rule")
                 else:
-                    found += self._targets(rule.options["other"], site, (*trail, own))
+                    found += self._targets(rule.options["other"], site, (*trail, own), indexes)
             if found:
                 return found
         known = [own for rule, _ in self.rules for own in rule.names]
         raise reject(site, f"there is no rule for `{name}` to forward to{did_you_mean(name, known)}", is_misfit=True)
 
-    def _register(self, rule: Rule, name: str, unit: str, site: Span) -> None:
-        candidates = self._schemas(rule, name, site)
+    def _attempts(
+        self, rule: Rule, name: str, schema: Schema, unit: str, is_called: bool = False
+    ) -> Iterator[Lowering | Unfit | Rejected]:
+        """Try the rules that `rule` stands for on one overload, until there is a lowering; and so for its inverse."""
+        site, overload = self.span(rule, rule.names.index(name)), schema.name.partition(".")[2]
         targets = [(rule, qualified(name)[0], "")]
         if rule.kind == "forward":
-            targets = self._targets(rule.options["other"], self.span(rule, 1), (name,))
+            indexes = [self._built_in] if is_called else [self._own, self._built_in]
+            targets = self._targets(rule.options["other"], self.span(rule, 1), (name,), indexes)
+        for inverse in (False, True) if rule.kind != "forward" or schema.is_view else (False,):
+            ranked = [target for target in targets if (target[0].kind == "inverse") == inverse]
+            for target, operator, own in sorted(ranked, key=lambda one: (one[2] != overload, one[2] != "")):
+                known = {} if is_called else self.checker.gradients
+                if is_called or target not in self._own_rules:
+                    known = self._built_in_gradients | known
+                try:
+                    found = lowering(self.checker, target, schema, unit, site)
+                except (Unfit, Rejected) as failure:
+                    yield failure
+                    continue
+                names = (schema.name, f"{operator}.{own or overload}", qualified(name)[0], operator)
+                keys = [key for key in (*names, target.closure and target.closure.function) if key in known]
+                if keys and not inverse:
+                    self.differentiated.add(keys[0])
+                    found = lowering(self.checker, target, schema, unit, site, known[keys[0]])
+                yield found
+                break
+
+    @functools.cached_property
+    def _built_in_gradients(self) -> dict[object, Closure]:
+        """Those of helpers hold in this run too. Those of operators do not, as it may lower them in another way."""
+        rules = [rule for rule in self._inherited() if rule.kind == "gradient"]
+        found = {gradient_key(target): rule.closure for rule in rules if rule.closure for target in rule.names}
+        for key, closure in found.items():
+            if isinstance(key, FunctionType):
+                self.checker.gradients.setdefault(key, closure)
+        return found
+
+    def built_in(self, schema: Schema, unit: str) -> Function | None:
+        """The built-in lowering of an overload, for a spec to call. A user's run has a copy of it in `unit`."""
+        if schema.name in self._open:
+            raise Unknown(f"outside the spec language: recursion, through `{schema.name}`")
+        if (schema.name, unit) not in self._called:
+            self._open.add(schema.name)
+            try:
+                self._called[schema.name, unit] = self._built_in_function(schema, unit)
+            finally:
+                self._open.remove(schema.name)
+        return self._called[schema.name, unit]
+
+    def _built_in_function(self, schema: Schema, unit: str) -> Function | None:
+        operator, overload = qualified(schema.name)
+        for rule, name in self._built_in().get(operator, ()):
+            if rule.kind != "inverse" and qualified(name)[1] in ("", overload):
+                for found in self._attempts(rule, name, schema, self.checker.units.get(rule.file, unit), True):
+                    if isinstance(found, Lowering) and found.name == schema.name:
+                        return found.function
+                    if isinstance(found, Rejected) and not any(one.is_misfit for one in found.diagnostics):
+                        raise found
+        return None
+
+    def _register(self, rule: Rule, name: str, unit: str, site: Span) -> None:
         unfit: list[str] = []
         failed: list[list[Diagnostic]] = []
         fitted = False
-        for schema in candidates:
-            overload = schema.name.partition(".")[2]
-            for inverse in (False, True):
-                ranked = [target for target in targets if (target[0].kind == "inverse") == inverse]
-                if inverse and rule.kind == "forward" and not schema.is_view:
-                    continue
-                for target, operator, own in sorted(ranked, key=lambda one: (one[2] != overload, one[2] != "")):
-                    try:
-                        found = lowering(self.checker, target, schema, unit, site)
-                    except Unfit as reason:
-                        unfit.append(f"\n  {schema.text}: {reason}")
-                    except Rejected as rejected:
-                        failed.append(rejected.diagnostics)
-                    else:
-                        keys = (schema.name, f"{operator}.{own or overload}", qualified(name)[0], operator)
-                        if not inverse and (gradient := self._gradient(target, keys)):
-                            found = lowering(self.checker, target, schema, unit, site, gradient)
-                        self._add(found, site)
-                        fitted = True
-                        break
+        for schema in self._schemas(rule, name, site):
+            for found in self._attempts(rule, name, schema, unit):
+                if isinstance(found, Unfit):
+                    unfit.append(f"\n  {schema.text}: {found}")
+                elif isinstance(found, Rejected):
+                    failed.append(found.diagnostics)
+                else:
+                    self._add(found, site)
+                    fitted = True
         # Another overload that fits must not hide an error that no types would mend, as in a branch for this one.
         mistakes = [errors for errors in failed if not any(error.is_misfit for error in errors)]
         if fitted and mistakes and rule.kind != "forward":
@@ -197,12 +255,6 @@ class Overloads:
                 if failed
                 else reject(site, f"the rule fits no overload{''.join(unfit)}", is_misfit=True)
             )
-
-    def _gradient(self, rule: Rule, names: tuple[str, ...]) -> Closure | None:
-        known = self.checker.gradients
-        key = next((key for key in (*names, rule.closure and rule.closure.function) if key in known), None)
-        self.differentiated.add(key)
-        return known.get(key)
 
     def _add(self, found: Lowering, site: Span) -> None:
         _, first = self.lowerings.setdefault(found.name, (found, site))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import keyword
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +18,7 @@ from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Source
 from popgen.codegen.tree import Block, Expr, Function, Stmt, Var
 from popgen.codegen.types import Type
+from popgen.pytorch.schemas import Schema
 
 # Generated Python uses these itself.
 RESERVED = frozenset(
@@ -47,6 +49,13 @@ def identifier(name: str) -> str:
         name = "".join(c if c.isascii() else f"u{ord(c):x}" for c in name)
     name = name.strip("_") or "unused"
     return name if name[0].isalpha() else f"v{name}"
+
+
+def spellings(stem: str, type_: Type) -> Iterator[str]:
+    """The names for a variable, the best first. One that changes its type in a spec is several in C++."""
+    yield stem
+    yield f"{stem}_{'or_none' if type_.name == 'optional' else type_.name}"
+    yield from (f"{stem}_{count}" for count in itertools.count(2))
 
 
 class Binding(NamedTuple):
@@ -96,6 +105,8 @@ class Checks(Protocol):
     scripts: set[str]
     aliases: frozenset[str]
     is_rewriting: bool
+    overloads: Callable[[str], list[Schema]]
+    built_in: Callable[[Schema, str], Function | None]
 
     def operators_in(self, file: str) -> dict[str, Operator]: ...
     def annotation(self, scope: Scope, node: ast.expr) -> Type: ...
@@ -158,24 +169,25 @@ class Scope:
         with self.blaming(node):
             return terms.convert(self.expression(node), wanted, what)
 
-    def variable(self, name: str, type_: Type, owner: object = None) -> Var:
+    def variable(self, name: str, type_: Type, owner: object = None, is_nameless: bool = False) -> Var:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""
         key = ((name, owner), type_)
         if key not in self._variables:
             stem = identifier(name)
-            unique, count = stem, 1
-            while unique in self._taken or unique in RESERVED or unique in self.checker.aliases:
-                count += 1
-                unique = f"{stem}_{count}"
-            self._taken.add(unique)
-            self._variables[key] = Var(type_, unique)
+            if owner is None:
+                taken = (self._taken, RESERVED, self.checker.aliases)
+                unique = next(one for one in spellings(stem, type_) if not any(one in names for names in taken))
+                self._taken.add(unique)
+                self._variables[key] = Var(type_, unique)
+            else:
+                self._variables[key] = Var(type_, f"{stem}#{len(self._variables)}", stem, is_nameless)
         return self._variables[key]
 
     def hold(self, value: Expr, name: str, owner: object, block: list[Stmt]) -> Expr:
         """`value`, computed once and safe from later assignments."""
         if isinstance(value, tree.Literal):
             return value
-        var = self.variable(name, value.type, owner)
+        var = self.variable(name, value.type, owner, is_nameless=True)
         block.append(tree.Assign(var, value))
         return var
 

@@ -9,7 +9,7 @@ from popgen.codegen.check import calls, conditions, gradients, lists, matching, 
 from popgen.codegen.check.scope import Binding, Env, Scope, Unusable, assigned_names, moves
 from popgen.codegen.diagnostics import Rejected
 from popgen.codegen.tree import Block, Expr, Literal, Stmt
-from popgen.codegen.types import NEVER, NONE, STRING, TENSOR, Type
+from popgen.codegen.types import NEVER, NONE, STRING, TENSOR
 
 _OUTSIDE: dict[type, str] = {
     ast.While: "`while`; use `for` over a range, or `loop` in the graph",
@@ -168,7 +168,7 @@ def _for(scope: Scope, node: ast.For, out: list[Stmt]) -> None:
         return
     before, head = scope.env, scope.env.copy()
     errors, returned = len(scope.errors), len(scope.returned)
-    item = _loop_variable(scope, node, items.type.item)
+    setup, variable, values, item = lists.rounds(scope, items, node.target)
     for _ in range(_MAX_ROUNDS):
         del scope.errors[errors:], scope.returned[returned:]
         scope.env = head.copy()
@@ -184,10 +184,5 @@ def _for(scope: Scope, node: ast.For, out: list[Stmt]) -> None:
         raise terms.Mismatch("the type of a variable grows with each round of this loop")
     scope.env = merged
     if len(scope.errors) == errors:
-        out += [*moves(before, head), tree.For(item, items, (*start, *body, *(moves(end, head) if goes_on else ())))]
-
-
-def _loop_variable(scope: Scope, node: ast.For, type_: Type) -> tree.Var:
-    if isinstance(node.target, ast.Name) and node.target.id not in scope.env:
-        return scope.variable(node.target.id, type_)
-    return scope.variable("item", type_, node)
+        body = (*start, *body, *(moves(end, head) if goes_on else ()))
+        out += [*setup, *moves(before, head), tree.For(variable, values, body)]

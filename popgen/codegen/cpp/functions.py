@@ -88,10 +88,9 @@ def definition(function: Function, root: str) -> Definition:
 
 def _keeps_to_itself(usage: Usage, variable: Var, is_only_user: bool) -> bool:
     """Whether the variable can be declared within the statement."""
-    statement = usage.statement
     if not usage.has_blocks or variable.name in usage.in_value:
         return False
-    return is_only_user or (isinstance(statement, For) and statement.target == variable)
+    return is_only_user or variable.name not in usage.taken_in
 
 
 def _unless_read(variable: Var, usages: Iterable[Usage]) -> str:

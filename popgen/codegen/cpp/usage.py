@@ -9,7 +9,10 @@ from popgen.codegen.tree import Append, Assign, Choice, Expr, For, If, Literal, 
 
 @dataclass(slots=True)
 class Usage:
-    """`variables` are in the order of their first mention. `in_value` leaves out the blocks of an `if` or a `for`."""
+    """`variables` are in the order of their first mention. `in_value` leaves out the blocks of an `if` or a `for`.
+
+    `taken_in` are those whose earlier value the statement may read.
+    """
 
     statement: Stmt
     variables: dict[str, Var]
@@ -17,6 +20,7 @@ class Usage:
     in_value: dict[str, Var]
     assigned: list[str]
     has_blocks: bool
+    taken_in: set[str]
 
 
 def _variables(values: tuple[Expr, ...], found: dict[str, Var]) -> dict[str, Var]:
@@ -40,13 +44,18 @@ class Usages:
             return found
         operands = _variables((statement.value,), {})
         targets = {statement.target.name: statement.target} if isinstance(statement, (Assign, Append, For)) else {}
-        usage = Usage(
-            statement, targets | operands, set(operands), operands, list(targets), type(statement) in (If, For)
-        )
-        inner = statement.body if type(statement) is For else ()
-        for part in map(self.of, statement.then + statement.otherwise if type(statement) is If else inner):
-            usage.variables |= part.variables
-            usage.read |= part.read
-            usage.assigned += part.assigned
+        blocks = [statement.body] if type(statement) is For else []
+        blocks += [statement.then, statement.otherwise] if type(statement) is If else []
+        taken_in = {*operands, *(targets if type(statement) is Append else ())}
+        usage = Usage(statement, targets | operands, set(operands), operands, list(targets), bool(blocks), taken_in)
+        for block in blocks:
+            fresh = set(targets)
+            for part in map(self.of, block):
+                usage.variables |= part.variables
+                usage.read |= part.read
+                usage.assigned += part.assigned
+                usage.taken_in |= part.taken_in - fresh
+                if type(part.statement) is Assign:
+                    fresh.add(part.statement.target.name)
         self._found[id(statement)] = usage
         return usage

@@ -1,0 +1,100 @@
+"""Generated code has each function once, under its author's names."""
+
+import ast
+import importlib
+import random
+from collections import Counter
+
+import numpy
+
+from popgen._paths import GENERATED
+from popgen.ir.builder import Builder
+from tests.codegen.language import Lowered
+
+X = numpy.array([1.0, -2.0, 4.0], "float32")
+# Each letter is replaced by a variable: a and b by numbers, p and q by lists.
+STATEMENTS = [
+    "{a}, {b} = {b}, ({a} + {b}) % 11",
+    "{a}, {b}, {c} = {c}, {a}, {b}",
+    "{a} = {b} = ({a} + {c}) % 7",
+    "{p}, {q} = {q}, {p}",
+    "{p}[{a} % 3], {a} = {a}, {p}[0]",
+    "{a}, {b}, {c} = {p}",
+    "{a}, {b} = swapped({b}, {c})",
+    "{p} = [({a} + {b}) % 9 for {a} in {q}]",
+    "{p} = [sum([{a} * {b} for {a} in {p}]) % 5 for {b} in {q}]",
+    "{p} = [({a} - {b}) % 8 for {a}, {b} in zip({p}, {q})] if {c} > 3 else {q}[::-1]",
+    "{a} = 1 + (max([{b} for {b} in {p}]) if {a} > {b} else min([{c} + {a} for {c} in {q}])) % 6",
+]
+HEADS = [
+    "for {a} in {p}[:]:",
+    "for {a}, {b} in enumerate({p}[:]):",
+    "for {a}, {b} in zip({p}[:], {q}[:]):",
+    "for {a} in [{b} for {b} in {p} if {b} > {c}]:",
+    "if {a} > {b}:",
+]
+
+
+def random_block(rng, depth):
+    for _ in range(rng.randint(1, 3)):
+        names = dict(zip("abcpq", [*rng.sample("abc", 3), *rng.sample("pq", 2)], strict=True))
+        is_nested = depth and rng.random() < 0.5
+        yield rng.choice(HEADS if is_nested else STATEMENTS).format(**names)
+        yield from (f"    {line}" for line in (random_block(rng, depth - 1) if is_nested else ()))
+
+
+def random_rule(seed):
+    rng = random.Random(seed)
+    lines = [*random_block(rng, 2), *random_block(rng, 2), "return as_ir([a, b, c] + p + q)"]
+    head = f'@spec("names::case{seed}", schema="(int a, int b, int c, int[] p, int[] q) -> Tensor")\n'
+    return head + f"def case{seed}(a, b, c, p, q):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def test_sharing_names_keeps_what_python_computes(tmp_path):
+    text = "def swapped(a, b):\n    return b, a\n" + "".join(map(random_rule, range(150)))
+    generated = importlib.import_module(f"{Lowered(tmp_path, text).package}.rules")
+    plain = {"spec": lambda *_, **__: lambda function: function, "as_ir": tuple}
+    exec(text, plain)
+    for seed in range(150):
+        found = getattr(generated, f"names_case{seed}_default")(Builder(), 5, 1, 3, [2, 7, 4], [6, 0, 8])
+        assert found.data == plain[f"case{seed}"](5, 1, 3, [2, 7, 4], [6, 0, 8]), random_rule(seed)
+
+
+def test_variables_keep_the_names_of_their_author(tmp_path):
+    text = """
+    @spec("relu")
+    def rule(x):
+        axes = [i for i in range(x.rank)]
+        for axis, size in enumerate(x.shape):
+            x = op.slice(x, [i for i in axes], [size], [axis])
+        return x
+    """
+    assert Lowered(tmp_path, text).code.partition("-> Value:\n")[2].splitlines()[2:] == [
+        "    axes = []",
+        "    for i in rt.int_range(0, len(x.shape), 1):",
+        "        axes.append(i)",
+        "    column = x.shape",
+        "    for axis in rt.int_range(0, len(column), 1):",
+        "        size = rt.at(column, axis)",
+        "        starts = []",
+        "        for i in axes:",
+        "            starts.append(i)",
+        "        x = op.slice(ir, x, starts, [size], [axis])",
+        "    return x",
+    ]
+
+
+def test_equal_rules_share_a_function_and_unequal_ones_do_not(tmp_path):
+    text = 'for name, k in [("relu", 0.0), ("neg", 0.0), ("abs", -0.0)]:\n    expand(name, lambda x: 1 / (x * k))'
+    rules = Lowered(tmp_path, text)
+    assert rules.code.count("def ") == 2
+    assert "# aten::relu(" in rules.code and "# aten::neg(" in rules.code
+    signs = [numpy.sign(rules.run(f"aten::{name}.default", X)[0]) for name in ("relu", "neg", "abs")]
+    assert signs == [1, 1, -1]
+
+
+def test_no_function_of_a_built_in_file_repeats_another():
+    for file in (GENERATED / "python").glob("*/*.py"):
+        functions = [node for node in ast.parse(file.read_text()).body if isinstance(node, ast.FunctionDef)]
+        counts = Counter(" ".join(map(ast.unparse, [one.args, one.returns, *one.body])) for one in functions)
+        assert [code for code, count in counts.items() if count > 1] == []
