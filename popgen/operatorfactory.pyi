@@ -3,11 +3,11 @@
 
 import builtins
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from popgen.api import DType, Scalar, Size, Tensor
 
-__all__ = ["op"]
+__all__ = ["aten", "op"]
 
 _Operand: TypeAlias = Tensor | Scalar | Size | builtins.complex
 
@@ -463,3 +463,4 @@ class _Operators:
         """ONNX's `Where`."""
 
 op: _Operators
+aten: Any

@@ -35,11 +35,11 @@ Int cint(Scalar scalar) {
 }
 
 List<Int> clong_list(const List<Scalar>& items) {
-  List<Int> items_2 = {};
+  List<Int> result = {};
   for (const Scalar item : items) {
-    items_2.push_back(rt::clong(item));
+    result.push_back(rt::clong(item));
   }
-  return items_2;
+  return result;
 }
 
 // From left to right: newer releases of Python compensate in `sum`.
@@ -54,21 +54,21 @@ Int int_total(const List<Int>& items) {
 // From left to right: newer releases of Python compensate in `sum`.
 Size size_total(const Shape& items) {
   const Int result = 0;
-  Size result_2 = result;
+  Size result_size = result;
   for (const Size item : items) {
-    result_2 = result_2 + item;
+    result_size = result_size + item;
   }
-  return result_2;
+  return result_size;
 }
 
 // From left to right: newer releases of Python compensate in `sum`.
 double float_total(const List<double>& items) {
   const Int result = 0;
-  double result_2 = rt::as<double>(result);
+  double result_float = rt::as<double>(result);
   for (const double item : items) {
-    result_2 = result_2 + item;
+    result_float = result_float + item;
   }
-  return result_2;
+  return result_float;
 }
 
 Int int_product(const List<Int>& items) {
@@ -81,20 +81,20 @@ Int int_product(const List<Int>& items) {
 
 Size size_product(const Shape& items) {
   const Int result = 1;
-  Size result_2 = result;
+  Size result_size = result;
   for (const Size item : items) {
-    result_2 = result_2 * item;
+    result_size = result_size * item;
   }
-  return result_2;
+  return result_size;
 }
 
 double float_product(const List<double>& items) {
   const Int result = 1;
-  double result_2 = rt::as<double>(result);
+  double result_float = rt::as<double>(result);
   for (const double item : items) {
-    result_2 = result_2 * item;
+    result_float = result_float * item;
   }
-  return result_2;
+  return result_float;
 }
 
 Int int_least(const List<Int>& items) {
@@ -130,11 +130,11 @@ Size size_greatest(const Shape& items) {
 }
 
 List<Value> present_tensors(const List<std::optional<Value>>& values) {
-  List<Value> items = {};
+  List<Value> result = {};
   for (const std::optional<Value> value : values) {
-    items.push_back(rt::present(value));
+    result.push_back(rt::present(value));
   }
-  return items;
+  return result;
 }
 
 Size size_abs(Size size) {
@@ -148,31 +148,31 @@ Truth truth_or(Truth a, Truth b) {
 
 Truth truth_any(const List<Truth>& truths) {
   const bool result = false;
-  Truth result_2 = result;
+  Truth result_truth = result;
   for (const Truth truth : truths) {
-    result_2 = rt::truth_or(result_2, truth);
+    result_truth = rt::truth_or(result_truth, truth);
   }
-  return result_2;
+  return result_truth;
 }
 
 Truth truth_all(const List<Truth>& truths) {
   const bool result = true;
-  Truth result_2 = result;
+  Truth result_truth = result;
   for (const Truth truth : truths) {
-    result_2 = result_2 * truth;
+    result_truth = result_truth * truth;
   }
-  return result_2;
+  return result_truth;
 }
 
 Truth shapes_equal(const Shape& a, const Shape& b) {
   const bool result = rt::len(a) == rt::len(b);
-  Truth result_2 = result;
+  Truth result_truth = result;
   for (const Int axis : rt::int_range(0, rt::int_min(rt::len(a), rt::len(b)), 1)) {
     const Size at1 = rt::at(a, axis);
     const Truth equal = sizes::equal(at1, rt::at(b, axis));
-    result_2 = result_2 * equal;
+    result_truth = result_truth * equal;
   }
-  return result_2;
+  return result_truth;
 }
 
 Size select(Truth condition, Size a, Size b) {
@@ -211,13 +211,12 @@ Int dimension(Int axis, Int rank) {
 
 List<Int> dimension_list(Int rank, const std::optional<List<Int>>& axes) {
   if (!axes.has_value() || rt::len(*axes) == 0) return rt::int_range(0, rank, 1);
-  List<Int> items = {};
+  List<Int> wrapped = {};
   for (const Int axis : List<Int>(*axes)) {
-    items.push_back(rt::dimension(axis, rank));
+    wrapped.push_back(rt::dimension(axis, rank));
   }
-  const List<Int> wrapped = items;
-  for (const Int axis_2 : wrapped) {
-    if (rt::count_of(wrapped, axis_2) != 1) {
+  for (const Int axis : wrapped) {
+    if (rt::count_of(wrapped, axis) != 1) {
       rt::refuse(rt::joined({"the axes ", rt::text(*axes), " name one axis twice"}));
     }
   }
@@ -270,32 +269,33 @@ std::optional<DType> outranking(Builder&, std::optional<DType> higher, std::opti
 
 // As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
 DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands) {
-  std::optional<DType> tensors_2 = std::nullopt;
-  std::optional<DType> zero_d_2 = std::nullopt;
-  std::optional<DType> numbers_2 = std::nullopt;
+  std::optional<DType> tensors_or_none = std::nullopt;
+  std::optional<DType> zero_d_or_none = std::nullopt;
+  std::optional<DType> numbers_or_none = std::nullopt;
   for (const std::optional<Scalar> operand : operands) {
     if (operand.has_value()) {
       const DType dtype = rt::scalar_type(*operand);
       const Int rank = rt::standing(*operand);
       if (rank == 0) {
-        const DType tensors = promoted(ir, tensors_2, dtype);
-        tensors_2 = std::optional<DType>(tensors);
+        const DType tensors = promoted(ir, tensors_or_none, dtype);
+        tensors_or_none = std::optional<DType>(tensors);
       } else if (rank == 1) {
-        const DType zero_d = promoted(ir, zero_d_2, dtype);
-        zero_d_2 = std::optional<DType>(zero_d);
+        const DType zero_d = promoted(ir, zero_d_or_none, dtype);
+        zero_d_or_none = std::optional<DType>(zero_d);
       } else {
         DType numbers{};
         if (Int(static_cast<int>(category(dtype))) == 3) {
-          numbers = promoted(ir, numbers_2, rt::complex_type(ir.default_float));
+          numbers = promoted(ir, numbers_or_none, rt::complex_type(ir.default_float));
         } else {
-          numbers = promoted(ir, numbers_2, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float : dtype);
+          numbers = promoted(ir, numbers_or_none, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float :
+              dtype);
         }
-        numbers_2 = std::optional<DType>(numbers);
+        numbers_or_none = std::optional<DType>(numbers);
       }
     }
   }
-  const std::optional<DType> outranking1 = outranking(ir, zero_d_2, numbers_2);
-  const std::optional<DType> result = outranking(ir, tensors_2, outranking1);
+  const std::optional<DType> outranking1 = outranking(ir, zero_d_or_none, numbers_or_none);
+  const std::optional<DType> result = outranking(ir, tensors_or_none, outranking1);
   if (!result.has_value()) rt::refuse("there is no operand to take a dtype from");
   return *result;
 }

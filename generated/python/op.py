@@ -818,7 +818,7 @@ def scaled_normal_like(ir: Builder, x: Scalar, dtype: DType, mean: float = 0.0, 
     """`scaled_normal` on the sizes of `x`, which always replaces it."""
     T_ = ir.bind("scaled_normal_like", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    if (found := ir_programming.helper(ir, x, dtype, mean, scale)) is not None:
+    if (found := ir_programming.scaled_normal_like_shortcut(ir, x, dtype, mean, scale)) is not None:
         return found
     return ir.emit("scaled_normal_like", [x], {"dtype": dtype, "mean": mean, "scale": scale}, [dtype], lambda: [x.shape], share=False)[0]
 
@@ -1025,7 +1025,7 @@ def tile(ir: Builder, x: Scalar, repeats: list[Size]) -> Value:
 def concat(ir: Builder, xs: list[Scalar], axis: int) -> Value:
     T_ = ir.bind("concat", _ANY, (*["xs"] * builtins.len(xs),), (*xs,))
     xs = [ir.tensor(_, T_) for _ in xs]
-    if (found := ir_shapes.only_one(ir, xs)) is not None:
+    if (found := ir_programming.only_input(ir, xs)) is not None:
         return found
     return ir.emit("concat", [*xs], {"axis": axis}, [T_], lambda: [ir_shapes.concat_shape(ir, xs, axis)])[0]
 

@@ -30,10 +30,10 @@ def cint(scalar: Scalar) -> int:
 
 
 def clong_list(items: list[Scalar]) -> list[int]:
-    items_2 = []
+    result = []
     for item in items:
-        items_2.append(rt.clong(item))
-    return items_2
+        result.append(rt.clong(item))
+    return result
 
 
 # From left to right: newer releases of Python compensate in `sum`.
@@ -47,19 +47,19 @@ def int_total(items: list[int]) -> int:
 # From left to right: newer releases of Python compensate in `sum`.
 def size_total(items: list[Size]) -> Size:
     result = 0
-    result_2 = result
+    result_size = result
     for item in items:
-        result_2 = rt.fits(result_2 + item)
-    return result_2
+        result_size = rt.fits(result_size + item)
+    return result_size
 
 
 # From left to right: newer releases of Python compensate in `sum`.
 def float_total(items: list[float]) -> float:
     result = 0
-    result_2 = float(result)
+    result_float = float(result)
     for item in items:
-        result_2 = result_2 + item
-    return result_2
+        result_float = result_float + item
+    return result_float
 
 
 def int_product(items: list[int]) -> int:
@@ -71,18 +71,18 @@ def int_product(items: list[int]) -> int:
 
 def size_product(items: list[Size]) -> Size:
     result = 1
-    result_2 = result
+    result_size = result
     for item in items:
-        result_2 = rt.fits(result_2 * item)
-    return result_2
+        result_size = rt.fits(result_size * item)
+    return result_size
 
 
 def float_product(items: list[float]) -> float:
     result = 1
-    result_2 = float(result)
+    result_float = float(result)
     for item in items:
-        result_2 = result_2 * item
-    return result_2
+        result_float = result_float * item
+    return result_float
 
 
 def int_least(items: list[int]) -> int:
@@ -114,10 +114,10 @@ def size_greatest(items: list[Size]) -> Size:
 
 
 def present_tensors(values: list[Value | None]) -> list[Value]:
-    items = []
+    result = []
     for value in values:
-        items.append(rt.present(value))
-    return items
+        result.append(rt.present(value))
+    return result
 
 
 def size_abs(size: Size) -> Size:
@@ -131,28 +131,28 @@ def truth_or(a: Size, b: Size) -> Size:
 
 def truth_any(truths: list[Size]) -> Size:
     result = False
-    result_2 = int(result)
+    result_truth = int(result)
     for truth in truths:
-        result_2 = truth_or(result_2, truth)
-    return result_2
+        result_truth = truth_or(result_truth, truth)
+    return result_truth
 
 
 def truth_all(truths: list[Size]) -> Size:
     result = True
-    result_2 = int(result)
+    result_truth = int(result)
     for truth in truths:
-        result_2 = result_2 * truth
-    return result_2
+        result_truth = result_truth * truth
+    return result_truth
 
 
 def shapes_equal(a: list[Size], b: list[Size]) -> Size:
     result = len(a) == len(b)
-    result_2 = int(result)
+    result_truth = int(result)
     for axis in rt.int_range(0, min(len(a), len(b)), 1):
         at1 = rt.at(a, axis)
         equal = sym.equal(at1, rt.at(b, axis))
-        result_2 = result_2 * equal
-    return result_2
+        result_truth = result_truth * equal
+    return result_truth
 
 
 def select(condition: Size, a: Size, b: Size) -> Size:
@@ -191,12 +191,11 @@ def dimension(axis: int, rank: int) -> int:
 def dimension_list(rank: int, axes: list[int] | None) -> list[int]:
     if (axes is None) or (len(axes) == 0):
         return rt.int_range(0, rank, 1)
-    items = []
+    wrapped = []
     for axis in axes:
-        items.append(dimension(axis, rank))
-    wrapped = items
-    for axis_2 in wrapped:
-        if wrapped.count(axis_2) != 1:
+        wrapped.append(dimension(axis, rank))
+    for axis in wrapped:
+        if wrapped.count(axis) != 1:
             raise LoweringError(("the axes " + rt.text(axes)) + " name one axis twice")
     return wrapped if (rank != 0) else []
 
@@ -246,27 +245,27 @@ def outranking(ir: Builder, higher: DType | None, lower: DType | None) -> DType 
 
 # As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers.
 def result_type(ir: Builder, operands: list[Scalar | None]) -> DType:
-    tensors_2 = None
-    zero_d_2 = None
-    numbers_2 = None
+    tensors_or_none = None
+    zero_d_or_none = None
+    numbers_or_none = None
     for operand in operands:
         if operand is not None:
             dtype = rt.scalar_type(operand)
             rank = rt.standing(operand)
             if rank == 0:
-                tensors = promoted(ir, tensors_2, dtype)
-                tensors_2 = tensors
+                tensors = promoted(ir, tensors_or_none, dtype)
+                tensors_or_none = tensors
             elif rank == 1:
-                zero_d = promoted(ir, zero_d_2, dtype)
-                zero_d_2 = zero_d
+                zero_d = promoted(ir, zero_d_or_none, dtype)
+                zero_d_or_none = zero_d
             else:
                 if dtype.category == 3:
-                    numbers = promoted(ir, numbers_2, rt.complex_type(ir.default_float))
+                    numbers = promoted(ir, numbers_or_none, rt.complex_type(ir.default_float))
                 else:
-                    numbers = promoted(ir, numbers_2, ir.default_float if (dtype.category == 2) else dtype)
-                numbers_2 = numbers
-    outranking1 = outranking(ir, zero_d_2, numbers_2)
-    result = outranking(ir, tensors_2, outranking1)
+                    numbers = promoted(ir, numbers_or_none, ir.default_float if (dtype.category == 2) else dtype)
+                numbers_or_none = numbers
+    outranking1 = outranking(ir, zero_d_or_none, numbers_or_none)
+    result = outranking(ir, tensors_or_none, outranking1)
     if result is None:
         raise LoweringError("there is no operand to take a dtype from")
     return result

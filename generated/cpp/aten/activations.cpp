@@ -54,8 +54,8 @@ Value flat(Builder&, Value);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::kinks {
-Value helper(Builder&, Value, Value, Value);
-Value helper_2(Builder&, Value, Value, Value, Scalar, Scalar);
+Value hardtanh_gradient(Builder&, Value, Value, Value, Scalar, Scalar);
+Value relu6_gradient(Builder&, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::activations {
@@ -80,6 +80,8 @@ Value sigmoid(Builder& ir, Value x) {
 }
 
 // aten::sigmoid(Tensor self) -> Tensor
+// expand("sigmoid", lambda x: sigmoid(x), promote="float")
+// aten::special_expit(Tensor self) -> Tensor
 // expand("sigmoid", lambda x: sigmoid(x), promote="float")
 Value sigmoid_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -134,7 +136,7 @@ Value relu6_default(Builder& ir, Value x) {
   Value result = op::clip(ir, x, 0, 6);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::kinks::helper(ir, rt::at(seeds, 0), result, given_x);
+    const Value gradients = gradients::kinks::relu6_gradient(ir, rt::at(seeds, 0), result, given_x);
     const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
@@ -178,7 +180,8 @@ Value hardtanh_default(Builder& ir, Value x, Scalar low, Scalar high) {
   Value result = aten::selection::clamped(ir, x, tensor1, tensor2);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::kinks::helper_2(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
+    const Value gradients = gradients::kinks::hardtanh_gradient(ir, rt::at(seeds, 0), result, given_x, given_low,
+        given_high);
     const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
@@ -201,14 +204,6 @@ Value log_sigmoid_default(Builder& ir, Value x) {
   const Value neg1 = op::neg(ir, x);
   const Value softplus2 = op::softplus(ir, neg1);
   return op::neg(ir, softplus2);
-}
-
-// aten::special_expit(Tensor self) -> Tensor
-// expand("sigmoid", lambda x: sigmoid(x), promote="float")
-Value special_expit_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  return sigmoid(ir, x);
 }
 
 // aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
@@ -288,14 +283,14 @@ Value softshrink_default(Builder& ir, Value x, Scalar limit) {
 // aten::prelu(Tensor self, Tensor weight) -> Tensor
 Value prelu_default(Builder& ir, Value x, Value weight) {
   if (weight.rank() > 1) rt::refuse("the weight must be a scalar or a vector");
-  Value value2{};
+  Value slope{};
   if (x.rank() > 1) {
     const Value flat1 = aten::tensors::flat(ir, weight);
-    value2 = aten::tensors::along(ir, flat1, 1, x.rank());
+    slope = aten::tensors::along(ir, flat1, 1, x.rank());
   } else {
-    value2 = op::reshape(ir, weight, {}, true);
+    slope = op::reshape(ir, weight, {}, true);
   }
-  return op::prelu(ir, x, value2);
+  return op::prelu(ir, x, slope);
 }
 
 // aten::glu(Tensor self, int dim=-1) -> Tensor
@@ -332,7 +327,7 @@ Lowerings lowerings_() {
       {"aten::silu.default", "self: tensor", popgen::handler<silu_default>},
       {"aten::softplus.default", "self: tensor, beta: scalar, threshold: scalar", popgen::handler<softplus_default>},
       {"aten::softshrink.default", "self: tensor, lambd: scalar", popgen::handler<softshrink_default>},
-      {"aten::special_expit.default", "self: tensor", popgen::handler<special_expit_default>},
+      {"aten::special_expit.default", "self: tensor", popgen::handler<sigmoid_default>},
       {"aten::threshold.default", "self: tensor, threshold: scalar, value: scalar", popgen::handler<threshold_default>},
   };
   return rows;

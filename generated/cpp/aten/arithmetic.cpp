@@ -67,17 +67,19 @@ Value add_tensor(Builder& ir, Value x, Value y, Scalar a) {
 Value add_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
+  const Value y_tensor = ir.tensor(y, promoted);
   if (x.dtype() == DType::bool_ && !rt::is_number(a, 1.0)) {
     const Value tensor1 = ir.tensor(a, DType::bool_);
-    const Value logical_and2 = op::logical_and(ir, y_2, tensor1);
+    const Value logical_and2 = op::logical_and(ir, y_tensor, tensor1);
     return op::logical_or(ir, x, logical_and2);
   }
-  const Value alpha3 = rt::alpha(ir, y_2, a);
+  const Value alpha3 = rt::alpha(ir, y_tensor, a);
   return op::add(ir, x, alpha3);
 }
 
 // aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+// expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
+// aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 // expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 Value sub_tensor(Builder& ir, Value x, Value y, Scalar a) {
   const DType promoted = rt::result_type(ir, {x, y});
@@ -110,11 +112,13 @@ Value add_relu_tensor(Builder& ir, Value x, Value y, Scalar a) {
 
 // aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 // expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
+// aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
+// expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 Value sub_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value alpha1 = rt::alpha(ir, y_2, a);
+  const Value y_tensor = ir.tensor(y, promoted);
+  const Value alpha1 = rt::alpha(ir, y_tensor, a);
   return op::sub(ir, x, alpha1);
 }
 
@@ -123,9 +127,9 @@ Value sub_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
 Value rsub_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
+  const Value y_tensor = ir.tensor(y, promoted);
   const Value alpha1 = rt::alpha(ir, x, a);
-  return op::sub(ir, y_2, alpha1);
+  return op::sub(ir, y_tensor, alpha1);
 }
 
 // aten::_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
@@ -133,8 +137,8 @@ Value rsub_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
 Value add_relu_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value alpha1 = rt::alpha(ir, y_2, a);
+  const Value y_tensor = ir.tensor(y, promoted);
+  const Value alpha1 = rt::alpha(ir, y_tensor, a);
   const Value add2 = op::add(ir, x, alpha1);
   return op::relu(ir, add2);
 }
@@ -185,28 +189,12 @@ Value abs_default(Builder& ir, Value x) {
   return op::abs(ir, x);
 }
 
-// aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-// expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
-Value subtract_scalar(Builder& ir, Value x, Scalar y, Scalar a) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value alpha1 = rt::alpha(ir, y_2, a);
-  return op::sub(ir, x, alpha1);
-}
-
-// aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-// expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
-Value subtract_tensor(Builder& ir, Value x, Value y, Scalar a) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value alpha1 = rt::alpha(ir, y, a);
-  return op::sub(ir, x, alpha1);
-}
-
 // aten::negative(Tensor self) -> Tensor
 // convert("neg", 1)
+// aten::_neg_view(Tensor(a) self) -> Tensor(a)
+// convert(name, 1, "neg")
+// aten::_neg_view_copy(Tensor self) -> Tensor
+// convert(name, 1, "neg")
 Value negative_default(Builder& ir, Value x) {
   return op::neg(ir, x);
 }
@@ -225,12 +213,12 @@ Value lerp_scalar(Builder& ir, Value start, Value end, Scalar weight) {
   promoted = rt::wide_type(promoted);
   start = ir.tensor(start, promoted);
   end = ir.tensor(end, promoted);
-  const Value weight_2 = ir.tensor(weight, promoted);
-  const Value abs1 = op::abs(ir, weight_2);
+  const Value weight_tensor = ir.tensor(weight, promoted);
+  const Value abs1 = op::abs(ir, weight_tensor);
   const Value near = op::less(ir, abs1, 0.5);
   const Value where2 = op::where(ir, near, start, end);
-  const Value sub3 = op::sub(ir, weight_2, 1);
-  const Value where4 = op::where(ir, near, weight_2, sub3);
+  const Value sub3 = op::sub(ir, weight_tensor, 1);
+  const Value where4 = op::where(ir, near, weight_tensor, sub3);
   const Value sub5 = op::sub(ir, end, start);
   const Value mul6 = op::mul(ir, where4, sub5);
   const Value add7 = op::add(ir, where2, mul6);
@@ -276,6 +264,8 @@ Value scale(Builder& ir, Value x, Value y, DType dtype) {
 
 // aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
 // spec("mul.Tensor", "mul.Scalar", promote="none")
+// aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
+// spec("mul.Tensor", "mul.Scalar", promote="none")
 Value mul_tensor(Builder& ir, Value x, Value y) {
   return scale(ir, x, y, rt::result_type(ir, {x, y}));
 }
@@ -299,6 +289,8 @@ Value scale_2(Builder& ir, Value x, Scalar y, DType dtype) {
 
 // aten::mul.Scalar(Tensor self, Scalar other) -> Tensor
 // spec("mul.Tensor", "mul.Scalar", promote="none")
+// aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
+// spec("mul.Tensor", "mul.Scalar", promote="none")
 Value mul_scalar(Builder& ir, Value x, Scalar y) {
   return scale_2(ir, x, y, rt::result_type(ir, {x, y}));
 }
@@ -314,6 +306,10 @@ Value scale_3(Builder& ir, Value x, Value y, DType dtype) {
 }
 
 // aten::div.Tensor(Tensor self, Tensor other) -> Tensor
+// spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
+// aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
+// spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
+// aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
 // spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 Value div_tensor(Builder& ir, Value x, Value y) {
   return scale_3(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
@@ -331,31 +327,11 @@ Value scale_4(Builder& ir, Value x, Scalar y, DType dtype) {
 
 // aten::div.Scalar(Tensor self, Scalar other) -> Tensor
 // spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-Value div_scalar(Builder& ir, Value x, Scalar y) {
-  return scale_4(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
-}
-
 // aten::true_divide.Scalar(Tensor self, Scalar other) -> Tensor
 // spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-Value true_divide_scalar(Builder& ir, Value x, Scalar y) {
-  return scale_4(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
-}
-
-// aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
-// spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-Value true_divide_tensor(Builder& ir, Value x, Value y) {
-  return scale_3(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
-}
-
-// aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
-// spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-Value divide_tensor(Builder& ir, Value x, Value y) {
-  return scale_3(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
-}
-
 // aten::divide.Scalar(Tensor self, Scalar other) -> Tensor
 // spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-Value divide_scalar(Builder& ir, Value x, Scalar y) {
+Value div_scalar(Builder& ir, Value x, Scalar y) {
   return scale_4(ir, x, y, rt::float_type(ir, rt::result_type(ir, {x, y})));
 }
 
@@ -453,6 +429,8 @@ Value scale_7(Builder& ir, Value x, Value y, DType dtype) {
 
 // aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
 // spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
+// aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
+// spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 Value div_tensor_mode(Builder& ir, Value x, Value y, const std::optional<std::string>& mode) {
   const DType dtype = rt::result_type(ir, {x, y});
   if (!mode.has_value()) return scale_3(ir, x, y, rt::float_type(ir, dtype));
@@ -475,31 +453,9 @@ Value scale_8(Builder& ir, Value x, Scalar y, DType dtype) {
 
 // aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 // spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-Value div_scalar_mode(Builder& ir, Value x, Scalar y, const std::optional<std::string>& mode) {
-  const DType dtype = rt::result_type(ir, {x, y});
-  if (!mode.has_value()) return scale_4(ir, x, y, rt::float_type(ir, dtype));
-  if (*mode == "trunc") return scale_8(ir, x, y, dtype);
-  if (*mode != "floor") {
-    rt::refuse(rt::joined({"rounding_mode must be None, 'trunc' or 'floor', not '", *mode, "'"}));
-  }
-  return scale_5(ir, x, y, dtype);
-}
-
-// aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
-// spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-Value divide_tensor_mode(Builder& ir, Value x, Value y, const std::optional<std::string>& mode) {
-  const DType dtype = rt::result_type(ir, {x, y});
-  if (!mode.has_value()) return scale_3(ir, x, y, rt::float_type(ir, dtype));
-  if (*mode == "trunc") return scale_7(ir, x, y, dtype);
-  if (*mode != "floor") {
-    rt::refuse(rt::joined({"rounding_mode must be None, 'trunc' or 'floor', not '", *mode, "'"}));
-  }
-  return scale_6(ir, x, y, dtype);
-}
-
 // aten::divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 // spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-Value divide_scalar_mode(Builder& ir, Value x, Scalar y, const std::optional<std::string>& mode) {
+Value div_scalar_mode(Builder& ir, Value x, Scalar y, const std::optional<std::string>& mode) {
   const DType dtype = rt::result_type(ir, {x, y});
   if (!mode.has_value()) return scale_4(ir, x, y, rt::float_type(ir, dtype));
   if (*mode == "trunc") return scale_8(ir, x, y, dtype);
@@ -514,17 +470,17 @@ Value divide_scalar_mode(Builder& ir, Value x, Scalar y, const std::optional<std
 Value remainder_scalar(Builder& ir, Value x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  return op::mod(ir, x, y_2, false);
+  const Value y_tensor = ir.tensor(y, promoted);
+  return op::mod(ir, x, y_tensor, false);
 }
 
 // aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 Value remainder_scalar_tensor(Builder& ir, Scalar x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
-  return op::mod(ir, x_2, y, false);
+  return op::mod(ir, x_tensor, y, false);
 }
 
 // aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
@@ -541,8 +497,8 @@ Value remainder_tensor(Builder& ir, Value x, Value y) {
 Value fmod_scalar(Builder& ir, Value x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  return op::mod(ir, x, y_2, true);
+  const Value y_tensor = ir.tensor(y, promoted);
+  return op::mod(ir, x, y_tensor, true);
 }
 
 // aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
@@ -560,18 +516,6 @@ Value reciprocal_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
   return op::reciprocal(ir, x);
-}
-
-// aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
-// spec("mul.Tensor", "mul.Scalar", promote="none")
-Value multiply_scalar(Builder& ir, Value x, Scalar y) {
-  return scale_2(ir, x, y, rt::result_type(ir, {x, y}));
-}
-
-// aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
-// spec("mul.Tensor", "mul.Scalar", promote="none")
-Value multiply_tensor(Builder& ir, Value x, Value y) {
-  return scale(ir, x, y, rt::result_type(ir, {x, y}));
 }
 
 // aten::sqrt(Tensor self) -> Tensor
@@ -620,9 +564,9 @@ Value pow_scalar(Builder& ir, Scalar x, Value y) {
   DType promoted = rt::result_type(ir, {x, y});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
-  const Value pow1 = op::pow(ir, x_2, y);
+  const Value pow1 = op::pow(ir, x_tensor, y);
   return rt::narrowed(ir, pow1, narrow);
 }
 
@@ -647,12 +591,12 @@ Value raised(Builder& ir, Value x, Value y) {
 Value pow_tensor_scalar(Builder& ir, Value x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
+  const Value y_tensor = ir.tensor(y, promoted);
   if (x.dtype() == DType::bool_) {
-    const Value logical_not1 = op::logical_not(ir, y_2);
+    const Value logical_not1 = op::logical_not(ir, y_tensor);
     return op::logical_or(ir, x, logical_not1);
   } else {
-    return raised(ir, x, y_2);
+    return raised(ir, x, y_tensor);
   }
 }
 
@@ -702,6 +646,8 @@ Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_add_relu.Scalar", "self: tensor, other: scalar, alpha: scalar", popgen::handler<add_relu_scalar>},
       {"aten::_add_relu.Tensor", "self: tensor, other: tensor, alpha: scalar", popgen::handler<add_relu_tensor>},
+      {"aten::_neg_view.default", "self: tensor", popgen::handler<negative_default>},
+      {"aten::_neg_view_copy.default", "self: tensor", popgen::handler<negative_default>},
       {"aten::abs.default", "self: tensor", popgen::handler<abs_default>},
       {"aten::absolute.default", "self: tensor", popgen::handler<absolute_default>},
       {"aten::add.Scalar", "self: tensor, other: scalar, alpha: scalar", popgen::handler<add_scalar>},
@@ -716,12 +662,12 @@ Lowerings lowerings_() {
       {"aten::div.Tensor", "self: tensor, other: tensor", popgen::handler<div_tensor>},
       {"aten::div.Tensor_mode", "self: tensor, other: tensor, rounding_mode: string?",
           popgen::handler<div_tensor_mode>},
-      {"aten::divide.Scalar", "self: tensor, other: scalar", popgen::handler<divide_scalar>},
+      {"aten::divide.Scalar", "self: tensor, other: scalar", popgen::handler<div_scalar>},
       {"aten::divide.Scalar_mode", "self: tensor, other: scalar, rounding_mode: string?",
-          popgen::handler<divide_scalar_mode>},
-      {"aten::divide.Tensor", "self: tensor, other: tensor", popgen::handler<divide_tensor>},
+          popgen::handler<div_scalar_mode>},
+      {"aten::divide.Tensor", "self: tensor, other: tensor", popgen::handler<div_tensor>},
       {"aten::divide.Tensor_mode", "self: tensor, other: tensor, rounding_mode: string?",
-          popgen::handler<divide_tensor_mode>},
+          popgen::handler<div_tensor_mode>},
       {"aten::float_power.Scalar", "self: scalar, exponent: tensor", popgen::handler<float_power_scalar>},
       {"aten::float_power.Tensor_Scalar", "self: tensor, exponent: scalar", popgen::handler<float_power_tensor_scalar>},
       {"aten::float_power.Tensor_Tensor", "self: tensor, exponent: tensor", popgen::handler<float_power_tensor_tensor>},
@@ -733,8 +679,8 @@ Lowerings lowerings_() {
       {"aten::lerp.Tensor", "self: tensor, end: tensor, weight: tensor", popgen::handler<lerp_tensor>},
       {"aten::mul.Scalar", "self: tensor, other: scalar", popgen::handler<mul_scalar>},
       {"aten::mul.Tensor", "self: tensor, other: tensor", popgen::handler<mul_tensor>},
-      {"aten::multiply.Scalar", "self: tensor, other: scalar", popgen::handler<multiply_scalar>},
-      {"aten::multiply.Tensor", "self: tensor, other: tensor", popgen::handler<multiply_tensor>},
+      {"aten::multiply.Scalar", "self: tensor, other: scalar", popgen::handler<mul_scalar>},
+      {"aten::multiply.Tensor", "self: tensor, other: tensor", popgen::handler<mul_tensor>},
       {"aten::neg.default", "self: tensor", popgen::handler<neg_default>},
       {"aten::negative.default", "self: tensor", popgen::handler<negative_default>},
       {"aten::pow.Scalar", "self: scalar, exponent: tensor", popgen::handler<pow_scalar>},
@@ -751,10 +697,10 @@ Lowerings lowerings_() {
       {"aten::square.default", "self: tensor", popgen::handler<square_default>},
       {"aten::sub.Scalar", "self: tensor, other: scalar, alpha: scalar", popgen::handler<sub_scalar>},
       {"aten::sub.Tensor", "self: tensor, other: tensor, alpha: scalar", popgen::handler<sub_tensor>},
-      {"aten::subtract.Scalar", "self: tensor, other: scalar, alpha: scalar", popgen::handler<subtract_scalar>},
-      {"aten::subtract.Tensor", "self: tensor, other: tensor, alpha: scalar", popgen::handler<subtract_tensor>},
-      {"aten::true_divide.Scalar", "self: tensor, other: scalar", popgen::handler<true_divide_scalar>},
-      {"aten::true_divide.Tensor", "self: tensor, other: tensor", popgen::handler<true_divide_tensor>},
+      {"aten::subtract.Scalar", "self: tensor, other: scalar, alpha: scalar", popgen::handler<sub_scalar>},
+      {"aten::subtract.Tensor", "self: tensor, other: tensor, alpha: scalar", popgen::handler<sub_tensor>},
+      {"aten::true_divide.Scalar", "self: tensor, other: scalar", popgen::handler<div_scalar>},
+      {"aten::true_divide.Tensor", "self: tensor, other: tensor", popgen::handler<div_tensor>},
   };
   return rows;
 }

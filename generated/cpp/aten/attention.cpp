@@ -45,17 +45,19 @@ namespace popgen::builtin::aten::attention {
 
 // A 0-d tensor is a row of one.
 Value along(Builder& ir, Value x, Int dim) {
-  Value value1{};
+  Value chosen{};
   if (x.rank() == 0) {
-    value1 = aten::tensors::with_rank(ir, x, 1);
+    chosen = aten::tensors::with_rank(ir, x, 1);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  const Value softmax2 = op::softmax(ir, value1, rt::dimension(dim, x.rank()));
+  const Value softmax2 = op::softmax(ir, chosen, rt::dimension(dim, x.rank()));
   return op::reshape(ir, softmax2, x.shape(), true);
 }
 
 // aten::softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+// expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
+// aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 // expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
 Value softmax_int(Builder& ir, Value x, Int dim, std::optional<DType> dtype) {
   const DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
@@ -65,17 +67,19 @@ Value softmax_int(Builder& ir, Value x, Int dim, std::optional<DType> dtype) {
 
 // A 0-d tensor is a row of one.
 Value along_2(Builder& ir, Value x, Int dim) {
-  Value value1{};
+  Value chosen{};
   if (x.rank() == 0) {
-    value1 = aten::tensors::with_rank(ir, x, 1);
+    chosen = aten::tensors::with_rank(ir, x, 1);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  const Value log_softmax2 = op::log_softmax(ir, value1, rt::dimension(dim, x.rank()));
+  const Value log_softmax2 = op::log_softmax(ir, chosen, rt::dimension(dim, x.rank()));
   return op::reshape(ir, log_softmax2, x.shape(), true);
 }
 
 // aten::log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+// expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
+// aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
 // expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
 Value log_softmax_int(Builder& ir, Value x, Int dim, std::optional<DType> dtype) {
   const DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
@@ -94,13 +98,13 @@ Value safe_softmax(Builder& ir, Value x, Int axis) {
 
 // A 0-d tensor is a row of one.
 Value along_3(Builder& ir, Value x, Int dim) {
-  Value value1{};
+  Value chosen{};
   if (x.rank() == 0) {
-    value1 = aten::tensors::with_rank(ir, x, 1);
+    chosen = aten::tensors::with_rank(ir, x, 1);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  const Value safe_softmax2 = safe_softmax(ir, value1, rt::dimension(dim, x.rank()));
+  const Value safe_softmax2 = safe_softmax(ir, chosen, rt::dimension(dim, x.rank()));
   return op::reshape(ir, safe_softmax2, x.shape(), true);
 }
 
@@ -115,41 +119,25 @@ Value safe_softmax_default(Builder& ir, Value x, Int dim, std::optional<DType> d
 // aten::_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
 // expand("_softmax", lambda x, dim, half_to_float: along(op.softmax, widened(x) if half_to_float else x, dim))
 Value softmax_default(Builder& ir, Value x, Int dim, bool half_to_float) {
-  Value value1{};
+  Value chosen{};
   if (half_to_float) {
-    value1 = aten::normalisation::widened(ir, x);
+    chosen = aten::normalisation::widened(ir, x);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  return along(ir, value1, dim);
+  return along(ir, chosen, dim);
 }
 
 // aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
 // expand("_log_softmax", lambda x, dim, half_to_float: along(op.log_softmax, widened(x) if half_to_float els ...
 Value log_softmax_default(Builder& ir, Value x, Int dim, bool half_to_float) {
-  Value value1{};
+  Value chosen{};
   if (half_to_float) {
-    value1 = aten::normalisation::widened(ir, x);
+    chosen = aten::normalisation::widened(ir, x);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  return along_2(ir, value1, dim);
-}
-
-// aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
-// expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
-Value special_softmax_default(Builder& ir, Value x, Int dim, std::optional<DType> dtype) {
-  const DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
-  x = ir.tensor(x, promoted);
-  return along(ir, x, dim);
-}
-
-// aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
-// expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
-Value special_log_softmax_default(Builder& ir, Value x, Int dim, std::optional<DType> dtype) {
-  const DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
-  x = ir.tensor(x, promoted);
-  return along_2(ir, x, dim);
+  return along_2(ir, chosen, dim);
 }
 
 // Whether the IR's operator takes these: it broadcasts nothing but the mask.
@@ -159,34 +147,30 @@ bool fits_attention(Builder&, Value q, Value k, Value v, std::optional<Value> ma
       (*mask).dtype()))) {
     return false;
   }
-  bool value2{};
+  bool heads_fit{};
   if (grouped) {
-    value2 = true;
+    heads_fit = true;
   } else {
     const Size at1 = rt::at(q.shape(), 1);
-    value2 = sizes::equal(at1, rt::at(k.shape(), 1)) == 1;
+    heads_fit = sizes::equal(at1, rt::at(k.shape(), 1)) == 1;
   }
-  const bool heads_fit = value2;
-  bool value6{};
+  bool result{};
   if (heads_fit) {
     const Size at3 = rt::at(q.shape(), 0);
     const Truth size_equal5 = sizes::equal(at3, rt::at(k.shape(), 0));
     const Shape sliced4 = rt::sliced(k.shape(), std::nullopt, 2, 1);
-    value6 = size_equal5 * rt::shapes_equal(sliced4, rt::sliced(v.shape(), std::nullopt, 2, 1)) == 1;
+    result = size_equal5 * rt::shapes_equal(sliced4, rt::sliced(v.shape(), std::nullopt, 2, 1)) == 1;
   } else {
-    value6 = false;
+    result = false;
   }
-  return value6;
+  return result;
 }
 
 // Each head of `x`, repeated for its group of neighbouring query heads.
 Value shared_heads(Builder& ir, Value x, Value q) {
-  const Shape item = rt::sliced(x.shape(), std::nullopt, -3, 1);
-  const Size item_2 = rt::at(x.shape(), -3);
-  const Shape item_3 = rt::sliced(x.shape(), -2, std::nullopt, 1);
-  const Shape lead = item;
-  const Size heads = item_2;
-  const Shape rest = item_3;
+  const Shape lead = rt::sliced(x.shape(), std::nullopt, -3, 1);
+  const Size heads = rt::at(x.shape(), -3);
+  const Shape rest = rt::sliced(x.shape(), -2, std::nullopt, 1);
   const Value unsqueeze1 = op::unsqueeze(ir, x, {-3});
   const Value repeated = op::expand(ir, unsqueeze1, rt::concatenated(rt::concatenated(lead,
       Shape{heads, sizes::floordiv(rt::at(q.shape(), -3), heads)}), rest));
@@ -218,14 +202,14 @@ Value attention_scores(Builder& ir, Value q, Value k, std::optional<Value> mask,
     scores = op::where(ir, greater_or_equal11, scores, -rt::inf);
   }
   if (!mask.has_value()) return scores;
-  Value value13{};
+  Value b{};
   if ((*mask).dtype() == DType::bool_) {
     const Value tensor12 = ir.tensor(0, dtype);
-    value13 = op::where(ir, *mask, tensor12, -rt::inf);
+    b = op::where(ir, *mask, tensor12, -rt::inf);
   } else {
-    value13 = op::cast(ir, *mask, dtype);
+    b = op::cast(ir, *mask, dtype);
   }
-  return op::add(ir, scores, value13);
+  return op::add(ir, scores, b);
 }
 
 // aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor
@@ -235,18 +219,16 @@ Value scaled_dot_product_attention_default(Builder& ir, Value q, Value k, Value 
   if (rt::int_min(rt::int_min(q.rank(), k.rank()), v.rank()) < 2) {
     rt::refuse("the query, key and value need at least two axes");
   }
-  bool value1{};
+  bool chosen{};
   if (p == 0.0) {
-    value1 = fits_attention(ir, q, k, v, mask, grouped);
+    chosen = fits_attention(ir, q, k, v, mask, grouped);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1) return op::attention(ir, q, k, v, rt::as<std::optional<Scalar>>(mask), is_causal, scale);
+  if (chosen) return op::attention(ir, q, k, v, rt::as<std::optional<Scalar>>(mask), is_causal, scale);
   if (grouped) {
-    const Value item = shared_heads(ir, k, q);
-    const Value item_2 = shared_heads(ir, v, q);
-    k = item;
-    v = item_2;
+    k = shared_heads(ir, k, q);
+    v = shared_heads(ir, v, q);
   }
   const Value scores = attention_scores(ir, q, k, mask, is_causal, scale);
   Value weights{};
@@ -293,10 +275,8 @@ Lowerings lowerings_() {
           "query: tensor, key: tensor, value: tensor, attn_mask: tensor?, dropout_p: float, is_causal: bool, scale: float?, enable_gqa: bool",
           popgen::handler<scaled_dot_product_attention_default>},
       {"aten::softmax.int", "self: tensor, dim: int, dtype: dtype?", popgen::handler<softmax_int>},
-      {"aten::special_log_softmax.default", "self: tensor, dim: int, dtype: dtype?",
-          popgen::handler<special_log_softmax_default>},
-      {"aten::special_softmax.default", "self: tensor, dim: int, dtype: dtype?",
-          popgen::handler<special_softmax_default>},
+      {"aten::special_log_softmax.default", "self: tensor, dim: int, dtype: dtype?", popgen::handler<log_softmax_int>},
+      {"aten::special_softmax.default", "self: tensor, dim: int, dtype: dtype?", popgen::handler<softmax_int>},
   };
   return rows;
 }

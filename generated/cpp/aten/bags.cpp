@@ -35,6 +35,23 @@ std::tuple<None, Value, None> taken_from_gradient(Builder&, Value, Value, Value,
 
 namespace popgen::builtin::aten::bags {
 
+// Only the gradient changes.
+Value scaled_in_training(Builder&, Value weight, bool /*by_frequency*/) {
+  return weight;
+}
+
+Value scaled_in_training_with_gradient(Builder& ir, Value weight, bool by_frequency) {
+  Value result = scaled_in_training(ir, weight, by_frequency);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const Value gradients = gradients::maxima::scaled_in_training_gradient(ir, rt::at(seeds, 0), result, weight,
+        by_frequency);
+    const List<Value> marked = ir.end_gradient({result}, {weight}, {gradients});
+    result = rt::at(marked, 0);
+  }
+  return result;
+}
+
 // Combine `values` into the rows of `start`, whose last row collects what belongs to no bag, and is dropped.
 Value into_bags(Builder& ir, Value start, Value bags, Value values, const std::string& how) {
   const Value unsqueeze1 = op::unsqueeze(ir, bags, {1});
@@ -71,16 +88,11 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
     rt::refuse(rt::joined({rt::text(mode), " is no mode: 0 is sum, 1 mean and 2 maximum"}));
   }
   const DType index_type = rt::promote_types(indices.dtype(), offsets.dtype());
-  const Value item = op::cast(ir, indices, DType::int64);
-  const Value item_2 = op::cast(ir, offsets, DType::int64);
-  indices = item;
-  offsets = item_2;
-  const Size item_3 = rt::at(indices.shape(), 0);
-  const Size item_4 = rt::at(offsets.shape(), 0) - Int(has_end);
-  const Size item_5 = rt::at(weight.shape(), 1);
-  const Size n = item_3;
-  const Size count = item_4;
-  const Size width = item_5;
+  indices = op::cast(ir, indices, DType::int64);
+  offsets = op::cast(ir, offsets, DType::int64);
+  const Size n = rt::at(indices.shape(), 0);
+  const Size count = rt::at(offsets.shape(), 0) - Int(has_end);
+  const Size width = rt::at(weight.shape(), 1);
   const Value full1 = aten::tensors::full(ir, {n + 1}, 0, DType::int64);
   const Value full2 = aten::tensors::full(ir, offsets.shape(), 1, DType::int64);
   const Value starts = op::scatter_elements(ir, full1, offsets, full2, 0, "add");
@@ -144,23 +156,6 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
   return {cast25, cast26, cast27, cast28};
 }
 
-// Only the gradient changes.
-Value scaled_in_training(Builder&, Value weight, bool /*by_frequency*/) {
-  return weight;
-}
-
-Value scaled_in_training_with_gradient(Builder& ir, Value weight, bool by_frequency) {
-  Value result = scaled_in_training(ir, weight, by_frequency);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::maxima::scaled_in_training_gradient(ir, rt::at(seeds, 0), result, weight,
-        by_frequency);
-    const List<Value> marked = ir.end_gradient({result}, {weight}, {gradients});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
 // aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
 // expand( "embedding_bag.default", lambda w, indices, offsets, by_frequency, mode, sparse, factors, has_end: ...
 std::tuple<Value, Value, Value, Value> embedding_bag_default(Builder& ir, Value w, Value indices, Value offsets,
@@ -180,18 +175,10 @@ std::tuple<Value, Value, Value, Value> embedding_bag_padding_idx(Builder& ir, Va
 
 // aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 // spec("_embedding_bag", "_embedding_bag_forward_only")
-std::tuple<Value, Value, Value, Value> embedding_bag_default_2(Builder& ir, Value weight, Value indices, Value offsets,
-    bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end, Int padding) {
-  const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency);
-  return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding >= 0 ?
-      std::optional<Int>(padding) : std::optional<Int>());
-}
-
 // aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 // spec("_embedding_bag", "_embedding_bag_forward_only")
-std::tuple<Value, Value, Value, Value> embedding_bag_forward_only_default(Builder& ir, Value weight, Value indices,
-    Value offsets, bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end,
-    Int padding) {
+std::tuple<Value, Value, Value, Value> embedding_bag_default_2(Builder& ir, Value weight, Value indices, Value offsets,
+    bool by_frequency, Int mode, bool /*sparse*/, std::optional<Value> factors, bool has_end, Int padding) {
   const Value scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency);
   return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding >= 0 ?
       std::optional<Int>(padding) : std::optional<Int>());
@@ -204,7 +191,7 @@ Lowerings lowerings_() {
           popgen::handler<embedding_bag_default_2>},
       {"aten::_embedding_bag_forward_only.default",
           "weight: tensor, indices: tensor, offsets: tensor, scale_grad_by_freq: bool, mode: int, sparse: bool, per_sample_weights: tensor?, include_last_offset: bool, padding_idx: int",
-          popgen::handler<embedding_bag_forward_only_default>},
+          popgen::handler<embedding_bag_default_2>},
       {"aten::embedding_bag.default",
           "weight: tensor, indices: tensor, offsets: tensor, scale_grad_by_freq: bool, mode: int, sparse: bool, per_sample_weights: tensor?, include_last_offset: bool",
           popgen::handler<embedding_bag_default>},

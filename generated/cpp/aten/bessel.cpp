@@ -101,23 +101,16 @@ List<double> ascending(Builder& ir, double order, double sign, double reach, DTy
     terms = rt::concatenated(terms, List<double>{rt::float_div(rt::at(terms, -1) * sign,
         rt::as<double>(k) * (rt::as<double>(k) + order))});
   }
-  List<double> items_3 = {};
-  List<std::tuple<Int, double>> items = {};
-  const List<double> column = terms;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    const Int k_2 = std::get<0>(items_2);
-    const double term = std::get<1>(items_2);
-    const double float_mul2 = rt::float_abs(term) * rt::real_function("pow", reach, rt::as<double>(k_2));
+  List<double> result = {};
+  for (const Int k : rt::int_range(0, rt::len(terms), 1)) {
+    const double term = rt::at(terms, k);
+    const double float_mul2 = rt::float_abs(term) * rt::real_function("pow", reach, rt::as<double>(k));
     const double epsilon1 = aten::tensors::epsilon(ir, dtype);
     if (float_mul2 > rt::float_div(epsilon1, 8.0)) {
-      items_3.push_back(term);
+      result.push_back(term);
     }
   }
-  return items_3;
+  return result;
 }
 
 // I with `sign` 1, and J with -1, for |x| up to `limit`.
@@ -138,21 +131,21 @@ Value regular(Builder& ir, Value x, Int order, double sign, double limit) {
 Value bessel_j(Builder& ir, Value x, Int order) {
   const Value abs1 = op::abs(ir, x);
   const Value max2 = op::max(ir, abs1, 4);
-  const std::tuple<Value, Value> items = hankel(ir, max2, order);
-  const Value far = std::get<0>(items);
-  [[maybe_unused]] const Value unused = std::get<1>(items);
+  const std::tuple<Value, Value> far_tuple = hankel(ir, max2, order);
+  const Value far = std::get<0>(far_tuple);
+  [[maybe_unused]] const Value unused = std::get<1>(far_tuple);
   const Value abs3 = op::abs(ir, x);
   const Value less_or_equal4 = op::less_or_equal(ir, abs3, 4);
   const Value clip5 = op::clip(ir, x, -4, 4);
   const Value regular6 = regular(ir, clip5, order, -1.0, 4.0);
-  Value value8{};
+  Value b{};
   if (order == 0) {
-    value8 = far;
+    b = far;
   } else {
     const Value sign7 = op::sign(ir, x);
-    value8 = op::mul(ir, far, sign7);
+    b = op::mul(ir, far, sign7);
   }
-  return op::where(ir, less_or_equal4, regular6, value8);
+  return op::where(ir, less_or_equal4, regular6, b);
 }
 
 // aten::special_bessel_j0(Tensor self) -> Tensor
@@ -172,20 +165,13 @@ Value singular(Builder& ir, Value x, Int order, double sign, double limit) {
   const List<double> terms = ascending(ir, rt::as<double>(order), sign, rt::float_div(limit * limit, 4.0), x.dtype());
   const Value mul1 = op::mul(ir, x, x);
   const Value div2 = op::div(ir, mul1, 4);
-  List<double> items_3 = {};
-  List<std::tuple<Int, double>> items = {};
-  const List<double> column = terms;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  List<double> coefficients = {};
+  for (const Int k : rt::int_range(0, rt::len(terms), 1)) {
+    const double t = rt::at(terms, k);
+    const double at3 = rt::at(harmonic, k);
+    coefficients.push_back(t * (rt::float_div(at3 + rt::at(harmonic, k + order), 2.0) - 0.5772156649015329));
   }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    const Int k_2 = std::get<0>(items_2);
-    const double t = std::get<1>(items_2);
-    const double at3 = rt::at(harmonic, k_2);
-    items_3.push_back(t * (rt::float_div(at3 + rt::at(harmonic, k_2 + order), 2.0) - 0.5772156649015329));
-  }
-  const Value total = aten::series::polynomial(ir, div2, items_3);
+  const Value total = aten::series::polynomial(ir, div2, coefficients);
   const Value div4 = op::div(ir, x, 2);
   const Value log5 = op::log(ir, div4);
   const Value regular6 = regular(ir, x, order, sign, limit);
@@ -203,9 +189,9 @@ Value singular(Builder& ir, Value x, Int order, double sign, double limit) {
 
 Value bessel_y(Builder& ir, Value x, Int order) {
   const Value max1 = op::max(ir, x, 4);
-  const std::tuple<Value, Value> items = hankel(ir, max1, order);
-  [[maybe_unused]] const Value unused = std::get<0>(items);
-  const Value far = std::get<1>(items);
+  const std::tuple<Value, Value> far_tuple = hankel(ir, max1, order);
+  [[maybe_unused]] const Value unused = std::get<0>(far_tuple);
+  const Value far = std::get<1>(far_tuple);
   const Value equal2 = op::equal(ir, x, 0);
   const Value less_or_equal3 = op::less_or_equal(ir, x, 4);
   const Value min4 = op::min(ir, x, 4);
@@ -241,35 +227,38 @@ Value bessel_i(Builder& ir, Value x, Int order, bool scaled) {
       2.0356285441470896e-12, -7.198551776245908e-13, -4.0835511110921974e-13, -2.1015418427726643e-14,
       4.272440016711951e-14, 1.0420276984128802e-14, -3.8144030724370075e-15, -1.8803547755107825e-15,
       3.3082023109209285e-16, 2.96262899764595e-16, -3.209525921993424e-17, -4.6503053684893586e-17}, 0.0, 1.0);
-  Value value4{};
+  Value a{};
   if (scaled) {
-    value4 = far;
+    a = far;
   } else {
     const Value exp3 = op::exp(ir, large);
-    value4 = op::mul(ir, far, exp3);
+    a = op::mul(ir, far, exp3);
   }
   const Value sqrt5 = op::sqrt(ir, large);
-  far = op::div(ir, value4, sqrt5);
+  far = op::div(ir, a, sqrt5);
   const Value less_or_equal6 = op::less_or_equal(ir, size, 8);
-  Value value9{};
   if (scaled) {
     const Value neg7 = op::neg(ir, size);
     const Value exp8 = op::exp(ir, neg7);
-    value9 = op::mul(ir, near, exp8);
+    a = op::mul(ir, near, exp8);
   } else {
-    value9 = near;
+    a = near;
   }
-  Value value11{};
+  Value b{};
   if (order == 0) {
-    value11 = far;
+    b = far;
   } else {
     const Value sign10 = op::sign(ir, x);
-    value11 = op::mul(ir, far, sign10);
+    b = op::mul(ir, far, sign10);
   }
-  return op::where(ir, less_or_equal6, value9, value11);
+  return op::where(ir, less_or_equal6, a, b);
 }
 
 // aten::special_i0(Tensor self) -> Tensor
+// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+// aten::special_modified_bessel_i0(Tensor self) -> Tensor
+// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+// aten::i0(Tensor self) -> Tensor
 // expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 Value special_i0_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -345,17 +334,6 @@ Value special_scaled_modified_bessel_k0_default(Builder& ir, Value x) {
   return bessel_k(ir, x, 0, true);
 }
 
-// aten::special_modified_bessel_i0(Tensor self) -> Tensor
-// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-Value special_modified_bessel_i0_default(Builder& ir, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value bessel_i1 = bessel_i(ir, x, 0, false);
-  return rt::narrowed(ir, bessel_i1, narrow);
-}
-
 // aten::special_bessel_j1(Tensor self) -> Tensor
 // expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 Value special_bessel_j1_default(Builder& ir, Value x) {
@@ -373,6 +351,8 @@ Value special_bessel_y1_default(Builder& ir, Value x) {
 }
 
 // aten::special_i1(Tensor self) -> Tensor
+// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+// aten::special_modified_bessel_i1(Tensor self) -> Tensor
 // expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 Value special_i1_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -408,28 +388,6 @@ Value special_scaled_modified_bessel_k1_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
   return bessel_k(ir, x, 1, true);
-}
-
-// aten::special_modified_bessel_i1(Tensor self) -> Tensor
-// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-Value special_modified_bessel_i1_default(Builder& ir, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value bessel_i1 = bessel_i(ir, x, 1, false);
-  return rt::narrowed(ir, bessel_i1, narrow);
-}
-
-// aten::i0(Tensor self) -> Tensor
-// expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-Value i0_default(Builder& ir, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value bessel_i1 = bessel_i(ir, x, 0, false);
-  return rt::narrowed(ir, bessel_i1, narrow);
 }
 
 // aten::special_spherical_bessel_j0(Tensor x) -> Tensor
@@ -514,7 +472,7 @@ Value special_airy_ai_default(Builder& ir, Value x) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::i0.default", "self: tensor", popgen::handler<i0_default>},
+      {"aten::i0.default", "self: tensor", popgen::handler<special_i0_default>},
       {"aten::special_airy_ai.default", "x: tensor", popgen::handler<special_airy_ai_default>},
       {"aten::special_bessel_j0.default", "self: tensor", popgen::handler<special_bessel_j0_default>},
       {"aten::special_bessel_j1.default", "self: tensor", popgen::handler<special_bessel_j1_default>},
@@ -524,8 +482,8 @@ Lowerings lowerings_() {
       {"aten::special_i0e.default", "self: tensor", popgen::handler<special_i0e_default>},
       {"aten::special_i1.default", "self: tensor", popgen::handler<special_i1_default>},
       {"aten::special_i1e.default", "self: tensor", popgen::handler<special_i1e_default>},
-      {"aten::special_modified_bessel_i0.default", "self: tensor", popgen::handler<special_modified_bessel_i0_default>},
-      {"aten::special_modified_bessel_i1.default", "self: tensor", popgen::handler<special_modified_bessel_i1_default>},
+      {"aten::special_modified_bessel_i0.default", "self: tensor", popgen::handler<special_i0_default>},
+      {"aten::special_modified_bessel_i1.default", "self: tensor", popgen::handler<special_i1_default>},
       {"aten::special_modified_bessel_k0.default", "self: tensor", popgen::handler<special_modified_bessel_k0_default>},
       {"aten::special_modified_bessel_k1.default", "self: tensor", popgen::handler<special_modified_bessel_k1_default>},
       {"aten::special_scaled_modified_bessel_k0.default", "x: tensor",

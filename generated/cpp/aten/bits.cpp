@@ -43,11 +43,11 @@ DType unsigned_(Builder&, Int bits) {
 // Each word as several narrower ones.
 Value cut(Builder& ir, Value words, Int bits) {
   const Int count = rt::int_floordiv(Int(rt::bits(words.dtype())), bits);
-  List<Int> items = {};
+  List<Int> per_i = {};
   for (const Int i : rt::int_range(0, count, 1)) {
-    items.push_back(bits * i);
+    per_i.push_back(bits * i);
   }
-  const Value shifts = rt::int_constants(ir, items, words.dtype());
+  const Value shifts = rt::int_constants(ir, per_i, words.dtype());
   const Value unsqueeze1 = op::unsqueeze(ir, words, {-1});
   const Value bit_shift2 = op::bit_shift(ir, unsqueeze1, shifts, "RIGHT");
   const DType unsigned3 = unsigned_(ir, bits);
@@ -83,13 +83,13 @@ Value real_view(Builder& ir, Value x, DType dtype) {
   if (Int(rt::bits(x.dtype())) == Int(rt::bits(dtype))) return with_same_bits(ir, x, dtype);
   const DType unsigned1 = unsigned_(ir, Int(rt::bits(x.dtype())));
   const Value words = with_same_bits(ir, x, unsigned1);
-  Value value2{};
+  Value chosen{};
   if (Int(rt::bits(dtype)) < Int(rt::bits(x.dtype()))) {
-    value2 = cut(ir, words, Int(rt::bits(dtype)));
+    chosen = cut(ir, words, Int(rt::bits(dtype)));
   } else {
-    value2 = merged(ir, words, Int(rt::bits(dtype)));
+    chosen = merged(ir, words, Int(rt::bits(dtype)));
   }
-  return with_same_bits(ir, value2, dtype);
+  return with_same_bits(ir, chosen, dtype);
 }
 
 Value reinterpreted(Builder& ir, Value x, DType dtype) {
@@ -97,13 +97,13 @@ Value reinterpreted(Builder& ir, Value x, DType dtype) {
   if (!(x.rank() > 0 || Int(rt::bits(x.dtype())) == Int(rt::bits(dtype)))) {
     rt::refuse("a 0-d tensor can be viewed only as a dtype of its own width");
   }
-  Value value1{};
+  Value chosen{};
   if (rt::is_floating(x.dtype()) || rt::is_complex(x.dtype())) {
-    value1 = op::stop_gradient(ir, x);
+    chosen = op::stop_gradient(ir, x);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  Value rows = op::unsqueeze(ir, value1, x.rank() != 0 ? List<Int>{} : List<Int>{0});
+  Value rows = op::unsqueeze(ir, chosen, x.rank() != 0 ? List<Int>{} : List<Int>{0});
   if (rt::is_complex(x.dtype())) {
     const Value view_as_real2 = op::view_as_real(ir, rows);
     const Shape sliced3 = rt::sliced(rows.shape(), std::nullopt, -1, 1);
@@ -123,6 +123,8 @@ Value reinterpreted(Builder& ir, Value x, DType dtype) {
 
 // aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
 // spec("view.dtype")
+// aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
+// spec("view.dtype")
 Value view_dtype(Builder& ir, Value x, DType dtype) {
   return reinterpreted(ir, x, dtype);
 }
@@ -136,6 +138,7 @@ Value view_dtype_inverse(Builder& ir, Value base, Value view, DType /*dtype*/) {
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::view.dtype", "self: tensor, dtype: dtype", popgen::handler<view_dtype>},
+      {"aten::view_copy.dtype", "self: tensor, dtype: dtype", popgen::handler<view_dtype>},
       {"inverse:aten::view.dtype", "self: tensor, view: tensor, dtype: dtype", popgen::handler<view_dtype_inverse>},
   };
   return rows;

@@ -86,13 +86,13 @@ Value diff_default(Builder& ir, Value x, Int n, Int dim, std::optional<Value> be
 
 // Of the trapezoids under `y`, sampled at `x`.
 Value areas(Builder& ir, Value y, Value x, Int axis) {
-  Value value1{};
+  Value chosen{};
   if (x.rank() == 1) {
-    value1 = aten::tensors::along(ir, x, axis, y.rank());
+    chosen = aten::tensors::along(ir, x, axis, y.rank());
   } else {
-    value1 = x;
+    chosen = x;
   }
-  x = aten::tensors::with_rank(ir, value1, y.rank());
+  x = aten::tensors::with_rank(ir, chosen, y.rank());
   const Value earlier2 = earlier(ir, y, axis);
   const Value later3 = later(ir, y, axis);
   const Value add4 = op::add(ir, earlier2, later3);
@@ -103,21 +103,9 @@ Value areas(Builder& ir, Value y, Value x, Int axis) {
 
 // aten::trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 // spec("trapezoid.x", "trapz.x", promote="float", widen=True)
-Value trapezoid_x(Builder& ir, Value y, Value x, Int dim) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {y, x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  y = ir.tensor(y, promoted);
-  x = ir.tensor(x, promoted);
-  const Int axis = rt::dimension(dim, y.rank());
-  const Value areas1 = areas(ir, y, x, axis);
-  const Value reduce_sum2 = op::reduce_sum(ir, areas1, {axis}, false);
-  return rt::narrowed(ir, reduce_sum2, narrow);
-}
-
 // aten::trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 // spec("trapezoid.x", "trapz.x", promote="float", widen=True)
-Value trapz_x(Builder& ir, Value y, Value x, Int dim) {
+Value trapezoid_x(Builder& ir, Value y, Value x, Int dim) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {y, x}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
@@ -225,41 +213,25 @@ List<Value> gradient_scalarrayarray(Builder& ir, Value y, const List<Scalar>& st
     Int edge_order) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {y}));
   y = ir.tensor(y, promoted);
-  List<Value> items_3 = {};
-  List<std::tuple<Scalar, Int>> items = {};
-  const List<Scalar> column = steps;
-  const List<Int> column_2 = dims;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Scalar at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+  List<Value> result = {};
+  static_cast<void>(rt::of_length(dims, rt::len(steps)));
+  for (const Int index : rt::int_range(0, rt::len(steps), 1)) {
+    const Scalar step = rt::at(steps, index);
+    const Int dim = rt::at(dims, index);
+    result.push_back(even_derivative(ir, y, step, rt::dimension(dim, y.rank()), edge_order));
   }
-  for (const std::tuple<Scalar, Int>& item : items) {
-    const std::tuple<Scalar, Int> items_2 = item;
-    const Scalar step = std::get<0>(items_2);
-    const Int dim = std::get<1>(items_2);
-    items_3.push_back(even_derivative(ir, y, step, rt::dimension(dim, y.rank()), edge_order));
-  }
-  return items_3;
+  return result;
 }
 
 List<Value> even_gradient(Builder& ir, Value y, const List<Scalar>& steps, const List<Int>& dims, Int edge_order) {
-  List<Value> items_3 = {};
-  List<std::tuple<Scalar, Int>> items = {};
-  const List<Scalar> column = steps;
-  const List<Int> column_2 = dims;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Scalar at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+  List<Value> result = {};
+  static_cast<void>(rt::of_length(dims, rt::len(steps)));
+  for (const Int index : rt::int_range(0, rt::len(steps), 1)) {
+    const Scalar step = rt::at(steps, index);
+    const Int dim = rt::at(dims, index);
+    result.push_back(even_derivative(ir, y, step, rt::dimension(dim, y.rank()), edge_order));
   }
-  for (const std::tuple<Scalar, Int>& item : items) {
-    const std::tuple<Scalar, Int> items_2 = item;
-    const Scalar step = std::get<0>(items_2);
-    const Int dim = std::get<1>(items_2);
-    items_3.push_back(even_derivative(ir, y, step, rt::dimension(dim, y.rank()), edge_order));
-  }
-  return items_3;
+  return result;
 }
 
 // aten::gradient.scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
@@ -338,10 +310,8 @@ Value derivative(Builder& ir, Value slopes, Value steps, Int axis, Int edge_orde
 Value sampled_derivative(Builder& ir, Value y, Value x, Int axis, Int edge_order) {
   const DType common_type1 = aten::tensors::common_type(ir, {y, x});
   const DType dtype = rt::float_type(ir, common_type1);
-  const Value item = op::cast(ir, y, dtype);
-  const Value item_2 = op::cast(ir, x, dtype);
-  y = item;
-  x = item_2;
+  y = op::cast(ir, y, dtype);
+  x = op::cast(ir, x, dtype);
   const Value along2 = aten::tensors::along(ir, x, axis, y.rank());
   const Value with_rank3 = aten::tensors::with_rank(ir, along2, y.rank());
   const Value steps = differences(ir, with_rank3, axis);
@@ -354,41 +324,14 @@ Value sampled_derivative(Builder& ir, Value y, Value x, Int axis, Int edge_order
 // spec("gradient.tensorarray")
 List<Value> gradient_tensorarray(Builder& ir, Value y, const List<Value>& coordinates, const List<Int>& dims,
     Int edge_order) {
-  List<Value> items_3 = {};
-  List<std::tuple<Value, Int>> items = {};
-  const List<Value> column = coordinates;
-  const List<Int> column_2 = dims;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+  List<Value> result = {};
+  static_cast<void>(rt::of_length(dims, rt::len(coordinates)));
+  for (const Int index : rt::int_range(0, rt::len(coordinates), 1)) {
+    const Value x = rt::at(coordinates, index);
+    const Int dim = rt::at(dims, index);
+    result.push_back(sampled_derivative(ir, y, x, rt::dimension(dim, y.rank()), edge_order));
   }
-  for (const std::tuple<Value, Int>& item : items) {
-    const std::tuple<Value, Int> items_2 = item;
-    const Value x = std::get<0>(items_2);
-    const Int dim = std::get<1>(items_2);
-    items_3.push_back(sampled_derivative(ir, y, x, rt::dimension(dim, y.rank()), edge_order));
-  }
-  return items_3;
-}
-
-List<Value> gradient(Builder& ir, Value y, const List<Value>& coordinates, const List<Int>& dims, Int edge_order) {
-  List<Value> items_3 = {};
-  List<std::tuple<Value, Int>> items = {};
-  const List<Value> column = coordinates;
-  const List<Int> column_2 = dims;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Value, Int>& item : items) {
-    const std::tuple<Value, Int> items_2 = item;
-    const Value x = std::get<0>(items_2);
-    const Int dim = std::get<1>(items_2);
-    items_3.push_back(sampled_derivative(ir, y, x, rt::dimension(dim, y.rank()), edge_order));
-  }
-  return items_3;
+  return result;
 }
 
 // aten::gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
@@ -396,7 +339,7 @@ List<Value> gradient(Builder& ir, Value y, const List<Value>& coordinates, const
 List<Value> gradient_tensorarrayint(Builder& ir, Value y, const List<Value>& coordinates, std::optional<Int> dim,
     Int edge_order) {
   const List<Int> one_axis1 = aten::reductions::one_axis(ir, y, dim);
-  return gradient(ir, y, coordinates, one_axis1, edge_order);
+  return gradient_tensorarray(ir, y, coordinates, one_axis1, edge_order);
 }
 
 Lowerings lowerings_() {
@@ -421,7 +364,7 @@ Lowerings lowerings_() {
       {"aten::trapezoid.dx", "y: tensor, dx: scalar, dim: int", popgen::handler<trapezoid_dx>},
       {"aten::trapezoid.x", "y: tensor, x: tensor, dim: int", popgen::handler<trapezoid_x>},
       {"aten::trapz.dx", "y: tensor, dx: float, dim: int", popgen::handler<trapz_dx>},
-      {"aten::trapz.x", "y: tensor, x: tensor, dim: int", popgen::handler<trapz_x>},
+      {"aten::trapz.x", "y: tensor, x: tensor, dim: int", popgen::handler<trapezoid_x>},
   };
   return rows;
 }

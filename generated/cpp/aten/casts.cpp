@@ -22,13 +22,9 @@ Value to_dtype_layout(Builder& ir, Value x, std::optional<DType> dtype, bool /*c
 
 // aten::to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
 // expand("to.dtype", lambda x, dtype, copy: op.cast(x, dtype))
-Value to_dtype(Builder& ir, Value x, DType dtype, bool /*copy*/) {
-  return op::cast(ir, x, dtype);
-}
-
 // aten::to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
 // expand("to.device", lambda x, dtype, copy: op.cast(x, dtype))
-Value to_device(Builder& ir, Value x, DType dtype, bool /*copy*/) {
+Value to_dtype(Builder& ir, Value x, DType dtype, bool /*copy*/) {
   return op::cast(ir, x, dtype);
 }
 
@@ -57,7 +53,7 @@ Value type_as_default(Builder& ir, Value x, Value other) {
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_to_copy.default", "self: tensor, dtype: dtype?", popgen::handler<to_copy_default>},
-      {"aten::to.device", "self: tensor, dtype: dtype, copy: bool", popgen::handler<to_device>},
+      {"aten::to.device", "self: tensor, dtype: dtype, copy: bool", popgen::handler<to_dtype>},
       {"aten::to.dtype", "self: tensor, dtype: dtype, copy: bool", popgen::handler<to_dtype>},
       {"aten::to.dtype_layout", "self: tensor, dtype: dtype?, copy: bool", popgen::handler<to_dtype_layout>},
       {"aten::to.other", "self: tensor, other: tensor, copy: bool", popgen::handler<to_other>},

@@ -49,6 +49,8 @@ Value eq_tensor(Builder& ir, Value x, Value other) {
 
 // aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
 // expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
+// aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
+// expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 Value ne_tensor(Builder& ir, Value x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
@@ -59,6 +61,8 @@ Value ne_tensor(Builder& ir, Value x, Value y) {
 
 // aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"lt.{overload}", 2, "less", promote="same")
+// aten::less.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"lt.{overload}", 2, "less", promote="same")
 Value lt_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
@@ -67,6 +71,8 @@ Value lt_tensor(Builder& ir, Value x, Value other) {
 }
 
 // aten::le.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"le.{overload}", 2, "less_or_equal", promote="same")
+// aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 Value le_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
@@ -77,6 +83,8 @@ Value le_tensor(Builder& ir, Value x, Value other) {
 
 // aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"gt.{overload}", 2, "greater", promote="same")
+// aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"gt.{overload}", 2, "greater", promote="same")
 Value gt_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
@@ -85,6 +93,8 @@ Value gt_tensor(Builder& ir, Value x, Value other) {
 }
 
 // aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
+// aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 Value ge_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
@@ -98,146 +108,64 @@ Value ge_tensor(Builder& ir, Value x, Value other) {
 Value eq_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::equal(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::equal(ir, x, other_tensor);
 }
 
 // aten::ne.Scalar(Tensor self, Scalar other) -> Tensor
 // expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
+// aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
+// expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 Value ne_scalar(Builder& ir, Value x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value equal1 = op::equal(ir, x, y_2);
+  const Value y_tensor = ir.tensor(y, promoted);
+  const Value equal1 = op::equal(ir, x, y_tensor);
   return op::logical_not(ir, equal1);
 }
 
 // aten::lt.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"lt.{overload}", 2, "less", promote="same")
+// aten::less.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"lt.{overload}", 2, "less", promote="same")
 Value lt_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::less(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::less(ir, x, other_tensor);
 }
 
 // aten::le.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"le.{overload}", 2, "less_or_equal", promote="same")
+// aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 Value le_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::less_or_equal(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::less_or_equal(ir, x, other_tensor);
 }
 
 // aten::gt.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"gt.{overload}", 2, "greater", promote="same")
+// aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"gt.{overload}", 2, "greater", promote="same")
 Value gt_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::greater(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::greater(ir, x, other_tensor);
 }
 
 // aten::ge.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
+// aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 Value ge_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::greater_or_equal(ir, x, other_2);
-}
-
-// aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
-// expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
-Value not_equal_scalar(Builder& ir, Value x, Scalar y) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value equal1 = op::equal(ir, x, y_2);
-  return op::logical_not(ir, equal1);
-}
-
-// aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
-// expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
-Value not_equal_tensor(Builder& ir, Value x, Value y) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value equal1 = op::equal(ir, x, y);
-  return op::logical_not(ir, equal1);
-}
-
-// aten::less.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"lt.{overload}", 2, "less", promote="same")
-Value less_scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::less(ir, x, other_2);
-}
-
-// aten::less.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"lt.{overload}", 2, "less", promote="same")
-Value less_tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::less(ir, x, other);
-}
-
-// aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"le.{overload}", 2, "less_or_equal", promote="same")
-Value less_equal_scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::less_or_equal(ir, x, other_2);
-}
-
-// aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"le.{overload}", 2, "less_or_equal", promote="same")
-Value less_equal_tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::less_or_equal(ir, x, other);
-}
-
-// aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"gt.{overload}", 2, "greater", promote="same")
-Value greater_scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::greater(ir, x, other_2);
-}
-
-// aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"gt.{overload}", 2, "greater", promote="same")
-Value greater_tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::greater(ir, x, other);
-}
-
-// aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
-Value greater_equal_scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::greater_or_equal(ir, x, other_2);
-}
-
-// aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
-Value greater_equal_tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::greater_or_equal(ir, x, other);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::greater_or_equal(ir, x, other_tensor);
 }
 
 // aten::logical_not(Tensor self) -> Tensor
@@ -364,10 +292,10 @@ Lowerings lowerings_() {
       {"aten::eq.Tensor", "self: tensor, other: tensor", popgen::handler<eq_tensor>},
       {"aten::ge.Scalar", "self: tensor, other: scalar", popgen::handler<ge_scalar>},
       {"aten::ge.Tensor", "self: tensor, other: tensor", popgen::handler<ge_tensor>},
-      {"aten::greater.Scalar", "self: tensor, other: scalar", popgen::handler<greater_scalar>},
-      {"aten::greater.Tensor", "self: tensor, other: tensor", popgen::handler<greater_tensor>},
-      {"aten::greater_equal.Scalar", "self: tensor, other: scalar", popgen::handler<greater_equal_scalar>},
-      {"aten::greater_equal.Tensor", "self: tensor, other: tensor", popgen::handler<greater_equal_tensor>},
+      {"aten::greater.Scalar", "self: tensor, other: scalar", popgen::handler<gt_scalar>},
+      {"aten::greater.Tensor", "self: tensor, other: tensor", popgen::handler<gt_tensor>},
+      {"aten::greater_equal.Scalar", "self: tensor, other: scalar", popgen::handler<ge_scalar>},
+      {"aten::greater_equal.Tensor", "self: tensor, other: tensor", popgen::handler<ge_tensor>},
       {"aten::gt.Scalar", "self: tensor, other: scalar", popgen::handler<gt_scalar>},
       {"aten::gt.Tensor", "self: tensor, other: tensor", popgen::handler<gt_tensor>},
       {"aten::isclose.default", "self: tensor, other: tensor, rtol: float, atol: float, equal_nan: bool",
@@ -380,10 +308,10 @@ Lowerings lowerings_() {
       {"aten::isreal.default", "self: tensor", popgen::handler<isreal_default>},
       {"aten::le.Scalar", "self: tensor, other: scalar", popgen::handler<le_scalar>},
       {"aten::le.Tensor", "self: tensor, other: tensor", popgen::handler<le_tensor>},
-      {"aten::less.Scalar", "self: tensor, other: scalar", popgen::handler<less_scalar>},
-      {"aten::less.Tensor", "self: tensor, other: tensor", popgen::handler<less_tensor>},
-      {"aten::less_equal.Scalar", "self: tensor, other: scalar", popgen::handler<less_equal_scalar>},
-      {"aten::less_equal.Tensor", "self: tensor, other: tensor", popgen::handler<less_equal_tensor>},
+      {"aten::less.Scalar", "self: tensor, other: scalar", popgen::handler<lt_scalar>},
+      {"aten::less.Tensor", "self: tensor, other: tensor", popgen::handler<lt_tensor>},
+      {"aten::less_equal.Scalar", "self: tensor, other: scalar", popgen::handler<le_scalar>},
+      {"aten::less_equal.Tensor", "self: tensor, other: tensor", popgen::handler<le_tensor>},
       {"aten::logical_and.default", "self: tensor, other: tensor", popgen::handler<logical_and_default>},
       {"aten::logical_not.default", "self: tensor", popgen::handler<logical_not_default>},
       {"aten::logical_or.default", "self: tensor, other: tensor", popgen::handler<logical_or_default>},
@@ -392,8 +320,8 @@ Lowerings lowerings_() {
       {"aten::lt.Tensor", "self: tensor, other: tensor", popgen::handler<lt_tensor>},
       {"aten::ne.Scalar", "self: tensor, other: scalar", popgen::handler<ne_scalar>},
       {"aten::ne.Tensor", "self: tensor, other: tensor", popgen::handler<ne_tensor>},
-      {"aten::not_equal.Scalar", "self: tensor, other: scalar", popgen::handler<not_equal_scalar>},
-      {"aten::not_equal.Tensor", "self: tensor, other: tensor", popgen::handler<not_equal_tensor>},
+      {"aten::not_equal.Scalar", "self: tensor, other: scalar", popgen::handler<ne_scalar>},
+      {"aten::not_equal.Tensor", "self: tensor, other: tensor", popgen::handler<ne_tensor>},
   };
   return rows;
 }

@@ -44,18 +44,16 @@ Value unit_sign(Builder&, Value);
 
 namespace popgen::builtin::aten::complex_functions {
 
-Value over_i(Builder& ir, Value z) {
+Value times_i(Builder& ir, Value z) {
   const Value imag1 = op::imag(ir, z);
-  const Value real2 = op::real(ir, z);
-  const Value neg3 = op::neg(ir, real2);
-  return op::complex(ir, imag1, neg3);
+  const Value neg2 = op::neg(ir, imag1);
+  const Value real3 = op::real(ir, z);
+  return op::complex(ir, neg2, real3);
 }
 
 Value csinh(Builder& ir, Value z) {
-  const Value item = op::real(ir, z);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
+  const Value x = op::real(ir, z);
+  const Value y = op::imag(ir, z);
   const Value sinh1 = op::sinh(ir, x);
   const Value cos2 = op::cos(ir, y);
   const Value mul3 = op::mul(ir, sinh1, cos2);
@@ -65,11 +63,11 @@ Value csinh(Builder& ir, Value z) {
   return op::complex(ir, mul3, mul6);
 }
 
-Value times_i(Builder& ir, Value z) {
+Value over_i(Builder& ir, Value z) {
   const Value imag1 = op::imag(ir, z);
-  const Value neg2 = op::neg(ir, imag1);
-  const Value real3 = op::real(ir, z);
-  return op::complex(ir, neg2, real3);
+  const Value real2 = op::real(ir, z);
+  const Value neg3 = op::neg(ir, real2);
+  return op::complex(ir, imag1, neg3);
 }
 
 Value csin(Builder& ir, Value z) {
@@ -108,10 +106,8 @@ Value angle_of(Builder& ir, Value y, Value x) {
 }
 
 Value cexpm1(Builder& ir, Value z) {
-  const Value item = op::real(ir, z);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
+  const Value x = op::real(ir, z);
+  const Value y = op::imag(ir, z);
   const Value expm11 = op::expm1(ir, x);
   const Value cos2 = op::cos(ir, y);
   const Value mul3 = op::mul(ir, expm11, cos2);
@@ -127,10 +123,8 @@ Value cexpm1(Builder& ir, Value z) {
 }
 
 Value clog1p(Builder& ir, Value z) {
-  const Value item = op::real(ir, z);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
+  const Value x = op::real(ir, z);
+  const Value y = op::imag(ir, z);
   const Value abs1 = op::abs(ir, z);
   const Value less2 = op::less(ir, abs1, 0.5);
   const Value add3 = op::add(ir, 2, x);
@@ -149,10 +143,8 @@ Value clog1p(Builder& ir, Value z) {
 }
 
 Value ccosh(Builder& ir, Value z) {
-  const Value item = op::real(ir, z);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
+  const Value x = op::real(ir, z);
+  const Value y = op::imag(ir, z);
   const Value cosh1 = op::cosh(ir, x);
   const Value cos2 = op::cos(ir, y);
   const Value mul3 = op::mul(ir, cosh1, cos2);
@@ -169,11 +161,9 @@ Value ccos(Builder& ir, Value z) {
 
 Value ctanh(Builder& ir, Value z) {
   const Value real1 = op::real(ir, z);
-  const Value item = op::tanh(ir, real1);
+  const Value t = op::tanh(ir, real1);
   const Value imag2 = op::imag(ir, z);
-  const Value item_2 = op::tan(ir, imag2);
-  const Value t = item;
-  const Value u = item_2;
+  const Value u = op::tan(ir, imag2);
   const Value mul3 = op::mul(ir, t, u);
   const Value pow4 = op::pow(ir, mul3, 2);
   const Value divisor = op::add(ir, 1, pow4);
@@ -206,10 +196,8 @@ Value shifted_root(Builder& ir, Value z, double offset) {
 
 Value casin(Builder& ir, Value z) {
   const Value neg1 = op::neg(ir, z);
-  const Value item = shifted_root(ir, neg1, 1.0);
-  const Value item_2 = shifted_root(ir, z, 1.0);
-  const Value below = item;
-  const Value above = item_2;
+  const Value below = shifted_root(ir, neg1, 1.0);
+  const Value above = shifted_root(ir, z, 1.0);
   const Value real2 = op::real(ir, z);
   const Value mul3 = op::mul(ir, below, above);
   const Value real4 = op::real(ir, mul3);
@@ -223,10 +211,8 @@ Value casin(Builder& ir, Value z) {
 
 Value cacos(Builder& ir, Value z) {
   const Value neg1 = op::neg(ir, z);
-  const Value item = shifted_root(ir, neg1, 1.0);
-  const Value item_2 = shifted_root(ir, z, 1.0);
-  const Value below = item;
-  const Value above = item_2;
+  const Value below = shifted_root(ir, neg1, 1.0);
+  const Value above = shifted_root(ir, z, 1.0);
   const Value real2 = op::real(ir, below);
   const Value real3 = op::real(ir, above);
   const Value angle_of4 = angle_of(ir, real2, real3);
@@ -240,10 +226,8 @@ Value cacos(Builder& ir, Value z) {
 
 Value catanh(Builder& ir, Value z) {
   const Value real1 = op::real(ir, z);
-  const Value item = op::abs(ir, real1);
-  const Value item_2 = op::imag(ir, z);
-  const Value x = item;
-  const Value y = item_2;
+  const Value x = op::abs(ir, real1);
+  const Value y = op::imag(ir, z);
   const Value mul2 = op::mul(ir, 4, x);
   const Value sub3 = op::sub(ir, 1, x);
   const Value pow4 = op::pow(ir, sub3, 2);
@@ -279,10 +263,8 @@ Value casinh(Builder& ir, Value z) {
 }
 
 Value cacosh(Builder& ir, Value z) {
-  const Value item = shifted_root(ir, z, -1.0);
-  const Value item_2 = shifted_root(ir, z, 1.0);
-  const Value below = item;
-  const Value above = item_2;
+  const Value below = shifted_root(ir, z, -1.0);
+  const Value above = shifted_root(ir, z, 1.0);
   const Value conj1 = op::conj(ir, below);
   const Value mul2 = op::mul(ir, conj1, above);
   const Value real3 = op::real(ir, mul2);

@@ -62,29 +62,25 @@ Value polar_default(Builder& ir, Value length, Value angle) {
 
 // aten::view_as_real(Tensor(a) self) -> Tensor(a)
 // convert(name, 1)
-Value view_as_real_default(Builder& ir, Value x) {
-  return op::view_as_real(ir, x);
-}
-
 // aten::view_as_real_copy(Tensor self) -> Tensor
 // convert(f"{name}_copy", 1, name)
-Value view_as_real_copy_default(Builder& ir, Value x) {
+Value view_as_real_default(Builder& ir, Value x) {
   return op::view_as_real(ir, x);
 }
 
 // aten::view_as_complex(Tensor(a) self) -> Tensor(a)
 // convert(name, 1)
+// aten::view_as_complex_copy(Tensor self) -> Tensor
+// convert(f"{name}_copy", 1, name)
 Value view_as_complex_default(Builder& ir, Value x) {
   return op::view_as_complex(ir, x);
 }
 
-// aten::view_as_complex_copy(Tensor self) -> Tensor
-// convert(f"{name}_copy", 1, name)
-Value view_as_complex_copy_default(Builder& ir, Value x) {
-  return op::view_as_complex(ir, x);
-}
-
 // aten::conj(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+// aten::_conj(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+// aten::_conj_copy(Tensor self) -> Tensor
 // expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 Value conj_default(Builder& ir, Value x) {
   if (rt::is_complex(x.dtype())) {
@@ -94,27 +90,9 @@ Value conj_default(Builder& ir, Value x) {
   }
 }
 
-// aten::_conj(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-Value conj_default_2(Builder& ir, Value x) {
-  if (rt::is_complex(x.dtype())) {
-    return op::conj(ir, x);
-  } else {
-    return x;
-  }
-}
-
-// aten::_conj_copy(Tensor self) -> Tensor
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-Value conj_copy_default(Builder& ir, Value x) {
-  if (rt::is_complex(x.dtype())) {
-    return op::conj(ir, x);
-  } else {
-    return x;
-  }
-}
-
 // aten::conj_physical(Tensor self) -> Tensor
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+// aten::_conj_physical(Tensor self) -> Tensor
 // expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 Value conj_physical_default(Builder& ir, Value x) {
   const DType promoted = rt::result_type(ir, {x});
@@ -124,30 +102,6 @@ Value conj_physical_default(Builder& ir, Value x) {
   } else {
     return x;
   }
-}
-
-// aten::_conj_physical(Tensor self) -> Tensor
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-Value conj_physical_default_2(Builder& ir, Value x) {
-  const DType promoted = rt::result_type(ir, {x});
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return op::conj(ir, x);
-  } else {
-    return x;
-  }
-}
-
-// aten::_neg_view(Tensor(a) self) -> Tensor(a)
-// convert(name, 1, "neg")
-Value neg_view_default(Builder& ir, Value x) {
-  return op::neg(ir, x);
-}
-
-// aten::_neg_view_copy(Tensor self) -> Tensor
-// convert(name, 1, "neg")
-Value neg_view_copy_default(Builder& ir, Value x) {
-  return op::neg(ir, x);
 }
 
 // aten::real(Tensor(a) self) -> Tensor(a)
@@ -197,17 +151,9 @@ Value imag_default_inverse(Builder& ir, Value base, Value view) {
 
 // aten::conj(Tensor(a) self) -> Tensor(a)
 // inverse("conj", "_conj")
-Value conj_default_inverse(Builder& ir, Value /*base*/, Value view) {
-  if (rt::is_complex(view.dtype())) {
-    return op::conj(ir, view);
-  } else {
-    return view;
-  }
-}
-
 // aten::_conj(Tensor(a) self) -> Tensor(a)
 // inverse("conj", "_conj")
-Value conj_default_inverse_2(Builder& ir, Value /*base*/, Value view) {
+Value conj_default_inverse(Builder& ir, Value /*base*/, Value view) {
   if (rt::is_complex(view.dtype())) {
     return op::conj(ir, view);
   } else {
@@ -241,11 +187,9 @@ Value imag_default(Builder& ir, Value x) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::_conj.default", "self: tensor", popgen::handler<conj_default_2>},
-      {"aten::_conj_copy.default", "self: tensor", popgen::handler<conj_copy_default>},
-      {"aten::_conj_physical.default", "self: tensor", popgen::handler<conj_physical_default_2>},
-      {"aten::_neg_view.default", "self: tensor", popgen::handler<neg_view_default>},
-      {"aten::_neg_view_copy.default", "self: tensor", popgen::handler<neg_view_copy_default>},
+      {"aten::_conj.default", "self: tensor", popgen::handler<conj_default>},
+      {"aten::_conj_copy.default", "self: tensor", popgen::handler<conj_default>},
+      {"aten::_conj_physical.default", "self: tensor", popgen::handler<conj_physical_default>},
       {"aten::angle.default", "self: tensor", popgen::handler<angle_default>},
       {"aten::complex.default", "real: tensor, imag: tensor", popgen::handler<complex_default>},
       {"aten::conj.default", "self: tensor", popgen::handler<conj_default>},
@@ -254,10 +198,10 @@ Lowerings lowerings_() {
       {"aten::polar.default", "abs: tensor, angle: tensor", popgen::handler<polar_default>},
       {"aten::real.default", "self: tensor", popgen::handler<real_default>},
       {"aten::view_as_complex.default", "self: tensor", popgen::handler<view_as_complex_default>},
-      {"aten::view_as_complex_copy.default", "self: tensor", popgen::handler<view_as_complex_copy_default>},
+      {"aten::view_as_complex_copy.default", "self: tensor", popgen::handler<view_as_complex_default>},
       {"aten::view_as_real.default", "self: tensor", popgen::handler<view_as_real_default>},
-      {"aten::view_as_real_copy.default", "self: tensor", popgen::handler<view_as_real_copy_default>},
-      {"inverse:aten::_conj.default", "self: tensor, view: tensor", popgen::handler<conj_default_inverse_2>},
+      {"aten::view_as_real_copy.default", "self: tensor", popgen::handler<view_as_real_default>},
+      {"inverse:aten::_conj.default", "self: tensor, view: tensor", popgen::handler<conj_default_inverse>},
       {"inverse:aten::_neg_view.default", "self: tensor, view: tensor", popgen::handler<neg_view_default_inverse>},
       {"inverse:aten::conj.default", "self: tensor, view: tensor", popgen::handler<conj_default_inverse>},
       {"inverse:aten::imag.default", "self: tensor, view: tensor", popgen::handler<imag_default_inverse>},

@@ -40,15 +40,14 @@ namespace popgen::builtin::aten::contractions {
 
 // The labels of a term of an equation, for a tensor of `rank`.
 List<Int> parse_labels(Builder&, const List<std::string>& term, Int rank) {
-  List<Int> items = {};
+  List<Int> letters = {};
   for (const std::string& letter : term) {
     if (letter != ".") {
-      items.push_back(rt::index_of(List<std::string>{"A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M",
+      letters.push_back(rt::index_of(List<std::string>{"A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M",
           "N", "O", "P", "Q", "R", "S", "T", "U", "V", "W", "X", "Y", "Z", "a", "b", "c", "d", "e", "f", "g", "h", "i",
           "j", "k", "l", "m", "n", "o", "p", "q", "r", "s", "t", "u", "v", "w", "x", "y", "z"}, letter));
     }
   }
-  const List<Int> letters = items;
   if (!rt::contains(term, std::string("."))) return letters;
   const Int at = rt::index_of(term, std::string("."));
   const List<Int> sliced1 = rt::sliced(letters, std::nullopt, at, 1);
@@ -67,72 +66,59 @@ List<Int> joined(Builder&, const List<List<Int>>& terms) {
 // The labels of each operand, and those of the result.
 std::tuple<List<List<Int>>, List<Int>> parse_equation(Builder& ir, const std::string& equation,
     const List<Value>& operands) {
-  List<std::string> items = {};
+  List<std::string> text = {};
   for (const std::string& letter : rt::characters(equation)) {
     if (letter != " ") {
-      items.push_back(letter);
+      text.push_back(letter);
     }
   }
-  const List<std::string> text = items;
   const Int arrow = rt::contains(text, std::string("-")) ? rt::index_of(text, std::string("-")) : rt::len(text);
-  List<Int> items_4 = {};
-  List<std::tuple<Int, std::string>> items_2 = {};
-  const List<std::string> column = text;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items_2.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, std::string>& item : items_2) {
-    const std::tuple<Int, std::string> items_3 = item;
-    const Int at = std::get<0>(items_3);
-    const std::string letter_2 = std::get<1>(items_3);
-    if (letter_2 == ",") {
-      items_4.push_back(at);
+  List<Int> commas = {};
+  for (const Int at : rt::int_range(0, rt::len(text), 1)) {
+    const std::string letter = rt::at(text, at);
+    if (letter == ",") {
+      commas.push_back(at);
     }
   }
-  const List<Int> commas = items_4;
   if (rt::len(commas) + 1 != rt::len(operands)) {
     rt::refuse(rt::joined({"the equation does not have ", rt::text(rt::len(operands)), " operands"}));
   }
-  List<std::tuple<Int, Int, Value>> items_5 = {};
-  const List<Int> column_2 = rt::concatenated(List<Int>{-1}, commas);
-  const List<Int> column_3 = rt::concatenated(commas, List<Int>{arrow});
-  const List<Value> column_4 = operands;
-  static_cast<void>(rt::of_length(column_3, rt::len(column_2)));
-  static_cast<void>(rt::of_length(column_4, rt::len(column_2)));
-  for (const Int index_2 : rt::int_range(0, rt::len(column_2), 1)) {
-    const Int at1 = rt::at(column_2, index_2);
-    const Int at2 = rt::at(column_3, index_2);
-    items_5.push_back({at1, at2, rt::at(column_4, index_2)});
+  List<std::tuple<Int, Int, Value>> spans = {};
+  const List<Int> column = rt::concatenated(List<Int>{-1}, commas);
+  const List<Int> column_list = rt::concatenated(commas, List<Int>{arrow});
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
+  static_cast<void>(rt::of_length(operands, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Int at1 = rt::at(column, index);
+    const Int at2 = rt::at(column_list, index);
+    spans.push_back({at1, at2, rt::at(operands, index)});
   }
-  const List<std::tuple<Int, Int, Value>> spans = items_5;
-  List<List<Int>> items_7 = {};
-  for (const std::tuple<Int, Int, Value>& item_2 : spans) {
-    const std::tuple<Int, Int, Value> items_6 = item_2;
-    const Int start = std::get<0>(items_6);
-    const Int end = std::get<1>(items_6);
-    const Value x = std::get<2>(items_6);
-    items_7.push_back(parse_labels(ir, rt::sliced(text, start + 1, end, 1), x.rank()));
+  List<List<Int>> terms = {};
+  for (const std::tuple<Int, Int, Value>& new_start_end_x : spans) {
+    const Int start = std::get<0>(new_start_end_x);
+    const Int end = std::get<1>(new_start_end_x);
+    const Value x = std::get<2>(new_start_end_x);
+    terms.push_back(parse_labels(ir, rt::sliced(text, start + 1, end, 1), x.rank()));
   }
-  const List<List<Int>> terms = items_7;
-  List<Int> items_8 = {};
+  List<Int> per_term = {};
   for (const List<Int>& term : terms) {
-    items_8.push_back(rt::len(term));
+    per_term.push_back(rt::len(term));
   }
-  List<Int> items_9 = {};
-  for (const Value x_2 : operands) {
-    items_9.push_back(x_2.rank());
+  List<Int> per_x = {};
+  for (const Value x : operands) {
+    per_x.push_back(x.rank());
   }
-  if (items_8 != items_9) rt::refuse("the equation does not fit the ranks");
+  if (per_term != per_x) rt::refuse("the equation does not fit the ranks");
   const List<Int> used = joined(ir, terms);
   const List<Int> ellipsis = rt::int_range(rt::int_least(rt::concatenated(used, List<Int>{0})), 0, 1);
   if (arrow == rt::len(text)) {
-    List<Int> items_10 = {};
+    List<Int> per_label = {};
     for (const Int label : used) {
       if (label >= 0 && rt::count_of(used, label) == 1) {
-        items_10.push_back(label);
+        per_label.push_back(label);
       }
     }
-    return {terms, rt::concatenated(ellipsis, rt::sorted(items_10))};
+    return {terms, rt::concatenated(ellipsis, rt::sorted(per_label))};
   }
   const List<std::string> result = rt::sliced(text, arrow + 2, std::nullopt, 1);
   const List<Int> parse_labels3 = parse_labels(ir, result, rt::len(result) - rt::count_of(result,
@@ -144,46 +130,30 @@ std::tuple<List<List<Int>>, List<Int>> parse_equation(Builder& ir, const std::st
 std::tuple<Value, List<Int>> diagonals(Builder& ir, Value x, List<Int> labels) {
   for (const Int label : List<Int>(labels)) {
     if (rt::count_of(labels, label) > 1) {
-      List<Int> items_3 = {};
-      List<std::tuple<Int, Int>> items = {};
-      const List<Int> column = labels;
-      for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-        items.push_back({index, rt::at(column, index)});
-      }
-      for (const std::tuple<Int, Int>& item : items) {
-        const std::tuple<Int, Int> items_2 = item;
-        const Int axis = std::get<0>(items_2);
-        const Int other = std::get<1>(items_2);
+      List<Int> same = {};
+      for (const Int axis : rt::int_range(0, rt::len(labels), 1)) {
+        const Int other = rt::at(labels, axis);
         if (other == label) {
-          items_3.push_back(axis);
+          same.push_back(axis);
         }
       }
-      const List<Int> same = items_3;
-      List<Int> items_6 = {};
-      List<std::tuple<Int, Int>> items_4 = {};
-      const List<Int> column_2 = labels;
-      for (const Int index_2 : rt::int_range(0, rt::len(column_2), 1)) {
-        items_4.push_back({index_2, rt::at(column_2, index_2)});
-      }
-      for (const std::tuple<Int, Int>& item_2 : items_4) {
-        const std::tuple<Int, Int> items_5 = item_2;
-        const Int axis_2 = std::get<0>(items_5);
-        const Int other_2 = std::get<1>(items_5);
-        if (other_2 != label) {
-          items_6.push_back(axis_2);
+      List<Int> rest = {};
+      for (const Int axis : rt::int_range(0, rt::len(labels), 1)) {
+        const Int other = rt::at(labels, axis);
+        if (other != label) {
+          rest.push_back(axis);
         }
       }
-      const List<Int> rest = items_6;
       const Value arange1 = aten::tensors::arange(ir, rt::at(x.shape(), rt::at(same, 0)));
       const Value steps = op::unsqueeze(ir, arange1, {1});
       const Value transpose2 = op::transpose(ir, x, rt::concatenated(same, rest));
       const Value expand3 = op::expand(ir, steps, {1, rt::len(same)});
       x = op::gather_nd(ir, transpose2, expand3, 0);
-      List<Int> items_7 = {};
-      for (const Int axis_3 : rest) {
-        items_7.push_back(rt::at(labels, axis_3));
+      List<Int> per_axis = {};
+      for (const Int axis : rest) {
+        per_axis.push_back(rt::at(labels, axis));
       }
-      labels = rt::concatenated(List<Int>{label}, items_7);
+      labels = rt::concatenated(List<Int>{label}, per_axis);
     }
   }
   return {x, labels};
@@ -194,86 +164,63 @@ bool sums_alone(Builder& ir, const List<Value>& operands, const List<List<Int>>&
   if (rt::len(operands) == 1 || rt::at(operands, 0).dtype() == DType::int64) {
     return rt::len(rt::at(terms, 0)) > rt::len(result);
   }
-  List<List<Int>> items_6 = {};
-  List<std::tuple<Value, List<Int>>> items = {};
-  const List<Value> column = operands;
-  const List<List<Int>> column_2 = terms;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Value, List<Int>>& item : items) {
-    const std::tuple<Value, List<Int>> items_2 = item;
-    const Value x = std::get<0>(items_2);
-    const List<Int> term = std::get<1>(items_2);
-    List<Int> items_5 = {};
-    List<std::tuple<Int, Size>> items_3 = {};
-    const List<Int> column_3 = term;
-    const Shape column_4 = x.shape();
-    static_cast<void>(rt::of_length(column_4, rt::len(column_3)));
-    for (const Int index_2 : rt::int_range(0, rt::len(column_3), 1)) {
-      const Int at2 = rt::at(column_3, index_2);
-      items_3.push_back({at2, rt::at(column_4, index_2)});
-    }
-    for (const std::tuple<Int, Size>& item_2 : items_3) {
-      const std::tuple<Int, Size> items_4 = item_2;
-      const Int label = std::get<0>(items_4);
-      const Size n = std::get<1>(items_4);
-      bool value3{};
+  List<List<Int>> long_ = {};
+  static_cast<void>(rt::of_length(terms, rt::len(operands)));
+  for (Int index : rt::int_range(0, rt::len(operands), 1)) {
+    const Value x = rt::at(operands, index);
+    const List<Int> term = rt::at(terms, index);
+    List<Int> per_label_n = {};
+    const Shape column = x.shape();
+    static_cast<void>(rt::of_length(column, rt::len(term)));
+    for (const auto& item : rt::int_range(0, rt::len(term), 1)) {
+      index = item;
+      const Int label = rt::at(term, index);
+      const Size n = rt::at(column, index);
+      bool chosen{};
       if (!rt::contains(result, label)) {
-        value3 = rt::guard(ir, 1 - sizes::equal(n, 1), "the axis is not broadcast");
+        chosen = rt::guard(ir, 1 - sizes::equal(n, 1), "the axis is not broadcast");
       } else {
-        value3 = false;
+        chosen = false;
       }
-      if (value3) {
-        items_5.push_back(label);
+      if (chosen) {
+        per_label_n.push_back(label);
       }
     }
-    items_6.push_back(items_5);
+    long_.push_back(per_label_n);
   }
-  const List<List<Int>> long_ = items_6;
-  List<bool> items_7 = {};
-  const List<Int> joined4 = joined(ir, long_);
-  for (const Int label_2 : joined4) {
-    const List<Int> joined5 = joined(ir, long_);
-    items_7.push_back(rt::count_of(joined5, label_2) == 1);
+  List<bool> per_label = {};
+  const List<Int> joined2 = joined(ir, long_);
+  for (const Int label : joined2) {
+    const List<Int> joined3 = joined(ir, long_);
+    per_label.push_back(rt::count_of(joined3, label) == 1);
   }
-  return rt::any(items_7);
+  return rt::any(per_label);
 }
 
 // `x` with its axes in `order`, summed over those that are not in it.
 Value arranged(Builder& ir, Value x, const List<Int>& labels, const List<Int>& order) {
-  List<Int> items_3 = {};
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = labels;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Int label = std::get<1>(items_2);
+  List<Int> axes = {};
+  for (const Int axis : rt::int_range(0, rt::len(labels), 1)) {
+    const Int label = rt::at(labels, axis);
     if (!rt::contains(order, label)) {
-      items_3.push_back(axis);
+      axes.push_back(axis);
     }
   }
-  x = aten::reductions::total(ir, x, items_3, false);
-  List<Int> items_4 = {};
-  for (const Int label_2 : labels) {
-    if (rt::contains(order, label_2)) {
-      items_4.push_back(label_2);
+  x = aten::reductions::total(ir, x, axes, false);
+  List<Int> left = {};
+  for (const Int label : labels) {
+    if (rt::contains(order, label)) {
+      left.push_back(label);
     }
   }
-  const List<Int> left = items_4;
   if (left == order) {
     return x;
   } else {
-    List<Int> items_5 = {};
-    for (const Int label_3 : order) {
-      items_5.push_back(rt::index_of(left, label_3));
+    List<Int> perm = {};
+    for (const Int label : order) {
+      perm.push_back(rt::index_of(left, label));
     }
-    return op::transpose(ir, x, items_5);
+    return op::transpose(ir, x, perm);
   }
 }
 
@@ -292,34 +239,30 @@ Value summed_if_broadcast(Builder& ir, Value x, Int axis, Size other) {
 // The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
 std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_a, Value b, const List<Int>& of_b,
     const List<Int>& kept) {
-  List<Int> items = {};
+  List<Int> batch = {};
   for (const Int label : of_a) {
     if (rt::contains(of_b, label) && rt::contains(kept, label)) {
-      items.push_back(label);
+      batch.push_back(label);
     }
   }
-  const List<Int> batch = items;
-  List<Int> items_2 = {};
-  for (const Int label_2 : of_a) {
-    if (rt::contains(of_b, label_2) && !rt::contains(kept, label_2)) {
-      items_2.push_back(label_2);
+  List<Int> inner = {};
+  for (const Int label : of_a) {
+    if (rt::contains(of_b, label) && !rt::contains(kept, label)) {
+      inner.push_back(label);
     }
   }
-  const List<Int> inner = items_2;
-  List<Int> items_3 = {};
-  for (const Int label_3 : of_a) {
-    if (!rt::contains(of_b, label_3) && rt::contains(kept, label_3)) {
-      items_3.push_back(label_3);
+  List<Int> rows = {};
+  for (const Int label : of_a) {
+    if (!rt::contains(of_b, label) && rt::contains(kept, label)) {
+      rows.push_back(label);
     }
   }
-  const List<Int> rows = items_3;
-  List<Int> items_4 = {};
-  for (const Int label_4 : of_b) {
-    if (!rt::contains(of_a, label_4) && rt::contains(kept, label_4)) {
-      items_4.push_back(label_4);
+  List<Int> columns = {};
+  for (const Int label : of_b) {
+    if (!rt::contains(of_a, label) && rt::contains(kept, label)) {
+      columns.push_back(label);
     }
   }
-  const List<Int> columns = items_4;
   a = arranged(ir, a, of_a, rt::concatenated(rt::concatenated(batch, rows), inner));
   b = arranged(ir, b, of_b, rt::concatenated(rt::concatenated(batch, inner), columns));
   const Int lead = rt::len(batch);
@@ -331,77 +274,63 @@ std::tuple<Value, List<Int>> contract(Builder& ir, Value a, const List<Int>& of_
   }
   const Shape height = rt::sliced(a.shape(), lead, lead + rt::len(rows), 1);
   const Shape width = rt::sliced(b.shape(), lead + rt::len(inner), std::nullopt, 1);
-  List<std::tuple<Int, Int>> items_5 = {};
   const List<Int> column = rt::int_range(lead + rt::len(rows), a.rank(), 1);
-  const List<Int> column_2 = rt::sliced(rt::int_range(lead, b.rank(), 1), std::nullopt, rt::len(inner), 1);
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const List<Int> column_list = rt::sliced(rt::int_range(lead, b.rank(), 1), std::nullopt, rt::len(inner), 1);
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at3 = rt::at(column, index);
-    items_5.push_back({at3, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items_5) {
-    const std::tuple<Int, Int> items_6 = item;
-    const Int axis_a = std::get<0>(items_6);
-    const Int axis_b = std::get<1>(items_6);
-    const Size item_2 = rt::at(a.shape(), axis_a);
-    const Size item_3 = rt::at(b.shape(), axis_b);
-    const Size n = item_2;
-    const Size m = item_3;
-    const Truth size_equal4 = sizes::equal(n, m);
-    const Truth truth_or5 = rt::truth_or(size_equal4, sizes::equal(n, 1));
-    if (rt::truth_or(truth_or5, sizes::equal(m, 1)) == 0) {
+    const Int axis_a = rt::at(column, index);
+    const Int axis_b = rt::at(column_list, index);
+    const Size n = rt::at(a.shape(), axis_a);
+    const Size m = rt::at(b.shape(), axis_b);
+    const Truth size_equal3 = sizes::equal(n, m);
+    const Truth truth_or4 = rt::truth_or(size_equal3, sizes::equal(n, 1));
+    if (rt::truth_or(truth_or4, sizes::equal(m, 1)) == 0) {
       rt::refuse(rt::joined({"the sizes ", rt::text(n), " and ", rt::text(m), " do not broadcast"}));
     }
-    const Value item_4 = summed_if_broadcast(ir, a, axis_a, m);
-    const Value item_5 = summed_if_broadcast(ir, b, axis_b, n);
-    a = item_4;
-    b = item_5;
+    a = summed_if_broadcast(ir, a, axis_a, m);
+    b = summed_if_broadcast(ir, b, axis_b, n);
   }
-  const Shape sliced7 = rt::sliced(a.shape(), std::nullopt, lead, 1);
-  const Size size_product6 = rt::size_product(height);
-  a = op::reshape(ir, a, rt::concatenated(sliced7, Shape{size_product6,
+  const Shape sliced6 = rt::sliced(a.shape(), std::nullopt, lead, 1);
+  const Size size_product5 = rt::size_product(height);
+  a = op::reshape(ir, a, rt::concatenated(sliced6, Shape{size_product5,
       rt::size_product(rt::sliced(a.shape(), lead + rt::len(rows), std::nullopt, 1))}), true);
-  const Shape sliced9 = rt::sliced(b.shape(), std::nullopt, lead, 1);
-  const Size size_product8 = rt::size_product(rt::sliced(b.shape(), lead, lead + rt::len(inner), 1));
-  b = op::reshape(ir, b, rt::concatenated(sliced9, Shape{size_product8, rt::size_product(width)}), true);
+  const Shape sliced8 = rt::sliced(b.shape(), std::nullopt, lead, 1);
+  const Size size_product7 = rt::size_product(rt::sliced(b.shape(), lead, lead + rt::len(inner), 1));
+  b = op::reshape(ir, b, rt::concatenated(sliced8, Shape{size_product7, rt::size_product(width)}), true);
   const Value product = op::matmul(ir, a, b);
-  const Value reshape10 = op::reshape(ir, product, rt::concatenated(rt::concatenated(rt::sliced(product.shape(),
+  const Value reshape9 = op::reshape(ir, product, rt::concatenated(rt::concatenated(rt::sliced(product.shape(),
       std::nullopt, lead, 1), height), width), true);
-  return {reshape10, rt::concatenated(rt::concatenated(batch, rows), columns)};
+  return {reshape9, rt::concatenated(rt::concatenated(batch, rows), columns)};
 }
 
 // aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor
 // spec("einsum")
 Value einsum_default(Builder& ir, const std::string& equation, List<Value> operands,
     const std::optional<List<Int>>& path) {
-  const std::tuple<List<List<Int>>, List<Int>> items = parse_equation(ir, equation, operands);
-  List<List<Int>> terms = std::get<0>(items);
-  const List<Int> result = std::get<1>(items);
+  const std::tuple<List<List<Int>>, List<Int>> terms_result = parse_equation(ir, equation, operands);
+  List<List<Int>> terms = std::get<0>(terms_result);
+  const List<Int> result = std::get<1>(terms_result);
   const DType dtype = aten::tensors::common_type(ir, operands);
-  Value x{};
-  List<Int> labels{};
   for (const Int i : rt::int_range(0, rt::len(operands), 1)) {
     const Value cast1 = op::cast(ir, rt::at(operands, i), dtype);
-    const std::tuple<Value, List<Int>> items_2 = diagonals(ir, cast1, rt::at(terms, i));
-    x = std::get<0>(items_2);
-    labels = std::get<1>(items_2);
-    const Value item = x;
-    operands = rt::replaced(operands, i, item);
-    const List<Int> item_2 = labels;
-    terms = rt::replaced(terms, i, item_2);
+    const std::tuple<Value, List<Int>> x_labels = diagonals(ir, cast1, rt::at(terms, i));
+    const Value x = std::get<0>(x_labels);
+    const List<Int> labels = std::get<1>(x_labels);
+    operands = rt::replaced(operands, i, x);
+    terms = rt::replaced(terms, i, labels);
   }
-  bool value2{};
+  bool chosen{};
   if (!rt::is_floating(rt::at(operands, 0).dtype()) && !rt::is_complex(rt::at(operands, 0).dtype())) {
-    value2 = sums_alone(ir, operands, terms, result);
+    chosen = sums_alone(ir, operands, terms, result);
   } else {
-    value2 = false;
+    chosen = false;
   }
-  if (value2) {
-    List<Value> items_3 = {};
-    for (const Value x_2 : operands) {
-      items_3.push_back(ir.tensor(x_2, DType::int64));
+  if (chosen) {
+    List<Value> new_operands = {};
+    for (const Value x_tensor : operands) {
+      new_operands.push_back(ir.tensor(x_tensor, DType::int64));
     }
-    operands = items_3;
+    operands = new_operands;
   }
   for (const Int step : rt::int_range(0, rt::len(operands) - 1, 1)) {
     List<Int> pair = step == 0 ? List<Int>{0, 1} : List<Int>{rt::len(operands) - 1, 0};
@@ -409,34 +338,33 @@ Value einsum_default(Builder& ir, const std::string& equation, List<Value> opera
       const Int int_mul3 = 2 * step;
       pair = rt::sliced(*path, int_mul3, 2 * step + 2, 1);
     }
-    List<Int> items_4 = {};
-    for (const Int i_2 : rt::int_range(0, rt::len(operands), 1)) {
-      if (!rt::contains(pair, i_2)) {
-        items_4.push_back(i_2);
+    List<Int> others = {};
+    for (const Int i : rt::int_range(0, rt::len(operands), 1)) {
+      if (!rt::contains(pair, i)) {
+        others.push_back(i);
       }
     }
-    const List<Int> others = items_4;
-    List<List<Int>> items_5 = {};
-    for (const Int i_3 : others) {
-      items_5.push_back(rt::at(terms, i_3));
+    List<List<Int>> per_i = {};
+    for (const Int i : others) {
+      per_i.push_back(rt::at(terms, i));
     }
-    const List<Int> kept = joined(ir, rt::concatenated(List<List<Int>>{result}, items_5));
+    const List<Int> kept = joined(ir, rt::concatenated(List<List<Int>>{result}, per_i));
     const Value at4 = rt::at(operands, rt::at(pair, 0));
     const List<Int> at5 = rt::at(terms, rt::at(pair, 0));
     const Value at6 = rt::at(operands, rt::at(pair, 1));
-    const std::tuple<Value, List<Int>> items_6 = contract(ir, at4, at5, at6, rt::at(terms, rt::at(pair, 1)), kept);
-    x = std::get<0>(items_6);
-    labels = std::get<1>(items_6);
-    List<Value> items_7 = {};
-    for (const Int i_4 : others) {
-      items_7.push_back(rt::at(operands, i_4));
+    const std::tuple<Value, List<Int>> x_labels = contract(ir, at4, at5, at6, rt::at(terms, rt::at(pair, 1)), kept);
+    const Value x = std::get<0>(x_labels);
+    const List<Int> labels = std::get<1>(x_labels);
+    List<Value> per_i_list = {};
+    for (const Int i : others) {
+      per_i_list.push_back(rt::at(operands, i));
     }
-    operands = rt::concatenated(items_7, List<Value>{x});
-    List<List<Int>> items_8 = {};
-    for (const Int i_5 : others) {
-      items_8.push_back(rt::at(terms, i_5));
+    operands = rt::concatenated(per_i_list, List<Value>{x});
+    per_i = List<List<Int>>{};
+    for (const Int i : others) {
+      per_i.push_back(rt::at(terms, i));
     }
-    terms = rt::concatenated(items_8, List<List<Int>>{labels});
+    terms = rt::concatenated(per_i, List<List<Int>>{labels});
   }
   const Value at7 = rt::at(operands, 0);
   return arranged(ir, at7, rt::at(terms, 0), result);
@@ -450,59 +378,43 @@ Value tensordot_default(Builder& ir, Value a, Value b, const List<Int>& dims_a, 
   b = ir.tensor(b, promoted);
   const List<Int> of_a = rt::int_range(0, a.rank(), 1);
   List<Int> of_b = rt::int_range(a.rank(), a.rank() + b.rank(), 1);
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = dims_a;
-  const List<Int> column_2 = dims_b;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int axis_a = std::get<0>(items_2);
-    const Int axis_b = std::get<1>(items_2);
-    const Int item_2 = rt::dimension(axis_a, a.rank());
-    of_b = rt::replaced(of_b, rt::dimension(axis_b, b.rank()), item_2);
+  static_cast<void>(rt::of_length(dims_b, rt::len(dims_a)));
+  for (const Int index : rt::int_range(0, rt::len(dims_a), 1)) {
+    const Int axis_a = rt::at(dims_a, index);
+    const Int axis_b = rt::at(dims_b, index);
+    const Int item = rt::dimension(axis_a, a.rank());
+    of_b = rt::replaced(of_b, rt::dimension(axis_b, b.rank()), item);
   }
   const List<Int> labels = rt::concatenated(of_a, of_b);
-  List<Int> items_3 = {};
+  List<Int> kept = {};
   for (const Int label : labels) {
     if (rt::count_of(labels, label) == 1) {
-      items_3.push_back(label);
+      kept.push_back(label);
     }
   }
-  const std::tuple<Value, List<Int>> contract2 = contract(ir, a, of_a, b, of_b, items_3);
-  return std::get<0>(contract2);
+  const std::tuple<Value, List<Int>> contract1 = contract(ir, a, of_a, b, of_b, kept);
+  return std::get<0>(contract1);
 }
 
 Value tensordot(Builder& ir, Value a, Value b, const List<Int>& dims_a, const List<Int>& dims_b) {
   const List<Int> of_a = rt::int_range(0, a.rank(), 1);
   List<Int> of_b = rt::int_range(a.rank(), a.rank() + b.rank(), 1);
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = dims_a;
-  const List<Int> column_2 = dims_b;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int axis_a = std::get<0>(items_2);
-    const Int axis_b = std::get<1>(items_2);
-    const Int item_2 = rt::dimension(axis_a, a.rank());
-    of_b = rt::replaced(of_b, rt::dimension(axis_b, b.rank()), item_2);
+  static_cast<void>(rt::of_length(dims_b, rt::len(dims_a)));
+  for (const Int index : rt::int_range(0, rt::len(dims_a), 1)) {
+    const Int axis_a = rt::at(dims_a, index);
+    const Int axis_b = rt::at(dims_b, index);
+    const Int item = rt::dimension(axis_a, a.rank());
+    of_b = rt::replaced(of_b, rt::dimension(axis_b, b.rank()), item);
   }
   const List<Int> labels = rt::concatenated(of_a, of_b);
-  List<Int> items_3 = {};
+  List<Int> kept = {};
   for (const Int label : labels) {
     if (rt::count_of(labels, label) == 1) {
-      items_3.push_back(label);
+      kept.push_back(label);
     }
   }
-  const std::tuple<Value, List<Int>> contract2 = contract(ir, a, of_a, b, of_b, items_3);
-  return std::get<0>(contract2);
+  const std::tuple<Value, List<Int>> contract1 = contract(ir, a, of_a, b, of_b, kept);
+  return std::get<0>(contract1);
 }
 
 // aten::inner(Tensor self, Tensor other) -> Tensor

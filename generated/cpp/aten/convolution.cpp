@@ -31,10 +31,8 @@ List<Int> along_space(Builder& ir, const Shape& values, Value weight) {
 
 Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const List<Int>& pads, const Shape& dilation, Size groups) {
-  const List<Int> item = along_space(ir, stride, weight);
-  const List<Int> item_2 = along_space(ir, dilation, weight);
-  const List<Int> strides = item;
-  const List<Int> dilations = item_2;
+  const List<Int> strides = along_space(ir, stride, weight);
+  const List<Int> dilations = along_space(ir, dilation, weight);
   rt::assume(ir, sizes::less(0, rt::at(weight.shape(), 1)),
       "the input needs a channel: without one, PyTorch's output has none either");
   const Value batched1 = aten::patches::batched(ir, x, weight.rank() - 2);
@@ -45,29 +43,21 @@ Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, c
 
 // aten::conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
 // spec("conv1d.default", "conv2d.default", "conv3d.default")
+// aten::conv2d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
+// spec("conv1d.default", "conv2d.default", "conv3d.default")
+// aten::conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
+// spec("conv1d.default", "conv2d.default", "conv3d.default")
 Value conv1d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const Shape& padding, const Shape& dilation, Size groups) {
   const List<Int> along_space1 = along_space(ir, padding, weight);
   return convolved(ir, x, weight, bias, stride, rt::repeated(along_space1, 2), dilation, groups);
 }
 
-// aten::conv2d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
-// spec("conv1d.default", "conv2d.default", "conv3d.default")
-Value conv2d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& dilation, Size groups) {
-  const List<Int> along_space1 = along_space(ir, padding, weight);
-  return convolved(ir, x, weight, bias, stride, rt::repeated(along_space1, 2), dilation, groups);
-}
-
-// aten::conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
-// spec("conv1d.default", "conv2d.default", "conv3d.default")
-Value conv3d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& dilation, Size groups) {
-  const List<Int> along_space1 = along_space(ir, padding, weight);
-  return convolved(ir, x, weight, bias, stride, rt::repeated(along_space1, 2), dilation, groups);
-}
-
 // aten::conv1d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], str padding="valid", SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
+// spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
+// aten::conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], str padding="valid", SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
+// spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
+// aten::conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], str padding="valid", SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
 // spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
 Value conv1d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const std::string& padding, const Shape& dilation, Size groups) {
@@ -76,158 +66,33 @@ Value conv1d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
     if (padding != "same") {
       rt::refuse(rt::joined({"the padding `", padding, "` is neither `same` nor `valid`"}));
     }
-    List<bool> items = {};
+    List<bool> per_s = {};
     for (const Int s : rt::clong_list(rt::as<List<Scalar>>(stride))) {
-      items.push_back(s == 1);
+      per_s.push_back(s == 1);
     }
-    if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    Shape items_4 = {};
-    List<std::tuple<Int, Size>> items_2 = {};
+    if (!rt::all(per_s)) rt::refuse("the padding `same` needs a stride of 1");
+    Shape reach = {};
     const List<Int> column = along_space(ir, dilation, weight);
-    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    const Shape column_list = rt::sliced(weight.shape(), 2, std::nullopt, 1);
+    static_cast<void>(rt::of_length(column_list, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Int at1 = rt::at(column, index);
-      items_2.push_back({at1, rt::at(column_2, index)});
+      const Int d = rt::at(column, index);
+      const Size k = rt::at(column_list, index);
+      reach.push_back(d * (k - 1));
     }
-    for (const std::tuple<Int, Size>& item : items_2) {
-      const std::tuple<Int, Size> items_3 = item;
-      const Int d = std::get<0>(items_3);
-      const Size k = std::get<1>(items_3);
-      items_4.push_back(d * (k - 1));
-    }
-    const Shape reach = items_4;
-    Shape items_5 = {};
+    Shape before = {};
     for (const Size n : reach) {
-      items_5.push_back(sizes::floordiv(n, 2));
+      before.push_back(sizes::floordiv(n, 2));
     }
-    const Shape item_2 = items_5;
-    Shape items_6 = {};
-    for (const Size n_2 : reach) {
-      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
-    }
-    const Shape item_3 = items_6;
-    const Shape before = item_2;
-    const Shape after = item_3;
-    List<bool> items_7 = {};
-    for (const Size n_3 : reach) {
-      items_7.push_back(rt::is_constant(n_3));
-    }
-    if (rt::all(items_7)) {
-      pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
-    } else {
-      const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
-      x = op::pad(ir, x, rt::concatenated(rt::concatenated(rt::concatenated(rt::as<Shape>(lead), before),
-          rt::as<Shape>(lead)), after), std::nullopt, "constant");
-    }
-  }
-  return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
-}
-
-// aten::conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], str padding="valid", SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
-// spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
-Value conv2d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const std::string& padding, const Shape& dilation, Size groups) {
-  List<Int> pads = rt::repeated(List<Int>{0, 0}, weight.rank() - 2);
-  if (padding != "valid") {
-    if (padding != "same") {
-      rt::refuse(rt::joined({"the padding `", padding, "` is neither `same` nor `valid`"}));
-    }
-    List<bool> items = {};
-    for (const Int s : rt::clong_list(rt::as<List<Scalar>>(stride))) {
-      items.push_back(s == 1);
-    }
-    if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    Shape items_4 = {};
-    List<std::tuple<Int, Size>> items_2 = {};
-    const List<Int> column = along_space(ir, dilation, weight);
-    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
-    for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Int at1 = rt::at(column, index);
-      items_2.push_back({at1, rt::at(column_2, index)});
-    }
-    for (const std::tuple<Int, Size>& item : items_2) {
-      const std::tuple<Int, Size> items_3 = item;
-      const Int d = std::get<0>(items_3);
-      const Size k = std::get<1>(items_3);
-      items_4.push_back(d * (k - 1));
-    }
-    const Shape reach = items_4;
-    Shape items_5 = {};
+    Shape after = {};
     for (const Size n : reach) {
-      items_5.push_back(sizes::floordiv(n, 2));
+      after.push_back(n - sizes::floordiv(n, 2));
     }
-    const Shape item_2 = items_5;
-    Shape items_6 = {};
-    for (const Size n_2 : reach) {
-      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
-    }
-    const Shape item_3 = items_6;
-    const Shape before = item_2;
-    const Shape after = item_3;
-    List<bool> items_7 = {};
-    for (const Size n_3 : reach) {
-      items_7.push_back(rt::is_constant(n_3));
-    }
-    if (rt::all(items_7)) {
-      pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
-    } else {
-      const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
-      x = op::pad(ir, x, rt::concatenated(rt::concatenated(rt::concatenated(rt::as<Shape>(lead), before),
-          rt::as<Shape>(lead)), after), std::nullopt, "constant");
-    }
-  }
-  return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
-}
-
-// aten::conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], str padding="valid", SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
-// spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
-Value conv3d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const std::string& padding, const Shape& dilation, Size groups) {
-  List<Int> pads = rt::repeated(List<Int>{0, 0}, weight.rank() - 2);
-  if (padding != "valid") {
-    if (padding != "same") {
-      rt::refuse(rt::joined({"the padding `", padding, "` is neither `same` nor `valid`"}));
-    }
-    List<bool> items = {};
-    for (const Int s : rt::clong_list(rt::as<List<Scalar>>(stride))) {
-      items.push_back(s == 1);
-    }
-    if (!rt::all(items)) rt::refuse("the padding `same` needs a stride of 1");
-    Shape items_4 = {};
-    List<std::tuple<Int, Size>> items_2 = {};
-    const List<Int> column = along_space(ir, dilation, weight);
-    const Shape column_2 = rt::sliced(weight.shape(), 2, std::nullopt, 1);
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
-    for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Int at1 = rt::at(column, index);
-      items_2.push_back({at1, rt::at(column_2, index)});
-    }
-    for (const std::tuple<Int, Size>& item : items_2) {
-      const std::tuple<Int, Size> items_3 = item;
-      const Int d = std::get<0>(items_3);
-      const Size k = std::get<1>(items_3);
-      items_4.push_back(d * (k - 1));
-    }
-    const Shape reach = items_4;
-    Shape items_5 = {};
+    List<bool> per_n = {};
     for (const Size n : reach) {
-      items_5.push_back(sizes::floordiv(n, 2));
+      per_n.push_back(rt::is_constant(n));
     }
-    const Shape item_2 = items_5;
-    Shape items_6 = {};
-    for (const Size n_2 : reach) {
-      items_6.push_back(n_2 - sizes::floordiv(n_2, 2));
-    }
-    const Shape item_3 = items_6;
-    const Shape before = item_2;
-    const Shape after = item_3;
-    List<bool> items_7 = {};
-    for (const Size n_3 : reach) {
-      items_7.push_back(rt::is_constant(n_3));
-    }
-    if (rt::all(items_7)) {
+    if (rt::all(per_n)) {
       pads = rt::clong_list(rt::as<List<Scalar>>(rt::concatenated(before, after)));
     } else {
       const List<Int> lead = rt::repeated(List<Int>{0}, x.rank() - rt::len(reach));
@@ -240,61 +105,38 @@ Value conv3d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
 
 Value transposed(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
-  const List<Int> item = along_space(ir, stride, weight);
-  const List<Int> item_2 = along_space(ir, dilation, weight);
-  const List<Int> strides = item;
-  const List<Int> dilations = item_2;
+  const List<Int> strides = along_space(ir, stride, weight);
+  const List<Int> dilations = along_space(ir, dilation, weight);
   const List<Int> along_space1 = along_space(ir, padding, weight);
-  const List<Int> item_3 = rt::repeated(along_space1, 2);
-  const List<Int> item_4 = along_space(ir, output_padding, weight);
-  const List<Int> pads = item_3;
-  const List<Int> overhang = item_4;
-  List<bool> items_3 = {};
-  List<std::tuple<Size, Int, Int>> items = {};
+  const List<Int> pads = rt::repeated(along_space1, 2);
+  const List<Int> overhang = along_space(ir, output_padding, weight);
+  List<bool> per_k_s_d = {};
   const Shape column = rt::sliced(weight.shape(), 2, std::nullopt, 1);
-  const List<Int> column_2 = strides;
-  const List<Int> column_3 = dilations;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
+  static_cast<void>(rt::of_length(strides, rt::len(column)));
+  static_cast<void>(rt::of_length(dilations, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at2 = rt::at(column, index);
-    const Int at3 = rt::at(column_2, index);
-    items.push_back({at2, at3, rt::at(column_3, index)});
+    const Size k = rt::at(column, index);
+    const Int s = rt::at(strides, index);
+    const Int d = rt::at(dilations, index);
+    per_k_s_d.push_back(sizes::less(d * (k - 1), s) == 1);
   }
-  for (const std::tuple<Size, Int, Int>& item_5 : items) {
-    const std::tuple<Size, Int, Int> items_2 = item_5;
-    const Size k = std::get<0>(items_2);
-    const Int s = std::get<1>(items_2);
-    const Int d = std::get<2>(items_2);
-    items_3.push_back(sizes::less(d * (k - 1), s) == 1);
-  }
-  const bool apart = rt::all(items_3);
+  const bool apart = rt::all(per_k_s_d);
   if (!(apart || rt::wide_type(x.dtype()) == x.dtype())) {
     rt::refuse("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32");
   }
-  const Value batched4 = aten::patches::batched(ir, x, weight.rank() - 2);
-  const Value y = op::conv_transpose(ir, batched4, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
+  const Value batched2 = aten::patches::batched(ir, x, weight.rank() - 2);
+  const Value y = op::conv_transpose(ir, batched2, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
       dilations, rt::clong(groups), overhang);
   return aten::patches::batched_like(ir, y, x);
 }
 
 // aten::conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] output_padding=[0], SymInt groups=1, SymInt[1] dilation=[1]) -> Tensor
 // spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-Value conv_transpose1d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
-  return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
-}
-
 // aten::conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt groups=1, SymInt[2] dilation=[1, 1]) -> Tensor
 // spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-Value conv_transpose2d_input(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
-  return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
-}
-
 // aten::conv_transpose3d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] output_padding=[0, 0, 0], SymInt groups=1, SymInt[3] dilation=[1, 1, 1]) -> Tensor
 // spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-Value conv_transpose3d_input(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
+Value conv_transpose1d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
   return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
 }
@@ -329,16 +171,16 @@ Lowerings lowerings_() {
           popgen::handler<conv1d_padding>},
       {"aten::conv2d.default",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: size[], dilation: size[], groups: size",
-          popgen::handler<conv2d_default>},
+          popgen::handler<conv1d_default>},
       {"aten::conv2d.padding",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: string, dilation: size[], groups: size",
-          popgen::handler<conv2d_padding>},
+          popgen::handler<conv1d_padding>},
       {"aten::conv3d.default",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: size[], dilation: size[], groups: size",
-          popgen::handler<conv3d_default>},
+          popgen::handler<conv1d_default>},
       {"aten::conv3d.padding",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: string, dilation: size[], groups: size",
-          popgen::handler<conv3d_padding>},
+          popgen::handler<conv1d_padding>},
       {"aten::conv_tbc.default", "self: tensor, weight: tensor, bias: tensor, pad: int",
           popgen::handler<conv_tbc_default>},
       {"aten::conv_transpose1d.default",
@@ -346,10 +188,10 @@ Lowerings lowerings_() {
           popgen::handler<conv_transpose1d_default>},
       {"aten::conv_transpose2d.input",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: size[], output_padding: size[], groups: size, dilation: size[]",
-          popgen::handler<conv_transpose2d_input>},
+          popgen::handler<conv_transpose1d_default>},
       {"aten::conv_transpose3d.input",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: size[], output_padding: size[], groups: size, dilation: size[]",
-          popgen::handler<conv_transpose3d_input>},
+          popgen::handler<conv_transpose1d_default>},
       {"aten::convolution.default",
           "input: tensor, weight: tensor, bias: tensor?, stride: size[], padding: size[], dilation: size[], transposed: bool, output_padding: size[], groups: size",
           popgen::handler<convolution_default>},

@@ -46,24 +46,6 @@ std::tuple<Value, Value, None> ctc_gradient(Builder&, Value, Value, Value, Value
 
 namespace popgen::builtin::aten::ctc {
 
-// Only the gradient changes.
-Value of_normalised(Builder&, Value loss, Value /*logs*/, Value /*steps*/) {
-  return loss;
-}
-
-Value of_normalised_with_gradient(Builder& ir, Value loss, Value logs, Value steps) {
-  Value result = of_normalised(ir, loss, logs, steps);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value, None> gradients = gradients::logarithms::ctc_gradient(ir, rt::at(seeds, 0), result,
-        loss, logs, steps);
-    const List<Value> marked = ir.end_gradient({result}, {loss, logs, steps},
-        {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
 // Each target with a blank before, between and after its labels. The targets are padded rows, or concatenated.
 Value state_labels(Builder& ir, Value targets, Value lengths, Int blank) {
   const Value reduce_max1 = op::reduce_max(ir, lengths, {0}, false);
@@ -100,11 +82,11 @@ Value shifted(Builder& ir, Value rows, Int by, Value fill) {
 }
 
 Value log_sum(Builder& ir, const List<Value>& terms) {
-  List<Value> items = {};
+  List<Value> xs = {};
   for (const Value term : terms) {
-    items.push_back(op::unsqueeze(ir, term, {0}));
+    xs.push_back(op::unsqueeze(ir, term, {0}));
   }
-  const Value concat1 = op::concat(ir, rt::as<List<Scalar>>(items), 0);
+  const Value concat1 = op::concat(ir, rt::as<List<Scalar>>(xs), 0);
   return op::reduce_log_sum_exp(ir, concat1, {0}, false);
 }
 
@@ -136,21 +118,38 @@ Value negative_likelihood(Builder& ir, Value logs, Value targets, Value steps, V
   const Value add12 = op::add(ir, arriving, emitted);
   const Value max13 = op::max(ir, add12, impossible);
   paths = op::where(ir, greater11, max13, paths);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {paths}, {});
-  paths = rt::at(last, 0);
+  const List<Value> last_list = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {paths}, {});
+  paths = rt::at(last_list, 0);
   const Value mul14 = op::mul(ir, lengths, 2);
-  const Value last_2 = op::unsqueeze(ir, mul14, {1});
-  List<Value> items = {};
+  const Value last = op::unsqueeze(ir, mul14, {1});
+  List<Value> ends = {};
   const Value shifted15 = shifted(ir, paths, 1, impossible);
   for (const Value rows : List<Value>{paths, shifted15}) {
-    items.push_back(op::gather_elements(ir, rows, last_2, 1));
+    ends.push_back(op::gather_elements(ir, rows, last, 1));
   }
-  const List<Value> ends = items;
   const Value log_sum16 = log_sum(ir, ends);
   const Value total = op::squeeze(ir, log_sum16, {1});
   const Value less17 = op::less(ir, total, -5e+29);
   const Value neg18 = op::neg(ir, total);
   return op::where(ir, less17, rt::inf, neg18);
+}
+
+// Only the gradient changes.
+Value of_normalised(Builder&, Value loss, Value /*logs*/, Value /*steps*/) {
+  return loss;
+}
+
+Value of_normalised_with_gradient(Builder& ir, Value loss, Value logs, Value steps) {
+  Value result = of_normalised(ir, loss, logs, steps);
+  if (ir.differentiates({result})) {
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, Value, None> gradients = gradients::logarithms::ctc_gradient(ir, rt::at(seeds, 0), result,
+        loss, logs, steps);
+    const List<Value> marked = ir.end_gradient({result}, {loss, logs, steps},
+        {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
+    result = rt::at(marked, 0);
+  }
+  return result;
 }
 
 Value ctc_loss(Builder& ir, Value logs, Value targets, Value steps, Value lengths, Int blank, Int mode,
@@ -161,14 +160,14 @@ Value ctc_loss(Builder& ir, Value logs, Value targets, Value steps, Value length
   } else {
     batch = op::unsqueeze(ir, logs, {1});
   }
-  List<Value> items = {};
+  List<Value> per_counts = {};
   for (const Value counts : List<Value>{steps, lengths}) {
     const Value cast1 = op::cast(ir, counts, DType::int64);
-    items.push_back(op::reshape(ir, cast1, {rt::at(batch.shape(), 1)}, true));
+    per_counts.push_back(op::reshape(ir, cast1, {rt::at(batch.shape(), 1)}, true));
   }
-  const List<Value> items_2 = rt::of_length(items, 2);
-  steps = rt::at(items_2, 0);
-  lengths = rt::at(items_2, 1);
+  const List<Value> steps_lengths = rt::of_length(per_counts, 2);
+  steps = rt::at(steps_lengths, 0);
+  lengths = rt::at(steps_lengths, 1);
   const Value negative_likelihood2 = negative_likelihood(ir, batch, targets, steps, lengths, blank);
   Value loss = of_normalised_with_gradient(ir, negative_likelihood2, batch, steps);
   if (zero_infinity) {
@@ -180,13 +179,13 @@ Value ctc_loss(Builder& ir, Value logs, Value targets, Value steps, Value length
     const Value cast5 = op::cast(ir, max4, loss.dtype());
     loss = op::div(ir, loss, cast5);
   }
-  Value value6{};
+  Value x{};
   if (logs.rank() == 3) {
-    value6 = loss;
+    x = loss;
   } else {
-    value6 = op::squeeze(ir, loss, {0});
+    x = op::squeeze(ir, loss, {0});
   }
-  return op::identity_loss(ir, value6, rt::reduction(mode));
+  return op::identity_loss(ir, x, rt::reduction(mode));
 }
 
 // aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor

@@ -24,18 +24,18 @@ Value full(Builder&, const Shape&, Scalar, DType);
 
 namespace popgen::builtin::aten::dropout {
 
-Value rescaled(Builder& ir, Value x, Value mask, double p) {
-  const Value tensor1 = ir.tensor(p < 1.0 ? rt::float_div(1.0, 1.0 - p) : 0.0, x.dtype());
-  const Value where2 = op::where(ir, mask, tensor1, 0);
-  return op::mul(ir, x, where2);
-}
-
 Value kept(Builder& ir, const Shape& shape, double p) {
   if (!(0.0 <= p && p <= 1.0)) {
     rt::refuse(rt::joined({"the probability of dropout must be between 0 and 1, not ", rt::text(p)}));
   }
   const Value random_uniform1 = op::random_uniform(ir, shape, DType::float32);
   return op::greater_or_equal(ir, random_uniform1, p);
+}
+
+Value rescaled(Builder& ir, Value x, Value mask, double p) {
+  const Value tensor1 = ir.tensor(p < 1.0 ? rt::float_div(1.0, 1.0 - p) : 0.0, x.dtype());
+  const Value where2 = op::where(ir, mask, tensor1, 0);
+  return op::mul(ir, x, where2);
 }
 
 // `shape` is that of the mask.

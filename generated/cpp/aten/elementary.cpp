@@ -82,13 +82,13 @@ Value sine_ratio(Builder& ir, Value x) {
   const Value equal1 = op::equal(ir, x, 0);
   const Value divisor = op::where(ir, equal1, 1, x);
   const Value equal2 = op::equal(ir, x, 0);
-  Value value3{};
+  Value a{};
   if (rt::is_complex(x.dtype())) {
-    value3 = aten::complex_functions::csin(ir, divisor);
+    a = aten::complex_functions::csin(ir, divisor);
   } else {
-    value3 = op::sin(ir, divisor);
+    a = op::sin(ir, divisor);
   }
-  const Value div4 = op::div(ir, value3, divisor);
+  const Value div4 = op::div(ir, a, divisor);
   return op::where(ir, equal2, 1, div4);
 }
 
@@ -110,6 +110,8 @@ Value log_default(Builder& ir, Value x) {
 
 // aten::expm1(Tensor self) -> Tensor
 // expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
+// aten::special_expm1(Tensor self) -> Tensor
+// expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 Value expm1_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -121,6 +123,8 @@ Value expm1_default(Builder& ir, Value x) {
 }
 
 // aten::log1p(Tensor self) -> Tensor
+// expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
+// aten::special_log1p(Tensor self) -> Tensor
 // expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 Value log1p_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -206,6 +210,8 @@ Value tanh_default(Builder& ir, Value x) {
 
 // aten::asin(Tensor self) -> Tensor
 // expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
+// aten::arcsin(Tensor self) -> Tensor
+// expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 Value asin_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -217,6 +223,8 @@ Value asin_default(Builder& ir, Value x) {
 }
 
 // aten::acos(Tensor self) -> Tensor
+// expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
+// aten::arccos(Tensor self) -> Tensor
 // expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 Value acos_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -230,6 +238,8 @@ Value acos_default(Builder& ir, Value x) {
 
 // aten::atan(Tensor self) -> Tensor
 // expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
+// aten::arctan(Tensor self) -> Tensor
+// expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 Value atan_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -241,6 +251,8 @@ Value atan_default(Builder& ir, Value x) {
 }
 
 // aten::asinh(Tensor self) -> Tensor
+// expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
+// aten::arcsinh(Tensor self) -> Tensor
 // expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 Value asinh_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -254,6 +266,8 @@ Value asinh_default(Builder& ir, Value x) {
 
 // aten::acosh(Tensor self) -> Tensor
 // expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
+// aten::arccosh(Tensor self) -> Tensor
+// expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 Value acosh_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -266,6 +280,8 @@ Value acosh_default(Builder& ir, Value x) {
 
 // aten::atanh(Tensor self) -> Tensor
 // expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
+// aten::arctanh(Tensor self) -> Tensor
+// expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 Value atanh_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -277,6 +293,8 @@ Value atanh_default(Builder& ir, Value x) {
 }
 
 // aten::exp2(Tensor self) -> Tensor
+// expand("exp2", lambda x: 2**x, promote="float")
+// aten::special_exp2(Tensor self) -> Tensor
 // expand("exp2", lambda x: 2**x, promote="float")
 Value exp2_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -343,6 +361,8 @@ Value rad2deg_default(Builder& ir, Value x) {
 
 // aten::sinc(Tensor self) -> Tensor
 // expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
+// aten::special_sinc(Tensor self) -> Tensor
+// expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 Value sinc_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
@@ -355,29 +375,9 @@ Value sinc_default(Builder& ir, Value x) {
 
 // aten::atan2(Tensor self, Tensor other) -> Tensor
 // expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
-Value atan2_default(Builder& ir, Value y, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {y, x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  y = ir.tensor(y, promoted);
-  x = ir.tensor(x, promoted);
-  const Value given_y = y;
-  const Value given_x = x;
-  Value result = aten::complex_functions::angle_of(ir, y, x);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value> gradients = gradients::kinks::atan2_gradient(ir, rt::at(seeds, 0), result, given_y,
-        given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_y, given_x},
-        {std::get<0>(gradients), std::get<1>(gradients)});
-    result = rt::at(marked, 0);
-  }
-  return rt::narrowed(ir, result, narrow);
-}
-
 // aten::arctan2(Tensor self, Tensor other) -> Tensor
 // expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
-Value arctan2_default(Builder& ir, Value y, Value x) {
+Value atan2_default(Builder& ir, Value y, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {y, x}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
@@ -511,32 +511,38 @@ Value times_logarithm(Builder& ir, Value x, Value y, Value logarithm) {
 
 // aten::xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor
 // expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+// aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
+// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 Value xlogy_scalar_other(Builder& ir, Value x, Scalar y) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value log1 = op::log(ir, y_2);
-  const Value times_logarithm2 = times_logarithm(ir, x, y_2, log1);
+  const Value y_tensor = ir.tensor(y, promoted);
+  const Value log1 = op::log(ir, y_tensor);
+  const Value times_logarithm2 = times_logarithm(ir, x, y_tensor, log1);
   return rt::narrowed(ir, times_logarithm2, narrow);
 }
 
 // aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor
 // expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+// aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
+// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 Value xlogy_scalar_self(Builder& ir, Scalar x, Value y) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
   const Value log1 = op::log(ir, y);
-  const Value times_logarithm2 = times_logarithm(ir, x_2, y, log1);
+  const Value times_logarithm2 = times_logarithm(ir, x_tensor, y, log1);
   return rt::narrowed(ir, times_logarithm2, narrow);
 }
 
 // aten::xlogy.Tensor(Tensor self, Tensor other) -> Tensor
 // expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+// aten::special_xlogy(Tensor self, Tensor other) -> Tensor
+// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 Value xlogy_tensor(Builder& ir, Value x, Value y) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
   const DType narrow = promoted;
@@ -545,45 +551,6 @@ Value xlogy_tensor(Builder& ir, Value x, Value y) {
   y = ir.tensor(y, promoted);
   const Value log1 = op::log(ir, y);
   const Value times_logarithm2 = times_logarithm(ir, x, y, log1);
-  return rt::narrowed(ir, times_logarithm2, narrow);
-}
-
-// aten::special_xlogy(Tensor self, Tensor other) -> Tensor
-// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-Value special_xlogy_default(Builder& ir, Value x, Value y) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value log1 = op::log(ir, y);
-  const Value times_logarithm2 = times_logarithm(ir, x, y, log1);
-  return rt::narrowed(ir, times_logarithm2, narrow);
-}
-
-// aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
-// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-Value special_xlogy_other_scalar(Builder& ir, Value x, Scalar y) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value log1 = op::log(ir, y_2);
-  const Value times_logarithm2 = times_logarithm(ir, x, y_2, log1);
-  return rt::narrowed(ir, times_logarithm2, narrow);
-}
-
-// aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
-// expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-Value special_xlogy_self_scalar(Builder& ir, Scalar x, Value y) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  const Value x_2 = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value log1 = op::log(ir, y);
-  const Value times_logarithm2 = times_logarithm(ir, x_2, y, log1);
   return rt::narrowed(ir, times_logarithm2, narrow);
 }
 
@@ -607,9 +574,9 @@ Value special_xlog1py_other_scalar(Builder& ir, Value x, Scalar y) {
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  const Value log1p1 = op::log1p(ir, y_2);
-  const Value times_logarithm2 = times_logarithm(ir, x, y_2, log1p1);
+  const Value y_tensor = ir.tensor(y, promoted);
+  const Value log1p1 = op::log1p(ir, y_tensor);
+  const Value times_logarithm2 = times_logarithm(ir, x, y_tensor, log1p1);
   return rt::narrowed(ir, times_logarithm2, narrow);
 }
 
@@ -619,10 +586,10 @@ Value special_xlog1py_self_scalar(Builder& ir, Scalar x, Value y) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
   const Value log1p1 = op::log1p(ir, y);
-  const Value times_logarithm2 = times_logarithm(ir, x_2, y, log1p1);
+  const Value times_logarithm2 = times_logarithm(ir, x_tensor, y, log1p1);
   return rt::narrowed(ir, times_logarithm2, narrow);
 }
 
@@ -645,6 +612,8 @@ Value special_entr_default(Builder& ir, Value x) {
 
 // aten::logit(Tensor self, float? eps=None) -> Tensor
 // spec("logit", promote="float", widen=True)
+// aten::special_logit(Tensor self, float? eps=None) -> Tensor
+// spec("logit", promote="float", widen=True)
 Value logit_default(Builder& ir, Value x, std::optional<double> eps) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
@@ -663,153 +632,17 @@ Value logit_default(Builder& ir, Value x, std::optional<double> eps) {
   return rt::narrowed(ir, log6, narrow);
 }
 
-// aten::special_exp2(Tensor self) -> Tensor
-// expand("exp2", lambda x: 2**x, promote="float")
-Value special_exp2_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  return op::pow(ir, 2, x);
-}
-
-// aten::special_expm1(Tensor self) -> Tensor
-// expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
-Value special_expm1_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::cexpm1(ir, x);
-  } else {
-    return op::expm1(ir, x);
-  }
-}
-
-// aten::special_log1p(Tensor self) -> Tensor
-// expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
-Value special_log1p_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::clog1p(ir, x);
-  } else {
-    return op::log1p(ir, x);
-  }
-}
-
-// aten::special_logit(Tensor self, float? eps=None) -> Tensor
-// spec("logit", promote="float", widen=True)
-Value special_logit_default(Builder& ir, Value x, std::optional<double> eps) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (eps.has_value() && *eps >= 0.0) {
-    const Value low = ir.tensor(*eps, x.dtype());
-    const Value less1 = op::less(ir, x, low);
-    const Value sub2 = op::sub(ir, 1, low);
-    const Value min3 = op::min(ir, x, sub2);
-    x = op::where(ir, less1, low, min3);
-  }
-  const Value sub4 = op::sub(ir, 1, x);
-  const Value div5 = op::div(ir, x, sub4);
-  const Value log6 = op::log(ir, div5);
-  return rt::narrowed(ir, log6, narrow);
-}
-
-// aten::special_sinc(Tensor self) -> Tensor
-// expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
-Value special_sinc_default(Builder& ir, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value mul1 = op::mul(ir, x, 3.141592653589793);
-  const Value sine_ratio2 = sine_ratio(ir, mul1);
-  return rt::narrowed(ir, sine_ratio2, narrow);
-}
-
-// aten::arcsin(Tensor self) -> Tensor
-// expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
-Value arcsin_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::casin(ir, x);
-  } else {
-    return op::asin(ir, x);
-  }
-}
-
-// aten::arccos(Tensor self) -> Tensor
-// expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
-Value arccos_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::cacos(ir, x);
-  } else {
-    return op::acos(ir, x);
-  }
-}
-
-// aten::arctan(Tensor self) -> Tensor
-// expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
-Value arctan_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::catan(ir, x);
-  } else {
-    return op::atan(ir, x);
-  }
-}
-
-// aten::arcsinh(Tensor self) -> Tensor
-// expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
-Value arcsinh_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::casinh(ir, x);
-  } else {
-    return op::asinh(ir, x);
-  }
-}
-
-// aten::arccosh(Tensor self) -> Tensor
-// expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
-Value arccosh_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::cacosh(ir, x);
-  } else {
-    return op::acosh(ir, x);
-  }
-}
-
-// aten::arctanh(Tensor self) -> Tensor
-// expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
-Value arctanh_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    return aten::complex_functions::catanh(ir, x);
-  } else {
-    return op::atanh(ir, x);
-  }
-}
-
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::acos.default", "self: tensor", popgen::handler<acos_default>},
       {"aten::acosh.default", "self: tensor", popgen::handler<acosh_default>},
-      {"aten::arccos.default", "self: tensor", popgen::handler<arccos_default>},
-      {"aten::arccosh.default", "self: tensor", popgen::handler<arccosh_default>},
-      {"aten::arcsin.default", "self: tensor", popgen::handler<arcsin_default>},
-      {"aten::arcsinh.default", "self: tensor", popgen::handler<arcsinh_default>},
-      {"aten::arctan.default", "self: tensor", popgen::handler<arctan_default>},
-      {"aten::arctan2.default", "self: tensor, other: tensor", popgen::handler<arctan2_default>},
-      {"aten::arctanh.default", "self: tensor", popgen::handler<arctanh_default>},
+      {"aten::arccos.default", "self: tensor", popgen::handler<acos_default>},
+      {"aten::arccosh.default", "self: tensor", popgen::handler<acosh_default>},
+      {"aten::arcsin.default", "self: tensor", popgen::handler<asin_default>},
+      {"aten::arcsinh.default", "self: tensor", popgen::handler<asinh_default>},
+      {"aten::arctan.default", "self: tensor", popgen::handler<atan_default>},
+      {"aten::arctan2.default", "self: tensor, other: tensor", popgen::handler<atan2_default>},
+      {"aten::arctanh.default", "self: tensor", popgen::handler<atanh_default>},
       {"aten::asin.default", "self: tensor", popgen::handler<asin_default>},
       {"aten::asinh.default", "self: tensor", popgen::handler<asinh_default>},
       {"aten::atan.default", "self: tensor", popgen::handler<atan_default>},
@@ -834,19 +667,19 @@ Lowerings lowerings_() {
       {"aten::sinc.default", "self: tensor", popgen::handler<sinc_default>},
       {"aten::sinh.default", "self: tensor", popgen::handler<sinh_default>},
       {"aten::special_entr.default", "self: tensor", popgen::handler<special_entr_default>},
-      {"aten::special_exp2.default", "self: tensor", popgen::handler<special_exp2_default>},
-      {"aten::special_expm1.default", "self: tensor", popgen::handler<special_expm1_default>},
-      {"aten::special_log1p.default", "self: tensor", popgen::handler<special_log1p_default>},
-      {"aten::special_logit.default", "self: tensor, eps: float?", popgen::handler<special_logit_default>},
-      {"aten::special_sinc.default", "self: tensor", popgen::handler<special_sinc_default>},
+      {"aten::special_exp2.default", "self: tensor", popgen::handler<exp2_default>},
+      {"aten::special_expm1.default", "self: tensor", popgen::handler<expm1_default>},
+      {"aten::special_log1p.default", "self: tensor", popgen::handler<log1p_default>},
+      {"aten::special_logit.default", "self: tensor, eps: float?", popgen::handler<logit_default>},
+      {"aten::special_sinc.default", "self: tensor", popgen::handler<sinc_default>},
       {"aten::special_xlog1py.default", "self: tensor, other: tensor", popgen::handler<special_xlog1py_default>},
       {"aten::special_xlog1py.other_scalar", "self: tensor, other: scalar",
           popgen::handler<special_xlog1py_other_scalar>},
       {"aten::special_xlog1py.self_scalar", "self: scalar, other: tensor",
           popgen::handler<special_xlog1py_self_scalar>},
-      {"aten::special_xlogy.default", "self: tensor, other: tensor", popgen::handler<special_xlogy_default>},
-      {"aten::special_xlogy.other_scalar", "self: tensor, other: scalar", popgen::handler<special_xlogy_other_scalar>},
-      {"aten::special_xlogy.self_scalar", "self: scalar, other: tensor", popgen::handler<special_xlogy_self_scalar>},
+      {"aten::special_xlogy.default", "self: tensor, other: tensor", popgen::handler<xlogy_tensor>},
+      {"aten::special_xlogy.other_scalar", "self: tensor, other: scalar", popgen::handler<xlogy_scalar_other>},
+      {"aten::special_xlogy.self_scalar", "self: scalar, other: tensor", popgen::handler<xlogy_scalar_self>},
       {"aten::tan.default", "self: tensor", popgen::handler<tan_default>},
       {"aten::tanh.default", "self: tensor", popgen::handler<tanh_default>},
       {"aten::xlogy.Scalar_Other", "self: tensor, other: scalar", popgen::handler<xlogy_scalar_other>},

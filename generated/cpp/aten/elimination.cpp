@@ -148,26 +148,10 @@ Value singularity(Builder& ir, Value lu) {
 // spec("linalg_lu_factor_ex")
 std::tuple<Value, Value, Value> linalg_lu_factor_ex_default(Builder& ir, Value a, bool pivot, bool check) {
   if (!pivot) rt::refuse("PyTorch factors without pivoting on CUDA only");
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
-  const Value lu = std::get<0>(items);
-  const Value swaps = std::get<1>(items);
-  [[maybe_unused]] const Value unused = std::get<2>(items);
-  if (check) {
-    const Value singularity1 = singularity(ir, lu);
-    aten::matrices::check_info(ir, singularity1, "the matrix is not singular");
-  }
-  const Value add2 = op::add(ir, swaps, 1);
-  const Value cast3 = op::cast(ir, add2, DType::int32);
-  const Value singularity4 = singularity(ir, lu);
-  return {lu, cast3, singularity4};
-}
-
-std::tuple<Value, Value, Value> lu_factor(Builder& ir, Value a, bool pivot, bool check) {
-  if (!pivot) rt::refuse("PyTorch factors without pivoting on CUDA only");
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
-  const Value lu = std::get<0>(items);
-  const Value swaps = std::get<1>(items);
-  [[maybe_unused]] const Value unused = std::get<2>(items);
+  const std::tuple<Value, Value, Value> lu_swaps = lu_factors(ir, a);
+  const Value lu = std::get<0>(lu_swaps);
+  const Value swaps = std::get<1>(lu_swaps);
+  [[maybe_unused]] const Value unused = std::get<2>(lu_swaps);
   if (check) {
     const Value singularity1 = singularity(ir, lu);
     aten::matrices::check_info(ir, singularity1, "the matrix is not singular");
@@ -181,10 +165,10 @@ std::tuple<Value, Value, Value> lu_factor(Builder& ir, Value a, bool pivot, bool
 // aten::linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)
 // spec("linalg_lu_factor")
 std::tuple<Value, Value> linalg_lu_factor_default(Builder& ir, Value a, bool pivot) {
-  const std::tuple<Value, Value, Value> items = lu_factor(ir, a, pivot, true);
-  const Value lu = std::get<0>(items);
-  const Value pivots = std::get<1>(items);
-  [[maybe_unused]] const Value unused = std::get<2>(items);
+  const std::tuple<Value, Value, Value> lu_pivots = linalg_lu_factor_ex_default(ir, a, pivot, true);
+  const Value lu = std::get<0>(lu_pivots);
+  const Value pivots = std::get<1>(lu_pivots);
+  [[maybe_unused]] const Value unused = std::get<2>(lu_pivots);
   return {lu, pivots};
 }
 
@@ -212,13 +196,13 @@ Value permutation(Builder& ir, Value order, DType dtype) {
 // spec("linalg_lu")
 std::tuple<Value, Value, Value> linalg_lu_default(Builder& ir, Value a, bool pivot) {
   if (!pivot) rt::refuse("PyTorch factors without pivoting on CUDA only");
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
-  const Value lu = std::get<0>(items);
-  [[maybe_unused]] const Value unused = std::get<1>(items);
-  const Value order = std::get<2>(items);
-  const std::tuple<Value, Value> items_2 = triangles(ir, lu);
-  const Value lower = std::get<0>(items_2);
-  const Value upper = std::get<1>(items_2);
+  const std::tuple<Value, Value, Value> lu_order = lu_factors(ir, a);
+  const Value lu = std::get<0>(lu_order);
+  [[maybe_unused]] const Value unused = std::get<1>(lu_order);
+  const Value order = std::get<2>(lu_order);
+  const std::tuple<Value, Value> lower_upper = triangles(ir, lu);
+  const Value lower = std::get<0>(lower_upper);
+  const Value upper = std::get<1>(lower_upper);
   const Value permutation1 = permutation(ir, order, a.dtype());
   return {permutation1, lower, upper};
 }
@@ -250,22 +234,22 @@ Value row_order(Builder& ir, Value lu, Value pivots) {
 std::tuple<Value, Value, Value> lu_unpack_default(Builder& ir, Value lu, Value pivots, bool with_data,
     bool with_pivots) {
   const Value nothing = aten::tensors::full(ir, {0}, 0, lu.dtype());
-  std::tuple<Value, Value> items{};
+  std::tuple<Value, Value> lower_upper{};
   if (with_data) {
-    items = triangles(ir, lu);
+    lower_upper = triangles(ir, lu);
   } else {
-    items = std::tuple<Value, Value>{nothing, nothing};
+    lower_upper = std::tuple<Value, Value>{nothing, nothing};
   }
-  const Value lower = std::get<0>(items);
-  const Value upper = std::get<1>(items);
-  Value value2{};
+  const Value lower = std::get<0>(lower_upper);
+  const Value upper = std::get<1>(lower_upper);
+  Value chosen{};
   if (with_pivots) {
     const Value row_order1 = row_order(ir, lu, pivots);
-    value2 = permutation(ir, row_order1, lu.dtype());
+    chosen = permutation(ir, row_order1, lu.dtype());
   } else {
-    value2 = nothing;
+    chosen = nothing;
   }
-  return {value2, lower, upper};
+  return {chosen, lower, upper};
 }
 
 // Of `A x = b`, or with `adjoined` of `Aᴴ x = b`.
@@ -312,63 +296,32 @@ bool holds_vectors(Builder& ir, Value b, Value a) {
 
 // aten::linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)
 // spec("linalg_solve_ex")
+// In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
 std::tuple<Value, Value> linalg_solve_ex_default(Builder& ir, Value a, Value b, bool left, bool check) {
   const Value in_double1 = aten::matrices::in_double(ir, a);
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, in_double1);
-  const Value lu = std::get<0>(items);
-  [[maybe_unused]] const Value unused = std::get<1>(items);
-  const Value order = std::get<2>(items);
+  const std::tuple<Value, Value, Value> lu_order = lu_factors(ir, in_double1);
+  const Value lu = std::get<0>(lu_order);
+  [[maybe_unused]] const Value unused = std::get<1>(lu_order);
+  const Value order = std::get<2>(lu_order);
   if (check) {
     const Value singularity2 = singularity(ir, lu);
     aten::matrices::check_info(ir, singularity2, "the matrix is not singular");
   }
   const bool vectors = holds_vectors(ir, b, a);
-  Value value3{};
+  Value chosen{};
   if (vectors) {
-    value3 = op::unsqueeze(ir, b, {b.rank()});
+    chosen = op::unsqueeze(ir, b, {b.rank()});
   } else {
-    value3 = b;
+    chosen = b;
   }
-  const Value in_double4 = aten::matrices::in_double(ir, value3);
+  const Value in_double4 = aten::matrices::in_double(ir, chosen);
   const Value x = sided_solution(ir, lu, order, in_double4, left, false);
-  Value value5{};
   if (vectors) {
-    value5 = op::squeeze(ir, x, {x.rank() - 1});
+    chosen = op::squeeze(ir, x, {x.rank() - 1});
   } else {
-    value5 = x;
+    chosen = x;
   }
-  const Value cast6 = op::cast(ir, value5, a.dtype());
-  const Value singularity7 = singularity(ir, lu);
-  return {cast6, singularity7};
-}
-
-// In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
-std::tuple<Value, Value> solve(Builder& ir, Value a, Value b, bool left, bool check) {
-  const Value in_double1 = aten::matrices::in_double(ir, a);
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, in_double1);
-  const Value lu = std::get<0>(items);
-  [[maybe_unused]] const Value unused = std::get<1>(items);
-  const Value order = std::get<2>(items);
-  if (check) {
-    const Value singularity2 = singularity(ir, lu);
-    aten::matrices::check_info(ir, singularity2, "the matrix is not singular");
-  }
-  const bool vectors = holds_vectors(ir, b, a);
-  Value value3{};
-  if (vectors) {
-    value3 = op::unsqueeze(ir, b, {b.rank()});
-  } else {
-    value3 = b;
-  }
-  const Value in_double4 = aten::matrices::in_double(ir, value3);
-  const Value x = sided_solution(ir, lu, order, in_double4, left, false);
-  Value value5{};
-  if (vectors) {
-    value5 = op::squeeze(ir, x, {x.rank() - 1});
-  } else {
-    value5 = x;
-  }
-  const Value cast6 = op::cast(ir, value5, a.dtype());
+  const Value cast6 = op::cast(ir, chosen, a.dtype());
   const Value singularity7 = singularity(ir, lu);
   return {cast6, singularity7};
 }
@@ -377,25 +330,20 @@ std::tuple<Value, Value> solve(Builder& ir, Value a, Value b, bool left, bool ch
 // spec("linalg_inv_ex")
 std::tuple<Value, Value> linalg_inv_ex_default(Builder& ir, Value a, bool check) {
   const Value identity_like1 = aten::matrices::identity_like(ir, a);
-  return solve(ir, a, identity_like1, true, check);
+  return linalg_solve_ex_default(ir, a, identity_like1, true, check);
 }
 
 // aten::linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor
 // expand("linalg_solve", lambda a, b, left: solve(a, b, left, True)[0])
 Value linalg_solve_default(Builder& ir, Value a, Value b, bool left) {
-  const std::tuple<Value, Value> solve1 = solve(ir, a, b, left, true);
+  const std::tuple<Value, Value> solve1 = linalg_solve_ex_default(ir, a, b, left, true);
   return std::get<0>(solve1);
-}
-
-std::tuple<Value, Value> invert(Builder& ir, Value a, bool check) {
-  const Value identity_like1 = aten::matrices::identity_like(ir, a);
-  return solve(ir, a, identity_like1, true, check);
 }
 
 // aten::linalg_inv(Tensor A) -> Tensor
 // expand("linalg_inv", lambda a: invert(a, True)[0])
 Value linalg_inv_default(Builder& ir, Value a) {
-  const std::tuple<Value, Value> invert1 = invert(ir, a, true);
+  const std::tuple<Value, Value> invert1 = linalg_inv_ex_default(ir, a, true);
   return std::get<0>(invert1);
 }
 
@@ -404,7 +352,7 @@ Value linalg_inv_default(Builder& ir, Value a) {
 Value linalg_tensorinv_default(Builder& ir, Value a, Int split) {
   const Size n = rt::size_product(rt::sliced(a.shape(), std::nullopt, split, 1));
   const Value reshape1 = op::reshape(ir, a, {n, n}, true);
-  const std::tuple<Value, Value> invert2 = invert(ir, reshape1, true);
+  const std::tuple<Value, Value> invert2 = linalg_inv_ex_default(ir, reshape1, true);
   const Shape sliced3 = rt::sliced(a.shape(), split, std::nullopt, 1);
   return op::reshape(ir, std::get<0>(invert2), rt::concatenated(sliced3, rt::sliced(a.shape(), std::nullopt, split, 1)),
       true);
@@ -414,33 +362,32 @@ Value linalg_tensorinv_default(Builder& ir, Value a, Int split) {
 // spec("linalg_tensorsolve")
 Value linalg_tensorsolve_default(Builder& ir, Value a, Value b, const std::optional<List<Int>>& dims) {
   if (dims.has_value()) {
-    List<Int> items = {};
+    List<Int> moved = {};
     for (const Int dim : List<Int>(*dims)) {
-      items.push_back(rt::dimension(dim, a.rank()));
+      moved.push_back(rt::dimension(dim, a.rank()));
     }
-    const List<Int> moved = items;
-    List<Int> items_2 = {};
+    List<Int> per_axis = {};
     for (const Int axis : rt::int_range(0, a.rank(), 1)) {
       if (!rt::contains(moved, axis)) {
-        items_2.push_back(axis);
+        per_axis.push_back(axis);
       }
     }
-    a = aten::tensors::permuted(ir, a, rt::concatenated(items_2, moved));
+    a = aten::tensors::permuted(ir, a, rt::concatenated(per_axis, moved));
   }
   const Size numel1 = aten::tensors::numel(ir, b);
   const Size numel2 = aten::tensors::numel(ir, b);
   const Value reshape3 = op::reshape(ir, a, {numel1, numel2}, true);
   const Value flat4 = aten::tensors::flat(ir, b);
-  const std::tuple<Value, Value> solve5 = solve(ir, reshape3, flat4, true, true);
+  const std::tuple<Value, Value> solve5 = linalg_solve_ex_default(ir, reshape3, flat4, true, true);
   return op::reshape(ir, std::get<0>(solve5), rt::sliced(a.shape(), b.rank(), std::nullopt, 1), true);
 }
 
 // Numbers along the last axis whose product is the determinant.
 Value determinant_factors(Builder& ir, Value a) {
-  const std::tuple<Value, Value, Value> items = lu_factors(ir, a);
-  const Value lu = std::get<0>(items);
-  const Value swaps = std::get<1>(items);
-  [[maybe_unused]] const Value unused = std::get<2>(items);
+  const std::tuple<Value, Value, Value> lu_swaps = lu_factors(ir, a);
+  const Value lu = std::get<0>(lu_swaps);
+  const Value swaps = std::get<1>(lu_swaps);
+  [[maybe_unused]] const Value unused = std::get<2>(lu_swaps);
   const Size short_side1 = aten::matrices::short_side(ir, a);
   const Value arange2 = aten::tensors::arange(ir, short_side1);
   const Value equal3 = op::equal(ir, swaps, arange2);
@@ -477,30 +424,12 @@ std::tuple<Value, Value> linalg_slogdet_default(Builder& ir, Value a) {
   return {reduce_prod4, reduce_sum6};
 }
 
-std::tuple<Value, Value> slogdet(Builder& ir, Value a) {
-  const Value factors = determinant_factors(ir, a);
-  const Value sizes = op::abs(ir, factors);
-  Value signs{};
-  if (rt::is_complex(a.dtype())) {
-    const Value equal1 = op::equal(ir, sizes, 0);
-    const Value where2 = op::where(ir, equal1, 1, sizes);
-    const Value cast3 = op::cast(ir, where2, a.dtype());
-    signs = op::div(ir, factors, cast3);
-  } else {
-    signs = op::sign(ir, factors);
-  }
-  const Value reduce_prod4 = op::reduce_prod(ir, signs, {a.rank() - 2}, false);
-  const Value log5 = op::log(ir, sizes);
-  const Value reduce_sum6 = op::reduce_sum(ir, log5, {a.rank() - 2}, false);
-  return {reduce_prod4, reduce_sum6};
-}
-
 // aten::logdet(Tensor self) -> Tensor
 // spec("logdet")
 Value logdet_default(Builder& ir, Value a) {
-  const std::tuple<Value, Value> items = slogdet(ir, a);
-  const Value sign = std::get<0>(items);
-  const Value size = std::get<1>(items);
+  const std::tuple<Value, Value> sign_size = linalg_slogdet_default(ir, a);
+  const Value sign = std::get<0>(sign_size);
+  const Value size = std::get<1>(sign_size);
   if (rt::is_complex(a.dtype())) {
     const Value log1 = op::log(ir, sign);
     const Value cast2 = op::cast(ir, size, a.dtype());

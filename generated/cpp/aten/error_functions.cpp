@@ -36,6 +36,8 @@ namespace popgen::builtin::aten::error_functions {
 
 // aten::erf(Tensor self) -> Tensor
 // convert("erf", 1, promote="float")
+// aten::special_erf(Tensor self) -> Tensor
+// convert("erf", 1, promote="float")
 Value erf_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -75,6 +77,8 @@ Value complement(Builder& ir, Value x) {
 }
 
 // aten::erfc(Tensor self) -> Tensor
+// expand("erfc", lambda x: complement(x), promote="float", widen=True)
+// aten::special_erfc(Tensor self) -> Tensor
 // expand("erfc", lambda x: complement(x), promote="float", widen=True)
 Value erfc_default(Builder& ir, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -123,6 +127,8 @@ Value inverse_erf(Builder& ir, Value y, Value w) {
 
 // aten::erfinv(Tensor self) -> Tensor
 // expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
+// aten::special_erfinv(Tensor self) -> Tensor
+// expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 Value erfinv_default(Builder& ir, Value y) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {y}));
   const DType narrow = promoted;
@@ -168,41 +174,6 @@ Value special_ndtri_default(Builder& ir, Value p) {
   return op::mul(ir, math_sqrt8, inverse_erf9);
 }
 
-// aten::special_erf(Tensor self) -> Tensor
-// convert("erf", 1, promote="float")
-Value special_erf_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  return op::erf(ir, x);
-}
-
-// aten::special_erfc(Tensor self) -> Tensor
-// expand("erfc", lambda x: complement(x), promote="float", widen=True)
-Value special_erfc_default(Builder& ir, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value complement1 = complement(ir, x);
-  return rt::narrowed(ir, complement1, narrow);
-}
-
-// aten::special_erfinv(Tensor self) -> Tensor
-// expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
-Value special_erfinv_default(Builder& ir, Value y) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {y}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  y = ir.tensor(y, promoted);
-  const Value sub1 = op::sub(ir, 1, y);
-  const Value add2 = op::add(ir, 1, y);
-  const Value mul3 = op::mul(ir, sub1, add2);
-  const Value log4 = op::log(ir, mul3);
-  const Value neg5 = op::neg(ir, log4);
-  const Value inverse_erf6 = inverse_erf(ir, y, neg5);
-  return rt::narrowed(ir, inverse_erf6, narrow);
-}
-
 // aten::special_erfcx(Tensor self) -> Tensor
 // spec("special_erfcx", promote="float")
 Value special_erfcx_default(Builder& ir, Value x) {
@@ -243,10 +214,10 @@ Lowerings lowerings_() {
       {"aten::erf.default", "self: tensor", popgen::handler<erf_default>},
       {"aten::erfc.default", "self: tensor", popgen::handler<erfc_default>},
       {"aten::erfinv.default", "self: tensor", popgen::handler<erfinv_default>},
-      {"aten::special_erf.default", "self: tensor", popgen::handler<special_erf_default>},
-      {"aten::special_erfc.default", "self: tensor", popgen::handler<special_erfc_default>},
+      {"aten::special_erf.default", "self: tensor", popgen::handler<erf_default>},
+      {"aten::special_erfc.default", "self: tensor", popgen::handler<erfc_default>},
       {"aten::special_erfcx.default", "self: tensor", popgen::handler<special_erfcx_default>},
-      {"aten::special_erfinv.default", "self: tensor", popgen::handler<special_erfinv_default>},
+      {"aten::special_erfinv.default", "self: tensor", popgen::handler<erfinv_default>},
       {"aten::special_log_ndtr.default", "self: tensor", popgen::handler<special_log_ndtr_default>},
       {"aten::special_ndtr.default", "self: tensor", popgen::handler<special_ndtr_default>},
       {"aten::special_ndtri.default", "self: tensor", popgen::handler<special_ndtri_default>},

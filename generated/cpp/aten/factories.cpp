@@ -38,6 +38,10 @@ DType or_float(Builder& ir, std::optional<DType> dtype) {
 
 // aten::zeros(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
+// aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+// expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
+// aten::_efficientzerotensor(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+// expand("_efficientzerotensor", lambda sizes, dtype: full(sizes, 0, or_float(dtype)))
 Value zeros_default(Builder& ir, const Shape& sizes, std::optional<DType> dtype) {
   const DType or_float1 = or_float(ir, dtype);
   return aten::tensors::full(ir, sizes, 0, or_float1);
@@ -49,12 +53,16 @@ DType or_same(Builder&, std::optional<DType> dtype, Value x) {
 
 // aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
+// aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+// expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
 Value zeros_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
   const DType or_same1 = or_same(ir, dtype, x);
   return aten::tensors::full(ir, x.shape(), 0, or_same1);
 }
 
 // aten::new_zeros(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+// expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
+// aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
 Value new_zeros_default(Builder& ir, Value x, const Shape& sizes, std::optional<DType> dtype) {
   const DType or_same1 = or_same(ir, dtype, x);
@@ -82,27 +90,6 @@ Value new_ones_default(Builder& ir, Value x, const Shape& sizes, std::optional<D
   return aten::tensors::full(ir, sizes, 1, or_same1);
 }
 
-// aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-// expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
-Value empty_memory_format(Builder& ir, const Shape& sizes, std::optional<DType> dtype) {
-  const DType or_float1 = or_float(ir, dtype);
-  return aten::tensors::full(ir, sizes, 0, or_float1);
-}
-
-// aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-// expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
-Value empty_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
-  const DType or_same1 = or_same(ir, dtype, x);
-  return aten::tensors::full(ir, x.shape(), 0, or_same1);
-}
-
-// aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-// expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
-Value new_empty_default(Builder& ir, Value x, const Shape& sizes, std::optional<DType> dtype) {
-  const DType or_same1 = or_same(ir, dtype, x);
-  return aten::tensors::full(ir, sizes, 0, or_same1);
-}
-
 // aten::empty_strided(SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand(name, lambda sizes, memory, dtype: full(sizes, 0, or_float(dtype)))
 Value empty_strided_default(Builder& ir, const Shape& sizes, const Shape& /*memory*/, std::optional<DType> dtype) {
@@ -123,13 +110,6 @@ Value new_empty_strided_default(Builder& ir, Value x, const Shape& sizes, const 
     std::optional<DType> dtype) {
   const DType or_same1 = or_same(ir, dtype, x);
   return aten::tensors::full(ir, sizes, 0, or_same1);
-}
-
-// aten::_efficientzerotensor(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-// expand("_efficientzerotensor", lambda sizes, dtype: full(sizes, 0, or_float(dtype)))
-Value efficientzerotensor_default(Builder& ir, const Shape& sizes, std::optional<DType> dtype) {
-  const DType or_float1 = or_float(ir, dtype);
-  return aten::tensors::full(ir, sizes, 0, or_float1);
 }
 
 // aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
@@ -204,14 +184,14 @@ Size truncated(Builder& ir, Scalar number) {
 
 bool is_whole(Builder&, Scalar number) {
   if (!rt::is_floating(rt::scalar_type(number))) return true;
-  bool value2{};
+  bool result{};
   if (rt::is_constant(number) && rt::float_abs(rt::cfloat(number)) < 9007199254740992.0) {
     const double cfloat1 = rt::cfloat(number);
-    value2 = cfloat1 == rt::as<double>(rt::truncate(rt::cfloat(number)));
+    result = cfloat1 == rt::as<double>(rt::truncate(rt::cfloat(number)));
   } else {
-    value2 = false;
+    result = false;
   }
-  return value2;
+  return result;
 }
 
 Value progression(Builder& ir, Scalar start, Scalar step, Size count, DType dtype) {
@@ -235,19 +215,18 @@ Value stepped(Builder& ir, Scalar start, Scalar end, Scalar step, std::optional<
     return op::range(ir, truncated1, truncated2, truncated3);
   }
   const bool is_whole4 = is_whole(ir, start);
-  bool value5{};
+  bool chosen{};
   if (is_whole4) {
-    value5 = is_whole(ir, end);
+    chosen = is_whole(ir, end);
   } else {
-    value5 = false;
+    chosen = false;
   }
-  bool value6{};
-  if (value5) {
-    value6 = is_whole(ir, step);
+  if (chosen) {
+    chosen = is_whole(ir, step);
   } else {
-    value6 = false;
+    chosen = false;
   }
-  if (value6) {
+  if (chosen) {
     const Size as_size7 = rt::as_size(ir, start, false);
     const Size as_size8 = rt::as_size(ir, end, false);
     const Size as_size9 = rt::as_size(ir, step, false);
@@ -421,16 +400,15 @@ Value logspace_default(Builder& ir, Scalar start, Scalar end, Size count, double
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_dim_arange.default", "like: tensor, dim: int", popgen::handler<dim_arange_default>},
-      {"aten::_efficientzerotensor.default", "size: size[], dtype: dtype?",
-          popgen::handler<efficientzerotensor_default>},
+      {"aten::_efficientzerotensor.default", "size: size[], dtype: dtype?", popgen::handler<zeros_default>},
       {"aten::_shape_as_tensor.default", "self: tensor", popgen::handler<shape_as_tensor_default>},
       {"aten::arange.default", "end: scalar, dtype: dtype?", popgen::handler<arange_default>},
       {"aten::arange.start", "start: scalar, end: scalar, dtype: dtype?", popgen::handler<arange_start>},
       {"aten::arange.start_step", "start: scalar, end: scalar, step: scalar, dtype: dtype?",
           popgen::handler<arange_start_step>},
       {"aten::copy.default", "self: tensor, src: tensor", popgen::handler<copy_default>},
-      {"aten::empty.memory_format", "size: size[], dtype: dtype?", popgen::handler<empty_memory_format>},
-      {"aten::empty_like.default", "self: tensor, dtype: dtype?", popgen::handler<empty_like_default>},
+      {"aten::empty.memory_format", "size: size[], dtype: dtype?", popgen::handler<zeros_default>},
+      {"aten::empty_like.default", "self: tensor, dtype: dtype?", popgen::handler<zeros_like_default>},
       {"aten::empty_permuted.default", "size: size[], physical_layout: int[], dtype: dtype?",
           popgen::handler<empty_permuted_default>},
       {"aten::empty_strided.default", "size: size[], stride: size[], dtype: dtype?",
@@ -456,7 +434,7 @@ Lowerings lowerings_() {
           popgen::handler<logspace_tensor_tensor>},
       {"aten::logspace.default", "start: scalar, end: scalar, steps: size, base: float, dtype: dtype?",
           popgen::handler<logspace_default>},
-      {"aten::new_empty.default", "self: tensor, size: size[], dtype: dtype?", popgen::handler<new_empty_default>},
+      {"aten::new_empty.default", "self: tensor, size: size[], dtype: dtype?", popgen::handler<new_zeros_default>},
       {"aten::new_empty_strided.default", "self: tensor, size: size[], stride: size[], dtype: dtype?",
           popgen::handler<new_empty_strided_default>},
       {"aten::new_full.default", "self: tensor, size: size[], fill_value: scalar, dtype: dtype?",

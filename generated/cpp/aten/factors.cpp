@@ -72,11 +72,17 @@ Value as_row(Builder& ir, Value values) {
   return op::unsqueeze(ir, values, {values.rank() - 1});
 }
 
+Value take_columns(Builder& ir, Value a, Value order) {
+  const Value as_row1 = as_row(ir, order);
+  const Value expand2 = op::expand(ir, as_row1, a.shape());
+  return op::gather_elements(ir, a, expand2, a.rank() - 1);
+}
+
 // An orthonormal basis that starts with the directions of orthogonal `columns`, of which the last may be 0.
 Value unit_columns(Builder& ir, Value columns, Size width) {
-  const std::tuple<Value, Value> items = aten::householder::reflectors(ir, columns);
-  const Value packed = std::get<0>(items);
-  const Value taus = std::get<1>(items);
+  const std::tuple<Value, Value> packed_taus = aten::householder::reflectors(ir, columns);
+  const Value packed = std::get<0>(packed_taus);
+  const Value taus = std::get<1>(packed_taus);
   const Value main_diagonal1 = aten::matrices::main_diagonal(ir, packed);
   const Value diagonal = op::real(ir, main_diagonal1);
   const List<Int> before = rt::repeated(List<Int>{0}, 2 * diagonal.rank() - 1);
@@ -89,12 +95,6 @@ Value unit_columns(Builder& ir, Value columns, Size width) {
   return op::where(ir, as_row3, neg4, basis);
 }
 
-Value take_columns(Builder& ir, Value a, Value order) {
-  const Value as_row1 = as_row(ir, order);
-  const Value expand2 = op::expand(ir, as_row1, a.shape());
-  return op::gather_elements(ir, a, expand2, a.rank() - 1);
-}
-
 // U with `width` columns, S and V, for a matrix that has no more columns than rows.
 std::tuple<Value, Value, Value> tall_svd(Builder& ir, Value a, Size width) {
   const Size n = rt::at(a.shape(), -1);
@@ -102,14 +102,14 @@ std::tuple<Value, Value, Value> tall_svd(Builder& ir, Value a, Size width) {
   const Value cast1 = op::cast(ir, scale, a.dtype());
   const Value div2 = op::div(ir, a, cast1);
   const Value identity3 = aten::matrices::identity(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), n, n, a.dtype());
-  const std::tuple<Value, Value> items = aten::spectra::orthogonalised(ir, div2, identity3);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> columns_v = aten::spectra::orthogonalised(ir, div2, identity3);
+  const Value columns = std::get<0>(columns_v);
+  const Value v = std::get<1>(columns_v);
   const Value vector_norm_with_gradient4 = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2},
       false);
-  const std::tuple<Value, Value> items_2 = op::top_k(ir, vector_norm_with_gradient4, n, -1, true, true);
-  const Value lengths = std::get<0>(items_2);
-  const Value order = std::get<1>(items_2);
+  const std::tuple<Value, Value> lengths_order = op::top_k(ir, vector_norm_with_gradient4, n, -1, true, true);
+  const Value lengths = std::get<0>(lengths_order);
+  const Value order = std::get<1>(lengths_order);
   const Value squeeze5 = op::squeeze(ir, scale, {a.rank() - 1});
   const Value values = op::mul(ir, lengths, squeeze5);
   const Value take_columns6 = take_columns(ir, columns, order);
@@ -120,22 +120,19 @@ std::tuple<Value, Value, Value> tall_svd(Builder& ir, Value a, Size width) {
 
 // U, S and V of any matrix. The many steps of Jacobi's method see only R, however many rows `a` has.
 std::tuple<Value, Value, Value> svd_after_qr(Builder& ir, Value a, bool complete) {
-  const Size item = rt::at(a.shape(), -2);
-  const Size item_2 = rt::at(a.shape(), -1);
-  const Size item_3 = aten::matrices::short_side(ir, a);
-  const Size m = item;
-  const Size n = item_2;
-  const Size k = item_3;
-  const std::tuple<Value, Value> items = aten::householder::reflectors(ir, a);
-  const Value packed = std::get<0>(items);
-  const Value taus = std::get<1>(items);
+  const Size m = rt::at(a.shape(), -2);
+  const Size n = rt::at(a.shape(), -1);
+  const Size k = aten::matrices::short_side(ir, a);
+  const std::tuple<Value, Value> packed_taus = aten::householder::reflectors(ir, a);
+  const Value packed = std::get<0>(packed_taus);
+  const Value taus = std::get<1>(packed_taus);
   const Value corner1 = aten::matrices::corner(ir, packed, k, n);
   const Value trilu2 = op::trilu(ir, corner1, 0, true);
   const Value adjoint3 = aten::matrices::adjoint(ir, trilu2);
-  const std::tuple<Value, Value, Value> items_2 = tall_svd(ir, adjoint3, complete ? n : k);
-  const Value v = std::get<0>(items_2);
-  const Value values = std::get<1>(items_2);
-  const Value turn = std::get<2>(items_2);
+  const std::tuple<Value, Value, Value> v_values_turn = tall_svd(ir, adjoint3, complete ? n : k);
+  const Value v = std::get<0>(v_values_turn);
+  const Value values = std::get<1>(v_values_turn);
+  const Value turn = std::get<2>(v_values_turn);
   const Value rest = aten::matrices::identity(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), m, complete ? m : k,
       a.dtype());
   const List<Int> repeated5 = rt::repeated(List<Int>{0}, 2 * a.rank() - 2);
@@ -159,10 +156,10 @@ std::tuple<Value, Value, Value> precise_svd(Builder& ir, Value a, bool complete)
   const Size at2 = rt::at(a.shape(), -2);
   if (sizes::less(at2, rt::at(a.shape(), -1)) == 1) {
     const Value adjoint3 = aten::matrices::adjoint(ir, a);
-    const std::tuple<Value, Value, Value> items = svd_after_qr(ir, adjoint3, complete);
-    const Value v = std::get<0>(items);
-    const Value values = std::get<1>(items);
-    const Value u = std::get<2>(items);
+    const std::tuple<Value, Value, Value> v_values_u = svd_after_qr(ir, adjoint3, complete);
+    const Value v = std::get<0>(v_values_u);
+    const Value values = std::get<1>(v_values_u);
+    const Value u = std::get<2>(v_values_u);
     return {u, values, v};
   }
   return svd_after_qr(ir, a, complete);
@@ -199,10 +196,10 @@ std::tuple<Value, Value, Value> svd(Builder& ir, Value a, bool complete, bool wi
     return {full1, singular_values2, full3};
   }
   const Value in_double4 = aten::matrices::in_double(ir, a);
-  const std::tuple<Value, Value, Value> items = precise_svd_with_gradient(ir, in_double4, complete);
-  const Value u = std::get<0>(items);
-  const Value values = std::get<1>(items);
-  const Value v = std::get<2>(items);
+  const std::tuple<Value, Value, Value> u_values_v = precise_svd_with_gradient(ir, in_double4, complete);
+  const Value u = std::get<0>(u_values_v);
+  const Value values = std::get<1>(u_values_v);
+  const Value v = std::get<2>(u_values_v);
   const Value cast5 = op::cast(ir, u, a.dtype());
   const Value cast6 = op::cast(ir, values, rt::real_type(a.dtype()));
   const Value adjoint7 = aten::matrices::adjoint(ir, v);
@@ -220,20 +217,17 @@ std::tuple<Value, Value, Value> linalg_svd_default(Builder& ir, Value a, bool co
 // aten::svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)
 // spec("svd.default")
 std::tuple<Value, Value, Value> svd_default(Builder& ir, Value a, bool reduced, bool with_vectors) {
-  const std::tuple<Value, Value, Value> items = svd(ir, a, !reduced, with_vectors);
-  const Value u = std::get<0>(items);
-  const Value values = std::get<1>(items);
-  const Value vh = std::get<2>(items);
+  const std::tuple<Value, Value, Value> u_values_vh = svd(ir, a, !reduced, with_vectors);
+  const Value u = std::get<0>(u_values_vh);
+  const Value values = std::get<1>(u_values_vh);
+  const Value vh = std::get<2>(u_values_vh);
   if (with_vectors) {
     const Value adjoint1 = aten::matrices::adjoint(ir, vh);
     return {u, values, adjoint1};
   }
-  const Shape item = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Size item_2 = rt::at(a.shape(), -2);
-  const Size item_3 = rt::at(a.shape(), -1);
-  const Shape batch = item;
-  const Size m = item_2;
-  const Size n = item_3;
+  const Shape batch = rt::sliced(a.shape(), std::nullopt, -2, 1);
+  const Size m = rt::at(a.shape(), -2);
+  const Size n = rt::at(a.shape(), -1);
   const Value full2 = aten::tensors::full(ir, rt::concatenated(batch, Shape{m, m}), 0, a.dtype());
   const Value full3 = aten::tensors::full(ir, rt::concatenated(batch, Shape{n, n}), 0, a.dtype());
   return {full2, values, full3};
@@ -260,9 +254,9 @@ std::tuple<Value, Value> precise_eigh(Builder& ir, Value a) {
   const Value mul13 = op::mul(ir, conj11, matmul12);
   const Value real14 = op::real(ir, mul13);
   const Value quotients = op::reduce_sum(ir, real14, {a.rank() - 2}, false);
-  const std::tuple<Value, Value> items = op::top_k(ir, quotients, rt::at(a.shape(), -1), -1, false, true);
-  const Value values = std::get<0>(items);
-  const Value order = std::get<1>(items);
+  const std::tuple<Value, Value> values_order = op::top_k(ir, quotients, rt::at(a.shape(), -1), -1, false, true);
+  const Value values = std::get<0>(values_order);
+  const Value order = std::get<1>(values_order);
   const Value take_columns15 = take_columns(ir, v, order);
   return {values, take_columns15};
 }
@@ -292,9 +286,9 @@ std::tuple<Value, Value> linalg_eigh_default(Builder& ir, Value a, const std::st
   const Value hermitian_with_gradient3 = aten::matrices::hermitian_with_gradient(ir, a,
       rt::contains(List<std::string>{"U", "u"}, triangle));
   const Value in_double4 = aten::matrices::in_double(ir, hermitian_with_gradient3);
-  const std::tuple<Value, Value> items = precise_eigh_with_gradient(ir, in_double4);
-  const Value values = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> values_v = precise_eigh_with_gradient(ir, in_double4);
+  const Value values = std::get<0>(values_v);
+  const Value v = std::get<1>(values_v);
   const Value cast5 = op::cast(ir, values, rt::real_type(a.dtype()));
   const Value cast6 = op::cast(ir, v, a.dtype());
   return {cast5, cast6};
@@ -317,10 +311,10 @@ std::tuple<Value, Value> linalg_polar_default(Builder& ir, Value a) {
   const Size at1 = rt::at(a.shape(), -2);
   rt::assume(ir, sizes::less_equal(rt::at(a.shape(), -1), at1), "the matrix has at least as many rows as columns");
   const Value in_double2 = aten::matrices::in_double(ir, a);
-  const std::tuple<Value, Value, Value> items = precise_svd_with_gradient(ir, in_double2, false);
-  const Value u = std::get<0>(items);
-  const Value values = std::get<1>(items);
-  const Value v = std::get<2>(items);
+  const std::tuple<Value, Value, Value> u_values_v = precise_svd_with_gradient(ir, in_double2, false);
+  const Value u = std::get<0>(u_values_v);
+  const Value values = std::get<1>(u_values_v);
+  const Value v = std::get<2>(u_values_v);
   const Value adjoint3 = aten::matrices::adjoint(ir, v);
   const Value matmul4 = op::matmul(ir, u, adjoint3);
   const Value cast5 = op::cast(ir, matmul4, a.dtype());
@@ -344,9 +338,9 @@ Value linalg_matrix_sqrth_default(Builder& ir, Value a) {
   const Value given_a = a;
   const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, a, false);
   const Value in_double2 = aten::matrices::in_double(ir, hermitian_with_gradient1);
-  const std::tuple<Value, Value> items = precise_eigh_with_gradient(ir, in_double2);
-  const Value values = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> values_v = precise_eigh_with_gradient(ir, in_double2);
+  const Value values = std::get<0>(values_v);
+  const Value v = std::get<1>(values_v);
   const Value max3 = op::max(ir, values, 0);
   const Value sqrt4 = op::sqrt(ir, max3);
   const Value from_spectrum5 = from_spectrum(ir, sqrt4, v);

@@ -41,49 +41,79 @@ Value take_span(Builder&, Value, Int, Size, Size);
 
 namespace popgen::builtin::aten::fourier {
 
+Shape listed(Builder&, std::optional<Size> n) {
+  return {!n.has_value() ? -1 : *n};
+}
+
 // The axes to transform, with the length of the signal on each. With `halved`, the last holds half a spectrum.
 std::tuple<List<Int>, Shape> plan(Builder&, Value x, const std::optional<Shape>& sizes,
     const std::optional<List<Int>>& dims, bool halved) {
   List<Int> axes = !sizes.has_value() ? rt::dimension_list(x.rank(), std::nullopt) :
       rt::int_range(x.rank() - rt::len(*sizes), x.rank(), 1);
   if (dims.has_value()) {
-    List<Int> items = {};
+    axes = List<Int>{};
     for (const Int dim : List<Int>(*dims)) {
-      items.push_back(rt::dimension(dim, x.rank()));
+      axes.push_back(rt::dimension(dim, x.rank()));
     }
-    axes = items;
   }
-  Shape items_2 = {};
+  Shape lengths = {};
   for (const Int axis : axes) {
-    items_2.push_back(rt::at(x.shape(), axis));
+    lengths.push_back(rt::at(x.shape(), axis));
   }
-  Shape lengths = items_2;
   if (halved) {
     const Size item = 2 * (rt::at(lengths, -1) - 1);
     lengths = rt::replaced(lengths, -1, item);
   }
   if (sizes.has_value()) {
-    Shape items_5 = {};
-    List<std::tuple<Size, Size>> items_3 = {};
+    Shape new_lengths = {};
     const Shape column = *sizes;
-    const Shape column_2 = lengths;
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    static_cast<void>(rt::of_length(lengths, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Size at1 = rt::at(column, index);
-      items_3.push_back({at1, rt::at(column_2, index)});
+      const Size n = rt::at(column, index);
+      const Size whole = rt::at(lengths, index);
+      new_lengths.push_back(sizes::equal(n, -1) == 1 ? whole : n);
     }
-    for (const std::tuple<Size, Size>& item_2 : items_3) {
-      const std::tuple<Size, Size> items_4 = item_2;
-      const Size n = std::get<0>(items_4);
-      const Size whole = std::get<1>(items_4);
-      items_5.push_back(sizes::equal(n, -1) == 1 ? whole : n);
-    }
-    lengths = items_5;
+    lengths = new_lengths;
   }
-  for (const Size n_2 : lengths) {
-    if (!(sizes::less_equal(n_2, 0) != 1)) rt::refuse("a transform needs at least one point");
+  for (const Size n : lengths) {
+    if (!(sizes::less_equal(n, 0) != 1)) rt::refuse("a transform needs at least one point");
   }
   return {axes, lengths};
+}
+
+// `x` cut or padded with zeros to the length `n`.
+Value fitted(Builder& ir, Value x, Int axis, Size n) {
+  if (sizes::less_equal(n, rt::at(x.shape(), axis)) != 1) {
+    Shape pads = {};
+    for (const Int side : rt::int_range(0, 2 * x.rank(), 1)) {
+      pads.push_back(side == x.rank() + axis ? sizes::maximum(n - rt::at(x.shape(), axis), 0) : 0);
+    }
+    x = op::pad(ir, x, pads, std::nullopt, "constant");
+  }
+  return aten::tensors::take_span(ir, x, axis, 0, n);
+}
+
+// Of a real or complex tensor. The inverse divides by the length.
+Value dft(Builder& ir, Value x, Int axis, bool inverse, bool onesided) {
+  Value parts{};
+  if (rt::is_complex(x.dtype())) {
+    parts = op::view_as_real(ir, x);
+  } else {
+    parts = op::unsqueeze(ir, x, {x.rank()});
+  }
+  const Value dft1 = op::dft(ir, parts, std::nullopt, axis, inverse, onesided);
+  return op::view_as_complex(ir, dft1);
+}
+
+Value transformed(Builder& ir, Value x, const List<Int>& axes, const Shape& lengths, bool inverse) {
+  static_cast<void>(rt::of_length(lengths, rt::len(axes)));
+  for (const Int index : rt::int_range(0, rt::len(axes), 1)) {
+    const Int axis = rt::at(axes, index);
+    const Size n = rt::at(lengths, index);
+    const Value fitted1 = fitted(ir, x, axis, n);
+    x = dft(ir, fitted1, axis, inverse, false);
+  }
+  return op::cast(ir, x, rt::complex_type(x.dtype()));
 }
 
 // Rescales a transform from the `backward` convention.
@@ -99,71 +129,24 @@ Value normalised(Builder& ir, Value x, const Shape& lengths, const std::optional
   } else {
     factor = n;
   }
-  Value value1{};
+  Value chosen{};
   if (inverse) {
-    value1 = factor;
+    chosen = factor;
   } else {
-    value1 = op::div(ir, 1, factor);
+    chosen = op::div(ir, 1, factor);
   }
-  const Value cast2 = op::cast(ir, value1, x.dtype());
+  const Value cast2 = op::cast(ir, chosen, x.dtype());
   return op::mul(ir, x, cast2);
-}
-
-// Of a real or complex tensor. The inverse divides by the length.
-Value dft(Builder& ir, Value x, Int axis, bool inverse, bool onesided) {
-  Value parts{};
-  if (rt::is_complex(x.dtype())) {
-    parts = op::view_as_real(ir, x);
-  } else {
-    parts = op::unsqueeze(ir, x, {x.rank()});
-  }
-  const Value dft1 = op::dft(ir, parts, std::nullopt, axis, inverse, onesided);
-  return op::view_as_complex(ir, dft1);
-}
-
-// `x` cut or padded with zeros to the length `n`.
-Value fitted(Builder& ir, Value x, Int axis, Size n) {
-  if (sizes::less_equal(n, rt::at(x.shape(), axis)) != 1) {
-    Shape items = {};
-    for (const Int side : rt::int_range(0, 2 * x.rank(), 1)) {
-      items.push_back(side == x.rank() + axis ? sizes::maximum(n - rt::at(x.shape(), axis), 0) : 0);
-    }
-    x = op::pad(ir, x, items, std::nullopt, "constant");
-  }
-  return aten::tensors::take_span(ir, x, axis, 0, n);
-}
-
-Value transformed(Builder& ir, Value x, const List<Int>& axes, const Shape& lengths, bool inverse) {
-  List<std::tuple<Int, Size>> items = {};
-  const List<Int> column = axes;
-  const Shape column_2 = lengths;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    const Value fitted2 = fitted(ir, x, axis, n);
-    x = dft(ir, fitted2, axis, inverse, false);
-  }
-  return op::cast(ir, x, rt::complex_type(x.dtype()));
 }
 
 Value full_transform(Builder& ir, Value x, const std::optional<Shape>& sizes, const std::optional<List<Int>>& dims,
     const std::optional<std::string>& norm, bool inverse) {
-  const std::tuple<List<Int>, Shape> items = plan(ir, x, sizes, dims, false);
-  const List<Int> axes = std::get<0>(items);
-  const Shape lengths = std::get<1>(items);
+  const std::tuple<List<Int>, Shape> axes_lengths = plan(ir, x, sizes, dims, false);
+  const List<Int> axes = std::get<0>(axes_lengths);
+  const Shape lengths = std::get<1>(axes_lengths);
   const Value cast1 = op::cast(ir, x, rt::float_type(ir, x.dtype()));
   const Value transformed2 = transformed(ir, cast1, axes, lengths, inverse);
   return normalised(ir, transformed2, lengths, norm, inverse);
-}
-
-Shape listed(Builder&, std::optional<Size> n) {
-  return {!n.has_value() ? -1 : *n};
 }
 
 // aten::fft_fft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor
@@ -210,9 +193,9 @@ Value fft_ifftn_default(Builder& ir, Value x, const std::optional<Shape>& sizes,
 
 Value from_real(Builder& ir, Value x, const std::optional<Shape>& sizes, const std::optional<List<Int>>& dims,
     const std::optional<std::string>& norm, bool inverse) {
-  const std::tuple<List<Int>, Shape> items = plan(ir, x, sizes, dims, false);
-  const List<Int> axes = std::get<0>(items);
-  const Shape lengths = std::get<1>(items);
+  const std::tuple<List<Int>, Shape> axes_lengths = plan(ir, x, sizes, dims, false);
+  const List<Int> axes = std::get<0>(axes_lengths);
+  const Shape lengths = std::get<1>(axes_lengths);
   const Value cast1 = op::cast(ir, x, rt::float_type(ir, x.dtype()));
   const Int at2 = rt::at(axes, -1);
   const Value fitted3 = fitted(ir, cast1, at2, rt::at(lengths, -1));
@@ -284,9 +267,9 @@ Value mirrored(Builder& ir, Value half, Int axis, Size n) {
 
 Value to_real(Builder& ir, Value x, const std::optional<Shape>& sizes, const std::optional<List<Int>>& dims,
     const std::optional<std::string>& norm, bool inverse) {
-  const std::tuple<List<Int>, Shape> items = plan(ir, x, sizes, dims, true);
-  const List<Int> axes = std::get<0>(items);
-  const Shape lengths = std::get<1>(items);
+  const std::tuple<List<Int>, Shape> axes_lengths = plan(ir, x, sizes, dims, true);
+  const List<Int> axes = std::get<0>(axes_lengths);
+  const Shape lengths = std::get<1>(axes_lengths);
   const Value cast1 = op::cast(ir, x, rt::float_type(ir, x.dtype()));
   const List<Int> sliced2 = rt::sliced(axes, std::nullopt, -1, 1);
   x = transformed(ir, cast1, sliced2, rt::sliced(lengths, std::nullopt, -1, 1), inverse);
@@ -367,12 +350,12 @@ Value fft_r2c_default(Builder& ir, Value x, const List<Int>& dims, Int scaling, 
 // aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor
 // spec("_fft_c2r")
 Value fft_c2r_default(Builder& ir, Value x, const List<Int>& dims, Int scaling, Size n) {
-  Shape items = {};
+  Shape per_dim = {};
   for (const Int dim : rt::sliced(dims, std::nullopt, -1, 1)) {
-    items.push_back(rt::at(x.shape(), dim));
+    per_dim.push_back(rt::at(x.shape(), dim));
   }
   const std::string convention1 = convention(ir, scaling, true);
-  return to_real(ir, x, rt::concatenated(items, Shape{n}), dims, convention1, true);
+  return to_real(ir, x, rt::concatenated(per_dim, Shape{n}), dims, convention1, true);
 }
 
 Value centred(Builder& ir, Value x, const std::optional<List<Int>>& dims, bool undo) {

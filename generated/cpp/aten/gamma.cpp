@@ -61,6 +61,10 @@ Value polynomial(Builder&, Value, const List<double>&);
 
 namespace popgen::builtin::aten::gamma {
 
+Value precise(Builder& ir, Value x) {
+  return op::cast(ir, x, DType::float64);
+}
+
 // Stirling's series, reached by Γ(x + 1) = x Γ(x).
 Value log_gamma_of_positive(Builder& ir, Value x) {
   const Value small = op::less(ir, x, 10);
@@ -74,21 +78,15 @@ Value log_gamma_of_positive(Builder& ir, Value x) {
   const Value z = op::where(ir, small, add2, x);
   const Value mul3 = op::mul(ir, z, z);
   const Value div4 = op::div(ir, 1, mul3);
-  List<double> items_3 = {};
-  List<std::tuple<Int, double>> items = {};
+  List<double> coefficients = {};
   const List<double> column = {0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333,
       0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098};
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  for (const Int k : rt::int_range(0, rt::len(column), 1)) {
+    const double b = rt::at(column, k);
+    const Int int_add5 = 2 * k + 1;
+    coefficients.push_back(rt::float_div(b, rt::as<double>(int_add5 * (2 * k + 2))));
   }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    const Int k_2 = std::get<0>(items_2);
-    const double b = std::get<1>(items_2);
-    const Int int_add5 = 2 * k_2 + 1;
-    items_3.push_back(rt::float_div(b, rt::as<double>(int_add5 * (2 * k_2 + 2))));
-  }
-  const Value polynomial6 = aten::series::polynomial(ir, div4, items_3);
+  const Value polynomial6 = aten::series::polynomial(ir, div4, coefficients);
   const Value series = op::div(ir, polynomial6, z);
   const Value sub7 = op::sub(ir, z, 0.5);
   const Value log8 = op::log(ir, z);
@@ -133,11 +131,9 @@ Value log_gamma(Builder& ir, Value x) {
   return op::where(ir, is_inf16, rt::inf, where25);
 }
 
-Value precise(Builder& ir, Value x) {
-  return op::cast(ir, x, DType::float64);
-}
-
 // aten::lgamma(Tensor self) -> Tensor
+// expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
+// aten::special_gammaln(Tensor self) -> Tensor
 // expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 Value lgamma_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
@@ -157,25 +153,19 @@ Value digamma(Builder& ir, Value x) {
   const Value sub5 = op::sub(ir, log3, div4);
   const Value mul6 = op::mul(ir, z, z);
   const Value div7 = op::div(ir, 1, mul6);
-  List<double> items_3 = {};
-  List<std::tuple<Int, double>> items = {};
+  List<double> coefficients = {};
   const List<double> column = {0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333,
       0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098};
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  for (const Int k : rt::int_range(0, rt::len(column), 1)) {
+    const double b = rt::at(column, k);
+    coefficients.push_back(rt::float_div(b, rt::as<double>(2 * k + 2)));
   }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    const Int k = std::get<0>(items_2);
-    const double b = std::get<1>(items_2);
-    items_3.push_back(rt::float_div(b, rt::as<double>(2 * k + 2)));
-  }
-  const Value polynomial8 = aten::series::polynomial(ir, div7, items_3);
+  const Value polynomial8 = aten::series::polynomial(ir, div7, coefficients);
   const Value mul9 = op::mul(ir, z, z);
   const Value div10 = op::div(ir, polynomial8, mul9);
   Value result = op::sub(ir, sub5, div10);
-  for (const Int k_2 : rt::int_range(0, 10, 1)) {
-    const Value add11 = op::add(ir, start, k_2);
+  for (const Int k : rt::int_range(0, 10, 1)) {
+    const Value add11 = op::add(ir, start, k);
     const Value div12 = op::div(ir, 1, add11);
     result = op::sub(ir, result, div12);
   }
@@ -201,6 +191,10 @@ Value digamma(Builder& ir, Value x) {
 
 // aten::digamma(Tensor self) -> Tensor
 // expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
+// aten::special_digamma(Tensor self) -> Tensor
+// expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
+// aten::special_psi(Tensor self) -> Tensor
+// expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 Value digamma_default(Builder& ir, Value x) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
@@ -213,9 +207,7 @@ Value digamma_default(Builder& ir, Value x) {
 Value zeta_of_positive(Builder& ir, Value s, Value q) {
   const Value power = op::neg(ir, s);
   Value total = op::pow(ir, q, power);
-  Int k{};
-  for (const auto& item0 : rt::int_range(1, 10, 1)) {
-    k = item0;
+  for (const Int k : rt::int_range(1, 10, 1)) {
     const Value add1 = op::add(ir, q, k);
     const Value pow2 = op::pow(ir, add1, power);
     total = op::add(ir, total, pow2);
@@ -231,16 +223,10 @@ Value zeta_of_positive(Builder& ir, Value s, Value q) {
   const Value mul8 = op::mul(ir, term, s);
   const Value mul9 = op::mul(ir, 2, z);
   term = op::div(ir, mul8, mul9);
-  List<std::tuple<Int, double>> items = {};
   const List<double> column = {0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333,
       0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098};
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    k = std::get<0>(items_2);
-    const double b = std::get<1>(items_2);
+  for (const Int k : rt::int_range(0, rt::len(column), 1)) {
+    const double b = rt::at(column, k);
     const Value mul10 = op::mul(ir, b, term);
     rest = op::add(ir, rest, mul10);
     const Value add11 = op::add(ir, s, 2 * k + 1);
@@ -311,9 +297,9 @@ Value special_zeta_default(Builder& ir, Value s, Value q) {
 Value special_zeta_other_scalar(Builder& ir, Value s, Scalar q) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {s, q}));
   s = ir.tensor(s, promoted);
-  const Value q_2 = ir.tensor(q, promoted);
+  const Value q_tensor = ir.tensor(q, promoted);
   const Value precise1 = precise(ir, s);
-  const Value precise2 = precise(ir, q_2);
+  const Value precise2 = precise(ir, q_tensor);
   const Value zeta3 = zeta(ir, precise1, precise2);
   return op::cast(ir, zeta3, s.dtype());
 }
@@ -322,12 +308,12 @@ Value special_zeta_other_scalar(Builder& ir, Value s, Scalar q) {
 // expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 Value special_zeta_self_scalar(Builder& ir, Scalar s, Value q) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {s, q}));
-  const Value s_2 = ir.tensor(s, promoted);
+  const Value s_tensor = ir.tensor(s, promoted);
   q = ir.tensor(q, promoted);
-  const Value precise1 = precise(ir, s_2);
+  const Value precise1 = precise(ir, s_tensor);
   const Value precise2 = precise(ir, q);
   const Value zeta3 = zeta(ir, precise1, precise2);
-  return op::cast(ir, zeta3, s_2.dtype());
+  return op::cast(ir, zeta3, s_tensor.dtype());
 }
 
 // ψ'(x) = π² / sin²(πx) - ψ'(1 - x). PyTorch rounds πx to the dtype, which keeps the negative poles finite.
@@ -351,6 +337,8 @@ Value trigamma(Builder& ir, Value x) {
 
 // aten::polygamma(int n, Tensor self) -> Tensor
 // spec("polygamma", promote="float", operands=["self"], widen=True)
+// aten::special_polygamma(int n, Tensor self) -> Tensor
+// spec("polygamma", promote="float", operands=["self"], widen=True)
 Value polygamma_default(Builder& ir, Int n, Value x) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
@@ -358,14 +346,14 @@ Value polygamma_default(Builder& ir, Int n, Value x) {
   x = ir.tensor(x, promoted);
   if (!(0 <= n && n <= 170)) rt::refuse("the order must be from 0 to 170");
   if (n < 2) {
-    Value value2{};
+    Value chosen{};
     if (n == 0) {
       const Value precise1 = precise(ir, x);
-      value2 = digamma(ir, precise1);
+      chosen = digamma(ir, precise1);
     } else {
-      value2 = trigamma(ir, x);
+      chosen = trigamma(ir, x);
     }
-    const Value cast3 = op::cast(ir, value2, x.dtype());
+    const Value cast3 = op::cast(ir, chosen, x.dtype());
     return rt::narrowed(ir, cast3, narrow);
   }
   double factor = -1.0;
@@ -382,16 +370,18 @@ Value polygamma_default(Builder& ir, Int n, Value x) {
 
 // aten::mvlgamma(Tensor self, int p) -> Tensor
 // spec("mvlgamma", promote="float")
+// aten::special_multigammaln(Tensor self, int p) -> Tensor
+// spec("mvlgamma", promote="float")
 Value mvlgamma_default(Builder& ir, Value x, Int p) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   x = ir.tensor(x, promoted);
   if (p < 1) rt::refuse("p must be at least 1");
   const Value unsqueeze1 = op::unsqueeze(ir, x, {x.rank()});
-  List<double> items = {};
+  List<double> per_k = {};
   for (const Int k : rt::int_range(0, p, 1)) {
-    items.push_back(rt::float_div(rt::as<double>(k), 2.0));
+    per_k.push_back(rt::float_div(rt::as<double>(k), 2.0));
   }
-  const Value float_constants2 = rt::float_constants(ir, items, x.dtype());
+  const Value float_constants2 = rt::float_constants(ir, per_k, x.dtype());
   const Value arguments = op::sub(ir, unsqueeze1, float_constants2);
   const Value precise3 = precise(ir, arguments);
   const Value log_gamma4 = log_gamma(ir, precise3);
@@ -409,7 +399,7 @@ Value lower_series(Builder& ir, Value a, Value x) {
   Value going = ir.tensor(true, DType::bool_);
   const std::optional<Size> count = 5000;
   const List<Value> first = {term, total, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   const Size k = std::get<0>(body);
   term = rt::at(std::get<1>(body), 0);
@@ -422,7 +412,7 @@ Value lower_series(Builder& ir, Value a, Value x) {
   const Value mul3 = op::mul(ir, total, 1e-16);
   const Value greater4 = op::greater(ir, term, mul3);
   going = aten::integers::any_true(ir, greater4);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {term, total, going}, {});
   term = rt::at(last, 0);
   total = rt::at(last, 1);
@@ -440,7 +430,7 @@ Value upper_fraction(Builder& ir, Value a, Value x) {
   Value going = ir.tensor(true, DType::bool_);
   const std::optional<Size> count = 5000;
   const List<Value> first = {ratio, step, total, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   const Size k = std::get<0>(body);
   ratio = rt::at(std::get<1>(body), 0);
@@ -462,7 +452,7 @@ Value upper_fraction(Builder& ir, Value a, Value x) {
   const Value mul11 = op::mul(ir, total, 1e-16);
   const Value greater12 = op::greater(ir, abs10, mul11);
   going = aten::integers::any_true(ir, greater12);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {ratio, step, total, going}, {});
   ratio = rt::at(last, 0);
   step = rt::at(last, 1);
@@ -565,6 +555,8 @@ Value incomplete_gamma(Builder& ir, Value a, Value x, bool upper) {
 
 // aten::igamma(Tensor self, Tensor other) -> Tensor
 // expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
+// aten::special_gammainc(Tensor self, Tensor other) -> Tensor
+// expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 Value igamma_default(Builder& ir, Value a, Value x) {
   const DType promoted = rt::result_type(ir, {a, x});
   a = ir.tensor(a, promoted);
@@ -577,114 +569,9 @@ Value igamma_default(Builder& ir, Value a, Value x) {
 
 // aten::igammac(Tensor self, Tensor other) -> Tensor
 // expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
-Value igammac_default(Builder& ir, Value a, Value x) {
-  const DType promoted = rt::result_type(ir, {a, x});
-  a = ir.tensor(a, promoted);
-  x = ir.tensor(x, promoted);
-  const Value precise1 = precise(ir, a);
-  const Value precise2 = precise(ir, x);
-  const Value incomplete_gamma3 = incomplete_gamma(ir, precise1, precise2, true);
-  return op::cast(ir, incomplete_gamma3, a.dtype());
-}
-
-// aten::special_gammaln(Tensor self) -> Tensor
-// expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
-Value special_gammaln_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  const Value precise1 = precise(ir, x);
-  const Value log_gamma2 = log_gamma(ir, precise1);
-  return op::cast(ir, log_gamma2, x.dtype());
-}
-
-// aten::special_digamma(Tensor self) -> Tensor
-// expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
-Value special_digamma_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  const Value precise1 = precise(ir, x);
-  const Value digamma2 = digamma(ir, precise1);
-  return op::cast(ir, digamma2, x.dtype());
-}
-
-// aten::special_psi(Tensor self) -> Tensor
-// expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
-Value special_psi_default(Builder& ir, Value x) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  const Value precise1 = precise(ir, x);
-  const Value digamma2 = digamma(ir, precise1);
-  return op::cast(ir, digamma2, x.dtype());
-}
-
-// aten::special_polygamma(int n, Tensor self) -> Tensor
-// spec("polygamma", promote="float", operands=["self"], widen=True)
-Value special_polygamma_default(Builder& ir, Int n, Value x) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (!(0 <= n && n <= 170)) rt::refuse("the order must be from 0 to 170");
-  if (n < 2) {
-    Value value2{};
-    if (n == 0) {
-      const Value precise1 = precise(ir, x);
-      value2 = digamma(ir, precise1);
-    } else {
-      value2 = trigamma(ir, x);
-    }
-    const Value cast3 = op::cast(ir, value2, x.dtype());
-    return rt::narrowed(ir, cast3, narrow);
-  }
-  double factor = -1.0;
-  for (const Int k : rt::int_range(1, n + 1, 1)) {
-    factor = factor * rt::as<double>(-k);
-  }
-  const Value tensor4 = ir.tensor(n + 1, DType::float64);
-  const Value precise5 = precise(ir, x);
-  const Value zeta6 = zeta(ir, tensor4, precise5);
-  const Value mul7 = op::mul(ir, factor, zeta6);
-  const Value cast8 = op::cast(ir, mul7, x.dtype());
-  return rt::narrowed(ir, cast8, narrow);
-}
-
-// aten::special_multigammaln(Tensor self, int p) -> Tensor
-// spec("mvlgamma", promote="float")
-Value special_multigammaln_default(Builder& ir, Value x, Int p) {
-  const DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  x = ir.tensor(x, promoted);
-  if (p < 1) rt::refuse("p must be at least 1");
-  const Value unsqueeze1 = op::unsqueeze(ir, x, {x.rank()});
-  List<double> items = {};
-  for (const Int k : rt::int_range(0, p, 1)) {
-    items.push_back(rt::float_div(rt::as<double>(k), 2.0));
-  }
-  const Value float_constants2 = rt::float_constants(ir, items, x.dtype());
-  const Value arguments = op::sub(ir, unsqueeze1, float_constants2);
-  const Value precise3 = precise(ir, arguments);
-  const Value log_gamma4 = log_gamma(ir, precise3);
-  const Value total = op::reduce_sum(ir, log_gamma4, {x.rank()}, false);
-  const Int int_mul5 = p * (p - 1);
-  const Value add6 = op::add(ir, total, rt::float_div(rt::as<double>(int_mul5) * rt::real_function("log",
-      3.141592653589793), 4.0));
-  return op::cast(ir, add6, x.dtype());
-}
-
-// aten::special_gammainc(Tensor self, Tensor other) -> Tensor
-// expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
-Value special_gammainc_default(Builder& ir, Value a, Value x) {
-  const DType promoted = rt::result_type(ir, {a, x});
-  a = ir.tensor(a, promoted);
-  x = ir.tensor(x, promoted);
-  const Value precise1 = precise(ir, a);
-  const Value precise2 = precise(ir, x);
-  const Value incomplete_gamma3 = incomplete_gamma(ir, precise1, precise2, false);
-  return op::cast(ir, incomplete_gamma3, a.dtype());
-}
-
 // aten::special_gammaincc(Tensor self, Tensor other) -> Tensor
 // expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
-Value special_gammaincc_default(Builder& ir, Value a, Value x) {
+Value igammac_default(Builder& ir, Value a, Value x) {
   const DType promoted = rt::result_type(ir, {a, x});
   a = ir.tensor(a, promoted);
   x = ir.tensor(x, promoted);
@@ -702,13 +589,13 @@ Lowerings lowerings_() {
       {"aten::lgamma.default", "self: tensor", popgen::handler<lgamma_default>},
       {"aten::mvlgamma.default", "self: tensor, p: int", popgen::handler<mvlgamma_default>},
       {"aten::polygamma.default", "n: int, self: tensor", popgen::handler<polygamma_default>},
-      {"aten::special_digamma.default", "self: tensor", popgen::handler<special_digamma_default>},
-      {"aten::special_gammainc.default", "self: tensor, other: tensor", popgen::handler<special_gammainc_default>},
-      {"aten::special_gammaincc.default", "self: tensor, other: tensor", popgen::handler<special_gammaincc_default>},
-      {"aten::special_gammaln.default", "self: tensor", popgen::handler<special_gammaln_default>},
-      {"aten::special_multigammaln.default", "self: tensor, p: int", popgen::handler<special_multigammaln_default>},
-      {"aten::special_polygamma.default", "n: int, self: tensor", popgen::handler<special_polygamma_default>},
-      {"aten::special_psi.default", "self: tensor", popgen::handler<special_psi_default>},
+      {"aten::special_digamma.default", "self: tensor", popgen::handler<digamma_default>},
+      {"aten::special_gammainc.default", "self: tensor, other: tensor", popgen::handler<igamma_default>},
+      {"aten::special_gammaincc.default", "self: tensor, other: tensor", popgen::handler<igammac_default>},
+      {"aten::special_gammaln.default", "self: tensor", popgen::handler<lgamma_default>},
+      {"aten::special_multigammaln.default", "self: tensor, p: int", popgen::handler<mvlgamma_default>},
+      {"aten::special_polygamma.default", "n: int, self: tensor", popgen::handler<polygamma_default>},
+      {"aten::special_psi.default", "self: tensor", popgen::handler<digamma_default>},
       {"aten::special_zeta.default", "self: tensor, other: tensor", popgen::handler<special_zeta_default>},
       {"aten::special_zeta.other_scalar", "self: tensor, other: scalar", popgen::handler<special_zeta_other_scalar>},
       {"aten::special_zeta.self_scalar", "self: scalar, other: tensor", popgen::handler<special_zeta_self_scalar>},

@@ -33,6 +33,10 @@ namespace popgen::builtin::aten::grids {
 
 // aten::grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
 // spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+// aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+// spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+// aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+// spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
 Value grid_sampler_default(Builder& ir, Value x, Value grid, Int mode, Int padding, bool align_corners) {
   if (!(0 <= mode && mode <= 2 && 0 <= padding && padding <= 2)) {
     rt::refuse("there is no such mode of interpolation or padding");
@@ -41,10 +45,8 @@ Value grid_sampler_default(Builder& ir, Value x, Value grid, Int mode, Int paddi
   if (rt::wide_type(x.dtype()) != x.dtype()) {
     rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
   }
-  const List<std::string> item = {"linear", "nearest", "cubic"};
-  const List<std::string> item_2 = {"zeros", "border", "reflection"};
-  const List<std::string> modes = item;
-  const List<std::string> paddings = item_2;
+  const List<std::string> modes = {"linear", "nearest", "cubic"};
+  const List<std::string> paddings = {"zeros", "border", "reflection"};
   if (mode == 1 && padding == 2 && !align_corners) {
     const Value abs1 = op::abs(ir, grid);
     const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
@@ -53,68 +55,7 @@ Value grid_sampler_default(Builder& ir, Value x, Value grid, Int mode, Int paddi
     const Value sub5 = op::sub(ir, mod4, 2);
     const Value abs6 = op::abs(ir, sub5);
     const Value sub7 = op::sub(ir, abs6, 1);
-    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
-    grid = item_3;
-    padding = 1;
-  }
-  const std::string at8 = rt::at(modes, mode);
-  return op::grid_sample(ir, x, grid, at8, rt::at(paddings, padding), align_corners);
-}
-
-// aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-// spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-Value grid_sampler_2d_default(Builder& ir, Value x, Value grid, Int mode, Int padding, bool align_corners) {
-  if (!(0 <= mode && mode <= 2 && 0 <= padding && padding <= 2)) {
-    rt::refuse("there is no such mode of interpolation or padding");
-  }
-  if (!(mode < 2 || x.rank() == 4)) rt::refuse("bicubic sampling needs an input of four axes");
-  if (rt::wide_type(x.dtype()) != x.dtype()) {
-    rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
-  }
-  const List<std::string> item = {"linear", "nearest", "cubic"};
-  const List<std::string> item_2 = {"zeros", "border", "reflection"};
-  const List<std::string> modes = item;
-  const List<std::string> paddings = item_2;
-  if (mode == 1 && padding == 2 && !align_corners) {
-    const Value abs1 = op::abs(ir, grid);
-    const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
-    const Value sub3 = op::sub(ir, grid, 1);
-    const Value mod4 = op::mod(ir, sub3, 4, false);
-    const Value sub5 = op::sub(ir, mod4, 2);
-    const Value abs6 = op::abs(ir, sub5);
-    const Value sub7 = op::sub(ir, abs6, 1);
-    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
-    grid = item_3;
-    padding = 1;
-  }
-  const std::string at8 = rt::at(modes, mode);
-  return op::grid_sample(ir, x, grid, at8, rt::at(paddings, padding), align_corners);
-}
-
-// aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-// spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-Value grid_sampler_3d_default(Builder& ir, Value x, Value grid, Int mode, Int padding, bool align_corners) {
-  if (!(0 <= mode && mode <= 2 && 0 <= padding && padding <= 2)) {
-    rt::refuse("there is no such mode of interpolation or padding");
-  }
-  if (!(mode < 2 || x.rank() == 4)) rt::refuse("bicubic sampling needs an input of four axes");
-  if (rt::wide_type(x.dtype()) != x.dtype()) {
-    rt::refuse("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32");
-  }
-  const List<std::string> item = {"linear", "nearest", "cubic"};
-  const List<std::string> item_2 = {"zeros", "border", "reflection"};
-  const List<std::string> modes = item;
-  const List<std::string> paddings = item_2;
-  if (mode == 1 && padding == 2 && !align_corners) {
-    const Value abs1 = op::abs(ir, grid);
-    const Value less_or_equal2 = op::less_or_equal(ir, abs1, 1);
-    const Value sub3 = op::sub(ir, grid, 1);
-    const Value mod4 = op::mod(ir, sub3, 4, false);
-    const Value sub5 = op::sub(ir, mod4, 2);
-    const Value abs6 = op::abs(ir, sub5);
-    const Value sub7 = op::sub(ir, abs6, 1);
-    const Value item_3 = op::where(ir, less_or_equal2, grid, sub7);
-    grid = item_3;
+    grid = op::where(ir, less_or_equal2, grid, sub7);
     padding = 1;
   }
   const std::string at8 = rt::at(modes, mode);
@@ -131,31 +72,21 @@ Value pixel_centres(Builder& ir, Size n, bool align_corners, DType dtype) {
 
 // aten::affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor
 Value affine_grid_generator_default(Builder& ir, Value theta, const Shape& size, bool align_corners) {
-  const Shape item = rt::sliced(size, 2, std::nullopt, 1);
-  const DType item_2 = rt::wide_type(theta.dtype());
-  const Shape space = item;
-  const DType dtype = item_2;
+  const Shape space = rt::sliced(size, 2, std::nullopt, 1);
+  const DType dtype = rt::wide_type(theta.dtype());
   const Int count = rt::len(space);
-  List<Value> items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = space;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item_3 : items) {
-    const std::tuple<Int, Size> items_2 = item_3;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
+  List<Value> coordinates = {};
+  for (const Int i : rt::int_range(0, rt::len(space), 1)) {
+    const Size n = rt::at(space, i);
     const Value pixel_centres1 = pixel_centres(ir, n, align_corners, dtype);
-    items_3.push_back(aten::tensors::along(ir, pixel_centres1, i, count + 1));
+    coordinates.push_back(aten::tensors::along(ir, pixel_centres1, i, count + 1));
   }
-  const List<Value> coordinates = items_3;
-  List<Value> items_4 = {};
+  List<Value> per_one = {};
   for (const Value one : rt::reversed(coordinates)) {
-    items_4.push_back(op::expand(ir, one, rt::concatenated(space, Shape{1})));
+    per_one.push_back(op::expand(ir, one, rt::concatenated(space, Shape{1})));
   }
   const Value full2 = aten::tensors::full(ir, rt::concatenated(space, Shape{1}), 1, dtype);
-  const List<Value> columns = rt::concatenated(items_4, List<Value>{full2});
+  const List<Value> columns = rt::concatenated(per_one, List<Value>{full2});
   const Value cast3 = op::cast(ir, theta, dtype);
   const Value transpose4 = op::transpose(ir, cast3, {0, 2, 1});
   const Value matrices = op::unsqueeze(ir, transpose4, rt::int_range(1, count, 1));
@@ -173,10 +104,10 @@ Lowerings lowerings_() {
           popgen::handler<grid_sampler_default>},
       {"aten::grid_sampler_2d.default",
           "input: tensor, grid: tensor, interpolation_mode: int, padding_mode: int, align_corners: bool",
-          popgen::handler<grid_sampler_2d_default>},
+          popgen::handler<grid_sampler_default>},
       {"aten::grid_sampler_3d.default",
           "input: tensor, grid: tensor, interpolation_mode: int, padding_mode: int, align_corners: bool",
-          popgen::handler<grid_sampler_3d_default>},
+          popgen::handler<grid_sampler_default>},
   };
   return rows;
 }

@@ -74,13 +74,13 @@ Value bincount_default(Builder& ir, Value x, std::optional<Value> weights, Size 
     const Value full_like5 = aten::tensors::full_like(ir, bins, 1);
     return tally(ir, bins, full_like5, n);
   }
-  Value value6{};
+  Value chosen{};
   if ((*weights).dtype() == DType::float32) {
-    value6 = *weights;
+    chosen = *weights;
   } else {
-    value6 = op::cast(ir, *weights, DType::float64);
+    chosen = op::cast(ir, *weights, DType::float64);
   }
-  return tally(ir, bins, value6, n);
+  return tally(ir, bins, chosen, n);
 }
 
 // Of a vector; 0 and 1 if it is empty.
@@ -105,6 +105,7 @@ std::tuple<Value, Value> spread(Builder& ir, Value low, Value high, double margi
   return {where3, where6};
 }
 
+// A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
 Value rounded_to(Builder& ir, Value x, DType dtype) {
   const Value cast1 = op::cast(ir, x, dtype);
   return op::cast(ir, cast1, x.dtype());
@@ -117,17 +118,18 @@ Value histc_default(Builder& ir, Value x, Int n, Scalar least, Scalar greatest) 
   Value low = ir.tensor(least, x.dtype());
   Value high = ir.tensor(greatest, x.dtype());
   const double cfloat1 = rt::cfloat(least);
+  std::tuple<Value, Value> low_high{};
   if (cfloat1 == rt::cfloat(greatest)) {
-    const std::tuple<Value, Value> items = extremes(ir, x);
-    low = std::get<0>(items);
-    high = std::get<1>(items);
+    low_high = extremes(ir, x);
+    low = std::get<0>(low_high);
+    high = std::get<1>(low_high);
   }
   const DType wide = rt::wide_type(x.dtype());
   const Value cast2 = op::cast(ir, low, wide);
   const Value cast3 = op::cast(ir, high, wide);
-  const std::tuple<Value, Value> items_2 = spread(ir, cast2, cast3, 1.0);
-  low = std::get<0>(items_2);
-  high = std::get<1>(items_2);
+  low_high = spread(ir, cast2, cast3, 1.0);
+  low = std::get<0>(low_high);
+  high = std::get<1>(low_high);
   const Value start = rounded_to(ir, low, x.dtype());
   const Value end = rounded_to(ir, high, x.dtype());
   const Value cast4 = op::cast(ir, x, wide);
@@ -158,11 +160,10 @@ Value histc_default(Builder& ir, Value x, Int n, Scalar least, Scalar greatest) 
 // The histogram of points with one coordinate in each of `columns`. The last bin includes its upper edge.
 Value binned(Builder& ir, const List<Value>& columns, const List<Value>& edges, std::optional<Value> weights,
     bool density) {
-  Shape items = {};
+  Shape shape = {};
   for (const Value bounds : edges) {
-    items.push_back(rt::at(bounds.shape(), 0) - 1);
+    shape.push_back(rt::at(bounds.shape(), 0) - 1);
   }
-  const Shape shape = items;
   Value mass{};
   if (!weights.has_value()) {
     mass = aten::tensors::full_like(ir, rt::at(columns, 0), 1);
@@ -170,51 +171,33 @@ Value binned(Builder& ir, const List<Value>& columns, const List<Value>& edges, 
     mass = aten::tensors::flat(ir, *weights);
   }
   Value cell = ir.tensor(0, DType::int64);
-  List<std::tuple<Value, Value, Size>> items_2 = {};
-  const List<Value> column = columns;
-  const List<Value> column_2 = edges;
-  const Shape column_3 = shape;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at1 = rt::at(column, index);
-    const Value at2 = rt::at(column_2, index);
-    items_2.push_back({at1, at2, rt::at(column_3, index)});
-  }
-  Value bounds_2{};
-  for (const std::tuple<Value, Value, Size>& item : items_2) {
-    const std::tuple<Value, Value, Size> items_3 = item;
-    const Value x = std::get<0>(items_3);
-    bounds_2 = std::get<1>(items_3);
-    const Size n = std::get<2>(items_3);
-    const Value take_at3 = aten::tensors::take_at(ir, bounds_2, 0, 0);
-    const Value greater_or_equal4 = op::greater_or_equal(ir, x, take_at3);
-    const Value take_at5 = aten::tensors::take_at(ir, bounds_2, 0, n);
-    const Value less_or_equal6 = op::less_or_equal(ir, x, take_at5);
-    const Value logical_and7 = op::logical_and(ir, greater_or_equal4, less_or_equal6);
-    mass = op::where(ir, logical_and7, mass, 0);
-    const Value mul8 = op::mul(ir, cell, n);
-    const Value take_range9 = aten::tensors::take_range(ir, bounds_2, 0, 1, n, 1);
-    const Value insertion_points10 = aten::searching::insertion_points(ir, take_range9, x, false, true);
-    cell = op::add(ir, mul8, insertion_points10);
+  static_cast<void>(rt::of_length(edges, rt::len(columns)));
+  static_cast<void>(rt::of_length(shape, rt::len(columns)));
+  for (const Int index : rt::int_range(0, rt::len(columns), 1)) {
+    const Value x = rt::at(columns, index);
+    const Value bounds = rt::at(edges, index);
+    const Size n = rt::at(shape, index);
+    const Value take_at1 = aten::tensors::take_at(ir, bounds, 0, 0);
+    const Value greater_or_equal2 = op::greater_or_equal(ir, x, take_at1);
+    const Value take_at3 = aten::tensors::take_at(ir, bounds, 0, n);
+    const Value less_or_equal4 = op::less_or_equal(ir, x, take_at3);
+    const Value logical_and5 = op::logical_and(ir, greater_or_equal2, less_or_equal4);
+    mass = op::where(ir, logical_and5, mass, 0);
+    const Value mul6 = op::mul(ir, cell, n);
+    const Value take_range7 = aten::tensors::take_range(ir, bounds, 0, 1, n, 1);
+    const Value insertion_points8 = aten::searching::insertion_points(ir, take_range7, x, false, true);
+    cell = op::add(ir, mul6, insertion_points8);
   }
   const Value counts = tally(ir, cell, mass, rt::size_product(shape));
   if (!density) return op::reshape(ir, counts, shape, true);
-  const Value reduce_sum11 = op::reduce_sum(ir, counts, {0}, true);
-  const Value div12 = op::div(ir, counts, reduce_sum11);
-  Value result = op::reshape(ir, div12, shape, true);
-  List<std::tuple<Int, Value>> items_4 = {};
-  const List<Value> column_4 = edges;
-  for (const Int index_2 : rt::int_range(0, rt::len(column_4), 1)) {
-    items_4.push_back({index_2, rt::at(column_4, index_2)});
-  }
-  for (const std::tuple<Int, Value>& item_2 : items_4) {
-    const std::tuple<Int, Value> items_5 = item_2;
-    const Int axis = std::get<0>(items_5);
-    bounds_2 = std::get<1>(items_5);
-    const Value differences13 = aten::calculus::differences(ir, bounds_2, 0);
-    const Value along14 = aten::tensors::along(ir, differences13, axis, rt::len(edges));
-    result = op::div(ir, result, along14);
+  const Value reduce_sum9 = op::reduce_sum(ir, counts, {0}, true);
+  const Value div10 = op::div(ir, counts, reduce_sum9);
+  Value result = op::reshape(ir, div10, shape, true);
+  for (const Int axis : rt::int_range(0, rt::len(edges), 1)) {
+    const Value bounds = rt::at(edges, axis);
+    const Value differences11 = aten::calculus::differences(ir, bounds, 0);
+    const Value along12 = aten::tensors::along(ir, differences11, axis, rt::len(edges));
+    result = op::div(ir, result, along12);
   }
   return result;
 }
@@ -230,16 +213,16 @@ std::tuple<Value, Value> histogram_bins_tensor(Builder& ir, Value x, Value edges
 
 // The edges of `n` equal bins, rounded as `linspace` rounds them: each from the nearer end.
 Value even_edges(Builder& ir, Value x, Int n, const std::optional<List<double>>& bounds, Int axis) {
-  const std::tuple<Value, Value> items = extremes(ir, x);
-  Value low = std::get<0>(items);
-  Value high = std::get<1>(items);
+  std::tuple<Value, Value> low_high = extremes(ir, x);
+  Value low = std::get<0>(low_high);
+  Value high = std::get<1>(low_high);
   if (bounds.has_value()) {
     low = ir.tensor(rt::at(*bounds, 2 * axis), x.dtype());
     high = ir.tensor(rt::at(*bounds, 2 * axis + 1), x.dtype());
   }
-  const std::tuple<Value, Value> items_2 = spread(ir, low, high, 0.5);
-  low = std::get<0>(items_2);
-  high = std::get<1>(items_2);
+  low_high = spread(ir, low, high, 0.5);
+  low = std::get<0>(low_high);
+  high = std::get<1>(low_high);
   const Value sub1 = op::sub(ir, high, low);
   const Value step = op::div(ir, sub1, n);
   const Value arange2 = aten::tensors::arange(ir, n + 1);
@@ -265,12 +248,12 @@ std::tuple<Value, Value> histogram_bin_ct(Builder& ir, Value x, Int n, const std
 }
 
 List<Value> coordinates(Builder& ir, Value points, Int n) {
-  List<Value> items = {};
+  List<Value> result = {};
   for (const Int axis : rt::int_range(0, n, 1)) {
     const Value take_at1 = aten::tensors::take_at(ir, points, points.rank() - 1, axis);
-    items.push_back(aten::tensors::flat(ir, take_at1));
+    result.push_back(aten::tensors::flat(ir, take_at1));
   }
-  return items;
+  return result;
 }
 
 // aten::histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)
@@ -287,39 +270,11 @@ std::tuple<Value, List<Value>> histogramdd_tensorlist_bins(Builder& ir, Value po
 std::tuple<Value, List<Value>> histogramdd_default(Builder& ir, Value points, const List<Int>& counts,
     const std::optional<List<double>>& bounds, std::optional<Value> weights, bool density) {
   const List<Value> columns = coordinates(ir, points, rt::len(counts));
-  List<Value> items_3 = {};
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = counts;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  List<Value> edges = {};
+  for (const Int axis : rt::int_range(0, rt::len(counts), 1)) {
+    const Int n = rt::at(counts, axis);
+    edges.push_back(even_edges(ir, rt::at(columns, axis), n, bounds, axis));
   }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Int n = std::get<1>(items_2);
-    items_3.push_back(even_edges(ir, rt::at(columns, axis), n, bounds, axis));
-  }
-  const List<Value> edges = items_3;
-  const Value binned1 = binned(ir, columns, edges, weights, density);
-  return {binned1, edges};
-}
-
-std::tuple<Value, List<Value>> even_histogramdd(Builder& ir, Value points, const List<Int>& counts,
-    const std::optional<List<double>>& bounds, std::optional<Value> weights, bool density) {
-  const List<Value> columns = coordinates(ir, points, rt::len(counts));
-  List<Value> items_3 = {};
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = counts;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Int n = std::get<1>(items_2);
-    items_3.push_back(even_edges(ir, rt::at(columns, axis), n, bounds, axis));
-  }
-  const List<Value> edges = items_3;
   const Value binned1 = binned(ir, columns, edges, weights, density);
   return {binned1, edges};
 }
@@ -328,7 +283,7 @@ std::tuple<Value, List<Value>> even_histogramdd(Builder& ir, Value points, const
 // spec("histogramdd.int_bins")
 std::tuple<Value, List<Value>> histogramdd_int_bins(Builder& ir, Value points, Int n,
     const std::optional<List<double>>& bounds, std::optional<Value> weights, bool density) {
-  return even_histogramdd(ir, points, rt::repeated(List<Int>{n}, rt::clong(rt::at(points.shape(), -1))), bounds,
+  return histogramdd_default(ir, points, rt::repeated(List<Int>{n}, rt::clong(rt::at(points.shape(), -1))), bounds,
       weights, density);
 }
 
@@ -348,11 +303,11 @@ Value segment_reduce_default(Builder& ir, Value x, const std::string& mode, std:
   } else if (lengths.has_value()) {
     const Value tensor_long1 = ir.tensor(*lengths, DType::int64);
     const Value cum_sum2 = op::cum_sum(ir, tensor_long1, axis, false, false);
-    List<Int> items = {};
+    List<Int> pads = {};
     for (const Int side : rt::int_range(0, 2 * axis + 2, 1)) {
-      items.push_back(side == axis);
+      pads.push_back(side == axis);
     }
-    bounds = op::pad(ir, cum_sum2, rt::as<Shape>(items), std::nullopt, "constant");
+    bounds = op::pad(ir, cum_sum2, rt::as<Shape>(pads), std::nullopt, "constant");
   } else {
     rt::refuse("segments need `lengths` or `offsets`");
   }
@@ -381,27 +336,27 @@ Value segment_reduce_default(Builder& ir, Value x, const std::string& mode, std:
   result = op::scatter_elements(ir, result, expand8, x, axis, reduction);
   result = aten::tensors::take_range(ir, result, axis, 1, n + 1, 1);
   if (initial.has_value() && rt::contains(List<std::string>{"max", "min"}, mode)) {
-    Value value11{};
+    Value chosen{};
     if (mode == "max") {
       const Value tensor9 = ir.tensor(*initial, x.dtype());
-      value11 = op::max(ir, result, tensor9);
+      chosen = op::max(ir, result, tensor9);
     } else {
       const Value tensor10 = ir.tensor(*initial, x.dtype());
-      value11 = op::min(ir, result, tensor10);
+      chosen = op::min(ir, result, tensor10);
     }
-    return rt::narrowed(ir, value11, narrow);
+    return rt::narrowed(ir, chosen, narrow);
   }
   if (mode != "mean") return rt::narrowed(ir, result, narrow);
   const Value differences12 = aten::calculus::differences(ir, bounds, axis);
   const Value unsqueeze13 = op::unsqueeze(ir, differences12, trailing);
   const Value sizes = op::cast(ir, unsqueeze13, x.dtype());
-  Value value14{};
+  Value b{};
   if (!initial.has_value()) {
-    value14 = sizes;
+    b = sizes;
   } else {
-    value14 = op::max(ir, sizes, 1);
+    b = op::max(ir, sizes, 1);
   }
-  const Value div15 = op::div(ir, result, value14);
+  const Value div15 = op::div(ir, result, b);
   return rt::narrowed(ir, div15, narrow);
 }
 

@@ -68,6 +68,8 @@ Value reflected(Builder& ir, Value x, Value packed, Size k, Value tau) {
 }
 
 // R with the reflectors below its diagonal, and the `tau` of each.
+// aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
+// spec("geqrf")
 std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
   const Value rows = aten::matrices::row_numbers(ir, a);
   const Value columns = aten::matrices::column_numbers(ir, a);
@@ -141,13 +143,13 @@ std::tuple<Value, Value> reflectors(Builder& ir, Value a) {
 // `Q x`, or with `adjoined` `Qᴴ x`.
 Value times_q(Builder& ir, Value packed, Value taus, Value x, bool adjoined) {
   const Size n = rt::at(taus.shape(), -1);
-  Value value1{};
+  Value chosen{};
   if (adjoined) {
-    value1 = op::conj(ir, taus);
+    chosen = op::conj(ir, taus);
   } else {
-    value1 = taus;
+    chosen = taus;
   }
-  const Value factors = op::unsqueeze(ir, value1, {taus.rank()});
+  const Value factors = op::unsqueeze(ir, chosen, {taus.rank()});
   const std::optional<Size> count = n;
   const List<Value> first = {x};
   const List<Value> going = {};
@@ -167,78 +169,6 @@ Value q_columns(Builder& ir, Value packed, Value taus, Size width) {
   const Shape sliced1 = rt::sliced(packed.shape(), std::nullopt, -2, 1);
   const Value identity2 = aten::matrices::identity(ir, sliced1, rt::at(packed.shape(), -2), width, packed.dtype());
   return times_q(ir, packed, taus, identity2, false);
-}
-
-// aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
-// spec("geqrf")
-std::tuple<Value, Value> geqrf_default(Builder& ir, Value a) {
-  const Value rows = aten::matrices::row_numbers(ir, a);
-  const Value columns = aten::matrices::column_numbers(ir, a);
-  const Size short_side1 = aten::matrices::short_side(ir, a);
-  const Value steps = aten::tensors::arange(ir, short_side1);
-  const Shape sliced3 = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Size short_side2 = aten::matrices::short_side(ir, a);
-  Value taus = aten::tensors::full(ir, rt::concatenated(sliced3, Shape{short_side2}), 0, a.dtype());
-  const std::optional<Size> count = aten::matrices::short_side(ir, a);
-  const List<Value> first = {a, taus};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size k = std::get<0>(body);
-  a = rt::at(std::get<1>(body), 0);
-  taus = rt::at(std::get<1>(body), 1);
-  const Value x = aten::matrices::column(ir, a, k);
-  const Value head = aten::matrices::row(ir, x, k);
-  const Value greater_or_equal4 = op::greater_or_equal(ir, rows, k);
-  const Value abs5 = op::abs(ir, x);
-  const Value where6 = op::where(ir, greater_or_equal4, abs5, 0);
-  const Value sizes = op::cast(ir, where6, DType::float64);
-  const Value greater7 = op::greater(ir, rows, k);
-  const Value where8 = op::where(ir, greater7, sizes, 0);
-  const Value tail = op::reduce_sum(ir, where8, {a.rank() - 2}, true);
-  const Value reduce_sum9 = op::reduce_sum(ir, sizes, {a.rank() - 2}, true);
-  const Value clip10 = op::clip(ir, reduce_sum9, 1e-300, 1e+300);
-  const Value unit = op::stop_gradient(ir, clip10);
-  const Value div11 = op::div(ir, sizes, unit);
-  const Value reduce_l212 = op::reduce_l2(ir, div11, {a.rank() - 2}, true);
-  const Value mul13 = op::mul(ir, reduce_l212, unit);
-  const Value length = op::cast(ir, mul13, a.dtype());
-  Value idle{};
-  if (rt::is_complex(a.dtype())) {
-    const Value equal14 = op::equal(ir, tail, 0);
-    const Value imag15 = op::imag(ir, head);
-    const Value equal16 = op::equal(ir, imag15, 0);
-    idle = op::logical_and(ir, equal14, equal16);
-  } else {
-    idle = op::equal(ir, tail, 0);
-  }
-  const Value real17 = op::real(ir, head);
-  const Value less18 = op::less(ir, real17, 0);
-  const Value neg19 = op::neg(ir, length);
-  const Value where20 = op::where(ir, less18, length, neg19);
-  const Value beta = op::where(ir, idle, head, where20);
-  const Value sub21 = op::sub(ir, beta, head);
-  const Value where22 = op::where(ir, idle, 1, beta);
-  const Value tau = op::div(ir, sub21, where22);
-  const Value greater23 = op::greater(ir, rows, k);
-  const Value sub24 = op::sub(ir, head, beta);
-  const Value where25 = op::where(ir, idle, 1, sub24);
-  const Value div26 = op::div(ir, x, where25);
-  const Value equal27 = op::equal(ir, rows, k);
-  const Value where28 = op::where(ir, equal27, beta, x);
-  const Value packed = op::where(ir, greater23, div26, where28);
-  const Value greater29 = op::greater(ir, columns, k);
-  const Value conj30 = op::conj(ir, tau);
-  const Value reflected31 = reflected(ir, a, packed, k, conj30);
-  const Value equal32 = op::equal(ir, columns, k);
-  const Value where33 = op::where(ir, equal32, packed, a);
-  a = op::where(ir, greater29, reflected31, where33);
-  const Value equal34 = op::equal(ir, steps, k);
-  const Value squeeze35 = op::squeeze(ir, tau, {a.rank() - 1});
-  taus = op::where(ir, equal34, squeeze35, taus);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {a, taus}, {});
-  a = rt::at(last, 0);
-  taus = rt::at(last, 1);
-  return {a, taus};
 }
 
 // aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
@@ -267,24 +197,24 @@ std::tuple<Value, Value> linalg_qr_default(Builder& ir, Value a, const std::stri
   if (!rt::contains(List<std::string>{"reduced", "complete", "r"}, mode)) {
     rt::refuse(rt::joined({"`", mode, "` is no mode of QR"}));
   }
-  const std::tuple<Value, Value> items = reflectors(ir, a);
-  const Value packed = std::get<0>(items);
-  const Value taus = std::get<1>(items);
+  const std::tuple<Value, Value> packed_taus = reflectors(ir, a);
+  const Value packed = std::get<0>(packed_taus);
+  const Value taus = std::get<1>(packed_taus);
   Size n{};
   if (mode == "complete") {
     n = rt::at(a.shape(), -2);
   } else {
     n = aten::matrices::short_side(ir, a);
   }
-  Value value1{};
+  Value chosen{};
   if (mode == "r") {
-    value1 = aten::tensors::full(ir, {0}, 0, a.dtype());
+    chosen = aten::tensors::full(ir, {0}, 0, a.dtype());
   } else {
-    value1 = q_columns(ir, packed, taus, n);
+    chosen = q_columns(ir, packed, taus, n);
   }
   const Value corner2 = aten::matrices::corner(ir, packed, n, rt::at(a.shape(), -1));
   const Value trilu3 = op::trilu(ir, corner2, 0, true);
-  std::tuple<Value, Value> result = {value1, trilu3};
+  std::tuple<Value, Value> result = {chosen, trilu3};
   if (ir.differentiates(rt::as<List<Value>>(result))) {
     const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
     const Value at4 = rt::at(seeds, 0);
@@ -298,7 +228,7 @@ std::tuple<Value, Value> linalg_qr_default(Builder& ir, Value a, const std::stri
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::geqrf.default", "self: tensor", popgen::handler<geqrf_default>},
+      {"aten::geqrf.default", "self: tensor", popgen::handler<reflectors>},
       {"aten::linalg_householder_product.default", "input: tensor, tau: tensor",
           popgen::handler<linalg_householder_product_default>},
       {"aten::linalg_qr.default", "A: tensor, mode: string", popgen::handler<linalg_qr_default>},

@@ -132,17 +132,17 @@ std::tuple<Value, Value, Value> linalg_ldl_factor_ex_default(Builder& ir, Value 
     return {a, full1, full2};
   }
   const std::optional<Size> count = rt::at(a.shape(), -1);
-  const List<Value> first = {a, pivots};
+  const List<Value> first_list = {a, pivots};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size k = std::get<0>(body);
   a = rt::at(std::get<1>(body), 0);
   pivots = rt::at(std::get<1>(body), 1);
   const Value row3 = aten::matrices::row(ir, pivots, k);
   const Value due = op::equal(ir, row3, 0);
-  const std::tuple<Value, Value> items = pivot_choice(ir, a, k);
-  const Value chosen = std::get<0>(items);
-  const Value paired = std::get<1>(items);
+  const std::tuple<Value, Value> chosen_paired = pivot_choice(ir, a, k);
+  const Value chosen = std::get<0>(chosen_paired);
+  const Value paired = std::get<1>(chosen_paired);
   const Value tensor_long4 = ir.tensor(paired, DType::int64);
   const Value last = op::add(ir, k, tensor_long4);
   const Value exchange5 = aten::matrices::exchange(ir, rows, last, chosen);
@@ -153,21 +153,21 @@ std::tuple<Value, Value, Value> linalg_ldl_factor_ex_default(Builder& ir, Value 
   const Value take_rows9 = aten::matrices::take_rows(ir, transposed8, order);
   const Value transposed10 = aten::matrices::transposed(ir, take_rows9);
   a = op::where(ir, greater_or_equal6, transposed10, a);
-  const Value first_2 = aten::matrices::column(ir, a, k);
+  const Value first = aten::matrices::column(ir, a, k);
   const Size size_add11 = k + 1;
   const Value second = aten::matrices::column(ir, a, sizes::minimum(size_add11, rt::at(a.shape(), -1) - 1));
-  const std::tuple<Value, Value> items_2 = block_solution(ir, a, k, first_2, second, paired);
-  const Value u = std::get<0>(items_2);
-  const Value v = std::get<1>(items_2);
+  const std::tuple<Value, Value> u_v = block_solution(ir, a, k, first, second, paired);
+  const Value u = std::get<0>(u_v);
+  const Value v = std::get<1>(u_v);
   const Value equal12 = op::equal(ir, columns, last);
-  const Value transposed13 = aten::matrices::transposed(ir, first_2);
+  const Value transposed13 = aten::matrices::transposed(ir, first);
   const Value mul14 = op::mul(ir, u, transposed13);
   const Value sub15 = op::sub(ir, a, mul14);
   const Value transposed16 = aten::matrices::transposed(ir, second);
   const Value mul17 = op::mul(ir, v, transposed16);
   const Value sub18 = op::sub(ir, sub15, mul17);
   const Value rest = op::where(ir, equal12, v, sub18);
-  const Value row19 = aten::matrices::row(ir, first_2, k);
+  const Value row19 = aten::matrices::row(ir, first, k);
   const Value equal20 = op::equal(ir, row19, 0);
   const Value logical_not21 = op::logical_not(ir, equal20);
   const Value regular = op::logical_or(ir, paired, logical_not21);
@@ -188,95 +188,9 @@ std::tuple<Value, Value, Value> linalg_ldl_factor_ex_default(Builder& ir, Value 
   const Value add35 = op::add(ir, chosen, 1);
   const Value where36 = op::where(ir, paired, sub34, add35);
   pivots = op::where(ir, logical_and32, where36, pivots);
-  const List<Value> last_2 = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {a, pivots}, {});
-  a = rt::at(last_2, 0);
-  pivots = rt::at(last_2, 1);
-  pivots = op::squeeze(ir, pivots, {a.rank() - 1});
-  const Value greater37 = op::greater(ir, pivots, 0);
-  const Value main_diagonal38 = aten::matrices::main_diagonal(ir, a);
-  const Value equal39 = op::equal(ir, main_diagonal38, 0);
-  const Value logical_and40 = op::logical_and(ir, greater37, equal39);
-  const Value info = aten::matrices::first_failure(ir, logical_and40);
-  if (check) {
-    aten::matrices::check_info(ir, info, "the matrix is not singular");
-  }
-  const Value trilu41 = op::trilu(ir, a, 0, false);
-  const Value cast42 = op::cast(ir, pivots, DType::int32);
-  return {trilu41, cast42, info};
-}
-
-std::tuple<Value, Value, Value> ldl_factor(Builder& ir, Value x, bool /*conjugated*/, bool check) {
-  if (!(!rt::is_complex(x.dtype()))) rt::refuse("only real matrices are supported");
-  Value a = aten::matrices::hermitian_with_gradient(ir, x, false);
-  const Value rows = aten::matrices::row_numbers(ir, a);
-  const Value columns = aten::matrices::column_numbers(ir, a);
-  Value pivots = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -1, 1), Shape{1}), 0,
-      DType::int64);
-  if (sizes::equal(rt::at(a.shape(), -1), 0) == 1) {
-    const Value full1 = aten::tensors::full(ir, rt::sliced(a.shape(), std::nullopt, -1, 1), 0, DType::int32);
-    const Value full2 = aten::tensors::full(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), 0, DType::int32);
-    return {a, full1, full2};
-  }
-  const std::optional<Size> count = rt::at(a.shape(), -1);
-  const List<Value> first = {a, pivots};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size k = std::get<0>(body);
-  a = rt::at(std::get<1>(body), 0);
-  pivots = rt::at(std::get<1>(body), 1);
-  const Value row3 = aten::matrices::row(ir, pivots, k);
-  const Value due = op::equal(ir, row3, 0);
-  const std::tuple<Value, Value> items = pivot_choice(ir, a, k);
-  const Value chosen = std::get<0>(items);
-  const Value paired = std::get<1>(items);
-  const Value tensor_long4 = ir.tensor(paired, DType::int64);
-  const Value last = op::add(ir, k, tensor_long4);
-  const Value exchange5 = aten::matrices::exchange(ir, rows, last, chosen);
-  const Value order = op::where(ir, due, exchange5, rows);
-  const Value greater_or_equal6 = op::greater_or_equal(ir, columns, k);
-  const Value take_rows7 = aten::matrices::take_rows(ir, a, order);
-  const Value transposed8 = aten::matrices::transposed(ir, take_rows7);
-  const Value take_rows9 = aten::matrices::take_rows(ir, transposed8, order);
-  const Value transposed10 = aten::matrices::transposed(ir, take_rows9);
-  a = op::where(ir, greater_or_equal6, transposed10, a);
-  const Value first_2 = aten::matrices::column(ir, a, k);
-  const Size size_add11 = k + 1;
-  const Value second = aten::matrices::column(ir, a, sizes::minimum(size_add11, rt::at(a.shape(), -1) - 1));
-  const std::tuple<Value, Value> items_2 = block_solution(ir, a, k, first_2, second, paired);
-  const Value u = std::get<0>(items_2);
-  const Value v = std::get<1>(items_2);
-  const Value equal12 = op::equal(ir, columns, last);
-  const Value transposed13 = aten::matrices::transposed(ir, first_2);
-  const Value mul14 = op::mul(ir, u, transposed13);
-  const Value sub15 = op::sub(ir, a, mul14);
-  const Value transposed16 = aten::matrices::transposed(ir, second);
-  const Value mul17 = op::mul(ir, v, transposed16);
-  const Value sub18 = op::sub(ir, sub15, mul17);
-  const Value rest = op::where(ir, equal12, v, sub18);
-  const Value row19 = aten::matrices::row(ir, first_2, k);
-  const Value equal20 = op::equal(ir, row19, 0);
-  const Value logical_not21 = op::logical_not(ir, equal20);
-  const Value regular = op::logical_or(ir, paired, logical_not21);
-  const Value logical_and22 = op::logical_and(ir, due, regular);
-  const Value greater23 = op::greater(ir, rows, last);
-  const Value logical_and24 = op::logical_and(ir, logical_and22, greater23);
-  const Value greater_or_equal25 = op::greater_or_equal(ir, columns, k);
-  const Value logical_and26 = op::logical_and(ir, logical_and24, greater_or_equal25);
-  const Value equal27 = op::equal(ir, columns, k);
-  const Value where28 = op::where(ir, equal27, u, rest);
-  a = op::where(ir, logical_and26, where28, a);
-  const Value greater_or_equal29 = op::greater_or_equal(ir, rows, k);
-  const Value logical_and30 = op::logical_and(ir, due, greater_or_equal29);
-  const Value less_or_equal31 = op::less_or_equal(ir, rows, last);
-  const Value logical_and32 = op::logical_and(ir, logical_and30, less_or_equal31);
-  const Value neg33 = op::neg(ir, chosen);
-  const Value sub34 = op::sub(ir, neg33, 1);
-  const Value add35 = op::add(ir, chosen, 1);
-  const Value where36 = op::where(ir, paired, sub34, add35);
-  pivots = op::where(ir, logical_and32, where36, pivots);
-  const List<Value> last_2 = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {a, pivots}, {});
-  a = rt::at(last_2, 0);
-  pivots = rt::at(last_2, 1);
+  const List<Value> last_list = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {a, pivots}, {});
+  a = rt::at(last_list, 0);
+  pivots = rt::at(last_list, 1);
   pivots = op::squeeze(ir, pivots, {a.rank() - 1});
   const Value greater37 = op::greater(ir, pivots, 0);
   const Value main_diagonal38 = aten::matrices::main_diagonal(ir, a);
@@ -294,10 +208,10 @@ std::tuple<Value, Value, Value> ldl_factor(Builder& ir, Value x, bool /*conjugat
 // aten::linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)
 // spec("linalg_ldl_factor")
 std::tuple<Value, Value> linalg_ldl_factor_default(Builder& ir, Value a, bool conjugated) {
-  const std::tuple<Value, Value, Value> items = ldl_factor(ir, a, conjugated, true);
-  const Value factors = std::get<0>(items);
-  const Value pivots = std::get<1>(items);
-  [[maybe_unused]] const Value unused = std::get<2>(items);
+  const std::tuple<Value, Value, Value> factors_pivots = linalg_ldl_factor_ex_default(ir, a, conjugated, true);
+  const Value factors = std::get<0>(factors_pivots);
+  const Value pivots = std::get<1>(factors_pivots);
+  [[maybe_unused]] const Value unused = std::get<2>(factors_pivots);
   return {factors, pivots};
 }
 
@@ -334,10 +248,10 @@ Value linalg_ldl_solve_default(Builder& ir, Value factors, Value pivots, Value b
   const Value greater21 = op::greater(ir, rows, add20);
   const Value multipliers = op::where(ir, greater21, factors, 0);
   Value x = aten::matrices::in_batch_of(ir, b, factors);
-  const std::optional<Size> count = n;
-  const List<Value> first = {x};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  std::optional<Size> count = n;
+  List<Value> first = {x};
+  List<Value> going = {};
+  std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   Size k = std::get<0>(body);
   x = rt::at(std::get<1>(body), 0);
   const Size size_add22 = k + 1;
@@ -347,9 +261,9 @@ Value linalg_ldl_solve_default(Builder& ir, Value factors, Value pivots, Value b
   x = aten::matrices::take_rows(ir, x, column23);
   const Value row24 = aten::matrices::row(ir, x, k);
   const Value row25 = aten::matrices::row(ir, x, after);
-  const std::tuple<Value, Value> items = block_solution(ir, factors, k, row24, row25, paired);
-  const Value u = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> u_v = block_solution(ir, factors, k, row24, row25, paired);
+  const Value u = std::get<0>(u_v);
+  const Value v = std::get<1>(u_v);
   const Value column26 = aten::matrices::column(ir, multipliers, k);
   const Value row27 = aten::matrices::row(ir, x, k);
   const Value mul28 = op::mul(ir, column26, row27);
@@ -366,14 +280,14 @@ Value linalg_ldl_solve_default(Builder& ir, Value factors, Value pivots, Value b
   const Value where38 = op::where(ir, logical_and37, v, rest);
   const Value where39 = op::where(ir, equal35, u, where38);
   x = op::where(ir, row34, where39, x);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {x}, {});
+  List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {x}, {});
   x = rt::at(last, 0);
-  const std::optional<Size> count_2 = n;
-  const List<Value> first_2 = {x};
-  const List<Value> going_2 = {};
-  const std::tuple<Size, List<Value>> body_2 = ir.begin_loop(first_2);
-  const Size step = std::get<0>(body_2);
-  x = rt::at(std::get<1>(body_2), 0);
+  count = std::optional<Size>(n);
+  first = List<Value>{x};
+  going = List<Value>{};
+  body = ir.begin_loop(first);
+  const Size step = std::get<0>(body);
+  x = rt::at(std::get<1>(body), 0);
   k = n - 1 - step;
   const Value equal40 = op::equal(ir, rows, k);
   const Value column41 = aten::matrices::column(ir, multipliers, k);
@@ -383,8 +297,8 @@ Value linalg_ldl_solve_default(Builder& ir, Value factors, Value pivots, Value b
   x = op::where(ir, equal40, sub44, x);
   const Value column45 = aten::matrices::column(ir, orders, k);
   x = aten::matrices::take_rows(ir, x, column45);
-  const List<Value> last_2 = ir.end_loop(count_2, rt::concatenated(going_2, List<Value>{}), first_2, {x}, {});
-  x = rt::at(last_2, 0);
+  last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {x}, {});
+  x = rt::at(last, 0);
   return x;
 }
 

@@ -177,13 +177,9 @@ Value coordinates(Builder& ir, Value x) {
 
 // aten::nonzero(Tensor self) -> Tensor
 // expand("nonzero", lambda x: coordinates(x))
-Value nonzero_default(Builder& ir, Value x) {
-  return coordinates(ir, x);
-}
-
 // aten::argwhere(Tensor self) -> Tensor
 // expand("argwhere", lambda x: coordinates(x))
-Value argwhere_default(Builder& ir, Value x) {
+Value nonzero_default(Builder& ir, Value x) {
   return coordinates(ir, x);
 }
 
@@ -191,22 +187,18 @@ List<Value> coordinate_columns(Builder& ir, Value x) {
   const Value cast1 = op::cast(ir, x, DType::bool_);
   const Value with_rank2 = aten::tensors::with_rank(ir, cast1, 1);
   const Value found = op::non_zero(ir, with_rank2);
-  List<Value> items = {};
+  List<Value> result = {};
   for (const Int axis : rt::int_range(0, rt::int_max(x.rank(), 1), 1)) {
-    items.push_back(aten::tensors::take_at(ir, found, 0, axis));
+    result.push_back(aten::tensors::take_at(ir, found, 0, axis));
   }
-  return items;
+  return result;
 }
 
 // aten::nonzero_numpy(Tensor self) -> Tensor[]
 // expand("nonzero_numpy", lambda x: coordinate_columns(x))
-List<Value> nonzero_numpy_default(Builder& ir, Value x) {
-  return coordinate_columns(ir, x);
-}
-
 // aten::where(Tensor condition) -> Tensor[]
 // expand("where.default", lambda x: coordinate_columns(x))
-List<Value> where_default(Builder& ir, Value x) {
+List<Value> nonzero_numpy_default(Builder& ir, Value x) {
   return coordinate_columns(ir, x);
 }
 
@@ -271,37 +263,14 @@ List<Int> indexed_axes(Builder& ir, Value x, const List<std::optional<Value>>& i
   if (!(rt::any(used) && rt::len(used) <= x.rank())) {
     rt::refuse(rt::joined({"these are no indices for a tensor of rank ", rt::text(x.rank())}));
   }
-  List<Int> items_3 = {};
-  List<std::tuple<Int, bool>> items = {};
-  const List<bool> column = used;
-  for (const Int index_2 : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index_2, rt::at(column, index_2)});
-  }
-  for (const std::tuple<Int, bool>& item : items) {
-    const std::tuple<Int, bool> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const bool taken = std::get<1>(items_2);
+  List<Int> result = {};
+  for (const Int axis : rt::int_range(0, rt::len(used), 1)) {
+    const bool taken = rt::at(used, axis);
     if (taken) {
-      items_3.push_back(axis);
+      result.push_back(axis);
     }
   }
-  return items_3;
-}
-
-// One tensor of integers for each indexed axis.
-List<Value> index_columns(Builder& ir, const List<Value>& indices) {
-  List<Value> columns = {};
-  for (const Value index : indices) {
-    const bool is_mask1 = is_mask(ir, index);
-    List<Value> value2{};
-    if (is_mask1) {
-      value2 = coordinate_columns(ir, index);
-    } else {
-      value2 = List<Value>{index};
-    }
-    columns = rt::concatenated(columns, value2);
-  }
-  return columns;
+  return result;
 }
 
 List<Value> given(Builder&, const List<std::optional<Value>>& indices) {
@@ -314,38 +283,54 @@ List<Value> given(Builder&, const List<std::optional<Value>>& indices) {
   return tensors;
 }
 
+// One tensor of integers for each indexed axis.
+List<Value> index_columns(Builder& ir, const List<Value>& indices) {
+  List<Value> columns = {};
+  for (const Value index : indices) {
+    const bool is_mask1 = is_mask(ir, index);
+    List<Value> chosen{};
+    if (is_mask1) {
+      chosen = coordinate_columns(ir, index);
+    } else {
+      chosen = List<Value>{index};
+    }
+    columns = rt::concatenated(columns, chosen);
+  }
+  return columns;
+}
+
 // The indices broadcast, and stacked along a last axis.
 Value index_points(Builder& ir, const List<Value>& indices) {
-  bool value1{};
+  bool chosen{};
   if (rt::len(indices) == 1) {
-    value1 = is_mask(ir, rt::at(indices, 0));
+    chosen = is_mask(ir, rt::at(indices, 0));
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1) return coordinates(ir, rt::at(indices, 0));
+  if (chosen) return coordinates(ir, rt::at(indices, 0));
   const List<Value> columns = index_columns(ir, indices);
-  List<Shape> items = {};
+  List<Shape> per_column = {};
   for (const Value column : columns) {
-    items.push_back(column.shape());
+    per_column.push_back(column.shape());
   }
-  const Shape shape = rt::broadcast_shapes(items);
-  List<Value> items_2 = {};
+  const Shape shape = rt::broadcast_shapes(per_column);
+  List<Value> xs = {};
   for (const Value c : columns) {
     const Value tensor_long2 = ir.tensor(c, DType::int64);
     const Value broadcast_to3 = aten::tensors::broadcast_to(ir, tensor_long2, shape);
-    items_2.push_back(op::unsqueeze(ir, broadcast_to3, {rt::len(shape)}));
+    xs.push_back(op::unsqueeze(ir, broadcast_to3, {rt::len(shape)}));
   }
-  return op::concat(ir, rt::as<List<Scalar>>(items_2), rt::len(shape));
+  return op::concat(ir, rt::as<List<Scalar>>(xs), rt::len(shape));
 }
 
 List<Int> leading(Builder&, const List<Int>& axes, Int rank) {
-  List<Int> items = {};
+  List<Int> per_axis = {};
   for (const Int axis : rt::int_range(0, rank, 1)) {
     if (!rt::contains(axes, axis)) {
-      items.push_back(axis);
+      per_axis.push_back(axis);
     }
   }
-  return rt::concatenated(axes, items);
+  return rt::concatenated(axes, per_axis);
 }
 
 // The order of the axes of a result of `rank` that puts those of the indices first.
@@ -375,17 +360,19 @@ Value read_at(Builder& ir, Value x, const List<std::optional<Value>>& indices) {
 
 // aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
 // expand("index.Tensor", lambda x, indices: read_at(x, indices))
+// aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
+// expand("index.Tensor", lambda x, indices: read_at(x, indices))
 Value index_tensor(Builder& ir, Value x, const List<std::optional<Value>>& indices) {
   return read_at(ir, x, indices);
 }
 
 // Whether `values` varies along its last `rank` axes only.
 bool is_uniform(Builder&, Value values, Int rank) {
-  List<bool> items = {};
+  List<bool> per_size = {};
   for (const Size size : rt::sliced(values.shape(), std::nullopt, rt::int_max(values.rank() - rank, 0), 1)) {
-    items.push_back(sizes::equal(size, 1) == 1);
+    per_size.push_back(sizes::equal(size, 1) == 1);
   }
-  return rt::all(items);
+  return rt::all(per_size);
 }
 
 Value without_ones(Builder& ir, Value values, Int rank) {
@@ -399,19 +386,18 @@ Value write_at(Builder& ir, Value x, const List<std::optional<Value>>& indices, 
   values = op::cast(ir, values, x.dtype());
   const Int int_sub1 = x.rank() - 1;
   const Int after = int_sub1 - rt::at(axes, -1);
-  bool value2{};
+  bool chosen{};
   if (rt::len(tensors) == 1) {
-    value2 = is_mask(ir, rt::at(tensors, 0));
+    chosen = is_mask(ir, rt::at(tensors, 0));
   } else {
-    value2 = false;
+    chosen = false;
   }
-  bool value3{};
-  if (value2 && !accumulate) {
-    value3 = is_uniform(ir, values, after);
+  if (chosen && !accumulate) {
+    chosen = is_uniform(ir, values, after);
   } else {
-    value3 = false;
+    chosen = false;
   }
-  if (value3) {
+  if (chosen) {
     const Value cast4 = op::cast(ir, rt::at(tensors, 0), DType::bool_);
     const Shape shape5 = rt::at(tensors, 0).shape();
     const Value mask = op::reshape(ir, cast4, rt::concatenated(shape5,
@@ -437,6 +423,8 @@ Value write_at(Builder& ir, Value x, const List<std::optional<Value>>& indices, 
 
 // aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
 // expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
+// aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
+// expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
 Value index_put_default(Builder& ir, Value x, const List<std::optional<Value>>& indices, Value values,
     bool accumulate) {
   return write_at(ir, x, indices, values, accumulate);
@@ -449,33 +437,14 @@ Value index_put_impl_default(Builder& ir, Value x, const List<std::optional<Valu
   return write_at(ir, x, indices, values, accumulate);
 }
 
-// aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
-// expand("index.Tensor", lambda x, indices: read_at(x, indices))
-Value unsafe_index_tensor(Builder& ir, Value x, const List<std::optional<Value>>& indices) {
-  return read_at(ir, x, indices);
-}
-
-// aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
-// expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
-Value unsafe_index_put_default(Builder& ir, Value x, const List<std::optional<Value>>& indices, Value values,
-    bool accumulate) {
-  return write_at(ir, x, indices, values, accumulate);
-}
-
 List<std::optional<Value>> within(Builder& ir, Value x, List<std::optional<Value>> indices) {
-  List<std::tuple<Int, std::optional<Value>>> items = {};
   const List<std::optional<Value>> column = indices;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, std::optional<Value>>& item : items) {
-    const std::tuple<Int, std::optional<Value>> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const std::optional<Value> index_2 = std::get<1>(items_2);
-    if (index_2.has_value()) {
-      const Value max1 = op::max(ir, *index_2, -rt::at(x.shape(), axis));
-      const Value item_2 = op::min(ir, max1, rt::at(x.shape(), axis) - 1);
-      indices = rt::replaced(indices, axis, std::optional<Value>(item_2));
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const std::optional<Value> index = rt::at(column, axis);
+    if (index.has_value()) {
+      const Value max1 = op::max(ir, *index, -rt::at(x.shape(), axis));
+      const Value item = op::min(ir, max1, rt::at(x.shape(), axis) - 1);
+      indices = rt::replaced(indices, axis, std::optional<Value>(item));
     }
   }
   return indices;
@@ -487,11 +456,11 @@ Value unsafe_masked_index_default(Builder& ir, Value x, Value mask, const List<s
     Scalar filler) {
   const Size numel1 = aten::tensors::numel(ir, x);
   if (sizes::equal(numel1, 0) == 1) {
-    Shape items = {};
+    Shape shape = {};
     for (const Size size : x.shape()) {
-      items.push_back(sizes::maximum(size, 1));
+      shape.push_back(sizes::maximum(size, 1));
     }
-    x = aten::tensors::full(ir, items, filler, x.dtype());
+    x = aten::tensors::full(ir, shape, filler, x.dtype());
   }
   const List<std::optional<Value>> within2 = within(ir, x, indices);
   const Value read_at3 = read_at(ir, x, within2);
@@ -516,15 +485,15 @@ Lowerings lowerings_() {
       {"aten::_index_put_impl.default",
           "self: tensor, indices: tensor?[], values: tensor, accumulate: bool, unsafe: bool",
           popgen::handler<index_put_impl_default>},
-      {"aten::_unsafe_index.Tensor", "self: tensor, indices: tensor?[]", popgen::handler<unsafe_index_tensor>},
+      {"aten::_unsafe_index.Tensor", "self: tensor, indices: tensor?[]", popgen::handler<index_tensor>},
       {"aten::_unsafe_index_put.default", "self: tensor, indices: tensor?[], values: tensor, accumulate: bool",
-          popgen::handler<unsafe_index_put_default>},
+          popgen::handler<index_put_default>},
       {"aten::_unsafe_masked_index.default", "self: tensor, mask: tensor, indices: tensor?[], fill: scalar",
           popgen::handler<unsafe_masked_index_default>},
       {"aten::_unsafe_masked_index_put_accumulate.default",
           "self: tensor, mask: tensor, indices: tensor?[], values: tensor",
           popgen::handler<unsafe_masked_index_put_accumulate_default>},
-      {"aten::argwhere.default", "self: tensor", popgen::handler<argwhere_default>},
+      {"aten::argwhere.default", "self: tensor", popgen::handler<nonzero_default>},
       {"aten::embedding.default",
           "weight: tensor, indices: tensor, padding_idx: size, scale_grad_by_freq: bool, sparse: bool",
           popgen::handler<embedding_default>},
@@ -547,7 +516,7 @@ Lowerings lowerings_() {
       {"aten::take.default", "self: tensor, index: tensor", popgen::handler<take_default>},
       {"aten::take_along_dim.default", "self: tensor, indices: tensor, dim: int?",
           popgen::handler<take_along_dim_default>},
-      {"aten::where.default", "condition: tensor", popgen::handler<where_default>},
+      {"aten::where.default", "condition: tensor", popgen::handler<nonzero_numpy_default>},
   };
   return rows;
 }

@@ -49,24 +49,28 @@ Value bitwise_not_default(Builder& ir, Value x) {
 
 // aten::bitwise_and.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_and_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_and(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::bitwise_and(ir, x, other_tensor);
 }
 
 // aten::bitwise_and.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
 Value bitwise_and_scalar_tensor(Builder& ir, Scalar x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::bitwise_and(ir, x_2, other);
+  return op::bitwise_and(ir, x_tensor, other);
 }
 
 // aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_and_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
@@ -74,44 +78,30 @@ Value bitwise_and_tensor(Builder& ir, Value x, Value other) {
   return op::bitwise_and(ir, x, other);
 }
 
-// aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value and___tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::bitwise_and(ir, x, other);
-}
-
-// aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value and___scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_and(ir, x, other_2);
-}
-
 // aten::bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_or_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_or(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::bitwise_or(ir, x, other_tensor);
 }
 
 // aten::bitwise_or.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
 Value bitwise_or_scalar_tensor(Builder& ir, Scalar x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::bitwise_or(ir, x_2, other);
+  return op::bitwise_or(ir, x_tensor, other);
 }
 
 // aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_or_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
@@ -119,44 +109,30 @@ Value bitwise_or_tensor(Builder& ir, Value x, Value other) {
   return op::bitwise_or(ir, x, other);
 }
 
-// aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value or___tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::bitwise_or(ir, x, other);
-}
-
-// aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value or___scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_or(ir, x, other_2);
-}
-
 // aten::bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_xor_scalar(Builder& ir, Value x, Scalar other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_xor(ir, x, other_2);
+  const Value other_tensor = ir.tensor(other, promoted);
+  return op::bitwise_xor(ir, x, other_tensor);
 }
 
 // aten::bitwise_xor.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
 Value bitwise_xor_scalar_tensor(Builder& ir, Scalar x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
-  return op::bitwise_xor(ir, x_2, other);
+  return op::bitwise_xor(ir, x_tensor, other);
 }
 
 // aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
 // convert(f"bitwise_{name}", 2, promote="same")
+// aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor
+// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 Value bitwise_xor_tensor(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
@@ -164,34 +140,18 @@ Value bitwise_xor_tensor(Builder& ir, Value x, Value other) {
   return op::bitwise_xor(ir, x, other);
 }
 
-// aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value xor___tensor(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  return op::bitwise_xor(ir, x, other);
-}
-
-// aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor
-// convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-Value xor___scalar(Builder& ir, Value x, Scalar other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  const Value other_2 = ir.tensor(other, promoted);
-  return op::bitwise_xor(ir, x, other_2);
-}
-
 // aten::bitwise_left_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 Value bitwise_left_shift_scalar_tensor(Builder& ir, Scalar x, Value count) {
   const DType promoted = rt::result_type(ir, {x, count});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   count = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x_2, count, "LEFT");
+  return op::bit_shift(ir, x_tensor, count, "LEFT");
 }
 
 // aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
+// expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
+// aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 Value bitwise_left_shift_tensor(Builder& ir, Value x, Value count) {
   const DType promoted = rt::result_type(ir, {x, count});
@@ -202,41 +162,27 @@ Value bitwise_left_shift_tensor(Builder& ir, Value x, Value count) {
 
 // aten::bitwise_left_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
+// aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor
+// expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 Value bitwise_left_shift_tensor_scalar(Builder& ir, Value x, Scalar count) {
   const DType promoted = rt::result_type(ir, {x, count});
   x = ir.tensor(x, promoted);
-  const Value count_2 = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count_2, "LEFT");
-}
-
-// aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor
-// expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
-Value lshift___tensor(Builder& ir, Value x, Value count) {
-  const DType promoted = rt::result_type(ir, {x, count});
-  x = ir.tensor(x, promoted);
-  count = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count, "LEFT");
-}
-
-// aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor
-// expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
-Value lshift___scalar(Builder& ir, Value x, Scalar count) {
-  const DType promoted = rt::result_type(ir, {x, count});
-  x = ir.tensor(x, promoted);
-  const Value count_2 = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count_2, "LEFT");
+  const Value count_tensor = ir.tensor(count, promoted);
+  return op::bit_shift(ir, x, count_tensor, "LEFT");
 }
 
 // aten::bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 Value bitwise_right_shift_scalar_tensor(Builder& ir, Scalar x, Value count) {
   const DType promoted = rt::result_type(ir, {x, count});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   count = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x_2, count, "RIGHT");
+  return op::bit_shift(ir, x_tensor, count, "RIGHT");
 }
 
 // aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
+// expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
+// aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 Value bitwise_right_shift_tensor(Builder& ir, Value x, Value count) {
   const DType promoted = rt::result_type(ir, {x, count});
@@ -247,29 +193,13 @@ Value bitwise_right_shift_tensor(Builder& ir, Value x, Value count) {
 
 // aten::bitwise_right_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
 // expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
+// aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor
+// expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 Value bitwise_right_shift_tensor_scalar(Builder& ir, Value x, Scalar count) {
   const DType promoted = rt::result_type(ir, {x, count});
   x = ir.tensor(x, promoted);
-  const Value count_2 = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count_2, "RIGHT");
-}
-
-// aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor
-// expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
-Value rshift___tensor(Builder& ir, Value x, Value count) {
-  const DType promoted = rt::result_type(ir, {x, count});
-  x = ir.tensor(x, promoted);
-  count = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count, "RIGHT");
-}
-
-// aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor
-// expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
-Value rshift___scalar(Builder& ir, Value x, Scalar count) {
-  const DType promoted = rt::result_type(ir, {x, count});
-  x = ir.tensor(x, promoted);
-  const Value count_2 = ir.tensor(count, promoted);
-  return op::bit_shift(ir, x, count_2, "RIGHT");
+  const Value count_tensor = ir.tensor(count, promoted);
+  return op::bit_shift(ir, x, count_tensor, "RIGHT");
 }
 
 // aten::gcd(Tensor self, Tensor other) -> Tensor
@@ -288,7 +218,7 @@ Value gcd_default(Builder& ir, Value x, Value y) {
   Value going = any_true(ir, logical_not4);
   const std::optional<Size> count = 2 * Int(rt::bits(x.dtype()));
   const List<Value> first = {a, b, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   a = rt::at(std::get<1>(body), 0);
@@ -302,7 +232,8 @@ Value gcd_default(Builder& ir, Value x, Value y) {
   const Value equal6 = op::equal(ir, b, 0);
   const Value logical_not7 = op::logical_not(ir, equal6);
   going = any_true(ir, logical_not7);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first, {a, b, going}, {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first, {a, b, going},
+      {});
   a = rt::at(last, 0);
   b = rt::at(last, 1);
   going = rt::at(last, 2);
@@ -320,7 +251,7 @@ Value greatest_common_divisor(Builder& ir, Value x, Value y) {
   Value going = any_true(ir, logical_not4);
   const std::optional<Size> count = 2 * Int(rt::bits(x.dtype()));
   const List<Value> first = {a, b, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   a = rt::at(std::get<1>(body), 0);
@@ -334,7 +265,8 @@ Value greatest_common_divisor(Builder& ir, Value x, Value y) {
   const Value equal6 = op::equal(ir, b, 0);
   const Value logical_not7 = op::logical_not(ir, equal6);
   going = any_true(ir, logical_not7);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first, {a, b, going}, {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first, {a, b, going},
+      {});
   a = rt::at(last, 0);
   b = rt::at(last, 1);
   going = rt::at(last, 2);
@@ -363,16 +295,16 @@ Value lcm_default(Builder& ir, Value x, Value y) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::__and__.Scalar", "self: tensor, other: scalar", popgen::handler<and___scalar>},
-      {"aten::__and__.Tensor", "self: tensor, other: tensor", popgen::handler<and___tensor>},
-      {"aten::__lshift__.Scalar", "self: tensor, other: scalar", popgen::handler<lshift___scalar>},
-      {"aten::__lshift__.Tensor", "self: tensor, other: tensor", popgen::handler<lshift___tensor>},
-      {"aten::__or__.Scalar", "self: tensor, other: scalar", popgen::handler<or___scalar>},
-      {"aten::__or__.Tensor", "self: tensor, other: tensor", popgen::handler<or___tensor>},
-      {"aten::__rshift__.Scalar", "self: tensor, other: scalar", popgen::handler<rshift___scalar>},
-      {"aten::__rshift__.Tensor", "self: tensor, other: tensor", popgen::handler<rshift___tensor>},
-      {"aten::__xor__.Scalar", "self: tensor, other: scalar", popgen::handler<xor___scalar>},
-      {"aten::__xor__.Tensor", "self: tensor, other: tensor", popgen::handler<xor___tensor>},
+      {"aten::__and__.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_and_scalar>},
+      {"aten::__and__.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_and_tensor>},
+      {"aten::__lshift__.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_left_shift_tensor_scalar>},
+      {"aten::__lshift__.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_left_shift_tensor>},
+      {"aten::__or__.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_or_scalar>},
+      {"aten::__or__.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_or_tensor>},
+      {"aten::__rshift__.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_right_shift_tensor_scalar>},
+      {"aten::__rshift__.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_right_shift_tensor>},
+      {"aten::__xor__.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_xor_scalar>},
+      {"aten::__xor__.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_xor_tensor>},
       {"aten::bitwise_and.Scalar", "self: tensor, other: scalar", popgen::handler<bitwise_and_scalar>},
       {"aten::bitwise_and.Scalar_Tensor", "self: scalar, other: tensor", popgen::handler<bitwise_and_scalar_tensor>},
       {"aten::bitwise_and.Tensor", "self: tensor, other: tensor", popgen::handler<bitwise_and_tensor>},

@@ -56,41 +56,39 @@ namespace popgen::builtin::aten::joins {
 // An empty 1-d tensor joins tensors of any rank.
 Value concatenated(Builder& ir, const List<Value>& tensors, Int dim) {
   if (rt::len(tensors) <= 0) rt::refuse("there is no tensor to join");
-  List<Int> items = {};
+  List<Int> per_x = {};
   for (const Value x : tensors) {
-    items.push_back(x.rank());
+    per_x.push_back(x.rank());
   }
-  const Int rank = rt::int_greatest(items);
-  List<Int> items_2 = {};
-  for (const Value x_2 : tensors) {
-    items_2.push_back(x_2.rank());
+  const Int rank = rt::int_greatest(per_x);
+  per_x = List<Int>{};
+  for (const Value x : tensors) {
+    per_x.push_back(x.rank());
   }
-  if (rt::int_least(items_2) <= 0) rt::refuse("a 0-d tensor cannot be joined");
-  for (const Value x_3 : tensors) {
-    if (x_3.rank() < rank) {
-      rt::assume(ir, rt::shapes_equal(x_3.shape(), {0}), "tensors that are joined must have one rank");
+  if (rt::int_least(per_x) <= 0) rt::refuse("a 0-d tensor cannot be joined");
+  for (const Value x : tensors) {
+    if (x.rank() < rank) {
+      rt::assume(ir, rt::shapes_equal(x.shape(), {0}), "tensors that are joined must have one rank");
     }
   }
-  List<bool> items_3 = {};
-  for (const Value x_4 : tensors) {
-    items_3.push_back(rt::shapes_equal(x_4.shape(), {0}) == 1);
+  List<bool> per_x_list = {};
+  for (const Value x : tensors) {
+    per_x_list.push_back(rt::shapes_equal(x.shape(), {0}) == 1);
   }
-  if (rt::all(items_3)) return rt::at(tensors, 0);
+  if (rt::all(per_x_list)) return rt::at(tensors, 0);
   const Int axis = rt::dimension(dim, rank);
-  List<Value> items_4 = {};
-  for (const Value x_5 : tensors) {
-    if (x_5.rank() == rank) {
-      items_4.push_back(x_5);
+  List<Value> alike = {};
+  for (const Value x : tensors) {
+    if (x.rank() == rank) {
+      alike.push_back(x);
     }
   }
-  const List<Value> alike = items_4;
-  List<Value> items_5 = {};
-  for (const Value x_6 : alike) {
-    if (sizes::equal(rt::at(x_6.shape(), axis), 0) != 1) {
-      items_5.push_back(x_6);
+  List<Value> kept = {};
+  for (const Value x : alike) {
+    if (sizes::equal(rt::at(x.shape(), axis), 0) != 1) {
+      kept.push_back(x);
     }
   }
-  const List<Value> kept = items_5;
   if (rt::len(kept) != 0) {
     return op::concat(ir, rt::as<List<Scalar>>(kept), axis);
   } else {
@@ -100,59 +98,39 @@ Value concatenated(Builder& ir, const List<Value>& tensors, Int dim) {
 
 // aten::cat(Tensor[] tensors, int dim=0) -> Tensor
 // expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-Value cat_default(Builder& ir, List<Value> tensors, Int dim) {
-  const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(tensors));
-  List<Value> items = {};
-  for (const Value one : tensors) {
-    items.push_back(ir.tensor(one, promoted));
-  }
-  tensors = items;
-  return concatenated(ir, tensors, dim);
-}
-
 // aten::concat(Tensor[] tensors, int dim=0) -> Tensor
 // expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-Value concat_default(Builder& ir, List<Value> tensors, Int dim) {
-  const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(tensors));
-  List<Value> items = {};
-  for (const Value one : tensors) {
-    items.push_back(ir.tensor(one, promoted));
-  }
-  tensors = items;
-  return concatenated(ir, tensors, dim);
-}
-
 // aten::concatenate(Tensor[] tensors, int dim=0) -> Tensor
 // expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-Value concatenate_default(Builder& ir, List<Value> tensors, Int dim) {
+Value cat_default(Builder& ir, List<Value> tensors, Int dim) {
   const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(tensors));
-  List<Value> items = {};
+  List<Value> new_tensors = {};
   for (const Value one : tensors) {
-    items.push_back(ir.tensor(one, promoted));
+    new_tensors.push_back(ir.tensor(one, promoted));
   }
-  tensors = items;
+  tensors = new_tensors;
   return concatenated(ir, tensors, dim);
 }
 
 Value stack(Builder& ir, const List<Value>& tensors, Int dim) {
   if (rt::len(tensors) <= 0) rt::refuse("there is no tensor to stack");
   const Int axis = rt::dimension(dim, rt::at(tensors, 0).rank() + 1);
-  List<Value> items = {};
+  List<Value> xs = {};
   for (const Value x : tensors) {
-    items.push_back(op::unsqueeze(ir, x, {axis}));
+    xs.push_back(op::unsqueeze(ir, x, {axis}));
   }
-  return op::concat(ir, rt::as<List<Scalar>>(items), axis);
+  return op::concat(ir, rt::as<List<Scalar>>(xs), axis);
 }
 
 // aten::stack(Tensor[] tensors, int dim=0) -> Tensor
 // expand("stack", lambda tensors, dim: stack(tensors, dim), promote="same")
 Value stack_default(Builder& ir, List<Value> tensors, Int dim) {
   const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(tensors));
-  List<Value> items = {};
+  List<Value> new_tensors = {};
   for (const Value one : tensors) {
-    items.push_back(ir.tensor(one, promoted));
+    new_tensors.push_back(ir.tensor(one, promoted));
   }
-  tensors = items;
+  tensors = new_tensors;
   return stack(ir, tensors, dim);
 }
 
@@ -168,56 +146,47 @@ Value padded(Builder& ir, Value x, Int axis, Size before, Size after, double val
 // spec("block_diag", promote="same")
 Value block_diag_default(Builder& ir, List<Value> tensors) {
   const DType promoted = rt::result_type(ir, rt::as<List<std::optional<Scalar>>>(tensors));
-  List<Value> items = {};
+  List<Value> new_tensors = {};
   for (const Value one : tensors) {
-    items.push_back(ir.tensor(one, promoted));
+    new_tensors.push_back(ir.tensor(one, promoted));
   }
-  tensors = items;
-  List<Value> items_2 = {};
+  tensors = new_tensors;
+  List<Value> blocks = {};
   for (const Value x : tensors) {
-    items_2.push_back(aten::tensors::with_rank(ir, x, 2));
+    blocks.push_back(aten::tensors::with_rank(ir, x, 2));
   }
-  const List<Value> blocks = items_2;
-  Shape items_3 = {};
+  Shape widths = {};
   for (const Value block : blocks) {
-    items_3.push_back(rt::at(block.shape(), 1));
+    widths.push_back(rt::at(block.shape(), 1));
   }
-  const Shape widths = items_3;
-  List<Value> items_6 = {};
-  List<std::tuple<Int, Value>> items_4 = {};
-  const List<Value> column = blocks;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items_4.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Value>& item : items_4) {
-    const std::tuple<Int, Value> items_5 = item;
-    const Int i = std::get<0>(items_5);
-    const Value x_2 = std::get<1>(items_5);
+  List<Value> xs = {};
+  for (const Int i : rt::int_range(0, rt::len(blocks), 1)) {
+    const Value x = rt::at(blocks, i);
     const Size size_total1 = rt::size_total(rt::sliced(widths, std::nullopt, i, 1));
-    items_6.push_back(padded(ir, x_2, 1, size_total1, rt::size_total(rt::sliced(widths, i + 1, std::nullopt, 1)), 0.0));
+    xs.push_back(padded(ir, x, 1, size_total1, rt::size_total(rt::sliced(widths, i + 1, std::nullopt, 1)), 0.0));
   }
-  return op::concat(ir, rt::as<List<Scalar>>(items_6), 0);
+  return op::concat(ir, rt::as<List<Scalar>>(xs), 0);
 }
 
 // aten::pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., str padding_side="right") -> Tensor
 // spec("pad_sequence")
 Value pad_sequence_default(Builder& ir, const List<Value>& sequences, bool batch_first, double value,
     const std::string& side) {
-  Shape items = {};
+  Shape per_x = {};
   for (const Value x : sequences) {
-    items.push_back(rt::at(x.shape(), 0));
+    per_x.push_back(rt::at(x.shape(), 0));
   }
-  const Size longest = rt::size_greatest(items);
+  const Size longest = rt::size_greatest(per_x);
   List<Value> rows = {};
-  for (const Value x_2 : sequences) {
-    const Size gap = longest - rt::at(x_2.shape(), 0);
-    Value value1{};
+  for (const Value x : sequences) {
+    const Size gap = longest - rt::at(x.shape(), 0);
+    Value chosen{};
     if (side == "left") {
-      value1 = padded(ir, x_2, 0, gap, 0, value);
+      chosen = padded(ir, x, 0, gap, 0, value);
     } else {
-      value1 = padded(ir, x_2, 0, 0, gap, value);
+      chosen = padded(ir, x, 0, 0, gap, value);
     }
-    rows = rt::concatenated(rows, List<Value>{value1});
+    rows = rt::concatenated(rows, List<Value>{chosen});
   }
   return stack(ir, rows, batch_first ? Int(0) : 1);
 }
@@ -333,13 +302,13 @@ Value combinations_default(Builder& ir, Value x, Int r, bool with_replacement) {
   for (const Int axis : rt::int_range(0, r - 1, 1)) {
     const Value before = aten::tensors::along(ir, choices, axis, r);
     const Value after = aten::tensors::along(ir, choices, axis + 1, r);
-    Value value1{};
+    Value b{};
     if (with_replacement) {
-      value1 = op::less_or_equal(ir, before, after);
+      b = op::less_or_equal(ir, before, after);
     } else {
-      value1 = op::less(ir, before, after);
+      b = op::less(ir, before, after);
     }
-    ordered = op::logical_and(ir, ordered, value1);
+    ordered = op::logical_and(ir, ordered, b);
   }
   const Value coordinates2 = aten::indexing::coordinates(ir, ordered);
   return op::gather(ir, x, coordinates2, 0);
@@ -382,18 +351,10 @@ Value roll_default(Builder& ir, Value x, const Shape& shifts, const List<Int>& d
     const Value rolled2 = rolled(ir, flat1, 0, rt::at(shifts, 0));
     return op::reshape(ir, rolled2, x.shape(), true);
   }
-  List<std::tuple<Size, Int>> items = {};
-  const Shape column = shifts;
-  const List<Int> column_2 = dims;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at3 = rt::at(column, index);
-    items.push_back({at3, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Size, Int>& item : items) {
-    const std::tuple<Size, Int> items_2 = item;
-    const Size shift = std::get<0>(items_2);
-    const Int dim = std::get<1>(items_2);
+  static_cast<void>(rt::of_length(dims, rt::len(shifts)));
+  for (const Int index : rt::int_range(0, rt::len(shifts), 1)) {
+    const Size shift = rt::at(shifts, index);
+    const Int dim = rt::at(dims, index);
     x = rolled(ir, x, rt::dimension(dim, x.rank()), shift);
   }
   return x;
@@ -402,9 +363,9 @@ Value roll_default(Builder& ir, Value x, const Shape& shifts, const List<Int>& d
 // aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor
 // spec("rot90")
 Value rot90_default(Builder& ir, Value x, Int turns, const List<Int>& dims) {
-  const List<Int> items = rt::of_length(rt::dimension_list(x.rank(), dims), 2);
-  const Int a = rt::at(items, 0);
-  const Int b = rt::at(items, 1);
+  const List<Int> a_b = rt::of_length(rt::dimension_list(x.rank(), dims), 2);
+  const Int a = rt::at(a_b, 0);
+  const Int b = rt::at(a_b, 1);
   if (rt::int_mod(turns, 2) == 0) {
     if (rt::int_mod(turns, 4) == 2) {
       return aten::tensors::reverse(ir, x, {a, b});
@@ -420,21 +381,21 @@ Value rot90_default(Builder& ir, Value x, Int turns, const List<Int>& dims) {
 Value regrouped(Builder& ir, Value x, const Shape& parts, const List<Int>& order, const Shape& sizes) {
   const Shape batch = rt::sliced(x.shape(), std::nullopt, -3, 1);
   const Value reshape1 = op::reshape(ir, x, rt::concatenated(Shape{rt::size_product(batch)}, parts), true);
-  List<Int> items = {};
+  List<Int> per_i = {};
   for (const Int i : order) {
-    items.push_back(i + 1);
+    per_i.push_back(i + 1);
   }
-  const Value permuted2 = aten::tensors::permuted(ir, reshape1, rt::concatenated(List<Int>{0}, items));
+  const Value permuted2 = aten::tensors::permuted(ir, reshape1, rt::concatenated(List<Int>{0}, per_i));
   return op::reshape(ir, permuted2, rt::concatenated(batch, sizes), true);
 }
 
 // aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor
 // spec("pixel_shuffle")
 Value pixel_shuffle_default(Builder& ir, Value x, Int r) {
-  const Shape items = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
-  const Size channels = rt::at(items, 0);
-  const Size height = rt::at(items, 1);
-  const Size width = rt::at(items, 2);
+  const Shape channels_height_width = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
+  const Size channels = rt::at(channels_height_width, 0);
+  const Size height = rt::at(channels_height_width, 1);
+  const Size width = rt::at(channels_height_width, 2);
   const Size fewer = sizes::floordiv(channels, r * r);
   const Size size_mul1 = height * r;
   return regrouped(ir, x, {fewer, r, r, height, width}, {0, 3, 1, 4, 2}, {fewer, size_mul1, width * r});
@@ -444,10 +405,10 @@ Value pixel_shuffle_default(Builder& ir, Value x, Int r) {
 // spec("pixel_unshuffle")
 Value pixel_unshuffle_default(Builder& ir, Value x, Int r) {
   if (sizes::equal(rt::size_product(x.shape()), 0) == 1) return x;
-  const Shape items = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
-  const Size channels = rt::at(items, 0);
-  const Size height = rt::at(items, 1);
-  const Size width = rt::at(items, 2);
+  const Shape channels_height_width = rt::of_length(rt::sliced(x.shape(), -3, std::nullopt, 1), 3);
+  const Size channels = rt::at(channels_height_width, 0);
+  const Size height = rt::at(channels_height_width, 1);
+  const Size width = rt::at(channels_height_width, 2);
   const Size size_floordiv1 = sizes::floordiv(height, r);
   const Shape parts = {channels, size_floordiv1, r, sizes::floordiv(width, r), r};
   const Size size_mul2 = channels * r * r;
@@ -457,18 +418,9 @@ Value pixel_unshuffle_default(Builder& ir, Value x, Int r) {
 
 // aten::channel_shuffle(Tensor self, SymInt groups) -> Tensor
 // spec("channel_shuffle", "native_channel_shuffle")
-Value channel_shuffle_default(Builder& ir, Value x, Size groups) {
-  const Size at1 = rt::at(x.shape(), 0);
-  const Size size_floordiv2 = sizes::floordiv(rt::at(x.shape(), 1), groups);
-  const Value grouped = op::reshape(ir, x, {at1, groups, size_floordiv2,
-      rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1))}, true);
-  const Value swap_axes3 = aten::tensors::swap_axes(ir, grouped, 1, 2);
-  return op::reshape(ir, swap_axes3, x.shape(), true);
-}
-
 // aten::native_channel_shuffle(Tensor self, SymInt groups) -> Tensor
 // spec("channel_shuffle", "native_channel_shuffle")
-Value native_channel_shuffle_default(Builder& ir, Value x, Size groups) {
+Value channel_shuffle_default(Builder& ir, Value x, Size groups) {
   const Size at1 = rt::at(x.shape(), 0);
   const Size size_floordiv2 = sizes::floordiv(rt::at(x.shape(), 1), groups);
   const Value grouped = op::reshape(ir, x, {at1, groups, size_floordiv2,
@@ -485,13 +437,12 @@ Lowerings lowerings_() {
       {"aten::channel_shuffle.default", "self: tensor, groups: size", popgen::handler<channel_shuffle_default>},
       {"aten::combinations.default", "self: tensor, r: int, with_replacement: bool",
           popgen::handler<combinations_default>},
-      {"aten::concat.default", "tensors: tensor[], dim: int", popgen::handler<concat_default>},
-      {"aten::concatenate.default", "tensors: tensor[], dim: int", popgen::handler<concatenate_default>},
+      {"aten::concat.default", "tensors: tensor[], dim: int", popgen::handler<cat_default>},
+      {"aten::concatenate.default", "tensors: tensor[], dim: int", popgen::handler<cat_default>},
       {"aten::flip.default", "self: tensor, dims: int[]", popgen::handler<flip_default>},
       {"aten::fliplr.default", "self: tensor", popgen::handler<fliplr_default>},
       {"aten::flipud.default", "self: tensor", popgen::handler<flipud_default>},
-      {"aten::native_channel_shuffle.default", "self: tensor, groups: size",
-          popgen::handler<native_channel_shuffle_default>},
+      {"aten::native_channel_shuffle.default", "self: tensor, groups: size", popgen::handler<channel_shuffle_default>},
       {"aten::pad_sequence.default",
           "sequences: tensor[], batch_first: bool, padding_value: float, padding_side: string",
           popgen::handler<pad_sequence_default>},

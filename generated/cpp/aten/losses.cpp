@@ -50,6 +50,9 @@ DType wide_type(DType);
 namespace popgen::builtin::aten::floats {
 Value as_float(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
+namespace popgen::builtin::aten::histograms {
+Value rounded_to(Builder&, Value, DType);
+}  // namespace popgen::builtin::aten::histograms
 namespace popgen::builtin::aten::normalisation {
 Value widened(Builder&, Value);
 }  // namespace popgen::builtin::aten::normalisation
@@ -138,15 +141,15 @@ Value smooth_l1_loss_default(Builder& ir, Value x, Value target, Int mode, doubl
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
   if (!(beta >= 0.0)) rt::refuse("beta cannot be negative");
-  Value value3{};
+  Value loss{};
   if (beta > 0.0) {
     const Value huber1 = huber(ir, x, target, beta);
-    value3 = op::div(ir, huber1, beta);
+    loss = op::div(ir, huber1, beta);
   } else {
     const Value sub2 = op::sub(ir, x, target);
-    value3 = op::abs(ir, sub2);
+    loss = op::abs(ir, sub2);
   }
-  const Value reduced4 = reduced(ir, value3, mode);
+  const Value reduced4 = reduced(ir, loss, mode);
   return rt::narrowed(ir, reduced4, narrow);
 }
 
@@ -159,13 +162,12 @@ Value poisson_nll_loss_default(Builder& ir, Value x, Value target, bool log_inpu
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
-  const Value item = aten::floats::as_float(ir, x);
-  const Value item_2 = aten::floats::as_float(ir, target);
+  const Value new_x = aten::floats::as_float(ir, x);
+  const Value new_target = aten::floats::as_float(ir, target);
   const Value mul1 = op::mul(ir, target, x);
-  const Value item_3 = aten::floats::as_float(ir, mul1);
-  x = item;
-  target = item_2;
-  const Value product = item_3;
+  const Value product = aten::floats::as_float(ir, mul1);
+  x = new_x;
+  target = new_target;
   Value loss{};
   if (log_input) {
     const Value exp2 = op::exp(ir, x);
@@ -208,17 +210,17 @@ Value kl_div_default(Builder& ir, Value x, Value target, Int mode, bool log_targ
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   target = ir.tensor(target, promoted);
-  Value value5{};
+  Value loss{};
   if (log_target) {
     const Value exp1 = op::exp(ir, target);
     const Value sub2 = op::sub(ir, target, x);
-    value5 = op::mul(ir, exp1, sub2);
+    loss = op::mul(ir, exp1, sub2);
   } else {
     const Value x_log_x3 = x_log_x(ir, target);
     const Value mul4 = op::mul(ir, target, x);
-    value5 = op::sub(ir, x_log_x3, mul4);
+    loss = op::sub(ir, x_log_x3, mul4);
   }
-  const Value reduced6 = reduced(ir, value5, mode);
+  const Value reduced6 = reduced(ir, loss, mode);
   return rt::narrowed(ir, reduced6, narrow);
 }
 
@@ -243,14 +245,14 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   const Value max7 = op::max(ir, log6, -100);
   const Value mul8 = op::mul(ir, target, max7);
   const Value loss = op::sub(ir, mul5, mul8);
-  Value value10{};
+  Value chosen{};
   if (!weight.has_value()) {
-    value10 = loss;
+    chosen = loss;
   } else {
     const Value cast9 = op::cast(ir, *weight, loss.dtype());
-    value10 = op::mul(ir, loss, cast9);
+    chosen = op::mul(ir, loss, cast9);
   }
-  Value result = reduced(ir, value10, mode);
+  Value result = reduced(ir, chosen, mode);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, Value, None> gradients = gradients::logarithms::binary_cross_entropy_gradient(ir,
@@ -262,11 +264,6 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
   return rt::narrowed(ir, result, narrow);
 }
 
-Value rounded(Builder& ir, Value x, DType dtype) {
-  const Value cast1 = op::cast(ir, x, dtype);
-  return op::cast(ir, cast1, x.dtype());
-}
-
 // aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
 // spec("binary_cross_entropy_with_logits")
 Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value target, std::optional<Value> weight,
@@ -274,46 +271,41 @@ Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value targe
   if (!(rt::is_floating(x.dtype()) && rt::is_floating(target.dtype()))) {
     rt::refuse("the input and the target must be floating point");
   }
-  const DType item = x.dtype();
-  const DType item_2 = target.dtype();
-  const DType item_3 = rt::wide_type(rt::promote_types(x.dtype(), target.dtype()));
-  const DType own = item;
-  const DType dtype = item_2;
-  const DType wide = item_3;
-  const Value item_4 = op::cast(ir, x, wide);
-  const Value item_5 = op::cast(ir, target, wide);
-  x = item_4;
-  target = item_5;
+  const DType own = x.dtype();
+  const DType dtype = target.dtype();
+  const DType wide = rt::wide_type(rt::promote_types(x.dtype(), target.dtype()));
+  x = op::cast(ir, x, wide);
+  target = op::cast(ir, target, wide);
   const Value neg1 = op::neg(ir, x);
   const Value softplus2 = op::softplus(ir, neg1);
-  Value surprise = rounded(ir, softplus2, own);
+  Value surprise = aten::histograms::rounded_to(ir, softplus2, own);
   if (positive_weight.has_value()) {
     const Value cast3 = op::cast(ir, target, dtype);
     const DType mixed = rt::result_type(ir, {*positive_weight, cast3});
     const Value sub4 = op::sub(ir, *positive_weight, 1);
     const Value cast5 = op::cast(ir, sub4, wide);
     const Value mul6 = op::mul(ir, cast5, target);
-    const Value rounded7 = rounded(ir, mul6, mixed);
+    const Value rounded7 = aten::histograms::rounded_to(ir, mul6, mixed);
     const Value emphasis = op::add(ir, rounded7, 1);
-    const Value rounded8 = rounded(ir, emphasis, mixed);
+    const Value rounded8 = aten::histograms::rounded_to(ir, emphasis, mixed);
     const Value mul9 = op::mul(ir, surprise, rounded8);
-    surprise = rounded(ir, mul9, own);
+    surprise = aten::histograms::rounded_to(ir, mul9, own);
   }
   const Value sub10 = op::sub(ir, 1, target);
-  const Value rounded11 = rounded(ir, sub10, dtype);
+  const Value rounded11 = aten::histograms::rounded_to(ir, sub10, dtype);
   const Value mul12 = op::mul(ir, rounded11, x);
-  const Value rounded13 = rounded(ir, mul12, dtype);
+  const Value rounded13 = aten::histograms::rounded_to(ir, mul12, dtype);
   const Value add14 = op::add(ir, rounded13, surprise);
-  const Value loss = rounded(ir, add14, dtype);
-  Value value17{};
+  const Value loss = aten::histograms::rounded_to(ir, add14, dtype);
+  Value chosen{};
   if (!weight.has_value()) {
-    value17 = loss;
+    chosen = loss;
   } else {
     const Value cast15 = op::cast(ir, *weight, wide);
     const Value mul16 = op::mul(ir, loss, cast15);
-    value17 = rounded(ir, mul16, dtype);
+    chosen = aten::histograms::rounded_to(ir, mul16, dtype);
   }
-  const Value reduced18 = reduced(ir, value17, mode);
+  const Value reduced18 = reduced(ir, chosen, mode);
   return op::cast(ir, reduced18, dtype);
 }
 
@@ -341,9 +333,9 @@ std::tuple<Value, Value> counted_classes(Builder& ir, Value x, Value target, Siz
 std::tuple<Value, Value> negative_likelihood(Builder& ir, Value x, Value target, std::optional<Value> weight,
     Size ignored) {
   const Int axis = class_axis(ir, x);
-  const std::tuple<Value, Value> items = counted_classes(ir, x, target, ignored);
-  const Value counted = std::get<0>(items);
-  const Value classes = std::get<1>(items);
+  const std::tuple<Value, Value> counted_classes_tuple = counted_classes(ir, x, target, ignored);
+  const Value counted = std::get<0>(counted_classes_tuple);
+  const Value classes = std::get<1>(counted_classes_tuple);
   const Value unsqueeze1 = op::unsqueeze(ir, classes, {axis});
   const Value gather_elements2 = op::gather_elements(ir, x, unsqueeze1, axis);
   const Value squeeze3 = op::squeeze(ir, gather_elements2, {axis});
@@ -370,6 +362,10 @@ Value weighted_mean(Builder& ir, Value loss, Value total, Int mode) {
 
 // aten::nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
 // spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
+// aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
+// spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
+// aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
+// spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
 Value nll_loss_default(Builder& ir, Value x, Value target, std::optional<Value> weight, Int mode, Size ignored) {
   DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
       rt::as<std::optional<Scalar>>(weight)});
@@ -381,54 +377,16 @@ Value nll_loss_default(Builder& ir, Value x, Value target, std::optional<Value> 
   } else {
     weight = std::optional<Value>(ir.tensor(*weight, promoted));
   }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, x, target, weight, ignored);
-  const Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
-  const Value weighted_mean1 = weighted_mean(ir, loss, total, mode);
-  return rt::narrowed(ir, weighted_mean1, narrow);
-}
-
-// aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
-// spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
-Value nll_loss2d_default(Builder& ir, Value x, Value target, std::optional<Value> weight, Int mode, Size ignored) {
-  DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(weight)});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (!weight.has_value()) {
-    weight = std::optional<Value>();
-  } else {
-    weight = std::optional<Value>(ir.tensor(*weight, promoted));
-  }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, x, target, weight, ignored);
-  const Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
-  const Value weighted_mean1 = weighted_mean(ir, loss, total, mode);
-  return rt::narrowed(ir, weighted_mean1, narrow);
-}
-
-// aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
-// spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
-Value nll_loss_nd_default(Builder& ir, Value x, Value target, std::optional<Value> weight, Int mode, Size ignored) {
-  DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(weight)});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (!weight.has_value()) {
-    weight = std::optional<Value>();
-  } else {
-    weight = std::optional<Value>(ir.tensor(*weight, promoted));
-  }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, x, target, weight, ignored);
-  const Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
+  const std::tuple<Value, Value> loss_total = negative_likelihood(ir, x, target, weight, ignored);
+  const Value loss = std::get<0>(loss_total);
+  const Value total = std::get<1>(loss_total);
   const Value weighted_mean1 = weighted_mean(ir, loss, total, mode);
   return rt::narrowed(ir, weighted_mean1, narrow);
 }
 
 // aten::nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
+// spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
+// aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
 // spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
 std::tuple<Value, Value> nll_loss_forward_default(Builder& ir, Value x, Value target, std::optional<Value> weight,
     Int mode, Size ignored) {
@@ -442,47 +400,17 @@ std::tuple<Value, Value> nll_loss_forward_default(Builder& ir, Value x, Value ta
   } else {
     weight = std::optional<Value>(ir.tensor(*weight, promoted));
   }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, x, target, weight, ignored);
-  const Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
+  const std::tuple<Value, Value> loss_total = negative_likelihood(ir, x, target, weight, ignored);
+  const Value loss = std::get<0>(loss_total);
+  const Value total = std::get<1>(loss_total);
   const Value weighted_mean1 = weighted_mean(ir, loss, total, mode);
-  Value value2{};
+  Value chosen{};
   if (mode == 0 && x.rank() > 1) {
-    value2 = op::mul(ir, total, 0);
+    chosen = op::mul(ir, total, 0);
   } else {
-    value2 = total;
+    chosen = total;
   }
-  const std::tuple<Value, Value> wide = {weighted_mean1, value2};
-  const Value narrowed3 = rt::narrowed(ir, std::get<0>(wide), narrow);
-  const Value narrowed4 = rt::narrowed(ir, std::get<1>(wide), narrow);
-  return {narrowed3, narrowed4};
-}
-
-// aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
-// spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
-std::tuple<Value, Value> nll_loss2d_forward_default(Builder& ir, Value x, Value target, std::optional<Value> weight,
-    Int mode, Size ignored) {
-  DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(weight)});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (!weight.has_value()) {
-    weight = std::optional<Value>();
-  } else {
-    weight = std::optional<Value>(ir.tensor(*weight, promoted));
-  }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, x, target, weight, ignored);
-  const Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
-  const Value weighted_mean1 = weighted_mean(ir, loss, total, mode);
-  Value value2{};
-  if (mode == 0 && x.rank() > 1) {
-    value2 = op::mul(ir, total, 0);
-  } else {
-    value2 = total;
-  }
-  const std::tuple<Value, Value> wide = {weighted_mean1, value2};
+  const std::tuple<Value, Value> wide = {weighted_mean1, chosen};
   const Value narrowed3 = rt::narrowed(ir, std::get<0>(wide), narrow);
   const Value narrowed4 = rt::narrowed(ir, std::get<1>(wide), narrow);
   return {narrowed3, narrowed4};
@@ -513,10 +441,8 @@ Value soft_cross_entropy(Builder& ir, Value logs, Value target, std::optional<Va
 Value cross_entropy(Builder& ir, Value x, Value target, std::optional<Value> weight, Int mode, Size ignored,
     double smoothing) {
   if (!(0.0 <= smoothing && smoothing <= 1.0)) rt::refuse("label smoothing must be between 0 and 1");
-  const Int item = class_axis(ir, x);
-  const DType item_2 = x.dtype();
-  const Int axis = item;
-  DType dtype = item_2;
+  const Int axis = class_axis(ir, x);
+  DType dtype = x.dtype();
   if (rt::is_floating(target.dtype())) {
     dtype = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
         rt::as<std::optional<Scalar>>(std::optional<Value>(target)), rt::as<std::optional<Scalar>>(weight)});
@@ -534,18 +460,18 @@ Value cross_entropy(Builder& ir, Value x, Value target, std::optional<Value> wei
     const Value soft_cross_entropy3 = soft_cross_entropy(ir, logs, cast2, weights, mode, smoothing);
     return op::cast(ir, soft_cross_entropy3, dtype);
   }
-  const std::tuple<Value, Value> items = negative_likelihood(ir, logs, target, weights, ignored);
-  Value loss = std::get<0>(items);
-  const Value total = std::get<1>(items);
+  const std::tuple<Value, Value> loss_total = negative_likelihood(ir, logs, target, weights, ignored);
+  Value loss = std::get<0>(loss_total);
+  const Value total = std::get<1>(loss_total);
   if (smoothing > 0.0) {
-    Value value5{};
+    Value chosen{};
     if (!weights.has_value()) {
-      value5 = logs;
+      chosen = logs;
     } else {
       const Value along4 = aten::tensors::along(ir, *weights, axis, x.rank());
-      value5 = op::mul(ir, logs, along4);
+      chosen = op::mul(ir, logs, along4);
     }
-    const Value spread = op::reduce_mean(ir, value5, {axis}, false);
+    const Value spread = op::reduce_mean(ir, chosen, {axis}, false);
     const Value mul6 = op::mul(ir, loss, 1.0 - smoothing);
     const std::tuple<Value, Value> counted_classes7 = counted_classes(ir, x, target, ignored);
     const Value where8 = op::where(ir, std::get<0>(counted_classes7), spread, 0);
@@ -659,18 +585,18 @@ Value cosine_embedding_loss_default(Builder& ir, Value a, Value b, Value target,
   promoted = rt::wide_type(promoted);
   a = ir.tensor(a, promoted);
   b = ir.tensor(b, promoted);
-  List<Value> items = {};
+  List<Value> per_products = {};
   const Value mul1 = op::mul(ir, a, b);
   const Value mul2 = op::mul(ir, a, a);
   const Value mul3 = op::mul(ir, b, b);
   for (const Value products : List<Value>{mul1, mul2, mul3}) {
     const Value as_float4 = aten::floats::as_float(ir, products);
-    items.push_back(row_sums(ir, as_float4));
+    per_products.push_back(row_sums(ir, as_float4));
   }
-  const List<Value> items_2 = rt::of_length(items, 3);
-  const Value ab = rt::at(items_2, 0);
-  const Value aa = rt::at(items_2, 1);
-  const Value bb = rt::at(items_2, 2);
+  const List<Value> ab_aa_bb = rt::of_length(per_products, 3);
+  const Value ab = rt::at(ab_aa_bb, 0);
+  const Value aa = rt::at(ab_aa_bb, 1);
+  const Value bb = rt::at(ab_aa_bb, 2);
   const Value add5 = op::add(ir, aa, 1e-12);
   const Value add6 = op::add(ir, bb, 1e-12);
   const Value mul7 = op::mul(ir, add5, add6);
@@ -718,13 +644,13 @@ Value multi_margin_loss_default(Builder& ir, Value x, Value target, Scalar p, Sc
   const Value hinge = hinged(ir, add4);
   const Value positions5 = aten::tensors::positions(ir, scores, 1);
   const Value equal6 = op::equal(ir, positions5, classes);
-  Value value7{};
+  Value b{};
   if (rt::clong(p) == 1) {
-    value7 = hinge;
+    b = hinge;
   } else {
-    value7 = op::mul(ir, hinge, hinge);
+    b = op::mul(ir, hinge, hinge);
   }
-  Value terms = op::where(ir, equal6, 0, value7);
+  Value terms = op::where(ir, equal6, 0, b);
   if (weight.has_value()) {
     const Value with_rank8 = aten::tensors::with_rank(ir, *weight, 1);
     const Value gather9 = op::gather(ir, with_rank8, classes, 0);
@@ -744,10 +670,8 @@ std::tuple<Value, Value> multilabel_margin_loss_forward_default(Builder& ir, Val
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
-  const Value item = aten::tensors::with_rank(ir, x, 2);
-  const Value item_2 = aten::tensors::with_rank(ir, target, 2);
-  const Value scores = item;
-  Value labels = item_2;
+  const Value scores = aten::tensors::with_rank(ir, x, 2);
+  Value labels = aten::tensors::with_rank(ir, target, 2);
   const Value less1 = op::less(ir, labels, 0);
   const Value cast2 = op::cast(ir, less1, DType::int64);
   const Value cum_sum3 = op::cum_sum(ir, cast2, 1, false, false);
@@ -813,15 +737,15 @@ Lowerings lowerings_() {
       {"aten::nll_loss.default", "self: tensor, target: tensor, weight: tensor?, reduction: int, ignore_index: size",
           popgen::handler<nll_loss_default>},
       {"aten::nll_loss2d.default", "self: tensor, target: tensor, weight: tensor?, reduction: int, ignore_index: size",
-          popgen::handler<nll_loss2d_default>},
+          popgen::handler<nll_loss_default>},
       {"aten::nll_loss2d_forward.default",
           "self: tensor, target: tensor, weight: tensor?, reduction: int, ignore_index: size",
-          popgen::handler<nll_loss2d_forward_default>},
+          popgen::handler<nll_loss_forward_default>},
       {"aten::nll_loss_forward.default",
           "self: tensor, target: tensor, weight: tensor?, reduction: int, ignore_index: size",
           popgen::handler<nll_loss_forward_default>},
       {"aten::nll_loss_nd.default", "self: tensor, target: tensor, weight: tensor?, reduction: int, ignore_index: size",
-          popgen::handler<nll_loss_nd_default>},
+          popgen::handler<nll_loss_default>},
       {"aten::poisson_nll_loss.default",
           "input: tensor, target: tensor, log_input: bool, full: bool, eps: float, reduction: int",
           popgen::handler<poisson_nll_loss_default>},

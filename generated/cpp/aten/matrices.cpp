@@ -34,7 +34,7 @@ Value swap_axes(Builder&, Value, Int, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::matrices {
-Value helper(Builder&, Value);
+Value hermitian_gradient(Builder&, Value);
 }  // namespace popgen::builtin::gradients::matrices
 
 namespace popgen::builtin::aten::matrices {
@@ -77,34 +77,6 @@ Value row(Builder& ir, Value a, Size k) {
   return op::gather(ir, a, as_ir1, a.rank() - 2);
 }
 
-Size failures(Builder& ir, Value info) {
-  const Value flat1 = aten::tensors::flat(ir, info);
-  const Value equal2 = op::equal(ir, flat1, 0);
-  const Value logical_not3 = op::logical_not(ir, equal2);
-  const Value tensor_long4 = ir.tensor(logical_not3, DType::int64);
-  const Value reduce_sum5 = op::reduce_sum(ir, tensor_long4, {0}, false);
-  return rt::as_size(ir, reduce_sum5, true);
-}
-
-// A run fails where PyTorch would raise.
-None check_info(Builder& ir, Value info, const std::string& message) {
-  const Size failures1 = failures(ir, info);
-  rt::assume(ir, sizes::equal(failures1, 0), message);
-  return {};
-}
-
-// LAPACK's `info`: the first true entry of the last axis counted from 1, or 0 if there is none.
-Value first_failure(Builder& ir, Value failed) {
-  const Int last = failed.rank() - 1;
-  List<Int> items = {};
-  for (const Int side : rt::int_range(0, 2 * failed.rank(), 1)) {
-    items.push_back(side == last);
-  }
-  const Value flags = op::pad(ir, failed, rt::as<Shape>(items), std::nullopt, "constant");
-  const Value arg_max1 = op::arg_max(ir, flags, last, false);
-  return op::cast(ir, arg_max1, DType::int32);
-}
-
 Value corner(Builder& ir, Value a, Size height, Size width) {
   const Value take_span1 = aten::tensors::take_span(ir, a, -2, 0, height);
   return aten::tensors::take_span(ir, take_span1, -1, 0, width);
@@ -119,6 +91,34 @@ Value main_diagonal(Builder& ir, Value a) {
   const Value corner3 = corner(ir, a, n, n);
   const Value gather_elements4 = op::gather_elements(ir, corner3, index, a.rank() - 1);
   return op::squeeze(ir, gather_elements4, {a.rank() - 1});
+}
+
+// LAPACK's `info`: the first true entry of the last axis counted from 1, or 0 if there is none.
+Value first_failure(Builder& ir, Value failed) {
+  const Int last = failed.rank() - 1;
+  List<Int> pads = {};
+  for (const Int side : rt::int_range(0, 2 * failed.rank(), 1)) {
+    pads.push_back(side == last);
+  }
+  const Value flags = op::pad(ir, failed, rt::as<Shape>(pads), std::nullopt, "constant");
+  const Value arg_max1 = op::arg_max(ir, flags, last, false);
+  return op::cast(ir, arg_max1, DType::int32);
+}
+
+Size failures(Builder& ir, Value info) {
+  const Value flat1 = aten::tensors::flat(ir, info);
+  const Value equal2 = op::equal(ir, flat1, 0);
+  const Value logical_not3 = op::logical_not(ir, equal2);
+  const Value tensor_long4 = ir.tensor(logical_not3, DType::int64);
+  const Value reduce_sum5 = op::reduce_sum(ir, tensor_long4, {0}, false);
+  return rt::as_size(ir, reduce_sum5, true);
+}
+
+// A run fails where PyTorch would raise.
+None check_info(Builder& ir, Value info, const std::string& message) {
+  const Size failures1 = failures(ir, info);
+  rt::assume(ir, sizes::equal(failures1, 0), message);
+  return {};
 }
 
 Value identity(Builder& ir, const Shape& batch, Size height, Size width, DType dtype) {
@@ -183,7 +183,7 @@ Value hermitian_with_gradient(Builder& ir, Value a, bool upper) {
   Value result = hermitian(ir, a, upper);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::matrices::helper(ir, rt::at(seeds, 0));
+    const Value gradients = gradients::matrices::hermitian_gradient(ir, rt::at(seeds, 0));
     const List<Value> marked = ir.end_gradient({result}, {a}, {gradients});
     result = rt::at(marked, 0);
   }

@@ -29,7 +29,7 @@ DType sum_type(DType);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
-std::tuple<Value, Value> invert(Builder&, Value, bool);
+std::tuple<Value, Value> linalg_inv_ex_default(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination
 namespace popgen::builtin::aten::floats {
 Value is_finite(Builder&, Value);
@@ -55,20 +55,19 @@ Value linalg_matrix_power_default(Builder& ir, Value x, Int n) {
   Value a{};
   if (n < 0) {
     const Value in_double1 = aten::matrices::in_double(ir, x);
-    const std::tuple<Value, Value> invert2 = aten::elimination::invert(ir, in_double1, true);
+    const std::tuple<Value, Value> invert2 = aten::elimination::linalg_inv_ex_default(ir, in_double1, true);
     a = std::get<0>(invert2);
   } else {
     a = x;
   }
-  List<Int> items = {};
+  List<Int> bits = {};
   for (const Int place : rt::int_range(0, 63, 1)) {
     const Int int_pow3 = rt::int_pow(2, place);
     if (int_pow3 <= rt::int_abs(n)) {
       const Int int_abs4 = rt::int_abs(n);
-      items.push_back(rt::int_mod(rt::int_floordiv(int_abs4, rt::int_pow(2, place)), 2));
+      bits.push_back(rt::int_mod(rt::int_floordiv(int_abs4, rt::int_pow(2, place)), 2));
     }
   }
-  const List<Int> bits = items;
   Value result = a;
   for (const Int bit : rt::reversed(rt::sliced(bits, std::nullopt, -1, 1))) {
     result = op::matmul(ir, result, result);
@@ -103,20 +102,14 @@ Value combination(Builder& ir, const List<Value>& powers, Int which) {
       5 * which + 5, 1);
   const Value at2 = rt::at(powers, 0);
   Value total = op::mul(ir, at2, rt::at(weights, 0));
-  List<std::tuple<Value, double>> items = {};
   const List<Value> column = rt::sliced(powers, 1, std::nullopt, 1);
-  const List<double> column_2 = rt::sliced(weights, 1, std::nullopt, 1);
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const List<double> column_list = rt::sliced(weights, 1, std::nullopt, 1);
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at3 = rt::at(column, index);
-    items.push_back({at3, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Value, double>& item : items) {
-    const std::tuple<Value, double> items_2 = item;
-    const Value power = std::get<0>(items_2);
-    const double weight = std::get<1>(items_2);
-    const Value mul4 = op::mul(ir, power, weight);
-    total = op::add(ir, total, mul4);
+    const Value power = rt::at(column, index);
+    const double weight = rt::at(column_list, index);
+    const Value mul3 = op::mul(ir, power, weight);
+    total = op::add(ir, total, mul3);
   }
   return total;
 }
@@ -139,13 +132,12 @@ Value exponential(Builder& ir, Value a, double reach) {
   a = op::mul(ir, a, cast11);
   const Value square = product_in_order(ir, a, a);
   const Value cube = product_in_order(ir, a, square);
-  List<Value> items = {};
+  List<Value> b = {};
   for (const Int which : rt::int_range(0, 5, 1)) {
     const Value identity_like12 = aten::matrices::identity_like(ir, a);
     const Value product_in_order13 = product_in_order(ir, cube, cube);
-    items.push_back(combination(ir, {identity_like12, a, square, cube, product_in_order13}, which));
+    b.push_back(combination(ir, {identity_like12, a, square, cube, product_in_order13}, which));
   }
-  const List<Value> b = items;
   const Value at15 = rt::at(b, 3);
   const Value at14 = rt::at(b, 0);
   const Value product_in_order16 = product_in_order(ir, at14, rt::at(b, 4));
@@ -191,13 +183,12 @@ Value exponential_2(Builder& ir, Value a, double reach) {
   a = op::mul(ir, a, cast11);
   const Value square = op::matmul(ir, a, a);
   const Value cube = op::matmul(ir, a, square);
-  List<Value> items = {};
+  List<Value> b = {};
   for (const Int which : rt::int_range(0, 5, 1)) {
     const Value identity_like12 = aten::matrices::identity_like(ir, a);
     const Value matmul13 = op::matmul(ir, cube, cube);
-    items.push_back(combination(ir, {identity_like12, a, square, cube, matmul13}, which));
+    b.push_back(combination(ir, {identity_like12, a, square, cube, matmul13}, which));
   }
-  const List<Value> b = items;
   const Value at15 = rt::at(b, 3);
   const Value at14 = rt::at(b, 0);
   const Value matmul16 = op::matmul(ir, at14, rt::at(b, 4));

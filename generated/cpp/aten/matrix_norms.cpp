@@ -26,7 +26,7 @@ DType result_type(Builder&, const List<std::optional<Scalar>>&);
 DType wide_type(DType);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
-std::tuple<Value, Value> invert(Builder&, Value, bool);
+std::tuple<Value, Value> linalg_inv_ex_default(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination
 namespace popgen::builtin::aten::norms {
 Value norm(Builder&, Value, std::optional<Scalar>, const std::optional<List<Int>>&, bool);
@@ -42,22 +42,22 @@ Value permuted(Builder&, Value, const List<Int>&);
 
 namespace popgen::builtin::aten::matrix_norms {
 
+Value spectrum(Builder& ir, Value a, const List<Int>& axes) {
+  List<Int> per_axis = {};
+  for (const Int axis : rt::int_range(0, a.rank(), 1)) {
+    if (!rt::contains(axes, axis)) {
+      per_axis.push_back(axis);
+    }
+  }
+  const Value permuted1 = aten::tensors::permuted(ir, a, rt::concatenated(per_axis, axes));
+  return aten::spectra::singular_values(ir, permuted1);
+}
+
 // The largest for a positive `p`, which is 0 where there is none.
 Value largest_or_least(Builder& ir, Value sizes, const List<Int>& axes, double p, bool keepdim) {
   if (p < 0.0) return op::reduce_min(ir, sizes, axes, keepdim);
   const Value reduce_max1 = op::reduce_max(ir, sizes, axes, keepdim);
   return op::max(ir, reduce_max1, 0);
-}
-
-Value spectrum(Builder& ir, Value a, const List<Int>& axes) {
-  List<Int> items = {};
-  for (const Int axis : rt::int_range(0, a.rank(), 1)) {
-    if (!rt::contains(axes, axis)) {
-      items.push_back(axis);
-    }
-  }
-  const Value permuted1 = aten::tensors::permuted(ir, a, rt::concatenated(items, axes));
-  return aten::spectra::singular_values(ir, permuted1);
 }
 
 Value matrix_norm(Builder& ir, Value a, double p, const List<Int>& axes, bool keepdim) {
@@ -170,9 +170,9 @@ Value linalg_cond_default(Builder& ir, Value a, std::optional<Scalar> order) {
     const Value equal6 = op::equal(ir, tensor5, 0);
     return op::where(ir, equal6, 0, ratio);
   }
-  const std::tuple<Value, Value> items = aten::elimination::invert(ir, a, false);
-  const Value inverse = std::get<0>(items);
-  const Value info = std::get<1>(items);
+  const std::tuple<Value, Value> inverse_info = aten::elimination::linalg_inv_ex_default(ir, a, false);
+  const Value inverse = std::get<0>(inverse_info);
+  const Value info = std::get<1>(inverse_info);
   const Value matrix_norm7 = matrix_norm(ir, a, p, axes, false);
   const Value matrix_norm8 = matrix_norm(ir, inverse, p, axes, false);
   const Value mul9 = op::mul(ir, matrix_norm7, matrix_norm8);
@@ -188,9 +188,9 @@ Value linalg_cond_default(Builder& ir, Value a, std::optional<Scalar> order) {
 Value linalg_cond_p_str(Builder& ir, Value a, const std::string& name) {
   const Int int_sub1 = a.rank() - 2;
   const List<Int> axes = {int_sub1, a.rank() - 1};
-  const std::tuple<Value, Value> items = aten::elimination::invert(ir, a, false);
-  const Value inverse = std::get<0>(items);
-  const Value info = std::get<1>(items);
+  const std::tuple<Value, Value> inverse_info = aten::elimination::linalg_inv_ex_default(ir, a, false);
+  const Value inverse = std::get<0>(inverse_info);
+  const Value info = std::get<1>(inverse_info);
   const Value named_norm2 = named_norm(ir, a, name, axes, false);
   const Value named_norm3 = named_norm(ir, inverse, name, axes, false);
   const Value mul4 = op::mul(ir, named_norm2, named_norm3);

@@ -57,10 +57,8 @@ Value by_running_statistics(Builder& ir, Value x, std::optional<Value> weight, s
     rt::refuse("outside training, the running mean and variance are needed");
   }
   const DType dtype = (*mean).dtype();
-  const Value item = parameter(ir, weight, (*mean).shape(), 1.0, dtype);
-  const Value item_2 = parameter(ir, bias, (*mean).shape(), 0.0, dtype);
-  const Value scale = item;
-  const Value shift = item_2;
+  const Value scale = parameter(ir, weight, (*mean).shape(), 1.0, dtype);
+  const Value shift = parameter(ir, bias, (*mean).shape(), 0.0, dtype);
   const Value cast1 = op::cast(ir, x, dtype);
   const Value batch_normalization2 = op::batch_normalization(ir, cast1, scale, shift, *mean, *variance, eps);
   return op::cast(ir, batch_normalization2, x.dtype());
@@ -97,9 +95,9 @@ Value unbiased(Builder& ir, Value variance, Size count) {
 }
 
 std::tuple<Value, Value> running_after(Builder& ir, Value x, Value mean, Value variance, double momentum) {
-  const std::tuple<Value, Value> items = batch_moments(ir, x);
-  const Value batch_mean = std::get<0>(items);
-  const Value batch_variance = std::get<1>(items);
+  const std::tuple<Value, Value> batch_mean_batch_variance = batch_moments(ir, x);
+  const Value batch_mean = std::get<0>(batch_mean_batch_variance);
+  const Value batch_variance = std::get<1>(batch_mean_batch_variance);
   const Size at1 = rt::at(x.shape(), 0);
   const Size count = at1 * rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1));
   const Value update_running2 = update_running(ir, mean, batch_mean, momentum);
@@ -122,20 +120,20 @@ Value per_channel(Builder& ir, Value values, Value x) {
 // The output, and each channel's mean and inverse deviation.
 std::tuple<Value, Value, Value> by_batch_statistics(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, double eps) {
-  const std::tuple<Value, Value> items = batch_moments(ir, x);
-  const Value mean = std::get<0>(items);
-  const Value variance = std::get<1>(items);
+  const std::tuple<Value, Value> mean_variance = batch_moments(ir, x);
+  const Value mean = std::get<0>(mean_variance);
+  const Value variance = std::get<1>(mean_variance);
   const Value scale = inverse_deviation(ir, variance, eps);
   const Value widened1 = widened(ir, x);
   const Value sub2 = op::sub(ir, widened1, mean);
-  Value value4{};
+  Value b{};
   if (!weight.has_value()) {
-    value4 = scale;
+    b = scale;
   } else {
     const Value per_channel3 = per_channel(ir, *weight, scale);
-    value4 = op::mul(ir, scale, per_channel3);
+    b = op::mul(ir, scale, per_channel3);
   }
-  Value y = op::mul(ir, sub2, value4);
+  Value y = op::mul(ir, sub2, b);
   if (bias.has_value()) {
     const Value per_channel5 = per_channel(ir, *bias, y);
     y = op::add(ir, y, per_channel5);
@@ -154,9 +152,9 @@ Value batch_norm_default(Builder& ir, Value x, std::optional<Value> weight, std:
   if (sizes::equal(rt::size_product(x.shape()), 0) == 1) return x;
   if (!training) return by_running_statistics(ir, x, weight, bias, mean, variance, eps);
   if (mean.has_value() && variance.has_value()) {
-    const std::tuple<Value, Value> items = running_after(ir, x, *mean, *variance, momentum);
-    const Value new_mean = std::get<0>(items);
-    const Value new_variance = std::get<1>(items);
+    const std::tuple<Value, Value> new_mean_new_variance = running_after(ir, x, *mean, *variance, momentum);
+    const Value new_mean = std::get<0>(new_mean_new_variance);
+    const Value new_variance = std::get<1>(new_mean_new_variance);
     const Size at1 = rt::at(x.shape(), 0);
     const Value empty = ir.tensor(sizes::equal(at1 * rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1)), 0),
         DType::bool_);
@@ -195,10 +193,10 @@ std::tuple<Value, Value, Value> batch_norm_outputs(Builder& ir, Value x, std::op
     const Value full3 = aten::tensors::full(ir, {0}, 0, dtype);
     return {by_running_statistics1, full2, full3};
   }
-  const std::tuple<Value, Value, Value> items = by_batch_statistics(ir, x, weight, bias, eps);
-  const Value y = std::get<0>(items);
-  const Value saved_mean = std::get<1>(items);
-  const Value saved_scale = std::get<2>(items);
+  const std::tuple<Value, Value, Value> y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps);
+  const Value y = std::get<0>(y_saved_mean_saved_scale);
+  const Value saved_mean = std::get<1>(y_saved_mean_saved_scale);
+  const Value saved_scale = std::get<2>(y_saved_mean_saved_scale);
   const Value saved4 = saved(ir, saved_mean, dtype);
   const Value saved5 = saved(ir, saved_scale, dtype);
   return {y, saved4, saved5};
@@ -210,9 +208,9 @@ std::tuple<Value, Value, Value> native_batch_norm_default(Builder& ir, Value x, 
     std::optional<Value> bias, std::optional<Value> mean, std::optional<Value> variance, bool training, double momentum,
     double eps) {
   if (training && mean.has_value() && variance.has_value()) {
-    const std::tuple<Value, Value> items = running_after(ir, x, *mean, *variance, momentum);
-    const Value new_mean = std::get<0>(items);
-    const Value new_variance = std::get<1>(items);
+    const std::tuple<Value, Value> new_mean_new_variance = running_after(ir, x, *mean, *variance, momentum);
+    const Value new_mean = std::get<0>(new_mean_new_variance);
+    const Value new_variance = std::get<1>(new_mean_new_variance);
     rt::write(ir, 3, new_mean);
     rt::write(ir, 4, new_variance);
   }
@@ -228,10 +226,10 @@ std::tuple<Value, Value, Value> batch_norm_outputs_2(Builder& ir, Value x, std::
     const Value full3 = aten::tensors::full(ir, {0}, 0, dtype);
     return {by_running_statistics1, full2, full3};
   }
-  const std::tuple<Value, Value, Value> items = by_batch_statistics(ir, x, weight, bias, eps);
-  const Value y = std::get<0>(items);
-  const Value saved_mean = std::get<1>(items);
-  const Value saved_scale = std::get<2>(items);
+  const std::tuple<Value, Value, Value> y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps);
+  const Value y = std::get<0>(y_saved_mean_saved_scale);
+  const Value saved_mean = std::get<1>(y_saved_mean_saved_scale);
+  const Value saved_scale = std::get<2>(y_saved_mean_saved_scale);
   const Value saved4 = saved(ir, saved_mean, dtype);
   const Value saved5 = saved(ir, saved_scale, dtype);
   return {y, saved4, saved5};
@@ -242,9 +240,9 @@ std::tuple<Value, Value, Value> batch_norm_outputs_2(Builder& ir, Value x, std::
 std::tuple<Value, Value, Value> native_batch_norm_legit_default(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, Value mean, Value variance, bool training, double momentum, double eps) {
   if (training && true && true) {
-    const std::tuple<Value, Value> items = running_after(ir, x, mean, variance, momentum);
-    const Value new_mean = std::get<0>(items);
-    const Value new_variance = std::get<1>(items);
+    const std::tuple<Value, Value> new_mean_new_variance = running_after(ir, x, mean, variance, momentum);
+    const Value new_mean = std::get<0>(new_mean_new_variance);
+    const Value new_variance = std::get<1>(new_mean_new_variance);
     rt::write(ir, 3, new_mean);
     rt::write(ir, 4, new_variance);
   }
@@ -260,10 +258,10 @@ std::tuple<Value, Value, Value> batch_norm_outputs_3(Builder& ir, Value x, std::
     const Value full3 = aten::tensors::full(ir, {0}, 0, dtype);
     return {by_running_statistics1, full2, full3};
   }
-  const std::tuple<Value, Value, Value> items = by_batch_statistics(ir, x, weight, bias, eps);
-  const Value y = std::get<0>(items);
-  const Value saved_mean = std::get<1>(items);
-  const Value saved_scale = std::get<2>(items);
+  const std::tuple<Value, Value, Value> y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps);
+  const Value y = std::get<0>(y_saved_mean_saved_scale);
+  const Value saved_mean = std::get<1>(y_saved_mean_saved_scale);
+  const Value saved_scale = std::get<2>(y_saved_mean_saved_scale);
   const Value saved4 = saved(ir, saved_mean, dtype);
   const Value saved5 = saved(ir, saved_scale, dtype);
   return {y, saved4, saved5};
@@ -289,15 +287,15 @@ std::tuple<Value, Value, Value> native_batch_norm_legit_no_training_default(Buil
 std::tuple<Value, Value, Value, Value, Value> native_batch_norm_legit_functional_default(Builder& ir, Value x,
     std::optional<Value> weight, std::optional<Value> bias, Value mean, Value variance, bool training, double momentum,
     double eps) {
-  const std::tuple<Value, Value, Value> items = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, training,
-      eps);
-  const Value y = std::get<0>(items);
-  const Value saved_mean = std::get<1>(items);
-  const Value saved_scale = std::get<2>(items);
+  const std::tuple<Value, Value, Value> y_saved_mean_saved_scale =
+      batch_norm_outputs_2(ir, x, weight, bias, mean, variance, training, eps);
+  const Value y = std::get<0>(y_saved_mean_saved_scale);
+  const Value saved_mean = std::get<1>(y_saved_mean_saved_scale);
+  const Value saved_scale = std::get<2>(y_saved_mean_saved_scale);
   if (training) {
-    const std::tuple<Value, Value> items_2 = running_after(ir, x, mean, variance, momentum);
-    mean = std::get<0>(items_2);
-    variance = std::get<1>(items_2);
+    const std::tuple<Value, Value> mean_variance = running_after(ir, x, mean, variance, momentum);
+    mean = std::get<0>(mean_variance);
+    variance = std::get<1>(mean_variance);
   }
   return {y, saved_mean, saved_scale, mean, variance};
 }
@@ -306,13 +304,14 @@ std::tuple<Value, Value, Value, Value, Value> native_batch_norm_legit_functional
 // spec("_batch_norm_with_update")
 std::tuple<Value, Value, Value, Value> batch_norm_with_update_default(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, Value mean, Value variance, double momentum, double eps) {
-  const std::tuple<Value, Value, Value> items = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, true, eps);
-  const Value y = std::get<0>(items);
-  const Value saved_mean = std::get<1>(items);
-  const Value saved_scale = std::get<2>(items);
-  const std::tuple<Value, Value> items_2 = running_after(ir, x, mean, variance, momentum);
-  const Value new_mean = std::get<0>(items_2);
-  const Value new_variance = std::get<1>(items_2);
+  const std::tuple<Value, Value, Value> y_saved_mean_saved_scale =
+      batch_norm_outputs_2(ir, x, weight, bias, mean, variance, true, eps);
+  const Value y = std::get<0>(y_saved_mean_saved_scale);
+  const Value saved_mean = std::get<1>(y_saved_mean_saved_scale);
+  const Value saved_scale = std::get<2>(y_saved_mean_saved_scale);
+  const std::tuple<Value, Value> new_mean_new_variance = running_after(ir, x, mean, variance, momentum);
+  const Value new_mean = std::get<0>(new_mean_new_variance);
+  const Value new_variance = std::get<1>(new_mean_new_variance);
   rt::write(ir, 3, new_mean);
   rt::write(ir, 4, new_variance);
   const Value full1 = aten::tensors::full(ir, {0}, 0, DType::uint8);
@@ -326,9 +325,9 @@ Value instance_norm_default(Builder& ir, Value x, std::optional<Value> weight, s
     bool /*cudnn*/) {
   if (!use_input) return by_running_statistics(ir, x, weight, bias, mean, variance, eps);
   if (mean.has_value() && variance.has_value()) {
-    const std::tuple<Value, Value> items = moments(ir, x, rt::int_range(2, x.rank(), 1));
-    const Value means = std::get<0>(items);
-    const Value variances = std::get<1>(items);
+    const std::tuple<Value, Value> means_variances = moments(ir, x, rt::int_range(2, x.rank(), 1));
+    const Value means = std::get<0>(means_variances);
+    const Value variances = std::get<1>(means_variances);
     const Value reduce_mean1 = op::reduce_mean(ir, means, {0}, true);
     const Value update_running2 = update_running(ir, *mean, reduce_mean1, momentum);
     rt::write(ir, 3, update_running2);
@@ -338,10 +337,8 @@ Value instance_norm_default(Builder& ir, Value x, std::optional<Value> weight, s
     rt::write(ir, 4, update_running5);
   }
   const DType dtype = parameter_type(ir, x, {weight, bias});
-  const Value item = parameter(ir, weight, {rt::at(x.shape(), 1)}, 1.0, dtype);
-  const Value item_2 = parameter(ir, bias, {rt::at(x.shape(), 1)}, 0.0, dtype);
-  const Value scale = item;
-  const Value shift = item_2;
+  const Value scale = parameter(ir, weight, {rt::at(x.shape(), 1)}, 1.0, dtype);
+  const Value shift = parameter(ir, bias, {rt::at(x.shape(), 1)}, 0.0, dtype);
   const Value cast6 = op::cast(ir, x, dtype);
   const Value instance_normalization7 = op::instance_normalization(ir, cast6, scale, shift, eps);
   return op::cast(ir, instance_normalization7, x.dtype());
@@ -349,10 +346,8 @@ Value instance_norm_default(Builder& ir, Value x, std::optional<Value> weight, s
 
 Value by_groups(Builder& ir, Value x, Int groups, std::optional<Value> weight, std::optional<Value> bias, double eps) {
   const DType dtype = parameter_type(ir, x, {weight, bias});
-  const Value item = parameter(ir, weight, {rt::at(x.shape(), 1)}, 1.0, dtype);
-  const Value item_2 = parameter(ir, bias, {rt::at(x.shape(), 1)}, 0.0, dtype);
-  const Value scale = item;
-  const Value shift = item_2;
+  const Value scale = parameter(ir, weight, {rt::at(x.shape(), 1)}, 1.0, dtype);
+  const Value shift = parameter(ir, bias, {rt::at(x.shape(), 1)}, 0.0, dtype);
   const Value cast1 = op::cast(ir, x, dtype);
   const Value group_normalization2 = op::group_normalization(ir, cast1, scale, shift, groups, eps);
   return op::cast(ir, group_normalization2, x.dtype());
@@ -395,13 +390,12 @@ Value layer_norm_default(Builder& ir, Value x, const Shape& shape, std::optional
 
 // The axis -1 asks for the norm of the whole tensor.
 Value norm_except(Builder& ir, Value v, Int dim) {
-  List<Int> items = {};
+  List<Int> axes = {};
   for (const Int axis : rt::int_range(0, v.rank(), 1)) {
     if (dim == -1 || axis != rt::dimension(dim, v.rank())) {
-      items.push_back(axis);
+      axes.push_back(axis);
     }
   }
-  const List<Int> axes = items;
   const Value widened1 = widened(ir, v);
   const Value widened2 = widened(ir, v);
   const Value mul3 = op::mul(ir, widened1, widened2);
@@ -438,9 +432,9 @@ std::tuple<Value, Value> weight_norm_interface_default(Builder& ir, Value v, Val
 std::tuple<Value, Value, Value> native_group_norm_default(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, Size batch, Size channels, Size area, Int groups, double eps) {
   const Value reshape1 = op::reshape(ir, x, {batch, groups, sizes::floordiv(channels, groups) * area}, true);
-  const std::tuple<Value, Value> items = moments(ir, reshape1, {2});
-  const Value mean = std::get<0>(items);
-  const Value variance = std::get<1>(items);
+  const std::tuple<Value, Value> mean_variance = moments(ir, reshape1, {2});
+  const Value mean = std::get<0>(mean_variance);
+  const Value variance = std::get<1>(mean_variance);
   const DType dtype = parameter_type(ir, x, {weight, bias});
   const Value reshape2 = op::reshape(ir, x, {batch, channels, area}, true);
   const Value by_groups3 = by_groups(ir, reshape2, groups, weight, bias, eps);
@@ -457,9 +451,9 @@ std::tuple<Value, Value, Value> native_group_norm_default(Builder& ir, Value x, 
 std::tuple<Value, Value, Value> native_layer_norm_default(Builder& ir, Value x, const Shape& shape,
     std::optional<Value> weight, std::optional<Value> bias, double eps) {
   const Int first_normalised1 = first_normalised(ir, x, shape);
-  const std::tuple<Value, Value> items = moments(ir, x, rt::int_range(first_normalised1, x.rank(), 1));
-  Value mean = std::get<0>(items);
-  const Value variance = std::get<1>(items);
+  const std::tuple<Value, Value> mean_variance = moments(ir, x, rt::int_range(first_normalised1, x.rank(), 1));
+  Value mean = std::get<0>(mean_variance);
+  const Value variance = std::get<1>(mean_variance);
   const DType dtype = parameter_type(ir, x, {weight, bias});
   const Value tensor2 = ir.tensor(sizes::equal(rt::size_product(shape), 0), DType::bool_);
   mean = op::where(ir, tensor2, 0, mean);
@@ -477,13 +471,13 @@ Value rms_norm_default(Builder& ir, Value x, const Shape& shape, std::optional<V
   const Value scale = parameter(ir, weight, shape, 1.0, wide.dtype());
   const Int first_normalised1 = first_normalised(ir, x, shape);
   const Int axis = first_normalised1 - x.rank();
-  double value2{};
+  double chosen{};
   if (!eps.has_value()) {
-    value2 = aten::tensors::epsilon(ir, wide.dtype());
+    chosen = aten::tensors::epsilon(ir, wide.dtype());
   } else {
-    value2 = *eps;
+    chosen = *eps;
   }
-  const Value rms_normalization3 = op::rms_normalization(ir, wide, scale, axis, value2);
+  const Value rms_normalization3 = op::rms_normalization(ir, wide, scale, axis, chosen);
   return op::cast(ir, rms_normalization3, x.dtype());
 }
 

@@ -88,8 +88,8 @@ Value vector_norm_with_gradient(Builder& ir, Value x, double p, const List<Int>&
 }
 
 Value norm(Builder& ir, Value x, std::optional<Scalar> p, const std::optional<List<Int>>& dims, bool keepdim) {
-  const double value1 = !p.has_value() ? 2.0 : rt::cfloat(*p);
-  return vector_norm_with_gradient(ir, x, value1, rt::dimension_list(x.rank(), dims), keepdim);
+  const double chosen = !p.has_value() ? 2.0 : rt::cfloat(*p);
+  return vector_norm_with_gradient(ir, x, chosen, rt::dimension_list(x.rank(), dims), keepdim);
 }
 
 // aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
@@ -170,13 +170,13 @@ Value renorm_default(Builder& ir, Value x, Scalar p, Int dim, Scalar limit) {
   promoted = rt::wide_type(promoted);
   x = ir.tensor(x, promoted);
   const double cfloat1 = rt::cfloat(p);
-  List<Int> items = {};
+  List<Int> axes = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
     if (axis != rt::dimension(dim, x.rank())) {
-      items.push_back(axis);
+      axes.push_back(axis);
     }
   }
-  const Value norms = vector_norm_with_gradient(ir, x, cfloat1, items, true);
+  const Value norms = vector_norm_with_gradient(ir, x, cfloat1, axes, true);
   const Value greater2 = op::greater(ir, norms, limit);
   const Value add3 = op::add(ir, norms, 1e-07);
   const Value div4 = op::div(ir, limit, add3);
@@ -292,47 +292,50 @@ Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> 
   const Size at1 = rt::at(x.shape(), -2);
   const Truth few = sizes::less_equal(sizes::maximum(at1, rt::at(y.shape(), -2)), 25);
   const Int choice = !mode.has_value() ? 0 : *mode;
-  Value result{};
-  List<Value> seeds{};
-  std::tuple<std::optional<Value>, std::optional<Value>> gradients{};
-  List<Value> marked{};
+  Value result_tensor{};
   if (p != 2.0 || choice == 2 || (choice == 0 && few == 1)) {
-    result = distances_by_gaps(ir, x, y, p);
-    if (ir.differentiates({result})) {
-      seeds = ir.begin_gradient({result});
-      gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
-      marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
-      result = rt::at(marked, 0);
+    result_tensor = distances_by_gaps(ir, x, y, p);
+    if (ir.differentiates({result_tensor})) {
+      const List<Value> seeds = ir.begin_gradient({result_tensor});
+      const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
+          gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
+      const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+          {std::get<0>(gradients), std::get<1>(gradients)});
+      result_tensor = rt::at(marked, 0);
     }
-    return rt::narrowed(ir, result, narrow);
+    return rt::narrowed(ir, result_tensor, narrow);
   }
   if (choice == 1 || few == 0) {
-    result = distances_by_product(ir, x, y);
-    if (ir.differentiates({result})) {
-      seeds = ir.begin_gradient({result});
-      gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
-      marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
-      result = rt::at(marked, 0);
+    result_tensor = distances_by_product(ir, x, y);
+    if (ir.differentiates({result_tensor})) {
+      const List<Value> seeds = ir.begin_gradient({result_tensor});
+      const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
+          gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
+      const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+          {std::get<0>(gradients), std::get<1>(gradients)});
+      result_tensor = rt::at(marked, 0);
     }
-    return rt::narrowed(ir, result, narrow);
+    return rt::narrowed(ir, result_tensor, narrow);
   }
   const Value flag = ir.tensor(few, DType::bool_);
   rt::open_graph(ir);
-  Value result_2 = distances_by_gaps(ir, x, y, p);
-  const Subgraph then = rt::close_graph(ir, {result_2});
+  Value result = distances_by_gaps(ir, x, y, p);
+  const Subgraph then = rt::close_graph(ir, {result});
   rt::open_graph(ir);
-  result_2 = distances_by_product(ir, x, y);
-  const Subgraph otherwise = rt::close_graph(ir, {result_2});
+  result = distances_by_product(ir, x, y);
+  const Subgraph otherwise = rt::close_graph(ir, {result});
   const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
-  result_2 = rt::at(chosen, 0);
-  result = result_2;
-  if (ir.differentiates({result})) {
-    seeds = ir.begin_gradient({result});
-    gradients = gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result, given_x, given_y, given_p);
-    marked = ir.end_gradient({result}, {given_x, given_y}, {std::get<0>(gradients), std::get<1>(gradients)});
-    result = rt::at(marked, 0);
+  result = rt::at(chosen, 0);
+  result_tensor = result;
+  if (ir.differentiates({result_tensor})) {
+    const List<Value> seeds = ir.begin_gradient({result_tensor});
+    const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
+        gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
+    const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+        {std::get<0>(gradients), std::get<1>(gradients)});
+    result_tensor = rt::at(marked, 0);
   }
-  return rt::narrowed(ir, result, narrow);
+  return rt::narrowed(ir, result_tensor, narrow);
 }
 
 // aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
@@ -369,27 +372,9 @@ Value cdist_forward_default(Builder& ir, Value x, Value y, double p, std::option
 
 // aten::pdist(Tensor self, float p=2.) -> Tensor
 // spec("pdist", "_pdist_forward", promote="same")
-Value pdist_default(Builder& ir, Value x, double p) {
-  const DType promoted = rt::result_type(ir, {x});
-  x = ir.tensor(x, promoted);
-  const Size n = rt::at(x.shape(), 0);
-  const Value arange1 = aten::tensors::arange(ir, n);
-  const Value unsqueeze2 = op::unsqueeze(ir, arange1, {1});
-  const Value arange3 = aten::tensors::arange(ir, n);
-  const Value less4 = op::less(ir, unsqueeze2, arange3);
-  const Value non_zero5 = op::non_zero(ir, less4);
-  const Value pairs = rt::with_shape(ir, non_zero5, {2, sizes::floordiv(n * (n - 1), 2)});
-  const Value take_at6 = aten::tensors::take_at(ir, pairs, 0, 0);
-  const Value gather7 = op::gather(ir, x, take_at6, 0);
-  const Value take_at8 = aten::tensors::take_at(ir, pairs, 0, 1);
-  const Value gather9 = op::gather(ir, x, take_at8, 0);
-  const Value sub10 = op::sub(ir, gather7, gather9);
-  return distances_with_gradient(ir, sub10, p);
-}
-
 // aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
 // spec("pdist", "_pdist_forward", promote="same")
-Value pdist_forward_default(Builder& ir, Value x, double p) {
+Value pdist_default(Builder& ir, Value x, double p) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
   const Size n = rt::at(x.shape(), 0);
@@ -411,7 +396,7 @@ Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_cdist_forward.default", "x1: tensor, x2: tensor, p: float, compute_mode: int?",
           popgen::handler<cdist_forward_default>},
-      {"aten::_pdist_forward.default", "self: tensor, p: float", popgen::handler<pdist_forward_default>},
+      {"aten::_pdist_forward.default", "self: tensor, p: float", popgen::handler<pdist_default>},
       {"aten::cdist.default", "x1: tensor, x2: tensor, p: float, compute_mode: int?", popgen::handler<cdist_default>},
       {"aten::cosine_similarity.default", "x1: tensor, x2: tensor, dim: int, eps: float",
           popgen::handler<cosine_similarity_default>},

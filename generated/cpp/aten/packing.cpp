@@ -34,8 +34,8 @@ namespace popgen::builtin::aten::packing {
 
 Value packed(Builder& ir, Value x, Value mask) {
   const Size at1 = rt::at(x.shape(), 0);
-  const Shape value2 = {at1 * rt::at(x.shape(), 1)};
-  const Value reshape3 = op::reshape(ir, x, rt::concatenated(value2, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
+  const Shape value = {at1 * rt::at(x.shape(), 1)};
+  const Value reshape3 = op::reshape(ir, x, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
   const Value flat4 = aten::tensors::flat(ir, mask);
   return op::compress(ir, reshape3, flat4, 0);
 }
@@ -99,15 +99,15 @@ std::tuple<Value, Value> pad_packed_sequence_default(Builder& ir, Value data, Va
   const Value pad3 = op::pad(ir, batch_sizes, {0, sizes::maximum(missing, 0)}, std::nullopt, "constant");
   const Value mask = step_mask(ir, pad3, batch);
   const Value x = unpacked(ir, data, mask, padding);
-  Value value4{};
+  Value chosen{};
   if (batch_first) {
-    value4 = aten::tensors::swap_axes(ir, x, 0, 1);
+    chosen = aten::tensors::swap_axes(ir, x, 0, 1);
   } else {
-    value4 = x;
+    chosen = x;
   }
   const Value cast5 = op::cast(ir, mask, DType::int64);
   const Value reduce_sum6 = op::reduce_sum(ir, cast5, {0}, false);
-  return {value4, reduce_sum6};
+  return {chosen, reduce_sum6};
 }
 
 Lowerings lowerings_() {

@@ -23,35 +23,34 @@ Shape by_axis(Builder&, Value x, const Shape& pad) {
 
 // Apply the negative ones among `pads`.
 Value cropped(Builder& ir, Value x, const Shape& pads) {
-  List<Int> items = {};
+  List<Int> axes = {};
   for (const Int i : rt::int_range(0, x.rank(), 1)) {
     const Truth size_greater_equal1 = sizes::less_equal(0, rt::at(pads, i));
     if (size_greater_equal1 * sizes::less_equal(0, rt::at(pads, i + x.rank())) != 1) {
-      items.push_back(i);
+      axes.push_back(i);
     }
   }
-  const List<Int> axes = items;
   if (rt::len(axes) == 0) return x;
-  Shape items_2 = {};
-  for (const Int i_2 : axes) {
-    items_2.push_back(sizes::maximum(-rt::at(pads, i_2), 0));
+  Shape starts = {};
+  for (const Int i : axes) {
+    starts.push_back(sizes::maximum(-rt::at(pads, i), 0));
   }
-  Shape items_3 = {};
-  for (const Int i_3 : axes) {
-    const Size at2 = rt::at(x.shape(), i_3);
-    items_3.push_back(at2 + sizes::minimum(rt::at(pads, i_3 + x.rank()), 0));
+  Shape ends = {};
+  for (const Int i : axes) {
+    const Size at2 = rt::at(x.shape(), i);
+    ends.push_back(at2 + sizes::minimum(rt::at(pads, i + x.rank()), 0));
   }
-  return op::slice(ir, x, items_2, items_3, axes, std::nullopt);
+  return op::slice(ir, x, starts, ends, axes, std::nullopt);
 }
 
 Value filled(Builder& ir, Value x, const Shape& pad, Scalar value) {
   const Shape pads = by_axis(ir, x, pad);
-  Shape items = {};
+  Shape per_n = {};
   for (const Size n : pads) {
-    items.push_back(sizes::maximum(n, 0));
+    per_n.push_back(sizes::maximum(n, 0));
   }
   const Value tensor1 = ir.tensor(value, x.dtype());
-  const Value pad2 = op::pad(ir, x, items, tensor1, "constant");
+  const Value pad2 = op::pad(ir, x, per_n, tensor1, "constant");
   return cropped(ir, pad2, pads);
 }
 
@@ -64,19 +63,20 @@ Value constant_pad_nd_default(Builder& ir, Value x, const Shape& pad, Scalar val
 // `reflect` and `edge` can read what is cropped from the other end, and `wrap` cannot.
 Value extended(Builder& ir, Value x, const Shape& pad, const std::string& mode) {
   const Shape pads = by_axis(ir, x, pad);
+  Shape per_n{};
   if (mode == "wrap") {
     const Value cropped1 = cropped(ir, x, pads);
-    Shape items = {};
+    per_n = Shape{};
     for (const Size n : pads) {
-      items.push_back(sizes::maximum(n, 0));
+      per_n.push_back(sizes::maximum(n, 0));
     }
-    return op::pad(ir, cropped1, items, std::nullopt, mode);
+    return op::pad(ir, cropped1, per_n, std::nullopt, mode);
   }
-  Shape items_2 = {};
-  for (const Size n_2 : pads) {
-    items_2.push_back(sizes::maximum(n_2, 0));
+  per_n = Shape{};
+  for (const Size n : pads) {
+    per_n.push_back(sizes::maximum(n, 0));
   }
-  const Value pad2 = op::pad(ir, x, items_2, std::nullopt, mode);
+  const Value pad2 = op::pad(ir, x, per_n, std::nullopt, mode);
   return cropped(ir, pad2, pads);
 }
 
@@ -88,37 +88,21 @@ Value pad_circular_default(Builder& ir, Value x, const Shape& pad) {
 
 // aten::reflection_pad1d(Tensor self, SymInt[2] padding) -> Tensor
 // expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
+// aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
+// expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
+// aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
+// expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
 Value reflection_pad1d_default(Builder& ir, Value x, const Shape& pad) {
   return extended(ir, x, pad, "reflect");
 }
 
 // aten::replication_pad1d(Tensor self, SymInt[2] padding) -> Tensor
 // expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-Value replication_pad1d_default(Builder& ir, Value x, const Shape& pad) {
-  return extended(ir, x, pad, "edge");
-}
-
-// aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
-// expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
-Value reflection_pad2d_default(Builder& ir, Value x, const Shape& pad) {
-  return extended(ir, x, pad, "reflect");
-}
-
 // aten::replication_pad2d(Tensor self, SymInt[4] padding) -> Tensor
 // expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-Value replication_pad2d_default(Builder& ir, Value x, const Shape& pad) {
-  return extended(ir, x, pad, "edge");
-}
-
-// aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
-// expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
-Value reflection_pad3d_default(Builder& ir, Value x, const Shape& pad) {
-  return extended(ir, x, pad, "reflect");
-}
-
 // aten::replication_pad3d(Tensor self, SymInt[6] padding) -> Tensor
 // expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-Value replication_pad3d_default(Builder& ir, Value x, const Shape& pad) {
+Value replication_pad1d_default(Builder& ir, Value x, const Shape& pad) {
   return extended(ir, x, pad, "edge");
 }
 
@@ -139,11 +123,11 @@ Lowerings lowerings_() {
           popgen::handler<constant_pad_nd_default>},
       {"aten::pad.default", "self: tensor, pad: size[], mode: string, value: float?", popgen::handler<pad_default>},
       {"aten::reflection_pad1d.default", "self: tensor, padding: size[]", popgen::handler<reflection_pad1d_default>},
-      {"aten::reflection_pad2d.default", "self: tensor, padding: size[]", popgen::handler<reflection_pad2d_default>},
-      {"aten::reflection_pad3d.default", "self: tensor, padding: size[]", popgen::handler<reflection_pad3d_default>},
+      {"aten::reflection_pad2d.default", "self: tensor, padding: size[]", popgen::handler<reflection_pad1d_default>},
+      {"aten::reflection_pad3d.default", "self: tensor, padding: size[]", popgen::handler<reflection_pad1d_default>},
       {"aten::replication_pad1d.default", "self: tensor, padding: size[]", popgen::handler<replication_pad1d_default>},
-      {"aten::replication_pad2d.default", "self: tensor, padding: size[]", popgen::handler<replication_pad2d_default>},
-      {"aten::replication_pad3d.default", "self: tensor, padding: size[]", popgen::handler<replication_pad3d_default>},
+      {"aten::replication_pad2d.default", "self: tensor, padding: size[]", popgen::handler<replication_pad1d_default>},
+      {"aten::replication_pad3d.default", "self: tensor, padding: size[]", popgen::handler<replication_pad1d_default>},
   };
   return rows;
 }

@@ -30,14 +30,6 @@ List<Int> per_axis(Builder&, const List<Int>& values, Int count) {
   return rt::len(values) == 1 ? rt::repeated(values, count) : values;
 }
 
-Value batched_like(Builder& ir, Value y, Value x) {
-  if (y.rank() == x.rank()) {
-    return y;
-  } else {
-    return op::squeeze(ir, y, {0});
-  }
-}
-
 // An image of `count` spatial axes, with a batch axis.
 Value batched(Builder& ir, Value x, Int count) {
   if (!(x.rank() == count + 1 || x.rank() == count + 2)) {
@@ -48,6 +40,14 @@ Value batched(Builder& ir, Value x, Int count) {
     return x;
   } else {
     return op::unsqueeze(ir, x, {0});
+  }
+}
+
+Value batched_like(Builder& ir, Value y, Value x) {
+  if (y.rank() == x.rank()) {
+    return y;
+  } else {
+    return op::squeeze(ir, y, {0});
   }
 }
 
@@ -64,23 +64,23 @@ Value sliding(Builder& ir, Size padded, Size kernel, Size stride, Int dilation) 
   return op::add(ir, unsqueeze2, range3);
 }
 
+// The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
+Value spread(Builder& ir, Value table, Int axis, Int count) {
+  const Int lead = table.rank() - 2;
+  List<Int> axes = {};
+  for (const Int i : rt::int_range(0, 2 * count, 1)) {
+    if (rt::int_mod(i, count) != axis) {
+      axes.push_back(lead + i);
+    }
+  }
+  return op::unsqueeze(ir, table, axes);
+}
+
 // `x` with its last `count` axes merged.
 Value planes(Builder& ir, Value x, Int count) {
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
   return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), -count, std::nullopt,
       1))}), true);
-}
-
-// The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
-Value spread(Builder& ir, Value table, Int axis, Int count) {
-  const Int lead = table.rank() - 2;
-  List<Int> items = {};
-  for (const Int i : rt::int_range(0, 2 * count, 1)) {
-    if (rt::int_mod(i, count) != axis) {
-      items.push_back(lead + i);
-    }
-  }
-  return op::unsqueeze(ir, table, items);
 }
 
 // The tables of all axes as positions in the flattened plane. The taps of a window are along the last axis.
@@ -98,33 +98,20 @@ Value in_plane(Builder& ir, const List<Value>& tables, const Shape& sizes) {
 // A row for each tap, a column for each window.
 Value patch_table(Builder& ir, const Shape& padded, const List<Int>& kernel, const List<Int>& dilation,
     const List<Int>& stride) {
-  List<Value> items_3 = {};
-  List<std::tuple<Size, Int, Int, Int>> items = {};
-  const Shape column = padded;
-  const List<Int> column_2 = kernel;
-  const List<Int> column_3 = stride;
-  const List<Int> column_4 = dilation;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
-  static_cast<void>(rt::of_length(column_4, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    const Int at2 = rt::at(column_2, index);
-    const Int at3 = rt::at(column_3, index);
-    items.push_back({at1, at2, at3, rt::at(column_4, index)});
+  List<Value> tables = {};
+  static_cast<void>(rt::of_length(kernel, rt::len(padded)));
+  static_cast<void>(rt::of_length(stride, rt::len(padded)));
+  static_cast<void>(rt::of_length(dilation, rt::len(padded)));
+  for (const Int index : rt::int_range(0, rt::len(padded), 1)) {
+    const Size n = rt::at(padded, index);
+    const Int k = rt::at(kernel, index);
+    const Int s = rt::at(stride, index);
+    const Int d = rt::at(dilation, index);
+    tables.push_back(sliding(ir, n, k, s, d));
   }
-  for (const std::tuple<Size, Int, Int, Int>& item : items) {
-    const std::tuple<Size, Int, Int, Int> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Int k = std::get<1>(items_2);
-    const Int s = std::get<2>(items_2);
-    const Int d = std::get<3>(items_2);
-    items_3.push_back(sliding(ir, n, k, s, d));
-  }
-  const List<Value> tables = items_3;
-  const Value in_plane4 = in_plane(ir, tables, padded);
-  const Value transpose5 = op::transpose(ir, in_plane4, {2, 0, 1});
-  return planes(ir, transpose5, 2);
+  const Value in_plane1 = in_plane(ir, tables, padded);
+  const Value transpose2 = op::transpose(ir, in_plane1, {2, 0, 1});
+  return planes(ir, transpose2, 2);
 }
 
 // aten::im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
@@ -152,11 +139,9 @@ Value im2col_default(Builder& ir, Value x, const List<Int>& kernel, const List<I
 // spec("col2im")
 Value col2im_default(Builder& ir, Value x, const Shape& size, List<Int> kernel, const List<Int>& dilation,
     const List<Int>& padding, const List<Int>& stride) {
-  const List<Int> item = per_axis(ir, kernel, 2);
+  kernel = per_axis(ir, kernel, 2);
   const List<Int> per_axis1 = per_axis(ir, padding, 2);
-  const List<Int> item_2 = rt::repeated(per_axis1, 2);
-  kernel = item;
-  const List<Int> pads = item_2;
+  const List<Int> pads = rt::repeated(per_axis1, 2);
   const Value batched2 = batched(ir, x, 1);
   const List<Int> per_axis3 = per_axis(ir, stride, 2);
   const List<Int> per_axis4 = per_axis(ir, dilation, 2);

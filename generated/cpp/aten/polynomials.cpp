@@ -40,6 +40,14 @@ Value full(Builder&, const Shape&, Scalar, DType);
 
 namespace popgen::builtin::aten::polynomials {
 
+// PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
+Value degree_of(Builder& ir, Value n) {
+  const Value abs1 = op::abs(ir, n);
+  const Value less2 = op::less(ir, abs1, 9.223372036854776e+18);
+  const Value truncated3 = aten::floats::truncated(ir, n);
+  return op::where(ir, less2, truncated3, -1);
+}
+
 Size highest_degree(Builder& ir, Value n) {
   const Value flat1 = aten::tensors::flat(ir, n);
   const Value int_constants2 = rt::int_constants(ir, {0}, n.dtype());
@@ -64,9 +72,9 @@ Value recurrence(Builder& ir, Value x, Value n, Value first) {
   const Value cast2 = op::cast(ir, greater_or_equal1, x.dtype());
   Value result = aten::tensors::broadcast_to(ir, cast2, shape);
   const std::optional<Size> count = highest_degree(ir, n);
-  const List<Value> first_2 = {result, previous, current};
+  const List<Value> first_list = {result, previous, current};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size i = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
   previous = rt::at(std::get<1>(body), 1);
@@ -77,7 +85,7 @@ Value recurrence(Builder& ir, Value x, Value n, Value first) {
   const Value following = chebyshev_step(ir, x, k, current, previous);
   previous = current;
   current = following;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list,
       {result, previous, current}, {});
   result = rt::at(last, 0);
   previous = rt::at(last, 1);
@@ -154,14 +162,6 @@ Value chebyshev_polynomial(Builder& ir, const std::string& kind, Value x, Value 
   return op::where(ir, closed, where42, stepped);
 }
 
-// PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
-Value degree_of(Builder& ir, Value n) {
-  const Value abs1 = op::abs(ir, n);
-  const Value less2 = op::less(ir, abs1, 9.223372036854776e+18);
-  const Value truncated3 = aten::floats::truncated(ir, n);
-  return op::where(ir, less2, truncated3, -1);
-}
-
 // aten::special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
 // expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 Value special_chebyshev_polynomial_t_default(Builder& ir, Value x, Value n) {
@@ -177,8 +177,8 @@ Value special_chebyshev_polynomial_t_default(Builder& ir, Value x, Value n) {
 Value special_chebyshev_polynomial_t_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "t", x, degree_of1);
 }
 
@@ -186,10 +186,10 @@ Value special_chebyshev_polynomial_t_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 Value special_chebyshev_polynomial_t_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return chebyshev_polynomial(ir, "t", x_2, degree_of1);
+  return chebyshev_polynomial(ir, "t", x_tensor, degree_of1);
 }
 
 // aten::special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
@@ -209,10 +209,10 @@ Value special_shifted_chebyshev_polynomial_t_default(Builder& ir, Value x, Value
 Value special_shifted_chebyshev_polynomial_t_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
+  const Value n_tensor = ir.tensor(n, promoted);
   const Value add1 = op::add(ir, x, x);
   const Value sub2 = op::sub(ir, add1, 1);
-  const Value degree_of3 = degree_of(ir, n_2);
+  const Value degree_of3 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "t", sub2, degree_of3);
 }
 
@@ -220,9 +220,9 @@ Value special_shifted_chebyshev_polynomial_t_n_scalar(Builder& ir, Value x, Scal
 // expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 Value special_shifted_chebyshev_polynomial_t_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
-  const Value add1 = op::add(ir, x_2, x_2);
+  const Value add1 = op::add(ir, x_tensor, x_tensor);
   const Value sub2 = op::sub(ir, add1, 1);
   const Value degree_of3 = degree_of(ir, n);
   return chebyshev_polynomial(ir, "t", sub2, degree_of3);
@@ -243,8 +243,8 @@ Value special_chebyshev_polynomial_u_default(Builder& ir, Value x, Value n) {
 Value special_chebyshev_polynomial_u_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "u", x, degree_of1);
 }
 
@@ -252,10 +252,10 @@ Value special_chebyshev_polynomial_u_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 Value special_chebyshev_polynomial_u_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return chebyshev_polynomial(ir, "u", x_2, degree_of1);
+  return chebyshev_polynomial(ir, "u", x_tensor, degree_of1);
 }
 
 // aten::special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
@@ -275,10 +275,10 @@ Value special_shifted_chebyshev_polynomial_u_default(Builder& ir, Value x, Value
 Value special_shifted_chebyshev_polynomial_u_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
+  const Value n_tensor = ir.tensor(n, promoted);
   const Value add1 = op::add(ir, x, x);
   const Value sub2 = op::sub(ir, add1, 1);
-  const Value degree_of3 = degree_of(ir, n_2);
+  const Value degree_of3 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "u", sub2, degree_of3);
 }
 
@@ -286,9 +286,9 @@ Value special_shifted_chebyshev_polynomial_u_n_scalar(Builder& ir, Value x, Scal
 // expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 Value special_shifted_chebyshev_polynomial_u_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
-  const Value add1 = op::add(ir, x_2, x_2);
+  const Value add1 = op::add(ir, x_tensor, x_tensor);
   const Value sub2 = op::sub(ir, add1, 1);
   const Value degree_of3 = degree_of(ir, n);
   return chebyshev_polynomial(ir, "u", sub2, degree_of3);
@@ -309,8 +309,8 @@ Value special_chebyshev_polynomial_v_default(Builder& ir, Value x, Value n) {
 Value special_chebyshev_polynomial_v_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "v", x, degree_of1);
 }
 
@@ -318,10 +318,10 @@ Value special_chebyshev_polynomial_v_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 Value special_chebyshev_polynomial_v_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return chebyshev_polynomial(ir, "v", x_2, degree_of1);
+  return chebyshev_polynomial(ir, "v", x_tensor, degree_of1);
 }
 
 // aten::special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
@@ -341,10 +341,10 @@ Value special_shifted_chebyshev_polynomial_v_default(Builder& ir, Value x, Value
 Value special_shifted_chebyshev_polynomial_v_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
+  const Value n_tensor = ir.tensor(n, promoted);
   const Value add1 = op::add(ir, x, x);
   const Value sub2 = op::sub(ir, add1, 1);
-  const Value degree_of3 = degree_of(ir, n_2);
+  const Value degree_of3 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "v", sub2, degree_of3);
 }
 
@@ -352,9 +352,9 @@ Value special_shifted_chebyshev_polynomial_v_n_scalar(Builder& ir, Value x, Scal
 // expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 Value special_shifted_chebyshev_polynomial_v_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
-  const Value add1 = op::add(ir, x_2, x_2);
+  const Value add1 = op::add(ir, x_tensor, x_tensor);
   const Value sub2 = op::sub(ir, add1, 1);
   const Value degree_of3 = degree_of(ir, n);
   return chebyshev_polynomial(ir, "v", sub2, degree_of3);
@@ -375,8 +375,8 @@ Value special_chebyshev_polynomial_w_default(Builder& ir, Value x, Value n) {
 Value special_chebyshev_polynomial_w_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "w", x, degree_of1);
 }
 
@@ -384,10 +384,10 @@ Value special_chebyshev_polynomial_w_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 Value special_chebyshev_polynomial_w_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return chebyshev_polynomial(ir, "w", x_2, degree_of1);
+  return chebyshev_polynomial(ir, "w", x_tensor, degree_of1);
 }
 
 // aten::special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
@@ -407,10 +407,10 @@ Value special_shifted_chebyshev_polynomial_w_default(Builder& ir, Value x, Value
 Value special_shifted_chebyshev_polynomial_w_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
+  const Value n_tensor = ir.tensor(n, promoted);
   const Value add1 = op::add(ir, x, x);
   const Value sub2 = op::sub(ir, add1, 1);
-  const Value degree_of3 = degree_of(ir, n_2);
+  const Value degree_of3 = degree_of(ir, n_tensor);
   return chebyshev_polynomial(ir, "w", sub2, degree_of3);
 }
 
@@ -418,9 +418,9 @@ Value special_shifted_chebyshev_polynomial_w_n_scalar(Builder& ir, Value x, Scal
 // expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 Value special_shifted_chebyshev_polynomial_w_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
-  const Value add1 = op::add(ir, x_2, x_2);
+  const Value add1 = op::add(ir, x_tensor, x_tensor);
   const Value sub2 = op::sub(ir, add1, 1);
   const Value degree_of3 = degree_of(ir, n);
   return chebyshev_polynomial(ir, "w", sub2, degree_of3);
@@ -446,9 +446,9 @@ Value recurrence_2(Builder& ir, Value x, Value n, Value first) {
   const Value cast2 = op::cast(ir, greater_or_equal1, x.dtype());
   Value result = aten::tensors::broadcast_to(ir, cast2, shape);
   const std::optional<Size> count = highest_degree(ir, n);
-  const List<Value> first_2 = {result, previous, current};
+  const List<Value> first_list = {result, previous, current};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size i = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
   previous = rt::at(std::get<1>(body), 1);
@@ -459,7 +459,7 @@ Value recurrence_2(Builder& ir, Value x, Value n, Value first) {
   const Value following = legendre_step(ir, x, k, current, previous);
   previous = current;
   current = following;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list,
       {result, previous, current}, {});
   result = rt::at(last, 0);
   previous = rt::at(last, 1);
@@ -482,8 +482,8 @@ Value special_legendre_polynomial_p_default(Builder& ir, Value x, Value n) {
 Value special_legendre_polynomial_p_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return recurrence_2(ir, x, degree_of1, x);
 }
 
@@ -491,10 +491,10 @@ Value special_legendre_polynomial_p_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 Value special_legendre_polynomial_p_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return recurrence_2(ir, x_2, degree_of1, x_2);
+  return recurrence_2(ir, x_tensor, degree_of1, x_tensor);
 }
 
 Value laguerre_step(Builder& ir, Value x, Value k, Value current, Value previous) {
@@ -517,9 +517,9 @@ Value recurrence_3(Builder& ir, Value x, Value n, Value first) {
   const Value cast2 = op::cast(ir, greater_or_equal1, x.dtype());
   Value result = aten::tensors::broadcast_to(ir, cast2, shape);
   const std::optional<Size> count = highest_degree(ir, n);
-  const List<Value> first_2 = {result, previous, current};
+  const List<Value> first_list = {result, previous, current};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size i = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
   previous = rt::at(std::get<1>(body), 1);
@@ -530,7 +530,7 @@ Value recurrence_3(Builder& ir, Value x, Value n, Value first) {
   const Value following = laguerre_step(ir, x, k, current, previous);
   previous = current;
   current = following;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list,
       {result, previous, current}, {});
   result = rt::at(last, 0);
   previous = rt::at(last, 1);
@@ -554,8 +554,8 @@ Value special_laguerre_polynomial_l_default(Builder& ir, Value x, Value n) {
 Value special_laguerre_polynomial_l_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   const Value sub2 = op::sub(ir, 1, x);
   return recurrence_3(ir, x, degree_of1, sub2);
 }
@@ -564,11 +564,11 @@ Value special_laguerre_polynomial_l_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 Value special_laguerre_polynomial_l_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  const Value sub2 = op::sub(ir, 1, x_2);
-  return recurrence_3(ir, x_2, degree_of1, sub2);
+  const Value sub2 = op::sub(ir, 1, x_tensor);
+  return recurrence_3(ir, x_tensor, degree_of1, sub2);
 }
 
 Value physicists_step(Builder& ir, Value x, Value k, Value current, Value previous) {
@@ -588,9 +588,9 @@ Value recurrence_4(Builder& ir, Value x, Value n, Value first) {
   const Value cast2 = op::cast(ir, greater_or_equal1, x.dtype());
   Value result = aten::tensors::broadcast_to(ir, cast2, shape);
   const std::optional<Size> count = highest_degree(ir, n);
-  const List<Value> first_2 = {result, previous, current};
+  const List<Value> first_list = {result, previous, current};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size i = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
   previous = rt::at(std::get<1>(body), 1);
@@ -601,7 +601,7 @@ Value recurrence_4(Builder& ir, Value x, Value n, Value first) {
   const Value following = physicists_step(ir, x, k, current, previous);
   previous = current;
   current = following;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list,
       {result, previous, current}, {});
   result = rt::at(last, 0);
   previous = rt::at(last, 1);
@@ -633,8 +633,8 @@ Value special_hermite_polynomial_h_default(Builder& ir, Value x, Value n) {
 Value special_hermite_polynomial_h_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   const Value add2 = op::add(ir, x, x);
   return hermite(ir, x, degree_of1, add2);
 }
@@ -643,11 +643,11 @@ Value special_hermite_polynomial_h_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 Value special_hermite_polynomial_h_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  const Value add2 = op::add(ir, x_2, x_2);
-  return hermite(ir, x_2, degree_of1, add2);
+  const Value add2 = op::add(ir, x_tensor, x_tensor);
+  return hermite(ir, x_tensor, degree_of1, add2);
 }
 
 Value probabilists_step(Builder& ir, Value x, Value k, Value current, Value previous) {
@@ -665,9 +665,9 @@ Value recurrence_5(Builder& ir, Value x, Value n, Value first) {
   const Value cast2 = op::cast(ir, greater_or_equal1, x.dtype());
   Value result = aten::tensors::broadcast_to(ir, cast2, shape);
   const std::optional<Size> count = highest_degree(ir, n);
-  const List<Value> first_2 = {result, previous, current};
+  const List<Value> first_list = {result, previous, current};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size i = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
   previous = rt::at(std::get<1>(body), 1);
@@ -678,7 +678,7 @@ Value recurrence_5(Builder& ir, Value x, Value n, Value first) {
   const Value following = probabilists_step(ir, x, k, current, previous);
   previous = current;
   current = following;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list,
       {result, previous, current}, {});
   result = rt::at(last, 0);
   previous = rt::at(last, 1);
@@ -709,8 +709,8 @@ Value special_hermite_polynomial_he_default(Builder& ir, Value x, Value n) {
 Value special_hermite_polynomial_he_n_scalar(Builder& ir, Value x, Scalar n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
   x = ir.tensor(x, promoted);
-  const Value n_2 = ir.tensor(n, promoted);
-  const Value degree_of1 = degree_of(ir, n_2);
+  const Value n_tensor = ir.tensor(n, promoted);
+  const Value degree_of1 = degree_of(ir, n_tensor);
   return hermite_2(ir, x, degree_of1, x);
 }
 
@@ -718,10 +718,10 @@ Value special_hermite_polynomial_he_n_scalar(Builder& ir, Value x, Scalar n) {
 // expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 Value special_hermite_polynomial_he_x_scalar(Builder& ir, Scalar x, Value n) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, n}));
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   n = ir.tensor(n, promoted);
   const Value degree_of1 = degree_of(ir, n);
-  return hermite_2(ir, x_2, degree_of1, x_2);
+  return hermite_2(ir, x_tensor, degree_of1, x_tensor);
 }
 
 Lowerings lowerings_() {

@@ -106,67 +106,32 @@ std::tuple<Value, Value> greatest_tap(Builder& ir, Value taps, Value table) {
 
 // aten::fractional_max_pool2d(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples) -> (Tensor, Tensor)
 // spec("fractional_max_pool2d", "fractional_max_pool3d")
+// aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)
+// spec("fractional_max_pool2d", "fractional_max_pool3d")
 std::tuple<Value, Value> fractional_max_pool2d_default(Builder& ir, Value x, List<Int> kernel, const Shape& windows,
     Value samples) {
   const Int count = rt::len(windows);
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const Value item_2 = aten::patches::batched(ir, x, count);
-  kernel = item;
-  const Value image = item_2;
+  kernel = aten::patches::per_axis(ir, kernel, count);
+  const Value image = aten::patches::batched(ir, x, count);
   const List<Int> order = count == 2 ? List<Int>{1, 0} : List<Int>{0, 1, 2};
   samples = op::slice(ir, samples, {0}, {rt::at(image.shape(), 0)}, {0}, std::nullopt);
   const Shape sizes = rt::sliced(image.shape(), 2, std::nullopt, 1);
-  List<Value> items = {};
+  List<Value> tables = {};
   for (const Int i : rt::int_range(0, count, 1)) {
     const Size at1 = rt::at(sizes, i);
     const Int at2 = rt::at(kernel, i);
     const Size at3 = rt::at(windows, i);
     const Value take_at4 = aten::tensors::take_at(ir, samples, 2, rt::at(order, i));
-    items.push_back(fractional_table(ir, at1, at2, at3, take_at4));
+    tables.push_back(fractional_table(ir, at1, at2, at3, take_at4));
   }
-  const List<Value> tables = items;
   const Value table = aten::patches::in_plane(ir, tables, sizes);
   const Value planes5 = aten::patches::planes(ir, image, count);
   const Value planes6 = aten::patches::planes(ir, table, count + 1);
   const Value taps = op::gather_elements(ir, planes5, planes6, -1);
   const Value reshape7 = op::reshape(ir, taps, table.shape(), true);
-  const std::tuple<Value, Value> items_2 = greatest_tap(ir, reshape7, table);
-  const Value values = std::get<0>(items_2);
-  const Value indices = std::get<1>(items_2);
-  const Value batched_like8 = aten::patches::batched_like(ir, values, x);
-  const Value batched_like9 = aten::patches::batched_like(ir, indices, x);
-  return {batched_like8, batched_like9};
-}
-
-// aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)
-// spec("fractional_max_pool2d", "fractional_max_pool3d")
-std::tuple<Value, Value> fractional_max_pool3d_default(Builder& ir, Value x, List<Int> kernel, const Shape& windows,
-    Value samples) {
-  const Int count = rt::len(windows);
-  const List<Int> item = aten::patches::per_axis(ir, kernel, count);
-  const Value item_2 = aten::patches::batched(ir, x, count);
-  kernel = item;
-  const Value image = item_2;
-  const List<Int> order = count == 2 ? List<Int>{1, 0} : List<Int>{0, 1, 2};
-  samples = op::slice(ir, samples, {0}, {rt::at(image.shape(), 0)}, {0}, std::nullopt);
-  const Shape sizes = rt::sliced(image.shape(), 2, std::nullopt, 1);
-  List<Value> items = {};
-  for (const Int i : rt::int_range(0, count, 1)) {
-    const Size at1 = rt::at(sizes, i);
-    const Int at2 = rt::at(kernel, i);
-    const Size at3 = rt::at(windows, i);
-    const Value take_at4 = aten::tensors::take_at(ir, samples, 2, rt::at(order, i));
-    items.push_back(fractional_table(ir, at1, at2, at3, take_at4));
-  }
-  const List<Value> tables = items;
-  const Value table = aten::patches::in_plane(ir, tables, sizes);
-  const Value planes5 = aten::patches::planes(ir, image, count);
-  const Value planes6 = aten::patches::planes(ir, table, count + 1);
-  const Value taps = op::gather_elements(ir, planes5, planes6, -1);
-  const Value reshape7 = op::reshape(ir, taps, table.shape(), true);
-  const std::tuple<Value, Value> items_2 = greatest_tap(ir, reshape7, table);
-  const Value values = std::get<0>(items_2);
-  const Value indices = std::get<1>(items_2);
+  const std::tuple<Value, Value> values_indices = greatest_tap(ir, reshape7, table);
+  const Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
   const Value batched_like8 = aten::patches::batched_like(ir, values, x);
   const Value batched_like9 = aten::patches::batched_like(ir, indices, x);
   return {batched_like8, batched_like9};
@@ -214,39 +179,29 @@ std::tuple<Shape, Shape, Shape> geometry(Builder& ir, Int count, Shape kernel, S
     stride = kernel;
   }
   Shape ends = rt::sliced(kernel, std::nullopt, 0, 1);
-  List<std::tuple<Size, Size, Int, Int>> items = {};
-  const Shape column = kernel;
-  const Shape column_2 = stride;
-  const List<Int> column_3 = aten::patches::per_axis(ir, padding, count);
-  const List<Int> column_4 = aten::patches::per_axis(ir, dilation, count);
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
-  static_cast<void>(rt::of_length(column_4, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    const Size at2 = rt::at(column_2, index);
-    const Int at3 = rt::at(column_3, index);
-    items.push_back({at1, at2, at3, rt::at(column_4, index)});
-  }
-  for (const std::tuple<Size, Size, Int, Int>& item : items) {
-    const std::tuple<Size, Size, Int, Int> items_2 = item;
-    const Size k = std::get<0>(items_2);
-    const Size s = std::get<1>(items_2);
-    const Int p = std::get<2>(items_2);
-    const Int d = std::get<3>(items_2);
+  const List<Int> column = aten::patches::per_axis(ir, padding, count);
+  const List<Int> column_list = aten::patches::per_axis(ir, dilation, count);
+  static_cast<void>(rt::of_length(stride, rt::len(kernel)));
+  static_cast<void>(rt::of_length(column, rt::len(kernel)));
+  static_cast<void>(rt::of_length(column_list, rt::len(kernel)));
+  for (const Int index : rt::int_range(0, rt::len(kernel), 1)) {
+    const Size k = rt::at(kernel, index);
+    const Size s = rt::at(stride, index);
+    const Int p = rt::at(column, index);
+    const Int d = rt::at(column_list, index);
     rt::assume(ir, 0 <= 2 * p ? sizes::less_equal(2 * p, k) : Truth(0),
         "the padding must be at most half of the kernel");
-    Size value5{};
+    Size chosen{};
     if (ceil_mode) {
-      const Size size_sub4 = p + s - 1;
-      value5 = sizes::minimum(size_sub4, d * (k - 1));
+      const Size size_sub1 = p + s - 1;
+      chosen = sizes::minimum(size_sub1, d * (k - 1));
     } else {
-      value5 = p;
+      chosen = p;
     }
-    ends = rt::concatenated(ends, Shape{value5});
+    ends = rt::concatenated(ends, Shape{chosen});
   }
-  const List<Int> per_axis6 = aten::patches::per_axis(ir, padding, count);
-  return {kernel, stride, rt::concatenated(rt::as<Shape>(per_axis6), ends)};
+  const List<Int> per_axis3 = aten::patches::per_axis(ir, padding, count);
+  return {kernel, stride, rt::concatenated(rt::as<Shape>(per_axis3), ends)};
 }
 
 // Whether the only window is the whole image.
@@ -256,39 +211,32 @@ bool is_global(Builder&, Value x, const Shape& kernel, const Shape& pads) {
 }
 
 bool are_fixed(Builder&, const Shape& sizes) {
-  List<bool> items = {};
+  List<bool> per_n = {};
   for (const Size n : sizes) {
-    items.push_back(rt::is_constant(n));
+    per_n.push_back(rt::is_constant(n));
   }
-  return rt::all(items);
+  return rt::all(per_n);
 }
 
 List<Value> sliding_tables(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
     const List<Int>& dilation) {
   const Int count = rt::len(kernel);
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape padded = {};
   const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, i);
     const Size size_add1 = n + rt::at(pads, i);
-    items_3.push_back(size_add1 + rt::at(pads, count + i));
+    padded.push_back(size_add1 + rt::at(pads, count + i));
   }
-  const Shape padded = items_3;
-  List<Value> items_4 = {};
-  for (const Int i_2 : rt::int_range(0, count, 1)) {
-    const Size at2 = rt::at(padded, i_2);
-    const Size at3 = rt::at(kernel, i_2);
-    const Size at4 = rt::at(stride, i_2);
-    const Value sliding5 = aten::patches::sliding(ir, at2, at3, at4, rt::at(dilation, i_2));
-    items_4.push_back(op::sub(ir, sliding5, rt::at(pads, i_2)));
+  List<Value> result = {};
+  for (const Int i : rt::int_range(0, count, 1)) {
+    const Size at2 = rt::at(padded, i);
+    const Size at3 = rt::at(kernel, i);
+    const Size at4 = rt::at(stride, i);
+    const Value sliding5 = aten::patches::sliding(ir, at2, at3, at4, rt::at(dilation, i));
+    result.push_back(op::sub(ir, sliding5, rt::at(pads, i)));
   }
-  return items_4;
+  return result;
 }
 
 // Along `axis`, the sum of the `counted` taps of each window.
@@ -304,101 +252,82 @@ Value window_sums(Builder& ir, Value x, Int axis, Value table, Value counted) {
 Value summed_average(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
     bool count_padding, std::optional<Int> divisor) {
   const Int count = rt::len(kernel);
-  const Value item = op::cast(ir, x, rt::wide_type(x.dtype()));
-  const Value item_2 = ir.tensor(1, DType::int64);
-  Value total = item;
-  Value taps = item_2;
-  List<std::tuple<Int, Value>> items = {};
+  Value total = op::cast(ir, x, rt::wide_type(x.dtype()));
+  Value taps = ir.tensor(1, DType::int64);
   const List<Value> column = sliding_tables(ir, x, kernel, stride, pads, rt::repeated(List<Int>{1}, count));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Value>& item_3 : items) {
-    const std::tuple<Int, Value> items_2 = item_3;
-    const Int i = std::get<0>(items_2);
-    const Value table = std::get<1>(items_2);
+  Value chosen{};
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Value table = rt::at(column, i);
     const Int axis = x.rank() - count + i;
     const Value greater_or_equal1 = op::greater_or_equal(ir, table, 0);
     const Value less2 = op::less(ir, table, rt::at(x.shape(), axis));
     const Value within = op::logical_and(ir, greater_or_equal1, less2);
     total = window_sums(ir, total, axis, table, within);
-    Value value4{};
     if (count_padding) {
       const Size at3 = rt::at(x.shape(), axis);
-      value4 = op::less(ir, table, at3 + rt::at(pads, i));
+      chosen = op::less(ir, table, at3 + rt::at(pads, i));
     } else {
-      value4 = within;
+      chosen = within;
     }
-    const Value counted = op::cast(ir, value4, DType::int64);
+    const Value counted = op::cast(ir, chosen, DType::int64);
     const Value unsqueeze5 = op::unsqueeze(ir, taps, {-1});
     const Value reduce_sum6 = op::reduce_sum(ir, counted, {1}, false);
     taps = op::mul(ir, unsqueeze5, reduce_sum6);
   }
-  Value value8{};
   if (!divisor.has_value()) {
     const Value cast7 = op::cast(ir, taps, total.dtype());
-    value8 = op::div(ir, total, cast7);
+    chosen = op::div(ir, total, cast7);
   } else {
-    value8 = op::div(ir, total, *divisor);
+    chosen = op::div(ir, total, *divisor);
   }
-  return op::cast(ir, value8, x.dtype());
+  return op::cast(ir, chosen, x.dtype());
 }
 
 Value avg_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding, bool ceil_mode,
     bool count_padding) {
-  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, {1}, ceil_mode);
-  kernel = std::get<0>(items);
-  stride = std::get<1>(items);
-  Shape pads = std::get<2>(items);
-  const Value item = aten::patches::batched(ir, x, count);
-  const Shape item_2 = rt::sliced(pads, std::nullopt, count, 1);
-  Value image = item;
-  const Shape before = item_2;
-  bool value1{};
+  const std::tuple<Shape, Shape, Shape> kernel_stride_pads = geometry(ir, count, kernel, stride, padding, {1},
+      ceil_mode);
+  kernel = std::get<0>(kernel_stride_pads);
+  stride = std::get<1>(kernel_stride_pads);
+  Shape pads = std::get<2>(kernel_stride_pads);
+  Value image = aten::patches::batched(ir, x, count);
+  const Shape before = rt::sliced(pads, std::nullopt, count, 1);
+  bool chosen{};
   if (rt::is_floating(x.dtype())) {
-    value1 = is_global(ir, x, kernel, pads);
+    chosen = is_global(ir, x, kernel, pads);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1 && true) {
+  if (chosen && true) {
     const Value global_average_pool2 = op::global_average_pool(ir, image);
     return aten::patches::batched_like(ir, global_average_pool2, x);
   }
-  bool value4{};
   if (!rt::is_floating(x.dtype())) {
-    value4 = true;
+    chosen = true;
   } else {
     const bool are_fixed3 = are_fixed(ir, rt::concatenated(kernel, stride));
-    value4 = !are_fixed3;
+    chosen = !are_fixed3;
   }
-  if (value4) return summed_average(ir, x, kernel, stride, pads, count_padding, std::nullopt);
+  if (chosen) return summed_average(ir, x, kernel, stride, pads, count_padding, std::nullopt);
   if (count_padding && rt::shapes_equal(rt::sliced(pads, count, std::nullopt, 1), before) != 1) {
     image = op::pad(ir, image, rt::repeated(rt::concatenated(Shape{0, 0}, before), 2), std::nullopt, "constant");
-    const List<Int> repeated6 = rt::repeated(List<Int>{0}, count);
-    Shape items_4 = {};
-    List<std::tuple<Size, Size>> items_2 = {};
+    const List<Int> repeated5 = rt::repeated(List<Int>{0}, count);
+    Shape per_end_pad = {};
     const Shape column = rt::sliced(pads, count, std::nullopt, 1);
-    const Shape column_2 = before;
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    static_cast<void>(rt::of_length(before, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Size at5 = rt::at(column, index);
-      items_2.push_back({at5, rt::at(column_2, index)});
+      const Size end = rt::at(column, index);
+      const Size pad = rt::at(before, index);
+      per_end_pad.push_back(end - pad);
     }
-    for (const std::tuple<Size, Size>& item_3 : items_2) {
-      const std::tuple<Size, Size> items_3 = item_3;
-      const Size end = std::get<0>(items_3);
-      const Size pad = std::get<1>(items_3);
-      items_4.push_back(end - pad);
-    }
-    const Shape item_4 = rt::concatenated(rt::as<Shape>(repeated6), items_4);
-    pads = item_4;
+    pads = rt::concatenated(rt::as<Shape>(repeated5), per_end_pad);
     count_padding = false;
   }
-  const List<Int> clong_list7 = rt::clong_list(rt::as<List<Scalar>>(kernel));
-  const List<Int> clong_list8 = rt::clong_list(rt::as<List<Scalar>>(stride));
-  const Value average_pool9 = op::average_pool(ir, image, clong_list7, clong_list8,
+  const List<Int> clong_list6 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+  const List<Int> clong_list7 = rt::clong_list(rt::as<List<Scalar>>(stride));
+  const Value average_pool8 = op::average_pool(ir, image, clong_list6, clong_list7,
       rt::clong_list(rt::as<List<Scalar>>(pads)), false, count_padding);
-  return aten::patches::batched_like(ir, average_pool9, x);
+  return aten::patches::batched_like(ir, average_pool8, x);
 }
 
 // aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor
@@ -410,42 +339,23 @@ Value avg_pool1d_default(Builder& ir, Value x, const Shape& kernel, const Shape&
 
 // The fixed kernel that cuts `sizes` into `windows`, or an empty list.
 List<Int> dividing_kernel(Builder&, const Shape& sizes, const Shape& windows) {
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
-  const Shape column = sizes;
-  const Shape column_2 = windows;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+  Shape kernel = {};
+  static_cast<void>(rt::of_length(windows, rt::len(sizes)));
+  for (const Int index : rt::int_range(0, rt::len(sizes), 1)) {
+    const Size n = rt::at(sizes, index);
+    const Size m = rt::at(windows, index);
+    kernel.push_back(sizes::floordiv(n, sizes::maximum(m, 1)));
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Size m = std::get<1>(items_2);
-    items_3.push_back(sizes::floordiv(n, sizes::maximum(m, 1)));
+  List<bool> per_k_m_n = {};
+  static_cast<void>(rt::of_length(windows, rt::len(kernel)));
+  static_cast<void>(rt::of_length(sizes, rt::len(kernel)));
+  for (const Int index : rt::int_range(0, rt::len(kernel), 1)) {
+    const Size k = rt::at(kernel, index);
+    const Size m = rt::at(windows, index);
+    const Size n = rt::at(sizes, index);
+    per_k_m_n.push_back(rt::is_constant(k) && sizes::equal(k * m, n) == 1);
   }
-  const Shape kernel = items_3;
-  List<bool> items_6 = {};
-  List<std::tuple<Size, Size, Size>> items_4 = {};
-  const Shape column_3 = kernel;
-  const Shape column_4 = windows;
-  const Shape column_5 = sizes;
-  static_cast<void>(rt::of_length(column_4, rt::len(column_3)));
-  static_cast<void>(rt::of_length(column_5, rt::len(column_3)));
-  for (const Int index_2 : rt::int_range(0, rt::len(column_3), 1)) {
-    const Size at2 = rt::at(column_3, index_2);
-    const Size at3 = rt::at(column_4, index_2);
-    items_4.push_back({at2, at3, rt::at(column_5, index_2)});
-  }
-  for (const std::tuple<Size, Size, Size>& item_2 : items_4) {
-    const std::tuple<Size, Size, Size> items_5 = item_2;
-    const Size k = std::get<0>(items_5);
-    const Size m_2 = std::get<1>(items_5);
-    const Size n_2 = std::get<2>(items_5);
-    items_6.push_back(rt::is_constant(k) && sizes::equal(k * m_2, n_2) == 1);
-  }
-  const bool divides = rt::all(items_6);
+  const bool divides = rt::all(per_k_m_n);
   return divides ? rt::clong_list(rt::as<List<Scalar>>(kernel)) : List<Int>{};
 }
 
@@ -468,11 +378,11 @@ Value adaptive_taps(Builder& ir, Size n, Size windows) {
 
 Value adaptive_avg_pool(Builder& ir, Value x, const Shape& windows) {
   const Int count = rt::len(windows);
-  List<bool> items = {};
+  List<bool> per_m = {};
   for (const Size m : windows) {
-    items.push_back(sizes::equal(m, 1) == 1);
+    per_m.push_back(sizes::equal(m, 1) == 1);
   }
-  if (rt::all(items)) {
+  if (rt::all(per_m)) {
     const Value batched1 = aten::patches::batched(ir, x, count);
     const Value global_average_pool2 = op::global_average_pool(ir, batched1);
     return aten::patches::batched_like(ir, global_average_pool2, x);
@@ -485,24 +395,17 @@ Value adaptive_avg_pool(Builder& ir, Value x, const Shape& windows) {
     return aten::patches::batched_like(ir, average_pool4, x);
   }
   Value y = op::cast(ir, x, rt::wide_type(x.dtype()));
-  List<std::tuple<Int, Size>> items_2 = {};
-  const Shape column = windows;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items_2.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items_2) {
-    const std::tuple<Int, Size> items_3 = item;
-    const Int i = std::get<0>(items_3);
-    const Size m_2 = std::get<1>(items_3);
+  for (const Int i : rt::int_range(0, rt::len(windows), 1)) {
+    const Size m = rt::at(windows, i);
     const Int axis = x.rank() - count + i;
-    if (sizes::equal(rt::at(x.shape(), axis), m_2) != 1) {
-      const std::tuple<Value, Value> items_4 = adaptive_bounds(ir, rt::at(x.shape(), axis), m_2);
-      const Value start = std::get<0>(items_4);
-      const Value end = std::get<1>(items_4);
-      const Value adaptive_taps5 = adaptive_taps(ir, rt::at(x.shape(), axis), m_2);
+    if (sizes::equal(rt::at(x.shape(), axis), m) != 1) {
+      const std::tuple<Value, Value> start_end = adaptive_bounds(ir, rt::at(x.shape(), axis), m);
+      const Value start = std::get<0>(start_end);
+      const Value end = std::get<1>(start_end);
+      const Value adaptive_taps5 = adaptive_taps(ir, rt::at(x.shape(), axis), m);
       const Value table = op::add(ir, start, adaptive_taps5);
       const Value sub6 = op::sub(ir, end, start);
-      const Value widths = op::reshape(ir, sub6, rt::concatenated(Shape{m_2},
+      const Value widths = op::reshape(ir, sub6, rt::concatenated(Shape{m},
           rt::as<Shape>(rt::repeated(List<Int>{1}, count - i - 1))), true);
       const Value less7 = op::less(ir, table, end);
       const Value window_sums8 = window_sums(ir, y, axis, table, less7);
@@ -515,63 +418,45 @@ Value adaptive_avg_pool(Builder& ir, Value x, const Shape& windows) {
 
 // aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
 // spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-Value adaptive_avg_pool1d_default(Builder& ir, Value x, const Shape& windows) {
-  return adaptive_avg_pool(ir, x, windows);
-}
-
 // aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
 // spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-Value adaptive_avg_pool2d_default(Builder& ir, Value x, const Shape& windows) {
-  return adaptive_avg_pool(ir, x, windows);
-}
-
 // aten::adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
 // spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-Value adaptive_avg_pool3d_default(Builder& ir, Value x, const Shape& windows) {
-  return adaptive_avg_pool(ir, x, windows);
-}
-
 // aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
 // spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-Value adaptive_avg_pool2d_default_2(Builder& ir, Value x, const Shape& windows) {
-  return adaptive_avg_pool(ir, x, windows);
-}
-
 // aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
 // spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-Value adaptive_avg_pool3d_default_2(Builder& ir, Value x, const Shape& windows) {
+Value adaptive_avg_pool1d_default(Builder& ir, Value x, const Shape& windows) {
   return adaptive_avg_pool(ir, x, windows);
 }
 
 Value avg_pool_2(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding, bool ceil_mode,
     bool count_padding, std::optional<Int> divisor) {
   if (!(!divisor.has_value() || *divisor != 0)) rt::refuse("the divisor cannot be zero");
-  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, {1}, ceil_mode);
-  kernel = std::get<0>(items);
-  stride = std::get<1>(items);
-  Shape pads = std::get<2>(items);
-  const Value item = aten::patches::batched(ir, x, count);
-  const Shape item_2 = rt::sliced(pads, std::nullopt, count, 1);
-  Value image = item;
-  const Shape before = item_2;
-  bool value1{};
+  const std::tuple<Shape, Shape, Shape> kernel_stride_pads = geometry(ir, count, kernel, stride, padding, {1},
+      ceil_mode);
+  kernel = std::get<0>(kernel_stride_pads);
+  stride = std::get<1>(kernel_stride_pads);
+  Shape pads = std::get<2>(kernel_stride_pads);
+  Value image = aten::patches::batched(ir, x, count);
+  const Shape before = rt::sliced(pads, std::nullopt, count, 1);
+  bool chosen{};
   if (rt::is_floating(x.dtype())) {
-    value1 = is_global(ir, x, kernel, pads);
+    chosen = is_global(ir, x, kernel, pads);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1 && !divisor.has_value()) {
+  if (chosen && !divisor.has_value()) {
     const Value global_average_pool2 = op::global_average_pool(ir, image);
     return aten::patches::batched_like(ir, global_average_pool2, x);
   }
-  bool value4{};
   if (!rt::is_floating(x.dtype())) {
-    value4 = true;
+    chosen = true;
   } else {
     const bool are_fixed3 = are_fixed(ir, rt::concatenated(kernel, stride));
-    value4 = !are_fixed3;
+    chosen = !are_fixed3;
   }
-  if (value4) return summed_average(ir, x, kernel, stride, pads, count_padding, divisor);
+  if (chosen) return summed_average(ir, x, kernel, stride, pads, count_padding, divisor);
   if (divisor.has_value()) {
     const List<Int> clong_list5 = rt::clong_list(rt::as<List<Scalar>>(kernel));
     const List<Int> clong_list6 = rt::clong_list(rt::as<List<Scalar>>(stride));
@@ -583,31 +468,23 @@ Value avg_pool_2(Builder& ir, Value x, Int count, Shape kernel, Shape stride, co
   }
   if (count_padding && rt::shapes_equal(rt::sliced(pads, count, std::nullopt, 1), before) != 1) {
     image = op::pad(ir, image, rt::repeated(rt::concatenated(Shape{0, 0}, before), 2), std::nullopt, "constant");
-    const List<Int> repeated9 = rt::repeated(List<Int>{0}, count);
-    Shape items_4 = {};
-    List<std::tuple<Size, Size>> items_2 = {};
+    const List<Int> repeated8 = rt::repeated(List<Int>{0}, count);
+    Shape per_end_pad = {};
     const Shape column = rt::sliced(pads, count, std::nullopt, 1);
-    const Shape column_2 = before;
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    static_cast<void>(rt::of_length(before, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Size at8 = rt::at(column, index);
-      items_2.push_back({at8, rt::at(column_2, index)});
+      const Size end = rt::at(column, index);
+      const Size pad = rt::at(before, index);
+      per_end_pad.push_back(end - pad);
     }
-    for (const std::tuple<Size, Size>& item_3 : items_2) {
-      const std::tuple<Size, Size> items_3 = item_3;
-      const Size end = std::get<0>(items_3);
-      const Size pad = std::get<1>(items_3);
-      items_4.push_back(end - pad);
-    }
-    const Shape item_4 = rt::concatenated(rt::as<Shape>(repeated9), items_4);
-    pads = item_4;
+    pads = rt::concatenated(rt::as<Shape>(repeated8), per_end_pad);
     count_padding = false;
   }
-  const List<Int> clong_list10 = rt::clong_list(rt::as<List<Scalar>>(kernel));
-  const List<Int> clong_list11 = rt::clong_list(rt::as<List<Scalar>>(stride));
-  const Value average_pool12 = op::average_pool(ir, image, clong_list10, clong_list11,
+  const List<Int> clong_list9 = rt::clong_list(rt::as<List<Scalar>>(kernel));
+  const List<Int> clong_list10 = rt::clong_list(rt::as<List<Scalar>>(stride));
+  const Value average_pool11 = op::average_pool(ir, image, clong_list9, clong_list10,
       rt::clong_list(rt::as<List<Scalar>>(pads)), false, count_padding);
-  return aten::patches::batched_like(ir, average_pool12, x);
+  return aten::patches::batched_like(ir, average_pool11, x);
 }
 
 // aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
@@ -639,13 +516,6 @@ Value global_max_with_gradient(Builder& ir, Value x, Int count) {
   return result;
 }
 
-std::tuple<Value, Value> greatest_in(Builder& ir, Value x, const List<Value>& tables) {
-  const Value table = aten::patches::in_plane(ir, tables, rt::sliced(x.shape(), -rt::len(tables), std::nullopt, 1));
-  const Value planes1 = aten::patches::planes(ir, x, rt::len(tables));
-  const Value gather2 = op::gather(ir, planes1, table, -1);
-  return greatest_tap(ir, gather2, table);
-}
-
 // Move each tap that is in the padding to the nearest tap of its window that is not.
 Value inside(Builder& ir, Value table, Size n, Int dilation) {
   if (dilation > 1) {
@@ -660,42 +530,42 @@ Value inside(Builder& ir, Value table, Size n, Int dilation) {
   return op::clip(ir, table, 0, n - 1);
 }
 
+std::tuple<Value, Value> greatest_in(Builder& ir, Value x, const List<Value>& tables) {
+  const Value table = aten::patches::in_plane(ir, tables, rt::sliced(x.shape(), -rt::len(tables), std::nullopt, 1));
+  const Value planes1 = aten::patches::planes(ir, x, rt::len(tables));
+  const Value gather2 = op::gather(ir, planes1, table, -1);
+  return greatest_tap(ir, gather2, table);
+}
+
 std::tuple<Value, Value> greatest_of_sliding(Builder& ir, Value x, Int count, Shape kernel, Shape stride,
     const List<Int>& padding, List<Int> dilation, bool ceil_mode) {
-  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode);
-  kernel = std::get<0>(items);
-  stride = std::get<1>(items);
-  const Shape pads = std::get<2>(items);
+  const std::tuple<Shape, Shape, Shape> kernel_stride_pads = geometry(ir, count, kernel, stride, padding, dilation,
+      ceil_mode);
+  kernel = std::get<0>(kernel_stride_pads);
+  stride = std::get<1>(kernel_stride_pads);
+  const Shape pads = std::get<2>(kernel_stride_pads);
   dilation = aten::patches::per_axis(ir, dilation, count);
   const List<Value> tables = sliding_tables(ir, x, kernel, stride, pads, dilation);
-  List<Value> items_4 = {};
-  List<std::tuple<Value, Size, Int>> items_2 = {};
-  const List<Value> column = tables;
-  const Shape column_2 = rt::sliced(x.shape(), -count, std::nullopt, 1);
-  const List<Int> column_3 = dilation;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at1 = rt::at(column, index);
-    const Size at2 = rt::at(column_2, index);
-    items_2.push_back({at1, at2, rt::at(column_3, index)});
+  List<Value> per_table_n_d = {};
+  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  static_cast<void>(rt::of_length(column, rt::len(tables)));
+  static_cast<void>(rt::of_length(dilation, rt::len(tables)));
+  for (const Int index : rt::int_range(0, rt::len(tables), 1)) {
+    const Value table = rt::at(tables, index);
+    const Size n = rt::at(column, index);
+    const Int d = rt::at(dilation, index);
+    per_table_n_d.push_back(inside(ir, table, n, d));
   }
-  for (const std::tuple<Value, Size, Int>& item : items_2) {
-    const std::tuple<Value, Size, Int> items_3 = item;
-    const Value table = std::get<0>(items_3);
-    const Size n = std::get<1>(items_3);
-    const Int d = std::get<2>(items_3);
-    items_4.push_back(inside(ir, table, n, d));
-  }
-  return greatest_in(ir, x, items_4);
+  return greatest_in(ir, x, per_table_n_d);
 }
 
 Value max_pool(Builder& ir, Value x, Int count, Shape kernel, Shape stride, const List<Int>& padding,
     const List<Int>& dilation, bool ceil_mode) {
-  const std::tuple<Shape, Shape, Shape> items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode);
-  kernel = std::get<0>(items);
-  stride = std::get<1>(items);
-  const Shape pads = std::get<2>(items);
+  const std::tuple<Shape, Shape, Shape> kernel_stride_pads = geometry(ir, count, kernel, stride, padding, dilation,
+      ceil_mode);
+  kernel = std::get<0>(kernel_stride_pads);
+  stride = std::get<1>(kernel_stride_pads);
+  const Shape pads = std::get<2>(kernel_stride_pads);
   const bool is_global1 = is_global(ir, x, kernel, pads);
   if (is_global1 && rt::int_greatest(dilation) == 1) return global_max_with_gradient(ir, x, count);
   const bool are_fixed2 = are_fixed(ir, rt::concatenated(kernel, stride));
@@ -732,9 +602,9 @@ std::tuple<Value, Value> max_pool1d_with_indices_default(Builder& ir, Value x, c
 
 // Narrow windows repeat their last tap.
 Value adaptive_table(Builder& ir, Size n, Size windows) {
-  const std::tuple<Value, Value> items = adaptive_bounds(ir, n, windows);
-  const Value start = std::get<0>(items);
-  const Value end = std::get<1>(items);
+  const std::tuple<Value, Value> start_end = adaptive_bounds(ir, n, windows);
+  const Value start = std::get<0>(start_end);
+  const Value end = std::get<1>(start_end);
   const Value adaptive_taps1 = adaptive_taps(ir, n, windows);
   const Value add2 = op::add(ir, start, adaptive_taps1);
   const Value sub3 = op::sub(ir, end, 1);
@@ -743,29 +613,22 @@ Value adaptive_table(Builder& ir, Size n, Size windows) {
 
 std::tuple<Value, Value> adaptive_max_pool(Builder& ir, Value x, const Shape& windows) {
   const Int count = rt::len(windows);
-  List<Value> items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
+  List<Value> tables = {};
   const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
-  const Shape column_2 = windows;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(windows, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+    const Size n = rt::at(column, index);
+    const Size m = rt::at(windows, index);
+    tables.push_back(adaptive_table(ir, n, m));
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Size m = std::get<1>(items_2);
-    items_3.push_back(adaptive_table(ir, n, m));
+  const std::tuple<Value, Value> values_indices = greatest_in(ir, x, tables);
+  Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
+  List<bool> per_m = {};
+  for (const Size m : windows) {
+    per_m.push_back(sizes::equal(m, 1) == 1);
   }
-  const std::tuple<Value, Value> items_4 = greatest_in(ir, x, items_3);
-  Value values = std::get<0>(items_4);
-  const Value indices = std::get<1>(items_4);
-  List<bool> items_5 = {};
-  for (const Size m_2 : windows) {
-    items_5.push_back(sizes::equal(m_2, 1) == 1);
-  }
-  if (rt::all(items_5)) {
+  if (rt::all(per_m)) {
     values = global_max_with_gradient(ir, x, count);
   }
   return {values, indices};
@@ -829,15 +692,15 @@ std::tuple<Value, Value> adaptive_max_pool3d_default(Builder& ir, Value x, const
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_adaptive_avg_pool2d.default", "self: tensor, output_size: size[]",
-          popgen::handler<adaptive_avg_pool2d_default_2>},
+          popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::_adaptive_avg_pool3d.default", "self: tensor, output_size: size[]",
-          popgen::handler<adaptive_avg_pool3d_default_2>},
+          popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::adaptive_avg_pool1d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::adaptive_avg_pool2d.default", "self: tensor, output_size: size[]",
-          popgen::handler<adaptive_avg_pool2d_default>},
+          popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::adaptive_avg_pool3d.default", "self: tensor, output_size: size[]",
-          popgen::handler<adaptive_avg_pool3d_default>},
+          popgen::handler<adaptive_avg_pool1d_default>},
       {"aten::adaptive_max_pool1d.default", "self: tensor, output_size: size[]",
           popgen::handler<adaptive_max_pool1d_default>},
       {"aten::adaptive_max_pool2d.default", "self: tensor, output_size: size[]",
@@ -858,7 +721,7 @@ Lowerings lowerings_() {
           popgen::handler<fractional_max_pool2d_default>},
       {"aten::fractional_max_pool3d.default",
           "self: tensor, kernel_size: int[], output_size: size[], random_samples: tensor",
-          popgen::handler<fractional_max_pool3d_default>},
+          popgen::handler<fractional_max_pool2d_default>},
       {"aten::max_pool1d.default",
           "self: tensor, kernel_size: size[], stride: size[], padding: int[], dilation: int[], ceil_mode: bool",
           popgen::handler<max_pool1d_default>},

@@ -45,19 +45,17 @@ namespace popgen::builtin::aten::products {
 
 // aten::matmul(Tensor self, Tensor other) -> Tensor
 // convert(name, 2, "matmul")
+// aten::linalg_matmul(Tensor self, Tensor other) -> Tensor
+// convert(name, 2, "matmul")
 Value matmul_default(Builder& ir, Value x, Value other) {
   return op::matmul(ir, x, other);
 }
 
 // aten::mm(Tensor self, Tensor mat2) -> Tensor
 // convert(name, 2, "matmul")
-Value mm_default(Builder& ir, Value x, Value mat2) {
-  return op::matmul(ir, x, mat2);
-}
-
 // aten::bmm(Tensor self, Tensor mat2) -> Tensor
 // convert(name, 2, "matmul")
-Value bmm_default(Builder& ir, Value x, Value mat2) {
+Value mm_default(Builder& ir, Value x, Value mat2) {
   return op::matmul(ir, x, mat2);
 }
 
@@ -71,12 +69,6 @@ Value mv_default(Builder& ir, Value x, Value vec) {
 // convert(name, 2, "matmul")
 Value dot_default(Builder& ir, Value x, Value tensor) {
   return op::matmul(ir, x, tensor);
-}
-
-// aten::linalg_matmul(Tensor self, Tensor other) -> Tensor
-// convert(name, 2, "matmul")
-Value linalg_matmul_default(Builder& ir, Value x, Value other) {
-  return op::matmul(ir, x, other);
 }
 
 // aten::vdot(Tensor self, Tensor other) -> Tensor
@@ -120,17 +112,9 @@ Value linear_default(Builder& ir, Value x, Value weight, std::optional<Value> bi
 
 // aten::outer(Tensor self, Tensor vec2) -> Tensor
 // spec("outer", "ger", promote="same")
-Value outer_default(Builder& ir, Value x, Value y) {
-  const DType promoted = rt::result_type(ir, {x, y});
-  x = ir.tensor(x, promoted);
-  y = ir.tensor(y, promoted);
-  const Value unsqueeze1 = op::unsqueeze(ir, x, {1});
-  return op::mul(ir, unsqueeze1, y);
-}
-
 // aten::ger(Tensor self, Tensor vec2) -> Tensor
 // spec("outer", "ger", promote="same")
-Value ger_default(Builder& ir, Value x, Value y) {
+Value outer_default(Builder& ir, Value x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
@@ -167,21 +151,9 @@ Value addmm_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar 
 
 // aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 // spec("addmv", "baddbmm.default", widen=True, promote="same")
-Value addmv_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
-  DType promoted = rt::result_type(ir, {x, a, b});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  a = ir.tensor(a, promoted);
-  b = ir.tensor(b, promoted);
-  const Value matmul1 = op::matmul(ir, a, b);
-  const Value add_product2 = add_product(ir, x, matmul1, beta, alpha);
-  return rt::narrowed(ir, add_product2, narrow);
-}
-
 // aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 // spec("addmv", "baddbmm.default", widen=True, promote="same")
-Value baddbmm_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
+Value addmv_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
   DType promoted = rt::result_type(ir, {x, a, b});
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
@@ -232,14 +204,14 @@ Value outer(Builder& ir, Value x, Value y) {
 // spec("addr")
 Value addr_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar alpha) {
   const DType dtype = aten::tensors::common_type(ir, {x, a, b});
-  List<Value> items = {};
+  List<Value> per_one = {};
   for (const Value one : List<Value>{x, a, b}) {
-    items.push_back(op::cast(ir, one, rt::wide_type(dtype)));
+    per_one.push_back(op::cast(ir, one, rt::wide_type(dtype)));
   }
-  const List<Value> items_2 = rt::of_length(items, 3);
-  x = rt::at(items_2, 0);
-  a = rt::at(items_2, 1);
-  b = rt::at(items_2, 2);
+  const List<Value> x_a_b = rt::of_length(per_one, 3);
+  x = rt::at(x_a_b, 0);
+  a = rt::at(x_a_b, 1);
+  b = rt::at(x_a_b, 2);
   const Value outer1 = outer(ir, a, b);
   const Value add_product2 = add_product(ir, x, outer1, beta, alpha);
   return op::cast(ir, add_product2, dtype);
@@ -247,17 +219,9 @@ Value addr_default(Builder& ir, Value x, Value a, Value b, Scalar beta, Scalar a
 
 // aten::linalg_multi_dot(Tensor[] tensors) -> Tensor
 // spec("linalg_multi_dot", "chain_matmul")
-Value linalg_multi_dot_default(Builder& ir, const List<Value>& factors) {
-  Value product = rt::at(factors, 0);
-  for (const Value factor : rt::sliced(factors, 1, std::nullopt, 1)) {
-    product = op::matmul(ir, product, factor);
-  }
-  return product;
-}
-
 // aten::chain_matmul(Tensor[] matrices) -> Tensor
 // spec("linalg_multi_dot", "chain_matmul")
-Value chain_matmul_default(Builder& ir, const List<Value>& factors) {
+Value linalg_multi_dot_default(Builder& ir, const List<Value>& factors) {
   Value product = rt::at(factors, 0);
   for (const Value factor : rt::sliced(factors, 1, std::nullopt, 1)) {
     product = op::matmul(ir, product, factor);
@@ -275,22 +239,20 @@ Value linalg_vecdot_default(Builder& ir, Value x, Value y, Int dim) {
   y = ir.tensor(y, promoted);
   const Value conj1 = op::conj(ir, x);
   const Value terms = op::mul(ir, conj1, y);
-  Value value2{};
+  Value chosen{};
   if (terms.rank() != 0) {
-    value2 = op::reduce_sum(ir, terms, {rt::dimension(dim, terms.rank())}, false);
+    chosen = op::reduce_sum(ir, terms, {rt::dimension(dim, terms.rank())}, false);
   } else {
-    value2 = terms;
+    chosen = terms;
   }
-  return rt::narrowed(ir, value2, narrow);
+  return rt::narrowed(ir, chosen, narrow);
 }
 
 // aten::kron(Tensor self, Tensor other) -> Tensor
 // spec("kron")
 Value kron_default(Builder& ir, Value x, Value y) {
-  const Int item = rt::int_max(x.rank(), y.rank());
-  const DType item_2 = aten::tensors::common_type(ir, {x, y});
-  const Int rank = item;
-  const DType dtype = item_2;
+  const Int rank = rt::int_max(x.rank(), y.rank());
+  const DType dtype = aten::tensors::common_type(ir, {x, y});
   const Value cast1 = op::cast(ir, x, dtype);
   x = aten::tensors::with_rank(ir, cast1, rank);
   const Value cast2 = op::cast(ir, y, dtype);
@@ -298,30 +260,24 @@ Value kron_default(Builder& ir, Value x, Value y) {
   const Value unsqueeze3 = op::unsqueeze(ir, x, rt::int_range(1, 2 * rank, 2));
   const Value unsqueeze4 = op::unsqueeze(ir, y, rt::int_range(0, 2 * rank, 2));
   const Value blocks = op::mul(ir, unsqueeze3, unsqueeze4);
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
+  Shape shape = {};
   const Shape column = x.shape();
-  const Shape column_2 = y.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const Shape column_list = y.shape();
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at5 = rt::at(column, index);
-    items.push_back({at5, rt::at(column_2, index)});
+    const Size m = rt::at(column, index);
+    const Size n = rt::at(column_list, index);
+    shape.push_back(m * n);
   }
-  for (const std::tuple<Size, Size>& item_3 : items) {
-    const std::tuple<Size, Size> items_2 = item_3;
-    const Size m = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    items_3.push_back(m * n);
-  }
-  return op::reshape(ir, blocks, items_3, true);
+  return op::reshape(ir, blocks, shape, true);
 }
 
 Value rotated(Builder& ir, Value x, Int axis, Int by) {
-  List<Int> items = {};
+  List<Int> per_i = {};
   for (const Int i : rt::int_range(0, 3, 1)) {
-    items.push_back(rt::int_mod(i + by, 3));
+    per_i.push_back(rt::int_mod(i + by, 3));
   }
-  const Value int_constants1 = rt::int_constants(ir, items, DType::int64);
+  const Value int_constants1 = rt::int_constants(ir, per_i, DType::int64);
   return op::gather(ir, x, int_constants1, axis);
 }
 
@@ -368,26 +324,26 @@ Value cross_default(Builder& ir, Value x, Value y, std::optional<Int> dim) {
     return rt::narrowed(ir, cross_product1, narrow);
   }
   const Shape shape = rt::broadcast_shapes({x.shape(), y.shape()});
-  List<Truth> items = {};
+  List<Truth> per_size = {};
   for (const Size size : x.shape()) {
-    items.push_back(sizes::equal(size, 3));
+    per_size.push_back(sizes::equal(size, 3));
   }
-  rt::assume(ir, sizes::less(0, rt::size_total(rt::as<Shape>(items))), "an axis has the size 3");
+  rt::assume(ir, sizes::less(0, rt::size_total(rt::as<Shape>(per_size))), "an axis has the size 3");
   Value result = aten::tensors::full(ir, shape, 0, x.dtype());
   for (const Int axis : rt::reversed(rt::int_range(0, x.rank(), 1))) {
     if (sizes::equal(rt::at(x.shape(), axis), 3) == 1) {
       result = cross_product(ir, x, y, axis);
     } else if (sizes::equal(rt::at(x.shape(), axis), 3) != 0) {
       const Truth flag = sizes::equal(rt::at(x.shape(), axis), 3);
-      const Value flag_2 = ir.tensor(flag, DType::bool_);
-      const Value result_2 = result;
+      const Value flag_tensor = ir.tensor(flag, DType::bool_);
+      const Value result_tensor = result;
       rt::open_graph(ir);
       const Value cross_product2 = cross_product(ir, x, y, axis);
       result = rt::with_shape(ir, cross_product2, shape);
       const Subgraph then = rt::close_graph(ir, {result});
       rt::open_graph(ir);
-      const Subgraph otherwise = rt::close_graph(ir, {result_2});
-      const List<Value> chosen = rt::join_branches(ir, flag_2, then, otherwise);
+      const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
+      const List<Value> chosen = rt::join_branches(ir, flag_tensor, then, otherwise);
       result = rt::at(chosen, 0);
     }
   }
@@ -410,19 +366,19 @@ Value grouped_rows(Builder& ir, Value rows, Value matrices, Value bounds) {
   const Value take_at3 = aten::tensors::take_at(ir, bounds, 0, group + 1);
   const Size end = rt::as_size(ir, take_at3, true);
   const Value flag = ir.tensor(sizes::less(start, end), DType::bool_);
-  const Value result_2 = result;
+  const Value result_tensor = result;
   rt::open_graph(ir);
   const Value chosen = op::range(ir, start, end, 1);
   const Value gather4 = op::gather(ir, rows, chosen, 0);
   const Value take_at5 = aten::tensors::take_at(ir, matrices, 0, group);
   const Value product = op::matmul(ir, gather4, take_at5);
   const Value unsqueeze6 = op::unsqueeze(ir, chosen, {1});
-  result = op::scatter_nd(ir, result_2, unsqueeze6, product, "none");
+  result = op::scatter_nd(ir, result_tensor, unsqueeze6, product, "none");
   const Subgraph then = rt::close_graph(ir, {result});
   rt::open_graph(ir);
-  const Subgraph otherwise = rt::close_graph(ir, {result_2});
-  const List<Value> chosen_2 = rt::join_branches(ir, flag, then, otherwise);
-  result = rt::at(chosen_2, 0);
+  const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
+  const List<Value> chosen_list = rt::join_branches(ir, flag, then, otherwise);
+  result = rt::at(chosen_list, 0);
   const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
   result = rt::at(last, 0);
   return result;
@@ -510,15 +466,15 @@ Lowerings lowerings_() {
       {"aten::addr.default", "self: tensor, vec1: tensor, vec2: tensor, beta: scalar, alpha: scalar",
           popgen::handler<addr_default>},
       {"aten::baddbmm.default", "self: tensor, batch1: tensor, batch2: tensor, beta: scalar, alpha: scalar",
-          popgen::handler<baddbmm_default>},
-      {"aten::bmm.default", "self: tensor, mat2: tensor", popgen::handler<bmm_default>},
-      {"aten::chain_matmul.default", "matrices: tensor[]", popgen::handler<chain_matmul_default>},
+          popgen::handler<addmv_default>},
+      {"aten::bmm.default", "self: tensor, mat2: tensor", popgen::handler<mm_default>},
+      {"aten::chain_matmul.default", "matrices: tensor[]", popgen::handler<linalg_multi_dot_default>},
       {"aten::cross.default", "self: tensor, other: tensor, dim: int?", popgen::handler<cross_default>},
       {"aten::dot.default", "self: tensor, tensor: tensor", popgen::handler<dot_default>},
-      {"aten::ger.default", "self: tensor, vec2: tensor", popgen::handler<ger_default>},
+      {"aten::ger.default", "self: tensor, vec2: tensor", popgen::handler<outer_default>},
       {"aten::kron.default", "self: tensor, other: tensor", popgen::handler<kron_default>},
       {"aten::linalg_cross.default", "self: tensor, other: tensor, dim: int", popgen::handler<linalg_cross_default>},
-      {"aten::linalg_matmul.default", "self: tensor, other: tensor", popgen::handler<linalg_matmul_default>},
+      {"aten::linalg_matmul.default", "self: tensor, other: tensor", popgen::handler<matmul_default>},
       {"aten::linalg_multi_dot.default", "tensors: tensor[]", popgen::handler<linalg_multi_dot_default>},
       {"aten::linalg_vecdot.default", "x: tensor, y: tensor, dim: int", popgen::handler<linalg_vecdot_default>},
       {"aten::linear.default", "input: tensor, weight: tensor, bias: tensor?", popgen::handler<linear_default>},

@@ -49,17 +49,21 @@ Value take_span(Builder&, Value, Int, Size, Size);
 
 namespace popgen::builtin::aten::recurrent {
 
+Value affine(Builder& ir, Value x, Value weight, std::optional<Value> bias) {
+  return op::gemm(ir, x, weight, rt::as<std::optional<Scalar>>(bias), 1.0, 1.0, false, true);
+}
+
 List<Value> gates(Builder& ir, Value x, Int count, Int axis) {
   return op::split(ir, x, rt::repeated(Shape{sizes::floordiv(rt::at(x.shape(), axis), count)}, count), axis);
 }
 
 std::tuple<Value, Value> lstm_step(Builder& ir, Value inputs, Value c) {
   const List<Value> gates1 = gates(ir, inputs, 4, 1);
-  const List<Value> items = rt::of_length(gates1, 4);
-  const Value enter = rt::at(items, 0);
-  const Value forget = rt::at(items, 1);
-  const Value candidate = rt::at(items, 2);
-  const Value show = rt::at(items, 3);
+  const List<Value> parts = rt::of_length(gates1, 4);
+  const Value enter = rt::at(parts, 0);
+  const Value forget = rt::at(parts, 1);
+  const Value candidate = rt::at(parts, 2);
+  const Value show = rt::at(parts, 3);
   const Value sigmoid2 = op::sigmoid(ir, forget);
   const Value mul3 = op::mul(ir, sigmoid2, c);
   const Value sigmoid4 = op::sigmoid(ir, enter);
@@ -70,10 +74,6 @@ std::tuple<Value, Value> lstm_step(Builder& ir, Value inputs, Value c) {
   const Value tanh8 = op::tanh(ir, c);
   const Value mul9 = op::mul(ir, sigmoid7, tanh8);
   return {mul9, c};
-}
-
-Value affine(Builder& ir, Value x, Value weight, std::optional<Value> bias) {
-  return op::gemm(ir, x, weight, rt::as<std::optional<Scalar>>(bias), 1.0, 1.0, false, true);
 }
 
 // aten::lstm_cell(Tensor input, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)
@@ -118,7 +118,7 @@ List<Value> projected_direction(Builder& ir, Value x, Value h, Value c, const Li
   }
   const std::optional<Size> count = rt::at(x.shape(), 0);
   const List<Value> first = {h, c};
-  const List<Value> going = {};
+  const List<Value> going_list = {};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   const Size t = std::get<0>(body);
   h = rt::at(std::get<1>(body), 0);
@@ -126,25 +126,21 @@ List<Value> projected_direction(Builder& ir, Value x, Value h, Value c, const Li
   const Value at4 = rt::at(parameters, 1);
   const Value take_at5 = aten::tensors::take_at(ir, inputs, 0, t);
   const Value affine6 = affine(ir, h, at4, take_at5);
-  const std::tuple<Value, Value> items = lstm_step(ir, affine6, c);
-  const Value shown = std::get<0>(items);
-  Value next_c = std::get<1>(items);
+  const std::tuple<Value, Value> shown_next_c = lstm_step(ir, affine6, c);
+  const Value shown = std::get<0>(shown_next_c);
+  Value next_c = std::get<1>(shown_next_c);
   const Value affine7 = affine(ir, shown, rt::at(parameters, -1), std::nullopt);
   Value next_h = rt::with_shape(ir, affine7, h.shape());
   if (mask.has_value()) {
     const Value take_at8 = aten::tensors::take_at(ir, *mask, 0, t);
-    const Value going_2 = op::unsqueeze(ir, take_at8, {1});
-    const Value item = op::where(ir, going_2, next_h, h);
-    const Value item_2 = op::where(ir, going_2, next_c, c);
-    next_h = item;
-    next_c = item_2;
+    const Value going = op::unsqueeze(ir, take_at8, {1});
+    next_h = op::where(ir, going, next_h, h);
+    next_c = op::where(ir, going, next_c, c);
   }
-  const Value item_3 = rt::with_shape(ir, next_h, h.shape());
-  const Value item_4 = rt::with_shape(ir, next_c, c.shape());
-  h = item_3;
-  c = item_4;
+  h = rt::with_shape(ir, next_h, h.shape());
+  c = rt::with_shape(ir, next_c, c.shape());
   Value y = h;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {h, c}, {y});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{}), first, {h, c}, {y});
   h = rt::at(last, 0);
   c = rt::at(last, 1);
   y = rt::at(last, 2);
@@ -158,88 +154,77 @@ std::tuple<Value, List<Value>> projected_layer(Builder& ir, Value x, const List<
   const Value take_at2 = aten::tensors::take_at(ir, rt::at(state, 1), 0, 0);
   const List<Value> projected_direction3 = projected_direction(ir, x, take_at1, take_at2,
       rt::sliced(parameters, std::nullopt, each, 1), mask);
-  const List<Value> items = rt::of_length(projected_direction3, 3);
-  const Value y = rt::at(items, 0);
-  const Value h = rt::at(items, 1);
-  const Value c = rt::at(items, 2);
+  const List<Value> y_h_c = rt::of_length(projected_direction3, 3);
+  const Value y = rt::at(y_h_c, 0);
+  const Value h = rt::at(y_h_c, 1);
+  const Value c = rt::at(y_h_c, 2);
   if (each == rt::len(parameters)) {
     const Value unsqueeze4 = op::unsqueeze(ir, h, {0});
     const Value unsqueeze5 = op::unsqueeze(ir, c, {0});
     return {y, List<Value>{unsqueeze4, unsqueeze5}};
   }
-  const Value item = aten::tensors::take_at(ir, rt::at(state, 0), 0, 1);
-  const Value item_2 = aten::tensors::take_at(ir, rt::at(state, 1), 0, 1);
-  const Value first_h = item;
-  const Value first_c = item_2;
+  const Value first_h = aten::tensors::take_at(ir, rt::at(state, 0), 0, 1);
+  const Value first_c = aten::tensors::take_at(ir, rt::at(state, 1), 0, 1);
   const Value reverse6 = aten::tensors::reverse(ir, x, {0});
   const List<Value> sliced8 = rt::sliced(parameters, each, std::nullopt, 1);
-  std::optional<Value> value7{};
+  std::optional<Value> chosen{};
   if (!mask.has_value()) {
-    value7 = std::optional<Value>();
+    chosen = std::optional<Value>();
   } else {
-    value7 = std::optional<Value>(aten::tensors::reverse(ir, *mask, {0}));
+    chosen = std::optional<Value>(aten::tensors::reverse(ir, *mask, {0}));
   }
-  const List<Value> back = projected_direction(ir, reverse6, first_h, first_c, sliced8, value7);
-  List<Value> items_4 = {};
-  List<std::tuple<Value, Value>> items_2 = {};
+  const List<Value> back = projected_direction(ir, reverse6, first_h, first_c, sliced8, chosen);
+  List<Value> both = {};
   const List<Value> column = {h, c};
-  const List<Value> column_2 = rt::sliced(back, 1, std::nullopt, 1);
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const List<Value> column_list = rt::sliced(back, 1, std::nullopt, 1);
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Value at9 = rt::at(column, index);
-    items_2.push_back({at9, rt::at(column_2, index)});
+    const Value a = rt::at(column, index);
+    const Value b = rt::at(column_list, index);
+    const Value unsqueeze9 = op::unsqueeze(ir, a, {0});
+    const Value unsqueeze10 = op::unsqueeze(ir, b, {0});
+    both.push_back(op::concat(ir, {unsqueeze9, unsqueeze10}, 0));
   }
-  for (const std::tuple<Value, Value>& item_3 : items_2) {
-    const std::tuple<Value, Value> items_3 = item_3;
-    const Value a = std::get<0>(items_3);
-    const Value b = std::get<1>(items_3);
-    const Value unsqueeze10 = op::unsqueeze(ir, a, {0});
-    const Value unsqueeze11 = op::unsqueeze(ir, b, {0});
-    items_4.push_back(op::concat(ir, {unsqueeze10, unsqueeze11}, 0));
-  }
-  const List<Value> both = items_4;
-  const Value reverse12 = aten::tensors::reverse(ir, rt::at(back, 0), {0});
-  const Value concat13 = op::concat(ir, {y, reverse12}, 2);
-  return {concat13, both};
+  const Value reverse11 = aten::tensors::reverse(ir, rt::at(back, 0), {0});
+  const Value concat12 = op::concat(ir, {y, reverse11}, 2);
+  return {concat12, both};
 }
 
 // The IR orders the gates of an LSTM input, output, forget, cell, and those of a GRU update, reset, new.
 Value in_ir_order(Builder& ir, Value weight, const std::string& kind) {
   const List<Int> order = kind == "lstm" ? List<Int>{0, 3, 1, 2} : kind == "gru" ? List<Int>{1, 0, 2} : List<Int>{0};
   const List<Value> parts = gates(ir, weight, rt::len(order), 0);
-  List<Value> items = {};
+  List<Value> xs = {};
   for (const Int i : order) {
-    items.push_back(rt::at(parts, i));
+    xs.push_back(rt::at(parts, i));
   }
-  return op::concat(ir, rt::as<List<Scalar>>(items), 0);
+  return op::concat(ir, rt::as<List<Scalar>>(xs), 0);
 }
 
 // One of a layer's parameters, for all directions.
 Value of_directions(Builder& ir, const List<Value>& parameters, Int position, Int directions, const std::string& kind) {
   const List<Value> chosen = rt::sliced(parameters, position, std::nullopt,
       rt::int_floordiv(rt::len(parameters), directions));
-  List<Value> items = {};
+  List<Value> xs = {};
   for (const Value one : chosen) {
     const Value in_ir_order1 = in_ir_order(ir, one, kind);
-    items.push_back(op::unsqueeze(ir, in_ir_order1, {0}));
+    xs.push_back(op::unsqueeze(ir, in_ir_order1, {0}));
   }
-  return op::concat(ir, rt::as<List<Scalar>>(items), 0);
+  return op::concat(ir, rt::as<List<Scalar>>(xs), 0);
 }
 
 std::tuple<Value, List<Value>> fused_layer(Builder& ir, const std::string& kind, Value x, List<Value> state,
     const List<Value>& parameters, bool has_biases, std::optional<Value> mask) {
   const Int directions = rt::clong(rt::at(rt::at(state, 0).shape(), 0));
-  const Value item = of_directions(ir, parameters, 0, directions, kind);
-  const Value item_2 = of_directions(ir, parameters, 1, directions, kind);
-  const Value w = item;
-  const Value r = item_2;
+  const Value w = of_directions(ir, parameters, 0, directions, kind);
+  const Value r = of_directions(ir, parameters, 1, directions, kind);
   std::optional<Value> b{};
   if (has_biases) {
-    List<Value> items = {};
+    List<Value> xs = {};
     for (const Int i : List<Int>{2, 3}) {
-      items.push_back(of_directions(ir, parameters, i, directions, kind));
+      xs.push_back(of_directions(ir, parameters, i, directions, kind));
     }
-    b = std::optional<Value>(op::concat(ir, rt::as<List<Scalar>>(items), 1));
+    b = std::optional<Value>(op::concat(ir, rt::as<List<Scalar>>(xs), 1));
   } else {
     b = std::optional<Value>();
   }
@@ -250,32 +235,30 @@ std::tuple<Value, List<Value>> fused_layer(Builder& ir, const std::string& kind,
     const Value cast1 = op::cast(ir, *mask, DType::int32);
     lengths = std::optional<Value>(op::reduce_sum(ir, cast1, {0}, false));
   }
-  const Int item_3 = rt::clong(rt::at(r.shape(), 2));
-  const std::string item_4 = directions == 1 ? std::string("forward") : std::string("bidirectional");
-  const Int size = item_3;
-  const std::string direction = item_4;
+  const Int size = rt::clong(rt::at(r.shape(), 2));
+  const std::string direction = directions == 1 ? std::string("forward") : std::string("bidirectional");
   Value y{};
   if (kind == "lstm") {
     const Value at2 = rt::at(state, 0);
-    const std::tuple<Value, Value, Value> items_2 = op::lstm(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
+    const std::tuple<Value, Value, Value> y_h_c = op::lstm(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
         rt::as<std::optional<Scalar>>(lengths), at2, rt::at(state, 1), size, direction);
-    y = std::get<0>(items_2);
-    const Value h = std::get<1>(items_2);
-    const Value c = std::get<2>(items_2);
+    y = std::get<0>(y_h_c);
+    const Value h = std::get<1>(y_h_c);
+    const Value c = std::get<2>(y_h_c);
     state = List<Value>{h, c};
   } else if (kind == "gru") {
-    const std::tuple<Value, Value> items_3 = op::gru(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
+    const std::tuple<Value, Value> y_h = op::gru(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
         rt::as<std::optional<Scalar>>(lengths), rt::at(state, 0), size, direction, true);
-    y = std::get<0>(items_3);
-    const Value h = std::get<1>(items_3);
+    y = std::get<0>(y_h);
+    const Value h = std::get<1>(y_h);
     state = List<Value>{h};
   } else {
     const Value at3 = rt::at(state, 0);
-    const std::tuple<Value, Value> items_4 = op::rnn(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
+    const std::tuple<Value, Value> y_h = op::rnn(ir, x, w, r, rt::as<std::optional<Scalar>>(b),
         rt::as<std::optional<Scalar>>(lengths), at3, size, direction,
         rt::repeated(List<std::string>{kind}, directions));
-    y = std::get<0>(items_4);
-    const Value h = std::get<1>(items_4);
+    y = std::get<0>(y_h);
+    const Value h = std::get<1>(y_h);
     state = List<Value>{h};
   }
   if (directions == 1) {
@@ -292,17 +275,14 @@ std::tuple<Value, List<Value>> fused_layer(Builder& ir, const std::string& kind,
 List<Value> stack(Builder& ir, const std::string& kind, Value x, const List<Value>& state,
     const List<Value>& parameters, bool has_biases, Int layers, double p, bool bidirectional,
     std::optional<Value> mask) {
-  const Int item = bidirectional ? Int(2) : 1;
-  const Int item_2 = rt::int_floordiv(rt::len(parameters), layers);
-  const Int directions = item;
-  const Int each = item_2;
+  const Int directions = bidirectional ? Int(2) : 1;
+  const Int each = rt::int_floordiv(rt::len(parameters), layers);
   List<Value> last = rt::sliced(state, std::nullopt, 0, 1);
   for (const Int layer : rt::int_range(0, layers, 1)) {
-    List<Value> items = {};
+    List<Value> first = {};
     for (const Value one : state) {
-      items.push_back(aten::tensors::take_span(ir, one, 0, layer * directions, directions));
+      first.push_back(aten::tensors::take_span(ir, one, 0, layer * directions, directions));
     }
-    const List<Value> first = items;
     const Int int_mul1 = layer * each;
     const List<Value> own = rt::sliced(parameters, int_mul1, (layer + 1) * each, 1);
     if (layer > 0) {
@@ -310,21 +290,21 @@ List<Value> stack(Builder& ir, const std::string& kind, Value x, const List<Valu
     }
     List<Value> after{};
     if (rt::int_mod(rt::int_floordiv(each, directions), 2) == 1) {
-      const std::tuple<Value, List<Value>> items_2 = projected_layer(ir, x, first, own, mask);
-      x = std::get<0>(items_2);
-      after = std::get<1>(items_2);
+      const std::tuple<Value, List<Value>> x_after = projected_layer(ir, x, first, own, mask);
+      x = std::get<0>(x_after);
+      after = std::get<1>(x_after);
     } else {
-      const std::tuple<Value, List<Value>> items_3 = fused_layer(ir, kind, x, first, own, has_biases, mask);
-      x = std::get<0>(items_3);
-      after = std::get<1>(items_3);
+      const std::tuple<Value, List<Value>> x_after = fused_layer(ir, kind, x, first, own, has_biases, mask);
+      x = std::get<0>(x_after);
+      after = std::get<1>(x_after);
     }
     last = rt::concatenated(last, after);
   }
-  List<Value> items_4 = {};
+  List<Value> per_i = {};
   for (const Int i : rt::int_range(0, rt::len(state), 1)) {
-    items_4.push_back(op::concat(ir, rt::as<List<Scalar>>(rt::sliced(last, i, std::nullopt, rt::len(state))), 0));
+    per_i.push_back(op::concat(ir, rt::as<List<Scalar>>(rt::sliced(last, i, std::nullopt, rt::len(state))), 0));
   }
-  return rt::concatenated(List<Value>{x}, items_4);
+  return rt::concatenated(List<Value>{x}, per_i);
 }
 
 List<Value> over_padded(Builder& ir, const std::string& kind, Value x, const List<Value>& state,
@@ -345,10 +325,10 @@ std::tuple<Value, Value, Value> lstm_input(Builder& ir, Value x, const List<Valu
     bool batch_first) {
   const List<Value> over_padded1 = over_padded(ir, "lstm", x, state, parameters, has_biases, layers, p, train,
       bidirectional, batch_first);
-  const List<Value> items = rt::of_length(over_padded1, 3);
-  const Value y = rt::at(items, 0);
-  const Value h = rt::at(items, 1);
-  const Value c = rt::at(items, 2);
+  const List<Value> y_h_c = rt::of_length(over_padded1, 3);
+  const Value y = rt::at(y_h_c, 0);
+  const Value h = rt::at(y_h_c, 1);
+  const Value c = rt::at(y_h_c, 2);
   return {y, h, c};
 }
 
@@ -370,10 +350,10 @@ std::tuple<Value, Value, Value> lstm_data(Builder& ir, Value data, Value batch_s
     const List<Value>& parameters, bool has_biases, Int layers, double p, bool train, bool bidirectional) {
   const List<Value> over_packed1 = over_packed(ir, "lstm", data, batch_sizes, state, parameters, has_biases, layers, p,
       train, bidirectional);
-  const List<Value> items = rt::of_length(over_packed1, 3);
-  const Value y = rt::at(items, 0);
-  const Value h = rt::at(items, 1);
-  const Value c = rt::at(items, 2);
+  const List<Value> y_h_c = rt::of_length(over_packed1, 3);
+  const Value y = rt::at(y_h_c, 0);
+  const Value h = rt::at(y_h_c, 1);
+  const Value c = rt::at(y_h_c, 2);
   return {y, h, c};
 }
 
@@ -383,9 +363,9 @@ std::tuple<Value, Value> gru_input(Builder& ir, Value x, Value h, const List<Val
     Int layers, double p, bool train, bool bidirectional, bool batch_first) {
   const List<Value> over_padded1 = over_padded(ir, "gru", x, {h}, parameters, has_biases, layers, p, train,
       bidirectional, batch_first);
-  const List<Value> items = rt::of_length(over_padded1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_padded1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -395,9 +375,9 @@ std::tuple<Value, Value> gru_data(Builder& ir, Value data, Value batch_sizes, Va
     bool has_biases, Int layers, double p, bool train, bool bidirectional) {
   const List<Value> over_packed1 = over_packed(ir, "gru", data, batch_sizes, {h}, parameters, has_biases, layers, p,
       train, bidirectional);
-  const List<Value> items = rt::of_length(over_packed1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_packed1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -407,9 +387,9 @@ std::tuple<Value, Value> rnn_tanh_input(Builder& ir, Value x, Value h, const Lis
     Int layers, double p, bool train, bool bidirectional, bool batch_first) {
   const List<Value> over_padded1 = over_padded(ir, "Tanh", x, {h}, parameters, has_biases, layers, p, train,
       bidirectional, batch_first);
-  const List<Value> items = rt::of_length(over_padded1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_padded1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -419,9 +399,9 @@ std::tuple<Value, Value> rnn_tanh_data(Builder& ir, Value data, Value batch_size
     const List<Value>& parameters, bool has_biases, Int layers, double p, bool train, bool bidirectional) {
   const List<Value> over_packed1 = over_packed(ir, "Tanh", data, batch_sizes, {h}, parameters, has_biases, layers, p,
       train, bidirectional);
-  const List<Value> items = rt::of_length(over_packed1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_packed1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -431,9 +411,9 @@ std::tuple<Value, Value> rnn_relu_input(Builder& ir, Value x, Value h, const Lis
     Int layers, double p, bool train, bool bidirectional, bool batch_first) {
   const List<Value> over_padded1 = over_padded(ir, "Relu", x, {h}, parameters, has_biases, layers, p, train,
       bidirectional, batch_first);
-  const List<Value> items = rt::of_length(over_padded1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_padded1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -443,9 +423,9 @@ std::tuple<Value, Value> rnn_relu_data(Builder& ir, Value data, Value batch_size
     const List<Value>& parameters, bool has_biases, Int layers, double p, bool train, bool bidirectional) {
   const List<Value> over_packed1 = over_packed(ir, "Relu", data, batch_sizes, {h}, parameters, has_biases, layers, p,
       train, bidirectional);
-  const List<Value> items = rt::of_length(over_packed1, 2);
-  const Value y = rt::at(items, 0);
-  h = rt::at(items, 1);
+  const List<Value> y_h = rt::of_length(over_packed1, 2);
+  const Value y = rt::at(y_h, 0);
+  h = rt::at(y_h, 1);
   return {y, h};
 }
 
@@ -454,16 +434,16 @@ Value gru_cell_default(Builder& ir, Value x, Value h, Value w, Value r, std::opt
     std::optional<Value> r_bias) {
   const Value affine1 = affine(ir, x, w, w_bias);
   const List<Value> gates2 = gates(ir, affine1, 3, 1);
-  const List<Value> items = rt::of_length(gates2, 3);
-  const Value x_reset = rt::at(items, 0);
-  const Value x_update = rt::at(items, 1);
-  const Value x_new = rt::at(items, 2);
+  const List<Value> x_reset_x_update_x_new = rt::of_length(gates2, 3);
+  const Value x_reset = rt::at(x_reset_x_update_x_new, 0);
+  const Value x_update = rt::at(x_reset_x_update_x_new, 1);
+  const Value x_new = rt::at(x_reset_x_update_x_new, 2);
   const Value affine3 = affine(ir, h, r, r_bias);
   const List<Value> gates4 = gates(ir, affine3, 3, 1);
-  const List<Value> items_2 = rt::of_length(gates4, 3);
-  const Value h_reset = rt::at(items_2, 0);
-  const Value h_update = rt::at(items_2, 1);
-  const Value h_new = rt::at(items_2, 2);
+  const List<Value> h_reset_h_update_h_new = rt::of_length(gates4, 3);
+  const Value h_reset = rt::at(h_reset_h_update_h_new, 0);
+  const Value h_update = rt::at(h_reset_h_update_h_new, 1);
+  const Value h_new = rt::at(h_reset_h_update_h_new, 2);
   const Value add5 = op::add(ir, x_reset, h_reset);
   const Value sigmoid6 = op::sigmoid(ir, add5);
   const Value mul7 = op::mul(ir, sigmoid6, h_new);

@@ -62,7 +62,7 @@ Value total(Builder& ir, Value x, const List<Int>& axes, bool keepdim) {
   return op::reduce_sum(ir, x, axes, keepdim);
 }
 
-Value count_3(Builder& ir, Value mask, const List<Int>& axes, bool keepdim) {
+Value count(Builder& ir, Value mask, const List<Int>& axes, bool keepdim) {
   const Value tensor_long1 = ir.tensor(mask, DType::int64);
   return op::reduce_sum(ir, tensor_long1, axes, keepdim);
 }
@@ -111,14 +111,14 @@ Value prod_dim_int(Builder& ir, Value x, Int dim, bool keepdim, std::optional<DT
 Value count_nonzero_default(Builder& ir, Value x, std::optional<Int> dim) {
   const Value cast1 = op::cast(ir, x, DType::bool_);
   const List<Int> one_axis2 = one_axis(ir, x, dim);
-  return count_3(ir, cast1, one_axis2, false);
+  return count(ir, cast1, one_axis2, false);
 }
 
 // aten::count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor
 // expand("count_nonzero.dim_IntList", lambda x, dims: count(op.cast(x, DType.bool), dimension_list(x, dims), ...
 Value count_nonzero_dim_intlist(Builder& ir, Value x, const List<Int>& dims) {
   const Value cast1 = op::cast(ir, x, DType::bool_);
-  return count_3(ir, cast1, rt::dimension_list(x.rank(), dims), false);
+  return count(ir, cast1, rt::dimension_list(x.rank(), dims), false);
 }
 
 // aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
@@ -173,23 +173,16 @@ Value sum_to_size_default(Builder& ir, Value x, const Shape& size) {
   List<Int> axes = rt::int_range(0, lead, 1);
   const bool widens = lead == 0 && !rt::is_floating(x.dtype()) && !rt::is_complex(x.dtype()) &&
       x.dtype() != DType::int64;
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = size;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size wanted = std::get<1>(items_2);
+  for (const Int axis : rt::int_range(0, rt::len(size), 1)) {
+    const Size wanted = rt::at(size, axis);
     const Truth same = sizes::equal(wanted, rt::at(x.shape(), lead + axis));
-    bool value1{};
+    bool chosen{};
     if (widens) {
-      value1 = rt::guard(ir, same, rt::joined({"size ", rt::text(axis), " stays"}));
+      chosen = rt::guard(ir, same, rt::joined({"size ", rt::text(axis), " stays"}));
     } else {
-      value1 = same == 1;
+      chosen = same == 1;
     }
-    if (!value1) {
+    if (!chosen) {
       const bool guard2 = rt::guard(ir, sizes::equal(wanted, 1),
           rt::joined({"size ", rt::text(axis), " of the result is 1"}));
       if (guard2) {
@@ -259,7 +252,7 @@ Value nanmean_default(Builder& ir, Value x, const std::optional<List<Int>>& dims
   const Value total2 = total(ir, without_nan1, axes, keepdim);
   const Value is_nan3 = op::is_nan(ir, x);
   const Value logical_not4 = op::logical_not(ir, is_nan3);
-  const Value count5 = count_3(ir, logical_not4, axes, keepdim);
+  const Value count5 = count(ir, logical_not4, axes, keepdim);
   const Value cast6 = op::cast(ir, count5, x.dtype());
   const Value div7 = op::div(ir, total2, cast6);
   return rt::narrowed(ir, div7, narrow);
@@ -286,18 +279,9 @@ Value log_sum_exp(Builder& ir, Value x, const List<Int>& axes, bool keepdim) {
 
 // aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
 // spec("logsumexp", "special_logsumexp", promote="float", widen=True)
-Value logsumexp_default(Builder& ir, Value x, const List<Int>& dims, bool keepdim) {
-  DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value log_sum_exp1 = log_sum_exp(ir, x, rt::dimension_list(x.rank(), dims), keepdim);
-  return rt::narrowed(ir, log_sum_exp1, narrow);
-}
-
 // aten::special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
 // spec("logsumexp", "special_logsumexp", promote="float", widen=True)
-Value special_logsumexp_default(Builder& ir, Value x, const List<Int>& dims, bool keepdim) {
+Value logsumexp_default(Builder& ir, Value x, const List<Int>& dims, bool keepdim) {
   DType promoted = rt::float_type(ir, rt::result_type(ir, {x}));
   const DType narrow = promoted;
   promoted = rt::wide_type(promoted);
@@ -516,11 +500,11 @@ Value any_dims(Builder& ir, Value x, const std::optional<List<Int>>& dims, bool 
 
 // How many elements a reduction over `axes` combines.
 Size extent(Builder&, Value x, const List<Int>& axes) {
-  Shape items = {};
+  Shape per_axis = {};
   for (const Int axis : axes) {
-    items.push_back(rt::at(x.shape(), axis));
+    per_axis.push_back(rt::at(x.shape(), axis));
   }
-  return rt::size_product(items);
+  return rt::size_product(per_axis);
 }
 
 Lowerings lowerings_() {
@@ -552,7 +536,7 @@ Lowerings lowerings_() {
       {"aten::prod.default", "self: tensor, dtype: dtype?", popgen::handler<prod_default>},
       {"aten::prod.dim_int", "self: tensor, dim: int, keepdim: bool, dtype: dtype?", popgen::handler<prod_dim_int>},
       {"aten::special_logsumexp.default", "self: tensor, dim: int[], keepdim: bool",
-          popgen::handler<special_logsumexp_default>},
+          popgen::handler<logsumexp_default>},
       {"aten::sum.default", "self: tensor, dtype: dtype?", popgen::handler<sum_default>},
       {"aten::sum.dim_IntList", "self: tensor, dim: int[]?, keepdim: bool, dtype: dtype?",
           popgen::handler<sum_dim_intlist>},

@@ -39,64 +39,51 @@ Value arange(Builder&, Size);
 
 namespace popgen::builtin::aten::resizing {
 
+double given(Builder&, std::optional<double> scale) {
+  return !scale.has_value() ? 0.0 : *scale;
+}
+
 // The factor of each axis that grows by a whole one. Up to 16, PyTorch's rounding picks no wrong pixel.
 List<double> whole_factors(Builder&, Value x, const Shape& sizes) {
   List<double> factors = {1.0, 1.0};
-  List<std::tuple<Size, Size>> items = {};
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
-  const Shape column_2 = sizes;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(sizes, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Size m = std::get<1>(items_2);
-    List<double> items_3 = {};
+    const Size n = rt::at(column, index);
+    const Size m = rt::at(sizes, index);
+    List<double> per_k = {};
     for (const Int k : rt::int_range(1, 17, 1)) {
       if (sizes::equal(n * k, m) == 1) {
-        items_3.push_back(rt::as<double>(k));
+        per_k.push_back(rt::as<double>(k));
       }
     }
-    factors = rt::concatenated(factors, rt::sliced(items_3, std::nullopt, 1, 1));
+    factors = rt::concatenated(factors, rt::sliced(per_k, std::nullopt, 1, 1));
   }
   return factors;
 }
 
 // Whether each scale is exactly the ratio of the sizes.
 bool follows_sizes(Builder&, Value x, const Shape& sizes, const List<double>& scales) {
-  List<std::tuple<Size, Size, double>> items = {};
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
-  const Shape column_2 = sizes;
-  const List<double> column_3 = scales;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  static_cast<void>(rt::of_length(column_3, rt::len(column)));
+  static_cast<void>(rt::of_length(sizes, rt::len(column)));
+  static_cast<void>(rt::of_length(scales, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    const Size at2 = rt::at(column_2, index);
-    items.push_back({at1, at2, rt::at(column_3, index)});
-  }
-  for (const std::tuple<Size, Size, double>& item : items) {
-    const std::tuple<Size, Size, double> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const Size m = std::get<1>(items_2);
-    const double scale = std::get<2>(items_2);
-    bool value5{};
+    const Size n = rt::at(column, index);
+    const Size m = rt::at(sizes, index);
+    const double scale = rt::at(scales, index);
+    bool chosen{};
     if (scale > 0.0) {
-      bool value4{};
       if (rt::as<double>(rt::floor(scale * 1024.0)) == scale * 1024.0) {
-        const Size size_mul3 = n * rt::floor(scale * 1024.0);
-        value4 = sizes::equal(size_mul3, m * 1024) == 1;
+        const Size size_mul1 = n * rt::floor(scale * 1024.0);
+        chosen = sizes::equal(size_mul1, m * 1024) == 1;
       } else {
-        value4 = false;
+        chosen = false;
       }
-      value5 = !value4;
+      chosen = !chosen;
     } else {
-      value5 = false;
+      chosen = false;
     }
-    if (value5) return false;
+    if (chosen) return false;
   }
   return true;
 }
@@ -154,27 +141,20 @@ Value nearest_pixels(Builder& ir, Size n, Size m, double scale, double shift, DT
 
 Value nearest(Builder& ir, Value x, const Shape& sizes, const List<double>& scales, double shift) {
   const List<double> factors = whole_factors(ir, x, sizes);
-  bool value1{};
+  bool chosen{};
   if (rt::len(factors) == x.rank()) {
-    value1 = follows_sizes(ir, x, sizes, scales);
+    chosen = follows_sizes(ir, x, sizes, scales);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1) {
+  if (chosen) {
     return op::resize(ir, x, std::nullopt, factors, std::nullopt, "nearest", "asymmetric", "floor", -0.75, false,
         false);
   }
   const DType dtype = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
   const Truth small = rt::len(sizes) == 2 ? sizes::less_equal(rt::size_total(sizes), 128) : Truth(0);
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = sizes;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size m = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(sizes), 1)) {
+    const Size m = rt::at(sizes, i);
     const Size at2 = rt::at(x.shape(), 2 + i);
     const Value nearest_pixels3 = nearest_pixels(ir, at2, m, rt::at(scales, i), shift, dtype, small);
     x = op::gather(ir, x, nearest_pixels3, 2 + i);
@@ -309,13 +289,13 @@ Value sampled(Builder& ir, Value x, Int axis, Size m, double scale, const std::s
   const Value sub9 = op::sub(ir, taps, source);
   const Value distance = op::abs(ir, sub9);
   const Value cast10 = op::cast(ir, taps, DType::int64);
-  Value value11{};
+  Value weights{};
   if (mode == "linear") {
-    value11 = op::sub(ir, 1, distance);
+    weights = op::sub(ir, 1, distance);
   } else {
-    value11 = cubic(ir, distance, -0.75);
+    weights = cubic(ir, distance, -0.75);
   }
-  return weighted(ir, x, axis, cast10, value11);
+  return weighted(ir, x, axis, cast10, weights);
 }
 
 Value resized(Builder& ir, Value x, const Shape& sizes, const List<double>& scales, const std::string& mode,
@@ -329,19 +309,17 @@ Value resized(Builder& ir, Value x, const Shape& sizes, const List<double>& scal
   if (!rt::is_floating(x.dtype())) {
     rt::refuse("how PyTorch rounds interpolated integers depends on the processor; cast to float");
   }
-  bool value2{};
+  bool chosen{};
   if (!antialias && x.dtype() != DType::float64) {
-    bool value1{};
     if (align_corners) {
-      value1 = true;
+      chosen = true;
     } else {
-      value1 = follows_sizes(ir, x, sizes, scales);
+      chosen = follows_sizes(ir, x, sizes, scales);
     }
-    value2 = value1;
   } else {
-    value2 = false;
+    chosen = false;
   }
-  if (value2) {
+  if (chosen) {
     const std::string corners = align_corners ? std::string("align_corners") : std::string("half_pixel");
     return op::resize(ir, x, std::nullopt, std::nullopt, rt::concatenated(rt::sliced(x.shape(), std::nullopt, 2, 1),
         sizes), mode, corners, "round_prefer_floor", -0.75, false, false);
@@ -366,10 +344,6 @@ Value resized(Builder& ir, Value x, const Shape& sizes, const List<double>& scal
     }
   }
   return op::cast(ir, y, x.dtype());
-}
-
-double given(Builder&, std::optional<double> scale) {
-  return !scale.has_value() ? 0.0 : *scale;
 }
 
 // aten::upsample_nearest1d(Tensor self, SymInt[1] output_size, float? scales=None) -> Tensor
@@ -415,41 +389,25 @@ Value by_size_or_scale(Builder& ir, Value x, const std::optional<Shape>& sizes,
     return resized(ir, x, *sizes, rt::repeated(List<double>{0.0}, rt::len(*sizes)), mode, align_corners, antialias);
   }
   if (!scales.has_value()) rt::refuse("give either sizes or scales");
-  Shape items_3 = {};
-  List<std::tuple<Size, double>> items = {};
+  Shape per_n_scale = {};
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
-  const List<double> column_2 = *scales;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const List<double> column_list = *scales;
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+    const Size n = rt::at(column, index);
+    const double scale = rt::at(column_list, index);
+    per_n_scale.push_back(scaled(ir, n, scale));
   }
-  for (const std::tuple<Size, double>& item : items) {
-    const std::tuple<Size, double> items_2 = item;
-    const Size n = std::get<0>(items_2);
-    const double scale = std::get<1>(items_2);
-    items_3.push_back(scaled(ir, n, scale));
-  }
-  return resized(ir, x, items_3, *scales, mode, align_corners, antialias);
+  return resized(ir, x, per_n_scale, *scales, mode, align_corners, antialias);
 }
 
 // aten::upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest1d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "nearest", false, false);
-}
-
 // aten::upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest2d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "nearest", false, false);
-}
-
 // aten::upsample_nearest3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest3d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
+Value upsample_nearest1d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
     const std::optional<List<double>>& scales) {
   return by_size_or_scale(ir, x, size, scales, "nearest", false, false);
 }
@@ -482,21 +440,11 @@ Value upsample_nearest_exact3d_default(Builder& ir, Value x, const Shape& size, 
 
 // aten::_upsample_nearest_exact1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest_exact1d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "nearest-exact", false, false);
-}
-
 // aten::_upsample_nearest_exact2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest_exact2d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "nearest-exact", false, false);
-}
-
 // aten::_upsample_nearest_exact3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 // expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-Value upsample_nearest_exact3d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
+Value upsample_nearest_exact1d_vec(Builder& ir, Value x, const std::optional<Shape>& size,
     const std::optional<List<double>>& scales) {
   return by_size_or_scale(ir, x, size, scales, "nearest-exact", false, false);
 }
@@ -512,6 +460,10 @@ Value upsample_bilinear2d_default(Builder& ir, Value x, const Shape& size, bool 
 
 // aten::upsample_bilinear2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
 // expand(f"{name}.vec", lambda x, size, align, scales: by_size_or_scale(x, size, scales, mode, align, antial ...
+// aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+// expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
+// aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+// expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
 Value upsample_bilinear2d_vec(Builder& ir, Value x, const std::optional<Shape>& size, bool align,
     const std::optional<List<double>>& scales) {
   return by_size_or_scale(ir, x, size, scales, "linear", align, false);
@@ -598,20 +550,6 @@ Value upsample_trilinear3d_default(Builder& ir, Value x, const Shape& size, bool
   return resized(ir, x, size, {given1, given2, given3}, "linear", align, false);
 }
 
-// aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-// expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
-Value upsample_linear1d_vec(Builder& ir, Value x, const std::optional<Shape>& size, bool align,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "linear", align, false);
-}
-
-// aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-// expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
-Value upsample_trilinear3d_vec(Builder& ir, Value x, const std::optional<Shape>& size, bool align,
-    const std::optional<List<double>>& scales) {
-  return by_size_or_scale(ir, x, size, scales, "linear", align, false);
-}
-
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_upsample_bicubic2d_aa.default",
@@ -640,12 +578,12 @@ Lowerings lowerings_() {
           "self: tensor, output_size: size[], scales_h: float?, scales_w: float?",
           popgen::handler<upsample_nearest_exact2d_default>},
       {"aten::_upsample_nearest_exact2d.vec", "input: tensor, output_size: size[]?, scale_factors: float[]?",
-          popgen::handler<upsample_nearest_exact2d_vec>},
+          popgen::handler<upsample_nearest_exact1d_vec>},
       {"aten::_upsample_nearest_exact3d.default",
           "self: tensor, output_size: size[], scales_d: float?, scales_h: float?, scales_w: float?",
           popgen::handler<upsample_nearest_exact3d_default>},
       {"aten::_upsample_nearest_exact3d.vec", "input: tensor, output_size: size[]?, scale_factors: float[]?",
-          popgen::handler<upsample_nearest_exact3d_vec>},
+          popgen::handler<upsample_nearest_exact1d_vec>},
       {"aten::upsample_bicubic2d.default",
           "self: tensor, output_size: size[], align_corners: bool, scales_h: float?, scales_w: float?",
           popgen::handler<upsample_bicubic2d_default>},
@@ -662,7 +600,7 @@ Lowerings lowerings_() {
           popgen::handler<upsample_linear1d_default>},
       {"aten::upsample_linear1d.vec",
           "input: tensor, output_size: size[]?, align_corners: bool, scale_factors: float[]?",
-          popgen::handler<upsample_linear1d_vec>},
+          popgen::handler<upsample_bilinear2d_vec>},
       {"aten::upsample_nearest1d.default", "self: tensor, output_size: size[], scales: float?",
           popgen::handler<upsample_nearest1d_default>},
       {"aten::upsample_nearest1d.vec", "input: tensor, output_size: size[]?, scale_factors: float[]?",
@@ -670,18 +608,18 @@ Lowerings lowerings_() {
       {"aten::upsample_nearest2d.default", "self: tensor, output_size: size[], scales_h: float?, scales_w: float?",
           popgen::handler<upsample_nearest2d_default>},
       {"aten::upsample_nearest2d.vec", "input: tensor, output_size: size[]?, scale_factors: float[]?",
-          popgen::handler<upsample_nearest2d_vec>},
+          popgen::handler<upsample_nearest1d_vec>},
       {"aten::upsample_nearest3d.default",
           "self: tensor, output_size: size[], scales_d: float?, scales_h: float?, scales_w: float?",
           popgen::handler<upsample_nearest3d_default>},
       {"aten::upsample_nearest3d.vec", "input: tensor, output_size: size[]?, scale_factors: float[]?",
-          popgen::handler<upsample_nearest3d_vec>},
+          popgen::handler<upsample_nearest1d_vec>},
       {"aten::upsample_trilinear3d.default",
           "self: tensor, output_size: size[], align_corners: bool, scales_d: float?, scales_h: float?, scales_w: float?",
           popgen::handler<upsample_trilinear3d_default>},
       {"aten::upsample_trilinear3d.vec",
           "input: tensor, output_size: size[]?, align_corners: bool, scale_factors: float[]?",
-          popgen::handler<upsample_trilinear3d_vec>},
+          popgen::handler<upsample_bilinear2d_vec>},
   };
   return rows;
 }

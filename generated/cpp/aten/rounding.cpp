@@ -53,7 +53,7 @@ double epsilon(Builder&, DType);
 double tiny(Builder&, DType);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::kinks {
-std::tuple<Value, None> helper_3(Builder&, Value, Value, Value, Value);
+std::tuple<Value, None> nextafter_gradient(Builder&, Value, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::kinks
 
 namespace popgen::builtin::aten::rounding {
@@ -112,8 +112,8 @@ Value signbit_default(Builder& ir, Value x) {
 Value copysign_scalar(Builder& ir, Value x, Scalar y) {
   const DType promoted = rt::float_type(ir, rt::result_type(ir, {x, y}));
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
-  return aten::floats::copy_sign(ir, x, y_2);
+  const Value y_tensor = ir.tensor(y, promoted);
+  return aten::floats::copy_sign(ir, x, y_tensor);
 }
 
 // aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
@@ -133,6 +133,8 @@ Value fix_default(Builder& ir, Value x) {
 
 // aten::round.decimals(Tensor self, *, int decimals) -> Tensor
 // spec("round.decimals", "special_round", promote="same", widen=True)
+// aten::special_round(Tensor self, *, int decimals=0) -> Tensor
+// spec("round.decimals", "special_round", promote="same", widen=True)
 Value round_decimals(Builder& ir, Value x, Int decimals) {
   DType promoted = rt::result_type(ir, {x});
   const DType narrow = promoted;
@@ -144,72 +146,24 @@ Value round_decimals(Builder& ir, Value x, Int decimals) {
   }
   if (!rt::is_floating(x.dtype())) rt::refuse("only floats can be rounded to a number of decimals");
   const double unit = rt::real_function("pow", 10.0, rt::as<double>(rt::int_abs(decimals)));
-  Value value6{};
+  Value chosen{};
   if (decimals > 0) {
     const Value mul2 = op::mul(ir, x, unit);
     const Value round3 = op::round(ir, mul2);
-    value6 = op::div(ir, round3, unit);
+    chosen = op::div(ir, round3, unit);
   } else {
     const Value div4 = op::div(ir, x, unit);
     const Value round5 = op::round(ir, div4);
-    value6 = op::mul(ir, round5, unit);
+    chosen = op::mul(ir, round5, unit);
   }
-  return rt::narrowed(ir, value6, narrow);
-}
-
-// aten::special_round(Tensor self, *, int decimals=0) -> Tensor
-// spec("round.decimals", "special_round", promote="same", widen=True)
-Value special_round_default(Builder& ir, Value x, Int decimals) {
-  DType promoted = rt::result_type(ir, {x});
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  if (decimals == 0) {
-    const Value round1 = op::round(ir, x);
-    return rt::narrowed(ir, round1, narrow);
-  }
-  if (!rt::is_floating(x.dtype())) rt::refuse("only floats can be rounded to a number of decimals");
-  const double unit = rt::real_function("pow", 10.0, rt::as<double>(rt::int_abs(decimals)));
-  Value value6{};
-  if (decimals > 0) {
-    const Value mul2 = op::mul(ir, x, unit);
-    const Value round3 = op::round(ir, mul2);
-    value6 = op::div(ir, round3, unit);
-  } else {
-    const Value div4 = op::div(ir, x, unit);
-    const Value round5 = op::round(ir, div4);
-    value6 = op::mul(ir, round5, unit);
-  }
-  return rt::narrowed(ir, value6, narrow);
+  return rt::narrowed(ir, chosen, narrow);
 }
 
 // aten::sign(Tensor self) -> Tensor
 // spec("sign", "sgn")
-Value sign_default(Builder& ir, Value x) {
-  const DType promoted = rt::result_type(ir, {x});
-  x = ir.tensor(x, promoted);
-  if (rt::is_complex(x.dtype())) {
-    const Value equal1 = op::equal(ir, x, 0);
-    const Value abs2 = op::abs(ir, x);
-    const Value length = op::where(ir, equal1, 1, abs2);
-    const Value real3 = op::real(ir, x);
-    const Value div4 = op::div(ir, real3, length);
-    const Value imag5 = op::imag(ir, x);
-    const Value div6 = op::div(ir, imag5, length);
-    return op::complex(ir, div4, div6);
-  }
-  if (rt::is_floating(x.dtype())) {
-    const Value is_nan7 = op::is_nan(ir, x);
-    const Value sign8 = op::sign(ir, x);
-    return op::where(ir, is_nan7, 0, sign8);
-  } else {
-    return op::sign(ir, x);
-  }
-}
-
 // aten::sgn(Tensor self) -> Tensor
 // spec("sign", "sgn")
-Value sgn_default(Builder& ir, Value x) {
+Value sign_default(Builder& ir, Value x) {
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
   if (rt::is_complex(x.dtype())) {
@@ -326,8 +280,8 @@ Value nextafter_default(Builder& ir, Value x, Value y) {
   Value result = op::where(ir, logical_or27, rt::nan, mul32);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None> gradients = gradients::kinks::helper_3(ir, rt::at(seeds, 0), result, given_x,
-        given_y);
+    const std::tuple<Value, None> gradients = gradients::kinks::nextafter_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_y);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
@@ -367,10 +321,10 @@ Lowerings lowerings_() {
       {"aten::nextafter.default", "self: tensor, other: tensor", popgen::handler<nextafter_default>},
       {"aten::round.decimals", "self: tensor, decimals: int", popgen::handler<round_decimals>},
       {"aten::round.default", "self: tensor", popgen::handler<round_default>},
-      {"aten::sgn.default", "self: tensor", popgen::handler<sgn_default>},
+      {"aten::sgn.default", "self: tensor", popgen::handler<sign_default>},
       {"aten::sign.default", "self: tensor", popgen::handler<sign_default>},
       {"aten::signbit.default", "self: tensor", popgen::handler<signbit_default>},
-      {"aten::special_round.default", "self: tensor, decimals: int", popgen::handler<special_round_default>},
+      {"aten::special_round.default", "self: tensor, decimals: int", popgen::handler<round_decimals>},
       {"aten::trunc.default", "self: tensor", popgen::handler<trunc_default>},
   };
   return rows;

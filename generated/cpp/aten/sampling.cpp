@@ -42,6 +42,9 @@ bool is_complex(DType);
 bool is_floating(DType);
 DType wide_type(DType);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::factories {
+DType or_float(Builder&, std::optional<DType>);
+}  // namespace popgen::builtin::aten::factories
 namespace popgen::builtin::aten::integers {
 Value any_true(Builder&, Value);
 }  // namespace popgen::builtin::aten::integers
@@ -78,21 +81,12 @@ Value uniform(Builder& ir, const Shape& shape, DType dtype, double low, double h
   }
 }
 
-DType float_or(Builder& ir, std::optional<DType> dtype) {
-  return !dtype.has_value() ? ir.default_float : *dtype;
-}
-
 // aten::rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("rand", lambda shape, dtype: uniform(shape, float_or(dtype)))
-Value rand_default(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
-  const DType float_or1 = float_or(ir, dtype);
-  return uniform(ir, shape, float_or1, 0.0, 1.0);
-}
-
 // aten::rand.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("rand", lambda shape, dtype: uniform(shape, float_or(dtype)))
-Value rand_generator(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
-  const DType float_or1 = float_or(ir, dtype);
+Value rand_default(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
+  const DType float_or1 = aten::factories::or_float(ir, dtype);
   return uniform(ir, shape, float_or1, 0.0, 1.0);
 }
 
@@ -102,14 +96,9 @@ DType type_like(Builder&, Value x, std::optional<DType> dtype) {
 
 // aten::rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // expand("rand_like", lambda x, dtype: uniform(x.shape, type_like(x, dtype)))
-Value rand_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
-  const DType type_like1 = type_like(ir, x, dtype);
-  return uniform(ir, x.shape(), type_like1, 0.0, 1.0);
-}
-
 // aten::rand_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // expand("rand_like", lambda x, dtype: uniform(x.shape, type_like(x, dtype)))
-Value rand_like_generator(Builder& ir, Value x, std::optional<DType> dtype) {
+Value rand_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
   const DType type_like1 = type_like(ir, x, dtype);
   return uniform(ir, x.shape(), type_like1, 0.0, 1.0);
 }
@@ -131,28 +120,18 @@ Value standard_normal(Builder& ir, const Shape& shape, DType dtype) {
 
 // aten::randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("randn", lambda shape, dtype: standard_normal(shape, float_or(dtype)))
-Value randn_default(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
-  const DType float_or1 = float_or(ir, dtype);
-  return standard_normal(ir, shape, float_or1);
-}
-
 // aten::randn.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("randn", lambda shape, dtype: standard_normal(shape, float_or(dtype)))
-Value randn_generator(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
-  const DType float_or1 = float_or(ir, dtype);
+Value randn_default(Builder& ir, const Shape& shape, std::optional<DType> dtype) {
+  const DType float_or1 = aten::factories::or_float(ir, dtype);
   return standard_normal(ir, shape, float_or1);
 }
 
 // aten::randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // expand("randn_like", lambda x, dtype: standard_normal(x.shape, type_like(x, dtype)))
-Value randn_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
-  const DType type_like1 = type_like(ir, x, dtype);
-  return standard_normal(ir, x.shape(), type_like1);
-}
-
 // aten::randn_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // expand("randn_like", lambda x, dtype: standard_normal(x.shape, type_like(x, dtype)))
-Value randn_like_generator(Builder& ir, Value x, std::optional<DType> dtype) {
+Value randn_like_default(Builder& ir, Value x, std::optional<DType> dtype) {
   const DType type_like1 = type_like(ir, x, dtype);
   return standard_normal(ir, x.shape(), type_like1);
 }
@@ -166,20 +145,16 @@ Value normal(Builder& ir, const Shape& shape, DType dtype, double mean, double d
 
 // aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor(a!)
 // expand("normal_", lambda x, mean, deviation: normal(x.shape, x.dtype, mean, deviation))
-Value normal__default(Builder& ir, Value x, double mean, double deviation) {
-  return normal(ir, x.shape(), x.dtype(), mean, deviation);
-}
-
 // aten::normal_functional(Tensor self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor
 // expand("normal_functional", lambda x, mean, deviation: normal(x.shape, x.dtype, mean, deviation))
-Value normal_functional_default(Builder& ir, Value x, double mean, double deviation) {
+Value normal__default(Builder& ir, Value x, double mean, double deviation) {
   return normal(ir, x.shape(), x.dtype(), mean, deviation);
 }
 
 // aten::normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("normal.float_float", lambda mean, deviation, shape, dtype: normal(shape, float_or(dtype), mean, de ...
 Value normal_float_float(Builder& ir, double mean, double deviation, const Shape& shape, std::optional<DType> dtype) {
-  const DType float_or1 = float_or(ir, dtype);
+  const DType float_or1 = aten::factories::or_float(ir, dtype);
   return normal(ir, shape, float_or1, mean, deviation);
 }
 
@@ -232,6 +207,10 @@ Value normal_tensor_tensor(Builder& ir, Value mean, Value deviation) {
   return op::add(ir, mul2, mean);
 }
 
+DType type_or_long(Builder&, std::optional<DType> dtype) {
+  return !dtype.has_value() ? DType::int64 : *dtype;
+}
+
 // From `low` to `last`, inclusive.
 Value integers(Builder& ir, const Shape& shape, DType dtype, Size low, Size last) {
   rt::assume(ir, sizes::less_equal(low, last), "the range of the random integers is empty");
@@ -248,74 +227,60 @@ Value integers(Builder& ir, const Shape& shape, DType dtype, Size low, Size last
   }
   const Value fine8 = fine(ir, shape);
   const Value mul9 = op::mul(ir, fine8, 2147483648);
-  const Value item = op::cast(ir, mul9, DType::int64);
+  const Value upper = op::cast(ir, mul9, DType::int64);
   const Value fine10 = fine(ir, shape);
   const Value mul11 = op::mul(ir, fine10, 4294967296);
-  const Value item_2 = op::cast(ir, mul11, DType::int64);
-  const Value upper = item;
-  const Value lower = item_2;
+  const Value lower = op::cast(ir, mul11, DType::int64);
   const Value mul12 = op::mul(ir, upper, 4294967296);
   const Value bits = op::add(ir, mul12, lower);
-  bool value14{};
+  bool chosen{};
   if (rt::is_constant(low) && rt::is_constant(last) && rt::clong(low) <= 0) {
     const Int clong13 = rt::clong(last);
-    value14 = clong13 >= 9223372036854775807 + rt::clong(low);
+    chosen = clong13 >= 9223372036854775807 + rt::clong(low);
   } else {
-    value14 = false;
+    chosen = false;
   }
-  if (value14) {
+  if (chosen) {
     if (!(rt::contains(List<Int>{0, INT64_MIN}, rt::clong(low)) && rt::clong(last) == 9223372036854775807)) {
       rt::refuse("the range holds more than 2**63 integers");
     }
-    Value value18{};
+    Value x{};
     if (rt::clong(low) == 0) {
-      value18 = bits;
+      x = bits;
     } else {
       const Value fine15 = fine(ir, shape);
       const Value less16 = op::less(ir, fine15, 0.5);
       const Value sub17 = op::sub(ir, -1, bits);
-      value18 = op::where(ir, less16, sub17, bits);
+      x = op::where(ir, less16, sub17, bits);
     }
-    return op::cast(ir, value18, dtype);
+    return op::cast(ir, x, dtype);
   }
   const Value mod19 = op::mod(ir, bits, last - low + 1, false);
   const Value add20 = op::add(ir, mod19, low);
   return op::cast(ir, add20, dtype);
 }
 
-DType type_or_long(Builder&, std::optional<DType> dtype) {
-  return !dtype.has_value() ? DType::int64 : *dtype;
-}
-
 // aten::randint(SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+// spec("randint.default", "randint.generator")
+// aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // spec("randint.default", "randint.generator")
 Value randint_default(Builder& ir, Size high, const Shape& shape, std::optional<DType> dtype) {
   const DType type_or_long1 = type_or_long(ir, dtype);
   return integers(ir, shape, type_or_long1, 0, high - 1);
 }
 
-// aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-// spec("randint.default", "randint.generator")
-Value randint_generator(Builder& ir, Size high, const Shape& shape, std::optional<DType> dtype) {
-  const DType type_or_long1 = type_or_long(ir, dtype);
-  return integers(ir, shape, type_or_long1, 0, high - 1);
-}
-
 // aten::randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+// spec("randint.low", "randint.low_generator")
+// aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // spec("randint.low", "randint.low_generator")
 Value randint_low(Builder& ir, Size low, Size high, const Shape& shape, std::optional<DType> dtype) {
   const DType type_or_long1 = type_or_long(ir, dtype);
   return integers(ir, shape, type_or_long1, low, high - 1);
 }
 
-// aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-// spec("randint.low", "randint.low_generator")
-Value randint_low_generator(Builder& ir, Size low, Size high, const Shape& shape, std::optional<DType> dtype) {
-  const DType type_or_long1 = type_or_long(ir, dtype);
-  return integers(ir, shape, type_or_long1, low, high - 1);
-}
-
 // aten::randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+// spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
+// aten::randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 Value randint_like_default(Builder& ir, Value x, Size high, std::optional<DType> dtype) {
   const DType type_like1 = type_like(ir, x, dtype);
@@ -323,15 +288,9 @@ Value randint_like_default(Builder& ir, Value x, Size high, std::optional<DType>
   return integers(ir, x.shape(), type_like1, 0, as_size2 - 1);
 }
 
-// aten::randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-// spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
-Value randint_like_generator(Builder& ir, Value x, Size high, std::optional<DType> dtype) {
-  const DType type_like1 = type_like(ir, x, dtype);
-  const Size as_size2 = rt::as_size(ir, high, false);
-  return integers(ir, x.shape(), type_like1, 0, as_size2 - 1);
-}
-
 // aten::randint_like.Tensor(Tensor self, Tensor high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+// spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
+// aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 Value randint_like_tensor(Builder& ir, Value x, Value high, std::optional<DType> dtype) {
   const DType type_like1 = type_like(ir, x, dtype);
@@ -339,24 +298,11 @@ Value randint_like_tensor(Builder& ir, Value x, Value high, std::optional<DType>
   return integers(ir, x.shape(), type_like1, 0, as_size2 - 1);
 }
 
-// aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-// spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
-Value randint_like_tensor_generator(Builder& ir, Value x, Value high, std::optional<DType> dtype) {
-  const DType type_like1 = type_like(ir, x, dtype);
-  const Size as_size2 = rt::as_size(ir, high, false);
-  return integers(ir, x.shape(), type_like1, 0, as_size2 - 1);
-}
-
 // aten::randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // spec("randint_like.low_dtype", "randint_like.low_generator_dtype")
-Value randint_like_low_dtype(Builder& ir, Value x, Size low, Size high, std::optional<DType> dtype) {
-  const DType type_like1 = type_like(ir, x, dtype);
-  return integers(ir, x.shape(), type_like1, low, high - 1);
-}
-
 // aten::randint_like.low_generator_dtype(Tensor self, SymInt low, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 // spec("randint_like.low_dtype", "randint_like.low_generator_dtype")
-Value randint_like_low_generator_dtype(Builder& ir, Value x, Size low, Size high, std::optional<DType> dtype) {
+Value randint_like_low_dtype(Builder& ir, Value x, Size low, Size high, std::optional<DType> dtype) {
   const DType type_like1 = type_like(ir, x, dtype);
   return integers(ir, x.shape(), type_like1, low, high - 1);
 }
@@ -387,27 +333,20 @@ Value random_to(Builder& ir, Value x, Int high) {
 // aten::random.from(Tensor self, int from, int? to, *, Generator? generator=None) -> Tensor
 // expand( "random.from", lambda x, low, high: integers(x.shape, x.dtype, low, last_whole(x.dtype) if high is ...
 Value random_from(Builder& ir, Value x, Int low, std::optional<Int> high) {
-  Int value1{};
+  Int last{};
   if (!high.has_value()) {
-    value1 = last_whole(ir, x.dtype());
+    last = last_whole(ir, x.dtype());
   } else {
-    value1 = *high - 1;
+    last = *high - 1;
   }
-  return integers(ir, x.shape(), x.dtype(), low, value1);
+  return integers(ir, x.shape(), x.dtype(), low, last);
 }
 
 // aten::randperm(SymInt n, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("randperm", lambda n, dtype: op.cast(op.top_k(fine([n]), n)[1], type_or_long(dtype)))
-Value randperm_default(Builder& ir, Size n, std::optional<DType> dtype) {
-  const Value fine1 = fine(ir, {n});
-  const std::tuple<Value, Value> top_k2 = op::top_k(ir, fine1, n, -1, true, true);
-  const DType type_or_long3 = type_or_long(ir, dtype);
-  return op::cast(ir, std::get<1>(top_k2), type_or_long3);
-}
-
 // aten::randperm.generator(SymInt n, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // expand("randperm", lambda n, dtype: op.cast(op.top_k(fine([n]), n)[1], type_or_long(dtype)))
-Value randperm_generator(Builder& ir, Size n, std::optional<DType> dtype) {
+Value randperm_default(Builder& ir, Size n, std::optional<DType> dtype) {
   const Value fine1 = fine(ir, {n});
   const std::tuple<Value, Value> top_k2 = op::top_k(ir, fine1, n, -1, true, true);
   const DType type_or_long3 = type_or_long(ir, dtype);
@@ -434,16 +373,9 @@ Value bernoulli_tensor(Builder& ir, Value x, Value p) {
 
 // aten::bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor
 // spec("bernoulli.p", "bernoulli_.float")
-Value bernoulli_p(Builder& ir, Value x, double p) {
-  if (!(0.0 <= p && p <= 1.0)) rt::refuse("the probability must be between 0 and 1");
-  const Value fine1 = fine(ir, x.shape());
-  const Value less2 = op::less(ir, fine1, p);
-  return op::cast(ir, less2, x.dtype());
-}
-
 // aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)
 // spec("bernoulli.p", "bernoulli_.float")
-Value bernoulli__float(Builder& ir, Value x, double p) {
+Value bernoulli_p(Builder& ir, Value x, double p) {
   if (!(0.0 <= p && p <= 1.0)) rt::refuse("the probability must be between 0 and 1");
   const Value fine1 = fine(ir, x.shape());
   const Value less2 = op::less(ir, fine1, p);
@@ -466,14 +398,12 @@ Value standard_gamma(Builder& ir, Value shape) {
   const Value add2 = op::add(ir, shape, 1);
   const Value where3 = op::where(ir, less1, add2, shape);
   const Value d = op::sub(ir, where3, 0.3333333333333333);
-  const Value item = d;
-  const Value item_2 = aten::tensors::full(ir, shape.shape(), true, DType::bool_);
-  Value result = item;
-  Value missing = item_2;
+  Value missing = aten::tensors::full(ir, shape.shape(), true, DType::bool_);
+  Value result = d;
   Value going = ir.tensor(true, DType::bool_);
   const std::optional<Size> count = 64;
   const List<Value> first = {result, missing, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   result = rt::at(std::get<1>(body), 0);
@@ -504,7 +434,7 @@ Value standard_gamma(Builder& ir, Value shape) {
   const Value logical_not21 = op::logical_not(ir, accepted);
   missing = op::logical_and(ir, missing, logical_not21);
   going = aten::integers::any_true(ir, missing);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {result, missing, going}, {});
   result = rt::at(last, 0);
   missing = rt::at(last, 1);
@@ -532,10 +462,8 @@ Value standard_gamma_default(Builder& ir, Value shape) {
 Value sample_dirichlet_default(Builder& ir, Value concentration) {
   const Value standard_gamma1 = standard_gamma(ir, concentration);
   const double tiny2 = aten::tensors::tiny(ir, DType::float64);
-  const Value item = op::max(ir, standard_gamma1, tiny2);
-  const DType item_2 = concentration.dtype();
-  const Value draws = item;
-  const DType dtype = item_2;
+  const Value draws = op::max(ir, standard_gamma1, tiny2);
+  const DType dtype = concentration.dtype();
   const Value reduce_sum3 = op::reduce_sum(ir, draws, {-1}, true);
   const Value div4 = op::div(ir, draws, reduce_sum3);
   const Value cast5 = op::cast(ir, div4, dtype);
@@ -575,14 +503,12 @@ Value multinomial_default(Builder& ir, Value weights, Size count, bool replaceme
   const Value take_range5 = aten::tensors::take_range(ir, bounds, -1, -1, 9223372036854775807, 1);
   const Value draws = op::mul(ir, fine4, take_range5);
   const Size last = rt::at(weights.shape(), -1) - 1;
-  const Value item = aten::tensors::full(ir, draws.shape(), 0, DType::int64);
-  const Value item_2 = ir.tensor(last + 1, DType::int64);
-  Value passed = item;
-  Value stride = item_2;
+  Value passed = aten::tensors::full(ir, draws.shape(), 0, DType::int64);
+  Value stride = ir.tensor(last + 1, DType::int64);
   Value going = op::greater(ir, stride, 1);
-  const std::optional<Size> count_2 = 64;
+  const std::optional<Size> count_or_none = 64;
   const List<Value> first = {stride, passed, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   stride = rt::at(std::get<1>(body), 0);
@@ -597,11 +523,11 @@ Value multinomial_default(Builder& ir, Value weights, Size count, bool replaceme
   const Value less_or_equal10 = op::less_or_equal(ir, gather_elements9, draws);
   passed = op::where(ir, less_or_equal10, candidate, passed);
   going = op::greater(ir, stride, 1);
-  const List<Value> last_2 = ir.end_loop(count_2, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last_list = ir.end_loop(count_or_none, rt::concatenated(going_list, List<Value>{going}), first,
       {stride, passed, going}, {});
-  stride = rt::at(last_2, 0);
-  passed = rt::at(last_2, 1);
-  going = rt::at(last_2, 2);
+  stride = rt::at(last_list, 0);
+  passed = rt::at(last_list, 1);
+  going = rt::at(last_list, 2);
   return passed;
 }
 
@@ -612,7 +538,7 @@ Value binomial(Builder& ir, Value trials, Value p) {
   Value going = aten::integers::any_true(ir, greater1);
   const std::optional<Size> count = 1100;
   const List<Value> first = {successes, trials, p, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   successes = rt::at(std::get<1>(body), 0);
@@ -644,7 +570,7 @@ Value binomial(Builder& ir, Value trials, Value p) {
   p = op::where(ir, below, div16, div17);
   const Value greater18 = op::greater(ir, trials, 0);
   going = aten::integers::any_true(ir, greater18);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {successes, trials, p, going}, {});
   successes = rt::at(last, 0);
   trials = rt::at(last, 1);
@@ -656,19 +582,15 @@ Value binomial(Builder& ir, Value trials, Value p) {
 // aten::poisson(Tensor self, Generator? generator=None) -> Tensor
 Value poisson_default(Builder& ir, Value x) {
   Value rate = op::cast(ir, x, DType::float64);
-  const Value item = aten::tensors::full(ir, x.shape(), 0, DType::float64);
-  const Value item_2 = aten::tensors::full(ir, x.shape(), 0, DType::float64);
-  Value count = item;
-  const Value zeros = item_2;
-  const Value item_3 = zeros;
-  const Value item_4 = zeros;
-  Value trials = item_3;
-  Value share = item_4;
+  Value count = aten::tensors::full(ir, x.shape(), 0, DType::float64);
+  const Value zeros = aten::tensors::full(ir, x.shape(), 0, DType::float64);
+  Value trials = zeros;
+  Value share = zeros;
   const Value greater1 = op::greater(ir, rate, 0);
   Value going = aten::integers::any_true(ir, greater1);
-  const std::optional<Size> count_2 = 1100;
+  const std::optional<Size> count_or_none = 1100;
   const List<Value> first = {count, trials, share, rate, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   count = rt::at(std::get<1>(body), 0);
@@ -680,25 +602,21 @@ Value poisson_default(Builder& ir, Value x) {
   const Value floor3 = op::floor(ir, mul2);
   const Value arrivals = op::max(ir, floor3, 1);
   const Value time = standard_gamma(ir, arrivals);
-  const Value item_5 = op::less(ir, time, rate);
+  const Value in_time = op::less(ir, time, rate);
   const Value greater_or_equal4 = op::greater_or_equal(ir, time, rate);
   const Value greater5 = op::greater(ir, rate, 0);
-  const Value item_6 = op::logical_and(ir, greater_or_equal4, greater5);
-  const Value in_time = item_5;
-  const Value late = item_6;
+  const Value late = op::logical_and(ir, greater_or_equal4, greater5);
   const Value where6 = op::where(ir, in_time, arrivals, 0);
   count = op::add(ir, count, where6);
   const Value sub7 = op::sub(ir, arrivals, 1);
-  const Value item_7 = op::where(ir, late, sub7, trials);
+  trials = op::where(ir, late, sub7, trials);
   const Value div8 = op::div(ir, rate, time);
-  const Value item_8 = op::where(ir, late, div8, share);
-  trials = item_7;
-  share = item_8;
+  share = op::where(ir, late, div8, share);
   const Value sub9 = op::sub(ir, rate, time);
   rate = op::where(ir, in_time, sub9, 0);
   const Value greater10 = op::greater(ir, rate, 0);
   going = aten::integers::any_true(ir, greater10);
-  const List<Value> last = ir.end_loop(count_2, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count_or_none, rt::concatenated(going_list, List<Value>{going}), first,
       {count, trials, share, rate, going}, {});
   count = rt::at(last, 0);
   trials = rt::at(last, 1);
@@ -713,14 +631,14 @@ Value poisson_default(Builder& ir, Value x) {
 // aten::binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor
 Value binomial_default(Builder& ir, Value trials, Value p) {
   const Shape shape = rt::broadcast_shapes({trials.shape(), p.shape()});
-  List<Value> items = {};
+  List<Value> per_x = {};
   for (const Value x : List<Value>{trials, p}) {
     const Value cast1 = op::cast(ir, x, DType::float64);
-    items.push_back(aten::tensors::broadcast_to(ir, cast1, shape));
+    per_x.push_back(aten::tensors::broadcast_to(ir, cast1, shape));
   }
-  const List<Value> items_2 = rt::of_length(items, 2);
-  const Value counts = rt::at(items_2, 0);
-  const Value chances = rt::at(items_2, 1);
+  const List<Value> counts_chances = rt::of_length(per_x, 2);
+  const Value counts = rt::at(counts_chances, 0);
+  const Value chances = rt::at(counts_chances, 1);
   const Value binomial2 = binomial(ir, counts, chances);
   return op::cast(ir, binomial2, trials.dtype());
 }
@@ -732,7 +650,7 @@ Lowerings lowerings_() {
       {"aten::bernoulli.Tensor", "self: tensor, p: tensor", popgen::handler<bernoulli_tensor>},
       {"aten::bernoulli.default", "self: tensor", popgen::handler<bernoulli_default>},
       {"aten::bernoulli.p", "self: tensor, p: float", popgen::handler<bernoulli_p>},
-      {"aten::bernoulli_.float", "self: tensor, p: float", popgen::handler<bernoulli__float>},
+      {"aten::bernoulli_.float", "self: tensor, p: float", popgen::handler<bernoulli_p>},
       {"aten::binomial.default", "count: tensor, prob: tensor", popgen::handler<binomial_default>},
       {"aten::cauchy.default", "self: tensor, median: float, sigma: float", popgen::handler<cauchy_default>},
       {"aten::exponential.default", "self: tensor, lambd: float", popgen::handler<exponential_default>},
@@ -746,37 +664,36 @@ Lowerings lowerings_() {
       {"aten::normal.float_float", "mean: float, std: float, size: size[], dtype: dtype?",
           popgen::handler<normal_float_float>},
       {"aten::normal_.default", "self: tensor, mean: float, std: float", popgen::handler<normal__default>},
-      {"aten::normal_functional.default", "self: tensor, mean: float, std: float",
-          popgen::handler<normal_functional_default>},
+      {"aten::normal_functional.default", "self: tensor, mean: float, std: float", popgen::handler<normal__default>},
       {"aten::poisson.default", "self: tensor", popgen::handler<poisson_default>},
       {"aten::rand.default", "size: size[], dtype: dtype?", popgen::handler<rand_default>},
-      {"aten::rand.generator", "size: size[], dtype: dtype?", popgen::handler<rand_generator>},
+      {"aten::rand.generator", "size: size[], dtype: dtype?", popgen::handler<rand_default>},
       {"aten::rand_like.default", "self: tensor, dtype: dtype?", popgen::handler<rand_like_default>},
-      {"aten::rand_like.generator", "self: tensor, dtype: dtype?", popgen::handler<rand_like_generator>},
+      {"aten::rand_like.generator", "self: tensor, dtype: dtype?", popgen::handler<rand_like_default>},
       {"aten::randint.default", "high: size, size: size[], dtype: dtype?", popgen::handler<randint_default>},
-      {"aten::randint.generator", "high: size, size: size[], dtype: dtype?", popgen::handler<randint_generator>},
+      {"aten::randint.generator", "high: size, size: size[], dtype: dtype?", popgen::handler<randint_default>},
       {"aten::randint.low", "low: size, high: size, size: size[], dtype: dtype?", popgen::handler<randint_low>},
       {"aten::randint.low_generator", "low: size, high: size, size: size[], dtype: dtype?",
-          popgen::handler<randint_low_generator>},
+          popgen::handler<randint_low>},
       {"aten::randint_like.Tensor", "self: tensor, high: tensor, dtype: dtype?", popgen::handler<randint_like_tensor>},
       {"aten::randint_like.Tensor_generator", "self: tensor, high: tensor, dtype: dtype?",
-          popgen::handler<randint_like_tensor_generator>},
+          popgen::handler<randint_like_tensor>},
       {"aten::randint_like.default", "self: tensor, high: size, dtype: dtype?", popgen::handler<randint_like_default>},
       {"aten::randint_like.generator", "self: tensor, high: size, dtype: dtype?",
-          popgen::handler<randint_like_generator>},
+          popgen::handler<randint_like_default>},
       {"aten::randint_like.low_dtype", "self: tensor, low: size, high: size, dtype: dtype?",
           popgen::handler<randint_like_low_dtype>},
       {"aten::randint_like.low_generator_dtype", "self: tensor, low: size, high: size, dtype: dtype?",
-          popgen::handler<randint_like_low_generator_dtype>},
+          popgen::handler<randint_like_low_dtype>},
       {"aten::randn.default", "size: size[], dtype: dtype?", popgen::handler<randn_default>},
-      {"aten::randn.generator", "size: size[], dtype: dtype?", popgen::handler<randn_generator>},
+      {"aten::randn.generator", "size: size[], dtype: dtype?", popgen::handler<randn_default>},
       {"aten::randn_like.default", "self: tensor, dtype: dtype?", popgen::handler<randn_like_default>},
-      {"aten::randn_like.generator", "self: tensor, dtype: dtype?", popgen::handler<randn_like_generator>},
+      {"aten::randn_like.generator", "self: tensor, dtype: dtype?", popgen::handler<randn_like_default>},
       {"aten::random.default", "self: tensor", popgen::handler<random_default>},
       {"aten::random.from", "self: tensor, from: int, to: int?", popgen::handler<random_from>},
       {"aten::random.to", "self: tensor, to: int", popgen::handler<random_to>},
       {"aten::randperm.default", "n: size, dtype: dtype?", popgen::handler<randperm_default>},
-      {"aten::randperm.generator", "n: size, dtype: dtype?", popgen::handler<randperm_generator>},
+      {"aten::randperm.generator", "n: size, dtype: dtype?", popgen::handler<randperm_default>},
       {"aten::uniform.default", "self: tensor, from: float, to: float", popgen::handler<uniform_default>},
   };
   return rows;

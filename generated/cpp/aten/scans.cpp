@@ -99,7 +99,7 @@ std::tuple<Value, Value> running_extreme(Builder& ir, Value x, Int dim) {
   Value going = op::less(ir, reach, n);
   const std::optional<Size> count = n;
   const List<Value> first = {best, index, reach, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   best = rt::at(std::get<1>(body), 0);
@@ -118,7 +118,7 @@ std::tuple<Value, Value> running_extreme(Builder& ir, Value x, Int dim) {
   index = op::where(ir, stays, index, gather7);
   reach = op::mul(ir, reach, 2);
   going = op::less(ir, reach, n);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {best, index, reach, going}, {});
   best = rt::at(last, 0);
   index = rt::at(last, 1);
@@ -149,7 +149,7 @@ std::tuple<Value, Value> running_extreme_2(Builder& ir, Value x, Int dim) {
   Value going = op::less(ir, reach, n);
   const std::optional<Size> count = n;
   const List<Value> first = {best, index, reach, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   best = rt::at(std::get<1>(body), 0);
@@ -168,7 +168,7 @@ std::tuple<Value, Value> running_extreme_2(Builder& ir, Value x, Int dim) {
   index = op::where(ir, stays, index, gather7);
   reach = op::mul(ir, reach, 2);
   going = op::less(ir, reach, n);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {best, index, reach, going}, {});
   best = rt::at(last, 0);
   index = rt::at(last, 1);
@@ -201,7 +201,7 @@ Value logcumsumexp_default(Builder& ir, Value x, Int dim) {
   Value going = op::less(ir, reach, n);
   const std::optional<Size> count = n;
   const List<Value> first = {x, reach, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   x = rt::at(std::get<1>(body), 0);
@@ -220,8 +220,8 @@ Value logcumsumexp_default(Builder& ir, Value x, Int dim) {
   x = op::reduce_log_sum_exp(ir, concat8, {0}, false);
   reach = op::mul(ir, reach, 2);
   going = op::less(ir, reach, n);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first, {x, reach, going},
-      {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
+      {x, reach, going}, {});
   x = rt::at(last, 0);
   reach = rt::at(last, 1);
   going = rt::at(last, 2);

@@ -71,7 +71,7 @@ Value bisect(Builder& ir, Value table, Value values) {
   Value going = op::greater(ir, span, 0);
   const std::optional<Size> count = n;
   const List<Value> first = {low, high, span, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   low = rt::at(std::get<1>(body), 0);
@@ -90,7 +90,7 @@ Value bisect(Builder& ir, Value table, Value values) {
   high = op::where(ir, left, middle, high);
   span = op::div(ir, span, 2);
   going = op::greater(ir, span, 0);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {low, high, span, going}, {});
   low = rt::at(last, 0);
   high = rt::at(last, 1);
@@ -109,7 +109,7 @@ Value bisect_2(Builder& ir, Value table, Value values) {
   Value going = op::greater(ir, span, 0);
   const std::optional<Size> count = n;
   const List<Value> first = {low, high, span, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   low = rt::at(std::get<1>(body), 0);
@@ -128,7 +128,7 @@ Value bisect_2(Builder& ir, Value table, Value values) {
   high = op::where(ir, left, middle, high);
   span = op::div(ir, span, 2);
   going = op::greater(ir, span, 0);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {low, high, span, going}, {});
   low = rt::at(last, 0);
   high = rt::at(last, 1);
@@ -157,11 +157,11 @@ Value searchsorted_scalar(Builder& ir, Value table, Scalar values, bool narrow, 
     const std::optional<std::string>& side, std::optional<Value> sorter) {
   const DType promoted = rt::result_type(ir, {table, values});
   table = ir.tensor(table, promoted);
-  const Value values_2 = ir.tensor(values, promoted);
+  const Value values_tensor = ir.tensor(values, promoted);
   if (sorter.has_value()) {
     table = pick(ir, table, *sorter);
   }
-  return insertion_points(ir, table, values_2, narrow, right || (side.has_value() && *side == "right"));
+  return insertion_points(ir, table, values_tensor, narrow, right || (side.has_value() && *side == "right"));
 }
 
 // aten::searchsorted.Tensor(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None) -> Tensor
@@ -181,9 +181,9 @@ Value searchsorted_tensor(Builder& ir, Value table, Value values, bool narrow, b
 // expand("bucketize", lambda values, table, narrow, right: insertion_points(table, values, narrow, right), p ...
 Value bucketize_scalar(Builder& ir, Scalar values, Value table, bool narrow, bool right) {
   const DType promoted = rt::result_type(ir, {values, table});
-  const Value values_2 = ir.tensor(values, promoted);
+  const Value values_tensor = ir.tensor(values, promoted);
   table = ir.tensor(table, promoted);
-  return insertion_points(ir, table, values_2, narrow, right);
+  return insertion_points(ir, table, values_tensor, narrow, right);
 }
 
 // aten::bucketize.Tensor(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor
@@ -205,7 +205,7 @@ Value bisect_3(Builder& ir, Value table, Value values) {
   Value going = op::greater(ir, span, 0);
   const std::optional<Size> count = n;
   const List<Value> first = {low, high, span, going};
-  const List<Value> going_2 = {going};
+  const List<Value> going_list = {going};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   low = rt::at(std::get<1>(body), 0);
@@ -224,7 +224,7 @@ Value bisect_3(Builder& ir, Value table, Value values) {
   high = op::where(ir, left, middle, high);
   span = op::div(ir, span, 2);
   going = op::greater(ir, span, 0);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{going}), first,
       {low, high, span, going}, {});
   low = rt::at(last, 0);
   high = rt::at(last, 1);
@@ -278,9 +278,9 @@ Value isin(Builder& ir, Value x, Value candidates, bool /*assume_unique*/, bool 
 // spec("isin.Scalar_Tensor", promote="same", operands=["element", "test_elements"])
 Value isin_scalar_tensor(Builder& ir, Scalar x, Value candidates, bool assume_unique, bool invert) {
   const DType promoted = rt::result_type(ir, {x, candidates});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   candidates = ir.tensor(candidates, promoted);
-  return isin(ir, x_2, candidates, assume_unique, invert);
+  return isin(ir, x_tensor, candidates, assume_unique, invert);
 }
 
 // aten::isin.Tensor_Scalar(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False) -> Tensor
@@ -288,25 +288,24 @@ Value isin_scalar_tensor(Builder& ir, Scalar x, Value candidates, bool assume_un
 Value isin_tensor_scalar(Builder& ir, Value x, Scalar candidate, bool /*assume_unique*/, bool invert) {
   const DType promoted = rt::result_type(ir, {x, candidate});
   x = ir.tensor(x, promoted);
-  const Value candidate_2 = ir.tensor(candidate, promoted);
+  const Value candidate_tensor = ir.tensor(candidate, promoted);
   if (invert) {
-    const Value equal1 = op::equal(ir, x, candidate_2);
+    const Value equal1 = op::equal(ir, x, candidate_tensor);
     return op::logical_not(ir, equal1);
   } else {
-    return op::equal(ir, x, candidate_2);
+    return op::equal(ir, x, candidate_tensor);
   }
 }
 
 // The first slice of each run of equal slices, the run that each slice is in, and the length of each run.
 std::tuple<Value, Value, Value> runs(Builder& ir, Value x, Int axis) {
   const Size n = rt::at(x.shape(), axis);
-  List<Int> items = {};
+  List<Int> others = {};
   for (const Int other : rt::int_range(0, x.rank(), 1)) {
     if (other != axis) {
-      items.push_back(other);
+      others.push_back(other);
     }
   }
-  const List<Int> others = items;
   const Value earlier1 = aten::calculus::earlier(ir, x, axis);
   const Value later2 = aten::calculus::later(ir, x, axis);
   const Value equal3 = op::equal(ir, earlier1, later2);
@@ -338,13 +337,13 @@ Value if_wanted(Builder& ir, Value x, bool wanted) {
 std::tuple<Value, Value, Value> unique2_default(Builder& ir, Value x, bool /*in_order*/, bool with_inverse,
     bool with_counts) {
   const Value flat1 = aten::tensors::flat(ir, x);
-  const std::tuple<Value, Value> items = aten::sorting::sort(ir, flat1, 0, false);
-  const Value ordered = std::get<0>(items);
-  const Value order = std::get<1>(items);
-  const std::tuple<Value, Value, Value> items_2 = runs(ir, ordered, 0);
-  const Value values = std::get<0>(items_2);
-  const Value run = std::get<1>(items_2);
-  const Value counts = std::get<2>(items_2);
+  const std::tuple<Value, Value> ordered_order = aten::sorting::sort(ir, flat1, 0, false);
+  const Value ordered = std::get<0>(ordered_order);
+  const Value order = std::get<1>(ordered_order);
+  const std::tuple<Value, Value, Value> values_run_counts = runs(ir, ordered, 0);
+  const Value values = std::get<0>(values_run_counts);
+  const Value run = std::get<1>(values_run_counts);
+  const Value counts = std::get<2>(values_run_counts);
   const Value scatter_elements2 = op::scatter_elements(ir, run, order, run, 0, "none");
   const Value inverse = op::reshape(ir, scatter_elements2, x.shape(), true);
   const Value if_wanted3 = if_wanted(ir, inverse, with_inverse);
@@ -356,11 +355,12 @@ std::tuple<Value, Value, Value> unique2_default(Builder& ir, Value x, bool /*in_
 // spec("unique_dim")
 std::tuple<Value, Value, Value> unique_dim_default(Builder& ir, Value x, Int dim, bool /*in_order*/,
     bool /*with_inverse*/, bool /*with_counts*/) {
-  const std::tuple<Value, Value, Value, Value> items = op::unique(ir, x, rt::dimension(dim, x.rank()), true);
-  const Value values = std::get<0>(items);
-  [[maybe_unused]] const Value unused = std::get<1>(items);
-  const Value inverse = std::get<2>(items);
-  const Value counts = std::get<3>(items);
+  const std::tuple<Value, Value, Value, Value> values_inverse_counts =
+      op::unique(ir, x, rt::dimension(dim, x.rank()), true);
+  const Value values = std::get<0>(values_inverse_counts);
+  [[maybe_unused]] const Value unused = std::get<1>(values_inverse_counts);
+  const Value inverse = std::get<2>(values_inverse_counts);
+  const Value counts = std::get<3>(values_inverse_counts);
   return {values, inverse, counts};
 }
 
@@ -370,10 +370,10 @@ std::tuple<Value, Value, Value> unique_consecutive_default(Builder& ir, Value x,
     std::optional<Int> dim) {
   if (dim.has_value() && x.rank() > 1) return runs(ir, x, rt::dimension(*dim, x.rank()));
   const Value flat1 = aten::tensors::flat(ir, x);
-  const std::tuple<Value, Value, Value> items = runs(ir, flat1, 0);
-  const Value values = std::get<0>(items);
-  const Value run = std::get<1>(items);
-  const Value counts = std::get<2>(items);
+  const std::tuple<Value, Value, Value> values_run_counts = runs(ir, flat1, 0);
+  const Value values = std::get<0>(values_run_counts);
+  const Value run = std::get<1>(values_run_counts);
+  const Value counts = std::get<2>(values_run_counts);
   const Value reshape2 = op::reshape(ir, run, x.shape(), true);
   const Value if_wanted3 = if_wanted(ir, reshape2, with_inverse);
   const Value if_wanted4 = if_wanted(ir, counts, with_counts);

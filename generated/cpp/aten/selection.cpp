@@ -31,10 +31,10 @@ Value as_bool(Builder&, Value);
 double largest_float(Builder&, DType);
 }  // namespace popgen::builtin::aten::floats
 namespace popgen::builtin::gradients::kinks {
+std::tuple<Value, None> clamp_max_default_gradient(Builder&, Value, Value, Value, Value);
+std::tuple<Value, None> clamp_min_default_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> fmax_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> fmin_gradient(Builder&, Value, Value, Value, Value);
-std::tuple<Value, None> helper_4(Builder&, Value, Value, Value, Value);
-std::tuple<Value, None> helper_5(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> lower_bound_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
@@ -53,13 +53,13 @@ bool is_plain_bound(Builder&, std::optional<Value> bound) {
 
 Value clamped(Builder& ir, Value x, std::optional<Value> low, std::optional<Value> high) {
   const bool is_plain_bound1 = is_plain_bound(ir, low);
-  bool value2{};
+  bool chosen{};
   if (is_plain_bound1) {
-    value2 = is_plain_bound(ir, high);
+    chosen = is_plain_bound(ir, high);
   } else {
-    value2 = false;
+    chosen = false;
   }
-  if (value2) return op::clip(ir, x, rt::as<std::optional<Scalar>>(low), rt::as<std::optional<Scalar>>(high));
+  if (chosen) return op::clip(ir, x, rt::as<std::optional<Scalar>>(low), rt::as<std::optional<Scalar>>(high));
   if (low.has_value()) {
     x = op::max(ir, x, *low);
   }
@@ -84,10 +84,10 @@ Value where_self(Builder& ir, Value condition, Value x, Value y) {
 // expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 Value where_scalarself(Builder& ir, Value condition, Scalar x, Value y) {
   const DType promoted = rt::result_type(ir, {x, y});
-  const Value x_2 = ir.tensor(x, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
   y = ir.tensor(y, promoted);
   const Value as_bool1 = aten::floats::as_bool(ir, condition);
-  return op::where(ir, as_bool1, x_2, y);
+  return op::where(ir, as_bool1, x_tensor, y);
 }
 
 // aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor
@@ -95,19 +95,19 @@ Value where_scalarself(Builder& ir, Value condition, Scalar x, Value y) {
 Value where_scalarother(Builder& ir, Value condition, Value x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
   x = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
+  const Value y_tensor = ir.tensor(y, promoted);
   const Value as_bool1 = aten::floats::as_bool(ir, condition);
-  return op::where(ir, as_bool1, x, y_2);
+  return op::where(ir, as_bool1, x, y_tensor);
 }
 
 // aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor
 // expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 Value where_scalar(Builder& ir, Value condition, Scalar x, Scalar y) {
   const DType promoted = rt::result_type(ir, {x, y});
-  const Value x_2 = ir.tensor(x, promoted);
-  const Value y_2 = ir.tensor(y, promoted);
+  const Value x_tensor = ir.tensor(x, promoted);
+  const Value y_tensor = ir.tensor(y, promoted);
   const Value as_bool1 = aten::floats::as_bool(ir, condition);
-  return op::where(ir, as_bool1, x_2, y_2);
+  return op::where(ir, as_bool1, x_tensor, y_tensor);
 }
 
 // aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor
@@ -138,27 +138,9 @@ Value heaviside_default(Builder& ir, Value x, Value values) {
 
 // aten::maximum(Tensor self, Tensor other) -> Tensor
 // convert(name, 2, "max", promote="same")
-Value maximum_default(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  const Value given_x = x;
-  const Value given_other = other;
-  Value result = op::max(ir, x, other);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value> gradients = gradients::kinks::maximum_gradient(ir, rt::at(seeds, 0), result, given_x,
-        given_other);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
-        {std::get<0>(gradients), std::get<1>(gradients)});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
 // aten::max.other(Tensor self, Tensor other) -> Tensor
 // convert(name, 2, "max", promote="same")
-Value max_other(Builder& ir, Value x, Value other) {
+Value maximum_default(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
@@ -178,27 +160,9 @@ Value max_other(Builder& ir, Value x, Value other) {
 
 // aten::minimum(Tensor self, Tensor other) -> Tensor
 // convert(name, 2, "min", promote="same")
-Value minimum_default(Builder& ir, Value x, Value other) {
-  const DType promoted = rt::result_type(ir, {x, other});
-  x = ir.tensor(x, promoted);
-  other = ir.tensor(other, promoted);
-  const Value given_x = x;
-  const Value given_other = other;
-  Value result = op::min(ir, x, other);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, Value> gradients = gradients::kinks::minimum_gradient(ir, rt::at(seeds, 0), result, given_x,
-        given_other);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
-        {std::get<0>(gradients), std::get<1>(gradients)});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
 // aten::min.other(Tensor self, Tensor other) -> Tensor
 // convert(name, 2, "min", promote="same")
-Value min_other(Builder& ir, Value x, Value other) {
+Value minimum_default(Builder& ir, Value x, Value other) {
   const DType promoted = rt::result_type(ir, {x, other});
   x = ir.tensor(x, promoted);
   other = ir.tensor(other, promoted);
@@ -264,6 +228,8 @@ Value fmin_default(Builder& ir, Value x, Value y) {
 
 // aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
 // spec("clamp", promote="same")
+// aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
+// spec("clamp", promote="same")
 Value clamp_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional<Value> high) {
   const DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
       rt::as<std::optional<Scalar>>(low), rt::as<std::optional<Scalar>>(high)});
@@ -296,26 +262,30 @@ Value clamp_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional
 
 // aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
 // spec("clamp", promote="same")
+// aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
+// spec("clamp", promote="same")
 Value clamp_default(Builder& ir, Value x, std::optional<Scalar> low, std::optional<Scalar> high) {
   const DType promoted = rt::result_type(ir, {x, low, high});
   x = ir.tensor(x, promoted);
-  std::optional<Value> low_2{};
+  std::optional<Value> low_or_none{};
   if (!low.has_value()) {
-    low_2 = std::optional<Value>();
+    low_or_none = std::optional<Value>();
   } else {
-    low_2 = std::optional<Value>(ir.tensor(*low, promoted));
+    low_or_none = std::optional<Value>(ir.tensor(*low, promoted));
   }
-  std::optional<Value> high_2{};
+  std::optional<Value> high_or_none{};
   if (!high.has_value()) {
-    high_2 = std::optional<Value>();
+    high_or_none = std::optional<Value>();
   } else {
-    high_2 = std::optional<Value>(ir.tensor(*high, promoted));
+    high_or_none = std::optional<Value>(ir.tensor(*high, promoted));
   }
   const Value given_x = x;
-  const std::optional<Value> given_low = low_2;
-  const std::optional<Value> given_high = high_2;
-  if (!(low_2.has_value() || high_2.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  Value result = clamped(ir, x, low_2, high_2);
+  const std::optional<Value> given_low = low_or_none;
+  const std::optional<Value> given_high = high_or_none;
+  if (!(low_or_none.has_value() || high_or_none.has_value())) {
+    rt::refuse("at least one of `min` and `max` must be given");
+  }
+  Value result = clamped(ir, x, low_or_none, high_or_none);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, None, None> gradients = gradients::kinks::number_bounds_gradient(ir, rt::at(seeds, 0),
@@ -353,14 +323,14 @@ Value clamp_min_tensor(Builder& ir, Value x, Value low) {
 Value clamp_min_default(Builder& ir, Value x, Scalar low) {
   const DType promoted = rt::result_type(ir, {x, low});
   x = ir.tensor(x, promoted);
-  const Value low_2 = ir.tensor(low, promoted);
+  const Value low_tensor = ir.tensor(low, promoted);
   const Value given_x = x;
-  const Value given_low = low_2;
-  Value result = clamped(ir, x, low_2, std::nullopt);
+  const Value given_low = low_tensor;
+  Value result = clamped(ir, x, low_tensor, std::nullopt);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None> gradients = gradients::kinks::helper_4(ir, rt::at(seeds, 0), result, given_x,
-        given_low);
+    const std::tuple<Value, None> gradients = gradients::kinks::clamp_min_default_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_low);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
@@ -393,82 +363,16 @@ Value clamp_max_tensor(Builder& ir, Value x, Value high) {
 Value clamp_max_default(Builder& ir, Value x, Scalar high) {
   const DType promoted = rt::result_type(ir, {x, high});
   x = ir.tensor(x, promoted);
-  const Value high_2 = ir.tensor(high, promoted);
+  const Value high_tensor = ir.tensor(high, promoted);
   const Value given_x = x;
-  const Value given_high = high_2;
-  Value result = clamped(ir, x, std::nullopt, high_2);
+  const Value given_high = high_tensor;
+  Value result = clamped(ir, x, std::nullopt, high_tensor);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None> gradients = gradients::kinks::helper_5(ir, rt::at(seeds, 0), result, given_x,
-        given_high);
+    const std::tuple<Value, None> gradients = gradients::kinks::clamp_max_default_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_high);
     const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
-// aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
-// spec("clamp", promote="same")
-Value clip_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional<Value> high) {
-  const DType promoted = rt::result_type(ir, {rt::as<std::optional<Scalar>>(std::optional<Value>(x)),
-      rt::as<std::optional<Scalar>>(low), rt::as<std::optional<Scalar>>(high)});
-  x = ir.tensor(x, promoted);
-  if (!low.has_value()) {
-    low = std::optional<Value>();
-  } else {
-    low = std::optional<Value>(ir.tensor(*low, promoted));
-  }
-  if (!high.has_value()) {
-    high = std::optional<Value>();
-  } else {
-    high = std::optional<Value>(ir.tensor(*high, promoted));
-  }
-  const Value given_x = x;
-  const std::optional<Value> given_low = low;
-  const std::optional<Value> given_high = high;
-  if (!(low.has_value() || high.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  Value result = clamped(ir, x, low, high);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
-        gradients::kinks::tensor_bounds_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
-        {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
-    result = rt::at(marked, 0);
-  }
-  return result;
-}
-
-// aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
-// spec("clamp", promote="same")
-Value clip_default(Builder& ir, Value x, std::optional<Scalar> low, std::optional<Scalar> high) {
-  const DType promoted = rt::result_type(ir, {x, low, high});
-  x = ir.tensor(x, promoted);
-  std::optional<Value> low_2{};
-  if (!low.has_value()) {
-    low_2 = std::optional<Value>();
-  } else {
-    low_2 = std::optional<Value>(ir.tensor(*low, promoted));
-  }
-  std::optional<Value> high_2{};
-  if (!high.has_value()) {
-    high_2 = std::optional<Value>();
-  } else {
-    high_2 = std::optional<Value>(ir.tensor(*high, promoted));
-  }
-  const Value given_x = x;
-  const std::optional<Value> given_low = low_2;
-  const std::optional<Value> given_high = high_2;
-  if (!(low_2.has_value() || high_2.has_value())) rt::refuse("at least one of `min` and `max` must be given");
-  Value result = clamped(ir, x, low_2, high_2);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None, None> gradients = gradients::kinks::number_bounds_gradient(ir, rt::at(seeds, 0),
-        result, given_x, given_low, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
-        {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
-        rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);
   }
   return result;
@@ -491,13 +395,12 @@ Value nan_to_num_default(Builder& ir, Value x, std::optional<double> missing, st
   const DType promoted = rt::result_type(ir, {x});
   x = ir.tensor(x, promoted);
   if (rt::is_complex(x.dtype())) {
-    List<Value> items = {};
+    List<Value> parts = {};
     const Value real1 = op::real(ir, x);
     const Value imag2 = op::imag(ir, x);
     for (const Value part : List<Value>{real1, imag2}) {
-      items.push_back(made_finite(ir, part, missing, positive, negative));
+      parts.push_back(made_finite(ir, part, missing, positive, negative));
     }
-    const List<Value> parts = items;
     const Value at3 = rt::at(parts, 0);
     return op::complex(ir, at3, rt::at(parts, 1));
   }
@@ -516,16 +419,16 @@ Lowerings lowerings_() {
       {"aten::clamp_max.default", "self: tensor, max: scalar", popgen::handler<clamp_max_default>},
       {"aten::clamp_min.Tensor", "self: tensor, min: tensor", popgen::handler<clamp_min_tensor>},
       {"aten::clamp_min.default", "self: tensor, min: scalar", popgen::handler<clamp_min_default>},
-      {"aten::clip.Tensor", "self: tensor, min: tensor?, max: tensor?", popgen::handler<clip_tensor>},
-      {"aten::clip.default", "self: tensor, min: scalar?, max: scalar?", popgen::handler<clip_default>},
+      {"aten::clip.Tensor", "self: tensor, min: tensor?, max: tensor?", popgen::handler<clamp_tensor>},
+      {"aten::clip.default", "self: tensor, min: scalar?, max: scalar?", popgen::handler<clamp_default>},
       {"aten::fmax.default", "self: tensor, other: tensor", popgen::handler<fmax_default>},
       {"aten::fmin.default", "self: tensor, other: tensor", popgen::handler<fmin_default>},
       {"aten::heaviside.default", "self: tensor, values: tensor", popgen::handler<heaviside_default>},
       {"aten::masked_fill.Scalar", "self: tensor, mask: tensor, value: scalar", popgen::handler<masked_fill_scalar>},
       {"aten::masked_fill.Tensor", "self: tensor, mask: tensor, value: tensor", popgen::handler<masked_fill_tensor>},
-      {"aten::max.other", "self: tensor, other: tensor", popgen::handler<max_other>},
+      {"aten::max.other", "self: tensor, other: tensor", popgen::handler<maximum_default>},
       {"aten::maximum.default", "self: tensor, other: tensor", popgen::handler<maximum_default>},
-      {"aten::min.other", "self: tensor, other: tensor", popgen::handler<min_other>},
+      {"aten::min.other", "self: tensor, other: tensor", popgen::handler<minimum_default>},
       {"aten::minimum.default", "self: tensor, other: tensor", popgen::handler<minimum_default>},
       {"aten::nan_to_num.default", "self: tensor, nan: float?, posinf: float?, neginf: float?",
           popgen::handler<nan_to_num_default>},

@@ -23,30 +23,23 @@ Value chebyshev(Builder& ir, Value x, const List<double>& coefficients, double l
   const double float_abs1 = rt::float_abs(rt::at(coefficients, 0));
   const double epsilon2 = aten::tensors::epsilon(ir, x.dtype());
   const double least = rt::float_div(float_abs1 * epsilon2, 8.0);
-  List<Int> items_3 = {};
-  List<std::tuple<Int, double>> items = {};
-  const List<double> column = coefficients;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, double>& item : items) {
-    const std::tuple<Int, double> items_2 = item;
-    const Int k = std::get<0>(items_2);
-    const double coefficient = std::get<1>(items_2);
+  List<Int> per_k_coefficient = {};
+  for (const Int k : rt::int_range(0, rt::len(coefficients), 1)) {
+    const double coefficient = rt::at(coefficients, k);
     if (rt::float_abs(coefficient) > least) {
-      items_3.push_back(k);
+      per_k_coefficient.push_back(k);
     }
   }
-  const Int last = rt::int_greatest(items_3);
+  const Int last = rt::int_greatest(per_k_coefficient);
   const Value mul3 = op::mul(ir, x, rt::float_div(4.0, high - low));
   const Value twice = op::sub(ir, mul3, rt::float_div(2.0 * (high + low), high - low));
   Value previous = ir.tensor(rt::at(coefficients, last), x.dtype());
   const Value mul4 = op::mul(ir, twice, previous);
   Value current = op::add(ir, mul4, rt::at(coefficients, last - 1));
-  for (const double coefficient_2 : rt::reversed(rt::sliced(coefficients, 1, last - 1, 1))) {
+  for (const double coefficient : rt::reversed(rt::sliced(coefficients, 1, last - 1, 1))) {
     const Value mul5 = op::mul(ir, twice, current);
     const Value sub6 = op::sub(ir, mul5, previous);
-    const Value following = op::add(ir, sub6, coefficient_2);
+    const Value following = op::add(ir, sub6, coefficient);
     previous = current;
     current = following;
   }

@@ -37,6 +37,8 @@ namespace popgen::builtin::aten::slices {
 
 // aten::slice_copy.Tensor(Tensor self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
 // spec("slice.Tensor")
+// aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
+// spec("slice.Tensor")
 Value slice_copy_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
   rt::assume(ir, sizes::less(0, step), "the step must be positive");
@@ -53,6 +55,8 @@ Value slice_copy_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start
 }
 
 // aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
+// spec("select.int")
+// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 // spec("select.int")
 Value select_copy_int(Builder& ir, Value x, Int dim, Size index) {
   if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
@@ -73,6 +77,12 @@ List<Value> split(Builder& ir, Value x, Int dim, const Shape& sizes) {
 
 // aten::split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
 // expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
+// aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
+// expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
+// aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
+// expand("split.sizes", lambda x, sizes, dim: split(x, dim, sizes))
+// aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
+// expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
 List<Value> split_with_sizes_copy_default(Builder& ir, Value x, const Shape& sizes, Int dim) {
   return split(ir, x, dim, sizes);
 }
@@ -87,24 +97,19 @@ Int result_count(Builder&, Int count) {
 
 // aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
 // spec("unbind.int")
+// aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
+// spec("unbind.int")
 List<Value> unbind_copy_int(Builder& ir, Value x, Int dim) {
   if (!rt::is_constant(rt::at(x.shape(), dim))) {
     rt::refuse(rt::joined({"the number of results would be the dynamic size `", rt::text(rt::at(x.shape(), dim)),
         "`"}));
   }
-  List<Value> items = {};
+  List<Value> result = {};
   const Int result_count1 = result_count(ir, rt::clong(rt::at(x.shape(), dim)));
   for (const Int i : rt::int_range(0, result_count1, 1)) {
-    items.push_back(aten::tensors::take_at(ir, x, dim, i));
+    result.push_back(aten::tensors::take_at(ir, x, dim, i));
   }
-  return items;
-}
-
-// The last piece takes what is left.
-Shape equal_sizes(Builder& ir, Size total, Size size, Int count) {
-  const Int result_count1 = result_count(ir, count);
-  const Shape repeated2 = rt::repeated(Shape{size}, result_count1 - 1);
-  return rt::concatenated(repeated2, Shape{total - (count - 1) * size});
+  return result;
 }
 
 // How many pieces of `size` cover `total`: at least one.
@@ -124,12 +129,23 @@ Int piece_count(Builder& ir, Size total, Size size) {
   rt::refuse(rt::joined({"a dynamic axis cannot be split into more than ", rt::text(Int(64)), " pieces"}));
 }
 
+// The last piece takes what is left.
+Shape equal_sizes(Builder& ir, Size total, Size size, Int count) {
+  const Int result_count1 = result_count(ir, count);
+  const Shape repeated2 = rt::repeated(Shape{size}, result_count1 - 1);
+  return rt::concatenated(repeated2, Shape{total - (count - 1) * size});
+}
+
 Shape split_sizes(Builder& ir, Size total, Size size) {
   const Int piece_count1 = piece_count(ir, total, size);
   return equal_sizes(ir, total, size, piece_count1);
 }
 
 // aten::split_copy.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
+// expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
+// aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
+// expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
+// aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]
 // expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
 List<Value> split_copy_tensor(Builder& ir, Value x, Size size, Int dim) {
   const Shape split_sizes1 = split_sizes(ir, rt::at(x.shape(), dim), size);
@@ -152,62 +168,36 @@ Value narrow(Builder& ir, Value x, Int dim, Size start, Size length) {
 
 // aten::narrow_copy(Tensor self, int dim, SymInt start, SymInt length) -> Tensor
 // expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
+// aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)
+// expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
 Value narrow_copy_default(Builder& ir, Value x, Int dim, Size start, Size length) {
   return narrow(ir, x, dim, start, length);
-}
-
-// aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
-// expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
-List<Value> unsafe_split_tensor(Builder& ir, Value x, Size size, Int dim) {
-  const Shape split_sizes1 = split_sizes(ir, rt::at(x.shape(), dim), size);
-  return split(ir, x, dim, split_sizes1);
-}
-
-// aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
-// expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
-List<Value> unsafe_split_with_sizes_default(Builder& ir, Value x, const Shape& sizes, Int dim) {
-  return split(ir, x, dim, sizes);
 }
 
 // Rounding the size up can leave fewer pieces than `chunks`.
 Shape chunk_sizes(Builder& ir, Size total, Int chunks) {
   if (chunks <= 0) rt::refuse("the number of chunks must be positive");
   const Size size = sizes::floordiv(total + chunks - 1, chunks);
-  bool value2{};
+  bool chosen{};
   if (sizes::equal(sizes::mod(total, chunks), 0) == 1) {
-    value2 = true;
+    chosen = true;
   } else {
     const Truth size_equal1 = sizes::equal(total, 0);
-    value2 = rt::guard(ir, rt::truth_or(size_equal1, sizes::less((chunks - 1) * size, total)),
+    chosen = rt::guard(ir, rt::truth_or(size_equal1, sizes::less((chunks - 1) * size, total)),
         rt::joined({"there are ", rt::text(chunks), " chunks"}));
   }
-  if (value2) return equal_sizes(ir, total, size, chunks);
+  if (chosen) return equal_sizes(ir, total, size, chunks);
   rt::assume(ir, sizes::less(0, total), "the axis is not empty");
   return split_sizes(ir, total, size);
 }
 
 // aten::unsafe_chunk(Tensor self, int chunks, int dim=0) -> Tensor[]
 // expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
+// aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]
+// expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
 List<Value> unsafe_chunk_default(Builder& ir, Value x, Int chunks, Int dim) {
   const Shape chunk_sizes1 = chunk_sizes(ir, rt::at(x.shape(), dim), chunks);
   return split(ir, x, dim, chunk_sizes1);
-}
-
-// aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
-// spec("slice.Tensor")
-Value slice_tensor(Builder& ir, Value x, Int dim, std::optional<Size> start, std::optional<Size> end, Size step) {
-  if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be sliced");
-  rt::assume(ir, sizes::less(0, step), "the step must be positive");
-  if (rt::is_constant(step)) {
-    return aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
-        9223372036854775807 : *end, rt::clong(step));
-  }
-  const Value span = aten::tensors::take_range(ir, x, dim, !start.has_value() ? 0 : *start, !end.has_value() ?
-      9223372036854775807 : *end, 1);
-  const Size stride = sizes::maximum(step, 1);
-  const Value arange1 = aten::tensors::arange(ir, sizes::floordiv(rt::at(span.shape(), dim) + stride - 1, stride));
-  const Value mul2 = op::mul(ir, arange1, stride);
-  return op::gather(ir, span, mul2, rt::dimension(dim, x.rank()));
 }
 
 // Where a slice's bound falls on an axis of `size`.
@@ -225,13 +215,12 @@ Value put_span(Builder& ir, Value x, Int axis, Size start, Value values) {
   const Value cast2 = op::cast(ir, values, x.dtype());
   const Value take_span3 = aten::tensors::take_span(ir, x, axis, end, rt::at(x.shape(), axis) - end);
   const List<Value> pieces = {take_span1, cast2, take_span3};
-  List<Value> items = {};
+  List<Value> kept = {};
   for (const Value piece : pieces) {
     if (sizes::equal(rt::at(piece.shape(), axis), 0) != 1) {
-      items.push_back(piece);
+      kept.push_back(piece);
     }
   }
-  const List<Value> kept = items;
   if (rt::len(kept) != 0) {
     const Value concat4 = op::concat(ir, rt::as<List<Scalar>>(kept), axis);
     return rt::with_shape(ir, concat4, x.shape());
@@ -242,6 +231,8 @@ Value put_span(Builder& ir, Value x, Int axis, Size start, Value values) {
 
 // aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
 // spec("slice_scatter")
+// aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
+// inverse("slice.Tensor")
 Value slice_scatter_default(Builder& ir, Value x, Value values, Int dim, std::optional<Size> start,
     std::optional<Size> /*end*/, Size step) {
   const Int axis = rt::dimension(dim, x.rank());
@@ -258,37 +249,10 @@ Value slice_scatter_default(Builder& ir, Value x, Value values, Int dim, std::op
   return aten::scatters::put_slices(ir, x, axis, with_shape2, values, "none");
 }
 
-// aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
-// inverse("slice.Tensor")
-Value slice_tensor_inverse(Builder& ir, Value x, Value values, Int dim, std::optional<Size> start,
-    std::optional<Size> /*end*/, Size step) {
-  const Int axis = rt::dimension(dim, x.rank());
-  Size first{};
-  if (!start.has_value()) {
-    first = 0;
-  } else {
-    first = clamped(ir, *start, rt::at(x.shape(), axis));
-  }
-  if (sizes::equal(step, 1) == 1) return put_span(ir, x, axis, first, values);
-  const Size count = rt::at(values.shape(), axis);
-  const Value range1 = op::range(ir, first, first + count * step, step);
-  const Value with_shape2 = rt::with_shape(ir, range1, {count});
-  return aten::scatters::put_slices(ir, x, axis, with_shape2, values, "none");
-}
-
-// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-// spec("select.int")
-Value select_int(Builder& ir, Value x, Int dim, Size index) {
-  if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
-  const Truth size_greater_equal1 = sizes::less_equal(rt::at(x.shape(), dim), index);
-  if (!(rt::truth_or(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
-    rt::refuse(rt::joined({"index ", rt::text(index), " is out of range"}));
-  }
-  return aten::tensors::take_at(ir, x, dim, index);
-}
-
 // aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 // spec("select_scatter")
+// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
+// inverse("select.int")
 Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size index) {
   const Int axis = rt::dimension(dim, x.rank());
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
@@ -297,24 +261,6 @@ Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size i
   const Value entry = op::unsqueeze(ir, broadcast_to2, {axis});
   const Size wrapped3 = wrapped(ir, index, rt::at(x.shape(), axis));
   return put_span(ir, x, axis, wrapped3, entry);
-}
-
-// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-// inverse("select.int")
-Value select_int_inverse(Builder& ir, Value x, Value values, Int dim, Size index) {
-  const Int axis = rt::dimension(dim, x.rank());
-  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
-  const Value broadcast_to2 = aten::tensors::broadcast_to(ir, values,
-      rt::concatenated(sliced1, rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
-  const Value entry = op::unsqueeze(ir, broadcast_to2, {axis});
-  const Size wrapped3 = wrapped(ir, index, rt::at(x.shape(), axis));
-  return put_span(ir, x, axis, wrapped3, entry);
-}
-
-// aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)
-// expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
-Value narrow_default(Builder& ir, Value x, Int dim, Size start, Size length) {
-  return narrow(ir, x, dim, start, length);
 }
 
 // aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)
@@ -341,40 +287,14 @@ Value narrow_tensor_inverse(Builder& ir, Value base, Value view, Int dim, Value 
   return put_span(ir, base, dimension2, wrapped3, view);
 }
 
-// aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]
-// expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
-List<Value> split_tensor(Builder& ir, Value x, Size size, Int dim) {
-  const Shape split_sizes1 = split_sizes(ir, rt::at(x.shape(), dim), size);
-  return split(ir, x, dim, split_sizes1);
-}
-
-// aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
-// expand("split.sizes", lambda x, sizes, dim: split(x, dim, sizes))
-List<Value> split_sizes_2(Builder& ir, Value x, const Shape& sizes, Int dim) {
-  return split(ir, x, dim, sizes);
-}
-
-// aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
-// expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
-List<Value> split_with_sizes_default(Builder& ir, Value x, const Shape& sizes, Int dim) {
-  return split(ir, x, dim, sizes);
-}
-
-// aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]
-// expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
-List<Value> chunk_default(Builder& ir, Value x, Int chunks, Int dim) {
-  const Shape chunk_sizes1 = chunk_sizes(ir, rt::at(x.shape(), dim), chunks);
-  return split(ir, x, dim, chunk_sizes1);
-}
-
 Shape section_sizes(Builder& ir, Size total, Int sections) {
   if (sections <= 0) rt::refuse("the number of sections must be positive");
-  Shape items = {};
+  Shape result = {};
   const Int result_count1 = result_count(ir, sections);
   for (const Int i : rt::int_range(0, result_count1, 1)) {
-    items.push_back(sizes::floordiv(total + sections - 1 - i, sections));
+    result.push_back(sizes::floordiv(total + sections - 1 - i, sections));
   }
-  return items;
+  return result;
 }
 
 // aten::tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]
@@ -399,13 +319,9 @@ Value put_piece(Builder& ir, Value x, Value piece, Int position, Int dim, const 
 
 // aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
 // inverse("split.sizes", "split_with_sizes")
-Value split_sizes_inverse(Builder& ir, Value base, Value view, Int position, const Shape& sizes, Int dim) {
-  return put_piece(ir, base, view, position, dim, sizes);
-}
-
 // aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
 // inverse("split.sizes", "split_with_sizes")
-Value split_with_sizes_default_inverse(Builder& ir, Value base, Value view, Int position, const Shape& sizes, Int dim) {
+Value split_sizes_inverse(Builder& ir, Value base, Value view, Int position, const Shape& sizes, Int dim) {
   return put_piece(ir, base, view, position, dim, sizes);
 }
 
@@ -425,22 +341,16 @@ Value tensor_split_sections_inverse(Builder& ir, Value base, Value view, Int pos
 }
 
 List<Value> cut(Builder& ir, Value x, Int dim, const Shape& cuts) {
-  List<Value> items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
+  List<Value> result = {};
   const Shape column = rt::concatenated(Shape{0}, cuts);
-  const Shape column_2 = rt::concatenated(cuts, Shape{9223372036854775807});
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const Shape column_list = rt::concatenated(cuts, Shape{9223372036854775807});
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+    const Size start = rt::at(column, index);
+    const Size end = rt::at(column_list, index);
+    result.push_back(aten::tensors::take_range(ir, x, dim, start, end, 1));
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size start = std::get<0>(items_2);
-    const Size end = std::get<1>(items_2);
-    items_3.push_back(aten::tensors::take_range(ir, x, dim, start, end, 1));
-  }
-  return items_3;
+  return result;
 }
 
 // aten::tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]
@@ -450,13 +360,13 @@ List<Value> tensor_split_indices(Builder& ir, Value x, const Shape& cuts, Int di
 }
 
 Shape listed(Builder& ir, Value cuts) {
-  Shape items = {};
+  Shape result = {};
   const Int result_count1 = result_count(ir, rt::clong(rt::at(cuts.shape(), 0)));
   for (const Int i : rt::int_range(0, result_count1, 1)) {
     const Value take_at2 = aten::tensors::take_at(ir, cuts, 0, i);
-    items.push_back(rt::as_size(ir, take_at2, false));
+    result.push_back(rt::as_size(ir, take_at2, false));
   }
-  return items;
+  return result;
 }
 
 // aten::tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0) -> Tensor(a)[]
@@ -499,21 +409,6 @@ Value tensor_split_tensor_indices_or_sections_inverse(Builder& ir, Value base, V
 }
 
 // aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
-// spec("unbind.int")
-List<Value> unbind_int(Builder& ir, Value x, Int dim) {
-  if (!rt::is_constant(rt::at(x.shape(), dim))) {
-    rt::refuse(rt::joined({"the number of results would be the dynamic size `", rt::text(rt::at(x.shape(), dim)),
-        "`"}));
-  }
-  List<Value> items = {};
-  const Int result_count1 = result_count(ir, rt::clong(rt::at(x.shape(), dim)));
-  for (const Int i : rt::int_range(0, result_count1, 1)) {
-    items.push_back(aten::tensors::take_at(ir, x, dim, i));
-  }
-  return items;
-}
-
-// aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
 // inverse("unbind.int")
 Value unbind_int_inverse(Builder& ir, Value base, Value view, Int position, Int dim) {
   const Int axis = rt::dimension(dim, base.rank());
@@ -523,38 +418,40 @@ Value unbind_int_inverse(Builder& ir, Value base, Value view, Int position, Int 
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::chunk.default", "self: tensor, chunks: int, dim: int", popgen::handler<chunk_default>},
+      {"aten::chunk.default", "self: tensor, chunks: int, dim: int", popgen::handler<unsafe_chunk_default>},
       {"aten::narrow.Tensor", "self: tensor, dim: int, start: tensor, length: size", popgen::handler<narrow_tensor>},
-      {"aten::narrow.default", "self: tensor, dim: int, start: size, length: size", popgen::handler<narrow_default>},
+      {"aten::narrow.default", "self: tensor, dim: int, start: size, length: size",
+          popgen::handler<narrow_copy_default>},
       {"aten::narrow_copy.default", "self: tensor, dim: int, start: size, length: size",
           popgen::handler<narrow_copy_default>},
-      {"aten::select.int", "self: tensor, dim: int, index: size", popgen::handler<select_int>},
+      {"aten::select.int", "self: tensor, dim: int, index: size", popgen::handler<select_copy_int>},
       {"aten::select_copy.int", "self: tensor, dim: int, index: size", popgen::handler<select_copy_int>},
       {"aten::select_scatter.default", "self: tensor, src: tensor, dim: int, index: size",
           popgen::handler<select_scatter_default>},
       {"aten::slice.Tensor", "self: tensor, dim: int, start: size?, end: size?, step: size",
-          popgen::handler<slice_tensor>},
+          popgen::handler<slice_copy_tensor>},
       {"aten::slice_copy.Tensor", "self: tensor, dim: int, start: size?, end: size?, step: size",
           popgen::handler<slice_copy_tensor>},
       {"aten::slice_scatter.default", "self: tensor, src: tensor, dim: int, start: size?, end: size?, step: size",
           popgen::handler<slice_scatter_default>},
-      {"aten::split.Tensor", "self: tensor, split_size: size, dim: int", popgen::handler<split_tensor>},
-      {"aten::split.sizes", "self: tensor, split_size: size[], dim: int", popgen::handler<split_sizes_2>},
+      {"aten::split.Tensor", "self: tensor, split_size: size, dim: int", popgen::handler<split_copy_tensor>},
+      {"aten::split.sizes", "self: tensor, split_size: size[], dim: int",
+          popgen::handler<split_with_sizes_copy_default>},
       {"aten::split_copy.Tensor", "self: tensor, split_size: size, dim: int", popgen::handler<split_copy_tensor>},
       {"aten::split_with_sizes.default", "self: tensor, split_sizes: size[], dim: int",
-          popgen::handler<split_with_sizes_default>},
+          popgen::handler<split_with_sizes_copy_default>},
       {"aten::split_with_sizes_copy.default", "self: tensor, split_sizes: size[], dim: int",
           popgen::handler<split_with_sizes_copy_default>},
       {"aten::tensor_split.indices", "self: tensor, indices: size[], dim: int", popgen::handler<tensor_split_indices>},
       {"aten::tensor_split.sections", "self: tensor, sections: size, dim: int", popgen::handler<tensor_split_sections>},
       {"aten::tensor_split.tensor_indices_or_sections", "self: tensor, tensor_indices_or_sections: tensor, dim: int",
           popgen::handler<tensor_split_tensor_indices_or_sections>},
-      {"aten::unbind.int", "self: tensor, dim: int", popgen::handler<unbind_int>},
+      {"aten::unbind.int", "self: tensor, dim: int", popgen::handler<unbind_copy_int>},
       {"aten::unbind_copy.int", "self: tensor, dim: int", popgen::handler<unbind_copy_int>},
       {"aten::unsafe_chunk.default", "self: tensor, chunks: int, dim: int", popgen::handler<unsafe_chunk_default>},
-      {"aten::unsafe_split.Tensor", "self: tensor, split_size: size, dim: int", popgen::handler<unsafe_split_tensor>},
+      {"aten::unsafe_split.Tensor", "self: tensor, split_size: size, dim: int", popgen::handler<split_copy_tensor>},
       {"aten::unsafe_split_with_sizes.default", "self: tensor, split_sizes: size[], dim: int",
-          popgen::handler<unsafe_split_with_sizes_default>},
+          popgen::handler<split_with_sizes_copy_default>},
       {"inverse:aten::chunk.default", "self: tensor, view: tensor, position: int, chunks: int, dim: int",
           popgen::handler<chunk_default_inverse>},
       {"inverse:aten::narrow.Tensor", "self: tensor, view: tensor, dim: int, start: tensor, length: size",
@@ -562,16 +459,16 @@ Lowerings lowerings_() {
       {"inverse:aten::narrow.default", "self: tensor, view: tensor, dim: int, start: size, length: size",
           popgen::handler<narrow_default_inverse>},
       {"inverse:aten::select.int", "self: tensor, view: tensor, dim: int, index: size",
-          popgen::handler<select_int_inverse>},
+          popgen::handler<select_scatter_default>},
       {"inverse:aten::slice.Tensor", "self: tensor, view: tensor, dim: int, start: size?, end: size?, step: size",
-          popgen::handler<slice_tensor_inverse>},
+          popgen::handler<slice_scatter_default>},
       {"inverse:aten::split.Tensor", "self: tensor, view: tensor, position: int, split_size: size, dim: int",
           popgen::handler<split_tensor_inverse>},
       {"inverse:aten::split.sizes", "self: tensor, view: tensor, position: int, split_size: size[], dim: int",
           popgen::handler<split_sizes_inverse>},
       {"inverse:aten::split_with_sizes.default",
           "self: tensor, view: tensor, position: int, split_sizes: size[], dim: int",
-          popgen::handler<split_with_sizes_default_inverse>},
+          popgen::handler<split_sizes_inverse>},
       {"inverse:aten::tensor_split.indices", "self: tensor, view: tensor, position: int, indices: size[], dim: int",
           popgen::handler<tensor_split_indices_inverse>},
       {"inverse:aten::tensor_split.sections", "self: tensor, view: tensor, position: int, sections: size, dim: int",

@@ -38,7 +38,7 @@ Value earlier(Builder&, Value, Int);
 Value later(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::calculus
 namespace popgen::builtin::aten::reductions {
-Value count_3(Builder&, Value, const List<Int>&, bool);
+Value count(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::reductions
 namespace popgen::builtin::aten::tensors {
 Value flat(Builder&, Value);
@@ -57,35 +57,9 @@ Value mode_gradient(Builder&, const std::tuple<Value, Value>&, const std::tuple<
 
 namespace popgen::builtin::aten::sorting {
 
-std::tuple<Value, Value> top(Builder& ir, Value x, Size k, Int dim, bool largest, bool /*in_order*/) {
-  const Int axis = rt::dimension(dim, x.rank());
-  if (x.rank() == 0) {
-    const Value tensor1 = ir.tensor(0, DType::int64);
-    return {x, tensor1};
-  }
-  return op::top_k(ir, x, k, axis, largest, true);
-}
-
-std::tuple<Value, Value> sort(Builder& ir, Value x, Int dim, bool descending) {
-  const Value with_rank1 = aten::tensors::with_rank(ir, x, rt::int_max(x.rank(), 1));
-  return top(ir, x, rt::at(with_rank1.shape(), rt::dimension(dim, x.rank())), dim, descending, true);
-}
-
-// Which of `n` elements open a run of equals, given which differ from the one before.
-Value run_starts(Builder& ir, Value changes, Int axis, Size n) {
-  Shape items = {};
-  for (const Int side : rt::int_range(0, 2 * changes.rank(), 1)) {
-    items.push_back(side == axis ? sizes::minimum(n, 1) : 0);
-  }
-  const Shape pads = items;
-  const Value pad1 = op::pad(ir, changes, pads, true, "constant");
-  const Shape list_add2 = rt::concatenated(rt::sliced(changes.shape(), std::nullopt, axis, 1), Shape{n});
-  return rt::with_shape(ir, pad1, rt::concatenated(list_add2, rt::sliced(changes.shape(), axis + 1, std::nullopt, 1)));
-}
-
 // aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
 // spec("topk")
-std::tuple<Value, Value> topk_default(Builder& ir, Value x, Size k, Int dim, bool largest, bool /*in_order*/) {
+std::tuple<Value, Value> top(Builder& ir, Value x, Size k, Int dim, bool largest, bool /*in_order*/) {
   const Int axis = rt::dimension(dim, x.rank());
   if (x.rank() == 0) {
     const Value tensor1 = ir.tensor(0, DType::int64);
@@ -96,9 +70,20 @@ std::tuple<Value, Value> topk_default(Builder& ir, Value x, Size k, Int dim, boo
 
 // aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
 // spec("sort.default")
-std::tuple<Value, Value> sort_default(Builder& ir, Value x, Int dim, bool descending) {
+std::tuple<Value, Value> sort(Builder& ir, Value x, Int dim, bool descending) {
   const Value with_rank1 = aten::tensors::with_rank(ir, x, rt::int_max(x.rank(), 1));
   return top(ir, x, rt::at(with_rank1.shape(), rt::dimension(dim, x.rank())), dim, descending, true);
+}
+
+// Which of `n` elements open a run of equals, given which differ from the one before.
+Value run_starts(Builder& ir, Value changes, Int axis, Size n) {
+  Shape pads = {};
+  for (const Int side : rt::int_range(0, 2 * changes.rank(), 1)) {
+    pads.push_back(side == axis ? sizes::minimum(n, 1) : 0);
+  }
+  const Value pad1 = op::pad(ir, changes, pads, true, "constant");
+  const Shape list_add2 = rt::concatenated(rt::sliced(changes.shape(), std::nullopt, axis, 1), Shape{n});
+  return rt::with_shape(ir, pad1, rt::concatenated(list_add2, rt::sliced(changes.shape(), axis + 1, std::nullopt, 1)));
 }
 
 // aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
@@ -120,9 +105,9 @@ std::tuple<Value, Value> as_reduced(Builder& ir, Value values, Value indices, In
 // aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)
 // spec("kthvalue")
 std::tuple<Value, Value> kthvalue_default(Builder& ir, Value x, Size k, Int dim, bool keepdim) {
-  const std::tuple<Value, Value> items = top(ir, x, k, dim, false, true);
-  const Value values = std::get<0>(items);
-  const Value indices = std::get<1>(items);
+  const std::tuple<Value, Value> values_indices = top(ir, x, k, dim, false, true);
+  const Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
   if (x.rank() == 0) return {values, indices};
   const Int axis = rt::dimension(dim, x.rank());
   const Value take_range1 = aten::tensors::take_range(ir, values, axis, k - 1, k, 1);
@@ -134,7 +119,7 @@ Value middle_or_nan(Builder& ir, Value values, Int axis) {
   const Size n = rt::at(values.shape(), axis);
   const Value is_nan1 = op::is_nan(ir, values);
   const Value logical_not2 = op::logical_not(ir, is_nan1);
-  const Value numbers = aten::reductions::count_3(ir, logical_not2, {axis}, true);
+  const Value numbers = aten::reductions::count(ir, logical_not2, {axis}, true);
   const Value less3 = op::less(ir, numbers, n);
   const Value tensor4 = ir.tensor(sizes::floordiv(n - 1, 2), DType::int64);
   return op::where(ir, less3, numbers, tensor4);
@@ -147,9 +132,9 @@ std::tuple<Value, Value> ranked(Builder& ir, Value x, Int dim, bool keepdim) {
     const Value tensor1 = ir.tensor(0, DType::int64);
     return {x, tensor1};
   }
-  const std::tuple<Value, Value> items = sort(ir, x, axis, false);
-  const Value values = std::get<0>(items);
-  const Value indices = std::get<1>(items);
+  const std::tuple<Value, Value> values_indices = sort(ir, x, axis, false);
+  const Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
   const Value place = middle_or_nan(ir, values, axis);
   const Value gather_elements2 = op::gather_elements(ir, values, place, axis);
   const Value gather_elements3 = op::gather_elements(ir, indices, place, axis);
@@ -165,14 +150,14 @@ Value overall_median(Builder& ir, Value x) {
     } else {
       missing = ir.tensor(0, x.dtype());
     }
-    const Shape value2 = {0, sizes::maximum(1 - rt::at(x.shape(), 0), 0)};
-    Value value1{};
+    const Shape pads = {0, sizes::maximum(1 - rt::at(x.shape(), 0), 0)};
+    Value constant_value{};
     if (rt::contains(List<DType>{DType::int32, DType::int64}, x.dtype())) {
-      value1 = aten::tensors::lowest(ir, x.dtype());
+      constant_value = aten::tensors::lowest(ir, x.dtype());
     } else {
-      value1 = missing;
+      constant_value = missing;
     }
-    x = op::pad(ir, x, value2, value1, "constant");
+    x = op::pad(ir, x, pads, constant_value, "constant");
   }
   const std::tuple<Value, Value> ranked3 = ranked(ir, x, 0, false);
   return std::get<0>(ranked3);
@@ -195,7 +180,7 @@ Value median_default(Builder& ir, Value x) {
 Value middle_number(Builder& ir, Value values, Int axis) {
   const Value is_nan1 = op::is_nan(ir, values);
   const Value logical_not2 = op::logical_not(ir, is_nan1);
-  const Value count3 = aten::reductions::count_3(ir, logical_not2, {axis}, true);
+  const Value count3 = aten::reductions::count(ir, logical_not2, {axis}, true);
   const Value sub4 = op::sub(ir, count3, 1);
   const Value max5 = op::max(ir, sub4, 0);
   return op::div(ir, max5, 2);
@@ -208,9 +193,9 @@ std::tuple<Value, Value> ranked_2(Builder& ir, Value x, Int dim, bool keepdim) {
     const Value tensor1 = ir.tensor(0, DType::int64);
     return {x, tensor1};
   }
-  const std::tuple<Value, Value> items = sort(ir, x, axis, false);
-  const Value values = std::get<0>(items);
-  const Value indices = std::get<1>(items);
+  const std::tuple<Value, Value> values_indices = sort(ir, x, axis, false);
+  const Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
   const Value place = middle_number(ir, values, axis);
   const Value gather_elements2 = op::gather_elements(ir, values, place, axis);
   const Value gather_elements3 = op::gather_elements(ir, indices, place, axis);
@@ -226,14 +211,14 @@ Value overall_median_2(Builder& ir, Value x) {
     } else {
       missing = ir.tensor(0, x.dtype());
     }
-    const Shape value2 = {0, sizes::maximum(1 - rt::at(x.shape(), 0), 0)};
-    Value value1{};
+    const Shape pads = {0, sizes::maximum(1 - rt::at(x.shape(), 0), 0)};
+    Value constant_value{};
     if (rt::contains(List<DType>{DType::int32, DType::int64}, x.dtype())) {
-      value1 = aten::tensors::lowest(ir, x.dtype());
+      constant_value = aten::tensors::lowest(ir, x.dtype());
     } else {
-      value1 = missing;
+      constant_value = missing;
     }
-    x = op::pad(ir, x, value2, value1, "constant");
+    x = op::pad(ir, x, pads, constant_value, "constant");
   }
   const std::tuple<Value, Value> ranked3 = ranked_2(ir, x, 0, false);
   return std::get<0>(ranked3);
@@ -291,9 +276,9 @@ std::tuple<Value, Value> ranked_3(Builder& ir, Value x, Int dim, bool keepdim) {
     const Value tensor1 = ir.tensor(0, DType::int64);
     return {x, tensor1};
   }
-  const std::tuple<Value, Value> items = sort(ir, x, axis, false);
-  const Value values = std::get<0>(items);
-  const Value indices = std::get<1>(items);
+  const std::tuple<Value, Value> values_indices = sort(ir, x, axis, false);
+  const Value values = std::get<0>(values_indices);
+  const Value indices = std::get<1>(values_indices);
   const Value place = most_frequent(ir, values, axis);
   const Value gather_elements2 = op::gather_elements(ir, values, place, axis);
   const Value gather_elements3 = op::gather_elements(ir, indices, place, axis);
@@ -336,7 +321,7 @@ Value quantiles(Builder& ir, Value x, Value q, std::optional<Int> dim, bool keep
   const Value values = std::get<0>(sort2);
   const Value is_nan3 = op::is_nan(ir, values);
   const Value logical_not4 = op::logical_not(ir, is_nan3);
-  const Value numbers = aten::reductions::count_3(ir, logical_not4, {last}, true);
+  const Value numbers = aten::reductions::count(ir, logical_not4, {last}, true);
   const DType rank_type = ir.torch_release < 214 ? x.dtype() : DType::float64;
   const Value flat5 = aten::tensors::flat(ir, q);
   const Value cast6 = op::cast(ir, flat5, rank_type);
@@ -349,13 +334,13 @@ Value quantiles(Builder& ir, Value x, Value q, std::optional<Int> dim, bool keep
     const Value tensor11 = ir.tensor(rt::at(rows.shape(), last) - 1, rank_type);
     place = op::where(ir, less10, tensor11, place);
   }
-  Value value12{};
+  Value chosen{};
   if (method == "nearest") {
-    value12 = op::round(ir, place);
+    chosen = op::round(ir, place);
   } else {
-    value12 = place;
+    chosen = place;
   }
-  const Value tensor_long13 = ir.tensor(value12, DType::int64);
+  const Value tensor_long13 = ir.tensor(chosen, DType::int64);
   const Value below = op::gather_elements(ir, values, tensor_long13, last);
   const Value ceil14 = op::ceil(ir, place);
   const Value tensor_long15 = ir.tensor(ceil14, DType::int64);
@@ -428,10 +413,9 @@ Lowerings lowerings_() {
           popgen::handler<quantile_default>},
       {"aten::quantile.scalar", "self: tensor, q: float, dim: int?, keepdim: bool, interpolation: string",
           popgen::handler<quantile_scalar>},
-      {"aten::sort.default", "self: tensor, dim: int, descending: bool", popgen::handler<sort_default>},
+      {"aten::sort.default", "self: tensor, dim: int, descending: bool", popgen::handler<sort>},
       {"aten::sort.stable", "self: tensor, stable: bool?, dim: int, descending: bool", popgen::handler<sort_stable>},
-      {"aten::topk.default", "self: tensor, k: size, dim: int, largest: bool, sorted: bool",
-          popgen::handler<topk_default>},
+      {"aten::topk.default", "self: tensor, k: size, dim: int, largest: bool, sorted: bool", popgen::handler<top>},
   };
   return rows;
 }

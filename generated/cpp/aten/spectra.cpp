@@ -54,7 +54,7 @@ namespace popgen::builtin::aten::norms {
 Value vector_norm_with_gradient(Builder&, Value, double, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::norms
 namespace popgen::builtin::aten::reductions {
-Value count_3(Builder&, Value, const List<Int>&, bool);
+Value count(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::reductions
 namespace popgen::builtin::aten::statistics {
 Value squared_magnitude(Builder&, Value);
@@ -92,23 +92,23 @@ std::tuple<Value, Value> orthogonalised(Builder& ir, Value a, Value passengers) 
   const Value reduce_sum2 = op::reduce_sum(ir, squared_magnitude1, {down, down + 1}, true);
   const Value noise = op::mul(ir, reduce_sum2, 1e-32);
   Value going = ir.tensor(true, DType::bool_);
-  const std::optional<Size> count = 60;
+  const std::optional<Size> count_or_none = 60;
   const List<Value> first = {a, passengers, going};
-  const List<Value> going_2 = {going};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
+  const List<Value> going_list = {going};
+  std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   [[maybe_unused]] const Size unused = std::get<0>(body);
   a = rt::at(std::get<1>(body), 0);
   passengers = rt::at(std::get<1>(body), 1);
   going = rt::at(std::get<1>(body), 2);
   Value turns = ir.tensor(0, DType::int64);
   const std::optional<Size> count_2 = n;
-  const List<Value> first_2 = {a, passengers, turns};
-  const List<Value> going_3 = {};
-  const std::tuple<Size, List<Value>> body_2 = ir.begin_loop(first_2);
-  const Size k = std::get<0>(body_2);
-  a = rt::at(std::get<1>(body_2), 0);
-  passengers = rt::at(std::get<1>(body_2), 1);
-  turns = rt::at(std::get<1>(body_2), 2);
+  const List<Value> first_list = {a, passengers, turns};
+  const List<Value> going_2 = {};
+  body = ir.begin_loop(first_list);
+  const Size k = std::get<0>(body);
+  a = rt::at(std::get<1>(body), 0);
+  passengers = rt::at(std::get<1>(body), 1);
+  turns = rt::at(std::get<1>(body), 2);
   const Value sub3 = op::sub(ir, k, own);
   const Value other = op::mod(ir, sub3, sizes::maximum(n, 1), false);
   const Value partners = op::gather(ir, a, other, down + 1);
@@ -164,32 +164,32 @@ std::tuple<Value, Value> orthogonalised(Builder& ir, Value a, Value passengers) 
   const Value mul42 = op::mul(ir, tangent, gather41);
   const Value sub43 = op::sub(ir, passengers, mul42);
   passengers = op::mul(ir, cosine, sub43);
-  const Value count44 = aten::reductions::count_3(ir, active, rt::dimension_list(active.rank(), std::nullopt), false);
+  const Value count44 = aten::reductions::count(ir, active, rt::dimension_list(active.rank(), std::nullopt), false);
   turns = op::add(ir, turns, count44);
-  const List<Value> last = ir.end_loop(count_2, rt::concatenated(going_3, List<Value>{}), first_2,
-      {a, passengers, turns}, {});
+  List<Value> last = ir.end_loop(count_2, rt::concatenated(going_2, List<Value>{}), first_list, {a, passengers, turns},
+      {});
   a = rt::at(last, 0);
   passengers = rt::at(last, 1);
   turns = rt::at(last, 2);
   going = op::greater(ir, turns, 0);
-  const List<Value> last_2 = ir.end_loop(count, rt::concatenated(going_2, List<Value>{going}), first,
-      {a, passengers, going}, {});
-  a = rt::at(last_2, 0);
-  passengers = rt::at(last_2, 1);
-  going = rt::at(last_2, 2);
+  last = ir.end_loop(count_or_none, rt::concatenated(going_list, List<Value>{going}), first, {a, passengers, going},
+      {});
+  a = rt::at(last, 0);
+  passengers = rt::at(last, 1);
+  going = rt::at(last, 2);
   return {a, passengers};
 }
 
 // In float64, falling.
 Value precise_singular_values(Builder& ir, Value x) {
   const Size at1 = rt::at(x.shape(), -2);
-  Value value2{};
+  Value chosen{};
   if (sizes::less(at1, rt::at(x.shape(), -1)) == 1) {
-    value2 = aten::matrices::adjoint(ir, x);
+    chosen = aten::matrices::adjoint(ir, x);
   } else {
-    value2 = x;
+    chosen = x;
   }
-  const Value a = aten::matrices::in_double(ir, value2);
+  const Value a = aten::matrices::in_double(ir, chosen);
   const Value scale = unit_scale(ir, a);
   const Value cast3 = op::cast(ir, scale, a.dtype());
   const Value div4 = op::div(ir, a, cast3);
@@ -311,29 +311,16 @@ Value cutoff(Builder& ir, Value a, Value values, std::optional<Value> atol, std:
 // spec("linalg_matrix_rank.atol_rtol_tensor")
 Value linalg_matrix_rank_atol_rtol_tensor(Builder& ir, Value a, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
-  Value value1{};
+  Value x{};
   if (symmetric) {
-    value1 = aten::matrices::hermitian_with_gradient(ir, a, false);
+    x = aten::matrices::hermitian_with_gradient(ir, a, false);
   } else {
-    value1 = a;
+    x = a;
   }
-  const Value values = precise_singular_values_with_gradient(ir, value1);
+  const Value values = precise_singular_values_with_gradient(ir, x);
   const Value cutoff2 = cutoff(ir, a, values, atol, rtol);
   const Value above = op::greater(ir, values, cutoff2);
-  return aten::reductions::count_3(ir, above, {above.rank() - 1}, false);
-}
-
-Value matrix_rank(Builder& ir, Value a, std::optional<Value> atol, std::optional<Value> rtol, bool symmetric) {
-  Value value1{};
-  if (symmetric) {
-    value1 = aten::matrices::hermitian_with_gradient(ir, a, false);
-  } else {
-    value1 = a;
-  }
-  const Value values = precise_singular_values_with_gradient(ir, value1);
-  const Value cutoff2 = cutoff(ir, a, values, atol, rtol);
-  const Value above = op::greater(ir, values, cutoff2);
-  return aten::reductions::count_3(ir, above, {above.rank() - 1}, false);
+  return aten::reductions::count(ir, above, {above.rank() - 1}, false);
 }
 
 std::optional<Value> optional_tensor(Builder& ir, std::optional<double> number) {
@@ -350,7 +337,7 @@ Value linalg_matrix_rank_atol_rtol_float(Builder& ir, Value a, std::optional<dou
     bool symmetric) {
   const std::optional<Value> optional_tensor1 = optional_tensor(ir, atol);
   const std::optional<Value> optional_tensor2 = optional_tensor(ir, rtol);
-  return matrix_rank(ir, a, optional_tensor1, optional_tensor2, symmetric);
+  return linalg_matrix_rank_atol_rtol_tensor(ir, a, optional_tensor1, optional_tensor2, symmetric);
 }
 
 // aten::linalg_matrix_rank(Tensor self, float tol, bool hermitian=False) -> Tensor
@@ -358,35 +345,35 @@ Value linalg_matrix_rank_atol_rtol_float(Builder& ir, Value a, std::optional<dou
 Value linalg_matrix_rank_default(Builder& ir, Value a, double tol, bool h) {
   const std::optional<Value> optional_tensor1 = optional_tensor(ir, tol);
   const std::optional<Value> optional_tensor2 = optional_tensor(ir, 0.0);
-  return matrix_rank(ir, a, optional_tensor1, optional_tensor2, h);
+  return linalg_matrix_rank_atol_rtol_tensor(ir, a, optional_tensor1, optional_tensor2, h);
 }
 
 // aten::linalg_matrix_rank.tol_tensor(Tensor input, Tensor tol, bool hermitian=False) -> Tensor
 // expand("linalg_matrix_rank.tol_tensor", lambda a, tol, h: matrix_rank(a, tol, optional_tensor(0.0), h))
 Value linalg_matrix_rank_tol_tensor(Builder& ir, Value a, Value tol, bool h) {
   const std::optional<Value> optional_tensor1 = optional_tensor(ir, 0.0);
-  return matrix_rank(ir, a, tol, optional_tensor1, h);
+  return linalg_matrix_rank_atol_rtol_tensor(ir, a, tol, optional_tensor1, h);
 }
 
 // In float64.
 Value precise_pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
-  Value value1{};
+  Value chosen{};
   if (symmetric) {
-    value1 = aten::matrices::hermitian_with_gradient(ir, x, false);
+    chosen = aten::matrices::hermitian_with_gradient(ir, x, false);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  const Value a = aten::matrices::in_double(ir, value1);
+  const Value a = aten::matrices::in_double(ir, chosen);
   const Value scale = unit_scale(ir, a);
   const Value cast2 = op::cast(ir, scale, a.dtype());
   const Value div3 = op::div(ir, a, cast2);
   const Shape sliced4 = rt::sliced(a.shape(), std::nullopt, -2, 1);
   const Size at5 = rt::at(a.shape(), -1);
   const Value identity6 = aten::matrices::identity(ir, sliced4, at5, rt::at(a.shape(), -1), a.dtype());
-  const std::tuple<Value, Value> items = orthogonalised(ir, div3, identity6);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> columns_v = orthogonalised(ir, div3, identity6);
+  const Value columns = std::get<0>(columns_v);
+  const Value v = std::get<1>(columns_v);
   const Value lengths = aten::norms::vector_norm_with_gradient(ir, columns, 2.0, {a.rank() - 2}, true);
   const Value mul7 = op::mul(ir, lengths, scale);
   const Value values = op::squeeze(ir, mul7, {a.rank() - 2});
@@ -455,13 +442,13 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   const std::string method = !driver.has_value() ? std::string("gelsy") : *driver;
   const std::optional<Value> rtol = optional_tensor(ir, method == "gels" ? std::optional<double>(0.0) : rcond);
   const bool vectors = aten::elimination::holds_vectors(ir, b, a);
-  Value value1{};
+  Value chosen{};
   if (vectors) {
-    value1 = op::unsqueeze(ir, b, {b.rank()});
+    chosen = op::unsqueeze(ir, b, {b.rank()});
   } else {
-    value1 = b;
+    chosen = b;
   }
-  const Value targets = aten::matrices::in_double(ir, value1);
+  const Value targets = aten::matrices::in_double(ir, chosen);
   const Value precise_pseudo_inverse_with_gradient2 = precise_pseudo_inverse_with_gradient(ir, a, std::nullopt, rtol,
       false);
   const Value x = op::matmul(ir, precise_pseudo_inverse_with_gradient2, targets);
@@ -469,7 +456,7 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
   if (method == "gels") {
     rank = aten::tensors::full(ir, {0}, 0, DType::int64);
   } else {
-    rank = matrix_rank(ir, a, std::nullopt, rtol, false);
+    rank = linalg_matrix_rank_atol_rtol_tensor(ir, a, std::nullopt, rtol, false);
   }
   Value values{};
   if (rt::contains(List<std::string>{"gelsd", "gelss"}, method)) {
@@ -485,13 +472,12 @@ std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a
     const Value residuals_of6 = residuals_of(ir, a, sub5, rank);
     residuals = op::cast(ir, residuals_of6, residuals.dtype());
   }
-  Value value7{};
   if (vectors) {
-    value7 = op::squeeze(ir, x, {x.rank() - 1});
+    chosen = op::squeeze(ir, x, {x.rank() - 1});
   } else {
-    value7 = x;
+    chosen = x;
   }
-  const Value solution = op::cast(ir, value7, a.dtype());
+  const Value solution = op::cast(ir, chosen, a.dtype());
   const Value stop_gradient8 = op::stop_gradient(ir, values);
   return {solution, residuals, rank, stop_gradient8};
 }

@@ -62,13 +62,13 @@ Value frame_positions(Builder& ir, Size frames, Int hop, Int n_fft) {
 Value padded_window(Builder& ir, std::optional<Value> window, std::optional<Int> length, Int n_fft, DType dtype) {
   const Int width = !length.has_value() ? n_fft : *length;
   const Int before = rt::int_floordiv(n_fft - width, 2);
-  Value value1{};
+  Value x{};
   if (!window.has_value()) {
-    value1 = aten::tensors::full(ir, {width}, 1, dtype);
+    x = aten::tensors::full(ir, {width}, 1, dtype);
   } else {
-    value1 = *window;
+    x = *window;
   }
-  return op::pad(ir, value1, {before, n_fft - width - before}, std::nullopt, "constant");
+  return op::pad(ir, x, {before, n_fft - width - before}, std::nullopt, "constant");
 }
 
 // aten::stft(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor
@@ -202,10 +202,6 @@ Value istft_default(Builder& ir, Value x, Int n_fft, std::optional<Int> hop_leng
   }
 }
 
-Value as_window(Builder& ir, Value values, std::optional<DType> dtype) {
-  return op::cast(ir, values, !dtype.has_value() ? ir.default_float : *dtype);
-}
-
 // From -1 at the start of a window to 1 at its end. A window of one point has only its middle.
 Value phase(Builder& ir, Int n, bool periodic) {
   const Int span = periodic ? n : n - 1;
@@ -219,19 +215,23 @@ Value phase(Builder& ir, Int n, bool periodic) {
   }
 }
 
+Value as_window(Builder& ir, Value values, std::optional<DType> dtype) {
+  return op::cast(ir, values, !dtype.has_value() ? ir.default_float : *dtype);
+}
+
 Value hamming(Builder& ir, Int n, bool periodic, double alpha, double beta, std::optional<DType> dtype) {
-  Value value6{};
+  Value values{};
   if (n == 1) {
     const Value phase1 = phase(ir, n, periodic);
-    value6 = op::add(ir, phase1, 1);
+    values = op::add(ir, phase1, 1);
   } else {
     const Value phase2 = phase(ir, n, periodic);
     const Value mul3 = op::mul(ir, 3.141592653589793, phase2);
     const Value cos4 = op::cos(ir, mul3);
     const Value mul5 = op::mul(ir, beta, cos4);
-    value6 = op::add(ir, alpha, mul5);
+    values = op::add(ir, alpha, mul5);
   }
-  return as_window(ir, value6, dtype);
+  return as_window(ir, values, dtype);
 }
 
 // aten::hann_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

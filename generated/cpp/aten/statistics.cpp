@@ -44,7 +44,7 @@ Value swap_axes(Builder&, Value, Int, Int);
 Value with_rank(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::norms {
-Value helper(Builder&, Value, Value);
+Value root_gradient(Builder&, Value, Value);
 }  // namespace popgen::builtin::gradients::norms
 
 namespace popgen::builtin::aten::statistics {
@@ -87,13 +87,13 @@ std::tuple<Value, Value> moments(Builder& ir, Value x, const std::optional<List<
     const Value reduce_sum5 = op::reduce_sum(ir, squares, axes, keepdim);
     variance = op::div(ir, reduce_sum5, freedom);
   }
-  Value value6{};
+  Value chosen{};
   if (keepdim) {
-    value6 = mean;
+    chosen = mean;
   } else {
-    value6 = op::squeeze(ir, mean, axes);
+    chosen = op::squeeze(ir, mean, axes);
   }
-  return {variance, value6};
+  return {variance, chosen};
 }
 
 // aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
@@ -117,7 +117,7 @@ Value root_with_gradient(Builder& ir, Value variance) {
   Value result = root(ir, variance);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const Value gradients = gradients::norms::helper(ir, rt::at(seeds, 0), result);
+    const Value gradients = gradients::norms::root_gradient(ir, rt::at(seeds, 0), result);
     const List<Value> marked = ir.end_gradient({result}, {variance}, {gradients});
     result = rt::at(marked, 0);
   }
@@ -127,9 +127,9 @@ Value root_with_gradient(Builder& ir, Value variance) {
 // The standard deviation and the mean.
 std::tuple<Value, Value> deviation(Builder& ir, Value x, const std::optional<List<Int>>& dims,
     std::optional<Scalar> correction, bool keepdim) {
-  const std::tuple<Value, Value> items = moments(ir, x, dims, correction, keepdim);
-  const Value variance = std::get<0>(items);
-  const Value mean = std::get<1>(items);
+  const std::tuple<Value, Value> variance_mean = moments(ir, x, dims, correction, keepdim);
+  const Value variance = std::get<0>(variance_mean);
+  const Value mean = std::get<1>(variance_mean);
   const Value root_with_gradient1 = root_with_gradient(ir, variance);
   return {root_with_gradient1, mean};
 }

@@ -44,13 +44,13 @@ List<Int> matrix_order(Builder&, Int rank, Int dim1, Int dim2) {
   const List<Int> pair = {dimension1, rt::dimension(dim2, rank)};
   const Int at2 = rt::at(pair, 0);
   if (at2 == rt::at(pair, 1)) rt::refuse("a diagonal needs two different axes");
-  List<Int> items = {};
+  List<Int> per_axis = {};
   for (const Int axis : rt::int_range(0, rank, 1)) {
     if (!rt::contains(pair, axis)) {
-      items.push_back(axis);
+      per_axis.push_back(axis);
     }
   }
-  return rt::concatenated(items, pair);
+  return rt::concatenated(per_axis, pair);
 }
 
 Value flat_matrices(Builder& ir, Value matrices) {
@@ -63,15 +63,8 @@ Value flat_matrices(Builder& ir, Value matrices) {
 Value offsets(Builder& ir, const Shape& sizes, const Shape& strides, Size start) {
   if (rt::len(sizes) != rt::len(strides)) rt::refuse("there must be one stride for each size");
   Value places = ir.tensor(start, DType::int64);
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = sizes;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
+  for (const Int axis : rt::int_range(0, rt::len(sizes), 1)) {
+    const Size size = rt::at(sizes, axis);
     const Value arange1 = aten::tensors::arange(ir, size);
     const Value mul2 = op::mul(ir, arange1, rt::at(strides, axis));
     const Value along3 = aten::tensors::along(ir, mul2, axis, rt::len(sizes));
@@ -81,13 +74,13 @@ Value offsets(Builder& ir, const Shape& sizes, const Shape& strides, Size start)
 }
 
 Value diagonal_offsets(Builder& ir, Value matrices, Int offset) {
-  const Shape items = rt::of_length(rt::sliced(matrices.shape(), -2, std::nullopt, 1), 2);
-  const Size rows = rt::at(items, 0);
-  const Size columns = rt::at(items, 1);
+  const Shape rows_columns = rt::of_length(rt::sliced(matrices.shape(), -2, std::nullopt, 1), 2);
+  const Size rows = rt::at(rows_columns, 0);
+  const Size columns = rt::at(rows_columns, 1);
   const Size size_add1 = rows + rt::int_min(offset, 0);
   const Size length = sizes::maximum(sizes::minimum(size_add1, columns - rt::int_max(offset, 0)), 0);
-  const Shape value2 = {columns + 1};
-  return offsets(ir, {length}, value2, offset >= 0 ? Size(offset) : -offset * columns);
+  const Shape strides = {columns + 1};
+  return offsets(ir, {length}, strides, offset >= 0 ? Size(offset) : -offset * columns);
 }
 
 Value diagonal(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
@@ -99,6 +92,10 @@ Value diagonal(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
 }
 
 // aten::diagonal_copy(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor
+// expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
+// aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
+// expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
+// aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 // expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
 Value diagonal_copy_default(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
   return diagonal(ir, x, offset, dim1, dim2);
@@ -113,6 +110,8 @@ Value window_offsets(Builder& ir, Size length, Size size, Size step) {
 
 // aten::unfold_copy(Tensor self, int dimension, int size, int step) -> Tensor
 // spec("unfold")
+// aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
+// spec("unfold")
 Value unfold_copy_default(Builder& ir, Value x, Int dim, Size size, Size step) {
   if (x.rank() == 0) return op::expand(ir, x, {size});
   const Int axis = rt::dimension(dim, x.rank());
@@ -123,44 +122,26 @@ Value unfold_copy_default(Builder& ir, Value x, Int dim, Size size, Size step) {
 
 // aten::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 // spec("as_strided")
+// aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
+// spec("as_strided")
 Value as_strided_copy_default(Builder& ir, Value x, const Shape& sizes, const Shape& strides,
     std::optional<Size> start) {
   const Size first = !start.has_value() ? 0 : *start;
   const Value places = offsets(ir, sizes, strides, first);
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
-  const Shape column = sizes;
-  const Shape column_2 = strides;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+  Shape per_size_stride = {};
+  static_cast<void>(rt::of_length(strides, rt::len(sizes)));
+  for (const Int index : rt::int_range(0, rt::len(sizes), 1)) {
+    const Size size = rt::at(sizes, index);
+    const Size stride = rt::at(strides, index);
+    per_size_stride.push_back((size - 1) * stride);
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size size = std::get<0>(items_2);
-    const Size stride = std::get<1>(items_2);
-    items_3.push_back((size - 1) * stride);
-  }
-  const Size last = first + rt::size_total(items_3);
-  const Size numel2 = aten::tensors::numel(ir, x);
-  const Truth size_less4 = sizes::less(last, numel2);
-  const Size numel3 = aten::tensors::numel(ir, places);
-  rt::assume(ir, rt::truth_or(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
-  const Value flat5 = aten::tensors::flat(ir, x);
-  return op::gather(ir, flat5, places, 0);
-}
-
-// aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
-// expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
-Value diagonal_default(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
-  return diagonal(ir, x, offset, dim1, dim2);
-}
-
-// aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
-// expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
-Value linalg_diagonal_default(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
-  return diagonal(ir, x, offset, dim1, dim2);
+  const Size last = first + rt::size_total(per_size_stride);
+  const Size numel1 = aten::tensors::numel(ir, x);
+  const Truth size_less3 = sizes::less(last, numel1);
+  const Size numel2 = aten::tensors::numel(ir, places);
+  rt::assume(ir, rt::truth_or(size_less3, sizes::equal(numel2, 0)), "the view must lie within the tensor");
+  const Value flat4 = aten::tensors::flat(ir, x);
+  return op::gather(ir, flat4, places, 0);
 }
 
 Value put_diagonal(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
@@ -176,19 +157,11 @@ Value put_diagonal(Builder& ir, Value x, Value values, Int offset, Int dim1, Int
 
 // aten::diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor
 // spec("diagonal_scatter")
-Value diagonal_scatter_default(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
-  return put_diagonal(ir, x, values, offset, dim1, dim2);
-}
-
 // aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
 // inverse("diagonal.default", "linalg_diagonal")
-Value diagonal_default_inverse(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
-  return put_diagonal(ir, x, values, offset, dim1, dim2);
-}
-
 // aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 // inverse("diagonal.default", "linalg_diagonal")
-Value linalg_diagonal_default_inverse(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
+Value diagonal_scatter_default(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
   return put_diagonal(ir, x, values, offset, dim1, dim2);
 }
 
@@ -198,30 +171,20 @@ Value fill_diagonal__default(Builder& ir, Value x, Scalar value, bool wrap) {
   if (x.rank() < 2) rt::refuse("a diagonal needs at least two axes");
   const Size columns = rt::at(x.shape(), -1);
   const Int step = 0;
-  Size step_2 = step;
+  Size step_size = step;
   for ([[maybe_unused]] const Int unused : rt::int_range(0, x.rank(), 1)) {
-    step_2 = step_2 * columns + 1;
+    step_size = step_size * columns + 1;
   }
   Size count{};
   if (wrap && x.rank() == 2) {
     const Size numel1 = aten::tensors::numel(ir, x);
-    count = sizes::floordiv(numel1 + step_2 - 1, step_2);
+    count = sizes::floordiv(numel1 + step_size - 1, step_size);
   } else {
     count = rt::size_least(x.shape());
   }
-  const Value offsets2 = offsets(ir, {count}, {step_2}, 0);
+  const Value offsets2 = offsets(ir, {count}, {step_size}, 0);
   const Value tensor3 = ir.tensor(value, x.dtype());
   return aten::scatters::put_flat(ir, x, offsets2, tensor3, "none");
-}
-
-// aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
-// spec("unfold")
-Value unfold_default(Builder& ir, Value x, Int dim, Size size, Size step) {
-  if (x.rank() == 0) return op::expand(ir, x, {size});
-  const Int axis = rt::dimension(dim, x.rank());
-  const Value window_offsets1 = window_offsets(ir, rt::at(x.shape(), axis), size, step);
-  const Value gather2 = op::gather(ir, x, window_offsets1, axis);
-  return aten::tensors::move_axis(ir, gather2, axis + 1, -1);
 }
 
 // aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
@@ -247,35 +210,6 @@ Value unfold_default_inverse(Builder& ir, Value base, Value view, Int dim, Size 
   return aten::scatters::put_slices(ir, base, axis, places, values, "none");
 }
 
-// aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
-// spec("as_strided")
-Value as_strided_default(Builder& ir, Value x, const Shape& sizes, const Shape& strides, std::optional<Size> start) {
-  const Size first = !start.has_value() ? 0 : *start;
-  const Value places = offsets(ir, sizes, strides, first);
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
-  const Shape column = sizes;
-  const Shape column_2 = strides;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size size = std::get<0>(items_2);
-    const Size stride = std::get<1>(items_2);
-    items_3.push_back((size - 1) * stride);
-  }
-  const Size last = first + rt::size_total(items_3);
-  const Size numel2 = aten::tensors::numel(ir, x);
-  const Truth size_less4 = sizes::less(last, numel2);
-  const Size numel3 = aten::tensors::numel(ir, places);
-  rt::assume(ir, rt::truth_or(size_less4, sizes::equal(numel3, 0)), "the view must lie within the tensor");
-  const Value flat5 = aten::tensors::flat(ir, x);
-  return op::gather(ir, flat5, places, 0);
-}
-
 // aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 // spec("as_strided_scatter")
 Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape& sizes, const Shape& strides,
@@ -285,31 +219,17 @@ Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape
   [[maybe_unused]] const Shape given_sizes = sizes;
   [[maybe_unused]] const Shape given_strides = strides;
   [[maybe_unused]] const std::optional<Size> given_start = start;
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = strides;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size stride = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(strides), 1)) {
+    const Size stride = rt::at(strides, i);
     const Int reach = 0;
-    Size reach_2 = reach;
-    List<std::tuple<Int, Size>> items_3 = {};
-    const Shape column_2 = strides;
-    for (const Int index_2 : rt::int_range(0, rt::len(column_2), 1)) {
-      items_3.push_back({index_2, rt::at(column_2, index_2)});
-    }
-    for (const std::tuple<Int, Size>& item_2 : items_3) {
-      const std::tuple<Int, Size> items_4 = item_2;
-      const Int j = std::get<0>(items_4);
-      const Size other = std::get<1>(items_4);
+    Size reach_size = reach;
+    for (const Int j : rt::int_range(0, rt::len(strides), 1)) {
+      const Size other = rt::at(strides, j);
       const Truth size_less1 = sizes::less(other, stride + (j < i ? Int(1) : 0));
-      reach_2 = reach_2 + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
+      reach_size = reach_size + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
     }
     const Truth size_less_equal2 = sizes::less_equal(rt::at(sizes, i), 1);
-    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_2, stride)),
+    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_size, stride)),
         "the elements of a view that is written to must not overlap");
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
@@ -328,31 +248,17 @@ Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape
 // inverse("as_strided")
 Value as_strided_default_inverse(Builder& ir, Value x, Value values, const Shape& sizes, const Shape& strides,
     std::optional<Size> start) {
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = strides;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size stride = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(strides), 1)) {
+    const Size stride = rt::at(strides, i);
     const Int reach = 0;
-    Size reach_2 = reach;
-    List<std::tuple<Int, Size>> items_3 = {};
-    const Shape column_2 = strides;
-    for (const Int index_2 : rt::int_range(0, rt::len(column_2), 1)) {
-      items_3.push_back({index_2, rt::at(column_2, index_2)});
-    }
-    for (const std::tuple<Int, Size>& item_2 : items_3) {
-      const std::tuple<Int, Size> items_4 = item_2;
-      const Int j = std::get<0>(items_4);
-      const Size other = std::get<1>(items_4);
+    Size reach_size = reach;
+    for (const Int j : rt::int_range(0, rt::len(strides), 1)) {
+      const Size other = rt::at(strides, j);
       const Truth size_less1 = sizes::less(other, stride + (j < i ? Int(1) : 0));
-      reach_2 = reach_2 + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
+      reach_size = reach_size + rt::select(size_less1, (rt::at(sizes, j) - 1) * other, 0);
     }
     const Truth size_less_equal2 = sizes::less_equal(rt::at(sizes, i), 1);
-    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_2, stride)),
+    rt::assume(ir, rt::truth_or(size_less_equal2, sizes::less(reach_size, stride)),
         "the elements of a view that is written to must not overlap");
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
@@ -362,13 +268,14 @@ Value as_strided_default_inverse(Builder& ir, Value x, Value values, const Shape
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::as_strided.default", "self: tensor, size: size[], stride: size[], storage_offset: size?",
-          popgen::handler<as_strided_default>},
+          popgen::handler<as_strided_copy_default>},
       {"aten::as_strided_copy.default", "self: tensor, size: size[], stride: size[], storage_offset: size?",
           popgen::handler<as_strided_copy_default>},
       {"aten::as_strided_scatter.default",
           "self: tensor, src: tensor, size: size[], stride: size[], storage_offset: size?",
           popgen::handler<as_strided_scatter_default>},
-      {"aten::diagonal.default", "self: tensor, offset: int, dim1: int, dim2: int", popgen::handler<diagonal_default>},
+      {"aten::diagonal.default", "self: tensor, offset: int, dim1: int, dim2: int",
+          popgen::handler<diagonal_copy_default>},
       {"aten::diagonal_copy.default", "self: tensor, offset: int, dim1: int, dim2: int",
           popgen::handler<diagonal_copy_default>},
       {"aten::diagonal_scatter.default", "self: tensor, src: tensor, offset: int, dim1: int, dim2: int",
@@ -376,17 +283,18 @@ Lowerings lowerings_() {
       {"aten::fill_diagonal_.default", "self: tensor, fill_value: scalar, wrap: bool",
           popgen::handler<fill_diagonal__default>},
       {"aten::linalg_diagonal.default", "A: tensor, offset: int, dim1: int, dim2: int",
-          popgen::handler<linalg_diagonal_default>},
-      {"aten::unfold.default", "self: tensor, dimension: int, size: size, step: size", popgen::handler<unfold_default>},
+          popgen::handler<diagonal_copy_default>},
+      {"aten::unfold.default", "self: tensor, dimension: int, size: size, step: size",
+          popgen::handler<unfold_copy_default>},
       {"aten::unfold_copy.default", "self: tensor, dimension: int, size: size, step: size",
           popgen::handler<unfold_copy_default>},
       {"inverse:aten::as_strided.default",
           "self: tensor, view: tensor, size: size[], stride: size[], storage_offset: size?",
           popgen::handler<as_strided_default_inverse>},
       {"inverse:aten::diagonal.default", "self: tensor, view: tensor, offset: int, dim1: int, dim2: int",
-          popgen::handler<diagonal_default_inverse>},
+          popgen::handler<diagonal_scatter_default>},
       {"inverse:aten::linalg_diagonal.default", "A: tensor, view: tensor, offset: int, dim1: int, dim2: int",
-          popgen::handler<linalg_diagonal_default_inverse>},
+          popgen::handler<diagonal_scatter_default>},
       {"inverse:aten::unfold.default", "self: tensor, view: tensor, dimension: int, size: size, step: size",
           popgen::handler<unfold_default_inverse>},
   };

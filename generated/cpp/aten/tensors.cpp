@@ -23,17 +23,6 @@ Value with_shape(Builder&, Value, const Shape&);
 
 namespace popgen::builtin::aten::tensors {
 
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
 Size numel(Builder&, Value x) {
   return rt::size_product(x.shape());
 }
@@ -47,14 +36,24 @@ Value flat(Builder& ir, Value x) {
   }
 }
 
+// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
+Value along(Builder& ir, Value vector, Int axis, Int rank) {
+  const Int int_sub1 = rank - 1;
+  const Int after = int_sub1 - rt::dimension(axis, rank);
+  if (after > 0) {
+    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
+  } else {
+    return vector;
+  }
+}
+
 // `x[start:end:step]` along `axis`, with Python's meaning.
 Value take_range(Builder& ir, Value x, Int axis, Size start, Size end, Int step) {
   return op::slice(ir, x, {start}, {end}, {rt::dimension(axis, x.rank())}, List<Int>{step});
 }
 
 Shape with_size(Builder&, Shape shape, Int axis, Size size) {
-  const Size item = size;
-  shape = rt::replaced(shape, axis, item);
+  shape = rt::replaced(shape, axis, size);
   return shape;
 }
 
@@ -95,11 +94,11 @@ Value permuted(Builder& ir, Value x, const List<Int>& order) {
 Value swap_axes(Builder& ir, Value x, Int a, Int b) {
   const Int i = rt::dimension(a, x.rank());
   const Int j = rt::dimension(b, x.rank());
-  List<Int> items = {};
+  List<Int> order = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    items.push_back(axis == i ? j : axis == j ? i : axis);
+    order.push_back(axis == i ? j : axis == j ? i : axis);
   }
-  return permuted(ir, x, items);
+  return permuted(ir, x, order);
 }
 
 Value arange(Builder& ir, Size n) {
@@ -135,13 +134,12 @@ DType common_type(Builder&, const List<Value>& operands) {
 }
 
 Value move_axis(Builder& ir, Value x, Int source, Int target) {
-  List<Int> items = {};
+  List<Int> order = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
     if (axis != rt::dimension(source, x.rank())) {
-      items.push_back(axis);
+      order.push_back(axis);
     }
   }
-  List<Int> order = items;
   const Int dimension1 = rt::dimension(target, x.rank());
   order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
   return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
@@ -157,11 +155,10 @@ Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
 }
 
 Value reverse(Builder& ir, Value x, const List<Int>& axes) {
-  List<Int> items = {};
+  List<Int> wrapped = {};
   for (const Int axis : axes) {
-    items.push_back(rt::dimension(axis, x.rank()));
+    wrapped.push_back(rt::dimension(axis, x.rank()));
   }
-  const List<Int> wrapped = items;
   if (x.rank() == 0 || rt::len(wrapped) == 0) return x;
   const Int count = rt::len(wrapped);
   const List<Int> repeated1 = rt::repeated(List<Int>{-1}, count);
@@ -180,35 +177,35 @@ Int largest_integer(Builder&, DType dtype) {
 // The value that no other of `dtype` is below.
 Value lowest(Builder& ir, DType dtype) {
   if (rt::is_floating(dtype)) return ir.tensor(-rt::inf, dtype);
-  Int value2{};
+  Int chosen{};
   if (rt::is_signed(dtype)) {
     const Int largest_integer1 = largest_integer(ir, dtype);
-    value2 = -largest_integer1 - 1;
+    chosen = -largest_integer1 - 1;
   } else {
-    value2 = 0;
+    chosen = 0;
   }
-  return ir.tensor(value2, dtype);
+  return ir.tensor(chosen, dtype);
 }
 
 // The value that no other of `dtype` is above.
 Value highest(Builder& ir, DType dtype) {
   if (rt::is_floating(dtype)) return ir.tensor(rt::inf, dtype);
-  Int value1{};
+  Int chosen{};
   if (dtype == DType::uint64) {
-    value1 = -1;
+    chosen = -1;
   } else {
-    value1 = largest_integer(ir, dtype);
+    chosen = largest_integer(ir, dtype);
   }
-  return ir.tensor(value1, dtype);
+  return ir.tensor(chosen, dtype);
 }
 
 // Undoes `permuted`.
 Value unpermuted(Builder& ir, Value x, const List<Int>& order) {
-  List<Int> items = {};
+  List<Int> per_axis = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    items.push_back(rt::index_of(order, axis));
+    per_axis.push_back(rt::index_of(order, axis));
   }
-  return permuted(ir, x, items);
+  return permuted(ir, x, per_axis);
 }
 
 // As `torch.finfo(dtype).tiny`.

@@ -112,12 +112,6 @@ Value diag_default(Builder& ir, Value x, Int offset) {
   }
 }
 
-Value places(Builder& ir, Value mask, Size count, std::optional<DType> dtype) {
-  const Value non_zero1 = op::non_zero(ir, mask);
-  const Value with_shape2 = rt::with_shape(ir, non_zero1, {2, count});
-  return op::cast(ir, with_shape2, !dtype.has_value() ? DType::int64 : *dtype);
-}
-
 // How many elements lie on or below the diagonal `offset`: a large triangle less its two overhangs.
 Size lower_count(Builder&, Size rows, Size columns, Size offset) {
   const Size side = sizes::maximum(rows + offset, 0);
@@ -131,6 +125,12 @@ Size lower_count(Builder&, Size rows, Size columns, Size offset) {
   const Size size_sub8 = size_sub6 - at5 * (rt::at(over, 1) + 1);
   const Size at7 = rt::at(over, 2);
   return sizes::floordiv(size_sub8 + at7 * (rt::at(over, 2) + 1), 2);
+}
+
+Value places(Builder& ir, Value mask, Size count, std::optional<DType> dtype) {
+  const Value non_zero1 = op::non_zero(ir, mask);
+  const Value with_shape2 = rt::with_shape(ir, non_zero1, {2, count});
+  return op::cast(ir, with_shape2, !dtype.has_value() ? DType::int64 : *dtype);
 }
 
 // aten::tril_indices(int row, int col, int offset=0, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

@@ -65,17 +65,17 @@ Value substitute(Builder& ir, Value a, Value b, bool upper, bool unit) {
     const Value row2 = aten::matrices::row(ir, weights, k);
     known = op::div(ir, row1, row2);
   }
-  Value value3{};
+  Value condition{};
   if (upper) {
-    value3 = op::less(ir, rows, k);
+    condition = op::less(ir, rows, k);
   } else {
-    value3 = op::greater(ir, rows, k);
+    condition = op::greater(ir, rows, k);
   }
   const Value mul4 = op::mul(ir, weights, known);
   const Value sub5 = op::sub(ir, x, mul4);
   const Value equal6 = op::equal(ir, rows, k);
   const Value where7 = op::where(ir, equal6, known, x);
-  x = op::where(ir, value3, sub5, where7);
+  x = op::where(ir, condition, sub5, where7);
   const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {x}, {});
   x = rt::at(last, 0);
   return x;
@@ -95,19 +95,20 @@ Value linalg_solve_triangular_default(Builder& ir, Value a, Value b, bool upper,
 // spec("triangular_solve")
 std::tuple<Value, Value> triangular_solve_default(Builder& ir, Value b, Value a, bool upper, bool transpose,
     bool unit) {
-  Value value1{};
+  Value chosen{};
   if (transpose) {
-    value1 = aten::matrices::transposed(ir, a);
+    chosen = aten::matrices::transposed(ir, a);
   } else {
-    value1 = a;
+    chosen = a;
   }
-  const Value substitute2 = substitute(ir, value1, b, upper != transpose, unit);
+  const Value substitute2 = substitute(ir, chosen, b, upper != transpose, unit);
   const Value in_batch_of3 = aten::matrices::in_batch_of(ir, a, b);
   return {substitute2, in_batch_of3};
 }
 
 // aten::linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)
 // spec("linalg_cholesky_ex")
+// As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
 std::tuple<Value, Value> linalg_cholesky_ex_default(Builder& ir, Value a, bool upper, bool check) {
   a = aten::matrices::hermitian_with_gradient(ir, a, upper);
   const Value rows = aten::matrices::row_numbers(ir, a);
@@ -158,86 +159,21 @@ std::tuple<Value, Value> linalg_cholesky_ex_default(Builder& ir, Value a, bool u
   if (check) {
     aten::matrices::check_info(ir, info, "the matrix is positive definite");
   }
-  Value value24{};
+  Value chosen{};
   if (upper) {
-    value24 = aten::matrices::adjoint(ir, lower);
+    chosen = aten::matrices::adjoint(ir, lower);
   } else {
-    value24 = lower;
+    chosen = lower;
   }
-  return {value24, info};
-}
-
-// As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
-std::tuple<Value, Value> cholesky(Builder& ir, Value a, bool upper, bool check) {
-  a = aten::matrices::hermitian_with_gradient(ir, a, upper);
-  const Value rows = aten::matrices::row_numbers(ir, a);
-  const Value columns = aten::matrices::column_numbers(ir, a);
-  Value sound = aten::tensors::full(ir, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -2, 1), Shape{1, 1}), true,
-      DType::bool_);
-  const std::optional<Size> count = rt::at(a.shape(), -1);
-  const List<Value> first = {a, sound};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size k = std::get<0>(body);
-  a = rt::at(std::get<1>(body), 0);
-  sound = rt::at(std::get<1>(body), 1);
-  const Value less1 = op::less(ir, columns, k);
-  const Value done = op::where(ir, less1, a, 0);
-  const Value column2 = aten::matrices::column(ir, a, k);
-  const Value row3 = aten::matrices::row(ir, done, k);
-  const Value adjoint4 = aten::matrices::adjoint(ir, row3);
-  const Value matmul5 = op::matmul(ir, done, adjoint4);
-  const Value rest = op::sub(ir, column2, matmul5);
-  const Value row6 = aten::matrices::row(ir, rest, k);
-  const Value pivot = op::real(ir, row6);
-  const Value greater7 = op::greater(ir, pivot, 0);
-  const Value where8 = op::where(ir, greater7, pivot, 1);
-  const Value sqrt9 = op::sqrt(ir, where8);
-  const Value cast10 = op::cast(ir, sqrt9, a.dtype());
-  const Value factors = op::div(ir, rest, cast10);
-  const Value equal11 = op::equal(ir, rows, k);
-  const Value greater12 = op::greater(ir, rows, k);
-  const Value greater13 = op::greater(ir, pivot, 0);
-  const Value logical_and14 = op::logical_and(ir, greater12, greater13);
-  const Value logical_or15 = op::logical_or(ir, equal11, logical_and14);
-  const Value logical_and16 = op::logical_and(ir, sound, logical_or15);
-  const Value equal17 = op::equal(ir, columns, k);
-  const Value logical_and18 = op::logical_and(ir, logical_and16, equal17);
-  a = op::where(ir, logical_and18, factors, a);
-  const Value greater19 = op::greater(ir, pivot, 0);
-  sound = op::logical_and(ir, sound, greater19);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {a, sound}, {});
-  a = rt::at(last, 0);
-  sound = rt::at(last, 1);
-  const Value lower = op::trilu(ir, a, 0, false);
-  const Value main_diagonal20 = aten::matrices::main_diagonal(ir, a);
-  const Value real21 = op::real(ir, main_diagonal20);
-  const Value greater22 = op::greater(ir, real21, 0);
-  const Value logical_not23 = op::logical_not(ir, greater22);
-  const Value info = aten::matrices::first_failure(ir, logical_not23);
-  if (check) {
-    aten::matrices::check_info(ir, info, "the matrix is positive definite");
-  }
-  Value value24{};
-  if (upper) {
-    value24 = aten::matrices::adjoint(ir, lower);
-  } else {
-    value24 = lower;
-  }
-  return {value24, info};
+  return {chosen, info};
 }
 
 // aten::linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor
 // expand("linalg_cholesky", lambda a, upper: cholesky(a, upper, True)[0])
-Value linalg_cholesky_default(Builder& ir, Value a, bool upper) {
-  const std::tuple<Value, Value> cholesky1 = cholesky(ir, a, upper, true);
-  return std::get<0>(cholesky1);
-}
-
 // aten::cholesky(Tensor self, bool upper=False) -> Tensor
 // expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0], schema="(Tensor self, bool upper=False) - ...
-Value cholesky_default(Builder& ir, Value a, bool upper) {
-  const std::tuple<Value, Value> cholesky1 = cholesky(ir, a, upper, true);
+Value linalg_cholesky_default(Builder& ir, Value a, bool upper) {
+  const std::tuple<Value, Value> cholesky1 = linalg_cholesky_ex_default(ir, a, upper, true);
   return std::get<0>(cholesky1);
 }
 
@@ -300,7 +236,7 @@ Value cholesky_inverse_default(Builder& ir, Value factor, bool upper) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::cholesky.default", "self: tensor, upper: bool", popgen::handler<cholesky_default>},
+      {"aten::cholesky.default", "self: tensor, upper: bool", popgen::handler<linalg_cholesky_default>},
       {"aten::cholesky_inverse.default", "self: tensor, upper: bool", popgen::handler<cholesky_inverse_default>},
       {"aten::cholesky_solve.default", "self: tensor, input2: tensor, upper: bool",
           popgen::handler<cholesky_solve_default>},

@@ -22,9 +22,6 @@ DType result_type(Builder&, const List<std::optional<Scalar>>&);
 Truth shapes_equal(const Shape&, const Shape&);
 Size size_product(const Shape&);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::bits {
-Value reinterpreted(Builder&, Value, DType);
-}  // namespace popgen::builtin::aten::bits
 namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);
@@ -40,6 +37,12 @@ namespace popgen::builtin::aten::views {
 
 // aten::alias(Tensor(a) self) -> Tensor(a)
 // expand(name, lambda x: x)
+// aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
+// expand(name, lambda x: x)
+// aten::_lazy_clone(Tensor self) -> Tensor
+// expand(name, lambda x: x)
+// aten::alias_copy(Tensor self) -> Tensor
+// expand(name, lambda x: x)
 Value alias_default(Builder&, Value x) {
   return x;
 }
@@ -52,25 +55,9 @@ Value clone_default(Builder& ir, Value x) {
   return x;
 }
 
-// aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
-// expand(name, lambda x: x)
-Value contiguous_default(Builder&, Value x) {
-  return x;
-}
-
-// aten::_lazy_clone(Tensor self) -> Tensor
-// expand(name, lambda x: x)
-Value lazy_clone_default(Builder&, Value x) {
-  return x;
-}
-
-// aten::alias_copy(Tensor self) -> Tensor
-// expand(name, lambda x: x)
-Value alias_copy_default(Builder&, Value x) {
-  return x;
-}
-
 // aten::detach_copy(Tensor self) -> Tensor
+// spec("detach")
+// aten::detach(Tensor(a) self) -> Tensor(a)
 // spec("detach")
 Value detach_copy_default(Builder& ir, Value x) {
   if ((rt::is_floating(x.dtype()) || rt::is_complex(x.dtype())) && !rt::is_constant(x)) {
@@ -82,23 +69,22 @@ Value detach_copy_default(Builder& ir, Value x) {
 
 // `sizes`, with a -1 among them replaced so that they multiply to `count`.
 Shape completed(Builder&, const Shape& sizes, Size count) {
-  Shape items = {};
+  Shape given = {};
   for (const Size size : sizes) {
     if (sizes::equal(size, -1) != 1) {
-      items.push_back(size);
+      given.push_back(size);
     }
   }
-  const Shape given = items;
   if (rt::len(sizes) - rt::len(given) > 1) rt::refuse("only one size can be -1");
   if (rt::len(given) == rt::len(sizes)) return sizes;
   if (!(sizes::equal(rt::size_product(given), 0) != 1)) {
     rt::refuse("a size of -1 is ambiguous beside a size of 0");
   }
-  Shape items_2 = {};
-  for (const Size size_2 : sizes) {
-    items_2.push_back(sizes::equal(size_2, -1) == 1 ? sizes::floordiv(count, rt::size_product(given)) : size_2);
+  Shape result = {};
+  for (const Size size : sizes) {
+    result.push_back(sizes::equal(size, -1) == 1 ? sizes::floordiv(count, rt::size_product(given)) : size);
   }
-  return items_2;
+  return result;
 }
 
 Value reshaped(Builder& ir, Value x, const Shape& sizes) {
@@ -109,27 +95,26 @@ Value reshaped(Builder& ir, Value x, const Shape& sizes) {
 
 // aten::view_copy(Tensor self, SymInt[] size) -> Tensor
 // expand(name, lambda x, sizes: reshaped(x, sizes))
+// aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)
+// expand(name, lambda x, sizes: reshaped(x, sizes))
+// aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
+// expand(name, lambda x, sizes: reshaped(x, sizes))
+// aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor
+// expand(name, lambda x, sizes: reshaped(x, sizes))
 Value view_copy_default(Builder& ir, Value x, const Shape& sizes) {
   return reshaped(ir, x, sizes);
 }
 
-// aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
-// spec("view.dtype")
-Value view_copy_dtype(Builder& ir, Value x, DType dtype) {
-  return aten::bits::reinterpreted(ir, x, dtype);
-}
-
 // No `dims` means all. The rank depends on the sizes, so a dynamic one becomes an assumption.
 Value squeezed(Builder& ir, Value x, const List<Int>& dims) {
-  List<Int> items = {};
+  List<Int> axes = {};
   for (const Int i : rt::sorted(rt::dimension_list(x.rank(), dims))) {
     const bool guard1 = rt::guard(ir, sizes::equal(rt::at(x.shape(), i), 1),
         rt::joined({"axis ", rt::text(i), " has size 1"}));
     if (guard1) {
-      items.push_back(i);
+      axes.push_back(i);
     }
   }
-  const List<Int> axes = items;
   if (rt::len(axes) != 0) {
     return op::squeeze(ir, x, axes);
   } else {
@@ -139,17 +124,23 @@ Value squeezed(Builder& ir, Value x, const List<Int>& dims) {
 
 // aten::squeeze_copy(Tensor self) -> Tensor
 // expand("squeeze.default", lambda x: squeezed(x, []))
+// aten::squeeze(Tensor(a) self) -> Tensor(a)
+// expand("squeeze.default", lambda x: squeezed(x, []))
 Value squeeze_copy_default(Builder& ir, Value x) {
   return squeezed(ir, x, {});
 }
 
 // aten::squeeze_copy.dim(Tensor self, int dim) -> Tensor
 // expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
+// aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
+// expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
 Value squeeze_copy_dim(Builder& ir, Value x, Int dim) {
   return squeezed(ir, x, {dim});
 }
 
 // aten::squeeze_copy.dims(Tensor self, int[] dim) -> Tensor
+// expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
+// aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
 // expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
 Value squeeze_copy_dims(Builder& ir, Value x, const List<Int>& dims) {
   if (rt::len(dims) != 0) {
@@ -160,6 +151,8 @@ Value squeeze_copy_dims(Builder& ir, Value x, const List<Int>& dims) {
 }
 
 // aten::unsqueeze_copy(Tensor self, int dim) -> Tensor
+// expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
+// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
 // expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
 Value unsqueeze_copy_default(Builder& ir, Value x, Int dim) {
   return op::unsqueeze(ir, x, {rt::dimension(dim, x.rank() + 1)});
@@ -174,12 +167,20 @@ List<Int> permutation(Builder&, Value x, const List<Int>& dims) {
 
 // aten::permute_copy(Tensor self, int[] dims) -> Tensor
 // expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
+// aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
+// expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
 Value permute_copy_default(Builder& ir, Value x, const List<Int>& dims) {
   const List<Int> permutation1 = permutation(ir, x, dims);
   return aten::tensors::permuted(ir, x, permutation1);
 }
 
 // aten::transpose_copy.int(Tensor self, int dim0, int dim1) -> Tensor
+// expand(name, lambda x, a, b: swap_axes(x, a, b))
+// aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
+// expand(name, lambda x, a, b: swap_axes(x, a, b))
+// aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
+// expand(name, lambda x, a, b: swap_axes(x, a, b))
+// aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 // expand(name, lambda x, a, b: swap_axes(x, a, b))
 Value transpose_copy_int(Builder& ir, Value x, Int a, Int b) {
   return aten::tensors::swap_axes(ir, x, a, b);
@@ -191,6 +192,10 @@ Value reversed_axes(Builder& ir, Value x) {
 
 // aten::t_copy(Tensor self) -> Tensor
 // expand(name, lambda x: reversed_axes(x))
+// aten::t(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: reversed_axes(x))
+// aten::numpy_T(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: reversed_axes(x))
 Value t_copy_default(Builder& ir, Value x) {
   return reversed_axes(ir, x);
 }
@@ -200,53 +205,20 @@ Value expanded(Builder& ir, Value x, const Shape& sizes) {
   if (rt::len(sizes) < x.rank()) {
     rt::refuse(rt::joined({"a tensor of shape ", rt::text(x.shape()), " cannot expand to ", rt::text(sizes)}));
   }
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
-  const Shape column = sizes;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  Shape shape = {};
+  for (const Int i : rt::int_range(0, rt::len(sizes), 1)) {
+    const Size n = rt::at(sizes, i);
+    shape.push_back(sizes::equal(n, -1) == 1 ? rt::at(x.shape(), i - rt::len(sizes)) : n);
   }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    items_3.push_back(sizes::equal(n, -1) == 1 ? rt::at(x.shape(), i - rt::len(sizes)) : n);
-  }
-  return aten::tensors::broadcast_to(ir, x, items_3);
+  return aten::tensors::broadcast_to(ir, x, shape);
 }
 
 // aten::expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor
 // expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
+// aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)
+// expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
 Value expand_copy_default(Builder& ir, Value x, const Shape& sizes, bool /*implicit*/) {
   return expanded(ir, x, sizes);
-}
-
-// aten::detach(Tensor(a) self) -> Tensor(a)
-// spec("detach")
-Value detach_default(Builder& ir, Value x) {
-  if ((rt::is_floating(x.dtype()) || rt::is_complex(x.dtype())) && !rt::is_constant(x)) {
-    return op::stop_gradient(ir, x);
-  } else {
-    return x;
-  }
-}
-
-// aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)
-// expand(name, lambda x, sizes: reshaped(x, sizes))
-Value view_default(Builder& ir, Value x, const Shape& sizes) {
-  return reshaped(ir, x, sizes);
-}
-
-// aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
-// expand(name, lambda x, sizes: reshaped(x, sizes))
-Value reshape_default(Builder& ir, Value x, const Shape& sizes) {
-  return reshaped(ir, x, sizes);
-}
-
-// aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor
-// expand(name, lambda x, sizes: reshaped(x, sizes))
-Value unsafe_view_default(Builder& ir, Value x, const Shape& sizes) {
-  return reshaped(ir, x, sizes);
 }
 
 // aten::_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)
@@ -257,13 +229,9 @@ Value reshape_alias_default(Builder& ir, Value x, const Shape& sizes, const Shap
 
 // aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)
 // expand("view_as", lambda x, other: op.reshape(x, other.shape))
-Value view_as_default(Builder& ir, Value x, Value other) {
-  return op::reshape(ir, x, other.shape(), true);
-}
-
 // aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
 // expand("reshape_as", lambda x, other: op.reshape(x, other.shape))
-Value reshape_as_default(Builder& ir, Value x, Value other) {
+Value view_as_default(Builder& ir, Value x, Value other) {
   return op::reshape(ir, x, other.shape(), true);
 }
 
@@ -271,12 +239,6 @@ Value reshape_as_default(Builder& ir, Value x, Value other) {
 // expand("ravel", lambda x: flat(x))
 Value ravel_default(Builder& ir, Value x) {
   return aten::tensors::flat(ir, x);
-}
-
-// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-// expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
-Value unsqueeze_default(Builder& ir, Value x, Int dim) {
-  return op::unsqueeze(ir, x, {rt::dimension(dim, x.rank() + 1)});
 }
 
 // aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)
@@ -300,47 +262,21 @@ Value unflatten_int(Builder& ir, Value x, Int dim, const Shape& sizes) {
       rt::sliced(x.shape(), axis + 1, std::nullopt, 1)), true);
 }
 
-// aten::squeeze(Tensor(a) self) -> Tensor(a)
-// expand("squeeze.default", lambda x: squeezed(x, []))
-Value squeeze_default(Builder& ir, Value x) {
-  return squeezed(ir, x, {});
-}
-
-// aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
-// expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
-Value squeeze_dim(Builder& ir, Value x, Int dim) {
-  return squeezed(ir, x, {dim});
-}
-
-// aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
-// expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
-Value squeeze_dims(Builder& ir, Value x, const List<Int>& dims) {
-  if (rt::len(dims) != 0) {
-    return squeezed(ir, x, dims);
-  } else {
-    return x;
-  }
-}
-
 // aten::alias(Tensor(a) self) -> Tensor(a)
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// aten::detach(Tensor(a) self) -> Tensor(a)
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// aten::squeeze(Tensor(a) self) -> Tensor(a)
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// aten::ravel(Tensor(a) self) -> Tensor(a)
 // inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value alias_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
-// aten::detach(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value detach_default_inverse(Builder& ir, Value base, Value view) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
-// aten::squeeze(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value squeeze_default_inverse(Builder& ir, Value base, Value view) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
 // aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
+// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
 // inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value squeeze_dim_inverse(Builder& ir, Value base, Value view, Int /*dim*/) {
   return op::reshape(ir, view, base.shape(), true);
@@ -349,18 +285,6 @@ Value squeeze_dim_inverse(Builder& ir, Value base, Value view, Int /*dim*/) {
 // aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
 // inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 Value squeeze_dims_inverse(Builder& ir, Value base, Value view, const List<Int>& /*dim*/) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
-// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value unsqueeze_default_inverse(Builder& ir, Value base, Value view, Int /*dim*/) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
-// aten::ravel(Tensor(a) self) -> Tensor(a)
-// inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-Value ravel_default_inverse(Builder& ir, Value base, Value view) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
@@ -378,6 +302,8 @@ Value view_default_inverse(Builder& ir, Value base, Value view, const Shape& /*s
 
 // aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)
 // inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
+// aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
+// inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 Value view_as_default_inverse(Builder& ir, Value base, Value view, Value /*other*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
@@ -385,12 +311,6 @@ Value view_as_default_inverse(Builder& ir, Value base, Value view, Value /*other
 // aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
 // inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 Value reshape_default_inverse(Builder& ir, Value base, Value view, const Shape& /*shape*/) {
-  return op::reshape(ir, view, base.shape(), true);
-}
-
-// aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
-// inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
-Value reshape_as_default_inverse(Builder& ir, Value base, Value view, Value /*other*/) {
   return op::reshape(ir, view, base.shape(), true);
 }
 
@@ -407,13 +327,6 @@ Value unflatten_int_inverse(Builder& ir, Value base, Value view, Int /*dim*/, co
   return op::reshape(ir, view, base.shape(), true);
 }
 
-// aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
-// expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
-Value permute_default(Builder& ir, Value x, const List<Int>& dims) {
-  const List<Int> permutation1 = permutation(ir, x, dims);
-  return aten::tensors::permuted(ir, x, permutation1);
-}
-
 Value matrix_transpose(Builder& ir, Value x) {
   if (x.rank() > 0) {
     return aten::tensors::swap_axes(ir, x, -2, -1);
@@ -428,65 +341,29 @@ Value mt_default(Builder& ir, Value x) {
   return matrix_transpose(ir, x);
 }
 
-// aten::t(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: reversed_axes(x))
-Value t_default(Builder& ir, Value x) {
-  return reversed_axes(ir, x);
-}
-
-// aten::numpy_T(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: reversed_axes(x))
-Value numpy_t_default(Builder& ir, Value x) {
-  return reversed_axes(ir, x);
-}
-
-// aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
-// expand(name, lambda x, a, b: swap_axes(x, a, b))
-Value transpose_int(Builder& ir, Value x, Int a, Int b) {
-  return aten::tensors::swap_axes(ir, x, a, b);
-}
-
-// aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
-// expand(name, lambda x, a, b: swap_axes(x, a, b))
-Value swapaxes_default(Builder& ir, Value x, Int a, Int b) {
-  return aten::tensors::swap_axes(ir, x, a, b);
-}
-
-// aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
-// expand(name, lambda x, a, b: swap_axes(x, a, b))
-Value swapdims_default(Builder& ir, Value x, Int a, Int b) {
-  return aten::tensors::swap_axes(ir, x, a, b);
-}
-
 Value conjugate_transpose(Builder& ir, Value x) {
-  Value value1{};
+  Value chosen{};
   if (rt::is_complex(x.dtype())) {
-    value1 = op::conj(ir, x);
+    chosen = op::conj(ir, x);
   } else {
-    value1 = x;
+    chosen = x;
   }
-  return matrix_transpose(ir, value1);
+  return matrix_transpose(ir, chosen);
 }
 
 // aten::mH(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: conjugate_transpose(x))
+// aten::matrix_H(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: conjugate_transpose(x))
+// aten::adjoint(Tensor(a) self) -> Tensor(a)
 // expand(name, lambda x: conjugate_transpose(x))
 Value mh_default(Builder& ir, Value x) {
   return conjugate_transpose(ir, x);
 }
 
-// aten::matrix_H(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: conjugate_transpose(x))
-Value matrix_h_default(Builder& ir, Value x) {
-  return conjugate_transpose(ir, x);
-}
-
-// aten::adjoint(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: conjugate_transpose(x))
-Value adjoint_default(Builder& ir, Value x) {
-  return conjugate_transpose(ir, x);
-}
-
 // aten::movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)
+// expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
+// aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 // expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
 Value movedim_int(Builder& ir, Value x, Int source, Int target) {
   return aten::tensors::move_axis(ir, x, source, target);
@@ -497,13 +374,12 @@ List<Int> moved_order(Builder&, Value x, const List<Int>& sources, const List<In
   if (rt::len(sources) == 0) return rt::int_range(0, x.rank(), 1);
   const List<Int> moved = rt::dimension_list(x.rank(), sources);
   const List<Int> places = rt::dimension_list(x.rank(), targets);
-  List<Int> items = {};
+  List<Int> order = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
     if (!rt::contains(moved, axis)) {
-      items.push_back(axis);
+      order.push_back(axis);
     }
   }
-  List<Int> order = items;
   for (const Int place : rt::sorted(places)) {
     order = rt::inserted(order, place, rt::at(moved, rt::index_of(places, place)));
   }
@@ -512,20 +388,9 @@ List<Int> moved_order(Builder&, Value x, const List<Int>& sources, const List<In
 
 // aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 // expand(f"{name}.intlist", lambda x, sources, targets: permuted(x, moved_order(x, sources, targets)))
-Value movedim_intlist(Builder& ir, Value x, const List<Int>& sources, const List<Int>& targets) {
-  const List<Int> moved_order1 = moved_order(ir, x, sources, targets);
-  return aten::tensors::permuted(ir, x, moved_order1);
-}
-
-// aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
-// expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
-Value moveaxis_int(Builder& ir, Value x, Int source, Int target) {
-  return aten::tensors::move_axis(ir, x, source, target);
-}
-
 // aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 // expand(f"{name}.intlist", lambda x, sources, targets: permuted(x, moved_order(x, sources, targets)))
-Value moveaxis_intlist(Builder& ir, Value x, const List<Int>& sources, const List<Int>& targets) {
+Value movedim_intlist(Builder& ir, Value x, const List<Int>& sources, const List<Int>& targets) {
   const List<Int> moved_order1 = moved_order(ir, x, sources, targets);
   return aten::tensors::permuted(ir, x, moved_order1);
 }
@@ -539,13 +404,9 @@ Value permute_default_inverse(Builder& ir, Value base, Value view, const List<In
 
 // aten::t(Tensor(a) self) -> Tensor(a)
 // inverse("t", "numpy_T")
-Value t_default_inverse(Builder& ir, Value /*base*/, Value view) {
-  return reversed_axes(ir, view);
-}
-
 // aten::numpy_T(Tensor(a) self) -> Tensor(a)
 // inverse("t", "numpy_T")
-Value numpy_t_default_inverse(Builder& ir, Value /*base*/, Value view) {
+Value t_default_inverse(Builder& ir, Value /*base*/, Value view) {
   return reversed_axes(ir, view);
 }
 
@@ -557,71 +418,39 @@ Value mt_default_inverse(Builder& ir, Value /*base*/, Value view) {
 
 // aten::mH(Tensor(a) self) -> Tensor(a)
 // inverse("mH", "matrix_H", "adjoint")
-Value mh_default_inverse(Builder& ir, Value /*base*/, Value view) {
-  return conjugate_transpose(ir, view);
-}
-
 // aten::matrix_H(Tensor(a) self) -> Tensor(a)
 // inverse("mH", "matrix_H", "adjoint")
-Value matrix_h_default_inverse(Builder& ir, Value /*base*/, Value view) {
-  return conjugate_transpose(ir, view);
-}
-
 // aten::adjoint(Tensor(a) self) -> Tensor(a)
 // inverse("mH", "matrix_H", "adjoint")
-Value adjoint_default_inverse(Builder& ir, Value /*base*/, Value view) {
+Value mh_default_inverse(Builder& ir, Value /*base*/, Value view) {
   return conjugate_transpose(ir, view);
 }
 
 // aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 // inverse("transpose.int", "swapaxes", "swapdims")
-Value transpose_int_inverse(Builder& ir, Value /*base*/, Value view, Int a, Int b) {
-  return aten::tensors::swap_axes(ir, view, a, b);
-}
-
 // aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
 // inverse("transpose.int", "swapaxes", "swapdims")
-Value swapaxes_default_inverse(Builder& ir, Value /*base*/, Value view, Int a, Int b) {
-  return aten::tensors::swap_axes(ir, view, a, b);
-}
-
 // aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 // inverse("transpose.int", "swapaxes", "swapdims")
-Value swapdims_default_inverse(Builder& ir, Value /*base*/, Value view, Int a, Int b) {
+Value transpose_int_inverse(Builder& ir, Value /*base*/, Value view, Int a, Int b) {
   return aten::tensors::swap_axes(ir, view, a, b);
 }
 
 // aten::movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 // inverse("movedim.int", "moveaxis.int")
-Value movedim_int_inverse(Builder& ir, Value /*base*/, Value view, Int source, Int target) {
-  return aten::tensors::move_axis(ir, view, target, source);
-}
-
 // aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 // inverse("movedim.int", "moveaxis.int")
-Value moveaxis_int_inverse(Builder& ir, Value /*base*/, Value view, Int source, Int target) {
+Value movedim_int_inverse(Builder& ir, Value /*base*/, Value view, Int source, Int target) {
   return aten::tensors::move_axis(ir, view, target, source);
 }
 
 // aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 // inverse("movedim.intlist", "moveaxis.intlist")
+// aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
+// inverse("movedim.intlist", "moveaxis.intlist")
 Value movedim_intlist_inverse(Builder& ir, Value base, Value view, const List<Int>& sources, const List<Int>& targets) {
   const List<Int> moved_order1 = moved_order(ir, base, sources, targets);
   return aten::tensors::unpermuted(ir, view, moved_order1);
-}
-
-// aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
-// inverse("movedim.intlist", "moveaxis.intlist")
-Value moveaxis_intlist_inverse(Builder& ir, Value base, Value view, const List<Int>& sources,
-    const List<Int>& targets) {
-  const List<Int> moved_order1 = moved_order(ir, base, sources, targets);
-  return aten::tensors::unpermuted(ir, view, moved_order1);
-}
-
-// aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)
-// expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
-Value expand_default(Builder& ir, Value x, const Shape& sizes, bool /*implicit*/) {
-  return expanded(ir, x, sizes);
 }
 
 // aten::broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)
@@ -665,61 +494,60 @@ Value expand_as_default_inverse(Builder& ir, Value base, Value view, Value /*oth
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::_lazy_clone.default", "self: tensor", popgen::handler<lazy_clone_default>},
+      {"aten::_lazy_clone.default", "self: tensor", popgen::handler<alias_default>},
       {"aten::_reshape_alias.default", "self: tensor, size: size[], stride: size[]",
           popgen::handler<reshape_alias_default>},
-      {"aten::_unsafe_view.default", "self: tensor, size: size[]", popgen::handler<unsafe_view_default>},
-      {"aten::adjoint.default", "self: tensor", popgen::handler<adjoint_default>},
+      {"aten::_unsafe_view.default", "self: tensor, size: size[]", popgen::handler<view_copy_default>},
+      {"aten::adjoint.default", "self: tensor", popgen::handler<mh_default>},
       {"aten::alias.default", "self: tensor", popgen::handler<alias_default>},
-      {"aten::alias_copy.default", "self: tensor", popgen::handler<alias_copy_default>},
+      {"aten::alias_copy.default", "self: tensor", popgen::handler<alias_default>},
       {"aten::broadcast_to.default", "self: tensor, size: size[]", popgen::handler<broadcast_to_default>},
       {"aten::clone.default", "self: tensor", popgen::handler<clone_default>},
-      {"aten::contiguous.default", "self: tensor", popgen::handler<contiguous_default>},
-      {"aten::detach.default", "self: tensor", popgen::handler<detach_default>},
+      {"aten::contiguous.default", "self: tensor", popgen::handler<alias_default>},
+      {"aten::detach.default", "self: tensor", popgen::handler<detach_copy_default>},
       {"aten::detach_copy.default", "self: tensor", popgen::handler<detach_copy_default>},
-      {"aten::expand.default", "self: tensor, size: size[], implicit: bool", popgen::handler<expand_default>},
+      {"aten::expand.default", "self: tensor, size: size[], implicit: bool", popgen::handler<expand_copy_default>},
       {"aten::expand_as.default", "self: tensor, other: tensor", popgen::handler<expand_as_default>},
       {"aten::expand_copy.default", "self: tensor, size: size[], implicit: bool", popgen::handler<expand_copy_default>},
       {"aten::flatten.using_ints", "self: tensor, start_dim: int, end_dim: int", popgen::handler<flatten_using_ints>},
       {"aten::mH.default", "self: tensor", popgen::handler<mh_default>},
       {"aten::mT.default", "self: tensor", popgen::handler<mt_default>},
-      {"aten::matrix_H.default", "self: tensor", popgen::handler<matrix_h_default>},
-      {"aten::moveaxis.int", "self: tensor, source: int, destination: int", popgen::handler<moveaxis_int>},
-      {"aten::moveaxis.intlist", "self: tensor, source: int[], destination: int[]", popgen::handler<moveaxis_intlist>},
+      {"aten::matrix_H.default", "self: tensor", popgen::handler<mh_default>},
+      {"aten::moveaxis.int", "self: tensor, source: int, destination: int", popgen::handler<movedim_int>},
+      {"aten::moveaxis.intlist", "self: tensor, source: int[], destination: int[]", popgen::handler<movedim_intlist>},
       {"aten::movedim.int", "self: tensor, source: int, destination: int", popgen::handler<movedim_int>},
       {"aten::movedim.intlist", "self: tensor, source: int[], destination: int[]", popgen::handler<movedim_intlist>},
-      {"aten::numpy_T.default", "self: tensor", popgen::handler<numpy_t_default>},
-      {"aten::permute.default", "self: tensor, dims: int[]", popgen::handler<permute_default>},
+      {"aten::numpy_T.default", "self: tensor", popgen::handler<t_copy_default>},
+      {"aten::permute.default", "self: tensor, dims: int[]", popgen::handler<permute_copy_default>},
       {"aten::permute_copy.default", "self: tensor, dims: int[]", popgen::handler<permute_copy_default>},
       {"aten::ravel.default", "self: tensor", popgen::handler<ravel_default>},
-      {"aten::reshape.default", "self: tensor, shape: size[]", popgen::handler<reshape_default>},
-      {"aten::reshape_as.default", "self: tensor, other: tensor", popgen::handler<reshape_as_default>},
-      {"aten::squeeze.default", "self: tensor", popgen::handler<squeeze_default>},
-      {"aten::squeeze.dim", "self: tensor, dim: int", popgen::handler<squeeze_dim>},
-      {"aten::squeeze.dims", "self: tensor, dim: int[]", popgen::handler<squeeze_dims>},
+      {"aten::reshape.default", "self: tensor, shape: size[]", popgen::handler<view_copy_default>},
+      {"aten::reshape_as.default", "self: tensor, other: tensor", popgen::handler<view_as_default>},
+      {"aten::squeeze.default", "self: tensor", popgen::handler<squeeze_copy_default>},
+      {"aten::squeeze.dim", "self: tensor, dim: int", popgen::handler<squeeze_copy_dim>},
+      {"aten::squeeze.dims", "self: tensor, dim: int[]", popgen::handler<squeeze_copy_dims>},
       {"aten::squeeze_copy.default", "self: tensor", popgen::handler<squeeze_copy_default>},
       {"aten::squeeze_copy.dim", "self: tensor, dim: int", popgen::handler<squeeze_copy_dim>},
       {"aten::squeeze_copy.dims", "self: tensor, dim: int[]", popgen::handler<squeeze_copy_dims>},
-      {"aten::swapaxes.default", "self: tensor, axis0: int, axis1: int", popgen::handler<swapaxes_default>},
-      {"aten::swapdims.default", "self: tensor, dim0: int, dim1: int", popgen::handler<swapdims_default>},
-      {"aten::t.default", "self: tensor", popgen::handler<t_default>},
+      {"aten::swapaxes.default", "self: tensor, axis0: int, axis1: int", popgen::handler<transpose_copy_int>},
+      {"aten::swapdims.default", "self: tensor, dim0: int, dim1: int", popgen::handler<transpose_copy_int>},
+      {"aten::t.default", "self: tensor", popgen::handler<t_copy_default>},
       {"aten::t_copy.default", "self: tensor", popgen::handler<t_copy_default>},
-      {"aten::transpose.int", "self: tensor, dim0: int, dim1: int", popgen::handler<transpose_int>},
+      {"aten::transpose.int", "self: tensor, dim0: int, dim1: int", popgen::handler<transpose_copy_int>},
       {"aten::transpose_copy.int", "self: tensor, dim0: int, dim1: int", popgen::handler<transpose_copy_int>},
       {"aten::unflatten.int", "self: tensor, dim: int, sizes: size[]", popgen::handler<unflatten_int>},
-      {"aten::unsqueeze.default", "self: tensor, dim: int", popgen::handler<unsqueeze_default>},
+      {"aten::unsqueeze.default", "self: tensor, dim: int", popgen::handler<unsqueeze_copy_default>},
       {"aten::unsqueeze_copy.default", "self: tensor, dim: int", popgen::handler<unsqueeze_copy_default>},
-      {"aten::view.default", "self: tensor, size: size[]", popgen::handler<view_default>},
+      {"aten::view.default", "self: tensor, size: size[]", popgen::handler<view_copy_default>},
       {"aten::view_as.default", "self: tensor, other: tensor", popgen::handler<view_as_default>},
       {"aten::view_copy.default", "self: tensor, size: size[]", popgen::handler<view_copy_default>},
-      {"aten::view_copy.dtype", "self: tensor, dtype: dtype", popgen::handler<view_copy_dtype>},
       {"inverse:aten::_reshape_alias.default", "self: tensor, view: tensor, size: size[], stride: size[]",
           popgen::handler<reshape_alias_default_inverse>},
-      {"inverse:aten::adjoint.default", "self: tensor, view: tensor", popgen::handler<adjoint_default_inverse>},
+      {"inverse:aten::adjoint.default", "self: tensor, view: tensor", popgen::handler<mh_default_inverse>},
       {"inverse:aten::alias.default", "self: tensor, view: tensor", popgen::handler<alias_default_inverse>},
       {"inverse:aten::broadcast_to.default", "self: tensor, view: tensor, size: size[]",
           popgen::handler<broadcast_to_default_inverse>},
-      {"inverse:aten::detach.default", "self: tensor, view: tensor", popgen::handler<detach_default_inverse>},
+      {"inverse:aten::detach.default", "self: tensor, view: tensor", popgen::handler<alias_default_inverse>},
       {"inverse:aten::expand.default", "self: tensor, view: tensor, size: size[], implicit: bool",
           popgen::handler<expand_default_inverse>},
       {"inverse:aten::expand_as.default", "self: tensor, view: tensor, other: tensor",
@@ -728,37 +556,36 @@ Lowerings lowerings_() {
           popgen::handler<flatten_using_ints_inverse>},
       {"inverse:aten::mH.default", "self: tensor, view: tensor", popgen::handler<mh_default_inverse>},
       {"inverse:aten::mT.default", "self: tensor, view: tensor", popgen::handler<mt_default_inverse>},
-      {"inverse:aten::matrix_H.default", "self: tensor, view: tensor", popgen::handler<matrix_h_default_inverse>},
+      {"inverse:aten::matrix_H.default", "self: tensor, view: tensor", popgen::handler<mh_default_inverse>},
       {"inverse:aten::moveaxis.int", "self: tensor, view: tensor, source: int, destination: int",
-          popgen::handler<moveaxis_int_inverse>},
+          popgen::handler<movedim_int_inverse>},
       {"inverse:aten::moveaxis.intlist", "self: tensor, view: tensor, source: int[], destination: int[]",
-          popgen::handler<moveaxis_intlist_inverse>},
+          popgen::handler<movedim_intlist_inverse>},
       {"inverse:aten::movedim.int", "self: tensor, view: tensor, source: int, destination: int",
           popgen::handler<movedim_int_inverse>},
       {"inverse:aten::movedim.intlist", "self: tensor, view: tensor, source: int[], destination: int[]",
           popgen::handler<movedim_intlist_inverse>},
-      {"inverse:aten::numpy_T.default", "self: tensor, view: tensor", popgen::handler<numpy_t_default_inverse>},
+      {"inverse:aten::numpy_T.default", "self: tensor, view: tensor", popgen::handler<t_default_inverse>},
       {"inverse:aten::permute.default", "self: tensor, view: tensor, dims: int[]",
           popgen::handler<permute_default_inverse>},
-      {"inverse:aten::ravel.default", "self: tensor, view: tensor", popgen::handler<ravel_default_inverse>},
+      {"inverse:aten::ravel.default", "self: tensor, view: tensor", popgen::handler<alias_default_inverse>},
       {"inverse:aten::reshape.default", "self: tensor, view: tensor, shape: size[]",
           popgen::handler<reshape_default_inverse>},
       {"inverse:aten::reshape_as.default", "self: tensor, view: tensor, other: tensor",
-          popgen::handler<reshape_as_default_inverse>},
-      {"inverse:aten::squeeze.default", "self: tensor, view: tensor", popgen::handler<squeeze_default_inverse>},
+          popgen::handler<view_as_default_inverse>},
+      {"inverse:aten::squeeze.default", "self: tensor, view: tensor", popgen::handler<alias_default_inverse>},
       {"inverse:aten::squeeze.dim", "self: tensor, view: tensor, dim: int", popgen::handler<squeeze_dim_inverse>},
       {"inverse:aten::squeeze.dims", "self: tensor, view: tensor, dim: int[]", popgen::handler<squeeze_dims_inverse>},
       {"inverse:aten::swapaxes.default", "self: tensor, view: tensor, axis0: int, axis1: int",
-          popgen::handler<swapaxes_default_inverse>},
+          popgen::handler<transpose_int_inverse>},
       {"inverse:aten::swapdims.default", "self: tensor, view: tensor, dim0: int, dim1: int",
-          popgen::handler<swapdims_default_inverse>},
+          popgen::handler<transpose_int_inverse>},
       {"inverse:aten::t.default", "self: tensor, view: tensor", popgen::handler<t_default_inverse>},
       {"inverse:aten::transpose.int", "self: tensor, view: tensor, dim0: int, dim1: int",
           popgen::handler<transpose_int_inverse>},
       {"inverse:aten::unflatten.int", "self: tensor, view: tensor, dim: int, sizes: size[]",
           popgen::handler<unflatten_int_inverse>},
-      {"inverse:aten::unsqueeze.default", "self: tensor, view: tensor, dim: int",
-          popgen::handler<unsqueeze_default_inverse>},
+      {"inverse:aten::unsqueeze.default", "self: tensor, view: tensor, dim: int", popgen::handler<squeeze_dim_inverse>},
       {"inverse:aten::view.default", "self: tensor, view: tensor, size: size[]", popgen::handler<view_default_inverse>},
       {"inverse:aten::view_as.default", "self: tensor, view: tensor, other: tensor",
           popgen::handler<view_as_default_inverse>},

@@ -25,28 +25,28 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 
 namespace popgen::builtin::gradients::activations {
 
-Value helper(Builder& ir, Value grad, Value y) {
+Value relu_gradient(Builder& ir, Value grad, Value y) {
   const Value less_or_equal1 = op::less_or_equal(ir, y, 0);
   return op::where(ir, less_or_equal1, 0, grad);
 }
 
 List<std::optional<Value>> relu_backward(Builder& ir, Value grad, Value output, Value /*x*/) {
-  const Value gradients = helper(ir, grad, output);
+  const Value gradients = relu_gradient(ir, grad, output);
   return {gradients};
 }
 
-Value helper_2(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
+Value leaky_relu_gradient(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
   const Value greater1 = op::greater(ir, x, 0);
   const Value mul2 = op::mul(ir, grad, alpha);
   return op::where(ir, greater1, grad, mul2);
 }
 
 List<std::optional<Value>> leaky_relu_backward(Builder& ir, Value grad, Value output, Value x, double alpha) {
-  const Value gradients = helper_2(ir, grad, output, x, alpha);
+  const Value gradients = leaky_relu_gradient(ir, grad, output, x, alpha);
   return {gradients};
 }
 
-std::tuple<Value, Value> helper_3(Builder& ir, Value grad, Value /*y*/, Value x, Value slope) {
+std::tuple<Value, Value> prelu_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value slope) {
   const Value greater1 = op::greater(ir, x, 0);
   const Value mul2 = op::mul(ir, grad, slope);
   const Value where3 = op::where(ir, greater1, grad, mul2);
@@ -57,11 +57,11 @@ std::tuple<Value, Value> helper_3(Builder& ir, Value grad, Value /*y*/, Value x,
 }
 
 List<std::optional<Value>> prelu_backward(Builder& ir, Value grad, Value output, Value x, Value slope) {
-  const std::tuple<Value, Value> gradients = helper_3(ir, grad, output, x, slope);
+  const std::tuple<Value, Value> gradients = prelu_gradient(ir, grad, output, x, slope);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-Value helper_4(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
+Value elu_gradient(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
   const Value greater1 = op::greater(ir, x, 0);
   const Value exp2 = op::exp(ir, x);
   const Value mul3 = op::mul(ir, grad, exp2);
@@ -70,11 +70,11 @@ Value helper_4(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
 }
 
 List<std::optional<Value>> elu_backward(Builder& ir, Value grad, Value output, Value x, double alpha) {
-  const Value gradients = helper_4(ir, grad, output, x, alpha);
+  const Value gradients = elu_gradient(ir, grad, output, x, alpha);
   return {gradients};
 }
 
-Value helper_5(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
+Value celu_gradient(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
   const Value greater1 = op::greater(ir, x, 0);
   const Value div2 = op::div(ir, x, alpha);
   const Value exp3 = op::exp(ir, div2);
@@ -83,11 +83,11 @@ Value helper_5(Builder& ir, Value grad, Value /*y*/, Value x, double alpha) {
 }
 
 List<std::optional<Value>> celu_backward(Builder& ir, Value grad, Value output, Value x, double alpha) {
-  const Value gradients = helper_5(ir, grad, output, x, alpha);
+  const Value gradients = celu_gradient(ir, grad, output, x, alpha);
   return {gradients};
 }
 
-Value helper_6(Builder& ir, Value grad, Value /*y*/, Value x, double alpha, double gamma) {
+Value selu_gradient(Builder& ir, Value grad, Value /*y*/, Value x, double alpha, double gamma) {
   const Value greater1 = op::greater(ir, x, 0);
   const Value exp2 = op::exp(ir, x);
   const Value mul3 = op::mul(ir, grad, exp2);
@@ -97,11 +97,11 @@ Value helper_6(Builder& ir, Value grad, Value /*y*/, Value x, double alpha, doub
 }
 
 List<std::optional<Value>> selu_backward(Builder& ir, Value grad, Value output, Value x, double alpha, double gamma) {
-  const Value gradients = helper_6(ir, grad, output, x, alpha, gamma);
+  const Value gradients = selu_gradient(ir, grad, output, x, alpha, gamma);
   return {gradients};
 }
 
-Value helper_7(Builder& ir, Value grad, Value y, Value /*x*/, double alpha) {
+Value hard_sigmoid_gradient(Builder& ir, Value grad, Value y, Value /*x*/, double alpha) {
   const Value greater1 = op::greater(ir, y, 0);
   const Value less2 = op::less(ir, y, 1);
   const Value logical_and3 = op::logical_and(ir, greater1, less2);
@@ -111,11 +111,11 @@ Value helper_7(Builder& ir, Value grad, Value y, Value /*x*/, double alpha) {
 
 List<std::optional<Value>> hard_sigmoid_backward(Builder& ir, Value grad, Value output, Value x, double alpha,
     double /*beta*/) {
-  const Value gradients = helper_7(ir, grad, output, x, alpha);
+  const Value gradients = hard_sigmoid_gradient(ir, grad, output, x, alpha);
   return {gradients};
 }
 
-Value helper_8(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value hard_swish_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   const Value less_or_equal1 = op::less_or_equal(ir, x, -3);
   const Value less2 = op::less(ir, x, 3);
   const Value div3 = op::div(ir, x, 3);
@@ -126,21 +126,21 @@ Value helper_8(Builder& ir, Value grad, Value /*y*/, Value x) {
 }
 
 List<std::optional<Value>> hard_swish_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_8(ir, grad, output, x);
+  const Value gradients = hard_swish_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_9(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value softplus_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   const Value sigmoid1 = op::sigmoid(ir, x);
   return op::mul(ir, grad, sigmoid1);
 }
 
 List<std::optional<Value>> softplus_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_9(ir, grad, output, x);
+  const Value gradients = softplus_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_10(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value softsign_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   const Value abs1 = op::abs(ir, x);
   const Value add2 = op::add(ir, abs1, 1);
   const Value abs3 = op::abs(ir, x);
@@ -150,11 +150,11 @@ Value helper_10(Builder& ir, Value grad, Value /*y*/, Value x) {
 }
 
 List<std::optional<Value>> softsign_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_10(ir, grad, output, x);
+  const Value gradients = softsign_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_11(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
+Value softmax_gradient(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
   const Value mul1 = op::mul(ir, grad, y);
   const Value reduce_sum2 = op::reduce_sum(ir, mul1, {axis}, true);
   const Value sub3 = op::sub(ir, grad, reduce_sum2);
@@ -162,11 +162,11 @@ Value helper_11(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
 }
 
 List<std::optional<Value>> softmax_backward(Builder& ir, Value grad, Value output, Value x, Int axis) {
-  const Value gradients = helper_11(ir, grad, output, x, axis);
+  const Value gradients = softmax_gradient(ir, grad, output, x, axis);
   return {gradients};
 }
 
-Value helper_12(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
+Value log_softmax_gradient(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
   const Value exp1 = op::exp(ir, y);
   const Value reduce_sum2 = op::reduce_sum(ir, grad, {axis}, true);
   const Value mul3 = op::mul(ir, exp1, reduce_sum2);
@@ -174,7 +174,7 @@ Value helper_12(Builder& ir, Value grad, Value y, Value /*x*/, Int axis) {
 }
 
 List<std::optional<Value>> log_softmax_backward(Builder& ir, Value grad, Value output, Value x, Int axis) {
-  const Value gradients = helper_12(ir, grad, output, x, axis);
+  const Value gradients = log_softmax_gradient(ir, grad, output, x, axis);
   return {gradients};
 }
 

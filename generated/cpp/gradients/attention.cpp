@@ -41,16 +41,16 @@ Value over_groups(Builder& ir, Value grad, Value x) {
 std::tuple<Value, Value, Value, std::optional<Value>> attention_gradient(Builder& ir, Value grad, Value y, Value q,
     Value k, Value v, std::optional<Value> mask, bool is_causal, std::optional<double> scale) {
   const Size at1 = rt::at(q.shape(), 1);
-  std::tuple<Value, Value> items{};
+  std::tuple<Value, Value> keys_values{};
   if (sizes::equal(at1, rt::at(k.shape(), 1)) == 1) {
-    items = std::tuple<Value, Value>{k, v};
+    keys_values = std::tuple<Value, Value>{k, v};
   } else {
     const Value shared_heads2 = aten::attention::shared_heads(ir, k, q);
     const Value shared_heads3 = aten::attention::shared_heads(ir, v, q);
-    items = std::tuple<Value, Value>{shared_heads2, shared_heads3};
+    keys_values = std::tuple<Value, Value>{shared_heads2, shared_heads3};
   }
-  const Value keys = std::get<0>(items);
-  const Value values = std::get<1>(items);
+  const Value keys = std::get<0>(keys_values);
+  const Value values = std::get<1>(keys_values);
   const Value scores = aten::attention::attention_scores(ir, q, keys, mask, is_causal, scale);
   Value weights{};
   if (!mask.has_value()) {

@@ -44,13 +44,13 @@ Value coordinates(Builder& ir, Value offsets, Int axis, Int stride, Int pad, Int
   const Value mul4 = op::mul(ir, arange3, stride);
   const Value sub5 = op::sub(ir, mul4, pad);
   const Value windows = aten::tensors::along(ir, sub5, 4 + axis, 6);
-  const Shape items = rt::of_length(moves.shape(), 6);
-  const Size n = rt::at(items, 0);
-  const Size groups = rt::at(items, 1);
-  const Size height = rt::at(items, 2);
-  const Size width = rt::at(items, 3);
-  const Size rows = rt::at(items, 4);
-  const Size columns = rt::at(items, 5);
+  const Shape parts = rt::of_length(moves.shape(), 6);
+  const Size n = rt::at(parts, 0);
+  const Size groups = rt::at(parts, 1);
+  const Size height = rt::at(parts, 2);
+  const Size width = rt::at(parts, 3);
+  const Size rows = rt::at(parts, 4);
+  const Size columns = rt::at(parts, 5);
   const Value add6 = op::add(ir, in_kernel, windows);
   const Value cast7 = op::cast(ir, add6, moves.dtype());
   const Value add8 = op::add(ir, cast7, moves);
@@ -66,14 +66,14 @@ std::tuple<Value, Value, Value> neighbour(Builder& ir, Value at, Int side, Size 
   const Value tensor4 = ir.tensor(size, at.dtype());
   const Value less5 = op::less(ir, add3, tensor4);
   const Value inside = op::logical_and(ir, greater_or_equal2, less5);
-  Value value7{};
+  Value a{};
   if (side != 0) {
-    value7 = op::sub(ir, at, low);
+    a = op::sub(ir, at, low);
   } else {
     const Value sub6 = op::sub(ir, at, low);
-    value7 = op::sub(ir, 1, sub6);
+    a = op::sub(ir, 1, sub6);
   }
-  const Value weight = op::where(ir, inside, value7, 0);
+  const Value weight = op::where(ir, inside, a, 0);
   const Value add8 = op::add(ir, low, side);
   const Value where9 = op::where(ir, inside, add8, 0);
   const Value tensor_long10 = ir.tensor(where9, DType::int64);
@@ -86,17 +86,15 @@ std::tuple<Value, Value, Value, std::optional<Value>, std::optional<Value>> defo
     Value grad, Value y, Value x, Value w, Value offset, std::optional<Value> b, std::optional<Value> mask,
     const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group, Int offset_group) {
   const DType dtype = x.dtype() == DType::float64 ? DType::float64 : DType::float32;
-  const Shape items = rt::of_length(x.shape(), 4);
-  const Size n = rt::at(items, 0);
-  const Size channels = rt::at(items, 1);
-  const Size height = rt::at(items, 2);
-  const Size width = rt::at(items, 3);
+  const Shape parts = rt::of_length(x.shape(), 4);
+  const Size n = rt::at(parts, 0);
+  const Size channels = rt::at(parts, 1);
+  const Size height = rt::at(parts, 2);
+  const Size width = rt::at(parts, 3);
   const Size at1 = rt::at(w.shape(), 2);
-  const Size item = at1 * rt::at(w.shape(), 3);
+  const Size kernel = at1 * rt::at(w.shape(), 3);
   const Size at2 = rt::at(y.shape(), 2);
-  const Size item_2 = at2 * rt::at(y.shape(), 3);
-  const Size kernel = item;
-  const Size pixels = item_2;
+  const Size pixels = at2 * rt::at(y.shape(), 3);
   const Size size_floordiv3 = sizes::floordiv(channels, offset_group);
   const Shape shape = {n, offset_group, size_floordiv3, kernel * pixels};
   const Value cast4 = op::cast(ir, offset, dtype);
@@ -132,21 +130,20 @@ std::tuple<Value, Value, Value, std::optional<Value>, std::optional<Value>> defo
   const Shape sliced18 = rt::sliced(shape, std::nullopt, 3, 1);
   const Value images = op::reshape(ir, cast17, rt::concatenated(sliced18, Shape{height * width}), true);
   Value to_images = aten::tensors::full(ir, images.shape(), 0, dtype);
-  const Value item_3 = ir.tensor(0, dtype);
-  const Value item_4 = ir.tensor(0, dtype);
-  const Value item_5 = ir.tensor(0, dtype);
-  Value samples = item_3;
-  Value to_down = item_4;
-  Value to_across = item_5;
+  Value samples = ir.tensor(0, dtype);
+  Value to_down = ir.tensor(0, dtype);
+  Value to_across = ir.tensor(0, dtype);
   for (const Int corner : rt::int_range(0, 4, 1)) {
-    const std::tuple<Value, Value, Value> items_2 = neighbour(ir, down, rt::int_floordiv(corner, 2), height);
-    const Value row = std::get<0>(items_2);
-    const Value row_weight = std::get<1>(items_2);
-    const Value row_slope = std::get<2>(items_2);
-    const std::tuple<Value, Value, Value> items_3 = neighbour(ir, across, rt::int_mod(corner, 2), width);
-    const Value column = std::get<0>(items_3);
-    const Value column_weight = std::get<1>(items_3);
-    const Value column_slope = std::get<2>(items_3);
+    const std::tuple<Value, Value, Value> row_row_weight_row_slope =
+        neighbour(ir, down, rt::int_floordiv(corner, 2), height);
+    const Value row = std::get<0>(row_row_weight_row_slope);
+    const Value row_weight = std::get<1>(row_row_weight_row_slope);
+    const Value row_slope = std::get<2>(row_row_weight_row_slope);
+    const std::tuple<Value, Value, Value> column_column_weight_column_slope =
+        neighbour(ir, across, rt::int_mod(corner, 2), width);
+    const Value column = std::get<0>(column_column_weight_column_slope);
+    const Value column_weight = std::get<1>(column_column_weight_column_slope);
+    const Value column_slope = std::get<2>(column_column_weight_column_slope);
     const Value mul19 = op::mul(ir, row, width);
     const Value add20 = op::add(ir, mul19, column);
     const Value places = aten::tensors::broadcast_to(ir, add20, shape);
@@ -171,11 +168,10 @@ std::tuple<Value, Value, Value, std::optional<Value>, std::optional<Value>> defo
   const Value matmul30 = op::matmul(ir, to_product, transposed29);
   const Value reduce_sum31 = op::reduce_sum(ir, matmul30, {0}, true);
   const Value to_w = op::reshape(ir, reduce_sum31, w.shape(), true);
-  List<Value> items_4 = {};
+  List<Value> directions = {};
   for (const Value part : List<Value>{to_down, to_across}) {
-    items_4.push_back(op::reshape(ir, part, {n, offset_group * kernel, 1, pixels}, true));
+    directions.push_back(op::reshape(ir, part, {n, offset_group * kernel, 1, pixels}, true));
   }
-  const List<Value> directions = items_4;
   const Value concat32 = op::concat(ir, rt::as<List<Scalar>>(directions), 2);
   const Value to_offset = op::reshape(ir, concat32, offset.shape(), true);
   std::optional<Value> to_b{};

@@ -8,7 +8,6 @@ namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value complex(Builder&, Scalar, Scalar);
-Value conj(Builder&, Scalar);
 Value cos(Builder&, Scalar);
 Value cosh(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
@@ -36,6 +35,9 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 bool is_complex(DType);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::complex_numbers {
+Value conj_default(Builder&, Value);
+}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::gradients::kinks {
 std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
@@ -43,271 +45,263 @@ std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
 
 namespace popgen::builtin::gradients::elementwise {
 
-Value conjugate(Builder& ir, Value x) {
-  if (rt::is_complex(x.dtype())) {
-    return op::conj(ir, x);
-  } else {
-    return x;
-  }
-}
-
-Value helper(Builder&, Value /*x*/, Value y) {
+Value exp_gradient_slope(Builder&, Value /*x*/, Value y) {
   return y;
 }
 
-Value helper_2(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value exp_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value exp_gradient_slope1 = exp_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, exp_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> exp_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_2(ir, grad, output, x);
+  const Value gradients = exp_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_3(Builder& ir, Value /*x*/, Value y) {
+Value expm1_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   return op::add(ir, y, 1);
 }
 
-Value helper_4(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_3(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value expm1_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value expm1_gradient_slope1 = expm1_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, expm1_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> expm1_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_4(ir, grad, output, x);
+  const Value gradients = expm1_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_5(Builder& ir, Value x, Value /*y*/) {
+Value log_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   return op::reciprocal(ir, x);
 }
 
-Value helper_6(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_5(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value log_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value log_gradient_slope1 = log_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, log_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> log_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_6(ir, grad, output, x);
+  const Value gradients = log_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_7(Builder& ir, Value x, Value /*y*/) {
+Value log1p_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value add1 = op::add(ir, x, 1);
   return op::reciprocal(ir, add1);
 }
 
-Value helper_8(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_7(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value log1p_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value log1p_gradient_slope1 = log1p_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, log1p_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> log1p_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_8(ir, grad, output, x);
+  const Value gradients = log1p_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_9(Builder& ir, Value /*x*/, Value y) {
+Value sqrt_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   return op::div(ir, 0.5, y);
 }
 
-Value helper_10(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_9(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value sqrt_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value sqrt_gradient_slope1 = sqrt_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sqrt_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> sqrt_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_10(ir, grad, output, x);
+  const Value gradients = sqrt_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_11(Builder& ir, Value /*x*/, Value y) {
+Value reciprocal_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   const Value mul1 = op::mul(ir, y, y);
   return op::neg(ir, mul1);
 }
 
-Value helper_12(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_11(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value reciprocal_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value reciprocal_gradient_slope1 = reciprocal_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, reciprocal_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> reciprocal_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_12(ir, grad, output, x);
+  const Value gradients = reciprocal_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_13(Builder& ir, Value x, Value /*y*/) {
+Value sin_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   return op::cos(ir, x);
 }
 
-Value helper_14(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_13(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value sin_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value sin_gradient_slope1 = sin_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sin_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> sin_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_14(ir, grad, output, x);
+  const Value gradients = sin_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_15(Builder& ir, Value x, Value /*y*/) {
+Value cos_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value sin1 = op::sin(ir, x);
   return op::neg(ir, sin1);
 }
 
-Value helper_16(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_15(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value cos_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value cos_gradient_slope1 = cos_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, cos_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> cos_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_16(ir, grad, output, x);
+  const Value gradients = cos_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_17(Builder& ir, Value /*x*/, Value y) {
+Value tan_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   const Value mul1 = op::mul(ir, y, y);
   return op::add(ir, 1, mul1);
 }
 
-Value helper_18(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_17(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value tan_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value tan_gradient_slope1 = tan_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, tan_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> tan_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_18(ir, grad, output, x);
+  const Value gradients = tan_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_19(Builder& ir, Value x, Value /*y*/) {
+Value sinh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   return op::cosh(ir, x);
 }
 
-Value helper_20(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_19(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value sinh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value sinh_gradient_slope1 = sinh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sinh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> sinh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_20(ir, grad, output, x);
+  const Value gradients = sinh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_21(Builder& ir, Value x, Value /*y*/) {
+Value cosh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   return op::sinh(ir, x);
 }
 
-Value helper_22(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_21(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value cosh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value cosh_gradient_slope1 = cosh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, cosh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> cosh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_22(ir, grad, output, x);
+  const Value gradients = cosh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_23(Builder& ir, Value /*x*/, Value y) {
+Value tanh_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   const Value mul1 = op::mul(ir, y, y);
   return op::sub(ir, 1, mul1);
 }
 
-Value helper_24(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_23(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value tanh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value tanh_gradient_slope1 = tanh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, tanh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> tanh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_24(ir, grad, output, x);
+  const Value gradients = tanh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_25(Builder& ir, Value x, Value /*y*/) {
+Value asin_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value sub2 = op::sub(ir, 1, mul1);
   const Value sqrt3 = op::sqrt(ir, sub2);
   return op::reciprocal(ir, sqrt3);
 }
 
-Value helper_26(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_25(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value asin_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value asin_gradient_slope1 = asin_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, asin_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> asin_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_26(ir, grad, output, x);
+  const Value gradients = asin_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_27(Builder& ir, Value x, Value /*y*/) {
+Value acos_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value sub2 = op::sub(ir, 1, mul1);
   const Value sqrt3 = op::sqrt(ir, sub2);
   return op::div(ir, -1, sqrt3);
 }
 
-Value helper_28(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_27(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value acos_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value acos_gradient_slope1 = acos_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, acos_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> acos_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_28(ir, grad, output, x);
+  const Value gradients = acos_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_29(Builder& ir, Value x, Value /*y*/) {
+Value atan_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value add2 = op::add(ir, 1, mul1);
   return op::reciprocal(ir, add2);
 }
 
-Value helper_30(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_29(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value atan_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value atan_gradient_slope1 = atan_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, atan_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> atan_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_30(ir, grad, output, x);
+  const Value gradients = atan_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_31(Builder& ir, Value x, Value /*y*/) {
+Value asinh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value add2 = op::add(ir, mul1, 1);
   const Value sqrt3 = op::sqrt(ir, add2);
   return op::reciprocal(ir, sqrt3);
 }
 
-Value helper_32(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_31(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value asinh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value asinh_gradient_slope1 = asinh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, asinh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> asinh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_32(ir, grad, output, x);
+  const Value gradients = asinh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_33(Builder& ir, Value x, Value /*y*/) {
+Value acosh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value add1 = op::add(ir, x, 1);
   const Value sqrt2 = op::sqrt(ir, add1);
   const Value sub3 = op::sub(ir, x, 1);
@@ -316,158 +310,143 @@ Value helper_33(Builder& ir, Value x, Value /*y*/) {
   return op::reciprocal(ir, mul5);
 }
 
-Value helper_34(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_33(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value acosh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value acosh_gradient_slope1 = acosh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, acosh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> acosh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_34(ir, grad, output, x);
+  const Value gradients = acosh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_35(Builder& ir, Value x, Value /*y*/) {
+Value atanh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value sub2 = op::sub(ir, 1, mul1);
   return op::reciprocal(ir, sub2);
 }
 
-Value helper_36(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_35(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value atanh_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value atanh_gradient_slope1 = atanh_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, atanh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> atanh_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_36(ir, grad, output, x);
+  const Value gradients = atanh_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_37(Builder& ir, Value x, Value /*y*/) {
+Value erf_gradient_slope(Builder& ir, Value x, Value /*y*/) {
   const Value mul1 = op::mul(ir, x, x);
   const Value neg2 = op::neg(ir, mul1);
   const Value exp3 = op::exp(ir, neg2);
   return op::mul(ir, exp3, rt::float_div(2.0, rt::real_function("sqrt", 3.141592653589793)));
 }
 
-Value helper_38(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_37(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value erf_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value erf_gradient_slope1 = erf_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, erf_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> erf_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_38(ir, grad, output, x);
+  const Value gradients = erf_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_39(Builder& ir, Value /*x*/, Value y) {
+Value sigmoid_gradient_slope(Builder& ir, Value /*x*/, Value y) {
   const Value sub1 = op::sub(ir, 1, y);
   return op::mul(ir, y, sub1);
 }
 
-Value helper_40(Builder& ir, Value grad, Value y, Value x) {
-  const Value helper1 = helper_39(ir, x, y);
-  const Value conjugate2 = conjugate(ir, helper1);
+Value sigmoid_gradient(Builder& ir, Value grad, Value y, Value x) {
+  const Value sigmoid_gradient_slope1 = sigmoid_gradient_slope(ir, x, y);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sigmoid_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
 List<std::optional<Value>> sigmoid_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_40(ir, grad, output, x);
+  const Value gradients = sigmoid_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_41(Builder&, Value grad) {
+Value cast_gradient(Builder&, Value grad) {
   return grad;
 }
 
 List<std::optional<Value>> cast_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/, DType /*to*/) {
-  const Value gradients = helper_41(ir, grad);
+  const Value gradients = cast_gradient(ir, grad);
   return {gradients};
 }
 
-Value helper_42(Builder& ir, Value grad) {
+Value neg_gradient(Builder& ir, Value grad) {
   return op::neg(ir, grad);
 }
 
 List<std::optional<Value>> neg_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_42(ir, grad);
+  const Value gradients = neg_gradient(ir, grad);
   return {gradients};
 }
 
-None helper_43(Builder&, Value /*grad*/) {
+None sign_gradient(Builder&, Value /*grad*/) {
   return None();
 }
 
 List<std::optional<Value>> sign_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const None gradients = helper_43(ir, grad);
+  const None gradients = sign_gradient(ir, grad);
   return {rt::as<std::optional<Value>>(gradients)};
 }
 
-List<std::optional<Value>> floor_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const None gradients = helper_43(ir, grad);
-  return {rt::as<std::optional<Value>>(gradients)};
-}
-
-List<std::optional<Value>> ceil_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const None gradients = helper_43(ir, grad);
-  return {rt::as<std::optional<Value>>(gradients)};
-}
-
-List<std::optional<Value>> round_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const None gradients = helper_43(ir, grad);
-  return {rt::as<std::optional<Value>>(gradients)};
-}
-
-std::tuple<Value, Value> helper_44(Builder&, Value grad) {
+std::tuple<Value, Value> add_gradient(Builder&, Value grad) {
   return {grad, grad};
 }
 
 List<std::optional<Value>> add_backward(Builder& ir, Value grad, Value /*output*/, Value /*a*/, Value /*b*/) {
-  const std::tuple<Value, Value> gradients = helper_44(ir, grad);
+  const std::tuple<Value, Value> gradients = add_gradient(ir, grad);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> helper_45(Builder& ir, Value grad) {
+std::tuple<Value, Value> sub_gradient(Builder& ir, Value grad) {
   const Value neg1 = op::neg(ir, grad);
   return {grad, neg1};
 }
 
 List<std::optional<Value>> sub_backward(Builder& ir, Value grad, Value /*output*/, Value /*a*/, Value /*b*/) {
-  const std::tuple<Value, Value> gradients = helper_45(ir, grad);
+  const std::tuple<Value, Value> gradients = sub_gradient(ir, grad);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> helper_46(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
-  const Value conjugate1 = conjugate(ir, b);
+std::tuple<Value, Value> mul_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
+  const Value conjugate1 = aten::complex_numbers::conj_default(ir, b);
   const Value mul2 = op::mul(ir, grad, conjugate1);
-  const Value conjugate3 = conjugate(ir, a);
+  const Value conjugate3 = aten::complex_numbers::conj_default(ir, a);
   const Value mul4 = op::mul(ir, grad, conjugate3);
   return {mul2, mul4};
 }
 
 List<std::optional<Value>> mul_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<Value, Value> gradients = helper_46(ir, grad, output, a, b);
+  const std::tuple<Value, Value> gradients = mul_gradient(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> helper_47(Builder& ir, Value grad, Value y, Value /*a*/, Value b) {
-  const Value conjugate1 = conjugate(ir, b);
+std::tuple<Value, Value> div_gradient(Builder& ir, Value grad, Value y, Value /*a*/, Value b) {
+  const Value conjugate1 = aten::complex_numbers::conj_default(ir, b);
   const Value div2 = op::div(ir, grad, conjugate1);
   const Value neg3 = op::neg(ir, grad);
   const Value div4 = op::div(ir, y, b);
-  const Value conjugate5 = conjugate(ir, div4);
+  const Value conjugate5 = aten::complex_numbers::conj_default(ir, div4);
   const Value mul6 = op::mul(ir, neg3, conjugate5);
   return {div2, mul6};
 }
 
 List<std::optional<Value>> div_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<Value, Value> gradients = helper_47(ir, grad, output, a, b);
+  const std::tuple<Value, Value> gradients = div_gradient(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<Value, Value> helper_48(Builder& ir, Value grad, Value y, Value a, Value b) {
+std::tuple<Value, Value> mod_gradient(Builder& ir, Value grad, Value y, Value a, Value b) {
   const Value neg1 = op::neg(ir, grad);
   const Value sub2 = op::sub(ir, a, y);
   const Value div3 = op::div(ir, sub2, b);
@@ -477,11 +456,11 @@ std::tuple<Value, Value> helper_48(Builder& ir, Value grad, Value y, Value a, Va
 }
 
 List<std::optional<Value>> mod_backward(Builder& ir, Value grad, Value output, Value a, Value b, bool /*fmod*/) {
-  const std::tuple<Value, Value> gradients = helper_48(ir, grad, output, a, b);
+  const std::tuple<Value, Value> gradients = mod_gradient(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-std::tuple<None, Value, Value> helper_49(Builder& ir, Value grad, Value /*y*/, Value condition) {
+std::tuple<None, Value, Value> where_gradient(Builder& ir, Value grad, Value /*y*/, Value condition) {
   const Value where1 = op::where(ir, condition, grad, 0);
   const Value where2 = op::where(ir, condition, 0, grad);
   return {None(), where1, where2};
@@ -489,7 +468,7 @@ std::tuple<None, Value, Value> helper_49(Builder& ir, Value grad, Value /*y*/, V
 
 List<std::optional<Value>> where_backward(Builder& ir, Value grad, Value output, Value condition, Value /*a*/,
     Value /*b*/) {
-  const std::tuple<None, Value, Value> gradients = helper_49(ir, grad, output, condition);
+  const std::tuple<None, Value, Value> gradients = where_gradient(ir, grad, output, condition);
   return {rt::as<std::optional<Value>>(std::get<0>(gradients)), std::get<1>(gradients), std::get<2>(gradients)};
 }
 
@@ -526,12 +505,12 @@ std::tuple<Value, Value> pow_gradient(Builder& ir, Value grad, Value y, Value a,
     const Value greater_or_equal6 = op::greater_or_equal(ir, exponent, 0);
     flat = op::logical_and(ir, equal5, greater_or_equal6);
   }
-  const Value conjugate7 = conjugate(ir, by_base);
+  const Value conjugate7 = aten::complex_numbers::conj_default(ir, by_base);
   const Value mul8 = op::mul(ir, grad, conjugate7);
   const Value log9 = op::log(ir, a);
   const Value mul10 = op::mul(ir, y, log9);
   const Value where11 = op::where(ir, flat, 0, mul10);
-  const Value conjugate12 = conjugate(ir, where11);
+  const Value conjugate12 = aten::complex_numbers::conj_default(ir, where11);
   const Value mul13 = op::mul(ir, grad, conjugate12);
   return {mul8, mul13};
 }
@@ -552,12 +531,13 @@ std::tuple<std::optional<Value>, std::optional<Value>> of_extreme(Builder& ir, V
       a, b));
 }
 
-std::tuple<std::optional<Value>, std::optional<Value>> helper_50(Builder& ir, Value grad, Value y, Value a, Value b) {
+std::tuple<std::optional<Value>, std::optional<Value>> max_gradient(Builder& ir, Value grad, Value y, Value a,
+    Value b) {
   return of_extreme(ir, grad, y, a, b);
 }
 
 List<std::optional<Value>> max_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = helper_50(ir, grad, output, a, b);
+  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = max_gradient(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
@@ -573,69 +553,66 @@ std::tuple<std::optional<Value>, std::optional<Value>> of_extreme_2(Builder& ir,
       a, b));
 }
 
-std::tuple<std::optional<Value>, std::optional<Value>> helper_51(Builder& ir, Value grad, Value y, Value a, Value b) {
+std::tuple<std::optional<Value>, std::optional<Value>> min_gradient(Builder& ir, Value grad, Value y, Value a,
+    Value b) {
   return of_extreme_2(ir, grad, y, a, b);
 }
 
 List<std::optional<Value>> min_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
-  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = helper_51(ir, grad, output, a, b);
+  const std::tuple<std::optional<Value>, std::optional<Value>> gradients = min_gradient(ir, grad, output, a, b);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-Value helper_52(Builder& ir, Value grad) {
-  return conjugate(ir, grad);
+Value conj_gradient(Builder& ir, Value grad) {
+  return aten::complex_numbers::conj_default(ir, grad);
 }
 
 List<std::optional<Value>> conj_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_52(ir, grad);
+  const Value gradients = conj_gradient(ir, grad);
   return {gradients};
-}
-
-Value helper_53(Builder&, Value grad) {
-  return grad;
 }
 
 List<std::optional<Value>> real_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_53(ir, grad);
+  const Value gradients = cast_gradient(ir, grad);
   return {gradients};
 }
 
-Value helper_54(Builder& ir, Value grad) {
+Value imag_gradient(Builder& ir, Value grad) {
   const Value tensor1 = ir.tensor(0, grad.dtype());
   return op::complex(ir, tensor1, grad);
 }
 
 List<std::optional<Value>> imag_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_54(ir, grad);
+  const Value gradients = imag_gradient(ir, grad);
   return {gradients};
 }
 
-std::tuple<Value, Value> helper_55(Builder& ir, Value grad) {
+std::tuple<Value, Value> complex_gradient(Builder& ir, Value grad) {
   const Value real1 = op::real(ir, grad);
   const Value imag2 = op::imag(ir, grad);
   return {real1, imag2};
 }
 
 List<std::optional<Value>> complex_backward(Builder& ir, Value grad, Value /*output*/, Value /*real*/, Value /*imag*/) {
-  const std::tuple<Value, Value> gradients = helper_55(ir, grad);
+  const std::tuple<Value, Value> gradients = complex_gradient(ir, grad);
   return {std::get<0>(gradients), std::get<1>(gradients)};
 }
 
-Value helper_56(Builder& ir, Value grad) {
+Value view_as_real_gradient(Builder& ir, Value grad) {
   return op::view_as_complex(ir, grad);
 }
 
 List<std::optional<Value>> view_as_real_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_56(ir, grad);
+  const Value gradients = view_as_real_gradient(ir, grad);
   return {gradients};
 }
 
-Value helper_57(Builder& ir, Value grad) {
+Value view_as_complex_gradient(Builder& ir, Value grad) {
   return op::view_as_real(ir, grad);
 }
 
 List<std::optional<Value>> view_as_complex_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
-  const Value gradients = helper_57(ir, grad);
+  const Value gradients = view_as_complex_gradient(ir, grad);
   return {gradients};
 }
 
@@ -650,7 +627,7 @@ Lowerings lowerings_() {
       {"gradient:atan", "grad: tensor, output: tensor, x: tensor", popgen::handler<atan_backward>},
       {"gradient:atanh", "grad: tensor, output: tensor, x: tensor", popgen::handler<atanh_backward>},
       {"gradient:cast", "grad: tensor, output: tensor, x: tensor, to: dtype", popgen::handler<cast_backward>},
-      {"gradient:ceil", "grad: tensor, output: tensor, x: tensor", popgen::handler<ceil_backward>},
+      {"gradient:ceil", "grad: tensor, output: tensor, x: tensor", popgen::handler<sign_backward>},
       {"gradient:complex", "grad: tensor, output: tensor, real: tensor, imag: tensor",
           popgen::handler<complex_backward>},
       {"gradient:conj", "grad: tensor, output: tensor, x: tensor", popgen::handler<conj_backward>},
@@ -660,7 +637,7 @@ Lowerings lowerings_() {
       {"gradient:erf", "grad: tensor, output: tensor, x: tensor", popgen::handler<erf_backward>},
       {"gradient:exp", "grad: tensor, output: tensor, x: tensor", popgen::handler<exp_backward>},
       {"gradient:expm1", "grad: tensor, output: tensor, x: tensor", popgen::handler<expm1_backward>},
-      {"gradient:floor", "grad: tensor, output: tensor, x: tensor", popgen::handler<floor_backward>},
+      {"gradient:floor", "grad: tensor, output: tensor, x: tensor", popgen::handler<sign_backward>},
       {"gradient:imag", "grad: tensor, output: tensor, x: tensor", popgen::handler<imag_backward>},
       {"gradient:log", "grad: tensor, output: tensor, x: tensor", popgen::handler<log_backward>},
       {"gradient:log1p", "grad: tensor, output: tensor, x: tensor", popgen::handler<log1p_backward>},
@@ -672,7 +649,7 @@ Lowerings lowerings_() {
       {"gradient:pow", "grad: tensor, output: tensor, a: tensor, b: tensor", popgen::handler<pow_backward>},
       {"gradient:real", "grad: tensor, output: tensor, x: tensor", popgen::handler<real_backward>},
       {"gradient:reciprocal", "grad: tensor, output: tensor, x: tensor", popgen::handler<reciprocal_backward>},
-      {"gradient:round", "grad: tensor, output: tensor, x: tensor", popgen::handler<round_backward>},
+      {"gradient:round", "grad: tensor, output: tensor, x: tensor", popgen::handler<sign_backward>},
       {"gradient:sigmoid", "grad: tensor, output: tensor, x: tensor", popgen::handler<sigmoid_backward>},
       {"gradient:sign", "grad: tensor, output: tensor, x: tensor", popgen::handler<sign_backward>},
       {"gradient:sin", "grad: tensor, output: tensor, x: tensor", popgen::handler<sin_backward>},

@@ -112,26 +112,18 @@ Value with_outside(Builder& ir, Value inside, Value grad, Value vectors, Value v
 
 Value svd_gradient(Builder& ir, const std::tuple<Value, Value, Value>& grads, const std::tuple<Value, Value,
     Value>& factors, Value /*a*/) {
-  const Value item = std::get<1>(factors);
-  const Size item_2 = rt::at(std::get<1>(factors).shape(), -1);
-  const Value values = item;
-  const Size k = item_2;
-  const Value item_3 = aten::tensors::take_span(ir, std::get<0>(factors), -1, 0, k);
-  const Value item_4 = aten::tensors::take_span(ir, std::get<2>(factors), -1, 0, k);
-  const Value u = item_3;
-  const Value v = item_4;
-  const Value item_5 = without_added(ir, std::get<0>(grads), k);
-  const Value item_6 = without_added(ir, std::get<2>(grads), k);
-  const Value to_u = item_5;
-  const Value to_v = item_6;
+  const Value values = std::get<1>(factors);
+  const Size k = rt::at(std::get<1>(factors).shape(), -1);
+  const Value u = aten::tensors::take_span(ir, std::get<0>(factors), -1, 0, k);
+  const Value v = aten::tensors::take_span(ir, std::get<2>(factors), -1, 0, k);
+  const Value to_u = without_added(ir, std::get<0>(grads), k);
+  const Value to_v = without_added(ir, std::get<2>(grads), k);
   const Value adjoint1 = aten::matrices::adjoint(ir, u);
   const Value matmul2 = op::matmul(ir, adjoint1, to_u);
-  const Value item_7 = skew(ir, matmul2);
+  const Value left = skew(ir, matmul2);
   const Value adjoint3 = aten::matrices::adjoint(ir, v);
   const Value matmul4 = op::matmul(ir, adjoint3, to_v);
-  const Value item_8 = skew(ir, matmul4);
-  const Value left = item_7;
-  const Value right = item_8;
+  const Value right = skew(ir, matmul4);
   const Value add5 = op::add(ir, left, right);
   const Value over_gaps6 = over_gaps(ir, add5, values);
   const Value sub7 = op::sub(ir, left, right);
@@ -155,9 +147,8 @@ Value svd_gradient(Builder& ir, const std::tuple<Value, Value, Value>& grads, co
 
 Value eigh_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value, Value>& factors,
     Value /*a*/) {
-  const std::tuple<Value, Value> items = factors;
-  const Value values = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const Value values = std::get<0>(factors);
+  const Value v = std::get<1>(factors);
   const Value adjoint1 = aten::matrices::adjoint(ir, v);
   const Value matmul2 = op::matmul(ir, adjoint1, std::get<1>(grads));
   const Value skew3 = skew(ir, matmul2);
@@ -174,10 +165,10 @@ Value eigh_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const st
 Value polar_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value, Value>& /*factors*/,
     Value a) {
   const Value in_double1 = aten::matrices::in_double(ir, a);
-  const std::tuple<Value, Value, Value> items = aten::factors::precise_svd_with_gradient(ir, in_double1, false);
-  const Value u = std::get<0>(items);
-  const Value values = std::get<1>(items);
-  const Value v = std::get<2>(items);
+  const std::tuple<Value, Value, Value> u_values_v = aten::factors::precise_svd_with_gradient(ir, in_double1, false);
+  const Value u = std::get<0>(u_values_v);
+  const Value values = std::get<1>(u_values_v);
+  const Value v = std::get<2>(u_values_v);
   const Value in_double2 = aten::matrices::in_double(ir, std::get<0>(grads));
   const Value to_u = op::matmul(ir, in_double2, v);
   const Value adjoint3 = aten::matrices::adjoint(ir, v);
@@ -201,9 +192,9 @@ Value polar_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const s
 Value hermitian_root_gradient(Builder& ir, Value grad, Value /*root*/, Value a) {
   const Value hermitian_with_gradient1 = aten::matrices::hermitian_with_gradient(ir, a, false);
   const Value in_double2 = aten::matrices::in_double(ir, hermitian_with_gradient1);
-  const std::tuple<Value, Value> items = aten::factors::precise_eigh_with_gradient(ir, in_double2);
-  const Value values = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> values_v = aten::factors::precise_eigh_with_gradient(ir, in_double2);
+  const Value values = std::get<0>(values_v);
+  const Value v = std::get<1>(values_v);
   const Value adjoint3 = aten::matrices::adjoint(ir, v);
   const Value adjoint4 = aten::matrices::adjoint(ir, grad);
   const Value add5 = op::add(ir, grad, adjoint4);

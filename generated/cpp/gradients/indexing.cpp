@@ -150,7 +150,7 @@ Value top_k_gradient(Builder& ir, const List<Value>& grads, const List<Value>& o
 }
 
 List<std::optional<Value>> top_k_backward(Builder& ir, const List<Value>& grad, const List<Value>& output, Value x,
-    Size k, Int axis, bool /*largest*/, bool /*sorted_2*/) {
+    Size k, Int axis, bool /*largest*/, bool /*sorted_bool*/) {
   const Value gradients = top_k_gradient(ir, grad, output, x, k, axis);
   return {gradients};
 }

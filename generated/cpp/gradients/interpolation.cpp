@@ -57,6 +57,23 @@ Value summed_along(Builder&, Value, Value, Int, Size);
 
 namespace popgen::builtin::gradients::interpolation {
 
+Value source_positions(Builder& ir, Size n, Size m, double scale, const std::string& transformation, DType dtype) {
+  if (!rt::contains(List<std::string>{"half_pixel", "align_corners", "asymmetric"}, transformation)) {
+    rt::refuse(rt::joined({"resizing by `", transformation, "` has no gradient rule"}));
+  }
+  const Value arange1 = aten::tensors::arange(ir, m);
+  const Value cast2 = op::cast(ir, arange1, dtype);
+  const Value index = op::unsqueeze(ir, cast2, {1});
+  const Value step = aten::resizing::source_step(ir, n, m, scale, transformation == "align_corners", dtype);
+  if (transformation == "half_pixel") {
+    const Value add3 = op::add(ir, index, 0.5);
+    const Value mul4 = op::mul(ir, add3, step);
+    return op::sub(ir, mul4, 0.5);
+  } else {
+    return op::mul(ir, index, step);
+  }
+}
+
 // For a last axis of size 1: the pixels around each position, their weights, and the slopes of those.
 std::tuple<Value, Value, Value> filter_taps(Builder& ir, Value source, const std::string& mode, double a) {
   if (mode == "nearest") {
@@ -94,23 +111,6 @@ std::tuple<Value, Value, Value> filter_taps(Builder& ir, Value source, const std
   return {taps, cubic15, mul19};
 }
 
-Value source_positions(Builder& ir, Size n, Size m, double scale, const std::string& transformation, DType dtype) {
-  if (!rt::contains(List<std::string>{"half_pixel", "align_corners", "asymmetric"}, transformation)) {
-    rt::refuse(rt::joined({"resizing by `", transformation, "` has no gradient rule"}));
-  }
-  const Value arange1 = aten::tensors::arange(ir, m);
-  const Value cast2 = op::cast(ir, arange1, dtype);
-  const Value index = op::unsqueeze(ir, cast2, {1});
-  const Value step = aten::resizing::source_step(ir, n, m, scale, transformation == "align_corners", dtype);
-  if (transformation == "half_pixel") {
-    const Value add3 = op::add(ir, index, 0.5);
-    const Value mul4 = op::mul(ir, add3, step);
-    return op::sub(ir, mul4, 0.5);
-  } else {
-    return op::mul(ir, index, step);
-  }
-}
-
 Value resize_gradient(Builder& ir, Value grad, Value y, Value x, const std::optional<List<double>>& roi,
     const std::optional<List<double>>& scales, const std::optional<Shape>& /*sizes*/, const std::string& mode,
     const std::string& transformation, const std::string& rounding, double a, bool exclude_outside, bool antialias) {
@@ -118,39 +118,29 @@ Value resize_gradient(Builder& ir, Value grad, Value y, Value x, const std::opti
     rt::refuse("resizing with `exclude_outside` or `antialias` has no gradient rule");
   }
   grad = op::cast(ir, grad, rt::wide_type(x.dtype()));
-  List<std::tuple<Int, Size>> items = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
-    const Size item_2 = rt::at(y.shape(), axis);
-    const double item_3 = !scales.has_value() ? 0.0 : rt::at(*scales, axis);
-    const Size m = item_2;
-    const double scale = item_3;
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, axis);
+    const Size m = rt::at(y.shape(), axis);
+    const double scale = !scales.has_value() ? 0.0 : rt::at(*scales, axis);
     if (scale != 1.0 && !(scale == 0.0 && sizes::equal(n, m) == 1)) {
       if (mode == "nearest") {
         const Value arange1 = aten::tensors::arange(ir, n);
         const Value pixels = op::cast(ir, arange1, DType::int32);
-        const std::optional<List<double>> item_4 = !scales.has_value() ? std::optional<List<double>>() :
+        const std::optional<List<double>> factors = !scales.has_value() ? std::optional<List<double>>() :
             std::optional<List<double>>(List<double>{scale});
-        const std::optional<Shape> item_5 = !scales.has_value() ? std::optional<Shape>(Shape{m}) :
+        const std::optional<Shape> lengths = !scales.has_value() ? std::optional<Shape>(Shape{m}) :
             std::optional<Shape>();
-        const std::optional<List<double>> factors = item_4;
-        const std::optional<Shape> lengths = item_5;
         const Value sources = op::resize(ir, pixels, roi, factors, lengths, mode, transformation, rounding, -0.75,
             false, false);
         const Value with_shape2 = rt::with_shape(ir, sources, {m});
         grad = gradients::movement::summed_along(ir, grad, with_shape2, axis, n);
       } else {
         const Value source_positions3 = source_positions(ir, n, m, scale, transformation, grad.dtype());
-        const std::tuple<Value, Value, Value> items_3 = filter_taps(ir, source_positions3, mode, a);
-        const Value taps = std::get<0>(items_3);
-        const Value weights = std::get<1>(items_3);
-        [[maybe_unused]] const Value unused = std::get<2>(items_3);
+        const std::tuple<Value, Value, Value> taps_weights = filter_taps(ir, source_positions3, mode, a);
+        const Value taps = std::get<0>(taps_weights);
+        const Value weights = std::get<1>(taps_weights);
+        [[maybe_unused]] const Value unused = std::get<2>(taps_weights);
         const Value unsqueeze4 = op::unsqueeze(ir, grad, {axis + 1});
         const Value unsqueeze5 = op::unsqueeze(ir, weights, rt::int_range(2, x.rank() - axis + 1, 1));
         const Value shares = op::mul(ir, unsqueeze4, unsqueeze5);
@@ -181,10 +171,8 @@ std::tuple<Value, Value> brought_inside(Builder& ir, Value source, Size n, const
   Value slope = ir.tensor(1, source.dtype());
   if (padding == "zeros") return {source, slope};
   if (padding == "reflection") {
-    const double item = align_corners ? 0.0 : -0.5;
-    const Value item_2 = ir.tensor(align_corners ? sizes::maximum(n - 1, 1) : n, source.dtype());
-    const double low = item;
-    const Value span = item_2;
+    const double low = align_corners ? 0.0 : -0.5;
+    const Value span = ir.tensor(align_corners ? sizes::maximum(n - 1, 1) : n, source.dtype());
     const Value sub1 = op::sub(ir, source, low);
     const Value abs2 = op::abs(ir, sub1);
     const Value mul3 = op::mul(ir, span, 2);
@@ -218,14 +206,14 @@ List<Value> axis_taps(Builder& ir, Value coordinate, Size n, const std::string& 
   Value source = op::sub(ir, mul3, align_corners ? 0.0 : 0.5);
   Value slope = ir.tensor(1, source.dtype());
   if (mode != "cubic") {
-    const std::tuple<Value, Value> items = brought_inside(ir, source, n, padding, align_corners);
-    source = std::get<0>(items);
-    slope = std::get<1>(items);
+    const std::tuple<Value, Value> source_slope = brought_inside(ir, source, n, padding, align_corners);
+    source = std::get<0>(source_slope);
+    slope = std::get<1>(source_slope);
   }
-  const std::tuple<Value, Value, Value> items_2 = filter_taps(ir, source, mode, -0.75);
-  Value taps = std::get<0>(items_2);
-  const Value weights = std::get<1>(items_2);
-  const Value slopes = std::get<2>(items_2);
+  const std::tuple<Value, Value, Value> taps_weights_slopes = filter_taps(ir, source, mode, -0.75);
+  Value taps = std::get<0>(taps_weights_slopes);
+  const Value weights = std::get<1>(taps_weights_slopes);
+  const Value slopes = std::get<2>(taps_weights_slopes);
   if (mode == "cubic") {
     const std::tuple<Value, Value> brought_inside4 = brought_inside(ir, taps, n, padding, align_corners);
     taps = std::get<0>(brought_inside4);
@@ -260,47 +248,27 @@ Value crossed_2(Builder& ir, Value a, Value b) {
 
 std::tuple<Value, Value> grid_sample_gradient(Builder& ir, Value grad, Value y, Value x, Value grid,
     const std::string& mode, const std::string& padding, bool align_corners) {
-  const Int item = x.rank() - 2;
-  const Shape item_2 = rt::sliced(x.shape(), std::nullopt, 2, 1);
-  const Size item_3 = rt::size_product(rt::sliced(y.shape(), 2, std::nullopt, 1));
-  const Int count = item;
-  const Shape lead = item_2;
-  const Size points = item_3;
+  const Int count = x.rank() - 2;
+  const Shape lead = rt::sliced(x.shape(), std::nullopt, 2, 1);
+  const Size points = rt::size_product(rt::sliced(y.shape(), 2, std::nullopt, 1));
   const Value coordinates = op::reshape(ir, grid, {rt::at(x.shape(), 0), 1, points, count}, true);
-  const Value item_4 = rt::int_constants(ir, {0}, DType::int64);
-  const Value item_5 = rt::float_constants(ir, {1.0}, x.dtype());
-  Value pixels = item_4;
-  Value weights = item_5;
+  Value pixels = rt::int_constants(ir, {0}, DType::int64);
+  Value weights = rt::float_constants(ir, {1.0}, x.dtype());
   List<Value> slopes = rt::repeated(List<Value>{weights}, count);
-  List<std::tuple<Int, Size>> items = {};
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item_6 : items) {
-    const std::tuple<Int, Size> items_2 = item_6;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, i);
     const Value take_span1 = aten::tensors::take_span(ir, coordinates, 3, count - 1 - i, 1);
     const List<Value> own = axis_taps(ir, take_span1, n, mode, padding, align_corners);
     const Value mul2 = op::mul(ir, pixels, n);
-    const Value item_7 = crossed(ir, mul2, rt::at(own, 0));
-    const Value item_8 = crossed_2(ir, weights, rt::at(own, 1));
-    pixels = item_7;
-    weights = item_8;
-    List<Value> items_5 = {};
-    List<std::tuple<Int, Value>> items_3 = {};
-    const List<Value> column_2 = slopes;
-    for (const Int index_2 : rt::int_range(0, rt::len(column_2), 1)) {
-      items_3.push_back({index_2, rt::at(column_2, index_2)});
+    pixels = crossed(ir, mul2, rt::at(own, 0));
+    weights = crossed_2(ir, weights, rt::at(own, 1));
+    List<Value> new_slopes = {};
+    for (const Int j : rt::int_range(0, rt::len(slopes), 1)) {
+      const Value slope = rt::at(slopes, j);
+      new_slopes.push_back(crossed_2(ir, slope, j == i ? rt::at(own, 2) : rt::at(own, 1)));
     }
-    for (const std::tuple<Int, Value>& item_9 : items_3) {
-      const std::tuple<Int, Value> items_4 = item_9;
-      const Int j = std::get<0>(items_4);
-      const Value slope = std::get<1>(items_4);
-      items_5.push_back(crossed_2(ir, slope, j == i ? rt::at(own, 2) : rt::at(own, 1)));
-    }
-    slopes = items_5;
+    slopes = new_slopes;
   }
   grad = op::reshape(ir, grad, rt::concatenated(lead, Shape{points, 1}), true);
   const Shape shape = rt::concatenated(lead, rt::sliced(pixels.shape(), 2, std::nullopt, 1));
@@ -316,12 +284,12 @@ std::tuple<Value, Value> grid_sample_gradient(Builder& ir, Value grad, Value y, 
   const Value reshape8 = op::reshape(ir, gather_elements7, shape, true);
   const Value mul9 = op::mul(ir, grad, reshape8);
   const Value effects = op::reduce_sum(ir, mul9, {1}, true);
-  List<Value> items_6 = {};
-  for (const Value slope_2 : rt::reversed(slopes)) {
-    const Value mul10 = op::mul(ir, effects, slope_2);
-    items_6.push_back(op::reduce_sum(ir, mul10, {3}, true));
+  List<Value> xs = {};
+  for (const Value slope : rt::reversed(slopes)) {
+    const Value mul10 = op::mul(ir, effects, slope);
+    xs.push_back(op::reduce_sum(ir, mul10, {3}, true));
   }
-  const Value to_grid = op::concat(ir, rt::as<List<Scalar>>(items_6), 3);
+  const Value to_grid = op::concat(ir, rt::as<List<Scalar>>(xs), 3);
   const Value reshape11 = op::reshape(ir, to_x, x.shape(), true);
   const Value reshape12 = op::reshape(ir, to_grid, grid.shape(), true);
   return {reshape11, reshape12};

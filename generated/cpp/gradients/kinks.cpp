@@ -31,14 +31,14 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 
 namespace popgen::builtin::gradients::kinks {
 
-Value helper(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value relu6_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   const Value less_or_equal1 = op::less_or_equal(ir, x, 0);
   const Value greater_or_equal2 = op::greater_or_equal(ir, x, 6);
   const Value logical_or3 = op::logical_or(ir, less_or_equal1, greater_or_equal2);
   return op::where(ir, logical_or3, 0, grad);
 }
 
-Value helper_2(Builder& ir, Value grad, Value /*y*/, Value x, Scalar low, Scalar high) {
+Value hardtanh_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Scalar low, Scalar high) {
   const Value less_or_equal1 = op::less_or_equal(ir, x, low);
   const Value greater_or_equal2 = op::greater_or_equal(ir, x, high);
   const Value logical_or3 = op::logical_or(ir, less_or_equal1, greater_or_equal2);
@@ -73,7 +73,7 @@ std::tuple<Value, Value> atan2_gradient(Builder& ir, Value grad, Value /*angle*/
   return {mul5, mul7};
 }
 
-std::tuple<Value, None> helper_3(Builder& ir, Value grad, Value /*y*/, Value x, Value towards) {
+std::tuple<Value, None> nextafter_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value towards) {
   const Value equal1 = op::equal(ir, x, towards);
   const Value where2 = op::where(ir, equal1, 0, grad);
   return {where2, None()};
@@ -136,41 +136,40 @@ std::tuple<Value, Value> fmin_gradient(Builder& ir, Value grad, Value y, Value a
 std::tuple<Value, std::optional<Value>, std::optional<Value>> clip_gradient(Builder& ir, Value grad, Value /*y*/,
     Value x, std::optional<Value> low, std::optional<Value> high) {
   Value to_x = grad;
-  std::optional<Value> to_low_2{};
+  Value condition{};
+  std::optional<Value> to_low_or_none{};
   if (low.has_value()) {
     const Value greater_or_equal1 = op::greater_or_equal(ir, x, *low);
     to_x = op::where(ir, greater_or_equal1, to_x, 0);
-    Value value4{};
     if (!high.has_value()) {
-      value4 = op::less(ir, x, *low);
+      condition = op::less(ir, x, *low);
     } else {
       const Value less2 = op::less(ir, x, *low);
       const Value less3 = op::less(ir, *low, *high);
-      value4 = op::logical_and(ir, less2, less3);
+      condition = op::logical_and(ir, less2, less3);
     }
-    const Value to_low = op::where(ir, value4, grad, 0);
-    to_low_2 = std::optional<Value>(to_low);
+    const Value to_low = op::where(ir, condition, grad, 0);
+    to_low_or_none = std::optional<Value>(to_low);
   } else {
-    to_low_2 = std::optional<Value>();
+    to_low_or_none = std::optional<Value>();
   }
-  std::optional<Value> to_high_2{};
+  std::optional<Value> to_high_or_none{};
   if (high.has_value()) {
     const Value less_or_equal5 = op::less_or_equal(ir, x, *high);
     to_x = op::where(ir, less_or_equal5, to_x, 0);
-    Value value8{};
     if (!low.has_value()) {
-      value8 = op::greater(ir, x, *high);
+      condition = op::greater(ir, x, *high);
     } else {
       const Value greater6 = op::greater(ir, x, *high);
       const Value less7 = op::less(ir, *high, *low);
-      value8 = op::logical_or(ir, greater6, less7);
+      condition = op::logical_or(ir, greater6, less7);
     }
-    const Value to_high = op::where(ir, value8, grad, 0);
-    to_high_2 = std::optional<Value>(to_high);
+    const Value to_high = op::where(ir, condition, grad, 0);
+    to_high_or_none = std::optional<Value>(to_high);
   } else {
-    to_high_2 = std::optional<Value>();
+    to_high_or_none = std::optional<Value>();
   }
-  return {to_x, to_low_2, to_high_2};
+  return {to_x, to_low_or_none, to_high_or_none};
 }
 
 std::tuple<Value, std::optional<Value>, std::optional<Value>> tensor_bounds_gradient(Builder& ir, Value grad, Value y,
@@ -178,8 +177,8 @@ std::tuple<Value, std::optional<Value>, std::optional<Value>> tensor_bounds_grad
   const bool first_wins_ties1 = first_wins_ties(ir);
   if (first_wins_ties1) return clip_gradient(ir, grad, y, x, low, high);
   Value to_x = grad;
-  std::optional<Value> to_low_2{};
-  std::optional<Value> to_high_2{};
+  std::optional<Value> to_low_or_none{};
+  std::optional<Value> to_high_or_none{};
   if (low.has_value() && high.has_value()) {
     const Value less2 = op::less(ir, *low, *high);
     const Value equal3 = op::equal(ir, x, *low);
@@ -210,37 +209,37 @@ std::tuple<Value, std::optional<Value>, std::optional<Value>> tensor_bounds_grad
     const Value less25 = op::less(ir, *high, *low);
     const Value logical_or26 = op::logical_or(ir, logical_or24, less25);
     const Value to_high = op::where(ir, logical_or26, share, 0);
-    to_low_2 = std::optional<Value>(to_low);
-    to_high_2 = std::optional<Value>(to_high);
+    to_low_or_none = std::optional<Value>(to_low);
+    to_high_or_none = std::optional<Value>(to_high);
   } else if (low.has_value()) {
-    const std::tuple<Value, Value> items = maximum_gradient(ir, grad, y, x, *low);
-    to_x = std::get<0>(items);
-    const Value to_low = std::get<1>(items);
-    to_low_2 = std::optional<Value>(to_low);
-    to_high_2 = std::optional<Value>();
+    const std::tuple<Value, Value> to_x_to_low = maximum_gradient(ir, grad, y, x, *low);
+    to_x = std::get<0>(to_x_to_low);
+    const Value to_low = std::get<1>(to_x_to_low);
+    to_low_or_none = std::optional<Value>(to_low);
+    to_high_or_none = std::optional<Value>();
   } else {
     if (high.has_value()) {
-      const std::tuple<Value, Value> items_2 = minimum_gradient(ir, grad, y, x, *high);
-      to_x = std::get<0>(items_2);
-      const Value to_high = std::get<1>(items_2);
-      to_high_2 = std::optional<Value>(to_high);
+      const std::tuple<Value, Value> to_x_to_high = minimum_gradient(ir, grad, y, x, *high);
+      to_x = std::get<0>(to_x_to_high);
+      const Value to_high = std::get<1>(to_x_to_high);
+      to_high_or_none = std::optional<Value>(to_high);
     } else {
-      to_high_2 = std::optional<Value>();
+      to_high_or_none = std::optional<Value>();
     }
-    to_low_2 = std::optional<Value>();
+    to_low_or_none = std::optional<Value>();
   }
-  return {to_x, to_low_2, to_high_2};
+  return {to_x, to_low_or_none, to_high_or_none};
 }
 
 Value above(Builder& ir, Value grad, Value x, Value bound) {
   const bool first_wins_ties1 = first_wins_ties(ir);
-  Value value2{};
+  Value condition{};
   if (first_wins_ties1) {
-    value2 = op::greater_or_equal(ir, x, bound);
+    condition = op::greater_or_equal(ir, x, bound);
   } else {
-    value2 = op::greater(ir, x, bound);
+    condition = op::greater(ir, x, bound);
   }
-  return op::where(ir, value2, grad, 0);
+  return op::where(ir, condition, grad, 0);
 }
 
 std::tuple<Value, None, None> number_bounds_gradient(Builder& ir, Value grad, Value /*y*/, Value x,
@@ -248,13 +247,13 @@ std::tuple<Value, None, None> number_bounds_gradient(Builder& ir, Value grad, Va
   if (low.has_value()) {
     grad = above(ir, grad, x, *low);
   }
-  Value value1{};
+  Value chosen{};
   if (!high.has_value()) {
-    value1 = grad;
+    chosen = grad;
   } else {
-    value1 = above(ir, grad, *high, x);
+    chosen = above(ir, grad, *high, x);
   }
-  return {value1, None(), None()};
+  return {chosen, None(), None()};
 }
 
 std::tuple<Value, Value> lower_bound_gradient(Builder& ir, Value grad, Value y, Value x, Value low) {
@@ -269,7 +268,7 @@ std::tuple<Value, Value> lower_bound_gradient(Builder& ir, Value grad, Value y, 
   return maximum_gradient(ir, grad, y, x, low);
 }
 
-std::tuple<Value, None> helper_4(Builder& ir, Value grad, Value /*y*/, Value x, Value low) {
+std::tuple<Value, None> clamp_min_default_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value low) {
   const Value above1 = above(ir, grad, x, low);
   return {above1, None()};
 }
@@ -286,7 +285,7 @@ std::tuple<Value, Value> upper_bound_gradient(Builder& ir, Value grad, Value y, 
   return minimum_gradient(ir, grad, y, x, high);
 }
 
-std::tuple<Value, None> helper_5(Builder& ir, Value grad, Value /*y*/, Value x, Value high) {
+std::tuple<Value, None> clamp_max_default_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value high) {
   const Value above1 = above(ir, grad, high, x);
   return {above1, None()};
 }

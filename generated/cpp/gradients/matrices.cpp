@@ -28,7 +28,7 @@ namespace popgen::rt {
 None assume(Builder&, Truth, const std::string&);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
-std::tuple<Value, Value> invert(Builder&, Value, bool);
+std::tuple<Value, Value> linalg_inv_ex_default(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination
 namespace popgen::builtin::aten::householder {
 Value q_columns(Builder&, Value, Value, Size);
@@ -64,9 +64,9 @@ std::tuple<Value, Value, Value> rotated(Builder& ir, Value a) {
   const Value cast2 = op::cast(ir, unit_scale1, a.dtype());
   const Value div3 = op::div(ir, a, cast2);
   const Value identity4 = aten::matrices::identity(ir, rt::sliced(a.shape(), std::nullopt, -2, 1), n, n, a.dtype());
-  const std::tuple<Value, Value> items = aten::spectra::orthogonalised(ir, div3, identity4);
-  const Value columns = std::get<0>(items);
-  const Value v = std::get<1>(items);
+  const std::tuple<Value, Value> columns_v = aten::spectra::orthogonalised(ir, div3, identity4);
+  const Value columns = std::get<0>(columns_v);
+  const Value v = std::get<1>(columns_v);
   const Value abs5 = op::abs(ir, columns);
   const Value reduce_l26 = op::reduce_l2(ir, abs5, {a.rank() - 2}, true);
   return {columns, reduce_l26, v};
@@ -92,10 +92,10 @@ Value singular_values_gradient(Builder& ir, Value grad, Value /*values*/, Value 
   const Value identity5 = aten::matrices::identity(ir, {}, at4, rt::at(x.shape(), -1), x.dtype());
   const Value where6 = op::where(ir, is_zero, identity5, x);
   const Value in_double7 = aten::matrices::in_double(ir, where6);
-  const std::tuple<Value, Value, Value> items = rotated(ir, in_double7);
-  const Value columns = std::get<0>(items);
-  const Value lengths = std::get<1>(items);
-  const Value v = std::get<2>(items);
+  const std::tuple<Value, Value, Value> columns_lengths_v = rotated(ir, in_double7);
+  const Value columns = std::get<0>(columns_lengths_v);
+  const Value lengths = std::get<1>(columns_lengths_v);
+  const Value v = std::get<2>(columns_lengths_v);
   const Value greater8 = op::greater(ir, lengths, 1e-15);
   const Value by_length9 = by_length(ir, grad, lengths, true);
   const Value div10 = op::div(ir, by_length9, lengths);
@@ -106,7 +106,7 @@ Value singular_values_gradient(Builder& ir, Value grad, Value /*values*/, Value 
   return op::matmul(ir, mul12, adjoint13);
 }
 
-Value helper(Builder& ir, Value grad) {
+Value hermitian_gradient(Builder& ir, Value grad) {
   const Value adjoint1 = aten::matrices::adjoint(ir, grad);
   const Value add2 = op::add(ir, grad, adjoint1);
   return op::div(ir, add2, 2);
@@ -125,10 +125,10 @@ Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, c
   const Value identity7 = aten::matrices::identity(ir, {}, at6, rt::at(a.shape(), -1), a.dtype());
   const Value mul8 = op::mul(ir, cast5, identity7);
   const Value add9 = op::add(ir, a, mul8);
-  const std::tuple<Value, Value, Value> items = rotated(ir, add9);
-  [[maybe_unused]] const Value unused = std::get<0>(items);
-  const Value lengths = std::get<1>(items);
-  const Value v = std::get<2>(items);
+  const std::tuple<Value, Value, Value> lengths_v = rotated(ir, add9);
+  [[maybe_unused]] const Value unused = std::get<0>(lengths_v);
+  const Value lengths = std::get<1>(lengths_v);
+  const Value v = std::get<2>(lengths_v);
   const Value by_length10 = by_length(ir, grad, lengths, false);
   const Value cast11 = op::cast(ir, by_length10, v.dtype());
   const Value mul12 = op::mul(ir, v, cast11);
@@ -138,32 +138,23 @@ Value eigenvalues_gradient(Builder& ir, Value grad, Value /*values*/, Value x, c
 
 Value qr_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value, Value>& factors, Value a,
     const std::string& mode) {
-  const Size item = rt::at(a.shape(), -2);
-  const Size item_2 = rt::at(a.shape(), -1);
-  const Size item_3 = aten::matrices::short_side(ir, a);
-  const Size m = item;
-  const Size n = item_2;
-  const Size k = item_3;
-  const Value item_4 = std::get<0>(grads);
-  const Value item_5 = aten::matrices::corner(ir, std::get<1>(grads), k, n);
-  Value to_q = item_4;
-  const Value to_r = item_5;
-  const Value item_6 = std::get<0>(factors);
-  const Value item_7 = aten::matrices::corner(ir, std::get<1>(factors), k, k);
-  Value q = item_6;
-  const Value r = item_7;
+  const Size m = rt::at(a.shape(), -2);
+  const Size n = rt::at(a.shape(), -1);
+  const Size k = aten::matrices::short_side(ir, a);
+  Value to_q = std::get<0>(grads);
+  const Value to_r = aten::matrices::corner(ir, std::get<1>(grads), k, n);
+  Value q = std::get<0>(factors);
+  const Value r = aten::matrices::corner(ir, std::get<1>(factors), k, k);
   if (mode == "r") {
-    const std::tuple<Value, Value> items = aten::householder::reflectors(ir, a);
-    const Value packed = std::get<0>(items);
-    const Value taus = std::get<1>(items);
+    const std::tuple<Value, Value> packed_taus = aten::householder::reflectors(ir, a);
+    const Value packed = std::get<0>(packed_taus);
+    const Value taus = std::get<1>(packed_taus);
     q = aten::householder::q_columns(ir, packed, taus, k);
     to_q = aten::tensors::full_like(ir, q, 0);
   } else if (mode == "complete") {
     rt::assume(ir, sizes::less_equal(m, n), "the complete Q of a tall matrix is not unique, so it has no gradient");
-    const Value item_8 = aten::matrices::corner(ir, q, m, k);
-    const Value item_9 = aten::matrices::corner(ir, to_q, m, k);
-    q = item_8;
-    to_q = item_9;
+    q = aten::matrices::corner(ir, q, m, k);
+    to_q = aten::matrices::corner(ir, to_q, m, k);
   }
   const Value to_rest = aten::tensors::take_span(ir, to_r, -1, k, n - k);
   const Value take_span1 = aten::tensors::take_span(ir, a, -1, k, n - k);
@@ -188,18 +179,13 @@ Value qr_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std:
 
 // Golub and Pereyra's formula, for a rank that stays the same.
 std::tuple<Value, None, None> pseudo_inverse_gradient(Builder& ir, Value grad, Value inverse, Value x) {
-  const Value item = aten::matrices::in_double(ir, x);
-  const Value item_2 = aten::matrices::adjoint(ir, inverse);
-  const Value item_3 = aten::matrices::adjoint(ir, grad);
-  const Value a = item;
-  const Value back = item_2;
-  const Value grad_back = item_3;
+  const Value a = aten::matrices::in_double(ir, x);
+  const Value back = aten::matrices::adjoint(ir, inverse);
+  const Value grad_back = aten::matrices::adjoint(ir, grad);
   const Value matmul1 = op::matmul(ir, grad_back, inverse);
-  const Value item_4 = op::matmul(ir, matmul1, back);
+  const Value left = op::matmul(ir, matmul1, back);
   const Value matmul2 = op::matmul(ir, back, inverse);
-  const Value item_5 = op::matmul(ir, matmul2, grad_back);
-  const Value left = item_4;
-  const Value right = item_5;
+  const Value right = op::matmul(ir, matmul2, grad_back);
   const Value matmul3 = op::matmul(ir, inverse, left);
   const Value matmul4 = op::matmul(ir, a, matmul3);
   const Value sub5 = op::sub(ir, left, matmul4);
@@ -221,26 +207,26 @@ std::tuple<Value, Value> cholesky_solve_gradient(Builder& ir, Value grad, Value 
   const Value adjoint2 = aten::matrices::adjoint(ir, change);
   const Value add3 = op::add(ir, change, adjoint2);
   change = op::neg(ir, add3);
-  Value value4{};
+  Value chosen{};
   if (upper) {
-    value4 = op::matmul(ir, factor, change);
+    chosen = op::matmul(ir, factor, change);
   } else {
-    value4 = op::matmul(ir, change, factor);
+    chosen = op::matmul(ir, change, factor);
   }
-  return {to_b, value4};
+  return {to_b, chosen};
 }
 
-Value helper_2(Builder& ir, Value grad, Value y, Value x) {
+Value det_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value conj1 = op::conj(ir, y);
   const Value mul2 = op::mul(ir, grad, conj1);
   const Value unsqueeze3 = op::unsqueeze(ir, mul2, {-2, -1});
-  const std::tuple<Value, Value> invert4 = aten::elimination::invert(ir, x, false);
+  const std::tuple<Value, Value> invert4 = aten::elimination::linalg_inv_ex_default(ir, x, false);
   const Value adjoint5 = aten::matrices::adjoint(ir, std::get<0>(invert4));
   return op::mul(ir, unsqueeze3, adjoint5);
 }
 
 List<std::optional<Value>> det_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_2(ir, grad, output, x);
+  const Value gradients = det_gradient(ir, grad, output, x);
   return {gradients};
 }
 

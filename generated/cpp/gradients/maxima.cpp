@@ -22,22 +22,22 @@ Value take_span(Builder&, Value, Int, Size, Size);
 
 namespace popgen::builtin::gradients::maxima {
 
-std::tuple<None, Value, None> taken_from_gradient(Builder& ir, Value grad, Value /*y*/, Value /*maxima*/, Value rows,
-    Value places) {
-  const Shape items = rt::of_length(rows.shape(), 2);
-  const Size n = rt::at(items, 0);
-  const Size width = rt::at(items, 1);
-  const Value full1 = aten::tensors::full(ir, {n + 1, width}, 0, grad.dtype());
-  const Value scatter_elements2 = op::scatter_elements(ir, full1, places, grad, 0, "add");
-  const Value take_span3 = aten::tensors::take_span(ir, scatter_elements2, 0, 0, n);
-  return {None(), take_span3, None()};
-}
-
 Value scaled_in_training_gradient(Builder&, Value grad, Value /*y*/, Value /*weight*/, bool by_frequency) {
   if (!(!by_frequency)) {
     rt::refuse("`scale_grad_by_freq` has a gradient rule for embeddings, but not for bags of them");
   }
   return grad;
+}
+
+std::tuple<None, Value, None> taken_from_gradient(Builder& ir, Value grad, Value /*y*/, Value /*maxima*/, Value rows,
+    Value places) {
+  const Shape n_width = rt::of_length(rows.shape(), 2);
+  const Size n = rt::at(n_width, 0);
+  const Size width = rt::at(n_width, 1);
+  const Value full1 = aten::tensors::full(ir, {n + 1, width}, 0, grad.dtype());
+  const Value scatter_elements2 = op::scatter_elements(ir, full1, places, grad, 0, "add");
+  const Value take_span3 = aten::tensors::take_span(ir, scatter_elements2, 0, 0, n);
+  return {None(), take_span3, None()};
 }
 
 Value global_max_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Int count) {

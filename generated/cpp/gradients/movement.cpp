@@ -33,6 +33,9 @@ Size numel(Builder&, Value);
 Value unpermuted(Builder&, Value, const List<Int>&);
 Shape with_size(Builder&, Shape, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::elementwise {
+Value cast_gradient(Builder&, Value);
+}  // namespace popgen::builtin::gradients::elementwise
 
 namespace popgen::builtin::gradients::movement {
 
@@ -45,6 +48,13 @@ Value summed_along(Builder& ir, Value grad, Value sources, Int axis, Size length
   return op::scatter_elements(ir, zeros, indices, grad, axis, "add");
 }
 
+// The flat position of each element of `x`.
+Value numbered(Builder& ir, Value x) {
+  const Size numel1 = aten::tensors::numel(ir, x);
+  const Value arange2 = aten::tensors::arange(ir, numel1);
+  return op::reshape(ir, arange2, x.shape(), true);
+}
+
 // The gradient of `x`, where each element of the output is a copy of the one at the flat position `sources`.
 Value summed_at(Builder& ir, Value grad, Value sources, Value x) {
   const Size numel1 = aten::tensors::numel(ir, x);
@@ -55,81 +65,64 @@ Value summed_at(Builder& ir, Value grad, Value sources, Value x) {
   return op::reshape(ir, total, x.shape(), true);
 }
 
-// The flat position of each element of `x`.
-Value numbered(Builder& ir, Value x) {
-  const Size numel1 = aten::tensors::numel(ir, x);
-  const Value arange2 = aten::tensors::arange(ir, numel1);
-  return op::reshape(ir, arange2, x.shape(), true);
-}
-
-Value helper(Builder&, Value grad) {
-  return grad;
-}
-
 List<std::optional<Value>> expand_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/,
     const Shape& /*shape*/) {
-  const Value gradients = helper(ir, grad);
+  const Value gradients = gradients::elementwise::cast_gradient(ir, grad);
   return {gradients};
 }
 
-Value helper_2(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value reshape_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   return op::reshape(ir, grad, x.shape(), true);
 }
 
 List<std::optional<Value>> reshape_backward(Builder& ir, Value grad, Value output, Value x, const Shape& /*shape*/,
     bool /*allowzero*/) {
-  const Value gradients = helper_2(ir, grad, output, x);
+  const Value gradients = reshape_gradient(ir, grad, output, x);
   return {gradients};
 }
 
 List<std::optional<Value>> squeeze_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& /*axes*/) {
-  const Value gradients = helper_2(ir, grad, output, x);
+  const Value gradients = reshape_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-List<std::optional<Value>> unsqueeze_backward(Builder& ir, Value grad, Value output, Value x,
-    const List<Int>& /*axes*/) {
-  const Value gradients = helper_2(ir, grad, output, x);
-  return {gradients};
-}
-
-Value helper_3(Builder& ir, Value grad, Value /*y*/, Value /*x*/, const List<Int>& perm) {
+Value transpose_gradient(Builder& ir, Value grad, Value /*y*/, Value /*x*/, const List<Int>& perm) {
   return aten::tensors::unpermuted(ir, grad, perm);
 }
 
 List<std::optional<Value>> transpose_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& perm) {
-  const Value gradients = helper_3(ir, grad, output, x, perm);
+  const Value gradients = transpose_gradient(ir, grad, output, x, perm);
   return {gradients};
 }
 
-Value helper_4(Builder& ir, const List<Value>& grads, const List<Value>& /*parts*/, Value x, const Shape& /*split*/,
-    Int axis) {
+Value split_gradient(Builder& ir, const List<Value>& grads, const List<Value>& /*parts*/, Value x,
+    const Shape& /*split*/, Int axis) {
   const Value concat1 = op::concat(ir, rt::as<List<Scalar>>(grads), axis);
   return rt::with_shape(ir, concat1, x.shape());
 }
 
 List<std::optional<Value>> split_backward(Builder& ir, const List<Value>& grad, const List<Value>& output, Value x,
     const Shape& split, Int axis) {
-  const Value gradients = helper_4(ir, grad, output, x, split, axis);
+  const Value gradients = split_gradient(ir, grad, output, x, split, axis);
   return {gradients};
 }
 
-Value helper_5(Builder& ir, Value grad, Value /*y*/, Value /*x*/, Size k, bool upper) {
+Value trilu_gradient(Builder& ir, Value grad, Value /*y*/, Value /*x*/, Size k, bool upper) {
   return op::trilu(ir, grad, k, upper);
 }
 
 List<std::optional<Value>> trilu_backward(Builder& ir, Value grad, Value output, Value x, Size k, bool upper) {
-  const Value gradients = helper_5(ir, grad, output, x, k, upper);
+  const Value gradients = trilu_gradient(ir, grad, output, x, k, upper);
   return {gradients};
 }
 
-Value helper_6(Builder& ir, Value grad, Value /*y*/, Value x, Int blocksize) {
+Value space_to_depth_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Int blocksize) {
   const Value depth_to_space1 = op::depth_to_space(ir, grad, blocksize, "DCR");
   return rt::with_shape(ir, depth_to_space1, x.shape());
 }
 
 List<std::optional<Value>> space_to_depth_backward(Builder& ir, Value grad, Value output, Value x, Int blocksize) {
-  const Value gradients = helper_6(ir, grad, output, x, blocksize);
+  const Value gradients = space_to_depth_gradient(ir, grad, output, x, blocksize);
   return {gradients};
 }
 
@@ -146,37 +139,30 @@ List<std::optional<Value>> depth_to_space_backward(Builder& ir, Value grad, Valu
 }
 
 List<Value> concat_gradient(Builder& ir, Value grad, Value /*y*/, const List<Value>& xs, Int axis) {
-  Shape items = {};
+  Shape split = {};
   for (const Value x : xs) {
-    items.push_back(rt::at(x.shape(), axis));
+    split.push_back(rt::at(x.shape(), axis));
   }
-  return op::split(ir, grad, items, axis);
+  return op::split(ir, grad, split, axis);
 }
 
 List<std::optional<Value>> concat_backward(Builder& ir, Value grad, Value output, const List<Value>& xs, Int axis) {
-  const List<Value> gradients = concat_gradient(ir, grad, output, xs, axis);
-  return rt::as<List<std::optional<Value>>>(gradients);
+  const List<Value> result = concat_gradient(ir, grad, output, xs, axis);
+  return rt::as<List<std::optional<Value>>>(result);
 }
 
 Value tile_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const Shape& repeats) {
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
-  const Shape column = repeats;
-  const Shape column_2 = x.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size count = std::get<0>(items_2);
-    const Size length = std::get<1>(items_2);
+  Shape shape = {};
+  const Shape column = x.shape();
+  static_cast<void>(rt::of_length(column, rt::len(repeats)));
+  for (const Int index : rt::int_range(0, rt::len(repeats), 1)) {
+    const Size count = rt::at(repeats, index);
+    const Size length = rt::at(column, index);
     for (const Size size : Shape{count, length}) {
-      items_3.push_back(size);
+      shape.push_back(size);
     }
   }
-  const Value tiles = op::reshape(ir, grad, items_3, true);
+  const Value tiles = op::reshape(ir, grad, shape, true);
   return op::reduce_sum(ir, tiles, rt::int_range(0, 2 * x.rank(), 2), false);
 }
 
@@ -187,15 +173,8 @@ List<std::optional<Value>> tile_backward(Builder& ir, Value grad, Value output, 
 
 Value slice_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const Shape& starts, const Shape& ends,
     const List<Int>& axes, const std::optional<List<Int>>& steps) {
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = axes;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Int given = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(axes), 1)) {
+    const Int given = rt::at(axes, i);
     const Int axis = rt::dimension(given, x.rank());
     const Size length = rt::at(x.shape(), axis);
     const Int step = !steps.has_value() ? 1 : rt::at(*steps, i);
@@ -215,8 +194,8 @@ Value slice_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const Shape&
       grad = rt::with_shape(ir, pad6, with_size7);
     } else {
       const Value arange8 = aten::tensors::arange(ir, length);
-      const Shape value9 = {rt::at(starts, i)};
-      const Value slice10 = op::slice(ir, arange8, value9, {rt::at(ends, i)}, {0}, List<Int>{step});
+      const Shape value = {rt::at(starts, i)};
+      const Value slice10 = op::slice(ir, arange8, value, {rt::at(ends, i)}, {0}, List<Int>{step});
       grad = summed_along(ir, grad, slice10, axis, length);
     }
   }
@@ -232,21 +211,21 @@ List<std::optional<Value>> slice_backward(Builder& ir, Value grad, Value output,
 std::tuple<Value, std::optional<Value>> pad_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const Shape& pads,
     std::optional<Value> constant_value, const std::string& mode) {
   if (mode == "constant") {
-    Shape items = {};
+    Shape per_pad = {};
     for (const Size pad : pads) {
-      items.push_back(-pad);
+      per_pad.push_back(-pad);
     }
-    const Value pad1 = op::pad(ir, grad, items, std::nullopt, "constant");
+    const Value pad1 = op::pad(ir, grad, per_pad, std::nullopt, "constant");
     const Value to_x = rt::with_shape(ir, pad1, x.shape());
-    std::optional<Value> value4{};
+    std::optional<Value> chosen{};
     if (!constant_value.has_value()) {
-      value4 = std::optional<Value>();
+      chosen = std::optional<Value>();
     } else {
       const Value full_like2 = aten::tensors::full_like(ir, x, 0);
       const Value pad3 = op::pad(ir, full_like2, pads, 1, "constant");
-      value4 = std::optional<Value>(op::mul(ir, grad, pad3));
+      chosen = std::optional<Value>(op::mul(ir, grad, pad3));
     }
-    return {to_x, value4};
+    return {to_x, chosen};
   }
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
     const Size at5 = rt::at(pads, axis);
@@ -268,24 +247,17 @@ List<std::optional<Value>> pad_backward(Builder& ir, Value grad, Value output, V
 }
 
 Value tile_gradient_2(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& repeats) {
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
-  const List<Int> column = repeats;
-  const Shape column_2 = x.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Int at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int count = std::get<0>(items_2);
-    const Size length = std::get<1>(items_2);
+  Shape shape = {};
+  const Shape column = x.shape();
+  static_cast<void>(rt::of_length(column, rt::len(repeats)));
+  for (const Int index : rt::int_range(0, rt::len(repeats), 1)) {
+    const Int count = rt::at(repeats, index);
+    const Size length = rt::at(column, index);
     for (const Size size : Shape{count, length}) {
-      items_3.push_back(size);
+      shape.push_back(size);
     }
   }
-  const Value tiles = op::reshape(ir, grad, items_3, true);
+  const Value tiles = op::reshape(ir, grad, shape, true);
   return op::reduce_sum(ir, tiles, rt::int_range(0, 2 * x.rank(), 2), false);
 }
 
@@ -312,8 +284,7 @@ Lowerings lowerings_() {
           popgen::handler<transpose_backward>},
       {"gradient:trilu", "grad: tensor, output: tensor, x: tensor, k: size, upper: bool",
           popgen::handler<trilu_backward>},
-      {"gradient:unsqueeze", "grad: tensor, output: tensor, x: tensor, axes: int[]",
-          popgen::handler<unsqueeze_backward>},
+      {"gradient:unsqueeze", "grad: tensor, output: tensor, x: tensor, axes: int[]", popgen::handler<squeeze_backward>},
   };
   return rows;
 }

@@ -48,10 +48,10 @@ std::tuple<Value, Value> standardised(Builder& ir, Value grad, Value x, const Li
 std::tuple<Value, Value, Value> layer_normalization_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value scale,
     std::optional<Value> /*bias*/, Int axis, double epsilon) {
   const Value mul1 = op::mul(ir, grad, scale);
-  const std::tuple<Value, Value> items = standardised(ir, mul1, x,
+  const std::tuple<Value, Value> to_x_unit = standardised(ir, mul1, x,
       rt::int_range(rt::dimension(axis, x.rank()), x.rank(), 1), epsilon);
-  const Value to_x = std::get<0>(items);
-  const Value unit = std::get<1>(items);
+  const Value to_x = std::get<0>(to_x_unit);
+  const Value unit = std::get<1>(to_x_unit);
   const Value mul2 = op::mul(ir, grad, unit);
   return {to_x, mul2, grad};
 }
@@ -96,9 +96,9 @@ std::tuple<Value, Value, Value> instance_normalization_gradient(Builder& ir, Val
     Value scale, Value /*bias*/, double epsilon) {
   const Value along1 = aten::tensors::along(ir, scale, 1, x.rank());
   const Value mul2 = op::mul(ir, grad, along1);
-  const std::tuple<Value, Value> items = standardised(ir, mul2, x, rt::int_range(2, x.rank(), 1), epsilon);
-  const Value to_x = std::get<0>(items);
-  const Value unit = std::get<1>(items);
+  const std::tuple<Value, Value> to_x_unit = standardised(ir, mul2, x, rt::int_range(2, x.rank(), 1), epsilon);
+  const Value to_x = std::get<0>(to_x_unit);
+  const Value unit = std::get<1>(to_x_unit);
   const Value mul3 = op::mul(ir, grad, unit);
   const Value by_channel4 = by_channel(ir, mul3);
   const Value by_channel5 = by_channel(ir, grad);
@@ -121,9 +121,9 @@ std::tuple<Value, Value, Value> group_normalization_gradient(Builder& ir, Value 
   const Value mul3 = op::mul(ir, grad, along2);
   const Value reshape4 = op::reshape(ir, mul3, shape, true);
   const Value reshape5 = op::reshape(ir, x, shape, true);
-  const std::tuple<Value, Value> items = standardised(ir, reshape4, reshape5, {2}, epsilon);
-  const Value to_x = std::get<0>(items);
-  const Value unit = std::get<1>(items);
+  const std::tuple<Value, Value> to_x_unit = standardised(ir, reshape4, reshape5, {2}, epsilon);
+  const Value to_x = std::get<0>(to_x_unit);
+  const Value unit = std::get<1>(to_x_unit);
   const Value reshape6 = op::reshape(ir, to_x, x.shape(), true);
   const Value reshape7 = op::reshape(ir, unit, x.shape(), true);
   const Value mul8 = op::mul(ir, grad, reshape7);

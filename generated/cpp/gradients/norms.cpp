@@ -69,10 +69,8 @@ std::optional<Value> vector_norm_gradient(Builder& ir, Value grad, Value norms, 
     const List<Int>& axes) {
   if (p == 0.0) return std::nullopt;
   if (norms.rank() < x.rank()) {
-    const Value item = op::unsqueeze(ir, grad, rt::sorted(axes));
-    const Value item_2 = op::unsqueeze(ir, norms, rt::sorted(axes));
-    grad = item;
-    norms = item_2;
+    grad = op::unsqueeze(ir, grad, rt::sorted(axes));
+    norms = op::unsqueeze(ir, norms, rt::sorted(axes));
   }
   if (rt::isinf(p)) {
     const Value abs1 = op::abs(ir, x);
@@ -104,12 +102,9 @@ std::tuple<std::optional<Value>, std::optional<Value>> cdist_gradient(Builder& i
     const Value div2 = op::div(ir, grad, norms);
     const Value where3 = op::where(ir, equal1, 0, div2);
     const Value shares = op::cast(ir, where3, DType::float64);
-    const Value item = op::cast(ir, x, DType::float64);
-    const Value item_2 = op::cast(ir, y, DType::float64);
-    const Value item_3 = aten::tensors::swap_axes(ir, shares, -1, -2);
-    x = item;
-    y = item_2;
-    const Value across = item_3;
+    x = op::cast(ir, x, DType::float64);
+    y = op::cast(ir, y, DType::float64);
+    const Value across = aten::tensors::swap_axes(ir, shares, -1, -2);
     const Value reduce_sum4 = op::reduce_sum(ir, shares, {-1}, true);
     const Value mul5 = op::mul(ir, x, reduce_sum4);
     const Value matmul6 = op::matmul(ir, shares, y);
@@ -131,7 +126,7 @@ std::tuple<std::optional<Value>, std::optional<Value>> cdist_gradient(Builder& i
   return {reduce_sum15, neg17};
 }
 
-Value helper(Builder& ir, Value grad, Value y) {
+Value root_gradient(Builder& ir, Value grad, Value y) {
   const Value equal1 = op::equal(ir, y, 0);
   const Value mul2 = op::mul(ir, y, 2);
   const Value div3 = op::div(ir, grad, mul2);

@@ -15,24 +15,24 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::rt {
 Size size_product(const Shape&);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::complex_numbers {
+Value conj_default(Builder&, Value);
+}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::tensors {
 Value swap_axes(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors
-namespace popgen::builtin::gradients::elementwise {
-Value conjugate(Builder&, Value);
-}  // namespace popgen::builtin::gradients::elementwise
 
 namespace popgen::builtin::gradients::products {
-
-Value adjoint(Builder& ir, Value x) {
-  const Value swap_axes1 = aten::tensors::swap_axes(ir, x, -1, -2);
-  return gradients::elementwise::conjugate(ir, swap_axes1);
-}
 
 // All leading axes as one.
 Value rows(Builder& ir, Value x) {
   const Size size_product1 = rt::size_product(rt::sliced(x.shape(), std::nullopt, -1, 1));
   return op::reshape(ir, x, {size_product1, rt::at(x.shape(), -1)}, true);
+}
+
+Value adjoint(Builder& ir, Value x) {
+  const Value swap_axes1 = aten::tensors::swap_axes(ir, x, -1, -2);
+  return aten::complex_numbers::conj_default(ir, swap_axes1);
 }
 
 std::tuple<Value, Value> matmul_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
@@ -66,13 +66,13 @@ std::tuple<Value, Value> matmul_gradient(Builder& ir, Value grad, Value /*y*/, V
   }
   const Value adjoint5 = adjoint(ir, right);
   const Value matmul6 = op::matmul(ir, grad, adjoint5);
-  Value value7{};
+  Value chosen{};
   if (b.rank() == 1) {
-    value7 = op::squeeze(ir, to_b, {to_b.rank() - 1});
+    chosen = op::squeeze(ir, to_b, {to_b.rank() - 1});
   } else {
-    value7 = to_b;
+    chosen = to_b;
   }
-  return {matmul6, value7};
+  return {matmul6, chosen};
 }
 
 List<std::optional<Value>> matmul_backward(Builder& ir, Value grad, Value output, Value a, Value b) {
@@ -82,8 +82,8 @@ List<std::optional<Value>> matmul_backward(Builder& ir, Value grad, Value output
 
 std::tuple<Value, Value, Value> gemm_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b,
     std::optional<Value> /*c*/, double alpha, double beta, bool trans_a, bool trans_b) {
-  a = gradients::elementwise::conjugate(ir, a);
-  b = gradients::elementwise::conjugate(ir, b);
+  a = aten::complex_numbers::conj_default(ir, a);
+  b = aten::complex_numbers::conj_default(ir, b);
   Value to_a{};
   if (trans_a) {
     to_a = op::gemm(ir, b, grad, std::nullopt, alpha, 1.0, trans_b, true);
@@ -96,13 +96,13 @@ std::tuple<Value, Value, Value> gemm_gradient(Builder& ir, Value grad, Value /*y
   } else {
     to_b = op::gemm(ir, a, grad, std::nullopt, alpha, 1.0, !trans_a, false);
   }
-  Value value1{};
+  Value chosen{};
   if (beta == 1.0) {
-    value1 = grad;
+    chosen = grad;
   } else {
-    value1 = op::mul(ir, grad, beta);
+    chosen = op::mul(ir, grad, beta);
   }
-  return {to_a, to_b, value1};
+  return {to_a, to_b, chosen};
 }
 
 List<std::optional<Value>> gemm_backward(Builder& ir, Value grad, Value output, Value a, Value b,

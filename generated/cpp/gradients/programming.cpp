@@ -19,66 +19,59 @@ Value tile_gradient_2(Builder&, Value, Value, Value, const List<Int>&);
 
 namespace popgen::builtin::gradients::programming {
 
-std::tuple<Value, None> helper(Builder& ir, Value grad, Value y, Value x, Value repeats) {
+std::tuple<Value, None> checked_tile_gradient(Builder& ir, Value grad, Value y, Value x, Value repeats) {
   const Value tile_gradient1 = gradients::movement::tile_gradient_2(ir, grad, y, x, rt::elements(repeats));
   return {tile_gradient1, None()};
 }
 
 List<std::optional<Value>> checked_tile_backward(Builder& ir, Value grad, Value output, Value x, Value repeats) {
-  const std::tuple<Value, None> gradients = helper(ir, grad, output, x, repeats);
+  const std::tuple<Value, None> gradients = checked_tile_gradient(ir, grad, output, x, repeats);
   return {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))};
 }
 
-List<Value> helper_2(Builder&, Value grad, Value /*y*/, const List<Value>& xs) {
+List<Value> variadic_sum_gradient(Builder&, Value grad, Value /*y*/, const List<Value>& xs) {
   return rt::repeated(List<Value>{grad}, rt::len(xs));
 }
 
 List<std::optional<Value>> variadic_sum_backward(Builder& ir, Value grad, Value output, const List<Value>& xs,
     Int /*version*/) {
-  const List<Value> gradients = helper_2(ir, grad, output, xs);
-  return rt::as<List<std::optional<Value>>>(gradients);
+  const List<Value> result = variadic_sum_gradient(ir, grad, output, xs);
+  return rt::as<List<std::optional<Value>>>(result);
 }
 
-List<Value> helper_3(Builder& ir, Value grad, Value /*y*/, const List<Value>& xs) {
+List<Value> variadic_mean_gradient(Builder& ir, Value grad, Value /*y*/, const List<Value>& xs) {
   const Value div1 = op::div(ir, grad, rt::len(xs));
   return rt::repeated(List<Value>{div1}, rt::len(xs));
 }
 
 List<std::optional<Value>> variadic_mean_backward(Builder& ir, Value grad, Value output, const List<Value>& xs,
     Int /*version*/) {
-  const List<Value> gradients = helper_3(ir, grad, output, xs);
-  return rt::as<List<std::optional<Value>>>(gradients);
+  const List<Value> result = variadic_mean_gradient(ir, grad, output, xs);
+  return rt::as<List<std::optional<Value>>>(result);
 }
 
 // The inputs that equal the output share its gradient, as in `torch.maximum`.
 List<Value> variadic_extreme_gradient(Builder& ir, Value grad, Value y, const List<Value>& xs) {
-  List<Value> items = {};
+  List<Value> wins = {};
   for (const Value x : xs) {
     const Value equal1 = op::equal(ir, x, y);
     const Value is_nan2 = op::is_nan(ir, x);
     const Value logical_or3 = op::logical_or(ir, equal1, is_nan2);
-    items.push_back(op::cast(ir, logical_or3, y.dtype()));
+    wins.push_back(op::cast(ir, logical_or3, y.dtype()));
   }
-  const List<Value> wins = items;
   const Value variadic_sum4 = op::variadic_sum(ir, rt::as<List<Scalar>>(wins), 13);
   const Value share = op::div(ir, grad, variadic_sum4);
-  List<Value> items_2 = {};
+  List<Value> result = {};
   for (const Value win : wins) {
-    items_2.push_back(op::mul(ir, win, share));
+    result.push_back(op::mul(ir, win, share));
   }
-  return items_2;
+  return result;
 }
 
 List<std::optional<Value>> variadic_max_backward(Builder& ir, Value grad, Value output, const List<Value>& xs,
     Int /*version*/) {
-  const List<Value> gradients = variadic_extreme_gradient(ir, grad, output, xs);
-  return rt::as<List<std::optional<Value>>>(gradients);
-}
-
-List<std::optional<Value>> variadic_min_backward(Builder& ir, Value grad, Value output, const List<Value>& xs,
-    Int /*version*/) {
-  const List<Value> gradients = variadic_extreme_gradient(ir, grad, output, xs);
-  return rt::as<List<std::optional<Value>>>(gradients);
+  const List<Value> result = variadic_extreme_gradient(ir, grad, output, xs);
+  return rt::as<List<std::optional<Value>>>(result);
 }
 
 Lowerings lowerings_() {
@@ -90,7 +83,7 @@ Lowerings lowerings_() {
       {"gradient:variadic_mean", "grad: tensor, output: tensor, xs: tensor[], version: int",
           popgen::handler<variadic_mean_backward>},
       {"gradient:variadic_min", "grad: tensor, output: tensor, xs: tensor[], version: int",
-          popgen::handler<variadic_min_backward>},
+          popgen::handler<variadic_max_backward>},
       {"gradient:variadic_sum", "grad: tensor, output: tensor, xs: tensor[], version: int",
           popgen::handler<variadic_sum_backward>},
   };

@@ -53,31 +53,25 @@ List<Value> through_cells(Builder& ir, Value to_y, Value to_h, Value to_c, Value
     Value going) {
   const Size steps = rt::at(to_y.shape(), 0);
   const List<Value> gates1 = aten::recurrent::gates(ir, inputs, 4, 2);
-  const List<Value> items = rt::of_length(gates1, 4);
-  Value enter = rt::at(items, 0);
-  Value show = rt::at(items, 1);
-  Value forget = rt::at(items, 2);
-  Value candidate = rt::at(items, 3);
+  const List<Value> parts = rt::of_length(gates1, 4);
+  Value enter = rt::at(parts, 0);
+  Value show = rt::at(parts, 1);
+  Value forget = rt::at(parts, 2);
+  Value candidate = rt::at(parts, 3);
   const Value sigmoid2 = op::sigmoid(ir, enter);
-  const Value item = op::mul(ir, sigmoid2, going);
+  enter = op::mul(ir, sigmoid2, going);
   const Value sigmoid3 = op::sigmoid(ir, show);
-  const Value item_2 = op::mul(ir, sigmoid3, going);
-  enter = item;
-  show = item_2;
+  show = op::mul(ir, sigmoid3, going);
   const Value greater4 = op::greater(ir, going, 0);
   const Value sigmoid5 = op::sigmoid(ir, forget);
-  const Value item_3 = op::where(ir, greater4, sigmoid5, 1);
-  const Value item_4 = op::tanh(ir, candidate);
-  forget = item_3;
-  candidate = item_4;
-  const Value item_5 = op::mul(ir, enter, candidate);
-  const Value item_6 = first;
-  const Value added = item_5;
-  Value c = item_6;
-  const std::optional<Size> count = steps;
-  const List<Value> first_2 = {c};
-  const List<Value> going_2 = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  forget = op::where(ir, greater4, sigmoid5, 1);
+  candidate = op::tanh(ir, candidate);
+  const Value added = op::mul(ir, enter, candidate);
+  Value c = first;
+  std::optional<Size> count = steps;
+  List<Value> first_list = {c};
+  List<Value> going_list = {};
+  std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   Size t = std::get<0>(body);
   c = rt::at(std::get<1>(body), 0);
   const Value take_at6 = aten::tensors::take_at(ir, forget, 0, t);
@@ -86,7 +80,7 @@ List<Value> through_cells(Builder& ir, Value to_y, Value to_h, Value to_c, Value
   const Value add9 = op::add(ir, mul7, take_at8);
   c = rt::with_shape(ir, add9, first.shape());
   Value cells = c;
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going_2, List<Value>{}), first_2, {c}, {cells});
+  List<Value> last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{}), first_list, {c}, {cells});
   c = rt::at(last, 0);
   cells = rt::at(last, 1);
   const Value shown = op::tanh(ir, cells);
@@ -105,13 +99,13 @@ List<Value> through_cells(Builder& ir, Value to_y, Value to_h, Value to_c, Value
   const Value mul20 = op::mul(ir, added, candidate);
   const Value sub21 = op::sub(ir, enter, mul20);
   const Value slopes = op::concat(ir, {mul16, mul19, by_forget, sub21}, 2);
-  const std::optional<Size> count_2 = steps;
-  const List<Value> first_3 = {to_h, to_c};
-  const List<Value> going_3 = {};
-  const std::tuple<Size, List<Value>> body_2 = ir.begin_loop(first_3);
-  const Size i = std::get<0>(body_2);
-  to_h = rt::at(std::get<1>(body_2), 0);
-  to_c = rt::at(std::get<1>(body_2), 1);
+  count = std::optional<Size>(steps);
+  first_list = List<Value>{to_h, to_c};
+  going_list = List<Value>{};
+  body = ir.begin_loop(first_list);
+  const Size i = std::get<0>(body);
+  to_h = rt::at(std::get<1>(body), 0);
+  to_c = rt::at(std::get<1>(body), 1);
   t = steps - 1 - i;
   const Value take_at22 = aten::tensors::take_at(ir, to_y, 0, t);
   const Value total = op::add(ir, to_h, take_at22);
@@ -131,11 +125,10 @@ List<Value> through_cells(Builder& ir, Value to_y, Value to_h, Value to_c, Value
   const Value mul33 = op::mul(ir, to_cell, take_at32);
   to_c = rt::with_shape(ir, mul33, to_c.shape());
   Value found = to_gates;
-  const List<Value> last_2 = ir.end_loop(count_2, rt::concatenated(going_3, List<Value>{}), first_3, {to_h, to_c},
-      {found});
-  to_h = rt::at(last_2, 0);
-  to_c = rt::at(last_2, 1);
-  found = rt::at(last_2, 2);
+  last = ir.end_loop(count, rt::concatenated(going_list, List<Value>{}), first_list, {to_h, to_c}, {found});
+  to_h = rt::at(last, 0);
+  to_c = rt::at(last, 1);
+  found = rt::at(last, 2);
   const Value reverse34 = aten::tensors::reverse(ir, found, {0});
   return {reverse34, to_h, to_c};
 }
@@ -143,7 +136,7 @@ List<Value> through_cells(Builder& ir, Value to_y, Value to_h, Value to_c, Value
 // The gradient of the state after each step, and that of the first state. `kept` is the share that skips `r`.
 List<Value> through_hidden(Builder& ir, Value to_y, Value to_h, Value r, Value slopes, Value kept, Int count) {
   const Size steps = rt::at(to_y.shape(), 0);
-  const std::optional<Size> count_2 = steps;
+  const std::optional<Size> count_or_none = steps;
   const List<Value> first = {to_h};
   const List<Value> going = {};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
@@ -161,7 +154,7 @@ List<Value> through_hidden(Builder& ir, Value to_y, Value to_h, Value r, Value s
   const Value add7 = op::add(ir, matmul4, mul6);
   to_h = rt::with_shape(ir, add7, to_h.shape());
   Value totals = total;
-  const List<Value> last = ir.end_loop(count_2, rt::concatenated(going, List<Value>{}), first, {to_h}, {totals});
+  const List<Value> last = ir.end_loop(count_or_none, rt::concatenated(going, List<Value>{}), first, {to_h}, {totals});
   to_h = rt::at(last, 0);
   totals = rt::at(last, 1);
   const Value reverse8 = aten::tensors::reverse(ir, totals, {0});
@@ -172,26 +165,24 @@ List<Value> through_hidden(Builder& ir, Value to_y, Value to_h, Value r, Value s
 // The gradients of `x`, the three weights and the first states. `going` is 0 at the steps outside a sequence.
 List<Value> one_direction(Builder& ir, const std::string& kind, Value to_y, const List<Value>& to_last, Value y,
     Value x, const List<Value>& weights, const List<Value>& first, Value going) {
-  const List<Value> items = rt::of_length(weights, 3);
-  const Value w = rt::at(items, 0);
-  const Value r = rt::at(items, 1);
-  const Value b = rt::at(items, 2);
+  const List<Value> w_r_b = rt::of_length(weights, 3);
+  const Value w = rt::at(w_r_b, 0);
+  const Value r = rt::at(w_r_b, 1);
+  const Value b = rt::at(w_r_b, 2);
   const Value at2 = rt::at(first, 0);
   const Value greater1 = op::greater(ir, going, 0);
   const Value where3 = op::where(ir, greater1, y, rt::at(first, 0));
   const Value before = shifted(ir, at2, where3);
   const List<Value> gates4 = aten::recurrent::gates(ir, b, 2, 0);
-  const List<Value> items_2 = rt::of_length(gates4, 2);
-  const Value w_bias = rt::at(items_2, 0);
-  const Value r_bias = rt::at(items_2, 1);
+  const List<Value> w_bias_r_bias = rt::of_length(gates4, 2);
+  const Value w_bias = rt::at(w_bias_r_bias, 0);
+  const Value r_bias = rt::at(w_bias_r_bias, 1);
   const Value swap_axes5 = aten::tensors::swap_axes(ir, w, 0, 1);
   const Value matmul6 = op::matmul(ir, x, swap_axes5);
-  const Value item = op::add(ir, matmul6, w_bias);
+  const Value from_x = op::add(ir, matmul6, w_bias);
   const Value swap_axes7 = aten::tensors::swap_axes(ir, r, 0, 1);
   const Value matmul8 = op::matmul(ir, before, swap_axes7);
-  const Value item_2 = op::add(ir, matmul8, r_bias);
-  const Value from_x = item;
-  const Value from_h = item_2;
+  const Value from_h = op::add(ir, matmul8, r_bias);
   to_y = op::mul(ir, to_y, going);
   List<Value> found{};
   Value to_from_x{};
@@ -201,29 +192,25 @@ List<Value> one_direction(Builder& ir, const std::string& kind, Value to_y, cons
     const Value at10 = rt::at(to_last, 1);
     const Value add11 = op::add(ir, from_x, from_h);
     found = through_cells(ir, to_y, at9, at10, r, add11, rt::at(first, 1), going);
-    const Value item_3 = rt::at(found, 0);
-    const Value item_4 = rt::at(found, 0);
-    to_from_x = item_3;
-    to_from_h = item_4;
+    to_from_x = rt::at(found, 0);
+    to_from_h = rt::at(found, 0);
   } else if (kind == "gru") {
     const List<Value> gates12 = aten::recurrent::gates(ir, from_x, 3, 2);
-    const List<Value> items_3 = rt::of_length(gates12, 3);
-    const Value x_update = rt::at(items_3, 0);
-    const Value x_reset = rt::at(items_3, 1);
-    const Value x_new = rt::at(items_3, 2);
+    const List<Value> x_update_x_reset_x_new = rt::of_length(gates12, 3);
+    const Value x_update = rt::at(x_update_x_reset_x_new, 0);
+    const Value x_reset = rt::at(x_update_x_reset_x_new, 1);
+    const Value x_new = rt::at(x_update_x_reset_x_new, 2);
     const List<Value> gates13 = aten::recurrent::gates(ir, from_h, 3, 2);
-    const List<Value> items_4 = rt::of_length(gates13, 3);
-    const Value h_update = rt::at(items_4, 0);
-    const Value h_reset = rt::at(items_4, 1);
-    const Value h_new = rt::at(items_4, 2);
+    const List<Value> h_update_h_reset_h_new = rt::of_length(gates13, 3);
+    const Value h_update = rt::at(h_update_h_reset_h_new, 0);
+    const Value h_reset = rt::at(h_update_h_reset_h_new, 1);
+    const Value h_new = rt::at(h_update_h_reset_h_new, 2);
     const Value greater14 = op::greater(ir, going, 0);
     const Value add15 = op::add(ir, x_update, h_update);
     const Value sigmoid16 = op::sigmoid(ir, add15);
-    const Value item_5 = op::where(ir, greater14, sigmoid16, 1);
+    const Value update = op::where(ir, greater14, sigmoid16, 1);
     const Value add17 = op::add(ir, x_reset, h_reset);
-    const Value item_6 = op::sigmoid(ir, add17);
-    const Value update = item_5;
-    const Value reset = item_6;
+    const Value reset = op::sigmoid(ir, add17);
     const Value mul18 = op::mul(ir, reset, h_new);
     const Value add19 = op::add(ir, x_new, mul18);
     const Value new_ = op::tanh(ir, add19);
@@ -245,30 +232,26 @@ List<Value> one_direction(Builder& ir, const std::string& kind, Value to_y, cons
     found = through_hidden(ir, to_y, rt::at(to_last, 0), r, slopes, update, 3);
     const Value at32 = rt::at(found, 0);
     const Value concat33 = op::concat(ir, rt::as<List<Scalar>>(rt::concatenated(by_gates, List<Value>{by_new})), 2);
-    const Value item_7 = op::mul(ir, at32, concat33);
-    const Value item_8 = op::mul(ir, rt::at(found, 0), slopes);
-    to_from_x = item_7;
-    to_from_h = item_8;
+    to_from_x = op::mul(ir, at32, concat33);
+    to_from_h = op::mul(ir, rt::at(found, 0), slopes);
   } else {
     if (!rt::contains(List<std::string>{"Tanh", "Relu"}, kind)) {
       rt::refuse(rt::joined({"the activation ", kind, " has no gradient rule"}));
     }
-    Value value36{};
+    Value a{};
     if (kind == "Tanh") {
       const Value mul34 = op::mul(ir, y, y);
-      value36 = op::sub(ir, 1, mul34);
+      a = op::sub(ir, 1, mul34);
     } else {
       const Value greater35 = op::greater(ir, y, 0);
-      value36 = op::cast(ir, greater35, y.dtype());
+      a = op::cast(ir, greater35, y.dtype());
     }
-    const Value slopes = op::mul(ir, value36, going);
+    const Value slopes = op::mul(ir, a, going);
     const Value at37 = rt::at(to_last, 0);
     const Value sub38 = op::sub(ir, 1, going);
     found = through_hidden(ir, to_y, at37, r, slopes, sub38, 1);
-    const Value item_9 = op::mul(ir, rt::at(found, 0), slopes);
-    const Value item_10 = op::mul(ir, rt::at(found, 0), slopes);
-    to_from_x = item_9;
-    to_from_h = item_10;
+    to_from_x = op::mul(ir, rt::at(found, 0), slopes);
+    to_from_h = op::mul(ir, rt::at(found, 0), slopes);
   }
   const Value rows39 = gradients::products::rows(ir, to_from_x);
   const Value rows40 = gradients::products::rows(ir, x);
@@ -293,17 +276,16 @@ List<Value> layer_gradients(Builder& ir, const List<std::string>& kinds, const s
   } else {
     bias = *b;
   }
-  List<Value> items = {};
+  List<Value> first = {};
   for (const std::optional<Value> state : states) {
-    Value value2{};
+    Value chosen{};
     if (!state.has_value()) {
-      value2 = aten::tensors::full(ir, rt::at(grads, 1).shape(), 0, x.dtype());
+      chosen = aten::tensors::full(ir, rt::at(grads, 1).shape(), 0, x.dtype());
     } else {
-      value2 = *state;
+      chosen = *state;
     }
-    items.push_back(value2);
+    first.push_back(chosen);
   }
-  const List<Value> first = items;
   Value ends{};
   if (!lengths.has_value()) {
     ends = ir.tensor(rt::at(x.shape(), 0), DType::int64);
@@ -319,60 +301,41 @@ List<Value> layer_gradients(Builder& ir, const List<std::string>& kinds, const s
   for (const Int d : rt::int_range(0, direction == "bidirectional" ? Int(2) : 1, 1)) {
     const List<Int> flip = d == 1 || direction == "reverse" ? List<Int>{0} : List<Int>{};
     const Value take_at7 = aten::tensors::take_at(ir, rt::at(grads, 0), 1, d);
-    const Value item = aten::tensors::reverse(ir, take_at7, flip);
+    const Value to_y = aten::tensors::reverse(ir, take_at7, flip);
     const Value take_at8 = aten::tensors::take_at(ir, y, 1, d);
-    const Value item_2 = aten::tensors::reverse(ir, take_at8, flip);
-    const Value to_y = item;
-    const Value own_y = item_2;
-    List<Value> items_2 = {};
+    const Value own_y = aten::tensors::reverse(ir, take_at8, flip);
+    List<Value> to_last = {};
     for (const Value one : rt::sliced(grads, 1, std::nullopt, 1)) {
-      items_2.push_back(aten::tensors::take_at(ir, one, 0, d));
+      to_last.push_back(aten::tensors::take_at(ir, one, 0, d));
     }
-    const List<Value> item_3 = items_2;
-    List<Value> items_3 = {};
-    for (const Value one_2 : first) {
-      items_3.push_back(aten::tensors::take_at(ir, one_2, 0, d));
+    List<Value> own_first = {};
+    for (const Value one : first) {
+      own_first.push_back(aten::tensors::take_at(ir, one, 0, d));
     }
-    const List<Value> item_4 = items_3;
-    const List<Value> to_last = item_3;
-    const List<Value> own_first = item_4;
-    List<Value> items_4 = {};
-    for (const Value one_3 : List<Value>{w, r, bias}) {
-      items_4.push_back(aten::tensors::take_at(ir, one_3, 0, d));
+    List<Value> weights = {};
+    for (const Value one : List<Value>{w, r, bias}) {
+      weights.push_back(aten::tensors::take_at(ir, one, 0, d));
     }
-    const List<Value> weights = items_4;
     const std::string at9 = rt::at(kinds, d);
     const Value reverse10 = aten::tensors::reverse(ir, x, flip);
     const Value reverse11 = aten::tensors::reverse(ir, going, flip);
     const List<Value> found = one_direction(ir, at9, to_y, to_last, own_y, reverse10, weights, own_first, reverse11);
-    const Value item_5 = aten::tensors::reverse(ir, rt::at(found, 0), flip);
-    List<Value> items_5 = {};
-    for (const Value one_4 : rt::sliced(found, 1, std::nullopt, 1)) {
-      items_5.push_back(op::unsqueeze(ir, one_4, {0}));
+    Value to_x = aten::tensors::reverse(ir, rt::at(found, 0), flip);
+    List<Value> rest = {};
+    for (const Value one : rt::sliced(found, 1, std::nullopt, 1)) {
+      rest.push_back(op::unsqueeze(ir, one, {0}));
     }
-    const List<Value> item_6 = items_5;
-    Value to_x = item_5;
-    List<Value> rest = item_6;
     if (rt::len(result) != 0) {
-      const Value item_8 = op::add(ir, rt::at(result, 0), to_x);
-      List<Value> items_8 = {};
-      List<std::tuple<Value, Value>> items_6 = {};
+      to_x = op::add(ir, rt::at(result, 0), to_x);
+      List<Value> new_rest = {};
       const List<Value> column = rt::sliced(result, 1, std::nullopt, 1);
-      const List<Value> column_2 = rest;
-      static_cast<void>(rt::of_length(column_2, rt::len(column)));
+      static_cast<void>(rt::of_length(rest, rt::len(column)));
       for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-        const Value at12 = rt::at(column, index);
-        items_6.push_back({at12, rt::at(column_2, index)});
+        const Value one = rt::at(column, index);
+        const Value other = rt::at(rest, index);
+        new_rest.push_back(op::concat(ir, {one, other}, 0));
       }
-      for (const std::tuple<Value, Value>& item_7 : items_6) {
-        const std::tuple<Value, Value> items_7 = item_7;
-        const Value one_5 = std::get<0>(items_7);
-        const Value other = std::get<1>(items_7);
-        items_8.push_back(op::concat(ir, {one_5, other}, 0));
-      }
-      const List<Value> item_9 = items_8;
-      to_x = item_8;
-      rest = item_9;
+      rest = new_rest;
     }
     result = rt::concatenated(List<Value>{to_x}, rest);
   }
@@ -386,12 +349,12 @@ std::tuple<Value, Value, Value, Value, None, Value> rnn_gradient(Builder& ir, co
   const List<std::string> kinds = !activations.has_value() ? List<std::string>{"Tanh", "Tanh"} : *activations;
   const List<Value> layer_gradients1 = layer_gradients(ir, kinds, direction, grads, rt::at(outputs, 0), x, w, r, b,
       lengths, {h});
-  const List<Value> items = rt::of_length(layer_gradients1, 5);
-  const Value to_x = rt::at(items, 0);
-  const Value to_w = rt::at(items, 1);
-  const Value to_r = rt::at(items, 2);
-  const Value to_b = rt::at(items, 3);
-  const Value to_h = rt::at(items, 4);
+  const List<Value> parts = rt::of_length(layer_gradients1, 5);
+  const Value to_x = rt::at(parts, 0);
+  const Value to_w = rt::at(parts, 1);
+  const Value to_r = rt::at(parts, 2);
+  const Value to_b = rt::at(parts, 3);
+  const Value to_h = rt::at(parts, 4);
   return {to_x, to_w, to_r, to_b, None(), to_h};
 }
 
@@ -413,12 +376,12 @@ std::tuple<Value, Value, Value, Value, None, Value> gru_gradient(Builder& ir, co
   const List<std::string> repeated1 = rt::repeated(List<std::string>{"gru"}, 2);
   const List<Value> layer_gradients2 = layer_gradients(ir, repeated1, direction, grads, rt::at(outputs, 0), x, w, r, b,
       lengths, {h});
-  const List<Value> items = rt::of_length(layer_gradients2, 5);
-  const Value to_x = rt::at(items, 0);
-  const Value to_w = rt::at(items, 1);
-  const Value to_r = rt::at(items, 2);
-  const Value to_b = rt::at(items, 3);
-  const Value to_h = rt::at(items, 4);
+  const List<Value> parts = rt::of_length(layer_gradients2, 5);
+  const Value to_x = rt::at(parts, 0);
+  const Value to_w = rt::at(parts, 1);
+  const Value to_r = rt::at(parts, 2);
+  const Value to_b = rt::at(parts, 3);
+  const Value to_h = rt::at(parts, 4);
   return {to_x, to_w, to_r, to_b, None(), to_h};
 }
 
@@ -437,13 +400,13 @@ std::tuple<Value, Value, Value, Value, None, Value, Value> lstm_gradient(Builder
   const List<std::string> repeated1 = rt::repeated(List<std::string>{"lstm"}, 2);
   const List<Value> found = layer_gradients(ir, repeated1, direction, grads, rt::at(outputs, 0), x, w, r, b, lengths,
       {h, c});
-  const List<Value> items = rt::of_length(found, 6);
-  const Value to_x = rt::at(items, 0);
-  const Value to_w = rt::at(items, 1);
-  const Value to_r = rt::at(items, 2);
-  const Value to_b = rt::at(items, 3);
-  const Value to_h = rt::at(items, 4);
-  const Value to_c = rt::at(items, 5);
+  const List<Value> parts = rt::of_length(found, 6);
+  const Value to_x = rt::at(parts, 0);
+  const Value to_w = rt::at(parts, 1);
+  const Value to_r = rt::at(parts, 2);
+  const Value to_b = rt::at(parts, 3);
+  const Value to_h = rt::at(parts, 4);
+  const Value to_c = rt::at(parts, 5);
   return {to_x, to_w, to_r, to_b, None(), to_h, to_c};
 }
 

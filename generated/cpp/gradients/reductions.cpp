@@ -27,12 +27,12 @@ Int dimension(Int, Int);
 bool is_complex(DType);
 Size size_product(const Shape&);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::complex_numbers {
+Value conj_default(Builder&, Value);
+}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::tensors {
 Size numel(Builder&, Value);
 }  // namespace popgen::builtin::aten::tensors
-namespace popgen::builtin::gradients::elementwise {
-Value conjugate(Builder&, Value);
-}  // namespace popgen::builtin::gradients::elementwise
 
 namespace popgen::builtin::gradients::reductions {
 
@@ -41,40 +41,40 @@ Value kept(Builder& ir, Value reduced, Value x, const List<Int>& axes) {
   if (reduced.rank() == x.rank()) {
     return reduced;
   } else {
-    List<Int> items = {};
+    List<Int> per_axis = {};
     for (const Int axis : axes) {
-      items.push_back(rt::dimension(axis, x.rank()));
+      per_axis.push_back(rt::dimension(axis, x.rank()));
     }
-    return op::unsqueeze(ir, reduced, rt::sorted(items));
+    return op::unsqueeze(ir, reduced, rt::sorted(per_axis));
   }
 }
 
-Value helper(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& axes) {
+Value reduce_sum_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& axes) {
   return kept(ir, grad, x, axes);
 }
 
 List<std::optional<Value>> reduce_sum_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& axes,
     bool /*keepdims*/) {
-  const Value gradients = helper(ir, grad, output, x, axes);
+  const Value gradients = reduce_sum_gradient(ir, grad, output, x, axes);
   return {gradients};
 }
 
-Value helper_2(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& axes) {
+Value reduce_mean_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& axes) {
   const Value kept1 = kept(ir, grad, x, axes);
-  Shape items = {};
+  Shape per_axis = {};
   for (const Int axis : axes) {
-    items.push_back(rt::at(x.shape(), axis));
+    per_axis.push_back(rt::at(x.shape(), axis));
   }
-  return op::div(ir, kept1, rt::size_product(items));
+  return op::div(ir, kept1, rt::size_product(per_axis));
 }
 
 List<std::optional<Value>> reduce_mean_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& axes,
     bool /*keepdims*/) {
-  const Value gradients = helper_2(ir, grad, output, x, axes);
+  const Value gradients = reduce_mean_gradient(ir, grad, output, x, axes);
   return {gradients};
 }
 
-Value helper_3(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes) {
+Value reduce_log_sum_exp_gradient(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes) {
   const Value kept1 = kept(ir, grad, x, axes);
   const Value kept2 = kept(ir, y, x, axes);
   const Value sub3 = op::sub(ir, x, kept2);
@@ -84,11 +84,11 @@ Value helper_3(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes)
 
 List<std::optional<Value>> reduce_log_sum_exp_backward(Builder& ir, Value grad, Value output, Value x,
     const List<Int>& axes, bool /*keepdims*/) {
-  const Value gradients = helper_3(ir, grad, output, x, axes);
+  const Value gradients = reduce_log_sum_exp_gradient(ir, grad, output, x, axes);
   return {gradients};
 }
 
-Value helper_4(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes) {
+Value reduce_l2_gradient(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes) {
   const Value equal1 = op::equal(ir, y, 0);
   const Value div2 = op::div(ir, grad, y);
   const Value where3 = op::where(ir, equal1, 0, div2);
@@ -98,20 +98,20 @@ Value helper_4(Builder& ir, Value grad, Value y, Value x, const List<Int>& axes)
 
 List<std::optional<Value>> reduce_l2_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& axes,
     bool /*keepdims*/) {
-  const Value gradients = helper_4(ir, grad, output, x, axes);
+  const Value gradients = reduce_l2_gradient(ir, grad, output, x, axes);
   return {gradients};
 }
 
-Value helper_5(Builder& ir, Value grad, Value /*y*/, Value x) {
+Value global_average_pool_gradient(Builder& ir, Value grad, Value /*y*/, Value x) {
   return op::div(ir, grad, rt::size_product(rt::sliced(x.shape(), 2, std::nullopt, 1)));
 }
 
 List<std::optional<Value>> global_average_pool_backward(Builder& ir, Value grad, Value output, Value x) {
-  const Value gradients = helper_5(ir, grad, output, x);
+  const Value gradients = global_average_pool_gradient(ir, grad, output, x);
   return {gradients};
 }
 
-Value helper_6(Builder& ir, Value grad, Value /*y*/, Value x, const std::string& reduction) {
+Value identity_loss_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const std::string& reduction) {
   if (reduction == "mean") {
     const Size numel1 = aten::tensors::numel(ir, x);
     return op::div(ir, grad, numel1);
@@ -122,17 +122,17 @@ Value helper_6(Builder& ir, Value grad, Value /*y*/, Value x, const std::string&
 
 List<std::optional<Value>> identity_loss_backward(Builder& ir, Value grad, Value output, Value x,
     const std::string& reduction) {
-  const Value gradients = helper_6(ir, grad, output, x, reduction);
+  const Value gradients = identity_loss_gradient(ir, grad, output, x, reduction);
   return {gradients};
 }
 
-Value helper_7(Builder& ir, Value grad, Value /*y*/, Value /*x*/, Int axis, bool exclusive, bool reverse) {
+Value cum_sum_gradient(Builder& ir, Value grad, Value /*y*/, Value /*x*/, Int axis, bool exclusive, bool reverse) {
   return op::cum_sum(ir, grad, axis, exclusive, !reverse);
 }
 
 List<std::optional<Value>> cum_sum_backward(Builder& ir, Value grad, Value output, Value x, Int axis, bool exclusive,
     bool reverse) {
-  const Value gradients = helper_7(ir, grad, output, x, axis, exclusive, reverse);
+  const Value gradients = cum_sum_gradient(ir, grad, output, x, axis, exclusive, reverse);
   return {gradients};
 }
 
@@ -155,12 +155,6 @@ List<std::optional<Value>> reduce_max_backward(Builder& ir, Value grad, Value ou
   return {gradients};
 }
 
-List<std::optional<Value>> reduce_min_backward(Builder& ir, Value grad, Value output, Value x, const List<Int>& axes,
-    bool /*keepdims*/) {
-  const Value gradients = extreme_gradient(ir, grad, output, x, axes);
-  return {gradients};
-}
-
 // Each factor gets the product of the others, which division cannot give where one is 0.
 Value reduce_prod_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const List<Int>& axes) {
   const Value equal1 = op::equal(ir, x, 0);
@@ -172,7 +166,7 @@ Value reduce_prod_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const 
   const Value div5 = op::div(ir, reduce_prod4, safe);
   const Value others = op::where(ir, equal3, div5, 0);
   const Value kept6 = kept(ir, grad, x, axes);
-  const Value conjugate7 = gradients::elementwise::conjugate(ir, others);
+  const Value conjugate7 = aten::complex_numbers::conj_default(ir, others);
   return op::mul(ir, kept6, conjugate7);
 }
 
@@ -227,7 +221,7 @@ Lowerings lowerings_() {
       {"gradient:reduce_mean", "grad: tensor, output: tensor, x: tensor, axes: int[], keepdims: bool",
           popgen::handler<reduce_mean_backward>},
       {"gradient:reduce_min", "grad: tensor, output: tensor, x: tensor, axes: int[], keepdims: bool",
-          popgen::handler<reduce_min_backward>},
+          popgen::handler<reduce_max_backward>},
       {"gradient:reduce_prod", "grad: tensor, output: tensor, x: tensor, axes: int[], keepdims: bool",
           popgen::handler<reduce_prod_backward>},
       {"gradient:reduce_sum", "grad: tensor, output: tensor, x: tensor, axes: int[], keepdims: bool",

@@ -44,27 +44,24 @@ namespace popgen::builtin::gradients::regions {
 // Hands each bin's gradient, divided by its count, back to its taps. This transposes `weighted_sums`.
 Value spread(Builder& ir, Value grad, Value counts, Value x, Value rois, const std::tuple<Value, Value>& rows,
     const std::tuple<Value, Value>& columns, Size planes) {
-  const Size item = rt::at(x.shape(), 0);
-  const Size item_2 = rt::at(grad.shape(), 1);
+  const Size n = rt::at(x.shape(), 0);
+  const Size channels = rt::at(grad.shape(), 1);
   const Size at1 = rt::at(x.shape(), 2);
-  const Size item_3 = at1 * rt::at(x.shape(), 3);
-  const Size n = item;
-  const Size channels = item_2;
-  const Size area = item_3;
+  const Size area = at1 * rt::at(x.shape(), 3);
   const Value transpose2 = op::transpose(ir, grad, {0, 2, 3, 1});
   const Value shares = op::div(ir, transpose2, counts);
   const Size at3 = rt::at(grad.shape(), 2);
   const Value first = vision::bins::first_rows(ir, x, rois, at3, rt::at(grad.shape(), 3), planes);
   Value table = aten::tensors::full(ir, {n * planes * area, channels}, 0, grad.dtype());
   const std::optional<Size> count = vision::bins::tap_count(ir, rows, columns);
-  const List<Value> first_2 = {table};
+  const List<Value> first_list = {table};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size number = std::get<0>(body);
   table = rt::at(std::get<1>(body), 0);
-  const std::tuple<Value, Value> items = vision::bins::tap(ir, rows, columns, number, rt::at(x.shape(), 3));
-  const Value pixel = std::get<0>(items);
-  const Value weight = std::get<1>(items);
+  const std::tuple<Value, Value> pixel_weight = vision::bins::tap(ir, rows, columns, number, rt::at(x.shape(), 3));
+  const Value pixel = std::get<0>(pixel_weight);
+  const Value weight = std::get<1>(pixel_weight);
   const Value add4 = op::add(ir, first, pixel);
   const Value places = op::unsqueeze(ir, add4, {3});
   const Value equal5 = op::equal(ir, weight, 0);
@@ -73,7 +70,7 @@ Value spread(Builder& ir, Value grad, Value counts, Value x, Value rois, const s
   const Value updates = rt::with_shape(ir, where7, rt::concatenated(rt::sliced(places.shape(), std::nullopt, 3, 1),
       Shape{channels}));
   table = op::scatter_nd(ir, table, places, updates, "add");
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2, {table}, {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {table}, {});
   table = rt::at(last, 0);
   const Value reshape8 = op::reshape(ir, table, {n, planes * area, channels}, true);
   const Value transpose9 = op::transpose(ir, reshape8, {0, 2, 1});
@@ -83,15 +80,15 @@ Value spread(Builder& ir, Value grad, Value counts, Value x, Value rois, const s
 Value samples_gradient(Builder& ir, Value grad, Value x, Value rois, Scalar scale, Int ratio, bool aligned,
     Size planes) {
   const Size at1 = rt::at(grad.shape(), 2);
-  const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::sampled(ir, rois, 1, scale, at1,
-      rt::at(x.shape(), 2), ratio, aligned);
-  const std::tuple<Value, Value> rows = std::get<0>(items);
-  const Value down = std::get<1>(items);
+  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
+      vision::bins::sampled(ir, rois, 1, scale, at1, rt::at(x.shape(), 2), ratio, aligned);
+  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+  const Value down = std::get<1>(rows_down);
   const Size at2 = rt::at(grad.shape(), 3);
-  const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
       vision::bins::sampled(ir, rois, 0, scale, at2, rt::at(x.shape(), 3), ratio, aligned);
-  const std::tuple<Value, Value> columns = std::get<0>(items_2);
-  const Value across = std::get<1>(items_2);
+  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+  const Value across = std::get<1>(columns_across);
   const Value per_bin3 = vision::bins::per_bin(ir, down, across);
   return spread(ir, grad, per_bin3, x, rois, rows, columns, planes);
 }
@@ -137,14 +134,14 @@ std::tuple<Value, None> ps_roi_align_gradient(Builder& ir, const std::tuple<Valu
 // Unlike its forward pass, torchvision's backward pass includes the last row and column of the image.
 std::tuple<Value, None> ps_roi_pool_gradient(Builder& ir, const std::tuple<Value, Value>& grads, const std::tuple<Value,
     Value>& /*outputs*/, Value x, Value rois, Scalar scale, Size height, Size width) {
-  const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::covered(ir, rois, 1, scale, height,
-      rt::at(x.shape(), 2), false);
-  const std::tuple<Value, Value> rows = std::get<0>(items);
-  const Value down = std::get<1>(items);
-  const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
+      vision::bins::covered(ir, rois, 1, scale, height, rt::at(x.shape(), 2), false);
+  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+  const Value down = std::get<1>(rows_down);
+  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
       vision::bins::covered(ir, rois, 0, scale, width, rt::at(x.shape(), 3), false);
-  const std::tuple<Value, Value> columns = std::get<0>(items_2);
-  const Value across = std::get<1>(items_2);
+  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+  const Value across = std::get<1>(columns_across);
   const Value per_bin1 = vision::bins::per_bin(ir, down, across);
   const Value spread2 = spread(ir, std::get<0>(grads), per_bin1, x, rois, rows, columns, height * width);
   return {spread2, None()};

@@ -37,16 +37,11 @@ namespace popgen::builtin::gradients::scatters {
 // An element of `x` that equals an extreme takes its share even if it is not included; that share is lost.
 std::tuple<Value, Value> reduced_into(Builder& ir, Value grad, Value y, Value x, Int axis, Value index, Value values,
     const std::string& reduce, bool include_self) {
-  const Shape item = x.shape();
-  const std::string item_2 = aten::scatters::ir_reduction(ir, reduce);
-  const Shape shape = item;
-  const std::string how = item_2;
-  const Value item_3 = aten::tensors::with_rank(ir, grad, 1);
-  const Value item_4 = aten::tensors::with_rank(ir, y, 1);
-  const Value item_5 = aten::tensors::with_rank(ir, x, 1);
-  grad = item_3;
-  y = item_4;
-  x = item_5;
+  const Shape shape = x.shape();
+  const std::string how = aten::scatters::ir_reduction(ir, reduce);
+  grad = aten::tensors::with_rank(ir, grad, 1);
+  y = aten::tensors::with_rank(ir, y, 1);
+  x = aten::tensors::with_rank(ir, x, 1);
   if (reduce == "mean") {
     const Value full_like1 = aten::tensors::full_like(ir, x, include_self);
     const Value full_like2 = aten::tensors::full_like(ir, values, 1);
@@ -58,9 +53,10 @@ std::tuple<Value, Value> reduced_into(Builder& ir, Value grad, Value y, Value x,
     const Value full_like4 = aten::tensors::full_like(ir, values, 1);
     x = op::scatter_elements(ir, x, index, full_like4, axis, "none");
   }
-  const std::tuple<Value, None, Value> items = gradients::indexing::scattered(ir, grad, y, x, index, values, axis, how);
-  Value to_x = std::get<0>(items);
-  const Value to_values = std::get<2>(items);
+  const std::tuple<Value, None, Value> to_x_to_values = gradients::indexing::scattered(ir, grad, y, x, index, values,
+      axis, how);
+  Value to_x = std::get<0>(to_x_to_values);
+  const Value to_values = std::get<2>(to_x_to_values);
   if (!include_self) {
     const Value full_like5 = aten::tensors::full_like(ir, values, 0);
     to_x = op::scatter_elements(ir, to_x, index, full_like5, axis, "none");
@@ -73,38 +69,29 @@ std::tuple<Value, None, std::optional<Value>> scatter_reduce_gradient(Builder& i
     Int dim, Value index, Value values, const std::string& reduce, bool include_self) {
   const Size numel1 = aten::tensors::numel(ir, index);
   if (sizes::equal(numel1, 0) == 1) return {grad, None(), std::nullopt};
-  const Value item = aten::tensors::with_rank(ir, index, 1);
-  const Value item_2 = aten::tensors::with_rank(ir, values, 1);
-  index = item;
-  const Value whole = item_2;
+  index = aten::tensors::with_rank(ir, index, 1);
+  const Value whole = aten::tensors::with_rank(ir, values, 1);
   Value used = whole;
   for (const Int axis : rt::int_range(0, index.rank(), 1)) {
     used = aten::tensors::take_span(ir, used, axis, 0, rt::at(index.shape(), axis));
   }
-  const std::tuple<Value, Value> items = reduced_into(ir, grad, y, x, rt::dimension(dim, x.rank()), index, used, reduce,
-      include_self);
-  const Value to_x = std::get<0>(items);
-  const Value to_used = std::get<1>(items);
-  Shape items_4 = {};
-  List<std::tuple<Size, Size>> items_2 = {};
+  const std::tuple<Value, Value> to_x_to_used = reduced_into(ir, grad, y, x, rt::dimension(dim, x.rank()), index, used,
+      reduce, include_self);
+  const Value to_x = std::get<0>(to_x_to_used);
+  const Value to_used = std::get<1>(to_x_to_used);
+  Shape unused = {};
   const Shape column = whole.shape();
-  const Shape column_2 = index.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
-  for (const Int index_2 : rt::int_range(0, rt::len(column), 1)) {
-    const Size at2 = rt::at(column, index_2);
-    items_2.push_back({at2, rt::at(column_2, index_2)});
+  const Shape column_list = index.shape();
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
+  for (const Int index_int : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, index_int);
+    const Size m = rt::at(column_list, index_int);
+    unused.push_back(n - m);
   }
-  for (const std::tuple<Size, Size>& item_3 : items_2) {
-    const std::tuple<Size, Size> items_3 = item_3;
-    const Size n = std::get<0>(items_3);
-    const Size m = std::get<1>(items_3);
-    items_4.push_back(n - m);
-  }
-  const Shape unused = items_4;
-  const Value pad3 = op::pad(ir, to_used, rt::concatenated(rt::as<Shape>(rt::repeated(List<Int>{0}, index.rank())),
+  const Value pad2 = op::pad(ir, to_used, rt::concatenated(rt::as<Shape>(rt::repeated(List<Int>{0}, index.rank())),
       unused), std::nullopt, "constant");
-  const Value reshape4 = op::reshape(ir, pad3, values.shape(), true);
-  return {to_x, None(), reshape4};
+  const Value reshape3 = op::reshape(ir, pad2, values.shape(), true);
+  return {to_x, None(), reshape3};
 }
 
 // A place that is named twice counts once.
@@ -118,16 +105,15 @@ std::tuple<Value, None, Value> index_fill_gradient(Builder& ir, Value grad, Valu
 
 std::tuple<Value, None, Value> index_reduce_gradient(Builder& ir, Value grad, Value y, Value x, Int dim, Value index,
     Value values, const std::string& reduce, bool include_self) {
-  const Int item = rt::dimension(dim, x.rank());
-  const Value item_2 = aten::tensors::with_rank(ir, values, 1);
-  const Int axis = item;
-  const Value slices = item_2;
+  const Int axis = rt::dimension(dim, x.rank());
+  const Value slices = aten::tensors::with_rank(ir, values, 1);
   const Value flat1 = aten::tensors::flat(ir, index);
   const Value along2 = aten::tensors::along(ir, flat1, axis, slices.rank());
   index = aten::tensors::broadcast_to(ir, along2, slices.shape());
-  const std::tuple<Value, Value> items = reduced_into(ir, grad, y, x, axis, index, slices, reduce, include_self);
-  const Value to_x = std::get<0>(items);
-  const Value to_slices = std::get<1>(items);
+  const std::tuple<Value, Value> to_x_to_slices = reduced_into(ir, grad, y, x, axis, index, slices, reduce,
+      include_self);
+  const Value to_x = std::get<0>(to_x_to_slices);
+  const Value to_slices = std::get<1>(to_x_to_slices);
   const Value reshape3 = op::reshape(ir, to_slices, values.shape(), true);
   return {to_x, None(), reshape3};
 }

@@ -37,24 +37,19 @@ Value dft_gradient(Builder& ir, Value grad, Value /*y*/, Value x, std::optional<
   } else {
     back = op::mul(ir, back, n);
   }
-  const List<Int> repeated7 = rt::repeated(List<Int>{0}, x.rank());
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
+  const List<Int> repeated6 = rt::repeated(List<Int>{0}, x.rank());
+  Shape per_want_have = {};
   const Shape column = x.shape();
-  const Shape column_2 = back.shape();
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  const Shape column_list = back.shape();
+  static_cast<void>(rt::of_length(column_list, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at6 = rt::at(column, index);
-    items.push_back({at6, rt::at(column_2, index)});
+    const Size want = rt::at(column, index);
+    const Size have = rt::at(column_list, index);
+    per_want_have.push_back(want - have);
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size want = std::get<0>(items_2);
-    const Size have = std::get<1>(items_2);
-    items_3.push_back(want - have);
-  }
-  const Value pad8 = op::pad(ir, back, rt::concatenated(rt::as<Shape>(repeated7), items_3), std::nullopt, "constant");
-  return rt::with_shape(ir, pad8, x.shape());
+  const Value pad7 = op::pad(ir, back, rt::concatenated(rt::as<Shape>(repeated6), per_want_have), std::nullopt,
+      "constant");
+  return rt::with_shape(ir, pad7, x.shape());
 }
 
 List<std::optional<Value>> dft_backward(Builder& ir, Value grad, Value output, Value x, std::optional<Size> dft_length,

@@ -28,6 +28,9 @@ List<Int> clong_list(const List<Scalar>&);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::complex_numbers {
+Value conj_default(Builder&, Value);
+}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::patches {
 Value in_plane(Builder&, const List<Value>&, const Shape&);
 Value planes(Builder&, Value, Int);
@@ -39,9 +42,6 @@ Value full(Builder&, const Shape&, Scalar, DType);
 Value swap_axes(Builder&, Value, Int, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
-namespace popgen::builtin::gradients::elementwise {
-Value conjugate(Builder&, Value);
-}  // namespace popgen::builtin::gradients::elementwise
 namespace popgen::builtin::gradients::movement {
 Value summed_at(Builder&, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::movement
@@ -55,47 +55,44 @@ namespace popgen::builtin::gradients::windows {
 Value image_gradient(Builder& ir, Value grad, Value w, const Shape& image, const List<Int>& strides,
     const List<Int>& pads, const List<Int>& dilations, Int group) {
   const Int count = rt::len(image);
-  Shape items = {};
+  Shape spans = {};
   for (const Int i : rt::int_range(0, count, 1)) {
     const Size size_sub1 = rt::at(grad.shape(), 2 + i) - 1;
     const Size size_mul3 = size_sub1 * rt::at(strides, i);
     const Size size_sub2 = rt::at(w.shape(), 2 + i) - 1;
-    items.push_back(size_mul3 + size_sub2 * rt::at(dilations, i) + 1);
+    spans.push_back(size_mul3 + size_sub2 * rt::at(dilations, i) + 1);
   }
-  const Shape spans = items;
-  Shape items_2 = {};
-  for (const Int i_2 : rt::int_range(0, count, 1)) {
-    const Size at4 = rt::at(image, i_2);
-    const Size size_add5 = at4 + rt::at(pads, i_2);
-    const Size size_add6 = size_add5 + rt::at(pads, count + i_2);
-    items_2.push_back(size_add6 - rt::at(spans, i_2));
+  Shape unread = {};
+  for (const Int i : rt::int_range(0, count, 1)) {
+    const Size at4 = rt::at(image, i);
+    const Size size_add5 = at4 + rt::at(pads, i);
+    const Size size_add6 = size_add5 + rt::at(pads, count + i);
+    unread.push_back(size_add6 - rt::at(spans, i));
   }
-  const Shape unread = items_2;
-  List<bool> items_3 = {};
+  List<bool> per_n = {};
   for (const Size n : unread) {
-    items_3.push_back(rt::is_constant(n) && sizes::less_equal(0, n) == 1);
+    per_n.push_back(rt::is_constant(n) && sizes::less_equal(0, n) == 1);
   }
   Value spread{};
-  if (rt::all(items_3)) {
+  if (rt::all(per_n)) {
     spread = op::conv_transpose(ir, grad, w, std::nullopt, strides, pads, dilations, group,
         rt::clong_list(rt::as<List<Scalar>>(unread)));
   } else {
     spread = op::conv_transpose(ir, grad, w, std::nullopt, strides, rt::repeated(List<Int>{0, 0}, count), dilations,
         group, std::nullopt);
-    Shape items_4 = {};
-    for (const Int i_3 : rt::int_range(0, count, 1)) {
-      const Size at7 = rt::at(image, i_3);
-      const Size size_add8 = at7 + rt::at(pads, i_3);
-      items_4.push_back(size_add8 - rt::at(spans, i_3));
+    Shape ends = {};
+    for (const Int i : rt::int_range(0, count, 1)) {
+      const Size at7 = rt::at(image, i);
+      const Size size_add8 = at7 + rt::at(pads, i);
+      ends.push_back(size_add8 - rt::at(spans, i));
     }
-    const Shape ends = items_4;
     const Value pad9 = op::pad(ir, spread, rt::concatenated(rt::as<Shape>(rt::repeated(List<Int>{0}, count + 4)), ends),
         std::nullopt, "constant");
-    List<Int> items_5 = {};
+    List<Int> per_p = {};
     for (const Int p : rt::sliced(pads, std::nullopt, count, 1)) {
-      items_5.push_back(-p);
+      per_p.push_back(-p);
     }
-    spread = op::pad(ir, pad9, rt::as<Shape>(rt::concatenated(rt::concatenated(List<Int>{0, 0}, items_5),
+    spread = op::pad(ir, pad9, rt::as<Shape>(rt::concatenated(rt::concatenated(List<Int>{0, 0}, per_p),
         rt::repeated(List<Int>{0}, w.rank()))), std::nullopt, "constant");
   }
   return rt::with_shape(ir, spread, rt::concatenated(rt::sliced(spread.shape(), std::nullopt, 2, 1), image));
@@ -112,12 +109,12 @@ Value cropped(Builder& ir, Value x, Value like) {
 Value kernel_gradient(Builder& ir, Value grad, Value x, Value w, const List<Int>& strides, const List<Int>& pads,
     const List<Int>& dilations, Int group) {
   const Size at1 = rt::at(x.shape(), 0);
-  const Shape value2 = {at1, group, rt::at(w.shape(), 1)};
-  const Value groups = op::reshape(ir, x, rt::concatenated(value2, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
+  Shape value = {at1, group, rt::at(w.shape(), 1)};
+  const Value groups = op::reshape(ir, x, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
   const Value swap_axes3 = aten::tensors::swap_axes(ir, groups, 0, 2);
   const Size at4 = rt::at(w.shape(), 1);
-  const Shape value5 = {at4, group * rt::at(x.shape(), 0)};
-  const Value image = op::reshape(ir, swap_axes3, rt::concatenated(value5, rt::sliced(x.shape(), 2, std::nullopt, 1)),
+  value = Shape{at4, group * rt::at(x.shape(), 0)};
+  const Value image = op::reshape(ir, swap_axes3, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)),
       true);
   const Value swap_axes6 = aten::tensors::swap_axes(ir, grad, 0, 1);
   const Value conv7 = op::conv(ir, image, swap_axes6, std::nullopt, dilations, pads, strides, group);
@@ -128,10 +125,10 @@ Value kernel_gradient(Builder& ir, Value grad, Value x, Value w, const List<Int>
 std::tuple<Value, Value, Value> conv_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
     std::optional<Value> /*b*/, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
     Int group) {
-  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
+  const Value conjugate1 = aten::complex_numbers::conj_default(ir, w);
   const Value to_x = image_gradient(ir, grad, conjugate1, rt::sliced(x.shape(), 2, std::nullopt, 1), strides, pads,
       dilations, group);
-  const Value conjugate2 = gradients::elementwise::conjugate(ir, x);
+  const Value conjugate2 = aten::complex_numbers::conj_default(ir, x);
   const Value kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group);
   const Value by_channel4 = gradients::normalisation::by_channel(ir, grad);
   return {to_x, kernel_gradient3, by_channel4};
@@ -147,10 +144,10 @@ List<std::optional<Value>> conv_backward(Builder& ir, Value grad, Value output, 
 std::tuple<Value, Value, Value> conv_transpose_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
     std::optional<Value> /*b*/, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
     Int group) {
-  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
+  const Value conjugate1 = aten::complex_numbers::conj_default(ir, w);
   const Value conv2 = op::conv(ir, grad, conjugate1, std::nullopt, strides, pads, dilations, group);
   const Value to_x = cropped(ir, conv2, x);
-  const Value conjugate3 = gradients::elementwise::conjugate(ir, x);
+  const Value conjugate3 = aten::complex_numbers::conj_default(ir, x);
   const Value kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group);
   const Value by_channel5 = gradients::normalisation::by_channel(ir, grad);
   return {to_x, kernel_gradient4, by_channel5};
@@ -178,7 +175,7 @@ List<std::optional<Value>> max_pool_backward(Builder& ir, Value grad, Value outp
   return {gradients};
 }
 
-Value helper(Builder& ir, const List<Value>& grads, const List<Value>& outputs, Value x) {
+Value max_pool_with_indices_gradient(Builder& ir, const List<Value>& grads, const List<Value>& outputs, Value x) {
   const Value at1 = rt::at(grads, 0);
   return gradients::movement::summed_at(ir, at1, rt::at(outputs, 1), x);
 }
@@ -186,7 +183,7 @@ Value helper(Builder& ir, const List<Value>& grads, const List<Value>& outputs, 
 List<std::optional<Value>> max_pool_with_indices_backward(Builder& ir, const List<Value>& grad,
     const List<Value>& output, Value x, const List<Int>& /*kernel_shape*/, const List<Int>& /*strides*/,
     const List<Int>& /*pads*/, const List<Int>& /*dilations*/, bool /*ceil_mode*/) {
-  const Value gradients = helper(ir, grad, output, x);
+  const Value gradients = max_pool_with_indices_gradient(ir, grad, output, x);
   return {gradients};
 }
 
@@ -194,28 +191,21 @@ Value average_pool_gradient(Builder& ir, Value grad, Value y, Value x, const Lis
     const List<Int>& strides, const List<Int>& pads, bool /*ceil_mode*/, bool count_include_pad) {
   const Int count = rt::len(kernel);
   Value taps = aten::tensors::full(ir, {}, 1, DType::int64);
-  List<std::tuple<Int, Size>> items = {};
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size n = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, i);
     const Value arange1 = aten::tensors::arange(ir, rt::at(y.shape(), 2 + i));
     const Value mul2 = op::mul(ir, arange1, rt::at(strides, i));
     const Value starts = op::sub(ir, mul2, rt::at(pads, i));
-    std::tuple<Int, Size> value4{};
+    std::tuple<Int, Size> low_high{};
     if (count_include_pad) {
       const Int int_neg3 = -rt::at(pads, i);
-      value4 = std::tuple<Int, Size>{int_neg3, n + rt::at(pads, count + i)};
+      low_high = std::tuple<Int, Size>{int_neg3, n + rt::at(pads, count + i)};
     } else {
-      value4 = std::tuple<Int, Size>{0, n};
+      low_high = std::tuple<Int, Size>{0, n};
     }
-    const std::tuple<Int, Size> items_3 = value4;
-    const Int low = std::get<0>(items_3);
-    const Size high = std::get<1>(items_3);
+    const Int low = std::get<0>(low_high);
+    const Size high = std::get<1>(low_high);
     const Value unsqueeze5 = op::unsqueeze(ir, taps, {-1});
     const Value add6 = op::add(ir, starts, rt::at(kernel, i));
     const Value min7 = op::min(ir, add6, high);
@@ -225,9 +215,8 @@ Value average_pool_gradient(Builder& ir, Value grad, Value y, Value x, const Lis
   }
   const Value cast10 = op::cast(ir, taps, grad.dtype());
   const Value div11 = op::div(ir, grad, cast10);
-  const Shape value12 = {rt::size_product(rt::sliced(x.shape(), std::nullopt, 2, 1)), 1};
-  const Value shares = op::reshape(ir, div11, rt::concatenated(value12, rt::sliced(y.shape(), 2, std::nullopt, 1)),
-      true);
+  const Shape value = {rt::size_product(rt::sliced(x.shape(), std::nullopt, 2, 1)), 1};
+  const Value shares = op::reshape(ir, div11, rt::concatenated(value, rt::sliced(y.shape(), 2, std::nullopt, 1)), true);
   const Value full13 = aten::tensors::full(ir, rt::as<Shape>(rt::concatenated(List<Int>{1, 1}, kernel)), 1,
       grad.dtype());
   const Shape sliced14 = rt::sliced(x.shape(), 2, std::nullopt, 1);
@@ -251,14 +240,13 @@ Value col2im_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const Shape
       rt::sliced(pads, std::nullopt, count, 1)), List<Int>{0, 0});
   const Value padded = op::pad(ir, grad, rt::as<Shape>(rt::concatenated(list_add1,
       rt::sliced(pads, count, std::nullopt, 1))), std::nullopt, "constant");
-  List<Value> items = {};
+  List<Value> tables = {};
   for (const Int i : rt::int_range(0, count, 1)) {
     const Size at2 = rt::at(padded.shape(), 2 + i);
     const Int at3 = rt::at(block, i);
     const Int at4 = rt::at(strides, i);
-    items.push_back(aten::patches::sliding(ir, at2, at3, at4, rt::at(dilations, i)));
+    tables.push_back(aten::patches::sliding(ir, at2, at3, at4, rt::at(dilations, i)));
   }
-  const List<Value> tables = items;
   const Value in_plane5 = aten::patches::in_plane(ir, tables, rt::sliced(padded.shape(), 2, std::nullopt, 1));
   const Value table = op::transpose(ir, in_plane5, rt::concatenated(List<Int>{count}, rt::int_range(0, count, 1)));
   const Value planes6 = aten::patches::planes(ir, padded, count);

@@ -36,23 +36,17 @@ Int wrapped(Builder&, Int axis, Int rank) {
 None require_expands(Builder&, Value x, const Shape& shape, const std::string& name) {
   bool fits = x.rank() <= rt::len(shape);
   if (fits) {
-    List<bool> items_3 = {};
-    List<std::tuple<Size, Size>> items = {};
+    List<bool> per_m_n = {};
     const Shape column = x.shape();
-    const Shape column_2 = rt::sliced(shape, rt::len(shape) - x.rank(), std::nullopt, 1);
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    const Shape column_list = rt::sliced(shape, rt::len(shape) - x.rank(), std::nullopt, 1);
+    static_cast<void>(rt::of_length(column_list, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Size at1 = rt::at(column, index);
-      items.push_back({at1, rt::at(column_2, index)});
+      const Size m = rt::at(column, index);
+      const Size n = rt::at(column_list, index);
+      const Truth size_equal1 = sizes::equal(m, 1);
+      per_m_n.push_back(rt::truth_or(size_equal1, sizes::equal(m, n)) != 0);
     }
-    for (const std::tuple<Size, Size>& item : items) {
-      const std::tuple<Size, Size> items_2 = item;
-      const Size m = std::get<0>(items_2);
-      const Size n = std::get<1>(items_2);
-      const Truth size_equal2 = sizes::equal(m, 1);
-      items_3.push_back(rt::truth_or(size_equal2, sizes::equal(m, n)) != 0);
-    }
-    fits = rt::all(items_3);
+    fits = rt::all(per_m_n);
   }
   if (!fits) {
     rt::refuse(rt::joined({"`", name, "` has the shape ", rt::text(x.shape()), ", which does not broadcast to ",
@@ -62,25 +56,24 @@ None require_expands(Builder&, Value x, const Shape& shape, const std::string& n
 }
 
 List<Int> wrapped_all(Builder& ir, const List<Int>& axes, Int rank) {
-  List<Int> items = {};
+  List<Int> result = {};
   for (const Int axis : axes) {
-    items.push_back(wrapped(ir, axis, rank));
+    result.push_back(wrapped(ir, axis, rank));
   }
-  const List<Int> result = items;
-  List<bool> items_2 = {};
-  for (const Int axis_2 : result) {
-    items_2.push_back(rt::count_of(result, axis_2) == 1);
+  List<bool> per_axis = {};
+  for (const Int axis : result) {
+    per_axis.push_back(rt::count_of(result, axis) == 1);
   }
-  if (!rt::all(items_2)) rt::refuse(rt::joined({"the axes ", rt::text(axes), " name one axis twice"}));
+  if (!rt::all(per_axis)) rt::refuse(rt::joined({"the axes ", rt::text(axes), " name one axis twice"}));
   return result;
 }
 
 None require_sizes(Builder&, const Shape& sizes, const std::string& name) {
-  List<bool> items = {};
+  List<bool> per_size = {};
   for (const Size size : sizes) {
-    items.push_back(sizes::less_equal(0, size) != 0);
+    per_size.push_back(sizes::less_equal(0, size) != 0);
   }
-  if (!rt::all(items)) {
+  if (!rt::all(per_size)) {
     rt::refuse(rt::joined({"`", name, "` is ", rt::text(sizes), ", but no size may be negative"}));
   }
   return {};

@@ -64,11 +64,11 @@ Shape deform_conv_shape(Builder& ir, Value x, Value w, Value offset, std::option
   const Size size_mul1 = offset_group * rt::at(w.shape(), 2);
   const Size samples = size_mul1 * rt::at(w.shape(), 3);
   const Size at2 = rt::at(shape, 0);
-  const Shape value3 = {at2, 2 * samples};
-  ir::checks::require_shape(ir, offset, rt::concatenated(value3, rt::sliced(shape, 2, std::nullopt, 1)), "offset");
+  Shape value = {at2, 2 * samples};
+  ir::checks::require_shape(ir, offset, rt::concatenated(value, rt::sliced(shape, 2, std::nullopt, 1)), "offset");
   if (mask.has_value()) {
-    const Shape value4 = {rt::at(shape, 0), samples};
-    ir::checks::require_shape(ir, *mask, rt::concatenated(value4, rt::sliced(shape, 2, std::nullopt, 1)), "mask");
+    value = Shape{rt::at(shape, 0), samples};
+    ir::checks::require_shape(ir, *mask, rt::concatenated(value, rt::sliced(shape, 2, std::nullopt, 1)), "mask");
   }
   return shape;
 }

@@ -32,12 +32,13 @@ Shape gemm_shape(Builder& ir, Value a, Value b, std::optional<Value> c, double /
     bool trans_b) {
   ir::checks::require_rank(ir, a, 2, "a");
   ir::checks::require_rank(ir, b, 2, "b");
-  const Shape items = rt::of_length(trans_a ? rt::sliced(a.shape(), std::nullopt, std::nullopt, -1) : a.shape(), 2);
-  const Size rows = rt::at(items, 0);
-  const Size left = rt::at(items, 1);
-  const Shape items_2 = rt::of_length(trans_b ? rt::sliced(b.shape(), std::nullopt, std::nullopt, -1) : b.shape(), 2);
-  const Size right = rt::at(items_2, 0);
-  const Size columns = rt::at(items_2, 1);
+  const Shape rows_left = rt::of_length(trans_a ? rt::sliced(a.shape(), std::nullopt, std::nullopt, -1) : a.shape(), 2);
+  const Size rows = rt::at(rows_left, 0);
+  const Size left = rt::at(rows_left, 1);
+  const Shape right_columns = rt::of_length(trans_b ? rt::sliced(b.shape(), std::nullopt, std::nullopt, -1) : b.shape(),
+      2);
+  const Size right = rt::at(right_columns, 0);
+  const Size columns = rt::at(right_columns, 1);
   if (sizes::equal(left, right) == 0) {
     rt::refuse(rt::joined({"`a` of shape ", rt::text(a.shape()), " cannot multiply `b` of shape ",
         rt::text(b.shape())}));
@@ -49,14 +50,14 @@ Shape gemm_shape(Builder& ir, Value a, Value b, std::optional<Value> c, double /
 }
 
 Shape det_shape(Builder&, Value x) {
-  bool value2{};
+  bool chosen{};
   if (x.rank() >= 2) {
     const Size at1 = rt::at(x.shape(), -1);
-    value2 = sizes::equal(at1, rt::at(x.shape(), -2)) != 0;
+    chosen = sizes::equal(at1, rt::at(x.shape(), -2)) != 0;
   } else {
-    value2 = false;
+    chosen = false;
   }
-  if (!value2) rt::refuse(rt::joined({"`x` of shape ", rt::text(x.shape()), " is no square matrix"}));
+  if (!chosen) rt::refuse(rt::joined({"`x` of shape ", rt::text(x.shape()), " is no square matrix"}));
   return rt::sliced(x.shape(), std::nullopt, -2, 1);
 }
 

@@ -15,11 +15,11 @@ Truth truth_all(const List<Truth>&);
 namespace popgen::builtin::ir::programming {
 
 Shape natural(Builder&, const Shape& shape) {
-  List<Truth> items = {};
+  List<Truth> per_size = {};
   for (const Size size : shape) {
-    items.push_back(sizes::less_equal(0, size));
+    per_size.push_back(sizes::less_equal(0, size));
   }
-  if (rt::truth_all(items) == 0) {
+  if (rt::truth_all(per_size) == 0) {
     rt::refuse(rt::joined({"`shape` is ", rt::text(shape), ", but no size can be negative"}));
   }
   return shape;
@@ -45,71 +45,50 @@ Shape checked_tile_shape(Builder&, Value x, Value repeats) {
     rt::refuse(rt::joined({"`repeats` needs one entry for each of the ", rt::text(x.rank()), " axes of `x`, but has ",
         rt::text(rt::len(counts))}));
   }
-  List<std::tuple<Int, Int>> items = {};
-  const List<Int> column = counts;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int index_2 = std::get<0>(items_2);
-    const Int count = std::get<1>(items_2);
+  for (const Int index : rt::int_range(0, rt::len(counts), 1)) {
+    const Int count = rt::at(counts, index);
     if (count < 1) {
-      rt::refuse(rt::joined({"`repeats` has the value ", rt::text(count), " at index ", rt::text(index_2),
+      rt::refuse(rt::joined({"`repeats` has the value ", rt::text(count), " at index ", rt::text(index),
           ", but each entry must be at least 1"}));
     }
   }
-  Shape items_5 = {};
-  List<std::tuple<Size, Int>> items_3 = {};
-  const Shape column_2 = x.shape();
-  const List<Int> column_3 = counts;
-  static_cast<void>(rt::of_length(column_3, rt::len(column_2)));
-  for (const Int index_3 : rt::int_range(0, rt::len(column_2), 1)) {
-    const Size at1 = rt::at(column_2, index_3);
-    items_3.push_back({at1, rt::at(column_3, index_3)});
+  Shape result = {};
+  const Shape column = x.shape();
+  static_cast<void>(rt::of_length(counts, rt::len(column)));
+  for (const Int index_int : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, index_int);
+    const Int count = rt::at(counts, index_int);
+    result.push_back(size * count);
   }
-  for (const std::tuple<Size, Int>& item_2 : items_3) {
-    const std::tuple<Size, Int> items_4 = item_2;
-    const Size size = std::get<0>(items_4);
-    const Int count_2 = std::get<1>(items_4);
-    items_5.push_back(size * count_2);
-  }
-  return items_5;
+  return result;
 }
 
 std::optional<Value> idle_tile(Builder&, Value x, Value repeats) {
   const bool valid = rt::has_elements(repeats) && repeats.dtype() == DType::int64 && repeats.rank() == 1;
-  bool value2{};
+  bool chosen{};
   if (valid) {
     const List<Int> elements1 = rt::elements(repeats);
-    value2 = elements1 == rt::repeated(List<Int>{1}, x.rank());
+    chosen = elements1 == rt::repeated(List<Int>{1}, x.rank());
   } else {
-    value2 = false;
+    chosen = false;
   }
-  return value2 ? std::optional<Value>(x) : std::optional<Value>();
+  return chosen ? std::optional<Value>(x) : std::optional<Value>();
 }
 
 Shape variadic_shape(Builder&, const List<Value>& xs, Int version) {
-  List<std::tuple<Int, Value>> items = {};
-  const List<Value> column = xs;
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Value>& item : items) {
-    const std::tuple<Int, Value> items_2 = item;
-    const Int index_2 = std::get<0>(items_2);
-    const Value x = std::get<1>(items_2);
+  for (const Int index : rt::int_range(0, rt::len(xs), 1)) {
+    const Value x = rt::at(xs, index);
     const bool alike = version >= 8 || rt::shapes_equal(x.shape(), rt::at(xs, 0).shape()) == 1;
     if (!alike) {
-      rt::refuse(rt::joined({"version ", rt::text(version), " does not broadcast, but input ", rt::text(index_2),
-          " is ", rt::text(x.shape()), " and input 0 ", rt::text(rt::at(xs, 0).shape())}));
+      rt::refuse(rt::joined({"version ", rt::text(version), " does not broadcast, but input ", rt::text(index), " is ",
+          rt::text(x.shape()), " and input 0 ", rt::text(rt::at(xs, 0).shape())}));
     }
   }
-  List<Shape> items_3 = {};
-  for (const Value x_2 : xs) {
-    items_3.push_back(x_2.shape());
+  List<Shape> per_x = {};
+  for (const Value x : xs) {
+    per_x.push_back(x.shape());
   }
-  return rt::broadcast_shapes(items_3);
+  return rt::broadcast_shapes(per_x);
 }
 
 std::optional<Value> only_input(Builder&, const List<Value>& xs) {
@@ -123,7 +102,7 @@ Shape scaled_normal_shape(Builder& ir, const Shape& shape, DType dtype) {
   return natural(ir, shape);
 }
 
-std::optional<Value> helper(Builder& ir, Value x, DType dtype, double mean, double scale) {
+std::optional<Value> scaled_normal_like_shortcut(Builder& ir, Value x, DType dtype, double mean, double scale) {
   return op::scaled_normal(ir, x.shape(), dtype, mean, scale);
 }
 

@@ -21,37 +21,31 @@ namespace popgen::builtin::ir::reductions {
 
 Shape reduced_shape(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
   const List<Int> gone = ir::checks::wrapped_all(ir, axes, x.rank());
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape result = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, axis);
     if (keepdims || !rt::contains(gone, axis)) {
-      items_3.push_back(rt::contains(gone, axis) ? 1 : size);
+      result.push_back(rt::contains(gone, axis) ? 1 : size);
     }
   }
-  return items_3;
+  return result;
 }
 
 std::optional<Value> nothing_to_reduce(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
-  List<bool> items = {};
+  List<bool> per_axis = {};
   const List<Int> wrapped_all1 = ir::checks::wrapped_all(ir, axes, x.rank());
   for (const Int axis : wrapped_all1) {
-    items.push_back(sizes::equal(rt::at(x.shape(), axis), 1) == 1);
+    per_axis.push_back(sizes::equal(rt::at(x.shape(), axis), 1) == 1);
   }
-  if (rt::all(items)) {
-    Value value2{};
+  if (rt::all(per_axis)) {
+    Value result{};
     if (keepdims) {
-      value2 = x;
+      result = x;
     } else {
-      value2 = op::squeeze(ir, x, axes);
+      result = op::squeeze(ir, x, axes);
     }
-    return value2;
+    return result;
   }
   return std::nullopt;
 }
@@ -78,21 +72,15 @@ Shape position_shape(Builder& ir, Value x, Int axis, bool keepdims) {
   if (sizes::less(0, rt::at(x.shape(), axis)) == 0) {
     rt::refuse(rt::joined({"axis ", rt::text(axis), " of `x` is empty"}));
   }
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape result = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, i);
     if (keepdims || i != axis) {
-      items_3.push_back(i == axis ? 1 : size);
+      result.push_back(i == axis ? 1 : size);
     }
   }
-  return items_3;
+  return result;
 }
 
 std::tuple<Shape, Shape> top_shape(Builder& ir, Value x, Size k, Int axis) {
@@ -102,8 +90,7 @@ std::tuple<Shape, Shape> top_shape(Builder& ir, Value x, Size k, Int axis) {
   if (size_greater_equal1 * sizes::less_equal(k, rt::at(shape, axis)) == 0) {
     rt::refuse(rt::joined({"`k` is ", rt::text(k), ", but the axis has ", rt::text(rt::at(shape, axis)), " elements"}));
   }
-  const Size item = k;
-  shape = rt::replaced(shape, axis, item);
+  shape = rt::replaced(shape, axis, k);
   return {shape, shape};
 }
 
@@ -113,9 +100,8 @@ std::tuple<Shape, Shape, Shape, Shape> unique_shape(Builder& ir, Value x, std::o
     return {Shape{count}, Shape{count}, Shape{rt::size_product(x.shape())}, Shape{count}};
   }
   Shape shape = x.shape();
-  const Size item = count;
   const Int wrapped1 = ir::checks::wrapped(ir, *axis, x.rank());
-  shape = rt::replaced(shape, wrapped1, item);
+  shape = rt::replaced(shape, wrapped1, count);
   return {shape, Shape{count}, Shape{rt::at(x.shape(), *axis)}, Shape{count}};
 }
 

@@ -42,13 +42,12 @@ Shape shape_shape(Builder&, Value x, Int start, std::optional<Int> end) {
 
 Shape reshape_shape(Builder& ir, Value x, const Shape& shape, bool allowzero) {
   if (!allowzero) rt::refuse("a size of 0 always means 0");
-  Shape items = {};
+  Shape given = {};
   for (const Size size : shape) {
     if (sizes::equal(size, -1) != 1) {
-      items.push_back(size);
+      given.push_back(size);
     }
   }
-  const Shape given = items;
   ir::checks::require_sizes(ir, given, "shape");
   if (rt::len(given) + 1 < rt::len(shape)) rt::refuse("only one size can be -1");
   const Size total = rt::size_product(x.shape());
@@ -62,22 +61,22 @@ Shape reshape_shape(Builder& ir, Value x, const Shape& shape, bool allowzero) {
   if (!fits) {
     rt::refuse(rt::joined({"`x` has the shape ", rt::text(x.shape()), ", which cannot become ", rt::text(shape)}));
   }
-  Shape items_2 = {};
-  for (const Size size_2 : shape) {
-    items_2.push_back(sizes::equal(size_2, -1) == 1 ? sizes::floordiv(total, known) : size_2);
+  Shape result = {};
+  for (const Size size : shape) {
+    result.push_back(sizes::equal(size, -1) == 1 ? sizes::floordiv(total, known) : size);
   }
-  return items_2;
+  return result;
 }
 
 std::optional<Value> same_shape(Builder& ir, Value x, const Shape& shape, bool allowzero) {
-  bool value2{};
+  bool chosen{};
   if (rt::len(shape) == x.rank()) {
     const Shape reshape_shape1 = reshape_shape(ir, x, shape, allowzero);
-    value2 = rt::shapes_equal(reshape_shape1, x.shape()) == 1;
+    chosen = rt::shapes_equal(reshape_shape1, x.shape()) == 1;
   } else {
-    value2 = false;
+    chosen = false;
   }
-  return value2 ? std::optional<Value>(x) : std::optional<Value>();
+  return chosen ? std::optional<Value>(x) : std::optional<Value>();
 }
 
 Shape squeeze_shape(Builder& ir, Value x, const List<Int>& axes) {
@@ -88,21 +87,15 @@ Shape squeeze_shape(Builder& ir, Value x, const List<Int>& axes) {
           ", not 1"}));
     }
   }
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape result = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis_2 = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
-    if (!rt::contains(gone, axis_2)) {
-      items_3.push_back(size);
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, axis);
+    if (!rt::contains(gone, axis)) {
+      result.push_back(size);
     }
   }
-  return items_3;
+  return result;
 }
 
 std::optional<Value> no_axes(Builder&, Value x, const List<Int>& axes) {
@@ -122,11 +115,11 @@ Shape transpose_shape(Builder&, Value x, const List<Int>& perm) {
   if (rt::sorted(perm) != rt::int_range(0, x.rank(), 1)) {
     rt::refuse(rt::joined({"`perm` is ", rt::text(perm), ", which does not order ", rt::text(x.rank()), " axes"}));
   }
-  Shape items = {};
+  Shape result = {};
   for (const Int axis : perm) {
-    items.push_back(rt::at(x.shape(), axis));
+    result.push_back(rt::at(x.shape(), axis));
   }
-  return items;
+  return result;
 }
 
 std::optional<Value> same_order(Builder&, Value x, const List<Int>& perm) {
@@ -149,36 +142,29 @@ Shape tile_shape(Builder& ir, Value x, const Shape& repeats) {
         rt::text(x.rank())}));
   }
   ir::checks::require_sizes(ir, repeats, "repeats");
-  Shape items_3 = {};
-  List<std::tuple<Size, Size>> items = {};
+  Shape result = {};
   const Shape column = x.shape();
-  const Shape column_2 = repeats;
-  static_cast<void>(rt::of_length(column_2, rt::len(column)));
+  static_cast<void>(rt::of_length(repeats, rt::len(column)));
   for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size at1 = rt::at(column, index);
-    items.push_back({at1, rt::at(column_2, index)});
+    const Size size = rt::at(column, index);
+    const Size count = rt::at(repeats, index);
+    result.push_back(size * count);
   }
-  for (const std::tuple<Size, Size>& item : items) {
-    const std::tuple<Size, Size> items_2 = item;
-    const Size size = std::get<0>(items_2);
-    const Size count = std::get<1>(items_2);
-    items_3.push_back(size * count);
-  }
-  return items_3;
+  return result;
 }
 
 std::optional<Value> once(Builder&, Value x, const Shape& repeats) {
-  bool value1{};
+  bool chosen{};
   if (rt::len(repeats) == x.rank()) {
-    List<bool> items = {};
+    List<bool> per_count = {};
     for (const Size count : repeats) {
-      items.push_back(sizes::equal(count, 1) == 1);
+      per_count.push_back(sizes::equal(count, 1) == 1);
     }
-    value1 = rt::all(items);
+    chosen = rt::all(per_count);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  return value1 ? std::optional<Value>(x) : std::optional<Value>();
+  return chosen ? std::optional<Value>(x) : std::optional<Value>();
 }
 
 Shape concat_shape(Builder& ir, const List<Value>& xs, Int axis) {
@@ -187,36 +173,25 @@ Shape concat_shape(Builder& ir, const List<Value>& xs, Int axis) {
   axis = ir::checks::wrapped(ir, axis, rt::len(shape));
   for (const Value x : rt::sliced(xs, 1, std::nullopt, 1)) {
     ir::checks::require_rank(ir, x, rt::len(shape), "xs");
-    List<std::tuple<Int, Size>> items = {};
     const Shape column = x.shape();
-    for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      items.push_back({index, rt::at(column, index)});
-    }
-    for (const std::tuple<Int, Size>& item : items) {
-      const std::tuple<Int, Size> items_2 = item;
-      const Int i = std::get<0>(items_2);
-      const Size size = std::get<1>(items_2);
+    for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+      const Size size = rt::at(column, i);
       if (!(i == axis || sizes::equal(size, rt::at(shape, i)) != 0)) {
         rt::refuse(rt::joined({"`xs` differ in axis ", rt::text(i), ": ", rt::text(rt::at(shape, i)), " and ",
             rt::text(size)}));
       }
       if (rt::is_constant(size)) {
-        const Size item_2 = size;
-        shape = rt::replaced(shape, i, item_2);
+        shape = rt::replaced(shape, i, size);
       }
     }
   }
-  Shape items_3 = {};
-  for (const Value x_2 : xs) {
-    items_3.push_back(rt::at(x_2.shape(), axis));
+  Shape per_x = {};
+  for (const Value x : xs) {
+    per_x.push_back(rt::at(x.shape(), axis));
   }
-  const Size item_3 = rt::size_total(items_3);
-  shape = rt::replaced(shape, axis, item_3);
+  const Size item = rt::size_total(per_x);
+  shape = rt::replaced(shape, axis, item);
   return shape;
-}
-
-std::optional<Value> only_one(Builder&, const List<Value>& xs) {
-  return rt::len(xs) == 1 ? std::optional<Value>(rt::at(xs, 0)) : std::optional<Value>();
 }
 
 List<Shape> split_shapes(Builder& ir, Value x, const Shape& split, Int axis) {
@@ -228,12 +203,12 @@ List<Shape> split_shapes(Builder& ir, Value x, const Shape& split, Int axis) {
     rt::refuse(rt::joined({"`split` is ", rt::text(split), ", which does not add up to ",
         rt::text(rt::at(x.shape(), axis))}));
   }
-  List<Shape> items = {};
+  List<Shape> result = {};
   for (const Size size : split) {
     const Shape list_add2 = rt::concatenated(rt::sliced(x.shape(), std::nullopt, axis, 1), Shape{size});
-    items.push_back(rt::concatenated(list_add2, rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
+    result.push_back(rt::concatenated(list_add2, rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
   }
-  return items;
+  return result;
 }
 
 // A slice's bound as a position from `low`, which is 0 or -1, to `high`, which is `size` or one less.
@@ -270,37 +245,31 @@ Shape slice_shape(Builder& ir, Value x, const Shape& starts, const Shape& ends, 
     if (count != rt::len(axes)) rt::refuse("`starts`, `ends`, `axes` and `steps` must be of one length");
   }
   Shape shape = x.shape();
-  List<std::tuple<Int, Int>> items = {};
   const List<Int> column = ir::checks::wrapped_all(ir, axes, x.rank());
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Int>& item : items) {
-    const std::tuple<Int, Int> items_2 = item;
-    const Int i = std::get<0>(items_2);
-    const Int axis = std::get<1>(items_2);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Int axis = rt::at(column, i);
     const Size at1 = rt::at(shape, axis);
     const Size at2 = rt::at(starts, i);
     const Size at3 = rt::at(ends, i);
-    const Size item_2 = slice_length(ir, at1, at2, at3, rt::at(strides, i));
-    shape = rt::replaced(shape, axis, item_2);
+    const Size item = slice_length(ir, at1, at2, at3, rt::at(strides, i));
+    shape = rt::replaced(shape, axis, item);
   }
   return shape;
 }
 
 std::optional<Value> whole(Builder& ir, Value x, const Shape& starts, const Shape& ends, const List<Int>& axes,
     const std::optional<List<Int>>& steps) {
-  bool value1{};
+  bool chosen{};
   if (steps.has_value()) {
-    List<bool> items = {};
+    List<bool> per_step = {};
     for (const Int step : List<Int>(*steps)) {
-      items.push_back(step < 0);
+      per_step.push_back(step < 0);
     }
-    value1 = rt::any(items);
+    chosen = rt::any(per_step);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  if (value1) return std::nullopt;
+  if (chosen) return std::nullopt;
   const Shape slice_shape2 = slice_shape(ir, x, starts, ends, axes, steps);
   return rt::shapes_equal(slice_shape2, x.shape()) == 1 ? std::optional<Value>(x) : std::optional<Value>();
 }
@@ -315,45 +284,38 @@ Shape pad_shape(Builder& ir, Value x, const Shape& pads, std::optional<Value> co
   if (!rt::contains(List<std::string>{"constant", "reflect", "edge", "wrap"}, mode)) {
     rt::refuse(rt::joined({"there is no mode ", mode}));
   }
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape shape = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
-  }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, axis);
     const Size size_add1 = size + rt::at(pads, axis);
-    items_3.push_back(size_add1 + rt::at(pads, x.rank() + axis));
+    shape.push_back(size_add1 + rt::at(pads, x.rank() + axis));
   }
-  const Shape shape = items_3;
   ir::checks::require_sizes(ir, shape, "the padded shape");
   return shape;
 }
 
 std::optional<Value> no_pads(Builder&, Value x, const Shape& pads) {
-  bool value1{};
+  bool chosen{};
   if (rt::len(pads) == 2 * x.rank()) {
-    List<bool> items = {};
+    List<bool> per_size = {};
     for (const Size size : pads) {
-      items.push_back(sizes::equal(size, 0) == 1);
+      per_size.push_back(sizes::equal(size, 0) == 1);
     }
-    value1 = rt::all(items);
+    chosen = rt::all(per_size);
   } else {
-    value1 = false;
+    chosen = false;
   }
-  return value1 ? std::optional<Value>(x) : std::optional<Value>();
+  return chosen ? std::optional<Value>(x) : std::optional<Value>();
 }
 
 Shape spread_shape(Builder& ir, Value x, Int blocksize) {
   ir::checks::require_rank(ir, x, 4, "x");
-  const Shape items = rt::of_length(x.shape(), 4);
-  const Size batch = rt::at(items, 0);
-  const Size channels = rt::at(items, 1);
-  const Size height = rt::at(items, 2);
-  const Size width = rt::at(items, 3);
+  const Shape parts = rt::of_length(x.shape(), 4);
+  const Size batch = rt::at(parts, 0);
+  const Size channels = rt::at(parts, 1);
+  const Size height = rt::at(parts, 2);
+  const Size width = rt::at(parts, 3);
   const Int area = blocksize * blocksize;
   if (!(blocksize > 0 && sizes::equal(sizes::mod(channels, area), 0) != 0)) {
     rt::refuse(rt::joined({rt::text(channels), " channels do not fill blocks of ", rt::text(area)}));
@@ -365,19 +327,18 @@ Shape spread_shape(Builder& ir, Value x, Int blocksize) {
 
 Shape stacked_shape(Builder& ir, Value x, Int blocksize) {
   ir::checks::require_rank(ir, x, 4, "x");
-  const Shape items = rt::of_length(x.shape(), 4);
-  const Size batch = rt::at(items, 0);
-  const Size channels = rt::at(items, 1);
-  const Size height = rt::at(items, 2);
-  const Size width = rt::at(items, 3);
-  bool value2{};
+  const Shape parts = rt::of_length(x.shape(), 4);
+  const Size batch = rt::at(parts, 0);
+  const Size channels = rt::at(parts, 1);
+  const Size height = rt::at(parts, 2);
+  const Size width = rt::at(parts, 3);
+  bool fits{};
   if (blocksize > 0) {
     const Truth size_equal1 = sizes::equal(sizes::mod(height, blocksize), 0);
-    value2 = size_equal1 * sizes::equal(sizes::mod(width, blocksize), 0) != 0;
+    fits = size_equal1 * sizes::equal(sizes::mod(width, blocksize), 0) != 0;
   } else {
-    value2 = false;
+    fits = false;
   }
-  const bool fits = value2;
   if (!fits) {
     rt::refuse(rt::joined({"blocks of ", rt::text(blocksize), " do not tile an image of ", rt::text(height), " by ",
         rt::text(width)}));

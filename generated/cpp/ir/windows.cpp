@@ -126,19 +126,13 @@ Shape average_pool_shape(Builder& ir, Value x, const List<Int>& kernel_shape, co
 
 Shape global_pool_shape(Builder&, Value x) {
   if (x.rank() <= 2) rt::refuse("`x` must have a batch, channels and an axis of space");
-  Shape items_3 = {};
-  List<std::tuple<Int, Size>> items = {};
+  Shape result = {};
   const Shape column = x.shape();
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    items.push_back({index, rt::at(column, index)});
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, axis);
+    result.push_back(axis < 2 ? size : 1);
   }
-  for (const std::tuple<Int, Size>& item : items) {
-    const std::tuple<Int, Size> items_2 = item;
-    const Int axis = std::get<0>(items_2);
-    const Size size = std::get<1>(items_2);
-    items_3.push_back(axis < 2 ? size : 1);
-  }
-  return items_3;
+  return result;
 }
 
 // The product is rounded down in float32, so it is known only where that rounding cannot matter.
@@ -146,14 +140,14 @@ Size scaled(Builder& ir, Size size, double scale) {
   if (rt::as<double>(rt::floor(scale * 64.0)) == scale * 64.0) {
     return sizes::floordiv(size * rt::floor(scale * 64.0), 64);
   }
-  bool value2{};
+  bool chosen{};
   if (rt::is_constant(size)) {
     const Int floor1 = rt::floor(rt::as<double>(rt::clong(size)) * scale * 0.999999);
-    value2 = floor1 == rt::floor(rt::as<double>(rt::clong(size)) * scale * 1.000001);
+    chosen = floor1 == rt::floor(rt::as<double>(rt::clong(size)) * scale * 1.000001);
   } else {
-    value2 = false;
+    chosen = false;
   }
-  if (value2) return rt::floor(rt::as<double>(rt::clong(size)) * scale);
+  if (chosen) return rt::floor(rt::as<double>(rt::clong(size)) * scale);
   return rt::unknown_size(ir);
 }
 
@@ -173,22 +167,15 @@ Shape resize_shape(Builder& ir, Value x, const std::optional<List<double>>& /*ro
       rt::refuse(rt::joined({"`scales` has ", rt::text(rt::len(*scales)), " items, but `x` has rank ",
           rt::text(x.rank())}));
     }
-    Shape items_3 = {};
-    List<std::tuple<Size, double>> items = {};
+    shape = Shape{};
     const Shape column = x.shape();
-    const List<double> column_2 = *scales;
-    static_cast<void>(rt::of_length(column_2, rt::len(column)));
+    const List<double> column_list = *scales;
+    static_cast<void>(rt::of_length(column_list, rt::len(column)));
     for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-      const Size at1 = rt::at(column, index);
-      items.push_back({at1, rt::at(column_2, index)});
+      const Size size = rt::at(column, index);
+      const double scale = rt::at(column_list, index);
+      shape.push_back(scaled(ir, size, scale));
     }
-    for (const std::tuple<Size, double>& item : items) {
-      const std::tuple<Size, double> items_2 = item;
-      const Size size = std::get<0>(items_2);
-      const double scale = std::get<1>(items_2);
-      items_3.push_back(scaled(ir, size, scale));
-    }
-    shape = items_3;
   }
   return shape;
 }

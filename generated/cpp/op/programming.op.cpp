@@ -6,10 +6,10 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::builtin::ir::programming {
 Shape checked_tile_shape(Builder&, Value, Value);
-std::optional<Value> helper(Builder&, Value, DType, double, double);
 std::optional<Value> idle_tile(Builder&, Value, Value);
 Shape init_shape(Builder&, const Shape&, DType, const std::string&);
 std::optional<Value> only_input(Builder&, const List<Value>&);
+std::optional<Value> scaled_normal_like_shortcut(Builder&, Value, DType, double, double);
 Shape scaled_normal_shape(Builder&, const Shape&, DType);
 Shape variadic_shape(Builder&, const List<Value>&, Int);
 }  // namespace popgen::builtin::ir::programming
@@ -82,7 +82,8 @@ Value scaled_normal(Builder& ir, const Shape& shape, DType dtype, double mean, d
 Value scaled_normal_like(Builder& ir, Scalar x, DType dtype, double mean, double scale) {
   const DType T_dtype_ = ir.bind("scaled_normal_like", dtypes::any, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  if (const auto found_ = builtin::ir::programming::helper(ir, x_tensor_, dtype, mean, scale)) return *found_;
+  if (const auto found_ = builtin::ir::programming::scaled_normal_like_shortcut(ir, x_tensor_, dtype, mean,
+      scale)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
   return ir.emit("scaled_normal_like", {x_tensor_}, {{"dtype", dtype}, {"mean", mean}, {"scale", scale}}, {dtype},
       shapes_, /*share=*/false)[0];

@@ -4,6 +4,9 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::builtin::ir::programming {
+std::optional<Value> only_input(Builder&, const List<Value>&);
+}  // namespace popgen::builtin::ir::programming
 namespace popgen::builtin::ir::shapes {
 Shape bitcast_shape(Builder&, Value, DType);
 Shape concat_shape(Builder&, const List<Value>&, Int);
@@ -12,7 +15,6 @@ std::optional<Value> large_enough(Builder&, Value, const Shape&);
 std::optional<Value> no_axes(Builder&, Value, const List<Int>&);
 std::optional<Value> no_pads(Builder&, Value, const Shape&);
 std::optional<Value> once(Builder&, Value, const Shape&);
-std::optional<Value> only_one(Builder&, const List<Value>&);
 Shape pad_shape(Builder&, Value, const Shape&, std::optional<Value>, const std::string&);
 Shape range_shape(Builder&, Size, Size, Size);
 Shape reshape_shape(Builder&, Value, const Shape&, bool);
@@ -116,7 +118,7 @@ Value tile(Builder& ir, Scalar x, const Shape& repeats) {
 Value concat(Builder& ir, const List<Scalar>& xs, Int axis) {
   const DType T_dtype_ = ir.bind("concat", dtypes::any, rt::named("xs", xs));
   const List<Value> xs_tensor_ = rt::tensors(ir, xs, T_dtype_);
-  if (const auto found_ = builtin::ir::shapes::only_one(ir, xs_tensor_)) return *found_;
+  if (const auto found_ = builtin::ir::programming::only_input(ir, xs_tensor_)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::shapes::concat_shape(ir, xs_tensor_, axis)); };
   return ir.emit("concat", rt::as<List<std::optional<Value>>>(xs_tensor_), {{"axis", axis}}, {T_dtype_}, shapes_)[0];
 }

@@ -36,6 +36,9 @@ Value with_shape(Builder&, Value, const Shape&);
 namespace popgen::builtin::aten::floats {
 Value truncated(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
+namespace popgen::builtin::aten::histograms {
+Value rounded_to(Builder&, Value, DType);
+}  // namespace popgen::builtin::aten::histograms
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);
@@ -56,11 +59,6 @@ std::tuple<Value, Value> edges(Builder& ir, Value rois, Int axis, Value scale) {
   return {mul2, mul4};
 }
 
-Value counting(Builder& ir, Size n, DType dtype) {
-  const Value arange1 = aten::tensors::arange(ir, n);
-  return op::cast(ir, arange1, dtype);
-}
-
 Size largest_count(Builder& ir, Value counts) {
   const Value flat1 = aten::tensors::flat(ir, counts);
   const Value tensor_long2 = ir.tensor(flat1, DType::int64);
@@ -69,41 +67,44 @@ Size largest_count(Builder& ir, Value counts) {
   return rt::as_size(ir, reduce_max4, true);
 }
 
+Value counting(Builder& ir, Size n, DType dtype) {
+  const Value arange1 = aten::tensors::arange(ir, n);
+  return op::cast(ir, arange1, dtype);
+}
+
 // The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
 std::tuple<std::tuple<Value, Value>, Value> sampled(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
     Size pixels, Int ratio, bool aligned) {
   const Value tensor1 = ir.tensor(scale, rois.dtype());
-  const std::tuple<Value, Value> items = edges(ir, rois, axis, tensor1);
-  Value start = std::get<0>(items);
-  Value end = std::get<1>(items);
+  const std::tuple<Value, Value> start_end = edges(ir, rois, axis, tensor1);
+  Value start = std::get<0>(start_end);
+  Value end = std::get<1>(start_end);
   if (aligned) {
-    const Value item = op::sub(ir, start, 0.5);
-    const Value item_2 = op::sub(ir, end, 0.5);
-    start = item;
-    end = item_2;
+    start = op::sub(ir, start, 0.5);
+    end = op::sub(ir, end, 0.5);
   }
-  Value value3{};
+  Value a{};
   if (aligned) {
-    value3 = op::sub(ir, end, start);
+    a = op::sub(ir, end, start);
   } else {
     const Value sub2 = op::sub(ir, end, start);
-    value3 = op::max(ir, sub2, 1);
+    a = op::max(ir, sub2, 1);
   }
   const Value tensor4 = ir.tensor(bins, rois.dtype());
-  const Value step = op::div(ir, value3, tensor4);
+  const Value step = op::div(ir, a, tensor4);
   Value count{};
   if (ratio > 0) {
     count = aten::tensors::full(ir, step.shape(), ratio, rois.dtype());
   } else {
     count = op::ceil(ir, step);
   }
-  Size value5{};
+  Size n{};
   if (ratio > 0) {
-    value5 = ratio;
+    n = ratio;
   } else {
-    value5 = largest_count(ir, count);
+    n = largest_count(ir, count);
   }
-  const Value counting6 = counting(ir, value5, rois.dtype());
+  const Value counting6 = counting(ir, n, rois.dtype());
   const Value numbers = aten::tensors::along(ir, counting6, 0, 3);
   const Value counting7 = counting(ir, bins, rois.dtype());
   const Value mul8 = op::mul(ir, counting7, step);
@@ -136,13 +137,10 @@ std::tuple<std::tuple<Value, Value>, Value> sampled(Builder& ir, Value rois, Int
 
 // A row of channels for each image, plane and pixel. Channel `c` belongs to the plane `c % planes`.
 Value pixel_table(Builder& ir, Value x, Size planes) {
-  const Size item = rt::at(x.shape(), 0);
-  const Size item_2 = sizes::floordiv(rt::at(x.shape(), 1), planes);
+  const Size n = rt::at(x.shape(), 0);
+  const Size channels = sizes::floordiv(rt::at(x.shape(), 1), planes);
   const Size at1 = rt::at(x.shape(), 2);
-  const Size item_3 = at1 * rt::at(x.shape(), 3);
-  const Size n = item;
-  const Size channels = item_2;
-  const Size area = item_3;
+  const Size area = at1 * rt::at(x.shape(), 3);
   const Value split = op::reshape(ir, x, {n, channels, planes * area}, true);
   const Value transpose2 = op::transpose(ir, split, {0, 2, 1});
   return op::reshape(ir, transpose2, {n * planes * area, channels}, true);
@@ -182,10 +180,8 @@ Value per_bin(Builder& ir, Value down, Value across) {
 std::tuple<Value, Value> tap(Builder& ir, const std::tuple<Value, Value>& rows, const std::tuple<Value, Value>& columns,
     Size number, Size width) {
   const Size across = sizes::maximum(rt::at(std::get<0>(columns).shape(), 0), 1);
-  const Size item = sizes::floordiv(number, across);
-  const Size item_2 = sizes::mod(number, across);
-  const Size i = item;
-  const Size j = item_2;
+  const Size i = sizes::floordiv(number, across);
+  const Size j = sizes::mod(number, across);
   const Value take_at1 = aten::tensors::take_at(ir, std::get<0>(rows), 0, i);
   const Value mul2 = op::mul(ir, take_at1, width);
   const Value unsqueeze3 = op::unsqueeze(ir, mul2, {2});
@@ -201,25 +197,21 @@ std::tuple<Value, Value> tap(Builder& ir, const std::tuple<Value, Value>& rows, 
 // The sum over each bin's taps, with the channels last.
 Value weighted_sums(Builder& ir, Value x, Value rois, const std::tuple<Value, Value>& rows, const std::tuple<Value,
     Value>& columns, Size planes) {
-  const Size item = rt::at(std::get<0>(rows).shape(), 2);
-  const Size item_2 = rt::at(std::get<0>(columns).shape(), 2);
-  const Size height = item;
-  const Size width = item_2;
-  const Value item_3 = pixel_table(ir, x, planes);
-  const Value item_4 = first_rows(ir, x, rois, height, width, planes);
-  const Value table = item_3;
-  const Value first = item_4;
+  const Size height = rt::at(std::get<0>(rows).shape(), 2);
+  const Size width = rt::at(std::get<0>(columns).shape(), 2);
+  const Value table = pixel_table(ir, x, planes);
+  const Value first = first_rows(ir, x, rois, height, width, planes);
   const Size at1 = rt::at(rois.shape(), 0);
   Value total = aten::tensors::full(ir, {at1, height, width, rt::at(table.shape(), 1)}, 0, x.dtype());
   const std::optional<Size> count = tap_count(ir, rows, columns);
-  const List<Value> first_2 = {total};
+  const List<Value> first_list = {total};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size number = std::get<0>(body);
   total = rt::at(std::get<1>(body), 0);
-  const std::tuple<Value, Value> items = tap(ir, rows, columns, number, rt::at(x.shape(), 3));
-  const Value pixel = std::get<0>(items);
-  const Value weight = std::get<1>(items);
+  const std::tuple<Value, Value> pixel_weight = tap(ir, rows, columns, number, rt::at(x.shape(), 3));
+  const Value pixel = std::get<0>(pixel_weight);
+  const Value weight = std::get<1>(pixel_weight);
   const Value equal2 = op::equal(ir, weight, 0);
   const Value add3 = op::add(ir, first, pixel);
   const Value gather4 = op::gather(ir, table, add3, 0);
@@ -227,7 +219,7 @@ Value weighted_sums(Builder& ir, Value x, Value rois, const std::tuple<Value, Va
   const Value where6 = op::where(ir, equal2, 0, mul5);
   const Value add7 = op::add(ir, total, where6);
   total = rt::with_shape(ir, add7, total.shape());
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2, {total}, {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {total}, {});
   total = rt::at(last, 0);
   return total;
 }
@@ -242,29 +234,21 @@ Value nearest_whole(Builder& ir, Value x) {
   return op::add(ir, tensor_long1, tensor_long4);
 }
 
-// A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
-Value rounded(Builder& ir, Value x, DType dtype) {
-  const Value cast1 = op::cast(ir, x, dtype);
-  return op::cast(ir, cast1, x.dtype());
-}
-
 // The taps of all whole pixels before `limit` that a bin touches, and how many those are.
 // A `closed` region includes the pixel at its end.
 std::tuple<std::tuple<Value, Value>, Value> covered(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
     Size limit, bool closed) {
-  const DType item = rois.dtype();
-  const DType item_2 = rt::wide_type(rois.dtype());
-  const DType dtype = item;
-  const DType wide = item_2;
+  const DType dtype = rois.dtype();
+  const DType wide = rt::wide_type(rois.dtype());
   const Value cast1 = op::cast(ir, rois, wide);
   const Value tensor2 = ir.tensor(scale, dtype);
   const Value cast3 = op::cast(ir, tensor2, wide);
-  const std::tuple<Value, Value> items = edges(ir, cast1, axis, cast3);
-  const Value start = std::get<0>(items);
-  const Value end = std::get<1>(items);
-  const Value rounded4 = rounded(ir, start, dtype);
+  const std::tuple<Value, Value> start_end = edges(ir, cast1, axis, cast3);
+  const Value start = std::get<0>(start_end);
+  const Value end = std::get<1>(start_end);
+  const Value rounded4 = aten::histograms::rounded_to(ir, start, dtype);
   const Value first = nearest_whole(ir, rounded4);
-  const Value rounded5 = rounded(ir, end, dtype);
+  const Value rounded5 = aten::histograms::rounded_to(ir, end, dtype);
   const Value nearest_whole6 = nearest_whole(ir, rounded5);
   const Value sub7 = op::sub(ir, nearest_whole6, first);
   const Value add8 = op::add(ir, sub7, Int(closed));
@@ -272,10 +256,10 @@ std::tuple<std::tuple<Value, Value>, Value> covered(Builder& ir, Value rois, Int
   const Value cast9 = op::cast(ir, length, wide);
   const Value tensor10 = ir.tensor(bins, wide);
   const Value div11 = op::div(ir, cast9, tensor10);
-  const Value step = rounded(ir, div11, dtype);
+  const Value step = aten::histograms::rounded_to(ir, div11, dtype);
   const Value counting12 = counting(ir, bins + 1, wide);
   const Value mul13 = op::mul(ir, counting12, step);
-  const Value cuts = rounded(ir, mul13, dtype);
+  const Value cuts = aten::histograms::rounded_to(ir, mul13, dtype);
   const Value take_span14 = aten::tensors::take_span(ir, cuts, 1, 0, bins);
   const Value floor15 = op::floor(ir, take_span14);
   const Value tensor_long16 = ir.tensor(floor15, DType::int64);

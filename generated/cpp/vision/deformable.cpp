@@ -18,10 +18,8 @@ namespace popgen::builtin::vision::deformable {
 // spec( "torchvision::deform_conv2d", schema=f"({TENSORS}, {WINDOW}, SymInt groups, SymInt offset_groups, bo ...
 Value torchvision_deform_conv2d_default(Builder& ir, Value x, Value w, Value offset, Value mask, Value b, Size stride_h,
     Size stride_w, Size pad_h, Size pad_w, Size gap_h, Size gap_w, Size groups, Size offset_groups, bool masked) {
-  const List<Int> item = rt::clong_list({stride_h, stride_w});
-  const List<Int> item_2 = rt::clong_list({pad_h, pad_w, pad_h, pad_w});
-  const List<Int> strides = item;
-  const List<Int> pads = item_2;
+  const List<Int> strides = rt::clong_list({stride_h, stride_w});
+  const List<Int> pads = rt::clong_list({pad_h, pad_w, pad_h, pad_w});
   const List<Int> dilations = rt::clong_list({gap_h, gap_w});
   const Int clong1 = rt::clong(groups);
   return op::deform_conv(ir, x, w, offset, b, rt::as<std::optional<Scalar>>(masked ? std::optional<Value>(mask) :

@@ -92,28 +92,25 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar sca
   const bool given_aligned = aligned;
   require_regions(ir, x, rois, height, width);
   Value result{};
-  List<Value> seeds{};
-  std::tuple<Value, None> gradients{};
-  List<Value> marked{};
   if (!rt::is_constant(height) || !rt::is_constant(width)) {
-    const std::tuple<std::tuple<Value, Value>, Value> items =
+    const std::tuple<std::tuple<Value, Value>, Value> rows_down =
         vision::bins::sampled(ir, rois, 1, scale, height, rt::at(x.shape(), 2), ratio, aligned);
-    const std::tuple<Value, Value> rows = std::get<0>(items);
-    const Value down = std::get<1>(items);
-    const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+    const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+    const Value down = std::get<1>(rows_down);
+    const std::tuple<std::tuple<Value, Value>, Value> columns_across =
         vision::bins::sampled(ir, rois, 0, scale, width, rt::at(x.shape(), 3), ratio, aligned);
-    const std::tuple<Value, Value> columns = std::get<0>(items_2);
-    const Value across = std::get<1>(items_2);
+    const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+    const Value across = std::get<1>(columns_across);
     const Value weighted_sums1 = vision::bins::weighted_sums(ir, x, rois, rows, columns, 1);
     const Value per_bin2 = vision::bins::per_bin(ir, down, across);
     const Value max3 = op::max(ir, per_bin2, 1);
     const Value div4 = op::div(ir, weighted_sums1, max3);
     result = channels_first(ir, div4);
     if (ir.differentiates({result})) {
-      seeds = ir.begin_gradient({result});
-      gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result, given_x, given_rois, given_scale,
-          given_height, given_width, given_ratio, given_aligned);
-      marked = ir.end_gradient({result}, {given_x, given_rois},
+      const List<Value> seeds = ir.begin_gradient({result});
+      const std::tuple<Value, None> gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result,
+          given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned);
+      const List<Value> marked = ir.end_gradient({result}, {given_x, given_rois},
           {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
       result = rt::at(marked, 0);
     }
@@ -133,10 +130,10 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar sca
   result = op::roi_align(ir, x, boxes, image_numbers6, clong7, rt::clong(width), rt::int_max(ratio, 0), fixed,
       coordinates, "avg");
   if (ir.differentiates({result})) {
-    seeds = ir.begin_gradient({result});
-    gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result, given_x, given_rois, given_scale,
-        given_height, given_width, given_ratio, given_aligned);
-    marked = ir.end_gradient({result}, {given_x, given_rois},
+    const List<Value> seeds = ir.begin_gradient({result});
+    const std::tuple<Value, None> gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result,
+        given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned);
+    const List<Value> marked = ir.end_gradient({result}, {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }
@@ -145,18 +142,16 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar sca
 
 // Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
 std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, Scalar scale, Size height, Size width) {
-  const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::covered(ir, rois, 1, scale, height,
-      rt::at(x.shape(), 2), true);
-  const std::tuple<Value, Value> rows = std::get<0>(items);
-  const Value down = std::get<1>(items);
-  const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
+      vision::bins::covered(ir, rois, 1, scale, height, rt::at(x.shape(), 2), true);
+  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+  const Value down = std::get<1>(rows_down);
+  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
       vision::bins::covered(ir, rois, 0, scale, width, rt::at(x.shape(), 3), true);
-  const std::tuple<Value, Value> columns = std::get<0>(items_2);
-  const Value across = std::get<1>(items_2);
-  const Value item = vision::bins::pixel_table(ir, x, 1);
-  const Value item_2 = vision::bins::first_rows(ir, x, rois, height, width, 1);
-  const Value table = item;
-  const Value first = item_2;
+  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+  const Value across = std::get<1>(columns_across);
+  const Value table = vision::bins::pixel_table(ir, x, 1);
+  const Value first = vision::bins::first_rows(ir, x, rois, height, width, 1);
   const Size at1 = rt::at(rois.shape(), 0);
   const Shape shape = {at1, height, width, rt::at(x.shape(), 1)};
   const double largest_float2 = aten::floats::largest_float(ir, DType::float32);
@@ -164,15 +159,15 @@ std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, Scalar
   Value best = op::cast(ir, full3, x.dtype());
   Value place = aten::tensors::full(ir, shape, -1, DType::int32);
   const std::optional<Size> count = vision::bins::tap_count(ir, rows, columns);
-  const List<Value> first_2 = {best, place};
+  const List<Value> first_list = {best, place};
   const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_2);
+  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
   const Size number = std::get<0>(body);
   best = rt::at(std::get<1>(body), 0);
   place = rt::at(std::get<1>(body), 1);
-  const std::tuple<Value, Value> items_3 = vision::bins::tap(ir, rows, columns, number, rt::at(x.shape(), 3));
-  const Value pixel = std::get<0>(items_3);
-  const Value weight = std::get<1>(items_3);
+  const std::tuple<Value, Value> pixel_weight = vision::bins::tap(ir, rows, columns, number, rt::at(x.shape(), 3));
+  const Value pixel = std::get<0>(pixel_weight);
+  const Value weight = std::get<1>(pixel_weight);
   const Value add4 = op::add(ir, first, pixel);
   const Value values = op::gather(ir, table, add4, 0);
   const Value equal5 = op::equal(ir, weight, 0);
@@ -186,7 +181,7 @@ std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, Scalar
   const Value cast11 = op::cast(ir, unsqueeze10, DType::int32);
   const Value where12 = op::where(ir, better, cast11, place);
   place = rt::with_shape(ir, where12, shape);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_2, {best, place}, {});
+  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {best, place}, {});
   best = rt::at(last, 0);
   place = rt::at(last, 1);
   const Value per_bin13 = vision::bins::per_bin(ir, down, across);
@@ -207,16 +202,16 @@ std::tuple<Value, Value> torchvision_roi_pool_default(Builder& ir, Value x, Valu
   [[maybe_unused]] const Size given_height = height;
   [[maybe_unused]] const Size given_width = width;
   require_regions(ir, x, rois, height, width);
-  const std::tuple<Value, Value> items = largest_pixels(ir, x, rois, scale, height, width);
-  Value values = std::get<0>(items);
-  const Value places = std::get<1>(items);
+  const std::tuple<Value, Value> values_places = largest_pixels(ir, x, rois, scale, height, width);
+  Value values = std::get<0>(values_places);
+  const Value places = std::get<1>(values_places);
   if (x.dtype() == DType::float32 && rt::is_constant(scale) && rt::is_constant(height) && rt::is_constant(width)) {
     const Value is_nan1 = op::is_nan(ir, x);
     const double largest_float2 = aten::floats::largest_float(ir, x.dtype());
     const Value numbers = op::where(ir, is_nan1, -largest_float2, x);
     const Int clong3 = rt::clong(height);
-    const List<Int> value4 = {clong3, rt::clong(width)};
-    values = op::max_roi_pool(ir, numbers, rois, value4, rt::cfloat(scale));
+    const List<Int> pooled_shape = {clong3, rt::clong(width)};
+    values = op::max_roi_pool(ir, numbers, rois, pooled_shape, rt::cfloat(scale));
   }
   std::tuple<Value, Value> result = {values, places};
   if (ir.differentiates(rt::as<List<Value>>(result))) {
@@ -263,14 +258,14 @@ std::tuple<Value, Value> torchvision_ps_roi_align_default(Builder& ir, Value x, 
   const Size given_width = width;
   const Int given_ratio = ratio;
   require_planes(ir, x, rois, height, width);
-  const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::sampled(ir, rois, 1, scale, height,
-      rt::at(x.shape(), 2), ratio, true);
-  const std::tuple<Value, Value> rows = std::get<0>(items);
-  const Value down = std::get<1>(items);
-  const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
+      vision::bins::sampled(ir, rois, 1, scale, height, rt::at(x.shape(), 2), ratio, true);
+  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+  const Value down = std::get<1>(rows_down);
+  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
       vision::bins::sampled(ir, rois, 0, scale, width, rt::at(x.shape(), 3), ratio, true);
-  const std::tuple<Value, Value> columns = std::get<0>(items_2);
-  const Value across = std::get<1>(items_2);
+  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+  const Value across = std::get<1>(columns_across);
   const Value weighted_sums1 = vision::bins::weighted_sums(ir, x, rois, rows, columns, height * width);
   const Value per_bin2 = vision::bins::per_bin(ir, down, across);
   const Value div3 = op::div(ir, weighted_sums1, per_bin2);
@@ -298,14 +293,14 @@ std::tuple<Value, Value> torchvision_ps_roi_pool_default(Builder& ir, Value x, V
   const Size given_height = height;
   const Size given_width = width;
   require_planes(ir, x, rois, height, width);
-  const std::tuple<std::tuple<Value, Value>, Value> items = vision::bins::covered(ir, rois, 1, scale, height,
-      rt::at(x.shape(), 2) - 1, false);
-  const std::tuple<Value, Value> rows = std::get<0>(items);
-  const Value down = std::get<1>(items);
-  const std::tuple<std::tuple<Value, Value>, Value> items_2 =
+  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
+      vision::bins::covered(ir, rois, 1, scale, height, rt::at(x.shape(), 2) - 1, false);
+  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
+  const Value down = std::get<1>(rows_down);
+  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
       vision::bins::covered(ir, rois, 0, scale, width, rt::at(x.shape(), 3) - 1, false);
-  const std::tuple<Value, Value> columns = std::get<0>(items_2);
-  const Value across = std::get<1>(items_2);
+  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
+  const Value across = std::get<1>(columns_across);
   const Value per_bin1 = vision::bins::per_bin(ir, down, across);
   const Value areas = op::max(ir, per_bin1, 1);
   const Value weighted_sums2 = vision::bins::weighted_sums(ir, x, rois, rows, columns, height * width);

@@ -120,17 +120,15 @@ Value torchvision_nms_default(Builder& ir, Value boxes, Value scores, double thr
   const std::tuple<Value, Value> top_k1 = op::top_k(ir, scores, rt::at(scores.shape(), 0), -1, true, true);
   const Value order = std::get<1>(top_k1);
   const bool precise = boxes.dtype() == DType::float64;
-  Value value2{};
+  Value x{};
   if (precise) {
-    value2 = boxes;
+    x = boxes;
   } else {
-    value2 = op::cast(ir, boxes, DType::float32);
+    x = op::cast(ir, boxes, DType::float32);
   }
-  const Value ranked = op::gather(ir, value2, order, 0);
-  const Value item = aten::tensors::take_span(ir, ranked, 1, 0, 2);
-  const Value item_2 = aten::tensors::take_span(ir, ranked, 1, 2, 2);
-  const Value starts = item;
-  const Value ends = item_2;
+  const Value ranked = op::gather(ir, x, order, 0);
+  const Value starts = aten::tensors::take_span(ir, ranked, 1, 0, 2);
+  const Value ends = aten::tensors::take_span(ir, ranked, 1, 2, 2);
   if (threshold >= 0.0 && !precise) {
     const Value kept_by_kernel3 = kept_by_kernel(ir, starts, ends, threshold);
     return op::gather(ir, order, kept_by_kernel3, 0);

@@ -36,6 +36,8 @@ def sigmoid(ir: Builder, x: Value) -> Value:
 
 # aten::sigmoid(Tensor self) -> Tensor
 # expand("sigmoid", lambda x: sigmoid(x), promote="float")
+# aten::special_expit(Tensor self) -> Tensor
+# expand("sigmoid", lambda x: sigmoid(x), promote="float")
 def sigmoid_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -89,7 +91,7 @@ def relu6_default(ir: Builder, x: Value) -> Value:
     result = op.clip(ir, x, 0, 6)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper(ir, rt.at(seeds, 0), result, given_x)
+        gradients = gradients_kinks.relu6_gradient(ir, rt.at(seeds, 0), result, given_x)
         marked = ir.end_gradient([result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
@@ -132,7 +134,7 @@ def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
     result = aten_selection.clamped(ir, x, tensor1, tensor2)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_2(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
+        gradients = gradients_kinks.hardtanh_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
         marked = ir.end_gradient([result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
@@ -154,14 +156,6 @@ def log_sigmoid_default(ir: Builder, x: Value) -> Value:
     neg1 = op.neg(ir, x)
     softplus2 = op.softplus(ir, neg1)
     return op.neg(ir, softplus2)
-
-
-# aten::special_expit(Tensor self) -> Tensor
-# expand("sigmoid", lambda x: sigmoid(x), promote="float")
-def special_expit_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    return sigmoid(ir, x)
 
 
 # aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor
@@ -242,10 +236,10 @@ def prelu_default(ir: Builder, x: Value, weight: Value) -> Value:
         raise LoweringError("the weight must be a scalar or a vector")
     if len(x.shape) > 1:
         flat1 = aten_tensors.flat(ir, weight)
-        value2 = aten_tensors.along(ir, flat1, 1, len(x.shape))
+        slope = aten_tensors.along(ir, flat1, 1, len(x.shape))
     else:
-        value2 = op.reshape(ir, weight, [])
-    return op.prelu(ir, x, value2)
+        slope = op.reshape(ir, weight, [])
+    return op.prelu(ir, x, slope)
 
 
 # aten::glu(Tensor self, int dim=-1) -> Tensor

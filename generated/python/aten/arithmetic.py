@@ -32,16 +32,18 @@ def add_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 def add_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
+    y_tensor = ir.tensor(y, promoted)
     if (x.dtype == DType.bool) and (not rt.is_number(a, 1.0)):
         tensor1 = ir.tensor(a, DType.bool)
-        logical_and2 = op.logical_and(ir, y_2, tensor1)
+        logical_and2 = op.logical_and(ir, y_tensor, tensor1)
         return op.logical_or(ir, x, logical_and2)
-    alpha3 = prelude.alpha(ir, y_2, a)
+    alpha3 = prelude.alpha(ir, y_tensor, a)
     return op.add(ir, x, alpha3)
 
 
 # aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
+# aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
@@ -74,11 +76,13 @@ def add_relu_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
 
 # aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
 # expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
+# aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
+# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
 def sub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    alpha1 = prelude.alpha(ir, y_2, a)
+    y_tensor = ir.tensor(y, promoted)
+    alpha1 = prelude.alpha(ir, y_tensor, a)
     return op.sub(ir, x, alpha1)
 
 
@@ -87,9 +91,9 @@ def sub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 def rsub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
+    y_tensor = ir.tensor(y, promoted)
     alpha1 = prelude.alpha(ir, x, a)
-    return op.sub(ir, y_2, alpha1)
+    return op.sub(ir, y_tensor, alpha1)
 
 
 # aten::_add_relu.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
@@ -97,8 +101,8 @@ def rsub_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
 def add_relu_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    alpha1 = prelude.alpha(ir, y_2, a)
+    y_tensor = ir.tensor(y, promoted)
+    alpha1 = prelude.alpha(ir, y_tensor, a)
     add2 = op.add(ir, x, alpha1)
     return op.relu(ir, add2)
 
@@ -149,28 +153,12 @@ def abs_default(ir: Builder, x: Value) -> Value:
     return op.abs(ir, x)
 
 
-# aten::subtract.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor
-# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
-def subtract_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    alpha1 = prelude.alpha(ir, y_2, a)
-    return op.sub(ir, x, alpha1)
-
-
-# aten::subtract.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
-# expand(f"sub.{overload}", lambda x, y, a: x - alpha(y, a), promote="same")
-def subtract_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    alpha1 = prelude.alpha(ir, y, a)
-    return op.sub(ir, x, alpha1)
-
-
 # aten::negative(Tensor self) -> Tensor
 # convert("neg", 1)
+# aten::_neg_view(Tensor(a) self) -> Tensor(a)
+# convert(name, 1, "neg")
+# aten::_neg_view_copy(Tensor self) -> Tensor
+# convert(name, 1, "neg")
 def negative_default(ir: Builder, x: Value) -> Value:
     return op.neg(ir, x)
 
@@ -189,12 +177,12 @@ def lerp_scalar(ir: Builder, start: Value, end: Value, weight: Scalar) -> Value:
     promoted = prelude.wide_type(promoted)
     start = ir.tensor(start, promoted)
     end = ir.tensor(end, promoted)
-    weight_2 = ir.tensor(weight, promoted)
-    abs1 = op.abs(ir, weight_2)
+    weight_tensor = ir.tensor(weight, promoted)
+    abs1 = op.abs(ir, weight_tensor)
     near = op.less(ir, abs1, 0.5)
     where2 = op.where(ir, near, start, end)
-    sub3 = op.sub(ir, weight_2, 1)
-    where4 = op.where(ir, near, weight_2, sub3)
+    sub3 = op.sub(ir, weight_tensor, 1)
+    where4 = op.where(ir, near, weight_tensor, sub3)
     sub5 = op.sub(ir, end, start)
     mul6 = op.mul(ir, where4, sub5)
     add7 = op.add(ir, where2, mul6)
@@ -240,6 +228,8 @@ def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 # aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
+# aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale(ir, x, y, prelude.result_type(ir, [x, y]))
 
@@ -263,6 +253,8 @@ def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 # aten::mul.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("mul.Tensor", "mul.Scalar", promote="none")
+# aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
+# spec("mul.Tensor", "mul.Scalar", promote="none")
 def mul_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_2(ir, x, y, prelude.result_type(ir, [x, y]))
 
@@ -278,6 +270,10 @@ def scale_3(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 
 # aten::div.Tensor(Tensor self, Tensor other) -> Tensor
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
+# aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
+# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
+# aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
 def div_tensor(ir: Builder, x: Value, y: Value) -> Value:
     return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
@@ -295,31 +291,11 @@ def scale_4(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 # aten::div.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
-
-
 # aten::true_divide.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-def true_divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
-
-
-# aten::true_divide.Tensor(Tensor self, Tensor other) -> Tensor
-# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-def true_divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
-
-
-# aten::divide.Tensor(Tensor self, Tensor other) -> Tensor
-# spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-def divide_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale_3(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
-
-
 # aten::divide.Scalar(Tensor self, Scalar other) -> Tensor
 # spec("div.Tensor", "div.Scalar", "true_divide", "divide.Tensor", "divide.Scalar", promote="none")
-def divide_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
+def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     return scale_4(ir, x, y, prelude.float_type(ir, prelude.result_type(ir, [x, y])))
 
 
@@ -412,6 +388,8 @@ def scale_7(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
 
 # aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
+# aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
+# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
 def div_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
     dtype = prelude.result_type(ir, [x, y])
     if mode is None:
@@ -435,33 +413,9 @@ def scale_8(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
 
 # aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
-    dtype = prelude.result_type(ir, [x, y])
-    if mode is None:
-        return scale_4(ir, x, y, prelude.float_type(ir, dtype))
-    if mode == "trunc":
-        return scale_8(ir, x, y, dtype)
-    if mode != "floor":
-        raise LoweringError(("rounding_mode must be None, 'trunc' or 'floor', not '" + mode) + "'")
-    return scale_5(ir, x, y, dtype)
-
-
-# aten::divide.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
-# spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-def divide_tensor_mode(ir: Builder, x: Value, y: Value, mode: str | None) -> Value:
-    dtype = prelude.result_type(ir, [x, y])
-    if mode is None:
-        return scale_3(ir, x, y, prelude.float_type(ir, dtype))
-    if mode == "trunc":
-        return scale_7(ir, x, y, dtype)
-    if mode != "floor":
-        raise LoweringError(("rounding_mode must be None, 'trunc' or 'floor', not '" + mode) + "'")
-    return scale_6(ir, x, y, dtype)
-
-
 # aten::divide.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor
 # spec("div.Tensor_mode", "div.Scalar_mode", "divide.Tensor_mode", "divide.Scalar_mode", promote="none")
-def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
+def div_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Value:
     dtype = prelude.result_type(ir, [x, y])
     if mode is None:
         return scale_4(ir, x, y, prelude.float_type(ir, dtype))
@@ -477,17 +431,17 @@ def divide_scalar_mode(ir: Builder, x: Value, y: Scalar, mode: str | None) -> Va
 def remainder_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    return op.mod(ir, x, y_2)
+    y_tensor = ir.tensor(y, promoted)
+    return op.mod(ir, x, y_tensor)
 
 
 # aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # expand("remainder", lambda x, y: op.mod(x, y), promote="same")
 def remainder_scalar_tensor(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    return op.mod(ir, x_2, y)
+    return op.mod(ir, x_tensor, y)
 
 
 # aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
@@ -504,8 +458,8 @@ def remainder_tensor(ir: Builder, x: Value, y: Value) -> Value:
 def fmod_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    return op.mod(ir, x, y_2, fmod=True)
+    y_tensor = ir.tensor(y, promoted)
+    return op.mod(ir, x, y_tensor, fmod=True)
 
 
 # aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
@@ -523,18 +477,6 @@ def reciprocal_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return op.reciprocal(ir, x)
-
-
-# aten::multiply.Scalar(Tensor self, Scalar other) -> Tensor
-# spec("mul.Tensor", "mul.Scalar", promote="none")
-def multiply_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    return scale_2(ir, x, y, prelude.result_type(ir, [x, y]))
-
-
-# aten::multiply.Tensor(Tensor self, Tensor other) -> Tensor
-# spec("mul.Tensor", "mul.Scalar", promote="none")
-def multiply_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    return scale(ir, x, y, prelude.result_type(ir, [x, y]))
 
 
 # aten::sqrt(Tensor self) -> Tensor
@@ -582,9 +524,9 @@ def pow_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     narrow = promoted
     promoted = prelude.wide_type(promoted)
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    pow1 = op.pow(ir, x_2, y)
+    pow1 = op.pow(ir, x_tensor, y)
     return prelude.narrowed(ir, pow1, narrow)
 
 
@@ -610,12 +552,12 @@ def raised(ir: Builder, x: Value, y: Value) -> Value:
 def pow_tensor_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
+    y_tensor = ir.tensor(y, promoted)
     if x.dtype == DType.bool:
-        logical_not1 = op.logical_not(ir, y_2)
+        logical_not1 = op.logical_not(ir, y_tensor)
         return op.logical_or(ir, x, logical_not1)
     else:
-        return raised(ir, x, y_2)
+        return raised(ir, x, y_tensor)
 
 
 def double_type(ir: Builder, x: Value, y: Value) -> DType:

@@ -18,14 +18,16 @@ from ..aten import tensors as aten_tensors
 # A 0-d tensor is a row of one.
 def along(ir: Builder, x: Value, dim: int) -> Value:
     if len(x.shape) == 0:
-        value1 = aten_tensors.with_rank(ir, x, 1)
+        chosen = aten_tensors.with_rank(ir, x, 1)
     else:
-        value1 = x
-    softmax2 = op.softmax(ir, value1, axis=prelude.dimension(dim, len(x.shape)))
+        chosen = x
+    softmax2 = op.softmax(ir, chosen, axis=prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, softmax2, x.shape)
 
 
 # aten::softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+# expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
+# aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
 # expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
 def softmax_int(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
     promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
@@ -36,14 +38,16 @@ def softmax_int(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
 # A 0-d tensor is a row of one.
 def along_2(ir: Builder, x: Value, dim: int) -> Value:
     if len(x.shape) == 0:
-        value1 = aten_tensors.with_rank(ir, x, 1)
+        chosen = aten_tensors.with_rank(ir, x, 1)
     else:
-        value1 = x
-    log_softmax2 = op.log_softmax(ir, value1, axis=prelude.dimension(dim, len(x.shape)))
+        chosen = x
+    log_softmax2 = op.log_softmax(ir, chosen, axis=prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, log_softmax2, x.shape)
 
 
 # aten::log_softmax.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+# expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
+# aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
 # expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
 def log_softmax_int(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
     promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
@@ -63,10 +67,10 @@ def safe_softmax(ir: Builder, x: Value, axis: int) -> Value:
 # A 0-d tensor is a row of one.
 def along_3(ir: Builder, x: Value, dim: int) -> Value:
     if len(x.shape) == 0:
-        value1 = aten_tensors.with_rank(ir, x, 1)
+        chosen = aten_tensors.with_rank(ir, x, 1)
     else:
-        value1 = x
-    safe_softmax2 = safe_softmax(ir, value1, prelude.dimension(dim, len(x.shape)))
+        chosen = x
+    safe_softmax2 = safe_softmax(ir, chosen, prelude.dimension(dim, len(x.shape)))
     return op.reshape(ir, safe_softmax2, x.shape)
 
 
@@ -82,36 +86,20 @@ def safe_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -
 # expand("_softmax", lambda x, dim, half_to_float: along(op.softmax, widened(x) if half_to_float else x, dim))
 def softmax_default(ir: Builder, x: Value, dim: int, half_to_float: bool) -> Value:
     if half_to_float:
-        value1 = aten_normalisation.widened(ir, x)
+        chosen = aten_normalisation.widened(ir, x)
     else:
-        value1 = x
-    return along(ir, value1, dim)
+        chosen = x
+    return along(ir, chosen, dim)
 
 
 # aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
 # expand("_log_softmax", lambda x, dim, half_to_float: along(op.log_softmax, widened(x) if half_to_float els ...
 def log_softmax_default(ir: Builder, x: Value, dim: int, half_to_float: bool) -> Value:
     if half_to_float:
-        value1 = aten_normalisation.widened(ir, x)
+        chosen = aten_normalisation.widened(ir, x)
     else:
-        value1 = x
-    return along_2(ir, value1, dim)
-
-
-# aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
-# expand("softmax.int", lambda x, dim, dtype: along(op.softmax, x, dim), promote="same")
-def special_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
-    x = ir.tensor(x, promoted)
-    return along(ir, x, dim)
-
-
-# aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
-# expand("log_softmax.int", lambda x, dim, dtype: along(op.log_softmax, x, dim), promote="same")
-def special_log_softmax_default(ir: Builder, x: Value, dim: int, dtype: DType | None) -> Value:
-    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
-    x = ir.tensor(x, promoted)
-    return along_2(ir, x, dim)
+        chosen = x
+    return along_2(ir, chosen, dim)
 
 
 # Whether the IR's operator takes these: it broadcasts nothing but the mask.
@@ -121,29 +109,25 @@ def fits_attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None
     if (mask is not None) and ((len(mask.shape) > 4) or (mask.dtype not in [DType.bool, q.dtype])):
         return False
     if grouped:
-        value2 = True
+        heads_fit = True
     else:
         at1 = rt.at(q.shape, 1)
-        value2 = sym.equal(at1, rt.at(k.shape, 1)) == 1
-    heads_fit = value2
+        heads_fit = sym.equal(at1, rt.at(k.shape, 1)) == 1
     if heads_fit:
         at3 = rt.at(q.shape, 0)
         size_equal5 = sym.equal(at3, rt.at(k.shape, 0))
         sliced4 = rt.sliced(k.shape, None, 2, 1)
-        value6 = (size_equal5 * prelude.shapes_equal(sliced4, rt.sliced(v.shape, None, 2, 1))) == 1
+        result = (size_equal5 * prelude.shapes_equal(sliced4, rt.sliced(v.shape, None, 2, 1))) == 1
     else:
-        value6 = False
-    return value6
+        result = False
+    return result
 
 
 # Each head of `x`, repeated for its group of neighbouring query heads.
 def shared_heads(ir: Builder, x: Value, q: Value) -> Value:
-    item = rt.sliced(x.shape, None, -3, 1)
-    item_2 = rt.at(x.shape, -3)
-    item_3 = rt.sliced(x.shape, -2, None, 1)
-    lead = item
-    heads = item_2
-    rest = item_3
+    lead = rt.sliced(x.shape, None, -3, 1)
+    heads = rt.at(x.shape, -3)
+    rest = rt.sliced(x.shape, -2, None, 1)
     unsqueeze1 = op.unsqueeze(ir, x, [-3])
     repeated = op.expand(ir, unsqueeze1, (lead + [heads, sym.floordiv(rt.at(q.shape, -3), heads)]) + rest)
     return op.reshape(ir, repeated, (lead + [rt.at(q.shape, -3)]) + rest)
@@ -173,10 +157,10 @@ def attention_scores(ir: Builder, q: Value, k: Value, mask: Value | None, is_cau
         return scores
     if mask.dtype == DType.bool:
         tensor12 = ir.tensor(0, dtype)
-        value13 = op.where(ir, mask, tensor12, -math.inf)
+        b = op.where(ir, mask, tensor12, -math.inf)
     else:
-        value13 = op.cast(ir, mask, dtype)
-    return op.add(ir, scores, value13)
+        b = op.cast(ir, mask, dtype)
+    return op.add(ir, scores, b)
 
 
 # aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor
@@ -185,16 +169,14 @@ def scaled_dot_product_attention_default(ir: Builder, q: Value, k: Value, v: Val
     if not (min(min(len(q.shape), len(k.shape)), len(v.shape)) >= 2):
         raise LoweringError("the query, key and value need at least two axes")
     if p == 0.0:
-        value1 = fits_attention(ir, q, k, v, mask, grouped)
+        chosen = fits_attention(ir, q, k, v, mask, grouped)
     else:
-        value1 = False
-    if value1:
+        chosen = False
+    if chosen:
         return op.attention(ir, q, k, v, mask, is_causal=is_causal, scale=scale)
     if grouped:
-        item = shared_heads(ir, k, q)
-        item_2 = shared_heads(ir, v, q)
-        k = item
-        v = item_2
+        k = shared_heads(ir, k, q)
+        v = shared_heads(ir, v, q)
     scores = attention_scores(ir, q, k, mask, is_causal, scale)
     if mask is None:
         weights = op.softmax(ir, scores)

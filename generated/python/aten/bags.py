@@ -14,6 +14,21 @@ from ..aten import tensors as aten_tensors
 from ..gradients import maxima as gradients_maxima
 
 
+# Only the gradient changes.
+def scaled_in_training(ir: Builder, weight: Value, by_frequency: bool) -> Value:
+    return weight
+
+
+def scaled_in_training_with_gradient(ir: Builder, weight: Value, by_frequency: bool) -> Value:
+    result = scaled_in_training(ir, weight, by_frequency)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_maxima.scaled_in_training_gradient(ir, rt.at(seeds, 0), result, weight, by_frequency)
+        marked = ir.end_gradient([result], [weight], [gradients])
+        result = rt.at(marked, 0)
+    return result
+
+
 # Combine `values` into the rows of `start`, whose last row collects what belongs to no bag, and is dropped.
 def into_bags(ir: Builder, start: Value, bags: Value, values: Value, how: str) -> Value:
     unsqueeze1 = op.unsqueeze(ir, bags, [1])
@@ -43,16 +58,11 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
     if not ((0 <= mode) and (mode <= 2)):
         raise LoweringError(rt.text(mode) + " is no mode: 0 is sum, 1 mean and 2 maximum")
     index_type = rt.promote_types(indices.dtype, offsets.dtype)
-    item = op.cast(ir, indices, DType.int64)
-    item_2 = op.cast(ir, offsets, DType.int64)
-    indices = item
-    offsets = item_2
-    item_3 = rt.at(indices.shape, 0)
-    item_4 = rt.fits(rt.at(offsets.shape, 0) - int(has_end))
-    item_5 = rt.at(weight.shape, 1)
-    n = item_3
-    count = item_4
-    width = item_5
+    indices = op.cast(ir, indices, DType.int64)
+    offsets = op.cast(ir, offsets, DType.int64)
+    n = rt.at(indices.shape, 0)
+    count = rt.fits(rt.at(offsets.shape, 0) - int(has_end))
+    width = rt.at(weight.shape, 1)
     full1 = aten_tensors.full(ir, [rt.fits(n + 1)], 0, DType.int64)
     full2 = aten_tensors.full(ir, offsets.shape, 1, DType.int64)
     starts = op.scatter_elements(ir, full1, offsets, full2, reduction="add")
@@ -109,21 +119,6 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
     return (cast25, cast26, cast27, cast28)
 
 
-# Only the gradient changes.
-def scaled_in_training(ir: Builder, weight: Value, by_frequency: bool) -> Value:
-    return weight
-
-
-def scaled_in_training_with_gradient(ir: Builder, weight: Value, by_frequency: bool) -> Value:
-    result = scaled_in_training(ir, weight, by_frequency)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_maxima.scaled_in_training_gradient(ir, rt.at(seeds, 0), result, weight, by_frequency)
-        marked = ir.end_gradient([result], [weight], [gradients])
-        result = rt.at(marked, 0)
-    return result
-
-
 # aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)
 # expand( "embedding_bag.default", lambda w, indices, offsets, by_frequency, mode, sparse, factors, has_end: ...
 def embedding_bag_default(ir: Builder, w: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool) -> tuple[Value, Value, Value, Value]:
@@ -140,13 +135,8 @@ def embedding_bag_padding_idx(ir: Builder, weight: Value, indices: Value, offset
 
 # aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("_embedding_bag", "_embedding_bag_forward_only")
-def embedding_bag_default_2(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int) -> tuple[Value, Value, Value, Value]:
-    scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency)
-    return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)
-
-
 # aten::_embedding_bag_forward_only(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("_embedding_bag", "_embedding_bag_forward_only")
-def embedding_bag_forward_only_default(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int) -> tuple[Value, Value, Value, Value]:
+def embedding_bag_default_2(ir: Builder, weight: Value, indices: Value, offsets: Value, by_frequency: bool, mode: int, sparse: bool, factors: Value | None, has_end: bool, padding: int) -> tuple[Value, Value, Value, Value]:
     scaled_in_training_with_gradient1 = scaled_in_training_with_gradient(ir, weight, by_frequency)
     return embedding_bag(ir, scaled_in_training_with_gradient1, indices, offsets, mode, factors, has_end, padding if (padding >= 0) else None)

@@ -44,20 +44,14 @@ def ascending(ir: Builder, order: float, sign: float, reach: float, dtype: DType
     terms = [1.0]
     for k in rt.int_range(1, 30, 1):
         terms = terms + [rt.float_div(rt.at(terms, -1) * sign, float(k) * (float(k) + order))]
-    items_3 = []
-    items = []
-    column = terms
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k_2 = items_2[0]
-        term = items_2[1]
-        float_mul2 = abs(term) * rt.real_function("pow", reach, float(k_2))
+    result = []
+    for k in rt.int_range(0, len(terms), 1):
+        term = rt.at(terms, k)
+        float_mul2 = abs(term) * rt.real_function("pow", reach, float(k))
         epsilon1 = aten_tensors.epsilon(ir, dtype)
         if float_mul2 > rt.float_div(epsilon1, 8.0):
-            items_3.append(term)
-    return items_3
+            result.append(term)
+    return result
 
 
 # I with `sign` 1, and J with -1, for |x| up to `limit`.
@@ -76,19 +70,19 @@ def regular(ir: Builder, x: Value, order: int, sign: float, limit: float) -> Val
 def bessel_j(ir: Builder, x: Value, order: int) -> Value:
     abs1 = op.abs(ir, x)
     max2 = op.max(ir, abs1, 4)
-    items = hankel(ir, max2, order)
-    far = items[0]
-    unused = items[1]
+    far_tuple = hankel(ir, max2, order)
+    far = far_tuple[0]
+    unused = far_tuple[1]
     abs3 = op.abs(ir, x)
     less_or_equal4 = op.less_or_equal(ir, abs3, 4)
     clip5 = op.clip(ir, x, -4, 4)
     regular6 = regular(ir, clip5, order, -1.0, 4.0)
     if order == 0:
-        value8 = far
+        b = far
     else:
         sign7 = op.sign(ir, x)
-        value8 = op.mul(ir, far, sign7)
-    return op.where(ir, less_or_equal4, regular6, value8)
+        b = op.mul(ir, far, sign7)
+    return op.where(ir, less_or_equal4, regular6, b)
 
 
 # aten::special_bessel_j0(Tensor self) -> Tensor
@@ -107,18 +101,12 @@ def singular(ir: Builder, x: Value, order: int, sign: float, limit: float) -> Va
     terms = ascending(ir, float(order), sign, rt.float_div(limit * limit, 4.0), x.dtype)
     mul1 = op.mul(ir, x, x)
     div2 = op.div(ir, mul1, 4)
-    items_3 = []
-    items = []
-    column = terms
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k_2 = items_2[0]
-        t = items_2[1]
-        at3 = rt.at(harmonic, k_2)
-        items_3.append(t * (rt.float_div(at3 + rt.at(harmonic, rt.fits(k_2 + order)), 2.0) - 0.5772156649015329))
-    total = aten_series.polynomial(ir, div2, items_3)
+    coefficients = []
+    for k in rt.int_range(0, len(terms), 1):
+        t = rt.at(terms, k)
+        at3 = rt.at(harmonic, k)
+        coefficients.append(t * (rt.float_div(at3 + rt.at(harmonic, rt.fits(k + order)), 2.0) - 0.5772156649015329))
+    total = aten_series.polynomial(ir, div2, coefficients)
     div4 = op.div(ir, x, 2)
     log5 = op.log(ir, div4)
     regular6 = regular(ir, x, order, sign, limit)
@@ -135,9 +123,9 @@ def singular(ir: Builder, x: Value, order: int, sign: float, limit: float) -> Va
 
 def bessel_y(ir: Builder, x: Value, order: int) -> Value:
     max1 = op.max(ir, x, 4)
-    items = hankel(ir, max1, order)
-    unused = items[0]
-    far = items[1]
+    far_tuple = hankel(ir, max1, order)
+    unused = far_tuple[0]
+    far = far_tuple[1]
     equal2 = op.equal(ir, x, 0)
     less_or_equal3 = op.less_or_equal(ir, x, 4)
     min4 = op.min(ir, x, 4)
@@ -163,28 +151,32 @@ def bessel_i(ir: Builder, x: Value, order: int, scaled: bool) -> Value:
     div2 = op.div(ir, 8, large)
     far = aten_series.chebyshev(ir, div2, [0.4022452055070544, 0.0033691164782556943, 6.889758346916825e-05, 2.8913705208347567e-06, 2.0489185894690638e-07, 2.266668990498178e-08, 3.3962320257083865e-09, 4.94060238822497e-10, 1.1889147107846439e-11, -3.1499165279632416e-11, -1.3215811840447713e-11, -1.7941785315068062e-12, 7.180124451383666e-13, 3.8527783827421426e-13, 1.54008621752141e-14, -4.150569347287222e-14, -9.554846698828307e-15, 3.8116806693526224e-15, 1.7725601330565263e-15, -3.425485619677219e-16, -2.8276239805165836e-16, 3.461222867697461e-17, 4.46562142029676e-17] if (order == 0) else [0.38928811750914005, -0.009761097491361469, -0.00011058893876262371, -3.882564808877691e-06, -2.512236237870209e-07, -2.6314688468895196e-08, -3.835380385964237e-09, -5.589743462196584e-10, -1.8974958123505413e-11, 3.2526035830154884e-11, 1.4125807436613782e-11, 2.0356285441470896e-12, -7.198551776245908e-13, -4.0835511110921974e-13, -2.1015418427726643e-14, 4.272440016711951e-14, 1.0420276984128802e-14, -3.8144030724370075e-15, -1.8803547755107825e-15, 3.3082023109209285e-16, 2.96262899764595e-16, -3.209525921993424e-17, -4.6503053684893586e-17], 0.0, 1.0)
     if scaled:
-        value4 = far
+        a = far
     else:
         exp3 = op.exp(ir, large)
-        value4 = op.mul(ir, far, exp3)
+        a = op.mul(ir, far, exp3)
     sqrt5 = op.sqrt(ir, large)
-    far = op.div(ir, value4, sqrt5)
+    far = op.div(ir, a, sqrt5)
     less_or_equal6 = op.less_or_equal(ir, size, 8)
     if scaled:
         neg7 = op.neg(ir, size)
         exp8 = op.exp(ir, neg7)
-        value9 = op.mul(ir, near, exp8)
+        a = op.mul(ir, near, exp8)
     else:
-        value9 = near
+        a = near
     if order == 0:
-        value11 = far
+        b = far
     else:
         sign10 = op.sign(ir, x)
-        value11 = op.mul(ir, far, sign10)
-    return op.where(ir, less_or_equal6, value9, value11)
+        b = op.mul(ir, far, sign10)
+    return op.where(ir, less_or_equal6, a, b)
 
 
 # aten::special_i0(Tensor self) -> Tensor
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+# aten::special_modified_bessel_i0(Tensor self) -> Tensor
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+# aten::i0(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i0_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -246,17 +238,6 @@ def special_scaled_modified_bessel_k0_default(ir: Builder, x: Value) -> Value:
     return bessel_k(ir, x, 0, True)
 
 
-# aten::special_modified_bessel_i0(Tensor self) -> Tensor
-# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-def special_modified_bessel_i0_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    bessel_i1 = bessel_i(ir, x, 0, False)
-    return prelude.narrowed(ir, bessel_i1, narrow)
-
-
 # aten::special_bessel_j1(Tensor self) -> Tensor
 # expand(f"special_bessel_j{order}", lambda x: bessel_j(x, order), promote="float")
 def special_bessel_j1_default(ir: Builder, x: Value) -> Value:
@@ -274,6 +255,8 @@ def special_bessel_y1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::special_i1(Tensor self) -> Tensor
+# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
+# aten::special_modified_bessel_i1(Tensor self) -> Tensor
 # expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
 def special_i1_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -309,28 +292,6 @@ def special_scaled_modified_bessel_k1_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     return bessel_k(ir, x, 1, True)
-
-
-# aten::special_modified_bessel_i1(Tensor self) -> Tensor
-# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-def special_modified_bessel_i1_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    bessel_i1 = bessel_i(ir, x, 1, False)
-    return prelude.narrowed(ir, bessel_i1, narrow)
-
-
-# aten::i0(Tensor self) -> Tensor
-# expand(f"special_i{order}", lambda x: bessel_i(x, order, False), promote="float", widen=True)
-def i0_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    bessel_i1 = bessel_i(ir, x, 0, False)
-    return prelude.narrowed(ir, bessel_i1, narrow)
 
 
 # aten::special_spherical_bessel_j0(Tensor x) -> Tensor

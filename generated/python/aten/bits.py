@@ -27,10 +27,10 @@ def unsigned(ir: Builder, bits: int) -> DType:
 # Each word as several narrower ones.
 def cut(ir: Builder, words: Value, bits: int) -> Value:
     count = rt.int_floordiv(words.dtype.bits, bits)
-    items = []
+    per_i = []
     for i in rt.int_range(0, count, 1):
-        items.append(rt.fits(bits * i))
-    shifts = rt.constant_list(ir, items, words.dtype)
+        per_i.append(rt.fits(bits * i))
+    shifts = rt.constant_list(ir, per_i, words.dtype)
     unsqueeze1 = op.unsqueeze(ir, words, [-1])
     bit_shift2 = op.bit_shift(ir, unsqueeze1, shifts, "RIGHT")
     unsigned3 = unsigned(ir, bits)
@@ -65,10 +65,10 @@ def real_view(ir: Builder, x: Value, dtype: DType) -> Value:
     unsigned1 = unsigned(ir, x.dtype.bits)
     words = with_same_bits(ir, x, unsigned1)
     if dtype.bits < x.dtype.bits:
-        value2 = cut(ir, words, dtype.bits)
+        chosen = cut(ir, words, dtype.bits)
     else:
-        value2 = merged(ir, words, dtype.bits)
-    return with_same_bits(ir, value2, dtype)
+        chosen = merged(ir, words, dtype.bits)
+    return with_same_bits(ir, chosen, dtype)
 
 
 def reinterpreted(ir: Builder, x: Value, dtype: DType) -> Value:
@@ -77,10 +77,10 @@ def reinterpreted(ir: Builder, x: Value, dtype: DType) -> Value:
     if not ((len(x.shape) > 0) or (x.dtype.bits == dtype.bits)):
         raise LoweringError("a 0-d tensor can be viewed only as a dtype of its own width")
     if prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype):
-        value1 = op.stop_gradient(ir, x)
+        chosen = op.stop_gradient(ir, x)
     else:
-        value1 = x
-    rows = op.unsqueeze(ir, value1, [] if (len(x.shape) != 0) else [0])
+        chosen = x
+    rows = op.unsqueeze(ir, chosen, [] if (len(x.shape) != 0) else [0])
     if prelude.is_complex(x.dtype):
         view_as_real2 = op.view_as_real(ir, rows)
         sliced3 = rt.sliced(rows.shape, None, -1, 1)
@@ -96,6 +96,8 @@ def reinterpreted(ir: Builder, x: Value, dtype: DType) -> Value:
 
 
 # aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)
+# spec("view.dtype")
+# aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
 # spec("view.dtype")
 def view_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
     return reinterpreted(ir, x, dtype)

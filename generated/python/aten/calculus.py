@@ -60,10 +60,10 @@ def diff_default(ir: Builder, x: Value, n: int, dim: int, before: Value | None, 
 # Of the trapezoids under `y`, sampled at `x`.
 def areas(ir: Builder, y: Value, x: Value, axis: int) -> Value:
     if len(x.shape) == 1:
-        value1 = aten_tensors.along(ir, x, axis, len(y.shape))
+        chosen = aten_tensors.along(ir, x, axis, len(y.shape))
     else:
-        value1 = x
-    x = aten_tensors.with_rank(ir, value1, len(y.shape))
+        chosen = x
+    x = aten_tensors.with_rank(ir, chosen, len(y.shape))
     earlier2 = earlier(ir, y, axis)
     later3 = later(ir, y, axis)
     add4 = op.add(ir, earlier2, later3)
@@ -74,21 +74,9 @@ def areas(ir: Builder, y: Value, x: Value, axis: int) -> Value:
 
 # aten::trapezoid.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 # spec("trapezoid.x", "trapz.x", promote="float", widen=True)
-def trapezoid_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    y = ir.tensor(y, promoted)
-    x = ir.tensor(x, promoted)
-    axis = prelude.dimension(dim, len(y.shape))
-    areas1 = areas(ir, y, x, axis)
-    reduce_sum2 = op.reduce_sum(ir, areas1, [axis], keepdims=False)
-    return prelude.narrowed(ir, reduce_sum2, narrow)
-
-
 # aten::trapz.x(Tensor y, Tensor x, *, int dim=-1) -> Tensor
 # spec("trapezoid.x", "trapz.x", promote="float", widen=True)
-def trapz_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
+def trapezoid_x(ir: Builder, y: Value, x: Value, dim: int) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
@@ -195,37 +183,23 @@ def even_derivative(ir: Builder, y: Value, step: Scalar, axis: int, edge_order: 
 def gradient_scalarrayarray(ir: Builder, y: Value, steps: list[Scalar], dims: list[int], edge_order: int) -> list[Value]:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
     y = ir.tensor(y, promoted)
-    items_3 = []
-    items = []
-    column = steps
-    column_2 = dims
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        step = items_2[0]
-        dim = items_2[1]
-        items_3.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
-    return items_3
+    result = []
+    rt.of_length(dims, len(steps))
+    for index in rt.int_range(0, len(steps), 1):
+        step = rt.at(steps, index)
+        dim = rt.at(dims, index)
+        result.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
+    return result
 
 
 def even_gradient(ir: Builder, y: Value, steps: list[Scalar], dims: list[int], edge_order: int) -> list[Value]:
-    items_3 = []
-    items = []
-    column = steps
-    column_2 = dims
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        step = items_2[0]
-        dim = items_2[1]
-        items_3.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
-    return items_3
+    result = []
+    rt.of_length(dims, len(steps))
+    for index in rt.int_range(0, len(steps), 1):
+        step = rt.at(steps, index)
+        dim = rt.at(dims, index)
+        result.append(even_derivative(ir, y, step, prelude.dimension(dim, len(y.shape)), edge_order))
+    return result
 
 
 # aten::gradient.scalarrayint(Tensor self, *, Scalar[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
@@ -301,10 +275,8 @@ def derivative(ir: Builder, slopes: Value, steps: Value, axis: int, edge_order: 
 def sampled_derivative(ir: Builder, y: Value, x: Value, axis: int, edge_order: int) -> Value:
     common_type1 = aten_tensors.common_type(ir, [y, x])
     dtype = prelude.float_type(ir, common_type1)
-    item = op.cast(ir, y, dtype)
-    item_2 = op.cast(ir, x, dtype)
-    y = item
-    x = item_2
+    y = op.cast(ir, y, dtype)
+    x = op.cast(ir, x, dtype)
     along2 = aten_tensors.along(ir, x, axis, len(y.shape))
     with_rank3 = aten_tensors.with_rank(ir, along2, len(y.shape))
     steps = differences(ir, with_rank3, axis)
@@ -316,41 +288,17 @@ def sampled_derivative(ir: Builder, y: Value, x: Value, axis: int, edge_order: i
 # aten::gradient.tensorarray(Tensor self, *, Tensor[] spacing, int[] dim, int edge_order=1) -> Tensor[]
 # spec("gradient.tensorarray")
 def gradient_tensorarray(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], edge_order: int) -> list[Value]:
-    items_3 = []
-    items = []
-    column = coordinates
-    column_2 = dims
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        x = items_2[0]
-        dim = items_2[1]
-        items_3.append(sampled_derivative(ir, y, x, prelude.dimension(dim, len(y.shape)), edge_order))
-    return items_3
-
-
-def gradient(ir: Builder, y: Value, coordinates: list[Value], dims: list[int], edge_order: int) -> list[Value]:
-    items_3 = []
-    items = []
-    column = coordinates
-    column_2 = dims
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        x = items_2[0]
-        dim = items_2[1]
-        items_3.append(sampled_derivative(ir, y, x, prelude.dimension(dim, len(y.shape)), edge_order))
-    return items_3
+    result = []
+    rt.of_length(dims, len(coordinates))
+    for index in rt.int_range(0, len(coordinates), 1):
+        x = rt.at(coordinates, index)
+        dim = rt.at(dims, index)
+        result.append(sampled_derivative(ir, y, x, prelude.dimension(dim, len(y.shape)), edge_order))
+    return result
 
 
 # aten::gradient.tensorarrayint(Tensor self, *, Tensor[] spacing, int? dim=None, int edge_order=1) -> Tensor[]
 # spec("gradient.tensorarrayint")
 def gradient_tensorarrayint(ir: Builder, y: Value, coordinates: list[Value], dim: int | None, edge_order: int) -> list[Value]:
     one_axis1 = aten_reductions.one_axis(ir, y, dim)
-    return gradient(ir, y, coordinates, one_axis1, edge_order)
+    return gradient_tensorarray(ir, y, coordinates, one_axis1, edge_order)

@@ -18,13 +18,9 @@ def to_dtype_layout(ir: Builder, x: Value, dtype: DType | None, copy: bool) -> V
 
 # aten::to.dtype(Tensor(a) self, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
 # expand("to.dtype", lambda x, dtype, copy: op.cast(x, dtype))
-def to_dtype(ir: Builder, x: Value, dtype: DType, copy: bool) -> Value:
-    return op.cast(ir, x, dtype)
-
-
 # aten::to.device(Tensor(a) self, Device device, ScalarType dtype, bool non_blocking=False, bool copy=False, MemoryFormat? memory_format=None) -> Tensor(a)
 # expand("to.device", lambda x, dtype, copy: op.cast(x, dtype))
-def to_device(ir: Builder, x: Value, dtype: DType, copy: bool) -> Value:
+def to_dtype(ir: Builder, x: Value, dtype: DType, copy: bool) -> Value:
     return op.cast(ir, x, dtype)
 
 

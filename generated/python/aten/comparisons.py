@@ -24,6 +24,8 @@ def eq_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 # aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
+# aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
@@ -34,6 +36,8 @@ def ne_tensor(ir: Builder, x: Value, y: Value) -> Value:
 
 # aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
+# aten::less.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -42,6 +46,8 @@ def lt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::le.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
+# aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
@@ -52,6 +58,8 @@ def le_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 # aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
+# aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -60,6 +68,8 @@ def gt_tensor(ir: Builder, x: Value, other: Value) -> Value:
 
 
 # aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
+# aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
@@ -73,146 +83,64 @@ def ge_tensor(ir: Builder, x: Value, other: Value) -> Value:
 def eq_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.equal(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.equal(ir, x, other_tensor)
 
 
 # aten::ne.Scalar(Tensor self, Scalar other) -> Tensor
 # expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
+# aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
+# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
 def ne_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    equal1 = op.equal(ir, x, y_2)
+    y_tensor = ir.tensor(y, promoted)
+    equal1 = op.equal(ir, x, y_tensor)
     return op.logical_not(ir, equal1)
 
 
 # aten::lt.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"lt.{overload}", 2, "less", promote="same")
+# aten::less.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"lt.{overload}", 2, "less", promote="same")
 def lt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.less(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.less(ir, x, other_tensor)
 
 
 # aten::le.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"le.{overload}", 2, "less_or_equal", promote="same")
+# aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
 def le_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.less_or_equal(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.less_or_equal(ir, x, other_tensor)
 
 
 # aten::gt.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"gt.{overload}", 2, "greater", promote="same")
+# aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"gt.{overload}", 2, "greater", promote="same")
 def gt_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.greater(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.greater(ir, x, other_tensor)
 
 
 # aten::ge.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
+# aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
 def ge_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.greater_or_equal(ir, x, other_2)
-
-
-# aten::not_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
-def not_equal_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    equal1 = op.equal(ir, x, y_2)
-    return op.logical_not(ir, equal1)
-
-
-# aten::not_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(f"ne.{overload}", lambda x, y: x != y, promote="same")
-def not_equal_tensor(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    equal1 = op.equal(ir, x, y)
-    return op.logical_not(ir, equal1)
-
-
-# aten::less.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"lt.{overload}", 2, "less", promote="same")
-def less_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.less(ir, x, other_2)
-
-
-# aten::less.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"lt.{overload}", 2, "less", promote="same")
-def less_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.less(ir, x, other)
-
-
-# aten::less_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
-def less_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.less_or_equal(ir, x, other_2)
-
-
-# aten::less_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"le.{overload}", 2, "less_or_equal", promote="same")
-def less_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.less_or_equal(ir, x, other)
-
-
-# aten::greater.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"gt.{overload}", 2, "greater", promote="same")
-def greater_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.greater(ir, x, other_2)
-
-
-# aten::greater.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"gt.{overload}", 2, "greater", promote="same")
-def greater_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.greater(ir, x, other)
-
-
-# aten::greater_equal.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
-def greater_equal_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.greater_or_equal(ir, x, other_2)
-
-
-# aten::greater_equal.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"ge.{overload}", 2, "greater_or_equal", promote="same")
-def greater_equal_tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.greater_or_equal(ir, x, other)
+    other_tensor = ir.tensor(other, promoted)
+    return op.greater_or_equal(ir, x, other_tensor)
 
 
 # aten::logical_not(Tensor self) -> Tensor

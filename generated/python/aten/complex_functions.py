@@ -7,18 +7,16 @@ from .. import op
 from ..aten import floats as aten_floats
 
 
-def over_i(ir: Builder, z: Value) -> Value:
+def times_i(ir: Builder, z: Value) -> Value:
     imag1 = op.imag(ir, z)
-    real2 = op.real(ir, z)
-    neg3 = op.neg(ir, real2)
-    return op.complex(ir, imag1, neg3)
+    neg2 = op.neg(ir, imag1)
+    real3 = op.real(ir, z)
+    return op.complex(ir, neg2, real3)
 
 
 def csinh(ir: Builder, z: Value) -> Value:
-    item = op.real(ir, z)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
+    x = op.real(ir, z)
+    y = op.imag(ir, z)
     sinh1 = op.sinh(ir, x)
     cos2 = op.cos(ir, y)
     mul3 = op.mul(ir, sinh1, cos2)
@@ -28,11 +26,11 @@ def csinh(ir: Builder, z: Value) -> Value:
     return op.complex(ir, mul3, mul6)
 
 
-def times_i(ir: Builder, z: Value) -> Value:
+def over_i(ir: Builder, z: Value) -> Value:
     imag1 = op.imag(ir, z)
-    neg2 = op.neg(ir, imag1)
-    real3 = op.real(ir, z)
-    return op.complex(ir, neg2, real3)
+    real2 = op.real(ir, z)
+    neg3 = op.neg(ir, real2)
+    return op.complex(ir, imag1, neg3)
 
 
 def csin(ir: Builder, z: Value) -> Value:
@@ -71,10 +69,8 @@ def angle_of(ir: Builder, y: Value, x: Value) -> Value:
 
 
 def cexpm1(ir: Builder, z: Value) -> Value:
-    item = op.real(ir, z)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
+    x = op.real(ir, z)
+    y = op.imag(ir, z)
     expm11 = op.expm1(ir, x)
     cos2 = op.cos(ir, y)
     mul3 = op.mul(ir, expm11, cos2)
@@ -90,10 +86,8 @@ def cexpm1(ir: Builder, z: Value) -> Value:
 
 
 def clog1p(ir: Builder, z: Value) -> Value:
-    item = op.real(ir, z)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
+    x = op.real(ir, z)
+    y = op.imag(ir, z)
     abs1 = op.abs(ir, z)
     less2 = op.less(ir, abs1, 0.5)
     add3 = op.add(ir, 2, x)
@@ -112,10 +106,8 @@ def clog1p(ir: Builder, z: Value) -> Value:
 
 
 def ccosh(ir: Builder, z: Value) -> Value:
-    item = op.real(ir, z)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
+    x = op.real(ir, z)
+    y = op.imag(ir, z)
     cosh1 = op.cosh(ir, x)
     cos2 = op.cos(ir, y)
     mul3 = op.mul(ir, cosh1, cos2)
@@ -132,11 +124,9 @@ def ccos(ir: Builder, z: Value) -> Value:
 
 def ctanh(ir: Builder, z: Value) -> Value:
     real1 = op.real(ir, z)
-    item = op.tanh(ir, real1)
+    t = op.tanh(ir, real1)
     imag2 = op.imag(ir, z)
-    item_2 = op.tan(ir, imag2)
-    t = item
-    u = item_2
+    u = op.tan(ir, imag2)
     mul3 = op.mul(ir, t, u)
     pow4 = op.pow(ir, mul3, 2)
     divisor = op.add(ir, 1, pow4)
@@ -169,10 +159,8 @@ def shifted_root(ir: Builder, z: Value, offset: float) -> Value:
 
 def casin(ir: Builder, z: Value) -> Value:
     neg1 = op.neg(ir, z)
-    item = shifted_root(ir, neg1, 1.0)
-    item_2 = shifted_root(ir, z, 1.0)
-    below = item
-    above = item_2
+    below = shifted_root(ir, neg1, 1.0)
+    above = shifted_root(ir, z, 1.0)
     real2 = op.real(ir, z)
     mul3 = op.mul(ir, below, above)
     real4 = op.real(ir, mul3)
@@ -186,10 +174,8 @@ def casin(ir: Builder, z: Value) -> Value:
 
 def cacos(ir: Builder, z: Value) -> Value:
     neg1 = op.neg(ir, z)
-    item = shifted_root(ir, neg1, 1.0)
-    item_2 = shifted_root(ir, z, 1.0)
-    below = item
-    above = item_2
+    below = shifted_root(ir, neg1, 1.0)
+    above = shifted_root(ir, z, 1.0)
     real2 = op.real(ir, below)
     real3 = op.real(ir, above)
     angle_of4 = angle_of(ir, real2, real3)
@@ -203,10 +189,8 @@ def cacos(ir: Builder, z: Value) -> Value:
 
 def catanh(ir: Builder, z: Value) -> Value:
     real1 = op.real(ir, z)
-    item = op.abs(ir, real1)
-    item_2 = op.imag(ir, z)
-    x = item
-    y = item_2
+    x = op.abs(ir, real1)
+    y = op.imag(ir, z)
     mul2 = op.mul(ir, 4, x)
     sub3 = op.sub(ir, 1, x)
     pow4 = op.pow(ir, sub3, 2)
@@ -242,10 +226,8 @@ def casinh(ir: Builder, z: Value) -> Value:
 
 
 def cacosh(ir: Builder, z: Value) -> Value:
-    item = shifted_root(ir, z, -1.0)
-    item_2 = shifted_root(ir, z, 1.0)
-    below = item
-    above = item_2
+    below = shifted_root(ir, z, -1.0)
+    above = shifted_root(ir, z, 1.0)
     conj1 = op.conj(ir, below)
     mul2 = op.mul(ir, conj1, above)
     real3 = op.real(ir, mul2)

@@ -37,29 +37,25 @@ def polar_default(ir: Builder, length: Value, angle: Value) -> Value:
 
 # aten::view_as_real(Tensor(a) self) -> Tensor(a)
 # convert(name, 1)
-def view_as_real_default(ir: Builder, x: Value) -> Value:
-    return op.view_as_real(ir, x)
-
-
 # aten::view_as_real_copy(Tensor self) -> Tensor
 # convert(f"{name}_copy", 1, name)
-def view_as_real_copy_default(ir: Builder, x: Value) -> Value:
+def view_as_real_default(ir: Builder, x: Value) -> Value:
     return op.view_as_real(ir, x)
 
 
 # aten::view_as_complex(Tensor(a) self) -> Tensor(a)
 # convert(name, 1)
+# aten::view_as_complex_copy(Tensor self) -> Tensor
+# convert(f"{name}_copy", 1, name)
 def view_as_complex_default(ir: Builder, x: Value) -> Value:
     return op.view_as_complex(ir, x)
 
 
-# aten::view_as_complex_copy(Tensor self) -> Tensor
-# convert(f"{name}_copy", 1, name)
-def view_as_complex_copy_default(ir: Builder, x: Value) -> Value:
-    return op.view_as_complex(ir, x)
-
-
 # aten::conj(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+# aten::_conj(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+# aten::_conj_copy(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_default(ir: Builder, x: Value) -> Value:
     if prelude.is_complex(x.dtype):
@@ -68,25 +64,9 @@ def conj_default(ir: Builder, x: Value) -> Value:
         return x
 
 
-# aten::_conj(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-def conj_default_2(ir: Builder, x: Value) -> Value:
-    if prelude.is_complex(x.dtype):
-        return op.conj(ir, x)
-    else:
-        return x
-
-
-# aten::_conj_copy(Tensor self) -> Tensor
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-def conj_copy_default(ir: Builder, x: Value) -> Value:
-    if prelude.is_complex(x.dtype):
-        return op.conj(ir, x)
-    else:
-        return x
-
-
 # aten::conj_physical(Tensor self) -> Tensor
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+# aten::_conj_physical(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 def conj_physical_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.result_type(ir, [x])
@@ -95,29 +75,6 @@ def conj_physical_default(ir: Builder, x: Value) -> Value:
         return op.conj(ir, x)
     else:
         return x
-
-
-# aten::_conj_physical(Tensor self) -> Tensor
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-def conj_physical_default_2(ir: Builder, x: Value) -> Value:
-    promoted = prelude.result_type(ir, [x])
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return op.conj(ir, x)
-    else:
-        return x
-
-
-# aten::_neg_view(Tensor(a) self) -> Tensor(a)
-# convert(name, 1, "neg")
-def neg_view_default(ir: Builder, x: Value) -> Value:
-    return op.neg(ir, x)
-
-
-# aten::_neg_view_copy(Tensor self) -> Tensor
-# convert(name, 1, "neg")
-def neg_view_copy_default(ir: Builder, x: Value) -> Value:
-    return op.neg(ir, x)
 
 
 # aten::real(Tensor(a) self) -> Tensor(a)
@@ -164,16 +121,9 @@ def imag_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 
 # aten::conj(Tensor(a) self) -> Tensor(a)
 # inverse("conj", "_conj")
-def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    if prelude.is_complex(view.dtype):
-        return op.conj(ir, view)
-    else:
-        return view
-
-
 # aten::_conj(Tensor(a) self) -> Tensor(a)
 # inverse("conj", "_conj")
-def conj_default_inverse_2(ir: Builder, base: Value, view: Value) -> Value:
+def conj_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     if prelude.is_complex(view.dtype):
         return op.conj(ir, view)
     else:

@@ -16,11 +16,10 @@ from ..aten import tensors as aten_tensors
 
 # The labels of a term of an equation, for a tensor of `rank`.
 def parse_labels(ir: Builder, term: list[str], rank: int) -> list[int]:
-    items = []
+    letters = []
     for letter in term:
         if letter != ".":
-            items.append(rt.index_of(["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M", "N", "O", "P", "Q", "R", "S", "T", "U", "V", "W", "X", "Y", "Z", "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n", "o", "p", "q", "r", "s", "t", "u", "v", "w", "x", "y", "z"], letter))
-    letters = items
+            letters.append(rt.index_of(["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M", "N", "O", "P", "Q", "R", "S", "T", "U", "V", "W", "X", "Y", "Z", "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n", "o", "p", "q", "r", "s", "t", "u", "v", "w", "x", "y", "z"], letter))
     if "." not in term:
         return letters
     at = rt.index_of(term, ".")
@@ -38,61 +37,49 @@ def joined(ir: Builder, terms: list[list[int]]) -> list[int]:
 
 # The labels of each operand, and those of the result.
 def parse_equation(ir: Builder, equation: str, operands: list[Value]) -> tuple[list[list[int]], list[int]]:
-    items = []
+    text = []
     for letter in list(equation):
         if letter != " ":
-            items.append(letter)
-    text = items
+            text.append(letter)
     arrow = rt.index_of(text, "-") if ("-" in text) else len(text)
-    items_4 = []
-    items_2 = []
-    column = text
-    for index in rt.int_range(0, len(column), 1):
-        items_2.append((index, rt.at(column, index)))
-    for item in items_2:
-        items_3 = item
-        at = items_3[0]
-        letter_2 = items_3[1]
-        if letter_2 == ",":
-            items_4.append(at)
-    commas = items_4
+    commas = []
+    for at in rt.int_range(0, len(text), 1):
+        letter = rt.at(text, at)
+        if letter == ",":
+            commas.append(at)
     if rt.fits(len(commas) + 1) != len(operands):
         raise LoweringError(("the equation does not have " + rt.text(len(operands))) + " operands")
-    items_5 = []
-    column_2 = [-1] + commas
-    column_3 = commas + [arrow]
-    column_4 = operands
-    rt.of_length(column_3, len(column_2))
-    rt.of_length(column_4, len(column_2))
-    for index_2 in rt.int_range(0, len(column_2), 1):
-        at1 = rt.at(column_2, index_2)
-        at2 = rt.at(column_3, index_2)
-        items_5.append((at1, at2, rt.at(column_4, index_2)))
-    spans = items_5
-    items_7 = []
-    for item_2 in spans:
-        items_6 = item_2
-        start = items_6[0]
-        end = items_6[1]
-        x = items_6[2]
-        items_7.append(parse_labels(ir, rt.sliced(text, rt.fits(start + 1), end, 1), len(x.shape)))
-    terms = items_7
-    items_8 = []
+    spans = []
+    column = [-1] + commas
+    column_list = commas + [arrow]
+    rt.of_length(column_list, len(column))
+    rt.of_length(operands, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        at1 = rt.at(column, index)
+        at2 = rt.at(column_list, index)
+        spans.append((at1, at2, rt.at(operands, index)))
+    terms = []
+    for new_start_end_x in spans:
+        start = new_start_end_x[0]
+        end = new_start_end_x[1]
+        x = new_start_end_x[2]
+        terms.append(parse_labels(ir, rt.sliced(text, rt.fits(start + 1), end, 1), len(x.shape)))
+    per_term = []
     for term in terms:
-        items_8.append(len(term))
-    items_9 = []
-    for x_2 in operands:
-        items_9.append(len(x_2.shape))
-    if items_8 != items_9:
+        per_term.append(len(term))
+    per_x = []
+    for x in operands:
+        per_x.append(len(x.shape))
+    if per_term != per_x:
         raise LoweringError("the equation does not fit the ranks")
     used = joined(ir, terms)
     ellipsis = rt.int_range(prelude.int_least(used + [0]), 0, 1)
     if arrow == len(text):
-        items_10 = []
+        per_label = []
         for label in used:
             if (label >= 0) and (used.count(label) == 1):
-                items_10.append(label)
-        return (terms, ellipsis + sorted(items_10))
+                per_label.append(label)
+        return (terms, ellipsis + sorted(per_label))
     result = rt.sliced(text, rt.fits(arrow + 2), None, 1)
     parse_labels3 = parse_labels(ir, result, rt.fits(rt.fits(len(result) - result.count(".")) + len(ellipsis)))
     return (terms, parse_labels3)
@@ -102,39 +89,25 @@ def parse_equation(ir: Builder, equation: str, operands: list[Value]) -> tuple[l
 def diagonals(ir: Builder, x: Value, labels: list[int]) -> tuple[Value, list[int]]:
     for label in labels:
         if labels.count(label) > 1:
-            items_3 = []
-            items = []
-            column = labels
-            for index in rt.int_range(0, len(column), 1):
-                items.append((index, rt.at(column, index)))
-            for item in items:
-                items_2 = item
-                axis = items_2[0]
-                other = items_2[1]
+            same = []
+            for axis in rt.int_range(0, len(labels), 1):
+                other = rt.at(labels, axis)
                 if other == label:
-                    items_3.append(axis)
-            same = items_3
-            items_6 = []
-            items_4 = []
-            column_2 = labels
-            for index_2 in rt.int_range(0, len(column_2), 1):
-                items_4.append((index_2, rt.at(column_2, index_2)))
-            for item_2 in items_4:
-                items_5 = item_2
-                axis_2 = items_5[0]
-                other_2 = items_5[1]
-                if other_2 != label:
-                    items_6.append(axis_2)
-            rest = items_6
+                    same.append(axis)
+            rest = []
+            for axis in rt.int_range(0, len(labels), 1):
+                other = rt.at(labels, axis)
+                if other != label:
+                    rest.append(axis)
             arange1 = aten_tensors.arange(ir, rt.at(x.shape, rt.at(same, 0)))
             steps = op.unsqueeze(ir, arange1, [1])
             transpose2 = op.transpose(ir, x, same + rest)
             expand3 = op.expand(ir, steps, [1, len(same)])
             x = op.gather_nd(ir, transpose2, expand3)
-            items_7 = []
-            for axis_3 in rest:
-                items_7.append(rt.at(labels, axis_3))
-            labels = [label] + items_7
+            per_axis = []
+            for axis in rest:
+                per_axis.append(rt.at(labels, axis))
+            labels = [label] + per_axis
     return (x, labels)
 
 
@@ -142,72 +115,51 @@ def diagonals(ir: Builder, x: Value, labels: list[int]) -> tuple[Value, list[int
 def sums_alone(ir: Builder, operands: list[Value], terms: list[list[int]], result: list[int]) -> bool:
     if (len(operands) == 1) or (rt.at(operands, 0).dtype == DType.int64):
         return len(rt.at(terms, 0)) > len(result)
-    items_6 = []
-    items = []
-    column = operands
-    column_2 = terms
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        x = items_2[0]
-        term = items_2[1]
-        items_5 = []
-        items_3 = []
-        column_3 = term
-        column_4 = x.shape
-        rt.of_length(column_4, len(column_3))
-        for index_2 in rt.int_range(0, len(column_3), 1):
-            at2 = rt.at(column_3, index_2)
-            items_3.append((at2, rt.at(column_4, index_2)))
-        for item_2 in items_3:
-            items_4 = item_2
-            label = items_4[0]
-            n = items_4[1]
+    long = []
+    rt.of_length(terms, len(operands))
+    for index in rt.int_range(0, len(operands), 1):
+        x = rt.at(operands, index)
+        term = rt.at(terms, index)
+        per_label_n = []
+        column = x.shape
+        rt.of_length(column, len(term))
+        for index in rt.int_range(0, len(term), 1):
+            label = rt.at(term, index)
+            n = rt.at(column, index)
             if label not in result:
-                value3 = prelude.guard(ir, 1 - sym.equal(n, 1), "the axis is not broadcast")
+                chosen = prelude.guard(ir, 1 - sym.equal(n, 1), "the axis is not broadcast")
             else:
-                value3 = False
-            if value3:
-                items_5.append(label)
-        items_6.append(items_5)
-    long = items_6
-    items_7 = []
-    joined4 = joined(ir, long)
-    for label_2 in joined4:
-        joined5 = joined(ir, long)
-        items_7.append(joined5.count(label_2) == 1)
-    return any(items_7)
+                chosen = False
+            if chosen:
+                per_label_n.append(label)
+        long.append(per_label_n)
+    per_label = []
+    joined2 = joined(ir, long)
+    for label in joined2:
+        joined3 = joined(ir, long)
+        per_label.append(joined3.count(label) == 1)
+    return any(per_label)
 
 
 # `x` with its axes in `order`, summed over those that are not in it.
 def arranged(ir: Builder, x: Value, labels: list[int], order: list[int]) -> Value:
-    items_3 = []
-    items = []
-    column = labels
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        label = items_2[1]
+    axes = []
+    for axis in rt.int_range(0, len(labels), 1):
+        label = rt.at(labels, axis)
         if label not in order:
-            items_3.append(axis)
-    x = aten_reductions.total(ir, x, items_3, False)
-    items_4 = []
-    for label_2 in labels:
-        if label_2 in order:
-            items_4.append(label_2)
-    left = items_4
+            axes.append(axis)
+    x = aten_reductions.total(ir, x, axes, False)
+    left = []
+    for label in labels:
+        if label in order:
+            left.append(label)
     if left == order:
         return x
     else:
-        items_5 = []
-        for label_3 in order:
-            items_5.append(rt.index_of(left, label_3))
-        return op.transpose(ir, x, items_5)
+        perm = []
+        for label in order:
+            perm.append(rt.index_of(left, label))
+        return op.transpose(ir, x, perm)
 
 
 # PyTorch sums an axis before it multiplies, where that of the other operand has one element.
@@ -224,26 +176,22 @@ def summed_if_broadcast(ir: Builder, x: Value, axis: int, other: Size) -> Value:
 
 # The product of `a` and `b` summed over the labels that are not `kept`, with the labels of its axes.
 def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], kept: list[int]) -> tuple[Value, list[int]]:
-    items = []
+    batch = []
     for label in of_a:
         if (label in of_b) and (label in kept):
-            items.append(label)
-    batch = items
-    items_2 = []
-    for label_2 in of_a:
-        if (label_2 in of_b) and (label_2 not in kept):
-            items_2.append(label_2)
-    inner = items_2
-    items_3 = []
-    for label_3 in of_a:
-        if (label_3 not in of_b) and (label_3 in kept):
-            items_3.append(label_3)
-    rows = items_3
-    items_4 = []
-    for label_4 in of_b:
-        if (label_4 not in of_a) and (label_4 in kept):
-            items_4.append(label_4)
-    columns = items_4
+            batch.append(label)
+    inner = []
+    for label in of_a:
+        if (label in of_b) and (label not in kept):
+            inner.append(label)
+    rows = []
+    for label in of_a:
+        if (label not in of_b) and (label in kept):
+            rows.append(label)
+    columns = []
+    for label in of_b:
+        if (label not in of_a) and (label in kept):
+            columns.append(label)
     a = arranged(ir, a, of_a, (batch + rows) + inner)
     b = arranged(ir, b, of_b, (batch + inner) + columns)
     lead = len(batch)
@@ -254,93 +202,81 @@ def contract(ir: Builder, a: Value, of_a: list[int], b: Value, of_b: list[int], 
         return (mul2, (batch + rows) + columns)
     height = rt.sliced(a.shape, lead, rt.fits(lead + len(rows)), 1)
     width = rt.sliced(b.shape, rt.fits(lead + len(inner)), None, 1)
-    items_5 = []
     column = rt.int_range(rt.fits(lead + len(rows)), len(a.shape), 1)
-    column_2 = rt.sliced(rt.int_range(lead, len(b.shape), 1), None, len(inner), 1)
-    rt.of_length(column_2, len(column))
+    column_list = rt.sliced(rt.int_range(lead, len(b.shape), 1), None, len(inner), 1)
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at3 = rt.at(column, index)
-        items_5.append((at3, rt.at(column_2, index)))
-    for item in items_5:
-        items_6 = item
-        axis_a = items_6[0]
-        axis_b = items_6[1]
-        item_2 = rt.at(a.shape, axis_a)
-        item_3 = rt.at(b.shape, axis_b)
-        n = item_2
-        m = item_3
-        size_equal4 = sym.equal(n, m)
-        truth_or5 = prelude.truth_or(size_equal4, sym.equal(n, 1))
-        if not (prelude.truth_or(truth_or5, sym.equal(m, 1)) != 0):
+        axis_a = rt.at(column, index)
+        axis_b = rt.at(column_list, index)
+        n = rt.at(a.shape, axis_a)
+        m = rt.at(b.shape, axis_b)
+        size_equal3 = sym.equal(n, m)
+        truth_or4 = prelude.truth_or(size_equal3, sym.equal(n, 1))
+        if not (prelude.truth_or(truth_or4, sym.equal(m, 1)) != 0):
             raise LoweringError(((("the sizes " + rt.text(n)) + " and ") + rt.text(m)) + " do not broadcast")
-        item_4 = summed_if_broadcast(ir, a, axis_a, m)
-        item_5 = summed_if_broadcast(ir, b, axis_b, n)
-        a = item_4
-        b = item_5
-    sliced7 = rt.sliced(a.shape, None, lead, 1)
-    size_product6 = prelude.size_product(height)
-    a = op.reshape(ir, a, sliced7 + [size_product6, prelude.size_product(rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1))])
-    sliced9 = rt.sliced(b.shape, None, lead, 1)
-    size_product8 = prelude.size_product(rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1))
-    b = op.reshape(ir, b, sliced9 + [size_product8, prelude.size_product(width)])
+        a = summed_if_broadcast(ir, a, axis_a, m)
+        b = summed_if_broadcast(ir, b, axis_b, n)
+    sliced6 = rt.sliced(a.shape, None, lead, 1)
+    size_product5 = prelude.size_product(height)
+    a = op.reshape(ir, a, sliced6 + [size_product5, prelude.size_product(rt.sliced(a.shape, rt.fits(lead + len(rows)), None, 1))])
+    sliced8 = rt.sliced(b.shape, None, lead, 1)
+    size_product7 = prelude.size_product(rt.sliced(b.shape, lead, rt.fits(lead + len(inner)), 1))
+    b = op.reshape(ir, b, sliced8 + [size_product7, prelude.size_product(width)])
     product = op.matmul(ir, a, b)
-    reshape10 = op.reshape(ir, product, (rt.sliced(product.shape, None, lead, 1) + height) + width)
-    return (reshape10, (batch + rows) + columns)
+    reshape9 = op.reshape(ir, product, (rt.sliced(product.shape, None, lead, 1) + height) + width)
+    return (reshape9, (batch + rows) + columns)
 
 
 # aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor
 # spec("einsum")
 def einsum_default(ir: Builder, equation: str, operands: list[Value], path: list[int] | None) -> Value:
-    items = parse_equation(ir, equation, operands)
-    terms = items[0]
-    result = items[1]
+    terms_result = parse_equation(ir, equation, operands)
+    terms = terms_result[0]
+    result = terms_result[1]
     dtype = aten_tensors.common_type(ir, operands)
     for i in rt.int_range(0, len(operands), 1):
         cast1 = op.cast(ir, rt.at(operands, i), dtype)
-        items_2 = diagonals(ir, cast1, rt.at(terms, i))
-        x = items_2[0]
-        labels = items_2[1]
-        item = x
-        operands = rt.replaced(operands, i, item)
-        item_2 = labels
-        terms = rt.replaced(terms, i, item_2)
+        x_labels = diagonals(ir, cast1, rt.at(terms, i))
+        x = x_labels[0]
+        labels = x_labels[1]
+        operands = rt.replaced(operands, i, x)
+        terms = rt.replaced(terms, i, labels)
     if (not prelude.is_floating(rt.at(operands, 0).dtype)) and (not prelude.is_complex(rt.at(operands, 0).dtype)):
-        value2 = sums_alone(ir, operands, terms, result)
+        chosen = sums_alone(ir, operands, terms, result)
     else:
-        value2 = False
-    if value2:
-        items_3 = []
-        for x_2 in operands:
-            items_3.append(ir.tensor(x_2, DType.int64))
-        operands = items_3
+        chosen = False
+    if chosen:
+        new_operands = []
+        for x_tensor in operands:
+            new_operands.append(ir.tensor(x_tensor, DType.int64))
+        operands = new_operands
     for step in rt.int_range(0, rt.fits(len(operands) - 1), 1):
         pair = [0, 1] if (step == 0) else [rt.fits(len(operands) - 1), 0]
         if path is not None:
             int_mul3 = rt.fits(2 * step)
             pair = rt.sliced(path, int_mul3, rt.fits(rt.fits(2 * step) + 2), 1)
-        items_4 = []
-        for i_2 in rt.int_range(0, len(operands), 1):
-            if i_2 not in pair:
-                items_4.append(i_2)
-        others = items_4
-        items_5 = []
-        for i_3 in others:
-            items_5.append(rt.at(terms, i_3))
-        kept = joined(ir, [result] + items_5)
+        others = []
+        for i in rt.int_range(0, len(operands), 1):
+            if i not in pair:
+                others.append(i)
+        per_i = []
+        for i in others:
+            per_i.append(rt.at(terms, i))
+        kept = joined(ir, [result] + per_i)
         at4 = rt.at(operands, rt.at(pair, 0))
         at5 = rt.at(terms, rt.at(pair, 0))
         at6 = rt.at(operands, rt.at(pair, 1))
-        items_6 = contract(ir, at4, at5, at6, rt.at(terms, rt.at(pair, 1)), kept)
-        x = items_6[0]
-        labels = items_6[1]
-        items_7 = []
-        for i_4 in others:
-            items_7.append(rt.at(operands, i_4))
-        operands = items_7 + [x]
-        items_8 = []
-        for i_5 in others:
-            items_8.append(rt.at(terms, i_5))
-        terms = items_8 + [labels]
+        x_labels = contract(ir, at4, at5, at6, rt.at(terms, rt.at(pair, 1)), kept)
+        x = x_labels[0]
+        labels = x_labels[1]
+        per_i_list = []
+        for i in others:
+            per_i_list.append(rt.at(operands, i))
+        operands = per_i_list + [x]
+        per_i = []
+        for i in others:
+            per_i.append(rt.at(terms, i))
+        terms = per_i + [labels]
     at7 = rt.at(operands, 0)
     return arranged(ir, at7, rt.at(terms, 0), result)
 
@@ -353,51 +289,37 @@ def tensordot_default(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b
     b = ir.tensor(b, promoted)
     of_a = rt.int_range(0, len(a.shape), 1)
     of_b = rt.int_range(len(a.shape), rt.fits(len(a.shape) + len(b.shape)), 1)
-    items = []
-    column = dims_a
-    column_2 = dims_b
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        axis_a = items_2[0]
-        axis_b = items_2[1]
-        item_2 = prelude.dimension(axis_a, len(a.shape))
-        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item_2)
+    rt.of_length(dims_b, len(dims_a))
+    for index in rt.int_range(0, len(dims_a), 1):
+        axis_a = rt.at(dims_a, index)
+        axis_b = rt.at(dims_b, index)
+        item = prelude.dimension(axis_a, len(a.shape))
+        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item)
     labels = of_a + of_b
-    items_3 = []
+    kept = []
     for label in labels:
         if labels.count(label) == 1:
-            items_3.append(label)
-    contract2 = contract(ir, a, of_a, b, of_b, items_3)
-    return contract2[0]
+            kept.append(label)
+    contract1 = contract(ir, a, of_a, b, of_b, kept)
+    return contract1[0]
 
 
 def tensordot(ir: Builder, a: Value, b: Value, dims_a: list[int], dims_b: list[int]) -> Value:
     of_a = rt.int_range(0, len(a.shape), 1)
     of_b = rt.int_range(len(a.shape), rt.fits(len(a.shape) + len(b.shape)), 1)
-    items = []
-    column = dims_a
-    column_2 = dims_b
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        axis_a = items_2[0]
-        axis_b = items_2[1]
-        item_2 = prelude.dimension(axis_a, len(a.shape))
-        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item_2)
+    rt.of_length(dims_b, len(dims_a))
+    for index in rt.int_range(0, len(dims_a), 1):
+        axis_a = rt.at(dims_a, index)
+        axis_b = rt.at(dims_b, index)
+        item = prelude.dimension(axis_a, len(a.shape))
+        of_b = rt.replaced(of_b, prelude.dimension(axis_b, len(b.shape)), item)
     labels = of_a + of_b
-    items_3 = []
+    kept = []
     for label in labels:
         if labels.count(label) == 1:
-            items_3.append(label)
-    contract2 = contract(ir, a, of_a, b, of_b, items_3)
-    return contract2[0]
+            kept.append(label)
+    contract1 = contract(ir, a, of_a, b, of_b, kept)
+    return contract1[0]
 
 
 # aten::inner(Tensor self, Tensor other) -> Tensor

@@ -18,10 +18,8 @@ def along_space(ir: Builder, values: list[Size], weight: Value) -> list[int]:
 
 
 def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], pads: list[int], dilation: list[Size], groups: Size) -> Value:
-    item = along_space(ir, stride, weight)
-    item_2 = along_space(ir, dilation, weight)
-    strides = item
-    dilations = item_2
+    strides = along_space(ir, stride, weight)
+    dilations = along_space(ir, dilation, weight)
     prelude.assume(ir, sym.less(0, rt.at(weight.shape, 1)), "the input needs a channel: without one, PyTorch's output has none either")
     batched1 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
     conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=rt.clong(groups))
@@ -30,159 +28,49 @@ def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: 
 
 # aten::conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
 # spec("conv1d.default", "conv2d.default", "conv3d.default")
-def conv1d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], groups: Size) -> Value:
-    along_space1 = along_space(ir, padding, weight)
-    return convolved(ir, x, weight, bias, stride, rt.repeated(along_space1, 2), dilation, groups)
-
-
 # aten::conv2d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
 # spec("conv1d.default", "conv2d.default", "conv3d.default")
-def conv2d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], groups: Size) -> Value:
-    along_space1 = along_space(ir, padding, weight)
-    return convolved(ir, x, weight, bias, stride, rt.repeated(along_space1, 2), dilation, groups)
-
-
 # aten::conv3d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
 # spec("conv1d.default", "conv2d.default", "conv3d.default")
-def conv3d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], groups: Size) -> Value:
+def conv1d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], groups: Size) -> Value:
     along_space1 = along_space(ir, padding, weight)
     return convolved(ir, x, weight, bias, stride, rt.repeated(along_space1, 2), dilation, groups)
 
 
 # aten::conv1d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], str padding="valid", SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
 # spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
+# aten::conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], str padding="valid", SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
+# spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
+# aten::conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], str padding="valid", SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
+# spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
 def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: str, dilation: list[Size], groups: Size) -> Value:
     pads = rt.repeated([0, 0], rt.fits(len(weight.shape) - 2))
     if padding != "valid":
         if padding != "same":
             raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
-        items = []
+        per_s = []
         for s in prelude.clong_list(stride):
-            items.append(s == 1)
-        if not all(items):
+            per_s.append(s == 1)
+        if not all(per_s):
             raise LoweringError("the padding `same` needs a stride of 1")
-        items_4 = []
-        items_2 = []
+        reach = []
         column = along_space(ir, dilation, weight)
-        column_2 = rt.sliced(weight.shape, 2, None, 1)
-        rt.of_length(column_2, len(column))
+        column_list = rt.sliced(weight.shape, 2, None, 1)
+        rt.of_length(column_list, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items_2.append((at1, rt.at(column_2, index)))
-        for item in items_2:
-            items_3 = item
-            d = items_3[0]
-            k = items_3[1]
-            items_4.append(rt.fits(d * rt.fits(k - 1)))
-        reach = items_4
-        items_5 = []
+            d = rt.at(column, index)
+            k = rt.at(column_list, index)
+            reach.append(rt.fits(d * rt.fits(k - 1)))
+        before = []
         for n in reach:
-            items_5.append(sym.floordiv(n, 2))
-        item_2 = items_5
-        items_6 = []
-        for n_2 in reach:
-            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
-        item_3 = items_6
-        before = item_2
-        after = item_3
-        items_7 = []
-        for n_3 in reach:
-            items_7.append(rt.is_constant(n_3))
-        if all(items_7):
-            pads = prelude.clong_list(before + after)
-        else:
-            lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
-            x = op.pad(ir, x, ((lead + before) + lead) + after)
-    return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
-
-
-# aten::conv2d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], str padding="valid", SymInt[2] dilation=[1, 1], SymInt groups=1) -> Tensor
-# spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
-def conv2d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: str, dilation: list[Size], groups: Size) -> Value:
-    pads = rt.repeated([0, 0], rt.fits(len(weight.shape) - 2))
-    if padding != "valid":
-        if padding != "same":
-            raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
-        items = []
-        for s in prelude.clong_list(stride):
-            items.append(s == 1)
-        if not all(items):
-            raise LoweringError("the padding `same` needs a stride of 1")
-        items_4 = []
-        items_2 = []
-        column = along_space(ir, dilation, weight)
-        column_2 = rt.sliced(weight.shape, 2, None, 1)
-        rt.of_length(column_2, len(column))
-        for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items_2.append((at1, rt.at(column_2, index)))
-        for item in items_2:
-            items_3 = item
-            d = items_3[0]
-            k = items_3[1]
-            items_4.append(rt.fits(d * rt.fits(k - 1)))
-        reach = items_4
-        items_5 = []
+            before.append(sym.floordiv(n, 2))
+        after = []
         for n in reach:
-            items_5.append(sym.floordiv(n, 2))
-        item_2 = items_5
-        items_6 = []
-        for n_2 in reach:
-            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
-        item_3 = items_6
-        before = item_2
-        after = item_3
-        items_7 = []
-        for n_3 in reach:
-            items_7.append(rt.is_constant(n_3))
-        if all(items_7):
-            pads = prelude.clong_list(before + after)
-        else:
-            lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
-            x = op.pad(ir, x, ((lead + before) + lead) + after)
-    return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
-
-
-# aten::conv3d.padding(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], str padding="valid", SymInt[3] dilation=[1, 1, 1], SymInt groups=1) -> Tensor
-# spec("conv1d.padding", "conv2d.padding", "conv3d.padding")
-def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: str, dilation: list[Size], groups: Size) -> Value:
-    pads = rt.repeated([0, 0], rt.fits(len(weight.shape) - 2))
-    if padding != "valid":
-        if padding != "same":
-            raise LoweringError(("the padding `" + padding) + "` is neither `same` nor `valid`")
-        items = []
-        for s in prelude.clong_list(stride):
-            items.append(s == 1)
-        if not all(items):
-            raise LoweringError("the padding `same` needs a stride of 1")
-        items_4 = []
-        items_2 = []
-        column = along_space(ir, dilation, weight)
-        column_2 = rt.sliced(weight.shape, 2, None, 1)
-        rt.of_length(column_2, len(column))
-        for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items_2.append((at1, rt.at(column_2, index)))
-        for item in items_2:
-            items_3 = item
-            d = items_3[0]
-            k = items_3[1]
-            items_4.append(rt.fits(d * rt.fits(k - 1)))
-        reach = items_4
-        items_5 = []
+            after.append(rt.fits(n - sym.floordiv(n, 2)))
+        per_n = []
         for n in reach:
-            items_5.append(sym.floordiv(n, 2))
-        item_2 = items_5
-        items_6 = []
-        for n_2 in reach:
-            items_6.append(rt.fits(n_2 - sym.floordiv(n_2, 2)))
-        item_3 = items_6
-        before = item_2
-        after = item_3
-        items_7 = []
-        for n_3 in reach:
-            items_7.append(rt.is_constant(n_3))
-        if all(items_7):
+            per_n.append(rt.is_constant(n))
+        if all(per_n):
             pads = prelude.clong_list(before + after)
         else:
             lead = rt.repeated([0], rt.fits(len(x.shape) - len(reach)))
@@ -191,55 +79,35 @@ def conv3d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
 
 
 def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
-    item = along_space(ir, stride, weight)
-    item_2 = along_space(ir, dilation, weight)
-    strides = item
-    dilations = item_2
+    strides = along_space(ir, stride, weight)
+    dilations = along_space(ir, dilation, weight)
     along_space1 = along_space(ir, padding, weight)
-    item_3 = rt.repeated(along_space1, 2)
-    item_4 = along_space(ir, output_padding, weight)
-    pads = item_3
-    overhang = item_4
-    items_3 = []
-    items = []
+    pads = rt.repeated(along_space1, 2)
+    overhang = along_space(ir, output_padding, weight)
+    per_k_s_d = []
     column = rt.sliced(weight.shape, 2, None, 1)
-    column_2 = strides
-    column_3 = dilations
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
+    rt.of_length(strides, len(column))
+    rt.of_length(dilations, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at2 = rt.at(column, index)
-        at3 = rt.at(column_2, index)
-        items.append((at2, at3, rt.at(column_3, index)))
-    for item_5 in items:
-        items_2 = item_5
-        k = items_2[0]
-        s = items_2[1]
-        d = items_2[2]
-        items_3.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
-    apart = all(items_3)
+        k = rt.at(column, index)
+        s = rt.at(strides, index)
+        d = rt.at(dilations, index)
+        per_k_s_d.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
+    apart = all(per_k_s_d)
     if not (apart or (prelude.wide_type(x.dtype) == x.dtype)):
         raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
-    batched4 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
-    y = op.conv_transpose(ir, batched4, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
+    batched2 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
+    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
     return aten_patches.batched_like(ir, y, x)
 
 
 # aten::conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] output_padding=[0], SymInt groups=1, SymInt[1] dilation=[1]) -> Tensor
 # spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-def conv_transpose1d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
-    return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
 # aten::conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt groups=1, SymInt[2] dilation=[1, 1]) -> Tensor
 # spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-def conv_transpose2d_input(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
-    return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
 # aten::conv_transpose3d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[3] stride=[1, 1, 1], SymInt[3] padding=[0, 0, 0], SymInt[3] output_padding=[0, 0, 0], SymInt groups=1, SymInt[3] dilation=[1, 1, 1]) -> Tensor
 # spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
-def conv_transpose3d_input(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
+def conv_transpose1d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
     return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 

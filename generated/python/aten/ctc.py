@@ -12,21 +12,6 @@ from ..aten import tensors as aten_tensors
 from ..gradients import logarithms as gradients_logarithms
 
 
-# Only the gradient changes.
-def of_normalised(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
-    return loss
-
-
-def of_normalised_with_gradient(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
-    result = of_normalised(ir, loss, logs, steps)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_logarithms.ctc_gradient(ir, rt.at(seeds, 0), result, loss, logs, steps)
-        marked = ir.end_gradient([result], [loss, logs, steps], [gradients[0], gradients[1], gradients[2]])
-        result = rt.at(marked, 0)
-    return result
-
-
 # Each target with a blank before, between and after its labels. The targets are padded rows, or concatenated.
 def state_labels(ir: Builder, targets: Value, lengths: Value, blank: int) -> Value:
     reduce_max1 = op.reduce_max(ir, lengths, [0], keepdims=False)
@@ -61,10 +46,10 @@ def shifted(ir: Builder, rows: Value, by: int, fill: Value) -> Value:
 
 
 def log_sum(ir: Builder, terms: list[Value]) -> Value:
-    items = []
+    xs = []
     for term in terms:
-        items.append(op.unsqueeze(ir, term, [0]))
-    concat1 = op.concat(ir, items, 0)
+        xs.append(op.unsqueeze(ir, term, [0]))
+    concat1 = op.concat(ir, xs, 0)
     return op.reduce_log_sum_exp(ir, concat1, [0], keepdims=False)
 
 
@@ -96,15 +81,14 @@ def negative_likelihood(ir: Builder, logs: Value, targets: Value, steps: Value, 
     add12 = op.add(ir, arriving, emitted)
     max13 = op.max(ir, add12, impossible)
     paths = op.where(ir, greater11, max13, paths)
-    last = ir.end_loop(count, going + [], first, [paths], [])
-    paths = rt.at(last, 0)
+    last_list = ir.end_loop(count, going + [], first, [paths], [])
+    paths = rt.at(last_list, 0)
     mul14 = op.mul(ir, lengths, 2)
-    last_2 = op.unsqueeze(ir, mul14, [1])
-    items = []
+    last = op.unsqueeze(ir, mul14, [1])
+    ends = []
     shifted15 = shifted(ir, paths, 1, impossible)
     for rows in [paths, shifted15]:
-        items.append(op.gather_elements(ir, rows, last_2, axis=1))
-    ends = items
+        ends.append(op.gather_elements(ir, rows, last, axis=1))
     log_sum16 = log_sum(ir, ends)
     total = op.squeeze(ir, log_sum16, [1])
     less17 = op.less(ir, total, -5e+29)
@@ -112,18 +96,33 @@ def negative_likelihood(ir: Builder, logs: Value, targets: Value, steps: Value, 
     return op.where(ir, less17, math.inf, neg18)
 
 
+# Only the gradient changes.
+def of_normalised(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
+    return loss
+
+
+def of_normalised_with_gradient(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
+    result = of_normalised(ir, loss, logs, steps)
+    if ir.differentiates([result]):
+        seeds = ir.begin_gradient([result])
+        gradients = gradients_logarithms.ctc_gradient(ir, rt.at(seeds, 0), result, loss, logs, steps)
+        marked = ir.end_gradient([result], [loss, logs, steps], [gradients[0], gradients[1], gradients[2]])
+        result = rt.at(marked, 0)
+    return result
+
+
 def ctc_loss(ir: Builder, logs: Value, targets: Value, steps: Value, lengths: Value, blank: int, mode: int, zero_infinity: bool) -> Value:
     if len(logs.shape) == 3:
         batch = logs
     else:
         batch = op.unsqueeze(ir, logs, [1])
-    items = []
+    per_counts = []
     for counts in [steps, lengths]:
         cast1 = op.cast(ir, counts, DType.int64)
-        items.append(op.reshape(ir, cast1, [rt.at(batch.shape, 1)]))
-    items_2 = rt.of_length(items, 2)
-    steps = rt.at(items_2, 0)
-    lengths = rt.at(items_2, 1)
+        per_counts.append(op.reshape(ir, cast1, [rt.at(batch.shape, 1)]))
+    steps_lengths = rt.of_length(per_counts, 2)
+    steps = rt.at(steps_lengths, 0)
+    lengths = rt.at(steps_lengths, 1)
     negative_likelihood2 = negative_likelihood(ir, batch, targets, steps, lengths, blank)
     loss = of_normalised_with_gradient(ir, negative_likelihood2, batch, steps)
     if zero_infinity:
@@ -134,10 +133,10 @@ def ctc_loss(ir: Builder, logs: Value, targets: Value, steps: Value, lengths: Va
         cast5 = op.cast(ir, max4, loss.dtype)
         loss = op.div(ir, loss, cast5)
     if len(logs.shape) == 3:
-        value6 = loss
+        x = loss
     else:
-        value6 = op.squeeze(ir, loss, [0])
-    return op.identity_loss(ir, value6, prelude.reduction(mode))
+        x = op.squeeze(ir, loss, [0])
+    return op.identity_loss(ir, x, prelude.reduction(mode))
 
 
 # aten::ctc_loss.Tensor(Tensor log_probs, Tensor targets, Tensor input_lengths, Tensor target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor

@@ -13,17 +13,17 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
-def rescaled(ir: Builder, x: Value, mask: Value, p: float) -> Value:
-    tensor1 = ir.tensor(rt.float_div(1.0, 1.0 - p) if (p < 1.0) else 0.0, x.dtype)
-    where2 = op.where(ir, mask, tensor1, 0)
-    return op.mul(ir, x, where2)
-
-
 def kept(ir: Builder, shape: list[Size], p: float) -> Value:
     if not ((0.0 <= p) and (p <= 1.0)):
         raise LoweringError("the probability of dropout must be between 0 and 1, not " + rt.text(p))
     random_uniform1 = op.random_uniform(ir, shape, DType.float32)
     return op.greater_or_equal(ir, random_uniform1, p)
+
+
+def rescaled(ir: Builder, x: Value, mask: Value, p: float) -> Value:
+    tensor1 = ir.tensor(rt.float_div(1.0, 1.0 - p) if (p < 1.0) else 0.0, x.dtype)
+    where2 = op.where(ir, mask, tensor1, 0)
+    return op.mul(ir, x, where2)
 
 
 # `shape` is that of the mask.

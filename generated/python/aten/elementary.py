@@ -19,10 +19,10 @@ def sine_ratio(ir: Builder, x: Value) -> Value:
     divisor = op.where(ir, equal1, 1, x)
     equal2 = op.equal(ir, x, 0)
     if prelude.is_complex(x.dtype):
-        value3 = aten_complex_functions.csin(ir, divisor)
+        a = aten_complex_functions.csin(ir, divisor)
     else:
-        value3 = op.sin(ir, divisor)
-    div4 = op.div(ir, value3, divisor)
+        a = op.sin(ir, divisor)
+    div4 = op.div(ir, a, divisor)
     return op.where(ir, equal2, 1, div4)
 
 
@@ -44,6 +44,8 @@ def log_default(ir: Builder, x: Value) -> Value:
 
 # aten::expm1(Tensor self) -> Tensor
 # expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
+# aten::special_expm1(Tensor self) -> Tensor
+# expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
 def expm1_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -54,6 +56,8 @@ def expm1_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::log1p(Tensor self) -> Tensor
+# expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
+# aten::special_log1p(Tensor self) -> Tensor
 # expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
 def log1p_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -132,6 +136,8 @@ def tanh_default(ir: Builder, x: Value) -> Value:
 
 # aten::asin(Tensor self) -> Tensor
 # expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
+# aten::arcsin(Tensor self) -> Tensor
+# expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
 def asin_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -142,6 +148,8 @@ def asin_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::acos(Tensor self) -> Tensor
+# expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
+# aten::arccos(Tensor self) -> Tensor
 # expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
 def acos_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -154,6 +162,8 @@ def acos_default(ir: Builder, x: Value) -> Value:
 
 # aten::atan(Tensor self) -> Tensor
 # expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
+# aten::arctan(Tensor self) -> Tensor
+# expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
 def atan_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -164,6 +174,8 @@ def atan_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::asinh(Tensor self) -> Tensor
+# expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
+# aten::arcsinh(Tensor self) -> Tensor
 # expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
 def asinh_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -176,6 +188,8 @@ def asinh_default(ir: Builder, x: Value) -> Value:
 
 # aten::acosh(Tensor self) -> Tensor
 # expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
+# aten::arccosh(Tensor self) -> Tensor
+# expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
 def acosh_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -187,6 +201,8 @@ def acosh_default(ir: Builder, x: Value) -> Value:
 
 # aten::atanh(Tensor self) -> Tensor
 # expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
+# aten::arctanh(Tensor self) -> Tensor
+# expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
 def atanh_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -197,6 +213,8 @@ def atanh_default(ir: Builder, x: Value) -> Value:
 
 
 # aten::exp2(Tensor self) -> Tensor
+# expand("exp2", lambda x: 2**x, promote="float")
+# aten::special_exp2(Tensor self) -> Tensor
 # expand("exp2", lambda x: 2**x, promote="float")
 def exp2_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -262,6 +280,8 @@ def rad2deg_default(ir: Builder, x: Value) -> Value:
 
 # aten::sinc(Tensor self) -> Tensor
 # expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
+# aten::special_sinc(Tensor self) -> Tensor
+# expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
 def sinc_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
@@ -274,26 +294,9 @@ def sinc_default(ir: Builder, x: Value) -> Value:
 
 # aten::atan2(Tensor self, Tensor other) -> Tensor
 # expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
-def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    y = ir.tensor(y, promoted)
-    x = ir.tensor(x, promoted)
-    given_y = y
-    given_x = x
-    result = aten_complex_functions.angle_of(ir, y, x)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
-        marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
-        result = rt.at(marked, 0)
-    return prelude.narrowed(ir, result, narrow)
-
-
 # aten::arctan2(Tensor self, Tensor other) -> Tensor
 # expand("atan2.default", lambda y, x: angle_of(y, x), promote="float", widen=True)
-def arctan2_default(ir: Builder, y: Value, x: Value) -> Value:
+def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [y, x]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
@@ -420,32 +423,38 @@ def times_logarithm(ir: Builder, x: Value, y: Value, logarithm: Value) -> Value:
 
 # aten::xlogy.Scalar_Other(Tensor self, Scalar other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+# aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_other(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    log1 = op.log(ir, y_2)
-    times_logarithm2 = times_logarithm(ir, x, y_2, log1)
+    y_tensor = ir.tensor(y, promoted)
+    log1 = op.log(ir, y_tensor)
+    times_logarithm2 = times_logarithm(ir, x, y_tensor, log1)
     return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::xlogy.Scalar_Self(Scalar self, Tensor other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+# aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_scalar_self(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
-    times_logarithm2 = times_logarithm(ir, x_2, y, log1)
+    times_logarithm2 = times_logarithm(ir, x_tensor, y, log1)
     return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
 # aten::xlogy.Tensor(Tensor self, Tensor other) -> Tensor
 # expand("xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
+# aten::special_xlogy(Tensor self, Tensor other) -> Tensor
+# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
 def xlogy_tensor(ir: Builder, x: Value, y: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
@@ -454,45 +463,6 @@ def xlogy_tensor(ir: Builder, x: Value, y: Value) -> Value:
     y = ir.tensor(y, promoted)
     log1 = op.log(ir, y)
     times_logarithm2 = times_logarithm(ir, x, y, log1)
-    return prelude.narrowed(ir, times_logarithm2, narrow)
-
-
-# aten::special_xlogy(Tensor self, Tensor other) -> Tensor
-# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-def special_xlogy_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    log1 = op.log(ir, y)
-    times_logarithm2 = times_logarithm(ir, x, y, log1)
-    return prelude.narrowed(ir, times_logarithm2, narrow)
-
-
-# aten::special_xlogy.other_scalar(Tensor self, Scalar other) -> Tensor
-# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-def special_xlogy_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    log1 = op.log(ir, y_2)
-    times_logarithm2 = times_logarithm(ir, x, y_2, log1)
-    return prelude.narrowed(ir, times_logarithm2, narrow)
-
-
-# aten::special_xlogy.self_scalar(Scalar self, Tensor other) -> Tensor
-# expand("special_xlogy", lambda x, y: times_logarithm(x, y, op.log(y)), promote="float", widen=True)
-def special_xlogy_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x_2 = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    log1 = op.log(ir, y)
-    times_logarithm2 = times_logarithm(ir, x_2, y, log1)
     return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
@@ -516,9 +486,9 @@ def special_xlog1py_other_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     narrow = promoted
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    log1p1 = op.log1p(ir, y_2)
-    times_logarithm2 = times_logarithm(ir, x, y_2, log1p1)
+    y_tensor = ir.tensor(y, promoted)
+    log1p1 = op.log1p(ir, y_tensor)
+    times_logarithm2 = times_logarithm(ir, x, y_tensor, log1p1)
     return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
@@ -528,10 +498,10 @@ def special_xlog1py_self_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     log1p1 = op.log1p(ir, y)
-    times_logarithm2 = times_logarithm(ir, x_2, y, log1p1)
+    times_logarithm2 = times_logarithm(ir, x_tensor, y, log1p1)
     return prelude.narrowed(ir, times_logarithm2, narrow)
 
 
@@ -554,6 +524,8 @@ def special_entr_default(ir: Builder, x: Value) -> Value:
 
 # aten::logit(Tensor self, float? eps=None) -> Tensor
 # spec("logit", promote="float", widen=True)
+# aten::special_logit(Tensor self, float? eps=None) -> Tensor
+# spec("logit", promote="float", widen=True)
 def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
@@ -569,130 +541,3 @@ def logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
     div5 = op.div(ir, x, sub4)
     log6 = op.log(ir, div5)
     return prelude.narrowed(ir, log6, narrow)
-
-
-# aten::special_exp2(Tensor self) -> Tensor
-# expand("exp2", lambda x: 2**x, promote="float")
-def special_exp2_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    return op.pow(ir, 2, x)
-
-
-# aten::special_expm1(Tensor self) -> Tensor
-# expand("expm1", lambda x: cexpm1(x) if is_complex(x) else op.expm1(x), promote="float")
-def special_expm1_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.cexpm1(ir, x)
-    else:
-        return op.expm1(ir, x)
-
-
-# aten::special_log1p(Tensor self) -> Tensor
-# expand("log1p", lambda x: clog1p(x) if is_complex(x) else op.log1p(x), promote="float")
-def special_log1p_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.clog1p(ir, x)
-    else:
-        return op.log1p(ir, x)
-
-
-# aten::special_logit(Tensor self, float? eps=None) -> Tensor
-# spec("logit", promote="float", widen=True)
-def special_logit_default(ir: Builder, x: Value, eps: float | None) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if (eps is not None) and (eps >= 0.0):
-        low = ir.tensor(eps, x.dtype)
-        less1 = op.less(ir, x, low)
-        sub2 = op.sub(ir, 1, low)
-        min3 = op.min(ir, x, sub2)
-        x = op.where(ir, less1, low, min3)
-    sub4 = op.sub(ir, 1, x)
-    div5 = op.div(ir, x, sub4)
-    log6 = op.log(ir, div5)
-    return prelude.narrowed(ir, log6, narrow)
-
-
-# aten::special_sinc(Tensor self) -> Tensor
-# expand("sinc", lambda x: sine_ratio(x * pi), promote="float", widen=True)
-def special_sinc_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    mul1 = op.mul(ir, x, 3.141592653589793)
-    sine_ratio2 = sine_ratio(ir, mul1)
-    return prelude.narrowed(ir, sine_ratio2, narrow)
-
-
-# aten::arcsin(Tensor self) -> Tensor
-# expand("asin", lambda x: casin(x) if is_complex(x) else op.asin(x), promote="float")
-def arcsin_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.casin(ir, x)
-    else:
-        return op.asin(ir, x)
-
-
-# aten::arccos(Tensor self) -> Tensor
-# expand("acos", lambda x: cacos(x) if is_complex(x) else op.acos(x), promote="float")
-def arccos_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.cacos(ir, x)
-    else:
-        return op.acos(ir, x)
-
-
-# aten::arctan(Tensor self) -> Tensor
-# expand("atan", lambda x: catan(x) if is_complex(x) else op.atan(x), promote="float")
-def arctan_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.catan(ir, x)
-    else:
-        return op.atan(ir, x)
-
-
-# aten::arcsinh(Tensor self) -> Tensor
-# expand("asinh", lambda x: casinh(x) if is_complex(x) else op.asinh(x), promote="float")
-def arcsinh_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.casinh(ir, x)
-    else:
-        return op.asinh(ir, x)
-
-
-# aten::arccosh(Tensor self) -> Tensor
-# expand("acosh", lambda x: cacosh(x) if is_complex(x) else op.acosh(x), promote="float")
-def arccosh_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.cacosh(ir, x)
-    else:
-        return op.acosh(ir, x)
-
-
-# aten::arctanh(Tensor self) -> Tensor
-# expand("atanh", lambda x: catanh(x) if is_complex(x) else op.atanh(x), promote="float")
-def arctanh_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        return aten_complex_functions.catanh(ir, x)
-    else:
-        return op.atanh(ir, x)

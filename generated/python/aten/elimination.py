@@ -93,26 +93,10 @@ def singularity(ir: Builder, lu: Value) -> Value:
 def linalg_lu_factor_ex_default(ir: Builder, a: Value, pivot: bool, check: bool) -> tuple[Value, Value, Value]:
     if not pivot:
         raise LoweringError("PyTorch factors without pivoting on CUDA only")
-    items = lu_factors(ir, a)
-    lu = items[0]
-    swaps = items[1]
-    unused = items[2]
-    if check:
-        singularity1 = singularity(ir, lu)
-        aten_matrices.check_info(ir, singularity1, "the matrix is not singular")
-    add2 = op.add(ir, swaps, 1)
-    cast3 = op.cast(ir, add2, DType.int32)
-    singularity4 = singularity(ir, lu)
-    return (lu, cast3, singularity4)
-
-
-def lu_factor(ir: Builder, a: Value, pivot: bool, check: bool) -> tuple[Value, Value, Value]:
-    if not pivot:
-        raise LoweringError("PyTorch factors without pivoting on CUDA only")
-    items = lu_factors(ir, a)
-    lu = items[0]
-    swaps = items[1]
-    unused = items[2]
+    lu_swaps = lu_factors(ir, a)
+    lu = lu_swaps[0]
+    swaps = lu_swaps[1]
+    unused = lu_swaps[2]
     if check:
         singularity1 = singularity(ir, lu)
         aten_matrices.check_info(ir, singularity1, "the matrix is not singular")
@@ -125,10 +109,10 @@ def lu_factor(ir: Builder, a: Value, pivot: bool, check: bool) -> tuple[Value, V
 # aten::linalg_lu_factor(Tensor A, *, bool pivot=True) -> (Tensor LU, Tensor pivots)
 # spec("linalg_lu_factor")
 def linalg_lu_factor_default(ir: Builder, a: Value, pivot: bool) -> tuple[Value, Value]:
-    items = lu_factor(ir, a, pivot, True)
-    lu = items[0]
-    pivots = items[1]
-    unused = items[2]
+    lu_pivots = linalg_lu_factor_ex_default(ir, a, pivot, True)
+    lu = lu_pivots[0]
+    pivots = lu_pivots[1]
+    unused = lu_pivots[2]
     return (lu, pivots)
 
 
@@ -157,13 +141,13 @@ def permutation(ir: Builder, order: Value, dtype: DType) -> Value:
 def linalg_lu_default(ir: Builder, a: Value, pivot: bool) -> tuple[Value, Value, Value]:
     if not pivot:
         raise LoweringError("PyTorch factors without pivoting on CUDA only")
-    items = lu_factors(ir, a)
-    lu = items[0]
-    unused = items[1]
-    order = items[2]
-    items_2 = triangles(ir, lu)
-    lower = items_2[0]
-    upper = items_2[1]
+    lu_order = lu_factors(ir, a)
+    lu = lu_order[0]
+    unused = lu_order[1]
+    order = lu_order[2]
+    lower_upper = triangles(ir, lu)
+    lower = lower_upper[0]
+    upper = lower_upper[1]
     permutation1 = permutation(ir, order, a.dtype)
     return (permutation1, lower, upper)
 
@@ -195,17 +179,17 @@ def row_order(ir: Builder, lu: Value, pivots: Value) -> Value:
 def lu_unpack_default(ir: Builder, lu: Value, pivots: Value, with_data: bool, with_pivots: bool) -> tuple[Value, Value, Value]:
     nothing = aten_tensors.full(ir, [0], 0, lu.dtype)
     if with_data:
-        items = triangles(ir, lu)
+        lower_upper = triangles(ir, lu)
     else:
-        items = (nothing, nothing)
-    lower = items[0]
-    upper = items[1]
+        lower_upper = (nothing, nothing)
+    lower = lower_upper[0]
+    upper = lower_upper[1]
     if with_pivots:
         row_order1 = row_order(ir, lu, pivots)
-        value2 = permutation(ir, row_order1, lu.dtype)
+        chosen = permutation(ir, row_order1, lu.dtype)
     else:
-        value2 = nothing
-    return (value2, lower, upper)
+        chosen = nothing
+    return (chosen, lower, upper)
 
 
 # Of `A x = b`, or with `adjoined` of `Aᴴ x = b`.
@@ -250,53 +234,28 @@ def holds_vectors(ir: Builder, b: Value, a: Value) -> bool:
 
 # aten::linalg_solve_ex(Tensor A, Tensor B, *, bool left=True, bool check_errors=False) -> (Tensor result, Tensor info)
 # spec("linalg_solve_ex")
+# In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
 def linalg_solve_ex_default(ir: Builder, a: Value, b: Value, left: bool, check: bool) -> tuple[Value, Value]:
     in_double1 = aten_matrices.in_double(ir, a)
-    items = lu_factors(ir, in_double1)
-    lu = items[0]
-    unused = items[1]
-    order = items[2]
+    lu_order = lu_factors(ir, in_double1)
+    lu = lu_order[0]
+    unused = lu_order[1]
+    order = lu_order[2]
     if check:
         singularity2 = singularity(ir, lu)
         aten_matrices.check_info(ir, singularity2, "the matrix is not singular")
     vectors = holds_vectors(ir, b, a)
     if vectors:
-        value3 = op.unsqueeze(ir, b, [len(b.shape)])
+        chosen = op.unsqueeze(ir, b, [len(b.shape)])
     else:
-        value3 = b
-    in_double4 = aten_matrices.in_double(ir, value3)
+        chosen = b
+    in_double4 = aten_matrices.in_double(ir, chosen)
     x = sided_solution(ir, lu, order, in_double4, left, False)
     if vectors:
-        value5 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
+        chosen = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
     else:
-        value5 = x
-    cast6 = op.cast(ir, value5, a.dtype)
-    singularity7 = singularity(ir, lu)
-    return (cast6, singularity7)
-
-
-# In float64, so that an ill-conditioned system does not add our rounding to PyTorch's.
-def solve(ir: Builder, a: Value, b: Value, left: bool, check: bool) -> tuple[Value, Value]:
-    in_double1 = aten_matrices.in_double(ir, a)
-    items = lu_factors(ir, in_double1)
-    lu = items[0]
-    unused = items[1]
-    order = items[2]
-    if check:
-        singularity2 = singularity(ir, lu)
-        aten_matrices.check_info(ir, singularity2, "the matrix is not singular")
-    vectors = holds_vectors(ir, b, a)
-    if vectors:
-        value3 = op.unsqueeze(ir, b, [len(b.shape)])
-    else:
-        value3 = b
-    in_double4 = aten_matrices.in_double(ir, value3)
-    x = sided_solution(ir, lu, order, in_double4, left, False)
-    if vectors:
-        value5 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
-    else:
-        value5 = x
-    cast6 = op.cast(ir, value5, a.dtype)
+        chosen = x
+    cast6 = op.cast(ir, chosen, a.dtype)
     singularity7 = singularity(ir, lu)
     return (cast6, singularity7)
 
@@ -305,25 +264,20 @@ def solve(ir: Builder, a: Value, b: Value, left: bool, check: bool) -> tuple[Val
 # spec("linalg_inv_ex")
 def linalg_inv_ex_default(ir: Builder, a: Value, check: bool) -> tuple[Value, Value]:
     identity_like1 = aten_matrices.identity_like(ir, a)
-    return solve(ir, a, identity_like1, True, check)
+    return linalg_solve_ex_default(ir, a, identity_like1, True, check)
 
 
 # aten::linalg_solve(Tensor A, Tensor B, *, bool left=True) -> Tensor
 # expand("linalg_solve", lambda a, b, left: solve(a, b, left, True)[0])
 def linalg_solve_default(ir: Builder, a: Value, b: Value, left: bool) -> Value:
-    solve1 = solve(ir, a, b, left, True)
+    solve1 = linalg_solve_ex_default(ir, a, b, left, True)
     return solve1[0]
-
-
-def invert(ir: Builder, a: Value, check: bool) -> tuple[Value, Value]:
-    identity_like1 = aten_matrices.identity_like(ir, a)
-    return solve(ir, a, identity_like1, True, check)
 
 
 # aten::linalg_inv(Tensor A) -> Tensor
 # expand("linalg_inv", lambda a: invert(a, True)[0])
 def linalg_inv_default(ir: Builder, a: Value) -> Value:
-    invert1 = invert(ir, a, True)
+    invert1 = linalg_inv_ex_default(ir, a, True)
     return invert1[0]
 
 
@@ -332,7 +286,7 @@ def linalg_inv_default(ir: Builder, a: Value) -> Value:
 def linalg_tensorinv_default(ir: Builder, a: Value, split: int) -> Value:
     n = prelude.size_product(rt.sliced(a.shape, None, split, 1))
     reshape1 = op.reshape(ir, a, [n, n])
-    invert2 = invert(ir, reshape1, True)
+    invert2 = linalg_inv_ex_default(ir, reshape1, True)
     sliced3 = rt.sliced(a.shape, split, None, 1)
     return op.reshape(ir, invert2[0], sliced3 + rt.sliced(a.shape, None, split, 1))
 
@@ -341,29 +295,28 @@ def linalg_tensorinv_default(ir: Builder, a: Value, split: int) -> Value:
 # spec("linalg_tensorsolve")
 def linalg_tensorsolve_default(ir: Builder, a: Value, b: Value, dims: list[int] | None) -> Value:
     if dims is not None:
-        items = []
+        moved = []
         for dim in dims:
-            items.append(prelude.dimension(dim, len(a.shape)))
-        moved = items
-        items_2 = []
+            moved.append(prelude.dimension(dim, len(a.shape)))
+        per_axis = []
         for axis in rt.int_range(0, len(a.shape), 1):
             if axis not in moved:
-                items_2.append(axis)
-        a = aten_tensors.permuted(ir, a, items_2 + moved)
+                per_axis.append(axis)
+        a = aten_tensors.permuted(ir, a, per_axis + moved)
     numel1 = aten_tensors.numel(ir, b)
     numel2 = aten_tensors.numel(ir, b)
     reshape3 = op.reshape(ir, a, [numel1, numel2])
     flat4 = aten_tensors.flat(ir, b)
-    solve5 = solve(ir, reshape3, flat4, True, True)
+    solve5 = linalg_solve_ex_default(ir, reshape3, flat4, True, True)
     return op.reshape(ir, solve5[0], rt.sliced(a.shape, len(b.shape), None, 1))
 
 
 # Numbers along the last axis whose product is the determinant.
 def determinant_factors(ir: Builder, a: Value) -> Value:
-    items = lu_factors(ir, a)
-    lu = items[0]
-    swaps = items[1]
-    unused = items[2]
+    lu_swaps = lu_factors(ir, a)
+    lu = lu_swaps[0]
+    swaps = lu_swaps[1]
+    unused = lu_swaps[2]
     short_side1 = aten_matrices.short_side(ir, a)
     arange2 = aten_tensors.arange(ir, short_side1)
     equal3 = op.equal(ir, swaps, arange2)
@@ -398,28 +351,12 @@ def linalg_slogdet_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     return (reduce_prod4, reduce_sum6)
 
 
-def slogdet(ir: Builder, a: Value) -> tuple[Value, Value]:
-    factors = determinant_factors(ir, a)
-    sizes = op.abs(ir, factors)
-    if prelude.is_complex(a.dtype):
-        equal1 = op.equal(ir, sizes, 0)
-        where2 = op.where(ir, equal1, 1, sizes)
-        cast3 = op.cast(ir, where2, a.dtype)
-        signs = op.div(ir, factors, cast3)
-    else:
-        signs = op.sign(ir, factors)
-    reduce_prod4 = op.reduce_prod(ir, signs, [rt.fits(len(a.shape) - 2)], keepdims=False)
-    log5 = op.log(ir, sizes)
-    reduce_sum6 = op.reduce_sum(ir, log5, [rt.fits(len(a.shape) - 2)], keepdims=False)
-    return (reduce_prod4, reduce_sum6)
-
-
 # aten::logdet(Tensor self) -> Tensor
 # spec("logdet")
 def logdet_default(ir: Builder, a: Value) -> Value:
-    items = slogdet(ir, a)
-    sign = items[0]
-    size = items[1]
+    sign_size = linalg_slogdet_default(ir, a)
+    sign = sign_size[0]
+    size = sign_size[1]
     if prelude.is_complex(a.dtype):
         log1 = op.log(ir, sign)
         cast2 = op.cast(ir, size, a.dtype)

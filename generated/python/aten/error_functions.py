@@ -12,6 +12,8 @@ from ..aten import series as aten_series
 
 # aten::erf(Tensor self) -> Tensor
 # convert("erf", 1, promote="float")
+# aten::special_erf(Tensor self) -> Tensor
+# convert("erf", 1, promote="float")
 def erf_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
@@ -47,6 +49,8 @@ def complement(ir: Builder, x: Value) -> Value:
 
 # aten::erfc(Tensor self) -> Tensor
 # expand("erfc", lambda x: complement(x), promote="float", widen=True)
+# aten::special_erfc(Tensor self) -> Tensor
+# expand("erfc", lambda x: complement(x), promote="float", widen=True)
 def erfc_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
@@ -73,6 +77,8 @@ def inverse_erf(ir: Builder, y: Value, w: Value) -> Value:
 
 
 # aten::erfinv(Tensor self) -> Tensor
+# expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
+# aten::special_erfinv(Tensor self) -> Tensor
 # expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
 def erfinv_default(ir: Builder, y: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
@@ -117,41 +123,6 @@ def special_ndtri_default(ir: Builder, p: Value) -> Value:
     neg7 = op.neg(ir, log6)
     inverse_erf9 = inverse_erf(ir, sub2, neg7)
     return op.mul(ir, math_sqrt8, inverse_erf9)
-
-
-# aten::special_erf(Tensor self) -> Tensor
-# convert("erf", 1, promote="float")
-def special_erf_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    return op.erf(ir, x)
-
-
-# aten::special_erfc(Tensor self) -> Tensor
-# expand("erfc", lambda x: complement(x), promote="float", widen=True)
-def special_erfc_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    complement1 = complement(ir, x)
-    return prelude.narrowed(ir, complement1, narrow)
-
-
-# aten::special_erfinv(Tensor self) -> Tensor
-# expand("erfinv", lambda y: inverse_erf(y, -op.log((1 - y) * (1 + y))), promote="float", widen=True)
-def special_erfinv_default(ir: Builder, y: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [y]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    y = ir.tensor(y, promoted)
-    sub1 = op.sub(ir, 1, y)
-    add2 = op.add(ir, 1, y)
-    mul3 = op.mul(ir, sub1, add2)
-    log4 = op.log(ir, mul3)
-    neg5 = op.neg(ir, log4)
-    inverse_erf6 = inverse_erf(ir, y, neg5)
-    return prelude.narrowed(ir, inverse_erf6, narrow)
 
 
 # aten::special_erfcx(Tensor self) -> Tensor

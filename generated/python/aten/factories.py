@@ -20,6 +20,10 @@ def or_float(ir: Builder, dtype: DType | None) -> DType:
 
 # aten::zeros(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
+# aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+# expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
+# aten::_efficientzerotensor(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+# expand("_efficientzerotensor", lambda sizes, dtype: full(sizes, 0, or_float(dtype)))
 def zeros_default(ir: Builder, sizes: list[Size], dtype: DType | None) -> Value:
     or_float1 = or_float(ir, dtype)
     return aten_tensors.full(ir, sizes, 0, or_float1)
@@ -31,12 +35,16 @@ def or_same(ir: Builder, dtype: DType | None, x: Value) -> DType:
 
 # aten::zeros_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
+# aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+# expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
 def zeros_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
     or_same1 = or_same(ir, dtype, x)
     return aten_tensors.full(ir, x.shape, 0, or_same1)
 
 
 # aten::new_zeros(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+# expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
+# aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
 def new_zeros_default(ir: Builder, x: Value, sizes: list[Size], dtype: DType | None) -> Value:
     or_same1 = or_same(ir, dtype, x)
@@ -64,27 +72,6 @@ def new_ones_default(ir: Builder, x: Value, sizes: list[Size], dtype: DType | No
     return aten_tensors.full(ir, sizes, 1, or_same1)
 
 
-# aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-# expand(f"{name}.{overload}", lambda sizes, dtype: full(sizes, value, or_float(dtype)))
-def empty_memory_format(ir: Builder, sizes: list[Size], dtype: DType | None) -> Value:
-    or_float1 = or_float(ir, dtype)
-    return aten_tensors.full(ir, sizes, 0, or_float1)
-
-
-# aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-# expand(f"{name}_like", lambda x, dtype: full(x.shape, value, or_same(dtype, x)))
-def empty_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
-    or_same1 = or_same(ir, dtype, x)
-    return aten_tensors.full(ir, x.shape, 0, or_same1)
-
-
-# aten::new_empty(Tensor self, SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-# expand(f"new_{name}", lambda x, sizes, dtype: full(sizes, value, or_same(dtype, x)))
-def new_empty_default(ir: Builder, x: Value, sizes: list[Size], dtype: DType | None) -> Value:
-    or_same1 = or_same(ir, dtype, x)
-    return aten_tensors.full(ir, sizes, 0, or_same1)
-
-
 # aten::empty_strided(SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand(name, lambda sizes, memory, dtype: full(sizes, 0, or_float(dtype)))
 def empty_strided_default(ir: Builder, sizes: list[Size], memory: list[Size], dtype: DType | None) -> Value:
@@ -104,13 +91,6 @@ def empty_permuted_default(ir: Builder, sizes: list[Size], memory: list[int], dt
 def new_empty_strided_default(ir: Builder, x: Value, sizes: list[Size], strides: list[Size], dtype: DType | None) -> Value:
     or_same1 = or_same(ir, dtype, x)
     return aten_tensors.full(ir, sizes, 0, or_same1)
-
-
-# aten::_efficientzerotensor(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-# expand("_efficientzerotensor", lambda sizes, dtype: full(sizes, 0, or_float(dtype)))
-def efficientzerotensor_default(ir: Builder, sizes: list[Size], dtype: DType | None) -> Value:
-    or_float1 = or_float(ir, dtype)
-    return aten_tensors.full(ir, sizes, 0, or_float1)
 
 
 # aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
@@ -188,10 +168,10 @@ def is_whole(ir: Builder, number: Scalar) -> bool:
         return True
     if rt.is_constant(number) and (abs(rt.cfloat(number)) < 9007199254740992.0):
         cfloat1 = rt.cfloat(number)
-        value2 = cfloat1 == float(rt.truncate(rt.cfloat(number)))
+        result = cfloat1 == float(rt.truncate(rt.cfloat(number)))
     else:
-        value2 = False
-    return value2
+        result = False
+    return result
 
 
 def progression(ir: Builder, start: Scalar, step: Scalar, count: Size, dtype: DType) -> Value:
@@ -216,14 +196,14 @@ def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType 
         return op.range(ir, truncated1, truncated2, delta=truncated3)
     is_whole4 = is_whole(ir, start)
     if is_whole4:
-        value5 = is_whole(ir, end)
+        chosen = is_whole(ir, end)
     else:
-        value5 = False
-    if value5:
-        value6 = is_whole(ir, step)
+        chosen = False
+    if chosen:
+        chosen = is_whole(ir, step)
     else:
-        value6 = False
-    if value6:
+        chosen = False
+    if chosen:
         as_size7 = rt.as_size(ir, start, False)
         as_size8 = rt.as_size(ir, end, False)
         as_size9 = rt.as_size(ir, step, False)

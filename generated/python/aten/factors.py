@@ -21,11 +21,17 @@ def as_row(ir: Builder, values: Value) -> Value:
     return op.unsqueeze(ir, values, [rt.fits(len(values.shape) - 1)])
 
 
+def take_columns(ir: Builder, a: Value, order: Value) -> Value:
+    as_row1 = as_row(ir, order)
+    expand2 = op.expand(ir, as_row1, a.shape)
+    return op.gather_elements(ir, a, expand2, axis=rt.fits(len(a.shape) - 1))
+
+
 # An orthonormal basis that starts with the directions of orthogonal `columns`, of which the last may be 0.
 def unit_columns(ir: Builder, columns: Value, width: Size) -> Value:
-    items = aten_householder.reflectors(ir, columns)
-    packed = items[0]
-    taus = items[1]
+    packed_taus = aten_householder.reflectors(ir, columns)
+    packed = packed_taus[0]
+    taus = packed_taus[1]
     main_diagonal1 = aten_matrices.main_diagonal(ir, packed)
     diagonal = op.real(ir, main_diagonal1)
     before = rt.repeated([0], rt.fits(rt.fits(2 * len(diagonal.shape)) - 1))
@@ -37,12 +43,6 @@ def unit_columns(ir: Builder, columns: Value, width: Size) -> Value:
     return op.where(ir, as_row3, neg4, basis)
 
 
-def take_columns(ir: Builder, a: Value, order: Value) -> Value:
-    as_row1 = as_row(ir, order)
-    expand2 = op.expand(ir, as_row1, a.shape)
-    return op.gather_elements(ir, a, expand2, axis=rt.fits(len(a.shape) - 1))
-
-
 # U with `width` columns, S and V, for a matrix that has no more columns than rows.
 def tall_svd(ir: Builder, a: Value, width: Size) -> tuple[Value, Value, Value]:
     n = rt.at(a.shape, -1)
@@ -50,13 +50,13 @@ def tall_svd(ir: Builder, a: Value, width: Size) -> tuple[Value, Value, Value]:
     cast1 = op.cast(ir, scale, a.dtype)
     div2 = op.div(ir, a, cast1)
     identity3 = aten_matrices.identity(ir, rt.sliced(a.shape, None, -2, 1), n, n, a.dtype)
-    items = aten_spectra.orthogonalised(ir, div2, identity3)
-    columns = items[0]
-    v = items[1]
+    columns_v = aten_spectra.orthogonalised(ir, div2, identity3)
+    columns = columns_v[0]
+    v = columns_v[1]
     vector_norm_with_gradient4 = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], False)
-    items_2 = op.top_k(ir, vector_norm_with_gradient4, n)
-    lengths = items_2[0]
-    order = items_2[1]
+    lengths_order = op.top_k(ir, vector_norm_with_gradient4, n)
+    lengths = lengths_order[0]
+    order = lengths_order[1]
     squeeze5 = op.squeeze(ir, scale, [rt.fits(len(a.shape) - 1)])
     values = op.mul(ir, lengths, squeeze5)
     take_columns6 = take_columns(ir, columns, order)
@@ -67,22 +67,19 @@ def tall_svd(ir: Builder, a: Value, width: Size) -> tuple[Value, Value, Value]:
 
 # U, S and V of any matrix. The many steps of Jacobi's method see only R, however many rows `a` has.
 def svd_after_qr(ir: Builder, a: Value, complete: bool) -> tuple[Value, Value, Value]:
-    item = rt.at(a.shape, -2)
-    item_2 = rt.at(a.shape, -1)
-    item_3 = aten_matrices.short_side(ir, a)
-    m = item
-    n = item_2
-    k = item_3
-    items = aten_householder.reflectors(ir, a)
-    packed = items[0]
-    taus = items[1]
+    m = rt.at(a.shape, -2)
+    n = rt.at(a.shape, -1)
+    k = aten_matrices.short_side(ir, a)
+    packed_taus = aten_householder.reflectors(ir, a)
+    packed = packed_taus[0]
+    taus = packed_taus[1]
     corner1 = aten_matrices.corner(ir, packed, k, n)
     trilu2 = op.trilu(ir, corner1)
     adjoint3 = aten_matrices.adjoint(ir, trilu2)
-    items_2 = tall_svd(ir, adjoint3, n if complete else k)
-    v = items_2[0]
-    values = items_2[1]
-    turn = items_2[2]
+    v_values_turn = tall_svd(ir, adjoint3, n if complete else k)
+    v = v_values_turn[0]
+    values = v_values_turn[1]
+    turn = v_values_turn[2]
     rest = aten_matrices.identity(ir, rt.sliced(a.shape, None, -2, 1), m, m if complete else k, a.dtype)
     repeated5 = rt.repeated([0], rt.fits(rt.fits(2 * len(a.shape)) - 2))
     size_sub4 = rt.fits(m - k)
@@ -105,10 +102,10 @@ def precise_svd(ir: Builder, a: Value, complete: bool) -> tuple[Value, Value, Va
     at2 = rt.at(a.shape, -2)
     if sym.less(at2, rt.at(a.shape, -1)) == 1:
         adjoint3 = aten_matrices.adjoint(ir, a)
-        items = svd_after_qr(ir, adjoint3, complete)
-        v = items[0]
-        values = items[1]
-        u = items[2]
+        v_values_u = svd_after_qr(ir, adjoint3, complete)
+        v = v_values_u[0]
+        values = v_values_u[1]
+        u = v_values_u[2]
         return (u, values, v)
     return svd_after_qr(ir, a, complete)
 
@@ -143,10 +140,10 @@ def svd(ir: Builder, a: Value, complete: bool, with_vectors: bool) -> tuple[Valu
         full3 = aten_tensors.full(ir, [0], 0, a.dtype)
         return (full1, singular_values2, full3)
     in_double4 = aten_matrices.in_double(ir, a)
-    items = precise_svd_with_gradient(ir, in_double4, complete)
-    u = items[0]
-    values = items[1]
-    v = items[2]
+    u_values_v = precise_svd_with_gradient(ir, in_double4, complete)
+    u = u_values_v[0]
+    values = u_values_v[1]
+    v = u_values_v[2]
     cast5 = op.cast(ir, u, a.dtype)
     cast6 = op.cast(ir, values, rt.real_type(a.dtype))
     adjoint7 = aten_matrices.adjoint(ir, v)
@@ -163,19 +160,16 @@ def linalg_svd_default(ir: Builder, a: Value, complete: bool, with_vectors: bool
 # aten::svd(Tensor self, bool some=True, bool compute_uv=True) -> (Tensor U, Tensor S, Tensor V)
 # spec("svd.default")
 def svd_default(ir: Builder, a: Value, reduced: bool, with_vectors: bool) -> tuple[Value, Value, Value]:
-    items = svd(ir, a, not reduced, with_vectors)
-    u = items[0]
-    values = items[1]
-    vh = items[2]
+    u_values_vh = svd(ir, a, not reduced, with_vectors)
+    u = u_values_vh[0]
+    values = u_values_vh[1]
+    vh = u_values_vh[2]
     if with_vectors:
         adjoint1 = aten_matrices.adjoint(ir, vh)
         return (u, values, adjoint1)
-    item = rt.sliced(a.shape, None, -2, 1)
-    item_2 = rt.at(a.shape, -2)
-    item_3 = rt.at(a.shape, -1)
-    batch = item
-    m = item_2
-    n = item_3
+    batch = rt.sliced(a.shape, None, -2, 1)
+    m = rt.at(a.shape, -2)
+    n = rt.at(a.shape, -1)
     full2 = aten_tensors.full(ir, batch + [m, m], 0, a.dtype)
     full3 = aten_tensors.full(ir, batch + [n, n], 0, a.dtype)
     return (full2, values, full3)
@@ -201,9 +195,9 @@ def precise_eigh(ir: Builder, a: Value) -> tuple[Value, Value]:
     mul13 = op.mul(ir, conj11, matmul12)
     real14 = op.real(ir, mul13)
     quotients = op.reduce_sum(ir, real14, [rt.fits(len(a.shape) - 2)], keepdims=False)
-    items = op.top_k(ir, quotients, rt.at(a.shape, -1), largest=False)
-    values = items[0]
-    order = items[1]
+    values_order = op.top_k(ir, quotients, rt.at(a.shape, -1), largest=False)
+    values = values_order[0]
+    order = values_order[1]
     take_columns15 = take_columns(ir, v, order)
     return (values, take_columns15)
 
@@ -231,9 +225,9 @@ def linalg_eigh_default(ir: Builder, a: Value, triangle: str, with_vectors: bool
         return (eigenvalues_with_gradient1, full2)
     hermitian_with_gradient3 = aten_matrices.hermitian_with_gradient(ir, a, triangle in ["U", "u"])
     in_double4 = aten_matrices.in_double(ir, hermitian_with_gradient3)
-    items = precise_eigh_with_gradient(ir, in_double4)
-    values = items[0]
-    v = items[1]
+    values_v = precise_eigh_with_gradient(ir, in_double4)
+    values = values_v[0]
+    v = values_v[1]
     cast5 = op.cast(ir, values, rt.real_type(a.dtype))
     cast6 = op.cast(ir, v, a.dtype)
     return (cast5, cast6)
@@ -256,10 +250,10 @@ def linalg_polar_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     at1 = rt.at(a.shape, -2)
     prelude.assume(ir, sym.less_equal(rt.at(a.shape, -1), at1), "the matrix has at least as many rows as columns")
     in_double2 = aten_matrices.in_double(ir, a)
-    items = precise_svd_with_gradient(ir, in_double2, False)
-    u = items[0]
-    values = items[1]
-    v = items[2]
+    u_values_v = precise_svd_with_gradient(ir, in_double2, False)
+    u = u_values_v[0]
+    values = u_values_v[1]
+    v = u_values_v[2]
     adjoint3 = aten_matrices.adjoint(ir, v)
     matmul4 = op.matmul(ir, u, adjoint3)
     cast5 = op.cast(ir, matmul4, a.dtype)
@@ -282,9 +276,9 @@ def linalg_matrix_sqrth_default(ir: Builder, a: Value) -> Value:
     given_a = a
     hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, a, False)
     in_double2 = aten_matrices.in_double(ir, hermitian_with_gradient1)
-    items = precise_eigh_with_gradient(ir, in_double2)
-    values = items[0]
-    v = items[1]
+    values_v = precise_eigh_with_gradient(ir, in_double2)
+    values = values_v[0]
+    v = values_v[1]
     max3 = op.max(ir, values, 0)
     sqrt4 = op.sqrt(ir, max3)
     from_spectrum5 = from_spectrum(ir, sqrt4, v)

@@ -13,40 +13,66 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
+def listed(ir: Builder, n: Size | None) -> list[Size]:
+    return [(-1) if (n is None) else n]
+
+
 # The axes to transform, with the length of the signal on each. With `halved`, the last holds half a spectrum.
 def plan(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | None, halved: bool) -> tuple[list[int], list[Size]]:
     axes = prelude.dimension_list(len(x.shape), None) if (sizes is None) else rt.int_range(rt.fits(len(x.shape) - len(sizes)), len(x.shape), 1)
     if dims is not None:
-        items = []
+        axes = []
         for dim in dims:
-            items.append(prelude.dimension(dim, len(x.shape)))
-        axes = items
-    items_2 = []
+            axes.append(prelude.dimension(dim, len(x.shape)))
+    lengths = []
     for axis in axes:
-        items_2.append(rt.at(x.shape, axis))
-    lengths = items_2
+        lengths.append(rt.at(x.shape, axis))
     if halved:
         item = rt.fits(2 * rt.fits(rt.at(lengths, -1) - 1))
         lengths = rt.replaced(lengths, -1, item)
     if sizes is not None:
-        items_5 = []
-        items_3 = []
+        new_lengths = []
         column = sizes
-        column_2 = lengths
-        rt.of_length(column_2, len(column))
+        rt.of_length(lengths, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items_3.append((at1, rt.at(column_2, index)))
-        for item_2 in items_3:
-            items_4 = item_2
-            n = items_4[0]
-            whole = items_4[1]
-            items_5.append(whole if (sym.equal(n, -1) == 1) else n)
-        lengths = items_5
-    for n_2 in lengths:
-        if sym.less_equal(n_2, 0) == 1:
+            n = rt.at(column, index)
+            whole = rt.at(lengths, index)
+            new_lengths.append(whole if (sym.equal(n, -1) == 1) else n)
+        lengths = new_lengths
+    for n in lengths:
+        if sym.less_equal(n, 0) == 1:
             raise LoweringError("a transform needs at least one point")
     return (axes, lengths)
+
+
+# `x` cut or padded with zeros to the length `n`.
+def fitted(ir: Builder, x: Value, axis: int, n: Size) -> Value:
+    if not (sym.less_equal(n, rt.at(x.shape, axis)) == 1):
+        pads = []
+        for side in rt.int_range(0, rt.fits(2 * len(x.shape)), 1):
+            pads.append(sym.maximum(rt.fits(n - rt.at(x.shape, axis)), 0) if (side == rt.fits(len(x.shape) + axis)) else 0)
+        x = op.pad(ir, x, pads)
+    return aten_tensors.take_span(ir, x, axis, 0, n)
+
+
+# Of a real or complex tensor. The inverse divides by the length.
+def dft(ir: Builder, x: Value, axis: int, inverse: bool, onesided: bool) -> Value:
+    if prelude.is_complex(x.dtype):
+        parts = op.view_as_real(ir, x)
+    else:
+        parts = op.unsqueeze(ir, x, [len(x.shape)])
+    dft1 = op.dft(ir, parts, axis=axis, inverse=inverse, onesided=onesided)
+    return op.view_as_complex(ir, dft1)
+
+
+def transformed(ir: Builder, x: Value, axes: list[int], lengths: list[Size], inverse: bool) -> Value:
+    rt.of_length(lengths, len(axes))
+    for index in rt.int_range(0, len(axes), 1):
+        axis = rt.at(axes, index)
+        n = rt.at(lengths, index)
+        fitted1 = fitted(ir, x, axis, n)
+        x = dft(ir, fitted1, axis, inverse, False)
+    return op.cast(ir, x, rt.complex_type(x.dtype))
 
 
 # Rescales a transform from the `backward` convention.
@@ -61,61 +87,20 @@ def normalised(ir: Builder, x: Value, lengths: list[Size], norm: str | None, inv
     else:
         factor = n
     if inverse:
-        value1 = factor
+        chosen = factor
     else:
-        value1 = op.div(ir, 1, factor)
-    cast2 = op.cast(ir, value1, x.dtype)
+        chosen = op.div(ir, 1, factor)
+    cast2 = op.cast(ir, chosen, x.dtype)
     return op.mul(ir, x, cast2)
 
 
-# Of a real or complex tensor. The inverse divides by the length.
-def dft(ir: Builder, x: Value, axis: int, inverse: bool, onesided: bool) -> Value:
-    if prelude.is_complex(x.dtype):
-        parts = op.view_as_real(ir, x)
-    else:
-        parts = op.unsqueeze(ir, x, [len(x.shape)])
-    dft1 = op.dft(ir, parts, axis=axis, inverse=inverse, onesided=onesided)
-    return op.view_as_complex(ir, dft1)
-
-
-# `x` cut or padded with zeros to the length `n`.
-def fitted(ir: Builder, x: Value, axis: int, n: Size) -> Value:
-    if not (sym.less_equal(n, rt.at(x.shape, axis)) == 1):
-        items = []
-        for side in rt.int_range(0, rt.fits(2 * len(x.shape)), 1):
-            items.append(sym.maximum(rt.fits(n - rt.at(x.shape, axis)), 0) if (side == rt.fits(len(x.shape) + axis)) else 0)
-        x = op.pad(ir, x, items)
-    return aten_tensors.take_span(ir, x, axis, 0, n)
-
-
-def transformed(ir: Builder, x: Value, axes: list[int], lengths: list[Size], inverse: bool) -> Value:
-    items = []
-    column = axes
-    column_2 = lengths
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        n = items_2[1]
-        fitted2 = fitted(ir, x, axis, n)
-        x = dft(ir, fitted2, axis, inverse, False)
-    return op.cast(ir, x, rt.complex_type(x.dtype))
-
-
 def full_transform(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | None, norm: str | None, inverse: bool) -> Value:
-    items = plan(ir, x, sizes, dims, False)
-    axes = items[0]
-    lengths = items[1]
+    axes_lengths = plan(ir, x, sizes, dims, False)
+    axes = axes_lengths[0]
+    lengths = axes_lengths[1]
     cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     transformed2 = transformed(ir, cast1, axes, lengths, inverse)
     return normalised(ir, transformed2, lengths, norm, inverse)
-
-
-def listed(ir: Builder, n: Size | None) -> list[Size]:
-    return [(-1) if (n is None) else n]
 
 
 # aten::fft_fft(Tensor self, SymInt? n=None, int dim=-1, str? norm=None) -> Tensor
@@ -157,9 +142,9 @@ def fft_ifftn_default(ir: Builder, x: Value, sizes: list[Size] | None, dims: lis
 
 
 def from_real(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | None, norm: str | None, inverse: bool) -> Value:
-    items = plan(ir, x, sizes, dims, False)
-    axes = items[0]
-    lengths = items[1]
+    axes_lengths = plan(ir, x, sizes, dims, False)
+    axes = axes_lengths[0]
+    lengths = axes_lengths[1]
     cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     at2 = rt.at(axes, -1)
     fitted3 = fitted(ir, cast1, at2, rt.at(lengths, -1))
@@ -225,9 +210,9 @@ def mirrored(ir: Builder, half: Value, axis: int, n: Size) -> Value:
 
 
 def to_real(ir: Builder, x: Value, sizes: list[Size] | None, dims: list[int] | None, norm: str | None, inverse: bool) -> Value:
-    items = plan(ir, x, sizes, dims, True)
-    axes = items[0]
-    lengths = items[1]
+    axes_lengths = plan(ir, x, sizes, dims, True)
+    axes = axes_lengths[0]
+    lengths = axes_lengths[1]
     cast1 = op.cast(ir, x, prelude.float_type(ir, x.dtype))
     sliced2 = rt.sliced(axes, None, -1, 1)
     x = transformed(ir, cast1, sliced2, rt.sliced(lengths, None, -1, 1), inverse)
@@ -302,11 +287,11 @@ def fft_r2c_default(ir: Builder, x: Value, dims: list[int], scaling: int, onesid
 # aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor
 # spec("_fft_c2r")
 def fft_c2r_default(ir: Builder, x: Value, dims: list[int], scaling: int, n: Size) -> Value:
-    items = []
+    per_dim = []
     for dim in rt.sliced(dims, None, -1, 1):
-        items.append(rt.at(x.shape, dim))
+        per_dim.append(rt.at(x.shape, dim))
     convention1 = convention(ir, scaling, True)
-    return to_real(ir, x, items + [n], dims, convention1, True)
+    return to_real(ir, x, per_dim + [n], dims, convention1, True)
 
 
 def centred(ir: Builder, x: Value, dims: list[int] | None, undo: bool) -> Value:

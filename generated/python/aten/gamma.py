@@ -16,6 +16,10 @@ from ..aten import integers as aten_integers
 from ..aten import series as aten_series
 
 
+def precise(ir: Builder, x: Value) -> Value:
+    return op.cast(ir, x, DType.float64)
+
+
 # Stirling's series, reached by Γ(x + 1) = x Γ(x).
 def log_gamma_of_positive(ir: Builder, x: Value) -> Value:
     small = op.less(ir, x, 10)
@@ -28,18 +32,13 @@ def log_gamma_of_positive(ir: Builder, x: Value) -> Value:
     z = op.where(ir, small, add2, x)
     mul3 = op.mul(ir, z, z)
     div4 = op.div(ir, 1, mul3)
-    items_3 = []
-    items = []
+    coefficients = []
     column = [0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333, 0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098]
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k_2 = items_2[0]
-        b = items_2[1]
-        int_add5 = rt.fits(rt.fits(2 * k_2) + 1)
-        items_3.append(rt.float_div(b, float(rt.fits(int_add5 * rt.fits(rt.fits(2 * k_2) + 2)))))
-    polynomial6 = aten_series.polynomial(ir, div4, items_3)
+    for k in rt.int_range(0, len(column), 1):
+        b = rt.at(column, k)
+        int_add5 = rt.fits(rt.fits(2 * k) + 1)
+        coefficients.append(rt.float_div(b, float(rt.fits(int_add5 * rt.fits(rt.fits(2 * k) + 2)))))
+    polynomial6 = aten_series.polynomial(ir, div4, coefficients)
     series = op.div(ir, polynomial6, z)
     sub7 = op.sub(ir, z, 0.5)
     log8 = op.log(ir, z)
@@ -84,11 +83,9 @@ def log_gamma(ir: Builder, x: Value) -> Value:
     return op.where(ir, is_inf16, math.inf, where25)
 
 
-def precise(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, DType.float64)
-
-
 # aten::lgamma(Tensor self) -> Tensor
+# expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
+# aten::special_gammaln(Tensor self) -> Tensor
 # expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
 def lgamma_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -108,22 +105,17 @@ def digamma(ir: Builder, x: Value) -> Value:
     sub5 = op.sub(ir, log3, div4)
     mul6 = op.mul(ir, z, z)
     div7 = op.div(ir, 1, mul6)
-    items_3 = []
-    items = []
+    coefficients = []
     column = [0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333, 0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098]
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k = items_2[0]
-        b = items_2[1]
-        items_3.append(rt.float_div(b, float(rt.fits(rt.fits(2 * k) + 2))))
-    polynomial8 = aten_series.polynomial(ir, div7, items_3)
+    for k in rt.int_range(0, len(column), 1):
+        b = rt.at(column, k)
+        coefficients.append(rt.float_div(b, float(rt.fits(rt.fits(2 * k) + 2))))
+    polynomial8 = aten_series.polynomial(ir, div7, coefficients)
     mul9 = op.mul(ir, z, z)
     div10 = op.div(ir, polynomial8, mul9)
     result = op.sub(ir, sub5, div10)
-    for k_2 in rt.int_range(0, 10, 1):
-        add11 = op.add(ir, start, k_2)
+    for k in rt.int_range(0, 10, 1):
+        add11 = op.add(ir, start, k)
         div12 = op.div(ir, 1, add11)
         result = op.sub(ir, result, div12)
     less13 = op.less(ir, x, 0)
@@ -147,6 +139,10 @@ def digamma(ir: Builder, x: Value) -> Value:
 
 
 # aten::digamma(Tensor self) -> Tensor
+# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
+# aten::special_digamma(Tensor self) -> Tensor
+# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
+# aten::special_psi(Tensor self) -> Tensor
 # expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
 def digamma_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
@@ -175,14 +171,9 @@ def zeta_of_positive(ir: Builder, s: Value, q: Value) -> Value:
     mul8 = op.mul(ir, term, s)
     mul9 = op.mul(ir, 2, z)
     term = op.div(ir, mul8, mul9)
-    items = []
     column = [0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333, 0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098]
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k = items_2[0]
-        b = items_2[1]
+    for k in rt.int_range(0, len(column), 1):
+        b = rt.at(column, k)
         mul10 = op.mul(ir, b, term)
         rest = op.add(ir, rest, mul10)
         add11 = op.add(ir, s, rt.fits(rt.fits(2 * k) + 1))
@@ -252,9 +243,9 @@ def special_zeta_default(ir: Builder, s: Value, q: Value) -> Value:
 def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [s, q]))
     s = ir.tensor(s, promoted)
-    q_2 = ir.tensor(q, promoted)
+    q_tensor = ir.tensor(q, promoted)
     precise1 = precise(ir, s)
-    precise2 = precise(ir, q_2)
+    precise2 = precise(ir, q_tensor)
     zeta3 = zeta(ir, precise1, precise2)
     return op.cast(ir, zeta3, s.dtype)
 
@@ -263,12 +254,12 @@ def special_zeta_other_scalar(ir: Builder, s: Value, q: Scalar) -> Value:
 # expand("special_zeta", lambda s, q: op.cast(zeta(precise(s), precise(q)), s.dtype), promote="float")
 def special_zeta_self_scalar(ir: Builder, s: Scalar, q: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [s, q]))
-    s_2 = ir.tensor(s, promoted)
+    s_tensor = ir.tensor(s, promoted)
     q = ir.tensor(q, promoted)
-    precise1 = precise(ir, s_2)
+    precise1 = precise(ir, s_tensor)
     precise2 = precise(ir, q)
     zeta3 = zeta(ir, precise1, precise2)
-    return op.cast(ir, zeta3, s_2.dtype)
+    return op.cast(ir, zeta3, s_tensor.dtype)
 
 
 # ψ'(x) = π² / sin²(πx) - ψ'(1 - x). PyTorch rounds πx to the dtype, which keeps the negative poles finite.
@@ -292,6 +283,8 @@ def trigamma(ir: Builder, x: Value) -> Value:
 
 # aten::polygamma(int n, Tensor self) -> Tensor
 # spec("polygamma", promote="float", operands=["self"], widen=True)
+# aten::special_polygamma(int n, Tensor self) -> Tensor
+# spec("polygamma", promote="float", operands=["self"], widen=True)
 def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
@@ -302,10 +295,10 @@ def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
     if n < 2:
         if n == 0:
             precise1 = precise(ir, x)
-            value2 = digamma(ir, precise1)
+            chosen = digamma(ir, precise1)
         else:
-            value2 = trigamma(ir, x)
-        cast3 = op.cast(ir, value2, x.dtype)
+            chosen = trigamma(ir, x)
+        cast3 = op.cast(ir, chosen, x.dtype)
         return prelude.narrowed(ir, cast3, narrow)
     factor = -1.0
     for k in rt.int_range(1, rt.fits(n + 1), 1):
@@ -320,16 +313,18 @@ def polygamma_default(ir: Builder, n: int, x: Value) -> Value:
 
 # aten::mvlgamma(Tensor self, int p) -> Tensor
 # spec("mvlgamma", promote="float")
+# aten::special_multigammaln(Tensor self, int p) -> Tensor
+# spec("mvlgamma", promote="float")
 def mvlgamma_default(ir: Builder, x: Value, p: int) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     x = ir.tensor(x, promoted)
     if not (p >= 1):
         raise LoweringError("p must be at least 1")
     unsqueeze1 = op.unsqueeze(ir, x, [len(x.shape)])
-    items = []
+    per_k = []
     for k in rt.int_range(0, p, 1):
-        items.append(rt.float_div(float(k), 2.0))
-    float_constants2 = rt.constant_list(ir, items, x.dtype)
+        per_k.append(rt.float_div(float(k), 2.0))
+    float_constants2 = rt.constant_list(ir, per_k, x.dtype)
     arguments = op.sub(ir, unsqueeze1, float_constants2)
     precise3 = precise(ir, arguments)
     log_gamma4 = log_gamma(ir, precise3)
@@ -346,7 +341,7 @@ def lower_series(ir: Builder, a: Value, x: Value) -> Value:
     going = ir.tensor(True, DType.bool)
     count = 5000
     first = [term, total, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     k = body[0]
     term = rt.at(body[1], 0)
@@ -359,7 +354,7 @@ def lower_series(ir: Builder, a: Value, x: Value) -> Value:
     mul3 = op.mul(ir, total, 1e-16)
     greater4 = op.greater(ir, term, mul3)
     going = aten_integers.any_true(ir, greater4)
-    last = ir.end_loop(count, going_2 + [going], first, [term, total, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [term, total, going], [])
     term = rt.at(last, 0)
     total = rt.at(last, 1)
     going = rt.at(last, 2)
@@ -376,7 +371,7 @@ def upper_fraction(ir: Builder, a: Value, x: Value) -> Value:
     going = ir.tensor(True, DType.bool)
     count = 5000
     first = [ratio, step, total, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     k = body[0]
     ratio = rt.at(body[1], 0)
@@ -398,7 +393,7 @@ def upper_fraction(ir: Builder, a: Value, x: Value) -> Value:
     mul11 = op.mul(ir, total, 1e-16)
     greater12 = op.greater(ir, abs10, mul11)
     going = aten_integers.any_true(ir, greater12)
-    last = ir.end_loop(count, going_2 + [going], first, [ratio, step, total, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [ratio, step, total, going], [])
     ratio = rt.at(last, 0)
     step = rt.at(last, 1)
     total = rt.at(last, 2)
@@ -499,6 +494,8 @@ def incomplete_gamma(ir: Builder, a: Value, x: Value, upper: bool) -> Value:
 
 # aten::igamma(Tensor self, Tensor other) -> Tensor
 # expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
+# aten::special_gammainc(Tensor self, Tensor other) -> Tensor
+# expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
 def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
@@ -511,110 +508,9 @@ def igamma_default(ir: Builder, a: Value, x: Value) -> Value:
 
 # aten::igammac(Tensor self, Tensor other) -> Tensor
 # expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
-def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = prelude.result_type(ir, [a, x])
-    a = ir.tensor(a, promoted)
-    x = ir.tensor(x, promoted)
-    precise1 = precise(ir, a)
-    precise2 = precise(ir, x)
-    incomplete_gamma3 = incomplete_gamma(ir, precise1, precise2, True)
-    return op.cast(ir, incomplete_gamma3, a.dtype)
-
-
-# aten::special_gammaln(Tensor self) -> Tensor
-# expand("lgamma", lambda x: op.cast(log_gamma(precise(x)), x.dtype), promote="float")
-def special_gammaln_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    precise1 = precise(ir, x)
-    log_gamma2 = log_gamma(ir, precise1)
-    return op.cast(ir, log_gamma2, x.dtype)
-
-
-# aten::special_digamma(Tensor self) -> Tensor
-# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
-def special_digamma_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    precise1 = precise(ir, x)
-    digamma2 = digamma(ir, precise1)
-    return op.cast(ir, digamma2, x.dtype)
-
-
-# aten::special_psi(Tensor self) -> Tensor
-# expand("digamma", lambda x: op.cast(digamma(precise(x)), x.dtype), promote="float")
-def special_psi_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    precise1 = precise(ir, x)
-    digamma2 = digamma(ir, precise1)
-    return op.cast(ir, digamma2, x.dtype)
-
-
-# aten::special_polygamma(int n, Tensor self) -> Tensor
-# spec("polygamma", promote="float", operands=["self"], widen=True)
-def special_polygamma_default(ir: Builder, n: int, x: Value) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if not ((0 <= n) and (n <= 170)):
-        raise LoweringError("the order must be from 0 to 170")
-    if n < 2:
-        if n == 0:
-            precise1 = precise(ir, x)
-            value2 = digamma(ir, precise1)
-        else:
-            value2 = trigamma(ir, x)
-        cast3 = op.cast(ir, value2, x.dtype)
-        return prelude.narrowed(ir, cast3, narrow)
-    factor = -1.0
-    for k in rt.int_range(1, rt.fits(n + 1), 1):
-        factor = factor * float(rt.fits(-k))
-    tensor4 = ir.tensor(rt.fits(n + 1), DType.float64)
-    precise5 = precise(ir, x)
-    zeta6 = zeta(ir, tensor4, precise5)
-    mul7 = op.mul(ir, factor, zeta6)
-    cast8 = op.cast(ir, mul7, x.dtype)
-    return prelude.narrowed(ir, cast8, narrow)
-
-
-# aten::special_multigammaln(Tensor self, int p) -> Tensor
-# spec("mvlgamma", promote="float")
-def special_multigammaln_default(ir: Builder, x: Value, p: int) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    x = ir.tensor(x, promoted)
-    if not (p >= 1):
-        raise LoweringError("p must be at least 1")
-    unsqueeze1 = op.unsqueeze(ir, x, [len(x.shape)])
-    items = []
-    for k in rt.int_range(0, p, 1):
-        items.append(rt.float_div(float(k), 2.0))
-    float_constants2 = rt.constant_list(ir, items, x.dtype)
-    arguments = op.sub(ir, unsqueeze1, float_constants2)
-    precise3 = precise(ir, arguments)
-    log_gamma4 = log_gamma(ir, precise3)
-    total = op.reduce_sum(ir, log_gamma4, [len(x.shape)], keepdims=False)
-    int_mul5 = rt.fits(p * rt.fits(p - 1))
-    add6 = op.add(ir, total, rt.float_div(float(int_mul5) * rt.real_function("log", 3.141592653589793), 4.0))
-    return op.cast(ir, add6, x.dtype)
-
-
-# aten::special_gammainc(Tensor self, Tensor other) -> Tensor
-# expand("igamma", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), False), a.dtype), promote=" ...
-def special_gammainc_default(ir: Builder, a: Value, x: Value) -> Value:
-    promoted = prelude.result_type(ir, [a, x])
-    a = ir.tensor(a, promoted)
-    x = ir.tensor(x, promoted)
-    precise1 = precise(ir, a)
-    precise2 = precise(ir, x)
-    incomplete_gamma3 = incomplete_gamma(ir, precise1, precise2, False)
-    return op.cast(ir, incomplete_gamma3, a.dtype)
-
-
 # aten::special_gammaincc(Tensor self, Tensor other) -> Tensor
 # expand("igammac", lambda a, x: op.cast(incomplete_gamma(precise(a), precise(x), True), a.dtype), promote=" ...
-def special_gammaincc_default(ir: Builder, a: Value, x: Value) -> Value:
+def igammac_default(ir: Builder, a: Value, x: Value) -> Value:
     promoted = prelude.result_type(ir, [a, x])
     a = ir.tensor(a, promoted)
     x = ir.tensor(x, promoted)

@@ -15,6 +15,10 @@ from ..aten import tensors as aten_tensors
 
 # aten::grid_sampler(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
 # spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+# aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+# spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+# aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
+# spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
 def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
     if not (((0 <= mode) and (mode <= 2)) and ((0 <= padding) and (padding <= 2))):
         raise LoweringError("there is no such mode of interpolation or padding")
@@ -22,10 +26,8 @@ def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding:
         raise LoweringError("bicubic sampling needs an input of four axes")
     if prelude.wide_type(x.dtype) != x.dtype:
         raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
-    item = ["linear", "nearest", "cubic"]
-    item_2 = ["zeros", "border", "reflection"]
-    modes = item
-    paddings = item_2
+    modes = ["linear", "nearest", "cubic"]
+    paddings = ["zeros", "border", "reflection"]
     if ((mode == 1) and (padding == 2)) and (not align_corners):
         abs1 = op.abs(ir, grid)
         less_or_equal2 = op.less_or_equal(ir, abs1, 1)
@@ -34,64 +36,7 @@ def grid_sampler_default(ir: Builder, x: Value, grid: Value, mode: int, padding:
         sub5 = op.sub(ir, mod4, 2)
         abs6 = op.abs(ir, sub5)
         sub7 = op.sub(ir, abs6, 1)
-        item_3 = op.where(ir, less_or_equal2, grid, sub7)
-        grid = item_3
-        padding = 1
-    at8 = rt.at(modes, mode)
-    return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
-
-
-# aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-# spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-def grid_sampler_2d_default(ir: Builder, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
-    if not (((0 <= mode) and (mode <= 2)) and ((0 <= padding) and (padding <= 2))):
-        raise LoweringError("there is no such mode of interpolation or padding")
-    if not ((mode < 2) or (len(x.shape) == 4)):
-        raise LoweringError("bicubic sampling needs an input of four axes")
-    if prelude.wide_type(x.dtype) != x.dtype:
-        raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
-    item = ["linear", "nearest", "cubic"]
-    item_2 = ["zeros", "border", "reflection"]
-    modes = item
-    paddings = item_2
-    if ((mode == 1) and (padding == 2)) and (not align_corners):
-        abs1 = op.abs(ir, grid)
-        less_or_equal2 = op.less_or_equal(ir, abs1, 1)
-        sub3 = op.sub(ir, grid, 1)
-        mod4 = op.mod(ir, sub3, 4)
-        sub5 = op.sub(ir, mod4, 2)
-        abs6 = op.abs(ir, sub5)
-        sub7 = op.sub(ir, abs6, 1)
-        item_3 = op.where(ir, less_or_equal2, grid, sub7)
-        grid = item_3
-        padding = 1
-    at8 = rt.at(modes, mode)
-    return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
-
-
-# aten::grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-# spec("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-def grid_sampler_3d_default(ir: Builder, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
-    if not (((0 <= mode) and (mode <= 2)) and ((0 <= padding) and (padding <= 2))):
-        raise LoweringError("there is no such mode of interpolation or padding")
-    if not ((mode < 2) or (len(x.shape) == 4)):
-        raise LoweringError("bicubic sampling needs an input of four axes")
-    if prelude.wide_type(x.dtype) != x.dtype:
-        raise LoweringError("PyTorch rounds pixel positions to 16 bits, and ONNX does not; sample in float32")
-    item = ["linear", "nearest", "cubic"]
-    item_2 = ["zeros", "border", "reflection"]
-    modes = item
-    paddings = item_2
-    if ((mode == 1) and (padding == 2)) and (not align_corners):
-        abs1 = op.abs(ir, grid)
-        less_or_equal2 = op.less_or_equal(ir, abs1, 1)
-        sub3 = op.sub(ir, grid, 1)
-        mod4 = op.mod(ir, sub3, 4)
-        sub5 = op.sub(ir, mod4, 2)
-        abs6 = op.abs(ir, sub5)
-        sub7 = op.sub(ir, abs6, 1)
-        item_3 = op.where(ir, less_or_equal2, grid, sub7)
-        grid = item_3
+        grid = op.where(ir, less_or_equal2, grid, sub7)
         padding = 1
     at8 = rt.at(modes, mode)
     return op.grid_sample(ir, x, grid, mode=at8, padding_mode=rt.at(paddings, padding), align_corners=align_corners)
@@ -107,28 +52,19 @@ def pixel_centres(ir: Builder, n: Size, align_corners: bool, dtype: DType) -> Va
 
 # aten::affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor
 def affine_grid_generator_default(ir: Builder, theta: Value, size: list[Size], align_corners: bool) -> Value:
-    item = rt.sliced(size, 2, None, 1)
-    item_2 = prelude.wide_type(theta.dtype)
-    space = item
-    dtype = item_2
+    space = rt.sliced(size, 2, None, 1)
+    dtype = prelude.wide_type(theta.dtype)
     count = len(space)
-    items_3 = []
-    items = []
-    column = space
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item_3 in items:
-        items_2 = item_3
-        i = items_2[0]
-        n = items_2[1]
+    coordinates = []
+    for i in rt.int_range(0, len(space), 1):
+        n = rt.at(space, i)
         pixel_centres1 = pixel_centres(ir, n, align_corners, dtype)
-        items_3.append(aten_tensors.along(ir, pixel_centres1, i, rt.fits(count + 1)))
-    coordinates = items_3
-    items_4 = []
+        coordinates.append(aten_tensors.along(ir, pixel_centres1, i, rt.fits(count + 1)))
+    per_one = []
     for one in coordinates[::-1]:
-        items_4.append(op.expand(ir, one, space + [1]))
+        per_one.append(op.expand(ir, one, space + [1]))
     full2 = aten_tensors.full(ir, space + [1], 1, dtype)
-    columns = items_4 + [full2]
+    columns = per_one + [full2]
     cast3 = op.cast(ir, theta, dtype)
     transpose4 = op.transpose(ir, cast3, [0, 2, 1])
     matrices = op.unsqueeze(ir, transpose4, rt.int_range(1, count, 1))

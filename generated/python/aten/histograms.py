@@ -34,10 +34,10 @@ def bincount_default(ir: Builder, x: Value, weights: Value | None, least: Size) 
         full_like5 = aten_tensors.full_like(ir, bins, 1)
         return tally(ir, bins, full_like5, n)
     if weights.dtype == DType.float32:
-        value6 = weights
+        chosen = weights
     else:
-        value6 = op.cast(ir, weights, DType.float64)
-    return tally(ir, bins, value6, n)
+        chosen = op.cast(ir, weights, DType.float64)
+    return tally(ir, bins, chosen, n)
 
 
 # Of a vector; 0 and 1 if it is empty.
@@ -62,6 +62,7 @@ def spread(ir: Builder, low: Value, high: Value, margin: float) -> tuple[Value, 
     return (where3, where6)
 
 
+# A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
 def rounded_to(ir: Builder, x: Value, dtype: DType) -> Value:
     cast1 = op.cast(ir, x, dtype)
     return op.cast(ir, cast1, x.dtype)
@@ -75,15 +76,15 @@ def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar
     high = ir.tensor(greatest, x.dtype)
     cfloat1 = rt.cfloat(least)
     if cfloat1 == rt.cfloat(greatest):
-        items = extremes(ir, x)
-        low = items[0]
-        high = items[1]
+        low_high = extremes(ir, x)
+        low = low_high[0]
+        high = low_high[1]
     wide = prelude.wide_type(x.dtype)
     cast2 = op.cast(ir, low, wide)
     cast3 = op.cast(ir, high, wide)
-    items_2 = spread(ir, cast2, cast3, 1.0)
-    low = items_2[0]
-    high = items_2[1]
+    low_high = spread(ir, cast2, cast3, 1.0)
+    low = low_high[0]
+    high = low_high[1]
     start = rounded_to(ir, low, x.dtype)
     end = rounded_to(ir, high, x.dtype)
     cast4 = op.cast(ir, x, wide)
@@ -113,57 +114,41 @@ def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar
 
 # The histogram of points with one coordinate in each of `columns`. The last bin includes its upper edge.
 def binned(ir: Builder, columns: list[Value], edges: list[Value], weights: Value | None, density: bool) -> Value:
-    items = []
+    shape = []
     for bounds in edges:
-        items.append(rt.fits(rt.at(bounds.shape, 0) - 1))
-    shape = items
+        shape.append(rt.fits(rt.at(bounds.shape, 0) - 1))
     if weights is None:
         mass = aten_tensors.full_like(ir, rt.at(columns, 0), 1)
     else:
         mass = aten_tensors.flat(ir, weights)
     cell = ir.tensor(0, DType.int64)
-    items_2 = []
-    column = columns
-    column_2 = edges
-    column_3 = shape
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        at2 = rt.at(column_2, index)
-        items_2.append((at1, at2, rt.at(column_3, index)))
-    for item in items_2:
-        items_3 = item
-        x = items_3[0]
-        bounds_2 = items_3[1]
-        n = items_3[2]
-        take_at3 = aten_tensors.take_at(ir, bounds_2, 0, 0)
-        greater_or_equal4 = op.greater_or_equal(ir, x, take_at3)
-        take_at5 = aten_tensors.take_at(ir, bounds_2, 0, n)
-        less_or_equal6 = op.less_or_equal(ir, x, take_at5)
-        logical_and7 = op.logical_and(ir, greater_or_equal4, less_or_equal6)
-        mass = op.where(ir, logical_and7, mass, 0)
-        mul8 = op.mul(ir, cell, n)
-        take_range9 = aten_tensors.take_range(ir, bounds_2, 0, 1, n, 1)
-        insertion_points10 = aten_searching.insertion_points(ir, take_range9, x, False, True)
-        cell = op.add(ir, mul8, insertion_points10)
+    rt.of_length(edges, len(columns))
+    rt.of_length(shape, len(columns))
+    for index in rt.int_range(0, len(columns), 1):
+        x = rt.at(columns, index)
+        bounds = rt.at(edges, index)
+        n = rt.at(shape, index)
+        take_at1 = aten_tensors.take_at(ir, bounds, 0, 0)
+        greater_or_equal2 = op.greater_or_equal(ir, x, take_at1)
+        take_at3 = aten_tensors.take_at(ir, bounds, 0, n)
+        less_or_equal4 = op.less_or_equal(ir, x, take_at3)
+        logical_and5 = op.logical_and(ir, greater_or_equal2, less_or_equal4)
+        mass = op.where(ir, logical_and5, mass, 0)
+        mul6 = op.mul(ir, cell, n)
+        take_range7 = aten_tensors.take_range(ir, bounds, 0, 1, n, 1)
+        insertion_points8 = aten_searching.insertion_points(ir, take_range7, x, False, True)
+        cell = op.add(ir, mul6, insertion_points8)
     counts = tally(ir, cell, mass, prelude.size_product(shape))
     if not density:
         return op.reshape(ir, counts, shape)
-    reduce_sum11 = op.reduce_sum(ir, counts, [0])
-    div12 = op.div(ir, counts, reduce_sum11)
-    result = op.reshape(ir, div12, shape)
-    items_4 = []
-    column_4 = edges
-    for index_2 in rt.int_range(0, len(column_4), 1):
-        items_4.append((index_2, rt.at(column_4, index_2)))
-    for item_2 in items_4:
-        items_5 = item_2
-        axis = items_5[0]
-        bounds_2 = items_5[1]
-        differences13 = aten_calculus.differences(ir, bounds_2, 0)
-        along14 = aten_tensors.along(ir, differences13, axis, len(edges))
-        result = op.div(ir, result, along14)
+    reduce_sum9 = op.reduce_sum(ir, counts, [0])
+    div10 = op.div(ir, counts, reduce_sum9)
+    result = op.reshape(ir, div10, shape)
+    for axis in rt.int_range(0, len(edges), 1):
+        bounds = rt.at(edges, axis)
+        differences11 = aten_calculus.differences(ir, bounds, 0)
+        along12 = aten_tensors.along(ir, differences11, axis, len(edges))
+        result = op.div(ir, result, along12)
     return result
 
 
@@ -177,15 +162,15 @@ def histogram_bins_tensor(ir: Builder, x: Value, edges: Value, weights: Value | 
 
 # The edges of `n` equal bins, rounded as `linspace` rounds them: each from the nearer end.
 def even_edges(ir: Builder, x: Value, n: int, bounds: list[float] | None, axis: int) -> Value:
-    items = extremes(ir, x)
-    low = items[0]
-    high = items[1]
+    low_high = extremes(ir, x)
+    low = low_high[0]
+    high = low_high[1]
     if bounds is not None:
         low = ir.tensor(rt.at(bounds, rt.fits(2 * axis)), x.dtype)
         high = ir.tensor(rt.at(bounds, rt.fits(rt.fits(2 * axis) + 1)), x.dtype)
-    items_2 = spread(ir, low, high, 0.5)
-    low = items_2[0]
-    high = items_2[1]
+    low_high = spread(ir, low, high, 0.5)
+    low = low_high[0]
+    high = low_high[1]
     sub1 = op.sub(ir, high, low)
     step = op.div(ir, sub1, n)
     arange2 = aten_tensors.arange(ir, rt.fits(n + 1))
@@ -210,11 +195,11 @@ def histogram_bin_ct(ir: Builder, x: Value, n: int, bounds: list[float] | None, 
 
 
 def coordinates(ir: Builder, points: Value, n: int) -> list[Value]:
-    items = []
+    result = []
     for axis in rt.int_range(0, n, 1):
         take_at1 = aten_tensors.take_at(ir, points, rt.fits(len(points.shape) - 1), axis)
-        items.append(aten_tensors.flat(ir, take_at1))
-    return items
+        result.append(aten_tensors.flat(ir, take_at1))
+    return result
 
 
 # aten::histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)
@@ -229,34 +214,10 @@ def histogramdd_tensorlist_bins(ir: Builder, points: Value, edges: list[Value], 
 # spec("histogramdd.default")
 def histogramdd_default(ir: Builder, points: Value, counts: list[int], bounds: list[float] | None, weights: Value | None, density: bool) -> tuple[Value, list[Value]]:
     columns = coordinates(ir, points, len(counts))
-    items_3 = []
-    items = []
-    column = counts
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        n = items_2[1]
-        items_3.append(even_edges(ir, rt.at(columns, axis), n, bounds, axis))
-    edges = items_3
-    binned1 = binned(ir, columns, edges, weights, density)
-    return (binned1, edges)
-
-
-def even_histogramdd(ir: Builder, points: Value, counts: list[int], bounds: list[float] | None, weights: Value | None, density: bool) -> tuple[Value, list[Value]]:
-    columns = coordinates(ir, points, len(counts))
-    items_3 = []
-    items = []
-    column = counts
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        n = items_2[1]
-        items_3.append(even_edges(ir, rt.at(columns, axis), n, bounds, axis))
-    edges = items_3
+    edges = []
+    for axis in rt.int_range(0, len(counts), 1):
+        n = rt.at(counts, axis)
+        edges.append(even_edges(ir, rt.at(columns, axis), n, bounds, axis))
     binned1 = binned(ir, columns, edges, weights, density)
     return (binned1, edges)
 
@@ -264,7 +225,7 @@ def even_histogramdd(ir: Builder, points: Value, counts: list[int], bounds: list
 # aten::histogramdd.int_bins(Tensor self, int bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)
 # spec("histogramdd.int_bins")
 def histogramdd_int_bins(ir: Builder, points: Value, n: int, bounds: list[float] | None, weights: Value | None, density: bool) -> tuple[Value, list[Value]]:
-    return even_histogramdd(ir, points, rt.repeated([n], rt.clong(rt.at(points.shape, -1))), bounds, weights, density)
+    return histogramdd_default(ir, points, rt.repeated([n], rt.clong(rt.at(points.shape, -1))), bounds, weights, density)
 
 
 # aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor
@@ -280,10 +241,10 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
     elif lengths is not None:
         tensor_long1 = ir.tensor(lengths, DType.int64)
         cum_sum2 = op.cum_sum(ir, tensor_long1, axis)
-        items = []
+        pads = []
         for side in rt.int_range(0, rt.fits(rt.fits(2 * axis) + 2), 1):
-            items.append(int((side == axis)))
-        bounds = op.pad(ir, cum_sum2, items)
+            pads.append(int((side == axis)))
+        bounds = op.pad(ir, cum_sum2, pads)
     else:
         raise LoweringError("segments need `lengths` or `offsets`")
     n = rt.fits(rt.at(bounds.shape, axis) - 1)
@@ -310,19 +271,19 @@ def segment_reduce_default(ir: Builder, x: Value, mode: str, lengths: Value | No
     if (initial is not None) and (mode in ["max", "min"]):
         if mode == "max":
             tensor9 = ir.tensor(initial, x.dtype)
-            value11 = op.max(ir, result, tensor9)
+            chosen = op.max(ir, result, tensor9)
         else:
             tensor10 = ir.tensor(initial, x.dtype)
-            value11 = op.min(ir, result, tensor10)
-        return prelude.narrowed(ir, value11, narrow)
+            chosen = op.min(ir, result, tensor10)
+        return prelude.narrowed(ir, chosen, narrow)
     if mode != "mean":
         return prelude.narrowed(ir, result, narrow)
     differences12 = aten_calculus.differences(ir, bounds, axis)
     unsqueeze13 = op.unsqueeze(ir, differences12, trailing)
     sizes = op.cast(ir, unsqueeze13, x.dtype)
     if initial is None:
-        value14 = sizes
+        b = sizes
     else:
-        value14 = op.max(ir, sizes, 1)
-    div15 = op.div(ir, result, value14)
+        b = op.max(ir, sizes, 1)
+    div15 = op.div(ir, result, b)
     return prelude.narrowed(ir, div15, narrow)

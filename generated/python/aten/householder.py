@@ -29,6 +29,8 @@ def reflected(ir: Builder, x: Value, packed: Value, k: Size, tau: Value) -> Valu
 
 
 # R with the reflectors below its diagonal, and the `tau` of each.
+# aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
+# spec("geqrf")
 def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
     rows = aten_matrices.row_numbers(ir, a)
     columns = aten_matrices.column_numbers(ir, a)
@@ -101,10 +103,10 @@ def reflectors(ir: Builder, a: Value) -> tuple[Value, Value]:
 def times_q(ir: Builder, packed: Value, taus: Value, x: Value, adjoined: bool) -> Value:
     n = rt.at(taus.shape, -1)
     if adjoined:
-        value1 = op.conj(ir, taus)
+        chosen = op.conj(ir, taus)
     else:
-        value1 = taus
-    factors = op.unsqueeze(ir, value1, [len(taus.shape)])
+        chosen = taus
+    factors = op.unsqueeze(ir, chosen, [len(taus.shape)])
     count = n
     first = [x]
     going = []
@@ -124,76 +126,6 @@ def q_columns(ir: Builder, packed: Value, taus: Value, width: Size) -> Value:
     sliced1 = rt.sliced(packed.shape, None, -2, 1)
     identity2 = aten_matrices.identity(ir, sliced1, rt.at(packed.shape, -2), width, packed.dtype)
     return times_q(ir, packed, taus, identity2, False)
-
-
-# aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)
-# spec("geqrf")
-def geqrf_default(ir: Builder, a: Value) -> tuple[Value, Value]:
-    rows = aten_matrices.row_numbers(ir, a)
-    columns = aten_matrices.column_numbers(ir, a)
-    short_side1 = aten_matrices.short_side(ir, a)
-    steps = aten_tensors.arange(ir, short_side1)
-    sliced3 = rt.sliced(a.shape, None, -2, 1)
-    short_side2 = aten_matrices.short_side(ir, a)
-    taus = aten_tensors.full(ir, sliced3 + [short_side2], 0, a.dtype)
-    count = aten_matrices.short_side(ir, a)
-    first = [a, taus]
-    going = []
-    body = ir.begin_loop(first)
-    k = body[0]
-    a = rt.at(body[1], 0)
-    taus = rt.at(body[1], 1)
-    x = aten_matrices.column(ir, a, k)
-    head = aten_matrices.row(ir, x, k)
-    greater_or_equal4 = op.greater_or_equal(ir, rows, k)
-    abs5 = op.abs(ir, x)
-    where6 = op.where(ir, greater_or_equal4, abs5, 0)
-    sizes = op.cast(ir, where6, DType.float64)
-    greater7 = op.greater(ir, rows, k)
-    where8 = op.where(ir, greater7, sizes, 0)
-    tail = op.reduce_sum(ir, where8, [rt.fits(len(a.shape) - 2)])
-    reduce_sum9 = op.reduce_sum(ir, sizes, [rt.fits(len(a.shape) - 2)])
-    clip10 = op.clip(ir, reduce_sum9, 1e-300, 1e+300)
-    unit = op.stop_gradient(ir, clip10)
-    div11 = op.div(ir, sizes, unit)
-    reduce_l212 = op.reduce_l2(ir, div11, [rt.fits(len(a.shape) - 2)])
-    mul13 = op.mul(ir, reduce_l212, unit)
-    length = op.cast(ir, mul13, a.dtype)
-    if prelude.is_complex(a.dtype):
-        equal14 = op.equal(ir, tail, 0)
-        imag15 = op.imag(ir, head)
-        equal16 = op.equal(ir, imag15, 0)
-        idle = op.logical_and(ir, equal14, equal16)
-    else:
-        idle = op.equal(ir, tail, 0)
-    real17 = op.real(ir, head)
-    less18 = op.less(ir, real17, 0)
-    neg19 = op.neg(ir, length)
-    where20 = op.where(ir, less18, length, neg19)
-    beta = op.where(ir, idle, head, where20)
-    sub21 = op.sub(ir, beta, head)
-    where22 = op.where(ir, idle, 1, beta)
-    tau = op.div(ir, sub21, where22)
-    greater23 = op.greater(ir, rows, k)
-    sub24 = op.sub(ir, head, beta)
-    where25 = op.where(ir, idle, 1, sub24)
-    div26 = op.div(ir, x, where25)
-    equal27 = op.equal(ir, rows, k)
-    where28 = op.where(ir, equal27, beta, x)
-    packed = op.where(ir, greater23, div26, where28)
-    greater29 = op.greater(ir, columns, k)
-    conj30 = op.conj(ir, tau)
-    reflected31 = reflected(ir, a, packed, k, conj30)
-    equal32 = op.equal(ir, columns, k)
-    where33 = op.where(ir, equal32, packed, a)
-    a = op.where(ir, greater29, reflected31, where33)
-    equal34 = op.equal(ir, steps, k)
-    squeeze35 = op.squeeze(ir, tau, [rt.fits(len(a.shape) - 1)])
-    taus = op.where(ir, equal34, squeeze35, taus)
-    last = ir.end_loop(count, going + [], first, [a, taus], [])
-    a = rt.at(last, 0)
-    taus = rt.at(last, 1)
-    return (a, taus)
 
 
 # aten::linalg_householder_product(Tensor input, Tensor tau) -> Tensor
@@ -220,20 +152,20 @@ def linalg_qr_default(ir: Builder, a: Value, mode: str) -> tuple[Value, Value]:
     given_mode = mode
     if mode not in ["reduced", "complete", "r"]:
         raise LoweringError(("`" + mode) + "` is no mode of QR")
-    items = reflectors(ir, a)
-    packed = items[0]
-    taus = items[1]
+    packed_taus = reflectors(ir, a)
+    packed = packed_taus[0]
+    taus = packed_taus[1]
     if mode == "complete":
         n = rt.at(a.shape, -2)
     else:
         n = aten_matrices.short_side(ir, a)
     if mode == "r":
-        value1 = aten_tensors.full(ir, [0], 0, a.dtype)
+        chosen = aten_tensors.full(ir, [0], 0, a.dtype)
     else:
-        value1 = q_columns(ir, packed, taus, n)
+        chosen = q_columns(ir, packed, taus, n)
     corner2 = aten_matrices.corner(ir, packed, n, rt.at(a.shape, -1))
     trilu3 = op.trilu(ir, corner2)
-    result = (value1, trilu3)
+    result = (chosen, trilu3)
     if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
         seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
         at4 = rt.at(seeds, 0)

@@ -92,17 +92,17 @@ def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check:
         full2 = aten_tensors.full(ir, rt.sliced(a.shape, None, -2, 1), 0, DType.int32)
         return (a, full1, full2)
     count = rt.at(a.shape, -1)
-    first = [a, pivots]
+    first_list = [a, pivots]
     going = []
-    body = ir.begin_loop(first)
+    body = ir.begin_loop(first_list)
     k = body[0]
     a = rt.at(body[1], 0)
     pivots = rt.at(body[1], 1)
     row3 = aten_matrices.row(ir, pivots, k)
     due = op.equal(ir, row3, 0)
-    items = pivot_choice(ir, a, k)
-    chosen = items[0]
-    paired = items[1]
+    chosen_paired = pivot_choice(ir, a, k)
+    chosen = chosen_paired[0]
+    paired = chosen_paired[1]
     tensor_long4 = ir.tensor(paired, DType.int64)
     last = op.add(ir, k, tensor_long4)
     exchange5 = aten_matrices.exchange(ir, rows, last, chosen)
@@ -113,21 +113,21 @@ def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check:
     take_rows9 = aten_matrices.take_rows(ir, transposed8, order)
     transposed10 = aten_matrices.transposed(ir, take_rows9)
     a = op.where(ir, greater_or_equal6, transposed10, a)
-    first_2 = aten_matrices.column(ir, a, k)
+    first = aten_matrices.column(ir, a, k)
     size_add11 = rt.fits(k + 1)
     second = aten_matrices.column(ir, a, sym.minimum(size_add11, rt.fits(rt.at(a.shape, -1) - 1)))
-    items_2 = block_solution(ir, a, k, first_2, second, paired)
-    u = items_2[0]
-    v = items_2[1]
+    u_v = block_solution(ir, a, k, first, second, paired)
+    u = u_v[0]
+    v = u_v[1]
     equal12 = op.equal(ir, columns, last)
-    transposed13 = aten_matrices.transposed(ir, first_2)
+    transposed13 = aten_matrices.transposed(ir, first)
     mul14 = op.mul(ir, u, transposed13)
     sub15 = op.sub(ir, a, mul14)
     transposed16 = aten_matrices.transposed(ir, second)
     mul17 = op.mul(ir, v, transposed16)
     sub18 = op.sub(ir, sub15, mul17)
     rest = op.where(ir, equal12, v, sub18)
-    row19 = aten_matrices.row(ir, first_2, k)
+    row19 = aten_matrices.row(ir, first, k)
     equal20 = op.equal(ir, row19, 0)
     logical_not21 = op.logical_not(ir, equal20)
     regular = op.logical_or(ir, paired, logical_not21)
@@ -148,93 +148,9 @@ def linalg_ldl_factor_ex_default(ir: Builder, x: Value, conjugated: bool, check:
     add35 = op.add(ir, chosen, 1)
     where36 = op.where(ir, paired, sub34, add35)
     pivots = op.where(ir, logical_and32, where36, pivots)
-    last_2 = ir.end_loop(count, going + [], first, [a, pivots], [])
-    a = rt.at(last_2, 0)
-    pivots = rt.at(last_2, 1)
-    pivots = op.squeeze(ir, pivots, [rt.fits(len(a.shape) - 1)])
-    greater37 = op.greater(ir, pivots, 0)
-    main_diagonal38 = aten_matrices.main_diagonal(ir, a)
-    equal39 = op.equal(ir, main_diagonal38, 0)
-    logical_and40 = op.logical_and(ir, greater37, equal39)
-    info = aten_matrices.first_failure(ir, logical_and40)
-    if check:
-        aten_matrices.check_info(ir, info, "the matrix is not singular")
-    trilu41 = op.trilu(ir, a, upper=False)
-    cast42 = op.cast(ir, pivots, DType.int32)
-    return (trilu41, cast42, info)
-
-
-def ldl_factor(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Value, Value, Value]:
-    if prelude.is_complex(x.dtype):
-        raise LoweringError("only real matrices are supported")
-    a = aten_matrices.hermitian_with_gradient(ir, x, False)
-    rows = aten_matrices.row_numbers(ir, a)
-    columns = aten_matrices.column_numbers(ir, a)
-    pivots = aten_tensors.full(ir, rt.sliced(a.shape, None, -1, 1) + [1], 0, DType.int64)
-    if sym.equal(rt.at(a.shape, -1), 0) == 1:
-        full1 = aten_tensors.full(ir, rt.sliced(a.shape, None, -1, 1), 0, DType.int32)
-        full2 = aten_tensors.full(ir, rt.sliced(a.shape, None, -2, 1), 0, DType.int32)
-        return (a, full1, full2)
-    count = rt.at(a.shape, -1)
-    first = [a, pivots]
-    going = []
-    body = ir.begin_loop(first)
-    k = body[0]
-    a = rt.at(body[1], 0)
-    pivots = rt.at(body[1], 1)
-    row3 = aten_matrices.row(ir, pivots, k)
-    due = op.equal(ir, row3, 0)
-    items = pivot_choice(ir, a, k)
-    chosen = items[0]
-    paired = items[1]
-    tensor_long4 = ir.tensor(paired, DType.int64)
-    last = op.add(ir, k, tensor_long4)
-    exchange5 = aten_matrices.exchange(ir, rows, last, chosen)
-    order = op.where(ir, due, exchange5, rows)
-    greater_or_equal6 = op.greater_or_equal(ir, columns, k)
-    take_rows7 = aten_matrices.take_rows(ir, a, order)
-    transposed8 = aten_matrices.transposed(ir, take_rows7)
-    take_rows9 = aten_matrices.take_rows(ir, transposed8, order)
-    transposed10 = aten_matrices.transposed(ir, take_rows9)
-    a = op.where(ir, greater_or_equal6, transposed10, a)
-    first_2 = aten_matrices.column(ir, a, k)
-    size_add11 = rt.fits(k + 1)
-    second = aten_matrices.column(ir, a, sym.minimum(size_add11, rt.fits(rt.at(a.shape, -1) - 1)))
-    items_2 = block_solution(ir, a, k, first_2, second, paired)
-    u = items_2[0]
-    v = items_2[1]
-    equal12 = op.equal(ir, columns, last)
-    transposed13 = aten_matrices.transposed(ir, first_2)
-    mul14 = op.mul(ir, u, transposed13)
-    sub15 = op.sub(ir, a, mul14)
-    transposed16 = aten_matrices.transposed(ir, second)
-    mul17 = op.mul(ir, v, transposed16)
-    sub18 = op.sub(ir, sub15, mul17)
-    rest = op.where(ir, equal12, v, sub18)
-    row19 = aten_matrices.row(ir, first_2, k)
-    equal20 = op.equal(ir, row19, 0)
-    logical_not21 = op.logical_not(ir, equal20)
-    regular = op.logical_or(ir, paired, logical_not21)
-    logical_and22 = op.logical_and(ir, due, regular)
-    greater23 = op.greater(ir, rows, last)
-    logical_and24 = op.logical_and(ir, logical_and22, greater23)
-    greater_or_equal25 = op.greater_or_equal(ir, columns, k)
-    logical_and26 = op.logical_and(ir, logical_and24, greater_or_equal25)
-    equal27 = op.equal(ir, columns, k)
-    where28 = op.where(ir, equal27, u, rest)
-    a = op.where(ir, logical_and26, where28, a)
-    greater_or_equal29 = op.greater_or_equal(ir, rows, k)
-    logical_and30 = op.logical_and(ir, due, greater_or_equal29)
-    less_or_equal31 = op.less_or_equal(ir, rows, last)
-    logical_and32 = op.logical_and(ir, logical_and30, less_or_equal31)
-    neg33 = op.neg(ir, chosen)
-    sub34 = op.sub(ir, neg33, 1)
-    add35 = op.add(ir, chosen, 1)
-    where36 = op.where(ir, paired, sub34, add35)
-    pivots = op.where(ir, logical_and32, where36, pivots)
-    last_2 = ir.end_loop(count, going + [], first, [a, pivots], [])
-    a = rt.at(last_2, 0)
-    pivots = rt.at(last_2, 1)
+    last_list = ir.end_loop(count, going + [], first_list, [a, pivots], [])
+    a = rt.at(last_list, 0)
+    pivots = rt.at(last_list, 1)
     pivots = op.squeeze(ir, pivots, [rt.fits(len(a.shape) - 1)])
     greater37 = op.greater(ir, pivots, 0)
     main_diagonal38 = aten_matrices.main_diagonal(ir, a)
@@ -251,10 +167,10 @@ def ldl_factor(ir: Builder, x: Value, conjugated: bool, check: bool) -> tuple[Va
 # aten::linalg_ldl_factor(Tensor self, *, bool hermitian=False) -> (Tensor LD, Tensor pivots)
 # spec("linalg_ldl_factor")
 def linalg_ldl_factor_default(ir: Builder, a: Value, conjugated: bool) -> tuple[Value, Value]:
-    items = ldl_factor(ir, a, conjugated, True)
-    factors = items[0]
-    pivots = items[1]
-    unused = items[2]
+    factors_pivots = linalg_ldl_factor_ex_default(ir, a, conjugated, True)
+    factors = factors_pivots[0]
+    pivots = factors_pivots[1]
+    unused = factors_pivots[2]
     return (factors, pivots)
 
 
@@ -305,9 +221,9 @@ def linalg_ldl_solve_default(ir: Builder, factors: Value, pivots: Value, b: Valu
     x = aten_matrices.take_rows(ir, x, column23)
     row24 = aten_matrices.row(ir, x, k)
     row25 = aten_matrices.row(ir, x, after)
-    items = block_solution(ir, factors, k, row24, row25, paired)
-    u = items[0]
-    v = items[1]
+    u_v = block_solution(ir, factors, k, row24, row25, paired)
+    u = u_v[0]
+    v = u_v[1]
     column26 = aten_matrices.column(ir, multipliers, k)
     row27 = aten_matrices.row(ir, x, k)
     mul28 = op.mul(ir, column26, row27)
@@ -326,12 +242,12 @@ def linalg_ldl_solve_default(ir: Builder, factors: Value, pivots: Value, b: Valu
     x = op.where(ir, row34, where39, x)
     last = ir.end_loop(count, going + [], first, [x], [])
     x = rt.at(last, 0)
-    count_2 = n
-    first_2 = [x]
-    going_2 = []
-    body_2 = ir.begin_loop(first_2)
-    step = body_2[0]
-    x = rt.at(body_2[1], 0)
+    count = n
+    first = [x]
+    going = []
+    body = ir.begin_loop(first)
+    step = body[0]
+    x = rt.at(body[1], 0)
     k = rt.fits(rt.fits(n - 1) - step)
     equal40 = op.equal(ir, rows, k)
     column41 = aten_matrices.column(ir, multipliers, k)
@@ -341,6 +257,6 @@ def linalg_ldl_solve_default(ir: Builder, factors: Value, pivots: Value, b: Valu
     x = op.where(ir, equal40, sub44, x)
     column45 = aten_matrices.column(ir, orders, k)
     x = aten_matrices.take_rows(ir, x, column45)
-    last_2 = ir.end_loop(count_2, going_2 + [], first_2, [x], [])
-    x = rt.at(last_2, 0)
+    last = ir.end_loop(count, going + [], first, [x], [])
+    x = rt.at(last, 0)
     return x

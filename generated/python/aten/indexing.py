@@ -129,13 +129,9 @@ def coordinates(ir: Builder, x: Value) -> Value:
 
 # aten::nonzero(Tensor self) -> Tensor
 # expand("nonzero", lambda x: coordinates(x))
-def nonzero_default(ir: Builder, x: Value) -> Value:
-    return coordinates(ir, x)
-
-
 # aten::argwhere(Tensor self) -> Tensor
 # expand("argwhere", lambda x: coordinates(x))
-def argwhere_default(ir: Builder, x: Value) -> Value:
+def nonzero_default(ir: Builder, x: Value) -> Value:
     return coordinates(ir, x)
 
 
@@ -143,21 +139,17 @@ def coordinate_columns(ir: Builder, x: Value) -> list[Value]:
     cast1 = op.cast(ir, x, DType.bool)
     with_rank2 = aten_tensors.with_rank(ir, cast1, 1)
     found = op.non_zero(ir, with_rank2)
-    items = []
+    result = []
     for axis in rt.int_range(0, max(len(x.shape), 1), 1):
-        items.append(aten_tensors.take_at(ir, found, 0, axis))
-    return items
+        result.append(aten_tensors.take_at(ir, found, 0, axis))
+    return result
 
 
 # aten::nonzero_numpy(Tensor self) -> Tensor[]
 # expand("nonzero_numpy", lambda x: coordinate_columns(x))
-def nonzero_numpy_default(ir: Builder, x: Value) -> list[Value]:
-    return coordinate_columns(ir, x)
-
-
 # aten::where(Tensor condition) -> Tensor[]
 # expand("where.default", lambda x: coordinate_columns(x))
-def where_default(ir: Builder, x: Value) -> list[Value]:
+def nonzero_numpy_default(ir: Builder, x: Value) -> list[Value]:
     return coordinate_columns(ir, x)
 
 
@@ -217,31 +209,12 @@ def indexed_axes(ir: Builder, x: Value, indices: list[Value | None]) -> list[int
                 used = used + [True]
     if not (any(used) and (len(used) <= len(x.shape))):
         raise LoweringError("these are no indices for a tensor of rank " + rt.text(len(x.shape)))
-    items_3 = []
-    items = []
-    column = used
-    for index_2 in rt.int_range(0, len(column), 1):
-        items.append((index_2, rt.at(column, index_2)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        taken = items_2[1]
+    result = []
+    for axis in rt.int_range(0, len(used), 1):
+        taken = rt.at(used, axis)
         if taken:
-            items_3.append(axis)
-    return items_3
-
-
-# One tensor of integers for each indexed axis.
-def index_columns(ir: Builder, indices: list[Value]) -> list[Value]:
-    columns = []
-    for index in indices:
-        is_mask1 = is_mask(ir, index)
-        if is_mask1:
-            value2 = coordinate_columns(ir, index)
-        else:
-            value2 = [index]
-        columns = columns + value2
-    return columns
+            result.append(axis)
+    return result
 
 
 def given(ir: Builder, indices: list[Value | None]) -> list[Value]:
@@ -252,33 +225,46 @@ def given(ir: Builder, indices: list[Value | None]) -> list[Value]:
     return tensors
 
 
+# One tensor of integers for each indexed axis.
+def index_columns(ir: Builder, indices: list[Value]) -> list[Value]:
+    columns = []
+    for index in indices:
+        is_mask1 = is_mask(ir, index)
+        if is_mask1:
+            chosen = coordinate_columns(ir, index)
+        else:
+            chosen = [index]
+        columns = columns + chosen
+    return columns
+
+
 # The indices broadcast, and stacked along a last axis.
 def index_points(ir: Builder, indices: list[Value]) -> Value:
     if len(indices) == 1:
-        value1 = is_mask(ir, rt.at(indices, 0))
+        chosen = is_mask(ir, rt.at(indices, 0))
     else:
-        value1 = False
-    if value1:
+        chosen = False
+    if chosen:
         return coordinates(ir, rt.at(indices, 0))
     columns = index_columns(ir, indices)
-    items = []
+    per_column = []
     for column in columns:
-        items.append(column.shape)
-    shape = rt.broadcast_shapes(items)
-    items_2 = []
+        per_column.append(column.shape)
+    shape = rt.broadcast_shapes(per_column)
+    xs = []
     for c in columns:
         tensor_long2 = ir.tensor(c, DType.int64)
         broadcast_to3 = aten_tensors.broadcast_to(ir, tensor_long2, shape)
-        items_2.append(op.unsqueeze(ir, broadcast_to3, [len(shape)]))
-    return op.concat(ir, items_2, len(shape))
+        xs.append(op.unsqueeze(ir, broadcast_to3, [len(shape)]))
+    return op.concat(ir, xs, len(shape))
 
 
 def leading(ir: Builder, axes: list[int], rank: int) -> list[int]:
-    items = []
+    per_axis = []
     for axis in rt.int_range(0, rank, 1):
         if axis not in axes:
-            items.append(axis)
-    return axes + items
+            per_axis.append(axis)
+    return axes + per_axis
 
 
 # The order of the axes of a result of `rank` that puts those of the indices first.
@@ -307,16 +293,18 @@ def read_at(ir: Builder, x: Value, indices: list[Value | None]) -> Value:
 
 # aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
 # expand("index.Tensor", lambda x, indices: read_at(x, indices))
+# aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
+# expand("index.Tensor", lambda x, indices: read_at(x, indices))
 def index_tensor(ir: Builder, x: Value, indices: list[Value | None]) -> Value:
     return read_at(ir, x, indices)
 
 
 # Whether `values` varies along its last `rank` axes only.
 def is_uniform(ir: Builder, values: Value, rank: int) -> bool:
-    items = []
+    per_size = []
     for size in rt.sliced(values.shape, None, max(rt.fits(len(values.shape) - rank), 0), 1):
-        items.append(sym.equal(size, 1) == 1)
-    return all(items)
+        per_size.append(sym.equal(size, 1) == 1)
+    return all(per_size)
 
 
 def without_ones(ir: Builder, values: Value, rank: int) -> Value:
@@ -330,14 +318,14 @@ def write_at(ir: Builder, x: Value, indices: list[Value | None], values: Value, 
     int_sub1 = rt.fits(len(x.shape) - 1)
     after = rt.fits(int_sub1 - rt.at(axes, -1))
     if len(tensors) == 1:
-        value2 = is_mask(ir, rt.at(tensors, 0))
+        chosen = is_mask(ir, rt.at(tensors, 0))
     else:
-        value2 = False
-    if value2 and (not accumulate):
-        value3 = is_uniform(ir, values, after)
+        chosen = False
+    if chosen and (not accumulate):
+        chosen = is_uniform(ir, values, after)
     else:
-        value3 = False
-    if value3:
+        chosen = False
+    if chosen:
         cast4 = op.cast(ir, rt.at(tensors, 0), DType.bool)
         shape5 = rt.at(tensors, 0).shape
         mask = op.reshape(ir, cast4, shape5 + rt.repeated([1], after))
@@ -360,6 +348,8 @@ def write_at(ir: Builder, x: Value, indices: list[Value | None], values: Value, 
 
 # aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
 # expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
+# aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
+# expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
 def index_put_default(ir: Builder, x: Value, indices: list[Value | None], values: Value, accumulate: bool) -> Value:
     return write_at(ir, x, indices, values, accumulate)
 
@@ -370,31 +360,14 @@ def index_put_impl_default(ir: Builder, x: Value, indices: list[Value | None], v
     return write_at(ir, x, indices, values, accumulate)
 
 
-# aten::_unsafe_index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
-# expand("index.Tensor", lambda x, indices: read_at(x, indices))
-def unsafe_index_tensor(ir: Builder, x: Value, indices: list[Value | None]) -> Value:
-    return read_at(ir, x, indices)
-
-
-# aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
-# expand("index_put", lambda x, indices, values, accumulate: write_at(x, indices, values, accumulate))
-def unsafe_index_put_default(ir: Builder, x: Value, indices: list[Value | None], values: Value, accumulate: bool) -> Value:
-    return write_at(ir, x, indices, values, accumulate)
-
-
 def within(ir: Builder, x: Value, indices: list[Value | None]) -> list[Value | None]:
-    items = []
     column = indices
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        index_2 = items_2[1]
-        if index_2 is not None:
-            max1 = op.max(ir, index_2, rt.fits(-rt.at(x.shape, axis)))
-            item_2 = op.min(ir, max1, rt.fits(rt.at(x.shape, axis) - 1))
-            indices = rt.replaced(indices, axis, item_2)
+    for axis in rt.int_range(0, len(column), 1):
+        index = rt.at(column, axis)
+        if index is not None:
+            max1 = op.max(ir, index, rt.fits(-rt.at(x.shape, axis)))
+            item = op.min(ir, max1, rt.fits(rt.at(x.shape, axis) - 1))
+            indices = rt.replaced(indices, axis, item)
     return indices
 
 
@@ -403,10 +376,10 @@ def within(ir: Builder, x: Value, indices: list[Value | None]) -> list[Value | N
 def unsafe_masked_index_default(ir: Builder, x: Value, mask: Value, indices: list[Value | None], filler: Scalar) -> Value:
     numel1 = aten_tensors.numel(ir, x)
     if sym.equal(numel1, 0) == 1:
-        items = []
+        shape = []
         for size in x.shape:
-            items.append(sym.maximum(size, 1))
-        x = aten_tensors.full(ir, items, filler, x.dtype)
+            shape.append(sym.maximum(size, 1))
+        x = aten_tensors.full(ir, shape, filler, x.dtype)
     within2 = within(ir, x, indices)
     read_at3 = read_at(ir, x, within2)
     tensor4 = ir.tensor(filler, x.dtype)

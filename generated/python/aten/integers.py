@@ -29,24 +29,28 @@ def bitwise_not_default(ir: Builder, x: Value) -> Value:
 
 # aten::bitwise_and.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_and_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_and(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.bitwise_and(ir, x, other_tensor)
 
 
 # aten::bitwise_and.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_and_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.bitwise_and(ir, x_2, other)
+    return op.bitwise_and(ir, x_tensor, other)
 
 
 # aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_and_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -54,44 +58,30 @@ def bitwise_and_tensor(ir: Builder, x: Value, other: Value) -> Value:
     return op.bitwise_and(ir, x, other)
 
 
-# aten::__and__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def and___tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.bitwise_and(ir, x, other)
-
-
-# aten::__and__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def and___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_and(ir, x, other_2)
-
-
 # aten::bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_or_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_or(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.bitwise_or(ir, x, other_tensor)
 
 
 # aten::bitwise_or.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_or_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.bitwise_or(ir, x_2, other)
+    return op.bitwise_or(ir, x_tensor, other)
 
 
 # aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_or_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -99,44 +89,30 @@ def bitwise_or_tensor(ir: Builder, x: Value, other: Value) -> Value:
     return op.bitwise_or(ir, x, other)
 
 
-# aten::__or__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def or___tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.bitwise_or(ir, x, other)
-
-
-# aten::__or__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def or___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_or(ir, x, other_2)
-
-
 # aten::bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_xor_scalar(ir: Builder, x: Value, other: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_xor(ir, x, other_2)
+    other_tensor = ir.tensor(other, promoted)
+    return op.bitwise_xor(ir, x, other_tensor)
 
 
 # aten::bitwise_xor.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
 def bitwise_xor_scalar_tensor(ir: Builder, x: Scalar, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
-    return op.bitwise_xor(ir, x_2, other)
+    return op.bitwise_xor(ir, x_tensor, other)
 
 
 # aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
 # convert(f"bitwise_{name}", 2, promote="same")
+# aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor
+# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
 def bitwise_xor_tensor(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
@@ -144,34 +120,18 @@ def bitwise_xor_tensor(ir: Builder, x: Value, other: Value) -> Value:
     return op.bitwise_xor(ir, x, other)
 
 
-# aten::__xor__.Tensor(Tensor self, Tensor other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def xor___tensor(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    return op.bitwise_xor(ir, x, other)
-
-
-# aten::__xor__.Scalar(Tensor self, Scalar other) -> Tensor
-# convert(f"__{name}__.{overload}", 2, f"bitwise_{name}", promote="same")
-def xor___scalar(ir: Builder, x: Value, other: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other_2 = ir.tensor(other, promoted)
-    return op.bitwise_xor(ir, x, other_2)
-
-
 # aten::bitwise_left_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> Value:
     promoted = prelude.result_type(ir, [x, count])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     count = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x_2, count, "LEFT")
+    return op.bit_shift(ir, x_tensor, count, "LEFT")
 
 
 # aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
+# aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = prelude.result_type(ir, [x, count])
@@ -182,41 +142,27 @@ def bitwise_left_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 # aten::bitwise_left_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
+# aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor
+# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
 def bitwise_left_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
-    count_2 = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count_2, "LEFT")
-
-
-# aten::__lshift__.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
-def lshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, count])
-    x = ir.tensor(x, promoted)
-    count = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count, "LEFT")
-
-
-# aten::__lshift__.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, "LEFT"), promote="same")
-def lshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, count])
-    x = ir.tensor(x, promoted)
-    count_2 = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count_2, "LEFT")
+    count_tensor = ir.tensor(count, promoted)
+    return op.bit_shift(ir, x, count_tensor, "LEFT")
 
 
 # aten::bitwise_right_shift.Scalar_Tensor(Scalar self, Tensor other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_scalar_tensor(ir: Builder, x: Scalar, count: Value) -> Value:
     promoted = prelude.result_type(ir, [x, count])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     count = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x_2, count, "RIGHT")
+    return op.bit_shift(ir, x_tensor, count, "RIGHT")
 
 
 # aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
+# aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
     promoted = prelude.result_type(ir, [x, count])
@@ -227,29 +173,13 @@ def bitwise_right_shift_tensor(ir: Builder, x: Value, count: Value) -> Value:
 
 # aten::bitwise_right_shift.Tensor_Scalar(Tensor self, Scalar other) -> Tensor
 # expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
+# aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor
+# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
 def bitwise_right_shift_tensor_scalar(ir: Builder, x: Value, count: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, count])
     x = ir.tensor(x, promoted)
-    count_2 = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count_2, "RIGHT")
-
-
-# aten::__rshift__.Tensor(Tensor self, Tensor other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
-def rshift___tensor(ir: Builder, x: Value, count: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, count])
-    x = ir.tensor(x, promoted)
-    count = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count, "RIGHT")
-
-
-# aten::__rshift__.Scalar(Tensor self, Scalar other) -> Tensor
-# expand(name, lambda x, count: op.bit_shift(x, count, "RIGHT"), promote="same")
-def rshift___scalar(ir: Builder, x: Value, count: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, count])
-    x = ir.tensor(x, promoted)
-    count_2 = ir.tensor(count, promoted)
-    return op.bit_shift(ir, x, count_2, "RIGHT")
+    count_tensor = ir.tensor(count, promoted)
+    return op.bit_shift(ir, x, count_tensor, "RIGHT")
 
 
 # aten::gcd(Tensor self, Tensor other) -> Tensor
@@ -268,7 +198,7 @@ def gcd_default(ir: Builder, x: Value, y: Value) -> Value:
     going = any_true(ir, logical_not4)
     count = rt.fits(2 * x.dtype.bits)
     first = [a, b, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     a = rt.at(body[1], 0)
@@ -282,7 +212,7 @@ def gcd_default(ir: Builder, x: Value, y: Value) -> Value:
     equal6 = op.equal(ir, b, 0)
     logical_not7 = op.logical_not(ir, equal6)
     going = any_true(ir, logical_not7)
-    last = ir.end_loop(count, going_2 + [going], first, [a, b, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [a, b, going], [])
     a = rt.at(last, 0)
     b = rt.at(last, 1)
     going = rt.at(last, 2)
@@ -300,7 +230,7 @@ def greatest_common_divisor(ir: Builder, x: Value, y: Value) -> Value:
     going = any_true(ir, logical_not4)
     count = rt.fits(2 * x.dtype.bits)
     first = [a, b, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     a = rt.at(body[1], 0)
@@ -314,7 +244,7 @@ def greatest_common_divisor(ir: Builder, x: Value, y: Value) -> Value:
     equal6 = op.equal(ir, b, 0)
     logical_not7 = op.logical_not(ir, equal6)
     going = any_true(ir, logical_not7)
-    last = ir.end_loop(count, going_2 + [going], first, [a, b, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [a, b, going], [])
     a = rt.at(last, 0)
     b = rt.at(last, 1)
     going = rt.at(last, 2)

@@ -19,34 +19,32 @@ from ..aten import tensors as aten_tensors
 def concatenated(ir: Builder, tensors: list[Value], dim: int) -> Value:
     if not (len(tensors) > 0):
         raise LoweringError("there is no tensor to join")
-    items = []
+    per_x = []
     for x in tensors:
-        items.append(len(x.shape))
-    rank = prelude.int_greatest(items)
-    items_2 = []
-    for x_2 in tensors:
-        items_2.append(len(x_2.shape))
-    if not (prelude.int_least(items_2) > 0):
+        per_x.append(len(x.shape))
+    rank = prelude.int_greatest(per_x)
+    per_x = []
+    for x in tensors:
+        per_x.append(len(x.shape))
+    if not (prelude.int_least(per_x) > 0):
         raise LoweringError("a 0-d tensor cannot be joined")
-    for x_3 in tensors:
-        if len(x_3.shape) < rank:
-            prelude.assume(ir, prelude.shapes_equal(x_3.shape, [0]), "tensors that are joined must have one rank")
-    items_3 = []
-    for x_4 in tensors:
-        items_3.append(prelude.shapes_equal(x_4.shape, [0]) == 1)
-    if all(items_3):
+    for x in tensors:
+        if len(x.shape) < rank:
+            prelude.assume(ir, prelude.shapes_equal(x.shape, [0]), "tensors that are joined must have one rank")
+    per_x_list = []
+    for x in tensors:
+        per_x_list.append(prelude.shapes_equal(x.shape, [0]) == 1)
+    if all(per_x_list):
         return rt.at(tensors, 0)
     axis = prelude.dimension(dim, rank)
-    items_4 = []
-    for x_5 in tensors:
-        if len(x_5.shape) == rank:
-            items_4.append(x_5)
-    alike = items_4
-    items_5 = []
-    for x_6 in alike:
-        if not (sym.equal(rt.at(x_6.shape, axis), 0) == 1):
-            items_5.append(x_6)
-    kept = items_5
+    alike = []
+    for x in tensors:
+        if len(x.shape) == rank:
+            alike.append(x)
+    kept = []
+    for x in alike:
+        if not (sym.equal(rt.at(x.shape, axis), 0) == 1):
+            kept.append(x)
     if len(kept) != 0:
         return op.concat(ir, kept, axis)
     else:
@@ -55,34 +53,16 @@ def concatenated(ir: Builder, tensors: list[Value], dim: int) -> Value:
 
 # aten::cat(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-def cat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = prelude.result_type(ir, tensors)
-    items = []
-    for one in tensors:
-        items.append(ir.tensor(one, promoted))
-    tensors = items
-    return concatenated(ir, tensors, dim)
-
-
 # aten::concat(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-def concat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
-    promoted = prelude.result_type(ir, tensors)
-    items = []
-    for one in tensors:
-        items.append(ir.tensor(one, promoted))
-    tensors = items
-    return concatenated(ir, tensors, dim)
-
-
 # aten::concatenate(Tensor[] tensors, int dim=0) -> Tensor
 # expand(name, lambda tensors, dim: concatenated(tensors, dim), promote="same")
-def concatenate_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
+def cat_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
     promoted = prelude.result_type(ir, tensors)
-    items = []
+    new_tensors = []
     for one in tensors:
-        items.append(ir.tensor(one, promoted))
-    tensors = items
+        new_tensors.append(ir.tensor(one, promoted))
+    tensors = new_tensors
     return concatenated(ir, tensors, dim)
 
 
@@ -90,20 +70,20 @@ def stack(ir: Builder, tensors: list[Value], dim: int) -> Value:
     if not (len(tensors) > 0):
         raise LoweringError("there is no tensor to stack")
     axis = prelude.dimension(dim, rt.fits(len(rt.at(tensors, 0).shape) + 1))
-    items = []
+    xs = []
     for x in tensors:
-        items.append(op.unsqueeze(ir, x, [axis]))
-    return op.concat(ir, items, axis)
+        xs.append(op.unsqueeze(ir, x, [axis]))
+    return op.concat(ir, xs, axis)
 
 
 # aten::stack(Tensor[] tensors, int dim=0) -> Tensor
 # expand("stack", lambda tensors, dim: stack(tensors, dim), promote="same")
 def stack_default(ir: Builder, tensors: list[Value], dim: int) -> Value:
     promoted = prelude.result_type(ir, tensors)
-    items = []
+    new_tensors = []
     for one in tensors:
-        items.append(ir.tensor(one, promoted))
-    tensors = items
+        new_tensors.append(ir.tensor(one, promoted))
+    tensors = new_tensors
     return stack(ir, tensors, dim)
 
 
@@ -119,47 +99,39 @@ def padded(ir: Builder, x: Value, axis: int, before: Size, after: Size, value: f
 # spec("block_diag", promote="same")
 def block_diag_default(ir: Builder, tensors: list[Value]) -> Value:
     promoted = prelude.result_type(ir, tensors)
-    items = []
+    new_tensors = []
     for one in tensors:
-        items.append(ir.tensor(one, promoted))
-    tensors = items
-    items_2 = []
+        new_tensors.append(ir.tensor(one, promoted))
+    tensors = new_tensors
+    blocks = []
     for x in tensors:
-        items_2.append(aten_tensors.with_rank(ir, x, 2))
-    blocks = items_2
-    items_3 = []
+        blocks.append(aten_tensors.with_rank(ir, x, 2))
+    widths = []
     for block in blocks:
-        items_3.append(rt.at(block.shape, 1))
-    widths = items_3
-    items_6 = []
-    items_4 = []
-    column = blocks
-    for index in rt.int_range(0, len(column), 1):
-        items_4.append((index, rt.at(column, index)))
-    for item in items_4:
-        items_5 = item
-        i = items_5[0]
-        x_2 = items_5[1]
+        widths.append(rt.at(block.shape, 1))
+    xs = []
+    for i in rt.int_range(0, len(blocks), 1):
+        x = rt.at(blocks, i)
         size_total1 = prelude.size_total(rt.sliced(widths, None, i, 1))
-        items_6.append(padded(ir, x_2, 1, size_total1, prelude.size_total(rt.sliced(widths, rt.fits(i + 1), None, 1)), 0.0))
-    return op.concat(ir, items_6, 0)
+        xs.append(padded(ir, x, 1, size_total1, prelude.size_total(rt.sliced(widths, rt.fits(i + 1), None, 1)), 0.0))
+    return op.concat(ir, xs, 0)
 
 
 # aten::pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., str padding_side="right") -> Tensor
 # spec("pad_sequence")
 def pad_sequence_default(ir: Builder, sequences: list[Value], batch_first: bool, value: float, side: str) -> Value:
-    items = []
+    per_x = []
     for x in sequences:
-        items.append(rt.at(x.shape, 0))
-    longest = prelude.size_greatest(items)
+        per_x.append(rt.at(x.shape, 0))
+    longest = prelude.size_greatest(per_x)
     rows = []
-    for x_2 in sequences:
-        gap = rt.fits(longest - rt.at(x_2.shape, 0))
+    for x in sequences:
+        gap = rt.fits(longest - rt.at(x.shape, 0))
         if side == "left":
-            value1 = padded(ir, x_2, 0, gap, 0, value)
+            chosen = padded(ir, x, 0, gap, 0, value)
         else:
-            value1 = padded(ir, x_2, 0, 0, gap, value)
-        rows = rows + [value1]
+            chosen = padded(ir, x, 0, 0, gap, value)
+        rows = rows + [chosen]
     return stack(ir, rows, 0 if batch_first else 1)
 
 
@@ -265,10 +237,10 @@ def combinations_default(ir: Builder, x: Value, r: int, with_replacement: bool) 
         before = aten_tensors.along(ir, choices, axis, r)
         after = aten_tensors.along(ir, choices, rt.fits(axis + 1), r)
         if with_replacement:
-            value1 = op.less_or_equal(ir, before, after)
+            b = op.less_or_equal(ir, before, after)
         else:
-            value1 = op.less(ir, before, after)
-        ordered = op.logical_and(ir, ordered, value1)
+            b = op.less(ir, before, after)
+        ordered = op.logical_and(ir, ordered, b)
     coordinates2 = aten_indexing.coordinates(ir, ordered)
     return op.gather(ir, x, coordinates2)
 
@@ -310,17 +282,10 @@ def roll_default(ir: Builder, x: Value, shifts: list[Size], dims: list[int]) -> 
         flat1 = aten_tensors.flat(ir, x)
         rolled2 = rolled(ir, flat1, 0, rt.at(shifts, 0))
         return op.reshape(ir, rolled2, x.shape)
-    items = []
-    column = shifts
-    column_2 = dims
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at3 = rt.at(column, index)
-        items.append((at3, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        shift = items_2[0]
-        dim = items_2[1]
+    rt.of_length(dims, len(shifts))
+    for index in rt.int_range(0, len(shifts), 1):
+        shift = rt.at(shifts, index)
+        dim = rt.at(dims, index)
         x = rolled(ir, x, prelude.dimension(dim, len(x.shape)), shift)
     return x
 
@@ -328,9 +293,9 @@ def roll_default(ir: Builder, x: Value, shifts: list[Size], dims: list[int]) -> 
 # aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor
 # spec("rot90")
 def rot90_default(ir: Builder, x: Value, turns: int, dims: list[int]) -> Value:
-    items = rt.of_length(prelude.dimension_list(len(x.shape), dims), 2)
-    a = rt.at(items, 0)
-    b = rt.at(items, 1)
+    a_b = rt.of_length(prelude.dimension_list(len(x.shape), dims), 2)
+    a = rt.at(a_b, 0)
+    b = rt.at(a_b, 1)
     if rt.int_mod(turns, 2) == 0:
         if rt.int_mod(turns, 4) == 2:
             return aten_tensors.reverse(ir, x, [a, b])
@@ -344,20 +309,20 @@ def rot90_default(ir: Builder, x: Value, turns: int, dims: list[int]) -> Value:
 def regrouped(ir: Builder, x: Value, parts: list[Size], order: list[int], sizes: list[Size]) -> Value:
     batch = rt.sliced(x.shape, None, -3, 1)
     reshape1 = op.reshape(ir, x, [prelude.size_product(batch)] + parts)
-    items = []
+    per_i = []
     for i in order:
-        items.append(rt.fits(i + 1))
-    permuted2 = aten_tensors.permuted(ir, reshape1, [0] + items)
+        per_i.append(rt.fits(i + 1))
+    permuted2 = aten_tensors.permuted(ir, reshape1, [0] + per_i)
     return op.reshape(ir, permuted2, batch + sizes)
 
 
 # aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor
 # spec("pixel_shuffle")
 def pixel_shuffle_default(ir: Builder, x: Value, r: int) -> Value:
-    items = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
-    channels = rt.at(items, 0)
-    height = rt.at(items, 1)
-    width = rt.at(items, 2)
+    channels_height_width = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
+    channels = rt.at(channels_height_width, 0)
+    height = rt.at(channels_height_width, 1)
+    width = rt.at(channels_height_width, 2)
     fewer = sym.floordiv(channels, rt.fits(r * r))
     size_mul1 = rt.fits(height * r)
     return regrouped(ir, x, [fewer, r, r, height, width], [0, 3, 1, 4, 2], [fewer, size_mul1, rt.fits(width * r)])
@@ -368,10 +333,10 @@ def pixel_shuffle_default(ir: Builder, x: Value, r: int) -> Value:
 def pixel_unshuffle_default(ir: Builder, x: Value, r: int) -> Value:
     if sym.equal(prelude.size_product(x.shape), 0) == 1:
         return x
-    items = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
-    channels = rt.at(items, 0)
-    height = rt.at(items, 1)
-    width = rt.at(items, 2)
+    channels_height_width = rt.of_length(rt.sliced(x.shape, -3, None, 1), 3)
+    channels = rt.at(channels_height_width, 0)
+    height = rt.at(channels_height_width, 1)
+    width = rt.at(channels_height_width, 2)
     size_floordiv1 = sym.floordiv(height, r)
     parts = [channels, size_floordiv1, r, sym.floordiv(width, r), r]
     size_mul2 = rt.fits(rt.fits(channels * r) * r)
@@ -381,17 +346,9 @@ def pixel_unshuffle_default(ir: Builder, x: Value, r: int) -> Value:
 
 # aten::channel_shuffle(Tensor self, SymInt groups) -> Tensor
 # spec("channel_shuffle", "native_channel_shuffle")
-def channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
-    at1 = rt.at(x.shape, 0)
-    size_floordiv2 = sym.floordiv(rt.at(x.shape, 1), groups)
-    grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, prelude.size_product(rt.sliced(x.shape, 2, None, 1))])
-    swap_axes3 = aten_tensors.swap_axes(ir, grouped, 1, 2)
-    return op.reshape(ir, swap_axes3, x.shape)
-
-
 # aten::native_channel_shuffle(Tensor self, SymInt groups) -> Tensor
 # spec("channel_shuffle", "native_channel_shuffle")
-def native_channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
+def channel_shuffle_default(ir: Builder, x: Value, groups: Size) -> Value:
     at1 = rt.at(x.shape, 0)
     size_floordiv2 = sym.floordiv(rt.at(x.shape, 1), groups)
     grouped = op.reshape(ir, x, [at1, groups, size_floordiv2, prelude.size_product(rt.sliced(x.shape, 2, None, 1))])

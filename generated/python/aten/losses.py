@@ -12,6 +12,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
 from ..aten import floats as aten_floats
+from ..aten import histograms as aten_histograms
 from ..aten import normalisation as aten_normalisation
 from ..aten import tensors as aten_tensors
 from ..gradients import logarithms as gradients_logarithms
@@ -92,11 +93,11 @@ def smooth_l1_loss_default(ir: Builder, x: Value, target: Value, mode: int, beta
         raise LoweringError("beta cannot be negative")
     if beta > 0.0:
         huber1 = huber(ir, x, target, beta)
-        value3 = op.div(ir, huber1, beta)
+        loss = op.div(ir, huber1, beta)
     else:
         sub2 = op.sub(ir, x, target)
-        value3 = op.abs(ir, sub2)
-    reduced4 = reduced(ir, value3, mode)
+        loss = op.abs(ir, sub2)
+    reduced4 = reduced(ir, loss, mode)
     return prelude.narrowed(ir, reduced4, narrow)
 
 
@@ -108,13 +109,12 @@ def poisson_nll_loss_default(ir: Builder, x: Value, target: Value, log_input: bo
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     target = ir.tensor(target, promoted)
-    item = aten_floats.as_float(ir, x)
-    item_2 = aten_floats.as_float(ir, target)
+    new_x = aten_floats.as_float(ir, x)
+    new_target = aten_floats.as_float(ir, target)
     mul1 = op.mul(ir, target, x)
-    item_3 = aten_floats.as_float(ir, mul1)
-    x = item
-    target = item_2
-    product = item_3
+    product = aten_floats.as_float(ir, mul1)
+    x = new_x
+    target = new_target
     if log_input:
         exp2 = op.exp(ir, x)
         loss = op.sub(ir, exp2, product)
@@ -157,12 +157,12 @@ def kl_div_default(ir: Builder, x: Value, target: Value, mode: int, log_target: 
     if log_target:
         exp1 = op.exp(ir, target)
         sub2 = op.sub(ir, target, x)
-        value5 = op.mul(ir, exp1, sub2)
+        loss = op.mul(ir, exp1, sub2)
     else:
         x_log_x3 = x_log_x(ir, target)
         mul4 = op.mul(ir, target, x)
-        value5 = op.sub(ir, x_log_x3, mul4)
-    reduced6 = reduced(ir, value5, mode)
+        loss = op.sub(ir, x_log_x3, mul4)
+    reduced6 = reduced(ir, loss, mode)
     return prelude.narrowed(ir, reduced6, narrow)
 
 
@@ -188,11 +188,11 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
     mul8 = op.mul(ir, target, max7)
     loss = op.sub(ir, mul5, mul8)
     if weight is None:
-        value10 = loss
+        chosen = loss
     else:
         cast9 = op.cast(ir, weight, loss.dtype)
-        value10 = op.mul(ir, loss, cast9)
-    result = reduced(ir, value10, mode)
+        chosen = op.mul(ir, loss, cast9)
+    result = reduced(ir, chosen, mode)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_logarithms.binary_cross_entropy_gradient(ir, rt.at(seeds, 0), result, given_p, given_target, given_weight, given_mode)
@@ -201,53 +201,43 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
     return prelude.narrowed(ir, result, narrow)
 
 
-def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
-    cast1 = op.cast(ir, x, dtype)
-    return op.cast(ir, cast1, x.dtype)
-
-
 # aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? pos_weight=None, int reduction=1) -> Tensor
 # spec("binary_cross_entropy_with_logits")
 def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Value, weight: Value | None, positive_weight: Value | None, mode: int) -> Value:
     if not (prelude.is_floating(x.dtype) and prelude.is_floating(target.dtype)):
         raise LoweringError("the input and the target must be floating point")
-    item = x.dtype
-    item_2 = target.dtype
-    item_3 = prelude.wide_type(rt.promote_types(x.dtype, target.dtype))
-    own = item
-    dtype = item_2
-    wide = item_3
-    item_4 = op.cast(ir, x, wide)
-    item_5 = op.cast(ir, target, wide)
-    x = item_4
-    target = item_5
+    own = x.dtype
+    dtype = target.dtype
+    wide = prelude.wide_type(rt.promote_types(x.dtype, target.dtype))
+    x = op.cast(ir, x, wide)
+    target = op.cast(ir, target, wide)
     neg1 = op.neg(ir, x)
     softplus2 = op.softplus(ir, neg1)
-    surprise = rounded(ir, softplus2, own)
+    surprise = aten_histograms.rounded_to(ir, softplus2, own)
     if positive_weight is not None:
         cast3 = op.cast(ir, target, dtype)
         mixed = prelude.result_type(ir, [positive_weight, cast3])
         sub4 = op.sub(ir, positive_weight, 1)
         cast5 = op.cast(ir, sub4, wide)
         mul6 = op.mul(ir, cast5, target)
-        rounded7 = rounded(ir, mul6, mixed)
+        rounded7 = aten_histograms.rounded_to(ir, mul6, mixed)
         emphasis = op.add(ir, rounded7, 1)
-        rounded8 = rounded(ir, emphasis, mixed)
+        rounded8 = aten_histograms.rounded_to(ir, emphasis, mixed)
         mul9 = op.mul(ir, surprise, rounded8)
-        surprise = rounded(ir, mul9, own)
+        surprise = aten_histograms.rounded_to(ir, mul9, own)
     sub10 = op.sub(ir, 1, target)
-    rounded11 = rounded(ir, sub10, dtype)
+    rounded11 = aten_histograms.rounded_to(ir, sub10, dtype)
     mul12 = op.mul(ir, rounded11, x)
-    rounded13 = rounded(ir, mul12, dtype)
+    rounded13 = aten_histograms.rounded_to(ir, mul12, dtype)
     add14 = op.add(ir, rounded13, surprise)
-    loss = rounded(ir, add14, dtype)
+    loss = aten_histograms.rounded_to(ir, add14, dtype)
     if weight is None:
-        value17 = loss
+        chosen = loss
     else:
         cast15 = op.cast(ir, weight, wide)
         mul16 = op.mul(ir, loss, cast15)
-        value17 = rounded(ir, mul16, dtype)
-    reduced18 = reduced(ir, value17, mode)
+        chosen = aten_histograms.rounded_to(ir, mul16, dtype)
+    reduced18 = reduced(ir, chosen, mode)
     return op.cast(ir, reduced18, dtype)
 
 
@@ -274,9 +264,9 @@ def counted_classes(ir: Builder, x: Value, target: Value, ignored: Size) -> tupl
 # The loss of each target, and the sum of their weights.
 def negative_likelihood(ir: Builder, x: Value, target: Value, weight: Value | None, ignored: Size) -> tuple[Value, Value]:
     axis = class_axis(ir, x)
-    items = counted_classes(ir, x, target, ignored)
-    counted = items[0]
-    classes = items[1]
+    counted_classes_tuple = counted_classes(ir, x, target, ignored)
+    counted = counted_classes_tuple[0]
+    classes = counted_classes_tuple[1]
     unsqueeze1 = op.unsqueeze(ir, classes, [axis])
     gather_elements2 = op.gather_elements(ir, x, unsqueeze1, axis=axis)
     squeeze3 = op.squeeze(ir, gather_elements2, [axis])
@@ -301,6 +291,10 @@ def weighted_mean(ir: Builder, loss: Value, total: Value, mode: int) -> Value:
 
 # aten::nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
 # spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
+# aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
+# spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
+# aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
+# spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
     promoted = prelude.result_type(ir, [x, weight])
     narrow = promoted
@@ -310,50 +304,16 @@ def nll_loss_default(ir: Builder, x: Value, target: Value, weight: Value | None,
         weight = None
     else:
         weight = ir.tensor(weight, promoted)
-    items = negative_likelihood(ir, x, target, weight, ignored)
-    loss = items[0]
-    total = items[1]
-    weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    return prelude.narrowed(ir, weighted_mean1, narrow)
-
-
-# aten::nll_loss2d(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
-# spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
-def nll_loss2d_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
-    promoted = prelude.result_type(ir, [x, weight])
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if weight is None:
-        weight = None
-    else:
-        weight = ir.tensor(weight, promoted)
-    items = negative_likelihood(ir, x, target, weight, ignored)
-    loss = items[0]
-    total = items[1]
-    weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    return prelude.narrowed(ir, weighted_mean1, narrow)
-
-
-# aten::nll_loss_nd(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor
-# spec("nll_loss", "nll_loss2d", "nll_loss_nd", promote="same", operands=["self", "weight"], widen=True)
-def nll_loss_nd_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> Value:
-    promoted = prelude.result_type(ir, [x, weight])
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if weight is None:
-        weight = None
-    else:
-        weight = ir.tensor(weight, promoted)
-    items = negative_likelihood(ir, x, target, weight, ignored)
-    loss = items[0]
-    total = items[1]
+    loss_total = negative_likelihood(ir, x, target, weight, ignored)
+    loss = loss_total[0]
+    total = loss_total[1]
     weighted_mean1 = weighted_mean(ir, loss, total, mode)
     return prelude.narrowed(ir, weighted_mean1, narrow)
 
 
 # aten::nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
+# spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
+# aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
 # spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
 def nll_loss_forward_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> tuple[Value, Value]:
     promoted = prelude.result_type(ir, [x, weight])
@@ -364,40 +324,15 @@ def nll_loss_forward_default(ir: Builder, x: Value, target: Value, weight: Value
         weight = None
     else:
         weight = ir.tensor(weight, promoted)
-    items = negative_likelihood(ir, x, target, weight, ignored)
-    loss = items[0]
-    total = items[1]
+    loss_total = negative_likelihood(ir, x, target, weight, ignored)
+    loss = loss_total[0]
+    total = loss_total[1]
     weighted_mean1 = weighted_mean(ir, loss, total, mode)
     if (mode == 0) and (len(x.shape) > 1):
-        value2 = op.mul(ir, total, 0)
+        chosen = op.mul(ir, total, 0)
     else:
-        value2 = total
-    wide = (weighted_mean1, value2)
-    narrowed3 = prelude.narrowed(ir, wide[0], narrow)
-    narrowed4 = prelude.narrowed(ir, wide[1], narrow)
-    return (narrowed3, narrowed4)
-
-
-# aten::nll_loss2d_forward(Tensor self, Tensor target, Tensor? weight, int reduction, SymInt ignore_index) -> (Tensor output, Tensor total_weight)
-# spec("nll_loss_forward", "nll_loss2d_forward", promote="same", operands=["self", "weight"], widen=True)
-def nll_loss2d_forward_default(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size) -> tuple[Value, Value]:
-    promoted = prelude.result_type(ir, [x, weight])
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if weight is None:
-        weight = None
-    else:
-        weight = ir.tensor(weight, promoted)
-    items = negative_likelihood(ir, x, target, weight, ignored)
-    loss = items[0]
-    total = items[1]
-    weighted_mean1 = weighted_mean(ir, loss, total, mode)
-    if (mode == 0) and (len(x.shape) > 1):
-        value2 = op.mul(ir, total, 0)
-    else:
-        value2 = total
-    wide = (weighted_mean1, value2)
+        chosen = total
+    wide = (weighted_mean1, chosen)
     narrowed3 = prelude.narrowed(ir, wide[0], narrow)
     narrowed4 = prelude.narrowed(ir, wide[1], narrow)
     return (narrowed3, narrowed4)
@@ -424,10 +359,8 @@ def soft_cross_entropy(ir: Builder, logs: Value, target: Value, weight: Value | 
 def cross_entropy(ir: Builder, x: Value, target: Value, weight: Value | None, mode: int, ignored: Size, smoothing: float) -> Value:
     if not ((0.0 <= smoothing) and (smoothing <= 1.0)):
         raise LoweringError("label smoothing must be between 0 and 1")
-    item = class_axis(ir, x)
-    item_2 = x.dtype
-    axis = item
-    dtype = item_2
+    axis = class_axis(ir, x)
+    dtype = x.dtype
     if prelude.is_floating(target.dtype):
         dtype = prelude.result_type(ir, [x, target, weight])
     cast1 = op.cast(ir, x, prelude.wide_type(dtype))
@@ -440,16 +373,16 @@ def cross_entropy(ir: Builder, x: Value, target: Value, weight: Value | None, mo
         cast2 = op.cast(ir, target, logs.dtype)
         soft_cross_entropy3 = soft_cross_entropy(ir, logs, cast2, weights, mode, smoothing)
         return op.cast(ir, soft_cross_entropy3, dtype)
-    items = negative_likelihood(ir, logs, target, weights, ignored)
-    loss = items[0]
-    total = items[1]
+    loss_total = negative_likelihood(ir, logs, target, weights, ignored)
+    loss = loss_total[0]
+    total = loss_total[1]
     if smoothing > 0.0:
         if weights is None:
-            value5 = logs
+            chosen = logs
         else:
             along4 = aten_tensors.along(ir, weights, axis, len(x.shape))
-            value5 = op.mul(ir, logs, along4)
-        spread = op.reduce_mean(ir, value5, [axis], keepdims=False)
+            chosen = op.mul(ir, logs, along4)
+        spread = op.reduce_mean(ir, chosen, [axis], keepdims=False)
         mul6 = op.mul(ir, loss, 1.0 - smoothing)
         counted_classes7 = counted_classes(ir, x, target, ignored)
         where8 = op.where(ir, counted_classes7[0], spread, 0)
@@ -554,17 +487,17 @@ def cosine_embedding_loss_default(ir: Builder, a: Value, b: Value, target: Value
     promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
     b = ir.tensor(b, promoted)
-    items = []
+    per_products = []
     mul1 = op.mul(ir, a, b)
     mul2 = op.mul(ir, a, a)
     mul3 = op.mul(ir, b, b)
     for products in [mul1, mul2, mul3]:
         as_float4 = aten_floats.as_float(ir, products)
-        items.append(row_sums(ir, as_float4))
-    items_2 = rt.of_length(items, 3)
-    ab = rt.at(items_2, 0)
-    aa = rt.at(items_2, 1)
-    bb = rt.at(items_2, 2)
+        per_products.append(row_sums(ir, as_float4))
+    ab_aa_bb = rt.of_length(per_products, 3)
+    ab = rt.at(ab_aa_bb, 0)
+    aa = rt.at(ab_aa_bb, 1)
+    bb = rt.at(ab_aa_bb, 2)
     add5 = op.add(ir, aa, 1e-12)
     add6 = op.add(ir, bb, 1e-12)
     mul7 = op.mul(ir, add5, add6)
@@ -611,10 +544,10 @@ def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, m
     positions5 = aten_tensors.positions(ir, scores, 1)
     equal6 = op.equal(ir, positions5, classes)
     if rt.clong(p) == 1:
-        value7 = hinge
+        b = hinge
     else:
-        value7 = op.mul(ir, hinge, hinge)
-    terms = op.where(ir, equal6, 0, value7)
+        b = op.mul(ir, hinge, hinge)
+    terms = op.where(ir, equal6, 0, b)
     if weight is not None:
         with_rank8 = aten_tensors.with_rank(ir, weight, 1)
         gather9 = op.gather(ir, with_rank8, classes)
@@ -633,10 +566,8 @@ def multilabel_margin_loss_forward_default(ir: Builder, x: Value, target: Value,
     narrow = promoted
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    item = aten_tensors.with_rank(ir, x, 2)
-    item_2 = aten_tensors.with_rank(ir, target, 2)
-    scores = item
-    labels = item_2
+    scores = aten_tensors.with_rank(ir, x, 2)
+    labels = aten_tensors.with_rank(ir, target, 2)
     less1 = op.less(ir, labels, 0)
     cast2 = op.cast(ir, less1, DType.int64)
     cum_sum3 = op.cum_sum(ir, cast2, 1)

@@ -51,32 +51,6 @@ def row(ir: Builder, a: Value, k: Size) -> Value:
     return op.gather(ir, a, as_ir1, axis=rt.fits(len(a.shape) - 2))
 
 
-def failures(ir: Builder, info: Value) -> Size:
-    flat1 = aten_tensors.flat(ir, info)
-    equal2 = op.equal(ir, flat1, 0)
-    logical_not3 = op.logical_not(ir, equal2)
-    tensor_long4 = ir.tensor(logical_not3, DType.int64)
-    reduce_sum5 = op.reduce_sum(ir, tensor_long4, [0], keepdims=False)
-    return rt.as_size(ir, reduce_sum5, True)
-
-
-# A run fails where PyTorch would raise.
-def check_info(ir: Builder, info: Value, message: str) -> None:
-    failures1 = failures(ir, info)
-    prelude.assume(ir, sym.equal(failures1, 0), message)
-
-
-# LAPACK's `info`: the first true entry of the last axis counted from 1, or 0 if there is none.
-def first_failure(ir: Builder, failed: Value) -> Value:
-    last = rt.fits(len(failed.shape) - 1)
-    items = []
-    for side in rt.int_range(0, rt.fits(2 * len(failed.shape)), 1):
-        items.append(int((side == last)))
-    flags = op.pad(ir, failed, items)
-    arg_max1 = op.arg_max(ir, flags, last, keepdims=False)
-    return op.cast(ir, arg_max1, DType.int32)
-
-
 def corner(ir: Builder, a: Value, height: Size, width: Size) -> Value:
     take_span1 = aten_tensors.take_span(ir, a, -2, 0, height)
     return aten_tensors.take_span(ir, take_span1, -1, 0, width)
@@ -90,6 +64,32 @@ def main_diagonal(ir: Builder, a: Value) -> Value:
     corner3 = corner(ir, a, n, n)
     gather_elements4 = op.gather_elements(ir, corner3, index, axis=rt.fits(len(a.shape) - 1))
     return op.squeeze(ir, gather_elements4, [rt.fits(len(a.shape) - 1)])
+
+
+# LAPACK's `info`: the first true entry of the last axis counted from 1, or 0 if there is none.
+def first_failure(ir: Builder, failed: Value) -> Value:
+    last = rt.fits(len(failed.shape) - 1)
+    pads = []
+    for side in rt.int_range(0, rt.fits(2 * len(failed.shape)), 1):
+        pads.append(int((side == last)))
+    flags = op.pad(ir, failed, pads)
+    arg_max1 = op.arg_max(ir, flags, last, keepdims=False)
+    return op.cast(ir, arg_max1, DType.int32)
+
+
+def failures(ir: Builder, info: Value) -> Size:
+    flat1 = aten_tensors.flat(ir, info)
+    equal2 = op.equal(ir, flat1, 0)
+    logical_not3 = op.logical_not(ir, equal2)
+    tensor_long4 = ir.tensor(logical_not3, DType.int64)
+    reduce_sum5 = op.reduce_sum(ir, tensor_long4, [0], keepdims=False)
+    return rt.as_size(ir, reduce_sum5, True)
+
+
+# A run fails where PyTorch would raise.
+def check_info(ir: Builder, info: Value, message: str) -> None:
+    failures1 = failures(ir, info)
+    prelude.assume(ir, sym.equal(failures1, 0), message)
 
 
 def identity(ir: Builder, batch: list[Size], height: Size, width: Size, dtype: DType) -> Value:
@@ -151,7 +151,7 @@ def hermitian_with_gradient(ir: Builder, a: Value, upper: bool) -> Value:
     result = hermitian(ir, a, upper)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_matrices.helper(ir, rt.at(seeds, 0))
+        gradients = gradients_matrices.hermitian_gradient(ir, rt.at(seeds, 0))
         marked = ir.end_gradient([result], [a], [gradients])
         result = rt.at(marked, 0)
     return result

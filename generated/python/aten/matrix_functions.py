@@ -23,17 +23,16 @@ def linalg_matrix_power_default(ir: Builder, x: Value, n: int) -> Value:
         return aten_matrices.identity_like(ir, x)
     if n < 0:
         in_double1 = aten_matrices.in_double(ir, x)
-        invert2 = aten_elimination.invert(ir, in_double1, True)
+        invert2 = aten_elimination.linalg_inv_ex_default(ir, in_double1, True)
         a = invert2[0]
     else:
         a = x
-    items = []
+    bits = []
     for place in rt.int_range(0, 63, 1):
         int_pow3 = rt.int_pow(2, place)
         if int_pow3 <= rt.fits(abs(n)):
             int_abs4 = rt.fits(abs(n))
-            items.append(rt.int_mod(rt.int_floordiv(int_abs4, rt.int_pow(2, place)), 2))
-    bits = items
+            bits.append(rt.int_mod(rt.int_floordiv(int_abs4, rt.int_pow(2, place)), 2))
     result = a
     for bit in rt.sliced(bits, None, -1, 1)[::-1]:
         result = op.matmul(ir, result, result)
@@ -60,19 +59,14 @@ def combination(ir: Builder, powers: list[Value], which: int) -> Value:
     weights = rt.sliced([0.0, -0.10036558103014462, -0.00802924648241157, -0.00089213849804573, 0.0, 0.0, 0.3978497494996451, 1.3678377846041172, 0.49828962252538267, -0.0006378981945947233, -10.967639605296206, 1.680158138789062, 0.05717798464788655, -0.0069821012248805206, 3.349750170860705e-05, -0.09043168323908106, -0.06764045190713819, 0.06759613017704597, 0.029555257042931552, -1.391802575160607e-05, 0.0, 0.0, -0.09233646193671186, -0.016936493900208172, -1.400867981820361e-05], int_mul1, rt.fits(rt.fits(5 * which) + 5), 1)
     at2 = rt.at(powers, 0)
     total = op.mul(ir, at2, rt.at(weights, 0))
-    items = []
     column = rt.sliced(powers, 1, None, 1)
-    column_2 = rt.sliced(weights, 1, None, 1)
-    rt.of_length(column_2, len(column))
+    column_list = rt.sliced(weights, 1, None, 1)
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at3 = rt.at(column, index)
-        items.append((at3, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        power = items_2[0]
-        weight = items_2[1]
-        mul4 = op.mul(ir, power, weight)
-        total = op.add(ir, total, mul4)
+        power = rt.at(column, index)
+        weight = rt.at(column_list, index)
+        mul3 = op.mul(ir, power, weight)
+        total = op.add(ir, total, mul3)
     return total
 
 
@@ -94,12 +88,11 @@ def exponential(ir: Builder, a: Value, reach: float) -> Value:
     a = op.mul(ir, a, cast11)
     square = product_in_order(ir, a, a)
     cube = product_in_order(ir, a, square)
-    items = []
+    b = []
     for which in rt.int_range(0, 5, 1):
         identity_like12 = aten_matrices.identity_like(ir, a)
         product_in_order13 = product_in_order(ir, cube, cube)
-        items.append(combination(ir, [identity_like12, a, square, cube, product_in_order13], which))
-    b = items
+        b.append(combination(ir, [identity_like12, a, square, cube, product_in_order13], which))
     at15 = rt.at(b, 3)
     at14 = rt.at(b, 0)
     product_in_order16 = product_in_order(ir, at14, rt.at(b, 4))
@@ -145,12 +138,11 @@ def exponential_2(ir: Builder, a: Value, reach: float) -> Value:
     a = op.mul(ir, a, cast11)
     square = op.matmul(ir, a, a)
     cube = op.matmul(ir, a, square)
-    items = []
+    b = []
     for which in rt.int_range(0, 5, 1):
         identity_like12 = aten_matrices.identity_like(ir, a)
         matmul13 = op.matmul(ir, cube, cube)
-        items.append(combination(ir, [identity_like12, a, square, cube, matmul13], which))
-    b = items
+        b.append(combination(ir, [identity_like12, a, square, cube, matmul13], which))
     at15 = rt.at(b, 3)
     at14 = rt.at(b, 0)
     matmul16 = op.matmul(ir, at14, rt.at(b, 4))

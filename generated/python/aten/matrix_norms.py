@@ -16,21 +16,21 @@ from ..aten import spectra as aten_spectra
 from ..aten import tensors as aten_tensors
 
 
+def spectrum(ir: Builder, a: Value, axes: list[int]) -> Value:
+    per_axis = []
+    for axis in rt.int_range(0, len(a.shape), 1):
+        if axis not in axes:
+            per_axis.append(axis)
+    permuted1 = aten_tensors.permuted(ir, a, per_axis + axes)
+    return aten_spectra.singular_values(ir, permuted1)
+
+
 # The largest for a positive `p`, which is 0 where there is none.
 def largest_or_least(ir: Builder, sizes: Value, axes: list[int], p: float, keepdim: bool) -> Value:
     if p < 0.0:
         return op.reduce_min(ir, sizes, axes, keepdims=keepdim)
     reduce_max1 = op.reduce_max(ir, sizes, axes, keepdims=keepdim)
     return op.max(ir, reduce_max1, 0)
-
-
-def spectrum(ir: Builder, a: Value, axes: list[int]) -> Value:
-    items = []
-    for axis in rt.int_range(0, len(a.shape), 1):
-        if axis not in axes:
-            items.append(axis)
-    permuted1 = aten_tensors.permuted(ir, a, items + axes)
-    return aten_spectra.singular_values(ir, permuted1)
 
 
 def matrix_norm(ir: Builder, a: Value, p: float, axes: list[int], keepdim: bool) -> Value:
@@ -132,9 +132,9 @@ def linalg_cond_default(ir: Builder, a: Value, order: Scalar | None) -> Value:
         tensor5 = ir.tensor(numel4, DType.int64)
         equal6 = op.equal(ir, tensor5, 0)
         return op.where(ir, equal6, 0, ratio)
-    items = aten_elimination.invert(ir, a, False)
-    inverse = items[0]
-    info = items[1]
+    inverse_info = aten_elimination.linalg_inv_ex_default(ir, a, False)
+    inverse = inverse_info[0]
+    info = inverse_info[1]
     matrix_norm7 = matrix_norm(ir, a, p, axes, False)
     matrix_norm8 = matrix_norm(ir, inverse, p, axes, False)
     mul9 = op.mul(ir, matrix_norm7, matrix_norm8)
@@ -150,9 +150,9 @@ def linalg_cond_default(ir: Builder, a: Value, order: Scalar | None) -> Value:
 def linalg_cond_p_str(ir: Builder, a: Value, name: str) -> Value:
     int_sub1 = rt.fits(len(a.shape) - 2)
     axes = [int_sub1, rt.fits(len(a.shape) - 1)]
-    items = aten_elimination.invert(ir, a, False)
-    inverse = items[0]
-    info = items[1]
+    inverse_info = aten_elimination.linalg_inv_ex_default(ir, a, False)
+    inverse = inverse_info[0]
+    info = inverse_info[1]
     named_norm2 = named_norm(ir, a, name, axes, False)
     named_norm3 = named_norm(ir, inverse, name, axes, False)
     mul4 = op.mul(ir, named_norm2, named_norm3)

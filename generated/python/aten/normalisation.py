@@ -28,10 +28,8 @@ def by_running_statistics(ir: Builder, x: Value, weight: Value | None, bias: Val
     if (mean is None) or (variance is None):
         raise LoweringError("outside training, the running mean and variance are needed")
     dtype = mean.dtype
-    item = parameter(ir, weight, mean.shape, 1.0, dtype)
-    item_2 = parameter(ir, bias, mean.shape, 0.0, dtype)
-    scale = item
-    shift = item_2
+    scale = parameter(ir, weight, mean.shape, 1.0, dtype)
+    shift = parameter(ir, bias, mean.shape, 0.0, dtype)
     cast1 = op.cast(ir, x, dtype)
     batch_normalization2 = op.batch_normalization(ir, cast1, scale, shift, mean, variance, epsilon=eps)
     return op.cast(ir, batch_normalization2, x.dtype)
@@ -68,9 +66,9 @@ def unbiased(ir: Builder, variance: Value, count: Size) -> Value:
 
 
 def running_after(ir: Builder, x: Value, mean: Value, variance: Value, momentum: float) -> tuple[Value, Value]:
-    items = batch_moments(ir, x)
-    batch_mean = items[0]
-    batch_variance = items[1]
+    batch_mean_batch_variance = batch_moments(ir, x)
+    batch_mean = batch_mean_batch_variance[0]
+    batch_variance = batch_mean_batch_variance[1]
     at1 = rt.at(x.shape, 0)
     count = rt.fits(at1 * prelude.size_product(rt.sliced(x.shape, 2, None, 1)))
     update_running2 = update_running(ir, mean, batch_mean, momentum)
@@ -92,18 +90,18 @@ def per_channel(ir: Builder, values: Value, x: Value) -> Value:
 
 # The output, and each channel's mean and inverse deviation.
 def by_batch_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value | None, eps: float) -> tuple[Value, Value, Value]:
-    items = batch_moments(ir, x)
-    mean = items[0]
-    variance = items[1]
+    mean_variance = batch_moments(ir, x)
+    mean = mean_variance[0]
+    variance = mean_variance[1]
     scale = inverse_deviation(ir, variance, eps)
     widened1 = widened(ir, x)
     sub2 = op.sub(ir, widened1, mean)
     if weight is None:
-        value4 = scale
+        b = scale
     else:
         per_channel3 = per_channel(ir, weight, scale)
-        value4 = op.mul(ir, scale, per_channel3)
-    y = op.mul(ir, sub2, value4)
+        b = op.mul(ir, scale, per_channel3)
+    y = op.mul(ir, sub2, b)
     if bias is not None:
         per_channel5 = per_channel(ir, bias, y)
         y = op.add(ir, y, per_channel5)
@@ -121,9 +119,9 @@ def batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value 
     if not training:
         return by_running_statistics(ir, x, weight, bias, mean, variance, eps)
     if (mean is not None) and (variance is not None):
-        items = running_after(ir, x, mean, variance, momentum)
-        new_mean = items[0]
-        new_variance = items[1]
+        new_mean_new_variance = running_after(ir, x, mean, variance, momentum)
+        new_mean = new_mean_new_variance[0]
+        new_variance = new_mean_new_variance[1]
         at1 = rt.at(x.shape, 0)
         empty = ir.tensor(sym.equal(rt.fits(at1 * prelude.size_product(rt.sliced(x.shape, 2, None, 1))), 0), DType.bool)
         where2 = op.where(ir, empty, mean, new_mean)
@@ -156,10 +154,10 @@ def batch_norm_outputs(ir: Builder, x: Value, weight: Value | None, bias: Value 
         full2 = aten_tensors.full(ir, [0], 0, dtype)
         full3 = aten_tensors.full(ir, [0], 0, dtype)
         return (by_running_statistics1, full2, full3)
-    items = by_batch_statistics(ir, x, weight, bias, eps)
-    y = items[0]
-    saved_mean = items[1]
-    saved_scale = items[2]
+    y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps)
+    y = y_saved_mean_saved_scale[0]
+    saved_mean = y_saved_mean_saved_scale[1]
+    saved_scale = y_saved_mean_saved_scale[2]
     saved4 = saved(ir, saved_mean, dtype)
     saved5 = saved(ir, saved_scale, dtype)
     return (y, saved4, saved5)
@@ -169,9 +167,9 @@ def batch_norm_outputs(ir: Builder, x: Value, weight: Value | None, bias: Value 
 # spec("native_batch_norm")
 def native_batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value | None, variance: Value | None, training: bool, momentum: float, eps: float) -> tuple[Value, Value, Value]:
     if (training and (mean is not None)) and (variance is not None):
-        items = running_after(ir, x, mean, variance, momentum)
-        new_mean = items[0]
-        new_variance = items[1]
+        new_mean_new_variance = running_after(ir, x, mean, variance, momentum)
+        new_mean = new_mean_new_variance[0]
+        new_variance = new_mean_new_variance[1]
         ir.writes.append((3, new_mean))
         ir.writes.append((4, new_variance))
     return batch_norm_outputs(ir, x, weight, bias, mean, variance, training, eps)
@@ -184,10 +182,10 @@ def batch_norm_outputs_2(ir: Builder, x: Value, weight: Value | None, bias: Valu
         full2 = aten_tensors.full(ir, [0], 0, dtype)
         full3 = aten_tensors.full(ir, [0], 0, dtype)
         return (by_running_statistics1, full2, full3)
-    items = by_batch_statistics(ir, x, weight, bias, eps)
-    y = items[0]
-    saved_mean = items[1]
-    saved_scale = items[2]
+    y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps)
+    y = y_saved_mean_saved_scale[0]
+    saved_mean = y_saved_mean_saved_scale[1]
+    saved_scale = y_saved_mean_saved_scale[2]
     saved4 = saved(ir, saved_mean, dtype)
     saved5 = saved(ir, saved_scale, dtype)
     return (y, saved4, saved5)
@@ -197,9 +195,9 @@ def batch_norm_outputs_2(ir: Builder, x: Value, weight: Value | None, bias: Valu
 # spec("native_batch_norm")
 def native_batch_norm_legit_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value, variance: Value, training: bool, momentum: float, eps: float) -> tuple[Value, Value, Value]:
     if (training and True) and True:
-        items = running_after(ir, x, mean, variance, momentum)
-        new_mean = items[0]
-        new_variance = items[1]
+        new_mean_new_variance = running_after(ir, x, mean, variance, momentum)
+        new_mean = new_mean_new_variance[0]
+        new_variance = new_mean_new_variance[1]
         ir.writes.append((3, new_mean))
         ir.writes.append((4, new_variance))
     return batch_norm_outputs_2(ir, x, weight, bias, mean, variance, training, eps)
@@ -212,10 +210,10 @@ def batch_norm_outputs_3(ir: Builder, x: Value, weight: Value | None, bias: Valu
         full2 = aten_tensors.full(ir, [0], 0, dtype)
         full3 = aten_tensors.full(ir, [0], 0, dtype)
         return (by_running_statistics1, full2, full3)
-    items = by_batch_statistics(ir, x, weight, bias, eps)
-    y = items[0]
-    saved_mean = items[1]
-    saved_scale = items[2]
+    y_saved_mean_saved_scale = by_batch_statistics(ir, x, weight, bias, eps)
+    y = y_saved_mean_saved_scale[0]
+    saved_mean = y_saved_mean_saved_scale[1]
+    saved_scale = y_saved_mean_saved_scale[2]
     saved4 = saved(ir, saved_mean, dtype)
     saved5 = saved(ir, saved_scale, dtype)
     return (y, saved4, saved5)
@@ -236,27 +234,27 @@ def native_batch_norm_legit_no_training_default(ir: Builder, x: Value, weight: V
 # aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)
 # spec("_native_batch_norm_legit_functional")
 def native_batch_norm_legit_functional_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value, variance: Value, training: bool, momentum: float, eps: float) -> tuple[Value, Value, Value, Value, Value]:
-    items = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, training, eps)
-    y = items[0]
-    saved_mean = items[1]
-    saved_scale = items[2]
+    y_saved_mean_saved_scale = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, training, eps)
+    y = y_saved_mean_saved_scale[0]
+    saved_mean = y_saved_mean_saved_scale[1]
+    saved_scale = y_saved_mean_saved_scale[2]
     if training:
-        items_2 = running_after(ir, x, mean, variance, momentum)
-        mean = items_2[0]
-        variance = items_2[1]
+        mean_variance = running_after(ir, x, mean, variance, momentum)
+        mean = mean_variance[0]
+        variance = mean_variance[1]
     return (y, saved_mean, saved_scale, mean, variance)
 
 
 # aten::_batch_norm_with_update(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor)
 # spec("_batch_norm_with_update")
 def batch_norm_with_update_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value, variance: Value, momentum: float, eps: float) -> tuple[Value, Value, Value, Value]:
-    items = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, True, eps)
-    y = items[0]
-    saved_mean = items[1]
-    saved_scale = items[2]
-    items_2 = running_after(ir, x, mean, variance, momentum)
-    new_mean = items_2[0]
-    new_variance = items_2[1]
+    y_saved_mean_saved_scale = batch_norm_outputs_2(ir, x, weight, bias, mean, variance, True, eps)
+    y = y_saved_mean_saved_scale[0]
+    saved_mean = y_saved_mean_saved_scale[1]
+    saved_scale = y_saved_mean_saved_scale[2]
+    new_mean_new_variance = running_after(ir, x, mean, variance, momentum)
+    new_mean = new_mean_new_variance[0]
+    new_variance = new_mean_new_variance[1]
     ir.writes.append((3, new_mean))
     ir.writes.append((4, new_variance))
     full1 = aten_tensors.full(ir, [0], 0, DType.uint8)
@@ -269,9 +267,9 @@ def instance_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Val
     if not use_input:
         return by_running_statistics(ir, x, weight, bias, mean, variance, eps)
     if (mean is not None) and (variance is not None):
-        items = moments(ir, x, rt.int_range(2, len(x.shape), 1))
-        means = items[0]
-        variances = items[1]
+        means_variances = moments(ir, x, rt.int_range(2, len(x.shape), 1))
+        means = means_variances[0]
+        variances = means_variances[1]
         reduce_mean1 = op.reduce_mean(ir, means, [0])
         update_running2 = update_running(ir, mean, reduce_mean1, momentum)
         ir.writes.append((3, update_running2))
@@ -280,10 +278,8 @@ def instance_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Val
         update_running5 = update_running(ir, variance, reduce_mean4, momentum)
         ir.writes.append((4, update_running5))
     dtype = parameter_type(ir, x, [weight, bias])
-    item = parameter(ir, weight, [rt.at(x.shape, 1)], 1.0, dtype)
-    item_2 = parameter(ir, bias, [rt.at(x.shape, 1)], 0.0, dtype)
-    scale = item
-    shift = item_2
+    scale = parameter(ir, weight, [rt.at(x.shape, 1)], 1.0, dtype)
+    shift = parameter(ir, bias, [rt.at(x.shape, 1)], 0.0, dtype)
     cast6 = op.cast(ir, x, dtype)
     instance_normalization7 = op.instance_normalization(ir, cast6, scale, shift, epsilon=eps)
     return op.cast(ir, instance_normalization7, x.dtype)
@@ -291,10 +287,8 @@ def instance_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Val
 
 def by_groups(ir: Builder, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float) -> Value:
     dtype = parameter_type(ir, x, [weight, bias])
-    item = parameter(ir, weight, [rt.at(x.shape, 1)], 1.0, dtype)
-    item_2 = parameter(ir, bias, [rt.at(x.shape, 1)], 0.0, dtype)
-    scale = item
-    shift = item_2
+    scale = parameter(ir, weight, [rt.at(x.shape, 1)], 1.0, dtype)
+    shift = parameter(ir, bias, [rt.at(x.shape, 1)], 0.0, dtype)
     cast1 = op.cast(ir, x, dtype)
     group_normalization2 = op.group_normalization(ir, cast1, scale, shift, groups, epsilon=eps)
     return op.cast(ir, group_normalization2, x.dtype)
@@ -331,11 +325,10 @@ def layer_norm_default(ir: Builder, x: Value, shape: list[Size], weight: Value |
 
 # The axis -1 asks for the norm of the whole tensor.
 def norm_except(ir: Builder, v: Value, dim: int) -> Value:
-    items = []
+    axes = []
     for axis in rt.int_range(0, len(v.shape), 1):
         if (dim == (-1)) or (axis != prelude.dimension(dim, len(v.shape))):
-            items.append(axis)
-    axes = items
+            axes.append(axis)
     widened1 = widened(ir, v)
     widened2 = widened(ir, v)
     mul3 = op.mul(ir, widened1, widened2)
@@ -371,9 +364,9 @@ def weight_norm_interface_default(ir: Builder, v: Value, g: Value, dim: int) -> 
 # aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
 def native_group_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value | None, batch: Size, channels: Size, area: Size, groups: int, eps: float) -> tuple[Value, Value, Value]:
     reshape1 = op.reshape(ir, x, [batch, groups, rt.fits(sym.floordiv(channels, groups) * area)])
-    items = moments(ir, reshape1, [2])
-    mean = items[0]
-    variance = items[1]
+    mean_variance = moments(ir, reshape1, [2])
+    mean = mean_variance[0]
+    variance = mean_variance[1]
     dtype = parameter_type(ir, x, [weight, bias])
     reshape2 = op.reshape(ir, x, [batch, channels, area])
     by_groups3 = by_groups(ir, reshape2, groups, weight, bias, eps)
@@ -389,9 +382,9 @@ def native_group_norm_default(ir: Builder, x: Value, weight: Value | None, bias:
 # aten::native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
 def native_layer_norm_default(ir: Builder, x: Value, shape: list[Size], weight: Value | None, bias: Value | None, eps: float) -> tuple[Value, Value, Value]:
     first_normalised1 = first_normalised(ir, x, shape)
-    items = moments(ir, x, rt.int_range(first_normalised1, len(x.shape), 1))
-    mean = items[0]
-    variance = items[1]
+    mean_variance = moments(ir, x, rt.int_range(first_normalised1, len(x.shape), 1))
+    mean = mean_variance[0]
+    variance = mean_variance[1]
     dtype = parameter_type(ir, x, [weight, bias])
     tensor2 = ir.tensor(sym.equal(prelude.size_product(shape), 0), DType.bool)
     mean = op.where(ir, tensor2, 0, mean)
@@ -409,8 +402,8 @@ def rms_norm_default(ir: Builder, x: Value, shape: list[Size], weight: Value | N
     first_normalised1 = first_normalised(ir, x, shape)
     axis = rt.fits(first_normalised1 - len(x.shape))
     if eps is None:
-        value2 = aten_tensors.epsilon(ir, wide.dtype)
+        chosen = aten_tensors.epsilon(ir, wide.dtype)
     else:
-        value2 = eps
-    rms_normalization3 = op.rms_normalization(ir, wide, scale, axis=axis, epsilon=value2)
+        chosen = eps
+    rms_normalization3 = op.rms_normalization(ir, wide, scale, axis=axis, epsilon=chosen)
     return op.cast(ir, rms_normalization3, x.dtype)

@@ -47,8 +47,8 @@ def vector_norm_with_gradient(ir: Builder, x: Value, p: float, axes: list[int], 
 
 
 def norm(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdim: bool) -> Value:
-    value1 = 2.0 if (p is None) else rt.cfloat(p)
-    return vector_norm_with_gradient(ir, x, value1, prelude.dimension_list(len(x.shape), dims), keepdim)
+    chosen = 2.0 if (p is None) else rt.cfloat(p)
+    return vector_norm_with_gradient(ir, x, chosen, prelude.dimension_list(len(x.shape), dims), keepdim)
 
 
 # aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
@@ -127,11 +127,11 @@ def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) ->
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     cfloat1 = rt.cfloat(p)
-    items = []
+    axes = []
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis != prelude.dimension(dim, len(x.shape)):
-            items.append(axis)
-    norms = vector_norm_with_gradient(ir, x, cfloat1, items, True)
+            axes.append(axis)
+    norms = vector_norm_with_gradient(ir, x, cfloat1, axes, True)
     greater2 = op.greater(ir, norms, limit)
     add3 = op.add(ir, norms, 1e-07)
     div4 = op.div(ir, limit, add3)
@@ -246,37 +246,37 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
     few = sym.less_equal(sym.maximum(at1, rt.at(y.shape, -2)), 25)
     choice = 0 if (mode is None) else mode
     if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
-        result = distances_by_gaps(ir, x, y, p)
-        if ir.differentiates([result]):
-            seeds = ir.begin_gradient([result])
-            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
-            marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
-            result = rt.at(marked, 0)
-        return prelude.narrowed(ir, result, narrow)
+        result_tensor = distances_by_gaps(ir, x, y, p)
+        if ir.differentiates([result_tensor]):
+            seeds = ir.begin_gradient([result_tensor])
+            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
+            marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+            result_tensor = rt.at(marked, 0)
+        return prelude.narrowed(ir, result_tensor, narrow)
     if (choice == 1) or (not (few != 0)):
-        result = distances_by_product(ir, x, y)
-        if ir.differentiates([result]):
-            seeds = ir.begin_gradient([result])
-            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
-            marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
-            result = rt.at(marked, 0)
-        return prelude.narrowed(ir, result, narrow)
+        result_tensor = distances_by_product(ir, x, y)
+        if ir.differentiates([result_tensor]):
+            seeds = ir.begin_gradient([result_tensor])
+            gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
+            marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+            result_tensor = rt.at(marked, 0)
+        return prelude.narrowed(ir, result_tensor, narrow)
     flag = ir.tensor(few, DType.bool)
     ir.open_graph()
-    result_2 = distances_by_gaps(ir, x, y, p)
-    then = ir.close_graph([result_2])
+    result = distances_by_gaps(ir, x, y, p)
+    then = ir.close_graph([result])
     ir.open_graph()
-    result_2 = distances_by_product(ir, x, y)
-    otherwise = ir.close_graph([result_2])
+    result = distances_by_product(ir, x, y)
+    otherwise = ir.close_graph([result])
     chosen = ir.join_branches(flag, then, otherwise)
-    result_2 = rt.at(chosen, 0)
-    result = result_2
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result, given_x, given_y, given_p)
-        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
-        result = rt.at(marked, 0)
-    return prelude.narrowed(ir, result, narrow)
+    result = rt.at(chosen, 0)
+    result_tensor = result
+    if ir.differentiates([result_tensor]):
+        seeds = ir.begin_gradient([result_tensor])
+        gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
+        marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+        result_tensor = rt.at(marked, 0)
+    return prelude.narrowed(ir, result_tensor, narrow)
 
 
 # aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
@@ -312,27 +312,9 @@ def cdist_forward_default(ir: Builder, x: Value, y: Value, p: float, mode: int |
 
 # aten::pdist(Tensor self, float p=2.) -> Tensor
 # spec("pdist", "_pdist_forward", promote="same")
-def pdist_default(ir: Builder, x: Value, p: float) -> Value:
-    promoted = prelude.result_type(ir, [x])
-    x = ir.tensor(x, promoted)
-    n = rt.at(x.shape, 0)
-    arange1 = aten_tensors.arange(ir, n)
-    unsqueeze2 = op.unsqueeze(ir, arange1, [1])
-    arange3 = aten_tensors.arange(ir, n)
-    less4 = op.less(ir, unsqueeze2, arange3)
-    non_zero5 = op.non_zero(ir, less4)
-    pairs = prelude.with_shape(ir, non_zero5, [2, sym.floordiv(rt.fits(n * rt.fits(n - 1)), 2)])
-    take_at6 = aten_tensors.take_at(ir, pairs, 0, 0)
-    gather7 = op.gather(ir, x, take_at6)
-    take_at8 = aten_tensors.take_at(ir, pairs, 0, 1)
-    gather9 = op.gather(ir, x, take_at8)
-    sub10 = op.sub(ir, gather7, gather9)
-    return distances_with_gradient(ir, sub10, p)
-
-
 # aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
 # spec("pdist", "_pdist_forward", promote="same")
-def pdist_forward_default(ir: Builder, x: Value, p: float) -> Value:
+def pdist_default(ir: Builder, x: Value, p: float) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     n = rt.at(x.shape, 0)

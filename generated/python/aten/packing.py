@@ -15,8 +15,8 @@ from ..aten import tensors as aten_tensors
 
 def packed(ir: Builder, x: Value, mask: Value) -> Value:
     at1 = rt.at(x.shape, 0)
-    value2 = [rt.fits(at1 * rt.at(x.shape, 1))]
-    reshape3 = op.reshape(ir, x, value2 + rt.sliced(x.shape, 2, None, 1))
+    value = [rt.fits(at1 * rt.at(x.shape, 1))]
+    reshape3 = op.reshape(ir, x, value + rt.sliced(x.shape, 2, None, 1))
     flat4 = aten_tensors.flat(ir, mask)
     return op.compress(ir, reshape3, flat4, axis=0)
 
@@ -78,9 +78,9 @@ def pad_packed_sequence_default(ir: Builder, data: Value, batch_sizes: Value, ba
     mask = step_mask(ir, pad3, batch)
     x = unpacked(ir, data, mask, padding)
     if batch_first:
-        value4 = aten_tensors.swap_axes(ir, x, 0, 1)
+        chosen = aten_tensors.swap_axes(ir, x, 0, 1)
     else:
-        value4 = x
+        chosen = x
     cast5 = op.cast(ir, mask, DType.int64)
     reduce_sum6 = op.reduce_sum(ir, cast5, [0], keepdims=False)
-    return (value4, reduce_sum6)
+    return (chosen, reduce_sum6)

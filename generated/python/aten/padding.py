@@ -22,31 +22,30 @@ def by_axis(ir: Builder, x: Value, pad: list[Size]) -> list[Size]:
 
 # Apply the negative ones among `pads`.
 def cropped(ir: Builder, x: Value, pads: list[Size]) -> Value:
-    items = []
+    axes = []
     for i in rt.int_range(0, len(x.shape), 1):
         size_greater_equal1 = sym.less_equal(0, rt.at(pads, i))
         if not ((size_greater_equal1 * sym.less_equal(0, rt.at(pads, rt.fits(i + len(x.shape))))) == 1):
-            items.append(i)
-    axes = items
+            axes.append(i)
     if len(axes) == 0:
         return x
-    items_2 = []
-    for i_2 in axes:
-        items_2.append(sym.maximum(rt.fits(-rt.at(pads, i_2)), 0))
-    items_3 = []
-    for i_3 in axes:
-        at2 = rt.at(x.shape, i_3)
-        items_3.append(rt.fits(at2 + sym.minimum(rt.at(pads, rt.fits(i_3 + len(x.shape))), 0)))
-    return op.slice(ir, x, items_2, items_3, axes)
+    starts = []
+    for i in axes:
+        starts.append(sym.maximum(rt.fits(-rt.at(pads, i)), 0))
+    ends = []
+    for i in axes:
+        at2 = rt.at(x.shape, i)
+        ends.append(rt.fits(at2 + sym.minimum(rt.at(pads, rt.fits(i + len(x.shape))), 0)))
+    return op.slice(ir, x, starts, ends, axes)
 
 
 def filled(ir: Builder, x: Value, pad: list[Size], value: Scalar) -> Value:
     pads = by_axis(ir, x, pad)
-    items = []
+    per_n = []
     for n in pads:
-        items.append(sym.maximum(n, 0))
+        per_n.append(sym.maximum(n, 0))
     tensor1 = ir.tensor(value, x.dtype)
-    pad2 = op.pad(ir, x, items, tensor1)
+    pad2 = op.pad(ir, x, per_n, tensor1)
     return cropped(ir, pad2, pads)
 
 
@@ -61,14 +60,14 @@ def extended(ir: Builder, x: Value, pad: list[Size], mode: str) -> Value:
     pads = by_axis(ir, x, pad)
     if mode == "wrap":
         cropped1 = cropped(ir, x, pads)
-        items = []
+        per_n = []
         for n in pads:
-            items.append(sym.maximum(n, 0))
-        return op.pad(ir, cropped1, items, mode=mode)
-    items_2 = []
-    for n_2 in pads:
-        items_2.append(sym.maximum(n_2, 0))
-    pad2 = op.pad(ir, x, items_2, mode=mode)
+            per_n.append(sym.maximum(n, 0))
+        return op.pad(ir, cropped1, per_n, mode=mode)
+    per_n = []
+    for n in pads:
+        per_n.append(sym.maximum(n, 0))
+    pad2 = op.pad(ir, x, per_n, mode=mode)
     return cropped(ir, pad2, pads)
 
 
@@ -80,37 +79,21 @@ def pad_circular_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
 
 # aten::reflection_pad1d(Tensor self, SymInt[2] padding) -> Tensor
 # expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
+# aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
+# expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
+# aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
+# expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
 def reflection_pad1d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
     return extended(ir, x, pad, "reflect")
 
 
 # aten::replication_pad1d(Tensor self, SymInt[2] padding) -> Tensor
 # expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-def replication_pad1d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
-    return extended(ir, x, pad, "edge")
-
-
-# aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
-# expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
-def reflection_pad2d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
-    return extended(ir, x, pad, "reflect")
-
-
 # aten::replication_pad2d(Tensor self, SymInt[4] padding) -> Tensor
 # expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-def replication_pad2d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
-    return extended(ir, x, pad, "edge")
-
-
-# aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
-# expand(f"reflection_pad{count}d", lambda x, pad: extended(x, pad, "reflect"))
-def reflection_pad3d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
-    return extended(ir, x, pad, "reflect")
-
-
 # aten::replication_pad3d(Tensor self, SymInt[6] padding) -> Tensor
 # expand(f"replication_pad{count}d", lambda x, pad: extended(x, pad, "edge"))
-def replication_pad3d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
+def replication_pad1d_default(ir: Builder, x: Value, pad: list[Size]) -> Value:
     return extended(ir, x, pad, "edge")
 
 

@@ -18,13 +18,6 @@ def per_axis(ir: Builder, values: list[int], count: int) -> list[int]:
     return rt.repeated(values, count) if (len(values) == 1) else values
 
 
-def batched_like(ir: Builder, y: Value, x: Value) -> Value:
-    if len(y.shape) == len(x.shape):
-        return y
-    else:
-        return op.squeeze(ir, y, [0])
-
-
 # An image of `count` spatial axes, with a batch axis.
 def batched(ir: Builder, x: Value, count: int) -> Value:
     if not ((len(x.shape) == rt.fits(count + 1)) or (len(x.shape) == rt.fits(count + 2))):
@@ -34,6 +27,13 @@ def batched(ir: Builder, x: Value, count: int) -> Value:
         return x
     else:
         return op.unsqueeze(ir, x, [0])
+
+
+def batched_like(ir: Builder, y: Value, x: Value) -> Value:
+    if len(y.shape) == len(x.shape):
+        return y
+    else:
+        return op.squeeze(ir, y, [0])
 
 
 def window_count(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int) -> Size:
@@ -49,20 +49,20 @@ def sliding(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int
     return op.add(ir, unsqueeze2, range3)
 
 
+# The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
+def spread(ir: Builder, table: Value, axis: int, count: int) -> Value:
+    lead = rt.fits(len(table.shape) - 2)
+    axes = []
+    for i in rt.int_range(0, rt.fits(2 * count), 1):
+        if rt.int_mod(i, count) != axis:
+            axes.append(rt.fits(lead + i))
+    return op.unsqueeze(ir, table, axes)
+
+
 # `x` with its last `count` axes merged.
 def planes(ir: Builder, x: Value, count: int) -> Value:
     sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
     return op.reshape(ir, x, sliced1 + [prelude.size_product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
-
-
-# The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
-def spread(ir: Builder, table: Value, axis: int, count: int) -> Value:
-    lead = rt.fits(len(table.shape) - 2)
-    items = []
-    for i in rt.int_range(0, rt.fits(2 * count), 1):
-        if rt.int_mod(i, count) != axis:
-            items.append(rt.fits(lead + i))
-    return op.unsqueeze(ir, table, items)
 
 
 # The tables of all axes as positions in the flattened plane. The taps of a window are along the last axis.
@@ -78,31 +78,19 @@ def in_plane(ir: Builder, tables: list[Value], sizes: list[Size]) -> Value:
 
 # A row for each tap, a column for each window.
 def patch_table(ir: Builder, padded: list[Size], kernel: list[int], dilation: list[int], stride: list[int]) -> Value:
-    items_3 = []
-    items = []
-    column = padded
-    column_2 = kernel
-    column_3 = stride
-    column_4 = dilation
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
-    rt.of_length(column_4, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        at2 = rt.at(column_2, index)
-        at3 = rt.at(column_3, index)
-        items.append((at1, at2, at3, rt.at(column_4, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        k = items_2[1]
-        s = items_2[2]
-        d = items_2[3]
-        items_3.append(sliding(ir, n, k, s, d))
-    tables = items_3
-    in_plane4 = in_plane(ir, tables, padded)
-    transpose5 = op.transpose(ir, in_plane4, [2, 0, 1])
-    return planes(ir, transpose5, 2)
+    tables = []
+    rt.of_length(kernel, len(padded))
+    rt.of_length(stride, len(padded))
+    rt.of_length(dilation, len(padded))
+    for index in rt.int_range(0, len(padded), 1):
+        n = rt.at(padded, index)
+        k = rt.at(kernel, index)
+        s = rt.at(stride, index)
+        d = rt.at(dilation, index)
+        tables.append(sliding(ir, n, k, s, d))
+    in_plane1 = in_plane(ir, tables, padded)
+    transpose2 = op.transpose(ir, in_plane1, [2, 0, 1])
+    return planes(ir, transpose2, 2)
 
 
 # aten::im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
@@ -128,11 +116,9 @@ def im2col_default(ir: Builder, x: Value, kernel: list[int], dilation: list[int]
 # aten::col2im(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
 # spec("col2im")
 def col2im_default(ir: Builder, x: Value, size: list[Size], kernel: list[int], dilation: list[int], padding: list[int], stride: list[int]) -> Value:
-    item = per_axis(ir, kernel, 2)
+    kernel = per_axis(ir, kernel, 2)
     per_axis1 = per_axis(ir, padding, 2)
-    item_2 = rt.repeated(per_axis1, 2)
-    kernel = item
-    pads = item_2
+    pads = rt.repeated(per_axis1, 2)
     batched2 = batched(ir, x, 1)
     per_axis3 = per_axis(ir, stride, 2)
     per_axis4 = per_axis(ir, dilation, 2)

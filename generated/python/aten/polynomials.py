@@ -14,6 +14,14 @@ from ..aten import floats as aten_floats
 from ..aten import tensors as aten_tensors
 
 
+# PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
+def degree_of(ir: Builder, n: Value) -> Value:
+    abs1 = op.abs(ir, n)
+    less2 = op.less(ir, abs1, 9.223372036854776e+18)
+    truncated3 = aten_floats.truncated(ir, n)
+    return op.where(ir, less2, truncated3, -1)
+
+
 def highest_degree(ir: Builder, n: Value) -> Size:
     flat1 = aten_tensors.flat(ir, n)
     int_constants2 = rt.constant_list(ir, [0], n.dtype)
@@ -38,9 +46,9 @@ def recurrence(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     cast2 = op.cast(ir, greater_or_equal1, x.dtype)
     result = aten_tensors.broadcast_to(ir, cast2, shape)
     count = highest_degree(ir, n)
-    first_2 = [result, previous, current]
+    first_list = [result, previous, current]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     i = body[0]
     result = rt.at(body[1], 0)
     previous = rt.at(body[1], 1)
@@ -51,7 +59,7 @@ def recurrence(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     following = chebyshev_step(ir, x, k, current, previous)
     previous = current
     current = following
-    last = ir.end_loop(count, going + [], first_2, [result, previous, current], [])
+    last = ir.end_loop(count, going + [], first_list, [result, previous, current], [])
     result = rt.at(last, 0)
     previous = rt.at(last, 1)
     current = rt.at(last, 2)
@@ -123,14 +131,6 @@ def chebyshev_polynomial(ir: Builder, kind: str, x: Value, n: Value) -> Value:
     return op.where(ir, closed, where42, stepped)
 
 
-# PyTorch truncates the degree to an int64; what that cannot hold becomes negative.
-def degree_of(ir: Builder, n: Value) -> Value:
-    abs1 = op.abs(ir, n)
-    less2 = op.less(ir, abs1, 9.223372036854776e+18)
-    truncated3 = aten_floats.truncated(ir, n)
-    return op.where(ir, less2, truncated3, -1)
-
-
 # aten::special_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> Value:
@@ -146,8 +146,8 @@ def special_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Value) -> V
 def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "t", x, degree_of1)
 
 
@@ -155,10 +155,10 @@ def special_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return chebyshev_polynomial(ir, "t", x_2, degree_of1)
+    return chebyshev_polynomial(ir, "t", x_tensor, degree_of1)
 
 
 # aten::special_shifted_chebyshev_polynomial_t(Tensor x, Tensor n) -> Tensor
@@ -178,10 +178,10 @@ def special_shifted_chebyshev_polynomial_t_default(ir: Builder, x: Value, n: Val
 def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
+    n_tensor = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
     sub2 = op.sub(ir, add1, 1)
-    degree_of3 = degree_of(ir, n_2)
+    degree_of3 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "t", sub2, degree_of3)
 
 
@@ -189,9 +189,9 @@ def special_shifted_chebyshev_polynomial_t_n_scalar(ir: Builder, x: Value, n: Sc
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_t_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
-    add1 = op.add(ir, x_2, x_2)
+    add1 = op.add(ir, x_tensor, x_tensor)
     sub2 = op.sub(ir, add1, 1)
     degree_of3 = degree_of(ir, n)
     return chebyshev_polynomial(ir, "t", sub2, degree_of3)
@@ -212,8 +212,8 @@ def special_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Value) -> V
 def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "u", x, degree_of1)
 
 
@@ -221,10 +221,10 @@ def special_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return chebyshev_polynomial(ir, "u", x_2, degree_of1)
+    return chebyshev_polynomial(ir, "u", x_tensor, degree_of1)
 
 
 # aten::special_shifted_chebyshev_polynomial_u(Tensor x, Tensor n) -> Tensor
@@ -244,10 +244,10 @@ def special_shifted_chebyshev_polynomial_u_default(ir: Builder, x: Value, n: Val
 def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
+    n_tensor = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
     sub2 = op.sub(ir, add1, 1)
-    degree_of3 = degree_of(ir, n_2)
+    degree_of3 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "u", sub2, degree_of3)
 
 
@@ -255,9 +255,9 @@ def special_shifted_chebyshev_polynomial_u_n_scalar(ir: Builder, x: Value, n: Sc
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_u_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
-    add1 = op.add(ir, x_2, x_2)
+    add1 = op.add(ir, x_tensor, x_tensor)
     sub2 = op.sub(ir, add1, 1)
     degree_of3 = degree_of(ir, n)
     return chebyshev_polynomial(ir, "u", sub2, degree_of3)
@@ -278,8 +278,8 @@ def special_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Value) -> V
 def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "v", x, degree_of1)
 
 
@@ -287,10 +287,10 @@ def special_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return chebyshev_polynomial(ir, "v", x_2, degree_of1)
+    return chebyshev_polynomial(ir, "v", x_tensor, degree_of1)
 
 
 # aten::special_shifted_chebyshev_polynomial_v(Tensor x, Tensor n) -> Tensor
@@ -310,10 +310,10 @@ def special_shifted_chebyshev_polynomial_v_default(ir: Builder, x: Value, n: Val
 def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
+    n_tensor = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
     sub2 = op.sub(ir, add1, 1)
-    degree_of3 = degree_of(ir, n_2)
+    degree_of3 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "v", sub2, degree_of3)
 
 
@@ -321,9 +321,9 @@ def special_shifted_chebyshev_polynomial_v_n_scalar(ir: Builder, x: Value, n: Sc
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_v_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
-    add1 = op.add(ir, x_2, x_2)
+    add1 = op.add(ir, x_tensor, x_tensor)
     sub2 = op.sub(ir, add1, 1)
     degree_of3 = degree_of(ir, n)
     return chebyshev_polynomial(ir, "v", sub2, degree_of3)
@@ -344,8 +344,8 @@ def special_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Value) -> V
 def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "w", x, degree_of1)
 
 
@@ -353,10 +353,10 @@ def special_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) ->
 # expand(f"special_{name}", lambda x, n: chebyshev_polynomial(kind, x, degree_of(n)), promote="float")
 def special_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return chebyshev_polynomial(ir, "w", x_2, degree_of1)
+    return chebyshev_polynomial(ir, "w", x_tensor, degree_of1)
 
 
 # aten::special_shifted_chebyshev_polynomial_w(Tensor x, Tensor n) -> Tensor
@@ -376,10 +376,10 @@ def special_shifted_chebyshev_polynomial_w_default(ir: Builder, x: Value, n: Val
 def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
+    n_tensor = ir.tensor(n, promoted)
     add1 = op.add(ir, x, x)
     sub2 = op.sub(ir, add1, 1)
-    degree_of3 = degree_of(ir, n_2)
+    degree_of3 = degree_of(ir, n_tensor)
     return chebyshev_polynomial(ir, "w", sub2, degree_of3)
 
 
@@ -387,9 +387,9 @@ def special_shifted_chebyshev_polynomial_w_n_scalar(ir: Builder, x: Value, n: Sc
 # expand(f"special_shifted_{name}", lambda x, n: chebyshev_polynomial(kind, x + x - 1, degree_of(n)), promot ...
 def special_shifted_chebyshev_polynomial_w_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
-    add1 = op.add(ir, x_2, x_2)
+    add1 = op.add(ir, x_tensor, x_tensor)
     sub2 = op.sub(ir, add1, 1)
     degree_of3 = degree_of(ir, n)
     return chebyshev_polynomial(ir, "w", sub2, degree_of3)
@@ -415,9 +415,9 @@ def recurrence_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     cast2 = op.cast(ir, greater_or_equal1, x.dtype)
     result = aten_tensors.broadcast_to(ir, cast2, shape)
     count = highest_degree(ir, n)
-    first_2 = [result, previous, current]
+    first_list = [result, previous, current]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     i = body[0]
     result = rt.at(body[1], 0)
     previous = rt.at(body[1], 1)
@@ -428,7 +428,7 @@ def recurrence_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     following = legendre_step(ir, x, k, current, previous)
     previous = current
     current = following
-    last = ir.end_loop(count, going + [], first_2, [result, previous, current], [])
+    last = ir.end_loop(count, going + [], first_list, [result, previous, current], [])
     result = rt.at(last, 0)
     previous = rt.at(last, 1)
     current = rt.at(last, 2)
@@ -450,8 +450,8 @@ def special_legendre_polynomial_p_default(ir: Builder, x: Value, n: Value) -> Va
 def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return recurrence_2(ir, x, degree_of1, x)
 
 
@@ -459,10 +459,10 @@ def special_legendre_polynomial_p_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # expand("special_legendre_polynomial_p", lambda x, n: recurrence(legendre_step, x, degree_of(n), x), promot ...
 def special_legendre_polynomial_p_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return recurrence_2(ir, x_2, degree_of1, x_2)
+    return recurrence_2(ir, x_tensor, degree_of1, x_tensor)
 
 
 def laguerre_step(ir: Builder, x: Value, k: Value, current: Value, previous: Value) -> Value:
@@ -485,9 +485,9 @@ def recurrence_3(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     cast2 = op.cast(ir, greater_or_equal1, x.dtype)
     result = aten_tensors.broadcast_to(ir, cast2, shape)
     count = highest_degree(ir, n)
-    first_2 = [result, previous, current]
+    first_list = [result, previous, current]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     i = body[0]
     result = rt.at(body[1], 0)
     previous = rt.at(body[1], 1)
@@ -498,7 +498,7 @@ def recurrence_3(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     following = laguerre_step(ir, x, k, current, previous)
     previous = current
     current = following
-    last = ir.end_loop(count, going + [], first_2, [result, previous, current], [])
+    last = ir.end_loop(count, going + [], first_list, [result, previous, current], [])
     result = rt.at(last, 0)
     previous = rt.at(last, 1)
     current = rt.at(last, 2)
@@ -521,8 +521,8 @@ def special_laguerre_polynomial_l_default(ir: Builder, x: Value, n: Value) -> Va
 def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     sub2 = op.sub(ir, 1, x)
     return recurrence_3(ir, x, degree_of1, sub2)
 
@@ -531,11 +531,11 @@ def special_laguerre_polynomial_l_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # expand("special_laguerre_polynomial_l", lambda x, n: recurrence(laguerre_step, x, degree_of(n), 1 - x), pr ...
 def special_laguerre_polynomial_l_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    sub2 = op.sub(ir, 1, x_2)
-    return recurrence_3(ir, x_2, degree_of1, sub2)
+    sub2 = op.sub(ir, 1, x_tensor)
+    return recurrence_3(ir, x_tensor, degree_of1, sub2)
 
 
 def physicists_step(ir: Builder, x: Value, k: Value, current: Value, previous: Value) -> Value:
@@ -555,9 +555,9 @@ def recurrence_4(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     cast2 = op.cast(ir, greater_or_equal1, x.dtype)
     result = aten_tensors.broadcast_to(ir, cast2, shape)
     count = highest_degree(ir, n)
-    first_2 = [result, previous, current]
+    first_list = [result, previous, current]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     i = body[0]
     result = rt.at(body[1], 0)
     previous = rt.at(body[1], 1)
@@ -568,7 +568,7 @@ def recurrence_4(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     following = physicists_step(ir, x, k, current, previous)
     previous = current
     current = following
-    last = ir.end_loop(count, going + [], first_2, [result, previous, current], [])
+    last = ir.end_loop(count, going + [], first_list, [result, previous, current], [])
     result = rt.at(last, 0)
     previous = rt.at(last, 1)
     current = rt.at(last, 2)
@@ -599,8 +599,8 @@ def special_hermite_polynomial_h_default(ir: Builder, x: Value, n: Value) -> Val
 def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     add2 = op.add(ir, x, x)
     return hermite(ir, x, degree_of1, add2)
 
@@ -609,11 +609,11 @@ def special_hermite_polynomial_h_n_scalar(ir: Builder, x: Value, n: Scalar) -> V
 # expand("special_hermite_polynomial_h", lambda x, n: hermite(physicists_step, x, degree_of(n), x + x), prom ...
 def special_hermite_polynomial_h_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    add2 = op.add(ir, x_2, x_2)
-    return hermite(ir, x_2, degree_of1, add2)
+    add2 = op.add(ir, x_tensor, x_tensor)
+    return hermite(ir, x_tensor, degree_of1, add2)
 
 
 def probabilists_step(ir: Builder, x: Value, k: Value, current: Value, previous: Value) -> Value:
@@ -631,9 +631,9 @@ def recurrence_5(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     cast2 = op.cast(ir, greater_or_equal1, x.dtype)
     result = aten_tensors.broadcast_to(ir, cast2, shape)
     count = highest_degree(ir, n)
-    first_2 = [result, previous, current]
+    first_list = [result, previous, current]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     i = body[0]
     result = rt.at(body[1], 0)
     previous = rt.at(body[1], 1)
@@ -644,7 +644,7 @@ def recurrence_5(ir: Builder, x: Value, n: Value, first: Value) -> Value:
     following = probabilists_step(ir, x, k, current, previous)
     previous = current
     current = following
-    last = ir.end_loop(count, going + [], first_2, [result, previous, current], [])
+    last = ir.end_loop(count, going + [], first_list, [result, previous, current], [])
     result = rt.at(last, 0)
     previous = rt.at(last, 1)
     current = rt.at(last, 2)
@@ -674,8 +674,8 @@ def special_hermite_polynomial_he_default(ir: Builder, x: Value, n: Value) -> Va
 def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
     x = ir.tensor(x, promoted)
-    n_2 = ir.tensor(n, promoted)
-    degree_of1 = degree_of(ir, n_2)
+    n_tensor = ir.tensor(n, promoted)
+    degree_of1 = degree_of(ir, n_tensor)
     return hermite_2(ir, x, degree_of1, x)
 
 
@@ -683,7 +683,7 @@ def special_hermite_polynomial_he_n_scalar(ir: Builder, x: Value, n: Scalar) -> 
 # expand("special_hermite_polynomial_he", lambda x, n: hermite(probabilists_step, x, degree_of(n), x), promo ...
 def special_hermite_polynomial_he_x_scalar(ir: Builder, x: Scalar, n: Value) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, n]))
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     n = ir.tensor(n, promoted)
     degree_of1 = degree_of(ir, n)
-    return hermite_2(ir, x_2, degree_of1, x_2)
+    return hermite_2(ir, x_tensor, degree_of1, x_tensor)

@@ -54,63 +54,30 @@ def greatest_tap(ir: Builder, taps: Value, table: Value) -> tuple[Value, Value]:
 
 # aten::fractional_max_pool2d(Tensor self, int[2] kernel_size, int[2] output_size, Tensor random_samples) -> (Tensor, Tensor)
 # spec("fractional_max_pool2d", "fractional_max_pool3d")
-def fractional_max_pool2d_default(ir: Builder, x: Value, kernel: list[int], windows: list[Size], samples: Value) -> tuple[Value, Value]:
-    count = len(windows)
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.batched(ir, x, count)
-    kernel = item
-    image = item_2
-    order = [1, 0] if (count == 2) else [0, 1, 2]
-    samples = op.slice(ir, samples, [0], [rt.at(image.shape, 0)], [0])
-    sizes = rt.sliced(image.shape, 2, None, 1)
-    items = []
-    for i in rt.int_range(0, count, 1):
-        at1 = rt.at(sizes, i)
-        at2 = rt.at(kernel, i)
-        at3 = rt.at(windows, i)
-        take_at4 = aten_tensors.take_at(ir, samples, 2, rt.at(order, i))
-        items.append(fractional_table(ir, at1, at2, at3, take_at4))
-    tables = items
-    table = aten_patches.in_plane(ir, tables, sizes)
-    planes5 = aten_patches.planes(ir, image, count)
-    planes6 = aten_patches.planes(ir, table, rt.fits(count + 1))
-    taps = op.gather_elements(ir, planes5, planes6, axis=-1)
-    reshape7 = op.reshape(ir, taps, table.shape)
-    items_2 = greatest_tap(ir, reshape7, table)
-    values = items_2[0]
-    indices = items_2[1]
-    batched_like8 = aten_patches.batched_like(ir, values, x)
-    batched_like9 = aten_patches.batched_like(ir, indices, x)
-    return (batched_like8, batched_like9)
-
-
 # aten::fractional_max_pool3d(Tensor self, int[3] kernel_size, int[3] output_size, Tensor random_samples) -> (Tensor, Tensor)
 # spec("fractional_max_pool2d", "fractional_max_pool3d")
-def fractional_max_pool3d_default(ir: Builder, x: Value, kernel: list[int], windows: list[Size], samples: Value) -> tuple[Value, Value]:
+def fractional_max_pool2d_default(ir: Builder, x: Value, kernel: list[int], windows: list[Size], samples: Value) -> tuple[Value, Value]:
     count = len(windows)
-    item = aten_patches.per_axis(ir, kernel, count)
-    item_2 = aten_patches.batched(ir, x, count)
-    kernel = item
-    image = item_2
+    kernel = aten_patches.per_axis(ir, kernel, count)
+    image = aten_patches.batched(ir, x, count)
     order = [1, 0] if (count == 2) else [0, 1, 2]
     samples = op.slice(ir, samples, [0], [rt.at(image.shape, 0)], [0])
     sizes = rt.sliced(image.shape, 2, None, 1)
-    items = []
+    tables = []
     for i in rt.int_range(0, count, 1):
         at1 = rt.at(sizes, i)
         at2 = rt.at(kernel, i)
         at3 = rt.at(windows, i)
         take_at4 = aten_tensors.take_at(ir, samples, 2, rt.at(order, i))
-        items.append(fractional_table(ir, at1, at2, at3, take_at4))
-    tables = items
+        tables.append(fractional_table(ir, at1, at2, at3, take_at4))
     table = aten_patches.in_plane(ir, tables, sizes)
     planes5 = aten_patches.planes(ir, image, count)
     planes6 = aten_patches.planes(ir, table, rt.fits(count + 1))
     taps = op.gather_elements(ir, planes5, planes6, axis=-1)
     reshape7 = op.reshape(ir, taps, table.shape)
-    items_2 = greatest_tap(ir, reshape7, table)
-    values = items_2[0]
-    indices = items_2[1]
+    values_indices = greatest_tap(ir, reshape7, table)
+    values = values_indices[0]
+    indices = values_indices[1]
     batched_like8 = aten_patches.batched_like(ir, values, x)
     batched_like9 = aten_patches.batched_like(ir, indices, x)
     return (batched_like8, batched_like9)
@@ -153,34 +120,25 @@ def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], pa
     else:
         stride = kernel
     ends = rt.sliced(kernel, None, 0, 1)
-    items = []
-    column = kernel
-    column_2 = stride
-    column_3 = aten_patches.per_axis(ir, padding, count)
-    column_4 = aten_patches.per_axis(ir, dilation, count)
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
-    rt.of_length(column_4, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        at2 = rt.at(column_2, index)
-        at3 = rt.at(column_3, index)
-        items.append((at1, at2, at3, rt.at(column_4, index)))
-    for item in items:
-        items_2 = item
-        k = items_2[0]
-        s = items_2[1]
-        p = items_2[2]
-        d = items_2[3]
+    column = aten_patches.per_axis(ir, padding, count)
+    column_list = aten_patches.per_axis(ir, dilation, count)
+    rt.of_length(stride, len(kernel))
+    rt.of_length(column, len(kernel))
+    rt.of_length(column_list, len(kernel))
+    for index in rt.int_range(0, len(kernel), 1):
+        k = rt.at(kernel, index)
+        s = rt.at(stride, index)
+        p = rt.at(column, index)
+        d = rt.at(column_list, index)
         prelude.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
         if ceil_mode:
-            size_sub4 = rt.fits(rt.fits(p + s) - 1)
-            value5 = sym.minimum(size_sub4, rt.fits(d * rt.fits(k - 1)))
+            size_sub1 = rt.fits(rt.fits(p + s) - 1)
+            chosen = sym.minimum(size_sub1, rt.fits(d * rt.fits(k - 1)))
         else:
-            value5 = p
-        ends = ends + [value5]
-    per_axis6 = aten_patches.per_axis(ir, padding, count)
-    return (kernel, stride, per_axis6 + ends)
+            chosen = p
+        ends = ends + [chosen]
+    per_axis3 = aten_patches.per_axis(ir, padding, count)
+    return (kernel, stride, per_axis3 + ends)
 
 
 # Whether the only window is the whole image.
@@ -190,34 +148,28 @@ def is_global(ir: Builder, x: Value, kernel: list[Size], pads: list[Size]) -> bo
 
 
 def are_fixed(ir: Builder, sizes: list[Size]) -> bool:
-    items = []
+    per_n = []
     for n in sizes:
-        items.append(rt.is_constant(n))
-    return all(items)
+        per_n.append(rt.is_constant(n))
+    return all(per_n)
 
 
 def sliding_tables(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], dilation: list[int]) -> list[Value]:
     count = len(kernel)
-    items_3 = []
-    items = []
+    padded = []
     column = rt.sliced(x.shape, rt.fits(-count), None, 1)
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        n = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        n = rt.at(column, i)
         size_add1 = rt.fits(n + rt.at(pads, i))
-        items_3.append(rt.fits(size_add1 + rt.at(pads, rt.fits(count + i))))
-    padded = items_3
-    items_4 = []
-    for i_2 in rt.int_range(0, count, 1):
-        at2 = rt.at(padded, i_2)
-        at3 = rt.at(kernel, i_2)
-        at4 = rt.at(stride, i_2)
-        sliding5 = aten_patches.sliding(ir, at2, at3, at4, rt.at(dilation, i_2))
-        items_4.append(op.sub(ir, sliding5, rt.at(pads, i_2)))
-    return items_4
+        padded.append(rt.fits(size_add1 + rt.at(pads, rt.fits(count + i))))
+    result = []
+    for i in rt.int_range(0, count, 1):
+        at2 = rt.at(padded, i)
+        at3 = rt.at(kernel, i)
+        at4 = rt.at(stride, i)
+        sliding5 = aten_patches.sliding(ir, at2, at3, at4, rt.at(dilation, i))
+        result.append(op.sub(ir, sliding5, rt.at(pads, i)))
+    return result
 
 
 # Along `axis`, the sum of the `counted` taps of each window.
@@ -232,18 +184,11 @@ def window_sums(ir: Builder, x: Value, axis: int, table: Value, counted: Value) 
 # For what the IR's operator does not take: integers, and a kernel or a stride that is dynamic.
 def summed_average(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], count_padding: bool, divisor: int | None) -> Value:
     count = len(kernel)
-    item = op.cast(ir, x, prelude.wide_type(x.dtype))
-    item_2 = ir.tensor(1, DType.int64)
-    total = item
-    taps = item_2
-    items = []
+    total = op.cast(ir, x, prelude.wide_type(x.dtype))
+    taps = ir.tensor(1, DType.int64)
     column = sliding_tables(ir, x, kernel, stride, pads, rt.repeated([1], count))
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item_3 in items:
-        items_2 = item_3
-        i = items_2[0]
-        table = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        table = rt.at(column, i)
         axis = rt.fits(rt.fits(len(x.shape) - count) + i)
         greater_or_equal1 = op.greater_or_equal(ir, table, 0)
         less2 = op.less(ir, table, rt.at(x.shape, axis))
@@ -251,67 +196,58 @@ def summed_average(ir: Builder, x: Value, kernel: list[Size], stride: list[Size]
         total = window_sums(ir, total, axis, table, within)
         if count_padding:
             at3 = rt.at(x.shape, axis)
-            value4 = op.less(ir, table, rt.fits(at3 + rt.at(pads, i)))
+            chosen = op.less(ir, table, rt.fits(at3 + rt.at(pads, i)))
         else:
-            value4 = within
-        counted = op.cast(ir, value4, DType.int64)
+            chosen = within
+        counted = op.cast(ir, chosen, DType.int64)
         unsqueeze5 = op.unsqueeze(ir, taps, [-1])
         reduce_sum6 = op.reduce_sum(ir, counted, [1], keepdims=False)
         taps = op.mul(ir, unsqueeze5, reduce_sum6)
     if divisor is None:
         cast7 = op.cast(ir, taps, total.dtype)
-        value8 = op.div(ir, total, cast7)
+        chosen = op.div(ir, total, cast7)
     else:
-        value8 = op.div(ir, total, divisor)
-    return op.cast(ir, value8, x.dtype)
+        chosen = op.div(ir, total, divisor)
+    return op.cast(ir, chosen, x.dtype)
 
 
 def avg_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool) -> Value:
-    items = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
-    kernel = items[0]
-    stride = items[1]
-    pads = items[2]
-    item = aten_patches.batched(ir, x, count)
-    item_2 = rt.sliced(pads, None, count, 1)
-    image = item
-    before = item_2
+    kernel_stride_pads = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
+    kernel = kernel_stride_pads[0]
+    stride = kernel_stride_pads[1]
+    pads = kernel_stride_pads[2]
+    image = aten_patches.batched(ir, x, count)
+    before = rt.sliced(pads, None, count, 1)
     if prelude.is_floating(x.dtype):
-        value1 = is_global(ir, x, kernel, pads)
+        chosen = is_global(ir, x, kernel, pads)
     else:
-        value1 = False
-    if value1 and True:
+        chosen = False
+    if chosen and True:
         global_average_pool2 = op.global_average_pool(ir, image)
         return aten_patches.batched_like(ir, global_average_pool2, x)
     if not prelude.is_floating(x.dtype):
-        value4 = True
+        chosen = True
     else:
         are_fixed3 = are_fixed(ir, kernel + stride)
-        value4 = not are_fixed3
-    if value4:
+        chosen = not are_fixed3
+    if chosen:
         return summed_average(ir, x, kernel, stride, pads, count_padding, None)
     if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
-        repeated6 = rt.repeated([0], count)
-        items_4 = []
-        items_2 = []
+        repeated5 = rt.repeated([0], count)
+        per_end_pad = []
         column = rt.sliced(pads, count, None, 1)
-        column_2 = before
-        rt.of_length(column_2, len(column))
+        rt.of_length(before, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at5 = rt.at(column, index)
-            items_2.append((at5, rt.at(column_2, index)))
-        for item_3 in items_2:
-            items_3 = item_3
-            end = items_3[0]
-            pad = items_3[1]
-            items_4.append(rt.fits(end - pad))
-        item_4 = repeated6 + items_4
-        pads = item_4
+            end = rt.at(column, index)
+            pad = rt.at(before, index)
+            per_end_pad.append(rt.fits(end - pad))
+        pads = repeated5 + per_end_pad
         count_padding = False
-    clong_list7 = prelude.clong_list(kernel)
-    clong_list8 = prelude.clong_list(stride)
-    average_pool9 = op.average_pool(ir, image, clong_list7, clong_list8, prelude.clong_list(pads), count_include_pad=count_padding)
-    return aten_patches.batched_like(ir, average_pool9, x)
+    clong_list6 = prelude.clong_list(kernel)
+    clong_list7 = prelude.clong_list(stride)
+    average_pool8 = op.average_pool(ir, image, clong_list6, clong_list7, prelude.clong_list(pads), count_include_pad=count_padding)
+    return aten_patches.batched_like(ir, average_pool8, x)
 
 
 # aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor
@@ -322,38 +258,21 @@ def avg_pool1d_default(ir: Builder, x: Value, kernel: list[Size], stride: list[S
 
 # The fixed kernel that cuts `sizes` into `windows`, or an empty list.
 def dividing_kernel(ir: Builder, sizes: list[Size], windows: list[Size]) -> list[int]:
-    items_3 = []
-    items = []
-    column = sizes
-    column_2 = windows
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        m = items_2[1]
-        items_3.append(sym.floordiv(n, sym.maximum(m, 1)))
-    kernel = items_3
-    items_6 = []
-    items_4 = []
-    column_3 = kernel
-    column_4 = windows
-    column_5 = sizes
-    rt.of_length(column_4, len(column_3))
-    rt.of_length(column_5, len(column_3))
-    for index_2 in rt.int_range(0, len(column_3), 1):
-        at2 = rt.at(column_3, index_2)
-        at3 = rt.at(column_4, index_2)
-        items_4.append((at2, at3, rt.at(column_5, index_2)))
-    for item_2 in items_4:
-        items_5 = item_2
-        k = items_5[0]
-        m_2 = items_5[1]
-        n_2 = items_5[2]
-        items_6.append(rt.is_constant(k) and (sym.equal(rt.fits(k * m_2), n_2) == 1))
-    divides = all(items_6)
+    kernel = []
+    rt.of_length(windows, len(sizes))
+    for index in rt.int_range(0, len(sizes), 1):
+        n = rt.at(sizes, index)
+        m = rt.at(windows, index)
+        kernel.append(sym.floordiv(n, sym.maximum(m, 1)))
+    per_k_m_n = []
+    rt.of_length(windows, len(kernel))
+    rt.of_length(sizes, len(kernel))
+    for index in rt.int_range(0, len(kernel), 1):
+        k = rt.at(kernel, index)
+        m = rt.at(windows, index)
+        n = rt.at(sizes, index)
+        per_k_m_n.append(rt.is_constant(k) and (sym.equal(rt.fits(k * m), n) == 1))
+    divides = all(per_k_m_n)
     return prelude.clong_list(kernel) if divides else []
 
 
@@ -376,10 +295,10 @@ def adaptive_taps(ir: Builder, n: Size, windows: Size) -> Value:
 
 def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:
     count = len(windows)
-    items = []
+    per_m = []
     for m in windows:
-        items.append(sym.equal(m, 1) == 1)
-    if all(items):
+        per_m.append(sym.equal(m, 1) == 1)
+    if all(per_m):
         batched1 = aten_patches.batched(ir, x, count)
         global_average_pool2 = op.global_average_pool(ir, batched1)
         return aten_patches.batched_like(ir, global_average_pool2, x)
@@ -389,23 +308,17 @@ def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:
         average_pool4 = op.average_pool(ir, batched3, kernel, kernel, rt.repeated([0, 0], count))
         return aten_patches.batched_like(ir, average_pool4, x)
     y = op.cast(ir, x, prelude.wide_type(x.dtype))
-    items_2 = []
-    column = windows
-    for index in rt.int_range(0, len(column), 1):
-        items_2.append((index, rt.at(column, index)))
-    for item in items_2:
-        items_3 = item
-        i = items_3[0]
-        m_2 = items_3[1]
+    for i in rt.int_range(0, len(windows), 1):
+        m = rt.at(windows, i)
         axis = rt.fits(rt.fits(len(x.shape) - count) + i)
-        if not (sym.equal(rt.at(x.shape, axis), m_2) == 1):
-            items_4 = adaptive_bounds(ir, rt.at(x.shape, axis), m_2)
-            start = items_4[0]
-            end = items_4[1]
-            adaptive_taps5 = adaptive_taps(ir, rt.at(x.shape, axis), m_2)
+        if not (sym.equal(rt.at(x.shape, axis), m) == 1):
+            start_end = adaptive_bounds(ir, rt.at(x.shape, axis), m)
+            start = start_end[0]
+            end = start_end[1]
+            adaptive_taps5 = adaptive_taps(ir, rt.at(x.shape, axis), m)
             table = op.add(ir, start, adaptive_taps5)
             sub6 = op.sub(ir, end, start)
-            widths = op.reshape(ir, sub6, [m_2] + rt.repeated([1], rt.fits(rt.fits(count - i) - 1)))
+            widths = op.reshape(ir, sub6, [m] + rt.repeated([1], rt.fits(rt.fits(count - i) - 1)))
             less7 = op.less(ir, table, end)
             window_sums8 = window_sums(ir, y, axis, table, less7)
             cast9 = op.cast(ir, widths, y.dtype)
@@ -415,58 +328,40 @@ def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:
 
 # aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
 # spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-def adaptive_avg_pool1d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
-    return adaptive_avg_pool(ir, x, windows)
-
-
 # aten::adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
 # spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-def adaptive_avg_pool2d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
-    return adaptive_avg_pool(ir, x, windows)
-
-
 # aten::adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
 # spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-def adaptive_avg_pool3d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
-    return adaptive_avg_pool(ir, x, windows)
-
-
 # aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
 # spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-def adaptive_avg_pool2d_default_2(ir: Builder, x: Value, windows: list[Size]) -> Value:
-    return adaptive_avg_pool(ir, x, windows)
-
-
 # aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
 # spec( "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adapt ...
-def adaptive_avg_pool3d_default_2(ir: Builder, x: Value, windows: list[Size]) -> Value:
+def adaptive_avg_pool1d_default(ir: Builder, x: Value, windows: list[Size]) -> Value:
     return adaptive_avg_pool(ir, x, windows)
 
 
 def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], ceil_mode: bool, count_padding: bool, divisor: int | None) -> Value:
     if not ((divisor is None) or (divisor != 0)):
         raise LoweringError("the divisor cannot be zero")
-    items = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
-    kernel = items[0]
-    stride = items[1]
-    pads = items[2]
-    item = aten_patches.batched(ir, x, count)
-    item_2 = rt.sliced(pads, None, count, 1)
-    image = item
-    before = item_2
+    kernel_stride_pads = geometry(ir, count, kernel, stride, padding, [1], ceil_mode)
+    kernel = kernel_stride_pads[0]
+    stride = kernel_stride_pads[1]
+    pads = kernel_stride_pads[2]
+    image = aten_patches.batched(ir, x, count)
+    before = rt.sliced(pads, None, count, 1)
     if prelude.is_floating(x.dtype):
-        value1 = is_global(ir, x, kernel, pads)
+        chosen = is_global(ir, x, kernel, pads)
     else:
-        value1 = False
-    if value1 and (divisor is None):
+        chosen = False
+    if chosen and (divisor is None):
         global_average_pool2 = op.global_average_pool(ir, image)
         return aten_patches.batched_like(ir, global_average_pool2, x)
     if not prelude.is_floating(x.dtype):
-        value4 = True
+        chosen = True
     else:
         are_fixed3 = are_fixed(ir, kernel + stride)
-        value4 = not are_fixed3
-    if value4:
+        chosen = not are_fixed3
+    if chosen:
         return summed_average(ir, x, kernel, stride, pads, count_padding, divisor)
     if divisor is not None:
         clong_list5 = prelude.clong_list(kernel)
@@ -476,27 +371,20 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
         return aten_patches.batched_like(ir, mul7, x)
     if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
-        repeated9 = rt.repeated([0], count)
-        items_4 = []
-        items_2 = []
+        repeated8 = rt.repeated([0], count)
+        per_end_pad = []
         column = rt.sliced(pads, count, None, 1)
-        column_2 = before
-        rt.of_length(column_2, len(column))
+        rt.of_length(before, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at8 = rt.at(column, index)
-            items_2.append((at8, rt.at(column_2, index)))
-        for item_3 in items_2:
-            items_3 = item_3
-            end = items_3[0]
-            pad = items_3[1]
-            items_4.append(rt.fits(end - pad))
-        item_4 = repeated9 + items_4
-        pads = item_4
+            end = rt.at(column, index)
+            pad = rt.at(before, index)
+            per_end_pad.append(rt.fits(end - pad))
+        pads = repeated8 + per_end_pad
         count_padding = False
-    clong_list10 = prelude.clong_list(kernel)
-    clong_list11 = prelude.clong_list(stride)
-    average_pool12 = op.average_pool(ir, image, clong_list10, clong_list11, prelude.clong_list(pads), count_include_pad=count_padding)
-    return aten_patches.batched_like(ir, average_pool12, x)
+    clong_list9 = prelude.clong_list(kernel)
+    clong_list10 = prelude.clong_list(stride)
+    average_pool11 = op.average_pool(ir, image, clong_list9, clong_list10, prelude.clong_list(pads), count_include_pad=count_padding)
+    return aten_patches.batched_like(ir, average_pool11, x)
 
 
 # aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
@@ -525,13 +413,6 @@ def global_max_with_gradient(ir: Builder, x: Value, count: int) -> Value:
     return result
 
 
-def greatest_in(ir: Builder, x: Value, tables: list[Value]) -> tuple[Value, Value]:
-    table = aten_patches.in_plane(ir, tables, rt.sliced(x.shape, rt.fits(-len(tables)), None, 1))
-    planes1 = aten_patches.planes(ir, x, len(tables))
-    gather2 = op.gather(ir, planes1, table, axis=-1)
-    return greatest_tap(ir, gather2, table)
-
-
 # Move each tap that is in the padding to the nearest tap of its window that is not.
 def inside(ir: Builder, table: Value, n: Size, dilation: int) -> Value:
     if dilation > 1:
@@ -545,38 +426,37 @@ def inside(ir: Builder, table: Value, n: Size, dilation: int) -> Value:
     return op.clip(ir, table, 0, rt.fits(n - 1))
 
 
+def greatest_in(ir: Builder, x: Value, tables: list[Value]) -> tuple[Value, Value]:
+    table = aten_patches.in_plane(ir, tables, rt.sliced(x.shape, rt.fits(-len(tables)), None, 1))
+    planes1 = aten_patches.planes(ir, x, len(tables))
+    gather2 = op.gather(ir, planes1, table, axis=-1)
+    return greatest_tap(ir, gather2, table)
+
+
 def greatest_of_sliding(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[Value, Value]:
-    items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
-    kernel = items[0]
-    stride = items[1]
-    pads = items[2]
+    kernel_stride_pads = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
+    kernel = kernel_stride_pads[0]
+    stride = kernel_stride_pads[1]
+    pads = kernel_stride_pads[2]
     dilation = aten_patches.per_axis(ir, dilation, count)
     tables = sliding_tables(ir, x, kernel, stride, pads, dilation)
-    items_4 = []
-    items_2 = []
-    column = tables
-    column_2 = rt.sliced(x.shape, rt.fits(-count), None, 1)
-    column_3 = dilation
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        at2 = rt.at(column_2, index)
-        items_2.append((at1, at2, rt.at(column_3, index)))
-    for item in items_2:
-        items_3 = item
-        table = items_3[0]
-        n = items_3[1]
-        d = items_3[2]
-        items_4.append(inside(ir, table, n, d))
-    return greatest_in(ir, x, items_4)
+    per_table_n_d = []
+    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
+    rt.of_length(column, len(tables))
+    rt.of_length(dilation, len(tables))
+    for index in rt.int_range(0, len(tables), 1):
+        table = rt.at(tables, index)
+        n = rt.at(column, index)
+        d = rt.at(dilation, index)
+        per_table_n_d.append(inside(ir, table, n, d))
+    return greatest_in(ir, x, per_table_n_d)
 
 
 def max_pool(ir: Builder, x: Value, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> Value:
-    items = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
-    kernel = items[0]
-    stride = items[1]
-    pads = items[2]
+    kernel_stride_pads = geometry(ir, count, kernel, stride, padding, dilation, ceil_mode)
+    kernel = kernel_stride_pads[0]
+    stride = kernel_stride_pads[1]
+    pads = kernel_stride_pads[2]
     is_global1 = is_global(ir, x, kernel, pads)
     if is_global1 and (prelude.int_greatest(dilation) == 1):
         return global_max_with_gradient(ir, x, count)
@@ -609,9 +489,9 @@ def max_pool1d_with_indices_default(ir: Builder, x: Value, kernel: list[Size], s
 
 # Narrow windows repeat their last tap.
 def adaptive_table(ir: Builder, n: Size, windows: Size) -> Value:
-    items = adaptive_bounds(ir, n, windows)
-    start = items[0]
-    end = items[1]
+    start_end = adaptive_bounds(ir, n, windows)
+    start = start_end[0]
+    end = start_end[1]
     adaptive_taps1 = adaptive_taps(ir, n, windows)
     add2 = op.add(ir, start, adaptive_taps1)
     sub3 = op.sub(ir, end, 1)
@@ -620,26 +500,20 @@ def adaptive_table(ir: Builder, n: Size, windows: Size) -> Value:
 
 def adaptive_max_pool(ir: Builder, x: Value, windows: list[Size]) -> tuple[Value, Value]:
     count = len(windows)
-    items_3 = []
-    items = []
+    tables = []
     column = rt.sliced(x.shape, rt.fits(-count), None, 1)
-    column_2 = windows
-    rt.of_length(column_2, len(column))
+    rt.of_length(windows, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        m = items_2[1]
-        items_3.append(adaptive_table(ir, n, m))
-    items_4 = greatest_in(ir, x, items_3)
-    values = items_4[0]
-    indices = items_4[1]
-    items_5 = []
-    for m_2 in windows:
-        items_5.append(sym.equal(m_2, 1) == 1)
-    if all(items_5):
+        n = rt.at(column, index)
+        m = rt.at(windows, index)
+        tables.append(adaptive_table(ir, n, m))
+    values_indices = greatest_in(ir, x, tables)
+    values = values_indices[0]
+    indices = values_indices[1]
+    per_m = []
+    for m in windows:
+        per_m.append(sym.equal(m, 1) == 1)
+    if all(per_m):
         values = global_max_with_gradient(ir, x, count)
     return (values, indices)
 

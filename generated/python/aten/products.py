@@ -16,19 +16,17 @@ from ..aten import tensors as aten_tensors
 
 # aten::matmul(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "matmul")
+# aten::linalg_matmul(Tensor self, Tensor other) -> Tensor
+# convert(name, 2, "matmul")
 def matmul_default(ir: Builder, x: Value, other: Value) -> Value:
     return op.matmul(ir, x, other)
 
 
 # aten::mm(Tensor self, Tensor mat2) -> Tensor
 # convert(name, 2, "matmul")
-def mm_default(ir: Builder, x: Value, mat2: Value) -> Value:
-    return op.matmul(ir, x, mat2)
-
-
 # aten::bmm(Tensor self, Tensor mat2) -> Tensor
 # convert(name, 2, "matmul")
-def bmm_default(ir: Builder, x: Value, mat2: Value) -> Value:
+def mm_default(ir: Builder, x: Value, mat2: Value) -> Value:
     return op.matmul(ir, x, mat2)
 
 
@@ -42,12 +40,6 @@ def mv_default(ir: Builder, x: Value, vec: Value) -> Value:
 # convert(name, 2, "matmul")
 def dot_default(ir: Builder, x: Value, tensor: Value) -> Value:
     return op.matmul(ir, x, tensor)
-
-
-# aten::linalg_matmul(Tensor self, Tensor other) -> Tensor
-# convert(name, 2, "matmul")
-def linalg_matmul_default(ir: Builder, x: Value, other: Value) -> Value:
-    return op.matmul(ir, x, other)
 
 
 # aten::vdot(Tensor self, Tensor other) -> Tensor
@@ -87,17 +79,9 @@ def linear_default(ir: Builder, x: Value, weight: Value, bias: Value | None) -> 
 
 # aten::outer(Tensor self, Tensor vec2) -> Tensor
 # spec("outer", "ger", promote="same")
-def outer_default(ir: Builder, x: Value, y: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, y])
-    x = ir.tensor(x, promoted)
-    y = ir.tensor(y, promoted)
-    unsqueeze1 = op.unsqueeze(ir, x, [1])
-    return op.mul(ir, unsqueeze1, y)
-
-
 # aten::ger(Tensor self, Tensor vec2) -> Tensor
 # spec("outer", "ger", promote="same")
-def ger_default(ir: Builder, x: Value, y: Value) -> Value:
+def outer_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
@@ -133,21 +117,9 @@ def addmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha
 
 # aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addmv", "baddbmm.default", widen=True, promote="same")
-def addmv_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    promoted = prelude.result_type(ir, [x, a, b])
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    a = ir.tensor(a, promoted)
-    b = ir.tensor(b, promoted)
-    matmul1 = op.matmul(ir, a, b)
-    add_product2 = add_product(ir, x, matmul1, beta, alpha)
-    return prelude.narrowed(ir, add_product2, narrow)
-
-
 # aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addmv", "baddbmm.default", widen=True, promote="same")
-def baddbmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
+def addmv_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, a, b])
     narrow = promoted
     promoted = prelude.wide_type(promoted)
@@ -197,13 +169,13 @@ def outer(ir: Builder, x: Value, y: Value) -> Value:
 # spec("addr")
 def addr_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
     dtype = aten_tensors.common_type(ir, [x, a, b])
-    items = []
+    per_one = []
     for one in [x, a, b]:
-        items.append(op.cast(ir, one, prelude.wide_type(dtype)))
-    items_2 = rt.of_length(items, 3)
-    x = rt.at(items_2, 0)
-    a = rt.at(items_2, 1)
-    b = rt.at(items_2, 2)
+        per_one.append(op.cast(ir, one, prelude.wide_type(dtype)))
+    x_a_b = rt.of_length(per_one, 3)
+    x = rt.at(x_a_b, 0)
+    a = rt.at(x_a_b, 1)
+    b = rt.at(x_a_b, 2)
     outer1 = outer(ir, a, b)
     add_product2 = add_product(ir, x, outer1, beta, alpha)
     return op.cast(ir, add_product2, dtype)
@@ -211,16 +183,9 @@ def addr_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha:
 
 # aten::linalg_multi_dot(Tensor[] tensors) -> Tensor
 # spec("linalg_multi_dot", "chain_matmul")
-def linalg_multi_dot_default(ir: Builder, factors: list[Value]) -> Value:
-    product = rt.at(factors, 0)
-    for factor in rt.sliced(factors, 1, None, 1):
-        product = op.matmul(ir, product, factor)
-    return product
-
-
 # aten::chain_matmul(Tensor[] matrices) -> Tensor
 # spec("linalg_multi_dot", "chain_matmul")
-def chain_matmul_default(ir: Builder, factors: list[Value]) -> Value:
+def linalg_multi_dot_default(ir: Builder, factors: list[Value]) -> Value:
     product = rt.at(factors, 0)
     for factor in rt.sliced(factors, 1, None, 1):
         product = op.matmul(ir, product, factor)
@@ -238,19 +203,17 @@ def linalg_vecdot_default(ir: Builder, x: Value, y: Value, dim: int) -> Value:
     conj1 = op.conj(ir, x)
     terms = op.mul(ir, conj1, y)
     if len(terms.shape) != 0:
-        value2 = op.reduce_sum(ir, terms, [prelude.dimension(dim, len(terms.shape))], keepdims=False)
+        chosen = op.reduce_sum(ir, terms, [prelude.dimension(dim, len(terms.shape))], keepdims=False)
     else:
-        value2 = terms
-    return prelude.narrowed(ir, value2, narrow)
+        chosen = terms
+    return prelude.narrowed(ir, chosen, narrow)
 
 
 # aten::kron(Tensor self, Tensor other) -> Tensor
 # spec("kron")
 def kron_default(ir: Builder, x: Value, y: Value) -> Value:
-    item = max(len(x.shape), len(y.shape))
-    item_2 = aten_tensors.common_type(ir, [x, y])
-    rank = item
-    dtype = item_2
+    rank = max(len(x.shape), len(y.shape))
+    dtype = aten_tensors.common_type(ir, [x, y])
     cast1 = op.cast(ir, x, dtype)
     x = aten_tensors.with_rank(ir, cast1, rank)
     cast2 = op.cast(ir, y, dtype)
@@ -258,27 +221,22 @@ def kron_default(ir: Builder, x: Value, y: Value) -> Value:
     unsqueeze3 = op.unsqueeze(ir, x, rt.int_range(1, rt.fits(2 * rank), 2))
     unsqueeze4 = op.unsqueeze(ir, y, rt.int_range(0, rt.fits(2 * rank), 2))
     blocks = op.mul(ir, unsqueeze3, unsqueeze4)
-    items_3 = []
-    items = []
+    shape = []
     column = x.shape
-    column_2 = y.shape
-    rt.of_length(column_2, len(column))
+    column_list = y.shape
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at5 = rt.at(column, index)
-        items.append((at5, rt.at(column_2, index)))
-    for item_3 in items:
-        items_2 = item_3
-        m = items_2[0]
-        n = items_2[1]
-        items_3.append(rt.fits(m * n))
-    return op.reshape(ir, blocks, items_3)
+        m = rt.at(column, index)
+        n = rt.at(column_list, index)
+        shape.append(rt.fits(m * n))
+    return op.reshape(ir, blocks, shape)
 
 
 def rotated(ir: Builder, x: Value, axis: int, by: int) -> Value:
-    items = []
+    per_i = []
     for i in rt.int_range(0, 3, 1):
-        items.append(rt.int_mod(rt.fits(i + by), 3))
-    int_constants1 = rt.constant_list(ir, items, DType.int64)
+        per_i.append(rt.int_mod(rt.fits(i + by), 3))
+    int_constants1 = rt.constant_list(ir, per_i, DType.int64)
     return op.gather(ir, x, int_constants1, axis=axis)
 
 
@@ -324,25 +282,25 @@ def cross_default(ir: Builder, x: Value, y: Value, dim: int | None) -> Value:
         cross_product1 = cross_product(ir, x, y, dim)
         return prelude.narrowed(ir, cross_product1, narrow)
     shape = rt.broadcast_shapes([x.shape, y.shape])
-    items = []
+    per_size = []
     for size in x.shape:
-        items.append(sym.equal(size, 3))
-    prelude.assume(ir, sym.less(0, prelude.size_total(items)), "an axis has the size 3")
+        per_size.append(sym.equal(size, 3))
+    prelude.assume(ir, sym.less(0, prelude.size_total(per_size)), "an axis has the size 3")
     result = aten_tensors.full(ir, shape, 0, x.dtype)
     for axis in rt.int_range(0, len(x.shape), 1)[::-1]:
         if sym.equal(rt.at(x.shape, axis), 3) == 1:
             result = cross_product(ir, x, y, axis)
         elif sym.equal(rt.at(x.shape, axis), 3) != 0:
             flag = sym.equal(rt.at(x.shape, axis), 3)
-            flag_2 = ir.tensor(flag, DType.bool)
-            result_2 = result
+            flag_tensor = ir.tensor(flag, DType.bool)
+            result_tensor = result
             ir.open_graph()
             cross_product2 = cross_product(ir, x, y, axis)
             result = prelude.with_shape(ir, cross_product2, shape)
             then = ir.close_graph([result])
             ir.open_graph()
-            otherwise = ir.close_graph([result_2])
-            chosen = ir.join_branches(flag_2, then, otherwise)
+            otherwise = ir.close_graph([result_tensor])
+            chosen = ir.join_branches(flag_tensor, then, otherwise)
             result = rt.at(chosen, 0)
     with_shape3 = prelude.with_shape(ir, result, shape)
     return prelude.narrowed(ir, with_shape3, narrow)
@@ -363,19 +321,19 @@ def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Va
     take_at3 = aten_tensors.take_at(ir, bounds, 0, rt.fits(group + 1))
     end = rt.as_size(ir, take_at3, True)
     flag = ir.tensor(sym.less(start, end), DType.bool)
-    result_2 = result
+    result_tensor = result
     ir.open_graph()
     chosen = op.range(ir, start, end)
     gather4 = op.gather(ir, rows, chosen)
     take_at5 = aten_tensors.take_at(ir, matrices, 0, group)
     product = op.matmul(ir, gather4, take_at5)
     unsqueeze6 = op.unsqueeze(ir, chosen, [1])
-    result = op.scatter_nd(ir, result_2, unsqueeze6, product)
+    result = op.scatter_nd(ir, result_tensor, unsqueeze6, product)
     then = ir.close_graph([result])
     ir.open_graph()
-    otherwise = ir.close_graph([result_2])
-    chosen_2 = ir.join_branches(flag, then, otherwise)
-    result = rt.at(chosen_2, 0)
+    otherwise = ir.close_graph([result_tensor])
+    chosen_list = ir.join_branches(flag, then, otherwise)
+    result = rt.at(chosen_list, 0)
     last = ir.end_loop(count, going + [], first, [result], [])
     result = rt.at(last, 0)
     return result

@@ -13,17 +13,21 @@ from ..aten import packing as aten_packing
 from ..aten import tensors as aten_tensors
 
 
+def affine(ir: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
+    return op.gemm(ir, x, weight, bias, transB=True)
+
+
 def gates(ir: Builder, x: Value, count: int, axis: int) -> list[Value]:
     return op.split(ir, x, rt.repeated([sym.floordiv(rt.at(x.shape, axis), count)], count), axis)
 
 
 def lstm_step(ir: Builder, inputs: Value, c: Value) -> tuple[Value, Value]:
     gates1 = gates(ir, inputs, 4, 1)
-    items = rt.of_length(gates1, 4)
-    enter = rt.at(items, 0)
-    forget = rt.at(items, 1)
-    candidate = rt.at(items, 2)
-    show = rt.at(items, 3)
+    parts = rt.of_length(gates1, 4)
+    enter = rt.at(parts, 0)
+    forget = rt.at(parts, 1)
+    candidate = rt.at(parts, 2)
+    show = rt.at(parts, 3)
     sigmoid2 = op.sigmoid(ir, forget)
     mul3 = op.mul(ir, sigmoid2, c)
     sigmoid4 = op.sigmoid(ir, enter)
@@ -34,10 +38,6 @@ def lstm_step(ir: Builder, inputs: Value, c: Value) -> tuple[Value, Value]:
     tanh8 = op.tanh(ir, c)
     mul9 = op.mul(ir, sigmoid7, tanh8)
     return (mul9, c)
-
-
-def affine(ir: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
-    return op.gemm(ir, x, weight, bias, transB=True)
 
 
 # aten::lstm_cell(Tensor input, Tensor[] hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, Tensor? b_hh=None) -> (Tensor, Tensor)
@@ -77,7 +77,7 @@ def projected_direction(ir: Builder, x: Value, h: Value, c: Value, parameters: l
         inputs = op.add(ir, inputs, add3)
     count = rt.at(x.shape, 0)
     first = [h, c]
-    going = []
+    going_list = []
     body = ir.begin_loop(first)
     t = body[0]
     h = rt.at(body[1], 0)
@@ -85,24 +85,20 @@ def projected_direction(ir: Builder, x: Value, h: Value, c: Value, parameters: l
     at4 = rt.at(parameters, 1)
     take_at5 = aten_tensors.take_at(ir, inputs, 0, t)
     affine6 = affine(ir, h, at4, take_at5)
-    items = lstm_step(ir, affine6, c)
-    shown = items[0]
-    next_c = items[1]
+    shown_next_c = lstm_step(ir, affine6, c)
+    shown = shown_next_c[0]
+    next_c = shown_next_c[1]
     affine7 = affine(ir, shown, rt.at(parameters, -1), None)
     next_h = prelude.with_shape(ir, affine7, h.shape)
     if mask is not None:
         take_at8 = aten_tensors.take_at(ir, mask, 0, t)
-        going_2 = op.unsqueeze(ir, take_at8, [1])
-        item = op.where(ir, going_2, next_h, h)
-        item_2 = op.where(ir, going_2, next_c, c)
-        next_h = item
-        next_c = item_2
-    item_3 = prelude.with_shape(ir, next_h, h.shape)
-    item_4 = prelude.with_shape(ir, next_c, c.shape)
-    h = item_3
-    c = item_4
+        going = op.unsqueeze(ir, take_at8, [1])
+        next_h = op.where(ir, going, next_h, h)
+        next_c = op.where(ir, going, next_c, c)
+    h = prelude.with_shape(ir, next_h, h.shape)
+    c = prelude.with_shape(ir, next_c, c.shape)
     y = h
-    last = ir.end_loop(count, going + [], first, [h, c], [y])
+    last = ir.end_loop(count, going_list + [], first, [h, c], [y])
     h = rt.at(last, 0)
     c = rt.at(last, 1)
     y = rt.at(last, 2)
@@ -114,77 +110,67 @@ def projected_layer(ir: Builder, x: Value, state: list[Value], parameters: list[
     take_at1 = aten_tensors.take_at(ir, rt.at(state, 0), 0, 0)
     take_at2 = aten_tensors.take_at(ir, rt.at(state, 1), 0, 0)
     projected_direction3 = projected_direction(ir, x, take_at1, take_at2, rt.sliced(parameters, None, each, 1), mask)
-    items = rt.of_length(projected_direction3, 3)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
-    c = rt.at(items, 2)
+    y_h_c = rt.of_length(projected_direction3, 3)
+    y = rt.at(y_h_c, 0)
+    h = rt.at(y_h_c, 1)
+    c = rt.at(y_h_c, 2)
     if each == len(parameters):
         unsqueeze4 = op.unsqueeze(ir, h, [0])
         unsqueeze5 = op.unsqueeze(ir, c, [0])
         return (y, [unsqueeze4, unsqueeze5])
-    item = aten_tensors.take_at(ir, rt.at(state, 0), 0, 1)
-    item_2 = aten_tensors.take_at(ir, rt.at(state, 1), 0, 1)
-    first_h = item
-    first_c = item_2
+    first_h = aten_tensors.take_at(ir, rt.at(state, 0), 0, 1)
+    first_c = aten_tensors.take_at(ir, rt.at(state, 1), 0, 1)
     reverse6 = aten_tensors.reverse(ir, x, [0])
     sliced8 = rt.sliced(parameters, each, None, 1)
     if mask is None:
-        value7 = None
+        chosen = None
     else:
-        value7 = aten_tensors.reverse(ir, mask, [0])
-    back = projected_direction(ir, reverse6, first_h, first_c, sliced8, value7)
-    items_4 = []
-    items_2 = []
+        chosen = aten_tensors.reverse(ir, mask, [0])
+    back = projected_direction(ir, reverse6, first_h, first_c, sliced8, chosen)
+    both = []
     column = [h, c]
-    column_2 = rt.sliced(back, 1, None, 1)
-    rt.of_length(column_2, len(column))
+    column_list = rt.sliced(back, 1, None, 1)
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at9 = rt.at(column, index)
-        items_2.append((at9, rt.at(column_2, index)))
-    for item_3 in items_2:
-        items_3 = item_3
-        a = items_3[0]
-        b = items_3[1]
-        unsqueeze10 = op.unsqueeze(ir, a, [0])
-        unsqueeze11 = op.unsqueeze(ir, b, [0])
-        items_4.append(op.concat(ir, [unsqueeze10, unsqueeze11], 0))
-    both = items_4
-    reverse12 = aten_tensors.reverse(ir, rt.at(back, 0), [0])
-    concat13 = op.concat(ir, [y, reverse12], 2)
-    return (concat13, both)
+        a = rt.at(column, index)
+        b = rt.at(column_list, index)
+        unsqueeze9 = op.unsqueeze(ir, a, [0])
+        unsqueeze10 = op.unsqueeze(ir, b, [0])
+        both.append(op.concat(ir, [unsqueeze9, unsqueeze10], 0))
+    reverse11 = aten_tensors.reverse(ir, rt.at(back, 0), [0])
+    concat12 = op.concat(ir, [y, reverse11], 2)
+    return (concat12, both)
 
 
 # The IR orders the gates of an LSTM input, output, forget, cell, and those of a GRU update, reset, new.
 def in_ir_order(ir: Builder, weight: Value, kind: str) -> Value:
     order = [0, 3, 1, 2] if (kind == "lstm") else ([1, 0, 2] if (kind == "gru") else [0])
     parts = gates(ir, weight, len(order), 0)
-    items = []
+    xs = []
     for i in order:
-        items.append(rt.at(parts, i))
-    return op.concat(ir, items, 0)
+        xs.append(rt.at(parts, i))
+    return op.concat(ir, xs, 0)
 
 
 # One of a layer's parameters, for all directions.
 def of_directions(ir: Builder, parameters: list[Value], position: int, directions: int, kind: str) -> Value:
     chosen = rt.sliced(parameters, position, None, rt.int_floordiv(len(parameters), directions))
-    items = []
+    xs = []
     for one in chosen:
         in_ir_order1 = in_ir_order(ir, one, kind)
-        items.append(op.unsqueeze(ir, in_ir_order1, [0]))
-    return op.concat(ir, items, 0)
+        xs.append(op.unsqueeze(ir, in_ir_order1, [0]))
+    return op.concat(ir, xs, 0)
 
 
 def fused_layer(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, mask: Value | None) -> tuple[Value, list[Value]]:
     directions = rt.clong(rt.at(rt.at(state, 0).shape, 0))
-    item = of_directions(ir, parameters, 0, directions, kind)
-    item_2 = of_directions(ir, parameters, 1, directions, kind)
-    w = item
-    r = item_2
+    w = of_directions(ir, parameters, 0, directions, kind)
+    r = of_directions(ir, parameters, 1, directions, kind)
     if has_biases:
-        items = []
+        xs = []
         for i in [2, 3]:
-            items.append(of_directions(ir, parameters, i, directions, kind))
-        b = op.concat(ir, items, 1)
+            xs.append(of_directions(ir, parameters, i, directions, kind))
+        b = op.concat(ir, xs, 1)
     else:
         b = None
     if mask is None:
@@ -192,27 +178,25 @@ def fused_layer(ir: Builder, kind: str, x: Value, state: list[Value], parameters
     else:
         cast1 = op.cast(ir, mask, DType.int32)
         lengths = op.reduce_sum(ir, cast1, [0], keepdims=False)
-    item_3 = rt.clong(rt.at(r.shape, 2))
-    item_4 = "forward" if (directions == 1) else "bidirectional"
-    size = item_3
-    direction = item_4
+    size = rt.clong(rt.at(r.shape, 2))
+    direction = "forward" if (directions == 1) else "bidirectional"
     if kind == "lstm":
         at2 = rt.at(state, 0)
-        items_2 = op.lstm(ir, x, w, r, b, lengths, at2, rt.at(state, 1), size, direction=direction)
-        y = items_2[0]
-        h = items_2[1]
-        c = items_2[2]
+        y_h_c = op.lstm(ir, x, w, r, b, lengths, at2, rt.at(state, 1), size, direction=direction)
+        y = y_h_c[0]
+        h = y_h_c[1]
+        c = y_h_c[2]
         state = [h, c]
     elif kind == "gru":
-        items_3 = op.gru(ir, x, w, r, b, lengths, rt.at(state, 0), size, direction=direction, linear_before_reset=True)
-        y = items_3[0]
-        h = items_3[1]
+        y_h = op.gru(ir, x, w, r, b, lengths, rt.at(state, 0), size, direction=direction, linear_before_reset=True)
+        y = y_h[0]
+        h = y_h[1]
         state = [h]
     else:
         at3 = rt.at(state, 0)
-        items_4 = op.rnn(ir, x, w, r, b, lengths, at3, size, direction=direction, activations=rt.repeated([kind], directions))
-        y = items_4[0]
-        h = items_4[1]
+        y_h = op.rnn(ir, x, w, r, b, lengths, at3, size, direction=direction, activations=rt.repeated([kind], directions))
+        y = y_h[0]
+        h = y_h[1]
         state = [h]
     if directions == 1:
         squeeze4 = op.squeeze(ir, y, [1])
@@ -225,33 +209,30 @@ def fused_layer(ir: Builder, kind: str, x: Value, state: list[Value], parameters
 
 # The outputs and the last state of all layers. The axes of `x` and `mask` are time, then batch.
 def stack(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, layers: int, p: float, bidirectional: bool, mask: Value | None) -> list[Value]:
-    item = 2 if bidirectional else 1
-    item_2 = rt.int_floordiv(len(parameters), layers)
-    directions = item
-    each = item_2
+    directions = 2 if bidirectional else 1
+    each = rt.int_floordiv(len(parameters), layers)
     last = rt.sliced(state, None, 0, 1)
     for layer in rt.int_range(0, layers, 1):
-        items = []
+        first = []
         for one in state:
-            items.append(aten_tensors.take_span(ir, one, 0, rt.fits(layer * directions), directions))
-        first = items
+            first.append(aten_tensors.take_span(ir, one, 0, rt.fits(layer * directions), directions))
         int_mul1 = rt.fits(layer * each)
         own = rt.sliced(parameters, int_mul1, rt.fits(rt.fits(layer + 1) * each), 1)
         if layer > 0:
             x = aten_dropout.dropped(ir, x, x.shape, p)
         if rt.int_mod(rt.int_floordiv(each, directions), 2) == 1:
-            items_2 = projected_layer(ir, x, first, own, mask)
-            x = items_2[0]
-            after = items_2[1]
+            x_after = projected_layer(ir, x, first, own, mask)
+            x = x_after[0]
+            after = x_after[1]
         else:
-            items_3 = fused_layer(ir, kind, x, first, own, has_biases, mask)
-            x = items_3[0]
-            after = items_3[1]
+            x_after = fused_layer(ir, kind, x, first, own, has_biases, mask)
+            x = x_after[0]
+            after = x_after[1]
         last = last + after
-    items_4 = []
+    per_i = []
     for i in rt.int_range(0, len(state), 1):
-        items_4.append(op.concat(ir, rt.sliced(last, i, None, len(state)), 0))
-    return [x] + items_4
+        per_i.append(op.concat(ir, rt.sliced(last, i, None, len(state)), 0))
+    return [x] + per_i
 
 
 def over_padded(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> list[Value]:
@@ -266,10 +247,10 @@ def over_padded(ir: Builder, kind: str, x: Value, state: list[Value], parameters
 # spec("lstm.input")
 def lstm_input(ir: Builder, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> tuple[Value, Value, Value]:
     over_padded1 = over_padded(ir, "lstm", x, state, parameters, has_biases, layers, p, train, bidirectional, batch_first)
-    items = rt.of_length(over_padded1, 3)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
-    c = rt.at(items, 2)
+    y_h_c = rt.of_length(over_padded1, 3)
+    y = rt.at(y_h_c, 0)
+    h = rt.at(y_h_c, 1)
+    c = rt.at(y_h_c, 2)
     return (y, h, c)
 
 
@@ -287,10 +268,10 @@ def over_packed(ir: Builder, kind: str, data: Value, batch_sizes: Value, state: 
 # spec("lstm.data")
 def lstm_data(ir: Builder, data: Value, batch_sizes: Value, state: list[Value], parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool) -> tuple[Value, Value, Value]:
     over_packed1 = over_packed(ir, "lstm", data, batch_sizes, state, parameters, has_biases, layers, p, train, bidirectional)
-    items = rt.of_length(over_packed1, 3)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
-    c = rt.at(items, 2)
+    y_h_c = rt.of_length(over_packed1, 3)
+    y = rt.at(y_h_c, 0)
+    h = rt.at(y_h_c, 1)
+    c = rt.at(y_h_c, 2)
     return (y, h, c)
 
 
@@ -298,9 +279,9 @@ def lstm_data(ir: Builder, data: Value, batch_sizes: Value, state: list[Value], 
 # spec(f"{name}.input")
 def gru_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> tuple[Value, Value]:
     over_padded1 = over_padded(ir, "gru", x, [h], parameters, has_biases, layers, p, train, bidirectional, batch_first)
-    items = rt.of_length(over_padded1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_padded1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -308,9 +289,9 @@ def gru_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has_bias
 # spec(f"{name}.data")
 def gru_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool) -> tuple[Value, Value]:
     over_packed1 = over_packed(ir, "gru", data, batch_sizes, [h], parameters, has_biases, layers, p, train, bidirectional)
-    items = rt.of_length(over_packed1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_packed1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -318,9 +299,9 @@ def gru_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parameters:
 # spec(f"{name}.input")
 def rnn_tanh_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> tuple[Value, Value]:
     over_padded1 = over_padded(ir, "Tanh", x, [h], parameters, has_biases, layers, p, train, bidirectional, batch_first)
-    items = rt.of_length(over_padded1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_padded1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -328,9 +309,9 @@ def rnn_tanh_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has
 # spec(f"{name}.data")
 def rnn_tanh_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool) -> tuple[Value, Value]:
     over_packed1 = over_packed(ir, "Tanh", data, batch_sizes, [h], parameters, has_biases, layers, p, train, bidirectional)
-    items = rt.of_length(over_packed1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_packed1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -338,9 +319,9 @@ def rnn_tanh_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parame
 # spec(f"{name}.input")
 def rnn_relu_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> tuple[Value, Value]:
     over_padded1 = over_padded(ir, "Relu", x, [h], parameters, has_biases, layers, p, train, bidirectional, batch_first)
-    items = rt.of_length(over_padded1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_padded1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -348,9 +329,9 @@ def rnn_relu_input(ir: Builder, x: Value, h: Value, parameters: list[Value], has
 # spec(f"{name}.data")
 def rnn_relu_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool) -> tuple[Value, Value]:
     over_packed1 = over_packed(ir, "Relu", data, batch_sizes, [h], parameters, has_biases, layers, p, train, bidirectional)
-    items = rt.of_length(over_packed1, 2)
-    y = rt.at(items, 0)
-    h = rt.at(items, 1)
+    y_h = rt.of_length(over_packed1, 2)
+    y = rt.at(y_h, 0)
+    h = rt.at(y_h, 1)
     return (y, h)
 
 
@@ -358,16 +339,16 @@ def rnn_relu_data(ir: Builder, data: Value, batch_sizes: Value, h: Value, parame
 def gru_cell_default(ir: Builder, x: Value, h: Value, w: Value, r: Value, w_bias: Value | None, r_bias: Value | None) -> Value:
     affine1 = affine(ir, x, w, w_bias)
     gates2 = gates(ir, affine1, 3, 1)
-    items = rt.of_length(gates2, 3)
-    x_reset = rt.at(items, 0)
-    x_update = rt.at(items, 1)
-    x_new = rt.at(items, 2)
+    x_reset_x_update_x_new = rt.of_length(gates2, 3)
+    x_reset = rt.at(x_reset_x_update_x_new, 0)
+    x_update = rt.at(x_reset_x_update_x_new, 1)
+    x_new = rt.at(x_reset_x_update_x_new, 2)
     affine3 = affine(ir, h, r, r_bias)
     gates4 = gates(ir, affine3, 3, 1)
-    items_2 = rt.of_length(gates4, 3)
-    h_reset = rt.at(items_2, 0)
-    h_update = rt.at(items_2, 1)
-    h_new = rt.at(items_2, 2)
+    h_reset_h_update_h_new = rt.of_length(gates4, 3)
+    h_reset = rt.at(h_reset_h_update_h_new, 0)
+    h_update = rt.at(h_reset_h_update_h_new, 1)
+    h_new = rt.at(h_reset_h_update_h_new, 2)
     add5 = op.add(ir, x_reset, h_reset)
     sigmoid6 = op.sigmoid(ir, add5)
     mul7 = op.mul(ir, sigmoid6, h_new)

@@ -23,7 +23,7 @@ def total(ir: Builder, x: Value, axes: list[int], keepdim: bool) -> Value:
     return op.reduce_sum(ir, x, axes, keepdims=keepdim)
 
 
-def count_3(ir: Builder, mask: Value, axes: list[int], keepdim: bool) -> Value:
+def count(ir: Builder, mask: Value, axes: list[int], keepdim: bool) -> Value:
     tensor_long1 = ir.tensor(mask, DType.int64)
     return op.reduce_sum(ir, tensor_long1, axes, keepdims=keepdim)
 
@@ -73,14 +73,14 @@ def prod_dim_int(ir: Builder, x: Value, dim: int, keepdim: bool, dtype: DType | 
 def count_nonzero_default(ir: Builder, x: Value, dim: int | None) -> Value:
     cast1 = op.cast(ir, x, DType.bool)
     one_axis2 = one_axis(ir, x, dim)
-    return count_3(ir, cast1, one_axis2, False)
+    return count(ir, cast1, one_axis2, False)
 
 
 # aten::count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor
 # expand("count_nonzero.dim_IntList", lambda x, dims: count(op.cast(x, DType.bool), dimension_list(x, dims), ...
 def count_nonzero_dim_intlist(ir: Builder, x: Value, dims: list[int]) -> Value:
     cast1 = op.cast(ir, x, DType.bool)
-    return count_3(ir, cast1, prelude.dimension_list(len(x.shape), dims), False)
+    return count(ir, cast1, prelude.dimension_list(len(x.shape), dims), False)
 
 
 # aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
@@ -129,20 +129,14 @@ def sum_to_size_default(ir: Builder, x: Value, size: list[Size]) -> Value:
     lead = rt.fits(len(x.shape) - len(size))
     axes = rt.int_range(0, lead, 1)
     widens = (((lead == 0) and (not prelude.is_floating(x.dtype))) and (not prelude.is_complex(x.dtype))) and (x.dtype != DType.int64)
-    items = []
-    column = size
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        wanted = items_2[1]
+    for axis in rt.int_range(0, len(size), 1):
+        wanted = rt.at(size, axis)
         same = sym.equal(wanted, rt.at(x.shape, rt.fits(lead + axis)))
         if widens:
-            value1 = prelude.guard(ir, same, ("size " + rt.text(axis)) + " stays")
+            chosen = prelude.guard(ir, same, ("size " + rt.text(axis)) + " stays")
         else:
-            value1 = same == 1
-        if not value1:
+            chosen = same == 1
+        if not chosen:
             guard2 = prelude.guard(ir, sym.equal(wanted, 1), ("size " + rt.text(axis)) + " of the result is 1")
             if guard2:
                 axes = axes + [rt.fits(lead + axis)]
@@ -206,7 +200,7 @@ def nanmean_default(ir: Builder, x: Value, dims: list[int] | None, keepdim: bool
     total2 = total(ir, without_nan1, axes, keepdim)
     is_nan3 = op.is_nan(ir, x)
     logical_not4 = op.logical_not(ir, is_nan3)
-    count5 = count_3(ir, logical_not4, axes, keepdim)
+    count5 = count(ir, logical_not4, axes, keepdim)
     cast6 = op.cast(ir, count5, x.dtype)
     div7 = op.div(ir, total2, cast6)
     return prelude.narrowed(ir, div7, narrow)
@@ -233,18 +227,9 @@ def log_sum_exp(ir: Builder, x: Value, axes: list[int], keepdim: bool) -> Value:
 
 # aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
 # spec("logsumexp", "special_logsumexp", promote="float", widen=True)
-def logsumexp_default(ir: Builder, x: Value, dims: list[int], keepdim: bool) -> Value:
-    promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    log_sum_exp1 = log_sum_exp(ir, x, prelude.dimension_list(len(x.shape), dims), keepdim)
-    return prelude.narrowed(ir, log_sum_exp1, narrow)
-
-
 # aten::special_logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
 # spec("logsumexp", "special_logsumexp", promote="float", widen=True)
-def special_logsumexp_default(ir: Builder, x: Value, dims: list[int], keepdim: bool) -> Value:
+def logsumexp_default(ir: Builder, x: Value, dims: list[int], keepdim: bool) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x]))
     narrow = promoted
     promoted = prelude.wide_type(promoted)
@@ -453,7 +438,7 @@ def any_dims(ir: Builder, x: Value, dims: list[int] | None, keepdim: bool) -> Va
 
 # How many elements a reduction over `axes` combines.
 def extent(ir: Builder, x: Value, axes: list[int]) -> Size:
-    items = []
+    per_axis = []
     for axis in axes:
-        items.append(rt.at(x.shape, axis))
-    return prelude.size_product(items)
+        per_axis.append(rt.at(x.shape, axis))
+    return prelude.size_product(per_axis)

@@ -13,55 +13,45 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
+def given(ir: Builder, scale: float | None) -> float:
+    return 0.0 if (scale is None) else scale
+
+
 # The factor of each axis that grows by a whole one. Up to 16, PyTorch's rounding picks no wrong pixel.
 def whole_factors(ir: Builder, x: Value, sizes: list[Size]) -> list[float]:
     factors = [1.0, 1.0]
-    items = []
     column = rt.sliced(x.shape, 2, None, 1)
-    column_2 = sizes
-    rt.of_length(column_2, len(column))
+    rt.of_length(sizes, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        m = items_2[1]
-        items_3 = []
+        n = rt.at(column, index)
+        m = rt.at(sizes, index)
+        per_k = []
         for k in rt.int_range(1, 17, 1):
             if sym.equal(rt.fits(n * k), m) == 1:
-                items_3.append(float(k))
-        factors = factors + rt.sliced(items_3, None, 1, 1)
+                per_k.append(float(k))
+        factors = factors + rt.sliced(per_k, None, 1, 1)
     return factors
 
 
 # Whether each scale is exactly the ratio of the sizes.
 def follows_sizes(ir: Builder, x: Value, sizes: list[Size], scales: list[float]) -> bool:
-    items = []
     column = rt.sliced(x.shape, 2, None, 1)
-    column_2 = sizes
-    column_3 = scales
-    rt.of_length(column_2, len(column))
-    rt.of_length(column_3, len(column))
+    rt.of_length(sizes, len(column))
+    rt.of_length(scales, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        at2 = rt.at(column_2, index)
-        items.append((at1, at2, rt.at(column_3, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        m = items_2[1]
-        scale = items_2[2]
+        n = rt.at(column, index)
+        m = rt.at(sizes, index)
+        scale = rt.at(scales, index)
         if scale > 0.0:
             if float(prelude.floor(scale * 1024.0)) == (scale * 1024.0):
-                size_mul3 = rt.fits(n * prelude.floor(scale * 1024.0))
-                value4 = sym.equal(size_mul3, rt.fits(m * 1024)) == 1
+                size_mul1 = rt.fits(n * prelude.floor(scale * 1024.0))
+                chosen = sym.equal(size_mul1, rt.fits(m * 1024)) == 1
             else:
-                value4 = False
-            value5 = not value4
+                chosen = False
+            chosen = not chosen
         else:
-            value5 = False
-        if value5:
+            chosen = False
+        if chosen:
             return False
     return True
 
@@ -115,21 +105,15 @@ def nearest_pixels(ir: Builder, n: Size, m: Size, scale: float, shift: float, dt
 def nearest(ir: Builder, x: Value, sizes: list[Size], scales: list[float], shift: float) -> Value:
     factors = whole_factors(ir, x, sizes)
     if len(factors) == len(x.shape):
-        value1 = follows_sizes(ir, x, sizes, scales)
+        chosen = follows_sizes(ir, x, sizes, scales)
     else:
-        value1 = False
-    if value1:
+        chosen = False
+    if chosen:
         return op.resize(ir, x, scales=factors, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
     dtype = DType.float64 if (x.dtype == DType.float64) else DType.float32
     small = sym.less_equal(prelude.size_total(sizes), 128) if (len(sizes) == 2) else 0
-    items = []
-    column = sizes
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        m = items_2[1]
+    for i in rt.int_range(0, len(sizes), 1):
+        m = rt.at(sizes, i)
         at2 = rt.at(x.shape, rt.fits(2 + i))
         nearest_pixels3 = nearest_pixels(ir, at2, m, rt.at(scales, i), shift, dtype, small)
         x = op.gather(ir, x, nearest_pixels3, axis=rt.fits(2 + i))
@@ -257,10 +241,10 @@ def sampled(ir: Builder, x: Value, axis: int, m: Size, scale: float, mode: str, 
     distance = op.abs(ir, sub9)
     cast10 = op.cast(ir, taps, DType.int64)
     if mode == "linear":
-        value11 = op.sub(ir, 1, distance)
+        weights = op.sub(ir, 1, distance)
     else:
-        value11 = cubic(ir, distance, -0.75)
-    return weighted(ir, x, axis, cast10, value11)
+        weights = cubic(ir, distance, -0.75)
+    return weighted(ir, x, axis, cast10, weights)
 
 
 def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode: str, align_corners: bool, antialias: bool) -> Value:
@@ -272,13 +256,12 @@ def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode:
         raise LoweringError("how PyTorch rounds interpolated integers depends on the processor; cast to float")
     if (not antialias) and (x.dtype != DType.float64):
         if align_corners:
-            value1 = True
+            chosen = True
         else:
-            value1 = follows_sizes(ir, x, sizes, scales)
-        value2 = value1
+            chosen = follows_sizes(ir, x, sizes, scales)
     else:
-        value2 = False
-    if value2:
+        chosen = False
+    if chosen:
         corners = "align_corners" if align_corners else "half_pixel"
         return op.resize(ir, x, sizes=rt.sliced(x.shape, None, 2, 1) + sizes, mode=mode, coordinate_transformation_mode=corners)
     if antialias:
@@ -298,10 +281,6 @@ def resized(ir: Builder, x: Value, sizes: list[Size], scales: list[float], mode:
             at9 = rt.at(sizes, i)
             y = sampled(ir, y, int_add8, at9, rt.at(scales, i), mode, align_corners)
     return op.cast(ir, y, x.dtype)
-
-
-def given(ir: Builder, scale: float | None) -> float:
-    return 0.0 if (scale is None) else scale
 
 
 # aten::upsample_nearest1d(Tensor self, SymInt[1] output_size, float? scales=None) -> Tensor
@@ -344,37 +323,24 @@ def by_size_or_scale(ir: Builder, x: Value, sizes: list[Size] | None, scales: li
         return resized(ir, x, sizes, rt.repeated([0.0], len(sizes)), mode, align_corners, antialias)
     if scales is None:
         raise LoweringError("give either sizes or scales")
-    items_3 = []
-    items = []
+    per_n_scale = []
     column = rt.sliced(x.shape, 2, None, 1)
-    column_2 = scales
-    rt.of_length(column_2, len(column))
+    column_list = scales
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        n = items_2[0]
-        scale = items_2[1]
-        items_3.append(scaled(ir, n, scale))
-    return resized(ir, x, items_3, scales, mode, align_corners, antialias)
+        n = rt.at(column, index)
+        scale = rt.at(column_list, index)
+        per_n_scale.append(scaled(ir, n, scale))
+    return resized(ir, x, per_n_scale, scales, mode, align_corners, antialias)
 
 
 # aten::upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest1d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "nearest", False, False)
-
-
 # aten::upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest2d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "nearest", False, False)
-
-
 # aten::upsample_nearest3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest3d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
+def upsample_nearest1d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
     return by_size_or_scale(ir, x, size, scales, "nearest", False, False)
 
 
@@ -404,19 +370,11 @@ def upsample_nearest_exact3d_default(ir: Builder, x: Value, size: list[Size], d:
 
 # aten::_upsample_nearest_exact1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest_exact1d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "nearest-exact", False, False)
-
-
 # aten::_upsample_nearest_exact2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest_exact2d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "nearest-exact", False, False)
-
-
 # aten::_upsample_nearest_exact3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
 # expand(f"{name}{count}d.vec", lambda x, size, scales: by_size_or_scale(x, size, scales, mode, False, False))
-def upsample_nearest_exact3d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
+def upsample_nearest_exact1d_vec(ir: Builder, x: Value, size: list[Size] | None, scales: list[float] | None) -> Value:
     return by_size_or_scale(ir, x, size, scales, "nearest-exact", False, False)
 
 
@@ -430,6 +388,10 @@ def upsample_bilinear2d_default(ir: Builder, x: Value, size: list[Size], align: 
 
 # aten::upsample_bilinear2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
 # expand(f"{name}.vec", lambda x, size, align, scales: by_size_or_scale(x, size, scales, mode, align, antial ...
+# aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+# expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
+# aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
+# expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
 def upsample_bilinear2d_vec(ir: Builder, x: Value, size: list[Size] | None, align: bool, scales: list[float] | None) -> Value:
     return by_size_or_scale(ir, x, size, scales, "linear", align, False)
 
@@ -504,15 +466,3 @@ def upsample_trilinear3d_default(ir: Builder, x: Value, size: list[Size], align:
     given2 = given(ir, h)
     given3 = given(ir, w)
     return resized(ir, x, size, [given1, given2, given3], "linear", align, False)
-
-
-# aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-# expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
-def upsample_linear1d_vec(ir: Builder, x: Value, size: list[Size] | None, align: bool, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "linear", align, False)
-
-
-# aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-# expand(name, lambda x, size, align, scales: by_size_or_scale(x, size, scales, "linear", align, False))
-def upsample_trilinear3d_vec(ir: Builder, x: Value, size: list[Size] | None, align: bool, scales: list[float] | None) -> Value:
-    return by_size_or_scale(ir, x, size, scales, "linear", align, False)

@@ -69,8 +69,8 @@ def signbit_default(ir: Builder, x: Value) -> Value:
 def copysign_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
     promoted = prelude.float_type(ir, prelude.result_type(ir, [x, y]))
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
-    return aten_floats.copy_sign(ir, x, y_2)
+    y_tensor = ir.tensor(y, promoted)
+    return aten_floats.copy_sign(ir, x, y_tensor)
 
 
 # aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
@@ -90,6 +90,8 @@ def fix_default(ir: Builder, x: Value) -> Value:
 
 # aten::round.decimals(Tensor self, *, int decimals) -> Tensor
 # spec("round.decimals", "special_round", promote="same", widen=True)
+# aten::special_round(Tensor self, *, int decimals=0) -> Tensor
+# spec("round.decimals", "special_round", promote="same", widen=True)
 def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
     promoted = prelude.result_type(ir, [x])
     narrow = promoted
@@ -104,63 +106,19 @@ def round_decimals(ir: Builder, x: Value, decimals: int) -> Value:
     if decimals > 0:
         mul2 = op.mul(ir, x, unit)
         round3 = op.round(ir, mul2)
-        value6 = op.div(ir, round3, unit)
+        chosen = op.div(ir, round3, unit)
     else:
         div4 = op.div(ir, x, unit)
         round5 = op.round(ir, div4)
-        value6 = op.mul(ir, round5, unit)
-    return prelude.narrowed(ir, value6, narrow)
-
-
-# aten::special_round(Tensor self, *, int decimals=0) -> Tensor
-# spec("round.decimals", "special_round", promote="same", widen=True)
-def special_round_default(ir: Builder, x: Value, decimals: int) -> Value:
-    promoted = prelude.result_type(ir, [x])
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    if decimals == 0:
-        round1 = op.round(ir, x)
-        return prelude.narrowed(ir, round1, narrow)
-    if not prelude.is_floating(x.dtype):
-        raise LoweringError("only floats can be rounded to a number of decimals")
-    unit = rt.real_function("pow", 10.0, float(rt.fits(abs(decimals))))
-    if decimals > 0:
-        mul2 = op.mul(ir, x, unit)
-        round3 = op.round(ir, mul2)
-        value6 = op.div(ir, round3, unit)
-    else:
-        div4 = op.div(ir, x, unit)
-        round5 = op.round(ir, div4)
-        value6 = op.mul(ir, round5, unit)
-    return prelude.narrowed(ir, value6, narrow)
+        chosen = op.mul(ir, round5, unit)
+    return prelude.narrowed(ir, chosen, narrow)
 
 
 # aten::sign(Tensor self) -> Tensor
 # spec("sign", "sgn")
-def sign_default(ir: Builder, x: Value) -> Value:
-    promoted = prelude.result_type(ir, [x])
-    x = ir.tensor(x, promoted)
-    if prelude.is_complex(x.dtype):
-        equal1 = op.equal(ir, x, 0)
-        abs2 = op.abs(ir, x)
-        length = op.where(ir, equal1, 1, abs2)
-        real3 = op.real(ir, x)
-        div4 = op.div(ir, real3, length)
-        imag5 = op.imag(ir, x)
-        div6 = op.div(ir, imag5, length)
-        return op.complex(ir, div4, div6)
-    if prelude.is_floating(x.dtype):
-        is_nan7 = op.is_nan(ir, x)
-        sign8 = op.sign(ir, x)
-        return op.where(ir, is_nan7, 0, sign8)
-    else:
-        return op.sign(ir, x)
-
-
 # aten::sgn(Tensor self) -> Tensor
 # spec("sign", "sgn")
-def sgn_default(ir: Builder, x: Value) -> Value:
+def sign_default(ir: Builder, x: Value) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if prelude.is_complex(x.dtype):
@@ -274,7 +232,7 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     result = op.where(ir, logical_or27, math.nan, mul32)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_3(ir, rt.at(seeds, 0), result, given_x, given_y)
+        gradients = gradients_kinks.nextafter_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
         marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result

@@ -10,6 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
+from ..aten import factories as aten_factories
 from ..aten import integers as aten_integers
 from ..aten import tensors as aten_tensors
 
@@ -33,21 +34,12 @@ def uniform(ir: Builder, shape: list[Size], dtype: DType, low: float, high: floa
         return draws
 
 
-def float_or(ir: Builder, dtype: DType | None) -> DType:
-    return ir.default_float if (dtype is None) else dtype
-
-
 # aten::rand(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("rand", lambda shape, dtype: uniform(shape, float_or(dtype)))
-def rand_default(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
-    float_or1 = float_or(ir, dtype)
-    return uniform(ir, shape, float_or1, 0.0, 1.0)
-
-
 # aten::rand.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("rand", lambda shape, dtype: uniform(shape, float_or(dtype)))
-def rand_generator(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
-    float_or1 = float_or(ir, dtype)
+def rand_default(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
+    float_or1 = aten_factories.or_float(ir, dtype)
     return uniform(ir, shape, float_or1, 0.0, 1.0)
 
 
@@ -57,14 +49,9 @@ def type_like(ir: Builder, x: Value, dtype: DType | None) -> DType:
 
 # aten::rand_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # expand("rand_like", lambda x, dtype: uniform(x.shape, type_like(x, dtype)))
-def rand_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
-    type_like1 = type_like(ir, x, dtype)
-    return uniform(ir, x.shape, type_like1, 0.0, 1.0)
-
-
 # aten::rand_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # expand("rand_like", lambda x, dtype: uniform(x.shape, type_like(x, dtype)))
-def rand_like_generator(ir: Builder, x: Value, dtype: DType | None) -> Value:
+def rand_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
     return uniform(ir, x.shape, type_like1, 0.0, 1.0)
 
@@ -85,28 +72,18 @@ def standard_normal(ir: Builder, shape: list[Size], dtype: DType) -> Value:
 
 # aten::randn(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("randn", lambda shape, dtype: standard_normal(shape, float_or(dtype)))
-def randn_default(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
-    float_or1 = float_or(ir, dtype)
-    return standard_normal(ir, shape, float_or1)
-
-
 # aten::randn.generator(SymInt[] size, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("randn", lambda shape, dtype: standard_normal(shape, float_or(dtype)))
-def randn_generator(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
-    float_or1 = float_or(ir, dtype)
+def randn_default(ir: Builder, shape: list[Size], dtype: DType | None) -> Value:
+    float_or1 = aten_factories.or_float(ir, dtype)
     return standard_normal(ir, shape, float_or1)
 
 
 # aten::randn_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # expand("randn_like", lambda x, dtype: standard_normal(x.shape, type_like(x, dtype)))
-def randn_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
-    type_like1 = type_like(ir, x, dtype)
-    return standard_normal(ir, x.shape, type_like1)
-
-
 # aten::randn_like.generator(Tensor self, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # expand("randn_like", lambda x, dtype: standard_normal(x.shape, type_like(x, dtype)))
-def randn_like_generator(ir: Builder, x: Value, dtype: DType | None) -> Value:
+def randn_like_default(ir: Builder, x: Value, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
     return standard_normal(ir, x.shape, type_like1)
 
@@ -121,20 +98,16 @@ def normal(ir: Builder, shape: list[Size], dtype: DType, mean: float, deviation:
 
 # aten::normal_(Tensor(a!) self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor(a!)
 # expand("normal_", lambda x, mean, deviation: normal(x.shape, x.dtype, mean, deviation))
-def normal__default(ir: Builder, x: Value, mean: float, deviation: float) -> Value:
-    return normal(ir, x.shape, x.dtype, mean, deviation)
-
-
 # aten::normal_functional(Tensor self, float mean=0., float std=1., *, Generator? generator=None) -> Tensor
 # expand("normal_functional", lambda x, mean, deviation: normal(x.shape, x.dtype, mean, deviation))
-def normal_functional_default(ir: Builder, x: Value, mean: float, deviation: float) -> Value:
+def normal__default(ir: Builder, x: Value, mean: float, deviation: float) -> Value:
     return normal(ir, x.shape, x.dtype, mean, deviation)
 
 
 # aten::normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("normal.float_float", lambda mean, deviation, shape, dtype: normal(shape, float_or(dtype), mean, de ...
 def normal_float_float(ir: Builder, mean: float, deviation: float, shape: list[Size], dtype: DType | None) -> Value:
-    float_or1 = float_or(ir, dtype)
+    float_or1 = aten_factories.or_float(ir, dtype)
     return normal(ir, shape, float_or1, mean, deviation)
 
 
@@ -187,6 +160,10 @@ def normal_tensor_tensor(ir: Builder, mean: Value, deviation: Value) -> Value:
     return op.add(ir, mul2, mean)
 
 
+def type_or_long(ir: Builder, dtype: DType | None) -> DType:
+    return DType.int64 if (dtype is None) else dtype
+
+
 # From `low` to `last`, inclusive.
 def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size) -> Value:
     prelude.assume(ir, sym.less_equal(low, last), "the range of the random integers is empty")
@@ -202,68 +179,54 @@ def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size
         return op.cast(ir, add7, dtype)
     fine8 = fine(ir, shape)
     mul9 = op.mul(ir, fine8, 2147483648)
-    item = op.cast(ir, mul9, DType.int64)
+    upper = op.cast(ir, mul9, DType.int64)
     fine10 = fine(ir, shape)
     mul11 = op.mul(ir, fine10, 4294967296)
-    item_2 = op.cast(ir, mul11, DType.int64)
-    upper = item
-    lower = item_2
+    lower = op.cast(ir, mul11, DType.int64)
     mul12 = op.mul(ir, upper, 4294967296)
     bits = op.add(ir, mul12, lower)
     if (rt.is_constant(low) and rt.is_constant(last)) and (rt.clong(low) <= 0):
         clong13 = rt.clong(last)
-        value14 = clong13 >= rt.fits(9223372036854775807 + rt.clong(low))
+        chosen = clong13 >= rt.fits(9223372036854775807 + rt.clong(low))
     else:
-        value14 = False
-    if value14:
+        chosen = False
+    if chosen:
         if not ((rt.clong(low) in [0, -9223372036854775808]) and (rt.clong(last) == 9223372036854775807)):
             raise LoweringError("the range holds more than 2**63 integers")
         if rt.clong(low) == 0:
-            value18 = bits
+            x = bits
         else:
             fine15 = fine(ir, shape)
             less16 = op.less(ir, fine15, 0.5)
             sub17 = op.sub(ir, -1, bits)
-            value18 = op.where(ir, less16, sub17, bits)
-        return op.cast(ir, value18, dtype)
+            x = op.where(ir, less16, sub17, bits)
+        return op.cast(ir, x, dtype)
     mod19 = op.mod(ir, bits, rt.fits(rt.fits(last - low) + 1))
     add20 = op.add(ir, mod19, low)
     return op.cast(ir, add20, dtype)
 
 
-def type_or_long(ir: Builder, dtype: DType | None) -> DType:
-    return DType.int64 if (dtype is None) else dtype
-
-
 # aten::randint(SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+# spec("randint.default", "randint.generator")
+# aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # spec("randint.default", "randint.generator")
 def randint_default(ir: Builder, high: Size, shape: list[Size], dtype: DType | None) -> Value:
     type_or_long1 = type_or_long(ir, dtype)
     return integers(ir, shape, type_or_long1, 0, rt.fits(high - 1))
 
 
-# aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-# spec("randint.default", "randint.generator")
-def randint_generator(ir: Builder, high: Size, shape: list[Size], dtype: DType | None) -> Value:
-    type_or_long1 = type_or_long(ir, dtype)
-    return integers(ir, shape, type_or_long1, 0, rt.fits(high - 1))
-
-
 # aten::randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+# spec("randint.low", "randint.low_generator")
+# aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # spec("randint.low", "randint.low_generator")
 def randint_low(ir: Builder, low: Size, high: Size, shape: list[Size], dtype: DType | None) -> Value:
     type_or_long1 = type_or_long(ir, dtype)
     return integers(ir, shape, type_or_long1, low, rt.fits(high - 1))
 
 
-# aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-# spec("randint.low", "randint.low_generator")
-def randint_low_generator(ir: Builder, low: Size, high: Size, shape: list[Size], dtype: DType | None) -> Value:
-    type_or_long1 = type_or_long(ir, dtype)
-    return integers(ir, shape, type_or_long1, low, rt.fits(high - 1))
-
-
 # aten::randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+# spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
+# aten::randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 def randint_like_default(ir: Builder, x: Value, high: Size, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
@@ -271,15 +234,9 @@ def randint_like_default(ir: Builder, x: Value, high: Size, dtype: DType | None)
     return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
 
 
-# aten::randint_like.generator(Tensor self, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-# spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
-def randint_like_generator(ir: Builder, x: Value, high: Size, dtype: DType | None) -> Value:
-    type_like1 = type_like(ir, x, dtype)
-    as_size2 = rt.as_size(ir, high, False)
-    return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
-
-
 # aten::randint_like.Tensor(Tensor self, Tensor high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+# spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
+# aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 def randint_like_tensor(ir: Builder, x: Value, high: Value, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
@@ -287,24 +244,11 @@ def randint_like_tensor(ir: Builder, x: Value, high: Value, dtype: DType | None)
     return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
 
 
-# aten::randint_like.Tensor_generator(Tensor self, Tensor high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
-# spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
-def randint_like_tensor_generator(ir: Builder, x: Value, high: Value, dtype: DType | None) -> Value:
-    type_like1 = type_like(ir, x, dtype)
-    as_size2 = rt.as_size(ir, high, False)
-    return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
-
-
 # aten::randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # spec("randint_like.low_dtype", "randint_like.low_generator_dtype")
-def randint_like_low_dtype(ir: Builder, x: Value, low: Size, high: Size, dtype: DType | None) -> Value:
-    type_like1 = type_like(ir, x, dtype)
-    return integers(ir, x.shape, type_like1, low, rt.fits(high - 1))
-
-
 # aten::randint_like.low_generator_dtype(Tensor self, SymInt low, SymInt high, *, Generator? generator, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
 # spec("randint_like.low_dtype", "randint_like.low_generator_dtype")
-def randint_like_low_generator_dtype(ir: Builder, x: Value, low: Size, high: Size, dtype: DType | None) -> Value:
+def randint_like_low_dtype(ir: Builder, x: Value, low: Size, high: Size, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
     return integers(ir, x.shape, type_like1, low, rt.fits(high - 1))
 
@@ -335,24 +279,17 @@ def random_to(ir: Builder, x: Value, high: int) -> Value:
 # expand( "random.from", lambda x, low, high: integers(x.shape, x.dtype, low, last_whole(x.dtype) if high is ...
 def random_from(ir: Builder, x: Value, low: int, high: int | None) -> Value:
     if high is None:
-        value1 = last_whole(ir, x.dtype)
+        last = last_whole(ir, x.dtype)
     else:
-        value1 = rt.fits(high - 1)
-    return integers(ir, x.shape, x.dtype, low, value1)
+        last = rt.fits(high - 1)
+    return integers(ir, x.shape, x.dtype, low, last)
 
 
 # aten::randperm(SymInt n, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("randperm", lambda n, dtype: op.cast(op.top_k(fine([n]), n)[1], type_or_long(dtype)))
-def randperm_default(ir: Builder, n: Size, dtype: DType | None) -> Value:
-    fine1 = fine(ir, [n])
-    top_k2 = op.top_k(ir, fine1, n)
-    type_or_long3 = type_or_long(ir, dtype)
-    return op.cast(ir, top_k2[1], type_or_long3)
-
-
 # aten::randperm.generator(SymInt n, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # expand("randperm", lambda n, dtype: op.cast(op.top_k(fine([n]), n)[1], type_or_long(dtype)))
-def randperm_generator(ir: Builder, n: Size, dtype: DType | None) -> Value:
+def randperm_default(ir: Builder, n: Size, dtype: DType | None) -> Value:
     fine1 = fine(ir, [n])
     top_k2 = op.top_k(ir, fine1, n)
     type_or_long3 = type_or_long(ir, dtype)
@@ -379,17 +316,9 @@ def bernoulli_tensor(ir: Builder, x: Value, p: Value) -> Value:
 
 # aten::bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor
 # spec("bernoulli.p", "bernoulli_.float")
-def bernoulli_p(ir: Builder, x: Value, p: float) -> Value:
-    if not ((0.0 <= p) and (p <= 1.0)):
-        raise LoweringError("the probability must be between 0 and 1")
-    fine1 = fine(ir, x.shape)
-    less2 = op.less(ir, fine1, p)
-    return op.cast(ir, less2, x.dtype)
-
-
 # aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)
 # spec("bernoulli.p", "bernoulli_.float")
-def bernoulli__float(ir: Builder, x: Value, p: float) -> Value:
+def bernoulli_p(ir: Builder, x: Value, p: float) -> Value:
     if not ((0.0 <= p) and (p <= 1.0)):
         raise LoweringError("the probability must be between 0 and 1")
     fine1 = fine(ir, x.shape)
@@ -413,14 +342,12 @@ def standard_gamma(ir: Builder, shape: Value) -> Value:
     add2 = op.add(ir, shape, 1)
     where3 = op.where(ir, less1, add2, shape)
     d = op.sub(ir, where3, 0.3333333333333333)
-    item = d
-    item_2 = aten_tensors.full(ir, shape.shape, True, DType.bool)
-    result = item
-    missing = item_2
+    missing = aten_tensors.full(ir, shape.shape, True, DType.bool)
+    result = d
     going = ir.tensor(True, DType.bool)
     count = 64
     first = [result, missing, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     result = rt.at(body[1], 0)
@@ -451,7 +378,7 @@ def standard_gamma(ir: Builder, shape: Value) -> Value:
     logical_not21 = op.logical_not(ir, accepted)
     missing = op.logical_and(ir, missing, logical_not21)
     going = aten_integers.any_true(ir, missing)
-    last = ir.end_loop(count, going_2 + [going], first, [result, missing, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [result, missing, going], [])
     result = rt.at(last, 0)
     missing = rt.at(last, 1)
     going = rt.at(last, 2)
@@ -478,10 +405,8 @@ def standard_gamma_default(ir: Builder, shape: Value) -> Value:
 def sample_dirichlet_default(ir: Builder, concentration: Value) -> Value:
     standard_gamma1 = standard_gamma(ir, concentration)
     tiny2 = aten_tensors.tiny(ir, DType.float64)
-    item = op.max(ir, standard_gamma1, tiny2)
-    item_2 = concentration.dtype
-    draws = item
-    dtype = item_2
+    draws = op.max(ir, standard_gamma1, tiny2)
+    dtype = concentration.dtype
     reduce_sum3 = op.reduce_sum(ir, draws, [-1])
     div4 = op.div(ir, draws, reduce_sum3)
     cast5 = op.cast(ir, div4, dtype)
@@ -522,14 +447,12 @@ def multinomial_default(ir: Builder, weights: Value, count: Size, replacement: b
     take_range5 = aten_tensors.take_range(ir, bounds, -1, -1, 9223372036854775807, 1)
     draws = op.mul(ir, fine4, take_range5)
     last = rt.fits(rt.at(weights.shape, -1) - 1)
-    item = aten_tensors.full(ir, draws.shape, 0, DType.int64)
-    item_2 = ir.tensor(rt.fits(last + 1), DType.int64)
-    passed = item
-    stride = item_2
+    passed = aten_tensors.full(ir, draws.shape, 0, DType.int64)
+    stride = ir.tensor(rt.fits(last + 1), DType.int64)
     going = op.greater(ir, stride, 1)
-    count_2 = 64
+    count_or_none = 64
     first = [stride, passed, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     stride = rt.at(body[1], 0)
@@ -544,10 +467,10 @@ def multinomial_default(ir: Builder, weights: Value, count: Size, replacement: b
     less_or_equal10 = op.less_or_equal(ir, gather_elements9, draws)
     passed = op.where(ir, less_or_equal10, candidate, passed)
     going = op.greater(ir, stride, 1)
-    last_2 = ir.end_loop(count_2, going_2 + [going], first, [stride, passed, going], [])
-    stride = rt.at(last_2, 0)
-    passed = rt.at(last_2, 1)
-    going = rt.at(last_2, 2)
+    last_list = ir.end_loop(count_or_none, going_list + [going], first, [stride, passed, going], [])
+    stride = rt.at(last_list, 0)
+    passed = rt.at(last_list, 1)
+    going = rt.at(last_list, 2)
     return passed
 
 
@@ -558,7 +481,7 @@ def binomial(ir: Builder, trials: Value, p: Value) -> Value:
     going = aten_integers.any_true(ir, greater1)
     count = 1100
     first = [successes, trials, p, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     successes = rt.at(body[1], 0)
@@ -590,7 +513,7 @@ def binomial(ir: Builder, trials: Value, p: Value) -> Value:
     p = op.where(ir, below, div16, div17)
     greater18 = op.greater(ir, trials, 0)
     going = aten_integers.any_true(ir, greater18)
-    last = ir.end_loop(count, going_2 + [going], first, [successes, trials, p, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [successes, trials, p, going], [])
     successes = rt.at(last, 0)
     trials = rt.at(last, 1)
     p = rt.at(last, 2)
@@ -601,19 +524,15 @@ def binomial(ir: Builder, trials: Value, p: Value) -> Value:
 # aten::poisson(Tensor self, Generator? generator=None) -> Tensor
 def poisson_default(ir: Builder, x: Value) -> Value:
     rate = op.cast(ir, x, DType.float64)
-    item = aten_tensors.full(ir, x.shape, 0, DType.float64)
-    item_2 = aten_tensors.full(ir, x.shape, 0, DType.float64)
-    count = item
-    zeros = item_2
-    item_3 = zeros
-    item_4 = zeros
-    trials = item_3
-    share = item_4
+    count = aten_tensors.full(ir, x.shape, 0, DType.float64)
+    zeros = aten_tensors.full(ir, x.shape, 0, DType.float64)
+    trials = zeros
+    share = zeros
     greater1 = op.greater(ir, rate, 0)
     going = aten_integers.any_true(ir, greater1)
-    count_2 = 1100
+    count_or_none = 1100
     first = [count, trials, share, rate, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     count = rt.at(body[1], 0)
@@ -625,25 +544,21 @@ def poisson_default(ir: Builder, x: Value) -> Value:
     floor3 = op.floor(ir, mul2)
     arrivals = op.max(ir, floor3, 1)
     time = standard_gamma(ir, arrivals)
-    item_5 = op.less(ir, time, rate)
+    in_time = op.less(ir, time, rate)
     greater_or_equal4 = op.greater_or_equal(ir, time, rate)
     greater5 = op.greater(ir, rate, 0)
-    item_6 = op.logical_and(ir, greater_or_equal4, greater5)
-    in_time = item_5
-    late = item_6
+    late = op.logical_and(ir, greater_or_equal4, greater5)
     where6 = op.where(ir, in_time, arrivals, 0)
     count = op.add(ir, count, where6)
     sub7 = op.sub(ir, arrivals, 1)
-    item_7 = op.where(ir, late, sub7, trials)
+    trials = op.where(ir, late, sub7, trials)
     div8 = op.div(ir, rate, time)
-    item_8 = op.where(ir, late, div8, share)
-    trials = item_7
-    share = item_8
+    share = op.where(ir, late, div8, share)
     sub9 = op.sub(ir, rate, time)
     rate = op.where(ir, in_time, sub9, 0)
     greater10 = op.greater(ir, rate, 0)
     going = aten_integers.any_true(ir, greater10)
-    last = ir.end_loop(count_2, going_2 + [going], first, [count, trials, share, rate, going], [])
+    last = ir.end_loop(count_or_none, going_list + [going], first, [count, trials, share, rate, going], [])
     count = rt.at(last, 0)
     trials = rt.at(last, 1)
     share = rt.at(last, 2)
@@ -657,12 +572,12 @@ def poisson_default(ir: Builder, x: Value) -> Value:
 # aten::binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor
 def binomial_default(ir: Builder, trials: Value, p: Value) -> Value:
     shape = rt.broadcast_shapes([trials.shape, p.shape])
-    items = []
+    per_x = []
     for x in [trials, p]:
         cast1 = op.cast(ir, x, DType.float64)
-        items.append(aten_tensors.broadcast_to(ir, cast1, shape))
-    items_2 = rt.of_length(items, 2)
-    counts = rt.at(items_2, 0)
-    chances = rt.at(items_2, 1)
+        per_x.append(aten_tensors.broadcast_to(ir, cast1, shape))
+    counts_chances = rt.of_length(per_x, 2)
+    counts = rt.at(counts_chances, 0)
+    chances = rt.at(counts_chances, 1)
     binomial2 = binomial(ir, counts, chances)
     return op.cast(ir, binomial2, trials.dtype)

@@ -70,7 +70,7 @@ def running_extreme(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
     going = op.less(ir, reach, n)
     count = n
     first = [best, index, reach, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     best = rt.at(body[1], 0)
@@ -89,7 +89,7 @@ def running_extreme(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
     index = op.where(ir, stays, index, gather7)
     reach = op.mul(ir, reach, 2)
     going = op.less(ir, reach, n)
-    last = ir.end_loop(count, going_2 + [going], first, [best, index, reach, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [best, index, reach, going], [])
     best = rt.at(last, 0)
     index = rt.at(last, 1)
     reach = rt.at(last, 2)
@@ -118,7 +118,7 @@ def running_extreme_2(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
     going = op.less(ir, reach, n)
     count = n
     first = [best, index, reach, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     best = rt.at(body[1], 0)
@@ -137,7 +137,7 @@ def running_extreme_2(ir: Builder, x: Value, dim: int) -> tuple[Value, Value]:
     index = op.where(ir, stays, index, gather7)
     reach = op.mul(ir, reach, 2)
     going = op.less(ir, reach, n)
-    last = ir.end_loop(count, going_2 + [going], first, [best, index, reach, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [best, index, reach, going], [])
     best = rt.at(last, 0)
     index = rt.at(last, 1)
     reach = rt.at(last, 2)
@@ -169,7 +169,7 @@ def logcumsumexp_default(ir: Builder, x: Value, dim: int) -> Value:
     going = op.less(ir, reach, n)
     count = n
     first = [x, reach, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     x = rt.at(body[1], 0)
@@ -188,7 +188,7 @@ def logcumsumexp_default(ir: Builder, x: Value, dim: int) -> Value:
     x = op.reduce_log_sum_exp(ir, concat8, [0], keepdims=False)
     reach = op.mul(ir, reach, 2)
     going = op.less(ir, reach, n)
-    last = ir.end_loop(count, going_2 + [going], first, [x, reach, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [x, reach, going], [])
     x = rt.at(last, 0)
     reach = rt.at(last, 1)
     going = rt.at(last, 2)

@@ -33,7 +33,7 @@ def bisect(ir: Builder, table: Value, values: Value) -> Value:
     going = op.greater(ir, span, 0)
     count = n
     first = [low, high, span, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     low = rt.at(body[1], 0)
@@ -52,7 +52,7 @@ def bisect(ir: Builder, table: Value, values: Value) -> Value:
     high = op.where(ir, left, middle, high)
     span = op.div(ir, span, 2)
     going = op.greater(ir, span, 0)
-    last = ir.end_loop(count, going_2 + [going], first, [low, high, span, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [low, high, span, going], [])
     low = rt.at(last, 0)
     high = rt.at(last, 1)
     span = rt.at(last, 2)
@@ -71,7 +71,7 @@ def bisect_2(ir: Builder, table: Value, values: Value) -> Value:
     going = op.greater(ir, span, 0)
     count = n
     first = [low, high, span, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     low = rt.at(body[1], 0)
@@ -90,7 +90,7 @@ def bisect_2(ir: Builder, table: Value, values: Value) -> Value:
     high = op.where(ir, left, middle, high)
     span = op.div(ir, span, 2)
     going = op.greater(ir, span, 0)
-    last = ir.end_loop(count, going_2 + [going], first, [low, high, span, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [low, high, span, going], [])
     low = rt.at(last, 0)
     high = rt.at(last, 1)
     span = rt.at(last, 2)
@@ -114,10 +114,10 @@ def insertion_points(ir: Builder, table: Value, values: Value, narrow: bool, rig
 def searchsorted_scalar(ir: Builder, table: Value, values: Scalar, narrow: bool, right: bool, side: str | None, sorter: Value | None) -> Value:
     promoted = prelude.result_type(ir, [table, values])
     table = ir.tensor(table, promoted)
-    values_2 = ir.tensor(values, promoted)
+    values_tensor = ir.tensor(values, promoted)
     if sorter is not None:
         table = pick(ir, table, sorter)
-    return insertion_points(ir, table, values_2, narrow, right or ((side is not None) and (side == "right")))
+    return insertion_points(ir, table, values_tensor, narrow, right or ((side is not None) and (side == "right")))
 
 
 # aten::searchsorted.Tensor(Tensor sorted_sequence, Tensor self, *, bool out_int32=False, bool right=False, str? side=None, Tensor? sorter=None) -> Tensor
@@ -135,9 +135,9 @@ def searchsorted_tensor(ir: Builder, table: Value, values: Value, narrow: bool, 
 # expand("bucketize", lambda values, table, narrow, right: insertion_points(table, values, narrow, right), p ...
 def bucketize_scalar(ir: Builder, values: Scalar, table: Value, narrow: bool, right: bool) -> Value:
     promoted = prelude.result_type(ir, [values, table])
-    values_2 = ir.tensor(values, promoted)
+    values_tensor = ir.tensor(values, promoted)
     table = ir.tensor(table, promoted)
-    return insertion_points(ir, table, values_2, narrow, right)
+    return insertion_points(ir, table, values_tensor, narrow, right)
 
 
 # aten::bucketize.Tensor(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor
@@ -160,7 +160,7 @@ def bisect_3(ir: Builder, table: Value, values: Value) -> Value:
     going = op.greater(ir, span, 0)
     count = n
     first = [low, high, span, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     low = rt.at(body[1], 0)
@@ -179,7 +179,7 @@ def bisect_3(ir: Builder, table: Value, values: Value) -> Value:
     high = op.where(ir, left, middle, high)
     span = op.div(ir, span, 2)
     going = op.greater(ir, span, 0)
-    last = ir.end_loop(count, going_2 + [going], first, [low, high, span, going], [])
+    last = ir.end_loop(count, going_list + [going], first, [low, high, span, going], [])
     low = rt.at(last, 0)
     high = rt.at(last, 1)
     span = rt.at(last, 2)
@@ -229,9 +229,9 @@ def isin(ir: Builder, x: Value, candidates: Value, assume_unique: bool, invert: 
 # spec("isin.Scalar_Tensor", promote="same", operands=["element", "test_elements"])
 def isin_scalar_tensor(ir: Builder, x: Scalar, candidates: Value, assume_unique: bool, invert: bool) -> Value:
     promoted = prelude.result_type(ir, [x, candidates])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     candidates = ir.tensor(candidates, promoted)
-    return isin(ir, x_2, candidates, assume_unique, invert)
+    return isin(ir, x_tensor, candidates, assume_unique, invert)
 
 
 # aten::isin.Tensor_Scalar(Tensor elements, Scalar test_element, *, bool assume_unique=False, bool invert=False) -> Tensor
@@ -239,22 +239,21 @@ def isin_scalar_tensor(ir: Builder, x: Scalar, candidates: Value, assume_unique:
 def isin_tensor_scalar(ir: Builder, x: Value, candidate: Scalar, assume_unique: bool, invert: bool) -> Value:
     promoted = prelude.result_type(ir, [x, candidate])
     x = ir.tensor(x, promoted)
-    candidate_2 = ir.tensor(candidate, promoted)
+    candidate_tensor = ir.tensor(candidate, promoted)
     if invert:
-        equal1 = op.equal(ir, x, candidate_2)
+        equal1 = op.equal(ir, x, candidate_tensor)
         return op.logical_not(ir, equal1)
     else:
-        return op.equal(ir, x, candidate_2)
+        return op.equal(ir, x, candidate_tensor)
 
 
 # The first slice of each run of equal slices, the run that each slice is in, and the length of each run.
 def runs(ir: Builder, x: Value, axis: int) -> tuple[Value, Value, Value]:
     n = rt.at(x.shape, axis)
-    items = []
+    others = []
     for other in rt.int_range(0, len(x.shape), 1):
         if other != axis:
-            items.append(other)
-    others = items
+            others.append(other)
     earlier1 = aten_calculus.earlier(ir, x, axis)
     later2 = aten_calculus.later(ir, x, axis)
     equal3 = op.equal(ir, earlier1, later2)
@@ -284,13 +283,13 @@ def if_wanted(ir: Builder, x: Value, wanted: bool) -> Value:
 # spec("_unique2")
 def unique2_default(ir: Builder, x: Value, in_order: bool, with_inverse: bool, with_counts: bool) -> tuple[Value, Value, Value]:
     flat1 = aten_tensors.flat(ir, x)
-    items = aten_sorting.sort(ir, flat1, 0, False)
-    ordered = items[0]
-    order = items[1]
-    items_2 = runs(ir, ordered, 0)
-    values = items_2[0]
-    run = items_2[1]
-    counts = items_2[2]
+    ordered_order = aten_sorting.sort(ir, flat1, 0, False)
+    ordered = ordered_order[0]
+    order = ordered_order[1]
+    values_run_counts = runs(ir, ordered, 0)
+    values = values_run_counts[0]
+    run = values_run_counts[1]
+    counts = values_run_counts[2]
     scatter_elements2 = op.scatter_elements(ir, run, order, run)
     inverse = op.reshape(ir, scatter_elements2, x.shape)
     if_wanted3 = if_wanted(ir, inverse, with_inverse)
@@ -301,11 +300,11 @@ def unique2_default(ir: Builder, x: Value, in_order: bool, with_inverse: bool, w
 # aten::unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)
 # spec("unique_dim")
 def unique_dim_default(ir: Builder, x: Value, dim: int, in_order: bool, with_inverse: bool, with_counts: bool) -> tuple[Value, Value, Value]:
-    items = op.unique(ir, x, axis=prelude.dimension(dim, len(x.shape)))
-    values = items[0]
-    unused = items[1]
-    inverse = items[2]
-    counts = items[3]
+    values_inverse_counts = op.unique(ir, x, axis=prelude.dimension(dim, len(x.shape)))
+    values = values_inverse_counts[0]
+    unused = values_inverse_counts[1]
+    inverse = values_inverse_counts[2]
+    counts = values_inverse_counts[3]
     return (values, inverse, counts)
 
 
@@ -315,10 +314,10 @@ def unique_consecutive_default(ir: Builder, x: Value, with_inverse: bool, with_c
     if (dim is not None) and (len(x.shape) > 1):
         return runs(ir, x, prelude.dimension(dim, len(x.shape)))
     flat1 = aten_tensors.flat(ir, x)
-    items = runs(ir, flat1, 0)
-    values = items[0]
-    run = items[1]
-    counts = items[2]
+    values_run_counts = runs(ir, flat1, 0)
+    values = values_run_counts[0]
+    run = values_run_counts[1]
+    counts = values_run_counts[2]
     reshape2 = op.reshape(ir, run, x.shape)
     if_wanted3 = if_wanted(ir, reshape2, with_inverse)
     if_wanted4 = if_wanted(ir, counts, with_counts)

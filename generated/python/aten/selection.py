@@ -20,10 +20,10 @@ def is_plain_bound(ir: Builder, bound: Value | None) -> bool:
 def clamped(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
     is_plain_bound1 = is_plain_bound(ir, low)
     if is_plain_bound1:
-        value2 = is_plain_bound(ir, high)
+        chosen = is_plain_bound(ir, high)
     else:
-        value2 = False
-    if value2:
+        chosen = False
+    if chosen:
         return op.clip(ir, x, low, high)
     if low is not None:
         x = op.max(ir, x, low)
@@ -47,10 +47,10 @@ def where_self(ir: Builder, condition: Value, x: Value, y: Value) -> Value:
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
-    x_2 = ir.tensor(x, promoted)
+    x_tensor = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
-    return op.where(ir, as_bool1, x_2, y)
+    return op.where(ir, as_bool1, x_tensor, y)
 
 
 # aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor
@@ -58,19 +58,19 @@ def where_scalarself(ir: Builder, condition: Value, x: Scalar, y: Value) -> Valu
 def where_scalarother(ir: Builder, condition: Value, x: Value, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
+    y_tensor = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
-    return op.where(ir, as_bool1, x, y_2)
+    return op.where(ir, as_bool1, x, y_tensor)
 
 
 # aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor
 # expand(f"where.{overload}", lambda condition, x, y: op.where(as_bool(condition), x, y), promote="same")
 def where_scalar(ir: Builder, condition: Value, x: Scalar, y: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
-    x_2 = ir.tensor(x, promoted)
-    y_2 = ir.tensor(y, promoted)
+    x_tensor = ir.tensor(x, promoted)
+    y_tensor = ir.tensor(y, promoted)
     as_bool1 = aten_floats.as_bool(ir, condition)
-    return op.where(ir, as_bool1, x_2, y_2)
+    return op.where(ir, as_bool1, x_tensor, y_tensor)
 
 
 # aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor
@@ -101,24 +101,9 @@ def heaviside_default(ir: Builder, x: Value, values: Value) -> Value:
 
 # aten::maximum(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "max", promote="same")
-def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    given_x = x
-    given_other = other
-    result = op.max(ir, x, other)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.maximum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
-        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
-        result = rt.at(marked, 0)
-    return result
-
-
 # aten::max.other(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "max", promote="same")
-def max_other(ir: Builder, x: Value, other: Value) -> Value:
+def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
@@ -135,24 +120,9 @@ def max_other(ir: Builder, x: Value, other: Value) -> Value:
 
 # aten::minimum(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "min", promote="same")
-def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
-    promoted = prelude.result_type(ir, [x, other])
-    x = ir.tensor(x, promoted)
-    other = ir.tensor(other, promoted)
-    given_x = x
-    given_other = other
-    result = op.min(ir, x, other)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.minimum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
-        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
-        result = rt.at(marked, 0)
-    return result
-
-
 # aten::min.other(Tensor self, Tensor other) -> Tensor
 # convert(name, 2, "min", promote="same")
-def min_other(ir: Builder, x: Value, other: Value) -> Value:
+def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
     promoted = prelude.result_type(ir, [x, other])
     x = ir.tensor(x, promoted)
     other = ir.tensor(other, promoted)
@@ -209,6 +179,8 @@ def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
 
 # aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
 # spec("clamp", promote="same")
+# aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
+# spec("clamp", promote="same")
 def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
     promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
@@ -236,23 +208,25 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
 
 # aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
 # spec("clamp", promote="same")
+# aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
+# spec("clamp", promote="same")
 def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
     promoted = prelude.result_type(ir, [x, low, high])
     x = ir.tensor(x, promoted)
     if low is None:
-        low_2 = None
+        low_or_none = None
     else:
-        low_2 = ir.tensor(low, promoted)
+        low_or_none = ir.tensor(low, promoted)
     if high is None:
-        high_2 = None
+        high_or_none = None
     else:
-        high_2 = ir.tensor(high, promoted)
+        high_or_none = ir.tensor(high, promoted)
     given_x = x
-    given_low = low_2
-    given_high = high_2
-    if not ((low_2 is not None) or (high_2 is not None)):
+    given_low = low_or_none
+    given_high = high_or_none
+    if not ((low_or_none is not None) or (high_or_none is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
-    result = clamped(ir, x, low_2, high_2)
+    result = clamped(ir, x, low_or_none, high_or_none)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_kinks.number_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
@@ -283,13 +257,13 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
 def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, low])
     x = ir.tensor(x, promoted)
-    low_2 = ir.tensor(low, promoted)
+    low_tensor = ir.tensor(low, promoted)
     given_x = x
-    given_low = low_2
-    result = clamped(ir, x, low_2, None)
+    given_low = low_tensor
+    result = clamped(ir, x, low_tensor, None)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_4(ir, rt.at(seeds, 0), result, given_x, given_low)
+        gradients = gradients_kinks.clamp_min_default_gradient(ir, rt.at(seeds, 0), result, given_x, given_low)
         marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
@@ -317,68 +291,14 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
 def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, high])
     x = ir.tensor(x, promoted)
-    high_2 = ir.tensor(high, promoted)
+    high_tensor = ir.tensor(high, promoted)
     given_x = x
-    given_high = high_2
-    result = clamped(ir, x, None, high_2)
+    given_high = high_tensor
+    result = clamped(ir, x, None, high_tensor)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.helper_5(ir, rt.at(seeds, 0), result, given_x, given_high)
+        gradients = gradients_kinks.clamp_max_default_gradient(ir, rt.at(seeds, 0), result, given_x, given_high)
         marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
-        result = rt.at(marked, 0)
-    return result
-
-
-# aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
-# spec("clamp", promote="same")
-def clip_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:
-    promoted = prelude.result_type(ir, [x, low, high])
-    x = ir.tensor(x, promoted)
-    if low is None:
-        low = None
-    else:
-        low = ir.tensor(low, promoted)
-    if high is None:
-        high = None
-    else:
-        high = ir.tensor(high, promoted)
-    given_x = x
-    given_low = low
-    given_high = high
-    if not ((low is not None) or (high is not None)):
-        raise LoweringError("at least one of `min` and `max` must be given")
-    result = clamped(ir, x, low, high)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.tensor_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
-        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
-        result = rt.at(marked, 0)
-    return result
-
-
-# aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor
-# spec("clamp", promote="same")
-def clip_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None) -> Value:
-    promoted = prelude.result_type(ir, [x, low, high])
-    x = ir.tensor(x, promoted)
-    if low is None:
-        low_2 = None
-    else:
-        low_2 = ir.tensor(low, promoted)
-    if high is None:
-        high_2 = None
-    else:
-        high_2 = ir.tensor(high, promoted)
-    given_x = x
-    given_low = low_2
-    given_high = high_2
-    if not ((low_2 is not None) or (high_2 is not None)):
-        raise LoweringError("at least one of `min` and `max` must be given")
-    result = clamped(ir, x, low_2, high_2)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
-        gradients = gradients_kinks.number_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
-        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -398,12 +318,11 @@ def nan_to_num_default(ir: Builder, x: Value, missing: float | None, positive: f
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if prelude.is_complex(x.dtype):
-        items = []
+        parts = []
         real1 = op.real(ir, x)
         imag2 = op.imag(ir, x)
         for part in [real1, imag2]:
-            items.append(made_finite(ir, part, missing, positive, negative))
-        parts = items
+            parts.append(made_finite(ir, part, missing, positive, negative))
         at3 = rt.at(parts, 0)
         return op.complex(ir, at3, rt.at(parts, 1))
     if prelude.is_floating(x.dtype):

@@ -14,27 +14,21 @@ def chebyshev(ir: Builder, x: Value, coefficients: list[float], low: float, high
     float_abs1 = abs(rt.at(coefficients, 0))
     epsilon2 = aten_tensors.epsilon(ir, x.dtype)
     least = rt.float_div(float_abs1 * epsilon2, 8.0)
-    items_3 = []
-    items = []
-    column = coefficients
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        k = items_2[0]
-        coefficient = items_2[1]
+    per_k_coefficient = []
+    for k in rt.int_range(0, len(coefficients), 1):
+        coefficient = rt.at(coefficients, k)
         if abs(coefficient) > least:
-            items_3.append(k)
-    last = prelude.int_greatest(items_3)
+            per_k_coefficient.append(k)
+    last = prelude.int_greatest(per_k_coefficient)
     mul3 = op.mul(ir, x, rt.float_div(4.0, high - low))
     twice = op.sub(ir, mul3, rt.float_div(2.0 * (high + low), high - low))
     previous = ir.tensor(rt.at(coefficients, last), x.dtype)
     mul4 = op.mul(ir, twice, previous)
     current = op.add(ir, mul4, rt.at(coefficients, rt.fits(last - 1)))
-    for coefficient_2 in rt.sliced(coefficients, 1, rt.fits(last - 1), 1)[::-1]:
+    for coefficient in rt.sliced(coefficients, 1, rt.fits(last - 1), 1)[::-1]:
         mul5 = op.mul(ir, twice, current)
         sub6 = op.sub(ir, mul5, previous)
-        following = op.add(ir, sub6, coefficient_2)
+        following = op.add(ir, sub6, coefficient)
         previous = current
         current = following
     mul7 = op.mul(ir, twice, current)

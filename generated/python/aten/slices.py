@@ -15,6 +15,8 @@ from ..aten import tensors as aten_tensors
 
 # aten::slice_copy.Tensor(Tensor self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
 # spec("slice.Tensor")
+# aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
+# spec("slice.Tensor")
 def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
@@ -29,6 +31,8 @@ def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: 
 
 
 # aten::select_copy.int(Tensor self, int dim, SymInt index) -> Tensor
+# spec("select.int")
+# aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 # spec("select.int")
 def select_copy_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
     if not (len(x.shape) > 0):
@@ -48,6 +52,12 @@ def split(ir: Builder, x: Value, dim: int, sizes: list[Size]) -> list[Value]:
 
 # aten::split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
 # expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
+# aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
+# expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
+# aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
+# expand("split.sizes", lambda x, sizes, dim: split(x, dim, sizes))
+# aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
+# expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
 def split_with_sizes_copy_default(ir: Builder, x: Value, sizes: list[Size], dim: int) -> list[Value]:
     return split(ir, x, dim, sizes)
 
@@ -60,21 +70,16 @@ def result_count(ir: Builder, count: int) -> int:
 
 # aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]
 # spec("unbind.int")
+# aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
+# spec("unbind.int")
 def unbind_copy_int(ir: Builder, x: Value, dim: int) -> list[Value]:
     if not rt.is_constant(rt.at(x.shape, dim)):
         raise LoweringError(("the number of results would be the dynamic size `" + rt.text(rt.at(x.shape, dim))) + "`")
-    items = []
+    result = []
     result_count1 = result_count(ir, rt.clong(rt.at(x.shape, dim)))
     for i in rt.int_range(0, result_count1, 1):
-        items.append(aten_tensors.take_at(ir, x, dim, i))
-    return items
-
-
-# The last piece takes what is left.
-def equal_sizes(ir: Builder, total: Size, size: Size, count: int) -> list[Size]:
-    result_count1 = result_count(ir, count)
-    repeated2 = rt.repeated([size], rt.fits(result_count1 - 1))
-    return repeated2 + [rt.fits(total - rt.fits(rt.fits(count - 1) * size))]
+        result.append(aten_tensors.take_at(ir, x, dim, i))
+    return result
 
 
 # How many pieces of `size` cover `total`: at least one.
@@ -92,12 +97,23 @@ def piece_count(ir: Builder, total: Size, size: Size) -> int:
     raise LoweringError(("a dynamic axis cannot be split into more than " + rt.text(64)) + " pieces")
 
 
+# The last piece takes what is left.
+def equal_sizes(ir: Builder, total: Size, size: Size, count: int) -> list[Size]:
+    result_count1 = result_count(ir, count)
+    repeated2 = rt.repeated([size], rt.fits(result_count1 - 1))
+    return repeated2 + [rt.fits(total - rt.fits(rt.fits(count - 1) * size))]
+
+
 def split_sizes(ir: Builder, total: Size, size: Size) -> list[Size]:
     piece_count1 = piece_count(ir, total, size)
     return equal_sizes(ir, total, size, piece_count1)
 
 
 # aten::split_copy.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
+# expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
+# aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
+# expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
+# aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]
 # expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
 def split_copy_tensor(ir: Builder, x: Value, size: Size, dim: int) -> list[Value]:
     split_sizes1 = split_sizes(ir, rt.at(x.shape, dim), size)
@@ -120,21 +136,10 @@ def narrow(ir: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
 
 # aten::narrow_copy(Tensor self, int dim, SymInt start, SymInt length) -> Tensor
 # expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
+# aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)
+# expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
 def narrow_copy_default(ir: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
     return narrow(ir, x, dim, start, length)
-
-
-# aten::unsafe_split.Tensor(Tensor self, SymInt split_size, int dim=0) -> Tensor[]
-# expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
-def unsafe_split_tensor(ir: Builder, x: Value, size: Size, dim: int) -> list[Value]:
-    split_sizes1 = split_sizes(ir, rt.at(x.shape, dim), size)
-    return split(ir, x, dim, split_sizes1)
-
-
-# aten::unsafe_split_with_sizes(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]
-# expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
-def unsafe_split_with_sizes_default(ir: Builder, x: Value, sizes: list[Size], dim: int) -> list[Value]:
-    return split(ir, x, dim, sizes)
 
 
 # Rounding the size up can leave fewer pieces than `chunks`.
@@ -143,11 +148,11 @@ def chunk_sizes(ir: Builder, total: Size, chunks: int) -> list[Size]:
         raise LoweringError("the number of chunks must be positive")
     size = sym.floordiv(rt.fits(rt.fits(total + chunks) - 1), chunks)
     if sym.equal(sym.mod(total, chunks), 0) == 1:
-        value2 = True
+        chosen = True
     else:
         size_equal1 = sym.equal(total, 0)
-        value2 = prelude.guard(ir, prelude.truth_or(size_equal1, sym.less(rt.fits(rt.fits(chunks - 1) * size), total)), ("there are " + rt.text(chunks)) + " chunks")
-    if value2:
+        chosen = prelude.guard(ir, prelude.truth_or(size_equal1, sym.less(rt.fits(rt.fits(chunks - 1) * size), total)), ("there are " + rt.text(chunks)) + " chunks")
+    if chosen:
         return equal_sizes(ir, total, size, chunks)
     prelude.assume(ir, sym.less(0, total), "the axis is not empty")
     return split_sizes(ir, total, size)
@@ -155,24 +160,11 @@ def chunk_sizes(ir: Builder, total: Size, chunks: int) -> list[Size]:
 
 # aten::unsafe_chunk(Tensor self, int chunks, int dim=0) -> Tensor[]
 # expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
+# aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]
+# expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
 def unsafe_chunk_default(ir: Builder, x: Value, chunks: int, dim: int) -> list[Value]:
     chunk_sizes1 = chunk_sizes(ir, rt.at(x.shape, dim), chunks)
     return split(ir, x, dim, chunk_sizes1)
-
-
-# aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
-# spec("slice.Tensor")
-def slice_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
-    if not (len(x.shape) > 0):
-        raise LoweringError("a 0-d tensor cannot be sliced")
-    prelude.assume(ir, sym.less(0, step), "the step must be positive")
-    if rt.is_constant(step):
-        return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
-    span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
-    stride = sym.maximum(step, 1)
-    arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
-    mul2 = op.mul(ir, arange1, stride)
-    return op.gather(ir, span, mul2, axis=prelude.dimension(dim, len(x.shape)))
 
 
 # Where a slice's bound falls on an axis of `size`.
@@ -191,11 +183,10 @@ def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Va
     cast2 = op.cast(ir, values, x.dtype)
     take_span3 = aten_tensors.take_span(ir, x, axis, end, rt.fits(rt.at(x.shape, axis) - end))
     pieces = [take_span1, cast2, take_span3]
-    items = []
+    kept = []
     for piece in pieces:
         if not (sym.equal(rt.at(piece.shape, axis), 0) == 1):
-            items.append(piece)
-    kept = items
+            kept.append(piece)
     if len(kept) != 0:
         concat4 = op.concat(ir, kept, axis)
         return prelude.with_shape(ir, concat4, x.shape)
@@ -205,6 +196,8 @@ def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Va
 
 # aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
 # spec("slice_scatter")
+# aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
+# inverse("slice.Tensor")
 def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     axis = prelude.dimension(dim, len(x.shape))
     if start is None:
@@ -219,35 +212,10 @@ def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start:
     return aten_scatters.put_slices(ir, x, axis, with_shape2, values, "none")
 
 
-# aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
-# inverse("slice.Tensor")
-def slice_tensor_inverse(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
-    axis = prelude.dimension(dim, len(x.shape))
-    if start is None:
-        first = 0
-    else:
-        first = clamped(ir, start, rt.at(x.shape, axis))
-    if sym.equal(step, 1) == 1:
-        return put_span(ir, x, axis, first, values)
-    count = rt.at(values.shape, axis)
-    range1 = op.range(ir, first, rt.fits(first + rt.fits(count * step)), delta=step)
-    with_shape2 = prelude.with_shape(ir, range1, [count])
-    return aten_scatters.put_slices(ir, x, axis, with_shape2, values, "none")
-
-
-# aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-# spec("select.int")
-def select_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
-    if not (len(x.shape) > 0):
-        raise LoweringError("a 0-d tensor cannot be indexed")
-    size_greater_equal1 = sym.less_equal(rt.at(x.shape, dim), index)
-    if prelude.truth_or(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
-        raise LoweringError(("index " + rt.text(index)) + " is out of range")
-    return aten_tensors.take_at(ir, x, dim, index)
-
-
 # aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 # spec("select_scatter")
+# aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
+# inverse("select.int")
 def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
     axis = prelude.dimension(dim, len(x.shape))
     sliced1 = rt.sliced(x.shape, None, axis, 1)
@@ -255,23 +223,6 @@ def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index
     entry = op.unsqueeze(ir, broadcast_to2, [axis])
     wrapped3 = wrapped(ir, index, rt.at(x.shape, axis))
     return put_span(ir, x, axis, wrapped3, entry)
-
-
-# aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-# inverse("select.int")
-def select_int_inverse(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
-    axis = prelude.dimension(dim, len(x.shape))
-    sliced1 = rt.sliced(x.shape, None, axis, 1)
-    broadcast_to2 = aten_tensors.broadcast_to(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
-    entry = op.unsqueeze(ir, broadcast_to2, [axis])
-    wrapped3 = wrapped(ir, index, rt.at(x.shape, axis))
-    return put_span(ir, x, axis, wrapped3, entry)
-
-
-# aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)
-# expand("narrow.default", lambda x, dim, start, length: narrow(x, dim, start, length))
-def narrow_default(ir: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
-    return narrow(ir, x, dim, start, length)
 
 
 # aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)
@@ -298,40 +249,14 @@ def narrow_tensor_inverse(ir: Builder, base: Value, view: Value, dim: int, start
     return put_span(ir, base, dimension2, wrapped3, view)
 
 
-# aten::split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]
-# expand("split.Tensor", lambda x, size, dim: split(x, dim, split_sizes(x.shape[dim], size)))
-def split_tensor(ir: Builder, x: Value, size: Size, dim: int) -> list[Value]:
-    split_sizes1 = split_sizes(ir, rt.at(x.shape, dim), size)
-    return split(ir, x, dim, split_sizes1)
-
-
-# aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
-# expand("split.sizes", lambda x, sizes, dim: split(x, dim, sizes))
-def split_sizes_2(ir: Builder, x: Value, sizes: list[Size], dim: int) -> list[Value]:
-    return split(ir, x, dim, sizes)
-
-
-# aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
-# expand("split_with_sizes", lambda x, sizes, dim: split(x, dim, sizes))
-def split_with_sizes_default(ir: Builder, x: Value, sizes: list[Size], dim: int) -> list[Value]:
-    return split(ir, x, dim, sizes)
-
-
-# aten::chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]
-# expand("chunk", lambda x, chunks, dim: split(x, dim, chunk_sizes(x.shape[dim], chunks)))
-def chunk_default(ir: Builder, x: Value, chunks: int, dim: int) -> list[Value]:
-    chunk_sizes1 = chunk_sizes(ir, rt.at(x.shape, dim), chunks)
-    return split(ir, x, dim, chunk_sizes1)
-
-
 def section_sizes(ir: Builder, total: Size, sections: int) -> list[Size]:
     if not (sections > 0):
         raise LoweringError("the number of sections must be positive")
-    items = []
+    result = []
     result_count1 = result_count(ir, sections)
     for i in rt.int_range(0, result_count1, 1):
-        items.append(sym.floordiv(rt.fits(rt.fits(rt.fits(total + sections) - 1) - i), sections))
-    return items
+        result.append(sym.floordiv(rt.fits(rt.fits(rt.fits(total + sections) - 1) - i), sections))
+    return result
 
 
 # aten::tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]
@@ -356,13 +281,9 @@ def put_piece(ir: Builder, x: Value, piece: Value, position: int, dim: int, size
 
 # aten::split.sizes(Tensor(a -> *) self, SymInt[] split_size, int dim=0) -> Tensor(a)[]
 # inverse("split.sizes", "split_with_sizes")
-def split_sizes_inverse(ir: Builder, base: Value, view: Value, position: int, sizes: list[Size], dim: int) -> Value:
-    return put_piece(ir, base, view, position, dim, sizes)
-
-
 # aten::split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]
 # inverse("split.sizes", "split_with_sizes")
-def split_with_sizes_default_inverse(ir: Builder, base: Value, view: Value, position: int, sizes: list[Size], dim: int) -> Value:
+def split_sizes_inverse(ir: Builder, base: Value, view: Value, position: int, sizes: list[Size], dim: int) -> Value:
     return put_piece(ir, base, view, position, dim, sizes)
 
 
@@ -382,20 +303,15 @@ def tensor_split_sections_inverse(ir: Builder, base: Value, view: Value, positio
 
 
 def cut(ir: Builder, x: Value, dim: int, cuts: list[Size]) -> list[Value]:
-    items_3 = []
-    items = []
+    result = []
     column = [0] + cuts
-    column_2 = cuts + [9223372036854775807]
-    rt.of_length(column_2, len(column))
+    column_list = cuts + [9223372036854775807]
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        start = items_2[0]
-        end = items_2[1]
-        items_3.append(aten_tensors.take_range(ir, x, dim, start, end, 1))
-    return items_3
+        start = rt.at(column, index)
+        end = rt.at(column_list, index)
+        result.append(aten_tensors.take_range(ir, x, dim, start, end, 1))
+    return result
 
 
 # aten::tensor_split.indices(Tensor(a -> *) self, SymInt[] indices, int dim=0) -> Tensor(a)[]
@@ -405,12 +321,12 @@ def tensor_split_indices(ir: Builder, x: Value, cuts: list[Size], dim: int) -> l
 
 
 def listed(ir: Builder, cuts: Value) -> list[Size]:
-    items = []
+    result = []
     result_count1 = result_count(ir, rt.clong(rt.at(cuts.shape, 0)))
     for i in rt.int_range(0, result_count1, 1):
         take_at2 = aten_tensors.take_at(ir, cuts, 0, i)
-        items.append(rt.as_size(ir, take_at2, False))
-    return items
+        result.append(rt.as_size(ir, take_at2, False))
+    return result
 
 
 # aten::tensor_split.tensor_indices_or_sections(Tensor(a -> *) self, Tensor tensor_indices_or_sections, int dim=0) -> Tensor(a)[]
@@ -448,18 +364,6 @@ def tensor_split_tensor_indices_or_sections_inverse(ir: Builder, base: Value, vi
         return put_piece(ir, base, view, position, dim, section_sizes2)
     listed3 = listed(ir, cuts)
     return put_cut(ir, base, view, position, dim, listed3)
-
-
-# aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
-# spec("unbind.int")
-def unbind_int(ir: Builder, x: Value, dim: int) -> list[Value]:
-    if not rt.is_constant(rt.at(x.shape, dim)):
-        raise LoweringError(("the number of results would be the dynamic size `" + rt.text(rt.at(x.shape, dim))) + "`")
-    items = []
-    result_count1 = result_count(ir, rt.clong(rt.at(x.shape, dim)))
-    for i in rt.int_range(0, result_count1, 1):
-        items.append(aten_tensors.take_at(ir, x, dim, i))
-    return items
 
 
 # aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]

@@ -18,33 +18,9 @@ from ..gradients import kinks as gradients_kinks
 from ..gradients import sorting as gradients_sorting
 
 
-def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
-    axis = prelude.dimension(dim, len(x.shape))
-    if len(x.shape) == 0:
-        tensor1 = ir.tensor(0, DType.int64)
-        return (x, tensor1)
-    return op.top_k(ir, x, k, axis=axis, largest=largest)
-
-
-def sort(ir: Builder, x: Value, dim: int, descending: bool) -> tuple[Value, Value]:
-    with_rank1 = aten_tensors.with_rank(ir, x, max(len(x.shape), 1))
-    return top(ir, x, rt.at(with_rank1.shape, prelude.dimension(dim, len(x.shape))), dim, descending, True)
-
-
-# Which of `n` elements open a run of equals, given which differ from the one before.
-def run_starts(ir: Builder, changes: Value, axis: int, n: Size) -> Value:
-    items = []
-    for side in rt.int_range(0, rt.fits(2 * len(changes.shape)), 1):
-        items.append(sym.minimum(n, 1) if (side == axis) else 0)
-    pads = items
-    pad1 = op.pad(ir, changes, pads, True)
-    list_add2 = rt.sliced(changes.shape, None, axis, 1) + [n]
-    return prelude.with_shape(ir, pad1, list_add2 + rt.sliced(changes.shape, rt.fits(axis + 1), None, 1))
-
-
 # aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
 # spec("topk")
-def topk_default(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
+def top(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_order: bool) -> tuple[Value, Value]:
     axis = prelude.dimension(dim, len(x.shape))
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
@@ -54,9 +30,19 @@ def topk_default(ir: Builder, x: Value, k: Size, dim: int, largest: bool, in_ord
 
 # aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
 # spec("sort.default")
-def sort_default(ir: Builder, x: Value, dim: int, descending: bool) -> tuple[Value, Value]:
+def sort(ir: Builder, x: Value, dim: int, descending: bool) -> tuple[Value, Value]:
     with_rank1 = aten_tensors.with_rank(ir, x, max(len(x.shape), 1))
     return top(ir, x, rt.at(with_rank1.shape, prelude.dimension(dim, len(x.shape))), dim, descending, True)
+
+
+# Which of `n` elements open a run of equals, given which differ from the one before.
+def run_starts(ir: Builder, changes: Value, axis: int, n: Size) -> Value:
+    pads = []
+    for side in rt.int_range(0, rt.fits(2 * len(changes.shape)), 1):
+        pads.append(sym.minimum(n, 1) if (side == axis) else 0)
+    pad1 = op.pad(ir, changes, pads, True)
+    list_add2 = rt.sliced(changes.shape, None, axis, 1) + [n]
+    return prelude.with_shape(ir, pad1, list_add2 + rt.sliced(changes.shape, rt.fits(axis + 1), None, 1))
 
 
 # aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
@@ -77,9 +63,9 @@ def as_reduced(ir: Builder, values: Value, indices: Value, axis: int, keepdim: b
 # aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)
 # spec("kthvalue")
 def kthvalue_default(ir: Builder, x: Value, k: Size, dim: int, keepdim: bool) -> tuple[Value, Value]:
-    items = top(ir, x, k, dim, False, True)
-    values = items[0]
-    indices = items[1]
+    values_indices = top(ir, x, k, dim, False, True)
+    values = values_indices[0]
+    indices = values_indices[1]
     if len(x.shape) == 0:
         return (values, indices)
     axis = prelude.dimension(dim, len(x.shape))
@@ -92,7 +78,7 @@ def middle_or_nan(ir: Builder, values: Value, axis: int) -> Value:
     n = rt.at(values.shape, axis)
     is_nan1 = op.is_nan(ir, values)
     logical_not2 = op.logical_not(ir, is_nan1)
-    numbers = aten_reductions.count_3(ir, logical_not2, [axis], True)
+    numbers = aten_reductions.count(ir, logical_not2, [axis], True)
     less3 = op.less(ir, numbers, n)
     tensor4 = ir.tensor(sym.floordiv(rt.fits(n - 1), 2), DType.int64)
     return op.where(ir, less3, numbers, tensor4)
@@ -104,9 +90,9 @@ def ranked(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
-    items = sort(ir, x, axis, False)
-    values = items[0]
-    indices = items[1]
+    values_indices = sort(ir, x, axis, False)
+    values = values_indices[0]
+    indices = values_indices[1]
     place = middle_or_nan(ir, values, axis)
     gather_elements2 = op.gather_elements(ir, values, place, axis=axis)
     gather_elements3 = op.gather_elements(ir, indices, place, axis=axis)
@@ -120,12 +106,12 @@ def overall_median(ir: Builder, x: Value) -> Value:
             missing = ir.tensor(math.nan, x.dtype)
         else:
             missing = ir.tensor(0, x.dtype)
-        value2 = [0, sym.maximum(rt.fits(1 - rt.at(x.shape, 0)), 0)]
+        pads = [0, sym.maximum(rt.fits(1 - rt.at(x.shape, 0)), 0)]
         if x.dtype in [DType.int32, DType.int64]:
-            value1 = aten_tensors.lowest(ir, x.dtype)
+            constant_value = aten_tensors.lowest(ir, x.dtype)
         else:
-            value1 = missing
-        x = op.pad(ir, x, value2, value1)
+            constant_value = missing
+        x = op.pad(ir, x, pads, constant_value)
     ranked3 = ranked(ir, x, 0, False)
     return ranked3[0]
 
@@ -146,7 +132,7 @@ def median_default(ir: Builder, x: Value) -> Value:
 def middle_number(ir: Builder, values: Value, axis: int) -> Value:
     is_nan1 = op.is_nan(ir, values)
     logical_not2 = op.logical_not(ir, is_nan1)
-    count3 = aten_reductions.count_3(ir, logical_not2, [axis], True)
+    count3 = aten_reductions.count(ir, logical_not2, [axis], True)
     sub4 = op.sub(ir, count3, 1)
     max5 = op.max(ir, sub4, 0)
     return op.div(ir, max5, 2)
@@ -158,9 +144,9 @@ def ranked_2(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Val
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
-    items = sort(ir, x, axis, False)
-    values = items[0]
-    indices = items[1]
+    values_indices = sort(ir, x, axis, False)
+    values = values_indices[0]
+    indices = values_indices[1]
     place = middle_number(ir, values, axis)
     gather_elements2 = op.gather_elements(ir, values, place, axis=axis)
     gather_elements3 = op.gather_elements(ir, indices, place, axis=axis)
@@ -174,12 +160,12 @@ def overall_median_2(ir: Builder, x: Value) -> Value:
             missing = ir.tensor(math.nan, x.dtype)
         else:
             missing = ir.tensor(0, x.dtype)
-        value2 = [0, sym.maximum(rt.fits(1 - rt.at(x.shape, 0)), 0)]
+        pads = [0, sym.maximum(rt.fits(1 - rt.at(x.shape, 0)), 0)]
         if x.dtype in [DType.int32, DType.int64]:
-            value1 = aten_tensors.lowest(ir, x.dtype)
+            constant_value = aten_tensors.lowest(ir, x.dtype)
         else:
-            value1 = missing
-        x = op.pad(ir, x, value2, value1)
+            constant_value = missing
+        x = op.pad(ir, x, pads, constant_value)
     ranked3 = ranked_2(ir, x, 0, False)
     return ranked3[0]
 
@@ -234,9 +220,9 @@ def ranked_3(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value, Val
     if len(x.shape) == 0:
         tensor1 = ir.tensor(0, DType.int64)
         return (x, tensor1)
-    items = sort(ir, x, axis, False)
-    values = items[0]
-    indices = items[1]
+    values_indices = sort(ir, x, axis, False)
+    values = values_indices[0]
+    indices = values_indices[1]
     place = most_frequent(ir, values, axis)
     gather_elements2 = op.gather_elements(ir, values, place, axis=axis)
     gather_elements3 = op.gather_elements(ir, indices, place, axis=axis)
@@ -275,7 +261,7 @@ def quantiles(ir: Builder, x: Value, q: Value, dim: int | None, keepdim: bool, m
     values = sort2[0]
     is_nan3 = op.is_nan(ir, values)
     logical_not4 = op.logical_not(ir, is_nan3)
-    numbers = aten_reductions.count_3(ir, logical_not4, [last], True)
+    numbers = aten_reductions.count(ir, logical_not4, [last], True)
     rank_type = x.dtype if (ir.torch_release < 214) else DType.float64
     flat5 = aten_tensors.flat(ir, q)
     cast6 = op.cast(ir, flat5, rank_type)
@@ -288,10 +274,10 @@ def quantiles(ir: Builder, x: Value, q: Value, dim: int | None, keepdim: bool, m
         tensor11 = ir.tensor(rt.fits(rt.at(rows.shape, last) - 1), rank_type)
         place = op.where(ir, less10, tensor11, place)
     if method == "nearest":
-        value12 = op.round(ir, place)
+        chosen = op.round(ir, place)
     else:
-        value12 = place
-    tensor_long13 = ir.tensor(value12, DType.int64)
+        chosen = place
+    tensor_long13 = ir.tensor(chosen, DType.int64)
     below = op.gather_elements(ir, values, tensor_long13, axis=last)
     ceil14 = op.ceil(ir, place)
     tensor_long15 = ir.tensor(ceil14, DType.int64)

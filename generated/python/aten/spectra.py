@@ -36,9 +36,9 @@ def orthogonalised(ir: Builder, a: Value, passengers: Value) -> tuple[Value, Val
     reduce_sum2 = op.reduce_sum(ir, squared_magnitude1, [down, rt.fits(down + 1)])
     noise = op.mul(ir, reduce_sum2, 1e-32)
     going = ir.tensor(True, DType.bool)
-    count = 60
+    count_or_none = 60
     first = [a, passengers, going]
-    going_2 = [going]
+    going_list = [going]
     body = ir.begin_loop(first)
     unused = body[0]
     a = rt.at(body[1], 0)
@@ -46,13 +46,13 @@ def orthogonalised(ir: Builder, a: Value, passengers: Value) -> tuple[Value, Val
     going = rt.at(body[1], 2)
     turns = ir.tensor(0, DType.int64)
     count_2 = n
-    first_2 = [a, passengers, turns]
-    going_3 = []
-    body_2 = ir.begin_loop(first_2)
-    k = body_2[0]
-    a = rt.at(body_2[1], 0)
-    passengers = rt.at(body_2[1], 1)
-    turns = rt.at(body_2[1], 2)
+    first_list = [a, passengers, turns]
+    going_2 = []
+    body = ir.begin_loop(first_list)
+    k = body[0]
+    a = rt.at(body[1], 0)
+    passengers = rt.at(body[1], 1)
+    turns = rt.at(body[1], 2)
     sub3 = op.sub(ir, k, own)
     other = op.mod(ir, sub3, sym.maximum(n, 1))
     partners = op.gather(ir, a, other, axis=rt.fits(down + 1))
@@ -108,17 +108,17 @@ def orthogonalised(ir: Builder, a: Value, passengers: Value) -> tuple[Value, Val
     mul42 = op.mul(ir, tangent, gather41)
     sub43 = op.sub(ir, passengers, mul42)
     passengers = op.mul(ir, cosine, sub43)
-    count44 = aten_reductions.count_3(ir, active, prelude.dimension_list(len(active.shape), None), False)
+    count44 = aten_reductions.count(ir, active, prelude.dimension_list(len(active.shape), None), False)
     turns = op.add(ir, turns, count44)
-    last = ir.end_loop(count_2, going_3 + [], first_2, [a, passengers, turns], [])
+    last = ir.end_loop(count_2, going_2 + [], first_list, [a, passengers, turns], [])
     a = rt.at(last, 0)
     passengers = rt.at(last, 1)
     turns = rt.at(last, 2)
     going = op.greater(ir, turns, 0)
-    last_2 = ir.end_loop(count, going_2 + [going], first, [a, passengers, going], [])
-    a = rt.at(last_2, 0)
-    passengers = rt.at(last_2, 1)
-    going = rt.at(last_2, 2)
+    last = ir.end_loop(count_or_none, going_list + [going], first, [a, passengers, going], [])
+    a = rt.at(last, 0)
+    passengers = rt.at(last, 1)
+    going = rt.at(last, 2)
     return (a, passengers)
 
 
@@ -126,10 +126,10 @@ def orthogonalised(ir: Builder, a: Value, passengers: Value) -> tuple[Value, Val
 def precise_singular_values(ir: Builder, x: Value) -> Value:
     at1 = rt.at(x.shape, -2)
     if sym.less(at1, rt.at(x.shape, -1)) == 1:
-        value2 = aten_matrices.adjoint(ir, x)
+        chosen = aten_matrices.adjoint(ir, x)
     else:
-        value2 = x
-    a = aten_matrices.in_double(ir, value2)
+        chosen = x
+    a = aten_matrices.in_double(ir, chosen)
     scale = unit_scale(ir, a)
     cast3 = op.cast(ir, scale, a.dtype)
     div4 = op.div(ir, a, cast3)
@@ -241,24 +241,13 @@ def cutoff(ir: Builder, a: Value, values: Value, atol: Value | None, rtol: Value
 # spec("linalg_matrix_rank.atol_rtol_tensor")
 def linalg_matrix_rank_atol_rtol_tensor(ir: Builder, a: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
-        value1 = aten_matrices.hermitian_with_gradient(ir, a, False)
+        x = aten_matrices.hermitian_with_gradient(ir, a, False)
     else:
-        value1 = a
-    values = precise_singular_values_with_gradient(ir, value1)
+        x = a
+    values = precise_singular_values_with_gradient(ir, x)
     cutoff2 = cutoff(ir, a, values, atol, rtol)
     above = op.greater(ir, values, cutoff2)
-    return aten_reductions.count_3(ir, above, [rt.fits(len(above.shape) - 1)], False)
-
-
-def matrix_rank(ir: Builder, a: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
-    if symmetric:
-        value1 = aten_matrices.hermitian_with_gradient(ir, a, False)
-    else:
-        value1 = a
-    values = precise_singular_values_with_gradient(ir, value1)
-    cutoff2 = cutoff(ir, a, values, atol, rtol)
-    above = op.greater(ir, values, cutoff2)
-    return aten_reductions.count_3(ir, above, [rt.fits(len(above.shape) - 1)], False)
+    return aten_reductions.count(ir, above, [rt.fits(len(above.shape) - 1)], False)
 
 
 def optional_tensor(ir: Builder, number: float | None) -> Value | None:
@@ -273,7 +262,7 @@ def optional_tensor(ir: Builder, number: float | None) -> Value | None:
 def linalg_matrix_rank_atol_rtol_float(ir: Builder, a: Value, atol: float | None, rtol: float | None, symmetric: bool) -> Value:
     optional_tensor1 = optional_tensor(ir, atol)
     optional_tensor2 = optional_tensor(ir, rtol)
-    return matrix_rank(ir, a, optional_tensor1, optional_tensor2, symmetric)
+    return linalg_matrix_rank_atol_rtol_tensor(ir, a, optional_tensor1, optional_tensor2, symmetric)
 
 
 # aten::linalg_matrix_rank(Tensor self, float tol, bool hermitian=False) -> Tensor
@@ -281,32 +270,32 @@ def linalg_matrix_rank_atol_rtol_float(ir: Builder, a: Value, atol: float | None
 def linalg_matrix_rank_default(ir: Builder, a: Value, tol: float, h: bool) -> Value:
     optional_tensor1 = optional_tensor(ir, tol)
     optional_tensor2 = optional_tensor(ir, 0.0)
-    return matrix_rank(ir, a, optional_tensor1, optional_tensor2, h)
+    return linalg_matrix_rank_atol_rtol_tensor(ir, a, optional_tensor1, optional_tensor2, h)
 
 
 # aten::linalg_matrix_rank.tol_tensor(Tensor input, Tensor tol, bool hermitian=False) -> Tensor
 # expand("linalg_matrix_rank.tol_tensor", lambda a, tol, h: matrix_rank(a, tol, optional_tensor(0.0), h))
 def linalg_matrix_rank_tol_tensor(ir: Builder, a: Value, tol: Value, h: bool) -> Value:
     optional_tensor1 = optional_tensor(ir, 0.0)
-    return matrix_rank(ir, a, tol, optional_tensor1, h)
+    return linalg_matrix_rank_atol_rtol_tensor(ir, a, tol, optional_tensor1, h)
 
 
 # In float64.
 def precise_pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     if symmetric:
-        value1 = aten_matrices.hermitian_with_gradient(ir, x, False)
+        chosen = aten_matrices.hermitian_with_gradient(ir, x, False)
     else:
-        value1 = x
-    a = aten_matrices.in_double(ir, value1)
+        chosen = x
+    a = aten_matrices.in_double(ir, chosen)
     scale = unit_scale(ir, a)
     cast2 = op.cast(ir, scale, a.dtype)
     div3 = op.div(ir, a, cast2)
     sliced4 = rt.sliced(a.shape, None, -2, 1)
     at5 = rt.at(a.shape, -1)
     identity6 = aten_matrices.identity(ir, sliced4, at5, rt.at(a.shape, -1), a.dtype)
-    items = orthogonalised(ir, div3, identity6)
-    columns = items[0]
-    v = items[1]
+    columns_v = orthogonalised(ir, div3, identity6)
+    columns = columns_v[0]
+    v = columns_v[1]
     lengths = aten_norms.vector_norm_with_gradient(ir, columns, 2.0, [rt.fits(len(a.shape) - 2)], True)
     mul7 = op.mul(ir, lengths, scale)
     values = op.squeeze(ir, mul7, [rt.fits(len(a.shape) - 2)])
@@ -368,16 +357,16 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
     rtol = optional_tensor(ir, 0.0 if (method == "gels") else rcond)
     vectors = aten_elimination.holds_vectors(ir, b, a)
     if vectors:
-        value1 = op.unsqueeze(ir, b, [len(b.shape)])
+        chosen = op.unsqueeze(ir, b, [len(b.shape)])
     else:
-        value1 = b
-    targets = aten_matrices.in_double(ir, value1)
+        chosen = b
+    targets = aten_matrices.in_double(ir, chosen)
     precise_pseudo_inverse_with_gradient2 = precise_pseudo_inverse_with_gradient(ir, a, None, rtol, False)
     x = op.matmul(ir, precise_pseudo_inverse_with_gradient2, targets)
     if method == "gels":
         rank = aten_tensors.full(ir, [0], 0, DType.int64)
     else:
-        rank = matrix_rank(ir, a, None, rtol, False)
+        rank = linalg_matrix_rank_atol_rtol_tensor(ir, a, None, rtol, False)
     if method in ["gelsd", "gelss"]:
         values = singular_values(ir, a)
     else:
@@ -390,9 +379,9 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
         residuals_of6 = residuals_of(ir, a, sub5, rank)
         residuals = op.cast(ir, residuals_of6, residuals.dtype)
     if vectors:
-        value7 = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
+        chosen = op.squeeze(ir, x, [rt.fits(len(x.shape) - 1)])
     else:
-        value7 = x
-    solution = op.cast(ir, value7, a.dtype)
+        chosen = x
+    solution = op.cast(ir, chosen, a.dtype)
     stop_gradient8 = op.stop_gradient(ir, values)
     return (solution, residuals, rank, stop_gradient8)

@@ -32,10 +32,10 @@ def padded_window(ir: Builder, window: Value | None, length: int | None, n_fft: 
     width = n_fft if (length is None) else length
     before = rt.int_floordiv(rt.fits(n_fft - width), 2)
     if window is None:
-        value1 = aten_tensors.full(ir, [width], 1, dtype)
+        x = aten_tensors.full(ir, [width], 1, dtype)
     else:
-        value1 = window
-    return op.pad(ir, value1, [before, rt.fits(rt.fits(n_fft - width) - before)])
+        x = window
+    return op.pad(ir, x, [before, rt.fits(rt.fits(n_fft - width) - before)])
 
 
 # aten::stft(Tensor self, int n_fft, int? hop_length=None, int? win_length=None, Tensor? window=None, bool normalized=False, bool? onesided=None, bool? return_complex=None, bool? align_to_window=None) -> Tensor
@@ -140,10 +140,6 @@ def istft_default(ir: Builder, x: Value, n_fft: int, hop_length: int | None, win
         return aten_fourier.fitted(ir, signal, rt.fits(len(signal.shape) - 1), length)
 
 
-def as_window(ir: Builder, values: Value, dtype: DType | None) -> Value:
-    return op.cast(ir, values, ir.default_float if (dtype is None) else dtype)
-
-
 # From -1 at the start of a window to 1 at its end. A window of one point has only its middle.
 def phase(ir: Builder, n: int, periodic: bool) -> Value:
     span = n if periodic else rt.fits(n - 1)
@@ -156,17 +152,21 @@ def phase(ir: Builder, n: int, periodic: bool) -> Value:
         return op.sub(ir, mul3, 1)
 
 
+def as_window(ir: Builder, values: Value, dtype: DType | None) -> Value:
+    return op.cast(ir, values, ir.default_float if (dtype is None) else dtype)
+
+
 def hamming(ir: Builder, n: int, periodic: bool, alpha: float, beta: float, dtype: DType | None) -> Value:
     if n == 1:
         phase1 = phase(ir, n, periodic)
-        value6 = op.add(ir, phase1, 1)
+        values = op.add(ir, phase1, 1)
     else:
         phase2 = phase(ir, n, periodic)
         mul3 = op.mul(ir, 3.141592653589793, phase2)
         cos4 = op.cos(ir, mul3)
         mul5 = op.mul(ir, beta, cos4)
-        value6 = op.add(ir, alpha, mul5)
-    return as_window(ir, value6, dtype)
+        values = op.add(ir, alpha, mul5)
+    return as_window(ir, values, dtype)
 
 
 # aten::hann_window(int window_length, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

@@ -47,10 +47,10 @@ def moments(ir: Builder, x: Value, dims: list[int] | None, correction: Scalar | 
         reduce_sum5 = op.reduce_sum(ir, squares, axes, keepdims=keepdim)
         variance = op.div(ir, reduce_sum5, freedom)
     if keepdim:
-        value6 = mean
+        chosen = mean
     else:
-        value6 = op.squeeze(ir, mean, axes)
-    return (variance, value6)
+        chosen = op.squeeze(ir, mean, axes)
+    return (variance, chosen)
 
 
 # aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
@@ -73,7 +73,7 @@ def root_with_gradient(ir: Builder, variance: Value) -> Value:
     result = root(ir, variance)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = gradients_norms.helper(ir, rt.at(seeds, 0), result)
+        gradients = gradients_norms.root_gradient(ir, rt.at(seeds, 0), result)
         marked = ir.end_gradient([result], [variance], [gradients])
         result = rt.at(marked, 0)
     return result
@@ -81,9 +81,9 @@ def root_with_gradient(ir: Builder, variance: Value) -> Value:
 
 # The standard deviation and the mean.
 def deviation(ir: Builder, x: Value, dims: list[int] | None, correction: Scalar | None, keepdim: bool) -> tuple[Value, Value]:
-    items = moments(ir, x, dims, correction, keepdim)
-    variance = items[0]
-    mean = items[1]
+    variance_mean = moments(ir, x, dims, correction, keepdim)
+    variance = variance_mean[0]
+    mean = variance_mean[1]
     root_with_gradient1 = root_with_gradient(ir, variance)
     return (root_with_gradient1, mean)
 

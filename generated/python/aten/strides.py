@@ -23,11 +23,11 @@ def matrix_order(ir: Builder, rank: int, dim1: int, dim2: int) -> list[int]:
     at2 = rt.at(pair, 0)
     if at2 == rt.at(pair, 1):
         raise LoweringError("a diagonal needs two different axes")
-    items = []
+    per_axis = []
     for axis in rt.int_range(0, rank, 1):
         if axis not in pair:
-            items.append(axis)
-    return items + pair
+            per_axis.append(axis)
+    return per_axis + pair
 
 
 def flat_matrices(ir: Builder, matrices: Value) -> Value:
@@ -41,14 +41,8 @@ def offsets(ir: Builder, sizes: list[Size], strides: list[Size], start: Size) ->
     if len(sizes) != len(strides):
         raise LoweringError("there must be one stride for each size")
     places = ir.tensor(start, DType.int64)
-    items = []
-    column = sizes
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        size = items_2[1]
+    for axis in rt.int_range(0, len(sizes), 1):
+        size = rt.at(sizes, axis)
         arange1 = aten_tensors.arange(ir, size)
         mul2 = op.mul(ir, arange1, rt.at(strides, axis))
         along3 = aten_tensors.along(ir, mul2, axis, len(sizes))
@@ -57,13 +51,13 @@ def offsets(ir: Builder, sizes: list[Size], strides: list[Size], start: Size) ->
 
 
 def diagonal_offsets(ir: Builder, matrices: Value, offset: int) -> Value:
-    items = rt.of_length(rt.sliced(matrices.shape, -2, None, 1), 2)
-    rows = rt.at(items, 0)
-    columns = rt.at(items, 1)
+    rows_columns = rt.of_length(rt.sliced(matrices.shape, -2, None, 1), 2)
+    rows = rt.at(rows_columns, 0)
+    columns = rt.at(rows_columns, 1)
     size_add1 = rt.fits(rows + min(offset, 0))
     length = sym.maximum(sym.minimum(size_add1, rt.fits(columns - max(offset, 0))), 0)
-    value2 = [rt.fits(columns + 1)]
-    return offsets(ir, [length], value2, offset if (offset >= 0) else rt.fits(rt.fits(-offset) * columns))
+    strides = [rt.fits(columns + 1)]
+    return offsets(ir, [length], strides, offset if (offset >= 0) else rt.fits(rt.fits(-offset) * columns))
 
 
 def diagonal(ir: Builder, x: Value, offset: int, dim1: int, dim2: int) -> Value:
@@ -75,6 +69,10 @@ def diagonal(ir: Builder, x: Value, offset: int, dim1: int, dim2: int) -> Value:
 
 
 # aten::diagonal_copy(Tensor self, int offset=0, int dim1=0, int dim2=1) -> Tensor
+# expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
+# aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
+# expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
+# aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 # expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
 def diagonal_copy_default(ir: Builder, x: Value, offset: int, dim1: int, dim2: int) -> Value:
     return diagonal(ir, x, offset, dim1, dim2)
@@ -89,6 +87,8 @@ def window_offsets(ir: Builder, length: Size, size: Size, step: Size) -> Value:
 
 # aten::unfold_copy(Tensor self, int dimension, int size, int step) -> Tensor
 # spec("unfold")
+# aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
+# spec("unfold")
 def unfold_copy_default(ir: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
     if len(x.shape) == 0:
         return op.expand(ir, x, [size])
@@ -100,41 +100,24 @@ def unfold_copy_default(ir: Builder, x: Value, dim: int, size: Size, step: Size)
 
 # aten::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 # spec("as_strided")
+# aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
+# spec("as_strided")
 def as_strided_copy_default(ir: Builder, x: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
     first = 0 if (start is None) else start
     places = offsets(ir, sizes, strides, first)
-    items_3 = []
-    items = []
-    column = sizes
-    column_2 = strides
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        size = items_2[0]
-        stride = items_2[1]
-        items_3.append(rt.fits(rt.fits(size - 1) * stride))
-    last = rt.fits(first + prelude.size_total(items_3))
-    numel2 = aten_tensors.numel(ir, x)
-    size_less4 = sym.less(last, numel2)
-    numel3 = aten_tensors.numel(ir, places)
-    prelude.assume(ir, prelude.truth_or(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
-    flat5 = aten_tensors.flat(ir, x)
-    return op.gather(ir, flat5, places)
-
-
-# aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
-# expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
-def diagonal_default(ir: Builder, x: Value, offset: int, dim1: int, dim2: int) -> Value:
-    return diagonal(ir, x, offset, dim1, dim2)
-
-
-# aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
-# expand(name, lambda x, offset, dim1, dim2: diagonal(x, offset, dim1, dim2))
-def linalg_diagonal_default(ir: Builder, x: Value, offset: int, dim1: int, dim2: int) -> Value:
-    return diagonal(ir, x, offset, dim1, dim2)
+    per_size_stride = []
+    rt.of_length(strides, len(sizes))
+    for index in rt.int_range(0, len(sizes), 1):
+        size = rt.at(sizes, index)
+        stride = rt.at(strides, index)
+        per_size_stride.append(rt.fits(rt.fits(size - 1) * stride))
+    last = rt.fits(first + prelude.size_total(per_size_stride))
+    numel1 = aten_tensors.numel(ir, x)
+    size_less3 = sym.less(last, numel1)
+    numel2 = aten_tensors.numel(ir, places)
+    prelude.assume(ir, prelude.truth_or(size_less3, sym.equal(numel2, 0)), "the view must lie within the tensor")
+    flat4 = aten_tensors.flat(ir, x)
+    return op.gather(ir, flat4, places)
 
 
 def put_diagonal(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
@@ -150,19 +133,11 @@ def put_diagonal(ir: Builder, x: Value, values: Value, offset: int, dim1: int, d
 
 # aten::diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor
 # spec("diagonal_scatter")
-def diagonal_scatter_default(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
-    return put_diagonal(ir, x, values, offset, dim1, dim2)
-
-
 # aten::diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)
 # inverse("diagonal.default", "linalg_diagonal")
-def diagonal_default_inverse(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
-    return put_diagonal(ir, x, values, offset, dim1, dim2)
-
-
 # aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 # inverse("diagonal.default", "linalg_diagonal")
-def linalg_diagonal_default_inverse(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
+def diagonal_scatter_default(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
     return put_diagonal(ir, x, values, offset, dim1, dim2)
 
 
@@ -173,28 +148,17 @@ def fill_diagonal__default(ir: Builder, x: Value, value: Scalar, wrap: bool) -> 
         raise LoweringError("a diagonal needs at least two axes")
     columns = rt.at(x.shape, -1)
     step = 0
-    step_2 = step
+    step_size = step
     for unused in rt.int_range(0, len(x.shape), 1):
-        step_2 = rt.fits(rt.fits(step_2 * columns) + 1)
+        step_size = rt.fits(rt.fits(step_size * columns) + 1)
     if wrap and (len(x.shape) == 2):
         numel1 = aten_tensors.numel(ir, x)
-        count = sym.floordiv(rt.fits(rt.fits(numel1 + step_2) - 1), step_2)
+        count = sym.floordiv(rt.fits(rt.fits(numel1 + step_size) - 1), step_size)
     else:
         count = prelude.size_least(x.shape)
-    offsets2 = offsets(ir, [count], [step_2], 0)
+    offsets2 = offsets(ir, [count], [step_size], 0)
     tensor3 = ir.tensor(value, x.dtype)
     return aten_scatters.put_flat(ir, x, offsets2, tensor3, "none")
-
-
-# aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
-# spec("unfold")
-def unfold_default(ir: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
-    if len(x.shape) == 0:
-        return op.expand(ir, x, [size])
-    axis = prelude.dimension(dim, len(x.shape))
-    window_offsets1 = window_offsets(ir, rt.at(x.shape, axis), size, step)
-    gather2 = op.gather(ir, x, window_offsets1, axis=axis)
-    return aten_tensors.move_axis(ir, gather2, rt.fits(axis + 1), -1)
 
 
 # aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)
@@ -216,33 +180,6 @@ def unfold_default_inverse(ir: Builder, base: Value, view: Value, dim: int, size
     return aten_scatters.put_slices(ir, base, axis, places, values, "none")
 
 
-# aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
-# spec("as_strided")
-def as_strided_default(ir: Builder, x: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
-    first = 0 if (start is None) else start
-    places = offsets(ir, sizes, strides, first)
-    items_3 = []
-    items = []
-    column = sizes
-    column_2 = strides
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        size = items_2[0]
-        stride = items_2[1]
-        items_3.append(rt.fits(rt.fits(size - 1) * stride))
-    last = rt.fits(first + prelude.size_total(items_3))
-    numel2 = aten_tensors.numel(ir, x)
-    size_less4 = sym.less(last, numel2)
-    numel3 = aten_tensors.numel(ir, places)
-    prelude.assume(ir, prelude.truth_or(size_less4, sym.equal(numel3, 0)), "the view must lie within the tensor")
-    flat5 = aten_tensors.flat(ir, x)
-    return op.gather(ir, flat5, places)
-
-
 # aten::as_strided_scatter(Tensor self, Tensor src, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor
 # spec("as_strided_scatter")
 def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
@@ -251,28 +188,16 @@ def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list
     given_sizes = sizes
     given_strides = strides
     given_start = start
-    items = []
-    column = strides
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        stride = items_2[1]
+    for i in rt.int_range(0, len(strides), 1):
+        stride = rt.at(strides, i)
         reach = 0
-        reach_2 = reach
-        items_3 = []
-        column_2 = strides
-        for index_2 in rt.int_range(0, len(column_2), 1):
-            items_3.append((index_2, rt.at(column_2, index_2)))
-        for item_2 in items_3:
-            items_4 = item_2
-            j = items_4[0]
-            other = items_4[1]
+        reach_size = reach
+        for j in rt.int_range(0, len(strides), 1):
+            other = rt.at(strides, j)
             size_less1 = sym.less(other, rt.fits(stride + (1 if (j < i) else 0)))
-            reach_2 = rt.fits(reach_2 + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
+            reach_size = rt.fits(reach_size + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
         size_less_equal2 = sym.less_equal(rt.at(sizes, i), 1)
-        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_2, stride)), "the elements of a view that is written to must not overlap")
+        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_size, stride)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
     result = aten_scatters.put_flat(ir, x, offsets3, values, "none")
     if ir.differentiates([result]):
@@ -286,27 +211,15 @@ def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list
 # aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
 # inverse("as_strided")
 def as_strided_default_inverse(ir: Builder, x: Value, values: Value, sizes: list[Size], strides: list[Size], start: Size | None) -> Value:
-    items = []
-    column = strides
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        stride = items_2[1]
+    for i in rt.int_range(0, len(strides), 1):
+        stride = rt.at(strides, i)
         reach = 0
-        reach_2 = reach
-        items_3 = []
-        column_2 = strides
-        for index_2 in rt.int_range(0, len(column_2), 1):
-            items_3.append((index_2, rt.at(column_2, index_2)))
-        for item_2 in items_3:
-            items_4 = item_2
-            j = items_4[0]
-            other = items_4[1]
+        reach_size = reach
+        for j in rt.int_range(0, len(strides), 1):
+            other = rt.at(strides, j)
             size_less1 = sym.less(other, rt.fits(stride + (1 if (j < i) else 0)))
-            reach_2 = rt.fits(reach_2 + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
+            reach_size = rt.fits(reach_size + prelude.select(size_less1, rt.fits(rt.fits(rt.at(sizes, j) - 1) * other), 0))
         size_less_equal2 = sym.less_equal(rt.at(sizes, i), 1)
-        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_2, stride)), "the elements of a view that is written to must not overlap")
+        prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_size, stride)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
     return aten_scatters.put_flat(ir, x, offsets3, values, "none")

@@ -13,16 +13,6 @@ from popgen.ir.sizes import Size
 from .. import op
 
 
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
 def numel(ir: Builder, x: Value) -> Size:
     return prelude.size_product(x.shape)
 
@@ -35,14 +25,23 @@ def flat(ir: Builder, x: Value) -> Value:
         return op.reshape(ir, x, [numel1])
 
 
+# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
+def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
+    int_sub1 = rt.fits(rank - 1)
+    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
+    if after > 0:
+        return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
+    else:
+        return vector
+
+
 # `x[start:end:step]` along `axis`, with Python's meaning.
 def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
     return op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
 
 
 def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Size]:
-    item = size
-    shape = rt.replaced(shape, axis, item)
+    shape = rt.replaced(shape, axis, size)
     return shape
 
 
@@ -82,10 +81,10 @@ def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
 def swap_axes(ir: Builder, x: Value, a: int, b: int) -> Value:
     i = prelude.dimension(a, len(x.shape))
     j = prelude.dimension(b, len(x.shape))
-    items = []
+    order = []
     for axis in rt.int_range(0, len(x.shape), 1):
-        items.append(j if (axis == i) else (i if (axis == j) else axis))
-    return permuted(ir, x, items)
+        order.append(j if (axis == i) else (i if (axis == j) else axis))
+    return permuted(ir, x, order)
 
 
 def arange(ir: Builder, n: Size) -> Value:
@@ -121,11 +120,10 @@ def common_type(ir: Builder, operands: list[Value]) -> DType:
 
 
 def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
-    items = []
+    order = []
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis != prelude.dimension(source, len(x.shape)):
-            items.append(axis)
-    order = items
+            order.append(axis)
     dimension1 = prelude.dimension(target, len(x.shape))
     order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
     return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
@@ -140,10 +138,9 @@ def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
 
 
 def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
-    items = []
+    wrapped = []
     for axis in axes:
-        items.append(prelude.dimension(axis, len(x.shape)))
-    wrapped = items
+        wrapped.append(prelude.dimension(axis, len(x.shape)))
     if (len(x.shape) == 0) or (len(wrapped) == 0):
         return x
     count = len(wrapped)
@@ -165,10 +162,10 @@ def lowest(ir: Builder, dtype: DType) -> Value:
         return ir.tensor(-math.inf, dtype)
     if rt.is_signed(dtype):
         largest_integer1 = largest_integer(ir, dtype)
-        value2 = rt.fits(rt.fits(-largest_integer1) - 1)
+        chosen = rt.fits(rt.fits(-largest_integer1) - 1)
     else:
-        value2 = 0
-    return ir.tensor(value2, dtype)
+        chosen = 0
+    return ir.tensor(chosen, dtype)
 
 
 # The value that no other of `dtype` is above.
@@ -176,18 +173,18 @@ def highest(ir: Builder, dtype: DType) -> Value:
     if prelude.is_floating(dtype):
         return ir.tensor(math.inf, dtype)
     if dtype == DType.uint64:
-        value1 = -1
+        chosen = -1
     else:
-        value1 = largest_integer(ir, dtype)
-    return ir.tensor(value1, dtype)
+        chosen = largest_integer(ir, dtype)
+    return ir.tensor(chosen, dtype)
 
 
 # Undoes `permuted`.
 def unpermuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    items = []
+    per_axis = []
     for axis in rt.int_range(0, len(x.shape), 1):
-        items.append(rt.index_of(order, axis))
-    return permuted(ir, x, items)
+        per_axis.append(rt.index_of(order, axis))
+    return permuted(ir, x, per_axis)
 
 
 # As `torch.finfo(dtype).tiny`.

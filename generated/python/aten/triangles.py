@@ -91,12 +91,6 @@ def diag_default(ir: Builder, x: Value, offset: int) -> Value:
         return aten_strides.diagonal(ir, x, offset, 0, 1)
 
 
-def places(ir: Builder, mask: Value, count: Size, dtype: DType | None) -> Value:
-    non_zero1 = op.non_zero(ir, mask)
-    with_shape2 = prelude.with_shape(ir, non_zero1, [2, count])
-    return op.cast(ir, with_shape2, DType.int64 if (dtype is None) else dtype)
-
-
 # How many elements lie on or below the diagonal `offset`: a large triangle less its two overhangs.
 def lower_count(ir: Builder, rows: Size, columns: Size, offset: Size) -> Size:
     side = sym.maximum(rt.fits(rows + offset), 0)
@@ -110,6 +104,12 @@ def lower_count(ir: Builder, rows: Size, columns: Size, offset: Size) -> Size:
     size_sub8 = rt.fits(size_sub6 - rt.fits(at5 * rt.fits(rt.at(over, 1) + 1)))
     at7 = rt.at(over, 2)
     return sym.floordiv(rt.fits(size_sub8 + rt.fits(at7 * rt.fits(rt.at(over, 2) + 1))), 2)
+
+
+def places(ir: Builder, mask: Value, count: Size, dtype: DType | None) -> Value:
+    non_zero1 = op.non_zero(ir, mask)
+    with_shape2 = prelude.with_shape(ir, non_zero1, [2, count])
+    return op.cast(ir, with_shape2, DType.int64 if (dtype is None) else dtype)
 
 
 # aten::tril_indices(int row, int col, int offset=0, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

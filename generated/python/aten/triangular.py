@@ -31,14 +31,14 @@ def substitute(ir: Builder, a: Value, b: Value, upper: bool, unit: bool) -> Valu
         row2 = aten_matrices.row(ir, weights, k)
         known = op.div(ir, row1, row2)
     if upper:
-        value3 = op.less(ir, rows, k)
+        condition = op.less(ir, rows, k)
     else:
-        value3 = op.greater(ir, rows, k)
+        condition = op.greater(ir, rows, k)
     mul4 = op.mul(ir, weights, known)
     sub5 = op.sub(ir, x, mul4)
     equal6 = op.equal(ir, rows, k)
     where7 = op.where(ir, equal6, known, x)
-    x = op.where(ir, value3, sub5, where7)
+    x = op.where(ir, condition, sub5, where7)
     last = ir.end_loop(count, going + [], first, [x], [])
     x = rt.at(last, 0)
     return x
@@ -59,16 +59,17 @@ def linalg_solve_triangular_default(ir: Builder, a: Value, b: Value, upper: bool
 # spec("triangular_solve")
 def triangular_solve_default(ir: Builder, b: Value, a: Value, upper: bool, transpose: bool, unit: bool) -> tuple[Value, Value]:
     if transpose:
-        value1 = aten_matrices.transposed(ir, a)
+        chosen = aten_matrices.transposed(ir, a)
     else:
-        value1 = a
-    substitute2 = substitute(ir, value1, b, upper != transpose, unit)
+        chosen = a
+    substitute2 = substitute(ir, chosen, b, upper != transpose, unit)
     in_batch_of3 = aten_matrices.in_batch_of(ir, a, b)
     return (substitute2, in_batch_of3)
 
 
 # aten::linalg_cholesky_ex(Tensor self, *, bool upper=False, bool check_errors=False) -> (Tensor L, Tensor info)
 # spec("linalg_cholesky_ex")
+# As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
 def linalg_cholesky_ex_default(ir: Builder, a: Value, upper: bool, check: bool) -> tuple[Value, Value]:
     a = aten_matrices.hermitian_with_gradient(ir, a, upper)
     rows = aten_matrices.row_numbers(ir, a)
@@ -118,79 +119,18 @@ def linalg_cholesky_ex_default(ir: Builder, a: Value, upper: bool, check: bool) 
     if check:
         aten_matrices.check_info(ir, info, "the matrix is positive definite")
     if upper:
-        value24 = aten_matrices.adjoint(ir, lower)
+        chosen = aten_matrices.adjoint(ir, lower)
     else:
-        value24 = lower
-    return (value24, info)
-
-
-# As in LAPACK, work on a matrix stops at the first pivot that is not positive, which stays on the diagonal.
-def cholesky(ir: Builder, a: Value, upper: bool, check: bool) -> tuple[Value, Value]:
-    a = aten_matrices.hermitian_with_gradient(ir, a, upper)
-    rows = aten_matrices.row_numbers(ir, a)
-    columns = aten_matrices.column_numbers(ir, a)
-    sound = aten_tensors.full(ir, rt.sliced(a.shape, None, -2, 1) + [1, 1], True, DType.bool)
-    count = rt.at(a.shape, -1)
-    first = [a, sound]
-    going = []
-    body = ir.begin_loop(first)
-    k = body[0]
-    a = rt.at(body[1], 0)
-    sound = rt.at(body[1], 1)
-    less1 = op.less(ir, columns, k)
-    done = op.where(ir, less1, a, 0)
-    column2 = aten_matrices.column(ir, a, k)
-    row3 = aten_matrices.row(ir, done, k)
-    adjoint4 = aten_matrices.adjoint(ir, row3)
-    matmul5 = op.matmul(ir, done, adjoint4)
-    rest = op.sub(ir, column2, matmul5)
-    row6 = aten_matrices.row(ir, rest, k)
-    pivot = op.real(ir, row6)
-    greater7 = op.greater(ir, pivot, 0)
-    where8 = op.where(ir, greater7, pivot, 1)
-    sqrt9 = op.sqrt(ir, where8)
-    cast10 = op.cast(ir, sqrt9, a.dtype)
-    factors = op.div(ir, rest, cast10)
-    equal11 = op.equal(ir, rows, k)
-    greater12 = op.greater(ir, rows, k)
-    greater13 = op.greater(ir, pivot, 0)
-    logical_and14 = op.logical_and(ir, greater12, greater13)
-    logical_or15 = op.logical_or(ir, equal11, logical_and14)
-    logical_and16 = op.logical_and(ir, sound, logical_or15)
-    equal17 = op.equal(ir, columns, k)
-    logical_and18 = op.logical_and(ir, logical_and16, equal17)
-    a = op.where(ir, logical_and18, factors, a)
-    greater19 = op.greater(ir, pivot, 0)
-    sound = op.logical_and(ir, sound, greater19)
-    last = ir.end_loop(count, going + [], first, [a, sound], [])
-    a = rt.at(last, 0)
-    sound = rt.at(last, 1)
-    lower = op.trilu(ir, a, upper=False)
-    main_diagonal20 = aten_matrices.main_diagonal(ir, a)
-    real21 = op.real(ir, main_diagonal20)
-    greater22 = op.greater(ir, real21, 0)
-    logical_not23 = op.logical_not(ir, greater22)
-    info = aten_matrices.first_failure(ir, logical_not23)
-    if check:
-        aten_matrices.check_info(ir, info, "the matrix is positive definite")
-    if upper:
-        value24 = aten_matrices.adjoint(ir, lower)
-    else:
-        value24 = lower
-    return (value24, info)
+        chosen = lower
+    return (chosen, info)
 
 
 # aten::linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor
 # expand("linalg_cholesky", lambda a, upper: cholesky(a, upper, True)[0])
-def linalg_cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
-    cholesky1 = cholesky(ir, a, upper, True)
-    return cholesky1[0]
-
-
 # aten::cholesky(Tensor self, bool upper=False) -> Tensor
 # expand("cholesky", lambda a, upper: cholesky(a, upper, True)[0], schema="(Tensor self, bool upper=False) - ...
-def cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
-    cholesky1 = cholesky(ir, a, upper, True)
+def linalg_cholesky_default(ir: Builder, a: Value, upper: bool) -> Value:
+    cholesky1 = linalg_cholesky_ex_default(ir, a, upper, True)
     return cholesky1[0]
 
 

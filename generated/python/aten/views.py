@@ -6,15 +6,19 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
-from ..aten import bits as aten_bits
 from ..aten import tensors as aten_tensors
 
 
 # aten::alias(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: x)
+# aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
+# expand(name, lambda x: x)
+# aten::_lazy_clone(Tensor self) -> Tensor
+# expand(name, lambda x: x)
+# aten::alias_copy(Tensor self) -> Tensor
 # expand(name, lambda x: x)
 def alias_default(ir: Builder, x: Value) -> Value:
     return x
@@ -28,25 +32,9 @@ def clone_default(ir: Builder, x: Value) -> Value:
     return x
 
 
-# aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)
-# expand(name, lambda x: x)
-def contiguous_default(ir: Builder, x: Value) -> Value:
-    return x
-
-
-# aten::_lazy_clone(Tensor self) -> Tensor
-# expand(name, lambda x: x)
-def lazy_clone_default(ir: Builder, x: Value) -> Value:
-    return x
-
-
-# aten::alias_copy(Tensor self) -> Tensor
-# expand(name, lambda x: x)
-def alias_copy_default(ir: Builder, x: Value) -> Value:
-    return x
-
-
 # aten::detach_copy(Tensor self) -> Tensor
+# spec("detach")
+# aten::detach(Tensor(a) self) -> Tensor(a)
 # spec("detach")
 def detach_copy_default(ir: Builder, x: Value) -> Value:
     if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not rt.is_constant(x)):
@@ -57,21 +45,20 @@ def detach_copy_default(ir: Builder, x: Value) -> Value:
 
 # `sizes`, with a -1 among them replaced so that they multiply to `count`.
 def completed(ir: Builder, sizes: list[Size], count: Size) -> list[Size]:
-    items = []
+    given = []
     for size in sizes:
         if not (sym.equal(size, -1) == 1):
-            items.append(size)
-    given = items
+            given.append(size)
     if not (rt.fits(len(sizes) - len(given)) <= 1):
         raise LoweringError("only one size can be -1")
     if len(given) == len(sizes):
         return sizes
     if sym.equal(prelude.size_product(given), 0) == 1:
         raise LoweringError("a size of -1 is ambiguous beside a size of 0")
-    items_2 = []
-    for size_2 in sizes:
-        items_2.append(sym.floordiv(count, prelude.size_product(given)) if (sym.equal(size_2, -1) == 1) else size_2)
-    return items_2
+    result = []
+    for size in sizes:
+        result.append(sym.floordiv(count, prelude.size_product(given)) if (sym.equal(size, -1) == 1) else size)
+    return result
 
 
 def reshaped(ir: Builder, x: Value, sizes: list[Size]) -> Value:
@@ -82,24 +69,23 @@ def reshaped(ir: Builder, x: Value, sizes: list[Size]) -> Value:
 
 # aten::view_copy(Tensor self, SymInt[] size) -> Tensor
 # expand(name, lambda x, sizes: reshaped(x, sizes))
+# aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)
+# expand(name, lambda x, sizes: reshaped(x, sizes))
+# aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
+# expand(name, lambda x, sizes: reshaped(x, sizes))
+# aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor
+# expand(name, lambda x, sizes: reshaped(x, sizes))
 def view_copy_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
     return reshaped(ir, x, sizes)
 
 
-# aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor
-# spec("view.dtype")
-def view_copy_dtype(ir: Builder, x: Value, dtype: DType) -> Value:
-    return aten_bits.reinterpreted(ir, x, dtype)
-
-
 # No `dims` means all. The rank depends on the sizes, so a dynamic one becomes an assumption.
 def squeezed(ir: Builder, x: Value, dims: list[int]) -> Value:
-    items = []
+    axes = []
     for i in sorted(prelude.dimension_list(len(x.shape), dims)):
         guard1 = prelude.guard(ir, sym.equal(rt.at(x.shape, i), 1), ("axis " + rt.text(i)) + " has size 1")
         if guard1:
-            items.append(i)
-    axes = items
+            axes.append(i)
     if len(axes) != 0:
         return op.squeeze(ir, x, axes)
     else:
@@ -108,17 +94,23 @@ def squeezed(ir: Builder, x: Value, dims: list[int]) -> Value:
 
 # aten::squeeze_copy(Tensor self) -> Tensor
 # expand("squeeze.default", lambda x: squeezed(x, []))
+# aten::squeeze(Tensor(a) self) -> Tensor(a)
+# expand("squeeze.default", lambda x: squeezed(x, []))
 def squeeze_copy_default(ir: Builder, x: Value) -> Value:
     return squeezed(ir, x, [])
 
 
 # aten::squeeze_copy.dim(Tensor self, int dim) -> Tensor
 # expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
+# aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
+# expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
 def squeeze_copy_dim(ir: Builder, x: Value, dim: int) -> Value:
     return squeezed(ir, x, [dim])
 
 
 # aten::squeeze_copy.dims(Tensor self, int[] dim) -> Tensor
+# expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
+# aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
 # expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
 def squeeze_copy_dims(ir: Builder, x: Value, dims: list[int]) -> Value:
     if len(dims) != 0:
@@ -128,6 +120,8 @@ def squeeze_copy_dims(ir: Builder, x: Value, dims: list[int]) -> Value:
 
 
 # aten::unsqueeze_copy(Tensor self, int dim) -> Tensor
+# expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
+# aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
 # expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
 def unsqueeze_copy_default(ir: Builder, x: Value, dim: int) -> Value:
     return op.unsqueeze(ir, x, [prelude.dimension(dim, rt.fits(len(x.shape) + 1))])
@@ -141,12 +135,20 @@ def permutation(ir: Builder, x: Value, dims: list[int]) -> list[int]:
 
 # aten::permute_copy(Tensor self, int[] dims) -> Tensor
 # expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
+# aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
+# expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
 def permute_copy_default(ir: Builder, x: Value, dims: list[int]) -> Value:
     permutation1 = permutation(ir, x, dims)
     return aten_tensors.permuted(ir, x, permutation1)
 
 
 # aten::transpose_copy.int(Tensor self, int dim0, int dim1) -> Tensor
+# expand(name, lambda x, a, b: swap_axes(x, a, b))
+# aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
+# expand(name, lambda x, a, b: swap_axes(x, a, b))
+# aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
+# expand(name, lambda x, a, b: swap_axes(x, a, b))
+# aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 # expand(name, lambda x, a, b: swap_axes(x, a, b))
 def transpose_copy_int(ir: Builder, x: Value, a: int, b: int) -> Value:
     return aten_tensors.swap_axes(ir, x, a, b)
@@ -158,6 +160,10 @@ def reversed_axes(ir: Builder, x: Value) -> Value:
 
 # aten::t_copy(Tensor self) -> Tensor
 # expand(name, lambda x: reversed_axes(x))
+# aten::t(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: reversed_axes(x))
+# aten::numpy_T(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: reversed_axes(x))
 def t_copy_default(ir: Builder, x: Value) -> Value:
     return reversed_axes(ir, x)
 
@@ -166,50 +172,19 @@ def t_copy_default(ir: Builder, x: Value) -> Value:
 def expanded(ir: Builder, x: Value, sizes: list[Size]) -> Value:
     if not (len(sizes) >= len(x.shape)):
         raise LoweringError((("a tensor of shape " + rt.text(x.shape)) + " cannot expand to ") + rt.text(sizes))
-    items_3 = []
-    items = []
-    column = sizes
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        n = items_2[1]
-        items_3.append(rt.at(x.shape, rt.fits(i - len(sizes))) if (sym.equal(n, -1) == 1) else n)
-    return aten_tensors.broadcast_to(ir, x, items_3)
+    shape = []
+    for i in rt.int_range(0, len(sizes), 1):
+        n = rt.at(sizes, i)
+        shape.append(rt.at(x.shape, rt.fits(i - len(sizes))) if (sym.equal(n, -1) == 1) else n)
+    return aten_tensors.broadcast_to(ir, x, shape)
 
 
 # aten::expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor
 # expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
+# aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)
+# expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
 def expand_copy_default(ir: Builder, x: Value, sizes: list[Size], implicit: bool) -> Value:
     return expanded(ir, x, sizes)
-
-
-# aten::detach(Tensor(a) self) -> Tensor(a)
-# spec("detach")
-def detach_default(ir: Builder, x: Value) -> Value:
-    if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not rt.is_constant(x)):
-        return op.stop_gradient(ir, x)
-    else:
-        return x
-
-
-# aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)
-# expand(name, lambda x, sizes: reshaped(x, sizes))
-def view_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
-    return reshaped(ir, x, sizes)
-
-
-# aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
-# expand(name, lambda x, sizes: reshaped(x, sizes))
-def reshape_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
-    return reshaped(ir, x, sizes)
-
-
-# aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor
-# expand(name, lambda x, sizes: reshaped(x, sizes))
-def unsafe_view_default(ir: Builder, x: Value, sizes: list[Size]) -> Value:
-    return reshaped(ir, x, sizes)
 
 
 # aten::_reshape_alias(Tensor(a) self, SymInt[] size, SymInt[] stride) -> Tensor(a)
@@ -220,13 +195,9 @@ def reshape_alias_default(ir: Builder, x: Value, sizes: list[Size], strides: lis
 
 # aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)
 # expand("view_as", lambda x, other: op.reshape(x, other.shape))
-def view_as_default(ir: Builder, x: Value, other: Value) -> Value:
-    return op.reshape(ir, x, other.shape)
-
-
 # aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
 # expand("reshape_as", lambda x, other: op.reshape(x, other.shape))
-def reshape_as_default(ir: Builder, x: Value, other: Value) -> Value:
+def view_as_default(ir: Builder, x: Value, other: Value) -> Value:
     return op.reshape(ir, x, other.shape)
 
 
@@ -234,12 +205,6 @@ def reshape_as_default(ir: Builder, x: Value, other: Value) -> Value:
 # expand("ravel", lambda x: flat(x))
 def ravel_default(ir: Builder, x: Value) -> Value:
     return aten_tensors.flat(ir, x)
-
-
-# aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-# expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
-def unsqueeze_default(ir: Builder, x: Value, dim: int) -> Value:
-    return op.unsqueeze(ir, x, [prelude.dimension(dim, rt.fits(len(x.shape) + 1))])
 
 
 # aten::flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)
@@ -263,46 +228,21 @@ def unflatten_int(ir: Builder, x: Value, dim: int, sizes: list[Size]) -> Value:
     return op.reshape(ir, x, (sliced1 + completed2) + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
 
 
-# aten::squeeze(Tensor(a) self) -> Tensor(a)
-# expand("squeeze.default", lambda x: squeezed(x, []))
-def squeeze_default(ir: Builder, x: Value) -> Value:
-    return squeezed(ir, x, [])
-
-
-# aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
-# expand("squeeze.dim", lambda x, dim: squeezed(x, [dim]))
-def squeeze_dim(ir: Builder, x: Value, dim: int) -> Value:
-    return squeezed(ir, x, [dim])
-
-
-# aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
-# expand("squeeze.dims", lambda x, dims: squeezed(x, dims) if dims else x)
-def squeeze_dims(ir: Builder, x: Value, dims: list[int]) -> Value:
-    if len(dims) != 0:
-        return squeezed(ir, x, dims)
-    else:
-        return x
-
-
 # aten::alias(Tensor(a) self) -> Tensor(a)
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# aten::detach(Tensor(a) self) -> Tensor(a)
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# aten::squeeze(Tensor(a) self) -> Tensor(a)
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# aten::ravel(Tensor(a) self) -> Tensor(a)
 # inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def alias_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
-# aten::detach(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def detach_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
-# aten::squeeze(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def squeeze_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
 # aten::squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)
+# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
+# aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
 # inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def squeeze_dim_inverse(ir: Builder, base: Value, view: Value, dim: int) -> Value:
     return op.reshape(ir, view, base.shape)
@@ -311,18 +251,6 @@ def squeeze_dim_inverse(ir: Builder, base: Value, view: Value, dim: int) -> Valu
 # aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
 # inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
 def squeeze_dims_inverse(ir: Builder, base: Value, view: Value, dim: list[int]) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
-# aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def unsqueeze_default_inverse(ir: Builder, base: Value, view: Value, dim: int) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
-# aten::ravel(Tensor(a) self) -> Tensor(a)
-# inverse("alias", "detach", "squeeze", "unsqueeze", "ravel", "flatten.using_ints")
-def ravel_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
@@ -340,6 +268,8 @@ def view_default_inverse(ir: Builder, base: Value, view: Value, size: list[Size]
 
 # aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)
 # inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
+# aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
+# inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 def view_as_default_inverse(ir: Builder, base: Value, view: Value, other: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
@@ -347,12 +277,6 @@ def view_as_default_inverse(ir: Builder, base: Value, view: Value, other: Value)
 # aten::reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)
 # inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
 def reshape_default_inverse(ir: Builder, base: Value, view: Value, shape: list[Size]) -> Value:
-    return op.reshape(ir, view, base.shape)
-
-
-# aten::reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)
-# inverse("view.default", "view_as", "reshape", "reshape_as", "_reshape_alias", "unflatten.int")
-def reshape_as_default_inverse(ir: Builder, base: Value, view: Value, other: Value) -> Value:
     return op.reshape(ir, view, base.shape)
 
 
@@ -368,13 +292,6 @@ def unflatten_int_inverse(ir: Builder, base: Value, view: Value, dim: int, sizes
     return op.reshape(ir, view, base.shape)
 
 
-# aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
-# expand("permute", lambda x, dims: permuted(x, permutation(x, dims)))
-def permute_default(ir: Builder, x: Value, dims: list[int]) -> Value:
-    permutation1 = permutation(ir, x, dims)
-    return aten_tensors.permuted(ir, x, permutation1)
-
-
 def matrix_transpose(ir: Builder, x: Value) -> Value:
     if len(x.shape) > 0:
         return aten_tensors.swap_axes(ir, x, -2, -1)
@@ -388,63 +305,27 @@ def mt_default(ir: Builder, x: Value) -> Value:
     return matrix_transpose(ir, x)
 
 
-# aten::t(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: reversed_axes(x))
-def t_default(ir: Builder, x: Value) -> Value:
-    return reversed_axes(ir, x)
-
-
-# aten::numpy_T(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: reversed_axes(x))
-def numpy_t_default(ir: Builder, x: Value) -> Value:
-    return reversed_axes(ir, x)
-
-
-# aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
-# expand(name, lambda x, a, b: swap_axes(x, a, b))
-def transpose_int(ir: Builder, x: Value, a: int, b: int) -> Value:
-    return aten_tensors.swap_axes(ir, x, a, b)
-
-
-# aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
-# expand(name, lambda x, a, b: swap_axes(x, a, b))
-def swapaxes_default(ir: Builder, x: Value, a: int, b: int) -> Value:
-    return aten_tensors.swap_axes(ir, x, a, b)
-
-
-# aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
-# expand(name, lambda x, a, b: swap_axes(x, a, b))
-def swapdims_default(ir: Builder, x: Value, a: int, b: int) -> Value:
-    return aten_tensors.swap_axes(ir, x, a, b)
-
-
 def conjugate_transpose(ir: Builder, x: Value) -> Value:
     if prelude.is_complex(x.dtype):
-        value1 = op.conj(ir, x)
+        chosen = op.conj(ir, x)
     else:
-        value1 = x
-    return matrix_transpose(ir, value1)
+        chosen = x
+    return matrix_transpose(ir, chosen)
 
 
 # aten::mH(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: conjugate_transpose(x))
+# aten::matrix_H(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: conjugate_transpose(x))
+# aten::adjoint(Tensor(a) self) -> Tensor(a)
 # expand(name, lambda x: conjugate_transpose(x))
 def mh_default(ir: Builder, x: Value) -> Value:
     return conjugate_transpose(ir, x)
 
 
-# aten::matrix_H(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: conjugate_transpose(x))
-def matrix_h_default(ir: Builder, x: Value) -> Value:
-    return conjugate_transpose(ir, x)
-
-
-# aten::adjoint(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: conjugate_transpose(x))
-def adjoint_default(ir: Builder, x: Value) -> Value:
-    return conjugate_transpose(ir, x)
-
-
 # aten::movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)
+# expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
+# aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 # expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
 def movedim_int(ir: Builder, x: Value, source: int, target: int) -> Value:
     return aten_tensors.move_axis(ir, x, source, target)
@@ -457,11 +338,10 @@ def moved_order(ir: Builder, x: Value, sources: list[int], targets: list[int]) -
         return rt.int_range(0, len(x.shape), 1)
     moved = prelude.dimension_list(len(x.shape), sources)
     places = prelude.dimension_list(len(x.shape), targets)
-    items = []
+    order = []
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis not in moved:
-            items.append(axis)
-    order = items
+            order.append(axis)
     for place in sorted(places):
         order = rt.inserted(order, place, rt.at(moved, rt.index_of(places, place)))
     return order
@@ -469,20 +349,9 @@ def moved_order(ir: Builder, x: Value, sources: list[int], targets: list[int]) -
 
 # aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 # expand(f"{name}.intlist", lambda x, sources, targets: permuted(x, moved_order(x, sources, targets)))
-def movedim_intlist(ir: Builder, x: Value, sources: list[int], targets: list[int]) -> Value:
-    moved_order1 = moved_order(ir, x, sources, targets)
-    return aten_tensors.permuted(ir, x, moved_order1)
-
-
-# aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
-# expand(f"{name}.int", lambda x, source, target: move_axis(x, source, target))
-def moveaxis_int(ir: Builder, x: Value, source: int, target: int) -> Value:
-    return aten_tensors.move_axis(ir, x, source, target)
-
-
 # aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 # expand(f"{name}.intlist", lambda x, sources, targets: permuted(x, moved_order(x, sources, targets)))
-def moveaxis_intlist(ir: Builder, x: Value, sources: list[int], targets: list[int]) -> Value:
+def movedim_intlist(ir: Builder, x: Value, sources: list[int], targets: list[int]) -> Value:
     moved_order1 = moved_order(ir, x, sources, targets)
     return aten_tensors.permuted(ir, x, moved_order1)
 
@@ -496,13 +365,9 @@ def permute_default_inverse(ir: Builder, base: Value, view: Value, dims: list[in
 
 # aten::t(Tensor(a) self) -> Tensor(a)
 # inverse("t", "numpy_T")
-def t_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return reversed_axes(ir, view)
-
-
 # aten::numpy_T(Tensor(a) self) -> Tensor(a)
 # inverse("t", "numpy_T")
-def numpy_t_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
+def t_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return reversed_axes(ir, view)
 
 
@@ -514,70 +379,39 @@ def mt_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
 
 # aten::mH(Tensor(a) self) -> Tensor(a)
 # inverse("mH", "matrix_H", "adjoint")
-def mh_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return conjugate_transpose(ir, view)
-
-
 # aten::matrix_H(Tensor(a) self) -> Tensor(a)
 # inverse("mH", "matrix_H", "adjoint")
-def matrix_h_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
-    return conjugate_transpose(ir, view)
-
-
 # aten::adjoint(Tensor(a) self) -> Tensor(a)
 # inverse("mH", "matrix_H", "adjoint")
-def adjoint_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
+def mh_default_inverse(ir: Builder, base: Value, view: Value) -> Value:
     return conjugate_transpose(ir, view)
 
 
 # aten::transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 # inverse("transpose.int", "swapaxes", "swapdims")
-def transpose_int_inverse(ir: Builder, base: Value, view: Value, a: int, b: int) -> Value:
-    return aten_tensors.swap_axes(ir, view, a, b)
-
-
 # aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)
 # inverse("transpose.int", "swapaxes", "swapdims")
-def swapaxes_default_inverse(ir: Builder, base: Value, view: Value, a: int, b: int) -> Value:
-    return aten_tensors.swap_axes(ir, view, a, b)
-
-
 # aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)
 # inverse("transpose.int", "swapaxes", "swapdims")
-def swapdims_default_inverse(ir: Builder, base: Value, view: Value, a: int, b: int) -> Value:
+def transpose_int_inverse(ir: Builder, base: Value, view: Value, a: int, b: int) -> Value:
     return aten_tensors.swap_axes(ir, view, a, b)
 
 
 # aten::movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 # inverse("movedim.int", "moveaxis.int")
-def movedim_int_inverse(ir: Builder, base: Value, view: Value, source: int, target: int) -> Value:
-    return aten_tensors.move_axis(ir, view, target, source)
-
-
 # aten::moveaxis.int(Tensor(a) self, int source, int destination) -> Tensor(a)
 # inverse("movedim.int", "moveaxis.int")
-def moveaxis_int_inverse(ir: Builder, base: Value, view: Value, source: int, target: int) -> Value:
+def movedim_int_inverse(ir: Builder, base: Value, view: Value, source: int, target: int) -> Value:
     return aten_tensors.move_axis(ir, view, target, source)
 
 
 # aten::movedim.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
 # inverse("movedim.intlist", "moveaxis.intlist")
+# aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
+# inverse("movedim.intlist", "moveaxis.intlist")
 def movedim_intlist_inverse(ir: Builder, base: Value, view: Value, sources: list[int], targets: list[int]) -> Value:
     moved_order1 = moved_order(ir, base, sources, targets)
     return aten_tensors.unpermuted(ir, view, moved_order1)
-
-
-# aten::moveaxis.intlist(Tensor(a) self, int[] source, int[] destination) -> Tensor(a)
-# inverse("movedim.intlist", "moveaxis.intlist")
-def moveaxis_intlist_inverse(ir: Builder, base: Value, view: Value, sources: list[int], targets: list[int]) -> Value:
-    moved_order1 = moved_order(ir, base, sources, targets)
-    return aten_tensors.unpermuted(ir, view, moved_order1)
-
-
-# aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)
-# expand("expand", lambda x, sizes, implicit: expanded(x, sizes))
-def expand_default(ir: Builder, x: Value, sizes: list[Size], implicit: bool) -> Value:
-    return expanded(ir, x, sizes)
 
 
 # aten::broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)

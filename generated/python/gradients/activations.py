@@ -7,28 +7,28 @@ from popgen.ir.graph import Value
 from .. import op
 
 
-def helper(ir: Builder, grad: Value, y: Value) -> Value:
+def relu_gradient(ir: Builder, grad: Value, y: Value) -> Value:
     less_or_equal1 = op.less_or_equal(ir, y, 0)
     return op.where(ir, less_or_equal1, 0, grad)
 
 
 def relu_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper(ir, grad, output)
+    gradients = relu_gradient(ir, grad, output)
     return [gradients]
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
+def leaky_relu_gradient(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
     greater1 = op.greater(ir, x, 0)
     mul2 = op.mul(ir, grad, alpha)
     return op.where(ir, greater1, grad, mul2)
 
 
 def leaky_relu_backward(ir: Builder, grad: Value, output: Value, x: Value, alpha: float) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x, alpha)
+    gradients = leaky_relu_gradient(ir, grad, output, x, alpha)
     return [gradients]
 
 
-def helper_3(ir: Builder, grad: Value, y: Value, x: Value, slope: Value) -> tuple[Value, Value]:
+def prelu_gradient(ir: Builder, grad: Value, y: Value, x: Value, slope: Value) -> tuple[Value, Value]:
     greater1 = op.greater(ir, x, 0)
     mul2 = op.mul(ir, grad, slope)
     where3 = op.where(ir, greater1, grad, mul2)
@@ -39,11 +39,11 @@ def helper_3(ir: Builder, grad: Value, y: Value, x: Value, slope: Value) -> tupl
 
 
 def prelu_backward(ir: Builder, grad: Value, output: Value, x: Value, slope: Value) -> list[Value | None]:
-    gradients = helper_3(ir, grad, output, x, slope)
+    gradients = prelu_gradient(ir, grad, output, x, slope)
     return [gradients[0], gradients[1]]
 
 
-def helper_4(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
+def elu_gradient(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
     greater1 = op.greater(ir, x, 0)
     exp2 = op.exp(ir, x)
     mul3 = op.mul(ir, grad, exp2)
@@ -52,11 +52,11 @@ def helper_4(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Valu
 
 
 def elu_backward(ir: Builder, grad: Value, output: Value, x: Value, alpha: float) -> list[Value | None]:
-    gradients = helper_4(ir, grad, output, x, alpha)
+    gradients = elu_gradient(ir, grad, output, x, alpha)
     return [gradients]
 
 
-def helper_5(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
+def celu_gradient(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
     greater1 = op.greater(ir, x, 0)
     div2 = op.div(ir, x, alpha)
     exp3 = op.exp(ir, div2)
@@ -65,11 +65,11 @@ def helper_5(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Valu
 
 
 def celu_backward(ir: Builder, grad: Value, output: Value, x: Value, alpha: float) -> list[Value | None]:
-    gradients = helper_5(ir, grad, output, x, alpha)
+    gradients = celu_gradient(ir, grad, output, x, alpha)
     return [gradients]
 
 
-def helper_6(ir: Builder, grad: Value, y: Value, x: Value, alpha: float, gamma: float) -> Value:
+def selu_gradient(ir: Builder, grad: Value, y: Value, x: Value, alpha: float, gamma: float) -> Value:
     greater1 = op.greater(ir, x, 0)
     exp2 = op.exp(ir, x)
     mul3 = op.mul(ir, grad, exp2)
@@ -79,11 +79,11 @@ def helper_6(ir: Builder, grad: Value, y: Value, x: Value, alpha: float, gamma: 
 
 
 def selu_backward(ir: Builder, grad: Value, output: Value, x: Value, alpha: float, gamma: float) -> list[Value | None]:
-    gradients = helper_6(ir, grad, output, x, alpha, gamma)
+    gradients = selu_gradient(ir, grad, output, x, alpha, gamma)
     return [gradients]
 
 
-def helper_7(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
+def hard_sigmoid_gradient(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Value:
     greater1 = op.greater(ir, y, 0)
     less2 = op.less(ir, y, 1)
     logical_and3 = op.logical_and(ir, greater1, less2)
@@ -92,11 +92,11 @@ def helper_7(ir: Builder, grad: Value, y: Value, x: Value, alpha: float) -> Valu
 
 
 def hard_sigmoid_backward(ir: Builder, grad: Value, output: Value, x: Value, alpha: float, beta: float) -> list[Value | None]:
-    gradients = helper_7(ir, grad, output, x, alpha)
+    gradients = hard_sigmoid_gradient(ir, grad, output, x, alpha)
     return [gradients]
 
 
-def helper_8(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def hard_swish_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     less_or_equal1 = op.less_or_equal(ir, x, -3)
     less2 = op.less(ir, x, 3)
     div3 = op.div(ir, x, 3)
@@ -107,21 +107,21 @@ def helper_8(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
 
 
 def hard_swish_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_8(ir, grad, output, x)
+    gradients = hard_swish_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_9(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def softplus_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     sigmoid1 = op.sigmoid(ir, x)
     return op.mul(ir, grad, sigmoid1)
 
 
 def softplus_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_9(ir, grad, output, x)
+    gradients = softplus_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_10(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def softsign_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     abs1 = op.abs(ir, x)
     add2 = op.add(ir, abs1, 1)
     abs3 = op.abs(ir, x)
@@ -131,11 +131,11 @@ def helper_10(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
 
 
 def softsign_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_10(ir, grad, output, x)
+    gradients = softsign_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_11(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
+def softmax_gradient(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
     mul1 = op.mul(ir, grad, y)
     reduce_sum2 = op.reduce_sum(ir, mul1, [axis])
     sub3 = op.sub(ir, grad, reduce_sum2)
@@ -143,11 +143,11 @@ def helper_11(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
 
 
 def softmax_backward(ir: Builder, grad: Value, output: Value, x: Value, axis: int) -> list[Value | None]:
-    gradients = helper_11(ir, grad, output, x, axis)
+    gradients = softmax_gradient(ir, grad, output, x, axis)
     return [gradients]
 
 
-def helper_12(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
+def log_softmax_gradient(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
     exp1 = op.exp(ir, y)
     reduce_sum2 = op.reduce_sum(ir, grad, [axis])
     mul3 = op.mul(ir, exp1, reduce_sum2)
@@ -155,7 +155,7 @@ def helper_12(ir: Builder, grad: Value, y: Value, x: Value, axis: int) -> Value:
 
 
 def log_softmax_backward(ir: Builder, grad: Value, output: Value, x: Value, axis: int) -> list[Value | None]:
-    gradients = helper_12(ir, grad, output, x, axis)
+    gradients = log_softmax_gradient(ir, grad, output, x, axis)
     return [gradients]
 
 

@@ -26,13 +26,13 @@ def over_groups(ir: Builder, grad: Value, x: Value) -> Value:
 def attention_gradient(ir: Builder, grad: Value, y: Value, q: Value, k: Value, v: Value, mask: Value | None, is_causal: bool, scale: float | None) -> tuple[Value, Value, Value, Value | None]:
     at1 = rt.at(q.shape, 1)
     if sym.equal(at1, rt.at(k.shape, 1)) == 1:
-        items = (k, v)
+        keys_values = (k, v)
     else:
         shared_heads2 = aten_attention.shared_heads(ir, k, q)
         shared_heads3 = aten_attention.shared_heads(ir, v, q)
-        items = (shared_heads2, shared_heads3)
-    keys = items[0]
-    values = items[1]
+        keys_values = (shared_heads2, shared_heads3)
+    keys = keys_values[0]
+    values = keys_values[1]
     scores = aten_attention.attention_scores(ir, q, keys, mask, is_causal, scale)
     if mask is None:
         weights = op.softmax(ir, scores)

@@ -22,13 +22,13 @@ def coordinates(ir: Builder, offsets: Value, axis: int, stride: int, pad: int, d
     mul4 = op.mul(ir, arange3, stride)
     sub5 = op.sub(ir, mul4, pad)
     windows = aten_tensors.along(ir, sub5, rt.fits(4 + axis), 6)
-    items = rt.of_length(moves.shape, 6)
-    n = rt.at(items, 0)
-    groups = rt.at(items, 1)
-    height = rt.at(items, 2)
-    width = rt.at(items, 3)
-    rows = rt.at(items, 4)
-    columns = rt.at(items, 5)
+    parts = rt.of_length(moves.shape, 6)
+    n = rt.at(parts, 0)
+    groups = rt.at(parts, 1)
+    height = rt.at(parts, 2)
+    width = rt.at(parts, 3)
+    rows = rt.at(parts, 4)
+    columns = rt.at(parts, 5)
     add6 = op.add(ir, in_kernel, windows)
     cast7 = op.cast(ir, add6, moves.dtype)
     add8 = op.add(ir, cast7, moves)
@@ -45,11 +45,11 @@ def neighbour(ir: Builder, at: Value, side: int, size: Size) -> tuple[Value, Val
     less5 = op.less(ir, add3, tensor4)
     inside = op.logical_and(ir, greater_or_equal2, less5)
     if side != 0:
-        value7 = op.sub(ir, at, low)
+        a = op.sub(ir, at, low)
     else:
         sub6 = op.sub(ir, at, low)
-        value7 = op.sub(ir, 1, sub6)
-    weight = op.where(ir, inside, value7, 0)
+        a = op.sub(ir, 1, sub6)
+    weight = op.where(ir, inside, a, 0)
     add8 = op.add(ir, low, side)
     where9 = op.where(ir, inside, add8, 0)
     tensor_long10 = ir.tensor(where9, DType.int64)
@@ -60,17 +60,15 @@ def neighbour(ir: Builder, at: Value, side: int, size: Size) -> tuple[Value, Val
 
 def deform_conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, offset: Value, b: Value | None, mask: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int, offset_group: int) -> tuple[Value, Value, Value, Value | None, Value | None]:
     dtype = DType.float64 if (x.dtype == DType.float64) else DType.float32
-    items = rt.of_length(x.shape, 4)
-    n = rt.at(items, 0)
-    channels = rt.at(items, 1)
-    height = rt.at(items, 2)
-    width = rt.at(items, 3)
+    parts = rt.of_length(x.shape, 4)
+    n = rt.at(parts, 0)
+    channels = rt.at(parts, 1)
+    height = rt.at(parts, 2)
+    width = rt.at(parts, 3)
     at1 = rt.at(w.shape, 2)
-    item = rt.fits(at1 * rt.at(w.shape, 3))
+    kernel = rt.fits(at1 * rt.at(w.shape, 3))
     at2 = rt.at(y.shape, 2)
-    item_2 = rt.fits(at2 * rt.at(y.shape, 3))
-    kernel = item
-    pixels = item_2
+    pixels = rt.fits(at2 * rt.at(y.shape, 3))
     size_floordiv3 = sym.floordiv(channels, offset_group)
     shape = [n, offset_group, size_floordiv3, rt.fits(kernel * pixels)]
     cast4 = op.cast(ir, offset, dtype)
@@ -101,21 +99,18 @@ def deform_conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value,
     sliced18 = rt.sliced(shape, None, 3, 1)
     images = op.reshape(ir, cast17, sliced18 + [rt.fits(height * width)])
     to_images = aten_tensors.full(ir, images.shape, 0, dtype)
-    item_3 = ir.tensor(0, dtype)
-    item_4 = ir.tensor(0, dtype)
-    item_5 = ir.tensor(0, dtype)
-    samples = item_3
-    to_down = item_4
-    to_across = item_5
+    samples = ir.tensor(0, dtype)
+    to_down = ir.tensor(0, dtype)
+    to_across = ir.tensor(0, dtype)
     for corner in rt.int_range(0, 4, 1):
-        items_2 = neighbour(ir, down, rt.int_floordiv(corner, 2), height)
-        row = items_2[0]
-        row_weight = items_2[1]
-        row_slope = items_2[2]
-        items_3 = neighbour(ir, across, rt.int_mod(corner, 2), width)
-        column = items_3[0]
-        column_weight = items_3[1]
-        column_slope = items_3[2]
+        row_row_weight_row_slope = neighbour(ir, down, rt.int_floordiv(corner, 2), height)
+        row = row_row_weight_row_slope[0]
+        row_weight = row_row_weight_row_slope[1]
+        row_slope = row_row_weight_row_slope[2]
+        column_column_weight_column_slope = neighbour(ir, across, rt.int_mod(corner, 2), width)
+        column = column_column_weight_column_slope[0]
+        column_weight = column_column_weight_column_slope[1]
+        column_slope = column_column_weight_column_slope[2]
         mul19 = op.mul(ir, row, width)
         add20 = op.add(ir, mul19, column)
         places = aten_tensors.broadcast_to(ir, add20, shape)
@@ -139,10 +134,9 @@ def deform_conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value,
     matmul30 = op.matmul(ir, to_product, transposed29)
     reduce_sum31 = op.reduce_sum(ir, matmul30, [0])
     to_w = op.reshape(ir, reduce_sum31, w.shape)
-    items_4 = []
+    directions = []
     for part in [to_down, to_across]:
-        items_4.append(op.reshape(ir, part, [n, rt.fits(offset_group * kernel), 1, pixels]))
-    directions = items_4
+        directions.append(op.reshape(ir, part, [n, rt.fits(offset_group * kernel), 1, pixels]))
     concat32 = op.concat(ir, directions, 2)
     to_offset = op.reshape(ir, concat32, offset.shape)
     if b is None:

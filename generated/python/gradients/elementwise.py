@@ -7,273 +7,267 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import complex_numbers as aten_complex_numbers
 from ..gradients import kinks as gradients_kinks
 
 
-def conjugate(ir: Builder, x: Value) -> Value:
-    if prelude.is_complex(x.dtype):
-        return op.conj(ir, x)
-    else:
-        return x
-
-
-def helper(ir: Builder, x: Value, y: Value) -> Value:
+def exp_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return y
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def exp_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    exp_gradient_slope1 = exp_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, exp_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def exp_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x)
+    gradients = exp_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_3(ir: Builder, x: Value, y: Value) -> Value:
+def expm1_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.add(ir, y, 1)
 
 
-def helper_4(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_3(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def expm1_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    expm1_gradient_slope1 = expm1_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, expm1_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def expm1_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_4(ir, grad, output, x)
+    gradients = expm1_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_5(ir: Builder, x: Value, y: Value) -> Value:
+def log_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.reciprocal(ir, x)
 
 
-def helper_6(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_5(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def log_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    log_gradient_slope1 = log_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, log_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def log_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_6(ir, grad, output, x)
+    gradients = log_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_7(ir: Builder, x: Value, y: Value) -> Value:
+def log1p_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     add1 = op.add(ir, x, 1)
     return op.reciprocal(ir, add1)
 
 
-def helper_8(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_7(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def log1p_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    log1p_gradient_slope1 = log1p_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, log1p_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def log1p_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_8(ir, grad, output, x)
+    gradients = log1p_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_9(ir: Builder, x: Value, y: Value) -> Value:
+def sqrt_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.div(ir, 0.5, y)
 
 
-def helper_10(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_9(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def sqrt_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    sqrt_gradient_slope1 = sqrt_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, sqrt_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def sqrt_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_10(ir, grad, output, x)
+    gradients = sqrt_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_11(ir: Builder, x: Value, y: Value) -> Value:
+def reciprocal_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, y, y)
     return op.neg(ir, mul1)
 
 
-def helper_12(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_11(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def reciprocal_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    reciprocal_gradient_slope1 = reciprocal_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, reciprocal_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def reciprocal_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_12(ir, grad, output, x)
+    gradients = reciprocal_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_13(ir: Builder, x: Value, y: Value) -> Value:
+def sin_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.cos(ir, x)
 
 
-def helper_14(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_13(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def sin_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    sin_gradient_slope1 = sin_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, sin_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def sin_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_14(ir, grad, output, x)
+    gradients = sin_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_15(ir: Builder, x: Value, y: Value) -> Value:
+def cos_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     sin1 = op.sin(ir, x)
     return op.neg(ir, sin1)
 
 
-def helper_16(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_15(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def cos_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    cos_gradient_slope1 = cos_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, cos_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def cos_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_16(ir, grad, output, x)
+    gradients = cos_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_17(ir: Builder, x: Value, y: Value) -> Value:
+def tan_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, y, y)
     return op.add(ir, 1, mul1)
 
 
-def helper_18(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_17(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def tan_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    tan_gradient_slope1 = tan_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, tan_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def tan_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_18(ir, grad, output, x)
+    gradients = tan_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_19(ir: Builder, x: Value, y: Value) -> Value:
+def sinh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.cosh(ir, x)
 
 
-def helper_20(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_19(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def sinh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    sinh_gradient_slope1 = sinh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, sinh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def sinh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_20(ir, grad, output, x)
+    gradients = sinh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_21(ir: Builder, x: Value, y: Value) -> Value:
+def cosh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     return op.sinh(ir, x)
 
 
-def helper_22(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_21(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def cosh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    cosh_gradient_slope1 = cosh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, cosh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def cosh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_22(ir, grad, output, x)
+    gradients = cosh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_23(ir: Builder, x: Value, y: Value) -> Value:
+def tanh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, y, y)
     return op.sub(ir, 1, mul1)
 
 
-def helper_24(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_23(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def tanh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    tanh_gradient_slope1 = tanh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, tanh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def tanh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_24(ir, grad, output, x)
+    gradients = tanh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_25(ir: Builder, x: Value, y: Value) -> Value:
+def asin_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     sub2 = op.sub(ir, 1, mul1)
     sqrt3 = op.sqrt(ir, sub2)
     return op.reciprocal(ir, sqrt3)
 
 
-def helper_26(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_25(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def asin_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    asin_gradient_slope1 = asin_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, asin_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def asin_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_26(ir, grad, output, x)
+    gradients = asin_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_27(ir: Builder, x: Value, y: Value) -> Value:
+def acos_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     sub2 = op.sub(ir, 1, mul1)
     sqrt3 = op.sqrt(ir, sub2)
     return op.div(ir, -1, sqrt3)
 
 
-def helper_28(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_27(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def acos_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    acos_gradient_slope1 = acos_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, acos_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def acos_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_28(ir, grad, output, x)
+    gradients = acos_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_29(ir: Builder, x: Value, y: Value) -> Value:
+def atan_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     add2 = op.add(ir, 1, mul1)
     return op.reciprocal(ir, add2)
 
 
-def helper_30(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_29(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def atan_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    atan_gradient_slope1 = atan_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, atan_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def atan_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_30(ir, grad, output, x)
+    gradients = atan_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_31(ir: Builder, x: Value, y: Value) -> Value:
+def asinh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     add2 = op.add(ir, mul1, 1)
     sqrt3 = op.sqrt(ir, add2)
     return op.reciprocal(ir, sqrt3)
 
 
-def helper_32(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_31(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def asinh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    asinh_gradient_slope1 = asinh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, asinh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def asinh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_32(ir, grad, output, x)
+    gradients = asinh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_33(ir: Builder, x: Value, y: Value) -> Value:
+def acosh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     add1 = op.add(ir, x, 1)
     sqrt2 = op.sqrt(ir, add1)
     sub3 = op.sub(ir, x, 1)
@@ -282,158 +276,143 @@ def helper_33(ir: Builder, x: Value, y: Value) -> Value:
     return op.reciprocal(ir, mul5)
 
 
-def helper_34(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_33(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def acosh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    acosh_gradient_slope1 = acosh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, acosh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def acosh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_34(ir, grad, output, x)
+    gradients = acosh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_35(ir: Builder, x: Value, y: Value) -> Value:
+def atanh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     sub2 = op.sub(ir, 1, mul1)
     return op.reciprocal(ir, sub2)
 
 
-def helper_36(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_35(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def atanh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    atanh_gradient_slope1 = atanh_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, atanh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def atanh_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_36(ir, grad, output, x)
+    gradients = atanh_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_37(ir: Builder, x: Value, y: Value) -> Value:
+def erf_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     neg2 = op.neg(ir, mul1)
     exp3 = op.exp(ir, neg2)
     return op.mul(ir, exp3, rt.float_div(2.0, rt.real_function("sqrt", 3.141592653589793)))
 
 
-def helper_38(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_37(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def erf_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    erf_gradient_slope1 = erf_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, erf_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def erf_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_38(ir, grad, output, x)
+    gradients = erf_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_39(ir: Builder, x: Value, y: Value) -> Value:
+def sigmoid_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     sub1 = op.sub(ir, 1, y)
     return op.mul(ir, y, sub1)
 
 
-def helper_40(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
-    helper1 = helper_39(ir, x, y)
-    conjugate2 = conjugate(ir, helper1)
+def sigmoid_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+    sigmoid_gradient_slope1 = sigmoid_gradient_slope(ir, x, y)
+    conjugate2 = aten_complex_numbers.conj_default(ir, sigmoid_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
 def sigmoid_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_40(ir, grad, output, x)
+    gradients = sigmoid_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_41(ir: Builder, grad: Value) -> Value:
+def cast_gradient(ir: Builder, grad: Value) -> Value:
     return grad
 
 
 def cast_backward(ir: Builder, grad: Value, output: Value, x: Value, to: DType) -> list[Value | None]:
-    gradients = helper_41(ir, grad)
+    gradients = cast_gradient(ir, grad)
     return [gradients]
 
 
-def helper_42(ir: Builder, grad: Value) -> Value:
+def neg_gradient(ir: Builder, grad: Value) -> Value:
     return op.neg(ir, grad)
 
 
 def neg_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_42(ir, grad)
+    gradients = neg_gradient(ir, grad)
     return [gradients]
 
 
-def helper_43(ir: Builder, grad: Value) -> None:
+def sign_gradient(ir: Builder, grad: Value) -> None:
     return None
 
 
 def sign_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_43(ir, grad)
+    gradients = sign_gradient(ir, grad)
     return [gradients]
 
 
-def floor_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_43(ir, grad)
-    return [gradients]
-
-
-def ceil_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_43(ir, grad)
-    return [gradients]
-
-
-def round_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_43(ir, grad)
-    return [gradients]
-
-
-def helper_44(ir: Builder, grad: Value) -> tuple[Value, Value]:
+def add_gradient(ir: Builder, grad: Value) -> tuple[Value, Value]:
     return (grad, grad)
 
 
 def add_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_44(ir, grad)
+    gradients = add_gradient(ir, grad)
     return [gradients[0], gradients[1]]
 
 
-def helper_45(ir: Builder, grad: Value) -> tuple[Value, Value]:
+def sub_gradient(ir: Builder, grad: Value) -> tuple[Value, Value]:
     neg1 = op.neg(ir, grad)
     return (grad, neg1)
 
 
 def sub_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_45(ir, grad)
+    gradients = sub_gradient(ir, grad)
     return [gradients[0], gradients[1]]
 
 
-def helper_46(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    conjugate1 = conjugate(ir, b)
+def mul_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    conjugate1 = aten_complex_numbers.conj_default(ir, b)
     mul2 = op.mul(ir, grad, conjugate1)
-    conjugate3 = conjugate(ir, a)
+    conjugate3 = aten_complex_numbers.conj_default(ir, a)
     mul4 = op.mul(ir, grad, conjugate3)
     return (mul2, mul4)
 
 
 def mul_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_46(ir, grad, output, a, b)
+    gradients = mul_gradient(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
 
 
-def helper_47(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    conjugate1 = conjugate(ir, b)
+def div_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    conjugate1 = aten_complex_numbers.conj_default(ir, b)
     div2 = op.div(ir, grad, conjugate1)
     neg3 = op.neg(ir, grad)
     div4 = op.div(ir, y, b)
-    conjugate5 = conjugate(ir, div4)
+    conjugate5 = aten_complex_numbers.conj_default(ir, div4)
     mul6 = op.mul(ir, neg3, conjugate5)
     return (div2, mul6)
 
 
 def div_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_47(ir, grad, output, a, b)
+    gradients = div_gradient(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
 
 
-def helper_48(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
+def mod_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
     neg1 = op.neg(ir, grad)
     sub2 = op.sub(ir, a, y)
     div3 = op.div(ir, sub2, b)
@@ -443,18 +422,18 @@ def helper_48(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[V
 
 
 def mod_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value, fmod: bool) -> list[Value | None]:
-    gradients = helper_48(ir, grad, output, a, b)
+    gradients = mod_gradient(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
 
 
-def helper_49(ir: Builder, grad: Value, y: Value, condition: Value) -> tuple[None, Value, Value]:
+def where_gradient(ir: Builder, grad: Value, y: Value, condition: Value) -> tuple[None, Value, Value]:
     where1 = op.where(ir, condition, grad, 0)
     where2 = op.where(ir, condition, 0, grad)
     return (None, where1, where2)
 
 
 def where_backward(ir: Builder, grad: Value, output: Value, condition: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_49(ir, grad, output, condition)
+    gradients = where_gradient(ir, grad, output, condition)
     return [gradients[0], gradients[1], gradients[2]]
 
 
@@ -488,12 +467,12 @@ def pow_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tupl
         equal5 = op.equal(ir, a, 0)
         greater_or_equal6 = op.greater_or_equal(ir, exponent, 0)
         flat = op.logical_and(ir, equal5, greater_or_equal6)
-    conjugate7 = conjugate(ir, by_base)
+    conjugate7 = aten_complex_numbers.conj_default(ir, by_base)
     mul8 = op.mul(ir, grad, conjugate7)
     log9 = op.log(ir, a)
     mul10 = op.mul(ir, y, log9)
     where11 = op.where(ir, flat, 0, mul10)
-    conjugate12 = conjugate(ir, where11)
+    conjugate12 = aten_complex_numbers.conj_default(ir, where11)
     mul13 = op.mul(ir, grad, conjugate12)
     return (mul8, mul13)
 
@@ -512,12 +491,12 @@ def of_extreme(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[
     return (lambda _0: (_0[0], _0[1]))(gradients_kinks.maximum_gradient(ir, grad, y, a, b))
 
 
-def helper_50(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+def max_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
     return of_extreme(ir, grad, y, a, b)
 
 
 def max_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_50(ir, grad, output, a, b)
+    gradients = max_gradient(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
 
 
@@ -530,67 +509,63 @@ def of_extreme_2(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tupl
     return (lambda _0: (_0[0], _0[1]))(gradients_kinks.minimum_gradient(ir, grad, y, a, b))
 
 
-def helper_51(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
+def min_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
     return of_extreme_2(ir, grad, y, a, b)
 
 
 def min_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
-    gradients = helper_51(ir, grad, output, a, b)
+    gradients = min_gradient(ir, grad, output, a, b)
     return [gradients[0], gradients[1]]
 
 
-def helper_52(ir: Builder, grad: Value) -> Value:
-    return conjugate(ir, grad)
+def conj_gradient(ir: Builder, grad: Value) -> Value:
+    return aten_complex_numbers.conj_default(ir, grad)
 
 
 def conj_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_52(ir, grad)
+    gradients = conj_gradient(ir, grad)
     return [gradients]
-
-
-def helper_53(ir: Builder, grad: Value) -> Value:
-    return grad
 
 
 def real_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_53(ir, grad)
+    gradients = cast_gradient(ir, grad)
     return [gradients]
 
 
-def helper_54(ir: Builder, grad: Value) -> Value:
+def imag_gradient(ir: Builder, grad: Value) -> Value:
     tensor1 = ir.tensor(0, grad.dtype)
     return op.complex(ir, tensor1, grad)
 
 
 def imag_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_54(ir, grad)
+    gradients = imag_gradient(ir, grad)
     return [gradients]
 
 
-def helper_55(ir: Builder, grad: Value) -> tuple[Value, Value]:
+def complex_gradient(ir: Builder, grad: Value) -> tuple[Value, Value]:
     real1 = op.real(ir, grad)
     imag2 = op.imag(ir, grad)
     return (real1, imag2)
 
 
 def complex_backward(ir: Builder, grad: Value, output: Value, real: Value, imag: Value) -> list[Value | None]:
-    gradients = helper_55(ir, grad)
+    gradients = complex_gradient(ir, grad)
     return [gradients[0], gradients[1]]
 
 
-def helper_56(ir: Builder, grad: Value) -> Value:
+def view_as_real_gradient(ir: Builder, grad: Value) -> Value:
     return op.view_as_complex(ir, grad)
 
 
 def view_as_real_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_56(ir, grad)
+    gradients = view_as_real_gradient(ir, grad)
     return [gradients]
 
 
-def helper_57(ir: Builder, grad: Value) -> Value:
+def view_as_complex_gradient(ir: Builder, grad: Value) -> Value:
     return op.view_as_real(ir, grad)
 
 
 def view_as_complex_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_57(ir, grad)
+    gradients = view_as_complex_gradient(ir, grad)
     return [gradients]

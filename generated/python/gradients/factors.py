@@ -82,26 +82,18 @@ def with_outside(ir: Builder, inside: Value, grad: Value, vectors: Value, values
 
 
 def svd_gradient(ir: Builder, grads: tuple[Value, Value, Value], factors: tuple[Value, Value, Value], a: Value) -> Value:
-    item = factors[1]
-    item_2 = rt.at(factors[1].shape, -1)
-    values = item
-    k = item_2
-    item_3 = aten_tensors.take_span(ir, factors[0], -1, 0, k)
-    item_4 = aten_tensors.take_span(ir, factors[2], -1, 0, k)
-    u = item_3
-    v = item_4
-    item_5 = without_added(ir, grads[0], k)
-    item_6 = without_added(ir, grads[2], k)
-    to_u = item_5
-    to_v = item_6
+    values = factors[1]
+    k = rt.at(factors[1].shape, -1)
+    u = aten_tensors.take_span(ir, factors[0], -1, 0, k)
+    v = aten_tensors.take_span(ir, factors[2], -1, 0, k)
+    to_u = without_added(ir, grads[0], k)
+    to_v = without_added(ir, grads[2], k)
     adjoint1 = aten_matrices.adjoint(ir, u)
     matmul2 = op.matmul(ir, adjoint1, to_u)
-    item_7 = skew(ir, matmul2)
+    left = skew(ir, matmul2)
     adjoint3 = aten_matrices.adjoint(ir, v)
     matmul4 = op.matmul(ir, adjoint3, to_v)
-    item_8 = skew(ir, matmul4)
-    left = item_7
-    right = item_8
+    right = skew(ir, matmul4)
     add5 = op.add(ir, left, right)
     over_gaps6 = over_gaps(ir, add5, values)
     sub7 = op.sub(ir, left, right)
@@ -124,9 +116,8 @@ def svd_gradient(ir: Builder, grads: tuple[Value, Value, Value], factors: tuple[
 
 
 def eigh_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, Value], a: Value) -> Value:
-    items = factors
-    values = items[0]
-    v = items[1]
+    values = factors[0]
+    v = factors[1]
     adjoint1 = aten_matrices.adjoint(ir, v)
     matmul2 = op.matmul(ir, adjoint1, grads[1])
     skew3 = skew(ir, matmul2)
@@ -142,10 +133,10 @@ def eigh_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value,
 # Unlike the singular vectors, both factors stay smooth where singular values are equal.
 def polar_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, Value], a: Value) -> Value:
     in_double1 = aten_matrices.in_double(ir, a)
-    items = aten_factors.precise_svd_with_gradient(ir, in_double1, False)
-    u = items[0]
-    values = items[1]
-    v = items[2]
+    u_values_v = aten_factors.precise_svd_with_gradient(ir, in_double1, False)
+    u = u_values_v[0]
+    values = u_values_v[1]
+    v = u_values_v[2]
     in_double2 = aten_matrices.in_double(ir, grads[0])
     to_u = op.matmul(ir, in_double2, v)
     adjoint3 = aten_matrices.adjoint(ir, v)
@@ -169,9 +160,9 @@ def polar_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value
 def hermitian_root_gradient(ir: Builder, grad: Value, root: Value, a: Value) -> Value:
     hermitian_with_gradient1 = aten_matrices.hermitian_with_gradient(ir, a, False)
     in_double2 = aten_matrices.in_double(ir, hermitian_with_gradient1)
-    items = aten_factors.precise_eigh_with_gradient(ir, in_double2)
-    values = items[0]
-    v = items[1]
+    values_v = aten_factors.precise_eigh_with_gradient(ir, in_double2)
+    values = values_v[0]
+    v = values_v[1]
     adjoint3 = aten_matrices.adjoint(ir, v)
     adjoint4 = aten_matrices.adjoint(ir, grad)
     add5 = op.add(ir, grad, adjoint4)

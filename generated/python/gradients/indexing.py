@@ -115,7 +115,7 @@ def top_k_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Val
     return op.scatter_elements(ir, full_like1, at2, rt.at(grads, 0), axis=axis)
 
 
-def top_k_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, k: Size, axis: int, largest: bool, sorted_2: bool) -> list[Value | None]:
+def top_k_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, k: Size, axis: int, largest: bool, sorted_bool: bool) -> list[Value | None]:
     gradients = top_k_gradient(ir, grad, output, x, k, axis)
     return [gradients]
 

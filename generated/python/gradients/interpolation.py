@@ -16,6 +16,21 @@ from ..aten import tensors as aten_tensors
 from ..gradients import movement as gradients_movement
 
 
+def source_positions(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dtype: DType) -> Value:
+    if transformation not in ["half_pixel", "align_corners", "asymmetric"]:
+        raise LoweringError(("resizing by `" + transformation) + "` has no gradient rule")
+    arange1 = aten_tensors.arange(ir, m)
+    cast2 = op.cast(ir, arange1, dtype)
+    index = op.unsqueeze(ir, cast2, [1])
+    step = aten_resizing.source_step(ir, n, m, scale, transformation == "align_corners", dtype)
+    if transformation == "half_pixel":
+        add3 = op.add(ir, index, 0.5)
+        mul4 = op.mul(ir, add3, step)
+        return op.sub(ir, mul4, 0.5)
+    else:
+        return op.mul(ir, index, step)
+
+
 # For a last axis of size 1: the pixels around each position, their weights, and the slopes of those.
 def filter_taps(ir: Builder, source: Value, mode: str, a: float) -> tuple[Value, Value, Value]:
     if mode == "nearest":
@@ -50,54 +65,30 @@ def filter_taps(ir: Builder, source: Value, mode: str, a: float) -> tuple[Value,
     return (taps, cubic15, mul19)
 
 
-def source_positions(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dtype: DType) -> Value:
-    if transformation not in ["half_pixel", "align_corners", "asymmetric"]:
-        raise LoweringError(("resizing by `" + transformation) + "` has no gradient rule")
-    arange1 = aten_tensors.arange(ir, m)
-    cast2 = op.cast(ir, arange1, dtype)
-    index = op.unsqueeze(ir, cast2, [1])
-    step = aten_resizing.source_step(ir, n, m, scale, transformation == "align_corners", dtype)
-    if transformation == "half_pixel":
-        add3 = op.add(ir, index, 0.5)
-        mul4 = op.mul(ir, add3, step)
-        return op.sub(ir, mul4, 0.5)
-    else:
-        return op.mul(ir, index, step)
-
-
 def resize_gradient(ir: Builder, grad: Value, y: Value, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None, mode: str, transformation: str, rounding: str, a: float, exclude_outside: bool, antialias: bool) -> Value:
     if exclude_outside or antialias:
         raise LoweringError("resizing with `exclude_outside` or `antialias` has no gradient rule")
     grad = op.cast(ir, grad, prelude.wide_type(x.dtype))
-    items = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        n = items_2[1]
-        item_2 = rt.at(y.shape, axis)
-        item_3 = 0.0 if (scales is None) else rt.at(scales, axis)
-        m = item_2
-        scale = item_3
+    for axis in rt.int_range(0, len(column), 1):
+        n = rt.at(column, axis)
+        m = rt.at(y.shape, axis)
+        scale = 0.0 if (scales is None) else rt.at(scales, axis)
         if (scale != 1.0) and (not ((scale == 0.0) and (sym.equal(n, m) == 1))):
             if mode == "nearest":
                 arange1 = aten_tensors.arange(ir, n)
                 pixels = op.cast(ir, arange1, DType.int32)
-                item_4 = None if (scales is None) else [scale]
-                item_5 = [m] if (scales is None) else None
-                factors = item_4
-                lengths = item_5
+                factors = None if (scales is None) else [scale]
+                lengths = [m] if (scales is None) else None
                 sources = op.resize(ir, pixels, roi=roi, scales=factors, sizes=lengths, mode=mode, coordinate_transformation_mode=transformation, nearest_mode=rounding)
                 with_shape2 = prelude.with_shape(ir, sources, [m])
                 grad = gradients_movement.summed_along(ir, grad, with_shape2, axis, n)
             else:
                 source_positions3 = source_positions(ir, n, m, scale, transformation, grad.dtype)
-                items_3 = filter_taps(ir, source_positions3, mode, a)
-                taps = items_3[0]
-                weights = items_3[1]
-                unused = items_3[2]
+                taps_weights = filter_taps(ir, source_positions3, mode, a)
+                taps = taps_weights[0]
+                weights = taps_weights[1]
+                unused = taps_weights[2]
                 unsqueeze4 = op.unsqueeze(ir, grad, [rt.fits(axis + 1)])
                 unsqueeze5 = op.unsqueeze(ir, weights, rt.int_range(2, rt.fits(rt.fits(len(x.shape) - axis) + 1), 1))
                 shares = op.mul(ir, unsqueeze4, unsqueeze5)
@@ -121,10 +112,8 @@ def brought_inside(ir: Builder, source: Value, n: Size, padding: str, align_corn
     if padding == "zeros":
         return (source, slope)
     if padding == "reflection":
-        item = 0.0 if align_corners else (-0.5)
-        item_2 = ir.tensor(sym.maximum(rt.fits(n - 1), 1) if align_corners else n, source.dtype)
-        low = item
-        span = item_2
+        low = 0.0 if align_corners else (-0.5)
+        span = ir.tensor(sym.maximum(rt.fits(n - 1), 1) if align_corners else n, source.dtype)
         sub1 = op.sub(ir, source, low)
         abs2 = op.abs(ir, sub1)
         mul3 = op.mul(ir, span, 2)
@@ -156,13 +145,13 @@ def axis_taps(ir: Builder, coordinate: Value, n: Size, mode: str, padding: str, 
     source = op.sub(ir, mul3, 0.0 if align_corners else 0.5)
     slope = ir.tensor(1, source.dtype)
     if mode != "cubic":
-        items = brought_inside(ir, source, n, padding, align_corners)
-        source = items[0]
-        slope = items[1]
-    items_2 = filter_taps(ir, source, mode, -0.75)
-    taps = items_2[0]
-    weights = items_2[1]
-    slopes = items_2[2]
+        source_slope = brought_inside(ir, source, n, padding, align_corners)
+        source = source_slope[0]
+        slope = source_slope[1]
+    taps_weights_slopes = filter_taps(ir, source, mode, -0.75)
+    taps = taps_weights_slopes[0]
+    weights = taps_weights_slopes[1]
+    slopes = taps_weights_slopes[2]
     if mode == "cubic":
         brought_inside4 = brought_inside(ir, taps, n, padding, align_corners)
         taps = brought_inside4[0]
@@ -195,44 +184,26 @@ def crossed_2(ir: Builder, a: Value, b: Value) -> Value:
 
 
 def grid_sample_gradient(ir: Builder, grad: Value, y: Value, x: Value, grid: Value, mode: str, padding: str, align_corners: bool) -> tuple[Value, Value]:
-    item = rt.fits(len(x.shape) - 2)
-    item_2 = rt.sliced(x.shape, None, 2, 1)
-    item_3 = prelude.size_product(rt.sliced(y.shape, 2, None, 1))
-    count = item
-    lead = item_2
-    points = item_3
+    count = rt.fits(len(x.shape) - 2)
+    lead = rt.sliced(x.shape, None, 2, 1)
+    points = prelude.size_product(rt.sliced(y.shape, 2, None, 1))
     coordinates = op.reshape(ir, grid, [rt.at(x.shape, 0), 1, points, count])
-    item_4 = rt.constant_list(ir, [0], DType.int64)
-    item_5 = rt.constant_list(ir, [1.0], x.dtype)
-    pixels = item_4
-    weights = item_5
+    pixels = rt.constant_list(ir, [0], DType.int64)
+    weights = rt.constant_list(ir, [1.0], x.dtype)
     slopes = rt.repeated([weights], count)
-    items = []
     column = rt.sliced(x.shape, 2, None, 1)
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item_6 in items:
-        items_2 = item_6
-        i = items_2[0]
-        n = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        n = rt.at(column, i)
         take_span1 = aten_tensors.take_span(ir, coordinates, 3, rt.fits(rt.fits(count - 1) - i), 1)
         own = axis_taps(ir, take_span1, n, mode, padding, align_corners)
         mul2 = op.mul(ir, pixels, n)
-        item_7 = crossed(ir, mul2, rt.at(own, 0))
-        item_8 = crossed_2(ir, weights, rt.at(own, 1))
-        pixels = item_7
-        weights = item_8
-        items_5 = []
-        items_3 = []
-        column_2 = slopes
-        for index_2 in rt.int_range(0, len(column_2), 1):
-            items_3.append((index_2, rt.at(column_2, index_2)))
-        for item_9 in items_3:
-            items_4 = item_9
-            j = items_4[0]
-            slope = items_4[1]
-            items_5.append(crossed_2(ir, slope, rt.at(own, 2) if (j == i) else rt.at(own, 1)))
-        slopes = items_5
+        pixels = crossed(ir, mul2, rt.at(own, 0))
+        weights = crossed_2(ir, weights, rt.at(own, 1))
+        new_slopes = []
+        for j in rt.int_range(0, len(slopes), 1):
+            slope = rt.at(slopes, j)
+            new_slopes.append(crossed_2(ir, slope, rt.at(own, 2) if (j == i) else rt.at(own, 1)))
+        slopes = new_slopes
     grad = op.reshape(ir, grad, lead + [points, 1])
     shape = lead + rt.sliced(pixels.shape, 2, None, 1)
     broadcast_to3 = aten_tensors.broadcast_to(ir, pixels, shape)
@@ -246,11 +217,11 @@ def grid_sample_gradient(ir: Builder, grad: Value, y: Value, x: Value, grid: Val
     reshape8 = op.reshape(ir, gather_elements7, shape)
     mul9 = op.mul(ir, grad, reshape8)
     effects = op.reduce_sum(ir, mul9, [1])
-    items_6 = []
-    for slope_2 in slopes[::-1]:
-        mul10 = op.mul(ir, effects, slope_2)
-        items_6.append(op.reduce_sum(ir, mul10, [3]))
-    to_grid = op.concat(ir, items_6, 3)
+    xs = []
+    for slope in slopes[::-1]:
+        mul10 = op.mul(ir, effects, slope)
+        xs.append(op.reduce_sum(ir, mul10, [3]))
+    to_grid = op.concat(ir, xs, 3)
     reshape11 = op.reshape(ir, to_x, x.shape)
     reshape12 = op.reshape(ir, to_grid, grid.shape)
     return (reshape11, reshape12)

@@ -8,14 +8,14 @@ from popgen.ir.graph import Value
 from .. import op
 
 
-def helper(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def relu6_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     less_or_equal1 = op.less_or_equal(ir, x, 0)
     greater_or_equal2 = op.greater_or_equal(ir, x, 6)
     logical_or3 = op.logical_or(ir, less_or_equal1, greater_or_equal2)
     return op.where(ir, logical_or3, 0, grad)
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value, low: Scalar, high: Scalar) -> Value:
+def hardtanh_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Scalar, high: Scalar) -> Value:
     less_or_equal1 = op.less_or_equal(ir, x, low)
     greater_or_equal2 = op.greater_or_equal(ir, x, high)
     logical_or3 = op.logical_or(ir, less_or_equal1, greater_or_equal2)
@@ -50,7 +50,7 @@ def atan2_gradient(ir: Builder, grad: Value, angle: Value, y: Value, x: Value) -
     return (mul5, mul7)
 
 
-def helper_3(ir: Builder, grad: Value, y: Value, x: Value, towards: Value) -> tuple[Value, None]:
+def nextafter_gradient(ir: Builder, grad: Value, y: Value, x: Value, towards: Value) -> tuple[Value, None]:
     equal1 = op.equal(ir, x, towards)
     where2 = op.where(ir, equal1, 0, grad)
     return (where2, None)
@@ -114,29 +114,29 @@ def clip_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | Non
         greater_or_equal1 = op.greater_or_equal(ir, x, low)
         to_x = op.where(ir, greater_or_equal1, to_x, 0)
         if high is None:
-            value4 = op.less(ir, x, low)
+            condition = op.less(ir, x, low)
         else:
             less2 = op.less(ir, x, low)
             less3 = op.less(ir, low, high)
-            value4 = op.logical_and(ir, less2, less3)
-        to_low = op.where(ir, value4, grad, 0)
-        to_low_2 = to_low
+            condition = op.logical_and(ir, less2, less3)
+        to_low = op.where(ir, condition, grad, 0)
+        to_low_or_none = to_low
     else:
-        to_low_2 = None
+        to_low_or_none = None
     if high is not None:
         less_or_equal5 = op.less_or_equal(ir, x, high)
         to_x = op.where(ir, less_or_equal5, to_x, 0)
         if low is None:
-            value8 = op.greater(ir, x, high)
+            condition = op.greater(ir, x, high)
         else:
             greater6 = op.greater(ir, x, high)
             less7 = op.less(ir, high, low)
-            value8 = op.logical_or(ir, greater6, less7)
-        to_high = op.where(ir, value8, grad, 0)
-        to_high_2 = to_high
+            condition = op.logical_or(ir, greater6, less7)
+        to_high = op.where(ir, condition, grad, 0)
+        to_high_or_none = to_high
     else:
-        to_high_2 = None
-    return (to_x, to_low_2, to_high_2)
+        to_high_or_none = None
+    return (to_x, to_low_or_none, to_high_or_none)
 
 
 def tensor_bounds_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, Value | None, Value | None]:
@@ -174,43 +174,43 @@ def tensor_bounds_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Va
         less25 = op.less(ir, high, low)
         logical_or26 = op.logical_or(ir, logical_or24, less25)
         to_high = op.where(ir, logical_or26, share, 0)
-        to_low_2 = to_low
-        to_high_2 = to_high
+        to_low_or_none = to_low
+        to_high_or_none = to_high
     elif low is not None:
-        items = maximum_gradient(ir, grad, y, x, low)
-        to_x = items[0]
-        to_low = items[1]
-        to_low_2 = to_low
-        to_high_2 = None
+        to_x_to_low = maximum_gradient(ir, grad, y, x, low)
+        to_x = to_x_to_low[0]
+        to_low = to_x_to_low[1]
+        to_low_or_none = to_low
+        to_high_or_none = None
     else:
         if high is not None:
-            items_2 = minimum_gradient(ir, grad, y, x, high)
-            to_x = items_2[0]
-            to_high = items_2[1]
-            to_high_2 = to_high
+            to_x_to_high = minimum_gradient(ir, grad, y, x, high)
+            to_x = to_x_to_high[0]
+            to_high = to_x_to_high[1]
+            to_high_or_none = to_high
         else:
-            to_high_2 = None
-        to_low_2 = None
-    return (to_x, to_low_2, to_high_2)
+            to_high_or_none = None
+        to_low_or_none = None
+    return (to_x, to_low_or_none, to_high_or_none)
 
 
 def above(ir: Builder, grad: Value, x: Value, bound: Value) -> Value:
     first_wins_ties1 = first_wins_ties(ir)
     if first_wins_ties1:
-        value2 = op.greater_or_equal(ir, x, bound)
+        condition = op.greater_or_equal(ir, x, bound)
     else:
-        value2 = op.greater(ir, x, bound)
-    return op.where(ir, value2, grad, 0)
+        condition = op.greater(ir, x, bound)
+    return op.where(ir, condition, grad, 0)
 
 
 def number_bounds_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value | None, high: Value | None) -> tuple[Value, None, None]:
     if low is not None:
         grad = above(ir, grad, x, low)
     if high is None:
-        value1 = grad
+        chosen = grad
     else:
-        value1 = above(ir, grad, high, x)
-    return (value1, None, None)
+        chosen = above(ir, grad, high, x)
+    return (chosen, None, None)
 
 
 def lower_bound_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, Value]:
@@ -224,7 +224,7 @@ def lower_bound_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Valu
     return maximum_gradient(ir, grad, y, x, low)
 
 
-def helper_4(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, None]:
+def clamp_min_default_gradient(ir: Builder, grad: Value, y: Value, x: Value, low: Value) -> tuple[Value, None]:
     above1 = above(ir, grad, x, low)
     return (above1, None)
 
@@ -240,7 +240,7 @@ def upper_bound_gradient(ir: Builder, grad: Value, y: Value, x: Value, high: Val
     return minimum_gradient(ir, grad, y, x, high)
 
 
-def helper_5(ir: Builder, grad: Value, y: Value, x: Value, high: Value) -> tuple[Value, None]:
+def clamp_max_default_gradient(ir: Builder, grad: Value, y: Value, x: Value, high: Value) -> tuple[Value, None]:
     above1 = above(ir, grad, high, x)
     return (above1, None)
 

@@ -23,9 +23,9 @@ def rotated(ir: Builder, a: Value) -> tuple[Value, Value, Value]:
     cast2 = op.cast(ir, unit_scale1, a.dtype)
     div3 = op.div(ir, a, cast2)
     identity4 = aten_matrices.identity(ir, rt.sliced(a.shape, None, -2, 1), n, n, a.dtype)
-    items = aten_spectra.orthogonalised(ir, div3, identity4)
-    columns = items[0]
-    v = items[1]
+    columns_v = aten_spectra.orthogonalised(ir, div3, identity4)
+    columns = columns_v[0]
+    v = columns_v[1]
     abs5 = op.abs(ir, columns)
     reduce_l26 = op.reduce_l2(ir, abs5, [rt.fits(len(a.shape) - 2)])
     return (columns, reduce_l26, v)
@@ -51,10 +51,10 @@ def singular_values_gradient(ir: Builder, grad: Value, values: Value, x: Value) 
     identity5 = aten_matrices.identity(ir, [], at4, rt.at(x.shape, -1), x.dtype)
     where6 = op.where(ir, is_zero, identity5, x)
     in_double7 = aten_matrices.in_double(ir, where6)
-    items = rotated(ir, in_double7)
-    columns = items[0]
-    lengths = items[1]
-    v = items[2]
+    columns_lengths_v = rotated(ir, in_double7)
+    columns = columns_lengths_v[0]
+    lengths = columns_lengths_v[1]
+    v = columns_lengths_v[2]
     greater8 = op.greater(ir, lengths, 1e-15)
     by_length9 = by_length(ir, grad, lengths, True)
     div10 = op.div(ir, by_length9, lengths)
@@ -65,7 +65,7 @@ def singular_values_gradient(ir: Builder, grad: Value, values: Value, x: Value) 
     return op.matmul(ir, mul12, adjoint13)
 
 
-def helper(ir: Builder, grad: Value) -> Value:
+def hermitian_gradient(ir: Builder, grad: Value) -> Value:
     adjoint1 = aten_matrices.adjoint(ir, grad)
     add2 = op.add(ir, grad, adjoint1)
     return op.div(ir, add2, 2)
@@ -83,10 +83,10 @@ def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, tria
     identity7 = aten_matrices.identity(ir, [], at6, rt.at(a.shape, -1), a.dtype)
     mul8 = op.mul(ir, cast5, identity7)
     add9 = op.add(ir, a, mul8)
-    items = rotated(ir, add9)
-    unused = items[0]
-    lengths = items[1]
-    v = items[2]
+    lengths_v = rotated(ir, add9)
+    unused = lengths_v[0]
+    lengths = lengths_v[1]
+    v = lengths_v[2]
     by_length10 = by_length(ir, grad, lengths, False)
     cast11 = op.cast(ir, by_length10, v.dtype)
     mul12 = op.mul(ir, v, cast11)
@@ -95,32 +95,23 @@ def eigenvalues_gradient(ir: Builder, grad: Value, values: Value, x: Value, tria
 
 
 def qr_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, Value], a: Value, mode: str) -> Value:
-    item = rt.at(a.shape, -2)
-    item_2 = rt.at(a.shape, -1)
-    item_3 = aten_matrices.short_side(ir, a)
-    m = item
-    n = item_2
-    k = item_3
-    item_4 = grads[0]
-    item_5 = aten_matrices.corner(ir, grads[1], k, n)
-    to_q = item_4
-    to_r = item_5
-    item_6 = factors[0]
-    item_7 = aten_matrices.corner(ir, factors[1], k, k)
-    q = item_6
-    r = item_7
+    m = rt.at(a.shape, -2)
+    n = rt.at(a.shape, -1)
+    k = aten_matrices.short_side(ir, a)
+    to_q = grads[0]
+    to_r = aten_matrices.corner(ir, grads[1], k, n)
+    q = factors[0]
+    r = aten_matrices.corner(ir, factors[1], k, k)
     if mode == "r":
-        items = aten_householder.reflectors(ir, a)
-        packed = items[0]
-        taus = items[1]
+        packed_taus = aten_householder.reflectors(ir, a)
+        packed = packed_taus[0]
+        taus = packed_taus[1]
         q = aten_householder.q_columns(ir, packed, taus, k)
         to_q = aten_tensors.full_like(ir, q, 0)
     elif mode == "complete":
         prelude.assume(ir, sym.less_equal(m, n), "the complete Q of a tall matrix is not unique, so it has no gradient")
-        item_8 = aten_matrices.corner(ir, q, m, k)
-        item_9 = aten_matrices.corner(ir, to_q, m, k)
-        q = item_8
-        to_q = item_9
+        q = aten_matrices.corner(ir, q, m, k)
+        to_q = aten_matrices.corner(ir, to_q, m, k)
     to_rest = aten_tensors.take_span(ir, to_r, -1, k, rt.fits(n - k))
     take_span1 = aten_tensors.take_span(ir, a, -1, k, rt.fits(n - k))
     adjoint2 = aten_matrices.adjoint(ir, to_rest)
@@ -144,18 +135,13 @@ def qr_gradient(ir: Builder, grads: tuple[Value, Value], factors: tuple[Value, V
 
 # Golub and Pereyra's formula, for a rank that stays the same.
 def pseudo_inverse_gradient(ir: Builder, grad: Value, inverse: Value, x: Value) -> tuple[Value, None, None]:
-    item = aten_matrices.in_double(ir, x)
-    item_2 = aten_matrices.adjoint(ir, inverse)
-    item_3 = aten_matrices.adjoint(ir, grad)
-    a = item
-    back = item_2
-    grad_back = item_3
+    a = aten_matrices.in_double(ir, x)
+    back = aten_matrices.adjoint(ir, inverse)
+    grad_back = aten_matrices.adjoint(ir, grad)
     matmul1 = op.matmul(ir, grad_back, inverse)
-    item_4 = op.matmul(ir, matmul1, back)
+    left = op.matmul(ir, matmul1, back)
     matmul2 = op.matmul(ir, back, inverse)
-    item_5 = op.matmul(ir, matmul2, grad_back)
-    left = item_4
-    right = item_5
+    right = op.matmul(ir, matmul2, grad_back)
     matmul3 = op.matmul(ir, inverse, left)
     matmul4 = op.matmul(ir, a, matmul3)
     sub5 = op.sub(ir, left, matmul4)
@@ -177,21 +163,21 @@ def cholesky_solve_gradient(ir: Builder, grad: Value, x: Value, b: Value, factor
     add3 = op.add(ir, change, adjoint2)
     change = op.neg(ir, add3)
     if upper:
-        value4 = op.matmul(ir, factor, change)
+        chosen = op.matmul(ir, factor, change)
     else:
-        value4 = op.matmul(ir, change, factor)
-    return (to_b, value4)
+        chosen = op.matmul(ir, change, factor)
+    return (to_b, chosen)
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def det_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     conj1 = op.conj(ir, y)
     mul2 = op.mul(ir, grad, conj1)
     unsqueeze3 = op.unsqueeze(ir, mul2, [-2, -1])
-    invert4 = aten_elimination.invert(ir, x, False)
+    invert4 = aten_elimination.linalg_inv_ex_default(ir, x, False)
     adjoint5 = aten_matrices.adjoint(ir, invert4[0])
     return op.mul(ir, unsqueeze3, adjoint5)
 
 
 def det_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x)
+    gradients = det_gradient(ir, grad, output, x)
     return [gradients]

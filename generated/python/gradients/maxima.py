@@ -10,20 +10,20 @@ from ..aten import patches as aten_patches
 from ..aten import tensors as aten_tensors
 
 
-def taken_from_gradient(ir: Builder, grad: Value, y: Value, maxima: Value, rows: Value, places: Value) -> tuple[None, Value, None]:
-    items = rt.of_length(rows.shape, 2)
-    n = rt.at(items, 0)
-    width = rt.at(items, 1)
-    full1 = aten_tensors.full(ir, [rt.fits(n + 1), width], 0, grad.dtype)
-    scatter_elements2 = op.scatter_elements(ir, full1, places, grad, reduction="add")
-    take_span3 = aten_tensors.take_span(ir, scatter_elements2, 0, 0, n)
-    return (None, take_span3, None)
-
-
 def scaled_in_training_gradient(ir: Builder, grad: Value, y: Value, weight: Value, by_frequency: bool) -> Value:
     if by_frequency:
         raise LoweringError("`scale_grad_by_freq` has a gradient rule for embeddings, but not for bags of them")
     return grad
+
+
+def taken_from_gradient(ir: Builder, grad: Value, y: Value, maxima: Value, rows: Value, places: Value) -> tuple[None, Value, None]:
+    n_width = rt.of_length(rows.shape, 2)
+    n = rt.at(n_width, 0)
+    width = rt.at(n_width, 1)
+    full1 = aten_tensors.full(ir, [rt.fits(n + 1), width], 0, grad.dtype)
+    scatter_elements2 = op.scatter_elements(ir, full1, places, grad, reduction="add")
+    take_span3 = aten_tensors.take_span(ir, scatter_elements2, 0, 0, n)
+    return (None, take_span3, None)
 
 
 def global_max_gradient(ir: Builder, grad: Value, y: Value, x: Value, count: int) -> Value:

@@ -9,6 +9,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
 from ..aten import tensors as aten_tensors
+from ..gradients import elementwise as gradients_elementwise
 
 
 # The same, where the 1-d `sources` are positions along one axis.
@@ -18,6 +19,13 @@ def summed_along(ir: Builder, grad: Value, sources: Value, axis: int, length: Si
     with_size2 = aten_tensors.with_size(ir, grad.shape, axis, length)
     zeros = aten_tensors.full(ir, with_size2, 0, grad.dtype)
     return op.scatter_elements(ir, zeros, indices, grad, axis=axis, reduction="add")
+
+
+# The flat position of each element of `x`.
+def numbered(ir: Builder, x: Value) -> Value:
+    numel1 = aten_tensors.numel(ir, x)
+    arange2 = aten_tensors.arange(ir, numel1)
+    return op.reshape(ir, arange2, x.shape)
 
 
 # The gradient of `x`, where each element of the output is a copy of the one at the flat position `sources`.
@@ -30,76 +38,60 @@ def summed_at(ir: Builder, grad: Value, sources: Value, x: Value) -> Value:
     return op.reshape(ir, total, x.shape)
 
 
-# The flat position of each element of `x`.
-def numbered(ir: Builder, x: Value) -> Value:
-    numel1 = aten_tensors.numel(ir, x)
-    arange2 = aten_tensors.arange(ir, numel1)
-    return op.reshape(ir, arange2, x.shape)
-
-
-def helper(ir: Builder, grad: Value) -> Value:
-    return grad
-
-
 def expand_backward(ir: Builder, grad: Value, output: Value, x: Value, shape: list[Size]) -> list[Value | None]:
-    gradients = helper(ir, grad)
+    gradients = gradients_elementwise.cast_gradient(ir, grad)
     return [gradients]
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def reshape_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     return op.reshape(ir, grad, x.shape)
 
 
 def reshape_backward(ir: Builder, grad: Value, output: Value, x: Value, shape: list[Size], allowzero: bool) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x)
+    gradients = reshape_gradient(ir, grad, output, x)
     return [gradients]
 
 
 def squeeze_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int]) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x)
+    gradients = reshape_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def unsqueeze_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int]) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x)
-    return [gradients]
-
-
-def helper_3(ir: Builder, grad: Value, y: Value, x: Value, perm: list[int]) -> Value:
+def transpose_gradient(ir: Builder, grad: Value, y: Value, x: Value, perm: list[int]) -> Value:
     return aten_tensors.unpermuted(ir, grad, perm)
 
 
 def transpose_backward(ir: Builder, grad: Value, output: Value, x: Value, perm: list[int]) -> list[Value | None]:
-    gradients = helper_3(ir, grad, output, x, perm)
+    gradients = transpose_gradient(ir, grad, output, x, perm)
     return [gradients]
 
 
-def helper_4(ir: Builder, grads: list[Value], parts: list[Value], x: Value, split: list[Size], axis: int) -> Value:
+def split_gradient(ir: Builder, grads: list[Value], parts: list[Value], x: Value, split: list[Size], axis: int) -> Value:
     concat1 = op.concat(ir, grads, axis)
     return prelude.with_shape(ir, concat1, x.shape)
 
 
 def split_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, split: list[Size], axis: int) -> list[Value | None]:
-    gradients = helper_4(ir, grad, output, x, split, axis)
+    gradients = split_gradient(ir, grad, output, x, split, axis)
     return [gradients]
 
 
-def helper_5(ir: Builder, grad: Value, y: Value, x: Value, k: Size, upper: bool) -> Value:
+def trilu_gradient(ir: Builder, grad: Value, y: Value, x: Value, k: Size, upper: bool) -> Value:
     return op.trilu(ir, grad, k=k, upper=upper)
 
 
 def trilu_backward(ir: Builder, grad: Value, output: Value, x: Value, k: Size, upper: bool) -> list[Value | None]:
-    gradients = helper_5(ir, grad, output, x, k, upper)
+    gradients = trilu_gradient(ir, grad, output, x, k, upper)
     return [gradients]
 
 
-def helper_6(ir: Builder, grad: Value, y: Value, x: Value, blocksize: int) -> Value:
+def space_to_depth_gradient(ir: Builder, grad: Value, y: Value, x: Value, blocksize: int) -> Value:
     depth_to_space1 = op.depth_to_space(ir, grad, blocksize)
     return prelude.with_shape(ir, depth_to_space1, x.shape)
 
 
 def space_to_depth_backward(ir: Builder, grad: Value, output: Value, x: Value, blocksize: int) -> list[Value | None]:
-    gradients = helper_6(ir, grad, output, x, blocksize)
+    gradients = space_to_depth_gradient(ir, grad, output, x, blocksize)
     return [gradients]
 
 
@@ -115,33 +107,27 @@ def depth_to_space_backward(ir: Builder, grad: Value, output: Value, x: Value, b
 
 
 def concat_gradient(ir: Builder, grad: Value, y: Value, xs: list[Value], axis: int) -> list[Value]:
-    items = []
+    split = []
     for x in xs:
-        items.append(rt.at(x.shape, axis))
-    return op.split(ir, grad, items, axis)
+        split.append(rt.at(x.shape, axis))
+    return op.split(ir, grad, split, axis)
 
 
 def concat_backward(ir: Builder, grad: Value, output: Value, xs: list[Value], axis: int) -> list[Value | None]:
-    gradients = concat_gradient(ir, grad, output, xs, axis)
-    return gradients
+    result = concat_gradient(ir, grad, output, xs, axis)
+    return result
 
 
 def tile_gradient(ir: Builder, grad: Value, y: Value, x: Value, repeats: list[Size]) -> Value:
-    items_3 = []
-    items = []
-    column = repeats
-    column_2 = x.shape
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        count = items_2[0]
-        length = items_2[1]
+    shape = []
+    column = x.shape
+    rt.of_length(column, len(repeats))
+    for index in rt.int_range(0, len(repeats), 1):
+        count = rt.at(repeats, index)
+        length = rt.at(column, index)
         for size in [count, length]:
-            items_3.append(size)
-    tiles = op.reshape(ir, grad, items_3)
+            shape.append(size)
+    tiles = op.reshape(ir, grad, shape)
     return op.reduce_sum(ir, tiles, rt.int_range(0, rt.fits(2 * len(x.shape)), 2), keepdims=False)
 
 
@@ -151,14 +137,8 @@ def tile_backward(ir: Builder, grad: Value, output: Value, x: Value, repeats: li
 
 
 def slice_gradient(ir: Builder, grad: Value, y: Value, x: Value, starts: list[Size], ends: list[Size], axes: list[int], steps: list[int] | None) -> Value:
-    items = []
-    column = axes
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        given = items_2[1]
+    for i in rt.int_range(0, len(axes), 1):
+        given = rt.at(axes, i)
         axis = prelude.dimension(given, len(x.shape))
         length = rt.at(x.shape, axis)
         step = 1 if (steps is None) else rt.at(steps, i)
@@ -176,8 +156,8 @@ def slice_gradient(ir: Builder, grad: Value, y: Value, x: Value, starts: list[Si
             grad = prelude.with_shape(ir, pad6, with_size7)
         else:
             arange8 = aten_tensors.arange(ir, length)
-            value9 = [rt.at(starts, i)]
-            slice10 = op.slice(ir, arange8, value9, [rt.at(ends, i)], [0], steps=[step])
+            value = [rt.at(starts, i)]
+            slice10 = op.slice(ir, arange8, value, [rt.at(ends, i)], [0], steps=[step])
             grad = summed_along(ir, grad, slice10, axis, length)
     return grad
 
@@ -189,18 +169,18 @@ def slice_backward(ir: Builder, grad: Value, output: Value, x: Value, starts: li
 
 def pad_gradient(ir: Builder, grad: Value, y: Value, x: Value, pads: list[Size], constant_value: Value | None, mode: str) -> tuple[Value, Value | None]:
     if mode == "constant":
-        items = []
+        per_pad = []
         for pad in pads:
-            items.append(rt.fits(-pad))
-        pad1 = op.pad(ir, grad, items)
+            per_pad.append(rt.fits(-pad))
+        pad1 = op.pad(ir, grad, per_pad)
         to_x = prelude.with_shape(ir, pad1, x.shape)
         if constant_value is None:
-            value4 = None
+            chosen = None
         else:
             full_like2 = aten_tensors.full_like(ir, x, 0)
             pad3 = op.pad(ir, full_like2, pads, 1)
-            value4 = op.mul(ir, grad, pad3)
-        return (to_x, value4)
+            chosen = op.mul(ir, grad, pad3)
+        return (to_x, chosen)
     for axis in rt.int_range(0, len(x.shape), 1):
         at5 = rt.at(pads, axis)
         ends = [at5, rt.at(pads, rt.fits(axis + len(x.shape)))]
@@ -217,19 +197,13 @@ def pad_backward(ir: Builder, grad: Value, output: Value, x: Value, pads: list[S
 
 
 def tile_gradient_2(ir: Builder, grad: Value, y: Value, x: Value, repeats: list[int]) -> Value:
-    items_3 = []
-    items = []
-    column = repeats
-    column_2 = x.shape
-    rt.of_length(column_2, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        count = items_2[0]
-        length = items_2[1]
+    shape = []
+    column = x.shape
+    rt.of_length(column, len(repeats))
+    for index in rt.int_range(0, len(repeats), 1):
+        count = rt.at(repeats, index)
+        length = rt.at(column, index)
         for size in [count, length]:
-            items_3.append(size)
-    tiles = op.reshape(ir, grad, items_3)
+            shape.append(size)
+    tiles = op.reshape(ir, grad, shape)
     return op.reduce_sum(ir, tiles, rt.int_range(0, rt.fits(2 * len(x.shape)), 2), keepdims=False)

@@ -32,9 +32,9 @@ def standardised(ir: Builder, grad: Value, x: Value, axes: list[int], epsilon: f
 
 def layer_normalization_gradient(ir: Builder, grad: Value, y: Value, x: Value, scale: Value, bias: Value | None, axis: int, epsilon: float) -> tuple[Value, Value, Value]:
     mul1 = op.mul(ir, grad, scale)
-    items = standardised(ir, mul1, x, rt.int_range(prelude.dimension(axis, len(x.shape)), len(x.shape), 1), epsilon)
-    to_x = items[0]
-    unit = items[1]
+    to_x_unit = standardised(ir, mul1, x, rt.int_range(prelude.dimension(axis, len(x.shape)), len(x.shape), 1), epsilon)
+    to_x = to_x_unit[0]
+    unit = to_x_unit[1]
     mul2 = op.mul(ir, grad, unit)
     return (to_x, mul2, grad)
 
@@ -74,9 +74,9 @@ def by_channel(ir: Builder, x: Value) -> Value:
 def instance_normalization_gradient(ir: Builder, grad: Value, y: Value, x: Value, scale: Value, bias: Value, epsilon: float) -> tuple[Value, Value, Value]:
     along1 = aten_tensors.along(ir, scale, 1, len(x.shape))
     mul2 = op.mul(ir, grad, along1)
-    items = standardised(ir, mul2, x, rt.int_range(2, len(x.shape), 1), epsilon)
-    to_x = items[0]
-    unit = items[1]
+    to_x_unit = standardised(ir, mul2, x, rt.int_range(2, len(x.shape), 1), epsilon)
+    to_x = to_x_unit[0]
+    unit = to_x_unit[1]
     mul3 = op.mul(ir, grad, unit)
     by_channel4 = by_channel(ir, mul3)
     by_channel5 = by_channel(ir, grad)
@@ -95,9 +95,9 @@ def group_normalization_gradient(ir: Builder, grad: Value, y: Value, x: Value, s
     mul3 = op.mul(ir, grad, along2)
     reshape4 = op.reshape(ir, mul3, shape)
     reshape5 = op.reshape(ir, x, shape)
-    items = standardised(ir, reshape4, reshape5, [2], epsilon)
-    to_x = items[0]
-    unit = items[1]
+    to_x_unit = standardised(ir, reshape4, reshape5, [2], epsilon)
+    to_x = to_x_unit[0]
+    unit = to_x_unit[1]
     reshape6 = op.reshape(ir, to_x, x.shape)
     reshape7 = op.reshape(ir, unit, x.shape)
     mul8 = op.mul(ir, grad, reshape7)

@@ -46,10 +46,8 @@ def vector_norm_gradient(ir: Builder, grad: Value, norms: Value, x: Value, p: fl
     if p == 0.0:
         return None
     if len(norms.shape) < len(x.shape):
-        item = op.unsqueeze(ir, grad, sorted(axes))
-        item_2 = op.unsqueeze(ir, norms, sorted(axes))
-        grad = item
-        norms = item_2
+        grad = op.unsqueeze(ir, grad, sorted(axes))
+        norms = op.unsqueeze(ir, norms, sorted(axes))
     if math.isinf(p):
         abs1 = op.abs(ir, x)
         equal2 = op.equal(ir, abs1, norms)
@@ -77,12 +75,9 @@ def cdist_gradient(ir: Builder, grad: Value, norms: Value, x: Value, y: Value, p
         div2 = op.div(ir, grad, norms)
         where3 = op.where(ir, equal1, 0, div2)
         shares = op.cast(ir, where3, DType.float64)
-        item = op.cast(ir, x, DType.float64)
-        item_2 = op.cast(ir, y, DType.float64)
-        item_3 = aten_tensors.swap_axes(ir, shares, -1, -2)
-        x = item
-        y = item_2
-        across = item_3
+        x = op.cast(ir, x, DType.float64)
+        y = op.cast(ir, y, DType.float64)
+        across = aten_tensors.swap_axes(ir, shares, -1, -2)
         reduce_sum4 = op.reduce_sum(ir, shares, [-1])
         mul5 = op.mul(ir, x, reduce_sum4)
         matmul6 = op.matmul(ir, shares, y)
@@ -104,7 +99,7 @@ def cdist_gradient(ir: Builder, grad: Value, norms: Value, x: Value, y: Value, p
     return (reduce_sum15, neg17)
 
 
-def helper(ir: Builder, grad: Value, y: Value) -> Value:
+def root_gradient(ir: Builder, grad: Value, y: Value) -> Value:
     equal1 = op.equal(ir, y, 0)
     mul2 = op.mul(ir, y, 2)
     div3 = op.div(ir, grad, mul2)

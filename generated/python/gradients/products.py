@@ -6,19 +6,19 @@ from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import tensors as aten_tensors
-from ..gradients import elementwise as gradients_elementwise
-
-
-def adjoint(ir: Builder, x: Value) -> Value:
-    swap_axes1 = aten_tensors.swap_axes(ir, x, -1, -2)
-    return gradients_elementwise.conjugate(ir, swap_axes1)
 
 
 # All leading axes as one.
 def rows(ir: Builder, x: Value) -> Value:
     size_product1 = prelude.size_product(rt.sliced(x.shape, None, -1, 1))
     return op.reshape(ir, x, [size_product1, rt.at(x.shape, -1)])
+
+
+def adjoint(ir: Builder, x: Value) -> Value:
+    swap_axes1 = aten_tensors.swap_axes(ir, x, -1, -2)
+    return aten_complex_numbers.conj_default(ir, swap_axes1)
 
 
 def matmul_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
@@ -45,10 +45,10 @@ def matmul_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> t
     adjoint5 = adjoint(ir, right)
     matmul6 = op.matmul(ir, grad, adjoint5)
     if len(b.shape) == 1:
-        value7 = op.squeeze(ir, to_b, [rt.fits(len(to_b.shape) - 1)])
+        chosen = op.squeeze(ir, to_b, [rt.fits(len(to_b.shape) - 1)])
     else:
-        value7 = to_b
-    return (matmul6, value7)
+        chosen = to_b
+    return (matmul6, chosen)
 
 
 def matmul_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) -> list[Value | None]:
@@ -57,8 +57,8 @@ def matmul_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value)
 
 
 def gemm_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> tuple[Value, Value, Value]:
-    a = gradients_elementwise.conjugate(ir, a)
-    b = gradients_elementwise.conjugate(ir, b)
+    a = aten_complex_numbers.conj_default(ir, a)
+    b = aten_complex_numbers.conj_default(ir, b)
     if trans_a:
         to_a = op.gemm(ir, b, grad, alpha=alpha, transA=trans_b, transB=True)
     else:
@@ -68,10 +68,10 @@ def gemm_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value, c: Val
     else:
         to_b = op.gemm(ir, a, grad, alpha=alpha, transA=not trans_a)
     if beta == 1.0:
-        value1 = grad
+        chosen = grad
     else:
-        value1 = op.mul(ir, grad, beta)
-    return (to_a, to_b, value1)
+        chosen = op.mul(ir, grad, beta)
+    return (to_a, to_b, chosen)
 
 
 def gemm_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value, c: Value | None, alpha: float, beta: float, transA: bool, transB: bool) -> list[Value | None]:

@@ -8,57 +8,51 @@ from .. import op
 from ..gradients import movement as gradients_movement
 
 
-def helper(ir: Builder, grad: Value, y: Value, x: Value, repeats: Value) -> tuple[Value, None]:
+def checked_tile_gradient(ir: Builder, grad: Value, y: Value, x: Value, repeats: Value) -> tuple[Value, None]:
     tile_gradient1 = gradients_movement.tile_gradient_2(ir, grad, y, x, rt.elements(repeats))
     return (tile_gradient1, None)
 
 
 def checked_tile_backward(ir: Builder, grad: Value, output: Value, x: Value, repeats: Value) -> list[Value | None]:
-    gradients = helper(ir, grad, output, x, repeats)
+    gradients = checked_tile_gradient(ir, grad, output, x, repeats)
     return [gradients[0], gradients[1]]
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, xs: list[Value]) -> list[Value]:
+def variadic_sum_gradient(ir: Builder, grad: Value, y: Value, xs: list[Value]) -> list[Value]:
     return rt.repeated([grad], len(xs))
 
 
 def variadic_sum_backward(ir: Builder, grad: Value, output: Value, xs: list[Value], version: int) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, xs)
-    return gradients
+    result = variadic_sum_gradient(ir, grad, output, xs)
+    return result
 
 
-def helper_3(ir: Builder, grad: Value, y: Value, xs: list[Value]) -> list[Value]:
+def variadic_mean_gradient(ir: Builder, grad: Value, y: Value, xs: list[Value]) -> list[Value]:
     div1 = op.div(ir, grad, len(xs))
     return rt.repeated([div1], len(xs))
 
 
 def variadic_mean_backward(ir: Builder, grad: Value, output: Value, xs: list[Value], version: int) -> list[Value | None]:
-    gradients = helper_3(ir, grad, output, xs)
-    return gradients
+    result = variadic_mean_gradient(ir, grad, output, xs)
+    return result
 
 
 # The inputs that equal the output share its gradient, as in `torch.maximum`.
 def variadic_extreme_gradient(ir: Builder, grad: Value, y: Value, xs: list[Value]) -> list[Value]:
-    items = []
+    wins = []
     for x in xs:
         equal1 = op.equal(ir, x, y)
         is_nan2 = op.is_nan(ir, x)
         logical_or3 = op.logical_or(ir, equal1, is_nan2)
-        items.append(op.cast(ir, logical_or3, y.dtype))
-    wins = items
+        wins.append(op.cast(ir, logical_or3, y.dtype))
     variadic_sum4 = op.variadic_sum(ir, wins)
     share = op.div(ir, grad, variadic_sum4)
-    items_2 = []
+    result = []
     for win in wins:
-        items_2.append(op.mul(ir, win, share))
-    return items_2
+        result.append(op.mul(ir, win, share))
+    return result
 
 
 def variadic_max_backward(ir: Builder, grad: Value, output: Value, xs: list[Value], version: int) -> list[Value | None]:
-    gradients = variadic_extreme_gradient(ir, grad, output, xs)
-    return gradients
-
-
-def variadic_min_backward(ir: Builder, grad: Value, output: Value, xs: list[Value], version: int) -> list[Value | None]:
-    gradients = variadic_extreme_gradient(ir, grad, output, xs)
-    return gradients
+    result = variadic_extreme_gradient(ir, grad, output, xs)
+    return result

@@ -24,31 +24,25 @@ def shifted(ir: Builder, first: Value, states: Value) -> Value:
 def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, inputs: Value, first: Value, going: Value) -> list[Value]:
     steps = rt.at(to_y.shape, 0)
     gates1 = aten_recurrent.gates(ir, inputs, 4, 2)
-    items = rt.of_length(gates1, 4)
-    enter = rt.at(items, 0)
-    show = rt.at(items, 1)
-    forget = rt.at(items, 2)
-    candidate = rt.at(items, 3)
+    parts = rt.of_length(gates1, 4)
+    enter = rt.at(parts, 0)
+    show = rt.at(parts, 1)
+    forget = rt.at(parts, 2)
+    candidate = rt.at(parts, 3)
     sigmoid2 = op.sigmoid(ir, enter)
-    item = op.mul(ir, sigmoid2, going)
+    enter = op.mul(ir, sigmoid2, going)
     sigmoid3 = op.sigmoid(ir, show)
-    item_2 = op.mul(ir, sigmoid3, going)
-    enter = item
-    show = item_2
+    show = op.mul(ir, sigmoid3, going)
     greater4 = op.greater(ir, going, 0)
     sigmoid5 = op.sigmoid(ir, forget)
-    item_3 = op.where(ir, greater4, sigmoid5, 1)
-    item_4 = op.tanh(ir, candidate)
-    forget = item_3
-    candidate = item_4
-    item_5 = op.mul(ir, enter, candidate)
-    item_6 = first
-    added = item_5
-    c = item_6
+    forget = op.where(ir, greater4, sigmoid5, 1)
+    candidate = op.tanh(ir, candidate)
+    added = op.mul(ir, enter, candidate)
+    c = first
     count = steps
-    first_2 = [c]
-    going_2 = []
-    body = ir.begin_loop(first_2)
+    first_list = [c]
+    going_list = []
+    body = ir.begin_loop(first_list)
     t = body[0]
     c = rt.at(body[1], 0)
     take_at6 = aten_tensors.take_at(ir, forget, 0, t)
@@ -57,7 +51,7 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
     add9 = op.add(ir, mul7, take_at8)
     c = prelude.with_shape(ir, add9, first.shape)
     cells = c
-    last = ir.end_loop(count, going_2 + [], first_2, [c], [cells])
+    last = ir.end_loop(count, going_list + [], first_list, [c], [cells])
     c = rt.at(last, 0)
     cells = rt.at(last, 1)
     shown = op.tanh(ir, cells)
@@ -76,13 +70,13 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
     mul20 = op.mul(ir, added, candidate)
     sub21 = op.sub(ir, enter, mul20)
     slopes = op.concat(ir, [mul16, mul19, by_forget, sub21], 2)
-    count_2 = steps
-    first_3 = [to_h, to_c]
-    going_3 = []
-    body_2 = ir.begin_loop(first_3)
-    i = body_2[0]
-    to_h = rt.at(body_2[1], 0)
-    to_c = rt.at(body_2[1], 1)
+    count = steps
+    first_list = [to_h, to_c]
+    going_list = []
+    body = ir.begin_loop(first_list)
+    i = body[0]
+    to_h = rt.at(body[1], 0)
+    to_c = rt.at(body[1], 1)
     t = rt.fits(rt.fits(steps - 1) - i)
     take_at22 = aten_tensors.take_at(ir, to_y, 0, t)
     total = op.add(ir, to_h, take_at22)
@@ -102,10 +96,10 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
     mul33 = op.mul(ir, to_cell, take_at32)
     to_c = prelude.with_shape(ir, mul33, to_c.shape)
     found = to_gates
-    last_2 = ir.end_loop(count_2, going_3 + [], first_3, [to_h, to_c], [found])
-    to_h = rt.at(last_2, 0)
-    to_c = rt.at(last_2, 1)
-    found = rt.at(last_2, 2)
+    last = ir.end_loop(count, going_list + [], first_list, [to_h, to_c], [found])
+    to_h = rt.at(last, 0)
+    to_c = rt.at(last, 1)
+    found = rt.at(last, 2)
     reverse34 = aten_tensors.reverse(ir, found, [0])
     return [reverse34, to_h, to_c]
 
@@ -113,7 +107,7 @@ def through_cells(ir: Builder, to_y: Value, to_h: Value, to_c: Value, r: Value, 
 # The gradient of the state after each step, and that of the first state. `kept` is the share that skips `r`.
 def through_hidden(ir: Builder, to_y: Value, to_h: Value, r: Value, slopes: Value, kept: Value, count: int) -> list[Value]:
     steps = rt.at(to_y.shape, 0)
-    count_2 = steps
+    count_or_none = steps
     first = [to_h]
     going = []
     body = ir.begin_loop(first)
@@ -131,7 +125,7 @@ def through_hidden(ir: Builder, to_y: Value, to_h: Value, r: Value, slopes: Valu
     add7 = op.add(ir, matmul4, mul6)
     to_h = prelude.with_shape(ir, add7, to_h.shape)
     totals = total
-    last = ir.end_loop(count_2, going + [], first, [to_h], [totals])
+    last = ir.end_loop(count_or_none, going + [], first, [to_h], [totals])
     to_h = rt.at(last, 0)
     totals = rt.at(last, 1)
     reverse8 = aten_tensors.reverse(ir, totals, [0])
@@ -141,55 +135,49 @@ def through_hidden(ir: Builder, to_y: Value, to_h: Value, r: Value, slopes: Valu
 
 # The gradients of `x`, the three weights and the first states. `going` is 0 at the steps outside a sequence.
 def one_direction(ir: Builder, kind: str, to_y: Value, to_last: list[Value], y: Value, x: Value, weights: list[Value], first: list[Value], going: Value) -> list[Value]:
-    items = rt.of_length(weights, 3)
-    w = rt.at(items, 0)
-    r = rt.at(items, 1)
-    b = rt.at(items, 2)
+    w_r_b = rt.of_length(weights, 3)
+    w = rt.at(w_r_b, 0)
+    r = rt.at(w_r_b, 1)
+    b = rt.at(w_r_b, 2)
     at2 = rt.at(first, 0)
     greater1 = op.greater(ir, going, 0)
     where3 = op.where(ir, greater1, y, rt.at(first, 0))
     before = shifted(ir, at2, where3)
     gates4 = aten_recurrent.gates(ir, b, 2, 0)
-    items_2 = rt.of_length(gates4, 2)
-    w_bias = rt.at(items_2, 0)
-    r_bias = rt.at(items_2, 1)
+    w_bias_r_bias = rt.of_length(gates4, 2)
+    w_bias = rt.at(w_bias_r_bias, 0)
+    r_bias = rt.at(w_bias_r_bias, 1)
     swap_axes5 = aten_tensors.swap_axes(ir, w, 0, 1)
     matmul6 = op.matmul(ir, x, swap_axes5)
-    item = op.add(ir, matmul6, w_bias)
+    from_x = op.add(ir, matmul6, w_bias)
     swap_axes7 = aten_tensors.swap_axes(ir, r, 0, 1)
     matmul8 = op.matmul(ir, before, swap_axes7)
-    item_2 = op.add(ir, matmul8, r_bias)
-    from_x = item
-    from_h = item_2
+    from_h = op.add(ir, matmul8, r_bias)
     to_y = op.mul(ir, to_y, going)
     if kind == "lstm":
         at9 = rt.at(to_last, 0)
         at10 = rt.at(to_last, 1)
         add11 = op.add(ir, from_x, from_h)
         found = through_cells(ir, to_y, at9, at10, r, add11, rt.at(first, 1), going)
-        item_3 = rt.at(found, 0)
-        item_4 = rt.at(found, 0)
-        to_from_x = item_3
-        to_from_h = item_4
+        to_from_x = rt.at(found, 0)
+        to_from_h = rt.at(found, 0)
     elif kind == "gru":
         gates12 = aten_recurrent.gates(ir, from_x, 3, 2)
-        items_3 = rt.of_length(gates12, 3)
-        x_update = rt.at(items_3, 0)
-        x_reset = rt.at(items_3, 1)
-        x_new = rt.at(items_3, 2)
+        x_update_x_reset_x_new = rt.of_length(gates12, 3)
+        x_update = rt.at(x_update_x_reset_x_new, 0)
+        x_reset = rt.at(x_update_x_reset_x_new, 1)
+        x_new = rt.at(x_update_x_reset_x_new, 2)
         gates13 = aten_recurrent.gates(ir, from_h, 3, 2)
-        items_4 = rt.of_length(gates13, 3)
-        h_update = rt.at(items_4, 0)
-        h_reset = rt.at(items_4, 1)
-        h_new = rt.at(items_4, 2)
+        h_update_h_reset_h_new = rt.of_length(gates13, 3)
+        h_update = rt.at(h_update_h_reset_h_new, 0)
+        h_reset = rt.at(h_update_h_reset_h_new, 1)
+        h_new = rt.at(h_update_h_reset_h_new, 2)
         greater14 = op.greater(ir, going, 0)
         add15 = op.add(ir, x_update, h_update)
         sigmoid16 = op.sigmoid(ir, add15)
-        item_5 = op.where(ir, greater14, sigmoid16, 1)
+        update = op.where(ir, greater14, sigmoid16, 1)
         add17 = op.add(ir, x_reset, h_reset)
-        item_6 = op.sigmoid(ir, add17)
-        update = item_5
-        reset = item_6
+        reset = op.sigmoid(ir, add17)
         mul18 = op.mul(ir, reset, h_new)
         add19 = op.add(ir, x_new, mul18)
         new = op.tanh(ir, add19)
@@ -211,27 +199,23 @@ def one_direction(ir: Builder, kind: str, to_y: Value, to_last: list[Value], y: 
         found = through_hidden(ir, to_y, rt.at(to_last, 0), r, slopes, update, 3)
         at32 = rt.at(found, 0)
         concat33 = op.concat(ir, by_gates + [by_new], 2)
-        item_7 = op.mul(ir, at32, concat33)
-        item_8 = op.mul(ir, rt.at(found, 0), slopes)
-        to_from_x = item_7
-        to_from_h = item_8
+        to_from_x = op.mul(ir, at32, concat33)
+        to_from_h = op.mul(ir, rt.at(found, 0), slopes)
     else:
         if kind not in ["Tanh", "Relu"]:
             raise LoweringError(("the activation " + kind) + " has no gradient rule")
         if kind == "Tanh":
             mul34 = op.mul(ir, y, y)
-            value36 = op.sub(ir, 1, mul34)
+            a = op.sub(ir, 1, mul34)
         else:
             greater35 = op.greater(ir, y, 0)
-            value36 = op.cast(ir, greater35, y.dtype)
-        slopes = op.mul(ir, value36, going)
+            a = op.cast(ir, greater35, y.dtype)
+        slopes = op.mul(ir, a, going)
         at37 = rt.at(to_last, 0)
         sub38 = op.sub(ir, 1, going)
         found = through_hidden(ir, to_y, at37, r, slopes, sub38, 1)
-        item_9 = op.mul(ir, rt.at(found, 0), slopes)
-        item_10 = op.mul(ir, rt.at(found, 0), slopes)
-        to_from_x = item_9
-        to_from_h = item_10
+        to_from_x = op.mul(ir, rt.at(found, 0), slopes)
+        to_from_h = op.mul(ir, rt.at(found, 0), slopes)
     rows39 = gradients_products.rows(ir, to_from_x)
     rows40 = gradients_products.rows(ir, x)
     to_w = op.gemm(ir, rows39, rows40, transA=True)
@@ -251,14 +235,13 @@ def layer_gradients(ir: Builder, kinds: list[str], direction: str, grads: list[V
         bias = aten_tensors.full(ir, [at1, rt.fits(2 * rt.at(w.shape, 1))], 0, x.dtype)
     else:
         bias = b
-    items = []
+    first = []
     for state in states:
         if state is None:
-            value2 = aten_tensors.full(ir, rt.at(grads, 1).shape, 0, x.dtype)
+            chosen = aten_tensors.full(ir, rt.at(grads, 1).shape, 0, x.dtype)
         else:
-            value2 = state
-        items.append(value2)
-    first = items
+            chosen = state
+        first.append(chosen)
     if lengths is None:
         ends = ir.tensor(rt.at(x.shape, 0), DType.int64)
     else:
@@ -272,54 +255,36 @@ def layer_gradients(ir: Builder, kinds: list[str], direction: str, grads: list[V
     for d in rt.int_range(0, 2 if (direction == "bidirectional") else 1, 1):
         flip = [0] if ((d == 1) or (direction == "reverse")) else []
         take_at7 = aten_tensors.take_at(ir, rt.at(grads, 0), 1, d)
-        item = aten_tensors.reverse(ir, take_at7, flip)
+        to_y = aten_tensors.reverse(ir, take_at7, flip)
         take_at8 = aten_tensors.take_at(ir, y, 1, d)
-        item_2 = aten_tensors.reverse(ir, take_at8, flip)
-        to_y = item
-        own_y = item_2
-        items_2 = []
+        own_y = aten_tensors.reverse(ir, take_at8, flip)
+        to_last = []
         for one in rt.sliced(grads, 1, None, 1):
-            items_2.append(aten_tensors.take_at(ir, one, 0, d))
-        item_3 = items_2
-        items_3 = []
-        for one_2 in first:
-            items_3.append(aten_tensors.take_at(ir, one_2, 0, d))
-        item_4 = items_3
-        to_last = item_3
-        own_first = item_4
-        items_4 = []
-        for one_3 in [w, r, bias]:
-            items_4.append(aten_tensors.take_at(ir, one_3, 0, d))
-        weights = items_4
+            to_last.append(aten_tensors.take_at(ir, one, 0, d))
+        own_first = []
+        for one in first:
+            own_first.append(aten_tensors.take_at(ir, one, 0, d))
+        weights = []
+        for one in [w, r, bias]:
+            weights.append(aten_tensors.take_at(ir, one, 0, d))
         at9 = rt.at(kinds, d)
         reverse10 = aten_tensors.reverse(ir, x, flip)
         reverse11 = aten_tensors.reverse(ir, going, flip)
         found = one_direction(ir, at9, to_y, to_last, own_y, reverse10, weights, own_first, reverse11)
-        item_5 = aten_tensors.reverse(ir, rt.at(found, 0), flip)
-        items_5 = []
-        for one_4 in rt.sliced(found, 1, None, 1):
-            items_5.append(op.unsqueeze(ir, one_4, [0]))
-        item_6 = items_5
-        to_x = item_5
-        rest = item_6
+        to_x = aten_tensors.reverse(ir, rt.at(found, 0), flip)
+        rest = []
+        for one in rt.sliced(found, 1, None, 1):
+            rest.append(op.unsqueeze(ir, one, [0]))
         if len(result) != 0:
-            item_8 = op.add(ir, rt.at(result, 0), to_x)
-            items_8 = []
-            items_6 = []
+            to_x = op.add(ir, rt.at(result, 0), to_x)
+            new_rest = []
             column = rt.sliced(result, 1, None, 1)
-            column_2 = rest
-            rt.of_length(column_2, len(column))
+            rt.of_length(rest, len(column))
             for index in rt.int_range(0, len(column), 1):
-                at12 = rt.at(column, index)
-                items_6.append((at12, rt.at(column_2, index)))
-            for item_7 in items_6:
-                items_7 = item_7
-                one_5 = items_7[0]
-                other = items_7[1]
-                items_8.append(op.concat(ir, [one_5, other], 0))
-            item_9 = items_8
-            to_x = item_8
-            rest = item_9
+                one = rt.at(column, index)
+                other = rt.at(rest, index)
+                new_rest.append(op.concat(ir, [one, other], 0))
+            rest = new_rest
         result = [to_x] + rest
     return result
 
@@ -327,12 +292,12 @@ def layer_gradients(ir: Builder, kinds: list[str], direction: str, grads: list[V
 def rnn_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Value, w: Value, r: Value, b: Value | None, lengths: Value | None, h: Value | None, size: int, direction: str, activations: list[str] | None) -> tuple[Value, Value, Value, Value, None, Value]:
     kinds = ["Tanh", "Tanh"] if (activations is None) else activations
     layer_gradients1 = layer_gradients(ir, kinds, direction, grads, rt.at(outputs, 0), x, w, r, b, lengths, [h])
-    items = rt.of_length(layer_gradients1, 5)
-    to_x = rt.at(items, 0)
-    to_w = rt.at(items, 1)
-    to_r = rt.at(items, 2)
-    to_b = rt.at(items, 3)
-    to_h = rt.at(items, 4)
+    parts = rt.of_length(layer_gradients1, 5)
+    to_x = rt.at(parts, 0)
+    to_w = rt.at(parts, 1)
+    to_r = rt.at(parts, 2)
+    to_b = rt.at(parts, 3)
+    to_h = rt.at(parts, 4)
     return (to_x, to_w, to_r, to_b, None, to_h)
 
 
@@ -346,12 +311,12 @@ def gru_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Value
         raise LoweringError("only a GRU with `linear_before_reset`, as in PyTorch, has a gradient rule")
     repeated1 = rt.repeated(["gru"], 2)
     layer_gradients2 = layer_gradients(ir, repeated1, direction, grads, rt.at(outputs, 0), x, w, r, b, lengths, [h])
-    items = rt.of_length(layer_gradients2, 5)
-    to_x = rt.at(items, 0)
-    to_w = rt.at(items, 1)
-    to_r = rt.at(items, 2)
-    to_b = rt.at(items, 3)
-    to_h = rt.at(items, 4)
+    parts = rt.of_length(layer_gradients2, 5)
+    to_x = rt.at(parts, 0)
+    to_w = rt.at(parts, 1)
+    to_r = rt.at(parts, 2)
+    to_b = rt.at(parts, 3)
+    to_h = rt.at(parts, 4)
     return (to_x, to_w, to_r, to_b, None, to_h)
 
 
@@ -363,13 +328,13 @@ def gru_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, 
 def lstm_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Value, w: Value, r: Value, b: Value | None, lengths: Value | None, h: Value | None, c: Value | None, size: int, direction: str) -> tuple[Value, Value, Value, Value, None, Value, Value]:
     repeated1 = rt.repeated(["lstm"], 2)
     found = layer_gradients(ir, repeated1, direction, grads, rt.at(outputs, 0), x, w, r, b, lengths, [h, c])
-    items = rt.of_length(found, 6)
-    to_x = rt.at(items, 0)
-    to_w = rt.at(items, 1)
-    to_r = rt.at(items, 2)
-    to_b = rt.at(items, 3)
-    to_h = rt.at(items, 4)
-    to_c = rt.at(items, 5)
+    parts = rt.of_length(found, 6)
+    to_x = rt.at(parts, 0)
+    to_w = rt.at(parts, 1)
+    to_r = rt.at(parts, 2)
+    to_b = rt.at(parts, 3)
+    to_h = rt.at(parts, 4)
+    to_c = rt.at(parts, 5)
     return (to_x, to_w, to_r, to_b, None, to_h, to_c)
 
 

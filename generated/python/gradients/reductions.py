@@ -7,8 +7,8 @@ from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from .. import op
+from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import tensors as aten_tensors
-from ..gradients import elementwise as gradients_elementwise
 
 
 # `reduced` with its axes back, at size 1.
@@ -16,35 +16,35 @@ def kept(ir: Builder, reduced: Value, x: Value, axes: list[int]) -> Value:
     if len(reduced.shape) == len(x.shape):
         return reduced
     else:
-        items = []
+        per_axis = []
         for axis in axes:
-            items.append(prelude.dimension(axis, len(x.shape)))
-        return op.unsqueeze(ir, reduced, sorted(items))
+            per_axis.append(prelude.dimension(axis, len(x.shape)))
+        return op.unsqueeze(ir, reduced, sorted(per_axis))
 
 
-def helper(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
+def reduce_sum_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
     return kept(ir, grad, x, axes)
 
 
 def reduce_sum_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
-    gradients = helper(ir, grad, output, x, axes)
+    gradients = reduce_sum_gradient(ir, grad, output, x, axes)
     return [gradients]
 
 
-def helper_2(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
+def reduce_mean_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
     kept1 = kept(ir, grad, x, axes)
-    items = []
+    per_axis = []
     for axis in axes:
-        items.append(rt.at(x.shape, axis))
-    return op.div(ir, kept1, prelude.size_product(items))
+        per_axis.append(rt.at(x.shape, axis))
+    return op.div(ir, kept1, prelude.size_product(per_axis))
 
 
 def reduce_mean_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
-    gradients = helper_2(ir, grad, output, x, axes)
+    gradients = reduce_mean_gradient(ir, grad, output, x, axes)
     return [gradients]
 
 
-def helper_3(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
+def reduce_log_sum_exp_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
     kept1 = kept(ir, grad, x, axes)
     kept2 = kept(ir, y, x, axes)
     sub3 = op.sub(ir, x, kept2)
@@ -53,11 +53,11 @@ def helper_3(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> V
 
 
 def reduce_log_sum_exp_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
-    gradients = helper_3(ir, grad, output, x, axes)
+    gradients = reduce_log_sum_exp_gradient(ir, grad, output, x, axes)
     return [gradients]
 
 
-def helper_4(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
+def reduce_l2_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
     equal1 = op.equal(ir, y, 0)
     div2 = op.div(ir, grad, y)
     where3 = op.where(ir, equal1, 0, div2)
@@ -66,20 +66,20 @@ def helper_4(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> V
 
 
 def reduce_l2_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
-    gradients = helper_4(ir, grad, output, x, axes)
+    gradients = reduce_l2_gradient(ir, grad, output, x, axes)
     return [gradients]
 
 
-def helper_5(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
+def global_average_pool_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     return op.div(ir, grad, prelude.size_product(rt.sliced(x.shape, 2, None, 1)))
 
 
 def global_average_pool_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:
-    gradients = helper_5(ir, grad, output, x)
+    gradients = global_average_pool_gradient(ir, grad, output, x)
     return [gradients]
 
 
-def helper_6(ir: Builder, grad: Value, y: Value, x: Value, reduction: str) -> Value:
+def identity_loss_gradient(ir: Builder, grad: Value, y: Value, x: Value, reduction: str) -> Value:
     if reduction == "mean":
         numel1 = aten_tensors.numel(ir, x)
         return op.div(ir, grad, numel1)
@@ -88,16 +88,16 @@ def helper_6(ir: Builder, grad: Value, y: Value, x: Value, reduction: str) -> Va
 
 
 def identity_loss_backward(ir: Builder, grad: Value, output: Value, x: Value, reduction: str) -> list[Value | None]:
-    gradients = helper_6(ir, grad, output, x, reduction)
+    gradients = identity_loss_gradient(ir, grad, output, x, reduction)
     return [gradients]
 
 
-def helper_7(ir: Builder, grad: Value, y: Value, x: Value, axis: int, exclusive: bool, reverse: bool) -> Value:
+def cum_sum_gradient(ir: Builder, grad: Value, y: Value, x: Value, axis: int, exclusive: bool, reverse: bool) -> Value:
     return op.cum_sum(ir, grad, axis, exclusive=exclusive, reverse=not reverse)
 
 
 def cum_sum_backward(ir: Builder, grad: Value, output: Value, x: Value, axis: int, exclusive: bool, reverse: bool) -> list[Value | None]:
-    gradients = helper_7(ir, grad, output, x, axis, exclusive, reverse)
+    gradients = cum_sum_gradient(ir, grad, output, x, axis, exclusive, reverse)
     return [gradients]
 
 
@@ -119,11 +119,6 @@ def reduce_max_backward(ir: Builder, grad: Value, output: Value, x: Value, axes:
     return [gradients]
 
 
-def reduce_min_backward(ir: Builder, grad: Value, output: Value, x: Value, axes: list[int], keepdims: bool) -> list[Value | None]:
-    gradients = extreme_gradient(ir, grad, output, x, axes)
-    return [gradients]
-
-
 # Each factor gets the product of the others, which division cannot give where one is 0.
 def reduce_prod_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: list[int]) -> Value:
     equal1 = op.equal(ir, x, 0)
@@ -135,7 +130,7 @@ def reduce_prod_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: lis
     div5 = op.div(ir, reduce_prod4, safe)
     others = op.where(ir, equal3, div5, 0)
     kept6 = kept(ir, grad, x, axes)
-    conjugate7 = gradients_elementwise.conjugate(ir, others)
+    conjugate7 = aten_complex_numbers.conj_default(ir, others)
     return op.mul(ir, kept6, conjugate7)
 
 

@@ -15,27 +15,24 @@ from ..vision import bins as vision_bins
 
 # Hands each bin's gradient, divided by its count, back to its taps. This transposes `weighted_sums`.
 def spread(ir: Builder, grad: Value, counts: Value, x: Value, rois: Value, rows: tuple[Value, Value], columns: tuple[Value, Value], planes: Size) -> Value:
-    item = rt.at(x.shape, 0)
-    item_2 = rt.at(grad.shape, 1)
+    n = rt.at(x.shape, 0)
+    channels = rt.at(grad.shape, 1)
     at1 = rt.at(x.shape, 2)
-    item_3 = rt.fits(at1 * rt.at(x.shape, 3))
-    n = item
-    channels = item_2
-    area = item_3
+    area = rt.fits(at1 * rt.at(x.shape, 3))
     transpose2 = op.transpose(ir, grad, [0, 2, 3, 1])
     shares = op.div(ir, transpose2, counts)
     at3 = rt.at(grad.shape, 2)
     first = vision_bins.first_rows(ir, x, rois, at3, rt.at(grad.shape, 3), planes)
     table = aten_tensors.full(ir, [rt.fits(rt.fits(n * planes) * area), channels], 0, grad.dtype)
     count = vision_bins.tap_count(ir, rows, columns)
-    first_2 = [table]
+    first_list = [table]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     number = body[0]
     table = rt.at(body[1], 0)
-    items = vision_bins.tap(ir, rows, columns, number, rt.at(x.shape, 3))
-    pixel = items[0]
-    weight = items[1]
+    pixel_weight = vision_bins.tap(ir, rows, columns, number, rt.at(x.shape, 3))
+    pixel = pixel_weight[0]
+    weight = pixel_weight[1]
     add4 = op.add(ir, first, pixel)
     places = op.unsqueeze(ir, add4, [3])
     equal5 = op.equal(ir, weight, 0)
@@ -43,7 +40,7 @@ def spread(ir: Builder, grad: Value, counts: Value, x: Value, rois: Value, rows:
     where7 = op.where(ir, equal5, 0, mul6)
     updates = prelude.with_shape(ir, where7, rt.sliced(places.shape, None, 3, 1) + [channels])
     table = op.scatter_nd(ir, table, places, updates, reduction="add")
-    last = ir.end_loop(count, going + [], first_2, [table], [])
+    last = ir.end_loop(count, going + [], first_list, [table], [])
     table = rt.at(last, 0)
     reshape8 = op.reshape(ir, table, [n, rt.fits(planes * area), channels])
     transpose9 = op.transpose(ir, reshape8, [0, 2, 1])
@@ -52,13 +49,13 @@ def spread(ir: Builder, grad: Value, counts: Value, x: Value, rois: Value, rows:
 
 def samples_gradient(ir: Builder, grad: Value, x: Value, rois: Value, scale: Scalar, ratio: int, aligned: bool, planes: Size) -> Value:
     at1 = rt.at(grad.shape, 2)
-    items = vision_bins.sampled(ir, rois, 1, scale, at1, rt.at(x.shape, 2), ratio, aligned)
-    rows = items[0]
-    down = items[1]
+    rows_down = vision_bins.sampled(ir, rois, 1, scale, at1, rt.at(x.shape, 2), ratio, aligned)
+    rows = rows_down[0]
+    down = rows_down[1]
     at2 = rt.at(grad.shape, 3)
-    items_2 = vision_bins.sampled(ir, rois, 0, scale, at2, rt.at(x.shape, 3), ratio, aligned)
-    columns = items_2[0]
-    across = items_2[1]
+    columns_across = vision_bins.sampled(ir, rois, 0, scale, at2, rt.at(x.shape, 3), ratio, aligned)
+    columns = columns_across[0]
+    across = columns_across[1]
     per_bin3 = vision_bins.per_bin(ir, down, across)
     return spread(ir, grad, per_bin3, x, rois, rows, columns, planes)
 
@@ -99,12 +96,12 @@ def ps_roi_align_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tupl
 
 # Unlike its forward pass, torchvision's backward pass includes the last row and column of the image.
 def ps_roi_pool_gradient(ir: Builder, grads: tuple[Value, Value], outputs: tuple[Value, Value], x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, None]:
-    items = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), False)
-    rows = items[0]
-    down = items[1]
-    items_2 = vision_bins.covered(ir, rois, 0, scale, width, rt.at(x.shape, 3), False)
-    columns = items_2[0]
-    across = items_2[1]
+    rows_down = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), False)
+    rows = rows_down[0]
+    down = rows_down[1]
+    columns_across = vision_bins.covered(ir, rois, 0, scale, width, rt.at(x.shape, 3), False)
+    columns = columns_across[0]
+    across = columns_across[1]
     per_bin1 = vision_bins.per_bin(ir, down, across)
     spread2 = spread(ir, grads[0], per_bin1, x, rois, rows, columns, rt.fits(height * width))
     return (spread2, None)

@@ -15,16 +15,11 @@ from ..gradients import indexing as gradients_indexing
 
 # An element of `x` that equals an extreme takes its share even if it is not included; that share is lost.
 def reduced_into(ir: Builder, grad: Value, y: Value, x: Value, axis: int, index: Value, values: Value, reduce: str, include_self: bool) -> tuple[Value, Value]:
-    item = x.shape
-    item_2 = aten_scatters.ir_reduction(ir, reduce)
-    shape = item
-    how = item_2
-    item_3 = aten_tensors.with_rank(ir, grad, 1)
-    item_4 = aten_tensors.with_rank(ir, y, 1)
-    item_5 = aten_tensors.with_rank(ir, x, 1)
-    grad = item_3
-    y = item_4
-    x = item_5
+    shape = x.shape
+    how = aten_scatters.ir_reduction(ir, reduce)
+    grad = aten_tensors.with_rank(ir, grad, 1)
+    y = aten_tensors.with_rank(ir, y, 1)
+    x = aten_tensors.with_rank(ir, x, 1)
     if reduce == "mean":
         full_like1 = aten_tensors.full_like(ir, x, include_self)
         full_like2 = aten_tensors.full_like(ir, values, 1)
@@ -34,9 +29,9 @@ def reduced_into(ir: Builder, grad: Value, y: Value, x: Value, axis: int, index:
     if (how == "mul") and (not include_self):
         full_like4 = aten_tensors.full_like(ir, values, 1)
         x = op.scatter_elements(ir, x, index, full_like4, axis=axis)
-    items = gradients_indexing.scattered(ir, grad, y, x, index, values, axis, how)
-    to_x = items[0]
-    to_values = items[2]
+    to_x_to_values = gradients_indexing.scattered(ir, grad, y, x, index, values, axis, how)
+    to_x = to_x_to_values[0]
+    to_values = to_x_to_values[2]
     if not include_self:
         full_like5 = aten_tensors.full_like(ir, values, 0)
         to_x = op.scatter_elements(ir, to_x, index, full_like5, axis=axis)
@@ -48,33 +43,25 @@ def scatter_reduce_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: i
     numel1 = aten_tensors.numel(ir, index)
     if sym.equal(numel1, 0) == 1:
         return (grad, None, None)
-    item = aten_tensors.with_rank(ir, index, 1)
-    item_2 = aten_tensors.with_rank(ir, values, 1)
-    index = item
-    whole = item_2
+    index = aten_tensors.with_rank(ir, index, 1)
+    whole = aten_tensors.with_rank(ir, values, 1)
     used = whole
     for axis in rt.int_range(0, len(index.shape), 1):
         used = aten_tensors.take_span(ir, used, axis, 0, rt.at(index.shape, axis))
-    items = reduced_into(ir, grad, y, x, prelude.dimension(dim, len(x.shape)), index, used, reduce, include_self)
-    to_x = items[0]
-    to_used = items[1]
-    items_4 = []
-    items_2 = []
+    to_x_to_used = reduced_into(ir, grad, y, x, prelude.dimension(dim, len(x.shape)), index, used, reduce, include_self)
+    to_x = to_x_to_used[0]
+    to_used = to_x_to_used[1]
+    unused = []
     column = whole.shape
-    column_2 = index.shape
-    rt.of_length(column_2, len(column))
-    for index_2 in rt.int_range(0, len(column), 1):
-        at2 = rt.at(column, index_2)
-        items_2.append((at2, rt.at(column_2, index_2)))
-    for item_3 in items_2:
-        items_3 = item_3
-        n = items_3[0]
-        m = items_3[1]
-        items_4.append(rt.fits(n - m))
-    unused = items_4
-    pad3 = op.pad(ir, to_used, rt.repeated([0], len(index.shape)) + unused)
-    reshape4 = op.reshape(ir, pad3, values.shape)
-    return (to_x, None, reshape4)
+    column_list = index.shape
+    rt.of_length(column_list, len(column))
+    for index_int in rt.int_range(0, len(column), 1):
+        n = rt.at(column, index_int)
+        m = rt.at(column_list, index_int)
+        unused.append(rt.fits(n - m))
+    pad2 = op.pad(ir, to_used, rt.repeated([0], len(index.shape)) + unused)
+    reshape3 = op.reshape(ir, pad2, values.shape)
+    return (to_x, None, reshape3)
 
 
 # A place that is named twice counts once.
@@ -86,16 +73,14 @@ def index_fill_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: int, 
 
 
 def index_reduce_gradient(ir: Builder, grad: Value, y: Value, x: Value, dim: int, index: Value, values: Value, reduce: str, include_self: bool) -> tuple[Value, None, Value]:
-    item = prelude.dimension(dim, len(x.shape))
-    item_2 = aten_tensors.with_rank(ir, values, 1)
-    axis = item
-    slices = item_2
+    axis = prelude.dimension(dim, len(x.shape))
+    slices = aten_tensors.with_rank(ir, values, 1)
     flat1 = aten_tensors.flat(ir, index)
     along2 = aten_tensors.along(ir, flat1, axis, len(slices.shape))
     index = aten_tensors.broadcast_to(ir, along2, slices.shape)
-    items = reduced_into(ir, grad, y, x, axis, index, slices, reduce, include_self)
-    to_x = items[0]
-    to_slices = items[1]
+    to_x_to_slices = reduced_into(ir, grad, y, x, axis, index, slices, reduce, include_self)
+    to_x = to_x_to_slices[0]
+    to_slices = to_x_to_slices[1]
     reshape3 = op.reshape(ir, to_slices, values.shape)
     return (to_x, None, reshape3)
 

@@ -25,22 +25,17 @@ def dft_gradient(ir: Builder, grad: Value, y: Value, x: Value, length: Size | No
         back = op.div(ir, back, n)
     else:
         back = op.mul(ir, back, n)
-    repeated7 = rt.repeated([0], len(x.shape))
-    items_3 = []
-    items = []
+    repeated6 = rt.repeated([0], len(x.shape))
+    per_want_have = []
     column = x.shape
-    column_2 = back.shape
-    rt.of_length(column_2, len(column))
+    column_list = back.shape
+    rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at6 = rt.at(column, index)
-        items.append((at6, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        want = items_2[0]
-        have = items_2[1]
-        items_3.append(rt.fits(want - have))
-    pad8 = op.pad(ir, back, repeated7 + items_3)
-    return prelude.with_shape(ir, pad8, x.shape)
+        want = rt.at(column, index)
+        have = rt.at(column_list, index)
+        per_want_have.append(rt.fits(want - have))
+    pad7 = op.pad(ir, back, repeated6 + per_want_have)
+    return prelude.with_shape(ir, pad7, x.shape)
 
 
 def dft_backward(ir: Builder, grad: Value, output: Value, x: Value, dft_length: Size | None, axis: int, inverse: bool, onesided: bool) -> list[Value | None]:

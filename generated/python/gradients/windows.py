@@ -9,9 +9,9 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
+from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import patches as aten_patches
 from ..aten import tensors as aten_tensors
-from ..gradients import elementwise as gradients_elementwise
 from ..gradients import movement as gradients_movement
 from ..gradients import normalisation as gradients_normalisation
 
@@ -19,38 +19,35 @@ from ..gradients import normalisation as gradients_normalisation
 # The adjoint of a convolution of an image with the spatial sizes `image`.
 def image_gradient(ir: Builder, grad: Value, w: Value, image: list[Size], strides: list[int], pads: list[int], dilations: list[int], group: int) -> Value:
     count = len(image)
-    items = []
+    spans = []
     for i in rt.int_range(0, count, 1):
         size_sub1 = rt.fits(rt.at(grad.shape, rt.fits(2 + i)) - 1)
         size_mul3 = rt.fits(size_sub1 * rt.at(strides, i))
         size_sub2 = rt.fits(rt.at(w.shape, rt.fits(2 + i)) - 1)
-        items.append(rt.fits(rt.fits(size_mul3 + rt.fits(size_sub2 * rt.at(dilations, i))) + 1))
-    spans = items
-    items_2 = []
-    for i_2 in rt.int_range(0, count, 1):
-        at4 = rt.at(image, i_2)
-        size_add5 = rt.fits(at4 + rt.at(pads, i_2))
-        size_add6 = rt.fits(size_add5 + rt.at(pads, rt.fits(count + i_2)))
-        items_2.append(rt.fits(size_add6 - rt.at(spans, i_2)))
-    unread = items_2
-    items_3 = []
+        spans.append(rt.fits(rt.fits(size_mul3 + rt.fits(size_sub2 * rt.at(dilations, i))) + 1))
+    unread = []
+    for i in rt.int_range(0, count, 1):
+        at4 = rt.at(image, i)
+        size_add5 = rt.fits(at4 + rt.at(pads, i))
+        size_add6 = rt.fits(size_add5 + rt.at(pads, rt.fits(count + i)))
+        unread.append(rt.fits(size_add6 - rt.at(spans, i)))
+    per_n = []
     for n in unread:
-        items_3.append(rt.is_constant(n) and (sym.less_equal(0, n) == 1))
-    if all(items_3):
+        per_n.append(rt.is_constant(n) and (sym.less_equal(0, n) == 1))
+    if all(per_n):
         spread = op.conv_transpose(ir, grad, w, None, strides, pads, dilations, group=group, output_padding=prelude.clong_list(unread))
     else:
         spread = op.conv_transpose(ir, grad, w, None, strides, rt.repeated([0, 0], count), dilations, group=group)
-        items_4 = []
-        for i_3 in rt.int_range(0, count, 1):
-            at7 = rt.at(image, i_3)
-            size_add8 = rt.fits(at7 + rt.at(pads, i_3))
-            items_4.append(rt.fits(size_add8 - rt.at(spans, i_3)))
-        ends = items_4
+        ends = []
+        for i in rt.int_range(0, count, 1):
+            at7 = rt.at(image, i)
+            size_add8 = rt.fits(at7 + rt.at(pads, i))
+            ends.append(rt.fits(size_add8 - rt.at(spans, i)))
         pad9 = op.pad(ir, spread, rt.repeated([0], rt.fits(count + 4)) + ends)
-        items_5 = []
+        per_p = []
         for p in rt.sliced(pads, None, count, 1):
-            items_5.append(rt.fits(-p))
-        spread = op.pad(ir, pad9, ([0, 0] + items_5) + rt.repeated([0], len(w.shape)))
+            per_p.append(rt.fits(-p))
+        spread = op.pad(ir, pad9, ([0, 0] + per_p) + rt.repeated([0], len(w.shape)))
     return prelude.with_shape(ir, spread, rt.sliced(spread.shape, None, 2, 1) + image)
 
 
@@ -63,12 +60,12 @@ def cropped(ir: Builder, x: Value, like: Value) -> Value:
 # A convolution whose channels are the batch, and whose kernel is `grad`.
 def kernel_gradient(ir: Builder, grad: Value, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> Value:
     at1 = rt.at(x.shape, 0)
-    value2 = [at1, group, rt.at(w.shape, 1)]
-    groups = op.reshape(ir, x, value2 + rt.sliced(x.shape, 2, None, 1))
+    value = [at1, group, rt.at(w.shape, 1)]
+    groups = op.reshape(ir, x, value + rt.sliced(x.shape, 2, None, 1))
     swap_axes3 = aten_tensors.swap_axes(ir, groups, 0, 2)
     at4 = rt.at(w.shape, 1)
-    value5 = [at4, rt.fits(group * rt.at(x.shape, 0))]
-    image = op.reshape(ir, swap_axes3, value5 + rt.sliced(x.shape, 2, None, 1))
+    value = [at4, rt.fits(group * rt.at(x.shape, 0))]
+    image = op.reshape(ir, swap_axes3, value + rt.sliced(x.shape, 2, None, 1))
     swap_axes6 = aten_tensors.swap_axes(ir, grad, 0, 1)
     conv7 = op.conv(ir, image, swap_axes6, None, dilations, pads, strides, group=group)
     swap_axes8 = aten_tensors.swap_axes(ir, conv7, 0, 1)
@@ -76,9 +73,9 @@ def kernel_gradient(ir: Builder, grad: Value, x: Value, w: Value, strides: list[
 
 
 def conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
-    conjugate1 = gradients_elementwise.conjugate(ir, w)
+    conjugate1 = aten_complex_numbers.conj_default(ir, w)
     to_x = image_gradient(ir, grad, conjugate1, rt.sliced(x.shape, 2, None, 1), strides, pads, dilations, group)
-    conjugate2 = gradients_elementwise.conjugate(ir, x)
+    conjugate2 = aten_complex_numbers.conj_default(ir, x)
     kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group)
     by_channel4 = gradients_normalisation.by_channel(ir, grad)
     return (to_x, kernel_gradient3, by_channel4)
@@ -90,10 +87,10 @@ def conv_backward(ir: Builder, grad: Value, output: Value, x: Value, w: Value, b
 
 
 def conv_transpose_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
-    conjugate1 = gradients_elementwise.conjugate(ir, w)
+    conjugate1 = aten_complex_numbers.conj_default(ir, w)
     conv2 = op.conv(ir, grad, conjugate1, None, strides, pads, dilations, group=group)
     to_x = cropped(ir, conv2, x)
-    conjugate3 = gradients_elementwise.conjugate(ir, x)
+    conjugate3 = aten_complex_numbers.conj_default(ir, x)
     kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group)
     by_channel5 = gradients_normalisation.by_channel(ir, grad)
     return (to_x, kernel_gradient4, by_channel5)
@@ -114,38 +111,32 @@ def max_pool_backward(ir: Builder, grad: Value, output: Value, x: Value, kernel_
     return [gradients]
 
 
-def helper(ir: Builder, grads: list[Value], outputs: list[Value], x: Value) -> Value:
+def max_pool_with_indices_gradient(ir: Builder, grads: list[Value], outputs: list[Value], x: Value) -> Value:
     at1 = rt.at(grads, 0)
     return gradients_movement.summed_at(ir, at1, rt.at(outputs, 1), x)
 
 
 def max_pool_with_indices_backward(ir: Builder, grad: list[Value], output: list[Value], x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil_mode: bool) -> list[Value | None]:
-    gradients = helper(ir, grad, output, x)
+    gradients = max_pool_with_indices_gradient(ir, grad, output, x)
     return [gradients]
 
 
 def average_pool_gradient(ir: Builder, grad: Value, y: Value, x: Value, kernel: list[int], strides: list[int], pads: list[int], ceil_mode: bool, count_include_pad: bool) -> Value:
     count = len(kernel)
     taps = aten_tensors.full(ir, [], 1, DType.int64)
-    items = []
     column = rt.sliced(x.shape, 2, None, 1)
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        n = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        n = rt.at(column, i)
         arange1 = aten_tensors.arange(ir, rt.at(y.shape, rt.fits(2 + i)))
         mul2 = op.mul(ir, arange1, rt.at(strides, i))
         starts = op.sub(ir, mul2, rt.at(pads, i))
         if count_include_pad:
             int_neg3 = rt.fits(-rt.at(pads, i))
-            value4 = (int_neg3, rt.fits(n + rt.at(pads, rt.fits(count + i))))
+            low_high = (int_neg3, rt.fits(n + rt.at(pads, rt.fits(count + i))))
         else:
-            value4 = (0, n)
-        items_3 = value4
-        low = items_3[0]
-        high = items_3[1]
+            low_high = (0, n)
+        low = low_high[0]
+        high = low_high[1]
         unsqueeze5 = op.unsqueeze(ir, taps, [-1])
         add6 = op.add(ir, starts, rt.at(kernel, i))
         min7 = op.min(ir, add6, high)
@@ -154,8 +145,8 @@ def average_pool_gradient(ir: Builder, grad: Value, y: Value, x: Value, kernel: 
         taps = op.mul(ir, unsqueeze5, sub9)
     cast10 = op.cast(ir, taps, grad.dtype)
     div11 = op.div(ir, grad, cast10)
-    value12 = [prelude.size_product(rt.sliced(x.shape, None, 2, 1)), 1]
-    shares = op.reshape(ir, div11, value12 + rt.sliced(y.shape, 2, None, 1))
+    value = [prelude.size_product(rt.sliced(x.shape, None, 2, 1)), 1]
+    shares = op.reshape(ir, div11, value + rt.sliced(y.shape, 2, None, 1))
     full13 = aten_tensors.full(ir, [1, 1] + kernel, 1, grad.dtype)
     sliced14 = rt.sliced(x.shape, 2, None, 1)
     spread = image_gradient(ir, shares, full13, sliced14, strides, pads, rt.repeated([1], count), 1)
@@ -171,13 +162,12 @@ def col2im_gradient(ir: Builder, grad: Value, y: Value, x: Value, image: list[Si
     count = len(block)
     list_add1 = ([0, 0] + rt.sliced(pads, None, count, 1)) + [0, 0]
     padded = op.pad(ir, grad, list_add1 + rt.sliced(pads, count, None, 1))
-    items = []
+    tables = []
     for i in rt.int_range(0, count, 1):
         at2 = rt.at(padded.shape, rt.fits(2 + i))
         at3 = rt.at(block, i)
         at4 = rt.at(strides, i)
-        items.append(aten_patches.sliding(ir, at2, at3, at4, rt.at(dilations, i)))
-    tables = items
+        tables.append(aten_patches.sliding(ir, at2, at3, at4, rt.at(dilations, i)))
     in_plane5 = aten_patches.in_plane(ir, tables, rt.sliced(padded.shape, 2, None, 1))
     table = op.transpose(ir, in_plane5, [count] + rt.int_range(0, count, 1))
     planes6 = aten_patches.planes(ir, padded, count)

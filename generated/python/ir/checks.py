@@ -30,41 +30,35 @@ def wrapped(ir: Builder, axis: int, rank: int) -> int:
 def require_expands(ir: Builder, x: Value, shape: list[Size], name: str) -> None:
     fits = len(x.shape) <= len(shape)
     if fits:
-        items_3 = []
-        items = []
+        per_m_n = []
         column = x.shape
-        column_2 = rt.sliced(shape, rt.fits(len(shape) - len(x.shape)), None, 1)
-        rt.of_length(column_2, len(column))
+        column_list = rt.sliced(shape, rt.fits(len(shape) - len(x.shape)), None, 1)
+        rt.of_length(column_list, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items.append((at1, rt.at(column_2, index)))
-        for item in items:
-            items_2 = item
-            m = items_2[0]
-            n = items_2[1]
-            size_equal2 = sym.equal(m, 1)
-            items_3.append(prelude.truth_or(size_equal2, sym.equal(m, n)) != 0)
-        fits = all(items_3)
+            m = rt.at(column, index)
+            n = rt.at(column_list, index)
+            size_equal1 = sym.equal(m, 1)
+            per_m_n.append(prelude.truth_or(size_equal1, sym.equal(m, n)) != 0)
+        fits = all(per_m_n)
     if not fits:
         raise LoweringError((((("`" + name) + "` has the shape ") + rt.text(x.shape)) + ", which does not broadcast to ") + rt.text(shape))
 
 
 def wrapped_all(ir: Builder, axes: list[int], rank: int) -> list[int]:
-    items = []
+    result = []
     for axis in axes:
-        items.append(wrapped(ir, axis, rank))
-    result = items
-    items_2 = []
-    for axis_2 in result:
-        items_2.append(result.count(axis_2) == 1)
-    if not all(items_2):
+        result.append(wrapped(ir, axis, rank))
+    per_axis = []
+    for axis in result:
+        per_axis.append(result.count(axis) == 1)
+    if not all(per_axis):
         raise LoweringError(("the axes " + rt.text(axes)) + " name one axis twice")
     return result
 
 
 def require_sizes(ir: Builder, sizes: list[Size], name: str) -> None:
-    items = []
+    per_size = []
     for size in sizes:
-        items.append(sym.less_equal(0, size) != 0)
-    if not all(items):
+        per_size.append(sym.less_equal(0, size) != 0)
+    if not all(per_size):
         raise LoweringError(((("`" + name) + "` is ") + rt.text(sizes)) + ", but no size may be negative")

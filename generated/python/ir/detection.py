@@ -52,9 +52,9 @@ def deform_conv_shape(ir: Builder, x: Value, w: Value, offset: Value, b: Value |
     size_mul1 = rt.fits(offset_group * rt.at(w.shape, 2))
     samples = rt.fits(size_mul1 * rt.at(w.shape, 3))
     at2 = rt.at(shape, 0)
-    value3 = [at2, rt.fits(2 * samples)]
-    ir_checks.require_shape(ir, offset, value3 + rt.sliced(shape, 2, None, 1), "offset")
+    value = [at2, rt.fits(2 * samples)]
+    ir_checks.require_shape(ir, offset, value + rt.sliced(shape, 2, None, 1), "offset")
     if mask is not None:
-        value4 = [rt.at(shape, 0), samples]
-        ir_checks.require_shape(ir, mask, value4 + rt.sliced(shape, 2, None, 1), "mask")
+        value = [rt.at(shape, 0), samples]
+        ir_checks.require_shape(ir, mask, value + rt.sliced(shape, 2, None, 1), "mask")
     return shape

@@ -26,12 +26,12 @@ def matmul_shape(ir: Builder, a: Value, b: Value) -> list[Size]:
 def gemm_shape(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Size]:
     ir_checks.require_rank(ir, a, 2, "a")
     ir_checks.require_rank(ir, b, 2, "b")
-    items = rt.of_length(rt.sliced(a.shape, None, None, -1) if trans_a else a.shape, 2)
-    rows = rt.at(items, 0)
-    left = rt.at(items, 1)
-    items_2 = rt.of_length(rt.sliced(b.shape, None, None, -1) if trans_b else b.shape, 2)
-    right = rt.at(items_2, 0)
-    columns = rt.at(items_2, 1)
+    rows_left = rt.of_length(rt.sliced(a.shape, None, None, -1) if trans_a else a.shape, 2)
+    rows = rt.at(rows_left, 0)
+    left = rt.at(rows_left, 1)
+    right_columns = rt.of_length(rt.sliced(b.shape, None, None, -1) if trans_b else b.shape, 2)
+    right = rt.at(right_columns, 0)
+    columns = rt.at(right_columns, 1)
     if not (sym.equal(left, right) != 0):
         raise LoweringError((("`a` of shape " + rt.text(a.shape)) + " cannot multiply `b` of shape ") + rt.text(b.shape))
     if c is not None:
@@ -42,10 +42,10 @@ def gemm_shape(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, b
 def det_shape(ir: Builder, x: Value) -> list[Size]:
     if len(x.shape) >= 2:
         at1 = rt.at(x.shape, -1)
-        value2 = sym.equal(at1, rt.at(x.shape, -2)) != 0
+        chosen = sym.equal(at1, rt.at(x.shape, -2)) != 0
     else:
-        value2 = False
-    if not value2:
+        chosen = False
+    if not chosen:
         raise LoweringError(("`x` of shape " + rt.text(x.shape)) + " is no square matrix")
     return rt.sliced(x.shape, None, -2, 1)
 

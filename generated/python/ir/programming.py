@@ -13,10 +13,10 @@ from .. import op
 
 
 def natural(ir: Builder, shape: list[Size]) -> list[Size]:
-    items = []
+    per_size = []
     for size in shape:
-        items.append(sym.less_equal(0, size))
-    if not (prelude.truth_all(items) != 0):
+        per_size.append(sym.less_equal(0, size))
+    if not (prelude.truth_all(per_size) != 0):
         raise LoweringError(("`shape` is " + rt.text(shape)) + ", but no size can be negative")
     return shape
 
@@ -37,58 +37,40 @@ def checked_tile_shape(ir: Builder, x: Value, repeats: Value) -> list[Size]:
     counts = rt.elements(repeats)
     if len(counts) != len(x.shape):
         raise LoweringError((("`repeats` needs one entry for each of the " + rt.text(len(x.shape))) + " axes of `x`, but has ") + rt.text(len(counts)))
-    items = []
-    column = counts
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        index_2 = items_2[0]
-        count = items_2[1]
+    for index in rt.int_range(0, len(counts), 1):
+        count = rt.at(counts, index)
         if not (count >= 1):
-            raise LoweringError(((("`repeats` has the value " + rt.text(count)) + " at index ") + rt.text(index_2)) + ", but each entry must be at least 1")
-    items_5 = []
-    items_3 = []
-    column_2 = x.shape
-    column_3 = counts
-    rt.of_length(column_3, len(column_2))
-    for index_3 in rt.int_range(0, len(column_2), 1):
-        at1 = rt.at(column_2, index_3)
-        items_3.append((at1, rt.at(column_3, index_3)))
-    for item_2 in items_3:
-        items_4 = item_2
-        size = items_4[0]
-        count_2 = items_4[1]
-        items_5.append(rt.fits(size * count_2))
-    return items_5
+            raise LoweringError(((("`repeats` has the value " + rt.text(count)) + " at index ") + rt.text(index)) + ", but each entry must be at least 1")
+    result = []
+    column = x.shape
+    rt.of_length(counts, len(column))
+    for index_int in rt.int_range(0, len(column), 1):
+        size = rt.at(column, index_int)
+        count = rt.at(counts, index_int)
+        result.append(rt.fits(size * count))
+    return result
 
 
 def idle_tile(ir: Builder, x: Value, repeats: Value) -> Value | None:
     valid = (rt.has_elements(repeats) and (repeats.dtype == DType.int64)) and (len(repeats.shape) == 1)
     if valid:
         elements1 = rt.elements(repeats)
-        value2 = elements1 == rt.repeated([1], len(x.shape))
+        chosen = elements1 == rt.repeated([1], len(x.shape))
     else:
-        value2 = False
-    return x if value2 else None
+        chosen = False
+    return x if chosen else None
 
 
 def variadic_shape(ir: Builder, xs: list[Value], version: int) -> list[Size]:
-    items = []
-    column = xs
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        index_2 = items_2[0]
-        x = items_2[1]
+    for index in rt.int_range(0, len(xs), 1):
+        x = rt.at(xs, index)
         alike = (version >= 8) or (prelude.shapes_equal(x.shape, rt.at(xs, 0).shape) == 1)
         if not alike:
-            raise LoweringError((((((("version " + rt.text(version)) + " does not broadcast, but input ") + rt.text(index_2)) + " is ") + rt.text(x.shape)) + " and input 0 ") + rt.text(rt.at(xs, 0).shape))
-    items_3 = []
-    for x_2 in xs:
-        items_3.append(x_2.shape)
-    return rt.broadcast_shapes(items_3)
+            raise LoweringError((((((("version " + rt.text(version)) + " does not broadcast, but input ") + rt.text(index)) + " is ") + rt.text(x.shape)) + " and input 0 ") + rt.text(rt.at(xs, 0).shape))
+    per_x = []
+    for x in xs:
+        per_x.append(x.shape)
+    return rt.broadcast_shapes(per_x)
 
 
 def only_input(ir: Builder, xs: list[Value]) -> Value | None:
@@ -101,5 +83,5 @@ def scaled_normal_shape(ir: Builder, shape: list[Size], dtype: DType) -> list[Si
     return natural(ir, shape)
 
 
-def helper(ir: Builder, x: Value, dtype: DType, mean: float, scale: float) -> Value | None:
+def scaled_normal_like_shortcut(ir: Builder, x: Value, dtype: DType, mean: float, scale: float) -> Value | None:
     return op.scaled_normal(ir, x.shape, dtype, mean=mean, scale=scale)

@@ -14,31 +14,26 @@ from ..ir import checks as ir_checks
 
 def reduced_shape(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Size]:
     gone = ir_checks.wrapped_all(ir, axes, len(x.shape))
-    items_3 = []
-    items = []
+    result = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        size = items_2[1]
+    for axis in rt.int_range(0, len(column), 1):
+        size = rt.at(column, axis)
         if keepdims or (axis not in gone):
-            items_3.append(1 if (axis in gone) else size)
-    return items_3
+            result.append(1 if (axis in gone) else size)
+    return result
 
 
 def nothing_to_reduce(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value | None:
-    items = []
+    per_axis = []
     wrapped_all1 = ir_checks.wrapped_all(ir, axes, len(x.shape))
     for axis in wrapped_all1:
-        items.append(sym.equal(rt.at(x.shape, axis), 1) == 1)
-    if all(items):
+        per_axis.append(sym.equal(rt.at(x.shape, axis), 1) == 1)
+    if all(per_axis):
         if keepdims:
-            value2 = x
+            result = x
         else:
-            value2 = op.squeeze(ir, x, axes)
-        return value2
+            result = op.squeeze(ir, x, axes)
+        return result
     return None
 
 
@@ -61,18 +56,13 @@ def position_shape(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Siz
     axis = ir_checks.wrapped(ir, axis, len(x.shape))
     if not (sym.less(0, rt.at(x.shape, axis)) != 0):
         raise LoweringError(("axis " + rt.text(axis)) + " of `x` is empty")
-    items_3 = []
-    items = []
+    result = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        size = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        size = rt.at(column, i)
         if keepdims or (i != axis):
-            items_3.append(1 if (i == axis) else size)
-    return items_3
+            result.append(1 if (i == axis) else size)
+    return result
 
 
 def top_shape(ir: Builder, x: Value, k: Size, axis: int) -> tuple[list[Size], list[Size]]:
@@ -81,8 +71,7 @@ def top_shape(ir: Builder, x: Value, k: Size, axis: int) -> tuple[list[Size], li
     size_greater_equal1 = sym.less_equal(0, k)
     if not ((size_greater_equal1 * sym.less_equal(k, rt.at(shape, axis))) != 0):
         raise LoweringError(((("`k` is " + rt.text(k)) + ", but the axis has ") + rt.text(rt.at(shape, axis))) + " elements")
-    item = k
-    shape = rt.replaced(shape, axis, item)
+    shape = rt.replaced(shape, axis, k)
     return (shape, shape)
 
 
@@ -91,7 +80,6 @@ def unique_shape(ir: Builder, x: Value, axis: int | None) -> tuple[list[Size], l
     if axis is None:
         return ([count], [count], [prelude.size_product(x.shape)], [count])
     shape = x.shape
-    item = count
     wrapped1 = ir_checks.wrapped(ir, axis, len(x.shape))
-    shape = rt.replaced(shape, wrapped1, item)
+    shape = rt.replaced(shape, wrapped1, count)
     return (shape, [count], [rt.at(x.shape, axis)], [count])

@@ -31,11 +31,10 @@ def shape_shape(ir: Builder, x: Value, start: int, end: int | None) -> list[Size
 def reshape_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> list[Size]:
     if not allowzero:
         raise LoweringError("a size of 0 always means 0")
-    items = []
+    given = []
     for size in shape:
         if not (sym.equal(size, -1) == 1):
-            items.append(size)
-    given = items
+            given.append(size)
     ir_checks.require_sizes(ir, given, "shape")
     if not (rt.fits(len(given) + 1) >= len(shape)):
         raise LoweringError("only one size can be -1")
@@ -47,19 +46,19 @@ def reshape_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> 
         fits = (sym.less(0, known) != 0) and (sym.equal(sym.mod(total, known), 0) != 0)
     if not fits:
         raise LoweringError((("`x` has the shape " + rt.text(x.shape)) + ", which cannot become ") + rt.text(shape))
-    items_2 = []
-    for size_2 in shape:
-        items_2.append(sym.floordiv(total, known) if (sym.equal(size_2, -1) == 1) else size_2)
-    return items_2
+    result = []
+    for size in shape:
+        result.append(sym.floordiv(total, known) if (sym.equal(size, -1) == 1) else size)
+    return result
 
 
 def same_shape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> Value | None:
     if len(shape) == len(x.shape):
         reshape_shape1 = reshape_shape(ir, x, shape, allowzero)
-        value2 = prelude.shapes_equal(reshape_shape1, x.shape) == 1
+        chosen = prelude.shapes_equal(reshape_shape1, x.shape) == 1
     else:
-        value2 = False
-    return x if value2 else None
+        chosen = False
+    return x if chosen else None
 
 
 def squeeze_shape(ir: Builder, x: Value, axes: list[int]) -> list[Size]:
@@ -67,18 +66,13 @@ def squeeze_shape(ir: Builder, x: Value, axes: list[int]) -> list[Size]:
     for axis in gone:
         if not (sym.equal(rt.at(x.shape, axis), 1) != 0):
             raise LoweringError(((("axis " + rt.text(axis)) + " of `x` has the size ") + rt.text(rt.at(x.shape, axis))) + ", not 1")
-    items_3 = []
-    items = []
+    result = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis_2 = items_2[0]
-        size = items_2[1]
-        if axis_2 not in gone:
-            items_3.append(size)
-    return items_3
+    for axis in rt.int_range(0, len(column), 1):
+        size = rt.at(column, axis)
+        if axis not in gone:
+            result.append(size)
+    return result
 
 
 def no_axes(ir: Builder, x: Value, axes: list[int]) -> Value | None:
@@ -96,10 +90,10 @@ def unsqueeze_shape(ir: Builder, x: Value, axes: list[int]) -> list[Size]:
 def transpose_shape(ir: Builder, x: Value, perm: list[int]) -> list[Size]:
     if sorted(perm) != rt.int_range(0, len(x.shape), 1):
         raise LoweringError(((("`perm` is " + rt.text(perm)) + ", which does not order ") + rt.text(len(x.shape))) + " axes")
-    items = []
+    result = []
     for axis in perm:
-        items.append(rt.at(x.shape, axis))
-    return items
+        result.append(rt.at(x.shape, axis))
+    return result
 
 
 def same_order(ir: Builder, x: Value, perm: list[int]) -> Value | None:
@@ -120,31 +114,25 @@ def tile_shape(ir: Builder, x: Value, repeats: list[Size]) -> list[Size]:
     if len(repeats) != len(x.shape):
         raise LoweringError((("`repeats` has " + rt.text(len(repeats))) + " items, but `x` has rank ") + rt.text(len(x.shape)))
     ir_checks.require_sizes(ir, repeats, "repeats")
-    items_3 = []
-    items = []
+    result = []
     column = x.shape
-    column_2 = repeats
-    rt.of_length(column_2, len(column))
+    rt.of_length(repeats, len(column))
     for index in rt.int_range(0, len(column), 1):
-        at1 = rt.at(column, index)
-        items.append((at1, rt.at(column_2, index)))
-    for item in items:
-        items_2 = item
-        size = items_2[0]
-        count = items_2[1]
-        items_3.append(rt.fits(size * count))
-    return items_3
+        size = rt.at(column, index)
+        count = rt.at(repeats, index)
+        result.append(rt.fits(size * count))
+    return result
 
 
 def once(ir: Builder, x: Value, repeats: list[Size]) -> Value | None:
     if len(repeats) == len(x.shape):
-        items = []
+        per_count = []
         for count in repeats:
-            items.append(sym.equal(count, 1) == 1)
-        value1 = all(items)
+            per_count.append(sym.equal(count, 1) == 1)
+        chosen = all(per_count)
     else:
-        value1 = False
-    return x if value1 else None
+        chosen = False
+    return x if chosen else None
 
 
 def concat_shape(ir: Builder, xs: list[Value], axis: int) -> list[Size]:
@@ -154,29 +142,19 @@ def concat_shape(ir: Builder, xs: list[Value], axis: int) -> list[Size]:
     axis = ir_checks.wrapped(ir, axis, len(shape))
     for x in rt.sliced(xs, 1, None, 1):
         ir_checks.require_rank(ir, x, len(shape), "xs")
-        items = []
         column = x.shape
-        for index in rt.int_range(0, len(column), 1):
-            items.append((index, rt.at(column, index)))
-        for item in items:
-            items_2 = item
-            i = items_2[0]
-            size = items_2[1]
+        for i in rt.int_range(0, len(column), 1):
+            size = rt.at(column, i)
             if not ((i == axis) or (sym.equal(size, rt.at(shape, i)) != 0)):
                 raise LoweringError((((("`xs` differ in axis " + rt.text(i)) + ": ") + rt.text(rt.at(shape, i))) + " and ") + rt.text(size))
             if rt.is_constant(size):
-                item_2 = size
-                shape = rt.replaced(shape, i, item_2)
-    items_3 = []
-    for x_2 in xs:
-        items_3.append(rt.at(x_2.shape, axis))
-    item_3 = prelude.size_total(items_3)
-    shape = rt.replaced(shape, axis, item_3)
+                shape = rt.replaced(shape, i, size)
+    per_x = []
+    for x in xs:
+        per_x.append(rt.at(x.shape, axis))
+    item = prelude.size_total(per_x)
+    shape = rt.replaced(shape, axis, item)
     return shape
-
-
-def only_one(ir: Builder, xs: list[Value]) -> Value | None:
-    return rt.at(xs, 0) if (len(xs) == 1) else None
 
 
 def split_shapes(ir: Builder, x: Value, split: list[Size], axis: int) -> list[list[Size]]:
@@ -187,11 +165,11 @@ def split_shapes(ir: Builder, x: Value, split: list[Size], axis: int) -> list[li
     size_total1 = prelude.size_total(split)
     if not (sym.equal(size_total1, rt.at(x.shape, axis)) != 0):
         raise LoweringError((("`split` is " + rt.text(split)) + ", which does not add up to ") + rt.text(rt.at(x.shape, axis)))
-    items = []
+    result = []
     for size in split:
         list_add2 = rt.sliced(x.shape, None, axis, 1) + [size]
-        items.append(list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
-    return items
+        result.append(list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
+    return result
 
 
 # A slice's bound as a position from `low`, which is 0 or -1, to `high`, which is `size` or one less.
@@ -230,31 +208,26 @@ def slice_shape(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axe
         if count != len(axes):
             raise LoweringError("`starts`, `ends`, `axes` and `steps` must be of one length")
     shape = x.shape
-    items = []
     column = ir_checks.wrapped_all(ir, axes, len(x.shape))
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        i = items_2[0]
-        axis = items_2[1]
+    for i in rt.int_range(0, len(column), 1):
+        axis = rt.at(column, i)
         at1 = rt.at(shape, axis)
         at2 = rt.at(starts, i)
         at3 = rt.at(ends, i)
-        item_2 = slice_length(ir, at1, at2, at3, rt.at(strides, i))
-        shape = rt.replaced(shape, axis, item_2)
+        item = slice_length(ir, at1, at2, at3, rt.at(strides, i))
+        shape = rt.replaced(shape, axis, item)
     return shape
 
 
 def whole(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axes: list[int], steps: list[int] | None) -> Value | None:
     if steps is not None:
-        items = []
+        per_step = []
         for step in steps:
-            items.append(step < 0)
-        value1 = any(items)
+            per_step.append(step < 0)
+        chosen = any(per_step)
     else:
-        value1 = False
-    if value1:
+        chosen = False
+    if chosen:
         return None
     slice_shape2 = slice_shape(ir, x, starts, ends, axes, steps)
     return x if (prelude.shapes_equal(slice_shape2, x.shape) == 1) else None
@@ -267,40 +240,34 @@ def pad_shape(ir: Builder, x: Value, pads: list[Size], constant_value: Value | N
         raise LoweringError("`constant_value` must be 0-d")
     if mode not in ["constant", "reflect", "edge", "wrap"]:
         raise LoweringError("there is no mode " + mode)
-    items_3 = []
-    items = []
+    shape = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        size = items_2[1]
+    for axis in rt.int_range(0, len(column), 1):
+        size = rt.at(column, axis)
         size_add1 = rt.fits(size + rt.at(pads, axis))
-        items_3.append(rt.fits(size_add1 + rt.at(pads, rt.fits(len(x.shape) + axis))))
-    shape = items_3
+        shape.append(rt.fits(size_add1 + rt.at(pads, rt.fits(len(x.shape) + axis))))
     ir_checks.require_sizes(ir, shape, "the padded shape")
     return shape
 
 
 def no_pads(ir: Builder, x: Value, pads: list[Size]) -> Value | None:
     if len(pads) == rt.fits(2 * len(x.shape)):
-        items = []
+        per_size = []
         for size in pads:
-            items.append(sym.equal(size, 0) == 1)
-        value1 = all(items)
+            per_size.append(sym.equal(size, 0) == 1)
+        chosen = all(per_size)
     else:
-        value1 = False
-    return x if value1 else None
+        chosen = False
+    return x if chosen else None
 
 
 def spread_shape(ir: Builder, x: Value, blocksize: int) -> list[Size]:
     ir_checks.require_rank(ir, x, 4, "x")
-    items = rt.of_length(x.shape, 4)
-    batch = rt.at(items, 0)
-    channels = rt.at(items, 1)
-    height = rt.at(items, 2)
-    width = rt.at(items, 3)
+    parts = rt.of_length(x.shape, 4)
+    batch = rt.at(parts, 0)
+    channels = rt.at(parts, 1)
+    height = rt.at(parts, 2)
+    width = rt.at(parts, 3)
     area = rt.fits(blocksize * blocksize)
     if not ((blocksize > 0) and (sym.equal(sym.mod(channels, area), 0) != 0)):
         raise LoweringError((rt.text(channels) + " channels do not fill blocks of ") + rt.text(area))
@@ -311,17 +278,16 @@ def spread_shape(ir: Builder, x: Value, blocksize: int) -> list[Size]:
 
 def stacked_shape(ir: Builder, x: Value, blocksize: int) -> list[Size]:
     ir_checks.require_rank(ir, x, 4, "x")
-    items = rt.of_length(x.shape, 4)
-    batch = rt.at(items, 0)
-    channels = rt.at(items, 1)
-    height = rt.at(items, 2)
-    width = rt.at(items, 3)
+    parts = rt.of_length(x.shape, 4)
+    batch = rt.at(parts, 0)
+    channels = rt.at(parts, 1)
+    height = rt.at(parts, 2)
+    width = rt.at(parts, 3)
     if blocksize > 0:
         size_equal1 = sym.equal(sym.mod(height, blocksize), 0)
-        value2 = (size_equal1 * sym.equal(sym.mod(width, blocksize), 0)) != 0
+        fits = (size_equal1 * sym.equal(sym.mod(width, blocksize), 0)) != 0
     else:
-        value2 = False
-    fits = value2
+        fits = False
     if not fits:
         raise LoweringError((((("blocks of " + rt.text(blocksize)) + " do not tile an image of ") + rt.text(height)) + " by ") + rt.text(width))
     size_mul3 = rt.fits(rt.fits(channels * blocksize) * blocksize)

@@ -99,17 +99,12 @@ def average_pool_shape(ir: Builder, x: Value, kernel_shape: list[int], strides: 
 def global_pool_shape(ir: Builder, x: Value) -> list[Size]:
     if not (len(x.shape) > 2):
         raise LoweringError("`x` must have a batch, channels and an axis of space")
-    items_3 = []
-    items = []
+    result = []
     column = x.shape
-    for index in rt.int_range(0, len(column), 1):
-        items.append((index, rt.at(column, index)))
-    for item in items:
-        items_2 = item
-        axis = items_2[0]
-        size = items_2[1]
-        items_3.append(size if (axis < 2) else 1)
-    return items_3
+    for axis in rt.int_range(0, len(column), 1):
+        size = rt.at(column, axis)
+        result.append(size if (axis < 2) else 1)
+    return result
 
 
 # The product is rounded down in float32, so it is known only where that rounding cannot matter.
@@ -118,10 +113,10 @@ def scaled(ir: Builder, size: Size, scale: float) -> Size:
         return sym.floordiv(rt.fits(size * prelude.floor(scale * 64.0)), 64)
     if rt.is_constant(size):
         floor1 = prelude.floor((float(rt.clong(size)) * scale) * 0.999999)
-        value2 = floor1 == prelude.floor((float(rt.clong(size)) * scale) * 1.000001)
+        chosen = floor1 == prelude.floor((float(rt.clong(size)) * scale) * 1.000001)
     else:
-        value2 = False
-    if value2:
+        chosen = False
+    if chosen:
         return prelude.floor(float(rt.clong(size)) * scale)
     return rt.unknown_size(ir)
 
@@ -137,20 +132,14 @@ def resize_shape(ir: Builder, x: Value, roi: list[float] | None, scales: list[fl
     if scales is not None:
         if len(scales) != len(x.shape):
             raise LoweringError((("`scales` has " + rt.text(len(scales))) + " items, but `x` has rank ") + rt.text(len(x.shape)))
-        items_3 = []
-        items = []
+        shape = []
         column = x.shape
-        column_2 = scales
-        rt.of_length(column_2, len(column))
+        column_list = scales
+        rt.of_length(column_list, len(column))
         for index in rt.int_range(0, len(column), 1):
-            at1 = rt.at(column, index)
-            items.append((at1, rt.at(column_2, index)))
-        for item in items:
-            items_2 = item
-            size = items_2[0]
-            scale = items_2[1]
-            items_3.append(scaled(ir, size, scale))
-        shape = items_3
+            size = rt.at(column, index)
+            scale = rt.at(column_list, index)
+            shape.append(scaled(ir, size, scale))
     return shape
 
 

@@ -11,6 +11,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
 from ..aten import floats as aten_floats
+from ..aten import histograms as aten_histograms
 from ..aten import tensors as aten_tensors
 
 
@@ -23,11 +24,6 @@ def edges(ir: Builder, rois: Value, axis: int, scale: Value) -> tuple[Value, Val
     return (mul2, mul4)
 
 
-def counting(ir: Builder, n: Size, dtype: DType) -> Value:
-    arange1 = aten_tensors.arange(ir, n)
-    return op.cast(ir, arange1, dtype)
-
-
 def largest_count(ir: Builder, counts: Value) -> Size:
     flat1 = aten_tensors.flat(ir, counts)
     tensor_long2 = ir.tensor(flat1, DType.int64)
@@ -36,33 +32,36 @@ def largest_count(ir: Builder, counts: Value) -> Size:
     return rt.as_size(ir, reduce_max4, True)
 
 
+def counting(ir: Builder, n: Size, dtype: DType) -> Value:
+    arange1 = aten_tensors.arange(ir, n)
+    return op.cast(ir, arange1, dtype)
+
+
 # The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
 def sampled(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, pixels: Size, ratio: int, aligned: bool) -> tuple[tuple[Value, Value], Value]:
     tensor1 = ir.tensor(scale, rois.dtype)
-    items = edges(ir, rois, axis, tensor1)
-    start = items[0]
-    end = items[1]
+    start_end = edges(ir, rois, axis, tensor1)
+    start = start_end[0]
+    end = start_end[1]
     if aligned:
-        item = op.sub(ir, start, 0.5)
-        item_2 = op.sub(ir, end, 0.5)
-        start = item
-        end = item_2
+        start = op.sub(ir, start, 0.5)
+        end = op.sub(ir, end, 0.5)
     if aligned:
-        value3 = op.sub(ir, end, start)
+        a = op.sub(ir, end, start)
     else:
         sub2 = op.sub(ir, end, start)
-        value3 = op.max(ir, sub2, 1)
+        a = op.max(ir, sub2, 1)
     tensor4 = ir.tensor(bins, rois.dtype)
-    step = op.div(ir, value3, tensor4)
+    step = op.div(ir, a, tensor4)
     if ratio > 0:
         count = aten_tensors.full(ir, step.shape, ratio, rois.dtype)
     else:
         count = op.ceil(ir, step)
     if ratio > 0:
-        value5 = ratio
+        n = ratio
     else:
-        value5 = largest_count(ir, count)
-    counting6 = counting(ir, value5, rois.dtype)
+        n = largest_count(ir, count)
+    counting6 = counting(ir, n, rois.dtype)
     numbers = aten_tensors.along(ir, counting6, 0, 3)
     counting7 = counting(ir, bins, rois.dtype)
     mul8 = op.mul(ir, counting7, step)
@@ -95,13 +94,10 @@ def sampled(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, pixe
 
 # A row of channels for each image, plane and pixel. Channel `c` belongs to the plane `c % planes`.
 def pixel_table(ir: Builder, x: Value, planes: Size) -> Value:
-    item = rt.at(x.shape, 0)
-    item_2 = sym.floordiv(rt.at(x.shape, 1), planes)
+    n = rt.at(x.shape, 0)
+    channels = sym.floordiv(rt.at(x.shape, 1), planes)
     at1 = rt.at(x.shape, 2)
-    item_3 = rt.fits(at1 * rt.at(x.shape, 3))
-    n = item
-    channels = item_2
-    area = item_3
+    area = rt.fits(at1 * rt.at(x.shape, 3))
     split = op.reshape(ir, x, [n, channels, rt.fits(planes * area)])
     transpose2 = op.transpose(ir, split, [0, 2, 1])
     return op.reshape(ir, transpose2, [rt.fits(rt.fits(n * planes) * area), channels])
@@ -140,10 +136,8 @@ def per_bin(ir: Builder, down: Value, across: Value) -> Value:
 # One of the pairs of taps: each bin's pixel in a flattened image, and its weight, with a last axis of 1.
 def tap(ir: Builder, rows: tuple[Value, Value], columns: tuple[Value, Value], number: Size, width: Size) -> tuple[Value, Value]:
     across = sym.maximum(rt.at(columns[0].shape, 0), 1)
-    item = sym.floordiv(number, across)
-    item_2 = sym.mod(number, across)
-    i = item
-    j = item_2
+    i = sym.floordiv(number, across)
+    j = sym.mod(number, across)
     take_at1 = aten_tensors.take_at(ir, rows[0], 0, i)
     mul2 = op.mul(ir, take_at1, width)
     unsqueeze3 = op.unsqueeze(ir, mul2, [2])
@@ -158,25 +152,21 @@ def tap(ir: Builder, rows: tuple[Value, Value], columns: tuple[Value, Value], nu
 
 # The sum over each bin's taps, with the channels last.
 def weighted_sums(ir: Builder, x: Value, rois: Value, rows: tuple[Value, Value], columns: tuple[Value, Value], planes: Size) -> Value:
-    item = rt.at(rows[0].shape, 2)
-    item_2 = rt.at(columns[0].shape, 2)
-    height = item
-    width = item_2
-    item_3 = pixel_table(ir, x, planes)
-    item_4 = first_rows(ir, x, rois, height, width, planes)
-    table = item_3
-    first = item_4
+    height = rt.at(rows[0].shape, 2)
+    width = rt.at(columns[0].shape, 2)
+    table = pixel_table(ir, x, planes)
+    first = first_rows(ir, x, rois, height, width, planes)
     at1 = rt.at(rois.shape, 0)
     total = aten_tensors.full(ir, [at1, height, width, rt.at(table.shape, 1)], 0, x.dtype)
     count = tap_count(ir, rows, columns)
-    first_2 = [total]
+    first_list = [total]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     number = body[0]
     total = rt.at(body[1], 0)
-    items = tap(ir, rows, columns, number, rt.at(x.shape, 3))
-    pixel = items[0]
-    weight = items[1]
+    pixel_weight = tap(ir, rows, columns, number, rt.at(x.shape, 3))
+    pixel = pixel_weight[0]
+    weight = pixel_weight[1]
     equal2 = op.equal(ir, weight, 0)
     add3 = op.add(ir, first, pixel)
     gather4 = op.gather(ir, table, add3)
@@ -184,7 +174,7 @@ def weighted_sums(ir: Builder, x: Value, rois: Value, rows: tuple[Value, Value],
     where6 = op.where(ir, equal2, 0, mul5)
     add7 = op.add(ir, total, where6)
     total = prelude.with_shape(ir, add7, total.shape)
-    last = ir.end_loop(count, going + [], first_2, [total], [])
+    last = ir.end_loop(count, going + [], first_list, [total], [])
     total = rt.at(last, 0)
     return total
 
@@ -199,28 +189,20 @@ def nearest_whole(ir: Builder, x: Value) -> Value:
     return op.add(ir, tensor_long1, tensor_long4)
 
 
-# A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
-def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
-    cast1 = op.cast(ir, x, dtype)
-    return op.cast(ir, cast1, x.dtype)
-
-
 # The taps of all whole pixels before `limit` that a bin touches, and how many those are.
 # A `closed` region includes the pixel at its end.
 def covered(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, limit: Size, closed: bool) -> tuple[tuple[Value, Value], Value]:
-    item = rois.dtype
-    item_2 = prelude.wide_type(rois.dtype)
-    dtype = item
-    wide = item_2
+    dtype = rois.dtype
+    wide = prelude.wide_type(rois.dtype)
     cast1 = op.cast(ir, rois, wide)
     tensor2 = ir.tensor(scale, dtype)
     cast3 = op.cast(ir, tensor2, wide)
-    items = edges(ir, cast1, axis, cast3)
-    start = items[0]
-    end = items[1]
-    rounded4 = rounded(ir, start, dtype)
+    start_end = edges(ir, cast1, axis, cast3)
+    start = start_end[0]
+    end = start_end[1]
+    rounded4 = aten_histograms.rounded_to(ir, start, dtype)
     first = nearest_whole(ir, rounded4)
-    rounded5 = rounded(ir, end, dtype)
+    rounded5 = aten_histograms.rounded_to(ir, end, dtype)
     nearest_whole6 = nearest_whole(ir, rounded5)
     sub7 = op.sub(ir, nearest_whole6, first)
     add8 = op.add(ir, sub7, int(closed))
@@ -228,10 +210,10 @@ def covered(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, limi
     cast9 = op.cast(ir, length, wide)
     tensor10 = ir.tensor(bins, wide)
     div11 = op.div(ir, cast9, tensor10)
-    step = rounded(ir, div11, dtype)
+    step = aten_histograms.rounded_to(ir, div11, dtype)
     counting12 = counting(ir, rt.fits(bins + 1), wide)
     mul13 = op.mul(ir, counting12, step)
-    cuts = rounded(ir, mul13, dtype)
+    cuts = aten_histograms.rounded_to(ir, mul13, dtype)
     take_span14 = aten_tensors.take_span(ir, cuts, 1, 0, bins)
     floor15 = op.floor(ir, take_span14)
     tensor_long16 = ir.tensor(floor15, DType.int64)

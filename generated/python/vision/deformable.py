@@ -12,10 +12,8 @@ from .. import op
 # torchvision::deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> Tensor
 # spec( "torchvision::deform_conv2d", schema=f"({TENSORS}, {WINDOW}, SymInt groups, SymInt offset_groups, bo ...
 def torchvision_deform_conv2d_default(ir: Builder, x: Value, w: Value, offset: Value, mask: Value, b: Value, stride_h: Size, stride_w: Size, pad_h: Size, pad_w: Size, gap_h: Size, gap_w: Size, groups: Size, offset_groups: Size, masked: bool) -> Value:
-    item = prelude.clong_list([stride_h, stride_w])
-    item_2 = prelude.clong_list([pad_h, pad_w, pad_h, pad_w])
-    strides = item
-    pads = item_2
+    strides = prelude.clong_list([stride_h, stride_w])
+    pads = prelude.clong_list([pad_h, pad_w, pad_h, pad_w])
     dilations = prelude.clong_list([gap_h, gap_w])
     clong1 = rt.clong(groups)
     return op.deform_conv(ir, x, w, offset, b, mask if masked else None, strides, pads, dilations, group=clong1, offset_group=rt.clong(offset_groups))

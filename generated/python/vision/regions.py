@@ -44,12 +44,12 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
     given_aligned = aligned
     require_regions(ir, x, rois, height, width)
     if (not rt.is_constant(height)) or (not rt.is_constant(width)):
-        items = vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, aligned)
-        rows = items[0]
-        down = items[1]
-        items_2 = vision_bins.sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, aligned)
-        columns = items_2[0]
-        across = items_2[1]
+        rows_down = vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, aligned)
+        rows = rows_down[0]
+        down = rows_down[1]
+        columns_across = vision_bins.sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, aligned)
+        columns = columns_across[0]
+        across = columns_across[1]
         weighted_sums1 = vision_bins.weighted_sums(ir, x, rois, rows, columns, 1)
         per_bin2 = vision_bins.per_bin(ir, down, across)
         max3 = op.max(ir, per_bin2, 1)
@@ -82,16 +82,14 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
 
 # Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
 def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, Value]:
-    items = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), True)
-    rows = items[0]
-    down = items[1]
-    items_2 = vision_bins.covered(ir, rois, 0, scale, width, rt.at(x.shape, 3), True)
-    columns = items_2[0]
-    across = items_2[1]
-    item = vision_bins.pixel_table(ir, x, 1)
-    item_2 = vision_bins.first_rows(ir, x, rois, height, width, 1)
-    table = item
-    first = item_2
+    rows_down = vision_bins.covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), True)
+    rows = rows_down[0]
+    down = rows_down[1]
+    columns_across = vision_bins.covered(ir, rois, 0, scale, width, rt.at(x.shape, 3), True)
+    columns = columns_across[0]
+    across = columns_across[1]
+    table = vision_bins.pixel_table(ir, x, 1)
+    first = vision_bins.first_rows(ir, x, rois, height, width, 1)
     at1 = rt.at(rois.shape, 0)
     shape = [at1, height, width, rt.at(x.shape, 1)]
     largest_float2 = aten_floats.largest_float(ir, DType.float32)
@@ -99,15 +97,15 @@ def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Si
     best = op.cast(ir, full3, x.dtype)
     place = aten_tensors.full(ir, shape, -1, DType.int32)
     count = vision_bins.tap_count(ir, rows, columns)
-    first_2 = [best, place]
+    first_list = [best, place]
     going = []
-    body = ir.begin_loop(first_2)
+    body = ir.begin_loop(first_list)
     number = body[0]
     best = rt.at(body[1], 0)
     place = rt.at(body[1], 1)
-    items_3 = vision_bins.tap(ir, rows, columns, number, rt.at(x.shape, 3))
-    pixel = items_3[0]
-    weight = items_3[1]
+    pixel_weight = vision_bins.tap(ir, rows, columns, number, rt.at(x.shape, 3))
+    pixel = pixel_weight[0]
+    weight = pixel_weight[1]
     add4 = op.add(ir, first, pixel)
     values = op.gather(ir, table, add4)
     equal5 = op.equal(ir, weight, 0)
@@ -121,7 +119,7 @@ def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Si
     cast11 = op.cast(ir, unsqueeze10, DType.int32)
     where12 = op.where(ir, better, cast11, place)
     place = prelude.with_shape(ir, where12, shape)
-    last = ir.end_loop(count, going + [], first_2, [best, place], [])
+    last = ir.end_loop(count, going + [], first_list, [best, place], [])
     best = rt.at(last, 0)
     place = rt.at(last, 1)
     per_bin13 = vision_bins.per_bin(ir, down, across)
@@ -141,16 +139,16 @@ def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scal
     given_height = height
     given_width = width
     require_regions(ir, x, rois, height, width)
-    items = largest_pixels(ir, x, rois, scale, height, width)
-    values = items[0]
-    places = items[1]
+    values_places = largest_pixels(ir, x, rois, scale, height, width)
+    values = values_places[0]
+    places = values_places[1]
     if (((x.dtype == DType.float32) and rt.is_constant(scale)) and rt.is_constant(height)) and rt.is_constant(width):
         is_nan1 = op.is_nan(ir, x)
         largest_float2 = aten_floats.largest_float(ir, x.dtype)
         numbers = op.where(ir, is_nan1, -largest_float2, x)
         clong3 = rt.clong(height)
-        value4 = [clong3, rt.clong(width)]
-        values = op.max_roi_pool(ir, numbers, rois, value4, spatial_scale=rt.cfloat(scale))
+        pooled_shape = [clong3, rt.clong(width)]
+        values = op.max_roi_pool(ir, numbers, rois, pooled_shape, spatial_scale=rt.cfloat(scale))
     result = (values, places)
     if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
         seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
@@ -190,12 +188,12 @@ def torchvision_ps_roi_align_default(ir: Builder, x: Value, rois: Value, scale: 
     given_width = width
     given_ratio = ratio
     require_planes(ir, x, rois, height, width)
-    items = vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, True)
-    rows = items[0]
-    down = items[1]
-    items_2 = vision_bins.sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, True)
-    columns = items_2[0]
-    across = items_2[1]
+    rows_down = vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, True)
+    rows = rows_down[0]
+    down = rows_down[1]
+    columns_across = vision_bins.sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, True)
+    columns = columns_across[0]
+    across = columns_across[1]
     weighted_sums1 = vision_bins.weighted_sums(ir, x, rois, rows, columns, rt.fits(height * width))
     per_bin2 = vision_bins.per_bin(ir, down, across)
     div3 = op.div(ir, weighted_sums1, per_bin2)
@@ -219,12 +217,12 @@ def torchvision_ps_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: S
     given_height = height
     given_width = width
     require_planes(ir, x, rois, height, width)
-    items = vision_bins.covered(ir, rois, 1, scale, height, rt.fits(rt.at(x.shape, 2) - 1), False)
-    rows = items[0]
-    down = items[1]
-    items_2 = vision_bins.covered(ir, rois, 0, scale, width, rt.fits(rt.at(x.shape, 3) - 1), False)
-    columns = items_2[0]
-    across = items_2[1]
+    rows_down = vision_bins.covered(ir, rois, 1, scale, height, rt.fits(rt.at(x.shape, 2) - 1), False)
+    rows = rows_down[0]
+    down = rows_down[1]
+    columns_across = vision_bins.covered(ir, rois, 0, scale, width, rt.fits(rt.at(x.shape, 3) - 1), False)
+    columns = columns_across[0]
+    across = columns_across[1]
     per_bin1 = vision_bins.per_bin(ir, down, across)
     areas = op.max(ir, per_bin1, 1)
     weighted_sums2 = vision_bins.weighted_sums(ir, x, rois, rows, columns, rt.fits(height * width))

@@ -91,14 +91,12 @@ def torchvision_nms_default(ir: Builder, boxes: Value, scores: Value, threshold:
     order = top_k1[1]
     precise = boxes.dtype == DType.float64
     if precise:
-        value2 = boxes
+        x = boxes
     else:
-        value2 = op.cast(ir, boxes, DType.float32)
-    ranked = op.gather(ir, value2, order)
-    item = aten_tensors.take_span(ir, ranked, 1, 0, 2)
-    item_2 = aten_tensors.take_span(ir, ranked, 1, 2, 2)
-    starts = item
-    ends = item_2
+        x = op.cast(ir, boxes, DType.float32)
+    ranked = op.gather(ir, x, order)
+    starts = aten_tensors.take_span(ir, ranked, 1, 0, 2)
+    ends = aten_tensors.take_span(ir, ranked, 1, 2, 2)
     if (threshold >= 0.0) and (not precise):
         kept_by_kernel3 = kept_by_kernel(ir, starts, ends, threshold)
         return op.gather(ir, order, kept_by_kernel3)
