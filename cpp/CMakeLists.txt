@@ -19,7 +19,7 @@ target_compile_features(popgen PUBLIC cxx_std_20)
 target_include_directories(popgen PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<BUILD_INTERFACE:${POPGEN_GENERATED}/include>"
   "$<INSTALL_INTERFACE:include>")
-set_target_properties(popgen PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(popgen PROPERTIES POSITION_INDEPENDENT_CODE ON POPGEN_TARGETS "${POPGEN_GENERATED}/targets")
 
 # It defines what the precompiled header only declares.
 set_source_files_properties(src/instances.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -55,6 +55,7 @@ endif()
 
 install(TARGETS popgen EXPORT popgenTargets DESTINATION lib)
 install(DIRECTORY include/ "${POPGEN_GENERATED}/include/" DESTINATION include)
+install(DIRECTORY "${POPGEN_GENERATED}/targets" DESTINATION share/popgen OPTIONAL)
 install(EXPORT popgenTargets NAMESPACE popgen:: DESTINATION lib/cmake/popgen)
 write_basic_package_version_file(popgenConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(DIRECTORY cmake/ DESTINATION lib/cmake/popgen)

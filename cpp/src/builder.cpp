@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "driver.h"
 #include "folding.h"
 #include "popgen/error.h"
 #include "popgen/program.h"
@@ -97,6 +98,16 @@ Builder::Builder() : state_(new State) {}
 Builder::~Builder() { delete state_; }
 
 const Program& Builder::program() const { return state_->program; }
+
+Program& Builder::own_program() { return state_->program; }
+
+void Builder::enter(Graph& graph) { state_->scopes.push_back({&graph}); }
+
+void Builder::forget_shared() {
+  for (auto& scope : state_->scopes) scope.shared.clear();
+  state_->closed.clear();
+  state_->constants.clear();
+}
 
 Graph& Builder::graph() const { return *state_->scopes.back().graph; }
 
@@ -217,11 +228,13 @@ DType Builder::bind(std::string_view op, DTypeSet allowed, const List<NamedOpera
 
 List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes,
                           const List<DType>& dtypes, Callback<List<Shape>> shapes, bool share) {
+  if (driver) driver->check_operands(inputs);
   Node draft{op, std::move(inputs), std::move(attributes), origin};
   const std::size_t key = key_of(draft);
   for (auto scope = state_->scopes.rbegin(); scope != state_->scopes.rend(); ++scope) {
     for (auto [entry, end] = scope->shared.equal_range(key); share && entry != end; ++entry) {
-      if (is_same(*entry->second, draft)) return entry->second->outputs;
+      const Node& seen = *entry->second;
+      if (is_same(seen, draft)) return driver ? driver->built(seen, false) : seen.outputs;
     }
   }
   Program& program = state_->program;
@@ -250,7 +263,7 @@ List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs
   }
   graph().nodes.push_back(&node);
   if (share) state_->scopes.back().shared.emplace(key, &node);
-  return node.outputs;
+  return driver ? driver->built(node, true) : node.outputs;
 }
 
 Value Builder::emit_one(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes, DType dtype,

@@ -11,7 +11,7 @@ from popgen.codegen.cpp import builders, functions, targets
 from popgen.codegen.cpp.layout import wrapped
 from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
-from popgen.codegen.render import Templates
+from popgen.codegen.render import HEADER, Templates
 from popgen.codegen.tree import BuilderFunction, Function, Library
 
 
@@ -69,6 +69,8 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         rewrites = (rule.function for rule in library.rewrites)
         render("_target.cpp", "target.cpp", declarations=_declarations(root, rewrites, ()), **view)
         render(f"include/popgen/{view['function']}.h", "target.h", **view)
+        if library.shipped_as:
+            files["extends.txt"] = f"# {HEADER}\n{(library.target or {}).get('extends', '')}\n"
 
     families: dict[str, list[BuilderFunction]] = defaultdict(list)
     for builder in library.builders:

@@ -132,10 +132,18 @@ class Reader:
             raise reject(Span(self.file), f"malformed YAML: {' '.join(str(error).split())}") from None
         return root
 
-    def pairs(self, node: yaml.Node | None, what: str) -> list[tuple[yaml.Node, yaml.Node]]:
+    def pairs(self, node: yaml.Node | None, what: str, depth: int = 0) -> list[tuple[yaml.Node, yaml.Node]]:
         if node is not None and not isinstance(node, yaml.MappingNode):
             raise self.error(node, f"{what} must be a mapping, such as `name: value`")
-        return [] if node is None else node.value
+        given = [] if node is None else node.value
+        own = [pair for pair in given if not pair[0].tag.endswith(":merge")]
+        # `<<: *anchor` lends the entries that the mapping does not have itself.
+        for lender in (item for key, value in given if key.tag.endswith(":merge") for item in self.items(value)):
+            if depth > MAX_DEPTH:
+                raise self.error(lender, f"`<<` is nested deeper than {MAX_DEPTH}, which is the limit")
+            names = [key.value for key, _ in own]
+            own += [pair for pair in self.pairs(lender, "what `<<` merges", depth + 1) if pair[0].value not in names]
+        return own
 
     def mapping(self, node: yaml.Node | None, what: str) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         found: dict[str, tuple[yaml.Node, yaml.Node]] = {}

@@ -5,6 +5,7 @@
 
 namespace popgen {
 
+class Driver;
 struct Program;
 
 inline constexpr std::size_t max_nodes = 2'000'000;
@@ -117,11 +118,18 @@ class Builder {
   bool differentiating = false;
   const MetaKernel* meta_kernel = nullptr;
   List<Write> writes;
+  Driver* driver = nullptr;  // Set while `legalise` runs.
 
  private:
+  friend Driver;
   struct State;
 
+  Program& own_program();
   Graph& graph() const;
+  // Makes a graph that has nodes the open one, until `close_graph`.
+  void enter(Graph& graph);
+  // From now on, no earlier node or constant stands for an equal one.
+  void forget_shared();
   Value new_value(DType dtype, Shape shape);
   Value emit_one(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes, DType dtype,
                  const Shape& shape);

@@ -4,4 +4,5 @@
 #include "popgen/lowering.h"
 #include "popgen/op.h"
 #include "popgen/printer.h"
+#include "popgen/rewriting.h"
 #include "popgen/runtime.h"

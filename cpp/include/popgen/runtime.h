@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "popgen/instances.h"
+#include "popgen/site.h"
 
 namespace popgen {
 

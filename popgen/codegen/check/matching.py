@@ -11,7 +11,7 @@ from popgen.codegen.check import operations
 from popgen.codegen.check.scope import Checks, Scope
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.tree import Expr
-from popgen.codegen.types import INT, STRING, TENSOR, Type
+from popgen.codegen.types import STRING, TENSOR, Type
 
 _MAYBE = types.optional(TENSOR)
 
@@ -21,10 +21,12 @@ def matched_operator(checker: Checks, file: str, name: str) -> Operator:
     return checker.ours.get(name) or operations.find_operator(checker.operators_in(file), name)
 
 
-def keys_of(operator: Operator) -> list[int | str]:
-    """Where a node holds each parameter: the position of an input, or the name of an attribute."""
+def places_of(operator: Operator) -> list[str]:
+    """Where a node holds each parameter: `0` for an input, `1:` for a list of inputs, or the name of an attribute."""
     tensors = [one for one in operator.parameters if one.variable]
-    return [tensors.index(one) if one.variable else one.name for one in operator.parameters]
+    return [
+        f"{tensors.index(one)}{':' * one.operand.variadic}" if one.variable else one.name for one in operator.parameters
+    ]
 
 
 def named(scope: Scope, value: Expr) -> Expr:
@@ -35,10 +37,9 @@ def named(scope: Scope, value: Expr) -> Expr:
 
 
 @functools.cache
-def _reader(type_: Type, key: Type, is_list: bool) -> tree.Primitive:
+def _reader(type_: Type) -> tree.Primitive:
     """The row of `operand` for one type of result."""
-    python = f"ir.operand({{0}}, {{1}}{', True' * is_list})"
-    return tree.Primitive("operands" if is_list else "operand", (_MAYBE, key), type_, python, tree.Effect.ORDERED)
+    return tree.Primitive("operand", (_MAYBE, STRING), type_, "ir.operand({0}, {1})", tree.Effect.ORDERED)
 
 
 def made_by(scope: Scope, node: ast.Call, values: list[Expr]) -> Expr:
@@ -50,12 +51,11 @@ def made_by(scope: Scope, node: ast.Call, values: list[Expr]) -> Expr:
     if any(isinstance(one, tree.Call | tree.Build | tree.Comprehension) for one in tree.walk((x,))):
         raise scope.error(node.args[0], "`made_by` reads this more than once; assign it to a variable first")
     fields = []
-    for column in zip(*(zip(one.parameters, keys_of(one), strict=True) for one in operators), strict=False):
+    for column in zip(*(zip(one.parameters, places_of(one), strict=True) for one in operators), strict=False):
         (first, key), *others = column
         if any((other.type, other_key) != (first.type, key) for other, other_key in others):
             break
-        reader = _reader(first.type, INT if first.variable else STRING, first.operand.variadic)
-        fields.append(tree.Apply(first.type, (x, terms.literal(key)), reader))
+        fields.append(tree.Apply(first.type, (x, terms.literal(key)), _reader(first.type)))
     if not fields:
         raise terms.Mismatch("these operators have no first parameter in common; ask `maker(x)`")
     names = terms.literal([one.name for one in operators])

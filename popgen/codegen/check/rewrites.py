@@ -76,10 +76,8 @@ def _parameters(
     given, what = definition.args, describe(operator) if operator else "a rule for any operator"
     if given.kwarg:
         raise reject(site, "outside the spec language: a `**` parameter; end with `*_` to ignore the rest")
-    offered = {
-        one.name: (one.type, f"{key}{':' * one.operand.variadic}")
-        for one, key in (zip(operator.parameters, matching.keys_of(operator), strict=True) if operator else ())
-    }
+    places = zip(operator.parameters, matching.places_of(operator), strict=True) if operator else ()
+    offered = {one.name: (one.type, place) for one, place in places}
     positional = [*given.posonlyargs, *given.args]
     taken = {one.arg: place for one, place in zip(positional, offered.values(), strict=False)}
     taken |= {one.arg: offered[one.arg] for one in given.kwonlyargs if one.arg in offered}

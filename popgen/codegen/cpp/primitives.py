@@ -55,7 +55,7 @@ _CALLS = {
 
 @functools.cache
 def takes_builder(primitive: Primitive) -> bool:
-    return primitive.python.startswith("ir.") or "(ir" in primitive.python
+    return primitive.id != "operand" and (primitive.python.startswith("ir.") or "(ir" in primitive.python)
 
 
 def _declared(row: Primitive) -> Function:
@@ -73,8 +73,8 @@ def call_format(primitive: Primitive) -> str:
     if primitive.id in _CALLS:
         return _CALLS[primitive.id]
     if primitive.id == "operand":
-        return f"rt::operand<{type_name(primitive.result)}>(ir, {{0}}, {{1}})"
-    if primitive.python.startswith("ir.") and primitive.id not in (*REWRITING, "operands"):
+        return f"rt::operand<{type_name(primitive.result)}>({{0}}, {{1}})"
+    if primitive.python.startswith("ir.") and primitive.id not in REWRITING:
         return primitive.python
     builder = ["ir"] if takes_builder(primitive) else []
     arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]

@@ -11,20 +11,20 @@ from popgen.codegen.tree import Library, Rewrite
 
 
 def _row(rule: Rewrite, root: str) -> str:
-    dtypes = "dtypes::any" if rule.dtypes is None else dtype_set(rule.dtypes) or "{}"
+    dtypes = "dtypes::any" if rule.dtypes is None else dtype_set(rule.dtypes) or "DTypeSet{}"
     names = map(quoted, (rule.name, rule.operator, rule.parameters, rule.stage, rule.on, rule.group))
     handler = f"handler<{root}::{qualified(rule.function)}>"
     return f"{{{', '.join([*names, dtypes, str(rule.priority), literal(rule.widen), handler])}}}"
 
 
 def view(library: Library, root: str) -> dict[str, Any]:
-    """A user's specs with no target add to the default one."""
-    fields = library.target or {"extends": "default"}
+    """A user's program links what their folder extends itself, so the function of that folder takes it."""
+    fields, is_ours = library.target or {}, bool(library.shipped_as)
     settings = [f"{name} = {quoted(fields[name])}" for name in ("name", "title") if name in fields]
     if "title" not in fields and fields.get("legal"):
         settings.append("title.clear()")
     if "opsets" in fields:
-        settings.append(f"opsets = {literal(fields['opsets'])}")
+        settings.append(f"opsets = std::pair{literal(fields['opsets'])}")
     if "steps" in fields:
         stages = [name for kind, name in fields["steps"] if kind == "rules" or name in ("simplify", "legalise", "tidy")]
         settings.append(f"stages = {literal(stages)}")
@@ -33,11 +33,12 @@ def view(library: Library, root: str) -> dict[str, Any]:
     settings += [f"options[{quoted(name)}] = {literal(bool(on))}" for name, on in fields.get("options", {}).items()]
     settings += [f"skip({quoted(group)})" for group in fields.get("skip", ())]
     for operator, rows in fields.get("legal", {}).items():
-        listed = ", ".join(f"{{{dtype_set(dtypes) or '{}'}, {since}, {before}}}" for dtypes, since, before in rows)
+        listed = ", ".join(f"{{{dtype_set(dtypes)}, {since}, {before}}}" for dtypes, since, before in rows if dtypes)
         settings.append(f"legal[{quoted(operator)}] = {{{listed}}}")
     return {
-        "function": "custom_target" if root == "custom" else root,
-        "parent": "extends" in fields and f"target_{fields['extends']}",
+        "function": root if is_ours else "custom_target",
+        "takes_base": not is_ours,
+        "parent": is_ours and "extends" in fields and f"target_{fields['extends']}",
         "settings": settings,
         "rewrites": [_row(rule, root) for rule in library.rewrites],
     }

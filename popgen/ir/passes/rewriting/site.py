@@ -11,6 +11,7 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.dtypes import COMPLEX, FLOAT, DType, converted
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.passes.rewrite import Rewriter, Rule
+from popgen.ir.passes.rewriting.target import key_of
 from popgen.ir.signature import Operand
 
 
@@ -100,11 +101,10 @@ class Site(Rewriter):
         return value.node.outputs if value.node else []
 
     @staticmethod
-    def operand(value: Any, key: int | str, is_list: bool = False) -> Any:
+    def operand(value: Any, place: str) -> Any:
         """An input or an attribute of the node that gives `value`."""
-        if isinstance(key, str):
-            return value.node.attributes.get(key)
-        return value.node.inputs[key:] if is_list else value.node.inputs[key]
+        key = key_of(place)
+        return value.node.attributes.get(key) if type(key) is str else value.node.inputs[key]
 
     def is_weight(self, value: Value) -> bool:
         if value.node is None and len(self._weights) != len(self.program.weights):

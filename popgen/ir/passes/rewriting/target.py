@@ -22,6 +22,12 @@ from popgen.ir.passes.rewriting.steps import STAGES, STEPS
 ANY_OPERATOR = "*"
 
 
+@functools.cache
+def key_of(place: str) -> Any:
+    """What to index a node with: its inputs for `0` or `1:`, and else its attributes."""
+    return int(place) if place.isdigit() else slice(int(place[:-1]), None) if place[-1] == ":" else place
+
+
 class Legal(NamedTuple):
     """The dtypes in which an operator is legal, from the opset `since` and below the opset `before`."""
 
@@ -32,11 +38,7 @@ class Legal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """One `@rewrite`, for one operator in one stage.
-
-    `parameters` says what the function takes: an input by its position, all inputs from a position on as `1:`, or an
-    attribute by its name.
-    """
+    """One `@rewrite`, for one operator in one stage. `parameters` lists the places of its arguments in a node."""
 
     package: str
     name: str
@@ -54,10 +56,7 @@ class Rule:
     @functools.cached_property
     def call(self) -> Callable[[Any, Node], Any]:
         function = getattr(importlib.import_module(f"{self.package}.{self.module}"), self.function)
-        keys: list[Any] = [
-            int(word) if word.isdigit() else slice(int(word[:-1]), None) if word[-1] == ":" else word
-            for word in self.parameters.split()
-        ]
+        keys = list(map(key_of, self.parameters.split()))
         return lambda ir, node: function(
             ir, *[node.attributes.get(key) if type(key) is str else node.inputs[key] for key in keys]
         )

@@ -1,0 +1,145 @@
+// What a rewrite can ask and do about the node that it is offered.
+#include "popgen/site.h"
+
+#include <algorithm>
+
+#include "driver.h"
+
+namespace popgen::rt {
+namespace {
+
+using Inputs = List<std::optional<Value>>;
+
+// The last operand may be a list.
+bool is_data(std::string_view letters, std::size_t position) {
+  return !letters.empty() && letters[std::min(position, letters.size() - 1)] == 'T';
+}
+
+const Signature& signature(Builder& ir) { return *ir.driver->signature(ir.driver->node().op); }
+
+const Inputs& like_inputs(const Node& node, const Inputs& inputs) {
+  if (inputs.size() != node.inputs.size()) {
+    refuse(joined(
+        {"this `", node.op, "` has ", text(Int(node.inputs.size())), " inputs, not ", text(Int(inputs.size()))}));
+  }
+  return inputs;
+}
+
+template <class Map>
+const auto& named(Builder& ir, const char* kind, const std::string& name, const Map& known) {
+  const auto found = known.find(name);
+  if (found == known.end()) {
+    throw FaultyRule{{-1, joined({"the rule `", ir.driver->rule(), "` asks for no known ", kind, ", `", name, "`"})}};
+  }
+  return found->second;
+}
+
+}  // namespace
+
+std::string node_operator(Builder& ir) { return std::string(ir.driver->node().op); }
+
+DType node_dtype(Builder& ir) { return ir.driver->dtype_of(ir.driver->node()).value_or(DType::bool_); }
+
+Inputs node_inputs(Builder& ir) { return ir.driver->node().inputs; }
+
+List<Value> node_outputs(Builder& ir) { return ir.driver->node().outputs; }
+
+Value node_output(Builder& ir) { return ir.driver->node().outputs[0]; }
+
+Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
+  const Node& node = ir.driver->node();
+  if (node.outputs.size() != 1) {
+    refuse(joined({"`kept` needs a node of one output, but `", node.op, "` has ", text(Int(node.outputs.size()))}));
+  }
+  const Node copy{node.op, inputs ? like_inputs(node, *inputs) : node.inputs, node.attributes, node.origin};
+  const Value output = node.outputs[0];
+  const bool follows = is_data(signature(ir).data_outputs, 0) && output.dtype() == node_dtype(ir);
+  const DType dtype = follows ? ir.driver->dtype_of(copy).value_or(output.dtype()) : output.dtype();
+  return ir.driver->append(copy, dtype, output.shape());
+}
+
+List<Value> rebuilt(Builder& ir, const Inputs& inputs, const List<DType>& dtypes) {
+  const Node& node = ir.driver->node();
+  if (dtypes.empty()) refuse("`rebuilt` needs the dtypes of the outputs");
+  List<Shape> shapes;
+  for (const Value output : node.outputs) shapes.push_back(output.shape());
+  const auto given = [&] { return shapes; };
+  return ir.emit(node.op, like_inputs(node, inputs), node.attributes, dtypes, given, !signature(ir).is_random);
+}
+
+List<Value> computed_in(Builder& ir, DType dtype) {
+  const Node& node = ir.driver->node();
+  const Signature& operands = signature(ir);
+  const DType own = node_dtype(ir);
+  Inputs inputs = node.inputs;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const bool follows = is_data(operands.data_inputs, i) || category(own) == Category::floating;
+    if (inputs[i] && inputs[i]->dtype() == own && follows) inputs[i] = ir.tensor(*inputs[i], dtype);
+  }
+  List<DType> dtypes;
+  for (const Value output : node.outputs) {
+    dtypes.push_back(is_data(operands.data_outputs, dtypes.size()) ? dtype : output.dtype());
+  }
+  List<Value> results = rebuilt(ir, inputs, dtypes);
+  for (std::size_t i = 0; i < results.size(); ++i) results[i] = ir.tensor(results[i], node.outputs[i].dtype());
+  return results;
+}
+
+std::string maker(Builder&, std::optional<Value> value) {
+  return value && (*value)->node ? std::string((*value)->node->op) : "";
+}
+
+Inputs inputs_of(Builder&, Value value) { return value->node ? value->node->inputs : Inputs(); }
+
+List<Value> outputs_of(Builder&, Value value) { return value->node ? value->node->outputs : List<Value>(); }
+
+bool is_weight(Builder& ir, Value value) { return !value->node && std::ranges::count(ir.program().weights, value) > 0; }
+
+List<double> numbers(Builder&, Value value) {
+  List<double> result;
+  if (!value->data || category(value.dtype()) == Category::complex) return result;
+  for (const Scalar number : *value->data) {
+    const bool is_wrapped = value.dtype() == DType::uint64;
+    result.push_back(is_wrapped ? static_cast<double>(static_cast<std::uint64_t>(number.integer())) : number.real());
+  }
+  return result;
+}
+
+double rounded(Builder&, double number, DType dtype) { return converted(number, dtype).real(); }
+
+Int uses(Builder& ir, Value value) { return ir.driver->uses(value); }
+
+bool fact(Builder& ir, const std::string& name, Value value) {
+  return named(ir, "fact", name, ir.driver->settings.facts)(value);
+}
+
+std::optional<List<Value>> listed(Builder&, std::optional<Value> value) {
+  return value ? std::optional(List<Value>{*value}) : std::nullopt;
+}
+
+Boxed held(const Node& node, std::string_view place) {
+  if (place[0] > '9') {
+    const Boxed* attribute = node.find(place);
+    return attribute ? *attribute : Boxed();
+  }
+  const auto first = node.inputs.begin() + std::stoi(std::string(place));
+  return place.ends_with(':') ? Boxed(Inputs(first, node.inputs.end())) : Boxed(*first);
+}
+
+bool is_legal(Builder& ir, const std::string& op, DType dtype) {
+  return ir.driver->target.is_legal(op, dtype, ir.driver->settings.opset);
+}
+
+Int opset(Builder& ir) { return ir.driver->settings.opset; }
+
+bool option(Builder& ir, const std::string& name) {
+  const auto& given = ir.driver->settings.options;
+  return named(ir, "option", name, given.contains(name) ? given : ir.driver->target.options);
+}
+
+None note(Builder& ir, const std::string& text) {
+  ir.driver->notes.push_back({ir.origin, text});
+  return {};
+}
+
+}  // namespace popgen::rt
