@@ -11,6 +11,8 @@ alpha = _Helper("alpha")
 """`alpha(m, a)`: `m * a`. Where `a` is the constant 1 it is just `m`, and builds no node."""
 as_ir = _Helper("as_ir")
 """`as_ir(v)`: A list of sizes, or one size, as an int64 tensor."""
+as_scalar = _Helper("as_scalar")
+"""`as_scalar(t)`: A 0-d tensor as a scalar, which takes part in type promotion as a Python number does."""
 as_size = _Helper("as_size")
 """`as_size(v, natural=False)`: An integer scalar or a one-element tensor as a size. `natural` promises `v >= 0`."""
 cfloat = _Helper("cfloat")

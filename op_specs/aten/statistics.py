@@ -12,7 +12,7 @@ from popgen.helpers import (
     real_type,
     wide_type,
 )
-from popgen.operatorfactory import op
+from popgen.operatorfactory import aten, op
 
 from .reductions import extent
 from .tensors import arange, full, swap_axes, with_rank
@@ -47,7 +47,8 @@ def deviation(x: Tensor, dims: list[int] | None, correction: Scalar | None, keep
     return root(variance), mean
 
 
-# The overloads that take `unbiased` are composites of these.
+# The other overloads that take `unbiased` are composites of these.
+expand("var.dim", lambda x, dims, unbiased, keepdim: aten.var.correction(x, dims, int(unbiased), keepdim))
 expand("var.correction", lambda x, dims, c, keepdim: moments(x, dims, c, keepdim)[0], promote="same", widen=True)
 expand("std.correction", lambda x, dims, c, keepdim: deviation(x, dims, c, keepdim)[0], promote="same", widen=True)
 expand("var_mean.correction", lambda x, dims, c, keepdim: moments(x, dims, c, keepdim), promote="same", widen=True)

@@ -15,12 +15,17 @@ from popgen.cli import options
 @click.argument("model", required=False)
 @options.specs
 @options.target
+@click.option("--core", is_flag=True, help="List only the operators of Core ATen.")
 @click.option("--reference", type=Path, metavar="FILE", help="Write the operator reference, in Markdown.")
-def coverage(model: str | None, specs: tuple[Path, ...], target: str | None, reference: Path | None) -> None:
+def coverage(
+    model: str | None, specs: tuple[Path, ...], target: str | None, core: bool, reference: Path | None
+) -> None:
     """List all the operators that a model lacks; with no model, what is supported.
 
     MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`.
     """
+    if core and (model or reference):
+        raise click.BadParameter("it takes no model, and writes no reference", param_hint="--core")
     if reference:
         if model or specs or target:
             raise click.BadParameter("it takes no model, specs or target", param_hint="--reference")
@@ -31,17 +36,22 @@ def coverage(model: str | None, specs: tuple[Path, ...], target: str | None, ref
     elif model:
         _of_model(model, list(specs), target)
     else:
-        _of_pytorch(list(specs), target)
+        _of_pytorch(list(specs), target, core)
 
 
-def _of_pytorch(specs: list[Path], target: str | None) -> None:
+def _of_pytorch(specs: list[Path], target: str | None, only_core: bool) -> None:
     from popgen.exporting import rules
     from popgen.ir.backend import load_table
+    from popgen.pytorch.schemas import core_overloads
     from popgen.trace.dispatch import routes
 
-    found = routes.routes(load_table(rules.load(specs, target).packages))
+    lowerings = load_table(rules.load(specs, target).packages)
+    found = routes.routes(lowerings)
+    core = {name: routes.SPEC if name in lowerings else found.get(name, routes.NONE) for name in core_overloads()}
+    found = core if only_core else found
     for name, route in found.items():
         print(f"{route:14}{name}")
+    print(f"Core ATen: {list(core.values()).count(routes.SPEC)} of {len(core)} overloads have a spec")
     print(", ".join(f"{route}: {count}" for route, count in Counter(found.values()).most_common()))
 
 

@@ -141,6 +141,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("as_ir", "as_ir", "size[] -> tensor", BUILDS, "rt.as_ir(ir, {0})"),
     ("as_ir", "size_as_ir", "size -> tensor", BUILDS, "ir.tensor({0}, DType.int64)"),
     ("as_size", "as_size", "scalar, bool -> size", BUILDS, "rt.as_size(ir, {0}, {1})"),
+    ("as_scalar", "as_scalar", "tensor -> scalar", BUILDS, "ir.wrap({0})"),
     ("alpha", "alpha", "tensor, scalar -> tensor", BUILDS, SPEC_ON_IR),
     ("with_shape", "with_shape", "tensor, size[] -> tensor", BUILDS, SPEC_ON_IR),
     ("unknown_size", "unknown_size", " -> size", ORDERED, "rt.unknown_size(ir)"),

@@ -114,6 +114,17 @@ def operator_names(namespace: str) -> list[str]:
     return sorted({name.removeprefix(prefix).partition(".")[0] for name in names if name.startswith(prefix)})
 
 
+@functools.cache
+def core_overloads() -> list[str]:
+    """Those that PyTorch tags as Core ATen, which `ExportedProgram.run_decompositions` leaves in a graph."""
+    found = []
+    for name in operator_names("aten"):
+        packet = getattr(torch.ops.aten, name, None)
+        overloads = packet.overloads() if packet else ()
+        found += [f"aten::{name}.{one}" for one in overloads if torch.Tag.core in getattr(packet, one).tags]
+    return sorted(found)
+
+
 def pointwise_result(schema: Schema) -> DType | None:
     """The dtype that a pointwise aten operator gives for int64 operands; None for any other operator."""
     namespace, _, name = schema.name.partition("::")

@@ -74,6 +74,12 @@ def test_coverage_gives_the_route_of_each_overload(command):
     assert ["spec", "aten::add.Tensor"] in lines and ["none", "aten::cudnn_convolution.default"] in lines
 
 
+def test_coverage_lists_core_aten(command):
+    *rows, summary, _ = command("coverage", "--core")[1].splitlines()
+    assert ["spec", "aten::atan2.out"] in map(str.split, rows)
+    assert summary == f"Core ATen: {len(rows)} of {len(rows)} overloads have a spec"
+
+
 @pytest.mark.parametrize("name", ["aten::add", "convolution", "linalg_svd.default", "random_"])
 def test_a_starting_spec_passes_the_checker(command, name, tmp_path):
     (tmp_path / "start.py").write_text(command("new", name)[1])

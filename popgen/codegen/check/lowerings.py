@@ -24,6 +24,7 @@ from popgen.pytorch.schemas import Argument, Schema
 
 _NOT_OPERANDS = frozenset({"condition", "mask", "index", "indices", "value"})
 _SCALAR_OPERANDS = frozenset({"self", "other", "exponent", "min", "max", "x", "n"})
+_RESULTS = ("tensor", "tensor[]", "size", "scalar", "bool")
 _PROMOTIONS = {"same": "{}", "float": "__float_type({})", "sum": "__sum_type({})"}
 
 
@@ -76,9 +77,11 @@ def _function(checker: Checker, rule: Rule, unit: str, site: Span) -> _Body:
 
 
 def _result(schema: Schema) -> Type:
-    if any(kind not in ("tensor", "tensor[]") for kind in schema.returns):
-        raise Unfit("it returns something other than tensors")
-    results = [parse_type(kind or "") for kind in schema.returns]
+    if any(kind not in _RESULTS for kind in schema.returns):
+        raise Unfit("it returns something other than tensors and numbers")
+    # A backward operator gives None for the gradients that were not asked for.
+    is_masked = any(one.name == "output_mask" for one in schema.arguments)
+    results = [parse_type(f"{kind}?" if is_masked and kind == "tensor" else kind or "") for kind in schema.returns]
     return NONE if not results else results[0] if len(results) == 1 else types.tuple_of(*results)
 
 

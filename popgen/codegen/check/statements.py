@@ -113,7 +113,14 @@ def _narrowed(scope: Scope, node: ast.Return, value: Expr, dtype: Expr, out: lis
         raise terms.Mismatch("`widen` needs a rule that returns a tensor or a tuple of them")
     held = scope.hold(value, "wide", node, out)
     fields = (terms.field(held, index) for index in range(len(value.type.args)))
-    return terms.make_tuple([terms.apply("narrowed", field, dtype) for field in fields])
+    return terms.make_tuple([_narrowed_item(field, dtype) for field in fields])
+
+
+def _narrowed_item(value: Expr, dtype: Expr) -> Expr:
+    if value.type.name != "optional":
+        return terms.apply("narrowed", value, dtype)
+    narrowed = terms.apply("narrowed", tree.Unwrap(value.type.item, (value,)), dtype)
+    return terms.choice(terms.apply("is_none", value), terms.NOTHING, narrowed)
 
 
 def _test(scope: Scope, node: ast.expr) -> tuple[Expr, Env, Env]:

@@ -15,7 +15,9 @@ from popgen.trace.tracer import Tracer
 
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     """NotImplemented where the operator has no functional twin, or a spec that states its writes."""
-    if operator.name in tracer.backend.lowerings:
+    found = tracer.backend.lowerings.get(operator.name)
+    # A built-in spec of an `out=` variant is for programs with no tracer, as it cannot resize the `out`.
+    if found and not (operator.outs and found.module.startswith("popgen.generated.")):
         if not operator.in_place:
             return NotImplemented
         result = calls.call(tracer, operator, bound)
