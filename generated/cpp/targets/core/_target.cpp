@@ -56,8 +56,6 @@ Target target_core() {
   target.legal["top_k"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["matmul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["random_uniform"] = {{dtypes::float_, 0, 2147483647}};
-  target.add({
-  });
   return target;
 }
 

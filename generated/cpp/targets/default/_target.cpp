@@ -13,8 +13,6 @@ Target target_default() {
   Target target = target_onnx();
   target.name = "default";
   target.title = "ONNX Runtime";
-  target.add({
-  });
   return target;
 }
 

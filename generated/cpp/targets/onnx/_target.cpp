@@ -13,7 +13,7 @@ Target target_onnx() {
   Target target = target_core();
   target.name = "onnx";
   target.title.clear();
-  target.opsets = {17, 28};
+  target.opsets = std::pair{17, 28};
   target.stages = {"simplify", "fuse", "tidy"};
   target.legal["relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["leaky_relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -165,8 +165,6 @@ Target target_onnx() {
   target.legal["resize"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["grid_sample"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["col2im"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.add({
-  });
   return target;
 }
 

@@ -13,8 +13,6 @@ Target target_onnxruntime() {
   Target target = target_default();
   target.name = "onnxruntime";
   target.add(target_onnxruntime_signatures());
-  target.add({
-  });
   return target;
 }
 

@@ -12,8 +12,6 @@ std::span<const Signature> target_popart_signatures();
 Target target_popart() {
   Target target = target_default();
   target.name = "popart";
-  target.add({
-  });
   return target;
 }
 
