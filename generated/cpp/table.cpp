@@ -7,6 +7,7 @@ namespace popgen {
 namespace builtin::aten::activations { Lowerings lowerings_(); }
 namespace builtin::aten::arithmetic { Lowerings lowerings_(); }
 namespace builtin::aten::attention { Lowerings lowerings_(); }
+namespace builtin::aten::backward { Lowerings lowerings_(); }
 namespace builtin::aten::bags { Lowerings lowerings_(); }
 namespace builtin::aten::bessel { Lowerings lowerings_(); }
 namespace builtin::aten::bits { Lowerings lowerings_(); }
@@ -35,6 +36,7 @@ namespace builtin::aten::joins { Lowerings lowerings_(); }
 namespace builtin::aten::losses { Lowerings lowerings_(); }
 namespace builtin::aten::matrix_functions { Lowerings lowerings_(); }
 namespace builtin::aten::matrix_norms { Lowerings lowerings_(); }
+namespace builtin::aten::memory { Lowerings lowerings_(); }
 namespace builtin::aten::normalisation { Lowerings lowerings_(); }
 namespace builtin::aten::norms { Lowerings lowerings_(); }
 namespace builtin::aten::packing { Lowerings lowerings_(); }
@@ -87,6 +89,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::activations::lowerings_(),
       builtin::aten::arithmetic::lowerings_(),
       builtin::aten::attention::lowerings_(),
+      builtin::aten::backward::lowerings_(),
       builtin::aten::bags::lowerings_(),
       builtin::aten::bessel::lowerings_(),
       builtin::aten::bits::lowerings_(),
@@ -115,6 +118,7 @@ List<Lowerings> builtin_lowerings() {
       builtin::aten::losses::lowerings_(),
       builtin::aten::matrix_functions::lowerings_(),
       builtin::aten::matrix_norms::lowerings_(),
+      builtin::aten::memory::lowerings_(),
       builtin::aten::normalisation::lowerings_(),
       builtin::aten::norms::lowerings_(),
       builtin::aten::packing::lowerings_(),

@@ -76,20 +76,6 @@ Value view_as_complex_default(Builder& ir, Value x) {
   return op::view_as_complex(ir, x);
 }
 
-// aten::conj(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-// aten::_conj(Tensor(a) self) -> Tensor(a)
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-// aten::_conj_copy(Tensor self) -> Tensor
-// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-Value conj_default(Builder& ir, Value x) {
-  if (rt::is_complex(x.dtype())) {
-    return op::conj(ir, x);
-  } else {
-    return x;
-  }
-}
-
 // aten::conj_physical(Tensor self) -> Tensor
 // expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 // aten::_conj_physical(Tensor self) -> Tensor
@@ -187,12 +173,9 @@ Value imag_default(Builder& ir, Value x) {
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
-      {"aten::_conj.default", "self: tensor", popgen::handler<conj_default>},
-      {"aten::_conj_copy.default", "self: tensor", popgen::handler<conj_default>},
       {"aten::_conj_physical.default", "self: tensor", popgen::handler<conj_physical_default>},
       {"aten::angle.default", "self: tensor", popgen::handler<angle_default>},
       {"aten::complex.default", "real: tensor, imag: tensor", popgen::handler<complex_default>},
-      {"aten::conj.default", "self: tensor", popgen::handler<conj_default>},
       {"aten::conj_physical.default", "self: tensor", popgen::handler<conj_physical_default>},
       {"aten::imag.default", "self: tensor", popgen::handler<imag_default>},
       {"aten::polar.default", "abs: tensor, angle: tensor", popgen::handler<polar_default>},

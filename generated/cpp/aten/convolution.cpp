@@ -29,6 +29,33 @@ List<Int> along_space(Builder& ir, const Shape& values, Value weight) {
   return aten::patches::per_axis(ir, clong_list1, weight.rank() - 2);
 }
 
+Value transposed(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
+    const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
+  const List<Int> strides = along_space(ir, stride, weight);
+  const List<Int> dilations = along_space(ir, dilation, weight);
+  const List<Int> along_space1 = along_space(ir, padding, weight);
+  const List<Int> pads = rt::repeated(along_space1, 2);
+  const List<Int> overhang = along_space(ir, output_padding, weight);
+  List<bool> per_k_s_d = {};
+  const Shape column = rt::sliced(weight.shape(), 2, std::nullopt, 1);
+  static_cast<void>(rt::of_length(strides, rt::len(column)));
+  static_cast<void>(rt::of_length(dilations, rt::len(column)));
+  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+    const Size k = rt::at(column, index);
+    const Int s = rt::at(strides, index);
+    const Int d = rt::at(dilations, index);
+    per_k_s_d.push_back(sizes::less(d * (k - 1), s) == 1);
+  }
+  const bool apart = rt::all(per_k_s_d);
+  if (!(apart || rt::wide_type(x.dtype()) == x.dtype())) {
+    rt::refuse("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32");
+  }
+  const Value batched2 = aten::patches::batched(ir, x, weight.rank() - 2);
+  const Value y = op::conv_transpose(ir, batched2, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
+      dilations, rt::clong(groups), overhang);
+  return aten::patches::batched_like(ir, y, x);
+}
+
 Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const List<Int>& pads, const Shape& dilation, Size groups) {
   const List<Int> strides = along_space(ir, stride, weight);
@@ -39,6 +66,17 @@ Value convolved(Builder& ir, Value x, Value weight, std::optional<Value> bias, c
   const Value conv2 = op::conv(ir, batched1, weight, rt::as<std::optional<Scalar>>(bias), strides, pads, dilations,
       rt::clong(groups));
   return aten::patches::batched_like(ir, conv2, x);
+}
+
+// aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
+// spec("convolution")
+Value convolution_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
+    const Shape& padding, const Shape& dilation, bool is_transposed, const Shape& output_padding, Size groups) {
+  if (is_transposed) {
+    return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
+  }
+  const List<Int> along_space1 = along_space(ir, padding, weight);
+  return convolved(ir, x, weight, bias, stride, rt::repeated(along_space1, 2), dilation, groups);
 }
 
 // aten::conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
@@ -103,33 +141,6 @@ Value conv1d_padding(Builder& ir, Value x, Value weight, std::optional<Value> bi
   return convolved(ir, x, weight, bias, stride, pads, dilation, groups);
 }
 
-Value transposed(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
-  const List<Int> strides = along_space(ir, stride, weight);
-  const List<Int> dilations = along_space(ir, dilation, weight);
-  const List<Int> along_space1 = along_space(ir, padding, weight);
-  const List<Int> pads = rt::repeated(along_space1, 2);
-  const List<Int> overhang = along_space(ir, output_padding, weight);
-  List<bool> per_k_s_d = {};
-  const Shape column = rt::sliced(weight.shape(), 2, std::nullopt, 1);
-  static_cast<void>(rt::of_length(strides, rt::len(column)));
-  static_cast<void>(rt::of_length(dilations, rt::len(column)));
-  for (const Int index : rt::int_range(0, rt::len(column), 1)) {
-    const Size k = rt::at(column, index);
-    const Int s = rt::at(strides, index);
-    const Int d = rt::at(dilations, index);
-    per_k_s_d.push_back(sizes::less(d * (k - 1), s) == 1);
-  }
-  const bool apart = rt::all(per_k_s_d);
-  if (!(apart || rt::wide_type(x.dtype()) == x.dtype())) {
-    rt::refuse("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32");
-  }
-  const Value batched2 = aten::patches::batched(ir, x, weight.rank() - 2);
-  const Value y = op::conv_transpose(ir, batched2, weight, rt::as<std::optional<Scalar>>(bias), strides, pads,
-      dilations, rt::clong(groups), overhang);
-  return aten::patches::batched_like(ir, y, x);
-}
-
 // aten::conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] output_padding=[0], SymInt groups=1, SymInt[1] dilation=[1]) -> Tensor
 // spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
 // aten::conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt groups=1, SymInt[2] dilation=[1, 1]) -> Tensor
@@ -139,17 +150,6 @@ Value transposed(Builder& ir, Value x, Value weight, std::optional<Value> bias, 
 Value conv_transpose1d_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
     const Shape& padding, const Shape& output_padding, Size groups, const Shape& dilation) {
   return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
-}
-
-// aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
-// spec("convolution")
-Value convolution_default(Builder& ir, Value x, Value weight, std::optional<Value> bias, const Shape& stride,
-    const Shape& padding, const Shape& dilation, bool is_transposed, const Shape& output_padding, Size groups) {
-  if (is_transposed) {
-    return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation);
-  }
-  const List<Int> along_space1 = along_space(ir, padding, weight);
-  return convolved(ir, x, weight, bias, stride, rt::repeated(along_space1, 2), dilation, groups);
 }
 
 // aten::conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor

@@ -52,7 +52,7 @@ Value with_rank(Builder&, Value, Int);
 Shape with_size(Builder&, Shape, Int, Size);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::embedding {
-std::tuple<Value, None> embedding_gradient(Builder&, Value, Value, Value, Value, Size, bool);
+std::tuple<Value, None> embedding_gradient_2(Builder&, Value, Value, Value, Value, Size, bool);
 }  // namespace popgen::builtin::gradients::embedding
 
 namespace popgen::builtin::aten::indexing {
@@ -69,7 +69,7 @@ Value embedding_default(Builder& ir, Value weight, Value indices, Size padding_i
   Value result = op::gather(ir, weight, indices, 0);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
-    const std::tuple<Value, None> gradients = gradients::embedding::embedding_gradient(ir, rt::at(seeds, 0), result,
+    const std::tuple<Value, None> gradients = gradients::embedding::embedding_gradient_2(ir, rt::at(seeds, 0), result,
         given_weight, given_indices, given_padding_idx, given_scale_grad_by_freq);
     const List<Value> marked = ir.end_gradient({result}, {given_weight, given_indices},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});

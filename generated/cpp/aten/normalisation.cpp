@@ -43,6 +43,31 @@ Value widened(Builder& ir, Value x) {
   return op::cast(ir, x, rt::wide_type(x.dtype()));
 }
 
+Int first_normalised(Builder& ir, Value x, const Shape& shape) {
+  if (!(0 < rt::len(shape) && rt::len(shape) <= x.rank())) {
+    rt::refuse("the normalised shape must have at least one axis, and no more than the input");
+  }
+  rt::assume(ir, rt::shapes_equal(rt::sliced(x.shape(), -rt::len(shape), std::nullopt, 1), shape),
+      "the input must end in the normalised shape");
+  return x.rank() - rt::len(shape);
+}
+
+// A 16-bit input may come with float32 parameters.
+DType parameter_type(Builder&, Value x, const List<std::optional<Value>>& parameters) {
+  DType dtype = x.dtype();
+  for (const std::optional<Value> given : parameters) {
+    if (given.has_value()) {
+      dtype = (*given).dtype();
+    }
+  }
+  return dtype;
+}
+
+Value per_channel(Builder& ir, Value values, Value x) {
+  const Value cast1 = op::cast(ir, values, x.dtype());
+  return op::unsqueeze(ir, cast1, rt::int_range(1, x.rank() - 1, 1));
+}
+
 Value parameter(Builder& ir, std::optional<Value> given, const Shape& shape, double neutral, DType dtype) {
   if (!given.has_value()) {
     return aten::tensors::full(ir, shape, neutral, dtype);
@@ -112,11 +137,6 @@ Value inverse_deviation(Builder& ir, Value variance, double eps) {
   return op::reciprocal(ir, sqrt2);
 }
 
-Value per_channel(Builder& ir, Value values, Value x) {
-  const Value cast1 = op::cast(ir, values, x.dtype());
-  return op::unsqueeze(ir, cast1, rt::int_range(1, x.rank() - 1, 1));
-}
-
 // The output, and each channel's mean and inverse deviation.
 std::tuple<Value, Value, Value> by_batch_statistics(Builder& ir, Value x, std::optional<Value> weight,
     std::optional<Value> bias, double eps) {
@@ -165,17 +185,6 @@ Value batch_norm_default(Builder& ir, Value x, std::optional<Value> weight, std:
   }
   const std::tuple<Value, Value, Value> by_batch_statistics4 = by_batch_statistics(ir, x, weight, bias, eps);
   return std::get<0>(by_batch_statistics4);
-}
-
-// A 16-bit input may come with float32 parameters.
-DType parameter_type(Builder&, Value x, const List<std::optional<Value>>& parameters) {
-  DType dtype = x.dtype();
-  for (const std::optional<Value> given : parameters) {
-    if (given.has_value()) {
-      dtype = (*given).dtype();
-    }
-  }
-  return dtype;
 }
 
 // An output that serves PyTorch's own backward pass, and has no gradient.
@@ -358,15 +367,6 @@ Value by_groups(Builder& ir, Value x, Int groups, std::optional<Value> weight, s
 Value group_norm_default(Builder& ir, Value x, Int groups, std::optional<Value> weight, std::optional<Value> bias,
     double eps, bool /*cudnn*/) {
   return by_groups(ir, x, groups, weight, bias, eps);
-}
-
-Int first_normalised(Builder& ir, Value x, const Shape& shape) {
-  if (!(0 < rt::len(shape) && rt::len(shape) <= x.rank())) {
-    rt::refuse("the normalised shape must have at least one axis, and no more than the input");
-  }
-  rt::assume(ir, rt::shapes_equal(rt::sliced(x.shape(), -rt::len(shape), std::nullopt, 1), shape),
-      "the input must end in the normalised shape");
-  return x.rank() - rt::len(shape);
 }
 
 Value by_layer(Builder& ir, Value x, const Shape& shape, std::optional<Value> weight, std::optional<Value> bias,

@@ -51,6 +51,14 @@ Value batched_like(Builder& ir, Value y, Value x) {
   }
 }
 
+// PyTorch lets one number stand for all spatial axes.
+Shape per_axis_2(Builder&, const Shape& values, Int count) {
+  if (!(rt::len(values) == 1 || rt::len(values) == count)) {
+    rt::refuse(rt::joined({"expected 1 or ", rt::text(count), " numbers, not ", rt::text(rt::len(values))}));
+  }
+  return rt::len(values) == 1 ? rt::repeated(values, count) : values;
+}
+
 Size window_count(Builder&, Size padded, Size kernel, Size stride, Int dilation) {
   return sizes::floordiv(padded - dilation * (kernel - 1) - 1, stride) + 1;
 }
@@ -64,6 +72,13 @@ Value sliding(Builder& ir, Size padded, Size kernel, Size stride, Int dilation) 
   return op::add(ir, unsqueeze2, range3);
 }
 
+// `x` with its last `count` axes merged.
+Value planes(Builder& ir, Value x, Int count) {
+  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
+  return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), -count, std::nullopt,
+      1))}), true);
+}
+
 // The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
 Value spread(Builder& ir, Value table, Int axis, Int count) {
   const Int lead = table.rank() - 2;
@@ -74,13 +89,6 @@ Value spread(Builder& ir, Value table, Int axis, Int count) {
     }
   }
   return op::unsqueeze(ir, table, axes);
-}
-
-// `x` with its last `count` axes merged.
-Value planes(Builder& ir, Value x, Int count) {
-  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
-  return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), -count, std::nullopt,
-      1))}), true);
 }
 
 // The tables of all axes as positions in the flattened plane. The taps of a window are along the last axis.
@@ -151,14 +159,6 @@ Value col2im_default(Builder& ir, Value x, const Shape& size, List<Int> kernel, 
   } else {
     return op::squeeze(ir, image, {0});
   }
-}
-
-// PyTorch lets one number stand for all spatial axes.
-Shape per_axis_2(Builder&, const Shape& values, Int count) {
-  if (!(rt::len(values) == 1 || rt::len(values) == count)) {
-    rt::refuse(rt::joined({"expected 1 or ", rt::text(count), " numbers, not ", rt::text(rt::len(values))}));
-  }
-  return rt::len(values) == 1 ? rt::repeated(values, count) : values;
 }
 
 Lowerings lowerings_() {

@@ -66,6 +66,80 @@ Value global_max_gradient(Builder&, Value, Value, Value, Int);
 
 namespace popgen::builtin::aten::pooling {
 
+// The kernel, the stride, and the pads before and then after each axis.
+// Ceil mode is more padding at the end, but not so much that a window could start in it.
+std::tuple<Shape, Shape, Shape> geometry(Builder& ir, Int count, Shape kernel, Shape stride, const List<Int>& padding,
+    const List<Int>& dilation, bool ceil_mode) {
+  kernel = aten::patches::per_axis_2(ir, kernel, count);
+  if (rt::len(stride) != 0) {
+    stride = aten::patches::per_axis_2(ir, stride, count);
+  } else {
+    stride = kernel;
+  }
+  Shape ends = rt::sliced(kernel, std::nullopt, 0, 1);
+  const List<Int> column = aten::patches::per_axis(ir, padding, count);
+  const List<Int> column_list = aten::patches::per_axis(ir, dilation, count);
+  static_cast<void>(rt::of_length(stride, rt::len(kernel)));
+  static_cast<void>(rt::of_length(column, rt::len(kernel)));
+  static_cast<void>(rt::of_length(column_list, rt::len(kernel)));
+  for (const Int index : rt::int_range(0, rt::len(kernel), 1)) {
+    const Size k = rt::at(kernel, index);
+    const Size s = rt::at(stride, index);
+    const Int p = rt::at(column, index);
+    const Int d = rt::at(column_list, index);
+    rt::assume(ir, 0 <= 2 * p ? sizes::less_equal(2 * p, k) : Truth(0),
+        "the padding must be at most half of the kernel");
+    Size chosen{};
+    if (ceil_mode) {
+      const Size size_sub1 = p + s - 1;
+      chosen = sizes::minimum(size_sub1, d * (k - 1));
+    } else {
+      chosen = p;
+    }
+    ends = rt::concatenated(ends, Shape{chosen});
+  }
+  const List<Int> per_axis3 = aten::patches::per_axis(ir, padding, count);
+  return {kernel, stride, rt::concatenated(rt::as<Shape>(per_axis3), ends)};
+}
+
+List<Value> sliding_tables(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
+    const List<Int>& dilation) {
+  const Int count = rt::len(kernel);
+  Shape padded = {};
+  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
+  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
+    const Size n = rt::at(column, i);
+    const Size size_add1 = n + rt::at(pads, i);
+    padded.push_back(size_add1 + rt::at(pads, count + i));
+  }
+  List<Value> result = {};
+  for (const Int i : rt::int_range(0, count, 1)) {
+    const Size at2 = rt::at(padded, i);
+    const Size at3 = rt::at(kernel, i);
+    const Size at4 = rt::at(stride, i);
+    const Value sliding5 = aten::patches::sliding(ir, at2, at3, at4, rt::at(dilation, i));
+    result.push_back(op::sub(ir, sliding5, rt::at(pads, i)));
+  }
+  return result;
+}
+
+// Where each window starts and ends, as columns.
+std::tuple<Value, Value> adaptive_bounds(Builder& ir, Size n, Size windows) {
+  const Value arange1 = aten::tensors::arange(ir, windows);
+  const Value unsqueeze2 = op::unsqueeze(ir, arange1, {1});
+  const Value scaled = op::mul(ir, unsqueeze2, n);
+  const Value div3 = op::div(ir, scaled, windows);
+  const Value add4 = op::add(ir, scaled, n + windows - 1);
+  const Value div5 = op::div(ir, add4, windows);
+  return {div3, div5};
+}
+
+// Enough taps for the widest window.
+Value adaptive_taps(Builder& ir, Size n, Size windows) {
+  const Size size_floordiv1 = sizes::floordiv(n, sizes::maximum(windows, 1));
+  return aten::tensors::arange(ir, size_floordiv1 + sizes::minimum(sizes::mod(n, sizes::maximum(windows, 1)), 2));
+}
+
 // A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis.
 Value fractional_table(Builder& ir, Size n, Int kernel, Size windows, Value sample) {
   const Value tensor1 = ir.tensor(n - kernel, sample.dtype());
@@ -168,42 +242,6 @@ Value max_pool2d_with_indices_backward_default(Builder& ir, Value gradient, Valu
   return max_unpool(ir, gradient, indices, rt::sliced(x.shape(), -2, std::nullopt, 1), "add");
 }
 
-// The kernel, the stride, and the pads before and then after each axis.
-// Ceil mode is more padding at the end, but not so much that a window could start in it.
-std::tuple<Shape, Shape, Shape> geometry(Builder& ir, Int count, Shape kernel, Shape stride, const List<Int>& padding,
-    const List<Int>& dilation, bool ceil_mode) {
-  kernel = aten::patches::per_axis_2(ir, kernel, count);
-  if (rt::len(stride) != 0) {
-    stride = aten::patches::per_axis_2(ir, stride, count);
-  } else {
-    stride = kernel;
-  }
-  Shape ends = rt::sliced(kernel, std::nullopt, 0, 1);
-  const List<Int> column = aten::patches::per_axis(ir, padding, count);
-  const List<Int> column_list = aten::patches::per_axis(ir, dilation, count);
-  static_cast<void>(rt::of_length(stride, rt::len(kernel)));
-  static_cast<void>(rt::of_length(column, rt::len(kernel)));
-  static_cast<void>(rt::of_length(column_list, rt::len(kernel)));
-  for (const Int index : rt::int_range(0, rt::len(kernel), 1)) {
-    const Size k = rt::at(kernel, index);
-    const Size s = rt::at(stride, index);
-    const Int p = rt::at(column, index);
-    const Int d = rt::at(column_list, index);
-    rt::assume(ir, 0 <= 2 * p ? sizes::less_equal(2 * p, k) : Truth(0),
-        "the padding must be at most half of the kernel");
-    Size chosen{};
-    if (ceil_mode) {
-      const Size size_sub1 = p + s - 1;
-      chosen = sizes::minimum(size_sub1, d * (k - 1));
-    } else {
-      chosen = p;
-    }
-    ends = rt::concatenated(ends, Shape{chosen});
-  }
-  const List<Int> per_axis3 = aten::patches::per_axis(ir, padding, count);
-  return {kernel, stride, rt::concatenated(rt::as<Shape>(per_axis3), ends)};
-}
-
 // Whether the only window is the whole image.
 bool is_global(Builder&, Value x, const Shape& kernel, const Shape& pads) {
   const Truth shapes_equal1 = rt::shapes_equal(rt::sliced(x.shape(), -rt::len(kernel), std::nullopt, 1), kernel);
@@ -216,27 +254,6 @@ bool are_fixed(Builder&, const Shape& sizes) {
     per_n.push_back(rt::is_constant(n));
   }
   return rt::all(per_n);
-}
-
-List<Value> sliding_tables(Builder& ir, Value x, const Shape& kernel, const Shape& stride, const Shape& pads,
-    const List<Int>& dilation) {
-  const Int count = rt::len(kernel);
-  Shape padded = {};
-  const Shape column = rt::sliced(x.shape(), -count, std::nullopt, 1);
-  for (const Int i : rt::int_range(0, rt::len(column), 1)) {
-    const Size n = rt::at(column, i);
-    const Size size_add1 = n + rt::at(pads, i);
-    padded.push_back(size_add1 + rt::at(pads, count + i));
-  }
-  List<Value> result = {};
-  for (const Int i : rt::int_range(0, count, 1)) {
-    const Size at2 = rt::at(padded, i);
-    const Size at3 = rt::at(kernel, i);
-    const Size at4 = rt::at(stride, i);
-    const Value sliding5 = aten::patches::sliding(ir, at2, at3, at4, rt::at(dilation, i));
-    result.push_back(op::sub(ir, sliding5, rt::at(pads, i)));
-  }
-  return result;
 }
 
 // Along `axis`, the sum of the `counted` taps of each window.
@@ -357,23 +374,6 @@ List<Int> dividing_kernel(Builder&, const Shape& sizes, const Shape& windows) {
   }
   const bool divides = rt::all(per_k_m_n);
   return divides ? rt::clong_list(rt::as<List<Scalar>>(kernel)) : List<Int>{};
-}
-
-// Where each window starts and ends, as columns.
-std::tuple<Value, Value> adaptive_bounds(Builder& ir, Size n, Size windows) {
-  const Value arange1 = aten::tensors::arange(ir, windows);
-  const Value unsqueeze2 = op::unsqueeze(ir, arange1, {1});
-  const Value scaled = op::mul(ir, unsqueeze2, n);
-  const Value div3 = op::div(ir, scaled, windows);
-  const Value add4 = op::add(ir, scaled, n + windows - 1);
-  const Value div5 = op::div(ir, add4, windows);
-  return {div3, div5};
-}
-
-// Enough taps for the widest window.
-Value adaptive_taps(Builder& ir, Size n, Size windows) {
-  const Size size_floordiv1 = sizes::floordiv(n, sizes::maximum(windows, 1));
-  return aten::tensors::arange(ir, size_floordiv1 + sizes::minimum(sizes::mod(n, sizes::maximum(windows, 1)), 2));
 }
 
 Value adaptive_avg_pool(Builder& ir, Value x, const Shape& windows) {

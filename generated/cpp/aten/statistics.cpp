@@ -108,6 +108,12 @@ Value var_correction(Builder& ir, Value x, const std::optional<List<Int>>& dims,
   return rt::narrowed(ir, std::get<0>(moments1), narrow);
 }
 
+// aten::var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+// expand("var.dim", lambda x, dims, unbiased, keepdim: aten.var.correction(x, dims, int(unbiased), keepdim))
+Value var_dim(Builder& ir, Value x, const std::optional<List<Int>>& dims, bool unbiased, bool keepdim) {
+  return var_correction(ir, x, dims, Int(unbiased), keepdim);
+}
+
 // Unlike `sqrt`, it has the gradient 0 at 0.
 Value root(Builder& ir, Value variance) {
   return op::sqrt(ir, variance);
@@ -277,6 +283,7 @@ Lowerings lowerings_() {
           popgen::handler<std_mean_correction>},
       {"aten::var.correction", "self: tensor, dim: int[]?, correction: scalar?, keepdim: bool",
           popgen::handler<var_correction>},
+      {"aten::var.dim", "self: tensor, dim: int[]?, unbiased: bool, keepdim: bool", popgen::handler<var_dim>},
       {"aten::var_mean.correction", "self: tensor, dim: int[]?, correction: scalar?, keepdim: bool",
           popgen::handler<var_mean_correction>},
   };

@@ -106,6 +106,18 @@ Value arange(Builder& ir, Size n) {
   return rt::with_shape(ir, range1, {n});
 }
 
+Value move_axis(Builder& ir, Value x, Int source, Int target) {
+  List<Int> order = {};
+  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
+    if (axis != rt::dimension(source, x.rank())) {
+      order.push_back(axis);
+    }
+  }
+  const Int dimension1 = rt::dimension(target, x.rank());
+  order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
+  return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
+}
+
 // Each element's position along `axis`, shaped to broadcast against `x`.
 Value positions(Builder& ir, Value x, Int axis) {
   const Value arange1 = arange(ir, rt::at(x.shape(), axis));
@@ -131,18 +143,6 @@ DType common_type(Builder&, const List<Value>& operands) {
     dtype = rt::promote_types(dtype, x.dtype());
   }
   return dtype;
-}
-
-Value move_axis(Builder& ir, Value x, Int source, Int target) {
-  List<Int> order = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    if (axis != rt::dimension(source, x.rank())) {
-      order.push_back(axis);
-    }
-  }
-  const Int dimension1 = rt::dimension(target, x.rank());
-  order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
-  return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
 }
 
 Value broadcast_to(Builder& ir, Value x, const Shape& shape) {

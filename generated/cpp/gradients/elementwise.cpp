@@ -8,6 +8,7 @@ namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value complex(Builder&, Scalar, Scalar);
+Value conj(Builder&, Scalar);
 Value cos(Builder&, Scalar);
 Value cosh(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
@@ -35,9 +36,6 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 bool is_complex(DType);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::complex_numbers {
-Value conj_default(Builder&, Value);
-}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::gradients::kinks {
 std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
@@ -45,13 +43,27 @@ std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);
 
 namespace popgen::builtin::gradients::elementwise {
 
+// aten::conj(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+// aten::_conj(Tensor(a) self) -> Tensor(a)
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+// aten::_conj_copy(Tensor self) -> Tensor
+// expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+Value conjugate(Builder& ir, Value x) {
+  if (rt::is_complex(x.dtype())) {
+    return op::conj(ir, x);
+  } else {
+    return x;
+  }
+}
+
 Value exp_gradient_slope(Builder&, Value /*x*/, Value y) {
   return y;
 }
 
 Value exp_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value exp_gradient_slope1 = exp_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, exp_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, exp_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -66,7 +78,7 @@ Value expm1_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value expm1_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value expm1_gradient_slope1 = expm1_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, expm1_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, expm1_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -81,7 +93,7 @@ Value log_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value log_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value log_gradient_slope1 = log_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, log_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, log_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -97,7 +109,7 @@ Value log1p_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value log1p_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value log1p_gradient_slope1 = log1p_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, log1p_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, log1p_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -112,7 +124,7 @@ Value sqrt_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value sqrt_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value sqrt_gradient_slope1 = sqrt_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sqrt_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, sqrt_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -128,7 +140,7 @@ Value reciprocal_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value reciprocal_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value reciprocal_gradient_slope1 = reciprocal_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, reciprocal_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, reciprocal_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -143,7 +155,7 @@ Value sin_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value sin_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value sin_gradient_slope1 = sin_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sin_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, sin_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -159,7 +171,7 @@ Value cos_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value cos_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value cos_gradient_slope1 = cos_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, cos_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, cos_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -175,7 +187,7 @@ Value tan_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value tan_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value tan_gradient_slope1 = tan_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, tan_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, tan_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -190,7 +202,7 @@ Value sinh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value sinh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value sinh_gradient_slope1 = sinh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sinh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, sinh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -205,7 +217,7 @@ Value cosh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value cosh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value cosh_gradient_slope1 = cosh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, cosh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, cosh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -221,7 +233,7 @@ Value tanh_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value tanh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value tanh_gradient_slope1 = tanh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, tanh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, tanh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -239,7 +251,7 @@ Value asin_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value asin_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value asin_gradient_slope1 = asin_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, asin_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, asin_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -257,7 +269,7 @@ Value acos_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value acos_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value acos_gradient_slope1 = acos_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, acos_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, acos_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -274,7 +286,7 @@ Value atan_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value atan_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value atan_gradient_slope1 = atan_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, atan_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, atan_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -292,7 +304,7 @@ Value asinh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value asinh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value asinh_gradient_slope1 = asinh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, asinh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, asinh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -312,7 +324,7 @@ Value acosh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value acosh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value acosh_gradient_slope1 = acosh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, acosh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, acosh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -329,7 +341,7 @@ Value atanh_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value atanh_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value atanh_gradient_slope1 = atanh_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, atanh_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, atanh_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -347,7 +359,7 @@ Value erf_gradient_slope(Builder& ir, Value x, Value /*y*/) {
 
 Value erf_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value erf_gradient_slope1 = erf_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, erf_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, erf_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -363,7 +375,7 @@ Value sigmoid_gradient_slope(Builder& ir, Value /*x*/, Value y) {
 
 Value sigmoid_gradient(Builder& ir, Value grad, Value y, Value x) {
   const Value sigmoid_gradient_slope1 = sigmoid_gradient_slope(ir, x, y);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, sigmoid_gradient_slope1);
+  const Value conjugate2 = conjugate(ir, sigmoid_gradient_slope1);
   return op::mul(ir, grad, conjugate2);
 }
 
@@ -419,9 +431,9 @@ List<std::optional<Value>> sub_backward(Builder& ir, Value grad, Value /*output*
 }
 
 std::tuple<Value, Value> mul_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
-  const Value conjugate1 = aten::complex_numbers::conj_default(ir, b);
+  const Value conjugate1 = conjugate(ir, b);
   const Value mul2 = op::mul(ir, grad, conjugate1);
-  const Value conjugate3 = aten::complex_numbers::conj_default(ir, a);
+  const Value conjugate3 = conjugate(ir, a);
   const Value mul4 = op::mul(ir, grad, conjugate3);
   return {mul2, mul4};
 }
@@ -432,11 +444,11 @@ List<std::optional<Value>> mul_backward(Builder& ir, Value grad, Value output, V
 }
 
 std::tuple<Value, Value> div_gradient(Builder& ir, Value grad, Value y, Value /*a*/, Value b) {
-  const Value conjugate1 = aten::complex_numbers::conj_default(ir, b);
+  const Value conjugate1 = conjugate(ir, b);
   const Value div2 = op::div(ir, grad, conjugate1);
   const Value neg3 = op::neg(ir, grad);
   const Value div4 = op::div(ir, y, b);
-  const Value conjugate5 = aten::complex_numbers::conj_default(ir, div4);
+  const Value conjugate5 = conjugate(ir, div4);
   const Value mul6 = op::mul(ir, neg3, conjugate5);
   return {div2, mul6};
 }
@@ -505,12 +517,12 @@ std::tuple<Value, Value> pow_gradient(Builder& ir, Value grad, Value y, Value a,
     const Value greater_or_equal6 = op::greater_or_equal(ir, exponent, 0);
     flat = op::logical_and(ir, equal5, greater_or_equal6);
   }
-  const Value conjugate7 = aten::complex_numbers::conj_default(ir, by_base);
+  const Value conjugate7 = conjugate(ir, by_base);
   const Value mul8 = op::mul(ir, grad, conjugate7);
   const Value log9 = op::log(ir, a);
   const Value mul10 = op::mul(ir, y, log9);
   const Value where11 = op::where(ir, flat, 0, mul10);
-  const Value conjugate12 = aten::complex_numbers::conj_default(ir, where11);
+  const Value conjugate12 = conjugate(ir, where11);
   const Value mul13 = op::mul(ir, grad, conjugate12);
   return {mul8, mul13};
 }
@@ -564,7 +576,7 @@ List<std::optional<Value>> min_backward(Builder& ir, Value grad, Value output, V
 }
 
 Value conj_gradient(Builder& ir, Value grad) {
-  return aten::complex_numbers::conj_default(ir, grad);
+  return conjugate(ir, grad);
 }
 
 List<std::optional<Value>> conj_backward(Builder& ir, Value grad, Value /*output*/, Value /*x*/) {
@@ -618,6 +630,9 @@ List<std::optional<Value>> view_as_complex_backward(Builder& ir, Value grad, Val
 
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
+      {"aten::_conj.default", "self: tensor", popgen::handler<conjugate>},
+      {"aten::_conj_copy.default", "self: tensor", popgen::handler<conjugate>},
+      {"aten::conj.default", "self: tensor", popgen::handler<conjugate>},
       {"gradient:abs", "grad: tensor, output: tensor, x: tensor", popgen::handler<abs_backward>},
       {"gradient:acos", "grad: tensor, output: tensor, x: tensor", popgen::handler<acos_backward>},
       {"gradient:acosh", "grad: tensor, output: tensor, x: tensor", popgen::handler<acosh_backward>},

@@ -23,7 +23,33 @@ Size numel(Builder&, Value);
 
 namespace popgen::builtin::gradients::embedding {
 
-std::tuple<Value, None> embedding_gradient(Builder& ir, Value grad, Value /*y*/, Value weight, Value indices,
+std::tuple<Value, None> embedding_gradient(Builder& ir, Value grad, Value weight, Value indices, Size padding,
+    bool by_frequency) {
+  const Value flat1 = aten::tensors::flat(ir, indices);
+  indices = ir.tensor(flat1, DType::int64);
+  const Size numel2 = aten::tensors::numel(ir, indices);
+  Value rows = op::reshape(ir, grad, {numel2, rt::at(weight.shape(), 1)}, true);
+  if (sizes::less(padding, 0) != 1) {
+    const Value equal3 = op::equal(ir, indices, padding);
+    const Value unsqueeze4 = op::unsqueeze(ir, equal3, {1});
+    rows = op::where(ir, unsqueeze4, 0, rows);
+  }
+  if (by_frequency) {
+    const Value full5 = aten::tensors::full(ir, rt::sliced(weight.shape(), std::nullopt, 1, 1), 0, rows.dtype());
+    const Value full6 = aten::tensors::full(ir, indices.shape(), 1, rows.dtype());
+    const Value counts = op::scatter_elements(ir, full5, indices, full6, 0, "add");
+    const Value gather7 = op::gather(ir, counts, indices, 0);
+    const Value unsqueeze8 = op::unsqueeze(ir, gather7, {1});
+    rows = op::div(ir, rows, unsqueeze8);
+  }
+  const Value full_like9 = aten::tensors::full_like(ir, weight, 0);
+  const Value unsqueeze10 = op::unsqueeze(ir, indices, {1});
+  const Value expand11 = op::expand(ir, unsqueeze10, rows.shape());
+  const Value scatter_elements12 = op::scatter_elements(ir, full_like9, expand11, rows, 0, "add");
+  return {scatter_elements12, None()};
+}
+
+std::tuple<Value, None> embedding_gradient_2(Builder& ir, Value grad, Value /*y*/, Value weight, Value indices,
     Size padding, bool by_frequency) {
   const Value flat1 = aten::tensors::flat(ir, indices);
   indices = ir.tensor(flat1, DType::int64);

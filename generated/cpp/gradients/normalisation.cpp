@@ -25,6 +25,10 @@ Value along(Builder&, Value, Int, Int);
 
 namespace popgen::builtin::gradients::normalisation {
 
+Value by_channel(Builder& ir, Value x) {
+  return op::reduce_sum(ir, x, rt::concatenated(List<Int>{0}, rt::int_range(2, x.rank(), 1)), false);
+}
+
 // The gradient of `x`, given that of `x` standardised over `axes`; and `x` so standardised.
 std::tuple<Value, Value> standardised(Builder& ir, Value grad, Value x, const List<Int>& axes, double epsilon) {
   const Value reduce_mean1 = op::reduce_mean(ir, x, axes, true);
@@ -86,10 +90,6 @@ List<std::optional<Value>> rms_normalization_backward(Builder& ir, Value grad, V
     Int axis, double epsilon) {
   const std::tuple<Value, Value> gradients = rms_normalization_gradient(ir, grad, output, x, scale, axis, epsilon);
   return {std::get<0>(gradients), std::get<1>(gradients)};
-}
-
-Value by_channel(Builder& ir, Value x) {
-  return op::reduce_sum(ir, x, rt::concatenated(List<Int>{0}, rt::int_range(2, x.rank(), 1)), false);
 }
 
 std::tuple<Value, Value, Value> instance_normalization_gradient(Builder& ir, Value grad, Value /*y*/, Value x,

@@ -15,12 +15,12 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::rt {
 Size size_product(const Shape&);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::complex_numbers {
-Value conj_default(Builder&, Value);
-}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::tensors {
 Value swap_axes(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::elementwise {
+Value conjugate(Builder&, Value);
+}  // namespace popgen::builtin::gradients::elementwise
 
 namespace popgen::builtin::gradients::products {
 
@@ -32,7 +32,7 @@ Value rows(Builder& ir, Value x) {
 
 Value adjoint(Builder& ir, Value x) {
   const Value swap_axes1 = aten::tensors::swap_axes(ir, x, -1, -2);
-  return aten::complex_numbers::conj_default(ir, swap_axes1);
+  return gradients::elementwise::conjugate(ir, swap_axes1);
 }
 
 std::tuple<Value, Value> matmul_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b) {
@@ -82,8 +82,8 @@ List<std::optional<Value>> matmul_backward(Builder& ir, Value grad, Value output
 
 std::tuple<Value, Value, Value> gemm_gradient(Builder& ir, Value grad, Value /*y*/, Value a, Value b,
     std::optional<Value> /*c*/, double alpha, double beta, bool trans_a, bool trans_b) {
-  a = aten::complex_numbers::conj_default(ir, a);
-  b = aten::complex_numbers::conj_default(ir, b);
+  a = gradients::elementwise::conjugate(ir, a);
+  b = gradients::elementwise::conjugate(ir, b);
   Value to_a{};
   if (trans_a) {
     to_a = op::gemm(ir, b, grad, std::nullopt, alpha, 1.0, trans_b, true);

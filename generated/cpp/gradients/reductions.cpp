@@ -27,12 +27,12 @@ Int dimension(Int, Int);
 bool is_complex(DType);
 Size size_product(const Shape&);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::complex_numbers {
-Value conj_default(Builder&, Value);
-}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::tensors {
 Size numel(Builder&, Value);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::elementwise {
+Value conjugate(Builder&, Value);
+}  // namespace popgen::builtin::gradients::elementwise
 
 namespace popgen::builtin::gradients::reductions {
 
@@ -166,7 +166,7 @@ Value reduce_prod_gradient(Builder& ir, Value grad, Value /*y*/, Value x, const 
   const Value div5 = op::div(ir, reduce_prod4, safe);
   const Value others = op::where(ir, equal3, div5, 0);
   const Value kept6 = kept(ir, grad, x, axes);
-  const Value conjugate7 = aten::complex_numbers::conj_default(ir, others);
+  const Value conjugate7 = gradients::elementwise::conjugate(ir, others);
   return op::mul(ir, kept6, conjugate7);
 }
 

@@ -28,9 +28,6 @@ List<Int> clong_list(const List<Scalar>&);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::complex_numbers {
-Value conj_default(Builder&, Value);
-}  // namespace popgen::builtin::aten::complex_numbers
 namespace popgen::builtin::aten::patches {
 Value in_plane(Builder&, const List<Value>&, const Shape&);
 Value planes(Builder&, Value, Int);
@@ -42,6 +39,9 @@ Value full(Builder&, const Shape&, Scalar, DType);
 Value swap_axes(Builder&, Value, Int, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::elementwise {
+Value conjugate(Builder&, Value);
+}  // namespace popgen::builtin::gradients::elementwise
 namespace popgen::builtin::gradients::movement {
 Value summed_at(Builder&, Value, Value, Value);
 }  // namespace popgen::builtin::gradients::movement
@@ -50,6 +50,41 @@ Value by_channel(Builder&, Value);
 }  // namespace popgen::builtin::gradients::normalisation
 
 namespace popgen::builtin::gradients::windows {
+
+Value cropped(Builder& ir, Value x, Value like) {
+  for (const Int axis : rt::int_range(2, x.rank(), 1)) {
+    x = aten::tensors::take_span(ir, x, axis, 0, rt::at(like.shape(), axis));
+  }
+  return rt::with_shape(ir, x, like.shape());
+}
+
+// A convolution whose channels are the batch, and whose kernel is `grad`.
+Value kernel_gradient(Builder& ir, Value grad, Value x, Value w, const List<Int>& strides, const List<Int>& pads,
+    const List<Int>& dilations, Int group) {
+  const Size at1 = rt::at(x.shape(), 0);
+  Shape value = {at1, group, rt::at(w.shape(), 1)};
+  const Value groups = op::reshape(ir, x, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
+  const Value swap_axes3 = aten::tensors::swap_axes(ir, groups, 0, 2);
+  const Size at4 = rt::at(w.shape(), 1);
+  value = Shape{at4, group * rt::at(x.shape(), 0)};
+  const Value image = op::reshape(ir, swap_axes3, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)),
+      true);
+  const Value swap_axes6 = aten::tensors::swap_axes(ir, grad, 0, 1);
+  const Value conv7 = op::conv(ir, image, swap_axes6, std::nullopt, dilations, pads, strides, group);
+  const Value swap_axes8 = aten::tensors::swap_axes(ir, conv7, 0, 1);
+  return cropped(ir, swap_axes8, w);
+}
+
+std::tuple<Value, Value, Value> conv_transpose_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
+    const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group) {
+  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
+  const Value conv2 = op::conv(ir, grad, conjugate1, std::nullopt, strides, pads, dilations, group);
+  const Value to_x = cropped(ir, conv2, x);
+  const Value conjugate3 = gradients::elementwise::conjugate(ir, x);
+  const Value kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group);
+  const Value by_channel5 = gradients::normalisation::by_channel(ir, grad);
+  return {to_x, kernel_gradient4, by_channel5};
+}
 
 // The adjoint of a convolution of an image with the spatial sizes `image`.
 Value image_gradient(Builder& ir, Value grad, Value w, const Shape& image, const List<Int>& strides,
@@ -98,37 +133,24 @@ Value image_gradient(Builder& ir, Value grad, Value w, const Shape& image, const
   return rt::with_shape(ir, spread, rt::concatenated(rt::sliced(spread.shape(), std::nullopt, 2, 1), image));
 }
 
-Value cropped(Builder& ir, Value x, Value like) {
-  for (const Int axis : rt::int_range(2, x.rank(), 1)) {
-    x = aten::tensors::take_span(ir, x, axis, 0, rt::at(like.shape(), axis));
-  }
-  return rt::with_shape(ir, x, like.shape());
-}
-
-// A convolution whose channels are the batch, and whose kernel is `grad`.
-Value kernel_gradient(Builder& ir, Value grad, Value x, Value w, const List<Int>& strides, const List<Int>& pads,
-    const List<Int>& dilations, Int group) {
-  const Size at1 = rt::at(x.shape(), 0);
-  Shape value = {at1, group, rt::at(w.shape(), 1)};
-  const Value groups = op::reshape(ir, x, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
-  const Value swap_axes3 = aten::tensors::swap_axes(ir, groups, 0, 2);
-  const Size at4 = rt::at(w.shape(), 1);
-  value = Shape{at4, group * rt::at(x.shape(), 0)};
-  const Value image = op::reshape(ir, swap_axes3, rt::concatenated(value, rt::sliced(x.shape(), 2, std::nullopt, 1)),
-      true);
-  const Value swap_axes6 = aten::tensors::swap_axes(ir, grad, 0, 1);
-  const Value conv7 = op::conv(ir, image, swap_axes6, std::nullopt, dilations, pads, strides, group);
-  const Value swap_axes8 = aten::tensors::swap_axes(ir, conv7, 0, 1);
-  return cropped(ir, swap_axes8, w);
-}
-
 std::tuple<Value, Value, Value> conv_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
-    std::optional<Value> /*b*/, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
-    Int group) {
-  const Value conjugate1 = aten::complex_numbers::conj_default(ir, w);
+    const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group) {
+  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
   const Value to_x = image_gradient(ir, grad, conjugate1, rt::sliced(x.shape(), 2, std::nullopt, 1), strides, pads,
       dilations, group);
-  const Value conjugate2 = aten::complex_numbers::conj_default(ir, x);
+  const Value conjugate2 = gradients::elementwise::conjugate(ir, x);
+  const Value kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group);
+  const Value by_channel4 = gradients::normalisation::by_channel(ir, grad);
+  return {to_x, kernel_gradient3, by_channel4};
+}
+
+std::tuple<Value, Value, Value> conv_gradient_2(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
+    std::optional<Value> /*b*/, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
+    Int group) {
+  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
+  const Value to_x = image_gradient(ir, grad, conjugate1, rt::sliced(x.shape(), 2, std::nullopt, 1), strides, pads,
+      dilations, group);
+  const Value conjugate2 = gradients::elementwise::conjugate(ir, x);
   const Value kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group);
   const Value by_channel4 = gradients::normalisation::by_channel(ir, grad);
   return {to_x, kernel_gradient3, by_channel4};
@@ -136,18 +158,18 @@ std::tuple<Value, Value, Value> conv_gradient(Builder& ir, Value grad, Value /*y
 
 List<std::optional<Value>> conv_backward(Builder& ir, Value grad, Value output, Value x, Value w,
     std::optional<Value> b, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group) {
-  const std::tuple<Value, Value, Value> gradients = conv_gradient(ir, grad, output, x, w, b, strides, pads, dilations,
+  const std::tuple<Value, Value, Value> gradients = conv_gradient_2(ir, grad, output, x, w, b, strides, pads, dilations,
       group);
   return {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)};
 }
 
-std::tuple<Value, Value, Value> conv_transpose_gradient(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
+std::tuple<Value, Value, Value> conv_transpose_gradient_2(Builder& ir, Value grad, Value /*y*/, Value x, Value w,
     std::optional<Value> /*b*/, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
     Int group) {
-  const Value conjugate1 = aten::complex_numbers::conj_default(ir, w);
+  const Value conjugate1 = gradients::elementwise::conjugate(ir, w);
   const Value conv2 = op::conv(ir, grad, conjugate1, std::nullopt, strides, pads, dilations, group);
   const Value to_x = cropped(ir, conv2, x);
-  const Value conjugate3 = aten::complex_numbers::conj_default(ir, x);
+  const Value conjugate3 = gradients::elementwise::conjugate(ir, x);
   const Value kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group);
   const Value by_channel5 = gradients::normalisation::by_channel(ir, grad);
   return {to_x, kernel_gradient4, by_channel5};
@@ -156,7 +178,7 @@ std::tuple<Value, Value, Value> conv_transpose_gradient(Builder& ir, Value grad,
 List<std::optional<Value>> conv_transpose_backward(Builder& ir, Value grad, Value output, Value x, Value w,
     std::optional<Value> b, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations, Int group,
     const std::optional<List<Int>>& /*output_padding*/) {
-  const std::tuple<Value, Value, Value> gradients = conv_transpose_gradient(ir, grad, output, x, w, b, strides, pads,
+  const std::tuple<Value, Value, Value> gradients = conv_transpose_gradient_2(ir, grad, output, x, w, b, strides, pads,
       dilations, group);
   return {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)};
 }

@@ -51,19 +51,6 @@ def view_as_complex_default(ir: Builder, x: Value) -> Value:
     return op.view_as_complex(ir, x)
 
 
-# aten::conj(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-# aten::_conj(Tensor(a) self) -> Tensor(a)
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-# aten::_conj_copy(Tensor self) -> Tensor
-# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
-def conj_default(ir: Builder, x: Value) -> Value:
-    if prelude.is_complex(x.dtype):
-        return op.conj(ir, x)
-    else:
-        return x
-
-
 # aten::conj_physical(Tensor self) -> Tensor
 # expand(name, lambda x: op.conj(x) if is_complex(x) else x)
 # aten::_conj_physical(Tensor self) -> Tensor

@@ -17,6 +17,29 @@ def along_space(ir: Builder, values: list[Size], weight: Value) -> list[int]:
     return aten_patches.per_axis(ir, clong_list1, rt.fits(len(weight.shape) - 2))
 
 
+def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
+    strides = along_space(ir, stride, weight)
+    dilations = along_space(ir, dilation, weight)
+    along_space1 = along_space(ir, padding, weight)
+    pads = rt.repeated(along_space1, 2)
+    overhang = along_space(ir, output_padding, weight)
+    per_k_s_d = []
+    column = rt.sliced(weight.shape, 2, None, 1)
+    rt.of_length(strides, len(column))
+    rt.of_length(dilations, len(column))
+    for index in rt.int_range(0, len(column), 1):
+        k = rt.at(column, index)
+        s = rt.at(strides, index)
+        d = rt.at(dilations, index)
+        per_k_s_d.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
+    apart = all(per_k_s_d)
+    if not (apart or (prelude.wide_type(x.dtype) == x.dtype)):
+        raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
+    batched2 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
+    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
+    return aten_patches.batched_like(ir, y, x)
+
+
 def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], pads: list[int], dilation: list[Size], groups: Size) -> Value:
     strides = along_space(ir, stride, weight)
     dilations = along_space(ir, dilation, weight)
@@ -24,6 +47,15 @@ def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: 
     batched1 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
     conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=rt.clong(groups))
     return aten_patches.batched_like(ir, conv2, x)
+
+
+# aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
+# spec("convolution")
+def convolution_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], is_transposed: bool, output_padding: list[Size], groups: Size) -> Value:
+    if is_transposed:
+        return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
+    along_space1 = along_space(ir, padding, weight)
+    return convolved(ir, x, weight, bias, stride, rt.repeated(along_space1, 2), dilation, groups)
 
 
 # aten::conv1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] dilation=[1], SymInt groups=1) -> Tensor
@@ -78,29 +110,6 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
     return convolved(ir, x, weight, bias, stride, pads, dilation, groups)
 
 
-def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
-    strides = along_space(ir, stride, weight)
-    dilations = along_space(ir, dilation, weight)
-    along_space1 = along_space(ir, padding, weight)
-    pads = rt.repeated(along_space1, 2)
-    overhang = along_space(ir, output_padding, weight)
-    per_k_s_d = []
-    column = rt.sliced(weight.shape, 2, None, 1)
-    rt.of_length(strides, len(column))
-    rt.of_length(dilations, len(column))
-    for index in rt.int_range(0, len(column), 1):
-        k = rt.at(column, index)
-        s = rt.at(strides, index)
-        d = rt.at(dilations, index)
-        per_k_s_d.append(sym.less(rt.fits(d * rt.fits(k - 1)), s) == 1)
-    apart = all(per_k_s_d)
-    if not (apart or (prelude.wide_type(x.dtype) == x.dtype)):
-        raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
-    batched2 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
-    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
-    return aten_patches.batched_like(ir, y, x)
-
-
 # aten::conv_transpose1d(Tensor input, Tensor weight, Tensor? bias=None, SymInt[1] stride=[1], SymInt[1] padding=[0], SymInt[1] output_padding=[0], SymInt groups=1, SymInt[1] dilation=[1]) -> Tensor
 # spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
 # aten::conv_transpose2d.input(Tensor input, Tensor weight, Tensor? bias=None, SymInt[2] stride=[1, 1], SymInt[2] padding=[0, 0], SymInt[2] output_padding=[0, 0], SymInt groups=1, SymInt[2] dilation=[1, 1]) -> Tensor
@@ -109,15 +118,6 @@ def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride:
 # spec("conv_transpose1d", "conv_transpose2d.input", "conv_transpose3d.input")
 def conv_transpose1d_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], output_padding: list[Size], groups: Size, dilation: list[Size]) -> Value:
     return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
-# aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
-# spec("convolution")
-def convolution_default(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: list[Size], padding: list[Size], dilation: list[Size], is_transposed: bool, output_padding: list[Size], groups: Size) -> Value:
-    if is_transposed:
-        return transposed(ir, x, weight, bias, stride, padding, output_padding, groups, dilation)
-    along_space1 = along_space(ir, padding, weight)
-    return convolved(ir, x, weight, bias, stride, rt.repeated(along_space1, 2), dilation, groups)
 
 
 # aten::conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor

@@ -17,6 +17,27 @@ def widened(ir: Builder, x: Value) -> Value:
     return op.cast(ir, x, prelude.wide_type(x.dtype))
 
 
+def first_normalised(ir: Builder, x: Value, shape: list[Size]) -> int:
+    if not ((0 < len(shape)) and (len(shape) <= len(x.shape))):
+        raise LoweringError("the normalised shape must have at least one axis, and no more than the input")
+    prelude.assume(ir, prelude.shapes_equal(rt.sliced(x.shape, rt.fits(-len(shape)), None, 1), shape), "the input must end in the normalised shape")
+    return rt.fits(len(x.shape) - len(shape))
+
+
+# A 16-bit input may come with float32 parameters.
+def parameter_type(ir: Builder, x: Value, parameters: list[Value | None]) -> DType:
+    dtype = x.dtype
+    for given in parameters:
+        if given is not None:
+            dtype = given.dtype
+    return dtype
+
+
+def per_channel(ir: Builder, values: Value, x: Value) -> Value:
+    cast1 = op.cast(ir, values, x.dtype)
+    return op.unsqueeze(ir, cast1, rt.int_range(1, rt.fits(len(x.shape) - 1), 1))
+
+
 def parameter(ir: Builder, given: Value | None, shape: list[Size], neutral: float, dtype: DType) -> Value:
     if given is None:
         return aten_tensors.full(ir, shape, neutral, dtype)
@@ -83,11 +104,6 @@ def inverse_deviation(ir: Builder, variance: Value, eps: float) -> Value:
     return op.reciprocal(ir, sqrt2)
 
 
-def per_channel(ir: Builder, values: Value, x: Value) -> Value:
-    cast1 = op.cast(ir, values, x.dtype)
-    return op.unsqueeze(ir, cast1, rt.int_range(1, rt.fits(len(x.shape) - 1), 1))
-
-
 # The output, and each channel's mean and inverse deviation.
 def by_batch_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value | None, eps: float) -> tuple[Value, Value, Value]:
     mean_variance = batch_moments(ir, x)
@@ -130,15 +146,6 @@ def batch_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Value 
         ir.writes.append((4, where3))
     by_batch_statistics4 = by_batch_statistics(ir, x, weight, bias, eps)
     return by_batch_statistics4[0]
-
-
-# A 16-bit input may come with float32 parameters.
-def parameter_type(ir: Builder, x: Value, parameters: list[Value | None]) -> DType:
-    dtype = x.dtype
-    for given in parameters:
-        if given is not None:
-            dtype = given.dtype
-    return dtype
 
 
 # An output that serves PyTorch's own backward pass, and has no gradient.
@@ -298,13 +305,6 @@ def by_groups(ir: Builder, x: Value, groups: int, weight: Value | None, bias: Va
 # expand("group_norm", lambda x, groups, weight, bias, eps, cudnn: by_groups(x, groups, weight, bias, eps))
 def group_norm_default(ir: Builder, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float, cudnn: bool) -> Value:
     return by_groups(ir, x, groups, weight, bias, eps)
-
-
-def first_normalised(ir: Builder, x: Value, shape: list[Size]) -> int:
-    if not ((0 < len(shape)) and (len(shape) <= len(x.shape))):
-        raise LoweringError("the normalised shape must have at least one axis, and no more than the input")
-    prelude.assume(ir, prelude.shapes_equal(rt.sliced(x.shape, rt.fits(-len(shape)), None, 1), shape), "the input must end in the normalised shape")
-    return rt.fits(len(x.shape) - len(shape))
 
 
 def by_layer(ir: Builder, x: Value, shape: list[Size], weight: Value | None, bias: Value | None, eps: float) -> Value:

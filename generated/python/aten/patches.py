@@ -36,6 +36,13 @@ def batched_like(ir: Builder, y: Value, x: Value) -> Value:
         return op.squeeze(ir, y, [0])
 
 
+# PyTorch lets one number stand for all spatial axes.
+def per_axis_2(ir: Builder, values: list[Size], count: int) -> list[Size]:
+    if not ((len(values) == 1) or (len(values) == count)):
+        raise LoweringError((("expected 1 or " + rt.text(count)) + " numbers, not ") + rt.text(len(values)))
+    return rt.repeated(values, count) if (len(values) == 1) else values
+
+
 def window_count(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int) -> Size:
     return rt.fits(sym.floordiv(rt.fits(rt.fits(padded - rt.fits(dilation * rt.fits(kernel - 1))) - 1), stride) + 1)
 
@@ -49,6 +56,12 @@ def sliding(ir: Builder, padded: Size, kernel: Size, stride: Size, dilation: int
     return op.add(ir, unsqueeze2, range3)
 
 
+# `x` with its last `count` axes merged.
+def planes(ir: Builder, x: Value, count: int) -> Value:
+    sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
+    return op.reshape(ir, x, sliced1 + [prelude.size_product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
+
+
 # The table of one axis, shaped to broadcast to the windows of all `count` axes, then their taps.
 def spread(ir: Builder, table: Value, axis: int, count: int) -> Value:
     lead = rt.fits(len(table.shape) - 2)
@@ -57,12 +70,6 @@ def spread(ir: Builder, table: Value, axis: int, count: int) -> Value:
         if rt.int_mod(i, count) != axis:
             axes.append(rt.fits(lead + i))
     return op.unsqueeze(ir, table, axes)
-
-
-# `x` with its last `count` axes merged.
-def planes(ir: Builder, x: Value, count: int) -> Value:
-    sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
-    return op.reshape(ir, x, sliced1 + [prelude.size_product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
 
 
 # The tables of all axes as positions in the flattened plane. The taps of a window are along the last axis.
@@ -127,10 +134,3 @@ def col2im_default(ir: Builder, x: Value, size: list[Size], kernel: list[int], d
         return image
     else:
         return op.squeeze(ir, image, [0])
-
-
-# PyTorch lets one number stand for all spatial axes.
-def per_axis_2(ir: Builder, values: list[Size], count: int) -> list[Size]:
-    if not ((len(values) == 1) or (len(values) == count)):
-        raise LoweringError((("expected 1 or " + rt.text(count)) + " numbers, not ") + rt.text(len(values)))
-    return rt.repeated(values, count) if (len(values) == 1) else values

@@ -15,6 +15,71 @@ from ..aten import tensors as aten_tensors
 from ..gradients import maxima as gradients_maxima
 
 
+# The kernel, the stride, and the pads before and then after each axis.
+# Ceil mode is more padding at the end, but not so much that a window could start in it.
+def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[list[Size], list[Size], list[Size]]:
+    kernel = aten_patches.per_axis_2(ir, kernel, count)
+    if len(stride) != 0:
+        stride = aten_patches.per_axis_2(ir, stride, count)
+    else:
+        stride = kernel
+    ends = rt.sliced(kernel, None, 0, 1)
+    column = aten_patches.per_axis(ir, padding, count)
+    column_list = aten_patches.per_axis(ir, dilation, count)
+    rt.of_length(stride, len(kernel))
+    rt.of_length(column, len(kernel))
+    rt.of_length(column_list, len(kernel))
+    for index in rt.int_range(0, len(kernel), 1):
+        k = rt.at(kernel, index)
+        s = rt.at(stride, index)
+        p = rt.at(column, index)
+        d = rt.at(column_list, index)
+        prelude.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
+        if ceil_mode:
+            size_sub1 = rt.fits(rt.fits(p + s) - 1)
+            chosen = sym.minimum(size_sub1, rt.fits(d * rt.fits(k - 1)))
+        else:
+            chosen = p
+        ends = ends + [chosen]
+    per_axis3 = aten_patches.per_axis(ir, padding, count)
+    return (kernel, stride, per_axis3 + ends)
+
+
+def sliding_tables(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], dilation: list[int]) -> list[Value]:
+    count = len(kernel)
+    padded = []
+    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
+    for i in rt.int_range(0, len(column), 1):
+        n = rt.at(column, i)
+        size_add1 = rt.fits(n + rt.at(pads, i))
+        padded.append(rt.fits(size_add1 + rt.at(pads, rt.fits(count + i))))
+    result = []
+    for i in rt.int_range(0, count, 1):
+        at2 = rt.at(padded, i)
+        at3 = rt.at(kernel, i)
+        at4 = rt.at(stride, i)
+        sliding5 = aten_patches.sliding(ir, at2, at3, at4, rt.at(dilation, i))
+        result.append(op.sub(ir, sliding5, rt.at(pads, i)))
+    return result
+
+
+# Where each window starts and ends, as columns.
+def adaptive_bounds(ir: Builder, n: Size, windows: Size) -> tuple[Value, Value]:
+    arange1 = aten_tensors.arange(ir, windows)
+    unsqueeze2 = op.unsqueeze(ir, arange1, [1])
+    scaled = op.mul(ir, unsqueeze2, n)
+    div3 = op.div(ir, scaled, windows)
+    add4 = op.add(ir, scaled, rt.fits(rt.fits(n + windows) - 1))
+    div5 = op.div(ir, add4, windows)
+    return (div3, div5)
+
+
+# Enough taps for the widest window.
+def adaptive_taps(ir: Builder, n: Size, windows: Size) -> Value:
+    size_floordiv1 = sym.floordiv(n, sym.maximum(windows, 1))
+    return aten_tensors.arange(ir, rt.fits(size_floordiv1 + sym.minimum(sym.mod(n, sym.maximum(windows, 1)), 2)))
+
+
 # A table for each plane, whose `sample` shifts its windows. The last window always ends with the axis.
 def fractional_table(ir: Builder, n: Size, kernel: int, windows: Size, sample: Value) -> Value:
     tensor1 = ir.tensor(rt.fits(n - kernel), sample.dtype)
@@ -111,36 +176,6 @@ def max_pool2d_with_indices_backward_default(ir: Builder, gradient: Value, x: Va
     return max_unpool(ir, gradient, indices, rt.sliced(x.shape, -2, None, 1), "add")
 
 
-# The kernel, the stride, and the pads before and then after each axis.
-# Ceil mode is more padding at the end, but not so much that a window could start in it.
-def geometry(ir: Builder, count: int, kernel: list[Size], stride: list[Size], padding: list[int], dilation: list[int], ceil_mode: bool) -> tuple[list[Size], list[Size], list[Size]]:
-    kernel = aten_patches.per_axis_2(ir, kernel, count)
-    if len(stride) != 0:
-        stride = aten_patches.per_axis_2(ir, stride, count)
-    else:
-        stride = kernel
-    ends = rt.sliced(kernel, None, 0, 1)
-    column = aten_patches.per_axis(ir, padding, count)
-    column_list = aten_patches.per_axis(ir, dilation, count)
-    rt.of_length(stride, len(kernel))
-    rt.of_length(column, len(kernel))
-    rt.of_length(column_list, len(kernel))
-    for index in rt.int_range(0, len(kernel), 1):
-        k = rt.at(kernel, index)
-        s = rt.at(stride, index)
-        p = rt.at(column, index)
-        d = rt.at(column_list, index)
-        prelude.assume(ir, sym.less_equal(rt.fits(2 * p), k) if (0 <= rt.fits(2 * p)) else 0, "the padding must be at most half of the kernel")
-        if ceil_mode:
-            size_sub1 = rt.fits(rt.fits(p + s) - 1)
-            chosen = sym.minimum(size_sub1, rt.fits(d * rt.fits(k - 1)))
-        else:
-            chosen = p
-        ends = ends + [chosen]
-    per_axis3 = aten_patches.per_axis(ir, padding, count)
-    return (kernel, stride, per_axis3 + ends)
-
-
 # Whether the only window is the whole image.
 def is_global(ir: Builder, x: Value, kernel: list[Size], pads: list[Size]) -> bool:
     shapes_equal1 = prelude.shapes_equal(rt.sliced(x.shape, rt.fits(-len(kernel)), None, 1), kernel)
@@ -152,24 +187,6 @@ def are_fixed(ir: Builder, sizes: list[Size]) -> bool:
     for n in sizes:
         per_n.append(rt.is_constant(n))
     return all(per_n)
-
-
-def sliding_tables(ir: Builder, x: Value, kernel: list[Size], stride: list[Size], pads: list[Size], dilation: list[int]) -> list[Value]:
-    count = len(kernel)
-    padded = []
-    column = rt.sliced(x.shape, rt.fits(-count), None, 1)
-    for i in rt.int_range(0, len(column), 1):
-        n = rt.at(column, i)
-        size_add1 = rt.fits(n + rt.at(pads, i))
-        padded.append(rt.fits(size_add1 + rt.at(pads, rt.fits(count + i))))
-    result = []
-    for i in rt.int_range(0, count, 1):
-        at2 = rt.at(padded, i)
-        at3 = rt.at(kernel, i)
-        at4 = rt.at(stride, i)
-        sliding5 = aten_patches.sliding(ir, at2, at3, at4, rt.at(dilation, i))
-        result.append(op.sub(ir, sliding5, rt.at(pads, i)))
-    return result
 
 
 # Along `axis`, the sum of the `counted` taps of each window.
@@ -274,23 +291,6 @@ def dividing_kernel(ir: Builder, sizes: list[Size], windows: list[Size]) -> list
         per_k_m_n.append(rt.is_constant(k) and (sym.equal(rt.fits(k * m), n) == 1))
     divides = all(per_k_m_n)
     return prelude.clong_list(kernel) if divides else []
-
-
-# Where each window starts and ends, as columns.
-def adaptive_bounds(ir: Builder, n: Size, windows: Size) -> tuple[Value, Value]:
-    arange1 = aten_tensors.arange(ir, windows)
-    unsqueeze2 = op.unsqueeze(ir, arange1, [1])
-    scaled = op.mul(ir, unsqueeze2, n)
-    div3 = op.div(ir, scaled, windows)
-    add4 = op.add(ir, scaled, rt.fits(rt.fits(n + windows) - 1))
-    div5 = op.div(ir, add4, windows)
-    return (div3, div5)
-
-
-# Enough taps for the widest window.
-def adaptive_taps(ir: Builder, n: Size, windows: Size) -> Value:
-    size_floordiv1 = sym.floordiv(n, sym.maximum(windows, 1))
-    return aten_tensors.arange(ir, rt.fits(size_floordiv1 + sym.minimum(sym.mod(n, sym.maximum(windows, 1)), 2)))
 
 
 def adaptive_avg_pool(ir: Builder, x: Value, windows: list[Size]) -> Value:

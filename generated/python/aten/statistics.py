@@ -64,6 +64,12 @@ def var_correction(ir: Builder, x: Value, dims: list[int] | None, c: Scalar | No
     return prelude.narrowed(ir, moments1[0], narrow)
 
 
+# aten::var.dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False) -> Tensor
+# expand("var.dim", lambda x, dims, unbiased, keepdim: aten.var.correction(x, dims, int(unbiased), keepdim))
+def var_dim(ir: Builder, x: Value, dims: list[int] | None, unbiased: bool, keepdim: bool) -> Value:
+    return var_correction(ir, x, dims, int(unbiased), keepdim)
+
+
 # Unlike `sqrt`, it has the gradient 0 at 0.
 def root(ir: Builder, variance: Value) -> Value:
     return op.sqrt(ir, variance)

@@ -92,6 +92,16 @@ def arange(ir: Builder, n: Size) -> Value:
     return prelude.with_shape(ir, range1, [n])
 
 
+def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
+    order = []
+    for axis in rt.int_range(0, len(x.shape), 1):
+        if axis != prelude.dimension(source, len(x.shape)):
+            order.append(axis)
+    dimension1 = prelude.dimension(target, len(x.shape))
+    order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
+    return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
+
+
 # Each element's position along `axis`, shaped to broadcast against `x`.
 def positions(ir: Builder, x: Value, axis: int) -> Value:
     arange1 = arange(ir, rt.at(x.shape, axis))
@@ -117,16 +127,6 @@ def common_type(ir: Builder, operands: list[Value]) -> DType:
     for x in operands:
         dtype = rt.promote_types(dtype, x.dtype)
     return dtype
-
-
-def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
-    order = []
-    for axis in rt.int_range(0, len(x.shape), 1):
-        if axis != prelude.dimension(source, len(x.shape)):
-            order.append(axis)
-    dimension1 = prelude.dimension(target, len(x.shape))
-    order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
-    return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
 
 
 def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:

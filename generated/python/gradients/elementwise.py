@@ -7,8 +7,20 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
-from ..aten import complex_numbers as aten_complex_numbers
 from ..gradients import kinks as gradients_kinks
+
+
+# aten::conj(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+# aten::_conj(Tensor(a) self) -> Tensor(a)
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+# aten::_conj_copy(Tensor self) -> Tensor
+# expand(name, lambda x: op.conj(x) if is_complex(x) else x)
+def conjugate(ir: Builder, x: Value) -> Value:
+    if prelude.is_complex(x.dtype):
+        return op.conj(ir, x)
+    else:
+        return x
 
 
 def exp_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
@@ -17,7 +29,7 @@ def exp_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def exp_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     exp_gradient_slope1 = exp_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, exp_gradient_slope1)
+    conjugate2 = conjugate(ir, exp_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -32,7 +44,7 @@ def expm1_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def expm1_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     expm1_gradient_slope1 = expm1_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, expm1_gradient_slope1)
+    conjugate2 = conjugate(ir, expm1_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -47,7 +59,7 @@ def log_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def log_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     log_gradient_slope1 = log_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, log_gradient_slope1)
+    conjugate2 = conjugate(ir, log_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -63,7 +75,7 @@ def log1p_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def log1p_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     log1p_gradient_slope1 = log1p_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, log1p_gradient_slope1)
+    conjugate2 = conjugate(ir, log1p_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -78,7 +90,7 @@ def sqrt_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def sqrt_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     sqrt_gradient_slope1 = sqrt_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, sqrt_gradient_slope1)
+    conjugate2 = conjugate(ir, sqrt_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -94,7 +106,7 @@ def reciprocal_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def reciprocal_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     reciprocal_gradient_slope1 = reciprocal_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, reciprocal_gradient_slope1)
+    conjugate2 = conjugate(ir, reciprocal_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -109,7 +121,7 @@ def sin_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def sin_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     sin_gradient_slope1 = sin_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, sin_gradient_slope1)
+    conjugate2 = conjugate(ir, sin_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -125,7 +137,7 @@ def cos_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def cos_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     cos_gradient_slope1 = cos_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, cos_gradient_slope1)
+    conjugate2 = conjugate(ir, cos_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -141,7 +153,7 @@ def tan_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def tan_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     tan_gradient_slope1 = tan_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, tan_gradient_slope1)
+    conjugate2 = conjugate(ir, tan_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -156,7 +168,7 @@ def sinh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def sinh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     sinh_gradient_slope1 = sinh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, sinh_gradient_slope1)
+    conjugate2 = conjugate(ir, sinh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -171,7 +183,7 @@ def cosh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def cosh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     cosh_gradient_slope1 = cosh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, cosh_gradient_slope1)
+    conjugate2 = conjugate(ir, cosh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -187,7 +199,7 @@ def tanh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def tanh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     tanh_gradient_slope1 = tanh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, tanh_gradient_slope1)
+    conjugate2 = conjugate(ir, tanh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -205,7 +217,7 @@ def asin_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def asin_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     asin_gradient_slope1 = asin_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, asin_gradient_slope1)
+    conjugate2 = conjugate(ir, asin_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -223,7 +235,7 @@ def acos_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def acos_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     acos_gradient_slope1 = acos_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, acos_gradient_slope1)
+    conjugate2 = conjugate(ir, acos_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -240,7 +252,7 @@ def atan_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def atan_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     atan_gradient_slope1 = atan_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, atan_gradient_slope1)
+    conjugate2 = conjugate(ir, atan_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -258,7 +270,7 @@ def asinh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def asinh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     asinh_gradient_slope1 = asinh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, asinh_gradient_slope1)
+    conjugate2 = conjugate(ir, asinh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -278,7 +290,7 @@ def acosh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def acosh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     acosh_gradient_slope1 = acosh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, acosh_gradient_slope1)
+    conjugate2 = conjugate(ir, acosh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -295,7 +307,7 @@ def atanh_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def atanh_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     atanh_gradient_slope1 = atanh_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, atanh_gradient_slope1)
+    conjugate2 = conjugate(ir, atanh_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -313,7 +325,7 @@ def erf_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def erf_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     erf_gradient_slope1 = erf_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, erf_gradient_slope1)
+    conjugate2 = conjugate(ir, erf_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -329,7 +341,7 @@ def sigmoid_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
 
 def sigmoid_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:
     sigmoid_gradient_slope1 = sigmoid_gradient_slope(ir, x, y)
-    conjugate2 = aten_complex_numbers.conj_default(ir, sigmoid_gradient_slope1)
+    conjugate2 = conjugate(ir, sigmoid_gradient_slope1)
     return op.mul(ir, grad, conjugate2)
 
 
@@ -385,9 +397,9 @@ def sub_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
 
 
 def mul_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    conjugate1 = aten_complex_numbers.conj_default(ir, b)
+    conjugate1 = conjugate(ir, b)
     mul2 = op.mul(ir, grad, conjugate1)
-    conjugate3 = aten_complex_numbers.conj_default(ir, a)
+    conjugate3 = conjugate(ir, a)
     mul4 = op.mul(ir, grad, conjugate3)
     return (mul2, mul4)
 
@@ -398,11 +410,11 @@ def mul_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
 
 
 def div_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    conjugate1 = aten_complex_numbers.conj_default(ir, b)
+    conjugate1 = conjugate(ir, b)
     div2 = op.div(ir, grad, conjugate1)
     neg3 = op.neg(ir, grad)
     div4 = op.div(ir, y, b)
-    conjugate5 = aten_complex_numbers.conj_default(ir, div4)
+    conjugate5 = conjugate(ir, div4)
     mul6 = op.mul(ir, neg3, conjugate5)
     return (div2, mul6)
 
@@ -467,12 +479,12 @@ def pow_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tupl
         equal5 = op.equal(ir, a, 0)
         greater_or_equal6 = op.greater_or_equal(ir, exponent, 0)
         flat = op.logical_and(ir, equal5, greater_or_equal6)
-    conjugate7 = aten_complex_numbers.conj_default(ir, by_base)
+    conjugate7 = conjugate(ir, by_base)
     mul8 = op.mul(ir, grad, conjugate7)
     log9 = op.log(ir, a)
     mul10 = op.mul(ir, y, log9)
     where11 = op.where(ir, flat, 0, mul10)
-    conjugate12 = aten_complex_numbers.conj_default(ir, where11)
+    conjugate12 = conjugate(ir, where11)
     mul13 = op.mul(ir, grad, conjugate12)
     return (mul8, mul13)
 
@@ -519,7 +531,7 @@ def min_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
 
 
 def conj_gradient(ir: Builder, grad: Value) -> Value:
-    return aten_complex_numbers.conj_default(ir, grad)
+    return conjugate(ir, grad)
 
 
 def conj_backward(ir: Builder, grad: Value, output: Value, x: Value) -> list[Value | None]:

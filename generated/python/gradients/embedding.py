@@ -11,7 +11,30 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
-def embedding_gradient(ir: Builder, grad: Value, y: Value, weight: Value, indices: Value, padding: Size, by_frequency: bool) -> tuple[Value, None]:
+def embedding_gradient(ir: Builder, grad: Value, weight: Value, indices: Value, padding: Size, by_frequency: bool) -> tuple[Value, None]:
+    flat1 = aten_tensors.flat(ir, indices)
+    indices = ir.tensor(flat1, DType.int64)
+    numel2 = aten_tensors.numel(ir, indices)
+    rows = op.reshape(ir, grad, [numel2, rt.at(weight.shape, 1)])
+    if not (sym.less(padding, 0) == 1):
+        equal3 = op.equal(ir, indices, padding)
+        unsqueeze4 = op.unsqueeze(ir, equal3, [1])
+        rows = op.where(ir, unsqueeze4, 0, rows)
+    if by_frequency:
+        full5 = aten_tensors.full(ir, rt.sliced(weight.shape, None, 1, 1), 0, rows.dtype)
+        full6 = aten_tensors.full(ir, indices.shape, 1, rows.dtype)
+        counts = op.scatter_elements(ir, full5, indices, full6, reduction="add")
+        gather7 = op.gather(ir, counts, indices)
+        unsqueeze8 = op.unsqueeze(ir, gather7, [1])
+        rows = op.div(ir, rows, unsqueeze8)
+    full_like9 = aten_tensors.full_like(ir, weight, 0)
+    unsqueeze10 = op.unsqueeze(ir, indices, [1])
+    expand11 = op.expand(ir, unsqueeze10, rows.shape)
+    scatter_elements12 = op.scatter_elements(ir, full_like9, expand11, rows, reduction="add")
+    return (scatter_elements12, None)
+
+
+def embedding_gradient_2(ir: Builder, grad: Value, y: Value, weight: Value, indices: Value, padding: Size, by_frequency: bool) -> tuple[Value, None]:
     flat1 = aten_tensors.flat(ir, indices)
     indices = ir.tensor(flat1, DType.int64)
     numel2 = aten_tensors.numel(ir, indices)

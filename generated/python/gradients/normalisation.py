@@ -10,6 +10,10 @@ from .. import op
 from ..aten import tensors as aten_tensors
 
 
+def by_channel(ir: Builder, x: Value) -> Value:
+    return op.reduce_sum(ir, x, [0] + rt.int_range(2, len(x.shape), 1), keepdims=False)
+
+
 # The gradient of `x`, given that of `x` standardised over `axes`; and `x` so standardised.
 def standardised(ir: Builder, grad: Value, x: Value, axes: list[int], epsilon: float) -> tuple[Value, Value]:
     reduce_mean1 = op.reduce_mean(ir, x, axes)
@@ -65,10 +69,6 @@ def rms_normalization_gradient(ir: Builder, grad: Value, y: Value, x: Value, sca
 def rms_normalization_backward(ir: Builder, grad: Value, output: Value, x: Value, scale: Value, axis: int, epsilon: float) -> list[Value | None]:
     gradients = rms_normalization_gradient(ir, grad, output, x, scale, axis, epsilon)
     return [gradients[0], gradients[1]]
-
-
-def by_channel(ir: Builder, x: Value) -> Value:
-    return op.reduce_sum(ir, x, [0] + rt.int_range(2, len(x.shape), 1), keepdims=False)
 
 
 def instance_normalization_gradient(ir: Builder, grad: Value, y: Value, x: Value, scale: Value, bias: Value, epsilon: float) -> tuple[Value, Value, Value]:

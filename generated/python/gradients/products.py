@@ -6,8 +6,8 @@ from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from .. import op
-from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import tensors as aten_tensors
+from ..gradients import elementwise as gradients_elementwise
 
 
 # All leading axes as one.
@@ -18,7 +18,7 @@ def rows(ir: Builder, x: Value) -> Value:
 
 def adjoint(ir: Builder, x: Value) -> Value:
     swap_axes1 = aten_tensors.swap_axes(ir, x, -1, -2)
-    return aten_complex_numbers.conj_default(ir, swap_axes1)
+    return gradients_elementwise.conjugate(ir, swap_axes1)
 
 
 def matmul_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value, Value]:
@@ -57,8 +57,8 @@ def matmul_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value)
 
 
 def gemm_gradient(ir: Builder, grad: Value, y: Value, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> tuple[Value, Value, Value]:
-    a = aten_complex_numbers.conj_default(ir, a)
-    b = aten_complex_numbers.conj_default(ir, b)
+    a = gradients_elementwise.conjugate(ir, a)
+    b = gradients_elementwise.conjugate(ir, b)
     if trans_a:
         to_a = op.gemm(ir, b, grad, alpha=alpha, transA=trans_b, transB=True)
     else:

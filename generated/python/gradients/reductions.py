@@ -7,8 +7,8 @@ from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from .. import op
-from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import tensors as aten_tensors
+from ..gradients import elementwise as gradients_elementwise
 
 
 # `reduced` with its axes back, at size 1.
@@ -130,7 +130,7 @@ def reduce_prod_gradient(ir: Builder, grad: Value, y: Value, x: Value, axes: lis
     div5 = op.div(ir, reduce_prod4, safe)
     others = op.where(ir, equal3, div5, 0)
     kept6 = kept(ir, grad, x, axes)
-    conjugate7 = aten_complex_numbers.conj_default(ir, others)
+    conjugate7 = gradients_elementwise.conjugate(ir, others)
     return op.mul(ir, kept6, conjugate7)
 
 

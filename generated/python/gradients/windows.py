@@ -9,11 +9,42 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from .. import op
-from ..aten import complex_numbers as aten_complex_numbers
 from ..aten import patches as aten_patches
 from ..aten import tensors as aten_tensors
+from ..gradients import elementwise as gradients_elementwise
 from ..gradients import movement as gradients_movement
 from ..gradients import normalisation as gradients_normalisation
+
+
+def cropped(ir: Builder, x: Value, like: Value) -> Value:
+    for axis in rt.int_range(2, len(x.shape), 1):
+        x = aten_tensors.take_span(ir, x, axis, 0, rt.at(like.shape, axis))
+    return prelude.with_shape(ir, x, like.shape)
+
+
+# A convolution whose channels are the batch, and whose kernel is `grad`.
+def kernel_gradient(ir: Builder, grad: Value, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> Value:
+    at1 = rt.at(x.shape, 0)
+    value = [at1, group, rt.at(w.shape, 1)]
+    groups = op.reshape(ir, x, value + rt.sliced(x.shape, 2, None, 1))
+    swap_axes3 = aten_tensors.swap_axes(ir, groups, 0, 2)
+    at4 = rt.at(w.shape, 1)
+    value = [at4, rt.fits(group * rt.at(x.shape, 0))]
+    image = op.reshape(ir, swap_axes3, value + rt.sliced(x.shape, 2, None, 1))
+    swap_axes6 = aten_tensors.swap_axes(ir, grad, 0, 1)
+    conv7 = op.conv(ir, image, swap_axes6, None, dilations, pads, strides, group=group)
+    swap_axes8 = aten_tensors.swap_axes(ir, conv7, 0, 1)
+    return cropped(ir, swap_axes8, w)
+
+
+def conv_transpose_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
+    conjugate1 = gradients_elementwise.conjugate(ir, w)
+    conv2 = op.conv(ir, grad, conjugate1, None, strides, pads, dilations, group=group)
+    to_x = cropped(ir, conv2, x)
+    conjugate3 = gradients_elementwise.conjugate(ir, x)
+    kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group)
+    by_channel5 = gradients_normalisation.by_channel(ir, grad)
+    return (to_x, kernel_gradient4, by_channel5)
 
 
 # The adjoint of a convolution of an image with the spatial sizes `image`.
@@ -51,53 +82,41 @@ def image_gradient(ir: Builder, grad: Value, w: Value, image: list[Size], stride
     return prelude.with_shape(ir, spread, rt.sliced(spread.shape, None, 2, 1) + image)
 
 
-def cropped(ir: Builder, x: Value, like: Value) -> Value:
-    for axis in rt.int_range(2, len(x.shape), 1):
-        x = aten_tensors.take_span(ir, x, axis, 0, rt.at(like.shape, axis))
-    return prelude.with_shape(ir, x, like.shape)
-
-
-# A convolution whose channels are the batch, and whose kernel is `grad`.
-def kernel_gradient(ir: Builder, grad: Value, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> Value:
-    at1 = rt.at(x.shape, 0)
-    value = [at1, group, rt.at(w.shape, 1)]
-    groups = op.reshape(ir, x, value + rt.sliced(x.shape, 2, None, 1))
-    swap_axes3 = aten_tensors.swap_axes(ir, groups, 0, 2)
-    at4 = rt.at(w.shape, 1)
-    value = [at4, rt.fits(group * rt.at(x.shape, 0))]
-    image = op.reshape(ir, swap_axes3, value + rt.sliced(x.shape, 2, None, 1))
-    swap_axes6 = aten_tensors.swap_axes(ir, grad, 0, 1)
-    conv7 = op.conv(ir, image, swap_axes6, None, dilations, pads, strides, group=group)
-    swap_axes8 = aten_tensors.swap_axes(ir, conv7, 0, 1)
-    return cropped(ir, swap_axes8, w)
-
-
-def conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
-    conjugate1 = aten_complex_numbers.conj_default(ir, w)
+def conv_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
+    conjugate1 = gradients_elementwise.conjugate(ir, w)
     to_x = image_gradient(ir, grad, conjugate1, rt.sliced(x.shape, 2, None, 1), strides, pads, dilations, group)
-    conjugate2 = aten_complex_numbers.conj_default(ir, x)
+    conjugate2 = gradients_elementwise.conjugate(ir, x)
+    kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group)
+    by_channel4 = gradients_normalisation.by_channel(ir, grad)
+    return (to_x, kernel_gradient3, by_channel4)
+
+
+def conv_gradient_2(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
+    conjugate1 = gradients_elementwise.conjugate(ir, w)
+    to_x = image_gradient(ir, grad, conjugate1, rt.sliced(x.shape, 2, None, 1), strides, pads, dilations, group)
+    conjugate2 = gradients_elementwise.conjugate(ir, x)
     kernel_gradient3 = kernel_gradient(ir, grad, conjugate2, w, strides, pads, dilations, group)
     by_channel4 = gradients_normalisation.by_channel(ir, grad)
     return (to_x, kernel_gradient3, by_channel4)
 
 
 def conv_backward(ir: Builder, grad: Value, output: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> list[Value | None]:
-    gradients = conv_gradient(ir, grad, output, x, w, b, strides, pads, dilations, group)
+    gradients = conv_gradient_2(ir, grad, output, x, w, b, strides, pads, dilations, group)
     return [gradients[0], gradients[1], gradients[2]]
 
 
-def conv_transpose_gradient(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
-    conjugate1 = aten_complex_numbers.conj_default(ir, w)
+def conv_transpose_gradient_2(ir: Builder, grad: Value, y: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> tuple[Value, Value, Value]:
+    conjugate1 = gradients_elementwise.conjugate(ir, w)
     conv2 = op.conv(ir, grad, conjugate1, None, strides, pads, dilations, group=group)
     to_x = cropped(ir, conv2, x)
-    conjugate3 = aten_complex_numbers.conj_default(ir, x)
+    conjugate3 = gradients_elementwise.conjugate(ir, x)
     kernel_gradient4 = kernel_gradient(ir, conjugate3, grad, w, strides, pads, dilations, group)
     by_channel5 = gradients_normalisation.by_channel(ir, grad)
     return (to_x, kernel_gradient4, by_channel5)
 
 
 def conv_transpose_backward(ir: Builder, grad: Value, output: Value, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int, output_padding: list[int] | None) -> list[Value | None]:
-    gradients = conv_transpose_gradient(ir, grad, output, x, w, b, strides, pads, dilations, group)
+    gradients = conv_transpose_gradient_2(ir, grad, output, x, w, b, strides, pads, dilations, group)
     return [gradients[0], gradients[1], gradients[2]]
 
 
