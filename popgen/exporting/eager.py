@@ -29,6 +29,7 @@ class _Undo:
         self.modules: list[torch.nn.Module] = []
         self.buffers: list[tuple[dict[str, Any], str, Any]] = []
         self._grads: list[tuple[torch.Tensor, torch.Tensor | None]] = []
+        self._writes: dict[int, int] = {}
         self.scripts: dict[Any, dict[str, Any]] = {}
         self.journal = Journal(self._found)
 
@@ -44,9 +45,20 @@ class _Undo:
         elif value.layout == torch.strided and not value.is_meta and not torch.nn.parameter.is_lazy(value):
             may_change = id(value) in self._changing or not isinstance(value, torch.nn.Parameter)
             self._saved.append((value, value.data, value.detach().clone() if may_change else None, value.requires_grad))
+            self._writes[id(value)] = hooks.write_count(value)
             if value.is_leaf:
                 self._grads.append((value, value.grad))
                 self.journal.watch(value.grad)
+
+    def written(self) -> set[int]:
+        """The `id` of each tensor whose elements have changed. This does not rely on what the tracer has found."""
+
+        def is_written(tensor: torch.Tensor, memory: torch.Tensor, elements: torch.Tensor | None, _: bool) -> bool:
+            if elements is None:
+                return hooks.write_count(tensor) != self._writes[id(tensor)]
+            return not _has_same_bits(memory, elements)
+
+        return {id(saved[0]) for saved in self._saved if is_written(*saved)}
 
     def undo(self) -> None:
         self.journal.restore(self.journal.own_changes(or_holding=torch.Tensor))
@@ -112,6 +124,9 @@ def outputs(request: Request, captured: Capture, tree: structure.Tree, leaves: l
         state = {name: rebound.get(id(captured.state[key])) for name, key in captured.keys.items()}
         state = {name: captured.state[captured.keys[name]] if x is None else x for name, x in state.items()}
         state |= {one.name: leaves[one.leaf] for one in request.inputs}
+        written = undo.written() - {id(state[name]) for name in captured.updated}
+        if missed := [name for name, tensor in state.items() if id(tensor) in written]:
+            raise PopgenError(f"The model writes to `{missed[0]}` in eager PyTorch, and the graph does not.")
         return [torch.as_tensor(x).detach().cpu().clone() for x in (*results, *map(state.get, captured.updated))]
 
 

@@ -14,6 +14,11 @@ def has_gradient_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._backward_hooks)
 
 
+def write_count(tensor: torch.Tensor) -> int:
+    """How often a tensor has been written in place. One that was made in inference mode does not count."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 def has_accumulation_hooks(tensor: torch.Tensor) -> bool:
     return bool(tensor._post_accumulate_grad_hooks)
 

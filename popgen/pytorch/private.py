@@ -67,6 +67,12 @@ FunctionBase = _find("torch._C:_FunctionBase")
 SingleLevelFunction = _find("torch.autograd.function:_SingleLevelFunction")
 is_setup_context_defined = _find("torch.autograd.function:_is_setup_context_defined")
 
+# Sparse tensors
+sparse_indices = _find("torch:Tensor._indices")
+sparse_values = _find("torch:Tensor._values")
+sparse_count = _find("torch:Tensor._nnz")
+sparse_sum = _find("torch:_sparse_sum")
+
 # `torch.func`
 broadcast_tree = _find("torch.utils._pytree:_broadcast_to_and_flatten")
 make_dual = _find("torch:_make_dual")
@@ -120,7 +126,9 @@ def _require(holder: Any, owner: str, names: str) -> None:
 
 _MODULE_TABLES = "_parameters _buffers _backward_hooks _backward_pre_hooks _forward_hooks _forward_pre_hooks"
 _require(torch.nn.Module(), "torch.nn.Module", f"{_MODULE_TABLES} _forward_pre_hooks_with_kwargs _call_impl")
-_require(torch.Tensor, "torch.Tensor", "_backward_hooks _post_accumulate_grad_hooks")
+_require(torch.Tensor, "torch.Tensor", "_backward_hooks _post_accumulate_grad_hooks _version")
+_require(TorchDispatchMode, "TorchDispatchMode", "_should_skip_dynamo")
+_require(torch.autograd.Function, "torch.autograd.Function", BACKWARD_CLASS := "_backward_cls")
 _require(torch.ops.aten.relu.default, "torch._ops.OpOverload", "_schema _op_dk")
 
 if _missing:

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from popgen.pytorch import private
+
 _Tensor: Any = torch.Tensor
-RAW_INDICES, RAW_VALUES, COUNT = _Tensor._indices, _Tensor._values, _Tensor._nnz
-SPARSE_SUM = torch._sparse_sum  # What `torch.sparse.sum` calls.
+RAW_INDICES, RAW_VALUES, COUNT = private.sparse_indices, private.sparse_values, private.sparse_count
+SPARSE_SUM = private.sparse_sum  # What `torch.sparse.sum` calls.
 SPARSE_PRODUCTS = (torch.sparse.mm, torch.sparse.addmm)
 
 _PARTS = {

@@ -34,7 +34,7 @@ ORIGINALS["jacobian"] = FunctionType(functional.jacobian.__code__, vars(function
 
 
 class _Code:
-    """Holds a function's code as an ordinary attribute. Other code reaches callers that imported the function too."""
+    """Swaps a function's `__code__`, so that callers which have already imported the function see the patch."""
 
     def __init__(self, function: Any) -> None:
         vars(self).update(function=function, code=function.__code__)

@@ -226,6 +226,7 @@ class _Run:
         stand_ins = (Traced, Text, Unjoined, Run, *SYMBOLIC)
         states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
         self._tracer.weights.restore_classes()
+        torch.set_default_dtype(self._tracer.default_dtype)
         if not is_last and any(type(x) is records.Position for x in states):
             flow.plan.functions.wanted.clear()
             flow.signal = None

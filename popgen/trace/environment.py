@@ -68,22 +68,17 @@ class _Flag:
     def __bool__(self) -> bool:
         return self._test()
 
-    def __or__(self, other: Any) -> Any:
-        return self._test() | other
-
-    def __and__(self, other: Any) -> Any:
-        return self._test() & other
-
-    def __eq__(self, other: object) -> bool:
-        return self._test() == other
-
     def __hash__(self) -> int:
         return int(self._test())
 
     def __repr__(self) -> str:
         return repr(self._test())
 
-    __ror__, __rand__, __index__ = __or__, __and__, __hash__
+    __index__ = __hash__
+
+
+for _name in ("eq", "ne", *(side + name for name in ("or", "and", "xor", "add", "sub", "mul") for side in ("", "r"))):
+    setattr(_Flag, f"__{_name}__", lambda self, other, name=_name: getattr(self._test(), f"__{name}__")(other))
 
 
 def _while_tracing(slot: tuple[Any, str], function: Callable[..., Any]) -> dict[tuple[Any, str], Any]:

@@ -39,6 +39,12 @@ class Fix(StrEnum):
 class TraceError(PopgenError):
     """The model does something that no graph can hold exactly."""
 
+    problem = ""  # The cause alone, without the place and the advice.
+
+
+def problem_of(error: PopgenError) -> str:
+    return (getattr(error, "problem", "") or str(error).partition("\n")[0]).rstrip(".")
+
 
 class PinError(TraceError):
     """Code needs a dynamic size as a plain number. `sizes` names the dynamic sizes that it pins."""
@@ -51,6 +57,7 @@ class UnsupportedOperators(TraceError):
 
     def __init__(self, calls: list[Origin], reasons: dict[str, str], complete: bool) -> None:
         self.calls, self.reasons, self.complete = calls, reasons, complete
+        self.problem = f"popgen cannot lower {calls[0].operator}" if calls else ""
         operators: dict[str, list[Origin]] = {}
         for call in calls:
             operators.setdefault(call.operator, []).append(call)

@@ -77,12 +77,13 @@ class Memory:
 class Place:
     """The elements that one tensor covers, with their present value.
 
-    A view, or what may be one, has a `parent`. `sources` and `order` serve `layouts`.
+    A view, or what may be one, has a `parent`. `sources` and `order` serve `layouts`. Code that asks which object the
+    result of a branch or a loop is calls its `doubt`, which gives that branch or loop up.
     """
 
     __slots__ = (
-        "changes", "checked", "dtype", "memory", "order", "parent", "recipe", "scope", "seen", "shape", "sources",
-        "step", "value",
+        "changes", "checked", "doubt", "dtype", "memory", "order", "parent", "recipe", "scope", "seen", "shape",
+        "sources", "step", "value",
     )  # fmt: skip
 
     def __init__(self, value: Any, scope: Scope, step: Step | None = None, parent: Place | None = None) -> None:
@@ -95,6 +96,7 @@ class Place:
         self.seen = parent.changes if parent else 0
         self.sources: list[Place] | None = None
         self.order: tuple[int, ...] | None = None
+        self.doubt: Callable[[], NoReturn] | None = None
 
 
 class Entry(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import cache, partial
@@ -15,6 +16,7 @@ from popgen.pytorch.operators import aten
 from popgen.pytorch.private import eagerly, pytree
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.hidden import Hidden
+from popgen.trace.locations import USER, acts_for_the_model, owner
 from popgen.trace.places import Place
 from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.numbers import number
@@ -90,7 +92,14 @@ class Traced(torch.Tensor):
         if len(after) == len(before):
             self.link(argument, lambda: all(m == n for m, n in zip(after, before, strict=True)))
 
-    is_also, become = identity.is_also, identity.become
+    is_also, become, require_identity = identity.is_also, identity.become, identity.require_identity
+
+    def __hash__(self) -> int:
+        if self.place.doubt and not self.tracer.ended:
+            frame = sys._getframe(1)
+            if owner(frame.f_code.co_filename) == USER or acts_for_the_model(frame):
+                self.place.doubt()
+        return id(self)
 
     @property
     def likeness(self) -> Traced:
@@ -251,10 +260,7 @@ class Traced(torch.Tensor):
             return bool(memory_format == torch.contiguous_format)
         if (size := layouts.density(tracer, self.place, memory_format)) is not None:
             return number(Truth(tracer, size))
-        # Code that asks in order to make a copy computes the same for either answer, and only such code is accepted.
-        unknown = Truth(tracer, tracer.once(tracer.backend.symbol("", None, 0, 1)))
-        tracer.flow.unknowable[unknown.size] = partial(_unknown_strides, tracer)
-        return unknown.bool_()
+        return question_of_strides(tracer)
 
     def _layout(self) -> layouts.Layout:
         tracer, shape = self.tracer, self.place.shape
@@ -291,6 +297,13 @@ for _name, _hidden in _HIDDEN.items():
 
 def has_own_handler(kind: Any) -> bool:
     return kind is not torch.Tensor and kind.__torch_function__ is not private.no_torch_function
+
+
+def question_of_strides(tracer: Tracer) -> bool:
+    """Code that asks in order to make a copy computes the same for either answer, and only such code is accepted."""
+    unknown = Truth(tracer, tracer.once(tracer.backend.symbol("", None, 0, 1)))
+    tracer.flow.unknowable[unknown.size] = partial(_unknown_strides, tracer)
+    return unknown.bool_()
 
 
 def _unknown_strides(tracer: Tracer) -> Exception:

@@ -11,6 +11,7 @@ import torch
 from torch.autograd.function import FunctionCtx
 
 from popgen.ir.dtypes import FLOAT
+from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
 from popgen.trace.dispatch import control_flow
@@ -185,7 +186,7 @@ class NativeApply:
 
     def look_up(self, function: type, name: str) -> Any:
         found = type.__getattribute__(function, name)
-        if name == "_backward_cls":
+        if name == private.BACKWARD_CLASS:
             self._entered, self._grad_enabled, self._finished = function, torch.is_grad_enabled(), None
         elif name == "forward" and function is self._entered:
             self._entered = None

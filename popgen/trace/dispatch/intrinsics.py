@@ -14,7 +14,7 @@ import torch
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
 from popgen.ir.runtime import broadcast_shapes
-from popgen.pytorch.operators import Operator, aten
+from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import calls
 from popgen.trace.sizes.numbers import is_dynamic, number
@@ -35,10 +35,6 @@ def _handles(*families: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def _call(tracer: Tracer, name: str, *args: Any) -> Any:
-    return tracer.call(aten(name), aten(name).bind(args, None))
-
-
 def expect(tracer: Tracer, condition: Any, message: str) -> None:
     if not (condition.node.expect_true() if isinstance(condition, torch.SymBool) else condition):
         raise LoweringError(message)
@@ -56,9 +52,9 @@ def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if (known := tracer.known(tensor)) is not None:
         with eagerly():
             return known.item()
-    scalar = _call(tracer, "reshape", tensor, []) if tensor.sizes else tensor
+    scalar = tracer.apply("reshape", tensor, []) if tensor.sizes else tensor
     # No gradient flows through a Python number.
-    value = tracer.read(_call(tracer, "detach", scalar) if tracer.differentiating else scalar)
+    value = tracer.read(tracer.apply("detach", scalar) if tracer.differentiating else scalar)
     category = value.dtype.category
     if category == COMPLEX:
         raise LoweringError("a complex number must stay in a tensor")
@@ -87,12 +83,12 @@ def _allclose(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 
 
 def _all(tracer: Tracer, name: str, bound: list[Any]) -> bool:
-    return bool(_call(tracer, "all", _call(tracer, name, *bound)))
+    return bool(tracer.apply("all", tracer.apply(name, *bound)))
 
 
 @_handles("_is_all_true", "_is_any_true")
 def _reduce_truths(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
-    return _call(tracer, operator.family.split("_")[2], *bound)
+    return tracer.apply(operator.family.split("_")[2], *bound)
 
 
 @_handles("sym_size", "sym_numel", "sym_stride", "sym_storage_offset")
@@ -122,8 +118,8 @@ def _squeeze(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         if is_one[axis] is None:
             return NotImplemented
     for axis in sorted(filter(is_one.get, is_one), reverse=True):
-        tensor = _call(tracer, "select.int", tensor, axis, 0)
-    return _call(tracer, "alias", tensor)
+        tensor = tracer.apply("select.int", tensor, axis, 0)
+    return tracer.apply("alias", tensor)
 
 
 # Assertions
@@ -165,7 +161,7 @@ def _lift(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     """`torch.tensor` and `torch.from_numpy` fill a real tensor, and then announce it."""
     if not hasattr(bound[0], "place"):
         return tracer.weights.constant(bound[0])
-    return _call(tracer, "clone", bound[0]) if operator.family == "lift_fresh_copy" else bound[0]
+    return tracer.apply("clone", bound[0]) if operator.family == "lift_fresh_copy" else bound[0]
 
 
 @_handles("detach_")
@@ -196,7 +192,7 @@ def _broadcast(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     tensors = list(map(tracer.lift, bound[0]))
     shape = broadcast_shapes([list(tensor.place.shape) for tensor in tensors])
     sizes = list(map(tracer.integer, shape))
-    results = [x if list(x.place.shape) == shape else _call(tracer, "expand", x, sizes) for x in tensors]
+    results = [x if list(x.place.shape) == shape else tracer.apply("expand", x, sizes) for x in tensors]
     for result, tensor in zip(results, tensors, strict=True):
         if result is not tensor:
             result.link_if_unresized(tensor)
@@ -210,10 +206,10 @@ def _resize(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if tuple(tracer.convert(sizes)) == tensor.place.shape:
         return bound[0]
     if 0 in tensor.place.shape or 0 in tracer.convert(sizes):
-        tensor.become(_call(tracer, "new_zeros", tensor, sizes))
+        tensor.become(tracer.apply("new_zeros", tensor, sizes))
     elif layouts.is_dense(tracer, tensor.place) and (count := math.prod(sizes)) <= tensor.numel():
-        kept = _call(tracer, "slice.Tensor", _call(tracer, "view", tensor, [tensor.numel()]), 0, 0, count)
-        tensor.become(_call(tracer, "view", kept, sizes))
+        kept = tracer.apply("slice.Tensor", tracer.apply("view", tensor, [tensor.numel()]), 0, 0, count)
+        tensor.become(tracer.apply("view", kept, sizes))
     else:
         raise LoweringError("the result would hold memory from outside the tensor")
     return bound[0]
@@ -223,7 +219,7 @@ def _resize(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 def _set(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if operator.name != "aten::set_.source_Tensor":
         raise LoweringError("a graph has no storage to share")
-    tracer.lift(bound[0]).become(_call(tracer, "alias", bound[1]))
+    tracer.lift(bound[0]).become(tracer.apply("alias", bound[1]))
     return bound[0]
 
 
@@ -241,7 +237,7 @@ def _as_strided(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         raise LoweringError("the tensor must be contiguous, and no part of a larger one")
     memory = tracer.wrap(place if whole else found.owner)
     if not layouts.is_dense(tracer, memory.place):
-        memory = _call(tracer, "permute", memory, list(layouts.new_order(tracer, found.owner) or ()))
+        memory = tracer.apply("permute", memory, list(layouts.new_order(tracer, found.owner) or ()))
     bound = [memory, *bound[1:-1], tracer.integer(found.offset) if bound[-1] is None else bound[-1]]
     if operator.name not in tracer.backend.lowerings:
         raise LoweringError("it has no spec")

@@ -14,7 +14,9 @@ from popgen.trace.dispatch import calls, unsupported
 from popgen.trace.errors import Fix
 from popgen.trace.sizes.guards import Assumption
 from popgen.trace.sizes.numbers import is_dynamic
+from popgen.trace.tensor import question_of_strides
 from popgen.trace.tracer import Tracer
+from popgen.trace.views import layouts
 
 ERRORS = (RuntimeError, IndexError, private.LinAlgError)
 
@@ -22,47 +24,9 @@ Demands = Iterator[tuple[Any, type[Exception]]]  # Each condition, with the erro
 _RULES: dict[str, Callable[[Tracer, Operator, list[Any]], Demands]] = {}
 # These fail for no size, if they work for one.
 _TOTAL = frozenset(
-    [
-        "alias",
-        "clone",
-        "contiguous",
-        "detach",
-        "to",
-        "_to_copy",
-        "type_as",
-        "t",
-        "transpose",
-        "permute",
-        "movedim",
-        "unsqueeze",
-        "squeeze",
-        "flatten",
-        "slice",
-        "sum",
-        "mean",
-        "prod",
-        "any",
-        "all",
-        "cumsum",
-        "softmax",
-        "log_softmax",
-        "flip",
-        "roll",
-        "sort",
-        "argsort",
-        "tril",
-        "triu",
-        "zeros_like",
-        "ones_like",
-        "full_like",
-        "lift_fresh",
-        "dropout",
-        "layer_norm",
-        "numpy_T",
-        "mT",
-        "unbind",
-        "nonzero",
-    ]
+    "alias clone contiguous detach to _to_copy type_as t transpose permute movedim unsqueeze squeeze flatten slice sum "  # noqa: SIM905
+    "mean prod any all cumsum softmax log_softmax flip roll sort argsort tril triu zeros_like ones_like full_like "
+    "lift_fresh dropout numpy_T mT unbind nonzero".split()
 )
 
 
@@ -81,6 +45,9 @@ def _reshape(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
         have, want = bound[0].numel(), math.prod(given)
         fits = have == want if len(given) == len(bound[1]) else (want != 0) & (have % torch.sym_max(want, 1) == 0)
         yield fits, RuntimeError
+        if operator.family == "view" and tracer.flow.is_caught(RuntimeError):
+            is_view = layouts.shares_memory(tracer, tracer.apply("reshape", *bound).place)
+            yield question_of_strides(tracer) if is_view is None else is_view, RuntimeError
 
 
 @_rule("item _local_scalar_dense is_nonzero")

@@ -19,7 +19,7 @@ import torch
 
 from popgen.errors import InternalError, PopgenError
 from popgen.ir.graph import Origin
-from popgen.trace.errors import Fix, Restart, Signal
+from popgen.trace.errors import Fix, Restart, Signal, problem_of
 from popgen.trace.flow import stores, values
 from popgen.trace.flow.exposure import Exposure
 from popgen.trace.flow.joins import Joiner, Side
@@ -38,6 +38,7 @@ WHOLE_MODEL = "the whole model"
 # be joined where it was asked each repeat the code that follows it, so they get fewer.
 _DEEPEST, _MOST_SIDES, _MOST_LATE_SIDES = 12, 1024, 32
 _MOST_RERUNS = 2000
+_DEEPEST_RECURSION = 5  # Where the example goes no deeper. Each level may double the graph.
 
 
 @dataclass(eq=False, slots=True)
@@ -74,11 +75,12 @@ class Fork(Signal):
 
 
 class _Answer(NamedTuple):
-    """What a question will be told when the code that runs again gets back to it, and not before."""
+    """The outcome to give when the code that runs again reaches this condition. `why` explains a check of it."""
 
     fork: Fork
     holds: bool
     is_checked: bool
+    why: str = ""
 
     @property
     def truth(self) -> Truth:
@@ -87,7 +89,7 @@ class _Answer(NamedTuple):
 
 @dataclass
 class Attempt:
-    error: Exception | None = None
+    error: BaseException | None = None
     has_changed_mode: bool = False
 
 
@@ -104,12 +106,32 @@ class Flow(Exposure):
         self._regions: list[Region] = []
         self._answers: list[tuple[_Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
         self._forks: dict[Scope, Fork] = {}
+        self._copied: list[tuple[records.Record, Callable[[], NoReturn]]] = []
 
     def close(self) -> None:
         super().close()
         self.attributes.remove()
         self.variables.clear()
+        self._copied.clear()
         self.signal = None
+
+    # Objects
+
+    def can_reach(self, value: Any) -> bool:
+        """Whether the model or one of its variables leads to a value."""
+        journal = Journal()
+        journal.watch(*(cell for cell, _ in self.variables.values()))
+        return id(value) in journal.seen or self.tracer.watcher.is_older(value)
+
+    def note_copied(self, holder: Any, give_up: Callable[[], NoReturn]) -> None:
+        """`holder` is a copy of a container, or has one. Since neither sees a change to the other, none may happen."""
+        self._copied += [(record, give_up) for record in records.of_container(holder)]
+
+    def finish(self) -> None:
+        for record, give_up in self._copied:
+            if record.has_changed():
+                give_up()
+        super().finish()
 
     # Regions
 
@@ -133,6 +155,9 @@ class Flow(Exposure):
         self._regions.append(region)
         try:
             result = work()
+        except TypeError as error:
+            self.suspect_truths(error)
+            raise
         finally:
             self._regions.pop()
             region.is_open = False
@@ -168,12 +193,15 @@ class Flow(Exposure):
             is_back = where == [tracer.scope, len(tracer.scope.made)]
             if is_back and answer.fork.key == key and answer.fork.truth.size == truth.size:
                 self._answers.pop()
-                is_checked = answer.is_checked and truth.size not in self.unknowable
-                (tracer.guards.assume if is_checked else tracer.guards.learn)(answer.truth)
+                if answer.is_checked and truth.size not in self.unknowable:
+                    tracer.guards.assume(answer.truth, answer.why)
+                else:
+                    tracer.guards.learn(answer.truth)
                 return answer.holds
         if tracer.active or key in plan.assumed:
             return None
         self.rewrite_caller()
+        self._limit_recursion(key)
         regions = [region for region in self._regions if region.scope is tracer.scope]
         is_late = False
         while regions and (key, regions[-1].site) in plan.skipped:
@@ -189,6 +217,16 @@ class Flow(Exposure):
         made = len(tracer.scope.made) - start.made
         callers = [frame for frame in self.frames() if not is_rewritten(frame.f_code)]
         raise self.send(Fork(truth, key, regions, tracer.here("branch"), callers, made, is_late))
+
+    def _limit_recursion(self, key: Key) -> None:
+        """This ends the side that goes too deep, so the branch around it becomes an assumption."""
+        depth = sum(fork.key[0] == key[0] and len(fork.key) < len(key) for fork in self._forks.values())
+        if depth > _DEEPEST_RECURSION and not self.tracer.scope.is_reached:
+            raise self.tracer.refuse(
+                "this function calls itself as often as a dynamic value says, and a graph cannot call itself.",
+                "Write it as a loop.",
+                Fix.LOOP,
+            )
 
     def assume(self, truth: Truth, key: Key) -> bool:
         """Answer as the example does, with a check."""
@@ -244,7 +282,8 @@ class Flow(Exposure):
             outcome = self._side(region, work, _Answer(fork, holds, False), replays)
             if not isinstance(outcome, Side):
                 self._require_avoidable(fork, holds, outcome)
-                return self._only(region, work, _Answer(fork, not holds, True), replays)
+                why = f"the other side is refused: {problem_of(outcome)}" if isinstance(outcome, PopgenError) else ""
+                return self._only(region, work, _Answer(fork, not holds, True, why), replays)
             sides[holds] = outcome
         may_not_select = truth.size in self.unknowable or (plan.assumes_sizes and truth.example is not None)
         plan.has_branched_on_size |= truth.example is not None
@@ -260,12 +299,12 @@ class Flow(Exposure):
         tracer.trail.rewind(start.trail)
         region.scope.facts = dict(start.facts)
         states = stores.restore(start.journal)
-        if any(isinstance(record, records.Position) for record in states):
+        if any(record.has_changed() for record in states):
             self._give_up(fork, "it takes items from an iterator that was made before it")
         return states
 
-    def _side(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Side | Exception:
-        """Trace one side, and undo it. Returns what it has left behind, or the error that ended it."""
+    def _side(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Any:
+        """Trace one side, and undo it. Returns it as a `Side`, or the error that ended it."""
         tracer, truth = self.tracer, answer.fork.truth
         self.count_rerun()
         side = Side(tracer.scope.inner(is_reached=truth.example == answer.holds))
@@ -286,10 +325,10 @@ class Flow(Exposure):
             del self._forks[side.scope]
         side.states = self._rewind(region, answer.fork)
         if attempt.has_changed_mode and not attempt.error and region.site != WHOLE_MODEL:
-            self._give_up(answer.fork, "one side turns gradients on or off")
+            self._give_up(answer.fork, "one side changes the gradient mode or the default dtype")
         return attempt.error or side
 
-    def _require_avoidable(self, fork: Fork, holds: bool, error: Exception) -> None:
+    def _require_avoidable(self, fork: Fork, holds: bool, error: BaseException) -> None:
         """A side has ended in an error. Go on if a check can keep every run away from that side."""
         tracer, truth = self.tracer, fork.truth
         is_examples = truth.example == holds
@@ -335,13 +374,13 @@ class Flow(Exposure):
         """Run code whose failure need not end the trace. Its error, even one that it has caught, goes to the result."""
         tracer, attempt = self.tracer, Attempt()
         module, failure, unsupported = tracer.module, tracer.failure, len(tracer.unsupported.calls)
-        grad_mode = torch.is_grad_enabled()
+        modes = torch.is_grad_enabled(), torch.get_default_dtype()
         try:
             yield attempt
         except Signal:
             tracer.failure = failure
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if is_crash(error):
                 tracer.failure = InternalError.of(error)
             attempt.error = error
@@ -353,9 +392,10 @@ class Flow(Exposure):
             attempt.error = tracer.failure
         if attempt.error:
             self.restart_if_wanted()
-        attempt.has_changed_mode = torch.is_grad_enabled() != grad_mode
+        attempt.has_changed_mode = (torch.is_grad_enabled(), torch.get_default_dtype()) != modes
         if attempt.has_changed_mode:
-            torch.set_grad_enabled(grad_mode)
+            torch.set_grad_enabled(modes[0])
+            torch.set_default_dtype(modes[1])
         tracer.module, tracer.failure = module, failure
         del tracer.unsupported.calls[unsupported:]
 

@@ -64,6 +64,7 @@ class Carrier:
         self._gathered: dict[Record, _Earlier] = {}
         self._whole: dict[Record, Layout | None] = {}  # The lists that are carried whole, as the body reads them.
         self._blanks: dict[Path, Any] = {}
+        self._remade: dict[int, Any] = {}  # The containers that the last trace of the body has left in variables.
         self._limit = 0
         self._is_settled = True
 
@@ -121,8 +122,12 @@ class Carrier:
         for record, earlier in self._gathered.items():
             self._stores.write(record, [earlier])
 
-    def leave(self, results: list[Any], appended: dict[Record, Packed]) -> None:
+    def leave(self, results: list[Any], appended: dict[Record, Packed], is_peeled: bool) -> None:
         self._install(results, lambda one: [one.first, one.last])
+        # A container that each round makes anew may now be the one from before the loop, or an item of a list.
+        for (record, name), first in self._starts.items() if not is_peeled or self._gathered or self._whole else ():
+            reason = f"{self._stores.name_of(record, name)} is changed after the loop, and may have another name"
+            values.note_copies(self._tracer, (first, record.read()[name]), self._give_up, reason)
         for record in self._gathered:
             self._stores.write(record, [*record.saved, *([appended[record]] if record in appended else [])])
 
@@ -132,8 +137,7 @@ class Carrier:
             if type(one.first) is Place:
                 aliasing.overwrite(tracer, one.first, value)
             elif (kind := values.kind_of(one.first)) is torch.Tensor:
-                memories = [tracer.lift(tensor).place.memory for tensor in may_be(one)]
-                one.inner = values.tensor_from(tracer, value, one.is_dense, memories, self._give_up)
+                one.inner = values.tensor_from(tracer, value, one.is_dense, may_be(one), self._give_up)
             else:
                 one.inner = values.number_from(tracer, kind, value)
         states: dict[Record, Any] = {}
@@ -164,6 +168,7 @@ class Carrier:
     def compare(self, written: list[Place]) -> bool:
         """Take note of what the body has changed. Returns whether all that was carried already."""
         tracer, self._is_settled = self._tracer, True
+        self._remade.clear()
         for place in written:
             if place.scope is not tracer.scope and place.scope.open and (place,) not in self._carried:
                 self._carried[place,] = Carried(place, [None] * len(place.shape))
@@ -182,7 +187,7 @@ class Carrier:
 
     def _compare_record(self, record: Record, state: Any) -> None:
         saved, subject = record.saved, values.described(record.holder)
-        if isinstance(record, records.Generator):
+        if self._stores.is_frozen(record):
             return
         if record in self._whole:
             self._compare_whole(record, state)
@@ -190,13 +195,14 @@ class Carrier:
             if not state or state[0] is not self._gathered[record]:
                 self.carry_whole(record)
         elif type(state) is list and (len(state) != len(saved) or any(isinstance(x, Run) for x in state)):
-            if type(record.holder) not in (list, series.Series):
+            if type(record.holder) not in (list, series.DynamicList):
                 self._give_up(f"it changes the length of {subject}")
             self._gathered[record], self._is_settled = _Earlier(self._tracer, record), False
             for path in [path for path in (*self._carried, *self._starts) if path[0] is record]:
                 self._carried.pop(path, None), self._starts.pop(path, None)
         elif type(state) in (list, dict):
             before, after = (dict(enumerate(x)) if type(x) is list else x for x in (saved, state))
+            self._stores.require_one_order(record, before, after)
             for name in {**before, **after}:
                 self._compare_slot((record, name), before.get(name, ABSENT), after.get(name, ABSENT))
         else:
@@ -229,8 +235,10 @@ class Carrier:
             self._carry(path, before, after)
             return
         is_changed = any(record.holder is before and record.has_changed() for record in self._journal.records)
-        if objects.is_mutable(after) and (is_changed or (after is not before and id(after) in self._journal.seen)):
+        is_shared = id(after) in self._remade or (after is not before and id(after) in self._journal.seen)
+        if objects.is_mutable(after) and (is_changed or is_shared):
             raise values.mismatch(before, after)
+        self._remade[id(after)] = after
         first, second = values.parts(before, after)
         for key in first:
             self._compare_value(first[key], second[key], (*path, key))

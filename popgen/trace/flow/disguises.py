@@ -27,7 +27,7 @@ def eager_type(value: Any) -> type:
     kind = type(value)
     if issubclass(kind, Traced):
         return torch.nn.Parameter if isinstance(value, torch.nn.Parameter) else value.eager_type
-    return str if kind is Text else list if issubclass(kind, Unsized) else EAGER_TYPES.get(kind, kind)
+    return str if kind is Text else kind.eager_type if issubclass(kind, Unsized) else EAGER_TYPES.get(kind, kind)
 
 
 class _Passing(type):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dis
 import sys
+import traceback
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,22 +13,22 @@ from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
 from popgen.trace.flow import handlers
+from popgen.trace.flow.blind_spots import BlindSpot, tests_flag
 from popgen.trace.flow.disguises import Disguises
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
 from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.tracer import Tracer
 
-_LOAD_CONST, _IS_OP = dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"]
 _PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
-_REPORTING = ("torch", "logging", "warnings", "traceback", "pprint")
+_REPORTING = ("torch", "logging", "warnings", "traceback")
 
 
 class Exposure:
     """Most stand-ins notice what plain Python would do wrong with them, and have the function rewritten then.
 
-    Some cannot: a dynamic truth in `is True`, a string with a dynamic number, a table with a dynamic key. While one of
-    those is alive, each function that could meet it is rewritten.
+    Some cannot: a dynamic truth in `is True`, a string with a dynamic number, a table with a dynamic key, and those
+    that `blind_spots` lists. While one of them is alive, each function that could meet it is rewritten.
     """
 
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
@@ -36,10 +36,11 @@ class Exposure:
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
         self.disguises = Disguises()
         self.has_dynamic_keys = False
-        self._is_own_work = False
+        self._is_own_work = self._has_had_truths = False
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._fragile: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
+        self._blind_spots: set[BlindSpot] = set()
         # By a dynamic truth: each frame that may test its identity, with the callee that has not returned to it yet.
         self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType | None]]]] = {}
         self._called: dict[int, CodeType] = {}
@@ -55,10 +56,10 @@ class Exposure:
             self.plan.functions.note_call(frame)
             if handlers.has_handlers(code):
                 self._handling.add(id(code))
-            if _tests_identity(code) and not is_rewritten(code):
+            if tests_flag(code) and not is_rewritten(code):
                 self._identity_tests.add(id(code))
         tests_identity = id(code) in self._identity_tests
-        if self._fragile or (tests_identity and self._truths):
+        if self._fragile or (tests_identity and self._truths) or any(has(code) for has in self._blind_spots):
             self.plan.functions.want(frame)
         return tests_identity
 
@@ -96,7 +97,7 @@ class Exposure:
                 self.plan.functions.want(frame)
 
     def note_truth(self, truth: Any) -> None:
-        self._truths[id(truth)] = truth
+        self._truths[id(truth)], self._has_had_truths = truth, True
         frames = list(self.frames()) if self._identity_tests else []
         pairs = zip(frames, [None, *frames], strict=False)
         if testing := [pair for pair in pairs if id(pair[0].f_code) in self._identity_tests]:
@@ -119,6 +120,20 @@ class Exposure:
         self._fragile[id(value)] = value
         self.rewrite_users(self.frames())
         self.tracer.watcher.look_again()
+
+    def note_blind_spot(self, has: BlindSpot) -> None:
+        """From now on, a function that `has` it may meet a value that it would misread."""
+        if has not in self._blind_spots:
+            self._blind_spots.add(has)
+            self.rewrite_users(frame for frame in self.frames() if has(frame.f_code))
+            self.tracer.watcher.look_again()
+
+    def suspect_truths(self, error: TypeError) -> None:
+        """A function of PyTorch's may have rejected a dynamic truth. Rewritten code gives it plain ones."""
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if self._has_had_truths and owner(frame.f_code.co_filename) != POPGEN:
+            self.plan.functions.want(frame)
+            self.restart_if_wanted()
 
     def note_dynamic_key(self) -> None:
         if not self.has_dynamic_keys:
@@ -193,9 +208,3 @@ class Exposure:
 
 
 _FORMATTING = frozenset({"note_text", "written", "method", "__format__", "__repr__", "__str__"})
-
-
-def _tests_identity(code: CodeType) -> bool:
-    """Whether a function has `is True` or `is False`."""
-    flags = [index for index, constant in enumerate(code.co_consts) if constant is True or constant is False]
-    return any(bytes([_LOAD_CONST, index & 0xFF, _IS_OP]) in code.co_code for index in flags)

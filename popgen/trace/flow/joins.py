@@ -15,7 +15,7 @@ from popgen.trace.flow import series, values
 from popgen.trace.flow.packing import Layout, Run
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
-from popgen.trace.model import objects, records
+from popgen.trace.model import objects
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import ABSENT, Record
 from popgen.trace.places import Entry, Lost, Memory, Place, Scope
@@ -149,9 +149,10 @@ class Joiner:
 
     def _state(self, record: Record) -> Later:
         a, b = (side.states.get(record, record.saved) for side in self._sides)
-        if record.is_same(a, b) or isinstance(record, records.Generator):
+        if record.is_same(a, b) or self._stores.is_frozen(record):
             return lambda: b if a is record.saved else a
         if type(a) is dict:
+            self._stores.require_one_order(record, a, b)
             names = [*a, *(name for name in b if name not in a)]
             held = {name: self._stored(record, name, a.get(name, ABSENT), b.get(name, ABSENT)) for name in names}
             return lambda: {name: later() for name, later in held.items()}
@@ -174,7 +175,7 @@ class Joiner:
         if len(a) == len(b) and not any(isinstance(x, Run) and x is not y for x, y in zip(a + b, b + a, strict=True)):
             items = list(map(self._value, a, b))
             return lambda: [later() for later in items]
-        if type(holder) not in (list, series.Series) or self._may_not_select:
+        if type(holder) not in (list, series.DynamicList) or self._may_not_select:
             raise values.mismatch(a, b)
         common = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x is not y), min(len(a), len(b)))
         tails = self._each(
@@ -216,24 +217,29 @@ class Joiner:
             is_shared = id(one) in self._journal.seen or self._partners.setdefault((index, id(one)), other) is not other
             if is_shared and objects.is_mutable(one):
                 raise values.mismatch(a, b)
-        if {type(a), type(b)} <= {list, series.Series}:
+        kinds = {type(a), type(b)}
+        if kinds <= {list, series.DynamicList}:
             items = self._items(series.segments(a), series.segments(b), a)
             return lambda: _list_of(items())
+        if series.DynamicTuple in kinds and kinds <= {tuple, series.DynamicTuple}:
+            items = self._items(series.segments(a), series.segments(b), [])
+            return lambda: series.as_tuple(items())
         first, second = values.parts(a, b)
         held = {key: self._value(first[key], second[key]) for key in first}
         return lambda: values.remade(a, {key: later() for key, later in held.items()})
 
     def _tensor(self, a: Any, b: Any) -> Later:
         tracer = self._tracer
+        if any(isinstance(one, torch.nn.Parameter) for one in (a, b)):  # An output of an `If` is a plain tensor.
+            raise Mismatch("a parameter", "another tensor")
         value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
-        memories = [tracer.lift(one).place.memory for one in (a, b)]
         is_dense = values.is_dense(tracer, a) and values.is_dense(tracer, b)
 
         def joined() -> Any:
-            tensor = values.tensor_from(tracer, value(), is_dense, memories, self._give_up)
+            tensor = values.tensor_from(tracer, value(), is_dense, (a, b), self._give_up)
             for one in map(tracer.lift, (a, b)):
                 if one.place.scope.open:
-                    tensor.link(one, tensor.place.memory.give_up)
+                    tensor.link(one, tensor.place.doubt)
             return tensor
 
         return joined

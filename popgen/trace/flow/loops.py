@@ -35,6 +35,7 @@ class Loop:
     roots: Sequence[Any]
     give_up: GiveUp
     key: Any
+    is_peeled: bool  # Whether a round has been traced on its own before.
     _spoiled: dict[Memory, Any] = field(default_factory=dict)
 
     def trace(self) -> None:
@@ -80,7 +81,7 @@ class Loop:
             record: layout.unpack([next(arrays) for _ in range(count)], self.give_up)
             for record, (layout, count) in layouts.items()
         }
-        carrier.leave(results[: len(carried)], appended)
+        carrier.leave(results[: len(carried)], appended, self.is_peeled)
         for memory, give_up in self._spoiled.items():
             aliasing.spoil(tracer, memory, give_up)
         return True

@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
 
 from popgen.pytorch.dtypes import TORCH_TYPES
-from popgen.trace.flow import values
+from popgen.trace.flow import blind_spots, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
 from popgen.trace.places import Memory
 from popgen.trace.sizes import formulas
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tracer import Tracer
+
+_CHANGED = "an item of a list is changed after it was appended"
 
 
 class Run:
@@ -29,6 +32,7 @@ class Run:
     ) -> None:
         self.tracer, self.count, self.at, self.fixed = tracer, count, at, fixed
         tracer.origin("list")
+        tracer.flow.note_blind_spot(blind_spots.reads_storage)
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -70,12 +74,13 @@ class Column:
 
 @dataclass
 class Layout:
-    """`form` is an item, with `Ellipsis` for each leaf that has a column. `memories` are those of the items."""
+    """`form` is an item, with `Ellipsis` for each leaf that has a column. `memories` are those of the `items`."""
 
     tracer: Tracer
     form: Any
     columns: list[Column]
     memories: list[Memory]
+    items: list[Any]
 
     @staticmethod
     def of(tracer: Tracer, segments: Sequence[Any], limit: int) -> Layout:
@@ -90,7 +95,8 @@ class Layout:
             sizes = zip(*(column.shape for column in alike), strict=True)
             shape = [n if set(rest) <= {n} and formulas.is_older(n, limit) else None for n, *rest in sizes]
             columns.append(Column(alike[0].kind, alike[0].dtype, tuple(shape)))
-        return Layout(tracer, layouts[0].form, columns, [memory for one in layouts for memory in one.memories])
+        memories = [memory for one in layouts for memory in one.memories]
+        return Layout(tracer, layouts[0].form, columns, memories, [item for one in layouts for item in one.items])
 
     def pack(self, segments: Sequence[Any]) -> list[Any]:
         """The arrays for some items and packed runs. The first has nothing but a row for each item."""
@@ -104,9 +110,10 @@ class Layout:
         ]
 
     def unpack(self, arrays: list[Any], give_up: GiveUp | None = None) -> Packed:
-        for array in arrays if give_up else ():
-            assert give_up
-            array.place.memory.may_be(self.memories, lambda: give_up("an item of a list is written in place"))
+        if give_up:
+            values.note_copies(self.tracer, tuple(self.items), give_up, _CHANGED)
+            for array in arrays:
+                array.place.memory.may_be(self.memories, lambda: give_up("an item of a list is written in place"))
         return Packed(self, arrays, give_up)
 
     def _none(self) -> list[Any]:
@@ -178,7 +185,7 @@ def _layout_of_item(tracer: Tracer, item: Any) -> Layout:
             memories.append(place.memory)
         else:
             columns.append(Column(kind, TORCH_TYPES[values.NUMBER_TYPES[kind]], ()))
-    return Layout(tracer, _filled(item, iter([...] * len(columns))), columns, memories)
+    return Layout(tracer, _filled(item, iter([...] * len(columns))), columns, memories, [item])
 
 
 class Packed(Run):
@@ -209,7 +216,12 @@ class Packed(Run):
                 count = math.prod(sizes)
                 row = tracer.apply("view", tracer.apply("narrow", data, 0, ends[index].item() - count, count), sizes)
             leaves.append(row if column.kind is torch.Tensor else row.item())
-        return _filled(self.layout.form, iter(leaves))
+        item = _filled(self.layout.form, iter(leaves))
+        if self.give_up:
+            values.note_copies(tracer, item, self.give_up, _CHANGED)
+            for leaf in (leaf for leaf in leaves if isinstance(leaf, torch.Tensor)):
+                values.doubt_identity(tracer, leaf, partial(self.give_up, "it compares items of a list by identity"))
+        return item
 
 
 def size_from(tracer: Tracer, tensor: Any, known: Any) -> Any:

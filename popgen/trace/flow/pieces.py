@@ -9,7 +9,7 @@ import torch
 
 from popgen.pytorch import private
 from popgen.trace.flow.packing import Packed, Run, size_from
-from popgen.trace.flow.series import Series, position, series_of
+from popgen.trace.flow.series import Series, as_tuple, position, series_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
@@ -21,14 +21,14 @@ ACTS_FOR_THE_MODEL = True
 def _unbind(tracer: Tracer, input: Any, dim: int = 0) -> Any:
     if not input.dim() or not is_dynamic(input.shape[dim]):
         return NotImplemented
-    return series_of(tracer, input.shape[dim], lambda index: tracer.apply("select.int", input, dim, index))
+    return as_tuple(series_of(tracer, input.shape[dim], lambda index: tracer.apply("select.int", input, dim, index)))
 
 
 def _cut(tracer: Tracer, tensor: Any, dim: int, size: Any, count: Any, fixed: Callable[[], Any]) -> Any:
     def piece(index: Any) -> Any:
         return tracer.apply("slice.Tensor", tensor, dim, index * size, index * size + size)
 
-    return series_of(tracer, count, piece, fixed) if is_dynamic(count) else NotImplemented
+    return as_tuple(series_of(tracer, count, piece, fixed)) if is_dynamic(count) else NotImplemented
 
 
 def _split(
@@ -37,7 +37,7 @@ def _split(
     size = split_size_or_sections if split_size is None else split_size
     if isinstance(size, torch.Tensor) and size.dim() == 1:
         size = size.tolist()
-    if type(size) is Series:
+    if isinstance(size, Series):
         lengths = size.stacked()
         ends = lengths.cumsum(0)
 
@@ -45,7 +45,7 @@ def _split(
             length = size_from(tracer, lengths[index], None)
             return tracer.apply("narrow", tensor, dim, ends[index].item() - length, length)
 
-        return series_of(tracer, size.length(), piece)
+        return as_tuple(series_of(tracer, size.length(), piece))
     if not isinstance(size, int) or not tensor.dim() or (type(size) is int and size < 1):
         return NotImplemented
     total = tensor.shape[dim]
@@ -137,10 +137,10 @@ def _each(items: Series, function: Callable[[Any], Any]) -> Any:
 
 def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     items = args[0] if args else next(iter(kwargs.values()))
-    if function in _JOINING and type(items) is Series and "out" not in kwargs:
+    if function in _JOINING and isinstance(items, Series) and "out" not in kwargs:
         return _JOINING[function](*args, **kwargs)
-    fixed = {name: x.fixed() if type(x) is Series else x for name, x in kwargs.items()}
-    return function(*(x.fixed() if type(x) is Series else x for x in args), **fixed)
+    fixed = {name: x.fixed() if isinstance(x, Series) else x for name, x in kwargs.items()}
+    return function(*(x.fixed() if isinstance(x, Series) else x for x in args), **fixed)
 
 
 Run.handle_call = staticmethod(_call)

@@ -1,10 +1,10 @@
-"""Lists of dynamic length: `range(n)`, the rows of a tensor, and what a loop or a branch has appended to."""
+"""Sequences of dynamic length: `range(n)`, the pieces of a tensor, and what a loop or a branch has appended to."""
 
 from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -21,9 +21,11 @@ from popgen.trace.tracer import Tracer, thread
 ACTS_FOR_THE_MODEL = True
 
 
-def segments(items: list[Any]) -> list[Any]:
-    """What a list really holds: plain items, and runs."""
-    return list(list.__iter__(items))
+def segments(items: Any) -> list[Any]:
+    """What a sequence really holds: plain items, and runs."""
+    if type(items) is DynamicRange:
+        return [items.run]
+    return list(tuple.__iter__(items) if isinstance(items, tuple) else list.__iter__(items))
 
 
 def set_segments(items: list[Any], held: Iterable[Any]) -> None:
@@ -32,34 +34,42 @@ def set_segments(items: list[Any], held: Iterable[Any]) -> None:
 
 
 def classify(items: Any) -> None:
-    """Make a list a `Series` if it holds a run, and a plain list again if it holds none.
+    """Make a list a `DynamicList` if it holds a run, and a plain list again if it holds none.
 
     The model may refer to the list from anywhere, so it must stay the same object. Python lets no list change its
     class by assignment, but the two classes lay out their objects alike.
     """
-    if type(items) not in (list, Series):
+    if type(items) not in (list, DynamicList):
         return
-    wanted = Series if any(isinstance(item, Run) for item in list.__iter__(items)) else list
+    wanted = DynamicList if any(isinstance(item, Run) for item in list.__iter__(items)) else list
     if type(items) is not wanted:
-        if wanted is Series:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(Series))  # An instance owns a reference to its class.
+        if wanted is DynamicList:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(DynamicList))  # An instance owns a reference to its class.
         address = id(items) + object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)
-        ctypes.c_void_p.from_address(address).value = id(wanted)
+        pointer = ctypes.c_void_p.from_address(address)
+        assert pointer.value == id(type(items)), "this Python keeps an object's class elsewhere"
+        pointer.value = id(wanted)
 
 
 def series_of(tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Callable[[], Any] | None = None) -> Any:
+    """A list."""
     if not is_dynamic(count):
         return [at(index) for index in range(count)]
-    return Series([Run(tracer, count, at, fixed)])
+    return DynamicList([Run(tracer, count, at, fixed)])
+
+
+def as_tuple(items: Any) -> Any:
+    held = segments(items)
+    return (DynamicTuple if any(isinstance(item, Run) for item in held) else tuple)(held)
 
 
 def as_series(value: Any) -> Series | None:
     """What iterating over a value gives, if the number of items is dynamic."""
-    if type(value) is Series:
-        classify(value)
-        return value if type(value) is Series else None
+    classify(value if type(value) is DynamicList else None)
+    if issubclass(type(value), Series):
+        return value  # type: ignore[no-any-return]
     if thread.tracer and isinstance(value, torch.Tensor) and value.dim() and is_dynamic(value.shape[0]):
-        return Series([Run(thread.tracer, value.shape[0], value.__getitem__)])
+        return DynamicTuple([Run(thread.tracer, value.shape[0], value.__getitem__)])
     return None
 
 
@@ -86,6 +96,10 @@ class Series(Unsized):
     """Its storage has runs among its plain items. Whatever it cannot work out needs the items themselves."""
 
     __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.eager_type
 
     @property
     def tracer(self) -> Tracer:
@@ -120,12 +134,13 @@ class Series(Unsized):
     def fixed(self) -> Any:
         held = segments(self)
         if len(held) == 1 and held[0].fixed:
-            return held[0].fixed()
+            return self.eager_type(held[0].fixed())
         self.tracer.flow.rewrite_caller()
         for one in held:
             if isinstance(one, Packed) and one.give_up:
                 one.give_up("a list of dynamic length is used in a way that needs its items one by one")
-        return [item for one in held for item in (map(one.at, range(one.count)) if isinstance(one, Run) else [one])]
+        items = [item for one in held for item in (map(one.at, range(one.count)) if isinstance(one, Run) else [one])]
+        return self.eager_type(items)
 
     def holds_floats(self) -> bool:
         return [column.kind for column in self.packed().layout.columns] == [float]
@@ -161,82 +176,124 @@ class Series(Unsized):
             default if end is None else torch.sym_min(torch.sym_max(end + (end < 0) * count, low), high)
             for end, default in zip((part.start, part.stop), (low, high)[:: 1 if step > 0 else -1], strict=True)
         )
-        at = self.copy().at
-        return series_of(self.tracer, torch.sym_max(-((start - stop) // step), 0), lambda i: at(start + i * step))
+        at = self.as_list().at
+        items = series_of(self.tracer, torch.sym_max(-((start - stop) // step), 0), lambda i: at(start + i * step))
+        return items if self.eager_type is list else as_tuple(items)
 
     def __reversed__(self) -> Any:
         return iter(self[::-1])
 
-    def reverse(self) -> None:
-        set_segments(self, segments(self[::-1]))
-
-    def copy(self) -> Series:
-        return Series(segments(self))
-
-    def extend(self, items: Any) -> None:
-        extend(self, items)
-
-    def __iadd__(self, items: Any) -> Any:
-        extend(self, items)
-        return self
-
-    def __add__(self, other: Any) -> Any:
-        return self.copy().__iadd__(other) if isinstance(other, list | tuple) else NotImplemented
-
-    def __radd__(self, other: Any) -> Any:
-        return Series([*other, *segments(self)]) if isinstance(other, list | tuple) else NotImplemented
+    def as_list(self) -> DynamicList:
+        return DynamicList(segments(self))
 
     def __repr__(self) -> str:
         return f"[{self.length()} items]"
 
-    __copy__ = copy
+
+class DynamicList(Series, list[Any]):
+    __slots__ = ()
+
+    eager_type = list
+    copy = __copy__ = Series.as_list
     append = list.append
+
+    def reverse(self) -> None:
+        set_segments(self, segments(self[::-1]))
+
+    def insert(self, index: Any, item: Any) -> None:
+        if type(index) is int and index == 0:
+            list.insert(self, 0, item)
+        else:
+            _on_the_items("insert")(self, index, item)
+
+    def pop(self, index: Any = -1) -> Any:
+        if type(index) is not int or index not in (0, -1):
+            return _on_the_items("pop")(self, index)
+        item = self[index]
+        set_segments(self, segments(self[:-1] if index else self[1:]))
+        return item
 
     def clear(self) -> None:
         set_segments(self, ())
 
+    def extend(self, items: Any) -> None:
+        extend(self, items)
 
-class Unstarted:
-    """`iter` of a series. A loop can take all of it, as long as nothing has taken an item."""
-
-    def __init__(self, items: Series) -> None:
-        self._items: Series | None = items
-        self._rest: Iterator[Any] = iter(())
-
-    def __iter__(self) -> Unstarted:
+    def __iadd__(self, items: Any) -> Any:  # type: ignore[misc]
+        extend(self, items)
         return self
 
-    def __next__(self) -> Any:
-        if (items := self.take()) is not None:
-            self._rest = iter(items)
-        return next(self._rest)
+    def __add__(self, other: Any) -> Any:
+        return DynamicList([*segments(self), *segments(other)]) if isinstance(other, list) else NotImplemented
 
-    def __reduce__(self) -> Any:
-        """How far it has come, which is how a journal reads an iterator."""
-        return iter, (self._items is None, operator.length_hint(self._rest))
+    def __radd__(self, other: Any) -> Any:
+        return DynamicList([*segments(other), *segments(self)]) if isinstance(other, list) else NotImplemented
 
-    def take(self) -> Series | None:
-        items, self._items = self._items, None
-        return items
+
+class DynamicTuple(Series, tuple[Any, ...]):
+    __slots__ = ()
+
+    eager_type = tuple
+
+    def __add__(self, other: Any) -> Any:
+        return DynamicTuple([*segments(self), *segments(other)]) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return DynamicTuple([*segments(other), *segments(self)]) if isinstance(other, tuple) else NotImplemented
+
+
+class DynamicRange(Series):
+    __slots__ = ("run", "start", "step", "stop")
+
+    eager_type = range
+
+    def __init__(self, tracer: Tracer, start: Any, stop: Any, step: Any) -> None:
+        self.start, self.stop, self.step = start, stop, step
+        count = (stop - start + step - 1) // step if type(step) is int and step > 0 else -((start - stop) // step)
+        self.run = Run(tracer, torch.sym_max(count, 0), lambda index: start + index * step)
+
+    def fixed(self) -> Any:
+        self.tracer.flow.rewrite_caller()
+        return range(self.start, self.stop, self.step)
 
 
 def extend(target: list[Any], items: Any) -> None:
-    series = as_series(items)
+    series = consumed(items)
     list.extend(target, items if series is None else segments(series))
     classify(target)
 
 
+def consumed(value: Any) -> Series | None:
+    """As `as_series`, for code that takes all items, and so uses up an iterator."""
+    return value.take() if isinstance(value, Takeable) else as_series(value)
+
+
+class Takeable:
+    """An iterator over a series."""
+
+    def take(self) -> Series | None:
+        """All that is left, unless that is a fixed number of items."""
+        raise NotImplementedError
+
+
 def _on_the_items(name: str) -> Callable[..., Any]:
-    def method(self: Series, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(one.fixed() if name in _COMPARISONS and isinstance(one, Series) else one for one in args)
+        if not isinstance(self, list):
+            return getattr(self.fixed(), name)(*args, **kwargs)
         if as_series(self) is not None:
-            set_segments(self, self.fixed())
+            set_segments(self, self.fixed())  # type: ignore[attr-defined]
         return getattr(list, name)(self, *args, **kwargs)
 
     return method
 
 
-_COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "reduce_ex")}
-for _name in (set(dir(list)) - set(dir(object)) | _COMPARISONS) - set(vars(Series)) - {"__class_getitem__"}:
-    setattr(Series, _name, _on_the_items(_name))
-# PyTorch's pytrees know a list by its exact class.
-pytree.register_pytree_node(Series, lambda items: (list(items), None), lambda items, _: list(items))
+_COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+for _kind in (DynamicList, DynamicTuple, DynamicRange):
+    _names = set(dir(_kind.eager_type)) - set(dir(object)) | _COMPARISONS | {"__reduce_ex__"}
+    _names |= {"__hash__"} if _kind is not DynamicList else set()
+    for _name in _names - {*vars(_kind), *vars(Series), "__class_getitem__"}:
+        setattr(_kind, _name, _on_the_items(_name))
+    # PyTorch's pytrees know a sequence by its exact class.
+    if _kind is not DynamicRange:
+        pytree.register_pytree_node(_kind, lambda x: (list(x), x.eager_type), lambda items, kind: kind(items))

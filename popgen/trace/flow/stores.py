@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from popgen.trace.flow import series
+from popgen.trace.flow import blind_spots, series, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
@@ -33,6 +33,15 @@ class Stores:
     def fail(self, subject: str, error: Mismatch) -> NoReturn:
         self._give_up(self._wording.format(subject, *error.args))
 
+    def is_frozen(self, record: Record) -> bool:
+        """Whether this is a source of random numbers whose draws the export warns of."""
+        return isinstance(record, records.Generator) and self._tracer.watcher.is_older(record.holder)
+
+    def require_one_order(self, record: Record, a: dict[Any, Any], b: dict[Any, Any]) -> None:
+        is_table = isinstance(record, records.Mapping) and id(record.holder) not in self._journal.instances
+        if is_table and not all(map(values.is_same, (key for key in a if key in b), (key for key in b if key in a))):
+            self.fail("a dict", Mismatch("in one order", "in another"))
+
     def name_of(self, record: Record, name: Any) -> str:
         if isinstance(record, records.Cell):
             name = self._tracer.flow.variables.get(id(record.holder), (None, "a variable"))[1]
@@ -51,4 +60,6 @@ class Stores:
         )
         if not is_noticed:
             self.fail(self.name_of(record, name), error)
+        if instance is not None:
+            flow.note_blind_spot(blind_spots.reads_namespace)
         return Unjoined(self._give_up, self._wording.format(self.name_of(record, name), *error.args))

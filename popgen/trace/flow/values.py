@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from types import BuiltinMethodType, MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from popgen.ir.dtypes import DType
 from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES
+from popgen.trace.flow import blind_spots
 from popgen.trace.flow.disguises import eager_type
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects
 from popgen.trace.model.records import ABSENT
-from popgen.trace.places import Lost, Memory, Place
+from popgen.trace.places import Lost, Place
 from popgen.trace.sizes import formulas
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
 from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth
 from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
 
@@ -50,7 +53,7 @@ def is_same(a: Any, b: Any) -> bool:
     if type(a) is slice:
         return all(map(is_same, (a.start, a.stop, a.step), (b.start, b.stop, b.step)))
     if type(a) in (MethodType, BuiltinMethodType):
-        return a.__self__ is b.__self__ and a.__name__ == b.__name__
+        return bool(a == b)  # Python compares the function, and the identity of the object.
     return (type(a) in objects.ATOMS and a == b) or (isinstance(a, str) and str.__eq__(a, b) is True)
 
 
@@ -78,7 +81,8 @@ def require_alike(a: Any, b: Any) -> None:
     if kind_of(a) is torch.Tensor:
         plain = all(eager_type(x) in (torch.Tensor, torch.nn.Parameter) for x in (a, b))
         is_transformed = private.is_transformed(a) or private.is_transformed(b)  # As under `vmap`.
-        if (a.dtype, a.dim()) != (b.dtype, b.dim()) or not plain or is_transformed:
+        has_attributes = any(vars(x) for x in (a, b) if isinstance(x, Traced) and eager_type(x) is torch.Tensor)
+        if (a.dtype, a.dim()) != (b.dtype, b.dim()) or not plain or is_transformed or has_attributes:
             raise mismatch(a, b)
 
 
@@ -118,12 +122,28 @@ def number_from(tracer: Tracer, kind: type, value: Any, example: Any = None) -> 
     return number(Integer(tracer, tracer.item(value, example)))
 
 
-def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Memory], give_up: GiveUp) -> Any:
-    """A tensor that a subgraph takes or gives. In some runs it is the memory of one of `may_be`."""
+def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Any], give_up: GiveUp) -> Any:
+    """A tensor that a subgraph takes or gives. In some runs it is one of the tensors `may_be`."""
     place = Place(value, tracer.scope)
     place.order = tuple(range(len(place.shape))) if is_dense else None
-    place.memory.may_be(may_be, lambda: give_up("a tensor that is written in place is another one in some runs only"))
-    return tracer.wrap(place)
+    memories = [tracer.lift(one).place.memory for one in may_be]
+    place.memory.may_be(memories, lambda: give_up("a tensor that is written in place is another one in some runs only"))
+    tensor = tracer.wrap(place)
+    doubt_identity(tracer, tensor, lambda: give_up("a tensor is the same object as another in some runs only"))
+    return tensor
+
+
+def doubt_identity(tracer: Tracer, tensor: Traced, give_up: Callable[[], NoReturn]) -> None:
+    tensor.place.doubt = give_up
+    tracer.flow.note_blind_spot(blind_spots.compares_objects)
+
+
+def note_copies(tracer: Tracer, value: Any, give_up: GiveUp, reason: str) -> None:
+    """The containers in `value` are copies, or have been copied."""
+    if held := {} if isinstance(value, Unsized) else objects.contents(value):
+        tracer.flow.note_copied(value, partial(give_up, reason))
+        for item in held.values():
+            note_copies(tracer, item, give_up, reason)
 
 
 def is_dense(tracer: Tracer, tensor: Any) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import array
 import dis
 import functools
+import queue
 import random
 import sys
 import threading
@@ -11,6 +13,7 @@ import weakref
 from argparse import Namespace
 from collections import ChainMap, OrderedDict, UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from types import (
     BuiltinMethodType,
     CellType,
@@ -191,9 +194,7 @@ def _data_of(kind: Any, count: int) -> list[str]:
 
 
 def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
-    if hasattr(type(tensor), "outlived"):
-        return ()
-    if journal._on_found:
+    if journal._on_found and not hasattr(type(tensor), "outlived"):
         journal._on_found(tensor)
     return (vars(tensor),)
 
@@ -211,10 +212,10 @@ def _function(journal: Journal, function: Any) -> Iterable[Any]:
     return [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
 
 
-def _array(journal: Journal, array: Any) -> Iterable[Any]:
-    if array.dtype.hasobject:
-        return list(array.flat)
-    return journal._record(records.Array(array)) if array.flags.writeable and array.nbytes <= _LARGEST_ARRAY else ()
+def _array(journal: Journal, table: Any) -> Iterable[Any]:
+    if table.dtype.hasobject:
+        return list(table.flat)
+    return journal._record(records.Array(table)) if table.flags.writeable and table.nbytes <= _LARGEST_ARRAY else ()
 
 
 def _generator(journal: Journal, generator: Any) -> Iterable[Any]:
@@ -241,6 +242,11 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (weakref.ref, lambda journal, reference: (reference(),)),
     (MappingProxyType, lambda journal, mapping: list(mapping.values())),
     (numpy.ndarray, _array),
+    (bytearray | array.array, lambda journal, holder: journal._record(records.Array(holder))),
+    (ContextVar, lambda journal, variable: journal._record(records.Context(variable))),
+    (threading.local, lambda journal, local: (local.__dict__,)),
+    # While other threads run, what a queue holds is theirs as well.
+    (queue.Queue, lambda journal, holder: (holder.queue,) if threading.active_count() == 1 else ()),
     (random.SystemRandom | torch.SymInt | torch.SymFloat | torch.SymBool | str | ModuleType, lambda journal, _: ()),
     (random.Random, _generator),
     (dict | list | deque | set | tuple | frozenset | torch.nn.Module, _instance),
@@ -249,15 +255,15 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
 
 def _find_follower(kind: type) -> _Follow:
     """How to save a value of one class, and find what it leads to."""
-    for base, follow in _FOLLOWERS:
+    package = str(kind.__module__).partition(".")[0]
+    for base, follow in () if package == "popgen" and issubclass(kind, threading.local) else _FOLLOWERS:
         if issubclass(kind, base):
             return follow
-    package = str(kind.__module__).partition(".")[0]
     if package == "numpy" and (hasattr(kind, "get_state") or hasattr(kind, "bit_generator")):
         return _generator
     if package in ("builtins", "itertools", "_collections", "popgen") and hasattr(kind, "__next__"):
         return _iterator
-    # Loggers, queues and locks have state that belongs to other threads as well.
+    # Loggers and locks have state that belongs to other threads as well.
     is_standard = (
         package in sys.stdlib_module_names and getattr(sys.modules.get(kind.__module__), kind.__name__, 0) is kind
     )

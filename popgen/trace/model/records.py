@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import random
 from collections import deque
 from operator import is_
@@ -120,6 +121,15 @@ class Slots(Record):
             slots[name].__set__(self.holder, value)
 
 
+def of_container(holder: Any) -> list[Record]:
+    """The records of one object's items and attributes, without those of what they lead to."""
+    kind, own = type(holder), objects.namespace(holder)
+    found: list[Record] = [Mapping(holder)] if issubclass(kind, dict) else []
+    found += [Sequence(holder)] if issubclass(kind, list | deque) else []
+    found += [Slots(holder)] if objects.slots_of(kind) else []
+    return found + ([] if own is None else [Mapping(own)])
+
+
 class Name(Record):
     """One global, or one attribute of a class. `holder` is the namespace or the class, with the name."""
 
@@ -137,14 +147,36 @@ class Name(Record):
             (type.__delattr__ if is_class else dict.__delitem__)(owner, name)
 
 
-class Array(Record):
+class Context(Record):
+    """A `ContextVar`. Python has no way to take its value away again."""
+
     __slots__ = ()
 
     def read(self) -> Any:
-        return self.holder.tobytes()
+        try:
+            return {"": self.holder.get()}
+        except LookupError:
+            return {"": ABSENT}
 
     def write(self, state: Any) -> None:
-        self.holder[...] = numpy.frombuffer(state, self.holder.dtype).reshape(self.holder.shape)
+        if state[""] is not ABSENT:
+            self.holder.set(state[""])
+
+
+class Array(Record):
+    """An array of NumPy's or of Python's, or a `bytearray`."""
+
+    __slots__ = ()
+
+    def read(self) -> Any:
+        return self.holder.tobytes() if isinstance(self.holder, numpy.ndarray) else bytes(self.holder)
+
+    def write(self, state: Any) -> None:
+        holder = self.holder
+        if isinstance(holder, numpy.ndarray):
+            holder[...] = numpy.frombuffer(state, holder.dtype).reshape(holder.shape)
+        else:
+            holder[:] = array.array(holder.typecode, state) if isinstance(holder, array.array) else state
 
     def is_same(self, a: Any, b: Any) -> bool:
         return bool(a == b)

@@ -61,6 +61,10 @@ class Watcher:
         for journal in self._journals:
             journal.watch(root)
 
+    def is_older(self, value: Any) -> bool:
+        """Whether the model could reach a value before it was called."""
+        return id(value) in self._journals[0].seen
+
     def unwatched(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Call what runs none of the model's code. The interpreter is slower while it is watched."""
         hook = self.get()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable, Sized
-from functools import partial
+from functools import cache, partial
 from types import CellType, GeneratorType
 from typing import Any
 
-from popgen.trace.errors import Fix, Signal
-from popgen.trace.flow.series import Series, Unstarted, as_series
+from popgen.trace.errors import Signal
+from popgen.trace.flow.iterators import DynamicIterator
+from popgen.trace.flow.series import as_series, segments
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.flow.values import UNSET
 from popgen.trace.locations import USER, owner
@@ -128,47 +129,40 @@ class Activation:
                 self._state,
             )
 
-    def loop(self, items: Any, body: Any, otherwise: Thunk | None, is_own: bool = False) -> None:
-        """`is_own` says that the loop's header has made `items` by a call, so nothing else takes items from it."""
+    def loop(self, items: Any, body: Any, otherwise: Thunk | None) -> None:
         rows = as_series(items)
-        iterator = iter(items) if rows is None else None
-        if type(iterator) is Unstarted and (is_own or iterator is not items):
-            rows = iterator.take()
-        if rows is None:
-            self._unroll(items, iterator, body, is_own)
+        iterator = iter(items) if rows is None else DynamicIterator(rows.tracer, rows.as_list(), [items])
+        if type(iterator) is DynamicIterator and (rows := iterator.take()) is not None:
+            at = rows.packed().at if len(segments(rows)) > 1 else rows.at
+            self._count(rows.length(), at, body, iterator.require_unchanged)
         else:
-            before = rows.copy()
-            packed = before.packed() if list.__len__(before) > 1 else before
-            self._count(before.length(), packed.at, body, rows)
+            self._unroll(items, iterator, body)
         self._end(otherwise)
 
-    def _unroll(self, items: Any, iterator: Any, body: Any, is_own: bool) -> None:
+    def _unroll(self, items: Any, iterator: Any, body: Any) -> None:
         site = id(body.__code__), "round"
+        is_shared = cache(lambda: not isinstance(items, Sized) and _is_shared(iterator))
         for done in itertools.count():
             going = self._goes_on()
             if is_dynamic(going):
-                is_shared = not isinstance(items, Sized) and (not is_own or _has_effects(iterator))
-                if not is_shared and (rest := _rest_of_range(items, done)):
-                    return self._count(*rest, body, None)
+                if not is_shared() and (rest := _rest_of_range(items, done)):
+                    return self._count(*rest, body, lambda: None)
                 # What a later round takes from such an iterator, a run that has left the loop must not have taken.
-                if done > _ENDLESS or is_shared:
+                if done > _ENDLESS or is_shared():
                     going = bool(going)
             if going is False or (item := next(iterator, UNSET)) is UNSET:
                 return None
             self.unless_leaving(partial(self._round, body, item), site, (body,))
 
-    def _count(self, count: Any, at: Callable[[Any], Any], body: Any, items: Series | None) -> None:
-        """A loop over `count` items, or if that is None over all whole numbers."""
-        held = None if items is None else list(list.__iter__(items))
+    def _count(self, count: Any, at: Callable[[Any], Any], body: Any, check: Thunk) -> None:
+        """A loop over `count` items, or if that is None over all whole numbers. `check` follows each round."""
 
         def step(index: Any) -> Any:
             assert thread.tracer
             with thread.tracer.flow.uncaught():  # The item is there.
                 item = at(index)
             self._round(body, item)
-            if held is not None and not all(a is b for a, b in itertools.zip_longest(held, list.__iter__(items))):  # type: ignore[arg-type]
-                assert items is not None
-                raise items.tracer.refuse("this changes the list that it loops over.", "Loop over a copy.", Fix.LOOP)
+            check()
             return self._goes_on()
 
         Rounds(count, step, (body,), self._state).trace(self._goes_on())
@@ -212,10 +206,13 @@ def _rest_of_range(items: Any, done: int) -> tuple[Any, Callable[[Any], Any]] | 
     return None
 
 
-def _has_effects(iterator: Any) -> bool:
-    """Whether taking an item from an iterator may run the user's code."""
+def _is_shared(iterator: Any) -> bool:
+    """Whether other code could notice that an item was taken from an iterator."""
+    assert thread.tracer
+    if thread.tracer.flow.can_reach(iterator):
+        return True
     if isinstance(iterator, GeneratorType):
         return owner(iterator.gi_code.co_filename) == USER
     if type(iterator) in (enumerate, zip):
-        return any(_has_effects(inner) for inner in iterator.__reduce__()[1] if hasattr(inner, "__next__"))
+        return any(_is_shared(inner) for inner in iterator.__reduce__()[1] if hasattr(inner, "__next__"))
     return type(iterator) is not itertools.count and not hasattr(iterator, "__length_hint__")

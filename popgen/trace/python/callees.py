@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import math
 import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -12,9 +13,18 @@ import torch
 
 from popgen.trace.flow import series
 from popgen.trace.locations import USER, owner
-from popgen.trace.python import arithmetic, keys, operations, sequences, tables  # noqa: F401  They fill `STAND_INS`.
+from popgen.trace.python import (  # noqa: F401  They fill `STAND_INS`.
+    arithmetic,
+    identities,
+    keys,
+    operations,
+    sequences,
+    tables,
+)
 from popgen.trace.python.stand_ins import STAND_INS
+from popgen.trace.python.truths import decided
 from popgen.trace.sizes import placeholders, text
+from popgen.trace.sizes.numbers import DynamicBool
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -33,6 +43,8 @@ def callee(function: Any) -> Any:
             return functools.partial(tables.call_keyed, function)
         if isinstance(holder, dict | set | frozenset) and name in operations.MERGING_METHODS:
             return functools.partial(operations.call_merging, function)
+        if isinstance(holder, torch.Tensor) or str(function.__module__).partition(".")[0] == "torch":
+            return functools.partial(_with_plain_truths, function)
         if type(holder) is list and name == "extend":
             return functools.partial(series.extend, holder)
         if isinstance(holder, str) and name in ("format", "format_map", "join"):
@@ -45,6 +57,16 @@ def callee(function: Any) -> Any:
     if tracer.texts and not _may_take_text(inner):
         return functools.partial(_without_text, function)
     return function
+
+
+def _with_plain_truths(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's parser takes no dynamic truth for an argument such as `keepdim`, so each value gets a branch."""
+    try:
+        return function(*args, **kwargs)
+    except TypeError:
+        if DynamicBool not in map(type, (*args, *kwargs.values())):
+            raise
+    return function(*map(decided, args), **{name: decided(value) for name, value in kwargs.items()})
 
 
 _CACHED = type(functools.cache(len))
@@ -64,8 +86,8 @@ def _may_take_text(function: Any) -> bool:
         return owner(function.__code__.co_filename) == USER or package in ("torch", "logging")
     if type(function) is BuiltinFunctionType:
         holder = function.__self__
-        is_torchs = str(function.__module__).startswith("torch") or isinstance(holder, torch.Tensor | list)
-        return is_torchs or function in (print, warnings.warn, isinstance, id, globals) or function.__name__ == "write"
+        is_passed_on = isinstance(holder, list | io.TextIOWrapper)
+        return is_passed_on or function in (print, warnings.warn, isinstance, globals)
     return not isinstance(function, type) or function.__module__ != "pathlib"
 
 

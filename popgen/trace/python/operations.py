@@ -58,7 +58,7 @@ def _values(table: Any) -> Iterable[Any]:
 def operand_for(target: Any, value: Any) -> Any:
     """The right side of `target |= value` and its kin. `target` is None unless it is a variable."""
     tracer = thread.tracer
-    if tracer and type(target) is list and (rows := series.as_series(value)) is not None:
+    if tracer and type(target) is list and (rows := series.consumed(value)) is not None:
         series.extend(target, rows)
         return ()
     if not tracer or not tracer.flow.has_dynamic_keys or not isinstance(value, Set | dict):
@@ -91,4 +91,5 @@ def multiplied(left: Any, right: Any) -> Any:
     if not items or not isinstance(count, torch.SymInt) or tracer.guards.has_few_values(count.node.size):
         return left * right if items else items
     (item,) = items
-    return series.series_of(tracer, torch.sym_max(count, 0), lambda index: item)
+    repeated = series.series_of(tracer, torch.sym_max(count, 0), lambda index: item)
+    return repeated if type(items) is list else series.as_tuple(repeated)

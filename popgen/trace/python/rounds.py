@@ -61,8 +61,11 @@ class Rounds:
         tracer, flow = self._tracer, self._tracer.flow
         count = None if self._count is None else self._count - start
         roots = [*self._state, *(cell for thunk in self._thunks for cell in thunk.__closure__ or ())]
+        loop = Loop(
+            tracer, count, going, lambda index: self._run(index + start), roots, self._give_up, self._key, start > 0
+        )
         with flow.attempting() as attempt:
-            Loop(tracer, count, going, lambda index: self._run(index + start), roots, self._give_up, self._key).trace()
+            loop.trace()
         if isinstance(attempt.error, PopgenError):
             has_example = self._count is None and is_dynamic(going) and going.node.example is not None
             if self._bound() is None and not has_example:

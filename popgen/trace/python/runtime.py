@@ -6,11 +6,14 @@ from builtins import AssertionError
 from collections.abc import Iterable
 from typing import Any
 
+import torch
+
 from popgen.trace.flow import series
 from popgen.trace.flow.unjoined import loaded as load
 from popgen.trace.model.records import ABSENT, content
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.callees import callee, global_stand_in
+from popgen.trace.python.identities import namespace
 from popgen.trace.python.keys import modulo
 from popgen.trace.python.operations import combined, multiplied, operand_for
 from popgen.trace.python.tables import entries, indexed, is_in, make_dict, make_set
@@ -44,6 +47,7 @@ __all__ = [
     "marked",
     "modulo",
     "multiplied",
+    "namespace",
     "negated",
     "operand_for",
     "spliced",
@@ -86,7 +90,7 @@ def bind(target: Any, value: Any) -> Any:
 
 def unpacked(value: Any, count: int | None) -> Any:
     """What to unpack into `count` targets."""
-    rows = series.as_series(value)
+    rows = None if count is None else series.consumed(value)
     if rows is None or count is None:
         return value
     held = series.segments(rows)
@@ -106,17 +110,22 @@ def spliced(*parts: Iterable[Any]) -> list[Any]:
     return items
 
 
-def collect(items: Any, steps: Any) -> list[Any]:
+def collect(items: Any, steps: Any, convert: Any = None) -> list[Any]:
     """A list comprehension."""
     made: list[Any] = []
-    steps(Activation(), made.append, items)
+    steps(Activation(), (lambda element: made.append(convert(element))) if convert else made.append, items)
     return made
+
+
+def _as_of_now(element: Any) -> Any:
+    """`sum` reads each term before the generator goes on, which may write to it."""
+    return element.clone() if isinstance(element, torch.Tensor) else element
 
 
 def consume(function: Any, items: Any, steps: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`function(element for ... in items)`. `steps` runs it as a comprehension, and `generator` as it was written."""
     if thread.tracer is not None and id(function) in _GREEDY:
-        return callee(function)(collect(items, steps), *args, **kwargs)
+        return callee(function)(collect(items, steps, _as_of_now if function is sum else None), *args, **kwargs)
     if thread.tracer is not None and (function is any or function is all):
         flow, stops_at = Activation(), function is any
 

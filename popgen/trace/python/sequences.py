@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import heapq
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from popgen.trace.errors import Fix
-from popgen.trace.flow.series import Unstarted, as_series, series_of
+from popgen.trace.flow.blind_spots import HEAP_FUNCTIONS
+from popgen.trace.flow.iterators import DynamicIterator
+from popgen.trace.flow.series import DynamicRange, as_series, as_tuple, consumed, series_of, set_segments
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
@@ -30,7 +32,7 @@ def _len(tracer: Tracer, original: Any, value: Any) -> Any:
 
 @stands_for(min, max)
 def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and (rows := as_series(args[0])) is not None:
+    if len(args) == 1 and not kwargs and (rows := consumed(args[0])) is not None:
         if not (rows.length() > 0):
             raise ValueError(f"{original.__name__}() arg is an empty sequence")
         return _fold(rows, rows[0], lambda best, item: _extreme(tracer, original, best, item))
@@ -44,7 +46,7 @@ def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
 
 @stands_for(sum)
 def _sum(tracer: Tracer, original: Any, items: Any, start: Any = 0) -> Any:
-    rows = as_series(items)
+    rows = consumed(items)
     return NotImplemented if rows is None else _fold(rows, start, operator.add)
 
 
@@ -64,7 +66,7 @@ def _fold(rows: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
 
 @stands_for(any, all)
 def _any(tracer: Tracer, original: Any, items: Any) -> Any:
-    rows, combine, start = as_series(items), operator.or_ if original is any else operator.and_, original is all
+    rows, combine, start = consumed(items), operator.or_ if original is any else operator.and_, original is all
     if rows is not None:
         return _fold(rows, start, lambda found, item: combine(found, truth_of(item)))
     is_plain = isinstance(items, list | tuple) and all(isinstance(item, int | float) for item in items)
@@ -79,53 +81,65 @@ def _range(tracer: Tracer, original: Any, *args: Any) -> Any:
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     if (not is_dynamic(step) or tracer.flow.is_caught(ValueError)) and step == 0:
         raise ValueError("range() arg 3 must not be zero")
-    count = -((start - stop) // step)
-    if type(step) is int and step > 0:
-        count = (stop - start + step - 1) // step
-    return series_of(tracer, torch.sym_max(count, 0), lambda index: start + index * step)
+    numbers = DynamicRange(tracer, start, stop, step)
+    if is_dynamic(count := numbers.length()):
+        return numbers
+    return tuple(map(numbers.at, range(count)))
 
 
 @stands_for(list, tuple)
 def _list(tracer: Tracer, original: Any, items: Any) -> Any:
-    _require_order(tracer, items)
-    rows = as_series(items)
-    return NotImplemented if rows is None else rows.copy()
+    tables.require_order(items)
+    rows = consumed(items)
+    return NotImplemented if rows is None else rows.as_list() if original is list else as_tuple(rows)
 
 
-def _require_order(tracer: Tracer, items: Any) -> None:
-    if isinstance(items, set | frozenset) and len(items) > 1 and any(map(tables.is_dynamic_key, items)):
-        raise tracer.refuse("the order of this set depends on its dynamic numbers.", "Use `sorted`.", Fix.VALUE)
+@stands_for(*(getattr(heapq, name) for name in HEAP_FUNCTIONS))
+def _heap(tracer: Tracer, original: Any, heap: Any, *args: Any) -> Any:
+    """These read the storage of a list directly."""
+    if (rows := as_series(heap)) is not None and isinstance(heap, list):
+        set_segments(heap, rows.fixed())
+    return NotImplemented
 
 
-@stands_for(iter)
+@stands_for(iter, reversed)
 def _iter(tracer: Tracer, original: Any, items: Any, *sentinel: Any) -> Any:
     rows = None if sentinel else as_series(items)
-    return NotImplemented if rows is None else Unstarted(rows.copy())
+    if rows is None:
+        return NotImplemented
+    return DynamicIterator(tracer, rows.as_list() if original is iter else rows[::-1], [items])
 
 
-@stands_for(reversed)
-def _reversed(tracer: Tracer, original: Any, items: Any) -> Any:
-    rows = as_series(items)
-    return NotImplemented if rows is None else rows[::-1]
+@stands_for(next)
+def _next(tracer: Tracer, original: Any, items: Any, *default: Any) -> Any:
+    if type(items) is not DynamicIterator:
+        return NotImplemented
+    return default[0] if default and not items.rest() else items.step()
 
 
 @stands_for(enumerate)
 def _enumerate(tracer: Tracer, original: Any, iterable: Any, start: Any = 0) -> Any:
-    rows = as_series(iterable)
+    rows = consumed(iterable)
     if rows is None:
         return ((start + index, item) for index, item in enumerate(iterable)) if is_dynamic(start) else NotImplemented
-    rows = rows.copy()
-    return series_of(tracer, rows.length(), lambda index: (start + index, rows.at(index)))
+    at = rows.as_list().at
+    pairs = series_of(tracer, rows.length(), lambda index: (start + index, at(index)))
+    return DynamicIterator(tracer, pairs, [iterable])
 
 
 @stands_for(zip)
 def _zip(tracer: Tracer, original: Any, *iterables: Any, strict: bool = False) -> Any:
-    found = [as_series(one) for one in iterables]
-    if all(rows is None for rows in found) or not all(hasattr(one, "__len__") for one in iterables):
+    rests = [one.rest() if type(one) is DynamicIterator else one for one in iterables]
+    if all(as_series(one) is None for one in rests) or not all(hasattr(one, "__len__") for one in rests):
         return NotImplemented
-    lists = [list(one) if rows is None else rows.copy() for one, rows in zip(iterables, found, strict=True)]
+    lists = [list(one) if (rows := consumed(one)) is None else rows.as_list() for one in iterables]
     lengths = [STAND_INS[id(len)](one) for one in lists]
     if strict and not all(length == lengths[0] for length in lengths):
         raise ValueError("zip() arguments have different lengths")
-    count = functools.reduce(torch.sym_min, lengths)
-    return series_of(tracer, count, lambda index: tuple(tables.indexed(one)[index] for one in lists))
+
+    def at(index: Any) -> Any:
+        return tuple(
+            tables.indexed(one)[index] if (rows := as_series(one)) is None else rows.at(index) for one in lists
+        )
+
+    return DynamicIterator(tracer, series_of(tracer, functools.reduce(torch.sym_min, lengths), at), iterables)

@@ -10,7 +10,9 @@ from typing import Any
 
 import torch
 
+from popgen.trace.errors import Fix
 from popgen.trace.flow import series
+from popgen.trace.locations import USER, owner
 from popgen.trace.python.truths import truth_of
 from popgen.trace.sizes import text
 from popgen.trace.sizes.numbers import is_dynamic
@@ -83,15 +85,14 @@ def is_in(key: Any, container: Any) -> Any:
     if isinstance(container, (*_KEYED, Set)):
         if _must_compare(tracer, container, key):
             return _either([truth for _, truth in _matches(container, key)])
+    elif type(container) is series.DynamicRange and type(container.step) is int and isinstance(key, int):
+        place, rest = divmod(key - container.start, container.step)
+        return (rest == 0) & (place >= 0) & (place < container.length())
     elif type(container) is range and is_dynamic(key):
         ends = sorted((container.start, container[-1])) if container else [1, 0]
         return (ends[0] <= key) & (key <= ends[1]) & ((key - container.start) % container.step == 0)
-    elif (
-        (rows := series.as_series(container)) is not None
-        and isinstance(container, list)
-        and isinstance(key, int | float)
-    ):
-        return (rows.stacked() == key).any().item()
+    elif isinstance(container, series.Series) and isinstance(key, int | float):
+        return (container.stacked() == key).any().item()
     elif isinstance(container, list | tuple) and any(map(is_dynamic_key, (key, *container))):
         if not any(isinstance(item, torch.Tensor) for item in (key, *container)):
             return _either([truth for _, truth in _matches(container, key)])
@@ -104,7 +105,10 @@ def is_in(key: Any, container: Any) -> Any:
 
 def indexed(holder: Any) -> Any:
     """What to subscript in place of `holder`."""
-    if thread.tracer is None or not isinstance(holder, _KEYED + _ORDERED):
+    if thread.tracer is None or not isinstance(holder, _KEYED + _ORDERED) or isinstance(holder, series.Series):
+        return holder
+    own = getattr(type(holder).__getitem__, "__code__", None)
+    if own and owner(own.co_filename) == USER:  # It says itself what a key means.
         return holder
     return _Keyed(holder) if isinstance(holder, _KEYED) else _Ordered(holder)
 
@@ -139,7 +143,7 @@ class _Ordered(_Keyed):
     def _key(self, key: Any, may_store: bool) -> Any:
         holder, tracer = self._holder, thread.tracer
         assert tracer
-        if type(holder) in (series.Series, text.Text):
+        if type(holder) is text.Text:
             return key
         if type(key) is slice:
             return slice(self._end(tracer, key.start), self._end(tracer, key.stop), key.step)
@@ -183,6 +187,15 @@ def make_set(items: Iterable[Any]) -> set[Any]:
 KEYED_METHODS = frozenset({"get", "pop", "setdefault", "add", "remove", "discard", "move_to_end"})
 
 
-def call_keyed(method: Any, key: Any, *args: Any, **kwargs: Any) -> Any:
+def call_keyed(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A method of a dict or a set whose first argument is a key."""
-    return method(resolved(method.__self__, key, method.__name__ in ("setdefault", "add")), *args, **kwargs)
+    table = method.__self__
+    if not args:
+        require_order(table)  # For `set.pop`.
+    keys = [resolved(table, key, method.__name__ in ("setdefault", "add")) for key in args[:1]]
+    return method(*keys, *args[1:], **kwargs)
+
+
+def require_order(items: Any) -> None:
+    if thread.tracer and isinstance(items, set | frozenset) and len(items) > 1 and any(map(is_dynamic_key, items)):
+        raise thread.tracer.refuse("the order of this set depends on its dynamic numbers.", "Use `sorted`.", Fix.VALUE)

@@ -95,7 +95,7 @@ def is_same(a: Any, b: Any) -> Any:
 
 
 def decided(subject: Any) -> Any:
-    """The subject of a `match`, whose patterns compare a truth by identity."""
+    """With plain truths, as for the subject of a `match`, whose patterns compare a truth by identity."""
     if type(subject) is tuple:
         return tuple(map(decided, subject))
     return bool(subject) if type(subject) is DynamicBool else subject

@@ -38,6 +38,10 @@ class Expressions(ast.NodeTransformer):
         is_read = isinstance(node.ctx, ast.Load) and node.id.isidentifier() and node.id != "__class__"
         return hook("load", node) if is_read else node
 
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        self.generic_visit(node)
+        return hook("namespace", node) if node.attr == "__dict__" and isinstance(node.ctx, ast.Load) else node
+
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
         return hook("bind", later(name(node.target.id)), self.visit(node.value))
 
@@ -153,9 +157,7 @@ class Expressions(ast.NodeTransformer):
             bound = hook("bind", _pattern(generator.target), name(ITEM))
             body = later(tuple_of([bound, on_flow("block", later(step))]), ITEM)
             items = name(ITEMS) if generator is node.generators[0] else self.visit(generator.iter)
-            step = ast.copy_location(
-                on_flow("loop", items, body, none(), ast.Constant(isinstance(generator.iter, ast.Call))), generator.iter
-            )
+            step = ast.copy_location(on_flow("loop", items, body, none()), generator.iter)
         names = sorted({part.id for part in targets if isinstance(part, ast.Name)})
         whole = tuple_of([on_flow("own", syntax.variables(names)), step])
         return ast.Lambda(syntax.parameters(FLOW, EMIT, ITEMS, optional=names), whole)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from popgen.trace.rewriting.marks import is_renamed, is_rewritten
 
 _lock = threading.Lock()
 _installed: dict[FunctionType, tuple[CodeType, int]] = {}  # The original code, and how many exports need the other.
+_FRAMES_FOR_ONE = 10  # A call of a rewritten function takes several frames of the stack.
 
 
 class Functions:
@@ -71,6 +73,8 @@ class Functions:
 
     def _replace(self, function: FunctionType, new: CodeType) -> None:
         with _lock:
+            if not _installed:
+                sys.setrecursionlimit(sys.getrecursionlimit() * _FRAMES_FOR_ONE)
             original, users = _installed.get(function, (function.__code__, 0))
             _installed[function] = original, users + 1
             function.__code__ = new
@@ -94,6 +98,8 @@ class Functions:
                     _installed[function] = original, users - 1
                 else:
                     function.__code__ = original
+            if self._mine and not _installed:
+                sys.setrecursionlimit(sys.getrecursionlimit() // _FRAMES_FOR_ONE)
 
 
 def _functions(candidates: list[Any], code: CodeType) -> list[FunctionType]:

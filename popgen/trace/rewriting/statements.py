@@ -158,10 +158,7 @@ class Rewriter(Expressions):
                 return self._call("repeat", later(self.truth(test)), test, self._deferred(body), otherwise)
             case ast.For(target, items, body):
                 step = self._deferred([ast.copy_location(ast.Assign([target], name(ITEM)), target), *body], ITEM)
-                is_own = ast.Constant(isinstance(items, ast.Call))
-                statements: Any = self._call("loop", self.visit(items), items, step, otherwise)
-                statements[-1].value.args.append(is_own)
-                return list(statements)
+                return self._call("loop", self.visit(items), items, step, otherwise)
             case ast.Return(value):
                 return self._call("leave", self.visit(value) if value else none(), node)
             case ast.Break() | ast.Continue():

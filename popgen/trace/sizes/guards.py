@@ -75,12 +75,12 @@ class Guards:
         if self._tracer.flow.is_caught(type(error)) and not self.decide(condition()):
             raise error
 
-    def assume(self, truth: Truth) -> None:
+    def assume(self, truth: Truth, why: str = "") -> None:
         """Check `truth` in the graph, unless that leaves a dynamic size only one value."""
         for part in truth.implied():
             if self._tracer.scope is self._tracer.main and (pinned := self._pinned(part)):
                 raise self._size_error(self.symbols[pinned], [pinned])
-        self._check(truth)
+        self._check(truth, why)
 
     def learn(self, truth: Truth) -> None:
         """`truth` holds in the rest of this scope."""
@@ -88,10 +88,10 @@ class Guards:
             self._tracer.scope.facts[part.size] = True
             self._tracer.scope.facts[part.sym_not().size] = False
 
-    def _check(self, truth: Truth) -> None:
+    def _check(self, truth: Truth, why: str = "") -> None:
         tracer = self._tracer
         origin = tracer.origin(tracer.active[-1].name if tracer.active else "assumption")
-        tracer.backend.check(truth.size, str(truth), origin)
+        tracer.backend.check(truth.size, f"{truth} ({why})" if why else str(truth), origin)
         self.learn(truth)
 
     def _pinned(self, truth: Truth) -> str | None:

@@ -37,7 +37,10 @@ def _reach(node: Integer) -> int:
 
 
 def _magnitude(node: Integer) -> int:
-    return 1 if node.example is None else int(abs(node.example))
+    """A signed number from a tensor may be anything. It counts for so much that a product of two gets a check."""
+    if node.example is None:
+        return 1 if node.size.low >= 0 else 2**16
+    return int(abs(node.example))
 
 
 def guard(operation: str, a: Integer, b: Integer) -> None:

@@ -1,12 +1,14 @@
-"""A list whose length is known only when the graph runs, as the parts of the tracer that merely pass it on see it."""
+"""A sequence whose length is known only when the graph runs, as the parts of the tracer that pass it on see it."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 
-class Unsized(list[Any]):
+class Unsized:
     __slots__ = ()
+
+    eager_type: ClassVar[type]  # `list`, `tuple` or `range`.
 
     def fixed(self) -> Any:
         """The items themselves, where a check can fix their number. Otherwise a refusal."""

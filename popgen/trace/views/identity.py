@@ -21,11 +21,20 @@ def _same_objects(this: Any) -> Iterator[Any]:
                 pending += [twin] if shared else []
 
 
+def require_identity(this: Any) -> None:
+    """Code is about to rely on which object a tensor is."""
+    for tensor in _same_objects(this):
+        if tensor is not None and tensor.place.doubt:
+            tensor.place.doubt()
+
+
 def is_also(this: Any, other: Any) -> bool:
     """Answer `this is other` as an eager run would."""
     memory = this.place.memory
     if memory is not other.place.memory and other.place.memory not in memory.rivals():
         return False
+    for tensor in (this, other):
+        require_identity(tensor)
     same = list(_same_objects(this))
     if any(tensor is None for tensor in same) and not any(tensor is other for tensor in same):
         raise this.tracer.refuse(

@@ -15,7 +15,7 @@ from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tracer import Tracer
 
 _MASKS = (torch.bool, torch.uint8)
-_SEQUENCES = (Sequence, numpy.ndarray)
+_SEQUENCES = (Sequence, numpy.ndarray, Unsized)
 
 
 def get(tracer: Tracer, tensor: Any, index: Any) -> Any:

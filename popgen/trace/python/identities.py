@@ -1,0 +1,31 @@
+"""Stand-ins for the builtins that look past an object's own methods."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from popgen.trace.flow.unjoined import loaded
+from popgen.trace.python.stand_ins import stands_for
+from popgen.trace.tensor import Traced
+from popgen.trace.tracer import Tracer
+
+ACTS_FOR_THE_MODEL = True
+
+
+def namespace(attributes: Any) -> Any:
+    """`value.__dict__`, which reads every attribute."""
+    for value in attributes.values() if type(attributes) is dict else ():
+        loaded(value)
+    return attributes
+
+
+@stands_for(vars)
+def _vars(tracer: Tracer, original: Any, value: Any) -> Any:
+    return namespace(vars(value))
+
+
+@stands_for(id)
+def _id(tracer: Tracer, original: Any, value: Any) -> Any:
+    if isinstance(value, Traced):
+        value.require_identity()
+    return NotImplemented
