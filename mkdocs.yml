@@ -42,6 +42,8 @@ nav:
       - reference/operators.md
       - reference/ir.md
       - reference/targets.md
+      - reference/rewrites.md
+      - reference/graph.md
       - reference/numerics.md
       - reference/limits.md
       - reference/glossary.md

@@ -1,6 +1,7 @@
 // The walk that offers each node of a program to the rules of one stage.
 #pragma once
 
+#include <random>
 #include <unordered_map>
 
 #include "popgen/program.h"
@@ -40,6 +41,7 @@ class Driver {
   const Target& target;
   const Settings& settings;
   std::vector<Remark> notes;
+  std::optional<std::mt19937> random;
   // Why each of these must not stay.
   std::unordered_map<const Node*, std::string> failures;
 

@@ -2,6 +2,7 @@
 #include "popgen/site.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "driver.h"
 
@@ -33,6 +34,24 @@ const auto& named(Builder& ir, const char* kind, const std::string& name, const 
   }
   return found->second;
 }
+
+// Fills a Mersenne Twister as Python's `random.Random(0)` does, so that both drivers draw the same numbers.
+struct ZeroSeed {
+  using result_type = std::uint32_t;
+
+  template <class Words>
+  void generate(Words words, Words end) const {
+    std::vector<std::uint32_t> state(end - words, 19650218);
+    const auto spread = [&](std::size_t i) { return state[i - 1] ^ state[i - 1] >> 30; };
+    for (std::uint32_t i = 1; i < state.size(); ++i) state[i] = 1812433253u * spread(i) + i;
+    for (std::uint32_t i = 1, step = 0; step < 2 * state.size() - 1; ++step) {
+      state[i] = step < state.size() ? state[i] ^ spread(i) * 1664525u : (state[i] ^ spread(i) * 1566083941u) - i;
+      if (++i == state.size()) state[0] = state[std::exchange(i, 1) - 1];
+    }
+    state[0] = 0x80000000;
+    std::copy(state.begin(), state.end(), words);
+  }
+};
 
 }  // namespace
 
@@ -135,6 +154,13 @@ Int opset(Builder& ir) { return ir.driver->settings.opset; }
 bool option(Builder& ir, const std::string& name) {
   const auto& given = ir.driver->settings.options;
   return named(ir, "option", name, given.contains(name) ? given : ir.driver->target.options);
+}
+
+double fixed_random(Builder& ir) {
+  auto& random = ir.driver->random;
+  if (ZeroSeed seed; !random) random.emplace(seed);
+  const double high = (*random)() >> 5, low = (*random)() >> 6;
+  return (high * 0x1p26 + low) * 0x1p-53;
 }
 
 None note(Builder& ir, const std::string& text) {

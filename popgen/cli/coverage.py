@@ -22,7 +22,8 @@ def coverage(
 ) -> None:
     """List all the operators that a model lacks; with no model, what is supported.
 
-    MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`.
+    MODEL is `file.py:function`, a `.pt2` file, or `hf:NAME`. With a target and no model, it also lists the IR operators
+    that are legal, rewritten or missing.
     """
     if core and (model or reference):
         raise click.BadParameter("it takes no model, and writes no reference", param_hint="--core")
@@ -45,12 +46,21 @@ def _of_pytorch(specs: list[Path], target: str | None, only_core: bool) -> None:
     from popgen.pytorch.schemas import core_overloads
     from popgen.trace.dispatch import routes
 
-    lowerings = load_table(rules.load(specs, target).packages)
+    chosen = rules.load(specs, target)
+    lowerings = load_table(chosen.packages)
     found = routes.routes(lowerings)
     core = {name: routes.SPEC if name in lowerings else found.get(name, routes.NONE) for name in core_overloads()}
     found = core if only_core else found
     for name, route in found.items():
         print(f"{route:14}{name}")
+    if target and not only_core:
+        from popgen.maintaining.legality import table
+
+        rows = table(chosen.back_half)
+        for name, fate, detail in rows:
+            print(f"{fate:14}op.{name}{f' ({detail})' if detail else ''}")
+        counts = Counter(fate for _, fate, _ in rows).most_common()
+        print(f"IR operators: {', '.join(f'{count} {fate}' for fate, count in counts)}")
     print(f"Core ATen: {list(core.values()).count(routes.SPEC)} of {len(core)} overloads have a spec")
     print(", ".join(f"{route}: {count}" for route, count in Counter(found.values()).most_common()))
 

@@ -17,7 +17,8 @@ from popgen.cli import options
 def explain(operator: str, specs: tuple[Path, ...], target: str | None, imports: tuple[str, ...]) -> None:
     """Show an operator's schema, its spec, both generated functions and an example graph.
 
-    OPERATOR is such as `foo` or `foo.Tensor`.
+    OPERATOR is such as `foo` or `foo.Tensor`. For an IR operator, written `op.foo`, it shows where the operator is
+    legal, and the rewrites that it is offered to.
     """
     from rich.console import Console
     from rich.syntax import Syntax

@@ -27,17 +27,18 @@ def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None
     OPERATORS are such as `foo` or `foo.Tensor`.
     """
     from popgen.codegen import driver
-    from popgen.codegen.packages import packages
+    from popgen.codegen.inputs import shipped_targets
     from popgen.loading.code import import_all
 
     import_all(imports)
-    if specs or target:
-        packages(specs, target)  # A spec file may register its operator, or have errors.
-    elif _paths.IS_CHECKOUT:
+    if _paths.IS_CHECKOUT and (target in shipped_targets() if target else not specs):
         driver.generate()
 
-    from popgen.maintaining.trying import Bench  # It imports the generated code.
+    from popgen.exporting import rules  # These import the generated code.
+    from popgen.exporting.sessions import require_runner
+    from popgen.maintaining.trying import Bench
 
+    require_runner(rules.load(specs, target).back_half)  # A spec file may register its operator, or have errors.
     passed = [_passes(name, Bench(specs, target)) for name in operators]
     raise SystemExit(0 if all(passed) else 1)
 

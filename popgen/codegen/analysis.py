@@ -16,7 +16,7 @@ from popgen.codegen.check.library import check
 from popgen.codegen.check.rewrites import rewrites
 from popgen.codegen.collect import Collector
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, raise_all
-from popgen.codegen.inputs import TARGET_FILE, StrPath, is_yaml, target_folder, units_of
+from popgen.codegen.inputs import TARGET_FILE, StrPath, has_target_file, is_yaml, target_folder, units_of
 from popgen.codegen.irdefs import Operator, read_operators
 from popgen.codegen.link import link
 from popgen.codegen.parse import Sources
@@ -53,6 +53,10 @@ def _built_in() -> tuple[dict[Path, str], dict[str, Operator]]:
     return files, operators
 
 
+def built_in_operators() -> dict[str, Operator]:
+    return _built_in()[1]
+
+
 def _foreign(operator: Operator, ours: dict[str, Operator]) -> Operator:
     """A target's operator never passes for one of ours, and always has a name to be written under."""
     signature = operator.signature
@@ -87,11 +91,14 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
         errors.append(Diagnostic(Span(str(specs[0])), "these specs have no rule and no operator", is_warning=True))
     lent = {str(path) for path in units_of([*lenders, *([definition.folder] if target and not target_rules else [])])}
     rules = [one for one in rules if one[0].file not in lent or one[0].kind not in (*_LOWERINGS, "rewrite")]
+    # The rewrites of a target need its steps and options, so they stay out where its folder is given as specs.
+    apart = {str(path) for path in units_of([one for one in specs if has_target_file(Path(one))])}
+    rules = [one for one in rules if one[0].file not in apart or one[0].kind != "rewrite"]
     checker = Checker(sources, ours, own, units, collector.helpers)
     checker.define([rule for rule, _ in rules], set(units), errors)
     checker.scripts = {str(path) for path in collector.scripts}
     if checker.scripts:
-        popart = [rule for path in units_of([target_folder("popart")]) for rule in collector.rules(path)]
+        popart = [rule for path in units_of([TARGETS / "popart"]) for rule in collector.rules(path)]
         checker.define(popart, checker.scripts, errors)
 
     @functools.cache
@@ -101,7 +108,7 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
 
     library, patterns = check(checker, rules, list(own.values()), errors, inherited)
     library.rewrites = rewrites(checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors)
-    described = [one.folder / TARGET_FILE for one in definition.chain() if (one.folder / TARGET_FILE).is_file()]
+    described = [one.folder / TARGET_FILE for one in definition.chain() if has_target_file(one.folder)]
     if target and target_rules and (definition.is_built_in or definition.folder / TARGET_FILE in described):
         try:
             library.target = definition.table(ours, {name: operator.name for name, operator in own.items()})

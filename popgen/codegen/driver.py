@@ -44,7 +44,7 @@ def _add_targets(rendered: dict[str, dict[str, str]]) -> list[Path]:
     """The code of our own targets lies beside ours, so that an export needs no generator. Returns what was read."""
     read = []
     for name in shipped_targets():
-        analysis = analyse((), name)
+        analysis = analyse((), TARGETS / name)
         analysis.library.shipped_as = name
         for language, files in render(analysis.library, Templates(), list(rendered)).items():
             rendered[language] |= {f"targets/{name}/{path}": text for path, text in files.items()}

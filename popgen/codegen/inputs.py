@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
@@ -24,10 +26,30 @@ def shipped_targets() -> list[str]:
     return sorted(folder.name for folder in TARGETS.iterdir() if folder.is_dir() and any(folder.glob("*.*")))
 
 
+def _hides_ours(folder: Path) -> bool:
+    """A user's target keeps its name when a release brings one of that name. The first two were always ours."""
+    files = (path for path in folder.rglob("*.py") if _is_source(path.relative_to(folder)))
+    return folder.name not in ("onnxruntime", "popart") and (has_target_file(folder) or any(map(_uses_language, files)))
+
+
+def has_target_file(folder: Path) -> bool:
+    """A file of operators may be called `target.yaml` too. Each of its entries has operands."""
+    try:
+        text = (folder / TARGET_FILE).read_bytes()
+        root = yaml.compose(text, yaml.SafeLoader) if re.search(rb"\b(in|out)puts\b", text) else None
+    except (OSError, yaml.YAMLError, RecursionError):  # Reading it as a target reports the cause.
+        return (folder / TARGET_FILE).is_file()
+    entries = [entry for _, entry in root.value] if isinstance(root, yaml.MappingNode) else [None]
+    return not all(
+        isinstance(entry, yaml.MappingNode) and any(key.value in ("inputs", "outputs") for key, _ in entry.value)
+        for entry in entries
+    )
+
+
 def target_folder(target: StrPath) -> Path:
     """The name of a target that comes with popgen, or the folder of any other."""
     shipped = shipped_targets()
-    if isinstance(target, str) and target in shipped:
+    if isinstance(target, str) and target in shipped and not _hides_ours(Path(target)):
         return TARGETS / target
     if not Path(target).is_dir():
         fix = did_you_mean(str(target), shipped) or f"; ours are {', '.join(shipped)}"
@@ -47,10 +69,7 @@ def _is_source(path: Path) -> bool:
     return (is_yaml(path) or path.suffix.lower() == ".py") and not any(map(_is_hidden, path.parts))
 
 
-def _is_spec_or_operators(path: Path) -> bool:
-    """Beside a `target.yaml`, Python files that do not use the spec language are the writer's and the runner's."""
-    if is_yaml(path):
-        return path.name != TARGET_FILE
+def _uses_language(path: Path) -> bool:
     try:
         return bool(_IMPORTS_THE_LANGUAGE.search(path.read_bytes()))
     except OSError:  # Parsing it reports the cause.
@@ -81,8 +100,8 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
         found = sorted(one for one in root.rglob("*") if _is_source(one.relative_to(root))) if root.is_dir() else [root]
         if not found and root.is_dir() and not (root / "templates").is_dir():
             raise PopgenError(f"there is no spec or YAML file in {root}")
-        if (root / TARGET_FILE).is_file():
-            found = list(filter(_is_spec_or_operators, found))
+        if has_target_file(root):  # Its other Python files are the writer's and the runner's.
+            found = [path for path in found if (path != root / TARGET_FILE if is_yaml(path) else _uses_language(path))]
         for path in (path for path in found if path not in files):
             names = [re.sub(r"\W", "_", part, flags=re.ASCII) for part in path.relative_to(base).with_suffix("").parts]
             unit = "/".join(

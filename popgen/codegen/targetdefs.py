@@ -13,7 +13,7 @@ import yaml
 from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
 from popgen.codegen.diagnostics import Rejected, Span, raise_all, reject
-from popgen.codegen.inputs import TARGET_FILE, shipped_targets
+from popgen.codegen.inputs import TARGET_FILE, has_target_file, shipped_targets
 from popgen.codegen.irdefs import DTYPE_GROUPS, Reader
 from popgen.ir.dtypes import DType
 
@@ -41,7 +41,7 @@ class Definition:
 
     @property
     def is_built_in(self) -> bool:
-        return self.folder.parent == TARGETS
+        return self.folder.parent in (TARGETS, TARGETS.resolve())
 
     def chain(self) -> list[Definition]:
         """What it extends, base first, and then itself."""
@@ -62,7 +62,7 @@ class Definition:
 
 def read_target(folder: Path, children: tuple[Path, ...] = ()) -> Definition:
     """A folder with no `target.yaml` adds to the default target."""
-    if not (folder / TARGET_FILE).is_file():
+    if not has_target_file(folder):
         parent = read_target(TARGETS / "default")
         return Definition(folder, parent, parent.sets)
     try:
@@ -92,7 +92,7 @@ class _TargetReader(Reader):
 
     def _parent(self, node: yaml.Node | None, folder: Path, children: tuple[Path, ...]) -> Definition | None:
         if node is None:
-            return None if folder == TARGETS / "core" else read_target(TARGETS / "core")
+            return None if folder.resolve() == (TARGETS / "core").resolve() else read_target(TARGETS / "core")
         name, shipped = self.word(node), shipped_targets()
         parent = TARGETS / name if name in shipped else (folder / name).resolve()
         if not parent.is_dir():

@@ -13,6 +13,7 @@ from popgen.exporting.factorisations import factorising_nodes
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir.backend import load_operators
+from popgen.ir.graph import Origin
 from popgen.ir.passes.rewriting import Conversion
 from popgen.trace.capture import capture
 from popgen.trace.locations import located
@@ -25,10 +26,10 @@ def first_difference(request: Request, leaves: list[Any], rules: Rules, conversi
         watching = replace(request, leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, rules.new_backend)
         captured.program.operators |= load_operators(rules.packages)
-        again = replace(conversion, program=captured.program, skip=(), notes=[], check_assumptions=False)
+        again = replace(conversion, program=captured.program, skip=(), notes=[], applied={}, check_assumptions=False)
         again.run()
         got = Runner(request, captured, again).run(leaves)
-        return next(_differences(captured, got, rules), _NO_CALL)
+        return next(_differences(captured, got, rules, again), _NO_CALL)
     except Exception as error:
         return f"The first call that differs could not be found: {error}"
 
@@ -39,12 +40,20 @@ _NO_CALL = (
 )
 
 
-def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules) -> Iterator[str]:
+def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules, conversion: Conversion) -> Iterator[str]:
     outputs = captured.program.graph.outputs
     # Singular vectors and eigenvectors are left out as random numbers are, with all that follows from them.
     picked = {value for node in factorising_nodes(captured.program) for value in node.outputs}
     drawn, start = random_values(captured.program.graph, picked), len(outputs) - len(captured.watched)
     for (origin, recipe), ours, value in zip(captured.watched, got[start:], outputs[start:], strict=True):
         if value not in drawn and (problem := compare(ours, recipe.evaluate())[1]):
-            spec = rules.source_of(origin.operator)
+            spec = rules.source_of(origin.operator) + _rewrites_of(origin, conversion)
             yield located(origin, f"{origin.operator} is the first call that differs: {problem}.", spec)
+
+
+def _rewrites_of(origin: Origin, conversion: Conversion) -> str:
+    """A sentence on the rules that have changed the nodes of a call."""
+    indices = {index for index, one in enumerate(conversion.program.origins) if one == origin}
+    rules = (rule for rule, origins in conversion.applied.items() if origins & indices)
+    names = dict.fromkeys(f"`{rule.name}` in {rule.module.replace('.', '/')}.py" for rule in rules)
+    return f" Its nodes were rewritten by {', '.join(names)}." if names else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy
@@ -11,7 +12,7 @@ import torch
 
 from popgen._files import scratch
 from popgen.errors import PopgenError
-from popgen.ir.passes.rewriting import Conversion
+from popgen.ir.passes.rewriting import Conversion, Target
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.targets import writing
 from popgen.trace.model.weights import array_of
@@ -28,6 +29,12 @@ class Session(Protocol):
     def run(self, feeds: dict[str, Any]) -> list[Any]: ...
 
 
+def require_runner(target: Target) -> Callable[..., Any]:
+    if target.runner is None:
+        raise PopgenError(f"The target `{target.name}` has no `runner` in its target.yaml, so it cannot be run.")
+    return target.runner
+
+
 def new_session(conversion: Conversion) -> Session:
     if not conversion.target.runs_on_onnxruntime:
         return _TargetSession(conversion)
@@ -39,8 +46,7 @@ def new_session(conversion: Conversion) -> Session:
 class _TargetSession:
     def __init__(self, conversion: Conversion) -> None:
         target = conversion.target
-        if target.runner is None:
-            raise PopgenError(f"The target `{target.name}` has no `runner` in its target.yaml, so it cannot be run.")
+        load = require_runner(target)
         self.title, self._graph = f"The runner of `{target.name}`", writing.graph_of(conversion)
         self._inputs = {value.name: value for value in self._graph.inputs}
         self.needed = [name for name, value in self._inputs.items() if not value.is_weight]
@@ -49,7 +55,7 @@ class _TargetSession:
         weakref.finalize(self, files.close)
         writing.save(conversion, path := files.enter_context(scratch()) / f"model{target.suffix}")
         try:
-            self._run = target.runner(path, self._graph)
+            self._run = load(path, self._graph)
         except PopgenError:
             raise
         except Exception as error:

@@ -22,7 +22,7 @@ from tests.codegen.language import PRELUDE
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
 _FILE_NAME = re.compile(r"(?:#|//) ([\w/]+\.\w+)\n")
-_RULE = re.compile(r"^(@spec|@gradient|@inverse|expand|convert)\(", re.MULTILINE)
+_RULE = re.compile(r"^(@spec|@gradient|@inverse|@rewrite|expand|convert)\(", re.MULTILINE)
 _NUMBERS = itertools.count()
 
 

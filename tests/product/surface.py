@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-MODULES = ["", *".api .helpers .operatorfactory .native .cli .ir .ir.ops .ir.passes .ir.onnx_writer".split()]
+MODULES = ["", *".api .helpers .operatorfactory .native .cli .ir .ir.ops .ir.passes .ir.onnx_writer .targets".split()]
 # Users receive these, and never construct them.
 RESULTS = ("ExportResult", "TrainingStep")
 # Python adds these to classes by itself.
@@ -31,6 +31,17 @@ def facts():
     for name, command in importlib.import_module("popgen.cli").app.commands.items():
         found += _of_command(f"$ popgen {name}", command)
     return sorted(set(found))
+
+
+def broken(released, found):
+    """The released facts that hold no longer. To require less breaks no caller."""
+    required = dict(fact.split(" requires ") for fact in found if " requires " in fact)
+
+    def holds(fact):
+        path, _, names = fact.partition(" requires ")
+        return path in required and set(re.findall(r"[\w-]+", required[path])) <= set(re.findall(r"[\w-]+", names))
+
+    return sorted(fact for fact in set(released) - set(found) if not (" requires " in fact and holds(fact)))
 
 
 def _of_object(path, value):

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.product.surface import facts, of_function
+from tests.product.surface import broken, facts, of_function
 
 RELEASED = Path(__file__).with_name("released_surface.txt").read_text(encoding="utf-8").splitlines()
 
 
 def test_nothing_that_was_released_is_removed_or_changed():
     assert "popgen.export(verify = False): keyword-only" in RELEASED
-    assert sorted(set(RELEASED) - set(facts())) == []
+    assert broken(RELEASED, facts()) == []
 
 
 @pytest.mark.parametrize(
@@ -27,4 +27,4 @@ def test_nothing_that_was_released_is_removed_or_changed():
     ],
 )
 def test_only_a_change_that_breaks_no_caller_keeps_the_facts(changed, is_compatible):
-    assert (set(of_function("f", lambda x, y=1, *, z=0: 0)) <= set(of_function("f", changed))) == is_compatible
+    assert (not broken(of_function("f", lambda x, y=1, *, z=0: 0), list(of_function("f", changed)))) == is_compatible

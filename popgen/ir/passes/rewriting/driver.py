@@ -25,7 +25,10 @@ Facts = Mapping[str, Callable[[Value], bool]]
 
 @dataclass
 class Setting:
-    """What holds for all the walks over one program. A note is a text with the origin of its node."""
+    """What holds for all the walks over one program. A note is a text with the origin of its node.
+
+    `applied` has each rule that has replaced a node, with the origins of those nodes.
+    """
 
     program: Program
     target: Target
@@ -33,6 +36,7 @@ class Setting:
     options: Mapping[str, Any]
     skip: Collection[str] = ()
     notes: list[tuple[int, str]] = field(default_factory=list)
+    applied: dict[Rule, set[int]] = field(default_factory=dict, kw_only=True)
 
     def is_legal(self, operator: str, dtype: DType | None) -> bool:
         return self.target.is_legal(operator, dtype, self.opset)
@@ -77,6 +81,7 @@ class Driver(Site):
                 self.failures[node] = str(error)
                 return None
             if values is not None:
+                self._setting.applied.setdefault(rule, set()).add(node.origin)
                 return self._inherit(values, node)
         if not is_legal and self._stage == LEGALISE:
             self.failures[node] = self._why_illegal(node.op, dtype)
