@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None, imports: tuple[str, ...]) -> None:
     """Regenerate, hold operators against eager PyTorch, and show the smallest sample that fails.
 
+    It also lists the branches of each spec that no sample reached.
     OPERATORS are such as `foo` or `foo.Tensor`.
     """
     from popgen.codegen import driver
@@ -44,11 +45,12 @@ def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None
 
 
 def _passes(name: str, bench: Bench) -> bool:
+    from popgen.maintaining.branches import Branches
     from popgen.maintaining.trying import DTYPES, samples_of
 
-    verdicts = []
+    verdicts, branches = [], Branches(name, bench)
     for dtype in DTYPES:
-        if found := [bench.verdict(sample) for sample in samples_of(name, dtype)]:
+        if found := [bench.verdict(sample) for sample in samples_of(name, dtype, branches.hints)]:
             count = Counter(one.kind for one in found)
             crashed = f", {count['crashed']} crashed" if count["crashed"] else ""
             print(f"{name} {dtype}: {count['pass']} pass, {count['wrong']} wrong, {count['refused']} refused{crashed}")
@@ -60,4 +62,7 @@ def _passes(name: str, bench: Bench) -> bool:
         print(textwrap.indent(f"{sample}\n{reason}", "  "))
     elif not verdicts:
         print(f"{name}: found no sample that PyTorch accepts, so nothing was tested")
+    if missed := branches.missed([one.sample for one in verdicts]):
+        print("No sample reached these branches of the spec:")
+        print(textwrap.indent("\n".join(missed), "  "))
     return "pass" in kinds and not kinds & {"wrong", "crashed"}

@@ -67,11 +67,13 @@ def _foreign(operator: Operator, ours: dict[str, Operator]) -> Operator:
     return dataclasses.replace(operator, signature=signature)
 
 
-def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target_rules: bool = True) -> Analysis:
+def analyse(
+    specs: Sequence[StrPath] = (), target: StrPath | None = None, target_rules: bool = True, is_observed: bool = False
+) -> Analysis:
     """Check spec files, YAML files and folders of them, and a target's; with neither, the built-in ones.
 
     Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
-    So do the targets that it extends.
+    So do the targets that it extends. With `is_observed`, the code records which way each of its conditions goes.
     """
     errors: list[Diagnostic] = []
     definition = read_target(target_folder(target) if target else TARGETS / "default")
@@ -95,6 +97,7 @@ def analyse(specs: Sequence[StrPath] = (), target: StrPath | None = None, target
     apart = {str(path) for path in units_of([one for one in specs if has_target_file(Path(one))])}
     rules = [one for one in rules if one[0].file not in apart or one[0].kind != "rewrite"]
     checker = Checker(sources, ours, own, units, collector.helpers)
+    checker.is_observed = is_observed
     checker.define([rule for rule, _ in rules], set(units), errors)
     checker.scripts = {str(path) for path in collector.scripts}
     if checker.scripts:

@@ -33,7 +33,11 @@ def package(specs: Sequence[StrPath], target: StrPath | None) -> str:
 
 def _package(specs: Sequence[StrPath], target: StrPath | None) -> str:
     library = analyse(specs, target, target_rules=not specs).library
-    rendered = driver.render(library, driver.templates_of(target), driver.LANGUAGES)
+    return importable(driver.render(library, driver.templates_of(target), driver.LANGUAGES))
+
+
+def importable(rendered: dict[str, dict[str, str]]) -> str:
+    """Write the files of each language to the cache. Returns the name of the Python package."""
     name = f"popgen_specs_{hashlib.sha256(repr(rendered).encode()).hexdigest()[:20]}"
     folder = cache_folder() / "generated" / name
     try:

@@ -242,6 +242,8 @@ def _table() -> dict[str, list[Primitive]]:
 
 
 PRIMITIVES = _table()
+# A condition with its file, line and text. Only `popgen test` generates this, and it gives its builder the method.
+OBSERVED = Primitive("observed", (), parse_type("bool"), "ir.observed({0}, {1}, {2}, {3})", ORDERED)
 SPECIFIED = {row.id: row for rows in PRIMITIVES.values() for row in rows if row.python.startswith("prelude.")}
 
 # The parameters of the helpers that take keywords, and the defaults of their last ones.

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from popgen import exporting
 from popgen._extras import require
 from popgen.errors import InternalError, PopgenError
+from popgen.maintaining import screening
 from popgen.maintaining.names import overloads_named
-from popgen.pytorch.recording import Sample, samples
+from popgen.maintaining.samples import Sample, samples
 
 DTYPES = (torch.float32, torch.int64, torch.bool, torch.float16, torch.float64)
 
@@ -24,13 +25,11 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-def samples_of(name: str, dtype: torch.dtype) -> list[Sample]:
-    wanted = {schema.name for schema in overloads_named(name)}
-    operator = next(iter(wanted)).partition(".")[0]
-    if operator.startswith("aten::"):
+def samples_of(name: str, dtype: torch.dtype, hints: Sequence[Any] = ()) -> list[Sample]:
+    overloads = overloads_named(name)
+    if overloads[0].name.startswith("aten::"):
         require("expecttest", "PyTorch's database of samples")
-    found = samples(operator, dtype)
-    return [sample for sample in found if str(sample.overload).replace(".", "::", 1) in wanted]
+    return samples(overloads, dtype, hints)
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,5 @@ def _halves(sample: Sample) -> Iterator[Sample]:
                 for x in sample.leaves
             ]
             half = sample._replace(leaves=leaves)
-            try:
-                half(*(tensor.clone() for tensor in half.tensors))
-            except Exception:
-                continue
-            yield half
+            if screening.accepted([half.eager])[0]:
+                yield half

@@ -1,4 +1,5 @@
 import ast
+import os
 import xml.etree.ElementTree as ElementTree
 
 import pytest
@@ -11,6 +12,7 @@ from popgen.cli import main
 from popgen.codegen.driver import generate
 from popgen.maintaining.explaining import sections
 from popgen.maintaining.reference import reference
+from popgen.maintaining.screening import accepted
 from popgen.maintaining.trying import Bench
 from tests.codegen.language import write_spec
 
@@ -112,6 +114,53 @@ def test_a_crash_on_some_samples_is_no_refusal(command, monkeypatch, tmp_path):
     assert status == 1 and "1 pass, 0 wrong, 0 refused, " in text and "The smallest crashed sample" in text
     with pytest.raises(popgen.InternalError):
         list(sections("relu", Bench()))
+
+
+SCALED = """
+import torch
+
+@torch.library.custom_op("drawn::scaled", mutates_args=())
+def scaled(x: torch.Tensor, bias: torch.Tensor | None, by: float = 2.0, mode: str = "plain") -> torch.Tensor:
+    if x.dtype != torch.float32 or mode not in ("plain", "negated"):
+        raise ValueError
+    y = x * by if bias is None else x * by + bias.float()
+    return -y if mode == "negated" else y
+"""
+SCALED_SPEC = """
+@spec("drawn::scaled")
+def scaled(x, bias, by, mode):
+    if x.rank > 8:
+        refuse("too many axes")
+    y = x * by if bias is None else x * by + op.cast(bias, x.dtype)
+    if x.rank == 7:
+        return y
+    return -y if mode == "negated" else y
+"""
+
+
+@pytest.fixture(scope="module")
+def scaled(tmp_path_factory):
+    (library := tmp_path_factory.mktemp("drawn") / "scaled.py").write_text(SCALED)
+    return lambda spec: ("test", "drawn::scaled", "--import", library, "--specs", spec)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "shown"),
+    [("x * by if", "x if", "bias=None"), ("x * by +", "x * 2 +", "by="), ("-y if", "y if", "mode='negated'")],
+)
+def test_test_varies_optional_tensors_and_defaults(command, scaled, tmp_path, right, wrong, shown):
+    status, text = command(*scaled(write_spec(tmp_path, SCALED_SPEC.replace(right, wrong))))
+    assert status == 1 and shown in text.partition("The smallest wrong sample")[2]
+
+
+def test_test_lists_the_branches_that_no_sample_reached(command, scaled, tmp_path):
+    status, text = command(*scaled(write_spec(tmp_path, SCALED_SPEC)))
+    (missed,) = text.partition("No sample reached these branches of the spec:\n")[2].splitlines()
+    assert status == 0 and missed.endswith("rules.py:7: `x.rank == 7` was never true")
+
+
+def test_a_call_that_ends_its_process_is_no_sample():
+    assert accepted([list, os.abort, lambda: 1 / 0, list]) == [True, False, False, True]
 
 
 def test_test_cuts_a_large_sample_down(command, tmp_path):

@@ -113,4 +113,4 @@ def _choice(scope: Scope, node: ast.IfExp) -> Expr:
     finally:
         scope.env = outer
     with scope.blaming(node.test if test.type == TRUTH else node):
-        return arms[0] if len(arms) == 1 else terms.choice(test, *arms)
+        return arms[0] if len(arms) == 1 else terms.choice(scope.observed(test, node.test), *arms)

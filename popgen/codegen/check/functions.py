@@ -81,7 +81,7 @@ class Checker:
         # For each file, the functions that stand for operators in it; and the files that are PopTorch scripts.
         self.definitions: dict[str, dict[str, FunctionType]] = {}
         self.scripts: set[str] = set()
-        self.is_rewriting = False
+        self.is_rewriting = self.is_observed = False
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[FunctionType, str, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
         self.overloads: Callable[[str], list[Schema]] = functools.cache(schemas.overloads)

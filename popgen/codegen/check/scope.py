@@ -16,6 +16,7 @@ from popgen.codegen import terms, tree, types
 from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Source
+from popgen.codegen.primitives import OBSERVED
 from popgen.codegen.tree import Block, Expr, Function, Stmt, Var
 from popgen.codegen.types import Type
 from popgen.pytorch.schemas import Schema
@@ -105,6 +106,7 @@ class Checks(Protocol):
     scripts: set[str]
     aliases: frozenset[str]
     is_rewriting: bool
+    is_observed: bool
     overloads: Callable[[str], list[Schema]]
     built_in: Callable[[Schema, str], Function | None]
 
@@ -168,6 +170,13 @@ class Scope:
     def typed(self, node: ast.expr, wanted: Type, what: str) -> Expr:
         with self.blaming(node):
             return terms.convert(self.expression(node), wanted, what)
+
+    def observed(self, test: Expr, node: ast.expr) -> Expr:
+        """`test`, which for `popgen test` also records its outcome."""
+        if not (self.checker.is_observed and node.lineno and test.type == types.BOOL):
+            return test
+        place = map(terms.literal, (self.source.file, node.lineno, ast.unparse(node)))
+        return tree.Apply(types.BOOL, (test, *place), OBSERVED)
 
     def variable(self, name: str, type_: Type, owner: object = None, is_nameless: bool = False) -> Var:
         """The one variable for a name at a type. An `owner` gets a variable that no name of the source refers to."""

@@ -154,7 +154,7 @@ def _if(scope: Scope, node: ast.If, out: list[Stmt]) -> bool:
     if isinstance(test, Literal):
         # The other branch need not fit these types: that is how one rule serves several overloads.
         taken, goes_on = block(scope, node.body if test.value else node.orelse)
-        out += taken
+        out += [tree.Evaluate(scope.observed(test, node.test))] * scope.checker.is_observed + list(taken)
         return goes_on
     outer, branches = scope.env, []
     for body, narrowed in ((node.body, holds), (node.orelse, fails)):
@@ -163,7 +163,7 @@ def _if(scope: Scope, node: ast.If, out: list[Stmt]) -> bool:
     live = [env for _, goes_on, env in branches if goes_on]
     scope.env = scope.merged(live) if live else outer
     then, otherwise = ((*body, *moves(env, scope.env)) if goes_on else body for body, goes_on, env in branches)
-    out.append(tree.If(test, then, otherwise))
+    out.append(tree.If(scope.observed(test, node.test), then, otherwise))
     return bool(live)
 
 
