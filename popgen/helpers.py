@@ -165,6 +165,8 @@ uses = _Helper("uses")
 
 is_legal = _Helper("is_legal")
 """`is_legal(operator, dtype)`: Whether the target has `op.<name>`, or the operator of a name, in this dtype."""
+fixed_random = _Helper("fixed_random")
+"""`fixed_random()`: The next of a sequence of random floats in [0, 1), which is the same in every export."""
 note = _Helper("note")
 """`note(text)`: Adds a line to the notes of the export's summary, with the user's line."""
 opset = _Helper("opset")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from popgen._extras import release, require
 from popgen.errors import InternalError, PopgenError
 
-# The release whose missing and faulty kernels `popgen.ir.legalise` works around.
+# The release whose missing and faulty kernels the default target works around.
 MEASURED_ON = "1.32"
 
 

@@ -9,9 +9,8 @@ import torch
 from popgen.generated.operators import OPERATORS
 
 from popgen.errors import LoweringError
-from popgen.ir.legalise import OPSETS
-from popgen.ir.legalise.terms import build
-from tests.ir.legalise.running import built, run
+from popgen.ir.onnx_reader.terms import build
+from tests.ir.legalise.running import OPSETS, built, run
 
 STANDARD = [signature for signature in OPERATORS.values() if signature.onnx and not signature.domain]
 KINDS = {"bool": "INT", "dtype": "INT", "size": "INT", "sizes": "INTS"}
@@ -113,7 +112,7 @@ def test_ranges_have_the_length_of_python():
         (lambda x: x.tile([2]), "`repeats` has 1 items"),
         (lambda x: x.split([1, 1], 1), "does not add up to 3"),
         (lambda x: x.top_k(4), "`k` is 4"),
-        (lambda x: x.joined(x.transpose([1, 0]), axis=0), "`xs` differ in axis 1"),
+        (lambda x: build(x.ir, "concat", [x, x.transpose([1, 0])], 0), "`xs` differ in axis 1"),
     ],
 )
 def test_a_wrong_call_names_its_fault(formula, message):
@@ -123,7 +122,8 @@ def test_a_wrong_call_names_its_fault(formula, message):
 
 def test_operators_that_change_nothing_build_no_node():
     def formula(x):
-        x = x.cast(x.dtype).reshape(x.shape).expand([1, 3]).transpose([0, 1]).tile([1, 1]).joined(axis=0)
+        x = x.cast(x.dtype).reshape(x.shape).expand([1, 3]).transpose([0, 1]).tile([1, 1])
+        x = build(x.ir, "concat", [x], 0)
         return x.slice([0], [2**63 - 1], [0]).pad([0] * 4).reduce_sum([]).reduce_max([]).squeeze([]).real()
 
     assert built(formula, [torch.ones(2, 3)], dynamic=[2]).graph.nodes == []

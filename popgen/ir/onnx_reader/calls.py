@@ -14,8 +14,8 @@ from popgen.ir import runtime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import INTEGER, DType
 from popgen.ir.graph import Value
-from popgen.ir.legalise.terms import Term
 from popgen.ir.onnx_reader import messages, shapes
+from popgen.ir.onnx_reader.terms import Term
 from popgen.ir.signature import Operand, Signature
 from popgen.ir.sizes import Size
 from popgen.ir.surface.arrays import Array

@@ -6,8 +6,8 @@ import re
 
 from popgen.errors import LoweringError
 from popgen.ir import runtime
-from popgen.ir.legalise.terms import Term, product
 from popgen.ir.onnx_reader.calls import Call
+from popgen.ir.onnx_reader.terms import Term, product
 from popgen.ir.sizes import Size
 
 # A letter, or for an axis of the ellipsis its distance from the last of them.

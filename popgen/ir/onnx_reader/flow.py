@@ -11,9 +11,9 @@ from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.legalise.terms import Term
 from popgen.ir.onnx_reader.calls import Call
 from popgen.ir.onnx_reader.operators import reversed_along
+from popgen.ir.onnx_reader.terms import Term
 from popgen.ir.sizes import Size
 
 # Reads a graph on some inputs, and gives its outputs.

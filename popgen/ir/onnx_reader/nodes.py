@@ -11,11 +11,11 @@ import onnx
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
-from popgen.ir.legalise.terms import Term
 from popgen.ir.onnx_reader import einsum, flow, messages, operators, shapes, windows
 from popgen.ir.onnx_reader.bodies import body_of
 from popgen.ir.onnx_reader.calls import Call, NoOperator
 from popgen.ir.onnx_reader.models import DOMAINS, Opsets
+from popgen.ir.onnx_reader.terms import Term
 from popgen.ir.surface.arrays import Array
 from popgen.ir.surface.graphs import builder_for
 from popgen.ir.surface.tensors import constant_value

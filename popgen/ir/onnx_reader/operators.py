@@ -13,9 +13,9 @@ from popgen.generated import op
 from popgen.ir import runtime
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Value
-from popgen.ir.legalise.terms import Term, build, product
 from popgen.ir.onnx_reader import messages, shapes
 from popgen.ir.onnx_reader.calls import Call
+from popgen.ir.onnx_reader.terms import Term, build, product
 from popgen.ir.sizes import Size
 from popgen.ir.surface.tensors import constant_value
 

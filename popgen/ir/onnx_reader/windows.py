@@ -9,9 +9,9 @@ from typing import Any
 from popgen.errors import LoweringError
 from popgen.ir import runtime, sizes
 from popgen.ir.dtypes import FLOAT, UNSIGNED
-from popgen.ir.legalise.terms import Term
 from popgen.ir.onnx_reader.calls import Call
 from popgen.ir.onnx_reader.operators import spread
+from popgen.ir.onnx_reader.terms import Term
 from popgen.ir.sizes import Size
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")

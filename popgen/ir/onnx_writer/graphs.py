@@ -115,7 +115,7 @@ class GraphEncoder:
         return b"".join([*nodes, wire.text(2, title), *ports, *types])
 
     def _node(self, node: Node) -> bytes:
-        given, domain = node.attributes, ""
+        given, domain = self._spelled(node) if node.op in ("resize", "grid_sample") else node.attributes, ""
         if node.op == "if":
             kind, inputs = "If", [self._name(node.inputs[0])]
             attributes = [self._graph_attribute(name, given[name]) for name in ("then_branch", "else_branch")]
@@ -135,6 +135,14 @@ class GraphEncoder:
         parts = [wire.text(1, name) for name in inputs] + [wire.text(2, self.names[value]) for value in node.outputs]
         parts += [wire.text(3, title), wire.text(4, kind), *attributes, wire.text(7, domain) if domain else b""]
         return wire.message(1, b"".join(parts) + metadata)
+
+    def _spelled(self, node: Node) -> dict[str, Any]:
+        """The attributes as an early opset has them."""
+        if node.op == "resize" and self._opset < 18:
+            return node.attributes | {"antialias": node.attributes.get("antialias") or None}
+        if node.op == "grid_sample" and self._opset < 20 and node.attributes["mode"] != "nearest":
+            return node.attributes | {"mode": f"bi{node.attributes['mode']}"}
+        return node.attributes
 
     def _layout(self, op: str) -> tuple[Signature, list[Operand], list[Operand]]:
         """An operator's inputs and attributes at this opset."""

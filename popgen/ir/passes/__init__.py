@@ -78,12 +78,6 @@ def simplify(program: Program, conversion: Conversion) -> None:
         weights.fold_batch_norms(program, uses)
 
 
-def split_complex(program: Program, conversion: Conversion) -> None:
-    from popgen.ir.legalise import complex_parts  # It imports `rewrite` from this package.
-
-    complex_parts.split_complex(program)
-
-
 def legalise(program: Program, conversion: Conversion) -> None:
     conversion.apply("legalise")
 

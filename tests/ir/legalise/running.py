@@ -1,21 +1,22 @@
 """Builds a graph from a formula, and runs it on ONNX Runtime with or without legalisation."""
 
-import contextlib
+import dataclasses
 import io
-from unittest import mock
 
 import onnx
 import onnxruntime
 import torch
 
-from popgen.ir import passes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.legalise.terms import Term
+from popgen.ir.onnx_reader.terms import Term
 from popgen.ir.onnx_writer import save
+from popgen.ir.passes.rewriting import Conversion, built_in
 from popgen.ir.sizes import example_of
 
 onnxruntime.set_default_logger_severity(4)
+
+OPSETS = range(built_in().opsets[0], built_in().opsets[1] + 1)
 
 
 def ir_type(tensor):
@@ -43,9 +44,28 @@ def built(formula, tensors, dynamic=()):
     return ir.program
 
 
-def written(program, opset=20, legal=True):
-    with contextlib.nullcontext() if legal else mock.patch("popgen.ir.legalise.legalise"):
-        passes.prepare(program, opset)
+def repeat(count, first, step):
+    """The state after a loop, whose body is `step(state)`."""
+    ir, values = first[0].ir, [term.value for term in first]
+    last = step([Term(ir, value) for value in ir.begin_loop(values)[1]])
+    return [Term(ir, value) for value in ir.end_loop(count, [], values, [term.value for term in last], [])]
+
+
+def _legalises(step):
+    return getattr(step, "text", step).endswith(("split_complex", "legalise", "fine_points"))
+
+
+def convert(program, opset, target="default", takes=lambda step: True, **options):
+    chosen = dataclasses.replace(built_in(target), steps=tuple(filter(takes, built_in(target).steps)))
+    Conversion(program, chosen, opset, chosen.options | options).run()
+
+
+def legalise(program, opset):
+    convert(program, opset, takes=_legalises)
+
+
+def written(program, opset=20, legal=True, target="default", **options):
+    convert(program, opset, target, lambda step: legal or not _legalises(step), **options)
     file = io.BytesIO()
     save(program, file, opset)
     return file.getvalue()
@@ -65,11 +85,11 @@ def executed(model, tensors, threads=1):
     return [torch.from_numpy(array.view(array.dtype.name)) for array in session.run(None, feeds)]
 
 
-def run(formula, *tensors, opset=20, legal=True, dynamic=()):
+def run(formula, *tensors, opset=20, legal=True, dynamic=(), **options):
     """The outputs, whose sizes must be those that the shape rules gave."""
     program = built(formula, tensors, dynamic)
     promised = [[example_of(size) for size in value.shape] for value in program.graph.outputs]
-    results = executed(written(program, opset, legal), tensors)
+    results = executed(written(program, opset, legal, **options), tensors)
     for sizes, result in zip(promised, results, strict=True):
         assert all(size in (None, real) for size, real in zip(sizes, result.shape, strict=False)), (sizes, result.shape)
     return results

@@ -10,7 +10,7 @@ import yaml
 
 from popgen._paths import SPECS
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, DType
-from popgen.ir.legalise.terms import build
+from popgen.ir.onnx_reader.terms import build
 from tests import vision_operators
 
 ENTRIES = {

@@ -5,9 +5,7 @@ import itertools
 import pytest
 import torch
 
-from popgen.ir.legalise import legalise
-from popgen.ir.legalise.terms import repeat
-from tests.ir.legalise.running import assert_same, built, executed, run, written
+from tests.ir.legalise.running import assert_same, built, executed, legalise, repeat, run, written
 
 SHAPES = [(), (2, 1), (3,), (2, 3)]
 CHOICES = {
@@ -106,7 +104,7 @@ def test_a_small_sigmoid_is_accurate_where_it_shows(formula):
 
 def test_a_small_sigmoid_is_accurate_in_the_next_iteration():
     def formula(x):
-        return repeat(2, [x.abs() + 1, x], lambda _, state: [x.sigmoid(), state[0].log()])[1]
+        return repeat(2, [x.abs() + 1, x], lambda state: [x.sigmoid(), state[0].log()])[1]
 
     assert_same(run(formula, TAIL), TAIL.sigmoid().log(), 1e-5)
 

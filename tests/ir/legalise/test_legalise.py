@@ -11,9 +11,8 @@ from torch import tensor
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin, Value, Weight
-from popgen.ir.legalise import OPSETS, legalise
-from popgen.ir.legalise.terms import Term, build, repeat
-from tests.ir.legalise.running import assert_same, built, executed, run, written
+from popgen.ir.onnx_reader.terms import Term, build
+from tests.ir.legalise.running import OPSETS, assert_same, built, executed, legalise, repeat, run, written
 
 SIZES = torch.cat([torch.logspace(-300, 300, 61, dtype=torch.float64), torch.linspace(0, 8, 2001, dtype=torch.float64)])
 EDGES = tensor([1 - 1e-15, 1 + 1e-15, 30, 700, 709.7, 1e9, inf, nan], dtype=torch.float64)
@@ -53,7 +52,7 @@ def test_complex_weights_constants_and_loops_become_pairs():
     z = tensor([1 + 2j, -1j])
 
     def formula(z):
-        return [weight(z, DType.complex64, array) @ z + 2j, *repeat(3, [z], lambda _, state: [state[0] * z])]
+        return [weight(z, DType.complex64, array) @ z + 2j, *repeat(3, [z], lambda state: [state[0] * z])]
 
     assert_same(run(formula, z, dynamic=[2]), [tensor(array) @ z + 2j, z**4], 1e-6)
 
@@ -104,7 +103,7 @@ def test_a_refusal_names_the_line_the_operator_and_the_cause():
         x.ir.origin = 0
         return x.det()
 
-    with pytest.raises(LoweringError, match=r"^model.py:12 in forward \(head\): aten::det: .* no float64 kernel"):
+    with pytest.raises(LoweringError, match=r"^model.py:12 in forward \(head\): aten::det: .* no `det` in float64"):
         run(formula, torch.eye(2).double())
 
 

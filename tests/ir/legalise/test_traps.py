@@ -9,8 +9,9 @@ from torch import tensor
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
-from popgen.ir.legalise.traps import TRAPS
-from tests.ir.legalise.running import assert_same, built, executed, run, written
+from popgen.ir.passes.rewriting import built_in
+from popgen.ir.passes.rewriting.driver import Driver
+from tests.ir.legalise.running import assert_same, built, executed, legalise, run, written
 
 
 def noise(*shape, dtype=torch.float32):
@@ -215,14 +216,35 @@ CASES = [
     case(
         "fails on no elements", lambda x, w: x.layer_normalization(w), lambda x, w: x, torch.ones(3, 0), torch.ones(0)
     ),
+    case("fails on no elements", lambda x, w: x.rms_normalization(w), lambda x, w: x, noise(3, 0), noise(0), opset=23),
     case(
-        "has other modes before opset 20",
-        lambda x, grid: x.grid_sample(grid, "cubic"),
-        lambda x, grid: F.grid_sample(x, grid, "bicubic", align_corners=False),
-        noise(1, 1, 4, 4),
-        noise(1, 3, 3, 2),
-        opset=19,
-        tolerance=1e-5,
+        "is optimised away near 0 or 1",
+        lambda x: (x.abs() * (1 + 1e-12)).sqrt(),
+        lambda x: (x * (1 + 1e-12)).sqrt(),
+        ONES,
+        tolerance=1e-15,
+    ),
+    case(
+        "infers a window too many",
+        lambda x: x.average_pool([2], [2], [1, 1], True),
+        lambda x: F.avg_pool1d(x, 2, 2, 1, True, False),
+        noise(1, 1, 5),
+        tolerance=1e-6,
+    ),
+    case(
+        "rejects pads as wide as the kernel",
+        lambda x: x.average_pool([2], [1], [2, 2], False, True),
+        lambda x: F.avg_pool1d(F.pad(x, (2, 2)), 2, 1),
+        noise(1, 1, 5),
+        tolerance=1e-6,
+    ),
+    case(
+        "takes a padded kernel for padded input",
+        lambda x, w: x.conv(w.pad([0, 0, 1, 0, 0, 1]), None, [1], [0, 0], [1]),
+        lambda x, w: F.conv1d(x, F.pad(w, (1, 1))),
+        noise(1, 1, 6),
+        noise(1, 1, 2),
+        tolerance=1e-6,
     ),
     case(
         "does not broadcast a mask's last axes",
@@ -243,8 +265,13 @@ CASES = [
         tolerance=1e-5,
     ),
 ]
-TESTED_APART = {"has no extremes before opset 18", "races on repeated indices", "has no antialiasing before opset 18"}
-TESTED_APART |= {"ends the process on an empty batch"}
+# By the tests below, or by the sweep over operators, dtypes and empty inputs.
+TESTED_APART = {
+    *("has_no_extremes_before_opset_18", "has_no_extremes_of_rows_before_opset_18", "races_on_repeated_indices"),
+    *("has_no_antialiasing_before_opset_18", "samples_only_images_before_opset_20", "truncated_remainder"),
+    *("gru_ends_the_process_on_an_empty_batch", "lstm_ends_the_process_on_an_empty_batch", "cannot_wrap_nothing"),
+    *("fails_on_empty_outputs", "attention_fails_on_no_elements", "does_not_round_float16"),
+}
 
 
 @pytest.mark.parametrize(("trap", "formula", "reference", "inputs", "opset", "bounds"), CASES)
@@ -255,8 +282,19 @@ def test_legalisation_avoids_the_trap(trap, formula, reference, inputs, opset, b
         assert_same(run(formula, *inputs, opset=opset, legal=False), expected, *bounds)
 
 
-def test_every_trap_has_a_test():
-    assert {trap.name for trap in TRAPS} == {one.id for one in CASES} | TESTED_APART
+def test_every_remedy_has_a_test(monkeypatch):
+    applied, apply = set(), Driver._applied
+
+    def recording(driver, rule, *arguments):
+        values = apply(driver, rule, *arguments)
+        applied.update([rule.name] if values else [])
+        return values
+
+    monkeypatch.setattr(Driver, "_applied", recording)
+    for _, formula, _, inputs, opset, _ in (one.values for one in CASES):
+        legalise(built(formula, inputs), opset)
+    remedies = {rule.name for rule in built_in().rules if rule.stage == "legalise" and rule.on != "illegal"}
+    assert remedies - applied == TESTED_APART
 
 
 def test_repeated_indices_all_count_on_several_threads():
@@ -315,6 +353,16 @@ def test_antialiasing_names_the_opset_that_has_it():
     with pytest.raises(LoweringError, match="opset_version=18"):
         run(formula, x, opset=17)
     assert_same(run(formula, x, opset=18), F.interpolate(x, (2, 2), mode="bilinear", antialias=True), 1e-5)
+
+
+def test_sampling_on_a_grid_before_opset_20():
+    def formula(x, grid):
+        return x.grid_sample(grid, "cubic" if x.rank == 4 else "linear")
+
+    inputs = noise(1, 1, 4, 4), noise(1, 3, 3, 2)
+    assert_same(run(formula, *inputs, opset=19), F.grid_sample(*inputs, "bicubic", align_corners=False), 1e-5)
+    with pytest.raises(LoweringError, match="opset_version=20"):
+        run(formula, noise(1, 1, 2, 2, 2), noise(1, 1, 1, 1, 3), opset=19)
 
 
 def test_a_count_of_bools_keeps_its_one_node():

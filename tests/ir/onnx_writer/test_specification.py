@@ -10,8 +10,8 @@ from onnx.reference import ReferenceEvaluator
 import popgen
 from popgen import ir
 from popgen.ir import ops
-from popgen.ir.legalise import OPSETS
 from tests.files.stress import save
+from tests.ir.legalise.running import OPSETS
 
 
 def written(program, opset=20):

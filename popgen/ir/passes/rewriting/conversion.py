@@ -13,7 +13,7 @@ from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.rewriting.driver import LEGALISE, Driver, Facts, FaultyRule, Setting
 from popgen.ir.passes.rewriting.target import Target
 
-_FIX = "See docs/tasks/fix-an-export.md#the-opset-or-the-dtype-lacks-an-operator"
+FIX = "See docs/tasks/fix-an-export.md#the-opset-or-the-dtype-lacks-an-operator"
 
 
 def chosen_options(target: Target, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Conversion(Setting):
             }
             nodes = set(distinct.values())
             if lines := [located(self.program, node.origin, driver.failures[node]) for node in failed if node in nodes]:
-                raise LoweringError("\n".join([*lines, _FIX]))
+                raise LoweringError("\n".join([*lines, FIX]))
 
 
 def _origin(program: Program, index: int) -> Origin:

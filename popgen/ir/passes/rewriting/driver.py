@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,6 +60,7 @@ class Driver(Site):
         super().__init__(setting.program, self._rewritten)
         self._setting, self._stage, self._facts, self._share, self._restate = setting, stage, facts, share, restate
         self.opset, self.is_legal = setting.opset, setting.is_legal
+        self.fixed_random = random.Random(0).random
         self.failures: dict[Node, str] = {}
         self._plans: dict[tuple[str, DType | None], tuple[bool, list[Rule]]] = {}
         self._running: dict[Node, Rule] = {}

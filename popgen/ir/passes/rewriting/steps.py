@@ -2,11 +2,11 @@
 
 STEPS = {
     "simplify": "popgen.ir.passes:simplify",
-    "split_complex": "popgen.ir.passes:split_complex",
+    "split_complex": "popgen.ir.passes.complex_pairs:split_complex",
     "legalise": "popgen.ir.passes:legalise",
     "tidy": "popgen.ir.passes:tidy",
     "drop_identities": "popgen.ir.passes:drop_identities",
     "onnx_sizes": "popgen.ir.passes:onnx_sizes",
 }
 # The stages of rules that those steps apply.
-STAGES = ("simplify", "fuse", "legalise", "tidy")
+STAGES = ("simplify", "fuse", "complex", "pairs", "legalise", "tidy")

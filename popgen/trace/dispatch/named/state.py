@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.legalise.site import locating
 from popgen.ir.passes.rewrite import rewrite
+from popgen.ir.passes.rewriting.conversion import FIX, located
 
 
 @dataclass
@@ -30,9 +31,12 @@ class Naming:
     def finish(self, program: Program) -> None:
         def rule(ir: Builder, node: Node) -> list[Value] | None:
             build = self.placeholders.get(node.origin) if node.op == "custom_gradient" else None
-            return build(ir, node) if build else None
+            try:
+                return build(ir, node) if build else None
+            except LoweringError as error:
+                raise LoweringError(f"{located(program, node.origin, str(error))}\n{FIX}") from None
 
         if self.placeholders:
-            rewrite(program, locating(rule))
+            rewrite(program, rule)
         for text in dict.fromkeys(self.warnings):
             warnings.warn(text, stacklevel=1)

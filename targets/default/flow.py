@@ -8,40 +8,54 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from popgen.ir.dtypes import FLOAT
-from popgen.ir.graph import Graph, Node, Value
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.passes.dead import remove_dead
+from popgen.ir.passes.rewriting import Conversion
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_MOVES = _names(
+_MOVES = names(
     "identity reshape squeeze unsqueeze transpose expand tile concat split slice pad trilu depth_to_space"
     " space_to_depth gather gather_elements gather_nd compress scatter_elements scatter_nd where cast"
 )
 # Each result comes from a long sum, whose order decides the sign of a zero, and whose rounding hides a small error.
-_MIXES = _names(
+_MIXES = names(
     "matmul gemm conv conv_transpose attention rnn gru lstm dft det softmax log_softmax reduce_log_sum_exp"
     " batch_normalization instance_normalization layer_normalization"
 )
 # Equal at both zeros, and never -0.0.
-_EVEN = _names("abs exp cos cosh acos sigmoid softplus log reduce_l2")
+_EVEN = names("abs exp cos cosh acos sigmoid softplus log reduce_l2")
 _UNSIGNED = _MIXES | _EVEN
 # These give -0.0 only from -0.0.
-_SIGN_KEEPERS = _MOVES | _names("reduce_sum reduce_mean reduce_max reduce_min top_k max min sqrt relu")
-_ORDERS = _names("equal less less_or_equal greater greater_or_equal arg_max arg_min top_k")
+_SIGN_KEEPERS = _MOVES | names("reduce_sum reduce_mean reduce_max reduce_min top_k max min sqrt relu")
+_ORDERS = names("equal less less_or_equal greater greater_or_equal arg_max arg_min top_k")
 # Steep near 0 or 1, or undefined past them.
-_STEEP = _names("log sqrt reciprocal asin acos atanh floor ceil")
-# From finite numbers, these give neither NaN nor an infinity, short of an overflow.
-_TAME = _names(
-    "relu leaky_relu prelu elu celu selu gelu mish sigmoid tanh hard_sigmoid hard_swish softplus clip abs neg add sub"
-    " mul batch_normalization instance_normalization group_normalization max_pool average_pool global_average_pool"
-    " reduce_mean layer_normalization matmul gemm resize concat split slice reshape transpose squeeze unsqueeze expand"
-    " identity cast where"
-)
+_STEEP = names("log sqrt reciprocal asin acos atanh floor ceil")
 
 
-def _floats(values: list[Value | None] | list[Value]) -> list[Value]:
+def mend_fine_points(program: Program, conversion: Conversion) -> None:
+    """The step that applies `fine_points.py`, with the facts that its rules ask about the output of their node."""
+    if not any(node.op in ("where", "sigmoid", "tanh", "reduce_sum", "reduce_mean") for node in program.graph.walk()):
+        return
+    remove_dead(program)
+    zeros, exposed = SignedZeros(program.graph), exposures(program.graph)
+    if_true, if_false, dividing = set(), set(), set()
+    for node in program.graph.walk():
+        if node.op == "where" and (y := node.outputs[0]) in zeros.visible:
+            for found, branch in zip((if_true, if_false), node.inputs[1:], strict=True):
+                found.update([y] if branch and zeros.possible(branch) else [])
+        elif node.op in ("reduce_sum", "reduce_mean") and zeros.possible(y := node.outputs[0]) and y in zeros.dividing:
+            dividing.add(y)
+    facts = {"shows_sign_if_true": if_true, "shows_sign_if_false": if_false, "divides_with_sign": dividing}
+    conversion.apply(
+        "fine_points", {name: found.__contains__ for name, found in (facts | {"exposed": exposed}).items()}
+    )
+
+
+def floats(values: list[Value | None] | list[Value]) -> list[Value]:
     return [value for value in values if value and value.dtype.category == FLOAT]
 
 
@@ -103,7 +117,7 @@ class SignedZeros:
         return value.dtype.category == FLOAT and value not in self._unsigned
 
     def _may_give(self, node: Node) -> bool:
-        inputs = _floats(node.inputs)
+        inputs = floats(node.inputs)
         if node.op == "add":
             return all(map(self.possible, inputs))
         if node.op == "sub":
@@ -136,7 +150,7 @@ def exposures(graph: Graph) -> dict[Value, Exposure]:
     nodes = list(_backwards(graph))
     # A second round follows what one iteration of a loop hands to the next.
     for node in nodes * (2 if any(node.op == "loop" for node in nodes) else 1):
-        level = max((found.get(value, Exposure.HIDDEN) for value in _floats(node.outputs)), default=Exposure.HIDDEN)
+        level = max((found.get(value, Exposure.HIDDEN) for value in floats(node.outputs)), default=Exposure.HIDDEN)
         for inner in node.subgraphs():
             for result in inner.outputs:
                 expose(result, level)
@@ -145,7 +159,7 @@ def exposures(graph: Graph) -> dict[Value, Exposure]:
                 expose(after, found.get(carried, Exposure.HIDDEN))
         if node.op in _MIXES or _is_swish(node):
             continue
-        combines = node.op not in _MOVES and sum(value.data is None for value in _floats(node.inputs)) > 1
+        combines = node.op not in _MOVES and sum(value.data is None for value in floats(node.inputs)) > 1
         if level is Exposure.SHOWN and combines:
             level = Exposure.HIDDEN
         for position, value in enumerate(node.inputs):
@@ -160,22 +174,3 @@ def _is_swish(node: Node) -> bool:
         gate and gate.node and gate.node.op == "sigmoid" and gate.node.inputs[0] is x
         for x, gate in (node.inputs, node.inputs[::-1])
     )
-
-
-def is_finite_if_convolutions_are(value: Value, stored: set[Value]) -> bool:
-    """Whether `value` comes from convolutions, by steps that keep numbers finite. Weights are taken to be finite."""
-    waiting, seen, convolved = [value], {value}, False
-    while waiting:
-        value = waiting.pop()
-        if value.node is None:
-            if value not in stored and not (value.data and all(math.isfinite(number.real) for number in value.data)):
-                return False
-        elif value.node.op in ("conv", "conv_transpose"):
-            convolved = True
-        elif value.node.op in _TAME or (value.node.op == "div" and all(_floats(value.node.inputs)[-1].data or [0])):
-            fresh = set(_floats(value.node.inputs)) - seen
-            seen |= fresh
-            waiting += fresh
-        else:
-            return False
-    return convolved

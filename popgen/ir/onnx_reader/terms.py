@@ -1,4 +1,4 @@
-"""Values with operators and methods, so that a rewrite reads as its formula."""
+"""Values with operators and methods, so that an ONNX operator is read as its formula."""
 
 from __future__ import annotations
 
@@ -75,15 +75,8 @@ class Term:
         """A tensor of `number`, by default of this term's dtype."""
         return Term(self.ir, self.ir.constant([number], dtype or self.dtype, [])).expand(list(shape))
 
-    def vector(self, numbers: Sequence[Number], dtype: DType | None = None) -> Term:
-        return Term(self.ir, self.ir.constant(numbers, dtype or self.dtype, [len(numbers)]))
-
     def counting(self, start: Size, limit: Size) -> Term:
         result: Term = build(self.ir, "range", start, limit, 1)
-        return result
-
-    def joined(self, *others: Term, axis: int) -> Term:
-        result: Term = build(self.ir, "concat", [self, *others], axis)
         return result
 
     def padded(self, axis: int, before: Size, after: Size, number: Number = 0) -> Term:
@@ -103,20 +96,3 @@ class Term:
 def product(sizes: Sequence[Size]) -> Size:
     result: Size = runtime.product(sizes)
     return result
-
-
-def repeat(
-    count: Size, first: Sequence[Term], step: Callable[[Term, list[Term]], Sequence[Term]], stack: bool = False
-) -> list[Term]:
-    """The IR's loop. Gives the last state, or with `stack` the states after all steps, of which there must be one."""
-    ir, values = first[0].ir, [term.value for term in first]
-    state = [Term(ir, value) for value in ir.begin_loop(values)[1]]
-    after = step(Term(ir, ir.graph.inputs[0]), state)
-    last = [known_as(term, before.shape).value for term, before in zip(after, first, strict=True)]
-    results = ir.end_loop(count, [], values, last, last if stack else [])
-    return [Term(ir, value) for value in results[-len(values) :]]
-
-
-def known_as(term: Term, shape: list[Size]) -> Term:
-    """`term`, with sizes that the shape rules cannot prove."""
-    return Term(term.ir, runtime.with_shape(term.ir, term.value, shape))
