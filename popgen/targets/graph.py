@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -49,7 +50,7 @@ class Value:
     @property
     def node(self) -> Node | None:
         """The node that gives it."""
-        return self._core.node and self._views.node(self._core.node)
+        return self._views.node(self._core.node) if self._core.node else None
 
     @property
     def is_weight(self) -> bool:
@@ -64,11 +65,10 @@ class Value:
     @property
     def numpy_dtype(self) -> numpy.dtype[Any]:
         """NumPy's name for `dtype`. That of bfloat16 comes from the package `ml_dtypes`."""
-        if self.dtype is not DType.bfloat16:
-            return numpy.dtype(self.dtype.name)
-        import ml_dtypes
-
-        return numpy.dtype(ml_dtypes.bfloat16)
+        if self.dtype is DType.bfloat16:
+            importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
+        dtype: numpy.dtype[Any] = numpy.dtype(self.dtype.name)
+        return dtype
 
     def array(self) -> numpy.ndarray[Any, Any]:
         """The data of a weight or a constant, read-only. A weight is not copied, so it may be strided."""
@@ -162,7 +162,7 @@ class _Views:
 
     def node(self, node: core.Node) -> Node:
         if node not in self._nodes:
-            inputs = tuple(value and self.value(value) for value in node.inputs)
+            inputs = tuple(self.value(value) if value else None for value in node.inputs)
             self._nodes[node] = Node(node.op, inputs, tuple(map(self.value, node.outputs)), node, self)
         return self._nodes[node]
 

@@ -64,7 +64,7 @@ def _rows(checker: Checker, rule: Rule, unit: str, sets: Mapping[str, frozenset[
             function.comment = (source.quote(rule), *(doc or "").splitlines())
         parameters = " ".join(place for _, place in taken.values())
         for stage in stages:
-            chosen = {"stage": stage, "on": "illegal" if stage == "legalise" else "any"} | options
+            chosen: dict[str, Any] = {"stage": stage, "on": "illegal" if stage == "legalise" else "any"} | options
             place = (site.file, site.line)
             yield Rewrite(label, operator.name if operator else name, functions[key], parameters, place, **chosen)
 

@@ -123,4 +123,4 @@ class Site(Rewriter):
 
     @staticmethod
     def listed(value: Value | None) -> list[Value] | None:
-        return value and [value]
+        return None if value is None else [value]

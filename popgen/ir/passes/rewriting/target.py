@@ -132,7 +132,7 @@ class Target:
         return target
 
     def _changes(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
-        changes = {name: given[name] for name in ("suffix", "opsets") if name in given}
+        changes: dict[str, Any] = {name: given[name] for name in ("suffix", "opsets") if name in given}
         changes |= {name: Reference(given[name], folder) for name in ("writer", "runner", "check") if name in given}
         if "writer" in given and "runner" not in given and changes["writer"].text != "onnx":
             changes["runner"] = None  # It reads the files of another writer.
