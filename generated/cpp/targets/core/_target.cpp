@@ -4,6 +4,127 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::target_core::activations {
+std::optional<List<Value>> celu(Builder&, Value, double);
+std::optional<List<Value>> elu(Builder&, Value, double);
+std::optional<List<Value>> gelu(Builder&, Value, const std::string&);
+std::optional<List<Value>> hard_sigmoid(Builder&, Value, double, double);
+std::optional<List<Value>> hard_swish(Builder&, Value);
+std::optional<List<Value>> leaky_relu(Builder&, Value, double);
+std::optional<List<Value>> log_softmax(Builder&, Value, Int);
+std::optional<List<Value>> mish(Builder&, Value);
+std::optional<List<Value>> prelu(Builder&, Value, Value);
+std::optional<List<Value>> relu(Builder&, Value);
+std::optional<List<Value>> selu(Builder&, Value, double, double);
+std::optional<List<Value>> sigmoid(Builder&, Value);
+std::optional<List<Value>> softplus(Builder&, Value);
+std::optional<List<Value>> softsign(Builder&, Value);
+}  // namespace popgen::target_core::activations
+namespace popgen::target_core::complex::formulas {
+std::optional<List<Value>> abs_2(Builder&, Value);
+std::optional<List<Value>> affine(Builder&, Value, Value, std::optional<Value>);
+std::optional<List<Value>> affine_2(Builder&, Value, Value, std::optional<Value>, double);
+std::optional<List<Value>> conj(Builder&, Value);
+std::optional<List<Value>> cum_prod(Builder&, Value, Int, bool, bool);
+std::optional<List<Value>> div(Builder&, Value, Value);
+std::optional<List<Value>> equal(Builder&, Value, Value);
+std::optional<List<Value>> exp(Builder&, Value);
+std::optional<List<Value>> is_nan(Builder&, Value);
+std::optional<List<Value>> log(Builder&, Value);
+std::optional<List<Value>> matmul(Builder&, Value, Value);
+std::optional<List<Value>> mul(Builder&, Value, Value);
+std::optional<List<Value>> non_zero(Builder&, Value);
+std::optional<List<Value>> power(Builder&, Value, Value);
+std::optional<List<Value>> reciprocal(Builder&, Value);
+std::optional<List<Value>> reduce_prod(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> sqrt(Builder&, Value);
+}  // namespace popgen::target_core::complex::formulas
+namespace popgen::target_core::complex::parts {
+std::optional<List<Value>> cast(Builder&, Value, DType);
+std::optional<List<Value>> complex_2(Builder&, Value, Value);
+std::optional<List<Value>> imag(Builder&, Value);
+std::optional<List<Value>> known_part(Builder&, Value);
+std::optional<List<Value>> no_formula(Builder&);
+std::optional<List<Value>> no_imaginary_part(Builder&, Value);
+std::optional<List<Value>> part_by_part(Builder&);
+std::optional<List<Value>> part_by_part_2(Builder&, const std::string&);
+std::optional<List<Value>> parts_of_one_shape(Builder&, Value, Value);
+std::optional<List<Value>> real(Builder&, Value);
+std::optional<List<Value>> shape(Builder&, Value, Int, std::optional<Int>);
+std::optional<List<Value>> view_as_real(Builder&, Value);
+std::optional<List<Value>> viewed_again(Builder&, Value);
+}  // namespace popgen::target_core::complex::parts
+namespace popgen::target_core::functions {
+std::optional<List<Value>> acos(Builder&, Value);
+std::optional<List<Value>> acosh(Builder&, Value);
+std::optional<List<Value>> asin(Builder&, Value);
+std::optional<List<Value>> asinh(Builder&, Value);
+std::optional<List<Value>> atanh(Builder&, Value);
+std::optional<List<Value>> cosh(Builder&, Value);
+std::optional<List<Value>> erf(Builder&, Value);
+std::optional<List<Value>> expm1(Builder&, Value);
+std::optional<List<Value>> log1p(Builder&, Value);
+std::optional<List<Value>> sinh(Builder&, Value);
+std::optional<List<Value>> tan(Builder&, Value);
+}  // namespace popgen::target_core::functions
+namespace popgen::target_core::layers {
+std::optional<List<Value>> attention(Builder&, Value, Value, Value, std::optional<Value>, bool, std::optional<double>);
+std::optional<List<Value>> batch_normalization(Builder&, Value, Value, Value, Value, Value, double);
+std::optional<List<Value>> gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
+std::optional<List<Value>> group_normalization(Builder&, Value, Value, Value, Int, double);
+std::optional<List<Value>> instance_normalization(Builder&, Value, Value, Value, double);
+std::optional<List<Value>> layer_normalization(Builder&, Value, Value, std::optional<Value>, Int, double);
+std::optional<List<Value>> rms_normalization(Builder&, Value, Value, Int, double);
+}  // namespace popgen::target_core::layers
+namespace popgen::target_core::markers {
+std::optional<List<Value>> checked_tile(Builder&, Value, Value);
+std::optional<List<Value>> identity_loss(Builder&, Value, const std::string&);
+std::optional<List<Value>> init(Builder&, const Shape&, DType);
+std::optional<List<Value>> scaled_normal(Builder&, const Shape&, DType, double, double);
+std::optional<List<Value>> stop_gradient(Builder&, Value);
+std::optional<List<Value>> variadic_max(Builder&, const List<Value>&);
+std::optional<List<Value>> variadic_mean(Builder&, const List<Value>&);
+std::optional<List<Value>> variadic_min(Builder&, const List<Value>&);
+std::optional<List<Value>> variadic_sum(Builder&, const List<Value>&);
+}  // namespace popgen::target_core::markers
+namespace popgen::target_core::movement {
+std::optional<List<Value>> depth_to_space(Builder&, Value, Int, const std::string&);
+std::optional<List<Value>> space_to_depth(Builder&, Value, Int);
+}  // namespace popgen::target_core::movement
+namespace popgen::target_core::powers {
+std::optional<List<Value>> power(Builder&, Value, Value);
+}  // namespace popgen::target_core::powers
+namespace popgen::target_core::recurrent {
+std::optional<List<Value>> gru(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
+    std::optional<Value>, Int, const std::string&, bool);
+std::optional<List<Value>> lstm(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
+    std::optional<Value>, std::optional<Value>, Int, const std::string&);
+std::optional<List<Value>> rnn(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
+    std::optional<Value>, Int, const std::string&, const std::optional<List<std::string>>&);
+}  // namespace popgen::target_core::recurrent
+namespace popgen::target_core::reductions {
+std::optional<List<Value>> cum_prod(Builder&, Value, Int, bool, bool);
+std::optional<List<Value>> log_sum_exp(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> mean_by_sum(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> product_by_loop(Builder&, Value, const List<Int>&, bool);
+}  // namespace popgen::target_core::reductions
+namespace popgen::target_core::windows {
+std::optional<List<Value>> average_pool(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, bool,
+    bool);
+std::optional<List<Value>> col2im(Builder&, Value, const Shape&, const List<Int>&, const List<Int>&, const List<Int>&,
+    const List<Int>&);
+std::optional<List<Value>> conv(Builder&, Value, Value, std::optional<Value>, const List<Int>&, const List<Int>&,
+    const List<Int>&, Int);
+std::optional<List<Value>> conv_transpose(Builder&, Value, Value, std::optional<Value>, const List<Int>&,
+    const List<Int>&, const List<Int>&, Int, const std::optional<List<Int>>&);
+std::optional<List<Value>> global_average_pool(Builder&, Value);
+std::optional<List<Value>> max_pool(Builder&, Value, const List<Int>&, const List<Int>&, List<Int>, const List<Int>&,
+    bool);
+std::optional<List<Value>> max_pool_with_indices(Builder&, Value, const List<Int>&, const List<Int>&, List<Int>,
+    const List<Int>&, bool);
+}  // namespace popgen::target_core::windows
+
 namespace popgen {
 
 std::span<const Signature> target_core_signatures();
@@ -56,6 +177,229 @@ Target target_core() {
   target.legal["top_k"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["matmul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["random_uniform"] = {{dtypes::float_, 0, 2147483647}};
+  target.add(std::vector<Rewrite>{
+      {"prelu", "prelu", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_core::activations::prelu>},
+      {"leaky_relu", "leaky_relu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::leaky_relu>},
+      {"elu", "elu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::elu>},
+      {"celu", "celu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::celu>},
+      {"selu", "selu", "0 alpha gamma", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::selu>},
+      {"hard_sigmoid", "hard_sigmoid", "0 alpha beta", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::hard_sigmoid>},
+      {"hard_swish", "hard_swish", "0", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::hard_swish>},
+      {"softplus", "softplus", "0", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::softplus>},
+      {"softsign", "softsign", "0", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::softsign>},
+      {"mish", "mish", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::activations::mish>},
+      {"relu", "relu", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<target_core::activations::relu>},
+      {"sigmoid", "sigmoid", "0", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::sigmoid>},
+      {"gelu", "gelu", "0 approximate", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::gelu>},
+      {"log_softmax", "log_softmax", "0 axis", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::activations::log_softmax>},
+      {"mul", "mul", "0 1", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::mul>},
+      {"matmul", "matmul", "0 1", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::matmul>},
+      {"div", "div", "0 1", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::div>},
+      {"reciprocal", "reciprocal", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::reciprocal>},
+      {"abs", "abs", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::abs_2>},
+      {"exp", "exp", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::exp>},
+      {"log", "log", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::log>},
+      {"conj", "conj", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::conj>},
+      {"non_zero", "non_zero", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::non_zero>},
+      {"is_nan", "is_nan", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::is_nan>},
+      {"equal", "equal", "0 1", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::equal>},
+      {"sqrt", "sqrt", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::sqrt>},
+      {"power", "pow", "0 1", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::power>},
+      {"affine", "conv", "0 1 2", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::affine>},
+      {"affine", "conv_transpose", "0 1 2", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::affine>},
+      {"affine", "gemm", "0 1 2 beta", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::affine_2>},
+      {"reduce_prod", "reduce_prod", "0 axes keepdims", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::reduce_prod>},
+      {"cum_prod", "cum_prod", "0 axis exclusive reverse", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::formulas::cum_prod>},
+      {"known_part", "real", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::known_part>},
+      {"known_part", "imag", "0", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::known_part>},
+      {"no_imaginary_part", "imag", "0", "complex", "any", "",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 2, false,
+          handler<target_core::complex::parts::no_imaginary_part>},
+      {"no_imaginary_part", "imag", "0", "legalise", "illegal", "",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 2, false,
+          handler<target_core::complex::parts::no_imaginary_part>},
+      {"parts_of_one_shape", "complex", "0 1", "complex", "any", "", dtypes::any, 0, false,
+          handler<target_core::complex::parts::parts_of_one_shape>},
+      {"viewed_again", "view_as_complex", "0", "complex", "any", "", dtypes::any, 0, false,
+          handler<target_core::complex::parts::viewed_again>},
+      {"cast", "cast", "0 to", "complex", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::cast>},
+      {"shape", "shape", "0 start end", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::shape>},
+      {"part_by_part", "add", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "sub", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "neg", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "where", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "reduce_sum", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "reduce_mean", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "cum_sum", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "identity", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "stop_gradient", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "reshape", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "squeeze", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "unsqueeze", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "transpose", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "expand", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "tile", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "concat", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "split", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "slice", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "pad", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "trilu", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "gather", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "gather_elements", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "gather_nd", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "compress", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "col2im", "", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part>},
+      {"part_by_part", "scatter_elements", "reduction", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part_2>},
+      {"part_by_part", "scatter_nd", "reduction", "complex", "any", "", dtypes::complex, 0, false,
+          handler<target_core::complex::parts::part_by_part_2>},
+      {"no_formula", "*", "", "complex", "any", "", dtypes::any, -1, false,
+          handler<target_core::complex::parts::no_formula>},
+      {"complex", "complex", "0 1", "pairs", "any", "", dtypes::any, 0, false,
+          handler<target_core::complex::parts::complex_2>},
+      {"real", "real", "0", "pairs", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::real>},
+      {"imag", "imag", "0", "pairs", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::imag>},
+      {"view_as_real", "view_as_real", "0", "pairs", "any", "", dtypes::any, 0, false,
+          handler<target_core::complex::parts::view_as_real>},
+      {"view_as_complex", "view_as_complex", "0", "pairs", "any", "", dtypes::any, 0, false,
+          handler<target_core::complex::parts::view_as_real>},
+      {"expm1", "expm1", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::expm1>},
+      {"tan", "tan", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::tan>},
+      {"sinh", "sinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::sinh>},
+      {"asin", "asin", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::asin>},
+      {"acos", "acos", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::acos>},
+      {"atanh", "atanh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::atanh>},
+      {"log1p", "log1p", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::log1p>},
+      {"cosh", "cosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::cosh>},
+      {"asinh", "asinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::asinh>},
+      {"acosh", "acosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::acosh>},
+      {"erf", "erf", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::erf>},
+      {"batch_normalization", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<target_core::layers::batch_normalization>},
+      {"instance_normalization", "instance_normalization", "0 1 2 epsilon", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<target_core::layers::instance_normalization>},
+      {"group_normalization", "group_normalization", "0 1 2 num_groups epsilon", "legalise", "illegal", "", dtypes::any,
+          0, true, handler<target_core::layers::group_normalization>},
+      {"layer_normalization", "layer_normalization", "0 1 2 axis epsilon", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<target_core::layers::layer_normalization>},
+      {"rms_normalization", "rms_normalization", "0 1 axis epsilon", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::layers::rms_normalization>},
+      {"gemm", "gemm", "0 1 2 alpha beta transA transB", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::layers::gemm>},
+      {"attention", "attention", "0 1 2 3 is_causal scale", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::layers::attention>},
+      {"stop_gradient", "stop_gradient", "0", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::stop_gradient>},
+      {"checked_tile", "checked_tile", "0 1", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::checked_tile>},
+      {"identity_loss", "identity_loss", "0 reduction", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::identity_loss>},
+      {"init", "init", "shape dtype", "complex", "any", "", dtypes::any, 2, false, handler<target_core::markers::init>},
+      {"init", "init", "shape dtype", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::init>},
+      {"scaled_normal", "scaled_normal", "shape dtype mean scale", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::scaled_normal>},
+      {"variadic_sum", "variadic_sum", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::variadic_sum>},
+      {"variadic_mean", "variadic_mean", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::variadic_mean>},
+      {"variadic_max", "variadic_max", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::variadic_max>},
+      {"variadic_min", "variadic_min", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
+          handler<target_core::markers::variadic_min>},
+      {"depth_to_space", "depth_to_space", "0 blocksize mode", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_core::movement::depth_to_space>},
+      {"space_to_depth", "space_to_depth", "0 blocksize", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_core::movement::space_to_depth>},
+      {"power", "pow", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
+          handler<target_core::powers::power>},
+      {"rnn", "rnn", "0 1 2 3 4 5 hidden_size direction activations", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::recurrent::rnn>},
+      {"gru", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<target_core::recurrent::gru>},
+      {"lstm", "lstm", "0 1 2 3 4 5 6 hidden_size direction", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::recurrent::lstm>},
+      {"mean_by_sum", "reduce_mean", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::reductions::mean_by_sum>},
+      {"log_sum_exp", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::reductions::log_sum_exp>},
+      {"product_by_loop", "reduce_prod", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::reductions::product_by_loop>},
+      {"cum_prod", "cum_prod", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::reductions::cum_prod>},
+      {"conv", "conv", "0 1 2 strides pads dilations group", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<target_core::windows::conv>},
+      {"col2im", "col2im", "0 image_shape block_shape strides pads dilations", "legalise", "illegal", "", dtypes::any,
+          0, true, handler<target_core::windows::col2im>},
+      {"conv_transpose", "conv_transpose", "0 1 2 strides pads dilations group output_padding", "legalise", "illegal",
+          "", dtypes::any, 0, true, handler<target_core::windows::conv_transpose>},
+      {"average_pool", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise", "illegal",
+          "", dtypes::any, 0, true, handler<target_core::windows::average_pool>},
+      {"global_average_pool", "global_average_pool", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_core::windows::global_average_pool>},
+      {"max_pool_with_indices", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
+          "illegal", "", dtypes::any, 0, false, handler<target_core::windows::max_pool_with_indices>},
+      {"max_pool", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise", "illegal", "",
+          dtypes::any, 0, false, handler<target_core::windows::max_pool>},
+  });
   return target;
 }
 

@@ -4,6 +4,101 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::target_default::accuracy {
+std::optional<List<Value>> drifts_along_a_long_axis(Builder&, Value, Int);
+std::optional<List<Value>> drifts_over_many_elements(Builder&, Value, List<Int>, bool);
+std::optional<List<Value>> drifts_over_many_elements_2(Builder&, Value, List<Int>, bool);
+std::optional<List<Value>> drifts_over_many_pixels(Builder&, Value);
+std::optional<List<Value>> drifts_where_the_length_is_no_power_of_two(Builder&, Value, std::optional<Size>, Int);
+std::optional<List<Value>> loses_small_results(Builder&, Value);
+std::optional<List<Value>> multiplies_in_float64(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> raises_in_float64(Builder&, Value, Value);
+std::optional<List<Value>> sums_in_float64(Builder&, Value, const List<Int>&, bool);
+}  // namespace popgen::target_default::accuracy
+namespace popgen::target_default::empty {
+std::optional<List<Value>> attention_fails_on_no_elements(Builder&, Value, Value, Value, std::optional<Value>, bool,
+    std::optional<double>);
+std::optional<List<Value>> cannot_wrap_nothing(Builder&, Value, const Shape&, std::optional<Value>, const std::string&);
+std::optional<List<Value>> fails_on_an_empty_sum(Builder&);
+std::optional<List<Value>> fails_on_empty_outputs(Builder&);
+std::optional<List<Value>> fails_on_no_channels(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&,
+    bool, bool);
+std::optional<List<Value>> fails_on_no_pixels(Builder&, Value);
+std::optional<List<Value>> gives_0_for_no_elements(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> global_pool_fails_on_no_channels(Builder&, Value);
+std::optional<List<Value>> gru_ends_the_process_on_an_empty_batch(Builder&, Value, Value, Value, std::optional<Value>,
+    std::optional<Value>, std::optional<Value>, Int, const std::string&, bool);
+std::optional<List<Value>> layer_norm_fails_on_no_elements(Builder&, Value, Value, std::optional<Value>, Int, double);
+std::optional<List<Value>> lstm_ends_the_process_on_an_empty_batch(Builder&, Value, Value, Value, std::optional<Value>,
+    std::optional<Value>, std::optional<Value>, std::optional<Value>, Int, const std::string&);
+std::optional<List<Value>> rejects_a_zero_that_divides_nothing(Builder&, Value, Value);
+std::optional<List<Value>> rms_norm_fails_on_no_elements(Builder&, Value, Value, Int, double);
+}  // namespace popgen::target_default::empty
+namespace popgen::target_default::fine_points {
+std::optional<List<Value>> accurate_sigmoid(Builder&, Value);
+std::optional<List<Value>> bounded_tanh(Builder&, Value);
+std::optional<List<Value>> signed_choice(Builder&, Value, Value, Value);
+std::optional<List<Value>> sum_from_zero(Builder&, Value, const List<Int>&, bool);
+}  // namespace popgen::target_default::fine_points
+namespace popgen::target_default::gaps {
+std::optional<List<Value>> atan(Builder&, Value);
+std::optional<List<Value>> nearest_by_position(Builder&, Value, const std::optional<List<double>>&,
+    const std::optional<List<double>>&, const std::optional<Shape>&, const std::string&, const std::string&,
+    const std::string&, double, bool, bool);
+std::optional<List<Value>> non_zero(Builder&, Value);
+}  // namespace popgen::target_default::gaps
+namespace popgen::target_default::modes {
+std::optional<List<Value>> cannot_average_pads_as_wide_as_the_kernel(Builder&, Value, const List<Int>&,
+    const List<Int>&, const List<Int>&, bool, bool);
+std::optional<List<Value>> cannot_order_bools(Builder&, const std::string&);
+std::optional<List<Value>> cannot_reduce_16_bit_floats(Builder&, const std::string&);
+std::optional<List<Value>> closes_a_row_of_the_lowest_number(Builder&, Value, Value, Value, std::optional<Value>);
+std::optional<List<Value>> does_not_broadcast_the_last_axes_of_a_mask(Builder&, Value, Value, Value,
+    std::optional<Value>);
+std::optional<List<Value>> races_on_repeated_indices(Builder&, Value, Value, Value, const std::string&);
+std::optional<List<Value>> rejects_output_padding_as_wide_as_the_stride(Builder&, Value, Value, std::optional<Value>,
+    const List<Int>&, const List<Int>&, const List<Int>&, Int, const std::optional<List<Int>>&);
+std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel(Builder&, Value, const List<Int>&, const List<Int>&,
+    const List<Int>&, const List<Int>&, bool);
+std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel_2(Builder&, Value, const List<Int>&, const List<Int>&,
+    const List<Int>&, const List<Int>&, bool);
+std::optional<List<Value>> takes_floats_only_with_fmod(Builder&, Value, Value, bool);
+}  // namespace popgen::target_default::modes
+namespace popgen::target_default::not_finite {
+std::optional<List<Value>> brings_far_points_into_the_image(Builder&, Value, Value, const std::string&,
+    const std::string&, bool);
+std::optional<List<Value>> hides_infinity(Builder&, Value, Int);
+std::optional<List<Value>> loses_nan(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> loses_nan_and_minus_infinity(Builder&, Value);
+std::optional<List<Value>> merges_nan_with_a_number(Builder&, Value, std::optional<Int>, bool);
+std::optional<List<Value>> overwrites_nan(Builder&, Value, Value, Value, Int, const std::string&);
+std::optional<List<Value>> points_past_nan(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&,
+    const List<Int>&, bool);
+std::optional<List<Value>> shifts_by_0_after_minus_infinity(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> skips_nan(Builder&, Value, Int, bool);
+std::optional<List<Value>> spreads_nan_to_other_channels(Builder&, Value, const std::optional<List<double>>&,
+    std::optional<List<double>>, std::optional<Shape>, const std::string&, const std::string&, const std::string&,
+    double, bool, bool);
+}  // namespace popgen::target_default::not_finite
+namespace popgen::target_default::optimiser {
+std::optional<List<Value>> cannot_be_fused_with_a_clip(Builder&, Value);
+std::optional<List<Value>> does_not_round_float16(Builder&);
+std::optional<List<Value>> fuses_a_transpose_wrongly_with_a_vector(Builder&, Value, Value);
+std::optional<List<Value>> is_fused_wrongly_into_a_product(Builder&, Value, Value);
+std::optional<List<Value>> is_optimised_away_near_0(Builder&, Value, Value);
+std::optional<List<Value>> is_optimised_away_near_1(Builder&, Value, Value);
+std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder&, Value, const Shape&);
+std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder&, Value, Value);
+std::optional<List<Value>> moves_an_infinite_factor_into_a_product(Builder&, Value, Value);
+std::optional<List<Value>> takes_a_padded_kernel_for_padded_input(Builder&, Value, Value, std::optional<Value>);
+}  // namespace popgen::target_default::optimiser
+namespace popgen::target_default::random_numbers {
+std::optional<List<Value>> has_no_kernel_after_opset_21(Builder&);
+std::optional<List<Value>> normal(Builder&, const Shape&, DType);
+std::optional<List<Value>> uniform(Builder&, const Shape&, DType);
+}  // namespace popgen::target_default::random_numbers
+
 namespace popgen {
 
 Target target_onnx();
@@ -13,6 +108,336 @@ Target target_default() {
   Target target = target_onnx();
   target.name = "default";
   target.title = "ONNX Runtime";
+  target.stages = {"simplify", "fuse", "legalise", "tidy"};
+  target.legal["add"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["sub"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["mul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["div"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["abs"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["mod"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["less"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["less_or_equal"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["greater"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["greater_or_equal"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["equal"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["expand"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64},
+      0, 2147483647}};
+  target.legal["tile"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["compress"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64},
+      0, 2147483647}};
+  target.legal["max"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64, DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["min"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64, DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["clip"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64, DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["neg"] = {{DTypeSet{DType::float32, DType::int8, DType::int16, DType::int32, DType::int64,
+      DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["pow"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["reduce_sum"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64},
+      0, 2147483647}};
+  target.legal["reduce_prod"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64},
+      0, 2147483647}};
+  target.legal["cum_sum"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["floor"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["ceil"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["round"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["reciprocal"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["sqrt"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["exp"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["log"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["sin"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["cos"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["tanh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["sigmoid"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["is_nan"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["is_inf"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["tan"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["sinh"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["cosh"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["asin"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["acos"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["atan"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["asinh"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["acosh"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["atanh"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["erf"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["group_normalization"] = {};
+  target.legal["where"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64, DType::uint32}, 0, 2147483647}};
+  target.legal["bit_shift"] = {{DTypeSet{DType::uint8, DType::uint16, DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["relu"] = {{DTypeSet{DType::float32, DType::int8, DType::int32, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["leaky_relu"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["prelu"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["elu"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["selu"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["hard_sigmoid"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["hard_swish"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["softplus"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["softsign"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["celu"] = {{DTypeSet{DType::float32}, 0, 2147483647}};
+  target.legal["mish"] = {{DTypeSet{DType::float32, DType::float16}, 18, 2147483647}};
+  target.legal["col2im"] = {{DTypeSet{DType::float32, DType::float16}, 18, 2147483647}};
+  target.legal["gelu"] = {{DTypeSet{DType::float32, DType::float16}, 20, 2147483647}};
+  target.legal["softmax"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["log_softmax"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["reduce_mean"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["reduce_l2"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["gemm"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["dft"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["batch_normalization"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["reduce_log_sum_exp"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 28}};
+  target.legal["reduce_max"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["reduce_min"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["arg_max"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["arg_min"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["cum_prod"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64,
+      DType::uint32, DType::uint64}, 26, 2147483647}};
+  target.legal["top_k"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int16, DType::int32,
+      DType::int64, DType::float16, DType::float64}, 0, 2147483647}};
+  target.legal["unique"] = {{DTypeSet{DType::float32, DType::int8, DType::int64, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["non_zero"] = {{DTypeSet{DType::float32, DType::uint8, DType::int32, DType::int64, DType::bool_,
+      DType::float16}, 0, 2147483647}};
+  target.legal["pad"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::int64, DType::bool_,
+      DType::float16, DType::float64, DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["trilu"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::bool_, DType::float16,
+      DType::float64}, 0, 2147483647}};
+  target.legal["depth_to_space"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16,
+      DType::float64}, 0, 2147483647}};
+  target.legal["space_to_depth"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16,
+      DType::float64}, 0, 2147483647}};
+  target.legal["max_pool"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16, DType::float64}, 0,
+      2147483647}};
+  target.legal["max_pool_with_indices"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16,
+      DType::float64}, 0, 2147483647}};
+  target.legal["matmul"] = {{DTypeSet{DType::float32, DType::int32, DType::int64, DType::float16, DType::float64,
+      DType::uint32, DType::uint64}, 0, 2147483647}};
+  target.legal["conv"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["conv_transpose"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["average_pool"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["global_average_pool"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["instance_normalization"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["det"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["rnn"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["gru"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["lstm"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647}};
+  target.legal["resize"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::int32, DType::float16}, 0,
+      2147483647}};
+  target.legal["grid_sample"] = {{DTypeSet{DType::float32, DType::float16}, 0, 2147483647},
+      {DTypeSet{DType::float64}, 20, 2147483647}};
+  target.legal["roi_align"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 22}};
+  target.legal["max_roi_pool"] = {{DTypeSet{DType::float32, DType::float16}, 0, 22}};
+  target.legal["deform_conv"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 19, 2147483647}};
+  target.legal["rms_normalization"] = {{DTypeSet{DType::float32, DType::float16}, 23, 2147483647}};
+  target.legal["attention"] = {{DTypeSet{DType::float32, DType::float16}, 23, 25}};
+  target.legal["random_normal_like"] = {{DTypeSet{DType::float32, DType::float64}, 0, 22}};
+  target.legal["random_uniform_like"] = {{DTypeSet{DType::float32, DType::float64}, 0, 22}};
+  target.add(std::vector<Rewrite>{
+      {"drifts_over_many_elements", "reduce_sum", "0 axes keepdims", "legalise", "legal", "", DTypeSet{DType::float32},
+          0, false, handler<target_default::accuracy::drifts_over_many_elements>},
+      {"drifts_over_many_elements", "reduce_mean", "0 axes keepdims", "legalise", "legal", "", DTypeSet{DType::float32},
+          0, false, handler<target_default::accuracy::drifts_over_many_elements_2>},
+      {"drifts_over_many_pixels", "global_average_pool", "0", "legalise", "legal", "", DTypeSet{DType::float32}, 0,
+          false, handler<target_default::accuracy::drifts_over_many_pixels>},
+      {"drifts_along_a_long_axis", "cum_sum", "0 axis", "legalise", "legal", "", DTypeSet{DType::float32}, 0, false,
+          handler<target_default::accuracy::drifts_along_a_long_axis>},
+      {"drifts_where_the_length_is_no_power_of_two", "dft", "0 dft_length axis", "legalise", "legal", "",
+          DTypeSet{DType::float32, DType::float16}, 0, false,
+          handler<target_default::accuracy::drifts_where_the_length_is_no_power_of_two>},
+      {"sums_in_float64", "reduce_sum", "0 axes keepdims", "legalise", "legal", "", dtypes::integer, 0, false,
+          handler<target_default::accuracy::sums_in_float64>},
+      {"multiplies_in_float64", "reduce_prod", "0 axes keepdims", "legalise", "legal", "", dtypes::integer, 0, false,
+          handler<target_default::accuracy::multiplies_in_float64>},
+      {"raises_in_float64", "pow", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
+          handler<target_default::accuracy::raises_in_float64>},
+      {"loses_small_results", "sigmoid", "0", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::accuracy::loses_small_results>},
+      {"gives_0_for_no_elements", "reduce_mean", "0 axes keepdims", "legalise", "legal", "", dtypes::any, 1, false,
+          handler<target_default::empty::gives_0_for_no_elements>},
+      {"fails_on_an_empty_sum", "matmul", "", "legalise", "legal", "",
+          DTypeSet{DType::uint8, DType::uint16, DType::uint32, DType::uint64}, 0, false,
+          handler<target_default::empty::fails_on_an_empty_sum>},
+      {"rejects_a_zero_that_divides_nothing", "div", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
+          handler<target_default::empty::rejects_a_zero_that_divides_nothing>},
+      {"rejects_a_zero_that_divides_nothing", "mod", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
+          handler<target_default::empty::rejects_a_zero_that_divides_nothing>},
+      {"cannot_wrap_nothing", "pad", "0 pads 1 mode", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::empty::cannot_wrap_nothing>},
+      {"layer_norm_fails_on_no_elements", "layer_normalization", "0 1 2 axis epsilon", "legalise", "legal", "",
+          dtypes::any, 0, false, handler<target_default::empty::layer_norm_fails_on_no_elements>},
+      {"rms_norm_fails_on_no_elements", "rms_normalization", "0 1 axis epsilon", "legalise", "legal", "", dtypes::any,
+          0, false, handler<target_default::empty::rms_norm_fails_on_no_elements>},
+      {"fails_on_empty_outputs", "rnn", "", "legalise", "legal", "", dtypes::any, 2, false,
+          handler<target_default::empty::fails_on_empty_outputs>},
+      {"fails_on_empty_outputs", "gru", "", "legalise", "legal", "", dtypes::any, 2, false,
+          handler<target_default::empty::fails_on_empty_outputs>},
+      {"fails_on_empty_outputs", "lstm", "", "legalise", "legal", "", dtypes::any, 2, false,
+          handler<target_default::empty::fails_on_empty_outputs>},
+      {"fails_on_empty_outputs", "resize", "", "legalise", "legal", "", dtypes::any, 2, false,
+          handler<target_default::empty::fails_on_empty_outputs>},
+      {"fails_on_empty_outputs", "top_k", "", "legalise", "legal", "", dtypes::any, 2, false,
+          handler<target_default::empty::fails_on_empty_outputs>},
+      {"fails_on_no_pixels", "global_average_pool", "0", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::empty::fails_on_no_pixels>},
+      {"global_pool_fails_on_no_channels", "global_average_pool", "0", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::empty::global_pool_fails_on_no_channels>},
+      {"fails_on_no_channels", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise",
+          "legal", "", dtypes::any, 0, false, handler<target_default::empty::fails_on_no_channels>},
+      {"gru_ends_the_process_on_an_empty_batch", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset",
+          "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::empty::gru_ends_the_process_on_an_empty_batch>},
+      {"lstm_ends_the_process_on_an_empty_batch", "lstm", "0 1 2 3 4 5 6 hidden_size direction", "legalise", "legal",
+          "", dtypes::any, 0, false, handler<target_default::empty::lstm_ends_the_process_on_an_empty_batch>},
+      {"attention_fails_on_no_elements", "attention", "0 1 2 3 is_causal scale", "legalise", "legal", "", dtypes::any,
+          0, false, handler<target_default::empty::attention_fails_on_no_elements>},
+      {"sum_from_zero", "reduce_sum", "0 axes keepdims", "fine_points", "any", "", dtypes::any, 0, false,
+          handler<target_default::fine_points::sum_from_zero>},
+      {"sum_from_zero", "reduce_mean", "0 axes keepdims", "fine_points", "any", "", dtypes::any, 0, false,
+          handler<target_default::fine_points::sum_from_zero>},
+      {"bounded_tanh", "tanh", "0", "fine_points", "any", "", DTypeSet{DType::float32, DType::float16}, 0, false,
+          handler<target_default::fine_points::bounded_tanh>},
+      {"accurate_sigmoid", "sigmoid", "0", "fine_points", "any", "", DTypeSet{DType::float32, DType::float16}, 0, false,
+          handler<target_default::fine_points::accurate_sigmoid>},
+      {"signed_choice", "where", "0 1 2", "fine_points", "any", "", dtypes::float_, 0, false,
+          handler<target_default::fine_points::signed_choice>},
+      {"non_zero", "non_zero", "0", "legalise", "illegal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::gaps::non_zero>},
+      {"atan", "atan", "0", "legalise", "illegal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::gaps::atan>},
+      {"nearest_by_position", "resize",
+          "0 roi scales sizes mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside antialias",
+          "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::float64}, 0, false,
+          handler<target_default::gaps::nearest_by_position>},
+      {"takes_floats_only_with_fmod", "mod", "0 1 fmod", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::modes::takes_floats_only_with_fmod>},
+      {"races_on_repeated_indices", "scatter_nd", "0 1 2 reduction", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::modes::races_on_repeated_indices>},
+      {"cannot_reduce_16_bit_floats", "scatter_elements", "reduction", "legalise", "legal", "",
+          DTypeSet{DType::float16, DType::bfloat16}, 0, false,
+          handler<target_default::modes::cannot_reduce_16_bit_floats>},
+      {"cannot_order_bools", "scatter_elements", "reduction", "legalise", "legal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_default::modes::cannot_order_bools>},
+      {"rejects_pads_as_wide_as_the_kernel", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
+          "legal", "", dtypes::any, 0, false, handler<target_default::modes::rejects_pads_as_wide_as_the_kernel>},
+      {"rejects_pads_as_wide_as_the_kernel", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode",
+          "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::modes::rejects_pads_as_wide_as_the_kernel_2>},
+      {"cannot_average_pads_as_wide_as_the_kernel", "average_pool",
+          "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise", "legal", "", dtypes::any, 1, false,
+          handler<target_default::modes::cannot_average_pads_as_wide_as_the_kernel>},
+      {"rejects_output_padding_as_wide_as_the_stride", "conv_transpose",
+          "0 1 2 strides pads dilations group output_padding", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::modes::rejects_output_padding_as_wide_as_the_stride>},
+      {"closes_a_row_of_the_lowest_number", "attention", "0 1 2 3", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::modes::closes_a_row_of_the_lowest_number>},
+      {"does_not_broadcast_the_last_axes_of_a_mask", "attention", "0 1 2 3", "legalise", "legal", "", dtypes::any, 0,
+          false, handler<target_default::modes::does_not_broadcast_the_last_axes_of_a_mask>},
+      {"loses_nan", "reduce_max", "0 axes keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::loses_nan>},
+      {"loses_nan", "reduce_min", "0 axes keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::loses_nan>},
+      {"skips_nan", "arg_max", "0 axis keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::skips_nan>},
+      {"skips_nan", "arg_min", "0 axis keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::skips_nan>},
+      {"merges_nan_with_a_number", "unique", "0 axis sorted", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::merges_nan_with_a_number>},
+      {"shifts_by_0_after_minus_infinity", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "legal", "",
+          dtypes::any, 0, false, handler<target_default::not_finite::shifts_by_0_after_minus_infinity>},
+      {"hides_infinity", "log_softmax", "0 axis", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::not_finite::hides_infinity>},
+      {"overwrites_nan", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",
+          DTypeSet{DType::float32, DType::float64}, 0, false, handler<target_default::not_finite::overwrites_nan>},
+      {"loses_nan_and_minus_infinity", "max_pool", "0", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::loses_nan_and_minus_infinity>},
+      {"points_past_nan", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
+          "legal", "", dtypes::float_, 0, false, handler<target_default::not_finite::points_past_nan>},
+      {"spreads_nan_to_other_channels", "resize",
+          "0 roi scales sizes mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside antialias",
+          "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::not_finite::spreads_nan_to_other_channels>},
+      {"brings_far_points_into_the_image", "grid_sample", "0 1 mode padding_mode align_corners", "legalise", "legal",
+          "", dtypes::any, 0, false, handler<target_default::not_finite::brings_far_points_into_the_image>},
+      {"does_not_round_float16", "floor", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "ceil", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "round", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "sign", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "mod", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "cast", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "is_inf", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "non_zero", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "arg_max", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "arg_min", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "top_k", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "unique", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "less", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "less_or_equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "greater", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"does_not_round_float16", "greater_or_equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
+          handler<target_default::optimiser::does_not_round_float16>},
+      {"fuses_a_transpose_wrongly_with_a_vector", "matmul", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::optimiser::fuses_a_transpose_wrongly_with_a_vector>},
+      {"is_optimised_away_where_1_becomes_0", "expand", "0 shape", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::optimiser::is_optimised_away_where_1_becomes_0>},
+      {"takes_a_padded_kernel_for_padded_input", "conv", "0 1 2", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_default::optimiser::takes_a_padded_kernel_for_padded_input>},
+      {"cannot_be_fused_with_a_clip", "relu", "0", "legalise", "legal", "", dtypes::integer | DTypeSet{DType::float64},
+          0, false, handler<target_default::optimiser::cannot_be_fused_with_a_clip>},
+      {"is_fused_wrongly_into_a_product", "div", "0 1", "legalise", "legal", "", dtypes::any, 1, false,
+          handler<target_default::optimiser::is_fused_wrongly_into_a_product>},
+      {"is_optimised_away_near_0", "add", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::optimiser::is_optimised_away_near_0>},
+      {"is_optimised_away_near_0", "sub", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::optimiser::is_optimised_away_near_0>},
+      {"is_optimised_away_near_1", "mul", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::optimiser::is_optimised_away_near_1>},
+      {"is_optimised_away_near_1", "div", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
+          handler<target_default::optimiser::is_optimised_away_near_1>},
+      {"moves_an_infinite_factor_into_a_product", "mul", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::optimiser::moves_an_infinite_factor_into_a_product>},
+      {"moves_a_zero_divisor_into_a_product", "div", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_default::optimiser::moves_a_zero_divisor_into_a_product>},
+      {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_default::random_numbers::uniform>},
+      {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_default::random_numbers::normal>},
+      {"has_no_kernel_after_opset_21", "random_uniform_like", "", "legalise", "illegal", "",
+          DTypeSet{DType::float32, DType::float64}, 0, false,
+          handler<target_default::random_numbers::has_no_kernel_after_opset_21>},
+      {"has_no_kernel_after_opset_21", "random_normal_like", "", "legalise", "illegal", "",
+          DTypeSet{DType::float32, DType::float64}, 0, false,
+          handler<target_default::random_numbers::has_no_kernel_after_opset_21>},
+  });
   return target;
 }
 

@@ -4,6 +4,54 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::target_onnx::bools {
+std::optional<List<Value>> add(Builder&, Value, Value);
+std::optional<List<Value>> bitwise_not(Builder&, Value);
+std::optional<List<Value>> bitwise_xor(Builder&, Value, Value);
+std::optional<List<Value>> mul(Builder&, Value, Value);
+std::optional<List<Value>> sign(Builder&, Value);
+std::optional<List<Value>> where(Builder&, Value, Value, Value);
+}  // namespace popgen::target_onnx::bools
+namespace popgen::target_onnx::floats {
+std::optional<List<Value>> makes_infinity_finite(Builder&, Value, std::optional<Value>, std::optional<Value>);
+std::optional<List<Value>> rounds_epsilon_to_float32(Builder&, Value, Value, Value, Value, Value, double);
+std::optional<List<Value>> rounds_factors_to_float32(Builder&, Value, Value, std::optional<Value>, double, double, bool,
+    bool);
+std::optional<List<Value>> takes_floats_only_with_fmod(Builder&, Value, Value, bool);
+}  // namespace popgen::target_onnx::floats
+namespace popgen::target_onnx::integers {
+std::optional<List<Value>> bitwise_and(Builder&, Value, Value);
+std::optional<List<Value>> bitwise_not(Builder&, Value);
+std::optional<List<Value>> bitwise_or(Builder&, Value, Value);
+std::optional<List<Value>> bitwise_xor(Builder&, Value, Value);
+std::optional<List<Value>> is_nan(Builder&, Value);
+std::optional<List<Value>> shift_signed(Builder&, Value, Value, const std::string&);
+std::optional<List<Value>> truncated_remainder(Builder&, Value, Value, bool);
+}  // namespace popgen::target_onnx::integers
+namespace popgen::target_onnx::modes {
+std::optional<List<Value>> averages_a_window_too_many(Builder&, Value, const List<Int>&, const List<Int>&,
+    const List<Int>&, bool, bool);
+std::optional<List<Value>> has_no_antialiasing_before_opset_18(Builder&, bool, const std::string&);
+std::optional<List<Value>> has_no_extremes_before_opset_18(Builder&, Value, Value, Value, Int, const std::string&);
+std::optional<List<Value>> has_no_extremes_of_rows_before_opset_18(Builder&, Value, Value, Value, const std::string&);
+std::optional<List<Value>> infers_a_window_too_many(Builder&, Value, const List<Int>&, const List<Int>&,
+    const List<Int>&, const List<Int>&, bool);
+std::optional<List<Value>> infers_a_window_too_many_2(Builder&, Value, const List<Int>&, const List<Int>&,
+    const List<Int>&, const List<Int>&, bool);
+std::optional<List<Value>> samples_only_images_before_opset_20(Builder&, Value);
+std::optional<List<Value>> wraps_late_and_crops_early(Builder&, Value, const Shape&, std::optional<Value>,
+    const std::string&);
+}  // namespace popgen::target_onnx::modes
+namespace popgen::target_onnx::random_numbers {
+std::optional<List<Value>> normal(Builder&, const Shape&, DType);
+std::optional<List<Value>> uniform(Builder&, const Shape&, DType);
+}  // namespace popgen::target_onnx::random_numbers
+namespace popgen::target_onnx::widening {
+std::optional<List<Value>> in_a_wider_integer(Builder&);
+std::optional<List<Value>> in_float32(Builder&);
+}  // namespace popgen::target_onnx::widening
+
 namespace popgen {
 
 Target target_core();
@@ -12,67 +60,91 @@ std::span<const Signature> target_onnx_signatures();
 Target target_onnx() {
   Target target = target_core();
   target.name = "onnx";
-  target.title.clear();
+  target.title = "ONNX";
   target.opsets = std::pair{17, 28};
-  target.stages = {"simplify", "fuse", "tidy"};
-  target.legal["relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.stages = {"simplify", "fuse", "legalise", "tidy"};
+  target.legal["relu"] = {{dtypes::float_ | DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0,
+      2147483647}};
   target.legal["leaky_relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["prelu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["elu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["celu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["selu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["elu"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["celu"] = {{DTypeSet{DType::float32}, 0, 2147483647}, {dtypes::float_, 28, 2147483647}};
+  target.legal["selu"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["sigmoid"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["hard_sigmoid"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["hard_swish"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["softplus"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["softsign"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["mish"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["gelu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["hard_sigmoid"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["hard_swish"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["softplus"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["softsign"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["mish"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 18, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["gelu"] = {{dtypes::float_, 20, 2147483647}};
   target.legal["softmax"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["log_softmax"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["add"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["add"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
   target.legal["sub"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["mul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["mul"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
   target.legal["div"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["pow"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["pow"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64}, 0, 2147483647}};
   target.legal["mod"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["min"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["clip"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["neg"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["abs"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["sign"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["floor"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["ceil"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["round"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["real"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["imag"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["conj"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["complex"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["view_as_real"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["view_as_complex"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["max"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["min"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["clip"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["neg"] = {{dtypes::float_ | DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0,
+      2147483647}};
+  target.legal["abs"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["sign"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["floor"] = {{dtypes::float_, 0, 2147483647}};
+  target.legal["ceil"] = {{dtypes::float_, 0, 2147483647}};
+  target.legal["round"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["real"] = {};
+  target.legal["imag"] = {};
+  target.legal["conj"] = {};
+  target.legal["complex"] = {};
+  target.legal["view_as_real"] = {};
+  target.legal["view_as_complex"] = {};
   target.legal["non_max_suppression"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["roi_align"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["max_roi_pool"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["deform_conv"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["roi_align"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["max_roi_pool"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["deform_conv"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 19, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["reciprocal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["sqrt"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["exp"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["log"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["sin"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["cos"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["tan"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["sinh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["cosh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["sin"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["cos"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["tan"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["sinh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["cosh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["tanh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["expm1"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["log1p"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["asin"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["acos"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["atan"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["asinh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["acosh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["atanh"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["expm1"] = {};
+  target.legal["log1p"] = {};
+  target.legal["asin"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["acos"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["atan"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["asinh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["acosh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["atanh"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["erf"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["gather"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["gather_elements"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -80,65 +152,85 @@ Target target_onnx() {
   target.legal["scatter_elements"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["scatter_nd"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["non_zero"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["compress"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["compress"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64},
+      0, 2147483647}, {DTypeSet{DType::bfloat16}, 28, 2147483647}};
   target.legal["batch_normalization"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["instance_normalization"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["group_normalization"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["layer_normalization"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["rms_normalization"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["attention"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["rnn"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["gru"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["lstm"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["matmul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["gemm"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["det"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["instance_normalization"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["group_normalization"] = {{dtypes::float_, 21, 2147483647}};
+  target.legal["layer_normalization"] = {{DTypeSet{DType::float32, DType::float16, DType::bfloat16}, 0, 2147483647}};
+  target.legal["rms_normalization"] = {{DTypeSet{DType::float32, DType::float16, DType::bfloat16}, 23, 2147483647}};
+  target.legal["attention"] = {{dtypes::float_, 23, 2147483647}};
+  target.legal["rnn"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["gru"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["lstm"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["matmul"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 0,
+      2147483647}};
+  target.legal["gemm"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 0,
+      2147483647}};
+  target.legal["det"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["dft"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["equal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["less"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["less_or_equal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["greater"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["greater_or_equal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["is_nan"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["is_inf"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["less"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["less_or_equal"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["greater"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["greater_or_equal"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["is_nan"] = {{dtypes::float_, 0, 2147483647}};
+  target.legal["is_inf"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::float16, DType::bfloat16}, 20, 2147483647}};
   target.legal["logical_and"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["logical_or"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["logical_xor"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["logical_not"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["where"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_and"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_or"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_xor"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_not"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bit_shift"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["init"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["checked_tile"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["variadic_sum"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["variadic_mean"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["variadic_max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["variadic_min"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["scaled_normal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["scaled_normal_like"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_sum"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["bitwise_and"] = {{dtypes::integer, 18, 2147483647}};
+  target.legal["bitwise_or"] = {{dtypes::integer, 18, 2147483647}};
+  target.legal["bitwise_xor"] = {{dtypes::integer, 18, 2147483647}};
+  target.legal["bitwise_not"] = {{dtypes::integer, 18, 2147483647}};
+  target.legal["bit_shift"] = {{DTypeSet{DType::uint8, DType::uint16, DType::uint32, DType::uint64}, 0, 2147483647},
+      {DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 28, 2147483647}};
+  target.legal["init"] = {};
+  target.legal["checked_tile"] = {};
+  target.legal["variadic_sum"] = {};
+  target.legal["variadic_mean"] = {};
+  target.legal["variadic_max"] = {};
+  target.legal["variadic_min"] = {};
+  target.legal["scaled_normal"] = {};
+  target.legal["scaled_normal_like"] = {};
+  target.legal["reduce_sum"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 0,
+      2147483647}};
   target.legal["reduce_mean"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_prod"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_min"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["reduce_prod"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64},
+      0, 2147483647}};
+  target.legal["reduce_max"] = {{dtypes::float_ | DTypeSet{DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::uint32, DType::uint64}, 0, 2147483647}, {DTypeSet{DType::bool_}, 20, 2147483647}};
+  target.legal["reduce_min"] = {{dtypes::float_ | DTypeSet{DType::uint8, DType::int8, DType::int32, DType::int64,
+      DType::uint32, DType::uint64}, 0, 2147483647}, {DTypeSet{DType::bool_}, 20, 2147483647}};
   target.legal["reduce_l2"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["reduce_log_sum_exp"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["arg_max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["arg_min"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["cum_sum"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["cum_prod"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["top_k"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["unique"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["random_normal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["random_uniform"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["random_normal_like"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["random_uniform_like"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["arg_max"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["arg_min"] = {{dtypes::integer | dtypes::float_, 0, 2147483647}};
+  target.legal["cum_sum"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 0,
+      2147483647}};
+  target.legal["cum_prod"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 26,
+      2147483647}};
+  target.legal["top_k"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 24, 2147483647}};
+  target.legal["unique"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float16, DType::float64},
+      0, 2147483647}, {DTypeSet{DType::bfloat16}, 28, 2147483647}};
+  target.legal["random_normal"] = {};
+  target.legal["random_uniform"] = {};
+  target.legal["random_normal_like"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["random_uniform_like"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["identity"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["cast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitcast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["bitcast"] = {{dtypes::integer | dtypes::float_, 26, 2147483647}};
   target.legal["shape"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["reshape"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["squeeze"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -154,17 +246,95 @@ Target target_onnx() {
   target.legal["depth_to_space"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["space_to_depth"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["range"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["identity_loss"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["stop_gradient"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["conv"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["conv_transpose"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["max_pool"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["max_pool_with_indices"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["average_pool"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["global_average_pool"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["identity_loss"] = {};
+  target.legal["stop_gradient"] = {};
+  target.legal["conv"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["conv_transpose"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["max_pool"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16, DType::float64}, 0,
+      2147483647}, {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["max_pool_with_indices"] = {{DTypeSet{DType::float32, DType::uint8, DType::int8, DType::float16,
+      DType::float64}, 0, 2147483647}, {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["average_pool"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["global_average_pool"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["resize"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["grid_sample"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["col2im"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["grid_sample"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
+      {DTypeSet{DType::bfloat16}, 22, 2147483647}};
+  target.legal["col2im"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 18, 2147483647}};
+  target.add(std::vector<Rewrite>{
+      {"add", "add", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::add>},
+      {"max", "max", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::add>},
+      {"bitwise_or", "bitwise_or", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::add>},
+      {"mul", "mul", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::mul>},
+      {"min", "min", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::mul>},
+      {"bitwise_and", "bitwise_and", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::mul>},
+      {"bitwise_xor", "bitwise_xor", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::bitwise_xor>},
+      {"bitwise_not", "bitwise_not", "0", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::bitwise_not>},
+      {"sign", "sign", "0", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::sign>},
+      {"where", "where", "0 1 2", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::bools::where>},
+      {"takes_floats_only_with_fmod", "mod", "0 1 fmod", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_onnx::floats::takes_floats_only_with_fmod>},
+      {"makes_infinity_finite", "clip", "0 1 2", "legalise", "legal", "", dtypes::float_, 0, false,
+          handler<target_onnx::floats::makes_infinity_finite>},
+      {"rounds_factors_to_float32", "gemm", "0 1 2 alpha beta transA transB", "legalise", "legal", "",
+          DTypeSet{DType::float64}, 0, false, handler<target_onnx::floats::rounds_factors_to_float32>},
+      {"rounds_epsilon_to_float32", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "legal", "",
+          DTypeSet{DType::float64}, 0, false, handler<target_onnx::floats::rounds_epsilon_to_float32>},
+      {"is_nan", "is_nan", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::integers::is_nan>},
+      {"is_inf", "is_inf", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::integers::is_nan>},
+      {"bitwise_not", "bitwise_not", "0", "legalise", "illegal", "", dtypes::integer, 0, false,
+          handler<target_onnx::integers::bitwise_not>},
+      {"bitwise_or", "bitwise_or", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
+          handler<target_onnx::integers::bitwise_or>},
+      {"bitwise_xor", "bitwise_xor", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
+          handler<target_onnx::integers::bitwise_xor>},
+      {"bitwise_and", "bitwise_and", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
+          handler<target_onnx::integers::bitwise_and>},
+      {"shift_signed", "bit_shift", "0 1 direction", "legalise", "illegal", "",
+          DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0, false,
+          handler<target_onnx::integers::shift_signed>},
+      {"truncated_remainder", "mod", "0 1 fmod", "legalise", "any", "", dtypes::integer, 1, false,
+          handler<target_onnx::integers::truncated_remainder>},
+      {"wraps_late_and_crops_early", "pad", "0 pads 1 mode", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<target_onnx::modes::wraps_late_and_crops_early>},
+      {"has_no_extremes_before_opset_18", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",
+          dtypes::any, 0, false, handler<target_onnx::modes::has_no_extremes_before_opset_18>},
+      {"has_no_extremes_of_rows_before_opset_18", "scatter_nd", "0 1 2 reduction", "legalise", "legal", "", dtypes::any,
+          0, false, handler<target_onnx::modes::has_no_extremes_of_rows_before_opset_18>},
+      {"infers_a_window_too_many", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise", "legal",
+          "", dtypes::any, 2, false, handler<target_onnx::modes::infers_a_window_too_many>},
+      {"infers_a_window_too_many", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode",
+          "legalise", "legal", "", dtypes::any, 2, false, handler<target_onnx::modes::infers_a_window_too_many_2>},
+      {"averages_a_window_too_many", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad",
+          "legalise", "legal", "", dtypes::any, 2, false, handler<target_onnx::modes::averages_a_window_too_many>},
+      {"has_no_antialiasing_before_opset_18", "resize", "antialias coordinate_transformation_mode", "legalise", "legal",
+          "", dtypes::any, 1, false, handler<target_onnx::modes::has_no_antialiasing_before_opset_18>},
+      {"samples_only_images_before_opset_20", "grid_sample", "0", "legalise", "legal", "", dtypes::any, 1, false,
+          handler<target_onnx::modes::samples_only_images_before_opset_20>},
+      {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_onnx::random_numbers::uniform>},
+      {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<target_onnx::random_numbers::normal>},
+      {"in_float32", "*", "", "legalise", "illegal", "", DTypeSet{DType::float16, DType::bfloat16}, 0, false,
+          handler<target_onnx::widening::in_float32>},
+      {"in_a_wider_integer", "*", "", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
+          handler<target_onnx::widening::in_a_wider_integer>},
+  });
   return target;
 }
 
