@@ -6,4 +6,6 @@ from popgen._paths import GENERATED
 
 __path__ = [str(GENERATED / "python")]
 
-op: Any  # The submodule of builder functions, which a type checker cannot find.
+# The submodules that a type checker cannot find.
+op: Any
+prelude: Any

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.generated import op
-from popgen.ir import runtime
+from popgen.generated import op, prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value, Weight
@@ -85,7 +84,7 @@ class Updater:
         ir, momentum = self.ir, float(group["momentum"])
         if momentum:
             key, velocity = self._slot(name, parameter, "momentum_buffer")
-            push = runtime.alpha(ir, gradient, 1 - float(group["dampening"]))
+            push = prelude.alpha(ir, gradient, 1 - float(group["dampening"]))
             if group["dampening"] and self._optimizer.state.get(parameter, {}).get("momentum_buffer") is None:
                 # The first gradient is not dampened.
                 push = op.where(ir, op.equal(ir, self._step, self._taken), gradient, push)

@@ -29,13 +29,6 @@ def new_output(ir: Builder, node: Node, dtype: DType, shape: Sequence[Size | Non
     return value
 
 
-def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
-    """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
-    if value.shape == shape:
-        return value
-    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
-
-
 def alias(value: Value, source: Value, origin: int) -> Node:
     """A node that gives `value` from now on, as a copy of `source`. What reads `value` or its sizes need not change."""
     value.node = Node("identity", [source], {} if value.shape == source.shape else {"shape": value.shape}, origin)

@@ -1,17 +1,20 @@
-"""The primitives of the spec language, as generated Python calls them. `cpp/` has the twin of each."""
+"""The primitives of the spec language that no spec can say. `cpp/` has the twin of each."""
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from popgen.errors import LoweringError
 from popgen.ir import sizes
-from popgen.ir.builder import Builder, Scalar, scalar_type
-from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, UNSIGNED, DType, complex_type, promote_types, real_type
+from popgen.ir.builder import Builder, Scalar
+from popgen.ir.builder import scalar_type as scalar_type
+from popgen.ir.dtypes import BOOL, UNSIGNED, DType
+from popgen.ir.dtypes import complex_type as complex_type
+from popgen.ir.dtypes import promote_types as promote_types
+from popgen.ir.dtypes import real_type as real_type
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size, Sym
 
@@ -68,16 +71,6 @@ def truncate(value: float) -> int:
     if not -(2**63) <= value < 2**63:
         raise LoweringError("a float is out of the range of a 64-bit integer")
     return int(value)
-
-
-def floor(value: float) -> int:
-    whole = truncate(value)
-    return whole - (whole > value)
-
-
-def ceil(value: float) -> int:
-    whole = truncate(value)
-    return whole + (whole < value)
 
 
 def round_even(value: float) -> int:
@@ -146,77 +139,7 @@ def inserted(items: list[_T], index: int, item: _T) -> list[_T]:
     return [*items[:index], item, *items[index:]]
 
 
-def float_total(items: Sequence[float]) -> float:
-    """From left to right: newer releases of Python compensate in `sum`."""
-    return functools.reduce(operator.add, items, 0.0)
-
-
-def total(items: Sequence[Any]) -> Any:
-    result = 0
-    for item in items:
-        result = fits(result + item)
-    return result
-
-
-def product(items: Sequence[Any]) -> Any:
-    result = 1
-    for item in items:
-        result = fits(result * item)
-    return result
-
-
-def _reduced(combine: Callable[[Any, Any], Any], items: Sequence[Any]) -> Any:
-    result = at(items, 0)
-    for item in items[1:]:
-        result = combine(result, item)
-    return result
-
-
-def least(items: Sequence[Any]) -> Any:
-    return _reduced(sizes.minimum, items)
-
-
-def greatest(items: Sequence[Any]) -> Any:
-    return _reduced(sizes.maximum, items)
-
-
 # Sizes
-
-
-def shapes_equal(a: Sequence[Size], b: Sequence[Size]) -> Size:
-    truth: Size = int(len(a) == len(b))
-    for m, n in zip(a, b, strict=False):
-        truth = truth * sizes.equal(m, n)
-    return truth
-
-
-def either(a: Size, b: Size) -> Size:
-    return 1 - (1 - a) * (1 - b)
-
-
-def any_truth(truths: Sequence[Size]) -> Size:
-    result: Size = 0
-    for truth in truths:
-        result = either(result, truth)
-    return result
-
-
-def greater(a: Size, b: Size) -> Size:
-    return sizes.less(b, a)
-
-
-def greater_equal(a: Size, b: Size) -> Size:
-    return sizes.less_equal(b, a)
-
-
-def size_abs(size: Size) -> Size:
-    return sizes.maximum(size, fits(-size))
-
-
-def select(condition: Size, a: Size, b: Size) -> Size:
-    if isinstance(condition, int):
-        return a if condition else b
-    return b + condition * fits(a - b)
 
 
 def broadcast_shapes(shapes: Sequence[list[Size]]) -> list[Size]:
@@ -231,32 +154,8 @@ def broadcast_shapes(shapes: Sequence[list[Size]]) -> list[Size]:
     return result
 
 
-def guard(ir: Builder, condition: Size, message: str) -> bool:
-    """Decide as the example inputs do, and make every run fail that would decide otherwise."""
-    example = sizes.example_of(condition)
-    if example is None:
-        raise LoweringError(f"cannot tell whether {message}, since that depends on the values of a tensor")
-    ir.check(condition if example else 1 - condition, message if example else f"not ({message})")
-    return bool(example)
-
-
-def assume(ir: Builder, condition: Size, message: str) -> None:
-    if sizes.example_of(condition) == 0:
-        raise LoweringError(message)
-    ir.check(condition, message)
-
-
 def unknown_size(ir: Builder) -> Size:
     return ir.program.sizes.symbol("")
-
-
-def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:
-    """`value` with sizes that the spec has proved and the shape rules cannot."""
-    if shape == value.shape:
-        return value
-    if shapes_equal(value.shape, shape) == 0:
-        raise LoweringError(f"a tensor of shape {value.shape} cannot have the shape {shape}")
-    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
 
 
 def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
@@ -308,17 +207,6 @@ def clong(scalar: Scalar) -> int:
     return int(number)
 
 
-def cint(scalar: Scalar) -> int:
-    number = clong(scalar)
-    if not -(2**31) <= number < 2**31:
-        raise LoweringError(f"{number} does not fit 32 bits")
-    return number
-
-
-def clong_list(items: Sequence[Scalar]) -> list[int]:
-    return [clong(item) for item in items]
-
-
 def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
     number = _known(scalar)
     if isinstance(number, Value):
@@ -349,67 +237,8 @@ def standing(scalar: Scalar) -> int:
 # Dtypes
 
 
-def is_floating(dtype: DType) -> bool:
-    return dtype.category == FLOAT
-
-
-def is_complex(dtype: DType) -> bool:
-    return dtype.category == COMPLEX
-
-
-def is_integer(dtype: DType) -> bool:
-    return dtype.category == INTEGER
-
-
 def is_signed(dtype: DType) -> bool:
     return dtype.category != BOOL and dtype not in UNSIGNED
-
-
-def _combined(higher: DType | None, lower: DType | None) -> DType | None:
-    """A lower rank of operand counts only where it is of a higher category."""
-    if higher is None or lower is None:
-        return lower if higher is None else higher
-    if lower.category <= higher.category:
-        return higher
-    return complex_type(higher) if higher.category == FLOAT else lower
-
-
-def result_type(ir: Builder, operands: Sequence[Scalar | None]) -> DType:
-    """As `torch.result_type`: tensors with axes outrank 0-d tensors, which outrank numbers."""
-    ranks: list[DType | None] = [None, None, None]
-    for operand in operands:
-        if operand is None:
-            continue
-        dtype = scalar_type(operand)
-        if isinstance(operand, Value) and not operand.weak:
-            rank = 0 if operand.shape else 1
-        else:
-            rank = 2
-            if dtype.category >= FLOAT:
-                dtype = ir.default_float if dtype.category == FLOAT else complex_type(ir.default_float)
-        seen = ranks[rank]
-        ranks[rank] = dtype if seen is None else promote_types(seen, dtype)
-    result = _combined(ranks[0], _combined(ranks[1], ranks[2]))
-    if result is None:
-        raise LoweringError("there is no operand to take a dtype from")
-    return result
-
-
-def float_type(ir: Builder, dtype: DType) -> DType:
-    return dtype if dtype.category >= FLOAT else ir.default_float
-
-
-def sum_type(dtype: DType) -> DType:
-    return dtype if dtype.category >= FLOAT else DType.int64
-
-
-def wide_type(dtype: DType) -> DType:
-    return DType.float32 if dtype.category == FLOAT and dtype.bits == 16 else dtype
-
-
-def narrowed(ir: Builder, value: Value, dtype: DType) -> Value:
-    """Undo `wide_type` on a result."""
-    return ir.tensor(value, real_type(dtype)) if value.dtype is wide_type(dtype) is not dtype else value
 
 
 # Tensors
@@ -426,56 +255,17 @@ def has_elements(value: Value) -> bool:
 def elements(value: Value) -> list[int]:
     if value.data is None:
         raise LoweringError("a constant is needed, but this value is known only when the graph runs")
-    return clong_list(value.data)
+    return [clong(element) for element in value.data]
 
 
 def as_ir(ir: Builder, items: Sequence[Size]) -> Value:
     return ir.size_tensor(list(items), [len(items)])
 
 
-def alpha(ir: Builder, value: Value, factor: Scalar) -> Value:
-    if is_number(factor, 1):
-        return value
-    dtype = ir.bind("mul", frozenset(DType) - {DType.bool}, ("a", "b"), (value, factor))
-    a, b = ir.tensor(value, dtype), ir.tensor(factor, dtype)
-    return ir.emit("mul", [a, b], {}, [dtype], lambda: [broadcast_shapes([a.shape, b.shape])])[0]
-
-
-def dimension(axis: int, rank: int) -> int:
-    """PyTorch lets a 0-d tensor take the axes 0 and -1."""
-    count = max(rank, 1)
-    if not -count <= axis < count:
-        raise LoweringError(f"axis {axis} is out of range for a tensor of rank {rank}")
-    return axis % count
-
-
-def dimension_list(rank: int, axes: Sequence[int] | None) -> list[int]:
-    if not axes:
-        return list(range(rank))
-    wrapped = [dimension(axis, rank) for axis in axes]
-    if len(set(wrapped)) < len(wrapped):
-        raise LoweringError(f"the axes {list(axes)} name one axis twice")
-    return wrapped if rank else []
-
-
-def reduction(mode: int) -> str:
-    if not 0 <= mode <= 2:
-        raise LoweringError(f"{mode} is no reduction: 0 is none, 1 mean and 2 sum")
-    return ("none", "mean", "sum")[mode]
-
-
 def present(value: _T | None) -> _T:
     if value is None:
         raise LoweringError("a value is needed, but it is None")
     return value
-
-
-def present_tensors(values: Sequence[Value | None]) -> list[Value]:
-    return [present(value) for value in values]
-
-
-def tensor_type(value: Value) -> tuple[DType, list[Size]]:
-    return value.dtype, value.shape
 
 
 def _meta(ir: Builder, index: int) -> tuple[DType, list[int] | None]:

@@ -15,10 +15,10 @@ from popgen.ir.differentiate.draws import read_draws, record_draws
 from popgen.ir.differentiate.history import History
 from popgen.ir.differentiate.shapes import filled, fitted
 from popgen.ir.dtypes import FLOAT, DType
-from popgen.ir.editing import restated
 from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.loops import Loop
 from popgen.ir.replay import replay
+from popgen.ir.runtime import restated
 
 Pairs = Iterable[tuple[Value | None, Value | None]]
 # These give tensors that do not vary with the values of their inputs.

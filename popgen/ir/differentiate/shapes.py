@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from popgen.generated import op
-from popgen.ir import runtime, sizes
+from popgen.generated import op, prelude
+from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX
 from popgen.ir.graph import Value
@@ -36,10 +36,10 @@ def _summed_to(ir: Builder, gradient: Value, shape: list[Size]) -> Value:
         elif isinstance(want, Sym) and have not in (want, 1):
             # Only the run tells whether this axis was broadcast: it was if its size is 1.
             axes.append(len(split))
-            split += [runtime.select(sizes.equal(want, 1), have, 1), want]
+            split += [prelude.select(sizes.equal(want, 1), have, 1), want]
         else:
             split.append(have)
     if len(split) > len(gradient.shape):
         gradient = op.reshape(ir, gradient, split)
     gradient = op.reduce_sum(ir, gradient, axes, keepdims=False)
-    return runtime.with_shape(ir, op.expand(ir, gradient, shape), shape)
+    return prelude.with_shape(ir, op.expand(ir, gradient, shape), shape)

@@ -7,6 +7,7 @@ import re
 from typing import IO, Any
 
 from popgen.errors import LoweringError, PopgenError, reporting_crashes
+from popgen.generated import prelude
 from popgen.ir import runtime
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -100,7 +101,7 @@ def _add_outputs(program: Ir, results: list[tuple[str, Value]]) -> None:
             program._program.output_names.append(name)
             program._program.graph.outputs.append(result)
             program._names.add(name)
-        elif result.dtype is variable.dtype and runtime.shapes_equal(result.shape, variable._stored.shape) != 0:
+        elif result.dtype is variable.dtype and prelude.shapes_equal(result.shape, variable._stored.shape) != 0:
             variable._value = result
         else:
             raise LoweringError(f"`{name}` is {result.dtype}{result.shape}, so it cannot change {variable}")

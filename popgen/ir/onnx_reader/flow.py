@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from popgen.errors import LoweringError
-from popgen.generated import op
+from popgen.generated import op, prelude
 from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -103,7 +103,7 @@ def _scan(call: Call, read: Subgraph) -> list[Any]:
 
     scanned = []
     for term, (axis, backwards) in zip(terms[-count:], ways("input", count), strict=True):
-        term = term.moved(runtime.dimension(axis, term.rank), 0)
+        term = term.moved(prelude.dimension(axis, term.rank), 0)
         scanned.append(reversed_along(term, 0) if backwards else term)
 
     def step(state: list[Value]) -> list[Value]:
@@ -113,7 +113,7 @@ def _scan(call: Call, read: Subgraph) -> list[Any]:
     results: list[Any] = ir.end_loop(scanned[0].shape[0], [], first, outputs[: len(first)], outputs[len(first) :])[:]
     for index, (axis, backwards) in enumerate(ways("output", len(results) - len(first)), len(first)):
         term = Term(ir, results[index])
-        results[index] = (reversed_along(term, 0) if backwards else term).moved(0, runtime.dimension(axis, term.rank))
+        results[index] = (reversed_along(term, 0) if backwards else term).moved(0, prelude.dimension(axis, term.rank))
     return results
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from popgen.errors import LoweringError
-from popgen.generated import op
+from popgen.generated import op, prelude
 from popgen.ir import runtime
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Value
@@ -28,7 +28,7 @@ def reversed_along(x: Term, axis: int) -> Term:
 
 def spread(items: list[Any], axes: list[int], others: list[Any]) -> list[Any]:
     """`others`, which has an item for every axis, with `items` at `axes`."""
-    places = dict(zip(runtime.dimension_list(len(others), axes), runtime.of_length(items, len(axes)), strict=False))
+    places = dict(zip(prelude.dimension_list(len(others), axes), runtime.of_length(items, len(axes)), strict=False))
     return [places.get(axis, other) for axis, other in enumerate(others)]
 
 
@@ -79,7 +79,7 @@ def _reduction(call: Call) -> Any:
 def _position_of_extreme(call: Call) -> Any:
     if not call.take("select_last_index"):
         return call.by_signature()
-    axis = runtime.dimension(call.given.get("axis", 0), call.x.rank)
+    axis = prelude.dimension(call.given.get("axis", 0), call.x.rank)
     return op.sub(call.ir, call.x.shape[axis] - 1, call.by_signature(x=reversed_along(call.x, axis).value))
 
 
@@ -90,12 +90,12 @@ def _range(call: Call) -> Term:
     if dtype.category < FLOAT:
         counted: Term = build(call.ir, "range", *(runtime.of_length(call.sizes(index), 1)[0] for index in range(3)))
         return counted.cast(dtype)
-    wide = runtime.wide_type(dtype)
+    wide = prelude.wide_type(dtype)
     start, limit, delta = (term.reshape([]).cast(wide) for term in (start, limit, delta))
     numbers = [data[0].real for index in range(3) if (data := call.term(index).value.data)]
     length: Size
     if len(numbers) == 3 and numbers[2] and all(map(math.isfinite, numbers)):
-        length = runtime.ceil(float(numpy.subtract(numbers[1], numbers[0], dtype=wide.name)) / numbers[2])
+        length = prelude.ceil(float(numpy.subtract(numbers[1], numbers[0], dtype=wide.name)) / numbers[2])
     else:
         steps = (limit - start).cast(DType.float64) / delta.cast(DType.float64)
         length = call.ir.item(steps.ceil().cast(DType.int64).value)
@@ -146,7 +146,7 @@ def _batch_normalization(call: Call) -> Any:
 
 
 def _one_hot(call: Call) -> Term:
-    indices, axis = call.x.cast(DType.int64), runtime.dimension(call.take("axis"), call.x.rank + 1)
+    indices, axis = call.x.cast(DType.int64), prelude.dimension(call.take("axis"), call.x.rank + 1)
     fixed = call.term(1).value.data
     depth = runtime.truncate(fixed[0].real) if fixed else call.ir.item(call.term(1).cast(DType.int64).value, low=0)
     indices = (indices < 0).where(indices + depth, indices).unsqueeze([axis])

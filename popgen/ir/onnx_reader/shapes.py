@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from popgen.errors import LoweringError
-from popgen.generated import op
+from popgen.generated import op, prelude
 from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -26,12 +26,12 @@ _ELEMENTWISE: dict[str, Callable[..., Size | None]] = {
     "Neg": lambda a: -a,
     "Equal": sizes.equal,
     "Less": sizes.less,
-    "Greater": runtime.greater,
+    "Greater": lambda a, b: sizes.less(b, a),
     "LessOrEqual": sizes.less_equal,
-    "GreaterOrEqual": runtime.greater_equal,
-    "Where": runtime.select,
-    "Min": lambda *all_sizes: runtime.least(all_sizes),
-    "Max": lambda *all_sizes: runtime.greatest(all_sizes),
+    "GreaterOrEqual": lambda a, b: sizes.less_equal(b, a),
+    "Where": prelude.select,
+    "Min": lambda *all_sizes: prelude.size_least(all_sizes),
+    "Max": lambda *all_sizes: prelude.size_greatest(all_sizes),
     # ONNX truncates, which is flooring only on natural numbers.
     "Div": lambda a, b: a // b if sizes.is_natural(a) and sizes.is_natural(b) and b != 0 else None,
     "Mod": lambda a, b: a % b if sizes.is_natural(a) and sizes.is_natural(b) and b != 0 else None,
@@ -88,7 +88,7 @@ def _computed(kind: str, columns: list[list[Any]]) -> list[Any] | None:
     if kind == "Concat":
         return [size for column in columns for size in column]
     if kind == "ReduceProd" and len(first) > 1:
-        return [runtime.product(first)]
+        return [prelude.size_product(first)]
     if not all(isinstance(size, int) for column in rest for size in column):
         return None
     if kind == "Gather" and all(-len(first) <= index < len(first) for index in rest[0]):
@@ -101,8 +101,8 @@ def reshaped(shape: list[Size], wanted: list[Size], allow_zero: bool) -> list[Si
     """ONNX's 0 copies a size, and its -1 takes what is left."""
     if not allow_zero:
         pairs = zip(wanted, [*shape, *wanted][: len(wanted)], strict=True)
-        wanted = [runtime.select(sizes.equal(size, 0), old, size) for size, old in pairs]
+        wanted = [prelude.select(sizes.equal(size, 0), old, size) for size, old in pairs]
     open_ = [sizes.less(size, 0) for size in wanted]
-    others = math.prod(runtime.select(is_open, 1, size) for is_open, size in zip(open_, wanted, strict=True))
+    others = math.prod(prelude.select(is_open, 1, size) for is_open, size in zip(open_, wanted, strict=True))
     rest = sizes.floordiv(math.prod(shape), others if open_.count(1) else sizes.maximum(others, 1))
-    return [runtime.select(is_open, rest, size) for is_open, size in zip(open_, wanted, strict=True)]
+    return [prelude.select(is_open, rest, size) for is_open, size in zip(open_, wanted, strict=True)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from popgen.generated import op as builders
-from popgen.ir import runtime
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Value
@@ -94,5 +94,5 @@ class Term:
 
 
 def product(sizes: Sequence[Size]) -> Size:
-    result: Size = runtime.product(sizes)
+    result: Size = prelude.size_product(sizes)
     return result

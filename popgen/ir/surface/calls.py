@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from popgen.errors import LoweringError
-from popgen.ir import runtime
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from popgen.ir.replay import replay
@@ -68,7 +68,7 @@ def repeat(graph: Graph, repeat_count: Size | Tensor, *inputs: Tensor) -> tuple[
         count = ir.item(values([repeat_count], "The count")[0]) if isinstance(repeat_count, Tensor) else repeat_count
         _, state = ir.begin_loop(given[:carried])
         last = inline(ir, graph, state + given[carried:])
-        return _tensors(ir.end_loop(runtime.greatest([count, 0]), [], given[:carried], last, []))
+        return _tensors(ir.end_loop(prelude.size_greatest([count, 0]), [], given[:carried], last, []))
 
 
 def conditional(

@@ -12,8 +12,8 @@ import torch
 from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT, DType
-from popgen.ir.editing import restated
 from popgen.ir.graph import Node, Value
+from popgen.ir.runtime import restated
 from popgen.ir.sizes import Size, terms_of
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly
