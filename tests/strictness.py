@@ -11,6 +11,7 @@ SKIPS = {
     "no sample fits this mode": 61,  # tests/specs/refusals.py names them.
     "the list of decompositions is that of torch 2.13": 1,
     "these are new in torch 2.14": 3,
+    "OpenVINO is not installed": 1,
     "torchvision is not installed": 1,
 }
 _CRASHES = pytest.StashKey[list[InternalError]]()

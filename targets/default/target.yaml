@@ -1,6 +1,7 @@
 # Standard ONNX that the CPU kernels of ONNX Runtime compute exactly. An export with no target uses this one.
 
 extends: onnx
+options: {cut_large_outputs: false}
 title: ONNX Runtime
 steps: [simplify, {rules: fuse}, split_complex, legalise, "flow.py:mend_fine_points", tidy, onnx_sizes]
 

@@ -1,6 +1,8 @@
 # Standard ONNX, with no remedy for any one runtime.
 
 title: ONNX
+# Whether a failed check also empties large outputs, at the cost of a copy. Some runtimes do not fail on it.
+options: {cut_large_outputs: true}
 suffix: .onnx
 writer: onnx
 runner: onnxruntime

@@ -8,7 +8,6 @@ from typing import IO, Any
 
 from popgen.errors import LoweringError, PopgenError, reporting_crashes
 from popgen.generated import prelude
-from popgen.ir import runtime
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.onnx_reader import messages, models

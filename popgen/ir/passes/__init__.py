@@ -108,8 +108,8 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
         weights.fold_transposes(program, uses)
     if has_flow:
         require_depth(program, DEEPEST)
-        make_flow_runnable(program, uses)
-    compute_sizes(program)
+        make_flow_runnable(program)
+    compute_sizes(program, not conversion.options["cut_large_outputs"])
     if has_flow:
         protect_idle_sides(program)
     remove_dead(program)

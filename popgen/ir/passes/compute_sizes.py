@@ -5,14 +5,15 @@ from __future__ import annotations
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.passes.checks import Checks
+from popgen.ir.passes.checks import FAILURES, Checks, is_large
 from popgen.ir.passes.simplify import made_by
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Sym
 
 
-def compute_sizes(program: Program) -> None:
+def compute_sizes(program: Program, spares_large: bool) -> None:
     """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
+    must_raise = spares_large and any(map(is_large, program.graph.outputs))
     nodes = SizeNodes(program)
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}
@@ -40,6 +41,9 @@ def compute_sizes(program: Program) -> None:
             return
         if replaced:
             node.inputs = [value and current(value) for value in node.inputs]
+        if node.op == FAILURES:
+            replaced[node.outputs[0]] = checks.failures(*filter(None, node.inputs))
+            return
         checks.gate_operand(node)
         computed = {}
         for name, operand in node.attributes.items():
@@ -48,14 +52,14 @@ def compute_sizes(program: Program) -> None:
             elif type(operand) is list and Sym in map(type, operand):
                 computed[name] = nodes.vector(operand)
             elif type(operand) is Graph:
-                walk(operand, node.op == "loop")
+                walk(operand)
         if computed:
             node.attributes = node.attributes | computed
         nodes.append(node)
 
-    def walk(graph: Graph, is_body: bool = False) -> None:
+    def walk(graph: Graph) -> None:
         nodes.open(graph.inputs)
-        checks = Checks(graph, nodes, replaced)
+        checks = Checks(graph, nodes, replaced, spares_large, must_raise)
         if -1 in checks.due:
             checks.place(-1)
         for position, node in enumerate(graph.nodes):
@@ -66,7 +70,8 @@ def compute_sizes(program: Program) -> None:
                     raise LoweringError(f"{node.op}: {error}") from None
             if position in checks.due:
                 checks.place(position)
-        graph.outputs = checks.gate_outputs([current(value) for value in graph.outputs], is_body)
+        outputs = [current(value) for value in graph.outputs]
+        graph.outputs = checks.gate_outputs(outputs) if graph is program.graph else outputs
         graph.nodes = nodes.close()
 
     walk(program.graph)

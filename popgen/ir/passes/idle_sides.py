@@ -47,10 +47,12 @@ def protect_idle_sides(program: Program) -> None:
 
 def _is_fragile(node: Node) -> bool:
     """Whether the node can fail on the elements of its second input."""
+    if "message" in node.attributes:
+        return True
     if node.op not in ("div", "mod", "gather") or not (operand := node.inputs[1]):
         return False
     if node.op == "gather":
-        return operand.data is None or "message" in node.attributes
+        return operand.data is None
     return operand.dtype.category < FLOAT and not (operand.data is not None and all(operand.data))
 
 
@@ -66,4 +68,5 @@ def _harmless(ir: Builder, node: Node, path: _Path) -> Value:
         runs = build("logical_and", runs, holds) if runs else holds
     assert operand and runs
     kept = build("mul", operand, ir.tensor(runs, operand.dtype))
-    return kept if node.op == "gather" else build("add", kept, ir.tensor(build("logical_not", runs), operand.dtype))
+    is_index = node.op not in ("div", "mod")
+    return kept if is_index else build("add", kept, ir.tensor(build("logical_not", runs), operand.dtype))

@@ -61,8 +61,8 @@ class SizeNodes:
         for value in values:
             self.depths[value] = depth
 
-    def constant(self, elements: Sequence[int]) -> Value:
-        return self._constants.constant(elements, DType.int64, [len(elements)])
+    def constant(self, elements: Sequence[float], dtype: DType = DType.int64) -> Value:
+        return self._constants.constant(elements, dtype, [len(elements)])
 
     def emit(
         self,

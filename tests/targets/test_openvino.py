@@ -1,0 +1,29 @@
+"""Files on OpenVINO, which is installed by hand: `pip install --no-deps openvino`."""
+
+import numpy
+import pytest
+
+from tests.targets.assuming import MODELS, assert_right_then_spoiled, exported
+
+openvino = pytest.importorskip("openvino", reason="OpenVINO is not installed")
+
+
+def compiled(file, threads=1):
+    core, settings = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    model = core.compile_model(core.read_model(file), "CPU", settings)
+    return lambda x: model([x]).to_tuple()
+
+
+@pytest.mark.parametrize("target", [None, "onnx"])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_broken_assumption_spoils_every_output(model, target):
+    assert_right_then_spoiled(model, compiled(exported(model, target=target)))
+
+
+def test_a_broken_assumption_raises_where_a_large_output_is_not_cut():
+    def model(x):
+        assert x.shape[0] % 2 == 0
+        return x.repeat(1, 3000)
+
+    with pytest.raises(RuntimeError, match=r"Check_.* failed: .*n % 2"):
+        compiled(exported(model), threads=2)(numpy.ones((5, 4), "float32"))
