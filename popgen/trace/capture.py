@@ -37,6 +37,9 @@ from popgen.trace.sizes.text import Text
 from popgen.trace.tensor import Traced
 from popgen.trace.torchscript.running import Scripts
 
+# An export that is past both gives up. Each further trace would join later, and so take longer.
+_MANY_TRACES, _MANY_RERUNS = 16, 1500
+
 
 @dataclass
 class Findings:
@@ -82,6 +85,16 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
             finally:
                 tracer.flow.close()
             functions.install()
+            plan.traces += 1
+            if plan.traces > _MANY_TRACES and plan.reruns > _MANY_RERUNS and plan.reasons:
+                if findings:
+                    findings.has_branched_on_size = plan.has_branched_on_size
+                raise tracer.refuse(
+                    f"popgen has traced this model {plan.traces} times without finding where to join its branches and "
+                    f"loops. The last obstacle: {list(plan.reasons.values())[-1]}.",
+                    "Remove that obstacle, or nest fewer branches and loops.",
+                    Fix.BRANCH,
+                )
 
 
 def _runtime() -> ModuleType:

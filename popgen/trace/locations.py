@@ -87,9 +87,13 @@ def is_crash(error: BaseException) -> bool:
     if isinstance(error, PopgenError | RecursionError | Warning) or last is None:
         return False
     code = last.tb_frame.f_code
-    if owner(code.co_filename) != POPGEN or acts_for_the_model(last.tb_frame):
+    if owner(code.co_filename) != POPGEN:
         return False
-    return isinstance(error, AssertionError) or dis.opname[code.co_code[last.tb_lasti]] != "RAISE_VARARGS"
+    step = dis.opname[code.co_code[last.tb_lasti]]
+    if acts_for_the_model(last.tb_frame):  # No argument of the model's can cause these.
+        holder = type(getattr(error, "obj", 0)) if step in ("LOAD_ATTR", "LOAD_METHOD") else int
+        return isinstance(error, NameError | AssertionError) or holder.__module__.startswith("popgen.")
+    return isinstance(error, AssertionError) or step != "RAISE_VARARGS"
 
 
 def raised_at(frames: Iterable[tuple[FrameType, int]], module: str) -> Origin:

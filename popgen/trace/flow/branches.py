@@ -402,6 +402,7 @@ class Flow(Exposure):
     def count_rerun(self) -> None:
         """A side or a loop body is about to be traced. Nested ones multiply, so their number has a limit."""
         self._reruns = 0 if self.tracer.scope is self.tracer.main else self._reruns + 1
+        self.plan.reruns += 1
         if self._reruns > _MOST_RERUNS:
             raise self.tracer.refuse(
                 f"the branches and loops around this would have to be traced more than {_MOST_RERUNS} times.",

@@ -26,3 +26,5 @@ class Plan:
     aliasing: set[type] = field(default_factory=set)  # Those whose result must share memory, which `symbolic` cannot.
     carried: dict[Key, Any] = field(default_factory=dict)  # What each loop carried when it was last traced.
     has_branched_on_size: bool = False
+    traces: int = 0
+    reruns: int = 0  # How many sides and loop bodies all traces have had.

@@ -8,7 +8,7 @@ from types import CellType
 from typing import Any, NoReturn
 
 from popgen.errors import PopgenError
-from popgen.trace.errors import Fix, PinError, Restart
+from popgen.trace.errors import Fix, PinError, Restart, problem_of
 from popgen.trace.flow.loops import Loop
 from popgen.trace.locations import place
 from popgen.trace.python.truths import branch, truth_of
@@ -70,7 +70,7 @@ class Rounds:
             has_example = self._count is None and is_dynamic(going) and going.node.example is not None
             if self._bound() is None and not has_example:
                 raise flow.resume(attempt.error)
-            self._give_up(str(attempt.error).partition("\n")[0], is_final=True)
+            self._give_up(problem_of(attempt.error), is_final=True)
         if attempt.error:
             # Each round raises, unless the first one acts otherwise.
             self._give_up(f"a round raises {type(attempt.error).__name__}: {attempt.error}")
