@@ -109,6 +109,7 @@ Target target_default() {
   target.name = "default";
   target.title = "ONNX Runtime";
   target.stages = {"simplify", "fuse", "legalise", "tidy"};
+  target.options["cut_large_outputs"] = false;
   target.legal["add"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
   target.legal["sub"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
   target.legal["mul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};

@@ -63,6 +63,7 @@ Target target_onnx() {
   target.title = "ONNX";
   target.opsets = std::pair{17, 28};
   target.stages = {"simplify", "fuse", "legalise", "tidy"};
+  target.options["cut_large_outputs"] = true;
   target.legal["relu"] = {{dtypes::float_ | DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0,
       2147483647}};
   target.legal["leaky_relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};

@@ -35,6 +35,7 @@ _UINT8_UINT16_UINT32_UINT64 = frozenset([DType.uint8, DType.uint16, DType.uint32
 TARGET = {
     "name": "default",
     "extends": "onnx",
+    "options": {"cut_large_outputs": False},
     "title": "ONNX Runtime",
     "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "split_complex"), ("call", "legalise"), ("call", "flow.py:mend_fine_points"), ("call", "tidy"), ("call", "onnx_sizes")),
     "facts": {"convolved": "facts.py:convolved", "emptied_by_data": "facts.py:emptied_by_data", "nearly_0": "facts.py:nearly_0", "nearly_1": "facts.py:nearly_1", "infinite": "facts.py:infinite", "without_inverse": "facts.py:without_inverse"},

@@ -30,6 +30,7 @@ TARGET = {
     "name": "onnx",
     "extends": "core",
     "title": "ONNX",
+    "options": {"cut_large_outputs": True},
     "suffix": ".onnx",
     "writer": "onnx",
     "runner": "onnxruntime",
