@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import torch
 
 from popgen.generated.operators import OPERATORS
-from popgen.ir.graph import Graph, Value
+from popgen.ir.graph import Program, Value
 
 _TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 6e-2, torch.float32: 1e-3, torch.float64: 1e-6}
 HUGE = 1e4
@@ -36,12 +38,12 @@ def compare(got: torch.Tensor, want: torch.Tensor, values: bool = True) -> tuple
     return error, f"{count}, the first at {list(index)}, which is {got[index].item()}, not {want[index].item()}"
 
 
-def random_values(graph: Graph, drawn: set[Value] | None = None) -> set[Value]:
-    """The values that depend on random numbers."""
-    drawn = set() if drawn is None else drawn
-    for node in graph.nodes:
-        inner = [value for part in node.subgraphs() for value in part.outputs if value in random_values(part, drawn)]
-        draws = node.op in OPERATORS and OPERATORS[node.op].random
-        if draws or inner or any(value in drawn for value in node.inputs):
-            drawn.update(node.outputs)
-    return drawn
+def random_values(program: Program, drawn: Iterable[Value] = ()) -> set[Value]:
+    """The values that depend on random numbers, or on those in `drawn`."""
+    found = set(drawn)
+    draws = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
+    for node in program.graph.walk():
+        inner = (value for part in node.subgraphs() for value in part.outputs)
+        if node.op in draws or not found.isdisjoint(node.inputs) or not found.isdisjoint(inner):
+            found.update(node.outputs)
+    return found

@@ -44,7 +44,7 @@ def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules, conve
     outputs = captured.program.graph.outputs
     # Singular vectors and eigenvectors are left out as random numbers are, with all that follows from them.
     picked = {value for node in factorising_nodes(captured.program) for value in node.outputs}
-    drawn, start = random_values(captured.program.graph, picked), len(outputs) - len(captured.watched)
+    drawn, start = random_values(captured.program, picked), len(outputs) - len(captured.watched)
     for (origin, recipe), ours, value in zip(captured.watched, got[start:], outputs[start:], strict=True):
         if value not in drawn and (problem := compare(ours, recipe.evaluate())[1]):
             spec = rules.source_of(origin.operator) + _rewrites_of(origin, conversion)

@@ -18,13 +18,14 @@ from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir.graph import Node, Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
 from popgen.ir.passes.rewriting import Conversion
-from popgen.targets import Graph, writing
+from popgen.targets import writing
 from popgen.trace.locations import place
 from popgen.trace.request import Capture, Request
 from popgen.trace.sizes.guards import Assumption
 
 if TYPE_CHECKING:
     from popgen.exporting.running import Runner
+    from popgen.targets import Graph
 
 
 _KINDS = {"branch": "branch", "cond": "branch", "loop": "loop", "while_loop": "loop", "scan": "loop"}

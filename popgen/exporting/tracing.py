@@ -19,6 +19,7 @@ from popgen.trace.request import Capture, Request
 
 def trace(request: Request, rules: Rules) -> Capture:
     """`request` is changed to what was traced in the end."""
+    request.writes_onnx = rules.back_half.writes_onnx
     captured = _capture(request, rules.new_backend)
     captured.program.operators |= load_operators(rules.packages)
     if captured.autograd.history:
@@ -56,7 +57,7 @@ def _on_either_path(request: Request, new_backend: Callable[[], Backend], findin
     request.in_onnx_export, refusal = False, None
     try:
         captured = capture(request, new_backend, findings)
-        if not findings.named.was_asked:
+        if not (findings.named.was_asked and request.writes_onnx):
             return captured
     except TraceError as error:
         if not findings.named.was_asked:

@@ -34,7 +34,7 @@ class Verifier:
     ) -> None:
         self._request, self._captured, self._runner = request, captured, runner
         self._rules, self._conversion = rules, conversion
-        drawn = random_values(captured.program.graph)
+        drawn = random_values(captured.program)
         self._random = [value in drawn for value in captured.program.graph.outputs]
 
     def on_examples(self, declared: ranges.Ranges) -> float:

@@ -6,16 +6,20 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from popgen import _files
 from popgen.errors import PopgenError
 from popgen.ir import onnx_writer
 from popgen.ir.passes.rewriting import Conversion, Target
-from popgen.targets.graph import Graph, view_of
+
+if TYPE_CHECKING:
+    from popgen.targets.graph import Graph
 
 
 def graph_of(conversion: Conversion, external_data: bool | None = None) -> Graph:
+    from popgen.targets.graph import view_of  # The writer of ONNX needs no view.
+
     return view_of(conversion.program, conversion.opset, {**conversion.options, "external_data": external_data})
 
 

@@ -49,6 +49,7 @@ class Request:
     differentiating: bool = False
     exporting: bool = True
     in_onnx_export: bool = False  # What `torch.onnx.is_in_onnx_export` tells the model.
+    writes_onnx: bool = True  # Else the eager path is kept wherever it can be traced.
     opset: int = 20  # The one in which the ONNX operators that the model names are meant.
     # For a graph that runs on its own results: the parameters that it trains. What the model writes changes too.
     trained: Sequence[torch.Tensor] | None = None

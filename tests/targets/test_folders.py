@@ -177,3 +177,15 @@ def test_a_folder_of_the_first_release_keeps_its_name_and_its_file_of_operators(
     nodes = popgen.export(lambda x: torch.nn.functional.silu(x).expm1(), (X,), target="core").model_proto.graph.node
     assert (nodes[0].domain, nodes[0].op_type) == ("custom", "swish")
     assert {node.domain for node in nodes[1:]} == {""}
+
+
+def test_only_a_target_that_writes_onnx_takes_the_onnx_operators_that_a_model_names(tmp_path):
+    def named(x):
+        return torch.onnx.ops.symbolic("acme::Exp", [x], dtype=x.dtype, shape=x.shape, version=1)
+
+    def either(x):
+        return named(x) if torch.onnx.is_in_onnx_export() else x.exp()
+
+    folder = target(tmp_path / "t")
+    assert operators(popgen.export(either, (X,), target=folder, verify=True)) == ["exp"]
+    assert "has no ONNX operator `Exp`" in refusal(popgen.export, named, (X,), target=folder)

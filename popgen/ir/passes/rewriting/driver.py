@@ -10,6 +10,7 @@ from typing import Any
 
 from popgen._spelling import did_you_mean
 from popgen.errors import LoweringError, PopgenError
+from popgen.generated.operators import OPERATORS
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
@@ -91,9 +92,10 @@ class Driver(Site):
 
     def _plan(self, operator: str, dtype: DType | None) -> tuple[bool, list[Rule]]:
         is_legal, setting = self.is_legal(operator, dtype), self._setting
+        is_known = operator in OPERATORS or operator in setting.target.operators
         rules = [
             rule
-            for rule in (setting.target.rules_for(self._stage, operator) if operator in self._signatures else ())
+            for rule in (setting.target.rules_for(self._stage, operator) if is_known else ())
             if rule.on in ("any", "legal" if is_legal else "illegal")
             and (rule.dtypes is None or dtype in rule.dtypes)
             and rule.group not in setting.skip
@@ -119,7 +121,7 @@ class Driver(Site):
             return None
         if not _fit(values, node.outputs):
             message = f"the rule `{rule.name}` gives {_types(values)}, but `{node.op}` gives {_types(node.outputs)}."
-            raise FaultyRule(message, node.origin)
+            raise _fault(rule, message, node.origin)
         if self._restate and len(nodes) > count:
             for new, old in zip(values, node.outputs, strict=True):
                 if new.shape != old.shape and new.node in nodes[count:]:
@@ -138,8 +140,9 @@ class Driver(Site):
         running = self._running
         for value in inputs:
             if value and value.node in running:
-                rule = running[self.node].name
-                raise FaultyRule(f"the rule `{rule}` builds on the node that it replaces; use `kept()`.", self.origin)
+                rule = running[self.node]
+                message = f"the rule `{rule.name}` builds on the node that it replaces; use `kept()`."
+                raise _fault(rule, message, self.origin)
         outputs = super().emit(op, inputs, attributes, dtypes, shapes, share)
         if outputs and (again := outputs[0].node) in running:
             raise self._cycle(list(running.values())[list(running).index(again) :])
@@ -153,6 +156,9 @@ class Driver(Site):
     def _why_illegal(self, operator: str, dtype: DType | None) -> str:
         target = self._setting.target
         who = target.title or f"The target `{target.name}`"
+        if operator not in OPERATORS and operator not in target.operators and operator in self.program.operators:
+            name = self.program.operators[operator].onnx
+            return f"{who} has no ONNX operator `{name}`, which the model names. Export to ONNX, or lower it by a spec."
         first, last = target.opsets or (0, -1)
         if opsets := [opset for opset in range(first, last + 1) if target.is_legal(operator, dtype, opset)]:
             nearest = min(opsets, key=lambda opset: abs(opset - self.opset))
@@ -205,6 +211,11 @@ class Driver(Site):
 
     def note(self, text: str) -> None:
         self._setting.notes.append((self.origin, text))
+
+
+def _fault(rule: Rule, message: str, origin: int) -> Exception:
+    """A fault in one of our own rules is a crash."""
+    return AssertionError(message) if rule.is_ours else FaultyRule(message, origin)
 
 
 def _repeating(rules: list[Rule]) -> list[Rule]:

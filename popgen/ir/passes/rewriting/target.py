@@ -14,12 +14,14 @@ from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
 from popgen.generated.operators import OPERATORS
+from popgen.ir.backend import load_operators
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node
 from popgen.ir.passes.rewriting.references import Reference
 from popgen.ir.passes.rewriting.steps import STAGES, STEPS
 
 ANY_OPERATOR = "*"
+_BUILDERS = ("loop", "if", "check", "size_tensor")
 
 
 @functools.cache
@@ -53,6 +55,10 @@ class Rule:
     group: str = ""
     widen: bool = False
 
+    @property
+    def is_ours(self) -> bool:
+        return self.package.startswith("popgen.")
+
     @functools.cached_property
     def call(self) -> Callable[[Any, Node], Any]:
         function = getattr(importlib.import_module(f"{self.package}.{self.module}"), self.function)
@@ -69,6 +75,7 @@ class Target:
     name: str = ""
     title: str = ""
     packages: tuple[str, ...] = ()
+    operators: frozenset[str] = frozenset()
     suffix: str = ""
     writer: Reference | None = None
     runner: Reference | None = None
@@ -81,9 +88,14 @@ class Target:
     rules: tuple[Rule, ...] = ()
 
     def is_legal(self, operator: str, dtype: DType | None, opset: int) -> bool:
-        """The builder's own operators and those of a target are legal unless they are listed."""
+        """The builder's own operators and the target's are legal unless they are listed.
+
+        An operator that is no one's is an ONNX operator that the model has named.
+        """
         if (rows := self.legal.get(operator)) is None:
-            return operator not in OPERATORS
+            return (
+                operator in _BUILDERS or operator in self.operators or (self.writes_onnx and operator not in OPERATORS)
+            )
         return any((dtype is None or dtype in row.dtypes) and row.since <= opset < row.before for row in rows)
 
     def rules_for(self, stage: str, operator: str) -> list[Rule]:
@@ -118,6 +130,7 @@ class Target:
     def extended(self, package: str, folder: Path | None = None) -> Target:
         """This target under the generated `package` of a folder that extends it, or of spec files."""
         named = replace(self, name=folder.name if folder else self.name, packages=(*self.packages, package))
+        named = replace(named, operators=self.operators.union(load_operators([package])))
         if not importlib.util.find_spec(f"{package}._target"):
             return named
         module = importlib.import_module(f"{package}._target")
@@ -125,8 +138,8 @@ class Target:
         inherited = [rule for rule in self.rules if rule.group not in module.TARGET.get("skip", ())]
         target = replace(named, rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
         applied = [*STAGES, *(step for step in target.steps if isinstance(step, str))]
-        for rule in own if not package.startswith("popgen.") else ():
-            if rule.stage not in (known := [*applied, *self.stages]):
+        for rule in own:
+            if not rule.is_ours and rule.stage not in (known := [*applied, *self.stages]):
                 fix = did_you_mean(rule.stage, known) or f"; add `{{rules: {rule.stage}}}` to the target's `steps`"
                 raise PopgenError(f"no step applies the stage `{rule.stage}` of the rule `{rule.name}`{fix}")
         return target
