@@ -28,7 +28,7 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
 def _root(library: Library) -> str:
     """A user's specs get their own namespace, to link beside ours."""
     if library.shipped_as:
-        return f"target_{library.shipped_as}"
+        return f"{library.shipped_as}_target"
     is_ours = any(Path(one.operator.span.file).is_relative_to(SPECS.resolve()) for one in library.builders)
     return "builtin" if is_ours else "custom"
 
@@ -82,7 +82,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
             f"op/{stem}.op.cpp", "op.cpp", stem=stem, builders=views[stem], declarations=_declarations(root, rules, ())
         )
     if library.builders:
-        header = "op.h" if root == "builtin" else f"{root}_op.h"
+        header = {"builtin": "op.h", "custom": "custom_op.h"}.get(root, f"target_{library.shipped_as}_op.h")
         render(f"include/popgen/{header}", "op.h", builders=[view for family in views.values() for view in family])
         signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
         render("operators.cpp", "operators.cpp", rows=signatures)

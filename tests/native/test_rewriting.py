@@ -1,12 +1,13 @@
 """A linked C++ program goes from aten calls to the same legal graph as the driver in Python."""
 
+import os
 import sys
 
 import pytest
 import torch
 
 import popgen
-from popgen import native
+from popgen import _paths, native
 from tests.native.test_package import run
 from tests.targets.folders import YAML, target
 
@@ -149,3 +150,12 @@ def test_one_error_lists_the_illegal_nodes_with_their_origins(project):
 
 def test_a_cycle_is_named(project):
     assert "`first` (first) -> `second` (second)" in run(project / "build/user", "cycle").partition("cycle: ")[2]
+
+
+def test_the_code_of_every_bundled_target_compiles(tmp_path):
+    generated = _paths.GENERATED / "cpp"
+    sources = sorted((generated / "targets").rglob("*.cpp"))
+    (tmp_path / "all.cpp").write_text("".join(f'#include "{path}"\n' for path in sources), encoding="utf-8")
+    assert generated / "targets/default/_target.cpp" in sources
+    flags = ["-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{_paths.CPP / 'include'}"]
+    run(*os.environ.get("CXX", "c++").split(), *flags, f"-I{generated / 'include'}", tmp_path / "all.cpp")

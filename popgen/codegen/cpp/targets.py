@@ -36,7 +36,7 @@ def view(library: Library, root: str) -> dict[str, Any]:
         listed = ", ".join(f"{{{dtype_set(dtypes)}, {since}, {before}}}" for dtypes, since, before in rows if dtypes)
         settings.append(f"legal[{quoted(operator)}] = {{{listed}}}")
     return {
-        "function": root if is_ours else "custom_target",
+        "function": f"target_{library.shipped_as}" if is_ours else "custom_target",
         "takes_base": not is_ours,
         "parent": is_ours and "extends" in fields and f"target_{fields['extends']}",
         "settings": settings,
