@@ -5,7 +5,7 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::target_core::activations {
+namespace popgen::core_target::activations {
 std::optional<List<Value>> celu(Builder&, Value, double);
 std::optional<List<Value>> elu(Builder&, Value, double);
 std::optional<List<Value>> gelu(Builder&, Value, const std::string&);
@@ -20,8 +20,8 @@ std::optional<List<Value>> selu(Builder&, Value, double, double);
 std::optional<List<Value>> sigmoid(Builder&, Value);
 std::optional<List<Value>> softplus(Builder&, Value);
 std::optional<List<Value>> softsign(Builder&, Value);
-}  // namespace popgen::target_core::activations
-namespace popgen::target_core::complex::formulas {
+}  // namespace popgen::core_target::activations
+namespace popgen::core_target::complex::formulas {
 std::optional<List<Value>> abs_2(Builder&, Value);
 std::optional<List<Value>> affine(Builder&, Value, Value, std::optional<Value>);
 std::optional<List<Value>> affine_2(Builder&, Value, Value, std::optional<Value>, double);
@@ -39,8 +39,8 @@ std::optional<List<Value>> power(Builder&, Value, Value);
 std::optional<List<Value>> reciprocal(Builder&, Value);
 std::optional<List<Value>> reduce_prod(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> sqrt(Builder&, Value);
-}  // namespace popgen::target_core::complex::formulas
-namespace popgen::target_core::complex::parts {
+}  // namespace popgen::core_target::complex::formulas
+namespace popgen::core_target::complex::parts {
 std::optional<List<Value>> cast(Builder&, Value, DType);
 std::optional<List<Value>> complex_2(Builder&, Value, Value);
 std::optional<List<Value>> imag(Builder&, Value);
@@ -54,8 +54,8 @@ std::optional<List<Value>> real(Builder&, Value);
 std::optional<List<Value>> shape(Builder&, Value, Int, std::optional<Int>);
 std::optional<List<Value>> view_as_real(Builder&, Value);
 std::optional<List<Value>> viewed_again(Builder&, Value);
-}  // namespace popgen::target_core::complex::parts
-namespace popgen::target_core::functions {
+}  // namespace popgen::core_target::complex::parts
+namespace popgen::core_target::functions {
 std::optional<List<Value>> acos(Builder&, Value);
 std::optional<List<Value>> acosh(Builder&, Value);
 std::optional<List<Value>> asin(Builder&, Value);
@@ -67,8 +67,8 @@ std::optional<List<Value>> expm1(Builder&, Value);
 std::optional<List<Value>> log1p(Builder&, Value);
 std::optional<List<Value>> sinh(Builder&, Value);
 std::optional<List<Value>> tan(Builder&, Value);
-}  // namespace popgen::target_core::functions
-namespace popgen::target_core::layers {
+}  // namespace popgen::core_target::functions
+namespace popgen::core_target::layers {
 std::optional<List<Value>> attention(Builder&, Value, Value, Value, std::optional<Value>, bool, std::optional<double>);
 std::optional<List<Value>> batch_normalization(Builder&, Value, Value, Value, Value, Value, double);
 std::optional<List<Value>> gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
@@ -76,8 +76,8 @@ std::optional<List<Value>> group_normalization(Builder&, Value, Value, Value, In
 std::optional<List<Value>> instance_normalization(Builder&, Value, Value, Value, double);
 std::optional<List<Value>> layer_normalization(Builder&, Value, Value, std::optional<Value>, Int, double);
 std::optional<List<Value>> rms_normalization(Builder&, Value, Value, Int, double);
-}  // namespace popgen::target_core::layers
-namespace popgen::target_core::markers {
+}  // namespace popgen::core_target::layers
+namespace popgen::core_target::markers {
 std::optional<List<Value>> checked_tile(Builder&, Value, Value);
 std::optional<List<Value>> identity_loss(Builder&, Value, const std::string&);
 std::optional<List<Value>> init(Builder&, const Shape&, DType);
@@ -87,29 +87,29 @@ std::optional<List<Value>> variadic_max(Builder&, const List<Value>&);
 std::optional<List<Value>> variadic_mean(Builder&, const List<Value>&);
 std::optional<List<Value>> variadic_min(Builder&, const List<Value>&);
 std::optional<List<Value>> variadic_sum(Builder&, const List<Value>&);
-}  // namespace popgen::target_core::markers
-namespace popgen::target_core::movement {
+}  // namespace popgen::core_target::markers
+namespace popgen::core_target::movement {
 std::optional<List<Value>> depth_to_space(Builder&, Value, Int, const std::string&);
 std::optional<List<Value>> space_to_depth(Builder&, Value, Int);
-}  // namespace popgen::target_core::movement
-namespace popgen::target_core::powers {
+}  // namespace popgen::core_target::movement
+namespace popgen::core_target::powers {
 std::optional<List<Value>> power(Builder&, Value, Value);
-}  // namespace popgen::target_core::powers
-namespace popgen::target_core::recurrent {
+}  // namespace popgen::core_target::powers
+namespace popgen::core_target::recurrent {
 std::optional<List<Value>> gru(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
     std::optional<Value>, Int, const std::string&, bool);
 std::optional<List<Value>> lstm(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
     std::optional<Value>, std::optional<Value>, Int, const std::string&);
 std::optional<List<Value>> rnn(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
     std::optional<Value>, Int, const std::string&, const std::optional<List<std::string>>&);
-}  // namespace popgen::target_core::recurrent
-namespace popgen::target_core::reductions {
+}  // namespace popgen::core_target::recurrent
+namespace popgen::core_target::reductions {
 std::optional<List<Value>> cum_prod(Builder&, Value, Int, bool, bool);
 std::optional<List<Value>> log_sum_exp(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> mean_by_sum(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> product_by_loop(Builder&, Value, const List<Int>&, bool);
-}  // namespace popgen::target_core::reductions
-namespace popgen::target_core::windows {
+}  // namespace popgen::core_target::reductions
+namespace popgen::core_target::windows {
 std::optional<List<Value>> average_pool(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, bool,
     bool);
 std::optional<List<Value>> col2im(Builder&, Value, const Shape&, const List<Int>&, const List<Int>&, const List<Int>&,
@@ -123,11 +123,11 @@ std::optional<List<Value>> max_pool(Builder&, Value, const List<Int>&, const Lis
     bool);
 std::optional<List<Value>> max_pool_with_indices(Builder&, Value, const List<Int>&, const List<Int>&, List<Int>,
     const List<Int>&, bool);
-}  // namespace popgen::target_core::windows
+}  // namespace popgen::core_target::windows
 
 namespace popgen {
 
-std::span<const Signature> target_core_signatures();
+std::span<const Signature> core_target_signatures();
 
 Target target_core() {
   Target target;
@@ -179,226 +179,226 @@ Target target_core() {
   target.legal["random_uniform"] = {{dtypes::float_, 0, 2147483647}};
   target.add(std::vector<Rewrite>{
       {"prelu", "prelu", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_core::activations::prelu>},
+          handler<core_target::activations::prelu>},
       {"leaky_relu", "leaky_relu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::leaky_relu>},
+          handler<core_target::activations::leaky_relu>},
       {"elu", "elu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::elu>},
+          handler<core_target::activations::elu>},
       {"celu", "celu", "0 alpha", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::celu>},
+          handler<core_target::activations::celu>},
       {"selu", "selu", "0 alpha gamma", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::selu>},
+          handler<core_target::activations::selu>},
       {"hard_sigmoid", "hard_sigmoid", "0 alpha beta", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::hard_sigmoid>},
+          handler<core_target::activations::hard_sigmoid>},
       {"hard_swish", "hard_swish", "0", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::hard_swish>},
+          handler<core_target::activations::hard_swish>},
       {"softplus", "softplus", "0", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::softplus>},
+          handler<core_target::activations::softplus>},
       {"softsign", "softsign", "0", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::softsign>},
-      {"mish", "mish", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::activations::mish>},
-      {"relu", "relu", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<target_core::activations::relu>},
+          handler<core_target::activations::softsign>},
+      {"mish", "mish", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::activations::mish>},
+      {"relu", "relu", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<core_target::activations::relu>},
       {"sigmoid", "sigmoid", "0", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::sigmoid>},
+          handler<core_target::activations::sigmoid>},
       {"gelu", "gelu", "0 approximate", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::gelu>},
+          handler<core_target::activations::gelu>},
       {"log_softmax", "log_softmax", "0 axis", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::activations::log_softmax>},
+          handler<core_target::activations::log_softmax>},
       {"mul", "mul", "0 1", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::mul>},
+          handler<core_target::complex::formulas::mul>},
       {"matmul", "matmul", "0 1", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::matmul>},
+          handler<core_target::complex::formulas::matmul>},
       {"div", "div", "0 1", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::div>},
+          handler<core_target::complex::formulas::div>},
       {"reciprocal", "reciprocal", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::reciprocal>},
+          handler<core_target::complex::formulas::reciprocal>},
       {"abs", "abs", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::abs_2>},
+          handler<core_target::complex::formulas::abs_2>},
       {"exp", "exp", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::exp>},
+          handler<core_target::complex::formulas::exp>},
       {"log", "log", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::log>},
+          handler<core_target::complex::formulas::log>},
       {"conj", "conj", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::conj>},
+          handler<core_target::complex::formulas::conj>},
       {"non_zero", "non_zero", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::non_zero>},
+          handler<core_target::complex::formulas::non_zero>},
       {"is_nan", "is_nan", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::is_nan>},
+          handler<core_target::complex::formulas::is_nan>},
       {"equal", "equal", "0 1", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::equal>},
+          handler<core_target::complex::formulas::equal>},
       {"sqrt", "sqrt", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::sqrt>},
+          handler<core_target::complex::formulas::sqrt>},
       {"power", "pow", "0 1", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::power>},
+          handler<core_target::complex::formulas::power>},
       {"affine", "conv", "0 1 2", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::affine>},
+          handler<core_target::complex::formulas::affine>},
       {"affine", "conv_transpose", "0 1 2", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::affine>},
+          handler<core_target::complex::formulas::affine>},
       {"affine", "gemm", "0 1 2 beta", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::affine_2>},
+          handler<core_target::complex::formulas::affine_2>},
       {"reduce_prod", "reduce_prod", "0 axes keepdims", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::reduce_prod>},
+          handler<core_target::complex::formulas::reduce_prod>},
       {"cum_prod", "cum_prod", "0 axis exclusive reverse", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::formulas::cum_prod>},
+          handler<core_target::complex::formulas::cum_prod>},
       {"known_part", "real", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::known_part>},
+          handler<core_target::complex::parts::known_part>},
       {"known_part", "imag", "0", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::known_part>},
+          handler<core_target::complex::parts::known_part>},
       {"no_imaginary_part", "imag", "0", "complex", "any", "",
           dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 2, false,
-          handler<target_core::complex::parts::no_imaginary_part>},
+          handler<core_target::complex::parts::no_imaginary_part>},
       {"no_imaginary_part", "imag", "0", "legalise", "illegal", "",
           dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 2, false,
-          handler<target_core::complex::parts::no_imaginary_part>},
+          handler<core_target::complex::parts::no_imaginary_part>},
       {"parts_of_one_shape", "complex", "0 1", "complex", "any", "", dtypes::any, 0, false,
-          handler<target_core::complex::parts::parts_of_one_shape>},
+          handler<core_target::complex::parts::parts_of_one_shape>},
       {"viewed_again", "view_as_complex", "0", "complex", "any", "", dtypes::any, 0, false,
-          handler<target_core::complex::parts::viewed_again>},
-      {"cast", "cast", "0 to", "complex", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::cast>},
+          handler<core_target::complex::parts::viewed_again>},
+      {"cast", "cast", "0 to", "complex", "any", "", dtypes::any, 0, false, handler<core_target::complex::parts::cast>},
       {"shape", "shape", "0 start end", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::shape>},
+          handler<core_target::complex::parts::shape>},
       {"part_by_part", "add", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "sub", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "neg", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "where", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "reduce_sum", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "reduce_mean", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "cum_sum", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "identity", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "stop_gradient", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "reshape", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "squeeze", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "unsqueeze", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "transpose", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "expand", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "tile", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "concat", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "split", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "slice", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "pad", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "trilu", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "gather", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "gather_elements", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "gather_nd", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "compress", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "col2im", "", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part>},
+          handler<core_target::complex::parts::part_by_part>},
       {"part_by_part", "scatter_elements", "reduction", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part_2>},
+          handler<core_target::complex::parts::part_by_part_2>},
       {"part_by_part", "scatter_nd", "reduction", "complex", "any", "", dtypes::complex, 0, false,
-          handler<target_core::complex::parts::part_by_part_2>},
+          handler<core_target::complex::parts::part_by_part_2>},
       {"no_formula", "*", "", "complex", "any", "", dtypes::any, -1, false,
-          handler<target_core::complex::parts::no_formula>},
+          handler<core_target::complex::parts::no_formula>},
       {"complex", "complex", "0 1", "pairs", "any", "", dtypes::any, 0, false,
-          handler<target_core::complex::parts::complex_2>},
-      {"real", "real", "0", "pairs", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::real>},
-      {"imag", "imag", "0", "pairs", "any", "", dtypes::any, 0, false, handler<target_core::complex::parts::imag>},
+          handler<core_target::complex::parts::complex_2>},
+      {"real", "real", "0", "pairs", "any", "", dtypes::any, 0, false, handler<core_target::complex::parts::real>},
+      {"imag", "imag", "0", "pairs", "any", "", dtypes::any, 0, false, handler<core_target::complex::parts::imag>},
       {"view_as_real", "view_as_real", "0", "pairs", "any", "", dtypes::any, 0, false,
-          handler<target_core::complex::parts::view_as_real>},
+          handler<core_target::complex::parts::view_as_real>},
       {"view_as_complex", "view_as_complex", "0", "pairs", "any", "", dtypes::any, 0, false,
-          handler<target_core::complex::parts::view_as_real>},
-      {"expm1", "expm1", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::expm1>},
-      {"tan", "tan", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::tan>},
-      {"sinh", "sinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::sinh>},
-      {"asin", "asin", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::asin>},
-      {"acos", "acos", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::acos>},
-      {"atanh", "atanh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::atanh>},
-      {"log1p", "log1p", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::log1p>},
-      {"cosh", "cosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::cosh>},
-      {"asinh", "asinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::asinh>},
-      {"acosh", "acosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::acosh>},
-      {"erf", "erf", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<target_core::functions::erf>},
+          handler<core_target::complex::parts::view_as_real>},
+      {"expm1", "expm1", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::expm1>},
+      {"tan", "tan", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::tan>},
+      {"sinh", "sinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::sinh>},
+      {"asin", "asin", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::asin>},
+      {"acos", "acos", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::acos>},
+      {"atanh", "atanh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::atanh>},
+      {"log1p", "log1p", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::log1p>},
+      {"cosh", "cosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::cosh>},
+      {"asinh", "asinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::asinh>},
+      {"acosh", "acosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::acosh>},
+      {"erf", "erf", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::erf>},
       {"batch_normalization", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "illegal", "", dtypes::any, 0,
-          true, handler<target_core::layers::batch_normalization>},
+          true, handler<core_target::layers::batch_normalization>},
       {"instance_normalization", "instance_normalization", "0 1 2 epsilon", "legalise", "illegal", "", dtypes::any, 0,
-          true, handler<target_core::layers::instance_normalization>},
+          true, handler<core_target::layers::instance_normalization>},
       {"group_normalization", "group_normalization", "0 1 2 num_groups epsilon", "legalise", "illegal", "", dtypes::any,
-          0, true, handler<target_core::layers::group_normalization>},
+          0, true, handler<core_target::layers::group_normalization>},
       {"layer_normalization", "layer_normalization", "0 1 2 axis epsilon", "legalise", "illegal", "", dtypes::any, 0,
-          true, handler<target_core::layers::layer_normalization>},
+          true, handler<core_target::layers::layer_normalization>},
       {"rms_normalization", "rms_normalization", "0 1 axis epsilon", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::layers::rms_normalization>},
+          handler<core_target::layers::rms_normalization>},
       {"gemm", "gemm", "0 1 2 alpha beta transA transB", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::layers::gemm>},
+          handler<core_target::layers::gemm>},
       {"attention", "attention", "0 1 2 3 is_causal scale", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::layers::attention>},
+          handler<core_target::layers::attention>},
       {"stop_gradient", "stop_gradient", "0", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::stop_gradient>},
+          handler<core_target::markers::stop_gradient>},
       {"checked_tile", "checked_tile", "0 1", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::checked_tile>},
+          handler<core_target::markers::checked_tile>},
       {"identity_loss", "identity_loss", "0 reduction", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::identity_loss>},
-      {"init", "init", "shape dtype", "complex", "any", "", dtypes::any, 2, false, handler<target_core::markers::init>},
+          handler<core_target::markers::identity_loss>},
+      {"init", "init", "shape dtype", "complex", "any", "", dtypes::any, 2, false, handler<core_target::markers::init>},
       {"init", "init", "shape dtype", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::init>},
+          handler<core_target::markers::init>},
       {"scaled_normal", "scaled_normal", "shape dtype mean scale", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::scaled_normal>},
+          handler<core_target::markers::scaled_normal>},
       {"variadic_sum", "variadic_sum", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::variadic_sum>},
+          handler<core_target::markers::variadic_sum>},
       {"variadic_mean", "variadic_mean", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::variadic_mean>},
+          handler<core_target::markers::variadic_mean>},
       {"variadic_max", "variadic_max", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::variadic_max>},
+          handler<core_target::markers::variadic_max>},
       {"variadic_min", "variadic_min", "0:", "legalise", "illegal", "", dtypes::any, 2, false,
-          handler<target_core::markers::variadic_min>},
+          handler<core_target::markers::variadic_min>},
       {"depth_to_space", "depth_to_space", "0 blocksize mode", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_core::movement::depth_to_space>},
+          handler<core_target::movement::depth_to_space>},
       {"space_to_depth", "space_to_depth", "0 blocksize", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_core::movement::space_to_depth>},
+          handler<core_target::movement::space_to_depth>},
       {"power", "pow", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
-          handler<target_core::powers::power>},
+          handler<core_target::powers::power>},
       {"rnn", "rnn", "0 1 2 3 4 5 hidden_size direction activations", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::recurrent::rnn>},
+          handler<core_target::recurrent::rnn>},
       {"gru", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset", "legalise", "illegal", "", dtypes::any, 0,
-          true, handler<target_core::recurrent::gru>},
+          true, handler<core_target::recurrent::gru>},
       {"lstm", "lstm", "0 1 2 3 4 5 6 hidden_size direction", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::recurrent::lstm>},
+          handler<core_target::recurrent::lstm>},
       {"mean_by_sum", "reduce_mean", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::reductions::mean_by_sum>},
+          handler<core_target::reductions::mean_by_sum>},
       {"log_sum_exp", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::reductions::log_sum_exp>},
+          handler<core_target::reductions::log_sum_exp>},
       {"product_by_loop", "reduce_prod", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::reductions::product_by_loop>},
+          handler<core_target::reductions::product_by_loop>},
       {"cum_prod", "cum_prod", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::reductions::cum_prod>},
+          handler<core_target::reductions::cum_prod>},
       {"conv", "conv", "0 1 2 strides pads dilations group", "legalise", "illegal", "", dtypes::any, 0, true,
-          handler<target_core::windows::conv>},
+          handler<core_target::windows::conv>},
       {"col2im", "col2im", "0 image_shape block_shape strides pads dilations", "legalise", "illegal", "", dtypes::any,
-          0, true, handler<target_core::windows::col2im>},
+          0, true, handler<core_target::windows::col2im>},
       {"conv_transpose", "conv_transpose", "0 1 2 strides pads dilations group output_padding", "legalise", "illegal",
-          "", dtypes::any, 0, true, handler<target_core::windows::conv_transpose>},
+          "", dtypes::any, 0, true, handler<core_target::windows::conv_transpose>},
       {"average_pool", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise", "illegal",
-          "", dtypes::any, 0, true, handler<target_core::windows::average_pool>},
+          "", dtypes::any, 0, true, handler<core_target::windows::average_pool>},
       {"global_average_pool", "global_average_pool", "0", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_core::windows::global_average_pool>},
+          handler<core_target::windows::global_average_pool>},
       {"max_pool_with_indices", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
-          "illegal", "", dtypes::any, 0, false, handler<target_core::windows::max_pool_with_indices>},
+          "illegal", "", dtypes::any, 0, false, handler<core_target::windows::max_pool_with_indices>},
       {"max_pool", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise", "illegal", "",
-          dtypes::any, 0, false, handler<target_core::windows::max_pool>},
+          dtypes::any, 0, false, handler<core_target::windows::max_pool>},
   });
   return target;
 }

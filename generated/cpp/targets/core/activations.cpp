@@ -29,7 +29,7 @@ Value tanh(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_core::activations {
+namespace popgen::core_target::activations {
 
 // rewrite(op.prelu)
 std::optional<List<Value>> prelu(Builder& ir, Value x, Value slope) {
@@ -168,4 +168,4 @@ std::optional<List<Value>> log_softmax(Builder& ir, Value x, Int axis) {
   return List<Value>{sub5};
 }
 
-}  // namespace popgen::target_core::activations
+}  // namespace popgen::core_target::activations

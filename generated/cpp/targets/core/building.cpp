@@ -16,7 +16,7 @@ namespace popgen::rt {
 Size size_product(const Shape&);
 }  // namespace popgen::rt
 
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 
 Value per_channel(Builder& ir, Value vector, Value like) {
   return op::unsqueeze(ir, vector, rt::int_range(1, like.rank() - 1, 1));
@@ -59,4 +59,4 @@ Value flat(Builder& ir, Value x) {
   return op::reshape(ir, x, {rt::size_product(x.shape())}, true);
 }
 
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building

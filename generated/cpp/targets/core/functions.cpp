@@ -30,7 +30,7 @@ Value tanh(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_core::functions {
+namespace popgen::core_target::functions {
 
 // rewrite(op.expm1, widen=True)
 std::optional<List<Value>> expm1(Builder& ir, Value x) {
@@ -328,4 +328,4 @@ std::optional<List<Value>> erf(Builder& ir, Value x) {
   return List<Value>{mul7};
 }
 
-}  // namespace popgen::target_core::functions
+}  // namespace popgen::core_target::functions

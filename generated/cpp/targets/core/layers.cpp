@@ -29,12 +29,12 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 Size size_product(const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value per_channel(Builder&, Value, Value);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::layers {
+namespace popgen::core_target::layers {
 
 // rewrite(op.batch_normalization, widen=True)
 std::optional<List<Value>> batch_normalization(Builder& ir, Value x, Value scale, Value bias, Value mean,
@@ -235,4 +235,4 @@ std::optional<List<Value>> attention(Builder& ir, Value q, Value k, Value v, std
   return List<Value>{where16};
 }
 
-}  // namespace popgen::target_core::layers
+}  // namespace popgen::core_target::layers

@@ -17,11 +17,11 @@ Value tile(Builder&, Scalar, const Shape&);
 namespace popgen::rt {
 Value alpha(Builder&, Value, Scalar);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::markers {
+namespace popgen::core_target::markers {
 
 // rewrite(op.stop_gradient, priority=FIRST)
 std::optional<List<Value>> stop_gradient(Builder&, Value x) {
@@ -115,4 +115,4 @@ std::optional<List<Value>> variadic_min(Builder& ir, const List<Value>& xs) {
   return List<Value>{combined1};
 }
 
-}  // namespace popgen::target_core::markers
+}  // namespace popgen::core_target::markers

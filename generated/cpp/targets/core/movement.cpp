@@ -9,7 +9,7 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 
-namespace popgen::target_core::movement {
+namespace popgen::core_target::movement {
 
 // rewrite(op.depth_to_space)
 std::optional<List<Value>> depth_to_space(Builder& ir, Value x, Int blocksize, const std::string& mode) {
@@ -47,4 +47,4 @@ std::optional<List<Value>> space_to_depth(Builder& ir, Value x, Int blocksize) {
   return List<Value>{reshape2};
 }
 
-}  // namespace popgen::target_core::movement
+}  // namespace popgen::core_target::movement

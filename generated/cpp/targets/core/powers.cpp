@@ -20,11 +20,11 @@ namespace popgen::rt {
 Int int_greatest(const List<Int>&);
 Int int_least(const List<Int>&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::powers {
+namespace popgen::core_target::powers {
 
 Value fixed_power(Builder& ir, Value a, Int exponent) {
   Value result = a;
@@ -107,4 +107,4 @@ std::optional<List<Value>> power(Builder& ir, Value a, Value b) {
   return List<Value>{chosen_tensor};
 }
 
-}  // namespace popgen::target_core::powers
+}  // namespace popgen::core_target::powers

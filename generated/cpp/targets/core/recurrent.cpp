@@ -22,12 +22,12 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::rt {
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value oriented(Builder&, Value, Int, bool);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::recurrent {
+namespace popgen::core_target::recurrent {
 
 // For each direction of the layer, whether it runs backwards.
 List<bool> sides(Builder&, Value x, std::optional<Value> lengths, const std::string& direction) {
@@ -277,4 +277,4 @@ std::optional<List<Value>> lstm(Builder& ir, Value x, Value w, Value r, std::opt
   return joined(ir, outputs);
 }
 
-}  // namespace popgen::target_core::recurrent
+}  // namespace popgen::core_target::recurrent

@@ -27,14 +27,14 @@ namespace popgen::rt {
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value moved(Builder&, Value, Int, Int);
 Value oriented(Builder&, Value, Int, bool);
 Value padded(Builder&, Value, Int, Size, Size, Scalar);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::reductions {
+namespace popgen::core_target::reductions {
 
 // `x` in the shape of its reduction, with one more axis, which holds the elements that reduce to each.
 Value as_rows(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
@@ -158,4 +158,4 @@ std::optional<List<Value>> cum_prod(Builder& ir, Value x, Int axis, bool exclusi
   return List<Value>{cast5};
 }
 
-}  // namespace popgen::target_core::reductions
+}  // namespace popgen::core_target::reductions

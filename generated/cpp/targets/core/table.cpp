@@ -5,7 +5,7 @@
 namespace popgen {
 
 
-List<Lowerings> target_core_lowerings() {
+List<Lowerings> core_target_lowerings() {
   return {
   };
 }

@@ -36,13 +36,13 @@ bool is_floating(DType);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value flat(Builder&, Value);
 Value per_channel(Builder&, Value, Value);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::windows {
+namespace popgen::core_target::windows {
 
 Value framed(Builder& ir, Value x, const List<Int>& pads, Scalar number) {
   const Int count = rt::int_floordiv(rt::len(pads), 2);
@@ -293,4 +293,4 @@ std::optional<List<Value>> max_pool(Builder& ir, Value x, const List<Int>& kerne
   return List<Value>{squeeze4};
 }
 
-}  // namespace popgen::target_core::windows
+}  // namespace popgen::core_target::windows

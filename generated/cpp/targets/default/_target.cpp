@@ -5,7 +5,7 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 std::optional<List<Value>> drifts_along_a_long_axis(Builder&, Value, Int);
 std::optional<List<Value>> drifts_over_many_elements(Builder&, Value, List<Int>, bool);
 std::optional<List<Value>> drifts_over_many_elements_2(Builder&, Value, List<Int>, bool);
@@ -15,8 +15,8 @@ std::optional<List<Value>> loses_small_results(Builder&, Value);
 std::optional<List<Value>> multiplies_in_float64(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> raises_in_float64(Builder&, Value, Value);
 std::optional<List<Value>> sums_in_float64(Builder&, Value, const List<Int>&, bool);
-}  // namespace popgen::target_default::accuracy
-namespace popgen::target_default::empty {
+}  // namespace popgen::default_target::accuracy
+namespace popgen::default_target::empty {
 std::optional<List<Value>> attention_fails_on_no_elements(Builder&, Value, Value, Value, std::optional<Value>, bool,
     std::optional<double>);
 std::optional<List<Value>> cannot_wrap_nothing(Builder&, Value, const Shape&, std::optional<Value>, const std::string&);
@@ -34,21 +34,21 @@ std::optional<List<Value>> lstm_ends_the_process_on_an_empty_batch(Builder&, Val
     std::optional<Value>, std::optional<Value>, std::optional<Value>, Int, const std::string&);
 std::optional<List<Value>> rejects_a_zero_that_divides_nothing(Builder&, Value, Value);
 std::optional<List<Value>> rms_norm_fails_on_no_elements(Builder&, Value, Value, Int, double);
-}  // namespace popgen::target_default::empty
-namespace popgen::target_default::fine_points {
+}  // namespace popgen::default_target::empty
+namespace popgen::default_target::fine_points {
 std::optional<List<Value>> accurate_sigmoid(Builder&, Value);
 std::optional<List<Value>> bounded_tanh(Builder&, Value);
 std::optional<List<Value>> signed_choice(Builder&, Value, Value, Value);
 std::optional<List<Value>> sum_from_zero(Builder&, Value, const List<Int>&, bool);
-}  // namespace popgen::target_default::fine_points
-namespace popgen::target_default::gaps {
+}  // namespace popgen::default_target::fine_points
+namespace popgen::default_target::gaps {
 std::optional<List<Value>> atan(Builder&, Value);
 std::optional<List<Value>> nearest_by_position(Builder&, Value, const std::optional<List<double>>&,
     const std::optional<List<double>>&, const std::optional<Shape>&, const std::string&, const std::string&,
     const std::string&, double, bool, bool);
 std::optional<List<Value>> non_zero(Builder&, Value);
-}  // namespace popgen::target_default::gaps
-namespace popgen::target_default::modes {
+}  // namespace popgen::default_target::gaps
+namespace popgen::default_target::modes {
 std::optional<List<Value>> cannot_average_pads_as_wide_as_the_kernel(Builder&, Value, const List<Int>&,
     const List<Int>&, const List<Int>&, bool, bool);
 std::optional<List<Value>> cannot_order_bools(Builder&, const std::string&);
@@ -64,8 +64,8 @@ std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel(Builder&, Value, c
 std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel_2(Builder&, Value, const List<Int>&, const List<Int>&,
     const List<Int>&, const List<Int>&, bool);
 std::optional<List<Value>> takes_floats_only_with_fmod(Builder&, Value, Value, bool);
-}  // namespace popgen::target_default::modes
-namespace popgen::target_default::not_finite {
+}  // namespace popgen::default_target::modes
+namespace popgen::default_target::not_finite {
 std::optional<List<Value>> brings_far_points_into_the_image(Builder&, Value, Value, const std::string&,
     const std::string&, bool);
 std::optional<List<Value>> hides_infinity(Builder&, Value, Int);
@@ -80,8 +80,8 @@ std::optional<List<Value>> skips_nan(Builder&, Value, Int, bool);
 std::optional<List<Value>> spreads_nan_to_other_channels(Builder&, Value, const std::optional<List<double>>&,
     std::optional<List<double>>, std::optional<Shape>, const std::string&, const std::string&, const std::string&,
     double, bool, bool);
-}  // namespace popgen::target_default::not_finite
-namespace popgen::target_default::optimiser {
+}  // namespace popgen::default_target::not_finite
+namespace popgen::default_target::optimiser {
 std::optional<List<Value>> cannot_be_fused_with_a_clip(Builder&, Value);
 std::optional<List<Value>> does_not_round_float16(Builder&);
 std::optional<List<Value>> fuses_a_transpose_wrongly_with_a_vector(Builder&, Value, Value);
@@ -92,17 +92,17 @@ std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder&, Value, 
 std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder&, Value, Value);
 std::optional<List<Value>> moves_an_infinite_factor_into_a_product(Builder&, Value, Value);
 std::optional<List<Value>> takes_a_padded_kernel_for_padded_input(Builder&, Value, Value, std::optional<Value>);
-}  // namespace popgen::target_default::optimiser
-namespace popgen::target_default::random_numbers {
+}  // namespace popgen::default_target::optimiser
+namespace popgen::default_target::random_numbers {
 std::optional<List<Value>> has_no_kernel_after_opset_21(Builder&);
 std::optional<List<Value>> normal(Builder&, const Shape&, DType);
 std::optional<List<Value>> uniform(Builder&, const Shape&, DType);
-}  // namespace popgen::target_default::random_numbers
+}  // namespace popgen::default_target::random_numbers
 
 namespace popgen {
 
 Target target_onnx();
-std::span<const Signature> target_default_signatures();
+std::span<const Signature> default_target_signatures();
 
 Target target_default() {
   Target target = target_onnx();
@@ -248,196 +248,196 @@ Target target_default() {
   target.legal["random_uniform_like"] = {{DTypeSet{DType::float32, DType::float64}, 0, 22}};
   target.add(std::vector<Rewrite>{
       {"drifts_over_many_elements", "reduce_sum", "0 axes keepdims", "legalise", "legal", "", DTypeSet{DType::float32},
-          0, false, handler<target_default::accuracy::drifts_over_many_elements>},
+          0, false, handler<default_target::accuracy::drifts_over_many_elements>},
       {"drifts_over_many_elements", "reduce_mean", "0 axes keepdims", "legalise", "legal", "", DTypeSet{DType::float32},
-          0, false, handler<target_default::accuracy::drifts_over_many_elements_2>},
+          0, false, handler<default_target::accuracy::drifts_over_many_elements_2>},
       {"drifts_over_many_pixels", "global_average_pool", "0", "legalise", "legal", "", DTypeSet{DType::float32}, 0,
-          false, handler<target_default::accuracy::drifts_over_many_pixels>},
+          false, handler<default_target::accuracy::drifts_over_many_pixels>},
       {"drifts_along_a_long_axis", "cum_sum", "0 axis", "legalise", "legal", "", DTypeSet{DType::float32}, 0, false,
-          handler<target_default::accuracy::drifts_along_a_long_axis>},
+          handler<default_target::accuracy::drifts_along_a_long_axis>},
       {"drifts_where_the_length_is_no_power_of_two", "dft", "0 dft_length axis", "legalise", "legal", "",
           DTypeSet{DType::float32, DType::float16}, 0, false,
-          handler<target_default::accuracy::drifts_where_the_length_is_no_power_of_two>},
+          handler<default_target::accuracy::drifts_where_the_length_is_no_power_of_two>},
       {"sums_in_float64", "reduce_sum", "0 axes keepdims", "legalise", "legal", "", dtypes::integer, 0, false,
-          handler<target_default::accuracy::sums_in_float64>},
+          handler<default_target::accuracy::sums_in_float64>},
       {"multiplies_in_float64", "reduce_prod", "0 axes keepdims", "legalise", "legal", "", dtypes::integer, 0, false,
-          handler<target_default::accuracy::multiplies_in_float64>},
+          handler<default_target::accuracy::multiplies_in_float64>},
       {"raises_in_float64", "pow", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
-          handler<target_default::accuracy::raises_in_float64>},
+          handler<default_target::accuracy::raises_in_float64>},
       {"loses_small_results", "sigmoid", "0", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::accuracy::loses_small_results>},
+          handler<default_target::accuracy::loses_small_results>},
       {"gives_0_for_no_elements", "reduce_mean", "0 axes keepdims", "legalise", "legal", "", dtypes::any, 1, false,
-          handler<target_default::empty::gives_0_for_no_elements>},
+          handler<default_target::empty::gives_0_for_no_elements>},
       {"fails_on_an_empty_sum", "matmul", "", "legalise", "legal", "",
           DTypeSet{DType::uint8, DType::uint16, DType::uint32, DType::uint64}, 0, false,
-          handler<target_default::empty::fails_on_an_empty_sum>},
+          handler<default_target::empty::fails_on_an_empty_sum>},
       {"rejects_a_zero_that_divides_nothing", "div", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
-          handler<target_default::empty::rejects_a_zero_that_divides_nothing>},
+          handler<default_target::empty::rejects_a_zero_that_divides_nothing>},
       {"rejects_a_zero_that_divides_nothing", "mod", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
-          handler<target_default::empty::rejects_a_zero_that_divides_nothing>},
+          handler<default_target::empty::rejects_a_zero_that_divides_nothing>},
       {"cannot_wrap_nothing", "pad", "0 pads 1 mode", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::empty::cannot_wrap_nothing>},
+          handler<default_target::empty::cannot_wrap_nothing>},
       {"layer_norm_fails_on_no_elements", "layer_normalization", "0 1 2 axis epsilon", "legalise", "legal", "",
-          dtypes::any, 0, false, handler<target_default::empty::layer_norm_fails_on_no_elements>},
+          dtypes::any, 0, false, handler<default_target::empty::layer_norm_fails_on_no_elements>},
       {"rms_norm_fails_on_no_elements", "rms_normalization", "0 1 axis epsilon", "legalise", "legal", "", dtypes::any,
-          0, false, handler<target_default::empty::rms_norm_fails_on_no_elements>},
+          0, false, handler<default_target::empty::rms_norm_fails_on_no_elements>},
       {"fails_on_empty_outputs", "rnn", "", "legalise", "legal", "", dtypes::any, 2, false,
-          handler<target_default::empty::fails_on_empty_outputs>},
+          handler<default_target::empty::fails_on_empty_outputs>},
       {"fails_on_empty_outputs", "gru", "", "legalise", "legal", "", dtypes::any, 2, false,
-          handler<target_default::empty::fails_on_empty_outputs>},
+          handler<default_target::empty::fails_on_empty_outputs>},
       {"fails_on_empty_outputs", "lstm", "", "legalise", "legal", "", dtypes::any, 2, false,
-          handler<target_default::empty::fails_on_empty_outputs>},
+          handler<default_target::empty::fails_on_empty_outputs>},
       {"fails_on_empty_outputs", "resize", "", "legalise", "legal", "", dtypes::any, 2, false,
-          handler<target_default::empty::fails_on_empty_outputs>},
+          handler<default_target::empty::fails_on_empty_outputs>},
       {"fails_on_empty_outputs", "top_k", "", "legalise", "legal", "", dtypes::any, 2, false,
-          handler<target_default::empty::fails_on_empty_outputs>},
+          handler<default_target::empty::fails_on_empty_outputs>},
       {"fails_on_no_pixels", "global_average_pool", "0", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::empty::fails_on_no_pixels>},
+          handler<default_target::empty::fails_on_no_pixels>},
       {"global_pool_fails_on_no_channels", "global_average_pool", "0", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::empty::global_pool_fails_on_no_channels>},
+          handler<default_target::empty::global_pool_fails_on_no_channels>},
       {"fails_on_no_channels", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise",
-          "legal", "", dtypes::any, 0, false, handler<target_default::empty::fails_on_no_channels>},
+          "legal", "", dtypes::any, 0, false, handler<default_target::empty::fails_on_no_channels>},
       {"gru_ends_the_process_on_an_empty_batch", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset",
           "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::empty::gru_ends_the_process_on_an_empty_batch>},
+          handler<default_target::empty::gru_ends_the_process_on_an_empty_batch>},
       {"lstm_ends_the_process_on_an_empty_batch", "lstm", "0 1 2 3 4 5 6 hidden_size direction", "legalise", "legal",
-          "", dtypes::any, 0, false, handler<target_default::empty::lstm_ends_the_process_on_an_empty_batch>},
+          "", dtypes::any, 0, false, handler<default_target::empty::lstm_ends_the_process_on_an_empty_batch>},
       {"attention_fails_on_no_elements", "attention", "0 1 2 3 is_causal scale", "legalise", "legal", "", dtypes::any,
-          0, false, handler<target_default::empty::attention_fails_on_no_elements>},
+          0, false, handler<default_target::empty::attention_fails_on_no_elements>},
       {"sum_from_zero", "reduce_sum", "0 axes keepdims", "fine_points", "any", "", dtypes::any, 0, false,
-          handler<target_default::fine_points::sum_from_zero>},
+          handler<default_target::fine_points::sum_from_zero>},
       {"sum_from_zero", "reduce_mean", "0 axes keepdims", "fine_points", "any", "", dtypes::any, 0, false,
-          handler<target_default::fine_points::sum_from_zero>},
+          handler<default_target::fine_points::sum_from_zero>},
       {"bounded_tanh", "tanh", "0", "fine_points", "any", "", DTypeSet{DType::float32, DType::float16}, 0, false,
-          handler<target_default::fine_points::bounded_tanh>},
+          handler<default_target::fine_points::bounded_tanh>},
       {"accurate_sigmoid", "sigmoid", "0", "fine_points", "any", "", DTypeSet{DType::float32, DType::float16}, 0, false,
-          handler<target_default::fine_points::accurate_sigmoid>},
+          handler<default_target::fine_points::accurate_sigmoid>},
       {"signed_choice", "where", "0 1 2", "fine_points", "any", "", dtypes::float_, 0, false,
-          handler<target_default::fine_points::signed_choice>},
+          handler<default_target::fine_points::signed_choice>},
       {"non_zero", "non_zero", "0", "legalise", "illegal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::gaps::non_zero>},
+          handler<default_target::gaps::non_zero>},
       {"atan", "atan", "0", "legalise", "illegal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::gaps::atan>},
+          handler<default_target::gaps::atan>},
       {"nearest_by_position", "resize",
           "0 roi scales sizes mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside antialias",
           "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::float64}, 0, false,
-          handler<target_default::gaps::nearest_by_position>},
+          handler<default_target::gaps::nearest_by_position>},
       {"takes_floats_only_with_fmod", "mod", "0 1 fmod", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::modes::takes_floats_only_with_fmod>},
+          handler<default_target::modes::takes_floats_only_with_fmod>},
       {"races_on_repeated_indices", "scatter_nd", "0 1 2 reduction", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::modes::races_on_repeated_indices>},
+          handler<default_target::modes::races_on_repeated_indices>},
       {"cannot_reduce_16_bit_floats", "scatter_elements", "reduction", "legalise", "legal", "",
           DTypeSet{DType::float16, DType::bfloat16}, 0, false,
-          handler<target_default::modes::cannot_reduce_16_bit_floats>},
+          handler<default_target::modes::cannot_reduce_16_bit_floats>},
       {"cannot_order_bools", "scatter_elements", "reduction", "legalise", "legal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_default::modes::cannot_order_bools>},
+          handler<default_target::modes::cannot_order_bools>},
       {"rejects_pads_as_wide_as_the_kernel", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
-          "legal", "", dtypes::any, 0, false, handler<target_default::modes::rejects_pads_as_wide_as_the_kernel>},
+          "legal", "", dtypes::any, 0, false, handler<default_target::modes::rejects_pads_as_wide_as_the_kernel>},
       {"rejects_pads_as_wide_as_the_kernel", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode",
           "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::modes::rejects_pads_as_wide_as_the_kernel_2>},
+          handler<default_target::modes::rejects_pads_as_wide_as_the_kernel_2>},
       {"cannot_average_pads_as_wide_as_the_kernel", "average_pool",
           "0 kernel_shape strides pads ceil_mode count_include_pad", "legalise", "legal", "", dtypes::any, 1, false,
-          handler<target_default::modes::cannot_average_pads_as_wide_as_the_kernel>},
+          handler<default_target::modes::cannot_average_pads_as_wide_as_the_kernel>},
       {"rejects_output_padding_as_wide_as_the_stride", "conv_transpose",
           "0 1 2 strides pads dilations group output_padding", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::modes::rejects_output_padding_as_wide_as_the_stride>},
+          handler<default_target::modes::rejects_output_padding_as_wide_as_the_stride>},
       {"closes_a_row_of_the_lowest_number", "attention", "0 1 2 3", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::modes::closes_a_row_of_the_lowest_number>},
+          handler<default_target::modes::closes_a_row_of_the_lowest_number>},
       {"does_not_broadcast_the_last_axes_of_a_mask", "attention", "0 1 2 3", "legalise", "legal", "", dtypes::any, 0,
-          false, handler<target_default::modes::does_not_broadcast_the_last_axes_of_a_mask>},
+          false, handler<default_target::modes::does_not_broadcast_the_last_axes_of_a_mask>},
       {"loses_nan", "reduce_max", "0 axes keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::loses_nan>},
+          handler<default_target::not_finite::loses_nan>},
       {"loses_nan", "reduce_min", "0 axes keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::loses_nan>},
+          handler<default_target::not_finite::loses_nan>},
       {"skips_nan", "arg_max", "0 axis keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::skips_nan>},
+          handler<default_target::not_finite::skips_nan>},
       {"skips_nan", "arg_min", "0 axis keepdims", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::skips_nan>},
+          handler<default_target::not_finite::skips_nan>},
       {"merges_nan_with_a_number", "unique", "0 axis sorted", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::merges_nan_with_a_number>},
+          handler<default_target::not_finite::merges_nan_with_a_number>},
       {"shifts_by_0_after_minus_infinity", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "legal", "",
-          dtypes::any, 0, false, handler<target_default::not_finite::shifts_by_0_after_minus_infinity>},
+          dtypes::any, 0, false, handler<default_target::not_finite::shifts_by_0_after_minus_infinity>},
       {"hides_infinity", "log_softmax", "0 axis", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::not_finite::hides_infinity>},
+          handler<default_target::not_finite::hides_infinity>},
       {"overwrites_nan", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",
-          DTypeSet{DType::float32, DType::float64}, 0, false, handler<target_default::not_finite::overwrites_nan>},
+          DTypeSet{DType::float32, DType::float64}, 0, false, handler<default_target::not_finite::overwrites_nan>},
       {"loses_nan_and_minus_infinity", "max_pool", "0", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::loses_nan_and_minus_infinity>},
+          handler<default_target::not_finite::loses_nan_and_minus_infinity>},
       {"points_past_nan", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode", "legalise",
-          "legal", "", dtypes::float_, 0, false, handler<target_default::not_finite::points_past_nan>},
+          "legal", "", dtypes::float_, 0, false, handler<default_target::not_finite::points_past_nan>},
       {"spreads_nan_to_other_channels", "resize",
           "0 roi scales sizes mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside antialias",
           "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::not_finite::spreads_nan_to_other_channels>},
+          handler<default_target::not_finite::spreads_nan_to_other_channels>},
       {"brings_far_points_into_the_image", "grid_sample", "0 1 mode padding_mode align_corners", "legalise", "legal",
-          "", dtypes::any, 0, false, handler<target_default::not_finite::brings_far_points_into_the_image>},
+          "", dtypes::any, 0, false, handler<default_target::not_finite::brings_far_points_into_the_image>},
       {"does_not_round_float16", "floor", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "ceil", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "round", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "sign", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "mod", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "cast", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "is_inf", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "non_zero", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "arg_max", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "arg_min", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "top_k", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "unique", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "less", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "less_or_equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "greater", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"does_not_round_float16", "greater_or_equal", "", "legalise", "any", "", DTypeSet{DType::float16}, 3, false,
-          handler<target_default::optimiser::does_not_round_float16>},
+          handler<default_target::optimiser::does_not_round_float16>},
       {"fuses_a_transpose_wrongly_with_a_vector", "matmul", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::optimiser::fuses_a_transpose_wrongly_with_a_vector>},
+          handler<default_target::optimiser::fuses_a_transpose_wrongly_with_a_vector>},
       {"is_optimised_away_where_1_becomes_0", "expand", "0 shape", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::optimiser::is_optimised_away_where_1_becomes_0>},
+          handler<default_target::optimiser::is_optimised_away_where_1_becomes_0>},
       {"takes_a_padded_kernel_for_padded_input", "conv", "0 1 2", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_default::optimiser::takes_a_padded_kernel_for_padded_input>},
+          handler<default_target::optimiser::takes_a_padded_kernel_for_padded_input>},
       {"cannot_be_fused_with_a_clip", "relu", "0", "legalise", "legal", "", dtypes::integer | DTypeSet{DType::float64},
-          0, false, handler<target_default::optimiser::cannot_be_fused_with_a_clip>},
+          0, false, handler<default_target::optimiser::cannot_be_fused_with_a_clip>},
       {"is_fused_wrongly_into_a_product", "div", "0 1", "legalise", "legal", "", dtypes::any, 1, false,
-          handler<target_default::optimiser::is_fused_wrongly_into_a_product>},
+          handler<default_target::optimiser::is_fused_wrongly_into_a_product>},
       {"is_optimised_away_near_0", "add", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::optimiser::is_optimised_away_near_0>},
+          handler<default_target::optimiser::is_optimised_away_near_0>},
       {"is_optimised_away_near_0", "sub", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::optimiser::is_optimised_away_near_0>},
+          handler<default_target::optimiser::is_optimised_away_near_0>},
       {"is_optimised_away_near_1", "mul", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::optimiser::is_optimised_away_near_1>},
+          handler<default_target::optimiser::is_optimised_away_near_1>},
       {"is_optimised_away_near_1", "div", "0 1", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
-          handler<target_default::optimiser::is_optimised_away_near_1>},
+          handler<default_target::optimiser::is_optimised_away_near_1>},
       {"moves_an_infinite_factor_into_a_product", "mul", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::optimiser::moves_an_infinite_factor_into_a_product>},
+          handler<default_target::optimiser::moves_an_infinite_factor_into_a_product>},
       {"moves_a_zero_divisor_into_a_product", "div", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_default::optimiser::moves_a_zero_divisor_into_a_product>},
+          handler<default_target::optimiser::moves_a_zero_divisor_into_a_product>},
       {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_default::random_numbers::uniform>},
+          handler<default_target::random_numbers::uniform>},
       {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_default::random_numbers::normal>},
+          handler<default_target::random_numbers::normal>},
       {"has_no_kernel_after_opset_21", "random_uniform_like", "", "legalise", "illegal", "",
           DTypeSet{DType::float32, DType::float64}, 0, false,
-          handler<target_default::random_numbers::has_no_kernel_after_opset_21>},
+          handler<default_target::random_numbers::has_no_kernel_after_opset_21>},
       {"has_no_kernel_after_opset_21", "random_normal_like", "", "legalise", "illegal", "",
           DTypeSet{DType::float32, DType::float64}, 0, false,
-          handler<target_default::random_numbers::has_no_kernel_after_opset_21>},
+          handler<default_target::random_numbers::has_no_kernel_after_opset_21>},
   });
   return target;
 }

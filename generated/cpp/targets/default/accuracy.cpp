@@ -35,7 +35,7 @@ Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
 
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 
 // A dynamic size counts as long only in the total of a whole tensor, which a model takes once if at all.
 bool is_long(Builder&, Value x, const List<Int>& axes) {
@@ -347,4 +347,4 @@ std::optional<List<Value>> loses_small_results(Builder& ir, Value x) {
   return List<Value>{sigmoid1};
 }
 
-}  // namespace popgen::target_default::accuracy
+}  // namespace popgen::default_target::accuracy

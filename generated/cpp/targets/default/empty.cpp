@@ -43,12 +43,12 @@ namespace popgen::rt {
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value padded(Builder&, Value, Int, Size, Size, Scalar);
-}  // namespace popgen::target_default::accuracy
+}  // namespace popgen::default_target::accuracy
 
-namespace popgen::target_default::empty {
+namespace popgen::default_target::empty {
 
 bool never_empty(Builder&, const Shape& sizes) {
   List<bool> per_size = {};
@@ -454,4 +454,4 @@ std::optional<List<Value>> attention_fails_on_no_elements(Builder& ir, Value q, 
   return std::nullopt;
 }
 
-}  // namespace popgen::target_default::empty
+}  // namespace popgen::default_target::empty

@@ -16,11 +16,11 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 List<Value> present_tensors(const List<std::optional<Value>>&);
 }  // namespace popgen::rt
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 Value sigmoid(Builder&, Value);
-}  // namespace popgen::target_default::accuracy
+}  // namespace popgen::default_target::accuracy
 
-namespace popgen::target_default::fine_points {
+namespace popgen::default_target::fine_points {
 
 // rewrite(op.reduce_sum, op.reduce_mean, stage="fine_points")
 // The kernel starts at the first term, so -0.0 stays. The optimiser would remove an added zero.
@@ -127,4 +127,4 @@ std::optional<List<Value>> signed_choice(Builder& ir, Value condition, Value a, 
   return List<Value>{mul9};
 }
 
-}  // namespace popgen::target_default::fine_points
+}  // namespace popgen::default_target::fine_points

@@ -21,7 +21,7 @@ Value sin(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_default::gaps {
+namespace popgen::default_target::gaps {
 
 // rewrite(op.non_zero, dtypes="float64")
 std::optional<List<Value>> non_zero(Builder& ir, Value x) {
@@ -74,4 +74,4 @@ std::optional<List<Value>> nearest_by_position(Builder& ir, Value x, const std::
   return List<Value>{x};
 }
 
-}  // namespace popgen::target_default::gaps
+}  // namespace popgen::default_target::gaps

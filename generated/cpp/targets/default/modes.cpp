@@ -39,11 +39,11 @@ bool is_floating(DType);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_default::accuracy
+}  // namespace popgen::default_target::accuracy
 
-namespace popgen::target_default::modes {
+namespace popgen::default_target::modes {
 
 Value floored_remainder(Builder& ir, Value a, Value b) {
   const Value rest = op::mod(ir, a, b, true);
@@ -387,4 +387,4 @@ std::optional<List<Value>> does_not_broadcast_the_last_axes_of_a_mask(Builder& i
   return rt::listed(ir, chosen);
 }
 
-}  // namespace popgen::target_default::modes
+}  // namespace popgen::default_target::modes

@@ -40,15 +40,15 @@ namespace popgen::rt {
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 Value padded(Builder&, Value, Int, Size, Size, Scalar);
-}  // namespace popgen::target_default::accuracy
-namespace popgen::target_default::modes {
+}  // namespace popgen::default_target::accuracy
+namespace popgen::default_target::modes {
 std::tuple<Value, Value> max_pool_with_indices(Builder&, Value, const List<Int>&, const List<Int>&, List<Int>,
     const List<Int>&, bool);
-}  // namespace popgen::target_default::modes
+}  // namespace popgen::default_target::modes
 
-namespace popgen::target_default::not_finite {
+namespace popgen::default_target::not_finite {
 
 Value only_nans(Builder& ir, Value x) {
   const Value is_nan1 = op::is_nan(ir, x);
@@ -311,4 +311,4 @@ std::optional<List<Value>> brings_far_points_into_the_image(Builder& ir, Value x
   return List<Value>{kept8};
 }
 
-}  // namespace popgen::target_default::not_finite
+}  // namespace popgen::default_target::not_finite

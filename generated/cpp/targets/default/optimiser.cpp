@@ -24,7 +24,7 @@ bool is_floating(DType);
 List<Value> present_tensors(const List<std::optional<Value>>&);
 }  // namespace popgen::rt
 
-namespace popgen::target_default::optimiser {
+namespace popgen::default_target::optimiser {
 
 Value truly_rounded(Builder& ir, Value x) {
   const Value wide = op::cast(ir, x, DType::float32);
@@ -240,4 +240,4 @@ std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder& ir, Valu
   return rt::listed(ir, chosen);
 }
 
-}  // namespace popgen::target_default::optimiser
+}  // namespace popgen::default_target::optimiser

@@ -19,11 +19,11 @@ Value sub(Builder&, Scalar, Scalar);
 namespace popgen::rt {
 DType wide_type(DType);
 }  // namespace popgen::rt
-namespace popgen::target_default::accuracy {
+namespace popgen::default_target::accuracy {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_default::accuracy
+}  // namespace popgen::default_target::accuracy
 
-namespace popgen::target_default::random_numbers {
+namespace popgen::default_target::random_numbers {
 
 // Multiples of `2**-bits` in float64. The multiplier leaves 32 of its 53 bits.
 Value draw(Builder& ir, const Shape& shape, Int bits) {
@@ -79,4 +79,4 @@ std::optional<List<Value>> has_no_kernel_after_opset_21(Builder& ir) {
       ". Export with opset_version=21."}));
 }
 
-}  // namespace popgen::target_default::random_numbers
+}  // namespace popgen::default_target::random_numbers

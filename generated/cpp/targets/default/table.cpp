@@ -5,7 +5,7 @@
 namespace popgen {
 
 
-List<Lowerings> target_default_lowerings() {
+List<Lowerings> default_target_lowerings() {
   return {
   };
 }

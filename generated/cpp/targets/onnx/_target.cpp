@@ -5,22 +5,22 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::target_onnx::bools {
+namespace popgen::onnx_target::bools {
 std::optional<List<Value>> add(Builder&, Value, Value);
 std::optional<List<Value>> bitwise_not(Builder&, Value);
 std::optional<List<Value>> bitwise_xor(Builder&, Value, Value);
 std::optional<List<Value>> mul(Builder&, Value, Value);
 std::optional<List<Value>> sign(Builder&, Value);
 std::optional<List<Value>> where(Builder&, Value, Value, Value);
-}  // namespace popgen::target_onnx::bools
-namespace popgen::target_onnx::floats {
+}  // namespace popgen::onnx_target::bools
+namespace popgen::onnx_target::floats {
 std::optional<List<Value>> makes_infinity_finite(Builder&, Value, std::optional<Value>, std::optional<Value>);
 std::optional<List<Value>> rounds_epsilon_to_float32(Builder&, Value, Value, Value, Value, Value, double);
 std::optional<List<Value>> rounds_factors_to_float32(Builder&, Value, Value, std::optional<Value>, double, double, bool,
     bool);
 std::optional<List<Value>> takes_floats_only_with_fmod(Builder&, Value, Value, bool);
-}  // namespace popgen::target_onnx::floats
-namespace popgen::target_onnx::integers {
+}  // namespace popgen::onnx_target::floats
+namespace popgen::onnx_target::integers {
 std::optional<List<Value>> bitwise_and(Builder&, Value, Value);
 std::optional<List<Value>> bitwise_not(Builder&, Value);
 std::optional<List<Value>> bitwise_or(Builder&, Value, Value);
@@ -28,8 +28,8 @@ std::optional<List<Value>> bitwise_xor(Builder&, Value, Value);
 std::optional<List<Value>> is_nan(Builder&, Value);
 std::optional<List<Value>> shift_signed(Builder&, Value, Value, const std::string&);
 std::optional<List<Value>> truncated_remainder(Builder&, Value, Value, bool);
-}  // namespace popgen::target_onnx::integers
-namespace popgen::target_onnx::modes {
+}  // namespace popgen::onnx_target::integers
+namespace popgen::onnx_target::modes {
 std::optional<List<Value>> averages_a_window_too_many(Builder&, Value, const List<Int>&, const List<Int>&,
     const List<Int>&, bool, bool);
 std::optional<List<Value>> has_no_antialiasing_before_opset_18(Builder&, bool, const std::string&);
@@ -42,20 +42,20 @@ std::optional<List<Value>> infers_a_window_too_many_2(Builder&, Value, const Lis
 std::optional<List<Value>> samples_only_images_before_opset_20(Builder&, Value);
 std::optional<List<Value>> wraps_late_and_crops_early(Builder&, Value, const Shape&, std::optional<Value>,
     const std::string&);
-}  // namespace popgen::target_onnx::modes
-namespace popgen::target_onnx::random_numbers {
+}  // namespace popgen::onnx_target::modes
+namespace popgen::onnx_target::random_numbers {
 std::optional<List<Value>> normal(Builder&, const Shape&, DType);
 std::optional<List<Value>> uniform(Builder&, const Shape&, DType);
-}  // namespace popgen::target_onnx::random_numbers
-namespace popgen::target_onnx::widening {
+}  // namespace popgen::onnx_target::random_numbers
+namespace popgen::onnx_target::widening {
 std::optional<List<Value>> in_a_wider_integer(Builder&);
 std::optional<List<Value>> in_float32(Builder&);
-}  // namespace popgen::target_onnx::widening
+}  // namespace popgen::onnx_target::widening
 
 namespace popgen {
 
 Target target_core();
-std::span<const Signature> target_onnx_signatures();
+std::span<const Signature> onnx_target_signatures();
 
 Target target_onnx() {
   Target target = target_core();
@@ -267,74 +267,74 @@ Target target_onnx() {
   target.legal["col2im"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 18, 2147483647}};
   target.add(std::vector<Rewrite>{
       {"add", "add", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::add>},
+          handler<onnx_target::bools::add>},
       {"max", "max", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::add>},
+          handler<onnx_target::bools::add>},
       {"bitwise_or", "bitwise_or", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::add>},
+          handler<onnx_target::bools::add>},
       {"mul", "mul", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::mul>},
+          handler<onnx_target::bools::mul>},
       {"min", "min", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::mul>},
+          handler<onnx_target::bools::mul>},
       {"bitwise_and", "bitwise_and", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::mul>},
+          handler<onnx_target::bools::mul>},
       {"bitwise_xor", "bitwise_xor", "0 1", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::bitwise_xor>},
+          handler<onnx_target::bools::bitwise_xor>},
       {"bitwise_not", "bitwise_not", "0", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::bitwise_not>},
+          handler<onnx_target::bools::bitwise_not>},
       {"sign", "sign", "0", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::sign>},
+          handler<onnx_target::bools::sign>},
       {"where", "where", "0 1 2", "legalise", "illegal", "", DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::bools::where>},
+          handler<onnx_target::bools::where>},
       {"takes_floats_only_with_fmod", "mod", "0 1 fmod", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_onnx::floats::takes_floats_only_with_fmod>},
+          handler<onnx_target::floats::takes_floats_only_with_fmod>},
       {"makes_infinity_finite", "clip", "0 1 2", "legalise", "legal", "", dtypes::float_, 0, false,
-          handler<target_onnx::floats::makes_infinity_finite>},
+          handler<onnx_target::floats::makes_infinity_finite>},
       {"rounds_factors_to_float32", "gemm", "0 1 2 alpha beta transA transB", "legalise", "legal", "",
-          DTypeSet{DType::float64}, 0, false, handler<target_onnx::floats::rounds_factors_to_float32>},
+          DTypeSet{DType::float64}, 0, false, handler<onnx_target::floats::rounds_factors_to_float32>},
       {"rounds_epsilon_to_float32", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "legal", "",
-          DTypeSet{DType::float64}, 0, false, handler<target_onnx::floats::rounds_epsilon_to_float32>},
+          DTypeSet{DType::float64}, 0, false, handler<onnx_target::floats::rounds_epsilon_to_float32>},
       {"is_nan", "is_nan", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::integers::is_nan>},
+          handler<onnx_target::integers::is_nan>},
       {"is_inf", "is_inf", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::integers::is_nan>},
+          handler<onnx_target::integers::is_nan>},
       {"bitwise_not", "bitwise_not", "0", "legalise", "illegal", "", dtypes::integer, 0, false,
-          handler<target_onnx::integers::bitwise_not>},
+          handler<onnx_target::integers::bitwise_not>},
       {"bitwise_or", "bitwise_or", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
-          handler<target_onnx::integers::bitwise_or>},
+          handler<onnx_target::integers::bitwise_or>},
       {"bitwise_xor", "bitwise_xor", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
-          handler<target_onnx::integers::bitwise_xor>},
+          handler<onnx_target::integers::bitwise_xor>},
       {"bitwise_and", "bitwise_and", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
-          handler<target_onnx::integers::bitwise_and>},
+          handler<onnx_target::integers::bitwise_and>},
       {"shift_signed", "bit_shift", "0 1 direction", "legalise", "illegal", "",
           DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0, false,
-          handler<target_onnx::integers::shift_signed>},
+          handler<onnx_target::integers::shift_signed>},
       {"truncated_remainder", "mod", "0 1 fmod", "legalise", "any", "", dtypes::integer, 1, false,
-          handler<target_onnx::integers::truncated_remainder>},
+          handler<onnx_target::integers::truncated_remainder>},
       {"wraps_late_and_crops_early", "pad", "0 pads 1 mode", "legalise", "legal", "", dtypes::any, 0, false,
-          handler<target_onnx::modes::wraps_late_and_crops_early>},
+          handler<onnx_target::modes::wraps_late_and_crops_early>},
       {"has_no_extremes_before_opset_18", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",
-          dtypes::any, 0, false, handler<target_onnx::modes::has_no_extremes_before_opset_18>},
+          dtypes::any, 0, false, handler<onnx_target::modes::has_no_extremes_before_opset_18>},
       {"has_no_extremes_of_rows_before_opset_18", "scatter_nd", "0 1 2 reduction", "legalise", "legal", "", dtypes::any,
-          0, false, handler<target_onnx::modes::has_no_extremes_of_rows_before_opset_18>},
+          0, false, handler<onnx_target::modes::has_no_extremes_of_rows_before_opset_18>},
       {"infers_a_window_too_many", "max_pool", "0 kernel_shape strides pads dilations ceil_mode", "legalise", "legal",
-          "", dtypes::any, 2, false, handler<target_onnx::modes::infers_a_window_too_many>},
+          "", dtypes::any, 2, false, handler<onnx_target::modes::infers_a_window_too_many>},
       {"infers_a_window_too_many", "max_pool_with_indices", "0 kernel_shape strides pads dilations ceil_mode",
-          "legalise", "legal", "", dtypes::any, 2, false, handler<target_onnx::modes::infers_a_window_too_many_2>},
+          "legalise", "legal", "", dtypes::any, 2, false, handler<onnx_target::modes::infers_a_window_too_many_2>},
       {"averages_a_window_too_many", "average_pool", "0 kernel_shape strides pads ceil_mode count_include_pad",
-          "legalise", "legal", "", dtypes::any, 2, false, handler<target_onnx::modes::averages_a_window_too_many>},
+          "legalise", "legal", "", dtypes::any, 2, false, handler<onnx_target::modes::averages_a_window_too_many>},
       {"has_no_antialiasing_before_opset_18", "resize", "antialias coordinate_transformation_mode", "legalise", "legal",
-          "", dtypes::any, 1, false, handler<target_onnx::modes::has_no_antialiasing_before_opset_18>},
+          "", dtypes::any, 1, false, handler<onnx_target::modes::has_no_antialiasing_before_opset_18>},
       {"samples_only_images_before_opset_20", "grid_sample", "0", "legalise", "legal", "", dtypes::any, 1, false,
-          handler<target_onnx::modes::samples_only_images_before_opset_20>},
+          handler<onnx_target::modes::samples_only_images_before_opset_20>},
       {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_onnx::random_numbers::uniform>},
+          handler<onnx_target::random_numbers::uniform>},
       {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<target_onnx::random_numbers::normal>},
+          handler<onnx_target::random_numbers::normal>},
       {"in_float32", "*", "", "legalise", "illegal", "", DTypeSet{DType::float16, DType::bfloat16}, 0, false,
-          handler<target_onnx::widening::in_float32>},
+          handler<onnx_target::widening::in_float32>},
       {"in_a_wider_integer", "*", "", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
-          handler<target_onnx::widening::in_a_wider_integer>},
+          handler<onnx_target::widening::in_a_wider_integer>},
   });
   return target;
 }

@@ -11,7 +11,7 @@ Value logical_or(Builder&, Scalar, Scalar);
 Value logical_xor(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_onnx::bools {
+namespace popgen::onnx_target::bools {
 
 // rewrite(op.add, op.max, op.bitwise_or, dtypes="bool")
 std::optional<List<Value>> add(Builder& ir, Value a, Value b) {
@@ -51,4 +51,4 @@ std::optional<List<Value>> where(Builder& ir, Value condition, Value a, Value b)
   return List<Value>{logical_or4};
 }
 
-}  // namespace popgen::target_onnx::bools
+}  // namespace popgen::onnx_target::bools

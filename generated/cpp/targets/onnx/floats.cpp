@@ -19,7 +19,7 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_onnx::floats {
+namespace popgen::onnx_target::floats {
 
 Value floored_remainder(Builder& ir, Value a, Value b) {
   const Value rest = op::mod(ir, a, b, true);
@@ -140,4 +140,4 @@ std::optional<List<Value>> rounds_epsilon_to_float32(Builder& ir, Value x, Value
   return rt::listed(ir, chosen);
 }
 
-}  // namespace popgen::target_onnx::floats
+}  // namespace popgen::onnx_target::floats

@@ -20,7 +20,7 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 
-namespace popgen::target_onnx::integers {
+namespace popgen::onnx_target::integers {
 
 Value filled(Builder& ir, Scalar number, DType dtype, const Shape& shape) {
   const Value tensor1 = ir.tensor(number, dtype);
@@ -129,4 +129,4 @@ std::optional<List<Value>> truncated_remainder(Builder& ir, Value a, Value b, bo
   return List<Value>{chosen};
 }
 
-}  // namespace popgen::target_onnx::integers
+}  // namespace popgen::onnx_target::integers

@@ -37,11 +37,11 @@ namespace popgen::rt {
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_onnx::integers {
+namespace popgen::onnx_target::integers {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_onnx::integers
+}  // namespace popgen::onnx_target::integers
 
-namespace popgen::target_onnx::modes {
+namespace popgen::onnx_target::modes {
 
 // As in PyTorch, a negative pad crops before a wrap, but after a reflection.
 Value pad_by_gather(Builder& ir, Value x, const Shape& pads, const std::string& mode) {
@@ -351,4 +351,4 @@ std::optional<List<Value>> samples_only_images_before_opset_20(Builder& ir, Valu
   return std::nullopt;
 }
 
-}  // namespace popgen::target_onnx::modes
+}  // namespace popgen::onnx_target::modes

@@ -15,11 +15,11 @@ Value random_uniform_like(Builder&, Scalar);
 namespace popgen::rt {
 DType wide_type(DType);
 }  // namespace popgen::rt
-namespace popgen::target_onnx::integers {
+namespace popgen::onnx_target::integers {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_onnx::integers
+}  // namespace popgen::onnx_target::integers
 
-namespace popgen::target_onnx::random_numbers {
+namespace popgen::onnx_target::random_numbers {
 
 Int significant_bits(Builder&, DType dtype) {
   return dtype == DType::bfloat16 ? 8 : dtype == DType::float16 ? Int(11) : 24;
@@ -47,4 +47,4 @@ std::optional<List<Value>> normal(Builder& ir, const Shape& shape, DType dtype) 
   return List<Value>{cast3};
 }
 
-}  // namespace popgen::target_onnx::random_numbers
+}  // namespace popgen::onnx_target::random_numbers

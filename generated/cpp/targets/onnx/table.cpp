@@ -5,7 +5,7 @@
 namespace popgen {
 
 
-List<Lowerings> target_onnx_lowerings() {
+List<Lowerings> onnx_target_lowerings() {
   return {
   };
 }

@@ -3,7 +3,7 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
-namespace popgen::target_onnx::widening {
+namespace popgen::onnx_target::widening {
 
 // rewrite("*", dtypes="halves")
 std::optional<List<Value>> in_float32(Builder& ir) {
@@ -41,4 +41,4 @@ std::optional<List<Value>> in_a_wider_integer(Builder& ir) {
   return std::nullopt;
 }
 
-}  // namespace popgen::target_onnx::widening
+}  // namespace popgen::onnx_target::widening

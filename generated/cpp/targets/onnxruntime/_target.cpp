@@ -7,12 +7,12 @@
 namespace popgen {
 
 Target target_default();
-std::span<const Signature> target_onnxruntime_signatures();
+std::span<const Signature> onnxruntime_target_signatures();
 
 Target target_onnxruntime() {
   Target target = target_default();
   target.name = "onnxruntime";
-  target.add(target_onnxruntime_signatures());
+  target.add(onnxruntime_target_signatures());
   return target;
 }
 

@@ -4,7 +4,7 @@
 
 namespace popgen {
 
-std::span<const Signature> target_onnxruntime_signatures() {
+std::span<const Signature> onnxruntime_target_signatures() {
   static constexpr Signature rows[] = {
       {"quick_gelu", "QuickGelu", "com.microsoft", 1, "x: tensor", "alpha: float", "T", "T", false},
       {"fast_gelu", "FastGelu", "com.microsoft", 1, "x: tensor", "", "T", "T", false},

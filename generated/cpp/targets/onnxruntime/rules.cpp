@@ -21,7 +21,7 @@ DType result_type(Builder&, const List<std::optional<Scalar>>&);
 Truth shapes_equal(const Shape&, const Shape&);
 }  // namespace popgen::rt
 
-namespace popgen::target_onnxruntime::rules {
+namespace popgen::onnxruntime_target::rules {
 
 Shape fused_matmul_shape(Builder&, Value a, Value b) {
   if (!(a.rank() == b.rank() && b.rank() >= 2)) {
@@ -94,4 +94,4 @@ Lowerings lowerings_() {
   return rows;
 }
 
-}  // namespace popgen::target_onnxruntime::rules
+}  // namespace popgen::onnxruntime_target::rules

@@ -4,11 +4,11 @@
 
 namespace popgen {
 
-namespace target_onnxruntime::rules { Lowerings lowerings_(); }
+namespace onnxruntime_target::rules { Lowerings lowerings_(); }
 
-List<Lowerings> target_onnxruntime_lowerings() {
+List<Lowerings> onnxruntime_target_lowerings() {
   return {
-      target_onnxruntime::rules::lowerings_(),
+      onnxruntime_target::rules::lowerings_(),
   };
 }
 

@@ -7,7 +7,7 @@
 namespace popgen {
 
 Target target_default();
-std::span<const Signature> target_popart_signatures();
+std::span<const Signature> popart_target_signatures();
 
 Target target_popart() {
   Target target = target_default();

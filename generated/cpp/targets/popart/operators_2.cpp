@@ -3,6 +3,6 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
-namespace popgen::target_popart::operators_2 {
+namespace popgen::popart_target::operators_2 {
 
-}  // namespace popgen::target_popart::operators_2
+}  // namespace popgen::popart_target::operators_2

@@ -5,7 +5,7 @@
 namespace popgen {
 
 
-List<Lowerings> target_popart_lowerings() {
+List<Lowerings> popart_target_lowerings() {
   return {
   };
 }

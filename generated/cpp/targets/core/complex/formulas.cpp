@@ -42,22 +42,22 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value oriented(Builder&, Value, Int, bool);
 Value per_channel(Builder&, Value, Value);
-}  // namespace popgen::target_core::building
-namespace popgen::target_core::complex::parts {
+}  // namespace popgen::core_target::building
+namespace popgen::core_target::complex::parts {
 std::tuple<Value, Value> parts(Builder&, Value);
 Value whole(Builder&, const std::tuple<Value, Value>&);
-}  // namespace popgen::target_core::complex::parts
-namespace popgen::target_core::reductions {
+}  // namespace popgen::core_target::complex::parts
+namespace popgen::core_target::reductions {
 Value as_rows(Builder&, Value, const List<Int>&, bool);
 Value factors(Builder&, Value, Int, Int);
 Value prefixes(Builder&, Value, Value, Int, bool, bool);
-}  // namespace popgen::target_core::reductions
+}  // namespace popgen::core_target::reductions
 
-namespace popgen::target_core::complex::formulas {
+namespace popgen::core_target::complex::formulas {
 
 std::tuple<Value, Value> bilinear(Builder& ir, const std::tuple<Value, Value>& a, const std::tuple<Value, Value>& b) {
   const Value mul1 = op::mul(ir, std::get<0>(a), std::get<0>(b));
@@ -522,4 +522,4 @@ std::optional<List<Value>> cum_prod(Builder& ir, Value z, Int axis, bool exclusi
   return List<Value>{complex5};
 }
 
-}  // namespace popgen::target_core::complex::formulas
+}  // namespace popgen::core_target::complex::formulas

@@ -20,11 +20,11 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::rt {
 bool is_complex(DType);
 }  // namespace popgen::rt
-namespace popgen::target_core::building {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::target_core::building
+}  // namespace popgen::core_target::building
 
-namespace popgen::target_core::complex::parts {
+namespace popgen::core_target::complex::parts {
 
 std::tuple<Value, Value> parts(Builder& ir, Value z) {
   const Value real1 = op::real(ir, z);
@@ -244,4 +244,4 @@ std::optional<List<Value>> view_as_real(Builder&, Value pairs) {
   return List<Value>{pairs};
 }
 
-}  // namespace popgen::target_core::complex::parts
+}  // namespace popgen::core_target::complex::parts

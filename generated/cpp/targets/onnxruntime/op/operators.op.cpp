@@ -4,9 +4,9 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::target_onnxruntime::rules {
+namespace popgen::onnxruntime_target::rules {
 Shape fused_matmul_shape(Builder&, Value, Value);
-}  // namespace popgen::target_onnxruntime::rules
+}  // namespace popgen::onnxruntime_target::rules
 
 namespace popgen::op {
 
@@ -35,7 +35,7 @@ Value fused_matmul(Builder& ir, Scalar a, Scalar b, double alpha) {
   const DType T_dtype_ = ir.bind("fused_matmul", DTypeSet{DType::float32}, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, target_onnxruntime::rules::fused_matmul_shape(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::rules::fused_matmul_shape(ir, a_tensor_,
       b_tensor_)); };
   return ir.emit("fused_matmul", {a_tensor_, b_tensor_}, {{"alpha", alpha}}, {T_dtype_}, shapes_)[0];
 }
