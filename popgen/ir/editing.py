@@ -36,6 +36,15 @@ def alias(value: Value, source: Value, origin: int) -> Node:
     return value.node
 
 
+def made_by(value: Value | None, *operators: str) -> Node | None:
+    """The node that gives `value`, if it is one of `operators`."""
+    return value.node if value and value.node and value.node.op in operators else None
+
+
+def operands(node: Node) -> list[Value]:
+    return [value for value in node.inputs if value is not None]
+
+
 def with_size(shape: list[Size], axis: int, size: Size) -> list[Size]:
     return [*shape[:axis], size, *shape[axis + 1 :]]
 

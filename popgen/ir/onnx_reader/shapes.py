@@ -15,7 +15,7 @@ from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.passes.constants import CONSTANTS
+from popgen.ir.passes.constants import FOLDABLE, folded
 from popgen.ir.sizes import Size
 
 _LONGEST = 64
@@ -58,9 +58,8 @@ def read(ir: Builder, value: Value) -> list[Size]:
 
 def followed(ir: Builder, kind: str, inputs: list[Value | None], attributes: dict[str, Any], output: Value) -> Value:
     """`output` as a constant or as a tensor of sizes, if the node computes it from such."""
-    if output.data is None and (node := output.node) and node.op in CONSTANTS.operators:
-        fold: Any = CONSTANTS.apply  # Of a simplifier, it needs only what a builder has too.
-        output = fold(ir, node) or output
+    if output.data is None and (node := output.node) and node.op in FOLDABLE:
+        output = folded(ir, node) or output
     if output.dtype not in (DType.int64, DType.bool) or len(output.shape) > 1 or output.data is not None:
         return output
     found = None

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.passes import chains, constants, fusions, no_ops, weights
+from popgen.ir.passes import weights
 from popgen.ir.passes.collect import collect_results
 from popgen.ir.passes.compute_sizes import compute_sizes
 from popgen.ir.passes.dead import remove_dead
@@ -18,32 +18,13 @@ from popgen.ir.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_de
 from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.passes.rewriting import Conversion, built_in
 from popgen.ir.passes.runnable_flow import make_flow_runnable
-from popgen.ir.passes.simplify import Pattern, Simplifier
 from popgen.ir.passes.size_operands import fix_size_operands
 from popgen.ir.passes.written_rows import collect_written_rows
 
 __all__ = ["PATTERNS", "prepare"]
 
-_BEFORE_LEGALISING = {
-    "constants": constants.CONSTANTS,
-    "no_ops": no_ops.NO_OPS,
-    "casts": chains.CASTS,
-    "reshapes": chains.RESHAPES,
-    "transposes": chains.TRANSPOSES,
-    "slices": chains.SLICES,
-    "inverse_roots": fusions.INVERSE_ROOTS,
-    "rms_norm": fusions.RMS_NORM,
-    "gelu": fusions.GELU,
-}
-# These never bring back a form that legalisation has removed.
-_AFTER_LEGALISING = {
-    "constants": constants.CONSTANTS,
-    "casts": chains.ROUND_TRIPS,
-    "reshapes": chains.RESHAPES,
-    "transposes": chains.TRANSPOSES,
-}
-# The rewrites that can be turned off.
-PATTERNS = (*_BEFORE_LEGALISING, "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes")
+# The rewrites that can be turned off, beside the groups of a target's rules.
+PATTERNS = ("constants", "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes")
 
 
 def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
@@ -54,10 +35,9 @@ def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, s
     Conversion(program, target, opset, target.options, skip, check_assumptions=check_assumptions).run()
 
 
-def _apply(program: Program, conversion: Conversion, patterns: dict[str, Pattern]) -> None:
-    chosen = [pattern for name, pattern in patterns.items() if name not in conversion.skip]
-    uses = remove_dead(program, conversion.check_assumptions)
-    Simplifier(program, chosen, uses, "sharing" not in conversion.skip).run()
+def _apply(program: Program, conversion: Conversion, stage: str) -> None:
+    uses, skip = remove_dead(program, conversion.check_assumptions), conversion.skip
+    conversion.apply(stage, share="sharing" not in skip, uses=uses, fold="constants" not in skip)
 
 
 def simplify(program: Program, conversion: Conversion) -> None:
@@ -69,8 +49,7 @@ def simplify(program: Program, conversion: Conversion) -> None:
         collect_written_rows(program)
         simplify_flow(program)
         collect_results(program)
-    _apply(program, conversion, _BEFORE_LEGALISING)
-    conversion.apply("simplify")
+    _apply(program, conversion, "simplify")
     if height(program.graph):
         simplify_flow(program)
     uses = remove_dead(program)
@@ -84,8 +63,7 @@ def legalise(program: Program, conversion: Conversion) -> None:
 
 def tidy(program: Program, conversion: Conversion) -> None:
     """Simplify a legal program, and keep it legal."""
-    _apply(program, conversion, _AFTER_LEGALISING)
-    conversion.apply("tidy")
+    _apply(program, conversion, "tidy")
     if height(program.graph):
         hoist_invariants(program)
 

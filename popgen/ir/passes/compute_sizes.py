@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
+from popgen.ir.editing import made_by
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.passes.checks import FAILURES, Checks, is_large
-from popgen.ir.passes.simplify import made_by
 from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Sym
 

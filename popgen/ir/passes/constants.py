@@ -1,4 +1,4 @@
-"""The pattern that computes small tensors of constants ahead of the run, where every runtime would agree."""
+"""Computes small tensors of constants ahead of the run, where every runtime would agree."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 import numpy
 
 from popgen.ir import folding
+from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, FLOAT, DType
+from popgen.ir.editing import operands
 from popgen.ir.graph import Node, Value
 from popgen.ir.passes.derived import Array
-from popgen.ir.passes.simplify import Pattern, Simplifier, operands
 from popgen.ir.sizes import Sym
 
 # A larger tensor is smaller in the file as the nodes that make it.
@@ -44,6 +45,7 @@ _MOVES: dict[str, Callable[..., Array | None]] = {
     "slice": _slice,
     "gather": _gather,
 }
+FOLDABLE = frozenset({*_MOVES, *folding.FOLDED})
 
 
 def _array(value: Value) -> Array:
@@ -51,7 +53,8 @@ def _array(value: Value) -> Array:
     return numpy.array(value.data, object).reshape(shape)
 
 
-def _fold(ir: Simplifier, node: Node) -> Value | None:
+def folded(ir: Builder, node: Node) -> Value | None:
+    """The constant that a node of `FOLDABLE` gives, if any."""
     for value in node.inputs:
         if value and value.data is None:
             return None
@@ -73,6 +76,3 @@ def _fold(ir: Simplifier, node: Node) -> Value | None:
         inputs = [ir.constant(list(numpy.broadcast_to(_array(x), shape).flat), x.dtype, shape) for x in inputs]
     elements = folding.fold(node.op, inputs, output)
     return None if elements is None else ir.constant(elements, output.dtype, shape)
-
-
-CONSTANTS = Pattern(frozenset({*_MOVES, *folding.FOLDED}), _fold)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import alias
+from popgen.ir.editing import alias, operands
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.loops import Loop
 from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.dead_results import remove_dead_results
 from popgen.ir.passes.invariants import never_fails, take_invariants
 from popgen.ir.passes.rewrite import Rewriter
-from popgen.ir.passes.simplify import operands
 from popgen.ir.sizes import Atom
 
 # Both sides of a branch may run these, since that costs less than the branch does.

@@ -10,10 +10,10 @@ import numpy
 
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
+from popgen.ir.editing import made_by, operands
 from popgen.ir.graph import Node, Program, Value, Weight
 from popgen.ir.passes.derived import Array, Derived, Scaled, array_of, has_data
 from popgen.ir.passes.rewrite import rewrite
-from popgen.ir.passes.simplify import made_by, operands
 
 
 def _foldable(program: Program) -> dict[Value | None, Weight]:

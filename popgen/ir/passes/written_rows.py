@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import alias, appending, empty, new_output, with_size
+from popgen.ir.editing import alias, appending, empty, made_by, new_output, operands, with_size
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.loops import Carried, Collected, Loop
 from popgen.ir.passes.dead import remove_dead
 from popgen.ir.passes.rewrite import rewrite
-from popgen.ir.passes.simplify import made_by, operands
 from popgen.ir.runtime import restated
 from popgen.ir.sizes import Size, Sym
 

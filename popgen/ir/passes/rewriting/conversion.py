@@ -51,15 +51,17 @@ class Conversion(Setting):
         share: bool = False,
         uses: Mapping[Any, int] | None = None,
         restate: bool = True,
+        fold: bool = False,
     ) -> None:
         """Offer each node to the rules of `stage`. After the stage `legalise`, every node must be legal.
 
         With `share`, nodes that come out equal become one. `uses` is what `remove_dead` gives. With `restate`, a new
-        value takes over the expressions for the sizes of the one that it replaces.
+        value takes over the expressions for the sizes of the one that it replaces. With `fold`, small tensors of
+        constants are computed.
         """
-        if stage != LEGALISE and not share and stage not in self.target.stages:
+        if stage != LEGALISE and not (share or fold) and stage not in self.target.stages:
             return
-        driver = Driver(self, stage, facts or {}, share, uses, restate)
+        driver = Driver(self, stage, facts or {}, share, uses, restate, fold)
         try:
             driver.run()
         except FaultyRule as error:

@@ -14,6 +14,7 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.passes.constants import FOLDABLE, folded
 from popgen.ir.passes.rewriting.site import Site
 from popgen.ir.passes.rewriting.target import Rule, Target
 from popgen.ir.sizes import Size
@@ -56,12 +57,20 @@ class Driver(Site):
     """What a rule builds is offered to the rules at once. `failures` says why a node must not stay."""
 
     def __init__(
-        self, setting: Setting, stage: str, facts: Facts, share: bool, uses: Mapping[Any, int] | None, restate: bool
+        self,
+        setting: Setting,
+        stage: str,
+        facts: Facts,
+        share: bool,
+        uses: Mapping[Any, int] | None,
+        restate: bool,
+        fold: bool,
     ) -> None:
         super().__init__(setting.program, self._rewritten)
         self._setting, self._stage, self._facts, self._share, self._restate = setting, stage, facts, share, restate
         self.opset, self.is_legal = setting.opset, setting.is_legal
         self.fixed_random = random.Random(0).random
+        self._foldable = FOLDABLE if fold else frozenset()
         self.failures: dict[Node, str] = {}
         self._plans: dict[tuple[str, DType | None], tuple[bool, list[Rule]]] = {}
         self._running: dict[Node, Rule] = {}
@@ -75,6 +84,8 @@ class Driver(Site):
         self._seen.pop()
 
     def _rewritten(self, ir: Builder, node: Node) -> list[Value] | None:
+        if node.op in self._foldable and (constant := folded(self, node)):
+            return self._inherit([constant], node)
         dtype = self.dtype_of(node)
         is_legal, rules = self._plans.get((node.op, dtype)) or self._plan(node.op, dtype)
         for rule in rules:
