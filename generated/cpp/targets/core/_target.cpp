@@ -109,6 +109,28 @@ std::optional<List<Value>> log_sum_exp(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> mean_by_sum(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> product_by_loop(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::core_target::reductions
+namespace popgen::core_target::simplify::chains {
+std::optional<List<Value>> reshapes(Builder&, Value, bool);
+std::optional<List<Value>> reshapes_2(Builder&, Value);
+std::optional<List<Value>> round_trip(Builder&, Value, DType);
+std::optional<List<Value>> slices(Builder&, Value, const Shape&, const Shape&, const List<Int>&,
+    const std::optional<List<Int>>&);
+std::optional<List<Value>> transposes(Builder&, Value, const List<Int>&);
+std::optional<List<Value>> two_casts(Builder&, Value, DType);
+}  // namespace popgen::core_target::simplify::chains
+namespace popgen::core_target::simplify::no_ops {
+std::optional<List<Value>> before_neutral(Builder&, Value, Value);
+std::optional<List<Value>> before_neutral_2(Builder&, Value, Value);
+std::optional<List<Value>> beside_neutral(Builder&, Value, Value);
+std::optional<List<Value>> beside_neutral_2(Builder&, Value, Value);
+std::optional<List<Value>> beside_neutral_3(Builder&, Value, Value);
+std::optional<List<Value>> known_choice(Builder&, Value, Value, Value);
+std::optional<List<Value>> same_shape(Builder&, Value);
+std::optional<List<Value>> twice(Builder&, Value);
+std::optional<List<Value>> twice_2(Builder&, Value);
+std::optional<List<Value>> whole_slice(Builder&, Value, const std::optional<List<Int>>&);
+std::optional<List<Value>> without_empty_parts(Builder&, const List<Value>&, Int);
+}  // namespace popgen::core_target::simplify::no_ops
 namespace popgen::core_target::windows {
 std::optional<List<Value>> average_pool(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, bool,
     bool);
@@ -385,6 +407,67 @@ Target target_core() {
           handler<core_target::reductions::product_by_loop>},
       {"cum_prod", "cum_prod", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::reductions::cum_prod>},
+      {"round_trip", "cast", "0 to", "simplify", "any", "casts", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::round_trip>},
+      {"round_trip", "cast", "0 to", "tidy", "any", "casts", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::round_trip>},
+      {"two_casts", "cast", "0 to", "simplify", "any", "casts", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::two_casts>},
+      {"reshapes", "reshape", "0 allowzero", "simplify", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes>},
+      {"reshapes", "reshape", "0 allowzero", "tidy", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes>},
+      {"reshapes", "squeeze", "0", "simplify", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes_2>},
+      {"reshapes", "squeeze", "0", "tidy", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes_2>},
+      {"reshapes", "unsqueeze", "0", "simplify", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes_2>},
+      {"reshapes", "unsqueeze", "0", "tidy", "any", "reshapes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::reshapes_2>},
+      {"transposes", "transpose", "0 perm", "simplify", "any", "transposes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::transposes>},
+      {"transposes", "transpose", "0 perm", "tidy", "any", "transposes", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::transposes>},
+      {"slices", "slice", "0 starts ends axes steps", "simplify", "any", "slices", dtypes::any, 0, false,
+          handler<core_target::simplify::chains::slices>},
+      {"beside_neutral", "add", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::beside_neutral>},
+      {"beside_neutral", "mul", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::beside_neutral_2>},
+      {"beside_neutral", "logical_and", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::beside_neutral_2>},
+      {"beside_neutral", "logical_or", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::beside_neutral_3>},
+      {"before_neutral", "sub", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::before_neutral>},
+      {"before_neutral", "div", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::before_neutral_2>},
+      {"before_neutral", "pow", "0 1", "simplify", "any", "no_ops",
+          dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, false,
+          handler<core_target::simplify::no_ops::before_neutral_2>},
+      {"same_shape", "expand", "0", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::same_shape>},
+      {"same_shape", "tile", "0", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::same_shape>},
+      {"same_shape", "identity", "0", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::same_shape>},
+      {"whole_slice", "slice", "0 steps", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::whole_slice>},
+      {"twice", "neg", "0", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::twice>},
+      {"twice", "logical_not", "0", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::twice_2>},
+      {"known_choice", "where", "0 1 2", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::known_choice>},
+      {"without_empty_parts", "concat", "0: axis", "simplify", "any", "no_ops", dtypes::any, 0, false,
+          handler<core_target::simplify::no_ops::without_empty_parts>},
       {"conv", "conv", "0 1 2 strides pads dilations group", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::windows::conv>},
       {"col2im", "col2im", "0 image_shape block_shape strides pads dilations", "legalise", "illegal", "", dtypes::any,

@@ -20,6 +20,11 @@ std::optional<List<Value>> rounds_factors_to_float32(Builder&, Value, Value, std
     bool);
 std::optional<List<Value>> takes_floats_only_with_fmod(Builder&, Value, Value, bool);
 }  // namespace popgen::onnx_target::floats
+namespace popgen::onnx_target::fusions {
+std::optional<List<Value>> gelu(Builder&, Value, Value);
+std::optional<List<Value>> inverse_root(Builder&, Value, Value);
+std::optional<List<Value>> rms_norm(Builder&, Value, Value);
+}  // namespace popgen::onnx_target::fusions
 namespace popgen::onnx_target::integers {
 std::optional<List<Value>> bitwise_and(Builder&, Value, Value);
 std::optional<List<Value>> bitwise_not(Builder&, Value);
@@ -294,6 +299,12 @@ Target target_onnx() {
           DTypeSet{DType::float64}, 0, false, handler<onnx_target::floats::rounds_factors_to_float32>},
       {"rounds_epsilon_to_float32", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "legal", "",
           DTypeSet{DType::float64}, 0, false, handler<onnx_target::floats::rounds_epsilon_to_float32>},
+      {"inverse_root", "mul", "0 1", "simplify", "any", "inverse_roots", DTypeSet{DType::float32, DType::float64}, -1,
+          false, handler<onnx_target::fusions::inverse_root>},
+      {"rms_norm", "mul", "0 1", "simplify", "any", "rms_norm", DTypeSet{DType::float32}, -1, false,
+          handler<onnx_target::fusions::rms_norm>},
+      {"gelu", "mul", "0 1", "simplify", "any", "gelu", DTypeSet{DType::float32}, -1, false,
+          handler<onnx_target::fusions::gelu>},
       {"is_nan", "is_nan", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
           handler<onnx_target::integers::is_nan>},
       {"is_inf", "is_inf", "0", "legalise", "illegal", "", dtypes::integer | DTypeSet{DType::bool_}, 0, false,
