@@ -12,6 +12,14 @@ class LoweringError(PopgenError):
     """A call cannot be lowered exactly, or a builder call is wrong."""
 
 
+class UnsharedCache(LoweringError):
+    """The graph cannot write its key-value cache in place, for the reason `why`."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"The cache cannot be shared, since {why}. Export without the option `shared_cache`.")
+        self.why = why
+
+
 class SpecError(PopgenError):
     """Specs or IR definitions have errors. The message lists them all."""
 

@@ -17,7 +17,7 @@ from popgen.codegen.inputs import TARGET_FILE, has_target_file, shipped_targets
 from popgen.codegen.irdefs import DTYPE_GROUPS, Reader
 from popgen.ir.dtypes import DType
 
-_FIELDS = "extends title suffix writer runner check opsets options sets legal facts steps skip"
+_FIELDS = "extends title suffix writer runner check opsets options sets legal facts steps after skip"
 _OWN_CODE = {"writer": "onnx", "runner": "onnxruntime"}
 _REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\w+")
 _BUILDERS = ("loop", "if", "check", "size_tensor")
@@ -118,6 +118,9 @@ class _TargetReader(Reader):
                 return {key: self._reference(value, folder) for key, (_, value) in self.mapping(node, name).items()}
             case "steps":
                 return tuple(self._step(item, folder) for item in self.items(node))
+            case "after":
+                pairs = self.mapping(node, "`after`").items()
+                return {key: tuple(self._step(item, folder) for item in self.items(value)) for key, (_, value) in pairs}
             case "skip":
                 return tuple(map(self.name, self.items(node)))
         return self.word(node)

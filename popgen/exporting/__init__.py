@@ -92,6 +92,7 @@ def export(
     conversion = chosen.conversion(captured.program, settings, check_assumptions)
     result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
     writing.convert(conversion)
+    result._list_assumptions_of_rules()
     if verify:
         result.verify()
     if f is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -47,6 +48,18 @@ def _tests(branch: Node) -> list[Any]:
     return list(source.attributes["values"]) if source and source.op == "size_tensor" else []
 
 
+def _layers(modules: list[str]) -> str:
+    """Names that differ only in their first number are written as one, such as `layers.{0,2}.attention`."""
+    numbers: dict[tuple[str, str], list[str]] = {}
+    for name in filter(None, dict.fromkeys(modules)):
+        before, number, after = [*re.split(r"\b(\d+)\b", name, maxsplit=1), "", ""][:3]
+        numbers.setdefault((before, after), []).append(number)
+    return ", ".join(
+        before + (found[0] if len(found) == 1 else f"{{{','.join(found)}}}") + after
+        for (before, after), found in numbers.items()
+    )
+
+
 class ExportResult:
     """An exported model, which can be saved, printed, and called like the original.
 
@@ -75,6 +88,12 @@ class ExportResult:
         listed = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
         self.assumptions = list(dict.fromkeys([*listed, *demanded, *captured.unchecked]))
 
+    def _list_assumptions_of_rules(self) -> None:
+        """After the conversion. Of the layers that assume the same, the first is named."""
+        origins, first = [*self.program.origins, Origin("")], {text: at for at, text in self._conversion.assumed[::-1]}
+        self._captured.messages += first
+        self.assumptions += [Assumption(text, origins[at]) for text, at in reversed(first.items())]
+
     @property
     def control_flow(self) -> list[ControlFlow]:
         """Each branch and loop of the model's that went into the graph, with its source line."""
@@ -101,8 +120,10 @@ class ExportResult:
     def notes(self) -> list[str]:
         """What else the summary says of the graph, such as where it is not exact."""
         origins = [*self.program.origins, Origin("")]
-        first = {(text, origins[at]._replace(module="")): at for at, text in reversed(self._conversion.notes)}
-        noted = [f"{text}, at {place(origins[at])}" for (text, _), at in reversed(first.items())]
+        modules: dict[tuple[str, Origin], list[str]] = {}
+        for at, text in self._conversion.notes:
+            modules.setdefault((text, origins[at]._replace(module="")), []).append(origins[at].module)
+        noted = [f"{text}, at {place(at._replace(module=_layers(names)))}" for (text, at), names in modules.items()]
         return [*factorisations.notes(self.program), *noted]
 
     @property

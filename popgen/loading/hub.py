@@ -31,8 +31,11 @@ def load(
     return source
 
 
-def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
-    """With `cache`, a model that generates takes and returns its keys and values. `decoder` leaves out the encoder."""
+def describe(model: Any, cache: bool = True, decoder: bool = False, slides: bool = True) -> Source:
+    """With `cache`, a model that generates takes and returns its keys and values. `decoder` leaves out the encoder.
+
+    Without `slides`, a layer with a sliding window keeps all its tokens too.
+    """
     config, notes = model.config, []
     if decoder and not config.is_encoder_decoder:
         raise PopgenError(f"{type(model).__name__} has no encoder to leave out")
@@ -44,7 +47,7 @@ def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
     inputs, step, sizes = whole, Step(model, list(whole)), hub_inputs.sizes(0)
     if cache and model.can_generate():
         with hub_rope.without_state(model):
-            cached = _with_cache(model, whole, decoder)
+            cached = _with_cache(model, whole, decoder, slides)
         if cached:
             inputs, step = cached
             notes += _cache_notes(step)
@@ -59,7 +62,9 @@ def describe(model: Any, cache: bool = True, decoder: bool = False) -> Source:
     return Source(step, args, options, notes, "model.", reference=Reference(model, whole, step).verify)
 
 
-def _with_cache(model: Any, whole: dict[str, Input], decoder: bool) -> tuple[dict[str, Input], Step] | None:
+def _with_cache(
+    model: Any, whole: dict[str, Input], decoder: bool, slides: bool
+) -> tuple[dict[str, Input], Step] | None:
     """The shapes of a cache differ between architectures, so they are read from a run."""
     if not hub_inputs.cache_keyword(model):
         return None
@@ -71,7 +76,7 @@ def _with_cache(model: Any, whole: dict[str, Input], decoder: bool) -> tuple[dic
     is_causal = "decoder_input_ids" not in whole
     has_mask = is_causal and "attention_mask" in whole
     windows = [layer.sliding_window if layer.is_sliding and layer.sliding_window > 1 else None for layer in own.layers]
-    if not has_mask and None not in windows:  # Nothing else would tell how many tokens came before.
+    if not slides or (not has_mask and None not in windows):  # Nothing else would tell how many tokens came before.
         windows = [None] * len(windows)
     past = _described(PAST, own, list(map(_length, windows)))
     if is_causal:

@@ -21,6 +21,7 @@ class Source:
 
     Where `model` only wraps the user's, `prefix` starts the names of all modules and weights, and `reference` verifies
     an export against the user's model. It is told `has_own_axes`: that no flag has changed the dynamic axes.
+    `unshared` is told why the cache cannot be written in place, and gives what to export instead.
     """
 
     model: Any
@@ -31,6 +32,7 @@ class Source:
     file: str = ""
     reference: Callable[[ExportResult, bool], float] | None = None
     has_own_axes: bool = True
+    unshared: Callable[[str], Source] | None = None
 
     def unwrap_names(self, program: Program) -> None:
         """Give the weights and modules of the exported `model` the names that they have in the user's."""

@@ -35,3 +35,76 @@ fused_matmul:
   inputs: {a: T, b: T}
   attributes: {alpha: float = 1.0}
   dtypes: {T: [float32]}
+
+rotary_embedding:
+  doc: Turns pairs of features of `x` [batch, heads, sequence, features] by the rows of the tables that it is told.
+  onnx: RotaryEmbedding
+  domain: com.microsoft
+  versions: [1]
+  inputs: {x: T, position_ids: int64, cos: T, sin: T}
+  attributes: {interleaved: bool, rotary_embedding_dim: int, num_heads: int}
+  dtypes: {T: [float16, float32]}
+  shape: same
+
+multi_head_attention:
+  doc: The query is [batch, sequence, heads * features]. Keys and values are like it, or have an axis of heads.
+  onnx: MultiHeadAttention
+  domain: com.microsoft
+  versions: [1]
+  inputs: {query: T, key: T, value: T, bias: "T?", key_padding_mask: "int32?", attention_bias: "T?"}
+  attributes: {num_heads: int, scale: float}
+  dtypes: {T: [float32]}
+
+causal_attention:
+  doc: >-
+    `group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three.
+    `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache.
+  inputs:
+    query: T
+    key: T?
+    value: T?
+    past_key: T
+    past_value: T
+    position_ids: int64?
+    cos: T?
+    sin: T?
+    bias: T?
+    keys: T?
+    values: T?
+    tokens: int64?
+  attributes: {num_heads: int, scale: float, window: int, interleaved: bool}
+  outputs: {output: T, present_key: T, present_value: T}
+  dtypes: {T: [float16, float32]}
+
+group_query_attention:
+  doc: Causal attention that turns queries and keys, and appends keys and values to a cache.
+  onnx: GroupQueryAttention
+  domain: com.microsoft
+  versions: [1]
+  inputs:
+    query: T
+    key: T?
+    value: T?
+    past_key: T
+    past_value: T
+    seqlens_k: int32
+    total_sequence_length: int32
+    cos_cache: T?
+    sin_cache: T?
+    position_ids: int64?
+    attention_bias: T?
+    head_sink: T?
+    k_scale: float32?
+    v_scale: float32?
+    q_norm_weight: T?
+    k_norm_weight: T?
+    query_seqlens: int32?
+  attributes:
+    num_heads: int
+    kv_num_heads: int
+    scale: float
+    local_window_size: int
+    do_rotary: bool
+    rotary_interleaved: bool
+  outputs: {output: T, present_key: T, present_value: T}
+  dtypes: {T: [float16, float32]}

@@ -1,4 +1,4 @@
-"""Folds batch norms and transposes into weights that nothing else uses."""
+"""Folds batch norms, transposes and concatenations into weights that nothing else uses."""
 
 from __future__ import annotations
 
@@ -42,6 +42,25 @@ def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
             return None
         compute = partial(_transposed, weight, node.attributes["perm"])
         return _added(program, f"{weight.value.name}.transposed", node.outputs[0], Derived, compute)
+
+    if weights:
+        rewrite(program, rule)
+
+
+def _joined(parts: list[Weight], axis: int) -> Array:
+    return numpy.concatenate([array_of(part) for part in parts], axis)
+
+
+def fold_concats(program: Program, uses: Mapping[Any, int]) -> None:
+    """The new weight is called `<name of the first>.joined`."""
+    weights = _foldable(program)
+
+    def rule(ir: Builder, node: Node) -> Value | None:
+        if node.op != "concat" or not all(part in weights and uses[part] == 1 for part in node.inputs):
+            return None
+        parts = [weights[part] for part in node.inputs]
+        compute = partial(_joined, parts, node.attributes["axis"])
+        return _added(program, f"{parts[0].value.name}.joined", node.outputs[0], Derived, compute)
 
     if weights:
         rewrite(program, rule)

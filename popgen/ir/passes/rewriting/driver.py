@@ -28,7 +28,7 @@ Facts = Mapping[str, Callable[[Value], bool]]
 
 @dataclass
 class Setting:
-    """What holds for all the walks over one program. A note is a text with the origin of its node.
+    """What holds for all the walks over one program. A note, or what a rule assumed, is a text with its origin.
 
     `applied` has each rule that has replaced a node, with the origins of those nodes.
     """
@@ -40,6 +40,7 @@ class Setting:
     skip: Collection[str] = ()
     notes: list[tuple[int, str]] = field(default_factory=list)
     applied: dict[Rule, set[int]] = field(default_factory=dict, kw_only=True)
+    assumed: list[tuple[int, str]] = field(default_factory=list, kw_only=True)
 
     def is_legal(self, operator: str, dtype: DType | None) -> bool:
         return self.target.is_legal(operator, dtype, self.opset)
@@ -219,6 +220,11 @@ class Driver(Site):
             fix = did_you_mean(name, known) or f"; declare it under `{kind}s` in target.yaml"
             raise FaultyRule(f"the rule `{self._running[self.node].name}` asks for no known {kind}, `{name}`{fix}", -1)
         return known[name]
+
+    def check(self, condition: Size, message: str) -> None:
+        if condition != 1:
+            self._setting.assumed.append((self.origin, message))
+        super().check(condition, message)
 
     def note(self, text: str) -> None:
         self._setting.notes.append((self.origin, text))

@@ -151,6 +151,9 @@ class Target:
             changes["runner"] = None  # It reads the files of another writer.
         if "steps" in given:
             changes["steps"] = tuple(_step(kind, text, folder) for kind, text in given["steps"])
+        for name, steps in given.get("after", {}).items():
+            added = [_step(kind, text, folder) for kind, text in steps]
+            changes["steps"] = _inserted(changes.get("steps", self.steps), name, added, folder)
         legal = {name: tuple(Legal(*row) for row in rows) for name, rows in given.get("legal", {}).items()}
         facts = {name: Reference(text, folder) for name, text in given.get("facts", {}).items()}
         return changes | {
@@ -170,6 +173,16 @@ def _step(kind: str, text: str, folder: Path) -> Reference | str:
         fix = did_you_mean(text, STEPS) or f"; use `file.py:function`, or one of {', '.join(STEPS)}"
         raise PopgenError(f"{folder / 'target.yaml'}: there is no step `{text}`{fix}")
     return Reference(text, folder)
+
+
+def _inserted(
+    steps: tuple[Reference | str, ...], name: str, added: list[Reference | str], folder: Path
+) -> tuple[Reference | str, ...]:
+    """`steps`, with `added` after the step or the stage of rules called `name`."""
+    for index, step in enumerate(steps, 1):
+        if step == name if isinstance(step, str) else step.text == STEPS.get(name):
+            return (*steps[:index], *added, *steps[index:])
+    raise PopgenError(f"{folder / 'target.yaml'}: `after` names `{name}`, which is none of the target's steps")
 
 
 @functools.cache

@@ -1,0 +1,59 @@
+"""Gives the attention kernels their shapes and their lengths."""
+
+from popgen.api import DType, Size, Tensor, rewrite, shape_rule
+from popgen.helpers import assume, constant
+from popgen.operatorfactory import op
+
+
+@shape_rule("multi_head_attention")
+def multi_head_shape(query, key, value):
+    return query.shape[:2] + [value.shape[2] if value.rank == 3 else value.shape[1] * value.shape[3]]
+
+
+@shape_rule("causal_attention", "group_query_attention")
+def grouped_shapes(query, key, value, past_key):
+    batch, heads, past, features = past_key.shape
+    present = [batch, heads, past + query.shape[1], features]
+    return query.shape[:2] + [query.shape[2] - (2 * heads * features if key is None else 0)], present, present
+
+
+def at_least(table: Tensor | None, rows: Size) -> Tensor | None:
+    """The kernel wants a row for each key, though it reads only those that it is told."""
+    return None if table is None else op.pad(table, [0, 0, max(rows - table.shape[0], 0), 0])
+
+
+def count(mask: Tensor) -> Tensor:
+    return op.cast(op.reduce_sum(mask, [1], False), DType.int32)
+
+
+@rewrite(op.causal_attention, on="any")
+def with_lengths(q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, heads, scale, window, pairs):
+    """Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token."""
+    batch, new = q.shape[:2]
+    assume(batch > 0, "the batch is not empty, as GroupQueryAttention needs")
+    if tokens is None:
+        total = past_key.shape[2] + new
+        lengths, fresh = op.expand(constant(total, DType.int32), [batch]), op.expand(constant(new, DType.int32), [batch])
+    else:
+        total = tokens.shape[1]
+        lengths, fresh = count(tokens), count(op.slice(tokens, [total - new], [total], [1]))
+    return op.group_query_attention(
+        q,
+        k,
+        v,
+        past_key,
+        past_value,
+        lengths - 1,
+        constant(total, DType.int32),
+        at_least(cos, total),
+        at_least(sin, total),
+        rows,
+        bias,
+        query_seqlens=fresh,
+        num_heads=heads,
+        kv_num_heads=past_key.shape[1],
+        scale=scale,
+        local_window_size=window,
+        do_rotary=cos is not None,
+        rotary_interleaved=pairs,
+    )
