@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.loading import hub_checkpoint, hub_inputs, hub_rope
+from popgen.loading import hub_checkpoint, hub_inputs, hub_rope, hub_serving
 from popgen.loading.hub_cache import CROSS, PAST, cache_of, cache_tensors, is_plain, self_attention
+from popgen.loading.hub_folder import Folder
 from popgen.loading.hub_inputs import Input
 from popgen.loading.hub_reference import Reference
 from popgen.loading.hub_steps import ENCODED, Step
@@ -29,6 +30,34 @@ def load(
         source = describe(model, not no_cache, decoder)
     source.notes += notes
     return source
+
+
+def load_for_folder(
+    name: str,
+    serves: bool,
+    architecture: str = "",
+    dtype: str = "float32",
+    no_cache: bool = False,
+    decoder: bool = False,
+    revision: str = "",
+    subfolder: str = "",
+) -> tuple[Source, Folder]:
+    """With `serves`, a causal language model is laid out for onnxruntime-genai."""
+    if decoder:
+        raise PopgenError("a folder holds the whole model, so --decoder needs --output")
+    model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)
+    if model.config.is_encoder_decoder:
+        raise PopgenError(f"{type(model).__name__} has an encoder and a decoder; export each with --output")
+    with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
+        source = describe(model, not no_cache, slides=False)
+    source.notes += notes
+    for axes in source.options["dynamic_axes"].values():
+        axes[0] = "batch_size"  # transformers.js sizes an empty cache by this name.
+    folder = Folder.of(model, name, revision, subfolder)
+    source.notes += folder.notes
+    if serves and model.can_generate():
+        source = hub_serving.served(source)
+    return source, folder
 
 
 def describe(model: Any, cache: bool = True, decoder: bool = False, slides: bool = True) -> Source:

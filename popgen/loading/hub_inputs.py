@@ -42,6 +42,12 @@ def tokens(config: Any, length: str) -> Input:
     return Input(getattr(config, "vocab_size", 256), ("batch", length))
 
 
+def context_length(model: Any) -> int:
+    """A model that states no limit gets one that is long enough for most uses."""
+    length: int | None = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
+    return length if length and length > 0 else 8192
+
+
 def main_inputs(model: Any, length: str, mask_length: str) -> dict[str, Input]:
     """What the model, or its encoder, reads."""
     taken, config, main = parameters(model), model.config, model.main_input_name

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from transformers import DynamicCache
 
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
@@ -90,11 +91,11 @@ class Reference:
     @torch.no_grad()
     def _run(self, whole: Tensors, past: int, padded: bool) -> tuple[Tensors, Tensors]:
         """The inputs and the outputs of the step that follows the first `past` tokens, by the file's names."""
-        with _unchanged(self.model):
+        with unchanged(self.model):
             if not self.step.windows:
                 options = {"use_cache": False} if "use_cache" in self.step.takes else {}
                 return whole, named(self.model(**whole, **options, return_dict=True))
-            cache = self._prefill(whole, past, padded) if past else None
+            cache = self._prefill(whole, past, padded) if past else self._empty_cache()
             before = cache_tensors(PAST, self_attention(cache)) if past else {}
             inputs = self._tokens(whole, slice(past, None), padded)
             output = self.model(**inputs, **{self.step.keyword: cache}, use_cache=True, return_dict=True)
@@ -106,9 +107,14 @@ class Reference:
         encoded = cache_tensors(CROSS, cache.cross_attention_cache) | {ENCODED: output[ENCODED]}
         return inputs | before | encoded, outputs | encoded
 
+    def _empty_cache(self) -> Any:
+        """None lets the model make its own, whose sliding windows drop tokens that the file may keep."""
+        return DynamicCache() if self._is_causal and not any(self.step.windows) else None
+
     def _prefill(self, whole: Tensors, length: int, padded: bool) -> Any:
         read = min(length, _LONGEST_PROMPT)
-        cache = cache_of(self.model(**self._tokens(whole, slice(read), padded), use_cache=True, return_dict=True))
+        inputs = self._tokens(whole, slice(read), padded) | {self.step.keyword: self._empty_cache()}
+        cache = cache_of(self.model(**inputs, use_cache=True, return_dict=True))
         for layer in self_attention(cache).layers if length > read else ():
             repeated = torch.arange(length - read) % layer.keys.shape[2]
             layer.update(layer.keys[:, :, repeated], layer.values[:, :, repeated])
@@ -125,7 +131,7 @@ class Reference:
 
 
 @contextmanager
-def _unchanged(model: torch.nn.Module) -> Iterator[None]:
+def unchanged(model: torch.nn.Module) -> Iterator[None]:
     """Undo what the model stores in its attributes and buffers. The export views them, and is yet to be saved."""
     saved = [
         (module, dict(vars(module)), dict(module.named_buffers(recurse=False, remove_duplicate=False)))
