@@ -12,6 +12,7 @@ import click
 from popgen._extras import require
 from popgen.cli import options
 from popgen.cli.outputs import check_output
+from popgen.errors import PopgenError, UnsharedCache
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
@@ -20,7 +21,13 @@ if TYPE_CHECKING:
 
 @click.command
 @click.argument("model")
-@click.option("--output", "-o", type=Path, required=True, metavar="FILE", help="The file to write.")
+@click.option("--output", "-o", type=Path, metavar="FILE", help="The file to write.")
+@click.option(
+    "--folder",
+    type=Path,
+    metavar="DIR",
+    help="For hf: a folder to write in place of --output, with the configuration and the tokenizer.",
+)
 @click.option(
     "--dynamic",
     multiple=True,
@@ -58,7 +65,8 @@ if TYPE_CHECKING:
 @click.option("--decoder", is_flag=True, help="For hf: leave out the encoder.")
 def export(
     model: str,
-    output: Path,
+    output: Path | None,
+    folder: Path | None,
     dynamic: tuple[str, ...],
     inputs: tuple[str, ...],
     static: bool,
@@ -79,19 +87,25 @@ def export(
     """
     from popgen.cli import display
 
+    destination = _destination(output, folder, has_own_inputs=bool(static or dynamic or inputs))
     with display.stages() as stages:
         stages.start(f"Loading {model}")
-        from popgen import exporting, loading
+        from popgen import loading
         from popgen.exporting.options import check_destination
         from popgen.loading import axes
+        from popgen.loading.folders import check_folder
         from popgen.loading.source import blamed
 
-        check_destination(output)
-        check_output(output, [model, model.rpartition(":")[0], *specs])
         target_options = dict(map(_option, settings))
         if verify and not target:
             require("onnxruntime", "--verify")
-        source = loading.load(model, inputs, **_given(**hub))
+        if folder:
+            check_folder(folder, [model.removeprefix("hf:"), *specs, target or ""])
+            source, layout = loading.load_for_folder(model, _serves(specs, target), **_given(**hub))
+        else:
+            check_destination(output)
+            check_output(output, [model, model.rpartition(":")[0], *specs])
+            source, layout = loading.load(model, inputs, **_given(**hub)), None
         with blamed(f"set the dynamic axes of {model}"):
             axes.apply(source, static, dynamic)
         given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
@@ -102,7 +116,7 @@ def export(
 
         stages.start("Tracing")
         with blamed(f"export {model}", source.file):
-            result = exporting.export(source.model, source.args, None, **given)
+            source, result = _exported(source, given)
         _warn_of_bfloat16(result, model.startswith("hf:"))
         further = {"Notes": source.notes}
         if verify:
@@ -110,7 +124,7 @@ def export(
             further["Verified"] = _verified(result, source)
         source.unwrap_names(result.program)
 
-        stages.start(f"Writing {output}")
+        stages.start(f"Writing {destination}")
         size = 0
 
         def advance(done: int, total: int) -> None:
@@ -118,8 +132,46 @@ def export(
             size = total
             stages.advance(done, total)
 
-        result.save(output, external, advance)
-    print(display.summary(result, output, size, further))
+        if layout:
+            layout.write(destination, source, result, external, advance)
+        else:
+            result.save(destination, external, advance)
+    print(display.summary(result, destination, size, further))
+
+
+def _destination(output: Path | None, folder: Path | None, has_own_inputs: bool) -> Path:
+    destination = output or folder
+    if destination is None or (output and folder):
+        raise click.UsageError("Give either '--output' / '-o' or '--folder'.")
+    if folder and has_own_inputs:
+        raise click.UsageError("A folder's runtime chooses the sizes, so --static, --dynamic and --input need --output.")
+    return destination
+
+
+def _serves(specs: tuple[Path, ...], target: str | None) -> bool:
+    """Whether the target is `onnxruntime`, or extends it."""
+    from popgen.exporting import rules
+
+    back_half = rules.load(specs, target).back_half
+    if not back_half.writes_onnx:
+        raise PopgenError(f"a folder holds ONNX, which the target `{back_half.name}` does not write; use --output")
+    return "shared_cache" in back_half.options
+
+
+def _exported(source: Source, given: dict[str, Any]) -> tuple[Source, ExportResult]:
+    """The source is another if the model's cache cannot be shared."""
+    from popgen import exporting
+
+    if source.unshared:
+        options = {"shared_cache": True} | given.get("target_options", {})
+        try:
+            if options["shared_cache"]:
+                return source, exporting.export(source.model, source.args, None, **given | {"target_options": options})
+            why = "the option `shared_cache` is off"
+        except UnsharedCache as error:
+            why = error.why
+        source, given = source.unshared(why), given | {"target_options": options | {"shared_cache": False}}
+    return source, exporting.export(source.model, source.args, None, **given)
 
 
 def _given(**options: Any) -> dict[str, Any]:

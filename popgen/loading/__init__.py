@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from popgen._extras import require
 from popgen.errors import PopgenError
 from popgen.loading.source import Source
 
-__all__ = ["Source", "load"]
+if TYPE_CHECKING:
+    from popgen.loading.hub_folder import Folder
+
+__all__ = ["Source", "load", "load_for_folder"]
 
 
 def load(name: str, inputs: Sequence[str] = (), **hub_options: Any) -> Source:
@@ -34,3 +37,13 @@ def load(name: str, inputs: Sequence[str] = (), **hub_options: Any) -> Source:
     if not file.endswith(".py") or not function:
         raise PopgenError(f"`{name}` names no model: give `file.py:function`, a `.pt` or `.pt2` file, or `hf:NAME`")
     return files.load_function(file, function)
+
+
+def load_for_folder(name: str, serves: bool, **hub_options: Any) -> tuple[Source, Folder]:
+    """With `serves`, a causal language model is laid out for onnxruntime-genai."""
+    if not name.startswith("hf:"):
+        raise PopgenError("--folder is only for `hf:` models, which have a configuration and a tokenizer")
+    require("transformers", "An `hf:` model")
+    from popgen.loading import hub
+
+    return hub.load_for_folder(name.removeprefix("hf:"), serves, **hub_options)

@@ -42,7 +42,7 @@ def load_for_folder(
     revision: str = "",
     subfolder: str = "",
 ) -> tuple[Source, Folder]:
-    """With `serves`, a causal language model is laid out for onnxruntime-genai."""
+    """The default is float32, since the runtimes that load a folder have few 16-bit kernels on a CPU."""
     if decoder:
         raise PopgenError("a folder holds the whole model, so --decoder needs --output")
     model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)

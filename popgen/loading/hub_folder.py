@@ -91,9 +91,8 @@ def _save_for_javascript(
     result: ExportResult, path: Path, external: bool | None, advance: Callable[[int, int], None]
 ) -> dict[str, Any]:
     """The settings of transformers.js. For it, `fp32` only means a file whose name has no suffix for a dtype."""
-    data = f"{path.name}_data"
-    onnx_writer.save(result.program, path, result.opset_version, external, advance, data)
-    return {"dtype": "fp32", "use_external_data_format": path.with_name(data).exists()}
+    onnx_writer.save(result.program, path, result.opset_version, external, advance, data_suffix="_data")
+    return {"dtype": "fp32", "use_external_data_format": path.with_name(f"{path.name}_data").exists()}
 
 
 def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from popgen.loading.hub_reference import unchanged
 from popgen.loading.hub_steps import Step
 from popgen.loading.source import Source, blamed
 
+_OPSET = 23  # The first that has RMSNormalization.
 _PROMPT, _STEPS = 12, 2
 # A longer prompt, which would fill a wider window, takes too long to verify.
 _LONGEST_PROMPT = 1030
@@ -42,8 +43,6 @@ class NextToken(Step):
         seen, order = self._seen(inputs), torch.arange(length)
         new = mask[:, mask.shape[1] - length :].view(batch, length)
         if self.is_shared:
-            if (new[:, 1:] > new[:, :-1]).any():
-                raise ValueError("a shared cache needs the new tokens padded on the right")
             earlier = mask.sum(1, keepdim=True) - new.sum(1, keepdim=True)
             inputs |= {"position_ids": earlier + order} if self.positions else {}
         else:
@@ -101,7 +100,7 @@ def served(source: Source) -> Source:
     def form(is_shared: bool, notes: list[str]) -> Source:
         served_step = NextToken(step, is_shared)
         options = source.options | {"output_names": ["logits", *(one.replace(PAST, PRESENT) for one in step.names[2:])]}
-        options |= {"target_options": {"shared_cache": is_shared}}
+        options |= {"opset_version": _OPSET}
         reference = partial(_verify, served_step, caches)
         return replace(source, model=served_step, options=options, notes=notes, reference=reference)
 

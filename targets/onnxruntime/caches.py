@@ -8,14 +8,18 @@ traced program must be that of rows with no padding, so a cache's length may rea
 from __future__ import annotations
 
 from popgen.errors import UnsharedCache
+from popgen.generated import op
+from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.passes.dead import remove_dead
+from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.passes.rewriting import Conversion
-from popgen.ir.sizes import Sym, symbols_in
+from popgen.ir.sizes import Size, Sym, equal, symbols_in
 
 # Where these are among the inputs of `causal_attention`.
 _PAST, _BIAS, _COPIES, _TOKENS = slice(3, 5), 8, slice(9, 11), 11
+_PADDING = "new tokens are padded only on the right, as a shared cache needs"
 
 
 def take_over_caches(program: Program, conversion: Conversion) -> None:
@@ -32,7 +36,7 @@ def take_over_caches(program: Program, conversion: Conversion) -> None:
         _return(program.graph, presents)
         remove_dead(program)
     if conversion.options["shared_cache"]:
-        _share(program)
+        _share(program, conversion)
 
 
 def _return(graph: Graph, presents: dict[Value, Value]) -> None:
@@ -47,7 +51,7 @@ def _return(graph: Graph, presents: dict[Value, Value]) -> None:
             graph.outputs[index] = moved.outputs[0]
 
 
-def _share(program: Program) -> None:
+def _share(program: Program, conversion: Conversion) -> None:
     graph = program.graph
     mask = next((value for value in graph.inputs if value.name == "attention_mask"), None)
     if mask is None or mask.dtype is not DType.int64 or len(mask.shape) != 2:
@@ -66,8 +70,25 @@ def _share(program: Program) -> None:
     readers = [value for node in graph.walk() for value in node.inputs if value in written]
     if len(readers) > len(written) or any(_reads(node, lengths) for node in graph.walk()):
         raise UnsharedCache("the model reads its cache, or the length of it, outside attention")
-    for node in layers:
-        node.inputs[_TOKENS] = mask
+    counted: list[Value] = []
+
+    def rule(ir: Builder, node: Node) -> None:
+        if node.op == "causal_attention":
+            counted.extend(() if counted else [_checked(ir, mask, node.outputs[0].shape[1])])
+            node.inputs[_TOKENS] = counted[0]
+
+    rewrite(program, rule)
+    conversion.assumed.append((layers[0].origin, _PADDING))
+
+
+def _checked(ir: Builder, mask: Value, new: Size) -> Value:
+    """`mask`, behind a check. Outputs that did not depend on the check would be copied to make them."""
+    total = mask.shape[1]
+    flags = op.reshape(ir, op.slice(ir, mask, [total - new], [total], [1]), [mask.shape[0], new])
+    rises = op.greater(ir, op.slice(ir, flags, [1], [new], [1]), op.slice(ir, flags, [0], [new - 1], [1]))
+    faults = op.reduce_sum(ir, op.cast(ir, rises, DType.int64), [0, 1], False)
+    ir.check(equal(ir.item(faults, low=0), 0), _PADDING)
+    return op.add(ir, mask, faults)
 
 
 def _reads(node: Node, symbols: set[object]) -> bool:

@@ -36,7 +36,7 @@ def with_lengths(q, k, v, past_key, past_value, rows, cos, sin, bias, keys, valu
         lengths, fresh = op.expand(constant(total, DType.int32), [batch]), op.expand(constant(new, DType.int32), [batch])
     else:
         total = tokens.shape[1]
-        lengths, fresh = count(tokens), count(op.slice(tokens, [total - new], [total], [1]))
+        lengths, fresh = count(tokens), count(op.reshape(op.slice(tokens, [total - new], [total], [1]), [batch, new]))
     return op.group_query_attention(
         q,
         k,

@@ -37,6 +37,7 @@ def save(
     external_data: bool | None = None,
     progress: Callable[[int, int], None] | None = None,
     defaults: Mapping[str, tensors.Array] | None = None,
+    data_suffix: str = ".data",
 ) -> None:
     """Write to a path or a binary file. `progress` is told the bytes written so far, and their total.
 
@@ -60,7 +61,7 @@ def save(
     if too_large or external_data:
         if path is None:
             raise PopgenError("weights can be stored beside the model only if it is saved to a path, not a file object")
-        data_name = f"{_files.resolved(path).name}.data"
+        data_name = f"{_files.resolved(path).name}{data_suffix}"
         wire.check_name(data_name, "the name of the file of weights")
         model, data = _layout(weights, encoder, graph, data_name)
         if _length(model) > MAX_BYTES:
