@@ -32,26 +32,26 @@ class NextToken(Step):
     """Returns the logits of each row's last token only.
 
     With `is_shared`, the model sees no padding: the target gives each row of a cache its own length, from the mask.
+    Otherwise the prompt's padding moves to its left, where `generate` has it.
     """
 
     def __init__(self, step: Step, is_shared: bool) -> None:
         super().__init__(step.model, step.names, step.windows, step.positions)
-        self.is_shared, self.window = is_shared, _narrowest_window(step.model)
+        self.is_shared = is_shared
 
     def _outputs(self, inputs: dict[str, Any]) -> dict[str, torch.Tensor]:
         mask, (batch, length) = inputs.pop("attention_mask"), inputs["input_ids"].shape
-        seen, order = self._seen(inputs), torch.arange(length)
-        new = mask[:, mask.shape[1] - length :].view(batch, length)
+        seen, total, order = self._seen(inputs), mask.shape[1], torch.arange(length)
+        new = mask[:, total - length :].view(batch, length)
+        tokens, fresh = mask.sum(1, keepdim=True), new.sum(1, keepdim=True)
         if self.is_shared:
-            earlier = mask.sum(1, keepdim=True) - new.sum(1, keepdim=True)
-            inputs |= {"position_ids": earlier + order} if self.positions else {}
+            inputs |= {"position_ids": tokens - fresh + order} if self.positions else {}
+            last = fresh[:, 0] - 1
         else:
-            # A window counts padding as tokens, and so does a model that is not told the positions.
-            harmless = self.window if self.positions else 0
-            if (self.window or not self.positions) and (mask[:, 1:] > mask[:, :-1]).any() & (mask.shape[1] > harmless):
-                raise ValueError("this model would count the padding between a prompt and later tokens")
-            inputs |= self._placed(mask, seen, length)
-        last = (new * order).amax(1)
+            torch._check(bool((new == 1).all() | (tokens == fresh).all()), lambda: "only the first tokens are padded")
+            inputs["input_ids"] = inputs["input_ids"].gather(1, (new * length + order).argsort(1))
+            inputs |= self._placed((torch.arange(total) >= total - tokens).long(), seen, length)
+            last = torch.full((batch,), -1)
 
         def at_last(x: torch.Tensor) -> torch.Tensor:
             return x[torch.arange(batch), last][:, None]
@@ -63,12 +63,7 @@ class NextToken(Step):
         finally:
             if hook:
                 hook.remove()
-        return {"logits": logits if _is_one(logits.shape[1]) else at_last(logits)} | cache_tensors(PRESENT, cache)
-
-
-def _is_one(size: Any) -> bool:
-    """In a trace, the axis of a sequence is dynamic, and no `int`."""
-    return type(size) is int and size == 1
+        return {"logits": logits if logits.shape[1] == 1 else at_last(logits)} | cache_tensors(PRESENT, cache)
 
 
 def _narrowest_window(model: Any) -> int:
@@ -92,6 +87,7 @@ def served(source: Source) -> Source:
             f"onnxruntime-genai gives all keys and values one shape, but those of {name} differ. "
             "Export it with --output, or to a folder without --target."
         )
+    args = (source.args[0], torch.ones_like(source.args[1]), *caches)
     notes = source.notes + [
         f"rotary embeddings change after {length} tokens, but the keys in the cache are not computed again"
         for length in hub_rope.thresholds(step.model)
@@ -102,7 +98,7 @@ def served(source: Source) -> Source:
         options = source.options | {"output_names": ["logits", *(one.replace(PAST, PRESENT) for one in step.names[2:])]}
         options |= {"opset_version": _OPSET}
         reference = partial(_verify, served_step, caches)
-        return replace(source, model=served_step, options=options, notes=notes, reference=reference)
+        return replace(source, model=served_step, args=args, options=options, notes=notes, reference=reference)
 
     def unshared(why: str) -> Source:
         return form(False, [*notes, f"the cache is copied in each step, and not shared, since {why}"])
@@ -113,11 +109,10 @@ def served(source: Source) -> Source:
 @torch.no_grad()
 def _verify(step: NextToken, examples: Sequence[torch.Tensor], result: ExportResult, _: bool) -> float:
     """Feeds a padded batch as onnxruntime-genai does. The model reads each row alone, with no cache."""
-    model, window = step.model, step.window
+    model, window = step.model, _narrowest_window(step.model)
     prompt = max(_PROMPT, window + 2) if window + 2 <= _LONGEST_PROMPT else _PROMPT
     prompt = min(prompt, *(length - _STEPS for length in [hub_inputs.context_length(model), *hub_rope.thresholds(model)]))
-    takes_padding = step.is_shared or (step.positions and not window)
-    lengths = [prompt, prompt // 2 if takes_padding else prompt]
+    lengths = [prompt, prompt // 2 if step.is_shared or step.positions else prompt]
     tokens = hub_inputs.tokens(model.config.get_text_config(decoder=True), "sequence")
     rows = hub_inputs.example({"": tokens}, {"batch": 2, "sequence": prompt + _STEPS}, model.dtype)[""]
 

@@ -135,8 +135,13 @@ def unscaled(scores: Tensor) -> tuple[Tensor, float]:
 @rewrite(op.matmul, stage="fuse", dtypes="float32", group="attention")
 def spelled_out_attention(weights, v):
     """`softmax(q @ k.mT * scale + mask) @ v`"""
-    soft = made_by(weights, op.softmax)
-    if soft is None or weights.rank != 4 or v.rank != 4 or soft[1] not in [-1, 3] or uses(weights) > 1:
+    soft, flat = made_by(weights, op.softmax), made_by(weights, op.reshape)
+    if weights.rank == v.rank == 3 and maker(weights if flat is None else flat[0]) == "softmax":
+        note("attention is not fused, since it has no axis of heads")
+    if soft is None or weights.rank != 4 or v.rank != 4 or soft[1] not in [-1, 3]:
+        return None
+    if uses(weights) > 1:
+        note("attention is not fused, since its weights have another use")
         return None
     masked = made_by(soft[0], op.add)
     scores, scale = unscaled(soft[0] if masked is None else masked[0])

@@ -108,3 +108,25 @@ group_query_attention:
     rotary_interleaved: bool
   outputs: {output: T, present_key: T, present_value: T}
   dtypes: {T: [float16, float32]}
+
+grouped_product:
+  doc: "`product` itself, known to be each run of `rows` times its own one of `matrices`. The runs stop at `ends`."
+  inputs: {product: T, rows: T, matrices: T, ends: int64}
+  dtypes: {T: [float32]}
+  shape: same
+
+mixture_of_experts:
+  doc: Each row goes through the `k` experts that have its largest logits. Gates and values alternate in `fc1`.
+  onnx: MoE
+  domain: com.microsoft
+  versions: [1]
+  inputs: {x: T, logits: T, fc1: T, fc1_bias: "T?", fc2: T}
+  attributes:
+    k: int = 1
+    normalize_routing_weights: bool = true
+    activation_type: string = swiglu
+    swiglu_fusion: int = 1
+    activation_alpha: float = 1.0
+    activation_beta: float = 0.0
+  dtypes: {T: [float32]}
+  shape: same

@@ -1,0 +1,165 @@
+"""The fusions of the `onnxruntime` target: where each applies, and that what only looks alike stays right."""
+
+import io
+import math
+from collections import Counter
+
+import onnx
+import pytest
+import torch
+import torch.nn.functional as F
+
+import popgen
+
+GROUPED, MULTI_HEAD, ROTARY = "GroupQueryAttention", "MultiHeadAttention", "RotaryEmbedding"
+
+
+def exported(model, *inputs, axes=None, **options):
+    """The verified result, and how many nodes of each kind it has."""
+    file = io.BytesIO()
+    result = popgen.export(model, inputs, file, target="onnxruntime", dynamic_shapes=axes, verify=True, **options)
+    proto = onnx.load_from_string(file.getvalue())
+    onnx.checker.check_model(proto)
+    return result, Counter(node.op_type for node in proto.graph.node)
+
+
+def heads(count, tokens, features=16):
+    return torch.randn(2, count, tokens, features, generator=torch.Generator().manual_seed(count + tokens))
+
+
+def cached(mask_of):
+    def step(q, k, past, padding):
+        keys = torch.cat([past, k], 2)
+        values = torch.cat([past * 2, k + 1], 2)
+        rows, columns = torch.arange(q.shape[2])[:, None] + past.shape[2], torch.arange(keys.shape[2])
+        mask = mask_of(rows, columns, padding[:, None, None, columns])
+        repeated = (x[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2) for x in (keys, values))
+        return F.scaled_dot_product_attention(q, *repeated, mask), keys, values
+
+    padding = torch.ones(2, 40, dtype=torch.bool)
+    padding[1, :5] = padding[0, 2] = False
+    new = {0: "batch", 2: "new"}
+    return exported(step, heads(4, 5), heads(2, 5), heads(2, 3), padding, axes=(new, new, {0: "batch", 2: "past"}, {0: "batch"}))
+
+
+MASKS = {
+    "causal": (GROUPED, lambda i, j, p: j <= i),
+    "strictly below the next": (GROUPED, lambda i, j, p: i + 1 > j),
+    "window": (GROUPED, lambda i, j, p: (j <= i) & (j > i - 3)),
+    "window of one": (GROUPED, lambda i, j, p: (j <= i) & (j >= i)),
+    "two windows": (GROUPED, lambda i, j, p: (j <= i) & (j > i - 2) & (j > i - 4)),
+    "padded": (GROUPED, lambda i, j, p: (j <= i) & p),
+    "padded window": (GROUPED, lambda i, j, p: (j <= i) & (j > i - 3) & p),
+    "lowest": (GROUPED, lambda i, j, p: torch.where(j <= i, 0.0, torch.finfo().min)),
+    "padded lowest": (MULTI_HEAD, lambda i, j, p: torch.where((j <= i) & p, 0.0, torch.finfo().min)),
+    "a small penalty": (MULTI_HEAD, lambda i, j, p: torch.where(j <= i, 0.0, -2.0)),
+    "one ahead": (MULTI_HEAD, lambda i, j, p: j <= i + 1),
+    "without itself": (MULTI_HEAD, lambda i, j, p: j < i),
+    "backwards": (MULTI_HEAD, lambda i, j, p: j >= i),
+    "or": (MULTI_HEAD, lambda i, j, p: (j <= i) | p),
+    "every other": (MULTI_HEAD, lambda i, j, p: 2 * j <= i),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_attention_is_causal_only_where_its_mask_proves_it(name):
+    kernel, mask_of = MASKS[name]
+    _, kinds = cached(mask_of)
+    assert (kinds[kernel], kinds["Softmax"]) == (1, 0)
+
+
+def test_an_empty_batch_fails_a_check_and_does_not_reach_the_kernel():
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    result, kinds = exported(attend, heads(2, 3), axes=({0: "batch"},))
+    assert kinds[GROUPED] == 1 and "the batch is not empty" in str(result.assumptions[0])
+    with pytest.raises(popgen.PopgenError, match="the batch is not empty"):
+        result(heads(2, 3)[:0])
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float32])
+def test_a_query_with_no_key_gives_zeros(dtype):
+    mask = torch.rand(2, 1, 5, 3, generator=torch.Generator().manual_seed(0)) > 0.4
+    mask[0, 0, 1] = False
+    mask = mask if dtype == torch.bool else torch.where(mask, 0.5, -math.inf)
+    result, kinds = exported(F.scaled_dot_product_attention, heads(2, 5), heads(2, 3), heads(2, 3, 7), mask)
+    assert kinds[MULTI_HEAD] == 1 and not result(heads(2, 5), heads(2, 3), heads(2, 3, 7), mask)[0, :, 1].any()
+
+
+def test_attention_takes_sizes_of_zero():
+    axes = ({0: "batch", 2: "queries"}, {0: "batch", 2: "keys"})
+    result, _ = exported(lambda q, k: F.scaled_dot_product_attention(q, k, k), heads(2, 5), heads(2, 3), axes=axes)
+    for q, k in [(heads(2, 0), heads(2, 3)), (heads(2, 5), heads(2, 0)), (heads(2, 5)[:0], heads(2, 3)[:0])]:
+        result.verify((q, k))
+
+
+def test_attention_that_is_spelled_out_is_fused_too():
+    _, kinds = exported(lambda q, k, b: (q @ k.mT / 3 + b).softmax(-1) @ k, heads(2, 5), heads(2, 3), torch.randn(3))
+    assert (kinds[MULTI_HEAD], kinds["Softmax"]) == (1, 0)
+
+
+def test_the_notes_name_the_layers_that_are_not_fused():
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return F.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    result, kinds = exported(torch.nn.Sequential(Layer(), torch.nn.ReLU(), Layer()), heads(2, 3, 12))
+    (note,) = result.notes
+    assert kinds[GROUPED] == 0 and "12 features, which is no multiple of 8" in note and note.endswith("({0,2})")
+
+
+def halves(x):
+    return torch.cat([-x[..., x.shape[-1] // 2 :], x[..., : x.shape[-1] // 2]], -1)
+
+
+def pairs(x):
+    return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
+
+
+TURNS = {
+    "halves": (1, halves, lambda a: torch.cat([a, a], -1)),
+    "chunks": (1, lambda x: torch.cat([-x.chunk(2, -1)[1], x.chunk(2, -1)[0]], -1), lambda a: torch.cat([a, a], -1)),
+    "pairs": (1, pairs, lambda a: a.repeat_interleave(2, -1)),
+    "unequal halves": (0, halves, lambda a: torch.cat([a, 2 * a], -1)),
+    "pairs with a table of halves": (0, pairs, lambda a: torch.cat([a, a], -1)),
+    "the other way round": (0, lambda x: torch.cat([x[..., 8:], -x[..., :8]], -1), lambda a: torch.cat([a, a], -1)),
+    "a table for each head": (0, halves, lambda a: torch.cat([a, a], -1) * torch.tensor([1.0, 2.0])[:, None, None]),
+}
+
+
+@pytest.mark.parametrize("name", TURNS)
+def test_a_rotary_embedding_is_fused_only_where_it_turns_pairs(name):
+    count, turned, table = TURNS[name]
+
+    def rotary(x, angles):
+        return x * table(angles).cos() + turned(x) * table(angles).sin()
+
+    axes = ({0: "batch", 2: "tokens"},) * 2
+    result, kinds = exported(rotary, heads(2, 3), heads(1, 3, 8), axes=axes)
+    assert kinds[ROTARY] == count
+    result.verify((heads(2, 3)[:0], heads(1, 3, 8)[:0]))
+    result.verify((heads(2, 0), heads(1, 0, 8)))
+
+
+class Experts(torch.nn.Module):
+    def __init__(self, activation):
+        super().__init__()
+        self.first, self.second = (torch.nn.Parameter(torch.randn(3, *sizes) / 2) for sizes in [(16, 12), (12, 8)])
+        self.activation = activation
+
+    def forward(self, rows, ends):
+        gate, up = torch._grouped_mm(rows, self.first.mT, ends).chunk(2, -1)
+        return torch._grouped_mm(self.activation(gate) * up, self.second.mT, ends)
+
+
+@pytest.mark.parametrize(("activation", "count"), [(F.silu, 1), (F.relu, 0)])
+def test_gated_experts_are_one_node(activation, count):
+    ends = torch.tensor([2, 2, 7], dtype=torch.int32)
+    result, kinds = exported(Experts(activation), 4 * torch.randn(7, 12), ends)
+    assert (kinds["MoE"], kinds["Loop"], bool(result.notes)) == (count, 2 - 2 * count, not count)
+
+
+def test_experts_keep_their_gradients():
+    model, ends = Experts(F.silu), torch.tensor([2, 2, 7], dtype=torch.int32)
+    exported(lambda rows: torch._grouped_mm(rows, model.first.mT, ends).square().sum(), torch.randn(7, 12), grad="rows")
