@@ -56,15 +56,16 @@ def is_stored(matrices: Tensor) -> bool:
 
 @rewrite(op.grouped_product, stage="fuse", group="experts")
 def gated_experts(product, hidden, down, ends):
-    inner = made_by(gated(hidden), op.grouped_product)
+    halves = gated(hidden)
+    inner = made_by(halves, op.grouped_product)
     if inner is None or inner[3] is not ends or not is_stored(inner[2]) or not is_stored(down):
         return None
     _, rows, gate_and_up, _ = inner
     experts, features, width = gate_and_up.shape
     if not identical(down.shape, [experts, width // 2, features]):
         return None
-    halves = op.reshape(permuted(gate_and_up, [0, 2, 1]), [experts, 2, width // 2, features])
-    alternating = op.reshape(op.transpose(halves, [0, 2, 1, 3]), [experts, width, features])
+    stacked = op.reshape(permuted(gate_and_up, [0, 2, 1]), [experts, 2, width // 2, features])
+    alternating = op.reshape(op.transpose(stacked, [0, 2, 1, 3]), [experts, width, features])
     index = op.unsqueeze(op.range(0, rows.shape[0]), [1])
     is_own = op.cast((index >= op.slice(op.pad(ends, [1, 0]), [0], [experts], [0])) & (index < ends), rows.dtype)
     y = op.mixture_of_experts(rows, is_own, alternating, None, permuted(down, [0, 2, 1]))
