@@ -144,7 +144,9 @@ def _destination(output: Path | None, folder: Path | None, has_own_inputs: bool)
     if destination is None or (output and folder):
         raise click.UsageError("Give either '--output' / '-o' or '--folder'.")
     if folder and has_own_inputs:
-        raise click.UsageError("A folder's runtime chooses the sizes, so --static, --dynamic and --input need --output.")
+        raise click.UsageError(
+            "A folder's runtime chooses the sizes, so --static, --dynamic and --input need --output."
+        )
     return destination
 
 

@@ -117,3 +117,5 @@ class Program:
     output_names: list[str] = field(default_factory=list)
     # The operators of a target, which no pass knows.
     operators: dict[str, Signature] = field(default_factory=dict)
+    # The outputs that a runtime may write into an input's buffer, so that none may be copied for the sake of a check.
+    in_place: set[str] = field(default_factory=set)

@@ -22,7 +22,14 @@ from popgen.loading.hub_serving import NextToken
 from popgen.loading.source import Source, blamed
 
 _MODEL = "model.onnx"
-_TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
+_TOKENIZER_FILES = (
+    "tokenizer_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "vocab.txt",
+    "tokenizer.model",
+    "spiece.model",
+)
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _SEARCH = (
     "do_sample length_penalty min_length no_repeat_ngram_size num_beams num_return_sequences repetition_penalty "
@@ -60,7 +67,12 @@ class Folder:
         return ["the checkpoint has no tokenizer or preprocessor, so the folder has none"] * lacks
 
     def write(
-        self, path: Path, source: Source, result: ExportResult, external: bool | None, advance: Callable[[int, int], None]
+        self,
+        path: Path,
+        source: Source,
+        result: ExportResult,
+        external: bool | None,
+        advance: Callable[[int, int], None],
     ) -> None:
         def make(new: Path) -> None:
             new.mkdir()
@@ -70,7 +82,9 @@ class Folder:
                 _write_json(new / "genai_config.json", _genai_config(source, result))
             else:
                 (new / "onnx").mkdir()
-                config["transformers.js_config"] = _save_for_javascript(result, new / "onnx" / _MODEL, external, advance)
+                config["transformers.js_config"] = _save_for_javascript(
+                    result, new / "onnx" / _MODEL, external, advance
+                )
             _write_json(new / CONFIG, config)
             if self.model.can_generate():
                 (new / "generation_config.json").write_text(self.model.generation_config.to_json_string(), "utf-8")
@@ -118,9 +132,16 @@ def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
         "num_key_value_heads": heads,
         "inputs": {"input_ids": "input_ids", "attention_mask": "attention_mask"}
         | {f"past_{part}_names": f"{PAST}.%d.{part}" for part in ("key", "value")},
-        "outputs": {"logits": "logits"} | {f"present_{part}_names": f"{PRESENT}.%d.{part}" for part in ("key", "value")},
+        "outputs": {"logits": "logits"}
+        | {f"present_{part}_names": f"{PRESENT}.%d.{part}" for part in ("key", "value")},
     }
     model = {"type": "decoder", "vocab_size": vocabulary, "context_length": length, "decoder": decoder}
-    model |= {"bos_token_id": [*token("bos"), *ends][0], "eos_token_id": ends, "pad_token_id": [*token("pad"), *ends][0]}
-    search = {"top_k": 50} | {name: value for name in _SEARCH.split() if (value := getattr(generation, name)) is not None}
+    model |= {
+        "bos_token_id": [*token("bos"), *ends][0],
+        "eos_token_id": ends,
+        "pad_token_id": [*token("pad"), *ends][0],
+    }
+    search = {"top_k": 50} | {
+        name: value for name in _SEARCH.split() if (value := getattr(generation, name)) is not None
+    }
     return {"model": model, "search": search | {"max_length": length, "past_present_share_buffer": step.is_shared}}

@@ -111,7 +111,9 @@ def _verify(step: NextToken, examples: Sequence[torch.Tensor], result: ExportRes
     """Feeds a padded batch as onnxruntime-genai does. The model reads each row alone, with no cache."""
     model, window = step.model, _narrowest_window(step.model)
     prompt = max(_PROMPT, window + 2) if window + 2 <= _LONGEST_PROMPT else _PROMPT
-    prompt = min(prompt, *(length - _STEPS for length in [hub_inputs.context_length(model), *hub_rope.thresholds(model)]))
+    prompt = min(
+        prompt, *(length - _STEPS for length in [hub_inputs.context_length(model), *hub_rope.thresholds(model)])
+    )
     lengths = [prompt, prompt // 2 if step.is_shared or step.positions else prompt]
     tokens = hub_inputs.tokens(model.config.get_text_config(decoder=True), "sequence")
     rows = hub_inputs.example({"": tokens}, {"batch": 2, "sequence": prompt + _STEPS}, model.dtype)[""]

@@ -3,7 +3,7 @@
 from math import sqrt
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import clong, identical, is_constant, made_by, maker, note, numbers, provably, uses
+from popgen.helpers import clong, fact, identical, is_constant, made_by, maker, note, numbers, provably, uses
 from popgen.operatorfactory import op
 
 from .heads import apart, packed, permuted, side_by_side, unrepeated
@@ -33,7 +33,7 @@ def appended(x: Tensor, q: Tensor) -> list[Tensor]:
 
 def shared_rotation(q: Tensor, k: Tensor) -> list[Tensor]:
     """The query and the key before they were turned alike, then the rows and the tables, if the kernel takes those."""
-    ours, theirs = made_by(q, op.rotary_embedding), made_by(k, op.rotary_embedding)
+    ours, theirs = made_by(q, op.ort_rotary_embedding), made_by(k, op.ort_rotary_embedding)
     if ours is None or theirs is None or ours[5] % 16 != 0 or not provably(q.shape[3] % 16 == 0):
         return []
     is_alike = ours[1] is theirs[1] and ours[2] is theirs[2] and ours[3] is theirs[3] and ours[4] == theirs[4]
@@ -42,12 +42,12 @@ def shared_rotation(q: Tensor, k: Tensor) -> list[Tensor]:
 
 def causal(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, window: int) -> Tensor:
     (past_key, key), (past_value, value) = appended(k, q), appended(v, q)
-    heads, turning, rotary = clong(q.shape[1]), shared_rotation(q, key), made_by(q, op.rotary_embedding)
+    heads, turning, rotary = clong(q.shape[1]), shared_rotation(q, key), made_by(q, op.ort_rotary_embedding)
     rows, cos, sin = turning[2] if turning else None, turning[3] if turning else None, turning[4] if turning else None
     q, key = side_by_side(turning[0] if turning else q), side_by_side(turning[1] if turning else key)
     value = side_by_side(value)
     whole = packed(q, key, value)
-    y, _, _ = op.causal_attention(
+    y, _, _ = op.ort_causal_attention(
         q if whole is None else whole,
         key if whole is None else None,
         value if whole is None else None,
@@ -72,12 +72,14 @@ def general(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) 
     """Keys and values that come from a cache keep their axis of heads, which saves two copies."""
     if maker(k) == "transpose" or maker(v) == "transpose" or not identical(k.shape, v.shape):
         k, v = side_by_side(k), side_by_side(v)
-    return op.multi_head_attention(side_by_side(q), k, v, None, None, bias, q.shape[1], scale)
+    return op.ort_multi_head_attention(side_by_side(q), k, v, None, None, bias, q.shape[1], scale)
 
 
 def why_not_causal(q: Tensor, k: Tensor, v: Tensor) -> str:
     if not identical(k.shape, v.shape):
         return "its keys and values differ in shape"
+    if fact("emptied_by_data", q):
+        return "the data may leave it no tokens"
     if not provably(q.shape[3] % 8 == 0):
         return f"its heads have {q.shape[3]} features, which is no multiple of 8"
     return "" if appended(k, q) and appended(v, q) else "its keys are not those of a cache and one for each query"
@@ -110,7 +112,7 @@ def fused(
 
 def is_scale(scale: float) -> bool:
     """The kernels read a scale of 0 as "none given", and some find the largest score before they scale."""
-    return 1e-30 < scale and scale < 1e30
+    return scale > 1e-30 and scale < 1e30
 
 
 @rewrite(op.attention, stage="fuse", group="attention")

@@ -13,17 +13,16 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.passes.dead import remove_dead
-from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.passes.rewriting import Conversion
 from popgen.ir.sizes import Size, Sym, equal, symbols_in
 
-# Where these are among the inputs of `causal_attention`.
+# Where these are among the inputs of `ort_causal_attention`.
 _PAST, _BIAS, _COPIES, _TOKENS = slice(3, 5), 8, slice(9, 11), 11
 _PADDING = "new tokens are padded only on the right, as a shared cache needs"
 
 
 def take_over_caches(program: Program, conversion: Conversion) -> None:
-    layers = [node for node in program.graph.walk() if node.op == "causal_attention"]
+    layers = [node for node in program.graph.walk() if node.op == "ort_causal_attention"]
     if layers:
         presents = {
             copy: new
@@ -57,7 +56,7 @@ def _share(program: Program, conversion: Conversion) -> None:
     if mask is None or mask.dtype is not DType.int64 or len(mask.shape) != 2:
         raise UnsharedCache("the model has no int64 `attention_mask` of two axes")
     uses, caches = remove_dead(program), [value for value in graph.inputs if len(value.shape) == 4]
-    layers = [node for node in graph.nodes if node.op == "causal_attention"]
+    layers = [node for node in graph.nodes if node.op == "ort_causal_attention"]
     written = {
         past: present
         for node in layers
@@ -70,29 +69,22 @@ def _share(program: Program, conversion: Conversion) -> None:
     readers = [value for node in graph.walk() for value in node.inputs if value in written]
     if len(readers) > len(written) or any(_reads(node, lengths) for node in graph.walk()):
         raise UnsharedCache("the model reads its cache, or the length of it, outside attention")
-    counted: list[Value] = []
-
-    def rule(ir: Builder, node: Node) -> None:
-        if node.op == "causal_attention":
-            counted.extend(() if counted else [_checked(ir, mask, node.outputs[0].shape[1])])
-            node.inputs[_TOKENS] = counted[0]
-
-    rewrite(program, rule)
-    conversion.assumed.append((layers[0].origin, _PADDING))
+    for node in layers:
+        node.inputs[_TOKENS] = mask
+    outputs = zip(program.output_names, graph.outputs, strict=True)
+    program.in_place = {name for name, value in outputs if value in written.values()}
+    _check_padding(Builder(program), mask, layers[0].outputs[0].shape[1])
+    conversion.assumed.append((-1, _PADDING))
 
 
-def _checked(ir: Builder, mask: Value, new: Size) -> Value:
-    """`mask`, behind a check. Outputs that did not depend on the check would be copied to make them."""
-    total = mask.shape[1]
-    flags = op.reshape(ir, op.slice(ir, mask, [total - new], [total], [1]), [mask.shape[0], new])
-    rises = op.greater(ir, op.slice(ir, flags, [1], [new], [1]), op.slice(ir, flags, [0], [new - 1], [1]))
-    faults = op.reduce_sum(ir, op.cast(ir, rises, DType.int64), [0, 1], False)
+def _check_padding(ir: Builder, mask: Value, new: Size) -> None:
+    batch, total = mask.shape
+    flags = op.reshape(ir, op.slice(ir, mask, [total - new], [total], [1]), [batch, new])
+    rises = op.greater(ir, flags, op.slice(ir, op.pad(ir, flags, [0, 1, 0, 0], 1), [0], [new], [1]))
+    faults = op.reduce_sum(ir, op.cast(ir, rises, DType.int32), [0, 1], False)
     ir.check(equal(ir.item(faults, low=0), 0), _PADDING)
-    return op.add(ir, mask, faults)
 
 
 def _reads(node: Node, symbols: set[object]) -> bool:
     sizes = (size for given in node.attributes.values() for size in (given if isinstance(given, list) else [given]))
     return any(isinstance(size, Sym) and not symbols.isdisjoint(symbols_in(size)) for size in sizes)
-
-

@@ -15,7 +15,7 @@ def marked_product(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     product = grouped_mm(a, b, offsets)
     if offsets is None or a.rank != 2 or b.rank != 3 or a.dtype != DType.float32:
         return product
-    return op.grouped_product(product, a, b, op.cast(offsets, DType.int64))
+    return op.ort_grouped_product(product, a, b, op.cast(offsets, DType.int64))
 
 
 @spec("transformers::grouped_mm_fallback", schema="(Tensor input, Tensor weight, Tensor offs) -> Tensor")
@@ -23,12 +23,12 @@ def marked_expert_product(rows, matrices, offsets):
     return marked_product(rows, matrices, offsets)
 
 
-@gradient(op.grouped_product)
+@gradient(op.ort_grouped_product)
 def grouped_product_gradient(grad, y, product, rows, matrices, ends):
     return grad, None, None, None
 
 
-@rewrite(op.grouped_product, on="any")
+@rewrite(op.ort_grouped_product, on="any")
 def unmarked(product, rows, matrices, ends):
     note("a product of experts is not fused, since it is no part of `down(silu(gate) * up)` on stored weights")
     return product
@@ -54,10 +54,10 @@ def is_stored(matrices: Tensor) -> bool:
     return is_weight(matrices if turned is None else turned[0])
 
 
-@rewrite(op.grouped_product, stage="fuse", group="experts")
+@rewrite(op.ort_grouped_product, stage="fuse", group="experts")
 def gated_experts(product, hidden, down, ends):
     halves = gated(hidden)
-    inner = made_by(halves, op.grouped_product)
+    inner = made_by(halves, op.ort_grouped_product)
     if inner is None or inner[3] is not ends or not is_stored(inner[2]) or not is_stored(down):
         return None
     _, rows, gate_and_up, _ = inner
@@ -68,5 +68,5 @@ def gated_experts(product, hidden, down, ends):
     alternating = op.reshape(op.transpose(stacked, [0, 2, 1, 3]), [experts, width, features])
     index = op.unsqueeze(op.range(0, rows.shape[0]), [1])
     is_own = op.cast((index >= op.slice(op.pad(ends, [1, 0]), [0], [experts], [0])) & (index < ends), rows.dtype)
-    y = op.mixture_of_experts(rows, is_own, alternating, None, permuted(down, [0, 2, 1]))
+    y = op.ort_mixture_of_experts(rows, is_own, alternating, None, permuted(down, [0, 2, 1]))
     return op.where(index < op.gather(ends, -1), y, 0)

@@ -45,7 +45,9 @@ def unrepeated(x: Tensor) -> Tensor:
     if single is None or single[1] != [2] or single[0].rank != 4 or flat[0].rank != 5:
         return x
     source, repeated = single[0].shape, flat[0].shape
-    return single[0] if identical(source, repeated[:2] + repeated[3:]) and identical(source[:1] + source[2:], ends) else x
+    return (
+        single[0] if identical(source, repeated[:2] + repeated[3:]) and identical(source[:1] + source[2:], ends) else x
+    )
 
 
 def linear(y: Tensor) -> list[Tensor]:

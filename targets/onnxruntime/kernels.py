@@ -5,12 +5,12 @@ from popgen.helpers import assume, constant
 from popgen.operatorfactory import op
 
 
-@shape_rule("multi_head_attention")
+@shape_rule("ort_multi_head_attention")
 def multi_head_shape(query, key, value):
     return query.shape[:2] + [value.shape[2] if value.rank == 3 else value.shape[1] * value.shape[3]]
 
 
-@shape_rule("causal_attention", "group_query_attention")
+@shape_rule("ort_causal_attention", "ort_group_query_attention")
 def grouped_shapes(query, key, value, past_key):
     batch, heads, past, features = past_key.shape
     present = [batch, heads, past + query.shape[1], features]
@@ -26,18 +26,23 @@ def count(mask: Tensor) -> Tensor:
     return op.cast(op.reduce_sum(mask, [1], False), DType.int32)
 
 
-@rewrite(op.causal_attention, on="any")
-def with_lengths(q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, heads, scale, window, pairs):
+@rewrite(op.ort_causal_attention, on="any")
+def with_lengths(
+    q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, heads, scale, window, pairs
+):
     """Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token."""
     batch, new = q.shape[:2]
     assume(batch > 0, "the batch is not empty, as GroupQueryAttention needs")
     if tokens is None:
         total = past_key.shape[2] + new
-        lengths, fresh = op.expand(constant(total, DType.int32), [batch]), op.expand(constant(new, DType.int32), [batch])
+        lengths, fresh = (
+            op.expand(constant(total, DType.int32), [batch]),
+            op.expand(constant(new, DType.int32), [batch]),
+        )
     else:
         total = tokens.shape[1]
         lengths, fresh = count(tokens), count(op.reshape(op.slice(tokens, [total - new], [total], [1]), [batch, new]))
-    return op.group_query_attention(
+    return op.ort_group_query_attention(
         q,
         k,
         v,

@@ -36,7 +36,9 @@ fused_matmul:
   attributes: {alpha: float = 1.0}
   dtypes: {T: [float32]}
 
-rotary_embedding:
+# The prefix leaves the plain names to a user's specs, which may declare the same kernels.
+
+ort_rotary_embedding:
   doc: Turns pairs of features of `x` [batch, heads, sequence, features] by the rows of the tables that it is told.
   onnx: RotaryEmbedding
   domain: com.microsoft
@@ -46,7 +48,7 @@ rotary_embedding:
   dtypes: {T: [float16, float32]}
   shape: same
 
-multi_head_attention:
+ort_multi_head_attention:
   doc: The query is [batch, sequence, heads * features]. Keys and values are like it, or have an axis of heads.
   onnx: MultiHeadAttention
   domain: com.microsoft
@@ -55,9 +57,9 @@ multi_head_attention:
   attributes: {num_heads: int, scale: float}
   dtypes: {T: [float32]}
 
-causal_attention:
+ort_causal_attention:
   doc: >-
-    `group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three.
+    `ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three.
     `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache.
   inputs:
     query: T
@@ -76,7 +78,7 @@ causal_attention:
   outputs: {output: T, present_key: T, present_value: T}
   dtypes: {T: [float16, float32]}
 
-group_query_attention:
+ort_group_query_attention:
   doc: Causal attention that turns queries and keys, and appends keys and values to a cache.
   onnx: GroupQueryAttention
   domain: com.microsoft
@@ -109,13 +111,13 @@ group_query_attention:
   outputs: {output: T, present_key: T, present_value: T}
   dtypes: {T: [float16, float32]}
 
-grouped_product:
+ort_grouped_product:
   doc: "`product` itself, known to be each run of `rows` times its own one of `matrices`. The runs stop at `ends`."
   inputs: {product: T, rows: T, matrices: T, ends: int64}
   dtypes: {T: [float32]}
   shape: same
 
-mixture_of_experts:
+ort_mixture_of_experts:
   doc: Each row goes through the `k` experts that have its largest logits. Gates and values alternate in `fc1`.
   onnx: MoE
   domain: com.microsoft

@@ -19,7 +19,7 @@ def features_of(part: Tensor, first: int, count: int, step: int) -> Tensor | Non
         is_even = step == 1 if steps is None else steps == [step]
         return whole if is_even and axes in [[-1], [whole.rank - 1]] and identical(starts, [first]) else None
     if pieces is not None and step == 1 and pieces[2] in [-1, part.rank - 1]:
-        before = [index for index, piece in enumerate(outputs_of(part)) if piece is part][0]
+        before = [piece is part for piece in outputs_of(part)].index(True)
         return pieces[0] if identical(sum(pieces[1][:before]), first) else None
     return None
 
@@ -101,7 +101,7 @@ def rotated(x: Tensor, cos: Tensor, turned: Tensor, sin: Tensor) -> Tensor | Non
             tables = ([1, 1, 1, 1] + cos.shape)[-4]
             rows = op.expand(op.reshape(op.range(0, tables * tokens), [tables, tokens]), [batch, tokens])
             cosines, sines = rows_of(cos, interleaved), rows_of(sin, interleaved)
-            return op.rotary_embedding(x, rows, cosines, sines, interleaved, features, heads)
+            return op.ort_rotary_embedding(x, rows, cosines, sines, interleaved, features, heads)
     return None
 
 
@@ -122,7 +122,7 @@ def rotary_embedding(a, b):
 @rewrite(op.concat, stage="fuse", dtypes=KERNELS, group="rotary")
 def partly_rotary(parts, axis):
     """The first features are turned, and the others pass."""
-    rotary = made_by(parts[0], op.rotary_embedding)
+    rotary = made_by(parts[0], op.ort_rotary_embedding)
     if rotary is None or len(parts) != 2 or axis not in [-1, 3] or not is_constant(parts[1].shape[3]):
         return None
     x, rows, cos, sin, interleaved, turned, heads = rotary
@@ -130,4 +130,4 @@ def partly_rotary(parts, axis):
     whole, rest = features_of(x, 0, count, 1), features_of(parts[1], count, others, 1)
     if whole is None or rest is None or whole is not rest or not identical(whole.shape[3], count + others):
         return None
-    return op.rotary_embedding(whole, rows, cos, sin, interleaved, turned, heads)
+    return op.ort_rotary_embedding(whole, rows, cos, sin, interleaved, turned, heads)

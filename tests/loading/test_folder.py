@@ -101,7 +101,8 @@ def contents(folder):
 
 
 def test_a_folder_has_the_layout_of_the_hub_and_is_replaced_whole(encoder, tmp_path):
-    assert status(encoder, out := tmp_path / "out", "--external-data") == 0
+    out = tmp_path / "out"
+    assert status(encoder, out, "--external-data") == 0
     assert "onnx/model.onnx_data" in contents(out)
     assert json.loads(contents(out)["config.json"])["transformers.js_config"]["use_external_data_format"]
     assert status(encoder, out, "--verify") == 0
@@ -110,7 +111,8 @@ def test_a_folder_has_the_layout_of_the_hub_and_is_replaced_whole(encoder, tmp_p
 
 
 def test_a_failed_export_leaves_the_earlier_folder(encoder, tmp_path, monkeypatch):
-    assert status(encoder, out := tmp_path / "out") == 0
+    out = tmp_path / "out"
+    assert status(encoder, out) == 0
     before = contents(out)
 
     def fail(*_, **__):
@@ -124,7 +126,11 @@ def test_a_failed_export_leaves_the_earlier_folder(encoder, tmp_path, monkeypatc
 def test_a_folder_that_is_not_an_export_is_never_replaced(encoder, tmp_path, capsys):
     (mine := tmp_path / "mine").mkdir()
     (mine / "notes.txt").write_text("keep")
-    for folder, cause in [(mine, "popgen did not write"), (encoder, "this command reads"), (mine / "notes.txt", "a file")]:
+    for folder, cause in [
+        (mine, "popgen did not write"),
+        (encoder, "this command reads"),
+        (mine / "notes.txt", "a file"),
+    ]:
         assert status(encoder, folder) == 1
         assert cause in capsys.readouterr().err
     assert contents(mine) == {"notes.txt": b"keep"}

@@ -39,7 +39,9 @@ def cached(mask_of):
     padding = torch.ones(2, 40, dtype=torch.bool)
     padding[1, :5] = padding[0, 2] = False
     new = {0: "batch", 2: "new"}
-    return exported(step, heads(4, 5), heads(2, 5), heads(2, 3), padding, axes=(new, new, {0: "batch", 2: "past"}, {0: "batch"}))
+    return exported(
+        step, heads(4, 5), heads(2, 5), heads(2, 3), padding, axes=(new, new, {0: "batch", 2: "past"}, {0: "batch"})
+    )
 
 
 MASKS = {

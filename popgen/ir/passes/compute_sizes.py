@@ -72,6 +72,8 @@ def compute_sizes(program: Program, spares_large: bool) -> None:
                 checks.place(position)
         outputs = [current(value) for value in graph.outputs]
         graph.outputs = checks.gate_outputs(outputs) if graph is program.graph else outputs
+        for index, name in enumerate(program.output_names if graph is program.graph else ()):
+            graph.outputs[index] = outputs[index] if name in program.in_place else graph.outputs[index]
         graph.nodes = nodes.close()
 
     walk(program.graph)
