@@ -32,6 +32,7 @@ from popgen.trace.places import Place
 from popgen.trace.request import OUTPUT, Capture, Request, is_output
 from popgen.trace.rewriting.functions import Functions
 from popgen.trace.session import Session
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.text import Text
 from popgen.trace.tensor import Traced
@@ -200,6 +201,8 @@ class _Run:
         except ValueError as error:
             raise TraceError(f"The model's result cannot be flattened: {error}.") from None
         for leaf in map(loaded, leaves):
+            if type(leaf) is IntOrTensor:
+                leaf.give_up()
             if type(leaf) is Text or (type(leaf) in (set, frozenset, slice) and _holds_stand_in(leaf)):
                 problem = f"The model returns a {'string' if type(leaf) is Text else type(leaf).__name__}"
                 raise TraceError(
@@ -236,7 +239,7 @@ class _Run:
         journal = self._journal
         flow = self._tracer.flow
         is_last = not isinstance(sys.exception(), Restart) and not flow.plan.functions.wanted and not flow.signal
-        stand_ins = (Traced, Text, Unjoined, Run, *SYMBOLIC)
+        stand_ins = (Traced, Text, Unjoined, Run, IntOrTensor, *SYMBOLIC)
         states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
         self._tracer.weights.restore_classes()
         torch.set_default_dtype(self._tracer.default_dtype)

@@ -130,6 +130,7 @@ def _call_module(tracer: Tracer, module: torch.nn.Module, /, *args: Any, **kwarg
     if tracer.differentiating and hooks.has_backward_hooks(module):
         problem = "this module has a backward hook, which `grad` cannot follow."
         raise tracer.refuse(problem, "Use an `autograd.Function`.", Fix.GRADIENT)
+    tracer.flow.plan.functions.anticipate(getattr(type(module), "forward", None))
     try:
         return hooks.call_uncompiled(module, args, kwargs)
     except Exception as error:

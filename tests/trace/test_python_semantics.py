@@ -15,7 +15,8 @@ from torch import nn
 from torch.nn import functional as F
 
 import popgen
-from tests.trace.checking import ROWS, agrees
+from popgen.trace import capture
+from tests.trace.checking import ROWS, agrees, operators
 
 LOCAL, SCALE = threading.local(), contextvars.ContextVar("scale")
 FIRST, SECOND = nn.Parameter(torch.ones(3)), nn.Parameter(torch.full((3,), 2.0))
@@ -364,3 +365,29 @@ def test_verify_notices_a_write_that_the_trace_has_not_seen():
     with pytest.raises(popgen.PopgenError, match="writes to `x` in eager PyTorch"):
         popgen.export(model, x, verify=True)
     assert x[0] == 1
+
+
+def test_a_bound_that_is_an_int_or_a_tensor_is_joined_at_once_where_it_only_indexes():
+    def clipped(x, box):
+        start, stop = max(box[0], 0), min(box[1] + 1, 4)
+        return x[start:stop].sum() + x[: stop - box[0]].sum()
+
+    def scaled(x, box):
+        start = max(box[0], 0)
+        return x * 2 if isinstance(start, int) else x * start
+
+    cases = [(torch.arange(6.0), torch.tensor(box)) for box in ([1, 2], [-2, 1], [2, 5], [-1, 4])]
+    assert operators(agrees(clipped, *cases)).count("if") <= 2
+    agrees(scaled, *cases)
+
+
+def test_a_model_with_many_functions_to_rewrite_is_not_traced_once_for_each(monkeypatch):
+    traces, run = [], capture._Run.capture
+    monkeypatch.setattr(capture._Run, "capture", lambda self: traces.append(None) or run(self))
+
+    def model(x):
+        steps = (a_range_is_a_range, pops_from_a_set, compares_ids, sums_a_tensor_that_changes, exits_on_long_input)
+        return [step(x) for step in (*steps, adding_to_a_tuple_makes_another, pops_and_inserts, halves)]
+
+    agrees(model, *inputs(4, 1), dynamic_shapes=ROWS)
+    assert 1 < len(traces) < 9

@@ -251,6 +251,7 @@ class Flow(Exposure):
         enclosing = set(map(id, _outwards(outside))) if outside else None
         for region in reversed(fork.regions):
             if region.is_open and (enclosing is None or region.frame in enclosing):
+                plan.forking |= {region.site} - {WHOLE_MODEL}  # Else a further trace would only find that out.
                 break
             plan.skipped.add((fork.key, region.site))
         reader = self.tracer.here()

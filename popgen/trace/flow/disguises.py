@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import EAGER_TYPES
 from popgen.trace.sizes.text import Text
 from popgen.trace.sizes.unsized import Unsized
@@ -25,6 +26,8 @@ _users: Counter[int] = Counter()
 
 def eager_type(value: Any) -> type:
     kind = type(value)
+    if kind is IntOrTensor:
+        value.give_up()
     if issubclass(kind, Traced):
         return torch.nn.Parameter if isinstance(value, torch.nn.Parameter) else value.eager_type
     return str if kind is Text else kind.eager_type if issubclass(kind, Unsized) else EAGER_TYPES.get(kind, kind)

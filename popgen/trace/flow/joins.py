@@ -11,7 +11,7 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
-from popgen.trace.flow import series, values
+from popgen.trace.flow import blind_spots, series, values
 from popgen.trace.flow.packing import Layout, Run
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
@@ -20,6 +20,7 @@ from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import ABSENT, Record
 from popgen.trace.places import Entry, Lost, Memory, Place, Scope
 from popgen.trace.sizes import formulas
+from popgen.trace.sizes.int_or_tensor import IntOrTensor, is_whole_tensor
 from popgen.trace.sizes.numbers import is_dynamic, number, opposite
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
@@ -209,6 +210,8 @@ class Joiner:
             with self._on(self._sides[b is values.UNSET]):
                 blank = values.blank(self._tracer, b if a is values.UNSET else a, self._limit)
             return self._value(blank, b) if a is values.UNSET else self._value(a, blank)
+        if {values.kind_of(a), values.kind_of(b)} == {int, torch.Tensor} and (is_whole_tensor(a) or is_whole_tensor(b)):
+            return self._int_or_tensor(a, b)
         if values.kind_of(a) or values.kind_of(b):
             values.require_alike(a, b)
             return self._tensor(a, b) if values.kind_of(a) is torch.Tensor else self._number(a, b)
@@ -243,6 +246,14 @@ class Joiner:
             return tensor
 
         return joined
+
+    def _int_or_tensor(self, a: Any, b: Any) -> Later:
+        tracer, give_up = self._tracer, self._give_up
+        value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
+        tensors = [one for one in (a, b) if is_whole_tensor(one)]
+        reason = f"a value is {values.described(a)} on one side, and {values.described(b)} on the other"
+        tracer.flow.note_blind_spot(blind_spots.compares_objects)
+        return lambda: IntOrTensor(values.tensor_from(tracer, value(), True, tensors, give_up), lambda: give_up(reason))
 
     def _number(self, a: Any, b: Any) -> Later:
         tracer, truth, kind = self._tracer, self._truth, values.kind_of(a)

@@ -16,6 +16,7 @@ from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
 from popgen.trace.places import Memory
 from popgen.trace.sizes import formulas
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tracer import Tracer
 
@@ -160,6 +161,8 @@ def _leaves(item: Any) -> list[Any]:
 def _filled(form: Any, leaves: Any) -> Any:
     if form is ... or values.kind_of(form):
         return next(leaves)
+    if type(form) is IntOrTensor:
+        form.give_up()
     if isinstance(form, Unsized):
         raise Mismatch("a list of lists of dynamic length", "not")
     held = objects.contents(form)

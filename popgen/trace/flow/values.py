@@ -20,6 +20,7 @@ from popgen.trace.model import objects
 from popgen.trace.model.records import ABSENT
 from popgen.trace.places import Lost, Place
 from popgen.trace.sizes import formulas
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
 from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth
@@ -60,6 +61,8 @@ def is_same(a: Any, b: Any) -> bool:
 def described(value: Any) -> str:
     if value is ABSENT or value is None or value is UNSET or type(value) is Unjoined:
         return "None" if value is None else "without a value"
+    if type(value) is IntOrTensor:
+        return "an int or a tensor"
     if isinstance(value, torch.Tensor):
         kind = "a tensor" if value.layout is torch.strided else "a sparse tensor"
         return f"{kind} {str(value.dtype).removeprefix('torch.')}[{', '.join(map(str, value.shape))}]"
@@ -88,6 +91,8 @@ def require_alike(a: Any, b: Any) -> None:
 
 def parts(a: Any, b: Any) -> tuple[objects.Contents, objects.Contents]:
     """The contents of two containers or objects of one form."""
+    if IntOrTensor in (type(a), type(b)):
+        raise mismatch(a, b)
     first, second = objects.contents(a), objects.contents(b)
     is_empty = type(a) in (tuple, list, dict) or isinstance(a, tuple)
     is_comparable = eager_type(a) is eager_type(b) and not any(isinstance(x, Unsized | set | Unjoined) for x in (a, b))
@@ -160,6 +165,8 @@ def blank(tracer: Tracer, like: Any, limit: int) -> Any:
         return tracer.apply("zeros", sizes, TORCH_TYPES[place.dtype])
     if kind is not None:
         return kind()
+    if type(like) is IntOrTensor:
+        like.give_up()
     if isinstance(like, Unsized):
         raise mismatch(like, UNSET)
     held = objects.contents(like) if type(like) is not Unjoined else {}

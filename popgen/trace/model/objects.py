@@ -20,9 +20,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
+
 ATOMS = frozenset({int, float, bool, complex, str, bytes, type(None), range, torch.dtype, torch.device})
 _OPAQUE = (
-    *(torch.Tensor, torch.nn.Module, torch.SymInt, torch.SymFloat, torch.SymBool, str, enum.Enum),
+    *(torch.Tensor, torch.nn.Module, torch.SymInt, torch.SymFloat, torch.SymBool, IntOrTensor, str, enum.Enum),
     *(type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, functools.partial),
 )
 _BASES: tuple[Any, ...] = (OrderedDict, defaultdict, dict, list, deque, SimpleNamespace, object)

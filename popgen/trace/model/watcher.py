@@ -85,7 +85,8 @@ class Watcher:
             return
         if code.co_name in _CONTEXT_METHODS:
             self._note_manager(frame)
-        if owner(code.co_filename) != USER:
+        # The methods that `dataclasses` writes for popgen's classes have no file.
+        if owner(code.co_filename) != USER or str(frame.f_globals.get("__name__")).startswith("popgen."):
             self.has_drawn_entropy |= code.co_qualname.startswith("SystemRandom.") and not self._is_importing(frame)
             if code.co_name not in _CONTEXT_METHODS and not code.co_qualname.startswith("SystemRandom."):
                 self._foreign[id(code)] = code

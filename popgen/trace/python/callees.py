@@ -52,6 +52,7 @@ def callee(function: Any) -> Any:
     if kind is MethodType and getattr(function, "__name__", "") in ("__str__", "__repr__", "__format__"):
         return lambda *args, **kwargs: text.marked(function(*args, **kwargs))
     inner = function.__func__ if kind is MethodType else function
+    tracer.flow.plan.functions.anticipate(inner)
     if type(inner) is _CACHED:
         return functools.partial(_uncached, function)
     if tracer.texts and not _may_take_text(inner):

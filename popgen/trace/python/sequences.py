@@ -17,7 +17,7 @@ from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.stand_ins import STAND_INS, stands_for
-from popgen.trace.python.truths import truth_of
+from popgen.trace.python.truths import branch, truth_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
@@ -37,6 +37,10 @@ def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
             raise ValueError(f"{original.__name__}() arg is an empty sequence")
         return _fold(rows, rows[0], lambda best, item: _extreme(tracer, original, best, item))
     items = list(args[0]) if len(args) == 1 else args
+    if not kwargs and len(items) == 2 and any(isinstance(item, torch.Tensor) for item in items):
+        first, second = items
+        wins = second < first if original is min else second > first
+        return branch(wins, lambda: second, lambda: first, (original, tracer.flow.key()[0]), ())
     # Among an int and a float, the type of the result depends on which one wins.
     kinds = {bool if isinstance(item, bool) else item.__class__ for item in items}
     if not kwargs and any(map(is_dynamic, items)) and kinds in ({int}, {float}):

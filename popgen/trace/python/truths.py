@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from popgen.trace.flow.series import as_series
+from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import DynamicBool, is_dynamic, opposite
 from popgen.trace.tracer import thread
 
@@ -87,6 +88,8 @@ def is_same(a: Any, b: Any) -> Any:
     """`a is b`."""
     if a is b or thread.tracer is None:
         return a is b
+    if IntOrTensor in (type(a), type(b)) and a is not None and b is not None:
+        (a if type(a) is IntOrTensor else b).give_up()
     if {type(a), type(b)} in ({DynamicBool, bool}, {DynamicBool}):
         return a == b
     if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor) and any(hasattr(x, "twins") for x in (a, b)):

@@ -13,14 +13,14 @@ from popgen.trace.rewriting.statements import Rewriter
 
 
 def replacement(code: CodeType, namespace: dict[str, Any], runtime: ModuleType) -> CodeType:
-    if new := _rewritten(code, code.co_filename, runtime):
+    if new := rewritten(code, code.co_filename, runtime):
         return new
     new = renaming.renamed(code, namespace, runtime.global_stand_in)
     return _finished(new, code.co_name, code.co_qualname, RENAMED, None)
 
 
 @functools.lru_cache(maxsize=1024)
-def _rewritten(code: CodeType, file: str, runtime: ModuleType) -> CodeType | None:
+def rewritten(code: CodeType, file: str, runtime: ModuleType) -> CodeType | None:
     """None for a function without source. Equal code objects may come from different files, so `file` is in the key."""
     node = source.syntax(code)
     if node is None:

@@ -10,10 +10,14 @@ from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from popgen.trace.locations import USER, owner
 from popgen.trace.rewriting.marks import is_renamed, is_rewritten
 
 _lock = threading.Lock()
 _installed: dict[FunctionType, tuple[CodeType, int]] = {}  # The original code, and how many exports need the other.
+_MANY_RESTARTS = 3
+# Rewriting changes what these see, so a function that names one is rewritten only if it must be.
+_READ_FRAMES = frozenset({"eval", "exec", "locals", "_getframe", "currentframe", "UnboundLocalError"})
 _FRAMES_FOR_ONE = 10  # A call of a rewritten function takes several frames of the stack.
 
 
@@ -25,6 +29,7 @@ class Functions:
         self._runtime = runtime
         self._mine: list[FunctionType] = []
         self._tries: Counter[int] = Counter()
+        self._restarts = 0
         self._kept: list[CodeType] = []
         self.wanted: dict[int, tuple[FrameType, CodeType]] = {}
         # For this trace: a frame of each function that has run, by the code of each function that it defines.
@@ -58,8 +63,21 @@ class Functions:
             self.wanted[id(code)] = frame, replacement(code, frame.f_globals, self._runtime())
         return is_rewritten(self.wanted[id(code)][1])
 
+    def anticipate(self, function: Any) -> None:
+        """A function is about to be called. In a model that has needed many rewritten, spare it a trace of its own."""
+        while self._restarts >= _MANY_RESTARTS and type(function) is FunctionType:
+            code = function.__code__
+            is_new = not is_rewritten(code) and not is_renamed(code) and owner(code.co_filename) == USER
+            if is_new and _READ_FRAMES.isdisjoint(code.co_names):
+                from popgen.trace.rewriting.compiling import rewritten
+
+                if new := rewritten(code, code.co_filename, self._runtime()):
+                    self._replace(function, new)
+            function = vars(function).get("__wrapped__")
+
     def install(self) -> None:
         """Call this between two traces. A frame that has ended knows its function."""
+        self._restarts += bool(self.wanted)
         for frame, new in self.wanted.values():
             code = frame.f_code
             found = [] if self._tries[id(code)] else _functions(gc.get_referents(frame), code)

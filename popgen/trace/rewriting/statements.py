@@ -123,7 +123,9 @@ class Rewriter(Expressions):
             rest = statements[index + 1 :]
             if isinstance(statement, ast.If) and isinstance(statement.body[-1], _LEAVING):
                 statement.orelse, rest = [*statement.orelse, *rest], []
-            leaves, assigned = syntax.exits(statement), syntax.bound_names([statement])
+            # The blocks of these become functions of their own, and a header assigns only through `bind`.
+            is_divided = isinstance(statement, ast.If | ast.For | ast.While)
+            leaves, assigned = syntax.exits(statement), set() if is_divided else syntax.bound_names([statement])
             functions.append(self._function(self._statement(statement), assigned, statement))
             if leaves and rest and not isinstance(statement, _LEAVING):
                 inner = self._deferred(rest)
@@ -159,6 +161,8 @@ class Rewriter(Expressions):
             case ast.For(target, items, body):
                 step = self._deferred([ast.copy_location(ast.Assign([target], name(ITEM)), target), *body], ITEM)
                 return self._call("loop", self.visit(items), items, step, otherwise)
+            case ast.Return(ast.Name() as variable):  # It is read when the function has ended.
+                return self._call("leave", variable, node)
             case ast.Return(value):
                 return self._call("leave", self.visit(value) if value else none(), node)
             case ast.Break() | ast.Continue():

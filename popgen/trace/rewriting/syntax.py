@@ -57,9 +57,11 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        body = getattr(node, "body", None) if isinstance(node, SCOPES) else None
-        inner = body if isinstance(body, list) else [body]
-        pending += [child for child in ast.iter_child_nodes(node) if not any(child is one for one in inner)]
+        if isinstance(node, SCOPES):
+            inner = node.body if isinstance(node.body, list) else [node.body]
+            pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
+        elif not isinstance(node, ast.Name | ast.Constant):
+            pending += ast.iter_child_nodes(node)
 
 
 def suspends(*nodes: ast.AST) -> bool:

@@ -10,6 +10,7 @@ import numpy
 import torch
 
 from popgen.pytorch.operators import aten
+from popgen.trace.sizes.int_or_tensor import as_index
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tracer import Tracer
@@ -75,6 +76,7 @@ def _entries(tracer: Tracer, index: Any) -> list[Any]:
 
 
 def _integer(entry: Any) -> Any:
+    entry = as_index(entry)
     if isinstance(entry, torch.Tensor):
         entry = entry.item()
     if isinstance(entry, torch.SymFloat):
