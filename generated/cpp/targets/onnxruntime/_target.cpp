@@ -4,6 +4,25 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
+// Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::onnxruntime_target::attention {
+std::optional<List<Value>> attention(Builder&, Value, Value, Value, std::optional<Value>, bool, std::optional<double>);
+std::optional<List<Value>> spelled_out_attention(Builder&, Value, Value);
+}  // namespace popgen::onnxruntime_target::attention
+namespace popgen::onnxruntime_target::experts {
+std::optional<List<Value>> gated_experts(Builder&, Value, Value, Value, Value);
+std::optional<List<Value>> unmarked(Builder&, Value, Value, Value, Value);
+}  // namespace popgen::onnxruntime_target::experts
+namespace popgen::onnxruntime_target::kernels {
+std::optional<List<Value>> with_lengths(Builder&, Value, std::optional<Value>, std::optional<Value>, Value, Value,
+    std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>,
+    std::optional<Value>, std::optional<Value>, Int, double, Int, bool);
+}  // namespace popgen::onnxruntime_target::kernels
+namespace popgen::onnxruntime_target::rotary {
+std::optional<List<Value>> partly_rotary(Builder&, const List<Value>&, Int);
+std::optional<List<Value>> rotary_embedding(Builder&, Value, Value);
+}  // namespace popgen::onnxruntime_target::rotary
+
 namespace popgen {
 
 Target target_default();
@@ -13,6 +32,23 @@ Target target_onnxruntime() {
   Target target = target_default();
   target.name = "onnxruntime";
   target.add(onnxruntime_target_signatures());
+  target.options["shared_cache"] = false;
+  target.add(std::vector<Rewrite>{
+      {"attention", "attention", "0 1 2 3 is_causal scale", "fuse", "any", "attention", dtypes::any, 0, false,
+          handler<onnxruntime_target::attention::attention>},
+      {"spelled_out_attention", "matmul", "0 1", "fuse", "any", "attention", DTypeSet{DType::float32}, 0, false,
+          handler<onnxruntime_target::attention::spelled_out_attention>},
+      {"unmarked", "ort_grouped_product", "0 1 2 3", "legalise", "any", "", dtypes::any, 0, false,
+          handler<onnxruntime_target::experts::unmarked>},
+      {"gated_experts", "ort_grouped_product", "0 1 2 3", "fuse", "any", "experts", dtypes::any, 0, false,
+          handler<onnxruntime_target::experts::gated_experts>},
+      {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 9 10 11 num_heads scale window interleaved",
+          "legalise", "any", "", dtypes::any, 0, false, handler<onnxruntime_target::kernels::with_lengths>},
+      {"rotary_embedding", "add", "0 1", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0, false,
+          handler<onnxruntime_target::rotary::rotary_embedding>},
+      {"partly_rotary", "concat", "0: axis", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0,
+          false, handler<onnxruntime_target::rotary::partly_rotary>},
+  });
   return target;
 }
 

@@ -4,10 +4,12 @@
 
 namespace popgen {
 
+namespace onnxruntime_target::experts { Lowerings lowerings_(); }
 namespace onnxruntime_target::rules { Lowerings lowerings_(); }
 
 List<Lowerings> onnxruntime_target_lowerings() {
   return {
+      onnxruntime_target::experts::lowerings_(),
       onnxruntime_target::rules::lowerings_(),
   };
 }

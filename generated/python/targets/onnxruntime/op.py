@@ -9,9 +9,13 @@ from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
+from . import kernels as kernels_specs
 from . import rules as rules_specs
 
 _FLOAT32 = frozenset({DType.float32})
+_FLOAT32_FLOAT16 = frozenset({DType.float32, DType.float16})
+_INT32 = frozenset({DType.int32})
+_INT64 = frozenset({DType.int64})
 
 
 def quick_gelu(ir: Builder, x: Scalar, alpha: float = 1.702) -> Value:
@@ -40,3 +44,105 @@ def fused_matmul(ir: Builder, a: Scalar, b: Scalar, alpha: float = 1.0) -> Value
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
     return ir.emit("fused_matmul", [a, b], {"alpha": alpha}, [T_], lambda: [rules_specs.fused_matmul_shape(ir, a, b)])[0]
+
+
+def ort_rotary_embedding(ir: Builder, x: Scalar, position_ids: Scalar, cos: Scalar, sin: Scalar, interleaved: bool, rotary_embedding_dim: int, num_heads: int) -> Value:
+    """Turns pairs of features of `x` [batch, heads, sequence, features] by the rows of the tables that it is told."""
+    T_ = ir.bind("ort_rotary_embedding", _FLOAT32_FLOAT16, ("x", "cos", "sin"), (x, cos, sin))
+    x = ir.tensor(x, T_)
+    cos = ir.tensor(cos, T_)
+    sin = ir.tensor(sin, T_)
+    position_ids_type_ = ir.bind("ort_rotary_embedding", _INT64, ("position_ids",), (position_ids,))
+    position_ids = ir.tensor(position_ids, position_ids_type_)
+    return ir.emit("ort_rotary_embedding", [x, position_ids, cos, sin], {"interleaved": interleaved, "rotary_embedding_dim": rotary_embedding_dim, "num_heads": num_heads}, [T_], lambda: [x.shape])[0]
+
+
+def ort_multi_head_attention(ir: Builder, query: Scalar, key: Scalar, value: Scalar, bias: Scalar | None, key_padding_mask: Scalar | None, attention_bias: Scalar | None, num_heads: int, scale: float) -> Value:
+    """The query is [batch, sequence, heads * features]. Keys and values are like it, or have an axis of heads."""
+    T_ = ir.bind("ort_multi_head_attention", _FLOAT32, ("query", "key", "value", "bias", "attention_bias"), (query, key, value, bias, attention_bias))
+    query = ir.tensor(query, T_)
+    key = ir.tensor(key, T_)
+    value = ir.tensor(value, T_)
+    bias = None if bias is None else ir.tensor(bias, T_)
+    attention_bias = None if attention_bias is None else ir.tensor(attention_bias, T_)
+    if key_padding_mask is not None:
+        key_padding_mask_type_ = ir.bind("ort_multi_head_attention", _INT32, ("key_padding_mask",), (key_padding_mask,))
+        key_padding_mask = None if key_padding_mask is None else ir.tensor(key_padding_mask, key_padding_mask_type_)
+    return ir.emit("ort_multi_head_attention", [query, key, value, bias, key_padding_mask, attention_bias], {"num_heads": num_heads, "scale": scale}, [T_], lambda: [kernels_specs.multi_head_shape(ir, query, key, value)])[0]
+
+
+def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, position_ids: Scalar | None, cos: Scalar | None, sin: Scalar | None, bias: Scalar | None, keys: Scalar | None, values: Scalar | None, tokens: Scalar | None, num_heads: int, scale: float, window: int, interleaved: bool) -> tuple[Value, Value, Value]:
+    """`ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache."""
+    T_ = ir.bind("ort_causal_attention", _FLOAT32_FLOAT16, ("query", "key", "value", "past_key", "past_value", "cos", "sin", "bias", "keys", "values"), (query, key, value, past_key, past_value, cos, sin, bias, keys, values))
+    query = ir.tensor(query, T_)
+    key = None if key is None else ir.tensor(key, T_)
+    value = None if value is None else ir.tensor(value, T_)
+    past_key = ir.tensor(past_key, T_)
+    past_value = ir.tensor(past_value, T_)
+    cos = None if cos is None else ir.tensor(cos, T_)
+    sin = None if sin is None else ir.tensor(sin, T_)
+    bias = None if bias is None else ir.tensor(bias, T_)
+    keys = None if keys is None else ir.tensor(keys, T_)
+    values = None if values is None else ir.tensor(values, T_)
+    if position_ids is not None:
+        position_ids_type_ = ir.bind("ort_causal_attention", _INT64, ("position_ids",), (position_ids,))
+        position_ids = None if position_ids is None else ir.tensor(position_ids, position_ids_type_)
+    if tokens is not None:
+        tokens_type_ = ir.bind("ort_causal_attention", _INT64, ("tokens",), (tokens,))
+        tokens = None if tokens is None else ir.tensor(tokens, tokens_type_)
+    return builtins.tuple(ir.emit("ort_causal_attention", [query, key, value, past_key, past_value, position_ids, cos, sin, bias, keys, values, tokens], {"num_heads": num_heads, "scale": scale, "window": window, "interleaved": interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
+
+
+def ort_group_query_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, seqlens_k: Scalar, total_sequence_length: Scalar, cos_cache: Scalar | None, sin_cache: Scalar | None, position_ids: Scalar | None, attention_bias: Scalar | None, head_sink: Scalar | None, k_scale: Scalar | None, v_scale: Scalar | None, q_norm_weight: Scalar | None, k_norm_weight: Scalar | None, query_seqlens: Scalar | None, num_heads: int, kv_num_heads: int, scale: float, local_window_size: int, do_rotary: bool, rotary_interleaved: bool) -> tuple[Value, Value, Value]:
+    """Causal attention that turns queries and keys, and appends keys and values to a cache."""
+    T_ = ir.bind("ort_group_query_attention", _FLOAT32_FLOAT16, ("query", "key", "value", "past_key", "past_value", "cos_cache", "sin_cache", "attention_bias", "head_sink", "q_norm_weight", "k_norm_weight"), (query, key, value, past_key, past_value, cos_cache, sin_cache, attention_bias, head_sink, q_norm_weight, k_norm_weight))
+    query = ir.tensor(query, T_)
+    key = None if key is None else ir.tensor(key, T_)
+    value = None if value is None else ir.tensor(value, T_)
+    past_key = ir.tensor(past_key, T_)
+    past_value = ir.tensor(past_value, T_)
+    cos_cache = None if cos_cache is None else ir.tensor(cos_cache, T_)
+    sin_cache = None if sin_cache is None else ir.tensor(sin_cache, T_)
+    attention_bias = None if attention_bias is None else ir.tensor(attention_bias, T_)
+    head_sink = None if head_sink is None else ir.tensor(head_sink, T_)
+    q_norm_weight = None if q_norm_weight is None else ir.tensor(q_norm_weight, T_)
+    k_norm_weight = None if k_norm_weight is None else ir.tensor(k_norm_weight, T_)
+    seqlens_k_type_ = ir.bind("ort_group_query_attention", _INT32, ("seqlens_k",), (seqlens_k,))
+    seqlens_k = ir.tensor(seqlens_k, seqlens_k_type_)
+    total_sequence_length_type_ = ir.bind("ort_group_query_attention", _INT32, ("total_sequence_length",), (total_sequence_length,))
+    total_sequence_length = ir.tensor(total_sequence_length, total_sequence_length_type_)
+    if position_ids is not None:
+        position_ids_type_ = ir.bind("ort_group_query_attention", _INT64, ("position_ids",), (position_ids,))
+        position_ids = None if position_ids is None else ir.tensor(position_ids, position_ids_type_)
+    if k_scale is not None:
+        k_scale_type_ = ir.bind("ort_group_query_attention", _FLOAT32, ("k_scale",), (k_scale,))
+        k_scale = None if k_scale is None else ir.tensor(k_scale, k_scale_type_)
+    if v_scale is not None:
+        v_scale_type_ = ir.bind("ort_group_query_attention", _FLOAT32, ("v_scale",), (v_scale,))
+        v_scale = None if v_scale is None else ir.tensor(v_scale, v_scale_type_)
+    if query_seqlens is not None:
+        query_seqlens_type_ = ir.bind("ort_group_query_attention", _INT32, ("query_seqlens",), (query_seqlens,))
+        query_seqlens = None if query_seqlens is None else ir.tensor(query_seqlens, query_seqlens_type_)
+    return builtins.tuple(ir.emit("ort_group_query_attention", [query, key, value, past_key, past_value, seqlens_k, total_sequence_length, cos_cache, sin_cache, position_ids, attention_bias, head_sink, k_scale, v_scale, q_norm_weight, k_norm_weight, query_seqlens], {"num_heads": num_heads, "kv_num_heads": kv_num_heads, "scale": scale, "local_window_size": local_window_size, "do_rotary": do_rotary, "rotary_interleaved": rotary_interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
+
+
+def ort_grouped_product(ir: Builder, product: Scalar, rows: Scalar, matrices: Scalar, ends: Scalar) -> Value:
+    """`product` itself, known to be each run of `rows` times its own one of `matrices`. The runs stop at `ends`."""
+    T_ = ir.bind("ort_grouped_product", _FLOAT32, ("product", "rows", "matrices"), (product, rows, matrices))
+    product = ir.tensor(product, T_)
+    rows = ir.tensor(rows, T_)
+    matrices = ir.tensor(matrices, T_)
+    ends_type_ = ir.bind("ort_grouped_product", _INT64, ("ends",), (ends,))
+    ends = ir.tensor(ends, ends_type_)
+    return ir.emit("ort_grouped_product", [product, rows, matrices, ends], {}, [T_], lambda: [product.shape])[0]
+
+
+def ort_mixture_of_experts(ir: Builder, x: Scalar, logits: Scalar, fc1: Scalar, fc1_bias: Scalar | None, fc2: Scalar, k: int = 1, normalize_routing_weights: bool = True, activation_type: str = "swiglu", swiglu_fusion: int = 1, activation_alpha: float = 1.0, activation_beta: float = 0.0) -> Value:
+    """Each row goes through the `k` experts that have its largest logits. Gates and values alternate in `fc1`."""
+    T_ = ir.bind("ort_mixture_of_experts", _FLOAT32, ("x", "logits", "fc1", "fc1_bias", "fc2"), (x, logits, fc1, fc1_bias, fc2))
+    x = ir.tensor(x, T_)
+    logits = ir.tensor(logits, T_)
+    fc1 = ir.tensor(fc1, T_)
+    fc1_bias = None if fc1_bias is None else ir.tensor(fc1_bias, T_)
+    fc2 = ir.tensor(fc2, T_)
+    return ir.emit("ort_mixture_of_experts", [x, logits, fc1, fc1_bias, fc2], {"k": k, "normalize_routing_weights": normalize_routing_weights, "activation_type": activation_type, "swiglu_fusion": swiglu_fusion, "activation_alpha": activation_alpha, "activation_beta": activation_beta}, [T_], lambda: [x.shape])[0]

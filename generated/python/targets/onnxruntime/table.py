@@ -2,7 +2,10 @@
 """For each overload: the module and the function that lower it, and the schema arguments that the function takes."""
 
 LOWERINGS = {
+    "aten::_grouped_mm.default": ("experts", "grouped_mm_default", (("self", "tensor"), ("mat2", "tensor"), ("offs", "tensor?"), ("bias", "tensor?"), ("out_dtype", "dtype?"))),
     "aten::baddbmm.default": ("rules", "baddbmm_default", (("self", "tensor"), ("batch1", "tensor"), ("batch2", "tensor"), ("beta", "scalar"), ("alpha", "scalar"))),
     "aten::gelu.default": ("rules", "gelu_default", (("self", "tensor"), ("approximate", "string"))),
     "aten::silu.default": ("rules", "silu_default", (("self", "tensor"),)),
+    "gradient:ort_grouped_product": ("experts", "ort_grouped_product_backward", (("grad", "tensor"), ("output", "tensor"), ("product", "tensor"), ("rows", "tensor"), ("matrices", "tensor"), ("ends", "tensor"))),
+    "transformers::grouped_mm_fallback.default": ("experts", "transformers_grouped_mm_fallback_default", (("input", "tensor"), ("weight", "tensor"), ("offs", "tensor"))),
 }

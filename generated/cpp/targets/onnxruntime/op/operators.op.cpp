@@ -4,6 +4,10 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
+namespace popgen::onnxruntime_target::kernels {
+std::tuple<Shape, Shape, Shape> grouped_shapes(Builder&, Value, std::optional<Value>, std::optional<Value>, Value);
+Shape multi_head_shape(Builder&, Value, Value, Value);
+}  // namespace popgen::onnxruntime_target::kernels
 namespace popgen::onnxruntime_target::rules {
 Shape fused_matmul_shape(Builder&, Value, Value);
 }  // namespace popgen::onnxruntime_target::rules
@@ -38,6 +42,158 @@ Value fused_matmul(Builder& ir, Scalar a, Scalar b, double alpha) {
   const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::rules::fused_matmul_shape(ir, a_tensor_,
       b_tensor_)); };
   return ir.emit("fused_matmul", {a_tensor_, b_tensor_}, {{"alpha", alpha}}, {T_dtype_}, shapes_)[0];
+}
+
+Value ort_rotary_embedding(Builder& ir, Scalar x, Scalar position_ids, Scalar cos, Scalar sin, bool interleaved,
+    Int rotary_embedding_dim, Int num_heads) {
+  const DType T_dtype_ = ir.bind("ort_rotary_embedding", DTypeSet{DType::float32, DType::float16},
+      {{"x", x}, {"cos", cos}, {"sin", sin}});
+  const Value x_tensor_ = ir.tensor(x, T_dtype_);
+  const Value cos_tensor_ = ir.tensor(cos, T_dtype_);
+  const Value sin_tensor_ = ir.tensor(sin, T_dtype_);
+  const DType position_ids_type_dtype_ = ir.bind("ort_rotary_embedding", DTypeSet{DType::int64},
+      {{"position_ids", position_ids}});
+  const Value position_ids_tensor_ = ir.tensor(position_ids, position_ids_type_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
+  return ir.emit("ort_rotary_embedding", {x_tensor_, position_ids_tensor_, cos_tensor_, sin_tensor_},
+      {{"interleaved", interleaved}, {"rotary_embedding_dim", rotary_embedding_dim}, {"num_heads", num_heads}},
+      {T_dtype_}, shapes_)[0];
+}
+
+Value ort_multi_head_attention(Builder& ir, Scalar query, Scalar key, Scalar value, std::optional<Scalar> bias,
+    std::optional<Scalar> key_padding_mask, std::optional<Scalar> attention_bias, Int num_heads, double scale) {
+  const DType T_dtype_ = ir.bind("ort_multi_head_attention", DTypeSet{DType::float32},
+      {{"query", query}, {"key", key}, {"value", value}, {"bias", bias}, {"attention_bias", attention_bias}});
+  const Value query_tensor_ = ir.tensor(query, T_dtype_);
+  const Value key_tensor_ = ir.tensor(key, T_dtype_);
+  const Value value_tensor_ = ir.tensor(value, T_dtype_);
+  const std::optional<Value> bias_tensor_ = rt::tensors(ir, bias, T_dtype_);
+  const std::optional<Value> attention_bias_tensor_ = rt::tensors(ir, attention_bias, T_dtype_);
+  const DType key_padding_mask_type_dtype_ = key_padding_mask ?
+      ir.bind("ort_multi_head_attention", DTypeSet{DType::int32}, {{"key_padding_mask", key_padding_mask}}) :
+      DType::int32;
+  const std::optional<Value> key_padding_mask_tensor_ = rt::tensors(ir, key_padding_mask, key_padding_mask_type_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::kernels::multi_head_shape(ir, query_tensor_,
+      key_tensor_, value_tensor_)); };
+  return ir.emit("ort_multi_head_attention", {query_tensor_, key_tensor_, value_tensor_, bias_tensor_,
+      key_padding_mask_tensor_, attention_bias_tensor_}, {{"num_heads", num_heads}, {"scale", scale}}, {T_dtype_},
+      shapes_)[0];
+}
+
+std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
+    std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
+    std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
+    std::optional<Scalar> values, std::optional<Scalar> tokens, Int num_heads, double scale, Int window,
+    bool interleaved) {
+  const DType T_dtype_ = ir.bind("ort_causal_attention", DTypeSet{DType::float32, DType::float16},
+      {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
+      {"cos", cos}, {"sin", sin}, {"bias", bias}, {"keys", keys}, {"values", values}});
+  const Value query_tensor_ = ir.tensor(query, T_dtype_);
+  const std::optional<Value> key_tensor_ = rt::tensors(ir, key, T_dtype_);
+  const std::optional<Value> value_tensor_ = rt::tensors(ir, value, T_dtype_);
+  const Value past_key_tensor_ = ir.tensor(past_key, T_dtype_);
+  const Value past_value_tensor_ = ir.tensor(past_value, T_dtype_);
+  const std::optional<Value> cos_tensor_ = rt::tensors(ir, cos, T_dtype_);
+  const std::optional<Value> sin_tensor_ = rt::tensors(ir, sin, T_dtype_);
+  const std::optional<Value> bias_tensor_ = rt::tensors(ir, bias, T_dtype_);
+  const std::optional<Value> keys_tensor_ = rt::tensors(ir, keys, T_dtype_);
+  const std::optional<Value> values_tensor_ = rt::tensors(ir, values, T_dtype_);
+  const DType position_ids_type_dtype_ = position_ids ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
+      {{"position_ids", position_ids}}) : DType::int64;
+  const std::optional<Value> position_ids_tensor_ = rt::tensors(ir, position_ids, position_ids_type_dtype_);
+  const DType tokens_type_dtype_ = tokens ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
+      {{"tokens", tokens}}) : DType::int64;
+  const std::optional<Value> tokens_tensor_ = rt::tensors(ir, tokens, tokens_type_dtype_);
+  const auto shapes_ = [&] { return rt::as<List<Shape>>(onnxruntime_target::kernels::grouped_shapes(ir, query_tensor_,
+      key_tensor_, value_tensor_, past_key_tensor_)); };
+  const List<Value> outputs_ = ir.emit("ort_causal_attention",
+      {query_tensor_, key_tensor_, value_tensor_, past_key_tensor_, past_value_tensor_, position_ids_tensor_,
+      cos_tensor_, sin_tensor_, bias_tensor_, keys_tensor_, values_tensor_, tokens_tensor_},
+      {{"num_heads", num_heads}, {"scale", scale}, {"window", window}, {"interleaved", interleaved}},
+      {T_dtype_, T_dtype_, T_dtype_}, shapes_);
+  return {outputs_[0], outputs_[1], outputs_[2]};
+}
+
+std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
+    std::optional<Scalar> value, Scalar past_key, Scalar past_value, Scalar seqlens_k, Scalar total_sequence_length,
+    std::optional<Scalar> cos_cache, std::optional<Scalar> sin_cache, std::optional<Scalar> position_ids,
+    std::optional<Scalar> attention_bias, std::optional<Scalar> head_sink, std::optional<Scalar> k_scale,
+    std::optional<Scalar> v_scale, std::optional<Scalar> q_norm_weight, std::optional<Scalar> k_norm_weight,
+    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, Int local_window_size,
+    bool do_rotary, bool rotary_interleaved) {
+  const DType T_dtype_ = ir.bind("ort_group_query_attention", DTypeSet{DType::float32, DType::float16},
+      {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
+      {"cos_cache", cos_cache}, {"sin_cache", sin_cache}, {"attention_bias", attention_bias}, {"head_sink", head_sink},
+      {"q_norm_weight", q_norm_weight}, {"k_norm_weight", k_norm_weight}});
+  const Value query_tensor_ = ir.tensor(query, T_dtype_);
+  const std::optional<Value> key_tensor_ = rt::tensors(ir, key, T_dtype_);
+  const std::optional<Value> value_tensor_ = rt::tensors(ir, value, T_dtype_);
+  const Value past_key_tensor_ = ir.tensor(past_key, T_dtype_);
+  const Value past_value_tensor_ = ir.tensor(past_value, T_dtype_);
+  const std::optional<Value> cos_cache_tensor_ = rt::tensors(ir, cos_cache, T_dtype_);
+  const std::optional<Value> sin_cache_tensor_ = rt::tensors(ir, sin_cache, T_dtype_);
+  const std::optional<Value> attention_bias_tensor_ = rt::tensors(ir, attention_bias, T_dtype_);
+  const std::optional<Value> head_sink_tensor_ = rt::tensors(ir, head_sink, T_dtype_);
+  const std::optional<Value> q_norm_weight_tensor_ = rt::tensors(ir, q_norm_weight, T_dtype_);
+  const std::optional<Value> k_norm_weight_tensor_ = rt::tensors(ir, k_norm_weight, T_dtype_);
+  const DType seqlens_k_type_dtype_ = ir.bind("ort_group_query_attention", DTypeSet{DType::int32},
+      {{"seqlens_k", seqlens_k}});
+  const Value seqlens_k_tensor_ = ir.tensor(seqlens_k, seqlens_k_type_dtype_);
+  const DType total_sequence_length_type_dtype_ = ir.bind("ort_group_query_attention", DTypeSet{DType::int32},
+      {{"total_sequence_length", total_sequence_length}});
+  const Value total_sequence_length_tensor_ = ir.tensor(total_sequence_length, total_sequence_length_type_dtype_);
+  const DType position_ids_type_dtype_ = position_ids ? ir.bind("ort_group_query_attention", DTypeSet{DType::int64},
+      {{"position_ids", position_ids}}) : DType::int64;
+  const std::optional<Value> position_ids_tensor_ = rt::tensors(ir, position_ids, position_ids_type_dtype_);
+  const DType k_scale_type_dtype_ = k_scale ? ir.bind("ort_group_query_attention", DTypeSet{DType::float32},
+      {{"k_scale", k_scale}}) : DType::float32;
+  const std::optional<Value> k_scale_tensor_ = rt::tensors(ir, k_scale, k_scale_type_dtype_);
+  const DType v_scale_type_dtype_ = v_scale ? ir.bind("ort_group_query_attention", DTypeSet{DType::float32},
+      {{"v_scale", v_scale}}) : DType::float32;
+  const std::optional<Value> v_scale_tensor_ = rt::tensors(ir, v_scale, v_scale_type_dtype_);
+  const DType query_seqlens_type_dtype_ = query_seqlens ? ir.bind("ort_group_query_attention", DTypeSet{DType::int32},
+      {{"query_seqlens", query_seqlens}}) : DType::int32;
+  const std::optional<Value> query_seqlens_tensor_ = rt::tensors(ir, query_seqlens, query_seqlens_type_dtype_);
+  const auto shapes_ = [&] { return rt::as<List<Shape>>(onnxruntime_target::kernels::grouped_shapes(ir, query_tensor_,
+      key_tensor_, value_tensor_, past_key_tensor_)); };
+  const List<Value> outputs_ = ir.emit("ort_group_query_attention",
+      {query_tensor_, key_tensor_, value_tensor_, past_key_tensor_, past_value_tensor_, seqlens_k_tensor_,
+      total_sequence_length_tensor_, cos_cache_tensor_, sin_cache_tensor_, position_ids_tensor_, attention_bias_tensor_,
+      head_sink_tensor_, k_scale_tensor_, v_scale_tensor_, q_norm_weight_tensor_, k_norm_weight_tensor_,
+      query_seqlens_tensor_}, {{"num_heads", num_heads}, {"kv_num_heads", kv_num_heads}, {"scale", scale},
+      {"local_window_size", local_window_size}, {"do_rotary", do_rotary}, {"rotary_interleaved", rotary_interleaved}},
+      {T_dtype_, T_dtype_, T_dtype_}, shapes_);
+  return {outputs_[0], outputs_[1], outputs_[2]};
+}
+
+Value ort_grouped_product(Builder& ir, Scalar product, Scalar rows, Scalar matrices, Scalar ends) {
+  const DType T_dtype_ = ir.bind("ort_grouped_product", DTypeSet{DType::float32},
+      {{"product", product}, {"rows", rows}, {"matrices", matrices}});
+  const Value product_tensor_ = ir.tensor(product, T_dtype_);
+  const Value rows_tensor_ = ir.tensor(rows, T_dtype_);
+  const Value matrices_tensor_ = ir.tensor(matrices, T_dtype_);
+  const DType ends_type_dtype_ = ir.bind("ort_grouped_product", DTypeSet{DType::int64}, {{"ends", ends}});
+  const Value ends_tensor_ = ir.tensor(ends, ends_type_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, product_tensor_.shape()); };
+  return ir.emit("ort_grouped_product", {product_tensor_, rows_tensor_, matrices_tensor_, ends_tensor_}, {}, {T_dtype_},
+      shapes_)[0];
+}
+
+Value ort_mixture_of_experts(Builder& ir, Scalar x, Scalar logits, Scalar fc1, std::optional<Scalar> fc1_bias,
+    Scalar fc2, Int k, bool normalize_routing_weights, const std::string& activation_type, Int swiglu_fusion,
+    double activation_alpha, double activation_beta) {
+  const DType T_dtype_ = ir.bind("ort_mixture_of_experts", DTypeSet{DType::float32},
+      {{"x", x}, {"logits", logits}, {"fc1", fc1}, {"fc1_bias", fc1_bias}, {"fc2", fc2}});
+  const Value x_tensor_ = ir.tensor(x, T_dtype_);
+  const Value logits_tensor_ = ir.tensor(logits, T_dtype_);
+  const Value fc1_tensor_ = ir.tensor(fc1, T_dtype_);
+  const std::optional<Value> fc1_bias_tensor_ = rt::tensors(ir, fc1_bias, T_dtype_);
+  const Value fc2_tensor_ = ir.tensor(fc2, T_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
+  return ir.emit("ort_mixture_of_experts", {x_tensor_, logits_tensor_, fc1_tensor_, fc1_bias_tensor_, fc2_tensor_},
+      {{"k", k}, {"normalize_routing_weights", normalize_routing_weights}, {"activation_type", activation_type},
+      {"swiglu_fusion", swiglu_fusion}, {"activation_alpha", activation_alpha}, {"activation_beta", activation_beta}},
+      {T_dtype_}, shapes_)[0];
 }
 
 }  // namespace popgen::op

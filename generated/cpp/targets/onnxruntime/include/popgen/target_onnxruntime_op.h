@@ -13,5 +13,31 @@ Value fast_gelu(Builder& ir, Scalar x);
 Value exact_gelu(Builder& ir, Scalar x);
 // `alpha * (a @ b)`, on stacks of matrices with equal batch sizes.
 Value fused_matmul(Builder& ir, Scalar a, Scalar b, double alpha = 1.0);
+// Turns pairs of features of `x` [batch, heads, sequence, features] by the rows of the tables that it is told.
+Value ort_rotary_embedding(Builder& ir, Scalar x, Scalar position_ids, Scalar cos, Scalar sin, bool interleaved,
+    Int rotary_embedding_dim, Int num_heads);
+// The query is [batch, sequence, heads * features]. Keys and values are like it, or have an axis of heads.
+Value ort_multi_head_attention(Builder& ir, Scalar query, Scalar key, Scalar value, std::optional<Scalar> bias,
+    std::optional<Scalar> key_padding_mask, std::optional<Scalar> attention_bias, Int num_heads, double scale);
+// `ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache.
+std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
+    std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
+    std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
+    std::optional<Scalar> values, std::optional<Scalar> tokens, Int num_heads, double scale, Int window,
+    bool interleaved);
+// Causal attention that turns queries and keys, and appends keys and values to a cache.
+std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
+    std::optional<Scalar> value, Scalar past_key, Scalar past_value, Scalar seqlens_k, Scalar total_sequence_length,
+    std::optional<Scalar> cos_cache, std::optional<Scalar> sin_cache, std::optional<Scalar> position_ids,
+    std::optional<Scalar> attention_bias, std::optional<Scalar> head_sink, std::optional<Scalar> k_scale,
+    std::optional<Scalar> v_scale, std::optional<Scalar> q_norm_weight, std::optional<Scalar> k_norm_weight,
+    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, Int local_window_size,
+    bool do_rotary, bool rotary_interleaved);
+// `product` itself, known to be each run of `rows` times its own one of `matrices`. The runs stop at `ends`.
+Value ort_grouped_product(Builder& ir, Scalar product, Scalar rows, Scalar matrices, Scalar ends);
+// Each row goes through the `k` experts that have its largest logits. Gates and values alternate in `fc1`.
+Value ort_mixture_of_experts(Builder& ir, Scalar x, Scalar logits, Scalar fc1, std::optional<Scalar> fc1_bias,
+    Scalar fc2, Int k = 1, bool normalize_routing_weights = true, const std::string& activation_type = "swiglu",
+    Int swiglu_fusion = 1, double activation_alpha = 1.0, double activation_beta = 0.0);
 
 }  // namespace popgen::op
