@@ -23,7 +23,8 @@ StrPath = str | os.PathLike[str]
 
 
 def shipped_targets() -> list[str]:
-    return sorted(folder.name for folder in TARGETS.iterdir() if folder.is_dir() and any(folder.glob("*.*")))
+    """In a wheel, their folders lie among the modules of `popgen.targets`, and so beside a `__pycache__`."""
+    return sorted(folder.name for folder in TARGETS.glob("[a-z]*") if any(folder.glob("*.*")))
 
 
 def _hides_ours(folder: Path) -> bool:

@@ -97,7 +97,7 @@ def load(specs: Any, target: Any, options: Any = None, assume_finite: bool = Fal
 
 def _back_half(specs: tuple[_Path, ...], target: _Path | None, language: str) -> tuple[Target, tuple[str, ...]]:
     """The target, and those of its packages that a back end needs."""
-    is_name = isinstance(target, str) and target.isidentifier() and not os.path.isdir(target)
+    is_name = isinstance(target, str) and target.isalnum() and not os.path.isdir(target)
     is_ours = is_name and any((TARGETS / str(target)).glob("*.*"))
     found = built_in(str(target) if is_ours else "default")
     if specs or (target and not is_ours):
