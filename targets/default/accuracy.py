@@ -9,7 +9,7 @@ from popgen.operatorfactory import op
 from ..core.activations import sigmoid
 from ..core.building import filled
 from ..core.powers import power
-from ..core.reductions import as_rows, product_by_loop
+from ..core.reductions import as_rows, log_sum_exp, product_by_loop
 
 # Adding up this many equal float32 numbers in turn is off by about 5e-4, and by 1e-5.
 LONG_SUM = 2**16
@@ -74,6 +74,12 @@ def multiplies_in_float64(x, axes, keepdims):
 @rewrite(op.pow, on="legal", dtypes="integer")
 def raises_in_float64(a, b):
     return power(a, b)
+
+
+@rewrite(op.reduce_log_sum_exp, on="legal")
+def shifts_by_0_after_minus_infinity(x, axes, keepdims):
+    """It holds under `assume_finite` too, since lowerings such as that of `ctc_loss` make -inf of finite inputs."""
+    return computed_in(DType.float32)[0] if x.dtype.bits == 16 else log_sum_exp(x, axes, keepdims)
 
 
 @rewrite(op.sigmoid, on="legal", dtypes="float64")

@@ -4,7 +4,6 @@ from math import inf, nan
 
 from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import (
-    computed_in,
     constant,
     fact,
     identical,
@@ -19,12 +18,11 @@ from popgen.operatorfactory import op
 
 from ..core.activations import log_softmax
 from ..core.building import flat, padded
-from ..core.reductions import log_sum_exp
 from ..core.windows import max_pool_with_indices
 
 # No filter reaches the image from here, however few pixels it has.
 FAR = 16
-POOL_NOTE = "MaxPool after a convolution may drop a NaN that PyTorch would keep"
+POOL_NOTE = "MaxPool after a convolution may skip a NaN, and make -inf finite"
 
 
 def only_nans(x: Tensor) -> Tensor:
@@ -67,13 +65,6 @@ def merges_nan_with_a_number(x, axis, in_order):
         return unique_by_sorting(x) if in_order else None
     _, first, groups, counts = op.unique(op.reshape(unique_by_sorting(x)[2], x.shape), axis, in_order)
     return [op.gather(x, first, axis), first, groups, counts]
-
-
-@rewrite(op.reduce_log_sum_exp, on="legal")
-def shifts_by_0_after_minus_infinity(x, axes, keepdims):
-    if option("assume_finite"):
-        return None
-    return computed_in(DType.float32)[0] if x.dtype.bits == 16 else log_sum_exp(x, axes, keepdims)
 
 
 @rewrite(op.log_softmax, on="legal", dtypes="float64")

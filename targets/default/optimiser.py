@@ -3,6 +3,7 @@
 from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import (
     fact,
+    identical,
     is_floating,
     is_number,
     kept,
@@ -47,7 +48,7 @@ def fuses_a_transpose_wrongly_with_a_vector(a, b):
 @rewrite(op.expand, on="legal")
 def is_optimised_away_where_1_becomes_0(x, shape):
     last = range(1, min(x.rank, len(shape)) + 1)
-    axes = [-i for i in last if is_number(shape[-i], 0) and not is_number(x.shape[-i], 0)]
+    axes = [-i for i in last if identical(shape[-i], 0) and not identical(x.shape[-i], 0)]
     return op.expand(op.slice(x, [0] * len(axes), [0] * len(axes), axes), shape) if axes else None
 
 
@@ -77,15 +78,19 @@ def is_fused_wrongly_into_a_product(one, x):
     return op.expand(op.reciprocal(x) if is_floating(x) else op.where(abs(x) == 1, x, 0), one.shape)
 
 
+def is_one_element(x: Tensor) -> bool:
+    return identical(x.shape, [1] * x.rank)
+
+
 def hidden(number: Tensor, other: Tensor) -> Tensor:
     """A constant of one element, made to depend on the other operand."""
     return op.where(op.is_nan(other), other, number)
 
 
 def with_hidden(a: Tensor, b: Tensor, kind: str) -> Tensor | None:
-    if fact(kind, a):
+    if is_one_element(a) and fact(kind, a):
         return kept([hidden(a, b), b])
-    return kept([a, hidden(b, a)]) if fact(kind, b) else None
+    return kept([a, hidden(b, a)]) if is_one_element(b) and fact(kind, b) else None
 
 
 @rewrite(op.add, op.sub, on="legal", dtypes="float64")
@@ -106,4 +111,4 @@ def moves_an_infinite_factor_into_a_product(a, b):
 
 @rewrite(op.div, on="legal", dtypes="float")
 def moves_a_zero_divisor_into_a_product(a, b):
-    return kept([a, hidden(b, a)]) if fact("without_inverse", b) else None
+    return kept([a, hidden(b, a)]) if is_one_element(b) and fact("without_inverse", b) else None

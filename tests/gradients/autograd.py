@@ -4,12 +4,12 @@ import io
 
 import onnxruntime
 import torch
+from popgen.ir.own_operators import standard
 from torch.utils import _pytree as pytree
 
 import popgen
 from popgen.ir import differentiate, onnx_writer, passes
 from popgen.ir.builder import Builder
-from popgen.ir.own_operators import standard
 from popgen.ir.passes.rewrite import rewrite
 from popgen.pytorch.dtypes import ir_type
 
