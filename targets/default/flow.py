@@ -17,6 +17,8 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_SUMS, _CURVES = names("reduce_sum reduce_mean"), names("sigmoid tanh")
+_FAULTY = _SUMS | _CURVES | {"where"}
 _MOVES = names(
     "identity reshape squeeze unsqueeze transpose expand tile concat split slice pad trilu depth_to_space"
     " space_to_depth gather gather_elements gather_nd compress scatter_elements scatter_nd where cast"
@@ -38,21 +40,34 @@ _STEEP = names("log sqrt reciprocal asin acos atanh floor ceil")
 
 def mend_fine_points(program: Program, conversion: Conversion) -> None:
     """The step that applies `fine_points.py`, with the facts that its rules ask about the output of their node."""
-    if not any(node.op in ("where", "sigmoid", "tanh", "reduce_sum", "reduce_mean") for node in program.graph.walk()):
+    if not any(node.op in _FAULTY for node in program.graph.walk()):
         return
     remove_dead(program)
-    zeros, exposed = SignedZeros(program.graph), exposures(program.graph)
+    nodes = [node for node in program.graph.walk() if node.op in _FAULTY]
+    curves = {node.outputs[0] for node in nodes if node.op in _CURVES}
+    facts = _sign_facts(program.graph, [node for node in nodes if node.op not in _CURVES])
+    facts["exposed"] = curves and curves & exposures(program.graph).keys()
+    if any(facts.values()) or any(node.op in _SUMS and _has_one_term(node) for node in nodes):
+        conversion.apply("fine_points", {name: found.__contains__ for name, found in facts.items()})
+
+
+def _has_one_term(node: Node) -> bool:
+    return all(x.shape[axis] == 1 for x in floats(node.inputs) for axis in node.attributes["axes"])
+
+
+def _sign_facts(graph: Graph, nodes: list[Node]) -> dict[str, set[Value]]:
     if_true, if_false, dividing = set(), set(), set()
-    for node in program.graph.walk():
-        if node.op == "where" and (y := node.outputs[0]) in zeros.visible:
-            for found, branch in zip((if_true, if_false), node.inputs[1:], strict=True):
-                found.update([y] if branch and zeros.possible(branch) else [])
-        elif node.op in ("reduce_sum", "reduce_mean") and zeros.possible(y := node.outputs[0]) and y in zeros.dividing:
+    zeros = SignedZeros(graph) if nodes else None
+    for node in nodes:
+        (y,) = node.outputs
+        if not (zeros and zeros.possible(y)):
+            continue
+        if node.op in _SUMS and y in zeros.dividing:
             dividing.add(y)
-    facts = {"shows_sign_if_true": if_true, "shows_sign_if_false": if_false, "divides_with_sign": dividing}
-    conversion.apply(
-        "fine_points", {name: found.__contains__ for name, found in (facts | {"exposed": exposed}).items()}
-    )
+        elif node.op == "where" and y in zeros.visible:
+            for found, branch in zip((if_true, if_false), floats(node.inputs), strict=True):
+                found.update([y] if zeros.possible(branch) else [])
+    return {"shows_sign_if_true": if_true, "shows_sign_if_false": if_false, "divides_with_sign": dividing}
 
 
 def floats(values: list[Value | None] | list[Value]) -> list[Value]:

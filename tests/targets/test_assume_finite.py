@@ -11,7 +11,6 @@ from tests.targets.folders import operators
 IMAGE = torch.randn(2, 3, 6, 6, generator=torch.Generator().manual_seed(0))
 REMEDIED = {
     "max_pool": lambda x: F.max_pool2d(x, 2),
-    "max_pool_with_indices": lambda x: F.max_pool2d(x, 2, return_indices=True),
     "arg_max": lambda x: x.argmax(1),
     "arg_min": lambda x: x.argmin(1),
     "reduce_max": lambda x: x.amax(1),

@@ -104,9 +104,15 @@ def no_formula(*_):
     return None
 
 
-rewrite(op.complex, stage="pairs")(
-    lambda real, imag: op.concat([op.unsqueeze(real, [-1]), op.unsqueeze(imag, [-1])], -1)
-)
-rewrite(op.real, stage="pairs")(lambda pairs: op.gather(pairs, 0, -1))
-rewrite(op.imag, stage="pairs")(lambda pairs: op.gather(pairs, 1, -1))
+@rewrite(op.complex, stage="pairs")
+def as_pairs(real, imag):
+    return op.concat([op.unsqueeze(real, [-1]), op.unsqueeze(imag, [-1])], -1)
+
+
+@rewrite(op.real, op.imag, stage="pairs")
+def part_of_pairs(pairs):
+    both = [op.gather(pairs, i, -1) for i in range(2)]
+    return both[0 if node_operator() == "real" else 1]
+
+
 rewrite(op.view_as_real, op.view_as_complex, stage="pairs")(lambda pairs: pairs)
