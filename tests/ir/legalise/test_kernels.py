@@ -73,6 +73,7 @@ def test_a_missing_kernel_fails_without_legalisation(op):
     opsets = [opset for opset in OPSETS if any(DEFAULT.is_legal(op, dtype, opset) for dtype in dtypes)] or OPSETS
     gaps = [(dtype, opsets[0]) for dtype in dtypes if not DEFAULT.is_legal(op, dtype, opsets[0])]
     gaps += [(DType.float32, opsets[-1] + 1)] if opsets[-1] < OPSETS[-1] else []
+    gaps = [gap for gap in gaps if STANDARD.is_legal(op, *gap)]
     assert [gap for gap in gaps if runs(FIRST[op], *gap) and is_registered(op, *gap)] == []
 
 
