@@ -41,16 +41,15 @@ std::optional<List<Value>> reduce_prod(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> sqrt(Builder&, Value);
 }  // namespace popgen::core_target::complex::formulas
 namespace popgen::core_target::complex::parts {
+std::optional<List<Value>> as_pairs(Builder&, Value, Value);
 std::optional<List<Value>> cast(Builder&, Value, DType);
-std::optional<List<Value>> complex_2(Builder&, Value, Value);
-std::optional<List<Value>> imag(Builder&, Value);
 std::optional<List<Value>> known_part(Builder&, Value);
 std::optional<List<Value>> no_formula(Builder&);
 std::optional<List<Value>> no_imaginary_part(Builder&, Value);
 std::optional<List<Value>> part_by_part(Builder&);
 std::optional<List<Value>> part_by_part_2(Builder&, const std::string&);
+std::optional<List<Value>> part_of_pairs(Builder&, Value);
 std::optional<List<Value>> parts_of_one_shape(Builder&, Value, Value);
-std::optional<List<Value>> real(Builder&, Value);
 std::optional<List<Value>> shape(Builder&, Value, Int, std::optional<Int>);
 std::optional<List<Value>> view_as_real(Builder&, Value);
 std::optional<List<Value>> viewed_again(Builder&, Value);
@@ -335,10 +334,12 @@ Target target_core() {
           handler<core_target::complex::parts::part_by_part_2>},
       {"no_formula", "*", "", "complex", "any", "", dtypes::any, -1, false,
           handler<core_target::complex::parts::no_formula>},
-      {"complex", "complex", "0 1", "pairs", "any", "", dtypes::any, 0, false,
-          handler<core_target::complex::parts::complex_2>},
-      {"real", "real", "0", "pairs", "any", "", dtypes::any, 0, false, handler<core_target::complex::parts::real>},
-      {"imag", "imag", "0", "pairs", "any", "", dtypes::any, 0, false, handler<core_target::complex::parts::imag>},
+      {"as_pairs", "complex", "0 1", "pairs", "any", "", dtypes::any, 0, false,
+          handler<core_target::complex::parts::as_pairs>},
+      {"part_of_pairs", "real", "0", "pairs", "any", "", dtypes::any, 0, false,
+          handler<core_target::complex::parts::part_of_pairs>},
+      {"part_of_pairs", "imag", "0", "pairs", "any", "", dtypes::any, 0, false,
+          handler<core_target::complex::parts::part_of_pairs>},
       {"view_as_real", "view_as_real", "0", "pairs", "any", "", dtypes::any, 0, false,
           handler<core_target::complex::parts::view_as_real>},
       {"view_as_complex", "view_as_complex", "0", "pairs", "any", "", dtypes::any, 0, false,

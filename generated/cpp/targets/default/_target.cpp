@@ -14,6 +14,7 @@ std::optional<List<Value>> drifts_where_the_length_is_no_power_of_two(Builder&, 
 std::optional<List<Value>> loses_small_results(Builder&, Value);
 std::optional<List<Value>> multiplies_in_float64(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> raises_in_float64(Builder&, Value, Value);
+std::optional<List<Value>> shifts_by_0_after_minus_infinity(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> sums_in_float64(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::default_target::accuracy
 namespace popgen::default_target::empty {
@@ -75,7 +76,6 @@ std::optional<List<Value>> merges_nan_with_a_number(Builder&, Value, std::option
 std::optional<List<Value>> overwrites_nan(Builder&, Value, Value, Value, Int, const std::string&);
 std::optional<List<Value>> points_past_nan(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&,
     const List<Int>&, bool);
-std::optional<List<Value>> shifts_by_0_after_minus_infinity(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> skips_nan(Builder&, Value, Int, bool);
 std::optional<List<Value>> spreads_nan_to_other_channels(Builder&, Value, const std::optional<List<double>>&,
     std::optional<List<double>>, std::optional<Shape>, const std::string&, const std::string&, const std::string&,
@@ -264,6 +264,8 @@ Target target_default() {
           handler<default_target::accuracy::multiplies_in_float64>},
       {"raises_in_float64", "pow", "0 1", "legalise", "legal", "", dtypes::integer, 0, false,
           handler<default_target::accuracy::raises_in_float64>},
+      {"shifts_by_0_after_minus_infinity", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "legal", "",
+          dtypes::any, 0, false, handler<default_target::accuracy::shifts_by_0_after_minus_infinity>},
       {"loses_small_results", "sigmoid", "0", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
           handler<default_target::accuracy::loses_small_results>},
       {"gives_0_for_no_elements", "reduce_mean", "0 axes keepdims", "legalise", "legal", "", dtypes::any, 1, false,
@@ -356,8 +358,6 @@ Target target_default() {
           handler<default_target::not_finite::skips_nan>},
       {"merges_nan_with_a_number", "unique", "0 axis sorted", "legalise", "legal", "", dtypes::float_, 0, false,
           handler<default_target::not_finite::merges_nan_with_a_number>},
-      {"shifts_by_0_after_minus_infinity", "reduce_log_sum_exp", "0 axes keepdims", "legalise", "legal", "",
-          dtypes::any, 0, false, handler<default_target::not_finite::shifts_by_0_after_minus_infinity>},
       {"hides_infinity", "log_softmax", "0 axis", "legalise", "legal", "", DTypeSet{DType::float64}, 0, false,
           handler<default_target::not_finite::hides_infinity>},
       {"overwrites_nan", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",

@@ -13,6 +13,7 @@ Value exp(Builder&, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value less(Builder&, Scalar, Scalar);
+Value log(Builder&, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
@@ -21,9 +22,12 @@ Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value reciprocal(Builder&, Scalar);
+Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
+Value squeeze(Builder&, Scalar, const List<Int>&);
+Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
@@ -332,6 +336,37 @@ Value power(Builder& ir, Value a, Value b) {
 std::optional<List<Value>> raises_in_float64(Builder& ir, Value a, Value b) {
   const Value power1 = power(ir, a, b);
   return List<Value>{power1};
+}
+
+Value log_sum_exp(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
+  Value top = op::reduce_max(ir, x, axes, true);
+  const Value abs1 = op::abs(ir, top);
+  const Value less2 = op::less(ir, abs1, rt::inf);
+  top = op::where(ir, less2, top, 0);
+  const Value sub3 = op::sub(ir, x, top);
+  const Value exp4 = op::exp(ir, sub3);
+  const Value reduce_sum5 = op::reduce_sum(ir, exp4, axes, true);
+  const Value log6 = op::log(ir, reduce_sum5);
+  const Value result = op::add(ir, log6, top);
+  if (keepdims) {
+    return result;
+  } else {
+    return op::squeeze(ir, result, axes);
+  }
+}
+
+// rewrite(op.reduce_log_sum_exp, on="legal")
+// It holds under `assume_finite` too, since lowerings such as that of `ctc_loss` make -inf of finite inputs.
+std::optional<List<Value>> shifts_by_0_after_minus_infinity(Builder& ir, Value x, const List<Int>& axes,
+    bool keepdims) {
+  Value chosen{};
+  if (Int(rt::bits(x.dtype())) == 16) {
+    const List<Value> computed_in1 = rt::computed_in(ir, DType::float32);
+    chosen = rt::at(computed_in1, 0);
+  } else {
+    chosen = log_sum_exp(ir, x, axes, keepdims);
+  }
+  return List<Value>{chosen};
 }
 
 Value sigmoid(Builder& ir, Value x) {

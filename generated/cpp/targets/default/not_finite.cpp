@@ -5,8 +5,6 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
-Value add(Builder&, Scalar, Scalar);
 Value arg_max(Builder&, Scalar, Int, bool);
 Value cast(Builder&, Scalar, DType);
 Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
@@ -17,7 +15,6 @@ Value exp(Builder&, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value greater(Builder&, Scalar, Scalar);
 Value is_nan(Builder&, Scalar);
-Value less(Builder&, Scalar, Scalar);
 Value log(Builder&, Scalar);
 Value logical_not(Builder&, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
@@ -135,37 +132,6 @@ std::optional<List<Value>> merges_nan_with_a_number(Builder& ir, Value x, std::o
   return List<Value>{gather3, first, groups, counts};
 }
 
-Value log_sum_exp(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
-  Value top = op::reduce_max(ir, x, axes, true);
-  const Value abs1 = op::abs(ir, top);
-  const Value less2 = op::less(ir, abs1, rt::inf);
-  top = op::where(ir, less2, top, 0);
-  const Value sub3 = op::sub(ir, x, top);
-  const Value exp4 = op::exp(ir, sub3);
-  const Value reduce_sum5 = op::reduce_sum(ir, exp4, axes, true);
-  const Value log6 = op::log(ir, reduce_sum5);
-  const Value result = op::add(ir, log6, top);
-  if (keepdims) {
-    return result;
-  } else {
-    return op::squeeze(ir, result, axes);
-  }
-}
-
-// rewrite(op.reduce_log_sum_exp, on="legal")
-std::optional<List<Value>> shifts_by_0_after_minus_infinity(Builder& ir, Value x, const List<Int>& axes,
-    bool keepdims) {
-  if (rt::option(ir, "assume_finite")) return std::nullopt;
-  Value chosen{};
-  if (Int(rt::bits(x.dtype())) == 16) {
-    const List<Value> computed_in1 = rt::computed_in(ir, DType::float32);
-    chosen = rt::at(computed_in1, 0);
-  } else {
-    chosen = log_sum_exp(ir, x, axes, keepdims);
-  }
-  return List<Value>{chosen};
-}
-
 Value log_softmax(Builder& ir, Value x, Int axis) {
   const Value reduce_max1 = op::reduce_max(ir, x, {axis}, true);
   const Value shifted = op::sub(ir, x, reduce_max1);
@@ -205,7 +171,7 @@ std::optional<List<Value>> overwrites_nan(Builder& ir, Value x, Value indices, V
 bool needs_exact_pool(Builder& ir, Value x) {
   if (rt::option(ir, "assume_finite")) return false;
   if (rt::fact(ir, "convolved", x)) {
-    rt::note(ir, "MaxPool after a convolution may drop a NaN that PyTorch would keep");
+    rt::note(ir, "MaxPool after a convolution may skip a NaN, and make -inf finite");
     return false;
   }
   return true;

@@ -87,7 +87,7 @@ std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder& ir, Valu
   const List<Int> last = rt::int_range(1, rt::int_min(x.rank(), rt::len(shape)) + 1, 1);
   List<Int> axes = {};
   for (const Int i : last) {
-    if (rt::is_number(rt::at(shape, -i), 0.0) && !rt::is_number(rt::at(x.shape(), -i), 0.0)) {
+    if (rt::at(shape, -i) == 0 && !(rt::at(x.shape(), -i) == 0)) {
       axes.push_back(-i);
     }
   }
@@ -190,6 +190,10 @@ std::optional<List<Value>> is_fused_wrongly_into_a_product(Builder& ir, Value on
   return List<Value>{expand4};
 }
 
+bool is_one_element(Builder&, Value x) {
+  return x.shape() == rt::as<Shape>(rt::repeated(List<Int>{1}, x.rank()));
+}
+
 // A constant of one element, made to depend on the other operand.
 Value hidden(Builder& ir, Value number, Value other) {
   const Value is_nan1 = op::is_nan(ir, other);
@@ -197,13 +201,15 @@ Value hidden(Builder& ir, Value number, Value other) {
 }
 
 std::optional<Value> with_hidden(Builder& ir, Value a, Value b, const std::string& kind) {
-  if (rt::fact(ir, kind, a)) {
-    const Value hidden1 = hidden(ir, a, b);
-    return rt::kept(ir, List<std::optional<Value>>{hidden1, b});
+  const bool is_one_element1 = is_one_element(ir, a);
+  if (is_one_element1 && rt::fact(ir, kind, a)) {
+    const Value hidden2 = hidden(ir, a, b);
+    return rt::kept(ir, List<std::optional<Value>>{hidden2, b});
   }
-  if (rt::fact(ir, kind, b)) {
-    const Value hidden2 = hidden(ir, b, a);
-    return rt::kept(ir, List<std::optional<Value>>{a, hidden2});
+  const bool is_one_element3 = is_one_element(ir, b);
+  if (is_one_element3 && rt::fact(ir, kind, b)) {
+    const Value hidden4 = hidden(ir, b, a);
+    return rt::kept(ir, List<std::optional<Value>>{a, hidden4});
   } else {
     return std::nullopt;
   }
@@ -230,10 +236,11 @@ std::optional<List<Value>> moves_an_infinite_factor_into_a_product(Builder& ir, 
 
 // rewrite(op.div, on="legal", dtypes="float")
 std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder& ir, Value a, Value b) {
+  const bool is_one_element1 = is_one_element(ir, b);
   std::optional<Value> chosen{};
-  if (rt::fact(ir, "without_inverse", b)) {
-    const Value hidden1 = hidden(ir, b, a);
-    chosen = std::optional<Value>(rt::kept(ir, List<std::optional<Value>>{a, hidden1}));
+  if (is_one_element1 && rt::fact(ir, "without_inverse", b)) {
+    const Value hidden2 = hidden(ir, b, a);
+    chosen = std::optional<Value>(rt::kept(ir, List<std::optional<Value>>{a, hidden2}));
   } else {
     chosen = std::optional<Value>();
   }

@@ -96,34 +96,6 @@ def merges_nan_with_a_number(ir: Builder, x: Value, axis: int | None, in_order: 
     return [gather3, first, groups, counts]
 
 
-def log_sum_exp(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value:
-    top = op.reduce_max(ir, x, axes)
-    abs1 = op.abs(ir, top)
-    less2 = op.less(ir, abs1, math.inf)
-    top = op.where(ir, less2, top, 0)
-    sub3 = op.sub(ir, x, top)
-    exp4 = op.exp(ir, sub3)
-    reduce_sum5 = op.reduce_sum(ir, exp4, axes)
-    log6 = op.log(ir, reduce_sum5)
-    result = op.add(ir, log6, top)
-    if keepdims:
-        return result
-    else:
-        return op.squeeze(ir, result, axes)
-
-
-# rewrite(op.reduce_log_sum_exp, on="legal")
-def shifts_by_0_after_minus_infinity(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Value] | None:
-    if ir.option("assume_finite"):
-        return None
-    if x.dtype.bits == 16:
-        computed_in1 = ir.computed_in(DType.float32)
-        chosen = rt.at(computed_in1, 0)
-    else:
-        chosen = log_sum_exp(ir, x, axes, keepdims)
-    return [chosen]
-
-
 def log_softmax(ir: Builder, x: Value, axis: int) -> Value:
     reduce_max1 = op.reduce_max(ir, x, [axis])
     shifted = op.sub(ir, x, reduce_max1)
@@ -159,7 +131,7 @@ def needs_exact_pool(ir: Builder, x: Value) -> bool:
     if ir.option("assume_finite"):
         return False
     if ir.fact("convolved", x):
-        ir.note("MaxPool after a convolution may drop a NaN that PyTorch would keep")
+        ir.note("MaxPool after a convolution may skip a NaN, and make -inf finite")
         return False
     return True
 

@@ -63,7 +63,7 @@ def is_optimised_away_where_1_becomes_0(ir: Builder, x: Value, shape: list[Size]
     last = rt.int_range(1, rt.fits(min(len(x.shape), len(shape)) + 1), 1)
     axes = []
     for i in last:
-        if rt.is_number(rt.at(shape, rt.fits(-i)), 0.0) and (not rt.is_number(rt.at(x.shape, rt.fits(-i)), 0.0)):
+        if (rt.at(shape, rt.fits(-i)) == 0) and (not (rt.at(x.shape, rt.fits(-i)) == 0)):
             axes.append(rt.fits(-i))
     if len(axes) != 0:
         repeated1 = rt.repeated([0], len(axes))
@@ -145,6 +145,10 @@ def is_fused_wrongly_into_a_product(ir: Builder, one: Value, x: Value) -> list[V
     return [expand4]
 
 
+def is_one_element(ir: Builder, x: Value) -> bool:
+    return x.shape == rt.repeated([1], len(x.shape))
+
+
 # A constant of one element, made to depend on the other operand.
 def hidden(ir: Builder, number: Value, other: Value) -> Value:
     is_nan1 = op.is_nan(ir, other)
@@ -152,12 +156,14 @@ def hidden(ir: Builder, number: Value, other: Value) -> Value:
 
 
 def with_hidden(ir: Builder, a: Value, b: Value, kind: str) -> Value | None:
-    if ir.fact(kind, a):
-        hidden1 = hidden(ir, a, b)
-        return ir.kept([hidden1, b])
-    if ir.fact(kind, b):
-        hidden2 = hidden(ir, b, a)
-        return ir.kept([a, hidden2])
+    is_one_element1 = is_one_element(ir, a)
+    if is_one_element1 and ir.fact(kind, a):
+        hidden2 = hidden(ir, a, b)
+        return ir.kept([hidden2, b])
+    is_one_element3 = is_one_element(ir, b)
+    if is_one_element3 and ir.fact(kind, b):
+        hidden4 = hidden(ir, b, a)
+        return ir.kept([a, hidden4])
     else:
         return None
 
@@ -183,9 +189,10 @@ def moves_an_infinite_factor_into_a_product(ir: Builder, a: Value, b: Value) -> 
 
 # rewrite(op.div, on="legal", dtypes="float")
 def moves_a_zero_divisor_into_a_product(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if ir.fact("without_inverse", b):
-        hidden1 = hidden(ir, b, a)
-        chosen = ir.kept([a, hidden1])
+    is_one_element1 = is_one_element(ir, b)
+    if is_one_element1 and ir.fact("without_inverse", b):
+        hidden2 = hidden(ir, b, a)
+        chosen = ir.kept([a, hidden2])
     else:
         chosen = None
     return ir.listed(chosen)

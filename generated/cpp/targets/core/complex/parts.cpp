@@ -220,23 +220,20 @@ std::optional<List<Value>> no_formula(Builder& ir) {
 }
 
 // rewrite(op.complex, stage="pairs")
-std::optional<List<Value>> complex_2(Builder& ir, Value real, Value imag) {
+std::optional<List<Value>> as_pairs(Builder& ir, Value real, Value imag) {
   const Value unsqueeze1 = op::unsqueeze(ir, real, {-1});
   const Value unsqueeze2 = op::unsqueeze(ir, imag, {-1});
   const Value concat3 = op::concat(ir, {unsqueeze1, unsqueeze2}, -1);
   return List<Value>{concat3};
 }
 
-// rewrite(op.real, stage="pairs")
-std::optional<List<Value>> real(Builder& ir, Value pairs) {
-  const Value gather1 = op::gather(ir, pairs, 0, -1);
-  return List<Value>{gather1};
-}
-
-// rewrite(op.imag, stage="pairs")
-std::optional<List<Value>> imag(Builder& ir, Value pairs) {
-  const Value gather1 = op::gather(ir, pairs, 1, -1);
-  return List<Value>{gather1};
+// rewrite(op.real, op.imag, stage="pairs")
+std::optional<List<Value>> part_of_pairs(Builder& ir, Value pairs) {
+  List<Value> both = {};
+  for (const Int i : rt::int_range(0, 2, 1)) {
+    both.push_back(op::gather(ir, pairs, i, -1));
+  }
+  return List<Value>{rt::at(both, rt::node_operator(ir) == "real" ? Int(0) : 1)};
 }
 
 // rewrite(op.view_as_real, op.view_as_complex, stage="pairs")

@@ -173,23 +173,19 @@ def no_formula(ir: Builder) -> list[Value] | None:
 
 
 # rewrite(op.complex, stage="pairs")
-def complex_2(ir: Builder, real: Value, imag: Value) -> list[Value] | None:
+def as_pairs(ir: Builder, real: Value, imag: Value) -> list[Value] | None:
     unsqueeze1 = op.unsqueeze(ir, real, [-1])
     unsqueeze2 = op.unsqueeze(ir, imag, [-1])
     concat3 = op.concat(ir, [unsqueeze1, unsqueeze2], -1)
     return [concat3]
 
 
-# rewrite(op.real, stage="pairs")
-def real(ir: Builder, pairs: Value) -> list[Value] | None:
-    gather1 = op.gather(ir, pairs, 0, axis=-1)
-    return [gather1]
-
-
-# rewrite(op.imag, stage="pairs")
-def imag(ir: Builder, pairs: Value) -> list[Value] | None:
-    gather1 = op.gather(ir, pairs, 1, axis=-1)
-    return [gather1]
+# rewrite(op.real, op.imag, stage="pairs")
+def part_of_pairs(ir: Builder, pairs: Value) -> list[Value] | None:
+    both = []
+    for i in rt.int_range(0, 2, 1):
+        both.append(op.gather(ir, pairs, i, axis=-1))
+    return [rt.at(both, 0 if (ir.node.op == "real") else 1)]
 
 
 # rewrite(op.view_as_real, op.view_as_complex, stage="pairs")
