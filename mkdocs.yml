@@ -31,6 +31,8 @@ nav:
       - tasks/train.md
       - tasks/autograd.md
       - tasks/build-a-graph.md
+      - tasks/stablehlo.md
+      - tasks/custom-onnx-operators.md
       - tasks/cpp.md
       - tasks/generate-in-a-build.md
   - Look up:

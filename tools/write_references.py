@@ -21,6 +21,8 @@ from popgen._files import write_text
 from popgen.codegen.diagnostics import Diagnostic, raise_all
 from popgen.codegen.irdefs import DTYPE_GROUPS, Operator, Parameter, read_operators
 from popgen.codegen.render import Templates
+from popgen.ir.dtypes import DType
+from popgen.ir.passes.rewriting import built_in
 from popgen.maintaining import reference
 
 FOLDER = _paths.ROOT / "docs" / "reference"
@@ -123,7 +125,11 @@ def helpers_page() -> str:
 
 
 def _dtypes(operator: Operator, variable: str) -> str:
-    left, names = set(operator.dtypes[variable]), []
+    return _dtype_names(set(operator.dtypes[variable]))
+
+
+def _dtype_names(left: set[DType]) -> str:
+    names = []
     for name, group in sorted(DTYPE_GROUPS.items(), key=lambda item: -len(item[1])):
         if group <= left:
             names.append(name)
@@ -152,8 +158,15 @@ def _ir_row(operator: Operator) -> tuple[str, ...]:
     return operator.name, call, "; ".join(variables), operator.signature.onnx, _cell(operator.doc)
 
 
+def _core_types(operator: Operator) -> str:
+    """Those in which the target `core` keeps it. No writer sees an `identity`."""
+    allowed = operator.dtypes.get("T", DType) if operator.name != "identity" else ()
+    return _dtype_names({dtype for dtype in allowed if built_in("core").is_legal(operator.name, dtype, 0)})
+
+
 def ir_page() -> str:
-    groups = []
+    groups, structural = [], ["size_tensor", "check", "if", "loop"]
+    core: dict[str, list[str]] = {}
     for path in sorted((_paths.SPECS / "ir").glob("*.yaml")):
         operators: dict[str, Operator] = {}
         errors: list[Diagnostic] = []
@@ -162,7 +175,11 @@ def ir_page() -> str:
         comment = re.match(r"(#.*\n)*", path.read_text(encoding="utf-8"))
         about = re.sub(r"(?m)^# ?", "", comment[0]).strip() if comment else ""
         groups.append((path.stem.replace("_", " ").capitalize(), about, list(map(_ir_row, operators.values()))))
-    return _render("ir.md", groups=groups)
+        for operator in operators.values():
+            if dtypes := _core_types(operator):
+                core.setdefault(dtypes, []).append(operator.name)
+    count = sum(map(len, [*core.values(), structural]))
+    return _render("ir.md", groups=groups, core=core, structural=structural, count=count)
 
 
 PAGES = {"python.md": python_page, "commands.md": commands_page, "helpers.md": helpers_page, "ir.md": ir_page}

@@ -44,7 +44,9 @@ if TYPE_CHECKING:
 @click.option("--static", is_flag=True, help="Fix all sizes but those given by --dynamic.")
 @click.option("--verify", is_flag=True, help="Compare with eager PyTorch, at other sizes too.")
 @click.option("--opset", type=int, help="The ONNX opset; by default, 20.")
-@click.option("--external-data", is_flag=True, help="Put weights in FILE.data, even under 2 GB.")
+@click.option(
+    "--external-data", is_flag=True, help="Put weights in a second file: for ONNX FILE.data, even under 2 GB."
+)
 @click.option("--no-checks", is_flag=True, help="Leave the checks of assumptions out of the graph.")
 @click.option(
     "--control-flow",

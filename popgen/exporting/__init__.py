@@ -76,7 +76,7 @@ def export(
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
 
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
-    request.assumes_sizes = options.assumes_sizes(control_flow)
+    request.assumes_sizes = options.assumes_sizes(control_flow) or bool(chosen.options.get("assume_sizes"))
     request.sources, request.opset = differentiated, settings.opset
     captured = trace(request, chosen)
     if binding:

@@ -107,4 +107,4 @@ def _dotted(path: tuple[Any, ...]) -> str:
 
 def in_dtype(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """A target may hold complex numbers as pairs."""
-    return torch.view_as_complex(tensor) if dtype.is_complex and not tensor.is_complex() else tensor
+    return torch.complex(*tensor.unbind(-1)) if dtype.is_complex and not tensor.is_complex() else tensor

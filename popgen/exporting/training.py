@@ -106,7 +106,7 @@ def export_training_step(
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
     trained = [one for group in optimizer.param_groups for one in group["params"] if one.requires_grad]
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, differentiating=True, trained=trained)
-    request.opset = settings.opset
+    request.opset, request.assumes_sizes = settings.opset, bool(chosen.options.get("assume_sizes"))
     captured = trace(request, chosen)
 
     program = captured.program

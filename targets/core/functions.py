@@ -6,6 +6,8 @@ from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import constant
 from popgen.operatorfactory import op
 
+from ...op_specs.aten.series import polynomial
+
 KNOTS_PER_UNIT = 8
 ERF_DEGREE = 12
 ERF_REACH = 6  # Past it, erf rounds to 1.
@@ -61,6 +63,18 @@ def taylor_coefficients(knot):
 KNOTS = [step / KNOTS_PER_UNIT for step in range(ERF_REACH * KNOTS_PER_UNIT + 1)]
 # For each power, its coefficient at each knot.
 ERF_SERIES = [list(column) for column in zip(*map(taylor_coefficients, KNOTS), strict=True)]
+
+
+# Of erf(x) / x in powers of x², fitted by least squares on [0, 4] to a relative error of 3e-8.
+ERF_NUMERATOR = [1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372, 1.98678728e-06]
+ERF_DENOMINATOR = [1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267, 3.74202511e-05]
+SINGLE_ERF_REACH = 3.92  # Past it, erf rounds to 1 in float32.
+
+
+@rewrite(op.erf, dtypes="float32")
+def single_erf(x):
+    ratio = x * polynomial(x * x, ERF_NUMERATOR) / polynomial(x * x, ERF_DENOMINATOR)
+    return op.where(abs(x) < SINGLE_ERF_REACH, op.clip(ratio, -1, 1), op.clip(x, -1, 1))
 
 
 @rewrite(op.erf, widen=True)

@@ -150,11 +150,14 @@ def test_deformable_convolution_serves_every_size(masked, dtype):
     )
 
 
+def test_an_opset_without_the_kernel_takes_the_formula():
+    check(POOLS["roi_align"], *scene(1, 4, 4, 2), opset_version=22)
+    check(deformed, *deformation(1, 4, 4), opset_version=18)
+
+
 @pytest.mark.parametrize(
     ("function", "inputs", "opset", "message"),
     [
-        (POOLS["roi_align"], lambda: scene(1, 4, 4, 2), 22, "opset_version=21"),
-        (deformed, lambda: deformation(1, 4, 4), 18, "opset_version=19"),
         (POOLS["ps_roi_pool"], lambda: [torch.ones(1, 5, 4, 4), regions(2)], 20, "multiple of the number of bins"),
         (POOLS["roi_pool"], lambda: [torch.ones(1, 5, 4, 4), boxes(2)], 20, r"\[n, 5\]"),
         (suppressions(0.5), lambda: [boxes(3), torch.ones(2)], 20, r"\[n, 4\] and \[n\]"),

@@ -19,6 +19,7 @@ from popgen.ir.passes.rewrite import rewrite
 from popgen.ir.passes.rewriting import Conversion, built_in
 from popgen.ir.passes.runnable_flow import make_flow_runnable
 from popgen.ir.passes.size_operands import fix_size_operands
+from popgen.ir.passes.sources import read_symbols_early
 from popgen.ir.passes.written_rows import collect_written_rows
 
 __all__ = ["PATTERNS", "prepare"]
@@ -48,7 +49,7 @@ def simplify(program: Program, conversion: Conversion) -> None:
         simplify_flow(program)
         collect_written_rows(program)
         simplify_flow(program)
-        collect_results(program)
+        collect_results(program, conversion.target.writes_onnx)
     _apply(program, conversion, "simplify")
     if height(program.graph):
         simplify_flow(program)
@@ -71,6 +72,7 @@ def tidy(program: Program, conversion: Conversion) -> None:
 def drop_identities(program: Program, conversion: Conversion) -> None:
     if any(node.op == "identity" for node in program.graph.walk()):
         rewrite(program, _drop_identity)
+    read_symbols_early(program)
     remove_dead(program, conversion.check_assumptions)
 
 

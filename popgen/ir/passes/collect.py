@@ -29,7 +29,7 @@ _BLOCK = 8
 _FEW_ROUNDS = 64
 
 
-def collect_results(program: Program) -> None:
+def collect_results(program: Program, for_onnx: bool = True) -> None:
     """Afterwards no loop has joined results, and the stacked ones have their shape even after no round."""
 
     def rule(ir: Builder, node: Node) -> list[Value] | None:
@@ -41,20 +41,21 @@ def collect_results(program: Program) -> None:
             room = DEEPEST + 1 - ir.depth - height(loop.body)
             _Blocks(ir, loop, inside).build(1 if is_short else max(1, min(_LEVELS, room)))
         else:
-            _stack(ir, loop, inside)
+            _stack(ir, loop, inside, for_onnx)
         return []
 
     rewrite(program, rule)
 
 
-def _stack(ir: Builder, loop: Loop, inside: Inside) -> None:
+def _stack(ir: Builder, loop: Loop, inside: Inside, for_onnx: bool) -> None:
     """After no round, ONNX Runtime gives 0 for each size of a piece that it cannot infer, so a reshape states them."""
     ir.graph.nodes.append(loop.node)
     steps = None if loop.going or loop.count is None else sizes.maximum(loop.count, 0)
     for position, (piece, result, axis) in enumerate(loop.collected):
         if axis is None and (not piece.shape or (steps is not None and sizes.is_natural(steps - 1))):
             continue
-        stack = new_output(ir, loop.node, piece.dtype, [steps, *(None for _ in piece.shape)])
+        known = [None if for_onnx or size in inside else size for size in piece.shape]
+        stack = new_output(ir, loop.node, piece.dtype, [steps, *known])
         loop.collected[position] = Collected(piece, stack)
         shape = [found if size in inside else size for size, found in zip(piece.shape, stack.shape[1:], strict=True)]
         value = op.reshape(ir, stack, [stack.shape[0], *shape])

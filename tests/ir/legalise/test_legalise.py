@@ -99,12 +99,12 @@ def test_random_numbers_name_the_last_opset_that_runs_them():
 
 def test_a_refusal_names_the_line_the_operator_and_the_cause():
     def formula(x):
-        x.ir.program.origins.append(Origin("aten::det", "head", "model.py", 12, "forward"))
+        x.ir.program.origins.append(Origin("aten::amax", "head", "model.py", 12, "forward"))
         x.ir.origin = 0
-        return x.det()
+        return x.reduce_max([0])
 
-    with pytest.raises(LoweringError, match=r"^model.py:12 in forward \(head\): aten::det: .* no `det` in float64"):
-        run(formula, torch.eye(2).double())
+    with pytest.raises(LoweringError, match=r"^model.py:12 in forward \(head\): aten::amax: .* `reduce_max` in uint64"):
+        run(formula, torch.eye(2).to(torch.uint64))
 
 
 @pytest.mark.parametrize("opset", [OPSETS[0] - 1, OPSETS[-1] + 1])

@@ -14,10 +14,6 @@ def is_refused(sample, dtype, opset):
     """The refusals that docs/understand/legalisation.md lists."""
     if dtype.category == COMPLEX:
         return sample.op.startswith("scatter") and sample.operands[-1:] in (("mul",), ("max",), ("min",))
-    if (sample.op in ("roi_align", "max_roi_pool") and opset > 21) or (sample.op == "deform_conv" and opset < 19):
-        return True
-    if dtype is DType.float64:
-        return sample.op in ("det", "max_roi_pool") or (sample.op == "grid_sample" and opset < 20)
     return dtype is DType.uint64 and sample.op in (
         *("reduce_max", "reduce_min", "arg_max", "arg_min", "top_k", "unique", "max_pool", "max_pool_with_indices"),
     )

@@ -1,0 +1,4 @@
+extends: core
+suffix: .py
+writer: writer.py:write
+runner: runner.py:load

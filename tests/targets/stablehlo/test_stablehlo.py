@@ -1,0 +1,179 @@
+"""The `stablehlo` target, run on XLA."""
+
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import popgen
+from popgen._paths import TARGETS
+from popgen.errors import LoweringError
+from tests.targets import programs
+from tests.targets.core.operators import SAMPLES, check, check_sizes_and_special_values, dtypes_of
+
+ROWS = ({0: "n"},)
+OF_UNKNOWN_SIZE = {"unique", "non_zero", "compress", "max_roi_pool"}
+
+
+def export(model, *args, **options):
+    return popgen.export(model, args, target="stablehlo", **options)
+
+
+def text_of(result, folder):
+    result.save(folder / "model.mlir")
+    return (folder / "model.mlir").read_text(encoding="ascii")
+
+
+def test_it_is_short_and_uses_only_public_names():
+    public = {"popgen", "popgen.api", "popgen.helpers", "popgen.operatorfactory", "popgen.targets"}
+    assert programs.line_count(TARGETS / "stablehlo") < 1500
+    assert programs.popgen_imports(TARGETS / "stablehlo") <= public
+
+
+@pytest.mark.slow
+def test_writing_imports_neither_jax_nor_the_generator(tmp_path):
+    code = "popgen.export(torch.nn.Linear(2, 2), (torch.ones(2),), 'm.mlir', target='stablehlo'); print(*sys.modules)"
+    command = [sys.executable, "-c", f"import sys, torch, popgen; {code}"]
+    modules = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
+    assert not {"jax", "jaxlib", "onnx", "popgen.codegen"} & set(modules)
+
+
+@pytest.mark.parametrize("name", programs.MODELS)
+def test_a_model_agrees(name):
+    model, args, options = programs.MODELS[name]()
+    assert export(model, *args, **options).verify(args) < 1e-3
+
+
+@pytest.mark.parametrize("name", [name for name in programs.FLOWS if name != "branch_on_a_size"])
+def test_branches_and_loops_run(name):
+    programs.check_flow(name, "stablehlo")
+
+
+def test_a_branch_on_a_size_is_an_assumption_unless_both_sides_fit_all_sizes():
+    result = export(programs.branch_on_a_size, torch.ones(4, 3), dynamic_shapes=ROWS)
+    assert result(torch.ones(2, 3)) == 2
+    with pytest.raises(popgen.PopgenError, match=re.escape(result.assumptions[0].condition)):
+        result(torch.ones(4, 3).repeat(2, 1)[:5])
+
+    def model(x):
+        return x.sin() if x.shape[0] > 2 else x.cos()
+
+    result = export(model, torch.ones(4), dynamic_shapes=ROWS, target_options={"assume_sizes": False})
+    torch.testing.assert_close(result(torch.ones(2)), model(torch.ones(2)))
+
+
+def test_a_training_step_follows_pytorch():
+    model, args, _ = programs.gradient()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    step = popgen.export_training_step(model, args, optimizer=optimizer, target="stablehlo")
+    losses = [step(*args) for _ in range(3)]
+    for found in losses:
+        optimizer.zero_grad()
+        (loss := model(*args)).backward()
+        optimizer.step()
+        torch.testing.assert_close(found, loss.detach())
+
+
+def test_it_uses_the_operators_that_stablehlo_has(tmp_path):
+    def model(x, w, index):
+        y = torch.nn.functional.max_pool2d(torch.conv2d(x, w), 2).flatten(1)
+        y = torch.fft.rfft(y @ y.T).abs().sort().values[index]
+        return programs.branch(programs.open_loop(y.index_add(0, index, y)))
+
+    result = export(model, torch.randn(4, 1, 5, 5), torch.randn(2, 1, 2, 2), torch.tensor([1, 0, 1]), verify=True)
+    used = set(re.findall(r'"stablehlo\.(\w+)"', text_of(result, tmp_path)))
+    assert used >= {"dot_general", "convolution", "reduce_window", "gather", "scatter", "sort", "fft", "while", "case"}
+
+
+def test_main_takes_every_input_and_locations_name_the_line(tmp_path):
+    def model(unused, x):
+        return x.tanh()
+
+    result = export(model, torch.ones(1, dtype=torch.int8), torch.ones(2), input_names=['a "b"\n', "é"], verify=True)
+    text = text_of(result, tmp_path)
+    assert r'@main(%0: tensor<1xi8> {popgen.name = "a \22b\22\0A"}, %1: tensor<2xf32> {popgen.name = "\C3\A9"})' in text
+    (alias,) = re.findall(r'"stablehlo.tanh".* loc\((#\w+)\)', text)
+    assert re.search(rf'{alias} = loc\(".*tanh.*test_stablehlo.py":{inspect.getsourcelines(model)[1] + 1}:', text)
+
+
+class Stored(torch.nn.Module):
+    """Weights of each width, one of them strided and longer than a piece of the stream."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("flags", torch.rand(11) > 0.5)
+        self.register_buffer("strided", torch.randn(300, 500).T[::2])
+        self.register_buffer("brain", torch.tensor([0.1, -0.0, torch.inf]).bfloat16())
+        self.register_buffer("short", torch.tensor([1e-7, 65504.0]).half())
+        self.register_buffer("long", torch.tensor([-(2**63), 2**63 - 1]))
+        self.register_buffer("tiny", torch.tensor(5e-300, dtype=torch.float64))
+
+    def forward(self, flag):
+        return [torch.where(flag, one, torch.zeros_like(one)) for one in self.buffers()]
+
+
+def test_weights_keep_their_bits_inside_the_file_and_beside_it(tmp_path):
+    model = Stored()
+    result = export(model, torch.tensor(True))
+    torch.testing.assert_close(result(torch.tensor(True)), list(model.buffers()), rtol=0, atol=0)
+    result.save(tmp_path / "model.mlir", external_data=True)
+    torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), dict(model.state_dict()), rtol=0, atol=0)
+    text = (tmp_path / "model.mlir").read_text(encoding="ascii")
+    assert len(text) < 10000
+    assert set(re.findall(r'name = "(\w+)"', text.partition("->")[0])) == {"flag", *model.state_dict()}
+
+
+def test_an_assumption_is_a_shape_assertion():
+    def model(x):
+        assert x.shape[0] % 2 == 0
+        return x + 1
+
+    result = export(model, torch.ones(4), dynamic_shapes=ROWS)
+    assert result(torch.ones(6)).tolist() == [2] * 6
+    with pytest.raises(popgen.PopgenError, match=re.escape(result.assumptions[0].condition)):
+        result(torch.ones(5))
+
+
+def test_axes_of_one_name_must_agree(tmp_path):
+    text = text_of(export(torch.add, torch.ones(4), torch.ones(4), dynamic_shapes=ROWS * 2), tmp_path)
+    assert re.search(r'"shape_assertion".*axis 0 of `\w+` has the size n', text)
+
+
+def test_a_check_on_values_that_fails_spoils_the_results():
+    def model(x, flag):
+        if flag:
+            x = torch.linalg.cholesky(x)
+        return x, x.argmax()
+
+    result = export(model, torch.eye(2), torch.tensor(True), verify=True)
+    assert result(-torch.eye(2), torch.tensor(False))[0].tolist() == [[-1, 0], [0, -1]]
+    factor, index = result(-torch.eye(2), torch.tensor(True))
+    assert factor.isnan().all() and index == 2**63 - 1
+    with pytest.raises(LoweringError, match="check_assumptions=False"):
+        export(lambda x: torch.linalg.cholesky(x) > 0, torch.eye(2))
+
+
+def test_a_size_that_depends_on_data_is_refused_with_its_line():
+    def model(x):
+        return x[x > 0]
+
+    with pytest.raises(LoweringError, match=rf"test_stablehlo.py:{inspect.getsourcelines(model)[1] + 1} .*torch.where"):
+        export(model, torch.ones(3))
+
+
+def test_random_numbers_differ_between_nodes_and_runs():
+    result = export(lambda x: (torch.rand_like(x), torch.rand_like(x)), torch.ones(4), dynamic_shapes=ROWS)
+    draws = torch.stack([*result(torch.ones(5000)), *result(torch.ones(5000))])
+    assert (draws.corrcoef() - torch.eye(4)).abs().max() < 0.1 and abs(draws.mean() - 0.5) < 0.02
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("sample", [one for one in SAMPLES if one.op not in OF_UNKNOWN_SIZE], ids=lambda one: one.op)
+def test_an_operator_agrees_in_every_dtype_and_at_every_size(sample):
+    check_sizes_and_special_values("stablehlo", sample)
+    for dtype in dtypes_of(sample):
+        check("stablehlo", sample, dtype)
