@@ -54,6 +54,23 @@ std::optional<List<Value>> shape(Builder&, Value, Int, std::optional<Int>);
 std::optional<List<Value>> view_as_real(Builder&, Value);
 std::optional<List<Value>> viewed_again(Builder&, Value);
 }  // namespace popgen::core_target::complex::parts
+namespace popgen::core_target::detection {
+std::optional<List<Value>> deform_conv(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
+    const List<Int>&, const List<Int>&, const List<Int>&, Int, Int);
+std::optional<List<Value>> max_roi_pool(Builder&, Value, Value, const List<Int>&, double);
+std::optional<List<Value>> non_max_suppression(Builder&, Value, Value, std::optional<Value>, std::optional<Value>,
+    std::optional<Value>, bool);
+std::optional<List<Value>> roi_align(Builder&, Value, Value, Value, Int, Int, Int, double, const std::string&,
+    const std::string&);
+}  // namespace popgen::core_target::detection
+namespace popgen::core_target::elementwise {
+std::optional<List<Value>> ceil(Builder&, Value);
+std::optional<List<Value>> clip(Builder&, Value, std::optional<Value>, std::optional<Value>);
+std::optional<List<Value>> neg(Builder&, Value);
+std::optional<List<Value>> reciprocal(Builder&, Value);
+std::optional<List<Value>> round_to_even(Builder&, Value);
+std::optional<List<Value>> sign(Builder&, Value);
+}  // namespace popgen::core_target::elementwise
 namespace popgen::core_target::functions {
 std::optional<List<Value>> acos(Builder&, Value);
 std::optional<List<Value>> acosh(Builder&, Value);
@@ -64,9 +81,20 @@ std::optional<List<Value>> cosh(Builder&, Value);
 std::optional<List<Value>> erf(Builder&, Value);
 std::optional<List<Value>> expm1(Builder&, Value);
 std::optional<List<Value>> log1p(Builder&, Value);
+std::optional<List<Value>> single_erf(Builder&, Value);
 std::optional<List<Value>> sinh(Builder&, Value);
 std::optional<List<Value>> tan(Builder&, Value);
 }  // namespace popgen::core_target::functions
+namespace popgen::core_target::halves {
+std::optional<List<Value>> in_float32(Builder&);
+std::optional<List<Value>> short_random_uniform(Builder&, const Shape&, DType);
+}  // namespace popgen::core_target::halves
+namespace popgen::core_target::indexing {
+std::optional<List<Value>> batched_gather(Builder&, Value, Value, Int);
+std::optional<List<Value>> compress(Builder&, Value, Value, std::optional<Int>);
+std::optional<List<Value>> gather_elements(Builder&, Value, Value, Int);
+std::optional<List<Value>> scatter_elements(Builder&, Value, Value, Value, Int, const std::string&);
+}  // namespace popgen::core_target::indexing
 namespace popgen::core_target::layers {
 std::optional<List<Value>> attention(Builder&, Value, Value, Value, std::optional<Value>, bool, std::optional<double>);
 std::optional<List<Value>> batch_normalization(Builder&, Value, Value, Value, Value, Value, double);
@@ -76,6 +104,17 @@ std::optional<List<Value>> instance_normalization(Builder&, Value, Value, Value,
 std::optional<List<Value>> layer_normalization(Builder&, Value, Value, std::optional<Value>, Int, double);
 std::optional<List<Value>> rms_normalization(Builder&, Value, Value, Int, double);
 }  // namespace popgen::core_target::layers
+namespace popgen::core_target::logic {
+std::optional<List<Value>> greater(Builder&, Value, Value);
+std::optional<List<Value>> greater_or_equal(Builder&, Value, Value);
+std::optional<List<Value>> inverted_bits(Builder&, Value);
+std::optional<List<Value>> is_inf(Builder&, Value, bool, bool);
+std::optional<List<Value>> is_nan(Builder&, Value);
+std::optional<List<Value>> less_or_equal(Builder&, Value, Value);
+std::optional<List<Value>> logical_and(Builder&, Value, Value);
+std::optional<List<Value>> logical_or(Builder&, Value, Value);
+std::optional<List<Value>> logical_xor(Builder&, Value, Value);
+}  // namespace popgen::core_target::logic
 namespace popgen::core_target::markers {
 std::optional<List<Value>> checked_tile(Builder&, Value, Value);
 std::optional<List<Value>> identity_loss(Builder&, Value, const std::string&);
@@ -91,6 +130,12 @@ namespace popgen::core_target::movement {
 std::optional<List<Value>> depth_to_space(Builder&, Value, Int, const std::string&);
 std::optional<List<Value>> space_to_depth(Builder&, Value, Int);
 }  // namespace popgen::core_target::movement
+namespace popgen::core_target::orderings {
+std::optional<List<Value>> arg_max(Builder&, Value, Int, bool);
+std::optional<List<Value>> arg_min(Builder&, Value, Int, bool);
+std::optional<List<Value>> reduce_min(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> unique(Builder&, Value, std::optional<Int>, bool);
+}  // namespace popgen::core_target::orderings
 namespace popgen::core_target::powers {
 std::optional<List<Value>> power(Builder&, Value, Value);
 }  // namespace popgen::core_target::powers
@@ -108,6 +153,25 @@ std::optional<List<Value>> log_sum_exp(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> mean_by_sum(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> product_by_loop(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::core_target::reductions
+namespace popgen::core_target::resizing {
+std::optional<List<Value>> grid_sample(Builder&, Value, Value, const std::string&, const std::string&, bool);
+std::optional<List<Value>> resize(Builder&, Value, const std::optional<List<double>>&,
+    const std::optional<List<double>>&, const std::optional<Shape>&, const std::string&, const std::string&,
+    const std::string&, double, bool, bool);
+}  // namespace popgen::core_target::resizing
+namespace popgen::core_target::sampling {
+std::optional<List<Value>> random_normal(Builder&, const Shape&, DType);
+std::optional<List<Value>> random_normal_like(Builder&, Value);
+std::optional<List<Value>> random_uniform_like(Builder&, Value);
+}  // namespace popgen::core_target::sampling
+namespace popgen::core_target::shapes {
+std::optional<List<Value>> pad(Builder&, Value, const Shape&, std::optional<Value>, const std::string&);
+std::optional<List<Value>> reshaped(Builder&, Value, const List<Int>&);
+std::optional<List<Value>> shape(Builder&, Value, Int, std::optional<Int>);
+std::optional<List<Value>> split(Builder&, Value, const Shape&, Int);
+std::optional<List<Value>> tile(Builder&, Value, const Shape&);
+std::optional<List<Value>> trilu(Builder&, Value, Size, bool);
+}  // namespace popgen::core_target::shapes
 namespace popgen::core_target::simplify::chains {
 std::optional<List<Value>> reshapes(Builder&, Value, bool);
 std::optional<List<Value>> reshapes_2(Builder&, Value);
@@ -130,6 +194,15 @@ std::optional<List<Value>> twice_2(Builder&, Value);
 std::optional<List<Value>> whole_slice(Builder&, Value, const std::optional<List<Int>>&);
 std::optional<List<Value>> without_empty_parts(Builder&, const List<Value>&, Int);
 }  // namespace popgen::core_target::simplify::no_ops
+namespace popgen::core_target::sums {
+std::optional<List<Value>> cum_sum(Builder&, Value, Int, bool, bool);
+std::optional<List<Value>> reduce_l2(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> softmax(Builder&, Value, Int);
+}  // namespace popgen::core_target::sums
+namespace popgen::core_target::transforms {
+std::optional<List<Value>> det(Builder&, Value);
+std::optional<List<Value>> dft(Builder&, Value, std::optional<Size>, Int, bool, bool);
+}  // namespace popgen::core_target::transforms
 namespace popgen::core_target::windows {
 std::optional<List<Value>> average_pool(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, bool,
     bool);
@@ -156,48 +229,52 @@ Target target_core() {
   target.title.clear();
   target.stages = {"simplify", "fuse", "legalise"};
   target.options["assume_finite"] = false;
-  target.legal["add"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["sub"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["mul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["div"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["mod"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["pow"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["min"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["abs"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["floor"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["sqrt"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["exp"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["log"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["sin"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["cos"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["tanh"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["atan"] = {{dtypes::float_, 0, 2147483647}};
-  target.legal["equal"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["less"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["where"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_and"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_or"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bitwise_xor"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["bit_shift"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["add"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["sub"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["mul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["div"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["mod"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["max"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["min"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["abs"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["equal"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["less"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["pow"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["floor"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["sqrt"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["exp"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["log"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["sin"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["cos"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["tanh"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["atan"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
+  target.legal["bitwise_and"] = {{dtypes::integer | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["bitwise_or"] = {{dtypes::integer | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["bitwise_xor"] = {{dtypes::integer | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["bit_shift"] = {{dtypes::integer | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["reduce_sum"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0,
+      2147483647}};
+  target.legal["reduce_max"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0,
+      2147483647}};
+  target.legal["top_k"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["matmul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
+  target.legal["scatter_nd"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0,
+      2147483647}};
+  target.legal["non_zero"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0,
+      2147483647}};
   target.legal["identity"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["cast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["bitcast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["where"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["reshape"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["transpose"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["expand"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["concat"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["slice"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["range"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["gather"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["gather_nd"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["scatter_nd"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["non_zero"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_sum"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["reduce_max"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["top_k"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["matmul"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["random_uniform"] = {{dtypes::float_, 0, 2147483647}};
+  target.legal["range"] = {{DTypeSet{DType::int64}, 0, 2147483647}};
+  target.legal["random_uniform"] = {{DTypeSet{DType::float32, DType::float64}, 0, 2147483647}};
   target.add(std::vector<Rewrite>{
       {"prelu", "prelu", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<core_target::activations::prelu>},
@@ -344,6 +421,24 @@ Target target_core() {
           handler<core_target::complex::parts::view_as_real>},
       {"view_as_complex", "view_as_complex", "0", "pairs", "any", "", dtypes::any, 0, false,
           handler<core_target::complex::parts::view_as_real>},
+      {"roi_align", "roi_align",
+          "0 1 2 output_height output_width sampling_ratio spatial_scale coordinate_transformation_mode mode",
+          "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::detection::roi_align>},
+      {"max_roi_pool", "max_roi_pool", "0 1 pooled_shape spatial_scale", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<core_target::detection::max_roi_pool>},
+      {"deform_conv", "deform_conv", "0 1 2 3 4 strides pads dilations group offset_group", "legalise", "illegal", "",
+          dtypes::any, 0, true, handler<core_target::detection::deform_conv>},
+      {"non_max_suppression", "non_max_suppression", "0 1 2 3 4 center_point_box", "legalise", "illegal", "",
+          dtypes::any, 0, false, handler<core_target::detection::non_max_suppression>},
+      {"neg", "neg", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<core_target::elementwise::neg>},
+      {"reciprocal", "reciprocal", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::elementwise::reciprocal>},
+      {"sign", "sign", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<core_target::elementwise::sign>},
+      {"ceil", "ceil", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<core_target::elementwise::ceil>},
+      {"round_to_even", "round", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::elementwise::round_to_even>},
+      {"clip", "clip", "0 1 2", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::elementwise::clip>},
       {"expm1", "expm1", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::expm1>},
       {"tan", "tan", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::tan>},
       {"sinh", "sinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::sinh>},
@@ -354,7 +449,21 @@ Target target_core() {
       {"cosh", "cosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::cosh>},
       {"asinh", "asinh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::asinh>},
       {"acosh", "acosh", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::acosh>},
+      {"single_erf", "erf", "0", "legalise", "illegal", "", DTypeSet{DType::float32}, 0, false,
+          handler<core_target::functions::single_erf>},
       {"erf", "erf", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::functions::erf>},
+      {"short_random_uniform", "random_uniform", "shape dtype", "legalise", "illegal", "",
+          DTypeSet{DType::float16, DType::bfloat16}, 0, false, handler<core_target::halves::short_random_uniform>},
+      {"in_float32", "*", "", "legalise", "illegal", "", DTypeSet{DType::float16, DType::bfloat16}, -1, false,
+          handler<core_target::halves::in_float32>},
+      {"gather_elements", "gather_elements", "0 1 axis", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::indexing::gather_elements>},
+      {"batched_gather", "gather_nd", "0 1 batch_dims", "legalise", "any", "", dtypes::any, 0, false,
+          handler<core_target::indexing::batched_gather>},
+      {"scatter_elements", "scatter_elements", "0 1 2 axis reduction", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::indexing::scatter_elements>},
+      {"compress", "compress", "0 1 axis", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::indexing::compress>},
       {"batch_normalization", "batch_normalization", "0 1 2 3 4 epsilon", "legalise", "illegal", "", dtypes::any, 0,
           true, handler<core_target::layers::batch_normalization>},
       {"instance_normalization", "instance_normalization", "0 1 2 epsilon", "legalise", "illegal", "", dtypes::any, 0,
@@ -369,6 +478,25 @@ Target target_core() {
           handler<core_target::layers::gemm>},
       {"attention", "attention", "0 1 2 3 is_causal scale", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::layers::attention>},
+      {"greater", "greater", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::greater>},
+      {"less_or_equal", "less_or_equal", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::less_or_equal>},
+      {"greater_or_equal", "greater_or_equal", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::greater_or_equal>},
+      {"is_nan", "is_nan", "0", "legalise", "illegal", "", dtypes::any, 0, false, handler<core_target::logic::is_nan>},
+      {"is_inf", "is_inf", "0 detect_negative detect_positive", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::is_inf>},
+      {"logical_and", "logical_and", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::logical_and>},
+      {"logical_or", "logical_or", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::logical_or>},
+      {"logical_xor", "logical_xor", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::logical_xor>},
+      {"inverted_bits", "logical_not", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::inverted_bits>},
+      {"inverted_bits", "bitwise_not", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::logic::inverted_bits>},
       {"stop_gradient", "stop_gradient", "0", "legalise", "illegal", "", dtypes::any, 2, false,
           handler<core_target::markers::stop_gradient>},
       {"checked_tile", "checked_tile", "0 1", "legalise", "illegal", "", dtypes::any, 2, false,
@@ -392,6 +520,14 @@ Target target_core() {
           handler<core_target::movement::depth_to_space>},
       {"space_to_depth", "space_to_depth", "0 blocksize", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<core_target::movement::space_to_depth>},
+      {"reduce_min", "reduce_min", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::orderings::reduce_min>},
+      {"arg_max", "arg_max", "0 axis keepdims", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::orderings::arg_max>},
+      {"arg_min", "arg_min", "0 axis keepdims", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::orderings::arg_min>},
+      {"unique", "unique", "0 axis sorted", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::orderings::unique>},
       {"power", "pow", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
           handler<core_target::powers::power>},
       {"rnn", "rnn", "0 1 2 3 4 5 hidden_size direction activations", "legalise", "illegal", "", dtypes::any, 0, true,
@@ -408,6 +544,31 @@ Target target_core() {
           handler<core_target::reductions::product_by_loop>},
       {"cum_prod", "cum_prod", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::reductions::cum_prod>},
+      {"resize", "resize",
+          "0 roi scales sizes mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside antialias",
+          "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::resizing::resize>},
+      {"grid_sample", "grid_sample", "0 1 mode padding_mode align_corners", "legalise", "illegal", "", dtypes::any, 0,
+          true, handler<core_target::resizing::grid_sample>},
+      {"random_normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::sampling::random_normal>},
+      {"random_normal_like", "random_normal_like", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::sampling::random_normal_like>},
+      {"random_uniform_like", "random_uniform_like", "0", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::sampling::random_uniform_like>},
+      {"shape", "shape", "0 start end", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::shape>},
+      {"reshaped", "squeeze", "0 axes", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::reshaped>},
+      {"reshaped", "unsqueeze", "0 axes", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::reshaped>},
+      {"tile", "tile", "0 repeats", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::tile>},
+      {"split", "split", "0 split axis", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::split>},
+      {"pad", "pad", "0 pads 1 mode", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::pad>},
+      {"trilu", "trilu", "0 k upper", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::shapes::trilu>},
       {"round_trip", "cast", "0 to", "simplify", "any", "casts", dtypes::any, 0, false,
           handler<core_target::simplify::chains::round_trip>},
       {"round_trip", "cast", "0 to", "tidy", "any", "casts", dtypes::any, 0, false,
@@ -469,6 +630,15 @@ Target target_core() {
           handler<core_target::simplify::no_ops::known_choice>},
       {"without_empty_parts", "concat", "0: axis", "simplify", "any", "no_ops", dtypes::any, 0, false,
           handler<core_target::simplify::no_ops::without_empty_parts>},
+      {"softmax", "softmax", "0 axis", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<core_target::sums::softmax>},
+      {"reduce_l2", "reduce_l2", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<core_target::sums::reduce_l2>},
+      {"cum_sum", "cum_sum", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<core_target::sums::cum_sum>},
+      {"det", "det", "0", "legalise", "illegal", "", dtypes::any, 0, true, handler<core_target::transforms::det>},
+      {"dft", "dft", "0 dft_length axis inverse onesided", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<core_target::transforms::dft>},
       {"conv", "conv", "0 1 2 strides pads dilations group", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::windows::conv>},
       {"col2im", "col2im", "0 image_shape block_shape strides pads dilations", "legalise", "illegal", "", dtypes::any,

@@ -9,6 +9,7 @@ Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value atan(Builder&, Scalar);
 Value cast(Builder&, Scalar, DType);
+Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value cos(Builder&, Scalar);
 Value cosh(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
@@ -154,6 +155,34 @@ std::optional<List<Value>> acosh(Builder& ir, Value x) {
   const Value add10 = op::add(ir, log9, 0.6931471805599453);
   const Value where11 = op::where(ir, greater8, add10, near);
   return List<Value>{where11};
+}
+
+// The sum of `coefficients[k]` xᵏ.
+Value polynomial(Builder& ir, Value x, const List<double>& coefficients) {
+  Value total = ir.tensor(rt::at(coefficients, -1), x.dtype());
+  for (const double coefficient : rt::reversed(rt::sliced(coefficients, std::nullopt, -1, 1))) {
+    const Value mul1 = op::mul(ir, total, x);
+    total = op::add(ir, mul1, coefficient);
+  }
+  return total;
+}
+
+// rewrite(op.erf, dtypes="float32")
+std::optional<List<Value>> single_erf(Builder& ir, Value x) {
+  const Value mul1 = op::mul(ir, x, x);
+  const Value polynomial2 = polynomial(ir, mul1, {1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372,
+      1.98678728e-06});
+  const Value mul3 = op::mul(ir, x, polynomial2);
+  const Value mul4 = op::mul(ir, x, x);
+  const Value polynomial5 = polynomial(ir, mul4, {1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267,
+      3.74202511e-05});
+  const Value ratio = op::div(ir, mul3, polynomial5);
+  const Value abs6 = op::abs(ir, x);
+  const Value less7 = op::less(ir, abs6, 3.92);
+  const Value clip8 = op::clip(ir, ratio, -1, 1);
+  const Value clip9 = op::clip(ir, x, -1, 1);
+  const Value where10 = op::where(ir, less7, clip8, clip9);
+  return List<Value>{where10};
 }
 
 // rewrite(op.erf, widen=True)

@@ -5,9 +5,20 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
+Value abs(Builder&, Scalar);
+Value add(Builder&, Scalar, Scalar);
+Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
+Value gather(Builder&, Scalar, Scalar, Int);
+Value mod(Builder&, Scalar, Scalar, bool);
+Value neg(Builder&, Scalar);
+Value range(Builder&, Size, Size, Size);
 Value reshape(Builder&, Scalar, const Shape&, bool);
+Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::rt {
+Value with_shape(Builder&, Value, const Shape&);
+}  // namespace popgen::rt
 
 namespace popgen::core_target::movement {
 
@@ -45,6 +56,38 @@ std::optional<List<Value>> space_to_depth(Builder& ir, Value x, Int blocksize) {
   const Value blocks = op::transpose(ir, reshape1, {0, 3, 5, 1, 2, 4});
   const Value reshape2 = op::reshape(ir, blocks, {batch, channels * rt::int_pow(blocksize, 2), rows, columns}, true);
   return List<Value>{reshape2};
+}
+
+// As in PyTorch, a negative pad crops before a wrap, but after a reflection.
+Value pad_by_gather(Builder& ir, Value x, const Shape& pads, const std::string& mode) {
+  const Shape column = x.shape();
+  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
+    const Size size = rt::at(column, axis);
+    const Size before = rt::at(pads, axis);
+    const Size after = rt::at(pads, x.rank() + axis);
+    if (!(before == 0 && after == 0)) {
+      const Size size_neg1 = -before;
+      const Value range2 = op::range(ir, size_neg1, size + after, 1);
+      Value index = rt::with_shape(ir, range2, {size + before + after});
+      if (mode == "wrap") {
+        const Size start = sizes::maximum(-before, 0);
+        const Value sub3 = op::sub(ir, index, start);
+        const Size size_sub4 = size - start;
+        const Value mod5 = op::mod(ir, sub3, size_sub4 - sizes::maximum(-after, 0), false);
+        index = op::add(ir, mod5, start);
+      } else if (mode == "reflect") {
+        const Value abs6 = op::abs(ir, index);
+        const Value sub7 = op::sub(ir, abs6, size - 1);
+        const Value abs8 = op::abs(ir, sub7);
+        const Value neg9 = op::neg(ir, abs8);
+        index = op::add(ir, neg9, size - 1);
+      } else {
+        index = op::clip(ir, index, 0, size - 1);
+      }
+      x = op::gather(ir, x, index, axis);
+    }
+  }
+  return x;
 }
 
 }  // namespace popgen::core_target::movement
