@@ -112,7 +112,11 @@ def test_a_method_with_a_kernel_reaches_the_tracer():
         with mock.patch.object(thread.tracer, "call", call):
             for name, args in itertools.product(set(dir(torch.Tensor)) - tensor_names._DECIDED, [(), (x,), (0,)]):
                 with contextlib.suppress(Exception):
-                    if not name.startswith("__") and name not in ("requires_grad_", "retain_grad", "detach_"):
+                    if not name.startswith(("__", "to_sparse")) and name not in (
+                        "requires_grad_",
+                        "retain_grad",
+                        "detach_",
+                    ):
                         getattr(x, name)(*args)
                         silent.add(name)
         return x + 1

@@ -9,23 +9,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FrameType
 from typing import Any, NamedTuple, NoReturn
 
-import torch
-
-from popgen.errors import InternalError, PopgenError
+from popgen.errors import PopgenError
 from popgen.ir.graph import Origin
 from popgen.trace.errors import Fix, Restart, Signal, problem_of
 from popgen.trace.flow import stores, values
-from popgen.trace.flow.exposure import Exposure
+from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.joins import Joiner, Side
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.unjoined import Attributes
-from popgen.trace.locations import is_crash, place
+from popgen.trace.locations import place
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
@@ -87,20 +84,13 @@ class _Answer(NamedTuple):
         return self.fork.truth if self.holds else self.fork.truth.sym_not()
 
 
-@dataclass
-class Attempt:
-    error: BaseException | None = None
-    has_changed_mode: bool = False
-
-
-class Flow(Exposure):
+class Flow(Failures):
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
         super().__init__(tracer, plan)
         self.variables: dict[int, tuple[CellType, str]] = {}  # The cells that only rewritten code reads.
         self.attributes = Attributes()
-        self.unknowable: dict[
-            Any, Callable[[], Exception]
-        ] = {}  # Truths that no graph can compute, with their refusal.
+        # Truths that no graph can compute, with their refusal.
+        self.unknowable: dict[Any, Callable[[], Exception]] = {}
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
@@ -370,36 +360,6 @@ class Flow(Exposure):
             tracer.guards.learn(one.truth)
         return result
 
-    @contextmanager
-    def attempting(self) -> Iterator[Attempt]:
-        """Run code whose failure need not end the trace. Its error, even one that it has caught, goes to the result."""
-        tracer, attempt = self.tracer, Attempt()
-        module, failure, unsupported = tracer.module, tracer.failure, len(tracer.unsupported.calls)
-        modes = torch.is_grad_enabled(), torch.get_default_dtype()
-        try:
-            yield attempt
-        except Signal:
-            tracer.failure = failure
-            raise
-        except (Exception, SystemExit) as error:
-            if is_crash(error):
-                tracer.failure = InternalError.of(error)
-            attempt.error = error
-        if isinstance(tracer.failure, InternalError):
-            raise tracer.failure
-        if len(tracer.unsupported.calls) > unsupported:
-            attempt.error = tracer.unsupported.error(complete=False)
-        elif tracer.failure is not failure:
-            attempt.error = tracer.failure
-        if attempt.error:
-            self.restart_if_wanted()
-        attempt.has_changed_mode = (torch.is_grad_enabled(), torch.get_default_dtype()) != modes
-        if attempt.has_changed_mode:
-            torch.set_grad_enabled(modes[0])
-            torch.set_default_dtype(modes[1])
-        tracer.module, tracer.failure = module, failure
-        del tracer.unsupported.calls[unsupported:]
-
     def count_rerun(self) -> None:
         """A side or a loop body is about to be traced. Nested ones multiply, so their number has a limit."""
         self._reruns = 0 if self.tracer.scope is self.tracer.main else self._reruns + 1
@@ -410,12 +370,6 @@ class Flow(Exposure):
                 "Nest fewer of them, or compute the inner ones with tensor operators.",
                 Fix.LOOP,
             )
-
-    def resume(self, error: Exception) -> Exception:
-        """An error of an attempt is to end the trace after all."""
-        if isinstance(error, PopgenError):
-            self.tracer.failure = self.tracer.failure or error
-        return error
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -1,4 +1,4 @@
-"""Decides which of the model's functions must be rewritten, and which of them would catch an error."""
+"""Decides which of the model's functions must be rewritten."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import sys
 import traceback
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
-from popgen.trace.flow import handlers
 from popgen.trace.flow.blind_spots import BlindSpot, tests_flag
 from popgen.trace.flow.disguises import Disguises
 from popgen.trace.flow.plan import Key, Plan
@@ -36,7 +34,7 @@ class Exposure:
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
         self.disguises = Disguises()
         self.has_dynamic_keys = False
-        self._is_own_work = self._has_had_truths = False
+        self._has_had_truths = False
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._fragile: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
@@ -44,8 +42,6 @@ class Exposure:
         # By a dynamic truth: each frame that may test its identity, with the callee that has not returned to it yet.
         self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType | None]]]] = {}
         self._called: dict[int, CodeType] = {}
-        self._handling: set[int] = set()
-        self._catches: dict[tuple[Any, ...], bool] = {}
 
     def on_call(self, frame: FrameType) -> bool:
         """The watcher calls this for the user's functions. Returns whether to hear of the function's next call too."""
@@ -54,14 +50,15 @@ class Exposure:
             self._called[id(code)] = code
             self.disguises.cover(frame)
             self.plan.functions.note_call(frame)
-            if handlers.has_handlers(code):
-                self._handling.add(id(code))
-            if tests_flag(code) and not is_rewritten(code):
-                self._identity_tests.add(id(code))
+            self.on_first_call(code)
         tests_identity = id(code) in self._identity_tests
         if self._fragile or (tests_identity and self._truths) or any(has(code) for has in self._blind_spots):
             self.plan.functions.want(frame)
         return tests_identity
+
+    def on_first_call(self, code: CodeType) -> None:
+        if not is_rewritten(code) and tests_flag(code):
+            self._identity_tests.add(id(code))
 
     def send(self, signal: Signal) -> Signal:
         self.signal = signal
@@ -173,34 +170,6 @@ class Exposure:
                 Fix.TEXT,
             )
         return True
-
-    def catching_frame(self, *errors: type[BaseException]) -> FrameType | None:
-        """The frame of the user's that would catch one of `errors`, if it were raised now."""
-        managers, handling, outermost = self.tracer.watcher.managers, self._handling, self.tracer.outermost
-        frame: FrameType | None = sys._getframe(1) if handling or managers else None
-        while frame is not None and frame is not outermost:
-            if id(frame.f_code) in handling:
-                key = id(frame.f_code), frame.f_lasti, errors
-                if key not in self._catches:
-                    self._catches[key] = any(handlers.catches(frame, error) for error in errors)
-                if self._catches[key]:
-                    return frame
-            if frame in managers and any(handlers.swallows(one, error) for one in managers[frame] for error in errors):
-                return frame
-            frame = frame.f_back
-        return None
-
-    def is_caught(self, *errors: type[BaseException]) -> bool:
-        return not self.tracer.active and not self._is_own_work and self.catching_frame(*errors) is not None
-
-    @contextmanager
-    def uncaught(self) -> Iterator[None]:
-        """For work of the tracer's own, which raises no error that an eager run would."""
-        outer, self._is_own_work = self._is_own_work, True
-        try:
-            yield
-        finally:
-            self._is_own_work = outer
 
     def close(self) -> None:
         self.disguises.remove()

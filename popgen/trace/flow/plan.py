@@ -15,9 +15,7 @@ class Plan:
     functions: Functions
     assumes_sizes: bool = False  # Keep the example's side of each branch on a size.
     forking: set[Any] = field(default_factory=set)  # The regions that must be able to run again.
-    skipped: set[tuple[Key, Any]] = field(
-        default_factory=set
-    )  # The regions at whose end a question could not be joined.
+    skipped: set[tuple[Key, Any]] = field(default_factory=set)  # The regions where a question could not be joined.
     assumed: set[Key] = field(default_factory=set)  # The questions that get an assumption in place of a branch.
     survivors: dict[Key, bool] = field(default_factory=dict)  # The answer on whose side the model raises no error.
     reasons: dict[Key, str] = field(default_factory=dict)  # Why a branch or a loop has failed.

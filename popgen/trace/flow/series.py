@@ -219,7 +219,7 @@ class DynamicList(Series, list[Any]):
     def extend(self, items: Any) -> None:
         extend(self, items)
 
-    def __iadd__(self, items: Any) -> Any:  # type: ignore[misc]
+    def __iadd__(self, items: Any) -> Any:
         extend(self, items)
         return self
 

@@ -138,7 +138,7 @@ def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Any
     return tensor
 
 
-def doubt_identity(tracer: Tracer, tensor: Traced, give_up: Callable[[], NoReturn]) -> None:
+def doubt_identity(tracer: Tracer, tensor: Any, give_up: Callable[[], NoReturn]) -> None:
     tensor.place.doubt = give_up
     tracer.flow.note_blind_spot(blind_spots.compares_objects)
 
