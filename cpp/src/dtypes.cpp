@@ -32,6 +32,8 @@ Facts facts(DType dtype) {
     case DType::complex64: return {"complex64", Category::complex, 64};
     case DType::complex128: return {"complex128", Category::complex, 128};
     case DType::bfloat16: return {"bfloat16", Category::floating, 16};
+    case DType::uint4: return {"uint4", Category::integer, 4};
+    case DType::int4: return {"int4", Category::integer, 4};
   }
   refuse("there is no such dtype");
 }
@@ -45,7 +47,7 @@ Category category(DType dtype) { return facts(dtype).category; }
 int bits(DType dtype) { return facts(dtype).bits; }
 
 bool is_unsigned(DType dtype) {
-  return DTypeSet{DType::uint8, DType::uint16, DType::uint32, DType::uint64}.contains(dtype);
+  return DTypeSet{DType::uint4, DType::uint8, DType::uint16, DType::uint32, DType::uint64}.contains(dtype);
 }
 
 DType real_type(DType dtype) {
@@ -60,7 +62,7 @@ DType promote_types(DType a, DType b) {
   if (std::pair(category(a), bits(a)) < std::pair(category(b), bits(b))) std::swap(a, b);
   if (category(a) == Category::complex && b == DType::float64) return DType::complex128;
   if (category(a) != category(b)) return a;
-  constexpr DTypeSet unpromoted{DType::uint16, DType::uint32, DType::uint64};
+  constexpr DTypeSet unpromoted{DType::uint4, DType::uint16, DType::uint32, DType::uint64};
   if (unpromoted.contains(a) || unpromoted.contains(b)) {
     refuse(std::string("PyTorch does not promote ") + name(std::min(a, b)) + " with " + name(std::max(a, b)));
   }

@@ -25,7 +25,7 @@ for name in ["matmul", "mm.default", "bmm.default", "mv", "dot"]:
     convert(name, 2, "matmul")
 forward("linalg_matmul", "matmul")
 expand("vdot", lambda x, y: op.conj(x) @ y)
-expand("_int_mm", lambda x, y: op.cast(x, DType.int32) @ op.cast(y, DType.int32))
+expand("_int_mm", lambda x, y: op.matmul_integer(x, y))
 
 
 @spec("linear")

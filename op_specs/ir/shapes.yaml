@@ -14,7 +14,7 @@ cast:
   inputs: {x: T}
   attributes: {to: dtype}
   outputs: {output: to}
-  dtypes: {T: [any]}
+  dtypes: {T: [any, int4, uint4]}
   shape: same
 
 bitcast:

@@ -16,15 +16,15 @@ from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, reject
 from popgen.codegen.parse import MAX_DEPTH, read_text
 from popgen.codegen.types import SCALAR, TENSOR, Type, list_of, optional, parse_type, tuple_of
 from popgen.ir import dtypes
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.ir.signature import Operand, Signature
 
 _FIELDS = ("onnx", "domain", "doc", "versions", "inputs", "attributes", "outputs", "dtypes", "shape", "random")
 _CONSTANTS = {name: name for name in ("int", "float", "bool", "string", "dtype", "size")}
 _CONSTANTS |= {f"{name}s": f"{name}[]" for name in ("int", "float", "string", "size")}
 _CATEGORIES = {"integer": dtypes.INTEGER, "float": dtypes.FLOAT, "complex": dtypes.COMPLEX}
-DTYPE_GROUPS = {name: frozenset(d for d in DType if d.category == category) for name, category in _CATEGORIES.items()}
-DTYPE_GROUPS |= {"any": frozenset(DType)} | {dtype.name: frozenset({dtype}) for dtype in DType}
+DTYPE_GROUPS = {name: frozenset(d for d in WHOLE_BYTES if d.category == kind) for name, kind in _CATEGORIES.items()}
+DTYPE_GROUPS |= {"any": frozenset(WHOLE_BYTES)} | {dtype.name: frozenset({dtype}) for dtype in DType}
 _TAKEN = ("rt", "math", "builtins", "DType")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _OPERAND = re.compile(r"(?P<base>[\w()]+)(?P<mark>\?|\[\])?(\s*=\s*(?P<default>.+))?")

@@ -44,9 +44,18 @@ class DType(IntEnum):
     complex64 = 14, COMPLEX, 64
     complex128 = 15, COMPLEX, 128
     bfloat16 = 16, FLOAT, 16
+    uint4 = 21, INTEGER, 4
+    int4 = 22, INTEGER, 4
 
 
-UNSIGNED = frozenset({DType.uint8, DType.uint16, DType.uint32, DType.uint64})
+# The dtypes that operators compute in. Those of 4 bits only store weights, for `dequantize_linear` and `cast` to read.
+WHOLE_BYTES = tuple(dtype for dtype in DType if dtype.bits >= 8)
+UNSIGNED = frozenset({DType.uint4, DType.uint8, DType.uint16, DType.uint32, DType.uint64})
+
+
+def byte_type(dtype: DType) -> DType:
+    """The dtype in which an array holds the elements of `dtype`: a byte each for those of 4 bits."""
+    return dtype if dtype.bits >= 8 else DType.uint8 if dtype in UNSIGNED else DType.int8
 
 
 def real_type(dtype: DType) -> DType:

@@ -98,7 +98,8 @@ GRADIENT_REQUEST, BATCHED_LOOP = "autograd.grad", "vmap"
 class Weight:
     """A stored tensor. `array` views the owner's memory, may be strided, and holds bfloat16 as uint16.
 
-    It is None for a weight without data. A `pinned` weight is tied, written or differentiated, so no pass may fold it.
+    It has a byte for each element of 4 bits, and is None for a weight without data. A `pinned` weight is tied, written
+    or differentiated, so no pass may fold it.
     """
 
     value: Value

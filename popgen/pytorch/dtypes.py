@@ -3,9 +3,9 @@
 import torch
 
 from popgen.errors import LoweringError
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 
-TORCH_TYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in DType}
+TORCH_TYPES: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in WHOLE_BYTES}
 IR_TYPES: dict[torch.dtype, DType] = {theirs: ours for ours, theirs in TORCH_TYPES.items()}
 
 

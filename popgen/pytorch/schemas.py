@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.pytorch import private
 
 PLACEMENT = frozenset({"layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"})
@@ -87,7 +87,7 @@ def _argument(argument: Any) -> Argument:
 @functools.cache
 def _torch_dtypes() -> dict[int, torch.dtype]:
     """Schemas hold a default dtype as its number."""
-    dtypes = [getattr(torch, dtype.name) for dtype in DType]
+    dtypes = [getattr(torch, dtype.name) for dtype in WHOLE_BYTES]
     return {torch.ops.prim.dtype(torch.empty(0, dtype=dtype)): dtype for dtype in dtypes}
 
 

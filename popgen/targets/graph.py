@@ -12,7 +12,7 @@ import numpy
 
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir import graph as core
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import DType, byte_type
 from popgen.ir.passes.derived import array_of, has_data
 from popgen.ir.passes.rewriting.conversion import located
 from popgen.ir.sizes import Sym
@@ -64,10 +64,10 @@ class Value:
 
     @property
     def numpy_dtype(self) -> numpy.dtype[Any]:
-        """NumPy's name for `dtype`. That of bfloat16 comes from the package `ml_dtypes`."""
+        """NumPy's name for `dtype`. That of bfloat16 comes from the package `ml_dtypes`; 4 bits take a byte."""
         if self.dtype is DType.bfloat16:
             importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
-        dtype: numpy.dtype[Any] = numpy.dtype(self.dtype.name)
+        dtype: numpy.dtype[Any] = numpy.dtype(byte_type(self.dtype).name)
         return dtype
 
     def array(self) -> numpy.ndarray[Any, Any]:

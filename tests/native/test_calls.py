@@ -8,7 +8,7 @@ import pytest
 from popgen import native
 from popgen.errors import LoweringError
 from popgen.ir.backend import Backend, load_table
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from tests.native.twins import assert_agree, attempt
 
 CALLS = 12
@@ -36,7 +36,7 @@ pytestmark = pytest.mark.xdist_group("cpp")
 
 def arguments(backend, rng, n, kinds):
     """Tensors mostly share a dtype and a shape, so that many calls get past the checks."""
-    dtype = rng.choice([DType.float32] * 12 + [DType.int64] * 3 + list(DType))
+    dtype = rng.choice([DType.float32] * 12 + [DType.int64] * 3 + list(WHOLE_BYTES))
     shape = [rng.choice([2, 3, n])] * rng.choice([0, 1, 2, 2, 3, 4])
 
     def tensor():
@@ -63,7 +63,7 @@ def arguments(backend, rng, n, kinds):
             return [of(kind[:-2]) for _ in range(rng.choice([0, 1, 1, 2, 2, 3]))]
         if kind == "size" and rng.random() < 0.2:
             return n
-        choices = {"bool": [False, True], "float": FLOATS, "string": STRINGS, "dtype": list(DType)}
+        choices = {"bool": [False, True], "float": FLOATS, "string": STRINGS, "dtype": list(WHOLE_BYTES)}
         return (
             rng.choice(choices[kind]) if kind in choices else {"tensor": tensor, "scalar": number}.get(kind, integer)()
         )

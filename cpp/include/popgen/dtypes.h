@@ -23,6 +23,8 @@ enum class DType : std::uint8_t {
   complex64 = 14,
   complex128 = 15,
   bfloat16 = 16,
+  uint4 = 21,
+  int4 = 22,
 };
 
 enum class Category : std::uint8_t { boolean, integer, floating, complex };
@@ -42,7 +44,7 @@ class DTypeSet {
   std::uint32_t mask_ = 0;
 };
 
-// The groups that the YAML of an operator names.
+// The groups that the YAML of an operator names. None has the dtypes of 4 bits, which only store weights.
 namespace dtypes {
 
 inline constexpr DTypeSet integer{DType::uint8,  DType::int8,  DType::uint16, DType::int16,
@@ -54,9 +56,9 @@ inline constexpr DTypeSet any = DTypeSet{DType::bool_} | integer | float_ | comp
 }  // namespace dtypes
 
 inline constexpr DType all_dtypes[] = {
-    DType::float32, DType::uint8,  DType::int8,      DType::uint16,     DType::int16,
-    DType::int32,   DType::int64,  DType::bool_,     DType::float16,    DType::float64,
-    DType::uint32,  DType::uint64, DType::complex64, DType::complex128, DType::bfloat16,
+    DType::float32,   DType::uint8,      DType::int8,     DType::uint16,  DType::int16,  DType::int32,
+    DType::int64,     DType::bool_,      DType::float16,  DType::float64, DType::uint32, DType::uint64,
+    DType::complex64, DType::complex128, DType::bfloat16, DType::uint4,   DType::int4,
 };
 
 const char* name(DType dtype);

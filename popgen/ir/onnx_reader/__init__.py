@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from popgen.errors import LoweringError, PopgenError, reporting_crashes
 from popgen.generated import prelude
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.ir.graph import Value
 from popgen.ir.onnx_reader import messages, models
 from popgen.ir.onnx_reader.nodes import Reader
@@ -88,7 +88,7 @@ def _sizes(port: Any, declared: set[str]) -> list[int | str] | None:
 
 def _input(port: Any, declared: set[str]) -> Tensor:
     sizes, dtype = _sizes(port, declared), port.type.tensor_type.elem_type
-    if sizes is None or dtype not in set(DType):
+    if sizes is None or dtype not in WHOLE_BYTES:
         raise PopgenError(f"The input `{port.name}` must be a tensor of known rank, of a dtype that the IR has.")
     return values.input(sizes, DType(dtype), port.name)
 

@@ -8,12 +8,12 @@ from typing import Any
 import onnx
 
 from popgen.errors import LoweringError
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.ir.surface.arrays import Array
 
 
 def dtype(code: int) -> DType:
-    if code not in set(DType):
+    if code not in WHOLE_BYTES:
         names = {number: name for name, number in onnx.TensorProto.DataType.items()}
         raise LoweringError(f"the IR has no dtype {names.get(code, code)}")
     return DType(code)

@@ -48,7 +48,7 @@ def fixed_shape(value: Value) -> list[int]:
 
 
 def byte_count(value: Value) -> int:
-    return math.prod(fixed_shape(value)) * value.dtype.bits // 8
+    return (math.prod(fixed_shape(value)) * value.dtype.bits + 7) // 8
 
 
 def description(name: str, dtype: DType, shape: Sequence[int]) -> bytes:
@@ -63,8 +63,18 @@ def location(file: str, offset: int, length: int) -> bytes:
 
 
 def weight_chunks(weight: Weight) -> Iterator[memoryview]:
+    if weight.value.dtype.bits == 4:
+        yield from chunks(nibbles(array_of(weight)))
+        return
     for array in weight.parts(_CHUNK) if isinstance(weight, Scaled) else [array_of(weight)]:
         yield from chunks(array)
+
+
+def nibbles(array: Array) -> Array:
+    """Elements of 4 bits in row-major order, two in a byte, with the first in its low half."""
+    flat = _contiguous(array).reshape(-1).view(numpy.uint8)
+    pairs = (numpy.append(flat, numpy.uint8(0)) if len(flat) % 2 else flat).view("<u2")
+    return (pairs & 0x0F | pairs >> 4 & 0xF0).astype(numpy.uint8)
 
 
 def chunks(array: Array) -> Iterator[memoryview]:
@@ -87,7 +97,7 @@ def _contiguous(array: Array) -> Array:
 
     The buffer's rows are padded, since rows a power of two apart would all compete for the same place in the cache.
     """
-    if array.ndim != 2 or abs(array.strides[0]) >= abs(array.strides[1]):
+    if array.ndim != 2 or not array.size or abs(array.strides[0]) >= abs(array.strides[1]):
         return numpy.ascontiguousarray(array)
     rows, columns = array.shape
     copy = numpy.empty(array.shape, array.dtype)

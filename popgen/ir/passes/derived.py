@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy
 
+from popgen.ir.dtypes import byte_type
 from popgen.ir.graph import Value, Weight
 
 Array = numpy.ndarray[Any, Any]
@@ -49,5 +50,6 @@ def has_data(weight: Weight) -> bool:
 def array_of(weight: Weight) -> Array:
     array = weight.array
     assert array is not None
-    assert list(array.shape) == weight.value.shape and array.itemsize * 8 == weight.value.dtype.bits, weight.value
+    bits = byte_type(weight.value.dtype).bits
+    assert list(array.shape) == weight.value.shape and array.itemsize * 8 == bits, weight.value
     return array

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy
 
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.ir.surface.graphs import BuildError
 
 Array = numpy.ndarray[Any, Any]
+
+_BY_NAME = {dtype.name: dtype for dtype in WHOLE_BYTES}
 
 
 def ir_type(dtype: Any) -> DType:
@@ -17,7 +19,7 @@ def ir_type(dtype: Any) -> DType:
     if isinstance(dtype, DType):
         return dtype
     try:
-        return DType[dtype if isinstance(dtype, str) and dtype in DType.__members__ else numpy.dtype(dtype).name]
+        return _BY_NAME[dtype if isinstance(dtype, str) and dtype in _BY_NAME else numpy.dtype(dtype).name]
     except (KeyError, TypeError):
         raise BuildError(f"{dtype!r} is no dtype of the IR; use one such as `ir.float32`.") from None
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 import yaml
 
 from popgen._paths import SPECS
-from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, DType
+from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, WHOLE_BYTES, DType
 from popgen.ir.onnx_reader.terms import build
 from tests import vision_operators
 
@@ -39,7 +39,7 @@ class Sample(NamedTuple):
 
     def dtypes(self):
         names = ENTRIES[self.op]["dtypes"]["T"]
-        return [d for d in DType if any(d.name == name or d.category in _GROUPS.get(name, ()) for name in names)]
+        return [d for d in WHOLE_BYTES if any(d.name == name or d.category in _GROUPS.get(name, ()) for name in names)]
 
     def tensors(self, dtype, rows=ROWS):
         generator = torch.Generator().manual_seed(0)

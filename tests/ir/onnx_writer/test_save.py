@@ -15,7 +15,7 @@ from popgen.errors import PopgenError
 from popgen.generated import op
 from popgen.ir import onnx_writer
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import COMPLEX, DType
+from popgen.ir.dtypes import COMPLEX, WHOLE_BYTES, DType
 from popgen.ir.graph import Origin, Program, Value, Weight
 from popgen.ir.onnx_writer import save
 from popgen.ir.passes.derived import Scaled
@@ -77,7 +77,7 @@ def test_operands_that_moved_between_opsets(opset):
     numpy.testing.assert_allclose(spectrum[..., :1], numpy.fft.fft(floats(2, 4, 3, 1), axis=1).real, atol=1e-5)
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.category != COMPLEX], ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in WHOLE_BYTES if dtype.category != COMPLEX], ids=str)
 def test_constants_of_each_dtype(dtype):
     ir = Builder()
     ir.graph.outputs = [ir.constant([0, 1, -3], dtype, [3])]

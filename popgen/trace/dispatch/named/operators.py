@@ -35,7 +35,7 @@ def _symbolic(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     inputs = ["" if tensor is None else fragment.input(tensor) for tensor in given["inputs"]]
     outputs = fragment.names(len(codes))
     try:
-        if not set(codes) <= set(DType):
+        if not set(codes) <= set(TORCH_TYPES):
             raise LoweringError(f"the dtype of a result of `{given['op_type']}` is not one that popgen has")
         types = [(DType(code), tracer.convert(shape)) for code, shape in zip(codes, shapes, strict=True)]
         fragment.add((given["domain"], given["op_type"]), inputs, outputs, attributes, given["version"], types)
@@ -104,7 +104,7 @@ def _attention(query: Any, key: Any, value: Any, mask: Any, past_key: Any, past_
     if mask is not None:
         scores = scores.masked_fill(~mask, -math.inf) if is_bool else scores + mask
     steps += [scores, cap * (scores / cap).tanh() if cap > 0 else scores]
-    wide = TORCH_TYPES[DType(precision)] if precision in set(DType) else scores.dtype
+    wide = TORCH_TYPES[DType(precision)] if precision in TORCH_TYPES else scores.dtype
     steps.append(steps[-1].to(wide if wide.is_floating_point else scores.dtype).softmax(-1).to(scores.dtype))
     mode = given["qk_matmul_output_mode"]
     if is_bool and not cap and not mode and precision is None:
