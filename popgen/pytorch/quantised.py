@@ -1,0 +1,53 @@
+"""The plain tensors inside a quantised one, inside the packed weights of `torch.ao`, and inside a wrapper subclass."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+
+LEVEL_TYPES = {torch.quint8: torch.uint8, torch.qint8: torch.int8, torch.qint32: torch.int32}
+FROM_LEVELS = torch._make_per_tensor_quantized_tensor
+_OPERATORS: Any = torch.ops.quantized
+
+
+class Parts(NamedTuple):
+    """`scale` and `zero` are numbers, or else vectors along `axis`."""
+
+    levels: Any
+    scale: Any
+    zero: Any
+    axis: int | None = None
+
+
+def parts_of(tensor: torch.Tensor) -> Parts:
+    if tensor.qscheme() == torch.per_tensor_affine:  # type: ignore[comparison-overlap]
+        return Parts(tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
+    scale, zero, axis = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
+    levels = tensor.int_repr()
+    if tensor.dtype == torch.quint4x2:
+        levels = torch.stack([levels & 15, levels >> 4], -1).flatten()[: tensor.numel()].view(tensor.shape)
+    return Parts(levels, scale.float(), zero if zero.is_floating_point() else zero.to(levels.dtype), axis)
+
+
+def unpacked(packed: Any, kind: str) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """The weight and the bias of a layer. `kind` is such as `linear`, `conv2d` or `embedding_bag`."""
+    found = getattr(_OPERATORS, f"{kind}_unpack")(packed)
+    return (found, None) if isinstance(found, torch.Tensor) else tuple(found)
+
+
+def cell_parts(cell: Any) -> tuple[Any, Any, bool]:
+    """The two packed products of one direction of a recurrent layer, and whether they keep to 7 bits."""
+    _, _, _, flags, (of_input, of_state) = cell.__getstate__()[0]
+    return of_input, of_state, bool(flags and flags[0])
+
+
+def is_wrapper(kind: type) -> bool:
+    """Whether a subclass computes on other tensors that it holds, as those of torchao do."""
+    return hasattr(kind, "__tensor_flatten__") and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
+
+
+def wrapped_by(tensor: Any) -> dict[str, torch.Tensor]:
+    """The tensors that a wrapper subclass holds, by name."""
+    names = tensor.__tensor_flatten__()[0] if is_wrapper(type(tensor)) else ()
+    return {name: getattr(tensor, name) for name in names}

@@ -1,0 +1,1 @@
+"""The quantised tensors of `torch.ao`, traced as their integer levels."""
