@@ -104,7 +104,9 @@ def choose_block_grids(x, mapping, block, dtype, quant_min, quant_max, eps, scal
         scale = op.max((most - least) / (high - low), smallest)
         zero = op.cast(op.clip(low - op.round(least / scale), low, high), DType.int32)
     else:
-        reach = op.max(-least, most) / ((high - low) / 2) if mapping == "SYMMETRIC" else op.max(least / low, most / high)
+        reach = (
+            op.max(-least, most) / ((high - low) / 2) if mapping == "SYMMETRIC" else op.max(least / low, most / high)
+        )
         scale = op.max(reach, smallest)
         zero = full_like(scale, int((high + low + 1) / 2))
     # Without `keepdim`, an axis that one block spans is dropped.

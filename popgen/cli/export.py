@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 )
 @click.option("--static", is_flag=True, help="Fix all sizes but those given by --dynamic.")
 @click.option("--verify", is_flag=True, help="Compare with eager PyTorch, at other sizes too.")
-@click.option("--opset", type=int, help="The ONNX opset; by default, 20.")
+@click.option("--opset", type=int, help="The ONNX opset; by default 20, or 21 for a quantised model.")
 @click.option(
     "--external-data", is_flag=True, help="Put weights in a second file: for ONNX FILE.data, even under 2 GB."
 )
@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     "--option", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the target. Can be repeated."
 )
 @click.option("--assume-finite", is_flag=True, help="Leave out the nodes that handle NaN and infinity.")
+@click.option("--quantize", type=click.Choice(["int8", "int4"]), help="Store the weights in 8 or in 4 bits.")
 @click.option("--architecture", default="", help="For hf: a class of transformers, in place of the checkpoint's.")
 @click.option("--revision", default="", help="For hf: a branch, tag or commit on the hub, in place of main.")
 @click.option("--subfolder", default="", help="For hf: the folder inside NAME that holds the checkpoint.")
@@ -81,6 +82,7 @@ def export(
     target: str | None,
     settings: tuple[str, ...],
     assume_finite: bool,
+    quantize: str | None,
     **hub: str | bool,
 ) -> None:
     """Export a model to an ONNX file, or to that of another target.
@@ -112,6 +114,7 @@ def export(
             axes.apply(source, static, dynamic)
         given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
         given |= _given(control_flow=control_flow, target_options=target_options, assume_finite=assume_finite)
+        given |= _given(quantize=quantize)
         given |= {} if opset is None else {"opset_version": opset}
         given |= {"check_assumptions": False} if no_checks else {}
         verify, external = given.pop("verify", False), given.pop("external_data", None)
@@ -193,6 +196,10 @@ def _option(text: str) -> tuple[str, bool | int | str]:
 def _verified(result: ExportResult, source: Source) -> list[str]:
     from popgen.ir.dtypes import DType
 
+    if result._float_twin:
+        first, *rest = _verified(result._float_twin(), source)
+        result._measure()
+        return [f"before quantisation, {first}", *rest]
     with result._naming_the_runtime():
         # A reference knows which inputs are valid together only for the source's own dynamic axes.
         errors = [source.reference(result, source.has_own_axes)] if source.reference else []

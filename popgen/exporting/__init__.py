@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import IO, Any
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
-from popgen.exporting import options, programs, ranges, rules
+from popgen.exporting import options, programs, quantising, ranges, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
@@ -42,6 +43,7 @@ def export(
     target: str | os.PathLike[str] | None = None,
     target_options: Mapping[str, Any] | None = None,
     assume_finite: bool = False,
+    quantize: str | None = None,
     **torch_options: Any,
 ) -> ExportResult:
     """Export a module, a function or an `ExportedProgram`, as it runs on `args` and `kwargs`, and save it to `f`.
@@ -50,8 +52,8 @@ def export(
     PyTorch before anything is saved. `check_assumptions=False` leaves out the checks that make a run fail where its
     sizes break an assumption. With `control_flow="assume"`, a branch on a size keeps the example's side and becomes
     an assumption, in place of an `If`. `target_options` sets the options that the `target` declares.
-    `assume_finite=True` promises that no value is NaN or infinite, and leaves out the nodes that handle them. Other
-    keywords are those of `torch.onnx.export`.
+    `assume_finite=True` promises that no value is NaN or infinite, and leaves out the nodes that handle them.
+    `quantize="int8"` or `"int4"` stores the weights in that many bits. Other keywords are those of `torch.onnx.export`.
     """
     settings = options.settings(opset_version, torch_options)
     options.check_destination(f)
@@ -59,6 +61,7 @@ def export(
     if f is not None:
         writing.require_writer(chosen.back_half)
     differentiated = options.names("grad", [grad] if isinstance(grad, str) else grad)
+    width = quantising.bits(quantize, chosen.back_half, opset_version, bool(differentiated), settings.export_params)
 
     args, kwargs = options.call_arguments(args, kwargs, settings.legacy)
     program = model if programs.is_program(model) else None
@@ -78,21 +81,29 @@ def export(
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, settings.training, bool(differentiated))
     request.assumes_sizes = options.assumes_sizes(control_flow) or bool(chosen.options.get("assume_sizes"))
     request.sources, request.opset = differentiated, settings.opset
-    captured = trace(request, chosen)
-    if binding:
-        ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")
-    demanded = [one.assumption for one in demands(captured.program, example_sizes(request))]
-    if differentiated:
-        from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
 
-        add_gradients(captured, differentiated, chosen)
-    options.check_axis_owners(dynamic_axes, captured.program)
-    if not settings.export_params:
-        options.drop_parameters(captured)
-    conversion = chosen.conversion(captured.program, settings, check_assumptions)
-    result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
-    writing.convert(conversion)
-    result._list_assumptions_of_rules()
+    def converted(bits: int | None, opset: int | None) -> ExportResult:
+        captured = trace(request, chosen)
+        if binding:
+            ranges.add_checks(captured.program, binding, "the range of the ExportedProgram")
+        demanded = [one.assumption for one in demands(captured.program, example_sizes(request))]
+        if differentiated:
+            from popgen.exporting.gradients import add_gradients  # Most exports need none of its imports.
+
+            add_gradients(captured, differentiated, chosen)
+        options.check_axis_owners(dynamic_axes, captured.program)
+        if not settings.export_params:
+            options.drop_parameters(captured)
+        conversion = chosen.conversion(captured.program, settings, check_assumptions)
+        conversion.opset = quantising.default_opset(settings.opset, captured.program, bits) if opset is None else opset
+        conversion.quantisation = quantising.quantisation(bits, captured)
+        result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
+        writing.convert(conversion)
+        result._list_assumptions_of_rules()
+        result._float_twin = partial(converted, None, conversion.opset) if bits else None
+        return result
+
+    result = converted(width, opset_version)
     if verify:
         result.verify()
     if f is not None:

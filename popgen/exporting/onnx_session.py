@@ -25,6 +25,8 @@ class OnnxSession:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = torch.get_num_threads()
+        # By default, it rounds the other operand of a quantised weight to 8 bits, which the graph does not ask for.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
         # ONNX Runtime maps a file of weights, and the map outlives the name.
         with scratch() as folder:
             writing.save(conversion, path := folder / "model.onnx")

@@ -44,7 +44,7 @@ _REFUSED: dict[str, tuple[Any, str]] = {
 }
 _OURS = (
     "kwargs input_names output_names dynamic_shapes dynamic_axes opset_version external_data verify check_assumptions "
-    "control_flow grad specs target target_options assume_finite"
+    "control_flow grad specs target target_options assume_finite quantize"
 )
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 

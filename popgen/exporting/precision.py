@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from popgen.exporting import ties
 from popgen.exporting.comparison import HUGE, compare
 
 _NARROW = (torch.float16, torch.bfloat16)
@@ -23,10 +24,13 @@ _NOISE = 0.25
 
 
 class Judge:
-    """Compares the outputs of one run. `eager` runs the model again, which only a 16-bit mismatch makes use of."""
+    """Compares the outputs of one run. `eager` runs the model again, which only a mismatch makes use of.
 
-    def __init__(self, eager: Callable[[], Sequence[torch.Tensor]]) -> None:
-        self._eager = eager
+    `rounds` says that the graph quantises what it computes.
+    """
+
+    def __init__(self, eager: Callable[[], Sequence[torch.Tensor]], rounds: bool = False) -> None:
+        self._eager, self._rounds = eager, rounds
 
     def compare(
         self, index: int, got: torch.Tensor, want: torch.Tensor, values: bool = True
@@ -35,10 +39,16 @@ class Judge:
         error, problem = compare(got, want, values)
         if not problem or not want.is_floating_point() or (got.dtype, got.shape) != (want.dtype, want.shape):
             return error, problem
+        if self._rounds and ties.explain(got, want, [results[index] for results in self._nudged]):
+            return error, None
         if index >= len(self._exact) or self._exact[index].shape != want.shape:
             return error, problem
         objection = _objection(got, want, self._exact[index])
         return error, None if objection is None else f"{problem}{objection}"
+
+    @cached_property
+    def _nudged(self) -> list[Sequence[torch.Tensor]]:
+        return ties.nudged_runs(self._eager)
 
     @cached_property
     def _exact(self) -> Sequence[torch.Tensor]:

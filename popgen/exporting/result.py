@@ -13,11 +13,13 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from popgen.errors import PopgenError
 from popgen.exporting import factorisations
 from popgen.exporting.outline import outline
+from popgen.exporting.quantising import Distance
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
 from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir.graph import Node, Origin, Program
 from popgen.ir.onnx_writer.tensors import byte_count
+from popgen.ir.passes.quantised import QUANTISING
 from popgen.ir.passes.rewriting import Conversion
 from popgen.targets import writing
 from popgen.trace.locations import place
@@ -26,6 +28,7 @@ from popgen.trace.sizes.guards import Assumption
 
 if TYPE_CHECKING:
     from popgen.exporting.running import Runner
+    from popgen.exporting.verification import Verifier
     from popgen.targets import Graph
 
 
@@ -86,6 +89,10 @@ class ExportResult:
         captured.messages = [node.attributes["message"] for node in checks]
         captured.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
         listed = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
+        captured.rounds = any(node.op in QUANTISING for node in nodes)
+        # With `quantize`: what exports the model without it, and what `verify` has measured.
+        self._float_twin: Callable[[], ExportResult] | None = None
+        self._distances: list[Distance] = []
         self.assumptions = list(dict.fromkeys([*listed, *demanded, *captured.unchecked]))
 
     def _list_assumptions_of_rules(self) -> None:
@@ -124,7 +131,7 @@ class ExportResult:
         for at, text in self._conversion.notes:
             modules.setdefault((text, origins[at]._replace(module="")), []).append(origins[at].module)
         noted = [f"{text}, at {place(at._replace(module=_layers(names)))}" for (text, at), names in modules.items()]
-        return [*factorisations.notes(self.program), *noted]
+        return [*factorisations.notes(self.program), *noted, *map(str, self._distances[:3])]
 
     @property
     def _format(self) -> str:
@@ -168,16 +175,33 @@ class ExportResult:
     def verify(self, args: tuple[Any, ...] | None = None, kwargs: Mapping[str, Any] | None = None) -> float:
         """Run the graph beside eager PyTorch, and return the largest error; raise if it is too large.
 
-        With no arguments it uses the example inputs, and then other sizes where sizes are dynamic.
+        With no arguments it uses the example inputs, and then other sizes where sizes are dynamic. With `quantize`, it
+        verifies the same export without that, and then returns how far this one is from the float model.
         """
+        if self._float_twin:
+            self._float_twin().verify(args, kwargs)
+            return self._measure(args, kwargs)
+        with self._naming_the_runtime():
+            if args is None and kwargs is None:
+                return self._verifier().on_examples(self._ranges)
+            return self._verifier().on_leaves(*self._call_of(args, kwargs))
+
+    def _measure(self, args: tuple[Any, ...] | None = None, kwargs: Mapping[str, Any] | None = None) -> float:
+        with self._naming_the_runtime():
+            self._distances = self._verifier().distances(*self._call_of(args, kwargs))
+        return max((distance.largest for distance in self._distances), default=0.0)
+
+    def _verifier(self) -> Verifier:
         from popgen.exporting.verification import Verifier
 
-        with self._naming_the_runtime():
-            verifier = Verifier(self._request, self._captured, self._runner, self._rules, self._conversion)
-            if args is None and kwargs is None:
-                return verifier.on_examples(self._ranges)
-            call = tuple(args or ()), dict(kwargs or {})
-            return verifier.on_leaves(self._runner.in_example_order(*call), self._runner.leaves(*call))
+        return Verifier(self._request, self._captured, self._runner, self._rules, self._conversion)
+
+    def _call_of(self, args: tuple[Any, ...] | None, kwargs: Mapping[str, Any] | None) -> tuple[Any, list[Any]]:
+        """The structure and the leaves of the arguments; with none, those of the example."""
+        if args is None and kwargs is None:
+            return self._request.tree, self._request.leaves
+        call = tuple(args or ()), dict(kwargs or {})
+        return self._runner.in_example_order(*call), self._runner.leaves(*call)
 
     def _naming_the_runtime(self) -> contextlib.AbstractContextManager[None]:
         return naming_an_old_runtime() if self._conversion.target.runs_on_onnxruntime else contextlib.nullcontext()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from popgen.exporting.comparison import random_values
 from popgen.exporting.eager import EagerError
 from popgen.exporting.precision import Judge
 from popgen.exporting.probing import evaluated, example_sizes, other_sizes, wider_sizes
+from popgen.exporting.quantising import Distance, distance
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import FailedAssumption, Runner
 from popgen.ir.passes.rewriting import Conversion
@@ -85,13 +87,21 @@ class Verifier:
             names = self._captured.program.output_names
             if len(want) != len(got):
                 raise VerificationError(f"The graph has {len(got)} outputs, but the model has {len(want)}.")
-            largest, judge = 0.0, Judge(lambda: eager.outputs(self._request, self._captured, tree, leaves))
+            again = partial(eager.outputs, self._request, self._captured, tree, leaves)
+            largest, judge = 0.0, Judge(again, self._captured.rounds)
             for index, (name, random) in enumerate(zip(names, self._random, strict=True)):
                 error, problem = judge.compare(index, got[index], want[index], values=not random)
                 if problem:
                     raise VerificationError(self._report(name, problem, tree, leaves))
                 largest = max(largest, error)
         return largest
+
+    def distances(self, tree: structure.Tree, leaves: list[Any]) -> list[Distance]:
+        """How far each output is from the model's, where they are not meant to agree."""
+        with torch.random.fork_rng(devices=[], enabled=any(self._random)):
+            want = eager.outputs(self._request, self._captured, tree, leaves)
+        outputs = zip(self._captured.program.output_names, self._runner.run(leaves), want, self._random, strict=True)
+        return [distance(name, ours, theirs) for name, ours, theirs, random in outputs if not random]
 
     def _report(self, output: str, problem: str, tree: structure.Tree, leaves: list[Any]) -> str:
         shapes = [f"{one.name}{list(getattr(leaves[one.leaf], 'shape', ()))}" for one in self._request.inputs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -42,9 +43,10 @@ def cell_parts(cell: Any) -> tuple[Any, Any, bool]:
     return of_input, of_state, bool(flags and flags[0])
 
 
-def is_wrapper(kind: type) -> bool:
+@cache
+def is_wrapper(kind: Any) -> bool:
     """Whether a subclass computes on other tensors that it holds, as those of torchao do."""
-    return hasattr(kind, "__tensor_flatten__") and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
+    return hasattr(kind, "__tensor_flatten__") and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def wrapped_by(tensor: Any) -> dict[str, torch.Tensor]:

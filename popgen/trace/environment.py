@@ -14,6 +14,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
+from popgen.pytorch.quantised import is_wrapper
 from popgen.trace import attention
 from popgen.trace.autograd import routes
 from popgen.trace.dispatch import attributes, autograd, control_flow, optional
@@ -37,6 +38,8 @@ class DispatchMode(private.TorchDispatchMode):  # type: ignore[misc]
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(map(is_wrapper, types)):
+            return NotImplemented  # It makes the call again, on the tensors that it holds.
         called = operator(func)
         return self._tracer.call(called, called.bind(args, kwargs))
 

@@ -29,6 +29,7 @@ class Fix(StrEnum):
     GRADIENT = "a-gradient-cannot-be-followed"
     NAMED = "an-onnx-operator-that-the-model-names-is-refused"
     SPARSE = "a-call-on-a-sparse-tensor-is-refused"
+    QUANTISED = "a-call-on-a-quantised-tensor-is-refused"
     RAISED = "the-model-raises-an-error"
 
     @property

@@ -76,6 +76,7 @@ class Capture:
     # The conditions on sizes that the main graph checks, and those that the graph branches or loops on.
     conditions: Sequence[Any] = ()
     tests: Sequence[Any] = ()
+    rounds: bool = False  # Whether the graph quantises what it computes.
     messages: Sequence[str] = ()  # Those of all checks.
 
 

@@ -19,6 +19,7 @@ from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
 from popgen.trace.dispatch.named import operators as named
+from popgen.trace.dispatch.quantised.observers import fused_observer
 from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
@@ -37,7 +38,10 @@ from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
-_WITHOUT_SPECS = named.HANDLERS | {"sparse_coo_tensor": sparse.legacy_tensor}
+_WITHOUT_SPECS = named.HANDLERS | {
+    "sparse_coo_tensor": sparse.legacy_tensor,
+    "fused_moving_avg_obs_fake_quant": fused_observer,
+}
 _CPU = torch.device("cpu")
 
 

@@ -14,6 +14,7 @@ import torch
 from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import eagerly, pytree
+from popgen.pytorch.quantised import is_wrapper
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.hidden import Hidden
 from popgen.trace.locations import USER, acts_for_the_model, owner
@@ -49,6 +50,8 @@ class Traced(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if any(map(is_wrapper, types)):
+            return NotImplemented
         args, kwargs = pytree.tree_map_only(Traced, Traced.outlived, (args, kwargs or {}))
         return func(*args, **kwargs)
 

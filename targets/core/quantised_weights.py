@@ -1,7 +1,18 @@
 """Brings each dequantised weight next to the product or the lookup that reads it, where runtimes fuse the two."""
 
 from popgen.api import DType, Size, Tensor, rewrite
-from popgen.helpers import (computed_in, has_elements, identical, inputs_of, is_constant, is_weight, made_by, maker, node_inputs, rebuilt)
+from popgen.helpers import (
+    computed_in,
+    has_elements,
+    identical,
+    inputs_of,
+    is_constant,
+    is_weight,
+    made_by,
+    maker,
+    node_inputs,
+    rebuilt,
+)
 from popgen.operatorfactory import op
 
 from ...op_specs.aten.tensors import flat, take_range, take_span

@@ -1,7 +1,7 @@
 # The base of every target: the core is legal, and the specs here rewrite every other operator into it.
 
 options: {assume_finite: false}
-steps: [simplify, {rules: fuse}, split_complex, legalise, drop_identities]
+steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, drop_identities]
 
 sets:
   real: [bool, integer, float]

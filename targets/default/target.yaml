@@ -3,7 +3,7 @@
 extends: onnx
 options: {cut_large_outputs: false}
 title: ONNX Runtime
-steps: [simplify, {rules: fuse}, split_complex, legalise, "flow.py:mend_fine_points", tidy, onnx_sizes]
+steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, "flow.py:mend_fine_points", tidy, onnx_sizes]
 
 facts:
   convolved: facts.py:convolved

@@ -7,7 +7,7 @@ suffix: .onnx
 writer: onnx
 runner: onnxruntime
 opsets: [17, 28]
-steps: [simplify, {rules: fuse}, split_complex, legalise, tidy, onnx_sizes]
+steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, tidy, onnx_sizes]
 
 sets:
   numbers: [integer, float]
@@ -51,6 +51,10 @@ legal:
   reduce_max reduce_min: [{dtypes: [float, words, bytes, uint32, uint64]}, {dtypes: bool, since: 20}]
   top_k: [{dtypes: [ieee, integer]}, {dtypes: bfloat16, since: 24}]
   unique compress: [{dtypes: [ieee, integer, bool]}, {dtypes: bfloat16, since: 28}]
+  quantize_within: none
+  quantize_linear: [{dtypes: bytes}, {dtypes: [int16, uint16], since: 21}]
+  dequantize_linear: [{dtypes: [bytes, int32]}, {dtypes: [int4, uint4, int16, uint16], since: 21}]
+  cast: [{dtypes: real}, {dtypes: [int4, uint4], since: 21}]
   # These take float64 too, but compute their statistics in float32.
   layer_normalization: [single, bfloat16]
   rms_normalization: {dtypes: [single, bfloat16], since: 23}

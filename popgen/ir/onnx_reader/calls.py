@@ -105,6 +105,7 @@ class Call:
         for operand in (one for one in operands if one.name not in arguments):
             if (value := self.take(operand.name)) is None:
                 value = _implied(signature.name, operand, arguments)
+            value = (value or None) if operand.name == "block_size" else value  # ONNX writes "no blocks" as 0.
             convert = _CONVERSIONS.get(operand.kind)
             arguments[operand.name] = convert(value) if convert and value is not None else value
         self.require_all_taken()

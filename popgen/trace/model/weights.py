@@ -55,6 +55,8 @@ class Weights:
         self.changing: set[int] = set()
         # For the family of each tensor that NumPy owns: its memory, and the copy that the graph has.
         self.borrowed: dict[int, tuple[Any, Any]] = {}
+        # By `id`, each quantised tensor and packed layer, with the stand-ins for its parts.
+        self.unpacked: dict[int, tuple[Any, Any]] = {}
         self._found: dict[Any, Stored] = {}
         self._alive: list[tuple[torch.Tensor, type]] = []  # Each with its class.
 

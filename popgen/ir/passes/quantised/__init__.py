@@ -12,7 +12,7 @@ OPERATORS = QUANTISING | {"dequantize_linear"}
 
 
 def quantise(program: Program, conversion: Conversion) -> None:
-    if conversion.quantize:
+    if conversion.quantisation:
         from popgen.ir.passes.quantised.choosing import quantise_weights
 
         quantise_weights(program, conversion)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from popgen._spelling import suggestion
 from popgen.errors import LoweringError, PopgenError
@@ -27,11 +27,19 @@ def chosen_options(target: Target, given: Mapping[str, Any]) -> dict[str, Any]:
     return {**target.options, **given}
 
 
+class Quantisation(NamedTuple):
+    """What `quantize=` asks for: the bits of a level, and the names of the weights that must stay as they are."""
+
+    bits: int
+    kept: frozenset[str]
+
+
 @dataclass
 class Conversion(Setting):
     """A step is called with the program and with this."""
 
     check_assumptions: bool = True
+    quantisation: Quantisation | None = None
 
     def run(self) -> None:
         """Rewrite the program in place, once."""

@@ -2,6 +2,7 @@
 
 STEPS = {
     "simplify": "popgen.ir.passes:simplify",
+    "quantise": "popgen.ir.passes.quantised:quantise",
     "split_complex": "popgen.ir.passes.complex_pairs:split_complex",
     "legalise": "popgen.ir.passes:legalise",
     "tidy": "popgen.ir.passes:tidy",
@@ -9,4 +10,4 @@ STEPS = {
     "onnx_sizes": "popgen.ir.passes:onnx_sizes",
 }
 # The stages of rules that those steps apply.
-STAGES = ("simplify", "fuse", "complex", "pairs", "legalise", "tidy")
+STAGES = ("simplify", "fuse", "quantised", "complex", "pairs", "legalise", "tidy")

@@ -154,7 +154,11 @@ _ALONE: dict[str, Handler] = {
 HANDLERS: dict[str, Handler] = {
     **{name: _requantised(function) for name, function in (_WITH_RELU | _ALONE).items()},
     **{f"{name}_relu": _requantised(function, torch.relu) for name, function in _WITH_RELU.items()},
-    **{f"{kind}{n}d_dynamic": _dynamic_conv(partial(_conv, n)) for kind in ("conv", "conv_transpose") for n in (1, 2, 3)},
+    **{
+        f"{kind}{n}d_dynamic": _dynamic_conv(partial(_conv, n))
+        for kind in ("conv", "conv_transpose")
+        for n in (1, 2, 3)
+    },
     **dict.fromkeys(("embedding_byte", "embedding_4bit"), _embedding),
     **dict.fromkeys(("embedding_bag_byte", "embedding_bag_4bit"), _embedding_bag),
     "linear_dynamic": _dynamic(linear),

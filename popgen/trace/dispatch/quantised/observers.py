@@ -25,7 +25,9 @@ def _is_on(tracer: Tracer, switch: Any) -> bool:
 def _observe(tracer: Tracer, x: Any, running: Any, reduction: str, axes: list[int], rate: float) -> None:
     """An end that is still infinite has seen nothing."""
     end = tracer.apply(reduction, tracer.apply("detach", x), axes) if axes else tracer.apply("detach", x)
-    moved = tracer.apply("add.Tensor", running, tracer.apply("mul.Scalar", tracer.apply("sub.Tensor", end, running), rate))
+    moved = tracer.apply(
+        "add.Tensor", running, tracer.apply("mul.Scalar", tracer.apply("sub.Tensor", end, running), rate)
+    )
     tracer.apply("copy_", running, tracer.apply("where.self", tracer.apply("isinf", running), end, moved))
 
 

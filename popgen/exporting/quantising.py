@@ -1,0 +1,76 @@
+"""Gives `quantize=` its meaning, and measures how far it has moved a graph's results."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+
+from popgen.errors import PopgenError
+from popgen.exporting.comparison import HUGE
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Program
+from popgen.ir.passes.quantised import OPERATORS
+from popgen.ir.passes.rewriting import Target
+from popgen.ir.passes.rewriting.conversion import Quantisation
+from popgen.ir.passes.rewriting.steps import STEPS
+from popgen.trace.request import Capture
+
+_BITS = {"int8": 8, "int4": 4}
+# It brought blocks, and the dtypes of 4 bits.
+_OPSET = 21
+
+
+def bits(quantize: Any, target: Target, opset: int | None, is_differentiated: bool, has_data: bool) -> int | None:
+    """Fail before the work of an export, where its weights cannot be quantised."""
+    if quantize is None:
+        return None
+    if not isinstance(quantize, str) or quantize not in _BITS:
+        raise PopgenError(f'`quantize` must be "int8" or "int4", not {quantize!r}.')
+    if is_differentiated:
+        raise PopgenError("`quantize` cannot go with `grad`: a quantised weight has no gradient.")
+    if not has_data:
+        raise PopgenError("`quantize` cannot go with `export_params=False`, which leaves the weights out.")
+    if STEPS["quantise"] not in [getattr(step, "text", step) for step in target.steps]:
+        raise PopgenError(f"`quantize` needs the step `quantise` among the `steps` of the target `{target.name}`.")
+    too_early = opset is not None and opset < _OPSET and target.is_legal("dequantize_linear", DType.int4, _OPSET)
+    if quantize == "int4" and too_early:
+        raise PopgenError(f"Opset {opset} has no dtype of 4 bits. Leave out `opset_version`, or ask for {_OPSET}.")
+    return _BITS[quantize]
+
+
+def quantisation(bits: int | None, captured: Capture) -> Quantisation | None:
+    """Only parameters are quantised. A buffer or a constant, such as a table of cosines, was not learnt with noise."""
+    if bits is None:
+        return None
+    learnt = {name for name, x in captured.state.items() if isinstance(x, torch.nn.Parameter) or x.requires_grad}
+    return Quantisation(bits, frozenset(captured.program.weights.keys() - (learnt - set(captured.updated))))
+
+
+def default_opset(usual: int, program: Program, bits: int | None) -> int:
+    is_quantised = bits is not None or any(node.op in OPERATORS for node in program.graph.walk())
+    return max(usual, _OPSET) if is_quantised else usual
+
+
+class Distance(NamedTuple):
+    """How far an output is from that of the float model. `share` is the ratio of two roots of mean squares."""
+
+    output: str
+    largest: float
+    share: float
+
+    def __str__(self) -> str:
+        return f"`{self.output}` is {self.share:.2%} from the float model's, and at most {self.largest:.2g}"
+
+
+def distance(output: str, got: torch.Tensor, want: torch.Tensor) -> Distance:
+    """Infinities, NaNs and masked logits do not count. A size that depends on the data may differ: then all does."""
+    if got.shape != want.shape:
+        return Distance(output, float("inf"), float("inf"))
+    wide = torch.promote_types(want.dtype, torch.float64)
+    got, want = got.to(wide), want.to(wide)
+    plain = want.isfinite() & ((want.abs() < HUGE) | (want.real > 0))
+    errors = (got - want)[plain].abs().nan_to_num(float("inf"), float("inf"))
+    if not errors.any():
+        return Distance(output, 0.0, 0.0)
+    return Distance(output, errors.max().item(), (errors.norm() / want[plain].norm()).item())
