@@ -3,7 +3,7 @@
 from popgen.api import DType, Tensor, spec
 from popgen.operatorfactory import op
 
-from .levels import single
+from .levels import extremes, single
 
 SMALLEST_SCALE = 6.100000246078707e-05  # 6.1e-5 as a float32.
 
@@ -16,7 +16,7 @@ def double(x: Tensor) -> Tensor:
     "popgen::grid_for_range",
     schema="(Tensor least, Tensor most, int quant_min, int quant_max, bool symmetric) -> (Tensor, Tensor)",
 )
-def grid_for_range(least, most, low, high, symmetric):
+def grid_for_range(least: Tensor, most: Tensor, low: int, high: int, symmetric: bool) -> tuple[Tensor, Tensor]:
     """The scales and the zero points that PyTorch's `ChooseQuantizationParams` gives for these ends."""
     below, above = op.min(least, 0), op.max(most, 0)
     if symmetric:
@@ -32,3 +32,9 @@ def grid_for_range(least, most, low, high, symmetric):
     if symmetric:
         zero = op.where((least < 0) & (most > 0), (low + high) / 2, zero)
     return single(op.max(exact, SMALLEST_SCALE)), op.cast(op.round(op.clip(zero, low, high)), DType.int32)
+
+
+@spec("popgen::grid_for_tensor", schema="(Tensor x, int quant_min, int quant_max) -> (Tensor, Tensor)")
+def grid_for_tensor(x: Tensor, low: int, high: int) -> tuple[Tensor, Tensor]:
+    least, most = extremes(x, list(range(x.rank)), False)
+    return grid_for_range(least, most, low, high, False)

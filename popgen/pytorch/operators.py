@@ -21,7 +21,8 @@ FACTORISATIONS = frozenset(
     {"aten::svd.default", "aten::linalg_svd.default", "aten::_linalg_svd.default", "prims::svd.default"}
     | {"aten::linalg_eigh.default", "aten::_linalg_eigh.default"}
 )
-_LONG = 4  # A schema gives a default dtype by its number, and int64 is the only one in use.
+# A schema gives a default dtype by its number. These are the ones in use.
+_NUMBERED = {4: torch.int64, 6: torch.float32}
 
 
 class Operator:
@@ -103,8 +104,8 @@ def _default(argument: Any) -> Any:
     if default is None:
         return None
     kind = str(argument.real_type)
-    if "ScalarType" in kind and default == _LONG:
-        return torch.int64
+    if "ScalarType" in kind and default in _NUMBERED:
+        return _NUMBERED[default]
     if "MemoryFormat" in kind:
         return torch.preserve_format if default else torch.contiguous_format
     return torch.strided if "Layout" in kind else default

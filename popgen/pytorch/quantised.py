@@ -34,7 +34,20 @@ def parts_of(tensor: torch.Tensor) -> Parts:
 def unpacked(packed: Any, kind: str) -> tuple[torch.Tensor, torch.Tensor | None]:
     """The weight and the bias of a layer. `kind` is such as `linear`, `conv2d` or `embedding_bag`."""
     found = getattr(_OPERATORS, f"{kind}_unpack")(packed)
-    return (found, None) if isinstance(found, torch.Tensor) else tuple(found)
+    weight, bias = (found, None) if isinstance(found, torch.Tensor) else found
+    # Floats were packed as float16, and come back as float32.
+    return weight.half() if weight.is_floating_point() else weight, bias
+
+
+def conv_settings(packed: Any, rank: int) -> tuple[bool, dict[str, Any]]:
+    """Whether a convolution is transposed, and its keywords. One over one axis is packed as one over two."""
+
+    def setting(name: str) -> Any:
+        return getattr(_OPERATORS, f"conv{max(rank, 2)}d_{name}")(packed)
+
+    is_transposed = bool(setting("transpose"))
+    window = ["stride", "padding", "dilation", *["output_padding"] * is_transposed]
+    return is_transposed, {name: setting(name)[-rank:] for name in window} | {"groups": setting("groups")}
 
 
 def cell_parts(cell: Any) -> tuple[Any, Any, bool]:

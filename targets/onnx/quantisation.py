@@ -52,7 +52,7 @@ def relu_of_levels(x):
     if found is None:
         return None
     levels, scale, zero, axis, block = found
-    if zero is None or scale.rank > 0 or levels.dtype.bits != 8 or max([0.0] + numbers(scale)) <= 0:
+    if zero is None or scale.rank > 0 or levels.dtype.bits != 8 or not any([step > 0 for step in numbers(scale)]):
         return None
     return op.dequantize_linear(op.clip(levels, zero), scale, zero, axis, block)
 

@@ -50,7 +50,7 @@ class FunctionMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         tracer, kwargs = self._tracer, kwargs or {}
         # A subclass of the user's sees the call first, and then makes it again.
-        if types and any(has_own_handler(kind) for kind in types):
+        if types and any(has_own_handler(kind) for kind in types) and private.do_subclasses_see_calls():
             return NotImplemented
         if sparse.is_involved(func, args, kwargs):
             return sparse.call(tracer, func, args, kwargs, self)

@@ -10,7 +10,8 @@ import torch
 from torch.nn import functional
 
 from popgen.errors import LoweringError
-from popgen.pytorch.quantised import Parts
+from popgen.pytorch.private import eagerly
+from popgen.pytorch.quantised import Parts, conv_settings
 from popgen.trace.dispatch.quantised.tensor import floats, layer, per_tensor, rounded, rounded_dynamically
 
 ACTS_FOR_THE_MODEL = True
@@ -37,12 +38,11 @@ def _requantised(function: Handler, then: Handler | None = None) -> Handler:
     return handler
 
 
-def _dynamic(function: Handler, then: Handler | None = None) -> Handler:
-    def handler(x: Any, packed: Any, reduce_range: bool = False) -> Any:
-        y = function(floats(rounded_dynamically(x, torch.uint8, reduce_range)), packed)
-        return then(y) if then else y
-
-    return handler
+def dynamic_linear(x: Any, packed: Any, reduce_range: bool = False) -> Any:
+    weight, bias = layer(packed, "linear")
+    if not isinstance(weight, Parts):
+        return functional.linear(x, weight.float(), bias)
+    return functional.linear(floats(rounded_dynamically(x, torch.uint8, reduce_range)), floats(weight), bias)
 
 
 def _dynamic_conv(function: Handler) -> Handler:
@@ -55,18 +55,17 @@ def _dynamic_conv(function: Handler) -> Handler:
     return handler
 
 
-def linear(x: Any, packed: Any) -> Any:
+def _linear(x: Any, packed: Any) -> Any:
     weight, bias = layer(packed, "linear")
-    return functional.linear(x, _floats(weight), bias)
+    return functional.linear(x, floats(weight), bias)
 
 
 def _conv(rank: int, x: Any, packed: Any) -> Any:
-    """PyTorch packs a convolution over one axis as one over two."""
-    name = f"conv_transpose{rank}d" if packed.transpose() else f"conv{rank}d"
+    with eagerly():
+        is_transposed, settings = conv_settings(packed, rank)
+    name = f"conv_transpose{rank}d" if is_transposed else f"conv{rank}d"
     weight, bias = layer(packed, name)
-    window = ["stride", "padding", "dilation", *["output_padding"] * packed.transpose()]
-    given = {key: getattr(packed, key)()[-rank:] for key in window}
-    return getattr(functional, name)(x, floats(weight), bias, groups=packed.groups(), **given)
+    return getattr(functional, name)(x, floats(weight), bias, **settings)
 
 
 def _batch_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, eps: float) -> Any:
@@ -113,6 +112,12 @@ def _embedding(packed: Any, indices: Any) -> Any:
     return rows + offsets
 
 
+def _embedding_4bit(packed: Any, indices: Any) -> Any:
+    if indices.dim() != 1:
+        raise LoweringError("the indices must be a vector, as PyTorch sums the rows of a matrix")
+    return _embedding(packed, indices)
+
+
 def _embedding_bag(
     packed: Any,
     indices: Any,
@@ -126,6 +131,8 @@ def _embedding_bag(
 ) -> Any:
     if is_pruned or mode:
         raise LoweringError("the bags must be sums, from a table that is not pruned")
+    if has_end and starts is None:
+        raise LoweringError("with `include_last_offset`, it must be given the offsets")
     given: dict[str, Any] = {"mode": "sum", "per_sample_weights": factors, "include_last_offset": has_end}
     rows, offsets = (functional.embedding_bag(indices, table, starts, **given) for table in _table(packed))
     return rows + offsets
@@ -134,7 +141,7 @@ def _embedding_bag(
 _WITH_RELU: dict[str, Handler] = {
     **{f"conv{rank}d": partial(_conv, rank) for rank in (1, 2, 3)},
     **dict.fromkeys(("batch_norm2d", "batch_norm3d"), _batch_norm),
-    "linear": linear,
+    "linear": _linear,
     "add": torch.add,
     "mul": torch.mul,
     "cat": torch.cat,
@@ -159,12 +166,13 @@ HANDLERS: dict[str, Handler] = {
         for kind in ("conv", "conv_transpose")
         for n in (1, 2, 3)
     },
-    **dict.fromkeys(("embedding_byte", "embedding_4bit"), _embedding),
+    "embedding_byte": _embedding,
+    "embedding_4bit": _embedding_4bit,
     **dict.fromkeys(("embedding_bag_byte", "embedding_bag_4bit"), _embedding_bag),
-    "linear_dynamic": _dynamic(linear),
-    "linear_relu_dynamic": _dynamic(linear, torch.relu),
-    "linear_dynamic_fp16": linear,
-    "linear_relu_dynamic_fp16": lambda x, packed: linear(x, packed).relu(),
+    **dict.fromkeys(("linear_dynamic", "linear_dynamic_fp16"), dynamic_linear),
+    **dict.fromkeys(
+        ("linear_relu_dynamic", "linear_relu_dynamic_fp16"), lambda *a, **k: dynamic_linear(*a, **k).relu()
+    ),
     "elu": _elu,
     "celu": _celu,
     "add_scalar": _add_scalar,

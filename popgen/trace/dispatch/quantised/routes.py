@@ -13,7 +13,7 @@ from torch.nn import functional
 from popgen.errors import LoweringError
 from popgen.pytorch.private import pytree
 from popgen.pytorch.quantised import FROM_LEVELS, LEVEL_TYPES, Parts
-from popgen.trace.dispatch.quantised import layers
+from popgen.trace.dispatch.quantised import layers, recurrent
 from popgen.trace.dispatch.quantised.layers import Handler
 from popgen.trace.dispatch.quantised.tensor import (
     floats,
@@ -65,8 +65,12 @@ def _on_its_grid(function: Any, x: Parts, *args: Any, **kwargs: Any) -> Parts:
 
 
 def _averaged(function: Any, x: Parts, *args: Any, **kwargs: Any) -> Parts:
-    """PyTorch averages the levels. Half of those means can be ties, which a scale other than 1 would blur."""
-    return _on_its_grid(function, per_tensor(x)._replace(scale=1.0), *args, **kwargs)._replace(scale=x.scale)
+    """PyTorch averages the levels. Many of those means are ties, which a scale other than 1 would blur.
+
+    A tie goes to the even level; but in `avg_pool` after a convolution, to an even distance from the zero point.
+    """
+    steps = per_tensor(x)._replace(scale=1.0, zero=x.zero if function in _POOLING else 0)
+    return x._replace(levels=_on_its_grid(function, steps, *args, **kwargs).levels)
 
 
 def _clamped(x: Parts, min: Any = None, max: Any = None, inplace: bool = False) -> Parts:
@@ -112,7 +116,8 @@ _MOVING = (
     "clone detach cpu narrow select index_select chunk split unbind flip pixel_shuffle pixel_unshuffle channel_shuffle "
     "max_pool1d max_pool2d max_pool3d"
 )
-_AVERAGING = "mean interpolate avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d"
+_POOLING = _named("avg_pool1d avg_pool2d avg_pool3d")
+_AVERAGING = _POOLING + _named("mean interpolate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
 _BY_NAME: dict[str, Handler] = {
     "dequantize": floats,
     "int_repr": lambda x: x.levels.clone(),
@@ -129,10 +134,11 @@ _BY_NAME: dict[str, Handler] = {
     "tanh": partial(_squashed, torch.tanh, -1),
     "dropout dropout1d dropout2d dropout3d": _dropout,
 }
-_OPERATORS = layers.HANDLERS | {name: _BY_NAME[name] for name in ("relu6", "clamp")}
+_OPERATORS = layers.HANDLERS | recurrent.CELLS | {name: _BY_NAME[name] for name in ("relu6", "clamp")}
 # These are traced here whatever their arguments.
 _MAKERS: dict[Any, Handler] = {
     **{getattr(torch.ops.quantized, name): handler for name, handler in _OPERATORS.items()},
+    **recurrent.LAYERS,
     torch.quantize_per_tensor: _quantise,
     torch.quantize_per_channel: lambda x, scale, zero, axis, dtype: rounded(x, scale, zero, _level_type(dtype), axis),
     FROM_LEVELS: lambda levels, scale, zero_point: Parts(levels.clone(), float(scale), int(zero_point)),
@@ -142,7 +148,7 @@ _HANDLERS: dict[Any, Handler] = {
     **_MAKERS,
     **{function: handler for names, handler in _BY_NAME.items() for function in _named(names)},
     **{function: partial(_moved, function) for function in _named(_MOVING)},
-    **{function: partial(_averaged, function) for function in _named(_AVERAGING)},
+    **{function: partial(_averaged, function) for function in _AVERAGING},
     **{function: partial(_on_its_grid, function) for function in _named("pad gelu")},
     **{function: partial(_joined, function) for function in _JOINING},
 }

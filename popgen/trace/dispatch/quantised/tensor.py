@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -93,22 +94,27 @@ def opened(tensor: torch.Tensor) -> Parts:
         if tensor.tracer is not _tracer():
             raise LoweringError("the quantised tensor is from an earlier export; clear the cache that holds it")
         return tensor.parts
-    held = _tracer().weights.unpacked
-    if id(tensor) not in held:
-        held[id(tensor)] = tensor, _stored(tensor, "weight")
-    parts: Parts = held[id(tensor)][1]
+    parts: Parts = held(tensor, lambda: _stored(tensor, "weight"))
     return parts
 
 
-def layer(packed: Any, kind: str) -> tuple[Any, Any]:
+def held(real: Any, unpack: Callable[[], Any]) -> Any:
+    """What `unpack` gave when this trace first met the object."""
+    known = _tracer().weights.unpacked
+    if id(real) not in known:
+        known[id(real)] = real, unpack()
+    return known[id(real)][1]
+
+
+def layer(packed: Any, kind: str) -> Any:
     """The weight and the bias that an opaque object of PyTorch's holds. A weight of integers is a `Parts`."""
-    held = _tracer().weights.unpacked
-    if id(packed) not in held:
+
+    def unpack() -> tuple[Any, Any]:
         with eagerly():
             weight, bias = unpacked(packed, kind)
-        held[id(packed)] = packed, (_stored(weight, "weight"), None if bias is None else _stored(bias, "bias"))
-    found: tuple[Any, Any] = held[id(packed)][1]
-    return found
+        return _stored(weight, "weight"), None if bias is None else _stored(bias, "bias")
+
+    return held(packed, unpack)
 
 
 def by_spec(name: str, *arguments: Any) -> Any:
@@ -144,5 +150,5 @@ def rounded(x: Any, scale: Any, zero: Any, dtype: torch.dtype, axis: int | None 
 def rounded_dynamically(x: Any, dtype: torch.dtype, reduce_range: bool) -> Parts:
     """On a grid that spans `x`. With `reduce_range` it has half the levels."""
     low, high = (int(end / 2) if reduce_range else end for end in _range(dtype)[:2])
-    scale, zero = by_spec("popgen::grid_for_range.default", x.amin(), x.amax(), low, high, False)
+    scale, zero = by_spec("popgen::grid_for_tensor.default", x, low, high)
     return rounded(x, scale, zero, dtype)

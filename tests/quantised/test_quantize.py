@@ -1,0 +1,138 @@
+"""`quantize=` stores a float model's weights in 8 or 4 bits."""
+
+import pytest
+import torch
+from torch import nn
+
+import popgen
+from tests.quantised.files import as_written, exported, kernels, stored
+
+each_width = pytest.mark.parametrize("width", ["int8", "int4"])
+STORED = {"int8": "int8", "int4": "uint4"}
+# The relative error that one layer of normally distributed weights is left with.
+ERROR = {"int8": 0.008, "int4": 0.085}
+
+
+def error(got, want):
+    return ((got - want).norm() / want.norm()).item()
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = nn.Embedding(101, 72), nn.Linear(72, 101, bias=False)
+        self.head.weight = self.table.weight
+
+    def forward(self, ids):
+        return self.head(self.table(ids))
+
+
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.experts, self.columns = nn.Parameter(torch.randn(3, 40, 64)), nn.Parameter(torch.randn(40, 33))
+        self.register_buffer("table", torch.randn(33, 40))
+
+    def forward(self, x):
+        return sum(x @ self.experts[i].T for i in range(3)) @ self.columns @ self.table
+
+
+@each_width
+@pytest.mark.parametrize("shape", [(64,), (3, 64), (75,)], ids=str)
+def test_a_linear_layer_gets_an_integer_kernel(width, shape):
+    layer = nn.Linear(shape[-1], 49)
+    nn.init.normal_(layer.weight)
+    result = exported(layer, x := torch.randn(20, *shape), quantize=width)
+    assert 0 < error(as_written(result, x), layer(x)) < ERROR[width]
+    assert (stored(result, 1000), kernels(result).count("MatMulNBits")) == ([STORED[width]], 1)
+
+
+def test_scales_leave_less_error_than_those_that_span_the_range():
+    layer = nn.Linear(256, 64, bias=False)
+    blocks = nn.init.normal_(layer.weight).detach().view(-1, 32)
+    low, step = blocks.amin(1, True), (blocks.amax(1, True) - blocks.amin(1, True)) / 15
+    zero = (-low / step).round()
+    spanning = (((blocks / step).round() + zero).clamp(0, 15) - zero) * step
+    ours = as_written(exported(layer, torch.eye(256), quantize="int4"), torch.eye(256)).T
+    assert error(ours.reshape(-1, 32), blocks) < 0.97 * error(spanning, blocks)
+
+
+@each_width
+def test_a_tied_weight_is_stored_once(width):
+    model, ids = Tied(), torch.randint(101, (4, 5))
+    result = exported(model, ids, quantize=width)
+    assert error(as_written(result, ids), model(ids)) < 1.5 * ERROR[width]
+    assert stored(result, 1000) == [STORED[width]]
+    assert "MatMulNBits" in kernels(result)
+
+
+@each_width
+def test_parameters_of_any_layout_are_quantised_and_buffers_are_not(width):
+    model, x = Experts(), torch.randn(20, 64)
+    result = exported(model, x, quantize=width)
+    assert error(as_written(result, x), model(x)) < 1.5 * ERROR[width]
+    assert set(stored(result, 1300)) == {STORED[width], "float"} and stored(result, 1300).count("float") == 1
+
+
+@each_width
+def test_the_projections_of_attention_are_fused_one_by_one(width):
+    layer, x = nn.MultiheadAttention(64, 2, batch_first=True).eval(), torch.randn(2, 5, 64)
+
+    def model(x):
+        return layer(x, x + 1, x * 2)[0]
+
+    result = exported(model, x, quantize=width)
+    assert error(as_written(result, x), model(x)) < 2 * ERROR[width]
+    assert kernels(result).count("MatMulNBits") == 4
+
+
+def test_a_convolution_keeps_8_bits_and_its_folded_norm():
+    model = nn.Sequential(nn.Conv2d(8, 16, 3), nn.BatchNorm2d(16), nn.ConvTranspose2d(16, 8, 3)).eval()
+    result = exported(model, x := torch.randn(2, 8, 5, 5), quantize="int4")
+    assert error(as_written(result, x), model(x)) < 2 * ERROR["int8"]
+    assert (stored(result, 1000), kernels(result)) == (["int8", "int8"], ["Conv", "ConvTranspose"])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_verify_reports_the_distance_from_the_float_model(dtype):
+    model, ids = Tied().to(dtype), torch.randint(101, (4, 5))
+    result = exported(model, ids, quantize="int4")
+    assert result.verify() == pytest.approx((result(ids).double() - model(ids).double()).abs().max().item())
+    assert f"`output` is {error(result(ids).double(), model(ids).double()):.2%} from the float model's" in str(result)
+    assert "MatMulNBits" in kernels(result)
+
+
+@each_width
+@pytest.mark.parametrize("size", [0.0, 1e-42, 1e-30, 1e30])
+def test_weights_of_any_size_keep_their_precision(width, size):
+    layer = nn.Linear(64, 32, bias=False)
+    layer.weight.data = torch.randn(32, 64) * size
+    got = as_written(exported(layer, torch.eye(64), quantize=width), torch.eye(64)).T.double()
+    assert (got - layer.weight.double()).norm() <= ERROR[width] * layer.weight.double().norm() + 1e-36
+
+
+def test_a_weight_that_is_not_finite_is_named(tmp_path):
+    layer = nn.Linear(64, 32)
+    layer.weight.data[3, 3] = torch.nan
+    with pytest.raises(popgen.PopgenError, match="`weight` holds a NaN"):
+        popgen.export(layer, (torch.ones(64),), tmp_path / "model.onnx", quantize="int8")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_with_nothing_to_quantise_warns():
+    with pytest.warns(UserWarning, match="has changed nothing"):
+        popgen.export(nn.Linear(3, 3), (torch.ones(3),), quantize="int8")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantize": True}, 'must be "int8" or "int4"'),
+        ({"quantize": "int4", "opset_version": 20}, "Opset 20 has no dtype of 4 bits"),
+        ({"quantize": "int8", "grad": "weight"}, "cannot go with `grad`"),
+        ({"quantize": "int8", "export_params": False}, "cannot go with `export_params=False`"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(options, message):
+    with pytest.raises(popgen.PopgenError, match=message):
+        popgen.export(nn.Linear(64, 32), (torch.ones(64),), **options)
