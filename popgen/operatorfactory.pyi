@@ -102,6 +102,9 @@ class _Operators:
     def conv(self, x: _Operand, w: _Operand, b: _Operand | None, strides: Sequence[int], pads: Sequence[int], dilations: Sequence[int], group: int = 1) -> Tensor:
         """ONNX's `Conv`."""
 
+    def conv_integer(self, x: _Operand, w: _Operand, x_zero_point: _Operand | None, w_zero_point: _Operand | None, strides: Sequence[int], pads: Sequence[int], dilations: Sequence[int], group: int = 1) -> Tensor:
+        """ONNX's `ConvInteger`. Each zero point is one number."""
+
     def conv_transpose(self, x: _Operand, w: _Operand, b: _Operand | None, strides: Sequence[int], pads: Sequence[int], dilations: Sequence[int], group: int = 1, output_padding: Sequence[int] | None = None) -> Tensor:
         """ONNX's `ConvTranspose`."""
 
@@ -122,6 +125,9 @@ class _Operators:
 
     def depth_to_space(self, x: _Operand, blocksize: int, mode: str = "DCR") -> Tensor:
         """ONNX's `DepthToSpace`."""
+
+    def dequantize_linear(self, x: _Operand, scale: _Operand, zero_point: _Operand | None = None, axis: int = 1, block_size: int | None = None) -> Tensor:
+        """ONNX's `DequantizeLinear`."""
 
     def det(self, x: _Operand) -> Tensor:
         """ONNX's `Det`."""
@@ -252,6 +258,9 @@ class _Operators:
     def matmul(self, a: _Operand, b: _Operand) -> Tensor:
         """ONNX's `MatMul`."""
 
+    def matmul_integer(self, a: _Operand, b: _Operand, a_zero_point: _Operand | None = None, b_zero_point: _Operand | None = None) -> Tensor:
+        """ONNX's `MatMulInteger`. Each zero point is one number, or that of `b` has one for each column."""
+
     def max(self, a: _Operand, b: _Operand) -> Tensor:
         """ONNX's `Max`. NaN wins."""
 
@@ -293,6 +302,12 @@ class _Operators:
 
     def prelu(self, x: _Operand, slope: _Operand) -> Tensor:
         """ONNX's `PRelu`. `slope` broadcasts to `x`."""
+
+    def quantize_linear(self, x: _Operand, scale: _Operand, zero_point: _Operand, axis: int = 1, block_size: int | None = None) -> Tensor:
+        """ONNX's `QuantizeLinear`."""
+
+    def quantize_within(self, x: _Operand, scale: _Operand, zero_point: _Operand, low: int, high: int, axis: int = 1) -> Tensor:
+        """As `quantize_linear`, but it multiplies by the reciprocal of the scale, and saturates at `low` and `high`."""
 
     def random_normal(self, shape: Sequence[Size | int], dtype: DType) -> Tensor:
         """Floats of mean 0 and variance 1."""

@@ -80,6 +80,10 @@ namespace builtin::gradients::recurrent { Lowerings lowerings_(); }
 namespace builtin::gradients::reductions { Lowerings lowerings_(); }
 namespace builtin::gradients::transforms { Lowerings lowerings_(); }
 namespace builtin::gradients::windows { Lowerings lowerings_(); }
+namespace builtin::quantised::affine { Lowerings lowerings_(); }
+namespace builtin::quantised::decomposed { Lowerings lowerings_(); }
+namespace builtin::quantised::observed { Lowerings lowerings_(); }
+namespace builtin::quantised::recurrent { Lowerings lowerings_(); }
 namespace builtin::vision::deformable { Lowerings lowerings_(); }
 namespace builtin::vision::regions { Lowerings lowerings_(); }
 namespace builtin::vision::suppression { Lowerings lowerings_(); }
@@ -162,6 +166,10 @@ List<Lowerings> builtin_lowerings() {
       builtin::gradients::reductions::lowerings_(),
       builtin::gradients::transforms::lowerings_(),
       builtin::gradients::windows::lowerings_(),
+      builtin::quantised::affine::lowerings_(),
+      builtin::quantised::decomposed::lowerings_(),
+      builtin::quantised::observed::lowerings_(),
+      builtin::quantised::recurrent::lowerings_(),
       builtin::vision::deformable::lowerings_(),
       builtin::vision::regions::lowerings_(),
       builtin::vision::suppression::lowerings_(),

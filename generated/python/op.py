@@ -18,6 +18,7 @@ from .ir import indexing as ir_indexing
 from .ir import layers as ir_layers
 from .ir import linalg as ir_linalg
 from .ir import programming as ir_programming
+from .ir import quantisation as ir_quantisation
 from .ir import reductions as ir_reductions
 from .ir import sampling as ir_sampling
 from .ir import shapes as ir_shapes
@@ -25,6 +26,7 @@ from .ir import training as ir_training
 from .ir import windows as ir_windows
 
 _ANY = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16})
+_ANY_UINT4_INT4 = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16, DType.uint4, DType.int4})
 _BOOL = frozenset({DType.bool})
 _COMPLEX = frozenset({DType.complex64, DType.complex128})
 _FLOAT = frozenset({DType.float32, DType.float16, DType.float64, DType.bfloat16})
@@ -40,6 +42,10 @@ _INTEGER_BOOL = frozenset({DType.uint8, DType.int8, DType.uint16, DType.int16, D
 _INTEGER_FLOAT = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.bfloat16})
 _INTEGER_FLOAT_BOOL = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.bfloat16})
 _INTEGER_FLOAT_COMPLEX = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16})
+_UINT8_INT8 = frozenset({DType.uint8, DType.int8})
+_UINT8_INT8_UINT16_INT16 = frozenset({DType.uint8, DType.int8, DType.uint16, DType.int16})
+_UINT8_INT8_UINT16_INT16_INT32 = frozenset({DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32})
+_UINT8_INT8_UINT16_INT16_INT32_UINT4_INT4 = frozenset({DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.uint4, DType.int4})
 
 
 def relu(ir: Builder, x: Scalar) -> Value:
@@ -823,6 +829,56 @@ def scaled_normal_like(ir: Builder, x: Scalar, dtype: DType, mean: float = 0.0, 
     return ir.emit("scaled_normal_like", [x], {"dtype": dtype, "mean": mean, "scale": scale}, [dtype], lambda: [x.shape], share=False)[0]
 
 
+def quantize_linear(ir: Builder, x: Scalar, scale: Scalar, zero_point: Scalar, axis: int = 1, block_size: int | None = None) -> Value:
+    S_ = ir.bind("quantize_linear", _FLOAT32, ("x", "scale"), (x, scale))
+    x = ir.tensor(x, S_)
+    scale = ir.tensor(scale, S_)
+    T_ = ir.bind("quantize_linear", _UINT8_INT8_UINT16_INT16, ("zero_point",), (zero_point,))
+    zero_point = ir.tensor(zero_point, T_)
+    return ir.emit("quantize_linear", [x, scale, zero_point], {"axis": axis, "block_size": block_size}, [T_], lambda: [ir_quantisation.linear_shape(ir, x, scale, zero_point, axis, block_size)])[0]
+
+
+def quantize_within(ir: Builder, x: Scalar, scale: Scalar, zero_point: Scalar, low: int, high: int, axis: int = 1) -> Value:
+    """As `quantize_linear`, but it multiplies by the reciprocal of the scale, and saturates at `low` and `high`."""
+    S_ = ir.bind("quantize_within", _FLOAT32, ("x", "scale"), (x, scale))
+    x = ir.tensor(x, S_)
+    scale = ir.tensor(scale, S_)
+    T_ = ir.bind("quantize_within", _UINT8_INT8_UINT16_INT16_INT32, ("zero_point",), (zero_point,))
+    zero_point = ir.tensor(zero_point, T_)
+    return ir.emit("quantize_within", [x, scale, zero_point], {"low": low, "high": high, "axis": axis}, [T_], lambda: [ir_quantisation.within_shape(ir, x, scale, zero_point, low, high, axis)])[0]
+
+
+def dequantize_linear(ir: Builder, x: Scalar, scale: Scalar, zero_point: Scalar | None = None, axis: int = 1, block_size: int | None = None) -> Value:
+    T_ = ir.bind("dequantize_linear", _UINT8_INT8_UINT16_INT16_INT32_UINT4_INT4, ("x", "zero_point"), (x, zero_point))
+    x = ir.tensor(x, T_)
+    zero_point = None if zero_point is None else ir.tensor(zero_point, T_)
+    S_ = ir.bind("dequantize_linear", _FLOAT32, ("scale",), (scale,))
+    scale = ir.tensor(scale, S_)
+    return ir.emit("dequantize_linear", [x, scale, zero_point], {"axis": axis, "block_size": block_size}, [S_], lambda: [ir_quantisation.linear_shape_2(ir, x, scale, zero_point, axis, block_size)])[0]
+
+
+def matmul_integer(ir: Builder, a: Scalar, b: Scalar, a_zero_point: Scalar | None = None, b_zero_point: Scalar | None = None) -> Value:
+    """Each zero point is one number, or that of `b` has one for each column."""
+    A_ = ir.bind("matmul_integer", _UINT8_INT8, ("a", "a_zero_point"), (a, a_zero_point))
+    a = ir.tensor(a, A_)
+    a_zero_point = None if a_zero_point is None else ir.tensor(a_zero_point, A_)
+    B_ = ir.bind("matmul_integer", _UINT8_INT8, ("b", "b_zero_point"), (b, b_zero_point))
+    b = ir.tensor(b, B_)
+    b_zero_point = None if b_zero_point is None else ir.tensor(b_zero_point, B_)
+    return ir.emit("matmul_integer", [a, b, a_zero_point, b_zero_point], {}, [DType.int32], lambda: [ir_quantisation.matmul_integer_shape(ir, a, b, a_zero_point, b_zero_point)])[0]
+
+
+def conv_integer(ir: Builder, x: Scalar, w: Scalar, x_zero_point: Scalar | None, w_zero_point: Scalar | None, strides: list[int], pads: list[int], dilations: list[int], group: int = 1) -> Value:
+    """Each zero point is one number."""
+    A_ = ir.bind("conv_integer", _UINT8_INT8, ("x", "x_zero_point"), (x, x_zero_point))
+    x = ir.tensor(x, A_)
+    x_zero_point = None if x_zero_point is None else ir.tensor(x_zero_point, A_)
+    B_ = ir.bind("conv_integer", _UINT8_INT8, ("w", "w_zero_point"), (w, w_zero_point))
+    w = ir.tensor(w, B_)
+    w_zero_point = None if w_zero_point is None else ir.tensor(w_zero_point, B_)
+    return ir.emit("conv_integer", [x, w, x_zero_point, w_zero_point], {"strides": strides, "pads": pads, "dilations": dilations, "group": group}, [DType.int32], lambda: [ir_quantisation.conv_integer_shape(ir, x, w, x_zero_point, w_zero_point, strides, pads, dilations, group)])[0]
+
+
 def reduce_sum(ir: Builder, x: Scalar, axes: list[int], keepdims: bool = True) -> Value:
     T_ = ir.bind("reduce_sum", _INTEGER_FLOAT_COMPLEX, ("x",), (x,))
     x = ir.tensor(x, T_)
@@ -949,7 +1005,7 @@ def identity(ir: Builder, x: Scalar) -> Value:
 
 def cast(ir: Builder, x: Scalar, to: DType) -> Value:
     """Floats truncate to integers, and a complex number loses its imaginary part, except to bool."""
-    T_ = ir.bind("cast", _ANY, ("x",), (x,))
+    T_ = ir.bind("cast", _ANY_UINT4_INT4, ("x",), (x,))
     x = ir.tensor(x, T_)
     if (found := ir_shapes.same_dtype(ir, x, to)) is not None:
         return found

@@ -11,6 +11,7 @@ Value conj(Builder&, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value gemm(Builder&, Scalar, Scalar, std::optional<Scalar>, double, double, bool, bool);
 Value matmul(Builder&, Scalar, Scalar);
+Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value mul(Builder&, Scalar, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value range(Builder&, Size, Size, Size);
@@ -79,11 +80,9 @@ Value vdot_default(Builder& ir, Value x, Value y) {
 }
 
 // aten::_int_mm(Tensor self, Tensor mat2) -> Tensor
-// expand("_int_mm", lambda x, y: op.cast(x, DType.int32) @ op.cast(y, DType.int32))
+// expand("_int_mm", lambda x, y: op.matmul_integer(x, y))
 Value int_mm_default(Builder& ir, Value x, Value y) {
-  const Value cast1 = op::cast(ir, x, DType::int32);
-  const Value cast2 = op::cast(ir, y, DType::int32);
-  return op::matmul(ir, cast1, cast2);
+  return op::matmul_integer(ir, x, y, std::nullopt, std::nullopt);
 }
 
 // aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor

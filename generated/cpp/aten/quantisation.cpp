@@ -5,7 +5,6 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value greater_or_equal(Builder&, Scalar, Scalar);
@@ -13,9 +12,7 @@ Value is_nan(Builder&, Scalar);
 Value less_or_equal(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
-Value reciprocal(Builder&, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
@@ -24,39 +21,46 @@ Int dimension(Int, Int);
 bool is_integer(DType);
 DType wide_type(DType);
 }  // namespace popgen::rt
-namespace popgen::builtin::aten::tensors {
-Value along(Builder&, Value, Int, Int);
-}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::quantised::levels {
+Value dequantised(Builder&, Value, Value, std::optional<Value>, Int);
+Value nearest_levels(Builder&, Value, Value, Value);
+Value per_position(Builder&, Value, Value, Int);
+Value quantised(Builder&, Value, Value, Value, Int, Int, DType, Int);
+Value single(Builder&, Value);
+}  // namespace popgen::builtin::quantised::levels
 
 namespace popgen::builtin::aten::quantisation {
 
-// The nearest integer level, before it is clamped. PyTorch multiplies by the reciprocal, in float32.
-Value levels(Builder& ir, Value x, Value scale, Value zero) {
-  const DType wide = rt::wide_type(x.dtype());
-  const Value cast1 = op::cast(ir, x, wide);
-  const Value reciprocal2 = op::reciprocal(ir, scale);
-  const Value cast3 = op::cast(ir, reciprocal2, wide);
-  const Value mul4 = op::mul(ir, cast1, cast3);
-  const Value round5 = op::round(ir, mul4);
-  const Value cast6 = op::cast(ir, zero, wide);
-  return op::add(ir, round5, cast6);
+Value levels(Builder& ir, Value x, Value scale, Value zero, Int axis) {
+  const Value wide = op::cast(ir, x, rt::wide_type(x.dtype()));
+  const Value per_position1 = quantised::levels::per_position(ir, scale, x, axis);
+  const Value per_position2 = quantised::levels::per_position(ir, zero, x, axis);
+  return quantised::levels::nearest_levels(ir, wide, per_position1, per_position2);
 }
 
-Value quantised(Builder& ir, Value x, Value scale, Value zero, Int low, Int high) {
-  const Value level = levels(ir, x, scale, zero);
-  const Value is_nan1 = op::is_nan(ir, level);
-  const Value clip2 = op::clip(ir, level, low, high);
-  const Value where3 = op::where(ir, is_nan1, low, clip2);
-  const Value cast4 = op::cast(ir, zero, level.dtype());
-  const Value steps = op::sub(ir, where3, cast4);
-  const Value cast5 = op::cast(ir, scale, level.dtype());
-  const Value mul6 = op::mul(ir, steps, cast5);
-  return op::cast(ir, mul6, x.dtype());
+Value rounded(Builder& ir, Value x, Value scale, Value zero, Int low, Int high, Int axis) {
+  if (x.dtype() != DType::float64 && ((low >= 0 && high <= 255) || (low >= -128 && high <= 127))) {
+    const DType dtype = low >= 0 ? DType::uint8 : DType::int8;
+    const Value quantised1 = quantised::levels::quantised(ir, x, scale, zero, low, high, dtype, axis);
+    const Value dequantised2 = quantised::levels::dequantised(ir, quantised1, scale, zero, axis);
+    return op::cast(ir, dequantised2, x.dtype());
+  }
+  const Value level = levels(ir, x, scale, zero, axis);
+  const Value is_nan3 = op::is_nan(ir, level);
+  const Value clip4 = op::clip(ir, level, low, high);
+  const Value clamped = op::where(ir, is_nan3, low, clip4);
+  const Value per_position5 = quantised::levels::per_position(ir, zero, x, axis);
+  const Value cast6 = op::cast(ir, per_position5, level.dtype());
+  const Value steps = op::sub(ir, clamped, cast6);
+  const Value per_position7 = quantised::levels::per_position(ir, scale, x, axis);
+  const Value cast8 = op::cast(ir, per_position7, level.dtype());
+  const Value mul9 = op::mul(ir, steps, cast8);
+  return op::cast(ir, mul9, x.dtype());
 }
 
 std::tuple<Value, None, None> straight_through(Builder& ir, Value grad, Value /*y*/, Value x, Value scale, Value zero,
-    Int low, Int high) {
-  const Value level = levels(ir, x, scale, zero);
+    Int low, Int high, Int axis) {
+  const Value level = levels(ir, x, scale, zero, axis);
   const Value greater_or_equal1 = op::greater_or_equal(ir, level, low);
   const Value less_or_equal2 = op::less_or_equal(ir, level, high);
   const Value logical_and3 = op::logical_and(ir, greater_or_equal1, less_or_equal2);
@@ -65,12 +69,12 @@ std::tuple<Value, None, None> straight_through(Builder& ir, Value grad, Value /*
   return {mul5, None(), None()};
 }
 
-Value quantised_with_gradient(Builder& ir, Value x, Value scale, Value zero, Int low, Int high) {
-  Value result = quantised(ir, x, scale, zero, low, high);
+Value rounded_with_gradient(Builder& ir, Value x, Value scale, Value zero, Int low, Int high, Int axis) {
+  Value result = rounded(ir, x, scale, zero, low, high, axis);
   if (ir.differentiates({result})) {
     const List<Value> seeds = ir.begin_gradient({result});
     const std::tuple<Value, None, None> gradients = straight_through(ir, rt::at(seeds, 0), result, x, scale, zero, low,
-        high);
+        high, axis);
     const List<Value> marked = ir.end_gradient({result}, {x, scale, zero},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
         rt::as<std::optional<Value>>(std::get<2>(gradients))});
@@ -86,7 +90,7 @@ Value fake_quantize_per_tensor_affine_default(Builder& ir, Value x, double scale
   const Value step = op::reshape(ir, tensor1, {}, true);
   const Value tensor2 = ir.tensor(zero, DType::int64);
   const Value reshape3 = op::reshape(ir, tensor2, {}, true);
-  return quantised_with_gradient(ir, x, step, reshape3, low, high);
+  return rounded_with_gradient(ir, x, step, reshape3, low, high, 1);
 }
 
 // aten::fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max) -> Tensor
@@ -96,7 +100,7 @@ Value fake_quantize_per_tensor_affine_tensor_qparams(Builder& ir, Value x, Value
   const Value step = op::reshape(ir, tensor1, {}, true);
   const Value tensor2 = ir.tensor(zero, DType::int64);
   const Value reshape3 = op::reshape(ir, tensor2, {}, true);
-  return quantised_with_gradient(ir, x, step, reshape3, low, high);
+  return rounded_with_gradient(ir, x, step, reshape3, low, high, 1);
 }
 
 // aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor
@@ -104,11 +108,8 @@ Value fake_quantize_per_tensor_affine_tensor_qparams(Builder& ir, Value x, Value
 Value fake_quantize_per_channel_affine_default(Builder& ir, Value x, Value scale, Value zero, Int axis, Int low,
     Int high) {
   if (!rt::is_integer(zero.dtype())) rt::refuse("the zero points must be integers");
-  axis = rt::dimension(axis, x.rank());
-  const Value cast1 = op::cast(ir, scale, DType::float32);
-  const Value along2 = aten::tensors::along(ir, cast1, axis, x.rank());
-  const Value along3 = aten::tensors::along(ir, zero, axis, x.rank());
-  return quantised_with_gradient(ir, x, along2, along3, low, high);
+  const Value single1 = quantised::levels::single(ir, scale);
+  return rounded_with_gradient(ir, x, single1, zero, low, high, rt::dimension(axis, x.rank()));
 }
 
 Lowerings lowerings_() {

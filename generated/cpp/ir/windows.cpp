@@ -82,6 +82,17 @@ Shape conv_shape(Builder& ir, Value x, Value w, std::optional<Value> b, const Li
   return rt::concatenated(Shape{at3, rt::at(w.shape(), 0)}, space);
 }
 
+Shape conv_shape_2(Builder& ir, Value x, Value w, const List<Int>& strides, const List<Int>& pads,
+    const List<Int>& dilations, Int group) {
+  const Shape sliced1 = rt::sliced(x.shape(), 2, std::nullopt, 1);
+  const Shape space = positions(ir, sliced1, rt::sliced(w.shape(), 2, std::nullopt, 1), strides, pads, dilations,
+      false);
+  const Size size_mul2 = rt::at(w.shape(), 1) * group;
+  require_channels(ir, x, size_mul2, std::nullopt, rt::at(w.shape(), 0));
+  const Size at3 = rt::at(x.shape(), 0);
+  return rt::concatenated(Shape{at3, rt::at(w.shape(), 0)}, space);
+}
+
 Shape conv_transpose_shape(Builder& ir, Value x, Value w, std::optional<Value> b, const List<Int>& strides,
     const List<Int>& pads, const List<Int>& dilations, Int group, const std::optional<List<Int>>& output_padding) {
   const Int count = x.rank() - 2;

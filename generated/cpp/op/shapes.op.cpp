@@ -44,7 +44,7 @@ Value identity(Builder& ir, Scalar x) {
 }
 
 Value cast(Builder& ir, Scalar x, DType to) {
-  const DType T_dtype_ = ir.bind("cast", dtypes::any, {{"x", x}});
+  const DType T_dtype_ = ir.bind("cast", dtypes::any | DTypeSet{DType::uint4, DType::int4}, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   if (const auto found_ = builtin::ir::shapes::same_dtype(ir, x_tensor_, to)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };

@@ -50,11 +50,9 @@ def vdot_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 # aten::_int_mm(Tensor self, Tensor mat2) -> Tensor
-# expand("_int_mm", lambda x, y: op.cast(x, DType.int32) @ op.cast(y, DType.int32))
+# expand("_int_mm", lambda x, y: op.matmul_integer(x, y))
 def int_mm_default(ir: Builder, x: Value, y: Value) -> Value:
-    cast1 = op.cast(ir, x, DType.int32)
-    cast2 = op.cast(ir, y, DType.int32)
-    return op.matmul(ir, cast1, cast2)
+    return op.matmul_integer(ir, x, y)
 
 
 # aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor

@@ -8,35 +8,37 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
-from ..aten import tensors as aten_tensors
+from ..quantised import levels as quantised_levels
 
 
-# The nearest integer level, before it is clamped. PyTorch multiplies by the reciprocal, in float32.
-def levels(ir: Builder, x: Value, scale: Value, zero: Value) -> Value:
-    wide = prelude.wide_type(x.dtype)
-    cast1 = op.cast(ir, x, wide)
-    reciprocal2 = op.reciprocal(ir, scale)
-    cast3 = op.cast(ir, reciprocal2, wide)
-    mul4 = op.mul(ir, cast1, cast3)
-    round5 = op.round(ir, mul4)
-    cast6 = op.cast(ir, zero, wide)
-    return op.add(ir, round5, cast6)
+def levels(ir: Builder, x: Value, scale: Value, zero: Value, axis: int) -> Value:
+    wide = op.cast(ir, x, prelude.wide_type(x.dtype))
+    per_position1 = quantised_levels.per_position(ir, scale, x, axis)
+    per_position2 = quantised_levels.per_position(ir, zero, x, axis)
+    return quantised_levels.nearest_levels(ir, wide, per_position1, per_position2)
 
 
-def quantised(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int) -> Value:
-    level = levels(ir, x, scale, zero)
-    is_nan1 = op.is_nan(ir, level)
-    clip2 = op.clip(ir, level, low, high)
-    where3 = op.where(ir, is_nan1, low, clip2)
-    cast4 = op.cast(ir, zero, level.dtype)
-    steps = op.sub(ir, where3, cast4)
-    cast5 = op.cast(ir, scale, level.dtype)
-    mul6 = op.mul(ir, steps, cast5)
-    return op.cast(ir, mul6, x.dtype)
+def rounded(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int, axis: int) -> Value:
+    if (x.dtype != DType.float64) and (((low >= 0) and (high <= 255)) or ((low >= (-128)) and (high <= 127))):
+        dtype = DType.uint8 if (low >= 0) else DType.int8
+        quantised1 = quantised_levels.quantised(ir, x, scale, zero, low, high, dtype, axis)
+        dequantised2 = quantised_levels.dequantised(ir, quantised1, scale, zero, axis)
+        return op.cast(ir, dequantised2, x.dtype)
+    level = levels(ir, x, scale, zero, axis)
+    is_nan3 = op.is_nan(ir, level)
+    clip4 = op.clip(ir, level, low, high)
+    clamped = op.where(ir, is_nan3, low, clip4)
+    per_position5 = quantised_levels.per_position(ir, zero, x, axis)
+    cast6 = op.cast(ir, per_position5, level.dtype)
+    steps = op.sub(ir, clamped, cast6)
+    per_position7 = quantised_levels.per_position(ir, scale, x, axis)
+    cast8 = op.cast(ir, per_position7, level.dtype)
+    mul9 = op.mul(ir, steps, cast8)
+    return op.cast(ir, mul9, x.dtype)
 
 
-def straight_through(ir: Builder, grad: Value, y: Value, x: Value, scale: Value, zero: Value, low: int, high: int) -> tuple[Value, None, None]:
-    level = levels(ir, x, scale, zero)
+def straight_through(ir: Builder, grad: Value, y: Value, x: Value, scale: Value, zero: Value, low: int, high: int, axis: int) -> tuple[Value, None, None]:
+    level = levels(ir, x, scale, zero, axis)
     greater_or_equal1 = op.greater_or_equal(ir, level, low)
     less_or_equal2 = op.less_or_equal(ir, level, high)
     logical_and3 = op.logical_and(ir, greater_or_equal1, less_or_equal2)
@@ -45,11 +47,11 @@ def straight_through(ir: Builder, grad: Value, y: Value, x: Value, scale: Value,
     return (mul5, None, None)
 
 
-def quantised_with_gradient(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int) -> Value:
-    result = quantised(ir, x, scale, zero, low, high)
+def rounded_with_gradient(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int, axis: int) -> Value:
+    result = rounded(ir, x, scale, zero, low, high, axis)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
-        gradients = straight_through(ir, rt.at(seeds, 0), result, x, scale, zero, low, high)
+        gradients = straight_through(ir, rt.at(seeds, 0), result, x, scale, zero, low, high, axis)
         marked = ir.end_gradient([result], [x, scale, zero], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
@@ -62,7 +64,7 @@ def fake_quantize_per_tensor_affine_default(ir: Builder, x: Value, scale: float,
     step = op.reshape(ir, tensor1, [])
     tensor2 = ir.tensor(zero, DType.int64)
     reshape3 = op.reshape(ir, tensor2, [])
-    return quantised_with_gradient(ir, x, step, reshape3, low, high)
+    return rounded_with_gradient(ir, x, step, reshape3, low, high, 1)
 
 
 # aten::fake_quantize_per_tensor_affine.tensor_qparams(Tensor self, Tensor scale, Tensor zero_point, int quant_min, int quant_max) -> Tensor
@@ -72,7 +74,7 @@ def fake_quantize_per_tensor_affine_tensor_qparams(ir: Builder, x: Value, scale:
     step = op.reshape(ir, tensor1, [])
     tensor2 = ir.tensor(zero, DType.int64)
     reshape3 = op.reshape(ir, tensor2, [])
-    return quantised_with_gradient(ir, x, step, reshape3, low, high)
+    return rounded_with_gradient(ir, x, step, reshape3, low, high, 1)
 
 
 # aten::fake_quantize_per_channel_affine(Tensor self, Tensor scale, Tensor zero_point, int axis, int quant_min, int quant_max) -> Tensor
@@ -80,8 +82,5 @@ def fake_quantize_per_tensor_affine_tensor_qparams(ir: Builder, x: Value, scale:
 def fake_quantize_per_channel_affine_default(ir: Builder, x: Value, scale: Value, zero: Value, axis: int, low: int, high: int) -> Value:
     if not prelude.is_integer(zero.dtype):
         raise LoweringError("the zero points must be integers")
-    axis = prelude.dimension(axis, len(x.shape))
-    cast1 = op.cast(ir, scale, DType.float32)
-    along2 = aten_tensors.along(ir, cast1, axis, len(x.shape))
-    along3 = aten_tensors.along(ir, zero, axis, len(x.shape))
-    return quantised_with_gradient(ir, x, along2, along3, low, high)
+    single1 = quantised_levels.single(ir, scale)
+    return rounded_with_gradient(ir, x, single1, zero, low, high, prelude.dimension(axis, len(x.shape)))

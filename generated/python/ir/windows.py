@@ -60,6 +60,15 @@ def conv_shape(ir: Builder, x: Value, w: Value, b: Value | None, strides: list[i
     return [at3, rt.at(w.shape, 0)] + space
 
 
+def conv_shape_2(ir: Builder, x: Value, w: Value, strides: list[int], pads: list[int], dilations: list[int], group: int) -> list[Size]:
+    sliced1 = rt.sliced(x.shape, 2, None, 1)
+    space = positions(ir, sliced1, rt.sliced(w.shape, 2, None, 1), strides, pads, dilations, False)
+    size_mul2 = rt.fits(rt.at(w.shape, 1) * group)
+    require_channels(ir, x, size_mul2, None, rt.at(w.shape, 0))
+    at3 = rt.at(x.shape, 0)
+    return [at3, rt.at(w.shape, 0)] + space
+
+
 def conv_transpose_shape(ir: Builder, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int, output_padding: list[int] | None) -> list[Size]:
     count = rt.fits(len(x.shape) - 2)
     require_window(ir, count, strides, pads, dilations)

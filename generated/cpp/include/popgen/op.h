@@ -159,6 +159,19 @@ Value variadic_min(Builder& ir, const List<Scalar>& xs, Int version = 13);
 Value scaled_normal(Builder& ir, const Shape& shape, DType dtype, double mean = 0.0, double scale = 1.0);
 // `scaled_normal` on the sizes of `x`, which always replaces it.
 Value scaled_normal_like(Builder& ir, Scalar x, DType dtype, double mean = 0.0, double scale = 1.0);
+Value quantize_linear(Builder& ir, Scalar x, Scalar scale, Scalar zero_point, Int axis = 1,
+    std::optional<Int> block_size = std::nullopt);
+// As `quantize_linear`, but it multiplies by the reciprocal of the scale, and saturates at `low` and `high`.
+Value quantize_within(Builder& ir, Scalar x, Scalar scale, Scalar zero_point, Int low, Int high, Int axis = 1);
+Value dequantize_linear(Builder& ir, Scalar x, Scalar scale, std::optional<Scalar> zero_point = std::nullopt, Int axis =
+    1, std::optional<Int> block_size = std::nullopt);
+// Each zero point is one number, or that of `b` has one for each column.
+Value matmul_integer(Builder& ir, Scalar a, Scalar b, std::optional<Scalar> a_zero_point = std::nullopt,
+    std::optional<Scalar> b_zero_point = std::nullopt);
+// Each zero point is one number.
+Value conv_integer(Builder& ir, Scalar x, Scalar w, std::optional<Scalar> x_zero_point,
+    std::optional<Scalar> w_zero_point, const List<Int>& strides, const List<Int>& pads, const List<Int>& dilations,
+    Int group = 1);
 Value reduce_sum(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);
 Value reduce_mean(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);
 Value reduce_prod(Builder& ir, Scalar x, const List<Int>& axes, bool keepdims = true);

@@ -139,6 +139,27 @@ std::optional<List<Value>> unique(Builder&, Value, std::optional<Int>, bool);
 namespace popgen::core_target::powers {
 std::optional<List<Value>> power(Builder&, Value, Value);
 }  // namespace popgen::core_target::powers
+namespace popgen::core_target::quantisation {
+std::optional<List<Value>> conv_in_int32(Builder&, Value, Value, std::optional<Value>, std::optional<Value>,
+    const List<Int>&, const List<Int>&, const List<Int>&, Int);
+std::optional<List<Value>> dequantised_by_arithmetic(Builder&, Value, Value, std::optional<Value>, Int,
+    std::optional<Int>);
+std::optional<List<Value>> matmul_in_int32(Builder&, Value, Value, std::optional<Value>, std::optional<Value>);
+std::optional<List<Value>> quantised_by_arithmetic(Builder&, Value, Value, Value, Int, std::optional<Int>);
+std::optional<List<Value>> quantised_within(Builder&, Value, Value, Value, Int, Int, Int);
+}  // namespace popgen::core_target::quantisation
+namespace popgen::core_target::quantised_weights {
+std::optional<List<Value>> gathered_levels(Builder&, Value, Value, Int);
+std::optional<List<Value>> gemm_by_columns(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
+std::optional<List<Value>> moved_before_narrowing(Builder&, Value);
+std::optional<List<Value>> multiplied_in_float32(Builder&, Value, Value);
+std::optional<List<Value>> scaled_columns(Builder&, Value, Value);
+std::optional<List<Value>> sliced_levels(Builder&, Value, const Shape&, const Shape&, const List<Int>&,
+    const std::optional<List<Int>>&);
+std::optional<List<Value>> split_levels(Builder&, Value, const Shape&, Int);
+std::optional<List<Value>> transposed_levels(Builder&, Value, const List<Int>&);
+std::optional<List<Value>> widened_again(Builder&, Value, DType);
+}  // namespace popgen::core_target::quantised_weights
 namespace popgen::core_target::recurrent {
 std::optional<List<Value>> gru(Builder&, Value, Value, Value, std::optional<Value>, std::optional<Value>,
     std::optional<Value>, Int, const std::string&, bool);
@@ -530,6 +551,43 @@ Target target_core() {
           handler<core_target::orderings::unique>},
       {"power", "pow", "0 1", "legalise", "illegal", "", dtypes::integer, 0, false,
           handler<core_target::powers::power>},
+      {"dequantised_by_arithmetic", "dequantize_linear", "0 1 2 axis block_size", "legalise", "illegal", "",
+          dtypes::any, 0, false, handler<core_target::quantisation::dequantised_by_arithmetic>},
+      {"quantised_by_arithmetic", "quantize_linear", "0 1 2 axis block_size", "legalise", "illegal", "", dtypes::any, 0,
+          false, handler<core_target::quantisation::quantised_by_arithmetic>},
+      {"quantised_within", "quantize_within", "0 1 2 low high axis", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::quantisation::quantised_within>},
+      {"matmul_in_int32", "matmul_integer", "0 1 2 3", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<core_target::quantisation::matmul_in_int32>},
+      {"conv_in_int32", "conv_integer", "0 1 2 3 strides pads dilations group", "legalise", "illegal", "", dtypes::any,
+          0, false, handler<core_target::quantisation::conv_in_int32>},
+      {"moved_before_narrowing", "transpose", "0", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::moved_before_narrowing>},
+      {"moved_before_narrowing", "gather", "0", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::moved_before_narrowing>},
+      {"moved_before_narrowing", "slice", "0", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::moved_before_narrowing>},
+      {"moved_before_narrowing", "split", "0", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::moved_before_narrowing>},
+      {"widened_again", "cast", "0 to", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0, false,
+          handler<core_target::quantised_weights::widened_again>},
+      {"multiplied_in_float32", "matmul", "0 1", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::multiplied_in_float32>},
+      {"multiplied_in_float32", "gemm", "0 1", "quantised", "any", "", DTypeSet{DType::float16, DType::bfloat16}, 0,
+          false, handler<core_target::quantised_weights::multiplied_in_float32>},
+      {"transposed_levels", "transpose", "0 perm", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<core_target::quantised_weights::transposed_levels>},
+      {"gemm_by_columns", "gemm", "0 1 2 alpha beta transA transB", "quantised", "any", "", DTypeSet{DType::float32}, 0,
+          false, handler<core_target::quantised_weights::gemm_by_columns>},
+      {"gathered_levels", "gather", "0 1 axis", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<core_target::quantised_weights::gathered_levels>},
+      {"sliced_levels", "slice", "0 starts ends axes steps", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<core_target::quantised_weights::sliced_levels>},
+      {"split_levels", "split", "0 split axis", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<core_target::quantised_weights::split_levels>},
+      {"scaled_columns", "mul", "0 1", "quantised", "any", "",
+          DTypeSet{DType::float32, DType::float16, DType::bfloat16}, 0, false,
+          handler<core_target::quantised_weights::scaled_columns>},
       {"rnn", "rnn", "0 1 2 3 4 5 hidden_size direction activations", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<core_target::recurrent::rnn>},
       {"gru", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset", "legalise", "illegal", "", dtypes::any, 0,

@@ -93,6 +93,15 @@ std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder&, Value, 
 std::optional<List<Value>> moves_an_infinite_factor_into_a_product(Builder&, Value, Value);
 std::optional<List<Value>> takes_a_padded_kernel_for_padded_input(Builder&, Value, Value, std::optional<Value>);
 }  // namespace popgen::default_target::optimiser
+namespace popgen::default_target::quantisation {
+std::optional<List<Value>> conv_by_a_weight_alone(Builder&, Value, Value);
+std::optional<List<Value>> product_of_a_weight_alone(Builder&, Value, Value);
+std::optional<List<Value>> static_gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
+std::optional<List<Value>> static_matmul(Builder&, Value, Value);
+std::optional<List<Value>> unsigned_conv(Builder&, Value, Value, std::optional<Value>, std::optional<Value>,
+    const List<Int>&, const List<Int>&, const List<Int>&, Int);
+std::optional<List<Value>> unsigned_matmul(Builder&, Value, Value, std::optional<Value>, std::optional<Value>);
+}  // namespace popgen::default_target::quantisation
 namespace popgen::default_target::random_numbers {
 std::optional<List<Value>> has_no_kernel_after_opset_21(Builder&);
 std::optional<List<Value>> normal(Builder&, const Shape&, DType);
@@ -428,6 +437,22 @@ Target target_default() {
           handler<default_target::optimiser::moves_an_infinite_factor_into_a_product>},
       {"moves_a_zero_divisor_into_a_product", "div", "0 1", "legalise", "legal", "", dtypes::float_, 0, false,
           handler<default_target::optimiser::moves_a_zero_divisor_into_a_product>},
+      {"unsigned_matmul", "matmul_integer", "0 1 2 3", "legalise", "legal", "", dtypes::any, 0, false,
+          handler<default_target::quantisation::unsigned_matmul>},
+      {"unsigned_conv", "conv_integer", "0 1 2 3 strides pads dilations group", "legalise", "legal", "", dtypes::any, 0,
+          false, handler<default_target::quantisation::unsigned_conv>},
+      {"static_matmul", "matmul", "0 1", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<default_target::quantisation::static_matmul>},
+      {"static_gemm", "gemm", "0 1 2 alpha beta transA transB", "quantised", "any", "", DTypeSet{DType::float32}, 0,
+          false, handler<default_target::quantisation::static_gemm>},
+      {"product_of_a_weight_alone", "matmul", "0 1", "quantised", "any", "", DTypeSet{DType::float32}, -1, false,
+          handler<default_target::quantisation::product_of_a_weight_alone>},
+      {"product_of_a_weight_alone", "gemm", "0 1", "quantised", "any", "", DTypeSet{DType::float32}, -1, false,
+          handler<default_target::quantisation::product_of_a_weight_alone>},
+      {"conv_by_a_weight_alone", "conv", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1, false,
+          handler<default_target::quantisation::conv_by_a_weight_alone>},
+      {"conv_by_a_weight_alone", "conv_transpose", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1, false,
+          handler<default_target::quantisation::conv_by_a_weight_alone>},
       {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<default_target::random_numbers::uniform>},
       {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,

@@ -48,6 +48,17 @@ std::optional<List<Value>> samples_only_images_before_opset_20(Builder&, Value);
 std::optional<List<Value>> wraps_late_and_crops_early(Builder&, Value, const Shape&, std::optional<Value>,
     const std::string&);
 }  // namespace popgen::onnx_target::modes
+namespace popgen::onnx_target::quantisation {
+std::optional<List<Value>> as_quantize_linear(Builder&, Value, Value, Value, Int, Int, Int);
+std::optional<List<Value>> dequantised_beyond_onnx(Builder&, Value, Value, std::optional<Value>, Int,
+    std::optional<Int>);
+std::optional<List<Value>> dynamic_conv(Builder&, Value, Value, std::optional<Value>, const List<Int>&,
+    const List<Int>&, const List<Int>&, Int);
+std::optional<List<Value>> dynamic_gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
+std::optional<List<Value>> dynamic_matmul(Builder&, Value, Value);
+std::optional<List<Value>> quantised_blocks_before_21(Builder&, Value, Value, Value, Int, std::optional<Int>);
+std::optional<List<Value>> relu_of_levels(Builder&, Value);
+}  // namespace popgen::onnx_target::quantisation
 namespace popgen::onnx_target::random_numbers {
 std::optional<List<Value>> normal(Builder&, const Shape&, DType);
 std::optional<List<Value>> uniform(Builder&, const Shape&, DType);
@@ -207,6 +218,13 @@ Target target_onnx() {
   target.legal["variadic_min"] = {};
   target.legal["scaled_normal"] = {};
   target.legal["scaled_normal_like"] = {};
+  target.legal["quantize_linear"] = {{DTypeSet{DType::uint8, DType::int8}, 0, 2147483647},
+      {DTypeSet{DType::uint16, DType::int16}, 21, 2147483647}};
+  target.legal["quantize_within"] = {};
+  target.legal["dequantize_linear"] = {{DTypeSet{DType::uint8, DType::int8, DType::int32}, 0, 2147483647},
+      {DTypeSet{DType::uint16, DType::int16, DType::uint4, DType::int4}, 21, 2147483647}};
+  target.legal["matmul_integer"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["conv_integer"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["reduce_sum"] = {{dtypes::float_ | DTypeSet{DType::int32, DType::int64, DType::uint32, DType::uint64}, 0,
       2147483647}};
   target.legal["reduce_mean"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -235,7 +253,8 @@ Target target_onnx() {
   target.legal["random_uniform_like"] = {{DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647},
       {DTypeSet{DType::bfloat16}, 22, 2147483647}};
   target.legal["identity"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
-  target.legal["cast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
+  target.legal["cast"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647},
+      {DTypeSet{DType::uint4, DType::int4}, 21, 2147483647}};
   target.legal["bitcast"] = {{dtypes::integer | dtypes::float_, 26, 2147483647}};
   target.legal["shape"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
   target.legal["reshape"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -338,6 +357,20 @@ Target target_onnx() {
           "", dtypes::any, 1, false, handler<onnx_target::modes::has_no_antialiasing_before_opset_18>},
       {"samples_only_images_before_opset_20", "grid_sample", "0", "legalise", "legal", "", dtypes::any, 1, false,
           handler<onnx_target::modes::samples_only_images_before_opset_20>},
+      {"as_quantize_linear", "quantize_within", "0 1 2 low high axis", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<onnx_target::quantisation::as_quantize_linear>},
+      {"quantised_blocks_before_21", "quantize_linear", "0 1 2 axis block_size", "legalise", "legal", "", dtypes::any,
+          0, false, handler<onnx_target::quantisation::quantised_blocks_before_21>},
+      {"dequantised_beyond_onnx", "dequantize_linear", "0 1 2 axis block_size", "legalise", "legal", "", dtypes::any, 0,
+          false, handler<onnx_target::quantisation::dequantised_beyond_onnx>},
+      {"relu_of_levels", "relu", "0", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<onnx_target::quantisation::relu_of_levels>},
+      {"dynamic_matmul", "matmul", "0 1", "quantised", "any", "", DTypeSet{DType::float32}, 0, false,
+          handler<onnx_target::quantisation::dynamic_matmul>},
+      {"dynamic_gemm", "gemm", "0 1 2 alpha beta transA transB", "quantised", "any", "", DTypeSet{DType::float32}, 0,
+          false, handler<onnx_target::quantisation::dynamic_gemm>},
+      {"dynamic_conv", "conv", "0 1 2 strides pads dilations group", "quantised", "any", "", DTypeSet{DType::float32},
+          0, false, handler<onnx_target::quantisation::dynamic_conv>},
       {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<onnx_target::random_numbers::uniform>},
       {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,

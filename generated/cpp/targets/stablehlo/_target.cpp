@@ -196,6 +196,11 @@ Target target_stablehlo() {
   target.legal["variadic_min"] = {};
   target.legal["scaled_normal"] = {};
   target.legal["scaled_normal_like"] = {};
+  target.legal["quantize_linear"] = {};
+  target.legal["quantize_within"] = {};
+  target.legal["dequantize_linear"] = {};
+  target.legal["matmul_integer"] = {};
+  target.legal["conv_integer"] = {};
   target.legal["reduce_sum"] = {};
   target.legal["reduce_mean"] = {};
   target.legal["reduce_prod"] = {};

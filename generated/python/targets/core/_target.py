@@ -6,6 +6,7 @@ from popgen.ir.dtypes import DType
 _COMPLEX = frozenset([DType.complex64, DType.complex128])
 _FLOAT16_BFLOAT16 = frozenset([DType.float16, DType.bfloat16])
 _FLOAT32 = frozenset([DType.float32])
+_FLOAT32_FLOAT16_BFLOAT16 = frozenset([DType.float32, DType.float16, DType.bfloat16])
 _FLOAT32_FLOAT64 = frozenset([DType.float32, DType.float64])
 _INT64 = frozenset([DType.int64])
 _INTEGER = frozenset([DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.uint32, DType.uint64])
@@ -16,7 +17,7 @@ _INTEGER_FLOAT_BOOL = frozenset([DType.float32, DType.uint8, DType.int8, DType.u
 TARGET = {
     "name": "core",
     "options": {"assume_finite": False},
-    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "split_complex"), ("call", "legalise"), ("call", "drop_identities")),
+    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "drop_identities")),
     "legal": {
         "add": ((_INTEGER_FLOAT32_BOOL_FLOAT64, 0, 2147483647),),
         "sub": ((_INTEGER_FLOAT32_BOOL_FLOAT64, 0, 2147483647),),
@@ -199,6 +200,24 @@ REWRITES = [
     ("arg_min", "arg_min", "orderings", "arg_min", "0 axis keepdims", {}),
     ("unique", "unique", "orderings", "unique", "0 axis sorted", {}),
     ("power", "pow", "powers", "power", "0 1", {"dtypes": _INTEGER}),
+    ("dequantised_by_arithmetic", "dequantize_linear", "quantisation", "dequantised_by_arithmetic", "0 1 2 axis block_size", {}),
+    ("quantised_by_arithmetic", "quantize_linear", "quantisation", "quantised_by_arithmetic", "0 1 2 axis block_size", {}),
+    ("quantised_within", "quantize_within", "quantisation", "quantised_within", "0 1 2 low high axis", {}),
+    ("matmul_in_int32", "matmul_integer", "quantisation", "matmul_in_int32", "0 1 2 3", {}),
+    ("conv_in_int32", "conv_integer", "quantisation", "conv_in_int32", "0 1 2 3 strides pads dilations group", {}),
+    ("moved_before_narrowing", "transpose", "quantised_weights", "moved_before_narrowing", "0", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("moved_before_narrowing", "gather", "quantised_weights", "moved_before_narrowing", "0", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("moved_before_narrowing", "slice", "quantised_weights", "moved_before_narrowing", "0", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("moved_before_narrowing", "split", "quantised_weights", "moved_before_narrowing", "0", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("widened_again", "cast", "quantised_weights", "widened_again", "0 to", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("multiplied_in_float32", "matmul", "quantised_weights", "multiplied_in_float32", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("multiplied_in_float32", "gemm", "quantised_weights", "multiplied_in_float32", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT16_BFLOAT16}),
+    ("transposed_levels", "transpose", "quantised_weights", "transposed_levels", "0 perm", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("gemm_by_columns", "gemm", "quantised_weights", "gemm_by_columns", "0 1 2 alpha beta transA transB", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("gathered_levels", "gather", "quantised_weights", "gathered_levels", "0 1 axis", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("sliced_levels", "slice", "quantised_weights", "sliced_levels", "0 starts ends axes steps", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("split_levels", "split", "quantised_weights", "split_levels", "0 split axis", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("scaled_columns", "mul", "quantised_weights", "scaled_columns", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32_FLOAT16_BFLOAT16}),
     ("rnn", "rnn", "recurrent", "rnn", "0 1 2 3 4 5 hidden_size direction activations", {"widen": True}),
     ("gru", "gru", "recurrent", "gru", "0 1 2 3 4 5 hidden_size direction linear_before_reset", {"widen": True}),
     ("lstm", "lstm", "recurrent", "lstm", "0 1 2 3 4 5 6 hidden_size direction", {"widen": True}),

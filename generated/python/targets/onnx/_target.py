@@ -24,6 +24,11 @@ _INTEGER_FLOAT = frozenset([DType.float32, DType.uint8, DType.int8, DType.uint16
 _INTEGER_FLOAT32_BOOL_FLOAT16_FLOAT64 = frozenset([DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64])
 _INTEGER_FLOAT32_FLOAT16_FLOAT64 = frozenset([DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.float16, DType.float64, DType.uint32, DType.uint64])
 _INTEGER_FLOAT_BOOL = frozenset([DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.bfloat16])
+_UINT16_INT16 = frozenset([DType.uint16, DType.int16])
+_UINT16_INT16_UINT4_INT4 = frozenset([DType.uint16, DType.int16, DType.uint4, DType.int4])
+_UINT4_INT4 = frozenset([DType.uint4, DType.int4])
+_UINT8_INT8 = frozenset([DType.uint8, DType.int8])
+_UINT8_INT8_INT32 = frozenset([DType.uint8, DType.int8, DType.int32])
 _UINT8_UINT16_UINT32_UINT64 = frozenset([DType.uint8, DType.uint16, DType.uint32, DType.uint64])
 
 TARGET = {
@@ -35,7 +40,7 @@ TARGET = {
     "writer": "onnx",
     "runner": "onnxruntime",
     "opsets": (17, 28),
-    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "split_complex"), ("call", "legalise"), ("call", "tidy"), ("call", "onnx_sizes")),
+    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "tidy"), ("call", "onnx_sizes")),
     "legal": {
         "relu": ((_FLOAT_INT8_INT16_INT32_INT64, 0, 2147483647),),
         "leaky_relu": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
@@ -141,6 +146,11 @@ TARGET = {
         "variadic_min": (),
         "scaled_normal": (),
         "scaled_normal_like": (),
+        "quantize_linear": ((_UINT8_INT8, 0, 2147483647), (_UINT16_INT16, 21, 2147483647)),
+        "quantize_within": (),
+        "dequantize_linear": ((_UINT8_INT8_INT32, 0, 2147483647), (_UINT16_INT16_UINT4_INT4, 21, 2147483647)),
+        "matmul_integer": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
+        "conv_integer": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
         "reduce_sum": ((_FLOAT_INT32_INT64_UINT32_UINT64, 0, 2147483647),),
         "reduce_mean": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
         "reduce_prod": ((_FLOAT_INT32_INT64_UINT32_UINT64, 0, 2147483647),),
@@ -159,7 +169,7 @@ TARGET = {
         "random_normal_like": ((_FLOAT32_FLOAT16_FLOAT64, 0, 2147483647), (_BFLOAT16, 22, 2147483647)),
         "random_uniform_like": ((_FLOAT32_FLOAT16_FLOAT64, 0, 2147483647), (_BFLOAT16, 22, 2147483647)),
         "identity": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
-        "cast": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
+        "cast": ((_INTEGER_FLOAT_BOOL, 0, 2147483647), (_UINT4_INT4, 21, 2147483647)),
         "bitcast": ((_INTEGER_FLOAT, 26, 2147483647),),
         "shape": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
         "reshape": ((_INTEGER_FLOAT_BOOL, 0, 2147483647),),
@@ -224,6 +234,13 @@ REWRITES = [
     ("averages_a_window_too_many", "average_pool", "modes", "averages_a_window_too_many", "0 kernel_shape strides pads ceil_mode count_include_pad", {"on": "legal", "priority": 2}),
     ("has_no_antialiasing_before_opset_18", "resize", "modes", "has_no_antialiasing_before_opset_18", "antialias coordinate_transformation_mode", {"on": "legal", "priority": 1}),
     ("samples_only_images_before_opset_20", "grid_sample", "modes", "samples_only_images_before_opset_20", "0", {"on": "legal", "priority": 1}),
+    ("as_quantize_linear", "quantize_within", "quantisation", "as_quantize_linear", "0 1 2 low high axis", {}),
+    ("quantised_blocks_before_21", "quantize_linear", "quantisation", "quantised_blocks_before_21", "0 1 2 axis block_size", {"on": "legal"}),
+    ("dequantised_beyond_onnx", "dequantize_linear", "quantisation", "dequantised_beyond_onnx", "0 1 2 axis block_size", {"on": "legal"}),
+    ("relu_of_levels", "relu", "quantisation", "relu_of_levels", "0", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("dynamic_matmul", "matmul", "quantisation", "dynamic_matmul", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("dynamic_gemm", "gemm", "quantisation", "dynamic_gemm", "0 1 2 alpha beta transA transB", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("dynamic_conv", "conv", "quantisation", "dynamic_conv", "0 1 2 strides pads dilations group", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
     ("uniform", "random_uniform", "random_numbers", "uniform", "shape dtype", {}),
     ("normal", "random_normal", "random_numbers", "normal", "shape dtype", {}),
     ("in_float32", "*", "widening", "in_float32", "", {"dtypes": _FLOAT16_BFLOAT16}),
