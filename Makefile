@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadgroup
+LIBRARIES := $(VENV)/libraries
+SWEEP_LIBRARIES := PYTHONPATH=$(LIBRARIES) $(BIN)/python -m tests.models.sweep --library torchvision timm diffusers
 # How long each random search of `make sweep` runs, and its first seed.
 MINUTES ?= 10
 SEED ?= 1000
@@ -50,12 +52,23 @@ lint: $(READY)
 quick: lint
 	$(PYTEST) --quick
 
-test: lint
+test: lint test-libraries
 	$(PYTEST)
 
-sweep: $(READY)
+# These get a folder of their own. Beside a CPU build of torch, an installed torchvision would break `transformers`.
+$(LIBRARIES)/.ready: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --upgrade --target $(LIBRARIES) \
+		torchvision timm diffusers pillow importlib_metadata zipp requests urllib3 charset_normalizer certifi idna
+	touch $@
+
+.PHONY: test-libraries
+test-libraries: $(LIBRARIES)/.ready
+	$(SWEEP_LIBRARIES) --slice
+
+sweep: $(LIBRARIES)/.ready
 	$(PYTEST) --sweep -m sweep
 	$(PYTEST) tests/specs --compare-backend cpp
-	$(BIN)/python -m tests.models.sweep
+	$(BIN)/python -m tests.models.sweep --library transformers transformers-base
+	$(SWEEP_LIBRARIES)
 	$(BIN)/python -m tests.chains.search --minutes $(MINUTES) --seed $(SEED)
 	$(BIN)/python -m tests.programs.search --minutes $(MINUTES) --seed $(SEED)

@@ -27,6 +27,7 @@ nav:
       - tasks/onnx-operators.md
       - tasks/command-line.md
       - tasks/hub-models.md
+      - tasks/libraries.md
       - tasks/torchscript.md
       - tasks/train.md
       - tasks/autograd.md

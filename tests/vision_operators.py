@@ -1,4 +1,4 @@
-"""torchvision's operators, as `vision`. Where it is not installed, slow definitions of ours take their names.
+"""torchvision's operators, as `vision`. Where its kernels are missing, slow definitions of ours take their names.
 
 tests/specs/test_vision.py holds these definitions against torchvision where that is installed.
 """
@@ -6,11 +6,12 @@ tests/specs/test_vision.py holds these definitions against torchvision where tha
 import importlib.util
 import itertools
 import math
+import sys
 
 import torch
 from torch.nn import functional as F
 
-IS_REAL = importlib.util.find_spec("torchvision") is not None
+IS_INSTALLED = importlib.util.find_spec("torchvision") is not None
 
 
 def nms(boxes, scores, threshold):
@@ -148,9 +149,29 @@ def define(namespace):
     return getattr(torch.ops, namespace)
 
 
-if IS_REAL:
+def _has_kernels():
+    """PyPI's torchvision is built for CUDA. Beside a CPU build of torch its kernels do not load, and its import fails."""
+    try:
+        importlib.import_module("torchvision")
+    except RuntimeError:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "torchvision"]:
+            del sys.modules[name]
+        return False
+    return True
+
+
+def _import_over_our_definitions():
+    """All of torchvision's Python code then runs as it is."""
+    torch.library.define("torchvision::qnms", SCHEMAS[nms])  # Its import registers a meta kernel for this.
     importlib.import_module("torchvision")
+    for name in ("torchvision.extension", "torchvision.ops.roi_align"):
+        sys.modules[name]._has_ops = lambda: True
+
+
+IS_REAL = IS_INSTALLED and _has_kernels()
 vision = torch.ops.torchvision if IS_REAL else define("torchvision")
+if IS_INSTALLED and not IS_REAL:
+    _import_over_our_definitions()
 
 
 def boxes(count, dtype=torch.float32):

@@ -3,6 +3,7 @@
 import torch
 
 from tests.models import tasks
+from tests.models.configs import small_model
 from tests.models.tasks import (
     OWN_CACHE,
     STEP,
@@ -198,4 +199,5 @@ SLICE = [
 
 
 def build(architecture):
-    return tasks.build(architecture, *ARCHITECTURES[architecture])
+    task, changes = ARCHITECTURES[architecture]
+    return tasks.build(lambda: small_model(architecture, changes), task)

@@ -53,12 +53,31 @@ def _refines(new, old):
     return isinstance(new, dict) and isinstance(old, dict) and "model_type" not in new
 
 
+def small_config(kind, changes):
+    backbone = {key: changes[key] for key in changes.keys() & {"backbone_config"}}
+    return kind(**_merged(small_settings(kind(**backbone)), changes))
+
+
 def small_model(architecture, changes):
     kind = getattr(transformers, architecture)
-    backbone = {key: changes[key] for key in changes.keys() & {"backbone_config"}}
-    config = kind.config_class(**_merged(small_settings(kind.config_class(**backbone)), changes))
+    config = small_config(kind.config_class, changes)
     config.use_cache = False
     return kind(config).eval()
+
+
+def shallow(model):
+    """Keeps the first two of each run of blocks that have one class and the same shapes of weights."""
+
+    def form(block):
+        return type(block), [weight.shape for weight in block.parameters()]
+
+    for blocks in list(model.modules()):
+        if type(blocks) is torch.nn.Sequential:
+            forms = [form(block) for block in blocks]
+            for index, name in enumerate(list(blocks._modules)):
+                if index > 1 and forms[index][1] and forms[index - 2] == forms[index - 1] == forms[index]:
+                    delattr(blocks, name)
+    return model
 
 
 @torch.no_grad()
@@ -68,8 +87,8 @@ def randomise(task, example):
         if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
             # The run below sets the statistics. A bias of 1 keeps a deep stack from amplifying rounding errors.
             module.train().momentum = 1.0
-            module.weight.fill_(1.0)
-            module.bias.fill_(1.0)
+            for weight in module.parameters(recurse=False):
+                weight.fill_(1.0)
         for weight in module.parameters(recurse=False):
             if not weight.is_floating_point() or not weight.numel():
                 continue

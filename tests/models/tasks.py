@@ -8,7 +8,7 @@ import torch
 from torch.utils import _pytree as pytree
 from transformers import DynamicCache
 
-from tests.models.configs import VOCABULARY, randomise, small_model
+from tests.models.configs import VOCABULARY, randomise
 
 # The first size of each axis is the example's.
 SIZES = {
@@ -22,10 +22,18 @@ SIZES = {
     "width": (96, 128, 64),
     "samples": (2400, 3333, 1700),
     "frames": (50, 37, 84),
+    "rows": (8, 12, 16),
+    "columns": (12, 20, 8),
+    "pictures": (5, 9, 1),
 }
 # The sizes of one more run. Many models need a multiple of their stride, so the first image that one takes is used.
-ODD_IMAGES = [{"height": 67, "width": 45}, {"height": 95, "width": 63}, {"height": 96, "width": 32}]
+ODD_IMAGES = [
+    {"height": 67, "width": 45, "rows": 9, "columns": 7},
+    {"height": 95, "width": 63, "rows": 10, "columns": 6},
+    {"height": 96, "width": 32, "rows": 4, "columns": 16},
+]
 ODD_LENGTHS = {"batch": 5, "sequence": 23, "target": 7, "new": 5, "past": 7, "total": 12, "samples": 2001, "frames": 61}
+ODD_LENGTHS |= {"pictures": 3}
 
 
 def tokens(*shape):
@@ -54,6 +62,10 @@ def boxes(*shape):
 
 def forward(model, **inputs):
     return model(**inputs)
+
+
+def in_order(model, **inputs):
+    return model(*inputs.values())
 
 
 def resized(model, **inputs):
@@ -131,6 +143,10 @@ class Built:
     runs: list[tuple[torch.Tensor, ...]]
 
 
+class Unbuildable(Exception):
+    """No small version of an architecture runs in eager PyTorch, so there is nothing to export."""
+
+
 def _cache_inputs(model):
     cache = DynamicCache()
     with torch.no_grad():
@@ -146,14 +162,15 @@ def _accepts(model, inputs):
     try:
         with torch.no_grad():
             model(*(tensor.clone() for tensor in inputs))
-    except (RuntimeError, ValueError):
+    except (AssertionError, RuntimeError, ValueError):
         return False
     return True
 
 
-def build(architecture, task, changes):
+def build(make, task):
+    """`make` returns the model."""
     torch.manual_seed(0)
-    inner = small_model(architecture, changes)
+    inner = make().eval()
     inputs = task.inputs | (_cache_inputs(inner) if task.call is step else {})
     sizes = SIZES | task.sizes
 

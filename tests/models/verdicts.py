@@ -60,7 +60,8 @@ def _is_rounding(model, inputs, got, eager):
 
 def judge(built):
     with torch.no_grad():
-        expected = [built.model(*(tensor.clone() for tensor in inputs)) for inputs in built.runs]
+        # Each run gets a copy, so that neither the export nor another run meets what the model caches.
+        expected = [copy.deepcopy(built.model)(*(tensor.clone() for tensor in inputs)) for inputs in built.runs]
     if any(tensor.isnan().any() for outputs in expected for tensor in outputs):
         raise ValueError("the model gives NaN in eager PyTorch, so a comparison would show nothing")
     try:
