@@ -57,7 +57,7 @@ test: lint test-libraries
 
 # These get a folder of their own. Beside a CPU build of torch, an installed torchvision would break `transformers`.
 $(LIBRARIES)/.ready: $(READY)
-	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --upgrade --target $(LIBRARIES) \
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --no-compile --upgrade --target $(LIBRARIES) \
 		torchvision timm diffusers pillow importlib_metadata zipp requests urllib3 charset_normalizer certifi idna
 	touch $@
 

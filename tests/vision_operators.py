@@ -150,7 +150,7 @@ def define(namespace):
 
 
 def _has_kernels():
-    """PyPI's torchvision is built for CUDA. Beside a CPU build of torch its kernels do not load, and its import fails."""
+    """The usual torchvision is built for CUDA. Beside a CPU torch its kernels do not load, and importing fails."""
     try:
         importlib.import_module("torchvision")
     except RuntimeError:

@@ -6,8 +6,6 @@ SHORTFALLS = {
     # It returns a list with a tensor for each image, and a graph has a fixed number of outputs.
     "LlavaForConditionalGeneration": ("refused", "pins the dynamic size `batch`"),
 }
-# The base architectures of `transformers` for which the general rules find no small version that runs in eager PyTorch.
-UNBUILDABLE = set()
 
 
 def is_expected(architecture, verdict):

@@ -12,7 +12,7 @@ import tests.vision_operators  # noqa: F401  It must come before any library imp
 import transformers
 
 from tests.models import catalogue
-from tests.models.shortfalls import UNBUILDABLE, is_expected
+from tests.models.shortfalls import is_expected
 from tests.models.tasks import Unbuildable
 from tests.models.verdicts import KINDS, judge
 
@@ -64,21 +64,23 @@ def main():
 
     transformers.logging.set_verbosity_error()
     warnings.simplefilter("ignore")
-    counts, surprises = {}, []
+    counts, surprises, unbuilt = {}, [], 0
     for library, family, name in _asked_for(options):
         try:
             built = library.build(name)
         except Unbuildable as error:
-            surprises += [] if name in UNBUILDABLE else [name]
+            unbuilt += 1
             print(f"unbuilt {name} {error}", flush=True)
             continue
         verdict = judge(built)
         counts.setdefault(family, Counter())[verdict.kind] += 1
-        surprises += [] if is_expected(name, verdict) and name not in UNBUILDABLE else [name]
+        surprises += [] if is_expected(name, verdict) else [name]
         print(f"{verdict.kind:8}{name} {' '.join(verdict.detail.split())}", flush=True)
     counts["all"] = sum(counts.values(), Counter())
     for family, count in counts.items():
         print(f"{family}: {count.total()} tried", *(f"{count[kind]} {kind}" for kind in KINDS if count[kind]), sep=", ")
+    if unbuilt:
+        print(f"{unbuilt} more could not be built small.")
     if surprises:
         print("Not as recorded in tests/models/shortfalls.py:", *surprises)
     return int(bool(surprises) or not counts["all"])

@@ -167,22 +167,22 @@ def _accepts(model, inputs):
     return True
 
 
+def drawn(inputs, sizes):
+    return tuple(make(*(sizes.get(n, n) for n in shape)) for make, *shape in inputs.values())
+
+
 def build(make, task):
     """`make` returns the model."""
     torch.manual_seed(0)
     inner = make().eval()
     inputs = task.inputs | (_cache_inputs(inner) if task.call is step else {})
     sizes = SIZES | task.sizes
-
-    def drawn(chosen):
-        return tuple(make(*(chosen.get(n, n) for n in shape)) for make, *shape in inputs.values())
-
-    example, *runs = (drawn({name: tried[run] for name, tried in sizes.items()}) for run in (0, 0, 1, 2))
+    example, *runs = (drawn(inputs, {name: tried[run] for name, tried in sizes.items()}) for run in (0, 0, 1, 2))
     model = Positional(inner, list(inputs), task.call)
     randomise(model, example)
     # A task that sets the sizes of an axis may have a limit on it.
     lengths = ODD_LENGTHS | {name: tried[0] for name, tried in task.sizes.items()}
-    odd = (drawn(lengths | image) for image in ODD_IMAGES)
+    odd = (drawn(inputs, lengths | image) for image in ODD_IMAGES)
     runs += itertools.islice((one for one in odd if _accepts(model, one)), 1)
     axes = tuple({axis: n for axis, n in enumerate(shape) if isinstance(n, str)} for _, *shape in inputs.values())
     return Built(model, example, (axes,), runs)

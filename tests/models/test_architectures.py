@@ -7,6 +7,7 @@ import torch
 
 from tests.models import sweep, verdicts
 from tests.models.catalogue import ARCHITECTURES, SLICE, build
+from tests.models.libraries import base_models
 from tests.models.shortfalls import SHORTFALLS, is_expected
 
 
@@ -32,7 +33,12 @@ def test_the_sweep_takes_names_and_its_shards_cover_it_once():
 
 
 def test_each_shortfall_is_in_the_catalogue():
-    assert SHORTFALLS.keys() <= ARCHITECTURES.keys()
+    assert SHORTFALLS.keys() <= ARCHITECTURES.keys() | base_models.NAMES
+
+
+@pytest.mark.parametrize("architecture", base_models.SLICE)
+def test_a_base_model_that_is_shrunk_by_rule_matches_eager(architecture):
+    assert verdicts.judge(base_models.build(architecture)) == verdicts.Verdict("pass")
 
 
 def test_one_wrong_expert_is_noticed(monkeypatch):

@@ -14,7 +14,7 @@ from tests.models.configs import small_config
 from tests.models.libraries.base_settings import variants
 from tests.models.tasks import TARGET, WAVE, Unbuildable, image, padding, taking
 
-MOST_WEIGHTS = 20_000_000
+MOST_WEIGHTS = 10_000_000
 NAMES = {name for names in MODEL_MAPPING_NAMES.values() for name in ([names] if isinstance(names, str) else names)}
 FAMILIES = {"base models": sorted(NAMES - catalogue.ARCHITECTURES.keys())}
 SLICE = ["GPTNeoXModel", "ViTMSNModel"]
@@ -78,6 +78,9 @@ def _tasks(name, model):
 
 
 def _built(model, task):
+    first = {name: tried[0] for name, tried in (tasks.SIZES | task.sizes).items()}
+    with torch.no_grad():  # Most tasks fail, and this finds out sooner.
+        task.call(model.eval(), **dict(zip(task.inputs, tasks.drawn(task.inputs, first), strict=True)))
     built = tasks.build(lambda: model, task)
     with torch.no_grad():
         outputs = [output for inputs in built.runs for output in copy.deepcopy(built.model)(*inputs)]

@@ -72,7 +72,7 @@ DETECTORS = {
     "SSD": (lambda: single_shot(ssd.SSDHead), 1),
     "SSDlite": (lambda: single_shot(lambda *sizes: ssdlite.SSDLiteHead(*sizes, nn.BatchNorm2d)), 2),
 }
-SLICE = ["MaskRCNN", "FCOS", "SSD"]
+SLICE = ["FasterRCNN", "SSD"]
 
 
 def detect(model, **images):

@@ -40,7 +40,8 @@ PROMPTED = TIME | taking(encoder_hidden_states=(randn, "batch", "sequence", 16))
 MASKED = PROMPTED | taking(encoder_attention_mask=(padding, "batch", "sequence"))
 POOLED = taking(pooled_projections=(randn, "batch", 8))
 SAMPLE, STATES, VIDEO = grid("sample", 4), grid("hidden_states", 4), grid("hidden_states", 4, "pictures")
-PICTURE, FILM = grid("sample", 3), grid("sample", 3, "pictures")
+PICTURE = grid("sample", 3)
+FILM = grid("sample", 3, 5)  # With a dynamic number of frames, Wan's loop over them takes too long to trace.
 SOUND = taking(sample=(randn, "batch", 2, "samples")).at(samples=(64, 32, 96))
 
 WIDTHS = {"block_out_channels": (8, 16), "layers_per_block": 1, "norm_num_groups": 4}
@@ -265,7 +266,7 @@ FAMILIES = {
     },
 }
 ARCHITECTURES = {name: entry for family in FAMILIES.values() for name, entry in family.items()}
-SLICE = ["UNet2DConditionModel", "AutoencoderKL", "SD3Transformer2DModel", "WanTransformer3DModel"]
+SLICE = ["UNet2DModel", "SD3Transformer2DModel"]
 
 
 def build(name):

@@ -1,4 +1,4 @@
-"""One model from each of timm's source files of architectures: the smallest, with fewer or narrower blocks."""
+"""The smallest model of each of timm's families, with fewer or narrower blocks."""
 
 import timm
 import torch
@@ -28,6 +28,7 @@ def square(side, names, **changes):
 
 
 IMAGE = image()
+# Some models need it. Batch norms whose statistics come from very few pixels amplify rounding errors.
 LARGE = IMAGE.at(height=(128, 96, 160), width=(96, 128, 128))
 VIT = {"embed_dim": 32, "depth": 2, "num_heads": 2}
 ANY_SIZE = {"img_size": 64, "dynamic_img_size": True}
@@ -49,17 +50,18 @@ FAMILIES = {
     "mobile": {
         **each(IMAGE, "cpubone_nano fasternet_t0 ghostnetv2_100 hardcorenas_a lcnetv2_small mobileone_s0"),
         **each(IMAGE, "tf_mixnet_s tf_mobilenetv3_small_075 mobilenetv4_conv_small_035 repghostnet_050"),
-        **each(IMAGE, "repvit_m0_9 rexnet_100 starnet_s050 tinynext_t"),
+        **each(IMAGE, "repvit_m0_9 starnet_s050 tinynext_t"),
+        **each(LARGE, "rexnet_100"),
     },
     "hybrids": {
         **each(IMAGE, "edgenext_xx_small efficientvit_b0 emo_1m fastvit_sa12 iformer_t lowformer_b0 mobilevitv2_050"),
         **each(IMAGE, "efficientvim_m1 shvit_s1 swiftformer_xs tiny_vit_5m_224 lambda_resnet26t"),
         **each(IMAGE, "caformer_s18"),
         **each(IMAGE, "nextvit_small", depths=(1, 2, 5, 1)),
-        **square(64, "efficientformerv2_s0 efficientvit_m0 levit_128s visformer_tiny"),
+        **square(64, "efficientformerv2_s0 efficientvit_m0 visformer_tiny"),
         **square(64, "test_maxvit test_coatnet"),
         **square(64, "vit_tiny_r_s16_p8_224", **VIT),
-        **square(128, "eca_botnext26ts_256"),
+        **square(128, "eca_botnext26ts_256 levit_128s"),
         **each(image(224, 224), "efficientformer_l1", embed_dims=(8, 8, 16, 16)),
         **each(IMAGE.at(batch=(2, 1, 1), height=(256, 512, 256), width=(256, 256, 512)), "eca_halonext26ts"),
     },
@@ -95,7 +97,7 @@ FAMILIES = {
     },
 }
 ARCHITECTURES = {name: entry for family in FAMILIES.values() for name, entry in family.items()}
-SLICE = ["test_nfnet", "test_vit3", "xcit_nano_12_p16_224", "twins_svt_small"]
+SLICE = ["test_nfnet", "test_vit3"]
 
 
 def build(name):

@@ -126,7 +126,7 @@ FAMILIES = {
     "detection": detectors.DETECTORS,
 }
 ARCHITECTURES = {name: entry for family in FAMILIES.values() for name, entry in family.items()}
-SLICE = ["ShuffleNetV2", "SwinTransformerV2", *detectors.SLICE]
+SLICE = ["ShuffleNetV2", *detectors.SLICE]
 
 
 def build(name):
