@@ -7,6 +7,7 @@ imports. Everything runs on one thread, and is timed in CPU time.
 import argparse
 import multiprocessing
 import statistics
+import sys
 import tempfile
 import time
 import warnings
@@ -86,6 +87,7 @@ def main() -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
                 tries = [pool.submit(export, exporter, weights, path).result() for _ in range(options.exports)]
             seconds[exporter], runs[exporter] = min(tries), runner(path, image)
+            print(f"{exporter} exported in {seconds[exporter]:.2f} s", file=sys.stderr)
         with torch.no_grad():
             (expected,) = torch.load(weights, weights_only=False)([image])
     agreeing = {exporter: agreement(run(), expected) for exporter, run in runs.items()}
