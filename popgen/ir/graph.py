@@ -116,6 +116,8 @@ class Program:
     weights: dict[str, Weight] = field(default_factory=dict)
     origins: list[Origin] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
+    # The graphs for whose inner values a file does not state the dtypes and sizes.
+    untyped: set[Graph] = field(default_factory=set)
     # The operators of a target, which no pass knows.
     operators: dict[str, Signature] = field(default_factory=dict)
     # The outputs that a runtime may write into an input's buffer, so that none may be copied for the sake of a check.

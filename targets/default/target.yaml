@@ -1,9 +1,12 @@
 # Standard ONNX that the CPU kernels of ONNX Runtime compute exactly. An export with no target uses this one.
 
 extends: onnx
-options: {cut_large_outputs: false}
+options: {check_at_outputs: false, gather_sizes: false}
+skip: [masks, portable, positions]
 title: ONNX Runtime
 steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, "flow.py:mend_fine_points", tidy, onnx_sizes]
+after:
+  onnx_sizes: ["value_info.py:hide_sizes"]
 
 facts:
   convolved: facts.py:convolved

@@ -1,13 +1,17 @@
 # Standard ONNX, with no remedy for any one runtime.
 
 title: ONNX
-# Whether a failed check also empties large outputs, at the cost of a copy. Some runtimes do not fail on it.
-options: {cut_large_outputs: true}
+options:
+  check_at_outputs: true  # Only the outputs wait for the checks, and all are emptied where one fails, large ones too.
+  gather_sizes: true  # A size is read by `Shape` and `Gather`, which tools look for, not by one `Shape` with bounds.
 suffix: .onnx
 writer: onnx
 runner: onnxruntime
 opsets: [17, 28]
-steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, tidy, onnx_sizes]
+steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, tidy, {rules: portable}, onnx_sizes]
+
+facts:
+  counts: facts.py:counts
 
 sets:
   numbers: [integer, float]

@@ -49,8 +49,8 @@ def test_no_large_tensor_is_copied_for_onnx_runtime():
     assert copied(lambda x: even(x).repeat(1, 3000), torch.ones(2, 3)) == ([3], {"GatherElements"})
 
 
-def test_the_onnx_target_cuts_large_outputs_too():
-    assert copied(lambda x: even(x).repeat(1, 3000), torch.ones(2, 3), target="onnx") == ([3, 9000], {"Gather"})
+def test_the_onnx_target_cuts_large_outputs_and_nothing_else():
+    assert copied(lambda x: even(x).repeat(1, 3000), torch.ones(2, 3), target="onnx") == ([9000], {"Gather"})
 
 
 @pytest.mark.parametrize("model", [lambda x: even(x).view(-1, 18000).sum(1), lambda x: even(x).view(-1, 18000) * 2])

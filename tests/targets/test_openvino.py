@@ -2,6 +2,7 @@
 
 import numpy
 import pytest
+import torch
 
 from tests.targets.assuming import MODELS, assert_right_then_spoiled, exported
 
@@ -27,3 +28,18 @@ def test_a_broken_assumption_raises_where_a_large_output_is_not_cut():
 
     with pytest.raises(RuntimeError, match=r"Check_.* failed: .*n % 2"):
         compiled(exported(model), threads=2)(numpy.ones((5, 4), "float32"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: torch.view_as_real(torch.fft.rfft(x)),
+        lambda x: torch.view_as_real(torch.fft.fft(x, dim=0)),
+        lambda x: torch.view_as_real(torch.fft.ifft(x.flatten()).resolve_conj()),
+        lambda x: torch.fft.irfft2(torch.fft.rfft2(x) * 2, x.shape[1:]),
+        lambda x: torch.stft(x.flatten(1), 6, window=torch.hann_window(6), return_complex=True).abs(),
+    ],
+)
+def test_a_fourier_transform_runs_along_any_axis(model):
+    run, x = compiled(exported(model, torch.randn(2, 5, 6), target="onnx")), torch.randn(3, 5, 6)
+    numpy.testing.assert_allclose(run(x.numpy())[0], model(x), atol=1e-4)

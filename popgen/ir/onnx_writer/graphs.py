@@ -22,14 +22,6 @@ _FLOAT, _INT, _STRING, _GRAPH, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 5, 6, 7, 8
 _LONGEST_SIZE = 24  # In atoms and terms. Nested sizes can be exponentially long in writing.
 
 
-def _normalises_a_sum(node: Node) -> bool:
-    """Told the sizes of its operands, ONNX Runtime fuses such a pair into a kernel that is three times as slow."""
-    source = node.inputs[0] if node.op == "layer_normalization" else None
-    if source is None or source.node is None or source.node.op != "add" or len(source.shape) != 3:
-        return False
-    return any(isinstance(size, Sym) for size in source.shape)
-
-
 class GraphEncoder:
     """Names values in the order of their first use, so equal programs give equal bytes."""
 
@@ -99,7 +91,7 @@ class GraphEncoder:
             if value.node in own:
                 names.setdefault(value, name)
         nodes, types = [], []
-        is_typed = not any(map(_normalises_a_sum, graph.nodes))
+        is_typed = graph not in self._program.untyped
         for node in graph.nodes:
             for value in node.outputs:
                 if value not in names:

@@ -24,8 +24,11 @@ from popgen.ir.passes.written_rows import collect_written_rows
 
 __all__ = ["PATTERNS", "prepare"]
 
-# The rewrites that can be turned off, beside the groups of a target's rules.
-PATTERNS = ("constants", "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes")
+# The rewrites that can be turned off: groups of rules, and then passes.
+PATTERNS = (
+    *("no_ops", "casts", "reshapes", "transposes", "slices", "inverse_roots", "rms_norm", "gelu"),
+    *("constants", "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes"),
+)
 
 
 def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
@@ -83,13 +86,15 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
         fix_size_operands(program)
     if any(node.op == "identity" for node in program.graph.walk()):
         rewrite(program, _drop_identity)
-    uses = remove_dead(program)
+    uses = remove_dead(program, conversion.check_assumptions)
     if "fold_transposes" not in conversion.skip:
         weights.fold_transposes(program, uses)
     if has_flow:
         require_depth(program, DEEPEST)
         make_flow_runnable(program)
-    compute_sizes(program, not conversion.options["cut_large_outputs"])
+    compute_sizes(
+        program, bool(conversion.options.get("check_at_outputs")), bool(conversion.options.get("gather_sizes"))
+    )
     if has_flow:
         protect_idle_sides(program)
     remove_dead(program)

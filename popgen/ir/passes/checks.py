@@ -35,15 +35,16 @@ def is_large(value: Value) -> bool:
 class Checks:
     """The checks of the innermost open graph. Each runs as soon as its symbols can be read.
 
-    With `spares_large`, no large tensor is copied if that can be helped. With `must_raise`, some output is not cut, so
-    the checks are `GatherElements`, which fewer runtimes let pass than `Gather`.
+    With `at_outputs`, nothing but the outputs waits for them, so tools still see the sizes of all other values. With
+    `must_raise`, a large output is spared the copy that cutting it takes. The checks are then `GatherElements`, which
+    fewer runtimes let pass than `Gather`.
     """
 
     def __init__(
-        self, graph: Graph, nodes: SizeNodes, replaced: dict[Value, Value], spares_large: bool, must_raise: bool
+        self, graph: Graph, nodes: SizeNodes, replaced: dict[Value, Value], at_outputs: bool, must_raise: bool
     ) -> None:
         self._nodes, self._replaced = nodes, replaced
-        self._spares_large, self._must_raise = spares_large, must_raise
+        self._at_outputs, self._must_raise = at_outputs, must_raise
         self._zero: Value | None = None
         self._violations: list[Value] = []
         self._gated: set[Atom] = set()
@@ -72,7 +73,7 @@ class Checks:
             self._violations.append(nodes.size(_violation(check.attributes["condition"])))
             operands, message = [self._zero or nodes.constant([0]), self._violations[-1]], check.attributes["message"]
             self._zero = nodes.emit(op, operands, (1,), DType.int64, False, axis=0, message=message)
-            read.update(dict.fromkeys(self._read_by(check)))
+            read.update(dict.fromkeys(() if self._at_outputs else self._read_by(check)))
         # A symbol is gated once. Each further gate would have all the sizes that use it computed again.
         for symbol in [symbol for symbol in read if symbol not in self._gated]:
             self._gated.add(symbol)
@@ -84,7 +85,7 @@ class Checks:
     def _gate(self, value: Value) -> Value:
         """`value`, once the checks so far have passed. An optimiser may merge a reshape away, so none rests on it."""
         assert self._zero
-        if self._must_raise or not self._spares_large or not is_large(value):
+        if self._must_raise or not is_large(value):
             return self._from(self._zero, value)
         emit, rank = self._nodes.emit, len(value.shape)
         shape = emit("add", [emit("shape", [value], [rank], start=0, end=rank), self._zero], [rank])
@@ -108,7 +109,7 @@ class Checks:
 
         Its operand may have the size from another input than the one that the check reads.
         """
-        x = node.inputs[0] if node.op == "squeeze" and self._zero else None
+        x = node.inputs[0] if node.op == "squeeze" and self._zero and not self._at_outputs else None
         if x and any(isinstance(x.shape[axis], Sym) for axis in node.attributes["axes"]):
             node.inputs = [self._gate(x)]
 

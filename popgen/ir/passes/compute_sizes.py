@@ -11,10 +11,10 @@ from popgen.ir.passes.size_nodes import SizeNodes
 from popgen.ir.sizes import Atom, Sym
 
 
-def compute_sizes(program: Program, spares_large: bool) -> None:
+def compute_sizes(program: Program, at_outputs: bool, gathers: bool) -> None:
     """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
-    must_raise = spares_large and any(map(is_large, program.graph.outputs))
-    nodes = SizeNodes(program)
+    must_raise = not at_outputs and any(map(is_large, program.graph.outputs))
+    nodes = SizeNodes(program, gathers)
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}
     for atom in program.sizes.atoms:
@@ -59,7 +59,7 @@ def compute_sizes(program: Program, spares_large: bool) -> None:
 
     def walk(graph: Graph) -> None:
         nodes.open(graph.inputs)
-        checks = Checks(graph, nodes, replaced, spares_large, must_raise)
+        checks = Checks(graph, nodes, replaced, at_outputs, must_raise)
         if -1 in checks.due:
             checks.place(-1)
         for position, node in enumerate(graph.nodes):

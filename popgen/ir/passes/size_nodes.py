@@ -10,6 +10,7 @@ from typing import Any
 from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
+from popgen.ir.editing import made_by, operands
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.sizes import Atom, Size, Sym, is_natural, terms_of
 
@@ -27,8 +28,8 @@ class Scope:
 class SizeNodes:
     """A size is an int64 tensor of shape [1]. Its node goes into the outermost graph that has its operands."""
 
-    def __init__(self, program: Program) -> None:
-        self._table = program.sizes
+    def __init__(self, program: Program, gathers: bool) -> None:
+        self._table, self._gathers = program.sizes, gathers
         self._constants = Builder(program)
         self.scopes: list[Scope] = []
         self.origin = -1
@@ -101,7 +102,9 @@ class SizeNodes:
             source, axis = self._source(atom)
             if axis is None and not source.shape:
                 return source
-        return self.emit("squeeze", [self.size(size)], (), axes=[0])
+        vector = self.size(size)
+        lifted = made_by(vector, "unsqueeze") if self._gathers else None
+        return operands(lifted)[0] if lifted else self.emit("squeeze", [vector], (), axes=[0])
 
     def flag(self, size: Size) -> Value | None:
         """A comparison of sizes, or its opposite, as a 0-d bool. None for any other size."""
@@ -179,6 +182,9 @@ class SizeNodes:
     def atom(self, atom: Atom) -> Value:
         if atom.kind == "symbol":
             source, axis = self._source(atom)
+            if axis is not None and self._gathers:
+                shape = self.emit("shape", [source], [len(source.shape)], start=None, end=None)
+                return self.emit("unsqueeze", [self.emit("gather", [shape, self.scalar(axis)], (), axis=0)], axes=[0])
             if axis is not None:
                 return self.emit("shape", [source], start=axis, end=axis + 1)
             return source if source.shape == [1] else self.emit("reshape", [source], shape=[1], allowzero=False)

@@ -5,13 +5,10 @@ import pytest
 
 from popgen.errors import PopgenError
 from popgen.generated import op
-from popgen.ir import passes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.passes.rewriting import built_in
+from popgen.ir.passes import PATTERNS
 from tests.ir.programs import Written, floats, weight
-
-PATTERNS = (*passes.PATTERNS, *built_in().groups)
 
 
 def raw(ir, name, inputs, shape, dtype=DType.float32, **attributes):
