@@ -118,7 +118,11 @@ Target target_default() {
   target.name = "default";
   target.title = "ONNX Runtime";
   target.stages = {"simplify", "fuse", "legalise", "tidy"};
-  target.options["cut_large_outputs"] = false;
+  target.options["check_at_outputs"] = false;
+  target.options["gather_sizes"] = false;
+  target.skip("masks");
+  target.skip("portable");
+  target.skip("positions");
   target.legal["add"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
   target.legal["sub"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};
   target.legal["mul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::float16, DType::float64}, 0, 2147483647}};

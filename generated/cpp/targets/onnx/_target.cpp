@@ -34,6 +34,11 @@ std::optional<List<Value>> is_nan(Builder&, Value);
 std::optional<List<Value>> shift_signed(Builder&, Value, Value, const std::string&);
 std::optional<List<Value>> truncated_remainder(Builder&, Value, Value, bool);
 }  // namespace popgen::onnx_target::integers
+namespace popgen::onnx_target::masks {
+std::optional<List<Value>> every_element(Builder&, Value, Value, Int);
+std::optional<List<Value>> mask_of_nothing(Builder&, Value, Value, Value, std::optional<Value>);
+std::optional<List<Value>> masked_softmax(Builder&, Value);
+}  // namespace popgen::onnx_target::masks
 namespace popgen::onnx_target::modes {
 std::optional<List<Value>> averages_a_window_too_many(Builder&, Value, const List<Int>&, const List<Int>&,
     const List<Int>&, bool, bool);
@@ -48,6 +53,15 @@ std::optional<List<Value>> samples_only_images_before_opset_20(Builder&, Value);
 std::optional<List<Value>> wraps_late_and_crops_early(Builder&, Value, const Shape&, std::optional<Value>,
     const std::string&);
 }  // namespace popgen::onnx_target::modes
+namespace popgen::onnx_target::portable {
+std::optional<List<Value>> by_counting(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> by_counting_2(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> two_sided_along_axis_1(Builder&, Value, std::optional<Size>, Int, bool, bool);
+}  // namespace popgen::onnx_target::portable
+namespace popgen::onnx_target::positions {
+std::optional<List<Value>> picked_for_each_row(Builder&, Value, const Shape&);
+std::optional<List<Value>> plus_embedded_positions(Builder&, Value, Value);
+}  // namespace popgen::onnx_target::positions
 namespace popgen::onnx_target::quantisation {
 std::optional<List<Value>> as_quantize_linear(Builder&, Value, Value, Value, Int, Int, Int);
 std::optional<List<Value>> dequantised_beyond_onnx(Builder&, Value, Value, std::optional<Value>, Int,
@@ -78,8 +92,9 @@ Target target_onnx() {
   target.name = "onnx";
   target.title = "ONNX";
   target.opsets = std::pair{17, 28};
-  target.stages = {"simplify", "fuse", "legalise", "tidy"};
-  target.options["cut_large_outputs"] = true;
+  target.stages = {"simplify", "fuse", "legalise", "tidy", "portable"};
+  target.options["check_at_outputs"] = true;
+  target.options["gather_sizes"] = true;
   target.legal["relu"] = {{dtypes::float_ | DTypeSet{DType::int8, DType::int16, DType::int32, DType::int64}, 0,
       2147483647}};
   target.legal["leaky_relu"] = {{dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_}, 0, 2147483647}};
@@ -341,6 +356,12 @@ Target target_onnx() {
           handler<onnx_target::integers::shift_signed>},
       {"truncated_remainder", "mod", "0 1 fmod", "legalise", "any", "", dtypes::integer, 1, false,
           handler<onnx_target::integers::truncated_remainder>},
+      {"every_element", "gather_nd", "0 1 batch_dims", "portable", "any", "masks", dtypes::any, 0, false,
+          handler<onnx_target::masks::every_element>},
+      {"masked_softmax", "softmax", "0", "portable", "any", "masks", dtypes::any, 0, false,
+          handler<onnx_target::masks::masked_softmax>},
+      {"mask_of_nothing", "attention", "0 1 2 3", "fuse", "any", "masks", dtypes::any, 0, false,
+          handler<onnx_target::masks::mask_of_nothing>},
       {"wraps_late_and_crops_early", "pad", "0 pads 1 mode", "legalise", "legal", "", dtypes::any, 0, false,
           handler<onnx_target::modes::wraps_late_and_crops_early>},
       {"has_no_extremes_before_opset_18", "scatter_elements", "0 1 2 axis reduction", "legalise", "legal", "",
@@ -357,6 +378,16 @@ Target target_onnx() {
           "", dtypes::any, 1, false, handler<onnx_target::modes::has_no_antialiasing_before_opset_18>},
       {"samples_only_images_before_opset_20", "grid_sample", "0", "legalise", "legal", "", dtypes::any, 1, false,
           handler<onnx_target::modes::samples_only_images_before_opset_20>},
+      {"two_sided_along_axis_1", "dft", "0 dft_length axis inverse onesided", "portable", "any", "portable",
+          dtypes::any, 0, false, handler<onnx_target::portable::two_sided_along_axis_1>},
+      {"by_counting", "reduce_min", "0 axes keepdims", "portable", "any", "portable", DTypeSet{DType::bool_}, 0, false,
+          handler<onnx_target::portable::by_counting>},
+      {"by_counting", "reduce_max", "0 axes keepdims", "portable", "any", "portable", DTypeSet{DType::bool_}, 0, false,
+          handler<onnx_target::portable::by_counting_2>},
+      {"plus_embedded_positions", "add", "0 1", "portable", "any", "positions", dtypes::any, 0, false,
+          handler<onnx_target::positions::plus_embedded_positions>},
+      {"picked_for_each_row", "expand", "0 shape", "portable", "any", "positions", dtypes::any, 0, false,
+          handler<onnx_target::positions::picked_for_each_row>},
       {"as_quantize_linear", "quantize_within", "0 1 2 low high axis", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<onnx_target::quantisation::as_quantize_linear>},
       {"quantised_blocks_before_21", "quantize_linear", "0 1 2 axis block_size", "legalise", "legal", "", dtypes::any,

@@ -35,9 +35,11 @@ _UINT8_UINT16_UINT32_UINT64 = frozenset([DType.uint8, DType.uint16, DType.uint32
 TARGET = {
     "name": "default",
     "extends": "onnx",
-    "options": {"cut_large_outputs": False},
+    "options": {"check_at_outputs": False, "gather_sizes": False},
+    "skip": ("masks", "portable", "positions"),
     "title": "ONNX Runtime",
     "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "flow.py:mend_fine_points"), ("call", "tidy"), ("call", "onnx_sizes")),
+    "after": {"onnx_sizes": (("call", "value_info.py:hide_sizes"),)},
     "facts": {"convolved": "facts.py:convolved", "emptied_by_data": "facts.py:emptied_by_data", "nearly_0": "facts.py:nearly_0", "nearly_1": "facts.py:nearly_1", "infinite": "facts.py:infinite", "without_inverse": "facts.py:without_inverse"},
     "legal": {
         "add": ((_INTEGER_FLOAT32_FLOAT16_FLOAT64, 0, 2147483647),),
