@@ -111,9 +111,13 @@ class Closure:
         return [*self._values.values(), *defaults_of(self.function).values()]
 
     @functools.cached_property
-    def names(self) -> dict[str, Any]:
+    def values(self) -> dict[str, Any]:
         """A name that was bound only later, such as a helper further down the file, has its last value."""
-        return vars(builtins) | self._current() | self._values
+        return self._current() | self._values
+
+    @functools.cached_property
+    def names(self) -> dict[str, Any]:
+        return vars(builtins) | self.values
 
 
 @dataclass(eq=False)

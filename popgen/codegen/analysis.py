@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import warnings
@@ -19,6 +20,7 @@ from popgen.codegen.diagnostics import Diagnostic, Rejected, Span, raise_all
 from popgen.codegen.inputs import TARGET_FILE, StrPath, has_target_file, is_yaml, target_folder, units_of
 from popgen.codegen.irdefs import Operator, read_operators
 from popgen.codegen.link import link
+from popgen.codegen.memory import Memory
 from popgen.codegen.parse import Sources
 from popgen.codegen.targetdefs import read_target
 from popgen.codegen.tree import Library
@@ -68,12 +70,17 @@ def _foreign(operator: Operator, ours: dict[str, Operator]) -> Operator:
 
 
 def analyse(
-    specs: Sequence[StrPath] = (), target: StrPath | None = None, target_rules: bool = True, is_observed: bool = False
+    specs: Sequence[StrPath] = (),
+    target: StrPath | None = None,
+    target_rules: bool = True,
+    is_observed: bool = False,
+    memory: Memory | None = None,
 ) -> Analysis:
     """Check spec files, YAML files and folders of them, and a target's; with neither, the built-in ones.
 
     Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
     So do the targets that it extends. With `is_observed`, the code records which way each of its conditions goes.
+    `memory` is for our own specs and targets.
     """
     errors: list[Diagnostic] = []
     definition = read_target(target_folder(target) if target else TARGETS / "default")
@@ -85,8 +92,8 @@ def analyse(
     if [Path(one).resolve() for one in given] != [SPECS.resolve()]:
         built_in, ours = _built_in()
         own = {name: _foreign(operator, ours) for name, operator in own.items()}
-    sources = Sources()
-    collector = Collector(sources, errors, files)
+    sources = memory.sources if memory else Sources()
+    collector = Collector(sources, errors, files, memory.runs if memory else {})
     units = {str(path): unit for path, unit in files.items() if not is_yaml(path)}
     rules = [(rule, unit) for file, unit in units.items() for rule in collector.rules(Path(file))]
     if specs and not (rules or own):
@@ -109,9 +116,18 @@ def analyse(
         found = (rule for path in built_in if path.suffix == ".py" for rule in collector.rules(path))
         return [rule for rule in found if rule.kind in (*_LOWERINGS, "gradient")]
 
-    library, patterns = check(checker, rules, list(own.values()), errors, inherited)
-    library.rewrites = rewrites(checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors)
     described = [one.folder / TARGET_FILE for one in definition.chain() if has_target_file(one.folder)]
+    defining = [*described, *filter(is_yaml, built_in | files)]
+    with (
+        memory.serving(definition.folder.name if target else "op_specs", checker, [rule for rule, _ in rules], defining)
+        if memory
+        else contextlib.nullcontext() as texts
+    ):
+        library, patterns = check(checker, rules, list(own.values()), errors, inherited)
+        library.rewrites = rewrites(
+            checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors
+        )
+    library.recall = texts or library.recall
     if target and target_rules and (definition.is_built_in or definition.folder / TARGET_FILE in described):
         try:
             library.target = definition.table(ours, {name: operator.name for name, operator in own.items()})

@@ -23,10 +23,15 @@ _HANDLER = "_handler"
 
 
 class Collector:
-    """Runs each file once, and afresh where it can. `units` are the files that were asked for."""
+    """Runs each file once, and afresh where it can. `units` are the files that were asked for.
 
-    def __init__(self, sources: Sources, errors: list[Diagnostic], units: Mapping[Path, str]) -> None:
-        self.sources, self.errors, self._units = sources, errors, units
+    `shared` are the runs of other collectors with the same `sources`, which this one adds to.
+    """
+
+    def __init__(
+        self, sources: Sources, errors: list[Diagnostic], units: Mapping[Path, str], shared: dict[Path, Run]
+    ) -> None:
+        self.sources, self.errors, self._units, self._shared = sources, errors, units, shared
         folders = (folder for path, unit in units.items() for folder in (path.parent, path.parents[unit.count("/")]))
         self.importer = Importer(self._imported, folders)
         self._runs: dict[Path, Run | None] = {}
@@ -51,7 +56,8 @@ class Collector:
     def _run(self, path: Path) -> Run:
         if path not in self._runs:
             try:
-                for run in (runs.kept(path, self.sources) or self._new_run(path)).reached():
+                self._shared[path] = self._shared.get(path) or runs.kept(path, self.sources) or self._new_run(path)
+                for run in self._shared[path].reached():
                     file = Path(run.source.file)
                     self._runs.setdefault(file, run)
                     self.helpers |= run.registry.helpers
@@ -93,7 +99,7 @@ class Collector:
         self._open.append(run)
         try:
             with _findable(module) if "dataclass" in source.text else contextlib.nullcontext():
-                exec(compile(source.module, source.file, "exec", dont_inherit=True), vars(module))
+                exec(source.code(), vars(module))
         except Rejected:
             raise
         except (Exception, SystemExit) as error:
@@ -130,7 +136,7 @@ def _handlers(source: Source, module: ModuleType, rules: list[Rule]) -> list[Rul
         if not name.endswith(_HANDLER):
             continue
         if isinstance(function, OperatorName):
-            stores = (one for one in ast.walk(source.module) if isinstance(one, ast.Name) and one.id == name)
+            stores = (one for one in ast.walk(source.parse()) if isinstance(one, ast.Name) and one.id == name)
             if node := next(stores, None):
                 at = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
                 found.append(

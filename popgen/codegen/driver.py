@@ -13,6 +13,7 @@ from popgen._paths import GENERATED, SPECS, STUBS, TARGETS
 from popgen.codegen import emit_stubs, write
 from popgen.codegen.analysis import analyse
 from popgen.codegen.inputs import StrPath, folders_of, shipped_targets, target_folder
+from popgen.codegen.memory import Memory
 from popgen.codegen.render import Templates
 from popgen.codegen.tree import Library
 from popgen.errors import PopgenError
@@ -40,13 +41,13 @@ def render(library: Library, templates: Templates, languages: Sequence[str]) -> 
     return {language: emitter.emit(library, templates) for language, emitter in emitters.items()}
 
 
-def _add_targets(rendered: dict[str, dict[str, str]]) -> list[Path]:
+def _add_targets(rendered: dict[str, dict[str, str]], templates: Templates, memory: Memory | None) -> list[Path]:
     """The code of our own targets lies beside ours, so that an export needs no generator. Returns what was read."""
     read = []
     for name in shipped_targets():
-        analysis = analyse((), TARGETS / name)
+        analysis = analyse((), TARGETS / name, memory=memory)
         analysis.library.shipped_as = name
-        for language, files in render(analysis.library, Templates(), list(rendered)).items():
+        for language, files in render(analysis.library, templates, list(rendered)).items():
             rendered[language] |= {f"targets/{name}/{path}": text for path, text in files.items()}
         read += analysis.files
     return read
@@ -70,7 +71,8 @@ def generate(
 
     With no `out`, a PopTorch script gets the one C++ file that it names instead.
     """
-    analysis, templates = analyse(specs, target), templates_of(target)
+    memory = None if specs or target or check else Memory()
+    analysis, templates = analyse(specs, target, memory=memory), templates_of(target)
     folders: dict[Path, dict[str, str]] = {}
     singles: dict[Path, str] = {}
     if analysis.outputs and not out:
@@ -80,7 +82,7 @@ def generate(
     else:
         root = Path(out or ("generated" if specs or target else GENERATED))
         rendered = render(analysis.library, templates, languages)
-        analysis.files += [] if specs or target else _add_targets(rendered)
+        analysis.files += [] if specs or target else _add_targets(rendered, templates, memory)
         folders = {root / name: files for name, files in rendered.items()}
     if not (specs or target or out):
         singles[STUBS] = emit_stubs.emit(analysis.library, templates)
@@ -94,3 +96,5 @@ def generate(
         read = [*analysis.files, *templates.files(), *folders_of(given, outputs)]
         singles[Path(depfile)] = write.dependencies(Path(depfile), read)
     write.write(folders, singles)
+    if memory:
+        memory.keep()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from popgen._paths import SPECS
@@ -37,53 +38,59 @@ def function_text(function: Function, library: Library) -> str:
     return wrapped("\n".join(functions.definition(function, _root(library)).lines))
 
 
-def emit(library: Library, templates: Templates) -> dict[str, str]:
-    """The files of `cpp/`, by their paths in it."""
-    root = _root(library)
-    files: dict[str, str] = {}
+def _unit(library: Library, render: Callable[..., str], root: str, unit: str, rows: object) -> str:
+    definitions = [functions.definition(function, root) for function in library.units[unit]]
+    callees = (callee for one in definitions for callee in one.callees if callee.unit != unit)
+    operators = (operator for one in definitions for operator in one.operators)
+    return render(
+        "unit.cpp",
+        unit=unit,
+        namespace="popgen::rt" if library.is_prelude(unit) else f"popgen::{root}::{namespace(unit)}",
+        declarations=_declarations(root, callees, operators),
+        functions=[one.lines for one in definitions],
+        rows=rows,
+    )
 
-    def render(path: str, template: str, **values: object) -> None:
-        files[path] = wrapped(templates.render(f"cpp/{template}", origin=root, **values))
 
-    rows = defaultdict(list)
-    for row in sorted(library.lowerings, key=lambda one: one.name):
-        parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
-        rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
-    for unit, members in library.units.items():
-        definitions = [functions.definition(function, root) for function in members]
-        callees = (callee for one in definitions for callee in one.callees if callee.unit != unit)
-        operators = (operator for one in definitions for operator in one.operators)
-        render(
-            f"{unit}.cpp",
-            "unit.cpp",
-            unit=unit,
-            namespace="popgen::rt" if library.is_prelude(unit) else f"popgen::{root}::{namespace(unit)}",
-            declarations=_declarations(root, callees, operators),
-            functions=[one.lines for one in definitions],
-            rows=rows.get(unit),
-        )
-    render("table.cpp", "table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
-
-    if library.target or library.rewrites:
-        view = targets.view(library, root)
-        rewrites = (rule.function for rule in library.rewrites)
-        render("_target.cpp", "target.cpp", declarations=_declarations(root, rewrites, ()), **view)
-        render(f"include/popgen/{view['function']}.h", "target.h", **view)
-        if library.shipped_as:
-            files["extends.txt"] = f"# {HEADER}\n{(library.target or {}).get('extends', '')}\n"
-
+def _builders(library: Library, render: Callable[..., str], root: str) -> dict[str, str]:
+    files = {}
     families: dict[str, list[BuilderFunction]] = defaultdict(list)
     for builder in library.builders:
         families[namespace(Path(builder.operator.span.file).stem)].append(builder)
     views = {stem: [builders.view(one, root) for one in family] for stem, family in families.items()}
     for stem, family in families.items():
         rules = (rule for one in family for rule in (one.shape_rule, one.shortcut) if rule)
-        render(
-            f"op/{stem}.op.cpp", "op.cpp", stem=stem, builders=views[stem], declarations=_declarations(root, rules, ())
-        )
+        declarations = _declarations(root, rules, ())
+        files[f"op/{stem}.op.cpp"] = render("op.cpp", stem=stem, builders=views[stem], declarations=declarations)
+    header = {"builtin": "op.h", "custom": "custom_op.h"}.get(root, f"target_{library.shipped_as}_op.h")
+    files[f"include/popgen/{header}"] = render("op.h", builders=[view for family in views.values() for view in family])
+    signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
+    return files | {"operators.cpp": render("operators.cpp", rows=signatures)}
+
+
+def emit(library: Library, templates: Templates) -> dict[str, str]:
+    """The files of `cpp/`, by their paths in it."""
+    root = _root(library)
+    files: dict[str, str] = {}
+
+    def render(template: str, **values: object) -> str:
+        return wrapped(templates.render(f"cpp/{template}", origin=root, **values))
+
+    rows = defaultdict(list)
+    for row in sorted(library.lowerings, key=lambda one: one.name):
+        parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
+        rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
+    for unit, members in library.units.items():
+        parts = root, unit, rows.get(unit)
+        files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
+    files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
+    if library.target or library.rewrites:
+        view, rewrites = targets.view(library, root), [rule.function for rule in library.rewrites]
+        declarations = library.recall(lambda: _declarations(root, rewrites, ()), rewrites, root)
+        files["_target.cpp"] = render("target.cpp", declarations=declarations, **view)
+        files[f"include/popgen/{view['function']}.h"] = render("target.h", **view)
+        if library.shipped_as:
+            files["extends.txt"] = f"# {HEADER}\n{(library.target or {}).get('extends', '')}\n"
     if library.builders:
-        header = {"builtin": "op.h", "custom": "custom_op.h"}.get(root, f"target_{library.shipped_as}_op.h")
-        render(f"include/popgen/{header}", "op.h", builders=[view for family in views.values() for view in family])
-        signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
-        render("operators.cpp", "operators.cpp", rows=signatures)
+        files |= library.recall(partial(_builders, library, render, root), *library.rules_of_builders(), "cpp", root)
     return files

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from popgen.codegen.python import builders, targets
@@ -29,16 +30,37 @@ def function_text(function: Function, library: Library, templates: Templates) ->
     return templates.macro("python/macros", "definition", Printer(function.unit, _own(library)).function(function))
 
 
+def _unit(library: Library, templates: Templates, unit: str) -> str:
+    printer = Printer(unit, _own(library), library.is_prelude(unit))
+    views = [printer.function(function) for function in library.units[unit]]
+    return templates.render("python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views)
+
+
+def _builders(library: Library, templates: Templates) -> dict[str, str]:
+    printer = Printer("op", _own(library))
+    views = [builders.view(printer, builder) for builder in library.builders]
+    sets = {
+        builders.dtype_set(allowed): sorted(allowed)
+        for one in library.builders
+        for allowed in one.operator.dtypes.values()
+    }
+    signatures = [builder.operator.signature for builder in library.builders]
+    return {
+        "op.py": templates.render(
+            "python/op.py",
+            imports=printer.imports(f"DType {_values(views)}"),
+            sets=[(name, ", ".join(map(constant, members))) for name, members in sorted(sets.items())],
+            builders=views,
+        ),
+        "operators.py": templates.render("python/operators.py", signatures=signatures, constant=constant),
+    }
+
+
 def emit(library: Library, templates: Templates) -> dict[str, str]:
     """The files of `python/`, by their paths in it."""
-    own = _own(library)
     files = {}
     for unit, functions in library.units.items():
-        printer = Printer(unit, own, library.is_prelude(unit))
-        views = [printer.function(function) for function in functions]
-        files[f"{unit}.py"] = templates.render(
-            "python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views
-        )
+        files[f"{unit}.py"] = library.recall(partial(_unit, library, templates, unit), functions, "python", unit)
     rows = [
         (constant(one.name), constant(one.function.unit.replace("/", ".")), constant(one.function.name), one.parameters)
         for one in sorted(library.lowerings, key=lambda one: one.name)
@@ -47,19 +69,5 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     if library.target or library.rewrites:
         files["_target.py"] = templates.render("python/target.py", **targets.view(library))
     if library.builders:
-        printer = Printer("op", own)
-        views = [builders.view(printer, builder) for builder in library.builders]
-        sets = {
-            builders.dtype_set(allowed): sorted(allowed)
-            for one in library.builders
-            for allowed in one.operator.dtypes.values()
-        }
-        files["op.py"] = templates.render(
-            "python/op.py",
-            imports=printer.imports(f"DType {_values(views)}"),
-            sets=[(name, ", ".join(map(constant, members))) for name, members in sorted(sets.items())],
-            builders=views,
-        )
-        signatures = [builder.operator.signature for builder in library.builders]
-        files["operators.py"] = templates.render("python/operators.py", signatures=signatures, constant=constant)
+        files |= library.recall(partial(_builders, library, templates), *library.rules_of_builders(), "python")
     return files

@@ -15,8 +15,10 @@ from popgen.codegen.simplify import Pattern
 from popgen.codegen.tree import Function, Library, Outline
 
 
-def _outline(function: Function, patterns: list[Pattern], aliases: Collection[str]) -> Outline:
-    """Bring the function into its final form."""
+def outline(function: Function, patterns: list[Pattern], aliases: Collection[str]) -> Outline:
+    """Bring the function into its final form, unless it is already."""
+    if function.outline:
+        return function.outline
     nodes = tree.walk(function.parameters + function.body)
     variables = [node for node in nodes if type(node) is tree.Var]
     made = normalise(function, {one.name for one in variables}, patterns)
@@ -24,11 +26,12 @@ def _outline(function: Function, patterns: list[Pattern], aliases: Collection[st
         name_variables(function, {*aliases, *(node.function.name for node in nodes if type(node) is tree.Call)})
     nodes = tree.walk(function.parameters + function.body)
     code = repr([len(function.parameters), function.result, *map(tree.label, nodes)])
-    return Outline(
+    function.outline = Outline(
         hashlib.sha256(code.encode()).digest(),
         tuple(node.function for node in nodes if type(node) is tree.Call),
         frozenset(node.name for node in nodes if type(node) is tree.Var),
     )
+    return function.outline
 
 
 class _Linker:
@@ -44,15 +47,15 @@ class _Linker:
     def add(self, function: Function, patterns: list[Pattern], is_shared: bool = True) -> Function:
         if function in self._emitted:
             return self._emitted[function]
-        outline = function.outline = function.outline or _outline(function, patterns, self._aliases)
-        callees = tuple([self.add(callee, patterns) for callee in outline.callees])
-        first = self._by_code.setdefault((outline.digest, callees), function) if is_shared else function
+        code, called, variables = outline(function, patterns, self._aliases)
+        callees = tuple([self.add(callee, patterns) for callee in called])
+        first = self._by_code.setdefault((code, callees), function) if is_shared else function
         self._emitted[function] = first
         if first is function:
             self.units[function.unit].append(function)
             for callee in callees:
                 if callee.unit == function.unit:
-                    self._shadows[callee] |= outline.variables
+                    self._shadows[callee] |= variables
         elif not set(function.comment) <= set(first.comment):
             first.comment += function.comment
         return first

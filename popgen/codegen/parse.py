@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import functools
+import marshal
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import FunctionType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, TypeVar, cast
 
 from popgen._registry import Rule
 from popgen.codegen.diagnostics import Span, reject
@@ -15,6 +18,8 @@ MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 100
 
 Definition = ast.FunctionDef | ast.Lambda
+_Position = tuple[int | None, ...]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _CHAINS = frozenset({ast.BoolOp, ast.JoinedStr, ast.List, ast.Tuple, ast.Compare})
 # The fields of each kind of syntax that can hold expressions or statements.
@@ -38,27 +43,53 @@ def read_text(path: Path) -> str:
         raise reject(Span(str(path), line), "the file is not UTF-8; save it as UTF-8") from None
 
 
+def _fact(method: _Method) -> _Method:
+    """The answer depends only on the file's text, so a later run can have it without parsing."""
+
+    @functools.wraps(method)
+    def remembered(source: Source, *arguments: Any) -> Any:
+        if (key := (method.__name__, *arguments)) not in source.facts:
+            source.parse()
+            source.facts[key] = method(source, *arguments)
+        return source.facts[key]
+
+    return cast(_Method, remembered)
+
+
 class Source:
-    """A parsed spec file."""
+    """A spec file. `earlier` is a text that it once had, with the facts about that."""
 
-    def __init__(self, path: Path) -> None:
-        self.file = str(path)
-        text = self.text = read_text(path)
-        self.lines = text.split("\n")
-        try:
-            self.module = ast.parse(text, self.file)
-        except SyntaxError as error:
-            raise reject(self.syntax_span(error), error.msg) from None
-        except (RecursionError, MemoryError, ValueError) as error:
-            cause = str(error) if isinstance(error, ValueError) else f"the code is nested deeper than {MAX_DEPTH}"
-            raise reject(Span(self.file), cause) from None
+    def __init__(self, path: Path, earlier: tuple[str, Mapping[Any, Any]] | None = None) -> None:
+        self.file, self.text = str(path), read_text(path)
+        self.lines = self.text.split("\n")
+        self.facts = dict(earlier[1]) if earlier and earlier[0] == self.text else {}
+        self._module: ast.Module | None = None
         self._definitions: dict[int, list[Definition]] = defaultdict(list)
-        self._calls: dict[tuple[int | None, ...], ast.Call] = {}
-        self._index()
+        self._calls: dict[_Position, ast.Call] = {}
+        if not self.facts:
+            self.parse()
 
-    def _index(self) -> None:
+    def parse(self) -> ast.Module:
+        if self._module is None:
+            try:
+                self._module = ast.parse(self.text, self.file)
+            except SyntaxError as error:
+                raise reject(self.syntax_span(error), error.msg) from None
+            except (RecursionError, MemoryError, ValueError) as error:
+                cause = str(error) if isinstance(error, ValueError) else f"the code is nested deeper than {MAX_DEPTH}"
+                raise reject(Span(self.file), cause) from None
+            self._index(self._module.body)
+        return self._module
+
+    def code(self) -> CodeType:
+        return cast(CodeType, marshal.loads(self._compiled()))
+
+    @_fact
+    def _compiled(self) -> bytes:
+        return marshal.dumps(compile(self.parse(), self.file, "exec", dont_inherit=True))
+
+    def _index(self, level: list[Any]) -> None:
         """Go through the syntax a level at a time."""
-        level: list[Any] = self.module.body
         for _ in range(MAX_DEPTH):
             below: list[Any] = []
             for node in level:
@@ -99,18 +130,24 @@ class Source:
 
     def argument_span(self, rule: Rule, index: int, keyword: str = "") -> Span:
         """An argument of the call that registered `rule`, or else the whole call."""
-        if call := self._calls.get(rule.position):
+        return self._argument_span(rule.position, index, keyword)
+
+    @_fact
+    def _argument_span(self, position: _Position, index: int, keyword: str) -> Span:
+        if call := self._calls.get(position):
             for given in call.keywords:
                 if given.arg == keyword:
                     return self.span(given.value)
             if 0 <= index < len(call.args):
                 return self.span(call.args[index])
-        return self.at(*rule.position)
+        return self.at(*position)
 
+    @_fact
     def calls(self, name: str) -> bool:
         return any(getattr(call.func, "id", getattr(call.func, "attr", "")) == name for call in self._calls.values())
 
     def definition(self, function: FunctionType) -> Definition:
+        self.parse()
         code = function.__code__
         found = self._definitions[code.co_firstlineno]
         found = [one for one in found if isinstance(one, ast.Lambda) == (code.co_name == "<lambda>")]
@@ -121,10 +158,24 @@ class Source:
             raise reject(self.at(code.co_firstlineno, None, 0, None), f"cannot find the source of `{code.co_name}`")
         return found[0]
 
+    def text_of(self, function: FunctionType) -> tuple[str, object]:
+        """The lines that define a function, and what tells it from others that start on the same line."""
+        code = function.__code__
+        text = "\n".join(self.lines[code.co_firstlineno - 1 : self._last_line(code.co_firstlineno)])
+        return text, code.co_linetable if code.co_name == "<lambda>" else None
+
+    @_fact
+    def _last_line(self, first: int) -> int:
+        return max((one.end_lineno or 0 for one in self._definitions[first]), default=len(self.lines))
+
     def quote(self, rule: Rule) -> str:
         """The registration of `rule`, as its author wrote it."""
-        line, last, start, end = rule.position
-        if rule.position not in self._calls or not line:
+        return self._quote(rule.position)
+
+    @_fact
+    def _quote(self, position: _Position) -> str:
+        line, last, start, end = position
+        if position not in self._calls or not line:
             return ""
         lines = [text.encode() for text in self.lines[line - 1 : last]]
         lines[-1] = lines[-1][:end]
@@ -153,8 +204,17 @@ def body_of(definition: Definition) -> list[ast.stmt]:
 
 
 class Sources(dict[str, Source]):
-    """Each file is parsed once."""
+    """Each file is read once. `earlier` is what `facts` gave in another run."""
+
+    def __init__(self, earlier: Mapping[str, tuple[str, Mapping[Any, Any]]] | None = None) -> None:
+        self._earlier = earlier or {}
 
     def __missing__(self, file: str) -> Source:
-        source = self[file] = Source(Path(file))
+        source = self[file] = Source(Path(file), self._earlier.get(file))
         return source
+
+    def facts(self) -> dict[str, tuple[str, Mapping[Any, Any]]]:
+        return {file: (source.text, source.facts) for file, source in self.items()}
+
+    def has_learned(self) -> bool:
+        return self.facts() != self._earlier

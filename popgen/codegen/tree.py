@@ -264,6 +264,13 @@ class Library:
     rewrites: list[Rewrite] = field(default_factory=list)
     target: dict[str, Any] | None = None  # What its `target.yaml` says.
     shipped_as: str = ""  # The name of a target whose code is generated with ours.
+    # Gives the text that `make` prints of some functions, or the same from an earlier run. See `memory.Texts`.
+    recall: Callable[..., Any] = lambda make, functions, *others: make()
+
+    def rules_of_builders(self) -> tuple[list[Function], list[bool]]:
+        """The shape rule and the shortcut of each builder, as those that exist and whether each does."""
+        rules = [rule for one in self.builders for rule in (one.shape_rule, one.shortcut)]
+        return [rule for rule in rules if rule], [rule is not None for rule in rules]
 
     def is_prelude(self, unit: str) -> bool:
         return bool(self.prelude) and self.prelude[0].unit == unit

@@ -41,7 +41,7 @@ def _spec(rule: Lowering | Rewrite) -> tuple[str, str]:
     """The place and the text of the statement that registers a rule."""
     file, line = rule.place
     source = Source(Path(file))
-    for statement in source.module.body:
+    for statement in source.parse().body:
         start = min(node.lineno for node in ast.walk(statement) if isinstance(node, ast.stmt | ast.expr))
         if start <= line <= (statement.end_lineno or 0):
             return f"{os.path.relpath(file)}:{start}", "\n".join(source.lines[start - 1 : statement.end_lineno])

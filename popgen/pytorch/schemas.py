@@ -108,6 +108,10 @@ def overloads(operator: str) -> list[Schema]:
     return sorted(map(Schema, found), key=lambda schema: schema.name)
 
 
+def release() -> str:
+    return f"{torch.__version__} {torch.version.git_version}"
+
+
 def operator_names(namespace: str) -> list[str]:
     prefix = f"{namespace}::"
     names = private.operator_names()

@@ -6,6 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 from types import FunctionType
+from typing import Any
 
 from popgen import api
 from popgen._registry import Closure, Rule, defaults_of
@@ -83,13 +84,16 @@ class Checker:
         self.scripts: set[str] = set()
         self.is_rewriting = self.is_observed = False
         self.aliases = frozenset(map(alias, units.values()))
-        self._instances: dict[tuple[FunctionType, str, str, tuple[Type, ...]], Function | list[Diagnostic]] = {}
+        self._instances: dict[tuple[object, ...], Function | list[Diagnostic]] = {}
         self.overloads: Callable[[str], list[Schema]] = functools.cache(schemas.overloads)
         self._helpers, self._callee = helpers, functools.cache(self._read_callee)
         self._annotations: dict[ast.expr, Type] = {}
         self._open: list[FunctionType] = []
         # By the function, or the aten operator or overload, that each is the gradient of.
         self.gradients: dict[object, Closure] = {}
+        self.lent_gradients: dict[object, Closure] = {}  # The built-in ones, while a built-in rule is being copied.
+        # Gives the result of `make`, which the other arguments determine, or one that it gave in an earlier run.
+        self.recall: Callable[..., Any] = lambda make, *parts: make()
         self.lambda_names: dict[object, str] = {}  # Those of rules are named for what they are registered as.
         self.built_in: Callable[[Schema, str], Function | None] = lambda schema, unit: None
         self._wrappers: dict[Function, Function] = {}
@@ -135,9 +139,12 @@ class Checker:
         scope.function = closure.function
         return scope, definition
 
+    def closure(self, function: FunctionType) -> Closure:
+        return self._helpers.get(function) or Closure(function)
+
     def _read_callee(self, function: FunctionType) -> tuple[Closure, Scope, Definition, list[ast.arg]]:
         """The scope serves only to place errors."""
-        closure = self._helpers.get(function) or Closure(function)
+        closure = self.closure(function)
         scope, definition = self.scope(closure, "")
         return closure, scope, definition, parameters_of(definition, scope.span)
 
@@ -165,7 +172,9 @@ class Checker:
                 changed, f"the caller does not see this change, as lists are values; return `{changed.id}`"
             )
         # A gradient may call the function that it belongs to.
-        if (rule := self.gradients.get(function)) and rule.function is not caller.function:
+        if (
+            rule := self.gradients.get(function) or self.lent_gradients.get(function)
+        ) and rule.function is not caller.function:
             if callee not in self._wrappers:
                 scope = self.scope(closure, callee.unit)[0]
                 self._wrappers[callee] = gradients.wrapper(scope, rule, callee, [value.type for value in values])
@@ -179,7 +188,7 @@ class Checker:
         function, code = closure.function, closure.function.__code__
         name = self.lambda_names.get(function, name or "helper") if code.co_name == "<lambda>" else code.co_name
         unit = self.units.get(code.co_filename, unit)
-        key = (function, name, unit, tuple(given))
+        key = (function, name, unit, tuple(given), bool(self.lent_gradients))
         if key not in self._instances:
             if function in self._open:
                 raise reject(
@@ -187,7 +196,9 @@ class Checker:
                 )
             self._open.append(function)
             try:
-                self._instances[key] = self._instantiate(closure, name, given, unit, result)
+                parts = closure, name, given, unit, result
+                make = functools.partial(self._instantiate, *parts)
+                self._instances[key] = make() if self.lent_gradients else self.recall(make, parts, self.is_rewriting)
             except Rejected as rejected:
                 self._instances[key] = rejected.diagnostics
             finally:

@@ -50,7 +50,7 @@ def _operator_rule(checker: Checker, rule: Rule, unit: str, operator: Operator, 
     function = checker.instance(rule.closure, [one.type for one in operator.parameters[:count]], unit, result)
     if function.result != result:
         raise reject(site, f"for `{operator.name}` the rule must return {result}, not {function.result}")
-    if rule.kind == "shape_rule" and _builds(function):
+    if rule.kind == "shape_rule" and checker.recall(lambda: _builds(function), rule, operator.name):
         raise reject(site, "a shape rule cannot build nodes")
     return function
 
@@ -86,7 +86,12 @@ def _operator_gradient(checker: Checker, target: OperatorName, site: Span, unit:
     if target.name not in checker.operators:
         raise reject(site, f"the IR has no operator `{target.name}`{did_you_mean(target.name, checker.operators)}")
     rule = checker.gradients[target]
-    return gradients.of_operator(checker.scope(rule, unit, site)[0], rule, checker.operators[target.name])
+
+    def make() -> tree.Lowering:
+        return gradients.of_operator(checker.scope(rule, unit, site)[0], rule, checker.operators[target.name])
+
+    found: tree.Lowering = checker.recall(make, target, rule, unit)
+    return found
 
 
 def check(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -19,6 +19,7 @@ from popgen.codegen.tree import Function, Lowering
 from popgen.pytorch import schemas
 from popgen.pytorch.schemas import Schema
 
+_Fit = tuple[Lowering, str]  # With the name that its gradient is registered for, if any.
 _Index = Callable[[], dict[str, list[tuple[Rule, str]]]]
 
 
@@ -81,7 +82,7 @@ class Overloads:
         self._own, self._built_in = _by_operator(lambda: [rule for rule, _ in self.rules]), _by_operator(inherited)
         self._called: dict[tuple[str, str], Function | None] = {}
         self._open: set[str] = set()
-        self.differentiated: set[object] = set()
+        self.differentiated: set[str] = set()
         self.lowerings: dict[str, tuple[Lowering, Span]] = {}
 
     def span(self, rule: Rule, index: int = 0, keyword: str = "") -> Span:
@@ -113,7 +114,10 @@ class Overloads:
         for rule, unit in self.rules:
             for index, name in enumerate(rule.names):
                 try:
-                    self._register(rule, name, unit, self.span(rule, index))
+                    make = functools.partial(self._lowerings, rule, name, unit, self.span(rule, index))
+                    for found, gradient in self.checker.recall(make, rule, name, unit):
+                        self._add(found, self.span(rule, index))
+                        self.differentiated.add(gradient)
                 except Rejected as rejected:
                     self.errors += self._softened(rule, name, rejected.diagnostics)
         return [found for found, _ in self.lowerings.values()]
@@ -173,7 +177,7 @@ class Overloads:
 
     def _attempts(
         self, rule: Rule, name: str, schema: Schema, unit: str, is_called: bool = False
-    ) -> Iterator[Lowering | Unfit | Rejected]:
+    ) -> Iterator[_Fit | Unfit | Rejected]:
         """Try the rules that `rule` stands for on one overload, until there is a lowering; and so for its inverse."""
         site, overload = self.span(rule, rule.names.index(name)), schema.name.partition(".")[2]
         targets = [(rule, qualified(name)[0], "")]
@@ -183,31 +187,31 @@ class Overloads:
         for inverse in (False, True) if rule.kind != "forward" or schema.is_view else (False,):
             ranked = [target for target in targets if (target[0].kind == "inverse") == inverse]
             for target, operator, own in sorted(ranked, key=lambda one: (one[2] != overload, one[2] != "")):
-                known = {} if is_called else self.checker.gradients
-                if is_called or target not in self._own_rules:
-                    known = self._built_in_gradients | known
+                lent = {} if target in self._own_rules else self._built_in_gradients
+                known = lent if is_called and lent else ChainMap(self.checker.gradients, lent)
                 try:
-                    found = lowering(self.checker, target, schema, unit, site)
+                    found = self._lowering(lent, target, schema, unit, site)
                 except (Unfit, Rejected) as failure:
                     yield failure
                     continue
                 names = (schema.name, f"{operator}.{own or overload}", qualified(name)[0], operator)
-                keys = [key for key in (*names, target.closure and target.closure.function) if key in known]
-                if keys and not inverse:
-                    self.differentiated.add(keys[0])
-                    found = lowering(self.checker, target, schema, unit, site, known[keys[0]])
-                yield found
+                keys = (*names, target.closure and target.closure.function)
+                if key := None if inverse else next((key for key in keys if key in known), None):
+                    found = self._lowering(lent, target, schema, unit, site, known[key])
+                yield found, key if isinstance(key, str) else ""
                 break
+
+    def _lowering(self, lent: dict[object, Closure], *arguments: Any) -> Lowering:
+        outer, self.checker.lent_gradients = self.checker.lent_gradients, lent
+        try:
+            return lowering(self.checker, *arguments)
+        finally:
+            self.checker.lent_gradients = outer
 
     @functools.cached_property
     def _built_in_gradients(self) -> dict[object, Closure]:
-        """Those of helpers hold in this run too. Those of operators do not, as it may lower them in another way."""
         rules = [rule for rule in self._inherited() if rule.kind == "gradient"]
-        found = {gradient_key(target): rule.closure for rule in rules if rule.closure for target in rule.names}
-        for key, closure in found.items():
-            if isinstance(key, FunctionType):
-                self.checker.gradients.setdefault(key, closure)
-        return found
+        return {gradient_key(target): rule.closure for rule in rules if rule.closure for target in rule.names}
 
     def built_in(self, schema: Schema, unit: str) -> Function | None:
         """The built-in lowering of an overload, for a spec to call. A user's run has a copy of it in `unit`."""
@@ -226,16 +230,16 @@ class Overloads:
         for rule, name in self._built_in().get(operator, ()):
             if rule.kind != "inverse" and qualified(name)[1] in ("", overload):
                 for found in self._attempts(rule, name, schema, self.checker.units.get(rule.file, unit), True):
-                    if isinstance(found, Lowering) and found.name == schema.name:
-                        return found.function
+                    if isinstance(found, tuple) and found[0].name == schema.name:
+                        return found[0].function
                     if isinstance(found, Rejected) and not any(one.is_misfit for one in found.diagnostics):
                         raise found
         return None
 
-    def _register(self, rule: Rule, name: str, unit: str, site: Span) -> None:
+    def _lowerings(self, rule: Rule, name: str, unit: str, site: Span) -> list[_Fit]:
         unfit: list[str] = []
         failed: list[list[Diagnostic]] = []
-        fitted = False
+        fitted: list[_Fit] = []
         for schema in self._schemas(rule, name, site):
             for found in self._attempts(rule, name, schema, unit):
                 if isinstance(found, Unfit):
@@ -243,8 +247,7 @@ class Overloads:
                 elif isinstance(found, Rejected):
                     failed.append(found.diagnostics)
                 else:
-                    self._add(found, site)
-                    fitted = True
+                    fitted.append(found)
         # Another overload that fits must not hide an error that no types would mend, as in a branch for this one.
         mistakes = [errors for errors in failed if not any(error.is_misfit for error in errors)]
         if fitted and mistakes and rule.kind != "forward":
@@ -255,6 +258,7 @@ class Overloads:
                 if failed
                 else reject(site, f"the rule fits no overload{''.join(unfit)}", is_misfit=True)
             )
+        return fitted
 
     def _add(self, found: Lowering, site: Span) -> None:
         _, first = self.lowerings.setdefault(found.name, (found, site))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ def rewrites(
     checker.is_rewriting = True
     for rule, unit in rules:
         try:
-            found += _rows(checker, rule, unit, sets)
+            found += checker.recall(functools.partial(list, _rows(checker, rule, unit, sets)), rule, unit)
         except Rejected as rejected:
             errors += rejected.diagnostics
     checker.is_rewriting = False
