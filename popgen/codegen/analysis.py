@@ -86,12 +86,12 @@ def analyse(
     definition = read_target(target_folder(target) if target else TARGETS / "default")
     lenders = [one.folder for one in definition.chain()[:-1] if target and any(map(is_yaml, units_of([one.folder])))]
     given = [*lenders, *([definition.folder] if target else []), *specs] or [SPECS]
-    files = units_of(given)
-    own = _read(files, errors)
-    built_in, ours = files, own
-    if [Path(one).resolve() for one in given] != [SPECS.resolve()]:
-        built_in, ours = _built_in()
-        own = {name: _foreign(operator, ours) for name, operator in own.items()}
+    if [Path(one).resolve() for one in given] == [SPECS.resolve()]:
+        _built_in.cache_clear()  # They may be what has changed.
+        built_in, ours = files, own = _built_in()
+    else:
+        (built_in, ours), files = _built_in(), units_of(given)
+        own = {name: _foreign(operator, ours) for name, operator in _read(files, errors).items()}
     sources = memory.sources if memory else Sources()
     collector = Collector(sources, errors, files, memory.runs if memory else {})
     units = {str(path): unit for path, unit in files.items() if not is_yaml(path)}

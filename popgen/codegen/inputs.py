@@ -35,6 +35,8 @@ def _hides_ours(folder: Path) -> bool:
 
 def has_target_file(folder: Path) -> bool:
     """A file of operators may be called `target.yaml` too. Each of its entries has operands."""
+    if folder.parent == TARGETS:
+        return (folder / TARGET_FILE).is_file()
     try:
         text = (folder / TARGET_FILE).read_bytes()
         root = yaml.compose(text, yaml.SafeLoader) if re.search(rb"\b(in|out)puts\b", text) else None
@@ -96,6 +98,8 @@ def folders_of(given: Sequence[StrPath], outputs: Sequence[Path]) -> list[Path]:
 def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
     """Each spec or YAML file with its unit, which is its path below the folder that was given."""
     files: dict[Path, str] = {}
+    # For YAML files and for the others: the names in use, and the folders.
+    used = {kind: (set(_TAKEN), set[str]()) for kind in (False, True)}
     for root in (Path(one).resolve() for one in given):
         base = root if root.is_dir() else root.parent
         found = sorted(one for one in root.rglob("*") if _is_source(one.relative_to(root))) if root.is_dir() else [root]
@@ -108,10 +112,11 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
             unit = "/".join(
                 name if name[0].isalpha() and not keyword.iskeyword(name) else f"s_{name}" for name in names
             )
-            others = [taken for other, taken in files.items() if is_yaml(other) == is_yaml(path)]
             # `a/b_c` and `a_b/c` would be imported under one name, and a module would hide a folder of its own name.
-            taken = {one.replace("/", "_") for one in (*_TAKEN, *others)}
-            while unit.replace("/", "_") in taken or any(one.startswith(f"{unit}/") for one in others):
+            taken, folders = used[is_yaml(path)]
+            while unit.replace("/", "_") in taken or unit in folders:
                 unit += "_2"
+            taken.add(unit.replace("/", "_"))
+            folders.update(unit[:end] for end, letter in enumerate(unit) if letter == "/")
             files[path] = unit
     return files
