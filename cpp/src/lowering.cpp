@@ -1,6 +1,7 @@
 // Checks the arguments of a call, and hands it to its handler.
 #include "popgen/lowering.h"
 
+#include <set>
 #include <unordered_map>
 
 #include "parameters.h"
@@ -71,7 +72,15 @@ List<const Lowering*> Table::rows() const {
 
 Boxed Table::lower(Builder& ir, std::string_view name, List<Boxed> arguments) const {
   const auto found = entries_->find(name);
-  if (found == entries_->end()) refuse(joined({"there is no spec for ", name}));
+  if (found == entries_->end()) {
+    std::set<std::string_view> overloads;
+    for (const auto& [other, entry] : *entries_) {
+      if (other.substr(0, other.find('.')) == name) overloads.insert(other);
+    }
+    std::string advice;
+    for (const std::string_view other : overloads) advice += joined({advice.empty() ? "; name " : " or ", other});
+    refuse(joined({"there is no spec for ", name, advice}));
+  }
   const auto& [row, parameters] = found->second;
   if (arguments.size() != parameters.size()) {
     refuse(joined({name, " takes ", text(Int(parameters.size())), " arguments, not ", text(Int(arguments.size()))}));

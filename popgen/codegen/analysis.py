@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -118,15 +118,12 @@ def analyse(
 
     described = [one.folder / TARGET_FILE for one in definition.chain() if has_target_file(one.folder)]
     defining = [*described, *filter(is_yaml, built_in | files)]
-    with (
-        memory.serving(definition.folder.name if target else "op_specs", checker, [rule for rule, _ in rules], defining)
-        if memory
-        else contextlib.nullcontext() as texts
-    ):
+    name = definition.folder.name if target else SPECS.name
+    serving = memory.serving(name, checker, [rule for rule, _ in rules], defining) if memory else nullcontext()
+    with serving as texts:
         library, patterns = check(checker, rules, list(own.values()), errors, inherited)
-        library.rewrites = rewrites(
-            checker, [one for one in rules if one[0].kind == "rewrite"], definition.sets, errors
-        )
+        rewriting = [one for one in rules if one[0].kind == "rewrite"]
+        library.rewrites = rewrites(checker, rewriting, definition.sets, errors)
     library.recall = texts or library.recall
     if target and target_rules and (definition.is_built_in or definition.folder / TARGET_FILE in described):
         try:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from popgen._paths import SPECS
-from popgen.codegen.cpp import builders, functions, targets
+from popgen.codegen.cpp import builders, declarations, functions, targets
 from popgen.codegen.cpp.layout import wrapped
 from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
@@ -60,8 +60,8 @@ def _builders(library: Library, render: Callable[..., str], root: str) -> dict[s
     views = {stem: [builders.view(one, root) for one in family] for stem, family in families.items()}
     for stem, family in families.items():
         rules = (rule for one in family for rule in (one.shape_rule, one.shortcut) if rule)
-        declarations = _declarations(root, rules, ())
-        files[f"op/{stem}.op.cpp"] = render("op.cpp", stem=stem, builders=views[stem], declarations=declarations)
+        needed = _declarations(root, rules, ())
+        files[f"op/{stem}.op.cpp"] = render("op.cpp", stem=stem, builders=views[stem], declarations=needed)
     header = {"builtin": "op.h", "custom": "custom_op.h"}.get(root, f"target_{library.shipped_as}_op.h")
     files[f"include/popgen/{header}"] = render("op.h", builders=[view for family in views.values() for view in family])
     signatures = [builders.signature_row(one.operator.signature) for one in library.builders]
@@ -84,10 +84,15 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         parts = root, unit, rows.get(unit)
         files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
     files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
+    if root == "builtin":
+        declared = [(one.name, one.declared) for one in library.lowerings if one.declared]
+        files["declarations.cpp"] = library.recall(
+            lambda: render("declarations.cpp", **declarations.view(library.lowerings)), [], declared
+        )
     if library.target or library.rewrites:
         view, rewrites = targets.view(library, root), [rule.function for rule in library.rewrites]
-        declarations = library.recall(lambda: _declarations(root, rewrites, ()), rewrites, root)
-        files["_target.cpp"] = render("target.cpp", declarations=declarations, **view)
+        needed = library.recall(lambda: _declarations(root, rewrites, ()), rewrites, root)
+        files["_target.cpp"] = render("target.cpp", declarations=needed, **view)
         files[f"include/popgen/{view['function']}.h"] = render("target.h", **view)
         if library.shipped_as:
             files["extends.txt"] = f"# {HEADER}\n{(library.target or {}).get('extends', '')}\n"

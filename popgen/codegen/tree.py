@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, dataclass_transform, get_args
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.types import Type
 from popgen.ir.dtypes import DType
+from popgen.pytorch.schemas import Argument
 
 _Node = TypeVar("_Node")
 
@@ -225,6 +226,7 @@ class Lowering:
     parameters: tuple[tuple[str, str], ...]
     place: tuple[str, int] = ("", 0)  # The file and the line of its rule.
     unit: str = ""  # That of its rule. The function is in another if it repeats one there.
+    declared: tuple[Argument, ...] = ()  # The arguments that have a default or a fixed length.
 
 
 @dataclass(frozen=True)

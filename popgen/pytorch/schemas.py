@@ -1,16 +1,19 @@
-"""Reads operator schemas from PyTorch's dispatcher, for the generator."""
+"""Reads operator schemas from PyTorch's dispatcher, for the generator.
+
+Importing torch takes longer than most runs of the generator, so only the functions that need it do that.
+"""
 
 from __future__ import annotations
 
 import functools
+import importlib.util
 import re
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from popgen.ir.dtypes import WHOLE_BYTES, DType
-from popgen.pytorch import private
 
 PLACEMENT = frozenset({"layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"})
 _KINDS = {
@@ -60,13 +63,16 @@ class Schema:
     def returns(self) -> tuple[str | None, ...]:
         return tuple(_kind(one.real_type) for one in self._schema.returns)
 
-    @property
+    @functools.cached_property
     def is_out(self) -> bool:
         return any(one.is_out for one in self._given)
 
-    @property
+    @functools.cached_property
     def is_view(self) -> bool:
         return any(one.alias_info is not None and not one.alias_info.is_write for one in self._given)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("name", "text", "arguments", "returns", "is_out", "is_view")}
 
 
 def _kind(type_: Any) -> str | None:
@@ -85,14 +91,18 @@ def _argument(argument: Any) -> Argument:
 
 
 @functools.cache
-def _torch_dtypes() -> dict[int, torch.dtype]:
+def _torch_dtypes() -> dict[int, Any]:
     """Schemas hold a default dtype as its number."""
+    import torch
+
     dtypes = [getattr(torch, dtype.name) for dtype in WHOLE_BYTES]
     return {torch.ops.prim.dtype(torch.empty(0, dtype=dtype)): dtype for dtype in dtypes}
 
 
 def declared(operator: str, overload: str, signature: str) -> Schema:
     """The schema of an operator that need not be registered."""
+    from popgen.pytorch import private
+
     try:
         return Schema(private.parse_schema(f"{operator}.{overload}".removesuffix(".default").rstrip(".") + signature))
     except (RuntimeError, ValueError):
@@ -101,6 +111,8 @@ def declared(operator: str, overload: str, signature: str) -> Schema:
 
 def overloads(operator: str) -> list[Schema]:
     """The overloads of `aten::add` that the dispatcher knows, by name. TorchScript's own are left out."""
+    from popgen.pytorch import private
+
     if not re.fullmatch(r"[A-Za-z_]\w*::\w+", operator, re.ASCII):
         return []
     known = private.schemas_of(operator)
@@ -108,11 +120,16 @@ def overloads(operator: str) -> list[Schema]:
     return sorted(map(Schema, found), key=lambda schema: schema.name)
 
 
-def release() -> str:
-    return f"{torch.__version__} {torch.version.git_version}"
+def release() -> bytes:
+    """What tells the installed PyTorch from any other."""
+    found = importlib.util.find_spec("torch")
+    assert found and found.origin
+    return Path(found.origin).with_name("version.py").read_bytes()
 
 
 def operator_names(namespace: str) -> list[str]:
+    from popgen.pytorch import private
+
     prefix = f"{namespace}::"
     names = private.operator_names()
     return sorted({name.removeprefix(prefix).partition(".")[0] for name in names if name.startswith(prefix)})
@@ -121,6 +138,8 @@ def operator_names(namespace: str) -> list[str]:
 @functools.cache
 def core_overloads() -> list[str]:
     """Those that PyTorch tags as Core ATen, which `ExportedProgram.run_decompositions` leaves in a graph."""
+    import torch
+
     found = []
     for name in operator_names("aten"):
         packet = getattr(torch.ops.aten, name, None)
@@ -131,6 +150,8 @@ def core_overloads() -> list[str]:
 
 def pointwise_result(schema: Schema) -> DType | None:
     """The dtype that a pointwise aten operator gives for int64 operands; None for any other operator."""
+    import torch
+
     namespace, _, name = schema.name.partition("::")
     if namespace != "aten" or not hasattr(torch.ops.aten, name.partition(".")[0]):
         return None
@@ -156,3 +177,31 @@ def pointwise_result(schema: Schema) -> DType | None:
     if not isinstance(result, torch.Tensor):
         return DType.int64
     return DType.float32 if result.is_floating_point() else DType.bool if result.dtype == torch.bool else DType.int64
+
+
+class Catalogue:
+    """Asks PyTorch each question once. `answers` can be pickled, and hold for as long as `release` does."""
+
+    def __init__(self, answers: dict[tuple[str, ...], Any] | None = None) -> None:
+        self.answers = answers or {}
+
+    def _answer(self, key: tuple[str, ...], ask: Callable[[], Any]) -> Any:
+        if key not in self.answers:
+            self.answers[key] = ask()
+        return self.answers[key]
+
+    def overloads(self, operator: str) -> list[Schema]:
+        """Those of a custom operator can change."""
+        if not operator.startswith("aten::"):
+            return overloads(operator)
+        found: list[Schema] = self._answer(("overloads", operator), lambda: overloads(operator))
+        return found
+
+    def declared(self, operator: str, overload: str, signature: str) -> Schema:
+        key = operator, overload, signature
+        found: Schema = self._answer(("declared", *key), lambda: declared(*key))
+        return found
+
+    def pointwise_result(self, schema: Schema) -> DType | None:
+        found: DType | None = self._answer(("pointwise", schema.text), lambda: pointwise_result(schema))
+        return found

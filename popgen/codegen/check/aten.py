@@ -57,7 +57,7 @@ def _obstacles(function: Function) -> Iterator[str]:
 
 def _overloads(scope: Scope, node: ast.Call, callee: AtenName) -> list[Schema]:
     name, _, overload = callee.name.partition(".")
-    found = [one for one in scope.checker.overloads(f"aten::{name}") if not one.is_out]
+    found = [one for one in scope.checker.schemas.overloads(f"aten::{name}") if not one.is_out]
     if not found:
         fix = did_you_mean(name, schemas.operator_names("aten"))
         raise scope.error(node.func, f"PyTorch has no operator `aten::{name}`{fix}")

@@ -18,8 +18,7 @@ from popgen.codegen.irdefs import Operator
 from popgen.codegen.parse import Definition, Sources, body_of
 from popgen.codegen.tree import Expr, Function
 from popgen.codegen.types import NONE, Type
-from popgen.pytorch import schemas
-from popgen.pytorch.schemas import Schema
+from popgen.pytorch.schemas import Catalogue, Schema
 
 _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str": types.STRING, "None": NONE}
 _ANNOTATIONS |= {
@@ -85,7 +84,7 @@ class Checker:
         self.is_rewriting = self.is_observed = False
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[object, ...], Function | list[Diagnostic]] = {}
-        self.overloads: Callable[[str], list[Schema]] = functools.cache(schemas.overloads)
+        self.schemas = Catalogue()
         self._helpers, self._callee = helpers, functools.cache(self._read_callee)
         self._annotations: dict[ast.expr, Type] = {}
         self._open: list[FunctionType] = []

@@ -19,8 +19,7 @@ from popgen.codegen.terms import Unknown
 from popgen.codegen.tree import Lowering
 from popgen.codegen.types import NONE, TENSOR, Type, parse_type
 from popgen.ir.dtypes import DType
-from popgen.pytorch import schemas
-from popgen.pytorch.schemas import Argument, Schema
+from popgen.pytorch.schemas import Argument, Catalogue, Schema
 
 _NOT_OPERANDS = frozenset({"condition", "mask", "index", "indices", "value"})
 _SCALAR_OPERANDS = frozenset({"self", "other", "exponent", "min", "max", "x", "n"})
@@ -97,7 +96,7 @@ def _default_check(name: str, argument: Argument, constants: dict[str, Any]) -> 
 
 
 def _promotion(
-    rule: Rule, schema: Schema, site: Span, arguments: dict[str, Argument], used: Collection[str]
+    schemas: Catalogue, rule: Rule, schema: Schema, site: Span, arguments: dict[str, Argument], used: Collection[str]
 ) -> list[str]:
     """The statements that cast the operands, and that set what `output_type()` gives."""
     inferred = None if "promote" in rule.options else schemas.pointwise_result(schema)
@@ -153,7 +152,7 @@ def _declared_shape(rule: Rule, schema: Schema, body: _Body, arguments: dict[str
             one.kind == "tensor" for one in schema.arguments
         ):
             return [f"__output_shape = {name}"]
-    if schemas.pointwise_result(schema) is None:
+    if body.scope.checker.schemas.pointwise_result(schema) is None:
         return []
     shapes = ", ".join(f"{name}.shape" for name, argument in arguments.items() if argument.kind == "tensor")
     return [f"__output_shape = __broadcast_shapes([{shapes}])"]
@@ -202,7 +201,7 @@ def lowering(
             if named[name].name not in read
         ]
         prologue += _declared_shape(rule, schema, body, named) if "output_shape" in used else []
-        prologue += _promotion(rule, schema, site, named, used)
+        prologue += _promotion(checker.schemas, rule, schema, site, named, used)
         scope.arguments = {name: i for i, name in enumerate(named) if kinds[name] in ("tensor", "tensor?")}
     if gradient:
         scope.gradient = gradient, [f"__given_{name}" for name in body.names]
@@ -212,4 +211,5 @@ def lowering(
     function = checked(scope, name, {name: parse_type(kind) for name, kind in kinds.items()}, statements, result)
     function.comment = (schema.text, checker.sources[rule.file].quote(rule))
     parameters = tuple((argument.name, kinds[name]) for name, argument in named.items())
-    return Lowering("inverse:" * inverse + schema.name, function, parameters, (site.file, site.line), unit)
+    declared = () if inverse else tuple(one for one in arguments if one.has_default or one.length)
+    return Lowering("inverse:" * inverse + schema.name, function, parameters, (site.file, site.line), unit, declared)

@@ -132,10 +132,10 @@ class Overloads:
         operator, overload = qualified(name)
         if "schema" in rule.options:
             try:
-                return [schemas.declared(operator, overload, rule.options["schema"])]
+                return [self.checker.schemas.declared(operator, overload, rule.options["schema"])]
             except ValueError as error:
                 raise reject(self.span(rule, -1, "schema"), str(error)) from None
-        found = self.checker.overloads(operator)
+        found = self.checker.schemas.overloads(operator)
         if not found:
             namespace, _, short = operator.partition("::")
             fix = did_you_mean(short, schemas.operator_names(namespace))

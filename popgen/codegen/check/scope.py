@@ -19,7 +19,7 @@ from popgen.codegen.parse import Definition, Source
 from popgen.codegen.primitives import OBSERVED
 from popgen.codegen.tree import Block, Expr, Function, Stmt, Var
 from popgen.codegen.types import Type
-from popgen.pytorch.schemas import Schema
+from popgen.pytorch.schemas import Catalogue, Schema
 
 # Generated Python uses these itself.
 RESERVED = frozenset(
@@ -107,7 +107,7 @@ class Checks(Protocol):
     aliases: frozenset[str]
     is_rewriting: bool
     is_observed: bool
-    overloads: Callable[[str], list[Schema]]
+    schemas: Catalogue
     built_in: Callable[[Schema, str], Function | None]
 
     def operators_in(self, file: str) -> dict[str, Operator]: ...

@@ -12,7 +12,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +29,7 @@ from popgen.pytorch import schemas
 _T = TypeVar("_T")
 _PACKAGE = Path(__file__).parents[2]
 # All of popgen that has a say in the generated code.
-_GENERATOR = ("codegen/**/*.py", "*.py", "pytorch/schemas.py", "ir/dtypes.py", "ir/signature.py")
+_GENERATOR = ("codegen/**/*.py", "*.py", "pytorch/*.py", "ir/dtypes.py", "ir/signature.py")
 
 
 def _contents(files: Iterable[Path]) -> list[tuple[str, bytes]]:
@@ -66,6 +66,9 @@ class Memory:
         self._version = digest([sys.version, schemas.release(), _contents([*code, *TEMPLATES.rglob("*.jinja")])])
         self._facts = _Shelf(self._folder / "sources", self._version)
         self.sources = Sources(self._facts.read())
+        self._answers = _Shelf(self._folder / "schemas", self._version)
+        self._schemas = schemas.Catalogue(self._answers.read())
+        self._answered = len(self._schemas.answers)
         self.runs: dict[Path, Run] = {}
         self._built_in: Fingerprints | None = None
         self._texts: list[Texts] = []
@@ -74,6 +77,7 @@ class Memory:
     def serving(self, name: str, checker: Checker, rules: list[Rule], files: Iterable[Path]) -> Iterator[Texts]:
         """Within it, `checker` recalls what it can. `files` are its YAML files. The built-in run comes first."""
         version = digest([self._version, checker.units, _contents(files)])
+        checker.schemas = self._schemas
         fingerprints = Fingerprints(checker, rules, self._built_in)
         self._built_in = self._built_in or fingerprints
         self._texts.append(Texts(_Shelf(self._folder / f"{name}.texts", version)))
@@ -98,6 +102,8 @@ class Memory:
     def keep(self) -> None:
         for texts in self._texts:
             texts.keep()
+        if len(self._schemas.answers) > self._answered:
+            self._answers.write(pickle.dumps(self._schemas.answers))
         if self.sources.has_learned():
             self._facts.write(pickle.dumps(self.sources.facts()))
 
@@ -124,7 +130,5 @@ class Texts:
 def _printed_parts(function: Function) -> object:
     """A file declares the functions that it calls, in a way that depends on their code."""
     assert function.outline
-    callees: Mapping[Function, None] = dict.fromkeys(function.outline.callees)
-    calls = [(one.unit, one.name) for one in function.outline.callees]
-    codes = [one.outline and one.outline.digest for one in callees]
-    return function.unit, function.name, function.comment, function.takes_builder, function.outline.digest, calls, codes
+    calls = [(one.unit, one.name, one.outline and one.outline.digest) for one in function.outline.callees]
+    return function.unit, function.name, function.comment, function.takes_builder, function.outline.digest, calls
