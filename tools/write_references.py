@@ -22,8 +22,8 @@ from popgen.codegen.diagnostics import Diagnostic, raise_all
 from popgen.codegen.irdefs import DTYPE_GROUPS, Operator, Parameter, read_operators
 from popgen.codegen.render import Templates
 from popgen.ir.dtypes import DType
-from popgen.ir.passes.rewriting import built_in
 from popgen.maintaining import reference
+from popgen.passes.rewriting import built_in
 
 FOLDER = _paths.ROOT / "docs" / "reference"
 PUBLIC_MODULES = ("popgen", "popgen.api", "popgen.ir", "popgen.ir.ops")

@@ -1,4 +1,4 @@
-// Offers each node of a program to the rules of one stage, as `popgen/ir/passes/rewriting/driver.py` does.
+// Offers each node of a program to the rules of one stage, as `popgen/passes/rewriting/driver.py` does.
 #include "driver.h"
 
 #include <algorithm>

@@ -202,7 +202,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
 ]
 
 
-# Those that only a rewrite can use. Its `ir` is the `Driver` of `popgen.ir.passes.rewriting`.
+# Those that only a rewrite can use. Its `ir` is the `Driver` of `popgen.passes.rewriting`.
 _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("node_operator", " -> string", PURE, "ir.node.op"),
     ("node_dtype", " -> dtype", PURE, "ir.node_dtype()"),

@@ -14,7 +14,7 @@ from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
 from popgen.ir.backend import load_operators
 from popgen.ir.graph import Origin
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.trace.capture import capture
 from popgen.trace.locations import located
 from popgen.trace.request import Capture, Request

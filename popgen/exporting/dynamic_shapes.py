@@ -10,7 +10,7 @@ import torch
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.ranges import Ranges
-from popgen.ir.onnx_writer.wire import check_name
+from popgen.onnx_writer.wire import check_name
 from popgen.trace.model import objects, structure
 from popgen.trace.request import Axis, Input
 

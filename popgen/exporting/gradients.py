@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import torch
 
+from popgen import differentiate
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
 from popgen.exporting.rules import Rules
-from popgen.ir import differentiate
 from popgen.pytorch import hooks
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.request import Capture

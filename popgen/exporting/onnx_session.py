@@ -11,7 +11,7 @@ from popgen._extras import require
 from popgen._files import scratch
 from popgen.errors import PopgenError
 from popgen.ir.dtypes import DType
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
 from popgen.trace.model.weights import array_of
 

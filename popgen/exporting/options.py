@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
+from popgen import passes
 from popgen._files import check_path
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
-from popgen.ir import passes
 from popgen.ir.graph import Program
-from popgen.ir.onnx_writer.wire import check_name
+from popgen.onnx_writer.wire import check_name
 from popgen.trace.request import Capture
 
 DEFAULT_OPSET = 20

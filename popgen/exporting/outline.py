@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from popgen.ir.graph import Program, Value
-from popgen.ir.passes.derived import has_data
+from popgen.passes.derived import has_data
 
 
 class Outline(NamedTuple):

@@ -10,10 +10,10 @@ from popgen.errors import PopgenError
 from popgen.exporting.comparison import HUGE
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program
-from popgen.ir.passes.quantised import OPERATORS
-from popgen.ir.passes.rewriting import Target
-from popgen.ir.passes.rewriting.conversion import Quantisation
-from popgen.ir.passes.rewriting.steps import STEPS
+from popgen.passes.quantised import OPERATORS
+from popgen.passes.rewriting import Target
+from popgen.passes.rewriting.conversion import Quantisation
+from popgen.passes.rewriting.steps import STEPS
 from popgen.trace.request import Capture
 
 _BITS = {"int8": 8, "int4": 4}

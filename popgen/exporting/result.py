@@ -18,9 +18,9 @@ from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
 from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir.graph import Node, Origin, Program
-from popgen.ir.onnx_writer.tensors import byte_count
-from popgen.ir.passes.quantised import QUANTISING
-from popgen.ir.passes.rewriting import Conversion
+from popgen.onnx_writer.tensors import byte_count
+from popgen.passes.quantised import QUANTISING
+from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
 from popgen.trace.locations import place
 from popgen.trace.request import Capture, Request

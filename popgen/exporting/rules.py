@@ -20,8 +20,8 @@ from popgen.ir.backend import Backend, load_operators, load_table
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program
-from popgen.ir.passes.rewriting import Conversion, Target, built_in
-from popgen.ir.passes.rewriting.conversion import chosen_options
+from popgen.passes.rewriting import Conversion, Target, built_in
+from popgen.passes.rewriting.conversion import chosen_options
 from popgen.pytorch.dtypes import ir_type
 
 _Path = str | os.PathLike[str]

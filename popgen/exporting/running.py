@@ -10,7 +10,7 @@ import torch
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.sessions import new_session
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.trace.model import structure
 from popgen.trace.request import OUTPUT, Capture, Request
 

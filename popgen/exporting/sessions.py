@@ -12,7 +12,7 @@ import torch
 
 from popgen._files import scratch
 from popgen.errors import PopgenError
-from popgen.ir.passes.rewriting import Conversion, Target
+from popgen.passes.rewriting import Conversion, Target
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.targets import writing
 from popgen.trace.model.weights import array_of

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from popgen.exporting.running import Runner, in_dtype
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.model.weights import array_of
 from popgen.trace.request import Capture, Request

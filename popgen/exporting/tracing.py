@@ -23,7 +23,7 @@ def trace(request: Request, rules: Rules) -> Capture:
     captured = _capture(request, rules.new_backend)
     captured.program.operators |= load_operators(rules.packages)
     if captured.autograd.history:
-        from popgen.ir.differentiate import remove_gradient_marks, requests  # Most exports need none of its imports.
+        from popgen.differentiate import remove_gradient_marks, requests  # Most exports need none of its imports.
 
         requests.answer_requests(rules.builder(captured.program), rules.packages)
         if not request.differentiating:

@@ -9,15 +9,15 @@ from typing import IO, TYPE_CHECKING, Any
 
 import torch
 
+from popgen import differentiate
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
 from popgen.exporting import options, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.optimizers import Updater, check_optimizer, clipped
 from popgen.exporting.tracing import trace
-from popgen.ir import differentiate
 from popgen.ir.graph import Origin
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.pytorch import hooks
 from popgen.targets import writing
 from popgen.trace.request import Capture, Request

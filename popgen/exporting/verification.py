@@ -18,7 +18,7 @@ from popgen.exporting.probing import evaluated, example_sizes, other_sizes, wide
 from popgen.exporting.quantising import Distance, distance
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import FailedAssumption, Runner
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.trace.model import structure
 from popgen.trace.request import Capture, Request
 

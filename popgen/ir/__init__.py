@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from popgen.ir.onnx_reader import load as load
-    from popgen.ir.surface import *  # noqa: F403
+    from popgen.onnx_reader import load as load
+    from popgen.surface import *  # noqa: F403
 
 __all__ = [
     *("Graph", "Ir", "Session", "Tensor", "Variable"),
@@ -21,4 +21,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("popgen.ir.onnx_reader" if name == "load" else "popgen.ir.surface"), name)
+    return getattr(importlib.import_module("popgen.onnx_reader" if name == "load" else "popgen.surface"), name)

@@ -11,10 +11,9 @@ from typing import Any
 
 import transformers
 
-from popgen import _files
+from popgen import _files, onnx_writer
 from popgen._version import __version__
 from popgen.exporting import ExportResult
-from popgen.ir import onnx_writer
 from popgen.loading import hub_inputs
 from popgen.loading.folders import CONFIG, MARK
 from popgen.loading.hub_cache import PAST, PRESENT

@@ -22,11 +22,11 @@ from popgen.codegen.targetdefs import read_target
 from popgen.codegen.tree import Library, Lowering, Rewrite
 from popgen.errors import InternalError, PopgenError
 from popgen.exporting import rules
-from popgen.ir.passes.rewriting.target import Rule, Target
 from popgen.ir.printer import program_text
 from popgen.maintaining import legality
 from popgen.maintaining.names import overloads_named
 from popgen.maintaining.trying import Bench, samples_of
+from popgen.passes.rewriting.target import Rule, Target
 from popgen.trace.dispatch import routes
 
 _WITHOUT_SPEC = {

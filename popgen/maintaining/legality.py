@@ -8,8 +8,8 @@ from popgen.codegen.analysis import built_in_operators
 from popgen.codegen.irdefs import DTYPE_GROUPS, Operator
 from popgen.exporting.options import DEFAULT_OPSET
 from popgen.ir.dtypes import COMPLEX, DType
-from popgen.ir.passes.rewriting import Target
-from popgen.ir.passes.rewriting.driver import LEGALISE
+from popgen.passes.rewriting import Target
+from popgen.passes.rewriting.driver import LEGALISE
 
 LEGAL, REWRITTEN, MISSING = "legal", "rewritten", "missing"
 

@@ -13,9 +13,9 @@ import numpy
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir import graph as core
 from popgen.ir.dtypes import DType, byte_type
-from popgen.ir.passes.derived import array_of, has_data
-from popgen.ir.passes.rewriting.conversion import located
 from popgen.ir.sizes import Sym
+from popgen.passes.derived import array_of, has_data
+from popgen.passes.rewriting.conversion import located
 from popgen.targets.sizes import Size, SizeViews
 
 

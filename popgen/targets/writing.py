@@ -8,10 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from popgen import _files
+from popgen import _files, onnx_writer
 from popgen.errors import PopgenError
-from popgen.ir import onnx_writer
-from popgen.ir.passes.rewriting import Conversion, Target
+from popgen.passes.rewriting import Conversion, Target
 
 if TYPE_CHECKING:
     from popgen.targets.graph import Graph

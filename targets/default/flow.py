@@ -9,8 +9,8 @@ from enum import IntEnum
 
 from popgen.ir.dtypes import FLOAT
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.passes.dead import remove_dead
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.dead import remove_dead
+from popgen.passes.rewriting import Conversion
 
 
 def names(text: str) -> frozenset[str]:

@@ -12,9 +12,9 @@ from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.passes.dead import remove_dead
-from popgen.ir.passes.rewriting import Conversion
 from popgen.ir.sizes import Size, Sym, equal, symbols_in
+from popgen.passes.dead import remove_dead
+from popgen.passes.rewriting import Conversion
 
 # Where these are among the inputs of `ort_causal_attention`.
 _PAST, _BIAS, _COPIES, _TOKENS = slice(3, 5), 8, slice(9, 11), 11

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from popgen.ir.graph import Program
-from popgen.ir.passes.dead import remove_dead
-from popgen.ir.passes.rewriting import Conversion
-from popgen.ir.passes.weights import fold_concats
+from popgen.passes.dead import remove_dead
+from popgen.passes.rewriting import Conversion
+from popgen.passes.weights import fold_concats
 
 
 def join_weights(program: Program, conversion: Conversion) -> None:

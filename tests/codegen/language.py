@@ -10,9 +10,9 @@ import numpy
 import onnxruntime
 import pytest
 
+from popgen import onnx_writer, passes
 from popgen.codegen.driver import generate
 from popgen.errors import SpecError
-from popgen.ir import onnx_writer, passes
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
 

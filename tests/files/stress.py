@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy
 import onnx
 
+from popgen import onnx_writer
 from popgen.generated import op
-from popgen.ir import onnx_writer
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value, Weight

@@ -8,9 +8,9 @@ from popgen.ir.own_operators import standard
 from torch.utils import _pytree as pytree
 
 import popgen
-from popgen.ir import differentiate, onnx_writer, passes
+from popgen import differentiate, onnx_writer, passes
 from popgen.ir.builder import Builder
-from popgen.ir.passes.rewrite import rewrite
+from popgen.passes.rewrite import rewrite
 from popgen.pytorch.dtypes import ir_type
 
 # In a shape: an axis that is dynamic, and is run at each of `SIZES`.

@@ -9,8 +9,8 @@ import onnxruntime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value, Weight
-from popgen.ir.onnx_writer import save
-from popgen.ir.passes import prepare
+from popgen.onnx_writer import save
+from popgen.passes import prepare
 
 
 def floats(*shape: int) -> numpy.ndarray:

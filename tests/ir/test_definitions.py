@@ -9,7 +9,7 @@ import torch
 from popgen.generated.operators import OPERATORS
 
 from popgen.errors import LoweringError
-from popgen.ir.onnx_reader.terms import build
+from popgen.onnx_reader.terms import build
 from tests.ir.legalise.running import OPSETS, built, run
 
 STANDARD = [signature for signature in OPERATORS.values() if signature.onnx and not signature.domain]

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from popgen.ir import onnx_writer, passes
+from popgen import onnx_writer, passes
 from popgen.ir.backend import Backend, load_table
 from popgen.ir.dtypes import DType
 from popgen.pytorch.schemas import core_overloads

@@ -1,4 +1,4 @@
-// The primitives that only a rewrite can use. `popgen/ir/passes/rewriting/site.py` has the twin of each.
+// The primitives that only a rewrite can use. `popgen/passes/rewriting/site.py` has the twin of each.
 #pragma once
 
 #include "popgen/instances.h"

@@ -10,7 +10,7 @@ import yaml
 
 from popgen._paths import SPECS
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, WHOLE_BYTES, DType
-from popgen.ir.onnx_reader.terms import build
+from popgen.onnx_reader.terms import build
 from tests import vision_operators
 
 ENTRIES = {

@@ -5,7 +5,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 from popgen.ir.dtypes import COMPLEX, DType
-from popgen.ir.passes.rewriting import built_in
+from popgen.passes.rewriting import built_in
 from tests.ir.legalise.running import OPSETS, built, run
 from tests.ir.legalise.samples import ENTRIES, SAMPLES
 

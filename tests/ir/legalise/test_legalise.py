@@ -11,7 +11,7 @@ from torch import tensor
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin, Value, Weight
-from popgen.ir.onnx_reader.terms import Term, build
+from popgen.onnx_reader.terms import Term, build
 from tests.ir.legalise.running import OPSETS, assert_same, built, executed, legalise, repeat, run, written
 
 SIZES = torch.cat([torch.logspace(-300, 300, 61, dtype=torch.float64), torch.linspace(0, 8, 2001, dtype=torch.float64)])

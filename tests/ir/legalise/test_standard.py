@@ -6,7 +6,7 @@ import torch
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
-from popgen.ir.onnx_reader.terms import build
+from popgen.onnx_reader.terms import build
 from tests.ir.legalise.running import OPSETS, assert_same, built, executed, run, written
 from tests.ir.legalise.samples import SAMPLES
 

@@ -9,8 +9,8 @@ from torch import tensor
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
-from popgen.ir.passes.rewriting import built_in
-from popgen.ir.passes.rewriting.driver import Driver
+from popgen.passes.rewriting import built_in
+from popgen.passes.rewriting.driver import Driver
 from tests.ir.legalise.running import assert_same, built, executed, legalise, run, written
 
 

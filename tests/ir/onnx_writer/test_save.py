@@ -11,15 +11,15 @@ import onnx
 import onnxruntime
 import pytest
 
+from popgen import onnx_writer
 from popgen.errors import PopgenError
 from popgen.generated import op
-from popgen.ir import onnx_writer
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, WHOLE_BYTES, DType
 from popgen.ir.graph import Origin, Program, Value, Weight
-from popgen.ir.onnx_writer import save
-from popgen.ir.passes.derived import Scaled
 from popgen.ir.printer import program_text
+from popgen.onnx_writer import save
+from popgen.passes.derived import Scaled
 from tests.ir.programs import Written, finish, floats, weight
 
 

@@ -9,10 +9,10 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 from popgen import ir as surface
+from popgen.differentiate import gradients, remove_gradient_marks
 from popgen.errors import LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.builder import Builder
-from popgen.ir.differentiate import gradients, remove_gradient_marks
 from popgen.ir.dtypes import DType
 from tests.ir import flow_programs as flows
 from tests.ir.flow_programs import PROGRAMS, WRITING, Built, Eager, add, cut, less, mul, row, sin, total, trace

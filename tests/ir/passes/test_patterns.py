@@ -7,7 +7,7 @@ from popgen.errors import PopgenError
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.passes import PATTERNS
+from popgen.passes import PATTERNS
 from tests.ir.programs import Written, floats, weight
 
 

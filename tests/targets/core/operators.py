@@ -11,7 +11,7 @@ from popgen._paths import ROOT
 from popgen.exporting import rules
 from popgen.exporting.sessions import new_session
 from popgen.ir.dtypes import COMPLEX, DType, real_type
-from popgen.ir.passes.rewriting import Conversion
+from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
 from tests.ir.legalise import samples
 from tests.ir.legalise.running import as_stored, assert_same, built

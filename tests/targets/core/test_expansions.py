@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from popgen.ir.dtypes import DType
-from popgen.ir.onnx_reader.terms import build
-from popgen.ir.passes.rewriting import built_in
+from popgen.onnx_reader.terms import build
+from popgen.passes.rewriting import built_in
 from tests.ir.legalise.running import assert_same, run
 from tests.ir.legalise.samples import ENTRIES
 from tests.targets.core.operators import NUMPY, SAMPLES, check, check_sizes_and_special_values, dtypes_of, results

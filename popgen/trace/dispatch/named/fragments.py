@@ -47,7 +47,7 @@ class Fragment:
             # A plain export does not import ONNX's library.
             import onnx
 
-            from popgen.ir.onnx_reader import named
+            from popgen.onnx_reader import named
         self._tracer, self._title, self._onnx, self._named = tracer, title, onnx, named
         self._ir = Builder()
         self._fallbacks: dict[Value, Any] = {}

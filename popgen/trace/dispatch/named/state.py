@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.passes.rewrite import rewrite
-from popgen.ir.passes.rewriting.conversion import FIX, located
+from popgen.passes.rewrite import rewrite
+from popgen.passes.rewriting.conversion import FIX, located
 
 
 @dataclass

@@ -1,6 +1,0 @@
-"""Applies the rules that `@rewrite` declares, until a program is legal for its target."""
-
-from popgen.ir.passes.rewriting.conversion import Conversion
-from popgen.ir.passes.rewriting.target import Target, built_in
-
-__all__ = ["Conversion", "Target", "built_in"]

@@ -1,0 +1,104 @@
+"""The passes that take a traced program to one that can be written."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from popgen.errors import PopgenError
+from popgen.ir.builder import Builder
+from popgen.ir.graph import Node, Program, Value
+from popgen.passes import weights
+from popgen.passes.collect import collect_results
+from popgen.passes.compute_sizes import compute_sizes
+from popgen.passes.dead import remove_dead
+from popgen.passes.flow import simplify_flow
+from popgen.passes.idle_sides import protect_idle_sides
+from popgen.passes.invariants import hoist_invariants
+from popgen.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
+from popgen.passes.rewrite import rewrite
+from popgen.passes.rewriting import Conversion, built_in
+from popgen.passes.runnable_flow import make_flow_runnable
+from popgen.passes.size_operands import fix_size_operands
+from popgen.passes.sources import read_symbols_early
+from popgen.passes.written_rows import collect_written_rows
+
+__all__ = ["PATTERNS", "prepare"]
+
+# The rewrites that can be turned off: groups of rules, and then passes.
+PATTERNS = (
+    *("no_ops", "casts", "reshapes", "transposes", "slices", "inverse_roots", "rms_norm", "gelu"),
+    *("constants", "sharing", "fold_batch_norms", "fold_transposes", "constant_shapes"),
+)
+
+
+def prepare(program: Program, opset: int = 20, check_assumptions: bool = True, skip: Collection[str] = ()) -> None:
+    """Rewrite `program` in place, once, for the default target at `opset`, without the patterns in `skip`."""
+    target = built_in()
+    if unknown := sorted(set(skip) - set(known := dict.fromkeys([*PATTERNS, *target.groups]))):
+        raise PopgenError(f"there is no optional pattern `{unknown[0]}`; there are {', '.join(known)}")
+    Conversion(program, target, opset, target.options, skip, check_assumptions=check_assumptions).run()
+
+
+def _apply(program: Program, conversion: Conversion, stage: str) -> None:
+    uses, skip = remove_dead(program, conversion.check_assumptions), conversion.skip
+    conversion.apply(stage, share="sharing" not in skip, uses=uses, fold="constants" not in skip)
+
+
+def simplify(program: Program, conversion: Conversion) -> None:
+    """The step that comes first for every target."""
+    if height(program.graph):
+        require_depth(program, DEEPEST_TRACED)
+        remove_dead(program, conversion.check_assumptions)
+        simplify_flow(program)
+        collect_written_rows(program)
+        simplify_flow(program)
+        collect_results(program, conversion.target.writes_onnx)
+    _apply(program, conversion, "simplify")
+    if height(program.graph):
+        simplify_flow(program)
+    uses = remove_dead(program)
+    if "fold_batch_norms" not in conversion.skip:
+        weights.fold_batch_norms(program, uses)
+
+
+def legalise(program: Program, conversion: Conversion) -> None:
+    conversion.apply("legalise")
+
+
+def tidy(program: Program, conversion: Conversion) -> None:
+    """Simplify a legal program, and keep it legal."""
+    _apply(program, conversion, "tidy")
+    if height(program.graph):
+        hoist_invariants(program)
+
+
+def drop_identities(program: Program, conversion: Conversion) -> None:
+    if any(node.op == "identity" for node in program.graph.walk()):
+        rewrite(program, _drop_identity)
+    read_symbols_early(program)
+    remove_dead(program, conversion.check_assumptions)
+
+
+def onnx_sizes(program: Program, conversion: Conversion) -> None:
+    """The last step for ONNX, whose graphs compute their sizes as tensors."""
+    has_flow = height(program.graph) > 0
+    if "constant_shapes" not in conversion.skip:
+        fix_size_operands(program)
+    if any(node.op == "identity" for node in program.graph.walk()):
+        rewrite(program, _drop_identity)
+    uses = remove_dead(program, conversion.check_assumptions)
+    if "fold_transposes" not in conversion.skip:
+        weights.fold_transposes(program, uses)
+    if has_flow:
+        require_depth(program, DEEPEST)
+        make_flow_runnable(program)
+    compute_sizes(
+        program, bool(conversion.options.get("check_at_outputs")), bool(conversion.options.get("gather_sizes"))
+    )
+    if has_flow:
+        protect_idle_sides(program)
+    remove_dead(program)
+
+
+def _drop_identity(ir: Builder, node: Node) -> Value | None:
+    return node.inputs[0] if node.op == "identity" else None

@@ -1,0 +1,79 @@
+"""Replaces symbolic sizes by tensors that the graph computes."""
+
+from __future__ import annotations
+
+from popgen.errors import LoweringError
+from popgen.ir.dtypes import DType
+from popgen.ir.editing import made_by
+from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.sizes import Atom, Sym
+from popgen.passes.checks import FAILURES, Checks, is_large
+from popgen.passes.size_nodes import SizeNodes
+
+
+def compute_sizes(program: Program, at_outputs: bool, gathers: bool) -> None:
+    """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
+    must_raise = not at_outputs and any(map(is_large, program.graph.outputs))
+    nodes = SizeNodes(program, gathers)
+    replaced: dict[Value, Value] = {}
+    elements: dict[Value | None, list[Atom]] = {}
+    for atom in program.sizes.atoms:
+        if atom.axis is None:
+            elements.setdefault(atom.source, []).append(atom)
+
+    def current(value: Value) -> Value:
+        while value in replaced:
+            value = replaced[value]
+        return value
+
+    def visit(node: Node, checks: Checks) -> None:
+        nodes.origin = node.origin
+        if node.op == "size_tensor":
+            sizes, (output,) = node.attributes["values"], node.outputs
+            replaced[output] = nodes.vector(sizes) if output.shape else nodes.scalar(sizes[0])
+            for symbol in elements.get(output, ()):
+                nodes.read_from(symbol, replaced[output])
+            return
+        made = made_by(node.inputs[0], "size_tensor") if node.op == "cast" else None
+        is_flag = made and node.outputs[0].dtype is DType.bool and not node.outputs[0].shape
+        if made and is_flag and (flag := nodes.flag(made.attributes["values"][0])):
+            replaced[node.outputs[0]] = flag
+            return
+        if replaced:
+            node.inputs = [value and current(value) for value in node.inputs]
+        if node.op == FAILURES:
+            replaced[node.outputs[0]] = checks.failures(*filter(None, node.inputs))
+            return
+        checks.gate_operand(node)
+        computed = {}
+        for name, operand in node.attributes.items():
+            if type(operand) is Sym:
+                computed[name] = nodes.size(operand) if node.op == "top_k" else nodes.scalar(operand)
+            elif type(operand) is list and Sym in map(type, operand):
+                computed[name] = nodes.vector(operand)
+            elif type(operand) is Graph:
+                walk(operand)
+        if computed:
+            node.attributes = node.attributes | computed
+        nodes.append(node)
+
+    def walk(graph: Graph) -> None:
+        nodes.open(graph.inputs)
+        checks = Checks(graph, nodes, replaced, at_outputs, must_raise)
+        if -1 in checks.due:
+            checks.place(-1)
+        for position, node in enumerate(graph.nodes):
+            if node.op != "check":
+                try:
+                    visit(node, checks)
+                except LoweringError as error:
+                    raise LoweringError(f"{node.op}: {error}") from None
+            if position in checks.due:
+                checks.place(position)
+        outputs = [current(value) for value in graph.outputs]
+        graph.outputs = checks.gate_outputs(outputs) if graph is program.graph else outputs
+        for index, name in enumerate(program.output_names if graph is program.graph else ()):
+            graph.outputs[index] = outputs[index] if name in program.in_place else graph.outputs[index]
+        graph.nodes = nodes.close()
+
+    walk(program.graph)

@@ -1,0 +1,98 @@
+"""Takes one program through the steps of its target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from popgen._spelling import suggestion
+from popgen.errors import LoweringError, PopgenError
+from popgen.ir.graph import Origin, Program
+from popgen.passes.dead import remove_dead
+from popgen.passes.rewriting.driver import LEGALISE, Driver, Facts, FaultyRule, Setting
+from popgen.passes.rewriting.target import Target
+
+FIX = "See docs/tasks/fix-an-export.md#the-opset-or-the-dtype-lacks-an-operator"
+
+
+def chosen_options(target: Target, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The target's options, with those that a user gives."""
+    for name, value in given.items():
+        if name not in target.options:
+            fix = suggestion(str(name), target.options) or f" It has {', '.join(target.options) or 'none'}."
+            raise PopgenError(f"The target `{target.name}` has no option `{name}`.{fix}")
+        if type(value) is not (kind := type(target.options[name])):
+            raise PopgenError(f"The option `{name}` must be of type {kind.__name__}, not {value!r}.")
+    return {**target.options, **given}
+
+
+class Quantisation(NamedTuple):
+    """What `quantize=` asks for: the bits of a level, and the names of the weights that must stay as they are."""
+
+    bits: int
+    kept: frozenset[str]
+
+
+@dataclass
+class Conversion(Setting):
+    """A step is called with the program and with this."""
+
+    check_assumptions: bool = True
+    quantisation: Quantisation | None = None
+
+    def run(self) -> None:
+        """Rewrite the program in place, once."""
+        first, last = self.target.opsets or (self.opset, self.opset)
+        if not first <= self.opset <= last:
+            raise LoweringError(f"the opset is {self.opset}, but must be from {first} to {last}")
+        for step in self.target.steps:
+            if isinstance(step, str):
+                self.apply(step)
+            else:
+                step(self.program, self)
+
+    def apply(
+        self,
+        stage: str,
+        facts: Facts | None = None,
+        share: bool = False,
+        uses: Mapping[Any, int] | None = None,
+        restate: bool = True,
+        fold: bool = False,
+    ) -> None:
+        """Offer each node to the rules of `stage`. After the stage `legalise`, every node must be legal.
+
+        With `share`, nodes that come out equal become one. `uses` is what `remove_dead` gives. With `restate`, a new
+        value takes over the expressions for the sizes of the one that it replaces. With `fold`, small tensors of
+        constants are computed.
+        """
+        if stage != LEGALISE and not (share or fold) and stage not in self.target.stages:
+            return
+        driver = Driver(self, stage, facts or {}, share, uses, restate, fold)
+        try:
+            driver.run()
+        except FaultyRule as error:
+            raise PopgenError(located(self.program, error.origin, str(error))) from None
+        if driver.failures:
+            remove_dead(self.program)
+            failed = [node for node in self.program.graph.walk() if node in driver.failures]
+            # The layers of a model share their lines.
+            distinct = {
+                (_origin(self.program, node.origin)._replace(module=""), driver.failures[node]): node
+                for node in reversed(failed)
+            }
+            nodes = set(distinct.values())
+            if lines := [located(self.program, node.origin, driver.failures[node]) for node in failed if node in nodes]:
+                raise LoweringError("\n".join([*lines, FIX]))
+
+
+def _origin(program: Program, index: int) -> Origin:
+    return program.origins[index] if 0 <= index < len(program.origins) else Origin("")
+
+
+def located(program: Program, origin: int, message: str) -> str:
+    """`message`, after the user's line and the aten operator that made a node."""
+    operator, module, file, line, function = _origin(program, origin)
+    place = f"{file}:{line} in {function}{f' ({module})' if module else ''}: " if file else ""
+    return f"{place}{operator}: {message}" if operator else f"{place}{message}"

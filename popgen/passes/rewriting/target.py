@@ -1,0 +1,193 @@
+"""A target as the exporter sees it: the generated tables of its folder, over those of the folders that it extends."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from popgen._paths import TARGETS
+from popgen._spelling import did_you_mean
+from popgen.errors import PopgenError
+from popgen.generated.operators import OPERATORS
+from popgen.ir.backend import load_operators
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Node
+from popgen.passes.rewriting.references import Reference
+from popgen.passes.rewriting.steps import STAGES, STEPS
+
+ANY_OPERATOR = "*"
+_BUILDERS = ("loop", "if", "check", "size_tensor")
+
+
+@functools.cache
+def key_of(place: str) -> Any:
+    """What to index a node with: its inputs for `0` or `1:`, and else its attributes."""
+    return int(place) if place.isdigit() else slice(int(place[:-1]), None) if place[-1] == ":" else place
+
+
+class Legal(NamedTuple):
+    """The dtypes in which an operator is legal, from the opset `since` and below the opset `before`."""
+
+    dtypes: frozenset[DType]
+    since: int
+    before: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One `@rewrite`, for one operator in one stage. `parameters` lists the places of its arguments in a node."""
+
+    package: str
+    name: str
+    operator: str
+    module: str
+    function: str
+    parameters: str
+    stage: str = "legalise"
+    on: str = "illegal"
+    dtypes: frozenset[DType] | None = None
+    priority: int = 0
+    group: str = ""
+    widen: bool = False
+
+    @property
+    def is_ours(self) -> bool:
+        return self.package.startswith("popgen.")
+
+    @functools.cached_property
+    def call(self) -> Callable[[Any, Node], Any]:
+        function = getattr(importlib.import_module(f"{self.package}.{self.module}"), self.function)
+        keys = list(map(key_of, self.parameters.split()))
+        return lambda ir, node: function(
+            ir, *[node.attributes.get(key) if type(key) is str else node.inputs[key] for key in keys]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`packages` hold the generated code of its folders, base first. A step that is a string is a stage of rules."""
+
+    name: str = ""
+    title: str = ""
+    packages: tuple[str, ...] = ()
+    operators: frozenset[str] = frozenset()
+    suffix: str = ""
+    writer: Reference | None = None
+    runner: Reference | None = None
+    check: Reference | None = None
+    opsets: tuple[int, int] | None = None
+    steps: tuple[Reference | str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Reference] = field(default_factory=dict)
+    legal: Mapping[str, tuple[Legal, ...]] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
+
+    def is_legal(self, operator: str, dtype: DType | None, opset: int) -> bool:
+        """The builder's own operators and the target's are legal unless they are listed.
+
+        An operator that is no one's is an ONNX operator that the model has named.
+        """
+        if (rows := self.legal.get(operator)) is None:
+            return (
+                operator in _BUILDERS or operator in self.operators or (self.writes_onnx and operator not in OPERATORS)
+            )
+        return any((dtype is None or dtype in row.dtypes) and row.since <= opset < row.before for row in rows)
+
+    def rules_for(self, stage: str, operator: str) -> list[Rule]:
+        """In the order in which they are tried."""
+        table = self.stages.get(stage, {})
+        return table.get(operator) or table.get(ANY_OPERATOR, [])
+
+    @functools.cached_property
+    def stages(self) -> dict[str, dict[str, list[Rule]]]:
+        stages: dict[str, dict[str, list[Rule]]] = {}
+        for rule in sorted(self.rules, key=lambda rule: -rule.priority):
+            table = stages.setdefault(rule.stage, {ANY_OPERATOR: []})
+            if rule.operator not in table:
+                table[rule.operator] = table[ANY_OPERATOR].copy()
+            for rules in table.values() if rule.operator == ANY_OPERATOR else [table[rule.operator]]:
+                rules.append(rule)
+        return stages
+
+    @property
+    def writes_onnx(self) -> bool:
+        return self.writer is not None and self.writer.text == "onnx"
+
+    @property
+    def runs_on_onnxruntime(self) -> bool:
+        return self.runner is not None and self.runner.text == "onnxruntime"
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups of rules that can be turned off."""
+        return list(dict.fromkeys(rule.group for rule in self.rules if rule.group))
+
+    def extended(self, package: str, folder: Path | None = None) -> Target:
+        """This target under the generated `package` of a folder that extends it, or of spec files."""
+        named = replace(self, name=folder.name if folder else self.name, packages=(*self.packages, package))
+        named = replace(named, operators=self.operators.union(load_operators([package])))
+        if not importlib.util.find_spec(f"{package}._target"):
+            return named
+        module = importlib.import_module(f"{package}._target")
+        own = [Rule(package, *row, **options) for *row, options in module.REWRITES]
+        inherited = [rule for rule in self.rules if rule.group not in module.TARGET.get("skip", ())]
+        target = replace(named, rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
+        applied = [*STAGES, *(step for step in target.steps if isinstance(step, str))]
+        for rule in own:
+            if not rule.is_ours and rule.stage not in (known := [*applied, *self.stages]):
+                fix = did_you_mean(rule.stage, known) or f"; add `{{rules: {rule.stage}}}` to the target's `steps`"
+                raise PopgenError(f"no step applies the stage `{rule.stage}` of the rule `{rule.name}`{fix}")
+        return target
+
+    def _changes(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
+        changes: dict[str, Any] = {name: given[name] for name in ("suffix", "opsets") if name in given}
+        changes |= {name: Reference(given[name], folder) for name in ("writer", "runner", "check") if name in given}
+        if "writer" in given and "runner" not in given and changes["writer"].text != "onnx":
+            changes["runner"] = None  # It reads the files of another writer.
+        if "steps" in given:
+            changes["steps"] = tuple(_step(kind, text, folder) for kind, text in given["steps"])
+        for name, steps in given.get("after", {}).items():
+            added = [_step(kind, text, folder) for kind, text in steps]
+            changes["steps"] = _inserted(changes.get("steps", self.steps), name, added, folder)
+        legal = {name: tuple(Legal(*row) for row in rows) for name, rows in given.get("legal", {}).items()}
+        facts = {name: Reference(text, folder) for name, text in given.get("facts", {}).items()}
+        return changes | {
+            "title": given.get("title", "" if legal else self.title),
+            "legal": {**self.legal, **legal},
+            "facts": {**self.facts, **facts},
+            "options": {**self.options, **given.get("options", {})},
+        }
+
+
+def _step(kind: str, text: str, folder: Path) -> Reference | str:
+    if kind == "rules":
+        return text
+    if text in STEPS:
+        return Reference(STEPS[text], TARGETS / "core")
+    if ":" not in text:
+        fix = did_you_mean(text, STEPS) or f"; use `file.py:function`, or one of {', '.join(STEPS)}"
+        raise PopgenError(f"{folder / 'target.yaml'}: there is no step `{text}`{fix}")
+    return Reference(text, folder)
+
+
+def _inserted(
+    steps: tuple[Reference | str, ...], name: str, added: list[Reference | str], folder: Path
+) -> tuple[Reference | str, ...]:
+    """`steps`, with `added` after the step or the stage of rules called `name`."""
+    for index, step in enumerate(steps, 1):
+        if step == name if isinstance(step, str) else step.text == STEPS.get(name):
+            return (*steps[:index], *added, *steps[index:])
+    raise PopgenError(f"{folder / 'target.yaml'}: `after` names `{name}`, which is none of the target's steps")
+
+
+@functools.cache
+def built_in(name: str = "default") -> Target:
+    """A target that comes with popgen. Its code is generated ahead of time."""
+    package = f"popgen.generated.targets.{name}"
+    extends = importlib.import_module(f"{package}._target").TARGET.get("extends")
+    return (built_in(extends) if extends else Target()).extended(package, TARGETS / name)
