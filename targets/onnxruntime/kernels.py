@@ -1,4 +1,4 @@
-"""Gives the attention kernels their shapes and their lengths."""
+"""Gives the kernels their shapes, and attention its lengths."""
 
 from popgen.api import DType, Size, Tensor, rewrite, shape_rule
 from popgen.helpers import assume, constant
@@ -15,6 +15,11 @@ def grouped_shapes(query, key, value, past_key):
     batch, heads, past, features = past_key.shape
     present = [batch, heads, past + query.shape[1], features]
     return query.shape[:2] + [query.shape[2] - (2 * heads * features if key is None else 0)], present, present
+
+
+@shape_rule("ort_matmul_nbits")
+def packed_product_shape(a, levels):
+    return a.shape[:-1] + levels.shape[:1]
 
 
 def at_least(table: Tensor | None, rows: Size) -> Tensor | None:

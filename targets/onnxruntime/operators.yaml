@@ -132,3 +132,12 @@ ort_mixture_of_experts:
     activation_beta: float = 0.0
   dtypes: {T: [float32]}
   shape: same
+
+ort_matmul_nbits:
+  doc: "`a` times a matrix [K, N] that is stored by columns, in blocks of packed levels."
+  onnx: MatMulNBits
+  domain: com.microsoft
+  versions: [1]
+  inputs: {a: T, levels: uint8, scales: T, zero_points: "uint8?"}
+  attributes: {K: int, N: int, block_size: int, bits: int = 4, accuracy_level: int = 4}
+  dtypes: {T: [float32]}

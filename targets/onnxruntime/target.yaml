@@ -4,3 +4,4 @@ extends: default
 options: {shared_cache: false}
 after:
   fuse: ["caches.py:take_over_caches", "weights.py:join_weights"]
+  quantise: ["nibbles.py:pack_products"]

@@ -165,3 +165,24 @@ def test_gated_experts_are_one_node(activation, count):
 def test_experts_keep_their_gradients():
     model, ends = Experts(F.silu), torch.tensor([2, 2, 7], dtype=torch.int32)
     exported(lambda rows: torch._grouped_mm(rows, model.first.mT, ends).square().sum(), torch.randn(7, 12), grad="rows")
+
+
+class Tied(torch.nn.Module):
+    def __init__(self, features):
+        super().__init__()
+        self.table, self.layer = torch.nn.Embedding(50, features), torch.nn.Linear(features, features)
+
+    def forward(self, ids):
+        rows = self.table(ids)
+        return rows, F.linear(self.layer(rows.flatten(0, 1)), self.table.weight)
+
+
+@pytest.mark.parametrize("features", [64, 75])
+def test_four_bit_products_are_packed_and_a_tied_table_is_stored_once(features):
+    model, ids = Tied(features), torch.tensor([[0, 49, 7], [3, 3, 20]])
+    result, kinds = exported(model, ids, quantize="int4")
+    standard = popgen.export(model, (ids,), quantize="int4")
+    assert kinds["MatMulNBits"] == 2 and not kinds["MatMul"] + kinds["Gemm"]
+    assert sum(50 in weight.shape for weight in result.graph.weights) == 3  # The levels, scales and zero points.
+    (rows, logits), (want_rows, want_logits) = result(ids), standard(ids)
+    assert torch.equal(rows, want_rows) and (logits - want_logits).norm() < 0.02 * want_logits.norm()
