@@ -28,6 +28,7 @@ nav:
       - tasks/command-line.md
       - tasks/hub-models.md
       - tasks/libraries.md
+      - tasks/serve.md
       - tasks/torchscript.md
       - tasks/train.md
       - tasks/autograd.md
