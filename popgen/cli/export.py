@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,43 +106,43 @@ def export(
             require("onnxruntime", "--verify")
         if folder:
             check_folder(folder, [model.removeprefix("hf:"), *specs, target or ""])
-            source, layout = loading.load_for_folder(model, _serves(specs, target), **_given(**hub))
+            sources, layout = loading.load_for_folder(model, _serves(specs, target), **_given(**hub))
         else:
             check_destination(output)
             check_output(output, [model, model.rpartition(":")[0], *specs])
-            source, layout = loading.load(model, inputs, **_given(**hub)), None
-        with blamed(f"set the dynamic axes of {model}"):
-            axes.apply(source, static, dynamic)
-        given = source.options | _given(specs=specs, target=target, external_data=external_data, verify=verify)
-        given |= _given(control_flow=control_flow, target_options=target_options, assume_finite=assume_finite)
-        given |= _given(quantize=quantize)
-        given |= {} if opset is None else {"opset_version": opset}
-        given |= {"check_assumptions": False} if no_checks else {}
-        verify, external = given.pop("verify", False), given.pop("external_data", None)
+            sources, layout = {"": loading.load(model, inputs, **_given(**hub))}, None
+        flags = _given(specs=specs, target=target, external_data=external_data, verify=verify, quantize=quantize)
+        flags |= _given(control_flow=control_flow, target_options=target_options, assume_finite=assume_finite)
+        flags |= {} if opset is None else {"opset_version": opset}
+        flags |= {"check_assumptions": False} if no_checks else {}
 
-        stages.start("Tracing")
-        with blamed(f"export {model}", source.file):
-            source, result = _exported(source, given)
-        _warn_of_bfloat16(result, model.startswith("hf:"))
-        further = {"Notes": source.notes}
-        if verify:
-            stages.start("Verifying")
-            further["Verified"] = _verified(result, source)
-        source.unwrap_names(result.program)
+        parts, further, sizes = {}, {}, {}
+        for name, source in sources.items():
+            with blamed(f"set the dynamic axes of {model}"):
+                axes.apply(source, static, dynamic)
+            given = source.options | flags
+            verifies, external = given.pop("verify", False), given.pop("external_data", None)
+            stages.start("Tracing")
+            with blamed(f"export {model}", source.file):
+                exported, result = parts[name] = _exported(source, given)
+            _warn_of_bfloat16(result, model.startswith("hf:"))
+            further[name] = {"Notes": exported.notes + (layout.notes if layout else [])}
+            if verifies:
+                stages.start("Verifying")
+                further[name]["Verified"] = _verified(result, exported)
+            exported.unwrap_names(result.program)
 
-        stages.start(f"Writing {destination}")
-        size = 0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal size
-            size = total
+        def advance(name: str, done: int, total: int) -> None:
+            sizes[name] = total
             stages.advance(done, total)
 
+        stages.start(f"Writing {destination}")
         if layout:
-            layout.write(destination, source, result, external, advance)
+            layout.write(destination, parts, external, advance)
         else:
-            result.save(destination, external, advance)
-    print(display.summary(result, destination, size, further))
+            result.save(destination, external, partial(advance, ""))
+    for name, (_, result) in parts.items():
+        print(display.summary(result, destination / name, sizes.get(name, 0), further[name]))
 
 
 def _destination(output: Path | None, folder: Path | None, has_own_inputs: bool) -> Path:

@@ -39,8 +39,8 @@ def load(name: str, inputs: Sequence[str] = (), **hub_options: Any) -> Source:
     return files.load_function(file, function)
 
 
-def load_for_folder(name: str, serves: bool, **hub_options: Any) -> tuple[Source, Folder]:
-    """With `serves`, a causal language model is laid out for onnxruntime-genai."""
+def load_for_folder(name: str, serves: bool, **hub_options: Any) -> tuple[dict[str, Source], Folder]:
+    """What to export for each file of the folder. With `serves`, a causal model is laid out for onnxruntime-genai."""
     if not name.startswith("hf:"):
         raise PopgenError("--folder is only for `hf:` models, which have a configuration and a tokenizer")
     require("transformers", "An `hf:` model")

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.loading import hub_checkpoint, hub_inputs, hub_rope, hub_serving
+from popgen.loading import hub_checkpoint, hub_inputs, hub_merged, hub_rope, hub_serving
 from popgen.loading.hub_cache import CROSS, PAST, cache_of, cache_tensors, is_plain, self_attention
-from popgen.loading.hub_folder import Folder
+from popgen.loading.hub_folder import SERVED, Folder
 from popgen.loading.hub_inputs import Input
 from popgen.loading.hub_reference import Reference
 from popgen.loading.hub_steps import ENCODED, Step
@@ -41,23 +41,26 @@ def load_for_folder(
     decoder: bool = False,
     revision: str = "",
     subfolder: str = "",
-) -> tuple[Source, Folder]:
+) -> tuple[dict[str, Source], Folder]:
     """The default is float32, since the runtimes that load a folder have few 16-bit kernels on a CPU."""
     if decoder:
         raise PopgenError("a folder holds the whole model, so --decoder needs --output")
     model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)
-    if model.config.is_encoder_decoder:
-        raise PopgenError(f"{type(model).__name__} has an encoder and a decoder; export each with --output")
+    folder, generates = Folder.of(model, name, revision, subfolder), model.can_generate()
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
-        source = describe(model, not no_cache, slides=False)
-    source.notes += notes
-    for axes in source.options["dynamic_axes"].values():
-        axes[0] = "batch_size"  # transformers.js sizes an empty cache by this name.
-    folder = Folder.of(model, name, revision, subfolder)
-    source.notes += folder.notes
-    if serves and model.can_generate():
-        source = hub_serving.served(source)
-    return source, folder
+        if generates and model.config.is_encoder_decoder:
+            decoder_source = hub_merged.merged(describe(model, not no_cache, decoder=True, slides=False))
+            parts = {"onnx/encoder_model.onnx": describe(model.get_encoder(), cache=False)}
+            parts["onnx/decoder_model_merged.onnx"] = decoder_source
+        elif generates and serves:
+            parts = {SERVED: hub_serving.served(describe(model, not no_cache, slides=False))}
+        else:
+            parts = {"onnx/model.onnx": describe(model, not no_cache, slides=False)}
+    for source in parts.values():
+        for axes in source.options["dynamic_axes"].values():
+            axes[0] = "batch_size"  # transformers.js sizes an empty cache by this name.
+    folder.notes[:0] = notes
+    return parts, folder
 
 
 def describe(model: Any, cache: bool = True, decoder: bool = False, slides: bool = True) -> Source:

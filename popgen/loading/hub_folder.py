@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from popgen.exporting import ExportResult
 from popgen.loading import hub_inputs
 from popgen.loading.folders import CONFIG, MARK
 from popgen.loading.hub_cache import PAST, PRESENT
-from popgen.loading.hub_serving import NextToken
 from popgen.loading.source import Source, blamed
 
-_MODEL = "model.onnx"
+SERVED = "model.onnx"
+_DATA = "_data"  # How transformers.js names a file of weights.
 _TOKENIZER_FILES = (
     "tokenizer_config.json",
     "tokenizer.json",
@@ -43,6 +44,7 @@ class Folder:
     model: Any
     tokenizer: Any
     copied: dict[str, str]
+    notes: list[str]
 
     @classmethod
     def of(cls, model: Any, name: str, revision: str, subfolder: str) -> Folder:
@@ -58,32 +60,33 @@ class Folder:
                 tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **place)
             is_text = model.main_input_name == "input_ids" and not model.config.sub_configs
             copied = {file: path for file in (() if is_text else _PROCESSOR_FILES) if (path := found(file))}
-        return cls(model, tokenizer, copied)
-
-    @property
-    def notes(self) -> list[str]:
-        lacks = self.tokenizer is None and not self.copied
-        return ["the checkpoint has no tokenizer or preprocessor, so the folder has none"] * lacks
+        lacks = tokenizer is None and not copied
+        notes = ["the checkpoint has no tokenizer or preprocessor, so the folder has none"] * lacks
+        return cls(model, tokenizer, copied, notes)
 
     def write(
         self,
         path: Path,
-        source: Source,
-        result: ExportResult,
+        parts: Mapping[str, tuple[Source, ExportResult]],
         external: bool | None,
-        advance: Callable[[int, int], None],
+        advance: Callable[[str, int, int], None],
     ) -> None:
+        """`advance` is told a part's name, the bytes of it that are written, and their total."""
+
         def make(new: Path) -> None:
-            new.mkdir()
             config = json.loads(self.model.config.to_json_string()) | {MARK: __version__}
-            if isinstance(source.model, NextToken):
-                result.save(new / _MODEL, True, advance)
-                _write_json(new / "genai_config.json", _genai_config(source, result))
-            else:
-                (new / "onnx").mkdir()
-                config["transformers.js_config"] = _save_for_javascript(
-                    result, new / "onnx" / _MODEL, external, advance
-                )
+            has_data = {}
+            for name, (source, result) in parts.items():
+                (file := new / name).parent.mkdir(parents=True, exist_ok=True)
+                if name == SERVED:
+                    result.save(file, True, partial(advance, name))
+                    _write_json(new / "genai_config.json", _genai_config(source, result))
+                else:
+                    progress = partial(advance, name)
+                    onnx_writer.save(result.program, file, result.opset_version, external, progress, data_suffix=_DATA)
+                    has_data[file.name] = file.with_name(file.name + _DATA).exists()
+            if has_data:  # For transformers.js, `fp32` only means the files whose names have no suffix for a dtype.
+                config["transformers.js_config"] = {"dtype": "fp32", "use_external_data_format": has_data}
             _write_json(new / CONFIG, config)
             if self.model.can_generate():
                 (new / "generation_config.json").write_text(self.model.generation_config.to_json_string(), "utf-8")
@@ -100,14 +103,6 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
     path.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
 
 
-def _save_for_javascript(
-    result: ExportResult, path: Path, external: bool | None, advance: Callable[[int, int], None]
-) -> dict[str, Any]:
-    """The settings of transformers.js. For it, `fp32` only means a file whose name has no suffix for a dtype."""
-    onnx_writer.save(result.program, path, result.opset_version, external, advance, data_suffix="_data")
-    return {"dtype": "fp32", "use_external_data_format": path.with_name(f"{path.name}_data").exists()}
-
-
 def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
     step = source.model
     text, generation = step.model.config.get_text_config(decoder=True), step.model.generation_config
@@ -122,7 +117,7 @@ def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
     # The runtime needs all three. For a model that never ends its text, the last token of the vocabulary stands in.
     ends = token("eos") or token("pad") or [vocabulary - 1]
     decoder = {
-        "filename": _MODEL,
+        "filename": SERVED,
         "session_options": {"log_id": "onnxruntime-genai", "provider_options": []},
         "head_size": features,
         "hidden_size": text.hidden_size,

@@ -53,11 +53,11 @@ class Step(torch.nn.Module):
         # The constructor would ask whether `cross` is empty, and the graph would then hold both answers.
         cache = inputs[self.keyword] = EncoderDecoderCache(past, DynamicCache())
         cache.cross_attention_cache, cache.is_updated = cross, dict.fromkeys(range(len(cross.layers)), True)
+        is_given = bool(cross.layers)
         outputs = named(self.model(**inputs, return_dict=True)) | cache_tensors(PRESENT, past)
         if decoder_only:
             outputs.pop(ENCODED, None)
-            return outputs
-        return outputs | cache_tensors(CROSS, cross)
+        return outputs if is_given else outputs | cache_tensors(CROSS, cross)
 
     def _seen(self, inputs: dict[str, torch.Tensor]) -> int:
         """The number of earlier tokens. If every layer drops some, only the mask tells."""

@@ -104,7 +104,9 @@ def test_a_folder_has_the_layout_of_the_hub_and_is_replaced_whole(encoder, tmp_p
     out = tmp_path / "out"
     assert status(encoder, out, "--external-data") == 0
     assert "onnx/model.onnx_data" in contents(out)
-    assert json.loads(contents(out)["config.json"])["transformers.js_config"]["use_external_data_format"]
+    assert json.loads(contents(out)["config.json"])["transformers.js_config"]["use_external_data_format"] == {
+        "model.onnx": True
+    }
     assert status(encoder, out, "--verify") == 0
     assert sorted(contents(out)) == ["config.json", "onnx/model.onnx", "tokenizer.json", "tokenizer_config.json"]
     assert transformers.AutoTokenizer.from_pretrained(out)("a cat").input_ids == [2, 5, 6, 3]
@@ -140,3 +142,26 @@ def test_a_plain_folder_keeps_every_token_of_a_sliding_window(tmp_path, capsys):
     saved(tmp_path / "model", "MistralForCausalLM", GROUPED | {"sliding_window": 5, "num_hidden_layers": 1})
     assert status(tmp_path / "model", tmp_path / "out", "--verify") == 0
     assert "past_key_values.0.key: float32[batch_size, 2, past, 16]" in capsys.readouterr().out
+
+
+BOTH = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24}
+BOTH |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "vocab_size": 64, "init_std": 0.3}
+BOTH |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
+PAIRS = {
+    "BartForConditionalGeneration": BOTH,
+    "WhisperForConditionalGeneration": BOTH | {"num_mel_bins": 8, "max_source_positions": 10},
+    "T5ForConditionalGeneration": {"vocab_size": 64, "d_model": 32, "d_kv": 8, "d_ff": 8, "num_layers": 2},
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.sweep] * (index > 0)) for index, name in enumerate(PAIRS)]
+)
+def test_an_encoder_and_a_decoder_are_two_files(name, tmp_path):
+    saved(tmp_path / "model", name, PAIRS[name])
+    assert status(tmp_path / "model", tmp_path / "out", "--verify") == 0
+    files = sorted(path.name for path in (tmp_path / "out/onnx").iterdir())
+    assert files == ["decoder_model_merged.onnx", "encoder_model.onnx"]
+    inputs = [port.name for port in onnx.load(tmp_path / "out/onnx" / files[0]).graph.input]
+    layer = [f"past_key_values.1.{side}.{part}" for side in ("decoder", "encoder") for part in ("key", "value")]
+    assert inputs[-5:] == [*layer, "use_cache_branch"]
