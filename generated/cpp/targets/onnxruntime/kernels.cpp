@@ -48,6 +48,11 @@ std::tuple<Shape, Shape, Shape> grouped_shapes(Builder&, Value query, std::optio
   return {rt::concatenated(sliced2, Shape{at1 - (!key.has_value() ? 2 * heads * features : 0)}), present, present};
 }
 
+Shape packed_product_shape(Builder&, Value a, Value levels) {
+  const Shape sliced1 = rt::sliced(a.shape(), std::nullopt, -1, 1);
+  return rt::concatenated(sliced1, rt::sliced(levels.shape(), std::nullopt, 1, 1));
+}
+
 Value count(Builder& ir, Value mask) {
   const Value reduce_sum1 = op::reduce_sum(ir, mask, {1}, false);
   return op::cast(ir, reduce_sum1, DType::int32);

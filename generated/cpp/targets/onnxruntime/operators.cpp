@@ -29,6 +29,9 @@ std::span<const Signature> onnxruntime_target_signatures() {
           "x: tensor, logits: tensor, fc1: tensor, fc1_bias: tensor, fc2: tensor",
           "k: int, normalize_routing_weights: bool, activation_type: string, swiglu_fusion: int, activation_alpha: float, activation_beta: float",
           "TTTTT", "T", false},
+      {"ort_matmul_nbits", "MatMulNBits", "com.microsoft", 1,
+          "a: tensor, levels: tensor, scales: tensor, zero_points: tensor",
+          "K: int, N: int, block_size: int, bits: int, accuracy_level: int", "T-T-", "T", false},
   };
   return rows;
 }

@@ -10,7 +10,7 @@ TARGET = {
     "name": "onnxruntime",
     "extends": "default",
     "options": {"shared_cache": False},
-    "after": {"fuse": (("call", "caches.py:take_over_caches"), ("call", "weights.py:join_weights"))},
+    "after": {"fuse": (("call", "caches.py:take_over_caches"), ("call", "weights.py:join_weights")), "quantise": (("call", "nibbles.py:pack_products"),)},
     "legal": {
     },
 }

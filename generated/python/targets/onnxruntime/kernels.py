@@ -34,6 +34,11 @@ def grouped_shapes(ir: Builder, query: Value, key: Value | None, value: Value | 
     return (sliced2 + [rt.fits(at1 - (rt.fits(rt.fits(2 * heads) * features) if (key is None) else 0))], present, present)
 
 
+def packed_product_shape(ir: Builder, a: Value, levels: Value) -> list[Size]:
+    sliced1 = rt.sliced(a.shape, None, -1, 1)
+    return sliced1 + rt.sliced(levels.shape, None, 1, 1)
+
+
 def count(ir: Builder, mask: Value) -> Value:
     reduce_sum1 = base_op.reduce_sum(ir, mask, [1], keepdims=False)
     return base_op.cast(ir, reduce_sum1, DType.int32)

@@ -16,6 +16,7 @@ _FLOAT32 = frozenset({DType.float32})
 _FLOAT32_FLOAT16 = frozenset({DType.float32, DType.float16})
 _INT32 = frozenset({DType.int32})
 _INT64 = frozenset({DType.int64})
+_UINT8 = frozenset({DType.uint8})
 
 
 def quick_gelu(ir: Builder, x: Scalar, alpha: float = 1.702) -> Value:
@@ -146,3 +147,16 @@ def ort_mixture_of_experts(ir: Builder, x: Scalar, logits: Scalar, fc1: Scalar, 
     fc1_bias = None if fc1_bias is None else ir.tensor(fc1_bias, T_)
     fc2 = ir.tensor(fc2, T_)
     return ir.emit("ort_mixture_of_experts", [x, logits, fc1, fc1_bias, fc2], {"k": k, "normalize_routing_weights": normalize_routing_weights, "activation_type": activation_type, "swiglu_fusion": swiglu_fusion, "activation_alpha": activation_alpha, "activation_beta": activation_beta}, [T_], lambda: [x.shape])[0]
+
+
+def ort_matmul_nbits(ir: Builder, a: Scalar, levels: Scalar, scales: Scalar, zero_points: Scalar | None, K: int, N: int, block_size: int, bits: int = 4, accuracy_level: int = 4) -> Value:
+    """`a` times a matrix [K, N] that is stored by columns, in blocks of packed levels."""
+    T_ = ir.bind("ort_matmul_nbits", _FLOAT32, ("a", "scales"), (a, scales))
+    a = ir.tensor(a, T_)
+    scales = ir.tensor(scales, T_)
+    levels_type_ = ir.bind("ort_matmul_nbits", _UINT8, ("levels",), (levels,))
+    levels = ir.tensor(levels, levels_type_)
+    if zero_points is not None:
+        zero_points_type_ = ir.bind("ort_matmul_nbits", _UINT8, ("zero_points",), (zero_points,))
+        zero_points = None if zero_points is None else ir.tensor(zero_points, zero_points_type_)
+    return ir.emit("ort_matmul_nbits", [a, levels, scales, zero_points], {"K": K, "N": N, "block_size": block_size, "bits": bits, "accuracy_level": accuracy_level}, [T_], lambda: [kernels_specs.packed_product_shape(ir, a, levels)])[0]

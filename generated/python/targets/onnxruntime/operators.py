@@ -74,4 +74,11 @@ OPERATORS = {
         (Operand("output", "tensor", is_data=True),),
         random=False,
     ),
+    "ort_matmul_nbits": Signature(
+        "ort_matmul_nbits", "MatMulNBits", "com.microsoft", (1,),
+        (Operand("a", "tensor", is_data=True), Operand("levels", "tensor"), Operand("scales", "tensor", is_data=True), Operand("zero_points", "tensor", optional=True)),
+        (Operand("K", "int"), Operand("N", "int"), Operand("block_size", "int"), Operand("bits", "int", default=4), Operand("accuracy_level", "int", default=4)),
+        (Operand("output", "tensor", is_data=True),),
+        random=False,
+    ),
 }

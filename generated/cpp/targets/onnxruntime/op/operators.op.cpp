@@ -7,6 +7,7 @@
 namespace popgen::onnxruntime_target::kernels {
 std::tuple<Shape, Shape, Shape> grouped_shapes(Builder&, Value, std::optional<Value>, std::optional<Value>, Value);
 Shape multi_head_shape(Builder&, Value, Value, Value);
+Shape packed_product_shape(Builder&, Value, Value);
 }  // namespace popgen::onnxruntime_target::kernels
 namespace popgen::onnxruntime_target::rules {
 Shape fused_matmul_shape(Builder&, Value, Value);
@@ -194,6 +195,23 @@ Value ort_mixture_of_experts(Builder& ir, Scalar x, Scalar logits, Scalar fc1, s
       {{"k", k}, {"normalize_routing_weights", normalize_routing_weights}, {"activation_type", activation_type},
       {"swiglu_fusion", swiglu_fusion}, {"activation_alpha", activation_alpha}, {"activation_beta", activation_beta}},
       {T_dtype_}, shapes_)[0];
+}
+
+Value ort_matmul_nbits(Builder& ir, Scalar a, Scalar levels, Scalar scales, std::optional<Scalar> zero_points, Int K,
+    Int N, Int block_size, Int bits, Int accuracy_level) {
+  const DType T_dtype_ = ir.bind("ort_matmul_nbits", DTypeSet{DType::float32}, {{"a", a}, {"scales", scales}});
+  const Value a_tensor_ = ir.tensor(a, T_dtype_);
+  const Value scales_tensor_ = ir.tensor(scales, T_dtype_);
+  const DType levels_type_dtype_ = ir.bind("ort_matmul_nbits", DTypeSet{DType::uint8}, {{"levels", levels}});
+  const Value levels_tensor_ = ir.tensor(levels, levels_type_dtype_);
+  const DType zero_points_type_dtype_ = zero_points ? ir.bind("ort_matmul_nbits", DTypeSet{DType::uint8},
+      {{"zero_points", zero_points}}) : DType::uint8;
+  const std::optional<Value> zero_points_tensor_ = rt::tensors(ir, zero_points, zero_points_type_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::kernels::packed_product_shape(ir, a_tensor_,
+      levels_tensor_)); };
+  return ir.emit("ort_matmul_nbits", {a_tensor_, levels_tensor_, scales_tensor_, zero_points_tensor_},
+      {{"K", K}, {"N", N}, {"block_size", block_size}, {"bits", bits}, {"accuracy_level", accuracy_level}}, {T_dtype_},
+      shapes_)[0];
 }
 
 }  // namespace popgen::op

@@ -39,5 +39,8 @@ Value ort_grouped_product(Builder& ir, Scalar product, Scalar rows, Scalar matri
 Value ort_mixture_of_experts(Builder& ir, Scalar x, Scalar logits, Scalar fc1, std::optional<Scalar> fc1_bias,
     Scalar fc2, Int k = 1, bool normalize_routing_weights = true, const std::string& activation_type = "swiglu",
     Int swiglu_fusion = 1, double activation_alpha = 1.0, double activation_beta = 0.0);
+// `a` times a matrix [K, N] that is stored by columns, in blocks of packed levels.
+Value ort_matmul_nbits(Builder& ir, Scalar a, Scalar levels, Scalar scales, std::optional<Scalar> zero_points, Int K,
+    Int N, Int block_size, Int bits = 4, Int accuracy_level = 4);
 
 }  // namespace popgen::op
