@@ -10,6 +10,7 @@ STUBS = _PACKAGE / "operatorfactory.pyi"
 SPECS = ROOT / "op_specs"
 TARGETS = ROOT / "targets"
 TEMPLATES = ROOT / "templates"
+STARTING_TARGET = ROOT / "examples" / "numpy_target"
 CPP = ROOT / "cpp"
 # The override lets a maintainer try changed specs and leave the committed output alone.
 GENERATED = Path(os.environ.get("POPGEN_GENERATED") or ROOT / "generated")

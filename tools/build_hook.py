@@ -16,7 +16,7 @@ class Hook(BuildHookInterface):
                 compileall.compile_dir(Path(self.root, folder), quiet=1)
         else:
             # In a wheel these sit inside the package. An editable install reads them from the checkout.
-            folders = ("op_specs", "targets", "templates", "generated", "cpp")
+            folders = ("op_specs", "targets", "templates", "generated", "cpp", "examples/numpy_target")
             files = (path for folder in folders for path in Path(self.root, folder).rglob("*") if path.is_file())
             shipped = (path for path in files if "__pycache__" not in path.parts)
             build_data["force_include"] |= {str(path): f"popgen/{path.relative_to(self.root)}" for path in shipped}

@@ -26,6 +26,7 @@ from popgen.ir.printer import program_text
 from popgen.maintaining import legality
 from popgen.maintaining.names import overloads_named
 from popgen.maintaining.trying import Bench, samples_of
+from popgen.passes.rewriting.driver import LEGALISE
 from popgen.passes.rewriting.target import Rule, Target
 from popgen.trace.dispatch import routes
 
@@ -95,11 +96,16 @@ def _of_ir_operator(name: str, target: Target, libraries: dict[str, Library]) ->
         raise PopgenError(f"the IR has no operator `{name}`{did_you_mean(name, operators)}")
     operator = operators[name]
     yield f"op.{name}", "text", f"{describe(operator).strip('`')}\n{operator.doc}"
-    fates = legality.described(legality.fates(target, operator)) or "only for complex numbers"
-    yield f"In the target `{target.name}`", "text", f"It is {fates}."
-    for stage in target.stages:
+    fates = legality.described(legality.fates(target, operator))
+    yield (
+        f"In the target `{target.name}`",
+        "text",
+        f"It is {fates}." if fates else "Real numbers do not need it.",
+    )
+    for stage in sorted(target.stages, key=lambda stage: stage != LEGALISE):
         for rule in target.rules_for(stage, name):
-            yield from _code(f"Rewrite of {rule.on} nodes in the stage {stage}", *_rewrite(rule, libraries))
+            if stage == LEGALISE or rule.operator == name:
+                yield from _code(f"Rewrite in the stage {stage}, on {rule.on} nodes", *_rewrite(rule, libraries))
 
 
 def sections(name: str, bench: Bench) -> Iterator[tuple[str, str, str]]:

@@ -59,6 +59,13 @@ def test_it_exports_and_generates_a_user_s_spec_and_writes_nothing_into_itself(i
     assert sorted(installed.rglob("*")) == before
 
 
+def test_it_starts_a_target_that_runs(installed, tmp_path):
+    where = {"PYTHONPATH": str(installed), "POPGEN_GENERATED": ""}
+    run("-m", "popgen", "new", "--target", "mine", cwd=tmp_path, **where)
+    program = PROGRAM.replace("specs=sys.argv[2:]", "target='mine'")
+    assert "matmul" in run("-c", program, installed, cwd=tmp_path, **where).split()
+
+
 def test_it_builds_the_cpp_back_end(installed, tmp_path):
     """Its sources equal the checkout's, so a build of those that is in the cache serves."""
     where = {"PYTHONPATH": str(installed), "POPGEN_GENERATED": "", "POPGEN_BACKEND": "cpp"}

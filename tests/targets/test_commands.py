@@ -1,9 +1,13 @@
 """The commands, on a target with its own writer."""
 
 import pytest
+import torch
 
+import popgen
 from popgen.cli import main
-from tests.targets.folders import target
+from popgen.maintaining import legality
+from popgen.passes.rewriting import built_in
+from tests.targets.folders import operators, target
 
 RULES = """
     @rewrite(op.neg)
@@ -41,8 +45,14 @@ def test_export_writes_and_verifies_with_the_target(command, tmp_path):
 def test_coverage_says_what_becomes_of_each_ir_operator(command):
     lines = command("coverage --target tiny")[1].splitlines()
     assert "rewritten     op.neg" in lines and "legal         op.cast" in lines
-    assert any(line.startswith("missing       op.exp (legal in float32, float64;") for line in lines)
-    assert any(line.startswith("IR operators: ") for line in lines)
+    assert "legal         op.exp (legal in float32, float64; rewritten in float16, bfloat16)" in lines
+    assert any(line.startswith("missing       op.sqrt (") for line in lines)
+    assert any(line.startswith("IR operators: ") and "missing" in line for line in lines)
+
+
+@pytest.mark.parametrize("name", ["core", "stablehlo"])
+def test_a_bundled_target_misses_no_ir_operator(name):
+    assert [row for row in legality.table(built_in(name)) if row[1] == legality.MISSING] == []
 
 
 def test_explain_shows_the_rewrites_of_an_aten_or_an_ir_operator(command):
@@ -58,3 +68,15 @@ def test_test_holds_a_target_against_pytorch(command, tmp_path):
     assert status == 1 and "The smallest wrong sample" in text
     target(tmp_path / "bare", yaml="")
     assert "no `runner`" in command("test sigmoid --target bare")[1]
+
+
+def test_new_starts_a_target_that_runs(command, tmp_path):
+    status, text = command("new --target mine")
+    assert status == 0 and "`popgen test softplus --target mine`" in text
+    model, x = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Softplus()), torch.randn(4, 2)
+    result = popgen.export(model, (x,), tmp_path / "net.py", target="mine", verify=True)
+    assert "max" in operators(result) and "numpy" in (tmp_path / "net.py").read_text()
+    (tmp_path / "mine/rules.py").write_text("# Edited\n")
+    assert "exists already" in command("new --target mine")[1] and "comes with" in command("new --target onnx")[1]
+    assert (tmp_path / "mine/rules.py").read_text() == "# Edited\n"
+    assert command("new")[0] == command("new relu --target other")[0] == 2
