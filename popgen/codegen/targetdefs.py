@@ -21,6 +21,7 @@ _FIELDS = "extends title suffix writer runner check opsets options sets legal fa
 _OWN_CODE = {"writer": "onnx", "runner": "onnxruntime"}
 _REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\w+")
 _BUILDERS = ("loop", "if", "check", "size_tensor")
+_STEPS_OF_RULES = ("simplify", "legalise", "tidy")  # Each applies the stage of its name, in C++ too.
 _OTHERS = "others"
 LAST_OPSET = 2**31 - 1
 
@@ -47,6 +48,14 @@ class Definition:
         """What it extends, base first, and then itself."""
         return [*(self.parent.chain() if self.parent else ()), self]
 
+    def steps(self) -> list[tuple[str, str]]:
+        """Its own or the inherited ones, with those that it adds."""
+        steps = list(self.fields["steps"] if "steps" in self.fields else self.parent.steps() if self.parent else ())
+        for name, added in self.fields.get("after", {}).items():
+            index = next((index for index, step in enumerate(steps, 1) if step[1] == name), len(steps))
+            steps[index:index] = added
+        return steps
+
     def table(self, ours: Collection[str], own: dict[str, str]) -> dict[str, Any]:
         """The fields with `legal` spelled out. `own` has the name in a graph of each of the target's operators."""
         names = own | {name: name for name in (*ours, *_BUILDERS)}
@@ -56,8 +65,9 @@ class Definition:
                 legal[names[name]] = rows
             elif name != _OTHERS:
                 raise reject(span, f"the IR has no operator `{name}`{did_you_mean(name, names)}")
+        stages = tuple(name for kind, name in self.steps() if kind == "rules" or name in _STEPS_OF_RULES)
         extends = {"extends": self.parent.folder.name} if self.parent else {}
-        return {"name": self.folder.name} | extends | self.fields | {"legal": legal}
+        return {"name": self.folder.name} | extends | self.fields | {"legal": legal, "stages": stages}
 
 
 def read_target(folder: Path, children: tuple[Path, ...] = ()) -> Definition:

@@ -25,9 +25,8 @@ def view(library: Library, root: str) -> dict[str, Any]:
         settings.append("title.clear()")
     if "opsets" in fields:
         settings.append(f"opsets = std::pair{literal(fields['opsets'])}")
-    if "steps" in fields:
-        stages = [name for kind, name in fields["steps"] if kind == "rules" or name in ("simplify", "legalise", "tidy")]
-        settings.append(f"stages = {literal(stages)}")
+    if "stages" in fields:
+        settings.append(f"stages = {literal(fields['stages'])}")
     if library.builders:
         settings.append(f"add({root}_signatures())")
     settings += [f"options[{quoted(name)}] = {literal(bool(on))}" for name, on in fields.get("options", {}).items()]

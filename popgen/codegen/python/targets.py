@@ -27,7 +27,7 @@ def view(library: Library) -> dict[str, Any]:
         module = rule.function.unit.replace("/", ".")
         return text((rule.name, rule.operator, module, rule.function.name, rule.parameters, options))
 
-    fields = dict(library.target or {})
+    fields = {name: value for name, value in (library.target or {}).items() if name != "stages"}
     legal = [(constant(operator), text(rows)) for operator, rows in fields.pop("legal", {}).items()]
     return {
         "fields": [(constant(name), text(value)) for name, value in fields.items()],
