@@ -31,6 +31,7 @@ std::span<const Signature> onnxruntime_target_signatures();
 Target target_onnxruntime() {
   Target target = target_default();
   target.name = "onnxruntime";
+  target.stages = {"simplify", "fuse", "legalise", "tidy"};
   target.add(onnxruntime_target_signatures());
   target.options["shared_cache"] = false;
   target.add(std::vector<Rewrite>{

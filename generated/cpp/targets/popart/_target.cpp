@@ -12,6 +12,7 @@ std::span<const Signature> popart_target_signatures();
 Target target_popart() {
   Target target = target_default();
   target.name = "popart";
+  target.stages = {"simplify", "fuse", "legalise", "tidy"};
   return target;
 }
 

@@ -90,6 +90,7 @@ Target target_stablehlo() {
   Target target = target_core();
   target.name = "stablehlo";
   target.title = "StableHLO";
+  target.stages = {"simplify", "fuse", "legalise"};
   target.add(stablehlo_target_signatures());
   target.options["assume_sizes"] = true;
   target.legal["relu"] = {};
