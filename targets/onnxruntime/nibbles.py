@@ -15,12 +15,12 @@ from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node, Program, Value, Weight
-from popgen.ir.onnx_writer.tensors import fixed_shape
-from popgen.ir.passes.dead import remove_dead
-from popgen.ir.passes.derived import Array, array_of
-from popgen.ir.passes.quantised.stored import added, foldable
-from popgen.ir.passes.rewrite import rewrite
-from popgen.ir.passes.rewriting import Conversion
+from popgen.onnx_writer.tensors import fixed_shape
+from popgen.passes.dead import remove_dead
+from popgen.passes.derived import Array, array_of
+from popgen.passes.quantised.stored import added, foldable
+from popgen.passes.rewrite import rewrite
+from popgen.passes.rewriting import Conversion
 
 _BLOCKS = (16, 32, 64, 128, 256)
 # What the kernel adds to signed levels, and so its zero point where it is given none.
