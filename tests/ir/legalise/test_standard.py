@@ -40,7 +40,7 @@ def test_a_file_that_onnx_runtime_loads_agrees_with_pytorch(sample):
 def test_no_remedy_adds_a_node():
     def formula(x, count):
         pooled = x.max_pool([2], [1], [0, 0], [1])
-        return [pooled.arg_max(1), x.reduce_max([1]).sigmoid(), x.unsqueeze([-1]).dft(), count.reduce_sum([0])]
+        return [pooled.arg_max(1), x.reduce_max([1]).sigmoid(), x.unsqueeze([-1]).dft(axis=1), count.reduce_sum([0])]
 
     program = built(formula, [torch.ones(2, 3, 6), torch.ones(3, dtype=torch.int64)])
     before = [node.op for node in program.graph.nodes]

@@ -293,7 +293,9 @@ def test_every_remedy_has_a_test(monkeypatch):
     monkeypatch.setattr(Driver, "_applied", recording)
     for _, formula, _, inputs, opset, _ in (one.values for one in CASES):
         legalise(built(formula, inputs), opset)
-    remedies = {rule.name for rule in built_in().rules if rule.stage == "legalise" and rule.on != "illegal"}
+    # The shared expansions and the quantised operators have tests of their own.
+    own = [rule for rule in built_in().rules if not rule.package.endswith("core") and rule.module != "quantisation"]
+    remedies = {rule.name for rule in own if rule.stage == "legalise" and rule.on != "illegal"}
     assert remedies - applied == TESTED_APART
 
 
