@@ -91,6 +91,11 @@ def gemm_by_columns(a, b, c, alpha, beta, trans_a, trans_b):
     return op.gemm(a, op.transpose(b, [1, 0]), c, alpha, beta, trans_a)
 
 
+def rows_of(grid: Tensor, rows: Tensor) -> Tensor:
+    """A vector is read as a column, since ONNX Runtime fuses no product whose scales another node reads as they are."""
+    return flat(op.gather(op.unsqueeze(grid, [1]), rows)) if grid.rank == 1 else op.gather(grid, rows)
+
+
 @rewrite(op.gather, stage=STAGE, dtypes="float32")
 def gathered_levels(x, indices, axis):
     """Only the rows that are looked up are dequantised."""
@@ -103,7 +108,7 @@ def gathered_levels(x, indices, axis):
         return None
     rows = flat(indices) if is_by_row else indices
     if is_by_row or block is not None:
-        scale, zero = op.gather(scale, rows), None if zero is None else op.gather(zero, rows)
+        scale, zero = rows_of(scale, rows), None if zero is None else rows_of(zero, rows)
     shifted = 0 if is_by_row else scaled % x.rank - 1 + rows.rank
     picked = op.dequantize_linear(op.gather(levels, rows), scale, zero, shifted, block)
     return op.reshape(picked, indices.shape + x.shape[1:])

@@ -66,6 +66,24 @@ def product_of_a_weight_alone(a, b, *_):
     return with_operand_spelled_out(0) if is_dequantised_weight(b) else None
 
 
+def as_a_batch(a: Tensor, b: Tensor) -> Tensor | None:
+    """A product of matrices would be fused with its bias and activation first, and then never with its weight."""
+    if a.rank != 2 or b.rank != 2 or not is_dequantised_weight(b):
+        return None
+    return op.squeeze(op.unsqueeze(a, [0]) @ b, [0])
+
+
+rewrite(op.matmul, on="legal", dtypes="float32")(lambda a, b: as_a_batch(a, b))
+
+
+@rewrite(op.gemm, on="legal", dtypes="float32")
+def gemm_as_a_batch(a, b, c, alpha, beta, trans_a, trans_b):
+    product = as_a_batch(a, b) if alpha == 1 and beta == 1 and not trans_a and not trans_b else None
+    if product is None:
+        return None
+    return product if c is None else product + c
+
+
 @rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
 def conv_by_a_weight_alone(x, w, *_):
     """There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`."""

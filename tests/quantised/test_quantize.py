@@ -57,6 +57,13 @@ def test_scales_leave_less_error_than_those_that_span_the_range():
     assert error(ours.reshape(-1, 32), blocks) < 0.97 * error(spanning, blocks)
 
 
+def test_a_wide_column_does_not_coarsen_its_neighbours():
+    layer, x = nn.Linear(64, 128, bias=False), torch.randn(20, 64)
+    nn.init.normal_(layer.weight).data[:, ::32] *= 30
+    x[:, ::32] /= 30
+    assert error(as_written(exported(layer, x, quantize="int4"), x), layer(x)) < 1.1 * ERROR["int4"]
+
+
 @each_width
 def test_a_tied_weight_is_stored_once(width):
     model, ids = Tied(), torch.randint(101, (4, 5))
@@ -105,8 +112,8 @@ def test_verify_reports_the_distance_from_the_float_model(dtype):
 @each_width
 @pytest.mark.parametrize("size", [0.0, 1e-42, 1e-30, 1e30])
 def test_weights_of_any_size_keep_their_precision(width, size):
-    layer = nn.Linear(64, 32, bias=False)
-    layer.weight.data = torch.randn(32, 64) * size
+    layer = nn.Linear(64, 80, bias=False)
+    layer.weight.data = torch.randn(80, 64) * size
     got = as_written(exported(layer, torch.eye(64), quantize=width), torch.eye(64)).T.double()
     assert (got - layer.weight.double()).norm() <= ERROR[width] * layer.weight.double().norm() + 1e-36
 

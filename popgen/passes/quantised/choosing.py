@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from popgen.generated import op
@@ -15,10 +15,13 @@ from popgen.passes.dead import remove_dead
 from popgen.passes.derived import has_data
 from popgen.passes.quantised.rounding import BLOCK, Rounded
 from popgen.passes.quantised.stored import Nibbles, added, read_instead
+from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting import Conversion
 
 # A smaller weight would save less than the nodes that dequantise it take.
 _FEWEST_ELEMENTS = 1024
+# With fewer rows, the spread of a column is mostly chance.
+_FEWEST_ROWS = 64
 
 
 class _Use(NamedTuple):
@@ -70,17 +73,43 @@ def _is_worth_it(weight: Weight) -> bool:
     return is_float and has_data(weight) and len(value.shape) > 1 and math.prod(value.shape) >= _FEWEST_ELEMENTS
 
 
-def _reader(program: Program, weight: Weight, use: _Use, bits: int) -> Callable[[Builder], Value]:
+def _sole_products(program: Program, uses: Mapping[Any, int]) -> dict[Value | None, Node]:
+    """The products whose second operand is a matrix that nothing else reads, by that matrix."""
+    products = {}
+    for node in program.graph.walk():
+        if node.op == "matmul" or (node.op == "gemm" and not node.attributes["transA"]):
+            value = node.inputs[1]
+            while value and uses[value] == 1 and value.node and value.node.op in ("transpose", "identity", "cast"):
+                value = value.node.inputs[0]
+            if value and uses[value] == 1 and len(value.shape) == 2:
+                products[value] = node
+    return products
+
+
+def _apply_gains(program: Program, gains: Mapping[Node, Value]) -> None:
+    def rule(ir: Builder, node: Node) -> None:
+        if node in gains and (a := node.inputs[0]):
+            node.inputs = [op.mul(ir, a, op.cast(ir, gains[node], a.dtype)), *node.inputs[1:]]
+
+    rewrite(program, rule)
+
+
+def _rounded(weight: Weight, use: _Use, bits: int, has_one_product: bool) -> Rounded:
+    rank = len(weight.value.shape)
+    if use.is_kernel:
+        return Rounded(weight, 8, [axis for axis in range(rank) if axis != use.axis])
+    shape: Any = weight.value.shape
+    return Rounded(weight, bits, [use.axis], bits == 4 and has_one_product and shape[1 - use.axis] >= _FEWEST_ROWS)
+
+
+def _reader(program: Program, value: Value, use: _Use, rounded: Rounded) -> Callable[[Builder], Value]:
     """Add the parts of a quantised weight. The function dequantises them."""
-    value, rank = weight.value, len(weight.value.shape)
     shape: Any = value.shape
-    if use.is_kernel or (bits == 8 and rank == 2):
+    if use.is_kernel or (rounded.bits == 8 and len(shape) == 2):
         axis = use.axis if use.is_kernel else 1 - use.axis
-        rounded = Rounded(weight, 8, [one for one in range(rank) if one != axis])
         block, grid = None, [shape[axis]]
     else:
-        axis, block = use.axis, BLOCK if bits == 4 else shape[use.axis]
-        rounded = Rounded(weight, bits, [axis])
+        axis, block = use.axis, BLOCK if rounded.bits == 4 else shape[use.axis]
         grid = [-(-size // block) if one == axis else size for one, size in enumerate(shape)]
     scale = added(program, f"{value.name}.scale", DType.float32, grid, lambda: rounded.scale().reshape(grid))
     if rounded.bits == 8:
@@ -95,20 +124,25 @@ def quantise_weights(program: Program, conversion: Conversion) -> None:
     """Nothing is computed until a weight is written."""
     assert conversion.quantisation
     bits, kept = conversion.quantisation
-    remove_dead(program)
+    products, gains = _sole_products(program, remove_dead(program)), {}
     weights: dict[Value | None, Weight] = {
         weight.value: weight for name, weight in program.weights.items() if name not in kept and _is_worth_it(weight)
     }
     readers: dict[Value, Callable[[Builder], Value]] = {}
     for use in _uses(program):
         if weight := weights.pop(use.weight, None):
-            readers[weight.value] = _reader(program, weight, use, bits)
+            value, rounded = weight.value, _rounded(weight, use, bits, weight.value in products)
+            readers[value] = _reader(program, value, use, rounded)
+            if rounded.balanced:
+                shape = [value.shape[use.axis]]
+                gains[products[value]] = added(program, f"{value.name}.gains", DType.float32, shape, rounded.gains)
     if not readers:
         warnings.warn(
             "`quantize` has changed nothing: no product, convolution or embedding reads a float parameter of at least "
             f"{_FEWEST_ELEMENTS} elements.",
             stacklevel=1,
         )
+    _apply_gains(program, gains)
     read_instead(program, readers)
     remove_dead(program)
     if weights:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -22,10 +23,13 @@ _TINY = numpy.finfo(numpy.float32).tiny
 
 
 class Rounded:
-    """The parts of a quantised weight, computed when the first is read. A scale serves elements along `summed`."""
+    """The parts of a quantised weight, computed when the first is read. A scale serves elements along `summed`.
 
-    def __init__(self, weight: Weight, bits: int, summed: list[int]) -> None:
-        self._weight, self.bits, self._summed = weight, bits, summed
+    A `balanced` weight is divided by its `gains` first, and its product must multiply its other operand by them.
+    """
+
+    def __init__(self, weight: Weight, bits: int, summed: list[int], balanced: bool = False) -> None:
+        self._weight, self.bits, self._summed, self.balanced = weight, bits, summed, balanced
         self._order = [axis for axis in range(len(weight.value.shape)) if axis not in summed] + summed
 
     def levels(self) -> Array:
@@ -41,6 +45,9 @@ class Rounded:
     def zero_point(self) -> Array:
         return self._by_block(self._parts[2])
 
+    def gains(self) -> Array:
+        return self._parts[3]
+
     def _sizes(self) -> list[int]:
         shape: Any = self._weight.value.shape
         return [shape[axis] for axis in self._order]
@@ -54,19 +61,38 @@ class Rounded:
         return self._in_order(grid.reshape(self._sizes()[:-count] + [-1] + [1] * (count - 1)))
 
     @cached_property
-    def _parts(self) -> tuple[Array, Array, Array]:
+    def _parts(self) -> tuple[Array, Array, Array, Array]:
         """Levels of 4 bits are kept two in a byte."""
         value = self._weight.value
         array = array_of(self._weight).transpose(self._order)
         rows = array.reshape(math.prod(self._sizes()[: -len(self._summed)]), -1)
-        step, parts = max(1, _CHUNK // rows.shape[1]), []
-        for start in range(0, len(rows), step):
-            floats = _as_float32(rows[start : start + step], value.dtype)
-            if not numpy.isfinite(floats).all():
-                raise PopgenError(f"The weight `{value.name}` holds a NaN or an infinity, so it cannot be quantised.")
-            parts.append(_nibbles(floats) if self.bits == 4 else _bytes(floats))
+        step = max(1, _CHUNK // rows.shape[1])
+
+        def chunks() -> Iterator[Array]:
+            for start in range(0, len(rows), step):
+                floats = _as_float32(rows[start : start + step], value.dtype)
+                if not numpy.isfinite(floats).all():
+                    raise PopgenError(f"The weight `{value.name}` holds a NaN or an infinity, so it has no scale.")
+                yield floats
+
+        gains = _gains(chunks()) if self.balanced else numpy.ones(rows.shape[1], numpy.float32)
+        parts = [_nibbles(floats / gains) if self.bits == 4 else _bytes(floats) for floats in chunks()]
         levels, scale, zero = map(numpy.concatenate, zip(*parts, strict=True))
-        return levels, scale, zero
+        return levels, scale, zero, gains
+
+
+def _gains(chunks: Iterator[Array]) -> Array:
+    """The spread of each column, among rows of equal length. One wide column would coarsen every block that it is in."""
+    count, sums, squares = 0, numpy.zeros(()), numpy.zeros(())
+    for rows in chunks:
+        unit = rows / numpy.maximum(numpy.abs(rows).max(1, keepdims=True), _TINY)
+        unit /= numpy.sqrt(numpy.maximum(numpy.einsum("ij,ij->i", unit, unit), 1))[:, None]
+        count, sums, squares = count + len(rows), sums + unit.sum(0), squares + numpy.einsum("ij,ij->j", unit, unit)
+    spread = numpy.sqrt(numpy.maximum(squares / count - (sums / count) ** 2, _TINY))
+    # With at most 1 and with 8 significant bits, a gain is exact in every float dtype, and makes nothing overflow.
+    fraction, exponent = numpy.frexp(numpy.maximum(spread / spread.max(), 2**-8))
+    gains: Array = numpy.ldexp(numpy.rint(fraction * 256) / 256, exponent).astype(numpy.float32)
+    return gains
 
 
 def _as_float32(array: Array, dtype: DType) -> Array:
