@@ -60,7 +60,7 @@ def with_operand_spelled_out(position: int) -> list[Tensor] | None:
     return rebuilt(operands, [DType.float32])
 
 
-@rewrite(op.matmul, op.gemm, stage=STAGE, dtypes="float32", priority=-1)
+@rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
 def product_of_a_weight_alone(a, b, *_):
     """`MatMulNBits` takes the place of a product only if its weight is all that is dequantised."""
     return with_operand_spelled_out(0) if is_dequantised_weight(b) else None

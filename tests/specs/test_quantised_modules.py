@@ -17,7 +17,7 @@ def converted(model, x, fused=()):
     model = ao.QuantWrapper(model).eval()
     model.qconfig = ao.get_default_qconfig("x86")._replace(activation=ao.default_observer)
     for layer in model.modules():
-        if isinstance(layer, nn.ConvTranspose1d | nn.ConvTranspose2d | nn.PReLU):
+        if isinstance(layer, nn.ConvTranspose1d | nn.ConvTranspose2d):
             layer.qconfig = ao.default_qconfig
     if fused:
         ao.fuse_modules(model.module, fused, inplace=True)
@@ -59,7 +59,7 @@ LAYERS = {
     "group norm": lambda: nn.GroupNorm(2, 4),
     "instance norm": lambda: nn.InstanceNorm2d(4, affine=True),
     "in place": lambda: nn.Sequential(nn.ReLU(inplace=True), nn.ReLU6(inplace=True), nn.Dropout()),
-    **{kind.__name__: kind for kind in (nn.Hardswish, nn.ELU, nn.LeakyReLU, nn.PReLU, nn.Hardtanh, nn.GELU)},
+    **{kind.__name__: kind for kind in (nn.Hardswish, nn.ELU, nn.LeakyReLU, nn.Hardtanh, nn.GELU)},
     **{kind.__name__: kind for kind in (nn.Sigmoid, nn.Tanh, nn.Hardsigmoid)},
 }
 
@@ -165,6 +165,10 @@ def test_a_quantised_embedding_keeps_its_width(kind, bits):
     table = nn.Sequential(kind(50, 16))
     table.qconfig = ao.float_qparams_weight_only_qconfig if bits == 8 else ao.float_qparams_weight_only_qconfig_4bit
     (table,) = ao.convert(ao.prepare(table))
+    if (kind, bits) == (nn.Embedding, 4):  # The conversion leaves the module with the wrong dtype.
+        with pytest.raises(popgen.PopgenError, match="not packed in 8 bits"):
+            exported(table, torch.tensor([1, 2]))
+        table.dtype = torch.quint4x2
 
     def model(ids):
         return table(ids) if kind is nn.Embedding else table(ids, torch.tensor([0, 2, 2, 7, 9]))

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from popgen.errors import LoweringError
 from popgen.pytorch.private import eagerly
-from popgen.pytorch.quantised import Parts, conv_settings
+from popgen.pytorch.quantised import Parts, conv_settings, unpacked
 from popgen.trace.dispatch.quantised.tensor import floats, layer, per_tensor, rounded, rounded_dynamically
 
 ACTS_FOR_THE_MODEL = True
@@ -101,24 +101,28 @@ def _mul_scalar(x: Parts, number: Any) -> Parts:
     return Parts(ends - x.levels, per_tensor(x).scale * -factor, ends - x.zero)
 
 
-def _table(packed: Any) -> tuple[Any, Any]:
+def _table(bits: int, packed: Any) -> tuple[Any, Any]:
     """An embedding's zero points are no integers, so each row is its levels times a scale, plus an offset."""
+    with eagerly():
+        is_packed_so = (unpacked(packed, "embedding_bag")[0].dtype == torch.quint4x2) == (bits == 4)
+    if not is_packed_so:
+        raise LoweringError(f"its table is not packed in {bits} bits, so PyTorch's own result is meaningless")
     weight, _ = layer(packed, "embedding_bag")
-    return floats(weight._replace(zero=None)), (-weight.zero * weight.scale).unsqueeze(1)
+    scale, offset = weight.scale, -weight.zero * weight.scale
+    if bits == 4:  # The kernel keeps them in float16.
+        scale, offset = scale.half().float(), offset.half().float()
+    return floats(weight._replace(scale=scale, zero=None)), offset.unsqueeze(1)
 
 
-def _embedding(packed: Any, indices: Any) -> Any:
-    rows, offsets = (functional.embedding(indices, table) for table in _table(packed))
+def _embedding(bits: int, packed: Any, indices: Any) -> Any:
+    if bits == 4 and indices.dim() != 1:
+        raise LoweringError("the indices into a table of 4 bits must be a vector")
+    rows, offsets = (functional.embedding(indices, table) for table in _table(bits, packed))
     return rows + offsets
 
 
-def _embedding_4bit(packed: Any, indices: Any) -> Any:
-    if indices.dim() != 1:
-        raise LoweringError("the indices must be a vector, as PyTorch sums the rows of a matrix")
-    return _embedding(packed, indices)
-
-
 def _embedding_bag(
+    bits: int,
     packed: Any,
     indices: Any,
     starts: Any = None,
@@ -134,7 +138,7 @@ def _embedding_bag(
     if has_end and starts is None:
         raise LoweringError("with `include_last_offset`, it must be given the offsets")
     given: dict[str, Any] = {"mode": "sum", "per_sample_weights": factors, "include_last_offset": has_end}
-    rows, offsets = (functional.embedding_bag(indices, table, starts, **given) for table in _table(packed))
+    rows, offsets = (functional.embedding_bag(indices, table, starts, **given) for table in _table(bits, packed))
     return rows + offsets
 
 
@@ -151,13 +155,13 @@ _ALONE: dict[str, Handler] = {
     "matmul": torch.matmul,
     "hardswish": functional.hardswish,
     "leaky_relu": lambda x, slope, inplace: functional.leaky_relu(x, slope),
-    "prelu": functional.prelu,
     "sigmoid": torch.sigmoid,
     "softmax": torch.softmax,
     "layer_norm": functional.layer_norm,
     "group_norm": functional.group_norm,
     "instance_norm": lambda x, weight, bias, eps: functional.instance_norm(x, weight=weight, bias=bias, eps=eps),
 }
+_WIDTHS = {"byte": 8, "4bit": 4}
 HANDLERS: dict[str, Handler] = {
     **{name: _requantised(function) for name, function in (_WITH_RELU | _ALONE).items()},
     **{f"{name}_relu": _requantised(function, torch.relu) for name, function in _WITH_RELU.items()},
@@ -166,9 +170,8 @@ HANDLERS: dict[str, Handler] = {
         for kind in ("conv", "conv_transpose")
         for n in (1, 2, 3)
     },
-    "embedding_byte": _embedding,
-    "embedding_4bit": _embedding_4bit,
-    **dict.fromkeys(("embedding_bag_byte", "embedding_bag_4bit"), _embedding_bag),
+    **{f"embedding_{name}": partial(_embedding, bits) for name, bits in _WIDTHS.items()},
+    **{f"embedding_bag_{name}": partial(_embedding_bag, bits) for name, bits in _WIDTHS.items()},
     **dict.fromkeys(("linear_dynamic", "linear_dynamic_fp16"), dynamic_linear),
     **dict.fromkeys(
         ("linear_relu_dynamic", "linear_relu_dynamic_fp16"), lambda *a, **k: dynamic_linear(*a, **k).relu()
