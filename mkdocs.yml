@@ -29,6 +29,7 @@ nav:
       - tasks/hub-models.md
       - tasks/libraries.md
       - tasks/serve.md
+      - tasks/quantise.md
       - tasks/torchscript.md
       - tasks/train.md
       - tasks/autograd.md

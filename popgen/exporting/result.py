@@ -130,7 +130,10 @@ class ExportResult:
         modules: dict[tuple[str, Origin], list[str]] = {}
         for at, text in self._conversion.notes:
             modules.setdefault((text, origins[at]._replace(module="")), []).append(origins[at].module)
-        noted = [f"{text}, at {place(at._replace(module=_layers(names)))}" for (text, at), names in modules.items()]
+        noted = [
+            f"{text}, at {place(at._replace(module=_layers(names)))}" if at != origins[-1] else text
+            for (text, at), names in modules.items()
+        ]
         return [*factorisations.notes(self.program), *noted, *map(str, self._distances[:3])]
 
     @property

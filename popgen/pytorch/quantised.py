@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 
 LEVEL_TYPES = {torch.quint8: torch.uint8, torch.qint8: torch.int8, torch.qint32: torch.int32}
-FROM_LEVELS = torch._make_per_tensor_quantized_tensor
 _OPERATORS: Any = torch.ops.quantized
 
 

@@ -5,7 +5,9 @@ import torch
 from torch import nn
 
 import popgen
+from popgen.cli import main
 from tests.quantised.files import as_written, exported, kernels, stored
+from tests.targets.core.operators import NUMPY
 
 each_width = pytest.mark.parametrize("width", ["int8", "int4"])
 STORED = {"int8": "int8", "int4": "uint4"}
@@ -143,3 +145,24 @@ def test_a_model_with_nothing_to_quantise_warns():
 def test_a_setting_that_cannot_work_is_refused(options, message):
     with pytest.raises(popgen.PopgenError, match=message):
         popgen.export(nn.Linear(64, 32), (torch.ones(64),), **options)
+
+
+@each_width
+def test_a_target_with_the_core_alone_computes_the_same(width):
+    model, ids = Tied(), torch.randint(101, (4, 5))
+    result = exported(model, ids, quantize=width, target=NUMPY)
+    torch.testing.assert_close(result(ids), as_written(exported(model, ids, quantize=width), ids), rtol=1e-4, atol=1e-4)
+    assert any("each level takes a byte" in note for note in result.notes) == (width == "int4")
+
+
+def test_the_command_quantises_and_reports_the_distance(tmp_path, capsys):
+    (source := tmp_path / "layer.py").write_text(
+        "import torch\ndef build():\n    return torch.nn.Linear(256, 64), (torch.randn(2, 256),)\n"
+    )
+    arguments = ["export", f"{source}:build", "-o", str(tmp_path / "layer.onnx"), "--quantize", "int4", "--verify"]
+    with pytest.raises(SystemExit) as ended:
+        main(arguments)
+    printed = capsys.readouterr().out
+    assert not ended.value.code
+    assert "from the float model's" in printed and "before quantisation, ONNX Runtime agrees" in printed
+    assert (tmp_path / "layer.onnx").stat().st_size < 256 * 64

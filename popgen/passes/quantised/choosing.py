@@ -147,6 +147,6 @@ def quantise_weights(program: Program, conversion: Conversion) -> None:
     remove_dead(program)
     if weights:
         names = ", ".join([f"`{weight.value.name}`" for weight in weights.values()][:3] + ["..."] * (len(weights) > 3))
-        conversion.notes.append((-1, f"not quantised, since no product, convolution or embedding reads them: {names}"))
+        conversion.notes.append((-1, f"`quantize` finds no product or lookup that reads {names}"))
     if bits == 4 and readers and not conversion.is_legal("dequantize_linear", DType.int4):
         conversion.notes.append((-1, "the target has no dtype of 4 bits, so each level takes a byte"))

@@ -82,7 +82,7 @@ class Rounded:
 
 
 def _gains(chunks: Iterator[Array]) -> Array:
-    """The spread of each column, among rows of equal length. One wide column would coarsen every block that it is in."""
+    """The spread of each column, among rows of equal length. A wide column would coarsen each block that it is in."""
     count, sums, squares = 0, numpy.zeros(()), numpy.zeros(())
     for rows in chunks:
         unit = rows / numpy.maximum(numpy.abs(rows).max(1, keepdims=True), _TINY)

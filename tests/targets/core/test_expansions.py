@@ -17,6 +17,14 @@ from tests.targets.core.operators import NUMPY, SAMPLES, check, check_sizes_and_
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.op)
 
 
+def grid(x, dtype):
+    return x.ir.constant([0.013], DType.float32, []), x.ir.constant([5], dtype, [])
+
+
+def levels(x):
+    return (x * 30).cast(DType.int8)
+
+
 # The operators that have no sample, since PyTorch has nothing like them. ONNX Runtime is their reference.
 UNSAMPLED = {
     "range": lambda x: build(x.ir, "range", 9, -x.shape[0], -2),
@@ -27,6 +35,13 @@ UNSAMPLED = {
         for name in ("variadic_sum", "variadic_mean", "variadic_max", "variadic_min")
     },
     "bitcast": lambda x: x.bitcast(DType.int32),
+    "quantize_linear": lambda x: x.quantize_linear(*grid(x, DType.uint8)),
+    "quantize_within": lambda x: x.quantize_within(*grid(x, DType.int8), -7, 100),
+    "dequantize_linear": lambda x: levels(x).dequantize_linear(x.slice([0], [2], [1]), None, 1, 3),
+    "matmul_integer": lambda x: levels(x).matmul_integer(levels(x.transpose([1, 0])), grid(x, DType.int8)[1]),
+    "conv_integer": lambda x: (image := levels(x).reshape([-1, 2, 2])).conv_integer(
+        image, grid(x, DType.int8)[1], None, [1], [1, 1], [1]
+    ),
     "unique": lambda x: build(x.ir, "unique", x.floor(), 1, False),
 }
 RANDOM = {

@@ -11,8 +11,8 @@ import torch
 from torch.nn import functional
 
 from popgen.errors import LoweringError
-from popgen.pytorch.private import pytree
-from popgen.pytorch.quantised import FROM_LEVELS, LEVEL_TYPES, Parts
+from popgen.pytorch.private import pytree, quantised_from_levels
+from popgen.pytorch.quantised import LEVEL_TYPES, Parts
 from popgen.trace.dispatch.quantised import layers, recurrent
 from popgen.trace.dispatch.quantised.layers import Handler
 from popgen.trace.dispatch.quantised.tensor import (
@@ -141,7 +141,7 @@ _MAKERS: dict[Any, Handler] = {
     **recurrent.LAYERS,
     torch.quantize_per_tensor: _quantise,
     torch.quantize_per_channel: lambda x, scale, zero, axis, dtype: rounded(x, scale, zero, _level_type(dtype), axis),
-    FROM_LEVELS: lambda levels, scale, zero_point: Parts(levels.clone(), float(scale), int(zero_point)),
+    quantised_from_levels: lambda levels, scale, zero_point: Parts(levels.clone(), float(scale), int(zero_point)),
 }
 _JOINING = _named("cat stack")
 _HANDLERS: dict[Any, Handler] = {
