@@ -12,6 +12,7 @@ Value gemm(Builder&, Scalar, Scalar, std::optional<Scalar>, double, double, bool
 Value matmul(Builder&, Scalar, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
+Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 namespace popgen::rt {
 Size size_total(const Shape&);
@@ -175,6 +176,17 @@ std::optional<List<Value>> gemm_by_columns(Builder& ir, Value a, Value b, std::o
   return List<Value>{gemm4};
 }
 
+// A vector is read as a column, since ONNX Runtime fuses no product whose scales another node reads as they are.
+Value rows_of(Builder& ir, Value grid, Value rows) {
+  if (grid.rank() == 1) {
+    const Value unsqueeze1 = op::unsqueeze(ir, grid, {1});
+    const Value gather2 = op::gather(ir, unsqueeze1, rows, 0);
+    return detection::flat(ir, gather2);
+  } else {
+    return op::gather(ir, grid, rows, 0);
+  }
+}
+
 // rewrite(op.gather, stage=STAGE, dtypes="float32")
 // Only the rows that are looked up are dequantised.
 std::optional<List<Value>> gathered_levels(Builder& ir, Value x, Value indices, Int axis) {
@@ -213,12 +225,12 @@ std::optional<List<Value>> gathered_levels(Builder& ir, Value x, Value indices, 
     rows = indices;
   }
   if (is_by_row || block.has_value()) {
-    scale = op::gather(ir, scale, rows, 0);
+    scale = rows_of(ir, scale, rows);
     std::optional<Value> new_zero{};
     if (!zero.has_value()) {
       new_zero = std::optional<Value>();
     } else {
-      new_zero = std::optional<Value>(op::gather(ir, *zero, rows, 0));
+      new_zero = std::optional<Value>(rows_of(ir, *zero, rows));
     }
     zero = new_zero;
   }

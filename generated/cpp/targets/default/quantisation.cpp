@@ -11,9 +11,11 @@ Value conv_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optiona
     const List<Int>&, const List<Int>&, Int);
 Value div(Builder&, Scalar, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
+Value matmul(Builder&, Scalar, Scalar);
 Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value mul(Builder&, Scalar, Scalar);
 Value range(Builder&, Size, Size, Size);
+Value squeeze(Builder&, Scalar, const List<Int>&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
@@ -298,7 +300,7 @@ std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
   return rt::rebuilt(ir, operands, {DType::float32});
 }
 
-// rewrite(op.matmul, op.gemm, stage=STAGE, dtypes="float32", priority=-1)
+// rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
 // `MatMulNBits` takes the place of a product only if its weight is all that is dequantised.
 std::optional<List<Value>> product_of_a_weight_alone(Builder& ir, Value /*a*/, Value b) {
   const bool is_dequantised_weight1 = is_dequantised_weight(ir, b);
@@ -307,6 +309,46 @@ std::optional<List<Value>> product_of_a_weight_alone(Builder& ir, Value /*a*/, V
   } else {
     return std::nullopt;
   }
+}
+
+// A product of matrices would be fused with its bias and activation first, and then never with its weight.
+std::optional<Value> as_a_batch(Builder& ir, Value a, Value b) {
+  bool chosen{};
+  if (a.rank() != 2 || b.rank() != 2) {
+    chosen = true;
+  } else {
+    const bool is_dequantised_weight1 = is_dequantised_weight(ir, b);
+    chosen = !is_dequantised_weight1;
+  }
+  if (chosen) return std::nullopt;
+  const Value unsqueeze3 = op::unsqueeze(ir, a, {0});
+  const Value matmul4 = op::matmul(ir, unsqueeze3, b);
+  return op::squeeze(ir, matmul4, {0});
+}
+
+// rewrite(op.matmul, on="legal", dtypes="float32")
+std::optional<List<Value>> matmul(Builder& ir, Value a, Value b) {
+  const std::optional<Value> as_a_batch1 = as_a_batch(ir, a, b);
+  return rt::listed(ir, as_a_batch1);
+}
+
+// rewrite(op.gemm, on="legal", dtypes="float32")
+std::optional<List<Value>> gemm_as_a_batch(Builder& ir, Value a, Value b, std::optional<Value> c, double alpha,
+    double beta, bool trans_a, bool trans_b) {
+  std::optional<Value> product{};
+  if (alpha == 1.0 && beta == 1.0 && !trans_a && !trans_b) {
+    product = as_a_batch(ir, a, b);
+  } else {
+    product = std::optional<Value>();
+  }
+  if (!product.has_value()) return std::nullopt;
+  Value chosen{};
+  if (!c.has_value()) {
+    chosen = *product;
+  } else {
+    chosen = op::add(ir, *product, *c);
+  }
+  return List<Value>{chosen};
 }
 
 // rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)

@@ -136,6 +136,16 @@ def gemm_by_columns(ir: Builder, a: Value, b: Value, c: Value | None, alpha: flo
     return [gemm4]
 
 
+# A vector is read as a column, since ONNX Runtime fuses no product whose scales another node reads as they are.
+def rows_of(ir: Builder, grid: Value, rows: Value) -> Value:
+    if len(grid.shape) == 1:
+        unsqueeze1 = op.unsqueeze(ir, grid, [1])
+        gather2 = op.gather(ir, unsqueeze1, rows)
+        return detection_specs.flat(ir, gather2)
+    else:
+        return op.gather(ir, grid, rows)
+
+
 # rewrite(op.gather, stage=STAGE, dtypes="float32")
 # Only the rows that are looked up are dequantised.
 def gathered_levels(ir: Builder, x: Value, indices: Value, axis: int) -> list[Value] | None:
@@ -168,11 +178,11 @@ def gathered_levels(ir: Builder, x: Value, indices: Value, axis: int) -> list[Va
     else:
         rows = indices
     if is_by_row or (block is not None):
-        scale = op.gather(ir, scale, rows)
+        scale = rows_of(ir, scale, rows)
         if zero is None:
             new_zero = None
         else:
-            new_zero = op.gather(ir, zero, rows)
+            new_zero = rows_of(ir, zero, rows)
         zero = new_zero
     shifted = 0 if is_by_row else rt.fits(rt.fits(rt.int_mod(scaled, len(x.shape)) - 1) + len(rows.shape))
     gather8 = op.gather(ir, levels, rows)

@@ -237,7 +237,7 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
     return ir.rebuilt(operands, [DType.float32])
 
 
-# rewrite(op.matmul, op.gemm, stage=STAGE, dtypes="float32", priority=-1)
+# rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
 # `MatMulNBits` takes the place of a product only if its weight is all that is dequantised.
 def product_of_a_weight_alone(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     is_dequantised_weight1 = is_dequantised_weight(ir, b)
@@ -245,6 +245,41 @@ def product_of_a_weight_alone(ir: Builder, a: Value, b: Value) -> list[Value] | 
         return with_operand_spelled_out(ir, 0)
     else:
         return None
+
+
+# A product of matrices would be fused with its bias and activation first, and then never with its weight.
+def as_a_batch(ir: Builder, a: Value, b: Value) -> Value | None:
+    if (len(a.shape) != 2) or (len(b.shape) != 2):
+        chosen = True
+    else:
+        is_dequantised_weight1 = is_dequantised_weight(ir, b)
+        chosen = not is_dequantised_weight1
+    if chosen:
+        return None
+    unsqueeze3 = op.unsqueeze(ir, a, [0])
+    matmul4 = op.matmul(ir, unsqueeze3, b)
+    return op.squeeze(ir, matmul4, [0])
+
+
+# rewrite(op.matmul, on="legal", dtypes="float32")
+def matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
+    as_a_batch1 = as_a_batch(ir, a, b)
+    return ir.listed(as_a_batch1)
+
+
+# rewrite(op.gemm, on="legal", dtypes="float32")
+def gemm_as_a_batch(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Value] | None:
+    if (((alpha == 1.0) and (beta == 1.0)) and (not trans_a)) and (not trans_b):
+        product = as_a_batch(ir, a, b)
+    else:
+        product = None
+    if product is None:
+        return None
+    if c is None:
+        chosen = product
+    else:
+        chosen = op.add(ir, product, c)
+    return [chosen]
 
 
 # rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
