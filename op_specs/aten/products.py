@@ -19,6 +19,7 @@ from popgen.helpers import (
 from popgen.operatorfactory import op
 
 from .floats import unrounded
+from .fourier import fitted
 from .tensors import common_type, full, swap_axes, take_at, take_range, with_rank
 
 for name in ["matmul", "mm.default", "bmm.default", "mv", "dot"]:
@@ -130,9 +131,9 @@ def cross(x, y, dim):
         if provably(x.shape[axis] == 3):
             result = cross_product(x, y, axis)
         elif possibly(x.shape[axis] == 3):
-            flag = x.shape[axis] == 3
-            if when(flag):
-                result = with_shape(cross_product(x, y, axis), shape)
+            # No branch, since a compiler of fixed sizes checks the side that does not run too.
+            product = fitted(cross_product(fitted(x, axis, 3), fitted(y, axis, 3), axis), axis, shape[axis])
+            result = op.where(constant(x.shape[axis] == 3, DType.bool), product, result)
     return with_shape(result, shape)
 
 

@@ -165,6 +165,15 @@ def test_a_size_that_depends_on_data_is_refused_with_its_line():
         export(model, torch.ones(3))
 
 
+def test_a_mask_may_select_where_the_size_of_the_result_is_known():
+    def model(x, y):
+        return x.masked_scatter(x[0] > 0, y), torch.pdist(x), torch.tril_indices(x.shape[0], 3, -1)
+
+    result = export(model, torch.randn(4, 3), torch.randn(30), dynamic_shapes=({0: "n"}, None))
+    x, y = torch.tensor([[1.0, -1.0, 2.0]]) * torch.rand(5, 3), torch.randn(30)
+    torch.testing.assert_close(result(x, y), model(x, y))
+
+
 def test_random_numbers_differ_between_nodes_and_runs():
     result = export(lambda x: (torch.rand_like(x), torch.rand_like(x)), torch.ones(4), dynamic_shapes=ROWS)
     draws = torch.stack([*result(torch.ones(5000)), *result(torch.ones(5000))])
