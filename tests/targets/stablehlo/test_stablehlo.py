@@ -34,7 +34,7 @@ def test_it_is_short_and_uses_only_public_names():
     assert programs.popgen_imports(TARGETS / "stablehlo") <= public
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 def test_writing_imports_neither_jax_nor_the_generator(tmp_path):
     code = "popgen.export(torch.nn.Linear(2, 2), (torch.ones(2),), 'm.mlir', target='stablehlo'); print(*sys.modules)"
     command = [sys.executable, "-c", f"import sys, torch, popgen; {code}"]
@@ -42,7 +42,7 @@ def test_writing_imports_neither_jax_nor_the_generator(tmp_path):
     assert not {"jax", "jaxlib", "onnx", "popgen.codegen"} & set(modules)
 
 
-@pytest.mark.parametrize("name", programs.MODELS)
+@pytest.mark.parametrize("name", ["bert", pytest.param("resnet", marks=pytest.mark.sweep), "gradient"])
 def test_a_model_agrees(name):
     model, args, options = programs.MODELS[name]()
     assert export(model, *args, **options).verify(args) < 1e-3
@@ -172,6 +172,12 @@ def test_a_mask_may_select_where_the_size_of_the_result_is_known():
     result = export(model, torch.randn(4, 3), torch.randn(30), dynamic_shapes=({0: "n"}, None))
     x, y = torch.tensor([[1.0, -1.0, 2.0]]) * torch.rand(5, 3), torch.randn(30)
     torch.testing.assert_close(result(x, y), model(x, y))
+
+
+def test_experts_take_runs_of_rows_that_the_data_decides():
+    rows, matrices, ends = torch.randn(6, 4), torch.randn(3, 4, 4), torch.tensor([2, 2, 6], dtype=torch.int32)
+    result = export(torch._grouped_mm, rows, matrices, torch.zeros_like(ends))
+    torch.testing.assert_close(result(rows, matrices, ends), torch._grouped_mm(rows, matrices, ends))
 
 
 def test_random_numbers_differ_between_nodes_and_runs():
