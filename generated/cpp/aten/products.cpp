@@ -20,6 +20,7 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
+Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 None assume(Builder&, Truth, const std::string&);
@@ -33,6 +34,9 @@ Value with_shape(Builder&, Value, const Shape&);
 namespace popgen::builtin::aten::floats {
 Value unrounded(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats
+namespace popgen::builtin::aten::fourier {
+Value fitted(Builder&, Value, Int, Size);
+}  // namespace popgen::builtin::aten::fourier
 namespace popgen::builtin::aten::tensors {
 DType common_type(Builder&, const List<Value>&);
 Value full(Builder&, const Shape&, Scalar, DType);
@@ -333,21 +337,16 @@ Value cross_default(Builder& ir, Value x, Value y, std::optional<Int> dim) {
     if (sizes::equal(rt::at(x.shape(), axis), 3) == 1) {
       result = cross_product(ir, x, y, axis);
     } else if (sizes::equal(rt::at(x.shape(), axis), 3) != 0) {
-      const Truth flag = sizes::equal(rt::at(x.shape(), axis), 3);
-      const Value flag_tensor = ir.tensor(flag, DType::bool_);
-      const Value result_tensor = result;
-      rt::open_graph(ir);
-      const Value cross_product2 = cross_product(ir, x, y, axis);
-      result = rt::with_shape(ir, cross_product2, shape);
-      const Subgraph then = rt::close_graph(ir, {result});
-      rt::open_graph(ir);
-      const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
-      const List<Value> chosen = rt::join_branches(ir, flag_tensor, then, otherwise);
-      result = rt::at(chosen, 0);
+      const Value fitted2 = aten::fourier::fitted(ir, x, axis, 3);
+      const Value fitted3 = aten::fourier::fitted(ir, y, axis, 3);
+      const Value cross_product4 = cross_product(ir, fitted2, fitted3, axis);
+      const Value product = aten::fourier::fitted(ir, cross_product4, axis, rt::at(shape, axis));
+      const Value tensor5 = ir.tensor(sizes::equal(rt::at(x.shape(), axis), 3), DType::bool_);
+      result = op::where(ir, tensor5, product, result);
     }
   }
-  const Value with_shape3 = rt::with_shape(ir, result, shape);
-  return rt::narrowed(ir, with_shape3, narrow);
+  const Value with_shape6 = rt::with_shape(ir, result, shape);
+  return rt::narrowed(ir, with_shape6, narrow);
 }
 
 // Each run of rows times its own matrix. The matrix of an empty run is never read.

@@ -11,6 +11,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from .. import op
 from ..aten import floats as aten_floats
+from ..aten import fourier as aten_fourier
 from ..aten import tensors as aten_tensors
 
 
@@ -289,19 +290,14 @@ def cross_default(ir: Builder, x: Value, y: Value, dim: int | None) -> Value:
         if sym.equal(rt.at(x.shape, axis), 3) == 1:
             result = cross_product(ir, x, y, axis)
         elif sym.equal(rt.at(x.shape, axis), 3) != 0:
-            flag = sym.equal(rt.at(x.shape, axis), 3)
-            flag_tensor = ir.tensor(flag, DType.bool)
-            result_tensor = result
-            ir.open_graph()
-            cross_product2 = cross_product(ir, x, y, axis)
-            result = prelude.with_shape(ir, cross_product2, shape)
-            then = ir.close_graph([result])
-            ir.open_graph()
-            otherwise = ir.close_graph([result_tensor])
-            chosen = ir.join_branches(flag_tensor, then, otherwise)
-            result = rt.at(chosen, 0)
-    with_shape3 = prelude.with_shape(ir, result, shape)
-    return prelude.narrowed(ir, with_shape3, narrow)
+            fitted2 = aten_fourier.fitted(ir, x, axis, 3)
+            fitted3 = aten_fourier.fitted(ir, y, axis, 3)
+            cross_product4 = cross_product(ir, fitted2, fitted3, axis)
+            product = aten_fourier.fitted(ir, cross_product4, axis, rt.at(shape, axis))
+            tensor5 = ir.tensor(sym.equal(rt.at(x.shape, axis), 3), DType.bool)
+            result = op.where(ir, tensor5, product, result)
+    with_shape6 = prelude.with_shape(ir, result, shape)
+    return prelude.narrowed(ir, with_shape6, narrow)
 
 
 # Each run of rows times its own matrix. The matrix of an empty run is never read.

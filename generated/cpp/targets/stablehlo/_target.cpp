@@ -47,6 +47,9 @@ std::optional<List<Value>> tan(Builder&, Value);
 std::optional<List<Value>> tanh(Builder&, Value);
 std::optional<List<Value>> where(Builder&, Value, Value, Value);
 }  // namespace popgen::stablehlo_target::elementwise
+namespace popgen::stablehlo_target::masks {
+std::optional<List<Value>> non_zero_of_known_count(Builder&, Value);
+}  // namespace popgen::stablehlo_target::masks
 namespace popgen::stablehlo_target::movement {
 std::optional<List<Value>> concat(Builder&, const List<Value>&, Int);
 std::optional<List<Value>> counting(Builder&, Size, Size, Size);
@@ -339,6 +342,8 @@ Target target_stablehlo() {
           handler<stablehlo_target::elementwise::bitcast>},
       {"random_uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::elementwise::random_uniform>},
+      {"non_zero_of_known_count", "identity", "0", "fuse", "any", "", dtypes::any, 0, false,
+          handler<stablehlo_target::masks::non_zero_of_known_count>},
       {"reshape", "reshape", "0", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::movement::reshape>},
       {"reshape", "squeeze", "0", "legalise", "illegal", "", dtypes::any, 0, false,

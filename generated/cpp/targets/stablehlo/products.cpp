@@ -7,7 +7,6 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value div(Builder&, Scalar, Scalar);
-Value expand(Builder&, Scalar, const Shape&);
 Value hlo_convolution(Builder&, Scalar, Scalar, const Shape&, const List<Int>&, const List<Int>&, const List<Int>&,
     const List<Int>&, Int);
 Value hlo_dot_general(Builder&, Scalar, Scalar, const Shape&, Int, Int, Int);
@@ -16,17 +15,19 @@ Value hlo_reduce_window(Builder&, Scalar, Scalar, const Shape&, const std::strin
 Value hlo_reverse(Builder&, Scalar, const List<Int>&);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 namespace popgen::rt {
 List<Int> clong_list(const List<Scalar>&);
-Int dimension(Int, Int);
 Int int_product(const List<Int>&);
 bool is_floating(DType);
 }  // namespace popgen::rt
 namespace popgen::stablehlo_target::elementwise {
 Value broadcast(Builder&, Value, const Shape&);
 }  // namespace popgen::stablehlo_target::elementwise
+namespace popgen::stablehlo_target::masks {
+Value along(Builder&, Value, Int, Int);
+Value full(Builder&, const Shape&, Scalar, DType);
+}  // namespace popgen::stablehlo_target::masks
 namespace popgen::stablehlo_target::movement {
 bool all_fixed(Builder&, const Shape&);
 }  // namespace popgen::stablehlo_target::movement
@@ -61,22 +62,11 @@ List<Int> paired(Builder&, const List<Int>& pads) {
   return result;
 }
 
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
 Value with_bias(Builder& ir, Value y, std::optional<Value> b) {
   if (!b.has_value()) {
     return y;
   } else {
-    const Value along1 = along(ir, *b, 1, y.rank());
+    const Value along1 = masks::along(ir, *b, 1, y.rank());
     return op::add(ir, y, along1);
   }
 }
@@ -186,11 +176,6 @@ std::optional<List<Value>> max_pool(Builder& ir, Value x, const List<Int>& kerne
   return List<Value>{pooled2};
 }
 
-Value full(Builder& ir, const Shape& shape, Scalar value, DType dtype) {
-  const Value tensor1 = ir.tensor(value, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
 // rewrite(op.average_pool, widen=True)
 std::optional<List<Value>> average_pool(Builder& ir, Value x, const List<Int>& kernel, const List<Int>& strides,
     const List<Int>& pads, bool ceil_mode, bool count_include_pad) {
@@ -217,7 +202,7 @@ std::optional<List<Value>> average_pool(Builder& ir, Value x, const List<Int>& k
     const Int part = rt::at(counted, index);
     margin.push_back(whole - part);
   }
-  const Value full3 = full(ir, rt::concatenated(Shape{1, 1}, area), 1, x.dtype());
+  const Value full3 = masks::full(ir, rt::concatenated(Shape{1, 1}, area), 1, x.dtype());
   const Value pooled4 = pooled(ir, full3, zero, "add", kernel, strides, margin, ones);
   const Value div5 = op::div(ir, sums, pooled4);
   return List<Value>{div5};

@@ -8,7 +8,6 @@ namespace popgen::op {
 Value bitcast(Builder&, Scalar, DType);
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value hlo_complex(Builder&, Scalar, Scalar);
 Value hlo_fft(Builder&, Scalar, const std::string&, const List<Int>&);
 Value hlo_imag(Builder&, Scalar);
@@ -22,9 +21,7 @@ Value is_nan(Builder&, Scalar);
 Value less(Builder&, Scalar, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value sub(Builder&, Scalar, Scalar);
-Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
@@ -34,8 +31,13 @@ bool guard(Builder&, Truth, const std::string&);
 bool is_floating(DType);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::stablehlo_target::products {
+namespace popgen::stablehlo_target::masks {
 Value full(Builder&, const Shape&, Scalar, DType);
+Value permuted(Builder&, Value, const List<Int>&);
+Value take_at(Builder&, Value, Int, Size);
+Value take_range(Builder&, Value, Int, Size, Size, Int);
+}  // namespace popgen::stablehlo_target::masks
+namespace popgen::stablehlo_target::products {
 Int largest_integer(Builder&, DType);
 Value lowest(Builder&, DType);
 }  // namespace popgen::stablehlo_target::products
@@ -140,11 +142,6 @@ Value sort_keys(Builder& ir, Value x) {
   return op::where(ir, is_nan1, highest2, where6);
 }
 
-// `x[start:end:step]` along `axis`, with Python's meaning.
-Value take_range(Builder& ir, Value x, Int axis, Size start, Size end, Int step) {
-  return op::slice(ir, x, {start}, {end}, {rt::dimension(axis, x.rank())}, List<Int>{step});
-}
-
 Shape with_size(Builder&, Shape shape, Int axis, Size size) {
   shape = rt::replaced(shape, axis, size);
   return shape;
@@ -153,7 +150,7 @@ Shape with_size(Builder&, Shape shape, Int axis, Size size) {
 // `length` entries from `start`, which the caller knows to lie within the axis.
 Value take_span(Builder& ir, Value x, Int axis, Size start, Size length) {
   if (sizes::equal(length, rt::at(x.shape(), axis)) == 1) return x;
-  const Value take_range1 = take_range(ir, x, axis, start, start + length, 1);
+  const Value take_range1 = masks::take_range(ir, x, axis, start, start + length, 1);
   const Shape with_size2 = with_size(ir, x.shape(), axis, length);
   return rt::with_shape(ir, take_range1, with_size2);
 }
@@ -185,14 +182,6 @@ Value fitted(Builder& ir, Value x, Int axis, Size n) {
   return take_span(ir, x, axis, 0, n);
 }
 
-Value permuted(Builder& ir, Value x, const List<Int>& order) {
-  if (order == rt::int_range(0, x.rank(), 1)) {
-    return x;
-  } else {
-    return op::transpose(ir, x, order);
-  }
-}
-
 Value move_axis(Builder& ir, Value x, Int source, Int target) {
   List<Int> order = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
@@ -202,28 +191,22 @@ Value move_axis(Builder& ir, Value x, Int source, Int target) {
   }
   const Int dimension1 = rt::dimension(target, x.rank());
   order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
-  return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
-}
-
-// Entry `i` of `axis`, without that axis.
-Value take_at(Builder& ir, Value x, Int axis, Size i) {
-  const Value tensor1 = ir.tensor(i, DType::int64);
-  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
+  return masks::permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
 }
 
 Value full_like(Builder& ir, Value x, Scalar value) {
-  return products::full(ir, x.shape(), value, x.dtype());
+  return masks::full(ir, x.shape(), value, x.dtype());
 }
 
 // The real and imaginary parts of the operand of `dft`, with the signal on the last axis.
 std::tuple<Value, Value> signal_parts(Builder& ir, Value x, Int axis, Size length) {
   const Value fitted1 = fitted(ir, x, axis, length);
   const Value signal = move_axis(ir, fitted1, axis, -2);
-  const Value real = take_at(ir, signal, -1, 0);
+  const Value real = masks::take_at(ir, signal, -1, 0);
   const bool guard2 = rt::guard(ir, sizes::equal(rt::at(x.shape(), -1), 2), "the signal is complex");
   Value chosen{};
   if (guard2) {
-    chosen = take_at(ir, signal, -1, 1);
+    chosen = masks::take_at(ir, signal, -1, 1);
   } else {
     chosen = full_like(ir, real, 0);
   }

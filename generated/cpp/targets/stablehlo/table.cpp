@@ -4,9 +4,11 @@
 
 namespace popgen {
 
+namespace stablehlo_target::masks { Lowerings lowerings_(); }
 
 List<Lowerings> stablehlo_target_lowerings() {
   return {
+      stablehlo_target::masks::lowerings_(),
   };
 }
 

@@ -223,6 +223,7 @@ REWRITES = [
     ("cast", "cast", "elementwise", "cast", "0 to", {}),
     ("bitcast", "bitcast", "elementwise", "bitcast", "0 to", {}),
     ("random_uniform", "random_uniform", "elementwise", "random_uniform", "shape dtype", {}),
+    ("non_zero_of_known_count", "identity", "masks", "non_zero_of_known_count", "0", {"stage": "fuse", "on": "any"}),
     ("reshape", "reshape", "movement", "reshape", "0", {}),
     ("reshape", "squeeze", "movement", "reshape", "0", {}),
     ("reshape", "unsqueeze", "movement", "reshape", "0", {}),

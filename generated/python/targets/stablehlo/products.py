@@ -6,13 +6,12 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op as base_op
 from . import op
 from . import elementwise as elementwise_specs
+from . import masks as masks_specs
 from . import movement as movement_specs
 
 
@@ -41,21 +40,11 @@ def paired(ir: Builder, pads: list[int]) -> list[int]:
     return result
 
 
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return base_op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
 def with_bias(ir: Builder, y: Value, b: Value | None) -> Value:
     if b is None:
         return y
     else:
-        along1 = along(ir, b, 1, len(y.shape))
+        along1 = masks_specs.along(ir, b, 1, len(y.shape))
         return base_op.add(ir, y, along1)
 
 
@@ -150,11 +139,6 @@ def max_pool(ir: Builder, x: Value, kernel: list[int], strides: list[int], pads:
     return [pooled2]
 
 
-def full(ir: Builder, shape: list[Size], value: Scalar, dtype: DType) -> Value:
-    tensor1 = ir.tensor(value, dtype)
-    return base_op.expand(ir, tensor1, shape)
-
-
 # rewrite(op.average_pool, widen=True)
 def average_pool(ir: Builder, x: Value, kernel: list[int], strides: list[int], pads: list[int], ceil_mode: bool, count_include_pad: bool) -> list[Value] | None:
     ones = rt.repeated([1], len(kernel))
@@ -177,7 +161,7 @@ def average_pool(ir: Builder, x: Value, kernel: list[int], strides: list[int], p
         whole = rt.at(outer, index)
         part = rt.at(counted, index)
         margin.append(rt.fits(whole - part))
-    full3 = full(ir, [1, 1] + area, 1, x.dtype)
+    full3 = masks_specs.full(ir, [1, 1] + area, 1, x.dtype)
     pooled4 = pooled(ir, full3, zero, "add", kernel, strides, margin, ones)
     div5 = base_op.div(ir, sums, pooled4)
     return [div5]

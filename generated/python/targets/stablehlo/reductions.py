@@ -12,6 +12,7 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.generated import op as base_op
 from . import op
+from . import masks as masks_specs
 from . import products as products_specs
 
 
@@ -105,11 +106,6 @@ def sort_keys(ir: Builder, x: Value) -> Value:
     return base_op.where(ir, is_nan1, highest2, where6)
 
 
-# `x[start:end:step]` along `axis`, with Python's meaning.
-def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
-    return base_op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
-
-
 def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Size]:
     shape = rt.replaced(shape, axis, size)
     return shape
@@ -119,7 +115,7 @@ def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Siz
 def take_span(ir: Builder, x: Value, axis: int, start: Size, length: Size) -> Value:
     if sym.equal(length, rt.at(x.shape, axis)) == 1:
         return x
-    take_range1 = take_range(ir, x, axis, start, rt.fits(start + length), 1)
+    take_range1 = masks_specs.take_range(ir, x, axis, start, rt.fits(start + length), 1)
     with_size2 = with_size(ir, x.shape, axis, length)
     return prelude.with_shape(ir, take_range1, with_size2)
 
@@ -148,13 +144,6 @@ def fitted(ir: Builder, x: Value, axis: int, n: Size) -> Value:
     return take_span(ir, x, axis, 0, n)
 
 
-def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    if order == rt.int_range(0, len(x.shape), 1):
-        return x
-    else:
-        return base_op.transpose(ir, x, order)
-
-
 def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
     order = []
     for axis in rt.int_range(0, len(x.shape), 1):
@@ -162,27 +151,21 @@ def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
             order.append(axis)
     dimension1 = prelude.dimension(target, len(x.shape))
     order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
-    return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return base_op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
+    return masks_specs.permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
 
 
 def full_like(ir: Builder, x: Value, value: Scalar) -> Value:
-    return products_specs.full(ir, x.shape, value, x.dtype)
+    return masks_specs.full(ir, x.shape, value, x.dtype)
 
 
 # The real and imaginary parts of the operand of `dft`, with the signal on the last axis.
 def signal_parts(ir: Builder, x: Value, axis: int, length: Size) -> tuple[Value, Value]:
     fitted1 = fitted(ir, x, axis, length)
     signal = move_axis(ir, fitted1, axis, -2)
-    real = take_at(ir, signal, -1, 0)
+    real = masks_specs.take_at(ir, signal, -1, 0)
     guard2 = prelude.guard(ir, sym.equal(rt.at(x.shape, -1), 2), "the signal is complex")
     if guard2:
-        chosen = take_at(ir, signal, -1, 1)
+        chosen = masks_specs.take_at(ir, signal, -1, 1)
     else:
         chosen = full_like(ir, real, 0)
     return (real, chosen)

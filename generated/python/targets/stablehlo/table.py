@@ -2,4 +2,7 @@
 """For each overload: the module and the function that lower it, and the schema arguments that the function takes."""
 
 LOWERINGS = {
+    "aten::_grouped_mm.default": ("masks", "grouped_mm_default", (("self", "tensor"), ("mat2", "tensor"), ("offs", "tensor?"), ("bias", "tensor?"), ("out_dtype", "dtype?"))),
+    "aten::masked_scatter.default": ("masks", "masked_scatter_default", (("self", "tensor"), ("mask", "tensor"), ("source", "tensor"))),
+    "transformers::grouped_mm_fallback.default": ("masks", "transformers_grouped_mm_fallback_default", (("input", "tensor"), ("weight", "tensor"), ("offs", "tensor"))),
 }
