@@ -18,12 +18,13 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q popgen generated/python targets
 	touch $@
 
 generate: $(READY)
 	$(BIN)/popgen generate
 	$(BIN)/python tools/write_references.py
-	$(BIN)/python -m compileall -q popgen generated/python
+	$(BIN)/python -m compileall -q popgen generated/python targets
 
 # The tests of what popgen asks of its dependencies, with each dependency at its lower bound.
 .PHONY: test-lowest

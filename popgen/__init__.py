@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from popgen._garbage import without_collection
 from popgen._version import __version__
 from popgen.errors import InternalError, PopgenError
 
@@ -26,4 +27,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'popgen' has no attribute {name!r}")
     trains = name in ("TrainingStep", "export_training_step")
-    return getattr(importlib.import_module("popgen.exporting.training" if trains else "popgen.exporting"), name)
+    with without_collection():
+        return getattr(importlib.import_module("popgen.exporting.training" if trains else "popgen.exporting"), name)

@@ -49,7 +49,7 @@ _OURS = (
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Settings:
     opset: int
     verbose: bool

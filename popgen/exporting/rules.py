@@ -27,7 +27,7 @@ from popgen.pytorch.dtypes import ir_type
 _Path = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Rules:
     """`packages` hold the lowerings and operators of `target` and `specs`. `language` is that of the code that lowers.
 

@@ -15,7 +15,7 @@ from popgen.ir.graph import Node, Program, Value
 from popgen.ir.sizes import Atom, Size, Sym, is_natural, terms_of
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     """An open graph: its nodes so far, and those among them that compute sizes."""
 

@@ -42,7 +42,7 @@ from popgen.trace.torchscript.running import Scripts
 _MANY_TRACES, _MANY_RERUNS = 16, 1500
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Findings:
     """What a trace that fails has learnt about other ways to try."""
 

@@ -11,7 +11,7 @@ from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Scope:
     """The main graph or a subgraph, with what holds only inside it."""
 

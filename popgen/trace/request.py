@@ -36,7 +36,7 @@ class Input(NamedTuple):
     axes: dict[int, Axis]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Request:
     """What to trace. `tree` is `(args, kwargs)`, with `leaves`. `training` overrides the mode of all modules."""
 
@@ -58,7 +58,7 @@ class Request:
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Capture:
     """`tree` builds the model's result from `leaves`, where `OUTPUT` stands for the next output of the graph."""
 

@@ -19,8 +19,8 @@ from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
 from popgen.trace.dispatch.named import operators as named
+from popgen.trace.dispatch.other_tensors import legacy_sparse_tensor
 from popgen.trace.dispatch.quantised.observers import fused_observer
-from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
@@ -39,7 +39,7 @@ from popgen.trace.views import aliasing, layouts
 
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
 _WITHOUT_SPECS = named.HANDLERS | {
-    "sparse_coo_tensor": sparse.legacy_tensor,
+    "sparse_coo_tensor": legacy_sparse_tensor,
     "fused_moving_avg_obs_fake_quant": fused_observer,
 }
 _CPU = torch.device("cpu")

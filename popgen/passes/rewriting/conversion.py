@@ -34,7 +34,7 @@ class Quantisation(NamedTuple):
     kept: frozenset[str]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Conversion(Setting):
     """A step is called with the program and with this."""
 

@@ -26,7 +26,7 @@ _HALVES = (DType.float16, DType.bfloat16)
 Facts = Mapping[str, Callable[[Value], bool]]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Setting:
     """What holds for all the walks over one program. A note, or what a rule assumed, is a text with its origin.
 

@@ -19,7 +19,7 @@ from popgen._paths import TARGETS
 from popgen.errors import PopgenError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reference:
     """`text` is `module:function`, or `file.py:function` for a file in `folder`. Calling it calls that function."""
 

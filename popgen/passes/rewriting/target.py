@@ -38,7 +38,7 @@ class Legal(NamedTuple):
     before: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rule:
     """One `@rewrite`, for one operator in one stage. `parameters` lists the places of its arguments in a node."""
 
@@ -68,7 +68,7 @@ class Rule:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Target:
     """`packages` hold the generated code of its folders, base first. A step that is a string is a stage of rules."""
 

@@ -28,7 +28,7 @@ _ONE_FOR_EACH = frozenset({"meshgrid", "broadcast_tensors", "atleast_1d", "atlea
 UNNOTICED = "no_grad"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Record:
     """`join` is `if` or `loop` for a value that is one of its parents, and only the run tells which.
 
@@ -41,7 +41,7 @@ class Record:
     join: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Loop:
     carried: list[Value]
     serial: int

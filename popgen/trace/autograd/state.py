@@ -11,7 +11,7 @@ from popgen.ir.graph import Value
 from popgen.trace.autograd.history import History
 
 
-@dataclass
+@dataclass(repr=False)
 class Needs:
     """What earlier traces have shown. Most models use no autograd, so the first trace prepares for none."""
 
@@ -24,7 +24,7 @@ class Needs:
     loops: set[tuple[str, int]] = field(default_factory=set)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Accumulator:
     """A tensor that `backward` gives a `.grad`. It `persists` if earlier calls of the model have added to that."""
 

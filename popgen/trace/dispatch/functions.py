@@ -14,9 +14,7 @@ from popgen.pytorch import private, tensor_names
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.dispatch import attributes, control_flow
-from popgen.trace.dispatch.quantised import routes as quantised
-from popgen.trace.dispatch.sparse import routes as sparse
+from popgen.trace.dispatch import attributes, control_flow, other_tensors
 from popgen.trace.errors import PinError
 from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
@@ -52,10 +50,8 @@ class FunctionMode(TorchFunctionMode):
         # A subclass of the user's sees the call first, and then makes it again.
         if types and any(has_own_handler(kind) for kind in types) and private.do_subclasses_see_calls():
             return NotImplemented
-        if sparse.is_involved(func, args, kwargs):
-            return sparse.call(tracer, func, args, kwargs, self)
-        if quantised.is_involved(func, args, kwargs):
-            return quantised.call(tracer, func, args, kwargs, self)
+        if routes := other_tensors.routes_for(func, args, kwargs):
+            return routes.call(tracer, func, args, kwargs, self)
         if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:

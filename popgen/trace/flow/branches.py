@@ -38,7 +38,7 @@ _MOST_RERUNS = 2000
 _DEEPEST_RECURSION = 5  # Where the example goes no deeper. Each level may double the graph.
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Region:
     site: Any
     scope: Scope
@@ -58,7 +58,7 @@ class Start(NamedTuple):
     facts: dict[Any, bool]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Fork(Signal):
     """Leaves the code that has asked about `truth`, for the start of the last of `regions`."""
 

@@ -40,7 +40,7 @@ class _Earlier(Run):
         raise self.tracer.flow.send(ReadBack(self._record))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Carried:
     """A tensor or a number. Axes with the same `history` of sizes grow together, and the others have None."""
 

@@ -20,7 +20,7 @@ from popgen.trace.locations import is_crash
 from popgen.trace.tracer import Tracer
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Attempt:
     error: BaseException | None = None
     has_changed_mode: bool = False

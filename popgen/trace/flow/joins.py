@@ -29,7 +29,7 @@ from popgen.trace.views import aliasing
 Later = Callable[[], Any]  # Gives a joined value once the `If` exists.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Side:
     """`states` has each object that the side changed, as it left it. `trail` has the same for tensors."""
 

@@ -24,7 +24,7 @@ from popgen.trace.views import aliasing
 _MOST_TRIES = 24
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loop:
     """`step` runs one round, given its number, and returns whether to go on. `going` says that for the first round."""
 

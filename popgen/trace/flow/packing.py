@@ -57,7 +57,7 @@ class Run:
         return layout.unpack(gathering.arrays(tracer.once(results)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Column:
     """One tensor or number of each item. `shape` has None where the items may differ.
 
@@ -73,7 +73,7 @@ class Column:
         return any(size is None for size in self.shape)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Layout:
     """`form` is an item, with `Ellipsis` for each leaf that has a column. `memories` are those of the `items`."""
 

@@ -10,7 +10,7 @@ from popgen.trace.rewriting.functions import Functions
 Key = tuple[Any, ...]  # A question or a loop, by the instruction that each frame on the stack is at.
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Plan:
     functions: Functions
     assumes_sizes: bool = False  # Keep the example's side of each branch on a size.

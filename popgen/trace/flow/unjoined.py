@@ -19,7 +19,7 @@ class Mismatch(Exception):
     """Two values cannot be one value of a graph. `args[0]` says how they differ."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Unjoined:
     give_up: GiveUp
     reason: str

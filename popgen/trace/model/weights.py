@@ -25,7 +25,7 @@ from popgen.trace.views import layouts
 _SMALL = 64
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Stored:
     """`name` is empty for a constant. `place` and `value` are those at the start of the trace."""
 

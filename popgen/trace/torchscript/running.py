@@ -19,8 +19,6 @@ from popgen.pytorch.private import eagerly
 from popgen.trace import locations
 from popgen.trace.flow.values import UNSET
 from popgen.trace.sizes.unsized import Unsized
-from popgen.trace.torchscript.builtins import NAMESPACE
-from popgen.trace.torchscript.source import Translation
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
@@ -41,7 +39,7 @@ class Scripts:
         self._training = training
         self._twins: dict[Any, SimpleNamespace] = {}
         self._modules: dict[int, Any] = {}
-        self._functions: dict[Any, tuple[Any, Translation]] = {}
+        self._functions: dict[Any, tuple[Any, Any]] = {}
 
     def begin(self, tracer: Tracer) -> None:
         self._tracer, self._twins, self._modules = tracer, {}, {}
@@ -105,6 +103,8 @@ class Scripts:
         arguments = [self.inward(value, argument.type) for value, argument in pairs]
         key = (function.owner, function.name) if is_method else function
         if key not in self._functions:
+            from popgen.trace.torchscript.source import Translation  # Few models have TorchScript.
+
             with eagerly():
                 translation = Translation(function.inlined_graph, is_method)
             self._functions[key] = self._compiled(translation, function.name), translation
@@ -116,7 +116,9 @@ class Scripts:
                 self._tracer.weights.lift(tensor, ".".join(filter(None, [self._tracer.module, name[5:]])))
         return self.outward(compiled(*arguments))
 
-    def _compiled(self, translation: Translation, name: str) -> Any:
+    def _compiled(self, translation: Any, name: str) -> Any:
+        from popgen.trace.torchscript.builtins import NAMESPACE
+
         text, places = "".join(translation.lines), [_place(node) for node in translation.nodes]
         file = f"<TorchScript {hashlib.sha256(ascii([text, places]).encode()).hexdigest()[:16]}>"
         linecache.cache[file] = len(text), None, translation.lines, file

@@ -24,7 +24,7 @@ _SCALAR_TYPES = {
 _CONVERSIONS: dict[str, Any] = {"i": int, "f": float, "s": lambda text: text}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TensorType:
     """Has the methods of TorchScript's class of that name. `shape` has the sizes of the trace, or None."""
 

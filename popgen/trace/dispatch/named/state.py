@@ -13,7 +13,7 @@ from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting.conversion import FIX, located
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Naming:
     """A back end builds only what has a spec. So named operators are placeholders until the trace has ended.
 

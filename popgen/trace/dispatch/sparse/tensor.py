@@ -25,7 +25,7 @@ MAJOR = {torch.sparse_csr: 0, torch.sparse_csc: 1}
 _LAYOUTS = frozenset({torch.sparse_coo, *MAJOR, torch.sparse_bsr, torch.sparse_bsc})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Entries:
     """A sparse tensor as a list of entries. Those at one position add up.
 
