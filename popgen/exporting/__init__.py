@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
-from popgen.exporting import options, programs, quantising, ranges, rules
+from popgen.exporting import options, programs, quantising, ranges, rules, ties
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
 from popgen.exporting.probing import example_sizes
@@ -98,7 +98,9 @@ def export(
         conversion.opset = quantising.default_opset(settings.opset, captured.program, bits) if opset is None else opset
         conversion.quantisation = quantising.quantisation(bits, captured)
         result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
+        before = ties.nudge(captured.program)
         writing.convert(conversion)
+        captured.nudge = max(before, ties.nudge(captured.program))
         result._list_assumptions_of_rules()
         result._float_twin = partial(converted, None, conversion.opset) if bits else None
         return result

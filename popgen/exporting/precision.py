@@ -26,11 +26,11 @@ _NOISE = 0.25
 class Judge:
     """Compares the outputs of one run. `eager` runs the model again, which only a mismatch makes use of.
 
-    `rounds` says that the graph quantises what it computes.
+    `nudge` is not 0 where the graph quantises what it computes.
     """
 
-    def __init__(self, eager: Callable[[], Sequence[torch.Tensor]], rounds: bool = False) -> None:
-        self._eager, self._rounds = eager, rounds
+    def __init__(self, eager: Callable[[], Sequence[torch.Tensor]], nudge: float = 0.0) -> None:
+        self._eager, self._nudge = eager, nudge
 
     def compare(
         self, index: int, got: torch.Tensor, want: torch.Tensor, values: bool = True
@@ -39,7 +39,7 @@ class Judge:
         error, problem = compare(got, want, values)
         if not problem or not want.is_floating_point() or (got.dtype, got.shape) != (want.dtype, want.shape):
             return error, problem
-        if self._rounds and ties.explain(got, want, [results[index] for results in self._nudged]):
+        if self._nudge and ties.explain(got, want, [results[index] for results in self._nudged]):
             return error, None
         if index >= len(self._exact) or self._exact[index].shape != want.shape:
             return error, problem
@@ -48,7 +48,7 @@ class Judge:
 
     @cached_property
     def _nudged(self) -> list[Sequence[torch.Tensor]]:
-        return ties.nudged_runs(self._eager)
+        return ties.nudged_runs(self._eager, self._nudge)
 
     @cached_property
     def _exact(self) -> Sequence[torch.Tensor]:

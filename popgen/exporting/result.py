@@ -19,7 +19,6 @@ from popgen.exporting.rules import Rules
 from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir.graph import Node, Origin, Program
 from popgen.onnx_writer.tensors import byte_count
-from popgen.passes.quantised import QUANTISING
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
 from popgen.trace.locations import place
@@ -89,7 +88,6 @@ class ExportResult:
         captured.messages = [node.attributes["message"] for node in checks]
         captured.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
         listed = [Assumption(node.attributes["message"], origins[node.origin]) for node in checks]
-        captured.rounds = any(node.op in QUANTISING for node in nodes)
         # With `quantize`: what exports the model without it, and what `verify` has measured.
         self._float_twin: Callable[[], ExportResult] | None = None
         self._distances: list[Distance] = []

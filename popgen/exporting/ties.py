@@ -14,31 +14,43 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from popgen.exporting.comparison import HUGE, compare
+from popgen.ir.graph import Program
+from popgen.passes.quantised import QUANTISING
 
 # The names of the calls that may quantise their first argument.
 _ROUNDING = re.compile("quant|dynamic|^linear|^conv")
 # It moves the largest number of a grid of 8 bits by an eighth of a step, or so.
 _NUDGE = 2.0**-10
+# A kernel with this attribute rounds its input to 8 bits where the model does not, which moves it by as much.
+_ROUNDING_KERNEL, _FULL_STEP = ("accuracy_level", 4), 2.0**-7
 _RUNS = 4
 
 
+def nudge(program: Program) -> float:
+    """By what share to move the model's numbers; 0 if the graph quantises nothing that it computes."""
+    nodes = list(program.graph.walk())
+    if any(node.attributes.get(_ROUNDING_KERNEL[0]) == _ROUNDING_KERNEL[1] for node in nodes):
+        return _FULL_STEP
+    return _NUDGE if any(node.op in QUANTISING for node in nodes) else 0.0
+
+
 class _Nudging(TorchFunctionMode):
-    def __init__(self, seed: int) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
+    def __init__(self, seed: int, share: float) -> None:
+        self._generator, self._share = torch.Generator().manual_seed(seed), share
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         x = args[0] if args else None
         if type(x) is torch.Tensor and x.is_floating_point() and _ROUNDING.search(getattr(func, "__name__", "")):
             noise = torch.randn(x.shape, generator=self._generator).to(x.device)
-            args = ((x * (1 + _NUDGE * noise)).to(x.dtype), *args[1:])
+            args = ((x * (1 + self._share * noise)).to(x.dtype), *args[1:])
         return func(*args, **(kwargs or {}))
 
 
-def nudged_runs(eager: Callable[[], Sequence[torch.Tensor]]) -> list[Sequence[torch.Tensor]]:
+def nudged_runs(eager: Callable[[], Sequence[torch.Tensor]], share: float) -> list[Sequence[torch.Tensor]]:
     """The model's results where each number is moved a little before it is quantised."""
     runs = []
     for seed in range(_RUNS):
-        with _Nudging(seed):
+        with _Nudging(seed, share):
             runs.append(eager())
     return runs
 

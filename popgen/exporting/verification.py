@@ -88,7 +88,7 @@ class Verifier:
             if len(want) != len(got):
                 raise VerificationError(f"The graph has {len(got)} outputs, but the model has {len(want)}.")
             again = partial(eager.outputs, self._request, self._captured, tree, leaves)
-            largest, judge = 0.0, Judge(again, self._captured.rounds)
+            largest, judge = 0.0, Judge(again, self._captured.nudge)
             for index, (name, random) in enumerate(zip(names, self._random, strict=True)):
                 error, problem = judge.compare(index, got[index], want[index], values=not random)
                 if problem:

@@ -70,7 +70,7 @@ class Reference:
             feeds, want = self._run(whole, past, padded)
         args = tuple(feeds[name] for name in self.step.names)
         got = result(*args)
-        judge = Judge(lambda: list(map(self._run(whole, past, padded)[1].__getitem__, got)), result._captured.rounds)
+        judge = Judge(lambda: list(map(self._run(whole, past, padded)[1].__getitem__, got)), result._captured.nudge)
         largest = 0.0
         for index, name in enumerate(got):
             error, problem = judge.compare(index, got[name], want[name])

@@ -76,7 +76,7 @@ class Capture:
     # The conditions on sizes that the main graph checks, and those that the graph branches or loops on.
     conditions: Sequence[Any] = ()
     tests: Sequence[Any] = ()
-    rounds: bool = False  # Whether the graph quantises what it computes.
+    nudge: float = 0.0  # If the graph quantises what it computes: by what share `verify` moves those numbers.
     messages: Sequence[str] = ()  # Those of all checks.
 
 

@@ -1,12 +1,13 @@
 """Keeps ONNX Runtime's integer kernels exact, and its float ones from dequantising a weight in every run."""
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import constant, made_by, maker, node_inputs, rebuilt
+from popgen.helpers import constant, made_by, maker, uses
 from popgen.operatorfactory import op
 
-from ..core.quantisation import dequantised_by_arithmetic
-from ..core.quantised_weights import STAGE, is_dequantised_weight
-from ..onnx.quantisation import integer_gemm, integer_product
+from ..core.quantised_weights import STAGE, is_dequantised_weight, source_of
+from ..onnx.quantisation import has_one_scale, integer_gemm, integer_product, with_operand_spelled_out
+
+MOVES = ["reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"]
 
 
 def unsigned(x: Tensor) -> Tensor:
@@ -49,21 +50,17 @@ def static_gemm(a, b, c, alpha, beta, trans_a, trans_b):
     return integer_gemm(a, b, c, alpha == 1 and beta == 1 and not trans_a and not trans_b)
 
 
-def with_operand_spelled_out(position: int) -> list[Tensor] | None:
-    """The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands."""
-    operands = node_inputs()
-    found = made_by(operands[position], op.dequantize_linear)
+@rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
+def product_of_one_dequantised_operand(a, b, *_):
+    """`MatMulNBits` needs the other operand to be a float. The fusion for two of them would overlook the blocks."""
+    found = made_by(b, op.dequantize_linear)
     if found is None:
         return None
-    levels, scale, zero, axis, block = found
-    operands[position] = dequantised_by_arithmetic(levels, scale, zero, axis, block)
-    return rebuilt(operands, [DType.float32])
-
-
-@rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
-def product_of_a_weight_alone(a, b, *_):
-    """`MatMulNBits` takes the place of a product only if its weight is all that is dequantised."""
-    return with_operand_spelled_out(0) if is_dequantised_weight(b) else None
+    if maker(a) == "dequantize_linear" and (found[1].rank > 0 or is_dequantised_weight(b)):
+        return with_operand_spelled_out(0)
+    is_shared = is_dequantised_weight(b) and uses(b) > 1  # Then it is not fused, but arithmetic is folded at load.
+    will_meet = found[4] is not None and has_one_scale(source_of(a, MOVES))  # That node is moved down past these.
+    return with_operand_spelled_out(1) if is_shared or will_meet else None
 
 
 def as_a_batch(a: Tensor, b: Tensor) -> Tensor | None:

@@ -3,7 +3,7 @@
 from math import inf
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import is_legal, made_by, maker, numbers, opset, option
+from popgen.helpers import is_legal, made_by, maker, node_inputs, numbers, opset, option, rebuilt
 from popgen.operatorfactory import op
 
 from ...op_specs.aten.tensors import along, largest_integer
@@ -110,3 +110,22 @@ def dynamic_conv(x, w, b, strides, pads, dilations, group):
     sums = op.conv_integer(image[0], kernel[0], image[2], kernel[2], strides, pads, dilations, group)
     y = single(sums) * per_position(image[1] * kernel[1], sums, 1)
     return y if b is None else y + along(b, 1, y.rank)
+
+
+def with_operand_spelled_out(position: int) -> list[Tensor] | None:
+    """The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands."""
+    operands = node_inputs()
+    found = made_by(operands[position], op.dequantize_linear)
+    if found is None:
+        return None
+    levels, scale, zero, axis, block = found
+    operands[position] = dequantised_by_arithmetic(levels, scale, zero, axis, block)
+    return rebuilt(operands, [DType.float32])
+
+
+@rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)
+def product_of_finely_scaled_rows(a, b, *_):
+    """No integer kernel takes a first operand with several scales, such as rows of a quantised embedding."""
+    found = made_by(a, op.dequantize_linear)
+    is_fine = found is not None and found[1].rank > 0
+    return with_operand_spelled_out(0) if is_fine and maker(source_of(b, REARRANGING)) == "dequantize_linear" else None

@@ -166,3 +166,34 @@ def test_the_command_quantises_and_reports_the_distance(tmp_path, capsys):
     assert not ended.value.code
     assert "from the float model's" in printed and "before quantisation, ONNX Runtime agrees" in printed
     assert (tmp_path / "layer.onnx").stat().st_size < 256 * 64
+
+
+class Repeating(nn.Linear):
+    def forward(self, x):
+        if x.sum() > 0:
+            x = super().forward(x)
+        for _ in range(x.shape[0]):
+            x = super().forward(x)
+        return x
+
+
+class Picking(nn.Embedding):
+    def __init__(self):
+        super().__init__(70, 64)
+        self.experts = nn.Parameter(torch.randn(3, 64, 64))
+
+    def forward(self, ids):
+        return super().forward(ids) @ self.experts[ids[:, 0] % 3] + super().forward(ids) @ self.experts[0]
+
+
+@each_width
+@pytest.mark.parametrize("target", [None, "onnx", "onnxruntime"])
+def test_the_fusions_of_onnx_runtime_meet_no_pattern_that_they_get_wrong(width, target):
+    for model, x in ((Repeating(64, 64), torch.rand(2, 64)), (Picking(), torch.randint(70, (2, 5)))):
+        assert error(exported(model, x, quantize=width, target=target)(x), model(x)) < 2.5 * ERROR[width]
+
+
+def test_a_weight_of_two_products_is_not_dequantised_in_each_run():
+    layer, x = nn.Linear(64, 64), torch.randn(2, 3, 64)
+    result = exported(nn.Sequential(layer, nn.ReLU(), layer), x, quantize="int4")
+    assert stored(result, 1000) == ["uint4"] and "DequantizeLinear" not in kernels(result)

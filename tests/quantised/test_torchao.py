@@ -72,3 +72,8 @@ def test_a_pt2e_graph_runs_on_integer_kernels(is_dynamic, kernel):
     assert_rounds_alike(result, model, x, 3 * x[:5])
     assert any(kernel in one for one in kernels(result))
     assert stored(result, 1000) == ["int8", "int8"]
+
+
+def test_verify_allows_for_a_kernel_that_rounds_its_input():
+    ao.quantize_(model := layers(), CONFIGS["int4"][0])
+    assert 1e-4 < exported(model, torch.randn(4, 64), target="onnxruntime").verify() < 0.02

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.ao import quantization as ao
 from torch.ao.nn import quantized as nnq
+from torch.ao.nn.quantized import dynamic
 from torch.nn import functional as F
 
 import popgen
@@ -208,3 +209,16 @@ def test_verify_tells_a_wrong_weight_from_a_rounding():
     assert not torch.allclose(as_written(result, x), model(x))
     with pytest.raises(popgen.PopgenError, match="differs from eager PyTorch"):
         result.verify()
+
+
+def test_a_dynamic_convolution_rounds_its_result_too():
+    layer = nn.Conv2d(4, 3, 3, padding=1)
+    layer.qconfig = ao.default_dynamic_qconfig
+    model = dynamic.Conv2d.from_float(layer)
+    assert_rounds_alike(exported(model, x := torch.randn(9, 4, 6, 6)), model, x, x.abs())
+
+
+def test_a_converted_model_exports_from_torchscript():
+    x = torch.randn(16, 8, 8, 8)
+    model = torch.jit.trace(converted(Residual(), x, [["conv", "norm", "relu"]]), x)
+    assert_rounds_alike(exported(model, x[:2]), model, x)

@@ -28,4 +28,5 @@ def quantise(program: Program, conversion: Conversion) -> None:
     folding.fold_operands(program, OPERATORS)
     if conversion.is_legal("dequantize_linear", DType.int4):
         narrowing.narrow_levels(program)
+    folding.hoist_matrices(program)
     remove_dead(program)

@@ -133,3 +133,21 @@ def drop_zeros(program: Program) -> None:
                 node.inputs[2] = zero if any(zero.data) else None
             elif zero in weights and not isinstance(weights[zero], Nibbles) and not array_of(weights[zero]).any():
                 node.inputs[2] = None
+
+
+def hoist_matrices(program: Program) -> None:
+    """Dequantise the weights of a subgraph's products before it, once.
+
+    ONNX Runtime also fails to load a subgraph in which it fuses a weight of the graph around it.
+    """
+    weights = {weight.value for weight in program.weights.values()}
+    nodes = list(program.graph.walk())
+    factors = {node.inputs[1] for node in nodes if node.op in ("matmul", "gemm")}
+
+    def is_matrix(node: Node) -> bool:
+        is_stored = all(value is None or value in weights or value.data is not None for value in node.inputs)
+        return node.op == "dequantize_linear" and is_stored and node.outputs[0] in factors
+
+    for graph in (graph for node in nodes for graph in node.subgraphs()):
+        program.graph.nodes[:0] = filter(is_matrix, graph.nodes)
+        graph.nodes = [node for node in graph.nodes if not is_matrix(node)]

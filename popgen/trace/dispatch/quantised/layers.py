@@ -165,11 +165,7 @@ _WIDTHS = {"byte": 8, "4bit": 4}
 HANDLERS: dict[str, Handler] = {
     **{name: _requantised(function) for name, function in (_WITH_RELU | _ALONE).items()},
     **{f"{name}_relu": _requantised(function, torch.relu) for name, function in _WITH_RELU.items()},
-    **{
-        f"{kind}{n}d_dynamic": _dynamic_conv(partial(_conv, n))
-        for kind in ("conv", "conv_transpose")
-        for n in (1, 2, 3)
-    },
+    **{f"conv{rank}d_dynamic": _dynamic_conv(partial(_conv, rank)) for rank in (1, 2, 3)},
     **{f"embedding_{name}": partial(_embedding, bits) for name, bits in _WIDTHS.items()},
     **{f"embedding_bag_{name}": partial(_embedding_bag, bits) for name, bits in _WIDTHS.items()},
     **dict.fromkeys(("linear_dynamic", "linear_dynamic_fp16"), dynamic_linear),

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from popgen.errors import LoweringError
-from popgen.pytorch.private import pytree, quantised_from_levels
+from popgen.pytorch.private import OpOverload, pytree, quantised_from_levels
 from popgen.pytorch.quantised import LEVEL_TYPES, Parts
 from popgen.trace.dispatch.quantised import layers, recurrent
 from popgen.trace.dispatch.quantised.layers import Handler
@@ -128,6 +128,7 @@ _BY_NAME: dict[str, Handler] = {
     "relu_": lambda x: _clamped(x, 0, None, True),
     "relu6": lambda x, inplace=False: _clamped(x, 0, 6, inplace),
     "hardtanh": lambda x, min_val=-1, max_val=1, inplace=False: _clamped(x, min_val, max_val, inplace),
+    "hardtanh_": lambda x, min_val=-1, max_val=1: _clamped(x, min_val, max_val, True),
     "clamp": _clamped,
     "sigmoid": partial(_squashed, torch.sigmoid, 0),
     "hardsigmoid": partial(_squashed, functional.hardsigmoid, 0),
@@ -158,7 +159,17 @@ _METADATA = frozenset(
 )
 
 
+def _as_python_calls_it(function: Any) -> Any:
+    """TorchScript calls overloads, which take the same arguments by position."""
+    if not isinstance(function, OpOverload):
+        return function
+    packet = function.overloadpacket
+    twins = _named(packet.__name__) if function.namespace == "aten" else []
+    return next((twin for twin in twins if twin in _HANDLERS or twin in _METADATA), packet)
+
+
 def is_involved(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    function = _as_python_calls_it(function)
     if function in _MAKERS:
         return True
     for argument in (*args, *kwargs.values()) if kwargs else args:
@@ -169,7 +180,7 @@ def is_involved(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode: Any) -> Any:
     """`mode` is the function mode, which must see the plain calls that take the place of this one."""
-    if function in _METADATA:
+    if (function := _as_python_calls_it(function)) in _METADATA:
         return function(*args, **kwargs)
     try:
         with mode:
