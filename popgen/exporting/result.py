@@ -10,13 +10,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from popgen._deferred import Deferred
 from popgen.errors import PopgenError
-from popgen.exporting import factorisations
 from popgen.exporting.outline import outline
 from popgen.exporting.quantising import Distance
 from popgen.exporting.ranges import Ranges
 from popgen.exporting.rules import Rules
-from popgen.exporting.runtime_release import naming_an_old_runtime
 from popgen.ir.graph import Node, Origin, Program
 from popgen.onnx_writer.tensors import byte_count
 from popgen.passes.rewriting import Conversion
@@ -24,6 +23,12 @@ from popgen.targets import writing
 from popgen.trace.locations import place
 from popgen.trace.request import Capture, Request
 from popgen.trace.sizes.guards import Assumption
+
+if TYPE_CHECKING:
+    from popgen.exporting import factorisations, runtime_release
+else:
+    factorisations = Deferred("exporting.factorisations")
+    runtime_release = Deferred("exporting.runtime_release")
 
 if TYPE_CHECKING:
     from popgen.exporting.running import Runner
@@ -205,7 +210,11 @@ class ExportResult:
         return self._runner.in_example_order(*call), self._runner.leaves(*call)
 
     def _naming_the_runtime(self) -> contextlib.AbstractContextManager[None]:
-        return naming_an_old_runtime() if self._conversion.target.runs_on_onnxruntime else contextlib.nullcontext()
+        return (
+            runtime_release.naming_an_old_runtime()
+            if self._conversion.target.runs_on_onnxruntime
+            else contextlib.nullcontext()
+        )
 
     def __str__(self) -> str:
         inputs, outputs, stored, nodes = outline(self.program)

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
+from popgen._deferred import Deferred
 from popgen.errors import PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
 from popgen.passes import weights
-from popgen.passes.collect import collect_results
 from popgen.passes.compute_sizes import compute_sizes
 from popgen.passes.dead import remove_dead
-from popgen.passes.flow import simplify_flow
-from popgen.passes.idle_sides import protect_idle_sides
-from popgen.passes.invariants import hoist_invariants
 from popgen.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
 from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting import Conversion, built_in
-from popgen.passes.runnable_flow import make_flow_runnable
 from popgen.passes.size_operands import fix_size_operands
 from popgen.passes.sources import read_symbols_early
-from popgen.passes.written_rows import collect_written_rows
+
+if TYPE_CHECKING:
+    from popgen.passes import collect, flow, idle_sides, invariants, runnable_flow, written_rows
+else:
+    collect = Deferred("passes.collect")
+    flow = Deferred("passes.flow")
+    idle_sides = Deferred("passes.idle_sides")
+    invariants = Deferred("passes.invariants")
+    runnable_flow = Deferred("passes.runnable_flow")
+    written_rows = Deferred("passes.written_rows")
 
 __all__ = ["PATTERNS", "prepare"]
 
@@ -49,13 +55,13 @@ def simplify(program: Program, conversion: Conversion) -> None:
     if height(program.graph):
         require_depth(program, DEEPEST_TRACED)
         remove_dead(program, conversion.check_assumptions)
-        simplify_flow(program)
-        collect_written_rows(program)
-        simplify_flow(program)
-        collect_results(program, conversion.target.writes_onnx)
+        flow.simplify_flow(program)
+        written_rows.collect_written_rows(program)
+        flow.simplify_flow(program)
+        collect.collect_results(program, conversion.target.writes_onnx)
     _apply(program, conversion, "simplify")
     if height(program.graph):
-        simplify_flow(program)
+        flow.simplify_flow(program)
     uses = remove_dead(program)
     if "fold_batch_norms" not in conversion.skip:
         weights.fold_batch_norms(program, uses)
@@ -69,7 +75,7 @@ def tidy(program: Program, conversion: Conversion) -> None:
     """Simplify a legal program, and keep it legal."""
     _apply(program, conversion, "tidy")
     if height(program.graph):
-        hoist_invariants(program)
+        invariants.hoist_invariants(program)
 
 
 def drop_identities(program: Program, conversion: Conversion) -> None:
@@ -91,12 +97,12 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
         weights.fold_transposes(program, uses)
     if has_flow:
         require_depth(program, DEEPEST)
-        make_flow_runnable(program)
+        runnable_flow.make_flow_runnable(program)
     compute_sizes(
         program, bool(conversion.options.get("check_at_outputs")), bool(conversion.options.get("gather_sizes"))
     )
     if has_flow:
-        protect_idle_sides(program)
+        idle_sides.protect_idle_sides(program)
     remove_dead(program)
 
 

@@ -78,6 +78,8 @@ _DECIDED = frozenset().union(
     CALL_OPERATORS, READ_ELEMENTS, MEASURES, PROPERTIES, PRINTS, NEW_CLASS, CONSTANTS, PLACEMENT, LAZY_FLAGS, HISTORY,
     ORDER, AUTOGRAD, AUTOGRAD_SETTINGS, STORAGE, CALLBACKS, UNSEEN, INERT, dir(object),
 )  # fmt: skip
+# For these releases a test shows that nothing is undecided, so an export need not spend its time on the search.
+IS_KNOWN_RELEASE = torch.__version__.startswith(("2.13.", "2.14."))
 
 
 @cache

@@ -21,7 +21,6 @@ from popgen.trace.dispatch.named.state import Naming
 from popgen.trace.errors import Fix, Restart, TraceError
 from popgen.trace.flow import stores
 from popgen.trace.flow.branches import WHOLE_MODEL
-from popgen.trace.flow.packing import Run
 from popgen.trace.flow.plan import Plan
 from popgen.trace.flow.unjoined import Unjoined, loaded
 from popgen.trace.locations import is_crash, located, raised_at
@@ -35,6 +34,7 @@ from popgen.trace.session import Session
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.text import Text
+from popgen.trace.sizes.unsized import Stretch
 from popgen.trace.tensor import Traced
 from popgen.trace.torchscript.running import Scripts
 
@@ -239,7 +239,7 @@ class _Run:
         journal = self._journal
         flow = self._tracer.flow
         is_last = not isinstance(sys.exception(), Restart) and not flow.plan.functions.wanted and not flow.signal
-        stand_ins = (Traced, Text, Unjoined, Run, IntOrTensor, *SYMBOLIC)
+        stand_ins = (Traced, Text, Unjoined, Stretch, IntOrTensor, *SYMBOLIC)
         states = stores.restore(journal, journal.own_changes(or_holding=stand_ins) if is_last else None)
         self._tracer.weights.restore_classes()
         torch.set_default_dtype(self._tracer.default_dtype)

@@ -7,22 +7,29 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.nn.modules.lazy import LazyModuleMixin
 
+from popgen._deferred import Deferred
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
 from popgen.pytorch.quantised import is_wrapper
 from popgen.trace import attention
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import attributes, autograd, control_flow, optional
+from popgen.trace.dispatch import attributes, autograd, optional
 from popgen.trace.dispatch.functions import FunctionMode
-from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
 from popgen.trace.torchscript import running
 from popgen.trace.tracer import Tracer, thread
+
+if TYPE_CHECKING:
+    from popgen.trace.dispatch import control_flow
+    from popgen.trace.dispatch.named import symbolic
+else:
+    control_flow = Deferred("trace.dispatch.control_flow")
+    symbolic = Deferred("trace.dispatch.named.symbolic")
 
 ACTS_FOR_THE_MODEL = True
 

@@ -40,7 +40,7 @@ def report(tracer: Tracer, program: Program, journal: Journal, kept: int) -> Non
     draws = {name for name, signature in (OPERATORS | program.operators).items() if signature.random}
     _refuse_random_weights(program, weights, draws)
     _warn_of_seeded_draws(tracer, program, draws)
-    changed = [record.holder for record in journal.changes() if isinstance(record, records.Generator)]
+    changed = [one.holder for one in journal.records if type(one) is records.Generator and one.has_changed()]
     sources = {"Python's `random`" if isinstance(one, random.Random) else "`numpy.random`" for one in changed}
     for source in sorted(sources) or ["the system's random source"] * tracer.watcher.has_drawn_entropy:
         warnings.warn(

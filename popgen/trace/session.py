@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
+from popgen._deferred import Deferred
 from popgen.errors import InternalError, LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
@@ -14,17 +15,13 @@ from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.autograd.history import History
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
-from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
-from popgen.trace.dispatch.named import operators as named
+from popgen.trace.dispatch import autograd, calls, functions, intrinsics
 from popgen.trace.dispatch.other_tensors import legacy_sparse_tensor
-from popgen.trace.dispatch.quantised.observers import fused_observer
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
-from popgen.trace.flow.series import series_of
 from popgen.trace.locations import is_crash
 from popgen.trace.model.watcher import Watcher
 from popgen.trace.model.weights import Weights
@@ -37,19 +34,38 @@ from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
+if TYPE_CHECKING:
+    from popgen.trace.autograd import history
+    from popgen.trace.dispatch import decompositions, mutation, pins, preconditions
+    from popgen.trace.dispatch.named import operators
+    from popgen.trace.dispatch.quantised import observers
+    from popgen.trace.flow import series
+else:
+    history = Deferred("trace.autograd.history")
+    decompositions = Deferred("trace.dispatch.decompositions")
+    mutation = Deferred("trace.dispatch.mutation")
+    pins = Deferred("trace.dispatch.pins")
+    preconditions = Deferred("trace.dispatch.preconditions")
+    operators = Deferred("trace.dispatch.named.operators")
+    observers = Deferred("trace.dispatch.quantised.observers")
+    series = Deferred("trace.flow.series")
+
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
-_WITHOUT_SPECS = named.HANDLERS | {
+_NAMED = "onnx_symbolic::_symbolic onnx_symbolic::_symbolic_multi_out onnx::RotaryEmbedding onnx::Attention"
+_WITHOUT_SPECS = {
+    **dict.fromkeys(_NAMED.split(), operators.call),
     "sparse_coo_tensor": legacy_sparse_tensor,
-    "fused_moving_avg_obs_fake_quant": fused_observer,
+    "fused_moving_avg_obs_fake_quant": observers.fused_observer,
 }
+_EAGER_ERRORS = (RuntimeError, IndexError, private.LinAlgError)  # What an operator may raise in an eager run.
 _CPU = torch.device("cpu")
 
 
 class Session(Tracer):
     def __init__(self, backend: Backend, plan: Plan, needs: Needs, is_differentiated: bool) -> None:
         super().__init__(backend)
-        history = History(backend, self.origins, self.once) if needs.history else None
-        self.backend, self.autograd = cast(Backend, history or backend), Autograd(needs, history, is_differentiated)
+        past = history.History(backend, self.origins, self.once) if needs.history else None
+        self.backend, self.autograd = cast(Backend, past or backend), Autograd(needs, past, is_differentiated)
         self.guards, self.weights, self.unsupported = Guards(self), Weights(self), Unsupported(self)
         self.flow = Flow(self, plan)
         self.watcher = Watcher(self.flow.on_call)
@@ -86,7 +102,7 @@ class Session(Tracer):
         return functions.tensor_from(self, data, dtype)
 
     def series(self, count: Any, at: Callable[[Any], Any]) -> Any:
-        return series_of(self, count, at)
+        return series.series_of(self, count, at)
 
     def read(self, tensor: torch.Tensor) -> Any:
         return aliasing.read(self, self.lift(tensor).place)
@@ -154,7 +170,7 @@ class Session(Tracer):
         return self.watcher.unwatched(self._call, (operator, bound), {})
 
     def _call(self, operator: Operator, bound: list[Any]) -> Any:
-        if not self._depth and self.flow.is_caught(*preconditions.ERRORS):
+        if not self._depth and self.flow.is_caught(*_EAGER_ERRORS):
             self._demand(operator, bound)
         self._depth += 1
         try:

@@ -39,6 +39,7 @@ def test_every_attribute_has_a_fate():
 @pytest.mark.parametrize("of", [lambda m, x: x, lambda m, x: m.count])
 def test_an_undecided_attribute_is_refused(monkeypatch, name, of):
     monkeypatch.setattr(tensor_names, "_DECIDED", tensor_names._DECIDED - {name})
+    monkeypatch.setattr(tensor_names, "IS_KNOWN_RELEASE", False)
     assert tensor_names.undecided() == [name]
     with pytest.raises(TraceError, match=f"does not know what `Tensor.{name}`"):
         popgen.export(Model(lambda m, x: getattr(of(m, x), name)()), (torch.ones(2, 3),))

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
+from popgen._deferred import Deferred
 from popgen.pytorch import transforms as pytorch
-from popgen.trace.autograd import backward, batching, tensors, transforms
 from popgen.trace.tracer import Tracer, thread
+
+if TYPE_CHECKING:
+    from popgen.trace.autograd import backward, batching, tensors, transforms
+else:
+    backward = Deferred("trace.autograd.backward")
+    batching = Deferred("trace.autograd.batching")
+    tensors = Deferred("trace.autograd.tensors")
+    transforms = Deferred("trace.autograd.transforms")
 
 
 def _refuse_duals(tracer: Tracer, *args: Any, **kwargs: Any) -> NoReturn:

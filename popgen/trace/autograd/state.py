@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from popgen.ir.graph import Value
-from popgen.trace.autograd.history import History
+
+if TYPE_CHECKING:
+    from popgen.trace.autograd.history import History
 
 
 @dataclass(repr=False)

@@ -169,7 +169,7 @@ class _Copy:
 def patches() -> dict[tuple[Any, str], Any]:
     """Replacements for the attributes that no function mode is known to see."""
     handlers: dict[str, Handler] = dict.fromkeys(names.UNSEEN, _refuse_storage)
-    handlers |= dict.fromkeys(names.undecided(), _refuse_undecided)
+    handlers |= dict.fromkeys(() if names.IS_KNOWN_RELEASE else names.undecided(), _refuse_undecided)
     handlers |= zip((*names.NEW_CLASS, names.USE_COUNT), (_as_subclass, _make_subclass, _refuse_swap), strict=True)
     present = {name: handler for name, handler in handlers.items() if hasattr(torch.Tensor, name)}
     found = {(torch.Tensor, name): _replacement(name, handler) for name, handler in present.items()}

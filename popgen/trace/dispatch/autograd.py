@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.autograd.function import FunctionCtx
 
+from popgen._deferred import Deferred
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
-from popgen.trace.dispatch import control_flow
 from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.errors import Fix
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
+
+if TYPE_CHECKING:
+    from popgen.trace.dispatch import control_flow
+else:
+    control_flow = Deferred("trace.dispatch.control_flow")
 
 
 @contextmanager

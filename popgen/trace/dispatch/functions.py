@@ -5,22 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
+from popgen._deferred import Deferred
 from popgen.pytorch import private, tensor_names
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.dispatch import attributes, control_flow, other_tensors
+from popgen.trace.dispatch import attributes, other_tensors
 from popgen.trace.errors import PinError
-from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tensor import Traced, has_own_handler
 from popgen.trace.tracer import Tracer
+
+if TYPE_CHECKING:
+    from popgen.trace.dispatch import control_flow
+    from popgen.trace.flow import pieces
+else:
+    control_flow = Deferred("trace.dispatch.control_flow")
+    pieces = Deferred("trace.flow.pieces")
 
 ACTS_FOR_THE_MODEL = True
 
@@ -36,6 +43,11 @@ _OF_STAND_IN: dict[Any, Any] = {
 # A call such as `torch.Tensor.stride(x)` goes past the stand-in's own method.
 _OVERRIDDEN = {getattr(torch.Tensor, name) for name in tensor_names.MEASURES & vars(Traced).keys() - {"new"}}
 _FROM_DATA = {torch.tensor: "data", torch.as_tensor: "data", torch.asarray: "obj"}
+_CUTTING = {
+    getattr(holder, name)
+    for holder in (torch, torch.Tensor)
+    for name in ("unbind", "split", "split_with_sizes", "chunk")
+}
 _NATIVE = (type(torch.add), type(torch.Tensor.add))
 _NUMBER_TYPES: dict[type, torch.dtype] = {bool: torch.bool, int: torch.int64}
 
@@ -61,9 +73,9 @@ class FunctionMode(TorchFunctionMode):
         handler = None if tracer.active else attributes.HANDLERS.get(func)
         if handler and (answer := handler(tracer, *args, **kwargs)) is not NotImplemented:
             return answer
-        if func in pieces.CUTTING and not private.is_transforming():
+        if func in _CUTTING and not private.is_transforming():
             with self:
-                if (cut := pieces.CUTTING[func](tracer, *args, **kwargs)) is not NotImplemented:
+                if (cut := pieces.cut(tracer, func.__name__, args, kwargs)) is not NotImplemented:
                     return cut
         if func in self._autograd and (result := self._autograd[func](tracer, *args, **kwargs)) is not NotImplemented:
             return result

@@ -6,12 +6,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from popgen._deferred import Deferred
 from popgen.pytorch import optional
-from popgen.trace.dispatch import flex
 from popgen.trace.errors import Restart
 from popgen.trace.tracer import Tracer, thread
+
+if TYPE_CHECKING:
+    from popgen.trace.dispatch import flex
+else:
+    flex = Deferred("trace.dispatch.flex")
 
 ACTS_FOR_THE_MODEL = True
 

@@ -19,6 +19,7 @@ _MAKERS = frozenset(
     for name, function in vars(holder).items()
     if ("sparse" in name or "quantize" in name) and callable(function)
 )
+_ORDINARY = frozenset({Traced, int, float, bool, str, tuple, list, type(None)})
 
 
 def routes_for(function: Any, args: Any, kwargs: dict[str, Any]) -> ModuleType | None:
@@ -27,7 +28,7 @@ def routes_for(function: Any, args: Any, kwargs: dict[str, Any]) -> ModuleType |
         given = (*args, *kwargs.values()) if kwargs else args
         given = (*given, *args[0]) if args and type(args[0]) in (list, tuple) else given
         for argument in given:
-            if type(argument) is not Traced and (is_sparse(argument) or is_quantised(argument)):
+            if type(argument) not in _ORDINARY and (is_sparse(argument) or is_quantised(argument)):
                 break
         else:
             return None

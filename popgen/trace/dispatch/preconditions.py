@@ -18,8 +18,6 @@ from popgen.trace.tensor import question_of_strides
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
 
-ERRORS = (RuntimeError, IndexError, private.LinAlgError)
-
 Demands = Iterator[tuple[Any, type[Exception]]]  # Each condition, with the error that PyTorch raises without it.
 _RULES: dict[str, Callable[[Tracer, Operator, list[Any]], Demands]] = {}
 # These fail for no size, if they work for one.

@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from popgen._deferred import Deferred
 from popgen.errors import PopgenError
 from popgen.ir.graph import Origin
 from popgen.trace.errors import Fix, Restart, Signal, problem_of
-from popgen.trace.flow import stores, values
+from popgen.trace.flow import stores
 from popgen.trace.flow.failures import Failures
-from popgen.trace.flow.joins import Joiner, Side
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.unjoined import Attributes
 from popgen.trace.locations import place
@@ -29,6 +29,12 @@ from popgen.trace.places import Scope
 from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
+
+if TYPE_CHECKING:
+    from popgen.trace.flow import joins, values
+else:
+    joins = Deferred("trace.flow.joins")
+    values = Deferred("trace.flow.values")
 
 WHOLE_MODEL = "the whole model"
 # How deep the branches of one region may nest, and how many sides it may have. The sides of a question that could not
@@ -271,7 +277,7 @@ class Flow(Failures):
         # The side that raises is seldom the example's, and is found first so that the other is traced only once.
         for holds in (not truth.example, bool(truth.example)):
             outcome = self._side(region, work, _Answer(fork, holds, False), replays)
-            if not isinstance(outcome, Side):
+            if isinstance(outcome, BaseException):
                 self._require_avoidable(fork, holds, outcome)
                 why = f"the other side is refused: {problem_of(outcome)}" if isinstance(outcome, PopgenError) else ""
                 return self._only(region, work, _Answer(fork, not holds, True, why), replays)
@@ -279,7 +285,7 @@ class Flow(Failures):
         may_not_select = truth.size in self.unknowable or (plan.assumes_sizes and truth.example is not None)
         plan.has_branched_on_size |= truth.example is not None
         give_up = partial(self._give_up, fork)
-        joiner = Joiner(tracer, truth, (sides[True], sides[False]), start.journal, limit, give_up, may_not_select)
+        joiner = joins.Joiner(tracer, truth, (sides[True], sides[False]), start.journal, limit, give_up, may_not_select)
         has_nodes = len(tracer.origins) > origins
         return joiner.join(fork.origin, has_nodes, keeps_stores=region.site != WHOLE_MODEL)
 
@@ -295,10 +301,10 @@ class Flow(Failures):
         return states
 
     def _side(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Any:
-        """Trace one side, and undo it. Returns it as a `Side`, or the error that ended it."""
+        """Trace one side, and undo it. Returns it as a `joins.Side`, or the error that ended it."""
         tracer, truth = self.tracer, answer.fork.truth
         self.count_rerun()
-        side = Side(tracer.scope.inner(is_reached=truth.example == answer.holds))
+        side = joins.Side(tracer.scope.inner(is_reached=truth.example == answer.holds))
         side.scope.replayed.extend(replays)
         self._forks[side.scope] = answer.fork
         # The sides of a question that no graph can ask must be equal, and the builder shares equal nodes.

@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 
+from popgen._deferred import Deferred
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.flow import blind_spots, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
@@ -17,16 +18,16 @@ from popgen.trace.model import objects
 from popgen.trace.places import Memory
 from popgen.trace.sizes import formulas
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
-from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.sizes.unsized import Stretch, Unsized
 from popgen.trace.tracer import Tracer
 
 _CHANGED = "an item of a list is changed after it was appended"
 
 
-class Run:
+class Run(Stretch):
     """A stretch of a list with `count` items, of which `at` gives one. `fixed` may give all of them, under a check."""
 
-    handle_call: ClassVar[Callable[..., Any]]
+    handle_call = staticmethod(Deferred("trace.flow.pieces").take)
 
     def __init__(
         self, tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Callable[[], Any] | None = None

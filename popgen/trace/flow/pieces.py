@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import private
-from popgen.trace.flow.packing import Packed, Run, size_from
+from popgen.trace.flow.packing import Packed, size_from
 from popgen.trace.flow.series import Series, as_tuple, position, series_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
@@ -65,11 +65,17 @@ def _chunk(tracer: Tracer, input: Any, chunks: Any, dim: int = 0) -> Any:
     return _cut(tracer, input, dim, size, count, lambda: tuple(tracer.apply("chunk", input, chunks, dim)))
 
 
-CUTTING: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys((torch.unbind, torch.Tensor.unbind), _unbind),
-    **dict.fromkeys((torch.split, torch.Tensor.split, torch.split_with_sizes, torch.Tensor.split_with_sizes), _split),
-    **dict.fromkeys((torch.chunk, torch.Tensor.chunk), _chunk),
+_CUTTING: dict[str, Callable[..., Any]] = {
+    "unbind": _unbind,
+    "split": _split,
+    "split_with_sizes": _split,
+    "chunk": _chunk,
 }
+
+
+def cut(tracer: Tracer, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    return _CUTTING[name](tracer, *args, **kwargs)
+
 
 # Joining a list
 
@@ -135,12 +141,9 @@ def _each(items: Series, function: Callable[[Any], Any]) -> Any:
     return series_of(items.tracer, items.length(), lambda index: function(items.at(index)))
 
 
-def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def take(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     items = args[0] if args else next(iter(kwargs.values()))
     if function in _JOINING and isinstance(items, Series) and "out" not in kwargs:
         return _JOINING[function](*args, **kwargs)
     fixed = {name: x.fixed() if isinstance(x, Series) else x for name, x in kwargs.items()}
     return function(*(x.fixed() if isinstance(x, Series) else x for x in args), **fixed)
-
-
-Run.handle_call = staticmethod(_call)

@@ -84,6 +84,8 @@ class Names:
             parts = [
                 (x, name) for x, name in held if objects.holds(x.__self__ if type(x) is MethodType else x, _MODULE)
             ]
+        elif kind is tuple and _ATOMS.issuperset(map(type, value)):  # A layer's kernel size, for instance.
+            return
         elif objects.holds(value, (torch.Tensor, _MODULE, FunctionType, MethodType, partial)):
             parts = [(item, _joined(path, key.name)) for key, item in objects.contents(value).items()]
         for part, where in parts:

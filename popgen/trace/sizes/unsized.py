@@ -5,6 +5,10 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 
+class Stretch:
+    """What such a sequence holds in place of a dynamic number of its items."""
+
+
 class Unsized:
     __slots__ = ()
 

@@ -17,7 +17,6 @@ import torch
 from popgen.pytorch import torchscript
 from popgen.pytorch.private import eagerly
 from popgen.trace import locations
-from popgen.trace.flow.values import UNSET
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tracer import Tracer, thread
 
@@ -117,6 +116,7 @@ class Scripts:
         return self.outward(compiled(*arguments))
 
     def _compiled(self, translation: Any, name: str) -> Any:
+        from popgen.trace.flow.values import UNSET
         from popgen.trace.torchscript.builtins import NAMESPACE
 
         text, places = "".join(translation.lines), [_place(node) for node in translation.nodes]

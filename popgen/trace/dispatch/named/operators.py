@@ -114,9 +114,13 @@ def _attention(query: Any, key: Any, value: Any, mask: Any, past_key: Any, past_
     return result if query.dim() == 4 else result.transpose(1, 2).flatten(2), *present, steps[mode]
 
 
-HANDLERS: dict[str, Callable[..., Any]] = {
+_HANDLERS: dict[str, Callable[..., Any]] = {
     "onnx_symbolic::_symbolic": _symbolic,
     "onnx_symbolic::_symbolic_multi_out": _symbolic,
     "onnx::RotaryEmbedding": _by_formula(_rotary_embedding),
     "onnx::Attention": _by_formula(_attention),
 }
+
+
+def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
+    return _HANDLERS[operator.family](tracer, operator, bound)
