@@ -97,7 +97,7 @@ namespace popgen::default_target::quantisation {
 std::optional<List<Value>> conv_by_a_weight_alone(Builder&, Value, Value);
 std::optional<List<Value>> gemm_as_a_batch(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
 std::optional<List<Value>> matmul(Builder&, Value, Value);
-std::optional<List<Value>> product_of_a_weight_alone(Builder&, Value, Value);
+std::optional<List<Value>> product_of_one_dequantised_operand(Builder&, Value, Value);
 std::optional<List<Value>> static_gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
 std::optional<List<Value>> static_matmul(Builder&, Value, Value);
 std::optional<List<Value>> unsigned_conv(Builder&, Value, Value, std::optional<Value>, std::optional<Value>,
@@ -451,10 +451,10 @@ Target target_default() {
           handler<default_target::quantisation::static_matmul>},
       {"static_gemm", "gemm", "0 1 2 alpha beta transA transB", "quantised", "any", "", DTypeSet{DType::float32}, 0,
           false, handler<default_target::quantisation::static_gemm>},
-      {"product_of_a_weight_alone", "matmul", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1, false,
-          handler<default_target::quantisation::product_of_a_weight_alone>},
-      {"product_of_a_weight_alone", "gemm", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1, false,
-          handler<default_target::quantisation::product_of_a_weight_alone>},
+      {"product_of_one_dequantised_operand", "matmul", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1,
+          false, handler<default_target::quantisation::product_of_one_dequantised_operand>},
+      {"product_of_one_dequantised_operand", "gemm", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 1, false,
+          handler<default_target::quantisation::product_of_one_dequantised_operand>},
       {"matmul", "matmul", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 0, false,
           handler<default_target::quantisation::matmul>},
       {"gemm_as_a_batch", "gemm", "0 1 2 alpha beta transA transB", "legalise", "legal", "", DTypeSet{DType::float32},

@@ -301,11 +301,43 @@ std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
 }
 
 // rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
-// `MatMulNBits` takes the place of a product only if its weight is all that is dequantised.
-std::optional<List<Value>> product_of_a_weight_alone(Builder& ir, Value /*a*/, Value b) {
-  const bool is_dequantised_weight1 = is_dequantised_weight(ir, b);
-  if (is_dequantised_weight1) {
-    return with_operand_spelled_out(ir, 0);
+// `MatMulNBits` needs the other operand to be a float. The fusion for two of them would overlook the blocks.
+std::optional<List<Value>> product_of_one_dequantised_operand(Builder& ir, Value a, Value b) {
+  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
+  if (rt::maker(ir, b) == "dequantize_linear") {
+    const Value operand1 = rt::operand<Value>(b, "0");
+    const Value operand2 = rt::operand<Value>(b, "1");
+    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(b, "2");
+    const Int operand4 = rt::operand<Int>(b, "axis");
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(b, "block_size")});
+  } else {
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
+  }
+  if (!found.has_value()) return std::nullopt;
+  bool chosen{};
+  if (rt::maker(ir, a) == "dequantize_linear") {
+    if (std::get<1>(*found).rank() > 0) {
+      chosen = true;
+    } else {
+      chosen = is_dequantised_weight(ir, b);
+    }
+  } else {
+    chosen = false;
+  }
+  if (chosen) return with_operand_spelled_out(ir, 0);
+  const bool is_dequantised_weight8 = is_dequantised_weight(ir, b);
+  const bool is_shared = is_dequantised_weight8 && rt::uses(ir, b) > 1;
+  bool will_meet{};
+  if (std::get<4>(*found).has_value()) {
+    const Value source_of9 = source_of(ir, a, {"reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"});
+    will_meet = has_one_scale(ir, source_of9);
+  } else {
+    will_meet = false;
+  }
+  if (is_shared || will_meet) {
+    return with_operand_spelled_out(ir, 1);
   } else {
     return std::nullopt;
   }

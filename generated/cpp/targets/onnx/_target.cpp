@@ -70,6 +70,7 @@ std::optional<List<Value>> dynamic_conv(Builder&, Value, Value, std::optional<Va
     const List<Int>&, const List<Int>&, Int);
 std::optional<List<Value>> dynamic_gemm(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
 std::optional<List<Value>> dynamic_matmul(Builder&, Value, Value);
+std::optional<List<Value>> product_of_finely_scaled_rows(Builder&, Value, Value);
 std::optional<List<Value>> quantised_blocks_before_21(Builder&, Value, Value, Value, Int, std::optional<Int>);
 std::optional<List<Value>> relu_of_levels(Builder&, Value);
 }  // namespace popgen::onnx_target::quantisation
@@ -402,6 +403,10 @@ Target target_onnx() {
           false, handler<onnx_target::quantisation::dynamic_gemm>},
       {"dynamic_conv", "conv", "0 1 2 strides pads dilations group", "quantised", "any", "", DTypeSet{DType::float32},
           0, false, handler<onnx_target::quantisation::dynamic_conv>},
+      {"product_of_finely_scaled_rows", "matmul", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 2, false,
+          handler<onnx_target::quantisation::product_of_finely_scaled_rows>},
+      {"product_of_finely_scaled_rows", "gemm", "0 1", "legalise", "legal", "", DTypeSet{DType::float32}, 2, false,
+          handler<onnx_target::quantisation::product_of_finely_scaled_rows>},
       {"uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<onnx_target::random_numbers::uniform>},
       {"normal", "random_normal", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,

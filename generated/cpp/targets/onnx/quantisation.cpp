@@ -450,4 +450,63 @@ std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::opti
   return List<Value>{chosen_tensor};
 }
 
+// The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
+std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
+  List<std::optional<Value>> operands = rt::node_inputs(ir);
+  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
+  if (rt::maker(ir, rt::at(operands, position)) == "dequantize_linear") {
+    const Value operand1 = rt::operand<Value>(rt::at(operands, position), "0");
+    const Value operand2 = rt::operand<Value>(rt::at(operands, position), "1");
+    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(operands, position), "2");
+    const Int operand4 = rt::operand<Int>(rt::at(operands, position), "axis");
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>{operand1, operand2, operand3, operand4,
+        rt::operand<std::optional<Int>>(rt::at(operands, position), "block_size")});
+  } else {
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
+  }
+  if (!found.has_value()) return std::nullopt;
+  const std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>> parts = *found;
+  const Value levels = std::get<0>(parts);
+  const Value scale = std::get<1>(parts);
+  const std::optional<Value> zero = std::get<2>(parts);
+  const Int axis = std::get<3>(parts);
+  const std::optional<Int> block = std::get<4>(parts);
+  const Value item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block);
+  operands = rt::replaced(operands, position, std::optional<Value>(item));
+  return rt::rebuilt(ir, operands, {DType::float32});
+}
+
+// rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)
+// No integer kernel takes a first operand with several scales, such as rows of a quantised embedding.
+std::optional<List<Value>> product_of_finely_scaled_rows(Builder& ir, Value a, Value b) {
+  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
+  if (rt::maker(ir, a) == "dequantize_linear") {
+    const Value operand1 = rt::operand<Value>(a, "0");
+    const Value operand2 = rt::operand<Value>(a, "1");
+    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(a, "2");
+    const Int operand4 = rt::operand<Int>(a, "axis");
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
+        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(a, "block_size")});
+  } else {
+    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
+  }
+  const bool is_fine = found.has_value() && std::get<1>(*found).rank() > 0;
+  bool chosen{};
+  if (is_fine) {
+    const Value source_of6 = source_of(ir, b, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze",
+        "slice", "quantize_within"});
+    chosen = rt::maker(ir, source_of6) == "dequantize_linear";
+  } else {
+    chosen = false;
+  }
+  if (chosen) {
+    return with_operand_spelled_out(ir, 0);
+  } else {
+    return std::nullopt;
+  }
+}
+
 }  // namespace popgen::onnx_target::quantisation

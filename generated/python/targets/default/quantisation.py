@@ -238,11 +238,36 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
 
 
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
-# `MatMulNBits` takes the place of a product only if its weight is all that is dequantised.
-def product_of_a_weight_alone(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    is_dequantised_weight1 = is_dequantised_weight(ir, b)
-    if is_dequantised_weight1:
+# `MatMulNBits` needs the other operand to be a float. The fusion for two of them would overlook the blocks.
+def product_of_one_dequantised_operand(ir: Builder, a: Value, b: Value) -> list[Value] | None:
+    if ir.maker(b) == "dequantize_linear":
+        operand1 = ir.operand(b, "0")
+        operand2 = ir.operand(b, "1")
+        operand3 = ir.operand(b, "2")
+        operand4 = ir.operand(b, "axis")
+        found = (operand1, operand2, operand3, operand4, ir.operand(b, "block_size"))
+    else:
+        found = None
+    if found is None:
+        return None
+    if ir.maker(a) == "dequantize_linear":
+        if len(found[1].shape) > 0:
+            chosen = True
+        else:
+            chosen = is_dequantised_weight(ir, b)
+    else:
+        chosen = False
+    if chosen:
         return with_operand_spelled_out(ir, 0)
+    is_dequantised_weight8 = is_dequantised_weight(ir, b)
+    is_shared = is_dequantised_weight8 and (ir.uses(b) > 1)
+    if found[4] is not None:
+        source_of9 = source_of(ir, a, ["reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"])
+        will_meet = has_one_scale(ir, source_of9)
+    else:
+        will_meet = False
+    if is_shared or will_meet:
+        return with_operand_spelled_out(ir, 1)
     else:
         return None
 

@@ -250,6 +250,8 @@ REWRITES = [
     ("dynamic_matmul", "matmul", "quantisation", "dynamic_matmul", "0 1", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
     ("dynamic_gemm", "gemm", "quantisation", "dynamic_gemm", "0 1 2 alpha beta transA transB", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
     ("dynamic_conv", "conv", "quantisation", "dynamic_conv", "0 1 2 strides pads dilations group", {"stage": "quantised", "on": "any", "dtypes": _FLOAT32}),
+    ("product_of_finely_scaled_rows", "matmul", "quantisation", "product_of_finely_scaled_rows", "0 1", {"on": "legal", "dtypes": _FLOAT32, "priority": 2}),
+    ("product_of_finely_scaled_rows", "gemm", "quantisation", "product_of_finely_scaled_rows", "0 1", {"on": "legal", "dtypes": _FLOAT32, "priority": 2}),
     ("uniform", "random_uniform", "random_numbers", "uniform", "shape dtype", {}),
     ("normal", "random_normal", "random_numbers", "normal", "shape dtype", {}),
     ("in_float32", "*", "widening", "in_float32", "", {"dtypes": _FLOAT16_BFLOAT16}),

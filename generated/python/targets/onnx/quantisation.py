@@ -352,3 +352,50 @@ def dynamic_conv(ir: Builder, x: Value, w: Value, b: Value | None, strides: list
         along20 = along(ir, b, 1, len(y.shape))
         chosen_tensor = op.add(ir, y, along20)
     return [chosen_tensor]
+
+
+# The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
+def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
+    operands = ir.node.inputs
+    if ir.maker(rt.at(operands, position)) == "dequantize_linear":
+        operand1 = ir.operand(rt.at(operands, position), "0")
+        operand2 = ir.operand(rt.at(operands, position), "1")
+        operand3 = ir.operand(rt.at(operands, position), "2")
+        operand4 = ir.operand(rt.at(operands, position), "axis")
+        found = (operand1, operand2, operand3, operand4, ir.operand(rt.at(operands, position), "block_size"))
+    else:
+        found = None
+    if found is None:
+        return None
+    parts = found
+    levels = parts[0]
+    scale = parts[1]
+    zero = parts[2]
+    axis = parts[3]
+    block = parts[4]
+    item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block)
+    operands = rt.replaced(operands, position, item)
+    return ir.rebuilt(operands, [DType.float32])
+
+
+# rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)
+# No integer kernel takes a first operand with several scales, such as rows of a quantised embedding.
+def product_of_finely_scaled_rows(ir: Builder, a: Value, b: Value) -> list[Value] | None:
+    if ir.maker(a) == "dequantize_linear":
+        operand1 = ir.operand(a, "0")
+        operand2 = ir.operand(a, "1")
+        operand3 = ir.operand(a, "2")
+        operand4 = ir.operand(a, "axis")
+        found = (operand1, operand2, operand3, operand4, ir.operand(a, "block_size"))
+    else:
+        found = None
+    is_fine = (found is not None) and (len(found[1].shape) > 0)
+    if is_fine:
+        source_of6 = source_of(ir, b, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
+        chosen = ir.maker(source_of6) == "dequantize_linear"
+    else:
+        chosen = False
+    if chosen:
+        return with_operand_spelled_out(ir, 0)
+    else:
+        return None
