@@ -101,7 +101,7 @@ class ExportResult:
     def _list_assumptions_of_rules(self) -> None:
         """After the conversion. Of the layers that assume the same, the first is named."""
         origins, first = [*self.program.origins, Origin("")], {text: at for at, text in self._conversion.assumed[::-1]}
-        self._captured.messages += first
+        self._captured.messages = [*self._captured.messages, *first]
         self.assumptions += [Assumption(text, origins[at]) for text, at in reversed(first.items())]
 
     @property

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from transformers.utils.hub import cached_file
 
 from popgen import _files, onnx_writer
 from popgen._version import __version__
@@ -51,7 +52,7 @@ class Folder:
         place: dict[str, Any] = {"revision": revision or "main", "subfolder": subfolder}
 
         def found(file: str) -> str | None:
-            return transformers.utils.cached_file(name, file, _raise_exceptions_for_missing_entries=False, **place)
+            return cached_file(name, file, _raise_exceptions_for_missing_entries=False, **place)
 
         with blamed(f"load the tokenizer of hf:{name}"):
             # Where there are no files, `AutoTokenizer` makes one that knows no words.
@@ -93,8 +94,8 @@ class Folder:
             if self.tokenizer is not None:
                 with blamed("save the tokenizer"):
                     self.tokenizer.save_pretrained(new, save_jinja_files=False)
-            for file, old in self.copied.items():
-                shutil.copyfile(old, new / file)
+            for name, old in self.copied.items():
+                shutil.copyfile(old, new / name)
 
         _files.replace({path: make})
 
@@ -107,11 +108,12 @@ def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
     step = source.model
     text, generation = step.model.config.get_text_config(decoder=True), step.model.generation_config
     _, heads, _, features = source.args[2].shape
-    vocabulary, length = result.program.graph.outputs[0].shape[-1], hub_inputs.context_length(step.model)
+    vocabulary: Any = result.program.graph.outputs[0].shape[-1]
+    length = hub_inputs.context_length(step.model)
 
     def token(kind: str) -> list[int]:
         given = (getattr(config, f"{kind}_token_id", None) for config in (generation, text))
-        ids = next((one for one in given if one is not None), [])
+        ids: Any = next((one for one in given if one is not None), [])
         return [one for one in (ids if isinstance(ids, list) else [ids]) if 0 <= one < vocabulary]
 
     # The runtime needs all three. For a model that never ends its text, the last token of the vocabulary stands in.
@@ -129,7 +131,7 @@ def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
         "outputs": {"logits": "logits"}
         | {f"present_{part}_names": f"{PRESENT}.%d.{part}" for part in ("key", "value")},
     }
-    model = {"type": "decoder", "vocab_size": vocabulary, "context_length": length, "decoder": decoder}
+    model: dict[str, Any] = {"type": "decoder", "vocab_size": vocabulary, "context_length": length, "decoder": decoder}
     model |= {
         "bos_token_id": [*token("bos"), *ends][0],
         "eos_token_id": ends,

@@ -48,7 +48,7 @@ class NextToken(Step):
             inputs |= {"position_ids": tokens - fresh + order} if self.positions else {}
             last = fresh[:, 0] - 1
         else:
-            torch._check(bool((new == 1).all() | (tokens == fresh).all()), lambda: "only the first tokens are padded")
+            torch._assert_async((new == 1).all() | (tokens == fresh).all(), "only the first tokens are padded")
             inputs["input_ids"] = inputs["input_ids"].gather(1, (new * length + order).argsort(1))
             inputs |= self._placed((torch.arange(total) >= total - tokens).long(), seen, length)
             last = torch.full((batch,), -1)
@@ -68,7 +68,7 @@ class NextToken(Step):
 
 def _narrowest_window(model: Any) -> int:
     """0 if no layer has a sliding window."""
-    layers = DynamicCache(config=model.config).layers
+    layers: list[Any] = DynamicCache(config=model.config).layers
     return min((layer.sliding_window for layer in layers if getattr(layer, "is_sliding", False)), default=0)
 
 
@@ -123,7 +123,7 @@ def _verify(step: NextToken, examples: Sequence[torch.Tensor], result: ExportRes
             alone = [model(row[None, : n + _STEPS]).logits[0, n - 1 :] for row, n in zip(rows, lengths, strict=True)]
         return [torch.stack(alone)]
 
-    _, heads, _, features = examples[0].shape
+    heads, features = examples[0].shape[1::2]
     caches = [x.new_zeros(2, heads, (prompt + _STEPS + 3) * step.is_shared, features) for x in examples]
     ends, found = torch.tensor(lengths)[:, None], []
     mask = (torch.arange(prompt) < ends).long()

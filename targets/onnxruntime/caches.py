@@ -24,16 +24,19 @@ _PADDING = "new tokens are padded only on the right, as a shared cache needs"
 def take_over_caches(program: Program, conversion: Conversion) -> None:
     layers = [node for node in program.graph.walk() if node.op == "ort_causal_attention"]
     if layers:
+        outermost = set(program.graph.nodes)
         presents = {
             copy: new
             for node in reversed(layers)
             for copy, new in zip(node.inputs[_COPIES], node.outputs[1:], strict=True)
-            if copy and node in program.graph.nodes
+            if copy and node in outermost
         }
         for node in layers:
             node.inputs[_COPIES] = [None, None]
         _return(program.graph, presents)
         remove_dead(program)
+        if not conversion.options["assume_finite"]:
+            conversion.notes.append((-1, "GroupQueryAttention may give zeros where a score is NaN"))
     if conversion.options["shared_cache"]:
         _share(program, conversion)
 

@@ -37,7 +37,7 @@ def with_lengths(
 ):
     """Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token."""
     batch, new = q.shape[:2]
-    assume(batch > 0, "the batch is not empty, as GroupQueryAttention needs")
+    assume(batch > 0 and new > 0, "there is at least one token, as GroupQueryAttention needs")
     if tokens is None:
         total = past_key.shape[2] + new
         lengths, fresh = (

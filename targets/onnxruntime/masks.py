@@ -93,7 +93,8 @@ def conjuncts(mask: Tensor) -> list[Tensor]:
 def band(mask: Tensor, queries: Size, keys: Size) -> tuple[bool, int, bool]:
     """Whether `mask` hides the keys after each query's own, its sliding window or -1, and whether it hides no others.
 
-    The last query's own key is the last one.
+    The last query's own key is the last one. A mask of floats counts only if it hides no others: in a row that shows
+    no key, a finite bias hides none, but the causal kernel gives zeros.
     """
     past = keys - queries
     is_causal, window, is_whole = provably(queries == 1), -1, True
@@ -101,7 +102,7 @@ def band(mask: Tensor, queries: Size, keys: Size) -> tuple[bool, int, bool]:
     if mask.dtype != DType.bool:
         chosen = made_by(mask, op.where)
         if chosen is None or not is_all(chosen[1], 0.0, 0.0) or not is_all(chosen[2], -inf, HIDING):
-            return is_causal, window, False
+            return False, -1, False
         flags = chosen[0]
     for term in conjuncts(flags):
         side, limit = diagonal(term, queries, keys)
@@ -111,8 +112,8 @@ def band(mask: Tensor, queries: Size, keys: Size) -> tuple[bool, int, bool]:
             window = clong(past - limit) + 1
         else:
             is_whole = False
-    if mask.dtype != DType.bool and not is_whole:  # In a row that shows no key, a finite bias hides none.
-        return provably(queries == 1), -1, False
+    if mask.dtype != DType.bool and not is_whole:
+        return False, -1, False
     return is_causal, window, is_whole
 
 

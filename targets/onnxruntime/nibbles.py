@@ -39,9 +39,10 @@ class _Lookup(NamedTuple):
 
 
 def pack_products(program: Program, conversion: Conversion) -> None:
-    matrices = [node for node in program.graph.walk() if node.op == "dequantize_linear"]
-    if not matrices:
+    """Only under `quantize=`. A model that came quantised must round as PyTorch does, so its runtime decides."""
+    if not conversion.quantisation:
         return
+    matrices = [node for node in program.graph.walk() if node.op == "dequantize_linear"]
     weights, readers = foldable(program), _readers(program)
     stored: dict[Value | None, Value] = {}
     products: dict[Node | None, Node] = {}
@@ -59,6 +60,8 @@ def pack_products(program: Program, conversion: Conversion) -> None:
             return _rows(ir, node, lookups[node], stored[lookups[node]])
         return _product(ir, node, products[node], stored) if node in products else None
 
+    if products:
+        conversion.notes.append((-1, "MatMulNBits rounds its inputs to 8 bits, which turns NaN into a number"))
     rewrite(program, rule)
     remove_dead(program)
 

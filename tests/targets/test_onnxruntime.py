@@ -75,8 +75,8 @@ def test_an_empty_batch_fails_a_check_and_does_not_reach_the_kernel():
         return F.scaled_dot_product_attention(x, x, x, is_causal=True)
 
     result, kinds = exported(attend, heads(2, 3), axes=({0: "batch"},))
-    assert kinds[GROUPED] == 1 and "the batch is not empty" in str(result.assumptions[0])
-    with pytest.raises(popgen.PopgenError, match="the batch is not empty"):
+    assert kinds[GROUPED] == 1 and "at least one token" in str(result.assumptions[0])
+    with pytest.raises(popgen.PopgenError, match="at least one token"):
         result(heads(2, 3)[:0])
 
 
@@ -87,6 +87,16 @@ def test_a_query_with_no_key_gives_zeros(dtype):
     mask = mask if dtype == torch.bool else torch.where(mask, 0.5, -math.inf)
     result, kinds = exported(F.scaled_dot_product_attention, heads(2, 5), heads(2, 3), heads(2, 3, 7), mask)
     assert kinds[MULTI_HEAD] == 1 and not result(heads(2, 5), heads(2, 3), heads(2, 3, 7), mask)[0, :, 1].any()
+
+
+@pytest.mark.parametrize("bias", [torch.finfo().min, -math.inf])
+def test_one_query_whose_keys_all_have_the_lowest_bias(bias):
+    def step(q, k, past, mask):
+        keys = torch.cat([past, k], 2)
+        return F.scaled_dot_product_attention(q, keys, keys, mask), (q @ keys.mT + mask).softmax(-1) @ keys
+
+    _, kinds = exported(step, heads(2, 1), heads(2, 1) + 1, heads(2, 4), torch.full((1, 1, 1, 5), bias))
+    assert kinds[MULTI_HEAD] == 2
 
 
 def test_attention_takes_sizes_of_zero():
@@ -184,5 +194,21 @@ def test_four_bit_products_are_packed_and_a_tied_table_is_stored_once(features):
     standard = popgen.export(model, (ids,), quantize="int4")
     assert kinds["MatMulNBits"] == 2 and not kinds["MatMul"] + kinds["Gemm"]
     assert sum(50 in weight.shape for weight in result.graph.weights) == 3  # The levels, scales and zero points.
+    assert any("turns NaN into a number" in note for note in result.notes)
     (rows, logits), (want_rows, want_logits) = result(ids), standard(ids)
     assert torch.equal(rows, want_rows) and (logits - want_logits).norm() < 0.02 * want_logits.norm()
+
+
+def test_a_triangular_window_in_float16():
+    def attend(q, k):
+        shown = torch.ones(q.shape[2], q.shape[2], dtype=torch.bool)
+        return F.scaled_dot_product_attention(q, k, k, shown.tril() & shown.triu(-2), enable_gqa=True)
+
+    _, kinds = exported(attend, heads(4, 9).half(), heads(2, 9).half(), axes=({2: "tokens"},) * 2)
+    assert kinds[GROUPED] == 1
+
+
+def test_a_step_can_follow_only_one_that_the_target_has(tmp_path):
+    (tmp_path / "target.yaml").write_text("extends: onnxruntime\nafter: {fusing: [tidy]}\n")
+    with pytest.raises(popgen.PopgenError, match="`after` names `fusing`"):
+        popgen.export(torch.relu, (torch.zeros(2),), target=tmp_path)
