@@ -10,7 +10,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.editing import appending, new_output
 from popgen.ir.graph import Value
 from popgen.ir.loops import Collected, Loop
-from popgen.ir.sizes import Size
+from popgen.ir.sizes import Size, maximum
 
 
 class History:
@@ -20,7 +20,7 @@ class History:
         self._ir, self._loop = ir, loop
         self._records: list[Collected] = []
         self._sizes: dict[Size, Value] = {}  # Each size in each round.
-        self.rounds = ir.program.sizes.symbol("")
+        self.rounds = ir.program.sizes.symbol("") if loop.going or loop.count is None else maximum(loop.count, 0)
         with appending(ir, loop.body):
             self._stack(loop.body.inputs[0])
             for first, inner, _, _ in loop.carried:

@@ -66,6 +66,11 @@ def test_a_branch_on_a_size_is_an_assumption_unless_both_sides_fit_all_sizes():
     torch.testing.assert_close(result(torch.ones(2)), model(torch.ones(2)))
 
 
+def test_a_gradient_flows_through_a_counted_loop():
+    x = torch.randn(4, 3)
+    export(lambda x: programs.counted_loop(x)[1].sum(), x, dynamic_shapes=ROWS, grad="x").verify((x[:3],))
+
+
 def test_a_training_step_follows_pytorch():
     model, args, _ = programs.gradient()
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
