@@ -77,30 +77,31 @@ std::optional<List<Value>> with_lengths(Builder& ir, Value q, std::optional<Valu
   const Shape batch_new = rt::of_length(rt::sliced(q.shape(), std::nullopt, 2, 1), 2);
   const Size batch = rt::at(batch_new, 0);
   const Size new_ = rt::at(batch_new, 1);
-  rt::assume(ir, sizes::less(0, batch), "the batch is not empty, as GroupQueryAttention needs");
+  const Truth size_greater1 = sizes::less(0, batch);
+  rt::assume(ir, size_greater1 * sizes::less(0, new_), "there is at least one token, as GroupQueryAttention needs");
   Size total{};
   Value lengths{};
   Value fresh{};
   if (!tokens.has_value()) {
     total = rt::at(past_key.shape(), 2) + new_;
-    const Value tensor1 = ir.tensor(total, DType::int32);
-    lengths = op::expand(ir, tensor1, {batch});
-    const Value tensor2 = ir.tensor(new_, DType::int32);
-    fresh = op::expand(ir, tensor2, {batch});
+    const Value tensor2 = ir.tensor(total, DType::int32);
+    lengths = op::expand(ir, tensor2, {batch});
+    const Value tensor3 = ir.tensor(new_, DType::int32);
+    fresh = op::expand(ir, tensor3, {batch});
   } else {
     total = rt::at((*tokens).shape(), 1);
     lengths = count(ir, *tokens);
-    const Value slice3 = op::slice(ir, *tokens, {total - new_}, {total}, {1}, std::nullopt);
-    const Value reshape4 = op::reshape(ir, slice3, {batch, new_}, true);
-    fresh = count(ir, reshape4);
+    const Value slice4 = op::slice(ir, *tokens, {total - new_}, {total}, {1}, std::nullopt);
+    const Value reshape5 = op::reshape(ir, slice4, {batch, new_}, true);
+    fresh = count(ir, reshape5);
   }
-  const Value sub5 = op::sub(ir, lengths, 1);
-  const Value tensor6 = ir.tensor(total, DType::int32);
-  const std::optional<Value> at_least7 = at_least(ir, cos, total);
-  const std::optional<Value> at_least8 = at_least(ir, sin, total);
+  const Value sub6 = op::sub(ir, lengths, 1);
+  const Value tensor7 = ir.tensor(total, DType::int32);
+  const std::optional<Value> at_least8 = at_least(ir, cos, total);
+  const std::optional<Value> at_least9 = at_least(ir, sin, total);
   return rt::as<List<Value>>(op::ort_group_query_attention(ir, q, rt::as<std::optional<Scalar>>(k),
-      rt::as<std::optional<Scalar>>(v), past_key, past_value, sub5, tensor6, rt::as<std::optional<Scalar>>(at_least7),
-      rt::as<std::optional<Scalar>>(at_least8), rt::as<std::optional<Scalar>>(rows),
+      rt::as<std::optional<Scalar>>(v), past_key, past_value, sub6, tensor7, rt::as<std::optional<Scalar>>(at_least8),
+      rt::as<std::optional<Scalar>>(at_least9), rt::as<std::optional<Scalar>>(rows),
       rt::as<std::optional<Scalar>>(bias), std::nullopt, std::nullopt, std::nullopt, std::nullopt, std::nullopt, fresh,
       heads, rt::clong(rt::at(past_key.shape(), 1)), scale, window, cos.has_value(), pairs));
 }

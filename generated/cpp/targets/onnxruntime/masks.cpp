@@ -246,7 +246,8 @@ std::tuple<std::string, Size> diagonal(Builder& ir, Value term, Size queries, Si
 }
 
 // Whether `mask` hides the keys after each query's own, its sliding window or -1, and whether it hides no others.
-// The last query's own key is the last one.
+// The last query's own key is the last one. A mask of floats counts only if it hides no others: in a row that shows
+// no key, a finite bias hides none, but the causal kernel gives zeros.
 std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size keys) {
   const Size past = keys - queries;
   bool is_causal = sizes::equal(queries, 1) == 1;
@@ -276,7 +277,7 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
       const bool is_all6 = is_all(ir, std::get<2>(*chosen), -rt::inf, -1e+30);
       chosen_bool = !is_all6;
     }
-    if (chosen_bool) return {is_causal, window, false};
+    if (chosen_bool) return {false, -1, false};
     flags = std::get<0>(*chosen);
   }
   const List<Value> conjuncts8 = conjuncts(ir, flags);
@@ -292,7 +293,7 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
       is_whole = false;
     }
   }
-  if (mask.dtype() != DType::bool_ && !is_whole) return {sizes::equal(queries, 1) == 1, -1, false};
+  if (mask.dtype() != DType::bool_ && !is_whole) return {false, -1, false};
   return {is_causal, window, is_whole};
 }
 

@@ -189,7 +189,8 @@ def diagonal(ir: Builder, term: Value, queries: Size, keys: Size) -> tuple[str, 
 
 
 # Whether `mask` hides the keys after each query's own, its sliding window or -1, and whether it hides no others.
-# The last query's own key is the last one.
+# The last query's own key is the last one. A mask of floats counts only if it hides no others: in a row that shows
+# no key, a finite bias hides none, but the causal kernel gives zeros.
 def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int, bool]:
     past = rt.fits(keys - queries)
     is_causal = sym.equal(queries, 1) == 1
@@ -214,7 +215,7 @@ def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int
             is_all6 = is_all(ir, chosen[2], -math.inf, -1e+30)
             chosen_bool = not is_all6
         if chosen_bool:
-            return (is_causal, window, False)
+            return (False, -1, False)
         flags = chosen[0]
     conjuncts8 = conjuncts(ir, flags)
     for term in conjuncts8:
@@ -228,7 +229,7 @@ def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int
         else:
             is_whole = False
     if (mask.dtype != DType.bool) and (not is_whole):
-        return (sym.equal(queries, 1) == 1, -1, False)
+        return (False, -1, False)
     return (is_causal, window, is_whole)
 
 
