@@ -6,7 +6,7 @@ from popgen.api import DType, Tensor, expand, require, spec
 from popgen.helpers import promote_types, wide_type
 from popgen.operatorfactory import op
 
-from .tensors import full, positions, take_span
+from .tensors import full, positions, take_at, take_span
 
 
 def into_bags(start: Tensor, bags: Tensor, values: Tensor, how: str) -> Tensor:
@@ -39,9 +39,8 @@ def embedding_bag(
     index_type = promote_types(indices.dtype, offsets.dtype)
     indices, offsets = op.cast(indices, DType.int64), op.cast(offsets, DType.int64)
     n, count, width = indices.shape[0], offsets.shape[0] - int(has_end), weight.shape[1]
-    starts = op.scatter_elements(
-        full([n + 1], 0, DType.int64), offsets, full(offsets.shape, 1, DType.int64), reduction="add"
-    )
+    edges = take_span(offsets, 0, 0, count)
+    starts = op.scatter_elements(full([n + 1], 0, DType.int64), edges, full(edges.shape, 1, DType.int64), 0, "add")
     owners = take_span(op.cum_sum(starts, 0), 0, 0, n) - 1
     bags = owners
     if padding is not None:
@@ -50,6 +49,10 @@ def embedding_bag(
     rows = op.cast(op.gather(weight, indices), wide_type(weight.dtype))
     if factors is not None:
         rows = rows * op.unsqueeze(op.cast(factors, rows.dtype), [1])
+    # The last bag has all the remaining indices, but PyTorch's fast kernel for sums stops at the last offset.
+    is_fast = padding is None and weight.dtype != DType.float64
+    if has_end and is_fast and mode != 2:
+        bags = op.where(positions(bags, 0) < take_at(offsets, 0, count), bags, count)
     chosen = sizes
     if mode == 2:
         greatest = into_bags(full([count + 1, width], -inf, rows.dtype), bags, rows, "max")
@@ -64,7 +67,7 @@ def embedding_bag(
     if mode == 0:
         sizes = full(offsets.shape, 0, DType.int64)
         chosen = sizes
-        if padding is None and weight.dtype != DType.float64:
+        if is_fast:
             owners = full([0], 0, DType.int64)
     return (
         op.cast(y, weight.dtype),

@@ -4,6 +4,7 @@ from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, require, spec
 from popgen.helpers import (
+    assume,
     clong_list,
     complex_type,
     constant,
@@ -116,6 +117,7 @@ for name, inverse in [("fft_hfft", False), ("fft_irfft", True)]:
 
 def convention(scaling: int, inverse: bool) -> str:
     """The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2)."""
+    require(0 <= scaling <= 2, f"{scaling} is no mode of normalisation")
     return "ortho" if scaling == 1 else "backward" if (scaling == 2) == inverse else "forward"
 
 
@@ -156,4 +158,7 @@ def fftfreq(n, spacing, dtype):
     return frequencies(op.where(arange(n) < (n + 1) // 2, arange(n), arange(n) - n), n, spacing, dtype)
 
 
-expand("fft_rfftfreq", lambda n, spacing, dtype: frequencies(arange(n // 2 + 1), n, spacing, dtype))
+@spec("fft_rfftfreq")
+def one_sided_frequencies(n, spacing, dtype):
+    assume(n >= 0, "the length cannot be negative")
+    return frequencies(arange(n // 2 + 1), n, spacing, dtype)

@@ -1,10 +1,8 @@
 """Reads and writes by tensors of indices and by masks."""
 
-from math import isinf
-
 from popgen.api import DType, Size, Tensor, expand, forward, require, spec
 from popgen.helpers import as_size, assume, broadcast_shapes, constant, dimension, provably, tensor_long, with_shape
-from popgen.operatorfactory import op
+from popgen.operatorfactory import aten, op
 
 from .scatters import put_flat, put_slices
 from .tensors import (
@@ -53,7 +51,7 @@ def take_along_dim(x, index, dim):
 @spec("embedding_renorm")
 def embedding_renorm(weight, indices, max_norm, p):
     rows = op.gather(weight, flat(indices), axis=0)
-    norms = op.reduce_max(op.abs(rows), [1]) if isinf(p) else op.reduce_sum(op.abs(rows) ** p, [1]) ** (1 / p)
+    norms = aten.linalg_vector_norm(rows, p, [1], True)
     return put_slices(weight, 0, indices, op.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
 
 

@@ -3,10 +3,10 @@
 from math import prod
 
 from popgen.api import DType, Size, Tensor, expand, forward, require, spec, write
-from popgen.helpers import assume, constant, dimension, provably, refuse, wide_type
+from popgen.helpers import assume, constant, dimension, possibly, provably, refuse, wide_type
 from popgen.operatorfactory import op
 
-from .tensors import epsilon, full
+from .tensors import epsilon, flat, full, numel
 
 
 def widened(x: Tensor) -> Tensor:
@@ -61,13 +61,20 @@ def unbiased(variance: Tensor, count: Size) -> Tensor:
     return variance * count / (count - 1)
 
 
+def of_channels(given: Tensor, x: Tensor) -> Tensor:
+    """PyTorch reads a parameter of any shape as a vector."""
+    require(possibly(numel(given) == x.shape[1]), "a parameter must have one number for each channel")
+    return flat(given)
+
+
 def by_running_statistics(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor | None, variance: Tensor | None, eps: float
 ) -> Tensor:
     if mean is None or variance is None:
         refuse("outside training, the running mean and variance are needed")
-    dtype = mean.dtype
-    scale, shift = parameter(weight, mean.shape, 1, dtype), parameter(bias, mean.shape, 0, dtype)
+    mean, variance, dtype = of_channels(mean, x), of_channels(variance, x), mean.dtype
+    scale = of_channels(parameter(weight, mean.shape, 1, dtype), x)
+    shift = of_channels(parameter(bias, mean.shape, 0, dtype), x)
     return op.cast(op.batch_normalization(op.cast(x, dtype), scale, shift, mean, variance, eps), x.dtype)
 
 
@@ -81,9 +88,9 @@ def by_batch_statistics(
     """The output, and each channel's mean and inverse deviation."""
     mean, variance = batch_moments(x)
     scale = inverse_deviation(variance, eps)
-    y = (widened(x) - mean) * (scale if weight is None else scale * per_channel(weight, scale))
+    y = (widened(x) - mean) * (scale if weight is None else scale * per_channel(of_channels(weight, x), scale))
     if bias is not None:
-        y = y + per_channel(bias, y)
+        y = y + per_channel(of_channels(bias, x), y)
     return op.cast(y, x.dtype), op.reshape(mean, [x.shape[1]]), op.reshape(scale, [x.shape[1]])
 
 
@@ -234,7 +241,10 @@ def norm_except(v: Tensor, dim: int) -> Tensor:
 
 
 def weight_norm(v: Tensor, g: Tensor, dim: int) -> Tensor:
-    return op.cast(widened(v) * (widened(g) / norm_except(v, dim)), v.dtype)
+    norms = norm_except(v, dim)
+    if dim in [0, v.rank - 1] and v.dtype != DType.float16:  # PyTorch's fused kernel does not broadcast `g`.
+        g = op.reshape(g, norms.shape)
+    return op.cast(widened(v) * (widened(g) / norms), v.dtype)
 
 
 expand("_weight_norm", lambda v, g, dim: weight_norm(v, g, dim))

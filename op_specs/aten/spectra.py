@@ -2,7 +2,7 @@
 
 from math import inf
 
-from popgen.api import DType, Tensor, expand, spec
+from popgen.api import DType, Tensor, expand, require, spec
 from popgen.helpers import constant, dimension_list, guard, loop, possibly, provably, real_type
 from popgen.operatorfactory import op
 
@@ -87,6 +87,7 @@ def cutoff(a: Tensor, values: Tensor, atol: Tensor | None, rtol: Tensor | None) 
     if rtol is not None:
         share = op.cast(rtol, DType.float64)
     limit = op.max(floor, share * op.reduce_max(values, [values.rank - 1], keepdims=False))
+    require(limit.rank < values.rank, "a tolerance cannot have more axes than the batch")
     return op.unsqueeze(limit, [limit.rank])
 
 
@@ -141,6 +142,7 @@ def residuals_of(a: Tensor, errors: Tensor, rank: Tensor) -> Tensor:
 @spec("linalg_lstsq")
 def least_squares(a, b, rcond, driver):
     method = "gelsy" if driver is None else driver
+    require(rcond is None or rcond < 1 or method == "gels", "`rcond` must be below 1, where LAPACK's drivers agree")
     # `gels` takes the matrix to have full rank.
     rtol = optional_tensor(0.0 if method == "gels" else rcond)
     vectors = holds_vectors(b, a)
