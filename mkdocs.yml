@@ -37,6 +37,7 @@ nav:
       - tasks/stablehlo.md
       - tasks/custom-onnx-operators.md
       - tasks/cpp.md
+      - tasks/pt2-in-cpp.md
       - tasks/generate-in-a-build.md
   - Look up:
       - reference/export.md
