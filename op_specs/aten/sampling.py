@@ -131,12 +131,12 @@ def geometric_handler(x, p):
 
 @spec("randint.default", "randint.generator")
 def randint(high, shape, dtype):
-    return integers(shape, type_or_long(dtype), 0, high - 1)
+    return integers(shape, float_or(dtype), 0, high - 1)
 
 
 @spec("randint.low", "randint.low_generator")
 def randint_from(low, high, shape, dtype):
-    return integers(shape, type_or_long(dtype), low, high - 1)
+    return integers(shape, float_or(dtype), low, high - 1)
 
 
 @spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")

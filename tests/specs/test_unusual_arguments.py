@@ -32,6 +32,13 @@ def test_weight_norm_does_not_broadcast_its_gains():
     check(lambda v, g: torch._weight_norm(v, g, 0), torch.randn(3, 3), torch.randn(3))
 
 
+def test_the_kernel_of_randint_takes_no_dtype_for_the_default_float():
+    def drawn(x):
+        return x, aten.randint(5, [2], dtype=None), torch.randint(5, [2], dtype=None), torch.randint(1, 5, [2])
+
+    check(drawn, torch.zeros(1), values=1)
+
+
 @pytest.mark.parametrize("order", [0.0, -torch.inf, 3.0])
 def test_embedding_renorm_takes_any_norm(order):
     weight = torch.tensor([[0.0, 2, 3], [4, 5, 6], [0, 0, 1]])

@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,18 +43,21 @@ class _Shelf:
     def __init__(self, file: Path, version: bytes) -> None:
         self._file, self._version = file, version
 
-    def read(self, load: Callable[[bytes], dict[Any, Any]] = pickle.loads) -> dict[Any, Any]:
+    def _seal(self, data: bytes | memoryview) -> bytes:
+        return self._version + zlib.crc32(data).to_bytes(4)
+
+    def read(self, load: Callable[[memoryview], dict[Any, Any]] = pickle.loads) -> dict[Any, Any]:
         with contextlib.suppress(OSError):
-            data = self._file.read_bytes()
-            if data[:32] == hashlib.sha256(self._version + data[32:]).digest():
-                return load(data[32:])
+            whole, start = memoryview(self._file.read_bytes()), len(self._seal(b""))
+            if whole[:start] == self._seal(whole[start:]):
+                return load(whole[start:])
         return {}
 
     def write(self, data: bytes) -> None:
         with contextlib.suppress(OSError):
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._file.parent) as folder:
-                (new := Path(folder, "new")).write_bytes(hashlib.sha256(self._version + data).digest() + data)
+                (new := Path(folder, "new")).write_bytes(self._seal(data) + data)
                 os.replace(new, self._file)
 
 

@@ -36,7 +36,7 @@ def _callee(index: int) -> None: ...
 def _function(fields: dict[str, Any]) -> None: ...
 
 
-def _load(data: bytes, **outside: Callable[..., Any]) -> Any:
+def _load(data: bytes | memoryview, **outside: Callable[..., Any]) -> Any:
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             return outside[name] if module == __name__ and name in outside else super().find_class(module, name)
@@ -103,7 +103,7 @@ def dumps(used: dict[bytes, Any], stored: dict[bytes, Any], checker: Checker) ->
     return _dump(helpers | used, {**_NODES, Function: reduced, _Stored: reduced})
 
 
-def loads(data: bytes, checker: Checker) -> dict[bytes, Any]:
+def loads(data: memoryview, checker: Checker) -> dict[bytes, Any]:
     def operator(name: str, is_ours: bool) -> Operator:
         return (checker.ours if is_ours else checker.operators)[name]
 
