@@ -11,6 +11,7 @@ Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value greater(Builder&, Scalar, Scalar);
+Value less(Builder&, Scalar, Scalar);
 Value max(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
@@ -26,6 +27,7 @@ DType wide_type(DType);
 namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
 Value positions(Builder&, Value, Int);
+Value take_at(Builder&, Value, Int, Size);
 Value take_span(Builder&, Value, Int, Size, Size);
 }  // namespace popgen::builtin::aten::tensors
 namespace popgen::builtin::gradients::maxima {
@@ -93,9 +95,10 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
   const Size n = rt::at(indices.shape(), 0);
   const Size count = rt::at(offsets.shape(), 0) - Int(has_end);
   const Size width = rt::at(weight.shape(), 1);
+  const Value edges = aten::tensors::take_span(ir, offsets, 0, 0, count);
   const Value full1 = aten::tensors::full(ir, {n + 1}, 0, DType::int64);
-  const Value full2 = aten::tensors::full(ir, offsets.shape(), 1, DType::int64);
-  const Value starts = op::scatter_elements(ir, full1, offsets, full2, 0, "add");
+  const Value full2 = aten::tensors::full(ir, edges.shape(), 1, DType::int64);
+  const Value starts = op::scatter_elements(ir, full1, edges, full2, 0, "add");
   const Value cum_sum3 = op::cum_sum(ir, starts, 0, false, false);
   const Value take_span4 = aten::tensors::take_span(ir, cum_sum3, 0, 0, n);
   Value owners = op::sub(ir, take_span4, 1);
@@ -114,46 +117,53 @@ std::tuple<Value, Value, Value, Value> embedding_bag(Builder& ir, Value weight, 
     const Value unsqueeze10 = op::unsqueeze(ir, cast9, {1});
     rows = op::mul(ir, rows, unsqueeze10);
   }
+  const bool is_fast = !padding.has_value() && weight.dtype() != DType::float64;
+  if (has_end && is_fast && mode != 2) {
+    const Value positions11 = aten::tensors::positions(ir, bags, 0);
+    const Value take_at12 = aten::tensors::take_at(ir, offsets, 0, count);
+    const Value less13 = op::less(ir, positions11, take_at12);
+    bags = op::where(ir, less13, bags, count);
+  }
   Value chosen = sizes;
   Value y{};
   if (mode == 2) {
-    const Value full11 = aten::tensors::full(ir, {count + 1, width}, -rt::inf, rows.dtype());
-    const Value greatest = into_bags(ir, full11, bags, rows, "max");
-    const Value pad12 = op::pad(ir, greatest, {0, 0, 1, 0}, std::nullopt, "constant");
-    const Value gather13 = op::gather(ir, pad12, bags, 0);
-    const Value equal14 = op::equal(ir, rows, gather13);
-    const Value positions15 = aten::tensors::positions(ir, rows, 0);
-    const Value places = op::where(ir, equal14, positions15, n);
-    const Value full16 = aten::tensors::full(ir, {count + 1, width}, n, DType::int64);
-    const Value firsts = into_bags(ir, full16, bags, places, "min");
-    const Value unsqueeze17 = op::unsqueeze(ir, sizes, {1});
-    const Value greater18 = op::greater(ir, unsqueeze17, 0);
-    const Value where19 = op::where(ir, greater18, greatest, 0);
-    y = taken_from_with_gradient(ir, where19, rows, firsts);
-    const Value pad20 = op::pad(ir, indices, {0, 1}, std::nullopt, "constant");
-    chosen = op::gather(ir, pad20, firsts, 0);
+    const Value full14 = aten::tensors::full(ir, {count + 1, width}, -rt::inf, rows.dtype());
+    const Value greatest = into_bags(ir, full14, bags, rows, "max");
+    const Value pad15 = op::pad(ir, greatest, {0, 0, 1, 0}, std::nullopt, "constant");
+    const Value gather16 = op::gather(ir, pad15, bags, 0);
+    const Value equal17 = op::equal(ir, rows, gather16);
+    const Value positions18 = aten::tensors::positions(ir, rows, 0);
+    const Value places = op::where(ir, equal17, positions18, n);
+    const Value full19 = aten::tensors::full(ir, {count + 1, width}, n, DType::int64);
+    const Value firsts = into_bags(ir, full19, bags, places, "min");
+    const Value unsqueeze20 = op::unsqueeze(ir, sizes, {1});
+    const Value greater21 = op::greater(ir, unsqueeze20, 0);
+    const Value where22 = op::where(ir, greater21, greatest, 0);
+    y = taken_from_with_gradient(ir, where22, rows, firsts);
+    const Value pad23 = op::pad(ir, indices, {0, 1}, std::nullopt, "constant");
+    chosen = op::gather(ir, pad23, firsts, 0);
   } else {
-    const Value full21 = aten::tensors::full(ir, {count + 1, width}, 0, rows.dtype());
-    y = into_bags(ir, full21, bags, rows, "add");
+    const Value full24 = aten::tensors::full(ir, {count + 1, width}, 0, rows.dtype());
+    y = into_bags(ir, full24, bags, rows, "add");
   }
   if (mode == 1) {
-    const Value max22 = op::max(ir, sizes, 1);
-    const Value cast23 = op::cast(ir, max22, y.dtype());
-    const Value unsqueeze24 = op::unsqueeze(ir, cast23, {1});
-    y = op::div(ir, y, unsqueeze24);
+    const Value max25 = op::max(ir, sizes, 1);
+    const Value cast26 = op::cast(ir, max25, y.dtype());
+    const Value unsqueeze27 = op::unsqueeze(ir, cast26, {1});
+    y = op::div(ir, y, unsqueeze27);
   }
   if (mode == 0) {
     sizes = aten::tensors::full(ir, offsets.shape(), 0, DType::int64);
     chosen = sizes;
-    if (!padding.has_value() && weight.dtype() != DType::float64) {
+    if (is_fast) {
       owners = aten::tensors::full(ir, {0}, 0, DType::int64);
     }
   }
-  const Value cast25 = op::cast(ir, y, weight.dtype());
-  const Value cast26 = op::cast(ir, owners, index_type);
-  const Value cast27 = op::cast(ir, sizes, index_type);
-  const Value cast28 = op::cast(ir, chosen, index_type);
-  return {cast25, cast26, cast27, cast28};
+  const Value cast28 = op::cast(ir, y, weight.dtype());
+  const Value cast29 = op::cast(ir, owners, index_type);
+  const Value cast30 = op::cast(ir, sizes, index_type);
+  const Value cast31 = op::cast(ir, chosen, index_type);
+  return {cast28, cast29, cast30, cast31};
 }
 
 // aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)

@@ -26,6 +26,7 @@ Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
 List<Int> clong_list(const List<Scalar>&);
 Int dimension(Int, Int);
 List<Int> dimension_list(Int, const std::optional<List<Int>>&);
@@ -324,6 +325,9 @@ Value fft_irfftn_default(Builder& ir, Value x, const std::optional<Shape>& sizes
 
 // The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2).
 std::string convention(Builder&, Int scaling, bool inverse) {
+  if (!(0 <= scaling && scaling <= 2)) {
+    rt::refuse(rt::joined({rt::text(scaling), " is no mode of normalisation"}));
+  }
   return scaling == 1 ? std::string("ortho") : (scaling == 2) == inverse ? std::string("backward") :
       std::string("forward");
 }
@@ -399,8 +403,9 @@ Value fft_fftfreq_default(Builder& ir, Int n, double spacing, std::optional<DTyp
 }
 
 // aten::fft_rfftfreq(int n, float d=1., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-// expand("fft_rfftfreq", lambda n, spacing, dtype: frequencies(arange(n // 2 + 1), n, spacing, dtype))
+// spec("fft_rfftfreq")
 Value fft_rfftfreq_default(Builder& ir, Int n, double spacing, std::optional<DType> dtype) {
+  rt::assume(ir, n >= 0, "the length cannot be negative");
   const Value arange1 = aten::tensors::arange(ir, rt::int_floordiv(n, 2) + 1);
   return frequencies(ir, arange1, n, spacing, dtype);
 }

@@ -5,7 +5,6 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
@@ -19,9 +18,7 @@ Value max(Builder&, Scalar, Scalar);
 Value min(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value non_zero(Builder&, Scalar);
-Value pow(Builder&, Scalar, Scalar);
 Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
-Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value transpose(Builder&, Scalar, const List<Int>&);
@@ -34,6 +31,9 @@ Int dimension(Int, Int);
 Truth shapes_equal(const Shape&, const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
+namespace popgen::builtin::aten::norms {
+Value linalg_vector_norm_default(Builder&, Value, Scalar, const std::optional<List<Int>>&, bool, std::optional<DType>);
+}  // namespace popgen::builtin::aten::norms
 namespace popgen::builtin::aten::scatters {
 Value put_flat(Builder&, Value, Value, Value, const std::string&);
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
@@ -130,22 +130,13 @@ Value take_along_dim_default(Builder& ir, Value x, Value index, std::optional<In
 Value embedding_renorm_default(Builder& ir, Value weight, Value indices, double max_norm, double p) {
   const Value flat1 = aten::tensors::flat(ir, indices);
   const Value rows = op::gather(ir, weight, flat1, 0);
-  Value norms{};
-  if (rt::isinf(p)) {
-    const Value abs2 = op::abs(ir, rows);
-    norms = op::reduce_max(ir, abs2, {1}, true);
-  } else {
-    const Value abs3 = op::abs(ir, rows);
-    const Value pow4 = op::pow(ir, abs3, p);
-    const Value reduce_sum5 = op::reduce_sum(ir, pow4, {1}, true);
-    norms = op::pow(ir, reduce_sum5, rt::float_div(1.0, p));
-  }
-  const Value greater6 = op::greater(ir, norms, max_norm);
-  const Value add7 = op::add(ir, norms, 1e-07);
-  const Value div8 = op::div(ir, max_norm, add7);
-  const Value mul9 = op::mul(ir, rows, div8);
-  const Value where10 = op::where(ir, greater6, mul9, rows);
-  return aten::scatters::put_slices(ir, weight, 0, indices, where10, "none");
+  const Value norms = aten::norms::linalg_vector_norm_default(ir, rows, p, List<Int>{1}, true, std::nullopt);
+  const Value greater2 = op::greater(ir, norms, max_norm);
+  const Value add3 = op::add(ir, norms, 1e-07);
+  const Value div4 = op::div(ir, max_norm, add3);
+  const Value mul5 = op::mul(ir, rows, div4);
+  const Value where6 = op::where(ir, greater2, mul5, rows);
+  return aten::scatters::put_slices(ir, weight, 0, indices, where6, "none");
 }
 
 // aten::one_hot(Tensor self, int num_classes=-1) -> Tensor

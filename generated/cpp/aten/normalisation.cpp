@@ -34,7 +34,9 @@ DType wide_type(DType);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
+Value flat(Builder&, Value);
 Value full(Builder&, const Shape&, Scalar, DType);
+Size numel(Builder&, Value);
 }  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::builtin::aten::normalisation {
@@ -68,6 +70,15 @@ Value per_channel(Builder& ir, Value values, Value x) {
   return op::unsqueeze(ir, cast1, rt::int_range(1, x.rank() - 1, 1));
 }
 
+// PyTorch reads a parameter of any shape as a vector.
+Value of_channels(Builder& ir, Value given, Value x) {
+  const Size numel1 = aten::tensors::numel(ir, given);
+  if (sizes::equal(numel1, rt::at(x.shape(), 1)) == 0) {
+    rt::refuse("a parameter must have one number for each channel");
+  }
+  return aten::tensors::flat(ir, given);
+}
+
 Value parameter(Builder& ir, std::optional<Value> given, const Shape& shape, double neutral, DType dtype) {
   if (!given.has_value()) {
     return aten::tensors::full(ir, shape, neutral, dtype);
@@ -81,12 +92,17 @@ Value by_running_statistics(Builder& ir, Value x, std::optional<Value> weight, s
   if (!mean.has_value() || !variance.has_value()) {
     rt::refuse("outside training, the running mean and variance are needed");
   }
+  const Value mean_tensor = of_channels(ir, *mean, x);
+  const Value variance_tensor = of_channels(ir, *variance, x);
   const DType dtype = (*mean).dtype();
-  const Value scale = parameter(ir, weight, (*mean).shape(), 1.0, dtype);
-  const Value shift = parameter(ir, bias, (*mean).shape(), 0.0, dtype);
-  const Value cast1 = op::cast(ir, x, dtype);
-  const Value batch_normalization2 = op::batch_normalization(ir, cast1, scale, shift, *mean, *variance, eps);
-  return op::cast(ir, batch_normalization2, x.dtype());
+  const Value parameter1 = parameter(ir, weight, mean_tensor.shape(), 1.0, dtype);
+  const Value scale = of_channels(ir, parameter1, x);
+  const Value parameter2 = parameter(ir, bias, mean_tensor.shape(), 0.0, dtype);
+  const Value shift = of_channels(ir, parameter2, x);
+  const Value cast3 = op::cast(ir, x, dtype);
+  const Value batch_normalization4 = op::batch_normalization(ir, cast3, scale, shift, mean_tensor, variance_tensor,
+      eps);
+  return op::cast(ir, batch_normalization4, x.dtype());
 }
 
 // The mean and the biased variance.
@@ -150,18 +166,20 @@ std::tuple<Value, Value, Value> by_batch_statistics(Builder& ir, Value x, std::o
   if (!weight.has_value()) {
     b = scale;
   } else {
-    const Value per_channel3 = per_channel(ir, *weight, scale);
-    b = op::mul(ir, scale, per_channel3);
+    const Value of_channels3 = of_channels(ir, *weight, x);
+    const Value per_channel4 = per_channel(ir, of_channels3, scale);
+    b = op::mul(ir, scale, per_channel4);
   }
   Value y = op::mul(ir, sub2, b);
   if (bias.has_value()) {
-    const Value per_channel5 = per_channel(ir, *bias, y);
-    y = op::add(ir, y, per_channel5);
+    const Value of_channels6 = of_channels(ir, *bias, x);
+    const Value per_channel7 = per_channel(ir, of_channels6, y);
+    y = op::add(ir, y, per_channel7);
   }
-  const Value cast6 = op::cast(ir, y, x.dtype());
-  const Value reshape7 = op::reshape(ir, mean, {rt::at(x.shape(), 1)}, true);
-  const Value reshape8 = op::reshape(ir, scale, {rt::at(x.shape(), 1)}, true);
-  return {cast6, reshape7, reshape8};
+  const Value cast8 = op::cast(ir, y, x.dtype());
+  const Value reshape9 = op::reshape(ir, mean, {rt::at(x.shape(), 1)}, true);
+  const Value reshape10 = op::reshape(ir, scale, {rt::at(x.shape(), 1)}, true);
+  return {cast8, reshape9, reshape10};
 }
 
 // aten::batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
@@ -404,12 +422,15 @@ Value norm_except(Builder& ir, Value v, Int dim) {
 }
 
 Value weight_norm(Builder& ir, Value v, Value g, Int dim) {
+  const Value norms = norm_except(ir, v, dim);
+  if (rt::contains(List<Int>{0, v.rank() - 1}, dim) && v.dtype() != DType::float16) {
+    g = op::reshape(ir, g, norms.shape(), true);
+  }
   const Value widened1 = widened(ir, v);
   const Value widened2 = widened(ir, g);
-  const Value norm_except3 = norm_except(ir, v, dim);
-  const Value div4 = op::div(ir, widened2, norm_except3);
-  const Value mul5 = op::mul(ir, widened1, div4);
-  return op::cast(ir, mul5, v.dtype());
+  const Value div3 = op::div(ir, widened2, norms);
+  const Value mul4 = op::mul(ir, widened1, div3);
+  return op::cast(ir, mul4, v.dtype());
 }
 
 // aten::_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor

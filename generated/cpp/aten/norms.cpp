@@ -92,6 +92,18 @@ Value norm(Builder& ir, Value x, std::optional<Scalar> p, const std::optional<Li
   return vector_norm_with_gradient(ir, x, chosen, rt::dimension_list(x.rank(), dims), keepdim);
 }
 
+// aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+// spec("linalg_vector_norm", "norm.ScalarOpt_dim_dtype", promote="same", widen=True)
+Value linalg_vector_norm_default(Builder& ir, Value x, Scalar p, const std::optional<List<Int>>& dims, bool keepdim,
+    std::optional<DType> dtype) {
+  DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
+  const DType narrow = promoted;
+  promoted = rt::wide_type(promoted);
+  x = ir.tensor(x, promoted);
+  const Value norm1 = norm(ir, x, p, dims, keepdim);
+  return rt::narrowed(ir, norm1, narrow);
+}
+
 // aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
 // expand("norm.Scalar", lambda x, p: norm(x, p, None, False), promote="same", widen=True)
 Value norm_scalar(Builder& ir, Value x, Scalar p) {
@@ -136,18 +148,6 @@ Value dist_default(Builder& ir, Value x, Value y, Scalar p) {
   const Value sub1 = op::sub(ir, x, y);
   const Value norm2 = norm(ir, sub1, p, std::nullopt, false);
   return rt::narrowed(ir, norm2, narrow);
-}
-
-// aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
-// spec("linalg_vector_norm", "norm.ScalarOpt_dim_dtype", promote="same", widen=True)
-Value linalg_vector_norm_default(Builder& ir, Value x, Scalar p, const std::optional<List<Int>>& dims, bool keepdim,
-    std::optional<DType> dtype) {
-  DType promoted = !dtype.has_value() ? rt::result_type(ir, {x}) : *dtype;
-  const DType narrow = promoted;
-  promoted = rt::wide_type(promoted);
-  x = ir.tensor(x, promoted);
-  const Value norm1 = norm(ir, x, p, dims, keepdim);
-  return rt::narrowed(ir, norm1, narrow);
 }
 
 // aten::norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor

@@ -207,10 +207,6 @@ Value normal_tensor_tensor(Builder& ir, Value mean, Value deviation) {
   return op::add(ir, mul2, mean);
 }
 
-DType type_or_long(Builder&, std::optional<DType> dtype) {
-  return !dtype.has_value() ? DType::int64 : *dtype;
-}
-
 // From `low` to `last`, inclusive.
 Value integers(Builder& ir, const Shape& shape, DType dtype, Size low, Size last) {
   rt::assume(ir, sizes::less_equal(low, last), "the range of the random integers is empty");
@@ -265,8 +261,8 @@ Value integers(Builder& ir, const Shape& shape, DType dtype, Size low, Size last
 // aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // spec("randint.default", "randint.generator")
 Value randint_default(Builder& ir, Size high, const Shape& shape, std::optional<DType> dtype) {
-  const DType type_or_long1 = type_or_long(ir, dtype);
-  return integers(ir, shape, type_or_long1, 0, high - 1);
+  const DType float_or1 = aten::factories::or_float(ir, dtype);
+  return integers(ir, shape, float_or1, 0, high - 1);
 }
 
 // aten::randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
@@ -274,8 +270,8 @@ Value randint_default(Builder& ir, Size high, const Shape& shape, std::optional<
 // aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 // spec("randint.low", "randint.low_generator")
 Value randint_low(Builder& ir, Size low, Size high, const Shape& shape, std::optional<DType> dtype) {
-  const DType type_or_long1 = type_or_long(ir, dtype);
-  return integers(ir, shape, type_or_long1, low, high - 1);
+  const DType float_or1 = aten::factories::or_float(ir, dtype);
+  return integers(ir, shape, float_or1, low, high - 1);
 }
 
 // aten::randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
@@ -340,6 +336,10 @@ Value random_from(Builder& ir, Value x, Int low, std::optional<Int> high) {
     last = *high - 1;
   }
   return integers(ir, x.shape(), x.dtype(), low, last);
+}
+
+DType type_or_long(Builder&, std::optional<DType> dtype) {
+  return !dtype.has_value() ? DType::int64 : *dtype;
 }
 
 // aten::randperm(SymInt n, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

@@ -304,6 +304,7 @@ Value cutoff(Builder& ir, Value a, Value values, std::optional<Value> atol, std:
   const Value reduce_max6 = op::reduce_max(ir, values, {values.rank() - 1}, false);
   const Value mul7 = op::mul(ir, share, reduce_max6);
   const Value limit = op::max(ir, floor, mul7);
+  if (limit.rank() >= values.rank()) rt::refuse("a tolerance cannot have more axes than the batch");
   return op::unsqueeze(ir, limit, {limit.rank()});
 }
 
@@ -440,6 +441,9 @@ Value residuals_of(Builder& ir, Value a, Value errors, Value rank) {
 std::tuple<Value, Value, Value, Value> linalg_lstsq_default(Builder& ir, Value a, Value b, std::optional<double> rcond,
     const std::optional<std::string>& driver) {
   const std::string method = !driver.has_value() ? std::string("gelsy") : *driver;
+  if (!(!rcond.has_value() || *rcond < 1.0 || method == "gels")) {
+    rt::refuse("`rcond` must be below 1, where LAPACK's drivers agree");
+  }
   const std::optional<Value> rtol = optional_tensor(ir, method == "gels" ? std::optional<double>(0.0) : rcond);
   const bool vectors = aten::elimination::holds_vectors(ir, b, a);
   Value chosen{};

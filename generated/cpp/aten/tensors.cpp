@@ -124,16 +124,16 @@ Value positions(Builder& ir, Value x, Int axis) {
   return along(ir, arange1, axis, x.rank());
 }
 
-// As `torch.finfo(dtype).eps`.
-double epsilon(Builder&, DType dtype) {
-  if (rt::contains(List<DType>{DType::float64, DType::complex128}, dtype)) return 2.220446049250313e-16;
-  return dtype == DType::float16 ? 0.0009765625 : dtype == DType::bfloat16 ? 0.0078125 : 1.1920928955078125e-07;
-}
-
 // Entry `i` of `axis`, without that axis.
 Value take_at(Builder& ir, Value x, Int axis, Size i) {
   const Value tensor1 = ir.tensor(i, DType::int64);
   return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
+}
+
+// As `torch.finfo(dtype).eps`.
+double epsilon(Builder&, DType dtype) {
+  if (rt::contains(List<DType>{DType::float64, DType::complex128}, dtype)) return 2.220446049250313e-16;
+  return dtype == DType::float16 ? 0.0009765625 : dtype == DType::bfloat16 ? 0.0078125 : 1.1920928955078125e-07;
 }
 
 // The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.

@@ -263,6 +263,8 @@ def fft_irfftn_default(ir: Builder, x: Value, sizes: list[Size] | None, dims: li
 
 # The `norm` of a kernel that divides by nothing (0), by the root of the length (1) or by the length (2).
 def convention(ir: Builder, scaling: int, inverse: bool) -> str:
+    if not ((0 <= scaling) and (scaling <= 2)):
+        raise LoweringError(rt.text(scaling) + " is no mode of normalisation")
     return "ortho" if (scaling == 1) else ("backward" if ((scaling == 2) == inverse) else "forward")
 
 
@@ -334,7 +336,8 @@ def fft_fftfreq_default(ir: Builder, n: int, spacing: float, dtype: DType | None
 
 
 # aten::fft_rfftfreq(int n, float d=1., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
-# expand("fft_rfftfreq", lambda n, spacing, dtype: frequencies(arange(n // 2 + 1), n, spacing, dtype))
+# spec("fft_rfftfreq")
 def fft_rfftfreq_default(ir: Builder, n: int, spacing: float, dtype: DType | None) -> Value:
+    prelude.assume(ir, int((n >= 0)), "the length cannot be negative")
     arange1 = aten_tensors.arange(ir, rt.fits(rt.int_floordiv(n, 2) + 1))
     return frequencies(ir, arange1, n, spacing, dtype)

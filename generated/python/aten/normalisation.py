@@ -38,6 +38,14 @@ def per_channel(ir: Builder, values: Value, x: Value) -> Value:
     return op.unsqueeze(ir, cast1, rt.int_range(1, rt.fits(len(x.shape) - 1), 1))
 
 
+# PyTorch reads a parameter of any shape as a vector.
+def of_channels(ir: Builder, given: Value, x: Value) -> Value:
+    numel1 = aten_tensors.numel(ir, given)
+    if not (sym.equal(numel1, rt.at(x.shape, 1)) != 0):
+        raise LoweringError("a parameter must have one number for each channel")
+    return aten_tensors.flat(ir, given)
+
+
 def parameter(ir: Builder, given: Value | None, shape: list[Size], neutral: float, dtype: DType) -> Value:
     if given is None:
         return aten_tensors.full(ir, shape, neutral, dtype)
@@ -48,12 +56,16 @@ def parameter(ir: Builder, given: Value | None, shape: list[Size], neutral: floa
 def by_running_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value | None, variance: Value | None, eps: float) -> Value:
     if (mean is None) or (variance is None):
         raise LoweringError("outside training, the running mean and variance are needed")
+    mean_tensor = of_channels(ir, mean, x)
+    variance_tensor = of_channels(ir, variance, x)
     dtype = mean.dtype
-    scale = parameter(ir, weight, mean.shape, 1.0, dtype)
-    shift = parameter(ir, bias, mean.shape, 0.0, dtype)
-    cast1 = op.cast(ir, x, dtype)
-    batch_normalization2 = op.batch_normalization(ir, cast1, scale, shift, mean, variance, epsilon=eps)
-    return op.cast(ir, batch_normalization2, x.dtype)
+    parameter1 = parameter(ir, weight, mean_tensor.shape, 1.0, dtype)
+    scale = of_channels(ir, parameter1, x)
+    parameter2 = parameter(ir, bias, mean_tensor.shape, 0.0, dtype)
+    shift = of_channels(ir, parameter2, x)
+    cast3 = op.cast(ir, x, dtype)
+    batch_normalization4 = op.batch_normalization(ir, cast3, scale, shift, mean_tensor, variance_tensor, epsilon=eps)
+    return op.cast(ir, batch_normalization4, x.dtype)
 
 
 # The mean and the biased variance.
@@ -115,16 +127,18 @@ def by_batch_statistics(ir: Builder, x: Value, weight: Value | None, bias: Value
     if weight is None:
         b = scale
     else:
-        per_channel3 = per_channel(ir, weight, scale)
-        b = op.mul(ir, scale, per_channel3)
+        of_channels3 = of_channels(ir, weight, x)
+        per_channel4 = per_channel(ir, of_channels3, scale)
+        b = op.mul(ir, scale, per_channel4)
     y = op.mul(ir, sub2, b)
     if bias is not None:
-        per_channel5 = per_channel(ir, bias, y)
-        y = op.add(ir, y, per_channel5)
-    cast6 = op.cast(ir, y, x.dtype)
-    reshape7 = op.reshape(ir, mean, [rt.at(x.shape, 1)])
-    reshape8 = op.reshape(ir, scale, [rt.at(x.shape, 1)])
-    return (cast6, reshape7, reshape8)
+        of_channels6 = of_channels(ir, bias, x)
+        per_channel7 = per_channel(ir, of_channels6, y)
+        y = op.add(ir, y, per_channel7)
+    cast8 = op.cast(ir, y, x.dtype)
+    reshape9 = op.reshape(ir, mean, [rt.at(x.shape, 1)])
+    reshape10 = op.reshape(ir, scale, [rt.at(x.shape, 1)])
+    return (cast8, reshape9, reshape10)
 
 
 # aten::batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor
@@ -337,12 +351,14 @@ def norm_except(ir: Builder, v: Value, dim: int) -> Value:
 
 
 def weight_norm(ir: Builder, v: Value, g: Value, dim: int) -> Value:
+    norms = norm_except(ir, v, dim)
+    if (dim in [0, rt.fits(len(v.shape) - 1)]) and (v.dtype != DType.float16):
+        g = op.reshape(ir, g, norms.shape)
     widened1 = widened(ir, v)
     widened2 = widened(ir, g)
-    norm_except3 = norm_except(ir, v, dim)
-    div4 = op.div(ir, widened2, norm_except3)
-    mul5 = op.mul(ir, widened1, div4)
-    return op.cast(ir, mul5, v.dtype)
+    div3 = op.div(ir, widened2, norms)
+    mul4 = op.mul(ir, widened1, div3)
+    return op.cast(ir, mul4, v.dtype)
 
 
 # aten::_weight_norm(Tensor v, Tensor g, int dim=0) -> Tensor

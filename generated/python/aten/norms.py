@@ -51,6 +51,17 @@ def norm(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdi
     return vector_norm_with_gradient(ir, x, chosen, prelude.dimension_list(len(x.shape), dims), keepdim)
 
 
+# aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+# spec("linalg_vector_norm", "norm.ScalarOpt_dim_dtype", promote="same", widen=True)
+def linalg_vector_norm_default(ir: Builder, x: Value, p: Scalar, dims: list[int] | None, keepdim: bool, dtype: DType | None) -> Value:
+    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
+    narrow = promoted
+    promoted = prelude.wide_type(promoted)
+    x = ir.tensor(x, promoted)
+    norm1 = norm(ir, x, p, dims, keepdim)
+    return prelude.narrowed(ir, norm1, narrow)
+
+
 # aten::norm.Scalar(Tensor self, Scalar p=2) -> Tensor
 # expand("norm.Scalar", lambda x, p: norm(x, p, None, False), promote="same", widen=True)
 def norm_scalar(ir: Builder, x: Value, p: Scalar) -> Value:
@@ -95,17 +106,6 @@ def dist_default(ir: Builder, x: Value, y: Value, p: Scalar) -> Value:
     sub1 = op.sub(ir, x, y)
     norm2 = norm(ir, sub1, p, None, False)
     return prelude.narrowed(ir, norm2, narrow)
-
-
-# aten::linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
-# spec("linalg_vector_norm", "norm.ScalarOpt_dim_dtype", promote="same", widen=True)
-def linalg_vector_norm_default(ir: Builder, x: Value, p: Scalar, dims: list[int] | None, keepdim: bool, dtype: DType | None) -> Value:
-    promoted = prelude.result_type(ir, [x]) if (dtype is None) else dtype
-    narrow = promoted
-    promoted = prelude.wide_type(promoted)
-    x = ir.tensor(x, promoted)
-    norm1 = norm(ir, x, p, dims, keepdim)
-    return prelude.narrowed(ir, norm1, narrow)
 
 
 # aten::norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, ScalarType dtype) -> Tensor

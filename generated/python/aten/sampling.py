@@ -160,10 +160,6 @@ def normal_tensor_tensor(ir: Builder, mean: Value, deviation: Value) -> Value:
     return op.add(ir, mul2, mean)
 
 
-def type_or_long(ir: Builder, dtype: DType | None) -> DType:
-    return DType.int64 if (dtype is None) else dtype
-
-
 # From `low` to `last`, inclusive.
 def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size) -> Value:
     prelude.assume(ir, sym.less_equal(low, last), "the range of the random integers is empty")
@@ -211,8 +207,8 @@ def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size
 # aten::randint.generator(SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # spec("randint.default", "randint.generator")
 def randint_default(ir: Builder, high: Size, shape: list[Size], dtype: DType | None) -> Value:
-    type_or_long1 = type_or_long(ir, dtype)
-    return integers(ir, shape, type_or_long1, 0, rt.fits(high - 1))
+    float_or1 = aten_factories.or_float(ir, dtype)
+    return integers(ir, shape, float_or1, 0, rt.fits(high - 1))
 
 
 # aten::randint.low(SymInt low, SymInt high, SymInt[] size, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
@@ -220,8 +216,8 @@ def randint_default(ir: Builder, high: Size, shape: list[Size], dtype: DType | N
 # aten::randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
 # spec("randint.low", "randint.low_generator")
 def randint_low(ir: Builder, low: Size, high: Size, shape: list[Size], dtype: DType | None) -> Value:
-    type_or_long1 = type_or_long(ir, dtype)
-    return integers(ir, shape, type_or_long1, low, rt.fits(high - 1))
+    float_or1 = aten_factories.or_float(ir, dtype)
+    return integers(ir, shape, float_or1, low, rt.fits(high - 1))
 
 
 # aten::randint_like(Tensor self, SymInt high, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
@@ -283,6 +279,10 @@ def random_from(ir: Builder, x: Value, low: int, high: int | None) -> Value:
     else:
         last = rt.fits(high - 1)
     return integers(ir, x.shape, x.dtype, low, last)
+
+
+def type_or_long(ir: Builder, dtype: DType | None) -> DType:
+    return DType.int64 if (dtype is None) else dtype
 
 
 # aten::randperm(SymInt n, *, ScalarType? dtype=4, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

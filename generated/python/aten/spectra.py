@@ -2,6 +2,7 @@
 """The rules of the spec file `aten/spectra`."""
 
 import math
+from popgen.errors import LoweringError
 from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
@@ -234,6 +235,8 @@ def cutoff(ir: Builder, a: Value, values: Value, atol: Value | None, rtol: Value
     reduce_max6 = op.reduce_max(ir, values, [rt.fits(len(values.shape) - 1)], keepdims=False)
     mul7 = op.mul(ir, share, reduce_max6)
     limit = op.max(ir, floor, mul7)
+    if not (len(limit.shape) < len(values.shape)):
+        raise LoweringError("a tolerance cannot have more axes than the batch")
     return op.unsqueeze(ir, limit, [len(limit.shape)])
 
 
@@ -354,6 +357,8 @@ def residuals_of(ir: Builder, a: Value, errors: Value, rank: Value) -> Value:
 # spec("linalg_lstsq")
 def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, driver: str | None) -> tuple[Value, Value, Value, Value]:
     method = "gelsy" if (driver is None) else driver
+    if not (((rcond is None) or (rcond < 1.0)) or (method == "gels")):
+        raise LoweringError("`rcond` must be below 1, where LAPACK's drivers agree")
     rtol = optional_tensor(ir, 0.0 if (method == "gels") else rcond)
     vectors = aten_elimination.holds_vectors(ir, b, a)
     if vectors:

@@ -108,17 +108,17 @@ def positions(ir: Builder, x: Value, axis: int) -> Value:
     return along(ir, arange1, axis, len(x.shape))
 
 
+# Entry `i` of `axis`, without that axis.
+def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
+    tensor1 = ir.tensor(i, DType.int64)
+    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
+
+
 # As `torch.finfo(dtype).eps`.
 def epsilon(ir: Builder, dtype: DType) -> float:
     if dtype in [DType.float64, DType.complex128]:
         return 2.220446049250313e-16
     return 0.0009765625 if (dtype == DType.float16) else (0.0078125 if (dtype == DType.bfloat16) else 1.1920928955078125e-07)
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
 
 
 # The result type where PyTorch gives the operands axes first, so that a 0-d one counts like any other.
