@@ -34,6 +34,7 @@ nav:
       - tasks/train.md
       - tasks/autograd.md
       - tasks/build-a-graph.md
+      - tasks/other-runtimes.md
       - tasks/stablehlo.md
       - tasks/custom-onnx-operators.md
       - tasks/cpp.md

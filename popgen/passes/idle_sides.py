@@ -1,7 +1,7 @@
 """Keeps a subgraph that does not run from failing as the file loads.
 
-ONNX Runtime computes, as it loads a file, each node that depends on no input, and rejects a constant divisor of 0. It
-does so in every subgraph, also under `if self.step > 0` where the stored `step` is 0. So such a divisor or index is
+A runtime may compute, as it loads a file, each node that depends on no input, and reject a constant divisor of 0. It
+may do so in every subgraph, also under `if self.step > 0` where the stored `step` is 0. So such a divisor or index is
 mixed with the flags of the branches around it, which makes it harmless unless they are all taken.
 """
 
