@@ -8,7 +8,8 @@ suffix: .onnx
 writer: onnx
 runner: onnxruntime
 opsets: [17, 28]
-steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, tidy, {rules: portable}, onnx_sizes]
+steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, tidy, {rules: portable},
+  "branches.py:settle_results", onnx_sizes]
 
 facts:
   counts: facts.py:counts

@@ -43,3 +43,18 @@ def test_a_broken_assumption_raises_where_a_large_output_is_not_cut():
 def test_a_fourier_transform_runs_along_any_axis(model):
     run, x = compiled(exported(model, torch.randn(2, 5, 6), target="onnx")), torch.randn(3, 5, 6)
     numpy.testing.assert_allclose(run(x.numpy())[0], model(x), atol=1e-4)
+
+
+def test_the_result_of_a_branch_survives_growing_buffers():
+    wide, narrow = torch.nn.Linear(32, 48), torch.nn.Linear(48, 32)
+
+    def model(x):
+        x = x.sin() if x.shape[0] % 2 else x.cos()
+        for _ in range(2):
+            x = x + torch.nn.functional.layer_norm(x, [32]).softmax(1)
+            x = x + narrow(wide(torch.nn.functional.layer_norm(x, [32])).relu())
+        return x
+
+    run = compiled(exported(model, torch.randn(2, 5, 32), target="onnx"))
+    for x in (torch.randn(rows, 5, 32) for rows in (3, 40, 301)):
+        numpy.testing.assert_allclose(run(x.numpy())[0], model(x).detach(), atol=1e-4)
