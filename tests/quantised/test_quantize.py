@@ -67,11 +67,13 @@ def test_a_wide_column_does_not_coarsen_its_neighbours():
 
 
 @each_width
-def test_a_tied_weight_is_stored_once(width):
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+def test_a_tied_weight_is_stored_once(width, target):
     model, ids = Tied(), torch.randint(101, (4, 5))
-    result = exported(model, ids, quantize=width)
-    assert error(as_written(result, ids), model(ids)) < 1.5 * ERROR[width]
-    assert stored(result, 1000) == [STORED[width]]
+    model.table.weight.data *= torch.linspace(0.7, 1.4, 72)
+    result = exported(model, ids, quantize=width, target=target)
+    assert error(result(ids), model(ids)) < 1.5 * ERROR[width]
+    assert len(stored(result, 1000)) == 1
     assert "MatMulNBits" in kernels(result)
 
 

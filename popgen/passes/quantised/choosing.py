@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -63,7 +64,7 @@ def _uses(program: Program) -> Iterator[_Use]:
     for node in nodes:
         if node.op == "matmul" and (a := node.inputs[0]):
             yield _behind(a, len(a.shape) - 1)
-        elif node.op == "gather" and node.origin >= 0 and "embedding" in program.origins[node.origin].operator:
+        elif _is_lookup(program, node):
             yield _Use(node.inputs[0], 1)
 
 
@@ -73,23 +74,38 @@ def _is_worth_it(weight: Weight) -> bool:
     return is_float and has_data(weight) and len(value.shape) > 1 and math.prod(value.shape) >= _FEWEST_ELEMENTS
 
 
-def _sole_products(program: Program, uses: Mapping[Any, int]) -> dict[Value | None, Node]:
-    """The products whose second operand is a matrix that nothing else reads, by that matrix."""
-    products = {}
-    for node in program.graph.walk():
+def _is_lookup(program: Program, node: Node) -> bool:
+    return node.op == "gather" and node.origin >= 0 and "embedding" in program.origins[node.origin].operator
+
+
+def _sole_products(program: Program, uses: Mapping[Any, int]) -> dict[Value | None, list[Node]]:
+    """For each matrix that nothing else reads: the product that it is the second operand of, and its lookups."""
+    nodes = list(program.graph.walk())
+    lookups: dict[Value | None, list[Node]] = defaultdict(list)
+    found: dict[Value | None, list[Node]] = {}
+    for node in (node for node in nodes if _is_lookup(program, node)):
+        lookups[node.inputs[0]].append(node)
+    for node in nodes:
         if node.op == "matmul" or (node.op == "gemm" and not node.attributes["transA"]):
-            value = node.inputs[1]
+            value, axis = node.inputs[1], int(node.attributes.get("transB", 0))
             while value and uses[value] == 1 and value.node and value.node.op in ("transpose", "identity", "cast"):
                 value = value.node.inputs[0]
-            if value and uses[value] == 1 and len(value.shape) == 2:
-                products[value] = node
-    return products
+            # The gains of a table must lie along its rows.
+            rows = lookups[value] if value and len(value.shape) == 2 and _behind(node.inputs[1], axis).axis == 1 else []
+            if value and len(value.shape) == 2 and uses[value] == 1 + len(rows):
+                found[value] = [node, *rows]
+    return found
 
 
 def _apply_gains(program: Program, gains: Mapping[Node, Value]) -> None:
-    def rule(ir: Builder, node: Node) -> None:
-        if node in gains and (a := node.inputs[0]):
-            node.inputs = [op.mul(ir, a, op.cast(ir, gains[node], a.dtype)), *node.inputs[1:]]
+    def rule(ir: Builder, node: Node) -> Value | None:
+        if node not in gains or not (first := node.inputs[0]):
+            return None
+        gain = op.cast(ir, gains[node], first.dtype)
+        if node.op == "gather":
+            return op.mul(ir, op.gather(ir, first, _indices(node), 0), gain)
+        node.inputs = [op.mul(ir, first, gain), *node.inputs[1:]]
+        return None
 
     rewrite(program, rule)
 
@@ -124,7 +140,8 @@ def quantise_weights(program: Program, conversion: Conversion) -> None:
     """Nothing is computed until a weight is written."""
     assert conversion.quantisation
     bits, kept = conversion.quantisation
-    products, gains = _sole_products(program, remove_dead(program)), {}
+    products = _sole_products(program, remove_dead(program))
+    gains: dict[Node, Value] = {}
     weights: dict[Value | None, Weight] = {
         weight.value: weight for name, weight in program.weights.items() if name not in kept and _is_worth_it(weight)
     }
@@ -135,7 +152,8 @@ def quantise_weights(program: Program, conversion: Conversion) -> None:
             readers[value] = _reader(program, value, use, rounded)
             if rounded.balanced:
                 shape = [value.shape[use.axis]]
-                gains[products[value]] = added(program, f"{value.name}.gains", DType.float32, shape, rounded.gains)
+                gain = added(program, f"{value.name}.gains", DType.float32, shape, rounded.gains)
+                gains |= dict.fromkeys(products[value], gain)
     if not readers:
         warnings.warn(
             "`quantize` has changed nothing: no product, convolution or embedding reads a float parameter of at least "
