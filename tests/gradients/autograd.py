@@ -4,13 +4,11 @@ import io
 
 import onnxruntime
 import torch
-from popgen.ir.own_operators import standard
 from torch.utils import _pytree as pytree
 
 import popgen
 from popgen import differentiate, onnx_writer, passes
 from popgen.ir.builder import Builder
-from popgen.passes.rewrite import rewrite
 from popgen.pytorch.dtypes import ir_type
 
 # In a shape: an axis that is dynamic, and is run at each of `SIZES`.
@@ -81,7 +79,6 @@ def check_operator(build, reference, *operands):
     result = build(ir, *values)
     ir.graph.outputs = [result, *differentiate.gradients(ir, result, values, given)]
     differentiate.remove_gradient_marks(ir.program)
-    rewrite(ir.program, standard)
     passes.prepare(ir.program)
     file = io.BytesIO()
     onnx_writer.save(ir.program, file)

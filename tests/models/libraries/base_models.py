@@ -84,8 +84,11 @@ def _built(model, task):
     built = tasks.build(lambda: model, task)
     with torch.no_grad():
         outputs = [output for inputs in built.runs for output in copy.deepcopy(built.model)(*inputs)]
+        again = copy.deepcopy(built.model)(*built.runs[0])
     if not outputs or any(output.isnan().any() for output in outputs):
         raise Unbuildable("it gives no tensors, or NaN")
+    if not all(map(torch.equal, outputs, again)):
+        raise Unbuildable("it draws random numbers, so two runs cannot be compared")
     return built
 
 
