@@ -24,7 +24,7 @@ def depends_on_data(size: Size | int) -> bool:
 
 def check(graph: Graph) -> None:
     main, fine = set(graph.nodes), set()
-    is_blind = all(value.dtype == DType.bool for value in graph.outputs)
+    is_blind = all(value.dtype == DType.bool or 0 in value.shape for value in graph.outputs)
     for node in graph.walk():
         sizes = {size for value in node.outputs for size in value.shape} - fine
         if any(map(depends_on_data, sizes)):

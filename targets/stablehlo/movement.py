@@ -1,5 +1,7 @@
 """Operators that move data, by position or by index."""
 
+from math import nan
+
 from popgen.api import DType, Size, Tensor, rewrite
 from popgen.helpers import (
     as_ir,
@@ -7,8 +9,11 @@ from popgen.helpers import (
     clong_list,
     constant,
     dimension,
+    elements,
+    has_elements,
     is_complex,
     is_constant,
+    is_floating,
     made_by,
     node_output,
     provably,
@@ -94,6 +99,18 @@ def from_the_front(indices: Tensor, sizes: Tensor) -> Tensor:
     return op.where(indices < 0, indices + op.cast(sizes, indices.dtype), indices)
 
 
+def where_in_range(y: Tensor, indices: Tensor, sizes: Tensor, over: list[int], trailing: int) -> Tensor:
+    """StableHLO clamps or skips an index that is out of range, where PyTorch raises. Floats show it as NaN."""
+    if not is_floating(y) or (has_elements(indices) and has_elements(sizes) and is_known_inside(indices, sizes)):
+        return y
+    inside = op.reduce_min((indices >= 0) & (indices < op.cast(sizes, indices.dtype)), over, keepdims=False)
+    return op.where(op.unsqueeze(inside, list(range(inside.rank, inside.rank + trailing))), y, nan)
+
+
+def is_known_inside(indices: Tensor, sizes: Tensor) -> bool:
+    return all([0 <= index < min(elements(sizes)) for index in elements(indices)])
+
+
 def slices_at(x: Tensor, indices: Tensor, axes: list[int], vector_axis: int, offsets: list[int]) -> Tensor:
     sizes = [min(size, 1) if axis in axes else size for axis, size in enumerate(x.shape)]
     return op.hlo_gather(x, indices, node_output().shape, offsets, axes, vector_axis, sizes)
@@ -103,7 +120,9 @@ def slices_at(x: Tensor, indices: Tensor, axes: list[int], vector_axis: int, off
 def gather(x, indices, axis):
     axis = dimension(axis, x)
     offsets = list(range(axis)) + list(range(axis + indices.rank, node_output().rank))
-    return slices_at(x, from_the_front(indices, constant(x.shape[axis], DType.int64)), [axis], indices.rank, offsets)
+    size = constant(x.shape[axis], DType.int64)
+    places = from_the_front(indices, size)
+    return where_in_range(slices_at(x, places, [axis], indices.rank, offsets), places, size, [], x.rank - axis - 1)
 
 
 @rewrite(op.gather_nd)
@@ -112,7 +131,8 @@ def gather_nd(x, indices, batch_dims):
         return None
     depth, last = clong(indices.shape[-1]), indices.rank - 1
     coordinates = from_the_front(indices, as_ir(x.shape[:depth]))
-    return slices_at(x, coordinates, list(range(depth)), last, list(range(last, node_output().rank)))
+    y = slices_at(x, coordinates, list(range(depth)), last, list(range(last, node_output().rank)))
+    return where_in_range(y, coordinates, as_ir(x.shape[:depth]), [last], x.rank - depth)
 
 
 @rewrite(op.scatter_nd)
@@ -121,4 +141,5 @@ def scatter_nd(x, indices, updates, reduction):
     bodies = ["", "or", "and", "or", "and"] if x.dtype == DType.bool else ["", "add", "multiply", "maximum", "minimum"]
     body = bodies[["none", "add", "mul", "max", "min"].index(reduction)]
     coordinates = from_the_front(indices, as_ir(x.shape[:depth]))
-    return op.hlo_scatter(x, coordinates, updates, body, list(range(last, updates.rank)), list(range(depth)), last)
+    y = op.hlo_scatter(x, coordinates, updates, body, list(range(last, updates.rank)), list(range(depth)), last)
+    return where_in_range(y, coordinates, as_ir(x.shape[:depth]), list(range(indices.rank)), 0)

@@ -162,6 +162,17 @@ def test_a_check_on_values_that_fails_spoils_the_results():
         export(lambda x: torch.linalg.cholesky(x) > 0, torch.eye(2))
 
 
+def test_an_index_that_is_out_of_range_gives_nan():
+    def model(x, i):
+        return x[i], x.gather(0, i.abs()[:, None]), x.index_put((i,), x[:2])
+
+    x = torch.randn(4, 3)
+    result = export(model, x, torch.tensor([0, 1]), dynamic_shapes=({0: "n"}, None))
+    torch.testing.assert_close(result(x, torch.tensor([-1, 2])), model(x, torch.tensor([-1, 2])))
+    rows, elements, written = result(x, torch.tensor([4, 2]))
+    assert rows[0].isnan().all() and torch.equal(rows[1], x[2]) and elements[0].isnan() and written.isnan().all()
+
+
 def test_a_size_that_depends_on_data_is_refused_with_its_line():
     def model(x):
         return x[x > 0]
