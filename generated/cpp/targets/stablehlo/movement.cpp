@@ -7,6 +7,7 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
+Value greater_or_equal(Builder&, Scalar, Scalar);
 Value hlo_concatenate(Builder&, const List<Scalar>&, const Shape&, Int);
 Value hlo_dynamic_slice(Builder&, Scalar, const List<Scalar>&, const Shape&);
 Value hlo_gather(Builder&, Scalar, Scalar, const Shape&, const List<Int>&, const List<Int>&, Int, const Shape&);
@@ -18,7 +19,10 @@ Value hlo_scatter(Builder&, Scalar, Scalar, Scalar, const std::string&, const Li
 Value hlo_slice(Builder&, Scalar, const Shape&, const List<Int>&, const Shape&, const List<Int>&);
 Value hlo_transpose(Builder&, Scalar, const Shape&, const List<Int>&);
 Value less(Builder&, Scalar, Scalar);
+Value logical_and(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
+Value reduce_min(Builder&, Scalar, const List<Int>&, bool);
+Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
@@ -26,6 +30,7 @@ List<Int> clong_list(const List<Scalar>&);
 Int dimension(Int, Int);
 Int int_least(const List<Int>&);
 bool is_complex(DType);
+bool is_floating(DType);
 Size select(Truth, Size, Size);
 Truth shapes_equal(const Shape&, const Shape&);
 }  // namespace popgen::rt
@@ -228,16 +233,45 @@ Value slices_at(Builder& ir, Value x, Value indices, const List<Int>& axes, Int 
   return op::hlo_gather(ir, x, indices, rt::node_output(ir).shape(), offsets, axes, vector_axis, sizes);
 }
 
+bool is_known_inside(Builder&, Value indices, Value sizes) {
+  List<bool> per_index = {};
+  for (const Int index : rt::elements(indices)) {
+    per_index.push_back(0 <= index && index < rt::int_least(rt::elements(sizes)));
+  }
+  return rt::all(per_index);
+}
+
+// StableHLO clamps or skips an index that is out of range, where PyTorch raises. Floats show it as NaN.
+Value where_in_range(Builder& ir, Value y, Value indices, Value sizes, const List<Int>& over, Int trailing) {
+  bool chosen{};
+  if (!rt::is_floating(y.dtype())) {
+    chosen = true;
+  } else if (rt::has_elements(indices) && rt::has_elements(sizes)) {
+    chosen = is_known_inside(ir, indices, sizes);
+  } else {
+    chosen = false;
+  }
+  if (chosen) return y;
+  const Value greater_or_equal3 = op::greater_or_equal(ir, indices, 0);
+  const Value cast4 = op::cast(ir, sizes, indices.dtype());
+  const Value less5 = op::less(ir, indices, cast4);
+  const Value logical_and6 = op::logical_and(ir, greater_or_equal3, less5);
+  const Value inside = op::reduce_min(ir, logical_and6, over, false);
+  const Value unsqueeze7 = op::unsqueeze(ir, inside, rt::int_range(inside.rank(), inside.rank() + trailing, 1));
+  return op::where(ir, unsqueeze7, y, rt::nan);
+}
+
 // rewrite(op.gather)
 std::optional<List<Value>> gather(Builder& ir, Value x, Value indices, Int axis) {
   axis = rt::dimension(axis, x.rank());
   const List<Int> int_range1 = rt::int_range(0, axis, 1);
   const List<Int> offsets = rt::concatenated(int_range1, rt::int_range(axis + indices.rank(),
       rt::node_output(ir).rank(), 1));
-  const Value tensor2 = ir.tensor(rt::at(x.shape(), axis), DType::int64);
-  const Value from_the_front3 = from_the_front(ir, indices, tensor2);
-  const Value slices_at4 = slices_at(ir, x, from_the_front3, {axis}, indices.rank(), offsets);
-  return List<Value>{slices_at4};
+  const Value size = ir.tensor(rt::at(x.shape(), axis), DType::int64);
+  const Value places = from_the_front(ir, indices, size);
+  const Value slices_at2 = slices_at(ir, x, places, {axis}, indices.rank(), offsets);
+  const Value where_in_range3 = where_in_range(ir, slices_at2, places, size, {}, x.rank() - axis - 1);
+  return List<Value>{where_in_range3};
 }
 
 // rewrite(op.gather_nd)
@@ -248,9 +282,10 @@ std::optional<List<Value>> gather_nd(Builder& ir, Value x, Value indices, Int ba
   const Value as_ir1 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
   const Value coordinates = from_the_front(ir, indices, as_ir1);
   const List<Int> int_range2 = rt::int_range(0, depth, 1);
-  const Value slices_at3 = slices_at(ir, x, coordinates, int_range2, last,
-      rt::int_range(last, rt::node_output(ir).rank(), 1));
-  return List<Value>{slices_at3};
+  const Value y = slices_at(ir, x, coordinates, int_range2, last, rt::int_range(last, rt::node_output(ir).rank(), 1));
+  const Value as_ir3 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
+  const Value where_in_range4 = where_in_range(ir, y, coordinates, as_ir3, {last}, x.rank() - depth);
+  return List<Value>{where_in_range4};
 }
 
 // rewrite(op.scatter_nd)
@@ -265,9 +300,10 @@ std::optional<List<Value>> scatter_nd(Builder& ir, Value x, Value indices, Value
   const Value as_ir1 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
   const Value coordinates = from_the_front(ir, indices, as_ir1);
   const List<Int> int_range2 = rt::int_range(last, updates.rank(), 1);
-  const Value hlo_scatter3 = op::hlo_scatter(ir, x, coordinates, updates, body, int_range2, rt::int_range(0, depth, 1),
-      last);
-  return List<Value>{hlo_scatter3};
+  const Value y = op::hlo_scatter(ir, x, coordinates, updates, body, int_range2, rt::int_range(0, depth, 1), last);
+  const Value as_ir3 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
+  const Value where_in_range4 = where_in_range(ir, y, coordinates, as_ir3, rt::int_range(0, indices.rank(), 1), 0);
+  return List<Value>{where_in_range4};
 }
 
 }  // namespace popgen::stablehlo_target::movement
