@@ -103,7 +103,8 @@ def _apply_gains(program: Program, gains: Mapping[Node, Value]) -> None:
             return None
         gain = op.cast(ir, gains[node], first.dtype)
         if node.op == "gather":
-            return op.mul(ir, op.gather(ir, first, _indices(node), 0), gain)
+            rows: Value = op.mul(ir, op.gather(ir, first, _indices(node), 0), gain)
+            return rows
         node.inputs = [op.mul(ir, first, gain), *node.inputs[1:]]
         return None
 

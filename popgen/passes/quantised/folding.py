@@ -29,7 +29,7 @@ class _Known(NamedTuple):
 
 def _reshape(node: Node, x: Array) -> Array:
     shape: Any = node.outputs[0].shape
-    return x.reshape(shape)  # type: ignore[no-any-return]
+    return x.reshape(shape)
 
 
 def _cast(node: Node, x: Array) -> Array:
@@ -59,7 +59,7 @@ _MOVES: dict[str, Callable[..., Array]] = {
     "transpose": lambda node, x: x.transpose(node.attributes["perm"]),
     "slice": _slice,
 }
-_FUNCTIONS = _MOVES | {"cast": _cast, "quantize_within": _quantize_within}
+_FUNCTIONS: dict[str, Callable[..., Array]] = _MOVES | {"cast": _cast, "quantize_within": _quantize_within}
 
 
 def _has_function(node: Node) -> bool:

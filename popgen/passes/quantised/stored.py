@@ -41,7 +41,7 @@ def read_instead(program: Program, readers: Mapping[Value, Callable[[Builder], V
     """Give each node that reads one of these weights what its function builds."""
 
     def rule(ir: Builder, node: Node) -> None:
-        node.inputs = [readers[value](ir) if value in readers else value for value in node.inputs]
+        node.inputs = [readers[value](ir) if value and value in readers else value for value in node.inputs]
 
     if readers:
         rewrite(program, rule)

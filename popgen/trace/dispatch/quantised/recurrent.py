@@ -55,7 +55,8 @@ def _layers(x: Any, states: list[Any], cells: Any, *settings: Any, **how: Any) -
     _, count, dropout, training, is_bidirectional, batch_first = settings
     if dropout and training:
         raise LoweringError("the module is in training mode")
-    x, finals = x.transpose(0, 1) if batch_first else x, []
+    x = x.transpose(0, 1) if batch_first else x
+    finals: list[list[Any]] = []
     for _ in range(count):
         outputs = []
         for is_backward in (False, True)[: 1 + is_bidirectional]:
