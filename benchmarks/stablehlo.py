@@ -7,6 +7,7 @@ python benchmarks/stablehlo.py --models llama-30 --repeats 3
 import argparse
 import gc
 import multiprocessing
+import re
 import statistics
 import tempfile
 import time
@@ -24,6 +25,13 @@ COMPARED = ("llama-30", "bert-base", "resnet-50")
 EXPORTERS = ("torch-mlir", "popgen", "popgen, safetensors")
 
 
+def with_plain_constants(text: str) -> str:
+    """XLA cannot read the resources in which torch-mlir keeps weights. Each starts with four bytes of alignment."""
+    module, _, resources = text.partition("{-#")
+    data = dict(re.findall(r'(\S+): "0x.{8}(\w*)"', resources))
+    return re.sub(r"dense_resource<(.+?)>", lambda found: f'dense<"0x{data[found[1]]}">', module)
+
+
 def export(exporter: str, name: str, path: Path) -> Figures:
     """Also stores the inputs and eager PyTorch's output beside the file."""
     warnings.simplefilter("ignore")
@@ -39,14 +47,17 @@ def export(exporter: str, name: str, path: Path) -> Figures:
     if exporter == "torch-mlir":
         from torch_mlir import fx
 
+        exported = fx.export_and_import(model, *arguments, output_type="stablehlo")
         with path.open("wb") as file:
-            fx.export_and_import(model, *arguments, output_type="stablehlo").operation.write_bytecode(file)
+            exported.operation.write_bytecode(file)
     else:
         import popgen
 
         popgen.export(model, arguments, path, target="stablehlo", external_data=exporter != "popgen")
     figures = {"seconds": time.perf_counter() - start, "CPU seconds": time.process_time() - cpu}
     figures["extra MB"] = resident("VmHWM") - before
+    if exporter == "torch-mlir":
+        path.write_text(with_plain_constants(str(exported)))
     with torch.no_grad():
         numpy.savez(path.with_suffix(".npz"), expected=model(*arguments), **inputs)
     return figures
@@ -56,20 +67,17 @@ def verified_run(path: Path):
     """A function that runs the file on XLA, once it has agreed with eager PyTorch."""
     import jax
     from jax.extend import backend
-    from jax.extend.mlir import ir
-    from jax.interpreters.mlir import make_ir_context
     from safetensors.numpy import load_file
 
     jax.config.update("jax_enable_x64", True)
     device, arrays = jax.devices("cpu")[0], dict(numpy.load(path.with_suffix(".npz")))
     expected, inputs = arrays.pop("expected"), list(arrays.values())
-    with make_ir_context() as context:
-        module = ir.Module.parseFile(str(path), context)
-        if path.with_suffix(".safetensors").exists():
-            weights = load_file(path.with_suffix(".safetensors"))
-            named = list(ir.SymbolTable(module.operation)["main"].attributes["arg_attrs"])[len(inputs) :]
-            inputs += [weights[one["popgen.name"].value] for one in named]
-        program = device.client.compile_and_load(module, [device], backend.get_compile_options(1, 1))
+    code = path.read_bytes()
+    if path.with_suffix(".safetensors").exists():
+        weights = load_file(path.with_suffix(".safetensors"))
+        names = re.findall(r'popgen.name = "(.*?)"', code.decode().partition("->")[0])
+        inputs += [weights[name] for name in names[len(inputs) :]]
+    program = device.client.compile_and_load(code, [device], backend.get_compile_options(1, 1))
     buffers = [jax.device_put(array, device) for array in inputs]
     numpy.testing.assert_allclose(program.execute(buffers)[0], expected, rtol=2e-3, atol=2e-3)
     return lambda: program.execute(buffers)[0].block_until_ready()

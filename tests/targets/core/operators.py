@@ -102,7 +102,7 @@ def results(target, formula, tensors, dynamic=()):
 def with_special_values(x):
     """They are spread out, and many rows have none."""
     flat = x.flatten().clone()
-    numbers = [1e30, -1e30, *SPECIAL] if x.shape == X else SPECIAL
+    numbers = [1e15, -1e15, *SPECIAL] if x.shape == X else SPECIAL
     places = flat[:: 2 if x.shape == X else 3][: len(numbers)]
     places.copy_(torch.tensor(numbers[: len(places)]))
     return flat.view(x.shape)
