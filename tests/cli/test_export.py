@@ -176,7 +176,7 @@ def test_the_version_is_the_packages(capsys):
 
 
 @pytest.mark.crashes
-@pytest.mark.parametrize("place", ["popgen.passes.prepare", "popgen.cli.display.summary"])
+@pytest.mark.parametrize("place", ["popgen.passes.remove_dead", "popgen.cli.display.summary"])
 def test_a_crash_shows_its_traceback_and_has_a_status_of_its_own(run, monkeypatch, place):
     def crash(*arguments):
         raise KeyError("lost")

@@ -5,7 +5,7 @@ SHORTFALLS = {
     "LEDModel": ("refused", "hidden_states.stride()"),
     # It returns a list with a tensor for each image, and a graph has a fixed number of outputs.
     "LlavaForConditionalGeneration": ("refused", "pins the dynamic size `batch`"),
-    # Built small, these have fewer key heads than query heads without `enable_gqa`. Only PyTorch's CPU kernel allows it.
+    # Built small, these have fewer key heads than query heads without `enable_gqa`. Only the CPU's kernel allows it.
     "Nemotron3DiarizationAudioModel": ("refused", "do not broadcast"),
     "Nemotron3_5TranscribeAsrAudioModel": ("refused", "do not broadcast"),
 }

@@ -55,6 +55,12 @@ def a_range_is_a_range(x):
     return x * (steps.stop + len(steps) + (3 in steps))
 
 
+def indexes_by_ranges(x):
+    last = range(len(x) - 1, len(x))
+    total = sum(x[index] * place for place, index in enumerate(last, 1))
+    return x[last], x[range(len(x))[::-2]], total + len(last), torch.tensor(last), x[list(reversed(last))]
+
+
 def takes_the_first_item_on_its_own(x):
     rows = enumerate(x)
     _, total = next(rows)
@@ -225,6 +231,7 @@ class Times(Plus):
         pieces_are_a_tuple,
         adding_to_a_tuple_makes_another,
         a_range_is_a_range,
+        indexes_by_ranges,
         takes_the_first_item_on_its_own,
         pops_and_inserts,
         sums_a_tensor_that_changes,

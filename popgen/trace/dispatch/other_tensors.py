@@ -24,7 +24,7 @@ _ORDINARY = frozenset({Traced, int, float, bool, str, tuple, list, type(None)})
 
 def routes_for(function: Any, args: Any, kwargs: dict[str, Any]) -> ModuleType | None:
     """The module whose `call` traces this call, if it is not an ordinary one."""
-    if function not in _MAKERS and type(function) is not private.OpOverloadPacket:
+    if function not in _MAKERS and type(function) not in (private.OpOverloadPacket, private.OpOverload):
         given = (*args, *kwargs.values()) if kwargs else args
         given = (*given, *args[0]) if args and type(args[0]) in (list, tuple) else given
         for argument in given:

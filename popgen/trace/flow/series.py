@@ -66,6 +66,8 @@ def as_tuple(items: Any) -> Any:
 def as_series(value: Any) -> Series | None:
     """What iterating over a value gives, if the number of items is dynamic."""
     classify(value if type(value) is DynamicList else None)
+    if type(value) is DynamicRange and not is_dynamic(value.length()):  # Only its bounds are dynamic.
+        return None
     if issubclass(type(value), Series):
         return value  # type: ignore[no-any-return]
     if thread.tracer and isinstance(value, torch.Tensor) and value.dim() and is_dynamic(value.shape[0]):
@@ -176,8 +178,11 @@ class Series(Unsized):
             default if end is None else torch.sym_min(torch.sym_max(end + (end < 0) * count, low), high)
             for end, default in zip((part.start, part.stop), (low, high)[:: 1 if step > 0 else -1], strict=True)
         )
+        return self._stepping(start, torch.sym_max(-((start - stop) // step), 0), step)
+
+    def _stepping(self, first: Any, count: Any, step: int) -> Any:
         at = self.as_list().at
-        items = series_of(self.tracer, torch.sym_max(-((start - stop) // step), 0), lambda i: at(start + i * step))
+        items = series_of(self.tracer, count, lambda index: at(first + index * step))
         return items if self.eager_type is list else as_tuple(items)
 
     def __reversed__(self) -> Any:
@@ -254,7 +259,17 @@ class DynamicRange(Series):
 
     def fixed(self) -> Any:
         self.tracer.flow.rewrite_caller()
-        return range(self.start, self.stop, self.step)
+        return [self.at(index) for index in range(self.length())]
+
+    def holds_floats(self) -> bool:
+        return False
+
+    def stacked(self) -> Any:
+        return torch.arange(self.length()) * self.step + self.start
+
+    def _stepping(self, first: Any, count: Any, step: int) -> Any:
+        start, step = self.start + first * self.step, step * self.step
+        return DynamicRange(self.tracer, start, start + count * step, step)
 
 
 def extend(target: list[Any], items: Any) -> None:
@@ -276,11 +291,15 @@ class Takeable:
         raise NotImplementedError
 
 
+def _plain(items: Series) -> Any:
+    return range(items.start, items.stop, items.step) if isinstance(items, DynamicRange) else items.fixed()
+
+
 def _on_the_items(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(one.fixed() if name in _COMPARISONS and isinstance(one, Series) else one for one in args)
+        args = tuple(_plain(one) if name in _COMPARISONS and isinstance(one, Series) else one for one in args)
         if not isinstance(self, list):
-            return getattr(self.fixed(), name)(*args, **kwargs)
+            return getattr(_plain(self), name)(*args, **kwargs)
         if as_series(self) is not None:
             set_segments(self, self.fixed())  # type: ignore[attr-defined]
         return getattr(list, name)(self, *args, **kwargs)

@@ -85,10 +85,7 @@ def _range(tracer: Tracer, original: Any, *args: Any) -> Any:
     start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
     if (not is_dynamic(step) or tracer.flow.is_caught(ValueError)) and step == 0:
         raise ValueError("range() arg 3 must not be zero")
-    numbers = DynamicRange(tracer, start, stop, step)
-    if is_dynamic(count := numbers.length()):
-        return numbers
-    return tuple(map(numbers.at, range(count)))
+    return DynamicRange(tracer, start, stop, step)
 
 
 @stands_for(list, tuple)
