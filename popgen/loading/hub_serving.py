@@ -21,6 +21,7 @@ from popgen.loading.hub_cache import PAST, PRESENT, cache_tensors, take_cache
 from popgen.loading.hub_reference import unchanged
 from popgen.loading.hub_steps import Step
 from popgen.loading.source import Source, blamed
+from popgen.pytorch import private
 
 _OPSET = 23  # The first that has RMSNormalization.
 _PROMPT, _STEPS = 12, 2
@@ -48,7 +49,7 @@ class NextToken(Step):
             inputs |= {"position_ids": tokens - fresh + order} if self.positions else {}
             last = fresh[:, 0] - 1
         else:
-            torch._assert_async((new == 1).all() | (tokens == fresh).all(), "only the first tokens are padded")
+            private.assert_in_graph((new == 1).all() | (tokens == fresh).all(), "only the first tokens are padded")
             inputs["input_ids"] = inputs["input_ids"].gather(1, (new * length + order).argsort(1))
             inputs |= self._placed((torch.arange(total) >= total - tokens).long(), seen, length)
             last = torch.full((batch,), -1)

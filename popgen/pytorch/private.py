@@ -62,6 +62,7 @@ forbid_data_pointer = _find("torch._C:_set_throw_on_mutable_data_ptr")
 pytree = _find("torch.utils._pytree")
 LinAlgError = _find("torch.linalg:LinAlgError")
 quantised_from_levels = _find("torch:_make_per_tensor_quantized_tensor")
+assert_in_graph = _find("torch:_assert_async")
 pad_sequence = _find("torch._C:_nn.pad_sequence")
 
 # Autograd
