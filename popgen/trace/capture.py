@@ -40,6 +40,7 @@ from popgen.trace.torchscript.running import Scripts
 
 # An export that is past both gives up. Each further trace would join later, and so take longer.
 _MANY_TRACES, _MANY_RERUNS = 16, 1500
+_ENDLESS = 1000
 
 
 @dataclass(eq=False, repr=False)
@@ -87,6 +88,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                 tracer.flow.close()
             functions.install()
             plan.traces += 1
+            assert plan.traces < _ENDLESS, "the traces of one export learn nothing new"
             if plan.traces > _MANY_TRACES and plan.reruns > _MANY_RERUNS and plan.reasons:
                 if findings:
                     findings.has_branched_on_size = plan.has_branched_on_size

@@ -74,6 +74,6 @@ def test_a_pt2e_graph_runs_on_integer_kernels(is_dynamic, kernel):
     assert stored(result, 1000) == ["int8", "int8"]
 
 
-def test_verify_allows_for_a_kernel_that_rounds_its_input():
+def test_the_onnxruntime_target_adds_no_rounding_to_a_model_that_came_quantised():
     ao.quantize_(model := layers(), CONFIGS["int4"][0])
-    assert 1e-4 < exported(model, torch.randn(4, 64), target="onnxruntime").verify() < 0.02
+    assert exported(model, torch.randn(4, 64), target="onnxruntime").verify() < 1e-5

@@ -103,6 +103,8 @@ def _well_conditioned(case: Case, inputs: list[torch.Tensor]) -> bool:
 def _with_dynamic_size(op: OpInfo, case: Case) -> Case | None:
     """The case with one size dynamic, if PyTorch accepts the inputs at another."""
     ranks = [x.dim() for x in case.eager(case.inputs)]
+    if op.name == "linalg.tensorsolve":  # Its stretched matrix is nearly singular, so the processor decides if it fits.
+        return None
     for size in dict.fromkeys(n for x in case.inputs for n in x.shape if n > 1):
         others = [[_stretched(x, size, new) for x in case.inputs] for new in (2 * size, 2 * size - 1)]
         others = [inputs for inputs in others if [x.dim() for x in _eager(case, inputs)] == ranks]

@@ -204,6 +204,10 @@ def falls_back_on_reshape(x):
         return x.T.reshape(-1)
 
 
+def compiles_code_in_each_call(x):
+    return eval("lambda y: y[:2].squeeze()")(x).sum()
+
+
 def exits_on_long_input(x):
     if len(x) > 100:
         torch.set_default_dtype(torch.float64)
@@ -251,6 +255,7 @@ class Times(Plus):
         passes_a_dynamic_truth_to_pytorch,
         halves,
         falls_back_on_reshape,
+        compiles_code_in_each_call,
         exits_on_long_input,
         pytest.param(Times(), id="picks_an_inherited_method"),
     ],

@@ -15,7 +15,7 @@ from popgen.trace.flow.blind_spots import BlindSpot, tests_flag
 from popgen.trace.flow.disguises import Disguises
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
-from popgen.trace.rewriting.marks import is_rewritten
+from popgen.trace.rewriting.marks import identity, is_rewritten
 from popgen.trace.tracer import Tracer
 
 _PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
@@ -68,7 +68,7 @@ class Exposure:
         return stack(sys._getframe(1), self.tracer.outermost)
 
     def key(self, *more: Any) -> Key:
-        return (*((id(frame.f_code), frame.f_lasti) for frame in self.frames()), *more)
+        return (*((identity(frame.f_code), frame.f_lasti) for frame in self.frames()), *more)
 
     def restart_if_wanted(self) -> None:
         if self.plan.functions.wanted:

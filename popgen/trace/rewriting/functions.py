@@ -11,7 +11,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from popgen.trace.locations import USER, owner
-from popgen.trace.rewriting.marks import is_renamed, is_rewritten
+from popgen.trace.rewriting.marks import identity, is_renamed, is_rewritten
 
 _lock = threading.Lock()
 _installed: dict[FunctionType, tuple[CodeType, int]] = {}  # The original code, and how many exports need the other.
@@ -28,9 +28,8 @@ class Functions:
         """`runtime` gives the module of hooks."""
         self._runtime = runtime
         self._mine: list[FunctionType] = []
-        self._tries: Counter[int] = Counter()
+        self._tries: Counter[object] = Counter()
         self._restarts = 0
-        self._kept: list[CodeType] = []
         self.wanted: dict[int, tuple[FrameType, CodeType]] = {}
         # For this trace: a frame of each function that has run, by the code of each function that it defines.
         self._definers: dict[int, FrameType] = {}
@@ -55,7 +54,7 @@ class Functions:
                 break
             frame = definer
         code = frame.f_code
-        if self._tries[id(code)] > 1:
+        if self._tries[identity(code)] > 1:
             return False
         if id(code) not in self.wanted:
             from popgen.trace.rewriting.compiling import replacement  # Many models need no rewriting.
@@ -80,12 +79,11 @@ class Functions:
         self._restarts += bool(self.wanted)
         for frame, new in self.wanted.values():
             code = frame.f_code
-            found = [] if self._tries[id(code)] else _functions(gc.get_referents(frame), code)
+            found = [] if self._tries[identity(code)] else _functions(gc.get_referents(frame), code)
             # Many functions may share one code object, as the closures that each layer makes do.
             for function in found or _functions(gc.get_referrers(code), code):
                 self._replace(function, new)
-            self._tries[id(code)] += 1
-            self._kept.append(code)
+            self._tries[identity(code)] += 1
         self.wanted.clear()
         self._definers.clear()
 

@@ -12,3 +12,8 @@ def is_rewritten(code: CodeType) -> bool:
 
 def is_renamed(code: CodeType) -> bool:
     return bool(code.co_consts) and code.co_consts[-1] is RENAMED
+
+
+def identity(code: CodeType) -> object:
+    """What stays the same from one trace to the next, even for code that the model compiles in each call."""
+    return id(code) if is_rewritten(code) else (code.co_filename, code.co_firstlineno, code.co_code, code.co_names)
