@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from popgen.codegen import tree
 from popgen.codegen.check.scope import RESERVED, identifier, spellings
@@ -62,8 +63,8 @@ class _Lives:
             for part in (value.condition, value.then, value.otherwise):
                 self._read(part)
         elif isinstance(value, tree.Call | tree.Build):
-            parameters = value.function.parameters if isinstance(value, tree.Call) else value.operator.parameters
-            for argument, parameter in zip(value.args, parameters, strict=True):
+            called: Any = value.function if isinstance(value, tree.Call) else value.operator
+            for argument, parameter in zip(value.args, called.parameters, strict=True):
                 self._read(argument, parameter.name)
         elif isinstance(value, tree.Compound):
             for argument in value.args:

@@ -313,7 +313,7 @@ _spelled = functools.lru_cache(maxsize=1024)(str)
 
 def with_args(node: Compound, args: tuple[Expr, ...]) -> Compound:
     """As `dataclasses.replace`, which takes five times as long."""
-    return type(node)(node.type, args, *[getattr(node, name) for name in node.__slots__[2:]])
+    return type(node)(node.type, args, *[getattr(node, name) for name in node.__slots__[2:]])  # type: ignore[union-attr]
 
 
 def walk(nodes: tuple[Expr | Stmt, ...], found: list[Expr | Stmt] | None = None) -> list[Expr | Stmt]:

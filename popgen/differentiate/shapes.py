@@ -42,4 +42,5 @@ def _summed_to(ir: Builder, gradient: Value, shape: list[Size]) -> Value:
     if len(split) > len(gradient.shape):
         gradient = op.reshape(ir, gradient, split)
     gradient = op.reduce_sum(ir, gradient, axes, keepdims=False)
-    return prelude.with_shape(ir, op.expand(ir, gradient, shape), shape)
+    summed: Value = prelude.with_shape(ir, op.expand(ir, gradient, shape), shape)
+    return summed

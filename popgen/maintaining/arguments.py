@@ -85,6 +85,7 @@ def first_calls(schema: Schema, dtype: torch.dtype, hints: Sequence[Any], rng: r
         for argument in needed:
             kind = (argument.kind or "").replace("?", "")
             others = [one for one in call.values() if isinstance(one, torch.Tensor)]
+            values: list[Any]
             if kind == "tensor[]":
                 values = [[_tensor(shape, dtype), _tensor(shape, dtype)], [_tensor([2], torch.int64, 0, 2)]]
             elif kind == "tensor" and (is_plain or not others or rng.random() < 0.3):

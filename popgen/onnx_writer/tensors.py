@@ -74,7 +74,7 @@ def nibbles(array: Array) -> Array:
     """Elements of 4 bits in row-major order, two in a byte, with the first in its low half."""
     flat = _contiguous(array).reshape(-1).view(numpy.uint8)
     pairs = (numpy.append(flat, numpy.uint8(0)) if len(flat) % 2 else flat).view("<u2")
-    return (pairs & 0x0F | pairs >> 4 & 0xF0).astype(numpy.uint8)
+    return numpy.asarray(pairs & 0x0F | pairs >> 4 & 0xF0, numpy.uint8)
 
 
 def chunks(array: Array) -> Iterator[memoryview]:

@@ -21,7 +21,7 @@ class Parts(NamedTuple):
 
 
 def parts_of(tensor: torch.Tensor) -> Parts:
-    if tensor.qscheme() == torch.per_tensor_affine:  # type: ignore[comparison-overlap]
+    if tensor.qscheme() == torch.per_tensor_affine:
         return Parts(tensor.int_repr(), tensor.q_scale(), tensor.q_zero_point())
     scale, zero, axis = tensor.q_per_channel_scales(), tensor.q_per_channel_zero_points(), tensor.q_per_channel_axis()
     levels = tensor.int_repr()
@@ -63,5 +63,6 @@ def is_wrapper(kind: Any) -> bool:
 
 def wrapped_by(tensor: Any) -> dict[str, torch.Tensor]:
     """The tensors that a wrapper subclass holds, by name."""
-    names = tensor.__tensor_flatten__()[0] if is_wrapper(type(tensor)) else ()
+    kind: Any = type(tensor)
+    names = tensor.__tensor_flatten__()[0] if is_wrapper(kind) else ()
     return {name: getattr(tensor, name) for name in names}

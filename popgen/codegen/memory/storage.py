@@ -95,7 +95,7 @@ def dumps(used: dict[bytes, Any], stored: dict[bytes, Any], checker: Checker) ->
         fields = {name: value for name, value in vars(function).items() if name not in ("body", "operator")}
         if "pickled" not in fields:
             index = fields["outline"].callees.index
-            callees = dict.fromkeys((Function, _Stored), lambda callee: (_callee, (index(callee),)))
+            callees: dict[type, Any] = dict.fromkeys((Function, _Stored), lambda callee: (_callee, (index(callee),)))
             fields["pickled"] = _dump(function.body, {**_NODES, **callees, Operator: operator})
         return _function, (fields,)
 
