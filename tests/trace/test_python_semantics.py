@@ -403,3 +403,13 @@ def test_a_model_with_many_functions_to_rewrite_is_not_traced_once_for_each(monk
 
     agrees(model, *inputs(4, 1), dynamic_shapes=ROWS)
     assert 1 < len(traces) < 9
+
+
+@pytest.mark.parametrize("mask", [None, 2.0])
+def test_a_test_for_none_settles_a_condition_on_a_size(mask):
+    def model(x):
+        is_causal = len(x) > 1 and mask is None
+        is_masked = len(x) > 1 or mask is not None
+        return x * is_causal + is_masked
+
+    agrees(model, *inputs(4, 1), dynamic_shapes=ROWS)

@@ -58,7 +58,13 @@ class FunctionMode(TorchFunctionMode):
         self._tracer, self._autograd = tracer, autograd
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        tracer, kwargs = self._tracer, kwargs or {}
+        # What is written in C runs none of the model's code, except through the handlers of autograd.
+        if type(func) in _NATIVE and func not in self._autograd:
+            return self._tracer.watcher.unwatched(self._handle, (func, types, args, kwargs or {}), {})
+        return self._handle(func, types, args, kwargs or {})
+
+    def _handle(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        tracer = self._tracer
         # A subclass of the user's sees the call first, and then makes it again.
         if types and any(has_own_handler(kind) for kind in types) and private.do_subclasses_see_calls():
             return NotImplemented
@@ -93,7 +99,7 @@ class FunctionMode(TorchFunctionMode):
             args, kwargs = self._present(args), {name: self._present(value) for name, value in kwargs.items()}
         failure, calls = tracer.failure, len(tracer.origins)
         try:
-            return tracer.watcher.unwatched(func, args, kwargs) if type(func) in _NATIVE else func(*args, **kwargs)
+            return func(*args, **kwargs)
         except (PinError, TypeError, RuntimeError):
             if (
                 tracer.failure is not failure

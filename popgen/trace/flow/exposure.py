@@ -68,7 +68,7 @@ class Exposure:
         return stack(sys._getframe(1), self.tracer.outermost)
 
     def key(self, *more: Any) -> Key:
-        return (*((identity(frame.f_code), frame.f_lasti) for frame in self.frames()), *more)
+        return (*[(identity(frame.f_code), frame.f_lasti) for frame in self.frames()], *more)
 
     def restart_if_wanted(self) -> None:
         if self.plan.functions.wanted:

@@ -66,11 +66,23 @@ def choose(test: Any, then: Any, otherwise: Any, is_pure: bool) -> Any:
     return branch(test, then, otherwise, id(then.__code__), () if is_pure else (then, otherwise))
 
 
-def both(first: Any, second: Any, is_pure: bool) -> Any:
+def _settles(first: Any, peek: Thunk | None, outcome: bool) -> bool:
+    """Whether the next operand, which `peek` gives at no risk, makes a branch on the first needless."""
+    try:
+        return peek is not None and type(first) is DynamicBool and peek() is outcome
+    except NameError:
+        return False
+
+
+def both(first: Any, second: Any, is_pure: bool, peek: Thunk | None = None) -> Any:
+    if _settles(first, peek, False):
+        return False
     return branch(first, second, lambda: first, id(second.__code__), () if is_pure else (second,))
 
 
-def either(first: Any, second: Any, is_pure: bool) -> Any:
+def either(first: Any, second: Any, is_pure: bool, peek: Thunk | None = None) -> Any:
+    if _settles(first, peek, True):
+        return True
     return branch(first, lambda: first, second, id(second.__code__), () if is_pure else (second,))
 
 

@@ -49,10 +49,11 @@ class Expressions(ast.NodeTransformer):
         if syntax.suspends(node):
             return self.generic_visit(node)
         reads_only = [syntax.only_reads(*node.values[index:]) for index in range(1, len(node.values))]
+        peeks = [[later(self.visit(copy.deepcopy(one)))] if syntax.tests_none(one) else [] for one in node.values[1:]]
         *firsts, result = map(self.visit, node.values)
-        for first, is_pure in zip(firsts[::-1], reads_only[::-1], strict=True):
+        for first, is_pure, peek in zip(firsts[::-1], reads_only[::-1], peeks[::-1], strict=True):
             kind = "both" if isinstance(node.op, ast.And) else "either"
-            result = hook(kind, first, later(result), ast.Constant(is_pure))
+            result = hook(kind, first, later(result), ast.Constant(is_pure), *peek)
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:

@@ -16,4 +16,6 @@ def is_renamed(code: CodeType) -> bool:
 
 def identity(code: CodeType) -> object:
     """What stays the same from one trace to the next, even for code that the model compiles in each call."""
-    return id(code) if is_rewritten(code) else (code.co_filename, code.co_firstlineno, code.co_code, code.co_names)
+    if code.co_filename[:1] != "<" or is_rewritten(code):
+        return id(code)
+    return code.co_filename, code.co_firstlineno, code.co_code, code.co_names

@@ -90,6 +90,16 @@ def only_reads(*nodes: ast.expr) -> bool:
     )
 
 
+def tests_none(node: ast.expr) -> bool:
+    """Whether an expression is `name is None` or `name is not None`, perhaps marked as a truth."""
+    match node:
+        case ast.Call(ast.Name(function), [inner]) if function == ITEM:
+            return tests_none(inner)
+        case ast.Compare(ast.Name(), [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+            return True
+    return False
+
+
 def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
     """The variables that some statements assign or delete."""
     found: set[str] = set()
