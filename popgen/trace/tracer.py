@@ -138,14 +138,17 @@ class Tracer(ABC):
             self.scope, self.unsettled, inner.open = outer, unsettled, False
             self.trail.rewind(length)
 
-    def once(self, result: _T) -> _T:
+    def once(self, result: _T, form: Any = None) -> _T:
         """`result`; or, in code that is being traced again, the result that this node had the first time.
 
-        The builder shares equal nodes, which has the same effect, but not random ones or those with subgraphs.
+        The builder shares equal nodes, which has the same effect, but not random ones or those with subgraphs. Code
+        that has come another way this time, or whose result has another `form`, gets no more of the old results.
         """
-        scope = self.scope
-        scope.made.append(scope.replayed.popleft() if scope.replayed else result)
-        first: _T = scope.made[-1]
+        scope, made = self.scope, (self.flow.key(sys._getframe(1).f_code, form), result)
+        if scope.replayed and scope.replayed[0][0] != made[0]:
+            scope.replayed.clear()
+        scope.made.append(scope.replayed.popleft() if scope.replayed else made)
+        first: _T = scope.made[-1][1]
         return first
 
     # Between PyTorch and the IR

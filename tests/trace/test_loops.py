@@ -241,3 +241,15 @@ def test_variable_whose_rank_grows_is_refused_by_name():
 def test_gradients_flow_through_the_rounds(model):
     result = popgen.export(lambda x: model(x).square().sum(), tuple(inputs(4)), dynamic_shapes=ROWS, grad="x")
     assert max(result.verify((x,)) for x in inputs(4, 1, 7)) < 1e-2
+
+
+def test_loops_before_a_branch_that_is_joined_late_keep_their_variables_apart():
+    def model(x):
+        a, b = x.sum(0), x.sum(0) * 2
+        for row in x:
+            b, a = b + row, a * 2
+        pairs = torch.stack([first - second for first in x[:3] for second in x])
+        part = pairs[0] if len(x) > 2 else pairs
+        return a, b, part.sum()
+
+    agrees(model, *inputs(4, 1, 2, 5), dynamic_shapes=ROWS)

@@ -81,6 +81,10 @@ class Carrier:
                 found[name, counts[name]] = record
         return found
 
+    def names(self) -> list[Any]:
+        """What is carried, in order. A written place has only its dtype for a name."""
+        return [(self._stores.name_of(*path[:2]), *path[2:]) if path[1:] else path[0].dtype for path in self._carried]
+
     def summary(self) -> dict[tuple[str, int], tuple[Any, list[int], bool]]:
         """The variables that are carried, with their kinds, for the next time that this loop is met."""
         carried = {name: self._carried.get((record, "")) for name, record in self._variables().items()}

@@ -96,7 +96,8 @@ class Joiner:
         flag, taken = backend.tensor(truth.size, DType.bool), None if truth.example is None else bool(truth.example)
         graphs = [side.graph for side in self._sides]
         tracer.origins.append(origin)
-        self._results = tracer.once(backend.join_branches(flag, graphs[0], graphs[1], len(tracer.origins) - 1, taken))
+        results = backend.join_branches(flag, graphs[0], graphs[1], len(tracer.origins) - 1, taken)
+        self._results = tracer.once(results, [(value.dtype, len(value.shape)) for value in results])
 
     @contextmanager
     def _on(self, side: Side) -> Iterator[None]:

@@ -42,7 +42,7 @@ class Loop:
         tracer = self.tracer
         with tracer.watcher.journaling(tracer.flow.journal(self.roots)) as journal:
             carrier = Carrier(tracer, journal, self.give_up)
-            carrier.expect(tracer.flow.plan.carried.get(self.key, {}))
+            carrier.expect(tracer.once(tracer.flow.plan.carried.get(self.key, {})))
             for _ in range(_MOST_TRIES):
                 if self._try(journal, carrier):
                     tracer.flow.plan.carried[self.key] = carrier.summary()
@@ -75,7 +75,7 @@ class Loop:
         if outcome is None:
             return False
         results, layouts, gathering = outcome
-        results = tracer.once(results)
+        results = tracer.once(results, (carrier.names(), gathering.counts))
         arrays = iter(gathering.arrays(results[len(carried) :]))
         appended = {
             record: layout.unpack([next(arrays) for _ in range(count)], self.give_up)

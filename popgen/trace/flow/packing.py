@@ -55,7 +55,7 @@ class Run(Stretch):
                 raise
             gathering = Gathering(tracer, layout.pack(items))
             results = gathering.end_loop(tracer.convert(self.count), [], [], [], "")
-        return layout.unpack(gathering.arrays(tracer.once(results)))
+        return layout.unpack(gathering.arrays(tracer.once(results, gathering.counts)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -237,24 +237,24 @@ class Gathering:
 
     def __init__(self, tracer: Tracer, pieces: list[Any]) -> None:
         self._tracer = tracer
-        self._counts = [piece.place.shape[0] if type(piece.place.shape[0]) is int else None for piece in pieces]
+        self.counts = [piece.place.shape[0] if type(piece.place.shape[0]) is int else None for piece in pieces]
         self._values = [
             tracer.read(tracer.apply("squeeze.dim", piece, 0) if count == 1 else piece)
-            for piece, count in zip(pieces, self._counts, strict=True)
+            for piece, count in zip(pieces, self.counts, strict=True)
         ]
 
     def end_loop(self, count: Any, going: list[Any], first: list[Any], last: list[Any], label: str) -> list[Any]:
-        pairs = list(zip(self._values, self._counts, strict=True))
+        pairs = list(zip(self._values, self.counts, strict=True))
         stacked, joined = [x for x, rows in pairs if rows], [(x, 0) for x, rows in pairs if not rows]
         origin = self._tracer.origin(label or "gathering")
         return self._tracer.backend.end_loop(count, going, first, last, stacked, origin, joined)
 
     def arrays(self, results: list[Any]) -> list[Any]:
         """`results` are those of the loop, after the carried ones."""
-        tracer, split = self._tracer, sum(map(bool, self._counts))
+        tracer, split = self._tracer, sum(map(bool, self.counts))
         stacked, joined = map(tracer.fresh, results[:split]), map(tracer.fresh, results[split:])
-        arrays = [next(stacked if rows else joined) for rows in self._counts]
+        arrays = [next(stacked if rows else joined) for rows in self.counts]
         return [
             tracer.fresh(tracer.read(tracer.apply("flatten.using_ints", array, 0, 1))) if (rows or 0) > 1 else array
-            for array, rows in zip(arrays, self._counts, strict=True)
+            for array, rows in zip(arrays, self.counts, strict=True)
         ]
