@@ -159,6 +159,21 @@ BOUNDS = [-7.0, -3.0, -1.0, 0.0, 0.5, 1.0, 3.0, 6.0, 7.0]
 CERTAIN = [0.0, 0.25, 1.0]
 
 FUNCTIONS = {
+    **{
+        f"the gradients of a convolution as an operator, transposed={transposed}": (
+            lambda grad, x, w, transposed=transposed: torch.ops.aten.convolution_backward(
+                grad, x, w, None, [1], [1], [1], transposed, [0], 1, [True, True, False]
+            )[:2],
+            normal(1, 2, 5),
+            normal(1, 2, 5),
+            normal(2, 2, 3),
+        )
+        for transposed in (False, True)
+    },
+    "the gradient of an embedding as an operator": (
+        lambda grad: torch.ops.aten.embedding_dense_backward(grad, torch.tensor([0, 2, 2]), 4, -1, False),
+        normal(3, 2),
+    ),
     "smooth functions": (each(named(torch, UNARY), lambda x: (x + 1).acosh()), between(0.1, 0.9, N, 3)),
     "steps": (lambda x: [x * step for step in named(torch, "sign floor ceil round abs")(x)], coarse(N, 5)),
     "activations at their kinks": (named(F, ACTIVATIONS), among(BOUNDS, N, 9)),
