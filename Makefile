@@ -53,7 +53,9 @@ lint: $(READY)
 quick: lint
 	$(PYTEST) --quick
 
-test: lint test-libraries
+# Each of the first two keeps one core busy.
+test: $(READY)
+	$(MAKE) -j2 --output-sync lint test-libraries
 	$(PYTEST)
 
 # These get a folder of their own. Beside a CPU build of torch, an installed torchvision would break `transformers`.
@@ -71,5 +73,6 @@ sweep: $(LIBRARIES)/.ready
 	$(PYTEST) tests/specs --compare-backend cpp
 	$(BIN)/python -m tests.models.sweep --library transformers transformers-base
 	$(SWEEP_LIBRARIES)
+	$(BIN)/python -m tests.files.stress
 	$(BIN)/python -m tests.chains.search --minutes $(MINUTES) --seed $(SEED)
 	$(BIN)/python -m tests.programs.search --minutes $(MINUTES) --seed $(SEED)

@@ -64,7 +64,15 @@ std::string type(DType dtype, const Shape& shape) {
 
 std::string tensor(DType dtype, const Shape& shape, const List<Scalar>& elements) {
   List<std::string> items;
-  for (const Scalar number : elements) items.push_back(element(dtype, number));
+  if (dtype == DType::int4 || dtype == DType::uint4) {
+    // The syntax takes these as bytes, each with the first of two elements in its low half.
+    for (std::int64_t i = 0, count = elements.size(); i < count; i += 2) {
+      const std::int64_t high = i + 1 < count ? elements[i + 1].integer() : 0;
+      items.push_back(std::to_string((elements[i].integer() & 15) | (high & 15) << 4));
+    }
+  } else {
+    for (const Scalar number : elements) items.push_back(element(dtype, number));
+  }
   return joined({type(dtype, shape), " {", listed(items), "}"});
 }
 

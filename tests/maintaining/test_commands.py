@@ -186,6 +186,7 @@ def test_a_module_that_cannot_be_imported_is_one_message(command):
     assert (status, text.count("\n")) == (1, 1) and "No module named 'absent_library'" in text
 
 
+@pytest.mark.sweep
 def test_the_commands_take_a_target(command, tmp_path):
     assert "= quick_gelu(" in command("explain", "silu", "--target", "onnxruntime")[1]
     write_spec(tmp_path, 'expand("poisson", lambda x: x)')
@@ -199,7 +200,10 @@ def test_the_reference_is_of_the_built_in_specs_only(command, tmp_path):
     assert command("coverage", "--target", "onnxruntime", "--reference", tmp_path / "r.md")[0] == 2
 
 
-@pytest.mark.parametrize(("name", "route"), [("relu_", "what this one writes"), ("cudnn_convolution", "popgen new")])
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [("relu_", "what this one writes"), pytest.param("cudnn_convolution", "popgen new", marks=pytest.mark.sweep)],
+)
 def test_explain_tells_the_route_of_an_operator_with_no_spec(command, name, route):
     assert route in command("explain", name)[1]
 
@@ -211,6 +215,7 @@ def test_explain_shows_each_stage(command):
         assert part in text
 
 
+@pytest.mark.sweep
 def test_explain_shows_the_functions_as_they_are_generated():
     texts = {title: text for title, _, text in sections("tanh.default", Bench())}
     for title, folder in (("Python", "python"), ("C++", "cpp")):

@@ -17,8 +17,8 @@ def test_one_file_matches_eager_at_each_size(architecture):
     assert is_expected(architecture, verdict), verdict
 
 
-@pytest.mark.parametrize("architecture", ["SwitchTransformersModel", "RwkvForCausalLM", "PLBartModel", "EncodecModel"])
-def test_what_cannot_serve_every_size_names_its_line(architecture):
+@pytest.mark.parametrize("architecture", ["SwitchTransformersModel", "RwkvForCausalLM", "PLBartModel"])
+def test_an_architecture_with_branches_or_loops_serves_every_size(architecture):
     verdict = verdicts.judge(build(architecture))
     assert is_expected(architecture, verdict), verdict
 

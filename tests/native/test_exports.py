@@ -59,7 +59,9 @@ def test_a_transformer_with_dynamic_sizes_agrees(architecture):
     assert python == cpp
 
 
-@pytest.mark.parametrize("architecture", ["MistralForCausalLM", "Qwen3MoeForCausalLM", "EncodecModel"])
+@pytest.mark.parametrize(
+    "architecture", ["MistralForCausalLM", "Qwen3MoeForCausalLM", pytest.param("EncodecModel", marks=pytest.mark.sweep)]
+)
 def test_a_decoder_step_a_mixture_of_experts_and_deeply_nested_sizes_agree(architecture):
     built = catalogue.build(architecture)
     python, cpp = on_both(lambda: verdicts.file_of(built)[0])

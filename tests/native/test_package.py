@@ -82,6 +82,7 @@ def test_a_cmake_project_regenerates_when_its_spec_changes(tmp_path):
     assert "Generating C++" not in run("cmake", "--build", objects)
 
 
+@pytest.mark.sweep
 def test_a_cmake_project_sees_a_file_that_is_added_to_its_folder_of_specs(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(USER_PROJECT.replace("my specs.py", "my specs"))
     (tmp_path / "main.cpp").write_text(USER_PROGRAM)
