@@ -69,6 +69,14 @@ def takes_the_first_item_on_its_own(x):
     return total
 
 
+def reverses_a_tensor_into_a_copy(x):
+    y, total = x.clone(), x.new_zeros(3)
+    for row in reversed(y):
+        total = total + row
+        y += 1
+    return total, reversed(y).cumsum(0)
+
+
 def pops_and_inserts(x):
     stack, total = [x.sum(0)], x.new_zeros(3)
     for row in x:
@@ -237,6 +245,7 @@ class Times(Plus):
         a_range_is_a_range,
         indexes_by_ranges,
         takes_the_first_item_on_its_own,
+        reverses_a_tensor_into_a_copy,
         pops_and_inserts,
         sums_a_tensor_that_changes,
         leaves_a_shared_iterator,

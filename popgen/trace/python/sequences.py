@@ -106,7 +106,7 @@ def _heap(tracer: Tracer, original: Any, heap: Any, *args: Any) -> Any:
 @stands_for(iter, reversed)
 def _iter(tracer: Tracer, original: Any, items: Any, *sentinel: Any) -> Any:
     rows = None if sentinel else as_series(items)
-    if rows is None:
+    if rows is None or (original is reversed and isinstance(items, torch.Tensor)):  # That is a flipped copy.
         return NotImplemented
     return DynamicIterator(tracer, rows.as_list() if original is iter else rows[::-1], [items])
 
