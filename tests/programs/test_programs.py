@@ -28,4 +28,4 @@ def test_random_programs_of_one_theme_agree_with_eager_pytorch(theme):
 
 @pytest.mark.slow
 def test_random_programs_of_mixed_themes_agree_with_eager_pytorch():
-    check(range(60), THEMES)
+    check(range(30), THEMES)

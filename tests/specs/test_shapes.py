@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import popgen
+from popgen.trace.places import Step
 from tests.specs.comparison import check, exported
 
 aten = torch.ops.aten
@@ -88,6 +89,26 @@ def test_a_write_through_a_view_reaches_its_base(view):
         return base, part
 
     check_rows(model, 5, 1, 2, 9, *[0] * (view in VIEWS_OF_ANY_SIZE))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        "x.split(4, 1)[1]",
+        "x.split([1, 3, 2], 1)[1]",
+        "aten.split.sizes(x, [1, 3, 2], 1)[2]",
+        "x.chunk(4, 1)[2]",
+        "x.unbind(1)[4]",
+    ],
+)
+def test_the_inverse_of_a_cut_puts_a_piece_back(view, monkeypatch):
+    """The tracer takes a shorter way, through `narrow` and `select`. A C++ program finds these in the table."""
+
+    def steps(tracer, operator, bound, pieces):
+        return [Step(operator, bound, position) for position in range(len(pieces))]
+
+    monkeypatch.setattr("popgen.trace.dispatch.calls._steps", steps)
+    test_a_write_through_a_view_reaches_its_base(view)
 
 
 @pytest.mark.parametrize(

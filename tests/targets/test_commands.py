@@ -55,6 +55,7 @@ def test_a_bundled_target_misses_no_ir_operator(name):
     assert [row for row in legality.table(built_in(name)) if row[1] == legality.MISSING] == []
 
 
+@pytest.mark.sweep
 def test_explain_shows_the_rewrites_of_an_aten_or_an_ir_operator(command):
     status, text = command("explain neg --target tiny")
     assert status == 0 and "Rewrite, at tiny/rules.py:5" in text and "sub" in text.rpartition("Example graph")[2]
