@@ -216,6 +216,13 @@ def compiles_code_in_each_call(x):
     return eval("lambda y: y[:2].squeeze()")(x).sum()
 
 
+def catches_a_negative_size(x):
+    try:
+        return torch.ones(len(x) - 2, 3)
+    except RuntimeError:
+        return x
+
+
 def exits_on_long_input(x):
     if len(x) > 100:
         torch.set_default_dtype(torch.float64)
@@ -265,6 +272,7 @@ class Times(Plus):
         halves,
         falls_back_on_reshape,
         compiles_code_in_each_call,
+        catches_a_negative_size,
         exits_on_long_input,
         pytest.param(Times(), id="picks_an_inherited_method"),
     ],

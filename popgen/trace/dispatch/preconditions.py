@@ -48,6 +48,11 @@ def _reshape(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
             yield question_of_strides(tracer) if is_view is None else is_view, RuntimeError
 
 
+@_rule("zeros ones empty full new_zeros new_ones new_empty new_full")
+def _factory(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield from ((size >= 0, RuntimeError) for size in operator.argument(bound, "size"))
+
+
 @_rule("item _local_scalar_dense is_nonzero")
 def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     yield bound[0].numel() == 1, RuntimeError
