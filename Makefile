@@ -35,8 +35,8 @@ test-lowest:
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[cpu,hf,show,test]" \
 		pytest pytest-xdist hypothesis
 	$(LOWEST)/bin/popgen generate --check
-	$(LOWEST)/bin/pytest -n 2 --dist loadgroup tests/cli tests/export tests/loading tests/maintaining \
-		tests/ir/onnx_writer tests/ir/test_load.py tests/ir/test_surface.py
+	$(LOWEST)/bin/pytest -n 2 --dist loadgroup tests/cli tests/exporting tests/loading tests/maintaining \
+		tests/onnx_writer tests/onnx_reader/test_load.py tests/surface/test_programs.py
 
 demo: generate
 	mkdir -p build

@@ -19,7 +19,7 @@ facts:
 sets:
   no_shorts: [ieee, words, bytes, uint32, uint64]
 
-# The kernels that ONNX Runtime 1.32 has on the CPU. `tests/ir/legalise/test_kernels.py` shows each gap.
+# The kernels that ONNX Runtime 1.32 has on the CPU. `tests/targets/default/test_kernels.py` shows each gap.
 # Where it has only a float32 kernel, it casts float16 itself. Those nodes stay, as other providers run them.
 legal:
   add sub mul div abs mod less less_or_equal greater greater_or_equal: [ieee, integer]

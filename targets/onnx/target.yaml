@@ -24,7 +24,7 @@ sets:
   words: [int32, int64]
   bytes: [int8, uint8]
 
-# The type constraints of ONNX's operators. `tests/ir/legalise/test_kernels.py` holds them against its schemas.
+# The type constraints of ONNX's operators. `tests/targets/default/test_kernels.py` holds them against its schemas.
 legal:
   others: real
   real imag conj complex view_as_real view_as_complex identity_loss stop_gradient expm1 log1p: none

@@ -31,12 +31,10 @@ def _runs_all(config: pytest.Config) -> bool:
 
 @pytest.fixture(autouse=True)
 def _spec_test(request: pytest.FixtureRequest) -> Iterator[None]:
-    """Seeds a spec test, and reports the rows that built its graphs."""
+    """Reports the lowerings that built the graphs of a spec test."""
     if not request.path.is_relative_to(FOLDER):
         yield
         return
-    import torch
-
     from popgen.ir.backend import Backend
     from tests.specs import comparison
 
@@ -51,7 +49,6 @@ def _spec_test(request: pytest.FixtureRequest) -> Iterator[None]:
         request.node.user_properties.extend(("lowered", name) for name in vars(self).get("lowered", ()))
         return finish(self, *arguments)
 
-    torch.default_generator.manual_seed(0)  # `torch.manual_seed` also formats a traceback for each kind of GPU.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Backend, "lower", recording_lower)
         patch.setattr(Backend, "finish", recording_finish)

@@ -13,9 +13,9 @@ from popgen.exporting.sessions import new_session
 from popgen.ir.dtypes import COMPLEX, DType, real_type
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
-from tests.ir.legalise import samples
-from tests.ir.legalise.running import as_stored, assert_same, built
-from tests.ir.legalise.samples import IMAGE, ROWS, Sample, X
+from tests.targets.default import samples
+from tests.targets.default.running import as_stored, assert_same, built
+from tests.targets.default.samples import IMAGE, ROWS, Sample, X
 
 NUMPY = ROOT / "examples" / "numpy_target"
 TOLERANCE = {DType.float16: 2e-2, DType.bfloat16: 5e-2, DType.float32: 1e-4, DType.float64: 1e-12}

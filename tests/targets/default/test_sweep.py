@@ -4,8 +4,8 @@ import pytest
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import COMPLEX, DType, real_type
-from tests.ir.legalise.running import OPSETS, assert_same, run
-from tests.ir.legalise.samples import ROWS, SAMPLES
+from tests.targets.default.running import OPSETS, assert_same, run
+from tests.targets.default.samples import ROWS, SAMPLES
 
 TOLERANCE = {DType.float16: 2e-2, DType.bfloat16: 5e-2, DType.float32: 1e-4, DType.float64: 1e-12}
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from tests.ir.legalise.running import assert_same, built, executed, legalise, repeat, run, written
+from tests.targets.default.running import assert_same, built, executed, legalise, repeat, run, written
 
 SHAPES = [(), (2, 1), (3,), (2, 3)]
 CHOICES = {

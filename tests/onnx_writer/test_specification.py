@@ -11,7 +11,7 @@ import popgen
 from popgen import ir
 from popgen.ir import ops
 from tests.files.stress import save
-from tests.ir.legalise.running import OPSETS
+from tests.targets.default.running import OPSETS
 
 
 def written(program, opset=20):

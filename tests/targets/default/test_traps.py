@@ -11,7 +11,7 @@ from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.passes.rewriting import built_in
 from popgen.passes.rewriting.driver import Driver
-from tests.ir.legalise.running import assert_same, built, executed, legalise, run, written
+from tests.targets.default.running import assert_same, built, executed, legalise, run, written
 
 
 def noise(*shape, dtype=torch.float32):

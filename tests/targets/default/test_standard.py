@@ -7,8 +7,8 @@ import torch
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.onnx_reader.terms import build
-from tests.ir.legalise.running import OPSETS, assert_same, built, executed, run, written
-from tests.ir.legalise.samples import SAMPLES
+from tests.targets.default.running import OPSETS, assert_same, built, executed, run, written
+from tests.targets.default.samples import SAMPLES
 
 
 def standard(sample, dtype, opset):

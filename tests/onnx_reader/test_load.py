@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import popgen
 from popgen import PopgenError, ir
 from popgen.ir import ops
-from tests.ir.test_ops import X, total
+from tests.surface.test_ops import X, total
 
 
 def test_a_program_comes_back_with_its_variables_sizes_and_control_flow(tmp_path):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from popgen import PopgenError, ir
 from popgen.ir import ops
-from tests.ir.test_ops import X, run, total
+from tests.surface.test_ops import X, run, total
 
 
 @pytest.fixture

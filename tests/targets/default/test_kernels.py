@@ -6,8 +6,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.passes.rewriting import built_in
-from tests.ir.legalise.running import OPSETS, built, run
-from tests.ir.legalise.samples import ENTRIES, SAMPLES
+from tests.targets.default.running import OPSETS, built, run
+from tests.targets.default.samples import ENTRIES, SAMPLES
 
 FIRST = {sample.op: sample for sample in reversed(SAMPLES)}
 STANDARD, DEFAULT = built_in("onnx"), built_in()
