@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from popgen.trace.autograd import routes
 from popgen.trace.dispatch import attributes, autograd, optional
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.errors import Fix
+from popgen.trace.patches import Patches, replaced
 from popgen.trace.torchscript import running
 from popgen.trace.tracer import Tracer, thread
 
@@ -114,10 +115,10 @@ def _checkpoint(*args: Any, **kwargs: Any) -> Iterator[None]:
     yield
 
 
-def _seed(seed: Any) -> Any:
+def _seed(original: Callable[[Any], Any], seed: Any) -> Any:
     if (tracer := thread.tracer) and tracer.seeded is None:
         tracer.seeded = len(tracer.origins)
-    return _originals[private.MANUAL_SEED](seed)
+    return original(seed)
 
 
 class _ModuleCall:
@@ -166,11 +167,9 @@ def _function_attribute(function: type, name: str) -> Any:
     return type.__getattribute__(function, name)
 
 
-_INHERITED = object()
 _PATCHES: dict[tuple[Any, str], Any] = {
     private.COMPILING_FLAG: _Flag(is_tracing),
     private.EXPORTING_FLAG: _Flag(_is_exporting),
-    private.MANUAL_SEED: _seed,
     private.MODULE_CALL: _ModuleCall(),
     **routes.patches(),
     **running.patches(),
@@ -186,37 +185,23 @@ if isinstance(vars(torch.autograd.Function)["apply"], classmethod):
     _PATCHES[private.SingleLevelFunction, "apply"] = _FunctionApply()
 else:
     _PATCHES[torch.autograd.function.FunctionMeta, "__getattribute__"] = _function_attribute
-_lock = threading.Lock()
-_originals: dict[tuple[Any, str], Any] = {}
-_tracers: set[Tracer] = set()
 
 
-def _install(values: dict[tuple[Any, str], Any]) -> None:
-    for (holder, name), value in values.items():
-        if value is _INHERITED:
-            delattr(holder, name)
-        else:
-            setattr(holder, name, value)
+def _patched_torch() -> AbstractContextManager[None]:
+    seeding = {private.MANUAL_SEED: partial(_seed, getattr(*private.MANUAL_SEED))}
+    return replaced(_PATCHES | seeding | attention.patches() | attributes.patches())
 
 
 @contextmanager
 def _patched(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Iterator[None]:
-    with _lock:
-        if not _tracers:
-            patches = _PATCHES | attention.patches() | attributes.patches()
-            _originals.clear()
-            _originals.update({(holder, name): vars(holder).get(name, _INHERITED) for holder, name in patches})
-            _install(patches)
-        _tracers.add(tracer)
-    thread.tracer, _thread.path_of, _thread.native_apply = tracer, path_of, autograd.NativeApply(tracer, symbolic.apply)
-    try:
-        yield
-    finally:
-        thread.tracer, _thread.path_of, _thread.native_apply, tracer.ended = None, None, None, True
-        with _lock:
-            _tracers.remove(tracer)
-            if not _tracers:
-                _install(_originals)
+    with Patches() as patches:
+        patches.hold(_patched_torch)
+        thread.tracer, _thread.path_of = tracer, path_of
+        _thread.native_apply = autograd.NativeApply(tracer, symbolic.apply)
+        try:
+            yield
+        finally:
+            thread.tracer, _thread.path_of, _thread.native_apply, tracer.ended = None, None, None, True
 
 
 @contextmanager

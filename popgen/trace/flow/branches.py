@@ -21,7 +21,6 @@ from popgen.trace.errors import Fix, Restart, Signal, problem_of
 from popgen.trace.flow import stores
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
-from popgen.trace.flow.unjoined import Attributes
 from popgen.trace.locations import place
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
@@ -94,7 +93,6 @@ class Flow(Failures):
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
         super().__init__(tracer, plan)
         self.variables: dict[int, tuple[CellType, str]] = {}  # The cells that only rewritten code reads.
-        self.attributes = Attributes()
         # Truths that no graph can compute, with their refusal.
         self.unknowable: dict[Any, Callable[[], Exception]] = {}
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
@@ -106,7 +104,6 @@ class Flow(Failures):
 
     def close(self) -> None:
         super().close()
-        self.attributes.remove()
         self.variables.clear()
         self._copied.clear()
         self.signal = None

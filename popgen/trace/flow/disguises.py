@@ -6,13 +6,14 @@ No object notices that call, so the name is shadowed in each module whose code u
 from __future__ import annotations
 
 import dis
-import threading
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 import torch
 
+from popgen.trace.patches import Patches
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import EAGER_TYPES
 from popgen.trace.sizes.text import Text
@@ -20,8 +21,6 @@ from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tensor import Traced
 
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
-_lock = threading.Lock()
-_users: Counter[int] = Counter()
 
 
 def eager_type(value: Any) -> type:
@@ -54,25 +53,17 @@ class Type(type, metaclass=_Passing):
         return type[item]
 
 
-class Disguises:
-    def __init__(self) -> None:
-        self._mine: dict[int, dict[str, Any]] = {}
+@contextmanager
+def _shadowed(namespace: dict[str, Any]) -> Iterator[None]:
+    namespace["type"] = Type
+    yield
+    namespace.pop("type", None)
 
-    def cover(self, frame: FrameType) -> None:
-        code, namespace = frame.f_code, frame.f_globals
-        if "type" not in code.co_names or id(namespace) in self._mine or namespace.get("type", Type) is not Type:
-            return
+
+def shadow_type(frame: FrameType, patches: Patches) -> None:
+    """If the frame's code uses the builtin `type`, give its module the stand-in."""
+    code, namespace = frame.f_code, frame.f_globals
+    if "type" in code.co_names and namespace.get("type", Type) is Type:
         index = code.co_names.index("type") << 1 & 0xFF
         if any(bytes([_LOAD_GLOBAL, index | bit]) in code.co_code for bit in (0, 1)):
-            with _lock:
-                self._mine[id(namespace)], namespace["type"] = namespace, Type
-                _users[id(namespace)] += 1
-
-    def remove(self) -> None:
-        with _lock:
-            for key, namespace in self._mine.items():
-                _users[key] -= 1
-                if not _users[key]:
-                    del _users[key]
-                    namespace.pop("type", None)
-        self._mine.clear()
+            patches.hold(_shadowed, namespace)

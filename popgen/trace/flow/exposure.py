@@ -12,9 +12,10 @@ from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
 from popgen.trace.flow.blind_spots import BlindSpot, tests_flag
-from popgen.trace.flow.disguises import Disguises
+from popgen.trace.flow.disguises import shadow_type
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
+from popgen.trace.patches import Patches
 from popgen.trace.rewriting.marks import identity, is_rewritten
 from popgen.trace.tracer import Tracer
 
@@ -32,7 +33,7 @@ class Exposure:
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
         self.tracer, self.plan = tracer, plan
         self.signal: Signal | None = None  # One that is on its way out. The model's bare `except` may have stopped it.
-        self.disguises = Disguises()
+        self.patches = Patches()
         self.has_dynamic_keys = False
         self._has_had_truths = False
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -48,7 +49,7 @@ class Exposure:
         code = frame.f_code
         if id(code) not in self._called:
             self._called[id(code)] = code
-            self.disguises.cover(frame)
+            shadow_type(frame, self.patches)
             self.plan.functions.note_call(frame)
             self.on_first_call(code)
         tests_identity = id(code) in self._identity_tests
@@ -172,7 +173,7 @@ class Exposure:
         return True
 
     def close(self) -> None:
-        self.disguises.remove()
+        self.patches.release()
         self._exposed.clear()
 
 

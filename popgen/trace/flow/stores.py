@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from popgen._deferred import Deferred
 from popgen.trace.flow import blind_spots
-from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
+from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined, watch_reads
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import Record
@@ -63,7 +63,7 @@ class Stores:
             instance is not None
             and type(name) is str
             and record.holder is not instance
-            and flow.attributes.watch(instance, name)
+            and watch_reads(instance, name, flow.patches)
         )
         if not is_noticed:
             self.fail(self.name_of(record, name), error)

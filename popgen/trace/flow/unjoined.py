@@ -5,12 +5,13 @@ Most are never read again. Reading one makes the tracer give up that branch or l
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from popgen.trace.model.records import ABSENT
+from popgen.trace.patches import Patches
 
 GiveUp = Callable[[str], NoReturn]
 
@@ -35,7 +36,7 @@ class _Attribute:
     """Sits on a class in place of what it `hides`, so that reading an instance's attribute comes by here."""
 
     def __init__(self, name: str, hides: Any) -> None:
-        self.name, self.hides, self.users = name, hides, 0
+        self.name, self.hides = name, hides
 
     def __get__(self, instance: Any, kind: type) -> Any:
         if instance is not None and self.name in vars(instance):
@@ -54,38 +55,24 @@ class _Attribute:
             raise AttributeError(self.name)
 
 
-class Attributes:
-    """The attributes that one trace is watching for reads."""
+@contextmanager
+def _watched(kind: type, name: str) -> Iterator[None]:
+    """Raises `TypeError` for a class that is written in C, or that has a descriptor of this name."""
+    if hasattr(type(getattr(kind, name, None)), "__set__"):
+        raise TypeError(name)
+    hidden = vars(kind).get(name, ABSENT)
+    type.__setattr__(kind, name, _Attribute(name, hidden))
+    yield
+    if hidden is ABSENT:
+        type.__delattr__(kind, name)
+    else:
+        type.__setattr__(kind, name, hidden)
 
-    _lock = threading.Lock()
 
-    def __init__(self) -> None:
-        self._mine: dict[tuple[type, str], _Attribute] = {}
-
-    def watch(self, instance: Any, name: str) -> bool:
-        """Returns whether that is possible."""
-        kind = type(instance)
-        if (kind, name) in self._mine:
-            return True
-        with self._lock:
-            found = vars(kind).get(name, ABSENT)
-            if type(found) is not _Attribute:
-                if hasattr(type(getattr(kind, name, None)), "__set__"):
-                    return False
-                try:
-                    type.__setattr__(kind, name, found := _Attribute(name, found))
-                except TypeError:  # The class is written in C.
-                    return False
-            found.users += 1
-            self._mine[kind, name] = found
-        return True
-
-    def remove(self) -> None:
-        with self._lock:
-            for (kind, name), attribute in self._mine.items():
-                attribute.users -= 1
-                if not attribute.users:
-                    type.__setattr__(kind, name, attribute.hides)
-                    if attribute.hides is ABSENT:
-                        type.__delattr__(kind, name)
-        self._mine.clear()
+def watch_reads(instance: Any, name: str, patches: Patches) -> bool:
+    """Have each read of an attribute checked. Returns whether that is possible."""
+    try:
+        patches.hold(_watched, type(instance), name)
+    except TypeError:
+        return False
+    return True

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import gc
 import sys
-import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from popgen.trace.locations import USER, owner
+from popgen.trace.patches import Patches
 from popgen.trace.rewriting.marks import identity, is_renamed, is_rewritten
 
-_lock = threading.Lock()
-_installed: dict[FunctionType, tuple[CodeType, int]] = {}  # The original code, and how many exports need the other.
 _MANY_RESTARTS = 3
 # Rewriting changes what these see, so a function that names one is rewritten only if it must be.
 _READ_FRAMES = frozenset({"eval", "exec", "locals", "_getframe", "currentframe", "UnboundLocalError"})
@@ -27,7 +26,7 @@ class Functions:
     def __init__(self, runtime: Callable[[], ModuleType]) -> None:
         """`runtime` gives the module of hooks."""
         self._runtime = runtime
-        self._mine: list[FunctionType] = []
+        self._patches = Patches()
         self._tries: Counter[object] = Counter()
         self._restarts = 0
         self.wanted: dict[int, tuple[FrameType, CodeType]] = {}
@@ -88,34 +87,33 @@ class Functions:
         self._definers.clear()
 
     def _replace(self, function: FunctionType, new: CodeType) -> None:
-        with _lock:
-            if not _installed:
-                sys.setrecursionlimit(sys.getrecursionlimit() * _FRAMES_FOR_ONE)
-            original, users = _installed.get(function, (function.__code__, 0))
-            _installed[function] = original, users + 1
-            function.__code__ = new
-        self._mine.append(function)
+        self._patches.hold(_deeper_stack)
+        self._patches.hold(_restoring_code, function)
+        function.__code__ = new
 
     def __enter__(self) -> Functions:
         """Another export may rely on code that is already installed, and so may this one."""
-        with _lock:
-            for function, (original, users) in _installed.items():
-                _installed[function] = original, users + 1
-                self._mine.append(function)
+        self._patches.hold_applied(_deeper_stack, _restoring_code)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.wanted.clear()
         self._definers.clear()
-        with _lock:
-            for function in self._mine:
-                original, users = _installed.pop(function)
-                if users > 1:
-                    _installed[function] = original, users - 1
-                else:
-                    function.__code__ = original
-            if self._mine and not _installed:
-                sys.setrecursionlimit(sys.getrecursionlimit() // _FRAMES_FOR_ONE)
+        self._patches.release()
+
+
+@contextmanager
+def _deeper_stack() -> Iterator[None]:
+    sys.setrecursionlimit(sys.getrecursionlimit() * _FRAMES_FOR_ONE)
+    yield
+    sys.setrecursionlimit(sys.getrecursionlimit() // _FRAMES_FOR_ONE)
+
+
+@contextmanager
+def _restoring_code(function: FunctionType) -> Iterator[None]:
+    original = function.__code__
+    yield
+    function.__code__ = original
 
 
 def _functions(candidates: list[Any], code: CodeType) -> list[FunctionType]:
