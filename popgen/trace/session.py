@@ -18,7 +18,6 @@ from popgen.pytorch.private import eagerly
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.dispatch import autograd, calls, functions, intrinsics
-from popgen.trace.dispatch.other_tensors import legacy_sparse_tensor
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from popgen.trace.dispatch import decompositions, mutation, pins, preconditions
     from popgen.trace.dispatch.named import operators
     from popgen.trace.dispatch.quantised import observers
+    from popgen.trace.dispatch.sparse import routes as sparse
     from popgen.trace.flow import series
 else:
     history = Deferred("trace.autograd.history")
@@ -48,13 +48,14 @@ else:
     preconditions = Deferred("trace.dispatch.preconditions")
     operators = Deferred("trace.dispatch.named.operators")
     observers = Deferred("trace.dispatch.quantised.observers")
+    sparse = Deferred("trace.dispatch.sparse.routes")
     series = Deferred("trace.flow.series")
 
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
 _NAMED = "onnx_symbolic::_symbolic onnx_symbolic::_symbolic_multi_out onnx::RotaryEmbedding onnx::Attention"
 _WITHOUT_SPECS = {
     **dict.fromkeys(_NAMED.split(), operators.call),
-    "sparse_coo_tensor": legacy_sparse_tensor,
+    "sparse_coo_tensor": sparse.legacy_tensor,
     "fused_moving_avg_obs_fake_quant": observers.fused_observer,
 }
 _EAGER_ERRORS = (RuntimeError, IndexError, private.LinAlgError)  # What an operator may raise in an eager run.

@@ -68,8 +68,8 @@ class FunctionMode(TorchFunctionMode):
         # A subclass of the user's sees the call first, and then makes it again.
         if types and any(has_own_handler(kind) for kind in types) and private.do_subclasses_see_calls():
             return NotImplemented
-        if routes := other_tensors.routes_for(func, args, kwargs):
-            return routes.call(tracer, func, args, kwargs, self)
+        if route := other_tensors.route_for(func, args, kwargs):
+            return route(tracer, func, args, kwargs, self)
         if func in _REDIRECTED and not private.is_transforming():
             return _REDIRECTED[func](tracer.lift(args[0]), *args[1:], **kwargs)
         if func in _OF_STAND_IN and (stand_in := tracer.weights.find(args[0])) is not None:

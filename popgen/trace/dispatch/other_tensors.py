@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from popgen._deferred import Deferred
 from popgen.pytorch import private
 from popgen.trace.dispatch.quantised.tensor import is_quantised
 from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.tensor import Traced
+
+if TYPE_CHECKING:
+    from popgen.trace.dispatch.quantised import routes as quantised
+    from popgen.trace.dispatch.sparse import routes as sparse
+else:
+    quantised = Deferred("trace.dispatch.quantised.routes")
+    sparse = Deferred("trace.dispatch.sparse.routes")
 
 # All that may make such a tensor from plain ones. The routes know which of them do.
 _MAKERS = frozenset(
@@ -22,23 +30,15 @@ _MAKERS = frozenset(
 _ORDINARY = frozenset({Traced, int, float, bool, str, tuple, list, type(None)})
 
 
-def routes_for(function: Any, args: Any, kwargs: dict[str, Any]) -> ModuleType | None:
-    """The module whose `call` traces this call, if it is not an ordinary one."""
-    if function not in _MAKERS and type(function) not in (private.OpOverloadPacket, private.OpOverload):
-        given = (*args, *kwargs.values()) if kwargs else args
-        given = (*given, *args[0]) if args and type(args[0]) in (list, tuple) else given
-        for argument in given:
-            if type(argument) not in _ORDINARY and (is_sparse(argument) or is_quantised(argument)):
-                break
-        else:
-            return None
-    from popgen.trace.dispatch.quantised import routes as quantised
-    from popgen.trace.dispatch.sparse import routes as sparse
-
-    return next((routes for routes in (sparse, quantised) if routes.is_involved(function, args, kwargs)), None)
-
-
-def legacy_sparse_tensor(*args: Any) -> Any:
-    from popgen.trace.dispatch.sparse import routes
-
-    return routes.legacy_tensor(*args)
+def route_for(function: Any, args: Any, kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+    """The function that traces this call, if it is not an ordinary one."""
+    given = (*args, *kwargs.values()) if kwargs else args
+    for argument in (*given, *args[0]) if args and type(args[0]) in (list, tuple) else given:
+        if type(argument) not in _ORDINARY:
+            if is_sparse(argument):
+                return sparse.call
+            if is_quantised(argument):
+                return quantised.call
+    if function in _MAKERS or type(function) in (private.OpOverloadPacket, private.OpOverload):
+        return sparse.call if sparse.is_maker(function) else quantised.call if quantised.is_maker(function) else None
+    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from torch.nn import functional
 from popgen.errors import LoweringError
 from popgen.pytorch.private import OpOverload, pytree, quantised_from_levels
 from popgen.pytorch.quantised import LEVEL_TYPES, Parts
+from popgen.trace.dispatch.handling import METADATA, handler_for, name_of, named
 from popgen.trace.dispatch.quantised import layers, recurrent
 from popgen.trace.dispatch.quantised.layers import Handler
 from popgen.trace.dispatch.quantised.tensor import (
@@ -24,20 +24,13 @@ from popgen.trace.dispatch.quantised.tensor import (
     stand_in,
 )
 from popgen.trace.errors import Fix
-from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
 
 
 def _named(names: str) -> list[Any]:
-    """The functions, the methods and the getters of properties that have these names."""
-    found = [getattr(holder, name, None) for name in names.split() for holder in (torch, torch.Tensor, functional)]
-    return [
-        x.__get__ if inspect.isgetsetdescriptor(x) else x
-        for x in found
-        if inspect.isroutine(x) or inspect.isgetsetdescriptor(x)
-    ]
+    return named(names, functional)
 
 
 def _level_type(dtype: torch.dtype) -> torch.dtype:
@@ -119,7 +112,7 @@ _MOVING = (
 _POOLING = _named("avg_pool1d avg_pool2d avg_pool3d")
 _AVERAGING = _POOLING + _named("mean interpolate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
 _BY_NAME: dict[str, Handler] = {
-    "dequantize": floats,
+    "dequantize": lambda x: floats(x) if isinstance(x, Parts) else tuple(map(floats, x)),
     "int_repr": lambda x: x.levels.clone(),
     "q_scale": lambda x: per_tensor(x).scale,
     "q_zero_point": lambda x: per_tensor(x).zero,
@@ -144,19 +137,15 @@ _MAKERS: dict[Any, Handler] = {
     torch.quantize_per_channel: lambda x, scale, zero, axis, dtype: rounded(x, scale, zero, _level_type(dtype), axis),
     quantised_from_levels: lambda levels, scale, zero_point: Parts(levels.clone(), float(scale), int(zero_point)),
 }
-_JOINING = _named("cat stack")
 _HANDLERS: dict[Any, Handler] = {
     **_MAKERS,
     **{function: handler for names, handler in _BY_NAME.items() for function in _named(names)},
     **{function: partial(_moved, function) for function in _named(_MOVING)},
     **{function: partial(_averaged, function) for function in _AVERAGING},
     **{function: partial(_on_its_grid, function) for function in _named("pad gelu")},
-    **{function: partial(_joined, function) for function in _JOINING},
+    **{function: partial(_joined, function) for function in _named("cat stack")},
 }
-_METADATA = frozenset(
-    _named("shape size dim ndim numel dtype device layout is_floating_point is_complex __len__ __hash__ requires_grad")
-    + _named("is_sparse is_sparse_csr is_nested is_quantized is_mkldnn is_meta is_cpu is_cuda")
-)
+_METADATA = METADATA.union(named("requires_grad"))
 
 
 def _as_python_calls_it(function: Any) -> Any:
@@ -168,14 +157,8 @@ def _as_python_calls_it(function: Any) -> Any:
     return next((twin for twin in twins if twin in _HANDLERS or twin in _METADATA), packet)
 
 
-def is_involved(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    function = _as_python_calls_it(function)
-    if function in _MAKERS:
-        return True
-    for argument in (*args, *kwargs.values()) if kwargs else args:
-        if type(argument) is not Traced and is_quantised(argument):
-            return True
-    return function in _JOINING and bool(args) and type(args[0]) in (list, tuple) and any(map(is_quantised, args[0]))
+def is_maker(function: Any) -> bool:
+    return _as_python_calls_it(function) in _MAKERS
 
 
 def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode: Any) -> Any:
@@ -186,9 +169,9 @@ def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode:
         with mode:
             return _traced(function, args, kwargs)
     except LoweringError as error:
-        name = getattr(function.__self__ if function.__name__ == "__get__" else function, "__name__", "")
+        problem = f"cannot trace `{name_of(function)}` on a quantised tensor: {error}."
         advice = "Call `dequantize()` before it, or leave this layer out of the conversion."
-        raise tracer.refuse(f"cannot trace `{name}` on a quantised tensor: {error}.", advice, Fix.QUANTISED) from None
+        raise tracer.refuse(problem, advice, Fix.QUANTISED) from None
 
 
 def _opened(argument: Any) -> Any:
@@ -204,11 +187,5 @@ def _closed(result: Any) -> Any:
 
 
 def _traced(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    if function not in _HANDLERS:
-        raise LoweringError("popgen has no rule for it")
-    args, kwargs = _opened(args), {name: _opened(argument) for name, argument in kwargs.items()}
-    try:
-        inspect.signature(_HANDLERS[function]).bind(*args, **kwargs)
-    except TypeError as error:
-        raise LoweringError(f"it is not supported with these arguments ({error})") from None
-    return _closed(_HANDLERS[function](*args, **kwargs))
+    handler = handler_for(_HANDLERS, function, args, kwargs)
+    return _closed(handler(*_opened(args), **{name: _opened(argument) for name, argument in kwargs.items()}))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from popgen.errors import LoweringError
 from popgen.pytorch import private
 from popgen.pytorch import sparse as pytorch
 from popgen.pytorch.operators import Operator
+from popgen.trace.dispatch.handling import METADATA, handler_for, name_of, named
 from popgen.trace.dispatch.intrinsics import expect
 from popgen.trace.dispatch.sparse import arithmetic, structure
 from popgen.trace.dispatch.sparse.tensor import Entries, entries_of, is_sparse, stand_in
@@ -24,16 +24,6 @@ ACTS_FOR_THE_MODEL = True
 
 _Tensor: Any = torch.Tensor
 _Handler = Callable[..., Any]
-
-
-def _named(names: str) -> list[Any]:
-    """The functions, the methods and the getters of properties that have these names."""
-    found = [getattr(holder, name, None) for name in names.split() for holder in (torch, _Tensor)]
-    return [
-        x.__get__ if inspect.isgetsetdescriptor(x) else x
-        for x in found
-        if inspect.isroutine(x) or inspect.isgetsetdescriptor(x)
-    ]
 
 
 def _stored(read: Callable[[Entries], Any], *layouts: torch.layout) -> _Handler:
@@ -109,9 +99,9 @@ _LINEAR = "neg __neg__ clone detach to cpu type_as float double half bfloat16 lo
 _ZERO_AT_ZERO = "abs __abs__ sqrt relu tanh sin sign log1p expm1"
 _HANDLERS: dict[Any, _Handler] = {
     **_MAKERS,
-    **{function: handler for names, handler in _BY_NAME.items() for function in _named(names)},
-    **{function: arithmetic.on_values(function, is_linear=True) for function in _named(_LINEAR)},
-    **{function: arithmetic.on_values(function, is_linear=False) for function in _named(_ZERO_AT_ZERO)},
+    **{function: handler for names, handler in _BY_NAME.items() for function in named(names)},
+    **{function: arithmetic.on_values(function, is_linear=True) for function in named(_LINEAR)},
+    **{function: arithmetic.on_values(function, is_linear=False) for function in named(_ZERO_AT_ZERO)},
     _Tensor.to_sparse_coo: structure.to_sparse,
     pytorch.RAW_INDICES: _stored(lambda x: x.indices, _COO),
     pytorch.RAW_VALUES: _stored(lambda x: x.values.detach(), _COO),
@@ -123,36 +113,28 @@ _HANDLERS: dict[Any, _Handler] = {
     torch.sparse.log_softmax: partial(arithmetic.softmax, True),
     torch.nn.functional.linear: arithmetic.linear,
 }
-_METADATA = frozenset(
-    _named("shape size dim ndim numel dtype device layout is_floating_point is_complex __len__ __hash__")
-    + _named("is_sparse is_sparse_csr is_nested is_quantized is_mkldnn is_meta is_cpu is_cuda")
-)
-_PRODUCTS = frozenset([*_named("mm matmul __matmul__ __rmatmul__ mv spmm dsmm bmm addmm"), torch.nn.functional.linear])
+_PRODUCTS = frozenset([*named("mm matmul __matmul__ __rmatmul__ mv spmm dsmm bmm addmm"), torch.nn.functional.linear])
 # PyTorch gives these a dense gradient, which reaches the zeros that `to_sparse` has dropped.
-_UNMASKED = _PRODUCTS | frozenset(_named("sum add __add__ sub __sub__"))
+_UNMASKED = _PRODUCTS | frozenset(named("sum add __add__ sub __sub__"))
 
 
-def is_involved(function: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    for argument in (*args, *kwargs.values()) if kwargs else args:
-        if type(argument) is not Traced and is_sparse(argument):
-            return True
+def is_maker(function: Any) -> bool:
     return function in _MAKERS
 
 
 def call(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any], mode: Any) -> Any:
     """`mode` is the function mode, which must see the dense calls that take the place of this one."""
-    if function in _METADATA:
+    if function in METADATA:
         return function(*args, **kwargs)
     if function == _Tensor.requires_grad.__get__ and not isinstance(args[0], Traced):
         return function(*args)
-    name = getattr(getattr(function, "__self__", None), "__name__", "") if function.__name__ == "__get__" else ""
-    name = name or function.__name__
     try:
         with mode:
             return _traced(tracer, function, args, kwargs)
     except LoweringError as error:
         advice = "Work on its `indices()` and `values()`, or on `to_dense()` if that is small."
-        raise tracer.refuse(f"cannot trace `{name}` on a sparse tensor: {error}.", advice, Fix.SPARSE) from None
+        problem = f"cannot trace `{name_of(function)}` on a sparse tensor: {error}."
+        raise tracer.refuse(problem, advice, Fix.SPARSE) from None
 
 
 def legacy_tensor(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
@@ -168,9 +150,7 @@ def legacy_tensor(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 def _traced(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if function == _Tensor.requires_grad.__get__:
         return entries_of(tracer, args[0]).values.requires_grad
-    if function not in _HANDLERS:
-        raise LoweringError("popgen has no rule for it")
-    originals = {}
+    handler, originals = handler_for(_HANDLERS, function, args, kwargs), {}
 
     def opened(argument: Any) -> Any:
         if not is_sparse(argument):
@@ -180,10 +160,6 @@ def _traced(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) ->
         return entries
 
     args, kwargs = list(map(opened, args)), {name: opened(argument) for name, argument in kwargs.items()}
-    try:
-        inspect.signature(_HANDLERS[function]).bind(*args, **kwargs)
-    except TypeError as error:
-        raise LoweringError(f"it is not supported with these arguments ({error})") from None
     if torch.is_autocast_enabled("cpu") and function in (*_PRODUCTS, *pytorch.SPARSE_PRODUCTS):
         raise LoweringError("autocast is on; turn it off around the product")
     is_unmasked = function in _UNMASKED or (function is torch.sparse.mm and len(originals) > 1)
@@ -192,7 +168,7 @@ def _traced(tracer: Tracer, function: Any, args: Any, kwargs: dict[str, Any]) ->
         raise LoweringError(
             "its gradient would reach the zeros that `to_sparse` has dropped; use the functions of `torch.sparse`"
         )
-    result = _HANDLERS[function](*args, **kwargs)
+    result = handler(*args, **kwargs)
     if not isinstance(result, Entries):
         return result
     return originals[result] if result in originals else stand_in(tracer, result)
