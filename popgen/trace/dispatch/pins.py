@@ -9,7 +9,6 @@ import torch
 from popgen.errors import LoweringError
 from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch import calls
-from popgen.trace.sizes import formulas
 from popgen.trace.sizes.numbers import is_dynamic, plain
 from popgen.trace.tracer import Tracer
 
@@ -21,13 +20,9 @@ def narrowed(tracer: Tracer, bound: list[Any]) -> list[Any] | None:
         return isinstance(argument, torch.SymInt) and bool(tracer.guards.has_few_values(argument.node.size))
 
     def narrow(argument: Any) -> Any:
-        return (
-            list(map(narrow, argument))
-            if type(argument) is list
-            else plain(argument)
-            if has_few(argument)
-            else argument
-        )
+        if type(argument) is list:
+            return list(map(narrow, argument))
+        return plain(argument) if has_few(argument) else argument
 
     return list(map(narrow, bound)) if any(map(has_few, calls.flattened(bound))) else None
 
@@ -36,7 +31,7 @@ def culprits(tracer: Tracer, operator: Operator, bound: list[Any]) -> list[str]:
     """The dynamic sizes that must be fixed for the call to be lowered; none if that would not do."""
     arguments = calls.flattened(bound)
     numbers = [x for argument in arguments for x in getattr(argument, "shape", [argument]) if is_dynamic(x)]
-    names = list({name: None for x in numbers for name in tracer.guards.names(x.node)})
+    names = list({name: None for x in numbers for name in tracer.guards.names(*x.node.sizes)})
     if operator.name not in tracer.backend.lowerings or not names or not _lowers(tracer, operator, bound, names):
         return []
     for name in list(names):
@@ -53,8 +48,9 @@ def _lowers(tracer: Tracer, operator: Operator, bound: list[Any], names: list[st
             shape = tracer.convert(fixed(list(argument.shape)))
             value = tracer.read(argument)
             return tracer.fresh(value if shape == value.shape else tracer.backend.input("", value.dtype, shape))
-        if is_dynamic(argument) and argument.node.example is not None and formulas.names_in(argument.node, names):
-            return argument.node.pytype(argument.node.example)
+        node = argument.node if is_dynamic(argument) else None
+        if node and node.example is not None and set(names).intersection(tracer.guards.names(*node.sizes)):
+            return node.pytype(node.example)
         return list(map(fixed, argument)) if isinstance(argument, list | tuple) else argument
 
     tracer.backend.open_graph()

@@ -19,7 +19,6 @@ from popgen.trace.model import objects
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import ABSENT, Record
 from popgen.trace.places import Entry, Lost, Memory, Place, Scope
-from popgen.trace.sizes import formulas
 from popgen.trace.sizes.int_or_tensor import IntOrTensor, is_whole_tensor
 from popgen.trace.sizes.numbers import is_dynamic, number, opposite
 from popgen.trace.sizes.symbols import Truth
@@ -264,9 +263,7 @@ class Joiner:
                 return lambda: a
         if self._may_not_select and (kind is not bool or self._sides[0].graph is None):
             raise values.mismatch(a, b)
-        if all(
-            not is_dynamic(x) or (kind is not float and formulas.is_older(x.node.size, self._limit)) for x in (a, b)
-        ):
+        if all(not is_dynamic(x) or (kind is not float and values.is_older(x.node.size, self._limit)) for x in (a, b)):
             return lambda: _selected(truth, a, b)
         value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
         taken = None if truth.example is None else a if truth.example else b

@@ -16,7 +16,6 @@ from popgen.trace.flow import blind_spots, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
 from popgen.trace.places import Memory
-from popgen.trace.sizes import formulas
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.unsized import Stretch, Unsized
 from popgen.trace.tracer import Tracer
@@ -95,7 +94,7 @@ class Layout:
             if len({(column.kind, column.dtype, len(column.shape)) for column in alike}) > 1:
                 raise Mismatch("a list whose items differ in dtype or rank", "not")
             sizes = zip(*(column.shape for column in alike), strict=True)
-            shape = [n if set(rest) <= {n} and formulas.is_older(n, limit) else None for n, *rest in sizes]
+            shape = [n if set(rest) <= {n} and values.is_older(n, limit) else None for n, *rest in sizes]
             columns.append(Column(alike[0].kind, alike[0].dtype, tuple(shape)))
         memories = [memory for one in layouts for memory in one.memories]
         return Layout(tracer, layouts[0].form, columns, memories, [item for one in layouts for item in one.items])

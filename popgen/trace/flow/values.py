@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import torch
 
 from popgen.ir.dtypes import DType
+from popgen.ir.sizes import Size, Sym
 from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.flow import blind_spots
@@ -19,7 +20,6 @@ from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects
 from popgen.trace.model.records import ABSENT
 from popgen.trace.places import Lost, Place
-from popgen.trace.sizes import formulas
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
 from popgen.trace.sizes.reals import Real
@@ -160,7 +160,7 @@ def blank(tracer: Tracer, like: Any, limit: int) -> Any:
     kind = kind_of(like)
     if kind is torch.Tensor:
         place = tracer.lift(like).place
-        sizes = [n if formulas.is_older(n, limit) else 0 for n in place.shape]
+        sizes = [n if is_older(n, limit) else 0 for n in place.shape]
         sizes = [tracer.integer(tracer.size("max", n, 0)) for n in sizes]
         return tracer.apply("zeros", sizes, TORCH_TYPES[place.dtype])
     if kind is not None:
@@ -177,4 +177,16 @@ def blank(tracer: Tracer, like: Any, limit: int) -> Any:
 
 def next_symbol(tracer: Tracer) -> int:
     """The number from which new symbols count."""
-    return formulas.age(tracer.backend.symbol("", None))
+    symbol = tracer.backend.symbol("", None)
+    assert isinstance(symbol, Sym)
+    return symbol.table.symbols_in(symbol)[0]
+
+
+def is_older(size: Size | None, limit: int) -> bool:
+    """Whether every run can compute a size from the symbols before number `limit`. A dynamic divisor may be 0."""
+    if not isinstance(size, Sym):
+        return True
+    table = size.table
+    atoms = map(table.atoms.__getitem__, table.atoms_in(size))
+    divisors = (atom.operands[1] for atom in atoms if atom.kind in ("floordiv", "mod"))
+    return table.symbols_in(size)[-1] < limit and not any(isinstance(divisor, Sym) for divisor in divisors)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from popgen.ir.graph import Origin
+from popgen.ir.sizes import Size, symbols_in
 from popgen.trace.errors import Fix, PinError
 from popgen.trace.locations import place
-from popgen.trace.sizes import formulas
 from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth, example_of
 from popgen.trace.tracer import Tracer
@@ -108,9 +108,10 @@ class Guards:
                 return name
         return None
 
-    def names(self, size: Any) -> list[str]:
-        """The dynamic sizes of the inputs that a size mentions."""
-        return formulas.names_in(size, self.symbols)
+    def names(self, *sizes: Size) -> list[str]:
+        """The dynamic sizes of the inputs that these are computed from."""
+        atoms = {atom for size in sizes for atom in symbols_in(size)}
+        return [name for name, symbol in self.symbols.items() if symbol.atom in atoms]
 
     def narrow(self, size: Any, low: int, high: int) -> int:
         """The value of a size that lies between two bounds, by halving. Each question is a branch."""
@@ -138,7 +139,7 @@ class Guards:
         self._tracer.flow.rewrite_caller()
         if real.example is None:
             raise self.value_error()
-        raise self._size_error(real, self.names(real))
+        raise self._size_error(real, self.names(*real.sizes))
 
     def value_error(self) -> Exception:
         return self._tracer.refuse(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy
 
 from popgen.ir.dtypes import DType
+from popgen.ir.sizes import Size
 from popgen.trace.sizes import overflow
 from popgen.trace.sizes.symbols import Integer, Node, Truth
 from popgen.trace.tracer import Tracer
@@ -84,6 +85,10 @@ class Real(Node):
     @property
     def constant(self) -> Any:
         return self._example if self._fixed else None
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [node.size for node in self.ratio or ()]
 
     def value(self) -> Any:
         tensor = self.tracer.backend.tensor

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from popgen.ir.dtypes import DType
+from popgen.ir.sizes import Size
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.tracer import Tracer
 
@@ -68,6 +69,11 @@ class Node:
     @property
     def constant(self) -> Any:
         """The value, if it is the same in every run."""
+        raise NotImplementedError
+
+    @property
+    def sizes(self) -> list[Size]:
+        """Those that the model has computed it from."""
         raise NotImplementedError
 
     def is_int(self) -> bool:
@@ -139,6 +145,10 @@ class Integer(Node):
     @property
     def constant(self) -> Any:
         return self.size if type(self.size) is int else None
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [self.size]
 
     def maybe_as_int(self) -> int | None:
         return self.size if type(self.size) is int else None
@@ -267,6 +277,10 @@ class Truth(Integer):
             return f"{self.size}"
         a, symbol, b = self.comparison
         return f"({a} or {b})" if symbol == "or" else f"{a} {symbol} {b}"
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [self.size] if self.comparison is None else self.comparison[0].sizes + self.comparison[2].sizes
 
     def implied(self) -> list[Truth]:
         """This truth, and the parts of it that hold wherever it does."""
