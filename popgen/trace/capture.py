@@ -56,7 +56,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
     if environment.is_tracing():
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
-    needs, scripts = Needs(), Scripts(request.training)
+    findings, needs, scripts = findings or Findings(), Needs(), Scripts(request.training)
     names, journal = Names(), Journal()
     names.of_model(request.model)
     for module in (leaf for leaf in request.leaves if isinstance(leaf, torch.nn.Module)):
@@ -69,9 +69,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
             tracer.scripts = scripts
             scripts.begin(tracer)
             tracer.weights.changing = changing
-            tracer.naming = Naming(request.opset, request.in_onnx_export)
-            if findings:
-                tracer.naming.was_asked, findings.named = findings.named.was_asked, tracer.naming
+            tracer.naming = findings.named = Naming(request.opset, request.in_onnx_export, findings.named.was_asked)
             try:
                 with environment.inference(request.differentiating or needs.grad_mode):
                     return _Run(tracer, request, names, journal).capture()
@@ -79,19 +77,16 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                 pass
             except Exception as error:
                 if not functions.wanted and not tracer.flow.signal:
-                    if findings:
-                        findings.was_asked_if_exporting = tracer.was_asked_if_exporting
-                        findings.has_branched_on_size = plan.has_branched_on_size
                     explained = _explained(tracer, error)
                     raise explained from explained.__cause__
             finally:
                 tracer.flow.close()
+                findings.was_asked_if_exporting = tracer.was_asked_if_exporting
+                findings.has_branched_on_size = plan.has_branched_on_size
             functions.install()
             plan.traces += 1
             assert plan.traces < _ENDLESS, "the traces of one export learn nothing new"
             if plan.traces > _MANY_TRACES and plan.reruns > _MANY_RERUNS and plan.reasons:
-                if findings:
-                    findings.has_branched_on_size = plan.has_branched_on_size
                 raise tracer.refuse(
                     f"popgen has traced this model {plan.traces} times without finding where to join its branches and "
                     f"loops. The last obstacle: {list(plan.reasons.values())[-1]}.",

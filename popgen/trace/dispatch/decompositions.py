@@ -11,7 +11,7 @@ from popgen.errors import InternalError, LoweringError
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch import calls
-from popgen.trace.errors import TraceError
+from popgen.trace.errors import TraceError, problem_of
 from popgen.trace.places import Place, Step
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
@@ -62,7 +62,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
                     return _separated(tracer, operator, bound, tensors, result)
     refusals = [error for error in errors if isinstance(error, TraceError) and not isinstance(error, Missing)]
     if refusals and tracer.unsupported.lists_refusals and not tracer.active:
-        raise LoweringError(str(refusals[0]).partition("\n")[0].rpartition(f"{operator.name}: ")[2])
+        raise LoweringError(problem_of(refusals[0]))
     if refusals and (tracer.unsupported.lists_refusals or not tracer.unsupported.calls):
         tracer.failure = failure or refusals[0]
         raise refusals[0]

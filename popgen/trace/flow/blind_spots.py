@@ -17,6 +17,11 @@ HEAP_FUNCTIONS = frozenset(name for name in heapq.__all__ if name.startswith("he
 _LOAD_CONST, _IS_OP = dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"]
 
 
+def uses_values(code: CodeType) -> bool:
+    """Any code may misread a string with a dynamic number, or a table with a dynamic key."""
+    return True
+
+
 def tests_flag(code: CodeType) -> bool:
     """`is True`, `is False` or `a is b`, which misread a dynamic truth."""
     flags = [index for index, constant in enumerate(code.co_consts) if constant is True or constant is False]

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
-from popgen.trace.flow.blind_spots import BlindSpot, tests_flag
+from popgen.trace.flow.blind_spots import BlindSpot, tests_flag, uses_values
 from popgen.trace.flow.disguises import shadow_type
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
@@ -21,6 +21,7 @@ from popgen.trace.tracer import Tracer
 
 _PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
 _REPORTING = ("torch", "logging", "warnings", "traceback")
+_FORMATTING = frozenset({"note_text", "written", "method", "__format__", "__repr__", "__str__"})
 
 
 class Exposure:
@@ -28,6 +29,9 @@ class Exposure:
 
     Some cannot: a dynamic truth in `is True`, a string with a dynamic number, a table with a dynamic key, and those
     that `blind_spots` lists. While one of them is alive, each function that could meet it is rewritten.
+
+    Truths come and go at every comparison of sizes, which is too often to look at all functions again. So a function
+    that tests identity is watched from its first call.
     """
 
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
@@ -37,9 +41,9 @@ class Exposure:
         self.has_dynamic_keys = False
         self._has_had_truths = False
         self._truths: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._fragile: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity_tests: set[int] = set()
-        self._blind_spots: set[BlindSpot] = set()
+        # For each blind spot, the values that are alive and that it would misread.
+        self._misread: dict[BlindSpot, weakref.WeakValueDictionary[int, Any]] = {}
         # By a dynamic truth: each frame that may test its identity, with the callee that has not returned to it yet.
         self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType | None]]]] = {}
         self._called: dict[int, CodeType] = {}
@@ -53,7 +57,7 @@ class Exposure:
             self.plan.functions.note_call(frame)
             self.on_first_call(code)
         tests_identity = id(code) in self._identity_tests
-        if self._fragile or (tests_identity and self._truths) or any(has(code) for has in self._blind_spots):
+        if (tests_identity and self._truths) or any(alive and has(code) for has, alive in self._misread.items()):
             self.plan.functions.want(frame)
         return tests_identity
 
@@ -114,17 +118,16 @@ class Exposure:
             self._forget_truth(key)
         self.restart_if_wanted()
 
-    def note_fragile(self, value: Any) -> None:
-        self._fragile[id(value)] = value
-        self.rewrite_users(self.frames())
+    def note_fragile(self, value: Any, has: BlindSpot = uses_values) -> None:
+        """While `value` is alive, a function that `has` this blind spot may misread it."""
+        self._misread.setdefault(has, weakref.WeakValueDictionary())[id(value)] = value
+        self.rewrite_users(frame for frame in self.frames() if has(frame.f_code))
         self.tracer.watcher.look_again()
 
     def note_blind_spot(self, has: BlindSpot) -> None:
-        """From now on, a function that `has` it may meet a value that it would misread."""
-        if has not in self._blind_spots:
-            self._blind_spots.add(has)
-            self.rewrite_users(frame for frame in self.frames() if has(frame.f_code))
-            self.tracer.watcher.look_again()
+        """The same, for the rest of the trace."""
+        if id(self) not in self._misread.get(has, ()):
+            self.note_fragile(self, has)
 
     def suspect_truths(self, error: TypeError) -> None:
         """A function of PyTorch's may have rejected a dynamic truth. Rewritten code gives it plain ones."""
@@ -134,9 +137,8 @@ class Exposure:
             self.restart_if_wanted()
 
     def note_dynamic_key(self) -> None:
-        if not self.has_dynamic_keys:
-            self.has_dynamic_keys = True
-            self.note_fragile(self)
+        self.has_dynamic_keys = True
+        self.note_blind_spot(uses_values)
 
     @property
     def is_storing_key(self) -> bool:
@@ -175,6 +177,3 @@ class Exposure:
     def close(self) -> None:
         self.patches.release()
         self._exposed.clear()
-
-
-_FORMATTING = frozenset({"note_text", "written", "method", "__format__", "__repr__", "__str__"})

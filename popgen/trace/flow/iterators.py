@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -44,7 +45,8 @@ class DynamicIterator(Takeable):
         items = self.rest()
         if not items:
             raise StopIteration
-        first, self._items, self._steps = items[0], items[1:], self._steps + 1
+        first, self._items = (items.popleft(), items) if type(items) is deque else (items[0], items[1:])
+        self._steps += 1
         return first
 
     def __iter__(self) -> DynamicIterator:
@@ -52,7 +54,8 @@ class DynamicIterator(Takeable):
 
     def __next__(self) -> Any:
         """Code that asks this way goes on until the items run out, so their number must be fixed."""
-        self._items = list(self.rest())
+        if type(self._items) is not deque:
+            self._items = deque(self.rest())
         return self.step()
 
     def __reduce__(self) -> Any:

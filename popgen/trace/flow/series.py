@@ -127,10 +127,14 @@ class Series(Unsized):
         give_ups = [one.give_up for one in held if isinstance(one, Packed) and one.give_up]
         return layout.unpack(layout.pack(held), next(iter(give_ups), None))
 
-    def refusal(self, problem: str) -> Exception:
+    def _give_up_packing(self) -> None:
+        """If a branch or a loop has packed some of the items, have it traced in another way."""
         for one in segments(self):
             if isinstance(one, Packed) and one.give_up:
                 one.give_up("a list of dynamic length is used in a way that needs its items one by one")
+
+    def refusal(self, problem: str) -> Exception:
+        self._give_up_packing()
         return self.tracer.refuse(problem, "Append tensors of one dtype and rank, and stack them.", Fix.LOOP)
 
     def fixed(self) -> Any:
@@ -138,9 +142,7 @@ class Series(Unsized):
         if len(held) == 1 and held[0].fixed:
             return self.eager_type(held[0].fixed())
         self.tracer.flow.rewrite_caller()
-        for one in held:
-            if isinstance(one, Packed) and one.give_up:
-                one.give_up("a list of dynamic length is used in a way that needs its items one by one")
+        self._give_up_packing()
         items = [item for one in held for item in (map(one.at, range(one.count)) if isinstance(one, Run) else [one])]
         return self.eager_type(items)
 

@@ -157,17 +157,12 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
     kind = type(value)
     if journal._on_found and issubclass(kind, torch.nn.Module):
         journal._on_found(value)
+    for record in records.kinds_for(kind):
+        yield from journal._record(record(value))
     if issubclass(kind, dict):
-        yield from journal._record(records.Mapping(value))
         yield from dict.keys(value)
-    elif issubclass(kind, list | deque):
-        yield from journal._record(records.Sequence(value))
-    elif issubclass(kind, set):
-        yield from journal._record(records.Members(value))
     elif issubclass(kind, tuple | frozenset):
         yield from (tuple if issubclass(kind, tuple) else frozenset).__iter__(value)
-    if objects.slots_of(kind):
-        yield from journal._record(records.Slots(value))
     if kind is not OrderedDict and (own := objects.namespace(value)) is not None:
         journal.instances[id(own)] = value
         yield own

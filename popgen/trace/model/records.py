@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import random
 from collections import deque
 from operator import is_
@@ -121,13 +122,18 @@ class Slots(Record):
             slots[name].__set__(self.holder, value)
 
 
+@functools.lru_cache(maxsize=4096)
+def kinds_for(kind: Any) -> list[type[Record]]:
+    """The records that save the items and the slots of an instance of a class."""
+    containers = ((dict, Mapping), (list | deque, Sequence), (set, Members))
+    found: list[type[Record]] = [record for base, record in containers if issubclass(kind, base)]
+    return [*found, Slots] if objects.slots_of(kind) else found
+
+
 def of_container(holder: Any) -> list[Record]:
     """The records of one object's items and attributes, without those of what they lead to."""
-    kind, own = type(holder), objects.namespace(holder)
-    found: list[Record] = [Mapping(holder)] if issubclass(kind, dict) else []
-    found += [Sequence(holder)] if issubclass(kind, list | deque) else []
-    found += [Slots(holder)] if objects.slots_of(kind) else []
-    return found + ([] if own is None else [Mapping(own)])
+    own = objects.namespace(holder)
+    return [record(holder) for record in kinds_for(type(holder))] + ([] if own is None else [Mapping(own)])
 
 
 class Name(Record):
