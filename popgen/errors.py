@@ -21,7 +21,7 @@ class UnsharedCache(LoweringError):
 
 
 class SpecError(PopgenError):
-    """Specs or IR definitions have errors. The message lists them all."""
+    """Specs or IR definitions have errors. The message lists them all, each as `file:line: error: cause`."""
 
 
 class InternalError(PopgenError):

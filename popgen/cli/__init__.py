@@ -64,8 +64,7 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"error: {error.filename}: {error.strerror}"
     # Editors parse a diagnostic only if its line starts with the place.
-    is_diagnostic = isinstance(error, SpecError) and ": error: " in str(error)
-    return str(error) if is_diagnostic else f"error: {error}"
+    return str(error) if isinstance(error, SpecError) else f"error: {error}"
 
 
 def _show_warning(

@@ -52,7 +52,7 @@ def _ports(ports: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def summary(result: ExportResult, path: Path, size: int, further: dict[str, list[str]]) -> str:
-    from popgen.exporting.outline import outline  # It imports torch.
+    from popgen.exporting.summary import outline  # It imports torch.
 
     inputs, outputs, _, count = outline(result.program)
     sections = {
@@ -62,7 +62,7 @@ def summary(result: ExportResult, path: Path, size: int, further: dict[str, list
         "Control flow": list(map(str, result.control_flow)),
     }
     further = further | {"Notes": [*further.get("Notes", []), *result.notes]}
-    lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, {result._format}"]
+    lines = [f"Wrote {path}: {count} node{'s' * (count != 1)}, {decimal(size)}, {result._exported.format}"]
     for title, entries in (sections | further).items():
         lines += [f"{'' if index else title:13}{entry}" for index, entry in enumerate(entries)]
     return "\n".join(lines)

@@ -195,13 +195,14 @@ def _option(text: str) -> tuple[str, bool | int | str]:
 
 
 def _verified(result: ExportResult, source: Source) -> list[str]:
+    from popgen.exporting.verifying.runtime_release import naming_an_old_runtime
     from popgen.ir.dtypes import DType
 
     if result._float_twin:
         first, *rest = _verified(result._float_twin(), source)
         result._measure()
         return [f"before quantisation, {first}", *rest]
-    with result._naming_the_runtime():
+    with naming_an_old_runtime(result._conversion.target):
         # A reference knows which inputs are valid together only for the source's own dynamic axes.
         errors = [source.reference(result, source.has_own_axes)] if source.reference else []
         errors += [] if source.reference and source.has_own_axes else [result.verify()]
@@ -217,8 +218,9 @@ def _warn_of_bfloat16(result: ExportResult, is_hub: bool) -> None:
     graph = result.program.graph
     ports = [("feed", "input", value.name, value) for value in graph.inputs]
     ports += [("read", "output", *pair) for pair in zip(result.output_names, graph.outputs, strict=True)]
-    ports = ports if result._conversion.target.writes_onnx else []
-    for verb, kind, name, _ in [port for port in ports if port[3].dtype == DType.bfloat16][:1]:
+    narrow = [port[:3] for port in ports if port[3].dtype == DType.bfloat16]
+    if narrow and result._conversion.target.writes_onnx:
+        verb, kind, name = narrow[0]
         remedy = "add --dtype float32 or --dtype float16" if is_hub else "convert the model and its inputs to float32"
         warnings.warn(
             f"NumPy and browsers cannot {verb} the bfloat16 {kind} `{name}`; for them, {remedy}", stacklevel=1

@@ -36,7 +36,7 @@ def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None
         driver.generate()
 
     from popgen.exporting import rules  # These import the generated code.
-    from popgen.exporting.sessions import require_runner
+    from popgen.exporting.running.sessions import require_runner
     from popgen.maintaining.trying import Bench
 
     require_runner(rules.load(specs, target).back_half)  # A spec file may register its operator, or have errors.

@@ -9,9 +9,11 @@ from typing import IO, Any
 
 from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
-from popgen.exporting import options, programs, quantising, ranges, rules, ties
+from popgen.exporting import options, programs, quantising, ranges, rules
 from popgen.exporting.arguments import Arguments
 from popgen.exporting.demands import demands
+from popgen.exporting.dynamic_shapes import inputs_of
+from popgen.exporting.exported import Exported
 from popgen.exporting.probing import example_sizes
 from popgen.exporting.result import ExportResult
 from popgen.exporting.tracing import trace
@@ -72,7 +74,7 @@ def export(
             f"The model must be a module, a function or an ExportedProgram, not a {type(model).__name__}."
         )
     arguments = Arguments(model, args, kwargs)
-    inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, dynamic_axes)
+    inputs, declared = inputs_of(arguments, options.names("input_names", input_names), dynamic_shapes, dynamic_axes)
     binding: ranges.Ranges = {}
     if program is not None:
         inputs, binding = programs.with_dynamic_sizes(program, arguments, inputs)
@@ -97,13 +99,8 @@ def export(
         conversion = chosen.conversion(captured.program, settings, check_assumptions)
         conversion.opset = quantising.default_opset(settings.opset, captured.program, bits) if opset is None else opset
         conversion.quantisation = quantising.quantisation(bits, captured)
-        result = ExportResult(request, captured, conversion, chosen, demanded, arguments.ranges)
-        before = ties.nudge(captured.program)
-        writing.convert(conversion)
-        captured.nudge = max(before, ties.nudge(captured.program))
-        result._list_assumptions_of_rules()
-        result._float_twin = partial(converted, None, conversion.opset) if bits else None
-        return result
+        float_twin = partial(converted, None, conversion.opset) if bits else None
+        return ExportResult(Exported(request, captured, chosen, conversion), demanded, declared, float_twin)
 
     result = converted(width, opset_version)
     if verify:

@@ -1,20 +1,18 @@
-"""Turns the example arguments into the graph's named inputs."""
+"""Binds the arguments of a call to the model's parameters, and flattens them."""
 
 from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from popgen.errors import PopgenError
-from popgen.exporting.dynamic_shapes import Path, axes_of, by_leaf, from_dynamic_axes, reconciled
-from popgen.exporting.ranges import Ranges
 from popgen.pytorch import hooks, torchscript
 from popgen.trace.model import structure
-from popgen.trace.request import Input
+
+Path = tuple[Any, ...]
 
 
 class Arguments:
@@ -27,7 +25,6 @@ class Arguments:
     def __init__(self, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.model, self.args, self.kwargs = model, args, kwargs
         self.leaves: list[Any] = []
-        self.ranges: Ranges = {}  # `inputs` fills it.
         try:
             self.tree = structure.flatten((args, kwargs), self.leaves)
         except ValueError as error:
@@ -49,29 +46,17 @@ class Arguments:
             (*(path[1:2] if path[0] else heads[path[1]]), *path[2:]) for path in self.tree.paths()
         ]
 
-    def inputs(self, names: list[str], dynamic_shapes: Any, dynamic_axes: Any) -> list[Input]:
-        if dynamic_shapes is not None and dynamic_axes:
-            raise PopgenError("Give either `dynamic_shapes` or `dynamic_axes`, not both.")
-        if not isinstance(dynamic_axes, Mapping | None):
-            raise PopgenError('`dynamic_axes` must be a dict such as {"x": {0: "batch"}}.')
-        wishes = by_leaf(self, dynamic_shapes)
-        chosen = [i for i, leaf in enumerate(self.leaves) if isinstance(leaf, torch.Tensor) or wishes.get(i)]
-        if len(names) > len(chosen):
-            raise PopgenError(f"`input_names` has {len(names)} names, but the model has only {len(chosen)} inputs.")
-        names = list(names)
-        for leaf in chosen[len(names) :]:
+    def names_for(self, leaves: list[int], given: list[str]) -> list[str]:
+        """The leaves that `given` has no name for are named after their paths."""
+        if len(given) > len(leaves):
+            raise PopgenError(f"`input_names` has {len(given)} names, but the model has only {len(leaves)} inputs.")
+        names = list(given)
+        for leaf in leaves[len(given) :]:
             name = re.sub(r"\W", "_", "_".join(map(str, self.paths[leaf])))
             while name in names:
                 name += "_"
             names.append(name)
-        for leaf, name in zip(chosen, names, strict=True):
-            if dynamic_axes and name in dynamic_axes:
-                wishes[leaf] = from_dynamic_axes(name, dynamic_axes[name])
-        inputs = [
-            Input(i, name, axes_of(name, self.leaves[i], wishes.get(i), self.ranges))
-            for i, name in zip(chosen, names, strict=True)
-        ]
-        return reconciled(inputs, self.leaves)
+        return names
 
 
 def _signature(model: Any) -> inspect.Signature:

@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
+from popgen.exporting.arguments import Arguments, Path
 from popgen.exporting.ranges import Ranges
 from popgen.onnx_writer.wire import check_name
 from popgen.trace.model import objects, structure
 from popgen.trace.request import Axis, Input
 
-Path = tuple[Any, ...]
+
+def inputs_of(call: Arguments, names: list[str], dynamic_shapes: Any, dynamic_axes: Any) -> tuple[list[Input], Ranges]:
+    """The inputs of the graph, and the bounds that are declared for their axes."""
+    if dynamic_shapes is not None and dynamic_axes:
+        raise PopgenError("Give either `dynamic_shapes` or `dynamic_axes`, not both.")
+    if not isinstance(dynamic_axes, Mapping | None):
+        raise PopgenError('`dynamic_axes` must be a dict such as {"x": {0: "batch"}}.')
+    wishes = _by_leaf(call, dynamic_shapes)
+    chosen = [i for i, leaf in enumerate(call.leaves) if isinstance(leaf, torch.Tensor) or wishes.get(i)]
+    inputs: list[Input] = []
+    ranges: Ranges = {}
+    for leaf, name in zip(chosen, call.names_for(chosen, names), strict=True):
+        if dynamic_axes and name in dynamic_axes:
+            wishes[leaf] = _from_dynamic_axes(name, dynamic_axes[name])
+        inputs.append(Input(leaf, name, _axes_of(name, call.leaves[leaf], wishes.get(leaf), ranges)))
+    return reconciled(inputs, call.leaves), ranges
 
 
-class Call(Protocol):
-    """What this module reads of `Arguments`."""
-
-    model: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    leaves: list[Any]
-    paths: list[Path]
-    parameters: list[str]
-    bound: dict[str, Any]
-    extra: dict[str, Any]
-    star: str
-    stars: str
-
-
-def by_leaf(call: Call, shapes: Any) -> dict[int, Any]:
+def _by_leaf(call: Arguments, shapes: Any) -> dict[int, Any]:
     """What `dynamic_shapes` says of each leaf."""
     if shapes is None:
         return {}
@@ -61,7 +62,7 @@ def by_leaf(call: Call, shapes: Any) -> dict[int, Any]:
     return wishes
 
 
-def _by_parameter(call: Call, shapes: Any) -> dict[str, Any]:
+def _by_parameter(call: Arguments, shapes: Any) -> dict[str, Any]:
     """One entry for each parameter but `**kwargs`, and one for each item of that.
 
     In `torch.export`, `*args` and `**kwargs` are one entry each. Here their items may also stand on their own.
@@ -77,14 +78,14 @@ def _by_parameter(call: Call, shapes: Any) -> dict[str, Any]:
     return found
 
 
-def _from_dict(call: Call, shapes: Mapping[Any, Any]) -> dict[str, Any]:
+def _from_dict(call: Arguments, shapes: Mapping[Any, Any]) -> dict[str, Any]:
     """A parameter that the call leaves out may have an empty entry."""
     omitted = set(call.parameters) - set(call.bound)
     given = {name: wish for name, wish in shapes.items() if wish or name not in omitted}
     return _by_key("dynamic_shapes", given, [*call.bound, *call.extra])
 
 
-def _from_tuple(call: Call, entries: list[Any]) -> dict[str, Any]:
+def _from_tuple(call: Arguments, entries: list[Any]) -> dict[str, Any]:
     one_each = [*(name for name in call.bound if name != call.stars), *call.extra]
     if call.star and _spells_out_star(call, entries, one_each):
         start = one_each.index(call.star)
@@ -93,7 +94,7 @@ def _from_tuple(call: Call, entries: list[Any]) -> dict[str, Any]:
     return _by_key("dynamic_shapes", entries, list(call.bound) if _groups_stars(call, entries) else one_each)
 
 
-def _spells_out_star(call: Call, entries: list[Any], one_each: list[str]) -> bool:
+def _spells_out_star(call: Arguments, entries: list[Any], one_each: list[str]) -> bool:
     """Whether each item of `*args` has an entry of its own. A sequence of sizes describes a tensor, not a group."""
     at, count = one_each.index(call.star), len(call.bound[call.star])
     first = entries[at] if at < len(entries) else None
@@ -104,7 +105,7 @@ def _spells_out_star(call: Call, entries: list[Any], one_each: list[str]) -> boo
     return len(entries) >= other_parameters + count
 
 
-def _groups_stars(call: Call, entries: list[Any]) -> bool:
+def _groups_stars(call: Arguments, entries: list[Any]) -> bool:
     """Whether the last entry is a dict for all of `**kwargs`."""
     if not call.extra or len(entries) != len(call.bound):
         return False
@@ -147,14 +148,14 @@ def _is_dynamic(wish: Any) -> bool:
     return wish is not None and not isinstance(wish, int) and _hint(wish) != "STATIC"
 
 
-def from_dynamic_axes(name: str, axes: Any) -> Any:
+def _from_dynamic_axes(name: str, axes: Any) -> Any:
     """An entry of `dynamic_axes`, as `dynamic_shapes` would have it."""
     if isinstance(axes, list | tuple):
         return {axis: f"{name}_dim_{axis}".replace("-", "last") for axis in axes}
     return axes
 
 
-def axes_of(name: str, example: Any, wish: Any, ranges: Ranges) -> dict[int, Axis]:
+def _axes_of(name: str, example: Any, wish: Any, ranges: Ranges) -> dict[int, Axis]:
     """The dynamic axes of one input. Their declared bounds are added to `ranges`."""
     if not isinstance(example, torch.Tensor):
         return {0: Axis(name)}

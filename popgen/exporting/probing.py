@@ -12,8 +12,6 @@ from popgen.trace.request import Request
 
 _REACH = 130  # How far above an example's size every value is tried.
 
-__all__ = ["evaluated", "example_sizes", "other_sizes", "wider_sizes"]
-
 
 def example_sizes(request: Request) -> dict[str, int]:
     return {

@@ -11,6 +11,7 @@ import torch
 from popgen.errors import PopgenError
 from popgen.exporting import options, programs
 from popgen.exporting.arguments import Arguments
+from popgen.exporting.dynamic_shapes import inputs_of
 from popgen.loading.source import Source
 
 _AXIS = re.compile(r"(-?\d{1,9})(?:=(?!\d+$)(\w+))?")
@@ -75,5 +76,5 @@ def _call(source: Source) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
 def _ranks(source: Source) -> dict[str, int]:
     """The rank of each input, under the name that it will have."""
     arguments = Arguments(*_call(source))
-    inputs = arguments.inputs(options.names("input_names", source.options.get("input_names")), None, None)
+    inputs, _ = inputs_of(arguments, options.names("input_names", source.options.get("input_names")), None, None)
     return {one.name: torch.as_tensor(arguments.leaves[one.leaf]).dim() for one in inputs}

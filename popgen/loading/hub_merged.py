@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
-from popgen.exporting.precision import Judge
+from popgen.exporting.verifying.precision import Judge
 from popgen.loading import hub_rope
 from popgen.loading.hub_cache import CROSS, PAST, PRESENT
 from popgen.loading.hub_reference import unchanged

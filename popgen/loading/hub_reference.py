@@ -16,7 +16,7 @@ from transformers import DynamicCache
 
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
-from popgen.exporting.precision import Judge
+from popgen.exporting.verifying.precision import Judge
 from popgen.loading import hub_inputs, hub_rope
 from popgen.loading.hub_cache import CROSS, PAST, PRESENT, cache_of, cache_tensors, self_attention
 from popgen.loading.hub_inputs import Input
@@ -70,7 +70,7 @@ class Reference:
             feeds, want = self._run(whole, past, padded)
         args = tuple(feeds[name] for name in self.step.names)
         got = result(*args)
-        judge = Judge(lambda: list(map(self._run(whole, past, padded)[1].__getitem__, got)), result._captured.nudge)
+        judge = Judge(lambda: list(map(self._run(whole, past, padded)[1].__getitem__, got)), result._exported.nudge)
         largest = 0.0
         for index, name in enumerate(got):
             error, problem = judge.compare(index, got[name], want[name])

@@ -15,7 +15,7 @@ from transformers import DynamicCache
 
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
-from popgen.exporting.precision import Judge
+from popgen.exporting.verifying.precision import Judge
 from popgen.loading import hub_inputs, hub_rope
 from popgen.loading.hub_cache import PAST, PRESENT, cache_tensors, take_cache
 from popgen.loading.hub_reference import unchanged

@@ -73,11 +73,6 @@ class Capture:
     unchecked: list[Assumption]  # Those that need no check, since an operator fails without them.
     autograd: Needs  # What the model's own use of autograd needs.
     differentiated: Sequence[str] = ()
-    # The conditions on sizes that the main graph checks, and those that the graph branches or loops on.
-    conditions: Sequence[Any] = ()
-    tests: Sequence[Any] = ()
-    nudge: float = 0.0  # If the graph quantises what it computes: by what share `verify` moves those numbers.
-    messages: Sequence[str] = ()  # Those of all checks.
 
 
 OUTPUT = object()

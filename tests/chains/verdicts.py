@@ -11,7 +11,7 @@ import onnxruntime
 import torch
 
 import popgen
-from popgen.exporting.probing import evaluated
+from popgen.ir.sizes import evaluated
 from tests.chains.programs import Program, Sizes
 
 OPSETS = [20, 20, 20, 17, 18, 23]
@@ -56,7 +56,7 @@ def verdict(program: Program) -> Verdict:
         session = onnxruntime.InferenceSession(file.getvalue(), settings, providers=["CPUExecutionProvider"])
     except Exception as error:
         return Verdict("invalid", str(error))
-    verdicts = [_compared(program, session, sizes, result._captured.conditions) for sizes in program.runs]
+    verdicts = [_compared(program, session, sizes, result._exported.conditions) for sizes in program.runs]
     # Only an assumption about the values of tensors can fail at the example's sizes.
     if verdicts[0].kind == "assumed" and all(atom.example is not None for atom in result.program.sizes.atoms):
         return Verdict("invalid", verdicts[0].detail)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 import popgen
-from popgen.exporting.comparison import compare
-from popgen.exporting.precision import Judge
+from popgen.exporting.verifying.comparison import compare
+from popgen.exporting.verifying.precision import Judge
 
 
 class Cancelling(nn.Linear):

@@ -11,7 +11,7 @@ import pytest
 import popgen
 from popgen._extras import EXTRAS, require
 from popgen._paths import ROOT
-from popgen.exporting.runtime_release import MEASURED_ON
+from popgen.exporting.verifying.runtime_release import MEASURED_ON
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 

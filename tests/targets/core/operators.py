@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from popgen._paths import ROOT
 from popgen.exporting import rules
-from popgen.exporting.sessions import new_session
+from popgen.exporting.running.sessions import new_session
 from popgen.ir.dtypes import COMPLEX, DType, real_type
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing

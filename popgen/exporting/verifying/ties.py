@@ -13,25 +13,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from popgen.exporting.comparison import HUGE, compare
-from popgen.ir.graph import Program
-from popgen.passes.quantised import QUANTISING
+from popgen.exporting.verifying.comparison import HUGE, compare
 
 # The names of the calls that may quantise their first argument.
 _ROUNDING = re.compile("quant|dynamic|^linear|^conv")
-# It moves the largest number of a grid of 8 bits by an eighth of a step, or so.
-_NUDGE = 2.0**-10
-# A kernel with this attribute rounds its input to 8 bits where the model does not, which moves it by as much.
-_ROUNDING_KERNEL, _FULL_STEP = ("accuracy_level", 4), 2.0**-7
 _RUNS = 4
-
-
-def nudge(program: Program) -> float:
-    """By what share to move the model's numbers; 0 if the graph quantises nothing that it computes."""
-    nodes = list(program.graph.walk())
-    if any(node.attributes.get(_ROUNDING_KERNEL[0]) == _ROUNDING_KERNEL[1] for node in nodes):
-        return _FULL_STEP
-    return _NUDGE if any(node.op in QUANTISING for node in nodes) else 0.0
 
 
 class _Nudging(TorchFunctionMode):

@@ -6,17 +6,16 @@ from typing import Any
 
 import torch
 
+from popgen.exporting.exported import Exported
 from popgen.exporting.running import Runner, in_dtype
-from popgen.passes.rewriting import Conversion
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.model.weights import array_of
-from popgen.trace.request import Capture, Request
 
 
 class Stepper(Runner):
-    def __init__(self, request: Request, captured: Capture, conversion: Conversion, state: list[str]) -> None:
-        super().__init__(request, captured, conversion)
-        self._names, self._weights = state, captured.program.weights
+    def __init__(self, exported: Exported, state: list[str]) -> None:
+        super().__init__(exported)
+        self._names, self._weights = state, exported.program.weights
         # What is not here still has the value in the file.
         self._state: dict[str, Any] = {}
 

@@ -9,10 +9,10 @@ import torch
 
 from popgen.errors import PopgenError
 from popgen.exporting.arguments import Arguments
-from popgen.exporting.sessions import new_session
-from popgen.passes.rewriting import Conversion
+from popgen.exporting.exported import Exported
+from popgen.exporting.running.sessions import new_session
 from popgen.trace.model import structure
-from popgen.trace.request import OUTPUT, Capture, Request
+from popgen.trace.request import OUTPUT
 
 
 class FailedAssumption(PopgenError):
@@ -23,10 +23,12 @@ class FailedAssumption(PopgenError):
 
 
 class Runner:
-    def __init__(self, request: Request, captured: Capture, conversion: Conversion) -> None:
-        self._request, self._captured = request, captured
+    def __init__(self, exported: Exported) -> None:
+        request = self._request = exported.request
+        self._captured = exported.captured
+        self._checks = [one.condition for one in (*exported.checked, *exported.assumed)]
         self._paths = Arguments(request.model, *request.tree.build(iter(request.leaves))).paths
-        self._session = new_session(conversion)
+        self._session = new_session(exported.conversion)
         self.title = self._session.title
 
     def leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
@@ -38,11 +40,8 @@ class Runner:
         inputs = {one.leaf for one in self._request.inputs}
         for index, (path, example) in enumerate(zip(self._paths, self._request.leaves, strict=True)):
             leaf = given[path]
-            if (
-                index not in inputs
-                and leaf is not example
-                and (type(leaf) is not type(example) or not numpy.all(leaf == example))
-            ):
+            is_fixed = index not in inputs and leaf is not example
+            if is_fixed and (type(leaf) is not type(example) or not numpy.all(leaf == example)):
                 raise PopgenError(f"The argument `{_dotted(path)}` is fixed in the graph, as {example!r}.")
         leaves = [given[path] for path in self._paths]
         self._check_named_sizes(leaves)
@@ -84,7 +83,8 @@ class Runner:
         try:
             return self._session.run(feeds)
         except Exception as error:
-            is_check = any(message in str(error) for message in self._captured.messages)
+            # A runtime reports a failed check only as text, which holds the condition.
+            is_check = any(condition in str(error) for condition in self._checks)
             raise (FailedAssumption if is_check else PopgenError)(
                 f"{self.title} cannot run the {what}: {error}"
             ) from None

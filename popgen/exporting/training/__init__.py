@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import torch
 
@@ -14,16 +14,15 @@ from popgen._garbage import without_collection
 from popgen.errors import PopgenError, reporting_crashes
 from popgen.exporting import options, rules
 from popgen.exporting.arguments import Arguments
-from popgen.exporting.optimizers import Updater, check_optimizer, clipped
+from popgen.exporting.dynamic_shapes import inputs_of
+from popgen.exporting.exported import Exported
 from popgen.exporting.tracing import trace
+from popgen.exporting.training.optimizers import Updater, check_optimizer, clipped
+from popgen.exporting.training.stepping import Stepper
 from popgen.ir.graph import Origin
-from popgen.passes.rewriting import Conversion
 from popgen.pytorch import hooks
 from popgen.targets import writing
 from popgen.trace.request import Capture, Request
-
-if TYPE_CHECKING:
-    from popgen.exporting.stepping import Stepper
 
 __all__ = ["TrainingStep", "export_training_step"]
 
@@ -34,17 +33,12 @@ class TrainingStep:
     `state_names` are the inputs that have an output `<name>.updated`; `rate_names` are the learning rates.
     """
 
-    def __init__(
-        self, request: Request, captured: Capture, conversion: Conversion, state: list[str], rates: list[str]
-    ) -> None:
-        self._request, self._captured, self._conversion = request, captured, conversion
-        self.state_names, self.rate_names = state, rates
+    def __init__(self, exported: Exported, state: list[str], rates: list[str]) -> None:
+        self._exported, self.state_names, self.rate_names = exported, state, rates
 
     @cached_property
     def _stepper(self) -> Stepper:
-        from popgen.exporting.stepping import Stepper
-
-        return Stepper(self._request, self._captured, self._conversion, self.state_names)
+        return Stepper(self._exported, self.state_names)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Take one step, and return what the model returns. A step that fails changes nothing."""
@@ -58,14 +52,14 @@ class TrainingStep:
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """The model's parameters and buffers that training changes, for `load_state_dict(…, strict=False)`."""
-        keys = self._captured.keys
+        keys = self._exported.captured.keys
         return {name: self._stepper.read(key) for name, key in keys.items() if key in self.state_names}
 
     def save(self, f: str | os.PathLike[str] | IO[bytes], external_data: bool | None = None) -> None:
         """The file holds the state after the steps so far, so it is also a checkpoint."""
         if "_stepper" in vars(self):
             self._stepper.store()
-        writing.save(self._conversion, f, external_data)
+        writing.save(self._exported.conversion, f, external_data)
 
 
 @without_collection()
@@ -101,8 +95,10 @@ def export_training_step(
     settings = options.settings(opset_version, {})
     options.check_destination(f)
     chosen = rules.load(specs, target, target_options, assume_finite)
+    if f is not None:
+        writing.require_writer(chosen.back_half)
     arguments = Arguments(model, *options.call_arguments(args, kwargs))
-    inputs = arguments.inputs(options.names("input_names", input_names), dynamic_shapes, None)
+    inputs, _ = inputs_of(arguments, options.names("input_names", input_names), dynamic_shapes, None)
     outputs = options.names("output_names", output_names, taken=[one.name for one in inputs])
     trained = [one for group in optimizer.param_groups for one in group["params"] if one.requires_grad]
     request = Request(model, arguments.tree, arguments.leaves, inputs, outputs, differentiating=True, trained=trained)
@@ -111,15 +107,14 @@ def export_training_step(
 
     program = captured.program
     updater = _add_update(captured, optimizer, max_grad_norm, chosen)
-    conversion = chosen.conversion(program, settings, check_assumptions)
-    writing.convert(conversion)
+    exported = Exported(request, captured, chosen, chosen.conversion(program, settings, check_assumptions))
     # An initializer that is also an input is ONNX's default value: the first step needs only the data.
     state = [name for name in dict.fromkeys([*captured.updated, *updater.updated]) if name in program.weights]
     for name in [*state, *updater.rates]:
         if (weight := program.weights.get(name)) and weight.array is not None:
             weight.array = weight.array.copy()
             program.graph.inputs.append(weight.value)
-    step = TrainingStep(request, captured, conversion, state, updater.rates)
+    step = TrainingStep(exported, state, updater.rates)
     if f is not None:
         step.save(f, external_data)
     return step

@@ -8,36 +8,38 @@ from typing import Any
 
 import torch
 
-from popgen.exporting.comparison import compare, random_values
-from popgen.exporting.factorisations import factorising_nodes
+from popgen.exporting.exported import Exported
 from popgen.exporting.rules import Rules
 from popgen.exporting.running import Runner
+from popgen.exporting.verifying.comparison import compare, random_values
+from popgen.exporting.verifying.factorisations import factorising_nodes
 from popgen.ir.backend import load_operators
 from popgen.ir.graph import Origin
 from popgen.passes.rewriting import Conversion
 from popgen.trace.capture import capture
 from popgen.trace.locations import located
-from popgen.trace.request import Capture, Request
-
-
-def first_difference(request: Request, leaves: list[Any], rules: Rules, conversion: Conversion) -> str:
-    """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
-    try:
-        watching = replace(request, leaves=leaves, watch=True, differentiating=False)
-        captured = capture(watching, rules.new_backend)
-        captured.program.operators |= load_operators(rules.packages)
-        again = replace(conversion, program=captured.program, skip=(), notes=[], applied={}, check_assumptions=False)
-        again.run()
-        got = Runner(request, captured, again).run(leaves)
-        return next(_differences(captured, got, rules, again), _NO_CALL)
-    except Exception as error:
-        return f"The first call that differs could not be found: {error}"
-
+from popgen.trace.request import Capture
 
 _NO_CALL = (
     "Each aten call agrees with PyTorch on its own, so the cause is an optimisation (try `optimize=False`), or Python "
     "code that acts otherwise while it is exported."
 )
+
+
+def first_difference(exported: Exported, leaves: list[Any]) -> str:
+    """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
+    request, rules, conversion = exported.request, exported.rules, exported.conversion
+    try:
+        watching = replace(request, leaves=leaves, watch=True, differentiating=False)
+        captured = capture(watching, rules.new_backend)
+        captured.program.operators |= load_operators(rules.packages)
+        again = replace(
+            conversion, program=captured.program, skip=(), notes=[], applied={}, assumed=[], check_assumptions=False
+        )
+        got = Runner(Exported(request, captured, rules, again)).run(leaves)
+        return next(_differences(captured, got, rules, again), _NO_CALL)
+    except Exception as error:
+        return f"The first call that differs could not be found: {error}"
 
 
 def _differences(captured: Capture, got: list[torch.Tensor], rules: Rules, conversion: Conversion) -> Iterator[str]:

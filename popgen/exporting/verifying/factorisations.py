@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from popgen.exporting.comparison import compare
-from popgen.exporting.eager import EagerError
+from popgen.exporting.verifying.comparison import compare
+from popgen.exporting.verifying.eager import EagerError
 from popgen.ir.graph import Node, Origin, Program
 from popgen.pytorch.operators import FACTORISATIONS
 

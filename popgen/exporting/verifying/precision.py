@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from popgen.exporting import ties
-from popgen.exporting.comparison import HUGE, compare
+from popgen.exporting.verifying import ties
+from popgen.exporting.verifying.comparison import HUGE, compare
 
 _NARROW = (torch.float16, torch.bfloat16)
 # How many times further than eager PyTorch the graph may be: in the root mean square, and in the worst element.

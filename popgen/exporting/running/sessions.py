@@ -38,7 +38,7 @@ def require_runner(target: Target) -> Callable[..., Any]:
 def new_session(conversion: Conversion) -> Session:
     if not conversion.target.runs_on_onnxruntime:
         return _TargetSession(conversion)
-    from popgen.exporting.onnx_session import OnnxSession  # It imports onnxruntime.
+    from popgen.exporting.running.onnx_session import OnnxSession  # It imports onnxruntime.
 
     return OnnxSession(conversion)
 
@@ -65,10 +65,8 @@ class _TargetSession:
         value = self._inputs[name]
         if tensor.is_complex() and not TORCH_TYPES[value.dtype].is_complex:
             tensor = torch.view_as_real(tensor)
-        fixed = [(size, found) for size, found in zip(value.shape, tensor.shape, strict=False) if type(size) is int]
-        if (tensor.dtype, tensor.dim()) != (TORCH_TYPES[value.dtype], len(value.shape)) or any(
-            a != b for a, b in fixed
-        ):
+        differs = any(type(size) is int and size != n for size, n in zip(value.shape, tensor.shape, strict=False))
+        if differs or (tensor.dtype, tensor.dim()) != (TORCH_TYPES[value.dtype], len(value.shape)):
             found = f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)}"
             raise PopgenError(f"The input `{name}` is {found}, but the graph takes {value.dtype}{list(value.shape)}.")
         return array_of(tensor).copy(order="C").view(value.numpy_dtype)

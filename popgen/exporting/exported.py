@@ -1,0 +1,62 @@
+"""A traced model that has been through its target's steps, with what running and verifying it need to know."""
+
+from __future__ import annotations
+
+from popgen.exporting.rules import Rules
+from popgen.ir.graph import Node, Origin, Program
+from popgen.ir.sizes import Size
+from popgen.passes.quantised import QUANTISING
+from popgen.passes.rewriting import Conversion
+from popgen.targets import writing
+from popgen.trace.request import Capture, Request
+from popgen.trace.sizes.guards import Assumption
+
+# It moves the largest number of a grid of 8 bits by an eighth of a step, or so.
+_NUDGE = 2.0**-10
+# A kernel with this attribute rounds its input to 8 bits where the model does not, which moves it by as much.
+_ROUNDING_KERNEL, _FULL_STEP = ("accuracy_level", 4), 2.0**-7
+
+
+class Exported:
+    def __init__(self, request: Request, captured: Capture, rules: Rules, conversion: Conversion) -> None:
+        """Runs `conversion`. That replaces the checks and the branches of the trace, so those are noted first."""
+        self.request, self.captured, self.rules, self.conversion = request, captured, rules, conversion
+        program = self.program = captured.program
+        nodes = list(program.graph.walk())
+        # The conditions on sizes that the main graph checks, and those that the graph branches on.
+        self.conditions = [node.attributes["condition"] for node in program.graph.nodes if node.op == "check"]
+        self.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
+        checks = (node for node in nodes if node.op == "check")
+        self.checked = [Assumption(node.attributes["message"], self.origin(node.origin)) for node in checks]
+        before = _nudge(program)
+        writing.convert(conversion)
+        # If the graph quantises what it computes: by what share `verify` moves those numbers.
+        self.nudge = max(before, _nudge(program))
+        # What the target's rules assume. Of the layers that assume the same, the first is named.
+        first = {text: at for at, text in conversion.assumed[::-1]}
+        self.assumed = [Assumption(text, self.origin(at)) for text, at in reversed(first.items())]
+
+    def origin(self, index: int) -> Origin:
+        return self.program.origins[index] if index >= 0 else Origin("")
+
+    @property
+    def format(self) -> str:
+        """The opset, or the name of a target that has none."""
+        target = self.conversion.target
+        return f"opset {self.conversion.opset}" if target.opsets else f"target {target.name}"
+
+
+def _tests(branch: Node) -> list[Size]:
+    """The size that an `If` tests, where it tests one."""
+    source = branch.inputs[0] and branch.inputs[0].node
+    while source and source.op == "cast":
+        source = source.inputs[0] and source.inputs[0].node
+    return list(source.attributes["values"]) if source and source.op == "size_tensor" else []
+
+
+def _nudge(program: Program) -> float:
+    """By what share to move the model's numbers; 0 if the graph quantises nothing that it computes."""
+    nodes = list(program.graph.walk())
+    if any(node.attributes.get(_ROUNDING_KERNEL[0]) == _ROUNDING_KERNEL[1] for node in nodes):
+        return _FULL_STEP
+    return _NUDGE if any(node.op in QUANTISING for node in nodes) else 0.0

@@ -1,0 +1,1 @@
+"""Holds an exported graph against eager PyTorch, and explains a difference."""
