@@ -105,7 +105,7 @@ def _explained(tracer: Session, error: Exception) -> PopgenError:
     if isinstance(tracer.failure, InternalError):
         return tracer.failure
     if tracer.unsupported.calls:
-        return tracer.unsupported.error(complete=isinstance(error, _Incomplete))  # type: ignore[no-any-return]
+        return tracer.unsupported.error(complete=isinstance(error, _Incomplete))
     if tracer.failure:
         return tracer.failure
     if isinstance(error, PopgenError) and not isinstance(error, LoweringError):

@@ -11,6 +11,7 @@ from popgen._deferred import Deferred
 from popgen.errors import InternalError, LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
+from popgen.ir.graph import Value
 from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
 from popgen.pytorch.operators import Operator
@@ -78,13 +79,13 @@ class Session(Tracer):
     def integer(self, size: Any) -> Any:
         return size if type(size) is int else number(Integer(self, size))
 
-    def wrap(self, place: Place) -> Any:
+    def wrap(self, place: Place) -> Traced:
         shape = place.shape
         if shape not in self._geometry:
             strides = layouts.dense_strides(self, shape, range(len(shape)))
             self._geometry[shape] = numbers.shape(list(map(self.integer, shape))), list(map(self.integer, strides))
         sizes, strides = self._geometry[shape]
-        tensor = private.make_wrapper(
+        tensor: Traced = private.make_wrapper(
             Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0
         )
         tensor.stand_for(place, self, sizes)
@@ -94,7 +95,7 @@ class Session(Tracer):
 
     # From PyTorch to the IR
 
-    def lift(self, tensor: torch.Tensor) -> Any:
+    def lift(self, tensor: torch.Tensor) -> Traced:
         if not isinstance(tensor, Traced):
             return self.weights.lift(tensor)
         return tensor if tensor.tracer is self else self.weights.lift(tensor.outlived())
@@ -105,7 +106,7 @@ class Session(Tracer):
     def series(self, count: Any, at: Callable[[Any], Any]) -> Any:
         return series.series_of(self, count, at)
 
-    def read(self, tensor: torch.Tensor) -> Any:
+    def read(self, tensor: torch.Tensor) -> Value:
         return aliasing.read(self, self.lift(tensor).place)
 
     def settle(self) -> None:

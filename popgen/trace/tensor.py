@@ -106,8 +106,7 @@ class Traced(torch.Tensor):
 
     @property
     def likeness(self) -> Traced:
-        twin: Traced = self.tracer.wrap(self.place)
-        return twin
+        return self.tracer.wrap(self.place)
 
     @likeness.setter
     def likeness(self, other: Traced) -> None:

@@ -8,13 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
 from popgen.errors import PopgenError
 from popgen.ir.backend import Backend
-from popgen.ir.graph import Origin
+from popgen.ir.graph import Origin, Value
 from popgen.ir.sizes import HUGE
 from popgen.pytorch.operators import Operator, aten
 from popgen.trace.constants import Recipe
@@ -22,29 +22,19 @@ from popgen.trace.errors import Fix, TraceError
 from popgen.trace.locations import located, source_line, user_frame
 from popgen.trace.places import Memory, Place, Scope, Trail
 
+if TYPE_CHECKING:
+    from popgen.trace.autograd.state import Autograd
+    from popgen.trace.dispatch.named.state import Naming
+    from popgen.trace.dispatch.unsupported import Unsupported
+    from popgen.trace.flow.branches import Flow
+    from popgen.trace.model.watcher import Watcher
+    from popgen.trace.model.weights import Weights
+    from popgen.trace.sizes.guards import Assumption, Guards
+    from popgen.trace.tensor import Traced
+    from popgen.trace.torchscript.running import Scripts
+
 _E = TypeVar("_E", bound=TraceError)
 _T = TypeVar("_T")
-
-
-class Questions(Protocol):
-    """Answers questions about dynamic numbers. `sizes/guards.py` says how."""
-
-    symbols: dict[str, Any]
-
-    def known(self, truth: Any) -> bool | None: ...
-    def decide(self, truth: Any) -> bool: ...
-    def decide_or(self, truth: Any, default: bool) -> bool: ...
-    def expect(self, truth: Any, error: type[Exception] = RuntimeError) -> bool: ...
-    def demand(self, condition: Callable[[], Any], error: Exception) -> None: ...
-    def assume(self, truth: Any, why: str = "") -> None: ...
-    def learn(self, truth: Any) -> None: ...
-    def names(self, size: Any) -> list[str]: ...
-    def narrow(self, size: Any, low: int, high: int) -> int: ...
-    def has_few_values(self, size: Any) -> bool: ...
-    def pin(self, size: Any) -> int: ...
-    def pin_float(self, real: Any) -> float: ...
-    def pin_error(self, problem: str, names: list[str]) -> Exception: ...
-    def subject(self) -> str: ...
 
 
 class _Thread(threading.local):
@@ -55,14 +45,14 @@ thread = _Thread()
 
 
 class Tracer(ABC):
-    guards: Questions
-    weights: Any  # Maps real tensors to their stand-ins.
-    unsupported: Any  # Lists the calls that cannot be lowered.
-    flow: Any  # Follows both answers to a question.
-    autograd: Any  # Knows which tensors require a gradient.
-    scripts: Any  # Runs TorchScript as Python.
-    naming: Any  # Keeps the ONNX operators that the model names.
-    watcher: Any  # Sees each Python function that the model calls.
+    guards: Guards  # Answers questions about dynamic numbers.
+    weights: Weights  # Maps real tensors to their stand-ins.
+    unsupported: Unsupported  # Lists the calls that cannot be lowered.
+    flow: Flow  # Follows both answers to a question.
+    autograd: Autograd  # Knows which tensors require a gradient.
+    scripts: Scripts  # Runs TorchScript as Python.
+    naming: Naming  # Keeps the ONNX operators that the model names.
+    watcher: Watcher  # Sees each Python function that the model calls.
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -86,7 +76,7 @@ class Tracer(ABC):
         self.default_dtype = torch.get_default_dtype()
         self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.
         self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
-        self.unchecked: list[Any] = []  # Assumptions that need no check, since an operator fails without them.
+        self.unchecked: list[Assumption] = []  # Those that need no check, since an operator fails without them.
         self.was_asked_if_exporting = False
         self.raised_in: dict[Exception, str] = {}  # The innermost module that each error came from.
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.
@@ -153,7 +143,7 @@ class Tracer(ABC):
 
     # Between PyTorch and the IR
 
-    def fresh(self, value: Any) -> Any:
+    def fresh(self, value: Value) -> Traced:
         """A contiguous tensor that shares memory with no other."""
         place = Place(value, self.scope)
         place.order = tuple(range(len(place.shape)))
@@ -165,7 +155,7 @@ class Tracer(ABC):
             self.scope.items[value] = self.backend.item(value, example, low)
         return self.scope.items[value]
 
-    def compute(self, name: str, *values: Any) -> Any:
+    def compute(self, name: str, *values: Value) -> Value:
         """Apply an aten overload to values."""
         return self.read(self.apply(name, *map(self.fresh, values)))
 
@@ -179,11 +169,11 @@ class Tracer(ABC):
         """A size as the model sees it."""
 
     @abstractmethod
-    def wrap(self, place: Place) -> Any:
+    def wrap(self, place: Place) -> Traced:
         """A new tensor that stands for a place."""
 
     @abstractmethod
-    def lift(self, tensor: torch.Tensor) -> Any:
+    def lift(self, tensor: torch.Tensor) -> Traced:
         """The stand-in for a tensor, which may be real."""
 
     @abstractmethod
@@ -195,7 +185,7 @@ class Tracer(ABC):
         """A list of `count` items, which may be a dynamic number."""
 
     @abstractmethod
-    def read(self, tensor: torch.Tensor) -> Any:
+    def read(self, tensor: torch.Tensor) -> Value:
         """The present value of a tensor."""
 
     @abstractmethod

@@ -84,6 +84,14 @@ def test_pinning_names_the_size_and_the_line(model):
         popgen.export(model, rows(4), dynamic_shapes=ROWS)
 
 
+def test_pinning_blames_no_size_whose_name_is_only_in_the_formula():
+    def model(x):
+        return x * numpy.arange(min(len(x), 90))[-1]
+
+    with pytest.raises(popgen.PopgenError, match="take `rows` out"):
+        popgen.export(model, rows(4), dynamic_shapes=({0: "rows", 1: "min"},))
+
+
 def halves(x):
     return x * 2 if x.shape[0] % 2 == 0 else x
 

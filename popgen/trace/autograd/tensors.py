@@ -32,8 +32,7 @@ def history_of(tracer: Tracer) -> History:
         state.needs.history = True
         state.needs.loops.update(state.batched)
         restart(tracer)
-    history: History = state.history
-    return history
+    return state.history
 
 
 def refusal(tracer: Tracer, problem: str, advice: str, origin: Origin | None = None) -> TraceError:
@@ -158,8 +157,7 @@ def grad_fn(tracer: Tracer, tensor: Any) -> Any:
 def accumulator(tracer: Tracer, tensor: Any) -> Accumulator:
     history_of(tracer)
     tensor = _original(tracer, tensor)
-    accumulators: dict[int, Accumulator] = tracer.autograd.accumulators
-    return accumulators.setdefault(id(tensor), Accumulator(tensor, tensor.place.scope))
+    return tracer.autograd.accumulators.setdefault(id(tensor), Accumulator(tensor, tensor.place.scope))
 
 
 def set_requires_grad(tracer: Tracer, tensor: Any, requires_grad: bool = True) -> Any:

@@ -51,7 +51,9 @@ def _may_flow(tracer: Tracer, leaf: Any) -> bool:
 
 def _has_tangent(tracer: Tracer, leaf: Any) -> bool:
     history, primals = tracer.autograd.history, tracer.autograd.primals
-    return bool(primals) and not history.ancestors([tracer.read(leaf)]).isdisjoint([*primals, *history.cut])
+    if not history or not primals:
+        return False
+    return not history.ancestors([tracer.read(leaf)]).isdisjoint([*primals, *history.cut])
 
 
 def tangent_error(tracer: Tracer, obstacle: str) -> Exception:
@@ -73,7 +75,7 @@ def stopped(tracer: Tracer, result: Any) -> Any:
         detached = tracer.call(aten("detach"), [result])
     state, place = tracer.autograd, detached.place
     state.stopped.add(place)
-    if _has_tangent(tracer, result):
+    if state.history and _has_tangent(tracer, result):
         # Most such results only choose indices, so `jvp` refuses just those that its own results depend on.
         place.value = state.history.marked(place.value, [])
         state.history.cut.add(place.value)

@@ -45,9 +45,9 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     # An operator may come back with other arguments, as `x.conj()` does, but not for ever.
     if tracer.active.count(operator) < 2 and len(tracer.active) < _DEPTH:
         bound = [_lifted(tracer, argument) for argument in bound]
-        tensors = [argument for argument in calls.flattened(bound) if isinstance(argument, torch.Tensor)]
+        tensors = [tracer.lift(argument) for argument in calls.flattened(bound) if isinstance(argument, torch.Tensor)]
         for kernel in kernels_of(operator):
-            writes = [tensor.place.memory.writes for tensor in tensors]  # type: ignore[attr-defined]
+            writes = [tensor.place.memory.writes for tensor in tensors]
             try:
                 result = _run(tracer, operator, kernel, bound)
             except Exception as error:
@@ -55,7 +55,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
                     raise
                 errors.append(tracer.failure if tracer.failure is not failure and tracer.failure else error)
                 tracer.failure = failure
-                if writes != [tensor.place.memory.writes for tensor in tensors]:  # type: ignore[attr-defined]
+                if writes != [tensor.place.memory.writes for tensor in tensors]:
                     break
             else:
                 if result is not NotImplemented:

@@ -109,7 +109,7 @@ def _squeeze(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     asked = [asked] if isinstance(asked, int) else asked
     if operator.written or not all(type(axis) is int and -rank <= axis < rank for axis in asked):
         return NotImplemented
-    is_one = {axis % rank: tensor.shape[axis] == 1 for axis in asked}
+    is_one: dict[int, Any] = {axis % rank: tensor.shape[axis] == 1 for axis in asked}
     if not any(map(is_dynamic, is_one.values())):
         return NotImplemented
     for axis, truth in is_one.items():

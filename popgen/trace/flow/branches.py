@@ -171,7 +171,7 @@ class Flow(Failures):
 
     def decide_at(self, truth: Truth, site: Any) -> bool:
         """For a question of the tracer's own. `site` tells it from others at the same instruction of the model's."""
-        known: bool | None = self.tracer.guards.known(truth)
+        known = self.tracer.guards.known(truth)
         return self.ask(truth, site) if known is None else known
 
     def ask(self, truth: Truth, site: Any = None) -> bool:

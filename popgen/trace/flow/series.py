@@ -90,8 +90,7 @@ def pick(tracer: Tracer, index: Any, count: int) -> int:
     if not is_dynamic(index):
         return int(index)
     size = index.node.size
-    picked: int = tracer.guards.narrow(size, max(size.low, 0), min(size.high, count - 1))
-    return picked
+    return tracer.guards.narrow(size, max(size.low, 0), min(size.high, count - 1))
 
 
 class Series(Unsized):

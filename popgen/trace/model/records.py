@@ -6,6 +6,7 @@ import array
 import functools
 import random
 from collections import deque
+from collections.abc import Callable
 from operator import is_
 from types import CellType, GeneratorType
 from typing import Any
@@ -122,12 +123,14 @@ class Slots(Record):
             slots[name].__set__(self.holder, value)
 
 
-@functools.lru_cache(maxsize=4096)
-def kinds_for(kind: Any) -> list[type[Record]]:
+def _kinds_for(kind: type) -> list[type[Record]]:
     """The records that save the items and the slots of an instance of a class."""
     containers = ((dict, Mapping), (list | deque, Sequence), (set, Members))
     found: list[type[Record]] = [record for base, record in containers if issubclass(kind, base)]
     return [*found, Slots] if objects.slots_of(kind) else found
+
+
+kinds_for: Callable[[type], list[type[Record]]] = functools.lru_cache(maxsize=4096)(_kinds_for)
 
 
 def of_container(holder: Any) -> list[Record]:

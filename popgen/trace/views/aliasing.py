@@ -9,6 +9,7 @@ import torch
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import FLOAT
+from popgen.ir.graph import Value
 from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
 from popgen.trace.errors import Fix
@@ -21,7 +22,7 @@ _BROADCASTS = frozenset({"expand", "expand_as", "broadcast_to", "broadcast_tenso
 _STRIDED = frozenset({"unfold", "as_strided"})
 
 
-def read(tracer: Tracer, place: Place) -> Any:
+def read(tracer: Tracer, place: Place) -> Value:
     """The value of a place, after all writes so far."""
     if tracer.weights.borrowed:
         tracer.weights.check_borrowed(place)
@@ -45,7 +46,8 @@ def read(tracer: Tracer, place: Place) -> Any:
             "Fill that cache before the branch or the loop, or keep the tensor in a variable or an attribute.",
             Fix.STATE,
         )
-    return place.value
+    value: Value = place.value
+    return value
 
 
 def latest(tracer: Tracer, place: Place) -> Any:

@@ -66,7 +66,8 @@ class Fragment:
     def input(self, tensor: torch.Tensor) -> str:
         tracer, (name,) = self._tracer, self.names(1)
         value = tracer.read(tensor)
-        is_small = all(type(n) is int for n in value.shape) and math.prod(value.shape) <= _SMALL
+        fixed = [n for n in value.shape if type(n) is int]
+        is_small = len(fixed) == len(value.shape) and math.prod(fixed) <= _SMALL
         recipe = tracer.lift(tensor).place.recipe
         if is_small and recipe and not recipe.variable and value.dtype is not DType.bfloat16:
             with eagerly():

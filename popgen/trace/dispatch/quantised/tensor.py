@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -66,7 +66,7 @@ def is_quantised(value: Any) -> bool:
 def stand_in(parts: Parts) -> Quantised:
     tracer = _tracer()
     value = Value(ir_type(parts.levels.dtype), tracer.convert(parts.levels.shape))
-    tensor: Quantised = tracer.wrap(Place(value, tracer.scope))
+    tensor = cast(Quantised, tracer.wrap(Place(value, tracer.scope)))
     tensor.__class__, tensor.parts = Quantised, parts
     return tensor
 
@@ -85,8 +85,12 @@ def _stored(tensor: Any, name: str) -> Any:
     path = f"{tracer.module}.{name}".lstrip(".")
     if parts is None:
         return tracer.weights.lift(tensor, path, tie=False)
-    named = zip(parts, (path, f"{path}.scale", f"{path}.zero_point", ""), strict=True)
-    return Parts(*(tracer.weights.lift(x, at, tie=False) if isinstance(x, torch.Tensor) else x for x, at in named))
+    names = (path, f"{path}.scale", f"{path}.zero_point")
+    levels, scale, zero = (
+        tracer.weights.lift(x, name, tie=False) if isinstance(x, torch.Tensor) else x
+        for x, name in zip(parts[:3], names, strict=True)
+    )
+    return Parts(levels, scale, zero, parts.axis)
 
 
 def opened(tensor: torch.Tensor) -> Parts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -94,7 +94,7 @@ def is_sparse(value: Any) -> bool:
 
 def stand_in(tracer: Tracer, entries: Entries) -> Sparse:
     sizes = tracer.convert(entries.shape)
-    tensor: Sparse = tracer.wrap(Place(Value(ir_type(entries.values.dtype), sizes), tracer.scope))
+    tensor = cast(Sparse, tracer.wrap(Place(Value(ir_type(entries.values.dtype), sizes), tracer.scope)))
     tensor.__class__, tensor.entries = Sparse, entries
     return tensor
 
