@@ -1,9 +1,10 @@
 """A PyTorch-to-IR code generator, with an ONNX exporter built on it."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
-from popgen._garbage import without_collection
+from popgen._garbage import as_long_lived
 from popgen._version import __version__
 from popgen.errors import InternalError, PopgenError
 
@@ -27,5 +28,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'popgen' has no attribute {name!r}")
     trains = name in ("TrainingStep", "export_training_step")
-    with without_collection():
-        return getattr(importlib.import_module("popgen.exporting.training" if trains else "popgen.exporting"), name)
+    module = "popgen.exporting.training" if trains else "popgen.exporting"
+    if module not in sys.modules:
+        with as_long_lived():
+            importlib.import_module(module)
+    return getattr(importlib.import_module(module), name)

@@ -15,3 +15,13 @@ def without_collection() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def as_long_lived() -> Iterator[None]:
+    """For imports. What they make goes straight to the oldest generation, unless the program has frozen objects."""
+    with without_collection():
+        yield
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()

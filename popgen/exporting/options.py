@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -49,8 +48,7 @@ _OURS = (
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
 
-@dataclass(frozen=True, repr=False)
-class Settings:
+class Settings(NamedTuple):
     opset: int
     verbose: bool
     legacy: bool

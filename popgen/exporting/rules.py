@@ -6,9 +6,8 @@ import importlib
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -27,8 +26,7 @@ from popgen.pytorch.dtypes import ir_type
 _Path = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, repr=False)
-class Rules:
+class Rules(NamedTuple):
     """`packages` hold the lowerings and operators of `target` and `specs`. `language` is that of the code that lowers.
 
     `back_half` is what becomes of the traced graph.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -43,13 +42,12 @@ _MANY_TRACES, _MANY_RERUNS = 16, 1500
 _ENDLESS = 1000
 
 
-@dataclass(eq=False, repr=False)
 class Findings:
     """What a trace that fails has learnt about other ways to try."""
 
-    was_asked_if_exporting: bool = False
-    has_branched_on_size: bool = False
-    named: Naming = field(default_factory=Naming)
+    def __init__(self) -> None:
+        self.was_asked_if_exporting = self.has_branched_on_size = False
+        self.named = Naming()
 
 
 def capture(request: Request, new_backend: Callable[[], Backend], findings: Findings | None = None) -> Capture:

@@ -57,6 +57,12 @@ def user_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameTyp
     return layer
 
 
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def stack(frame: FrameType | None, outermost: FrameType | None) -> Iterator[FrameType]:
     """The frames that are not popgen's own, from `frame` outwards."""
     while frame is not None and frame is not outermost:

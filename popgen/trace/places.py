@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
 
 
-@dataclass(eq=False, repr=False)
 class Scope:
     """The main graph or a subgraph, with what holds only inside it."""
 
-    outer: Scope | None = None
-    facts: dict[Any, bool] = field(default_factory=dict)
-    items: dict[Any, Any] = field(default_factory=dict)
-    open: bool = True
-    is_reached: bool = True  # Whether a run on the example inputs is known to get here.
-    # The results of the nodes that the builder never shares, and those among them that code which runs again gets back.
-    made: list[Any] = field(default_factory=list)
-    replayed: deque[Any] = field(default_factory=deque)
+    def __init__(self, outer: Scope | None = None, is_reached: bool = True) -> None:
+        self.outer, self.open = outer, True
+        self.is_reached = is_reached  # Whether a run on the example inputs is known to get here.
+        self.facts: dict[Any, bool] = dict(outer.facts) if outer else {}
+        self.items: dict[Any, Any] = dict(outer.items) if outer else {}
+        # The results of the nodes that the builder never shares, and those that code which runs again gets back.
+        self.made: list[Any] = []
+        self.replayed: deque[Any] = deque()
 
     def inner(self, is_reached: bool = False) -> Scope:
-        return Scope(self, dict(self.facts), dict(self.items), is_reached=is_reached and self.is_reached)
+        return Scope(self, is_reached and self.is_reached)
 
 
 class Step(NamedTuple):

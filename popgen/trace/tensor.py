@@ -28,6 +28,8 @@ from popgen.trace.views.copies import keep_sharing
 
 ACTS_FOR_THE_MODEL = True
 
+_SPARSE_LAYOUTS = frozenset({torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc})
+
 
 class Traced(torch.Tensor):
     """Stands for the IR value of `place`.
@@ -295,6 +297,16 @@ _HIDDEN = {
 }
 for _name, _hidden in _HIDDEN.items():
     setattr(Traced, _name, _hidden)
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether a value is a sparse tensor, real or traced."""
+    return type(value) is not Traced and isinstance(value, torch.Tensor) and value.layout in _SPARSE_LAYOUTS
+
+
+def is_quantised(value: Any) -> bool:
+    """Whether a value is a quantised tensor, real or traced."""
+    return type(value) is not Traced and isinstance(value, torch.Tensor) and value.is_quantized
 
 
 def has_own_handler(kind: Any) -> bool:

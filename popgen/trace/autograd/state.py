@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,29 +12,26 @@ if TYPE_CHECKING:
     from popgen.trace.autograd.history import History
 
 
-@dataclass(repr=False)
 class Needs:
     """What earlier traces have shown. Most models use no autograd, so the first trace prepares for none."""
 
-    history: bool = False
-    # The model differentiates outside any `enable_grad` block, so it counts on its caller's grad mode being on.
-    grad_mode: bool = False
-    # How many times in a row the `backward` of a custom function can be differentiated through.
-    order: int = 1
-    # The calls of `vmap`, as (file, line), that become loops. PyTorch's batching rules serve the others.
-    loops: set[tuple[str, int]] = field(default_factory=set)
+    def __init__(self) -> None:
+        self.history = False
+        # The model differentiates outside any `enable_grad` block, so it counts on its caller's grad mode being on.
+        self.grad_mode = False
+        # How many times in a row the `backward` of a custom function can be differentiated through.
+        self.order = 1
+        # The calls of `vmap`, as (file, line), that become loops. PyTorch's batching rules serve the others.
+        self.loops: set[tuple[str, int]] = set()
 
 
-@dataclass(eq=False, repr=False)
 class Accumulator:
     """A tensor that `backward` gives a `.grad`. It `persists` if earlier calls of the model have added to that."""
 
-    tensor: Any
-    scope: Any
-    persists: bool = False
-    grad: Any = None
-    is_unknown: bool = False
-    before_freezing: tuple[Value, Value] | None = None  # The value before and after `requires_grad_(False)`.
+    def __init__(self, tensor: Any, scope: Any, persists: bool = False, grad: Any = None) -> None:
+        self.tensor, self.scope, self.persists, self.grad = tensor, scope, persists, grad
+        self.is_unknown = False
+        self.before_freezing: tuple[Value, Value] | None = None  # The value before and after `requires_grad_(False)`.
 
 
 class Autograd:

@@ -15,8 +15,8 @@ from popgen.ir.dtypes import FLOAT
 from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
-from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.errors import Fix
+from popgen.trace.tensor import is_sparse
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
 

@@ -9,9 +9,7 @@ import torch
 
 from popgen._deferred import Deferred
 from popgen.pytorch import private
-from popgen.trace.dispatch.quantised.tensor import is_quantised
-from popgen.trace.dispatch.sparse.tensor import is_sparse
-from popgen.trace.tensor import Traced
+from popgen.trace.tensor import Traced, is_quantised, is_sparse
 
 if TYPE_CHECKING:
     from popgen.trace.dispatch.quantised import routes as quantised

@@ -14,6 +14,7 @@ from types import CodeType
 BlindSpot = Callable[[CodeType], bool]
 
 HEAP_FUNCTIONS = frozenset(name for name in heapq.__all__ if name.startswith("heap"))
+_PREFIXES = ("CACHE", "EXTENDED_ARG")
 _LOAD_CONST, _IS_OP = dis.opmap["LOAD_CONST"], dis.opmap["IS_OP"]
 
 
@@ -26,6 +27,12 @@ def tests_flag(code: CodeType) -> bool:
     """`is True`, `is False` or `a is b`, which misread a dynamic truth."""
     flags = [index for index, constant in enumerate(code.co_consts) if constant is True or constant is False]
     return compares_objects(code) or any(bytes([_LOAD_CONST, index & 0xFF, _IS_OP]) in code.co_code for index in flags)
+
+
+def jumps_on_result(code: CodeType, offset: int) -> bool:
+    """Whether the result of the instruction at `offset` goes to a conditional jump, and nowhere else."""
+    following = (dis.opname[step] for step in code.co_code[offset + 2 :: 2])
+    return next((name for name in following if name not in _PREFIXES), "").startswith(("POP_JUMP", "TO_BOOL"))
 
 
 def compares_objects(code: CodeType) -> bool:

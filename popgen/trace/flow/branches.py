@@ -8,20 +8,18 @@ Where the two sides cannot be joined at its end, the next trace joins them at th
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import CellType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from popgen._deferred import Deferred
 from popgen.errors import PopgenError
-from popgen.ir.graph import Origin
 from popgen.trace.errors import Fix, Restart, Signal, problem_of
 from popgen.trace.flow import stores
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
-from popgen.trace.locations import place
+from popgen.trace.locations import outwards, place
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
@@ -43,15 +41,15 @@ _MOST_RERUNS = 2000
 _DEEPEST_RECURSION = 5  # Where the example goes no deeper. Each level may double the graph.
 
 
-@dataclass(eq=False, slots=True, repr=False)
 class Region:
-    site: Any
-    scope: Scope
-    frame: int  # The `id` of the frame that runs it. The frame itself would make a cycle, and keep its values alive.
-    start: Start | None = None
-    answers: tuple[_Answer, ...] = ()  # Those of the sides that this run of it lies in.
-    sides: list[int] = field(default_factory=lambda: [0, 0])  # How many all its runs have had, and how many late ones.
-    is_open: bool = True
+    __slots__ = ("answers", "frame", "is_open", "scope", "sides", "site", "start")
+
+    def __init__(self, site: Any, scope: Scope, frame: int) -> None:
+        self.site, self.scope, self.is_open = site, scope, True
+        self.frame = frame  # The `id` of the frame that runs it. The frame itself would keep its values alive.
+        self.start: Start | None = None
+        self.answers: tuple[_Answer, ...] = ()  # Those of the sides that this run of it lies in.
+        self.sides = [0, 0]  # How many all its runs have had, and how many late ones.
 
 
 class Start(NamedTuple):
@@ -63,17 +61,16 @@ class Start(NamedTuple):
     facts: dict[Any, bool]
 
 
-@dataclass(eq=False, repr=False)
 class Fork(Signal):
     """Leaves the code that has asked about `truth`, for the start of the last of `regions`."""
 
-    truth: Truth
-    key: Key
-    regions: list[Region]
-    origin: Origin
-    callers: list[FrameType]  # Those that are not rewritten.
-    made: int  # How many of its scope's `made` the region has added by now.
-    is_late: bool
+    def __init__(self, flow: Flow, truth: Truth, key: Key, regions: list[Region], is_late: bool) -> None:
+        tracer, start = flow.tracer, regions[-1].start
+        assert start
+        self.truth, self.key, self.regions, self.is_late = truth, key, regions, is_late
+        self.origin = tracer.here("branch")
+        self.callers = [frame for frame in flow.frames() if not is_rewritten(frame.f_code)]
+        self.made = len(tracer.scope.made) - start.made  # How many of its scope's `made` the region has added by now.
 
 
 class _Answer(NamedTuple):
@@ -180,6 +177,10 @@ class Flow(Failures):
 
     def branch_on(self, truth: Truth, site: Any = None) -> bool | None:
         """The answer on the side that is being traced; None where the question cannot be a branch."""
+        answer: bool | None = self.tracer.watcher.unwatched(self._branch_on, (truth, site), {})
+        return answer
+
+    def _branch_on(self, truth: Truth, site: Any) -> bool | None:
         tracer, plan, key = self.tracer, self.plan, self.key(site)
         if self._answers:
             answer, *where = self._answers[-1]
@@ -204,12 +205,10 @@ class Flow(Failures):
                 outer = self._forks[tracer.scope]
                 self._give_up(outer, plan.reasons.get(key, "a branch inside it cannot be joined"))
             return None
-        if (start := regions[-1].start) is None:
+        if regions[-1].start is None:
             plan.forking.add(regions[-1].site)
             raise self.send(Restart())
-        made = len(tracer.scope.made) - start.made
-        callers = [frame for frame in self.frames() if not is_rewritten(frame.f_code)]
-        raise self.send(Fork(truth, key, regions, tracer.here("branch"), callers, made, is_late))
+        raise self.send(Fork(self, truth, key, regions, is_late))
 
     def _limit_recursion(self, key: Key) -> None:
         """This ends the side that goes too deep, so the branch around it becomes an assumption."""
@@ -241,7 +240,7 @@ class Flow(Failures):
     def _give_up(self, fork: Fork, reason: str, outside: FrameType | None = None) -> NoReturn:
         """Have the next trace join at the end of a region that is still running, and encloses the frame `outside`."""
         plan = self.plan
-        enclosing = set(map(id, _outwards(outside))) if outside else None
+        enclosing = set(map(id, outwards(outside))) if outside else None
         for region in reversed(fork.regions):
             if region.is_open and (enclosing is None or region.frame in enclosing):
                 plan.forking |= {region.site} - {WHOLE_MODEL}  # Else a further trace would only find that out.
@@ -346,10 +345,11 @@ class Flow(Failures):
         tracer, scope, answers = self.tracer, self.tracer.scope, (*region.answers, answer)
         assert region.start
         start = Start(region.start.journal, len(tracer.trail), len(scope.made), dict(scope.facts))
-        count = len(self._answers)
+        again, count = Region(region.site, scope, region.frame), len(self._answers)
+        again.start, again.answers, again.sides = start, answers, region.sides
         self._answers += [(one, scope, start.made + one.fork.made) for one in reversed(answers)]
         try:
-            result = self._attempt(Region(region.site, scope, region.frame, start, answers, region.sides), work)
+            result = self._attempt(again, work)
         finally:
             is_answered = len(self._answers) == count
             del self._answers[count:]
@@ -373,9 +373,3 @@ class Flow(Failures):
                 "Nest fewer of them, or compute the inner ones with tensor operators.",
                 Fix.LOOP,
             )
-
-
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back

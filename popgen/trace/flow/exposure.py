@@ -11,10 +11,19 @@ from types import CodeType, FrameType
 from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
-from popgen.trace.flow.blind_spots import BlindSpot, tests_flag, uses_values
+from popgen.trace.flow.blind_spots import BlindSpot, jumps_on_result, tests_flag, uses_values
 from popgen.trace.flow.disguises import shadow_type
 from popgen.trace.flow.plan import Key, Plan
-from popgen.trace.locations import POPGEN, USER, acts_for_the_model, calls_for_the_model, is_pytorchs, owner, stack
+from popgen.trace.locations import (
+    POPGEN,
+    USER,
+    acts_for_the_model,
+    calls_for_the_model,
+    is_pytorchs,
+    outwards,
+    owner,
+    stack,
+)
 from popgen.trace.patches import Patches
 from popgen.trace.rewriting.marks import identity, is_rewritten
 from popgen.trace.tracer import Tracer
@@ -45,7 +54,7 @@ class Exposure:
         # For each blind spot, the values that are alive and that it would misread.
         self._misread: dict[BlindSpot, weakref.WeakValueDictionary[int, Any]] = {}
         # By a dynamic truth: each frame that may test its identity, with the callee that has not returned to it yet.
-        self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType | None]]]] = {}
+        self._exposed: dict[int, tuple[Any, list[tuple[FrameType, FrameType]]]] = {}
         self._called: dict[int, CodeType] = {}
 
     def on_call(self, frame: FrameType) -> bool:
@@ -57,7 +66,9 @@ class Exposure:
             self.plan.functions.note_call(frame)
             self.on_first_call(code)
         tests_identity = id(code) in self._identity_tests
-        if (tests_identity and self._truths) or any(alive and has(code) for has, alive in self._misread.items()):
+        if tests_identity and self._truths:
+            self._meet_truth(frame)
+        if self._misread and any(alive and has(code) for has, alive in self._misread.items()):
             self.plan.functions.want(frame)
         return tests_identity
 
@@ -100,17 +111,31 @@ class Exposure:
 
     def note_truth(self, truth: Any) -> None:
         self._truths[id(truth)], self._has_had_truths = truth, True
-        frames = list(self.frames()) if self._identity_tests else []
-        pairs = zip(frames, [None, *frames], strict=False)
-        if testing := [pair for pair in pairs if id(pair[0].f_code) in self._identity_tests]:
+        callee, testing = sys._getframe(), []
+        while self._identity_tests and (frame := callee.f_back) and frame is not self.tracer.outermost:
+            if id(frame.f_code) in self._identity_tests and not _only_branches(frame, callee):
+                testing.append((frame, callee))
+            callee = frame
+        if testing:
             self._exposed[id(truth)] = weakref.ref(truth, partial(self._forget_truth, id(truth))), testing
 
     def _forget_truth(self, key: int, _: Any = None) -> None:
         """A truth is gone. A frame whose callee is still running has never seen it."""
-        running = set(self.frames())
+        running = set(outwards(sys._getframe()))
         for frame, callee in self._exposed.pop(key, (None, []))[1]:
             if callee not in running and not self.signal:
-                self.plan.functions.want(frame)
+                self._meet_truth(frame)
+
+    def _meet_truth(self, frame: FrameType) -> None:
+        """A function that tests identity may get a dynamic truth. The methods that `dataclasses` writes test none."""
+        code = frame.f_code
+        if not self.plan.functions.want(frame) and not code.co_qualname.startswith("__create_fn__"):
+            self.tracer.refuse(
+                f"`{code.co_qualname}` may test a dynamic truth with `is`, or match it against `True` or `False`, and "
+                "its source is not there to be followed.",
+                "Define the function in a file, or test the truth with `if`.",
+                Fix.BRANCH,
+            )
 
     def finish(self) -> None:
         """The model has returned."""
@@ -177,3 +202,8 @@ class Exposure:
     def close(self) -> None:
         self.patches.release()
         self._exposed.clear()
+
+
+def _only_branches(frame: FrameType, callee: FrameType) -> bool:
+    """Whether a frame asks a stand-in for a truth, and drops it as it branches on it."""
+    return owner(callee.f_code.co_filename) == POPGEN and jumps_on_result(frame.f_code, frame.f_lasti)

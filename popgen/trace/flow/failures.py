@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
@@ -20,7 +19,6 @@ from popgen.trace.locations import is_crash
 from popgen.trace.tracer import Tracer
 
 
-@dataclass(eq=False, repr=False)
 class Attempt:
     error: BaseException | None = None
     has_changed_mode: bool = False

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from popgen.trace.model.records import ABSENT
@@ -20,10 +19,11 @@ class Mismatch(Exception):
     """Two values cannot be one value of a graph. `args[0]` says how they differ."""
 
 
-@dataclass(frozen=True, slots=True, repr=False)
 class Unjoined:
-    give_up: GiveUp
-    reason: str
+    __slots__ = ("give_up", "reason")
+
+    def __init__(self, give_up: GiveUp, reason: str) -> None:
+        self.give_up, self.reason = give_up, reason
 
 
 def loaded(value: Any) -> Any:

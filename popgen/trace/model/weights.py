@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 import numpy
@@ -25,17 +24,14 @@ from popgen.trace.views import layouts
 _SMALL = 64
 
 
-@dataclass(eq=False, slots=True, repr=False)
 class Stored:
     """`name` is empty for a constant. `place` and `value` are those at the start of the trace."""
 
-    name: str
-    real: torch.Tensor
-    traced: Traced
-    place: Place
-    value: Any
-    named: bool
-    tied: bool = False
+    __slots__ = ("name", "named", "place", "real", "tied", "traced", "value")
+
+    def __init__(self, name: str, real: torch.Tensor, traced: Traced, place: Place, named: bool) -> None:
+        self.name, self.real, self.traced, self.place, self.value = name, real, traced, place, place.value
+        self.named, self.tied = named, False
 
 
 def is_storable(tensor: torch.Tensor) -> bool:
@@ -139,7 +135,7 @@ class Weights:
         if tensor.requires_grad:
             is_hooked = hooks.has_gradient_hooks(tensor) or hooks.has_accumulation_hooks(tensor)
             tracer.autograd.declare(traced, is_hooked, tensor)
-        self.stored.append(Stored(name, tensor, traced, place, value, named))
+        self.stored.append(Stored(name, tensor, traced, place, named))
         return self.stored[-1]
 
     def unique(self, name: str) -> str:

@@ -213,11 +213,11 @@ class _Whole(_Dynamic):
 
 
 class DynamicInt(_Whole, torch.SymInt):
-    __class__ = property(lambda self: int)
+    __class__ = int  # type: ignore[assignment]
 
 
 class DynamicFloat(_Dynamic, torch.SymFloat):
-    __class__ = property(lambda self: float)
+    __class__ = float  # type: ignore[assignment]
     __round__ = _unary("round")
     is_integer = _unary("is_integer")
 
@@ -252,7 +252,7 @@ for _dynamic, _kind in ((DynamicInt, int), (DynamicBool, int), (DynamicFloat, fl
 class _DynamicShape(tuple[Any, ...]):
     """A `torch.Size`, which allows no subclass, with a `numel` that pins nothing."""
 
-    __class__ = property(lambda self: torch.Size)
+    __class__ = torch.Size  # type: ignore[assignment]
 
     def numel(self) -> Any:
         return math.prod(self)

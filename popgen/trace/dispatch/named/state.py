@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from popgen.errors import LoweringError
 from popgen.ir.builder import Builder
@@ -13,7 +12,6 @@ from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting.conversion import FIX, located
 
 
-@dataclass(eq=False, repr=False)
 class Naming:
     """A back end builds only what has a spec. So named operators are placeholders until the trace has ended.
 
@@ -21,12 +19,12 @@ class Naming:
     has, for the origin of each, the function that builds what it stands for.
     """
 
-    opset: int = 20
-    in_onnx_export: bool = False
-    was_asked: bool = False  # Whether the model has called `torch.onnx.is_in_onnx_export`.
-    count: int = 0  # How many times the model has named operators.
-    placeholders: dict[int, Callable[[Builder, Node], list[Value]]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    def __init__(self, opset: int = 20, in_onnx_export: bool = False, was_asked: bool = False) -> None:
+        self.opset, self.in_onnx_export = opset, in_onnx_export
+        self.was_asked = was_asked  # Whether the model has called `torch.onnx.is_in_onnx_export`.
+        self.count = 0  # How many times the model has named operators.
+        self.placeholders: dict[int, Callable[[Builder, Node], list[Value]]] = {}
+        self.warnings: list[str] = []
 
     def finish(self, program: Program) -> None:
         def rule(ir: Builder, node: Node) -> list[Value] | None:

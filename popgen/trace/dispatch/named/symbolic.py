@@ -20,11 +20,11 @@ from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly, pytree
 from popgen.trace.dispatch import autograd, calls
 from popgen.trace.dispatch.named.context import Context, Handle, TensorType
-from popgen.trace.dispatch.sparse.tensor import is_sparse
 from popgen.trace.errors import Fix, Restart
 from popgen.trace.locations import located
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.symbols import example_of
+from popgen.trace.tensor import is_sparse
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True

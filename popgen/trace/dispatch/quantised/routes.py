@@ -15,15 +15,9 @@ from popgen.pytorch.quantised import LEVEL_TYPES, Parts
 from popgen.trace.dispatch.handling import METADATA, handler_for, name_of, named
 from popgen.trace.dispatch.quantised import layers, recurrent
 from popgen.trace.dispatch.quantised.layers import Handler
-from popgen.trace.dispatch.quantised.tensor import (
-    floats,
-    is_quantised,
-    opened,
-    per_tensor,
-    rounded,
-    stand_in,
-)
+from popgen.trace.dispatch.quantised.tensor import floats, opened, per_tensor, rounded, stand_in
 from popgen.trace.errors import Fix
+from popgen.trace.tensor import is_quantised
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True

@@ -58,11 +58,6 @@ def _tracer() -> Tracer:
     return thread.tracer
 
 
-def is_quantised(value: Any) -> bool:
-    """Whether a value is a quantised tensor, real or traced."""
-    return type(value) is not Traced and isinstance(value, torch.Tensor) and value.is_quantized
-
-
 def stand_in(parts: Parts) -> Quantised:
     tracer = _tracer()
     value = Value(ir_type(parts.levels.dtype), tracer.convert(parts.levels.shape))

@@ -15,9 +15,9 @@ from popgen.pytorch.operators import Operator
 from popgen.trace.dispatch.handling import METADATA, handler_for, name_of, named
 from popgen.trace.dispatch.intrinsics import expect
 from popgen.trace.dispatch.sparse import arithmetic, structure
-from popgen.trace.dispatch.sparse.tensor import Entries, entries_of, is_sparse, stand_in
+from popgen.trace.dispatch.sparse.tensor import Entries, entries_of, stand_in
 from popgen.trace.errors import Fix
-from popgen.trace.tensor import Traced
+from popgen.trace.tensor import Traced, is_sparse
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True

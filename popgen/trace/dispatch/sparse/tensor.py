@@ -22,7 +22,6 @@ ACTS_FOR_THE_MODEL = True
 
 # For each compressed layout, the axis that its pointers run along.
 MAJOR = {torch.sparse_csr: 0, torch.sparse_csc: 1}
-_LAYOUTS = frozenset({torch.sparse_coo, *MAJOR, torch.sparse_bsr, torch.sparse_bsc})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,11 +84,6 @@ class Sparse(Traced):
 
     def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
         return f"sparse tensor with the values {self.entries.values!r}"
-
-
-def is_sparse(value: Any) -> bool:
-    """Whether a value is a sparse tensor, real or traced."""
-    return type(value) is not Traced and isinstance(value, torch.Tensor) and value.layout in _LAYOUTS
 
 
 def stand_in(tracer: Tracer, entries: Entries) -> Sparse:
