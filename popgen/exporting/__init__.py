@@ -100,7 +100,12 @@ def export(
         conversion.opset = quantising.default_opset(settings.opset, captured.program, bits) if opset is None else opset
         conversion.quantisation = quantising.quantisation(bits, captured)
         float_twin = partial(converted, None, conversion.opset) if bits else None
-        return ExportResult(Exported(request, captured, chosen, conversion), demanded, declared, float_twin)
+        exported = Exported(request, captured, chosen, conversion)
+        if exported.guesses and check_assumptions:
+            from popgen.exporting.running.trial import try_example  # Most exports run nothing.
+
+            try_example(exported)
+        return ExportResult(exported, demanded, declared, float_twin)
 
     result = converted(width, opset_version)
     if verify:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from popgen.exporting.rules import Rules
-from popgen.ir.graph import Node, Origin, Program
+from popgen.ir.graph import Node, Origin
 from popgen.ir.sizes import Size
 from popgen.passes.quantised import QUANTISING
 from popgen.passes.rewriting import Conversion
@@ -26,12 +26,18 @@ class Exported:
         # The conditions on sizes that the main graph checks, and those that the graph branches on.
         self.conditions = [node.attributes["condition"] for node in program.graph.nodes if node.op == "check"]
         self.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
-        checks = (node for node in nodes if node.op == "check")
+        checks = [node for node in nodes if node.op == "check"]
         self.checked = [Assumption(node.attributes["message"], self.origin(node.origin)) for node in checks]
-        before = _nudge(program)
+        # Those that the example itself may fail, each with the reason why it was needed.
+        self.guesses = [
+            (one, captured.guesses[node.origin])
+            for one, node in zip(self.checked, checks, strict=True)
+            if node.origin in captured.guesses
+        ]
+        before = _nudge(nodes)
         writing.convert(conversion)
         # If the graph quantises what it computes: by what share `verify` moves those numbers.
-        self.nudge = max(before, _nudge(program))
+        self.nudge = max(before, _nudge(list(program.graph.walk())))
         # What the target's rules assume. Of the layers that assume the same, the first is named.
         first = {text: at for at, text in conversion.assumed[::-1]}
         self.assumed = [Assumption(text, self.origin(at)) for text, at in reversed(first.items())]
@@ -54,9 +60,8 @@ def _tests(branch: Node) -> list[Size]:
     return list(source.attributes["values"]) if source and source.op == "size_tensor" else []
 
 
-def _nudge(program: Program) -> float:
+def _nudge(nodes: list[Node]) -> float:
     """By what share to move the model's numbers; 0 if the graph quantises nothing that it computes."""
-    nodes = list(program.graph.walk())
     if any(node.attributes.get(_ROUNDING_KERNEL[0]) == _ROUNDING_KERNEL[1] for node in nodes):
         return _FULL_STEP
     return _NUDGE if any(node.op in QUANTISING for node in nodes) else 0.0

@@ -227,8 +227,8 @@ class _Run:
         dtypes = [TORCH_TYPES[value.dtype] for value in program.graph.outputs]
         state = {stored.name: stored.real for stored in tracer.weights.stored if stored.named}
         calls, unchecked = [call[:2] for call in watched], list(dict.fromkeys(tracer.unchecked))
-        keys, needs = tracer.weights.keys, tracer.autograd.needs
-        return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, unchecked, needs)
+        keys, guesses, needs = tracer.weights.keys, tracer.flow.guesses, tracer.autograd.needs
+        return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, unchecked, guesses, needs)
 
     def _undo(self) -> None:
         journal = self._journal

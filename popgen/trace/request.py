@@ -71,6 +71,7 @@ class Capture:
     keys: dict[str, str]  # Each of their names, to the key in `state`.
     watched: list[tuple[Origin, Recipe]]
     unchecked: list[Assumption]  # Those that need no check, since an operator fails without them.
+    guesses: dict[int, str]  # By its origin, the reason for each check that the example itself may fail.
     autograd: Needs  # What the model's own use of autograd needs.
     differentiated: Sequence[str] = ()
 

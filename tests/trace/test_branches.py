@@ -236,3 +236,57 @@ def test_functions_have_their_own_code_again_afterwards():
     code = early_return.__code__
     popgen.export(early_return, INPUTS[0])
     assert early_return.__code__ is code
+
+
+def picks_until_it_fails(x, ids, scales=(2.0, 3.0)):
+    try:
+        for index in ids:
+            x = x * scales[int(index)]
+    except LookupError:
+        pass
+    return x
+
+
+@pytest.mark.parametrize("scales", [[2.0, 3.0], {0: 2.0, 1: 3.0}])
+def test_assumption_about_values_is_tried_on_the_example(scales):
+    x, dynamic, model = torch.ones(3), (None, {0: "count"}), lambda x, ids: picks_until_it_fails(x, ids, scales)
+    result = agrees(model, (x, torch.tensor([0, 1])), (x, torch.tensor([1])), dynamic_shapes=dynamic)
+    assert result.assumptions
+    with pytest.raises(
+        popgen.PopgenError, match=r"(?s)test_branches.py:\d+.*raises \w+Error.*the example takes the other"
+    ):
+        popgen.export(model, (x, torch.tensor([0, 2])), dynamic_shapes=dynamic)
+
+
+def test_assumption_about_values_that_cannot_be_tried_gives_a_warning():
+    example = torch.ones(3, device="meta"), torch.tensor([0, 1])
+    with pytest.warns(UserWarning, match="could not try that on the example"):
+        popgen.export(picks_until_it_fails, example, dynamic_shapes=(None, {0: "count"}))
+
+
+def without_source(text):
+    namespace = {}
+    exec(text, namespace)
+    return namespace["model"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def model(x):\n return x * 2 if (x.shape[0] > 2) is True else x",
+        "def model(x):\n match x.shape[0] > 2:\n  case False: return x\n return x * 2",
+        "def model(x, yes=True):\n return x * 2 if (x.shape[0] > 2) is yes else x",
+        "def scaled(x, flag):\n return x if flag is False else x * 2\ndef model(x):\n return scaled(x, x.shape[0] > 2)",
+        "def is_long(x):\n return x.shape[0] > 2\ndef model(x):\n return x * 2 if is_long(x) is True else x",
+    ],
+)
+def test_identity_of_a_dynamic_truth_is_refused_without_source(text):
+    with pytest.raises(popgen.PopgenError, match="may test a dynamic truth with `is`"):
+        popgen.export(without_source(text), (torch.ones(3, 3),), dynamic_shapes=ROWS)
+
+
+def test_identity_of_a_plain_flag_needs_no_source():
+    text = (
+        "def model(x, flag=True):\n if x.shape[0] > 2:\n  x = x[x.shape[0] - 2 :]\n return x * 2 if flag is True else x"
+    )
+    agrees(without_source(text), torch.ones(3, 3), torch.ones(1, 3), torch.ones(5, 3), dynamic_shapes=ROWS)

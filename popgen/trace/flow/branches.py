@@ -93,6 +93,7 @@ class Flow(Failures):
         # Truths that no graph can compute, with their refusal.
         self.unknowable: dict[Any, Callable[[], Exception]] = {}
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
+        self.guesses: dict[int, str] = {}  # By its origin, why a truth without an example had to be assumed.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[_Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
@@ -188,7 +189,7 @@ class Flow(Failures):
             if is_back and answer.fork.key == key and answer.fork.truth.size == truth.size:
                 self._answers.pop()
                 if answer.is_checked and truth.size not in self.unknowable:
-                    tracer.guards.assume(answer.truth, answer.why)
+                    self._check(answer.truth, answer.why, answer.why)
                 else:
                     tracer.guards.learn(answer.truth)
                 return answer.holds
@@ -234,8 +235,14 @@ class Flow(Failures):
                 "Give both sides one dtype, rank and structure; or use `torch._check`, if the condition always holds.",
                 Fix.BRANCH,
             )
-        tracer.guards.assume(truth if holds else truth.sym_not())
+        self._check(truth if holds else truth.sym_not(), "", reason or "they differ")
         return holds
+
+    def _check(self, truth: Truth, why: str, reason: str) -> None:
+        """With a `reason`, the side that is left out is one that the model can take."""
+        self.tracer.guards.assume(truth, why)
+        if reason and truth.example is None:
+            self.guesses[len(self.tracer.origins) - 1] = reason
 
     def _give_up(self, fork: Fork, reason: str, outside: FrameType | None = None) -> NoReturn:
         """Have the next trace join at the end of a region that is still running, and encloses the frame `outside`."""

@@ -63,7 +63,9 @@ def find(keys: Iterable[Any], key: Any) -> Any:
         return MISSING
     while len(found) > 1:
         half = found[: len(found) // 2]
-        found = half if _either([truth for _, truth in half]) else found[len(half) :]
+        truth = _either([truth for _, truth in half])
+        is_in_half = truth.node.tracer.guards.picks(truth.node) if is_dynamic(truth) else truth
+        found = half if is_in_half else found[len(half) :]
     return found[0][0]
 
 

@@ -50,6 +50,10 @@ class Guards:
             known = self._tracer.flow.ask(truth)
         return known
 
+    def picks(self, truth: Truth) -> bool:
+        """Choose among items. The same instruction has asked whether there is one, and that must not answer this."""
+        return bool(self._tracer.flow.decide_at(truth, "item"))
+
     def decide_or(self, truth: Truth, default: bool) -> bool:
         """PyTorch asks this way where `default` is right for any size, as in tests of broadcasting and emptiness."""
         known = self.known(truth)
@@ -118,7 +122,7 @@ class Guards:
         node = Integer(self._tracer, size)
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if self.decide(node.le(node.wrap_int(middle))) else (middle + 1, high)
+            low, high = (low, middle) if self.picks(node.le(node.wrap_int(middle))) else (middle + 1, high)
         return low
 
     def has_few_values(self, size: Any) -> bool:
