@@ -19,8 +19,8 @@ from popgen.trace.autograd.state import Needs
 from popgen.trace.dispatch.named.state import Naming
 from popgen.trace.errors import Fix, Restart, TraceError
 from popgen.trace.flow import stores
-from popgen.trace.flow.branches import WHOLE_MODEL
 from popgen.trace.flow.plan import Plan
+from popgen.trace.flow.regions import WHOLE_MODEL
 from popgen.trace.flow.unjoined import Unjoined, loaded
 from popgen.trace.locations import is_crash, located, raised_at
 from popgen.trace.model import objects, records, structure

@@ -106,9 +106,10 @@ class Tracer(ABC):
         advice: str = "",
         fix: Fix = Fix.CALL,
         kind: type[_E] = TraceError,  # type: ignore[assignment]
+        origin: Origin | None = None,
     ) -> _E:
         # Once the model has returned, the last line that made something is the nearest.
-        origin = next((one for one in (self.here(), *self.origins[::-1]) if one.file), self.here())
+        origin = origin or next((one for one in (self.here(), *self.origins[::-1]) if one.file), self.here())
         error = kind(f"{located(origin, problem, advice)}\n{fix.link}")
         error.problem = problem
         self.failure = self.failure or error

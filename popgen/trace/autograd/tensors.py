@@ -12,7 +12,6 @@ from popgen.ir.graph import Origin, Value
 from popgen.trace.autograd.history import History
 from popgen.trace.autograd.state import Accumulator
 from popgen.trace.errors import Fix, Restart, TraceError
-from popgen.trace.locations import located
 from popgen.trace.places import Entry, Place
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
@@ -36,9 +35,7 @@ def history_of(tracer: Tracer) -> History:
 
 
 def refusal(tracer: Tracer, problem: str, advice: str, origin: Origin | None = None) -> TraceError:
-    error = TraceError(f"{located(origin or tracer.here(), problem, advice)}\n{Fix.GRADIENT.link}")
-    tracer.failure = tracer.failure or error
-    return error
+    return tracer.refuse(problem, advice, Fix.GRADIENT, origin=origin)
 
 
 def assumed(condition: Any) -> bool:

@@ -1,89 +1,35 @@
 """Follows both answers to a question about a dynamic value.
 
-A region is a stretch of the model's code that the tracer can run again: a statement of a rewritten function, a block of
-them, or the whole model. When code asks a question, the innermost region is undone, and traced once for each answer.
-Where the two sides cannot be joined at its end, the next trace joins them at the end of a larger region.
+When code asks a question, the innermost region is undone, and traced once for each answer. Where the two sides
+cannot be joined at its end, the next trace joins them at the end of a larger region.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from types import CellType, FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from popgen._deferred import Deferred
-from popgen.errors import PopgenError
-from popgen.trace.errors import Fix, Restart, Signal, problem_of
-from popgen.trace.flow import stores
+from popgen.trace.errors import Fix, Restart
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
+from popgen.trace.flow.regions import WHOLE_MODEL, Answer, Fork, Region, Start
 from popgen.trace.locations import outwards, place
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
-from popgen.trace.rewriting.marks import is_rewritten
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
 
 if TYPE_CHECKING:
-    from popgen.trace.flow import joins, values
+    from popgen.trace.flow import sides
 else:
-    joins = Deferred("trace.flow.joins")
-    values = Deferred("trace.flow.values")
+    sides = Deferred("trace.flow.sides")
 
-WHOLE_MODEL = "the whole model"
-# How deep the branches of one region may nest, and how many sides it may have. The sides of a question that could not
-# be joined where it was asked each repeat the code that follows it, so they get fewer.
-_DEEPEST, _MOST_SIDES, _MOST_LATE_SIDES = 12, 1024, 32
 _MOST_RERUNS = 2000
 _DEEPEST_RECURSION = 5  # Where the example goes no deeper. Each level may double the graph.
-
-
-class Region:
-    __slots__ = ("answers", "frame", "is_open", "scope", "sides", "site", "start")
-
-    def __init__(self, site: Any, scope: Scope, frame: int) -> None:
-        self.site, self.scope, self.is_open = site, scope, True
-        self.frame = frame  # The `id` of the frame that runs it. The frame itself would keep its values alive.
-        self.start: Start | None = None
-        self.answers: tuple[_Answer, ...] = ()  # Those of the sides that this run of it lies in.
-        self.sides = [0, 0]  # How many all its runs have had, and how many late ones.
-
-
-class Start(NamedTuple):
-    """All that it takes to run a region again."""
-
-    journal: Journal
-    trail: int
-    made: int
-    facts: dict[Any, bool]
-
-
-class Fork(Signal):
-    """Leaves the code that has asked about `truth`, for the start of the last of `regions`."""
-
-    def __init__(self, flow: Flow, truth: Truth, key: Key, regions: list[Region], is_late: bool) -> None:
-        tracer, start = flow.tracer, regions[-1].start
-        assert start
-        self.truth, self.key, self.regions, self.is_late = truth, key, regions, is_late
-        self.origin = tracer.here("branch")
-        self.callers = [frame for frame in flow.frames() if not is_rewritten(frame.f_code)]
-        self.made = len(tracer.scope.made) - start.made  # How many of its scope's `made` the region has added by now.
-
-
-class _Answer(NamedTuple):
-    """The outcome to give when the code that runs again reaches this condition. `why` explains a check of it."""
-
-    fork: Fork
-    holds: bool
-    is_checked: bool
-    why: str = ""
-
-    @property
-    def truth(self) -> Truth:
-        return self.fork.truth if self.holds else self.fork.truth.sym_not()
 
 
 class Flow(Failures):
@@ -94,10 +40,10 @@ class Flow(Failures):
         self.unknowable: dict[Any, Callable[[], Exception]] = {}
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
         self.guesses: dict[int, str] = {}  # By its origin, why a truth without an example had to be assumed.
+        self.forks: dict[Scope, Fork] = {}  # The question behind each side that is being traced.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
-        self._answers: list[tuple[_Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
-        self._forks: dict[Scope, Fork] = {}
+        self._answers: list[tuple[Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
         self._copied: list[tuple[records.Record, Callable[[], NoReturn]]] = []
 
     def close(self) -> None:
@@ -163,7 +109,7 @@ class Flow(Failures):
             if raised.regions[-1] is not region:
                 raise
             fork, self.signal = raised.with_traceback(None), None
-        return self._split(region, work, fork)
+        return sides.Split(self.tracer, region, work, fork).trace()
 
     # Questions
 
@@ -202,18 +148,18 @@ class Flow(Failures):
         while regions and (key, regions[-1].site) in plan.skipped:
             is_late = bool(regions.pop())
         if not regions:
-            if truth.example is None and key not in plan.survivors and tracer.scope in self._forks:
-                outer = self._forks[tracer.scope]
-                self._give_up(outer, plan.reasons.get(key, "a branch inside it cannot be joined"))
+            if truth.example is None and key not in plan.survivors and tracer.scope in self.forks:
+                outer = self.forks[tracer.scope]
+                self.give_up(outer, plan.reasons.get(key, "a branch inside it cannot be joined"))
             return None
         if regions[-1].start is None:
             plan.forking.add(regions[-1].site)
             raise self.send(Restart())
-        raise self.send(Fork(self, truth, key, regions, is_late))
+        raise self.send(Fork(tracer, truth, key, regions, is_late))
 
     def _limit_recursion(self, key: Key) -> None:
         """This ends the side that goes too deep, so the branch around it becomes an assumption."""
-        depth = sum(fork.key[0] == key[0] and len(fork.key) < len(key) for fork in self._forks.values())
+        depth = sum(fork.key[0] == key[0] and len(fork.key) < len(key) for fork in self.forks.values())
         if depth > _DEEPEST_RECURSION and not self.tracer.scope.is_reached:
             raise self.tracer.refuse(
                 "this function calls itself as often as a dynamic value says, and a graph cannot call itself.",
@@ -244,7 +190,7 @@ class Flow(Failures):
         if reason and truth.example is None:
             self.guesses[len(self.tracer.origins) - 1] = reason
 
-    def _give_up(self, fork: Fork, reason: str, outside: FrameType | None = None) -> NoReturn:
+    def give_up(self, fork: Fork, reason: str, outside: FrameType | None = None) -> NoReturn:
         """Have the next trace join at the end of a region that is still running, and encloses the frame `outside`."""
         plan = self.plan
         enclosing = set(map(id, outwards(outside))) if outside else None
@@ -264,91 +210,8 @@ class Flow(Failures):
             self.rewrite_users(fork.callers)
         raise self.send(Restart())
 
-    # Sides
-
-    def _split(self, region: Region, work: Callable[[], Any], fork: Fork) -> Any:
-        tracer, plan, truth, start = self.tracer, self.plan, fork.truth, region.start
-        assert start
-        region.sides[fork.is_late] += 2
-        if len(region.answers) == _DEEPEST or region.sides[0] > _MOST_SIDES or region.sides[1] > _MOST_LATE_SIDES:
-            plan.reasons.setdefault(fork.key, "there would be too many of them")
-            plan.assumed.add(fork.key)
-            raise self.send(Restart())
-        replays = tracer.scope.made[start.made :]
-        self._rewind(region, fork)
-        limit, origins, sides = values.next_symbol(tracer), len(tracer.origins), {}
-        # The side that raises is seldom the example's, and is found first so that the other is traced only once.
-        for holds in (not truth.example, bool(truth.example)):
-            outcome = self._side(region, work, _Answer(fork, holds, False), replays)
-            if isinstance(outcome, BaseException):
-                self._require_avoidable(fork, holds, outcome)
-                why = f"the other side is refused: {problem_of(outcome)}" if isinstance(outcome, PopgenError) else ""
-                return self._only(region, work, _Answer(fork, not holds, True, why), replays)
-            sides[holds] = outcome
-        may_not_select = truth.size in self.unknowable or (plan.assumes_sizes and truth.example is not None)
-        plan.has_branched_on_size |= truth.example is not None
-        give_up = partial(self._give_up, fork)
-        joiner = joins.Joiner(tracer, truth, (sides[True], sides[False]), start.journal, limit, give_up, may_not_select)
-        has_nodes = len(tracer.origins) > origins
-        return joiner.join(fork.origin, has_nodes, keeps_stores=region.site != WHOLE_MODEL)
-
-    def _rewind(self, region: Region, fork: Fork) -> dict[records.Record, Any]:
-        tracer, start = self.tracer, region.start
-        assert start
-        tracer.unsettled.clear()
-        tracer.trail.rewind(start.trail)
-        region.scope.facts = dict(start.facts)
-        states = stores.restore(start.journal)
-        if any(record.has_changed() for record in states):
-            self._give_up(fork, "it takes items from an iterator that was made before it")
-        return states
-
-    def _side(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Any:
-        """Trace one side, and undo it. Returns it as a `joins.Side`, or the error that ended it."""
-        tracer, truth = self.tracer, answer.fork.truth
-        self.count_rerun()
-        side = joins.Side(tracer.scope.inner(is_reached=truth.example == answer.holds))
-        side.scope.replayed.extend(replays)
-        self._forks[side.scope] = answer.fork
-        # The sides of a question that no graph can ask must be equal, and the builder shares equal nodes.
-        has_graph = truth.size not in self.unknowable
-        if has_graph:
-            tracer.backend.open_graph()
-        try:
-            with self.attempting() as attempt, tracer.inside(side.scope):
-                length = len(tracer.trail)
-                side.result = self._again(region, work, answer)
-                tracer.settle()
-                side.trail = tracer.trail.rewind(length)
-        finally:
-            side.graph = tracer.backend.close_graph([]) if has_graph else None
-            del self._forks[side.scope]
-        side.states = self._rewind(region, answer.fork)
-        if attempt.has_changed_mode and not attempt.error and region.site != WHOLE_MODEL:
-            self._give_up(answer.fork, "one side changes the gradient mode or the default dtype")
-        return attempt.error or side
-
-    def _require_avoidable(self, fork: Fork, holds: bool, error: BaseException) -> None:
-        """A side has ended in an error. Go on if a check can keep every run away from that side."""
-        tracer, truth = self.tracer, fork.truth
-        is_examples = truth.example == holds
-        if isinstance(error, PopgenError):
-            if is_examples or (truth.example is None and (holds or truth.size not in self.likely)):
-                raise self.resume(error)
-        elif frame := self.catching_frame(type(error)):
-            self.plan.survivors[fork.key] = not holds
-            self._give_up(fork, f"one side raises {type(error).__name__}, which the model catches", frame)
-        elif is_examples and tracer.scope.is_reached:
-            raise error
-
-    def _only(self, region: Region, work: Callable[[], Any], answer: _Answer, replays: list[Any]) -> Any:
-        """Trace the one side that a run can take."""
-        scope = self.tracer.scope
-        del scope.made[len(scope.made) - len(replays) :]
-        scope.replayed.extendleft(reversed(replays))
-        return self._again(region, work, answer)
-
-    def _again(self, region: Region, work: Callable[[], Any], answer: _Answer) -> Any:
+    def again(self, region: Region, work: Callable[[], Any], answer: Answer) -> Any:
+        """Run a region once more, with one more of its questions answered."""
         tracer, scope, answers = self.tracer, self.tracer.scope, (*region.answers, answer)
         assert region.start
         start = Start(region.start.journal, len(tracer.trail), len(scope.made), dict(scope.facts))

@@ -11,7 +11,7 @@ import torch
 
 from popgen.trace.errors import Signal
 from popgen.trace.flow import series, values
-from popgen.trace.flow.packing import Layout, Packed, Run
+from popgen.trace.flow.packing import Layout, Packed, Run, with_runs_packed
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects, records
@@ -107,7 +107,7 @@ class Carrier:
             self._starts[slot] = values.blank(tracer, like, self._limit)
         self._blanks.clear()
         for record, layout in self._whole.items():
-            held = [one.packed() if isinstance(one, Run) else one for one in record.saved]
+            held = with_runs_packed(record.saved)
             layout = self._whole[record] = layout or self.layout_of(record, held, values.next_symbol(tracer))
             for index, array in enumerate(layout.pack(held)):
                 self._carried.setdefault((record, index), Carried(array, [None] * array.dim()))
@@ -272,7 +272,7 @@ class Carrier:
         return False
 
     def _compare_whole(self, record: Record, state: list[Any]) -> None:
-        held = [one.packed() if isinstance(one, Run) else one for one in state]
+        held = with_runs_packed(state)
         layout = self._whole[record]
         assert layout
         wider = self.layout_of(record, [Packed(layout, layout.pack([]), None), *held], self._limit)
@@ -310,9 +310,8 @@ class Carrier:
         for one in tensors:
             inner, last = one.inner.place.memory, lift(one.last).place.memory
             others = {x for other in tensors if other is not one for x in lift(other.last).place.memory.candidates()}
-            shared = {x for x in last.candidates() if x in others or self._is_earlier(x)} - {*inner.candidates()} | (
-                {inner} & others
-            )
+            reached = {x for x in last.candidates() if x in others or self._is_earlier(x)}
+            shared = reached.difference(inner.candidates()) | ({inner} & others)
             if shared and (inner in changed or shared & changed):
                 self._give_up("it writes in place to a tensor that an earlier round has left under another name")
         for layout in filter(None, self._whole.values()):

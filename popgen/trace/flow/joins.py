@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ import torch
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.trace.flow import blind_spots, series, values
-from popgen.trace.flow.packing import Layout, Run
+from popgen.trace.flow.packing import Layout, Run, with_runs_packed
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
@@ -179,9 +180,7 @@ class Joiner:
         if type(holder) not in (list, series.DynamicList) or self._may_not_select:
             raise values.mismatch(a, b)
         common = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x is not y), min(len(a), len(b)))
-        tails = self._each(
-            lambda x: [one.packed() if isinstance(one, Run) else one for one in x], (a[common:], b[common:])
-        )
+        tails = self._each(with_runs_packed, (a[common:], b[common:]))
         layout = Layout.of(self._tracer, tails[0] + tails[1], self._limit)
         first, second = self._each(lambda tail: list(map(self._tracer.read, layout.pack(tail))), (tails[0], tails[1]))
         arrays = list(map(self._output, first, second))
@@ -197,7 +196,7 @@ class Joiner:
             self._kept += [a, b]
             self._joined[key] = _refuse_cycle
             try:
-                self._joined[key] = _once(self._different(a, b))
+                self._joined[key] = cache(self._different(a, b))
             except Mismatch:
                 del self._joined[key]
                 raise
@@ -299,17 +298,6 @@ def _selected(truth: Truth, a: Any, b: Any) -> Any:
 def _list_of(held: list[Any]) -> list[Any]:
     series.classify(held)
     return held
-
-
-def _once(later: Later) -> Later:
-    made: list[Any] = []
-
-    def again() -> Any:
-        if not made:
-            made.append(later())
-        return made[0]
-
-    return again
 
 
 def _refuse_cycle() -> Any:

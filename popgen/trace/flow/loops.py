@@ -13,7 +13,7 @@ from typing import Any
 from popgen.ir.dtypes import DType
 from popgen.trace.flow import stores, values
 from popgen.trace.flow.carrying import Carried, Carrier, ReadBack
-from popgen.trace.flow.packing import Gathering, Run
+from popgen.trace.flow.packing import Gathering, with_runs_packed
 from popgen.trace.flow.unjoined import GiveUp
 from popgen.trace.model.journal import Journal
 from popgen.trace.places import Memory
@@ -108,7 +108,7 @@ class Loop:
             return self._unless_failed()
         layouts, pieces = {}, list[Any]()
         for record, tail in carrier.appended().items():
-            tail = [one.packed() if isinstance(one, Run) else one for one in tail]
+            tail = with_runs_packed(tail)
             layout = carrier.layout_of(record, tail, limit)
             carrier.require_unwritten(layout.memories, written)
             arrays = layout.pack(tail)

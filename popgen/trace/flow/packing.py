@@ -57,6 +57,10 @@ class Run(Stretch):
         return layout.unpack(gathering.arrays(tracer.once(results, gathering.counts)))
 
 
+def with_runs_packed(segments: Sequence[Any]) -> list[Any]:
+    return [one.packed() if isinstance(one, Run) else one for one in segments]
+
+
 @dataclass(frozen=True, repr=False)
 class Column:
     """One tensor or number of each item. `shape` has None where the items may differ.

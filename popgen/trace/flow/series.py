@@ -12,7 +12,7 @@ import torch
 from popgen.pytorch.private import pytree
 from popgen.trace.errors import Fix
 from popgen.trace.flow import values
-from popgen.trace.flow.packing import Layout, Packed, Run
+from popgen.trace.flow.packing import Layout, Packed, Run, with_runs_packed
 from popgen.trace.flow.unjoined import Mismatch
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.sizes.unsized import Unsized
@@ -117,9 +117,10 @@ class Series(Unsized):
     def packed(self) -> Packed:
         tracer = self.tracer
         try:
-            held = [one.packed() if isinstance(one, Run) else one for one in segments(self)]
+            held = with_runs_packed(segments(self))
             if len(held) == 1:
-                return held[0]
+                only: Packed = held[0]
+                return only
             layout = Layout.of(tracer, held, values.next_symbol(tracer))
         except Mismatch as error:
             raise self.refusal(f"this needs the items of {error.args[0]} in one tensor.") from None

@@ -8,11 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from popgen._deferred import Deferred
 from popgen.trace.locations import USER, owner
 from popgen.trace.patches import Patches
 from popgen.trace.rewriting.marks import identity, is_renamed, is_rewritten
+
+if TYPE_CHECKING:
+    from popgen.trace.rewriting import compiling
+else:
+    compiling = Deferred("trace.rewriting.compiling")
 
 _MANY_RESTARTS = 3
 # Rewriting changes what these see, so a function that names one is rewritten only if it must be.
@@ -56,9 +62,7 @@ class Functions:
         if self._tries[identity(code)] > 1:
             return False
         if id(code) not in self.wanted:
-            from popgen.trace.rewriting.compiling import replacement  # Many models need no rewriting.
-
-            self.wanted[id(code)] = frame, replacement(code, frame.f_globals, self._runtime())
+            self.wanted[id(code)] = frame, compiling.replacement(code, frame.f_globals, self._runtime())
         return is_rewritten(self.wanted[id(code)][1])
 
     def anticipate(self, function: Any) -> None:
@@ -66,11 +70,9 @@ class Functions:
         while self._restarts >= _MANY_RESTARTS and type(function) is FunctionType:
             code = function.__code__
             is_new = not is_rewritten(code) and not is_renamed(code) and owner(code.co_filename) == USER
-            if is_new and _READ_FRAMES.isdisjoint(code.co_names):
-                from popgen.trace.rewriting.compiling import rewritten
-
-                if new := rewritten(code, code.co_filename, self._runtime()):
-                    self._replace(function, new)
+            may_rewrite = is_new and _READ_FRAMES.isdisjoint(code.co_names)
+            if may_rewrite and (new := compiling.rewritten(code, code.co_filename, self._runtime())):
+                self._replace(function, new)
             function = vars(function).get("__wrapped__")
 
     def install(self) -> None:

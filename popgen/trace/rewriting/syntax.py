@@ -11,7 +11,6 @@ RUNTIME = "\0popgen"
 FLOW, ITEM, EMIT, ITEMS = ".flow", ".item", ".emit", ".items"
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
 
 
