@@ -210,6 +210,16 @@ def test_sides_of_different_rank_are_an_assumption_on_a_size_and_an_error_on_dat
         popgen.export(lambda x: model(x, lambda x: x.sum() > 0), INPUTS[0])
 
 
+def test_a_number_that_many_branches_change_takes_a_few_nodes_for_each():
+    def model(x):
+        count = 1
+        for step in range(16):
+            count = count + step if len(x) > step else count * 2 % 1000
+        return x * count
+
+    assert len(operators(agrees(model, *INPUTS, dynamic_shapes=ROWS))) < 16 * 20
+
+
 def test_gradients_flow_through_the_side_that_is_taken():
     result = popgen.export(lambda x: early_return(x).square().sum(), INPUTS[0], dynamic_shapes=ROWS, grad="x")
     assert max(result.verify((x,)) for x in INPUTS) < 1e-3

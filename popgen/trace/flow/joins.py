@@ -12,6 +12,7 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
+from popgen.ir.sizes import Size, Sym, terms_of
 from popgen.trace.flow import blind_spots, series, values
 from popgen.trace.flow.packing import Layout, Run, with_runs_packed
 from popgen.trace.flow.stores import Stores
@@ -27,6 +28,7 @@ from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
 
 Later = Callable[[], Any]  # Gives a joined value once the `If` exists.
+_MOST_TERMS = 12
 
 
 @dataclass(eq=False, repr=False)
@@ -262,7 +264,7 @@ class Joiner:
                 return lambda: a
         if self._may_not_select and (kind is not bool or self._sides[0].graph is None):
             raise values.mismatch(a, b)
-        if all(not is_dynamic(x) or (kind is not float and values.is_older(x.node.size, self._limit)) for x in (a, b)):
+        if all(not is_dynamic(x) or (kind is not float and _is_selectable(x.node.size, self._limit)) for x in (a, b)):
             return lambda: _selected(truth, a, b)
         value = self._output(*self._each(lambda one: values.to_graph(tracer, one), (a, b)))
         taken = None if truth.example is None else a if truth.example else b
@@ -281,6 +283,14 @@ class Joiner:
 
 def _under(scope: Scope, flag: Any) -> Any:
     return scope.facts.get(flag.node.size, flag) if is_dynamic(flag) else flag
+
+
+def _is_selectable(size: Size, limit: int) -> bool:
+    """Each selection by a formula may double its terms, so a long one becomes an output of the `If` instead."""
+    if not isinstance(size, Sym):
+        return True
+    parts = [size, *(part for index in size.table.atoms_in(size) for part in size.table.atoms[index].operands)]
+    return sum(len(terms_of(part)) for part in parts) <= _MOST_TERMS and values.is_older(size, limit)
 
 
 def _selected(truth: Truth, a: Any, b: Any) -> Any:
