@@ -82,7 +82,7 @@ CALLS = {
     "bilinear": lambda q: F.interpolate(q, scale_factor=2, mode="bilinear"),
     "pad": lambda q: F.pad(q, (1, 2), value=0.4),
     "cat": lambda q: torch.cat([q, torch.sigmoid(q)], 1),
-    "a list": lambda q: torch.dequantize([q, q.relu()])[1],
+    "a list": lambda q: torch.quantize_per_tensor(torch.dequantize([q, q.relu()])[1], 0.03, 9, torch.quint8),
     "clamp": lambda q: q.clamp(-0.33, 1e9),
     "softmax": lambda q: torch.ops.quantized.softmax(q, 1, 1 / 256, 0),
     "matmul": lambda q: torch.ops.quantized.matmul(q, q, 0.213, 100),
