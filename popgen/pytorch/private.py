@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import pkgutil
+import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -18,7 +20,9 @@ def _find(*paths: str) -> Any:
     """The object at the first of `paths` that this release has. Each is written `module:attribute`."""
     for path in paths:
         try:
-            return pkgutil.resolve_name(path)
+            module, _, name = path.partition(":")
+            found = sys.modules.get(module) or importlib.import_module(module)
+            return attrgetter(name)(found) if name else found
         except (ImportError, AttributeError):
             continue
     _missing.append(paths[0].replace(":", "."))

@@ -74,7 +74,7 @@ class Journal:
             if kind in _TABLES and not value:
                 self._empty.append(value)
             else:
-                pending += _follower(kind)(self, value)
+                pending += [one for one in _follower(kind)(self, value) if type(one) not in _IGNORED]
 
     def watch_globals(self, namespace: dict[str, Any], code: CodeType) -> None:
         """What some code can reach through its globals, and through the modules and the classes that it names."""

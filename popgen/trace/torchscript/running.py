@@ -23,7 +23,7 @@ from popgen.trace.tracer import Tracer, thread
 ACTS_FOR_THE_MODEL = True
 
 # A line of a scripted function, or a frame of the stack that `torch.jit.trace` saw.
-_LOCATION = re.compile(r'^  File "(.+)", line (\d+)|^(.+)\((\d+)\): [\w<>]+$', re.MULTILINE)
+_LOCATION = r'(?m)^  File "(.+)", line (\d+)|^(.+)\((\d+)\): [\w<>]+$'
 _NUMBERS = {"IntType": (int, torch.SymInt), "FloatType": (float, torch.SymFloat), "BoolType": (bool, torch.SymBool)}
 _KINDS: dict[str, Any] = {"TensorType": torch.Tensor, "StringType": str, "NoneType": type(None), "AnyType": object}
 
@@ -163,7 +163,7 @@ def _like(sequence: Any, items: list[Any]) -> Any:
 
 def _place(node: Any) -> tuple[str, int]:
     """The file and the line that a node was made from, where the graph knows them."""
-    found = _LOCATION.findall(node.sourceRange()) if node else []
+    found = re.findall(_LOCATION, node.sourceRange()) if node else []
     places = [(script or frame, int(line or frame_line)) for script, line, frame, frame_line in found]
     own = [place for place in places if locations.owner(place[0]) == locations.USER]
     return (own or places or [("<TorchScript>", 0)])[0]
