@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from popgen.errors import LoweringError, PopgenError
@@ -37,6 +38,7 @@ class GraphEncoder:
         self._attributes: dict[Any, bytes] = {}
         self._types: dict[Any, bytes] = {}
         self._origins: dict[int, tuple[str, bytes]] = {-1: ("", b"")}
+        self._text, self._entry = functools.cache(wire.text), functools.cache(wire.entry)  # For what nodes repeat.
         self._layouts: dict[str, tuple[Signature, list[Operand], list[Operand]]] = {}
 
     @property
@@ -125,7 +127,7 @@ class GraphEncoder:
         if "message" in given:
             title = f"Check_{self._count} failed: {given['message']}"
         parts = [wire.text(1, name) for name in inputs] + [wire.text(2, self.names[value]) for value in node.outputs]
-        parts += [wire.text(3, title), wire.text(4, kind), *attributes, wire.text(7, domain) if domain else b""]
+        parts += [wire.text(3, title), self._text(4, kind), *attributes, wire.text(7, domain) if domain else b""]
         return wire.message(1, b"".join(parts) + metadata)
 
     def _spelled(self, node: Node) -> dict[str, Any]:
@@ -150,7 +152,7 @@ class GraphEncoder:
 
     def _origin(self, index: int) -> tuple[str, bytes]:
         origin = self._program.origins[index]
-        metadata = wire.entry(9, "popgen.module", origin.module) + wire.entry(9, "popgen.operator", origin.operator)
+        metadata = self._entry(9, "popgen.module", origin.module) + self._entry(9, "popgen.operator", origin.operator)
         self._origins[index] = (origin.module and f"{origin.module}/"), metadata
         return self._origins[index]
 

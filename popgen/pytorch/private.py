@@ -152,6 +152,12 @@ def eagerly() -> Iterator[None]:
         yield
 
 
+def shallow_copy(tensor: Any) -> Any:
+    """A new tensor of the same class, on the same storage. No mode and no subclass sees this."""
+    with _without_dispatch_modes():
+        return make_subclass(type(tensor), tensor)
+
+
 def operator_database() -> Any:
     """The example calls of PyTorch's own tests. Importing them takes seconds."""
     from torch.testing._internal.common_methods_invocations import op_db

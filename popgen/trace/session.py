@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -72,7 +73,7 @@ class Session(Tracer):
         self.flow = Flow(self, plan)
         self.watcher = Watcher(self.flow.on_call)
         self._depth = 0  # How many calls are being traced, one inside the other.
-        self._geometry: dict[tuple[Any, ...], tuple[torch.Size, list[Any]]] = {}
+        self._makers: dict[tuple[Any, ...], tuple[torch.Size, Callable[[], Traced]]] = {}
 
     # From the IR to PyTorch
 
@@ -80,18 +81,21 @@ class Session(Tracer):
         return size if type(size) is int else number(Integer(self, size))
 
     def wrap(self, place: Place) -> Traced:
-        shape = place.shape
-        if shape not in self._geometry:
-            strides = layouts.dense_strides(self, shape, range(len(shape)))
-            self._geometry[shape] = numbers.shape(list(map(self.integer, shape))), list(map(self.integer, strides))
-        sizes, strides = self._geometry[shape]
-        tensor: Traced = private.make_wrapper(
-            Traced, sizes, strides, 0, dtype=TORCH_TYPES[place.dtype], device=_CPU, storage_size=0
-        )
+        key = place.shape, place.dtype, not self.active, torch.is_inference_mode_enabled()
+        sizes, make = self._makers.get(key) or self._makers.setdefault(key, self._maker(place))
+        tensor = make()
         tensor.stand_for(place, self, sizes)
         if self.active:
             private.forbid_data_pointer(tensor)
         return tensor
+
+    def _maker(self, place: Place) -> tuple[torch.Size, Callable[[], Traced]]:
+        """The sizes of a place, and what makes a tensor like it. To copy dynamic sizes is faster than to parse them."""
+        shape, dtype = place.shape, TORCH_TYPES[place.dtype]
+        sizes = numbers.shape(list(map(self.integer, shape)))
+        strides = list(map(self.integer, layouts.dense_strides(self, shape, range(len(shape)))))
+        make = partial(private.make_wrapper, Traced, sizes, strides, 0, dtype=dtype, device=_CPU, storage_size=0)
+        return sizes, make if type(sizes) is torch.Size else partial(private.shallow_copy, make())
 
     # From PyTorch to the IR
 

@@ -47,7 +47,11 @@ class Failures(Exposure):
                     self._catches[key] = any(handlers.catches(frame, error) for error in errors)
                 if self._catches[key]:
                     return frame
-            if frame in managers and any(handlers.swallows(one, error) for one in managers[frame] for error in errors):
+            if (
+                managers
+                and frame in managers
+                and any(handlers.swallows(one, error) for one in managers[frame] for error in errors)
+            ):
                 return frame
             frame = frame.f_back
         return None
