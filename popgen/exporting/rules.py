@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +58,8 @@ class Rules(NamedTuple):
 
     def source_of(self, overload: str) -> str:
         """A sentence on the spec file that lowers `overload`, with the command that shows its rule."""
+        import shlex
+
         from popgen.codegen.inputs import is_yaml, target_folder, units_of
         from popgen.codegen.targetdefs import read_target
 

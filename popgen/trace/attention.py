@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from functools import wraps
-from types import MethodType
 from typing import Any
 
 import torch
@@ -20,7 +18,7 @@ from popgen.pytorch import hooks
 from popgen.pytorch.private import eagerly
 from popgen.trace.constants import Recipe
 from popgen.trace.tensor import has_own_handler
-from popgen.trace.tracer import Tracer, thread
+from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
 
@@ -81,7 +79,7 @@ def _inspected(tracer: Tracer, mask: Tensor | None) -> tuple[bool, bool]:
     if mask is None:
         return True, False
     if (known := tracer.known(mask)) is None:
-        is_causal = _is_built_causal(tracer.lift(mask).place.recipe)
+        is_causal = _is_built_causal(tracer.place(mask).recipe)
         return is_causal, is_causal
     with eagerly():
         hidden = known != 0
@@ -103,7 +101,7 @@ def _with_nans(result: Tensor, mask: Tensor | None, padding: Tensor | None) -> T
     return result if hidden is None else result.masked_fill(hidden.all(-1, keepdim=True).any(1), math.nan)
 
 
-def _attention(
+def attention(
     tracer: Tracer, forward: _Forward, self: Any, query: Tensor, key: Tensor, value: Tensor,
     key_padding_mask: Any = None, need_weights: bool = True, attn_mask: Any = None, average_attn_weights: bool = True,
     is_causal: bool = False,
@@ -127,7 +125,7 @@ def _attention(
     return result.contiguous(), weights
 
 
-def _layer(
+def encoder_layer(
     tracer: Tracer, forward: _Forward, self: Any, src: Tensor, src_mask: Any = None, src_key_padding_mask: Any = None,
     is_causal: bool = False,
 ) -> Any:  # fmt: skip
@@ -187,7 +185,7 @@ def _fused_layer(tracer: Tracer, layer: Any, x: Tensor, mask: Any, padding: Any,
     return norm("norm2", x + feed(x))  # type: ignore[no-any-return]
 
 
-def _encoder(
+def encoder(
     tracer: Tracer, forward: _Forward, self: Any, src: Tensor, mask: Any = None, src_key_padding_mask: Any = None,
     is_causal: bool | None = None,
 ) -> Any:  # fmt: skip
@@ -213,24 +211,3 @@ def _encoder(
         x = layer(x, src_mask=None, is_causal=False, src_key_padding_mask=padding)
     x = x.masked_fill(cut, 0)
     return x if self.norm is None else self.norm(x)
-
-
-class _WhileTracing:
-    """A `forward` that is PyTorch's own to all but the threads that trace."""
-
-    def __init__(self, forward: _Forward, replacement: _Forward) -> None:
-        self._forward = forward
-        self._traced = wraps(forward)(lambda *args, **kwargs: replacement(thread.tracer, forward, *args, **kwargs))
-
-    def __get__(self, module: Any, kind: type) -> Any:
-        function = self._forward if thread.tracer is None else self._traced
-        return function if module is None else MethodType(function, module)
-
-
-def patches() -> dict[tuple[Any, str], Any]:
-    layers: dict[type, _Forward] = {
-        nn.MultiheadAttention: _attention,
-        nn.TransformerEncoderLayer: _layer,
-        nn.TransformerEncoder: _encoder,
-    }
-    return {(kind, "forward"): _WhileTracing(vars(kind)["forward"], function) for kind, function in layers.items()}

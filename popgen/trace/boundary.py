@@ -76,9 +76,9 @@ def updated(tracer: Tracer, request: Request, inputs: dict[str, Place], rebound:
     if found:
         _refuse_shared_inputs(request, found)
     for stored in tracer.weights.stored:
-        is_written = stored.place.changes or stored.place.memory.spoiled or stored.traced.place is not stored.place
+        is_written = stored.place.changes or stored.place.memory.spoiled or stored.present_place is not stored.place
         if stored.named and is_written:
-            found[stored.name] = tracer.read(stored.traced)
+            found[stored.name] = aliasing.read(tracer, stored.present_place)
     found.update({name: tracer.read(tensor) for name, tensor in rebound.items()})
     unchanged = {stored.name: stored.value for stored in tracer.weights.stored}
     return {name: value for name, value in found.items() if name not in unchanged or unchanged[name] != value}

@@ -35,7 +35,7 @@ from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.text import Text
 from popgen.trace.sizes.unsized import Stretch
 from popgen.trace.tensor import Traced
-from popgen.trace.torchscript.running import Scripts
+from popgen.trace.torchscript.routes import LateScripts
 
 # An export that is past both gives up. Each further trace would join later, and so take longer.
 _MANY_TRACES, _MANY_RERUNS = 16, 1500
@@ -54,7 +54,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
     if environment.is_tracing():
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
-    findings, needs, scripts = findings or Findings(), Needs(), Scripts(request.training)
+    findings, needs, scripts = findings or Findings(), Needs(), LateScripts(request.training)
     names, journal = Names(), Journal()
     names.of_model(request.model)
     for module in (leaf for leaf in request.leaves if isinstance(leaf, torch.nn.Module)):
@@ -65,7 +65,6 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
         while True:
             tracer = Session(new_backend(), plan, needs, request.differentiating)
             tracer.scripts = scripts
-            scripts.begin(tracer)
             tracer.weights.changing = changing
             tracer.naming = findings.named = Naming(request.opset, request.in_onnx_export, findings.named.was_asked)
             try:
@@ -137,7 +136,7 @@ class _Run:
         if request.differentiating or tracer.autograd.history:
             tracer.set_differentiating(True)
         leaves = boundary.stand_ins(tracer, request)
-        self._store_weights(0)
+        tracer.weights.add(self._names.tensors)
         try:
             for module in self._names.modules if request.training is not None else ():
                 vars(module)["training"] = request.training
@@ -152,12 +151,8 @@ class _Run:
             count = len(self._names.tensors)
             with eagerly():
                 self._names.of_module(module, type(module).__name__)
-            self._store_weights(count)
+            self._tracer.weights.add(self._names.tensors[count:])
         return self._names.paths[id(module)]
-
-    def _store_weights(self, start: int) -> None:
-        for tensor, path, is_key in self._names.tensors[start:]:
-            self._tracer.weights.lift(tensor, path, is_key)
 
     def _traced(self, leaves: list[Any]) -> Capture:
         tracer, request = self._tracer, self._request

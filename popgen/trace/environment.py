@@ -6,7 +6,8 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import partial, wraps
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -16,19 +17,21 @@ from popgen._deferred import Deferred
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
 from popgen.pytorch.quantised import is_wrapper
-from popgen.trace import attention
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import attributes, autograd, optional
+from popgen.trace.dispatch import attributes, optional
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.errors import Fix
 from popgen.trace.patches import Patches, replaced
-from popgen.trace.torchscript import running
+from popgen.trace.torchscript import routes as script_routes
 from popgen.trace.tracer import Tracer, thread
 
 if TYPE_CHECKING:
-    from popgen.trace.dispatch import control_flow
+    from popgen.trace import attention
+    from popgen.trace.dispatch import autograd, control_flow
     from popgen.trace.dispatch.named import symbolic
 else:
+    attention = Deferred("trace.attention")
+    autograd = Deferred("trace.dispatch.autograd")
     control_flow = Deferred("trace.dispatch.control_flow")
     symbolic = Deferred("trace.dispatch.named.symbolic")
 
@@ -151,6 +154,18 @@ def _call_module(tracer: Tracer, module: torch.nn.Module, /, *args: Any, **kwarg
         tracer.module = outer
 
 
+class _Forward:
+    """A `forward` that is PyTorch's own to all but the threads that trace."""
+
+    def __init__(self, forward: Callable[..., Any], replacement: Callable[..., Any]) -> None:
+        self._forward = forward
+        self._traced = wraps(forward)(lambda *args, **kwargs: replacement(thread.tracer, forward, *args, **kwargs))
+
+    def __get__(self, module: Any, kind: type) -> Any:
+        function = self._forward if thread.tracer is None else self._traced
+        return function if module is None else MethodType(function, module)
+
+
 class _FunctionApply:
     """Sits behind `autograd.Function.apply`, which models often bind to a name of their own when they are imported."""
 
@@ -162,7 +177,8 @@ class _FunctionApply:
 
 def _function_attribute(function: type, name: str) -> Any:
     """Does the same from torch 2.14 on, where `apply` is C++ and sits in front of nothing."""
-    if thread.tracer is not None and _thread.native_apply and symbolic.is_followed(thread.tracer, function):
+    if thread.tracer is not None and symbolic.is_followed(thread.tracer, function):
+        _thread.native_apply = _thread.native_apply or autograd.NativeApply(thread.tracer, symbolic.apply)
         return _thread.native_apply.look_up(function, name)
     return type.__getattribute__(function, name)
 
@@ -172,7 +188,7 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     private.EXPORTING_FLAG: _Flag(_is_exporting),
     private.MODULE_CALL: _ModuleCall(),
     **routes.patches(),
-    **running.patches(),
+    **script_routes.patches(),
     **_while_tracing(private.COMPILE_AND_CALL, _call_uncompiled),
     **_while_tracing(private.GENERIC_SCAN, _generic_scan),
     **_while_tracing(private.CHECKPOINT, _checkpoint),
@@ -189,7 +205,13 @@ else:
 
 def _patched_torch() -> AbstractContextManager[None]:
     seeding = {private.MANUAL_SEED: partial(_seed, getattr(*private.MANUAL_SEED))}
-    return replaced(_PATCHES | seeding | attention.patches() | attributes.patches())
+    layers: dict[type, Callable[..., Any]] = {
+        torch.nn.MultiheadAttention: attention.attention,
+        torch.nn.TransformerEncoderLayer: attention.encoder_layer,
+        torch.nn.TransformerEncoder: attention.encoder,
+    }
+    forwards = {(kind, "forward"): _Forward(vars(kind)["forward"], function) for kind, function in layers.items()}
+    return replaced(_PATCHES | seeding | forwards | attributes.patches())
 
 
 @contextmanager
@@ -197,7 +219,6 @@ def _patched(tracer: Tracer, path_of: Callable[[torch.nn.Module], str]) -> Itera
     with Patches() as patches:
         patches.hold(_patched_torch)
         thread.tracer, _thread.path_of = tracer, path_of
-        _thread.native_apply = autograd.NativeApply(tracer, symbolic.apply)
         try:
             yield
         finally:

@@ -19,7 +19,7 @@ from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
-from popgen.trace.dispatch import autograd, calls, functions, intrinsics
+from popgen.trace.dispatch import calls, functions, intrinsics
 from popgen.trace.dispatch.unsupported import Unsupported
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
@@ -37,13 +37,14 @@ from popgen.trace.views import aliasing, layouts
 
 if TYPE_CHECKING:
     from popgen.trace.autograd import history
-    from popgen.trace.dispatch import decompositions, mutation, pins, preconditions
+    from popgen.trace.dispatch import autograd, decompositions, mutation, pins, preconditions
     from popgen.trace.dispatch.named import operators
     from popgen.trace.dispatch.quantised import observers
     from popgen.trace.dispatch.sparse import routes as sparse
     from popgen.trace.flow import series
 else:
     history = Deferred("trace.autograd.history")
+    autograd = Deferred("trace.dispatch.autograd")
     decompositions = Deferred("trace.dispatch.decompositions")
     mutation = Deferred("trace.dispatch.mutation")
     pins = Deferred("trace.dispatch.pins")
@@ -104,6 +105,9 @@ class Session(Tracer):
             return self.weights.lift(tensor)
         return tensor if tensor.tracer is self else self.weights.lift(tensor.outlived())
 
+    def place(self, tensor: torch.Tensor) -> Place:
+        return self.lift(tensor).place if isinstance(tensor, Traced) else self.weights.place(tensor)
+
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:
         return functions.tensor_from(self, data, dtype)
 
@@ -111,7 +115,7 @@ class Session(Tracer):
         return series.series_of(self, count, at)
 
     def read(self, tensor: torch.Tensor) -> Value:
-        return aliasing.read(self, self.lift(tensor).place)
+        return aliasing.read(self, self.place(tensor))
 
     def settle(self) -> None:
         for memory in list(self.unsettled):
@@ -137,7 +141,7 @@ class Session(Tracer):
         found = []
         for argument in arguments:
             if isinstance(argument, torch.Tensor):
-                if (argument := self.lift(argument).place.recipe) is None:
+                if (argument := self.place(argument).recipe) is None:
                     return None
             elif isinstance(argument, list | tuple):
                 if (argument := self.recipes(argument)) is None:
@@ -151,7 +155,7 @@ class Session(Tracer):
 
     def known(self, tensor: torch.Tensor) -> torch.Tensor | None:
         self.read(tensor)
-        recipe = self.lift(tensor).place.recipe
+        recipe = self.place(tensor).recipe
         if recipe is None or recipe.variable:
             return None
         self.has_evaluated = True
@@ -159,7 +163,7 @@ class Session(Tracer):
         return value
 
     def example(self, tensor: torch.Tensor) -> Any:
-        recipe = self.lift(tensor).place.recipe
+        recipe = self.place(tensor).recipe
         if recipe is None or recipe.reads_data or not self.scope.is_reached:
             return None
         element = recipe.evaluate()

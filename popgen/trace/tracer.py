@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from popgen.trace.model.weights import Weights
     from popgen.trace.sizes.guards import Assumption, Guards
     from popgen.trace.tensor import Traced
-    from popgen.trace.torchscript.running import Scripts
+    from popgen.trace.torchscript.routes import LateScripts
 
 _E = TypeVar("_E", bound=TraceError)
 _T = TypeVar("_T")
@@ -50,7 +50,7 @@ class Tracer(ABC):
     unsupported: Unsupported  # Lists the calls that cannot be lowered.
     flow: Flow  # Follows both answers to a question.
     autograd: Autograd  # Knows which tensors require a gradient.
-    scripts: Scripts  # Runs TorchScript as Python.
+    scripts: LateScripts  # Runs TorchScript as Python.
     naming: Naming  # Keeps the ONNX operators that the model names.
     watcher: Watcher  # Sees each Python function that the model calls.
 
@@ -176,6 +176,10 @@ class Tracer(ABC):
     @abstractmethod
     def lift(self, tensor: torch.Tensor) -> Traced:
         """The stand-in for a tensor, which may be real."""
+
+    @abstractmethod
+    def place(self, tensor: torch.Tensor) -> Place:
+        """That of a tensor's stand-in."""
 
     @abstractmethod
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:

@@ -187,7 +187,7 @@ def set_requires_grad(tracer: Tracer, tensor: Any, requires_grad: bool = True) -
     else:
         new = tracer.compute("detach", value)
         own.before_freezing = value, new
-    for place in {original.place, tracer.lift(tensor).place}:
+    for place in {original.place, tracer.place(tensor)}:
         _exchange(tracer, place, new)
     return tensor
 

@@ -38,7 +38,7 @@ def suspended(tracer: Tracer) -> Iterator[None]:
 
 
 def _has_gradient(tracer: Tracer, leaf: Any) -> bool:
-    return isinstance(leaf, torch.Tensor) and not is_sparse(leaf) and tracer.lift(leaf).place.dtype.category >= FLOAT
+    return isinstance(leaf, torch.Tensor) and not is_sparse(leaf) and tracer.place(leaf).dtype.category >= FLOAT
 
 
 def _may_flow(tracer: Tracer, leaf: Any) -> bool:
@@ -100,7 +100,7 @@ def _in_backward(tracer: Tracer) -> Iterator[None]:
 def _keep_apart(tracer: Tracer, output: Any) -> None:
     """`backward` may read a result, which has a gradient there, unlike an equal tensor that `forward` computed."""
     if history := tracer.autograd.history:
-        place = tracer.lift(output).place
+        place = tracer.place(output)
         place.value = history.marked(tracer.read(output), [])
 
 

@@ -65,7 +65,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
     if recipe and operator.name in FACTORISATIONS:
         recipe.variable = True  # Python must branch on the graph's vectors, even those of a constant.
-    sources = [tracer.lift(x).place for x in flattened(bound) if isinstance(x, torch.Tensor)]
+    sources = [tracer.place(x) for x in flattened(bound) if isinstance(x, torch.Tensor)]
     for position, value in writes:
         store(tracer, bound[position], tracer.fresh(value))
     if operator.is_view and len(sources) > 1:
@@ -109,7 +109,7 @@ def _frozen(tracer: Tracer, argument: Any) -> Any:
     if not isinstance(argument, torch.Tensor):
         return argument
     frozen = tracer.fresh(tracer.read(argument))
-    frozen.place.recipe = tracer.lift(argument).place.recipe
+    frozen.place.recipe = tracer.place(argument).recipe
     return frozen
 
 

@@ -118,7 +118,7 @@ def _separated(tracer: Tracer, operator: Operator, bound: list[Any], inputs: lis
         return parts if isinstance(result, list) else tuple(parts)
     if not isinstance(result, torch.Tensor):
         return result
-    old = tracer.lift(result).place
+    old = tracer.place(result)
     shared = [tensor.place for tensor in inputs if tensor.place.memory is old.memory]
     may_alias = operator.is_view or _is_composite(operator)
     parent = inputs[0].place if operator.is_view else shared[0] if shared and may_alias else None

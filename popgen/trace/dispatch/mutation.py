@@ -38,7 +38,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
 
 
 def _store(tracer: Tracer, target: Any, source: Any) -> None:
-    old, new = tracer.lift(target).place, source.place
+    old, new = tracer.place(target), source.place
     if old.dtype.category < new.dtype.category:
         raise LoweringError(f"a result of dtype {new.dtype} cannot be written to a tensor of dtype {old.dtype}")
     if len(old.shape) < len(new.shape):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from popgen._deferred import Deferred
 from popgen.pytorch import private
 from popgen.trace.tensor import Traced, is_quantised, is_sparse
@@ -18,13 +16,6 @@ else:
     quantised = Deferred("trace.dispatch.quantised.routes")
     sparse = Deferred("trace.dispatch.sparse.routes")
 
-# All that may make such a tensor from plain ones. The routes know which of them do.
-_MAKERS = frozenset(
-    function
-    for holder in (torch, private.TensorBase)
-    for name, function in vars(holder).items()
-    if ("sparse" in name or "quantize" in name) and callable(function)
-)
 _ORDINARY = frozenset({Traced, int, float, bool, str, tuple, list, type(None)})
 
 
@@ -37,6 +28,8 @@ def route_for(function: Any, args: Any, kwargs: dict[str, Any]) -> Callable[...,
                 return sparse.call
             if is_quantised(argument):
                 return quantised.call
-    if function in _MAKERS or type(function) in (private.OpOverloadPacket, private.OpOverload):
+    name = getattr(function, "__name__", "")
+    # These may make such a tensor from plain ones. The routes know which of them do.
+    if "sparse" in name or "quantize" in name or type(function) in (private.OpOverloadPacket, private.OpOverload):
         return sparse.call if sparse.is_maker(function) else quantised.call if quantised.is_maker(function) else None
     return None

@@ -38,7 +38,7 @@ def _on_examples(tracer: Tracer, operator: Operator, bound: Sequence[Any], devic
 
     def plain(argument: Any) -> Any:
         if isinstance(argument, torch.Tensor):
-            place = tracer.lift(argument).place
+            place = tracer.place(argument)
             shape = [2 if example is None else example for example in map(example_of, place.shape)]
             with eagerly():
                 return torch.zeros(shape, dtype=TORCH_TYPES[place.dtype], device=device)

@@ -94,7 +94,7 @@ class Carrier:
         """Carry these from the first trace on. Otherwise each loop would multiply the traces of those inside it."""
         for name, record in self._variables().items() if summary else ():
             first, (kind, groups, is_dense) = record.saved[""], summary.get(name, (None, [], False))
-            shape = self._tracer.lift(first).place.shape if values.kind_of(first) is kind is torch.Tensor else ()
+            shape = self._tracer.place(first).shape if values.kind_of(first) is kind is torch.Tensor else ()
             if kind and values.kind_of(first) is kind and len(shape) == len(groups):
                 history = [None if group < 0 else (size, group) for size, group in zip(shape, groups, strict=True)]
                 self._carried[record, ""], self._starts[record, ""] = Carried(first, history, is_dense), first
@@ -254,7 +254,7 @@ class Carrier:
         one.last, one.last_value = last, values.to_graph(tracer, last)
         history, is_dense = list(one.history), one.is_dense
         if is_tensor:
-            for axis, (start, end) in enumerate(zip(tracer.lift(first).place.shape, one.last_value.shape, strict=True)):
+            for axis, (start, end) in enumerate(zip(tracer.place(first).shape, one.last_value.shape, strict=True)):
                 if history[axis] is None and start != end:
                     history[axis] = (start, end)
                 elif history[axis] is not None and self._has_split(one, axis):

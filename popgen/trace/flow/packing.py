@@ -187,7 +187,7 @@ def _layout_of_item(tracer: Tracer, item: Any) -> Layout:
         kind = values.kind_of(leaf)
         if kind is torch.Tensor:
             values.require_alike(leaf, leaf)
-            place = tracer.lift(leaf).place
+            place = tracer.place(leaf)
             columns.append(Column(kind, TORCH_TYPES[place.dtype], place.shape))
             memories.append(place.memory)
         else:

@@ -112,7 +112,7 @@ def to_graph(tracer: Tracer, leaf: Any) -> Any:
     kind = kind_of(leaf)
     if kind is not torch.Tensor:
         return tracer.backend.tensor(tracer.convert(leaf), NUMBER_TYPES[kind])
-    place = tracer.lift(leaf).place
+    place = tracer.place(leaf)
     if place.memory.spoiled or type(place.value) is Lost:
         raise Mismatch("changed by a write to another tensor in some runs", "not")
     return tracer.read(leaf)
@@ -131,7 +131,7 @@ def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Any
     """A tensor that a subgraph takes or gives. In some runs it is one of the tensors `may_be`."""
     place = Place(value, tracer.scope)
     place.order = tuple(range(len(place.shape))) if is_dense else None
-    memories = [tracer.lift(one).place.memory for one in may_be]
+    memories = [tracer.place(one).memory for one in may_be]
     place.memory.may_be(memories, lambda: give_up("a tensor that is written in place is another one in some runs only"))
     tensor = tracer.wrap(place)
     doubt_identity(tracer, tensor, lambda: give_up("a tensor is the same object as another in some runs only"))
@@ -152,14 +152,14 @@ def note_copies(tracer: Tracer, value: Any, give_up: GiveUp, reason: str) -> Non
 
 
 def is_dense(tracer: Tracer, tensor: Any) -> bool:
-    return bool(layouts.is_dense(tracer, tracer.lift(tensor).place))
+    return bool(layouts.is_dense(tracer, tracer.place(tensor)))
 
 
 def blank(tracer: Tracer, like: Any, limit: int) -> Any:
     """A value of the form of `like`, for a path that never reads it, and has no symbols from `limit` on."""
     kind = kind_of(like)
     if kind is torch.Tensor:
-        place = tracer.lift(like).place
+        place = tracer.place(like)
         sizes = [n if is_older(n, limit) else 0 for n in place.shape]
         sizes = [tracer.integer(tracer.size("max", n, 0)) for n in sizes]
         return tracer.apply("zeros", sizes, TORCH_TYPES[place.dtype])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy
@@ -25,13 +25,22 @@ _SMALL = 64
 
 
 class Stored:
-    """`name` is empty for a constant. `place` and `value` are those at the start of the trace."""
+    """`name` is empty for a constant. `place` and `value` are those at the start of the trace.
+
+    Most weights are only ever read by operators, and never get a stand-in.
+    """
 
     __slots__ = ("name", "named", "place", "real", "tied", "traced", "value")
 
-    def __init__(self, name: str, real: torch.Tensor, traced: Traced, place: Place, named: bool) -> None:
-        self.name, self.real, self.traced, self.place, self.value = name, real, traced, place, place.value
+    def __init__(self, name: str, real: torch.Tensor, place: Place, named: bool) -> None:
+        self.name, self.real, self.place, self.value = name, real, place, place.value
         self.named, self.tied = named, False
+        self.traced: Traced | None = None
+
+    @property
+    def present_place(self) -> Place:
+        """Another than `place`, once the model has given the tensor other data."""
+        return self.place if self.traced is None else self.traced.place
 
 
 def is_storable(tensor: torch.Tensor) -> bool:
@@ -56,39 +65,54 @@ class Weights:
         self._found: dict[Any, Stored] = {}
         self._alive: list[tuple[torch.Tensor, type]] = []  # Each with its class.
 
+    def add(self, tensors: Iterable[tuple[torch.Tensor, str, bool]]) -> None:
+        """Each comes with its name, and with whether a second name ties it to the first."""
+        with eagerly():
+            for tensor, name, ties in tensors:
+                stored = self._found.get(id(tensor)) or self._by_memory(tensor, name)
+                stored.tied = stored.tied or bool(ties and name and name != stored.name)
+                if name and stored.named:
+                    self.keys[name] = stored.name
+
     def lift(self, tensor: torch.Tensor, name: str = "", tie: bool = True) -> Traced:
         """The one stand-in for a real tensor, and for all others with the same memory and layout."""
+        if name or id(tensor) not in self._found:
+            self.add([(tensor, name, tie)])
+        return self._stand_in(self._found[id(tensor)])
+
+    def place(self, tensor: torch.Tensor) -> Place:
         stored = self._found.get(id(tensor))
-        if stored is None:
-            with eagerly():
-                if not is_storable(tensor):
-                    kind = f"{type(tensor).__name__} of dtype {tensor.dtype} and layout {tensor.layout}"
-                    lazy = torch.nn.parameter.is_lazy(tensor)
-                    raise self._tracer.refuse(
-                        f"a {kind} cannot be stored in a graph.",
-                        "Run the model once before exporting it."
-                        if lazy
-                        else "Give the model an ordinary dense tensor.",
-                        Fix.TENSOR,
-                    )
-                address = tensor.data_ptr() or id(tensor)
-                key: tuple[Any, ...] = (address, tensor.dtype, tensor.shape, tensor.stride())
-                key += (tensor.is_conj(), tensor.is_neg())
-                # Autograd tells tensors apart by identity, even where they share memory.
-                key += (id(tensor),) if self._tracer.differentiating and tensor.requires_grad else ()
-                if key not in self._found:
-                    self._found[key] = self._store(tensor, name, self._tracer.main)
-            stored = self._found[id(tensor)] = self._found[key]
-            self._alive.append((tensor, type(tensor)))
-        stored.tied = stored.tied or bool(tie and name and name != stored.name)
-        if name and stored.named:
-            self.keys[name] = stored.name
-        return stored.traced
+        return stored.present_place if stored else self.lift(tensor).place
 
     def find(self, tensor: torch.Tensor) -> Traced | None:
-        """The stand-in of a real tensor, if it has one yet."""
+        """The stand-in of a real tensor, if that is stored already."""
         stored = self._found.get(id(tensor))
-        return stored.traced if stored else None
+        return self._stand_in(stored) if stored else None
+
+    def _stand_in(self, stored: Stored) -> Traced:
+        if stored.traced is None:
+            with eagerly():
+                stored.traced = self._tracer.wrap(stored.place)
+        return stored.traced
+
+    def _by_memory(self, tensor: torch.Tensor, name: str) -> Stored:
+        if not is_storable(tensor):
+            lazy = torch.nn.parameter.is_lazy(tensor)
+            raise self._tracer.refuse(
+                f"a {type(tensor).__name__} of dtype {tensor.dtype} and layout {tensor.layout} cannot be stored in a "
+                "graph.",
+                "Run the model once before exporting it." if lazy else "Give the model an ordinary dense tensor.",
+                Fix.TENSOR,
+            )
+        address = tensor.data_ptr() or id(tensor)
+        key: tuple[Any, ...] = (address, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj(), tensor.is_neg())
+        # Autograd tells tensors apart by identity, even where they share memory.
+        key += (id(tensor),) if self._tracer.differentiating and tensor.requires_grad else ()
+        if key not in self._found:
+            self._found[key] = self._store(tensor, name, self._tracer.main)
+        self._found[id(tensor)] = self._found[key]
+        self._alive.append((tensor, type(tensor)))
+        return self._found[key]
 
     def restore_classes(self) -> None:
         for tensor, kind in self._alive:
@@ -98,7 +122,7 @@ class Weights:
     def is_changed(self, tensor: torch.Tensor) -> bool:
         """Whether the model has written to a real tensor, or given it other data."""
         stored = self._found.get(id(tensor))
-        return stored is not None and (stored.place.memory.writes > 0 or stored.traced.place is not stored.place)
+        return stored is not None and (stored.place.memory.writes > 0 or stored.present_place is not stored.place)
 
     def constant(self, tensor: torch.Tensor) -> Traced:
         """A tensor that the model has just made. NumPy may still change its memory, so it is copied."""
@@ -108,7 +132,7 @@ class Weights:
             stored = self._store(tensor.detach().clone(), "", self._tracer.scope)
             if not tensor.untyped_storage().resizable():
                 self.borrowed[id(stored.place.memory)] = array_of(tensor), array_of(stored.real)
-            return stored.traced
+            return self._stand_in(stored)
 
     def check_borrowed(self, place: Place) -> None:
         arrays = self.borrowed.get(id(place.memory))
@@ -131,12 +155,13 @@ class Weights:
         place = Place(value, scope)
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
         place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
-        traced = tracer.wrap(place)
-        if tensor.requires_grad:
+        self.stored.append(stored := Stored(name, tensor, place, named))
+        if tensor.requires_grad and tracer.autograd.history:
             is_hooked = hooks.has_gradient_hooks(tensor) or hooks.has_accumulation_hooks(tensor)
-            tracer.autograd.declare(traced, is_hooked, tensor)
-        self.stored.append(Stored(name, tensor, traced, place, named))
-        return self.stored[-1]
+            tracer.autograd.declare(self._stand_in(stored), is_hooked, tensor)
+        elif tensor.requires_grad:
+            tracer.autograd.declared.add(value)
+        return stored
 
     def unique(self, name: str) -> str:
         """Claim a name among those of weights, inputs and outputs."""

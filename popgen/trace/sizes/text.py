@@ -15,8 +15,6 @@ from popgen.trace.sizes.numbers import opposite
 from popgen.trace.sizes.placeholders import OPENING
 from popgen.trace.tracer import Tracer, thread
 
-_DECIMAL = re.compile(r"(0\d+)?d?")
-
 
 def marked(value: Any) -> Any:
     """A `Text` for a string that holds a placeholder, and any other value as it is."""
@@ -51,7 +49,7 @@ def _equal(tracer: Tracer, a: str, b: str) -> Any:
     if not fixed[0].startswith(other_fixed[0][: len(fixed[0])]):
         return False
     are_decimal = all(
-        isinstance(number, torch.SymInt) and _DECIMAL.fullmatch(specification)
+        isinstance(number, torch.SymInt) and re.fullmatch(r"(0\d+)?d?", specification)
         for number, specification in numbers + others
     )
     # Where a digit or nothing follows a number, the text does not say where that number ends.

@@ -8,7 +8,6 @@ import hashlib
 import linecache
 import re
 from collections.abc import Callable
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -17,8 +16,11 @@ import torch
 from popgen.pytorch import torchscript
 from popgen.pytorch.private import eagerly
 from popgen.trace import locations
+from popgen.trace.flow.values import UNSET
 from popgen.trace.sizes.unsized import Unsized
-from popgen.trace.tracer import Tracer, thread
+from popgen.trace.torchscript.builtins import NAMESPACE
+from popgen.trace.torchscript.source import Translation
+from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = True
 
@@ -34,14 +36,15 @@ class Scripts:
     The functions last from trace to trace, since the tracer rewrites them in between.
     """
 
-    def __init__(self, training: bool | None) -> None:
-        self._training = training
+    def __init__(self, tracer: Tracer, training: bool | None) -> None:
+        self._tracer, self._training = tracer, training
         self._twins: dict[Any, SimpleNamespace] = {}
         self._modules: dict[int, Any] = {}
         self._functions: dict[Any, tuple[Any, Any]] = {}
 
     def begin(self, tracer: Tracer) -> None:
-        self._tracer, self._twins, self._modules = tracer, {}, {}
+        if tracer is not self._tracer:
+            self._tracer, self._twins, self._modules = tracer, {}, {}
 
     def twin(self, module: Any) -> SimpleNamespace:
         if module not in self._twins:
@@ -51,6 +54,10 @@ class Scripts:
             if self._training is not None:
                 twin.training = self._training
         return self._twins[module]
+
+    def read(self, module: Any, name: str) -> Any:
+        """Python code reads an attribute of a C++ module."""
+        return self.outward(getattr(self.twin(module), name))
 
     def store(self, module: Any, name: str, value: Any) -> None:
         """Python code assigns to an attribute of a C++ module."""
@@ -102,8 +109,6 @@ class Scripts:
         arguments = [self.inward(value, argument.type) for value, argument in pairs]
         key = (function.owner, function.name) if is_method else function
         if key not in self._functions:
-            from popgen.trace.torchscript.source import Translation  # Few models have TorchScript.
-
             with eagerly():
                 translation = Translation(function.inlined_graph, is_method)
             self._functions[key] = self._compiled(translation, function.name), translation
@@ -116,9 +121,6 @@ class Scripts:
         return self.outward(compiled(*arguments))
 
     def _compiled(self, translation: Any, name: str) -> Any:
-        from popgen.trace.flow.values import UNSET
-        from popgen.trace.torchscript.builtins import NAMESPACE
-
         text, places = "".join(translation.lines), [_place(node) for node in translation.nodes]
         file = f"<TorchScript {hashlib.sha256(ascii([text, places]).encode()).hexdigest()[:16]}>"
         linecache.cache[file] = len(text), None, translation.lines, file
@@ -194,24 +196,3 @@ def _has_type(value: Any, kind: Any) -> bool:
     if name not in _KINDS:
         raise NotImplementedError(f"popgen cannot tell whether a value in TorchScript is a {kind}")
     return isinstance(value, _KINDS[name])
-
-
-def patches() -> dict[tuple[Any, str], Any]:
-    """Replacements for the ways into TorchScript."""
-
-    def routed(holder: type, name: str, traced: Callable[..., Any]) -> tuple[tuple[Any, str], Any]:
-        original = getattr(holder, name)
-
-        def function(*args: Any, **kwargs: Any) -> Any:
-            tracer = thread.tracer
-            return (original if tracer is None else partial(traced, tracer.scripts))(*args, **kwargs)
-
-        return (holder, name), function
-
-    def read(scripts: Scripts, module: Any, name: str) -> Any:
-        return scripts.outward(getattr(scripts.twin(module), name))
-
-    calls = [routed(holder, "__call__", Scripts.call) for holder in (torchscript.Method, torchscript.Function)]
-    return dict(
-        [*calls, routed(torchscript.Module, "getattr", read), routed(torchscript.Module, "setattr", Scripts.store)]
-    )

@@ -68,7 +68,7 @@ class Fragment:
         value = tracer.read(tensor)
         fixed = [n for n in value.shape if type(n) is int]
         is_small = len(fixed) == len(value.shape) and math.prod(fixed) <= _SMALL
-        recipe = tracer.lift(tensor).place.recipe
+        recipe = tracer.place(tensor).recipe
         if is_small and recipe and not recipe.variable and value.dtype is not DType.bfloat16:
             with eagerly():
                 self._known[name] = tracer.known(tensor).numpy(force=True).copy()  # type: ignore[union-attr]

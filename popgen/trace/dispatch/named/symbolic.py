@@ -99,7 +99,7 @@ def _forward(tracer: Tracer, function: Any, context: Any, *args: Any) -> Any:
         tracer.flow.plan.untraceable.add(function)
         raise tracer.flow.send(Restart())
     traced = _tensors(result)
-    types = [TensorType(x.dtype, tuple(_kept(graph, n) for n in tracer.lift(x).place.shape)) for x in traced]
+    types = [TensorType(x.dtype, tuple(_kept(graph, n) for n in tracer.place(x).shape)) for x in traced]
     try:
         if function in tracer.flow.plan.aliasing:
             raise LoweringError(_SHARED)
@@ -118,8 +118,8 @@ def _forward(tracer: Tracer, function: Any, context: Any, *args: Any) -> Any:
         raise tracer.flow.send(Restart())
 
     for old, new in zip(traced, outputs, strict=True):
-        memory = tracer.lift(old).place.memory
-        is_shared = any(tracer.lift(tensor).place.memory is memory for tensor, _ in before)
+        memory = tracer.place(old).memory
+        is_shared = any(tracer.place(tensor).memory is memory for tensor, _ in before)
         if is_shared and not any(old is tensor for tensor in written):
             new.place.memory.may_be([memory], give_up)
     return _replaced(tracer, context, result, outputs, written)
@@ -215,9 +215,7 @@ def _without_forward(tracer: Tracer, function: Any, context: Any, args: Any, gra
         if any(old is one for one in changed):
             calls.store(tracer, stands_for[id(old)], outputs[index])
             outputs[index] = stands_for[id(old)]
-        elif shared := [
-            tracer.lift(x).place.memory for real, x in zip(given, tensors, strict=True) if _overlap(real, old)
-        ]:
+        elif shared := [tracer.place(x).memory for real, x in zip(given, tensors, strict=True) if _overlap(real, old)]:
             outputs[index].place.memory.may_be(shared, give_up)
     stands_for |= {id(old): new for old, new in zip(_tensors(result), outputs, strict=False)}
     found = outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -252,7 +250,7 @@ def _trial(tracer: Tracer, function: Any, args: Any) -> tuple[Any, list[Any], An
             return leaf.node.pytype(2 if leaf.node.example is None else leaf.node.example)
         if not isinstance(leaf, torch.Tensor):
             return leaf
-        place = tracer.lift(leaf).place
+        place = tracer.place(leaf)
         with eagerly():
             shape = torch.Size(2 if size is None else size for size in map(example_of, place.shape))
             spread = torch.linspace(-2, 2, shape.numel()) * (TORCH_TYPES[place.dtype].is_floating_point)

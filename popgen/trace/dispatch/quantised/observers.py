@@ -48,10 +48,10 @@ def _settle(tracer: Tracer, operator: Operator, bound: list[Any]) -> bool:
 
 def fused_observer(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     x, observes, rounds, least, most, scale, zero, rate, low, high, axis, per_channel, symmetric = bound
-    if per_channel and 0 in tracer.lift(least).place.shape:
+    if per_channel and 0 in tracer.place(least).shape:
         raise LoweringError("it has observed nothing yet; run the model once before exporting it")
     if is_observing := _is_on(tracer, observes):
-        rank = len(tracer.lift(x).place.shape)
+        rank = len(tracer.place(x).shape)
         axes = [one for one in range(rank) if not per_channel or one != axis]
         _observe(tracer, x, least, "amin", axes, rate)
         _observe(tracer, x, most, "amax", axes, rate)

@@ -99,7 +99,7 @@ def entries_of(tracer: Tracer, tensor: torch.Tensor) -> Entries:
             raise LoweringError("the sparse tensor is from an earlier export; clear the cache that holds it")
         x = tensor.entries
         # `indices` is a copy of what a compressed tensor holds, and misses the writes to that.
-        if not any(tracer.lift(part).place.memory.writes for part in x.compressed):
+        if not any(tracer.place(part).memory.writes for part in x.compressed):
             return x
         return replace(x, indices=decompressed(x.compressed[0], x.compressed[1], x.values, x.shape, x.layout).indices)
     with eagerly():
