@@ -13,7 +13,7 @@ from pathlib import Path
 Chunks = Iterable[bytes | memoryview]
 
 # From this size on, a file goes straight to the disk.
-DIRECT_BYTES = 1 << 22
+DIRECT_BYTES = 1 << 25
 _BLOCK = 1 << 21
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
