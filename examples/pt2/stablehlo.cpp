@@ -1,8 +1,10 @@
 // The target's rewrites have made each choice. `hlo_X` is `stablehlo.X`, so all that is left is how things are spelled.
 #include "stablehlo.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 using popgen::Boxed, popgen::DType, popgen::Node, popgen::Scalar, popgen::Shape, popgen::Value;
@@ -137,6 +139,10 @@ using Operands = std::vector<Operand>;
 string names(const Operands& all) { return listed(all, [](const Operand& one) { return one.name; }); }
 string types(const Operands& all) { return listed(all, [](const Operand& one) { return one.type; }); }
 
+const string flag = "tensor<i1>", code = "tensor<i32>";
+
+string direction(const string& name) { return "comparison_direction = #stablehlo<comparison_direction " + name + ">"; }
+
 class Printer {
  public:
   Printer(std::ostream& out, const std::function<string(Value)>& data) : out_(out), data_(data) {}
@@ -148,6 +154,26 @@ class Printer {
     if (!known_.contains(value->index)) known_[value->index] = value->data ? constant(value) : weight(value);
     return known_[value->index];
   }
+
+  // StableHLO cannot stop a run, so `failure` holds the number of the first check that failed, or 0.
+  void check(const Node& node, int number) {
+    known_[node.outputs[0]->index] = operand(node.inputs[0].value());
+    const Operand own = one("select", {operand(node.inputs[1].value()), none(), dense(std::to_string(number), code)}, code);
+    failure = failure ? one("select", {is_sound(), own, *failure}, code) : own;
+  }
+
+  // After a failed check, each float is NaN and all else the largest of its dtype.
+  Operand result(Value value) {
+    if (!failure) return operand(value);
+    const DType dtype = value.dtype();
+    const auto largest = ~0ull >> (64 - popgen::bits(dtype) + !popgen::is_unsigned(dtype));
+    const bool is_float = category(dtype) == popgen::Category::floating;
+    const string filler = is_float ? literal(double(NAN), dtype) : dtype == DType::bool_ ? "true" : std::to_string(largest);
+    const Operand computed = operand(value);
+    return one("select", {is_sound(), computed, dense(filler, computed.type)}, computed.type);
+  }
+
+  std::optional<Operand> failure;
 
   void print(const Node& node) {
     if (!node.op.starts_with("hlo_")) throw std::runtime_error("this program prints no `" + string(node.op) + "`");
@@ -181,6 +207,9 @@ class Printer {
     return one("constant", {}, type, "value = dense<" + elements + "> : " + type);
   }
 
+  Operand none() { return dense("0", code); }
+  Operand is_sound() { return one("compare", {*failure, none()}, flag, direction("EQ")); }
+
   Operand constant(Value value) {
     const string elements = listed(*value->data, [&](Scalar element) { return literal(element, value.dtype()); });
     const string type = type_of(value.dtype(), value.shape());
@@ -204,15 +233,20 @@ class Printer {
     }
     const auto declared = [](const Operand& one) { return one.name + ": " + one.type; };
     string text = " ({\n  ^bb0(" + listed(arguments, declared) + "):\n    ";
-    Operand result = arguments[1];
+    const auto step = [&](std::string_view name, const Operands& operands, const string& type, const string& given = "") {
+      const Operand result = fresh(type);
+      text += operation(name, operands, {result}, given) + "    ";
+      return result;
+    };
+    const Operand a = arguments[0], b = arguments[1];
+    Operand result = b;
     if (node.op == "hlo_sort") {
-      const string direction = node.find("comparison_direction")->string();
-      result = fresh(type_of(DType::bool_));
-      text += operation("compare", {arguments[0], arguments[1]}, {result},
-                        "comparison_direction = #stablehlo<comparison_direction " + direction + ">") + "    ";
-    } else if (const string& body = node.find("body")->string(); !body.empty()) {
-      result = fresh(result.type);
-      text += operation(body, {arguments[0], arguments[1]}, {result}) + "    ";
+      result = step("compare", {a, b}, flag, direction(node.find("comparison_direction")->string()));
+    } else if (const string& body = node.find("body")->string(); body == "GT" || body == "LT") {
+      const Operands tests = {step("compare", {a, b}, flag, direction(body)), step("compare", {a, a}, flag, direction("NE"))};
+      result = step("select", {step("or", tests, flag), a, b}, a.type);
+    } else if (!body.empty()) {
+      result = step(body, {a, b}, a.type);
     }
     return text + operation("return", {result}, {}) + "  })";
   }
@@ -238,15 +272,26 @@ void write_stablehlo(std::ostream& out, const popgen::Program& program, const st
   const auto output = [&](Value value) {
     return type_of(value.dtype(), value.shape()) + named(program.output_names.at(position++));
   };
-  out << "func.func @main(" << listed(graph.inputs, input) << ") -> (" << listed(graph.outputs, output) << ") {\n";
+  std::vector<string> messages;
+  for (const Node* node : graph.nodes) {
+    if (node->op == "checked") messages.push_back(node->find("message")->string() + " (" + place(node->origin) + ")");
+  }
+  // A bool has no spare value that could show a failed check.
+  const auto is_bool = [](Value value) { return value.dtype() == DType::bool_; };
+  const bool reports = !messages.empty() && std::ranges::any_of(graph.outputs, is_bool);
+  out << "func.func @main(" << listed(graph.inputs, input) << ") -> (" << listed(graph.outputs, output)
+      << (reports ? ", " + code + named("popgen.failure") : "") << ") attributes {popgen.checks = ["
+      << listed(messages, in_quotes) << "]} {\n";
+  int checks = 0;
   for (const Node* node : graph.nodes) {
     try {
-      printer.print(*node);
+      node->op == "checked" ? printer.check(*node, ++checks) : printer.print(*node);
     } catch (const std::runtime_error& error) {
       throw std::runtime_error("cannot write " + place(node->origin) + ": " + error.what());
     }
   }
   Operands results;
-  for (const Value value : graph.outputs) results.push_back(printer.operand(value));
+  for (const Value value : graph.outputs) results.push_back(printer.result(value));
+  if (reports) results.push_back(*printer.failure);
   out << "  \"func.return\"(" << names(results) << ") : (" << types(results) << ") -> ()\n}\n";
 }

@@ -1,7 +1,7 @@
 """Movement by position, from `reshape`, `expand`, `slice` and `concat`."""
 
 from popgen.api import Size, Tensor, rewrite
-from popgen.helpers import as_ir, constant, node_output, provably
+from popgen.helpers import as_ir, assume, constant, node_output, provably
 from popgen.operatorfactory import op
 
 from ...op_specs.aten.tensors import broadcast_to, positions, take_span, with_size
@@ -30,6 +30,7 @@ def tile(x, repeats):
 
 @rewrite(op.split)
 def split(x, sizes, axis):
+    assume(sum(sizes) == x.shape[axis], "the parts of a split make up the whole axis")
     return [take_span(x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 

@@ -1,14 +1,10 @@
 """Elementwise operators, whose operands StableHLO never broadcasts by itself."""
 
-from popgen.api import DType, Size, Tensor, rewrite
-from popgen.helpers import constant, is_floating, is_integer, is_signed, node_output, provably
+from popgen.api import DType, Tensor, rewrite
+from popgen.helpers import constant, elements, has_elements, is_floating, is_integer, is_signed, node_output
 from popgen.operatorfactory import op
 
-
-def broadcast(x: Tensor, shape: list[Size]) -> Tensor:
-    if provably(x.shape == shape):
-        return x
-    return op.hlo_broadcast_in_dim(x, shape, list(range(len(shape) - x.rank, len(shape))))
+from .building import broadcast, required
 
 
 def spread(x: Tensor) -> Tensor:
@@ -52,7 +48,6 @@ for ours, theirs, dtypes in [
     ([op.max], op.hlo_maximum, ["integer", "float"]),
     ([op.min], op.hlo_minimum, ["integer", "float"]),
     ([op.sub], op.hlo_subtract, "any"),
-    ([op.div], op.hlo_divide, "any"),
     ([op.pow], op.hlo_power, "float"),
     ([op.bitwise_and], op.hlo_and, "any"),
     ([op.bitwise_or], op.hlo_or, "any"),
@@ -80,9 +75,21 @@ def atan(x):
     return op.hlo_atan2(x, spread(constant(1, x.dtype)))
 
 
+def divisor(b: Tensor) -> Tensor:
+    if is_floating(b) or (has_elements(b) and 0 not in elements(b)):
+        return spread(b)
+    return required(spread(b), spread(b != 0), "no integer is divided by 0")
+
+
+@rewrite(op.div)
+def div(a, b):
+    """XLA would multiply by the reciprocal of a constant or a broadcast, so that 41 / 41 < 1. A select hides those."""
+    return op.hlo_divide(spread(a), op.where(a == a, b, a) if is_floating(b) else divisor(b))
+
+
 @rewrite(op.mod)
 def mod(a, b, fmod):
-    rest = op.hlo_remainder(spread(a), spread(b))
+    rest = op.hlo_remainder(spread(a), divisor(b))
     if fmod or not is_signed(a):
         return rest
     return op.where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)

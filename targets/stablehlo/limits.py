@@ -1,18 +1,14 @@
-"""Refuses the graphs that StableHLO cannot say."""
+"""Tells what StableHLO knows from the sizes of the inputs from what only a run shows."""
 
 from __future__ import annotations
 
-from popgen.targets import DType, Graph, Size
+from popgen.targets import Graph, Node, Size
 
 _SIZES = (
-    "a size here is known only once the graph runs, but in StableHLO all sizes follow from those of the inputs. Keep "
-    "the size and mask the elements, as `torch.where(mask, x, 0)` does."
+    "a size here depends on data or on arithmetic in floats, but in StableHLO each is an integer formula of the "
+    "inputs' sizes. Keep the size and mask the elements, as `torch.where(mask, x, 0)` does, or use `//`.\n"
+    "See docs/tasks/stablehlo.md#what-is-refused"
 )
-_CHECK = (
-    "StableHLO cannot stop a run that fails this check, and results that are all bools cannot show the failure. Return "
-    "a number too, or export with `check_assumptions=False`."
-)
-_FIX = "\nSee docs/tasks/stablehlo.md#what-is-refused"
 
 
 def depends_on_data(size: Size | int) -> bool:
@@ -22,13 +18,30 @@ def depends_on_data(size: Size | int) -> bool:
     )
 
 
+def unsure_divisors(node: Node) -> list[Size]:
+    """The sizes that a `size_tensor` divides by, and that may be 0."""
+    reached = [size for size in node.attributes["values"] if isinstance(size, Size)] if node.op == "size_tensor" else []
+    for size in reached:
+        reached += [one for one in size.operands if isinstance(one, Size) and one not in reached]
+    divisors = (size.operands[1] for size in reached if size.op in ("floordiv", "mod"))
+    return [size for size in divisors if isinstance(size, Size) and (size.low or 0) < 1]
+
+
+def checks_of_a_run(graph: Graph) -> dict[Node, str]:
+    """The checks that no `@shape_assertion` can make, each with its message and the user's line."""
+    asserted = {one for one in graph.nodes if one.op == "check" and not depends_on_data(one.attributes["condition"])}
+    found = {}
+    for node in graph.walk():
+        if (node.op in ("check", "checked") and node not in asserted) or unsure_divisors(node):
+            message, at = node.attributes.get("message", "no integer is divided by 0"), node.source
+            found[node] = f"{message} ({at.file}:{at.line})" if at.file else message
+    return found
+
+
 def check(graph: Graph) -> None:
-    main, fine = set(graph.nodes), set()
-    is_blind = all(value.dtype == DType.bool or 0 in value.shape for value in graph.outputs)
+    fine: set[Size | int] = set()
     for node in graph.walk():
         sizes = {size for value in node.outputs for size in value.shape} - fine
         if any(map(depends_on_data, sizes)):
-            raise node.refusal(_SIZES + _FIX)
+            raise node.refusal(_SIZES)
         fine |= sizes
-        if node.op == "check" and is_blind and (node not in main or depends_on_data(node.attributes["condition"])):
-            raise node.refusal(_CHECK + _FIX)

@@ -1,7 +1,5 @@
 """Operators that move data, by position or by index."""
 
-from math import nan
-
 from popgen.api import DType, Size, Tensor, rewrite
 from popgen.helpers import (
     as_ir,
@@ -12,17 +10,14 @@ from popgen.helpers import (
     elements,
     has_elements,
     is_complex,
-    is_constant,
-    is_floating,
     made_by,
     node_output,
     provably,
+    tensor_long,
 )
 from popgen.operatorfactory import op
 
-
-def all_fixed(sizes: list[Size]) -> bool:
-    return all([is_constant(size) for size in sizes])
+from .building import all_fixed, required
 
 
 @rewrite(op.reshape, op.squeeze, op.unsqueeze)
@@ -95,20 +90,14 @@ def cut_of_known_length(x):
     return None if is_complex(x) else sliced(source, starts, axes, steps, node_output().shape)
 
 
-def from_the_front(indices: Tensor, sizes: Tensor) -> Tensor:
-    return op.where(indices < 0, indices + op.cast(sizes, indices.dtype), indices)
-
-
-def where_in_range(y: Tensor, indices: Tensor, sizes: Tensor, over: list[int], trailing: int) -> Tensor:
-    """StableHLO clamps or skips an index that is out of range, where PyTorch raises. Floats show it as NaN."""
-    if not is_floating(y) or (has_elements(indices) and has_elements(sizes) and is_known_inside(indices, sizes)):
-        return y
-    inside = op.reduce_min((indices >= 0) & (indices < op.cast(sizes, indices.dtype)), over, keepdims=False)
-    return op.where(op.unsqueeze(inside, list(range(inside.rank, inside.rank + trailing))), y, nan)
-
-
-def is_known_inside(indices: Tensor, sizes: Tensor) -> bool:
-    return all([0 <= index < min(elements(sizes)) for index in elements(indices)])
+def in_range(indices: Tensor, sizes: list[Size]) -> Tensor:
+    """The indices, counted from the front, along axes of these sizes. StableHLO would clamp or skip one outside."""
+    known = elements(indices) if has_elements(indices) else [-1]
+    if all([index >= 0 and provably(index < sizes[i % len(sizes)]) for i, index in enumerate(known)]):
+        return indices
+    places, limits = tensor_long(indices), constant(sizes[0], DType.int64) if len(sizes) == 1 else as_ir(sizes)
+    places = op.where(places < 0, places + limits, places)
+    return required(places, (places >= 0) & (places < limits), "each index is in range")
 
 
 def slices_at(x: Tensor, indices: Tensor, axes: list[int], vector_axis: int, offsets: list[int]) -> Tensor:
@@ -120,9 +109,7 @@ def slices_at(x: Tensor, indices: Tensor, axes: list[int], vector_axis: int, off
 def gather(x, indices, axis):
     axis = dimension(axis, x)
     offsets = list(range(axis)) + list(range(axis + indices.rank, node_output().rank))
-    size = constant(x.shape[axis], DType.int64)
-    places = from_the_front(indices, size)
-    return where_in_range(slices_at(x, places, [axis], indices.rank, offsets), places, size, [], x.rank - axis - 1)
+    return slices_at(x, in_range(indices, [x.shape[axis]]), [axis], indices.rank, offsets)
 
 
 @rewrite(op.gather_nd)
@@ -130,9 +117,8 @@ def gather_nd(x, indices, batch_dims):
     if batch_dims > 0:
         return None
     depth, last = clong(indices.shape[-1]), indices.rank - 1
-    coordinates = from_the_front(indices, as_ir(x.shape[:depth]))
-    y = slices_at(x, coordinates, list(range(depth)), last, list(range(last, node_output().rank)))
-    return where_in_range(y, coordinates, as_ir(x.shape[:depth]), [last], x.rank - depth)
+    coordinates = in_range(indices, x.shape[:depth])
+    return slices_at(x, coordinates, list(range(depth)), last, list(range(last, node_output().rank)))
 
 
 @rewrite(op.scatter_nd)
@@ -140,6 +126,5 @@ def scatter_nd(x, indices, updates, reduction):
     depth, last = clong(indices.shape[-1]), indices.rank - 1
     bodies = ["", "or", "and", "or", "and"] if x.dtype == DType.bool else ["", "add", "multiply", "maximum", "minimum"]
     body = bodies[["none", "add", "mul", "max", "min"].index(reduction)]
-    coordinates = from_the_front(indices, as_ir(x.shape[:depth]))
-    y = op.hlo_scatter(x, coordinates, updates, body, list(range(last, updates.rank)), list(range(depth)), last)
-    return where_in_range(y, coordinates, as_ir(x.shape[:depth]), list(range(indices.rank)), 0)
+    coordinates = in_range(indices, x.shape[:depth])
+    return op.hlo_scatter(x, coordinates, updates, body, list(range(last, updates.rank)), list(range(depth)), last)

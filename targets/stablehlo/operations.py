@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from popgen.targets import DType, Node, Size, Value
 
 from . import attributes, tensors
-from .printer import Operand, Printer, tensor_type
+from .printer import FLAG, Operand, Printer, tensor_type
 from .sizes import Sizes, all_fixed
 
 
@@ -29,8 +29,8 @@ class Operations:
         self, name: str, operands: list[Operand], dtype: DType, shape: Sequence[Size | int], given: str = ""
     ) -> Operand:
         """One of the operators whose dynamic form takes the result's shape as a last operand."""
-        if name == "rng" or not all_fixed(shape):
-            name, operands = name if name == "rng" else f"dynamic_{name}", [*operands, self.sizes.vector(shape)]
+        if not all_fixed(shape):
+            name, operands = f"dynamic_{name}", [*operands, self.sizes.vector(shape)]
         return self.out.one(name, operands, tensor_type(dtype, shape), given)
 
     def filled(self, literal: object, like: Value) -> Operand:
@@ -40,8 +40,10 @@ class Operations:
     def results(self, node: Node) -> list[Operand]:
         name, given, result = node.op.removeprefix("hlo_"), node.attributes, node.outputs[0]
         operands = [self.operand(value) for value in node.inputs if value is not None]
-        if name in ("reshape", "broadcast_in_dim", "iota", "rng"):
+        if name in ("reshape", "broadcast_in_dim", "iota"):
             return [self.shaped(name, operands, result.dtype, result.shape, attributes.spelled(node))]
+        if name == "rng":
+            operands.append(self.sizes.vector(result.shape))
         if name in ("reduce", "reduce_window", "scatter", "sort"):
             return self._with_body(node, name, operands)
         if name == "dynamic_slice":
@@ -51,9 +53,8 @@ class Operations:
             return [self.out.one("real_dynamic_slice", [*operands, *bounds], type_of(result))]
         if name == "gather" and not all_fixed(given["slice_sizes"]):
             operands.append(self.sizes.vector(given["slice_sizes"]))
-            return [
-                self.out.one("dynamic_gather", operands, type_of(result), attributes.spelled(node, ["slice_sizes"]))
-            ]
+            numbers = attributes.spelled(node, ["slice_sizes"])
+            return [self.out.one("dynamic_gather", operands, type_of(result), numbers)]
         return [self.out.one(name, operands, type_of(result), attributes.spelled(node))]
 
     def _window(self, x: Operand, starts: list[Operand], result: Value) -> Operand:
@@ -63,16 +64,18 @@ class Operations:
             return self.out.one("dynamic_slice", [x, *starts], type_of(result), sizes)
         first = self.sizes.joined(starts)
         limits = self.out.one("add", [first, self.sizes.vector(result.shape)], first.type)
-        return self.out.one(
-            "real_dynamic_slice", [x, first, limits, self.sizes.vector([1] * len(starts))], type_of(result)
-        )
+        strides = self.sizes.vector([1] * len(starts))
+        return self.out.one("real_dynamic_slice", [x, first, limits, strides], type_of(result))
 
     def _with_body(self, node: Node, name: str, operands: list[Operand]) -> list[Operand]:
         types = [type_of(value) for value in node.outputs]
         with self.out.with_regions(name, operands, types, attributes.spelled(node)) as results:
             a, b, *_ = self.out.arguments([tensor_type(value.dtype) for value in node.outputs for _ in range(2)])
+            body = node.attributes.get("body")
             if name == "sort":
-                self.out.give([self.out.compare(a, node.attributes["comparison_direction"], b)])
-            else:
-                self.out.give([self.out.one(node.attributes["body"], [a, b], a.type) if node.attributes["body"] else b])
+                b = self.out.compare(a, node.attributes["comparison_direction"], b)
+            elif body in ("GT", "LT"):
+                tests = [self.out.compare(a, body, b), self.out.compare(a, "NE", a)]
+                b = self.out.one("select", [self.out.one("or", tests, FLAG), a, b], a.type)
+            self.out.give([self.out.one(body, [a, b], a.type) if body and body.islower() else b])
         return results

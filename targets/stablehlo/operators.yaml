@@ -1,5 +1,6 @@
 # `hlo_NAME` is `stablehlo.NAME`, with the attributes that https://openxla.org/stablehlo/spec gives it. Operands never
 # broadcast. `shape` is that of the result, and `body` names the binary operator that the node's region applies.
+# The bodies `GT` and `LT` keep their first operand if it compares so with the second, or is NaN.
 
 hlo_abs: &unary {inputs: {x: T}, dtypes: {T: [any]}, shape: same}
 hlo_ceil: *unary
@@ -18,6 +19,12 @@ hlo_sine: *unary
 hlo_sqrt: *unary
 hlo_tan: *unary
 hlo_tanh: *unary
+
+checked:
+  doc: "`x` itself. The run has failed unless the 0-d `holds` is true. Unlike a `check`, it goes if `x` is not used."
+  <<: *unary
+  inputs: {x: T, holds: bool}
+  attributes: {message: string}
 
 hlo_add: &binary {inputs: {a: T, b: T}, dtypes: {T: [any]}, shape: same}
 hlo_and: *binary

@@ -10,14 +10,17 @@ from typing import IO, NamedTuple
 
 from popgen.targets import DType, Node, Size
 
-_PREFIXES = {"float": "f", "bfloat": "bf", "int": "i", "uint": "ui"}
-_ELEMENTS = {"bool": "i1", "complex64": "complex<f32>", "complex128": "complex<f64>"}
+from .elements import ELEMENTS
+
 _ESCAPES = {byte: f"\\{byte:02X}" for byte in range(256) if not 32 <= byte < 127 or chr(byte) in '"\\'}
 
 
 def tensor_type(dtype: DType, shape: Sequence[Size | int] = ()) -> str:
-    element = _ELEMENTS.get(dtype.name) or f"{_PREFIXES[dtype.name.rstrip('0123456789')]}{dtype.bits}"
-    return f"tensor<{''.join(f'{size}x' if isinstance(size, int) else '?x' for size in shape)}{element}>"
+    sizes = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
+    return f"tensor<{sizes}{ELEMENTS[dtype].mlir}>"
+
+
+FLAG, SIZE, FAILURE = map(tensor_type, (DType.bool, DType.int64, DType.int32))
 
 
 def quoted(text: str) -> str:
@@ -76,7 +79,7 @@ class Printer:
 
     def compare(self, a: Operand, direction: str, b: Operand) -> Operand:
         attribute = f"comparison_direction = #stablehlo<comparison_direction {direction}>"
-        return self.one("compare", [a, b], tensor_type(DType.bool), attribute)
+        return self.one("compare", [a, b], FLAG, attribute)
 
     def scalar(self, literal: object, dtype: DType) -> Operand:
         if (literal, dtype) not in self.known:

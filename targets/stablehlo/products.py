@@ -6,10 +6,7 @@ from popgen.api import Size, Tensor, rewrite
 from popgen.helpers import broadcast_shapes, clong_list, constant, node_output
 from popgen.operatorfactory import op
 
-from ...op_specs.aten.tensors import along, full, lowest
-from ..core.windows import floor_mode_pads
-from .elementwise import broadcast
-from .movement import all_fixed
+from .building import all_fixed, broadcast, extreme, lowest
 
 
 @rewrite(op.matmul)
@@ -28,7 +25,7 @@ def paired(pads: list[int]) -> list[int]:
 
 
 def with_bias(y: Tensor, b: Tensor | None) -> Tensor:
-    return y if b is None else y + along(b, 1, y.rank)
+    return y if b is None else y + op.hlo_broadcast_in_dim(b, y.shape, [1])
 
 
 @rewrite(op.conv)
@@ -54,6 +51,13 @@ def conv_transpose(x, w, b, strides, pads, dilations, group, output_padding):
     return with_bias(y, b)
 
 
+def outer_pads(kernel: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil: bool) -> list[int]:
+    """With `ceil`, a last window that overhangs counts if it starts before the padding. More padding gives that."""
+    count = len(kernel)
+    ends = [min(pads[count + i] + strides[i] - 1, (kernel[i] - 1) * dilations[i]) for i in range(count)]
+    return pads[:count] + ends if ceil else pads
+
+
 def pooled(
     x: Tensor, first: Tensor, body: str, kernel: list[int], strides: list[int], pads: list[int], dilations: list[int]
 ) -> Tensor:
@@ -64,18 +68,18 @@ def pooled(
 
 @rewrite(op.max_pool)
 def max_pool(x, kernel, strides, pads, dilations, ceil_mode):
-    outer = floor_mode_pads(kernel, strides, pads, dilations, ceil_mode)
-    return pooled(x, lowest(x.dtype), "maximum", kernel, strides, outer, dilations)
+    outer = outer_pads(kernel, strides, pads, dilations, ceil_mode)
+    return pooled(x, lowest(x.dtype), extreme(x.dtype, True), kernel, strides, outer, dilations)
 
 
 @rewrite(op.average_pool, widen=True)
 def average_pool(x, kernel, strides, pads, ceil_mode, count_include_pad):
     ones, zero = [1] * len(kernel), constant(0, x.dtype)
-    outer = floor_mode_pads(kernel, strides, pads, ones, ceil_mode)
+    outer = outer_pads(kernel, strides, pads, ones, ceil_mode)
     sums = pooled(x, zero, "add", kernel, strides, outer, ones)
     counted = pads if count_include_pad else [0] * len(pads)
     if outer == counted:
         return sums / prod(kernel)
     area = [size + counted[i] + counted[len(kernel) + i] for i, size in enumerate(x.shape[2:])]
     margin = [whole - part for whole, part in zip(outer, counted)]
-    return sums / pooled(full([1, 1] + area, 1, x.dtype), zero, "add", kernel, strides, margin, ones)
+    return sums / pooled(broadcast(constant(1, x.dtype), [1, 1] + area), zero, "add", kernel, strides, margin, ones)

@@ -15,7 +15,7 @@ import numpy
 from popgen import PopgenError
 from popgen.targets import Graph, Size, Value
 
-from .limits import depends_on_data
+from .limits import checks_of_a_run, depends_on_data
 
 try:
     import jax
@@ -48,6 +48,10 @@ def load(path: Path, graph: Graph) -> Callable[[Arrays], Arrays]:
     stablehlo.register_stablehlo_passes()
     context = make_ir_context()
     module = ir.Module.parseFile(str(path), context)
+    messages = list(dict.fromkeys(checks_of_a_run(graph).values()))
+    if messages:
+        with context, ir.Location.unknown():
+            _return_failure(ir.SymbolTable(module.operation)["main"], len(graph.outputs))
 
     @functools.lru_cache(maxsize=8)
     def compiled(shapes: tuple[tuple[int, ...], ...]) -> Any:
@@ -58,9 +62,23 @@ def load(path: Path, graph: Graph) -> Callable[[Arrays], Arrays]:
     def run(arrays: Arrays) -> Arrays:
         with jax.enable_x64(True):
             program = compiled(tuple(array.shape for array in arrays))
-            return [numpy.array(one) for one in program.execute([jax.device_put(array, device) for array in arrays])]
+            results = [numpy.array(one) for one in program.execute([jax.device_put(one, device) for one in arrays])]
+        if messages and (failure := int(results.pop())):
+            raise ValueError(messages[failure - 1])
+        return results
 
     return run
+
+
+def _return_failure(main: Any, count: int) -> None:
+    """Makes the number of the check that failed a result, after the graph's `count` outputs."""
+    *_, failure, old = main.regions[0].blocks[0].operations
+    results = [*list(old.operands)[:count], failure.result]
+    ir.Operation.create("func.return", operands=results, ip=ir.InsertionPoint(old))
+    old.erase()
+    types = [one.type for one in results]
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(main.type.inputs, types))
+    del main.attributes["res_attrs"]
 
 
 def _require_assumptions(graph: Graph, shapes: dict[Value, tuple[int, ...]]) -> None:
@@ -70,11 +88,9 @@ def _require_assumptions(graph: Graph, shapes: dict[Value, tuple[int, ...]]) -> 
     def found(size: Size | int) -> int:
         if isinstance(size, int):
             return size
-        return (
-            shapes[size.source][size.axis]
-            if size.op == "symbol"
-            else int(_FORMULAS[size.op](*map(found, size.operands)))
-        )
+        if size.op == "symbol":
+            return shapes[size.source][size.axis]
+        return int(_FORMULAS[size.op](*map(found, size.operands)))
 
     for check in (node.attributes for node in graph.nodes if node.op == "check"):
         if not depends_on_data(check["condition"]) and not found(check["condition"]):

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 
 from popgen.targets import DType, Size, Value
 
-from .printer import Operand, Printer, tensor_type
+from .printer import SIZE, Operand, Printer, tensor_type
 
-SIZE = tensor_type(DType.int64)
 _ARITHMETIC = {"add": "add", "mul": "multiply", "min": "minimum", "max": "maximum"}
 
 
@@ -39,9 +38,9 @@ class Sizes:
         return self._out.known[size]
 
     def vector(self, sizes: Sequence[Size | int]) -> Operand:
-        if tuple(sizes) not in self._out.known:
-            self._out.known[tuple(sizes)] = self.joined([self.scalar(size) for size in sizes])
-        return self._out.known[tuple(sizes)]
+        if (key := ("vector", *sizes)) not in self._out.known:
+            self._out.known[key] = self.joined([self.scalar(size) for size in sizes])
+        return self._out.known[key]
 
     def joined(self, scalars: Sequence[Operand]) -> Operand:
         kind = tensor_type(DType.int64, [len(scalars)])
@@ -75,9 +74,7 @@ class Sizes:
         a, b = operands
         if size.op in ("equal", "less_equal"):
             return self._apply("convert", self._out.compare(a, "EQ" if size.op == "equal" else "LE", b))
-        if not _at_least(
-            size.operands[1], 1
-        ):  # A branch that does not run may divide by 0, and is refined all the same.
+        if not _at_least(size.operands[1], 1):  # A branch that does not run may divide by 0, and is still refined.
             b = self._unless(b, 0, self.scalar(1))
         if all(_at_least(one, 0) for one in size.operands):
             return self._apply("divide" if size.op == "floordiv" else "remainder", a, b)

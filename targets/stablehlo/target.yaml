@@ -7,7 +7,7 @@ writer: writer.py:write
 runner: runner.py:load
 
 # Refinement demands that both sides of a branch fit the sizes, even the side that does not run.
-options: {assume_sizes: true}
+options: {assume_sizes: true, check_operands: true}
 
 legal:
   identity: any # It is dropped at the end.

@@ -12,6 +12,7 @@ import numpy
 
 from popgen.targets import DType, Value
 
+from .elements import ELEMENTS
 from .printer import Operand, Printer, tensor_type
 
 _PIECE = 2**16  # Elements
@@ -33,8 +34,8 @@ def _literal(value: Value) -> str | None:
         return ""
     if array.ndim > 1 or array.size > _LONGEST_LIST or not all(map(math.isfinite, array.flat)):
         return None
-    is_float = "float" in value.dtype.name
-    texts = [numpy.format_float_scientific(float(x), trim="0") if is_float else str(x).lower() for x in array.flat]
+    numbers = array.reshape(-1).tolist()
+    texts = [numpy.format_float_scientific(x, trim="0") if isinstance(x, float) else str(x).lower() for x in numbers]
     return f"[{', '.join(texts)}]" if array.ndim else texts[0]
 
 
@@ -55,8 +56,7 @@ def write_safetensors(weights: Sequence[Value], path: Path) -> None:
     header, offset = {}, 0
     weights = sorted(weights, key=lambda value: -value.dtype.bits)  # So each is aligned.
     for value in weights:
-        name, end = value.dtype.name, offset + value.array().nbytes
-        code = "BOOL" if name == "bool" else f"{'BF' if name == 'bfloat16' else name[0].upper()}{value.dtype.bits}"
+        code, end = ELEMENTS[value.dtype].safetensors, offset + value.array().nbytes
         header[value.name] = {"dtype": code, "shape": list(value.shape), "data_offsets": [offset, end]}
         offset = end
     text = json.dumps(header).encode()

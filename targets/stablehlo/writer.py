@@ -4,36 +4,37 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from popgen import PopgenError
 from popgen.targets import DType, Graph, Value
 
+from .elements import ELEMENTS
 from .flow import Flow
 from .operations import type_of
-from .printer import Operand, Printer, quoted
+from .printer import FAILURE, Printer, quoted
 from .tensors import constant, write_safetensors
-
-_NANS = {
-    DType.float16: "0x7E00",
-    DType.bfloat16: "0x7FC0",
-    DType.float32: "0x7FC00000",
-    DType.float64: "0x7FF8" + "0" * 12,
-}
 
 
 def write(graph: Graph, path: Path) -> None:
     """With `external_data`, the weights are further arguments, whose data goes to a safetensors file."""
     apart = graph.weights if graph.options["external_data"] else ()
+    if apart and path.suffix.lower() == ".safetensors":
+        raise PopgenError(f"The weights would replace the module in `{path.name}`. Give it another suffix, as `.mlir`.")
     with path.open("wb", buffering=2**16) as file:
-        out = Printer(file)
+        flow = Flow(out := Printer(file), graph)
         inputs = [*graph.inputs, *apart]
         out.known.update(zip(inputs, out.fresh([type_of(value) for value in inputs]), strict=True))
         arguments = ", ".join(f"{out.known[value]} {_named(value.name)}" for value in inputs)
         outputs = zip(graph.outputs, graph.output_names, strict=True)
         results = ", ".join(f"{type_of(value)} {_named(name)}" for value, name in outputs)
-        file.write(f"func.func @main({arguments}) -> ({results}) {{\n".encode())
+        # A bool has no spare value that could show a failed check.
+        reports = bool(flow.numbers) and any(value.dtype == DType.bool for value in graph.outputs)
+        results += f", {FAILURE} {_named('popgen.failure')}" * reports
+        checks = f" attributes {{popgen.checks = [{', '.join(map(quoted, flow.numbers))}]}}" * bool(flow.numbers)
+        file.write(f"func.func @main({arguments}) -> ({results}){checks} {{\n".encode())
         for value in graph.weights:
             if value not in out.known:
                 out.known[value] = constant(out, value)
-        _body(Flow(out), graph)
+        _body(flow, graph, reports)
         file.write(b"}\n")
         out.define_locations()
     if apart:
@@ -44,12 +45,15 @@ def _named(name: str) -> str:
     return f"{{popgen.name = {quoted(name)}}}"
 
 
-def _body(flow: Flow, graph: Graph) -> None:
+def _body(flow: Flow, graph: Graph, reports: bool) -> None:
     for value in graph.inputs:
         _assert_sizes(flow, value)
-    results, sound = flow.graph(graph, [], is_main=True)
-    if sound:
-        results = [_spoiled(flow, sound[0], *pair) for pair in zip(results, graph.outputs, strict=True)]
+    results, failure = flow.graph(graph, [])
+    if failure:
+        sound = flow.is_sound(*failure)
+        spoiled = (flow.filled(ELEMENTS[value.dtype].spoiled, value) for value in graph.outputs)
+        results = [flow.out.one("select", [sound, a, b], a.type) for a, b in zip(results, spoiled, strict=True)]
+        results += [flow.out.one("convert", failure, FAILURE, "popgen.failure")] * reports  # The runner reads it here.
     names, types = ", ".join(one.name for one in results), ", ".join(one.type for one in results)
     flow.out.line(f'"func.return"({names}) : ({types}) -> ()')
 
@@ -60,11 +64,3 @@ def _assert_sizes(flow: Flow, value: Value) -> None:
         if not isinstance(size, int) and (size.op != "symbol" or size.source is not value or size.axis != axis):
             agrees = flow.out.compare(flow.sizes.of_axis(value, axis), "EQ", flow.sizes.scalar(size))
             flow.assertion(agrees, f"axis {axis} of `{value.name}` has the size {size}")
-
-
-def _spoiled(flow: Flow, sound: Operand, result: Operand, value: Value) -> Operand:
-    """After a failed check, each float is NaN and each integer the largest of its dtype."""
-    if value.dtype == DType.bool:
-        return result
-    largest = 2 ** (value.dtype.bits - value.dtype.name.startswith("int")) - 1
-    return flow.out.one("select", [sound, result, flow.filled(_NANS.get(value.dtype, largest), value)], result.type)

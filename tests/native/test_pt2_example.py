@@ -100,6 +100,15 @@ def test_each_kind_of_argument_and_of_stored_tensor_is_read(program, tmp_path):
     assert_agrees(program, tmp_path, Function(forward, **stored), (torch.randn(2, 4), torch.tensor([1, 1])))
 
 
+def test_an_index_that_is_out_of_range_shows_in_the_results(program, tmp_path):
+    x = torch.randn(3)
+    archive = saved(tmp_path, Function(lambda _, x, i: (x[i], x[i].int(), x[i] > 0)), (x, torch.tensor([0])))
+    run(program, archive, tmp_path / "model.mlir")
+    assert on_xla(tmp_path / "model.mlir", (x, torch.tensor([-1])))[::3] == [x[2], 0]
+    floats, integers, _, failure = on_xla(tmp_path / "model.mlir", (x, torch.tensor([3])))
+    assert floats.isnan() and integers == 2**31 - 1 and failure == 1
+
+
 def refusal(program, archive):
     """The message, after which an earlier output is as it was."""
     (output := archive.with_name("earlier.mlir")).write_text("earlier")

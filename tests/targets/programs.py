@@ -19,7 +19,7 @@ def popgen_imports(folder):
     """The modules, once it is sure that no private name is read."""
     nodes = [node for path in folder.glob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
     private = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr[0] == "_" != node.attr[1]]
-    assert {ast.unparse(node.value) for node in private} <= {"self"}
+    assert {ast.unparse(node.value) for node in private} <= {"self", "aten"}  # PyTorch names some operators so.
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     return {module for module in modules if module.startswith("popgen")}

@@ -2,16 +2,20 @@
 
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 
+import jax
 import pytest
 import torch
+from jax.extend import backend
 from safetensors.torch import load_file
 
 import popgen
 from popgen._paths import TARGETS
 from popgen.errors import LoweringError
+from popgen.targets import DType
 from tests.targets import programs
 from tests.targets.core.operators import SAMPLES, check, check_sizes_and_special_values, dtypes_of
 
@@ -32,6 +36,15 @@ def test_it_is_short_and_uses_only_public_names():
     public = {"popgen", "popgen.api", "popgen.helpers", "popgen.operatorfactory", "popgen.targets"}
     assert programs.line_count(TARGETS / "stablehlo") < 1500
     assert programs.popgen_imports(TARGETS / "stablehlo") <= public
+    assert not any("from .." in path.read_text(encoding="utf-8") for path in programs.files(TARGETS / "stablehlo"))
+
+
+@pytest.mark.sweep
+def test_a_copy_of_the_folder_works_outside_popgen(tmp_path):
+    model, args, options = programs.bert()
+    ours = text_of(export(model, *args, **options), tmp_path)
+    folder = shutil.copytree(TARGETS / "stablehlo", tmp_path / "elsewhere")
+    assert text_of(popgen.export(model, args, target=folder, verify=True, **options), tmp_path) == ours
 
 
 @pytest.mark.sweep
@@ -130,6 +143,8 @@ def test_weights_keep_their_bits_inside_the_file_and_beside_it(tmp_path):
     text = (tmp_path / "model.mlir").read_text(encoding="ascii")
     assert len(text) < 10000
     assert set(re.findall(r'name = "(\w+)"', text.partition("->")[0])) == {"flag", *model.state_dict()}
+    with pytest.raises(popgen.PopgenError, match="another suffix"):
+        result.save(tmp_path / "model.safetensors", external_data=True)
 
 
 def test_an_assumption_is_a_shape_assertion():
@@ -148,29 +163,93 @@ def test_axes_of_one_name_must_agree(tmp_path):
     assert re.search(r'"shape_assertion".*axis 0 of `\w+` has the size n', text)
 
 
-def test_a_check_on_values_that_fails_spoils_the_results():
+def on_xla(text, *inputs):
+    """The results of the file itself, where popgen's runner would raise."""
+    with jax.enable_x64(True):
+        device = jax.devices("cpu")[0]
+        program = device.client.compile_and_load(text, [device], backend.get_compile_options(1, 1))
+        return [one.tolist() for one in program.execute([jax.device_put(x.numpy(), device) for x in inputs])]
+
+
+def test_a_check_on_values_that_fails_spoils_the_results(tmp_path):
     def model(x, flag):
         if flag:
             x = torch.linalg.cholesky(x)
         return x, x.argmax()
 
-    result = export(model, torch.eye(2), torch.tensor(True), verify=True)
+    result = export(model, torch.eye(2), torch.tensor(True))
     assert result(-torch.eye(2), torch.tensor(False))[0].tolist() == [[-1, 0], [0, -1]]
-    factor, index = result(-torch.eye(2), torch.tensor(True))
-    assert factor.isnan().all() and index == 2**63 - 1
-    with pytest.raises(LoweringError, match="check_assumptions=False"):
-        export(lambda x: torch.linalg.cholesky(x) > 0, torch.eye(2))
+    with pytest.raises(popgen.PopgenError, match=re.escape(result.assumptions[0].condition)):
+        result(-torch.eye(2), torch.tensor(True))
+    factor, index = on_xla(text_of(result, tmp_path), -torch.eye(2), torch.tensor(True))
+    assert torch.tensor(factor).isnan().all() and index == 2**63 - 1
 
 
-def test_an_index_that_is_out_of_range_gives_nan():
+def test_with_a_bool_result_a_further_one_numbers_the_first_check_that_failed(tmp_path):
     def model(x, i):
-        return x[i], x.gather(0, i.abs()[:, None]), x.index_put((i,), x[:2])
+        y = x[i]
+        return 6 // y > 2
 
-    x = torch.randn(4, 3)
-    result = export(model, x, torch.tensor([0, 1]), dynamic_shapes=({0: "n"}, None))
-    torch.testing.assert_close(result(x, torch.tensor([-1, 2])), model(x, torch.tensor([-1, 2])))
-    rows, elements, written = result(x, torch.tensor([4, 2]))
-    assert rows[0].isnan().all() and torch.equal(rows[1], x[2]) and elements[0].isnan() and written.isnan().all()
+    x = torch.tensor([2, 0])
+    text = text_of(export(model, x, torch.tensor([0])), tmp_path)
+    assert re.search(r'popgen.checks = \["each index is in range \(.*\)", "no integer is divided by 0 \(', text)
+    assert [on_xla(text, x, torch.tensor([i]))[1] for i in (-2, 2, 1)] == [0, 1, 2]
+    assert "popgen.failure" not in text_of(export(model, x, x, target_options={"check_operands": False}), tmp_path)
+
+
+def counts_down(x, i):
+    left = x[i]
+    while left != 0:
+        left = left - 1
+    return left
+
+
+@pytest.mark.parametrize(
+    ("model", "bad", "message"),
+    [
+        (lambda x, i: x.float()[i[None]].argmax(), 2, "in range"),
+        (lambda x, i: x.index_put((i[None],), x[:1]), -3, "in range"),
+        (lambda x, i: x[i[None]] if i > 0 else x[:1], 2, "in range"),
+        (counts_down, 2, "in range"),  # The clamped index would give a loop without end.
+        (lambda x, i: x % (i + 2), -2, "divided by 0"),
+        (lambda x, i: x * (7 // (i.item() + 2)), -2, "divided by 0"),
+    ],
+)
+def test_a_run_fails_on_an_operand_that_pytorch_rejects(model, bad, message):
+    x = torch.tensor([2, -1])
+    result = export(model, x, torch.tensor(0))
+    torch.testing.assert_close(result(x, torch.tensor(0)), model(x, torch.tensor(0)))
+    with pytest.raises(popgen.PopgenError, match=rf"{message} \(.*test_stablehlo.py:"):
+        result(x, torch.tensor(bad))
+
+
+@pytest.mark.parametrize(("model", "rows"), [(lambda x: x.split([1, 3]), 5), (lambda x: x.topk(3), 2)])
+def test_a_run_fails_on_a_size_that_pytorch_rejects(model, rows):
+    result = export(model, torch.ones(4), dynamic_shapes=ROWS)
+    with pytest.raises(popgen.PopgenError, match=re.escape(result.assumptions[-1].condition)):
+        result(torch.ones(rows))
+
+
+def test_a_division_by_a_constant_or_a_broadcast_is_exact():
+    def model(x, y):
+        return x / 41, x / y, x.double() / 49
+
+    x, y = torch.arange(200.0), torch.tensor(41.0)
+    torch.testing.assert_close(export(model, x, y)(x, y), model(x, y), rtol=0, atol=0)
+
+
+def test_the_extremes_of_a_large_tensor_keep_a_nan():
+    def model(x):
+        return x.amax(1), x.amin(), x.argmin(1), x.softmax(1), torch.max_pool2d(x[None], 3)
+
+    x = torch.randn(12, 4096)
+    x[3, 77] = torch.nan
+    torch.testing.assert_close(export(model, x)(x), model(x), equal_nan=True)
+
+
+def test_a_list_of_sizes_is_not_taken_for_a_number_and_its_dtype():
+    code = int(DType.int64)
+    assert export(lambda: torch.rand(2, code))().shape == (2, code)
 
 
 def test_a_size_that_depends_on_data_is_refused_with_its_line():

@@ -3,20 +3,20 @@
 from math import prod
 
 from popgen.api import DType, Tensor, rewrite, spec
-from popgen.helpers import as_size, assume, broadcast_shapes, loop, made_by, node_output, tensor_long, when
-from popgen.operatorfactory import op
+from popgen.helpers import as_size, assume, broadcast_shapes, constant, loop, made_by, node_output, tensor_long, when
+from popgen.operatorfactory import aten, op
 
-from ...op_specs.aten.products import grouped_mm as sliced_grouped_mm
-from ...op_specs.aten.tensors import broadcast_to, flat, full, numel, positions, take_at
+
+def flat(x: Tensor) -> Tensor:
+    return op.reshape(x, [prod(x.shape)])
 
 
 @spec("masked_scatter")
 def masked_scatter(x, mask, source):
     shape = broadcast_shapes([x.shape, mask.shape])
-    flags = tensor_long(flat(broadcast_to(mask, shape)))
-    assume(
-        as_size(op.reduce_sum(flags, [0])) <= numel(source), "the source has an element for each true one of the mask"
-    )
+    flags = tensor_long(flat(op.expand(mask, shape)))
+    count = as_size(op.reduce_sum(flags, [0]))
+    assume(count <= prod(source.shape), "the source has an element for each true one of the mask")
     places = op.cum_sum(flags, 0) * flags
     return op.where(mask, op.reshape(op.gather(op.pad(flat(source), [1, 0]), places), shape), x)
 
@@ -35,19 +35,19 @@ def non_zero_of_known_count(found):
 
 def grouped_rows(rows: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
     """Each matrix that has a run multiplies all rows, so this costs as many times more as there are such matrices."""
-    numbers, bounds = positions(rows, 0), op.pad(ends, [1, 0])
-    result = full([rows.shape[0], matrices.shape[2]], 0, rows.dtype)
+    numbers, bounds = op.unsqueeze(op.range(0, rows.shape[0]), [1]), op.pad(ends, [1, 0])
+    result = op.expand(constant(0, rows.dtype), [rows.shape[0], matrices.shape[2]])
     for group in loop(matrices.shape[0]):
-        start, end = take_at(bounds, 0, group), take_at(bounds, 0, group + 1)
+        start, end = op.gather(bounds, group), op.gather(ends, group)
         if when(start < end):
-            result = op.where((numbers >= start) & (numbers < end), rows @ take_at(matrices, 0, group), result)
+            result = op.where((numbers >= start) & (numbers < end), rows @ op.gather(matrices, group), result)
     return result
 
 
 @spec("_grouped_mm")
 def grouped_mm(a: Tensor, b: Tensor, offsets: Tensor | None) -> Tensor:
     if offsets is None or b.rank != 3 or a.rank != 2:
-        return sliced_grouped_mm(a, b, offsets)
+        return aten._grouped_mm(a, b, offsets)
     return grouped_rows(a, b, tensor_long(offsets))
 
 
