@@ -39,10 +39,3 @@ def extreme(dtype: DType, largest: bool) -> str:
     if is_floating(dtype) and not option("assume_finite"):
         return "GT" if largest else "LT"
     return ("or" if largest else "and") if dtype == DType.bool else "maximum" if largest else "minimum"
-
-
-def required(x: Tensor, flags: Tensor, message: str) -> Tensor:
-    """`x`, with a check that all of `flags` are true. It stands where PyTorch raises and StableHLO would go on."""
-    if not option("check_operands"):
-        return x
-    return op.checked(x, op.reduce_min(flags, list(range(flags.rank)), False) if flags.rank else flags, message)

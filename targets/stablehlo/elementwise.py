@@ -4,7 +4,8 @@ from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import constant, elements, has_elements, is_floating, is_integer, is_signed, node_output
 from popgen.operatorfactory import op
 
-from .building import broadcast, required
+from .building import broadcast
+from .operands import required
 
 
 def spread(x: Tensor) -> Tensor:
@@ -110,6 +111,8 @@ def bit_shift(a, b, direction):
 def cast(x, to):
     if to == DType.bool:
         return op.hlo_compare(x, spread(constant(0, x.dtype)), "NE")
+    if x.dtype == DType.bool and is_floating(to):  # Of a product with a converted bool, XLA makes NaN * 0 = 0.
+        return op.hlo_select(x, spread(constant(1, to)), spread(constant(0, to)))
     if is_floating(x) and is_integer(to) and to not in [DType.int32, DType.int64, DType.uint64]:
         x = op.hlo_convert(x, DType.int64)  # PyTorch wraps a float that is out of range, where XLA would clamp it.
     return op.hlo_convert(x, to)

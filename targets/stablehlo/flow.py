@@ -29,9 +29,8 @@ class Flow(Operations):
             self.out.locate(node)
             if node.op in ("check", "checked"):
                 results = [self.operand(value) for value in node.inputs if value]
-                failure = self._check(
-                    node, results[1] if results else self._is_not_0(node.attributes["condition"]), failure
-                )
+                holds = results[1] if results else self._is_not_0(node.attributes["condition"])
+                failure = self._check(node, holds, failure)
             elif node.op in ("if", "loop"):
                 results = self._branch(node, failure) if node.op == "if" else self._loop(node, failure)
                 failure = results[len(node.outputs) :] or failure

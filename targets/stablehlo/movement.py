@@ -1,23 +1,11 @@
 """Operators that move data, by position or by index."""
 
 from popgen.api import DType, Size, Tensor, rewrite
-from popgen.helpers import (
-    as_ir,
-    clong,
-    clong_list,
-    constant,
-    dimension,
-    elements,
-    has_elements,
-    is_complex,
-    made_by,
-    node_output,
-    provably,
-    tensor_long,
-)
+from popgen.helpers import clong, clong_list, constant, dimension, is_complex, made_by, node_output, provably
 from popgen.operatorfactory import op
 
-from .building import all_fixed, required
+from .building import all_fixed
+from .operands import in_range
 
 
 @rewrite(op.reshape, op.squeeze, op.unsqueeze)
@@ -88,16 +76,6 @@ def cut_of_known_length(x):
         return None
     source, starts, _, axes, steps = made
     return None if is_complex(x) else sliced(source, starts, axes, steps, node_output().shape)
-
-
-def in_range(indices: Tensor, sizes: list[Size]) -> Tensor:
-    """The indices, counted from the front, along axes of these sizes. StableHLO would clamp or skip one outside."""
-    known = elements(indices) if has_elements(indices) else [-1]
-    if all([index >= 0 and provably(index < sizes[i % len(sizes)]) for i, index in enumerate(known)]):
-        return indices
-    places, limits = tensor_long(indices), constant(sizes[0], DType.int64) if len(sizes) == 1 else as_ir(sizes)
-    places = op.where(places < 0, places + limits, places)
-    return required(places, (places >= 0) & (places < limits), "each index is in range")
 
 
 def slices_at(x: Tensor, indices: Tensor, axes: list[int], vector_axis: int, offsets: list[int]) -> Tensor:

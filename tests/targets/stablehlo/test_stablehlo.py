@@ -247,6 +247,11 @@ def test_the_extremes_of_a_large_tensor_keep_a_nan():
     torch.testing.assert_close(export(model, x)(x), model(x), equal_nan=True)
 
 
+def test_a_product_with_a_mask_keeps_a_nan():
+    inputs = torch.tensor([torch.nan, torch.inf, 2.0]), torch.tensor([False, False, True])
+    torch.testing.assert_close(export(torch.mul, *inputs)(*inputs), torch.mul(*inputs), equal_nan=True)
+
+
 def test_a_list_of_sizes_is_not_taken_for_a_number_and_its_dtype():
     code = int(DType.int64)
     assert export(lambda: torch.rand(2, code))().shape == (2, code)
