@@ -73,8 +73,8 @@ def verified_run(path: Path):
     device, arrays = jax.devices("cpu")[0], dict(numpy.load(path.with_suffix(".npz")))
     expected, inputs = arrays.pop("expected"), list(arrays.values())
     code = path.read_bytes()
-    if path.with_suffix(".safetensors").exists():
-        weights = load_file(path.with_suffix(".safetensors"))
+    if path.with_suffix(".mlir.safetensors").exists():
+        weights = load_file(path.with_suffix(".mlir.safetensors"))
         names = re.findall(r'popgen.name = "(.*?)"', code.decode().partition("->")[0])
         inputs += [weights[name] for name in names[len(inputs) :]]
     program = device.client.compile_and_load(code, [device], backend.get_compile_options(1, 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from popgen import PopgenError
 from popgen.targets import DType, Graph, Value
 
 from .elements import ELEMENTS
@@ -17,8 +16,6 @@ from .tensors import constant, write_safetensors
 def write(graph: Graph, path: Path) -> None:
     """With `external_data`, the weights are further arguments, whose data goes to a safetensors file."""
     apart = graph.weights if graph.options["external_data"] else ()
-    if apart and path.suffix.lower() == ".safetensors":
-        raise PopgenError(f"The weights would replace the module in `{path.name}`. Give it another suffix, as `.mlir`.")
     with path.open("wb", buffering=2**16) as file:
         flow = Flow(out := Printer(file), graph)
         inputs = [*graph.inputs, *apart]
@@ -37,8 +34,8 @@ def write(graph: Graph, path: Path) -> None:
         _body(flow, graph, reports)
         file.write(b"}\n")
         out.define_locations()
-    if apart:
-        write_safetensors(apart, path.with_suffix(".safetensors"))
+    if apart:  # `model.safetensors` is often the checkpoint that the weights came from.
+        write_safetensors(apart, path.with_name(f"{path.name}.safetensors"))
 
 
 def _named(name: str) -> str:
@@ -53,7 +50,8 @@ def _body(flow: Flow, graph: Graph, reports: bool) -> None:
         sound = flow.is_sound(*failure)
         spoiled = (flow.filled(ELEMENTS[value.dtype].spoiled, value) for value in graph.outputs)
         results = [flow.out.one("select", [sound, a, b], a.type) for a, b in zip(results, spoiled, strict=True)]
-        results += [flow.out.one("convert", failure, FAILURE, "popgen.failure")] * reports  # The runner reads it here.
+        number = flow.out.one("convert", failure, FAILURE, "popgen.failure")  # The runner reads this last operation.
+        results += [number] * reports
     names, types = ", ".join(one.name for one in results), ", ".join(one.type for one in results)
     flow.out.line(f'"func.return"({names}) : ({types}) -> ()')
 
