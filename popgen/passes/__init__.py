@@ -56,8 +56,9 @@ def simplify(program: Program, conversion: Conversion) -> None:
         require_depth(program, DEEPEST_TRACED)
         remove_dead(program, conversion.check_assumptions)
         flow.simplify_flow(program)
-        written_rows.collect_written_rows(program)
-        flow.simplify_flow(program)
+        if conversion.target.writes_onnx:
+            written_rows.collect_written_rows(program)
+            flow.simplify_flow(program)
         collect.collect_results(program, conversion.target.writes_onnx)
     _apply(program, conversion, "simplify")
     if height(program.graph):

@@ -123,6 +123,6 @@ def bitcast(x, to):
     return op.hlo_bitcast_convert(x, to)
 
 
-@rewrite(op.random_uniform)
+@rewrite(op.random_uniform, dtypes=["float32", "float64"])  # In 16 bits, XLA rounds some draws up to 1.
 def random_uniform(shape, dtype):
     return op.hlo_rng(constant(0, dtype), constant(1, dtype), shape)

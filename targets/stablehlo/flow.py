@@ -27,6 +27,8 @@ class Flow(Operations):
         """The outputs, and `failure` afterwards. That is a list of one number, or empty before the first check."""
         for node in graph.nodes:
             self.out.locate(node)
+            for divisor in unsure_divisors(node):
+                failure = self._check(node, self._is_not_0(divisor), failure)
             if node.op in ("check", "checked"):
                 results = [self.operand(value) for value in node.inputs if value]
                 holds = results[1] if results else self._is_not_0(node.attributes["condition"])
@@ -35,8 +37,6 @@ class Flow(Operations):
                 results = self._branch(node, failure) if node.op == "if" else self._loop(node, failure)
                 failure = results[len(node.outputs) :] or failure
             elif node.op == "size_tensor":
-                for divisor in unsure_divisors(node):
-                    failure = self._check(node, self._is_not_0(divisor), failure)
                 sizes = node.attributes["values"]
                 results = [self.sizes.vector(sizes) if node.attributes["rank"] else self.sizes.scalar(sizes[0])]
             else:

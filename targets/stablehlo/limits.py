@@ -19,8 +19,9 @@ def depends_on_data(size: Size | int) -> bool:
 
 
 def unsure_divisors(node: Node) -> list[Size]:
-    """The sizes that a `size_tensor` divides by, and that may be 0."""
-    reached = [size for size in node.attributes["values"] if isinstance(size, Size)] if node.op == "size_tensor" else []
+    """The sizes that a `size_tensor` or the count of a loop divides by, and that may be 0."""
+    sizes = node.attributes["values"] if node.op == "size_tensor" else [node.attributes.get("count")]
+    reached = [size for size in sizes if isinstance(size, Size)]
     for size in reached:
         reached += [one for one in size.operands if isinstance(one, Size) and one not in reached]
     divisors = (size.operands[1] for size in reached if size.op in ("floordiv", "mod"))

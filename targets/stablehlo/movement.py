@@ -1,8 +1,8 @@
 """Operators that move data, by position or by index."""
 
-from popgen.api import DType, Size, Tensor, rewrite
+from popgen.api import DType, Size, Tensor, inverse, rewrite, spec
 from popgen.helpers import clong, clong_list, constant, dimension, is_complex, made_by, node_output, provably
-from popgen.operatorfactory import op
+from popgen.operatorfactory import aten, op
 
 from .building import all_fixed
 from .operands import in_range
@@ -106,3 +106,13 @@ def scatter_nd(x, indices, updates, reduction):
     body = bodies[["none", "add", "mul", "max", "min"].index(reduction)]
     coordinates = in_range(indices, x.shape[:depth])
     return op.hlo_scatter(x, coordinates, updates, body, list(range(last, updates.rank)), list(range(depth)), last)
+
+
+@spec("select_scatter")
+@inverse("select.int")
+def put_entry(x, values, dim, index):
+    """The built-in spec joins the parts around the entry, whose sizes would depend on data if the index does."""
+    if all_fixed([index, x.shape[dim]]):
+        return aten.select_scatter(x, values, dim, index)
+    entry = op.expand(op.cast(values, x.dtype), aten.select.int(x, dim, index).shape)
+    return aten.index_copy(x, dim, constant(index, DType.int64), aten.unsqueeze(entry, dim))

@@ -139,12 +139,10 @@ def test_weights_keep_their_bits_inside_the_file_and_beside_it(tmp_path):
     result = export(model, torch.tensor(True))
     torch.testing.assert_close(result(torch.tensor(True)), list(model.buffers()), rtol=0, atol=0)
     result.save(tmp_path / "model.mlir", external_data=True)
-    torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), dict(model.state_dict()), rtol=0, atol=0)
+    torch.testing.assert_close(load_file(tmp_path / "model.mlir.safetensors"), dict(model.state_dict()), rtol=0, atol=0)
     text = (tmp_path / "model.mlir").read_text(encoding="ascii")
     assert len(text) < 10000
     assert set(re.findall(r'name = "(\w+)"', text.partition("->")[0])) == {"flag", *model.state_dict()}
-    with pytest.raises(popgen.PopgenError, match="another suffix"):
-        result.save(tmp_path / "model.safetensors", external_data=True)
 
 
 def test_an_assumption_is_a_shape_assertion():
@@ -204,6 +202,12 @@ def counts_down(x, i):
     return left
 
 
+def doubles(x, i):
+    for _ in range(7 // (i.item() + 2)):
+        x = x * 2
+    return x
+
+
 @pytest.mark.parametrize(
     ("model", "bad", "message"),
     [
@@ -211,6 +215,7 @@ def counts_down(x, i):
         (lambda x, i: x.index_put((i[None],), x[:1]), -3, "in range"),
         (lambda x, i: x[i[None]] if i > 0 else x[:1], 2, "in range"),
         (counts_down, 2, "in range"),  # The clamped index would give a loop without end.
+        (doubles, -2, "divided by 0"),
         (lambda x, i: x % (i + 2), -2, "divided by 0"),
         (lambda x, i: x * (7 // (i.item() + 2)), -2, "divided by 0"),
     ],
@@ -274,6 +279,21 @@ def test_a_mask_may_select_where_the_size_of_the_result_is_known():
     torch.testing.assert_close(result(x, y), model(x, y))
 
 
+def test_a_loop_writes_entries_of_a_tensor():
+    def model(x, i):
+        sums = torch.zeros_like(x)
+        for t in range(x.shape[0]):
+            sums[t] = x.sum(0) * t
+        sums[:, i] = x[:, 0]
+        return sums
+
+    result = export(model, torch.ones(4, 3), torch.tensor(0), dynamic_shapes=({0: "n"}, None))
+    for inputs in [(torch.randn(5, 3), torch.tensor(-1)), (torch.randn(0, 3), torch.tensor(1))]:
+        torch.testing.assert_close(result(*inputs), model(*inputs))
+    with pytest.raises(popgen.PopgenError, match="in range"):
+        result(torch.ones(5, 3), torch.tensor(3))
+
+
 def test_experts_take_runs_of_rows_that_the_data_decides():
     rows, matrices, ends = torch.randn(6, 4), torch.randn(3, 4, 4), torch.tensor([2, 2, 6], dtype=torch.int32)
     result = export(torch._grouped_mm, rows, matrices, torch.zeros_like(ends))
@@ -284,6 +304,11 @@ def test_random_numbers_differ_between_nodes_and_runs():
     result = export(lambda x: (torch.rand_like(x), torch.rand_like(x)), torch.ones(4), dynamic_shapes=ROWS)
     draws = torch.stack([*result(torch.ones(5000)), *result(torch.ones(5000))])
     assert (draws.corrcoef() - torch.eye(4)).abs().max() < 0.1 and abs(draws.mean() - 0.5) < 0.02
+
+
+def test_random_numbers_of_16_bits_stay_below_1():
+    result = export(lambda: [torch.rand(30000, dtype=dtype).max() for dtype in (torch.float16, torch.bfloat16)])
+    assert all(0.99 < largest < 1 for largest in result())
 
 
 @pytest.mark.sweep
