@@ -14,6 +14,7 @@ Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
 Size size_total(const Shape&);
 }  // namespace popgen::rt
 namespace popgen::core_target::detection {
@@ -64,6 +65,8 @@ std::optional<List<Value>> tile(Builder& ir, Value x, const Shape& repeats) {
 
 // rewrite(op.split)
 std::optional<List<Value>> split(Builder& ir, Value x, const Shape& sizes, Int axis) {
+  const Size size_total1 = rt::size_total(sizes);
+  rt::assume(ir, sizes::equal(size_total1, rt::at(x.shape(), axis)), "the parts of a split make up the whole axis");
   List<Value> result = {};
   for (const Int i : rt::int_range(0, rt::len(sizes), 1)) {
     const Size size = rt::at(sizes, i);

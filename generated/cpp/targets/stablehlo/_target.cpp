@@ -47,9 +47,9 @@ std::optional<List<Value>> tan(Builder&, Value);
 std::optional<List<Value>> tanh(Builder&, Value);
 std::optional<List<Value>> where(Builder&, Value, Value, Value);
 }  // namespace popgen::stablehlo_target::elementwise
-namespace popgen::stablehlo_target::masks {
+namespace popgen::stablehlo_target::known_sizes {
 std::optional<List<Value>> non_zero_of_known_count(Builder&, Value);
-}  // namespace popgen::stablehlo_target::masks
+}  // namespace popgen::stablehlo_target::known_sizes
 namespace popgen::stablehlo_target::movement {
 std::optional<List<Value>> concat(Builder&, const List<Value>&, Int);
 std::optional<List<Value>> counting(Builder&, Size, Size, Size);
@@ -81,6 +81,7 @@ std::optional<List<Value>> reduce_max(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> reduce_min(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> reduce_prod(Builder&, Value, const List<Int>&, bool);
 std::optional<List<Value>> reduce_sum(Builder&, Value, const List<Int>&, bool);
+std::optional<List<Value>> softmax(Builder&, Value, Int);
 std::optional<List<Value>> top_k(Builder&, Value, Size, Int, bool, bool);
 }  // namespace popgen::stablehlo_target::reductions
 
@@ -96,6 +97,7 @@ Target target_stablehlo() {
   target.stages = {"simplify", "fuse", "legalise"};
   target.add(stablehlo_target_signatures());
   target.options["assume_sizes"] = true;
+  target.options["check_operands"] = true;
   target.legal["relu"] = {};
   target.legal["leaky_relu"] = {};
   target.legal["prelu"] = {};
@@ -308,8 +310,6 @@ Target target_stablehlo() {
           handler<stablehlo_target::elementwise::min_2>},
       {"sub", "sub", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::elementwise::sub>},
-      {"div", "div", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<stablehlo_target::elementwise::div>},
       {"pow", "pow", "0 1", "legalise", "illegal", "", dtypes::float_, 0, false,
           handler<stablehlo_target::elementwise::pow>},
       {"bitwise_and", "bitwise_and", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
@@ -332,6 +332,8 @@ Target target_stablehlo() {
           handler<stablehlo_target::elementwise::where>},
       {"atan", "atan", "0", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::elementwise::atan>},
+      {"div", "div", "0 1", "legalise", "illegal", "", dtypes::any, 0, false,
+          handler<stablehlo_target::elementwise::div>},
       {"mod", "mod", "0 1 fmod", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::elementwise::mod>},
       {"bit_shift", "bit_shift", "0 1 direction", "legalise", "illegal", "", dtypes::any, 0, false,
@@ -340,10 +342,10 @@ Target target_stablehlo() {
           handler<stablehlo_target::elementwise::cast>},
       {"bitcast", "bitcast", "0 to", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::elementwise::bitcast>},
-      {"random_uniform", "random_uniform", "shape dtype", "legalise", "illegal", "", dtypes::any, 0, false,
-          handler<stablehlo_target::elementwise::random_uniform>},
+      {"random_uniform", "random_uniform", "shape dtype", "legalise", "illegal", "",
+          DTypeSet{DType::float32, DType::float64}, 0, false, handler<stablehlo_target::elementwise::random_uniform>},
       {"non_zero_of_known_count", "identity", "0", "fuse", "any", "", dtypes::any, 0, false,
-          handler<stablehlo_target::masks::non_zero_of_known_count>},
+          handler<stablehlo_target::known_sizes::non_zero_of_known_count>},
       {"reshape", "reshape", "0", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::movement::reshape>},
       {"reshape", "squeeze", "0", "legalise", "illegal", "", dtypes::any, 0, false,
@@ -386,6 +388,8 @@ Target target_stablehlo() {
           handler<stablehlo_target::reductions::reduce_max>},
       {"reduce_min", "reduce_min", "0 axes keepdims", "legalise", "illegal", "", dtypes::any, 0, false,
           handler<stablehlo_target::reductions::reduce_min>},
+      {"softmax", "softmax", "0 axis", "legalise", "illegal", "", dtypes::any, 0, true,
+          handler<stablehlo_target::reductions::softmax>},
       {"cum_sum", "cum_sum", "0 axis exclusive reverse", "legalise", "illegal", "", dtypes::any, 0, true,
           handler<stablehlo_target::reductions::cum_sum>},
       {"top_k", "top_k", "0 k axis largest sorted", "legalise", "illegal", "", dtypes::any, 0, false,

@@ -6,6 +6,7 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
+Value equal(Builder&, Scalar, Scalar);
 Value greater(Builder&, Scalar, Scalar);
 Value greater_or_equal(Builder&, Scalar, Scalar);
 Value hlo_abs(Builder&, Scalar);
@@ -13,7 +14,6 @@ Value hlo_add(Builder&, Scalar, Scalar);
 Value hlo_and(Builder&, Scalar, Scalar);
 Value hlo_atan2(Builder&, Scalar, Scalar);
 Value hlo_bitcast_convert(Builder&, Scalar, DType);
-Value hlo_broadcast_in_dim(Builder&, Scalar, const Shape&, const List<Int>&);
 Value hlo_ceil(Builder&, Scalar);
 Value hlo_compare(Builder&, Scalar, Scalar, const std::string&);
 Value hlo_convert(Builder&, Scalar, DType);
@@ -48,25 +48,26 @@ Value hlo_tanh(Builder&, Scalar);
 Value hlo_xor(Builder&, Scalar, Scalar);
 Value less(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
+Value logical_not(Builder&, Scalar);
 Value logical_or(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 bool is_floating(DType);
 bool is_integer(DType);
-Truth shapes_equal(const Shape&, const Shape&);
 }  // namespace popgen::rt
+namespace popgen::stablehlo_target::building {
+Value broadcast(Builder&, Value, const Shape&);
+}  // namespace popgen::stablehlo_target::building
+namespace popgen::stablehlo_target::operands {
+Value required(Builder&, Value, Value, const std::string&);
+}  // namespace popgen::stablehlo_target::operands
 
 namespace popgen::stablehlo_target::elementwise {
 
-Value broadcast(Builder& ir, Value x, const Shape& shape) {
-  if (rt::shapes_equal(x.shape(), shape) == 1) return x;
-  return op::hlo_broadcast_in_dim(ir, x, shape, rt::int_range(rt::len(shape) - x.rank(), rt::len(shape), 1));
-}
-
 // `x` in the shape of the node's result.
 Value spread(Builder& ir, Value x) {
-  return broadcast(ir, x, rt::node_output(ir).shape());
+  return building::broadcast(ir, x, rt::node_output(ir).shape());
 }
 
 // rewrite(op.expand)
@@ -234,14 +235,6 @@ std::optional<List<Value>> sub(Builder& ir, Value a, Value b) {
 }
 
 // rewrite(*ours, dtypes=dtypes)
-std::optional<List<Value>> div(Builder& ir, Value a, Value b) {
-  const Value spread1 = spread(ir, a);
-  const Value spread2 = spread(ir, b);
-  const Value hlo_divide3 = op::hlo_divide(ir, spread1, spread2);
-  return List<Value>{hlo_divide3};
-}
-
-// rewrite(*ours, dtypes=dtypes)
 std::optional<List<Value>> pow(Builder& ir, Value a, Value b) {
   const Value spread1 = spread(ir, a);
   const Value spread2 = spread(ir, b);
@@ -314,11 +307,37 @@ std::optional<List<Value>> atan(Builder& ir, Value x) {
   return List<Value>{hlo_atan23};
 }
 
+Value divisor(Builder& ir, Value b) {
+  if (rt::is_floating(b.dtype()) || (rt::has_elements(b) && !rt::contains(rt::elements(b), Int(0)))) {
+    return spread(ir, b);
+  }
+  const Value spread1 = spread(ir, b);
+  const Value equal2 = op::equal(ir, b, 0);
+  const Value logical_not3 = op::logical_not(ir, equal2);
+  const Value spread4 = spread(ir, logical_not3);
+  return operands::required(ir, spread1, spread4, "no integer is divided by 0");
+}
+
+// rewrite(op.div)
+// XLA would multiply by the reciprocal of a constant or a broadcast, so that 41 / 41 < 1. A select hides those.
+std::optional<List<Value>> div(Builder& ir, Value a, Value b) {
+  const Value spread1 = spread(ir, a);
+  Value chosen{};
+  if (rt::is_floating(b.dtype())) {
+    const Value equal2 = op::equal(ir, a, a);
+    chosen = op::where(ir, equal2, b, a);
+  } else {
+    chosen = divisor(ir, b);
+  }
+  const Value hlo_divide4 = op::hlo_divide(ir, spread1, chosen);
+  return List<Value>{hlo_divide4};
+}
+
 // rewrite(op.mod)
 std::optional<List<Value>> mod(Builder& ir, Value a, Value b, bool fmod) {
   const Value spread1 = spread(ir, a);
-  const Value spread2 = spread(ir, b);
-  const Value rest = op::hlo_remainder(ir, spread1, spread2);
+  const Value divisor2 = divisor(ir, b);
+  const Value rest = op::hlo_remainder(ir, spread1, divisor2);
   if (fmod || !rt::is_signed(a.dtype())) return List<Value>{rest};
   const Value less3 = op::less(ir, rest, 0);
   const Value greater4 = op::greater(ir, b, 0);
@@ -367,12 +386,20 @@ std::optional<List<Value>> cast(Builder& ir, Value x, DType to) {
     const Value hlo_compare3 = op::hlo_compare(ir, x, spread2, "NE");
     return List<Value>{hlo_compare3};
   }
+  if (x.dtype() == DType::bool_ && rt::is_floating(to)) {
+    const Value tensor4 = ir.tensor(1, to);
+    const Value spread5 = spread(ir, tensor4);
+    const Value tensor6 = ir.tensor(0, to);
+    const Value spread7 = spread(ir, tensor6);
+    const Value hlo_select8 = op::hlo_select(ir, x, spread5, spread7);
+    return List<Value>{hlo_select8};
+  }
   if (rt::is_floating(x.dtype()) && rt::is_integer(to) && !rt::contains(List<DType>{DType::int32, DType::int64,
       DType::uint64}, to)) {
     x = op::hlo_convert(ir, x, DType::int64);
   }
-  const Value hlo_convert4 = op::hlo_convert(ir, x, to);
-  return List<Value>{hlo_convert4};
+  const Value hlo_convert9 = op::hlo_convert(ir, x, to);
+  return List<Value>{hlo_convert9};
 }
 
 // rewrite(op.bitcast)
@@ -381,7 +408,7 @@ std::optional<List<Value>> bitcast(Builder& ir, Value x, DType to) {
   return List<Value>{hlo_bitcast_convert1};
 }
 
-// rewrite(op.random_uniform)
+// rewrite(op.random_uniform, dtypes=["float32", "float64"])
 std::optional<List<Value>> random_uniform(Builder& ir, const Shape& shape, DType dtype) {
   const Value tensor1 = ir.tensor(0, dtype);
   const Value tensor2 = ir.tensor(1, dtype);

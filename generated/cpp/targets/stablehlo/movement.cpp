@@ -7,7 +7,8 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
-Value greater_or_equal(Builder&, Scalar, Scalar);
+Value concat(Builder&, const List<Scalar>&, Int);
+Value expand(Builder&, Scalar, const Shape&);
 Value hlo_concatenate(Builder&, const List<Scalar>&, const Shape&, Int);
 Value hlo_dynamic_slice(Builder&, Scalar, const List<Scalar>&, const Shape&);
 Value hlo_gather(Builder&, Scalar, Scalar, const Shape&, const List<Int>&, const List<Int>&, Int, const Shape&);
@@ -18,24 +19,186 @@ Value hlo_reverse(Builder&, Scalar, const List<Int>&);
 Value hlo_scatter(Builder&, Scalar, Scalar, Scalar, const std::string&, const List<Int>&, const List<Int>&, Int);
 Value hlo_slice(Builder&, Scalar, const Shape&, const List<Int>&, const Shape&, const List<Int>&);
 Value hlo_transpose(Builder&, Scalar, const Shape&, const List<Int>&);
-Value less(Builder&, Scalar, Scalar);
-Value logical_and(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
-Value reduce_min(Builder&, Scalar, const List<Int>&, bool);
+Value reshape(Builder&, Scalar, const Shape&, bool);
+Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
+Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
-Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 List<Int> clong_list(const List<Scalar>&);
 Int dimension(Int, Int);
 Int int_least(const List<Int>&);
 bool is_complex(DType);
-bool is_floating(DType);
 Size select(Truth, Size, Size);
 Truth shapes_equal(const Shape&, const Shape&);
+Size size_product(const Shape&);
+Truth truth_or(Truth, Truth);
+Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
+namespace popgen::stablehlo_target::building {
+bool all_fixed(Builder&, const Shape&);
+}  // namespace popgen::stablehlo_target::building
+namespace popgen::stablehlo_target::known_sizes {
+Value take_at(Builder&, Value, Int, Size);
+Value take_range(Builder&, Value, Int, Size, Size, Int);
+}  // namespace popgen::stablehlo_target::known_sizes
+namespace popgen::stablehlo_target::operands {
+Value in_range(Builder&, Value, const Shape&);
+}  // namespace popgen::stablehlo_target::operands
 
 namespace popgen::stablehlo_target::movement {
+
+Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
+  if (rt::shapes_equal(x.shape(), shape) == 1) {
+    return x;
+  } else {
+    const Value expand1 = op::expand(ir, x, shape);
+    return rt::with_shape(ir, expand1, shape);
+  }
+}
+
+Size wrapped(Builder&, Size position, Size size) {
+  const Truth size_less1 = sizes::less(position, 0);
+  return rt::select(size_less1, position + size, position);
+}
+
+Shape with_size(Builder&, Shape shape, Int axis, Size size) {
+  shape = rt::replaced(shape, axis, size);
+  return shape;
+}
+
+// `length` entries from `start`, which the caller knows to lie within the axis.
+Value take_span(Builder& ir, Value x, Int axis, Size start, Size length) {
+  if (sizes::equal(length, rt::at(x.shape(), axis)) == 1) return x;
+  const Value take_range1 = known_sizes::take_range(ir, x, axis, start, start + length, 1);
+  const Shape with_size2 = with_size(ir, x.shape(), axis, length);
+  return rt::with_shape(ir, take_range1, with_size2);
+}
+
+// `x` with `values` in place of as many entries from `start`, which all lie within the axis.
+Value put_span(Builder& ir, Value x, Int axis, Size start, Value values) {
+  const Size end = start + rt::at(values.shape(), axis);
+  const Value take_span1 = take_span(ir, x, axis, 0, start);
+  const Value cast2 = op::cast(ir, values, x.dtype());
+  const Value take_span3 = take_span(ir, x, axis, end, rt::at(x.shape(), axis) - end);
+  const List<Value> pieces = {take_span1, cast2, take_span3};
+  List<Value> kept = {};
+  for (const Value piece : pieces) {
+    if (sizes::equal(rt::at(piece.shape(), axis), 0) != 1) {
+      kept.push_back(piece);
+    }
+  }
+  if (rt::len(kept) != 0) {
+    const Value concat4 = op::concat(ir, rt::as<List<Scalar>>(kept), axis);
+    return rt::with_shape(ir, concat4, x.shape());
+  } else {
+    return x;
+  }
+}
+
+// aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
+// spec("select_scatter")
+Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size index) {
+  const Int axis = rt::dimension(dim, x.rank());
+  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
+  const Value broadcast_to2 = broadcast_to(ir, values, rt::concatenated(sliced1,
+      rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
+  const Value entry = op::unsqueeze(ir, broadcast_to2, {axis});
+  const Size wrapped3 = wrapped(ir, index, rt::at(x.shape(), axis));
+  return put_span(ir, x, axis, wrapped3, entry);
+}
+
+// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
+// spec("select.int")
+Value select_int(Builder& ir, Value x, Int dim, Size index) {
+  if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
+  const Truth size_greater_equal1 = sizes::less_equal(rt::at(x.shape(), dim), index);
+  if (!(rt::truth_or(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
+    rt::refuse(rt::joined({"index ", rt::text(index), " is out of range"}));
+  }
+  return known_sizes::take_at(ir, x, dim, index);
+}
+
+// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
+// expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
+Value unsqueeze_default(Builder& ir, Value x, Int dim) {
+  return op::unsqueeze(ir, x, {rt::dimension(dim, x.rank() + 1)});
+}
+
+// `x` with leading axes of size 1, up to `rank` axes.
+Value with_rank(Builder& ir, Value x, Int rank) {
+  if (x.rank() < rank) {
+    return op::unsqueeze(ir, x, rt::int_range(0, rank - x.rank(), 1));
+  } else {
+    return x;
+  }
+}
+
+Size numel(Builder&, Value x) {
+  return rt::size_product(x.shape());
+}
+
+Value flat(Builder& ir, Value x) {
+  if (x.rank() == 1) {
+    return x;
+  } else {
+    const Size numel1 = numel(ir, x);
+    return op::reshape(ir, x, {numel1}, true);
+  }
+}
+
+// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
+Value along(Builder& ir, Value vector, Int axis, Int rank) {
+  const Int int_sub1 = rank - 1;
+  const Int after = int_sub1 - rt::dimension(axis, rank);
+  if (after > 0) {
+    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
+  } else {
+    return vector;
+  }
+}
+
+// As `Tensor.index_copy`. `values` broadcasts.
+Value put_slices(Builder& ir, Value x, Int dim, Value index, Value values, const std::string& reduction) {
+  Value rows = with_rank(ir, x, 1);
+  const Int axis = rt::dimension(dim, x.rank());
+  index = flat(ir, index);
+  const Shape shape = with_size(ir, rows.shape(), axis, rt::at(index.shape(), 0));
+  const Value cast1 = op::cast(ir, values, x.dtype());
+  values = broadcast_to(ir, cast1, shape);
+  if (axis == 0) {
+    const Value tensor_long2 = ir.tensor(index, DType::int64);
+    const Value unsqueeze3 = op::unsqueeze(ir, tensor_long2, {1});
+    rows = op::scatter_nd(ir, rows, unsqueeze3, values, reduction);
+  } else {
+    const Value along4 = along(ir, index, axis, x.rank());
+    index = broadcast_to(ir, along4, shape);
+    rows = op::scatter_elements(ir, rows, index, values, axis, reduction);
+  }
+  return op::reshape(ir, rows, x.shape(), true);
+}
+
+// aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
+// expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
+Value index_copy_default(Builder& ir, Value x, Int dim, Value index, Value values) {
+  return put_slices(ir, x, dim, index, values, "none");
+}
+
+// aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
+// spec("select_scatter")
+// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
+// inverse("select.int")
+Value select_scatter_default_2(Builder& ir, Value x, Value values, Int dim, Size index) {
+  const bool all_fixed1 = building::all_fixed(ir, {index, rt::at(x.shape(), dim)});
+  if (all_fixed1) return select_scatter_default(ir, x, values, dim, index);
+  const Value cast2 = op::cast(ir, values, x.dtype());
+  const Value select_int3 = select_int(ir, x, dim, index);
+  const Value entry = op::expand(ir, cast2, select_int3.shape());
+  const Value tensor4 = ir.tensor(index, DType::int64);
+  const Value unsqueeze_default5 = unsqueeze_default(ir, entry, dim);
+  return index_copy_default(ir, x, dim, tensor4, unsqueeze_default5);
+}
 
 // rewrite(op.reshape, op.squeeze, op.unsqueeze)
 std::optional<List<Value>> reshape(Builder& ir, Value x) {
@@ -71,14 +234,6 @@ std::optional<List<Value>> counting(Builder& ir, Size start, Size /*limit*/, Siz
   return List<Value>{chosen};
 }
 
-bool all_fixed(Builder&, const Shape& sizes) {
-  List<bool> per_size = {};
-  for (const Size size : sizes) {
-    per_size.push_back(rt::is_constant(size));
-  }
-  return rt::all(per_size);
-}
-
 // rewrite(op.pad)
 std::optional<List<Value>> pad(Builder& ir, Value x, const Shape& pads, std::optional<Value> value,
     const std::string& mode) {
@@ -86,7 +241,7 @@ std::optional<List<Value>> pad(Builder& ir, Value x, const Shape& pads, std::opt
   if (mode != "constant") {
     chosen = true;
   } else {
-    const bool all_fixed1 = all_fixed(ir, pads);
+    const bool all_fixed1 = building::all_fixed(ir, pads);
     chosen = !all_fixed1;
   }
   if (chosen) return std::nullopt;
@@ -154,7 +309,7 @@ Value sliced(Builder& ir, Value x, const Shape& starts, const List<Int>& axes, c
     const Int stride = rt::at(strides, index);
     spans.push_back(sizes::maximum((size - 1) * stride + 1, 0));
   }
-  const bool all_fixed3 = all_fixed(ir, firsts);
+  const bool all_fixed3 = building::all_fixed(ir, firsts);
   if (!all_fixed3) {
     List<Value> per_first = {};
     for (const Size first : firsts) {
@@ -216,13 +371,6 @@ std::optional<List<Value>> cut_of_known_length(Builder& ir, Value x) {
   return rt::listed(ir, chosen);
 }
 
-Value from_the_front(Builder& ir, Value indices, Value sizes) {
-  const Value less1 = op::less(ir, indices, 0);
-  const Value cast2 = op::cast(ir, sizes, indices.dtype());
-  const Value add3 = op::add(ir, indices, cast2);
-  return op::where(ir, less1, add3, indices);
-}
-
 Value slices_at(Builder& ir, Value x, Value indices, const List<Int>& axes, Int vector_axis, const List<Int>& offsets) {
   Shape sizes = {};
   const Shape column = x.shape();
@@ -233,45 +381,15 @@ Value slices_at(Builder& ir, Value x, Value indices, const List<Int>& axes, Int 
   return op::hlo_gather(ir, x, indices, rt::node_output(ir).shape(), offsets, axes, vector_axis, sizes);
 }
 
-bool is_known_inside(Builder&, Value indices, Value sizes) {
-  List<bool> per_index = {};
-  for (const Int index : rt::elements(indices)) {
-    per_index.push_back(0 <= index && index < rt::int_least(rt::elements(sizes)));
-  }
-  return rt::all(per_index);
-}
-
-// StableHLO clamps or skips an index that is out of range, where PyTorch raises. Floats show it as NaN.
-Value where_in_range(Builder& ir, Value y, Value indices, Value sizes, const List<Int>& over, Int trailing) {
-  bool chosen{};
-  if (!rt::is_floating(y.dtype())) {
-    chosen = true;
-  } else if (rt::has_elements(indices) && rt::has_elements(sizes)) {
-    chosen = is_known_inside(ir, indices, sizes);
-  } else {
-    chosen = false;
-  }
-  if (chosen) return y;
-  const Value greater_or_equal3 = op::greater_or_equal(ir, indices, 0);
-  const Value cast4 = op::cast(ir, sizes, indices.dtype());
-  const Value less5 = op::less(ir, indices, cast4);
-  const Value logical_and6 = op::logical_and(ir, greater_or_equal3, less5);
-  const Value inside = op::reduce_min(ir, logical_and6, over, false);
-  const Value unsqueeze7 = op::unsqueeze(ir, inside, rt::int_range(inside.rank(), inside.rank() + trailing, 1));
-  return op::where(ir, unsqueeze7, y, rt::nan);
-}
-
 // rewrite(op.gather)
 std::optional<List<Value>> gather(Builder& ir, Value x, Value indices, Int axis) {
   axis = rt::dimension(axis, x.rank());
   const List<Int> int_range1 = rt::int_range(0, axis, 1);
   const List<Int> offsets = rt::concatenated(int_range1, rt::int_range(axis + indices.rank(),
       rt::node_output(ir).rank(), 1));
-  const Value size = ir.tensor(rt::at(x.shape(), axis), DType::int64);
-  const Value places = from_the_front(ir, indices, size);
-  const Value slices_at2 = slices_at(ir, x, places, {axis}, indices.rank(), offsets);
-  const Value where_in_range3 = where_in_range(ir, slices_at2, places, size, {}, x.rank() - axis - 1);
-  return List<Value>{where_in_range3};
+  const Value in_range2 = operands::in_range(ir, indices, {rt::at(x.shape(), axis)});
+  const Value slices_at3 = slices_at(ir, x, in_range2, {axis}, indices.rank(), offsets);
+  return List<Value>{slices_at3};
 }
 
 // rewrite(op.gather_nd)
@@ -279,13 +397,11 @@ std::optional<List<Value>> gather_nd(Builder& ir, Value x, Value indices, Int ba
   if (batch_dims > 0) return std::nullopt;
   const Int depth = rt::clong(rt::at(indices.shape(), -1));
   const Int last = indices.rank() - 1;
-  const Value as_ir1 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
-  const Value coordinates = from_the_front(ir, indices, as_ir1);
-  const List<Int> int_range2 = rt::int_range(0, depth, 1);
-  const Value y = slices_at(ir, x, coordinates, int_range2, last, rt::int_range(last, rt::node_output(ir).rank(), 1));
-  const Value as_ir3 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
-  const Value where_in_range4 = where_in_range(ir, y, coordinates, as_ir3, {last}, x.rank() - depth);
-  return List<Value>{where_in_range4};
+  const Value coordinates = operands::in_range(ir, indices, rt::sliced(x.shape(), std::nullopt, depth, 1));
+  const List<Int> int_range1 = rt::int_range(0, depth, 1);
+  const Value slices_at2 = slices_at(ir, x, coordinates, int_range1, last,
+      rt::int_range(last, rt::node_output(ir).rank(), 1));
+  return List<Value>{slices_at2};
 }
 
 // rewrite(op.scatter_nd)
@@ -297,13 +413,21 @@ std::optional<List<Value>> scatter_nd(Builder& ir, Value x, Value indices, Value
       List<std::string>{"", "add", "multiply", "maximum", "minimum"};
   const std::string body = rt::at(bodies, rt::index_of(List<std::string>{"none", "add", "mul", "max", "min"},
       reduction));
-  const Value as_ir1 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
-  const Value coordinates = from_the_front(ir, indices, as_ir1);
-  const List<Int> int_range2 = rt::int_range(last, updates.rank(), 1);
-  const Value y = op::hlo_scatter(ir, x, coordinates, updates, body, int_range2, rt::int_range(0, depth, 1), last);
-  const Value as_ir3 = rt::as_ir(ir, rt::sliced(x.shape(), std::nullopt, depth, 1));
-  const Value where_in_range4 = where_in_range(ir, y, coordinates, as_ir3, rt::int_range(0, indices.rank(), 1), 0);
-  return List<Value>{where_in_range4};
+  const Value coordinates = operands::in_range(ir, indices, rt::sliced(x.shape(), std::nullopt, depth, 1));
+  const List<Int> int_range1 = rt::int_range(last, updates.rank(), 1);
+  const Value hlo_scatter2 = op::hlo_scatter(ir, x, coordinates, updates, body, int_range1, rt::int_range(0, depth, 1),
+      last);
+  return List<Value>{hlo_scatter2};
+}
+
+Lowerings lowerings_() {
+  static constexpr Lowering rows[] = {
+      {"aten::select_scatter.default", "self: tensor, src: tensor, dim: int, index: size",
+          popgen::handler<select_scatter_default_2>},
+      {"inverse:aten::select.int", "self: tensor, view: tensor, dim: int, index: size",
+          popgen::handler<select_scatter_default_2>},
+  };
+  return rows;
 }
 
 }  // namespace popgen::stablehlo_target::movement

@@ -23,6 +23,7 @@ std::span<const Signature> stablehlo_target_signatures() {
       {"hlo_sqrt", "hlo_sqrt", "custom", 0, "x: tensor", "", "T", "T", false},
       {"hlo_tan", "hlo_tan", "custom", 0, "x: tensor", "", "T", "T", false},
       {"hlo_tanh", "hlo_tanh", "custom", 0, "x: tensor", "", "T", "T", false},
+      {"checked", "checked", "custom", 0, "x: tensor, holds: tensor", "message: string", "T-", "T", false},
       {"hlo_add", "hlo_add", "custom", 0, "a: tensor, b: tensor", "", "TT", "T", false},
       {"hlo_and", "hlo_and", "custom", 0, "a: tensor, b: tensor", "", "TT", "T", false},
       {"hlo_atan2", "hlo_atan2", "custom", 0, "a: tensor, b: tensor", "", "TT", "T", false},

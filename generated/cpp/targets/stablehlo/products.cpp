@@ -7,6 +7,7 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value div(Builder&, Scalar, Scalar);
+Value hlo_broadcast_in_dim(Builder&, Scalar, const Shape&, const List<Int>&);
 Value hlo_convolution(Builder&, Scalar, Scalar, const Shape&, const List<Int>&, const List<Int>&, const List<Int>&,
     const List<Int>&, Int);
 Value hlo_dot_general(Builder&, Scalar, Scalar, const Shape&, Int, Int, Int);
@@ -19,18 +20,13 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 namespace popgen::rt {
 List<Int> clong_list(const List<Scalar>&);
 Int int_product(const List<Int>&);
-bool is_floating(DType);
 }  // namespace popgen::rt
-namespace popgen::stablehlo_target::elementwise {
-Value broadcast(Builder&, Value, const Shape&);
-}  // namespace popgen::stablehlo_target::elementwise
-namespace popgen::stablehlo_target::masks {
-Value along(Builder&, Value, Int, Int);
-Value full(Builder&, const Shape&, Scalar, DType);
-}  // namespace popgen::stablehlo_target::masks
-namespace popgen::stablehlo_target::movement {
+namespace popgen::stablehlo_target::building {
 bool all_fixed(Builder&, const Shape&);
-}  // namespace popgen::stablehlo_target::movement
+Value broadcast(Builder&, Value, const Shape&);
+std::string extreme(Builder&, DType, bool);
+Value lowest(Builder&, DType);
+}  // namespace popgen::stablehlo_target::building
 
 namespace popgen::stablehlo_target::products {
 
@@ -44,8 +40,8 @@ std::optional<List<Value>> matmul(Builder& ir, Value a, Value b) {
   }
   const Shape sliced3 = rt::sliced(a.shape(), std::nullopt, -2, 1);
   const Shape batch = rt::broadcast_shapes({sliced3, rt::sliced(b.shape(), std::nullopt, -2, 1)});
-  a = elementwise::broadcast(ir, a, rt::concatenated(batch, rt::sliced(a.shape(), -2, std::nullopt, 1)));
-  b = elementwise::broadcast(ir, b, rt::concatenated(batch, rt::sliced(b.shape(), -2, std::nullopt, 1)));
+  a = building::broadcast(ir, a, rt::concatenated(batch, rt::sliced(a.shape(), -2, std::nullopt, 1)));
+  b = building::broadcast(ir, b, rt::concatenated(batch, rt::sliced(b.shape(), -2, std::nullopt, 1)));
   const Value hlo_dot_general4 = op::hlo_dot_general(ir, a, b, shape, rt::len(batch), rt::len(batch) + 1,
       rt::len(batch));
   return List<Value>{hlo_dot_general4};
@@ -66,8 +62,8 @@ Value with_bias(Builder& ir, Value y, std::optional<Value> b) {
   if (!b.has_value()) {
     return y;
   } else {
-    const Value along1 = masks::along(ir, *b, 1, y.rank());
-    return op::add(ir, y, along1);
+    const Value hlo_broadcast_in_dim1 = op::hlo_broadcast_in_dim(ir, *b, y.shape(), {1});
+    return op::add(ir, y, hlo_broadcast_in_dim1);
   }
 }
 
@@ -89,7 +85,7 @@ std::optional<List<Value>> conv_transpose(Builder& ir, Value x, Value w, std::op
     const std::optional<List<Int>>& output_padding) {
   const Int count = rt::len(strides);
   const Shape kernel = rt::sliced(w.shape(), 2, std::nullopt, 1);
-  const bool all_fixed1 = movement::all_fixed(ir, kernel);
+  const bool all_fixed1 = building::all_fixed(ir, kernel);
   if (!all_fixed1) return std::nullopt;
   List<Int> reach = {};
   const List<Int> column = rt::clong_list(rt::as<List<Scalar>>(kernel));
@@ -123,38 +119,18 @@ std::optional<List<Value>> conv_transpose(Builder& ir, Value x, Value w, std::op
   return List<Value>{with_bias7};
 }
 
-// Pads with which floor mode has the same windows, whatever the image's size.
-List<Int> floor_mode_pads(Builder&, const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads,
-    const List<Int>& dilations, bool ceil_mode) {
-  const Int count = rt::len(strides);
-  if (!ceil_mode) return pads;
+// With `ceil`, a last window that overhangs counts if it starts before the padding. More padding gives that.
+List<Int> outer_pads(Builder&, const List<Int>& kernel, const List<Int>& strides, const List<Int>& pads,
+    const List<Int>& dilations, bool ceil) {
+  const Int count = rt::len(kernel);
   List<Int> ends = {};
   for (const Int i : rt::int_range(0, count, 1)) {
     const Int at1 = rt::at(pads, count + i);
     const Int int_sub3 = at1 + rt::at(strides, i) - 1;
-    const Int int_sub2 = rt::at(kernel_shape, i) - 1;
+    const Int int_sub2 = rt::at(kernel, i) - 1;
     ends.push_back(rt::int_min(int_sub3, int_sub2 * rt::at(dilations, i)));
   }
-  return rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends);
-}
-
-Int largest_integer(Builder&, DType dtype) {
-  if (dtype == DType::bool_) return 1;
-  return Int(rt::bits(dtype)) == 64 ? 9223372036854775807 : rt::int_pow(2, rt::is_signed(dtype) ?
-      Int(rt::bits(dtype)) - 1 : Int(rt::bits(dtype))) - 1;
-}
-
-// The value that no other of `dtype` is below.
-Value lowest(Builder& ir, DType dtype) {
-  if (rt::is_floating(dtype)) return ir.tensor(-rt::inf, dtype);
-  Int chosen{};
-  if (rt::is_signed(dtype)) {
-    const Int largest_integer1 = largest_integer(ir, dtype);
-    chosen = -largest_integer1 - 1;
-  } else {
-    chosen = 0;
-  }
-  return ir.tensor(chosen, dtype);
+  return ceil ? rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends) : pads;
 }
 
 Value pooled(Builder& ir, Value x, Value first, const std::string& body, const List<Int>& kernel,
@@ -170,10 +146,11 @@ Value pooled(Builder& ir, Value x, Value first, const std::string& body, const L
 // rewrite(op.max_pool)
 std::optional<List<Value>> max_pool(Builder& ir, Value x, const List<Int>& kernel, const List<Int>& strides,
     const List<Int>& pads, const List<Int>& dilations, bool ceil_mode) {
-  const List<Int> outer = floor_mode_pads(ir, kernel, strides, pads, dilations, ceil_mode);
-  const Value lowest1 = lowest(ir, x.dtype());
-  const Value pooled2 = pooled(ir, x, lowest1, "maximum", kernel, strides, outer, dilations);
-  return List<Value>{pooled2};
+  const List<Int> outer = outer_pads(ir, kernel, strides, pads, dilations, ceil_mode);
+  const Value lowest1 = building::lowest(ir, x.dtype());
+  const std::string extreme2 = building::extreme(ir, x.dtype(), true);
+  const Value pooled3 = pooled(ir, x, lowest1, extreme2, kernel, strides, outer, dilations);
+  return List<Value>{pooled3};
 }
 
 // rewrite(op.average_pool, widen=True)
@@ -181,7 +158,7 @@ std::optional<List<Value>> average_pool(Builder& ir, Value x, const List<Int>& k
     const List<Int>& pads, bool ceil_mode, bool count_include_pad) {
   const List<Int> ones = rt::repeated(List<Int>{1}, rt::len(kernel));
   const Value zero = ir.tensor(0, x.dtype());
-  const List<Int> outer = floor_mode_pads(ir, kernel, strides, pads, ones, ceil_mode);
+  const List<Int> outer = outer_pads(ir, kernel, strides, pads, ones, ceil_mode);
   const Value sums = pooled(ir, x, zero, "add", kernel, strides, outer, ones);
   const List<Int> counted = count_include_pad ? pads : rt::repeated(List<Int>{0}, rt::len(pads));
   if (outer == counted) {
@@ -202,10 +179,11 @@ std::optional<List<Value>> average_pool(Builder& ir, Value x, const List<Int>& k
     const Int part = rt::at(counted, index);
     margin.push_back(whole - part);
   }
-  const Value full3 = masks::full(ir, rt::concatenated(Shape{1, 1}, area), 1, x.dtype());
-  const Value pooled4 = pooled(ir, full3, zero, "add", kernel, strides, margin, ones);
-  const Value div5 = op::div(ir, sums, pooled4);
-  return List<Value>{div5};
+  const Value tensor3 = ir.tensor(1, x.dtype());
+  const Value broadcast4 = building::broadcast(ir, tensor3, rt::concatenated(Shape{1, 1}, area));
+  const Value pooled5 = pooled(ir, broadcast4, zero, "add", kernel, strides, margin, ones);
+  const Value div6 = op::div(ir, sums, pooled5);
+  return List<Value>{div6};
 }
 
 }  // namespace popgen::stablehlo_target::products

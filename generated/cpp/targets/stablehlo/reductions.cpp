@@ -8,6 +8,9 @@ namespace popgen::op {
 Value bitcast(Builder&, Scalar, DType);
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
+Value div(Builder&, Scalar, Scalar);
+Value exp(Builder&, Scalar);
+Value gather(Builder&, Scalar, Scalar, Int);
 Value hlo_complex(Builder&, Scalar, Scalar);
 Value hlo_fft(Builder&, Scalar, const std::string&, const List<Int>&);
 Value hlo_imag(Builder&, Scalar);
@@ -19,32 +22,29 @@ Value hlo_reduce_window(Builder&, Scalar, Scalar, const Shape&, const std::strin
 std::tuple<Value, Value, Value> hlo_sort(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value is_nan(Builder&, Scalar);
 Value less(Builder&, Scalar, Scalar);
+Value mul(Builder&, Scalar, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
-Value reshape(Builder&, Scalar, const Shape&, bool);
+Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value sub(Builder&, Scalar, Scalar);
+Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+None assume(Builder&, Truth, const std::string&);
 Int dimension(Int, Int);
-bool guard(Builder&, Truth, const std::string&);
 bool is_floating(DType);
-Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt
-namespace popgen::stablehlo_target::masks {
-Value full(Builder&, const Shape&, Scalar, DType);
-Value permuted(Builder&, Value, const List<Int>&);
-Value take_at(Builder&, Value, Int, Size);
-Value take_range(Builder&, Value, Int, Size, Size, Int);
-}  // namespace popgen::stablehlo_target::masks
-namespace popgen::stablehlo_target::products {
-Int largest_integer(Builder&, DType);
+namespace popgen::stablehlo_target::building {
+std::string extreme(Builder&, DType, bool);
+Value front(Builder&, Value, Int, Size);
+Value highest(Builder&, DType);
 Value lowest(Builder&, DType);
-}  // namespace popgen::stablehlo_target::products
+}  // namespace popgen::stablehlo_target::building
 
 namespace popgen::stablehlo_target::reductions {
 
-Value reduced(Builder& ir, Value x, Value first, const std::string& body, const List<Int>& axes) {
+Value reduced(Builder& ir, Value x, Value first, const std::string& body, const List<Int>& axes, bool keepdims) {
   List<Int> per_axis = {};
   for (const Int axis : axes) {
     per_axis.push_back(rt::dimension(axis, x.rank()));
@@ -58,50 +58,55 @@ Value reduced(Builder& ir, Value x, Value first, const std::string& body, const 
       kept.push_back(size);
     }
   }
-  const Value hlo_reduce1 = op::hlo_reduce(ir, x, first, kept, body, gone);
-  return op::reshape(ir, hlo_reduce1, rt::node_output(ir).shape(), true);
+  const Value y = op::hlo_reduce(ir, x, first, kept, body, gone);
+  if (keepdims) {
+    return op::unsqueeze(ir, y, gone);
+  } else {
+    return y;
+  }
 }
 
 // rewrite(op.reduce_sum, widen=True)
-std::optional<List<Value>> reduce_sum(Builder& ir, Value x, const List<Int>& axes, bool /*keepdims*/) {
+std::optional<List<Value>> reduce_sum(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
   const Value tensor1 = ir.tensor(0, x.dtype());
-  const Value reduced2 = reduced(ir, x, tensor1, "add", axes);
+  const Value reduced2 = reduced(ir, x, tensor1, "add", axes, keepdims);
   return List<Value>{reduced2};
 }
 
 // rewrite(op.reduce_prod, widen=True)
-std::optional<List<Value>> reduce_prod(Builder& ir, Value x, const List<Int>& axes, bool /*keepdims*/) {
+std::optional<List<Value>> reduce_prod(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
   const Value tensor1 = ir.tensor(1, x.dtype());
-  const Value reduced2 = reduced(ir, x, tensor1, "multiply", axes);
+  const Value reduced2 = reduced(ir, x, tensor1, "multiply", axes, keepdims);
   return List<Value>{reduced2};
 }
 
 // rewrite(op.reduce_max)
-std::optional<List<Value>> reduce_max(Builder& ir, Value x, const List<Int>& axes, bool /*keepdims*/) {
-  const Value lowest1 = products::lowest(ir, x.dtype());
-  const Value reduced2 = reduced(ir, x, lowest1, x.dtype() == DType::bool_ ? std::string("or") : std::string("maximum"),
-      axes);
-  return List<Value>{reduced2};
-}
-
-// The value that no other of `dtype` is above.
-Value highest(Builder& ir, DType dtype) {
-  if (rt::is_floating(dtype)) return ir.tensor(rt::inf, dtype);
-  Int chosen{};
-  if (dtype == DType::uint64) {
-    chosen = -1;
-  } else {
-    chosen = products::largest_integer(ir, dtype);
-  }
-  return ir.tensor(chosen, dtype);
+std::optional<List<Value>> reduce_max(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
+  const Value lowest1 = building::lowest(ir, x.dtype());
+  const std::string extreme2 = building::extreme(ir, x.dtype(), true);
+  const Value reduced3 = reduced(ir, x, lowest1, extreme2, axes, keepdims);
+  return List<Value>{reduced3};
 }
 
 // rewrite(op.reduce_min)
-std::optional<List<Value>> reduce_min(Builder& ir, Value x, const List<Int>& axes, bool /*keepdims*/) {
-  const Value highest1 = highest(ir, x.dtype());
-  const Value reduced2 = reduced(ir, x, highest1, x.dtype() == DType::bool_ ? std::string("and") :
-      std::string("minimum"), axes);
-  return List<Value>{reduced2};
+std::optional<List<Value>> reduce_min(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
+  const Value highest1 = building::highest(ir, x.dtype());
+  const std::string extreme2 = building::extreme(ir, x.dtype(), false);
+  const Value reduced3 = reduced(ir, x, highest1, extreme2, axes, keepdims);
+  return List<Value>{reduced3};
+}
+
+// rewrite(op.softmax, widen=True)
+// A NaN reaches the sum whatever the maximum is. PyTorch too multiplies by the reciprocal.
+std::optional<List<Value>> softmax(Builder& ir, Value x, Int axis) {
+  const Value lowest1 = building::lowest(ir, x.dtype());
+  const Value reduced2 = reduced(ir, x, lowest1, "maximum", {axis}, true);
+  const Value sub3 = op::sub(ir, x, reduced2);
+  const Value powers = op::exp(ir, sub3);
+  const Value reduce_sum4 = op::reduce_sum(ir, powers, {axis}, true);
+  const Value div5 = op::div(ir, 1, reduce_sum4);
+  const Value mul6 = op::mul(ir, powers, div5);
+  return List<Value>{mul6};
 }
 
 // rewrite(op.cum_sum, widen=True)
@@ -110,8 +115,8 @@ std::optional<List<Value>> cum_sum(Builder& ir, Value x, Int axis, bool exclusiv
   axis = rt::dimension(axis, x.rank());
   if (exclusive || !rt::is_constant(rt::at(x.shape(), axis))) return std::nullopt;
   const List<Int> ones = rt::repeated(List<Int>{1}, x.rank());
+  List<Int> window = rt::repeated(List<Int>{1}, x.rank());
   List<Int> padding = rt::repeated(List<Int>{0}, 2 * x.rank());
-  List<Int> window = ones;
   Int item = rt::int_max(rt::clong(rt::at(x.shape(), axis)), 1);
   window = rt::replaced(window, axis, item);
   item = rt::at(window, axis) - 1;
@@ -134,30 +139,18 @@ Value sort_keys(Builder& ir, Value x) {
       DType::int16;
   const Value bits = op::bitcast(ir, x, dtype);
   const Value is_nan1 = op::is_nan(ir, x);
-  const Value highest2 = highest(ir, dtype);
+  const Value highest2 = building::highest(ir, dtype);
   const Value less3 = op::less(ir, bits, 0);
-  const Value lowest4 = products::lowest(ir, dtype);
+  const Value lowest4 = building::lowest(ir, dtype);
   const Value sub5 = op::sub(ir, lowest4, bits);
   const Value where6 = op::where(ir, less3, sub5, bits);
   return op::where(ir, is_nan1, highest2, where6);
 }
 
-Shape with_size(Builder&, Shape shape, Int axis, Size size) {
-  shape = rt::replaced(shape, axis, size);
-  return shape;
-}
-
-// `length` entries from `start`, which the caller knows to lie within the axis.
-Value take_span(Builder& ir, Value x, Int axis, Size start, Size length) {
-  if (sizes::equal(length, rt::at(x.shape(), axis)) == 1) return x;
-  const Value take_range1 = masks::take_range(ir, x, axis, start, start + length, 1);
-  const Shape with_size2 = with_size(ir, x.shape(), axis, length);
-  return rt::with_shape(ir, take_range1, with_size2);
-}
-
 // rewrite(op.top_k)
 std::optional<List<Value>> top_k(Builder& ir, Value x, Size k, Int axis, bool largest, bool /*in_order*/) {
   axis = rt::dimension(axis, x.rank());
+  rt::assume(ir, sizes::less_equal(k, rt::at(x.shape(), axis)), "`k` is at most the size of the axis");
   const Value sort_keys1 = sort_keys(ir, x);
   const Value hlo_iota2 = op::hlo_iota(ir, x.shape(), axis);
   const std::tuple<Value, Value, Value> values_indices = op::hlo_sort(ir, sort_keys1, x, hlo_iota2, axis, largest ?
@@ -165,61 +158,9 @@ std::optional<List<Value>> top_k(Builder& ir, Value x, Size k, Int axis, bool la
   [[maybe_unused]] const Value unused = std::get<0>(values_indices);
   const Value values = std::get<1>(values_indices);
   const Value indices = std::get<2>(values_indices);
-  const Value take_span3 = take_span(ir, values, axis, 0, k);
-  const Value take_span4 = take_span(ir, indices, axis, 0, k);
-  return List<Value>{take_span3, take_span4};
-}
-
-// `x` cut or padded with zeros to the length `n`.
-Value fitted(Builder& ir, Value x, Int axis, Size n) {
-  if (sizes::less_equal(n, rt::at(x.shape(), axis)) != 1) {
-    Shape pads = {};
-    for (const Int side : rt::int_range(0, 2 * x.rank(), 1)) {
-      pads.push_back(side == x.rank() + axis ? sizes::maximum(n - rt::at(x.shape(), axis), 0) : 0);
-    }
-    x = op::pad(ir, x, pads, std::nullopt, "constant");
-  }
-  return take_span(ir, x, axis, 0, n);
-}
-
-Value move_axis(Builder& ir, Value x, Int source, Int target) {
-  List<Int> order = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    if (axis != rt::dimension(source, x.rank())) {
-      order.push_back(axis);
-    }
-  }
-  const Int dimension1 = rt::dimension(target, x.rank());
-  order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
-  return masks::permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
-}
-
-Value full_like(Builder& ir, Value x, Scalar value) {
-  return masks::full(ir, x.shape(), value, x.dtype());
-}
-
-// The real and imaginary parts of the operand of `dft`, with the signal on the last axis.
-std::tuple<Value, Value> signal_parts(Builder& ir, Value x, Int axis, Size length) {
-  const Value fitted1 = fitted(ir, x, axis, length);
-  const Value signal = move_axis(ir, fitted1, axis, -2);
-  const Value real = masks::take_at(ir, signal, -1, 0);
-  const bool guard2 = rt::guard(ir, sizes::equal(rt::at(x.shape(), -1), 2), "the signal is complex");
-  Value chosen{};
-  if (guard2) {
-    chosen = masks::take_at(ir, signal, -1, 1);
-  } else {
-    chosen = full_like(ir, real, 0);
-  }
-  return {real, chosen};
-}
-
-// Undoes `signal_parts`, and keeps the first `length` frequencies.
-Value spectrum(Builder& ir, Value real, Value imag, Int axis, Size length) {
-  const Value unsqueeze1 = op::unsqueeze(ir, real, {-1});
-  const Value unsqueeze2 = op::unsqueeze(ir, imag, {-1});
-  const Value pairs = op::concat(ir, {unsqueeze1, unsqueeze2}, -1);
-  const Value take_span3 = take_span(ir, pairs, -2, 0, length);
-  return move_axis(ir, take_span3, -2, axis);
+  const Value front3 = building::front(ir, values, axis, k);
+  const Value front4 = building::front(ir, indices, axis, k);
+  return List<Value>{front3, front4};
 }
 
 // rewrite(op.dft, widen=True)
@@ -228,15 +169,30 @@ std::optional<List<Value>> dft(Builder& ir, Value x, std::optional<Size> length,
   axis = rt::dimension(axis, x.rank());
   const Size n = !length.has_value() ? rt::at(x.shape(), axis) : *length;
   if (!rt::is_constant(n)) return std::nullopt;
-  const std::tuple<Value, Value> real_imag = signal_parts(ir, x, axis, n);
-  const Value real = std::get<0>(real_imag);
-  const Value imag = std::get<1>(real_imag);
-  const Value hlo_complex1 = op::hlo_complex(ir, real, imag);
-  const Value y = op::hlo_fft(ir, hlo_complex1, inverse ? std::string("IFFT") : std::string("FFT"), {rt::clong(n)});
-  const Value hlo_real2 = op::hlo_real(ir, y);
-  const Value hlo_imag3 = op::hlo_imag(ir, y);
-  const Value spectrum4 = spectrum(ir, hlo_real2, hlo_imag3, axis, rt::at(rt::node_output(ir).shape(), axis));
-  return List<Value>{spectrum4};
+  const Int last = x.rank() - 2;
+  List<Int> swap = {};
+  for (const Int i : rt::int_range(0, x.rank(), 1)) {
+    swap.push_back(i == axis ? last : i == last ? axis : i);
+  }
+  x = op::transpose(ir, x, swap);
+  const List<Int> repeated2 = rt::repeated(List<Int>{0}, x.rank() + last);
+  const Size size_sub1 = n - rt::at(x.shape(), last);
+  x = op::pad(ir, x, rt::concatenated(rt::as<Shape>(repeated2), Shape{size_sub1, 2 - rt::at(x.shape(), -1)}),
+      std::nullopt, "constant");
+  const Value tensor3 = ir.tensor(0, DType::int64);
+  const Value gather4 = op::gather(ir, x, tensor3, -1);
+  const Value tensor5 = ir.tensor(1, DType::int64);
+  const Value gather6 = op::gather(ir, x, tensor5, -1);
+  const Value signal = op::hlo_complex(ir, gather4, gather6);
+  const Value y = op::hlo_fft(ir, signal, inverse ? std::string("IFFT") : std::string("FFT"), {rt::clong(n)});
+  const Value hlo_real7 = op::hlo_real(ir, y);
+  const Value unsqueeze8 = op::unsqueeze(ir, hlo_real7, {-1});
+  const Value hlo_imag9 = op::hlo_imag(ir, y);
+  const Value unsqueeze10 = op::unsqueeze(ir, hlo_imag9, {-1});
+  const Value pairs = op::concat(ir, {unsqueeze8, unsqueeze10}, -1);
+  const Value front11 = building::front(ir, pairs, last, rt::at(rt::node_output(ir).shape(), axis));
+  const Value transpose12 = op::transpose(ir, front11, swap);
+  return List<Value>{transpose12};
 }
 
 }  // namespace popgen::stablehlo_target::reductions

@@ -4,11 +4,13 @@
 
 namespace popgen {
 
-namespace stablehlo_target::masks { Lowerings lowerings_(); }
+namespace stablehlo_target::known_sizes { Lowerings lowerings_(); }
+namespace stablehlo_target::movement { Lowerings lowerings_(); }
 
 List<Lowerings> stablehlo_target_lowerings() {
   return {
-      stablehlo_target::masks::lowerings_(),
+      stablehlo_target::known_sizes::lowerings_(),
+      stablehlo_target::movement::lowerings_(),
   };
 }
 

@@ -44,6 +44,8 @@ def tile(ir: Builder, x: Value, repeats: list[Size]) -> list[Value] | None:
 
 # rewrite(op.split)
 def split(ir: Builder, x: Value, sizes: list[Size], axis: int) -> list[Value] | None:
+    size_total1 = prelude.size_total(sizes)
+    prelude.assume(ir, sym.equal(size_total1, rt.at(x.shape, axis)), "the parts of a split make up the whole axis")
     result = []
     for i in rt.int_range(0, len(sizes), 1):
         size = rt.at(sizes, i)

@@ -9,17 +9,13 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.generated import op as base_op
 from . import op
-
-
-def broadcast(ir: Builder, x: Value, shape: list[Size]) -> Value:
-    if prelude.shapes_equal(x.shape, shape) == 1:
-        return x
-    return op.hlo_broadcast_in_dim(ir, x, shape, rt.int_range(rt.fits(len(shape) - len(x.shape)), len(shape), 1))
+from . import building as building_specs
+from . import operands as operands_specs
 
 
 # `x` in the shape of the node's result.
 def spread(ir: Builder, x: Value) -> Value:
-    return broadcast(ir, x, ir.node.outputs[0].shape)
+    return building_specs.broadcast(ir, x, ir.node.outputs[0].shape)
 
 
 # rewrite(op.expand)
@@ -187,14 +183,6 @@ def sub(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 
 
 # rewrite(*ours, dtypes=dtypes)
-def div(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    spread1 = spread(ir, a)
-    spread2 = spread(ir, b)
-    hlo_divide3 = op.hlo_divide(ir, spread1, spread2)
-    return [hlo_divide3]
-
-
-# rewrite(*ours, dtypes=dtypes)
 def pow(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     spread1 = spread(ir, a)
     spread2 = spread(ir, b)
@@ -267,11 +255,34 @@ def atan(ir: Builder, x: Value) -> list[Value] | None:
     return [hlo_atan23]
 
 
+def divisor(ir: Builder, b: Value) -> Value:
+    if prelude.is_floating(b.dtype) or (rt.has_elements(b) and (0 not in rt.elements(b))):
+        return spread(ir, b)
+    spread1 = spread(ir, b)
+    equal2 = base_op.equal(ir, b, 0)
+    logical_not3 = base_op.logical_not(ir, equal2)
+    spread4 = spread(ir, logical_not3)
+    return operands_specs.required(ir, spread1, spread4, "no integer is divided by 0")
+
+
+# rewrite(op.div)
+# XLA would multiply by the reciprocal of a constant or a broadcast, so that 41 / 41 < 1. A select hides those.
+def div(ir: Builder, a: Value, b: Value) -> list[Value] | None:
+    spread1 = spread(ir, a)
+    if prelude.is_floating(b.dtype):
+        equal2 = base_op.equal(ir, a, a)
+        chosen = base_op.where(ir, equal2, b, a)
+    else:
+        chosen = divisor(ir, b)
+    hlo_divide4 = op.hlo_divide(ir, spread1, chosen)
+    return [hlo_divide4]
+
+
 # rewrite(op.mod)
 def mod(ir: Builder, a: Value, b: Value, fmod: bool) -> list[Value] | None:
     spread1 = spread(ir, a)
-    spread2 = spread(ir, b)
-    rest = op.hlo_remainder(ir, spread1, spread2)
+    divisor2 = divisor(ir, b)
+    rest = op.hlo_remainder(ir, spread1, divisor2)
     if fmod or (not rt.is_signed(a.dtype)):
         return [rest]
     less3 = base_op.less(ir, rest, 0)
@@ -318,10 +329,17 @@ def cast(ir: Builder, x: Value, to: DType) -> list[Value] | None:
         spread2 = spread(ir, tensor1)
         hlo_compare3 = op.hlo_compare(ir, x, spread2, "NE")
         return [hlo_compare3]
+    if (x.dtype == DType.bool) and prelude.is_floating(to):
+        tensor4 = ir.tensor(1, to)
+        spread5 = spread(ir, tensor4)
+        tensor6 = ir.tensor(0, to)
+        spread7 = spread(ir, tensor6)
+        hlo_select8 = op.hlo_select(ir, x, spread5, spread7)
+        return [hlo_select8]
     if (prelude.is_floating(x.dtype) and prelude.is_integer(to)) and (to not in [DType.int32, DType.int64, DType.uint64]):
         x = op.hlo_convert(ir, x, DType.int64)
-    hlo_convert4 = op.hlo_convert(ir, x, to)
-    return [hlo_convert4]
+    hlo_convert9 = op.hlo_convert(ir, x, to)
+    return [hlo_convert9]
 
 
 # rewrite(op.bitcast)
@@ -330,7 +348,7 @@ def bitcast(ir: Builder, x: Value, to: DType) -> list[Value] | None:
     return [hlo_bitcast_convert1]
 
 
-# rewrite(op.random_uniform)
+# rewrite(op.random_uniform, dtypes=["float32", "float64"])
 def random_uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
     tensor1 = ir.tensor(0, dtype)
     tensor2 = ir.tensor(1, dtype)

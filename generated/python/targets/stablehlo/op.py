@@ -11,7 +11,7 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
-from . import operators_2 as operators_2_specs
+from . import shapes as shapes_specs
 
 _ANY = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16})
 _BOOL = frozenset({DType.bool})
@@ -121,6 +121,15 @@ def hlo_tanh(ir: Builder, x: Scalar) -> Value:
     T_ = ir.bind("hlo_tanh", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
     return ir.emit("hlo_tanh", [x], {}, [T_], lambda: [x.shape])[0]
+
+
+def checked(ir: Builder, x: Scalar, holds: Scalar, message: str) -> Value:
+    """`x` itself. The run has failed unless the 0-d `holds` is true. Unlike a `check`, it goes if `x` is not used."""
+    T_ = ir.bind("checked", _ANY, ("x",), (x,))
+    x = ir.tensor(x, T_)
+    holds_type_ = ir.bind("checked", _BOOL, ("holds",), (holds,))
+    holds = ir.tensor(holds, holds_type_)
+    return ir.emit("checked", [x, holds], {"message": message}, [T_], lambda: [x.shape])[0]
 
 
 def hlo_add(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -288,31 +297,31 @@ def hlo_reverse(ir: Builder, x: Scalar, dimensions: list[int]) -> Value:
 
 
 def hlo_iota(ir: Builder, shape: list[Size], iota_dimension: int) -> Value:
-    return ir.emit("hlo_iota", [], {"shape": shape, "iota_dimension": iota_dimension}, [DType.int64], lambda: [operators_2_specs.hlo_iota_shape_rule(ir, shape)])[0]
+    return ir.emit("hlo_iota", [], {"shape": shape, "iota_dimension": iota_dimension}, [DType.int64], lambda: [shapes_specs.hlo_iota_shape_rule(ir, shape)])[0]
 
 
 def hlo_reshape(ir: Builder, x: Scalar, shape: list[Size]) -> Value:
     T_ = ir.bind("hlo_reshape", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_reshape", [x], {"shape": shape}, [T_], lambda: [operators_2_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
+    return ir.emit("hlo_reshape", [x], {"shape": shape}, [T_], lambda: [shapes_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
 
 
 def hlo_broadcast_in_dim(ir: Builder, x: Scalar, shape: list[Size], broadcast_dimensions: list[int]) -> Value:
     T_ = ir.bind("hlo_broadcast_in_dim", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_broadcast_in_dim", [x], {"shape": shape, "broadcast_dimensions": broadcast_dimensions}, [T_], lambda: [operators_2_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
+    return ir.emit("hlo_broadcast_in_dim", [x], {"shape": shape, "broadcast_dimensions": broadcast_dimensions}, [T_], lambda: [shapes_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
 
 
 def hlo_transpose(ir: Builder, x: Scalar, shape: list[Size], permutation: list[int]) -> Value:
     T_ = ir.bind("hlo_transpose", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_transpose", [x], {"shape": shape, "permutation": permutation}, [T_], lambda: [operators_2_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
+    return ir.emit("hlo_transpose", [x], {"shape": shape, "permutation": permutation}, [T_], lambda: [shapes_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
 
 
 def hlo_slice(ir: Builder, x: Scalar, shape: list[Size], start_indices: list[int], limit_indices: list[Size], strides: list[int]) -> Value:
     T_ = ir.bind("hlo_slice", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_slice", [x], {"shape": shape, "start_indices": start_indices, "limit_indices": limit_indices, "strides": strides}, [T_], lambda: [operators_2_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
+    return ir.emit("hlo_slice", [x], {"shape": shape, "start_indices": start_indices, "limit_indices": limit_indices, "strides": strides}, [T_], lambda: [shapes_specs.hlo_reshape_shape_rule(ir, x, shape)])[0]
 
 
 def hlo_dynamic_slice(ir: Builder, x: Scalar, starts: list[Scalar], shape: list[Size]) -> Value:
@@ -321,20 +330,20 @@ def hlo_dynamic_slice(ir: Builder, x: Scalar, starts: list[Scalar], shape: list[
     x = ir.tensor(x, T_)
     starts_type_ = ir.bind("hlo_dynamic_slice", _INT64, (*["starts"] * builtins.len(starts),), (*starts,))
     starts = [ir.tensor(_, starts_type_) for _ in starts]
-    return ir.emit("hlo_dynamic_slice", [x, *starts], {"shape": shape}, [T_], lambda: [operators_2_specs.hlo_dynamic_slice_shape_rule(ir, x, starts, shape)])[0]
+    return ir.emit("hlo_dynamic_slice", [x, *starts], {"shape": shape}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule(ir, x, starts, shape)])[0]
 
 
 def hlo_concatenate(ir: Builder, xs: list[Scalar], shape: list[Size], dimension: int) -> Value:
     T_ = ir.bind("hlo_concatenate", _ANY, (*["xs"] * builtins.len(xs),), (*xs,))
     xs = [ir.tensor(_, T_) for _ in xs]
-    return ir.emit("hlo_concatenate", [*xs], {"shape": shape, "dimension": dimension}, [T_], lambda: [operators_2_specs.hlo_reshape_shape_rule_2(ir, xs, shape)])[0]
+    return ir.emit("hlo_concatenate", [*xs], {"shape": shape, "dimension": dimension}, [T_], lambda: [shapes_specs.hlo_reshape_shape_rule_2(ir, xs, shape)])[0]
 
 
 def hlo_pad(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], edge_padding_low: list[int], edge_padding_high: list[int], interior_padding: list[int]) -> Value:
     T_ = ir.bind("hlo_pad", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_pad", [a, b], {"shape": shape, "edge_padding_low": edge_padding_low, "edge_padding_high": edge_padding_high, "interior_padding": interior_padding}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)])[0]
+    return ir.emit("hlo_pad", [a, b], {"shape": shape, "edge_padding_low": edge_padding_low, "edge_padding_high": edge_padding_high, "interior_padding": interior_padding}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)])[0]
 
 
 def hlo_dot_general(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], batch: int, lhs_contracting_dimension: int, rhs_contracting_dimension: int) -> Value:
@@ -342,7 +351,7 @@ def hlo_dot_general(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], batch:
     T_ = ir.bind("hlo_dot_general", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_dot_general", [a, b], {"shape": shape, "batch": batch, "lhs_contracting_dimension": lhs_contracting_dimension, "rhs_contracting_dimension": rhs_contracting_dimension}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)])[0]
+    return ir.emit("hlo_dot_general", [a, b], {"shape": shape, "batch": batch, "lhs_contracting_dimension": lhs_contracting_dimension, "rhs_contracting_dimension": rhs_contracting_dimension}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)])[0]
 
 
 def hlo_convolution(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], window_strides: list[int], padding: list[int], lhs_dilation: list[int], rhs_dilation: list[int], feature_group_count: int) -> Value:
@@ -350,21 +359,21 @@ def hlo_convolution(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], window
     T_ = ir.bind("hlo_convolution", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_convolution", [a, b], {"shape": shape, "window_strides": window_strides, "padding": padding, "lhs_dilation": lhs_dilation, "rhs_dilation": rhs_dilation, "feature_group_count": feature_group_count}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)])[0]
+    return ir.emit("hlo_convolution", [a, b], {"shape": shape, "window_strides": window_strides, "padding": padding, "lhs_dilation": lhs_dilation, "rhs_dilation": rhs_dilation, "feature_group_count": feature_group_count}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)])[0]
 
 
 def hlo_reduce(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], body: str, dimensions: list[int]) -> Value:
     T_ = ir.bind("hlo_reduce", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_reduce", [a, b], {"shape": shape, "body": body, "dimensions": dimensions}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)])[0]
+    return ir.emit("hlo_reduce", [a, b], {"shape": shape, "body": body, "dimensions": dimensions}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)])[0]
 
 
 def hlo_reduce_window(ir: Builder, a: Scalar, b: Scalar, shape: list[Size], body: str, window_dimensions: list[int], window_strides: list[int], window_dilations: list[int], padding: list[int]) -> Value:
     T_ = ir.bind("hlo_reduce_window", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_reduce_window", [a, b], {"shape": shape, "body": body, "window_dimensions": window_dimensions, "window_strides": window_strides, "window_dilations": window_dilations, "padding": padding}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)])[0]
+    return ir.emit("hlo_reduce_window", [a, b], {"shape": shape, "body": body, "window_dimensions": window_dimensions, "window_strides": window_strides, "window_dilations": window_dilations, "padding": padding}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)])[0]
 
 
 def hlo_gather(ir: Builder, x: Scalar, indices: Scalar, shape: list[Size], offset_dims: list[int], start_index_map: list[int], index_vector_dim: int, slice_sizes: list[Size]) -> Value:
@@ -373,7 +382,7 @@ def hlo_gather(ir: Builder, x: Scalar, indices: Scalar, shape: list[Size], offse
     x = ir.tensor(x, T_)
     I_ = ir.bind("hlo_gather", _INT32_INT64, ("indices",), (indices,))
     indices = ir.tensor(indices, I_)
-    return ir.emit("hlo_gather", [x, indices], {"shape": shape, "offset_dims": offset_dims, "start_index_map": start_index_map, "index_vector_dim": index_vector_dim, "slice_sizes": slice_sizes}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, x, indices, shape)])[0]
+    return ir.emit("hlo_gather", [x, indices], {"shape": shape, "offset_dims": offset_dims, "start_index_map": start_index_map, "index_vector_dim": index_vector_dim, "slice_sizes": slice_sizes}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, x, indices, shape)])[0]
 
 
 def hlo_scatter(ir: Builder, x: Scalar, indices: Scalar, updates: Scalar, body: str, update_window_dims: list[int], inserted_window_dims: list[int], index_vector_dim: int) -> Value:
@@ -394,7 +403,7 @@ def hlo_sort(ir: Builder, keys: Scalar, x: Scalar, positions: Scalar, dimension:
     x = ir.tensor(x, T_)
     positions_type_ = ir.bind("hlo_sort", _INT64, ("positions",), (positions,))
     positions = ir.tensor(positions, positions_type_)
-    return builtins.tuple(ir.emit("hlo_sort", [keys, x, positions], {"dimension": dimension, "comparison_direction": comparison_direction}, [K_, T_, DType.int64], lambda: operators_2_specs.hlo_sort_shape_rule(ir, keys)))
+    return builtins.tuple(ir.emit("hlo_sort", [keys, x, positions], {"dimension": dimension, "comparison_direction": comparison_direction}, [K_, T_, DType.int64], lambda: shapes_specs.hlo_sort_shape_rule(ir, keys)))
 
 
 def hlo_rng(ir: Builder, a: Scalar, b: Scalar, shape: list[Size]) -> Value:
@@ -402,4 +411,4 @@ def hlo_rng(ir: Builder, a: Scalar, b: Scalar, shape: list[Size]) -> Value:
     T_ = ir.bind("hlo_rng", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_rng", [a, b], {"shape": shape}, [T_], lambda: [operators_2_specs.hlo_pad_shape_rule(ir, a, b, shape)], share=False)[0]
+    return ir.emit("hlo_rng", [a, b], {"shape": shape}, [T_], lambda: [shapes_specs.hlo_pad_shape_rule_2(ir, a, b, shape)], share=False)[0]

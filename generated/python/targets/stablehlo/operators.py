@@ -123,6 +123,13 @@ OPERATORS = {
         (Operand("output", "tensor", is_data=True),),
         random=False,
     ),
+    "checked": Signature(
+        "checked", "checked", "custom", (),
+        (Operand("x", "tensor", is_data=True), Operand("holds", "tensor")),
+        (Operand("message", "string"),),
+        (Operand("output", "tensor", is_data=True),),
+        random=False,
+    ),
     "hlo_add": Signature(
         "hlo_add", "hlo_add", "custom", (),
         (Operand("a", "tensor", is_data=True), Operand("b", "tensor", is_data=True)),

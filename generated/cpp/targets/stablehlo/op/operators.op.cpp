@@ -4,14 +4,14 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::stablehlo_target::operators_2 {
-Shape hlo_dynamic_slice_shape_rule(Builder&, Value, const List<Value>&, const Shape&);
+namespace popgen::stablehlo_target::shapes {
 Shape hlo_iota_shape_rule(Builder&, const Shape&);
-Shape hlo_pad_shape_rule(Builder&, Value, Value, const Shape&);
+Shape hlo_pad_shape_rule(Builder&, Value, const List<Value>&, const Shape&);
+Shape hlo_pad_shape_rule_2(Builder&, Value, Value, const Shape&);
 Shape hlo_reshape_shape_rule(Builder&, Value, const Shape&);
 Shape hlo_reshape_shape_rule_2(Builder&, const List<Value>&, const Shape&);
 std::tuple<Shape, Shape, Shape> hlo_sort_shape_rule(Builder&, Value);
-}  // namespace popgen::stablehlo_target::operators_2
+}  // namespace popgen::stablehlo_target::shapes
 
 namespace popgen::op {
 
@@ -132,6 +132,15 @@ Value hlo_tanh(Builder& ir, Scalar x) {
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
   return ir.emit("hlo_tanh", {x_tensor_}, {}, {T_dtype_}, shapes_)[0];
+}
+
+Value checked(Builder& ir, Scalar x, Scalar holds, const std::string& message) {
+  const DType T_dtype_ = ir.bind("checked", dtypes::any, {{"x", x}});
+  const Value x_tensor_ = ir.tensor(x, T_dtype_);
+  const DType holds_type_dtype_ = ir.bind("checked", DTypeSet{DType::bool_}, {{"holds", holds}});
+  const Value holds_tensor_ = ir.tensor(holds, holds_type_dtype_);
+  const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
+  return ir.emit("checked", {x_tensor_, holds_tensor_}, {{"message", message}}, {T_dtype_}, shapes_)[0];
 }
 
 Value hlo_add(Builder& ir, Scalar a, Scalar b) {
@@ -324,14 +333,14 @@ Value hlo_reverse(Builder& ir, Scalar x, const List<Int>& dimensions) {
 }
 
 Value hlo_iota(Builder& ir, const Shape& shape, Int iota_dimension) {
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_iota_shape_rule(ir, shape)); };
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_iota_shape_rule(ir, shape)); };
   return ir.emit("hlo_iota", {}, {{"shape", shape}, {"iota_dimension", iota_dimension}}, {DType::int64}, shapes_)[0];
 }
 
 Value hlo_reshape(Builder& ir, Scalar x, const Shape& shape) {
   const DType T_dtype_ = ir.bind("hlo_reshape", dtypes::any, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_reshape_shape_rule(ir, x_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_reshape_shape_rule(ir, x_tensor_,
       shape)); };
   return ir.emit("hlo_reshape", {x_tensor_}, {{"shape", shape}}, {T_dtype_}, shapes_)[0];
 }
@@ -339,7 +348,7 @@ Value hlo_reshape(Builder& ir, Scalar x, const Shape& shape) {
 Value hlo_broadcast_in_dim(Builder& ir, Scalar x, const Shape& shape, const List<Int>& broadcast_dimensions) {
   const DType T_dtype_ = ir.bind("hlo_broadcast_in_dim", dtypes::any, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_reshape_shape_rule(ir, x_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_reshape_shape_rule(ir, x_tensor_,
       shape)); };
   return ir.emit("hlo_broadcast_in_dim", {x_tensor_}, {{"shape", shape},
       {"broadcast_dimensions", broadcast_dimensions}}, {T_dtype_}, shapes_)[0];
@@ -348,7 +357,7 @@ Value hlo_broadcast_in_dim(Builder& ir, Scalar x, const Shape& shape, const List
 Value hlo_transpose(Builder& ir, Scalar x, const Shape& shape, const List<Int>& permutation) {
   const DType T_dtype_ = ir.bind("hlo_transpose", dtypes::any, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_reshape_shape_rule(ir, x_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_reshape_shape_rule(ir, x_tensor_,
       shape)); };
   return ir.emit("hlo_transpose", {x_tensor_}, {{"shape", shape}, {"permutation", permutation}}, {T_dtype_},
       shapes_)[0];
@@ -358,7 +367,7 @@ Value hlo_slice(Builder& ir, Scalar x, const Shape& shape, const List<Int>& star
     const List<Int>& strides) {
   const DType T_dtype_ = ir.bind("hlo_slice", dtypes::any, {{"x", x}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_reshape_shape_rule(ir, x_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_reshape_shape_rule(ir, x_tensor_,
       shape)); };
   return ir.emit("hlo_slice", {x_tensor_}, {{"shape", shape}, {"start_indices", start_indices},
       {"limit_indices", limit_indices}, {"strides", strides}}, {T_dtype_}, shapes_)[0];
@@ -369,8 +378,8 @@ Value hlo_dynamic_slice(Builder& ir, Scalar x, const List<Scalar>& starts, const
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const DType starts_type_dtype_ = ir.bind("hlo_dynamic_slice", DTypeSet{DType::int64}, rt::named("starts", starts));
   const List<Value> starts_tensor_ = rt::tensors(ir, starts, starts_type_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_dynamic_slice_shape_rule(ir,
-      x_tensor_, starts_tensor_, shape)); };
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule(ir, x_tensor_,
+      starts_tensor_, shape)); };
   return ir.emit("hlo_dynamic_slice", rt::concatenated(List<std::optional<Value>>{x_tensor_},
       rt::as<List<std::optional<Value>>>(starts_tensor_)), {{"shape", shape}}, {T_dtype_}, shapes_)[0];
 }
@@ -378,8 +387,8 @@ Value hlo_dynamic_slice(Builder& ir, Scalar x, const List<Scalar>& starts, const
 Value hlo_concatenate(Builder& ir, const List<Scalar>& xs, const Shape& shape, Int dimension) {
   const DType T_dtype_ = ir.bind("hlo_concatenate", dtypes::any, rt::named("xs", xs));
   const List<Value> xs_tensor_ = rt::tensors(ir, xs, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_reshape_shape_rule_2(ir,
-      xs_tensor_, shape)); };
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_reshape_shape_rule_2(ir, xs_tensor_,
+      shape)); };
   return ir.emit("hlo_concatenate", rt::as<List<std::optional<Value>>>(xs_tensor_),
       {{"shape", shape}, {"dimension", dimension}}, {T_dtype_}, shapes_)[0];
 }
@@ -389,7 +398,7 @@ Value hlo_pad(Builder& ir, Scalar a, Scalar b, const Shape& shape, const List<In
   const DType T_dtype_ = ir.bind("hlo_pad", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_pad", {a_tensor_, b_tensor_}, {{"shape", shape}, {"edge_padding_low", edge_padding_low},
       {"edge_padding_high", edge_padding_high}, {"interior_padding", interior_padding}}, {T_dtype_}, shapes_)[0];
@@ -400,7 +409,7 @@ Value hlo_dot_general(Builder& ir, Scalar a, Scalar b, const Shape& shape, Int b
   const DType T_dtype_ = ir.bind("hlo_dot_general", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_dot_general", {a_tensor_, b_tensor_}, {{"shape", shape}, {"batch", batch},
       {"lhs_contracting_dimension", lhs_contracting_dimension},
@@ -412,7 +421,7 @@ Value hlo_convolution(Builder& ir, Scalar a, Scalar b, const Shape& shape, const
   const DType T_dtype_ = ir.bind("hlo_convolution", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_convolution", {a_tensor_, b_tensor_}, {{"shape", shape}, {"window_strides", window_strides},
       {"padding", padding}, {"lhs_dilation", lhs_dilation}, {"rhs_dilation", rhs_dilation},
@@ -424,7 +433,7 @@ Value hlo_reduce(Builder& ir, Scalar a, Scalar b, const Shape& shape, const std:
   const DType T_dtype_ = ir.bind("hlo_reduce", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_reduce", {a_tensor_, b_tensor_}, {{"shape", shape}, {"body", body}, {"dimensions", dimensions}},
       {T_dtype_}, shapes_)[0];
@@ -436,7 +445,7 @@ Value hlo_reduce_window(Builder& ir, Scalar a, Scalar b, const Shape& shape, con
   const DType T_dtype_ = ir.bind("hlo_reduce_window", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_reduce_window", {a_tensor_, b_tensor_},
       {{"shape", shape}, {"body", body}, {"window_dimensions", window_dimensions}, {"window_strides", window_strides},
@@ -449,7 +458,7 @@ Value hlo_gather(Builder& ir, Scalar x, Scalar indices, const Shape& shape, cons
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const DType I_dtype_ = ir.bind("hlo_gather", DTypeSet{DType::int32, DType::int64}, {{"indices", indices}});
   const Value indices_tensor_ = ir.tensor(indices, I_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, x_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, x_tensor_,
       indices_tensor_, shape)); };
   return ir.emit("hlo_gather", {x_tensor_, indices_tensor_}, {{"shape", shape}, {"offset_dims", offset_dims},
       {"start_index_map", start_index_map}, {"index_vector_dim", index_vector_dim}, {"slice_sizes", slice_sizes}},
@@ -477,7 +486,7 @@ std::tuple<Value, Value, Value> hlo_sort(Builder& ir, Scalar keys, Scalar x, Sca
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const DType positions_type_dtype_ = ir.bind("hlo_sort", DTypeSet{DType::int64}, {{"positions", positions}});
   const Value positions_tensor_ = ir.tensor(positions, positions_type_dtype_);
-  const auto shapes_ = [&] { return rt::as<List<Shape>>(stablehlo_target::operators_2::hlo_sort_shape_rule(ir,
+  const auto shapes_ = [&] { return rt::as<List<Shape>>(stablehlo_target::shapes::hlo_sort_shape_rule(ir,
       keys_tensor_)); };
   const List<Value> outputs_ = ir.emit("hlo_sort", {keys_tensor_, x_tensor_, positions_tensor_},
       {{"dimension", dimension}, {"comparison_direction", comparison_direction}}, {K_dtype_, T_dtype_, DType::int64},
@@ -489,7 +498,7 @@ Value hlo_rng(Builder& ir, Scalar a, Scalar b, const Shape& shape) {
   const DType T_dtype_ = ir.bind("hlo_rng", dtypes::any, {{"a", a}, {"b", b}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::operators_2::hlo_pad_shape_rule(ir, a_tensor_,
+  const auto shapes_ = [&] { return List<Shape>(1, stablehlo_target::shapes::hlo_pad_shape_rule_2(ir, a_tensor_,
       b_tensor_, shape)); };
   return ir.emit("hlo_rng", {a_tensor_, b_tensor_}, {{"shape", shape}}, {T_dtype_}, shapes_, /*share=*/false)[0];
 }

@@ -23,6 +23,8 @@ Value hlo_sine(Builder& ir, Scalar x);
 Value hlo_sqrt(Builder& ir, Scalar x);
 Value hlo_tan(Builder& ir, Scalar x);
 Value hlo_tanh(Builder& ir, Scalar x);
+// `x` itself. The run has failed unless the 0-d `holds` is true. Unlike a `check`, it goes if `x` is not used.
+Value checked(Builder& ir, Scalar x, Scalar holds, const std::string& message);
 Value hlo_add(Builder& ir, Scalar a, Scalar b);
 Value hlo_and(Builder& ir, Scalar a, Scalar b);
 Value hlo_atan2(Builder& ir, Scalar a, Scalar b);
