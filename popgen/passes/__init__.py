@@ -99,8 +99,12 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
     if has_flow:
         require_depth(program, DEEPEST)
         runnable_flow.make_flow_runnable(program)
+    on = {name for name, value in conversion.options.items() if value}
     compute_sizes(
-        program, bool(conversion.options.get("check_at_outputs")), bool(conversion.options.get("gather_sizes"))
+        program,
+        at_outputs="check_at_outputs" in on,
+        gathers="gather_sizes" in on,
+        spares_large="spare_large_outputs" in on,
     )
     if has_flow:
         idle_sides.protect_idle_sides(program)

@@ -36,8 +36,8 @@ class Checks:
     """The checks of the innermost open graph. Each runs as soon as its symbols can be read.
 
     With `at_outputs`, nothing but the outputs waits for them, so tools still see the sizes of all other values. With
-    `must_raise`, a large output is spared the copy that cutting it takes. The checks are then `GatherElements`, which
-    fewer runtimes let pass than `Gather`.
+    `must_raise`, the runtime is trusted to raise, so a large output is spared the copy that cutting it takes. The
+    checks are then `GatherElements`, which fewer runtimes let pass than `Gather`.
     """
 
     def __init__(
@@ -142,11 +142,17 @@ class Checks:
         return [value if value in after and is_large(value) else self._spoiled(value) for value in outputs]
 
     def _spoiled(self, value: Value) -> Value:
-        """`value`, or else no elements. A 0-d tensor becomes NaN or the lowest integer, or fails to lose its axis."""
+        """`value`, or else no elements. A 0-d number becomes NaN or an extreme integer, and a 0-d bool an error."""
         nodes, dtype, failed = self._nodes, value.dtype, self._failed()
-        if value.shape or dtype.category not in (INTEGER, FLOAT) or dtype in UNSIGNED:
-            return self._from(nodes.emit("where", [failed, nodes.constant([_LAST]), nodes.constant([0])]), value)
-        mark = nodes.constant([math.nan if dtype.category == FLOAT else -(2 ** (dtype.bits - 1))], dtype)
+        if value.shape or dtype.category not in (INTEGER, FLOAT):
+            start = nodes.emit("where", [failed, nodes.constant([_LAST]), nodes.constant([0])])
+            if value.shape:
+                return self._from(start, value)
+            # OpenVINO lets a `Squeeze` of no elements pass.
+            cut = self._from(start, self._vector(value))
+            return nodes.emit("reshape", [cut], [], dtype, False, shape=[], allowzero=False)
+        extreme = -1 if dtype in UNSIGNED else -(2 ** (dtype.bits - 1))
+        mark = nodes.constant([math.nan if dtype.category == FLOAT else extreme], dtype)
         both = nodes.emit("concat", [self._vector(value), mark], [2], dtype, axis=0)
         index = nodes.emit("cast", [failed], to=DType.int64)
         return self._scalar(nodes.emit("gather", [both, index], [1], dtype, axis=0))

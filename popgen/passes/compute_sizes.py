@@ -11,9 +11,10 @@ from popgen.passes.checks import FAILURES, Checks, is_large
 from popgen.passes.size_nodes import SizeNodes
 
 
-def compute_sizes(program: Program, at_outputs: bool, gathers: bool) -> None:
+def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_large: bool) -> None:
     """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
-    must_raise = not at_outputs and any(map(is_large, program.graph.outputs))
+    # Outputs that share their memory with inputs cannot be cut, so such a file needs a runtime that raises anyway.
+    must_raise = (spares_large or bool(program.in_place)) and any(map(is_large, program.graph.outputs))
     nodes = SizeNodes(program, gathers)
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}

@@ -2,7 +2,8 @@
 
 title: ONNX
 options:
-  check_at_outputs: true  # Only the outputs wait for the checks, and all are emptied where one fails, large ones too.
+  check_at_outputs: true  # Only the outputs wait for the checks.
+  spare_large_outputs: false  # They are not copied to be emptied, so only an error tells that a check has failed.
   gather_sizes: true  # A size is read by `Shape` and `Gather`, which tools look for, not by one `Shape` with bounds.
 suffix: .onnx
 writer: onnx

@@ -10,7 +10,7 @@ import popgen
 
 def on_a_size(x):
     assert x.shape[0] % 2 == 0
-    return x.sin(), x.sum(), x.argmax(), torch.ones(3)
+    return x.sin(), x.sum(), x.argmax(), torch.ones(3), x.repeat(1, 3000), x > 0, x.sum().to(torch.uint8)
 
 
 def on_data(x):
@@ -56,4 +56,6 @@ def assert_right_then_spoiled(model, run) -> None:
     for got, want in zip(run(KEEPING.numpy()), model(KEEPING), strict=True):
         numpy.testing.assert_allclose(got, want, rtol=1e-5)
     for got in run(BREAKING.numpy()):
-        assert got.size == 0 if got.ndim else numpy.isnan(got) or got <= -(2**31)
+        assert (
+            got.size == 0 if got.ndim else numpy.isnan(got) or got <= -(2**31) or (got.dtype == "uint8" and got == 255)
+        )

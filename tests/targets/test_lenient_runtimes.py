@@ -44,9 +44,13 @@ def even(x):
     return x
 
 
-def test_no_large_tensor_is_copied_for_onnx_runtime():
+def test_no_large_input_is_copied_for_onnx_runtime():
     assert copied(lambda x: even(x)[:, [0, 5]], torch.ones(2, 9000)) == ([2], {"Gather"})
-    assert copied(lambda x: even(x).repeat(1, 3000), torch.ones(2, 3)) == ([3], {"GatherElements"})
+
+
+def test_a_large_output_is_spared_its_copy_on_request():
+    options = {"target_options": {"spare_large_outputs": True}}
+    assert copied(lambda x: even(x).repeat(1, 3000), torch.ones(2, 3), **options) == ([3], {"GatherElements"})
 
 
 def test_the_onnx_target_cuts_large_outputs_and_nothing_else():

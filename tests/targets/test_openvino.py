@@ -4,7 +4,7 @@ import numpy
 import pytest
 import torch
 
-from tests.targets.assuming import MODELS, assert_right_then_spoiled, exported
+from tests.targets.assuming import BREAKING, KEEPING, MODELS, assert_right_then_spoiled, exported
 
 openvino = pytest.importorskip("openvino", reason="OpenVINO is not installed")
 
@@ -27,7 +27,18 @@ def test_a_broken_assumption_raises_where_a_large_output_is_not_cut():
         return x.repeat(1, 3000)
 
     with pytest.raises(RuntimeError, match=r"Check_.* failed: .*n % 2"):
-        compiled(exported(model), threads=2)(numpy.ones((5, 4), "float32"))
+        compiled(exported(model, target_options={"spare_large_outputs": True}), threads=2)(BREAKING.numpy())
+
+
+def test_a_broken_assumption_raises_where_an_output_is_a_single_bool():
+    def model(x):
+        assert x.shape[0] % 2 == 0
+        return x.sum() > 0
+
+    run = compiled(exported(model), threads=2)
+    assert run(KEEPING.numpy())[0]
+    with pytest.raises(RuntimeError, match="reshape"):
+        run(BREAKING.numpy())
 
 
 @pytest.mark.parametrize(
