@@ -32,6 +32,13 @@ def sum_from_zero(x, axes, keepdims):
     return None
 
 
+@rewrite(op.add, stage="fine_points", dtypes="float")
+def plus_zero(a, b):
+    """The optimiser removes an added 0.0, which would have turned -0.0 into 0.0."""
+    zero = constant(0, a.dtype)
+    return zero - (zero - kept()) if fact("divides_with_sign", node_output()) else None
+
+
 @rewrite(op.tanh, stage="fine_points", dtypes="single")
 def bounded_tanh(x):
     """The kernel is a rational function that overshoots 1."""

@@ -40,15 +40,23 @@ _STEEP = names("log sqrt reciprocal asin acos atanh floor ceil")
 
 def mend_fine_points(program: Program, conversion: Conversion) -> None:
     """The step that applies `fine_points.py`, with the facts that its rules ask about the output of their node."""
-    if not any(node.op in _FAULTY for node in program.graph.walk()):
+    if not any(map(_is_faulty, program.graph.walk())):
         return
     remove_dead(program)
-    nodes = [node for node in program.graph.walk() if node.op in _FAULTY]
+    nodes = list(filter(_is_faulty, program.graph.walk()))
     curves = {node.outputs[0] for node in nodes if node.op in _CURVES}
     facts = _sign_facts(program.graph, [node for node in nodes if node.op not in _CURVES])
     facts["exposed"] = curves and curves & exposures(program.graph).keys()
     if any(facts.values()) or any(node.op in _SUMS and _has_one_term(node) for node in nodes):
         conversion.apply("fine_points", {name: found.__contains__ for name, found in facts.items()})
+
+
+def _is_faulty(node: Node) -> bool:
+    return node.op in _FAULTY or (node.op == "add" and any(map(_is_plus_zero, floats(node.inputs))))
+
+
+def _is_plus_zero(value: Value) -> bool:
+    return value.data is not None and [math.copysign(1, x.real) if x == 0 else 0 for x in value.data] == [1]
 
 
 def _has_one_term(node: Node) -> bool:
@@ -60,6 +68,8 @@ def _sign_facts(graph: Graph, nodes: list[Node]) -> dict[str, set[Value]]:
     zeros = SignedZeros(graph) if nodes else None
     for node in nodes:
         (y,) = node.outputs
+        if zeros and node.op == "add" and any(map(zeros.possible, floats(node.inputs))) and y in zeros.dividing:
+            dividing.add(y)
         if not (zeros and zeros.possible(y)):
             continue
         if node.op in _SUMS and y in zeros.dividing:

@@ -4,6 +4,7 @@ from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import (
     fact,
     identical,
+    is_constant,
     is_floating,
     is_number,
     kept,
@@ -12,6 +13,7 @@ from popgen.helpers import (
     node_inputs,
     node_operator,
     node_outputs,
+    provably,
     rebuilt,
     tensor_list,
 )
@@ -50,6 +52,19 @@ def is_optimised_away_where_1_becomes_0(x, shape):
     last = range(1, min(x.rank, len(shape)) + 1)
     axes = [-i for i in last if identical(shape[-i], 0) and not identical(x.shape[-i], 0)]
     return op.expand(op.slice(x, [0] * len(axes), [0] * len(axes), axes), shape) if axes else None
+
+
+@rewrite(op.gather, on="legal")
+def takes_any_range_for_a_slice(x, indices, axis):
+    """A `Slice` reads a negative bound otherwise than a `Range` does. One of fixed bounds is computed before."""
+    stated = made_by(indices, op.identity, op.expand)
+    counted = made_by(indices if stated is None else stated[0], op.range)
+    if counted is None:
+        return None
+    bounds = [counted[0], counted[1], counted[2]]
+    if all([provably(bound >= 0) for bound in bounds]) or all([is_constant(bound) for bound in bounds]):
+        return None
+    return kept([x, op.neg(-indices)])
 
 
 def is_padded(x: Tensor | None) -> bool:

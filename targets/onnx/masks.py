@@ -7,7 +7,7 @@ from popgen.helpers import clong, identical, is_constant, kept, made_by, node_ou
 from popgen.operatorfactory import op
 
 from ..core.simplify.no_ops import filling
-from .fusions import is_near, number
+from .fusions import number
 
 MASKS = {"stage": "portable", "group": "masks"}
 
@@ -80,7 +80,8 @@ def divided(scores: Tensor) -> Tensor:
     if scaled is None or factors is None or not is_constant(factors[0].shape[-1]):
         return scores
     root = sqrt(clong(factors[0].shape[-1]))
-    return scaled[0] / root if is_near(number(scaled[1]) * root, 1) else scores
+    error = abs(number(scaled[1]) * root - 1)
+    return scaled[0] / root if error <= (4e-16 if scores.dtype == DType.float64 else 2e-7) else scores
 
 
 @rewrite(op.softmax, **MASKS)

@@ -265,12 +265,13 @@ CASES = [
         tolerance=1e-5,
     ),
 ]
-# By the tests below, or by the sweep over operators, dtypes and empty inputs.
+# By the tests below, by those of near misses, or by the sweep over operators, dtypes and empty inputs.
 TESTED_APART = {
     *("has_no_extremes_before_opset_18", "has_no_extremes_of_rows_before_opset_18", "races_on_repeated_indices"),
     *("has_no_antialiasing_before_opset_18", "samples_only_images_before_opset_20", "truncated_remainder"),
     *("gru_ends_the_process_on_an_empty_batch", "lstm_ends_the_process_on_an_empty_batch", "cannot_wrap_nothing"),
     *("fails_on_empty_outputs", "attention_fails_on_no_elements", "does_not_round_float16"),
+    *("is_fused_wrongly_into_a_norm", "takes_any_range_for_a_slice"),
 }
 
 
