@@ -172,6 +172,6 @@ note = _Helper("note")
 opset = _Helper("opset")
 """`opset()`: The opset of the export."""
 option = _Helper("option")
-"""`option(name)`: Whether an option of the target, such as `"assume_finite"`, is on."""
+"""`option(name)`: The value of a target's option, such as `"assume_finite"`, in the type of its default."""
 
 __all__ = [name for name, value in globals().copy().items() if isinstance(value, _Helper)]

@@ -11,8 +11,13 @@ namespace {
 
 constexpr std::size_t deepest = 40;
 
-bool fit(const List<Value>& values, const List<Value>& outputs) {
-  const auto may_equal = [](Size a, Size b) { return !a.is_fixed() || !b.is_fixed() || a == b; };
+// The example counts only outside subgraphs, as it need not reach them.
+bool fit(const List<Value>& values, const List<Value>& outputs, bool is_trusted, bool by_example) {
+  const auto may_equal = [&](Size a, Size b) {
+    if (is_trusted && !(a.is_fixed() && b.is_fixed())) return true;
+    const Size gap = a - b;
+    return !(by_example || gap.is_fixed()) || example_of(gap).value_or(0) == 0;
+  };
   return std::ranges::equal(values, outputs, [&](Value a, Value b) {
     return a.dtype() == b.dtype() && std::ranges::equal(a.shape(), b.shape(), may_equal);
   });
@@ -122,6 +127,7 @@ std::optional<List<Value>> Driver::rewritten(const Node& node) {
   if (stage_.empty()) return node.op == "identity" ? std::optional(List<Value>{*node.inputs[0]}) : std::nullopt;
   const std::optional<DType> dtype = dtype_of(node);
   const bool is_legal = target.is_legal(node.op, dtype, settings.opset);
+  if (only_illegal && is_legal && running_.empty()) return std::nullopt;
   for (const Rewrite* rule : rules_for(node.op)) {
     if (rule->on == (is_legal ? "illegal" : "legal") || (dtype && !rule->dtypes.contains(*dtype))) continue;
     try {
@@ -169,7 +175,7 @@ std::optional<List<Value>> Driver::applied(const Rewrite& rule, const Node& node
       widens ? rt::computed_in(ir_, DType::float32)
              : unboxing::unboxed<std::optional<List<Value>>>(rule.handler(ir_, arguments(node, rule.parameters)));
   if (!values || *values == node.outputs) return std::nullopt;
-  if (!fit(*values, node.outputs)) {
+  if (!fit(*values, node.outputs, rule.is_ours, &ir_.graph() == &ir_.program().graph())) {
     throw FaultyRule{{node.origin, joined({"the rule `", rule.name, "` gives ", types(*values), ", but `", node.op,
                                            "` gives ", types(node.outputs), "."})}};
   }
@@ -189,7 +195,7 @@ void Driver::check_operands(const List<std::optional<Value>>& inputs) const {
   for (const auto& input : inputs) {
     if (input && running_at((*input)->node) < running_.size()) {
       throw FaultyRule{
-          {ir_.origin, joined({"the rule `", rule(), "` builds on the node that it replaces; use `kept()`."})}};
+          {ir_.origin, joined({"the rule `", rule().name, "` builds on the node that it replaces; use `kept()`."})}};
     }
   }
 }

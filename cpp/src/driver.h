@@ -28,9 +28,9 @@ class Driver {
   void check_operands(const List<std::optional<Value>>& inputs) const;
   List<Value> built(const Node& node, bool is_new);
 
-  // The node whose rule is running, and that rule's name.
+  // The node whose rule is running, and that rule.
   const Node& node() const { return *running_.back().first; }
-  std::string_view rule() const { return running_.back().second->name; }
+  const Rewrite& rule() const { return *running_.back().second; }
   // The dtype that picks a node's kernel: that of its data, or else of its first input or output.
   std::optional<DType> dtype_of(const Node& node) const;
   const Signature* signature(std::string_view op) const;
@@ -40,6 +40,8 @@ class Driver {
 
   const Target& target;
   const Settings& settings;
+  // Whether the legal nodes that the graph has already are left alone.
+  bool only_illegal = false;
   std::vector<Remark> notes;
   std::optional<std::mt19937> random;
   // Why each of these must not stay.

@@ -110,17 +110,15 @@ std::vector<Remark> legalise(Builder& ir, const Target& target, const Settings& 
     refuse(joined({"the opset is ", std::to_string(settings.opset), ", but must be from ",
                    std::to_string(opsets->first), " to ", std::to_string(opsets->second)}));
   }
-  for (const auto& [name, is_on] : settings.options) {
-    if (!target.options.contains(name)) refuse(joined({"The target `", target.name, "` has no option `", name, "`."}));
+  for (const auto& [name, value] : settings.options) {
+    const auto found = target.options.find(name);
+    if (found == target.options.end()) refuse(joined({"The target `", target.name, "` has no option `", name, "`."}));
+    if (found->second.index() != value.index()) refuse(joined({"The option `", name, "` is of another type."}));
   }
-  // A step in Python may stand for the stage `legalise`. The stage with no name drops identities.
-  std::vector<std::string> stages = target.stages;
-  if (std::ranges::count(stages, "legalise") == 0) stages.push_back("legalise");
-  stages.emplace_back();
   std::vector<Remark> notes;
-  Driver::remove_dead(ir);
-  for (const std::string& stage : stages) {
+  const auto apply = [&](std::string_view stage, bool only_illegal) {
     Driver driver(ir, target, settings, stage);
+    driver.only_illegal = only_illegal;
     try {
       driver.run();
     } catch (const FaultyRule& fault) {
@@ -129,7 +127,16 @@ std::vector<Remark> legalise(Builder& ir, const Target& target, const Settings& 
     Driver::remove_dead(ir);
     report(ir, settings, driver.failures);
     notes.insert(notes.end(), driver.notes.begin(), driver.notes.end());
+  };
+  Driver::remove_dead(ir);
+  bool was_legal = false;
+  for (const std::string& stage : target.stages) {
+    apply(stage, false);
+    if (was_legal) apply("legalise", true);  // A late stage may build what the target lacks.
+    was_legal |= stage == "legalise";
   }
+  if (!was_legal) apply("legalise", false);
+  apply("", false);  // The stage with no name drops identities.
   return notes;
 }
 

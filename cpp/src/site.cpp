@@ -18,10 +18,16 @@ bool is_data(std::string_view letters, std::size_t position) {
 
 const Signature& signature(Builder& ir) { return *ir.driver->signature(ir.driver->node().op); }
 
-const Inputs& like_inputs(const Node& node, const Inputs& inputs) {
+const Inputs& like_inputs(Builder& ir, const Inputs& inputs) {
+  const Node& node = ir.driver->node();
   if (inputs.size() != node.inputs.size()) {
     refuse(joined(
         {"this `", node.op, "` has ", text(Int(node.inputs.size())), " inputs, not ", text(Int(inputs.size()))}));
+  }
+  for (std::size_t i = 0; i < inputs.size() && !ir.driver->rule().is_ours; ++i) {
+    if (!inputs[i] || !node.inputs[i] || inputs[i]->shape() == node.inputs[i]->shape()) continue;
+    throw FaultyRule{{node.origin, joined({"the rule `", ir.driver->rule().name, "` builds `", node.op, "` again on ",
+                                           type_text(*inputs[i]), ", in place of ", type_text(*node.inputs[i]), "."})}};
   }
   return inputs;
 }
@@ -30,9 +36,14 @@ template <class Map>
 const auto& named(Builder& ir, const char* kind, const std::string& name, const Map& known) {
   const auto found = known.find(name);
   if (found == known.end()) {
-    throw FaultyRule{{-1, joined({"the rule `", ir.driver->rule(), "` asks for no known ", kind, ", `", name, "`"})}};
+    throw FaultyRule{{-1, joined({"the rule `", ir.driver->rule().name, "` asks for no known ", kind, ", `", name, "`"})}};
   }
   return found->second;
+}
+
+const auto& chosen(Builder& ir, const std::string& name) {
+  const auto& given = ir.driver->settings.options;
+  return named(ir, "option", name, given.contains(name) ? given : ir.driver->target.options);
 }
 
 // Fills a Mersenne Twister as Python's `random.Random(0)` does, so that both drivers draw the same numbers.
@@ -70,7 +81,7 @@ Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
   if (node.outputs.size() != 1) {
     refuse(joined({"`kept` needs a node of one output, but `", node.op, "` has ", text(Int(node.outputs.size()))}));
   }
-  const Node copy{node.op, inputs ? like_inputs(node, *inputs) : node.inputs, node.attributes, node.origin};
+  const Node copy{node.op, inputs ? like_inputs(ir, *inputs) : node.inputs, node.attributes, node.origin};
   const Value output = node.outputs[0];
   const bool follows = is_data(signature(ir).data_outputs, 0) && output.dtype() == node_dtype(ir);
   const DType dtype = follows ? ir.driver->dtype_of(copy).value_or(output.dtype()) : output.dtype();
@@ -83,7 +94,7 @@ List<Value> rebuilt(Builder& ir, const Inputs& inputs, const List<DType>& dtypes
   List<Shape> shapes;
   for (const Value output : node.outputs) shapes.push_back(output.shape());
   const auto given = [&] { return shapes; };
-  return ir.emit(node.op, like_inputs(node, inputs), node.attributes, dtypes, given, !signature(ir).is_random);
+  return ir.emit(node.op, like_inputs(ir, inputs), node.attributes, dtypes, given, !signature(ir).is_random);
 }
 
 List<Value> computed_in(Builder& ir, DType dtype) {
@@ -151,10 +162,11 @@ bool is_legal(Builder& ir, const std::string& op, DType dtype) {
 
 Int opset(Builder& ir) { return ir.driver->settings.opset; }
 
-bool option(Builder& ir, const std::string& name) {
-  const auto& given = ir.driver->settings.options;
-  return named(ir, "option", name, given.contains(name) ? given : ir.driver->target.options);
-}
+bool option(Builder& ir, const std::string& name) { return std::get<bool>(chosen(ir, name)); }
+
+Int integer_option(Builder& ir, const std::string& name) { return std::get<std::int64_t>(chosen(ir, name)); }
+
+std::string string_option(Builder& ir, const std::string& name) { return std::get<std::string>(chosen(ir, name)); }
 
 double fixed_random(Builder& ir) {
   auto& random = ir.driver->random;

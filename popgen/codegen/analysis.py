@@ -123,7 +123,7 @@ def analyse(
     with serving as texts:
         library, patterns = check(checker, rules, list(own.values()), errors, inherited)
         rewriting = [one for one in rules if one[0].kind == "rewrite"]
-        library.rewrites = rewrites(checker, rewriting, definition.sets, errors)
+        library.rewrites = rewrites(checker, rewriting, definition, errors)
     library.recall = texts or library.recall
     if target and target_rules and (definition.is_built_in or definition.folder / TARGET_FILE in described):
         try:

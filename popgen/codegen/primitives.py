@@ -223,6 +223,8 @@ _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("is_legal", "string, dtype -> bool", PURE, "ir.is_legal({0}, {1})"),
     ("opset", " -> int", PURE, "ir.opset"),
     ("option", "string -> bool", ORDERED, "ir.option({0})"),
+    ("integer_option", "string -> int", ORDERED, "ir.option({0})"),
+    ("string_option", "string -> string", ORDERED, "ir.option({0})"),
     ("fixed_random", " -> float", ORDERED, "ir.fixed_random()"),
     ("note", "string -> none", BUILDS, "ir.note({0})"),
     ("listed", "tensor? -> tensor[]?", PURE, "ir.listed({0})"),

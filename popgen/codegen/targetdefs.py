@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\
 _BUILDERS = ("loop", "if", "check", "size_tensor")
 _STEPS_OF_RULES = ("simplify", "legalise", "tidy")  # Each applies the stage of its name, in C++ too.
 _OTHERS = "others"
+_ALIKE = 0.85  # About one wrong letter in seven.
 LAST_OPSET = 2**31 - 1
 
 Sets = dict[str, frozenset[DType]]
@@ -55,6 +57,17 @@ class Definition:
             index = next((index for index, step in enumerate(steps, 1) if step[1] == name), len(steps))
             steps[index:index] = added
         return steps
+
+    def options(self) -> dict[str, bool | int | str]:
+        """Its own and the inherited ones, with their defaults."""
+        return {name: value for one in self.chain() for name, value in one.fields.get("options", {}).items()}
+
+    def legality(self, operator: str, is_ours: bool) -> tuple[Rows, Path | None]:
+        """Where an operator is legal, and the folder that says so."""
+        for one in reversed(self.chain()):
+            if found := one.legal.get(operator) or (one.legal.get(_OTHERS) if is_ours else None):
+                return found[0], one.folder
+        return () if is_ours else ((self.sets["any"], 0, LAST_OPSET),), None
 
     def table(self, ours: Collection[str], own: dict[str, str]) -> dict[str, Any]:
         """The fields with `legal` spelled out. `own` has the name in a graph of each of the target's operators."""
@@ -96,7 +109,9 @@ class _TargetReader(Reader):
                     raise self.error(key, f"`{name}` appears twice in `legal`")
                 target.legal[name] = self._rows(node, target.sets), self.span(key.start_mark, key.end_mark)
         for name, node in given.items():
-            if name not in ("extends", "sets", "legal"):
+            if name == "options":
+                target.fields[name] = self._options(node, parent.options() if parent else {})
+            elif name not in ("extends", "sets", "legal"):
                 target.fields[name] = self._field(name, node, folder)
         return target
 
@@ -122,8 +137,6 @@ class _TargetReader(Reader):
                 if len(opsets := tuple(map(self._number, self.items(node)))) != 2 or opsets[0] > opsets[1]:
                     raise self.error(node, "`opsets` lists the first and the last, as in `[17, 28]`")
                 return opsets
-            case "options":
-                return {key: self._default(value) for key, (_, value) in self.mapping(node, "`options`").items()}
             case "facts":
                 return {key: self._reference(value, folder) for key, (_, value) in self.mapping(node, name).items()}
             case "steps":
@@ -134,6 +147,16 @@ class _TargetReader(Reader):
             case "skip":
                 return tuple(map(self.name, self.items(node)))
         return self.word(node)
+
+    def _options(self, node: yaml.Node, inherited: dict[str, bool | int | str]) -> dict[str, bool | int | str]:
+        found = {}
+        for name, (key, value) in self.mapping(node, "`options`").items():
+            found[name] = self._default(value)
+            if name not in inherited and (alike := difflib.get_close_matches(name, inherited, 1, _ALIKE)):
+                raise self.error(key, f"did you mean `{alike[0]}`? A new option needs a name that is less like it")
+            if type(found[name]) is not (kind := type(inherited.get(name, found[name]))):
+                raise self.error(value, f"the inherited option `{name}` is of type {kind.__name__}")
+        return found
 
     def _reference(self, node: yaml.Node, folder: Path) -> str:
         if not (found := _REFERENCE.fullmatch(self.word(node))):
@@ -173,5 +196,8 @@ class _TargetReader(Reader):
             given = {self.choice(key, ("dtypes", "since", "before"), "field here"): value for key, value in pairs}
             dtypes = self._dtypes(given["dtypes"], sets) if "dtypes" in given else sets["any"]
             since = self._number(given["since"]) if "since" in given else 0
-            rows.append((dtypes, since, self._number(given["before"]) if "before" in given else LAST_OPSET))
+            before = self._number(given["before"]) if "before" in given else LAST_OPSET
+            if before <= since:
+                raise self.error(item, "this holds at no opset: `before` must be above `since`")
+            rows.append((dtypes, since, before))
         return tuple(rows)

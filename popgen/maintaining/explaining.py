@@ -26,7 +26,7 @@ from popgen.ir.printer import program_text
 from popgen.maintaining import legality
 from popgen.maintaining.names import overloads_named
 from popgen.maintaining.trying import Bench, samples_of
-from popgen.passes.rewriting.driver import LEGALISE
+from popgen.passes.rewriting.steps import LEGALISE
 from popgen.passes.rewriting.target import Rule, Target
 from popgen.trace.dispatch import routes
 

@@ -15,7 +15,7 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.passes.rewriting import Target
-from popgen.passes.rewriting.driver import LEGALISE
+from popgen.passes.rewriting.steps import LEGALISE
 
 LEGAL, REWRITTEN, MISSING = "legal", "rewritten", "missing"
 

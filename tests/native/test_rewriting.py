@@ -18,7 +18,12 @@ first: &unary {inputs: {x: T}, dtypes: {T: [float]}, shape: same}
 second: *unary
 third: {<<: *unary, doc: It is never legal.}
 """
-LEGAL = "  first second third: none\n  concat gather expand: float32\n"
+LEGAL = """\
+  first second third: none
+  concat gather expand: float32
+options: {form: twice, gain: 2}
+after: {legalise: [{rules: late}]}
+"""
 RULES = """
     rewrite("*", dtypes="bfloat16", priority=1)(lambda *_: computed_in(DType.float32))
     rewrite(op.neg)(lambda x: 0 - x)
@@ -27,6 +32,9 @@ RULES = """
     rewrite(op.first)(lambda x: op.second(x * 2))
     rewrite(op.second)(lambda x: op.first(x))
     rewrite(op.cos)(lambda x: op.third(x))
+    rewrite(op.tan)(lambda x: kept([op.concat([x, x], 0)]))
+    rewrite(op.atan)(lambda x: op.concat([x, op.expand(constant(0, x.dtype), [1, 2])], 0))
+    rewrite(op.div, stage="late")(lambda a, b: -kept() * option("gain") if option("form") == "twice" else None)
 
     @rewrite(op.tanh)
     def tanh(x):
@@ -92,6 +100,8 @@ int main(int, char** words) {
   const Value x = ir.input("x", DType::float32, {ir.symbol("n"), 2}), half = ir.input("half", DType::bfloat16, {2});
   if (mode == "cycle") {
     ir.set_outputs({call("sin.default", {x})});
+  } else if (mode.ends_with("tan")) {
+    ir.set_outputs({call(mode + ".default", {x})});
   } else if (mode == "illegal") {
     ir.set_outputs({call("cos.default", {x}), call("tanh.default", {x})});
   } else {
@@ -146,6 +156,11 @@ def test_one_error_lists_the_illegal_nodes_with_their_origins(project):
         "call 0: The target `tiny` has no `third` in float32, and no rule rewrites it. It comes from the rule `cos`.",
         "call 1: no tanh here.",
     ]
+
+
+def test_a_rule_that_changes_dynamic_sizes_is_named(project):
+    assert "builds `tan` again on float32[2*n, 2]" in run(project / "build/user", "tan")
+    assert "gives float32[n + 1, 2], but" in run(project / "build/user", "atan")
 
 
 def test_a_cycle_is_named(project):

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <span>
+#include <variant>
 
 #include "popgen/builder.h"
 #include "popgen/error.h"
@@ -25,9 +26,11 @@ struct Rewrite {
   std::string_view stage, on, group;
   DTypeSet dtypes;
   int priority;
-  bool widen;
+  bool widen, is_ours;
   Boxed (*handler)(Builder& ir, const List<Boxed>& arguments);
 };
+
+using Options = std::map<std::string, std::variant<bool, std::int64_t, std::string>, std::less<>>;
 
 // What a `target.yaml` says, with the rules of its folder and of those that it extends.
 //
@@ -48,7 +51,7 @@ struct Target {
   std::optional<std::pair<int, int>> opsets;
   // The stages of rules that `legalise` applies, in order.
   std::vector<std::string> stages;
-  std::map<std::string, bool, std::less<>> options;
+  Options options;
   std::map<std::string_view, std::vector<Legal>> legal;
   std::map<std::string_view, const Signature*> signatures;
   std::vector<Rewrite> rules;
@@ -72,7 +75,7 @@ class IllegalNodes : public LoweringError {
 struct Settings {
   int opset = 20;
   // Options of the target that differ from their defaults.
-  std::map<std::string, bool, std::less<>> options = {};
+  Options options = {};
   // The answers to `fact(name, t)`. Those that a `target.yaml` names are written in Python.
   std::map<std::string, std::function<bool(Value)>, std::less<>> facts = {};
   // Names an origin in messages.

@@ -42,6 +42,8 @@ T operand(std::optional<Value> value, std::string_view place) {
 bool is_legal(Builder& ir, const std::string& op, DType dtype);
 Int opset(Builder& ir);
 bool option(Builder& ir, const std::string& name);
+Int integer_option(Builder& ir, const std::string& name);
+std::string string_option(Builder& ir, const std::string& name);
 double fixed_random(Builder& ir);
 None note(Builder& ir, const std::string& text);
 

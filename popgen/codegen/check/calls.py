@@ -188,6 +188,8 @@ def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
             return lists.zipped(scope, node, values, numbered=name == "enumerate")
         case "made_by", _:
             return matching.made_by(scope, node, values)
+        case "option", _:
+            return matching.option(scope, values)
         case "is_legal", [operator, dtype]:
             values = [matching.named(scope, operator), dtype]
         case "empty_initializer", []:

@@ -82,6 +82,7 @@ class Checker:
         self.definitions: dict[str, dict[str, FunctionType]] = {}
         self.scripts: set[str] = set()
         self.is_rewriting = self.is_observed = False
+        self.options: dict[str, bool | int | str] = {}  # Those of the target, with their defaults.
         self.aliases = frozenset(map(alias, units.values()))
         self._instances: dict[tuple[object, ...], Function | list[Diagnostic]] = {}
         self.schemas = Catalogue()

@@ -1,4 +1,4 @@
-"""Checks the helpers by which a rewrite names operators and reads their nodes."""
+"""Checks the helpers by which a rewrite names operators and options, and reads nodes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import functools
 
 from popgen._registry import OperatorName
+from popgen._spelling import did_you_mean
 from popgen.codegen import terms, tree, types
 from popgen.codegen.check import operations
 from popgen.codegen.check.scope import Checks, Scope
@@ -14,6 +15,7 @@ from popgen.codegen.tree import Expr
 from popgen.codegen.types import STRING, TENSOR, Type
 
 _MAYBE = types.optional(TENSOR)
+_OPTIONS = {bool: "option", int: "integer_option", str: "string_option"}
 
 
 def matched_operator(checker: Checks, file: str, name: str) -> Operator:
@@ -34,6 +36,17 @@ def named(scope: Scope, value: Expr) -> Expr:
     if not isinstance(value.type.static, OperatorName):
         return value
     return terms.literal(matched_operator(scope.checker, scope.source.file, value.type.static.name).name)
+
+
+def option(scope: Scope, values: list[Expr]) -> Expr:
+    """It has the type of its default."""
+    match values:
+        case [tree.Literal(_, str(name))]:
+            if name not in (known := scope.checker.options):
+                fix = did_you_mean(name, known) or "; declare it under `options` in target.yaml"
+                raise terms.Unknown(f"the target has no option `{name}`{fix}")
+            return terms.apply(_OPTIONS[type(known[name])], *values)
+    raise terms.Mismatch('`option` takes a name that is written out, as in `option("assume_finite")`')
 
 
 @functools.cache

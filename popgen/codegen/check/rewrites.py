@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ast
 import functools
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from popgen._paths import TARGETS
 from popgen._registry import OperatorName, Rule, defaults_of
 from popgen._spelling import did_you_mean
-from popgen.codegen import terms, types
+from popgen.codegen import targetdefs, terms, types
 from popgen.codegen.check import matching
 from popgen.codegen.check.functions import Checker, bind_constants, checked
 from popgen.codegen.check.operations import describe
@@ -21,23 +24,49 @@ from popgen.codegen.types import TENSOR, Type
 from popgen.ir.dtypes import DType
 
 _RESULT = types.optional(types.list_of(TENSOR))
+_BUNDLED = f"{TARGETS.resolve()}{os.sep}"
 _ON = ("illegal", "legal", "any")
 _TYPES = {"on": str, "priority": int, "group": str, "widen": bool}
 
 
 def rewrites(
-    checker: Checker, rules: list[tuple[Rule, str]], sets: Mapping[str, frozenset[DType]], errors: list[Diagnostic]
+    checker: Checker, rules: list[tuple[Rule, str]], target: targetdefs.Definition, errors: list[Diagnostic]
 ) -> list[Rewrite]:
-    """`sets` are the names that `dtypes=` can use."""
     found: list[Rewrite] = []
-    checker.is_rewriting = True
+    checker.is_rewriting, checker.options = True, target.options()
     for rule, unit in rules:
         try:
-            found += checker.recall(functools.partial(list, _rows(checker, rule, unit, sets)), rule, unit)
+            rows = checker.recall(functools.partial(list, _rows(checker, rule, unit, target.sets)), rule, unit)
         except Rejected as rejected:
             errors += rejected.diagnostics
+            continue
+        found += rows
+        if "on" not in rule.options and not rule.file.startswith(_BUNDLED):
+            site = functools.partial(checker.sources[rule.file].argument_span, rule, 0)
+            passed = (_passed_over(checker, row, target, Path(rule.file)) for row in rows)
+            errors += [Diagnostic(site(), message, is_warning=True) for message in passed if message]
     checker.is_rewriting = False
     return found
+
+
+def _passed_over(checker: Checker, row: Rewrite, target: targetdefs.Definition, file: Path) -> str:
+    """A warning, if the rule's author may not know that it gets only the nodes that are not legal.
+
+    An author who has listed the operator under `legal` knows, unless that leaves the rule nothing.
+    """
+    operator = checker.ours.get(row.operator) or checker.operators.get(row.operator)
+    if operator is None or row.on != "illegal":
+        return ""
+    wanted = (row.dtypes or target.sets["any"]) & operator.dtypes.get("T", target.sets["any"]) - target.sets["complex"]
+    rows, folder = target.legality(row.operator, is_ours=row.operator in checker.ours)
+    is_known = folder is not None and file.is_relative_to(folder)
+    always = [one for one in rows if one[1:] == (0, targetdefs.LAST_OPSET)]
+    legal = wanted & frozenset().union(*(dtypes for dtypes, _, _ in (always if is_known else rows)))
+    if not legal or (is_known and legal != wanted):
+        return ""
+    where = "every dtype that this rule takes" if legal == wanted else ", ".join(map(str, sorted(legal)))
+    advice = 'add `on="any"` to get them, or `on="illegal"` if that is meant'
+    return f"`{row.operator}` is legal in {where}, so the rule is not offered such nodes; {advice}"
 
 
 def _rows(checker: Checker, rule: Rule, unit: str, sets: Mapping[str, frozenset[DType]]) -> Iterator[Rewrite]:

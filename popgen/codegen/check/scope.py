@@ -107,6 +107,7 @@ class Checks(Protocol):
     aliases: frozenset[str]
     is_rewriting: bool
     is_observed: bool
+    options: dict[str, bool | int | str]
     schemas: Catalogue
     built_in: Callable[[Schema, str], Function | None]
 

@@ -10,11 +10,17 @@ from popgen.codegen.cpp.syntax import literal, quoted
 from popgen.codegen.tree import Library, Rewrite
 
 
-def _row(rule: Rewrite, root: str) -> str:
+def _option(default: bool | int | str) -> str:
+    if isinstance(default, str):
+        return f"std::string({quoted(default)})"
+    return literal(default) if isinstance(default, bool) else f"std::int64_t{{{default}}}"
+
+
+def _row(rule: Rewrite, root: str, is_ours: bool) -> str:
     dtypes = "dtypes::any" if rule.dtypes is None else dtype_set(rule.dtypes) or "DTypeSet{}"
     names = map(quoted, (rule.name, rule.operator, rule.parameters, rule.stage, rule.on, rule.group))
     handler = f"handler<{root}::{qualified(rule.function)}>"
-    return f"{{{', '.join([*names, dtypes, str(rule.priority), literal(rule.widen), handler])}}}"
+    return f"{{{', '.join([*names, dtypes, str(rule.priority), literal(rule.widen), literal(is_ours), handler])}}}"
 
 
 def view(library: Library, root: str) -> dict[str, Any]:
@@ -29,7 +35,7 @@ def view(library: Library, root: str) -> dict[str, Any]:
         settings.append(f"stages = {literal(fields['stages'])}")
     if library.builders:
         settings.append(f"add({root}_signatures())")
-    settings += [f"options[{quoted(name)}] = {literal(bool(on))}" for name, on in fields.get("options", {}).items()]
+    settings += [f"options[{quoted(name)}] = {_option(one)}" for name, one in fields.get("options", {}).items()]
     settings += [f"skip({quoted(group)})" for group in fields.get("skip", ())]
     for operator, rows in fields.get("legal", {}).items():
         listed = ", ".join(f"{{{dtype_set(dtypes)}, {since}, {before}}}" for dtypes, since, before in rows if dtypes)
@@ -39,5 +45,5 @@ def view(library: Library, root: str) -> dict[str, Any]:
         "takes_base": not is_ours,
         "parent": is_ours and "extends" in fields and f"target_{fields['extends']}",
         "settings": settings,
-        "rewrites": [_row(rule, root) for rule in library.rewrites],
+        "rewrites": [_row(rule, root, is_ours) for rule in library.rewrites],
     }

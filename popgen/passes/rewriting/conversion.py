@@ -10,8 +10,9 @@ from popgen._spelling import suggestion
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir.graph import Origin, Program
 from popgen.passes.dead import remove_dead
-from popgen.passes.rewriting.driver import LEGALISE, Driver, Facts, FaultyRule, Setting
-from popgen.passes.rewriting.target import Target
+from popgen.passes.rewriting.driver import Driver, Facts, FaultyRule, Setting
+from popgen.passes.rewriting.steps import LEGALISE, ONNX_SIZES
+from popgen.passes.rewriting.target import Target, name_of
 
 FIX = "See docs/tasks/fix-an-export.md#the-opset-or-the-dtype-lacks-an-operator"
 
@@ -46,16 +47,33 @@ class Conversion(Setting):
         first, last = self.target.opsets or (self.opset, self.opset)
         if not first <= self.opset <= last:
             raise LoweringError(f"the opset is {self.opset}, but must be from {first} to {last}")
+        done: list[str] = []
         for step in self.target.steps:
             if isinstance(step, str):
                 self.apply(step)
             else:
                 step(self.program, self)
+            done.append(name_of(step))
+            if LEGALISE in done[:-1] and not self.target.is_ours:
+                self._keep_legal(done[-1], has_sizes=ONNX_SIZES not in done)
+
+    def _keep_legal(self, step: str, has_sizes: bool) -> None:
+        """A late step may build what a user's target lacks. Rules can rewrite that while they can read sizes."""
+        driver = Driver(self, LEGALISE, only_illegal=True)
+        kinds = dict.fromkeys((node.op, driver.dtype_of(node)) for node in self.program.graph.walk())
+        illegal = [f"`{operator}` in {dtype}" for operator, dtype in kinds if not self.is_legal(operator, dtype)]
+        if illegal and has_sizes:
+            self._walk(driver)
+        elif illegal:
+            problem = f"The target `{self.target.name}` has no {', no '.join(illegal)}, which its step `{step}` builds"
+            cause = " for dynamic sizes and checks" if step == ONNX_SIZES else ""
+            raise LoweringError(f"{problem}{cause}. No rule is offered such nodes, so list them under `legal`.")
 
     def apply(
         self,
         stage: str,
         facts: Facts | None = None,
+        *,
         share: bool = False,
         uses: Mapping[Any, int] | None = None,
         restate: bool = True,
@@ -67,9 +85,10 @@ class Conversion(Setting):
         value takes over the expressions for the sizes of the one that it replaces. With `fold`, small tensors of
         constants are computed.
         """
-        if stage != LEGALISE and not (share or fold) and stage not in self.target.stages:
-            return
-        driver = Driver(self, stage, facts or {}, share, uses, restate, fold)
+        if stage == LEGALISE or share or fold or stage in self.target.stages:
+            self._walk(Driver(self, stage, facts=facts, share=share, uses=uses, restate=restate, fold=fold))
+
+    def _walk(self, driver: Driver) -> None:
         try:
             driver.run()
         except FaultyRule as error:

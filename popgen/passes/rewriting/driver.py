@@ -14,12 +14,12 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.sizes import Size
+from popgen.ir.sizes import Size, example_of
 from popgen.passes.constants import FOLDABLE, folded
 from popgen.passes.rewriting.site import Site
+from popgen.passes.rewriting.steps import LEGALISE
 from popgen.passes.rewriting.target import Rule, Target
 
-LEGALISE = "legalise"
 DEEPEST = 40
 _HALVES = (DType.float16, DType.bfloat16)
 
@@ -61,14 +61,17 @@ class Driver(Site):
         self,
         setting: Setting,
         stage: str,
-        facts: Facts,
-        share: bool,
-        uses: Mapping[Any, int] | None,
-        restate: bool,
-        fold: bool,
+        *,
+        facts: Facts | None = None,
+        share: bool = False,
+        uses: Mapping[Any, int] | None = None,
+        restate: bool = True,
+        fold: bool = False,
+        only_illegal: bool = False,
     ) -> None:
         super().__init__(setting.program, self._rewritten)
-        self._setting, self._stage, self._facts, self._share, self._restate = setting, stage, facts, share, restate
+        self._setting, self._stage, self._facts = setting, stage, facts or {}
+        self._share, self._restate, self._only_illegal = share, restate, only_illegal
         self.opset, self.is_legal = setting.opset, setting.is_legal
         self.fixed_random = random.Random(0).random
         self._foldable = FOLDABLE if fold else frozenset()
@@ -89,6 +92,8 @@ class Driver(Site):
             return self._inherit([constant], node)
         dtype = self.dtype_of(node)
         is_legal, rules = self._plans.get((node.op, dtype)) or self._plan(node.op, dtype)
+        if self._only_illegal and is_legal and not self._running:
+            return None
         for rule in rules:
             try:
                 values = self._applied(rule, node, dtype)
@@ -131,7 +136,7 @@ class Driver(Site):
                 self.close_graph([])
         if values is None or values == node.outputs:
             return None
-        if not _fit(values, node.outputs):
+        if not _fit(values, node.outputs) or not (rule.is_ours or self._have_equal_sizes(values, node.outputs)):
             message = f"the rule `{rule.name}` gives {_types(values)}, but `{node.op}` gives {_types(node.outputs)}."
             raise _fault(rule, message, node.origin)
         if self._restate and len(nodes) > count:
@@ -139,6 +144,26 @@ class Driver(Site):
                 if new.shape != old.shape and new.node in nodes[count:]:
                     new.shape = old.shape
         return values
+
+    def _have_equal_sizes(self, values: list[Value], outputs: list[Value]) -> bool:
+        """As far as can be told. The example counts only outside subgraphs, as it need not reach them."""
+        for new, old in zip(values, outputs, strict=True):
+            for gap in (a - b for a, b in zip(new.shape, old.shape, strict=True)):
+                if type(known := gap if self.graph is not self.program.graph else example_of(gap)) is int and known:
+                    return False
+        return True
+
+    def _like_inputs(self, inputs: list[Value | None]) -> list[Value | None]:
+        """The node's outputs keep their sizes. Some of our own rules know that an operand may broadcast."""
+        inputs, rule = super()._like_inputs(inputs), self._running[self.node]
+        for new, old in () if rule.is_ours else zip(inputs, self.node.inputs, strict=True):
+            if new and old and new.shape != old.shape:
+                problem = (
+                    f"the rule `{rule.name}` builds `{self.node.op}` again on {new.shape}, in place of {old.shape}"
+                )
+                advice = "For other sizes, call the operator. For equal ones, state them with `with_shape`."
+                raise FaultyRule(f"{problem}. {advice}", self.node.origin)
+        return inputs
 
     def emit(
         self,
@@ -207,19 +232,16 @@ class Driver(Site):
     def _stays(self, node: Node) -> bool:
         return not node.outputs or node.outputs[0] not in self.replaced
 
-    def option(self, name: str) -> bool:
-        return bool(self._named("option", name, self._setting.options))
+    def option(self, name: str) -> Any:
+        return self._setting.options[name]
 
     def fact(self, name: str, value: Value) -> bool:
         if name in self._facts:
             return self._facts[name](value)
-        return bool(self._named("fact", name, self._setting.target.facts)(self.program, value))
-
-    def _named(self, kind: str, name: str, known: Mapping[str, Any]) -> Any:
-        if name not in known:
-            fix = did_you_mean(name, known) or f"; declare it under `{kind}s` in target.yaml"
-            raise FaultyRule(f"the rule `{self._running[self.node].name}` asks for no known {kind}, `{name}`{fix}", -1)
-        return known[name]
+        if name not in (known := self._setting.target.facts):
+            fix = did_you_mean(name, known) or "; declare it under `facts` in target.yaml"
+            raise FaultyRule(f"the rule `{self._running[self.node].name}` asks for no known fact, `{name}`{fix}", -1)
+        return bool(known[name](self.program, value))
 
     def check(self, condition: Size, message: str) -> None:
         if condition != 1:

@@ -10,4 +10,11 @@ STEPS = {
     "onnx_sizes": "popgen.passes:onnx_sizes",
 }
 # The stages of rules that those steps apply.
-STAGES = ("simplify", "fuse", "quantised", "complex", "pairs", "legalise", "tidy")
+STAGES = {
+    "simplify": ["simplify"],
+    "quantise": ["quantised"],
+    "split_complex": ["complex", "pairs"],
+    "legalise": ["legalise"],
+    "tidy": ["tidy"],
+}
+LEGALISE, ONNX_SIZES = "legalise", "onnx_sizes"

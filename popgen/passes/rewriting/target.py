@@ -18,7 +18,7 @@ from popgen.ir.backend import load_operators
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node
 from popgen.passes.rewriting.references import Reference
-from popgen.passes.rewriting.steps import STAGES, STEPS
+from popgen.passes.rewriting.steps import STEPS
 
 ANY_OPERATOR = "*"
 _BUILDERS = ("loop", "if", "check", "size_tensor")
@@ -86,6 +86,7 @@ class Target:
     facts: Mapping[str, Reference] = field(default_factory=dict)
     legal: Mapping[str, tuple[Legal, ...]] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
+    skipped: tuple[str, ...] = ()
 
     def is_legal(self, operator: str, dtype: DType | None, opset: int) -> bool:
         """The builder's own operators and the target's are legal unless they are listed.
@@ -115,6 +116,10 @@ class Target:
         return stages
 
     @property
+    def is_ours(self) -> bool:
+        return all(package.startswith("popgen.") for package in self.packages)
+
+    @property
     def writes_onnx(self) -> bool:
         return self.writer is not None and self.writer.text == "onnx"
 
@@ -137,12 +142,22 @@ class Target:
         own = [Rule(package, *row, **options) for *row, options in module.REWRITES]
         inherited = [rule for rule in self.rules if rule.group not in module.TARGET.get("skip", ())]
         target = replace(named, rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
-        applied = [*STAGES, *(step for step in target.steps if isinstance(step, str))]
-        for rule in own:
-            if not rule.is_ours and rule.stage not in (known := [*applied, *self.stages]):
-                fix = did_you_mean(rule.stage, known) or f"; add `{{rules: {rule.stage}}}` to the target's `steps`"
-                raise PopgenError(f"no step applies the stage `{rule.stage}` of the rule `{rule.name}`{fix}")
+        if not target.is_ours:
+            target._find_mistakes(self, own, folder)
         return target
+
+    def _find_mistakes(self, base: Target, own: list[Rule], folder: Path | None) -> None:
+        from popgen.passes.rewriting import mistakes
+
+        steps = list(map(name_of, self.steps))
+        stages: dict[tuple[str, str, str], list[str]] = {}
+        for rule in own:
+            stages.setdefault((rule.name, rule.module, rule.function), []).append(rule.stage)
+        for (name, _, _), listed in stages.items():
+            mistakes.require_applied(name, listed, steps, base.stages)
+        if folder:
+            mistakes.require_working_steps(folder, steps, self.stages, self.writes_onnx)
+            mistakes.require_groups(folder, self.skipped, [*base.groups, *base.skipped])
 
     def _changes(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         changes: dict[str, Any] = {name: given[name] for name in ("suffix", "opsets") if name in given}
@@ -161,7 +176,13 @@ class Target:
             "legal": {**self.legal, **legal},
             "facts": {**self.facts, **facts},
             "options": {**self.options, **given.get("options", {})},
+            "skipped": (*self.skipped, *given.get("skip", ())),
         }
+
+
+def name_of(step: Reference | str) -> str:
+    """What a `target.yaml` calls a step, or the stage of rules that it is."""
+    return step if isinstance(step, str) else next((name for name in STEPS if STEPS[name] == step.text), step.text)
 
 
 def _step(kind: str, text: str, folder: Path) -> Reference | str:
@@ -179,10 +200,11 @@ def _inserted(
     steps: tuple[Reference | str, ...], name: str, added: list[Reference | str], folder: Path
 ) -> tuple[Reference | str, ...]:
     """`steps`, with `added` after the step or the stage of rules called `name`."""
-    for index, step in enumerate(steps, 1):
-        if step == name if isinstance(step, str) else step.text == STEPS.get(name):
-            return (*steps[:index], *added, *steps[index:])
-    raise PopgenError(f"{folder / 'target.yaml'}: `after` names `{name}`, which is none of the target's steps")
+    if name not in (names := list(map(name_of, steps))):
+        fix = did_you_mean(name, names) or f"; they are {', '.join(names)}"
+        raise PopgenError(f"{folder / 'target.yaml'}: `after` names `{name}`, which is none of the target's steps{fix}")
+    index = names.index(name) + 1
+    return (*steps[:index], *added, *steps[index:])
 
 
 @functools.cache

@@ -1,0 +1,103 @@
+"""A mistake in a target is reported. It never passes in silence, and never gives a graph that the target forbids."""
+
+import warnings
+
+import pytest
+import torch
+
+import popgen
+from tests.targets.folders import IMPORTS, YAML, operators, target
+from tests.targets.test_folders import refusal
+
+X = torch.tensor([[0.5, -1.0, 2.0], [1.0, 3.0, 0.0]])
+DYNAMIC = {"dynamic_shapes": ({0: "m", 1: "n"},)}
+
+
+@pytest.mark.parametrize(
+    ("yaml", "message"),
+    [
+        ("extends: onnx\nskip: [maks]", "did you mean `masks`"),
+        ("extends: onnx\nafter: {tidi: [{rules: mine}]}", "did you mean `tidy`"),
+        ("extends: onnx\nafter: {onnx_sizes: [{rules: fuse}]}", "`fuse` must come before `onnx_sizes`"),
+        ("steps: [{rules: fuze}, legalise]", "did you mean `fuse`"),
+        ("steps: [simplify]", "lacks `legalise`"),
+        ("writer: onnx", "needs the step `onnx_sizes`"),
+        ("options: {asume_finite: true}", "did you mean `assume_finite`"),
+        ("options: {assume_finite: flase}", "is of type bool"),
+        ("legal: {add: {since: 20, before: 20}}", "holds at no opset"),
+    ],
+)
+def test_a_field_that_would_not_work_is_refused(tmp_path, yaml, message):
+    found = refusal(popgen.export, torch.exp, (X,), target=target(tmp_path / "t", yaml=yaml))
+    assert "target.yaml" in found and message in found
+
+
+def test_a_group_can_be_skipped_again(tmp_path):
+    folder = target(tmp_path / "t", yaml="extends: default\nskip: [masks]")
+    assert operators(popgen.export(torch.exp, (X,), target=folder)) == ["exp"]
+
+
+def test_what_a_late_stage_builds_is_made_legal_and_the_rest_is_left_alone(tmp_path):
+    rules = """
+        rewrite(op.neg)(lambda x: 0 - x)
+        rewrite(op.exp, on="legal")(lambda x: kept() * 1)
+        rewrite(op.log, stage="late")(lambda x: -op.neg(kept()))
+    """
+    folder = target(tmp_path / "t", rules, YAML + "after: {legalise: [{rules: late}]}")
+    result = popgen.export(lambda x: x.exp().log(), (X,), target=folder, verify=True)
+    assert operators(result) == ["exp", "mul", "log", "sub", "sub"]
+
+
+def test_an_illegal_node_that_computes_a_size_is_refused(tmp_path):
+    folder = target(tmp_path / "t", yaml="extends: onnx\nlegal: {gather: none}")
+    assert "gather" not in operators(popgen.export(lambda x: x * x.shape[0], (X,), target=folder))
+    message = refusal(popgen.export, lambda x: x * x.shape[0], (X,), target=folder, **DYNAMIC)
+    assert "no `gather` in int64, which its step `onnx_sizes` builds" in message
+
+
+def test_an_option_has_the_type_of_its_default(tmp_path):
+    rules = 'rewrite(op.neg)(lambda x: x * option("gain") if option("form") == "product" else 0 - x)'
+    folder = target(tmp_path / "t", rules, YAML + "options: {form: difference, gain: -1}")
+    assert operators(popgen.export(torch.neg, (X,), target=folder)) == ["sub"]
+    result = popgen.export(torch.neg, (X,), target=folder, target_options={"form": "product", "gain": 3})
+    assert torch.equal(result(X), X * 3)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("op.transpose(x, [1, 0])", "gives float32[n, m], but `exp` gives float32[m, n]"),
+        ("op.concat([x, x], 0)", "gives float32[2*m, n]"),
+        ("kept([op.concat([x, x], 0)])", "builds `exp` again on [2*m, n], in place of [m, n]"),
+        ("rebuilt([op.unsqueeze(x, [0])], [x.dtype])", "builds `exp` again on [1, m, n]"),
+        ("x if option(node_operator()) else None", "a name that is written out"),
+    ],
+)
+def test_a_rule_that_changes_dynamic_sizes_is_named(tmp_path, body, message):
+    folder = target(tmp_path / "t", f"rewrite(op.exp, on='legal')(lambda x: {body})", "extends: onnx")
+    assert message in refusal(popgen.export, torch.exp, (X,), target=folder, **DYNAMIC)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("op.softplus", "`softplus` is legal in float32, float16, so the rule is not offered"),
+        ("op.softplus, dtypes='float32'", "is legal in every dtype that this rule takes"),
+        ("op.softplus, dtypes='float64'", None),
+        ("op.softplus, on='illegal'", None),
+    ],
+)
+def test_a_rule_that_legal_nodes_pass_by_gets_a_warning(tmp_path, rule, message):
+    (specs := tmp_path / "rules.py").write_text(f"{IMPORTS}rewrite({rule})(lambda x: op.log1p(op.exp(x)))")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        popgen.export(torch.exp, (X,), specs=specs)
+    assert [(message in str(one.message), one.lineno) for one in caught] == ([(True, 4)] if message else [])
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [("op.exp, dtypes='float32'", "every dtype"), ("op.exp, stage='tidy'", "no step for its stage")],
+)
+def test_a_rule_that_its_own_target_never_applies_gets_a_warning(tmp_path, rule, message):
+    with pytest.warns(UserWarning, match=message):
+        popgen.export(torch.exp, (X,), target=target(tmp_path / "t", f"rewrite({rule})(lambda x: x)"))
