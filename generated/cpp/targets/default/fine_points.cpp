@@ -48,6 +48,21 @@ std::optional<List<Value>> sum_from_zero(Builder& ir, Value x, const List<Int>& 
   return std::nullopt;
 }
 
+// rewrite(op.add, stage="fine_points", dtypes="float")
+// The optimiser removes an added 0.0, which would have turned -0.0 into 0.0.
+std::optional<List<Value>> plus_zero(Builder& ir, Value a, Value /*b*/) {
+  const Value zero = ir.tensor(0, a.dtype());
+  std::optional<Value> chosen{};
+  if (rt::fact(ir, "divides_with_sign", rt::node_output(ir))) {
+    const Value kept1 = rt::kept(ir, std::nullopt);
+    const Value sub2 = op::sub(ir, zero, kept1);
+    chosen = std::optional<Value>(op::sub(ir, zero, sub2));
+  } else {
+    chosen = std::optional<Value>();
+  }
+  return rt::listed(ir, chosen);
+}
+
 // rewrite(op.tanh, stage="fine_points", dtypes="single")
 // The kernel is a rational function that overshoots 1.
 std::optional<List<Value>> bounded_tanh(Builder& ir, Value /*x*/) {

@@ -103,6 +103,44 @@ std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder& ir, Valu
   return rt::listed(ir, chosen);
 }
 
+// rewrite(op.gather, on="legal")
+// A `Slice` reads a negative bound otherwise than a `Range` does. One of fixed bounds is computed before.
+std::optional<List<Value>> takes_any_range_for_a_slice(Builder& ir, Value x, Value indices, Int /*axis*/) {
+  const std::optional<std::tuple<Value>> stated = rt::contains(List<std::string>{"identity", "expand"},
+      rt::maker(ir, indices)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(indices, "0")}) :
+      std::optional<std::tuple<Value>>();
+  std::optional<std::tuple<Size, Size, Size>> counted{};
+  if (rt::maker(ir, !stated.has_value() ? indices : std::get<0>(*stated)) == "range") {
+    const Size operand1 = rt::operand<Size>(!stated.has_value() ? indices : std::get<0>(*stated), "start");
+    const Size operand2 = rt::operand<Size>(!stated.has_value() ? indices : std::get<0>(*stated), "limit");
+    counted = std::optional<std::tuple<Size, Size, Size>>(std::tuple<Size, Size,
+        Size>{operand1, operand2, rt::operand<Size>(!stated.has_value() ? indices : std::get<0>(*stated), "delta")});
+  } else {
+    counted = std::optional<std::tuple<Size, Size, Size>>();
+  }
+  if (!counted.has_value()) return std::nullopt;
+  const Shape bounds = {std::get<0>(*counted), std::get<1>(*counted), std::get<2>(*counted)};
+  List<bool> per_bound = {};
+  for (const Size bound : bounds) {
+    per_bound.push_back(sizes::less_equal(0, bound) == 1);
+  }
+  bool chosen{};
+  if (rt::all(per_bound)) {
+    chosen = true;
+  } else {
+    per_bound = List<bool>{};
+    for (const Size bound : bounds) {
+      per_bound.push_back(rt::is_constant(bound));
+    }
+    chosen = rt::all(per_bound);
+  }
+  if (chosen) return std::nullopt;
+  const Value neg5 = op::neg(ir, indices);
+  const Value neg6 = op::neg(ir, neg5);
+  const Value kept7 = rt::kept(ir, List<std::optional<Value>>{x, neg6});
+  return List<Value>{kept7};
+}
+
 bool is_padded(Builder& ir, std::optional<Value> x) {
   std::optional<std::tuple<Value, DType>> cast{};
   if (rt::maker(ir, x) == "cast") {

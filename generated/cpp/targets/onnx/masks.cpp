@@ -17,7 +17,6 @@ namespace popgen::rt {
 Truth shapes_equal(const Shape&, const Shape&);
 }  // namespace popgen::rt
 namespace popgen::onnx_target::fusions {
-bool is_near(Builder&, double, double);
 double number(Builder&, Value);
 }  // namespace popgen::onnx_target::fusions
 
@@ -156,8 +155,8 @@ Value divided(Builder& ir, Value scores) {
   }
   const double root = rt::real_function("sqrt", rt::as<double>(rt::clong(rt::at(std::get<0>(*factors).shape(), -1))));
   const double number6 = fusions::number(ir, std::get<1>(*scaled));
-  const bool is_near7 = fusions::is_near(ir, number6 * root, 1.0);
-  if (is_near7) {
+  const double error = rt::float_abs(number6 * root - 1.0);
+  if (error <= (scores.dtype() == DType::float64 ? 4e-16 : 2e-07)) {
     return op::div(ir, std::get<0>(*scaled), root);
   } else {
     return scores;

@@ -35,20 +35,20 @@ Target target_onnxruntime() {
   target.add(onnxruntime_target_signatures());
   target.options["shared_cache"] = false;
   target.add(std::vector<Rewrite>{
-      {"attention", "attention", "0 1 2 3 is_causal scale", "fuse", "any", "attention", dtypes::any, 0, false,
+      {"attention", "attention", "0 1 2 3 is_causal scale", "fuse", "any", "attention", dtypes::any, 0, false, true,
           handler<onnxruntime_target::attention::attention>},
-      {"spelled_out_attention", "matmul", "0 1", "fuse", "any", "attention", DTypeSet{DType::float32}, 0, false,
+      {"spelled_out_attention", "matmul", "0 1", "fuse", "any", "attention", DTypeSet{DType::float32}, 0, false, true,
           handler<onnxruntime_target::attention::spelled_out_attention>},
-      {"unmarked", "ort_grouped_product", "0 1 2 3", "legalise", "any", "", dtypes::any, 0, false,
+      {"unmarked", "ort_grouped_product", "0 1 2 3", "legalise", "any", "", dtypes::any, 0, false, true,
           handler<onnxruntime_target::experts::unmarked>},
-      {"gated_experts", "ort_grouped_product", "0 1 2 3", "fuse", "any", "experts", dtypes::any, 0, false,
+      {"gated_experts", "ort_grouped_product", "0 1 2 3", "fuse", "any", "experts", dtypes::any, 0, false, true,
           handler<onnxruntime_target::experts::gated_experts>},
       {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 9 10 11 num_heads scale window interleaved",
-          "legalise", "any", "", dtypes::any, 0, false, handler<onnxruntime_target::kernels::with_lengths>},
+          "legalise", "any", "", dtypes::any, 0, false, true, handler<onnxruntime_target::kernels::with_lengths>},
       {"rotary_embedding", "add", "0 1", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0, false,
-          handler<onnxruntime_target::rotary::rotary_embedding>},
+          true, handler<onnxruntime_target::rotary::rotary_embedding>},
       {"partly_rotary", "concat", "0: axis", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0,
-          false, handler<onnxruntime_target::rotary::partly_rotary>},
+          false, true, handler<onnxruntime_target::rotary::partly_rotary>},
   });
   return target;
 }

@@ -31,6 +31,19 @@ def sum_from_zero(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> lis
     return None
 
 
+# rewrite(op.add, stage="fine_points", dtypes="float")
+# The optimiser removes an added 0.0, which would have turned -0.0 into 0.0.
+def plus_zero(ir: Builder, a: Value, b: Value) -> list[Value] | None:
+    zero = ir.tensor(0, a.dtype)
+    if ir.fact("divides_with_sign", ir.node.outputs[0]):
+        kept1 = ir.kept(None)
+        sub2 = op.sub(ir, zero, kept1)
+        chosen = op.sub(ir, zero, sub2)
+    else:
+        chosen = None
+    return ir.listed(chosen)
+
+
 # rewrite(op.tanh, stage="fine_points", dtypes="single")
 # The kernel is a rational function that overshoots 1.
 def bounded_tanh(ir: Builder, x: Value) -> list[Value] | None:

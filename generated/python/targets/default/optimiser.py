@@ -3,6 +3,7 @@
 
 from popgen.generated import prelude
 from popgen.ir import runtime as rt
+from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -72,6 +73,37 @@ def is_optimised_away_where_1_becomes_0(ir: Builder, x: Value, shape: list[Size]
     else:
         chosen = None
     return ir.listed(chosen)
+
+
+# rewrite(op.gather, on="legal")
+# A `Slice` reads a negative bound otherwise than a `Range` does. One of fixed bounds is computed before.
+def takes_any_range_for_a_slice(ir: Builder, x: Value, indices: Value, axis: int) -> list[Value] | None:
+    stated = (ir.operand(indices, "0"),) if (ir.maker(indices) in ["identity", "expand"]) else None
+    if ir.maker(indices if (stated is None) else stated[0]) == "range":
+        operand1 = ir.operand(indices if (stated is None) else stated[0], "start")
+        operand2 = ir.operand(indices if (stated is None) else stated[0], "limit")
+        counted = (operand1, operand2, ir.operand(indices if (stated is None) else stated[0], "delta"))
+    else:
+        counted = None
+    if counted is None:
+        return None
+    bounds = [counted[0], counted[1], counted[2]]
+    per_bound = []
+    for bound in bounds:
+        per_bound.append(sym.less_equal(0, bound) == 1)
+    if all(per_bound):
+        chosen = True
+    else:
+        per_bound = []
+        for bound in bounds:
+            per_bound.append(rt.is_constant(bound))
+        chosen = all(per_bound)
+    if chosen:
+        return None
+    neg5 = op.neg(ir, indices)
+    neg6 = op.neg(ir, neg5)
+    kept7 = ir.kept([x, neg6])
+    return [kept7]
 
 
 def is_padded(ir: Builder, x: Value | None) -> bool:

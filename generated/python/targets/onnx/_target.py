@@ -35,7 +35,7 @@ TARGET = {
     "name": "onnx",
     "extends": "core",
     "title": "ONNX",
-    "options": {"check_at_outputs": True, "gather_sizes": True},
+    "options": {"check_at_outputs": True, "spare_large_outputs": False, "gather_sizes": True},
     "suffix": ".onnx",
     "writer": "onnx",
     "runner": "onnxruntime",

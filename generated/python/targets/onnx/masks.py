@@ -114,8 +114,8 @@ def divided(ir: Builder, scores: Value) -> Value:
         return scores
     root = rt.real_function("sqrt", float(rt.clong(rt.at(factors[0].shape, -1))))
     number6 = fusions_specs.number(ir, scaled[1])
-    is_near7 = fusions_specs.is_near(ir, number6 * root, 1.0)
-    if is_near7:
+    error = abs((number6 * root) - 1.0)
+    if error <= (4e-16 if (scores.dtype == DType.float64) else 2e-07):
         return op.div(ir, scaled[0], root)
     else:
         return scores
