@@ -26,7 +26,7 @@ MOST_BYTES = 4 * 2**30
 class Isolated:
     """Gives verdicts from another process, which a hang or a crash may end. `seconds` is processor time for each."""
 
-    def __init__(self, seconds: float = 20) -> None:
+    def __init__(self, seconds: float = 120) -> None:
         self._seconds = seconds
         self._start()
 

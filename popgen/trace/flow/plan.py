@@ -25,3 +25,5 @@ class Plan:
         self.has_branched_on_size = False
         self.traces = 0
         self.reruns = 0  # How many sides and loop bodies all traces have had.
+        # How often a region had too many sides. Each time halves their limit, since all of them were traced in vain.
+        self.overflows = 0

@@ -33,7 +33,9 @@ class Split:
         tracer, region, fork = self._tracer, self._region, self._fork
         flow, plan, truth = self._flow, self._flow.plan, fork.truth
         region.sides[fork.is_late] += 2
-        if len(region.answers) == _DEEPEST or region.sides[0] > _MOST_SIDES or region.sides[1] > _MOST_LATE_SIDES:
+        most = max(_MOST_SIDES >> plan.overflows, _MOST_LATE_SIDES)
+        if len(region.answers) == _DEEPEST or region.sides[0] > most or region.sides[1] > _MOST_LATE_SIDES:
+            plan.overflows += region.sides[0] > most
             plan.reasons.setdefault(fork.key, "there would be too many of them")
             plan.assumed.add(fork.key)
             raise flow.send(Restart())
