@@ -12,12 +12,12 @@ class LoweringError(PopgenError):
     """A call cannot be lowered exactly, or a builder call is wrong."""
 
 
-class UnsharedCache(LoweringError):
-    """The graph cannot write its key-value cache in place, for the reason `why`."""
+class UnfitOption(LoweringError):
+    """The graph cannot do what an `option` of its target asks for, for the reason `why`."""
 
-    def __init__(self, why: str) -> None:
-        super().__init__(f"The cache cannot be shared, since {why}. Export without the option `shared_cache`.")
-        self.why = why
+    def __init__(self, option: str, why: str) -> None:
+        super().__init__(f"The option `{option}` does not fit this model, since {why}. Export without it.")
+        self.option, self.why = option, why
 
 
 class SpecError(PopgenError):

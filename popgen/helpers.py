@@ -158,6 +158,8 @@ outputs_of = _Helper("outputs_of")
 """`outputs_of(t)`: All the outputs of the node that gives `t`; `[]` if no node does."""
 rounded = _Helper("rounded")
 """`rounded(number, dtype)`: A float as `dtype` stores it."""
+stored = _Helper("stored")
+"""`stored(t)`: `t` as a new weight, [if it is computed from weights](rewrites.md#store-a-weight-anew); else `t`."""
 uses = _Helper("uses")
 """`uses(t)`: How often `t` is read. It may be out of date, so it shows whether a rewrite pays, never that it holds."""
 

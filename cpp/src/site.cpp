@@ -125,6 +125,9 @@ List<Value> outputs_of(Builder&, Value value) { return value->node ? value->node
 
 bool is_weight(Builder& ir, Value value) { return !value->node && std::ranges::count(ir.program().weights, value) > 0; }
 
+// A C++ program holds the data of its weights itself, so the nodes stay.
+Value stored(Builder&, Value value) { return value; }
+
 List<double> numbers(Builder&, Value value) {
   List<double> result;
   if (!value->data || category(value.dtype()) == Category::complex) return result;

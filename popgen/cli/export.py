@@ -13,7 +13,7 @@ import click
 from popgen._extras import require
 from popgen.cli import options
 from popgen.cli.outputs import check_output
-from popgen.errors import PopgenError, UnsharedCache
+from popgen.errors import PopgenError, UnfitOption
 
 if TYPE_CHECKING:
     from popgen.exporting import ExportResult
@@ -176,7 +176,9 @@ def _exported(source: Source, given: dict[str, Any]) -> tuple[Source, ExportResu
             if options["shared_cache"]:
                 return source, exporting.export(source.model, source.args, None, **given | {"target_options": options})
             why = "the option `shared_cache` is off"
-        except UnsharedCache as error:
+        except UnfitOption as error:
+            if error.option != "shared_cache":
+                raise
             why = error.why
         source, given = source.unshared(why), given | {"target_options": options | {"shared_cache": False}}
     return source, exporting.export(source.model, source.args, None, **given)

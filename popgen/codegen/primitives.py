@@ -216,6 +216,7 @@ _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("inputs_of", "tensor -> tensor?[]", PURE, "ir.inputs_of({0})"),
     ("outputs_of", "tensor -> tensor[]", PURE, "ir.outputs_of({0})"),
     ("is_weight", "tensor -> bool", PURE, "ir.is_weight({0})"),
+    ("stored", "tensor -> tensor", BUILDS, "ir.stored({0})"),
     ("numbers", "tensor -> float[]", PURE, "ir.numbers({0})"),
     ("rounded", "float, dtype -> float", ORDERED, "ir.rounded({0}, {1})"),
     ("uses", "tensor -> int", ORDERED, "ir.uses({0})"),

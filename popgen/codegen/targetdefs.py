@@ -168,8 +168,10 @@ class _TargetReader(Reader):
     def _step(self, node: yaml.Node, folder: Path) -> tuple[str, str]:
         if not isinstance(node, yaml.MappingNode):
             return "call", self._reference(node, folder) if ":" in self.word(node) else self.name(node)
-        if list(given := self.mapping(node, "a step")) != ["rules"]:
-            raise self.error(node, "a step is a name, `file.py:function` or `{rules: STAGE}`")
+        if list(given := self.mapping(node, "a step")) == ["rewire"]:
+            return "rewire", self._reference(given["rewire"][1], folder)
+        if list(given) != ["rules"]:
+            raise self.error(node, "a step is a name, `{rules: STAGE}` or `{rewire: file.py:function}`")
         return "rules", self.name(given["rules"][1])
 
     def _number(self, node: yaml.Node) -> int:

@@ -13,7 +13,7 @@ from popgen.errors import PopgenError
 from popgen.ir.graph import Program, Value, Weight
 from popgen.onnx_writer import tensors, wire
 from popgen.onnx_writer.graphs import GraphEncoder
-from popgen.passes.derived import has_data
+from popgen.passes.derived import fixed_shape, has_data
 
 __all__ = ["save"]
 
@@ -116,7 +116,7 @@ def _layout(
     offset = 0
     for weight in weights:
         value, length = weight.value, tensors.byte_count(weight.value)
-        head = tensors.description(encoder.names[value], value.dtype, tensors.fixed_shape(value))
+        head = tensors.description(encoder.names[value], value.dtype, fixed_shape(value))
         if data_file and length > _INLINE_BYTES:
             padding = -offset % _PAGE  # A runtime can map aligned tensors into memory.
             body.append(wire.message(5, head + tensors.location(data_file, offset + padding, length)))

@@ -12,7 +12,7 @@ from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.signature import Operand, Signature
 from popgen.ir.sizes import Size, Sym, terms_of
 from popgen.onnx_writer import tensors, wire
-from popgen.passes.derived import has_data
+from popgen.passes.derived import fixed_shape, has_data
 
 # The opset at which an attribute became an input.
 _MOVED = {("DFT", "axis"): 20} | {
@@ -178,7 +178,7 @@ class GraphEncoder:
             return ""
         if value not in self.names:
             assert value.data is not None, f"{value} is used where it is not defined"
-            self.names[value] = self._constant(value.data, value.dtype, tensors.fixed_shape(value))
+            self.names[value] = self._constant(value.data, value.dtype, fixed_shape(value))
         return self.names[value]
 
     def _operand(self, kind: str, given: Any) -> str:

@@ -12,7 +12,7 @@ import numpy
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Value, Weight
 from popgen.onnx_writer import wire
-from popgen.passes.derived import Scaled, array_of
+from popgen.passes.derived import Scaled, array_of, fixed_shape
 
 Array = numpy.ndarray[Any, Any]
 
@@ -39,12 +39,6 @@ def packed(elements: Sequence[Number], dtype: DType) -> bytes:
     if dtype is DType.bfloat16:
         return b"".join(struct.pack("<f", element)[2:] for element in elements)
     return struct.pack(f"<{len(elements)}{_CODES[dtype]}", *elements)
-
-
-def fixed_shape(value: Value) -> list[int]:
-    shape = [size for size in value.shape if isinstance(size, int)]
-    assert len(shape) == len(value.shape)
-    return shape
 
 
 def byte_count(value: Value) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy
 
-from popgen.ir.dtypes import byte_type
-from popgen.ir.graph import Value, Weight
+from popgen.ir.dtypes import DType, byte_type
+from popgen.ir.graph import Program, Value, Weight
+from popgen.ir.sizes import Size
 
 Array = numpy.ndarray[Any, Any]
 
@@ -24,6 +25,12 @@ class Derived(Weight):
     @property
     def array(self) -> Array:  # type: ignore[override]
         return self._compute()
+
+
+class Nibbles(Derived):
+    """Bytes that are known to fit into 4 bits, without being computed."""
+
+    __slots__ = ()
 
 
 class Scaled(Derived):
@@ -53,3 +60,36 @@ def array_of(weight: Weight) -> Array:
     bits = byte_type(weight.value.dtype).bits
     assert list(array.shape) == weight.value.shape and array.itemsize * 8 == bits, weight.value
     return array
+
+
+def as_float32(array: Array, dtype: DType) -> Array:
+    """A contiguous array. A weight holds bfloat16 as uint16."""
+    if dtype is DType.bfloat16:
+        return (array.astype(numpy.uint32, order="C") << 16).view(numpy.float32)
+    return numpy.ascontiguousarray(array, numpy.float32)
+
+
+def fixed_shape(value: Value) -> list[int]:
+    shape = [size for size in value.shape if isinstance(size, int)]
+    assert len(shape) == len(value.shape)
+    return shape
+
+
+def foldable(program: Program) -> dict[Value | None, Weight]:
+    return {weight.value: weight for weight in program.weights.values() if has_data(weight) and not weight.pinned}
+
+
+def added(
+    program: Program,
+    name: str,
+    dtype: DType,
+    shape: list[Size],
+    compute: Callable[[], Array],
+    kind: type[Derived] = Derived,
+) -> Value:
+    """A new weight of `program`, under a name that is still free."""
+    while name in program.weights:
+        name += "_"
+    value = Value(dtype, shape, name=name)
+    program.weights[name] = kind(value, compute)
+    return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from popgen.ir.builder import Builder
@@ -23,6 +23,16 @@ def rewrite(program: Program, rule: Rule, *, again: bool = False) -> None:
     Nodes that lose their last use stay until `remove_dead`.
     """
     Rewriter(program, rule, again).run()
+
+
+def read_instead(program: Program, readers: Mapping[Value, Callable[[Builder], Value]]) -> None:
+    """Give each node that reads one of these values what its function builds."""
+
+    def rule(ir: Builder, node: Node) -> None:
+        node.inputs = [readers[value](ir) if value and value in readers else value for value in node.inputs]
+
+    if readers:
+        rewrite(program, rule)
 
 
 class Rewriter(Builder):

@@ -1,4 +1,4 @@
-"""Folds batch norms, transposes and concatenations into weights that nothing else uses."""
+"""Folds batch norms and transposes into weights that nothing else uses."""
 
 from __future__ import annotations
 
@@ -12,12 +12,8 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.editing import made_by, operands
 from popgen.ir.graph import Node, Program, Value, Weight
-from popgen.passes.derived import Array, Derived, Scaled, array_of, has_data
+from popgen.passes.derived import Array, Derived, Scaled, array_of, foldable
 from popgen.passes.rewrite import rewrite
-
-
-def _foldable(program: Program) -> dict[Value | None, Weight]:
-    return {weight.value: weight for weight in program.weights.values() if has_data(weight) and not weight.pinned}
 
 
 def _added(program: Program, name: str, like: Value, kind: type[Derived], *parts: Any) -> Value:
@@ -34,7 +30,7 @@ def _transposed(weight: Weight, order: list[int]) -> Array:
 
 def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
     """The new weight is called `<name>.transposed`."""
-    weights = _foldable(program)
+    weights = foldable(program)
 
     def rule(ir: Builder, node: Node) -> Value | None:
         weight = weights.get(node.inputs[0]) if node.op == "transpose" else None
@@ -42,25 +38,6 @@ def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
             return None
         compute = partial(_transposed, weight, node.attributes["perm"])
         return _added(program, f"{weight.value.name}.transposed", node.outputs[0], Derived, compute)
-
-    if weights:
-        rewrite(program, rule)
-
-
-def _joined(parts: list[Weight], axis: int) -> Array:
-    return numpy.concatenate([array_of(part) for part in parts], axis)
-
-
-def fold_concats(program: Program, uses: Mapping[Any, int]) -> None:
-    """The new weight is called `<name of the first>.joined`."""
-    weights = _foldable(program)
-
-    def rule(ir: Builder, node: Node) -> Value | None:
-        if node.op != "concat" or not all(part in weights and uses[part] == 1 for part in node.inputs):
-            return None
-        parts = [weights[part] for part in node.inputs]
-        compute = partial(_joined, parts, node.attributes["axis"])
-        return _added(program, f"{parts[0].value.name}.joined", node.outputs[0], Derived, compute)
 
     if weights:
         rewrite(program, rule)
@@ -84,7 +61,7 @@ def _shifted(bias: Weight | None, gain: Callable[[], Array], mean: Array, shift:
 
 def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
     """Into the convolution before them. The new weights are called `<name>.folded` and `<name>.folded_bias`."""
-    weights = _foldable(program)
+    weights = foldable(program)
 
     def known(value: Value) -> Array | None:
         if value.data is not None:

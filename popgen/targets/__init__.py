@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from popgen.ir.dtypes import DType
     from popgen.targets.graph import Graph, Node, Source, Value
     from popgen.targets.sizes import Size
+    from popgen.targets.wiring import Wiring
 
-__all__ = ["DType", "Graph", "Node", "Size", "Source", "Value"]
+__all__ = ["DType", "Graph", "Node", "Size", "Source", "Value", "Wiring"]
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("popgen.targets.graph"), name)
+    return getattr(importlib.import_module(f"popgen.targets.{'wiring' if name == 'Wiring' else 'graph'}"), name)

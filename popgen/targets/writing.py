@@ -10,7 +10,9 @@ from typing import IO, TYPE_CHECKING
 
 from popgen import _files, onnx_writer
 from popgen.errors import PopgenError
+from popgen.passes.dead import remove_dead
 from popgen.passes.rewriting import Conversion, Target
+from popgen.passes.rewriting.references import Rewiring
 
 if TYPE_CHECKING:
     from popgen.targets.graph import Graph
@@ -24,7 +26,15 @@ def graph_of(conversion: Conversion, external_data: bool | None = None) -> Graph
 
 def convert(conversion: Conversion) -> None:
     """Take the program through its target's steps, and let the target refuse what it cannot write."""
-    conversion.run()
+
+    def rewire(step: Rewiring) -> None:
+        from popgen.targets.wiring import Wiring
+
+        remove_dead(conversion.program)
+        step(graph_of(conversion), Wiring(conversion.program))
+        remove_dead(conversion.program)
+
+    conversion.run(rewire)
     if conversion.target.check:
         conversion.target.check(graph_of(conversion))
 

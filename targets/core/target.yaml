@@ -1,6 +1,6 @@
 # The base of every target: the core is legal, and the specs here rewrite every other operator into it.
 
-options: {assume_finite: false, assume_sizes: false}
+options: {assume_finite: false, assume_sizes: false, block_size: 32}
 steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, drop_identities]
 
 sets:

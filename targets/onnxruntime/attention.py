@@ -42,28 +42,29 @@ def shared_rotation(q: Tensor, k: Tensor) -> list[Tensor]:
 
 def causal(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, window: int) -> Tensor:
     (past_key, key), (past_value, value) = appended(k, q), appended(v, q)
-    heads, turning, rotary = clong(q.shape[1]), shared_rotation(q, key), made_by(q, op.ort_rotary_embedding)
+    turning, rotary = shared_rotation(q, key), made_by(q, op.ort_rotary_embedding)
     rows, cos, sin = turning[2] if turning else None, turning[3] if turning else None, turning[4] if turning else None
-    q, key = side_by_side(turning[0] if turning else q), side_by_side(turning[1] if turning else key)
-    value = side_by_side(value)
-    whole = packed(q, key, value)
+    parts = [side_by_side(x) for x in (turning[:2] if turning else [q, key]) + [value]]
+    whole = packed(parts[0], parts[1], parts[2])
+    is_cached = not identical(k.shape[2], q.shape[2])
     y, _, _ = op.ort_causal_attention(
-        q if whole is None else whole,
-        key if whole is None else None,
-        value if whole is None else None,
-        past_key,
-        past_value,
-        rows,
-        cos,
-        sin,
-        bias,
-        None if identical(k.shape[2], q.shape[1]) else k,
-        None if identical(k.shape[2], q.shape[1]) else v,
-        None,
-        heads,
-        scale,
-        window,
-        rotary is not None and rotary[4],
+        query=parts[0] if whole is None else whole,
+        key=parts[1] if whole is None else None,
+        value=parts[2] if whole is None else None,
+        past_key=past_key,
+        past_value=past_value,
+        position_ids=rows,
+        cos=cos,
+        sin=sin,
+        bias=bias,
+        keys=k if is_cached else None,
+        values=v if is_cached else None,
+        tokens=None,
+        padding=None,
+        num_heads=q.shape[1],
+        scale=scale,
+        window=window,
+        interleaved=rotary is not None and rotary[4],
     )
     return y
 

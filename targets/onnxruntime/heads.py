@@ -1,7 +1,7 @@
 """Moves between the IR's attention, which has an axis of heads, and the kernels, which keep the heads side by side."""
 
 from popgen.api import Tensor
-from popgen.helpers import clong, identical, is_weight, made_by, uses
+from popgen.helpers import clong, identical, is_weight, made_by, stored, uses
 from popgen.operatorfactory import op
 
 from .rotary import features_of
@@ -53,7 +53,7 @@ def unrepeated(x: Tensor) -> Tensor:
 def linear(y: Tensor) -> list[Tensor]:
     """The input, the weight and any bias of the linear layer that gives `y`; else nothing."""
     biased = made_by(y, op.add)
-    bias = [y][:0]
+    bias: list[Tensor] = []
     if biased is not None and is_weight(biased[1]) and identical(biased[1].shape, y.shape[-1:]):
         y, bias = biased[0], [biased[1]]
     product = made_by(y, op.matmul)
@@ -75,5 +75,5 @@ def packed(q: Tensor, k: Tensor, v: Tensor) -> Tensor | None:
     first = layers[0]
     if len(first) == 0 or not all([len(layer) == len(first) and layer[0] is first[0] for layer in layers]):
         return None
-    y = first[0] @ op.transpose(op.concat([layer[1] for layer in layers], 0), [1, 0])
-    return y if len(first) == 2 else y + op.concat([layer[2] for layer in layers], 0)
+    y = first[0] @ op.transpose(stored(op.concat([layer[1] for layer in layers], 0)), [1, 0])
+    return y if len(first) == 2 else y + stored(op.concat([layer[2] for layer in layers], 0))

@@ -1,7 +1,7 @@
 """Gives the kernels their shapes, and attention its lengths."""
 
 from popgen.api import DType, Size, Tensor, rewrite, shape_rule
-from popgen.helpers import assume, constant
+from popgen.helpers import as_size, assume, constant, note, option
 from popgen.operatorfactory import op
 
 
@@ -31,13 +31,27 @@ def count(mask: Tensor) -> Tensor:
     return op.cast(op.reduce_sum(mask, [1], False), DType.int32)
 
 
+def last(mask: Tensor, batch: Size, new: Size) -> Tensor:
+    return op.reshape(op.slice(mask, [mask.shape[1] - new], [mask.shape[1]], [1]), [batch, new])
+
+
+def check_padding(flags: Tensor):
+    rises = flags > op.slice(op.pad(flags, [0, 1, 0, 0], 1), [0], [flags.shape[1]], [1])
+    faults = op.reduce_sum(op.cast(rises, DType.int32), [0, 1], False)
+    assume(as_size(faults, True) == 0, "new tokens are padded only on the right, as a shared cache needs")
+
+
 @rewrite(op.ort_causal_attention, on="any")
 def with_lengths(
-    q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, heads, scale, window, pairs
+    q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, padding, heads, scale, window, pairs
 ):
     """Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token."""
     batch, new = q.shape[:2]
     assume(batch > 0 and new > 0, "there is at least one token, as GroupQueryAttention needs")
+    if padding is not None:
+        check_padding(last(padding, batch, new))
+    if not option("assume_finite"):
+        note("GroupQueryAttention may give zeros where a score is NaN")
     if tokens is None:
         total = past_key.shape[2] + new
         lengths, fresh = (
@@ -46,7 +60,7 @@ def with_lengths(
         )
     else:
         total = tokens.shape[1]
-        lengths, fresh = count(tokens), count(op.reshape(op.slice(tokens, [total - new], [total], [1]), [batch, new]))
+        lengths, fresh = count(tokens), count(last(tokens, batch, new))
     return op.ort_group_query_attention(
         q,
         k,

@@ -7,6 +7,7 @@ from popgen.helpers import as_size, clong, elements, has_elements, is_constant, 
 from popgen.operatorfactory import op
 
 DEEPEST = 24  # How many nodes are followed back.
+WIDEST = 2**30  # The kernel holds its window in 32 bits.
 HIDING = -1e30  # Beside a key that is shown, a key with this bias has a weight of exactly 0.
 
 
@@ -108,7 +109,12 @@ def band(mask: Tensor, queries: Size, keys: Size) -> tuple[bool, int, bool]:
         side, limit = diagonal(term, queries, keys)
         if side == "below" and provably(limit == past):
             is_causal = True
-        elif side == "above" and window < 0 and is_constant(past - limit) and provably(limit <= past):
+        elif (
+            side == "above"
+            and window < 0
+            and is_constant(past - limit)
+            and provably(limit <= past and past - limit < WIDEST)
+        ):
             window = clong(past - limit) + 1
         else:
             is_whole = False

@@ -60,7 +60,8 @@ ort_multi_head_attention:
 ort_causal_attention:
   doc: >-
     `ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three.
-    `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache.
+    `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache,
+    and `padding` is that mask again, in the one layer that checks it.
   inputs:
     query: T
     key: T?
@@ -74,6 +75,7 @@ ort_causal_attention:
     keys: T?
     values: T?
     tokens: int64?
+    padding: int64?
   attributes: {num_heads: int, scale: float, window: int, interleaved: bool}
   outputs: {output: T, present_key: T, present_value: T}
   dtypes: {T: [float16, float32]}

@@ -32,14 +32,14 @@ def joined_pair(x: Tensor, interleaved: bool) -> list[Tensor]:
             return []
         x = flat[0]
     joined, repeated = made_by(x, op.concat), made_by(x, op.expand)
-    pair = [x][:0]
+    pair: list[Tensor] = []
     if joined is not None and len(joined[0]) == 2 and joined[1] in [-1, x.rank - 1]:
         pair = joined[0]
     elif interleaved and repeated is not None:
         pair = [repeated[0], repeated[0]]
     if not interleaved:
         return pair
-    columns = [x][:0]
+    columns: list[Tensor] = []
     for part in pair:
         column = made_by(part, op.unsqueeze, op.reshape)
         if column is None or not identical(column[0].shape + [1], part.shape):

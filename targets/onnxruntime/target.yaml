@@ -1,7 +1,8 @@
 # ONNX with the fused `com.microsoft` operators of ONNX Runtime's CPU provider.
 
 extends: default
-options: {shared_cache: false}
+options:
+  shared_cache: false
+  block_size: 64  # MatMulNBits takes a sixth less time than with 32.
 after:
-  fuse: ["caches.py:take_over_caches", "weights.py:join_weights"]
-  quantise: ["nibbles.py:pack_products"]
+  fuse: [{rewire: "caches.py:take_over_caches"}, {rewire: "caches.py:share_caches"}]

@@ -1,5 +1,7 @@
 """`quantize=` stores a float model's weights in 8 or 4 bits."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -64,6 +66,30 @@ def test_a_wide_column_does_not_coarsen_its_neighbours():
     nn.init.normal_(layer.weight).data[:, ::32] *= 30
     x[:, ::32] /= 30
     assert error(as_written(exported(layer, x, quantize="int4"), x), layer(x)) < 1.1 * ERROR["int4"]
+
+
+# What comes before a product, and how many `Mul` nodes its gains add.
+BEFORE = {
+    "a norm": (0, lambda m, x: m.last(m.norm(x))),
+    "a gated layer": (0, lambda m, x: m.last(x.sigmoid() * m.first(m.norm(x)))),
+    "a sum of layers": (0, lambda m, x: m.last(m.first(h := m.norm(x)) + m.second(h))),
+    "a norm with another use": (1, lambda m, x: m.last(h := m.norm(x)) + h / 30),
+    "a norm that is called twice": (0, lambda m, x: m.last(m.norm(m.norm(x)))),
+    "a sum with an input": (1, lambda m, x: m.last(m.norm(x) + x / 30)),
+    "a square": (1, lambda m, x: m.last((h := m.norm(x)) * h)),
+}
+
+
+@pytest.mark.parametrize("name", BEFORE)
+def test_a_stored_factor_makes_up_for_wide_columns(name):
+    count, function = BEFORE[name]
+    layers = nn.ModuleDict({name: nn.Linear(64, 64) for name in ("first", "second", "last")})
+    layers.norm, x = nn.LayerNorm(64), torch.randn(4, 5, 64)
+    nn.init.normal_(layers.norm.bias)
+    layers.last.weight.data *= torch.logspace(-1, 1, 64)
+    result, plain = (exported(partial(function, layers), x, quantize=width) for width in ("int4", None))
+    assert error(as_written(result, x), plain(x)) < 2 * ERROR["int4"]
+    assert kernels(result).count("Mul") - kernels(plain).count("Mul") == count
 
 
 @each_width
@@ -140,6 +166,7 @@ def test_a_model_with_nothing_to_quantise_warns():
     [
         ({"quantize": True}, 'must be "int8" or "int4"'),
         ({"quantize": "int4", "opset_version": 20}, "Opset 20 has no dtype of 4 bits"),
+        ({"quantize": "int4", "target_options": {"block_size": 48}}, "must be one of 16, 32"),
         ({"quantize": "int8", "grad": "weight"}, "cannot go with `grad`"),
         ({"quantize": "int8", "export_params": False}, "cannot go with `export_params=False`"),
     ],

@@ -191,7 +191,7 @@ class Tied(torch.nn.Module):
 def test_four_bit_products_are_packed_and_a_tied_table_is_stored_once(features):
     model, ids = Tied(features), torch.tensor([[0, 49, 7], [3, 3, 20]])
     result, kinds = exported(model, ids, quantize="int4")
-    standard = popgen.export(model, (ids,), quantize="int4")
+    standard = popgen.export(model, (ids,), quantize="int4", target_options={"block_size": 64})
     assert kinds["MatMulNBits"] == 2 and not kinds["MatMul"] + kinds["Gemm"]
     assert sum(50 in weight.shape for weight in result.graph.weights) == 3  # The levels, scales and zero points.
     assert any("turns NaN into a number" in note for note in result.notes)
@@ -206,6 +206,20 @@ def test_a_triangular_window_in_float16():
 
     _, kinds = exported(attend, heads(4, 9).half(), heads(2, 9).half(), axes=({2: "tokens"},) * 2)
     assert kinds[GROUPED] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("connect(graph.nodes[0], 0, graph.outputs[0])", "not computed in the main graph before it is read"),
+        ("give(0, graph.inputs[1])", "cannot stand for float32"),
+    ],
+)
+def test_a_step_cannot_rewire_the_graph_into_an_invalid_one(change, message, tmp_path):
+    (tmp_path / "target.yaml").write_text("extends: onnxruntime\nafter: {fuse: [{rewire: 'step.py:change'}]}\n")
+    (tmp_path / "step.py").write_text(f"def change(graph, wiring):\n    wiring.{change}\n")
+    with pytest.raises(popgen.PopgenError, match=message):
+        popgen.export(lambda x, y: x.exp() + y, (torch.zeros(2), torch.zeros(1)), target=tmp_path)
 
 
 def test_a_step_can_follow_only_one_that_the_target_has(tmp_path):

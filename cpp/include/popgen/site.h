@@ -22,6 +22,7 @@ std::string maker(Builder& ir, std::optional<Value> value);
 List<std::optional<Value>> inputs_of(Builder& ir, Value value);
 List<Value> outputs_of(Builder& ir, Value value);
 bool is_weight(Builder& ir, Value value);
+Value stored(Builder& ir, Value value);
 List<double> numbers(Builder& ir, Value value);
 double rounded(Builder& ir, double number, DType dtype);
 Int uses(Builder& ir, Value value);

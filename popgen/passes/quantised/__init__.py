@@ -29,4 +29,6 @@ def quantise(program: Program, conversion: Conversion) -> None:
     if conversion.is_legal("dequantize_linear", DType.int4):
         narrowing.narrow_levels(program)
     folding.hoist_matrices(program)
+    if conversion.quantisation:  # A model that came quantised must round as PyTorch does.
+        conversion.apply("approximate")
     remove_dead(program)

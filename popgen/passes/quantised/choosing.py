@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+from popgen.errors import PopgenError
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Node, Program, Value, Weight
 from popgen.passes.dead import remove_dead
-from popgen.passes.derived import has_data
-from popgen.passes.quantised.rounding import BLOCK, Rounded
-from popgen.passes.quantised.stored import Nibbles, added, read_instead
-from popgen.passes.rewrite import rewrite
+from popgen.passes.derived import Nibbles, added, fixed_shape, has_data
+from popgen.passes.quantised.balancing import Balance
+from popgen.passes.quantised.rounding import Rounded
+from popgen.passes.rewrite import read_instead
 from popgen.passes.rewriting import Conversion
 
 # A smaller weight would save less than the nodes that dequantise it take.
 _FEWEST_ELEMENTS = 1024
-# With fewer rows, the spread of a column is mostly chance.
-_FEWEST_ROWS = 64
+_BLOCKS = (16, 32, 64, 128, 256)
+# The longest block of a table, and of the last product. A language model loses the most in these.
+_FINE_BLOCK = 32
 
 
 class _Use(NamedTuple):
@@ -69,71 +70,45 @@ def _uses(program: Program) -> Iterator[_Use]:
 
 
 def _is_worth_it(weight: Weight) -> bool:
-    value: Any = weight.value
+    value = weight.value
     is_float = value.dtype.category == FLOAT and value.dtype is not DType.float64
-    return is_float and has_data(weight) and len(value.shape) > 1 and math.prod(value.shape) >= _FEWEST_ELEMENTS
+    is_matrix = is_float and has_data(weight) and len(value.shape) > 1
+    return is_matrix and math.prod(fixed_shape(value)) >= _FEWEST_ELEMENTS
 
 
 def _is_lookup(program: Program, node: Node) -> bool:
+    """A parameter that the model indexes itself, such as a table of biases, is not one."""
     return node.op == "gather" and node.origin >= 0 and "embedding" in program.origins[node.origin].operator
 
 
-def _sole_products(program: Program, uses: Mapping[Any, int]) -> dict[Value | None, list[Node]]:
-    """For each matrix that nothing else reads: the product that it is the second operand of, and its lookups."""
-    nodes = list(program.graph.walk())
-    lookups: dict[Value | None, list[Node]] = defaultdict(list)
-    found: dict[Value | None, list[Node]] = {}
-    for node in (node for node in nodes if _is_lookup(program, node)):
-        lookups[node.inputs[0]].append(node)
-    for node in nodes:
-        if node.op == "matmul" or (node.op == "gemm" and not node.attributes["transA"]):
-            value, axis = node.inputs[1], int(node.attributes.get("transB", 0))
-            while value and uses[value] == 1 and value.node and value.node.op in ("transpose", "identity", "cast"):
-                value = value.node.inputs[0]
-            # The gains of a table must lie along its rows.
-            rows = lookups[value] if value and len(value.shape) == 2 and _behind(node.inputs[1], axis).axis == 1 else []
-            if value and len(value.shape) == 2 and uses[value] == 1 + len(rows):
-                found[value] = [node, *rows]
-    return found
+def _block_size(conversion: Conversion) -> int:
+    block: int = conversion.options["block_size"]
+    if block not in _BLOCKS:
+        raise PopgenError(f"The option `block_size` is {block}, but must be one of {', '.join(map(str, _BLOCKS))}.")
+    return block
 
 
-def _apply_gains(program: Program, gains: Mapping[Node, Value]) -> None:
-    def rule(ir: Builder, node: Node) -> Value | None:
-        if node not in gains or not (first := node.inputs[0]):
-            return None
-        gain = op.cast(ir, gains[node], first.dtype)
-        if node.op == "gather":
-            rows: Value = op.mul(ir, op.gather(ir, first, _indices(node), 0), gain)
-            return rows
-        node.inputs = [op.mul(ir, first, gain), *node.inputs[1:]]
-        return None
-
-    rewrite(program, rule)
-
-
-def _rounded(weight: Weight, use: _Use, bits: int, has_one_product: bool) -> Rounded:
-    rank = len(weight.value.shape)
-    if use.is_kernel:
-        return Rounded(weight, 8, [axis for axis in range(rank) if axis != use.axis])
-    shape: Any = weight.value.shape
-    return Rounded(weight, bits, [use.axis], bits == 4 and has_one_product and shape[1 - use.axis] >= _FEWEST_ROWS)
+def _fine_weights(program: Program, lookups: list[Node], weights: dict[Value | None, Weight]) -> set[Value | None]:
+    products = (node for node in program.graph.walk() if node.op in ("matmul", "gemm"))
+    matrices = [one for node in products if (one := _behind(node.inputs[1], 0).weight) in weights]
+    return {*matrices[-1:], *(node.inputs[0] for node in lookups)}
 
 
 def _reader(program: Program, value: Value, use: _Use, rounded: Rounded) -> Callable[[Builder], Value]:
     """Add the parts of a quantised weight. The function dequantises them."""
-    shape: Any = value.shape
-    if use.is_kernel or (rounded.bits == 8 and len(shape) == 2):
+    shape = fixed_shape(value)
+    if use.is_kernel or (not rounded.block and len(shape) == 2):
         axis = use.axis if use.is_kernel else 1 - use.axis
         block, grid = None, [shape[axis]]
     else:
-        axis, block = use.axis, BLOCK if rounded.bits == 4 else shape[use.axis]
+        axis, block = use.axis, rounded.block or shape[use.axis]
         grid = [-(-size // block) if one == axis else size for one, size in enumerate(shape)]
-    scale = added(program, f"{value.name}.scale", DType.float32, grid, lambda: rounded.scale().reshape(grid))
-    if rounded.bits == 8:
-        levels, zero = added(program, f"{value.name}.levels", DType.int8, shape, rounded.levels), None
+    scale = added(program, f"{value.name}.scale", DType.float32, [*grid], lambda: rounded.scale().reshape(grid))
+    if not rounded.block:
+        levels, zero = added(program, f"{value.name}.levels", DType.int8, value.shape, rounded.levels), None
     else:
-        levels = added(program, f"{value.name}.levels", DType.uint8, shape, rounded.levels, Nibbles)
-        zero = added(program, f"{value.name}.zero_point", DType.uint8, grid, rounded.zero_point, Nibbles)
+        levels = added(program, f"{value.name}.levels", DType.uint8, value.shape, rounded.levels, Nibbles)
+        zero = added(program, f"{value.name}.zero_point", DType.uint8, [*grid], rounded.zero_point, Nibbles)
     return lambda ir: op.cast(ir, op.dequantize_linear(ir, levels, scale, zero, axis, block), value.dtype)
 
 
@@ -141,27 +116,31 @@ def quantise_weights(program: Program, conversion: Conversion) -> None:
     """Nothing is computed until a weight is written."""
     assert conversion.quantisation
     bits, kept = conversion.quantisation
-    products = _sole_products(program, remove_dead(program))
-    gains: dict[Node, Value] = {}
+    balance, block = Balance(program, remove_dead(program)), _block_size(conversion)
     weights: dict[Value | None, Weight] = {
         weight.value: weight for name, weight in program.weights.items() if name not in kept and _is_worth_it(weight)
     }
+    lookups = [node for node in program.graph.walk() if _is_lookup(program, node)]
+    fine = _fine_weights(program, lookups, weights)
+    if bits == 4:
+        balance.plan(weights, lookups)
     readers: dict[Value, Callable[[Builder], Value]] = {}
     for use in _uses(program):
         if weight := weights.pop(use.weight, None):
-            value, rounded = weight.value, _rounded(weight, use, bits, weight.value in products)
+            value, weight = weight.value, balance.scaled.get(weight.value, weight)
+            if use.is_kernel:
+                rounded = Rounded(weight, [axis for axis in range(len(value.shape)) if axis != use.axis])
+            else:
+                length = None if bits == 8 else min(block, _FINE_BLOCK) if value in fine else block
+                rounded = Rounded(weight, [use.axis], length, balance.divisors.get(value))
             readers[value] = _reader(program, value, use, rounded)
-            if rounded.balanced:
-                shape = [value.shape[use.axis]]
-                gain = added(program, f"{value.name}.gains", DType.float32, shape, rounded.gains)
-                gains |= dict.fromkeys(products[value], gain)
     if not readers:
         warnings.warn(
             "`quantize` has changed nothing: no product, convolution or embedding reads a float parameter of at least "
             f"{_FEWEST_ELEMENTS} elements.",
             stacklevel=1,
         )
-    _apply_gains(program, gains)
+    balance.apply(readers)
     read_instead(program, readers)
     remove_dead(program)
     if weights:

@@ -7,8 +7,8 @@ from functools import partial
 from popgen.generated import op
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program, Value, Weight
-from popgen.passes.derived import array_of
-from popgen.passes.quantised.stored import Nibbles, added, foldable, read_instead
+from popgen.passes.derived import Nibbles, added, array_of, foldable
+from popgen.passes.rewrite import read_instead
 
 _NARROW = {DType.int8: (DType.int4, -8, 7), DType.uint8: (DType.uint4, 0, 15)}
 # The positions of the levels and of the zero points of a weight, among an operator's inputs.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from popgen.errors import LoweringError, PopgenError
 from popgen.ir.graph import Origin, Program
 from popgen.passes.dead import remove_dead
 from popgen.passes.rewriting.driver import Driver, Facts, FaultyRule, Setting
+from popgen.passes.rewriting.references import Rewiring
 from popgen.passes.rewriting.steps import LEGALISE, ONNX_SIZES
 from popgen.passes.rewriting.target import Target, name_of
 
@@ -42,8 +43,8 @@ class Conversion(Setting):
     check_assumptions: bool = True
     quantisation: Quantisation | None = None
 
-    def run(self) -> None:
-        """Rewrite the program in place, once."""
+    def run(self, rewire: Callable[[Rewiring], None] | None = None) -> None:
+        """Rewrite the program in place, once. `rewire` carries out the steps that see the public graph."""
         first, last = self.target.opsets or (self.opset, self.opset)
         if not first <= self.opset <= last:
             raise LoweringError(f"the opset is {self.opset}, but must be from {first} to {last}")
@@ -51,6 +52,9 @@ class Conversion(Setting):
         for step in self.target.steps:
             if isinstance(step, str):
                 self.apply(step)
+            elif isinstance(step, Rewiring):
+                assert rewire
+                rewire(step)
             else:
                 step(self.program, self)
             done.append(name_of(step))

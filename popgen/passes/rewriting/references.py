@@ -57,6 +57,10 @@ class Reference:
             raise PopgenError(f"{place}`{self.text}` of the target `{self.folder.name}` fails: {cause}") from error
 
 
+class Rewiring(Reference):
+    """A step whose function takes the public graph and its wiring."""
+
+
 def _package_of(folder: Path) -> str:
     """A package of the folder's files, under a name that changes with them, so that an edit takes effect."""
     stamps = [(path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*.py"))]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from popgen.errors import LoweringError
 from popgen.generated import op
@@ -13,6 +14,9 @@ from popgen.ir.graph import Node, Program, Value
 from popgen.ir.signature import Operand
 from popgen.passes.rewrite import Rewriter, Rule
 from popgen.passes.rewriting.target import key_of
+
+if TYPE_CHECKING:
+    from popgen.passes.precomputing import Recipes
 
 
 def _is_data(operands: Sequence[Operand], position: int) -> bool:
@@ -110,6 +114,15 @@ class Site(Rewriter):
         if value.node is None and len(self._weights) != len(self.program.weights):
             self._weights = {weight.value for weight in self.program.weights.values()}
         return value in self._weights
+
+    def stored(self, value: Value) -> Value:
+        return self._recipes.stored(value)
+
+    @cached_property
+    def _recipes(self) -> Recipes:
+        from popgen.passes.precomputing import Recipes  # Most exports store nothing anew.
+
+        return Recipes(self.program)
 
     @staticmethod
     def numbers(value: Value) -> list[float]:

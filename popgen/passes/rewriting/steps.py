@@ -12,7 +12,7 @@ STEPS = {
 # The stages of rules that those steps apply.
 STAGES = {
     "simplify": ["simplify"],
-    "quantise": ["quantised"],
+    "quantise": ["quantised", "approximate"],
     "split_complex": ["complex", "pairs"],
     "legalise": ["legalise"],
     "tidy": ["tidy"],

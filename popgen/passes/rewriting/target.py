@@ -17,7 +17,7 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.backend import load_operators
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node
-from popgen.passes.rewriting.references import Reference
+from popgen.passes.rewriting.references import Reference, Rewiring
 from popgen.passes.rewriting.steps import STEPS
 
 ANY_OPERATOR = "*"
@@ -188,6 +188,8 @@ def name_of(step: Reference | str) -> str:
 def _step(kind: str, text: str, folder: Path) -> Reference | str:
     if kind == "rules":
         return text
+    if kind == "rewire":
+        return Rewiring(text, folder)
     if text in STEPS:
         return Reference(STEPS[text], TARGETS / "core")
     if ":" not in text:
