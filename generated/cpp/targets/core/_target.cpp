@@ -251,6 +251,7 @@ Target target_core() {
   target.stages = {"simplify", "fuse", "legalise"};
   target.options["assume_finite"] = false;
   target.options["assume_sizes"] = false;
+  target.options["block_size"] = std::int64_t{32};
   target.legal["add"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
   target.legal["sub"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};
   target.legal["mul"] = {{dtypes::integer | DTypeSet{DType::float32, DType::bool_, DType::float64}, 0, 2147483647}};

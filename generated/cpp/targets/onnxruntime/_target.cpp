@@ -16,8 +16,13 @@ std::optional<List<Value>> unmarked(Builder&, Value, Value, Value, Value);
 namespace popgen::onnxruntime_target::kernels {
 std::optional<List<Value>> with_lengths(Builder&, Value, std::optional<Value>, std::optional<Value>, Value, Value,
     std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>,
-    std::optional<Value>, std::optional<Value>, Int, double, Int, bool);
+    std::optional<Value>, std::optional<Value>, std::optional<Value>, Int, double, Int, bool);
 }  // namespace popgen::onnxruntime_target::kernels
+namespace popgen::onnxruntime_target::nibbles {
+std::optional<List<Value>> packed_layer(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
+std::optional<List<Value>> packed_lookup(Builder&, Value, Value, std::optional<Value>, Int, std::optional<Int>);
+std::optional<List<Value>> packed_product(Builder&, Value, Value);
+}  // namespace popgen::onnxruntime_target::nibbles
 namespace popgen::onnxruntime_target::rotary {
 std::optional<List<Value>> partly_rotary(Builder&, const List<Value>&, Int);
 std::optional<List<Value>> rotary_embedding(Builder&, Value, Value);
@@ -34,6 +39,7 @@ Target target_onnxruntime() {
   target.stages = {"simplify", "fuse", "legalise", "tidy"};
   target.add(onnxruntime_target_signatures());
   target.options["shared_cache"] = false;
+  target.options["block_size"] = std::int64_t{64};
   target.add(std::vector<Rewrite>{
       {"attention", "attention", "0 1 2 3 is_causal scale", "fuse", "any", "attention", dtypes::any, 0, false, true,
           handler<onnxruntime_target::attention::attention>},
@@ -43,8 +49,14 @@ Target target_onnxruntime() {
           handler<onnxruntime_target::experts::unmarked>},
       {"gated_experts", "ort_grouped_product", "0 1 2 3", "fuse", "any", "experts", dtypes::any, 0, false, true,
           handler<onnxruntime_target::experts::gated_experts>},
-      {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 9 10 11 num_heads scale window interleaved",
+      {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 9 10 11 12 num_heads scale window interleaved",
           "legalise", "any", "", dtypes::any, 0, false, true, handler<onnxruntime_target::kernels::with_lengths>},
+      {"packed_product", "matmul", "0 1", "approximate", "any", "", DTypeSet{DType::float32}, 0, false, true,
+          handler<onnxruntime_target::nibbles::packed_product>},
+      {"packed_layer", "gemm", "0 1 2 alpha beta transA transB", "approximate", "any", "", DTypeSet{DType::float32}, 0,
+          false, true, handler<onnxruntime_target::nibbles::packed_layer>},
+      {"packed_lookup", "dequantize_linear", "0 1 2 axis block_size", "approximate", "any", "", DTypeSet{DType::uint8},
+          0, false, true, handler<onnxruntime_target::nibbles::packed_lookup>},
       {"rotary_embedding", "add", "0 1", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0, false,
           true, handler<onnxruntime_target::rotary::rotary_embedding>},
       {"partly_rotary", "concat", "0: axis", "fuse", "any", "rotary", DTypeSet{DType::float32, DType::float16}, 0,

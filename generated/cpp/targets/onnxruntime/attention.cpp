@@ -9,7 +9,7 @@ Value cast(Builder&, Scalar, DType);
 Value expand(Builder&, Scalar, const Shape&);
 std::tuple<Value, Value, Value> ort_causal_attention(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>,
-    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, double, Int, bool);
+    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, double, Int, bool);
 Value ort_multi_head_attention(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, Int, double);
 }  // namespace popgen::op
@@ -141,11 +141,10 @@ Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, 
   const List<Value> item_list = appended(ir, v, q);
   const List<Value> past_key_key = rt::of_length(item, 2);
   const Value past_key = rt::at(past_key_key, 0);
-  Value key = rt::at(past_key_key, 1);
+  const Value key = rt::at(past_key_key, 1);
   const List<Value> past_value_value = rt::of_length(item_list, 2);
   const Value past_value = rt::at(past_value_value, 0);
-  Value value = rt::at(past_value_value, 1);
-  const Int heads = rt::clong(rt::at(q.shape(), 1));
+  const Value value = rt::at(past_value_value, 1);
   const List<Value> turning = shared_rotation(ir, q, key);
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> rotary{};
   if (rt::maker(ir, q) == "ort_rotary_embedding") {
@@ -167,20 +166,28 @@ Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, 
       std::optional<Value>();
   const std::optional<Value> sin = rt::len(turning) != 0 ? std::optional<Value>(rt::at(turning, 4)) :
       std::optional<Value>();
-  q = heads::side_by_side(ir, rt::len(turning) != 0 ? rt::at(turning, 0) : q);
-  key = heads::side_by_side(ir, rt::len(turning) != 0 ? rt::at(turning, 1) : key);
-  value = heads::side_by_side(ir, value);
-  const std::optional<Value> whole = heads::packed(ir, q, key, value);
-  const Size at8 = rt::at(k.shape(), 2);
-  const std::optional<Value> keys = at8 == rt::at(q.shape(), 1) ? std::optional<Value>() : std::optional<Value>(k);
-  const Size at9 = rt::at(k.shape(), 2);
-  const std::tuple<Value, Value, Value> y_tuple = op::ort_causal_attention(ir, !whole.has_value() ? q : *whole,
-      rt::as<std::optional<Scalar>>(!whole.has_value() ? std::optional<Value>(key) : std::optional<Value>()),
-      rt::as<std::optional<Scalar>>(!whole.has_value() ? std::optional<Value>(value) : std::optional<Value>()),
-      past_key, past_value, rt::as<std::optional<Scalar>>(rows), rt::as<std::optional<Scalar>>(cos),
-      rt::as<std::optional<Scalar>>(sin), rt::as<std::optional<Scalar>>(bias), rt::as<std::optional<Scalar>>(keys),
-      rt::as<std::optional<Scalar>>(at9 == rt::at(q.shape(), 1) ? std::optional<Value>() : std::optional<Value>(v)),
-      std::nullopt, heads, scale, window, rotary.has_value() && std::get<4>(*rotary));
+  List<Value> parts = {};
+  for (const Value x : rt::concatenated(rt::len(turning) != 0 ? rt::sliced(turning, std::nullopt, 2, 1) :
+      List<Value>{q, key}, List<Value>{value})) {
+    parts.push_back(heads::side_by_side(ir, x));
+  }
+  const Value at8 = rt::at(parts, 0);
+  const Value at9 = rt::at(parts, 1);
+  const std::optional<Value> whole = heads::packed(ir, at8, at9, rt::at(parts, 2));
+  const Size at10 = rt::at(k.shape(), 2);
+  const bool is_cached = !(at10 == rt::at(q.shape(), 2));
+  const Value query = !whole.has_value() ? rt::at(parts, 0) : *whole;
+  const std::optional<Value> chosen = !whole.has_value() ? std::optional<Value>(rt::at(parts, 1)) :
+      std::optional<Value>();
+  const std::optional<Value> chosen_or_none = !whole.has_value() ? std::optional<Value>(rt::at(parts, 2)) :
+      std::optional<Value>();
+  const std::tuple<Value, Value, Value> y_tuple = op::ort_causal_attention(ir, query,
+      rt::as<std::optional<Scalar>>(chosen), rt::as<std::optional<Scalar>>(chosen_or_none), past_key, past_value,
+      rt::as<std::optional<Scalar>>(rows), rt::as<std::optional<Scalar>>(cos), rt::as<std::optional<Scalar>>(sin),
+      rt::as<std::optional<Scalar>>(bias), rt::as<std::optional<Scalar>>(is_cached ? std::optional<Value>(k) :
+      std::optional<Value>()), rt::as<std::optional<Scalar>>(is_cached ? std::optional<Value>(v) :
+      std::optional<Value>()), std::nullopt, std::nullopt, rt::clong(rt::at(q.shape(), 1)), scale, window,
+      rotary.has_value() && std::get<4>(*rotary));
   const Value y = std::get<0>(y_tuple);
   [[maybe_unused]] Value unused = std::get<1>(y_tuple);
   unused = std::get<2>(y_tuple);

@@ -136,7 +136,7 @@ List<Value> linear(Builder& ir, Value y) {
   } else {
     biased = std::optional<std::tuple<Value, Value>>();
   }
-  List<Value> bias = rt::sliced(List<Value>{y}, std::nullopt, 0, 1);
+  List<Value> bias = {};
   if (biased.has_value() && rt::is_weight(ir, std::get<1>(*biased)) &&
       std::get<1>(*biased).shape() == rt::sliced(y.shape(), -1, std::nullopt, 1)) {
     y = std::get<0>(*biased);
@@ -219,14 +219,15 @@ std::optional<Value> packed(Builder& ir, Value q, Value k, Value v) {
     chosen = !rt::all(per_layer);
   }
   if (chosen) return std::nullopt;
-  const Value at13 = rt::at(first, 0);
+  const Value at14 = rt::at(first, 0);
   List<Value> xs = {};
   for (const List<Value>& layer : layers) {
     xs.push_back(rt::at(layer, 1));
   }
   const Value concat12 = op::concat(ir, rt::as<List<Scalar>>(xs), 0);
-  const Value transpose14 = op::transpose(ir, concat12, {1, 0});
-  const Value y = op::matmul(ir, at13, transpose14);
+  const Value stored13 = rt::stored(ir, concat12);
+  const Value transpose15 = op::transpose(ir, stored13, {1, 0});
+  const Value y = op::matmul(ir, at14, transpose15);
   Value result{};
   if (rt::len(first) == 2) {
     result = y;
@@ -235,8 +236,9 @@ std::optional<Value> packed(Builder& ir, Value q, Value k, Value v) {
     for (const List<Value>& layer : layers) {
       xs.push_back(rt::at(layer, 2));
     }
-    const Value concat15 = op::concat(ir, rt::as<List<Scalar>>(xs), 0);
-    result = op::add(ir, y, concat15);
+    const Value concat16 = op::concat(ir, rt::as<List<Scalar>>(xs), 0);
+    const Value stored17 = rt::stored(ir, concat16);
+    result = op::add(ir, y, stored17);
   }
   return result;
 }

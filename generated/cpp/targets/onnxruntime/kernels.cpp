@@ -7,6 +7,7 @@
 namespace popgen::op {
 Value cast(Builder&, Scalar, DType);
 Value expand(Builder&, Scalar, const Shape&);
+Value greater(Builder&, Scalar, Scalar);
 std::tuple<Value, Value, Value> ort_group_query_attention(Builder&, Scalar, std::optional<Scalar>,
     std::optional<Scalar>, Scalar, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>,
@@ -53,6 +54,23 @@ Shape packed_product_shape(Builder&, Value a, Value levels) {
   return rt::concatenated(sliced1, rt::sliced(levels.shape(), std::nullopt, 1, 1));
 }
 
+Value last(Builder& ir, Value mask, Size batch, Size new_) {
+  const Shape starts = {rt::at(mask.shape(), 1) - new_};
+  const Value slice2 = op::slice(ir, mask, starts, {rt::at(mask.shape(), 1)}, {1}, std::nullopt);
+  return op::reshape(ir, slice2, {batch, new_}, true);
+}
+
+None check_padding(Builder& ir, Value flags) {
+  const Value pad1 = op::pad(ir, flags, {0, 1, 0, 0}, 1, "constant");
+  const Value slice2 = op::slice(ir, pad1, {0}, {rt::at(flags.shape(), 1)}, {1}, std::nullopt);
+  const Value rises = op::greater(ir, flags, slice2);
+  const Value cast3 = op::cast(ir, rises, DType::int32);
+  const Value faults = op::reduce_sum(ir, cast3, {0, 1}, false);
+  const Size as_size4 = rt::as_size(ir, faults, true);
+  rt::assume(ir, sizes::equal(as_size4, 0), "new tokens are padded only on the right, as a shared cache needs");
+  return {};
+}
+
 Value count(Builder& ir, Value mask) {
   const Value reduce_sum1 = op::reduce_sum(ir, mask, {1}, false);
   return op::cast(ir, reduce_sum1, DType::int32);
@@ -73,27 +91,33 @@ std::optional<Value> at_least(Builder& ir, std::optional<Value> table, Size rows
 std::optional<List<Value>> with_lengths(Builder& ir, Value q, std::optional<Value> k, std::optional<Value> v,
     Value past_key, Value past_value, std::optional<Value> rows, std::optional<Value> cos, std::optional<Value> sin,
     std::optional<Value> bias, std::optional<Value> /*keys*/, std::optional<Value> /*values*/,
-    std::optional<Value> tokens, Int heads, double scale, Int window, bool pairs) {
+    std::optional<Value> tokens, std::optional<Value> padding, Int heads, double scale, Int window, bool pairs) {
   const Shape batch_new = rt::of_length(rt::sliced(q.shape(), std::nullopt, 2, 1), 2);
   const Size batch = rt::at(batch_new, 0);
   const Size new_ = rt::at(batch_new, 1);
   const Truth size_greater1 = sizes::less(0, batch);
   rt::assume(ir, size_greater1 * sizes::less(0, new_), "there is at least one token, as GroupQueryAttention needs");
+  if (padding.has_value()) {
+    const Value last2 = last(ir, *padding, batch, new_);
+    check_padding(ir, last2);
+  }
+  if (!rt::option(ir, "assume_finite")) {
+    rt::note(ir, "GroupQueryAttention may give zeros where a score is NaN");
+  }
   Size total{};
   Value lengths{};
   Value fresh{};
   if (!tokens.has_value()) {
     total = rt::at(past_key.shape(), 2) + new_;
-    const Value tensor2 = ir.tensor(total, DType::int32);
-    lengths = op::expand(ir, tensor2, {batch});
-    const Value tensor3 = ir.tensor(new_, DType::int32);
-    fresh = op::expand(ir, tensor3, {batch});
+    const Value tensor3 = ir.tensor(total, DType::int32);
+    lengths = op::expand(ir, tensor3, {batch});
+    const Value tensor4 = ir.tensor(new_, DType::int32);
+    fresh = op::expand(ir, tensor4, {batch});
   } else {
     total = rt::at((*tokens).shape(), 1);
     lengths = count(ir, *tokens);
-    const Value slice4 = op::slice(ir, *tokens, {total - new_}, {total}, {1}, std::nullopt);
-    const Value reshape5 = op::reshape(ir, slice4, {batch, new_}, true);
-    fresh = count(ir, reshape5);
+    const Value last5 = last(ir, *tokens, batch, new_);
+    fresh = count(ir, last5);
   }
   const Value sub6 = op::sub(ir, lengths, 1);
   const Value tensor7 = ir.tensor(total, DType::int32);

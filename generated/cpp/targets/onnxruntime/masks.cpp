@@ -254,6 +254,7 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
   Int window = -1;
   bool is_whole = true;
   Value flags = mask;
+  bool chosen_bool{};
   if (mask.dtype() != DType::bool_) {
     std::optional<std::tuple<Value, Value, Value>> chosen{};
     if (rt::maker(ir, mask) == "where") {
@@ -264,7 +265,6 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
     } else {
       chosen = std::optional<std::tuple<Value, Value, Value>>();
     }
-    bool chosen_bool{};
     if (!chosen.has_value()) {
       chosen_bool = true;
     } else {
@@ -287,10 +287,18 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
     const Size limit = std::get<1>(side_limit);
     if (side == "below" && sizes::equal(limit, past) == 1) {
       is_causal = true;
-    } else if (side == "above" && window < 0 && rt::is_constant(past - limit) && sizes::less_equal(limit, past) == 1) {
-      window = rt::clong(past - limit) + 1;
     } else {
-      is_whole = false;
+      if (side == "above" && window < 0 && rt::is_constant(past - limit)) {
+        const Truth size_less_equal9 = sizes::less_equal(limit, past);
+        chosen_bool = size_less_equal9 * sizes::less(past - limit, 1073741824) == 1;
+      } else {
+        chosen_bool = false;
+      }
+      if (chosen_bool) {
+        window = rt::clong(past - limit) + 1;
+      } else {
+        is_whole = false;
+      }
     }
   }
   if (mask.dtype() != DType::bool_ && !is_whole) return {false, -1, false};

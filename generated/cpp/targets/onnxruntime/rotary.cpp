@@ -105,7 +105,7 @@ List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
   } else {
     repeated = std::optional<std::tuple<Value, Shape>>();
   }
-  List<Value> pair = rt::sliced(List<Value>{x}, std::nullopt, 0, 1);
+  List<Value> pair = {};
   if (joined.has_value() && rt::len(std::get<0>(*joined)) == 2 &&
       rt::contains(List<Int>{-1, x.rank() - 1}, std::get<1>(*joined))) {
     pair = std::get<0>(*joined);
@@ -113,7 +113,7 @@ List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
     pair = List<Value>{std::get<0>(*repeated), std::get<0>(*repeated)};
   }
   if (!interleaved) return pair;
-  List<Value> columns = rt::sliced(List<Value>{x}, std::nullopt, 0, 1);
+  List<Value> columns = {};
   for (const Value part : pair) {
     const std::optional<std::tuple<Value>> column = rt::contains(List<std::string>{"unsqueeze", "reshape"},
         rt::maker(ir, part)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(part, "0")}) :

@@ -16,7 +16,7 @@ _INTEGER_FLOAT_BOOL = frozenset([DType.float32, DType.uint8, DType.int8, DType.u
 
 TARGET = {
     "name": "core",
-    "options": {"assume_finite": False, "assume_sizes": False},
+    "options": {"assume_finite": False, "assume_sizes": False, "block_size": 32},
     "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "drop_identities")),
     "legal": {
         "add": ((_INTEGER_FLOAT32_BOOL_FLOAT64, 0, 2147483647),),

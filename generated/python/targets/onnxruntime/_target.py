@@ -5,12 +5,13 @@ from popgen.ir.dtypes import DType
 
 _FLOAT32 = frozenset([DType.float32])
 _FLOAT32_FLOAT16 = frozenset([DType.float32, DType.float16])
+_UINT8 = frozenset([DType.uint8])
 
 TARGET = {
     "name": "onnxruntime",
     "extends": "default",
-    "options": {"shared_cache": False},
-    "after": {"fuse": (("call", "caches.py:take_over_caches"), ("call", "weights.py:join_weights")), "quantise": (("call", "nibbles.py:pack_products"),)},
+    "options": {"shared_cache": False, "block_size": 64},
+    "after": {"fuse": (("rewire", "caches.py:take_over_caches"), ("rewire", "caches.py:share_caches"))},
     "legal": {
     },
 }
@@ -20,7 +21,10 @@ REWRITES = [
     ("spelled_out_attention", "matmul", "attention", "spelled_out_attention", "0 1", {"stage": "fuse", "on": "any", "dtypes": _FLOAT32, "group": "attention"}),
     ("unmarked", "ort_grouped_product", "experts", "unmarked", "0 1 2 3", {"on": "any"}),
     ("gated_experts", "ort_grouped_product", "experts", "gated_experts", "0 1 2 3", {"stage": "fuse", "on": "any", "group": "experts"}),
-    ("with_lengths", "ort_causal_attention", "kernels", "with_lengths", "0 1 2 3 4 5 6 7 8 9 10 11 num_heads scale window interleaved", {"on": "any"}),
+    ("with_lengths", "ort_causal_attention", "kernels", "with_lengths", "0 1 2 3 4 5 6 7 8 9 10 11 12 num_heads scale window interleaved", {"on": "any"}),
+    ("packed_product", "matmul", "nibbles", "packed_product", "0 1", {"stage": "approximate", "on": "any", "dtypes": _FLOAT32}),
+    ("packed_layer", "gemm", "nibbles", "packed_layer", "0 1 2 alpha beta transA transB", {"stage": "approximate", "on": "any", "dtypes": _FLOAT32}),
+    ("packed_lookup", "dequantize_linear", "nibbles", "packed_lookup", "0 1 2 axis block_size", {"stage": "approximate", "on": "any", "dtypes": _UINT8}),
     ("rotary_embedding", "add", "rotary", "rotary_embedding", "0 1", {"stage": "fuse", "on": "any", "dtypes": _FLOAT32_FLOAT16, "group": "rotary"}),
     ("partly_rotary", "concat", "rotary", "partly_rotary", "0: axis", {"stage": "fuse", "on": "any", "dtypes": _FLOAT32_FLOAT16, "group": "rotary"}),
 ]

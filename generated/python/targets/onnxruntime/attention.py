@@ -106,7 +106,6 @@ def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale:
     past_value_value = rt.of_length(item_list, 2)
     past_value = rt.at(past_value_value, 0)
     value = rt.at(past_value_value, 1)
-    heads = rt.clong(rt.at(q.shape, 1))
     turning = shared_rotation(ir, q, key)
     if ir.maker(q) == "ort_rotary_embedding":
         operand1 = ir.operand(q, "0")
@@ -121,14 +120,18 @@ def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale:
     rows = rt.at(turning, 2) if (len(turning) != 0) else None
     cos = rt.at(turning, 3) if (len(turning) != 0) else None
     sin = rt.at(turning, 4) if (len(turning) != 0) else None
-    q = heads_specs.side_by_side(ir, rt.at(turning, 0) if (len(turning) != 0) else q)
-    key = heads_specs.side_by_side(ir, rt.at(turning, 1) if (len(turning) != 0) else key)
-    value = heads_specs.side_by_side(ir, value)
-    whole = heads_specs.packed(ir, q, key, value)
-    at8 = rt.at(k.shape, 2)
-    keys = None if (at8 == rt.at(q.shape, 1)) else k
-    at9 = rt.at(k.shape, 2)
-    y_tuple = op.ort_causal_attention(ir, q if (whole is None) else whole, key if (whole is None) else None, value if (whole is None) else None, past_key, past_value, rows, cos, sin, bias, keys, None if (at9 == rt.at(q.shape, 1)) else v, None, heads, scale, window, (rotary is not None) and rotary[4])
+    parts = []
+    for x in (rt.sliced(turning, None, 2, 1) if (len(turning) != 0) else [q, key]) + [value]:
+        parts.append(heads_specs.side_by_side(ir, x))
+    at8 = rt.at(parts, 0)
+    at9 = rt.at(parts, 1)
+    whole = heads_specs.packed(ir, at8, at9, rt.at(parts, 2))
+    at10 = rt.at(k.shape, 2)
+    is_cached = not (at10 == rt.at(q.shape, 2))
+    query = rt.at(parts, 0) if (whole is None) else whole
+    chosen = rt.at(parts, 1) if (whole is None) else None
+    chosen_or_none = rt.at(parts, 2) if (whole is None) else None
+    y_tuple = op.ort_causal_attention(ir, query, chosen, chosen_or_none, past_key, past_value, rows, cos, sin, bias, k if is_cached else None, v if is_cached else None, None, None, rt.clong(rt.at(q.shape, 1)), scale, window, (rotary is not None) and rotary[4])
     y = y_tuple[0]
     unused = y_tuple[1]
     unused = y_tuple[2]

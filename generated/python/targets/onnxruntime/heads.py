@@ -97,7 +97,7 @@ def linear(ir: Builder, y: Value) -> list[Value]:
         biased = (operand1, ir.operand(y, "1"))
     else:
         biased = None
-    bias = rt.sliced([y], None, 0, 1)
+    bias = []
     if ((biased is not None) and ir.is_weight(biased[1])) and (biased[1].shape == rt.sliced(y.shape, -1, None, 1)):
         y = biased[0]
         bias = [biased[1]]
@@ -161,21 +161,23 @@ def packed(ir: Builder, q: Value, k: Value, v: Value) -> Value | None:
         chosen = not all(per_layer)
     if chosen:
         return None
-    at13 = rt.at(first, 0)
+    at14 = rt.at(first, 0)
     xs = []
     for layer in layers:
         xs.append(rt.at(layer, 1))
     concat12 = base_op.concat(ir, xs, 0)
-    transpose14 = base_op.transpose(ir, concat12, [1, 0])
-    y = base_op.matmul(ir, at13, transpose14)
+    stored13 = ir.stored(concat12)
+    transpose15 = base_op.transpose(ir, stored13, [1, 0])
+    y = base_op.matmul(ir, at14, transpose15)
     if len(first) == 2:
         result = y
     else:
         xs = []
         for layer in layers:
             xs.append(rt.at(layer, 2))
-        concat15 = base_op.concat(ir, xs, 0)
-        result = base_op.add(ir, y, concat15)
+        concat16 = base_op.concat(ir, xs, 0)
+        stored17 = ir.stored(concat16)
+        result = base_op.add(ir, y, stored17)
     return result
 
 

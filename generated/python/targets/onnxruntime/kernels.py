@@ -39,6 +39,22 @@ def packed_product_shape(ir: Builder, a: Value, levels: Value) -> list[Size]:
     return sliced1 + rt.sliced(levels.shape, None, 1, 1)
 
 
+def last(ir: Builder, mask: Value, batch: Size, new: Size) -> Value:
+    starts = [rt.fits(rt.at(mask.shape, 1) - new)]
+    slice2 = base_op.slice(ir, mask, starts, [rt.at(mask.shape, 1)], [1])
+    return base_op.reshape(ir, slice2, [batch, new])
+
+
+def check_padding(ir: Builder, flags: Value) -> None:
+    pad1 = base_op.pad(ir, flags, [0, 1, 0, 0], 1)
+    slice2 = base_op.slice(ir, pad1, [0], [rt.at(flags.shape, 1)], [1])
+    rises = base_op.greater(ir, flags, slice2)
+    cast3 = base_op.cast(ir, rises, DType.int32)
+    faults = base_op.reduce_sum(ir, cast3, [0, 1], keepdims=False)
+    as_size4 = rt.as_size(ir, faults, True)
+    prelude.assume(ir, sym.equal(as_size4, 0), "new tokens are padded only on the right, as a shared cache needs")
+
+
 def count(ir: Builder, mask: Value) -> Value:
     reduce_sum1 = base_op.reduce_sum(ir, mask, [1], keepdims=False)
     return base_op.cast(ir, reduce_sum1, DType.int32)
@@ -54,24 +70,28 @@ def at_least(ir: Builder, table: Value | None, rows: Size) -> Value | None:
 
 # rewrite(op.ort_causal_attention, on="any")
 # Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token.
-def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_key: Value, past_value: Value, rows: Value | None, cos: Value | None, sin: Value | None, bias: Value | None, keys: Value | None, values: Value | None, tokens: Value | None, heads: int, scale: float, window: int, pairs: bool) -> list[Value] | None:
+def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_key: Value, past_value: Value, rows: Value | None, cos: Value | None, sin: Value | None, bias: Value | None, keys: Value | None, values: Value | None, tokens: Value | None, padding: Value | None, heads: int, scale: float, window: int, pairs: bool) -> list[Value] | None:
     batch_new = rt.of_length(rt.sliced(q.shape, None, 2, 1), 2)
     batch = rt.at(batch_new, 0)
     new = rt.at(batch_new, 1)
     size_greater1 = sym.less(0, batch)
     prelude.assume(ir, size_greater1 * sym.less(0, new), "there is at least one token, as GroupQueryAttention needs")
+    if padding is not None:
+        last2 = last(ir, padding, batch, new)
+        check_padding(ir, last2)
+    if not ir.option("assume_finite"):
+        ir.note("GroupQueryAttention may give zeros where a score is NaN")
     if tokens is None:
         total = rt.fits(rt.at(past_key.shape, 2) + new)
-        tensor2 = ir.tensor(total, DType.int32)
-        lengths = base_op.expand(ir, tensor2, [batch])
-        tensor3 = ir.tensor(new, DType.int32)
-        fresh = base_op.expand(ir, tensor3, [batch])
+        tensor3 = ir.tensor(total, DType.int32)
+        lengths = base_op.expand(ir, tensor3, [batch])
+        tensor4 = ir.tensor(new, DType.int32)
+        fresh = base_op.expand(ir, tensor4, [batch])
     else:
         total = rt.at(tokens.shape, 1)
         lengths = count(ir, tokens)
-        slice4 = base_op.slice(ir, tokens, [rt.fits(total - new)], [total], [1])
-        reshape5 = base_op.reshape(ir, slice4, [batch, new])
-        fresh = count(ir, reshape5)
+        last5 = last(ir, tokens, batch, new)
+        fresh = count(ir, last5)
     sub6 = base_op.sub(ir, lengths, 1)
     tensor7 = ir.tensor(total, DType.int32)
     at_least8 = at_least(ir, cos, total)

@@ -224,10 +224,16 @@ def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int
         limit = side_limit[1]
         if (side == "below") and (sym.equal(limit, past) == 1):
             is_causal = True
-        elif (((side == "above") and (window < 0)) and rt.is_constant(rt.fits(past - limit))) and (sym.less_equal(limit, past) == 1):
-            window = rt.fits(rt.clong(rt.fits(past - limit)) + 1)
         else:
-            is_whole = False
+            if ((side == "above") and (window < 0)) and rt.is_constant(rt.fits(past - limit)):
+                size_less_equal9 = sym.less_equal(limit, past)
+                chosen_bool = (size_less_equal9 * sym.less(rt.fits(past - limit), 1073741824)) == 1
+            else:
+                chosen_bool = False
+            if chosen_bool:
+                window = rt.fits(rt.clong(rt.fits(past - limit)) + 1)
+            else:
+                is_whole = False
     if (mask.dtype != DType.bool) and (not is_whole):
         return (False, -1, False)
     return (is_causal, window, is_whole)

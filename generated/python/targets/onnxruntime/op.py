@@ -72,8 +72,8 @@ def ort_multi_head_attention(ir: Builder, query: Scalar, key: Scalar, value: Sca
     return ir.emit("ort_multi_head_attention", [query, key, value, bias, key_padding_mask, attention_bias], {"num_heads": num_heads, "scale": scale}, [T_], lambda: [kernels_specs.multi_head_shape(ir, query, key, value)])[0]
 
 
-def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, position_ids: Scalar | None, cos: Scalar | None, sin: Scalar | None, bias: Scalar | None, keys: Scalar | None, values: Scalar | None, tokens: Scalar | None, num_heads: int, scale: float, window: int, interleaved: bool) -> tuple[Value, Value, Value]:
-    """`ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache."""
+def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, position_ids: Scalar | None, cos: Scalar | None, sin: Scalar | None, bias: Scalar | None, keys: Scalar | None, values: Scalar | None, tokens: Scalar | None, padding: Scalar | None, num_heads: int, scale: float, window: int, interleaved: bool) -> tuple[Value, Value, Value]:
+    """`ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache, and `padding` is that mask again, in the one layer that checks it."""
     T_ = ir.bind("ort_causal_attention", _FLOAT32_FLOAT16, ("query", "key", "value", "past_key", "past_value", "cos", "sin", "bias", "keys", "values"), (query, key, value, past_key, past_value, cos, sin, bias, keys, values))
     query = ir.tensor(query, T_)
     key = None if key is None else ir.tensor(key, T_)
@@ -91,7 +91,10 @@ def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: 
     if tokens is not None:
         tokens_type_ = ir.bind("ort_causal_attention", _INT64, ("tokens",), (tokens,))
         tokens = None if tokens is None else ir.tensor(tokens, tokens_type_)
-    return builtins.tuple(ir.emit("ort_causal_attention", [query, key, value, past_key, past_value, position_ids, cos, sin, bias, keys, values, tokens], {"num_heads": num_heads, "scale": scale, "window": window, "interleaved": interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
+    if padding is not None:
+        padding_type_ = ir.bind("ort_causal_attention", _INT64, ("padding",), (padding,))
+        padding = None if padding is None else ir.tensor(padding, padding_type_)
+    return builtins.tuple(ir.emit("ort_causal_attention", [query, key, value, past_key, past_value, position_ids, cos, sin, bias, keys, values, tokens, padding], {"num_heads": num_heads, "scale": scale, "window": window, "interleaved": interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
 
 
 def ort_group_query_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, seqlens_k: Scalar, total_sequence_length: Scalar, cos_cache: Scalar | None, sin_cache: Scalar | None, position_ids: Scalar | None, attention_bias: Scalar | None, head_sink: Scalar | None, k_scale: Scalar | None, v_scale: Scalar | None, q_norm_weight: Scalar | None, k_norm_weight: Scalar | None, query_seqlens: Scalar | None, num_heads: int, kv_num_heads: int, scale: float, local_window_size: int, do_rotary: bool, rotary_interleaved: bool) -> tuple[Value, Value, Value]:

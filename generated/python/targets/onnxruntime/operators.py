@@ -48,7 +48,7 @@ OPERATORS = {
     ),
     "ort_causal_attention": Signature(
         "ort_causal_attention", "ort_causal_attention", "custom", (),
-        (Operand("query", "tensor", is_data=True), Operand("key", "tensor", optional=True, is_data=True), Operand("value", "tensor", optional=True, is_data=True), Operand("past_key", "tensor", is_data=True), Operand("past_value", "tensor", is_data=True), Operand("position_ids", "tensor", optional=True), Operand("cos", "tensor", optional=True, is_data=True), Operand("sin", "tensor", optional=True, is_data=True), Operand("bias", "tensor", optional=True, is_data=True), Operand("keys", "tensor", optional=True, is_data=True), Operand("values", "tensor", optional=True, is_data=True), Operand("tokens", "tensor", optional=True)),
+        (Operand("query", "tensor", is_data=True), Operand("key", "tensor", optional=True, is_data=True), Operand("value", "tensor", optional=True, is_data=True), Operand("past_key", "tensor", is_data=True), Operand("past_value", "tensor", is_data=True), Operand("position_ids", "tensor", optional=True), Operand("cos", "tensor", optional=True, is_data=True), Operand("sin", "tensor", optional=True, is_data=True), Operand("bias", "tensor", optional=True, is_data=True), Operand("keys", "tensor", optional=True, is_data=True), Operand("values", "tensor", optional=True, is_data=True), Operand("tokens", "tensor", optional=True), Operand("padding", "tensor", optional=True)),
         (Operand("num_heads", "int"), Operand("scale", "float"), Operand("window", "int"), Operand("interleaved", "bool")),
         (Operand("output", "tensor", is_data=True), Operand("present_key", "tensor", is_data=True), Operand("present_value", "tensor", is_data=True)),
         random=False,

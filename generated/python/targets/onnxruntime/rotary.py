@@ -73,14 +73,14 @@ def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
         repeated = (operand8, ir.operand(x, "shape"))
     else:
         repeated = None
-    pair = rt.sliced([x], None, 0, 1)
+    pair = []
     if ((joined is not None) and (len(joined[0]) == 2)) and (joined[1] in [-1, rt.fits(len(x.shape) - 1)]):
         pair = joined[0]
     elif interleaved and (repeated is not None):
         pair = [repeated[0], repeated[0]]
     if not interleaved:
         return pair
-    columns = rt.sliced([x], None, 0, 1)
+    columns = []
     for part in pair:
         column = (ir.operand(part, "0"),) if (ir.maker(part) in ["unsqueeze", "reshape"]) else None
         if (column is None) or (not ((column[0].shape + [1]) == part.shape)):

@@ -84,8 +84,8 @@ Value ort_multi_head_attention(Builder& ir, Scalar query, Scalar key, Scalar val
 std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
     std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
-    std::optional<Scalar> values, std::optional<Scalar> tokens, Int num_heads, double scale, Int window,
-    bool interleaved) {
+    std::optional<Scalar> values, std::optional<Scalar> tokens, std::optional<Scalar> padding, Int num_heads,
+    double scale, Int window, bool interleaved) {
   const DType T_dtype_ = ir.bind("ort_causal_attention", DTypeSet{DType::float32, DType::float16},
       {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
       {"cos", cos}, {"sin", sin}, {"bias", bias}, {"keys", keys}, {"values", values}});
@@ -105,11 +105,14 @@ std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, 
   const DType tokens_type_dtype_ = tokens ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
       {{"tokens", tokens}}) : DType::int64;
   const std::optional<Value> tokens_tensor_ = rt::tensors(ir, tokens, tokens_type_dtype_);
+  const DType padding_type_dtype_ = padding ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
+      {{"padding", padding}}) : DType::int64;
+  const std::optional<Value> padding_tensor_ = rt::tensors(ir, padding, padding_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(onnxruntime_target::kernels::grouped_shapes(ir, query_tensor_,
       key_tensor_, value_tensor_, past_key_tensor_)); };
   const List<Value> outputs_ = ir.emit("ort_causal_attention",
       {query_tensor_, key_tensor_, value_tensor_, past_key_tensor_, past_value_tensor_, position_ids_tensor_,
-      cos_tensor_, sin_tensor_, bias_tensor_, keys_tensor_, values_tensor_, tokens_tensor_},
+      cos_tensor_, sin_tensor_, bias_tensor_, keys_tensor_, values_tensor_, tokens_tensor_, padding_tensor_},
       {{"num_heads", num_heads}, {"scale", scale}, {"window", window}, {"interleaved", interleaved}},
       {T_dtype_, T_dtype_, T_dtype_}, shapes_);
   return {outputs_[0], outputs_[1], outputs_[2]};

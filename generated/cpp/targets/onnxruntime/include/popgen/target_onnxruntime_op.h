@@ -19,12 +19,12 @@ Value ort_rotary_embedding(Builder& ir, Scalar x, Scalar position_ids, Scalar co
 // The query is [batch, sequence, heads * features]. Keys and values are like it, or have an axis of heads.
 Value ort_multi_head_attention(Builder& ir, Scalar query, Scalar key, Scalar value, std::optional<Scalar> bias,
     std::optional<Scalar> key_padding_mask, std::optional<Scalar> attention_bias, Int num_heads, double scale);
-// `ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache.
+// `ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache, and `padding` is that mask again, in the one layer that checks it.
 std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
     std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
-    std::optional<Scalar> values, std::optional<Scalar> tokens, Int num_heads, double scale, Int window,
-    bool interleaved);
+    std::optional<Scalar> values, std::optional<Scalar> tokens, std::optional<Scalar> padding, Int num_heads,
+    double scale, Int window, bool interleaved);
 // Causal attention that turns queries and keys, and appends keys and values to a cache.
 std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, Scalar seqlens_k, Scalar total_sequence_length,
