@@ -13,6 +13,8 @@ from popgen.ir.sizes import Size, SizeTable
 if TYPE_CHECKING:
     import numpy
 
+_HOLDERS = frozenset({"if", "loop", "custom_gradient"})
+
 
 class Value:
     """A tensor: a node's output, a graph's input, a weight or a constant. Only the first kind has a `node`.
@@ -56,7 +58,7 @@ class Node:
         self.outputs: list[Value] = []
 
     def subgraphs(self) -> list[Graph]:
-        if self.op not in ("if", "loop", "custom_gradient"):
+        if self.op not in _HOLDERS:
             return []
         return [attribute for attribute in self.attributes.values() if isinstance(attribute, Graph)]
 
@@ -75,8 +77,9 @@ class Graph:
     def walk(self) -> Iterator[Node]:
         """Every node, each after those of its subgraphs."""
         for node in self.nodes:
-            for subgraph in node.subgraphs():
-                yield from subgraph.walk()
+            if node.op in _HOLDERS:
+                for subgraph in node.subgraphs():
+                    yield from subgraph.walk()
             yield node
 
 

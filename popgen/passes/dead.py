@@ -9,6 +9,7 @@ from popgen.ir.sizes import Sym
 def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int]:
     """Drop unused nodes and weights, and without `checks` the checks too. Returns the uses of each live value."""
     uses: dict[Value | None, int] = {}
+    used = uses.keys()
     read: set[Sym] = set()
     atoms: set[int] = set()
 
@@ -20,19 +21,12 @@ def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int
                 if (source := program.sizes.atoms[index].source) is not None:
                     uses[source] = uses.get(source, 0) + 1
 
-    def is_live(node: Node) -> bool:
-        for value in node.outputs:
-            if value in uses:
-                return True
-        inner = (one for graph in node.subgraphs() for one in graph.walk())
-        return checks and (node.op == "check" or any(one.op == "check" for one in inner))
-
     def sweep(graph: Graph) -> None:
         for output in graph.outputs:
             uses[output] = uses.get(output, 0) + 1
         kept = []
         for node in reversed(graph.nodes):
-            if not is_live(node):
+            if used.isdisjoint(node.outputs) and not (checks and _checks(node)):
                 continue
             kept.append(node)
             for value in node.inputs:
@@ -54,3 +48,7 @@ def remove_dead(program: Program, checks: bool = True) -> dict[Value | None, int
     sweep(program.graph)
     program.weights = {name: weight for name, weight in program.weights.items() if weight.value in uses}
     return uses
+
+
+def _checks(node: Node) -> bool:
+    return node.op == "check" or any(one.op == "check" for graph in node.subgraphs() for one in graph.walk())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -15,14 +14,14 @@ from popgen.ir.graph import Node, Program, Value
 from popgen.ir.sizes import Atom, Size, Sym, is_natural, terms_of
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     """An open graph: its nodes so far, and those among them that compute sizes."""
 
-    nodes: list[Node] = field(default_factory=list)
-    shared: dict[Any, Value] = field(default_factory=dict)
-    defined: list[Value] = field(default_factory=list)
-    atoms: list[int] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.shared: dict[Any, Value] = {}
+        self.defined: list[Value] = []
+        self.atoms: list[int] = []
 
 
 class SizeNodes:

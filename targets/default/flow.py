@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from popgen.ir.dtypes import FLOAT
+from popgen.ir.editing import made_by
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.passes.dead import remove_dead
 from popgen.passes.rewriting import Conversion
@@ -42,9 +43,11 @@ def mend_fine_points(program: Program, conversion: Conversion) -> None:
     """The step that applies `fine_points.py`, with the facts that its rules ask about the output of their node."""
     if not any(map(_is_faulty, program.graph.walk())):
         return
-    remove_dead(program)
-    nodes = list(filter(_is_faulty, program.graph.walk()))
-    curves = {node.outputs[0] for node in nodes if node.op in _CURVES}
+    uses = remove_dead(program)
+    every = list(program.graph.walk())
+    nodes = list(filter(_is_faulty, every))
+    gates = {x for node in every if _is_swish(node) for x in node.inputs if uses[x] == 1}
+    curves = {node.outputs[0] for node in nodes if node.op in _CURVES} - gates
     facts = _sign_facts(program.graph, [node for node in nodes if node.op not in _CURVES])
     facts["exposed"] = curves and curves & exposures(program.graph).keys()
     if any(facts.values()) or any(node.op in _SUMS and _has_one_term(node) for node in nodes):
@@ -52,11 +55,14 @@ def mend_fine_points(program: Program, conversion: Conversion) -> None:
 
 
 def _is_faulty(node: Node) -> bool:
-    return node.op in _FAULTY or (node.op == "add" and any(map(_is_plus_zero, floats(node.inputs))))
+    return node.op in _FAULTY or (node.op == "add" and any(map(_is_plus_zero, node.inputs)))
 
 
-def _is_plus_zero(value: Value) -> bool:
-    return value.data is not None and [math.copysign(1, x.real) if x == 0 else 0 for x in value.data] == [1]
+def _is_plus_zero(value: Value | None) -> bool:
+    """The optimiser removes an `Add` of such a constant."""
+    if value is None or value.data != (0,) or value.dtype.category != FLOAT:
+        return False
+    return math.copysign(1, value.data[0].real) > 0
 
 
 def _has_one_term(node: Node) -> bool:
@@ -68,11 +74,9 @@ def _sign_facts(graph: Graph, nodes: list[Node]) -> dict[str, set[Value]]:
     zeros = SignedZeros(graph) if nodes else None
     for node in nodes:
         (y,) = node.outputs
-        if zeros and node.op == "add" and any(map(zeros.possible, floats(node.inputs))) and y in zeros.dividing:
-            dividing.add(y)
         if not (zeros and zeros.possible(y)):
             continue
-        if node.op in _SUMS and y in zeros.dividing:
+        if node.op != "where" and y in zeros.dividing:
             dividing.add(y)
         elif node.op == "where" and y in zeros.visible:
             for found, branch in zip((if_true, if_false), floats(node.inputs), strict=True):
@@ -99,12 +103,12 @@ def _results(graph: Graph) -> list[Value]:
     return [value for one in (graph, *inner) for value in one.outputs]
 
 
-def _is_pole(node: Node, position: int) -> bool:
-    """Whether the node divides by this input, or may take a root of it."""
-    if node.op == "pow" and position == 0:
-        exponent = node.inputs[1]
-        return not (exponent and exponent.data and min(number.real for number in exponent.data) >= 1)
-    return node.op == "reciprocal" or (node.op == "div" and position == 1)
+def _pole(node: Node) -> Value | None:
+    """The input that the node divides by, or may take a root of."""
+    if node.op == "pow":
+        base, exponent = node.inputs
+        return None if exponent and exponent.data and min(number.real for number in exponent.data) >= 1 else base
+    return node.inputs[-1] if node.op in ("reciprocal", "div") else None
 
 
 class SignedZeros:
@@ -129,11 +133,11 @@ class SignedZeros:
 
     def _reaching(self, found: set[Value]) -> set[Value]:
         for node in _backwards(self._graph):
-            passes = node.op not in _UNSIGNED and any(value in found and self.possible(value) for value in node.outputs)
-            passes = not _is_algorithm(node) if node.op == "loop" else passes
-            for position, value in enumerate(node.inputs):
-                if value and (passes or _is_pole(node, position)):
-                    found.add(value)
+            if node.op == "loop":
+                passes = not _is_algorithm(node)
+            else:
+                passes = any(map(self.possible, found.intersection(node.outputs)))
+            found.update(filter(None, node.inputs if passes else [_pole(node)]))
         return found
 
     def possible(self, value: Value) -> bool:
@@ -142,18 +146,18 @@ class SignedZeros:
         return value.dtype.category == FLOAT and value not in self._unsigned
 
     def _may_give(self, node: Node) -> bool:
+        if node.op in _UNSIGNED:
+            return False
         inputs = floats(node.inputs)
         if node.op == "add":
-            return all(map(self.possible, inputs))
+            return all(self.possible(x) or _is_plus_zero(x) for x in inputs)
         if node.op == "sub":
             return self.possible(inputs[0]) if inputs else False
         if node.op == "cast" and inputs and inputs[0].dtype.bits > node.outputs[0].dtype.bits:
             return True
         if node.op == "mul" and node.inputs[0] is node.inputs[1]:
             return False
-        if node.op in _SIGN_KEEPERS:
-            return any(map(self.possible, inputs))
-        return node.op not in _UNSIGNED
+        return node.op not in _SIGN_KEEPERS or any(map(self.possible, inputs))
 
 
 class Exposure(IntEnum):
@@ -187,15 +191,15 @@ def exposures(graph: Graph) -> dict[Value, Exposure]:
         combines = node.op not in _MOVES and sum(value.data is None for value in floats(node.inputs)) > 1
         if level is Exposure.SHOWN and combines:
             level = Exposure.HIDDEN
-        for position, value in enumerate(node.inputs):
-            magnifies = node.op in _STEEP or node.op in _ORDERS or _is_pole(node, position)
+        for value in node.inputs:
+            magnifies = node.op in _STEEP or node.op in _ORDERS or value is _pole(node)
             expose(value, Exposure.MAGNIFIED if magnifies else level)
     return found
 
 
 def _is_swish(node: Node) -> bool:
     """`x * sigmoid(x)`, which a runtime computes in one kernel."""
-    return node.op == "mul" and any(
-        gate and gate.node and gate.node.op == "sigmoid" and gate.node.inputs[0] is x
-        for x, gate in (node.inputs, node.inputs[::-1])
-    )
+    if node.op != "mul":
+        return False
+    a, b = node.inputs
+    return any((gate := made_by(one, "sigmoid")) and gate.inputs[0] is x for x, one in ((a, b), (b, a)))

@@ -121,7 +121,7 @@ class Driver(Site):
 
     def _applied(self, rule: Rule, node: Node, dtype: DType | None) -> list[Value] | None:
         running, nodes, depth = self._running, self.graph.nodes, len(self._outer)
-        outer, count = next(reversed(running), node), len(nodes)
+        outer, count = self.node if running else node, len(nodes)
         self.node, running[node] = node, rule
         try:
             if len(running) > DEEPEST:

@@ -10,7 +10,6 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,12 +18,11 @@ from popgen._paths import TARGETS
 from popgen.errors import PopgenError
 
 
-@dataclass(frozen=True, repr=False)
 class Reference:
     """`text` is `module:function`, or `file.py:function` for a file in `folder`. Calling it calls that function."""
 
-    text: str
-    folder: Path
+    def __init__(self, text: str, folder: Path) -> None:
+        self.text, self.folder = text, folder
 
     def __call__(self, *arguments: Any) -> Any:
         with self.blamed():
@@ -62,10 +60,11 @@ class Rewiring(Reference):
 
 
 def _package_of(folder: Path) -> str:
-    """A package of the folder's files, under a name that changes with them, so that an edit takes effect."""
-    stamps = [(path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*.py"))]
-    name = f"popgen_target_{zlib.crc32(os.fsencode(folder)):08x}_{zlib.crc32(ascii(stamps).encode()):08x}"
-    if name not in sys.modules:
+    """A package of the folder's files. The name of a user's changes with them, so that an edit takes effect."""
+    name = f"popgen_target_{folder.name}"
+    if folder.parent != TARGETS:
+        stamps = [(path, path.stat().st_mtime_ns) for path in sorted(folder.rglob("*.py"))]
+        name = f"popgen_target_{zlib.crc32(os.fsencode(folder)):08x}_{zlib.crc32(ascii(stamps).encode()):08x}"
         importlib.invalidate_caches()
-        sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
+    sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
     return name

@@ -38,7 +38,7 @@ class Legal(NamedTuple):
     before: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)  # Each export makes hundreds, and frozen ones take four times as long.
 class Rule:
     """One `@rewrite`, for one operator in one stage. `parameters` lists the places of its arguments in a node."""
 
@@ -134,8 +134,8 @@ class Target:
 
     def extended(self, package: str, folder: Path | None = None) -> Target:
         """This target under the generated `package` of a folder that extends it, or of spec files."""
-        named = replace(self, name=folder.name if folder else self.name, packages=(*self.packages, package))
-        named = replace(named, operators=self.operators.union(load_operators([package])))
+        name, operators = folder.name if folder else self.name, self.operators.union(load_operators([package]))
+        named = replace(self, name=name, packages=(*self.packages, package), operators=operators)
         if not importlib.util.find_spec(f"{package}._target"):
             return named
         module = importlib.import_module(f"{package}._target")

@@ -66,6 +66,7 @@ def test_a_range_with_a_negative_bound_is_no_slice(model):
 def test_an_added_zero_drops_the_sign_of_a_zero():
     x = torch.tensor([-0.0, 0.0, -1.0])
     assert popgen.export(lambda x: (x + 0.0).reciprocal(), (x,))(x).tolist() == [torch.inf, torch.inf, -1]
+    assert popgen.export(lambda x: (x + 0.0)[:2].reciprocal(), (x,))(x).tolist() == [torch.inf, torch.inf]
     assert operators(popgen.export(lambda x: (x + 0.0).exp(), (x,))) == ["add", "exp"]
 
 
