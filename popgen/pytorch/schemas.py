@@ -5,8 +5,10 @@ Importing torch takes longer than most runs of the generator, so only the functi
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
+import pickle
 import re
 import warnings
 from collections.abc import Callable
@@ -184,16 +186,19 @@ class Catalogue:
 
     def __init__(self, answers: dict[tuple[str, ...], Any] | None = None) -> None:
         self.answers = answers or {}
+        self.has_asked = False
 
     def _answer(self, key: tuple[str, ...], ask: Callable[[], Any]) -> Any:
         if key not in self.answers:
-            self.answers[key] = ask()
+            self.answers[key], self.has_asked = ask(), True
         return self.answers[key]
 
     def overloads(self, operator: str) -> list[Schema]:
         """Those of a custom operator can change."""
         if not operator.startswith("aten::"):
             return overloads(operator)
+        if packed := self.answers.pop(("packed", operator), None):
+            self.answers |= pickle.loads(packed)
         found: list[Schema] = self._answer(("overloads", operator), lambda: overloads(operator))
         return found
 
@@ -205,3 +210,13 @@ class Catalogue:
     def pointwise_result(self, schema: Schema) -> DType | None:
         found: DType | None = self._answer(("pointwise", schema.text), lambda: pointwise_result(schema))
         return found
+
+    def complete(self) -> None:
+        """Ask about every aten operator, so that a rule for a new one needs no torch. Few are ever unpacked."""
+        for operator in (f"aten::{name}" for name in operator_names("aten")):
+            if ("overloads", operator) not in self.answers and ("packed", operator) not in self.answers:
+                with contextlib.suppress(Exception):  # What fails here fails again if a rule names the operator.
+                    own = Catalogue()
+                    for schema in own.overloads(operator):
+                        own.pointwise_result(schema)
+                    self.answers["packed", operator] = pickle.dumps(own.answers)

@@ -14,6 +14,7 @@ from popgen.codegen.check.functions import Checker
 from popgen.codegen.memory import Memory
 from popgen.codegen.render import Templates
 from popgen.errors import SpecError
+from popgen.pytorch.schemas import Catalogue
 from tests.codegen.language import PRELUDE
 
 FILES = {
@@ -45,7 +46,7 @@ forward("abs", "relu")
 for name, k in [("exp", 1), ("log", 2)]:
     expand(name, lambda x: x * k)
 
-@rewrite(op.neg)
+@rewrite(op.neg, on="any")
 def negated(x):
     return 0 - halved(x)
 """,
@@ -153,5 +154,16 @@ def test_a_change_to_a_built_in_spec_needs_no_torch_and_reaches_the_targets(tmp_
     generate()
     change(tmp_path / "op_specs/aten/tensors.py", "op.range(0, n, 1)", "op.range(0, n + 0, 1)")
     change(tmp_path / "op_specs/aten/statistics.py", "int(unbiased)", "int(not unbiased)")
+    change(tmp_path / "op_specs/aten/casts.py", "\nexpand(", '\nexpand("silu_backward", lambda g, x: g * x)\nexpand(')
     assert " torch\n" not in generate()
     generate("--check")
+
+
+def test_a_completed_catalogue_answers_as_pytorch_does():
+    ahead, asked = Catalogue(), Catalogue()
+    ahead.complete()
+    for operator in ("aten::silu_backward", "aten::lt", "aten::view"):
+        for one, other in zip(ahead.overloads(operator), asked.overloads(operator), strict=True):
+            assert one.__getstate__() == other.__getstate__()
+            assert ahead.pointwise_result(one) == asked.pointwise_result(other)
+    assert asked.has_asked and not ahead.has_asked

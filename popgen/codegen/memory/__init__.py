@@ -72,7 +72,6 @@ class Memory:
         self.sources = Sources(self._facts.read())
         self._answers = _Shelf(self._folder / "schemas", self._version)
         self._schemas = schemas.Catalogue(self._answers.read())
-        self._answered = len(self._schemas.answers)
         self.runs: dict[Path, Run] = {}
         self._built_in: Fingerprints | None = None
         self._texts: list[Texts] = []
@@ -106,7 +105,8 @@ class Memory:
     def keep(self) -> None:
         for texts in self._texts:
             texts.keep()
-        if len(self._schemas.answers) > self._answered:
+        if self._schemas.has_asked:
+            self._schemas.complete()
             self._answers.write(pickle.dumps(self._schemas.answers))
         if self.sources.has_learned():
             self._facts.write(pickle.dumps(self.sources.facts()))
