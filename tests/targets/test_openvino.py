@@ -30,6 +30,19 @@ def test_a_broken_assumption_raises_where_a_large_output_is_not_cut():
         compiled(exported(model, target_options={"spare_large_outputs": True}), threads=2)(BREAKING.numpy())
 
 
+def test_a_node_that_fails_on_one_thread_raises_in_an_asynchronous_call():
+    def model(x):
+        assert x.shape[0] % 2 == 0
+        return x[::2] + x[1::2]
+
+    core = openvino.Core()
+    file = core.read_model(exported(model, target="onnx"))
+    request = core.compile_model(file, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+    with pytest.raises(RuntimeError):
+        request.start_async([BREAKING.numpy()])
+        request.wait()
+
+
 def test_a_broken_assumption_raises_where_an_output_is_a_single_bool():
     def model(x):
         assert x.shape[0] % 2 == 0
