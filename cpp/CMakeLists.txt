@@ -41,7 +41,7 @@ if(POPGEN_PYTHON)
   # These files are where the time of a call goes. Without NDEBUG, nanobind checks the GIL at each change of a count.
   # GCC 12 crashes on a header that was precompiled at another level of optimisation.
   set_source_files_properties(
-    python/handles.cpp python/module.cpp src/boxed.cpp src/builder.cpp src/folding.cpp src/instances.cpp
+    python/handles.cpp python/module.cpp src/boxed.cpp src/builder.cpp src/instances.cpp
     src/lowering.cpp src/runtime.cpp src/size_table.cpp "${POPGEN_GENERATED}/prelude.cpp"
     PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-DNDEBUG>")
   set_target_properties(popgen_native PROPERTIES INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")

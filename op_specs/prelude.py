@@ -7,9 +7,9 @@ from popgen.helpers import (
     complex_type,
     constant,
     default_float,
+    has_elements,
     is_number,
     possibly,
-    promote_types,
     provably,
     real_type,
     refuse,
@@ -19,9 +19,11 @@ from popgen.helpers import (
 # These rows serve this file alone.
 category, standing, present, restated = Helper("category"), Helper("standing"), Helper("present"), Helper("restated")
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
+data_of = Helper("data_of")
 
 INTEGER, FLOAT, COMPLEX = 1, 2, 3
 TENSOR, ZERO_D, NUMBER = 0, 1, 2
+UNPROMOTED = (DType.uint4, DType.uint16, DType.uint32, DType.uint64)
 
 
 # Numbers
@@ -37,6 +39,23 @@ def floor(value: float) -> int:
 def ceil(value: float) -> int:
     whole = int(value)
     return whole + 1 if whole < value else whole
+
+
+@primitive
+def round_even(value: float) -> int:
+    whole = int(value)
+    rest = abs(value - whole)
+    return whole + (1 if value > 0 else -1) if rest > 0.5 or (rest == 0.5 and whole % 2 == 1) else whole
+
+
+@primitive
+def int_pow(base: int, exponent: int) -> int:
+    """After 64 rounds the result has overflowed, or depends only on whether the exponent is odd."""
+    require(exponent >= 0, "an integer cannot be raised to a negative power")
+    result = 1
+    for _ in range(min(exponent, 64 + exponent % 2)):
+        result = result * base
+    return result
 
 
 @primitive
@@ -203,6 +222,11 @@ def is_complex(dtype: DType) -> bool:
 
 
 @primitive
+def is_signed(dtype: DType) -> bool:
+    return dtype not in (DType.bool, DType.uint8) and dtype not in UNPROMOTED
+
+
+@primitive
 def float_type(dtype: DType) -> DType:
     return dtype if category(dtype) >= FLOAT else default_float()
 
@@ -215,6 +239,18 @@ def sum_type(dtype: DType) -> DType:
 @primitive
 def wide_type(dtype: DType) -> DType:
     return DType.float32 if category(dtype) == FLOAT and dtype.bits == 16 else dtype
+
+
+@primitive
+def promote_types(a: DType, b: DType) -> DType:
+    if a == b:
+        return a
+    if category(a) < category(b) or (category(a) == category(b) and a.bits < b.bits):
+        a, b = b, a
+    if category(a) != category(b):
+        return DType.complex128 if category(a) == COMPLEX and b == DType.float64 else a
+    require(a not in UNPROMOTED and b not in UNPROMOTED, f"PyTorch does not promote {a} with {b}")
+    return a if a.bits > b.bits else DType.int16 if category(a) == INTEGER else DType.float32
 
 
 def promoted(seen: DType | None, dtype: DType) -> DType:
@@ -257,6 +293,12 @@ def result_type(operands: list[Scalar | None]) -> DType:
 @primitive
 def tensor_type(value: Tensor) -> tuple[DType, list[Size]]:
     return value.dtype, value.shape
+
+
+@primitive
+def elements(value: Tensor) -> list[int]:
+    require(has_elements(value), "a constant is needed, but this value is known only when the graph runs")
+    return [clong(element) for element in data_of(value)]
 
 
 @primitive

@@ -212,3 +212,9 @@ def primitive(*rows: Any) -> Any:
         return Helper(function.__name__)
 
     return define if isinstance(rows[0], str) else define(rows[0])
+
+
+def exported(function: FunctionType) -> FunctionType:
+    """Hand-written code calls this function by its name, in both languages. Its parameters must be annotated."""
+    register("primitive", [function.__name__], function, {"is_row": False})
+    return function

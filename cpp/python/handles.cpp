@@ -43,9 +43,9 @@ Handles::Handles(const Program& program)
       python_program_(imported("popgen.ir.graph", "Program")()),
       table_(python_program_.attr("sizes")),
       node_key_(checked(PyUnicode_InternFromString("node"))) {
-  for (const DType dtype : all_dtypes) {
-    dtypes_.resize(static_cast<int>(dtype) + 1);
-    dtypes_.back() = dtype_class_(static_cast<int>(dtype));
+  for (const DTypeRow& row : dtype_table) {
+    dtypes_.resize(static_cast<int>(row.dtype) + 1);
+    dtypes_.back() = dtype_class_(static_cast<int>(row.dtype));
   }
   graphs_[&program.graph()] = python_program_.attr("graph");
 }

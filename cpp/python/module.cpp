@@ -1,4 +1,4 @@
-// The extension module: a builder and its table behind the interface of `popgen.ir.backend.Backend`.
+// The extension module: a builder and its table with the methods that `popgen.ir.backend.Backend` calls.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,77 +7,61 @@
 #include "popgen/lowering.h"
 #include "popgen/printer.h"
 #include "popgen/runtime.h"
+#include "popgen/specified.h"
 
 namespace popgen::python {
 namespace {
 
 using namespace nb::literals;
-using Example = std::optional<std::int64_t>;
-
-Size size_function(std::string_view function, Size a, Size b) {
-  constexpr std::pair<std::string_view, Size (*)(Size, Size)> functions[] = {
-      {"add", operator+},      {"sub", operator-},
-      {"mul", operator*},      {"floordiv", sizes::floordiv},
-      {"mod", sizes::mod},     {"min", sizes::minimum},
-      {"max", sizes::maximum}, {"equal", sizes::equal},
-      {"less", sizes::less},   {"less_equal", sizes::less_equal},
-  };
-  for (const auto& [name, apply] : functions) {
-    if (name == function) return apply(a, b);
-  }
-  refuse(joined({"there is no function `", function, "` of sizes"}));
-}
-
-Size as_size(const Boxed& boxed) {
-  const Scalar scalar = boxed.scalar();
-  if (!scalar.is_integral() && scalar.tag() != Scalar::Tag::symbolic) refuse("a size must be an integer");
-  return scalar.size();
-}
+using Any = nb::handle;
 
 struct Session {
-  Boxed box(nb::handle object) const { return handles.boxed(object); }
-  Value value(nb::handle object) const { return box(object).value(); }
-  Size size(nb::handle object) const { return as_size(box(object)); }
-  DType dtype(nb::handle object) const { return box(object).dtype(); }
-  nb::object out(const Boxed& boxed) { return handles.object(boxed); }
-
-  List<Value> values(nb::handle objects) const {
-    List<Value> result;
-    for (const nb::handle object : objects) result.push_back(value(object));
-    return result;
+  // A Python object as an argument of type `T`.
+  template <class T>
+  decltype(auto) as(Any object) const {
+    if constexpr (rt::is_optional<T>) {
+      return object.is_none() ? T() : T(as<typename T::value_type>(object));
+    } else if constexpr (rt::is_list<T>) {
+      T items;
+      for (const Any item : object) items.push_back(as<typename T::value_type>(item));
+      return items;
+    } else if constexpr (rt::is_tuple<T>) {
+      return T(as<std::tuple_element_t<0, T>>(object[0]), as<std::tuple_element_t<1, T>>(object[1]));
+    } else if constexpr (std::same_as<T, Graph>) {
+      return handles.boxed(object).graph();
+    } else if constexpr (std::same_as<T, Size>) {
+      const Scalar scalar = handles.boxed(object).scalar();
+      if (!scalar.is_integral() && scalar.tag() != Scalar::Tag::symbolic) refuse("a size must be an integer");
+      return scalar.size();
+    } else if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string>) {
+      return nb::cast<T>(object);
+    } else {
+      return unboxing::unboxed<T>(handles.boxed(object));
+    }
   }
 
-  List<std::optional<Value>> optional_values(nb::handle objects) const {
-    List<std::optional<Value>> result;
-    for (const nb::handle object : objects)
-      result.push_back(object.is_none() ? std::nullopt : std::optional(value(object)));
-    return result;
-  }
-
-  Shape shape(nb::handle objects) const {
-    Shape result;
-    for (const nb::handle object : objects) result.push_back(size(object));
-    return result;
+  template <class T>
+  nb::object out(const T& result) {
+    return handles.object(Boxed(result));
   }
 
   // An element of a constant may be an integer of any width, which a float dtype can hold.
-  Scalar element(nb::handle object, DType dtype) const {
-    if (!PyLong_CheckExact(object.ptr())) return box(object).scalar();
+  Scalar element(Any object, DType dtype) const {
+    if (!PyLong_CheckExact(object.ptr())) return as<Scalar>(object);
     std::int64_t number = 0;
     if (nb::try_cast(object, number)) return number;
     // Rounding could bring it back into the range of int64.
     return category(dtype) == Category::integer ? rt::inf : nb::cast<double>(nb::float_(object));
   }
 
-  nb::object lower(std::string_view name, nb::handle arguments, int origin, nb::handle meta_kernel) {
+  nb::object lower(std::string_view name, Any arguments, int origin, Any meta_kernel) {
     List<Boxed> given;
     given.reserve(8);
-    for (const nb::handle argument : arguments) given.push_back(box(argument));
+    for (const Any argument : arguments) given.push_back(handles.boxed(argument));
     const auto ask = [&] {
       List<MetaOutput> outputs;
-      for (const nb::handle output : meta_kernel()) {
-        const nb::object sizes = output[1];
-        outputs.push_back({dtype(output[0]), sizes.is_none() ? std::nullopt : std::optional(shape(sizes))});
+      for (const Any output : meta_kernel()) {
+        outputs.push_back({as<DType>(output[0]), as<std::optional<Shape>>(output[1])});
       }
       return outputs;
     };
@@ -85,7 +69,7 @@ struct Session {
     const MetaKernel kernel = ask;
     ir.meta_kernel = meta_kernel.is_none() ? nullptr : &kernel;
     ir.origin = origin;
-    const nb::object result = out(table.lower(ir, name, std::move(given)));
+    const nb::object result = handles.object(table.lower(ir, name, std::move(given)));
     nb::list writes;
     for (const auto& [position, written] : ir.writes) writes.append(nb::make_tuple(position.value(), out(written)));
     return nb::make_tuple(result, writes);
@@ -95,6 +79,22 @@ struct Session {
   Table table;
   Handles handles{ir.program()};
 };
+
+// A method of the builder as one of the session. Python passes each argument, by position.
+template <class Result, class... Parameters>
+auto forwarded(Result (Builder::*method)(Parameters...)) {
+  return [method](Session& self, const nb::args& given) {
+    const auto call = [&]<std::size_t... i>(std::index_sequence<i...>) -> Result {
+      return (self.ir.*method)(self.as<std::remove_cvref_t<Parameters>>(given[i])...);
+    };
+    if (given.size() != sizeof...(Parameters)) throw nb::type_error("the builder takes all of its arguments");
+    if constexpr (std::is_void_v<Result>) {
+      call(std::index_sequence_for<Parameters...>());
+    } else {
+      return self.out(call(std::index_sequence_for<Parameters...>()));
+    }
+  };
+}
 
 void translate(const std::exception_ptr& thrown, void* python_class) {
   try {
@@ -107,7 +107,6 @@ void translate(const std::exception_ptr& thrown, void* python_class) {
 }  // namespace
 
 NB_MODULE(popgen_native, module) {
-  using Any = nb::handle;
   // A back end may be alive when the interpreter exits.
   nb::set_leak_warnings(false);
   nb::object error = nb::module_::import_("popgen.errors").attr("LoweringError");
@@ -117,7 +116,7 @@ NB_MODULE(popgen_native, module) {
       .def("__init__",
            [](Session* self, Any default_float) {
              new (self) Session();
-             self->ir.default_float = self->dtype(default_float);
+             self->ir.default_float = self->as<DType>(default_float);
            })
       .def("add_package",
            [](Session& self, std::uintptr_t entry_point) {
@@ -132,90 +131,44 @@ NB_MODULE(popgen_native, module) {
              return rows;
            })
       .def("lower", &Session::lower, "name"_a, "arguments"_a, "origin"_a = -1, "meta_kernel"_a = nb::none())
-      .def("input",
-           [](Session& self, std::string name, Any dtype, Any shape) {
-             return self.out(self.ir.input(std::move(name), self.dtype(dtype), self.shape(shape)));
-           })
-      .def("weight",
-           [](Session& self, std::string name, Any dtype, Any shape) {
-             return self.out(self.ir.weight(std::move(name), self.dtype(dtype), self.shape(shape)));
-           })
+      .def("input", forwarded(&Builder::input))
+      .def("weight", forwarded(&Builder::weight))
+      .def("wrap", forwarded(&Builder::wrap))
+      .def("item", forwarded(&Builder::item))
+      .def("check", forwarded(&Builder::check))
+      .def("open_graph", forwarded(&Builder::open_graph))
+      .def("close_graph", forwarded(&Builder::close_graph))
+      .def("reopen_graph", forwarded(&Builder::reopen_graph))
+      .def("join_branches", forwarded(&Builder::join_branches))
+      .def("begin_loop", forwarded(&Builder::begin_loop))
+      .def("end_loop", forwarded(&Builder::end_loop))
+      .def("begin_gradient", forwarded(&Builder::begin_gradient))
+      .def("end_gradient", forwarded(&Builder::end_gradient))
       .def("constant",
            [](Session& self, Any elements, Any dtype, Any shape) {
              List<Scalar> numbers;
-             for (const Any element : elements) numbers.push_back(self.element(element, self.dtype(dtype)));
-             return self.out(self.ir.constant(std::move(numbers), self.dtype(dtype), self.shape(shape)));
+             for (const Any element : elements) numbers.push_back(self.element(element, self.as<DType>(dtype)));
+             return self.out(self.ir.constant(std::move(numbers), self.as<DType>(dtype), self.as<Shape>(shape)));
            })
       .def("tensor",
            [](Session& self, Any scalar, Any dtype) {
-             return self.out(self.ir.tensor(self.element(scalar, self.dtype(dtype)), self.dtype(dtype)));
+             return self.out(self.ir.tensor(self.element(scalar, self.as<DType>(dtype)), self.as<DType>(dtype)));
            })
-      .def("wrap", [](Session& self, Any scalar) { return self.out(self.ir.wrap(self.box(scalar).scalar())); })
-      .def(
-          "symbol",
-          [](Session& self, std::string name, Example example, std::int64_t low, std::int64_t high) {
-            return self.out(self.ir.symbol(std::move(name), example, {low, high}));
-          },
-          "name"_a, "example"_a.none(), "low"_a, "high"_a)
-      .def(
-          "item",
-          [](Session& self, Any value, Example example, std::int64_t low) {
-            return self.out(self.ir.item(self.value(value), example, low));
-          },
-          "value"_a, "example"_a.none(), "low"_a)
-      .def("size", [](Session& self, std::string_view function, Any a,
-                      Any b) { return self.out(size_function(function, self.size(a), self.size(b))); })
-      .def("check",
-           [](Session& self, Any condition, const std::string& message, int origin) {
-             self.ir.origin = origin;
-             self.ir.check(self.size(condition), message);
-           })
-      .def("open_graph", [](Session& self) { self.ir.open_graph(); })
-      .def("close_graph",
-           [](Session& self, Any outputs) { return self.out(self.ir.close_graph(self.values(outputs))); })
-      .def("reopen_graph", [](Session& self, Any graph) { self.ir.reopen_graph(self.box(graph).graph()); })
-      .def(
-          "join_branches",
-          [](Session& self, Any flag, Any then, Any otherwise, int origin, std::optional<bool> taken) {
-            self.ir.origin = origin;
-            return self.out(
-                self.ir.join_branches(self.value(flag), self.box(then).graph(), self.box(otherwise).graph(), taken));
-          },
-          "flag"_a, "then"_a, "otherwise"_a, "origin"_a, "taken"_a.none())
-      .def("begin_loop",
-           [](Session& self, Any carried, Any growing) {
-             List<List<Int>> groups;
-             for (const Any row : growing) {
-               groups.emplace_back();
-               for (const Any group : row) groups.back().push_back(nb::cast<std::int64_t>(group));
-             }
-             return self.out(self.ir.begin_loop(self.values(carried), groups));
-           })
-      .def(
-          "end_loop",
-          [](Session& self, Any count, Any going, Any first, Any last, Any stacked, int origin, Any joined) {
-            self.ir.origin = origin;
-            List<std::tuple<Value, Int>> pieces;
-            for (const Any pair : joined) pieces.push_back({self.value(pair[0]), nb::cast<std::int64_t>(pair[1])});
-            return self.out(self.ir.end_loop(count.is_none() ? std::nullopt : std::optional(self.size(count)),
-                                             self.values(going), self.values(first), self.values(last),
-                                             self.values(stacked), pieces));
-          },
-          "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a, "origin"_a, "joined"_a)
-      .def("set_torch_release", [](Session& self, std::int64_t release) { self.ir.torch_release = release; })
-      .def("set_differentiating",
-           [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
-      .def("begin_gradient",
-           [](Session& self, Any outputs) { return self.out(self.ir.begin_gradient(self.values(outputs))); })
-      .def("end_gradient",
-           [](Session& self, Any outputs, Any arguments, Any gradients, int origin) {
-             self.ir.origin = origin;
-             return self.out(self.ir.end_gradient(self.values(outputs), self.optional_values(arguments),
-                                                  self.optional_values(gradients)));
-           })
+      .def("symbol",
+           [](Session& self, std::string name, std::optional<std::int64_t> example, std::int64_t low,
+              std::int64_t high) { return self.out(self.ir.symbol(std::move(name), example, {low, high})); },
+           "name"_a, "example"_a.none(), "low"_a, "high"_a)
+      .def("applied", [](Session& self, std::string name,
+                         Any sizes) { return self.out(sizes::applied(name, self.as<Shape>(sizes))); })
+      .def_prop_rw("origin", [](Session& self) { return self.ir.origin; },
+                   [](Session& self, int origin) { self.ir.origin = origin; })
+      .def_prop_rw("torch_release", [](Session& self) { return self.ir.torch_release.value(); },
+                   [](Session& self, int release) { self.ir.torch_release = release; })
+      .def_prop_rw("differentiating", [](Session& self) { return self.ir.differentiating; },
+                   [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
       .def("text",
            [](Session& self, Any outputs) {
-             self.ir.set_outputs(self.values(outputs));
+             self.ir.set_outputs(self.as<List<Value>>(outputs));
              return to_text(self.ir.program());
            })
       .def("finish", [](Session& self) { return self.handles.finish(); });

@@ -2,14 +2,13 @@
 #include "popgen/builder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 #include "driver.h"
-#include "folding.h"
 #include "popgen/error.h"
 #include "popgen/program.h"
 #include "popgen/instances.h"
+#include "popgen/specified.h"
 
 namespace popgen {
 
@@ -55,21 +54,17 @@ void bind_symbols(Value value) {
   }
 }
 
-// Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
-bool holds(DType dtype, Scalar operand) {
-  if (category(scalar_type(operand)) <= category(dtype)) return true;
-  const bool is_constant = operand.is_value() && operand.value()->data && !operand.value()->data->empty();
-  const Scalar number = is_constant ? operand.value()->data->front() : operand;
-  if (!number.is_number() || number.tag() == Scalar::Tag::complex) return false;
-  const double real = number.real();
-  return category(dtype) == Category::boolean ? real == 0 || real == 1
-                                              : std::isfinite(real) && std::floor(real) == real;
+// The elements of a node whose inputs are all constants, where it need not stay.
+std::optional<List<Scalar>> fold(const Node& node, DType dtype, const Shape& shape) {
+  const auto is_constant = [](const auto& input) { return input && (*input)->data; };
+  if (node.inputs.empty() || !std::ranges::all_of(node.inputs, is_constant)) return std::nullopt;
+  return constants::fold(std::string(node.op), rt::as<List<Value>>(node.inputs), dtype, shape);
 }
 
 List<DType> members(DTypeSet set) {
   List<DType> dtypes;
-  for (const DType dtype : all_dtypes) {
-    if (set.contains(dtype)) dtypes.push_back(dtype);
+  for (const DTypeRow& row : dtype_table) {
+    if (set.contains(row.dtype)) dtypes.push_back(row.dtype);
   }
   return dtypes;
 }
@@ -219,7 +214,7 @@ DType Builder::bind(std::string_view op, DTypeSet allowed, const List<NamedOpera
     refuse(joined({op, ": `", first, "` is ", name(dtype), ", but must be one of ", text(members(allowed))}));
   }
   for (const auto& [label, operand] : operands) {
-    if (numbers && operand && !holds(dtype, *operand)) {
+    if (numbers && operand && !constants::holds(dtype, *operand)) {
       refuse(joined({op, ": `", label, "` is a number that ", name(dtype), " cannot hold"}));
     }
   }

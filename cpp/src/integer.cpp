@@ -45,13 +45,4 @@ Int int_mod(Int a, Int b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b.value() : rest;
 }
 
-Int int_pow(Int a, Int b) {
-  if (b < 0) refuse("an integer cannot be raised to a negative power");
-  if (b == 0) return 1;
-  if (a >= -1 && a <= 1) return b.value() % 2 ? a : a * a;
-  Int result = 1;
-  for (std::int64_t i = 0; i < b.value(); ++i) result = result * a;
-  return result;
-}
-
 }  // namespace popgen

@@ -1,5 +1,6 @@
 // Primitives on numbers that give Python's results and Python's refusals.
 #include <cmath>
+#include <numeric>
 
 #include "popgen/runtime.h"
 
@@ -45,6 +46,8 @@ Int int_min(Int a, Int b) { return b < a ? b : a; }
 
 Int int_max(Int a, Int b) { return b > a ? b : a; }
 
+Int gcd(Int a, Int b) { return std::gcd(a.value(), b.value()); }
+
 bool isnan(double value) { return std::isnan(value); }
 
 bool isinf(double value) { return std::isinf(value); }
@@ -70,7 +73,5 @@ Int truncate(double value) {
   if (!(value >= -0x1p63 && value < 0x1p63)) refuse("a float is out of the range of a 64-bit integer");
   return static_cast<std::int64_t>(value);
 }
-
-Int round_even(double value) { return truncate(std::nearbyint(value)); }
 
 }  // namespace popgen::rt

@@ -1,4 +1,4 @@
-// The primitives on sizes, scalars, dtypes and tensors.
+// The primitives on sizes, scalars and tensors.
 #include "popgen/runtime.h"
 
 #include <algorithm>
@@ -50,6 +50,10 @@ Shape broadcast_shapes(const List<Shape>& shapes) {
 
 Size unknown_size(Builder& ir) { return ir.symbol(""); }
 
+Size bounded_size(Builder& ir, std::optional<Int> example, Int low, Int high) {
+  return ir.symbol("", as<std::optional<std::int64_t>>(example), {low.value(), high.value()});
+}
+
 Value restated(Builder& ir, Value value, const Shape& shape) {
   if (shape == value.shape()) return value;
   return ir.emit("identity", {value}, {{"shape", shape}}, {value.dtype()}, [&] { return List<Shape>{shape}; })[0];
@@ -92,10 +96,6 @@ Scalar scalar_arithmetic(std::string_view symbol, Scalar a, Scalar b) {
 
 Int standing(Scalar scalar) { return scalar.is_value() && !scalar.value()->weak ? scalar.value().rank() == 0 : 2; }
 
-// Dtypes
-
-bool is_signed(DType dtype) { return dtype != DType::bool_ && !is_unsigned(dtype); }
-
 // Tensors
 
 Value int_constants(Builder& ir, const List<Int>& items, DType dtype) {
@@ -107,13 +107,6 @@ Value float_constants(Builder& ir, const List<double>& items, DType dtype) {
 }
 
 bool has_elements(Value value) { return value->data.has_value(); }
-
-List<Int> elements(Value value) {
-  if (!value->data) refuse("a constant is needed, but this value is known only when the graph runs");
-  List<Int> result;
-  for (const Scalar item : *value->data) result.push_back(clong(item));
-  return result;
-}
 
 Value as_ir(Builder& ir, const Shape& items) { return ir.size_tensor(items, {items.size()}); }
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "popgen/error.h"
+#include "popgen/specified.h"
 
 namespace popgen {
 namespace {
@@ -24,30 +25,14 @@ Bounds clamped(Wide low, Wide high) {
 }
 
 Example evaluated(Atom::Kind kind, const Shape& operands, Example (*value_of)(Size)) {
-  std::vector<std::int64_t> known;
+  List<Int> known;
   for (const Size operand : operands) {
     const Example example = value_of(operand);
     if (!example) return std::nullopt;
     known.push_back(*example);
   }
-  switch (kind) {
-    case Atom::Kind::floordiv:
-      if (known[1] == -1) return if_fits(-Wide{known[0]});
-      return known[1] ? Example(int_floordiv(known[0], known[1]).value()) : std::nullopt;
-    case Atom::Kind::mod: return known[1] ? Example(int_mod(known[0], known[1]).value()) : std::nullopt;
-    case Atom::Kind::min: return std::min(known[0], known[1]);
-    case Atom::Kind::max: return std::max(known[0], known[1]);
-    case Atom::Kind::is_zero: return known[0] == 0;
-    case Atom::Kind::is_natural: return known[0] >= 0;
-    case Atom::Kind::sum: return known[0];
-    case Atom::Kind::broadcast:
-      for (const std::int64_t size : known) {
-        if (size != 1) return size;
-      }
-      return 1;
-    case Atom::Kind::symbol: break;
-  }
-  return std::nullopt;
+  const std::optional<Int> value = sizes::value_of(name(kind), known);
+  return value ? Example(value->value()) : std::nullopt;
 }
 
 Sym measured(SizeTable& table, const Terms& terms) {

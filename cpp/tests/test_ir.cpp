@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "popgen/popgen.h"
+#include "popgen/specified.h"
 
 using namespace popgen;
 
@@ -33,11 +34,11 @@ constexpr const char* overflow = "an integer overflows 64 bits";
 
 void integers_round_down_and_refuse_overflow() {
   EXPECT(int_floordiv(-7, 2) == -4 && int_mod(-7, 2) == 1 && int_mod(7, -2) == -1 && int_mod(lowest, -1) == 0);
-  EXPECT(int_pow(-2, 63) == lowest && int_pow(-1, highest) == -1);
+  EXPECT(rt::int_pow(-2, 63) == lowest && rt::int_pow(-1, highest) == -1);
   REFUSES(overflow, highest + 1);
   REFUSES(overflow, -lowest);
   REFUSES(overflow, int_floordiv(lowest, -1));
-  REFUSES(overflow, int_pow(2, highest));
+  REFUSES(overflow, rt::int_pow(2, highest));
   REFUSES("division by zero", int_mod(1, 0));
 }
 

@@ -30,7 +30,7 @@ class Arguments {
     if (kind == "tensor") return ir_.input("i", DType::int64, Shape(random_() % 3, 2));
     if (kind == "bool") return random_() % 2 == 0;
     if (kind == "string") return pick({"none", "mean", "sum", "constant", "floor", "tanh", "L", ""});
-    if (kind == "dtype") return all_dtypes[random_() % std::size(all_dtypes)];
+    if (kind == "dtype") return dtype_table[random_() % std::size(dtype_table)].dtype;
     if (kind == "float" || (kind == "scalar" && random_() % 2)) return pick({0.0, 0.5, 1.0, -2.5, rt::inf, rt::nan});
     if (kind != "int" && random_() % 8 == 0) return n_;
     using Limits = std::numeric_limits<std::int64_t>;

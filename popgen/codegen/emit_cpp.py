@@ -14,6 +14,7 @@ from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.render import HEADER, Templates
 from popgen.codegen.tree import BuilderFunction, Function, Library
+from popgen.ir.dtypes import DType
 
 
 def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Operator]) -> list[tuple[str, list[str]]]:
@@ -24,6 +25,17 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
         place = f"popgen::{root}::{namespace(callee.unit)}" if callee.unit else "popgen::rt"
         groups[place].append(functions.declaration(callee))
     return list(groups.items())
+
+
+def _runtime_namespace(unit: str) -> str:
+    return "popgen::rt" if unit == "prelude" else f"popgen::{unit.rpartition('/')[2]}"
+
+
+def _runtime_header(library: Library, render: Callable[..., str]) -> str:
+    groups = defaultdict(list)
+    for function in library.prelude:
+        groups[_runtime_namespace(function.unit)].append(functions.declaration(function))
+    return render("specified.h", declarations=groups.items())
 
 
 def _root(library: Library) -> str:
@@ -45,7 +57,7 @@ def _unit(library: Library, render: Callable[..., str], root: str, unit: str, ro
     return render(
         "unit.cpp",
         unit=unit,
-        namespace="popgen::rt" if library.is_prelude(unit) else f"popgen::{root}::{namespace(unit)}",
+        namespace=_runtime_namespace(unit) if library.is_runtime(unit) else f"popgen::{root}::{namespace(unit)}",
         declarations=_declarations(root, callees, operators),
         functions=[one.lines for one in definitions],
         rows=rows,
@@ -85,6 +97,10 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
     files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
     if root == "builtin":
+        files["include/popgen/specified.h"] = library.recall(
+            partial(_runtime_header, library, render), library.prelude, "specified.h"
+        )
+        files["include/popgen/dtype_table.h"] = render("dtype_table.h", dtypes=list(DType), identifier=identifier)
         declared = [(one.name, one.declared) for one in library.lowerings if one.declared]
         files["declarations.cpp"] = library.recall(
             lambda: render("declarations.cpp", **declarations.view(library.lowerings)), [], declared

@@ -31,7 +31,7 @@ def function_text(function: Function, library: Library, templates: Templates) ->
 
 
 def _unit(library: Library, templates: Templates, unit: str) -> str:
-    printer = Printer(unit, _own(library), library.is_prelude(unit))
+    printer = Printer(unit, _own(library), unit == "prelude" and library.is_runtime(unit))
     views = [printer.function(function) for function in library.units[unit]]
     return templates.render("python/unit.py", unit=unit, imports=printer.imports(_values(views)), functions=views)
 

@@ -35,7 +35,8 @@ def outline(function: Function, patterns: list[Pattern], aliases: Collection[str
 
 
 class _Linker:
-    def __init__(self, units: Iterable[str]) -> None:
+    def __init__(self, units: Iterable[str], runtime: Collection[str]) -> None:
+        self._runtime = runtime  # The units whose functions are found by name, and so are never merged.
         self.units: dict[str, list[Function]] = {unit: [] for unit in units}
         self._aliases = frozenset(map(alias, self.units))
         # For each function, the first that has the same code. Only that one is emitted.
@@ -44,12 +45,12 @@ class _Linker:
         # The variables of each function's callers in its unit, which its name must not clash with.
         self._shadows: dict[Function, set[str]] = defaultdict(set)
 
-    def add(self, function: Function, patterns: list[Pattern], is_shared: bool = True) -> Function:
+    def add(self, function: Function, patterns: list[Pattern]) -> Function:
         if function in self._emitted:
             return self._emitted[function]
         code, called, variables = outline(function, patterns, self._aliases)
         callees = tuple([self.add(callee, patterns) for callee in called])
-        first = self._by_code.setdefault((code, callees), function) if is_shared else function
+        first = function if function.unit in self._runtime else self._by_code.setdefault((code, callees), function)
         self._emitted[function] = first
         if first is function:
             self.units[function.unit].append(function)
@@ -75,9 +76,9 @@ class _Linker:
 
 
 def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> None:
-    linker = _Linker(units)
+    linker = _Linker(units, {function.unit for function in library.prelude})
     for function in library.prelude:
-        linker.add(function, [], is_shared=False)  # Other code finds it by its name.
+        linker.add(function, [])
     for builder in library.builders:
         for rule in filter(None, (builder.shape_rule, builder.shortcut)):
             linker.add(rule, [])

@@ -213,7 +213,7 @@ class Function:
     result: Type
     body: Block
     comment: tuple[str, ...] = ()
-    takes_builder: bool = True  # Only a function of the prelude can do without.
+    takes_builder: bool = True  # Only a function of the runtime's own specs can do without.
     outline: Outline | None = None
 
 
@@ -274,8 +274,9 @@ class Library:
         rules = [rule for one in self.builders for rule in (one.shape_rule, one.shortcut)]
         return [rule for rule in rules if rule], [rule is not None for rule in rules]
 
-    def is_prelude(self, unit: str) -> bool:
-        return bool(self.prelude) and self.prelude[0].unit == unit
+    def is_runtime(self, unit: str) -> bool:
+        """Whether hand-written code, or the table of primitives, finds functions of the unit by their names."""
+        return any(function.unit == unit for function in self.prelude)
 
 
 _PARTS: dict[type, Callable[[Any], tuple[Expr | Stmt, ...]]] = {

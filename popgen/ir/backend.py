@@ -11,7 +11,7 @@ from popgen.errors import LoweringError
 from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder, MetaKernel, Scalar
 from popgen.ir.dtypes import DType, Number
-from popgen.ir.graph import Graph, Program, Value, Weight
+from popgen.ir.graph import Graph, Program, Value
 from popgen.ir.signature import Signature
 from popgen.ir.sizes import HUGE, Size
 
@@ -22,20 +22,6 @@ class Lowering(NamedTuple):
     module: str
     function: str
     parameters: tuple[tuple[str, str], ...]
-
-
-_SIZE_FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
-    "add": lambda a, b: runtime.fits(a + b),
-    "sub": lambda a, b: runtime.fits(a - b),
-    "mul": lambda a, b: runtime.fits(a * b),
-    "floordiv": sizes.floordiv,
-    "mod": sizes.mod,
-    "min": sizes.minimum,
-    "max": sizes.maximum,
-    "equal": sizes.equal,
-    "less": sizes.less,
-    "less_equal": sizes.less_equal,
-}
 
 
 class Backend:
@@ -101,9 +87,7 @@ class Backend:
 
     def weight(self, name: str, dtype: DType, shape: Sequence[int]) -> Value:
         """A stored tensor, under a new name. The caller adds its data to the finished program."""
-        value = Value(dtype, list(shape), name=name)
-        self._ir.program.weights[name] = Weight(value)
-        return value
+        return self._ir.weight(name, dtype, list(shape))
 
     def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[int]) -> Value:
         return self._ir.constant(elements, dtype, list(shape))
@@ -117,7 +101,7 @@ class Backend:
         return self._ir.wrap(scalar)
 
     def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
-        return self._ir.program.sizes.symbol(name, example, low, high)
+        return self._ir.symbol(name, example, low, high)
 
     def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
         """The only element of an integer or bool tensor, as a size."""
@@ -125,7 +109,8 @@ class Backend:
 
     def size(self, function: str, a: Size, b: Size) -> Size:
         """add, sub, mul, floordiv, mod, min or max; or equal, less or less_equal, which give 0 or 1."""
-        return _SIZE_FUNCTIONS[function](a, b)
+        size: Size = sizes.RULES.applied(function, [a, b])
+        return size
 
     def check(self, condition: Size, message: str, origin: int = -1) -> None:
         """Record an assumption: a run in which `condition` is 0 fails."""
@@ -148,7 +133,7 @@ class Backend:
     ) -> list[Value]:
         """A size on which the branches differ is a new symbol. It has the example of the branch that is `taken`."""
         self._ir.origin = origin
-        return self._ir.join_branches(flag, then, otherwise, taken=taken)
+        return self._ir.join_branches(flag, then, otherwise, taken)
 
     def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
         """See `Builder.begin_loop`."""

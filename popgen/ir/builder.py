@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from popgen._deferred import Deferred
 from popgen.errors import LoweringError
-from popgen.ir import folding, subgraph_shapes
-from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType, Number, converted
-from popgen.ir.graph import Graph, Node, Program, Value
+from popgen.ir.dtypes import FLOAT, DType, Number, converted
+from popgen.ir.graph import Graph, Inside, Node, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size, Sym
+
+# The code of `op_specs/runtime/`, which imports this module.
+_constants, _flow = Deferred("generated.runtime.constants"), Deferred("generated.runtime.flow")
 
 MAX_NODES = 2_000_000
 
@@ -52,6 +54,13 @@ class Builder:
         self._count = 0
 
     # Values without a node
+
+    def symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Size:
+        return self.program.sizes.symbol(name, example, low, high)
+
+    def weight(self, name: str, dtype: DType, shape: list[Size]) -> Value:
+        self.program.weights[name] = Weight(Value(dtype, shape, name=name))
+        return self.program.weights[name].value
 
     def input(self, name: str, dtype: DType, shape: list[Size]) -> Value:
         """A new input of the open graph."""
@@ -139,7 +148,7 @@ class Builder:
             raise LoweringError(f"{op}: `{first}` is {dtype}, but must be one of {sorted(allowed)}")
         if numbers:
             for name, operand in zip(names, operands, strict=True):
-                if operand is not None and not _holds(dtype, operand):
+                if operand is not None and not _constants.holds(dtype, operand):
                     raise LoweringError(f"{op}: `{name}` is a number that {dtype} cannot hold")
         return dtype
 
@@ -174,8 +183,8 @@ class Builder:
             raise LoweringError(f"{op}: {error}") from None
         node = Node(op, inputs, attributes, self.origin)
         outputs = [Value(dtypes[min(i, len(dtypes) - 1)], shape, node) for i, shape in enumerate(sizes)]
-        if op in folding.FOLDED and all(value and value.data is not None for value in inputs):
-            elements = folding.fold(op, [value for value in inputs if value], outputs[0])
+        if inputs and inputs[0] and inputs[0].data is not None and all(x and x.data is not None for x in inputs):
+            elements = _constants.fold(op, inputs, dtypes[0], sizes[0]) if outputs else None
             if elements is not None:
                 return [self.constant(elements, outputs[0].dtype, outputs[0].shape)]
         if len(self.program.sizes.atoms) > symbols:
@@ -239,7 +248,7 @@ class Builder:
         `growing` has a number for each axis of each carried value: -1 where the size stays, and else a group. The axes
         of a group may change from one iteration to the next, but must always have one size between them.
         """
-        shapes = subgraph_shapes.body_shapes(self.program.sizes, carried, growing)
+        shapes = _flow.body_shapes(self, carried, growing)
         self.open_graph()
         index = self.item(self.input("", DType.int64, []), low=0)
         self.input("", DType.bool, [])
@@ -259,36 +268,28 @@ class Builder:
         Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations,
         then each piece of `joined` concatenated along its axis, on which its size may differ in each iteration.
         """
-        for flag in going:
-            _require_flag("loop", flag)
-        for before, inner, after in zip(first, self.graph.inputs[2:], last, strict=True):
-            subgraph_shapes.require_carried(before, inner, after)
-        for piece, axis in joined:
-            if not -len(piece.shape) <= axis < len(piece.shape):
-                raise LoweringError(f"loop: {piece.dtype}{piece.shape} has no axis {axis} to be joined along")
+        inner = self.graph.inputs[2:]
+        _flow.check_loop(going, first, inner, last)
+        axes, rounds = _flow.joined_axes(joined), None if going else count
         results = [*last, *stacked, *(piece for piece, _ in joined)]
         body = self.close_graph([going[1] if going else self.graph.inputs[1], *results])
-        axes = [axis % len(piece.shape) for piece, axis in joined]
         return self.emit(
             "loop",
             [going[0] if going else None, *first],
             {"count": count, "body": body} | ({"joined": axes} if axes else {}),
             [value.dtype for value in results],
-            lambda: subgraph_shapes.loop_shapes(self.program.sizes, body, first, None if going else count, axes),
+            lambda: _flow.loop_shapes(self, first, inner, stacked, joined, rounds, _hidden(body)),
         )
 
-    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, *, taken: bool | None = None) -> list[Value]:
+    def join_branches(self, flag: Value, then: Graph, otherwise: Graph, taken: bool | None = None) -> list[Value]:
         """The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example."""
-        _require_flag("if", flag)
-        for a, b in zip(then.outputs, otherwise.outputs, strict=True):
-            if a.dtype is not b.dtype or len(a.shape) != len(b.shape):
-                raise LoweringError(f"if: one branch gives {a.dtype}{a.shape}, the other {b.dtype}{b.shape}")
+        _flow.check_branches(flag, then.outputs, otherwise.outputs)
         return self.emit(
             "if",
             [flag],
             {"then_branch": then, "else_branch": otherwise},
             [value.dtype for value in then.outputs],
-            lambda: subgraph_shapes.branch_shapes(self.program.sizes, then, otherwise, taken),
+            lambda: _flow.branch_shapes(self, then.outputs, otherwise.outputs, taken, _hidden(then, otherwise)),
         )
 
     # A lowering's own gradient
@@ -316,16 +317,7 @@ class Builder:
         return self.emit("custom_gradient", inputs, {"backward": backward}, dtypes, lambda: [x.shape for x in outputs])
 
 
-def _require_flag(op: str, flag: Value) -> None:
-    if flag.dtype is not DType.bool or flag.shape:
-        raise LoweringError(f"{op}: the condition is {flag.dtype}{flag.shape}, but must be bool[]")
-
-
-def _holds(dtype: DType, operand: Scalar) -> bool:
-    """Whether a number keeps its meaning in `dtype`, rounding and wrapping aside."""
-    if scalar_type(operand).category <= dtype.category:
-        return True
-    number = operand.data[0] if isinstance(operand, Value) and operand.data else operand
-    if isinstance(number, Sym | Value) or scalar_type(number).category == COMPLEX:
-        return False
-    return number in (0, 1) if dtype.category == BOOL else math.isfinite(number.real) and number.real % 1 == 0
+def _hidden(*graphs: Graph) -> list[Size]:
+    """The sizes of the outputs that are unknown outside."""
+    inside = Inside(*graphs)
+    return [size for size in {size for graph in graphs for x in graph.outputs for size in x.shape} if size in inside]

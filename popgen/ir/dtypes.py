@@ -69,23 +69,6 @@ def complex_type(dtype: DType) -> DType:
     return DType.complex128 if real_type(dtype) is DType.float64 else DType.complex64
 
 
-def promote_types(a: DType, b: DType) -> DType:
-    """As `torch.promote_types`."""
-    if a is b:
-        return a
-    if (a.category, a.bits) < (b.category, b.bits):
-        a, b = b, a
-    if a.category == COMPLEX and b is DType.float64:
-        return DType.complex128
-    if a.category != b.category:
-        return a
-    if a.category == INTEGER and {a, b} & (UNSIGNED - {DType.uint8}):
-        raise LoweringError(f"PyTorch does not promote {min(a, b)} with {max(a, b)}")
-    if a.bits == b.bits:
-        return DType.int16 if a.category == INTEGER else DType.float32
-    return a
-
-
 def _narrowed(value: float, code: str) -> float:
     try:
         return float(struct.unpack(code, struct.pack(code, value))[0])

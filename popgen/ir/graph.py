@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.signature import Signature
-from popgen.ir.sizes import Size, SizeTable
+from popgen.ir.sizes import Size, SizeTable, symbols_in
 
 if TYPE_CHECKING:
     import numpy
@@ -81,6 +81,17 @@ class Graph:
                 for subgraph in node.subgraphs():
                     yield from subgraph.walk()
             yield node
+
+
+class Inside:
+    """Tells which sizes are read from the values of some subgraphs, and so are unknown outside them."""
+
+    def __init__(self, *graphs: Graph) -> None:
+        self.values = {value for graph in graphs for node in graph.nodes for value in node.outputs}
+        self.values.update(value for graph in graphs for value in graph.inputs)
+
+    def __contains__(self, size: Size) -> bool:
+        return any(symbol.source in self.values for symbol in symbols_in(size))
 
 
 class Origin(NamedTuple):

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.sizes import Atom, Size, Sym
-
-_FUNCTIONS: dict[str, Callable[..., Size]] = {
-    "floordiv": sizes.floordiv,
-    "mod": sizes.mod,
-    "min": sizes.minimum,
-    "max": sizes.maximum,
-    "is_zero": lambda a: sizes.equal(a, 0),
-    "sum": lambda a: a,
-    "is_natural": lambda a: sizes.less_equal(0, a),
-}
 
 
 def replay(ir: Builder, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
@@ -78,13 +68,9 @@ class _Copier:
         operands = tuple(map(self._size, atom.operands))
         if operands == atom.operands and (operands or atom.source not in self.values):
             return table.of_atom(index)
-        if atom.kind == "broadcast":
-            result: Size = 1
-            for operand in operands:
-                result = sizes.broadcast(result, operand)
-            return result
         if atom.kind != "symbol":
-            return _FUNCTIONS[atom.kind](*operands)
+            size: Size = sizes.RULES.applied(atom.kind, list(operands))
+            return size
         source = self.values[atom.source]
         if atom.source in self.given:
             return self.ir.item(source, low=atom.low) if atom.axis is None else source.shape[atom.axis]

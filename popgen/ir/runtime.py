@@ -11,15 +11,16 @@ from popgen.errors import LoweringError
 from popgen.ir import sizes
 from popgen.ir.builder import Builder, Scalar
 from popgen.ir.builder import scalar_type as scalar_type
-from popgen.ir.dtypes import BOOL, UNSIGNED, DType
+from popgen.ir.dtypes import DType
 from popgen.ir.dtypes import complex_type as complex_type
-from popgen.ir.dtypes import promote_types as promote_types
 from popgen.ir.dtypes import real_type as real_type
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size, Sym
+from popgen.ir.sizes import fits as fits
+from popgen.ir.sizes import int_floordiv as int_floordiv
+from popgen.ir.sizes import int_mod as int_mod
 
 _T = TypeVar("_T")
-_S = TypeVar("_S", int, Size)
 
 # Errors
 
@@ -31,25 +32,7 @@ def text(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-# Integers and floats
-
-
-def fits(value: _S) -> _S:
-    return sizes.fits(value) if isinstance(value, int) else value
-
-
-def int_floordiv(a: int, b: int) -> int:
-    return clong(sizes.floordiv(a, b))
-
-
-def int_mod(a: int, b: int) -> int:
-    return clong(sizes.mod(a, b))
-
-
-def int_pow(a: int, b: int) -> int:
-    if b < 0:
-        raise LoweringError("an integer cannot be raised to a negative power")
-    return sizes.fits(a ** (b if abs(a) < 2 else min(b, 64)))
+# Floats
 
 
 def float_div(a: float, b: float) -> float:
@@ -71,11 +54,6 @@ def truncate(value: float) -> int:
     if not -(2**63) <= value < 2**63:
         raise LoweringError("a float is out of the range of a 64-bit integer")
     return int(value)
-
-
-def round_even(value: float) -> int:
-    truncate(value)
-    return round(value)
 
 
 # Lists, which are values: no function changes one.
@@ -150,12 +128,34 @@ def broadcast_shapes(shapes: Sequence[list[Size]]) -> list[Size]:
         elif shape and shape != result:
             rank = max(len(result), len(shape))
             ones: list[Size] = [1] * rank
-            result = list(map(sizes.broadcast, (ones + result)[-rank:], (ones + shape)[-rank:]))
+            result = list(map(sizes.RULES.broadcast, (ones + result)[-rank:], (ones + shape)[-rank:]))
     return result
 
 
+def age(size: Size) -> int:
+    """A fixed size is younger than all others."""
+    return size.index if isinstance(size, Sym) else sizes.HUGE
+
+
+def kind_of(size: Size) -> str:
+    return atom.kind if isinstance(size, Sym) and (atom := size.atom) else ""
+
+
+def terms_of(size: Size) -> list[tuple[list[int], int]]:
+    return [(list(monomial), factor) for monomial, factor in sizes.terms_of(size)]
+
+
+def polynomial(like: Sym, terms: list[tuple[list[int], int]]) -> Size:
+    return like.table.polynomial({tuple(monomial): factor for monomial, factor in terms})
+
+
+def function_of(kind: str, operands: list[Any], low: int, high: int) -> Size:
+    table: sizes.SizeTable = operands[isinstance(operands[0], int)].table
+    return table.function(kind, tuple(operands), low, high)
+
+
 def unknown_size(ir: Builder) -> Size:
-    return ir.program.sizes.symbol("")
+    return ir.symbol("")
 
 
 def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
@@ -234,13 +234,6 @@ def standing(scalar: Scalar) -> int:
     return int(not scalar.shape) if isinstance(scalar, Value) and not scalar.weak else 2
 
 
-# Dtypes
-
-
-def is_signed(dtype: DType) -> bool:
-    return dtype.category != BOOL and dtype not in UNSIGNED
-
-
 # Tensors
 
 
@@ -250,12 +243,6 @@ def constant_list(ir: Builder, items: Sequence[Any], dtype: DType) -> Value:
 
 def has_elements(value: Value) -> bool:
     return value.data is not None
-
-
-def elements(value: Value) -> list[int]:
-    if value.data is None:
-        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
-    return [clong(element) for element in value.data]
 
 
 def as_ir(ir: Builder, items: Sequence[Size]) -> Value:

@@ -14,9 +14,8 @@ from pathlib import Path
 from types import ModuleType
 
 from popgen.ir.backend import Backend, Lowering
-from popgen.ir.builder import Scalar
-from popgen.ir.dtypes import DType, Number
-from popgen.ir.graph import Graph, Program, Value, Weight
+from popgen.ir.dtypes import DType
+from popgen.ir.graph import Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size
 from popgen.native.compiling import build, build_package
 
@@ -57,92 +56,30 @@ def _row(parameters: str) -> Lowering:
 
 
 class NativeBackend(Backend):
-    """Its handles are the `Value`, `Sym` and `Graph` objects of the finished program. Nodes come only with `finish`."""
+    """Its handles are the `Value`, `Sym` and `Graph` objects of the finished program. Nodes come only with `finish`.
+
+    The session has those methods of `Builder` that `Backend` calls.
+    """
 
     def __init__(self, default_float: DType = DType.float32, packages: Sequence[str] = ()) -> None:
         with _LOADING:
             prefix, extension = _extension()
-        self._session = extension.Session(default_float)
+        self._ir = self._session = extension.Session(default_float)
         for package in (one for one in packages if importlib.import_module(f"{one}.table").LOWERINGS):
             self._session.add_package(_entry_point(package, prefix))
         self.lower = self._session.lower  # type: ignore[method-assign]
         self._weights: dict[str, Weight] = {}
         self.lowerings = {name: _row(parameters) for name, parameters in self._session.parameters().items()}
 
-    def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
-        return self._session.input(name, dtype, shape)
-
     def weight(self, name: str, dtype: DType, shape: Sequence[int]) -> Value:
         self._weights[name] = Weight(self._session.weight(name, dtype, shape))
         return self._weights[name].value
 
-    def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[int]) -> Value:
-        return self._session.constant(elements, dtype, shape)
-
-    def tensor(self, scalar: Scalar, dtype: DType) -> Value:
-        return self._session.tensor(scalar, dtype)
-
-    def wrap(self, scalar: Scalar) -> Value:
-        return self._session.wrap(scalar)
-
     def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
         return self._session.symbol(name, example, max(low, -HUGE), min(high, HUGE))
 
-    def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
-        return self._session.item(value, example, low)
-
     def size(self, function: str, a: Size, b: Size) -> Size:
-        return self._session.size(function, a, b)
-
-    def check(self, condition: Size, message: str, origin: int = -1) -> None:
-        self._session.check(condition, message, origin)
-
-    def open_graph(self) -> None:
-        self._session.open_graph()
-
-    def reopen_graph(self, graph: Graph) -> None:
-        self._session.reopen_graph(graph)
-
-    def close_graph(self, outputs: Sequence[Value]) -> Graph:
-        return self._session.close_graph(outputs)
-
-    def join_branches(
-        self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1, taken: bool | None = None
-    ) -> list[Value]:
-        return self._session.join_branches(flag, then, otherwise, origin, taken)
-
-    def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
-        return self._session.begin_loop(carried, growing)
-
-    def end_loop(
-        self,
-        count: Size | None,
-        going: Sequence[Value],
-        first: Sequence[Value],
-        last: Sequence[Value],
-        stacked: Sequence[Value] = (),
-        origin: int = -1,
-        joined: Sequence[tuple[Value, int]] = (),
-    ) -> list[Value]:
-        return self._session.end_loop(count, going, first, last, stacked, origin, joined)
-
-    def set_torch_release(self, release: int) -> None:
-        self._session.set_torch_release(release)
-
-    def set_differentiating(self, differentiating: bool) -> None:
-        self._session.set_differentiating(differentiating)
-
-    def begin_gradient(self, outputs: Sequence[Value]) -> list[Value]:
-        return self._session.begin_gradient(outputs)
-
-    def end_gradient(
-        self,
-        outputs: Sequence[Value],
-        arguments: Sequence[Value | None],
-        gradients: Sequence[Value | None],
-        origin: int = -1,
-    ) -> list[Value]:
-        return self._session.end_gradient(outputs, arguments, gradients, origin)
+        return self._session.applied(function, [a, b])
 
     def text(self, outputs: Sequence[Value]) -> str:
         """The graph so far in ONNX's text syntax, as the C++ printer gives it."""

@@ -44,7 +44,7 @@ def known(value: Value | None) -> list[Size] | None:
         return None
     if value.node and value.node.op == "size_tensor":
         return list(value.node.attributes["values"])
-    return [*runtime.elements(value)] if value.data is not None and len(value.data) <= _LONGEST else None
+    return [*prelude.elements(value)] if value.data is not None and len(value.data) <= _LONGEST else None
 
 
 def read(ir: Builder, value: Value) -> list[Size]:

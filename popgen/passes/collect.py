@@ -15,11 +15,10 @@ from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.editing import alias, appending, empty, new_output, with_size
-from popgen.ir.graph import Node, Program, Value
+from popgen.ir.graph import Inside, Node, Program, Value
 from popgen.ir.loops import Carried, Collected, Loop
 from popgen.ir.runtime import restated
 from popgen.ir.sizes import Size
-from popgen.ir.subgraph_shapes import Inside
 from popgen.passes.nesting import DEEPEST, height
 from popgen.passes.rewrite import rewrite
 

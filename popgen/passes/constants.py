@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from popgen.ir import folding
+from popgen.generated.runtime.constants import fold, folded_operators
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, FLOAT, DType
 from popgen.ir.editing import operands
@@ -45,7 +45,7 @@ _MOVES: dict[str, Callable[..., Array | None]] = {
     "slice": _slice,
     "gather": _gather,
 }
-FOLDABLE = frozenset({*_MOVES, *folding.FOLDED})
+FOLDABLE = frozenset({*_MOVES, *folded_operators()})
 
 
 def _array(value: Value) -> Array:
@@ -74,5 +74,5 @@ def folded(ir: Builder, node: Node) -> Value | None:
             return None
     if len(inputs) > 1:
         inputs = [ir.constant(list(numpy.broadcast_to(_array(x), shape).flat), x.dtype, shape) for x in inputs]
-    elements = folding.fold(node.op, inputs, output)
+    elements = fold(node.op, inputs, output.dtype, shape)
     return None if elements is None else ir.constant(elements, output.dtype, shape)

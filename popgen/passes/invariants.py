@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT
 from popgen.ir.editing import size_operands, with_size
-from popgen.ir.graph import Graph, Node, Program
+from popgen.ir.graph import Graph, Inside, Node, Program
 from popgen.ir.sizes import Size, Sym, is_natural
-from popgen.ir.subgraph_shapes import Inside
 from popgen.passes.rewrite import rewrite
 
 _TOTAL = frozenset(

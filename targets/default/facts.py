@@ -9,7 +9,6 @@ from typing import Any
 import numpy
 
 from popgen.ir.dtypes import FLOAT, DType, converted
-from popgen.ir.folding import RESHAPES
 from popgen.ir.graph import Program, Value
 from popgen.ir.sizes import Sym, is_natural, symbols_in
 
@@ -35,7 +34,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "sqrt": numpy.sqrt,
     "exp": numpy.exp,
     "log": numpy.log,
-} | dict.fromkeys(["cast", *RESHAPES], numpy.positive)
+} | dict.fromkeys(["cast", "identity", "reshape", "squeeze", "unsqueeze"], numpy.positive)
 
 
 def convolved(program: Program, value: Value) -> bool:

@@ -19,6 +19,8 @@ FUNCTIONS = [
     (sizes.less_equal, operator.le),
     (sizes.equal, operator.eq),
 ]
+MEANINGS = {"floordiv": operator.floordiv, "mod": operator.mod, "min": min, "max": max, "sum": operator.pos}
+MEANINGS |= {"is_zero": lambda a: a == 0, "is_natural": lambda a: a >= 0}
 
 
 def evaluate(size, values):
@@ -28,7 +30,7 @@ def evaluate(size, values):
     for monomial, factor in size.terms:
         for atom in map(size.table.atoms.__getitem__, monomial):
             operands = [evaluate(operand, values) for operand in atom.operands]
-            factor *= values[atom.name] if atom.kind == "symbol" else sizes.EVALUATE[atom.kind](*operands)
+            factor *= values[atom.name] if atom.kind == "symbol" else MEANINGS[atom.kind](*operands)
         total += factor
     return total
 
@@ -62,7 +64,7 @@ def test_common_identities_are_proved():
     assert n // 2 // 2 == n // 4
     assert sizes.minimum(n, 2**63 - 1) == n
     assert sizes.less_equal(sizes.minimum(n, 512), n) == 1
-    assert sizes.broadcast(sizes.minimum(n, 512), n) == n
+    assert sizes.RULES.broadcast(sizes.minimum(n, 512), n) == n
     assert str(2 * n + m - 1) == "2*n + m - 1"
 
 

@@ -32,7 +32,7 @@ def test_arithmetic_is_pythons_for_either_sign():
 
 def test_a_broadcast_size_may_be_zero():
     ir, x = with_input("m", "n")
-    file = Written(ir, [ir.size_tensor([sizes.broadcast(*x.shape)], [])])
+    file = Written(ir, [ir.size_tensor([sizes.RULES.broadcast(*x.shape)], [])])
     assert [file.run(x=floats(*shape))[0] for shape in [(1, 0), (0, 1), (3, 1), (1, 3)]] == [0, 0, 3, 3]
 
 

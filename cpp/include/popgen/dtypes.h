@@ -1,31 +1,11 @@
 // The element types of IR values.
 #pragma once
 
-#include <cstdint>
 #include <initializer_list>
 
-namespace popgen {
+#include "popgen/dtype_table.h"
 
-// Named as in PyTorch and numbered as in ONNX.
-enum class DType : std::uint8_t {
-  float32 = 1,
-  uint8 = 2,
-  int8 = 3,
-  uint16 = 4,
-  int16 = 5,
-  int32 = 6,
-  int64 = 7,
-  bool_ = 9,
-  float16 = 10,
-  float64 = 11,
-  uint32 = 12,
-  uint64 = 13,
-  complex64 = 14,
-  complex128 = 15,
-  bfloat16 = 16,
-  uint4 = 21,
-  int4 = 22,
-};
+namespace popgen {
 
 enum class Category : std::uint8_t { boolean, integer, floating, complex };
 
@@ -55,12 +35,6 @@ inline constexpr DTypeSet any = DTypeSet{DType::bool_} | integer | float_ | comp
 
 }  // namespace dtypes
 
-inline constexpr DType all_dtypes[] = {
-    DType::float32,   DType::uint8,      DType::int8,     DType::uint16,  DType::int16,  DType::int32,
-    DType::int64,     DType::bool_,      DType::float16,  DType::float64, DType::uint32, DType::uint64,
-    DType::complex64, DType::complex128, DType::bfloat16, DType::uint4,   DType::int4,
-};
-
 const char* name(DType dtype);
 Category category(DType dtype);
 int bits(DType dtype);
@@ -69,7 +43,5 @@ bool is_unsigned(DType dtype);
 // The dtype of a complex number's parts; any other dtype is its own.
 DType real_type(DType dtype);
 DType complex_type(DType dtype);
-// As `torch.promote_types`.
-DType promote_types(DType a, DType b);
 
 }  // namespace popgen

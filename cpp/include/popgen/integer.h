@@ -34,6 +34,5 @@ Int operator-(Int a);
 // Python's `//` and `%`, which round toward minus infinity.
 Int int_floordiv(Int a, Int b);
 Int int_mod(Int a, Int b);
-Int int_pow(Int a, Int b);
 
 }  // namespace popgen

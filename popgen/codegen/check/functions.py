@@ -81,6 +81,7 @@ class Checker:
         # For each file, the functions that stand for operators in it; and the files that are PopTorch scripts.
         self.definitions: dict[str, dict[str, FunctionType]] = {}
         self.scripts: set[str] = set()
+        self.runtime_units: set[str] = set()  # Their functions take the builder only if they use it.
         self.is_rewriting = self.is_observed = False
         self.options: dict[str, bool | int | str] = {}  # Those of the target, with their defaults.
         self.aliases = frozenset(map(alias, units.values()))
@@ -254,4 +255,11 @@ def checked(
         scope.errors.append(Diagnostic(scope.span(body[-1]), "a path ends after this with no `return`; add one"))
     if scope.errors:
         raise Rejected(scope.errors)
-    return Function(name, scope.unit, tuple(variables), result or NONE, block)
+    takes_builder = scope.unit not in scope.checker.runtime_units or any(map(_uses_builder, tree.walk(block)))
+    return Function(name, scope.unit, tuple(variables), result or NONE, block, takes_builder=takes_builder)
+
+
+def _uses_builder(node: Expr | tree.Stmt) -> bool:
+    if isinstance(node, tree.Apply):
+        return node.primitive.python.startswith("ir.") or "(ir" in node.primitive.python
+    return isinstance(node, tree.Build) or (isinstance(node, tree.Call) and node.function.takes_builder)

@@ -105,6 +105,7 @@ def check(
     found: dict[tuple[str, str], Function | None] = {}
     patterns: list[Pattern] = []
     checker.lambda_names = {rule.closure.function: _title(rule) for rule, _ in rules if rule.closure}
+    checker.runtime_units = {unit for rule, unit in rules if rule.kind == "primitive"}
     sites = _gradient_sites(checker, rules, errors)
     lowering_rules = [
         (rule, unit)

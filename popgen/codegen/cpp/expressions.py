@@ -118,7 +118,7 @@ class Expressions:
                 return self._call(f"op::{identifier(node.operator.name)}", node.args)
             case Call():
                 self.callees.add(node.function)
-                return self._call(self._callee(node.function), node.args)
+                return self._call(self._callee(node.function), node.args, node.function.takes_builder)
             case Collection():
                 return Code(f"{'' if loose else type_name(node.type)}{{{', '.join(map(self._item, node.args))}}}")
             case Unwrap():
@@ -141,9 +141,9 @@ class Expressions:
             return Code(text, _UNARY if text[0] == "-" else _POSTFIX)
         return Code(f"{type_name(node.type)}({text})")
 
-    def _call(self, name: str, arguments: Sequence[Expr]) -> Code:
-        self.uses_builder = True
-        return Code(f"{name}({', '.join(['ir', *map(self.loose, arguments)])})")
+    def _call(self, name: str, arguments: Sequence[Expr], takes_builder: bool = True) -> Code:
+        self.uses_builder |= takes_builder
+        return Code(f"{name}({', '.join(['ir'] * takes_builder + list(map(self.loose, arguments)))})")
 
     def _choice(self, node: Choice) -> Code:
         condition, then, otherwise = map(self.code, (node.condition, node.then, node.otherwise))

@@ -24,7 +24,7 @@ OPPOSITES = {"equal": "!=", "not_equal": "==", "provably": "!=", "possibly": "==
 OPPOSITES |= {"int_less": ">=", "int_less_equal": ">", "int_greater": "<=", "int_greater_equal": "<"}
 # Those that only state a type.
 IDENTITIES = frozenset({"int", "float", "list", "cstr", "tensor_list"})
-METHODS = frozenset({"rank", "shape", "dtype"})
+METHODS = frozenset({"rank", "shape", "dtype", "is_fixed"})
 
 _CALLS = {
     **{f"scalar_{name}": f'rt::scalar_arithmetic("{symbol}", {{0}}, {{1}})' for name, symbol in _RING.items()},
@@ -43,6 +43,15 @@ _CALLS = {
     "category": "Int(static_cast<int>(category({0})))",
     "holds_for_example": "(example_of({0}) == 1)",
     "fails_for_example": "(example_of({0}) == 0)",
+    "data_of": "List<Scalar>(*{0}->data)",
+    "real_part": "Scalar({0}).real()",
+    "whole_part": "Int(Scalar({0}).integer())",
+    "fixed": "Int(Size({0}).fixed())",
+    "low_of": "Int(bounds({0}).low)",
+    "high_of": "Int(bounds({0}).high)",
+    "example_of": "std::optional<Int>(example_of({0}))",
+    "bounded_size": "rt::bounded_size(ir, {0}, {1}, {2})",
+    "is_natural": "sizes::is_natural({0})",
     "bits": "Int(rt::bits({0}))",
     "tensor_long": "ir.tensor({0}, DType::int64)",
     "size_as_ir": "ir.tensor({0}, DType::int64)",

@@ -90,7 +90,8 @@ class Printer:
             case tree.Field():
                 return f"{self.atom(node.args[0])}[{node.index}]", False
             case tree.Call():
-                return f"{self.reference(node.function)}({', '.join(['ir', *map(self.expression, node.args)])})", False
+                arguments = ["ir"] * node.function.takes_builder + list(map(self.expression, node.args))
+                return f"{self.reference(node.function)}({', '.join(arguments)})", False
             case tree.Build():
                 return self._build(node), False
             case tree.Choice(_, condition, then, otherwise):

@@ -1,12 +1,21 @@
-"""Interned polynomials, with their arithmetic. Division is here because `Sym` has it as an operator."""
+"""Symbolic sizes: integer polynomials over symbols and the few functions that do not distribute.
+
+A fixed size is a plain `int`, never a `Sym`. Equal expressions are one object, so `a == b` means "written alike".
+A truth about sizes is a size that is 0 or 1.
+The rules for all but the arithmetic are specs, in `op_specs/runtime/sizes.py`.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
-from typing import Any
+import operator
+from collections.abc import Callable, Container, Mapping
+from typing import Any, TypeVar
 
+from popgen._deferred import Deferred
 from popgen.errors import LoweringError
+
+RULES = Deferred("generated.runtime.sizes")
 
 # A bound this large means "unbounded". No real size comes near it, but slice ends of 2**63 - 1 pass it.
 HUGE = 2**62
@@ -20,7 +29,7 @@ Terms = dict[Monomial, int]
 
 
 class Atom:
-    """A symbol, or one of the functions in `EVALUATE` of `operands`.
+    """A symbol, or a function of `operands`: floordiv, mod, min, max, broadcast, is_zero, is_natural or sum.
 
     A symbol is read from `source` when the graph runs: it is the size of `axis`, or the only element if that is None.
     `smallest` is the atom's value where each symbol is as near to 0 as its bounds allow.
@@ -30,7 +39,7 @@ class Atom:
 
     def __init__(self, kind: str, operands: tuple[Size, ...], low: int, high: int, example: int | None) -> None:
         self.kind, self.operands, self.low, self.high, self.example = kind, operands, low, high, example
-        self.smallest = _applied(kind, list(map(_smallest, operands))) if operands else min(max(0, low), high)
+        self.smallest = value_of(kind, list(map(_smallest, operands))) if operands else min(max(0, low), high)
         self.name = ""
         self.source: Any = None  # A `Value`, whose module imports this one.
         self.axis: int | None = None
@@ -135,6 +144,7 @@ class Sym:
 
 
 Size = int | Sym
+_S = TypeVar("_S", int, Size)
 
 
 class SizeTable:
@@ -199,7 +209,7 @@ class SizeTable:
         if low == high:
             return low
         if (kind, operands) not in self.functions:
-            example = _applied(kind, list(map(example_of, operands)))
+            example = value_of(kind, list(map(example_of, operands)))
             self.functions[kind, operands] = self._added(Atom(kind, operands, *_clamped(low, high), example))
         return self.functions[kind, operands]
 
@@ -227,21 +237,8 @@ class SizeTable:
         return self.of_atom(len(self.atoms) - 1)
 
 
-EVALUATE: dict[str, Callable[..., int]] = {
-    "floordiv": lambda a, b: a // b,
-    "mod": lambda a, b: a % b,
-    "min": min,
-    "max": max,
-    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
-    "is_zero": lambda a: a == 0,
-    "is_natural": lambda a: a >= 0,
-    "sum": lambda a: a,
-}
-
-
-def _applied(kind: str, operands: list[int | None]) -> int | None:
-    defined = None not in operands and not (kind in ("floordiv", "mod") and operands[1] == 0)
-    return _if_fits(int(EVALUATE[kind](*operands))) if defined else None
+def value_of(kind: str, operands: list[int | None]) -> int | None:
+    return None if None in operands else RULES.value_of(kind, operands)
 
 
 def _smallest(size: Size) -> int | None:
@@ -258,9 +255,32 @@ def _smallest(size: Size) -> int | None:
     return total
 
 
-def fits(value: int) -> int:
+def symbols_in(size: Size) -> list[Atom]:
+    """The symbols that `size` is computed from, oldest first."""
+    return [size.table.atoms[index] for index in size.table.symbols_in(size)] if isinstance(size, Sym) else []
+
+
+def evaluated(size: Size, symbols: Mapping[str, int]) -> int | None:
+    """The value of `size`, given those of the symbols by name. None where one is missing, or where it divides by 0."""
+    if not isinstance(size, Sym):
+        return size
+    values: dict[int, int] = {}
+
+    def total(part: Size) -> int:
+        return sum(factor * math.prod(map(values.__getitem__, monomial)) for monomial, factor in terms_of(part))
+
+    for index in size.table.atoms_in(size):
+        atom = size.table.atoms[index]
+        value = value_of(atom.kind, list(map(total, atom.operands))) if atom.operands else symbols.get(atom.name)
+        if value is None:
+            return None
+        values[index] = value
+    return total(size)
+
+
+def fits(value: _S) -> _S:
     """Integers are 64 bits wide in both back ends, and overflow is an error."""
-    if not -(2**63) <= value < 2**63:
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise LoweringError("an integer overflows 64 bits")
     return value
 
@@ -285,19 +305,14 @@ def bounds(size: Size) -> tuple[int, int]:
     return (size.low, size.high) if isinstance(size, Sym) else _clamped(size, size)
 
 
-def operands_of(size: Size, kind: str) -> tuple[Size, ...]:
-    atom = size.atom if isinstance(size, Sym) else None
-    return atom.operands if atom and atom.kind == kind else ()
-
-
 def is_natural(size: Size) -> bool:
     """Whether `size >= 0` can be proved."""
     if isinstance(size, Sym):
         size.table.effort = _PROOF_EFFORT
-    return _proved(size, _PROOF_DEPTH)
+    return proved(size, _PROOF_DEPTH)
 
 
-def _proved(size: Size, depth: int) -> bool:
+def proved(size: Size, depth: int) -> bool:
     if not isinstance(size, Sym):
         return size >= 0
     if size.low >= 0 or size.high < 0 or depth == 0 or (size.example or 0) < 0:
@@ -305,112 +320,39 @@ def _proved(size: Size, depth: int) -> bool:
     proofs = size.table.proofs
     if (size, depth) not in proofs:
         # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
-        proofs[size, depth] = (_smallest(size) or 0) >= 0 and _by_substitution(size, depth - 1)
+        proofs[size, depth] = (_smallest(size) or 0) >= 0 and RULES.by_substitution(size, depth - 1)
     return proofs[size, depth]
 
 
-def _by_substitution(size: Sym, depth: int) -> bool:
-    """Replace one function by what bounds it, youngest first, and try again."""
-    if any(abs(factor) >= 2**31 for _, factor in size.terms):
-        return False
-    for monomial, factor in reversed(size.terms):
-        if len(monomial) != 1:
-            continue
-        atom = size.table.atoms[monomial[0]]
-        if atom.kind not in ("min", "max", "floordiv"):
-            continue
-        a, b = atom.operands
-        if any(abs(scale) >= 2**31 for _, scale in terms_of(a) + terms_of(b)):
-            continue
-        size.table.effort -= len(size.terms)
-        if size.table.effort < 0:
-            return False
-        rest = size.table.polynomial({other: scale for other, scale in size.terms if other != monomial})
-        if atom.kind != "floordiv":
-            enough = any if (atom.kind == "max") == (factor > 0) else all
-            if enough(_proved(rest + operand * factor, depth) for operand in (a, b)):
-                return True
-        elif isinstance(b, int):
-            scaled = rest * b
-            if _proved(scaled + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth):
-                return True
-    return False
+def can_afford(size: Sym) -> bool:
+    """Charges the proof in progress for rewriting the terms of `size`."""
+    size.table.effort -= len(size.terms)
+    return size.table.effort >= 0
 
 
-def _exact_quotient(a: Sym, b: Sym) -> Size | None:
-    """Polynomial long division, where it leaves nothing over."""
-
-    def leading(size: Size) -> tuple[Monomial, int]:
-        return max(terms_of(size), key=lambda term: (len(term[0]), term[0][::-1]))
-
-    divisor, scale = leading(b)
-    quotient: Size = 0
-    rest: Size = a
-    for _ in range(_MOST_TERMS + 2):
-        if rest == 0:
-            return quotient
-        monomial, factor = leading(rest)
-        left = list(monomial)
-        for index in divisor:
-            if index not in left:
-                return None
-            left.remove(index)
-        if factor % scale:
-            return None
-        step = a.table.polynomial({tuple(left): fits(factor // scale)})
-        quotient = quotient + step
-        rest = rest - b * step
-    return None
-
-
-def _split(a: Sym, b: int) -> tuple[Size, Size]:
-    """`whole` and `rest` of `a == whole * b + rest`. The constant of `rest` is in `range(b)`."""
-    whole = {monomial: factor // b for monomial, factor in a.terms if not monomial or factor % b == 0}
-    rest = {monomial: factor if monomial else factor % b for monomial, factor in a.terms if not monomial or factor % b}
-    return a.table.polynomial(whole), a.table.polynomial(rest)
-
-
-def floordiv(a: Size, b: Size) -> Size:
+def int_floordiv(a: int, b: int) -> int:
     if b == 0:
         raise LoweringError("division by zero")
-    if isinstance(b, Sym):
-        if a == 0:
-            return 0
-        if isinstance(a, Sym) and (quotient := _exact_quotient(a, b)) is not None:
-            return quotient
-        natural = is_natural(a) and is_natural(b)
-        return b.table.function("floordiv", (a, b), 0 if natural else -HUGE, bounds(a)[1] if natural else HUGE)
-    if not isinstance(a, Sym):
-        return fits(a // b)
-    if b < 0:
-        return floordiv(-a, fits(-b))
-    whole, rest = _split(a, b)
-    if not isinstance(rest, Sym):
-        return whole
-    if (shared := math.gcd(b, *(factor for monomial, factor in rest.terms if monomial))) > 1:
-        smaller = a.table.polynomial({monomial: factor // shared for monomial, factor in rest.terms})
-        return whole + floordiv(smaller, b // shared)
-    offset = dict(rest.terms).get((), 0)
-    inner = operands_of(rest - offset, "floordiv")
-    if inner and isinstance(inner[1], int) and inner[1] * b < 2**31:
-        return whole + floordiv(inner[0] + fits(offset * inner[1]), fits(inner[1] * b))
-    low, high = (bound if abs(bound) == HUGE else bound // b for bound in (rest.low, rest.high))
-    return whole + a.table.function("floordiv", (rest, b), low, high)
+    return fits(a // b)
 
 
-def mod(a: Size, b: Size) -> Size:
+def int_mod(a: int, b: int) -> int:
     if b == 0:
         raise LoweringError("division by zero")
-    if isinstance(b, Sym):
-        if a == 0 or (isinstance(a, Sym) and _exact_quotient(a, b) is not None):
-            return 0
-        natural = is_natural(b)
-        return b.table.function("mod", (a, b), 0 if natural else -HUGE, b.high if natural else HUGE)
-    if not isinstance(a, Sym):
-        return a % b
-    if b < 0:
-        return -mod(-a, fits(-b))
-    rest = _split(a, b)[1]
-    if not isinstance(rest, Sym) or (rest.low >= 0 and rest.high < min(b, HUGE)):
-        return rest
-    return a.table.function("mod", (rest, b), 0, b - 1)
+    return a % b
+
+
+def _by_rule(name: str, on_integers: Callable[[int, int], int]) -> Callable[[Size, Size], Size]:
+    """The rule gives the same on integers, but takes longer."""
+
+    def function(a: Size, b: Size) -> Size:
+        if isinstance(a, Sym):
+            return a.table.remembered(getattr(RULES, name), a, b)
+        return b.table.remembered(getattr(RULES, name), a, b) if isinstance(b, Sym) else int(on_integers(a, b))
+
+    return function
+
+
+floordiv, mod = _by_rule("floordiv", int_floordiv), _by_rule("mod", int_mod)
+minimum, maximum, equal = _by_rule("minimum", min), _by_rule("maximum", max), _by_rule("equal", operator.eq)
+less, less_equal = _by_rule("less", operator.lt), _by_rule("less_equal", operator.le)

@@ -1,0 +1,108 @@
+"""What the builder works out about constants."""
+
+import math
+
+from popgen._registry import Helper, exported
+from popgen.api import DType, Scalar, Size, Tensor
+from popgen.helpers import cfloat, is_complex, is_constant, is_floating, is_integer, scalar_type
+
+category, is_fixed, fixed = Helper("category"), Helper("is_fixed"), Helper("fixed")
+data_of, real_part, whole_part = Helper("data_of"), Helper("real_part"), Helper("whole_part")
+
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+RESHAPES = ("identity", "reshape", "squeeze", "unsqueeze")
+ARITHMETIC = ("add", "sub", "mul", "div", "neg", "sqrt")
+TESTS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal", "logical_not", "logical_and", "logical_or")
+FOLDED = [*RESHAPES, "cast", "concat", "where", *ARITHMETIC, *TESTS]
+
+
+@exported
+def holds(dtype: DType, number: Scalar) -> bool:
+    """Whether a number keeps its meaning in `dtype`, rounding and wrapping aside."""
+    if category(scalar_type(number)) <= category(dtype):
+        return True
+    if not is_constant(number) or is_complex(scalar_type(number)):
+        return False
+    value = cfloat(number)
+    return value in (0.0, 1.0) if dtype == DType.bool else math.isfinite(value) and math.fmod(value, 1.0) == 0
+
+
+def truncated(a: int, b: int) -> int:
+    return a // b + 1 if a // b < 0 and a % b else a // b
+
+
+def on_integers(operator: str, a: int, b: int) -> int | None:
+    """None where the result overflows, or is undefined."""
+    if operator == "add":
+        return a + b if (a <= HIGHEST - b if b > 0 else a >= LOWEST - b) else None
+    if operator == "sub":
+        return a - b if (a >= LOWEST + b if b > 0 else a <= HIGHEST + b) else None
+    if operator == "neg" or b == -1:
+        return None if a == LOWEST else -a
+    if b == 0:
+        return 0 if operator == "mul" else None
+    if operator == "div":
+        return truncated(a, b)
+    limits = [truncated(LOWEST, b), truncated(HIGHEST, b)]
+    return a * b if min(limits) <= a <= max(limits) else None
+
+
+def on_floats(operator: str, a: float, b: float) -> float:
+    if operator in ("add", "sub", "mul"):
+        return a + b if operator == "add" else a - b if operator == "sub" else a * b
+    if operator == "div":
+        return a / b if b != 0 else math.nan
+    return -a if operator == "neg" else math.sqrt(a) if a >= 0 else math.nan
+
+
+def tested(operator: str, a, b) -> bool:
+    if operator in ("logical_not", "logical_and", "logical_or"):
+        return a == 0 if operator == "logical_not" else a * b != 0 if operator == "logical_and" else a + b != 0
+    if operator in ("less", "greater"):
+        return a < b if operator == "less" else a > b
+    return a == b if operator == "equal" else a <= b if operator == "less_or_equal" else a >= b
+
+
+def element(operator: str, row: list[Scalar], are_floats: bool) -> Scalar | None:
+    a, b = row[0], row[-1]
+    if operator == "where":
+        return row[1] if whole_part(a) else b
+    if operator in ARITHMETIC and are_floats:
+        return on_floats(operator, real_part(a), real_part(b))
+    if operator in ARITHMETIC:
+        return on_integers(operator, whole_part(a), whole_part(b))
+    if are_floats:
+        return tested(operator, real_part(a), real_part(b))
+    return tested(operator, whole_part(a), whole_part(b))
+
+
+@exported
+def folded_operators() -> list[str]:
+    return FOLDED
+
+
+@exported
+def fold(operator: str, inputs: list[Tensor], dtype: DType, shape: list[Size]) -> list[Scalar] | None:
+    """The elements of a node on constants, before rounding to `dtype`. None where a runtime could give others."""
+    if operator not in FOLDED or not all(is_fixed(size) for size in shape):
+        return None
+    columns, given = [data_of(x) for x in inputs], inputs[-1].dtype
+    if operator in RESHAPES:
+        return columns[0]
+    if operator == "concat":
+        return [number for column in columns for number in column] if len(shape) == 1 else None
+    if given == DType.uint64:
+        return None
+    if operator == "cast":
+        truncates = category(given) > category(dtype) and is_integer(dtype)
+        return None if truncates and not all(abs(real_part(x)) < 2.0**63 for x in columns[0]) else columns[0]
+    count = fixed(math.prod(shape))
+    if is_complex(given) or any(len(column) not in (1, count) for column in columns):
+        return None
+    results: list[Scalar] = []
+    for place in range(count):
+        result = element(operator, [column[place if len(column) > 1 else 0] for column in columns], is_floating(given))
+        if result is None or math.isnan(real_part(result)):
+            return None
+        results.append(result)
+    return results
