@@ -6,7 +6,7 @@ import builtins
 import contextlib
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -218,3 +218,13 @@ def exported(function: FunctionType) -> FunctionType:
     """Hand-written code calls this function by its name, in both languages. Its parameters must be annotated."""
     register("primitive", [function.__name__], function, {"is_row": False})
     return function
+
+
+def reading(operator: str) -> Callable[[FunctionType], FunctionType]:
+    """`ir.load` reads the ONNX operator by the decorated function, whose parameters must be annotated."""
+
+    def define(function: FunctionType) -> FunctionType:
+        register("reading", [operator], function, {})
+        return function
+
+    return define

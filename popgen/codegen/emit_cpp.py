@@ -92,7 +92,8 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     for row in sorted(library.lowerings, key=lambda one: one.name):
         parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
         rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
-    for unit, members in library.units.items():
+    reading = {one.function.unit for one in library.readings}
+    for unit, members in (item for item in library.units.items() if item[0] not in reading):
         parts = root, unit, rows.get(unit)
         files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
     files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])

@@ -66,6 +66,8 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         for one in sorted(library.lowerings, key=lambda one: one.name)
     ]
     files["table.py"] = templates.render("python/table.py", rows=rows)
+    if library.readings:
+        files["readings.py"] = templates.render("python/readings.py", readings=library.readings)
     if library.target or library.rewrites:
         files["_target.py"] = templates.render("python/target.py", **targets.view(library))
     if library.builders:

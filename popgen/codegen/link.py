@@ -36,7 +36,7 @@ def outline(function: Function, patterns: list[Pattern], aliases: Collection[str
 
 class _Linker:
     def __init__(self, units: Iterable[str], runtime: Collection[str]) -> None:
-        self._runtime = runtime  # The units whose functions are found by name, and so are never merged.
+        self._runtime = runtime  # Units whose functions are never merged: they are found by name, or lack C++.
         self.units: dict[str, list[Function]] = {unit: [] for unit in units}
         self._aliases = frozenset(map(alias, self.units))
         # For each function, the first that has the same code. Only that one is emitted.
@@ -76,7 +76,7 @@ class _Linker:
 
 
 def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> None:
-    linker = _Linker(units, {function.unit for function in library.prelude})
+    linker = _Linker(units, {one.unit for one in (*library.prelude, *(one.function for one in library.readings))})
     for function in library.prelude:
         linker.add(function, [])
     for builder in library.builders:
@@ -86,5 +86,7 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
         linker.add(lowering.function, patterns)
     for rewrite in library.rewrites:
         linker.add(rewrite.function, [])
+    for reading in library.readings:
+        linker.add(reading.function, [])
     linker.name()
     library.units = linker.units

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, dataclass_transform, get_args
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.types import Type
 from popgen.ir.dtypes import DType
+from popgen.ir.signature import Operand
 from popgen.pytorch.schemas import Argument
 
 _Node = TypeVar("_Node")
@@ -218,6 +219,16 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How `ir.load` reads the ONNX operator `name`. Only Python has a reader."""
+
+    name: str
+    function: Function
+    inputs: list[Operand]
+    attributes: list[Operand]
+
+
+@dataclass(frozen=True)
 class Lowering:
     """A row of the table. `parameters` pairs the name of each schema argument with its type, such as `size[]?`."""
 
@@ -263,6 +274,7 @@ class Library:
     lowerings: list[Lowering] = field(default_factory=list)
     builders: list[BuilderFunction] = field(default_factory=list)
     prelude: list[Function] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
     rewrites: list[Rewrite] = field(default_factory=list)
     target: dict[str, Any] | None = None  # What its `target.yaml` says.
     shipped_as: str = ""  # The name of a target whose code is generated with ours.

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from popgen.errors import LoweringError
-from popgen.generated import op, prelude
+from popgen.generated import op
 from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
+from popgen.ir.editing import moved
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.onnx_reader.calls import Call
-from popgen.onnx_reader.operators import reversed_along
-from popgen.onnx_reader.terms import Term
 
 # Reads a graph on some inputs, and gives its outputs.
 Subgraph = Callable[[Any, Sequence[Value]], list[Value]]
@@ -25,9 +24,9 @@ def _branches(call: Call, read: Subgraph) -> list[Value]:
     ir, graphs = call.ir, [call.take("then_branch"), call.take("else_branch")]
     if len(graphs[0].output) != len(graphs[1].output):
         raise LoweringError("its branches differ in their number of outputs")
-    flag = call.x.reshape([]).value
-    if call.x.value.data is not None:
-        return read(graphs[not call.x.value.data[0]], [])
+    flag = op.reshape(ir, call.inputs[0], [])
+    if flag.data is not None:
+        return read(graphs[not flag.data[0]], [])
     branches = []
     for graph in graphs:
         ir.open_graph()
@@ -62,8 +61,8 @@ def _carrying(ir: Builder, first: list[Value], step: Callable[[list[Value]], lis
 
 def _loop(call: Call, read: Subgraph) -> list[Value]:
     ir, body, flag = call.ir, call.take("body"), call.value(1)
-    first = [call.term(index).value for index in range(2, len(call.inputs))]
-    steps = sizes.maximum(runtime.of_length(call.sizes(0), 1)[0], 0) if call.value(0) else None
+    first = [value for value in call.inputs[2:] if value]
+    steps = sizes.maximum(runtime.of_length(call.sizes(count), 1)[0], 0) if (count := call.value(0)) else None
     true = ir.constant([True], DType.bool, [])
     start = true if flag is None or flag.data == (True,) else op.reshape(ir, flag, [])
 
@@ -92,8 +91,8 @@ def _scan(call: Call, read: Subgraph) -> list[Any]:
         raise LoweringError("before opset 9 it has a batch axis, which ONNX's converter drops")
     if not 0 < count <= len(call.inputs):
         raise LoweringError(f"it cannot scan {count} of its {len(call.inputs)} inputs")
-    terms = [call.term(index) for index in range(len(call.inputs))]
-    first = [term.value for term in terms[:-count]]
+    values = [value for value in call.inputs if value]
+    first = values[:-count]
 
     def ways(side: str, length: int) -> list[tuple[int, int]]:
         lists = [
@@ -101,20 +100,20 @@ def _scan(call: Call, read: Subgraph) -> list[Any]:
         ]
         return list(zip(*lists, strict=True))
 
+    def oriented(x: Value, backwards: int) -> Any:
+        return op.slice(ir, x, [-1], [-(2**63) + 1], [0], [-1]) if backwards else x
+
     scanned = []
-    for term, (axis, backwards) in zip(terms[-count:], ways("input", count), strict=True):
-        term = term.moved(prelude.dimension(axis, term.rank), 0)
-        scanned.append(reversed_along(term, 0) if backwards else term)
+    for x, (axis, backwards) in zip(values[-count:], ways("input", count), strict=True):
+        scanned.append(oriented(moved(ir, x, axis, 0), backwards))
 
     def step(state: list[Value]) -> list[Value]:
-        return read(body, [*state, *(term.gather(ir.graph.inputs[0]).value for term in scanned)])
+        return read(body, [*state, *(op.gather(ir, x, ir.graph.inputs[0]) for x in scanned)])
 
     outputs = _carrying(ir, first, step)
-    results: list[Any] = ir.end_loop(scanned[0].shape[0], [], first, outputs[: len(first)], outputs[len(first) :])[:]
-    for index, (axis, backwards) in enumerate(ways("output", len(results) - len(first)), len(first)):
-        term = Term(ir, results[index])
-        results[index] = (reversed_along(term, 0) if backwards else term).moved(0, prelude.dimension(axis, term.rank))
-    return results
+    results = ir.end_loop(scanned[0].shape[0], [], first, outputs[: len(first)], outputs[len(first) :])
+    stacks = zip(results[len(first) :], ways("output", len(results) - len(first)), strict=True)
+    return results[: len(first)] + [moved(ir, oriented(x, backwards), 0, axis) for x, (axis, backwards) in stacks]
 
 
 READINGS: dict[str, Callable[[Call, Subgraph], list[Any]]] = {"If": _branches, "Loop": _loop, "Scan": _scan}

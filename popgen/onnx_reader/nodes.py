@@ -11,16 +11,13 @@ import onnx
 from popgen.errors import LoweringError, PopgenError
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
-from popgen.onnx_reader import einsum, flow, messages, operators, shapes, windows
+from popgen.onnx_reader import flow, messages, shapes
 from popgen.onnx_reader.bodies import body_of
 from popgen.onnx_reader.calls import Call, NoOperator
 from popgen.onnx_reader.models import DOMAINS, Opsets
-from popgen.onnx_reader.terms import Term
 from popgen.surface.arrays import Array
 from popgen.surface.graphs import builder_for
 from popgen.surface.tensors import constant_value
-
-_READINGS = operators.READINGS | windows.READINGS | {"Einsum": einsum.einsum}
 
 
 class NodeError(PopgenError):
@@ -66,12 +63,8 @@ class Reader:
         count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
         count = len(node.output) if kind == "Split" else count
         call = Call(ir, schema, list(inputs), dict(given), count, self._opsets.written, self._fallbacks)
-        found: Any
         try:
-            if kind in flow.READINGS:
-                found = flow.READINGS[kind](call, self.subgraph)
-            else:
-                found = _READINGS.get(kind, Call.by_signature)(call)
+            found = flow.READINGS[kind](call, self.subgraph) if kind in flow.READINGS else call.read()
             call.require_all_taken()
         except LoweringError as refusal:
             if (body := body_of(node, schema, self._opsets.present, inputs)) is None:
@@ -83,8 +76,7 @@ class Reader:
                 cause = f"in ONNX's definition of it: {error}" if isinstance(refusal, NoOperator) else refusal
                 raise LoweringError(str(cause)) from None
             return [next(results) if name else None for name in node.output]
-        listed = [found] if isinstance(found, Value | Term) else found
-        outputs = [one.value if isinstance(one, Term) else one for one in listed]
+        outputs = [found] if isinstance(found, Value) else found
         if len(outputs) < count:
             raise LoweringError(f"it has {count} outputs, but gives {len(outputs)}")
         return [shapes.followed(ir, kind, inputs, given, outputs[0]), *outputs[1:]] if outputs else []

@@ -94,14 +94,3 @@ def _computed(kind: str, columns: list[list[Any]]) -> list[Any] | None:
         return [first[index] for index in rest[0]]
     is_plain = kind == "Slice" and rest[0] and rest[3:] in ([], [[]], [[1]])
     return first[rest[0][0] : rest[1][0]] if is_plain else None
-
-
-def reshaped(shape: list[Size], wanted: list[Size], allow_zero: bool) -> list[Size]:
-    """ONNX's 0 copies a size, and its -1 takes what is left."""
-    if not allow_zero:
-        pairs = zip(wanted, [*shape, *wanted][: len(wanted)], strict=True)
-        wanted = [prelude.select(sizes.equal(size, 0), old, size) for size, old in pairs]
-    open_ = [sizes.less(size, 0) for size in wanted]
-    others = math.prod(prelude.select(is_open, 1, size) for is_open, size in zip(open_, wanted, strict=True))
-    rest = sizes.floordiv(math.prod(shape), others if open_.count(1) else sizes.maximum(others, 1))
-    return [prelude.select(is_open, rest, size) for is_open, size in zip(open_, wanted, strict=True)]

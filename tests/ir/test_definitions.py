@@ -9,8 +9,8 @@ import torch
 from popgen.generated.operators import OPERATORS
 
 from popgen.errors import LoweringError
-from popgen.onnx_reader.terms import build
 from tests.targets.default.running import OPSETS, built, run
+from tests.targets.default.terms import build
 
 STANDARD = [signature for signature in OPERATORS.values() if signature.onnx and not signature.domain]
 KINDS = {"bool": "INT", "dtype": "INT", "size": "INT", "sizes": "INTS"}

@@ -1,14 +1,46 @@
-"""Checks the spec functions that stand behind rows of the table of primitives, or that hand-written code calls."""
+"""Checks the spec functions that popgen itself calls: from the table of primitives, or from hand-written code."""
 
 from __future__ import annotations
 
 import dataclasses
 
-from popgen._registry import Rule
-from popgen.codegen.check.functions import Checker
+from popgen._registry import Rule, arity
+from popgen.codegen.check.functions import Checker, parameters_of
 from popgen.codegen.diagnostics import Diagnostic, Rejected
 from popgen.codegen.primitives import SPECIFIED
-from popgen.codegen.tree import Function
+from popgen.codegen.tree import Function, Reading
+from popgen.codegen.types import TENSOR, Type, list_of
+from popgen.ir.signature import Operand
+
+
+def _as_annotated(checker: Checker, rule: Rule, unit: str) -> tuple[Function, dict[str, Type]]:
+    assert rule.closure
+    scope, definition = checker.scope(rule.closure, unit)
+    annotated = [(one.arg, one.annotation) for one in parameters_of(definition, scope.span) if one.annotation]
+    given = {name: checker.annotation(scope, annotation) for name, annotation in annotated}
+    return checker.instance(rule.closure, list(given.values()), unit), given
+
+
+def _operand(name: str, type_: Type) -> Operand:
+    is_optional = type_.name == "optional"
+    type_ = type_.item if is_optional else type_
+    if type_ == list_of(TENSOR):
+        return Operand(name, "tensor", variadic=True)
+    return Operand(name, f"{type_.item}s" if type_.name == "list" else type_.name, is_optional)
+
+
+def readings(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagnostic]) -> list[Reading]:
+    found = []
+    for rule, unit in (one for one in rules if one[0].kind == "reading"):
+        assert rule.closure
+        try:
+            function, given = _as_annotated(checker, rule, unit)
+        except Rejected as rejected:
+            errors += rejected.diagnostics
+        else:
+            operands, count = list(map(_operand, given, given.values())), arity(rule.closure.function)
+            found.append(Reading(rule.names[0], function, operands[:count], operands[count:]))
+    return found
 
 
 def functions(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagnostic]) -> list[Function]:
@@ -22,11 +54,7 @@ def functions(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diag
                     function = checker.instance(rule.closure, row.parameters, unit, row.result)
                     found.append(dataclasses.replace(function, name=name, takes_builder="(ir" in row.python))
                 else:
-                    scope, definition = checker.scope(rule.closure, unit)
-                    given = [
-                        checker.annotation(scope, one.annotation) for one in definition.args.args if one.annotation
-                    ]
-                    found.append(checker.instance(rule.closure, given, unit))
+                    found.append(_as_annotated(checker, rule, unit)[0])
             except Rejected as rejected:
                 errors += rejected.diagnostics
     return found

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from popgen.ir.dtypes import DType
-from popgen.onnx_reader.terms import build
 from popgen.passes.rewriting import built_in
 from tests.targets.core.operators import NUMPY, SAMPLES, check, check_sizes_and_special_values, dtypes_of, results
 from tests.targets.default.running import assert_same, run
 from tests.targets.default.samples import ENTRIES
+from tests.targets.default.terms import build
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.op)
 

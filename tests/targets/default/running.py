@@ -10,9 +10,9 @@ import torch
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.sizes import example_of
-from popgen.onnx_reader.terms import Term
 from popgen.onnx_writer import save
 from popgen.passes.rewriting import Conversion, built_in
+from tests.targets.default.terms import Term
 
 onnxruntime.set_default_logger_severity(4)
 

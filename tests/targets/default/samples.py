@@ -10,8 +10,8 @@ import yaml
 
 from popgen._paths import SPECS
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, INTEGER, WHOLE_BYTES, DType
-from popgen.onnx_reader.terms import build
 from tests import vision_operators
+from tests.targets.default.terms import build
 
 ENTRIES = {
     name: entry

@@ -11,8 +11,8 @@ from torch import tensor
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin, Value, Weight
-from popgen.onnx_reader.terms import Term, build
 from tests.targets.default.running import OPSETS, assert_same, built, executed, legalise, repeat, run, written
+from tests.targets.default.terms import Term, build
 
 SIZES = torch.cat([torch.logspace(-300, 300, 61, dtype=torch.float64), torch.linspace(0, 8, 2001, dtype=torch.float64)])
 EDGES = tensor([1 - 1e-15, 1 + 1e-15, 30, 700, 709.7, 1e9, inf, nan], dtype=torch.float64)

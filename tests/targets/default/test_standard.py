@@ -6,9 +6,9 @@ import torch
 
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
-from popgen.onnx_reader.terms import build
 from tests.targets.default.running import OPSETS, assert_same, built, executed, run, written
 from tests.targets.default.samples import SAMPLES
+from tests.targets.default.terms import build
 
 
 def standard(sample, dtype, opset):

@@ -1,4 +1,4 @@
-"""Values with operators and methods, so that an ONNX operator is read as its formula."""
+"""Values with operators and methods, so that a test can write a graph as a formula."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from popgen.generated import op as builders
-from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Value
@@ -74,25 +73,3 @@ class Term:
     def filled(self, number: Number, shape: Sequence[Size] = (), dtype: DType | None = None) -> Term:
         """A tensor of `number`, by default of this term's dtype."""
         return Term(self.ir, self.ir.constant([number], dtype or self.dtype, [])).expand(list(shape))
-
-    def counting(self, start: Size, limit: Size) -> Term:
-        result: Term = build(self.ir, "range", start, limit, 1)
-        return result
-
-    def padded(self, axis: int, before: Size, after: Size, number: Number = 0) -> Term:
-        pads: list[Size] = [0] * (2 * self.rank)
-        pads[axis % self.rank], pads[self.rank + axis % self.rank] = before, after
-        return self.pad(pads, self.filled(number))
-
-    def moved(self, axis: int, to: int) -> Term:
-        order = list(range(self.rank))
-        order.insert(to % self.rank, order.pop(axis))
-        return self.transpose(order)
-
-    def flat(self) -> Term:
-        return self.reshape([product(self.shape)])
-
-
-def product(sizes: Sequence[Size]) -> Size:
-    result: Size = prelude.size_product(sizes)
-    return result
