@@ -160,7 +160,7 @@ class Reverse:
             pairs = zip(outputs, map(seeds.get, node.outputs), strict=True)
             graphs.append(self.ir.close_graph(self._through(nodes, pairs, reached)))
         assert node.inputs[0]
-        return zip(reached, self.ir.join_branches(node.inputs[0], *graphs), strict=True)
+        return zip(reached, self.ir.join_branches(node.inputs[0], graphs[0], graphs[1]), strict=True)
 
     def _loop(self, node: Node, seeds: dict[Value, Value], reached: list[Value]) -> Pairs:
         """The forward loop keeps its state at each iteration; a second loop takes those in reverse."""

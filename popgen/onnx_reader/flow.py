@@ -31,7 +31,7 @@ def _branches(call: Call, read: Subgraph) -> list[Value]:
     for graph in graphs:
         ir.open_graph()
         branches.append(ir.close_graph(read(graph, [])))
-    return ir.join_branches(flag, *branches)
+    return ir.join_branches(flag, branches[0], branches[1])
 
 
 def _carrying(ir: Builder, first: list[Value], step: Callable[[list[Value]], list[Value]]) -> list[Value]:

@@ -86,4 +86,4 @@ def conditional(
         for graph, inputs in ((then_branch, then_inputs), (else_branch, else_inputs)):
             ir.open_graph()
             branches.append(ir.close_graph(inline(ir, graph, values(inputs, "An input"))))
-        return _tensors(ir.join_branches(flag, *branches))
+        return _tensors(ir.join_branches(flag, branches[0], branches[1]))

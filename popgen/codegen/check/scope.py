@@ -104,6 +104,7 @@ class Checks(Protocol):
     operators: dict[str, Operator]
     definitions: dict[str, dict[str, FunctionType]]
     scripts: set[str]
+    runtime_units: set[str]
     aliases: frozenset[str]
     is_rewriting: bool
     is_observed: bool
