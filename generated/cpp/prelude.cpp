@@ -9,6 +9,7 @@ Value mul(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 Int dimension(Int, Int);
+DType promote_types(DType, DType);
 Truth shapes_equal(const Shape&, const Shape&);
 Truth truth_or(Truth, Truth);
 DType wide_type(DType);
@@ -24,6 +25,22 @@ Int floor(double value) {
 Int ceil(double value) {
   const Int whole = rt::truncate(value);
   return rt::as<double>(whole) < value ? whole + 1 : whole;
+}
+
+Int round_even(double value) {
+  const Int whole = rt::truncate(value);
+  const double rest = rt::float_abs(value - rt::as<double>(whole));
+  return rest > 0.5 || (rest == 0.5 && rt::int_mod(whole, 2) == 1) ? whole + (value > 0.0 ? Int(1) : -1) : whole;
+}
+
+// After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
+Int int_pow(Int base, Int exponent) {
+  if (exponent < 0) rt::refuse("an integer cannot be raised to a negative power");
+  Int result = 1;
+  for ([[maybe_unused]] const Int unused : rt::int_range(0, rt::int_min(exponent, 64 + rt::int_mod(exponent, 2)), 1)) {
+    result = result * base;
+  }
+  return result;
 }
 
 Int cint(Scalar scalar) {
@@ -242,6 +259,11 @@ bool is_complex(DType dtype) {
   return Int(static_cast<int>(category(dtype))) == 3;
 }
 
+bool is_signed(DType dtype) {
+  return !rt::contains(List<DType>{DType::bool_, DType::uint8}, dtype) &&
+      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, dtype);
+}
+
 DType float_type(Builder& ir, DType dtype) {
   return Int(static_cast<int>(category(dtype))) >= 2 ? dtype : ir.default_float;
 }
@@ -254,12 +276,32 @@ DType wide_type(DType dtype) {
   return Int(static_cast<int>(category(dtype))) == 2 && Int(rt::bits(dtype)) == 16 ? DType::float32 : dtype;
 }
 
-DType promoted(Builder&, std::optional<DType> seen, DType dtype) {
+DType promote_types(DType a, DType b) {
+  if (a == b) return a;
+  if (Int(static_cast<int>(category(a))) < Int(static_cast<int>(category(b))) ||
+      (Int(static_cast<int>(category(a))) == Int(static_cast<int>(category(b))) &&
+      Int(rt::bits(a)) < Int(rt::bits(b)))) {
+    const DType new_b = a;
+    a = b;
+    b = new_b;
+  }
+  if (Int(static_cast<int>(category(a))) != Int(static_cast<int>(category(b)))) {
+    return Int(static_cast<int>(category(a))) == 3 && b == DType::float64 ? DType::complex128 : a;
+  }
+  if (!(!rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, a) &&
+      !rt::contains(List<DType>{DType::uint4, DType::uint16, DType::uint32, DType::uint64}, b))) {
+    rt::refuse(rt::joined({"PyTorch does not promote ", rt::text(a), " with ", rt::text(b)}));
+  }
+  return Int(rt::bits(a)) > Int(rt::bits(b)) ? a : Int(static_cast<int>(category(a))) == 1 ? DType::int16 :
+      DType::float32;
+}
+
+DType promoted(std::optional<DType> seen, DType dtype) {
   return !seen.has_value() ? dtype : rt::promote_types(*seen, dtype);
 }
 
 // A lower rank of operand counts only where it is of a higher category.
-std::optional<DType> outranking(Builder&, std::optional<DType> higher, std::optional<DType> lower) {
+std::optional<DType> outranking(std::optional<DType> higher, std::optional<DType> lower) {
   if (!higher.has_value()) return lower;
   if (!lower.has_value() || Int(static_cast<int>(category(*lower))) <= Int(static_cast<int>(category(*higher)))) {
     return *higher;
@@ -277,31 +319,41 @@ DType result_type(Builder& ir, const List<std::optional<Scalar>>& operands) {
       const DType dtype = rt::scalar_type(*operand);
       const Int rank = rt::standing(*operand);
       if (rank == 0) {
-        const DType tensors = promoted(ir, tensors_or_none, dtype);
+        const DType tensors = promoted(tensors_or_none, dtype);
         tensors_or_none = std::optional<DType>(tensors);
       } else if (rank == 1) {
-        const DType zero_d = promoted(ir, zero_d_or_none, dtype);
+        const DType zero_d = promoted(zero_d_or_none, dtype);
         zero_d_or_none = std::optional<DType>(zero_d);
       } else {
         DType numbers{};
         if (Int(static_cast<int>(category(dtype))) == 3) {
-          numbers = promoted(ir, numbers_or_none, rt::complex_type(ir.default_float));
+          numbers = promoted(numbers_or_none, rt::complex_type(ir.default_float));
         } else {
-          numbers = promoted(ir, numbers_or_none, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float :
-              dtype);
+          numbers = promoted(numbers_or_none, Int(static_cast<int>(category(dtype))) == 2 ? ir.default_float : dtype);
         }
         numbers_or_none = std::optional<DType>(numbers);
       }
     }
   }
-  const std::optional<DType> outranking1 = outranking(ir, zero_d_or_none, numbers_or_none);
-  const std::optional<DType> result = outranking(ir, tensors_or_none, outranking1);
+  const std::optional<DType> outranking1 = outranking(zero_d_or_none, numbers_or_none);
+  const std::optional<DType> result = outranking(tensors_or_none, outranking1);
   if (!result.has_value()) rt::refuse("there is no operand to take a dtype from");
   return *result;
 }
 
 std::tuple<DType, Shape> tensor_type(Value value) {
   return {value.dtype(), value.shape()};
+}
+
+List<Int> elements(Value value) {
+  if (!rt::has_elements(value)) {
+    rt::refuse("a constant is needed, but this value is known only when the graph runs");
+  }
+  List<Int> result = {};
+  for (const Scalar element : List<Scalar>(*value->data)) {
+    result.push_back(rt::clong(element));
+  }
+  return result;
 }
 
 Value with_shape(Builder& ir, Value value, const Shape& shape) {

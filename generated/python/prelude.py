@@ -22,6 +22,22 @@ def ceil(value: float) -> int:
     return rt.fits(whole + 1) if (float(whole) < value) else whole
 
 
+def round_even(value: float) -> int:
+    whole = rt.truncate(value)
+    rest = abs(value - float(whole))
+    return rt.fits(whole + (1 if (value > 0.0) else (-1))) if ((rest > 0.5) or ((rest == 0.5) and (rt.int_mod(whole, 2) == 1))) else whole
+
+
+# After 64 rounds the result has overflowed, or depends only on whether the exponent is odd.
+def int_pow(base: int, exponent: int) -> int:
+    if not (exponent >= 0):
+        raise LoweringError("an integer cannot be raised to a negative power")
+    result = 1
+    for unused in rt.int_range(0, min(exponent, rt.fits(64 + rt.int_mod(exponent, 2))), 1):
+        result = rt.fits(result * base)
+    return result
+
+
 def cint(scalar: Scalar) -> int:
     number = rt.clong(scalar)
     if not (((-2147483648) <= number) and (number <= 2147483647)):
@@ -218,6 +234,10 @@ def is_complex(dtype: DType) -> bool:
     return dtype.category == 3
 
 
+def is_signed(dtype: DType) -> bool:
+    return (dtype not in [DType.bool, DType.uint8]) and (dtype not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])
+
+
 def float_type(ir: Builder, dtype: DType) -> DType:
     return dtype if (dtype.category >= 2) else ir.default_float
 
@@ -230,12 +250,26 @@ def wide_type(dtype: DType) -> DType:
     return DType.float32 if ((dtype.category == 2) and (dtype.bits == 16)) else dtype
 
 
-def promoted(ir: Builder, seen: DType | None, dtype: DType) -> DType:
-    return dtype if (seen is None) else rt.promote_types(seen, dtype)
+def promote_types(a: DType, b: DType) -> DType:
+    if a == b:
+        return a
+    if (a.category < b.category) or ((a.category == b.category) and (a.bits < b.bits)):
+        new_b = a
+        a = b
+        b = new_b
+    if a.category != b.category:
+        return DType.complex128 if ((a.category == 3) and (b == DType.float64)) else a
+    if not ((a not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64]) and (b not in [DType.uint4, DType.uint16, DType.uint32, DType.uint64])):
+        raise LoweringError((("PyTorch does not promote " + rt.text(a)) + " with ") + rt.text(b))
+    return a if (a.bits > b.bits) else (DType.int16 if (a.category == 1) else DType.float32)
+
+
+def promoted(seen: DType | None, dtype: DType) -> DType:
+    return dtype if (seen is None) else promote_types(seen, dtype)
 
 
 # A lower rank of operand counts only where it is of a higher category.
-def outranking(ir: Builder, higher: DType | None, lower: DType | None) -> DType | None:
+def outranking(higher: DType | None, lower: DType | None) -> DType | None:
     if higher is None:
         return lower
     if (lower is None) or (lower.category <= higher.category):
@@ -253,19 +287,19 @@ def result_type(ir: Builder, operands: list[Scalar | None]) -> DType:
             dtype = rt.scalar_type(operand)
             rank = rt.standing(operand)
             if rank == 0:
-                tensors = promoted(ir, tensors_or_none, dtype)
+                tensors = promoted(tensors_or_none, dtype)
                 tensors_or_none = tensors
             elif rank == 1:
-                zero_d = promoted(ir, zero_d_or_none, dtype)
+                zero_d = promoted(zero_d_or_none, dtype)
                 zero_d_or_none = zero_d
             else:
                 if dtype.category == 3:
-                    numbers = promoted(ir, numbers_or_none, rt.complex_type(ir.default_float))
+                    numbers = promoted(numbers_or_none, rt.complex_type(ir.default_float))
                 else:
-                    numbers = promoted(ir, numbers_or_none, ir.default_float if (dtype.category == 2) else dtype)
+                    numbers = promoted(numbers_or_none, ir.default_float if (dtype.category == 2) else dtype)
                 numbers_or_none = numbers
-    outranking1 = outranking(ir, zero_d_or_none, numbers_or_none)
-    result = outranking(ir, tensors_or_none, outranking1)
+    outranking1 = outranking(zero_d_or_none, numbers_or_none)
+    result = outranking(tensors_or_none, outranking1)
     if result is None:
         raise LoweringError("there is no operand to take a dtype from")
     return result
@@ -273,6 +307,15 @@ def result_type(ir: Builder, operands: list[Scalar | None]) -> DType:
 
 def tensor_type(value: Value) -> tuple[DType, list[Size]]:
     return (value.dtype, value.shape)
+
+
+def elements(value: Value) -> list[int]:
+    if not rt.has_elements(value):
+        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
+    result = []
+    for element in list(value.data):
+        result.append(rt.clong(element))
+    return result
 
 
 def with_shape(ir: Builder, value: Value, shape: list[Size]) -> Value:

@@ -32,6 +32,7 @@ Value alpha(Builder&, Value, Scalar);
 DType float_type(Builder&, DType);
 bool is_complex(DType);
 bool is_floating(DType);
+bool is_signed(DType);
 Value narrowed(Builder&, Value, DType);
 DType result_type(Builder&, const List<std::optional<Scalar>>&);
 DType wide_type(DType);

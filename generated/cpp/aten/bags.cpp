@@ -22,6 +22,7 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+DType promote_types(DType, DType);
 DType wide_type(DType);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {

@@ -43,6 +43,7 @@ namespace popgen::rt {
 DType float_type(Builder&, DType);
 bool is_floating(DType);
 Value narrowed(Builder&, Value, DType);
+DType promote_types(DType, DType);
 std::string reduction(Int);
 DType result_type(Builder&, const List<std::optional<Scalar>>&);
 DType wide_type(DType);

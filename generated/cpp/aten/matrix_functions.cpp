@@ -24,6 +24,7 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+Int int_pow(Int, Int);
 DType result_type(Builder&, const List<std::optional<Scalar>>&);
 DType sum_type(DType);
 Value with_shape(Builder&, Value, const Shape&);

@@ -31,6 +31,7 @@ DType float_type(Builder&, DType);
 bool guard(Builder&, Truth, const std::string&);
 bool is_complex(DType);
 Value narrowed(Builder&, Value, DType);
+DType promote_types(DType, DType);
 DType result_type(Builder&, const List<std::optional<Scalar>>&);
 DType wide_type(DType);
 }  // namespace popgen::rt

@@ -6,6 +6,7 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::rt {
 bool is_floating(DType);
+bool is_signed(DType);
 }  // namespace popgen::rt
 
 namespace popgen::builtin::ir::arithmetic {

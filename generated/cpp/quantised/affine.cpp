@@ -19,6 +19,7 @@ Value sub(Builder&, Scalar, Scalar);
 namespace popgen::rt {
 Int int_greatest(const List<Int>&);
 bool is_integer(DType);
+DType promote_types(DType, DType);
 Size size_product(const Shape&);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {

@@ -25,6 +25,7 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::rt {
 Int dimension(Int, Int);
 bool is_integer(DType);
+DType promote_types(DType, DType);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::casts {
 Value to_copy_default(Builder&, Value, std::optional<DType>);

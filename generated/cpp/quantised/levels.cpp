@@ -22,6 +22,7 @@ Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 bool is_integer(DType);
+bool is_signed(DType);
 }  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);

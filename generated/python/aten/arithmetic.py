@@ -300,7 +300,7 @@ def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    if ((prelude.is_floating(x.dtype) or (not rt.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
+    if ((prelude.is_floating(x.dtype) or (not prelude.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
         div1 = op.div(ir, x, y)
         return aten_floats.truncated(ir, div1)
     equal2 = op.equal(ir, y, -1)

@@ -57,7 +57,7 @@ def embedding_bag(ir: Builder, weight: Value, indices: Value, offsets: Value, mo
         raise LoweringError("the indices and the offsets must have one axis each")
     if not ((0 <= mode) and (mode <= 2)):
         raise LoweringError(rt.text(mode) + " is no mode: 0 is sum, 1 mean and 2 maximum")
-    index_type = rt.promote_types(indices.dtype, offsets.dtype)
+    index_type = prelude.promote_types(indices.dtype, offsets.dtype)
     indices = op.cast(ir, indices, DType.int64)
     offsets = op.cast(ir, offsets, DType.int64)
     n = rt.at(indices.shape, 0)

@@ -208,7 +208,7 @@ def binary_cross_entropy_with_logits_default(ir: Builder, x: Value, target: Valu
         raise LoweringError("the input and the target must be floating point")
     own = x.dtype
     dtype = target.dtype
-    wide = prelude.wide_type(rt.promote_types(x.dtype, target.dtype))
+    wide = prelude.wide_type(prelude.promote_types(x.dtype, target.dtype))
     x = op.cast(ir, x, wide)
     target = op.cast(ir, target, wide)
     neg1 = op.neg(ir, x)

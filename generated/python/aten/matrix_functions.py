@@ -29,10 +29,10 @@ def linalg_matrix_power_default(ir: Builder, x: Value, n: int) -> Value:
         a = x
     bits = []
     for place in rt.int_range(0, 63, 1):
-        int_pow3 = rt.int_pow(2, place)
+        int_pow3 = prelude.int_pow(2, place)
         if int_pow3 <= rt.fits(abs(n)):
             int_abs4 = rt.fits(abs(n))
-            bits.append(rt.int_mod(rt.int_floordiv(int_abs4, rt.int_pow(2, place)), 2))
+            bits.append(rt.int_mod(rt.int_floordiv(int_abs4, prelude.int_pow(2, place)), 2))
     result = a
     for bit in rt.sliced(bits, None, -1, 1)[::-1]:
         result = op.matmul(ir, result, result)

@@ -134,7 +134,7 @@ def std_mean_correction(ir: Builder, x: Value, dims: list[int] | None, c: Scalar
 # Between the rows of `x`, as a matrix.
 def covariance(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
     x = aten_tensors.with_rank(ir, x, 2)
-    real = rt.real_type(x.dtype) if (importances is None) else rt.promote_types(importances.dtype, DType.float32)
+    real = rt.real_type(x.dtype) if (importances is None) else prelude.promote_types(importances.dtype, DType.float32)
     if frequencies is None:
         weights = aten_tensors.full(ir, [rt.at(x.shape, 1)], 1, real)
     else:
@@ -178,7 +178,7 @@ def squeezed(ir: Builder, matrix: Value) -> Value:
 # aten::cov(Tensor self, *, int correction=1, Tensor? fweights=None, Tensor? aweights=None) -> Tensor
 # spec("cov")
 def cov_default(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
-    dtype = prelude.float_type(ir, x.dtype if (importances is None) else rt.promote_types(x.dtype, importances.dtype))
+    dtype = prelude.float_type(ir, x.dtype if (importances is None) else prelude.promote_types(x.dtype, importances.dtype))
     cast1 = op.cast(ir, x, prelude.wide_type(dtype))
     c = covariance(ir, cast1, correction, frequencies, importances)
     squeezed2 = squeezed(ir, c)

@@ -125,7 +125,7 @@ def epsilon(ir: Builder, dtype: DType) -> float:
 def common_type(ir: Builder, operands: list[Value]) -> DType:
     dtype = rt.at(operands, 0).dtype
     for x in operands:
-        dtype = rt.promote_types(dtype, x.dtype)
+        dtype = prelude.promote_types(dtype, x.dtype)
     return dtype
 
 
@@ -153,14 +153,14 @@ def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
 def largest_integer(ir: Builder, dtype: DType) -> int:
     if dtype == DType.bool:
         return 1
-    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(rt.int_pow(2, rt.fits(dtype.bits - 1) if rt.is_signed(dtype) else dtype.bits) - 1)
+    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(prelude.int_pow(2, rt.fits(dtype.bits - 1) if prelude.is_signed(dtype) else dtype.bits) - 1)
 
 
 # The value that no other of `dtype` is below.
 def lowest(ir: Builder, dtype: DType) -> Value:
     if prelude.is_floating(dtype):
         return ir.tensor(-math.inf, dtype)
-    if rt.is_signed(dtype):
+    if prelude.is_signed(dtype):
         largest_integer1 = largest_integer(ir, dtype)
         chosen = rt.fits(rt.fits(-largest_integer1) - 1)
     else:

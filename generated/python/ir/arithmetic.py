@@ -3,7 +3,6 @@
 
 from popgen.errors import LoweringError
 from popgen.generated import prelude
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -22,7 +21,7 @@ def unbounded(ir: Builder, x: Value, low: Value | None, high: Value | None) -> V
 
 
 def never_negative(ir: Builder, x: Value) -> Value | None:
-    return None if rt.is_signed(x.dtype) else x
+    return None if prelude.is_signed(x.dtype) else x
 
 
 def whole_already(ir: Builder, x: Value) -> Value | None:

@@ -34,7 +34,7 @@ def checked_tile_shape(ir: Builder, x: Value, repeats: Value) -> list[Size]:
         raise LoweringError("`repeats` must be int64, not " + rt.text(repeats.dtype))
     if len(repeats.shape) != 1:
         raise LoweringError("`repeats` must have rank 1, not " + rt.text(len(repeats.shape)))
-    counts = rt.elements(repeats)
+    counts = prelude.elements(repeats)
     if len(counts) != len(x.shape):
         raise LoweringError((("`repeats` needs one entry for each of the " + rt.text(len(x.shape))) + " axes of `x`, but has ") + rt.text(len(counts)))
     for index in rt.int_range(0, len(counts), 1):
@@ -54,7 +54,7 @@ def checked_tile_shape(ir: Builder, x: Value, repeats: Value) -> list[Size]:
 def idle_tile(ir: Builder, x: Value, repeats: Value) -> Value | None:
     valid = (rt.has_elements(repeats) and (repeats.dtype == DType.int64)) and (len(repeats.shape) == 1)
     if valid:
-        elements1 = rt.elements(repeats)
+        elements1 = prelude.elements(repeats)
         chosen = elements1 == rt.repeated([1], len(x.shape))
     else:
         chosen = False

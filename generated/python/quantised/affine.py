@@ -85,7 +85,7 @@ def torchao_quantize_affine_default(ir: Builder, x: Value, block: list[Size], sc
     low = low_high[0]
     high = low_high[1]
     counts = counts_of(ir, x, block)
-    wide = rt.promote_types(x.dtype, scale.dtype)
+    wide = prelude.promote_types(x.dtype, scale.dtype)
     if (scale.dtype == DType.float32) and prelude.is_integer(zero.dtype):
         chosen = blocks_are_rows(ir, counts, block)
     else:
@@ -156,7 +156,7 @@ def torchao_dequantize_affine_default(ir: Builder, x: Value, block: list[Size], 
         cast12 = op.cast(ir, zero, out)
         beside_blocks13 = beside_blocks(ir, cast12, counts)
         steps = op.sub(ir, steps, beside_blocks13)
-    wide = rt.promote_types(out, scale.dtype)
+    wide = prelude.promote_types(out, scale.dtype)
     cast14 = op.cast(ir, steps, wide)
     cast15 = op.cast(ir, scale, wide)
     beside_blocks16 = beside_blocks(ir, cast15, counts)

@@ -165,12 +165,12 @@ def quantized_decomposed_choose_qparams_per_token_asymmetric_default(ir: Builder
 # Unlike the other operators, those for tokens and groups add the zero point before they round.
 def shifted_then_rounded(ir: Builder, x: Value, scales: Value, zeros: Value, low: int, high: int, dtype: DType) -> Value:
     quantised_levels.require_levels(ir, low, high, dtype)
-    wide = rt.promote_types(x.dtype, scales.dtype)
+    wide = prelude.promote_types(x.dtype, scales.dtype)
     cast1 = op.cast(ir, x, wide)
     reciprocal2 = op.reciprocal(ir, scales)
     cast3 = op.cast(ir, reciprocal2, wide)
     steps = op.mul(ir, cast1, cast3)
-    wide = rt.promote_types(wide, zeros.dtype)
+    wide = prelude.promote_types(wide, zeros.dtype)
     cast4 = op.cast(ir, steps, wide)
     cast5 = op.cast(ir, zeros, wide)
     add6 = op.add(ir, cast4, cast5)
@@ -186,8 +186,8 @@ def quantized_decomposed_quantize_per_token_default(ir: Builder, x: Value, scale
 
 
 def scaled_steps(ir: Builder, x: Value, scales: Value, zeros: Value, dtype: DType) -> Value:
-    narrow = rt.promote_types(x.dtype, zeros.dtype)
-    wide = rt.promote_types(narrow, scales.dtype)
+    narrow = prelude.promote_types(x.dtype, zeros.dtype)
+    wide = prelude.promote_types(narrow, scales.dtype)
     cast1 = op.cast(ir, x, narrow)
     cast2 = op.cast(ir, zeros, narrow)
     sub3 = op.sub(ir, cast1, cast2)

@@ -12,7 +12,7 @@ from ..aten import tensors as aten_tensors
 
 
 def least_integer(ir: Builder, dtype: DType) -> int:
-    if rt.is_signed(dtype):
+    if prelude.is_signed(dtype):
         largest_integer1 = aten_tensors.largest_integer(ir, dtype)
         return rt.fits(rt.fits(-largest_integer1) - 1)
     else:

@@ -16,6 +16,7 @@ Value tile(Builder&, Scalar, const Shape&);
 }  // namespace popgen::op
 namespace popgen::rt {
 Value alpha(Builder&, Value, Scalar);
+List<Int> elements(Value);
 }  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);

@@ -32,7 +32,9 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+Int int_pow(Int, Int);
 bool is_floating(DType);
+bool is_signed(DType);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt

@@ -32,9 +32,12 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+List<Int> elements(Value);
 Int int_greatest(const List<Int>&);
 Int int_least(const List<Int>&);
+Int int_pow(Int, Int);
 bool is_floating(DType);
+bool is_signed(DType);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt

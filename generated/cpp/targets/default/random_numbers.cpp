@@ -17,6 +17,7 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+Int int_pow(Int, Int);
 DType wide_type(DType);
 }  // namespace popgen::rt
 namespace popgen::default_target::accuracy {

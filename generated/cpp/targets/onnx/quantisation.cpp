@@ -27,6 +27,8 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
 Int dimension(Int, Int);
+Int int_pow(Int, Int);
+bool is_signed(DType);
 Size size_product(const Shape&);
 Value with_shape(Builder&, Value, const Shape&);
 }  // namespace popgen::rt

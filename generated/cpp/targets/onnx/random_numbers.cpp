@@ -13,6 +13,7 @@ Value random_normal_like(Builder&, Scalar);
 Value random_uniform_like(Builder&, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+Int int_pow(Int, Int);
 DType wide_type(DType);
 }  // namespace popgen::rt
 namespace popgen::onnx_target::integers {

@@ -15,6 +15,7 @@ Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+List<Int> elements(Value);
 Truth shapes_equal(const Shape&, const Shape&);
 Size size_total(const Shape&);
 }  // namespace popgen::rt

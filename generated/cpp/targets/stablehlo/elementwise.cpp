@@ -53,8 +53,10 @@ Value logical_or(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
 namespace popgen::rt {
+List<Int> elements(Value);
 bool is_floating(DType);
 bool is_integer(DType);
+bool is_signed(DType);
 }  // namespace popgen::rt
 namespace popgen::stablehlo_target::building {
 Value broadcast(Builder&, Value, const Shape&);

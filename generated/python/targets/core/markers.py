@@ -18,7 +18,7 @@ def stop_gradient(ir: Builder, x: Value) -> list[Value] | None:
 
 # rewrite(op.checked_tile, priority=FIRST)
 def checked_tile(ir: Builder, x: Value, repeats: Value) -> list[Value] | None:
-    tile1 = op.tile(ir, x, rt.elements(repeats))
+    tile1 = op.tile(ir, x, prelude.elements(repeats))
     return [tile1]
 
 

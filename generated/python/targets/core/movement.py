@@ -17,7 +17,7 @@ def depth_to_space(ir: Builder, x: Value, blocksize: int, mode: str) -> list[Val
     channels = rt.at(parts, 1)
     height = rt.at(parts, 2)
     width = rt.at(parts, 3)
-    depth = sym.floordiv(channels, rt.int_pow(blocksize, 2))
+    depth = sym.floordiv(channels, prelude.int_pow(blocksize, 2))
     if mode == "DCR":
         reshape1 = op.reshape(ir, x, [batch, blocksize, blocksize, depth, height, width])
         blocks = op.transpose(ir, reshape1, [0, 3, 4, 1, 5, 2])
@@ -40,7 +40,7 @@ def space_to_depth(ir: Builder, x: Value, blocksize: int) -> list[Value] | None:
     columns = sym.floordiv(width, blocksize)
     reshape1 = op.reshape(ir, x, [batch, channels, rows, blocksize, columns, blocksize])
     blocks = op.transpose(ir, reshape1, [0, 3, 5, 1, 2, 4])
-    reshape2 = op.reshape(ir, blocks, [batch, rt.fits(channels * rt.int_pow(blocksize, 2)), rows, columns])
+    reshape2 = op.reshape(ir, blocks, [batch, rt.fits(channels * prelude.int_pow(blocksize, 2)), rows, columns])
     return [reshape2]
 
 

@@ -12,8 +12,8 @@ from . import building as building_specs
 def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
     result = a
     for place in rt.int_range(0, 62, 1)[::-1]:
-        if rt.int_floordiv(exponent, rt.int_pow(2, place)) > 1:
-            if rt.int_mod(rt.int_floordiv(exponent, rt.int_pow(2, place)), 2) != 0:
+        if rt.int_floordiv(exponent, prelude.int_pow(2, place)) > 1:
+            if rt.int_mod(rt.int_floordiv(exponent, prelude.int_pow(2, place)), 2) != 0:
                 mul1 = op.mul(ir, result, result)
                 result = op.mul(ir, mul1, a)
             else:
@@ -24,7 +24,7 @@ def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
 # rewrite(op.pow, dtypes="integer")
 def power(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     shape = rt.broadcast_shapes([a.shape, b.shape])
-    exponents = rt.elements(b) if rt.has_elements(b) else []
+    exponents = prelude.elements(b) if rt.has_elements(b) else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):
             int_least1 = prelude.int_least(exponents)
@@ -68,7 +68,7 @@ def power(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     total = rt.at(last, 0)
     base = rt.at(last, 1)
     rest = rt.at(last, 2)
-    if rt.is_signed(a.dtype):
+    if prelude.is_signed(a.dtype):
         less12 = op.less(ir, b, 0)
         abs13 = op.abs(ir, a)
         equal14 = op.equal(ir, abs13, 1)

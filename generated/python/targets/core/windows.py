@@ -199,7 +199,7 @@ def global_average_pool(ir: Builder, x: Value) -> list[Value] | None:
 def lowest(ir: Builder, dtype: DType) -> Scalar:
     if prelude.is_floating(dtype):
         return -math.inf
-    return rt.fits(rt.fits(-rt.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if rt.is_signed(dtype) else 0
+    return rt.fits(rt.fits(-prelude.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if prelude.is_signed(dtype) else 0
 
 
 # rewrite(op.max_pool_with_indices)

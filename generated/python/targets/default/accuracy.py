@@ -195,8 +195,8 @@ def multiplies_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool
 def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
     result = a
     for place in rt.int_range(0, 62, 1)[::-1]:
-        if rt.int_floordiv(exponent, rt.int_pow(2, place)) > 1:
-            if rt.int_mod(rt.int_floordiv(exponent, rt.int_pow(2, place)), 2) != 0:
+        if rt.int_floordiv(exponent, prelude.int_pow(2, place)) > 1:
+            if rt.int_mod(rt.int_floordiv(exponent, prelude.int_pow(2, place)), 2) != 0:
                 mul1 = op.mul(ir, result, result)
                 result = op.mul(ir, mul1, a)
             else:
@@ -206,7 +206,7 @@ def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
 
 def power(ir: Builder, a: Value, b: Value) -> Value:
     shape = rt.broadcast_shapes([a.shape, b.shape])
-    exponents = rt.elements(b) if rt.has_elements(b) else []
+    exponents = prelude.elements(b) if rt.has_elements(b) else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):
             int_least1 = prelude.int_least(exponents)
@@ -249,7 +249,7 @@ def power(ir: Builder, a: Value, b: Value) -> Value:
     total = rt.at(last, 0)
     base = rt.at(last, 1)
     rest = rt.at(last, 2)
-    if rt.is_signed(a.dtype):
+    if prelude.is_signed(a.dtype):
         less11 = op.less(ir, b, 0)
         abs12 = op.abs(ir, a)
         equal13 = op.equal(ir, abs12, 1)

@@ -111,7 +111,7 @@ def floor_mode_pads(ir: Builder, kernel_shape: list[int], strides: list[int], pa
 def lowest(ir: Builder, dtype: DType) -> Scalar:
     if prelude.is_floating(dtype):
         return -math.inf
-    return rt.fits(rt.fits(-rt.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if rt.is_signed(dtype) else 0
+    return rt.fits(rt.fits(-prelude.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if prelude.is_signed(dtype) else 0
 
 
 def framed(ir: Builder, x: Value, pads: list[int], number: Scalar) -> Value:

@@ -20,7 +20,7 @@ def draw(ir: Builder, shape: list[Size], bits: int) -> Value:
     product = op.mul(ir, random_uniform_like2, multiplier)
     floor3 = op.floor(ir, product)
     sub4 = op.sub(ir, product, floor3)
-    mul5 = op.mul(ir, sub4, rt.int_pow(2, bits))
+    mul5 = op.mul(ir, sub4, prelude.int_pow(2, bits))
     floor6 = op.floor(ir, mul5)
     return op.mul(ir, floor6, rt.real_function("pow", 2.0, float(rt.fits(-bits))))
 

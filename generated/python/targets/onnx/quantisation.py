@@ -55,11 +55,11 @@ def per_position(ir: Builder, grid: Value, x: Value, axis: int) -> Value:
 def largest_integer(ir: Builder, dtype: DType) -> int:
     if dtype == DType.bool:
         return 1
-    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(rt.int_pow(2, rt.fits(dtype.bits - 1) if rt.is_signed(dtype) else dtype.bits) - 1)
+    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(prelude.int_pow(2, rt.fits(dtype.bits - 1) if prelude.is_signed(dtype) else dtype.bits) - 1)
 
 
 def least_integer(ir: Builder, dtype: DType) -> int:
-    if rt.is_signed(dtype):
+    if prelude.is_signed(dtype):
         largest_integer1 = largest_integer(ir, dtype)
         return rt.fits(rt.fits(-largest_integer1) - 1)
     else:

@@ -2,7 +2,6 @@
 """The rules of the spec file `random_numbers`."""
 
 from popgen.generated import prelude
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -22,7 +21,7 @@ def uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
     if dtype.bits > 16:
         return [draws]
     significant_bits2 = significant_bits(ir, dtype)
-    steps = rt.int_pow(2, significant_bits2)
+    steps = prelude.int_pow(2, significant_bits2)
     mul3 = op.mul(ir, draws, steps)
     floor4 = op.floor(ir, mul3)
     div5 = op.div(ir, floor4, steps)

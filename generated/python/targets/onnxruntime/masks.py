@@ -98,7 +98,7 @@ def first_count(ir: Builder, x: Value) -> Size | None:
             as_size7 = rt.as_size(ir, x, False)
             return rt.fits(as_size7 + shift)
         if rt.has_elements(x):
-            items = rt.elements(x)
+            items = prelude.elements(x)
             if len(items) > 0:
                 per_index_item = []
                 for index in rt.int_range(0, len(items), 1):

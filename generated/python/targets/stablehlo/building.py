@@ -28,7 +28,7 @@ def broadcast(ir: Builder, x: Value, shape: list[Size]) -> Value:
 def lowest(ir: Builder, dtype: DType) -> Value:
     if prelude.is_floating(dtype):
         return ir.tensor(-math.inf, dtype)
-    return ir.tensor(rt.fits(rt.fits(-rt.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if rt.is_signed(dtype) else 0, dtype)
+    return ir.tensor(rt.fits(rt.fits(-prelude.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if prelude.is_signed(dtype) else 0, dtype)
 
 
 # The body for a maximum or a minimum. XLA gives the plain ones to a library that skips NaN.
@@ -41,7 +41,7 @@ def extreme(ir: Builder, dtype: DType, largest: bool) -> str:
 def highest(ir: Builder, dtype: DType) -> Value:
     if prelude.is_floating(dtype):
         return ir.tensor(math.inf, dtype)
-    return ir.tensor(rt.fits(rt.fits(rt.fits(rt.int_pow(2, rt.fits(dtype.bits - 2)) - 1) * 2) + 1) if rt.is_signed(dtype) else (-1), dtype)
+    return ir.tensor(rt.fits(rt.fits(rt.fits(prelude.int_pow(2, rt.fits(dtype.bits - 2)) - 1) * 2) + 1) if prelude.is_signed(dtype) else (-1), dtype)
 
 
 def front(ir: Builder, x: Value, axis: int, length: Size) -> Value:

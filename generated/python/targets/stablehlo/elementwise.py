@@ -256,7 +256,7 @@ def atan(ir: Builder, x: Value) -> list[Value] | None:
 
 
 def divisor(ir: Builder, b: Value) -> Value:
-    if prelude.is_floating(b.dtype) or (rt.has_elements(b) and (0 not in rt.elements(b))):
+    if prelude.is_floating(b.dtype) or (rt.has_elements(b) and (0 not in prelude.elements(b))):
         return spread(ir, b)
     spread1 = spread(ir, b)
     equal2 = base_op.equal(ir, b, 0)
@@ -283,7 +283,7 @@ def mod(ir: Builder, a: Value, b: Value, fmod: bool) -> list[Value] | None:
     spread1 = spread(ir, a)
     divisor2 = divisor(ir, b)
     rest = op.hlo_remainder(ir, spread1, divisor2)
-    if fmod or (not rt.is_signed(a.dtype)):
+    if fmod or (not prelude.is_signed(a.dtype)):
         return [rest]
     less3 = base_op.less(ir, rest, 0)
     greater4 = base_op.greater(ir, b, 0)
@@ -303,7 +303,7 @@ def bit_shift(ir: Builder, a: Value, b: Value, direction: str) -> list[Value] | 
     greater_or_equal1 = base_op.greater_or_equal(ir, b, 0)
     less2 = base_op.less(ir, b, a.dtype.bits)
     fits = base_op.logical_and(ir, greater_or_equal1, less2)
-    if (direction == "RIGHT") and rt.is_signed(a.dtype):
+    if (direction == "RIGHT") and prelude.is_signed(a.dtype):
         spread3 = spread(ir, a)
         where4 = base_op.where(ir, fits, b, rt.fits(a.dtype.bits - 1))
         spread5 = spread(ir, where4)

@@ -19,13 +19,13 @@ def holds(ir: Builder, wide: DType, narrow: DType) -> bool:
         return True
     if prelude.is_integer(narrow) and prelude.is_floating(wide):
         if narrow.bits < 64:
-            rounded1 = ir.rounded(float(rt.fits(rt.int_pow(2, narrow.bits) - 1)), wide)
-            result = rounded1 == float(rt.fits(rt.int_pow(2, narrow.bits) - 1))
+            rounded1 = ir.rounded(float(rt.fits(prelude.int_pow(2, narrow.bits) - 1)), wide)
+            result = rounded1 == float(rt.fits(prelude.int_pow(2, narrow.bits) - 1))
         else:
             result = False
         return result
     same_kind = prelude.is_floating(wide) if prelude.is_floating(narrow) else prelude.is_integer(wide)
-    return (same_kind and (narrow.bits < wide.bits)) and (rt.is_signed(wide) or (not rt.is_signed(narrow)))
+    return (same_kind and (narrow.bits < wide.bits)) and (prelude.is_signed(wide) or (not prelude.is_signed(narrow)))
 
 
 # rewrite(op.cast, stage=BOTH_TIMES, group="casts")
