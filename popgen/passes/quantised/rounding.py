@@ -89,7 +89,7 @@ def gains_of(matrices: list[tuple[Weight, int]]) -> Array:
         unit /= numpy.sqrt(numpy.maximum(numpy.einsum("ij,ij->i", unit, unit), 1))[:, None]
         count, sums, squares = count + len(rows), sums + unit.sum(0), squares + numpy.einsum("ij,ij->j", unit, unit)
     # A column that is nearly constant has little spread, but would be the widest if it were divided by that.
-    variance = numpy.maximum(squares / count - (sums / count) ** 2, squares / count / 4)
+    variance = numpy.maximum(squares / count - (sums / count) ** 2, squares / count / 64)
     spread = numpy.sqrt(numpy.maximum(variance, _TINY))
     # With at most 1 and with 8 significant bits, a gain is exact in every float dtype, and makes nothing overflow.
     fraction, exponent = numpy.frexp(numpy.maximum(spread / spread.max(), 2**-8))
