@@ -1,5 +1,6 @@
 """Pauses Python's garbage collector."""
 
+import atexit
 import contextlib
 import gc
 from collections.abc import Iterator
@@ -25,3 +26,9 @@ def as_long_lived() -> Iterator[None]:
         if not gc.get_freeze_count():
             gc.freeze()
             gc.unfreeze()
+
+
+def collect_rarely() -> None:
+    """For a process that is one command. Most of its objects are those of imports, which the exit need not walk."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from popgen._garbage import collect_rarely
 from popgen._version import __version__
 from popgen.errors import InternalError, PopgenError, SpecError, reporting_crashes
 
@@ -41,6 +42,8 @@ def _terminate(number: int, frame: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. An error is one message on stderr, and status 1. A crash also shows its traceback."""
+    if arguments is None:
+        collect_rarely()
     earlier = {number: signal.signal(number, _terminate) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with warnings.catch_warnings(), reporting_crashes():
