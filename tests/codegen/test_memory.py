@@ -75,7 +75,7 @@ CHANGES = [
     ("rules.py", '("log", 2)', '("log", 1)'),
     ("rules.py", 'forward("abs", "relu")', 'forward("abs", "sin")'),
     ("rules.py", "lambda x: op.sin(x)", "lambda y: op.sin(y)"),
-    ("rules.py", "rewrite(op.neg)", "rewrite(op.neg, priority=2)"),
+    ("rules.py", "rewrite(op.neg,", "rewrite(op.neg, priority=2,"),
     ("slopes.py", "grad * 7", "grad * 8"),
     ("slopes.py", 'gradient("relu")', 'gradient("sin")'),
     ("slopes.py", "return halved(grad)", "return grad"),
