@@ -89,6 +89,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                     f"loops. The last obstacle: {list(plan.reasons.values())[-1]}.",
                     "Remove that obstacle, or nest fewer branches and loops.",
                     Fix.BRANCH,
+                    origin=next((one for one in reversed(tracer.origins) if one.file), None),
                 )
 
 
