@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popgen.ir.dtypes import DType, Number
@@ -66,13 +65,11 @@ class Node:
         return f"{self.op}({self.inputs}, {self.attributes})"
 
 
-@dataclass(eq=False, slots=True)
 class Graph:
     """Nodes in an order in which they can run. A subgraph may read the values of the graphs around it."""
 
-    inputs: list[Value] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
-    outputs: list[Value] = field(default_factory=list)
+    def __init__(self, inputs: Iterable[Value] = (), nodes: Iterable[Node] = (), outputs: Iterable[Value] = ()) -> None:
+        self.inputs, self.nodes, self.outputs = list(inputs), list(nodes), list(outputs)
 
     def walk(self) -> Iterator[Node]:
         """Every node, each after those of its subgraphs."""
@@ -108,7 +105,6 @@ class Origin(NamedTuple):
 GRADIENT_REQUEST, BATCHED_LOOP = "autograd.grad", "vmap"
 
 
-@dataclass(eq=False, slots=True)
 class Weight:
     """A stored tensor. `array` views the owner's memory, may be strided, and holds bfloat16 as uint16.
 
@@ -116,23 +112,19 @@ class Weight:
     or differentiated, so no pass may fold it.
     """
 
-    value: Value
-    array: numpy.ndarray[Any, Any] | None = None
-    pinned: bool = False
+    def __init__(self, value: Value, array: numpy.ndarray[Any, Any] | None = None, pinned: bool = False) -> None:
+        self.value, self.array, self.pinned = value, array, pinned
 
 
-@dataclass(eq=False, slots=True)
 class Program:
     """A main graph with all that it refers to. `output_names` match `graph.outputs`; inputs carry their own names."""
 
-    graph: Graph = field(default_factory=Graph)
-    sizes: SizeTable = field(default_factory=SizeTable)
-    weights: dict[str, Weight] = field(default_factory=dict)
-    origins: list[Origin] = field(default_factory=list)
-    output_names: list[str] = field(default_factory=list)
-    # The graphs for whose inner values a file does not state the dtypes and sizes.
-    untyped: set[Graph] = field(default_factory=set)
-    # The operators of a target, which no pass knows.
-    operators: dict[str, Signature] = field(default_factory=dict)
-    # The outputs that a runtime may write into an input's buffer, so that none may be copied for the sake of a check.
-    in_place: set[str] = field(default_factory=set)
+    def __init__(self) -> None:
+        self.graph, self.sizes = Graph(), SizeTable()
+        self.weights: dict[str, Weight] = {}
+        self.origins: list[Origin] = []
+        self.output_names: list[str] = []
+        self.untyped: set[Graph] = set()  # Those for whose inner values a file does not state the dtypes and sizes.
+        self.operators: dict[str, Signature] = {}  # Those of a target, which no pass knows.
+        # The outputs that a runtime may write into an input's buffer, so none may be copied for the sake of a check.
+        self.in_place: set[str] = set()

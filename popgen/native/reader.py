@@ -41,7 +41,8 @@ class _Reader:
     def __init__(self, operators: Mapping[str, Signature]) -> None:
         from popgen.generated.operators import OPERATORS
 
-        self._ir = Builder(Program(operators=dict(operators)))
+        self._ir = Builder()
+        self._ir.program.operators.update(operators)
         self._values: ChainMap[str, Value] = ChainMap()
         self._sizes: ChainMap[str, Size] = ChainMap()
         self._producers: dict[str, onnx.NodeProto] = {}

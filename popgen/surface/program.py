@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping
 from typing import IO, Any
@@ -83,8 +82,9 @@ class Ir(Owner):
     def _copy(self, data: Mapping[str, Array] | None) -> core.Program:
         """Passes work in place, so they get a copy. With no `data` for them, the variables are its last inputs."""
         source = self._program
-        copy = core.Program(sizes=source.sizes, origins=source.origins, output_names=list(source.output_names))
-        copy.weights = {name: dataclasses.replace(weight) for name, weight in source.weights.items()}
+        copy = core.Program()
+        copy.sizes, copy.origins, copy.output_names = source.sizes, source.origins, list(source.output_names)
+        copy.weights = {name: core.Weight(one.value, one.array, one.pinned) for name, one in source.weights.items()}
         ir, symbols = Builder(copy), dict[Size, Size]()
         for size in (size for value in source.graph.inputs for size in value.shape if isinstance(size, Sym)):
             symbols[size] = symbols[size] if size in symbols else source.sizes.symbol(str(size))
