@@ -133,7 +133,7 @@ std::optional<List<Value>> Driver::rewritten(const Node& node) {
     try {
       if (auto values = applied(*rule, node, dtype)) return values;
     } catch (const LoweringError& error) {
-      failures[&node] = error.what();
+      failures[&node] = rule->is_ours ? error.what() : joined({error.what(), " (in the rule `", rule->name, "`)"});
       return std::nullopt;
     }
   }
@@ -217,6 +217,9 @@ Value Driver::append(Node draft, DType dtype, const Shape& shape) {
   node.outputs = {ir_.new_value(dtype, shape)};
   node.outputs[0]->node = &node;
   ir_.graph().nodes.push_back(&node);
+  if (stage_ == "legalise" && !target.is_legal(node.op, dtype_of(node), settings.opset)) {
+    failures[&node] = why_illegal(node.op, dtype_of(node));
+  }
   return node.outputs[0];
 }
 

@@ -2,6 +2,7 @@
 #include "popgen/site.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "driver.h"
@@ -18,17 +19,28 @@ bool is_data(std::string_view letters, std::size_t position) {
 
 const Signature& signature(Builder& ir) { return *ir.driver->signature(ir.driver->node().op); }
 
-const Inputs& like_inputs(Builder& ir, const Inputs& inputs) {
+// The inputs of a copy of the node. `dtypes` are those of its outputs, where the rule gives them.
+const Inputs& like_inputs(Builder& ir, const Inputs& inputs, const List<DType>& dtypes) {
   const Node& node = ir.driver->node();
   if (inputs.size() != node.inputs.size()) {
     refuse(joined(
         {"this `", node.op, "` has ", text(Int(node.inputs.size())), " inputs, not ", text(Int(inputs.size()))}));
   }
-  for (std::size_t i = 0; i < inputs.size() && !ir.driver->rule().is_ours; ++i) {
-    if (!inputs[i] || !node.inputs[i] || inputs[i]->shape() == node.inputs[i]->shape()) continue;
-    throw FaultyRule{{node.origin, joined({"the rule `", ir.driver->rule().name, "` builds `", node.op, "` again on ",
-                                           type_text(*inputs[i]), ", in place of ", type_text(*node.inputs[i]), "."})}};
+  if (ir.driver->rule().is_ours) return inputs;
+  const std::string again = joined({"the rule `", ir.driver->rule().name, "` builds `", node.op, "` again "});
+  std::set<DType> data;
+  for (std::size_t i = 0; i < std::min(dtypes.size(), node.outputs.size()); ++i) {
+    if (node.outputs[i].dtype() == node_dtype(ir) && is_data(signature(ir).data_outputs, i)) data.insert(dtypes[i]);
   }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i] || !node.inputs[i]) continue;
+    const Value given = *inputs[i], old = *node.inputs[i];
+    if (given.shape() != old.shape()) {
+      throw FaultyRule{{node.origin, joined({again, "on ", type_text(given), ", in place of ", type_text(old), "."})}};
+    }
+    if (old.dtype() == node_dtype(ir) && is_data(signature(ir).data_inputs, i)) data.insert(given.dtype());
+  }
+  if (data.size() > 1) throw FaultyRule{{node.origin, again + "with several dtypes, where it needs one."}};
   return inputs;
 }
 
@@ -36,7 +48,8 @@ template <class Map>
 const auto& named(Builder& ir, const char* kind, const std::string& name, const Map& known) {
   const auto found = known.find(name);
   if (found == known.end()) {
-    throw FaultyRule{{-1, joined({"the rule `", ir.driver->rule().name, "` asks for no known ", kind, ", `", name, "`"})}};
+    const std::string_view rule = ir.driver->rule().name;
+    throw FaultyRule{{-1, joined({"the rule `", rule, "` asks for no known ", kind, ", `", name, "`"})}};
   }
   return found->second;
 }
@@ -81,7 +94,7 @@ Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
   if (node.outputs.size() != 1) {
     refuse(joined({"`kept` needs a node of one output, but `", node.op, "` has ", text(Int(node.outputs.size()))}));
   }
-  const Node copy{node.op, inputs ? like_inputs(ir, *inputs) : node.inputs, node.attributes, node.origin};
+  const Node copy{node.op, inputs ? like_inputs(ir, *inputs, {}) : node.inputs, node.attributes, node.origin};
   const Value output = node.outputs[0];
   const bool follows = is_data(signature(ir).data_outputs, 0) && output.dtype() == node_dtype(ir);
   const DType dtype = follows ? ir.driver->dtype_of(copy).value_or(output.dtype()) : output.dtype();
@@ -94,7 +107,7 @@ List<Value> rebuilt(Builder& ir, const Inputs& inputs, const List<DType>& dtypes
   List<Shape> shapes;
   for (const Value output : node.outputs) shapes.push_back(output.shape());
   const auto given = [&] { return shapes; };
-  return ir.emit(node.op, like_inputs(ir, inputs), node.attributes, dtypes, given, !signature(ir).is_random);
+  return ir.emit(node.op, like_inputs(ir, inputs, dtypes), node.attributes, dtypes, given, !signature(ir).is_random);
 }
 
 List<Value> computed_in(Builder& ir, DType dtype) {

@@ -125,6 +125,8 @@ class _TargetReader(Reader):
             raise self.error(node, f"`{name}` is no target, and no folder beside this file{fix}")
         if parent in (folder, *children):
             raise self.error(node, "this target extends itself")
+        if name not in shipped and folder.resolve().is_relative_to(parent):
+            raise self.error(node, "the files of this target would count as those of the one around it; move it out")
         return read_target(parent, (*children, folder))
 
     def _field(self, name: str, node: yaml.Node, folder: Path) -> Any:
@@ -183,7 +185,11 @@ class _TargetReader(Reader):
         text = self.word(node)
         if node.tag.endswith(":bool"):
             return self.flag(node)
-        return int(text) if node.tag.endswith(":int") and re.fullmatch("-?[0-9]{1,18}", text) else text
+        if node.tag.endswith(":int") and re.fullmatch("-?[0-9]{1,18}", text):
+            return int(text)
+        if not node.tag.endswith(":str"):
+            raise self.error(node, "an option is a bool, a decimal integer or a string; put other text in quotes")
+        return text
 
     def _dtypes(self, node: yaml.Node, sets: Sets) -> frozenset[DType]:
         return frozenset().union(*(sets[self.choice(item, sets, "dtype")] for item in self.items(node)))

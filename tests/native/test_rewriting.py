@@ -33,6 +33,8 @@ RULES = """
     rewrite(op.second)(lambda x: op.first(x))
     rewrite(op.cos)(lambda x: op.third(x))
     rewrite(op.tan)(lambda x: kept([op.concat([x, x], 0)]))
+    rewrite(op.asin)(lambda x: rebuilt([op.cast(x, DType.float64)], [x.dtype]))
+    rewrite(op.acos)(lambda x: kept())
     rewrite(op.atan)(lambda x: op.concat([x, op.expand(constant(0, x.dtype), [1, 2])], 0))
     rewrite(op.div, stage="late")(lambda a, b: -kept() * option("gain") if option("form") == "twice" else None)
 
@@ -100,7 +102,7 @@ int main(int, char** words) {
   const Value x = ir.input("x", DType::float32, {ir.symbol("n"), 2}), half = ir.input("half", DType::bfloat16, {2});
   if (mode == "cycle") {
     ir.set_outputs({call("sin.default", {x})});
-  } else if (mode.ends_with("tan")) {
+  } else if (mode.ends_with("tan") || mode == "asin" || mode == "acos") {
     ir.set_outputs({call(mode + ".default", {x})});
   } else if (mode == "illegal") {
     ir.set_outputs({call("cos.default", {x}), call("tanh.default", {x})});
@@ -154,13 +156,18 @@ def test_both_drivers_give_the_same_nodes_and_notes(project, finite):
 def test_one_error_lists_the_illegal_nodes_with_their_origins(project):
     assert run(project / "build/user", "illegal").splitlines() == [
         "call 0: The target `tiny` has no `third` in float32, and no rule rewrites it. It comes from the rule `cos`.",
-        "call 1: no tanh here.",
+        "call 1: no tanh here. (in the rule `tanh`)",
     ]
 
 
 def test_a_rule_that_changes_dynamic_sizes_is_named(project):
     assert "builds `tan` again on float32[2*n, 2]" in run(project / "build/user", "tan")
     assert "gives float32[n + 1, 2], but" in run(project / "build/user", "atan")
+
+
+def test_a_copy_of_a_node_must_be_well_typed_and_legal(project):
+    assert "builds `asin` again with several dtypes" in run(project / "build/user", "asin")
+    assert "has no `acos` in float32" in run(project / "build/user", "acos")
 
 
 def test_a_cycle_is_named(project):

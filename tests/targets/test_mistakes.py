@@ -24,6 +24,8 @@ DYNAMIC = {"dynamic_shapes": ({0: "m", 1: "n"},)}
         ("writer: onnx", "needs the step `onnx_sizes`"),
         ("options: {asume_finite: true}", "did you mean `assume_finite`"),
         ("options: {assume_finite: flase}", "is of type bool"),
+        ("options: {gain: 1.5}", "a bool, a decimal integer or a string"),
+        ("extends: ..", "move it out"),
         ("legal: {add: {since: 20, before: 20}}", "holds at no opset"),
     ],
 )
@@ -55,6 +57,32 @@ def test_an_illegal_node_that_computes_a_size_is_refused(tmp_path):
     assert "no `gather` in int64, which its step `onnx_sizes` builds" in message
 
 
+def test_a_kept_node_must_be_legal(tmp_path):
+    folder = target(tmp_path / "t", "rewrite(op.sin)(lambda x: kept() * 1)")
+    assert "has no `sin` in float32, and no rule rewrites it. It comes from the rule `sin`" in refusal(
+        popgen.export, torch.sin, (X,), target=folder
+    )
+
+
+def test_a_loop_that_concatenates_needs_the_step_simplify(tmp_path):
+    folder = target(tmp_path / "t", yaml="extends: onnx\nsteps: [legalise, onnx_sizes]")
+    message = refusal(
+        popgen.export, lambda x: torch.cat([x[:i] for i in range(len(x))]), (X,), target=folder, **DYNAMIC
+    )
+    assert "only the step `simplify`" in message
+
+
+def test_an_error_says_which_opset_the_target_takes(tmp_path):
+    folder = target(tmp_path / "t", yaml="extends: onnx\nopsets: [17, 18]")
+    assert "opset_version=18" in refusal(popgen.export, torch.exp, (X,), target=folder)
+
+
+def test_a_runner_must_give_numbers(tmp_path):
+    back = "def write(graph, path): path.touch()\ndef load(path, graph): return lambda arrays: ['text']"
+    result = popgen.export(torch.exp, (X,), target=target(tmp_path / "t", back=back))
+    assert "holds no numbers" in refusal(result, X)
+
+
 def test_an_option_has_the_type_of_its_default(tmp_path):
     rules = 'rewrite(op.neg)(lambda x: x * option("gain") if option("form") == "product" else 0 - x)'
     folder = target(tmp_path / "t", rules, YAML + "options: {form: difference, gain: -1}")
@@ -70,10 +98,13 @@ def test_an_option_has_the_type_of_its_default(tmp_path):
         ("op.concat([x, x], 0)", "gives float32[2*m, n]"),
         ("kept([op.concat([x, x], 0)])", "builds `exp` again on [2*m, n], in place of [m, n]"),
         ("rebuilt([op.unsqueeze(x, [0])], [x.dtype])", "builds `exp` again on [1, m, n]"),
+        ("kept([None])", "builds `exp` again without its input `x`"),
+        ("rebuilt([op.cast(x, DType.float64)], [x.dtype])", "with float32 and float64, where it needs one dtype"),
+        ("[x][x.rank]", "out of range for a list of 1 (in the rule `exp`)"),
         ("x if option(node_operator()) else None", "a name that is written out"),
     ],
 )
-def test_a_rule_that_changes_dynamic_sizes_is_named(tmp_path, body, message):
+def test_a_faulty_rule_is_named(tmp_path, body, message):
     folder = target(tmp_path / "t", f"rewrite(op.exp, on='legal')(lambda x: {body})", "extends: onnx")
     assert message in refusal(popgen.export, torch.exp, (X,), target=folder, **DYNAMIC)
 

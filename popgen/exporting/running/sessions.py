@@ -81,4 +81,6 @@ class _TargetSession:
         results = list(self._run([feeds[name] if name in feeds else x.array() for name, x in self._inputs.items()]))
         if len(results) != len(self._graph.outputs):
             raise ValueError(f"it gives {len(results)} arrays, but the graph has {len(self._graph.outputs)} outputs")
+        if strange := [dtype for one in results if (dtype := numpy.asarray(one).dtype).kind in "OSUMm"]:
+            raise ValueError(f"it gives an array of {strange[0]}, which holds no numbers")
         return results

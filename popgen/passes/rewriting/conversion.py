@@ -47,7 +47,8 @@ class Conversion(Setting):
         """Rewrite the program in place, once. `rewire` carries out the steps that see the public graph."""
         first, last = self.target.opsets or (self.opset, self.opset)
         if not first <= self.opset <= last:
-            raise LoweringError(f"the opset is {self.opset}, but must be from {first} to {last}")
+            fix = f"Export with opset_version={min(max(self.opset, first), last)}."
+            raise LoweringError(f"the opset is {self.opset}, but must be from {first} to {last}. {fix}")
         done: list[str] = []
         for step in self.target.steps:
             if isinstance(step, str):
@@ -60,6 +61,9 @@ class Conversion(Setting):
             done.append(name_of(step))
             if LEGALISE in done[:-1] and not self.target.is_ours:
                 self._keep_legal(done[-1], has_sizes=ONNX_SIZES not in done)
+        if "simplify" not in done and any("joined" in node.attributes for node in self.program.graph.walk()):
+            problem = "A loop concatenates its results, and only the step `simplify` can build that"
+            raise LoweringError(f"{problem}. Add it to the steps of the target `{self.target.name}`.")
 
     def _keep_legal(self, step: str, has_sizes: bool) -> None:
         """A late step may build what a user's target lacks. Rules can rewrite that while they can read sizes."""

@@ -98,7 +98,7 @@ class Driver(Site):
             try:
                 values = self._applied(rule, node, dtype)
             except LoweringError as error:
-                self.failures[node] = str(error)
+                self.failures[node] = str(error) if rule.is_ours else f"{error} (in the rule `{rule.name}`)"
                 return None
             if values is not None:
                 self._setting.applied.setdefault(rule, set()).add(node.origin)
@@ -153,17 +153,19 @@ class Driver(Site):
                     return False
         return True
 
-    def _like_inputs(self, inputs: list[Value | None]) -> list[Value | None]:
-        """The node's outputs keep their sizes. Some of our own rules know that an operand may broadcast."""
-        inputs, rule = super()._like_inputs(inputs), self._running[self.node]
-        for new, old in () if rule.is_ours else zip(inputs, self.node.inputs, strict=True):
-            if new and old and new.shape != old.shape:
-                problem = (
-                    f"the rule `{rule.name}` builds `{self.node.op}` again on {new.shape}, in place of {old.shape}"
-                )
-                advice = "For other sizes, call the operator. For equal ones, state them with `with_shape`."
-                raise FaultyRule(f"{problem}. {advice}", self.node.origin)
+    def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
+        """Some of our own rules know that an operand may broadcast."""
+        inputs, rule = super()._like_inputs(inputs, dtypes), self._running[self.node]
+        if not rule.is_ours and (misfit := self._misfit(inputs, dtypes)):
+            raise FaultyRule(f"the rule `{rule.name}` builds `{self.node.op}` again {misfit}", self.node.origin)
         return inputs
+
+    def kept(self, inputs: list[Value | None] | None) -> Value:
+        value = super().kept(inputs)
+        assert value.node
+        if self._stage == LEGALISE and not self.is_legal(value.node.op, dtype := self.dtype_of(value.node)):
+            self.failures[value.node] = self._why_illegal(value.node.op, dtype)
+        return value
 
     def emit(
         self,

@@ -19,9 +19,13 @@ if TYPE_CHECKING:
     from popgen.passes.precomputing import Recipes
 
 
-def _is_data(operands: Sequence[Operand], position: int) -> bool:
+def _at(operands: Sequence[Operand], position: int) -> Operand:
     """The last operand may be a list."""
-    return bool(operands) and operands[min(position, len(operands) - 1)].is_data
+    return operands[min(position, len(operands) - 1)]
+
+
+def _is_data(operands: Sequence[Operand], position: int) -> bool:
+    return bool(operands) and _at(operands, position).is_data
 
 
 class Site(Rewriter):
@@ -57,7 +61,8 @@ class Site(Rewriter):
         node = self.node
         if len(node.outputs) != 1:
             raise LoweringError(f"`kept` needs a node of one output, but `{node.op}` has {len(node.outputs)}")
-        copy = Node(node.op, self._like_inputs(node.inputs if inputs is None else inputs), node.attributes, node.origin)
+        inputs = list(node.inputs) if inputs is None else self._like_inputs(inputs, [])
+        copy = Node(node.op, inputs, node.attributes, node.origin)
         (output,) = node.outputs
         dtype = self.dtype_of(copy) if self._gives_data(0) and output.dtype is self.node_dtype() else None
         copy.outputs = [Value(dtype or output.dtype, output.shape, copy)]
@@ -69,7 +74,7 @@ class Site(Rewriter):
         if not dtypes:
             raise LoweringError("`rebuilt` needs the dtypes of the outputs")
         shapes = [output.shape for output in node.outputs]
-        inputs = self._like_inputs(inputs)
+        inputs = self._like_inputs(inputs, dtypes)
         return self.emit(node.op, inputs, dict(node.attributes), dtypes, lambda: shapes, not signature.random)
 
     def computed_in(self, dtype: DType) -> list[Value]:
@@ -85,10 +90,26 @@ class Site(Rewriter):
     def _gives_data(self, position: int) -> bool:
         return _is_data(self._signatures[self.node.op].outputs, position)
 
-    def _like_inputs(self, inputs: list[Value | None]) -> list[Value | None]:
+    def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
+        """The inputs of a copy of the node. `dtypes` are those of its outputs, where the rule gives them."""
         if len(inputs) != len(self.node.inputs):
             raise LoweringError(f"this `{self.node.op}` has {len(self.node.inputs)} inputs, not {len(inputs)}")
         return list(inputs)
+
+    def _misfit(self, inputs: list[Value | None], dtypes: list[DType]) -> str:
+        """What is wrong with such a copy, whose outputs keep their sizes."""
+        node, own, operands = self.node, self.node_dtype(), self._tensors(self.node.op)
+        outputs = enumerate(zip(dtypes, node.outputs, strict=False))
+        data = {dtype for i, (dtype, old) in outputs if old.dtype is own and self._gives_data(i)}
+        for i, (new, old) in enumerate(zip(inputs, node.inputs, strict=True)):
+            if not new and not (operand := _at(operands, i)).optional:
+                return f"without its input `{operand.name}`."
+            if new and old and new.shape != old.shape:
+                advice = "For other sizes, call the operator. For equal ones, state them with `with_shape`."
+                return f"on {new.shape}, in place of {old.shape}. {advice}"
+            if new and old and old.dtype is own and _is_data(operands, i):
+                data.add(new.dtype)
+        return f"with {' and '.join(map(str, sorted(data)))}, where it needs one dtype." if len(data) > 1 else ""
 
     # Looking back
 
