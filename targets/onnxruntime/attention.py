@@ -3,11 +3,11 @@
 from math import sqrt
 
 from popgen.api import DType, Tensor, rewrite
-from popgen.helpers import clong, fact, identical, is_constant, made_by, maker, note, numbers, provably, uses
+from popgen.helpers import clong, fact, identical, inputs_of, is_constant, made_by, maker, note, numbers, provably, uses
 from popgen.operatorfactory import op
 
 from .heads import apart, packed, permuted, side_by_side, unrepeated
-from .masks import band, bias_of, is_all, opened
+from .masks import DEEPEST, band, bias_of, is_all, opened
 
 
 def misfit(q: Tensor, k: Tensor, v: Tensor) -> str:
@@ -40,7 +40,7 @@ def shared_rotation(q: Tensor, k: Tensor) -> list[Tensor]:
     return [ours[0], theirs[0], ours[1], ours[2], ours[3]] if is_alike else []
 
 
-def causal(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, window: int) -> Tensor:
+def causal(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, cap: float, window: int) -> Tensor:
     (past_key, key), (past_value, value) = appended(k, q), appended(v, q)
     turning, rotary = shared_rotation(q, key), made_by(q, op.ort_rotary_embedding)
     rows, cos, sin = turning[2] if turning else None, turning[3] if turning else None, turning[4] if turning else None
@@ -63,6 +63,7 @@ def causal(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float, w
         padding=None,
         num_heads=q.shape[1],
         scale=scale,
+        cap=cap,
         window=window,
         interleaved=rotary is not None and rotary[4],
     )
@@ -87,9 +88,9 @@ def why_not_causal(q: Tensor, k: Tensor, v: Tensor) -> str:
 
 
 def fused(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: bool, scale: float, zeroes_closed: bool
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, is_causal: bool, scale: float, cap: float, zeroes_closed: bool
 ) -> Tensor | None:
-    """With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN."""
+    """A `cap` of 0 is none. With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN."""
     queries, keys, heads = q.shape[2], k.shape[2], clong(q.shape[1])
     is_banded, window, is_whole = provably(queries == 1) and not is_causal, -1, True
     if mask is not None:
@@ -97,18 +98,19 @@ def fused(
     if is_causal:
         is_banded = mask is None and identical(queries, keys)
     why = why_not_causal(q, unrepeated(k), unrepeated(v)) if is_banded else "it is not provably causal"
-    if why != "" and (is_causal or q.dtype != DType.float32 or not identical(q.shape[1], k.shape[1])):
+    if why != "" and (is_causal or cap > 0 or q.dtype != DType.float32 or not identical(q.shape[1], k.shape[1])):
         note(f"attention is not fused, since {why}")
         return None
     if why != "" and maker(unrepeated(k)) == "concat":
         note(f"attention copies its cache in each step, since {why}")
-    if mask is None or (why == "" and is_whole):
-        y = causal(q, unrepeated(k), unrepeated(v), None, scale, window) if why == "" else general(q, k, v, None, scale)
-        return apart(y, heads, None)
-    shown, factor = opened(mask, q.dtype)
-    bias = bias_of(shown if zeroes_closed else mask, q.dtype, queries, keys)
-    y = causal(q, unrepeated(k), unrepeated(v), bias, scale, window) if why == "" else general(q, k, v, bias, scale)
-    return apart(y, heads, factor if zeroes_closed else None)
+    bias, factor = None, None
+    if mask is not None and (why != "" or not is_whole):
+        shown, is_open = opened(mask, q.dtype)
+        bias = bias_of(shown if zeroes_closed else mask, q.dtype, queries, keys)
+        factor = is_open if zeroes_closed else None
+    if why != "":
+        return apart(general(q, k, v, bias, scale), heads, factor)
+    return apart(causal(q, unrepeated(k), unrepeated(v), bias, scale, cap, window), heads, factor)
 
 
 def is_scale(scale: float) -> bool:
@@ -124,32 +126,52 @@ def attention(q, k, v, mask, is_causal, scale):
     if why != "":
         note(f"attention is not fused, since {why}")
         return None
-    return fused(q, k, v, mask, is_causal, 1 / sqrt(clong(q.shape[3])) if scale is None else scale, True)
+    return fused(q, k, v, mask, is_causal, 1 / sqrt(clong(q.shape[3])) if scale is None else scale, 0.0, True)
 
 
 def unscaled(scores: Tensor) -> tuple[Tensor, float]:
-    scaled = made_by(scores, op.mul, op.div)
-    if scaled is None or scaled[1].rank != 0 or not is_all(scaled[1], 1e-30, 1e30):
-        return scores, 1.0
-    number = numbers(scaled[1])[0]
-    return scaled[0], number if maker(scores) == "mul" else 1 / number
+    scale = 1.0
+    for _ in range(DEEPEST):
+        scaled = made_by(scores, op.mul, op.div)
+        if scaled is None or scaled[1].rank != 0 or not is_all(scaled[1], 1e-30, 1e30):
+            return scores, scale
+        number = numbers(scaled[1])[0]
+        scale = scale * number if maker(scores) == "mul" else scale / number
+        scores = scaled[0]
+    return scores, scale
 
 
-@rewrite(op.matmul, stage="fuse", dtypes="float32", group="attention")
+def uncapped(capped: Tensor) -> tuple[Tensor, float, float]:
+    """`scores`, `scale` and `cap`, if `capped` is `cap * tanh(scores * scale / cap)`. The cap is 0 if there is none."""
+    scores, outer = unscaled(capped)
+    squashed = made_by(scores, op.tanh)
+    if squashed is None or not is_scale(outer):
+        return scores, outer, 0.0
+    scores, inner = unscaled(squashed[0])
+    return scores, inner * outer, outer
+
+
+@rewrite(op.matmul, stage="fuse", group="attention")
 def spelled_out_attention(weights, v):
-    """`softmax(q @ k.mT * scale + mask) @ v`"""
-    soft, flat = made_by(weights, op.softmax), made_by(weights, op.reshape)
-    if weights.rank == v.rank == 3 and maker(weights if flat is None else flat[0]) == "softmax":
-        note("attention is not fused, since it has no axis of heads")
-    if soft is None or weights.rank != 4 or v.rank != 4 or soft[1] not in [-1, 3]:
+    """`softmax(q @ k.mT * scale + mask) @ v`, with or without a soft cap on the scores."""
+    soft = made_by(weights, op.softmax)
+    is_near = soft is not None or any([maker(x) == "softmax" for x in inputs_of(weights)])
+    if not is_near or weights.rank != v.rank or v.rank not in [3, 4]:
+        return None
+    if v.rank == 3 or v.dtype != DType.float32:
+        why = "it has no axis of heads" if v.rank == 3 else f"it is spelled out in {v.dtype}"
+        note(f"attention is not fused, since {why}")
+        return None
+    if soft is None or soft[1] not in [-1, 3]:
+        note("attention is not fused, since its weights are more than a softmax over the keys")
         return None
     if uses(weights) > 1:
         note("attention is not fused, since its weights have another use")
         return None
     masked = made_by(soft[0], op.add)
-    scores, scale = unscaled(soft[0] if masked is None else masked[0])
+    scores, scale, cap = uncapped(soft[0] if masked is None else masked[0])
     product = made_by(scores, op.matmul)
-    if product is None or not identical(scores.shape, weights.shape):
+    if product is None or not is_scale(scale) or not identical(scores.shape, weights.shape):
         note("attention is not fused, since its scores are more than a scaled product and a bias")
         return None
     q, columns = product
@@ -161,4 +183,4 @@ def spelled_out_attention(weights, v):
     if why != "":
         note(f"attention is not fused, since {why}")
         return None
-    return fused(q, k, v, None if masked is None else masked[1], False, scale, False)
+    return fused(q, k, v, None if masked is None else masked[1], False, scale, cap, False)

@@ -34,7 +34,7 @@ def apart(y: Tensor, heads: int, factor: Tensor | None) -> Tensor:
 
 def unrepeated(x: Tensor) -> Tensor:
     """The keys or values before each head was repeated for its group of queries."""
-    flat = made_by(x, op.reshape)
+    flat = made_by(x, op.reshape, op.squeeze)
     spread = made_by(x if flat is None else flat[0], op.expand)
     if spread is None:
         return x
@@ -42,12 +42,12 @@ def unrepeated(x: Tensor) -> Tensor:
     if flat is None:
         return spread[0] if identical(spread[0].shape, ends[:1] + [1] + ends[1:]) else x
     single = made_by(spread[0], op.unsqueeze)
-    if single is None or single[1] != [2] or single[0].rank != 4 or flat[0].rank != 5:
+    if single is None or single[0].rank != 4 or flat[0].rank != 5:
         return x
     source, repeated = single[0].shape, flat[0].shape
-    return (
-        single[0] if identical(source, repeated[:2] + repeated[3:]) and identical(source[:1] + source[2:], ends) else x
-    )
+    is_in_groups = identical(spread[0].shape, source[:2] + [1] + source[2:])
+    is_in_groups = is_in_groups and identical(source, repeated[:2] + repeated[3:])
+    return single[0] if is_in_groups and identical(source[:1] + source[2:], ends) else x
 
 
 def linear(y: Tensor) -> list[Tensor]:

@@ -43,7 +43,7 @@ def check_padding(flags: Tensor):
 
 @rewrite(op.ort_causal_attention, on="any")
 def with_lengths(
-    q, k, v, past_key, past_value, rows, cos, sin, bias, keys, values, tokens, padding, heads, scale, window, pairs
+    q, k, v, past_key, past_value, rows, cos, sin, bias, *_, tokens, padding, num_heads, scale, cap, window, interleaved
 ):
     """Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token."""
     batch, new = q.shape[:2]
@@ -74,10 +74,11 @@ def with_lengths(
         rows,
         bias,
         query_seqlens=fresh,
-        num_heads=heads,
+        num_heads=num_heads,
         kv_num_heads=past_key.shape[1],
         scale=scale,
+        softcap=cap,
         local_window_size=window,
         do_rotary=cos is not None,
-        rotary_interleaved=pairs,
+        rotary_interleaved=interleaved,
     )

@@ -76,7 +76,7 @@ ort_causal_attention:
     values: T?
     tokens: int64?
     padding: int64?
-  attributes: {num_heads: int, scale: float, window: int, interleaved: bool}
+  attributes: {num_heads: int, scale: float, cap: float, window: int, interleaved: bool}
   outputs: {output: T, present_key: T, present_value: T}
   dtypes: {T: [float16, float32]}
 
@@ -107,6 +107,7 @@ ort_group_query_attention:
     num_heads: int
     kv_num_heads: int
     scale: float
+    softcap: float
     local_window_size: int
     do_rotary: bool
     rotary_interleaved: bool

@@ -29,6 +29,8 @@ DECODERS = {
     "CohereForCausalLM": (GROUPED, True),
     "GPTNeoXForCausalLM": (SMALL | {"intermediate_size": 96, "hidden_size": 256}, True),
     "GPTJForCausalLM": (SMALL | {"rotary_dim": 8}, True),
+    "Gemma2ForCausalLM": (GROUPED | WINDOWS | {"attn_logit_softcapping": 1.0}, True),
+    "FalconForCausalLM": (SMALL, True),
     "BloomForCausalLM": (SMALL, False),
 }
 

@@ -111,6 +111,39 @@ def test_attention_that_is_spelled_out_is_fused_too():
     assert (kinds[MULTI_HEAD], kinds["Softmax"]) == (1, 0)
 
 
+SCORES = {
+    "a soft cap": (1, lambda s, bias: ((s * 0.3 / 2).tanh() * 2 + bias).softmax(-1)),
+    "a cap that also scales": (1, lambda s, bias: (s.tanh() * 5 + bias).softmax(-1)),
+    "a cap after the mask": (0, lambda s, bias: ((s + bias).tanh() * 2).softmax(-1)),
+    "a cap with another mask": (0, lambda s, bias: (s.tanh() + bias.mT).softmax(-1)),
+    "a negative cap": (0, lambda s, bias: (s.tanh() * -2 + bias).softmax(-1)),
+    "a sink": (0, lambda s, bias: F.pad(s + bias, (0, 1)).softmax(-1)[..., :-1]),
+    "a softmax over the queries": (0, lambda s, bias: (s + bias).softmax(-2)),
+}
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_capped_scores_are_fused_and_a_note_explains_any_others(name):
+    count, weights = SCORES[name]
+
+    def attend(q, k):
+        index = torch.arange(q.shape[2])
+        return weights(q @ k.mT, torch.where(index <= index[:, None], 0.0, -math.inf)) @ k
+
+    result, kinds = exported(attend, heads(2, 5), heads(2, 5).flip(3), axes=({2: "tokens"},) * 2)
+    assert (kinds[GROUPED], kinds[MULTI_HEAD], "is not fused" in str(result)) == (count, 0, not count)
+
+
+@pytest.mark.parametrize(("shared", "axis", "count"), [(1, 2, 1), (1, 1, 1), (2, 2, 1), (2, 1, 0)])
+def test_repeated_heads_are_cached_once_only_if_neighbours_share_them(shared, axis, count):
+    def step(q, k, past):
+        keys = torch.cat([past, k], 2)
+        repeated = keys.unsqueeze(axis).expand(-1, shared, 4 // shared, -1, -1).flatten(1, 2)
+        return F.scaled_dot_product_attention(q, repeated, repeated), keys
+
+    assert exported(step, heads(4, 1), heads(shared, 1), heads(shared, 3))[1][GROUPED] == count
+
+
 def test_the_notes_name_the_layers_that_are_not_fused():
     class Layer(torch.nn.Module):
         def forward(self, x):
