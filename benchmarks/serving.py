@@ -18,7 +18,7 @@ import numpy
 import onnxruntime_genai as genai
 from huggingface_hub import snapshot_download
 
-TOKENS = 25
+TOKENS = 50
 
 
 def folders(name: str, precision: str, scratch: Path) -> dict[str, Path]:
@@ -45,7 +45,8 @@ def milliseconds(generator: genai.Generator, tokens: numpy.ndarray) -> float:
     return 1000 * (time.process_time() - before)
 
 
-def compare(paths: dict[str, Path], length: int, repeats: int) -> None:
+def timed(paths: dict[str, Path], length: int, repeats: int) -> dict[str, tuple[float, float]]:
+    """The time of a prompt and of a token, for each folder."""
     models, generators = {name: loaded(path) for name, path in paths.items()}, {}
     tokens = numpy.random.default_rng(0).integers(5, 1000, length + TOKENS, numpy.int32)
     prompts, steps = ({name: [] for name in models} for _ in range(2))
@@ -57,8 +58,14 @@ def compare(paths: dict[str, Path], length: int, repeats: int) -> None:
     for token in tokens[length:, None]:
         for name, generator in generators.items():
             steps[name].append(milliseconds(generator, token))
+    return {name: (min(prompts[name]), statistics.median(steps[name])) for name in models}
+
+
+def compare(paths: dict[str, Path], length: int, repeats: int) -> None:
+    """The model that is loaded first can run the same kernels a tenth slower, so both orders count."""
+    rounds = [timed(order, length, repeats) for order in (paths, dict(reversed(paths.items())))]
     for name, path in paths.items():
-        prompt, step = min(prompts[name]), statistics.median(steps[name])
+        prompt, step = numpy.mean([times[name] for times in rounds], 0)
         size = (path / "model.onnx.data").stat().st_size / 1e6
         print(f"{name}: a prompt of {length} {prompt:.1f} ms, a token {step:.1f} ms, {size:.0f} MB")
 
@@ -67,13 +74,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--precisions", nargs="+", choices=["fp32", "int4"], default=["fp32", "int4"])
-    parser.add_argument("--prompt", type=int, default=32, help="its length in tokens")
+    parser.add_argument("--prompt", nargs="+", type=int, default=[32, 1000], help="its lengths in tokens")
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     for precision in options.precisions:
         print(precision)
         with tempfile.TemporaryDirectory() as scratch:
-            compare(folders(options.model, precision, Path(scratch)), options.prompt, options.repeats)
+            paths = folders(options.model, precision, Path(scratch))
+            for length in options.prompt:
+                compare(paths, length, options.repeats)
 
 
 if __name__ == "__main__":
