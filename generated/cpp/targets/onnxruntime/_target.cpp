@@ -16,7 +16,7 @@ std::optional<List<Value>> unmarked(Builder&, Value, Value, Value, Value);
 namespace popgen::onnxruntime_target::kernels {
 std::optional<List<Value>> with_lengths(Builder&, Value, std::optional<Value>, std::optional<Value>, Value, Value,
     std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>, std::optional<Value>,
-    std::optional<Value>, std::optional<Value>, std::optional<Value>, Int, double, Int, bool);
+    std::optional<Value>, Int, double, double, Int, bool);
 }  // namespace popgen::onnxruntime_target::kernels
 namespace popgen::onnxruntime_target::nibbles {
 std::optional<List<Value>> packed_layer(Builder&, Value, Value, std::optional<Value>, double, double, bool, bool);
@@ -43,13 +43,13 @@ Target target_onnxruntime() {
   target.add(std::vector<Rewrite>{
       {"attention", "attention", "0 1 2 3 is_causal scale", "fuse", "any", "attention", dtypes::any, 0, false, true,
           handler<onnxruntime_target::attention::attention>},
-      {"spelled_out_attention", "matmul", "0 1", "fuse", "any", "attention", DTypeSet{DType::float32}, 0, false, true,
+      {"spelled_out_attention", "matmul", "0 1", "fuse", "any", "attention", dtypes::any, 0, false, true,
           handler<onnxruntime_target::attention::spelled_out_attention>},
       {"unmarked", "ort_grouped_product", "0 1 2 3", "legalise", "any", "", dtypes::any, 0, false, true,
           handler<onnxruntime_target::experts::unmarked>},
       {"gated_experts", "ort_grouped_product", "0 1 2 3", "fuse", "any", "experts", dtypes::any, 0, false, true,
           handler<onnxruntime_target::experts::gated_experts>},
-      {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 9 10 11 12 num_heads scale window interleaved",
+      {"with_lengths", "ort_causal_attention", "0 1 2 3 4 5 6 7 8 11 12 num_heads scale cap window interleaved",
           "legalise", "any", "", dtypes::any, 0, false, true, handler<onnxruntime_target::kernels::with_lengths>},
       {"packed_product", "matmul", "0 1", "approximate", "any", "", DTypeSet{DType::float32}, 0, false, true,
           handler<onnxruntime_target::nibbles::packed_product>},

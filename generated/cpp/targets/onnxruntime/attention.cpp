@@ -9,7 +9,8 @@ Value cast(Builder&, Scalar, DType);
 Value expand(Builder&, Scalar, const Shape&);
 std::tuple<Value, Value, Value> ort_causal_attention(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>,
-    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, double, Int, bool);
+    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, double, double,
+    Int, bool);
 Value ort_multi_head_attention(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, Int, double);
 }  // namespace popgen::op
@@ -94,6 +95,17 @@ std::string why_not_causal(Builder& ir, Value q, Value k, Value v) {
   return chosen ? std::string("") : std::string("its keys are not those of a cache and one for each query");
 }
 
+// Keys and values that come from a cache keep their axis of heads, which saves two copies.
+Value general(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, double scale) {
+  if (rt::maker(ir, k) == "transpose" || rt::maker(ir, v) == "transpose" || !(k.shape() == v.shape())) {
+    k = heads::side_by_side(ir, k);
+    v = heads::side_by_side(ir, v);
+  }
+  const Value side_by_side1 = heads::side_by_side(ir, q);
+  return op::ort_multi_head_attention(ir, side_by_side1, k, v, std::nullopt, std::nullopt,
+      rt::as<std::optional<Scalar>>(bias), rt::clong(rt::at(q.shape(), 1)), scale);
+}
+
 // The query and the key before they were turned alike, then the rows and the tables, if the kernel takes those.
 List<Value> shared_rotation(Builder& ir, Value q, Value k) {
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> ours{};
@@ -136,7 +148,7 @@ List<Value> shared_rotation(Builder& ir, Value q, Value k) {
       std::get<3>(*ours)} : List<Value>{};
 }
 
-Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, double scale, Int window) {
+Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, double scale, double cap, Int window) {
   const List<Value> item = appended(ir, k, q);
   const List<Value> item_list = appended(ir, v, q);
   const List<Value> past_key_key = rt::of_length(item, 2);
@@ -186,7 +198,7 @@ Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, 
       rt::as<std::optional<Scalar>>(rows), rt::as<std::optional<Scalar>>(cos), rt::as<std::optional<Scalar>>(sin),
       rt::as<std::optional<Scalar>>(bias), rt::as<std::optional<Scalar>>(is_cached ? std::optional<Value>(k) :
       std::optional<Value>()), rt::as<std::optional<Scalar>>(is_cached ? std::optional<Value>(v) :
-      std::optional<Value>()), std::nullopt, std::nullopt, rt::clong(rt::at(q.shape(), 1)), scale, window,
+      std::optional<Value>()), std::nullopt, std::nullopt, rt::clong(rt::at(q.shape(), 1)), scale, cap, window,
       rotary.has_value() && std::get<4>(*rotary));
   const Value y = std::get<0>(y_tuple);
   [[maybe_unused]] Value unused = std::get<1>(y_tuple);
@@ -194,20 +206,9 @@ Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, 
   return y;
 }
 
-// Keys and values that come from a cache keep their axis of heads, which saves two copies.
-Value general(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, double scale) {
-  if (rt::maker(ir, k) == "transpose" || rt::maker(ir, v) == "transpose" || !(k.shape() == v.shape())) {
-    k = heads::side_by_side(ir, k);
-    v = heads::side_by_side(ir, v);
-  }
-  const Value side_by_side1 = heads::side_by_side(ir, q);
-  return op::ort_multi_head_attention(ir, side_by_side1, k, v, std::nullopt, std::nullopt,
-      rt::as<std::optional<Scalar>>(bias), rt::clong(rt::at(q.shape(), 1)), scale);
-}
-
-// With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN.
+// A `cap` of 0 is none. With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN.
 std::optional<Value> fused(Builder& ir, Value q, Value k, Value v, std::optional<Value> mask, bool is_causal,
-    double scale, bool zeroes_closed) {
+    double scale, double cap, bool zeroes_closed) {
   const Size queries = rt::at(q.shape(), 2);
   const Size keys = rt::at(k.shape(), 2);
   const Int heads = rt::clong(rt::at(q.shape(), 1));
@@ -233,7 +234,7 @@ std::optional<Value> fused(Builder& ir, Value q, Value k, Value v, std::optional
   }
   bool chosen{};
   if (why != "") {
-    if (is_causal || q.dtype() != DType::float32) {
+    if (is_causal || cap > 0.0 || q.dtype() != DType::float32) {
       chosen = true;
     } else {
       const Size at3 = rt::at(q.shape(), 1);
@@ -255,29 +256,27 @@ std::optional<Value> fused(Builder& ir, Value q, Value k, Value v, std::optional
   if (chosen) {
     rt::note(ir, rt::joined({"attention copies its cache in each step, since ", why}));
   }
-  Value y{};
-  if (!mask.has_value() || (why == "" && is_whole)) {
-    if (why == "") {
-      const Value unrepeated8 = heads::unrepeated(ir, k);
-      const Value unrepeated9 = heads::unrepeated(ir, v);
-      y = causal(ir, q, unrepeated8, unrepeated9, std::nullopt, scale, window);
-    } else {
-      y = general(ir, q, k, v, std::nullopt, scale);
-    }
-    return heads::apart(ir, y, heads, std::nullopt);
-  }
-  const std::tuple<Value, Value> shown_factor = masks::opened(ir, *mask, q.dtype());
-  const Value shown = std::get<0>(shown_factor);
-  const Value factor = std::get<1>(shown_factor);
-  const Value bias = masks::bias_of(ir, zeroes_closed ? shown : *mask, q.dtype(), queries, keys);
-  if (why == "") {
-    const Value unrepeated10 = heads::unrepeated(ir, k);
-    const Value unrepeated11 = heads::unrepeated(ir, v);
-    y = causal(ir, q, unrepeated10, unrepeated11, bias, scale, window);
+  std::optional<Value> factor{};
+  std::optional<Value> bias_or_none{};
+  if (mask.has_value() && (why != "" || !is_whole)) {
+    const std::tuple<Value, Value> shown_is_open = masks::opened(ir, *mask, q.dtype());
+    const Value shown = std::get<0>(shown_is_open);
+    const Value is_open = std::get<1>(shown_is_open);
+    const Value bias = masks::bias_of(ir, zeroes_closed ? shown : *mask, q.dtype(), queries, keys);
+    factor = zeroes_closed ? std::optional<Value>(is_open) : std::optional<Value>();
+    bias_or_none = std::optional<Value>(bias);
   } else {
-    y = general(ir, q, k, v, bias, scale);
+    bias_or_none = std::optional<Value>();
+    factor = std::optional<Value>();
   }
-  return heads::apart(ir, y, heads, zeroes_closed ? std::optional<Value>(factor) : std::optional<Value>());
+  if (why != "") {
+    const Value general8 = general(ir, q, k, v, bias_or_none, scale);
+    return heads::apart(ir, general8, heads, factor);
+  }
+  const Value unrepeated9 = heads::unrepeated(ir, k);
+  const Value unrepeated10 = heads::unrepeated(ir, v);
+  const Value causal11 = causal(ir, q, unrepeated9, unrepeated10, bias_or_none, scale, cap, window);
+  return heads::apart(ir, causal11, heads, factor);
 }
 
 // rewrite(op.attention, stage="fuse", group="attention")
@@ -299,33 +298,61 @@ std::optional<List<Value>> attention(Builder& ir, Value q, Value k, Value v, std
     return std::nullopt;
   }
   const std::optional<Value> fused3 = fused(ir, q, k, v, mask, is_causal, !scale.has_value() ?
-      rt::float_div(1.0, rt::real_function("sqrt", rt::as<double>(rt::clong(rt::at(q.shape(), 3))))) : *scale, true);
+      rt::float_div(1.0, rt::real_function("sqrt", rt::as<double>(rt::clong(rt::at(q.shape(), 3))))) : *scale, 0.0,
+      true);
   return rt::listed(ir, fused3);
 }
 
 std::tuple<Value, double> unscaled(Builder& ir, Value scores) {
-  std::optional<std::tuple<Value, Value>> scaled{};
-  if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(ir, scores))) {
-    const Value operand1 = rt::operand<Value>(scores, "0");
-    scaled = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
-        Value>{operand1, rt::operand<Value>(scores, "1")});
-  } else {
-    scaled = std::optional<std::tuple<Value, Value>>();
+  double scale = 1.0;
+  for ([[maybe_unused]] const Int unused : rt::int_range(0, 24, 1)) {
+    std::optional<std::tuple<Value, Value>> scaled{};
+    if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(ir, scores))) {
+      const Value operand1 = rt::operand<Value>(scores, "0");
+      scaled = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
+          Value>{operand1, rt::operand<Value>(scores, "1")});
+    } else {
+      scaled = std::optional<std::tuple<Value, Value>>();
+    }
+    bool chosen{};
+    if (!scaled.has_value() || std::get<1>(*scaled).rank() != 0) {
+      chosen = true;
+    } else {
+      const bool is_all3 = masks::is_all(ir, std::get<1>(*scaled), 1e-30, 1e+30);
+      chosen = !is_all3;
+    }
+    if (chosen) return {scores, scale};
+    const double number = rt::at(rt::numbers(ir, std::get<1>(*scaled)), 0);
+    scale = rt::maker(ir, scores) == "mul" ? scale * number : rt::float_div(scale, number);
+    scores = std::get<0>(*scaled);
   }
-  bool chosen{};
-  if (!scaled.has_value() || std::get<1>(*scaled).rank() != 0) {
-    chosen = true;
-  } else {
-    const bool is_all3 = masks::is_all(ir, std::get<1>(*scaled), 1e-30, 1e+30);
-    chosen = !is_all3;
-  }
-  if (chosen) return {scores, 1.0};
-  const double number = rt::at(rt::numbers(ir, std::get<1>(*scaled)), 0);
-  return {std::get<0>(*scaled), rt::maker(ir, scores) == "mul" ? number : rt::float_div(1.0, number)};
+  return {scores, scale};
 }
 
-// rewrite(op.matmul, stage="fuse", dtypes="float32", group="attention")
-// `softmax(q @ k.mT * scale + mask) @ v`
+// `scores`, `scale` and `cap`, if `capped` is `cap * tanh(scores * scale / cap)`. The cap is 0 if there is none.
+std::tuple<Value, double, double> uncapped(Builder& ir, Value capped) {
+  const std::tuple<Value, double> scores_outer = unscaled(ir, capped);
+  Value scores = std::get<0>(scores_outer);
+  const double outer = std::get<1>(scores_outer);
+  const std::optional<std::tuple<Value>> squashed = rt::maker(ir, scores) == "tanh" ?
+      std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(scores, "0")}) :
+      std::optional<std::tuple<Value>>();
+  bool chosen{};
+  if (!squashed.has_value()) {
+    chosen = true;
+  } else {
+    const bool is_scale1 = is_scale(ir, outer);
+    chosen = !is_scale1;
+  }
+  if (chosen) return {scores, outer, 0.0};
+  const std::tuple<Value, double> scores_inner = unscaled(ir, std::get<0>(*squashed));
+  scores = std::get<0>(scores_inner);
+  const double inner = std::get<1>(scores_inner);
+  return {scores, inner * outer, outer};
+}
+
+// rewrite(op.matmul, stage="fuse", group="attention")
+// `softmax(q @ k.mT * scale + mask) @ v`, with or without a soft cap on the scores.
 std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Value v) {
   std::optional<std::tuple<Value, Int>> soft{};
   if (rt::maker(ir, weights) == "softmax") {
@@ -334,21 +361,26 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
   } else {
     soft = std::optional<std::tuple<Value, Int>>();
   }
-  std::optional<std::tuple<Value, Shape, bool>> flat{};
-  if (rt::maker(ir, weights) == "reshape") {
-    const Value operand3 = rt::operand<Value>(weights, "0");
-    const Shape operand4 = rt::operand<Shape>(weights, "shape");
-    flat = std::optional<std::tuple<Value, Shape, bool>>(std::tuple<Value, Shape,
-        bool>{operand3, operand4, rt::operand<bool>(weights, "allowzero")});
+  bool is_near{};
+  if (soft.has_value()) {
+    is_near = true;
   } else {
-    flat = std::optional<std::tuple<Value, Shape, bool>>();
+    List<bool> per_x = {};
+    for (const std::optional<Value> x : rt::inputs_of(ir, weights)) {
+      per_x.push_back(rt::maker(ir, x) == "softmax");
+    }
+    is_near = rt::any(per_x);
   }
-  if (weights.rank() == v.rank() && v.rank() == 3 && rt::maker(ir, !flat.has_value() ? weights :
-      std::get<0>(*flat)) == "softmax") {
-    rt::note(ir, "attention is not fused, since it has no axis of heads");
+  if (!is_near || weights.rank() != v.rank() || !rt::contains(List<Int>{3, 4}, v.rank())) return std::nullopt;
+  std::string why{};
+  if (v.rank() == 3 || v.dtype() != DType::float32) {
+    why = v.rank() == 3 ? std::string("it has no axis of heads") :
+        rt::joined({"it is spelled out in ", rt::text(v.dtype())});
+    rt::note(ir, rt::joined({"attention is not fused, since ", why}));
+    return std::nullopt;
   }
-  if (!soft.has_value() || weights.rank() != 4 || v.rank() != 4 ||
-      !rt::contains(List<Int>{-1, 3}, std::get<1>(*soft))) {
+  if (!soft.has_value() || !rt::contains(List<Int>{-1, 3}, std::get<1>(*soft))) {
+    rt::note(ir, "attention is not fused, since its weights are more than a softmax over the keys");
     return std::nullopt;
   }
   if (rt::uses(ir, weights) > 1) {
@@ -357,38 +389,45 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
   }
   std::optional<std::tuple<Value, Value>> masked{};
   if (rt::maker(ir, std::get<0>(*soft)) == "add") {
-    const Value operand6 = rt::operand<Value>(std::get<0>(*soft), "0");
+    const Value operand4 = rt::operand<Value>(std::get<0>(*soft), "0");
     masked = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
-        Value>{operand6, rt::operand<Value>(std::get<0>(*soft), "1")});
+        Value>{operand4, rt::operand<Value>(std::get<0>(*soft), "1")});
   } else {
     masked = std::optional<std::tuple<Value, Value>>();
   }
-  const std::tuple<Value, double> scores_scale = unscaled(ir, !masked.has_value() ? std::get<0>(*soft) :
+  const std::tuple<Value, double, double> scores_scale_cap = uncapped(ir, !masked.has_value() ? std::get<0>(*soft) :
       std::get<0>(*masked));
-  const Value scores = std::get<0>(scores_scale);
-  const double scale = std::get<1>(scores_scale);
+  const Value scores = std::get<0>(scores_scale_cap);
+  const double scale = std::get<1>(scores_scale_cap);
+  const double cap = std::get<2>(scores_scale_cap);
   std::optional<std::tuple<Value, Value>> product{};
   if (rt::maker(ir, scores) == "matmul") {
-    const Value operand8 = rt::operand<Value>(scores, "0");
+    const Value operand6 = rt::operand<Value>(scores, "0");
     product = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
-        Value>{operand8, rt::operand<Value>(scores, "1")});
+        Value>{operand6, rt::operand<Value>(scores, "1")});
   } else {
     product = std::optional<std::tuple<Value, Value>>();
   }
-  if (!product.has_value() || !(scores.shape() == weights.shape())) {
+  bool chosen{};
+  if (!product.has_value()) {
+    chosen = true;
+  } else {
+    const bool is_scale8 = is_scale(ir, scale);
+    chosen = !is_scale8;
+  }
+  if (chosen || !(scores.shape() == weights.shape())) {
     rt::note(ir, "attention is not fused, since its scores are more than a scaled product and a bias");
     return std::nullopt;
   }
   const std::tuple<Value, Value> q_columns = *product;
   const Value q = std::get<0>(q_columns);
   const Value columns = std::get<1>(q_columns);
-  bool chosen{};
   if (q.rank() != 4 || columns.rank() != 4) {
     chosen = true;
   } else {
     List<bool> per_x = {};
-    for (const Value x : List<Value>{q, columns, v}) {
-      const Shape sliced10 = rt::sliced(x.shape(), std::nullopt, 2, 1);
+    for (const Value x_tensor : List<Value>{q, columns, v}) {
+      const Shape sliced10 = rt::sliced(x_tensor.shape(), std::nullopt, 2, 1);
       per_x.push_back(sliced10 == rt::sliced(scores.shape(), std::nullopt, 2, 1));
     }
     chosen = !rt::all(per_x);
@@ -398,13 +437,13 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
     return std::nullopt;
   }
   const Value k = heads::permuted(ir, columns, {0, 1, 3, 2});
-  const std::string why = misfit(ir, q, k, v);
+  why = misfit(ir, q, k, v);
   if (why != "") {
     rt::note(ir, rt::joined({"attention is not fused, since ", why}));
     return std::nullopt;
   }
   const std::optional<Value> fused12 = fused(ir, q, k, v, !masked.has_value() ? std::optional<Value>() :
-      std::optional<Value>(std::get<1>(*masked)), false, scale, false);
+      std::optional<Value>(std::get<1>(*masked)), false, scale, cap, false);
   return rt::listed(ir, fused12);
 }
 

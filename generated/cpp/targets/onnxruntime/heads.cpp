@@ -21,50 +21,49 @@ namespace popgen::onnxruntime_target::heads {
 
 // The keys or values before each head was repeated for its group of queries.
 Value unrepeated(Builder& ir, Value x) {
-  std::optional<std::tuple<Value, Shape, bool>> flat{};
-  if (rt::maker(ir, x) == "reshape") {
-    const Value operand1 = rt::operand<Value>(x, "0");
-    const Shape operand2 = rt::operand<Shape>(x, "shape");
-    flat = std::optional<std::tuple<Value, Shape, bool>>(std::tuple<Value, Shape,
-        bool>{operand1, operand2, rt::operand<bool>(x, "allowzero")});
-  } else {
-    flat = std::optional<std::tuple<Value, Shape, bool>>();
-  }
+  const std::optional<std::tuple<Value>> flat = rt::contains(List<std::string>{"reshape", "squeeze"},
+      rt::maker(ir, x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
+      std::optional<std::tuple<Value>>();
   std::optional<std::tuple<Value, Shape>> spread{};
   if (rt::maker(ir, !flat.has_value() ? x : std::get<0>(*flat)) == "expand") {
-    const Value operand4 = rt::operand<Value>(!flat.has_value() ? x : std::get<0>(*flat), "0");
+    const Value operand1 = rt::operand<Value>(!flat.has_value() ? x : std::get<0>(*flat), "0");
     spread = std::optional<std::tuple<Value, Shape>>(std::tuple<Value,
-        Shape>{operand4, rt::operand<Shape>(!flat.has_value() ? x : std::get<0>(*flat), "shape")});
+        Shape>{operand1, rt::operand<Shape>(!flat.has_value() ? x : std::get<0>(*flat), "shape")});
   } else {
     spread = std::optional<std::tuple<Value, Shape>>();
   }
   if (!spread.has_value()) return x;
-  const Shape sliced6 = rt::sliced(x.shape(), std::nullopt, 1, 1);
-  const Shape ends = rt::concatenated(sliced6, rt::sliced(x.shape(), 2, std::nullopt, 1));
+  const Shape sliced3 = rt::sliced(x.shape(), std::nullopt, 1, 1);
+  const Shape ends = rt::concatenated(sliced3, rt::sliced(x.shape(), 2, std::nullopt, 1));
   if (!flat.has_value()) {
-    const Shape list_add7 = rt::concatenated(rt::sliced(ends, std::nullopt, 1, 1), Shape{1});
-    return std::get<0>(*spread).shape() == rt::concatenated(list_add7, rt::sliced(ends, 1, std::nullopt, 1)) ?
+    const Shape list_add4 = rt::concatenated(rt::sliced(ends, std::nullopt, 1, 1), Shape{1});
+    return std::get<0>(*spread).shape() == rt::concatenated(list_add4, rt::sliced(ends, 1, std::nullopt, 1)) ?
         std::get<0>(*spread) : x;
   }
   std::optional<std::tuple<Value, List<Int>>> single{};
   if (rt::maker(ir, std::get<0>(*spread)) == "unsqueeze") {
-    const Value operand8 = rt::operand<Value>(std::get<0>(*spread), "0");
+    const Value operand5 = rt::operand<Value>(std::get<0>(*spread), "0");
     single = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
-        List<Int>>{operand8, rt::operand<List<Int>>(std::get<0>(*spread), "axes")});
+        List<Int>>{operand5, rt::operand<List<Int>>(std::get<0>(*spread), "axes")});
   } else {
     single = std::optional<std::tuple<Value, List<Int>>>();
   }
-  if (!single.has_value() || std::get<1>(*single) != List<Int>{2} || std::get<0>(*single).rank() != 4 ||
-      std::get<0>(*flat).rank() != 5) {
-    return x;
-  }
+  if (!single.has_value() || std::get<0>(*single).rank() != 4 || std::get<0>(*flat).rank() != 5) return x;
   const Shape source = std::get<0>(*single).shape();
   const Shape repeated = std::get<0>(*flat).shape();
-  const Shape sliced10 = rt::sliced(repeated, std::nullopt, 2, 1);
+  const Shape list_add7 = rt::concatenated(rt::sliced(source, std::nullopt, 2, 1), Shape{1});
+  bool is_in_groups = std::get<0>(*spread).shape() == rt::concatenated(list_add7,
+      rt::sliced(source, 2, std::nullopt, 1));
+  if (is_in_groups) {
+    const Shape sliced8 = rt::sliced(repeated, std::nullopt, 2, 1);
+    is_in_groups = source == rt::concatenated(sliced8, rt::sliced(repeated, 3, std::nullopt, 1));
+  } else {
+    is_in_groups = false;
+  }
   bool chosen{};
-  if (source == rt::concatenated(sliced10, rt::sliced(repeated, 3, std::nullopt, 1))) {
-    const Shape sliced11 = rt::sliced(source, std::nullopt, 1, 1);
-    chosen = rt::concatenated(sliced11, rt::sliced(source, 2, std::nullopt, 1)) == ends;
+  if (is_in_groups) {
+    const Shape sliced10 = rt::sliced(source, std::nullopt, 1, 1);
+    chosen = rt::concatenated(sliced10, rt::sliced(source, 2, std::nullopt, 1)) == ends;
   } else {
     chosen = false;
   }
@@ -125,6 +124,20 @@ Value side_by_side(Builder& ir, Value x) {
     flat = std::optional<std::tuple<Value, Shape, bool>>();
   }
   return op::reshape(ir, !flat.has_value() ? x : std::get<0>(*flat), {batch, tokens, heads * features}, true);
+}
+
+// The way back, times a `factor` that broadcasts to the result.
+Value apart(Builder& ir, Value y, Int heads, std::optional<Value> factor) {
+  const Shape sliced1 = rt::sliced(y.shape(), std::nullopt, 2, 1);
+  y = op::reshape(ir, y, rt::concatenated(sliced1, Shape{heads, sizes::floordiv(rt::at(y.shape(), 2), heads)}), true);
+  Value x{};
+  if (!factor.has_value()) {
+    x = y;
+  } else {
+    const Value transpose2 = op::transpose(ir, *factor, {0, 2, 1, 3});
+    x = op::mul(ir, y, transpose2);
+  }
+  return op::transpose(ir, x, {0, 2, 1, 3});
 }
 
 // The input, the weight and any bias of the linear layer that gives `y`; else nothing.
@@ -241,20 +254,6 @@ std::optional<Value> packed(Builder& ir, Value q, Value k, Value v) {
     result = op::add(ir, y, stored17);
   }
   return result;
-}
-
-// The way back, times a `factor` that broadcasts to the result.
-Value apart(Builder& ir, Value y, Int heads, std::optional<Value> factor) {
-  const Shape sliced1 = rt::sliced(y.shape(), std::nullopt, 2, 1);
-  y = op::reshape(ir, y, rt::concatenated(sliced1, Shape{heads, sizes::floordiv(rt::at(y.shape(), 2), heads)}), true);
-  Value x{};
-  if (!factor.has_value()) {
-    x = y;
-  } else {
-    const Value transpose2 = op::transpose(ir, *factor, {0, 2, 1, 3});
-    x = op::mul(ir, y, transpose2);
-  }
-  return op::transpose(ir, x, {0, 2, 1, 3});
 }
 
 }  // namespace popgen::onnxruntime_target::heads

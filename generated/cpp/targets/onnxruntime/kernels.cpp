@@ -11,7 +11,7 @@ Value greater(Builder&, Scalar, Scalar);
 std::tuple<Value, Value, Value> ort_group_query_attention(Builder&, Scalar, std::optional<Scalar>,
     std::optional<Scalar>, Scalar, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>,
-    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, Int, double, Int, bool, bool);
+    std::optional<Scalar>, std::optional<Scalar>, std::optional<Scalar>, Int, Int, double, double, Int, bool, bool);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
@@ -90,8 +90,8 @@ std::optional<Value> at_least(Builder& ir, std::optional<Value> table, Size rows
 // Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token.
 std::optional<List<Value>> with_lengths(Builder& ir, Value q, std::optional<Value> k, std::optional<Value> v,
     Value past_key, Value past_value, std::optional<Value> rows, std::optional<Value> cos, std::optional<Value> sin,
-    std::optional<Value> bias, std::optional<Value> /*keys*/, std::optional<Value> /*values*/,
-    std::optional<Value> tokens, std::optional<Value> padding, Int heads, double scale, Int window, bool pairs) {
+    std::optional<Value> bias, std::optional<Value> tokens, std::optional<Value> padding, Int num_heads, double scale,
+    double cap, Int window, bool interleaved) {
   const Shape batch_new = rt::of_length(rt::sliced(q.shape(), std::nullopt, 2, 1), 2);
   const Size batch = rt::at(batch_new, 0);
   const Size new_ = rt::at(batch_new, 1);
@@ -127,7 +127,7 @@ std::optional<List<Value>> with_lengths(Builder& ir, Value q, std::optional<Valu
       rt::as<std::optional<Scalar>>(v), past_key, past_value, sub6, tensor7, rt::as<std::optional<Scalar>>(at_least8),
       rt::as<std::optional<Scalar>>(at_least9), rt::as<std::optional<Scalar>>(rows),
       rt::as<std::optional<Scalar>>(bias), std::nullopt, std::nullopt, std::nullopt, std::nullopt, std::nullopt, fresh,
-      heads, rt::clong(rt::at(past_key.shape(), 1)), scale, window, cos.has_value(), pairs));
+      num_heads, rt::clong(rt::at(past_key.shape(), 1)), scale, cap, window, cos.has_value(), interleaved));
 }
 
 }  // namespace popgen::onnxruntime_target::kernels

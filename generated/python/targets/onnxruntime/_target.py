@@ -18,10 +18,10 @@ TARGET = {
 
 REWRITES = [
     ("attention", "attention", "attention", "attention", "0 1 2 3 is_causal scale", {"stage": "fuse", "on": "any", "group": "attention"}),
-    ("spelled_out_attention", "matmul", "attention", "spelled_out_attention", "0 1", {"stage": "fuse", "on": "any", "dtypes": _FLOAT32, "group": "attention"}),
+    ("spelled_out_attention", "matmul", "attention", "spelled_out_attention", "0 1", {"stage": "fuse", "on": "any", "group": "attention"}),
     ("unmarked", "ort_grouped_product", "experts", "unmarked", "0 1 2 3", {"on": "any"}),
     ("gated_experts", "ort_grouped_product", "experts", "gated_experts", "0 1 2 3", {"stage": "fuse", "on": "any", "group": "experts"}),
-    ("with_lengths", "ort_causal_attention", "kernels", "with_lengths", "0 1 2 3 4 5 6 7 8 9 10 11 12 num_heads scale window interleaved", {"on": "any"}),
+    ("with_lengths", "ort_causal_attention", "kernels", "with_lengths", "0 1 2 3 4 5 6 7 8 11 12 num_heads scale cap window interleaved", {"on": "any"}),
     ("packed_product", "matmul", "nibbles", "packed_product", "0 1", {"stage": "approximate", "on": "any", "dtypes": _FLOAT32}),
     ("packed_layer", "gemm", "nibbles", "packed_layer", "0 1 2 alpha beta transA transB", {"stage": "approximate", "on": "any", "dtypes": _FLOAT32}),
     ("packed_lookup", "dequantize_linear", "nibbles", "packed_lookup", "0 1 2 axis block_size", {"stage": "approximate", "on": "any", "dtypes": _UINT8}),

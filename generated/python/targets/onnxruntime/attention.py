@@ -69,6 +69,15 @@ def why_not_causal(ir: Builder, q: Value, k: Value, v: Value) -> str:
     return "" if chosen else "its keys are not those of a cache and one for each query"
 
 
+# Keys and values that come from a cache keep their axis of heads, which saves two copies.
+def general(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale: float) -> Value:
+    if ((ir.maker(k) == "transpose") or (ir.maker(v) == "transpose")) or (not (k.shape == v.shape)):
+        k = heads_specs.side_by_side(ir, k)
+        v = heads_specs.side_by_side(ir, v)
+    side_by_side1 = heads_specs.side_by_side(ir, q)
+    return op.ort_multi_head_attention(ir, side_by_side1, k, v, None, None, bias, rt.clong(rt.at(q.shape, 1)), scale)
+
+
 # The query and the key before they were turned alike, then the rows and the tables, if the kernel takes those.
 def shared_rotation(ir: Builder, q: Value, k: Value) -> list[Value]:
     if ir.maker(q) == "ort_rotary_embedding":
@@ -97,7 +106,7 @@ def shared_rotation(ir: Builder, q: Value, k: Value) -> list[Value]:
     return [ours[0], theirs[0], ours[1], ours[2], ours[3]] if is_alike else []
 
 
-def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale: float, window: int) -> Value:
+def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale: float, cap: float, window: int) -> Value:
     item = appended(ir, k, q)
     item_list = appended(ir, v, q)
     past_key_key = rt.of_length(item, 2)
@@ -131,24 +140,15 @@ def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale:
     query = rt.at(parts, 0) if (whole is None) else whole
     chosen = rt.at(parts, 1) if (whole is None) else None
     chosen_or_none = rt.at(parts, 2) if (whole is None) else None
-    y_tuple = op.ort_causal_attention(ir, query, chosen, chosen_or_none, past_key, past_value, rows, cos, sin, bias, k if is_cached else None, v if is_cached else None, None, None, rt.clong(rt.at(q.shape, 1)), scale, window, (rotary is not None) and rotary[4])
+    y_tuple = op.ort_causal_attention(ir, query, chosen, chosen_or_none, past_key, past_value, rows, cos, sin, bias, k if is_cached else None, v if is_cached else None, None, None, rt.clong(rt.at(q.shape, 1)), scale, cap, window, (rotary is not None) and rotary[4])
     y = y_tuple[0]
     unused = y_tuple[1]
     unused = y_tuple[2]
     return y
 
 
-# Keys and values that come from a cache keep their axis of heads, which saves two copies.
-def general(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale: float) -> Value:
-    if ((ir.maker(k) == "transpose") or (ir.maker(v) == "transpose")) or (not (k.shape == v.shape)):
-        k = heads_specs.side_by_side(ir, k)
-        v = heads_specs.side_by_side(ir, v)
-    side_by_side1 = heads_specs.side_by_side(ir, q)
-    return op.ort_multi_head_attention(ir, side_by_side1, k, v, None, None, bias, rt.clong(rt.at(q.shape, 1)), scale)
-
-
-# With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN.
-def fused(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_causal: bool, scale: float, zeroes_closed: bool) -> Value | None:
+# A `cap` of 0 is none. With `zeroes_closed`, a query to which the mask shows no key gives zeros, and not NaN.
+def fused(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_causal: bool, scale: float, cap: float, zeroes_closed: bool) -> Value | None:
     queries = rt.at(q.shape, 2)
     keys = rt.at(k.shape, 2)
     heads = rt.clong(rt.at(q.shape, 1))
@@ -169,7 +169,7 @@ def fused(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_caus
     else:
         why = "it is not provably causal"
     if why != "":
-        if is_causal or (q.dtype != DType.float32):
+        if (is_causal or (cap > 0.0)) or (q.dtype != DType.float32):
             chosen = True
         else:
             at3 = rt.at(q.shape, 1)
@@ -186,25 +186,23 @@ def fused(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_caus
         chosen = False
     if chosen:
         ir.note("attention copies its cache in each step, since " + why)
-    if (mask is None) or ((why == "") and is_whole):
-        if why == "":
-            unrepeated8 = heads_specs.unrepeated(ir, k)
-            unrepeated9 = heads_specs.unrepeated(ir, v)
-            y = causal(ir, q, unrepeated8, unrepeated9, None, scale, window)
-        else:
-            y = general(ir, q, k, v, None, scale)
-        return heads_specs.apart(ir, y, heads, None)
-    shown_factor = masks_specs.opened(ir, mask, q.dtype)
-    shown = shown_factor[0]
-    factor = shown_factor[1]
-    bias = masks_specs.bias_of(ir, shown if zeroes_closed else mask, q.dtype, queries, keys)
-    if why == "":
-        unrepeated10 = heads_specs.unrepeated(ir, k)
-        unrepeated11 = heads_specs.unrepeated(ir, v)
-        y = causal(ir, q, unrepeated10, unrepeated11, bias, scale, window)
+    if (mask is not None) and ((why != "") or (not is_whole)):
+        shown_is_open = masks_specs.opened(ir, mask, q.dtype)
+        shown = shown_is_open[0]
+        is_open = shown_is_open[1]
+        bias = masks_specs.bias_of(ir, shown if zeroes_closed else mask, q.dtype, queries, keys)
+        factor = is_open if zeroes_closed else None
+        bias_or_none = bias
     else:
-        y = general(ir, q, k, v, bias, scale)
-    return heads_specs.apart(ir, y, heads, factor if zeroes_closed else None)
+        bias_or_none = None
+        factor = None
+    if why != "":
+        general8 = general(ir, q, k, v, bias_or_none, scale)
+        return heads_specs.apart(ir, general8, heads, factor)
+    unrepeated9 = heads_specs.unrepeated(ir, k)
+    unrepeated10 = heads_specs.unrepeated(ir, v)
+    causal11 = causal(ir, q, unrepeated9, unrepeated10, bias_or_none, scale, cap, window)
+    return heads_specs.apart(ir, causal11, heads, factor)
 
 
 # rewrite(op.attention, stage="fuse", group="attention")
@@ -220,62 +218,97 @@ def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_
     if why != "":
         ir.note("attention is not fused, since " + why)
         return None
-    fused3 = fused(ir, q, k, v, mask, is_causal, rt.float_div(1.0, rt.real_function("sqrt", float(rt.clong(rt.at(q.shape, 3))))) if (scale is None) else scale, True)
+    fused3 = fused(ir, q, k, v, mask, is_causal, rt.float_div(1.0, rt.real_function("sqrt", float(rt.clong(rt.at(q.shape, 3))))) if (scale is None) else scale, 0.0, True)
     return ir.listed(fused3)
 
 
 def unscaled(ir: Builder, scores: Value) -> tuple[Value, float]:
-    if ir.maker(scores) in ["mul", "div"]:
-        operand1 = ir.operand(scores, "0")
-        scaled = (operand1, ir.operand(scores, "1"))
-    else:
-        scaled = None
-    if (scaled is None) or (len(scaled[1].shape) != 0):
+    scale = 1.0
+    for unused in rt.int_range(0, 24, 1):
+        if ir.maker(scores) in ["mul", "div"]:
+            operand1 = ir.operand(scores, "0")
+            scaled = (operand1, ir.operand(scores, "1"))
+        else:
+            scaled = None
+        if (scaled is None) or (len(scaled[1].shape) != 0):
+            chosen = True
+        else:
+            is_all3 = masks_specs.is_all(ir, scaled[1], 1e-30, 1e+30)
+            chosen = not is_all3
+        if chosen:
+            return (scores, scale)
+        number = rt.at(ir.numbers(scaled[1]), 0)
+        scale = (scale * number) if (ir.maker(scores) == "mul") else rt.float_div(scale, number)
+        scores = scaled[0]
+    return (scores, scale)
+
+
+# `scores`, `scale` and `cap`, if `capped` is `cap * tanh(scores * scale / cap)`. The cap is 0 if there is none.
+def uncapped(ir: Builder, capped: Value) -> tuple[Value, float, float]:
+    scores_outer = unscaled(ir, capped)
+    scores = scores_outer[0]
+    outer = scores_outer[1]
+    squashed = (ir.operand(scores, "0"),) if (ir.maker(scores) == "tanh") else None
+    if squashed is None:
         chosen = True
     else:
-        is_all3 = masks_specs.is_all(ir, scaled[1], 1e-30, 1e+30)
-        chosen = not is_all3
+        is_scale1 = is_scale(ir, outer)
+        chosen = not is_scale1
     if chosen:
-        return (scores, 1.0)
-    number = rt.at(ir.numbers(scaled[1]), 0)
-    return (scaled[0], number if (ir.maker(scores) == "mul") else rt.float_div(1.0, number))
+        return (scores, outer, 0.0)
+    scores_inner = unscaled(ir, squashed[0])
+    scores = scores_inner[0]
+    inner = scores_inner[1]
+    return (scores, inner * outer, outer)
 
 
-# rewrite(op.matmul, stage="fuse", dtypes="float32", group="attention")
-# `softmax(q @ k.mT * scale + mask) @ v`
+# rewrite(op.matmul, stage="fuse", group="attention")
+# `softmax(q @ k.mT * scale + mask) @ v`, with or without a soft cap on the scores.
 def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] | None:
     if ir.maker(weights) == "softmax":
         operand1 = ir.operand(weights, "0")
         soft = (operand1, ir.operand(weights, "axis"))
     else:
         soft = None
-    if ir.maker(weights) == "reshape":
-        operand3 = ir.operand(weights, "0")
-        operand4 = ir.operand(weights, "shape")
-        flat = (operand3, operand4, ir.operand(weights, "allowzero"))
+    if soft is not None:
+        is_near = True
     else:
-        flat = None
-    if ((len(weights.shape) == len(v.shape)) and (len(v.shape) == 3)) and (ir.maker(weights if (flat is None) else flat[0]) == "softmax"):
-        ir.note("attention is not fused, since it has no axis of heads")
-    if (((soft is None) or (len(weights.shape) != 4)) or (len(v.shape) != 4)) or (soft[1] not in [-1, 3]):
+        per_x = []
+        for x in ir.inputs_of(weights):
+            per_x.append(ir.maker(x) == "softmax")
+        is_near = any(per_x)
+    if ((not is_near) or (len(weights.shape) != len(v.shape))) or (len(v.shape) not in [3, 4]):
+        return None
+    if (len(v.shape) == 3) or (v.dtype != DType.float32):
+        why = "it has no axis of heads" if (len(v.shape) == 3) else ("it is spelled out in " + rt.text(v.dtype))
+        ir.note("attention is not fused, since " + why)
+        return None
+    if (soft is None) or (soft[1] not in [-1, 3]):
+        ir.note("attention is not fused, since its weights are more than a softmax over the keys")
         return None
     if ir.uses(weights) > 1:
         ir.note("attention is not fused, since its weights have another use")
         return None
     if ir.maker(soft[0]) == "add":
-        operand6 = ir.operand(soft[0], "0")
-        masked = (operand6, ir.operand(soft[0], "1"))
+        operand4 = ir.operand(soft[0], "0")
+        masked = (operand4, ir.operand(soft[0], "1"))
     else:
         masked = None
-    scores_scale = unscaled(ir, soft[0] if (masked is None) else masked[0])
-    scores = scores_scale[0]
-    scale = scores_scale[1]
+    scores_scale_cap = uncapped(ir, soft[0] if (masked is None) else masked[0])
+    scores = scores_scale_cap[0]
+    scale = scores_scale_cap[1]
+    cap = scores_scale_cap[2]
     if ir.maker(scores) == "matmul":
-        operand8 = ir.operand(scores, "0")
-        product = (operand8, ir.operand(scores, "1"))
+        operand6 = ir.operand(scores, "0")
+        product = (operand6, ir.operand(scores, "1"))
     else:
         product = None
-    if (product is None) or (not (scores.shape == weights.shape)):
+    if product is None:
+        chosen = True
+    else:
+        is_scale8 = is_scale(ir, scale)
+        chosen = not is_scale8
+    if chosen or (not (scores.shape == weights.shape)):
         ir.note("attention is not fused, since its scores are more than a scaled product and a bias")
         return None
     q_columns = product
@@ -285,8 +318,8 @@ def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] 
         chosen = True
     else:
         per_x = []
-        for x in [q, columns, v]:
-            sliced10 = rt.sliced(x.shape, None, 2, 1)
+        for x_tensor in [q, columns, v]:
+            sliced10 = rt.sliced(x_tensor.shape, None, 2, 1)
             per_x.append(sliced10 == rt.sliced(scores.shape, None, 2, 1))
         chosen = not all(per_x)
     if chosen:
@@ -297,5 +330,5 @@ def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] 
     if why != "":
         ir.note("attention is not fused, since " + why)
         return None
-    fused12 = fused(ir, q, k, v, None if (masked is None) else masked[1], False, scale, False)
+    fused12 = fused(ir, q, k, v, None if (masked is None) else masked[1], False, scale, cap, False)
     return ir.listed(fused12)

@@ -11,37 +11,38 @@ from . import rotary as rotary_specs
 
 # The keys or values before each head was repeated for its group of queries.
 def unrepeated(ir: Builder, x: Value) -> Value:
-    if ir.maker(x) == "reshape":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "shape")
-        flat = (operand1, operand2, ir.operand(x, "allowzero"))
-    else:
-        flat = None
+    flat = (ir.operand(x, "0"),) if (ir.maker(x) in ["reshape", "squeeze"]) else None
     if ir.maker(x if (flat is None) else flat[0]) == "expand":
-        operand4 = ir.operand(x if (flat is None) else flat[0], "0")
-        spread = (operand4, ir.operand(x if (flat is None) else flat[0], "shape"))
+        operand1 = ir.operand(x if (flat is None) else flat[0], "0")
+        spread = (operand1, ir.operand(x if (flat is None) else flat[0], "shape"))
     else:
         spread = None
     if spread is None:
         return x
-    sliced6 = rt.sliced(x.shape, None, 1, 1)
-    ends = sliced6 + rt.sliced(x.shape, 2, None, 1)
+    sliced3 = rt.sliced(x.shape, None, 1, 1)
+    ends = sliced3 + rt.sliced(x.shape, 2, None, 1)
     if flat is None:
-        list_add7 = rt.sliced(ends, None, 1, 1) + [1]
-        return spread[0] if (spread[0].shape == (list_add7 + rt.sliced(ends, 1, None, 1))) else x
+        list_add4 = rt.sliced(ends, None, 1, 1) + [1]
+        return spread[0] if (spread[0].shape == (list_add4 + rt.sliced(ends, 1, None, 1))) else x
     if ir.maker(spread[0]) == "unsqueeze":
-        operand8 = ir.operand(spread[0], "0")
-        single = (operand8, ir.operand(spread[0], "axes"))
+        operand5 = ir.operand(spread[0], "0")
+        single = (operand5, ir.operand(spread[0], "axes"))
     else:
         single = None
-    if (((single is None) or (single[1] != [2])) or (len(single[0].shape) != 4)) or (len(flat[0].shape) != 5):
+    if ((single is None) or (len(single[0].shape) != 4)) or (len(flat[0].shape) != 5):
         return x
     source = single[0].shape
     repeated = flat[0].shape
-    sliced10 = rt.sliced(repeated, None, 2, 1)
-    if source == (sliced10 + rt.sliced(repeated, 3, None, 1)):
-        sliced11 = rt.sliced(source, None, 1, 1)
-        chosen = (sliced11 + rt.sliced(source, 2, None, 1)) == ends
+    list_add7 = rt.sliced(source, None, 2, 1) + [1]
+    is_in_groups = spread[0].shape == (list_add7 + rt.sliced(source, 2, None, 1))
+    if is_in_groups:
+        sliced8 = rt.sliced(repeated, None, 2, 1)
+        is_in_groups = source == (sliced8 + rt.sliced(repeated, 3, None, 1))
+    else:
+        is_in_groups = False
+    if is_in_groups:
+        sliced10 = rt.sliced(source, None, 1, 1)
+        chosen = (sliced10 + rt.sliced(source, 2, None, 1)) == ends
     else:
         chosen = False
     return single[0] if chosen else x
@@ -88,6 +89,18 @@ def side_by_side(ir: Builder, x: Value) -> Value:
     else:
         flat = None
     return base_op.reshape(ir, x if (flat is None) else flat[0], [batch, tokens, rt.fits(heads * features)])
+
+
+# The way back, times a `factor` that broadcasts to the result.
+def apart(ir: Builder, y: Value, heads: int, factor: Value | None) -> Value:
+    sliced1 = rt.sliced(y.shape, None, 2, 1)
+    y = base_op.reshape(ir, y, sliced1 + [heads, sym.floordiv(rt.at(y.shape, 2), heads)])
+    if factor is None:
+        x = y
+    else:
+        transpose2 = base_op.transpose(ir, factor, [0, 2, 1, 3])
+        x = base_op.mul(ir, y, transpose2)
+    return base_op.transpose(ir, x, [0, 2, 1, 3])
 
 
 # The input, the weight and any bias of the linear layer that gives `y`; else nothing.
@@ -179,15 +192,3 @@ def packed(ir: Builder, q: Value, k: Value, v: Value) -> Value | None:
         stored17 = ir.stored(concat16)
         result = base_op.add(ir, y, stored17)
     return result
-
-
-# The way back, times a `factor` that broadcasts to the result.
-def apart(ir: Builder, y: Value, heads: int, factor: Value | None) -> Value:
-    sliced1 = rt.sliced(y.shape, None, 2, 1)
-    y = base_op.reshape(ir, y, sliced1 + [heads, sym.floordiv(rt.at(y.shape, 2), heads)])
-    if factor is None:
-        x = y
-    else:
-        transpose2 = base_op.transpose(ir, factor, [0, 2, 1, 3])
-        x = base_op.mul(ir, y, transpose2)
-    return base_op.transpose(ir, x, [0, 2, 1, 3])

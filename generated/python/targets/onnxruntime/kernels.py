@@ -70,7 +70,7 @@ def at_least(ir: Builder, table: Value | None, rows: Size) -> Value | None:
 
 # rewrite(op.ort_causal_attention, on="any")
 # Without `query_seqlens`, the kernel takes a batch only with an empty cache or with one new token.
-def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_key: Value, past_value: Value, rows: Value | None, cos: Value | None, sin: Value | None, bias: Value | None, keys: Value | None, values: Value | None, tokens: Value | None, padding: Value | None, heads: int, scale: float, window: int, pairs: bool) -> list[Value] | None:
+def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_key: Value, past_value: Value, rows: Value | None, cos: Value | None, sin: Value | None, bias: Value | None, tokens: Value | None, padding: Value | None, num_heads: int, scale: float, cap: float, window: int, interleaved: bool) -> list[Value] | None:
     batch_new = rt.of_length(rt.sliced(q.shape, None, 2, 1), 2)
     batch = rt.at(batch_new, 0)
     new = rt.at(batch_new, 1)
@@ -96,4 +96,4 @@ def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_k
     tensor7 = ir.tensor(total, DType.int32)
     at_least8 = at_least(ir, cos, total)
     at_least9 = at_least(ir, sin, total)
-    return (lambda _0: [_0[0], _0[1], _0[2]])(op.ort_group_query_attention(ir, q, k, v, past_key, past_value, sub6, tensor7, at_least8, at_least9, rows, bias, None, None, None, None, None, fresh, heads, rt.clong(rt.at(past_key.shape, 1)), scale, window, cos is not None, pairs))
+    return (lambda _0: [_0[0], _0[1], _0[2]])(op.ort_group_query_attention(ir, q, k, v, past_key, past_value, sub6, tensor7, at_least8, at_least9, rows, bias, None, None, None, None, None, fresh, num_heads, rt.clong(rt.at(past_key.shape, 1)), scale, cap, window, cos is not None, interleaved))

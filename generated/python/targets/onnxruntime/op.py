@@ -72,7 +72,7 @@ def ort_multi_head_attention(ir: Builder, query: Scalar, key: Scalar, value: Sca
     return ir.emit("ort_multi_head_attention", [query, key, value, bias, key_padding_mask, attention_bias], {"num_heads": num_heads, "scale": scale}, [T_], lambda: [kernels_specs.multi_head_shape(ir, query, key, value)])[0]
 
 
-def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, position_ids: Scalar | None, cos: Scalar | None, sin: Scalar | None, bias: Scalar | None, keys: Scalar | None, values: Scalar | None, tokens: Scalar | None, padding: Scalar | None, num_heads: int, scale: float, window: int, interleaved: bool) -> tuple[Value, Value, Value]:
+def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, position_ids: Scalar | None, cos: Scalar | None, sin: Scalar | None, bias: Scalar | None, keys: Scalar | None, values: Scalar | None, tokens: Scalar | None, padding: Scalar | None, num_heads: int, scale: float, cap: float, window: int, interleaved: bool) -> tuple[Value, Value, Value]:
     """`ort_group_query_attention` before its lengths are worked out. With no `key` and `value`, `query` holds all three. `keys` and `values` are the model's own copies of the last two outputs. `tokens` is the mask of a shared cache, and `padding` is that mask again, in the one layer that checks it."""
     T_ = ir.bind("ort_causal_attention", _FLOAT32_FLOAT16, ("query", "key", "value", "past_key", "past_value", "cos", "sin", "bias", "keys", "values"), (query, key, value, past_key, past_value, cos, sin, bias, keys, values))
     query = ir.tensor(query, T_)
@@ -94,10 +94,10 @@ def ort_causal_attention(ir: Builder, query: Scalar, key: Scalar | None, value: 
     if padding is not None:
         padding_type_ = ir.bind("ort_causal_attention", _INT64, ("padding",), (padding,))
         padding = None if padding is None else ir.tensor(padding, padding_type_)
-    return builtins.tuple(ir.emit("ort_causal_attention", [query, key, value, past_key, past_value, position_ids, cos, sin, bias, keys, values, tokens, padding], {"num_heads": num_heads, "scale": scale, "window": window, "interleaved": interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
+    return builtins.tuple(ir.emit("ort_causal_attention", [query, key, value, past_key, past_value, position_ids, cos, sin, bias, keys, values, tokens, padding], {"num_heads": num_heads, "scale": scale, "cap": cap, "window": window, "interleaved": interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
 
 
-def ort_group_query_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, seqlens_k: Scalar, total_sequence_length: Scalar, cos_cache: Scalar | None, sin_cache: Scalar | None, position_ids: Scalar | None, attention_bias: Scalar | None, head_sink: Scalar | None, k_scale: Scalar | None, v_scale: Scalar | None, q_norm_weight: Scalar | None, k_norm_weight: Scalar | None, query_seqlens: Scalar | None, num_heads: int, kv_num_heads: int, scale: float, local_window_size: int, do_rotary: bool, rotary_interleaved: bool) -> tuple[Value, Value, Value]:
+def ort_group_query_attention(ir: Builder, query: Scalar, key: Scalar | None, value: Scalar | None, past_key: Scalar, past_value: Scalar, seqlens_k: Scalar, total_sequence_length: Scalar, cos_cache: Scalar | None, sin_cache: Scalar | None, position_ids: Scalar | None, attention_bias: Scalar | None, head_sink: Scalar | None, k_scale: Scalar | None, v_scale: Scalar | None, q_norm_weight: Scalar | None, k_norm_weight: Scalar | None, query_seqlens: Scalar | None, num_heads: int, kv_num_heads: int, scale: float, softcap: float, local_window_size: int, do_rotary: bool, rotary_interleaved: bool) -> tuple[Value, Value, Value]:
     """Causal attention that turns queries and keys, and appends keys and values to a cache."""
     T_ = ir.bind("ort_group_query_attention", _FLOAT32_FLOAT16, ("query", "key", "value", "past_key", "past_value", "cos_cache", "sin_cache", "attention_bias", "head_sink", "q_norm_weight", "k_norm_weight"), (query, key, value, past_key, past_value, cos_cache, sin_cache, attention_bias, head_sink, q_norm_weight, k_norm_weight))
     query = ir.tensor(query, T_)
@@ -127,7 +127,7 @@ def ort_group_query_attention(ir: Builder, query: Scalar, key: Scalar | None, va
     if query_seqlens is not None:
         query_seqlens_type_ = ir.bind("ort_group_query_attention", _INT32, ("query_seqlens",), (query_seqlens,))
         query_seqlens = None if query_seqlens is None else ir.tensor(query_seqlens, query_seqlens_type_)
-    return builtins.tuple(ir.emit("ort_group_query_attention", [query, key, value, past_key, past_value, seqlens_k, total_sequence_length, cos_cache, sin_cache, position_ids, attention_bias, head_sink, k_scale, v_scale, q_norm_weight, k_norm_weight, query_seqlens], {"num_heads": num_heads, "kv_num_heads": kv_num_heads, "scale": scale, "local_window_size": local_window_size, "do_rotary": do_rotary, "rotary_interleaved": rotary_interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
+    return builtins.tuple(ir.emit("ort_group_query_attention", [query, key, value, past_key, past_value, seqlens_k, total_sequence_length, cos_cache, sin_cache, position_ids, attention_bias, head_sink, k_scale, v_scale, q_norm_weight, k_norm_weight, query_seqlens], {"num_heads": num_heads, "kv_num_heads": kv_num_heads, "scale": scale, "softcap": softcap, "local_window_size": local_window_size, "do_rotary": do_rotary, "rotary_interleaved": rotary_interleaved}, [T_, T_, T_], lambda: kernels_specs.grouped_shapes(ir, query, key, value, past_key)))
 
 
 def ort_grouped_product(ir: Builder, product: Scalar, rows: Scalar, matrices: Scalar, ends: Scalar) -> Value:

@@ -49,14 +49,14 @@ OPERATORS = {
     "ort_causal_attention": Signature(
         "ort_causal_attention", "ort_causal_attention", "custom", (),
         (Operand("query", "tensor", is_data=True), Operand("key", "tensor", optional=True, is_data=True), Operand("value", "tensor", optional=True, is_data=True), Operand("past_key", "tensor", is_data=True), Operand("past_value", "tensor", is_data=True), Operand("position_ids", "tensor", optional=True), Operand("cos", "tensor", optional=True, is_data=True), Operand("sin", "tensor", optional=True, is_data=True), Operand("bias", "tensor", optional=True, is_data=True), Operand("keys", "tensor", optional=True, is_data=True), Operand("values", "tensor", optional=True, is_data=True), Operand("tokens", "tensor", optional=True), Operand("padding", "tensor", optional=True)),
-        (Operand("num_heads", "int"), Operand("scale", "float"), Operand("window", "int"), Operand("interleaved", "bool")),
+        (Operand("num_heads", "int"), Operand("scale", "float"), Operand("cap", "float"), Operand("window", "int"), Operand("interleaved", "bool")),
         (Operand("output", "tensor", is_data=True), Operand("present_key", "tensor", is_data=True), Operand("present_value", "tensor", is_data=True)),
         random=False,
     ),
     "ort_group_query_attention": Signature(
         "ort_group_query_attention", "GroupQueryAttention", "com.microsoft", (1,),
         (Operand("query", "tensor", is_data=True), Operand("key", "tensor", optional=True, is_data=True), Operand("value", "tensor", optional=True, is_data=True), Operand("past_key", "tensor", is_data=True), Operand("past_value", "tensor", is_data=True), Operand("seqlens_k", "tensor"), Operand("total_sequence_length", "tensor"), Operand("cos_cache", "tensor", optional=True, is_data=True), Operand("sin_cache", "tensor", optional=True, is_data=True), Operand("position_ids", "tensor", optional=True), Operand("attention_bias", "tensor", optional=True, is_data=True), Operand("head_sink", "tensor", optional=True, is_data=True), Operand("k_scale", "tensor", optional=True), Operand("v_scale", "tensor", optional=True), Operand("q_norm_weight", "tensor", optional=True, is_data=True), Operand("k_norm_weight", "tensor", optional=True, is_data=True), Operand("query_seqlens", "tensor", optional=True)),
-        (Operand("num_heads", "int"), Operand("kv_num_heads", "int"), Operand("scale", "float"), Operand("local_window_size", "int"), Operand("do_rotary", "bool"), Operand("rotary_interleaved", "bool")),
+        (Operand("num_heads", "int"), Operand("kv_num_heads", "int"), Operand("scale", "float"), Operand("softcap", "float"), Operand("local_window_size", "int"), Operand("do_rotary", "bool"), Operand("rotary_interleaved", "bool")),
         (Operand("output", "tensor", is_data=True), Operand("present_key", "tensor", is_data=True), Operand("present_value", "tensor", is_data=True)),
         random=False,
     ),

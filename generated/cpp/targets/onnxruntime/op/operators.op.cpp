@@ -85,7 +85,7 @@ std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, 
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
     std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
     std::optional<Scalar> values, std::optional<Scalar> tokens, std::optional<Scalar> padding, Int num_heads,
-    double scale, Int window, bool interleaved) {
+    double scale, double cap, Int window, bool interleaved) {
   const DType T_dtype_ = ir.bind("ort_causal_attention", DTypeSet{DType::float32, DType::float16},
       {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
       {"cos", cos}, {"sin", sin}, {"bias", bias}, {"keys", keys}, {"values", values}});
@@ -113,7 +113,7 @@ std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, 
   const List<Value> outputs_ = ir.emit("ort_causal_attention",
       {query_tensor_, key_tensor_, value_tensor_, past_key_tensor_, past_value_tensor_, position_ids_tensor_,
       cos_tensor_, sin_tensor_, bias_tensor_, keys_tensor_, values_tensor_, tokens_tensor_, padding_tensor_},
-      {{"num_heads", num_heads}, {"scale", scale}, {"window", window}, {"interleaved", interleaved}},
+      {{"num_heads", num_heads}, {"scale", scale}, {"cap", cap}, {"window", window}, {"interleaved", interleaved}},
       {T_dtype_, T_dtype_, T_dtype_}, shapes_);
   return {outputs_[0], outputs_[1], outputs_[2]};
 }
@@ -123,8 +123,8 @@ std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar qu
     std::optional<Scalar> cos_cache, std::optional<Scalar> sin_cache, std::optional<Scalar> position_ids,
     std::optional<Scalar> attention_bias, std::optional<Scalar> head_sink, std::optional<Scalar> k_scale,
     std::optional<Scalar> v_scale, std::optional<Scalar> q_norm_weight, std::optional<Scalar> k_norm_weight,
-    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, Int local_window_size,
-    bool do_rotary, bool rotary_interleaved) {
+    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, double softcap,
+    Int local_window_size, bool do_rotary, bool rotary_interleaved) {
   const DType T_dtype_ = ir.bind("ort_group_query_attention", DTypeSet{DType::float32, DType::float16},
       {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
       {"cos_cache", cos_cache}, {"sin_cache", sin_cache}, {"attention_bias", attention_bias}, {"head_sink", head_sink},
@@ -165,8 +165,8 @@ std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar qu
       total_sequence_length_tensor_, cos_cache_tensor_, sin_cache_tensor_, position_ids_tensor_, attention_bias_tensor_,
       head_sink_tensor_, k_scale_tensor_, v_scale_tensor_, q_norm_weight_tensor_, k_norm_weight_tensor_,
       query_seqlens_tensor_}, {{"num_heads", num_heads}, {"kv_num_heads", kv_num_heads}, {"scale", scale},
-      {"local_window_size", local_window_size}, {"do_rotary", do_rotary}, {"rotary_interleaved", rotary_interleaved}},
-      {T_dtype_, T_dtype_, T_dtype_}, shapes_);
+      {"softcap", softcap}, {"local_window_size", local_window_size}, {"do_rotary", do_rotary},
+      {"rotary_interleaved", rotary_interleaved}}, {T_dtype_, T_dtype_, T_dtype_}, shapes_);
   return {outputs_[0], outputs_[1], outputs_[2]};
 }
 

@@ -24,15 +24,15 @@ std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, 
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, std::optional<Scalar> position_ids,
     std::optional<Scalar> cos, std::optional<Scalar> sin, std::optional<Scalar> bias, std::optional<Scalar> keys,
     std::optional<Scalar> values, std::optional<Scalar> tokens, std::optional<Scalar> padding, Int num_heads,
-    double scale, Int window, bool interleaved);
+    double scale, double cap, Int window, bool interleaved);
 // Causal attention that turns queries and keys, and appends keys and values to a cache.
 std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar query, std::optional<Scalar> key,
     std::optional<Scalar> value, Scalar past_key, Scalar past_value, Scalar seqlens_k, Scalar total_sequence_length,
     std::optional<Scalar> cos_cache, std::optional<Scalar> sin_cache, std::optional<Scalar> position_ids,
     std::optional<Scalar> attention_bias, std::optional<Scalar> head_sink, std::optional<Scalar> k_scale,
     std::optional<Scalar> v_scale, std::optional<Scalar> q_norm_weight, std::optional<Scalar> k_norm_weight,
-    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, Int local_window_size,
-    bool do_rotary, bool rotary_interleaved);
+    std::optional<Scalar> query_seqlens, Int num_heads, Int kv_num_heads, double scale, double softcap,
+    Int local_window_size, bool do_rotary, bool rotary_interleaved);
 // `product` itself, known to be each run of `rows` times its own one of `matrices`. The runs stop at `ends`.
 Value ort_grouped_product(Builder& ir, Scalar product, Scalar rows, Scalar matrices, Scalar ends);
 // Each row goes through the `k` experts that have its largest logits. Gates and values alternate in `fc1`.
