@@ -215,7 +215,7 @@ class Session(Tracer):
             if operator.name in self.backend.lowerings:
                 if self.differentiating and not torch.is_grad_enabled():
                     with autograd.suspended(self):
-                        return autograd.stopped(self, calls.call(self, operator, bound))
+                        return autograd.stopped(self, calls.call(self, operator, bound), bound)
                 return calls.call(self, operator, bound)
             return decompositions.call(self, operator, bound)
         except LoweringError as error:

@@ -90,6 +90,7 @@ class Traced(torch.Tensor):
     def link(self, twin: Traced, is_same: Callable[[], bool | None]) -> None:
         self.twins += ((twin, is_same),)
         twin.twins += ((self, is_same),)
+        self.tracer.flow.note_twins()
 
     def link_if_unresized(self, argument: Traced) -> None:
         """For an operator that returns its argument in a run where that already has the sizes of the result."""

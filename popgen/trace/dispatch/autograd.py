@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -65,11 +65,13 @@ def tangent_error(tracer: Tracer, obstacle: str) -> Exception:
     )
 
 
-def stopped(tracer: Tracer, result: Any) -> Any:
-    """The results of a call under `no_grad`."""
+def stopped(tracer: Tracer, result: Any, arguments: Sequence[Any] = ()) -> Any:
+    """The results of a call under `no_grad`. An argument that comes back, as from `contiguous`, keeps its gradient."""
     if isinstance(result, list | tuple):
         return type(result)(stopped(tracer, part) for part in result)
     if not _may_flow(tracer, result):
+        return result
+    if any(isinstance(one, torch.Tensor) and tracer.place(one) is result.place for one in arguments[:1]):
         return result
     with torch.enable_grad():
         detached = tracer.call(aten("detach"), [result])

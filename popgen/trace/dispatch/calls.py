@@ -146,15 +146,20 @@ def _output(tracer: Tracer, step: Step, value: Any, recipe: Recipe | None, sourc
 
 def wrapped(tracer: Tracer, place: Place) -> Any:
     """The tensor for the result of a call, linked to the argument that eager PyTorch may have returned in its place."""
-    tensor = tracer.wrap(place)
     if place.step is None:
-        return tensor
+        return tracer.wrap(place)
     operator, arguments, _ = place.step
+    twins = []
     if place.parent and layouts.may_return_self(operator, len(place.shape)) and place.shape == place.parent.shape:
-        for twin in (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor)):
-            if twin.place is place.parent:
-                tensor.link(twin, partial(layouts.shares_memory, tracer, place))
-    elif operator.family == "sum_to_size":
+        given = (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor))
+        twins = [twin for twin in given if twin.place is place.parent]
+        # No stand-in notices `is`, so where the answer is known it must be the very object.
+        if twins and not (tracer.differentiating or tracer.active) and layouts.shares_memory(tracer, place):
+            return twins[0]
+    tensor = tracer.wrap(place)
+    for twin in twins:
+        tensor.link(twin, partial(layouts.shares_memory, tracer, place))
+    if operator.family == "sum_to_size":
         tensor.link_if_unresized(tracer.lift(arguments[0]))
     elif operator.name == "aten::diff.default" and arguments[1] and arguments[3] is arguments[4] is None:
         # Along an empty axis it takes no step, and returns its argument.

@@ -60,8 +60,12 @@ class FunctionMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # What is written in C runs none of the model's code, except through the handlers of autograd.
         if type(func) in _NATIVE and func not in self._autograd:
-            return self._tracer.watcher.unwatched(self._handle, (func, types, args, kwargs or {}), {})
-        return self._handle(func, types, args, kwargs or {})
+            result = self._tracer.watcher.unwatched(self._handle, (func, types, args, kwargs or {}), {})
+        else:
+            result = self._handle(func, types, args, kwargs or {})
+        # A call that returns its argument, as `to` may, returns the weight itself.
+        is_weight = type(result) is Traced and args and self._tracer.weights.stands_for(result, args[0])
+        return args[0] if is_weight else result
 
     def _handle(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tracer = self._tracer
@@ -85,6 +89,11 @@ class FunctionMode(TorchFunctionMode):
                     return cut
         if func in self._autograd and (result := self._autograd[func](tracer, *args, **kwargs)) is not NotImplemented:
             return result
+        if kwargs and isinstance(out := kwargs.get("out"), torch.Tensor) and tracer.weights.find(out) is not None:
+            # A factory would set `requires_grad` of the real tensor.
+            unchanged = {"requires_grad": False} if kwargs.get("requires_grad") is out.requires_grad else {}
+            self._handle(func, types, args, kwargs | unchanged | {"out": tracer.lift(out)})
+            return out
         if kwargs.get("requires_grad") is True:
             result = self.__torch_function__(func, types, args, kwargs | {"requires_grad": False})
             return self._autograd[torch.Tensor.requires_grad_](tracer, result)

@@ -48,6 +48,19 @@ def _reshape(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
             yield question_of_strides(tracer) if is_view is None else is_view, RuntimeError
 
 
+@_rule("copy copy_")
+def _copy(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield from _fitting([bound[0].shape, bound[1].shape], first_is_fixed=True)
+
+
+@_rule("expand expand_as broadcast_to")
+def _expand(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    have, wanted = bound[0].shape, bound[1].shape if operator.family == "expand_as" else bound[1]
+    yield from ((size >= 0, RuntimeError) for size in wanted[: len(wanted) - len(have)])
+    for old, new in zip(have[::-1], wanted[::-1], strict=False):
+        yield (new == -1) | (new == old) | ((old == 1) & (new >= 0)), RuntimeError
+
+
 @_rule("zeros ones empty full new_zeros new_ones new_empty new_full")
 def _factory(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     yield from ((size >= 0, RuntimeError) for size in operator.argument(bound, "size"))

@@ -38,7 +38,8 @@ def jumps_on_result(code: CodeType, offset: int) -> bool:
 def compares_objects(code: CodeType) -> bool:
     """`a is b` or `id`, which misread a tensor that is another one in some runs."""
     steps = itertools.pairwise(code.co_code[::2]) if _IS_OP in code.co_code[::2] else ()
-    return "id" in code.co_names or any(step == _IS_OP and before != _LOAD_CONST for before, step in steps)
+    is_called = not {"id", "is_", "is_not"}.isdisjoint(code.co_names)
+    return is_called or any(step == _IS_OP and before != _LOAD_CONST for before, step in steps)
 
 
 def reads_namespace(code: CodeType) -> bool:

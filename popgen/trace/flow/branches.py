@@ -41,6 +41,7 @@ class Flow(Failures):
         self.likely: set[Any] = set()  # Truths that are assumed to hold, if one must assume and there is no example.
         self.guesses: dict[int, str] = {}  # By its origin, why a truth without an example had to be assumed.
         self.forks: dict[Scope, Fork] = {}  # The question behind each side that is being traced.
+        self.raising: set[Key] = set()  # Questions whose example side has raised an error with no handler in sight.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
@@ -65,6 +66,9 @@ class Flow(Failures):
         self._copied += [(record, give_up) for record in records.of_container(holder)]
 
     def finish(self) -> None:
+        if self.raising - self.plan.assumed:  # Python itself has caught it, as `for` and `hasattr` do.
+            self.plan.assumed |= self.raising
+            raise self.send(Restart())
         for record, give_up in self._copied:
             if record.has_changed():
                 give_up()

@@ -11,13 +11,14 @@ import torch
 
 from popgen.trace.errors import Signal
 from popgen.trace.flow import series, values
-from popgen.trace.flow.packing import Layout, Packed, Run, with_runs_packed
+from popgen.trace.flow.packing import Layout, Packed, Run, shared_parts, with_runs_packed
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects, records
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import ABSENT, Record
 from popgen.trace.places import Lost, Memory, Place
+from popgen.trace.sizes.text import Text
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
 
@@ -65,6 +66,8 @@ class Carrier:
         self._whole: dict[Record, Layout | None] = {}  # The lists that are carried whole, as the body reads them.
         self._blanks: dict[Path, Any] = {}
         self._remade: dict[int, Any] = {}  # The containers that the last trace of the body has left in variables.
+        self._shared: dict[Record, list[Any]] = {}  # The shared parts of each list, when it was first seen to grow.
+        self._unreadable: dict[Record, str] = {}
         self._limit = 0
         self._is_settled = True
 
@@ -109,6 +112,7 @@ class Carrier:
         for record, layout in self._whole.items():
             held = with_runs_packed(record.saved)
             layout = self._whole[record] = layout or self.layout_of(record, held, values.next_symbol(tracer))
+            layout.unreadable = self._unreadable.get(record, layout.unreadable)
             for index, array in enumerate(layout.pack(held)):
                 self._carried.setdefault((record, index), Carried(array, [None] * array.dim()))
         for path, one in self._carried.items():
@@ -185,9 +189,21 @@ class Carrier:
                 one.last_value = aliasing.latest(tracer, one.first)
                 if type(one.last_value) is Lost:
                     self._give_up(one.last_value.reason)
+        for record in (*self._gathered, *self._whole):
+            self._compare_shared_parts(record)
         if self._is_settled:
             self._require_own_memory(written)
         return self._is_settled
+
+    def _compare_shared_parts(self, record: Record) -> None:
+        """One object can stand for its like in all rounds only if each trace of the body has appended that very one."""
+        parts = shared_parts(record.read())
+        first = self._shared.setdefault(record, parts)
+        for part in () if record in self._unreadable else parts:
+            is_older = id(part) in self._journal.seen or any(values.is_same(part, one) for one in first)
+            if type(part) is Text or not is_older:
+                self._unreadable[record] = f"each round appends {values.described(part)} of its own, which is read"
+                self._is_settled = False
 
     def _compare_record(self, record: Record, state: Any) -> None:
         saved, subject = record.saved, values.described(record.holder)
@@ -228,7 +244,7 @@ class Carrier:
             self._starts.pop(slot, None)
             self._carried = {path: one for path, one in self._carried.items() if path[:2] != slot}
         else:
-            if self._leads_to_carried(slot):
+            if self._leads_to_carried(slot) or not values.is_same(before, after):
                 self._starts[slot] = before
 
     def _compare_value(self, before: Any, after: Any, path: Path) -> None:
@@ -298,9 +314,11 @@ class Carrier:
         if not held:
             self._give_up("it reads a list that is empty in its first round, and appends to it")
         try:
-            return Layout.of(self._tracer, held, limit)
+            layout = Layout.of(self._tracer, held, limit)
         except Mismatch as error:
             self._give_up(f"it makes {error.args[0]}")
+        layout.unreadable = self._unreadable.get(record, layout.unreadable)
+        return layout
 
     def _require_own_memory(self, written: list[Place]) -> None:
         """A write in one round must not reach what an earlier round has left under another name."""

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
-from popgen.trace.flow.blind_spots import BlindSpot, jumps_on_result, tests_flag, uses_values
+from popgen.trace.flow.blind_spots import BlindSpot, compares_objects, jumps_on_result, tests_flag, uses_values
 from popgen.trace.flow.disguises import shadow_type
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import (
@@ -23,6 +23,7 @@ from popgen.trace.locations import (
     outwards,
     owner,
     stack,
+    user_frame,
 )
 from popgen.trace.patches import Patches
 from popgen.trace.rewriting.marks import identity, is_rewritten
@@ -153,6 +154,12 @@ class Exposure:
         """The same, for the rest of the trace."""
         if id(self) not in self._misread.get(has, ()):
             self.note_fragile(self, has)
+
+    def note_twins(self) -> None:
+        """A call may have returned its argument, and the function that made the call may ask about that."""
+        frame = user_frame(sys._getframe(1), self.tracer.outermost) if self._identity_tests else None
+        if frame and id(frame.f_code) in self._identity_tests and compares_objects(frame.f_code):
+            self.plan.functions.want(frame)
 
     def suspect_truths(self, error: TypeError) -> None:
         """A function of PyTorch's may have rejected a dynamic truth. Rewritten code gives it plain ones."""

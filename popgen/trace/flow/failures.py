@@ -19,6 +19,10 @@ from popgen.trace.locations import is_crash
 from popgen.trace.tracer import Tracer
 
 
+def _modes() -> tuple[bool, torch.dtype, bool]:
+    return torch.is_grad_enabled(), torch.get_default_dtype(), torch.is_autocast_enabled("cpu")
+
+
 class Attempt:
     error: BaseException | None = None
     has_changed_mode: bool = False
@@ -73,7 +77,7 @@ class Failures(Exposure):
         """Run code whose failure need not end the trace. Its error, even one that it has caught, goes to the result."""
         tracer, attempt = self.tracer, Attempt()
         module, failure, unsupported = tracer.module, tracer.failure, len(tracer.unsupported.calls)
-        modes = torch.is_grad_enabled(), torch.get_default_dtype()
+        modes = _modes()
         try:
             yield attempt
         except Signal:
@@ -91,10 +95,11 @@ class Failures(Exposure):
             attempt.error = tracer.failure
         if attempt.error:
             self.restart_if_wanted()
-        attempt.has_changed_mode = (torch.is_grad_enabled(), torch.get_default_dtype()) != modes
+        attempt.has_changed_mode = _modes() != modes
         if attempt.has_changed_mode:
             torch.set_grad_enabled(modes[0])
             torch.set_default_dtype(modes[1])
+            torch.set_autocast_enabled("cpu", modes[2])
         tracer.module, tracer.failure = module, failure
         del tracer.unsupported.calls[unsupported:]
 

@@ -18,7 +18,7 @@ _UNKNOWN = BaseException
 def has_handlers(code: CodeType) -> bool:
     """Whether there is an `except` clause."""
     steps = code.co_code[::2] if code.co_exceptiontable else b""
-    return _CHECK in steps or bytes([_PUSH_EXC_INFO, _POP_TOP]) in steps
+    return _CHECK in steps or dis.opmap["CHECK_EG_MATCH"] in steps or bytes([_PUSH_EXC_INFO, _POP_TOP]) in steps
 
 
 @functools.lru_cache(maxsize=256)

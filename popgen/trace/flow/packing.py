@@ -40,6 +40,9 @@ class Run(Stretch):
         """PyTorch reads the storage of a list directly, and finds this among its tensors."""
         return Run.handle_call(function, args, kwargs or {})
 
+    def sources(self) -> tuple[Any, ...]:
+        return (vars(self).get("at"),)
+
     def packed(self) -> Packed:
         """Compute all items, in a loop."""
         tracer, limit = self.tracer, values.next_symbol(self.tracer)
@@ -86,6 +89,7 @@ class Layout:
     columns: list[Column]
     memories: list[Memory]
     items: list[Any]
+    unreadable: str = ""  # Why `form` does not stand for all items.
 
     @staticmethod
     def of(tracer: Tracer, segments: Sequence[Any], limit: int) -> Layout:
@@ -101,7 +105,8 @@ class Layout:
             shape = [n if set(rest) <= {n} and values.is_older(n, limit) else None for n, *rest in sizes]
             columns.append(Column(alike[0].kind, alike[0].dtype, tuple(shape)))
         memories = [memory for one in layouts for memory in one.memories]
-        return Layout(tracer, layouts[0].form, columns, memories, [item for one in layouts for item in one.items])
+        items, unreadable = [item for one in layouts for item in one.items], max(one.unreadable for one in layouts)
+        return Layout(tracer, layouts[0].form, columns, memories, items, unreadable)
 
     def pack(self, segments: Sequence[Any]) -> list[Any]:
         """The arrays for some items and packed runs. The first has nothing but a row for each item."""
@@ -152,14 +157,22 @@ class Layout:
         return found
 
 
-def _is_container(value: Any) -> bool:
-    return not isinstance(value, Unsized) and bool(objects.contents(value))
+def _parts(item: Any) -> list[Any]:
+    """All in an item that is no container."""
+    if not values.is_container(item):
+        return [item]
+    return [part for held in objects.contents(item).values() for part in _parts(held)]
 
 
 def _leaves(item: Any) -> list[Any]:
-    if values.kind_of(item):
-        return [item]
-    return [leaf for part in objects.contents(item).values() for leaf in _leaves(part)] if _is_container(item) else []
+    return list(filter(values.kind_of, _parts(item)))
+
+
+def shared_parts(segments: Sequence[Any]) -> list[Any]:
+    """What no column would hold, such as a layer or a function. All items of a packed run have the same."""
+    items = [one.layout.form if isinstance(one, Packed) else one for one in segments]
+    parts = (part for item in items for part in _parts(item))
+    return [part for part in parts if not (part is ... or values.kind_of(part) or isinstance(part, Stretch | Unsized))]
 
 
 def _filled(form: Any, leaves: Any) -> Any:
@@ -169,8 +182,9 @@ def _filled(form: Any, leaves: Any) -> Any:
         form.give_up()
     if isinstance(form, Unsized):
         raise Mismatch("a list of lists of dynamic length", "not")
-    held = objects.contents(form)
-    return objects.rebuilt(form, {key: _filled(part, leaves) for key, part in held.items()}) if held else form
+    if not values.is_container(form):
+        return form
+    return objects.rebuilt(form, {key: _filled(part, leaves) for key, part in objects.contents(form).items()})
 
 
 def _require_one_form(a: Any, b: Any) -> None:
@@ -213,8 +227,13 @@ class Packed(Run):
     def packed(self) -> Packed:
         return self
 
+    def sources(self) -> tuple[Any, ...]:
+        return (self.layout.form,)
+
     def _item(self, index: Any) -> Any:
         tracer, leaves = self.tracer, []
+        if self.layout.unreadable and self.give_up:
+            self.give_up(self.layout.unreadable)
         for column, (data, shapes), ends in zip(self.layout.columns, self.columns, self._ends, strict=True):
             if shapes is None or ends is None:
                 row = data[index]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import torch
 
@@ -93,6 +94,11 @@ def pick(tracer: Tracer, index: Any, count: int) -> int:
     return tracer.guards.narrow(size, max(size.low, 0), min(size.high, count - 1))
 
 
+def _refuse_copy(tracer: Tracer, reason: str) -> NoReturn:
+    problem = f"popgen has copied the items of a list of dynamic length, and {reason}."
+    raise tracer.refuse(problem, "Make new items in place of changing these.", Fix.LOOP)
+
+
 class Series(Unsized):
     """Its storage has runs among its plain items. Whatever it cannot work out needs the items themselves."""
 
@@ -122,10 +128,11 @@ class Series(Unsized):
                 only: Packed = held[0]
                 return only
             layout = Layout.of(tracer, held, values.next_symbol(tracer))
+            arrays = layout.pack(held)
         except Mismatch as error:
-            raise self.refusal(f"this needs the items of {error.args[0]} in one tensor.") from None
-        give_ups = [one.give_up for one in held if isinstance(one, Packed) and one.give_up]
-        return layout.unpack(layout.pack(held), next(iter(give_ups), None))
+            raise self.refusal(f"this needs the items of a list in one tensor, but meets {error.args[0]}.") from None
+        give_ups = (one.give_up for one in held if isinstance(one, Packed) and one.give_up)
+        return layout.unpack(arrays, next(give_ups, partial(_refuse_copy, tracer)))
 
     def _give_up_packing(self) -> None:
         """If a branch or a loop has packed some of the items, have it traced in another way."""

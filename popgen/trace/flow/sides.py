@@ -88,7 +88,7 @@ class Split:
             del flow.forks[side.scope]
         side.states = self._rewind()
         if attempt.has_changed_mode and not attempt.error and self._region.site != WHOLE_MODEL:
-            flow.give_up(fork, "one side changes the gradient mode or the default dtype")
+            flow.give_up(fork, "one side changes the gradient mode, autocast or the default dtype")
         return attempt.error or side
 
     def _require_avoidable(self, holds: bool, error: BaseException) -> None:
@@ -102,6 +102,7 @@ class Split:
             flow.plan.survivors[fork.key] = not holds
             flow.give_up(fork, f"one side raises {type(error).__name__}, which the model catches", frame)
         elif is_examples and self._tracer.scope.is_reached:
+            flow.raising.add(fork.key)
             raise error
 
     def _only(self, answer: Answer) -> Any:

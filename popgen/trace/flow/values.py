@@ -24,12 +24,13 @@ from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
 from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth
-from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.sizes.unsized import Stretch, Unsized
 from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
 
 NUMBER_TYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
+_CONTAINERS = (tuple, list, dict)  # Of these, an empty one is a container too.
 UNSET: Any = type("Unset", (), {})()  # The result of a function that has not returned yet.
 
 
@@ -94,7 +95,7 @@ def parts(a: Any, b: Any) -> tuple[objects.Contents, objects.Contents]:
     if IntOrTensor in (type(a), type(b)):
         raise mismatch(a, b)
     first, second = objects.contents(a), objects.contents(b)
-    is_empty = type(a) in (tuple, list, dict) or isinstance(a, tuple)
+    is_empty = type(a) in _CONTAINERS or isinstance(a, tuple)
     is_comparable = eager_type(a) is eager_type(b) and not any(isinstance(x, Unsized | set | Unjoined) for x in (a, b))
     if not is_comparable or not (first or is_empty) or len(first) != len(second):
         raise mismatch(a, b)
@@ -114,7 +115,7 @@ def to_graph(tracer: Tracer, leaf: Any) -> Any:
         return tracer.backend.tensor(tracer.convert(leaf), NUMBER_TYPES[kind])
     place = tracer.place(leaf)
     if place.memory.spoiled or type(place.value) is Lost:
-        raise Mismatch("changed by a write to another tensor in some runs", "not")
+        raise Mismatch("a tensor that is changed by a write to another tensor in some runs", "not")
     return tracer.read(leaf)
 
 
@@ -143,11 +144,16 @@ def doubt_identity(tracer: Tracer, tensor: Any, give_up: Callable[[], NoReturn])
     tracer.flow.note_blind_spot(blind_spots.compares_objects)
 
 
+def is_container(value: Any) -> bool:
+    """Whether a value is known by what it holds, so that a copy can stand for it."""
+    return type(value) in _CONTAINERS or (not isinstance(value, Unsized | Stretch) and bool(objects.contents(value)))
+
+
 def note_copies(tracer: Tracer, value: Any, give_up: GiveUp, reason: str) -> None:
     """The containers in `value` are copies, or have been copied."""
-    if held := {} if isinstance(value, Unsized) else objects.contents(value):
+    if is_container(value):
         tracer.flow.note_copied(value, partial(give_up, reason))
-        for item in held.values():
+        for item in objects.contents(value).values():
             note_copies(tracer, item, give_up, reason)
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import dis
 import functools
+import gc
 import queue
 import random
 import sys
 import threading
 import weakref
 from argparse import Namespace
-from collections import ChainMap, OrderedDict, UserDict, UserList, deque
+from collections import ChainMap, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import (
@@ -22,6 +24,7 @@ from types import (
     GeneratorType,
     MappingProxyType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     SimpleNamespace,
 )
@@ -34,9 +37,15 @@ from popgen.pytorch import torchscript
 from popgen.trace.locations import USER, owner
 from popgen.trace.model import objects, records
 from popgen.trace.model.records import Record
+from popgen.trace.sizes.unsized import Stretch
 
 _LARGEST_ARRAY = 2**24  # Bytes. A larger NumPy array is taken to be a table that nothing writes.
-_PLAIN_HOLDERS = (SimpleNamespace, Namespace, UserDict, UserList, ChainMap, weakref.WeakKeyDictionary)
+_PLAIN_HOLDERS = (
+    *(SimpleNamespace, Namespace, UserDict, UserList, ChainMap, BaseException),
+    *(weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet),
+    *(contextlib.ExitStack, contextlib.ContextDecorator),
+)
+_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _IGNORED = objects.ATOMS | {CodeType, ModuleType}
 _STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR"))
 _TABLES = frozenset({OrderedDict, dict, set})
@@ -161,6 +170,7 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
         yield from journal._record(record(value))
     if issubclass(kind, dict):
         yield from dict.keys(value)
+        yield from [value.default_factory] if kind is defaultdict else ()
     elif issubclass(kind, tuple | frozenset):
         yield from (tuple if issubclass(kind, tuple) else frozenset).__iter__(value)
     if kind is not OrderedDict and (own := objects.namespace(value)) is not None:
@@ -185,7 +195,16 @@ def _data_of(kind: Any, count: int) -> list[str]:
     """The names of what a class of the user's holds that can be changed in place. `count` shows a new attribute."""
     held = vars(kind).items() if _is_users(kind) else ()
     mutable = [(name, x) for name, x in held if type(x) not in objects.ATOMS and not isinstance(x, type)]
-    return [name for name, x in mutable if not name.startswith("__") and not hasattr(type(x), "__get__")]
+    return [name for name, x in mutable if _has_state(x) or not (name.startswith("__") or hasattr(type(x), "__get__"))]
+
+
+def _has_state(method: Any) -> bool:
+    """Whether a method may keep something between calls, in its closure or in a default argument."""
+    function = method.fget if type(method) is property else method
+    if type(function) is not FunctionType:
+        return False
+    has_closure = function.__code__.co_freevars not in ((), ("__class__",))
+    return has_closure or not objects.ATOMS.issuperset(map(type, function.__defaults__ or ()))
 
 
 def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
@@ -232,7 +251,11 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (FunctionType, _function),
     (CellType, lambda journal, cell: journal._record(records.Cell(cell))),
     (MethodType, lambda journal, method: (method.__self__, method.__func__)),
-    (BuiltinMethodType, lambda journal, method: (method.__self__,)),
+    (BuiltinMethodType | MethodWrapperType, lambda journal, method: (method.__self__,)),
+    (_VIEWS, lambda journal, view: gc.get_referents(view)),
+    (type(_data_of), lambda journal, cached: (cached.__wrapped__,)),
+    (property, lambda journal, attribute: (attribute.fget,)),
+    (Stretch, lambda journal, run: run.sources()),
     (functools.partial, lambda journal, call: (call.func, call.args, call.keywords)),
     (weakref.ref, lambda journal, reference: (reference(),)),
     (MappingProxyType, lambda journal, mapping: list(mapping.values())),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import functools
+import gc
 import random
 from collections import deque
 from collections.abc import Callable
@@ -230,7 +231,11 @@ class Position(Record):
         iterator = self.holder
         if isinstance(iterator, GeneratorType):
             frame = iterator.gi_frame
-            return () if frame is None else (frame.f_lasti, *frame.f_locals.values())
+            if frame is None:
+                return ()
+            # The iterators of its `for` and `yield from` are in no variable.
+            inner = [one for one in gc.get_referents(iterator) if hasattr(type(one), "__next__")]
+            return frame.f_lasti, *frame.f_locals.values(), *inner
         try:
             _, arguments, *state = iterator.__reduce__()
         except TypeError:

@@ -89,6 +89,10 @@ class Weights:
         stored = self._found.get(id(tensor))
         return self._stand_in(stored) if stored else None
 
+    def stands_for(self, stand_in: Traced, tensor: Any) -> bool:
+        stored = self._found.get(id(tensor))
+        return stored is not None and stored.traced is stand_in
+
     def _stand_in(self, stored: Stored) -> Traced:
         if stored.traced is None:
             with eagerly():

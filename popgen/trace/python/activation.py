@@ -165,7 +165,7 @@ class Activation:
             check()
             return self._goes_on()
 
-        Rounds(count, step, (body,), self._state).trace(self._goes_on())
+        Rounds(count, step, (body,), [*self._state, at]).trace(self._goes_on())
 
     def repeat(self, test: Any, body: Any, otherwise: Thunk | None) -> None:
         def goes_on() -> Any:

@@ -12,6 +12,7 @@ import torch
 from popgen.trace.python.stand_ins import number_of, stands_for
 from popgen.trace.python.truths import truth_of
 from popgen.trace.sizes.numbers import is_dynamic, number, opposite
+from popgen.trace.sizes.operations import in_range
 from popgen.trace.sizes.reals import REAL_FUNCTIONS
 from popgen.trace.sizes.symbols import Integer
 from popgen.trace.tracer import Tracer
@@ -55,17 +56,25 @@ def _real_function(tracer: Tracer, original: Any, value: Any, *bases: Any) -> An
     if name in _DOMAINS and tracer.flow.is_caught(ValueError) and not _DOMAINS[name](value):
         raise ValueError("math domain error")
     if not bases:
-        return number(getattr(value.node.sym_float(), f"sym_{name}")())
+        result = getattr(real := value.node.sym_float(), f"sym_{name}")()
+        return number(in_range(result, real) if name in ("exp", "expm1", "sinh", "cosh") else result)
     if is_dynamic(bases[0]):
         return _real_function(tracer, original, value) / _real_function(tracer, original, bases[0])
     return number(value.node.sym_float().logarithm(lambda x: math.log(x, bases[0]), bases[0]))
+
+
+def _pow(x: Any, y: Any) -> Any:
+    tracer = (x if is_dynamic(x) else y).node.tracer
+    if tracer.flow.is_caught(ValueError) and ((x == 0) & (y < 0)) | ((x < 0) & (y % 1 > 0)):
+        raise ValueError("math domain error")
+    return x**y
 
 
 _FORMULAS: dict[Any, Callable[..., Any]] = {
     math.floor: math.floor,
     math.ceil: math.ceil,
     math.trunc: math.trunc,
-    math.pow: lambda x, y: x**y,
+    math.pow: _pow,
     math.fabs: abs,
     math.isnan: lambda x: x != x,
     math.isinf: lambda x: abs(x) == math.inf,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python.stand_ins import stands_for
+from popgen.trace.python.truths import is_same, negated
 from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 
@@ -22,6 +24,11 @@ def namespace(attributes: Any) -> Any:
 @stands_for(vars)
 def _vars(tracer: Tracer, original: Any, value: Any) -> Any:
     return namespace(vars(value))
+
+
+@stands_for(operator.is_, operator.is_not)
+def _is(tracer: Tracer, original: Any, a: Any, b: Any) -> Any:
+    return is_same(a, b) if original is operator.is_ else negated(is_same(a, b))
 
 
 @stands_for(id)

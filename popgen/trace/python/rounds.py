@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from types import CellType
 from typing import Any, NoReturn
 
 from popgen.errors import PopgenError
@@ -24,7 +23,7 @@ _MOST_UNROLLED = 64  # Rounds of a loop whose count is dynamic but bounded, wher
 class Rounds:
     """`step` runs the round with a given number, and returns whether to go on. A `count` of None sets no limit."""
 
-    def __init__(self, count: Any, step: Callable[[Any], Any], thunks: tuple[Any, ...], state: list[CellType]) -> None:
+    def __init__(self, count: Any, step: Callable[[Any], Any], thunks: tuple[Any, ...], state: list[Any]) -> None:
         assert thread.tracer
         self._tracer: Tracer = thread.tracer
         self._count, self._run, self._thunks, self._state = count, step, thunks, state

@@ -16,7 +16,7 @@ from popgen.trace.flow.series import DynamicRange, as_series, as_tuple, consumed
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
-from popgen.trace.python.stand_ins import STAND_INS, stands_for
+from popgen.trace.python.stand_ins import STAND_INS, own_method, stands_for
 from popgen.trace.python.truths import branch, truth_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
@@ -26,6 +26,8 @@ ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
 
 @stands_for(len)
 def _len(tracer: Tracer, original: Any, value: Any) -> Any:
+    if method := own_method(value, "__len__"):
+        return +method(value)
     rows = as_series(value)
     return NotImplemented if rows is None else rows.length()
 
@@ -52,6 +54,18 @@ def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
 def _sum(tracer: Tracer, original: Any, items: Any, start: Any = 0) -> Any:
     rows = consumed(items)
     return NotImplemented if rows is None else _fold(rows, start, operator.add)
+
+
+@stands_for(functools.reduce)
+def _reduce(tracer: Tracer, original: Any, combine: Any, items: Any, *start: Any) -> Any:
+    rows = consumed(items)
+    if rows is None:
+        return NotImplemented
+    if start:
+        return _fold(rows, start[0], combine)
+    if not rows:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return _fold(rows[1:], rows[0], combine)
 
 
 def _fold(rows: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -120,9 +134,12 @@ def _next(tracer: Tracer, original: Any, items: Any, *default: Any) -> Any:
 
 @stands_for(enumerate)
 def _enumerate(tracer: Tracer, original: Any, iterable: Any, start: Any = 0) -> Any:
+    iterable = iter(iterable) if own_method(iterable, "__iter__") else iterable
     rows = consumed(iterable)
     if rows is None:
-        return ((start + index, item) for index, item in enumerate(iterable)) if is_dynamic(start) else NotImplemented
+        if not is_dynamic(start):
+            return original(iterable, start)
+        return ((start + index, item) for index, item in enumerate(iterable))
     at = rows.as_list().at
     pairs = series_of(tracer, rows.length(), lambda index: (start + index, at(index)))
     return DynamicIterator(tracer, pairs, [iterable])

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
 
+from popgen.trace.locations import USER, owner
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -29,6 +31,12 @@ def stands_for(*originals: Any) -> Callable[[Callable[..., Any]], Any]:
 def _call(function: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = NotImplemented if thread.tracer is None or not args else function(thread.tracer, original, *args, **kwargs)
     return original(*args, **kwargs) if result is NotImplemented else result
+
+
+def own_method(value: Any, name: str) -> Any:
+    """A special method of the user's. Python would demand a plain number of it, so the tracer calls it directly."""
+    method = getattr(type(value), name, None)
+    return method if type(method) is FunctionType and owner(method.__code__.co_filename) == USER else None
 
 
 def number_of(value: Any) -> Any:

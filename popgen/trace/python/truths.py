@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from popgen.trace.flow.series import as_series
+from popgen.trace.python.stand_ins import own_method
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import DynamicBool, is_dynamic, opposite
 from popgen.trace.tracer import thread
@@ -26,6 +27,8 @@ def truth_of(value: Any) -> Any:
         value = value.item()
     elif (rows := as_series(value)) is not None:
         value = rows.length()
+    elif method := own_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__"):
+        value = method(value)
     if not is_dynamic(value):
         return bool(value)
     truth = value if type(value) is DynamicBool else value != 0

@@ -35,6 +35,8 @@ def _finished(code: CodeType, name: str, qualified: str, mark: object, runtime: 
     """Give the functions that rewriting has added the name of the one around them, for tracebacks and messages."""
 
     def finish(constant: Any) -> Any:
+        if source.is_own_name(constant, code):
+            return qualified
         if type(constant) is not CodeType:
             return runtime if type(constant) is str and constant == syntax.RUNTIME else constant
         if not constant.co_name.isidentifier():

@@ -6,6 +6,7 @@ import __future__
 import ast
 import contextlib
 import dis
+import inspect
 import itertools
 import linecache
 import warnings
@@ -79,10 +80,15 @@ def _steps(code: CodeType, skipped: set[int]) -> list[Any]:
         line = step.positions and step.positions.lineno
         if step.opname in _INCIDENTAL or line in skipped or (skipped and _is_duplicated(step)):
             continue
-        operand = None if step.opcode in dis.hasjrel else step.argval
+        operand = None if step.opcode in dis.hasjrel or is_own_name(step.argval, code) else step.argval
         operand = _steps(operand, skipped) if type(operand) is CodeType else (type(operand), operand)
         steps.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
     return steps
+
+
+def is_own_name(constant: Any, code: CodeType) -> bool:
+    """The body of a class holds its qualified name, which differs where a function is compiled on its own."""
+    return not code.co_flags & inspect.CO_OPTIMIZED and type(constant) is str and constant == code.co_qualname
 
 
 def _is_duplicated(step: dis.Instruction) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from functools import reduce
 from typing import Any
 
 from popgen.trace.errors import Fix
@@ -15,11 +17,30 @@ ACTS_FOR_THE_MODEL = True
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
+def in_range(result: Real, *operands: Real) -> Real:
+    """Python raises an error where a function of finite numbers gives an infinity."""
+
+    def holds() -> Any:
+        overflows = result.abs().eq(result.wrap_float(math.inf))
+        return reduce(Truth.sym_and, map(Real.is_finite, operands), overflows).sym_not()
+
+    result.tracer.guards.demand(holds, OverflowError("math range error"))
+    return result
+
+
+def _real_power(a: Real, b: Real) -> Real:
+    if (a.example or 0) < 0 and (b.example or 0) % 1:
+        problem = "a negative number to a fractional power is complex, and such a number must stay in a tensor."
+        raise a.tracer.refuse(problem, "Compute it with a complex tensor.", Fix.VALUE)
+    zero, error = a.wrap_float(0.0), ZeroDivisionError("0 cannot be raised to a negative power")
+    a.tracer.guards.demand(lambda: a.eq(zero).sym_and(b.lt(zero)).sym_not(), error)
+    return in_range(a.float_pow(b), a, b)
+
+
 def _power(a: Integer, b: Integer) -> Any:
     natural = b.ge(b.wrap_int(0)).bool_()
     if not natural:
-        a.tracer.guards.demand(lambda: a.ne(a.wrap_int(0)), ZeroDivisionError("0 cannot be raised to a negative power"))
-        return a.sym_float().float_pow(b.sym_float())
+        return _real_power(a.sym_float(), b.sym_float())
     overflow.guard("pow", a, b)
     return a.pow_by_natural(b)
 
@@ -52,10 +73,7 @@ def of_integers(operation: str, a: Integer, b: Integer) -> Any:
 
 
 def of_reals(operation: str, a: Real, b: Real) -> Any:
-    if operation == "pow" and (a.example or 0) < 0 and (b.example or 0) % 1:
-        problem = "a negative number to a fractional power is complex, and such a number must stay in a tensor."
-        raise a.tracer.refuse(problem, "Compute it with a complex tensor.", Fix.VALUE)
-    return getattr(a, operation)(b)
+    return _real_power(a, b) if operation == "pow" else getattr(a, operation)(b)
 
 
 def counted(node: Any) -> Any:

@@ -8,6 +8,10 @@ from typing import Any, ClassVar
 class Stretch:
     """What such a sequence holds in place of a dynamic number of its items."""
 
+    def sources(self) -> tuple[Any, ...]:
+        """What leads to the objects among those items."""
+        raise NotImplementedError
+
 
 class Unsized:
     __slots__ = ()

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from popgen.pytorch import torchscript
+from popgen.trace.sizes.text import marked
 from popgen.trace.torchscript import fused
 
 ACTS_FOR_THE_MODEL = True
@@ -187,7 +188,7 @@ def number_tensor(number: Any) -> torch.Tensor:
 def formatted(text: str, *values: Any) -> Any:
     if all(type(value) in _PLAIN for value in values):
         return torch.ops.aten.format(text, *values)
-    return text.replace("{", "{{").replace("}", "}}").replace("{{}}", "{}").format(*values)
+    return marked(text.replace("{", "{{").replace("}", "}}").replace("{{}}", "{}").format(*values))
 
 
 NAMESPACE: dict[str, Any] = {

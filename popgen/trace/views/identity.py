@@ -53,7 +53,7 @@ def become(this: Any, other: Any) -> None:
         if tensor is None or tensor.place.scope is not tracer.scope:
             problem = "of a tensor from outside the branch or the loop body"
             problem = "in place, and another tensor may be the same object" if tensor is None else problem
-            advice = "Use the operator that returns a new view."
-            raise tracer.refuse(f"this changes the shape {problem}.", advice, Fix.MEMORY)
+            advice = "Use the operator that returns a new view, or write the elements with `copy_`."
+            raise tracer.refuse(f"this changes the shape or the `.data` {problem}.", advice, Fix.MEMORY)
         tracer.trail.append(Entry(tensor, {"likeness": tensor.likeness}))
         tensor.likeness = other
