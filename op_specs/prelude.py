@@ -3,12 +3,11 @@
 from popgen._registry import Helper, primitive
 from popgen.api import DType, Scalar, Size, Tensor, Truth, require
 from popgen.helpers import (
-    clong,
     complex_type,
     constant,
     default_float,
     has_elements,
-    is_number,
+    identical,
     possibly,
     provably,
     real_type,
@@ -19,9 +18,13 @@ from popgen.helpers import (
 # These rows serve this file alone.
 category, standing, present, restated = Helper("category"), Helper("standing"), Helper("present"), Helper("restated")
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
-data_of = Helper("data_of")
+data_of, known, item_of, broadcast = Helper("data_of"), Helper("known"), Helper("item"), Helper("broadcast")
+is_value, is_symbolic, is_integral = Helper("is_value"), Helper("is_symbolic"), Helper("is_integral")
+has_two_parts, real_part, imaginary_part = Helper("has_two_parts"), Helper("real_part"), Helper("imaginary_part")
+whole_part, size_part = Helper("whole_part"), Helper("size_part")
 
 INTEGER, FLOAT, COMPLEX = 1, 2, 3
+HUGE = 2**62
 TENSOR, ZERO_D, NUMBER = 0, 1, 2
 UNPROMOTED = (DType.uint4, DType.uint16, DType.uint32, DType.uint64)
 
@@ -58,6 +61,42 @@ def int_pow(base: int, exponent: int) -> int:
     return result
 
 
+# Scalars. `known` sees through a constant tensor of one element, and through a tensor that was made from a size.
+
+
+@primitive
+def is_constant(scalar: Scalar) -> bool:
+    number = known(scalar)
+    return not is_value(number) and not is_symbolic(number)
+
+
+@primitive
+def is_number(scalar: Scalar, wanted: float) -> bool:
+    number = known(scalar)
+    if is_value(number) or is_symbolic(number):
+        return False
+    return real_part(number) == wanted and imaginary_part(number) == 0
+
+
+@primitive
+def cfloat(scalar: Scalar) -> float:
+    number = known(scalar)
+    require(not is_symbolic(number), f"a constant is needed, but the size `{size_part(number)}` is dynamic")
+    require(not is_value(number), "a constant is needed, but this value is known only when the graph runs")
+    require(not has_two_parts(number), "a real number is needed, not a complex one")
+    return real_part(number)
+
+
+@primitive
+def clong(scalar: Scalar) -> int:
+    number = known(scalar)
+    if is_integral(number):
+        return whole_part(number)
+    real = cfloat(number)
+    require(int(real) == real, f"an integer is needed, not {real}")
+    return int(real)
+
+
 @primitive
 def cint(scalar: Scalar) -> int:
     number = clong(scalar)
@@ -68,6 +107,42 @@ def cint(scalar: Scalar) -> int:
 @primitive
 def clong_list(items: list[Scalar]) -> list[int]:
     return [clong(item) for item in items]
+
+
+@primitive
+def as_size(scalar: Scalar, natural: bool) -> Size:
+    number = known(scalar)
+    if is_value(number):
+        return item_of(number, 0 if natural else -HUGE)
+    return size_part(number) if is_symbolic(number) else clong(number)
+
+
+def is_size(number: Scalar) -> bool:
+    return is_integral(number) or is_symbolic(number)
+
+
+def combined(operation: str, a, b):
+    return a + b if operation == "add" else a - b if operation == "sub" else a * b
+
+
+def arithmetic(operation: str, first: Scalar, second: Scalar) -> Scalar:
+    """Integral where both operands are, else on floats."""
+    a, b = known(first), known(second)
+    if is_size(a) and is_size(b):
+        return combined(operation, size_part(a), size_part(b))
+    return combined(operation, cfloat(a), cfloat(b))
+
+
+for name in ("add", "sub", "mul"):
+
+    @primitive(f"scalar_{name}")
+    def on_scalars(a: Scalar, b: Scalar) -> Scalar:
+        return arithmetic(name, a, b)
+
+
+@primitive
+def scalar_neg(scalar: Scalar) -> Scalar:
+    return -1 * scalar
 
 
 # Lists
@@ -146,6 +221,18 @@ def shapes_equal(a: list[Size], b: list[Size]) -> Truth:
     for axis in range(min(len(a), len(b))):
         equal = a[axis] == b[axis]
         result = result and equal
+    return result
+
+
+@primitive
+def broadcast_shapes(shapes: list[list[Size]]) -> list[Size]:
+    result: list[Size] = []
+    for shape in shapes:
+        if not result:
+            result = shape
+        elif shape and not identical(shape, result):
+            more = len(shape) - len(result)
+            result = [broadcast(a, b) for a, b in zip([1] * more + result, [1] * -more + shape, strict=True)]
     return result
 
 

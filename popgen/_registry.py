@@ -220,11 +220,15 @@ def exported(function: FunctionType) -> FunctionType:
     return function
 
 
-def reading(operator: str) -> Callable[[FunctionType], FunctionType]:
-    """`ir.load` reads the ONNX operator by the decorated function, whose parameters must be annotated."""
+def _tabled(kind: str, operator: str) -> Callable[[FunctionType], FunctionType]:
+    """A pass finds the decorated function in the table of its kind. Its parameters must be annotated."""
 
     def define(function: FunctionType) -> FunctionType:
-        register("reading", [operator], function, {})
+        register("tabled", [operator], function, {"table": kind})
         return function
 
     return define
+
+
+reading = functools.partial(_tabled, "readings")  # How `ir.load` reads an ONNX operator.
+batching = functools.partial(_tabled, "batchings")  # How `vmap` applies an IR operator to a batch.

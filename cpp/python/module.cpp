@@ -31,7 +31,7 @@ struct Session {
       return handles.boxed(object).graph();
     } else if constexpr (std::same_as<T, Size>) {
       const Scalar scalar = handles.boxed(object).scalar();
-      if (!scalar.is_integral() && scalar.tag() != Scalar::Tag::symbolic) refuse("a size must be an integer");
+      if (!scalar.is_integral() && !scalar.is_symbolic()) refuse("a size must be an integer");
       return scalar.size();
     } else if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string>) {
       return nb::cast<T>(object);

@@ -61,24 +61,6 @@ std::optional<List<Scalar>> fold(const Node& node, DType dtype, const Shape& sha
   return constants::fold(std::string(node.op), rt::as<List<Value>>(node.inputs), dtype, shape);
 }
 
-List<DType> members(DTypeSet set) {
-  List<DType> dtypes;
-  for (const DTypeRow& row : dtype_table) {
-    if (set.contains(row.dtype)) dtypes.push_back(row.dtype);
-  }
-  return dtypes;
-}
-
-DType number_type(std::string_view op, DTypeSet allowed, const List<NamedOperand>& operands, DType default_float) {
-  if (const List<DType> choices = members(allowed); choices.size() == 1) return choices[0];
-  std::optional<DType> widest;
-  for (const auto& [name, operand] : operands) {
-    if (operand && (!widest || category(scalar_type(*operand)) > category(*widest))) widest = scalar_type(*operand);
-  }
-  if (!widest) refuse(joined({op, ": there is no operand"}));
-  return category(*widest) == Category::floating ? default_float : *widest;
-}
-
 }  // namespace
 
 const Boxed* Node::find(std::string_view name) const {
@@ -195,30 +177,26 @@ Value Builder::tensor(Scalar scalar, DType dtype) {
 }
 
 DType Builder::bind(std::string_view op, DTypeSet allowed, const List<NamedOperand>& operands) const {
-  std::optional<DType> seen;
-  std::string_view first = operands.empty() ? "" : operands[0].name;
-  bool numbers = false;
-  for (const auto& [label, operand] : operands) {
-    if (!operand) continue;
-    if (!operand->is_value() || operand->value()->weak) {
-      numbers = true;
-    } else if (!seen) {
-      seen = operand->value().dtype();
-      first = label;
-    } else if (const DType other = operand->value().dtype(); other != *seen) {
-      refuse(joined({op, ": `", label, "` is ", name(other), ", but `", first, "` is ", name(*seen)}));
-    }
+  // Tensors of one allowed dtype need no rule, and are the most.
+  const auto dtype_of = [](const NamedOperand& one) {
+    const bool is_tensor = one.operand && one.operand->is_value() && !one.operand->value()->weak;
+    return is_tensor ? std::optional(one.operand->value().dtype()) : std::nullopt;
+  };
+  const std::optional<DType> first = operands.empty() ? std::nullopt : dtype_of(operands[0]);
+  const auto agrees = [&](const NamedOperand& one) { return !one.operand || dtype_of(one) == first; };
+  if (first && allowed.contains(*first) && std::ranges::all_of(operands, agrees)) return *first;
+
+  List<DType> members;
+  for (const DTypeRow& row : dtype_table) {
+    if (allowed.contains(row.dtype)) members.push_back(row.dtype);
   }
-  const DType dtype = seen ? *seen : number_type(op, allowed, operands, default_float);
-  if (!allowed.contains(dtype)) {
-    refuse(joined({op, ": `", first, "` is ", name(dtype), ", but must be one of ", text(members(allowed))}));
+  List<std::string> names;
+  List<std::optional<Scalar>> given;
+  for (const auto& [name, operand] : operands) {
+    names.emplace_back(name);
+    given.push_back(operand);
   }
-  for (const auto& [label, operand] : operands) {
-    if (numbers && operand && !constants::holds(dtype, *operand)) {
-      refuse(joined({op, ": `", label, "` is a number that ", name(dtype), " cannot hold"}));
-    }
-  }
-  return dtype;
+  return constants::bound(std::string(op), members, names, given, default_float);
 }
 
 List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes,

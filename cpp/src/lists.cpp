@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "popgen/primitives.h"
 #include "popgen/text.h"
 
 namespace popgen::rt {
@@ -57,6 +58,7 @@ List<Int> int_range(Int start, Int stop, Int step) {
   return result;
 }
 
+// The code points of UTF-8 text.
 List<std::string> characters(const std::string& text) {
   List<std::string> result;
   for (const char byte : text) {
@@ -66,9 +68,10 @@ List<std::string> characters(const std::string& text) {
   return result;
 }
 
-List<Int> sorted(List<Int> items) {
-  std::sort(items.begin(), items.end());
-  return items;
+List<Int> sorted(const List<Int>& items) {
+  List<Int> result = items;
+  std::sort(result.begin(), result.end());
+  return result;
 }
 
 bool any(const List<bool>& items) { return contains(items, true); }

@@ -17,7 +17,7 @@ struct Entry {
 
 std::optional<Scalar> accepted(Builder& ir, std::string_view kind, Scalar scalar) {
   using Tag = Scalar::Tag;
-  const bool is_size = scalar.is_integral() || scalar.tag() == Tag::symbolic;
+  const bool is_size = scalar.is_integral() || scalar.is_symbolic();
   if (kind == "tensor") return scalar.is_value() ? scalar.value() : ir.wrap(scalar);
   if (kind == "scalar" || (kind == "bool" && scalar.tag() == Tag::boolean)) return scalar;
   if (kind == "size" && is_size) return scalar.size();

@@ -56,6 +56,7 @@ bool isfinite(double value) { return std::isfinite(value); }
 
 double float_abs(double a) { return std::fabs(a); }
 
+// As in Python, the first operand wins unless the second is strictly beyond it.
 double float_min(double a, double b) { return b < a ? b : a; }
 
 double float_max(double a, double b) { return b > a ? b : a; }

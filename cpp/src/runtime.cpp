@@ -1,12 +1,29 @@
 // The primitives on sizes, scalars and tensors.
 #include "popgen/runtime.h"
 
-#include <algorithm>
-
 namespace popgen::rt {
 namespace {
 
-using Tag = Scalar::Tag;
+MetaOutput meta(Builder& ir, Int index) {
+  if (!ir.meta_kernel) refuse("the rule asks PyTorch's meta kernel about its output, and the caller gave none");
+  return at((*ir.meta_kernel)(), index);
+}
+
+}  // namespace
+
+// Sizes
+
+Size bounded_size(Builder& ir, std::optional<Int> example, Int low, Int high) {
+  return ir.symbol("", as<std::optional<std::int64_t>>(example), {low.value(), high.value()});
+}
+
+// `value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs.
+Value restated(Builder& ir, Value value, const Shape& shape) {
+  if (shape == value.shape()) return value;
+  return ir.emit("identity", {value}, {{"shape", shape}}, {value.dtype()}, [&] { return List<Shape>{shape}; })[0];
+}
+
+// Scalars
 
 // The element of a constant tensor with one element, or the size that a tensor was made from.
 Scalar known(Scalar scalar) {
@@ -18,82 +35,7 @@ Scalar known(Scalar scalar) {
   return is_size ? source->node->find("values")->items()[0].scalar() : scalar;
 }
 
-Scalar real(Scalar scalar) {
-  const Scalar number = known(scalar);
-  if (number.tag() == Tag::symbolic)
-    refuse("a constant is needed, but the size `" + text(number.size()) + "` is dynamic");
-  if (number.is_value()) refuse("a constant is needed, but this value is known only when the graph runs");
-  if (number.tag() == Tag::complex) refuse("a real number is needed, not a complex one");
-  return number;
-}
-
-void broadcast_into(Shape& result, const Shape& shape) {
-  if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
-  const std::size_t offset = result.size() - shape.size();
-  for (std::size_t i = 0; i < shape.size(); ++i) result[offset + i] = sizes::broadcast(result[offset + i], shape[i]);
-}
-
-MetaOutput meta(Builder& ir, Int index) {
-  if (!ir.meta_kernel) refuse("the rule asks PyTorch's meta kernel about its output, and the caller gave none");
-  return at((*ir.meta_kernel)(), index);
-}
-
-}  // namespace
-
-// Sizes
-
-Shape broadcast_shapes(const List<Shape>& shapes) {
-  Shape result;
-  for (const Shape& shape : shapes) broadcast_into(result, shape);
-  return result;
-}
-
-Size unknown_size(Builder& ir) { return ir.symbol(""); }
-
-Size bounded_size(Builder& ir, std::optional<Int> example, Int low, Int high) {
-  return ir.symbol("", as<std::optional<std::int64_t>>(example), {low.value(), high.value()});
-}
-
-Value restated(Builder& ir, Value value, const Shape& shape) {
-  if (shape == value.shape()) return value;
-  return ir.emit("identity", {value}, {{"shape", shape}}, {value.dtype()}, [&] { return List<Shape>{shape}; })[0];
-}
-
-// Scalars
-
-bool is_constant(Scalar scalar) { return known(scalar).is_number(); }
-
-bool is_number(Scalar scalar, double number) {
-  const Scalar constant = known(scalar);
-  return constant.is_number() && constant.real() == number && constant.imag() == 0;
-}
-
-double cfloat(Scalar scalar) { return real(scalar).real(); }
-
-Int clong(Scalar scalar) {
-  const Scalar number = real(scalar);
-  if (number.is_integral()) return number.integer();
-  const Int whole = truncate(number.real());
-  if (static_cast<double>(whole.value()) != number.real()) refuse("an integer is needed, not " + text(number.real()));
-  return whole;
-}
-
-Size as_size(Builder& ir, Scalar scalar, bool natural) {
-  const Scalar number = known(scalar);
-  if (number.is_value()) return ir.item(number.value(), std::nullopt, natural ? 0 : -huge);
-  return number.tag() == Tag::symbolic ? number.size() : clong(number);
-}
-
-Scalar scalar_arithmetic(std::string_view symbol, Scalar a, Scalar b) {
-  const auto combine = [&](auto x, auto y) { return symbol == "+" ? x + y : symbol == "-" ? x - y : x * y; };
-  const auto is_size = [](Scalar scalar) { return scalar.is_integral() || scalar.tag() == Tag::symbolic; };
-  a = known(a);
-  b = known(b);
-  if (is_size(a) && is_size(b)) return combine(a.size(), b.size());
-  const double left = cfloat(a);
-  return combine(left, cfloat(b));
-}
-
+// Its rank in type promotion: 0 for a tensor with axes, 1 for a 0-d tensor and 2 for a number.
 Int standing(Scalar scalar) { return scalar.is_value() && !scalar.value()->weak ? scalar.value().rank() == 0 : 2; }
 
 // Tensors
@@ -137,11 +79,12 @@ List<Value> tensors(Builder& ir, const List<Scalar>& operands, DType dtype) {
 }
 
 Shape broadcast_inputs(const List<std::optional<Value>>& inputs) {
-  Shape result;
+  List<Shape> shapes;
+  shapes.reserve(inputs.size());
   for (const auto& input : inputs) {
-    if (input) broadcast_into(result, input->shape());
+    if (input) shapes.push_back(input->shape());
   }
-  return result;
+  return broadcast_shapes(shapes);
 }
 
 // Statements

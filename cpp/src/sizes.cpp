@@ -12,6 +12,7 @@ bool sizes::is_natural(Size size) {
   return rt::proved(size, depth);
 }
 
+// Whether `size >= 0` follows in `depth` steps, within the effort that the proof in progress has left.
 bool rt::proved(Size size, Int depth) {
   if (size.is_fixed()) return size.fixed() >= 0;
   const Sym& sym = *size.sym();
@@ -27,6 +28,7 @@ bool rt::proved(Size size, Int depth) {
 
 bool rt::can_afford(Size size) { return (size.sym()->table->effort -= size.sym()->terms.size()) >= 0; }
 
+// A fixed size is younger than all others.
 Int rt::age(Size size) { return size.is_fixed() ? huge : size.sym()->index; }
 
 std::string rt::kind_of(Size size) { return size.sym() && size.sym()->atom() ? name(size.sym()->atom()->kind) : ""; }
@@ -47,7 +49,7 @@ Size rt::polynomial(Size like, const List<std::tuple<List<Int>, Int>>& terms) {
 
 Size rt::atom_in(Size like, Int index) { return like.sym()->table->of_atom(index.value()); }
 
-Size rt::function_of(std::string_view kind, const Shape& operands, Int low, Int high) {
+Size rt::function_of(const std::string& kind, const Shape& operands, Int low, Int high) {
   int number = 0;
   while (kind != name(Atom::Kind(number))) ++number;
   SizeTable& table = *operands[operands[0].is_fixed()].sym()->table;

@@ -5,8 +5,9 @@
 #include <cmath>
 #include <set>
 
-#include "popgen/instances.h"
+#include "popgen/runtime.h"
 #include "popgen/size_table.h"
+#include "popgen/specified.h"
 
 namespace popgen {
 namespace {
@@ -18,23 +19,6 @@ std::string digits(double value, Format... format) {
   return {buffer, std::to_chars(buffer, std::end(buffer), value, format...).ptr};
 }
 
-std::string atom_text(const Atom& atom) {
-  const auto grouped = [&](int position) {
-    const std::string inner = text(atom.operands[position]);
-    return inner.find_first_of(" *") == std::string::npos ? inner : joined({"(", inner, ")"});
-  };
-  switch (atom.kind) {
-    case Atom::Kind::symbol: return atom.name;
-    case Atom::Kind::floordiv: return joined({"(", grouped(0), " // ", grouped(1), ")"});
-    case Atom::Kind::mod: return joined({"(", grouped(0), " % ", grouped(1), ")"});
-    case Atom::Kind::is_zero: return joined({"(", text(atom.operands[0]), " == 0)"});
-    case Atom::Kind::is_natural: return joined({"(", text(atom.operands[0]), " >= 0)"});
-    default: break;
-  }
-  const std::string operands = text(atom.operands);
-  return joined({name(atom.kind), "(", operands.substr(1, operands.size() - 2), ")"});
-}
-
 std::string symbol_names(const SizeTable& table, int index) {
   std::string names;
   for (const int at : table.symbols_in(table.of_atom(index))) {
@@ -43,26 +27,21 @@ std::string symbol_names(const SizeTable& table, int index) {
   return names;
 }
 
+}  // namespace
+
 // Nested atoms can be exponentially long, so a long one becomes `size12(height, width)`.
-const std::string& short_text(const SizeTable& table, int index) {
+std::string rt::name_in(Size like, Int place) {
   constexpr std::size_t longest = 120;
+  const SizeTable& table = *like.sym()->table;
+  const int index = place.value();
   const auto is_known = [&](int at) { return table.atoms[at].operands.empty() || table.texts.contains(at); };
   for (const int at : table.atoms_in(table.of_atom(index), is_known)) {
-    std::string written = atom_text(table.atoms[at]);
+    std::string written = sizes::function_text(name(table.atoms[at].kind), table.atoms[at].operands);
     if (written.size() > longest) written = joined({"size", std::to_string(at), "(", symbol_names(table, at), ")"});
     table.texts[at] = std::move(written);
   }
   return table.atoms[index].operands.empty() ? table.atoms[index].name : table.texts.at(index);
 }
-
-std::string term_text(const SizeTable& table, const Monomial& monomial, std::int64_t factor) {
-  std::string product = std::to_string(factor).substr(factor < 0);
-  if (product == "1" && !monomial.empty()) product.clear();
-  for (const int index : monomial) product.append(product.empty() ? "" : "*").append(short_text(table, index));
-  return joined({factor < 0 ? " - " : " + ", product});
-}
-
-}  // namespace
 
 std::string joined(std::initializer_list<std::string_view> parts) {
   std::string result;
@@ -82,14 +61,7 @@ std::string text(DType value) { return name(value); }
 
 std::string text(None) { return "None"; }
 
-std::string text(Size value) {
-  if (value.is_fixed()) return std::to_string(value.fixed());
-  std::string result, constant;
-  for (const auto& [monomial, factor] : value.sym()->terms) {
-    (monomial.empty() ? constant : result) += term_text(*value.sym()->table, monomial, factor);
-  }
-  return joined({result[1] == '+' ? "" : "-", result.substr(3), constant});
-}
+std::string text(Size value) { return value.is_fixed() ? std::to_string(value.fixed()) : sizes::polynomial_text(value); }
 
 std::string type_text(Value value) { return joined({name(value.dtype()), text(value.shape())}); }
 

@@ -1,14 +1,16 @@
-"""What the builder works out about constants."""
+"""What the builder works out about operands that are numbers or constants."""
 
 import math
 
 from popgen._registry import Helper, exported
-from popgen.api import DType, Scalar, Size, Tensor
+from popgen.api import DType, Scalar, Size, Tensor, require
 from popgen.helpers import cfloat, is_complex, is_constant, is_floating, is_integer, scalar_type
 
 category, is_fixed, fixed = Helper("category"), Helper("is_fixed"), Helper("fixed")
 data_of, real_part, whole_part = Helper("data_of"), Helper("real_part"), Helper("whole_part")
+standing = Helper("standing")
 
+NUMBER = 2  # The standing of an operand that is no tensor.
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 RESHAPES = ("identity", "reshape", "squeeze", "unsqueeze")
 ARITHMETIC = ("add", "sub", "mul", "div", "neg", "sqrt")
@@ -16,7 +18,9 @@ TESTS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal", "logic
 FOLDED = [*RESHAPES, "cast", "concat", "where", *ARITHMETIC, *TESTS]
 
 
-@exported
+# The dtype of operands
+
+
 def holds(dtype: DType, number: Scalar) -> bool:
     """Whether a number keeps its meaning in `dtype`, rounding and wrapping aside."""
     if category(scalar_type(number)) <= category(dtype):
@@ -25,6 +29,38 @@ def holds(dtype: DType, number: Scalar) -> bool:
         return False
     value = cfloat(number)
     return value in (0.0, 1.0) if dtype == DType.bool else math.isfinite(value) and math.fmod(value, 1.0) == 0
+
+
+def number_type(operator: str, operands: list[Scalar | None], default_float: DType) -> DType:
+    types = [scalar_type(operand) for operand in operands if operand is not None]
+    require(len(types) > 0, f"{operator}: there is no operand")
+    categories = [category(dtype) for dtype in types]
+    widest = types[categories.index(max(categories))]
+    return default_float if is_floating(widest) else widest
+
+
+@exported
+def bound(
+    operator: str, allowed: list[DType], names: list[str], operands: list[Scalar | None], default_float: DType
+) -> DType:
+    """The one dtype of operands that must agree. Numbers take the dtype of the tensors among them."""
+    dtype: DType | None = None
+    first = names[0] if names else ""
+    for name, operand in zip(names, operands, strict=True):
+        if operand is not None and standing(operand) != NUMBER:
+            given = scalar_type(operand)
+            if dtype is None:
+                dtype, first = given, name
+            require(given == dtype, f"{operator}: `{name}` is {given}, but `{first}` is {dtype}")
+    if dtype is None:
+        dtype = allowed[0] if len(allowed) == 1 else number_type(operator, operands, default_float)
+    require(dtype in allowed, f"{operator}: `{first}` is {dtype}, but must be one of {allowed}")
+    for name, operand in zip(names, operands, strict=True):
+        require(operand is None or holds(dtype, operand), f"{operator}: `{name}` is a number that {dtype} cannot hold")
+    return dtype
+
+
+# Folding
 
 
 def truncated(a: int, b: int) -> int:

@@ -12,7 +12,7 @@ terms_of, polynomial, atom_in = Helper("terms_of"), Helper("polynomial"), Helper
 kind_of, operands, function_of = Helper("kind_of"), Helper("operands"), Helper("function_of")
 is_fixed, fixed, low_of, high_of = Helper("is_fixed"), Helper("fixed"), Helper("low_of"), Helper("high_of")
 is_natural, proved, can_afford = Helper("is_natural"), Helper("proved"), Helper("can_afford")
-age, gcd = Helper("age"), Helper("gcd")
+age, gcd, name_in = Helper("age"), Helper("gcd"), Helper("name_in")
 
 HUGE = 2**62
 MOST_STEPS = 66  # Of a long division. A polynomial has at most 64 terms besides its constant.
@@ -315,3 +315,39 @@ def value_of(kind: str, given: list[int]) -> int | None:
     if (kind in ("floordiv", "mod") and given[1] == 0) or (kind == "floordiv" and given == [-(2**63), -1]):
         return None
     return fixed(applied(kind, given))
+
+
+# Text, which names the dynamic sizes of a file
+
+
+def joined(parts: list[str], separator: str) -> str:
+    text = parts[0]
+    for part in parts[1:]:
+        text = text + separator + part
+    return text
+
+
+def grouped(text: str) -> str:
+    return f"({text})" if " " in list(text) or "*" in list(text) else text
+
+
+@exported
+def function_text(kind: str, given: list[Size]) -> str:
+    texts = [f"{size}" for size in given]
+    if kind in ("floordiv", "mod"):
+        return f"({grouped(texts[0])} {'//' if kind == 'floordiv' else '%'} {grouped(texts[1])})"
+    if kind in ("is_zero", "is_natural"):
+        return f"({texts[0]} {'==' if kind == 'is_zero' else '>='} 0)"
+    return f"{kind}({joined(texts, ', ')})"
+
+
+@exported
+def polynomial_text(size: Size) -> str:
+    """The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite."""
+    terms, text = terms_of(size), ""
+    for monomial, factor in terms if terms[0][0] else terms[1:] + terms[:1]:
+        digits = joined(list(f"{factor}")[1:], "") if factor < 0 else f"{factor}"
+        names = [name_in(size, index) for index in monomial]
+        sign = (" - " if factor < 0 else " + ") if text != "" else "-" if factor < 0 else ""
+        text = text + sign + joined(names if names and digits == "1" else [digits, *names], "*")
+    return text

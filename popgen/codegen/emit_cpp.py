@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from popgen._paths import SPECS
-from popgen.codegen.cpp import builders, declarations, functions, targets
+from popgen.codegen.cpp import builders, declarations, functions, primitives, targets
 from popgen.codegen.cpp.layout import wrapped
 from popgen.codegen.cpp.syntax import identifier, namespace, quoted
 from popgen.codegen.irdefs import Operator
@@ -22,8 +22,7 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
     for operator in sorted(set(operators), key=lambda one: one.name):
         groups["popgen::op"].append(builders.declaration(operator))
     for _, callee in sorted({(one.unit, one.name): one for one in callees}.items()):
-        place = f"popgen::{root}::{namespace(callee.unit)}" if callee.unit else "popgen::rt"
-        groups[place].append(functions.declaration(callee))
+        groups[f"popgen::{root}::{namespace(callee.unit)}"].append(functions.declaration(callee))
     return list(groups.items())
 
 
@@ -33,7 +32,7 @@ def _runtime_namespace(unit: str) -> str:
 
 def _runtime_header(library: Library, render: Callable[..., str]) -> str:
     groups = defaultdict(list)
-    for function in library.prelude:
+    for function in (one for one in library.prelude if one.unit != "prelude"):
         groups[_runtime_namespace(function.unit)].append(functions.declaration(function))
     return render("specified.h", declarations=groups.items())
 
@@ -92,14 +91,17 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     for row in sorted(library.lowerings, key=lambda one: one.name):
         parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
         rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
-    reading = {one.function.unit for one in library.readings}
-    for unit, members in (item for item in library.units.items() if item[0] not in reading):
+    python_only = {one.function.unit for one in library.tabled}
+    for unit, members in (item for item in library.units.items() if item[0] not in python_only):
         parts = root, unit, rows.get(unit)
         files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
     files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])
     if root == "builtin":
         files["include/popgen/specified.h"] = library.recall(
             partial(_runtime_header, library, render), library.prelude, "specified.h"
+        )
+        files["include/popgen/primitives.h"] = library.recall(
+            lambda: render("primitives.h", lines=list(map(functions.declaration, primitives.declared()))), [], "rows"
         )
         files["include/popgen/dtype_table.h"] = render("dtype_table.h", dtypes=list(DType), identifier=identifier)
         declared = [(one.name, one.declared) for one in library.lowerings if one.declared]

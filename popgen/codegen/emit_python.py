@@ -66,8 +66,9 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         for one in sorted(library.lowerings, key=lambda one: one.name)
     ]
     files["table.py"] = templates.render("python/table.py", rows=rows)
-    if library.readings:
-        files["readings.py"] = templates.render("python/readings.py", readings=library.readings)
+    for table in dict.fromkeys(one.table for one in library.tabled):
+        rules = [one for one in library.tabled if one.table == table]
+        files[f"{table}.py"] = templates.render("python/tabled.py", table=table, rules=rules)
     if library.target or library.rewrites:
         files["_target.py"] = templates.render("python/target.py", **targets.view(library))
     if library.builders:

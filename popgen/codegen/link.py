@@ -76,7 +76,7 @@ class _Linker:
 
 
 def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> None:
-    linker = _Linker(units, {one.unit for one in (*library.prelude, *(one.function for one in library.readings))})
+    linker = _Linker(units, {one.unit for one in (*library.prelude, *(one.function for one in library.tabled))})
     for function in library.prelude:
         linker.add(function, [])
     for builder in library.builders:
@@ -86,7 +86,7 @@ def link(library: Library, units: Iterable[str], patterns: list[Pattern]) -> Non
         linker.add(lowering.function, patterns)
     for rewrite in library.rewrites:
         linker.add(rewrite.function, [])
-    for reading in library.readings:
-        linker.add(reading.function, [])
+    for tabled in library.tabled:
+        linker.add(tabled.function, [])
     linker.name()
     library.units = linker.units

@@ -219,9 +219,10 @@ class Function:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How `ir.load` reads the ONNX operator `name`. Only Python has a reader."""
+class Tabled:
+    """The rule for the operator `name` in the `table` of a pass that only Python has."""
 
+    table: str
     name: str
     function: Function
     inputs: list[Operand]
@@ -274,7 +275,7 @@ class Library:
     lowerings: list[Lowering] = field(default_factory=list)
     builders: list[BuilderFunction] = field(default_factory=list)
     prelude: list[Function] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
+    tabled: list[Tabled] = field(default_factory=list)
     rewrites: list[Rewrite] = field(default_factory=list)
     target: dict[str, Any] | None = None  # What its `target.yaml` says.
     shipped_as: str = ""  # The name of a target whose code is generated with ours.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from popgen.differentiate.reverse import Reverse, influences
-from popgen.differentiate.shapes import filled
 from popgen.errors import PopgenError
+from popgen.generated.runtime.fitting import filled
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT
 from popgen.ir.graph import Node, Program, Value

@@ -3,12 +3,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from popgen.differentiate.shapes import fitted
-from popgen.generated import op
+from popgen.generated import batching, op
+from popgen.generated.batchings import BATCHINGS
 from popgen.generated.operators import OPERATORS
+from popgen.generated.runtime.fitting import aligned, fitted
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
@@ -120,8 +121,7 @@ class _Batch:
             return self._emit(node, [value and self._of_rank(value, rank) for value in inputs])
         if node.op in _ALIGNED:
             return self._emit(node, [value and self.whole(value) for value in inputs], **_shifted(attributes))
-        rule: Callable[..., Value | None] | None = getattr(self, f"_{node.op}_rule", None)
-        if rule and (found := rule(node, *inputs)):
+        if node.op in BATCHINGS and (found := self._by_spec(node)):
             return [found]
         if node.op in _BATCHING and self._varying(inputs) == inputs[:1] and attributes.get("axes") != []:
             return self._emit(node, [self.stacks[inputs[0]], *inputs[1:]], **_shifted(attributes))
@@ -133,9 +133,7 @@ class _Batch:
 
     def _of_rank(self, value: Value, rank: int) -> Value:
         """An operand that broadcasts against stacks of values of this rank."""
-        if value not in self.stacks or len(value.shape) == rank:
-            return self.stacks.get(value, value)
-        return op.unsqueeze(self.ir, self.stacks[value], list(range(1, 1 + rank - len(value.shape))))
+        return aligned(self.ir, self.stacks[value], rank) if value in self.stacks else value
 
     def _custom_gradient(self, node: Node) -> list[Value]:
         ir, backward, count = self.ir, node.attributes["backward"], len(node.outputs)
@@ -154,72 +152,16 @@ class _Batch:
         ir.differentiating = False
         return results
 
-    # The rules of single operators. Each gives None where it does not apply.
-
-    def _identity_rule(self, node: Node, x: Value) -> Value:
-        return self.stacks[x]
-
-    def _reshape_rule(self, node: Node, x: Value) -> Value:
-        return op.reshape(self.ir, self.stacks[x], [self.count, *node.outputs[0].shape])
-
-    def _expand_rule(self, node: Node, x: Value) -> Value:
-        shape = node.outputs[0].shape
-        return op.expand(self.ir, self._of_rank(x, len(shape)), [self.count, *shape])
-
-    def _transpose_rule(self, node: Node, x: Value) -> Value:
-        return op.transpose(
-            self.ir, self.stacks[x], [0, *(axis % len(x.shape) + 1 for axis in node.attributes["perm"])]
-        )
-
-    def _tile_rule(self, node: Node, x: Value) -> Value:
-        return op.tile(self.ir, self.stacks[x], [1, *node.attributes["repeats"]])
-
-    def _pad_rule(self, node: Node, x: Value, constant: Value | None) -> Value | None:
-        pads, rank = node.attributes["pads"], len(x.shape)
-        if constant in self.stacks or node.attributes["mode"] != "constant":
-            return None
-        return self._emit(node, [self.stacks[x], constant], pads=[0, *pads[:rank], 0, *pads[rank:]])[0]
-
-    def _gather_rule(self, node: Node, x: Value, indices: Value) -> Value | None:
-        if x in self.stacks:
-            return None
-        axis, stack = node.attributes["axis"] % len(x.shape), self.stacks[indices]
-        takes_all = stack is self.stacks[self.index] and x.shape[axis] == self.count
-        return self._moved(x if takes_all else op.gather(self.ir, x, stack, axis), axis, 0)
-
-    def _gather_nd_rule(self, node: Node, x: Value, indices: Value) -> Value | None:
-        if indices in self.stacks or node.attributes["batch_dims"]:
-            return None
-        return self._moved(op.gather_nd(self.ir, self._moved(self.stacks[x], 0, -1), indices), -1, 0)
-
-    def _scatter_nd_rule(self, node: Node, x: Value, indices: Value, updates: Value) -> Value | None:
-        if indices in self.stacks:
-            return None
-        x, updates = (self._moved(self.whole(value), 0, -1) for value in (x, updates))
-        return self._moved(op.scatter_nd(self.ir, x, indices, updates, node.attributes["reduction"]), -1, 0)
-
-    def _matmul_rule(self, node: Node, a: Value, b: Value) -> Value:
-        ir, rank = self.ir, max(len(a.shape), len(b.shape), 2)
-        left, right = self._of_rank(a, rank), self.stacks.get(b, b)
-        if len(b.shape) == 1:
-            right = op.unsqueeze(ir, right, [-1])
-        if b in self.stacks and len(right.shape) <= rank:
-            right = op.unsqueeze(ir, right, list(range(1, 2 + rank - len(right.shape))))
-        return op.reshape(ir, op.matmul(ir, left, right), [self.count, *node.outputs[0].shape])
-
-    def _gemm_rule(self, node: Node, a: Value, b: Value, c: Value | None) -> Value | None:
-        ir, attributes = self.ir, node.attributes
-        if attributes["alpha"] != 1 or attributes["beta"] != 1:
-            return None
-        left, right = self.stacks.get(a, a), self.stacks.get(b, b)
-        left = self._moved(left, -1, -2) if attributes["transA"] else left
-        product = op.matmul(ir, left, self._moved(right, -1, -2) if attributes["transB"] else right)
-        return op.add(ir, product, self._of_rank(c, 2)) if c else product
-
-    def _moved(self, x: Value, source: int, destination: int) -> Value:
-        axes = list(range(len(x.shape)))
-        axes.insert(destination % len(x.shape), axes.pop(source))
-        return x if axes == sorted(axes) else op.transpose(self.ir, x, axes)
+    def _by_spec(self, node: Node) -> Value | None:
+        """See `op_specs/batching.py`."""
+        _, name, _, wanted = BATCHINGS[node.op]
+        known = node.attributes | {
+            "stacks": [value in self.stacks for value in node.inputs],
+            "shape": [self.count, *node.outputs[0].shape],
+            "rounds": self.stacks[self.index],
+        }
+        inputs = [self.stacks.get(value, value) for value in node.inputs]
+        return getattr(batching, name)(self.ir, *inputs, *(known[one.name] for one in wanted))
 
 
 def _shifted(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from popgen.differentiate.draws import read_draws, record_draws
 from popgen.differentiate.history import History
-from popgen.differentiate.shapes import filled, fitted
 from popgen.errors import LoweringError
 from popgen.generated import op
+from popgen.generated.runtime.fitting import filled, fitted
 from popgen.ir import sizes
 from popgen.ir.backend import load_table
 from popgen.ir.builder import Builder

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from popgen.errors import LoweringError
-from popgen.ir import runtime, sizes
+from popgen.generated import prelude
+from popgen.ir import sizes
 from popgen.ir.builder import Builder, MetaKernel, Scalar
 from popgen.ir.dtypes import DType, Number
 from popgen.ir.graph import Graph, Program, Value
@@ -77,8 +78,8 @@ class Backend:
             if kind == "tensor" and type(value) is not Value:
                 return self._ir.wrap(value)
             if kind == "float":
-                return runtime.cfloat(value)
-            return runtime.clong(value) if kind == "int" or (kind == "size" and type(value) is bool) else value
+                return prelude.cfloat(value)
+            return prelude.clong(value) if kind == "int" or (kind == "size" and type(value) is bool) else value
         raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
 
     def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:

@@ -133,33 +133,12 @@ class Builder:
     def bind(
         self, op: str, allowed: frozenset[DType], names: Sequence[str], operands: Sequence[Scalar | None]
     ) -> DType:
-        """The one dtype of operands that must agree. Numbers take the dtype of the tensors among them."""
-        dtype, first, numbers = None, names[0] if names else "", False
-        for name, operand in zip(names, operands, strict=True):
-            if not isinstance(operand, Value) or operand.weak:
-                numbers = numbers or operand is not None
-            elif dtype is None:
-                dtype, first = operand.dtype, name
-            elif operand.dtype is not dtype:
-                raise LoweringError(f"{op}: `{name}` is {operand.dtype}, but `{first}` is {dtype}")
-        if dtype is None:
-            dtype = self._number_type(op, allowed, operands)
-        if dtype not in allowed:
-            raise LoweringError(f"{op}: `{first}` is {dtype}, but must be one of {sorted(allowed)}")
-        if numbers:
-            for name, operand in zip(names, operands, strict=True):
-                if operand is not None and not _constants.holds(dtype, operand):
-                    raise LoweringError(f"{op}: `{name}` is a number that {dtype} cannot hold")
+        """The one dtype of operands that must agree. Tensors of one allowed dtype need no rule, and are the most."""
+        dtypes: set[Any] = {x.dtype if type(x) is Value and not x.weak else None for x in operands if x is not None}
+        if len(dtypes) != 1 or not dtypes <= allowed:
+            dtypes = {_constants.bound(op, sorted(allowed), names, operands, self.default_float)}
+        dtype: DType = dtypes.pop()
         return dtype
-
-    def _number_type(self, op: str, allowed: frozenset[DType], operands: Sequence[Scalar | None]) -> DType:
-        if len(allowed) == 1:
-            return min(allowed)
-        types = [scalar_type(operand) for operand in operands if operand is not None]
-        if not types:
-            raise LoweringError(f"{op}: there is no operand")
-        dtype = max(types, key=lambda one: one.category)
-        return self.default_float if dtype.category == FLOAT else dtype
 
     def emit(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from popgen.generated import op, prelude
+from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
@@ -47,12 +47,6 @@ def operands(node: Node) -> list[Value]:
 
 def with_size(shape: list[Size], axis: int, size: Size) -> list[Size]:
     return [*shape[:axis], size, *shape[axis + 1 :]]
-
-
-def moved(ir: Builder, x: Value, source: int, destination: int) -> Value:
-    axes = list(range(len(x.shape)))
-    axes.insert(prelude.dimension(destination, len(axes)), axes.pop(prelude.dimension(source, len(axes))))
-    return x if axes == sorted(axes) else op.transpose(ir, x, axes)
 
 
 def empty(ir: Builder, dtype: DType, shape: list[Size], axis: int) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -120,18 +119,6 @@ def inserted(items: list[_T], index: int, item: _T) -> list[_T]:
 # Sizes
 
 
-def broadcast_shapes(shapes: Sequence[list[Size]]) -> list[Size]:
-    result: list[Size] = []
-    for shape in shapes:
-        if not result:
-            result = shape
-        elif shape and shape != result:
-            rank = max(len(result), len(shape))
-            ones: list[Size] = [1] * rank
-            result = list(map(sizes.RULES.broadcast, (ones + result)[-rank:], (ones + shape)[-rank:]))
-    return result
-
-
 def age(size: Size) -> int:
     """A fixed size is younger than all others."""
     return size.index if isinstance(size, Sym) else sizes.HUGE
@@ -154,10 +141,6 @@ def function_of(kind: str, operands: list[Any], low: int, high: int) -> Size:
     return table.function(kind, tuple(operands), low, high)
 
 
-def unknown_size(ir: Builder) -> Size:
-    return ir.symbol("")
-
-
 def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
     """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
     if value.shape == shape:
@@ -168,7 +151,7 @@ def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
 # Scalars
 
 
-def _known(scalar: Scalar) -> Scalar:
+def known(scalar: Scalar) -> Scalar:
     """The element of a constant tensor with one element, or the size that a tensor was made from."""
     if not isinstance(scalar, Value):
         return scalar
@@ -179,54 +162,6 @@ def _known(scalar: Scalar) -> Scalar:
         size: Size = source.node.attributes["values"][0]
         return size
     return scalar
-
-
-def is_constant(scalar: Scalar) -> bool:
-    return not isinstance(_known(scalar), Sym | Value)
-
-
-def _real(scalar: Scalar) -> int | float:
-    number = _known(scalar)
-    if isinstance(number, Sym):
-        raise LoweringError(f"a constant is needed, but the size `{number}` is dynamic")
-    if isinstance(number, Value):
-        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
-    if isinstance(number, complex):
-        raise LoweringError("a real number is needed, not a complex one")
-    return number
-
-
-def cfloat(scalar: Scalar) -> float:
-    return float(_real(scalar))
-
-
-def clong(scalar: Scalar) -> int:
-    number = _real(scalar)
-    if isinstance(number, float) and truncate(number) != number:
-        raise LoweringError(f"an integer is needed, not {text(number)}")
-    return int(number)
-
-
-def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
-    number = _known(scalar)
-    if isinstance(number, Value):
-        return ir.item(number, low=0 if natural else -sizes.HUGE)
-    return number if isinstance(number, Sym) else clong(number)
-
-
-def scalar_arithmetic(symbol: str, a: Scalar, b: Scalar) -> Scalar:
-    """`+`, `-` or `*`: integral where both operands are, else on floats."""
-    combine = {"+": operator.add, "-": operator.sub, "*": operator.mul}[symbol]
-    a, b = _known(a), _known(b)
-    integral = isinstance(a, int | Sym) and isinstance(b, int | Sym)
-    result: Scalar = fits(combine(a, b)) if integral else combine(cfloat(a), cfloat(b))
-    return result
-
-
-def is_number(scalar: Scalar, number: float) -> bool:
-    """Whether `scalar` is a constant equal to `number`."""
-    known = _known(scalar)
-    return not isinstance(known, Sym | Value) and complex(known) == number
 
 
 def standing(scalar: Scalar) -> int:

@@ -45,13 +45,7 @@ class Atom:
         self.axis: int | None = None
 
     def __str__(self) -> str:
-        texts = [str(operand) for operand in self.operands]
-        if self.kind in ("floordiv", "mod"):
-            a, b = (f"({text})" if " " in text or "*" in text else text for text in texts)
-            return f"({a} {'//' if self.kind == 'floordiv' else '%'} {b})"
-        if self.kind in ("is_zero", "is_natural"):
-            return f"({texts[0]} {'==' if self.kind == 'is_zero' else '>='} 0)"
-        return self.name or f"{self.kind}({', '.join(texts)})"
+        return self.name or RULES.function_text(self.kind, self.operands)
 
 
 class Sym:
@@ -135,12 +129,8 @@ class Sym:
         return self.table.shortened(terms)
 
     def __repr__(self) -> str:
-        text = ""
-        for monomial, factor in sorted(self.terms, key=lambda term: not term[0]):
-            names = [self.table.text(index) for index in monomial]
-            product = "*".join(names if names and abs(factor) == 1 else [str(abs(factor)), *names])
-            text += (" - " if factor < 0 else " + ") + product
-        return text[3:] if text[1] == "+" else "-" + text[3:]
+        text: str = RULES.polynomial_text(self)
+        return text
 
 
 Size = int | Sym

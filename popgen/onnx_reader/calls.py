@@ -11,10 +11,9 @@ from typing import Any
 import numpy
 
 from popgen.errors import LoweringError
-from popgen.generated import op
+from popgen.generated import op, prelude
 from popgen.generated.operators import OPERATORS
 from popgen.generated.readings import READINGS
-from popgen.ir import runtime
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import INTEGER, DType
 from popgen.ir.graph import Value
@@ -157,7 +156,7 @@ def _implied(kind: str, operand: Operand, arguments: dict[str, Any]) -> Any:
         case "Transpose", "perm":
             return list(reversed(range(len(shape))))
         case "Squeeze", "axes":
-            return [axis for axis, size in enumerate(shape) if runtime.clong(size) == 1]
+            return [axis for axis, size in enumerate(shape) if prelude.clong(size) == 1]
         case "Slice", "axes":
             return list(range(len(arguments["starts"])))
         case "RoiAlign", "coordinate_transformation_mode":

@@ -7,10 +7,10 @@ from typing import Any
 
 from popgen.errors import LoweringError
 from popgen.generated import op
+from popgen.generated.runtime.fitting import moved
 from popgen.ir import runtime, sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import moved
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.onnx_reader.calls import Call

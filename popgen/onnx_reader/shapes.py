@@ -11,7 +11,7 @@ import numpy
 
 from popgen.errors import LoweringError
 from popgen.generated import op, prelude
-from popgen.ir import runtime, sizes
+from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -53,7 +53,7 @@ def read(ir: Builder, value: Value) -> list[Size]:
         return found
     if not value.shape:
         return [ir.item(value)]
-    return [ir.item(op.gather(ir, value, index)) for index in range(runtime.clong(value.shape[0]))]
+    return [ir.item(op.gather(ir, value, index)) for index in range(prelude.clong(value.shape[0]))]
 
 
 def followed(ir: Builder, kind: str, inputs: list[Value | None], attributes: dict[str, Any], output: Value) -> Value:

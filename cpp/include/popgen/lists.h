@@ -17,7 +17,6 @@ Stride stride(std::size_t length, std::optional<Int> start, std::optional<Int> s
 
 std::size_t repetitions(std::size_t length, Int count);
 void require_length(std::size_t length, Int count);
-List<Int> int_range(Int start, Int stop, Int step);
 
 template <class T>
 Int len(const List<T>& items) {
@@ -102,11 +101,5 @@ T present(const std::optional<T>& value) {
   if (!value) refuse("a value is needed, but it is None");
   return *value;
 }
-
-// The code points of UTF-8 text.
-List<std::string> characters(const std::string& text);
-List<Int> sorted(List<Int> items);
-bool any(const List<bool>& items);
-bool all(const List<bool>& items);
 
 }  // namespace popgen::rt

@@ -53,6 +53,7 @@ class Scalar {
 
   Tag tag() const { return tag_; }
   bool is_value() const { return tag_ == Tag::value; }
+  bool is_symbolic() const { return tag_ == Tag::symbolic; }
   // A bool, an integer, a float or a complex number.
   bool is_number() const { return tag_ < Tag::symbolic; }
   // A bool or an integer.

@@ -110,7 +110,7 @@ def check(
     lowering_rules = [
         (rule, unit)
         for rule, unit in rules
-        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive", "reading", "rewrite")
+        if rule.kind not in (*_OPERATOR_RULES, "gradient", "definition", "primitive", "tabled", "rewrite")
     ]
     overloads = Overloads(checker, lowering_rules, errors, inherited)
     checker.built_in = overloads.built_in
@@ -144,7 +144,7 @@ def check(
         shape_rule, shortcut = (found.get((kind, operator.name)) for kind in ("shape_rule", "shortcut"))
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
     library.lowerings = overloads.check()
-    library.readings = prelude.readings(checker, rules, errors)
+    library.tabled = prelude.tabled(checker, rules, errors)
     for target, (site, unit) in sites.items():
         try:
             if isinstance(target, OperatorName):

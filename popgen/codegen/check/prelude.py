@@ -8,7 +8,7 @@ from popgen._registry import Rule, arity
 from popgen.codegen.check.functions import Checker, parameters_of
 from popgen.codegen.diagnostics import Diagnostic, Rejected
 from popgen.codegen.primitives import SPECIFIED
-from popgen.codegen.tree import Function, Reading
+from popgen.codegen.tree import Function, Tabled
 from popgen.codegen.types import TENSOR, Type, list_of
 from popgen.ir.signature import Operand
 
@@ -29,9 +29,9 @@ def _operand(name: str, type_: Type) -> Operand:
     return Operand(name, f"{type_.item}s" if type_.name == "list" else type_.name, is_optional)
 
 
-def readings(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagnostic]) -> list[Reading]:
+def tabled(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagnostic]) -> list[Tabled]:
     found = []
-    for rule, unit in (one for one in rules if one[0].kind == "reading"):
+    for rule, unit in (one for one in rules if one[0].kind == "tabled"):
         assert rule.closure
         try:
             function, given = _as_annotated(checker, rule, unit)
@@ -39,7 +39,7 @@ def readings(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diagn
             errors += rejected.diagnostics
         else:
             operands, count = list(map(_operand, given, given.values())), arity(rule.closure.function)
-            found.append(Reading(rule.names[0], function, operands[:count], operands[count:]))
+            found.append(Tabled(rule.options["table"], rule.names[0], function, operands[:count], operands[count:]))
     return found
 
 

@@ -28,7 +28,7 @@ from popgen.codegen.tree import (
     Unwrap,
     Var,
 )
-from popgen.codegen.types import ANY, BOOL, DTYPE, FLOAT, INT, NEVER, NONE, STRING, Type
+from popgen.codegen.types import BOOL, DTYPE, FLOAT, INT, NEVER, NONE, STRING, Type
 
 # How tightly C++ binds, from loosest to tightest.
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POSTFIX = range(8)
@@ -42,11 +42,6 @@ class Code:
 
     def within(self, level: int) -> str:
         return self.text if self.level >= level else f"({self.text})"
-
-
-@functools.cache
-def _is_generic(type_: Type) -> bool:
-    return type_ == ANY or any(map(_is_generic, type_.args))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -208,11 +203,9 @@ class Expressions:
         if name == "is_none":
             return self._presence(arguments[0], "!")
         texts = [
-            self.exact(one) if _is_generic(type_) else self.loose(one)
+            self.exact(one) if primitives.is_generic(type_) else self.loose(one)
             for one, type_ in zip(arguments, node.primitive.parameters, strict=True)
         ]
-        if name in primitives.DECLARED:
-            self.callees.add(primitives.DECLARED[name])
         self.uses_builder |= primitives.takes_builder(node.primitive)
         return Code(primitives.call_format(node.primitive).format(*texts))
 

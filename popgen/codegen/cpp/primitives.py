@@ -1,15 +1,17 @@
-"""The C++ text of each primitive, by its id. Most are the function of that name in `popgen/runtime.h`."""
+"""The C++ text of each primitive, by its id. Most are the function of that name in `popgen::rt`."""
 
 from __future__ import annotations
 
 import functools
 
 from popgen.codegen.cpp.syntax import type_name
-from popgen.codegen.primitives import REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING, SPECIFIED
+from popgen.codegen.primitives import PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
 from popgen.codegen.tree import Function, Primitive, Var
+from popgen.codegen.types import ANY, Type
 
 _RING = {"add": "+", "sub": "-", "mul": "*"}
 _ORDER = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+_OF_SIZES = ("floordiv", "mod", "less", "less_equal", "equal", "broadcast")
 
 # Primitives that are an operator of C++. `Int` and `Size` check for overflow themselves.
 BINARY = {f"{kind}_{name}": symbol for kind in ("int", "size", "float") for name, symbol in _RING.items()}
@@ -25,17 +27,18 @@ OPPOSITES |= {"int_less": ">=", "int_less_equal": ">", "int_greater": "<=", "int
 # Those that only state a type.
 IDENTITIES = frozenset({"int", "float", "list", "cstr", "tensor_list"})
 METHODS = frozenset({"rank", "shape", "dtype", "is_fixed"})
+# Those that `popgen/runtime.h` takes from the namespace `popgen`.
+_BORROWED = ("scalar_type", "real_type", "complex_type", "int_floordiv", "int_mod")
 
 _CALLS = {
-    **{f"scalar_{name}": f'rt::scalar_arithmetic("{symbol}", {{0}}, {{1}})' for name, symbol in _RING.items()},
     **{f"math_{name}": f'rt::real_function("{name}", {{0}})' for name in REAL_FUNCTIONS},
     **{f"math_{name}": f'rt::real_function("{name}", {{0}}, {{1}})' for name in REAL_FUNCTIONS_OF_TWO},
-    **{f"size_{name}": f"sizes::{name}({{0}}, {{1}})" for name in ("floordiv", "mod", "less", "less_equal", "equal")},
+    **{f"size_{name}": f"sizes::{name}({{0}}, {{1}})" for name in _OF_SIZES},
+    **{name: f"Scalar({{0}}).{name}()" for name in ("is_value", "is_symbolic", "is_integral")},
     "size_min": "sizes::minimum({0}, {1})",
     "size_max": "sizes::maximum({0}, {1})",
     "size_greater": "sizes::less({1}, {0})",
     "size_greater_equal": "sizes::less_equal({1}, {0})",
-    "scalar_neg": 'rt::scalar_arithmetic("*", -1, {0})',
     "float_pow": 'rt::real_function("pow", {0}, {1})',
     "list_add": "rt::concatenated({0}, {1})",
     "contains": "rt::contains({1}, {0})",
@@ -44,6 +47,10 @@ _CALLS = {
     "holds_for_example": "(example_of({0}) == 1)",
     "fails_for_example": "(example_of({0}) == 0)",
     "data_of": "List<Scalar>(*{0}->data)",
+    "has_two_parts": "(Scalar({0}).tag() == Scalar::Tag::complex)",
+    "item": "ir.item(Scalar({0}).value(), std::nullopt, Int({1}).value())",
+    "size_part": "Scalar({0}).size()",
+    "imaginary_part": "Scalar({0}).imag()",
     "real_part": "Scalar({0}).real()",
     "whole_part": "Int(Scalar({0}).integer())",
     "fixed": "Int(Size({0}).fixed())",
@@ -63,17 +70,13 @@ _CALLS = {
 
 
 @functools.cache
+def is_generic(type_: Type) -> bool:
+    return type_ == ANY or any(map(is_generic, type_.args))
+
+
+@functools.cache
 def takes_builder(primitive: Primitive) -> bool:
     return primitive.id != "operand" and (primitive.python.startswith("ir.") or "(ir" in primitive.python)
-
-
-def _declared(row: Primitive) -> Function:
-    parameters = tuple(Var(type_, "") for type_ in row.parameters)
-    return Function(row.id, "", parameters, row.result, (), takes_builder=takes_builder(row))
-
-
-# No header has the functions of the prelude, so a file declares those that it calls. They belong to no unit.
-DECLARED = {name: _declared(row) for name, row in SPECIFIED.items()}
 
 
 @functools.cache
@@ -88,3 +91,15 @@ def call_format(primitive: Primitive) -> str:
     builder = ["ir"] if takes_builder(primitive) else []
     arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]
     return f"rt::{primitive.id}({', '.join(builder + arguments)})"
+
+
+def declared() -> list[Function]:
+    """The function of each row that has one of its own, by hand or from the prelude. Templates are in `lists.h`."""
+    others = {*BINARY, *UNARY, *WITH_CONSTANT, *IDENTITIES, *METHODS, *_BORROWED}
+    return [
+        Function(row.id, "", tuple(Var(one, "") for one in row.parameters), row.result, (), (), takes_builder(row))
+        for rows in PRIMITIVES.values()
+        for row in rows
+        if row.id not in others and call_format(row).startswith(f"rt::{row.id}(")
+        if not any(map(is_generic, row.parameters))
+    ]

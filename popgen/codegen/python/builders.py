@@ -53,9 +53,9 @@ def _shapes(printer: Printer, builder: BuilderFunction) -> str:
     if operator.shape == "same":
         shape = f"{parameter_name(tensors[0])}.shape"
     elif all(one.type == TENSOR for one in tensors):
-        shape = f"rt.broadcast_shapes([{', '.join(parameter_name(one) + '.shape' for one in tensors)}])"
+        shape = f"prelude.broadcast_shapes([{', '.join(parameter_name(one) + '.shape' for one in tensors)}])"
     else:
-        shape = f"rt.broadcast_shapes([_.shape for _ in [{', '.join(_spread(tensors))}] if _])"
+        shape = f"prelude.broadcast_shapes([_.shape for _ in [{', '.join(_spread(tensors))}] if _])"
     return f"[{shape}]" + f" * {len(operator.outputs)}" * (len(operator.outputs) > 1)
 
 

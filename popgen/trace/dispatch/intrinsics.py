@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from popgen.errors import LoweringError
+from popgen.generated.prelude import broadcast_shapes
 from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
-from popgen.ir.runtime import broadcast_shapes
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import calls
