@@ -3,10 +3,11 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
-from popgen.generated import batching, op
+from popgen.generated import op
 from popgen.generated.batchings import BATCHINGS
 from popgen.generated.operators import OPERATORS
 from popgen.generated.runtime.fitting import aligned, fitted
@@ -154,14 +155,15 @@ class _Batch:
 
     def _by_spec(self, node: Node) -> Value | None:
         """See `op_specs/batching.py`."""
-        _, name, _, wanted = BATCHINGS[node.op]
+        module, name, _, wanted = BATCHINGS[node.op]
         known = node.attributes | {
             "stacks": [value in self.stacks for value in node.inputs],
             "shape": [self.count, *node.outputs[0].shape],
             "rounds": self.stacks[self.index],
         }
         inputs = [self.stacks.get(value, value) for value in node.inputs]
-        return getattr(batching, name)(self.ir, *inputs, *(known[one.name] for one in wanted))
+        rule = getattr(importlib.import_module(f"popgen.generated.{module}"), name)
+        return rule(self.ir, *inputs, *(known[one.name] for one in wanted))
 
 
 def _shifted(attributes: dict[str, Any]) -> dict[str, Any]:
