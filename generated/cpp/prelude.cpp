@@ -7,13 +7,6 @@
 namespace popgen::op {
 Value mul(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-DType promote_types(DType, DType);
-Truth shapes_equal(const Shape&, const Shape&);
-Truth truth_or(Truth, Truth);
-DType wide_type(DType);
-}  // namespace popgen::rt
 
 namespace popgen::rt {
 
@@ -43,6 +36,41 @@ Int int_pow(Int base, Int exponent) {
   return result;
 }
 
+bool is_constant(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  return !Scalar(number).is_value() && !Scalar(number).is_symbolic();
+}
+
+bool is_number(Scalar scalar, double wanted) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_value() || Scalar(number).is_symbolic()) return false;
+  return Scalar(number).real() == wanted && Scalar(number).imag() == 0.0;
+}
+
+double cfloat(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  if (!(!Scalar(number).is_symbolic())) {
+    rt::refuse(rt::joined({"a constant is needed, but the size `", rt::text(Scalar(number).size()), "` is dynamic"}));
+  }
+  if (!(!Scalar(number).is_value())) {
+    rt::refuse("a constant is needed, but this value is known only when the graph runs");
+  }
+  if (!(!(Scalar(number).tag() == Scalar::Tag::complex))) {
+    rt::refuse("a real number is needed, not a complex one");
+  }
+  return Scalar(number).real();
+}
+
+Int clong(Scalar scalar) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_integral()) return Int(Scalar(number).integer());
+  const double real = rt::cfloat(number);
+  if (rt::as<double>(rt::truncate(real)) != real) {
+    rt::refuse(rt::joined({"an integer is needed, not ", rt::text(real)}));
+  }
+  return rt::truncate(real);
+}
+
 Int cint(Scalar scalar) {
   const Int number = rt::clong(scalar);
   if (!(-2147483648 <= number && number <= 2147483647)) {
@@ -57,6 +85,58 @@ List<Int> clong_list(const List<Scalar>& items) {
     result.push_back(rt::clong(item));
   }
   return result;
+}
+
+Size as_size(Builder& ir, Scalar scalar, bool natural) {
+  const Scalar number = rt::known(scalar);
+  if (Scalar(number).is_value()) {
+    return ir.item(Scalar(number).value(), std::nullopt, Int(natural ? Int(0) : -4611686018427387904).value());
+  }
+  return Scalar(number).is_symbolic() ? Scalar(number).size() : Size(rt::clong(number));
+}
+
+bool is_size(Scalar number) {
+  return Scalar(number).is_integral() || Scalar(number).is_symbolic();
+}
+
+Size combined(const std::string& operation, Size a, Size b) {
+  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
+}
+
+double combined_2(const std::string& operation, double a, double b) {
+  return operation == "add" ? a + b : operation == "sub" ? a - b : a * b;
+}
+
+// Integral where both operands are, else on floats.
+Scalar arithmetic(const std::string& operation, Scalar first, Scalar second) {
+  const Scalar a = rt::known(first);
+  const Scalar b = rt::known(second);
+  const bool is_size1 = is_size(a);
+  bool chosen{};
+  if (is_size1) {
+    chosen = is_size(b);
+  } else {
+    chosen = false;
+  }
+  if (chosen) return combined(operation, Scalar(a).size(), Scalar(b).size());
+  const double cfloat3 = rt::cfloat(a);
+  return combined_2(operation, cfloat3, rt::cfloat(b));
+}
+
+Scalar scalar_add(Scalar a, Scalar b) {
+  return arithmetic("add", a, b);
+}
+
+Scalar scalar_sub(Scalar a, Scalar b) {
+  return arithmetic("sub", a, b);
+}
+
+Scalar scalar_mul(Scalar a, Scalar b) {
+  return arithmetic("mul", a, b);
+}
+
+Scalar scalar_neg(Scalar scalar) {
+  return rt::scalar_mul(-1, scalar);
 }
 
 // From left to right: newer releases of Python compensate in `sum`.
@@ -190,6 +270,28 @@ Truth shapes_equal(const Shape& a, const Shape& b) {
     result_truth = result_truth * equal;
   }
   return result_truth;
+}
+
+Shape broadcast_shapes(const List<Shape>& shapes) {
+  Shape result = {};
+  for (const Shape& shape : shapes) {
+    if (rt::len(result) == 0) {
+      result = shape;
+    } else if (rt::len(shape) != 0 && !(shape == result)) {
+      const Int more = rt::len(shape) - rt::len(result);
+      Shape new_result = {};
+      const Shape column = rt::concatenated(rt::as<Shape>(rt::repeated(List<Int>{1}, more)), result);
+      const Shape column_list = rt::concatenated(rt::as<Shape>(rt::repeated(List<Int>{1}, -more)), shape);
+      static_cast<void>(rt::of_length(column_list, rt::len(column)));
+      for (const Int index : rt::int_range(0, rt::len(column), 1)) {
+        const Size a = rt::at(column, index);
+        const Size b = rt::at(column_list, index);
+        new_result.push_back(sizes::broadcast(a, b));
+      }
+      result = new_result;
+    }
+  }
+  return result;
 }
 
 Size select(Truth condition, Size a, Size b) {

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import builtins
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
@@ -145,14 +146,14 @@ def add(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("add", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("add", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("add", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def sub(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("sub", _INTEGER_FLOAT_COMPLEX, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("sub", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("sub", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def mul(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -160,7 +161,7 @@ def mul(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("mul", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("mul", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("mul", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def div(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -168,7 +169,7 @@ def div(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("div", _INTEGER_FLOAT_COMPLEX, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("div", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("div", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def pow(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -176,7 +177,7 @@ def pow(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("pow", _INTEGER_FLOAT_COMPLEX, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("pow", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("pow", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def mod(ir: Builder, a: Scalar, b: Scalar, fmod: bool = False) -> Value:
@@ -184,7 +185,7 @@ def mod(ir: Builder, a: Scalar, b: Scalar, fmod: bool = False) -> Value:
     T_ = ir.bind("mod", _INTEGER_FLOAT, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("mod", [a, b], {"fmod": fmod}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("mod", [a, b], {"fmod": fmod}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def max(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -192,7 +193,7 @@ def max(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("max", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("max", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("max", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def min(ir: Builder, a: Scalar, b: Scalar) -> Value:
@@ -200,7 +201,7 @@ def min(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("min", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("min", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("min", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def clip(ir: Builder, x: Scalar, low: Scalar | None = None, high: Scalar | None = None) -> Value:
@@ -286,7 +287,7 @@ def complex(ir: Builder, real: Scalar, imag: Scalar) -> Value:
     T_ = ir.bind("complex", _FLOAT32_FLOAT64, ("real", "imag"), (real, imag))
     real = ir.tensor(real, T_)
     imag = ir.tensor(imag, T_)
-    return ir.emit("complex", [real, imag], {}, [rt.complex_type(T_)], lambda: [rt.broadcast_shapes([real.shape, imag.shape])])[0]
+    return ir.emit("complex", [real, imag], {}, [rt.complex_type(T_)], lambda: [prelude.broadcast_shapes([real.shape, imag.shape])])[0]
 
 
 def view_as_real(ir: Builder, x: Scalar) -> Value:
@@ -649,35 +650,35 @@ def equal(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("equal", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("equal", [a, b], {}, [DType.bool], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("equal", [a, b], {}, [DType.bool], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def less(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("less", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("less", [a, b], {}, [DType.bool], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("less", [a, b], {}, [DType.bool], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def less_or_equal(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("less_or_equal", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("less_or_equal", [a, b], {}, [DType.bool], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("less_or_equal", [a, b], {}, [DType.bool], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def greater(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("greater", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("greater", [a, b], {}, [DType.bool], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("greater", [a, b], {}, [DType.bool], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def greater_or_equal(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("greater_or_equal", _INTEGER_FLOAT_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("greater_or_equal", [a, b], {}, [DType.bool], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("greater_or_equal", [a, b], {}, [DType.bool], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def is_nan(ir: Builder, x: Scalar) -> Value:
@@ -696,21 +697,21 @@ def logical_and(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("logical_and", _BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("logical_and", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("logical_and", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def logical_or(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("logical_or", _BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("logical_or", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("logical_or", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def logical_xor(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("logical_xor", _BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("logical_xor", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("logical_xor", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def logical_not(ir: Builder, x: Scalar) -> Value:
@@ -725,28 +726,28 @@ def where(ir: Builder, condition: Scalar, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("where", _ANY, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("where", [condition, a, b], {}, [T_], lambda: [rt.broadcast_shapes([condition.shape, a.shape, b.shape])])[0]
+    return ir.emit("where", [condition, a, b], {}, [T_], lambda: [prelude.broadcast_shapes([condition.shape, a.shape, b.shape])])[0]
 
 
 def bitwise_and(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("bitwise_and", _INTEGER_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("bitwise_and", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("bitwise_and", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def bitwise_or(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("bitwise_or", _INTEGER_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("bitwise_or", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("bitwise_or", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def bitwise_xor(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("bitwise_xor", _INTEGER_BOOL, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("bitwise_xor", [a, b], {}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("bitwise_xor", [a, b], {}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def bitwise_not(ir: Builder, x: Scalar) -> Value:
@@ -760,7 +761,7 @@ def bit_shift(ir: Builder, a: Scalar, b: Scalar, direction: str) -> Value:
     T_ = ir.bind("bit_shift", _INTEGER, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("bit_shift", [a, b], {"direction": direction}, [T_], lambda: [rt.broadcast_shapes([a.shape, b.shape])])[0]
+    return ir.emit("bit_shift", [a, b], {"direction": direction}, [T_], lambda: [prelude.broadcast_shapes([a.shape, b.shape])])[0]
 
 
 def init(ir: Builder, shape: list[Size], dtype: DType, init_type: str = "zero") -> Value:

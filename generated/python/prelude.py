@@ -38,8 +38,41 @@ def int_pow(base: int, exponent: int) -> int:
     return result
 
 
+def is_constant(scalar: Scalar) -> bool:
+    number = rt.known(scalar)
+    return (not isinstance(number, Value)) and (not isinstance(number, sym.Sym))
+
+
+def is_number(scalar: Scalar, wanted: float) -> bool:
+    number = rt.known(scalar)
+    if isinstance(number, Value) or isinstance(number, sym.Sym):
+        return False
+    return (float(number.real) == wanted) and (number.imag == 0.0)
+
+
+def cfloat(scalar: Scalar) -> float:
+    number = rt.known(scalar)
+    if isinstance(number, sym.Sym):
+        raise LoweringError(("a constant is needed, but the size `" + rt.text(rt.fits(number))) + "` is dynamic")
+    if isinstance(number, Value):
+        raise LoweringError("a constant is needed, but this value is known only when the graph runs")
+    if isinstance(number, complex):
+        raise LoweringError("a real number is needed, not a complex one")
+    return float(number.real)
+
+
+def clong(scalar: Scalar) -> int:
+    number = rt.known(scalar)
+    if isinstance(number, int):
+        return int(number)
+    real = cfloat(number)
+    if float(rt.truncate(real)) != real:
+        raise LoweringError("an integer is needed, not " + rt.text(real))
+    return rt.truncate(real)
+
+
 def cint(scalar: Scalar) -> int:
-    number = rt.clong(scalar)
+    number = clong(scalar)
     if not (((-2147483648) <= number) and (number <= 2147483647)):
         raise LoweringError(rt.text(number) + " does not fit 32 bits")
     return number
@@ -48,8 +81,58 @@ def cint(scalar: Scalar) -> int:
 def clong_list(items: list[Scalar]) -> list[int]:
     result = []
     for item in items:
-        result.append(rt.clong(item))
+        result.append(clong(item))
     return result
+
+
+def as_size(ir: Builder, scalar: Scalar, natural: bool) -> Size:
+    number = rt.known(scalar)
+    if isinstance(number, Value):
+        return ir.item(number, None, 0 if natural else (-4611686018427387904))
+    return rt.fits(number) if isinstance(number, sym.Sym) else clong(number)
+
+
+def is_size(number: Scalar) -> bool:
+    return isinstance(number, int) or isinstance(number, sym.Sym)
+
+
+def combined(operation: str, a: Size, b: Size) -> Size:
+    return rt.fits(a + b) if (operation == "add") else (rt.fits(a - b) if (operation == "sub") else rt.fits(a * b))
+
+
+def combined_2(operation: str, a: float, b: float) -> float:
+    return (a + b) if (operation == "add") else ((a - b) if (operation == "sub") else (a * b))
+
+
+# Integral where both operands are, else on floats.
+def arithmetic(operation: str, first: Scalar, second: Scalar) -> Scalar:
+    a = rt.known(first)
+    b = rt.known(second)
+    is_size1 = is_size(a)
+    if is_size1:
+        chosen = is_size(b)
+    else:
+        chosen = False
+    if chosen:
+        return combined(operation, rt.fits(a), rt.fits(b))
+    cfloat3 = cfloat(a)
+    return combined_2(operation, cfloat3, cfloat(b))
+
+
+def scalar_add(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("add", a, b)
+
+
+def scalar_sub(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("sub", a, b)
+
+
+def scalar_mul(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic("mul", a, b)
+
+
+def scalar_neg(scalar: Scalar) -> Scalar:
+    return scalar_mul(-1, scalar)
 
 
 # From left to right: newer releases of Python compensate in `sum`.
@@ -169,6 +252,25 @@ def shapes_equal(a: list[Size], b: list[Size]) -> Size:
         equal = sym.equal(at1, rt.at(b, axis))
         result_truth = result_truth * equal
     return result_truth
+
+
+def broadcast_shapes(shapes: list[list[Size]]) -> list[Size]:
+    result = []
+    for shape in shapes:
+        if len(result) == 0:
+            result = shape
+        elif (len(shape) != 0) and (not (shape == result)):
+            more = rt.fits(len(shape) - len(result))
+            new_result = []
+            column = rt.repeated([1], more) + result
+            column_list = rt.repeated([1], rt.fits(-more)) + shape
+            rt.of_length(column_list, len(column))
+            for index in rt.int_range(0, len(column), 1):
+                a = rt.at(column, index)
+                b = rt.at(column_list, index)
+                new_result.append(sym.RULES.broadcast(a, b))
+            result = new_result
+    return result
 
 
 def select(condition: Size, a: Size, b: Size) -> Size:
@@ -314,7 +416,7 @@ def elements(value: Value) -> list[int]:
         raise LoweringError("a constant is needed, but this value is known only when the graph runs")
     result = []
     for element in list(value.data):
-        result.append(rt.clong(element))
+        result.append(clong(element))
     return result
 
 
@@ -333,7 +435,7 @@ def narrowed(ir: Builder, value: Value, dtype: DType) -> Value:
 
 
 def alpha(ir: Builder, value: Value, factor: Scalar) -> Value:
-    if rt.is_number(factor, 1.0):
+    if is_number(factor, 1.0):
         return value
     else:
         return op.mul(ir, value, factor)

@@ -34,14 +34,6 @@ Value softplus(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value alpha(Builder&, Value, Scalar);
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value unrounded(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats

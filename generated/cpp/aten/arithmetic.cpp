@@ -27,16 +27,6 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value alpha(Builder&, Value, Scalar);
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-bool is_floating(DType);
-bool is_signed(DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value truncated(Builder&, Value);
 Value unit_sign(Builder&, Value);

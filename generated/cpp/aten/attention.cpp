@@ -23,12 +23,6 @@ Value sqrt(Builder&, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Truth shapes_equal(const Shape&, const Shape&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::dropout {
 Value dropped(Builder&, Value, const Shape&, double);
 }  // namespace popgen::builtin::aten::dropout

@@ -22,14 +22,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-DType float_type(Builder&, DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Truth shapes_equal(const Shape&, const Shape&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::convolution {
 List<Int> along_space(Builder&, const Shape&, Value);
 Value convolution_default(Builder&, Value, Value, std::optional<Value>, const Shape&, const Shape&, const Shape&, bool,

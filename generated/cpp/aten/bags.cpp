@@ -21,10 +21,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType promote_types(DType, DType);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
 Value positions(Builder&, Value, Int);

@@ -16,11 +16,6 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-bool is_floating(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value take_at(Builder&, Value, Int, Size);
 }  // namespace popgen::builtin::aten::tensors

@@ -15,13 +15,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-DType float_type(Builder&, DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::reductions {
 List<Int> one_axis(Builder&, Value, std::optional<Int>);
 }  // namespace popgen::builtin::aten::reductions

@@ -23,11 +23,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value real(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value as_bool(Builder&, Value);
 Value is_finite(Builder&, Value);

@@ -19,11 +19,6 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::complex_functions {
 Value angle_of(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::complex_functions

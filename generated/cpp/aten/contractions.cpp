@@ -16,17 +16,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool guard(Builder&, Truth, const std::string&);
-Int int_least(const List<Int>&);
-bool is_complex(DType);
-bool is_floating(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Size select(Truth, Size, Size);
-Size size_product(const Shape&);
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::reductions {
 Value total(Builder&, Value, const List<Int>&, bool);
 }  // namespace popgen::builtin::aten::reductions

@@ -11,11 +11,6 @@ Value conv_transpose(Builder&, Scalar, Scalar, std::optional<Scalar>, const List
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-List<Int> clong_list(const List<Scalar>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value batched(Builder&, Value, Int);
 Value batched_like(Builder&, Value, Value);

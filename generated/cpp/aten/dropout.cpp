@@ -14,10 +14,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value random_uniform(Builder&, const Shape&, DType);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
 }  // namespace popgen::builtin::aten::tensors

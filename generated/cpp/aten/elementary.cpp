@@ -44,13 +44,6 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::complex_functions {
 Value angle_of(Builder&, Value, Value);
 Value cacos(Builder&, Value);

@@ -31,13 +31,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool guard(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::matrices {
 Value adjoint(Builder&, Value);
 None check_info(Builder&, Value, const std::string&);

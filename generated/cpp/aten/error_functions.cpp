@@ -22,12 +22,6 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::series {
 Value chebyshev(Builder&, Value, const List<double>&, double, double);
 }  // namespace popgen::builtin::aten::series

@@ -16,13 +16,6 @@ Value range(Builder&, Size, Size, Size);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int ceil(double);
-bool is_complex(DType);
-bool is_floating(DType);
-bool is_integer(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value broadcast_to(Builder&, Value, const Shape&);

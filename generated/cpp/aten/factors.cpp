@@ -27,9 +27,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::householder {
 Value q_columns(Builder&, Value, Value, Size);
 std::tuple<Value, Value> reflectors(Builder&, Value);

@@ -22,11 +22,6 @@ Value reciprocal(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-bool is_floating(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
 Value full(Builder&, const Shape&, Scalar, DType);

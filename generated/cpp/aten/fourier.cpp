@@ -25,15 +25,6 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-List<Int> clong_list(const List<Scalar>&);
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

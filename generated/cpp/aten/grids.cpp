@@ -20,9 +20,6 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

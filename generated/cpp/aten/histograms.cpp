@@ -28,13 +28,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Size size_product(const Shape&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::calculus {
 Value differences(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::calculus

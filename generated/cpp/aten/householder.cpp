@@ -29,9 +29,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::matrices {
 Value adjoint(Builder&, Value);
 Value column(Builder&, Value, Size);

@@ -25,12 +25,6 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-Truth shapes_equal(const Shape&, const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::norms {
 Value linalg_vector_norm_default(Builder&, Value, Scalar, const std::optional<List<Int>>&, bool, std::optional<DType>);
 }  // namespace popgen::builtin::aten::norms

@@ -20,9 +20,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::arithmetic {
 Value truncated_quotient(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::arithmetic

@@ -18,19 +18,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value tile(Builder&, Scalar, const Shape&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-Int int_greatest(const List<Int>&);
-Int int_least(const List<Int>&);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_greatest(const Shape&);
-Size size_product(const Shape&);
-Size size_total(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::indexing {
 Value coordinates(Builder&, Value);
 }  // namespace popgen::builtin::aten::indexing

@@ -39,15 +39,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-bool is_floating(DType);
-Value narrowed(Builder&, Value, DType);
-DType promote_types(DType, DType);
-std::string reduction(Int);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value as_float(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats

@@ -19,12 +19,6 @@ Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 std::tuple<Value, Value> linalg_inv_ex_default(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination

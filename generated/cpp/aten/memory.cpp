@@ -9,14 +9,6 @@ Value cast(Builder&, Scalar, DType);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-bool is_complex(DType);
-bool is_floating(DType);
-bool is_integer(DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::elementary {
 Value atan2_default(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::elementary

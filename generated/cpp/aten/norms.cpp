@@ -31,15 +31,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-bool is_complex(DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value as_float(Builder&, Value);
 }  // namespace popgen::builtin::aten::floats

@@ -17,10 +17,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value flat(Builder&, Value);

@@ -16,9 +16,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::builtin::aten::patches {
 

@@ -24,10 +24,6 @@ Value sin(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType float_type(Builder&, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value parity(Builder&, Value);
 Value truncated(Builder&, Value);

@@ -36,16 +36,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-List<Int> clong_list(const List<Scalar>&);
-Int int_greatest(const List<Int>&);
-bool is_floating(DType);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-Size size_total(const Shape&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value batched(Builder&, Value, Int);
 Value batched_like(Builder&, Value, Value);

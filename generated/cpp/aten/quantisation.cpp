@@ -16,11 +16,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool is_integer(DType);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::quantised::levels {
 Value dequantised(Builder&, Value, Value, std::optional<Value>, Int);
 Value nearest_levels(Builder&, Value, Value, Value);

@@ -31,20 +31,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-DType float_type(Builder&, DType);
-bool guard(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-bool is_floating(DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Size size_product(const Shape&);
-DType sum_type(DType);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value flat(Builder&, Value);

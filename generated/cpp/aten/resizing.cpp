@@ -25,14 +25,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int floor(double);
-bool is_floating(DType);
-Size size_total(const Shape&);
-Truth truth_or(Truth, Truth);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 }  // namespace popgen::builtin::aten::tensors

@@ -36,12 +36,6 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value view_as_complex(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-bool is_floating(DType);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::factories {
 DType or_float(Builder&, std::optional<DType>);
 }  // namespace popgen::builtin::aten::factories

@@ -24,15 +24,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-DType float_type(Builder&, DType);
-bool is_complex(DType);
-Value narrowed(Builder&, Value, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType sum_type(DType);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value positions(Builder&, Value, Int);

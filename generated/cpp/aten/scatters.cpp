@@ -16,12 +16,6 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value alpha(Builder&, Value, Scalar);
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-bool is_integer(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value broadcast_to(Builder&, Value, const Shape&);

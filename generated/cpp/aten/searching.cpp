@@ -32,10 +32,6 @@ std::tuple<Value, Value, Value, Value> unique(Builder&, Scalar, std::optional<In
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::calculus {
 Value differences(Builder&, Value, Int);
 Value earlier(Builder&, Value, Int);

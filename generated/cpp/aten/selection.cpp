@@ -21,11 +21,6 @@ Value min(Builder&, Scalar, Scalar);
 Value real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-bool is_floating(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::floats {
 Value as_bool(Builder&, Value);
 double largest_float(Builder&, DType);

@@ -9,9 +9,6 @@ Value add(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_greatest(const List<Int>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
 }  // namespace popgen::builtin::aten::tensors

@@ -13,15 +13,6 @@ Value range(Builder&, Size, Size, Size);
 List<Value> split(Builder&, Scalar, const Shape&, Int);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-bool guard(Builder&, Truth, const std::string&);
-Size select(Truth, Size, Size);
-Size size_total(const Shape&);
-Truth truth_or(Truth, Truth);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
 }  // namespace popgen::builtin::aten::scatters

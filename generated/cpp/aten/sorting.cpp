@@ -28,11 +28,6 @@ Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool is_floating(DType);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::calculus {
 Value earlier(Builder&, Value, Int);
 Value later(Builder&, Value, Int);

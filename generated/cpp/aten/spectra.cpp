@@ -33,10 +33,6 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-bool guard(Builder&, Truth, const std::string&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 bool holds_vectors(Builder&, Value, Value);
 }  // namespace popgen::builtin::aten::elimination

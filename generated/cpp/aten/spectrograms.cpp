@@ -22,10 +22,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value view_as_real(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::bessel {
 Value bessel_i(Builder&, Value, Int, bool);
 }  // namespace popgen::builtin::aten::bessel

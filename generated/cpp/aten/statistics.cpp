@@ -25,16 +25,6 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-DType float_type(Builder&, DType);
-bool guard(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-Value narrowed(Builder&, Value, DType);
-DType promote_types(DType, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::reductions {
 Size extent(Builder&, Value, const List<Int>&);
 }  // namespace popgen::builtin::aten::reductions

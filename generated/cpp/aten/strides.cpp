@@ -11,14 +11,6 @@ Value gather(Builder&, Scalar, Scalar, Int);
 Value mul(Builder&, Scalar, Scalar);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-Size select(Truth, Size, Size);
-Size size_least(const Shape&);
-Size size_total(const Shape&);
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 Value put_flat(Builder&, Value, Value, Value, const std::string&);
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);

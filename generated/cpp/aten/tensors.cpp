@@ -13,16 +13,6 @@ Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, cons
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Int int_pow(Int, Int);
-bool is_floating(DType);
-bool is_signed(DType);
-DType promote_types(DType, DType);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::builtin::aten::tensors {
 

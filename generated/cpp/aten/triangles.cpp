@@ -15,9 +15,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::factories {
 DType or_float(Builder&, std::optional<DType>);
 }  // namespace popgen::builtin::aten::factories

@@ -11,17 +11,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value stop_gradient(Builder&, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-bool guard(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-bool is_floating(DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);

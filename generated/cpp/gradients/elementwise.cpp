@@ -33,9 +33,6 @@ Value view_as_complex(Builder&, Scalar);
 Value view_as_real(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::gradients::kinks {
 std::tuple<Value, Value> maximum_gradient(Builder&, Value, Value, Value, Value);
 std::tuple<Value, Value> minimum_gradient(Builder&, Value, Value, Value, Value);

@@ -16,10 +16,6 @@ Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::factors {
 Value as_row(Builder&, Value);
 std::tuple<Value, Value> precise_eigh_with_gradient(Builder&, Value);

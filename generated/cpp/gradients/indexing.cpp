@@ -19,10 +19,6 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value flat(Builder&, Value);
 Value full_like(Builder&, Value, Scalar);

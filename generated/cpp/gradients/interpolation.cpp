@@ -31,11 +31,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-DType wide_type(DType);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value planes(Builder&, Value, Int);
 }  // namespace popgen::builtin::aten::patches

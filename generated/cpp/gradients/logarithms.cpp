@@ -18,10 +18,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-std::string reduction(Int);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Size numel(Builder&, Value);

@@ -24,9 +24,6 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::elimination {
 std::tuple<Value, Value> linalg_inv_ex_default(Builder&, Value, bool);
 }  // namespace popgen::builtin::aten::elimination

@@ -16,12 +16,6 @@ Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, cons
 List<Value> split(Builder&, Scalar, const Shape&, Int);
 Value trilu(Builder&, Scalar, Size, bool);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Size select(Truth, Size, Size);
-Truth shapes_equal(const Shape&, const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

@@ -15,10 +15,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors

@@ -20,9 +20,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value swap_axes(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors

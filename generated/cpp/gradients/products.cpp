@@ -12,9 +12,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value swap_axes(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::tensors

@@ -13,9 +13,6 @@ Value logical_or(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value variadic_sum(Builder&, const List<Scalar>&, Int);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-}  // namespace popgen::rt
 namespace popgen::builtin::gradients::movement {
 Value tile_gradient_2(Builder&, Value, Value, Value, const List<Int>&);
 }  // namespace popgen::builtin::gradients::movement

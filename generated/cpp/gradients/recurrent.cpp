@@ -21,9 +21,6 @@ Value tile(Builder&, Scalar, const Shape&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::recurrent {
 List<Value> gates(Builder&, Value, Int, Int);
 }  // namespace popgen::builtin::aten::recurrent

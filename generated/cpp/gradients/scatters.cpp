@@ -12,9 +12,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::scatters {
 std::string ir_reduction(Builder&, const std::string&);
 Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);

@@ -8,9 +8,6 @@ namespace popgen::op {
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value full_like(Builder&, Value, Scalar);
 Shape with_size(Builder&, Shape, Int, Size);

@@ -10,10 +10,6 @@ Value div(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Shape with_size(Builder&, Shape, Int, Size);
 }  // namespace popgen::builtin::aten::tensors

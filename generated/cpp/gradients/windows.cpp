@@ -23,11 +23,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> clong_list(const List<Scalar>&);
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::patches {
 Value in_plane(Builder&, const List<Value>&, const Shape&);
 Value planes(Builder&, Value, Int);

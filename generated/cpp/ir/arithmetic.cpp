@@ -3,12 +3,6 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
-// Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-bool is_floating(DType);
-bool is_signed(DType);
-}  // namespace popgen::rt
-
 namespace popgen::builtin::ir::arithmetic {
 
 Shape clip_shape(Builder&, Value x, std::optional<Value> low, std::optional<Value> high) {

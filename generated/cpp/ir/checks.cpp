@@ -3,12 +3,6 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
-// Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-Truth shapes_equal(const Shape&, const Shape&);
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
-
 namespace popgen::builtin::ir::checks {
 
 None require_rank(Builder&, Value x, Int rank, const std::string& name) {

@@ -3,11 +3,6 @@
 #include <popgen/lowering.h>
 #include <popgen/runtime.h>
 
-// Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-bool is_complex(DType);
-}  // namespace popgen::rt
-
 namespace popgen::builtin::ir::complex_numbers {
 
 std::optional<Value> real_already(Builder&, Value x) {

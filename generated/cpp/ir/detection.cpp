@@ -4,9 +4,6 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-Int int_least(const List<Int>&);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_shape(Builder&, Value, const Shape&, const std::string&);
@@ -23,7 +20,7 @@ Shape selection_shape(Builder& ir, Value boxes, Value scores) {
   ir::checks::require_rank(ir, scores, 3, "scores");
   const Size at1 = rt::at(scores.shape(), 0);
   ir::checks::require_shape(ir, boxes, {at1, rt::at(scores.shape(), 2), 4}, "boxes");
-  return {rt::unknown_size(ir), 3};
+  return {ir.symbol(""), 3};
 }
 
 Shape roi_align_shape(Builder& ir, Value x, Value rois, Value batch_indices, Int output_height, Int output_width,

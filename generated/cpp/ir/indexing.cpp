@@ -57,14 +57,14 @@ Shape scatter_nd_shape(Builder& ir, Value x, Value indices, Value updates, const
 
 Shape non_zero_shape(Builder& ir, Value x) {
   if (x.rank() <= 0) rt::refuse("`x` must have an axis");
-  return {x.rank(), rt::unknown_size(ir)};
+  return {x.rank(), ir.symbol("")};
 }
 
 Shape compress_shape(Builder& ir, Value x, Value condition, std::optional<Int> axis) {
   ir::checks::require_rank(ir, condition, 1, "condition");
-  if (!axis.has_value()) return {rt::unknown_size(ir)};
+  if (!axis.has_value()) return {ir.symbol("")};
   Shape shape = x.shape();
-  const Size item = rt::unknown_size(ir);
+  const Size item = ir.symbol("");
   const Int wrapped1 = ir::checks::wrapped(ir, *axis, x.rank());
   shape = rt::replaced(shape, wrapped1, item);
   return shape;

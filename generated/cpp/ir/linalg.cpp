@@ -4,9 +4,6 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-Truth truth_or(Truth, Truth);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_expands(Builder&, Value, const Shape&, const std::string&);
 None require_rank(Builder&, Value, Int, const std::string&);

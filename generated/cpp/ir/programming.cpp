@@ -7,11 +7,6 @@
 namespace popgen::op {
 Value scaled_normal(Builder&, const Shape&, DType, double, double);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-Truth shapes_equal(const Shape&, const Shape&);
-Truth truth_all(const List<Truth>&);
-}  // namespace popgen::rt
 
 namespace popgen::builtin::ir::programming {
 

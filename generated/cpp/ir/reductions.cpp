@@ -8,10 +8,6 @@ namespace popgen::op {
 Value abs(Builder&, Scalar);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_floating(DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 Int wrapped(Builder&, Int, Int);
 List<Int> wrapped_all(Builder&, const List<Int>&, Int);
@@ -95,7 +91,7 @@ std::tuple<Shape, Shape> top_shape(Builder& ir, Value x, Size k, Int axis) {
 }
 
 std::tuple<Shape, Shape, Shape, Shape> unique_shape(Builder& ir, Value x, std::optional<Int> axis) {
-  const Size count = rt::unknown_size(ir);
+  const Size count = ir.symbol("");
   if (!axis.has_value()) {
     return {Shape{count}, Shape{count}, Shape{rt::size_product(x.shape())}, Shape{count}};
   }

@@ -4,9 +4,6 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-bool is_floating(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_sizes(Builder&, const Shape&, const std::string&);
 }  // namespace popgen::builtin::ir::checks

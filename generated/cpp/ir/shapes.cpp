@@ -4,14 +4,6 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-bool is_floating(DType);
-bool is_integer(DType);
-Size select(Truth, Size, Size);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-Size size_total(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_sizes(Builder&, const Shape&, const std::string&);

@@ -4,12 +4,6 @@
 #include <popgen/runtime.h>
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
-namespace popgen::rt {
-Int floor(double);
-Int int_least(const List<Int>&);
-Int int_product(const List<Int>&);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::ir::checks {
 None require_rank(Builder&, Value, Int, const std::string&);
 None require_shape(Builder&, Value, const Shape&, const std::string&);
@@ -159,7 +153,7 @@ Size scaled(Builder& ir, Size size, double scale) {
     chosen = false;
   }
   if (chosen) return rt::floor(rt::as<double>(rt::clong(size)) * scale);
-  return rt::unknown_size(ir);
+  return ir.symbol("");
 }
 
 Shape resize_shape(Builder& ir, Value x, const std::optional<List<double>>& /*roi*/,

@@ -16,12 +16,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_greatest(const List<Int>&);
-bool is_integer(DType);
-DType promote_types(DType, DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value flat(Builder&, Value);
 Value full_like(Builder&, Value, Scalar);

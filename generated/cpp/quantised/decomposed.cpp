@@ -22,11 +22,6 @@ Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool is_integer(DType);
-DType promote_types(DType, DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::casts {
 Value to_copy_default(Builder&, Value, std::optional<DType>);
 }  // namespace popgen::builtin::aten::casts

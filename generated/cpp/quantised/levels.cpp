@@ -20,10 +20,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_integer(DType);
-bool is_signed(DType);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value flat(Builder&, Value);

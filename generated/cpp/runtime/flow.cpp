@@ -116,7 +116,7 @@ List<Shape> with_symbols(Builder& ir, const List<List<std::tuple<Int, Size>>>& s
   const List<std::tuple<Int, Size>> keys = distinct_2(items);
   Shape symbols = {};
   for ([[maybe_unused]] const std::tuple<Int, Size>& unused : keys) {
-    symbols.push_back(rt::unknown_size(ir));
+    symbols.push_back(ir.symbol(""));
   }
   List<Shape> result = {};
   for (const List<std::tuple<Int, Size>>& shape : shapes) {

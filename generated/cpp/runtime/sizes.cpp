@@ -473,4 +473,68 @@ std::optional<Int> value_of(const std::string& kind, const List<Int>& given) {
   return Int(Size(applied1).fixed());
 }
 
+std::string grouped(const std::string& text) {
+  return rt::contains(rt::characters(text), std::string(" ")) || rt::contains(rt::characters(text), std::string("*")) ?
+      rt::joined({"(", text, ")"}) : text;
+}
+
+std::string joined(const List<std::string>& parts, const std::string& separator) {
+  std::string text = rt::at(parts, 0);
+  for (const std::string& part : rt::sliced(parts, 1, std::nullopt, 1)) {
+    text = rt::joined({text, separator, part});
+  }
+  return text;
+}
+
+std::string function_text(const std::string& kind, const Shape& given) {
+  List<std::string> texts = {};
+  for (const Size size : given) {
+    texts.push_back(rt::text(size));
+  }
+  if (rt::contains(List<std::string>{"floordiv", "mod"}, kind)) {
+    const std::string grouped1 = grouped(rt::at(texts, 0));
+    const std::string grouped2 = grouped(rt::at(texts, 1));
+    return rt::joined({"(", grouped1, " ", kind == "floordiv" ? std::string("//") : std::string("%"), " ", grouped2,
+        ")"});
+  }
+  if (rt::contains(List<std::string>{"is_zero", "is_natural"}, kind)) {
+    return rt::joined({"(", rt::at(texts, 0), " ", kind == "is_zero" ? std::string("==") : std::string(">="), " 0)"});
+  }
+  const std::string joined3 = joined(texts, ", ");
+  return rt::joined({kind, "(", joined3, ")"});
+}
+
+// The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite.
+std::string polynomial_text(Size size) {
+  const List<std::tuple<List<Int>, Int>> terms = rt::terms_of(size);
+  std::string text = "";
+  List<std::tuple<List<Int>, Int>> chosen{};
+  if (rt::len(std::get<0>(rt::at(terms, 0))) != 0) {
+    chosen = terms;
+  } else {
+    const List<std::tuple<List<Int>, Int>> sliced1 = rt::sliced(terms, 1, std::nullopt, 1);
+    chosen = rt::concatenated(sliced1, rt::sliced(terms, std::nullopt, 1, 1));
+  }
+  for (const std::tuple<List<Int>, Int>& new_monomial_factor : chosen) {
+    const List<Int> monomial = std::get<0>(new_monomial_factor);
+    const Int factor = std::get<1>(new_monomial_factor);
+    std::string digits{};
+    if (factor < 0) {
+      digits = joined(rt::sliced(rt::characters(rt::text(factor)), 1, std::nullopt, 1), "");
+    } else {
+      digits = rt::text(factor);
+    }
+    List<std::string> names = {};
+    for (const Int index : monomial) {
+      names.push_back(rt::name_in(size, index));
+    }
+    const std::string sign = text != "" ? (factor < 0 ? std::string(" - ") : std::string(" + ")) : factor < 0 ?
+        std::string("-") : std::string("");
+    const std::string joined3 = joined(rt::len(names) != 0 && digits == "1" ? names :
+        rt::concatenated(List<std::string>{digits}, names), "*");
+    text = rt::joined({text, sign, joined3});
+  }
+  return text;
+}
+
 }  // namespace popgen::sizes

@@ -8,9 +8,6 @@ namespace popgen::op {
 Value deform_conv(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, const List<Int>&,
     const List<Int>&, const List<Int>&, Int, Int);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> clong_list(const List<Scalar>&);
-}  // namespace popgen::rt
 
 namespace popgen::builtin::vision::deformable {
 

@@ -24,10 +24,6 @@ Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int floor(double);
-Truth shapes_equal(const Shape&, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value full(Builder&, const Shape&, Scalar, DType);

@@ -110,7 +110,7 @@ def hardsigmoid_default(ir: Builder, x: Value) -> Value:
 def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    return op.leaky_relu(ir, x, alpha=rt.cfloat(slope))
+    return op.leaky_relu(ir, x, alpha=prelude.cfloat(slope))
 
 
 # aten::celu(Tensor self, Scalar alpha=1.) -> Tensor
@@ -118,7 +118,7 @@ def leaky_relu_default(ir: Builder, x: Value, slope: Scalar) -> Value:
 def celu_default(ir: Builder, x: Value, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    return op.celu(ir, x, alpha=rt.cfloat(a))
+    return op.celu(ir, x, alpha=prelude.cfloat(a))
 
 
 # aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor
@@ -188,8 +188,8 @@ def gelu_default(ir: Builder, x: Value, approximate: str) -> Value:
 def elu_default(ir: Builder, x: Value, a: Scalar, scale: Scalar, input_scale: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if rt.is_number(input_scale, 1.0):
-        elu1 = op.elu(ir, x, alpha=rt.cfloat(a))
+    if prelude.is_number(input_scale, 1.0):
+        elu1 = op.elu(ir, x, alpha=prelude.cfloat(a))
         return prelude.alpha(ir, elu1, scale)
     greater2 = op.greater(ir, x, 0)
     min3 = op.min(ir, x, 0)
@@ -205,12 +205,12 @@ def softplus_default(ir: Builder, x: Value, beta: Scalar, threshold: Scalar) -> 
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     scaled = prelude.alpha(ir, x, beta)
-    if rt.is_number(beta, 1.0):
+    if prelude.is_number(beta, 1.0):
         smooth = op.softplus(ir, scaled)
     else:
         softplus1 = op.softplus(ir, scaled)
         smooth = op.div(ir, softplus1, beta)
-    if ((x.dtype != DType.float64) and (rt.cfloat(threshold) >= 20.0)) and rt.is_number(beta, 1.0):
+    if ((x.dtype != DType.float64) and (prelude.cfloat(threshold) >= 20.0)) and prelude.is_number(beta, 1.0):
         return smooth
     greater2 = op.greater(ir, scaled, threshold)
     return op.where(ir, greater2, x, smooth)
@@ -220,7 +220,7 @@ def softplus_default(ir: Builder, x: Value, beta: Scalar, threshold: Scalar) -> 
 def softshrink_default(ir: Builder, x: Value, limit: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
-    if not (rt.cfloat(limit) >= 0.0):
+    if not (prelude.cfloat(limit) >= 0.0):
         raise LoweringError("lambda must not be negative")
     abs1 = op.abs(ir, x)
     less_or_equal2 = op.less_or_equal(ir, abs1, limit)

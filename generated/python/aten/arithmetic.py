@@ -19,7 +19,7 @@ def add_tensor(ir: Builder, x: Value, y: Value, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    if (x.dtype == DType.bool) and (not rt.is_number(a, 1.0)):
+    if (x.dtype == DType.bool) and (not prelude.is_number(a, 1.0)):
         tensor1 = ir.tensor(a, DType.bool)
         logical_and2 = op.logical_and(ir, y, tensor1)
         return op.logical_or(ir, x, logical_and2)
@@ -33,7 +33,7 @@ def add_scalar(ir: Builder, x: Value, y: Scalar, a: Scalar) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y_tensor = ir.tensor(y, promoted)
-    if (x.dtype == DType.bool) and (not rt.is_number(a, 1.0)):
+    if (x.dtype == DType.bool) and (not prelude.is_number(a, 1.0)):
         tensor1 = ir.tensor(a, DType.bool)
         logical_and2 = op.logical_and(ir, y_tensor, tensor1)
         return op.logical_or(ir, x, logical_and2)
@@ -213,7 +213,7 @@ def lerp_tensor(ir: Builder, start: Value, end: Value, weight: Value) -> Value:
 def needs_float32(ir: Builder, y: Value, dtype: DType) -> bool:
     if (prelude.wide_type(dtype) == dtype) or (y.dtype == dtype):
         return False
-    return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
+    return ((dtype == DType.bfloat16) or (not prelude.is_constant(y))) or (not ((0.0001 < abs(prelude.cfloat(y))) and (abs(prelude.cfloat(y)) < 60000.0)))
 
 
 def scale(ir: Builder, x: Value, y: Value, dtype: DType) -> Value:
@@ -238,7 +238,7 @@ def mul_tensor(ir: Builder, x: Value, y: Value) -> Value:
 def needs_float32_2(ir: Builder, y: Scalar, dtype: DType) -> bool:
     if (prelude.wide_type(dtype) == dtype) or (rt.scalar_type(y) == dtype):
         return False
-    return ((dtype == DType.bfloat16) or (not rt.is_constant(y))) or (not ((0.0001 < abs(rt.cfloat(y))) and (abs(rt.cfloat(y)) < 60000.0)))
+    return ((dtype == DType.bfloat16) or (not prelude.is_constant(y))) or (not ((0.0001 < abs(prelude.cfloat(y))) and (abs(prelude.cfloat(y)) < 60000.0)))
 
 
 def scale_2(ir: Builder, x: Value, y: Scalar, dtype: DType) -> Value:
@@ -300,7 +300,7 @@ def div_scalar(ir: Builder, x: Value, y: Scalar) -> Value:
 
 
 def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
-    if ((prelude.is_floating(x.dtype) or (not prelude.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and rt.is_constant(y)) and (rt.cfloat(y) != (-1.0))):
+    if ((prelude.is_floating(x.dtype) or (not prelude.is_signed(x.dtype))) or (x.dtype.bits < 32)) or (((len(y.shape) == 0) and prelude.is_constant(y)) and (prelude.cfloat(y) != (-1.0))):
         div1 = op.div(ir, x, y)
         return aten_floats.truncated(ir, div1)
     equal2 = op.equal(ir, y, -1)
@@ -314,7 +314,7 @@ def truncated_quotient(ir: Builder, x: Value, y: Value) -> Value:
 def floored_quotient(ir: Builder, x: Value, y: Value) -> Value:
     if not prelude.is_floating(x.dtype):
         quotient = truncated_quotient(ir, x, y)
-        if rt.is_constant(y) and (rt.cfloat(y) > 0.0):
+        if prelude.is_constant(y) and (prelude.cfloat(y) > 0.0):
             mul1 = op.mul(ir, quotient, y)
             greater2 = op.greater(ir, mul1, x)
             cast3 = op.cast(ir, greater2, x.dtype)
@@ -532,16 +532,16 @@ def pow_scalar(ir: Builder, x: Scalar, y: Value) -> Value:
 
 # `x` to the power of a number. PyTorch's roots differ from `pow` at -0.0 and at -inf.
 def raised(ir: Builder, x: Value, y: Value) -> Value:
-    if rt.is_number(y, 0.0):
+    if prelude.is_number(y, 0.0):
         return aten_tensors.full_like(ir, x, 1)
-    if rt.is_number(y, 1.0):
+    if prelude.is_number(y, 1.0):
         return x
-    if rt.is_number(y, 0.5):
+    if prelude.is_number(y, 0.5):
         return op.sqrt(ir, x)
-    if rt.is_number(y, -0.5):
+    if prelude.is_number(y, -0.5):
         sqrt1 = op.sqrt(ir, x)
         return op.reciprocal(ir, sqrt1)
-    if prelude.is_complex(x.dtype) and rt.is_number(y, 2.0):
+    if prelude.is_complex(x.dtype) and prelude.is_number(y, 2.0):
         return op.mul(ir, x, x)
     else:
         return op.pow(ir, x, y)

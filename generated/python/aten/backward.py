@@ -52,10 +52,10 @@ def convolution_backward_default(ir: Builder, grad: Value, x: Value, weight: Val
     pads = rt.repeated(along_space1, 2)
     if transposed:
         widened2 = aten_normalisation.widened(ir, grad)
-        found = gradients_windows.conv_transpose_gradient(ir, widened2, y, image, kernel, strides, pads, dilations, rt.clong(groups))
+        found = gradients_windows.conv_transpose_gradient(ir, widened2, y, image, kernel, strides, pads, dilations, prelude.clong(groups))
     else:
         widened3 = aten_normalisation.widened(ir, grad)
-        found = gradients_windows.conv_gradient(ir, widened3, y, image, kernel, strides, pads, dilations, rt.clong(groups))
+        found = gradients_windows.conv_gradient(ir, widened3, y, image, kernel, strides, pads, dilations, prelude.clong(groups))
     return asked_for(ir, mask, found[0], found[1], found[2], x, weight.dtype)
 
 

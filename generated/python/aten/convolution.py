@@ -36,7 +36,7 @@ def transposed(ir: Builder, x: Value, weight: Value, bias: Value | None, stride:
     if not (apart or (prelude.wide_type(x.dtype) == x.dtype)):
         raise LoweringError("PyTorch rounds to 16 bits after each window that overlaps, and ONNX does not; run this layer in float32")
     batched2 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
-    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=rt.clong(groups), output_padding=overhang)
+    y = op.conv_transpose(ir, batched2, weight, bias, strides, pads, dilations, group=prelude.clong(groups), output_padding=overhang)
     return aten_patches.batched_like(ir, y, x)
 
 
@@ -45,7 +45,7 @@ def convolved(ir: Builder, x: Value, weight: Value, bias: Value | None, stride: 
     dilations = along_space(ir, dilation, weight)
     prelude.assume(ir, sym.less(0, rt.at(weight.shape, 1)), "the input needs a channel: without one, PyTorch's output has none either")
     batched1 = aten_patches.batched(ir, x, rt.fits(len(weight.shape) - 2))
-    conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=rt.clong(groups))
+    conv2 = op.conv(ir, batched1, weight, bias, strides, pads, dilations, group=prelude.clong(groups))
     return aten_patches.batched_like(ir, conv2, x)
 
 
@@ -101,7 +101,7 @@ def conv1d_padding(ir: Builder, x: Value, weight: Value, bias: Value | None, str
             after.append(rt.fits(n - sym.floordiv(n, 2)))
         per_n = []
         for n in reach:
-            per_n.append(rt.is_constant(n))
+            per_n.append(prelude.is_constant(n))
         if all(per_n):
             pads = prelude.clong_list(before + after)
         else:

@@ -15,7 +15,7 @@ from ..gradients import logarithms as gradients_logarithms
 # Each target with a blank before, between and after its labels. The targets are padded rows, or concatenated.
 def state_labels(ir: Builder, targets: Value, lengths: Value, blank: int) -> Value:
     reduce_max1 = op.reduce_max(ir, lengths, [0], keepdims=False)
-    longest = rt.as_size(ir, reduce_max1, True)
+    longest = prelude.as_size(ir, reduce_max1, True)
     state = aten_tensors.arange(ir, rt.fits(rt.fits(2 * longest) + 1))
     if len(targets.shape) == 1:
         starts = op.cum_sum(ir, lengths, 0, exclusive=True)

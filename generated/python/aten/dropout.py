@@ -107,10 +107,10 @@ def random_slopes(ir: Builder, x: Value, lower: float, upper: float) -> Value:
 # spec("rrelu_with_noise")
 def rrelu_with_noise_default(ir: Builder, x: Value, noise: Value, lower: Scalar, upper: Scalar, training: bool) -> Value:
     if not training:
-        cfloat1 = rt.cfloat(lower)
-        return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat1 + rt.cfloat(upper), 2.0))
-    cfloat2 = rt.cfloat(lower)
-    slopes = random_slopes(ir, x, cfloat2, rt.cfloat(upper))
+        cfloat1 = prelude.cfloat(lower)
+        return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat1 + prelude.cfloat(upper), 2.0))
+    cfloat2 = prelude.cfloat(lower)
+    slopes = random_slopes(ir, x, cfloat2, prelude.cfloat(upper))
     ir.writes.append((1, slopes))
     return op.mul(ir, x, slopes)
 
@@ -130,8 +130,8 @@ def rrelu_default(ir: Builder, x: Value, lower: Scalar, upper: Scalar, training:
     promoted = prelude.result_type(ir, [x])
     x = ir.tensor(x, promoted)
     if training:
-        cfloat1 = rt.cfloat(lower)
-        random_slopes2 = random_slopes(ir, x, cfloat1, rt.cfloat(upper))
+        cfloat1 = prelude.cfloat(lower)
+        random_slopes2 = random_slopes(ir, x, cfloat1, prelude.cfloat(upper))
         return op.mul(ir, x, random_slopes2)
-    cfloat3 = rt.cfloat(lower)
-    return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat3 + rt.cfloat(upper), 2.0))
+    cfloat3 = prelude.cfloat(lower)
+    return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat3 + prelude.cfloat(upper), 2.0))

@@ -160,15 +160,15 @@ def dim_arange_default(ir: Builder, x: Value, dim: int) -> Value:
 
 def truncated(ir: Builder, number: Scalar) -> Size:
     tensor1 = ir.tensor(number, DType.int64)
-    return rt.as_size(ir, tensor1, False)
+    return prelude.as_size(ir, tensor1, False)
 
 
 def is_whole(ir: Builder, number: Scalar) -> bool:
     if not prelude.is_floating(rt.scalar_type(number)):
         return True
-    if rt.is_constant(number) and (abs(rt.cfloat(number)) < 9007199254740992.0):
-        cfloat1 = rt.cfloat(number)
-        result = cfloat1 == float(rt.truncate(rt.cfloat(number)))
+    if prelude.is_constant(number) and (abs(prelude.cfloat(number)) < 9007199254740992.0):
+        cfloat1 = prelude.cfloat(number)
+        result = cfloat1 == float(rt.truncate(prelude.cfloat(number)))
     else:
         result = False
     return result
@@ -186,7 +186,7 @@ def progression(ir: Builder, start: Scalar, step: Scalar, count: Size, dtype: DT
 
 
 def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType | None) -> Value:
-    if rt.is_number(step, 0.0):
+    if prelude.is_number(step, 0.0):
         raise LoweringError("the step cannot be zero")
     result = prelude.result_type(ir, [start, end, step, 0]) if (dtype is None) else dtype
     if result == DType.int64:
@@ -204,15 +204,15 @@ def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType 
     else:
         chosen = False
     if chosen:
-        as_size7 = rt.as_size(ir, start, False)
-        as_size8 = rt.as_size(ir, end, False)
-        as_size9 = rt.as_size(ir, step, False)
+        as_size7 = prelude.as_size(ir, start, False)
+        as_size8 = prelude.as_size(ir, end, False)
+        as_size9 = prelude.as_size(ir, step, False)
         range10 = op.range(ir, as_size7, as_size8, delta=as_size9)
         return op.cast(ir, range10, result)
-    if (rt.is_constant(start) and rt.is_constant(end)) and rt.is_constant(step):
-        cfloat11 = rt.cfloat(end)
-        float_sub12 = cfloat11 - rt.cfloat(start)
-        return progression(ir, start, step, prelude.ceil(rt.float_div(float_sub12, rt.cfloat(step))), result)
+    if (prelude.is_constant(start) and prelude.is_constant(end)) and prelude.is_constant(step):
+        cfloat11 = prelude.cfloat(end)
+        float_sub12 = cfloat11 - prelude.cfloat(start)
+        return progression(ir, start, step, prelude.ceil(rt.float_div(float_sub12, prelude.cfloat(step))), result)
     tensor13 = ir.tensor(end, DType.float64)
     tensor14 = ir.tensor(start, DType.float64)
     sub15 = op.sub(ir, tensor13, tensor14)
@@ -220,7 +220,7 @@ def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType 
     steps = op.div(ir, sub15, tensor16)
     ceil17 = op.ceil(ir, steps)
     cast18 = op.cast(ir, ceil17, DType.int64)
-    as_size19 = rt.as_size(ir, cast18, True)
+    as_size19 = prelude.as_size(ir, cast18, True)
     return progression(ir, start, step, as_size19, result)
 
 
@@ -251,7 +251,7 @@ def closed_range(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: D
     div5 = op.div(ir, sub3, tensor4)
     steps = op.add(ir, div5, 1)
     cast6 = op.cast(ir, steps, DType.int64)
-    as_size7 = rt.as_size(ir, cast6, True)
+    as_size7 = prelude.as_size(ir, cast6, True)
     return progression(ir, start, step, as_size7, dtype)
 
 

@@ -27,7 +27,7 @@ def bincount_default(ir: Builder, x: Value, weights: Value | None, least: Size) 
     add1 = op.add(ir, bins, 1)
     pad2 = op.pad(ir, add1, [0, 1], least)
     reduce_max3 = op.reduce_max(ir, pad2, [0], keepdims=False)
-    n = rt.as_size(ir, reduce_max3, True)
+    n = prelude.as_size(ir, reduce_max3, True)
     less4 = op.less(ir, bins, 0)
     bins = op.where(ir, less4, n, bins)
     if weights is None:
@@ -74,8 +74,8 @@ def histc_default(ir: Builder, x: Value, n: int, least: Scalar, greatest: Scalar
     x = aten_tensors.flat(ir, x)
     low = ir.tensor(least, x.dtype)
     high = ir.tensor(greatest, x.dtype)
-    cfloat1 = rt.cfloat(least)
-    if cfloat1 == rt.cfloat(greatest):
+    cfloat1 = prelude.cfloat(least)
+    if cfloat1 == prelude.cfloat(greatest):
         low_high = extremes(ir, x)
         low = low_high[0]
         high = low_high[1]
@@ -225,7 +225,7 @@ def histogramdd_default(ir: Builder, points: Value, counts: list[int], bounds: l
 # aten::histogramdd.int_bins(Tensor self, int bins, float[]? range=None, Tensor? weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)
 # spec("histogramdd.int_bins")
 def histogramdd_int_bins(ir: Builder, points: Value, n: int, bounds: list[float] | None, weights: Value | None, density: bool) -> tuple[Value, list[Value]]:
-    return histogramdd_default(ir, points, rt.repeated([n], rt.clong(rt.at(points.shape, -1))), bounds, weights, density)
+    return histogramdd_default(ir, points, rt.repeated([n], prelude.clong(rt.at(points.shape, -1))), bounds, weights, density)
 
 
 # aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor

@@ -74,7 +74,7 @@ def take_along_dim_default(ir: Builder, x: Value, index: Value, dim: int | None)
         return x
     axis = prelude.dimension(dim, len(x.shape))
     with_size3 = aten_tensors.with_size(ir, x.shape, axis, 1)
-    shape = rt.broadcast_shapes([with_size3, index.shape])
+    shape = prelude.broadcast_shapes([with_size3, index.shape])
     with_size4 = aten_tensors.with_size(ir, shape, axis, rt.at(x.shape, axis))
     broadcast_to5 = aten_tensors.broadcast_to(ir, x, with_size4)
     broadcast_to6 = aten_tensors.broadcast_to(ir, index, shape)
@@ -102,7 +102,7 @@ def one_hot_default(ir: Builder, x: Value, classes: Size) -> Value:
         flat1 = aten_tensors.flat(ir, x)
         reduce_max2 = op.reduce_max(ir, flat1, [0])
         add3 = op.add(ir, reduce_max2, 1)
-        count = rt.as_size(ir, add3, True)
+        count = prelude.as_size(ir, add3, True)
     else:
         count = classes
     unsqueeze4 = op.unsqueeze(ir, x, [len(x.shape)])
@@ -158,7 +158,7 @@ def nonzero_static_default(ir: Builder, x: Value, size: Size, filler: int) -> Va
 # aten::masked_select(Tensor self, Tensor mask) -> Tensor
 # spec("masked_select")
 def masked_select_default(ir: Builder, x: Value, mask: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, mask.shape, [1]])
+    shape = prelude.broadcast_shapes([x.shape, mask.shape, [1]])
     broadcast_to1 = aten_tensors.broadcast_to(ir, x, shape)
     broadcast_to2 = aten_tensors.broadcast_to(ir, mask, shape)
     coordinates3 = coordinates(ir, broadcast_to2)
@@ -168,7 +168,7 @@ def masked_select_default(ir: Builder, x: Value, mask: Value) -> Value:
 # aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
 # spec("masked_scatter")
 def masked_scatter_default(ir: Builder, x: Value, mask: Value, source: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, mask.shape])
+    shape = prelude.broadcast_shapes([x.shape, mask.shape])
     broadcast_to1 = aten_tensors.broadcast_to(ir, mask, shape)
     flat2 = aten_tensors.flat(ir, broadcast_to1)
     coordinate_columns3 = coordinate_columns(ir, flat2)
@@ -243,7 +243,7 @@ def index_points(ir: Builder, indices: list[Value]) -> Value:
     per_column = []
     for column in columns:
         per_column.append(column.shape)
-    shape = rt.broadcast_shapes(per_column)
+    shape = prelude.broadcast_shapes(per_column)
     xs = []
     for c in columns:
         tensor_long2 = ir.tensor(c, DType.int64)

@@ -188,7 +188,7 @@ def gcd_default(ir: Builder, x: Value, y: Value) -> Value:
     promoted = prelude.result_type(ir, [x, y])
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    shape = rt.broadcast_shapes([x.shape, y.shape])
+    shape = prelude.broadcast_shapes([x.shape, y.shape])
     abs1 = op.abs(ir, x)
     a = aten_tensors.broadcast_to(ir, abs1, shape)
     abs2 = op.abs(ir, y)
@@ -220,7 +220,7 @@ def gcd_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 def greatest_common_divisor(ir: Builder, x: Value, y: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, y.shape])
+    shape = prelude.broadcast_shapes([x.shape, y.shape])
     abs1 = op.abs(ir, x)
     a = aten_tensors.broadcast_to(ir, abs1, shape)
     abs2 = op.abs(ir, y)

@@ -178,7 +178,7 @@ def repeated_positions(ir: Builder, counts: Value, total: Size | None) -> Value:
     counts = ir.tensor(counts, DType.int64)
     if total is None:
         reduce_sum1 = op.reduce_sum(ir, counts, [0])
-        size = rt.as_size(ir, reduce_sum1, True)
+        size = prelude.as_size(ir, reduce_sum1, True)
     else:
         size = total
     full2 = aten_tensors.full(ir, [rt.fits(size + 1)], 0, DType.int64)

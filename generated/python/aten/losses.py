@@ -532,18 +532,18 @@ def multi_margin_loss_default(ir: Builder, x: Value, target: Value, p: Scalar, m
         weight = None
     else:
         weight = ir.tensor(weight, promoted)
-    if rt.clong(p) not in [1, 2]:
+    if prelude.clong(p) not in [1, 2]:
         raise LoweringError("p must be 1 or 2")
     scores = aten_tensors.with_rank(ir, x, 2)
     classes = op.reshape(ir, target, [rt.at(scores.shape, 0), 1])
-    cfloat1 = rt.cfloat(margin)
+    cfloat1 = prelude.cfloat(margin)
     gather_elements2 = op.gather_elements(ir, scores, classes, axis=1)
     sub3 = op.sub(ir, cfloat1, gather_elements2)
     add4 = op.add(ir, sub3, scores)
     hinge = hinged(ir, add4)
     positions5 = aten_tensors.positions(ir, scores, 1)
     equal6 = op.equal(ir, positions5, classes)
-    if rt.clong(p) == 1:
+    if prelude.clong(p) == 1:
         b = hinge
     else:
         b = op.mul(ir, hinge, hinge)

@@ -83,7 +83,7 @@ def failures(ir: Builder, info: Value) -> Size:
     logical_not3 = op.logical_not(ir, equal2)
     tensor_long4 = ir.tensor(logical_not3, DType.int64)
     reduce_sum5 = op.reduce_sum(ir, tensor_long4, [0], keepdims=False)
-    return rt.as_size(ir, reduce_sum5, True)
+    return prelude.as_size(ir, reduce_sum5, True)
 
 
 # A run fails where PyTorch would raise.
@@ -114,7 +114,7 @@ def transposed(ir: Builder, a: Value) -> Value:
 # `a`, repeated over the batch that it shares with `other`.
 def in_batch_of(ir: Builder, a: Value, other: Value) -> Value:
     sliced1 = rt.sliced(a.shape, None, -2, 1)
-    broadcast_shapes2 = rt.broadcast_shapes([sliced1, rt.sliced(other.shape, None, -2, 1)])
+    broadcast_shapes2 = prelude.broadcast_shapes([sliced1, rt.sliced(other.shape, None, -2, 1)])
     return aten_tensors.broadcast_to(ir, a, broadcast_shapes2 + rt.sliced(a.shape, -2, None, 1))
 
 

@@ -46,7 +46,7 @@ def product_in_order(ir: Builder, a: Value, b: Value) -> Value:
     column1 = aten_matrices.column(ir, a, 0)
     row2 = aten_matrices.row(ir, b, 0)
     total = op.mul(ir, column1, row2)
-    for k in rt.int_range(1, rt.clong(rt.at(a.shape, -1)), 1):
+    for k in rt.int_range(1, prelude.clong(rt.at(a.shape, -1)), 1):
         column3 = aten_matrices.column(ir, a, k)
         row4 = aten_matrices.row(ir, b, k)
         mul5 = op.mul(ir, column3, row4)
@@ -105,7 +105,7 @@ def exponential(ir: Builder, a: Value, reach: float) -> Value:
     flat21 = aten_tensors.flat(ir, tensor_long20)
     pad22 = op.pad(ir, flat21, [0, 1])
     reduce_max23 = op.reduce_max(ir, pad22, [0], keepdims=False)
-    count = rt.as_size(ir, reduce_max23, True)
+    count = prelude.as_size(ir, reduce_max23, True)
     first = [result]
     going = []
     body = ir.begin_loop(first)
@@ -155,7 +155,7 @@ def exponential_2(ir: Builder, a: Value, reach: float) -> Value:
     flat21 = aten_tensors.flat(ir, tensor_long20)
     pad22 = op.pad(ir, flat21, [0, 1])
     reduce_max23 = op.reduce_max(ir, pad22, [0], keepdims=False)
-    count = rt.as_size(ir, reduce_max23, True)
+    count = prelude.as_size(ir, reduce_max23, True)
     first = [result]
     going = []
     body = ir.begin_loop(first)
@@ -176,7 +176,7 @@ def linalg_matrix_exp_default(ir: Builder, x: Value) -> Value:
     if not (x.dtype.bits > 16):
         raise LoweringError("PyTorch's own result is meaningless for 16-bit floats; compute it in float32")
     if x.dtype == DType.float32:
-        if not rt.is_constant(rt.at(x.shape, -1)):
+        if not prelude.is_constant(rt.at(x.shape, -1)):
             raise LoweringError("PyTorch's rounding in float32 depends on the size of the matrix; fix that size, or compute in float64")
         size_less1 = sym.less(1, rt.at(x.shape, -1))
         if (size_less1 * sym.less(rt.at(x.shape, -1), 8)) == 1:

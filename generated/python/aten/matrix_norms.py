@@ -55,7 +55,7 @@ def linalg_matrix_norm_default(ir: Builder, a: Value, p: Scalar, dims: list[int]
     narrow = promoted
     promoted = prelude.wide_type(promoted)
     a = ir.tensor(a, promoted)
-    cfloat1 = rt.cfloat(p)
+    cfloat1 = prelude.cfloat(p)
     matrix_norm2 = matrix_norm(ir, a, cfloat1, prelude.dimension_list(len(a.shape), dims), keepdim)
     return prelude.narrowed(ir, matrix_norm2, narrow)
 
@@ -104,7 +104,7 @@ def linalg_norm_default(ir: Builder, x: Value, p: Scalar | None, dims: list[int]
     x = ir.tensor(x, promoted)
     axes = prelude.dimension_list(len(x.shape), dims)
     if (p is not None) and (len(axes) == 2):
-        matrix_norm1 = matrix_norm(ir, x, rt.cfloat(p), axes, keepdim)
+        matrix_norm1 = matrix_norm(ir, x, prelude.cfloat(p), axes, keepdim)
         return prelude.narrowed(ir, matrix_norm1, narrow)
     norm2 = aten_norms.norm(ir, x, p, dims, keepdim)
     return prelude.narrowed(ir, norm2, narrow)
@@ -121,7 +121,7 @@ def infinite_if_singular(ir: Builder, condition: Value, info: Value) -> Value:
 # aten::linalg_cond(Tensor self, Scalar? p=None) -> Tensor
 # spec("linalg_cond.default")
 def linalg_cond_default(ir: Builder, a: Value, order: Scalar | None) -> Value:
-    p = 2.0 if (order is None) else rt.cfloat(order)
+    p = 2.0 if (order is None) else prelude.cfloat(order)
     int_sub1 = rt.fits(len(a.shape) - 2)
     axes = [int_sub1, rt.fits(len(a.shape) - 1)]
     if abs(p) == 2.0:

@@ -54,7 +54,7 @@ def local_scalar_dense_default(ir: Builder, x: Value) -> Scalar:
     prelude.assume(ir, sym.equal(numel1, 1), "the tensor must hold one number")
     number = op.reshape(ir, x, [])
     if prelude.is_integer(x.dtype):
-        return rt.as_size(ir, number, False)
+        return prelude.as_size(ir, number, False)
     cast2 = op.cast(ir, number, DType.complex128 if prelude.is_complex(x.dtype) else (DType.float64 if prelude.is_floating(x.dtype) else x.dtype))
     return ir.wrap(cast2)
 

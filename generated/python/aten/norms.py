@@ -47,7 +47,7 @@ def vector_norm_with_gradient(ir: Builder, x: Value, p: float, axes: list[int], 
 
 
 def norm(ir: Builder, x: Value, p: Scalar | None, dims: list[int] | None, keepdim: bool) -> Value:
-    chosen = 2.0 if (p is None) else rt.cfloat(p)
+    chosen = 2.0 if (p is None) else prelude.cfloat(p)
     return vector_norm_with_gradient(ir, x, chosen, prelude.dimension_list(len(x.shape), dims), keepdim)
 
 
@@ -126,7 +126,7 @@ def renorm_default(ir: Builder, x: Value, p: Scalar, dim: int, limit: Scalar) ->
     narrow = promoted
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
-    cfloat1 = rt.cfloat(p)
+    cfloat1 = prelude.cfloat(p)
     axes = []
     for axis in rt.int_range(0, len(x.shape), 1):
         if axis != prelude.dimension(dim, len(x.shape)):
@@ -164,7 +164,7 @@ def cosine_similarity_default(ir: Builder, x: Value, y: Value, dim: int, eps: fl
     promoted = prelude.wide_type(promoted)
     x = ir.tensor(x, promoted)
     y = ir.tensor(y, promoted)
-    shape = rt.broadcast_shapes([x.shape, y.shape])
+    shape = prelude.broadcast_shapes([x.shape, y.shape])
     x = op.expand(ir, x, shape)
     y = op.expand(ir, y, shape)
     axes = prelude.dimension_list(len(x.shape), [dim])

@@ -28,7 +28,7 @@ def highest_degree(ir: Builder, n: Value) -> Size:
     degrees = op.concat(ir, [flat1, int_constants2], 0)
     reduce_max3 = op.reduce_max(ir, degrees, [0], keepdims=False)
     cast4 = op.cast(ir, reduce_max3, DType.int64)
-    return rt.as_size(ir, cast4, True)
+    return prelude.as_size(ir, cast4, True)
 
 
 def chebyshev_step(ir: Builder, x: Value, k: Value, current: Value, previous: Value) -> Value:
@@ -39,7 +39,7 @@ def chebyshev_step(ir: Builder, x: Value, k: Value, current: Value, previous: Va
 
 # The polynomial of degree `n`, where that of degree 1 is `first`. It is 0 for a negative degree.
 def recurrence(ir: Builder, x: Value, n: Value, first: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, n.shape])
+    shape = prelude.broadcast_shapes([x.shape, n.shape])
     previous = aten_tensors.full(ir, x.shape, 1, x.dtype)
     current = first
     greater_or_equal1 = op.greater_or_equal(ir, n, 0)
@@ -408,7 +408,7 @@ def legendre_step(ir: Builder, x: Value, k: Value, current: Value, previous: Val
 
 # The polynomial of degree `n`, where that of degree 1 is `first`. It is 0 for a negative degree.
 def recurrence_2(ir: Builder, x: Value, n: Value, first: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, n.shape])
+    shape = prelude.broadcast_shapes([x.shape, n.shape])
     previous = aten_tensors.full(ir, x.shape, 1, x.dtype)
     current = first
     greater_or_equal1 = op.greater_or_equal(ir, n, 0)
@@ -478,7 +478,7 @@ def laguerre_step(ir: Builder, x: Value, k: Value, current: Value, previous: Val
 
 # The polynomial of degree `n`, where that of degree 1 is `first`. It is 0 for a negative degree.
 def recurrence_3(ir: Builder, x: Value, n: Value, first: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, n.shape])
+    shape = prelude.broadcast_shapes([x.shape, n.shape])
     previous = aten_tensors.full(ir, x.shape, 1, x.dtype)
     current = first
     greater_or_equal1 = op.greater_or_equal(ir, n, 0)
@@ -548,7 +548,7 @@ def physicists_step(ir: Builder, x: Value, k: Value, current: Value, previous: V
 
 # The polynomial of degree `n`, where that of degree 1 is `first`. It is 0 for a negative degree.
 def recurrence_4(ir: Builder, x: Value, n: Value, first: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, n.shape])
+    shape = prelude.broadcast_shapes([x.shape, n.shape])
     previous = aten_tensors.full(ir, x.shape, 1, x.dtype)
     current = first
     greater_or_equal1 = op.greater_or_equal(ir, n, 0)
@@ -624,7 +624,7 @@ def probabilists_step(ir: Builder, x: Value, k: Value, current: Value, previous:
 
 # The polynomial of degree `n`, where that of degree 1 is `first`. It is 0 for a negative degree.
 def recurrence_5(ir: Builder, x: Value, n: Value, first: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, n.shape])
+    shape = prelude.broadcast_shapes([x.shape, n.shape])
     previous = aten_tensors.full(ir, x.shape, 1, x.dtype)
     current = first
     greater_or_equal1 = op.greater_or_equal(ir, n, 0)

@@ -185,7 +185,7 @@ def is_global(ir: Builder, x: Value, kernel: list[Size], pads: list[Size]) -> bo
 def are_fixed(ir: Builder, sizes: list[Size]) -> bool:
     per_n = []
     for n in sizes:
-        per_n.append(rt.is_constant(n))
+        per_n.append(prelude.is_constant(n))
     return all(per_n)
 
 
@@ -288,7 +288,7 @@ def dividing_kernel(ir: Builder, sizes: list[Size], windows: list[Size]) -> list
         k = rt.at(kernel, index)
         m = rt.at(windows, index)
         n = rt.at(sizes, index)
-        per_k_m_n.append(rt.is_constant(k) and (sym.equal(rt.fits(k * m), n) == 1))
+        per_k_m_n.append(prelude.is_constant(k) and (sym.equal(rt.fits(k * m), n) == 1))
     divides = all(per_k_m_n)
     return prelude.clong_list(kernel) if divides else []
 
@@ -367,7 +367,7 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
         clong_list5 = prelude.clong_list(kernel)
         clong_list6 = prelude.clong_list(stride)
         mean = op.average_pool(ir, image, clong_list5, clong_list6, prelude.clong_list(pads), count_include_pad=True)
-        mul7 = op.mul(ir, mean, rt.float_div(float(rt.clong(prelude.size_product(kernel))), float(divisor)))
+        mul7 = op.mul(ir, mean, rt.float_div(float(prelude.clong(prelude.size_product(kernel))), float(divisor)))
         return aten_patches.batched_like(ir, mul7, x)
     if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))

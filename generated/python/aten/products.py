@@ -89,7 +89,7 @@ def outer_default(ir: Builder, x: Value, y: Value) -> Value:
 
 
 def scaled(ir: Builder, x: Value, factor: Scalar) -> Value:
-    if rt.is_number(factor, 1.0):
+    if prelude.is_number(factor, 1.0):
         return x
     else:
         tensor1 = ir.tensor(factor, x.dtype)
@@ -98,7 +98,7 @@ def scaled(ir: Builder, x: Value, factor: Scalar) -> Value:
 
 # `beta * x + alpha * product`. Where `beta` is 0, NaN and infinity in `x` are ignored.
 def add_product(ir: Builder, x: Value, product: Value, beta: Scalar, alpha: Scalar) -> Value:
-    if rt.is_number(beta, 0.0):
+    if prelude.is_number(beta, 0.0):
         return scaled(ir, product, alpha)
     scaled1 = scaled(ir, x, beta)
     scaled2 = scaled(ir, product, alpha)
@@ -108,7 +108,7 @@ def add_product(ir: Builder, x: Value, product: Value, beta: Scalar, alpha: Scal
 # aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("addmm.default")
 def addmm_default(ir: Builder, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    if rt.is_number(beta, 1.0) and rt.is_number(alpha, 1.0):
+    if prelude.is_number(beta, 1.0) and prelude.is_number(alpha, 1.0):
         return op.gemm(ir, a, b, x)
     matmul1 = op.matmul(ir, a, b)
     return add_product(ir, x, matmul1, beta, alpha)
@@ -280,7 +280,7 @@ def cross_default(ir: Builder, x: Value, y: Value, dim: int | None) -> Value:
     if dim is not None:
         cross_product1 = cross_product(ir, x, y, dim)
         return prelude.narrowed(ir, cross_product1, narrow)
-    shape = rt.broadcast_shapes([x.shape, y.shape])
+    shape = prelude.broadcast_shapes([x.shape, y.shape])
     per_size = []
     for size in x.shape:
         per_size.append(sym.equal(size, 3))
@@ -311,9 +311,9 @@ def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Va
     group = body[0]
     result = rt.at(body[1], 0)
     take_at2 = aten_tensors.take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at2, True)
+    start = prelude.as_size(ir, take_at2, True)
     take_at3 = aten_tensors.take_at(ir, bounds, 0, rt.fits(group + 1))
-    end = rt.as_size(ir, take_at3, True)
+    end = prelude.as_size(ir, take_at3, True)
     flag = ir.tensor(sym.less(start, end), DType.bool)
     result_tensor = result
     ir.open_graph()
@@ -357,9 +357,9 @@ def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, b
     body = ir.begin_loop(first)
     group = body[0]
     take_at4 = aten_tensors.take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at4, True)
+    start = prelude.as_size(ir, take_at4, True)
     take_at5 = aten_tensors.take_at(ir, ends, 0, group)
-    end = rt.as_size(ir, take_at5, True)
+    end = prelude.as_size(ir, take_at5, True)
     take_range6 = aten_tensors.take_range(ir, a, 1, start, end, 1)
     take_range7 = aten_tensors.take_range(ir, b, 0, start, end, 1)
     products = op.matmul(ir, take_range6, take_range7)
@@ -387,9 +387,9 @@ def grouped_mm(ir: Builder, a: Value, b: Value, offsets: Value | None) -> Value:
     body = ir.begin_loop(first)
     group = body[0]
     take_at4 = aten_tensors.take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at4, True)
+    start = prelude.as_size(ir, take_at4, True)
     take_at5 = aten_tensors.take_at(ir, ends, 0, group)
-    end = rt.as_size(ir, take_at5, True)
+    end = prelude.as_size(ir, take_at5, True)
     take_range6 = aten_tensors.take_range(ir, a, 1, start, end, 1)
     take_range7 = aten_tensors.take_range(ir, b, 0, start, end, 1)
     products = op.matmul(ir, take_range6, take_range7)

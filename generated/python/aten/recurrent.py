@@ -106,7 +106,7 @@ def projected_direction(ir: Builder, x: Value, h: Value, c: Value, parameters: l
 
 
 def projected_layer(ir: Builder, x: Value, state: list[Value], parameters: list[Value], mask: Value | None) -> tuple[Value, list[Value]]:
-    each = rt.int_floordiv(len(parameters), rt.clong(rt.at(rt.at(state, 0).shape, 0)))
+    each = rt.int_floordiv(len(parameters), prelude.clong(rt.at(rt.at(state, 0).shape, 0)))
     take_at1 = aten_tensors.take_at(ir, rt.at(state, 0), 0, 0)
     take_at2 = aten_tensors.take_at(ir, rt.at(state, 1), 0, 0)
     projected_direction3 = projected_direction(ir, x, take_at1, take_at2, rt.sliced(parameters, None, each, 1), mask)
@@ -163,7 +163,7 @@ def of_directions(ir: Builder, parameters: list[Value], position: int, direction
 
 
 def fused_layer(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, mask: Value | None) -> tuple[Value, list[Value]]:
-    directions = rt.clong(rt.at(rt.at(state, 0).shape, 0))
+    directions = prelude.clong(rt.at(rt.at(state, 0).shape, 0))
     w = of_directions(ir, parameters, 0, directions, kind)
     r = of_directions(ir, parameters, 1, directions, kind)
     if has_biases:
@@ -178,7 +178,7 @@ def fused_layer(ir: Builder, kind: str, x: Value, state: list[Value], parameters
     else:
         cast1 = op.cast(ir, mask, DType.int32)
         lengths = op.reduce_sum(ir, cast1, [0], keepdims=False)
-    size = rt.clong(rt.at(r.shape, 2))
+    size = prelude.clong(rt.at(r.shape, 2))
     direction = "forward" if (directions == 1) else "bidirectional"
     if kind == "lstm":
         at2 = rt.at(state, 0)

@@ -192,7 +192,7 @@ def smoothed(ir: Builder, x: Value, axis: int, m: Size, scale: float, mode: str,
     end = choose(ir, size_equal13, add14, min19)
     sub20 = op.sub(ir, end, first)
     reduce_max21 = op.reduce_max(ir, sub20, [0, 1], keepdims=False)
-    as_size22 = rt.as_size(ir, reduce_max21, True)
+    as_size22 = prelude.as_size(ir, reduce_max21, True)
     arange23 = aten_tensors.arange(ir, as_size22)
     taps = op.add(ir, first, arange23)
     cast24 = op.cast(ir, taps, x.dtype)
@@ -313,7 +313,7 @@ def scaled(ir: Builder, n: Size, scale: float) -> Size:
     tensor1 = ir.tensor(n, DType.float64)
     mul2 = op.mul(ir, tensor1, scale)
     cast3 = op.cast(ir, mul2, DType.int64)
-    return rt.as_size(ir, cast3, True)
+    return prelude.as_size(ir, cast3, True)
 
 
 def by_size_or_scale(ir: Builder, x: Value, sizes: list[Size] | None, scales: list[float] | None, mode: str, align_corners: bool, antialias: bool) -> Value:

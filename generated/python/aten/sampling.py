@@ -154,7 +154,7 @@ def cauchy_default(ir: Builder, x: Value, median: float, sigma: float) -> Value:
 # aten::normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor
 # spec("normal.Tensor_Tensor")
 def normal_tensor_tensor(ir: Builder, mean: Value, deviation: Value) -> Value:
-    draws = standard_normal(ir, rt.broadcast_shapes([mean.shape, deviation.shape]), mean.dtype)
+    draws = standard_normal(ir, prelude.broadcast_shapes([mean.shape, deviation.shape]), mean.dtype)
     cast1 = op.cast(ir, deviation, mean.dtype)
     mul2 = op.mul(ir, draws, cast1)
     return op.add(ir, mul2, mean)
@@ -181,15 +181,15 @@ def integers(ir: Builder, shape: list[Size], dtype: DType, low: Size, last: Size
     lower = op.cast(ir, mul11, DType.int64)
     mul12 = op.mul(ir, upper, 4294967296)
     bits = op.add(ir, mul12, lower)
-    if (rt.is_constant(low) and rt.is_constant(last)) and (rt.clong(low) <= 0):
-        clong13 = rt.clong(last)
-        chosen = clong13 >= rt.fits(9223372036854775807 + rt.clong(low))
+    if (prelude.is_constant(low) and prelude.is_constant(last)) and (prelude.clong(low) <= 0):
+        clong13 = prelude.clong(last)
+        chosen = clong13 >= rt.fits(9223372036854775807 + prelude.clong(low))
     else:
         chosen = False
     if chosen:
-        if not ((rt.clong(low) in [0, -9223372036854775808]) and (rt.clong(last) == 9223372036854775807)):
+        if not ((prelude.clong(low) in [0, -9223372036854775808]) and (prelude.clong(last) == 9223372036854775807)):
             raise LoweringError("the range holds more than 2**63 integers")
-        if rt.clong(low) == 0:
+        if prelude.clong(low) == 0:
             x = bits
         else:
             fine15 = fine(ir, shape)
@@ -226,7 +226,7 @@ def randint_low(ir: Builder, low: Size, high: Size, shape: list[Size], dtype: DT
 # spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 def randint_like_default(ir: Builder, x: Value, high: Size, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
-    as_size2 = rt.as_size(ir, high, False)
+    as_size2 = prelude.as_size(ir, high, False)
     return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
 
 
@@ -236,7 +236,7 @@ def randint_like_default(ir: Builder, x: Value, high: Size, dtype: DType | None)
 # spec("randint_like.default", "randint_like.generator", "randint_like.Tensor", "randint_like.Tensor_generator")
 def randint_like_tensor(ir: Builder, x: Value, high: Value, dtype: DType | None) -> Value:
     type_like1 = type_like(ir, x, dtype)
-    as_size2 = rt.as_size(ir, high, False)
+    as_size2 = prelude.as_size(ir, high, False)
     return integers(ir, x.shape, type_like1, 0, rt.fits(as_size2 - 1))
 
 
@@ -571,7 +571,7 @@ def poisson_default(ir: Builder, x: Value) -> Value:
 
 # aten::binomial(Tensor count, Tensor prob, Generator? generator=None) -> Tensor
 def binomial_default(ir: Builder, trials: Value, p: Value) -> Value:
-    shape = rt.broadcast_shapes([trials.shape, p.shape])
+    shape = prelude.broadcast_shapes([trials.shape, p.shape])
     per_x = []
     for x in [trials, p]:
         cast1 = op.cast(ir, x, DType.float64)

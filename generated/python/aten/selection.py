@@ -14,7 +14,7 @@ from ..gradients import kinks as gradients_kinks
 
 
 def is_plain_bound(ir: Builder, bound: Value | None) -> bool:
-    return (bound is None) or (((len(bound.shape) == 0) and rt.is_constant(bound)) and (not math.isnan(rt.cfloat(bound))))
+    return (bound is None) or (((len(bound.shape) == 0) and prelude.is_constant(bound)) and (not math.isnan(prelude.cfloat(bound))))
 
 
 def clamped(ir: Builder, x: Value, low: Value | None, high: Value | None) -> Value:

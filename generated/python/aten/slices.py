@@ -21,8 +21,8 @@ def slice_copy_tensor(ir: Builder, x: Value, dim: int, start: Size | None, end: 
     if not (len(x.shape) > 0):
         raise LoweringError("a 0-d tensor cannot be sliced")
     prelude.assume(ir, sym.less(0, step), "the step must be positive")
-    if rt.is_constant(step):
-        return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, rt.clong(step))
+    if prelude.is_constant(step):
+        return aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, prelude.clong(step))
     span = aten_tensors.take_range(ir, x, dim, 0 if (start is None) else start, 9223372036854775807 if (end is None) else end, 1)
     stride = sym.maximum(step, 1)
     arange1 = aten_tensors.arange(ir, sym.floordiv(rt.fits(rt.fits(rt.at(span.shape, dim) + stride) - 1), stride))
@@ -73,10 +73,10 @@ def result_count(ir: Builder, count: int) -> int:
 # aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]
 # spec("unbind.int")
 def unbind_copy_int(ir: Builder, x: Value, dim: int) -> list[Value]:
-    if not rt.is_constant(rt.at(x.shape, dim)):
+    if not prelude.is_constant(rt.at(x.shape, dim)):
         raise LoweringError(("the number of results would be the dynamic size `" + rt.text(rt.at(x.shape, dim))) + "`")
     result = []
-    result_count1 = result_count(ir, rt.clong(rt.at(x.shape, dim)))
+    result_count1 = result_count(ir, prelude.clong(rt.at(x.shape, dim)))
     for i in rt.int_range(0, result_count1, 1):
         result.append(aten_tensors.take_at(ir, x, dim, i))
     return result
@@ -86,10 +86,10 @@ def unbind_copy_int(ir: Builder, x: Value, dim: int) -> list[Value]:
 def piece_count(ir: Builder, total: Size, size: Size) -> int:
     if sym.less_equal(total, size) == 1:
         return 1
-    if (sym.equal(sym.mod(total, size), 0) == 1) and rt.is_constant(sym.floordiv(total, size)):
-        return rt.clong(sym.floordiv(total, size))
-    if rt.is_constant(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size)):
-        return rt.clong(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size))
+    if (sym.equal(sym.mod(total, size), 0) == 1) and prelude.is_constant(sym.floordiv(total, size)):
+        return prelude.clong(sym.floordiv(total, size))
+    if prelude.is_constant(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size)):
+        return prelude.clong(sym.floordiv(rt.fits(rt.fits(total + size) - 1), size))
     for count in rt.int_range(1, 65, 1):
         guard1 = prelude.guard(ir, sym.less_equal(total, rt.fits(count * size)), ("the axis splits into at most " + rt.text(count)) + " pieces")
         if guard1:
@@ -228,7 +228,7 @@ def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index
 # aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)
 # expand("narrow.Tensor", lambda x, dim, start, length: narrow(x, dim, as_size(start), length))
 def narrow_tensor(ir: Builder, x: Value, dim: int, start: Value, length: Size) -> Value:
-    as_size1 = rt.as_size(ir, start, False)
+    as_size1 = prelude.as_size(ir, start, False)
     return narrow(ir, x, dim, as_size1, length)
 
 
@@ -244,7 +244,7 @@ def narrow_default_inverse(ir: Builder, base: Value, view: Value, dim: int, star
 # inverse("narrow.Tensor")
 def narrow_tensor_inverse(ir: Builder, base: Value, view: Value, dim: int, start: Value, length: Size) -> Value:
     dimension2 = prelude.dimension(dim, len(base.shape))
-    as_size1 = rt.as_size(ir, start, False)
+    as_size1 = prelude.as_size(ir, start, False)
     wrapped3 = wrapped(ir, as_size1, rt.at(base.shape, dim))
     return put_span(ir, base, dimension2, wrapped3, view)
 
@@ -263,7 +263,7 @@ def section_sizes(ir: Builder, total: Size, sections: int) -> list[Size]:
 # expand("tensor_split.sections", lambda x, count, dim: split(x, dim, section_sizes(x.shape[dim], clong(coun ...
 def tensor_split_sections(ir: Builder, x: Value, count: Size, dim: int) -> list[Value]:
     at1 = rt.at(x.shape, dim)
-    section_sizes2 = section_sizes(ir, at1, rt.clong(count))
+    section_sizes2 = section_sizes(ir, at1, prelude.clong(count))
     return split(ir, x, dim, section_sizes2)
 
 
@@ -298,7 +298,7 @@ def chunk_default_inverse(ir: Builder, base: Value, view: Value, position: int, 
 # inverse("tensor_split.sections")
 def tensor_split_sections_inverse(ir: Builder, base: Value, view: Value, position: int, count: Size, dim: int) -> Value:
     at1 = rt.at(base.shape, dim)
-    section_sizes2 = section_sizes(ir, at1, rt.clong(count))
+    section_sizes2 = section_sizes(ir, at1, prelude.clong(count))
     return put_piece(ir, base, view, position, dim, section_sizes2)
 
 
@@ -322,10 +322,10 @@ def tensor_split_indices(ir: Builder, x: Value, cuts: list[Size], dim: int) -> l
 
 def listed(ir: Builder, cuts: Value) -> list[Size]:
     result = []
-    result_count1 = result_count(ir, rt.clong(rt.at(cuts.shape, 0)))
+    result_count1 = result_count(ir, prelude.clong(rt.at(cuts.shape, 0)))
     for i in rt.int_range(0, result_count1, 1):
         take_at2 = aten_tensors.take_at(ir, cuts, 0, i)
-        result.append(rt.as_size(ir, take_at2, False))
+        result.append(prelude.as_size(ir, take_at2, False))
     return result
 
 
@@ -333,10 +333,10 @@ def listed(ir: Builder, cuts: Value) -> list[Size]:
 # spec("tensor_split.tensor_indices_or_sections")
 def tensor_split_tensor_indices_or_sections(ir: Builder, x: Value, cuts: Value, dim: int) -> list[Value]:
     if len(cuts.shape) == 0:
-        if not rt.is_constant(cuts):
+        if not prelude.is_constant(cuts):
             raise LoweringError("the number of results would depend on the value of a tensor")
         at1 = rt.at(x.shape, dim)
-        section_sizes2 = section_sizes(ir, at1, rt.clong(cuts))
+        section_sizes2 = section_sizes(ir, at1, prelude.clong(cuts))
         return split(ir, x, dim, section_sizes2)
     listed3 = listed(ir, cuts)
     return cut(ir, x, dim, listed3)
@@ -360,7 +360,7 @@ def tensor_split_indices_inverse(ir: Builder, base: Value, view: Value, position
 def tensor_split_tensor_indices_or_sections_inverse(ir: Builder, base: Value, view: Value, position: int, cuts: Value, dim: int) -> Value:
     if len(cuts.shape) == 0:
         at1 = rt.at(base.shape, dim)
-        section_sizes2 = section_sizes(ir, at1, rt.clong(cuts))
+        section_sizes2 = section_sizes(ir, at1, prelude.clong(cuts))
         return put_piece(ir, base, view, position, dim, section_sizes2)
     listed3 = listed(ir, cuts)
     return put_cut(ir, base, view, position, dim, listed3)

@@ -37,7 +37,7 @@ def moments(ir: Builder, x: Value, dims: list[int] | None, correction: Scalar | 
         lost = ir.tensor(1, squares.dtype)
     else:
         lost = ir.tensor(correction, squares.dtype)
-    if rt.is_number(lost, 0.0):
+    if prelude.is_number(lost, 0.0):
         variance = op.reduce_mean(ir, squares, axes, keepdims=keepdim)
     else:
         extent2 = aten_reductions.extent(ir, x, axes)

@@ -37,7 +37,7 @@ def clone_default(ir: Builder, x: Value) -> Value:
 # aten::detach(Tensor(a) self) -> Tensor(a)
 # spec("detach")
 def detach_copy_default(ir: Builder, x: Value) -> Value:
-    if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not rt.is_constant(x)):
+    if (prelude.is_floating(x.dtype) or prelude.is_complex(x.dtype)) and (not prelude.is_constant(x)):
         return op.stop_gradient(ir, x)
     else:
         return x

@@ -496,7 +496,7 @@ def pow_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
 
 # Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
 def of_extreme(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
-    if rt.is_constant(b):
+    if prelude.is_constant(b):
         equal1 = op.equal(ir, a, y)
         where2 = op.where(ir, equal1, grad, 0)
         return (where2, None)
@@ -514,7 +514,7 @@ def max_backward(ir: Builder, grad: Value, output: Value, a: Value, b: Value) ->
 
 # Specs bound a value by a constant to keep it in a formula's domain, so at the bound it gets all the gradient.
 def of_extreme_2(ir: Builder, grad: Value, y: Value, a: Value, b: Value) -> tuple[Value | None, Value | None]:
-    if rt.is_constant(b):
+    if prelude.is_constant(b):
         equal1 = op.equal(ir, a, y)
         where2 = op.where(ir, equal1, grad, 0)
         return (where2, None)

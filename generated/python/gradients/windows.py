@@ -64,7 +64,7 @@ def image_gradient(ir: Builder, grad: Value, w: Value, image: list[Size], stride
         unread.append(rt.fits(size_add6 - rt.at(spans, i)))
     per_n = []
     for n in unread:
-        per_n.append(rt.is_constant(n) and (sym.less_equal(0, n) == 1))
+        per_n.append(prelude.is_constant(n) and (sym.less_equal(0, n) == 1))
     if all(per_n):
         spread = op.conv_transpose(ir, grad, w, None, strides, pads, dilations, group=group, output_padding=prelude.clong_list(unread))
     else:

@@ -16,7 +16,7 @@ def selection_shape(ir: Builder, boxes: Value, scores: Value) -> list[Size]:
     ir_checks.require_rank(ir, scores, 3, "scores")
     at1 = rt.at(scores.shape, 0)
     ir_checks.require_shape(ir, boxes, [at1, rt.at(scores.shape, 2), 4], "boxes")
-    return [rt.unknown_size(ir), 3]
+    return [ir.symbol(""), 3]
 
 
 def roi_align_shape(ir: Builder, x: Value, rois: Value, batch_indices: Value, output_height: int, output_width: int, sampling_ratio: int, scale: float, coordinates: str, mode: str) -> list[Size]:

@@ -2,6 +2,7 @@
 """The rules of the spec file `ir/indexing`."""
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -24,7 +25,7 @@ def elements_shape(ir: Builder, x: Value, indices: Value, axis: int) -> list[Siz
 def slices_shape(ir: Builder, x: Value, indices: Value, batch_dims: int) -> list[Size]:
     if not ((batch_dims >= 0) and (batch_dims < len(indices.shape))):
         raise LoweringError(("`indices` must have more than " + rt.text(batch_dims)) + " axes")
-    used = rt.fits(batch_dims + rt.clong(rt.at(indices.shape, -1)))
+    used = rt.fits(batch_dims + prelude.clong(rt.at(indices.shape, -1)))
     if not ((batch_dims < used) and (used <= len(x.shape))):
         raise LoweringError((("`indices` address " + rt.text(used)) + " axes, but `x` has rank ") + rt.text(len(x.shape)))
     sliced1 = rt.sliced(indices.shape, None, -1, 1)
@@ -50,15 +51,15 @@ def scatter_nd_shape(ir: Builder, x: Value, indices: Value, updates: Value, redu
 def non_zero_shape(ir: Builder, x: Value) -> list[Size]:
     if not (len(x.shape) > 0):
         raise LoweringError("`x` must have an axis")
-    return [len(x.shape), rt.unknown_size(ir)]
+    return [len(x.shape), ir.symbol("")]
 
 
 def compress_shape(ir: Builder, x: Value, condition: Value, axis: int | None) -> list[Size]:
     ir_checks.require_rank(ir, condition, 1, "condition")
     if axis is None:
-        return [rt.unknown_size(ir)]
+        return [ir.symbol("")]
     shape = x.shape
-    item = rt.unknown_size(ir)
+    item = ir.symbol("")
     wrapped1 = ir_checks.wrapped(ir, axis, len(x.shape))
     shape = rt.replaced(shape, wrapped1, item)
     return shape

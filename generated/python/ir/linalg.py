@@ -18,7 +18,7 @@ def matmul_shape(ir: Builder, a: Value, b: Value) -> list[Size]:
     if not (sym.equal(rt.at(a.shape, -1), inner) != 0):
         raise LoweringError((("`a` of shape " + rt.text(a.shape)) + " cannot multiply `b` of shape ") + rt.text(b.shape))
     sliced1 = rt.sliced(a.shape, None, -2, 1)
-    broadcast_shapes2 = rt.broadcast_shapes([sliced1, rt.sliced(b.shape, None, -2, 1)])
+    broadcast_shapes2 = prelude.broadcast_shapes([sliced1, rt.sliced(b.shape, None, -2, 1)])
     shape = broadcast_shapes2 + rt.sliced(a.shape, -2, -1, 1)
     return shape if (len(b.shape) == 1) else (shape + rt.sliced(b.shape, -1, None, 1))
 

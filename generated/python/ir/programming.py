@@ -70,7 +70,7 @@ def variadic_shape(ir: Builder, xs: list[Value], version: int) -> list[Size]:
     per_x = []
     for x in xs:
         per_x.append(x.shape)
-    return rt.broadcast_shapes(per_x)
+    return prelude.broadcast_shapes(per_x)
 
 
 def only_input(ir: Builder, xs: list[Value]) -> Value | None:

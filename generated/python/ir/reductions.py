@@ -76,7 +76,7 @@ def top_shape(ir: Builder, x: Value, k: Size, axis: int) -> tuple[list[Size], li
 
 
 def unique_shape(ir: Builder, x: Value, axis: int | None) -> tuple[list[Size], list[Size], list[Size], list[Size]]:
-    count = rt.unknown_size(ir)
+    count = ir.symbol("")
     if axis is None:
         return ([count], [count], [prelude.size_product(x.shape)], [count])
     shape = x.shape

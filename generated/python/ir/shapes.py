@@ -102,7 +102,7 @@ def same_order(ir: Builder, x: Value, perm: list[int]) -> Value | None:
 
 def expand_shape(ir: Builder, x: Value, shape: list[Size]) -> list[Size]:
     ir_checks.require_sizes(ir, shape, "shape")
-    return rt.broadcast_shapes([x.shape, shape])
+    return prelude.broadcast_shapes([x.shape, shape])
 
 
 def large_enough(ir: Builder, x: Value, shape: list[Size]) -> Value | None:
@@ -147,7 +147,7 @@ def concat_shape(ir: Builder, xs: list[Value], axis: int) -> list[Size]:
             size = rt.at(column, i)
             if not ((i == axis) or (sym.equal(size, rt.at(shape, i)) != 0)):
                 raise LoweringError((((("`xs` differ in axis " + rt.text(i)) + ": ") + rt.text(rt.at(shape, i))) + " and ") + rt.text(size))
-            if rt.is_constant(size):
+            if prelude.is_constant(size):
                 shape = rt.replaced(shape, i, size)
     per_x = []
     for x in xs:

@@ -120,14 +120,14 @@ def global_pool_shape(ir: Builder, x: Value) -> list[Size]:
 def scaled(ir: Builder, size: Size, scale: float) -> Size:
     if float(prelude.floor(scale * 64.0)) == (scale * 64.0):
         return sym.floordiv(rt.fits(size * prelude.floor(scale * 64.0)), 64)
-    if rt.is_constant(size):
-        floor1 = prelude.floor((float(rt.clong(size)) * scale) * 0.999999)
-        chosen = floor1 == prelude.floor((float(rt.clong(size)) * scale) * 1.000001)
+    if prelude.is_constant(size):
+        floor1 = prelude.floor((float(prelude.clong(size)) * scale) * 0.999999)
+        chosen = floor1 == prelude.floor((float(prelude.clong(size)) * scale) * 1.000001)
     else:
         chosen = False
     if chosen:
-        return prelude.floor(float(rt.clong(size)) * scale)
-    return rt.unknown_size(ir)
+        return prelude.floor(float(prelude.clong(size)) * scale)
+    return ir.symbol("")
 
 
 def resize_shape(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None) -> list[Size]:

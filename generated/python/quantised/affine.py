@@ -19,11 +19,11 @@ def level_range(ir: Builder, low: Scalar | None, high: Scalar | None, dtype: DTy
     if low is None:
         first = quantised_levels.least_integer(ir, dtype)
     else:
-        first = rt.clong(low)
+        first = prelude.clong(low)
     if high is None:
         last = aten_tensors.largest_integer(ir, dtype)
     else:
-        last = rt.clong(high)
+        last = prelude.clong(high)
     quantised_levels.require_levels(ir, first, last, dtype)
     return (first, last)
 
@@ -148,7 +148,7 @@ def torchao_dequantize_affine_default(ir: Builder, x: Value, block: list[Size], 
             single8 = quantised_levels.single(ir, scale)
             scales = op.reshape(ir, single8, counts)
             at9 = rt.at(grouped, 0)
-            dequantize_linear10 = op.dequantize_linear(ir, x, scales, zeros, axis=at9, block_size=rt.clong(rt.at(block, rt.at(grouped, 0))))
+            dequantize_linear10 = op.dequantize_linear(ir, x, scales, zeros, axis=at9, block_size=prelude.clong(rt.at(block, rt.at(grouped, 0))))
             return op.cast(ir, dequantize_linear10, out)
     cast11 = op.cast(ir, x, out)
     steps = unfolded(ir, cast11, counts, block)

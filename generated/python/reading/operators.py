@@ -103,9 +103,9 @@ def number(ir: Builder, x: Value, dtype: DType) -> Value:
 def counted(ir: Builder, start: Value, limit: Value, delta: Value) -> Value:
     dtype = start.dtype
     if not prelude.is_floating(dtype):
-        as_size1 = rt.as_size(ir, start, False)
-        as_size2 = rt.as_size(ir, limit, False)
-        as_size3 = rt.as_size(ir, delta, False)
+        as_size1 = prelude.as_size(ir, start, False)
+        as_size2 = prelude.as_size(ir, limit, False)
+        as_size3 = prelude.as_size(ir, delta, False)
         range4 = op.range(ir, as_size1, as_size2, delta=as_size3)
         return op.cast(ir, range4, dtype)
     per_x = []
@@ -119,13 +119,13 @@ def counted(ir: Builder, start: Value, limit: Value, delta: Value) -> Value:
     cast6 = op.cast(ir, sub5, DType.float64)
     cast7 = op.cast(ir, delta, DType.float64)
     steps = op.div(ir, cast6, cast7)
-    is_known = rt.is_constant(steps) and math.isfinite(rt.cfloat(steps))
+    is_known = prelude.is_constant(steps) and math.isfinite(prelude.cfloat(steps))
     if is_known:
-        length = prelude.ceil(rt.cfloat(steps))
+        length = prelude.ceil(prelude.cfloat(steps))
     else:
         ceil8 = op.ceil(ir, steps)
         cast9 = op.cast(ir, ceil8, DType.int64)
-        length = rt.as_size(ir, cast9, False)
+        length = prelude.as_size(ir, cast9, False)
     range10 = op.range(ir, 0, length)
     cast11 = op.cast(ir, range10, start.dtype)
     mul12 = op.mul(ir, cast11, delta)
@@ -136,7 +136,7 @@ def counted(ir: Builder, start: Value, limit: Value, delta: Value) -> Value:
 def one_hot(ir: Builder, indices: Value, depth: Value, values: Value, axis: int) -> Value:
     axis = prelude.dimension(axis, rt.fits(len(indices.shape) + 1))
     cast1 = op.cast(ir, depth, DType.int64)
-    count = rt.as_size(ir, cast1, True)
+    count = prelude.as_size(ir, cast1, True)
     range2 = op.range(ir, 0, count)
     classes = op.reshape(ir, range2, [count] + rt.repeated([1], rt.fits(len(indices.shape) - axis)))
     indices = op.cast(ir, indices, DType.int64)
@@ -313,7 +313,7 @@ def dropout(ir: Builder, x: Value, ratio: Value | None, training: Value | None, 
         share = ir.tensor(0.5, DType.float32)
     else:
         share = number(ir, ratio, DType.float32)
-    if ((training is None) or rt.is_number(training, 0.0)) or rt.is_number(share, 0.0):
+    if ((training is None) or prelude.is_number(training, 0.0)) or prelude.is_number(share, 0.0):
         tensor1 = ir.tensor(1, x.dtype if (opset < 10) else DType.bool)
         expand2 = op.expand(ir, tensor1, x.shape)
         return (x, expand2)

@@ -81,7 +81,7 @@ def shared(ir: Builder, totals: list[Size], mode: str) -> list[Size]:
 def are_fixed(ir: Builder, pads: list[Size]) -> bool:
     per_pad = []
     for pad in pads:
-        per_pad.append(rt.is_constant(pad))
+        per_pad.append(prelude.is_constant(pad))
     return all(per_pad)
 
 
@@ -149,7 +149,7 @@ def conv_transpose(ir: Builder, x: Value, w: Value, b: Value | None, auto_pad: s
             extra = new_parts[4]
             wanted = new_parts[5]
             size_mul7 = rt.fits(rt.fits(n - 1) * s)
-            totals.append(rt.clong(rt.fits(rt.fits(rt.fits(rt.fits(size_mul7 + rt.fits(rt.fits(k - 1) * d)) + 1) + extra) - wanted)))
+            totals.append(prelude.clong(rt.fits(rt.fits(rt.fits(rt.fits(size_mul7 + rt.fits(rt.fits(k - 1) * d)) + 1) + extra) - wanted)))
         is_agreed = (output_shape is not None) or (prelude.int_least(totals) >= 0)
         if not is_agreed:
             raise LoweringError("with `auto_pad` and a stride wider than the kernel, runtimes disagree on its size")

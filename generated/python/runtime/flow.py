@@ -98,7 +98,7 @@ def with_symbols(ir: Builder, shapes: list[list[tuple[int, Size]]]) -> list[list
     keys = distinct_2(items)
     symbols = []
     for unused in keys:
-        symbols.append(rt.unknown_size(ir))
+        symbols.append(ir.symbol(""))
     result = []
     for shape in shapes:
         per_axis = []

@@ -423,3 +423,53 @@ def value_of(kind: str, given: list[int]) -> int | None:
         return None
     applied1 = applied(kind, given)
     return int(applied1)
+
+
+def grouped(text: str) -> str:
+    return (("(" + text) + ")") if ((" " in list(text)) or ("*" in list(text))) else text
+
+
+def joined(parts: list[str], separator: str) -> str:
+    text = rt.at(parts, 0)
+    for part in rt.sliced(parts, 1, None, 1):
+        text = (text + separator) + part
+    return text
+
+
+def function_text(kind: str, given: list[Size]) -> str:
+    texts = []
+    for size in given:
+        texts.append(rt.text(size))
+    if kind in ["floordiv", "mod"]:
+        grouped1 = grouped(rt.at(texts, 0))
+        grouped2 = grouped(rt.at(texts, 1))
+        return ((((("(" + grouped1) + " ") + ("//" if (kind == "floordiv") else "%")) + " ") + grouped2) + ")"
+    if kind in ["is_zero", "is_natural"]:
+        return ((("(" + rt.at(texts, 0)) + " ") + ("==" if (kind == "is_zero") else ">=")) + " 0)"
+    joined3 = joined(texts, ", ")
+    return ((kind + "(") + joined3) + ")"
+
+
+# The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite.
+def polynomial_text(size: Size) -> str:
+    terms = rt.terms_of(size)
+    text = ""
+    if len(rt.at(terms, 0)[0]) != 0:
+        chosen = terms
+    else:
+        sliced1 = rt.sliced(terms, 1, None, 1)
+        chosen = sliced1 + rt.sliced(terms, None, 1, 1)
+    for new_monomial_factor in chosen:
+        monomial = new_monomial_factor[0]
+        factor = new_monomial_factor[1]
+        if factor < 0:
+            digits = joined(rt.sliced(list(rt.text(factor)), 1, None, 1), "")
+        else:
+            digits = rt.text(factor)
+        names = []
+        for index in monomial:
+            names.append(size.table.text(index))
+        sign = (" - " if (factor < 0) else " + ") if (text != "") else ("-" if (factor < 0) else "")
+        joined3 = joined(names if ((len(names) != 0) and (digits == "1")) else ([digits] + names), "*")
+        text = (text + sign) + joined3
+    return text

@@ -2,7 +2,6 @@
 """The rules of the spec file `vision/deformable`."""
 
 from popgen.generated import prelude
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
@@ -15,5 +14,5 @@ def torchvision_deform_conv2d_default(ir: Builder, x: Value, w: Value, offset: V
     strides = prelude.clong_list([stride_h, stride_w])
     pads = prelude.clong_list([pad_h, pad_w, pad_h, pad_w])
     dilations = prelude.clong_list([gap_h, gap_w])
-    clong1 = rt.clong(groups)
-    return op.deform_conv(ir, x, w, offset, b, mask if masked else None, strides, pads, dilations, group=clong1, offset_group=rt.clong(offset_groups))
+    clong1 = prelude.clong(groups)
+    return op.deform_conv(ir, x, w, offset, b, mask if masked else None, strides, pads, dilations, group=clong1, offset_group=prelude.clong(offset_groups))

@@ -43,7 +43,7 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
     given_ratio = ratio
     given_aligned = aligned
     require_regions(ir, x, rois, height, width)
-    if (not rt.is_constant(height)) or (not rt.is_constant(width)):
+    if (not prelude.is_constant(height)) or (not prelude.is_constant(width)):
         rows_down = vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, aligned)
         rows = rows_down[0]
         down = rows_down[1]
@@ -63,15 +63,15 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
         return result
     boxes = aten_tensors.take_span(ir, rois, 1, 1, 4)
     fixed = 1.0
-    if rt.is_constant(scale) and (x.dtype != DType.float64):
-        fixed = rt.cfloat(scale)
+    if prelude.is_constant(scale) and (x.dtype != DType.float64):
+        fixed = prelude.cfloat(scale)
     else:
         tensor5 = ir.tensor(scale, boxes.dtype)
         boxes = op.mul(ir, boxes, tensor5)
     coordinates = "half_pixel" if aligned else "output_half_pixel"
     image_numbers6 = vision_bins.image_numbers(ir, rois)
-    clong7 = rt.clong(height)
-    result = op.roi_align(ir, x, boxes, image_numbers6, output_height=clong7, output_width=rt.clong(width), sampling_ratio=max(ratio, 0), spatial_scale=fixed, coordinate_transformation_mode=coordinates)
+    clong7 = prelude.clong(height)
+    result = op.roi_align(ir, x, boxes, image_numbers6, output_height=clong7, output_width=prelude.clong(width), sampling_ratio=max(ratio, 0), spatial_scale=fixed, coordinate_transformation_mode=coordinates)
     if ir.differentiates([result]):
         seeds = ir.begin_gradient([result])
         gradients = gradients_regions.roi_align_gradient(ir, rt.at(seeds, 0), result, given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned)
@@ -142,13 +142,13 @@ def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scal
     values_places = largest_pixels(ir, x, rois, scale, height, width)
     values = values_places[0]
     places = values_places[1]
-    if (((x.dtype == DType.float32) and rt.is_constant(scale)) and rt.is_constant(height)) and rt.is_constant(width):
+    if (((x.dtype == DType.float32) and prelude.is_constant(scale)) and prelude.is_constant(height)) and prelude.is_constant(width):
         is_nan1 = op.is_nan(ir, x)
         largest_float2 = aten_floats.largest_float(ir, x.dtype)
         numbers = op.where(ir, is_nan1, -largest_float2, x)
-        clong3 = rt.clong(height)
-        pooled_shape = [clong3, rt.clong(width)]
-        values = op.max_roi_pool(ir, numbers, rois, pooled_shape, spatial_scale=rt.cfloat(scale))
+        clong3 = prelude.clong(height)
+        pooled_shape = [clong3, prelude.clong(width)]
+        values = op.max_roi_pool(ir, numbers, rois, pooled_shape, spatial_scale=prelude.cfloat(scale))
     result = (values, places)
     if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
         seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))

@@ -4,56 +4,19 @@
 
 #include "popgen/builder.h"
 
-namespace popgen::rt {
-Int floor(double);
-Int ceil(double);
-Int round_even(double);
-Int int_pow(Int, Int);
-Int cint(Scalar);
-List<Int> clong_list(const List<Scalar>&);
-Int int_total(const List<Int>&);
-Size size_total(const Shape&);
-double float_total(const List<double>&);
-Int int_product(const List<Int>&);
-Size size_product(const Shape&);
-double float_product(const List<double>&);
-Int int_least(const List<Int>&);
-Size size_least(const Shape&);
-Int int_greatest(const List<Int>&);
-Size size_greatest(const Shape&);
-List<Value> present_tensors(const List<std::optional<Value>>&);
-Size size_abs(Size);
-Truth truth_or(Truth, Truth);
-Truth truth_any(const List<Truth>&);
-Truth truth_all(const List<Truth>&);
-Truth shapes_equal(const Shape&, const Shape&);
-Size select(Truth, Size, Size);
-bool guard(Builder&, Truth, const std::string&);
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-List<Int> dimension_list(Int, const std::optional<List<Int>>&);
-std::string reduction(Int);
-bool is_integer(DType);
-bool is_floating(DType);
-bool is_complex(DType);
-bool is_signed(DType);
-DType float_type(Builder&, DType);
-DType sum_type(DType);
-DType wide_type(DType);
-DType promote_types(DType, DType);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-std::tuple<DType, Shape> tensor_type(Value);
-List<Int> elements(Value);
-Value with_shape(Builder&, Value, const Shape&);
-Value narrowed(Builder&, Value, DType);
-Value alpha(Builder&, Value, Scalar);
-}  // namespace popgen::rt
-
 namespace popgen::constants {
-bool holds(DType, Scalar);
+DType bound(const std::string&, const List<DType>&, const List<std::string>&, const List<std::optional<Scalar>>&,
+    DType);
 List<std::string> folded_operators();
 std::optional<List<Scalar>> fold(const std::string&, const List<Value>&, DType, const Shape&);
 }  // namespace popgen::constants
+
+namespace popgen::fitting {
+Value filled(Builder&, Value, Int);
+Value moved(Builder&, Value, Int, Int);
+Value aligned(Builder&, Value, Int);
+Value fitted(Builder&, Value, Value);
+}  // namespace popgen::fitting
 
 namespace popgen::flow {
 None check_branches(Value, const List<Value>&, const List<Value>&);
@@ -77,4 +40,6 @@ Size floordiv(Size, Size);
 Size mod(Size, Size);
 Size applied(const std::string&, const Shape&);
 std::optional<Int> value_of(const std::string&, const List<Int>&);
+std::string function_text(const std::string&, const Shape&);
+std::string polynomial_text(Size);
 }  // namespace popgen::sizes

@@ -21,9 +21,6 @@ Value neg(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_floating(DType);
-}  // namespace popgen::rt
 
 namespace popgen::core_target::elementwise {
 

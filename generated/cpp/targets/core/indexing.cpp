@@ -14,9 +14,6 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

@@ -26,9 +26,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value per_channel(Builder&, Value, Value);

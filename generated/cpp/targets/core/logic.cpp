@@ -15,9 +15,6 @@ Value less_or_equal(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
 Value logical_or(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_floating(DType);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value full(Builder&, const Shape&, Scalar, DType);
 }  // namespace popgen::core_target::detection

@@ -14,10 +14,6 @@ Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value tile(Builder&, Scalar, const Shape&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value alpha(Builder&, Value, Scalar);
-List<Int> elements(Value);
-}  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 }  // namespace popgen::core_target::building

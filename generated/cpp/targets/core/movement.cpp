@@ -16,10 +16,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::core_target::movement {
 

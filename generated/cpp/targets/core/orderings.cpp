@@ -26,12 +26,6 @@ std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool is_floating(DType);
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value arange(Builder&, Size);
 Value flat(Builder&, Value);

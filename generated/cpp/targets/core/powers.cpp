@@ -16,13 +16,6 @@ Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-Int int_greatest(const List<Int>&);
-Int int_least(const List<Int>&);
-Int int_pow(Int, Int);
-bool is_signed(DType);
-}  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 }  // namespace popgen::core_target::building

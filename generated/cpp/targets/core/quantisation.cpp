@@ -19,10 +19,6 @@ Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-bool is_signed(DType);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

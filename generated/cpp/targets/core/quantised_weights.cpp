@@ -14,9 +14,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_total(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value flat(Builder&, Value);
 Value take_range(Builder&, Value, Int, Size, Size, Int);

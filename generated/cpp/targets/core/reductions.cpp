@@ -23,10 +23,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value moved(Builder&, Value, Int, Int);

@@ -31,12 +31,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int floor(double);
-bool is_floating(DType);
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value arange(Builder&, Size);
 Value broadcast_to(Builder&, Value, const Shape&);

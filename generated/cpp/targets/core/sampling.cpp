@@ -14,9 +14,6 @@ Value sin(Builder&, Scalar);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-DType wide_type(DType);
-}  // namespace popgen::rt
 
 namespace popgen::core_target::sampling {
 

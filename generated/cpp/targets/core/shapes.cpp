@@ -13,10 +13,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Size size_total(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value take_span(Builder&, Value, Int, Size, Size);

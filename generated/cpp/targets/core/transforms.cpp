@@ -33,12 +33,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-bool guard(Builder&, Truth, const std::string&);
-bool is_complex(DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::core_target::detection {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);

@@ -31,16 +31,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-Int int_greatest(const List<Int>&);
-Int int_least(const List<Int>&);
-Int int_pow(Int, Int);
-bool is_floating(DType);
-bool is_signed(DType);
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::default_target::accuracy {
 

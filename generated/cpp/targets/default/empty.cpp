@@ -39,10 +39,6 @@ Value trilu(Builder&, Scalar, Size, bool);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::default_target::accuracy {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value padded(Builder&, Value, Int, Size, Size, Scalar);

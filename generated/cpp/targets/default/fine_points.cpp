@@ -13,9 +13,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Value> present_tensors(const List<std::optional<Value>>&);
-}  // namespace popgen::rt
 namespace popgen::default_target::accuracy {
 Value sigmoid(Builder&, Value);
 }  // namespace popgen::default_target::accuracy

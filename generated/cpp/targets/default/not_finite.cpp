@@ -33,10 +33,6 @@ std::tuple<Value, Value, Value, Value> unique(Builder&, Scalar, std::optional<In
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::default_target::accuracy {
 Value padded(Builder&, Value, Int, Size, Size, Scalar);
 }  // namespace popgen::default_target::accuracy

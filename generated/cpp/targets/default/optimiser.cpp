@@ -19,10 +19,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_floating(DType);
-List<Value> present_tensors(const List<std::optional<Value>>&);
-}  // namespace popgen::rt
 
 namespace popgen::default_target::optimiser {
 

@@ -19,10 +19,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::default_target::quantisation {
 

@@ -16,10 +16,6 @@ Value sin(Builder&, Scalar);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::default_target::accuracy {
 Value filled(Builder&, Scalar, DType, const Shape&);
 }  // namespace popgen::default_target::accuracy

@@ -19,9 +19,6 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_signed(DType);
-}  // namespace popgen::rt
 
 namespace popgen::onnx_target::integers {
 

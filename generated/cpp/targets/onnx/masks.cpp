@@ -13,9 +13,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Truth shapes_equal(const Shape&, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::onnx_target::fusions {
 double number(Builder&, Value);
 }  // namespace popgen::onnx_target::fusions

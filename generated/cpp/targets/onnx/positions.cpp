@@ -12,9 +12,6 @@ Value gather_elements(Builder&, Scalar, Scalar, Int);
 Value range(Builder&, Size, Size, Size);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-}  // namespace popgen::rt
 
 namespace popgen::onnx_target::positions {
 

@@ -12,10 +12,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value random_normal_like(Builder&, Scalar);
 Value random_uniform_like(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-DType wide_type(DType);
-}  // namespace popgen::rt
 namespace popgen::onnx_target::integers {
 Value filled(Builder&, Scalar, DType, const Shape&);
 }  // namespace popgen::onnx_target::integers

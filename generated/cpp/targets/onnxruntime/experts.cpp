@@ -24,9 +24,6 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int dimension(Int, Int);
-}  // namespace popgen::rt
 namespace popgen::onnxruntime_target::heads {
 Value permuted(Builder&, Value, const List<Int>&);
 }  // namespace popgen::onnxruntime_target::heads

@@ -18,9 +18,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-}  // namespace popgen::rt
 
 namespace popgen::onnxruntime_target::kernels {
 

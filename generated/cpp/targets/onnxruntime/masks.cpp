@@ -14,11 +14,6 @@ Value logical_or(Builder&, Scalar, Scalar);
 Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_total(const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::onnxruntime_target::masks {
 

@@ -21,9 +21,6 @@ Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, cons
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 namespace popgen::onnxruntime_target::heads {
 Value permuted(Builder&, Value, const List<Int>&);
 }  // namespace popgen::onnxruntime_target::heads

@@ -12,9 +12,6 @@ Value range(Builder&, Size, Size, Size);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Size size_total(const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::onnxruntime_target::rotary {
 

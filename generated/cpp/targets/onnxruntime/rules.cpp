@@ -15,11 +15,6 @@ Value mul(Builder&, Scalar, Scalar);
 Value quick_gelu(Builder&, Scalar, double);
 Value sigmoid(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-Value alpha(Builder&, Value, Scalar);
-DType result_type(Builder&, const List<std::optional<Scalar>>&);
-Truth shapes_equal(const Shape&, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::onnxruntime_target::rules {
 

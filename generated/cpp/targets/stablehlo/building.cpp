@@ -8,13 +8,6 @@ namespace popgen::op {
 Value hlo_broadcast_in_dim(Builder&, Scalar, const Shape&, const List<Int>&);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-bool is_floating(DType);
-bool is_signed(DType);
-Truth shapes_equal(const Shape&, const Shape&);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::stablehlo_target::building {
 

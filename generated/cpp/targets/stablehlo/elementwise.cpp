@@ -52,12 +52,6 @@ Value logical_not(Builder&, Scalar);
 Value logical_or(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-bool is_floating(DType);
-bool is_integer(DType);
-bool is_signed(DType);
-}  // namespace popgen::rt
 namespace popgen::stablehlo_target::building {
 Value broadcast(Builder&, Value, const Shape&);
 }  // namespace popgen::stablehlo_target::building

@@ -28,11 +28,6 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::stablehlo_target::known_sizes {
 

@@ -25,17 +25,6 @@ Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&
 Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> clong_list(const List<Scalar>&);
-Int dimension(Int, Int);
-Int int_least(const List<Int>&);
-bool is_complex(DType);
-Size select(Truth, Size, Size);
-Truth shapes_equal(const Shape&, const Shape&);
-Size size_product(const Shape&);
-Truth truth_or(Truth, Truth);
-Value with_shape(Builder&, Value, const Shape&);
-}  // namespace popgen::rt
 namespace popgen::stablehlo_target::building {
 bool all_fixed(Builder&, const Shape&);
 }  // namespace popgen::stablehlo_target::building

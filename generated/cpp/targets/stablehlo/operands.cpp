@@ -13,9 +13,6 @@ Value logical_and(Builder&, Scalar, Scalar);
 Value reduce_min(Builder&, Scalar, const List<Int>&, bool);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> elements(Value);
-}  // namespace popgen::rt
 
 namespace popgen::stablehlo_target::operands {
 

@@ -17,10 +17,6 @@ Value hlo_reverse(Builder&, Scalar, const List<Int>&);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-List<Int> clong_list(const List<Scalar>&);
-Int int_product(const List<Int>&);
-}  // namespace popgen::rt
 namespace popgen::stablehlo_target::building {
 bool all_fixed(Builder&, const Shape&);
 Value broadcast(Builder&, Value, const Shape&);

@@ -30,11 +30,6 @@ Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::rt {
-None assume(Builder&, Truth, const std::string&);
-Int dimension(Int, Int);
-bool is_floating(DType);
-}  // namespace popgen::rt
 namespace popgen::stablehlo_target::building {
 std::string extreme(Builder&, DType, bool);
 Value front(Builder&, Value, Int, Size);

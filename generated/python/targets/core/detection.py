@@ -62,7 +62,7 @@ def largest_count(ir: Builder, counts: Value) -> Size:
     tensor_long2 = ir.tensor(flat1, DType.int64)
     pad3 = op.pad(ir, tensor_long2, [1, 0])
     reduce_max4 = op.reduce_max(ir, pad3, [0], keepdims=False)
-    return rt.as_size(ir, reduce_max4, True)
+    return prelude.as_size(ir, reduce_max4, True)
 
 
 def arange(ir: Builder, n: Size) -> Value:

@@ -23,7 +23,7 @@ def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
 
 # rewrite(op.pow, dtypes="integer")
 def power(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    shape = rt.broadcast_shapes([a.shape, b.shape])
+    shape = prelude.broadcast_shapes([a.shape, b.shape])
     exponents = prelude.elements(b) if rt.has_elements(b) else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):

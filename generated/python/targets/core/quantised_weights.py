@@ -206,7 +206,7 @@ def part_of(ir: Builder, x: Value, axis: int, start: Size, end: Size) -> Value |
     else:
         is_stored6 = is_stored(ir, found[0])
         chosen = not is_stored6
-    if (chosen or (not rt.is_constant(start))) or (not rt.is_constant(end)):
+    if (chosen or (not prelude.is_constant(start))) or (not prelude.is_constant(end)):
         return None
     parts = found
     levels = parts[0]

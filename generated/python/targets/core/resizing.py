@@ -18,7 +18,7 @@ def scaled(ir: Builder, n: Size, scale: float) -> Size:
     tensor1 = ir.tensor(n, DType.float64)
     mul2 = op.mul(ir, tensor1, scale)
     cast3 = op.cast(ir, mul2, DType.int64)
-    return rt.as_size(ir, cast3, True)
+    return prelude.as_size(ir, cast3, True)
 
 
 # How far apart the `m` samples are among the `n` pixels. A scale of 0 stands for none.

@@ -172,9 +172,9 @@ def signal_parts(ir: Builder, x: Value, axis: int, length: Size) -> tuple[Value,
 # Small factors of a fixed length, then what is left of it.
 def radices(ir: Builder, length: Size) -> list[Size]:
     found = []
-    if not rt.is_constant(length):
+    if not prelude.is_constant(length):
         return [length]
-    rest = rt.clong(length)
+    rest = prelude.clong(length)
     for radix in rt.int_range(2, 65, 1)[::-1]:
         for unused in rt.int_range(0, 8, 1):
             if (rest > radix) and (rt.int_mod(rest, radix) == 0):

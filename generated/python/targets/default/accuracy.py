@@ -38,7 +38,7 @@ def drifts_over_many_elements(ir: Builder, x: Value, axes: list[int], keepdims: 
         per_axis_list = []
         for axis in axes:
             per_axis_list.append(rt.at(x.shape, axis))
-        chosen = not rt.is_constant(prelude.size_product(per_axis_list))
+        chosen = not prelude.is_constant(prelude.size_product(per_axis_list))
     if chosen:
         computed_in3 = ir.computed_in(DType.float64)
         return [rt.at(computed_in3, 0)]
@@ -63,7 +63,7 @@ def drifts_over_many_elements_2(ir: Builder, x: Value, axes: list[int], keepdims
         per_axis_list = []
         for axis in axes:
             per_axis_list.append(rt.at(x.shape, axis))
-        chosen = not rt.is_constant(prelude.size_product(per_axis_list))
+        chosen = not prelude.is_constant(prelude.size_product(per_axis_list))
     if chosen:
         computed_in3 = ir.computed_in(DType.float64)
         return [rt.at(computed_in3, 0)]
@@ -95,7 +95,7 @@ def drifts_along_a_long_axis(ir: Builder, x: Value, axis: int) -> list[Value] | 
 # rewrite(op.dft, on="legal", dtypes="single")
 def drifts_where_the_length_is_no_power_of_two(ir: Builder, x: Value, dft_length: Size | None, axis: int) -> list[Value] | None:
     length = rt.at(x.shape, axis) if (dft_length is None) else dft_length
-    if rt.is_constant(length) and (rt.clong(length) in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072, 262144, 524288, 1048576, 2097152, 4194304, 8388608, 16777216, 33554432, 67108864, 134217728, 268435456, 536870912, 1073741824, 2147483648, 4294967296, 8589934592, 17179869184, 34359738368, 68719476736, 137438953472, 274877906944, 549755813888, 1099511627776, 2199023255552, 4398046511104, 8796093022208, 17592186044416, 35184372088832, 70368744177664, 140737488355328, 281474976710656, 562949953421312, 1125899906842624, 2251799813685248, 4503599627370496, 9007199254740992, 18014398509481984, 36028797018963968, 72057594037927936, 144115188075855872, 288230376151711744, 576460752303423488, 1152921504606846976, 2305843009213693952, 4611686018427387904]):
+    if prelude.is_constant(length) and (prelude.clong(length) in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072, 262144, 524288, 1048576, 2097152, 4194304, 8388608, 16777216, 33554432, 67108864, 134217728, 268435456, 536870912, 1073741824, 2147483648, 4294967296, 8589934592, 17179869184, 34359738368, 68719476736, 137438953472, 274877906944, 549755813888, 1099511627776, 2199023255552, 4398046511104, 8796093022208, 17592186044416, 35184372088832, 70368744177664, 140737488355328, 281474976710656, 562949953421312, 1125899906842624, 2251799813685248, 4503599627370496, 9007199254740992, 18014398509481984, 36028797018963968, 72057594037927936, 144115188075855872, 288230376151711744, 576460752303423488, 1152921504606846976, 2305843009213693952, 4611686018427387904]):
         return None
     else:
         return ir.computed_in(DType.float64)
@@ -205,7 +205,7 @@ def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
 
 
 def power(ir: Builder, a: Value, b: Value) -> Value:
-    shape = rt.broadcast_shapes([a.shape, b.shape])
+    shape = prelude.broadcast_shapes([a.shape, b.shape])
     exponents = prelude.elements(b) if rt.has_elements(b) else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):

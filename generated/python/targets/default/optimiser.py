@@ -96,7 +96,7 @@ def takes_any_range_for_a_slice(ir: Builder, x: Value, indices: Value, axis: int
     else:
         per_bound = []
         for bound in bounds:
-            per_bound.append(rt.is_constant(bound))
+            per_bound.append(prelude.is_constant(bound))
         chosen = all(per_bound)
     if chosen:
         return None
@@ -165,7 +165,7 @@ def cannot_be_fused_with_a_clip(ir: Builder, x: Value) -> list[Value] | None:
 # rewrite(op.div, on="legal", priority=1)
 # `1 / a * b` becomes `b / a`, also for integers, and where the 1 has more axes.
 def is_fused_wrongly_into_a_product(ir: Builder, one: Value, x: Value) -> list[Value] | None:
-    if (prelude.is_floating(x.dtype) and (len(one.shape) <= len(x.shape))) or (not rt.is_number(one, 1.0)):
+    if (prelude.is_floating(x.dtype) and (len(one.shape) <= len(x.shape))) or (not prelude.is_number(one, 1.0)):
         return None
     if prelude.is_floating(x.dtype):
         chosen = op.reciprocal(ir, x)

@@ -110,9 +110,9 @@ def divided(ir: Builder, scores: Value) -> Value:
         factors = (operand3, ir.operand(scaled[0], "1"))
     else:
         factors = None
-    if ((scaled is None) or (factors is None)) or (not rt.is_constant(rt.at(factors[0].shape, -1))):
+    if ((scaled is None) or (factors is None)) or (not prelude.is_constant(rt.at(factors[0].shape, -1))):
         return scores
-    root = rt.real_function("sqrt", float(rt.clong(rt.at(factors[0].shape, -1))))
+    root = rt.real_function("sqrt", float(prelude.clong(rt.at(factors[0].shape, -1))))
     number6 = fusions_specs.number(ir, scaled[1])
     error = abs((number6 * root) - 1.0)
     if error <= (4e-16 if (scores.dtype == DType.float64) else 2e-07):

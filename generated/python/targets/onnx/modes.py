@@ -87,7 +87,7 @@ def has_no_extremes_before_opset_18(ir: Builder, x: Value, indices: Value, updat
 
 # `scatter_nd`. The addressed axes become one, and so do the others.
 def scatter_by_elements(ir: Builder, x: Value, indices: Value, updates: Value, reduction: str) -> Value:
-    depth = rt.clong(rt.at(indices.shape, -1))
+    depth = prelude.clong(rt.at(indices.shape, -1))
     count = prelude.size_product(rt.sliced(indices.shape, None, -1, 1))
     width = prelude.size_product(rt.sliced(x.shape, depth, None, 1))
     coordinates = op.reshape(ir, indices, [count, depth])

@@ -20,7 +20,7 @@ def counted(ir: Builder, positions: Value, length: Size) -> Value | None:
         cut = (operand1, operand2, operand3, operand4, ir.operand(positions, "steps"))
     else:
         cut = None
-    if ((cut is None) or (len(positions.shape) != 2)) or rt.is_constant(length):
+    if ((cut is None) or (len(positions.shape) != 2)) or prelude.is_constant(length):
         return None
     parts = cut
     stored = parts[0]
@@ -32,7 +32,7 @@ def counted(ir: Builder, positions: Value, length: Size) -> Value | None:
     if (((not is_head) or (not (sym.less_equal(0, length) == 1))) or (not ir.is_weight(stored))) or (not ir.fact("counts", stored)):
         return None
     size_less_equal6 = sym.less_equal(length, rt.at(stored.shape, 1))
-    prelude.assume(ir, size_less_equal6, (rt.text(length) + " <= ") + rt.text(rt.clong(rt.at(stored.shape, 1))))
+    prelude.assume(ir, size_less_equal6, (rt.text(length) + " <= ") + rt.text(prelude.clong(rt.at(stored.shape, 1))))
     range7 = op.range(ir, 0, length)
     return op.unsqueeze(ir, range7, [0])
 

@@ -54,9 +54,9 @@ def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Va
     group = body[0]
     result = rt.at(body[1], 0)
     take_at2 = take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at2, True)
+    start = prelude.as_size(ir, take_at2, True)
     take_at3 = take_at(ir, bounds, 0, rt.fits(group + 1))
-    end = rt.as_size(ir, take_at3, True)
+    end = prelude.as_size(ir, take_at3, True)
     flag = ir.tensor(sym.less(start, end), DType.bool)
     result_tensor = result
     ir.open_graph()
@@ -100,9 +100,9 @@ def grouped_mm(ir: Builder, a: Value, b: Value, offsets: Value | None) -> Value:
     body = ir.begin_loop(first)
     group = body[0]
     take_at4 = take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at4, True)
+    start = prelude.as_size(ir, take_at4, True)
     take_at5 = take_at(ir, ends, 0, group)
-    end = rt.as_size(ir, take_at5, True)
+    end = prelude.as_size(ir, take_at5, True)
     take_range6 = take_range(ir, a, 1, start, end, 1)
     take_range7 = take_range(ir, b, 0, start, end, 1)
     products = base_op.matmul(ir, take_range6, take_range7)
@@ -162,9 +162,9 @@ def gated(ir: Builder, x: Value) -> Value | None:
         factors = (operand1, ir.operand(x, "1"))
     else:
         factors = None
-    if (factors is None) or (not rt.is_constant(rt.at(x.shape, 1))):
+    if (factors is None) or (not prelude.is_constant(rt.at(x.shape, 1))):
         return None
-    width = rt.clong(rt.at(x.shape, 1))
+    width = prelude.clong(rt.at(x.shape, 1))
     for new_active_up in [factors, (factors[1], factors[0])]:
         active = new_active_up[0]
         up = new_active_up[1]

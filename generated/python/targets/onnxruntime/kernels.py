@@ -51,7 +51,7 @@ def check_padding(ir: Builder, flags: Value) -> None:
     rises = base_op.greater(ir, flags, slice2)
     cast3 = base_op.cast(ir, rises, DType.int32)
     faults = base_op.reduce_sum(ir, cast3, [0, 1], keepdims=False)
-    as_size4 = rt.as_size(ir, faults, True)
+    as_size4 = prelude.as_size(ir, faults, True)
     prelude.assume(ir, sym.equal(as_size4, 0), "new tokens are padded only on the right, as a shared cache needs")
 
 
@@ -96,4 +96,4 @@ def with_lengths(ir: Builder, q: Value, k: Value | None, v: Value | None, past_k
     tensor7 = ir.tensor(total, DType.int32)
     at_least8 = at_least(ir, cos, total)
     at_least9 = at_least(ir, sin, total)
-    return (lambda _0: [_0[0], _0[1], _0[2]])(op.ort_group_query_attention(ir, q, k, v, past_key, past_value, sub6, tensor7, at_least8, at_least9, rows, bias, None, None, None, None, None, fresh, num_heads, rt.clong(rt.at(past_key.shape, 1)), scale, cap, window, cos is not None, interleaved))
+    return (lambda _0: [_0[0], _0[1], _0[2]])(op.ort_group_query_attention(ir, q, k, v, past_key, past_value, sub6, tensor7, at_least8, at_least9, rows, bias, None, None, None, None, None, fresh, num_heads, prelude.clong(rt.at(past_key.shape, 1)), scale, cap, window, cos is not None, interleaved))

@@ -95,7 +95,7 @@ def first_count(ir: Builder, x: Value) -> Size | None:
             return rt.fits(counted[0] + shift) if (sym.equal(counted[2], 1) == 1) else None
         is_size6 = is_size(ir, x)
         if is_size6:
-            as_size7 = rt.as_size(ir, x, False)
+            as_size7 = prelude.as_size(ir, x, False)
             return rt.fits(as_size7 + shift)
         if rt.has_elements(x):
             items = prelude.elements(x)
@@ -117,7 +117,7 @@ def first_count(ir: Builder, x: Value) -> Size | None:
             else:
                 chosen = False
             if chosen:
-                as_size11 = rt.as_size(ir, shifted[1], False)
+                as_size11 = prelude.as_size(ir, shifted[1], False)
                 shift = rt.fits(shift + rt.fits(as_size11 * (1 if (ir.maker(x) == "add") else (-1))))
                 x = shifted[0]
             else:
@@ -126,7 +126,7 @@ def first_count(ir: Builder, x: Value) -> Size | None:
                 else:
                     chosen = False
                 if chosen:
-                    as_size13 = rt.as_size(ir, shifted[0], False)
+                    as_size13 = prelude.as_size(ir, shifted[0], False)
                     shift = rt.fits(shift + as_size13)
                     x = shifted[1]
                 else:
@@ -225,13 +225,13 @@ def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int
         if (side == "below") and (sym.equal(limit, past) == 1):
             is_causal = True
         else:
-            if ((side == "above") and (window < 0)) and rt.is_constant(rt.fits(past - limit)):
+            if ((side == "above") and (window < 0)) and prelude.is_constant(rt.fits(past - limit)):
                 size_less_equal9 = sym.less_equal(limit, past)
                 chosen_bool = (size_less_equal9 * sym.less(rt.fits(past - limit), 1073741824)) == 1
             else:
                 chosen_bool = False
             if chosen_bool:
-                window = rt.fits(rt.clong(rt.fits(past - limit)) + 1)
+                window = rt.fits(prelude.clong(rt.fits(past - limit)) + 1)
             else:
                 is_whole = False
     if (mask.dtype != DType.bool) and (not is_whole):

@@ -72,8 +72,8 @@ def packed_product(ir: Builder, x: Value, matrix: Value) -> list[Value] | None:
     at6 = rt.at(parts, 0)
     at7 = rt.at(parts, 1)
     at8 = rt.at(parts, 2)
-    clong9 = rt.clong(rt.at(matrix.shape, 0))
-    ort_matmul_nbits10 = op.ort_matmul_nbits(ir, x, at6, at7, at8, clong9, rt.clong(rt.at(matrix.shape, 1)), block)
+    clong9 = prelude.clong(rt.at(matrix.shape, 0))
+    ort_matmul_nbits10 = op.ort_matmul_nbits(ir, x, at6, at7, at8, clong9, prelude.clong(rt.at(matrix.shape, 1)), block)
     return [ort_matmul_nbits10]
 
 
@@ -159,9 +159,9 @@ def packed_lookup(ir: Builder, rows: Value, scales: Value, zeros: Value | None, 
     if len(parts) == 0:
         return None
     at6 = rt.at(parts, 0)
-    rows = unpacked(ir, at6, indices, rt.clong(rt.at(levels.shape, 0)))
+    rows = unpacked(ir, at6, indices, prelude.clong(rt.at(levels.shape, 0)))
     at7 = rt.at(parts, 2)
-    zeros_tensor = unpacked(ir, at7, indices, rt.clong(rt.at(zero.shape, 0)))
+    zeros_tensor = unpacked(ir, at7, indices, prelude.clong(rt.at(zero.shape, 0)))
     gather8 = base_op.gather(ir, rt.at(parts, 1), indices)
     dequantize_linear9 = base_op.dequantize_linear(ir, rows, gather8, zeros_tensor, axis=axis, block_size=block)
     return [dequantize_linear9]

@@ -92,7 +92,7 @@ def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
 # Whether `turned` has `(-b, a)` for each pair `(a, b)` of features of `x`.
 def is_turned(ir: Builder, turned: Value, x: Value, interleaved: bool) -> bool:
     pair = joined_pair(ir, turned, interleaved)
-    half = rt.int_floordiv(rt.clong(rt.at(x.shape, -1)), 2)
+    half = rt.int_floordiv(prelude.clong(rt.at(x.shape, -1)), 2)
     negated = ((ir.operand(rt.at(pair, 0), "0"),) if (ir.maker(rt.at(pair, 0)) == "neg") else None) if (len(pair) != 0) else None
     if negated is None:
         return False
@@ -160,7 +160,7 @@ def rows_of(ir: Builder, table: Value, interleaved: bool) -> Value:
 
 
 def rotated(ir: Builder, x: Value, cos: Value, turned: Value, sin: Value) -> Value | None:
-    if (((len(x.shape) != 4) or (not rt.is_constant(rt.at(x.shape, 1)))) or (not rt.is_constant(rt.at(x.shape, 3)))) or (not (cos.shape == sin.shape)):
+    if (((len(x.shape) != 4) or (not prelude.is_constant(rt.at(x.shape, 1)))) or (not prelude.is_constant(rt.at(x.shape, 3)))) or (not (cos.shape == sin.shape)):
         return None
     parts = rt.of_length(x.shape, 4)
     batch = rt.at(parts, 0)
@@ -192,8 +192,8 @@ def rotated(ir: Builder, x: Value, cos: Value, turned: Value, sin: Value) -> Val
             rows = base_op.expand(ir, reshape8, [batch, tokens])
             cosines = rows_of(ir, cos, interleaved)
             sines = rows_of(ir, sin, interleaved)
-            clong9 = rt.clong(features)
-            return op.ort_rotary_embedding(ir, x, rows, cosines, sines, interleaved, clong9, rt.clong(heads))
+            clong9 = prelude.clong(features)
+            return op.ort_rotary_embedding(ir, x, rows, cosines, sines, interleaved, clong9, prelude.clong(heads))
     return None
 
 
@@ -239,7 +239,7 @@ def partly_rotary(ir: Builder, parts: list[Value], axis: int) -> list[Value] | N
         rotary = (operand1, operand2, operand3, operand4, operand5, operand6, ir.operand(rt.at(parts, 0), "num_heads"))
     else:
         rotary = None
-    if (((rotary is None) or (len(parts) != 2)) or (axis not in [-1, 3])) or (not rt.is_constant(rt.at(rt.at(parts, 1).shape, 3))):
+    if (((rotary is None) or (len(parts) != 2)) or (axis not in [-1, 3])) or (not prelude.is_constant(rt.at(rt.at(parts, 1).shape, 3))):
         return None
     parts_tuple = rotary
     x = parts_tuple[0]
@@ -249,8 +249,8 @@ def partly_rotary(ir: Builder, parts: list[Value], axis: int) -> list[Value] | N
     interleaved = parts_tuple[4]
     turned = parts_tuple[5]
     heads = parts_tuple[6]
-    count = rt.clong(rt.at(x.shape, 3))
-    others = rt.clong(rt.at(rt.at(parts, 1).shape, 3))
+    count = prelude.clong(rt.at(x.shape, 3))
+    others = prelude.clong(rt.at(rt.at(parts, 1).shape, 3))
     whole = features_of(ir, x, 0, count, 1)
     rest = features_of(ir, rt.at(parts, 1), count, others, 1)
     if ((whole is None) or (rest is None)) or (whole is not rest):

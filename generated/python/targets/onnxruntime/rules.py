@@ -54,13 +54,13 @@ def gelu_default(ir: Builder, x: Value, approximate: str) -> Value:
 # aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
 # spec("baddbmm.default")
 def baddbmm_default(ir: Builder, bias: Value, a: Value, b: Value, beta: Scalar, scale: Scalar) -> Value:
-    fuses = (a.dtype == DType.float32) and rt.is_constant(scale)
+    fuses = (a.dtype == DType.float32) and prelude.is_constant(scale)
     if fuses:
-        product = op.fused_matmul(ir, a, b, alpha=rt.cfloat(scale))
+        product = op.fused_matmul(ir, a, b, alpha=prelude.cfloat(scale))
     else:
         matmul1 = base_op.matmul(ir, a, b)
         product = prelude.alpha(ir, matmul1, scale)
-    if rt.is_number(beta, 0.0):
+    if prelude.is_number(beta, 0.0):
         return product
     else:
         alpha2 = prelude.alpha(ir, bias, beta)

@@ -15,7 +15,7 @@ from . import op
 def all_fixed(ir: Builder, sizes: list[Size]) -> bool:
     per_size = []
     for size in sizes:
-        per_size.append(rt.is_constant(size))
+        per_size.append(prelude.is_constant(size))
     return all(per_size)
 
 

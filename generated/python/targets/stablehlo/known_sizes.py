@@ -20,12 +20,12 @@ def flat(ir: Builder, x: Value) -> Value:
 # aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
 # spec("masked_scatter")
 def masked_scatter_default(ir: Builder, x: Value, mask: Value, source: Value) -> Value:
-    shape = rt.broadcast_shapes([x.shape, mask.shape])
+    shape = prelude.broadcast_shapes([x.shape, mask.shape])
     expand1 = base_op.expand(ir, mask, shape)
     flat2 = flat(ir, expand1)
     flags = ir.tensor(flat2, DType.int64)
     reduce_sum3 = base_op.reduce_sum(ir, flags, [0])
-    count = rt.as_size(ir, reduce_sum3, False)
+    count = prelude.as_size(ir, reduce_sum3, False)
     prelude.assume(ir, sym.less_equal(count, prelude.size_product(source.shape)), "the source has an element for each true one of the mask")
     cum_sum4 = base_op.cum_sum(ir, flags, 0)
     places = base_op.mul(ir, cum_sum4, flags)
@@ -74,9 +74,9 @@ def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Va
     group = body[0]
     result = rt.at(body[1], 0)
     take_at2 = take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at2, True)
+    start = prelude.as_size(ir, take_at2, True)
     take_at3 = take_at(ir, bounds, 0, rt.fits(group + 1))
-    end = rt.as_size(ir, take_at3, True)
+    end = prelude.as_size(ir, take_at3, True)
     flag = ir.tensor(sym.less(start, end), DType.bool)
     result_tensor = result
     ir.open_graph()
@@ -125,9 +125,9 @@ def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, b
     body = ir.begin_loop(first)
     group = body[0]
     take_at4 = take_at(ir, bounds, 0, group)
-    start = rt.as_size(ir, take_at4, True)
+    start = prelude.as_size(ir, take_at4, True)
     take_at5 = take_at(ir, ends, 0, group)
-    end = rt.as_size(ir, take_at5, True)
+    end = prelude.as_size(ir, take_at5, True)
     take_range6 = take_range(ir, a, 1, start, end, 1)
     take_range7 = take_range(ir, b, 0, start, end, 1)
     products = base_op.matmul(ir, take_range6, take_range7)

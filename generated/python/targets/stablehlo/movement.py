@@ -327,7 +327,7 @@ def gather(ir: Builder, x: Value, indices: Value, axis: int) -> list[Value] | No
 def gather_nd(ir: Builder, x: Value, indices: Value, batch_dims: int) -> list[Value] | None:
     if batch_dims > 0:
         return None
-    depth = rt.clong(rt.at(indices.shape, -1))
+    depth = prelude.clong(rt.at(indices.shape, -1))
     last = rt.fits(len(indices.shape) - 1)
     coordinates = operands_specs.in_range(ir, indices, rt.sliced(x.shape, None, depth, 1))
     int_range1 = rt.int_range(0, depth, 1)
@@ -337,7 +337,7 @@ def gather_nd(ir: Builder, x: Value, indices: Value, batch_dims: int) -> list[Va
 
 # rewrite(op.scatter_nd)
 def scatter_nd(ir: Builder, x: Value, indices: Value, updates: Value, reduction: str) -> list[Value] | None:
-    depth = rt.clong(rt.at(indices.shape, -1))
+    depth = prelude.clong(rt.at(indices.shape, -1))
     last = rt.fits(len(indices.shape) - 1)
     bodies = ["", "or", "and", "or", "and"] if (x.dtype == DType.bool) else ["", "add", "multiply", "maximum", "minimum"]
     body = rt.at(bodies, rt.index_of(["none", "add", "mul", "max", "min"], reduction))

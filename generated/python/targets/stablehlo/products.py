@@ -19,7 +19,7 @@ def matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         hlo_dot_general2 = op.hlo_dot_general(ir, a, b, shape, 0, int_sub1, max(rt.fits(len(b.shape) - 2), 0))
         return [hlo_dot_general2]
     sliced3 = rt.sliced(a.shape, None, -2, 1)
-    batch = rt.broadcast_shapes([sliced3, rt.sliced(b.shape, None, -2, 1)])
+    batch = prelude.broadcast_shapes([sliced3, rt.sliced(b.shape, None, -2, 1)])
     a = building_specs.broadcast(ir, a, batch + rt.sliced(a.shape, -2, None, 1))
     b = building_specs.broadcast(ir, b, batch + rt.sliced(b.shape, -2, None, 1))
     hlo_dot_general4 = op.hlo_dot_general(ir, a, b, shape, len(batch), rt.fits(len(batch) + 1), len(batch))

@@ -78,12 +78,12 @@ def softmax(ir: Builder, x: Value, axis: int) -> list[Value] | None:
 # A window as long as the axis, which XLA recognises. Its length must be fixed.
 def cum_sum(ir: Builder, x: Value, axis: int, exclusive: bool, backwards: bool) -> list[Value] | None:
     axis = prelude.dimension(axis, len(x.shape))
-    if exclusive or (not rt.is_constant(rt.at(x.shape, axis))):
+    if exclusive or (not prelude.is_constant(rt.at(x.shape, axis))):
         return None
     ones = rt.repeated([1], len(x.shape))
     window = rt.repeated([1], len(x.shape))
     padding = rt.repeated([0], rt.fits(2 * len(x.shape)))
-    item = max(rt.clong(rt.at(x.shape, axis)), 1)
+    item = max(prelude.clong(rt.at(x.shape, axis)), 1)
     window = rt.replaced(window, axis, item)
     item = rt.fits(rt.at(window, axis) - 1)
     padding = rt.replaced(padding, rt.fits(rt.fits(2 * axis) + int(backwards)), item)
@@ -129,7 +129,7 @@ def top_k(ir: Builder, x: Value, k: Size, axis: int, largest: bool, in_order: bo
 def dft(ir: Builder, x: Value, length: Size | None, axis: int, inverse: bool, onesided: bool) -> list[Value] | None:
     axis = prelude.dimension(axis, len(x.shape))
     n = rt.at(x.shape, axis) if (length is None) else length
-    if not rt.is_constant(n):
+    if not prelude.is_constant(n):
         return None
     last = rt.fits(len(x.shape) - 2)
     swap = []
@@ -144,7 +144,7 @@ def dft(ir: Builder, x: Value, length: Size | None, axis: int, inverse: bool, on
     tensor5 = ir.tensor(1, DType.int64)
     gather6 = base_op.gather(ir, x, tensor5, axis=-1)
     signal = op.hlo_complex(ir, gather4, gather6)
-    y = op.hlo_fft(ir, signal, "IFFT" if inverse else "FFT", [rt.clong(n)])
+    y = op.hlo_fft(ir, signal, "IFFT" if inverse else "FFT", [prelude.clong(n)])
     hlo_real7 = op.hlo_real(ir, y)
     unsqueeze8 = base_op.unsqueeze(ir, hlo_real7, [-1])
     hlo_imag9 = op.hlo_imag(ir, y)

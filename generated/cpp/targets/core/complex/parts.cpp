@@ -17,9 +17,6 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value shape(Builder&, Scalar, Int, std::optional<Int>);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_complex(DType);
-}  // namespace popgen::rt
 namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 }  // namespace popgen::core_target::building

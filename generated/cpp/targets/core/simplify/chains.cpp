@@ -12,14 +12,6 @@ Value squeeze(Builder&, Scalar, const List<Int>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::rt {
-Int int_pow(Int, Int);
-bool is_complex(DType);
-bool is_floating(DType);
-bool is_integer(DType);
-bool is_signed(DType);
-Size size_product(const Shape&);
-}  // namespace popgen::rt
 
 namespace popgen::core_target::simplify::chains {
 

@@ -7,9 +7,6 @@
 namespace popgen::op {
 Value concat(Builder&, const List<Scalar>&, Int);
 }  // namespace popgen::op
-namespace popgen::rt {
-bool is_floating(DType);
-}  // namespace popgen::rt
 
 namespace popgen::core_target::simplify::no_ops {
 
