@@ -111,8 +111,8 @@ class Session(Tracer):
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:
         return functions.tensor_from(self, data, dtype)
 
-    def series(self, count: Any, at: Callable[[Any], Any]) -> Any:
-        return series.series_of(self, count, at)
+    def rows(self, tensor: Traced) -> Any:
+        return series.rows_of(self, tensor)
 
     def read(self, tensor: torch.Tensor) -> Value:
         return aliasing.read(self, self.place(tensor))

@@ -174,7 +174,7 @@ class Traced(torch.Tensor):
             return self.item()
         frozen = self.tracer.fresh(self.tracer.read(self))
         frozen.place.recipe = self.place.recipe
-        return self.tracer.series(self.sizes[0], lambda index: frozen[index].tolist())
+        return self.tracer.rows(frozen)
 
     def numpy(self, *, force: bool = False) -> Any:
         known = self.tracer.known(self)

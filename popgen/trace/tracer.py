@@ -186,8 +186,8 @@ class Tracer(ABC):
         """`torch.tensor` of data that may hold dynamic numbers and traced tensors."""
 
     @abstractmethod
-    def series(self, count: Any, at: Callable[[Any], Any]) -> Any:
-        """A list of `count` items, which may be a dynamic number."""
+    def rows(self, tensor: Traced) -> Any:
+        """`tolist` of a tensor, whose first size may be dynamic."""
 
     @abstractmethod
     def read(self, tensor: torch.Tensor) -> Value:

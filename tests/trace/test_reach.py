@@ -102,6 +102,35 @@ def test_a_write_to_a_copied_item_is_refused():
         holds(model)
 
 
+def test_a_piece_that_is_asked_for_twice_is_one_object():
+    def model(x):
+        pieces = x.split(2)
+        return sum(piece.sum() * (piece is pieces[-1]) for piece in pieces)
+
+    holds(model)
+
+
+def test_reading_a_changed_row_of_tolist_again_is_refused():
+    def model(x):
+        rows = x.tolist()
+        for row in rows:
+            row[0] = 5.0
+        return x * sum(row[0] for row in rows)
+
+    with pytest.raises(popgen.PopgenError, match=r"(?s)test_reach\.py.*has copied the items"):
+        holds(model)
+
+
+def test_pieces_stay_those_of_the_data_that_was_cut():
+    def model(x):
+        y = x.clone()
+        rows = y.unbind()
+        y.data = y.data * 2
+        return torch.stack([y.sum(0), *rows])
+
+    holds(model)
+
+
 # State that a branch changes
 
 

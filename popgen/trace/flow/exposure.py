@@ -156,7 +156,7 @@ class Exposure:
             self.note_fragile(self, has)
 
     def note_twins(self) -> None:
-        """A call may have returned its argument, and the function that made the call may ask about that."""
+        """A new tensor may be an older one in an eager run, and the function that has asked for it may test that."""
         frame = user_frame(sys._getframe(1), self.tracer.outermost) if self._identity_tests else None
         if frame and id(frame.f_code) in self._identity_tests and compares_objects(frame.f_code):
             self.plan.functions.want(frame)

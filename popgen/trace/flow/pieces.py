@@ -9,7 +9,7 @@ import torch
 
 from popgen.pytorch import private
 from popgen.trace.flow.packing import Packed, size_from
-from popgen.trace.flow.series import Series, as_tuple, position, series_of
+from popgen.trace.flow.series import Pieces, Series, as_tuple, position, series_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
@@ -21,14 +21,17 @@ ACTS_FOR_THE_MODEL = True
 def _unbind(tracer: Tracer, input: Any, dim: int = 0) -> Any:
     if not input.dim() or not is_dynamic(input.shape[dim]):
         return NotImplemented
-    return as_tuple(series_of(tracer, input.shape[dim], lambda index: tracer.apply("select.int", input, dim, index)))
+    pieces = Pieces(tracer, input, lambda whole, index: tracer.apply("select.int", whole, dim, index))
+    return as_tuple(series_of(tracer, input.shape[dim], pieces))
 
 
 def _cut(tracer: Tracer, tensor: Any, dim: int, size: Any, count: Any, fixed: Callable[[], Any]) -> Any:
-    def piece(index: Any) -> Any:
-        return tracer.apply("slice.Tensor", tensor, dim, index * size, index * size + size)
+    def piece(whole: Any, index: Any) -> Any:
+        return tracer.apply("slice.Tensor", whole, dim, index * size, index * size + size)
 
-    return as_tuple(series_of(tracer, count, piece, fixed)) if is_dynamic(count) else NotImplemented
+    if not is_dynamic(count):
+        return NotImplemented
+    return as_tuple(series_of(tracer, count, Pieces(tracer, tensor, piece), fixed))
 
 
 def _split(
@@ -41,11 +44,11 @@ def _split(
         lengths = size.stacked()
         ends = lengths.cumsum(0)
 
-        def piece(index: Any) -> Any:
+        def piece(whole: Any, index: Any) -> Any:
             length = size_from(tracer, lengths[index], None)
-            return tracer.apply("narrow", tensor, dim, ends[index].item() - length, length)
+            return tracer.apply("narrow", whole, dim, ends[index].item() - length, length)
 
-        return as_tuple(series_of(tracer, size.length(), piece))
+        return as_tuple(series_of(tracer, size.length(), Pieces(tracer, tensor, piece)))
     if not isinstance(size, int) or not tensor.dim() or (type(size) is int and size < 1):
         return NotImplemented
     total = tensor.shape[dim]

@@ -17,6 +17,7 @@ from popgen.trace.flow.packing import Layout, Packed, Run, with_runs_packed
 from popgen.trace.flow.unjoined import Mismatch
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.sizes.unsized import Unsized
+from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
@@ -59,6 +60,45 @@ def series_of(tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Calla
     return DynamicList([Run(tracer, count, at, fixed)])
 
 
+class Pieces:
+    """Makes a piece of a tensor anew each time that it is asked for. So a change to one would be lost on the next."""
+
+    def __init__(self, tracer: Tracer, tensor: Any, cut: Callable[[Any, Any], Any]) -> None:
+        # The model may give the tensor itself another shape or other data.
+        self._tensor = tensor.likeness if type(tensor) is Traced else tensor
+        self._tracer, self._cut = tracer, cut
+        self._made: list[tuple[Any, Any, Any, list[Any]]] = []  # The place in the code, index, piece and state of each.
+
+    def __call__(self, index: Any) -> Any:
+        key = self._tracer.flow.key()
+        if any(at != key and list(map(id, _state(one))) != list(map(id, old)) for at, _, one, old in self._made):
+            _refuse_copy(self._tracer, "one has been changed")
+        piece = self._cut(self._tensor, index)
+        for _, other, twin, _ in self._made if isinstance(piece, Traced) else ():
+            if twin.place.scope.open and (is_dynamic(index) or is_dynamic(other) or index == other):
+                piece.link(twin, partial(_are_equal, index, other))
+        self._made.append((key, index, piece, _state(piece)))
+        return piece
+
+
+def rows_of(tracer: Tracer, tensor: Any) -> Any:
+    def row(whole: Any, index: Any) -> Any:
+        return whole[index].tolist()
+
+    count = tensor.shape[0]
+    return series_of(tracer, count, Pieces(tracer, tensor, row) if is_dynamic(count) else partial(row, tensor))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    return bool(a == b)
+
+
+def _state(piece: Any) -> list[Any]:
+    if isinstance(piece, list):
+        return [part for item in segments(piece) for part in (item, *_state(item))]
+    return [piece.place, *vars(piece).values()] if isinstance(piece, Traced) else []
+
+
 def as_tuple(items: Any) -> Any:
     held = segments(items)
     return (DynamicTuple if any(isinstance(item, Run) for item in held) else tuple)(held)
@@ -72,7 +112,7 @@ def as_series(value: Any) -> Series | None:
     if issubclass(type(value), Series):
         return value  # type: ignore[no-any-return]
     if thread.tracer and isinstance(value, torch.Tensor) and value.dim() and is_dynamic(value.shape[0]):
-        return DynamicTuple([Run(thread.tracer, value.shape[0], value.__getitem__)])
+        return DynamicTuple([Run(thread.tracer, value.shape[0], Pieces(thread.tracer, value, operator.getitem))])
     return None
 
 
