@@ -27,7 +27,7 @@ def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None
     It also lists the branches of each spec that no sample reached.
     OPERATORS are such as `foo` or `foo.Tensor`.
     """
-    from popgen.codegen import driver
+    from popgen.codegen import driver, packages
     from popgen.codegen.inputs import shipped_targets
     from popgen.loading.code import import_all
 
@@ -39,8 +39,9 @@ def test(operators: tuple[str, ...], specs: tuple[Path, ...], target: str | None
     from popgen.exporting.running.sessions import require_runner
     from popgen.maintaining.trying import Bench
 
-    require_runner(rules.load(specs, target).back_half)  # A spec file may register its operator, or have errors.
-    passed = [_passes(name, Bench(specs, target)) for name in operators]
+    with packages.each_once():
+        require_runner(rules.load(specs, target).back_half)  # A spec file may register its operator, or have errors.
+        passed = [_passes(name, Bench(specs, target)) for name in operators]
     raise SystemExit(0 if all(passed) else 1)
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 from filelock import FileLock
@@ -17,6 +19,17 @@ from popgen.codegen.inputs import StrPath
 from popgen.errors import PopgenError
 
 _LOCK = threading.Lock()
+_MADE: ContextVar[dict[tuple[StrPath | None, ...], str]] = ContextVar("made")
+
+
+@contextmanager
+def each_once() -> Iterator[None]:
+    """For a command that exports many times. Elsewhere each export runs the spec files again, so as to see edits."""
+    token = _MADE.set({})
+    try:
+        yield
+    finally:
+        _MADE.reset(token)
 
 
 def packages(specs: Sequence[StrPath], target: StrPath | None) -> list[str]:
@@ -27,8 +40,11 @@ def packages(specs: Sequence[StrPath], target: StrPath | None) -> list[str]:
 
 def package(specs: Sequence[StrPath], target: StrPath | None) -> str:
     """The name of the package of `specs`, or with none, of the target's own folder."""
+    made, key = _MADE.get({}), (target, *specs)
     with _LOCK:
-        return _package(specs, target)
+        if key not in made:
+            made[key] = _package(specs, target)
+        return made[key]
 
 
 def _package(specs: Sequence[StrPath], target: StrPath | None) -> str:

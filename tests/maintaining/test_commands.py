@@ -100,6 +100,13 @@ def test_test_shows_the_smallest_wrong_sample(command, tmp_path):
     assert "The smallest wrong sample:\n  aten.relu.default(tensor([" in text
 
 
+def test_test_does_not_run_the_specs_again_for_each_sample(command, tmp_path):
+    code, text = command(
+        "test", "relu", "--specs", write_spec(tmp_path, 'print("ran")\nexpand("relu", lambda x: op.relu(x))')
+    )
+    assert code == 0 and text.count("ran\n") == 2  # The second run is the one that records the branches.
+
+
 @pytest.mark.crashes
 def test_a_crash_on_some_samples_is_no_refusal(command, monkeypatch, tmp_path):
     exported = Bench.exported
