@@ -71,6 +71,8 @@ def loop(node):
 
 
 def write(graph, path):
+    if path.suffix == ".npz":
+        raise ValueError("that suffix is for the weights; name the program with `.py`")
     graphs = [graph, *(one for node in graph.walk() for one in node.attributes.values() if hasattr(one, "walk"))]
     used = [
         *(value for node in graph.walk() for value in node.inputs),
