@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from popgen._paths import CPP, GENERATED, SPECS
+from popgen._paths import CPP, SPECS
 from popgen.codegen import driver
 from popgen.codegen.analysis import analyse
 from popgen.errors import SpecError
@@ -152,7 +152,6 @@ def test_a_mutated_file_compiles_or_has_a_located_error(suffix, tmp_path):
         ]
     assert accepted and rejected
     (tmp_path / "all.cpp").write_text("\n".join(accepted))
-    headers = [f"-I{folder / 'include'}" for folder in (CPP, GENERATED / "cpp")]
-    command = ["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", *headers, "all.cpp"]
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra", "-Werror", f"-I{CPP / 'include'}", "all.cpp"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 
 import popgen
-from popgen._paths import CPP, GENERATED
+from popgen._paths import CPP
 from popgen.codegen.driver import generate
 from popgen.errors import SpecError
 from tests.codegen.language import write_spec
@@ -70,8 +70,7 @@ def test_running_a_script_writes_one_file_that_compiles(tmp_path):
     assert "the rule for `no_longer_in_pytorch` is left out" in done.stderr
     (file,) = (path for path in tmp_path.rglob("*") if path.is_file())
     assert file == tmp_path / "handlers/Handlers.gen.cpp"
-    headers = [f"-I{folder / 'include'}" for folder in (CPP, GENERATED / "cpp")]
-    subprocess.run(["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", *headers, file], check=True)
+    subprocess.run(["c++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", f"-I{CPP / 'include'}", file], check=True)
 
 
 def test_an_unknown_operator_is_an_error_even_in_a_script(tmp_path):

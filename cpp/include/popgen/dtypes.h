@@ -3,7 +3,11 @@
 
 #include <initializer_list>
 
+#if __has_include("popgen/dtype_table.h")
 #include "popgen/dtype_table.h"
+#else  // Only `cpp/include` is on the path.
+#include "../../../generated/cpp/include/popgen/dtype_table.h"
+#endif
 
 namespace popgen {
 

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "popgen/instances.h"
-#include "popgen/primitives.h"
 #include "popgen/site.h"
 
 namespace popgen::rt {

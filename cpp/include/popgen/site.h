@@ -2,7 +2,12 @@
 #pragma once
 
 #include "popgen/instances.h"
+
+#if __has_include("popgen/primitives.h")
 #include "popgen/primitives.h"
+#else  // Only `cpp/include` is on the path.
+#include "../../../generated/cpp/include/popgen/primitives.h"
+#endif
 
 namespace popgen::rt {
 
