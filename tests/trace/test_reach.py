@@ -218,7 +218,8 @@ class Casting(nn.Module):
         self.weight = self.weight.to(x.dtype)
         nn.init.eye_(self.weight)
         same = [self.weight.contiguous() is self.weight, x.contiguous() is x, functional.dropout(x, 0.5, False) is x]
-        return x @ self.weight + torch.tensor(same)
+        y = x @ self.weight
+        return y * (y.contiguous() is y) + torch.tensor(same)
 
 
 def test_a_call_that_changes_nothing_returns_the_very_tensor():

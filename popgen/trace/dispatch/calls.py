@@ -154,7 +154,7 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
         given = (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor))
         twins = [twin for twin in given if twin.place is place.parent]
         # No stand-in notices `is`, so where the answer is known it must be the very object.
-        if twins and not (tracer.differentiating or tracer.active) and layouts.shares_memory(tracer, place):
+        if twins and _is_worth_asking(tracer, operator, place.parent) and layouts.shares_memory(tracer, place):
             return twins[0]
     tensor = tracer.wrap(place)
     for twin in twins:
@@ -167,6 +167,14 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
         length = twin.size(arguments[2])
         tensor.link(twin, lambda: bool(length == 0))
     return tensor
+
+
+def _is_worth_asking(tracer: Tracer, operator: Operator, argument: Place) -> bool:
+    """To derive strides takes time. `contiguous` spends it only where a gradient depends on the answer."""
+    if tracer.differentiating or tracer.active:
+        return False
+    has_gradients = tracer.autograd.is_outer or tracer.autograd.history is not None
+    return operator.family != "contiguous" or argument.step is None or has_gradients
 
 
 def _possible_base(step: Step, value: Any, sources: list[Place]) -> Place | None:

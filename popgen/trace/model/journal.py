@@ -48,6 +48,7 @@ _PLAIN_HOLDERS = (
 _VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _IGNORED = objects.ATOMS | {CodeType, ModuleType}
 _STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR"))
+_STORE_DEREF = dis.opmap["STORE_DEREF"]
 _TABLES = frozenset({OrderedDict, dict, set})
 _Follow = Callable[["Journal", Any], Iterable[Any]]
 
@@ -198,13 +199,22 @@ def _data_of(kind: Any, count: int) -> list[str]:
     return [name for name, x in mutable if _has_state(x) or not (name.startswith("__") or hasattr(type(x), "__get__"))]
 
 
-def _has_state(method: Any) -> bool:
+def _has_state(method: Any, outer: tuple[Any, ...] = ()) -> bool:
     """Whether a method may keep something between calls, in its closure or in a default argument."""
     function = method.fget if type(method) is property else method
     if type(function) is not FunctionType:
         return False
-    has_closure = function.__code__.co_freevars not in ((), ("__class__",))
-    return has_closure or not objects.ATOMS.issuperset(map(type, function.__defaults__ or ()))
+    code, cells = function.__code__, function.__closure__ or ()
+    if function in outer or (cells and _assigns(code, code.co_freevars)):
+        return True
+    held = [x for x in (*map(records.content, cells), *(function.__defaults__ or ())) if type(x) not in _IGNORED]
+    return any(_has_state(x, (*outer, function)) if type(x) is FunctionType else not isinstance(x, type) for x in held)
+
+
+def _assigns(code: CodeType, names: tuple[str, ...]) -> bool:
+    steps = dis.get_instructions(code) if _STORE_DEREF in code.co_code[::2] else ()
+    inner = (one for one in code.co_consts if type(one) is CodeType)
+    return any(x.opcode == _STORE_DEREF and x.argval in names for x in steps) or any(_assigns(x, names) for x in inner)
 
 
 def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
