@@ -93,9 +93,9 @@ def needs_exact_pool(x: Tensor) -> bool:
 def loses_nan_and_minus_infinity(x, *_):
     if not needs_exact_pool(x):
         return None
-    # 0 where a window holds only -inf, 2 where it holds a NaN.
+    # 0 where a window holds only -inf, 2 where it holds a NaN, and the lowest float where it is all padding.
     kinds = kept([op.where(op.is_nan(x), 2, op.cast(x > -inf, DType.float32))])
-    return op.where(kinds == 1, kept(), op.where(kinds == 0, constant(-inf, x.dtype), nan))
+    return op.where(kinds == 1, kept(), op.where(kinds == 2, nan, constant(-inf, x.dtype)))
 
 
 @rewrite(op.max_pool_with_indices, on="legal", dtypes="float")
