@@ -66,6 +66,71 @@ def _factory(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     yield from ((size >= 0, RuntimeError) for size in operator.argument(bound, "size"))
 
 
+@_rule("eye linspace logspace")
+def _counted(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    counts = (operator.argument(bound, name) for name in ("n", "m", "steps"))
+    yield from ((count >= 0, RuntimeError) for count in counts if count is not None)
+
+
+@_rule("arange")
+def _arange(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    start, end, step = (operator.argument(bound, name) for name in ("start", "end", "step"))
+    start, step = 0 if start is None else start, 1 if step is None else step
+    yield ((step > 0) & (end >= start)) | ((step < 0) & (end <= start)), RuntimeError
+
+
+@_rule(" ".join(f"{kind}_pool{rank}d" for kind in ("avg", "max") for rank in (1, 2, 3)))
+@_rule("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices")
+def _pool(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    rank = int(operator.family[len("max_pool")])
+
+    def per_axis(name: str, default: Any) -> list[Any]:
+        given = operator.argument(bound, name) or default
+        return list(given) * (rank // len(given)) if isinstance(given, list | tuple) else [given] * rank
+
+    kernel = per_axis("kernel_size", None)
+    windows = zip(kernel, per_axis("stride", kernel), per_axis("padding", 0), per_axis("dilation", 1), strict=False)
+    yield from ((size > 0, RuntimeError) for size in bound[0].shape[-rank - 1 :])
+    for size, (width, stride, padding, dilation) in zip(bound[0].shape[-rank:], windows, strict=False):
+        overhang = stride - 1 if operator.argument(bound, "ceil_mode") else 0
+        yield size + 2 * padding + overhang > dilation * (width - 1), RuntimeError
+        if operator.family == "avg_pool3d":
+            yield size >= width, RuntimeError
+
+
+@_rule("pad constant_pad_nd")
+def _pad(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    mode, shape, pads = operator.argument(bound, "mode") or "constant", bound[0].shape, bound[1]
+    for size, before, after in zip(shape[::-1], pads[::2], pads[1::2], strict=False):
+        if mode == "constant":
+            yield size + torch.sym_min(before, 0) + torch.sym_min(after, 0) >= 0, RuntimeError
+        elif mode == "circular":
+            yield (before <= size) & (after <= size) & (size + before + after >= 0), RuntimeError
+        else:
+            yield size + before + after > 0, RuntimeError
+            yield (before < size) & (after < size) if mode == "reflect" else True, RuntimeError
+    if mode in ("reflect", "replicate"):
+        yield from ((size > 0, RuntimeError) for size in shape[-len(pads) // 2 - 1 :])
+
+
+@_rule("upsample_nearest1d upsample_nearest2d upsample_nearest3d")
+@_rule("upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d")
+def _upsample(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield from ((size > 0, RuntimeError) for size in (*bound[0].shape[1:], *(bound[1] or ())))
+    factors = operator.argument(bound, "scale_factors") or ()
+    yield from ((size * factor >= 1, RuntimeError) for size, factor in zip(bound[0].shape[2:], factors, strict=False))
+
+
+@_rule("pixel_unshuffle")
+def _pixel_unshuffle(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield from ((size % bound[1] == 0, RuntimeError) for size in bound[0].shape[-2:])
+
+
+@_rule("linalg_det det logdet slogdet linalg_slogdet")
+def _square(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    yield bound[0].dim() > 1 and bound[0].shape[-1] == bound[0].shape[-2], RuntimeError
+
+
 @_rule("item _local_scalar_dense is_nonzero")
 def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     yield bound[0].numel() == 1, RuntimeError
@@ -114,6 +179,15 @@ def _extreme(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
 @_rule("topk")
 def _topk(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
     yield (bound[1] >= 0) & (bound[1] <= (bound[0].shape[bound[2]] if bound[0].dim() else 1)), RuntimeError
+
+
+@_rule("vstack row_stack hstack")
+def _stack_along(tracer: Tracer, operator: Operator, bound: list[Any]) -> Demands:
+    if operator.family == "hstack":
+        yield from _cat(tracer, operator, [bound[0], 1])
+    else:
+        rows = [tensor.shape[1:] if tensor.dim() > 1 else (tensor.numel(),) for tensor in bound[0]]
+        yield from ((a == b, RuntimeError) for row in rows for a, b in zip(row, rows[0], strict=False))
 
 
 @_rule("stack")
