@@ -184,9 +184,9 @@ std::optional<List<Value>> loses_nan_and_minus_infinity(Builder& ir, Value x) {
   const Value kinds = rt::kept(ir, List<std::optional<Value>>{where5});
   const Value equal6 = op::equal(ir, kinds, 1);
   const Value kept7 = rt::kept(ir, std::nullopt);
-  const Value equal8 = op::equal(ir, kinds, 0);
+  const Value equal8 = op::equal(ir, kinds, 2);
   const Value tensor9 = ir.tensor(-rt::inf, x.dtype());
-  const Value where10 = op::where(ir, equal8, tensor9, rt::nan);
+  const Value where10 = op::where(ir, equal8, rt::nan, tensor9);
   const Value where11 = op::where(ir, equal6, kept7, where10);
   return List<Value>{where11};
 }

@@ -148,9 +148,9 @@ def loses_nan_and_minus_infinity(ir: Builder, x: Value) -> list[Value] | None:
     kinds = ir.kept([where5])
     equal6 = op.equal(ir, kinds, 1)
     kept7 = ir.kept(None)
-    equal8 = op.equal(ir, kinds, 0)
+    equal8 = op.equal(ir, kinds, 2)
     tensor9 = ir.tensor(-math.inf, x.dtype)
-    where10 = op.where(ir, equal8, tensor9, math.nan)
+    where10 = op.where(ir, equal8, math.nan, tensor9)
     where11 = op.where(ir, equal6, kept7, where10)
     return [where11]
 
