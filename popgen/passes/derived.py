@@ -85,9 +85,9 @@ def added(
     dtype: DType,
     shape: list[Size],
     compute: Callable[[], Array],
-    kind: type[Derived] = Derived,
+    kind: Callable[[Value, Callable[[], Array]], Derived] = Derived,
 ) -> Value:
-    """A new weight of `program`, under a name that is still free."""
+    """A new weight of `program`, under a name that is still free. It is `kind(value, compute)`."""
     while name in program.weights:
         name += "_"
     value = Value(dtype, shape, name=name)

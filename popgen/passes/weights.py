@@ -12,16 +12,8 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.editing import made_by, operands
 from popgen.ir.graph import Node, Program, Value, Weight
-from popgen.passes.derived import Array, Derived, Scaled, array_of, foldable
+from popgen.passes.derived import Array, Scaled, added, array_of, foldable
 from popgen.passes.rewrite import rewrite
-
-
-def _added(program: Program, name: str, like: Value, kind: type[Derived], *parts: Any) -> Value:
-    while name in program.weights:
-        name += "_"
-    value = Value(like.dtype, like.shape, name=name)
-    program.weights[name] = kind(value, *parts)
-    return value
 
 
 def _transposed(weight: Weight, order: list[int]) -> Array:
@@ -36,8 +28,8 @@ def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
         weight = weights.get(node.inputs[0]) if node.op == "transpose" else None
         if not weight or uses[weight.value] > 1 or weight.value.dtype.category == COMPLEX:
             return None
-        compute = partial(_transposed, weight, node.attributes["perm"])
-        return _added(program, f"{weight.value.name}.transposed", node.outputs[0], Derived, compute)
+        output, compute = node.outputs[0], partial(_transposed, weight, node.attributes["perm"])
+        return added(program, f"{weight.value.name}.transposed", output.dtype, output.shape, compute)
 
     if weights:
         rewrite(program, rule)
@@ -84,11 +76,14 @@ def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
         gain = partial(_gain, scale, variance, node.attributes["epsilon"])
         if not numpy.isfinite(gain()).all():
             return None
-        scaled = _added(
-            program, f"{kernel.name}.folded", kernel, Scaled, weights[kernel], partial(_factors, kernel, gain, axis)
-        )
-        compute = partial(_shifted, weights[bias[0]] if bias else None, gain, mean, shift)
-        shifted = _added(program, f"{kernel.name}.folded_bias", operands(node)[1], Derived, compute)
+
+        def times(value: Value, factors: Callable[[], Array]) -> Scaled:
+            return Scaled(value, weights[kernel], factors)
+
+        factors = partial(_factors, kernel, gain, axis)
+        scaled = added(program, f"{kernel.name}.folded", kernel.dtype, kernel.shape, factors, times)
+        like, compute = operands(node)[1], partial(_shifted, weights[bias[0]] if bias else None, gain, mean, shift)
+        shifted = added(program, f"{kernel.name}.folded_bias", like.dtype, like.shape, compute)
         ir.origin = conv.origin
         return ir.emit(conv.op, [x, scaled, shifted], conv.attributes, [output.dtype], lambda: [output.shape])[0]
 
