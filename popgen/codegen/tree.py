@@ -44,6 +44,10 @@ class Primitive:
     python: str
     effect: Effect
 
+    @property
+    def uses_builder(self) -> bool:
+        return self.python.startswith("ir.") or "(ir" in self.python
+
 
 @_node
 class Literal:

@@ -28,8 +28,7 @@ class Type(NamedTuple):
 
 TENSOR, SIZE, TRUTH, INT, FLOAT, BOOL = map(Type, ("tensor", "size", "truth", "int", "float", "bool"))
 STRING, DTYPE, SCALAR, NONE, NEVER = map(Type, ("string", "dtype", "scalar", "none", "never"))
-# These appear only in the code of `when` and in the signatures of primitives.
-GRAPH, ANY = Type("graph"), Type("T")
+ANY = Type("T")  # It appears only in the signatures of primitives.
 
 # What each type converts to on its own, nearest first.
 _WIDER = {

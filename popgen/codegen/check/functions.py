@@ -261,5 +261,5 @@ def checked(
 
 def _uses_builder(node: Expr | tree.Stmt) -> bool:
     if isinstance(node, tree.Apply):
-        return node.primitive.python.startswith("ir.") or "(ir" in node.primitive.python
+        return node.primitive.uses_builder
     return isinstance(node, tree.Build) or (isinstance(node, tree.Call) and node.function.takes_builder)

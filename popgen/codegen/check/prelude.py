@@ -52,7 +52,7 @@ def functions(checker: Checker, rules: list[tuple[Rule, str]], errors: list[Diag
                 if rule.options.get("is_row", True):
                     row = SPECIFIED[name]
                     function = checker.instance(rule.closure, row.parameters, unit, row.result)
-                    found.append(dataclasses.replace(function, name=name, takes_builder="(ir" in row.python))
+                    found.append(dataclasses.replace(function, name=name, takes_builder=row.uses_builder))
                 else:
                     found.append(_as_annotated(checker, rule, unit)[0])
             except Rejected as rejected:

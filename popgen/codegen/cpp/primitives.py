@@ -76,7 +76,7 @@ def is_generic(type_: Type) -> bool:
 
 @functools.cache
 def takes_builder(primitive: Primitive) -> bool:
-    return primitive.id != "operand" and (primitive.python.startswith("ir.") or "(ir" in primitive.python)
+    return primitive.id != "operand" and primitive.uses_builder
 
 
 @functools.cache
