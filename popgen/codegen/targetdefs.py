@@ -17,11 +17,11 @@ from popgen.codegen.diagnostics import Rejected, Span, raise_all, reject
 from popgen.codegen.inputs import TARGET_FILE, has_target_file, shipped_targets
 from popgen.codegen.irdefs import DTYPE_GROUPS, Reader
 from popgen.ir.dtypes import DType
+from popgen.ir.signature import BUILDER_OPERATORS
 
 _FIELDS = "extends title suffix writer runner check opsets options sets legal facts steps after skip"
 _OWN_CODE = {"writer": "onnx", "runner": "onnxruntime"}
 _REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\w+")
-_BUILDERS = ("loop", "if", "check", "size_tensor")
 _STEPS_OF_RULES = ("simplify", "legalise", "tidy")  # Each applies the stage of its name, in C++ too.
 _OTHERS = "others"
 _ALIKE = 0.85  # About one wrong letter in seven.
@@ -71,7 +71,7 @@ class Definition:
 
     def table(self, ours: Collection[str], own: dict[str, str]) -> dict[str, Any]:
         """The fields with `legal` spelled out. `own` has the name in a graph of each of the target's operators."""
-        names = own | {name: name for name in (*ours, *_BUILDERS)}
+        names = own | {name: name for name in (*ours, *BUILDER_OPERATORS)}
         legal = dict.fromkeys(ours, self.legal[_OTHERS][0]) if _OTHERS in self.legal else {}
         for name, (rows, span) in self.legal.items():
             if name in names:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+# The nodes that the builder makes itself. They have no YAML entry, and so no signature.
+BUILDER_OPERATORS = ("loop", "if", "check", "size_tensor")
+
 
 class Operand(NamedTuple):
     """`kind` is "tensor", or the type of an operand that must be constant. `default` is None if there is none.

@@ -17,11 +17,11 @@ from popgen.generated.operators import OPERATORS
 from popgen.ir.backend import load_operators
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node
+from popgen.ir.signature import BUILDER_OPERATORS
 from popgen.passes.rewriting.references import Reference, Rewiring
 from popgen.passes.rewriting.steps import STEPS
 
 ANY_OPERATOR = "*"
-_BUILDERS = ("loop", "if", "check", "size_tensor")
 
 
 @functools.cache
@@ -95,7 +95,9 @@ class Target:
         """
         if (rows := self.legal.get(operator)) is None:
             return (
-                operator in _BUILDERS or operator in self.operators or (self.writes_onnx and operator not in OPERATORS)
+                operator in BUILDER_OPERATORS
+                or operator in self.operators
+                or (self.writes_onnx and operator not in OPERATORS)
             )
         return any((dtype is None or dtype in row.dtypes) and row.since <= opset < row.before for row in rows)
 
