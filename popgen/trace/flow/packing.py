@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from popgen._deferred import Deferred
 from popgen.pytorch.dtypes import TORCH_TYPES
+from popgen.trace.errors import Fix
 from popgen.trace.flow import blind_spots, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
@@ -58,6 +59,11 @@ class Run(Stretch):
             gathering = Gathering(tracer, layout.pack(items))
             results = gathering.end_loop(tracer.convert(self.count), [], [], [], "")
         return layout.unpack(gathering.arrays(tracer.once(results, gathering.counts)))
+
+
+def refuse_copy(tracer: Tracer, reason: str) -> NoReturn:
+    problem = f"popgen has copied the items of a list of dynamic length, and {reason}."
+    raise tracer.refuse(problem, "Make new items in place of changing these.", Fix.LOOP)
 
 
 def with_runs_packed(segments: Sequence[Any]) -> list[Any]:

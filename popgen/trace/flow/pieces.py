@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from popgen.pytorch import private
+from popgen.trace.flow.lazy_pieces import Pieces
 from popgen.trace.flow.packing import Packed, size_from
-from popgen.trace.flow.series import Pieces, Series, as_tuple, position, series_of
+from popgen.trace.flow.series import Series, as_tuple, position, series_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 

@@ -6,18 +6,18 @@ import ctypes
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from popgen.pytorch.private import pytree
 from popgen.trace.errors import Fix
 from popgen.trace.flow import values
-from popgen.trace.flow.packing import Layout, Packed, Run, with_runs_packed
+from popgen.trace.flow.lazy_pieces import Pieces
+from popgen.trace.flow.packing import Layout, Packed, Run, refuse_copy, with_runs_packed
 from popgen.trace.flow.unjoined import Mismatch
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.sizes.unsized import Unsized
-from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer, thread
 
 ACTS_FOR_THE_MODEL = True
@@ -60,43 +60,12 @@ def series_of(tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Calla
     return DynamicList([Run(tracer, count, at, fixed)])
 
 
-class Pieces:
-    """Makes a piece of a tensor anew each time that it is asked for. So a change to one would be lost on the next."""
-
-    def __init__(self, tracer: Tracer, tensor: Any, cut: Callable[[Any, Any], Any]) -> None:
-        # The model may give the tensor itself another shape or other data.
-        self._tensor = tensor.likeness if type(tensor) is Traced else tensor
-        self._tracer, self._cut = tracer, cut
-        self._made: list[tuple[Any, Any, Any, list[Any]]] = []  # The place in the code, index, piece and state of each.
-
-    def __call__(self, index: Any) -> Any:
-        key = self._tracer.flow.key()
-        if any(at != key and list(map(id, _state(one))) != list(map(id, old)) for at, _, one, old in self._made):
-            _refuse_copy(self._tracer, "one has been changed")
-        piece = self._cut(self._tensor, index)
-        for _, other, twin, _ in self._made if isinstance(piece, Traced) else ():
-            if twin.place.scope.open and (is_dynamic(index) or is_dynamic(other) or index == other):
-                piece.link(twin, partial(_are_equal, index, other))
-        self._made.append((key, index, piece, _state(piece)))
-        return piece
-
-
 def rows_of(tracer: Tracer, tensor: Any) -> Any:
     def row(whole: Any, index: Any) -> Any:
         return whole[index].tolist()
 
     count = tensor.shape[0]
     return series_of(tracer, count, Pieces(tracer, tensor, row) if is_dynamic(count) else partial(row, tensor))
-
-
-def _are_equal(a: Any, b: Any) -> bool:
-    return bool(a == b)
-
-
-def _state(piece: Any) -> list[Any]:
-    if isinstance(piece, list):
-        return [part for item in segments(piece) for part in (item, *_state(item))]
-    return [piece.place, *vars(piece).values()] if isinstance(piece, Traced) else []
 
 
 def as_tuple(items: Any) -> Any:
@@ -134,11 +103,6 @@ def pick(tracer: Tracer, index: Any, count: int) -> int:
     return tracer.guards.narrow(size, max(size.low, 0), min(size.high, count - 1))
 
 
-def _refuse_copy(tracer: Tracer, reason: str) -> NoReturn:
-    problem = f"popgen has copied the items of a list of dynamic length, and {reason}."
-    raise tracer.refuse(problem, "Make new items in place of changing these.", Fix.LOOP)
-
-
 class Series(Unsized):
     """Its storage has runs among its plain items. Whatever it cannot work out needs the items themselves."""
 
@@ -172,7 +136,7 @@ class Series(Unsized):
         except Mismatch as error:
             raise self.refusal(f"this needs the items of a list in one tensor, but meets {error.args[0]}.") from None
         give_ups = (one.give_up for one in held if isinstance(one, Packed) and one.give_up)
-        return layout.unpack(arrays, next(give_ups, partial(_refuse_copy, tracer)))
+        return layout.unpack(arrays, next(give_ups, partial(refuse_copy, tracer)))
 
     def _give_up_packing(self) -> None:
         """If a branch or a loop has packed some of the items, have it traced in another way."""
