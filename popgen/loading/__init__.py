@@ -10,7 +10,7 @@ from popgen.errors import PopgenError
 from popgen.loading.source import Source
 
 if TYPE_CHECKING:
-    from popgen.loading.hub_folder import Folder
+    from popgen.loading.hub.folder import Folder
 
 __all__ = ["Source", "load", "load_for_folder"]
 

@@ -17,7 +17,8 @@ import torch
 import transformers
 
 from popgen.cli import main
-from popgen.loading import hub, hub_rope
+from popgen.loading import hub
+from popgen.loading.hub import rope
 
 BLOCKS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
 TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
@@ -149,9 +150,9 @@ def test_a_windows_cache_of_the_wrong_length_fails(tmp_path):
 
 
 def test_long_rope_switches_at_its_length_and_verifying_leaves_its_buffer_alone(tmp_path):
-    rope = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 3.0, 4.0, 5.0]}
+    scaling = {"type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 3.0, 4.0, 5.0]}
     lengths = {"max_position_embeddings": 64, "original_max_position_embeddings": 16}
-    model, session = exported(tmp_path, "Phi3ForCausalLM", "--verify", rope_scaling=rope, **lengths)
+    model, session = exported(tmp_path, "Phi3ForCausalLM", "--verify", rope_scaling=scaling, **lengths)
     for tokens in (torch.arange(3, 19)[None], torch.arange(3, 20)[None]):
         logits, _ = stepped(session, tokens, torch.ones_like(tokens), empty_cache(session, 1))
         numpy.testing.assert_allclose(logits, model(tokens).logits.detach(), atol=1e-4)
@@ -175,8 +176,8 @@ def test_verify_notices_a_wrapper_that_gives_wrong_positions(tmp_path, monkeypat
 
 def test_verify_goes_past_the_length_at_which_rope_scales(tmp_path, monkeypatch, capsys):
     saved(tmp_path, "LlamaForCausalLM", max_position_embeddings=100, rope_scaling=DYNAMIC_ROPE)
-    embed = hub_rope._embed
-    monkeypatch.setattr(hub_rope, "_embed", lambda module, x, position_ids: embed(module, x, position_ids % 100))
+    embed = rope._embed
+    monkeypatch.setattr(rope, "_embed", lambda module, x, position_ids: embed(module, x, position_ids % 100))
     assert status(tmp_path, "--verify") == 1
     assert "for 1 new tokens after 125" in capsys.readouterr().err
 

@@ -17,10 +17,10 @@ from transformers import DynamicCache
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
 from popgen.exporting.verifying.precision import Judge
-from popgen.loading import hub_inputs, hub_rope
-from popgen.loading.hub_cache import CROSS, PAST, PRESENT, cache_of, cache_tensors, self_attention
-from popgen.loading.hub_inputs import Input
-from popgen.loading.hub_steps import ENCODED, Step, named
+from popgen.loading.hub import rope, signature
+from popgen.loading.hub.cache import CROSS, PAST, PRESENT, cache_of, cache_tensors, self_attention
+from popgen.loading.hub.signature import Input
+from popgen.loading.hub.steps import ENCODED, Step, named
 from popgen.loading.source import blamed
 
 Tensors = dict[str, torch.Tensor]
@@ -44,7 +44,7 @@ class Reference:
         return max(self._compare(result, sizes, padded) for sizes, padded in self._cases(resized))
 
     def _cases(self, resized: bool) -> Iterator[tuple[dict[str, int], bool]]:
-        example, prefill, step = (hub_inputs.sizes(run) for run in range(3))
+        example, prefill, step = (signature.sizes(run) for run in range(3))
         yield example, True
         if not self.step.windows:
             yield from [(prefill, True)] * resized
@@ -58,12 +58,12 @@ class Reference:
         """Lengths of the cache at which a window has filled, or rotary embeddings scale."""
         limit = getattr(self.model.config.get_text_config(decoder=True), "max_position_embeddings", _LONGEST_CACHE)
         lengths = {window + 1 for window in self.step.windows if window and window + 1 < limit}
-        lengths |= {length + length // 4 for length in hub_rope.thresholds(self.model)}
+        lengths |= {length + length // 4 for length in rope.thresholds(self.model)}
         return sorted(length for length in lengths if length <= _LONGEST_CACHE)
 
     def _compare(self, result: ExportResult, sizes: dict[str, int], padded: bool) -> float:
         past = sizes["past"] if self.step.windows else 0
-        whole = hub_inputs.example(self.inputs, sizes | {"sequence": past + sizes["sequence"]}, self.model.dtype)
+        whole = signature.example(self.inputs, sizes | {"sequence": past + sizes["sequence"]}, self.model.dtype)
         if self._is_causal and "attention_mask" in whole:
             whole["attention_mask"].fill_(1)[1:2, : 2 * padded] = 0  # `generate` pads on the left.
         with blamed(f"run {type(self.model).__name__} on example inputs"):

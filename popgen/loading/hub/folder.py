@@ -16,9 +16,9 @@ from transformers.utils.hub import cached_file
 from popgen import _files, onnx_writer
 from popgen._version import __version__
 from popgen.exporting import ExportResult
-from popgen.loading import hub_inputs
 from popgen.loading.folders import CONFIG, MARK
-from popgen.loading.hub_cache import PAST, PRESENT
+from popgen.loading.hub import signature
+from popgen.loading.hub.cache import PAST, PRESENT
 from popgen.loading.source import Source, blamed
 
 SERVED = "model.onnx"
@@ -109,7 +109,7 @@ def _genai_config(source: Source, result: ExportResult) -> dict[str, Any]:
     text, generation = step.model.config.get_text_config(decoder=True), step.model.generation_config
     _, heads, _, features = source.args[2].shape
     vocabulary: Any = result.program.graph.outputs[0].shape[-1]
-    length = hub_inputs.context_length(step.model)
+    length = signature.context_length(step.model)
 
     def token(kind: str) -> list[int]:
         given = (getattr(config, f"{kind}_token_id", None) for config in (generation, text))

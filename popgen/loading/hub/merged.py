@@ -12,10 +12,10 @@ from transformers.modeling_outputs import BaseModelOutput
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
 from popgen.exporting.verifying.precision import Judge
-from popgen.loading import hub_rope
-from popgen.loading.hub_cache import CROSS, PAST, PRESENT
-from popgen.loading.hub_reference import unchanged
-from popgen.loading.hub_steps import ENCODED, Step
+from popgen.loading.hub import rope
+from popgen.loading.hub.cache import CROSS, PAST, PRESENT
+from popgen.loading.hub.reference import unchanged
+from popgen.loading.hub.steps import ENCODED, Step
 from popgen.loading.source import Source, blamed
 
 _NAMES = {
@@ -42,7 +42,7 @@ class MergedDecoder(torch.nn.Module):
         self._run = step._outputs  # The step itself would be a second path to the model's weights.
 
     def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
-        with hub_rope.without_state(self.model):
+        with rope.without_state(self.model):
             return self._outputs(dict(zip(self.names, tensors[:-1], strict=True)), tensors[-1])
 
     def _outputs(self, inputs: dict[str, torch.Tensor], flag: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from popgen.errors import PopgenError
-from popgen.loading import hub_checkpoint, hub_inputs, hub_merged, hub_rope, hub_serving
-from popgen.loading.hub_cache import CROSS, PAST, cache_of, cache_tensors, is_plain, self_attention
-from popgen.loading.hub_folder import SERVED, Folder
-from popgen.loading.hub_inputs import Input
-from popgen.loading.hub_reference import Reference
-from popgen.loading.hub_steps import ENCODED, Step
+from popgen.loading.hub import checkpoint, merged, rope, serving, signature
+from popgen.loading.hub.cache import CROSS, PAST, cache_of, cache_tensors, is_plain, self_attention
+from popgen.loading.hub.folder import SERVED, Folder
+from popgen.loading.hub.reference import Reference
+from popgen.loading.hub.signature import Input
+from popgen.loading.hub.steps import ENCODED, Step
 from popgen.loading.source import Source, blamed
 
 
@@ -25,7 +25,7 @@ def load(
     revision: str = "",
     subfolder: str = "",
 ) -> Source:
-    model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)
+    model, notes = checkpoint.load(name, architecture, dtype, revision, subfolder)
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
         source = describe(model, not no_cache, decoder)
     source.notes += notes
@@ -45,15 +45,15 @@ def load_for_folder(
     """The default is float32, since the runtimes that load a folder have few 16-bit kernels on a CPU."""
     if decoder:
         raise PopgenError("a folder holds the whole model, so --decoder needs --output")
-    model, notes = hub_checkpoint.load(name, architecture, dtype, revision, subfolder)
+    model, notes = checkpoint.load(name, architecture, dtype, revision, subfolder)
     folder, generates = Folder.of(model, name, revision, subfolder), model.can_generate()
     with blamed(f"run {type(model).__name__} on example inputs"), torch.no_grad():
         if generates and model.config.is_encoder_decoder:
-            decoder_source = hub_merged.merged(describe(model, not no_cache, decoder=True, slides=False))
+            decoder_source = merged.merged(describe(model, not no_cache, decoder=True, slides=False))
             parts = {"onnx/encoder_model.onnx": describe(model.get_encoder(), cache=False)}
             parts["onnx/decoder_model_merged.onnx"] = decoder_source
         elif generates and serves:
-            parts = {SERVED: hub_serving.served(describe(model, not no_cache, slides=False))}
+            parts = {SERVED: serving.served(describe(model, not no_cache, slides=False))}
         else:
             parts = {"onnx/model.onnx": describe(model, not no_cache, slides=False)}
     for source in parts.values():
@@ -71,14 +71,14 @@ def describe(model: Any, cache: bool = True, decoder: bool = False, slides: bool
     config, notes = model.config, []
     if decoder and not config.is_encoder_decoder:
         raise PopgenError(f"{type(model).__name__} has no encoder to leave out")
-    if config.is_encoder_decoder and "decoder_input_ids" in hub_inputs.parameters(model):
-        whole = hub_inputs.main_inputs(model, "source", "source")
-        whole["decoder_input_ids"] = hub_inputs.tokens(config.get_text_config(decoder=True), "sequence")
+    if config.is_encoder_decoder and "decoder_input_ids" in signature.parameters(model):
+        whole = signature.main_inputs(model, "source", "source")
+        whole["decoder_input_ids"] = signature.tokens(config.get_text_config(decoder=True), "sequence")
     else:
-        whole = hub_inputs.main_inputs(model, "sequence", "sequence")
-    inputs, step, sizes = whole, Step(model, list(whole)), hub_inputs.sizes(0)
+        whole = signature.main_inputs(model, "sequence", "sequence")
+    inputs, step, sizes = whole, Step(model, list(whole)), signature.sizes(0)
     if cache and model.can_generate():
-        with hub_rope.without_state(model):
+        with rope.without_state(model):
             cached = _with_cache(model, whole, decoder, slides)
         if cached:
             inputs, step = cached
@@ -88,7 +88,7 @@ def describe(model: Any, cache: bool = True, decoder: bool = False, slides: bool
     if decoder and ENCODED not in inputs:
         raise PopgenError("the decoder can be exported alone only with a key-value cache")
     sizes |= {_length(window): min(sizes["past"], window - 1) for window in step.windows if window}
-    args = tuple(hub_inputs.example(inputs, sizes, model.dtype).values())
+    args = tuple(signature.example(inputs, sizes, model.dtype).values())
     axes = {name: {i: n for i, n in enumerate(one.shape) if isinstance(n, str)} for name, one in inputs.items()}
     options = {"input_names": list(inputs), "output_names": list(step(*args)), "dynamic_axes": axes}
     return Source(step, args, options, notes, "model.", reference=Reference(model, whole, step).verify)
@@ -98,9 +98,9 @@ def _with_cache(
     model: Any, whole: dict[str, Input], decoder: bool, slides: bool
 ) -> tuple[dict[str, Input], Step] | None:
     """The shapes of a cache differ between architectures, so they are read from a run."""
-    if not hub_inputs.cache_keyword(model):
+    if not signature.cache_keyword(model):
         return None
-    example = hub_inputs.example(whole, hub_inputs.sizes(0), model.dtype)
+    example = signature.example(whole, signature.sizes(0), model.dtype)
     output = model(**example, use_cache=True, return_dict=True)
     cache = cache_of(output)
     if not is_plain(own := self_attention(cache)):
@@ -112,7 +112,7 @@ def _with_cache(
         windows = [None] * len(windows)
     past = _described(PAST, own, list(map(_length, windows)))
     if is_causal:
-        inputs = hub_inputs.main_inputs(model, "sequence", "total") | past
+        inputs = signature.main_inputs(model, "sequence", "total") | past
     elif not decoder:
         inputs = whole | past
     else:
@@ -137,7 +137,7 @@ def _length(window: int | None) -> str:
 
 def _counts_from_zero(model: Any, example: dict[str, torch.Tensor]) -> bool:
     """Whether the model takes `position_ids`, and makes 0, 1, 2... of them itself. RoBERTa, for one, starts at 2."""
-    if "position_ids" not in hub_inputs.parameters(model):
+    if "position_ids" not in signature.parameters(model):
         return False
     first = {name: tensor[:1] for name, tensor in example.items()}  # This row has no padding.
     positions = torch.arange(first["input_ids"].shape[1])[None]

@@ -9,9 +9,9 @@ import torch
 from transformers import Cache, DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from popgen.loading import hub_rope
-from popgen.loading.hub_cache import CROSS, PAST, PRESENT, cache_tensors, take_cache
-from popgen.loading.hub_inputs import cache_keyword, parameters
+from popgen.loading.hub import rope
+from popgen.loading.hub.cache import CROSS, PAST, PRESENT, cache_tensors, take_cache
+from popgen.loading.hub.signature import cache_keyword, parameters
 
 ENCODED = "encoder_last_hidden_state"
 
@@ -32,7 +32,7 @@ class Step(torch.nn.Module):
         self.takes, self.keyword = set(parameters(model)), cache_keyword(model) or PAST
 
     def forward(self, *tensors: torch.Tensor) -> dict[str, torch.Tensor]:
-        with hub_rope.without_state(self.model):
+        with rope.without_state(self.model):
             return self._outputs(dict(zip(self.names, tensors, strict=True)))
 
     def _outputs(self, inputs: dict[str, Any]) -> dict[str, torch.Tensor]:

@@ -16,10 +16,10 @@ from transformers import DynamicCache
 from popgen.errors import PopgenError
 from popgen.exporting import ExportResult
 from popgen.exporting.verifying.precision import Judge
-from popgen.loading import hub_inputs, hub_rope
-from popgen.loading.hub_cache import PAST, PRESENT, cache_tensors, take_cache
-from popgen.loading.hub_reference import unchanged
-from popgen.loading.hub_steps import Step
+from popgen.loading.hub import rope, signature
+from popgen.loading.hub.cache import PAST, PRESENT, cache_tensors, take_cache
+from popgen.loading.hub.reference import unchanged
+from popgen.loading.hub.steps import Step
 from popgen.loading.source import Source, blamed
 from popgen.pytorch import private
 
@@ -91,7 +91,7 @@ def served(source: Source) -> Source:
     args = (source.args[0], torch.ones_like(source.args[1]), *caches)
     notes = source.notes + [
         f"rotary embeddings change after {length} tokens, but the keys in the cache are not computed again"
-        for length in hub_rope.thresholds(step.model)
+        for length in rope.thresholds(step.model)
     ]
 
     def form(is_shared: bool, notes: list[str]) -> Source:
@@ -112,12 +112,10 @@ def _verify(step: NextToken, examples: Sequence[torch.Tensor], result: ExportRes
     """Feeds a padded batch as onnxruntime-genai does. The model reads each row alone, with no cache."""
     model, window = step.model, _narrowest_window(step.model)
     prompt = max(_PROMPT, window + 2) if window + 2 <= _LONGEST_PROMPT else _PROMPT
-    prompt = min(
-        prompt, *(length - _STEPS for length in [hub_inputs.context_length(model), *hub_rope.thresholds(model)])
-    )
+    prompt = min(prompt, *(length - _STEPS for length in [signature.context_length(model), *rope.thresholds(model)]))
     lengths = [prompt, prompt // 2 if step.is_shared or step.positions else prompt]
-    tokens = hub_inputs.tokens(model.config.get_text_config(decoder=True), "sequence")
-    rows = hub_inputs.example({"": tokens}, {"batch": 2, "sequence": prompt + _STEPS}, model.dtype)[""]
+    tokens = signature.tokens(model.config.get_text_config(decoder=True), "sequence")
+    rows = signature.example({"": tokens}, {"batch": 2, "sequence": prompt + _STEPS}, model.dtype)[""]
 
     def eager() -> list[torch.Tensor]:
         with unchanged(model), blamed(f"run {type(model).__name__} on example inputs"):
