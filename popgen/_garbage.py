@@ -1,4 +1,4 @@
-"""Pauses Python's garbage collector."""
+"""Keeps Python's garbage collector from walking objects that are known to be alive."""
 
 import atexit
 import contextlib
@@ -20,7 +20,7 @@ def without_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def as_long_lived() -> Iterator[None]:
-    """For imports. What they make goes straight to the oldest generation, unless the program has frozen objects."""
+    """Put what the block makes, such as modules, in the oldest generation, unless the program has frozen objects."""
     with without_collection():
         yield
         if not gc.get_freeze_count():
@@ -29,6 +29,6 @@ def as_long_lived() -> Iterator[None]:
 
 
 def collect_rarely() -> None:
-    """For a process that is one command. Most of its objects are those of imports, which the exit need not walk."""
+    """Collect seldom, and not at exit. Only for a process that is one command, whose objects are mostly modules."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

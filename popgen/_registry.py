@@ -176,7 +176,7 @@ def left_in(scope: dict[str, Any]) -> Registry | None:
 
 
 def current() -> Registry:
-    """That of the file that the generator is running, or else of the module that Python is."""
+    """The registry of the file that the generator is running, or else of the module that Python is running."""
     if registry := CURRENT.get():
         return registry
     frame = sys._getframe(1)

@@ -12,5 +12,5 @@ def did_you_mean(name: str, known: Iterable[str], form: str = "; did you mean `{
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The same, as a sentence of its own."""
+    """What `did_you_mean` suggests, as a sentence of its own."""
     return did_you_mean(name, known, " Did you mean `{}`?")

@@ -24,7 +24,7 @@ _MADE: ContextVar[dict[tuple[StrPath | None, ...], str]] = ContextVar("made")
 
 @contextmanager
 def each_once() -> Iterator[None]:
-    """For a command that exports many times. Elsewhere each export runs the spec files again, so as to see edits."""
+    """Generate each package only once in this block. Elsewhere each export runs the spec files again, to see edits."""
     token = _MADE.set({})
     try:
         yield

@@ -51,7 +51,7 @@ class Definition:
         return [*(self.parent.chain() if self.parent else ()), self]
 
     def steps(self) -> list[tuple[str, str]]:
-        """Its own or the inherited ones, with those that it adds."""
+        """The target's own steps or the inherited ones, with those that it adds under `after`."""
         steps = list(self.fields["steps"] if "steps" in self.fields else self.parent.steps() if self.parent else ())
         for name, added in self.fields.get("after", {}).items():
             index = next((index for index, step in enumerate(steps, 1) if step[1] == name), len(steps))
@@ -59,7 +59,7 @@ class Definition:
         return steps
 
     def options(self) -> dict[str, bool | int | str]:
-        """Its own and the inherited ones, with their defaults."""
+        """The target's own options and the inherited ones, with their defaults."""
         return {name: value for one in self.chain() for name, value in one.fields.get("options", {}).items()}
 
     def legality(self, operator: str, is_ours: bool) -> tuple[Rows, Path | None]:

@@ -210,7 +210,7 @@ class Outline(NamedTuple):
 
 @dataclass(eq=False)
 class Function:
-    """It takes the builder before its `parameters`. `unit` names its generated file, such as `aten/views`."""
+    """The builder, if any, comes before `parameters`. `unit` names its generated file, such as `aten/views`."""
 
     name: str
     unit: str

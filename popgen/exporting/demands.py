@@ -65,7 +65,7 @@ _EQUAL: dict[str, Callable[[_Shapes, dict[str, Any]], _Pairs]] = {
 
 
 def demands(program: Program, examples: dict[str, int]) -> list[Demand]:
-    """Each that some other value of the dynamic sizes breaks, once. `examples` has those sizes by name."""
+    """Each demand that some other value of the dynamic sizes breaks, once. `examples` has those sizes by name."""
     found: dict[tuple[Size, Size], int] = {}
     for node in program.graph.nodes if examples else ():
         if node.op in _EQUAL:

@@ -11,9 +11,9 @@ from popgen.targets import writing
 from popgen.trace.request import Capture, Request
 from popgen.trace.sizes.guards import Assumption
 
-# It moves the largest number of a grid of 8 bits by an eighth of a step, or so.
+# A relative change that moves the largest number of an 8-bit grid by about an eighth of a step.
 _NUDGE = 2.0**-10
-# A kernel with this attribute rounds its input to 8 bits where the model does not, which moves it by as much.
+# A kernel with this attribute rounds its input to 8 bits where the model does not, so it needs a whole step.
 _ROUNDING_KERNEL, _FULL_STEP = ("accuracy_level", 4), 2.0**-7
 
 
@@ -28,7 +28,7 @@ class Exported:
         self.tests = list(dict.fromkeys(test for node in nodes if node.op == "if" for test in _tests(node)))
         checks = [node for node in nodes if node.op == "check"]
         self.checked = [Assumption(node.attributes["message"], self.origin(node.origin)) for node in checks]
-        # Those that the example itself may fail, each with the reason why it was needed.
+        # The checks that the example itself may fail, each with the reason why it was needed.
         self.guesses = [
             (one, captured.guesses[node.origin])
             for one, node in zip(self.checked, checks, strict=True)

@@ -133,7 +133,7 @@ class Builder:
     def bind(
         self, op: str, allowed: frozenset[DType], names: Sequence[str], operands: Sequence[Scalar | None]
     ) -> DType:
-        """The one dtype of operands that must agree. Tensors of one allowed dtype need no rule, and are the most."""
+        """The one dtype of operands that must agree. In most calls all are tensors of one allowed dtype."""
         dtypes: set[Any] = {x.dtype if type(x) is Value and not x.weak else None for x in operands if x is not None}
         if len(dtypes) != 1 or not dtypes <= allowed:
             dtypes = {_constants.bound(op, sorted(allowed), names, operands, self.default_float)}

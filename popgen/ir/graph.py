@@ -12,7 +12,7 @@ from popgen.ir.sizes import Size, SizeTable, symbols_in
 if TYPE_CHECKING:
     import numpy
 
-_HOLDERS = frozenset({"if", "loop", "custom_gradient"})
+_HOLDERS = frozenset({"if", "loop", "custom_gradient"})  # The operators that have subgraphs.
 
 
 class Value:
@@ -124,7 +124,7 @@ class Program:
         self.weights: dict[str, Weight] = {}
         self.origins: list[Origin] = []
         self.output_names: list[str] = []
-        self.untyped: set[Graph] = set()  # Those for whose inner values a file does not state the dtypes and sizes.
+        self.untyped: set[Graph] = set()  # The graphs whose inner values get no dtypes or sizes in the file.
         self.operators: dict[str, Signature] = {}  # Those of a target, which no pass knows.
         # The outputs that a runtime may write into an input's buffer, so none may be copied for the sake of a check.
         self.in_place: set[str] = set()

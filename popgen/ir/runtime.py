@@ -120,7 +120,7 @@ def inserted(items: list[_T], index: int, item: _T) -> list[_T]:
 
 
 def age(size: Size) -> int:
-    """A fixed size is younger than all others."""
+    """The place of a size in the order in which sizes were made. A fixed size comes after all others."""
     return size.index if isinstance(size, Sym) else sizes.HUGE
 
 

@@ -96,7 +96,7 @@ def _is_built_in(file: str) -> bool:
 
 
 class Branches:
-    """Those of an operator's rule, and of the functions that it calls in its own file or in any of the user's."""
+    """The branches of an operator's rule, and of the functions that it calls in its own file or in the user's."""
 
     def __init__(self, name: str, bench: Bench) -> None:
         runs = [_observed(tuple(bench.specs), bench.target)] if bench.specs else []

@@ -69,7 +69,7 @@ def _example(overload: str, bench: Bench) -> tuple[str, list[Rule]]:
 
 
 def _libraries(bench: Bench) -> list[Library]:
-    """Those of the target, base first, and then that of the specs. Each is the source of one package of the target."""
+    """The target's libraries, base first, and then that of the specs. Each is the source of one of its packages."""
     chain = read_target(target_folder(bench.target) if bench.target else TARGETS / "default").chain()
     libraries = [analyse((), one.folder).library for one in chain]
     return libraries + ([analyse(bench.specs, bench.target, target_rules=False).library] if bench.specs else [])

@@ -71,7 +71,7 @@ class Call:
         return shapes.read(self.ir, self.ir.tensor(value, DType.int64))
 
     def _elements(self, value: Value, name: str) -> list[Any]:
-        """Those of an input that must be a constant. An input with a default serves, with a check that it stays so."""
+        """The elements of a constant input. An input with a default serves too, with a check that runs keep it."""
         if value.data is not None or 0 in value.shape:
             return list(value.data or ())
         if value not in self.fallbacks or value.shape != list(self.fallbacks[value].shape):
@@ -107,7 +107,7 @@ class Call:
         return constant_value(numpy.array(value, "float32" if "float" in name else "int64"))
 
     def _drop_what_is_idle(self, kind: str) -> None:
-        """These operands say nothing, or only what the IR's operator does anyway."""
+        """Drop the operands that have no effect, or that ask for what the IR's operator does anyway."""
         if kind in _ACTIVATIONS and self.given.get("activations") in (_ACTIVATIONS[kind], _ACTIVATIONS[kind] * 2):
             self.take("activations")
         if kind == "DeformConv":

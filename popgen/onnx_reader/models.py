@@ -18,7 +18,7 @@ _ATTEMPTS = 10
 
 
 class Opsets(NamedTuple):
-    """That of the nodes as they are now, and the one that they were written for."""
+    """The opset of the nodes as they are now, and the one that they were written for."""
 
     present: int
     written: int

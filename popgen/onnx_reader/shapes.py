@@ -48,7 +48,7 @@ def known(value: Value | None) -> list[Size] | None:
 
 
 def read(ir: Builder, value: Value) -> list[Size]:
-    """The same, with a new symbol for each element that only the run can tell."""
+    """The elements of `value` as sizes, with a new symbol for each that only the run can tell."""
     if (found := known(value)) is not None:
         return found
     if not value.shape:

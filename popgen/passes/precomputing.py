@@ -68,7 +68,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = _MOVES | {
 
 
 def _has_function(node: Node) -> bool:
-    """Only where NumPy gives the bits that a runtime would."""
+    """Whether NumPy can compute the node, and gives the bits that a runtime would."""
     if node.op not in _FUNCTIONS or not node.inputs[0]:
         return False
     source, result, given = node.inputs[0].dtype, node.outputs[0].dtype, node.attributes
@@ -109,7 +109,7 @@ def _elements(value: Value) -> Array:
 
 
 class Recipes:
-    """Those of the values of one program."""
+    """Finds the recipes of one program's values, and stores their results as weights."""
 
     def __init__(self, program: Program) -> None:
         self._program, self._weights = program, foldable(program)

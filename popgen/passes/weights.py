@@ -52,7 +52,7 @@ def _shifted(bias: Weight | None, gain: Callable[[], Array], mean: Array, shift:
 
 
 def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
-    """Into the convolution before them. The new weights are called `<name>.folded` and `<name>.folded_bias`."""
+    """Fold each into the convolution before it. The new weights are `<name>.folded` and `<name>.folded_bias`."""
     weights = foldable(program)
 
     def known(value: Value) -> Array | None:

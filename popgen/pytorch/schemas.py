@@ -194,7 +194,7 @@ class Catalogue:
         return self.answers[key]
 
     def overloads(self, operator: str) -> list[Schema]:
-        """Those of a custom operator can change."""
+        """The overloads of a custom operator can change, so they are never remembered."""
         if not operator.startswith("aten::"):
             return overloads(operator)
         if packed := self.answers.pop(("packed", operator), None):

@@ -17,7 +17,7 @@ _applied: dict[_Key, tuple[AbstractContextManager[None], set[Patches]]] = {}
 
 
 class Patches:
-    """Those that one part of an export holds."""
+    """The patches that one part of an export holds, and releases together."""
 
     def __init__(self) -> None:
         self._keys: dict[_Key, None] = {}

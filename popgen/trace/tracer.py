@@ -179,7 +179,7 @@ class Tracer(ABC):
 
     @abstractmethod
     def place(self, tensor: torch.Tensor) -> Place:
-        """That of a tensor's stand-in."""
+        """The place of a tensor's stand-in."""
 
     @abstractmethod
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:

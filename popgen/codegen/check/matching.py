@@ -39,7 +39,7 @@ def named(scope: Scope, value: Expr) -> Expr:
 
 
 def option(scope: Scope, values: list[Expr]) -> Expr:
-    """It has the type of its default."""
+    """A call of `option`, whose type is that of the option's default."""
     match values:
         case [tree.Literal(_, str(name))]:
             if name not in (known := scope.checker.options):

@@ -21,7 +21,7 @@ def digest(value: object) -> bytes:
 
 
 class Fingerprints:
-    """Those of one run. `built_in` are those of the built-in specs, where this run is a target's."""
+    """The fingerprints of one run. In a target's run, `built_in` has those of the built-in specs."""
 
     def __init__(self, checker: Checker, rules: list[Rule], built_in: Fingerprints | None) -> None:
         self._checker, self._built_in = checker, built_in or self

@@ -1,4 +1,4 @@
-"""Adds to a failed verification that ONNX Runtime is older than the release that popgen is tuned for."""
+"""Says in the error of a failed verification if ONNX Runtime is older than the release that popgen works around."""
 
 from __future__ import annotations
 

@@ -90,7 +90,7 @@ class Balance:
                 self._before[factor] = stored
 
     def _factors(self, x: Value, count: int, depth: int) -> list[_Along | tuple[Node, int]] | None:
-        """The weights, and the constant operands of nodes, to multiply by gains so that the last axis of `x` is.
+        """The weights and the constant operands that scale the last axis of `x`, and so can take the gains.
 
         A 16-bit factor would be rounded again.
         """

@@ -53,7 +53,7 @@ def _indices(gather: Node) -> Value:
 
 
 def _uses(program: Program) -> Iterator[_Use]:
-    """Those of products come first, since a tied weight is laid out for its product."""
+    """The uses by products come first, since a tied weight is laid out for its product."""
     nodes = list(program.graph.walk())
     for node in nodes:
         if node.op == "gemm":

@@ -17,7 +17,7 @@ from popgen.passes.rewrite import read_instead, rewrite
 
 
 def _operands(node: Node) -> list[Value | None]:
-    """What is quantised in each run needs no copy, and what is not goes with its node."""
+    """The operands to store. Not the tensor that a node quantises: if it is a weight, the node's result is stored."""
     return node.inputs[1:] if node.op in ("quantize_linear", "quantize_within") else node.inputs
 
 

@@ -146,7 +146,7 @@ class Driver(Site):
         return values
 
     def _have_equal_sizes(self, values: list[Value], outputs: list[Value]) -> bool:
-        """As far as can be told. The example counts only outside subgraphs, as it need not reach them."""
+        """False if a size provably differs, or differs for the example outside a subgraph, which it may not reach."""
         for new, old in zip(values, outputs, strict=True):
             for gap in (a - b for a, b in zip(new.shape, old.shape, strict=True)):
                 if type(known := gap if self.graph is not self.program.graph else example_of(gap)) is int and known:

@@ -196,7 +196,7 @@ class Carrier:
         return self._is_settled
 
     def _compare_shared_parts(self, record: Record) -> None:
-        """One object can stand for its like in all rounds only if each trace of the body has appended that very one."""
+        """A list may hold one layer or function for all rounds only if each trace has appended that same object."""
         parts = shared_parts(record.read())
         first = self._shared.setdefault(record, parts)
         for part in () if record in self._unreadable else parts:

@@ -151,7 +151,7 @@ class Exposure:
         self.tracer.watcher.look_again()
 
     def note_blind_spot(self, has: BlindSpot) -> None:
-        """The same, for the rest of the trace."""
+        """For the rest of the trace, a function that `has` this blind spot may misread some value."""
         if id(self) not in self._misread.get(has, ()):
             self.note_fragile(self, has)
 

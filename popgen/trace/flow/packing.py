@@ -164,7 +164,7 @@ class Layout:
 
 
 def _parts(item: Any) -> list[Any]:
-    """All in an item that is no container."""
+    """The values that an item holds at any depth, other than containers."""
     if not values.is_container(item):
         return [item]
     return [part for held in objects.contents(item).values() for part in _parts(held)]

@@ -54,7 +54,7 @@ def classify(items: Any) -> None:
 
 
 def series_of(tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Callable[[], Any] | None = None) -> Any:
-    """A list."""
+    """The list of `at(index)` for each index below `count`, which may be dynamic."""
     if not is_dynamic(count):
         return [at(index) for index in range(count)]
     return DynamicList([Run(tracer, count, at, fixed)])

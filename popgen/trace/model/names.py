@@ -96,7 +96,7 @@ class Names:
         return {path: table[name] if name in table else None for path, table, name, _ in self._buffers}  # noqa: SIM401
 
     def changed_buffers(self, now: dict[str, Any]) -> dict[str, torch.Tensor]:
-        """Those that the model has assigned anew, as in `self.count = self.count + 1`."""
+        """The buffers that the model has assigned anew, as in `self.count = self.count + 1`."""
         pairs = {path: (now.get(path), old) for path, _, _, old in self._buffers}
         return {
             path: new for path, (new, old) in pairs.items() if new is not old and new is not None and old is not None

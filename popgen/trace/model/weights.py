@@ -39,7 +39,7 @@ class Stored:
 
     @property
     def present_place(self) -> Place:
-        """Another than `place`, once the model has given the tensor other data."""
+        """It differs from `place` once the model has given the tensor other data."""
         return self.place if self.traced is None else self.traced.place
 
 
@@ -66,7 +66,7 @@ class Weights:
         self._alive: list[tuple[torch.Tensor, type]] = []  # Each with its class.
 
     def add(self, tensors: Iterable[tuple[torch.Tensor, str, bool]]) -> None:
-        """Each comes with its name, and with whether a second name ties it to the first."""
+        """Store tensors. Each comes with its name, and with whether it counts as tied if it has another name too."""
         with eagerly():
             for tensor, name, ties in tensors:
                 stored = self._found.get(id(tensor)) or self._by_memory(tensor, name)

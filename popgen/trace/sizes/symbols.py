@@ -73,7 +73,7 @@ class Node:
 
     @property
     def sizes(self) -> list[Size]:
-        """Those that the model has computed it from."""
+        """The sizes that the model has computed this number from."""
         raise NotImplementedError
 
     def is_int(self) -> bool:
