@@ -22,7 +22,7 @@ __all__ = ["main"]
 COMMANDS = ("export", "generate", "build", "coverage", "new", "test", "explain", "show")
 
 # The status of a crash: `EX_SOFTWARE` in sysexits.h.
-CRASHED = 70
+_CRASHED = 70
 
 app = click.Group(
     commands=[getattr(importlib.import_module(f"{__name__}.{name}"), name) for name in COMMANDS],
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InternalError as error:
         traceback.print_exception(error.__cause__ or error)
         print(f"\ninternal error in popgen {__version__}: {error}", file=sys.stderr)
-        raise SystemExit(CRASHED) from None
+        raise SystemExit(_CRASHED) from None
     except (PopgenError, OSError) as error:
         print(_message(error), file=sys.stderr)
         raise SystemExit(1) from None

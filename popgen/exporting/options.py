@@ -19,7 +19,7 @@ from popgen.onnx_writer.wire import check_name
 from popgen.trace.request import Capture
 
 DEFAULT_OPSET = 20
-TORCH_RELEASES = ((2, 13), (2, 14))
+_TORCH_RELEASES = ((2, 13), (2, 14))
 
 _HONOURED = {
     "verbose": None,
@@ -64,8 +64,8 @@ def torch_release() -> tuple[int, int]:
 
 
 def settings(opset: int | None, given: Mapping[str, Any]) -> Settings:
-    if torch_release() not in TORCH_RELEASES:
-        tested = " and ".join(f"{major}.{minor}" for major, minor in TORCH_RELEASES)
+    if torch_release() not in _TORCH_RELEASES:
+        tested = " and ".join(f"{major}.{minor}" for major, minor in _TORCH_RELEASES)
         warnings.warn(f"popgen is tested on torch {tested}, not on {torch.__version__}.", stacklevel=1)
     for name, value in given.items():
         if name in _REFUSED and bool(value) is not _REFUSED[name][0]:

@@ -39,7 +39,7 @@ def build(jobs: int | None = None, progress: bool = True) -> Path:
     generated = _paths.GENERATED / "cpp"
     if not (generated / "table.cpp").is_file():
         raise PopgenError(f"there is no generated C++ in {generated}: run `popgen generate`")
-    sources = read_sources(_paths.CPP) | read_sources(generated, "generated/")
+    sources = _read_sources(_paths.CPP) | _read_sources(generated, "generated/")
 
     def options(folder: Path) -> list[str]:
         import nanobind
@@ -59,13 +59,13 @@ def build_package(generated: Path, prefix: Path, jobs: int | None = None, progre
     """Compile the C++ generated from a user's specs against the back end at `prefix`. Returns the shared library."""
     if not (generated / "table.cpp").is_file():
         raise PopgenError(f"there is no generated C++ in {generated}: run `popgen generate` with `--lang python,cpp`")
-    sources = read_sources(_paths.CPP / "package") | read_sources(generated, "generated/")
+    sources = _read_sources(_paths.CPP / "package") | _read_sources(generated, "generated/")
     sources["backend.txt"] = prefix.name.encode()
     options = [f"-Dpopgen_DIR={prefix / 'lib/cmake/popgen'}"]
     return _cached("specs", "your specs", sources, lambda _: options, jobs, progress) / "lib" / "specs.so"
 
 
-def read_sources(folder: Path, under: str = "") -> dict[str, bytes]:
+def _read_sources(folder: Path, under: str = "") -> dict[str, bytes]:
     """The files of a project, without any build tree that lies in it."""
     sources = {}
     for parent, folders, files in os.walk(folder):
@@ -143,7 +143,7 @@ def _generator() -> str:
 
 def _mirror(sources: Sources, folder: Path) -> None:
     """Touch only the files whose content differs, since build tools go by the time of change."""
-    present = read_sources(folder)
+    present = _read_sources(folder)
     for name in present.keys() - sources.keys():
         (folder / name).unlink()
     for name, content in sources.items():

@@ -39,7 +39,7 @@ class _Body:
     annotations: dict[str, ast.expr]
 
 
-def short_name(name: str) -> str:
+def _short_name(name: str) -> str:
     return name.rpartition("::")[2].partition(".")[0]
 
 
@@ -54,7 +54,7 @@ def _needed(checker: Checker, file: str, operator: str, site: Span) -> int:
 
 
 def _converted(checker: Checker, rule: Rule, unit: str, site: Span, arguments: list[Argument]) -> _Body:
-    operator = rule.options["operator"] or short_name(rule.names[0])
+    operator = rule.options["operator"] or _short_name(rule.names[0])
     count = rule.options["arity"] if "arity" in rule.options else _needed(checker, rule.file, operator, site)
     names = ["x" if one.name == "self" else f"{one.name}_" for one in arguments[:count]]
     if count > len(arguments):

@@ -21,7 +21,7 @@ from popgen.ir.signature import BUILDER_OPERATORS
 from popgen.passes.rewriting.references import Reference, Rewiring
 from popgen.passes.rewriting.steps import STEPS
 
-ANY_OPERATOR = "*"
+_ANY_OPERATOR = "*"
 
 
 @functools.cache
@@ -104,16 +104,16 @@ class Target:
     def rules_for(self, stage: str, operator: str) -> list[Rule]:
         """In the order in which they are tried."""
         table = self.stages.get(stage, {})
-        return table.get(operator) or table.get(ANY_OPERATOR, [])
+        return table.get(operator) or table.get(_ANY_OPERATOR, [])
 
     @functools.cached_property
     def stages(self) -> dict[str, dict[str, list[Rule]]]:
         stages: dict[str, dict[str, list[Rule]]] = {}
         for rule in sorted(self.rules, key=lambda rule: -rule.priority):
-            table = stages.setdefault(rule.stage, {ANY_OPERATOR: []})
+            table = stages.setdefault(rule.stage, {_ANY_OPERATOR: []})
             if rule.operator not in table:
-                table[rule.operator] = table[ANY_OPERATOR].copy()
-            for rules in table.values() if rule.operator == ANY_OPERATOR else [table[rule.operator]]:
+                table[rule.operator] = table[_ANY_OPERATOR].copy()
+            for rules in table.values() if rule.operator == _ANY_OPERATOR else [table[rule.operator]]:
                 rules.append(rule)
         return stages
 

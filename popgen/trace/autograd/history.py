@@ -25,7 +25,7 @@ _DIFFERENTIABLE = {
 # Each result of these comes from one tensor of a list.
 _ONE_FOR_EACH = frozenset({"meshgrid", "broadcast_tensors", "atleast_1d", "atleast_2d", "atleast_3d"})
 # The operator in the origin of a write that autograd does not see.
-UNNOTICED = "no_grad"
+_UNNOTICED = "no_grad"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -172,7 +172,7 @@ class History:
         values = list(self._once(values))
         self._backend.set_differentiating(self._differentiating)
         self._derive(values, [list(filter(None, arguments))] * len(values))
-        if self._origins[origin].operator == UNNOTICED:
+        if self._origins[origin].operator == _UNNOTICED:
             self._earlier[values[0]] = self.identity(arguments[0])
             if self.cut and not self.cut.isdisjoint(self.ancestors(outputs)):
                 self.cut.add(self.record(values[0], []))

@@ -40,7 +40,7 @@ class Key(NamedTuple):
 Contents = dict[Key, Any]
 
 
-def is_opaque(value: Any) -> bool:
+def _is_opaque(value: Any) -> bool:
     """Whether a value counts as a whole, whatever it holds."""
     return type(value) in ATOMS or issubclass(type(value), _OPAQUE)
 
@@ -79,7 +79,7 @@ def slot_values(value: Any) -> dict[str, Any]:
 
 
 def attributes(value: Any) -> dict[str, Any]:
-    if is_opaque(value):
+    if _is_opaque(value):
         return {}
     own = namespace(value)
     return slot_values(value) | ({} if own is None or own is value else items_of(own))
@@ -96,7 +96,7 @@ def items_of(mapping: Any) -> dict[Any, Any]:
 
 def contents(value: Any) -> Contents:
     """The items of a value, and then its attributes."""
-    if is_opaque(value):
+    if _is_opaque(value):
         return {}
     kind, items = type(value), {}
     if issubclass(kind, dict):

@@ -10,7 +10,7 @@ from typing import Any
 RUNTIME = "\0popgen"
 FLOW, ITEM, EMIT, ITEMS = ".flow", ".item", ".emit", ".items"
 
-SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
 
 
@@ -56,7 +56,7 @@ def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, SCOPES):
+        if isinstance(node, _SCOPES):
             inner = node.body if isinstance(node.body, list) else [node.body]
             pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
         elif not isinstance(node, ast.Name | ast.Constant):
@@ -113,7 +113,7 @@ def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
             found.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.MatchMapping):
             found.add(node.rest or "")
-        elif isinstance(node, (*SCOPES, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
+        elif isinstance(node, (*_SCOPES, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
             found.add(getattr(node, "name", None) or "")
     return found - {""}
 
@@ -128,7 +128,7 @@ def exits(statement: ast.AST, in_loop: bool = False) -> bool:
         return True
     if isinstance(statement, ast.Break | ast.Continue):
         return not in_loop
-    if isinstance(statement, (*SCOPES, ast.expr)):
+    if isinstance(statement, (*_SCOPES, ast.expr)):
         return False
     body = statement.body if isinstance(statement, ast.For | ast.While) else []
     return any(exits(child, in_loop or child in body) for child in ast.iter_child_nodes(statement))

@@ -65,7 +65,7 @@ def dense_strides(tracer: Tracer, shape: Sequence[Any], order: Sequence[int]) ->
     return strides
 
 
-def format_order(memory_format: Any, rank: int) -> tuple[int, ...]:
+def _format_order(memory_format: Any, rank: int) -> tuple[int, ...]:
     rows = memory_format in (None, torch.contiguous_format, torch.preserve_format)
     return tuple(range(rank)) if rows else (0, *range(2, rank), 1)
 
@@ -100,7 +100,7 @@ def is_dense(tracer: Tracer, place: Place, memory_format: Any = None) -> bool | 
     found = layout(tracer, place)
     if found is None:
         return None
-    wanted = dense_strides(tracer, place.shape, format_order(memory_format, len(place.shape)))
+    wanted = dense_strides(tracer, place.shape, _format_order(memory_format, len(place.shape)))
     differing = [i for i, size in enumerate(place.shape) if size != 1 and found.strides[i] != wanted[i]]
     if not differing or 0 in place.shape:
         return True
@@ -113,7 +113,7 @@ def density(tracer: Tracer, place: Place, memory_format: Any = None) -> Any:
     needed_rank = {torch.channels_last: 4, torch.channels_last_3d: 5}.get(memory_format, rank)
     if found is None or needed_rank != rank:
         return None if needed_rank == rank else 0
-    wanted, dense = dense_strides(tracer, place.shape, format_order(memory_format, rank)), 1
+    wanted, dense = dense_strides(tracer, place.shape, _format_order(memory_format, rank)), 1
     for length, stride, other in zip(place.shape, found.strides, wanted, strict=True):
         dense = size("min", dense, size("max", size("equal", length, 1), size("equal", stride, other)))
     for length in place.shape if memory_format in (None, torch.contiguous_format) else ():
@@ -203,7 +203,7 @@ def new_order(tracer: Tracer, place: Place) -> tuple[int, ...] | None:
     operator, arguments, _ = place.step
     memory_format = operator.argument(arguments, "memory_format")
     if memory_format not in (None, torch.preserve_format):
-        return format_order(memory_format, rank)
+        return _format_order(memory_format, rank)
     if "strided" in operator.family or "permuted" in operator.family:
         return None
     if operator.family in _BY_ROWS or sum(size != 1 for size in place.shape) < 2:
