@@ -72,7 +72,7 @@ def _reads(graph: Graph) -> Iterator[Value | None]:
 
 
 def _symbols(graph: Graph) -> Iterator[Size]:
-    """Those whose values the nodes need."""
+    """The symbols whose values the nodes need."""
     for given in (one for node in graph.walk() for one in node.attributes.values()):
         for size in given if isinstance(given, tuple) else [given]:
             yield from size.symbols() if isinstance(size, Size) else ()

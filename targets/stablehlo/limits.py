@@ -1,4 +1,4 @@
-"""Tells what StableHLO knows from the sizes of the inputs from what only a run shows."""
+"""Finds the sizes and checks that depend on data, which StableHLO cannot work out from the inputs' sizes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _SIZES = (
 
 
 def depends_on_data(size: Size | int) -> bool:
-    """Whether it needs more than the sizes of the main graph's inputs, which alone have names."""
+    """Whether a size needs more than the sizes of the main graph's inputs, which alone have names."""
     return isinstance(size, Size) and any(
         one.axis is None or not (one.source and one.source.name) for one in size.symbols()
     )

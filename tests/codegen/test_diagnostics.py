@@ -1,3 +1,5 @@
+"""Each mistake in a spec or a YAML file is reported with its place and its cause."""
+
 import pytest
 
 from popgen.codegen.driver import generate

@@ -1,3 +1,5 @@
+"""What the helpers of the spec language compute and refuse."""
+
 import numpy
 import pytest
 

@@ -1,3 +1,5 @@
+"""How a spec file imports the files beside it."""
+
 import sys
 from concurrent.futures import ThreadPoolExecutor
 

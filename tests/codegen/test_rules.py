@@ -1,3 +1,5 @@
+"""The code that each kind of rule generates."""
+
 import numpy
 import pytest
 

@@ -1,3 +1,5 @@
+"""Generated files are replaced whole, and only where they have changed."""
+
 import pathlib
 import subprocess
 import time

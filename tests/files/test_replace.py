@@ -1,3 +1,5 @@
+"""Replacing a file leaves either the old one or the new one."""
+
 import os
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""What is proved about a symbolic size holds for all its values."""
+
 import operator
 import random
 

@@ -1,3 +1,5 @@
+"""The commands for the authors of specs."""
+
 import ast
 import os
 import xml.etree.ElementTree as ElementTree

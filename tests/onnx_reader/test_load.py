@@ -1,3 +1,5 @@
+"""An ONNX file keeps its meaning through `ir.load`, or is refused."""
+
 import io
 
 import numpy

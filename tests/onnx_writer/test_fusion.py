@@ -1,3 +1,5 @@
+"""A written file does not lead ONNX Runtime to a slower kernel."""
+
 import onnx
 import onnxruntime
 import torch

@@ -1,3 +1,5 @@
+"""The operators of graphs that are built by hand."""
+
 import numpy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

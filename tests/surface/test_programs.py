@@ -1,3 +1,5 @@
+"""Building, running and saving a program by hand."""
+
 import io
 import sys
 

@@ -1,3 +1,5 @@
+"""Scripts for PopTorch's generator, and the operators of PopART that they use."""
+
 import functools
 import io
 import subprocess

@@ -1,3 +1,5 @@
+"""Exports with a user's own spec files and targets."""
+
 import io
 
 import onnx

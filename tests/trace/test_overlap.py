@@ -1,3 +1,5 @@
+"""Tensors that share memory, or are one object, in an eager run."""
+
 import pytest
 import torch
 
