@@ -131,6 +131,17 @@ def test_pieces_stay_those_of_the_data_that_was_cut():
     holds(model)
 
 
+def test_a_loop_that_reshapes_the_pieces_in_place_is_refused():
+    def model(x):
+        rows = list(x.clone().unbind())
+        for row in rows:
+            row.unsqueeze_(0)
+        return torch.cat(rows)
+
+    with pytest.raises(popgen.PopgenError, match="one has been changed"):
+        holds(model)
+
+
 # State that a branch changes
 
 

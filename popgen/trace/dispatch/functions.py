@@ -103,7 +103,7 @@ class FunctionMode(TorchFunctionMode):
         if isinstance(func, private.HigherOrderOperator) and func.name() != "custom_function_call":
             with self:
                 return control_flow.call(tracer, func, args, kwargs)
-        if tracer.has_reshaped:
+        if tracer.abandoned:
             # A real tensor keeps the dtype and the sizes that it had before the trace.
             args, kwargs = self._present(args), {name: self._present(value) for name, value in kwargs.items()}
         failure, calls = tracer.failure, len(tracer.origins)

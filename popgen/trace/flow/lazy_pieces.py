@@ -43,4 +43,7 @@ def _state(piece: Any) -> list[Any]:
     """The objects that a change to a piece would replace. A list is read by its storage, which may hold runs."""
     if isinstance(piece, list):
         return [part for item in list.__iter__(piece) for part in (item, *_state(item))]
-    return [piece.place, *vars(piece).values()] if isinstance(piece, Traced) else []
+    if not isinstance(piece, Traced):
+        return []
+    # The end of a loop body gives a tensor its old place back.
+    return [piece.place, piece.place in piece.tracer.abandoned, *vars(piece).values()]

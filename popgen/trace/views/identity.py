@@ -48,7 +48,6 @@ def is_also(this: Any, other: Any) -> bool:
 def become(this: Any, other: Any) -> None:
     """Take the place, the dtype and the sizes of another tensor, as `t_` and `resize_` do."""
     tracer = this.tracer
-    tracer.has_reshaped = True
     for tensor in list(_same_objects(this)):
         if tensor is None or tensor.place.scope is not tracer.scope:
             problem = "of a tensor from outside the branch or the loop body"
@@ -56,4 +55,5 @@ def become(this: Any, other: Any) -> None:
             advice = "Use the operator that returns a new view, or write the elements with `copy_`."
             raise tracer.refuse(f"this changes the shape or the `.data` {problem}.", advice, Fix.MEMORY)
         tracer.trail.append(Entry(tensor, {"likeness": tensor.likeness}))
+        tracer.abandoned.add(tensor.place)
         tensor.likeness = other
