@@ -13,12 +13,15 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy
 import onnxruntime_genai as genai
+import torch
+import transformers
 from huggingface_hub import snapshot_download
 
-TOKENS = 50
+TOKENS = 100
 
 
 def folders(name: str, precision: str, scratch: Path) -> dict[str, Path]:
@@ -38,36 +41,41 @@ def loaded(folder: Path) -> genai.Model:
     return genai.Model(config)
 
 
-def milliseconds(generator: genai.Generator, tokens: numpy.ndarray) -> float:
+def fed(generator: genai.Generator, tokens: torch.Tensor) -> tuple[float, torch.Tensor]:
+    """The milliseconds that `tokens` take, and the log-probabilities of the next."""
     before = time.process_time()
-    generator.append_tokens(tokens)
-    generator.get_logits()
-    return 1000 * (time.process_time() - before)
+    generator.append_tokens(tokens.int().numpy())
+    logits = generator.get_logits()
+    return 1000 * (time.process_time() - before), torch.tensor(logits)[0, -1].double().log_softmax(-1)
 
 
-def timed(paths: dict[str, Path], length: int, repeats: int) -> dict[str, tuple[float, float]]:
-    """The time of a prompt and of a token, for each folder."""
+def measured(paths: dict[str, Path], tokens: torch.Tensor, want: torch.Tensor, repeats: int) -> dict[str, list[float]]:
+    """The time of a prompt and of a token, and the divergence from `want`, which has a row for each last token."""
     models, generators = {name: loaded(path) for name, path in paths.items()}, {}
-    tokens = numpy.random.default_rng(0).integers(5, 1000, length + TOKENS, numpy.int32)
-    prompts, steps = ({name: [] for name in models} for _ in range(2))
+    prompts, steps, gaps = ({name: [] for name in models} for _ in range(3))
     for name in [*models] * repeats:
         parameters = genai.GeneratorParams(models[name])
         parameters.set_search_options(max_length=len(tokens) + 1)
         generators[name] = genai.Generator(models[name], parameters)
-        prompts[name].append(milliseconds(generators[name], tokens[:length]))
-    for token in tokens[length:, None]:
+        prompts[name].append(fed(generators[name], tokens[:-TOKENS])[0])
+    for token, row in zip(tokens[-TOKENS:, None], want, strict=True):
         for name, generator in generators.items():
-            steps[name].append(milliseconds(generator, token))
-    return {name: (min(prompts[name]), statistics.median(steps[name])) for name in models}
+            milliseconds, got = fed(generator, token)
+            steps[name].append(milliseconds)
+            gaps[name].append(float(row.exp() @ (row - got)))
+    return {name: [min(prompts[name]), statistics.median(steps[name]), statistics.mean(gaps[name])] for name in models}
 
 
-def compare(paths: dict[str, Path], length: int, repeats: int) -> None:
-    """The model that is loaded first can run the same kernels a tenth slower, so both orders count."""
-    rounds = [timed(order, length, repeats) for order in (paths, dict(reversed(paths.items())))]
+@torch.no_grad()
+def compare(paths: dict[str, Path], model: torch.nn.Module, tokens: torch.Tensor, repeats: int) -> None:
+    """The folder that is loaded first can run the same kernels a tenth slower, so both orders count."""
+    want = model(tokens[None], logits_to_keep=TOKENS).logits[0].double().log_softmax(-1)
+    rounds = [measured(order, tokens, want, repeats) for order in (paths, dict(reversed(paths.items())))]
     for name, path in paths.items():
-        prompt, step = numpy.mean([times[name] for times in rounds], 0)
+        prompt, step, gap = numpy.mean([figures[name] for figures in rounds], 0)
         size = (path / "model.onnx.data").stat().st_size / 1e6
-        print(f"{name}: a prompt of {length} {prompt:.1f} ms, a token {step:.1f} ms, {size:.0f} MB")
+        times = f"a prompt of {len(tokens) - TOKENS} {prompt:.1f} ms, a token {step:.1f} ms"
+        print(f"{name}: {times}, {gap:.2g} nats, {size:.0f} MB", flush=True)
 
 
 def main() -> None:
@@ -75,14 +83,17 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--precisions", nargs="+", choices=["fp32", "int4"], default=["fp32", "int4"])
     parser.add_argument("--prompt", nargs="+", type=int, default=[32, 1000], help="its lengths in tokens")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
+    text = " ".join(topics["execmodel"].split())
+    tokens = transformers.AutoTokenizer.from_pretrained(options.model)(text, return_tensors="pt").input_ids[0]
+    model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype="float32")
     for precision in options.precisions:
         print(precision)
         with tempfile.TemporaryDirectory() as scratch:
             paths = folders(options.model, precision, Path(scratch))
             for length in options.prompt:
-                compare(paths, length, options.repeats)
+                compare(paths, model, tokens[: length + TOKENS], options.repeats)
 
 
 if __name__ == "__main__":
