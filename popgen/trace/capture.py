@@ -55,6 +55,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
         raise TraceError("A model cannot start an export while it is being exported.")
     changing = set(map(id, request.trained or ()))
     findings, needs, scripts = findings or Findings(), Needs(), LateScripts(request.training)
+    backend = new_backend()  # The first may compile C++, and the journal must not take that for the model's doing.
     names, journal = Names(), Journal()
     names.of_model(request.model)
     for module in (leaf for leaf in request.leaves if isinstance(leaf, torch.nn.Module)):
@@ -63,7 +64,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
     with Functions(_runtime) as functions:
         plan = Plan(functions, request.assumes_sizes)
         while True:
-            tracer = Session(new_backend(), plan, needs, request.differentiating)
+            tracer = Session(backend, plan, needs, request.differentiating)
             tracer.scripts = scripts
             tracer.weights.changing = changing
             tracer.naming = findings.named = Naming(request.opset, request.in_onnx_export, findings.named.was_asked)
@@ -81,6 +82,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                 findings.was_asked_if_exporting = tracer.was_asked_if_exporting
                 findings.has_branched_on_size = plan.has_branched_on_size
             functions.install()
+            backend = new_backend()
             plan.traces += 1
             assert plan.traces < _ENDLESS, "the traces of one export learn nothing new"
             if plan.traces > _MANY_TRACES and plan.reruns > _MANY_RERUNS and plan.reasons:
