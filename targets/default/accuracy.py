@@ -1,4 +1,4 @@
-"""Remedies for the kernels that lose digits."""
+"""Workarounds for the kernels that lose digits."""
 
 from math import prod
 

@@ -1,4 +1,4 @@
-"""Remedies for the kernels that fail on a tensor with no elements."""
+"""Workarounds for the kernels that fail on a tensor with no elements."""
 
 from popgen.api import DType, Size, Tensor, rewrite
 from popgen.helpers import (

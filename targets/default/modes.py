@@ -1,4 +1,4 @@
-"""Remedies for the kernels that lack a mode which ONNX has, or get it wrong."""
+"""Workarounds for the kernels that lack a mode which ONNX has, or get it wrong."""
 
 from popgen.api import DType, rewrite
 from popgen.helpers import computed_in, identical, kept

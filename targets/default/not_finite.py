@@ -1,4 +1,4 @@
-"""Remedies for the kernels that lose NaN or an infinity. `assume_finite` leaves them all out."""
+"""Workarounds for the kernels that lose NaN or an infinity. `assume_finite` leaves them all out."""
 
 from math import inf, nan
 
@@ -80,7 +80,7 @@ def overwrites_nan(x, indices, updates, axis, reduction):
 
 
 def needs_exact_pool(x: Tensor) -> bool:
-    """The remedy would take a convolutional network off its fast path, so there the kernel stays as it is."""
+    """The workaround would take a convolutional network off its fast path, so there the kernel stays as it is."""
     if option("assume_finite"):
         return False
     if fact("convolved", x):

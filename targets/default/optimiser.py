@@ -1,4 +1,4 @@
-"""Remedies that hide a node from those rewrites of ONNX Runtime's optimiser that would change its result."""
+"""Workarounds that hide a node from those rewrites of ONNX Runtime's optimiser that would change its result."""
 
 from popgen.api import DType, Tensor, rewrite
 from popgen.helpers import (

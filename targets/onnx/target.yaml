@@ -1,4 +1,4 @@
-# Standard ONNX, with no remedy for any one runtime.
+# Standard ONNX, with no workaround for any one runtime.
 
 title: ONNX
 options:
