@@ -163,7 +163,7 @@ std::optional<List<Value>> overwrites_nan(Builder& ir, Value x, Value indices, V
   return List<Value>{sub5};
 }
 
-// The remedy would take a convolutional network off its fast path, so there the kernel stays as it is.
+// The workaround would take a convolutional network off its fast path, so there the kernel stays as it is.
 bool needs_exact_pool(Builder& ir, Value x) {
   if (rt::option(ir, "assume_finite")) return false;
   if (rt::fact(ir, "convolved", x)) {

@@ -126,7 +126,7 @@ def overwrites_nan(ir: Builder, x: Value, indices: Value, updates: Value, axis: 
     return [sub5]
 
 
-# The remedy would take a convolutional network off its fast path, so there the kernel stays as it is.
+# The workaround would take a convolutional network off its fast path, so there the kernel stays as it is.
 def needs_exact_pool(ir: Builder, x: Value) -> bool:
     if ir.option("assume_finite"):
         return False
