@@ -6,7 +6,7 @@ skip: [masks, portable, positions]
 title: ONNX Runtime
 steps: [simplify, {rules: fuse}, quantise, split_complex, legalise, "flow.py:mend_fine_points", tidy, onnx_sizes]
 after:
-  onnx_sizes: ["value_info.py:hide_sizes"]
+  onnx_sizes: ["hiding.py:hide"]
 
 facts:
   convolved: facts.py:convolved

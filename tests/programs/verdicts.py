@@ -124,6 +124,8 @@ def _outputs(session: onnxruntime.InferenceSession, run: Run) -> dict[str, torch
         arrays = session.run(None, feeds)
     except Exception as error:
         return str(error)
+    if any(array is None for array in arrays):
+        return "an output is missing"
     return {one.name: torch.from_numpy(array) for one, array in zip(session.get_outputs(), arrays, strict=True)}
 
 

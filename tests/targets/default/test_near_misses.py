@@ -76,3 +76,16 @@ def test_float64_scores_keep_a_factor_that_is_only_near_the_usual_one():
 
     x = X.double()
     torch.testing.assert_close(popgen.export(model, (x,), target="onnx")(x), model(x), rtol=1e-12, atol=0)
+
+
+def test_a_nested_branch_on_constants_keeps_its_result():
+    def model(x):
+        zeros = (torch.ones(3) * len(x)).zero_()
+        if len(x) > 2:
+            return torch.ones(2) if zeros.sum() else torch.arange(3.0)
+        return x.sum(0)
+
+    result = popgen.export(model, (X[0],), dynamic_shapes=({0: "n"},))
+    assert operators(result).count("if") == 2
+    for x in (X[0], X[0, :1]):
+        torch.testing.assert_close(result(x), model(x))
