@@ -344,3 +344,14 @@ def test_a_string_of_torchscript_keeps_its_dynamic_number():
         return x * 2 if "rows {}".format(x.size(0)) == "rows 4" else x  # noqa: UP032
 
     holds(lambda x: scripted(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_only_a_real_tensor_is_its_own_conjugate(dtype, shape):
+    def model(x):
+        views = [x.conj(), torch.ops.aten.conj.default(x), x.real, x.sum().mH, torch.ops.aten.real.default(x)]
+        return [*(view * 1 for view in views), torch.tensor([view is x for view in views])]
+
+    x = torch.randn(shape, dtype=dtype)
+    torch.testing.assert_close(popgen.export(model, (x,))(x), model(x))

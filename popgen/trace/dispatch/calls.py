@@ -150,7 +150,7 @@ def wrapped(tracer: Tracer, place: Place) -> Any:
         return tracer.wrap(place)
     operator, arguments, _ = place.step
     twins = []
-    if place.parent and layouts.may_return_self(operator, len(place.shape)) and place.shape == place.parent.shape:
+    if place.parent and layouts.may_return_self(operator, place.parent) and place.shape == place.parent.shape:
         given = (tracer.lift(x) for x in flattened(arguments[:1]) if isinstance(x, torch.Tensor))
         twins = [twin for twin in given if twin.place is place.parent]
         # No stand-in notices `is`, so where the answer is known it must be the very object.

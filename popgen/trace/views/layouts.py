@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from popgen.ir.dtypes import COMPLEX
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.places import Place, Step
@@ -88,9 +89,11 @@ def may_copy(operator: Operator) -> bool:
     return operator.family in _MAY_COPY or operator.family in _IDENTITIES or operator.family == "ravel"
 
 
-def may_return_self(operator: Operator, rank: int) -> bool:
+def may_return_self(operator: Operator, argument: Place) -> bool:
     """Whether an operator can return the very object that it was given."""
-    if rank == 0 and operator.family in ("mT", "mH", "matrix_H", "adjoint"):
+    if argument.dtype.category == COMPLEX and operator.family in ("conj", "real", "mH", "matrix_H", "adjoint"):
+        return False
+    if not argument.shape and operator.family in ("mT", "mH", "matrix_H", "adjoint"):
         return True
     return operator.may_be_view or operator.family in _RETURNING_SELF
 
