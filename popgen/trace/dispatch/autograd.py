@@ -146,7 +146,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return result
 
     for i in flowing:
-        if not _among(outputs[i], args) and tracer.lift(outputs[i]).place.scope is tracer.scope:
+        if not _among(outputs[i], args) and tracer.place(outputs[i]).scope is tracer.scope:
             _keep_apart(tracer, outputs[i])
     values = [tracer.read(outputs[i]) for i in flowing]
     seeds = dict(zip(flowing, tracer.backend.begin_gradient(values), strict=True))
@@ -174,7 +174,7 @@ def apply(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         values = tracer.backend.end_gradient(values, before, gradients, tracer.origin(function.__name__))
     for i, value in zip(flowing, values, strict=True):
         if _among(outputs[i], context.dirty_tensors):
-            aliasing.write(tracer, tracer.lift(outputs[i]).place, value, None)
+            aliasing.write(tracer, tracer.place(outputs[i]), value, None)
         else:
             outputs[i] = control_flow.like(tracer, outputs[i], value)
     return tuple(outputs) if isinstance(result, tuple) else outputs[0]

@@ -118,7 +118,7 @@ def _scan(
         rows = [tracer.call(aten("select.int"), [x, 0, tracer.integer(index)]) for x in xs]
         leaves, tree = pytree.tree_flatten(body(*state, *rows, *additional_inputs))
         results = [_value(tracer, leaf) for leaf in leaves]
-        count, last, stacked = tracer.lift(xs[0]).place.shape[0], results[: len(first)], results[len(first) :]
+        count, last, stacked = tracer.place(xs[0]).shape[0], results[: len(first)], results[len(first) :]
         values = tracer.backend.end_loop(count, [], first, last, stacked, tracer.origin("scan"))
     return pytree.tree_unflatten([like(tracer, xs[0], value) for value in tracer.once(values)], tree)
 

@@ -228,7 +228,7 @@ def _as_strided(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     """Specs address a tensor's elements in row-major order, while the model addresses the memory behind it."""
     if tracer.active or operator.written:
         return NotImplemented
-    place = tracer.lift(bound[0]).place
+    place = tracer.place(bound[0])
     found = layouts.layout(tracer, place)
     if found is None or found.offset is None:
         raise LoweringError("the strides of the tensor are not known; call `.clone(memory_format=...)` on it first")

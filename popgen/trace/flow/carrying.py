@@ -322,12 +322,12 @@ class Carrier:
 
     def _require_own_memory(self, written: list[Place]) -> None:
         """A write in one round must not reach what an earlier round has left under another name."""
-        lift = self._tracer.lift
+        place_of = self._tracer.place
         tensors = [one for one in self.carried if values.kind_of(one.first) is torch.Tensor]
         changed = {place.memory for place in written}
         for one in tensors:
-            inner, last = one.inner.place.memory, lift(one.last).place.memory
-            others = {x for other in tensors if other is not one for x in lift(other.last).place.memory.candidates()}
+            inner, last = one.inner.place.memory, place_of(one.last).memory
+            others = {x for other in tensors if other is not one for x in place_of(other.last).memory.candidates()}
             reached = {x for x in last.candidates() if x in others or self._is_earlier(x)}
             shared = reached.difference(inner.candidates()) | ({inner} & others)
             if shared and (inner in changed or shared & changed):
@@ -342,11 +342,11 @@ class Carrier:
 
     def require_unwritten(self, memories: Iterable[Memory], written: list[Place]) -> None:
         """The items that a round appends must stay as they are in later rounds."""
-        lift, changed = self._tracer.lift, {x for place in written for x in place.memory.candidates()}
+        place_of, changed = self._tracer.place, {x for place in written for x in place.memory.candidates()}
         reached = {x for memory in memories for x in memory.candidates()}
         for _ in self.carried:
             for one in self.carried:
-                if values.kind_of(one.first) is torch.Tensor and reached & {*lift(one.last).place.memory.candidates()}:
+                if values.kind_of(one.first) is torch.Tensor and reached & {*place_of(one.last).memory.candidates()}:
                     reached.add(one.inner.place.memory)
         if any(self._is_earlier(memory) for memory in reached & changed):
             self._give_up("it appends a tensor to a list, and writes to that tensor in a later round")
