@@ -220,6 +220,12 @@ def exported(function: FunctionType) -> FunctionType:
     return function
 
 
+def for_python(function: FunctionType) -> FunctionType:
+    """As `exported`, for a pass that only Python has. No C++ is generated from the function's file."""
+    register("primitive", [function.__name__], function, {"is_row": False, "is_for_python": True})
+    return function
+
+
 def _tabled(kind: str, operator: str) -> Callable[[FunctionType], FunctionType]:
     """A pass finds the decorated function in the table of its kind. Its parameters must be annotated."""
 

@@ -128,13 +128,13 @@ List<Value> computed_in(Builder& ir, DType dtype) {
   return results;
 }
 
-std::string maker(Builder&, std::optional<Value> value) {
+std::string maker(std::optional<Value> value) {
   return value && (*value)->node ? std::string((*value)->node->op) : "";
 }
 
-Inputs inputs_of(Builder&, Value value) { return value->node ? value->node->inputs : Inputs(); }
+Inputs inputs_of(Value value) { return value->node ? value->node->inputs : Inputs(); }
 
-List<Value> outputs_of(Builder&, Value value) { return value->node ? value->node->outputs : List<Value>(); }
+List<Value> outputs_of(Value value) { return value->node ? value->node->outputs : List<Value>(); }
 
 bool is_weight(Builder& ir, Value value) { return !value->node && std::ranges::count(ir.program().weights, value) > 0; }
 

@@ -32,7 +32,7 @@ def _runtime_namespace(unit: str) -> str:
 
 def _runtime_header(library: Library, render: Callable[..., str]) -> str:
     groups = defaultdict(list)
-    for function in (one for one in library.prelude if one.unit != "prelude"):
+    for function in (one for one in library.prelude if one.unit not in ("prelude", *library.python_only)):
         groups[_runtime_namespace(function.unit)].append(functions.declaration(function))
     return render("specified.h", declarations=groups.items())
 
@@ -91,8 +91,7 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
     for row in sorted(library.lowerings, key=lambda one: one.name):
         parameters = ", ".join(f"{name}: {kind}" for name, kind in row.parameters)
         rows[row.function.unit].append((quoted(row.name), quoted(parameters), identifier(row.function.name)))
-    python_only = {one.function.unit for one in library.tabled}
-    for unit, members in (item for item in library.units.items() if item[0] not in python_only):
+    for unit, members in (item for item in library.units.items() if item[0] not in library.python_only):
         parts = root, unit, rows.get(unit)
         files[f"{unit}.cpp"] = library.recall(partial(_unit, library, render, *parts), members, "cpp", parts)
     files["table.cpp"] = render("table.cpp", namespaces=[f"{root}::{namespace(unit)}" for unit in sorted(rows)])

@@ -237,9 +237,9 @@ _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("kept", "tensor?[]? -> tensor", BUILDS, "ir.kept({0})"),
     ("rebuilt", "tensor?[], dtype[] -> tensor[]", BUILDS, "ir.rebuilt({0}, {1})"),
     ("computed_in", "dtype -> tensor[]", BUILDS, "ir.computed_in({0})"),
-    ("maker", "tensor? -> string", PURE, "ir.maker({0})"),
-    ("inputs_of", "tensor -> tensor?[]", PURE, "ir.inputs_of({0})"),
-    ("outputs_of", "tensor -> tensor[]", PURE, "ir.outputs_of({0})"),
+    ("maker", "tensor? -> string", PURE, "rt.maker({0})"),
+    ("inputs_of", "tensor -> tensor?[]", PURE, "rt.inputs_of({0})"),
+    ("outputs_of", "tensor -> tensor[]", PURE, "rt.outputs_of({0})"),
     ("is_weight", "tensor -> bool", PURE, "ir.is_weight({0})"),
     ("stored", "tensor -> tensor", BUILDS, "ir.stored({0})"),
     ("numbers", "tensor -> float[]", PURE, "ir.numbers({0})"),
@@ -256,6 +256,8 @@ _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("listed", "tensor? -> tensor[]?", PURE, "ir.listed({0})"),
 ]
 REWRITING = frozenset({"made_by", *(row[0] for row in _REWRITING_ROWS)})
+# These need no driver, so popgen's own specs can use them outside a rewrite.
+LOOKING_BACK = frozenset({"made_by", "maker", "inputs_of", "outputs_of"})
 
 
 def _table() -> dict[str, list[Primitive]]:

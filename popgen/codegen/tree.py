@@ -280,6 +280,7 @@ class Library:
     builders: list[BuilderFunction] = field(default_factory=list)
     prelude: list[Function] = field(default_factory=list)
     tabled: list[Tabled] = field(default_factory=list)
+    python_only: set[str] = field(default_factory=set)  # The units that serve passes which C++ lacks.
     rewrites: list[Rewrite] = field(default_factory=list)
     target: dict[str, Any] | None = None  # What its `target.yaml` says.
     shipped_as: str = ""  # The name of a target whose code is generated with ours.

@@ -180,6 +180,18 @@ def has_elements(value: Value) -> bool:
     return value.data is not None
 
 
+def maker(value: Value | None) -> str:
+    return value.node.op if value and value.node else ""
+
+
+def inputs_of(value: Value) -> list[Value | None]:
+    return value.node.inputs if value.node else []
+
+
+def outputs_of(value: Value) -> list[Value]:
+    return value.node.outputs if value.node else []
+
+
 def as_ir(ir: Builder, items: Sequence[Size]) -> Value:
     return ir.size_tensor(list(items), [len(items)])
 

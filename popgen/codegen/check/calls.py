@@ -17,7 +17,14 @@ from popgen.codegen import terms, tree, types
 from popgen.codegen.check import aten, constants, lists, matching, operations
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
-from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
+from popgen.codegen.primitives import (
+    KEYWORDS,
+    LOOKING_BACK,
+    PRIMITIVES,
+    REAL_FUNCTIONS,
+    REAL_FUNCTIONS_OF_TWO,
+    REWRITING,
+)
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import DTYPE, INT, SCALAR, SIZE, STRING, TENSOR
 
@@ -166,10 +173,14 @@ def _fixed(value: Expr) -> Expr:
     return value
 
 
+def _may_look_back(scope: Scope, name: str) -> bool:
+    return name in LOOKING_BACK and scope.unit in scope.checker.runtime_units
+
+
 def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
     if name in _STATEMENTS:
         raise terms.Mismatch(_STATEMENTS[name])
-    if name in REWRITING and not scope.checker.is_rewriting:
+    if name in REWRITING and not (scope.checker.is_rewriting or _may_look_back(scope, name)):
         raise terms.Unknown(f"`{name}` has a meaning only in a `@rewrite`, and in the functions that it calls")
     if name == "write":
         return _write(scope, node)

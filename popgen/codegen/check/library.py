@@ -145,6 +145,7 @@ def check(
         library.builders.append(BuilderFunction(operator, shape_rule, shortcut))
     library.lowerings = overloads.check()
     library.tabled = prelude.tabled(checker, rules, errors)
+    library.python_only = {unit for rule, unit in rules if rule.kind == "tabled" or "is_for_python" in rule.options}
     for target, (site, unit) in sites.items():
         try:
             if isinstance(target, OperatorName):

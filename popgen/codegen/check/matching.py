@@ -50,9 +50,10 @@ def option(scope: Scope, values: list[Expr]) -> Expr:
 
 
 @functools.cache
-def _reader(type_: Type) -> tree.Primitive:
-    """The row of `operand` for one type of result."""
-    return tree.Primitive("operand", (_MAYBE, STRING), type_, "ir.operand({0}, {1})", tree.Effect.ORDERED)
+def _reader(type_: Type, place: str) -> tree.Primitive:
+    """The row of `operand` for one type of result, at one of `places_of`."""
+    part = f"inputs[{place}]" if place[0].isdigit() else "attributes.get({1})"
+    return tree.Primitive("operand", (_MAYBE, STRING), type_, "{0}.node." + part, tree.Effect.ORDERED)
 
 
 def made_by(scope: Scope, node: ast.Call, values: list[Expr]) -> Expr:
@@ -68,7 +69,7 @@ def made_by(scope: Scope, node: ast.Call, values: list[Expr]) -> Expr:
         (first, key), *others = column
         if any((other.type, other_key) != (first.type, key) for other, other_key in others):
             break
-        fields.append(tree.Apply(first.type, (x, terms.literal(key)), _reader(first.type)))
+        fields.append(tree.Apply(first.type, (x, terms.literal(key)), _reader(first.type, key)))
     if not fields:
         raise terms.Mismatch("these operators have no first parameter in common; ask `maker(x)`")
     names = terms.literal([one.name for one in operators])

@@ -206,7 +206,7 @@ class Expressions:
             self.exact(one) if primitives.is_generic(type_) else self.loose(one)
             for one, type_ in zip(arguments, node.primitive.parameters, strict=True)
         ]
-        self.uses_builder |= primitives.takes_builder(node.primitive)
+        self.uses_builder |= node.primitive.uses_builder
         return Code(primitives.call_format(node.primitive).format(*texts))
 
     def _presence(self, optional: Expr, negation: str) -> Code:

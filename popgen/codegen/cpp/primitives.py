@@ -75,11 +75,6 @@ def is_generic(type_: Type) -> bool:
 
 
 @functools.cache
-def takes_builder(primitive: Primitive) -> bool:
-    return primitive.id != "operand" and primitive.uses_builder
-
-
-@functools.cache
 def call_format(primitive: Primitive) -> str:
     """A format string over the arguments."""
     if primitive.id in _CALLS:
@@ -88,7 +83,7 @@ def call_format(primitive: Primitive) -> str:
         return f"rt::operand<{type_name(primitive.result)}>({{0}}, {{1}})"
     if primitive.python.startswith("ir.") and primitive.id not in REWRITING:
         return primitive.python
-    builder = ["ir"] if takes_builder(primitive) else []
+    builder = ["ir"] if primitive.uses_builder else []
     arguments = [f"{{{position}}}" for position in range(len(primitive.parameters))]
     return f"rt::{primitive.id}({', '.join(builder + arguments)})"
 
@@ -97,7 +92,7 @@ def declared() -> list[Function]:
     """The function of each row that has one of its own, by hand or from the prelude. Templates are in `lists.h`."""
     others = {*BINARY, *UNARY, *WITH_CONSTANT, *IDENTITIES, *METHODS, *_BORROWED}
     return [
-        Function(row.id, "", tuple(Var(one, "") for one in row.parameters), row.result, (), (), takes_builder(row))
+        Function(row.id, "", tuple(Var(one, "") for one in row.parameters), row.result, (), (), row.uses_builder)
         for rows in PRIMITIVES.values()
         for row in rows
         if row.id not in others and call_format(row).startswith(f"rt::{row.id}(")

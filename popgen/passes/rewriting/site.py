@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from popgen.errors import LoweringError
 from popgen.generated import op
@@ -13,7 +13,6 @@ from popgen.ir.dtypes import COMPLEX, FLOAT, DType, converted
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.signature import Operand
 from popgen.passes.rewrite import Rewriter, Rule
-from popgen.passes.rewriting.target import key_of
 
 if TYPE_CHECKING:
     from popgen.passes.precomputing import Recipes
@@ -112,24 +111,6 @@ class Site(Rewriter):
         return f"with {' and '.join(map(str, sorted(data)))}, where it needs one dtype." if len(data) > 1 else ""
 
     # Looking back
-
-    @staticmethod
-    def maker(value: Value | None) -> str:
-        return value.node.op if value and value.node else ""
-
-    @staticmethod
-    def inputs_of(value: Value) -> list[Value | None]:
-        return value.node.inputs if value.node else []
-
-    @staticmethod
-    def outputs_of(value: Value) -> list[Value]:
-        return value.node.outputs if value.node else []
-
-    @staticmethod
-    def operand(value: Any, place: str) -> Any:
-        """An input or an attribute of the node that gives `value`."""
-        key = key_of(place)
-        return value.node.attributes.get(key) if type(key) is str else value.node.inputs[key]
 
     def is_weight(self, value: Value) -> bool:
         if value.node is None and len(self._weights) != len(self.program.weights):
