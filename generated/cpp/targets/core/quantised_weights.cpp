@@ -23,10 +23,10 @@ Value take_span(Builder&, Value, Int, Size, Size);
 namespace popgen::core_target::quantised_weights {
 
 // What lies behind a short chain of these operators, along their first operands.
-Value source_of(Builder& ir, Value x, const List<std::string>& operators) {
+Value source_of(Builder&, Value x, const List<std::string>& operators) {
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 8, 1)) {
-    if (rt::contains(operators, rt::maker(ir, x))) {
-      const std::optional<Value> operand = rt::at(rt::inputs_of(ir, x), 0);
+    if (rt::contains(operators, rt::maker(x))) {
+      const std::optional<Value> operand = rt::at(rt::inputs_of(x), 0);
       if (operand.has_value()) {
         x = *operand;
       }
@@ -43,7 +43,7 @@ bool is_stored(Builder& ir, Value x) {
 
 bool is_dequantised_weight(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -64,7 +64,7 @@ bool is_dequantised_weight(Builder& ir, Value x) {
 // The dequantised weight that `x` is a cast of.
 std::optional<Value> before_narrowing(Builder& ir, Value x) {
   std::optional<std::tuple<Value, DType>> cast{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     cast = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {
@@ -116,7 +116,7 @@ std::optional<List<Value>> multiplied_in_float32(Builder& ir, Value /*a*/, Value
 // rewrite(op.transpose, stage=STAGE, dtypes="float32")
 std::optional<List<Value>> transposed_levels(Builder& ir, Value x, const List<Int>& perm) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -188,7 +188,7 @@ Value rows_of(Builder& ir, Value grid, Value rows) {
 // Only the rows that are looked up are dequantised.
 std::optional<List<Value>> gathered_levels(Builder& ir, Value x, Value indices, Int axis) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -242,7 +242,7 @@ std::optional<List<Value>> gathered_levels(Builder& ir, Value x, Value indices, 
 // A dequantised weight from `start` to `end`, unless that would cut its blocks.
 std::optional<Value> part_of(Builder& ir, Value x, Int axis, Size start, Size end) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -314,7 +314,7 @@ Value single(Builder& ir, Value x) {
 // torchao multiplies by the levels themselves, and scales the result.
 std::optional<List<Value>> scaled_columns(Builder& ir, Value product, Value factors) {
   std::optional<std::tuple<Value, Value>> found{};
-  if (rt::maker(ir, product) == "matmul") {
+  if (rt::maker(product) == "matmul") {
     const Value operand1 = rt::operand<Value>(product, "0");
     found = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(product, "1")});
@@ -333,7 +333,7 @@ std::optional<List<Value>> scaled_columns(Builder& ir, Value product, Value fact
   const Value a = std::get<0>(a_b);
   const Value b = std::get<1>(a_b);
   std::optional<std::tuple<Value, DType>> cast{};
-  if (rt::maker(ir, b) == "cast") {
+  if (rt::maker(b) == "cast") {
     const Value operand5 = rt::operand<Value>(b, "0");
     cast = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand5, rt::operand<DType>(b, "to")});
   } else {

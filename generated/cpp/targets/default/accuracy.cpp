@@ -182,7 +182,7 @@ Value filled(Builder& ir, Scalar number, DType dtype, const Shape& shape) {
 // That is exact for a count of bools or short integers.
 std::optional<List<Value>> sums_in_float64(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
   std::optional<std::tuple<Value, DType>> cast{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     cast = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {

@@ -100,7 +100,7 @@ std::optional<List<Value>> signed_choice(Builder& ir, Value condition, Value a, 
   bool b_signed = rt::fact(ir, "shows_sign_if_false", rt::node_output(ir));
   if (!a_signed && !b_signed) return std::nullopt;
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 64, 1)) {
-    if (rt::maker(ir, condition) == "logical_not") {
+    if (rt::maker(condition) == "logical_not") {
       const Value new_b = a;
       const bool new_b_signed = a_signed;
       a = b;
@@ -108,8 +108,8 @@ std::optional<List<Value>> signed_choice(Builder& ir, Value condition, Value a, 
       a_signed = b_signed;
       b_signed = new_b_signed;
     }
-    if (rt::contains(List<std::string>{"logical_not", "identity"}, rt::maker(ir, condition))) {
-      condition = rt::at(rt::present_tensors(rt::inputs_of(ir, condition)), 0);
+    if (rt::contains(List<std::string>{"logical_not", "identity"}, rt::maker(condition))) {
+      condition = rt::at(rt::present_tensors(rt::inputs_of(condition)), 0);
     }
   }
   bool chosen{};

@@ -13,9 +13,9 @@ Value neg(Builder&, Scalar);
 
 namespace popgen::default_target::norms {
 
-Value uncast(Builder& ir, Value x) {
+Value uncast(Builder&, Value x) {
   std::optional<std::tuple<Value, DType>> cast{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     cast = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {
@@ -33,20 +33,20 @@ double number(Builder& ir, Value x) {
 // Whether `x`, if it takes a mean away, is `y - mean(y)`. The kernel takes `y` uncast, in the scale's `dtype`.
 bool is_plainly_centred(Builder& ir, Value x, DType dtype) {
   std::optional<std::tuple<Value, Value>> difference{};
-  if (rt::maker(ir, x) == "sub") {
+  if (rt::maker(x) == "sub") {
     const Value operand1 = rt::operand<Value>(x, "0");
     difference = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(x, "1")});
   } else {
     difference = std::optional<std::tuple<Value, Value>>();
   }
-  if (!difference.has_value() || (rt::maker(ir, std::get<0>(*difference)) != "reduce_mean" &&
-      rt::maker(ir, std::get<1>(*difference)) != "reduce_mean")) {
+  if (!difference.has_value() || (rt::maker(std::get<0>(*difference)) != "reduce_mean" &&
+      rt::maker(std::get<1>(*difference)) != "reduce_mean")) {
     return true;
   }
   const Value y = std::get<0>(*difference);
   std::optional<std::tuple<Value, List<Int>, bool>> mean{};
-  if (rt::maker(ir, std::get<1>(*difference)) == "reduce_mean") {
+  if (rt::maker(std::get<1>(*difference)) == "reduce_mean") {
     const Value operand3 = rt::operand<Value>(std::get<1>(*difference), "0");
     const List<Int> operand4 = rt::operand<List<Int>>(std::get<1>(*difference), "axes");
     mean = std::optional<std::tuple<Value, List<Int>, bool>>(std::tuple<Value, List<Int>,
@@ -63,13 +63,13 @@ bool is_plainly_centred(Builder& ir, Value x, DType dtype) {
 }
 
 bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
-  const std::optional<std::tuple<Value>> variance = rt::maker(ir, root) == "sqrt" ?
+  const std::optional<std::tuple<Value>> variance = rt::maker(root) == "sqrt" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(root, "0")}) :
       std::optional<std::tuple<Value>>();
   std::optional<std::tuple<Value, Value>> terms{};
   if (!variance.has_value()) {
     terms = std::optional<std::tuple<Value, Value>>();
-  } else if (rt::maker(ir, std::get<0>(*variance)) == "add") {
+  } else if (rt::maker(std::get<0>(*variance)) == "add") {
     const Value operand1 = rt::operand<Value>(std::get<0>(*variance), "0");
     terms = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(std::get<0>(*variance), "1")});
@@ -83,7 +83,7 @@ bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
     const Value term = std::get<0>(new_term_epsilon);
     const Value epsilon = std::get<1>(new_term_epsilon);
     std::optional<std::tuple<Value, List<Int>, bool>> mean{};
-    if (rt::maker(ir, term) == "reduce_mean") {
+    if (rt::maker(term) == "reduce_mean") {
       const Value operand4 = rt::operand<Value>(term, "0");
       const List<Int> operand5 = rt::operand<List<Int>>(term, "axes");
       mean = std::optional<std::tuple<Value, List<Int>, bool>>(std::tuple<Value, List<Int>,
@@ -94,7 +94,7 @@ bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
     std::optional<std::tuple<Value, Value>> power{};
     if (!mean.has_value()) {
       power = std::optional<std::tuple<Value, Value>>();
-    } else if (rt::contains(List<std::string>{"pow", "mul"}, rt::maker(ir, std::get<0>(*mean)))) {
+    } else if (rt::contains(List<std::string>{"pow", "mul"}, rt::maker(std::get<0>(*mean)))) {
       const Value operand7 = rt::operand<Value>(std::get<0>(*mean), "0");
       power = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
           Value>{operand7, rt::operand<Value>(std::get<0>(*mean), "1")});
@@ -106,7 +106,7 @@ bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
       const Value base = std::get<0>(base_other);
       const Value other = std::get<1>(base_other);
       bool is_square{};
-      if (rt::maker(ir, std::get<0>(*mean)) == "mul") {
+      if (rt::maker(std::get<0>(*mean)) == "mul") {
         is_square = std::optional<Value>(other) == std::optional<Value>(base);
       } else {
         const double number10 = number(ir, other);
@@ -128,7 +128,7 @@ bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
 Value disguised(Builder& ir, Value y) {
   const Value source = uncast(ir, y);
   std::optional<std::tuple<Value, Value>> quotient{};
-  if (rt::maker(ir, source) == "div") {
+  if (rt::maker(source) == "div") {
     const Value operand1 = rt::operand<Value>(source, "0");
     quotient = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(source, "1")});
@@ -151,8 +151,8 @@ Value disguised(Builder& ir, Value y) {
 
 // rewrite(op.mul, on="legal", dtypes="float")
 std::optional<List<Value>> is_fused_wrongly_into_a_norm(Builder& ir, Value a, Value b) {
-  if (!rt::contains(List<std::string>{"div", "cast"}, rt::maker(ir, a)) &&
-      !rt::contains(List<std::string>{"div", "cast"}, rt::maker(ir, b))) {
+  if (!rt::contains(List<std::string>{"div", "cast"}, rt::maker(a)) &&
+      !rt::contains(List<std::string>{"div", "cast"}, rt::maker(b))) {
     return std::nullopt;
   }
   const Value left = disguised(ir, a);

@@ -24,7 +24,7 @@ namespace popgen::default_target::optimiser {
 
 Value truly_rounded(Builder& ir, Value x) {
   const Value wide = op::cast(ir, x, DType::float32);
-  if (rt::maker(ir, x) == "") {
+  if (rt::maker(x) == "") {
     return wide;
   } else {
     const Value neg1 = op::neg(ir, wide);
@@ -41,7 +41,7 @@ std::optional<List<Value>> does_not_round_float16(Builder& ir) {
   const List<Value> outputs = rt::node_outputs(ir);
   List<bool> per_x = {};
   for (const Value x : inputs) {
-    per_x.push_back(rt::maker(ir, x) == "");
+    per_x.push_back(rt::maker(x) == "");
   }
   if (rt::all(per_x) || (rt::node_operator(ir) == "cast" && rt::is_floating(rt::at(outputs, 0).dtype()))) {
     return std::nullopt;
@@ -103,10 +103,10 @@ std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder& ir, Valu
 // A `Slice` reads a negative bound otherwise than a `Range` does. One of fixed bounds is computed before.
 std::optional<List<Value>> takes_any_range_for_a_slice(Builder& ir, Value x, Value indices, Int /*axis*/) {
   const std::optional<std::tuple<Value>> stated = rt::contains(List<std::string>{"identity", "expand"},
-      rt::maker(ir, indices)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(indices, "0")}) :
+      rt::maker(indices)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(indices, "0")}) :
       std::optional<std::tuple<Value>>();
   std::optional<std::tuple<Size, Size, Size>> counted{};
-  if (rt::maker(ir, !stated.has_value() ? indices : std::get<0>(*stated)) == "range") {
+  if (rt::maker(!stated.has_value() ? indices : std::get<0>(*stated)) == "range") {
     const Size operand1 = rt::operand<Size>(!stated.has_value() ? indices : std::get<0>(*stated), "start");
     const Size operand2 = rt::operand<Size>(!stated.has_value() ? indices : std::get<0>(*stated), "limit");
     counted = std::optional<std::tuple<Size, Size, Size>>(std::tuple<Size, Size,
@@ -137,16 +137,16 @@ std::optional<List<Value>> takes_any_range_for_a_slice(Builder& ir, Value x, Val
   return List<Value>{kept7};
 }
 
-bool is_padded(Builder& ir, std::optional<Value> x) {
+bool is_padded(Builder&, std::optional<Value> x) {
   std::optional<std::tuple<Value, DType>> cast{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     cast = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {
     cast = std::optional<std::tuple<Value, DType>>();
   }
   std::optional<std::tuple<Value, Shape, std::optional<Value>, std::string>> chosen{};
-  if (rt::maker(ir, !cast.has_value() ? x : std::optional<Value>(std::get<0>(*cast))) == "pad") {
+  if (rt::maker(!cast.has_value() ? x : std::optional<Value>(std::get<0>(*cast))) == "pad") {
     const Value operand3 = rt::operand<Value>(!cast.has_value() ? x : std::optional<Value>(std::get<0>(*cast)), "0");
     const Shape operand4 = rt::operand<Shape>(!cast.has_value() ? x : std::optional<Value>(std::get<0>(*cast)), "pads");
     const std::optional<Value> operand5 = rt::operand<std::optional<Value>>(!cast.has_value() ? x :

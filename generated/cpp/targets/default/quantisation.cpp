@@ -71,9 +71,9 @@ std::optional<List<Value>> unsigned_conv(Builder& ir, Value x, Value w, std::opt
 }
 
 // Whether `x` is dequantised from bytes, all by the same scale.
-bool has_one_scale(Builder& ir, Value x) {
+bool has_one_scale(Builder&, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -87,9 +87,9 @@ bool has_one_scale(Builder& ir, Value x) {
   return found.has_value() && Int(rt::bits(std::get<0>(*found).dtype())) == 8 && std::get<1>(*found).rank() == 0;
 }
 
-bool has_scales_along(Builder& ir, Value x, Int axis) {
+bool has_scales_along(Builder&, Value x, Int axis) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -112,7 +112,7 @@ Value single(Builder& ir, Value x) {
 
 std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> left{};
-  if (rt::maker(ir, a) == "dequantize_linear") {
+  if (rt::maker(a) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(a, "0");
     const Value operand2 = rt::operand<Value>(a, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(a, "2");
@@ -124,7 +124,7 @@ std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
     left = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
   }
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> right{};
-  if (rt::maker(ir, b) == "dequantize_linear") {
+  if (rt::maker(b) == "dequantize_linear") {
     const Value operand6 = rt::operand<Value>(b, "0");
     const Value operand7 = rt::operand<Value>(b, "1");
     const std::optional<Value> operand8 = rt::operand<std::optional<Value>>(b, "2");
@@ -188,10 +188,10 @@ std::optional<List<Value>> static_gemm(Builder& ir, Value a, Value b, std::optio
 }
 
 // What lies behind a short chain of these operators, along their first operands.
-Value source_of(Builder& ir, Value x, const List<std::string>& operators) {
+Value source_of(Builder&, Value x, const List<std::string>& operators) {
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 8, 1)) {
-    if (rt::contains(operators, rt::maker(ir, x))) {
-      const std::optional<Value> operand = rt::at(rt::inputs_of(ir, x), 0);
+    if (rt::contains(operators, rt::maker(x))) {
+      const std::optional<Value> operand = rt::at(rt::inputs_of(x), 0);
       if (operand.has_value()) {
         x = *operand;
       }
@@ -208,7 +208,7 @@ bool is_stored(Builder& ir, Value x) {
 
 bool is_dequantised_weight(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -272,7 +272,7 @@ Value dequantised_by_arithmetic(Builder& ir, Value x, Value scale, std::optional
 std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
   List<std::optional<Value>> operands = rt::node_inputs(ir);
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, rt::at(operands, position)) == "dequantize_linear") {
+  if (rt::maker(rt::at(operands, position)) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(rt::at(operands, position), "0");
     const Value operand2 = rt::operand<Value>(rt::at(operands, position), "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(operands, position), "2");
@@ -300,7 +300,7 @@ std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
 // `MatMulNBits` needs the other operand to be a float. The fusion for two of them would overlook the blocks.
 std::optional<List<Value>> product_of_one_dequantised_operand(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, b) == "dequantize_linear") {
+  if (rt::maker(b) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(b, "0");
     const Value operand2 = rt::operand<Value>(b, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(b, "2");
@@ -313,7 +313,7 @@ std::optional<List<Value>> product_of_one_dequantised_operand(Builder& ir, Value
   }
   if (!found.has_value()) return std::nullopt;
   bool chosen{};
-  if (rt::maker(ir, a) == "dequantize_linear") {
+  if (rt::maker(a) == "dequantize_linear") {
     if (std::get<1>(*found).rank() > 0) {
       chosen = true;
     } else {
@@ -383,7 +383,7 @@ std::optional<List<Value>> gemm_as_a_batch(Builder& ir, Value a, Value b, std::o
 // There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`.
 std::optional<List<Value>> conv_by_a_weight_alone(Builder& ir, Value x, Value w) {
   bool chosen{};
-  if (rt::maker(ir, x) != "dequantize_linear") {
+  if (rt::maker(x) != "dequantize_linear") {
     chosen = is_dequantised_weight(ir, w);
   } else {
     chosen = false;

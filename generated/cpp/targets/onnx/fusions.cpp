@@ -25,23 +25,23 @@ std::optional<List<Value>> inverse_root(Builder& ir, Value a, Value b) {
       Value>>{std::tuple<Value, Value>{a, b}, std::tuple<Value, Value>{b, a}}) {
     const Value x = std::get<0>(new_x_inverse);
     const Value inverse = std::get<1>(new_x_inverse);
-    const std::optional<std::tuple<Value>> reciprocal = rt::maker(ir, inverse) == "reciprocal" ?
+    const std::optional<std::tuple<Value>> reciprocal = rt::maker(inverse) == "reciprocal" ?
         std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(inverse, "0")}) :
         std::optional<std::tuple<Value>>();
     std::optional<std::tuple<Value, Value>> quotient{};
-    if (rt::maker(ir, inverse) == "div") {
+    if (rt::maker(inverse) == "div") {
       const Value operand1 = rt::operand<Value>(inverse, "0");
       quotient = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
           Value>{operand1, rt::operand<Value>(inverse, "1")});
     } else {
       quotient = std::optional<std::tuple<Value, Value>>();
     }
-    if (reciprocal.has_value() && rt::maker(ir, std::get<0>(*reciprocal)) == "sqrt") {
+    if (reciprocal.has_value() && rt::maker(std::get<0>(*reciprocal)) == "sqrt") {
       const Value div3 = op::div(ir, x, std::get<0>(*reciprocal));
       return List<Value>{div3};
     }
     bool chosen{};
-    if (quotient.has_value() && rt::maker(ir, std::get<1>(*quotient)) == "sqrt") {
+    if (quotient.has_value() && rt::maker(std::get<1>(*quotient)) == "sqrt") {
       const double number4 = number(ir, std::get<0>(*quotient));
       chosen = number4 == 1.0;
     } else {
@@ -58,7 +58,7 @@ std::optional<List<Value>> inverse_root(Builder& ir, Value a, Value b) {
 // The tensor and the number of `x + 1` or `1 + x`. For anything else, the number is NaN.
 std::tuple<Value, double> plus_number(Builder& ir, Value total) {
   std::optional<std::tuple<Value, Value>> terms{};
-  if (rt::maker(ir, total) == "add") {
+  if (rt::maker(total) == "add") {
     const Value operand1 = rt::operand<Value>(total, "0");
     terms = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(total, "1")});
   } else {
@@ -81,7 +81,7 @@ std::tuple<Value, double> plus_number(Builder& ir, Value total) {
 // The node that gives `value`, as a number times tensors.
 std::tuple<double, List<Value>> parts(Builder& ir, Value value) {
   std::optional<std::tuple<Value, Value>> operands{};
-  if (rt::contains(List<std::string>{"mul", "div", "pow"}, rt::maker(ir, value))) {
+  if (rt::contains(List<std::string>{"mul", "div", "pow"}, rt::maker(value))) {
     const Value operand1 = rt::operand<Value>(value, "0");
     operands = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(value, "1")});
@@ -93,11 +93,11 @@ std::tuple<double, List<Value>> parts(Builder& ir, Value value) {
   const Value a = std::get<0>(a_b);
   const Value b = std::get<1>(a_b);
   const double right = number(ir, b);
-  if (rt::maker(ir, value) == "mul") return {1.0, List<Value>{a, b}};
-  if (rt::maker(ir, value) == "div" && !rt::isnan(right) && right != 0.0) {
+  if (rt::maker(value) == "mul") return {1.0, List<Value>{a, b}};
+  if (rt::maker(value) == "div" && !rt::isnan(right) && right != 0.0) {
     return {rt::float_div(1.0, right), List<Value>{a}};
   }
-  return {1.0, rt::maker(ir, value) == "pow" && rt::contains(List<double>{2.0, 3.0}, right) ?
+  return {1.0, rt::maker(value) == "pow" && rt::contains(List<double>{2.0, 3.0}, right) ?
       rt::repeated(List<Value>{a}, rt::truncate(right)) : List<Value>{value}};
 }
 
@@ -137,7 +137,7 @@ std::tuple<double, List<Value>> product(Builder& ir, Value value, std::optional<
 // `scale * value` as one node, if `value` is `x / sqrt(mean(x**2, -1) + epsilon)`.
 std::optional<Value> rms_normalised(Builder& ir, Value value, Value scale) {
   std::optional<std::tuple<Value, Value>> quotient{};
-  if (rt::maker(ir, value) == "div") {
+  if (rt::maker(value) == "div") {
     const Value operand1 = rt::operand<Value>(value, "0");
     quotient = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(value, "1")});
@@ -145,7 +145,7 @@ std::optional<Value> rms_normalised(Builder& ir, Value value, Value scale) {
     quotient = std::optional<std::tuple<Value, Value>>();
   }
   const std::optional<std::tuple<Value>> root = !quotient.has_value() ? std::optional<std::tuple<Value>>() :
-      rt::maker(ir, std::get<1>(*quotient)) == "sqrt" ?
+      rt::maker(std::get<1>(*quotient)) == "sqrt" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(std::get<1>(*quotient), "0")}) :
       std::optional<std::tuple<Value>>();
   if (!quotient.has_value() || !root.has_value()) return std::nullopt;
@@ -154,7 +154,7 @@ std::optional<Value> rms_normalised(Builder& ir, Value value, Value scale) {
   const Value variance = std::get<0>(variance_epsilon);
   const double epsilon = std::get<1>(variance_epsilon);
   std::optional<std::tuple<Value, List<Int>, bool>> mean{};
-  if (rt::maker(ir, variance) == "reduce_mean") {
+  if (rt::maker(variance) == "reduce_mean") {
     const Value operand3 = rt::operand<Value>(variance, "0");
     const List<Int> operand4 = rt::operand<List<Int>>(variance, "axes");
     mean = std::optional<std::tuple<Value, List<Int>, bool>>(std::tuple<Value, List<Int>,
@@ -196,16 +196,16 @@ std::optional<List<Value>> rms_norm(Builder& ir, Value a, Value b) {
 }
 
 // Whether `x` is a sum, or a product with one. It saves looking further at most nodes.
-bool may_be_gate(Builder& ir, Value x) {
+bool may_be_gate(Builder&, Value x) {
   std::optional<std::tuple<Value, Value>> operands{};
-  if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(ir, x))) {
+  if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(x))) {
     const Value operand1 = rt::operand<Value>(x, "0");
     operands = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(x, "1")});
   } else {
     operands = std::optional<std::tuple<Value, Value>>();
   }
-  return !operands.has_value() ? rt::maker(ir, x) == "add" : rt::maker(ir, std::get<0>(*operands)) == "add" ||
-      rt::maker(ir, std::get<1>(*operands)) == "add";
+  return !operands.has_value() ? rt::maker(x) == "add" : rt::maker(std::get<0>(*operands)) == "add" ||
+      rt::maker(std::get<1>(*operands)) == "add";
 }
 
 // Within the rounding of float32.
@@ -245,7 +245,7 @@ bool is_tanh_argument(Builder& ir, Value value, Value x) {
   const Int outside = rt::len(factors) - rt::len(others);
   std::optional<std::tuple<Value, Value>> terms{};
   if (rt::len(others) == 1 && outside <= 1) {
-    if (rt::maker(ir, rt::at(others, 0)) == "add") {
+    if (rt::maker(rt::at(others, 0)) == "add") {
       const Value operand1 = rt::operand<Value>(rt::at(others, 0), "0");
       terms = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
           Value>{operand1, rt::operand<Value>(rt::at(others, 0), "1")});
@@ -307,10 +307,10 @@ std::optional<List<Value>> gelu(Builder& ir, Value a, Value b) {
     const std::tuple<Value, double> curve_one = plus_number(ir, gate);
     const Value curve = std::get<0>(curve_one);
     const double one = std::get<1>(curve_one);
-    const std::optional<std::tuple<Value>> exact = rt::maker(ir, curve) == "erf" ?
+    const std::optional<std::tuple<Value>> exact = rt::maker(curve) == "erf" ?
         std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(curve, "0")}) :
         std::optional<std::tuple<Value>>();
-    const std::optional<std::tuple<Value>> approximate = rt::maker(ir, curve) == "tanh" ?
+    const std::optional<std::tuple<Value>> approximate = rt::maker(curve) == "tanh" ?
         std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(curve, "0")}) :
         std::optional<std::tuple<Value>>();
     if (one == 1.0 && exact.has_value()) {

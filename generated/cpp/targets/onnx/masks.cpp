@@ -19,9 +19,9 @@ double number(Builder&, Value);
 
 namespace popgen::onnx_target::masks {
 
-Value unexpanded(Builder& ir, Value x) {
+Value unexpanded(Builder&, Value x) {
   std::optional<std::tuple<Value, Shape>> found{};
-  if (rt::maker(ir, x) == "expand") {
+  if (rt::maker(x) == "expand") {
     const Value operand1 = rt::operand<Value>(x, "0");
     found = std::optional<std::tuple<Value, Shape>>(std::tuple<Value, Shape>{operand1, rt::operand<Shape>(x, "shape")});
   } else {
@@ -31,9 +31,9 @@ Value unexpanded(Builder& ir, Value x) {
 }
 
 // Whether `x` is `arange(n)`, with axes of size 1 around it.
-bool is_position(Builder& ir, Value x) {
+bool is_position(Builder&, Value x) {
   std::optional<std::tuple<Value, List<Int>>> lifted{};
-  if (rt::maker(ir, x) == "unsqueeze") {
+  if (rt::maker(x) == "unsqueeze") {
     const Value operand1 = rt::operand<Value>(x, "0");
     lifted = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand1, rt::operand<List<Int>>(x, "axes")});
@@ -42,7 +42,7 @@ bool is_position(Builder& ir, Value x) {
   }
   const Value source = !lifted.has_value() ? x : std::get<0>(*lifted);
   std::optional<std::tuple<Size, Size, Size>> counted{};
-  if (rt::maker(ir, source) == "range") {
+  if (rt::maker(source) == "range") {
     const Size operand3 = rt::operand<Size>(source, "start");
     const Size operand4 = rt::operand<Size>(source, "limit");
     counted = std::optional<std::tuple<Size, Size, Size>>(std::tuple<Size, Size,
@@ -56,7 +56,7 @@ bool is_position(Builder& ir, Value x) {
 // The axis along which a column of indices counts from 0 to `length`, or else -1.
 Int counted_axis(Builder& ir, Value column, Size length) {
   std::optional<std::tuple<Value, List<Int>>> lifted{};
-  if (rt::maker(ir, column) == "unsqueeze") {
+  if (rt::maker(column) == "unsqueeze") {
     const Value operand1 = rt::operand<Value>(column, "0");
     lifted = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand1, rt::operand<List<Int>>(column, "axes")});
@@ -86,7 +86,7 @@ Int counted_axis(Builder& ir, Value column, Size length) {
 // `x[arange(m)[:, None], arange(n)]` only adds axes to `x`.
 std::optional<List<Value>> every_element(Builder& ir, Value x, Value indices, Int batch_dims) {
   std::optional<std::tuple<List<Value>, Int>> joined{};
-  if (rt::maker(ir, indices) == "concat") {
+  if (rt::maker(indices) == "concat") {
     const List<Value> operand1 = rt::operand<List<Value>>(indices, "0:");
     joined = std::optional<std::tuple<List<Value>, Int>>(std::tuple<List<Value>,
         Int>{operand1, rt::operand<Int>(indices, "axis")});
@@ -130,7 +130,7 @@ std::optional<List<Value>> every_element(Builder& ir, Value x, Value indices, In
 // Tools know `q @ k` best as divided by the root of its inner size. That can change the rounding.
 Value divided(Builder& ir, Value scores) {
   std::optional<std::tuple<Value, Value>> scaled{};
-  if (rt::maker(ir, scores) == "mul") {
+  if (rt::maker(scores) == "mul") {
     const Value operand1 = rt::operand<Value>(scores, "0");
     scaled = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand1, rt::operand<Value>(scores, "1")});
@@ -140,7 +140,7 @@ Value divided(Builder& ir, Value scores) {
   std::optional<std::tuple<Value, Value>> factors{};
   if (!scaled.has_value()) {
     factors = std::optional<std::tuple<Value, Value>>();
-  } else if (rt::maker(ir, std::get<0>(*scaled)) == "matmul") {
+  } else if (rt::maker(std::get<0>(*scaled)) == "matmul") {
     const Value operand3 = rt::operand<Value>(std::get<0>(*scaled), "0");
     factors = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand3, rt::operand<Value>(std::get<0>(*scaled), "1")});
@@ -161,9 +161,9 @@ Value divided(Builder& ir, Value scores) {
 }
 
 // The operand of a node that gives nothing but elements of it.
-std::optional<Value> moved(Builder& ir, Value x) {
+std::optional<Value> moved(Builder&, Value x) {
   const std::optional<std::tuple<Value>> found = rt::contains(List<std::string>{"expand", "reshape", "unsqueeze",
-      "squeeze", "transpose", "slice"}, rt::maker(ir, x)) ?
+      "squeeze", "transpose", "slice"}, rt::maker(x)) ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   return !found.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*found));
@@ -199,7 +199,7 @@ double filling(Builder& ir, Value x) {
 bool is_always_true(Builder& ir, Value x) {
   x = unexpanded(ir, x);
   std::optional<std::tuple<Value, Value>> both{};
-  if (rt::maker(ir, x) == "logical_and") {
+  if (rt::maker(x) == "logical_and") {
     const Value operand1 = rt::operand<Value>(x, "0");
     both = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(x, "1")});
   } else {
@@ -209,7 +209,7 @@ bool is_always_true(Builder& ir, Value x) {
       List<Value>{std::get<0>(*both), std::get<1>(*both)})) {
     const Value source = unexpanded(ir, part);
     std::optional<std::tuple<Value, Value>> compared{};
-    if (rt::maker(ir, source) == "greater_or_equal") {
+    if (rt::maker(source) == "greater_or_equal") {
       const Value operand3 = rt::operand<Value>(source, "0");
       compared = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
           Value>{operand3, rt::operand<Value>(source, "1")});
@@ -244,7 +244,7 @@ bool is_always_true(Builder& ir, Value x) {
 std::optional<Value> of_keys(Builder& ir, Value keep) {
   keep = unexpanded(ir, keep);
   std::optional<std::tuple<Value, Value>> both{};
-  if (rt::maker(ir, keep) == "logical_and") {
+  if (rt::maker(keep) == "logical_and") {
     const Value operand1 = rt::operand<Value>(keep, "0");
     both = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(keep, "1")});
   } else {
@@ -265,7 +265,7 @@ std::optional<Value> of_keys(Builder& ir, Value keep) {
     keep = unexpanded(ir, x);
   }
   std::optional<std::tuple<Value, List<Int>>> lifted{};
-  if (rt::maker(ir, keep) == "unsqueeze") {
+  if (rt::maker(keep) == "unsqueeze") {
     const Value operand6 = rt::operand<Value>(keep, "0");
     lifted = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand6, rt::operand<List<Int>>(keep, "axes")});
@@ -280,7 +280,7 @@ std::optional<Value> of_keys(Builder& ir, Value keep) {
 // `where(keep, 0, lowest)` is `(1 - keep) * lowest`, but for the sign of a zero, which a softmax does not see.
 std::optional<List<Value>> masked_softmax(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value>> terms{};
-  if (rt::maker(ir, x) == "add") {
+  if (rt::maker(x) == "add") {
     const Value operand1 = rt::operand<Value>(x, "0");
     terms = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(x, "1")});
   } else {
@@ -289,7 +289,7 @@ std::optional<List<Value>> masked_softmax(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, Value>> bias{};
   if (!terms.has_value()) {
     bias = std::optional<std::tuple<Value, Value, Value>>();
-  } else if (rt::maker(ir, std::get<1>(*terms)) == "where") {
+  } else if (rt::maker(std::get<1>(*terms)) == "where") {
     const Value operand3 = rt::operand<Value>(std::get<1>(*terms), "0");
     const Value operand4 = rt::operand<Value>(std::get<1>(*terms), "1");
     bias = std::optional<std::tuple<Value, Value, Value>>(std::tuple<Value, Value,

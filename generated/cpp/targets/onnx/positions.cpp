@@ -18,7 +18,7 @@ namespace popgen::onnx_target::positions {
 // `arange(length)[None]`, if `positions` is `stored[:, :length]`. The caller broadcasts it to `length`.
 std::optional<Value> counted(Builder& ir, Value positions, Size length) {
   std::optional<std::tuple<Value, Shape, Shape, List<Int>, std::optional<List<Int>>>> cut{};
-  if (rt::maker(ir, positions) == "slice") {
+  if (rt::maker(positions) == "slice") {
     const Value operand1 = rt::operand<Value>(positions, "0");
     const Shape operand2 = rt::operand<Shape>(positions, "starts");
     const Shape operand3 = rt::operand<Shape>(positions, "ends");
@@ -53,7 +53,7 @@ std::optional<Value> counted(Builder& ir, Value positions, Size length) {
 // With a position for each token, tools fuse the embeddings.
 std::optional<List<Value>> plus_embedded_positions(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, Int>> embedded{};
-  if (rt::maker(ir, b) == "gather") {
+  if (rt::maker(b) == "gather") {
     const Value operand1 = rt::operand<Value>(b, "0");
     const Value operand2 = rt::operand<Value>(b, "1");
     embedded = std::optional<std::tuple<Value, Value, Int>>(std::tuple<Value, Value,
@@ -86,7 +86,7 @@ std::optional<List<Value>> plus_embedded_positions(Builder& ir, Value a, Value b
 // rewrite(op.expand, **POSITIONS)
 std::optional<List<Value>> picked_for_each_row(Builder& ir, Value x, const Shape& shape) {
   std::optional<std::tuple<Value, Value, Int>> picked{};
-  if (rt::maker(ir, x) == "gather_elements") {
+  if (rt::maker(x) == "gather_elements") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     picked = std::optional<std::tuple<Value, Value, Int>>(std::tuple<Value, Value,

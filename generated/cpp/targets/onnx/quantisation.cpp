@@ -29,10 +29,10 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::onnx_target::quantisation {
 
 // What lies behind a short chain of these operators, along their first operands.
-Value source_of(Builder& ir, Value x, const List<std::string>& operators) {
+Value source_of(Builder&, Value x, const List<std::string>& operators) {
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 8, 1)) {
-    if (rt::contains(operators, rt::maker(ir, x))) {
-      const std::optional<Value> operand = rt::at(rt::inputs_of(ir, x), 0);
+    if (rt::contains(operators, rt::maker(x))) {
+      const std::optional<Value> operand = rt::at(rt::inputs_of(x), 0);
       if (operand.has_value()) {
         x = *operand;
       }
@@ -97,7 +97,7 @@ std::optional<List<Value>> as_quantize_linear(Builder& ir, Value x, Value scale,
   if (!rt::is_legal(ir, "quantize_linear", dtype)) return std::nullopt;
   const Value source_of1 = source_of(ir, x, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze",
       "slice", "quantize_within", "gather", "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"});
-  if (rt::maker(ir, source_of1) == "") {
+  if (rt::maker(source_of1) == "") {
     const Value step = per_position(ir, scale, x, axis);
     const Value reciprocal2 = op::reciprocal(ir, step);
     const Value mul3 = op::mul(ir, x, reciprocal2);
@@ -194,7 +194,7 @@ std::optional<List<Value>> dequantised_beyond_onnx(Builder& ir, Value x, Value s
 // So that the next layer reads a `DequantizeLinear`.
 std::optional<List<Value>> relu_of_levels(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -237,7 +237,7 @@ bool is_stored(Builder& ir, Value x) {
 // Whether `x` is dequantised by a scale that is computed in each run. Tools fuse only those that are stored.
 bool is_dynamic(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -257,9 +257,9 @@ bool is_dynamic(Builder& ir, Value x) {
 }
 
 // Whether `x` is dequantised from bytes, all by the same scale.
-bool has_one_scale(Builder& ir, Value x) {
+bool has_one_scale(Builder&, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -273,9 +273,9 @@ bool has_one_scale(Builder& ir, Value x) {
   return found.has_value() && Int(rt::bits(std::get<0>(*found).dtype())) == 8 && std::get<1>(*found).rank() == 0;
 }
 
-bool has_scales_along(Builder& ir, Value x, Int axis) {
+bool has_scales_along(Builder&, Value x, Int axis) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -298,7 +298,7 @@ Value single(Builder& ir, Value x) {
 
 std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> left{};
-  if (rt::maker(ir, a) == "dequantize_linear") {
+  if (rt::maker(a) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(a, "0");
     const Value operand2 = rt::operand<Value>(a, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(a, "2");
@@ -310,7 +310,7 @@ std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
     left = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
   }
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> right{};
-  if (rt::maker(ir, b) == "dequantize_linear") {
+  if (rt::maker(b) == "dequantize_linear") {
     const Value operand6 = rt::operand<Value>(b, "0");
     const Value operand7 = rt::operand<Value>(b, "1");
     const std::optional<Value> operand8 = rt::operand<std::optional<Value>>(b, "2");
@@ -384,7 +384,7 @@ std::optional<List<Value>> dynamic_gemm(Builder& ir, Value a, Value b, std::opti
 std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::optional<Value> b, const List<Int>& strides,
     const List<Int>& pads, const List<Int>& dilations, Int group) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> image{};
-  if (rt::maker(ir, x) == "dequantize_linear") {
+  if (rt::maker(x) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
@@ -396,7 +396,7 @@ std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::opti
     image = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
   }
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> kernel{};
-  if (rt::maker(ir, w) == "dequantize_linear") {
+  if (rt::maker(w) == "dequantize_linear") {
     const Value operand6 = rt::operand<Value>(w, "0");
     const Value operand7 = rt::operand<Value>(w, "1");
     const std::optional<Value> operand8 = rt::operand<std::optional<Value>>(w, "2");
@@ -449,7 +449,7 @@ std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::opti
 std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
   List<std::optional<Value>> operands = rt::node_inputs(ir);
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, rt::at(operands, position)) == "dequantize_linear") {
+  if (rt::maker(rt::at(operands, position)) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(rt::at(operands, position), "0");
     const Value operand2 = rt::operand<Value>(rt::at(operands, position), "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(operands, position), "2");
@@ -477,7 +477,7 @@ std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
 // No integer kernel takes a first operand with several scales, such as rows of a quantised embedding.
 std::optional<List<Value>> product_of_finely_scaled_rows(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, a) == "dequantize_linear") {
+  if (rt::maker(a) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(a, "0");
     const Value operand2 = rt::operand<Value>(a, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(a, "2");
@@ -493,7 +493,7 @@ std::optional<List<Value>> product_of_finely_scaled_rows(Builder& ir, Value a, V
   if (is_fine) {
     const Value source_of6 = source_of(ir, b, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze",
         "slice", "quantize_within"});
-    chosen = rt::maker(ir, source_of6) == "dequantize_linear";
+    chosen = rt::maker(source_of6) == "dequantize_linear";
   } else {
     chosen = false;
   }

@@ -63,7 +63,7 @@ List<Value> appended(Builder& ir, Value x, Value q) {
     return {expand4, x};
   }
   std::optional<std::tuple<List<Value>, Int>> joined{};
-  if (rt::maker(ir, x) == "concat") {
+  if (rt::maker(x) == "concat") {
     const List<Value> operand5 = rt::operand<List<Value>>(x, "0:");
     joined = std::optional<std::tuple<List<Value>, Int>>(std::tuple<List<Value>,
         Int>{operand5, rt::operand<Int>(x, "axis")});
@@ -97,7 +97,7 @@ std::string why_not_causal(Builder& ir, Value q, Value k, Value v) {
 
 // Keys and values that come from a cache keep their axis of heads, which saves two copies.
 Value general(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, double scale) {
-  if (rt::maker(ir, k) == "transpose" || rt::maker(ir, v) == "transpose" || !(k.shape() == v.shape())) {
+  if (rt::maker(k) == "transpose" || rt::maker(v) == "transpose" || !(k.shape() == v.shape())) {
     k = heads::side_by_side(ir, k);
     v = heads::side_by_side(ir, v);
   }
@@ -107,9 +107,9 @@ Value general(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias,
 }
 
 // The query and the key before they were turned alike, then the rows and the tables, if the kernel takes those.
-List<Value> shared_rotation(Builder& ir, Value q, Value k) {
+List<Value> shared_rotation(Builder&, Value q, Value k) {
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> ours{};
-  if (rt::maker(ir, q) == "ort_rotary_embedding") {
+  if (rt::maker(q) == "ort_rotary_embedding") {
     const Value operand1 = rt::operand<Value>(q, "0");
     const Value operand2 = rt::operand<Value>(q, "1");
     const Value operand3 = rt::operand<Value>(q, "2");
@@ -123,7 +123,7 @@ List<Value> shared_rotation(Builder& ir, Value q, Value k) {
     ours = std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>>();
   }
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> theirs{};
-  if (rt::maker(ir, k) == "ort_rotary_embedding") {
+  if (rt::maker(k) == "ort_rotary_embedding") {
     const Value operand8 = rt::operand<Value>(k, "0");
     const Value operand9 = rt::operand<Value>(k, "1");
     const Value operand10 = rt::operand<Value>(k, "2");
@@ -159,7 +159,7 @@ Value causal(Builder& ir, Value q, Value k, Value v, std::optional<Value> bias, 
   const Value value = rt::at(past_value_value, 1);
   const List<Value> turning = shared_rotation(ir, q, key);
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> rotary{};
-  if (rt::maker(ir, q) == "ort_rotary_embedding") {
+  if (rt::maker(q) == "ort_rotary_embedding") {
     const Value operand1 = rt::operand<Value>(q, "0");
     const Value operand2 = rt::operand<Value>(q, "1");
     const Value operand3 = rt::operand<Value>(q, "2");
@@ -249,7 +249,7 @@ std::optional<Value> fused(Builder& ir, Value q, Value k, Value v, std::optional
   }
   if (why != "") {
     const Value unrepeated6 = heads::unrepeated(ir, k);
-    chosen = rt::maker(ir, unrepeated6) == "concat";
+    chosen = rt::maker(unrepeated6) == "concat";
   } else {
     chosen = false;
   }
@@ -307,7 +307,7 @@ std::tuple<Value, double> unscaled(Builder& ir, Value scores) {
   double scale = 1.0;
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 24, 1)) {
     std::optional<std::tuple<Value, Value>> scaled{};
-    if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(ir, scores))) {
+    if (rt::contains(List<std::string>{"mul", "div"}, rt::maker(scores))) {
       const Value operand1 = rt::operand<Value>(scores, "0");
       scaled = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
           Value>{operand1, rt::operand<Value>(scores, "1")});
@@ -323,7 +323,7 @@ std::tuple<Value, double> unscaled(Builder& ir, Value scores) {
     }
     if (chosen) return {scores, scale};
     const double number = rt::at(rt::numbers(ir, std::get<1>(*scaled)), 0);
-    scale = rt::maker(ir, scores) == "mul" ? scale * number : rt::float_div(scale, number);
+    scale = rt::maker(scores) == "mul" ? scale * number : rt::float_div(scale, number);
     scores = std::get<0>(*scaled);
   }
   return {scores, scale};
@@ -334,7 +334,7 @@ std::tuple<Value, double, double> uncapped(Builder& ir, Value capped) {
   const std::tuple<Value, double> scores_outer = unscaled(ir, capped);
   Value scores = std::get<0>(scores_outer);
   const double outer = std::get<1>(scores_outer);
-  const std::optional<std::tuple<Value>> squashed = rt::maker(ir, scores) == "tanh" ?
+  const std::optional<std::tuple<Value>> squashed = rt::maker(scores) == "tanh" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(scores, "0")}) :
       std::optional<std::tuple<Value>>();
   bool chosen{};
@@ -355,7 +355,7 @@ std::tuple<Value, double, double> uncapped(Builder& ir, Value capped) {
 // `softmax(q @ k.mT * scale + mask) @ v`, with or without a soft cap on the scores.
 std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Value v) {
   std::optional<std::tuple<Value, Int>> soft{};
-  if (rt::maker(ir, weights) == "softmax") {
+  if (rt::maker(weights) == "softmax") {
     const Value operand1 = rt::operand<Value>(weights, "0");
     soft = std::optional<std::tuple<Value, Int>>(std::tuple<Value, Int>{operand1, rt::operand<Int>(weights, "axis")});
   } else {
@@ -366,8 +366,8 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
     is_near = true;
   } else {
     List<bool> per_x = {};
-    for (const std::optional<Value> x : rt::inputs_of(ir, weights)) {
-      per_x.push_back(rt::maker(ir, x) == "softmax");
+    for (const std::optional<Value> x : rt::inputs_of(weights)) {
+      per_x.push_back(rt::maker(x) == "softmax");
     }
     is_near = rt::any(per_x);
   }
@@ -388,7 +388,7 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
     return std::nullopt;
   }
   std::optional<std::tuple<Value, Value>> masked{};
-  if (rt::maker(ir, std::get<0>(*soft)) == "add") {
+  if (rt::maker(std::get<0>(*soft)) == "add") {
     const Value operand4 = rt::operand<Value>(std::get<0>(*soft), "0");
     masked = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand4, rt::operand<Value>(std::get<0>(*soft), "1")});
@@ -401,7 +401,7 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
   const double scale = std::get<1>(scores_scale_cap);
   const double cap = std::get<2>(scores_scale_cap);
   std::optional<std::tuple<Value, Value>> product{};
-  if (rt::maker(ir, scores) == "matmul") {
+  if (rt::maker(scores) == "matmul") {
     const Value operand6 = rt::operand<Value>(scores, "0");
     product = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand6, rt::operand<Value>(scores, "1")});

@@ -177,7 +177,7 @@ std::optional<List<Value>> unmarked(Builder& ir, Value product, Value /*rows*/, 
 // The tensor whose first half is `gate` and whose second is `up`, if `x` is `silu(gate) * up`.
 std::optional<Value> gated(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value>> factors{};
-  if (rt::maker(ir, x) == "mul") {
+  if (rt::maker(x) == "mul") {
     const Value operand1 = rt::operand<Value>(x, "0");
     factors = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(x, "1")});
   } else {
@@ -190,7 +190,7 @@ std::optional<Value> gated(Builder& ir, Value x) {
     const Value active = std::get<0>(new_active_up);
     const Value up = std::get<1>(new_active_up);
     std::optional<std::tuple<Value, double>> silu{};
-    if (rt::maker(ir, active) == "quick_gelu") {
+    if (rt::maker(active) == "quick_gelu") {
       const Value operand3 = rt::operand<Value>(active, "0");
       silu = std::optional<std::tuple<Value, double>>(std::tuple<Value,
           double>{operand3, rt::operand<double>(active, "alpha")});
@@ -211,7 +211,7 @@ std::optional<Value> gated(Builder& ir, Value x) {
 
 bool is_stored(Builder& ir, Value matrices) {
   std::optional<std::tuple<Value, List<Int>>> turned{};
-  if (rt::maker(ir, matrices) == "transpose") {
+  if (rt::maker(matrices) == "transpose") {
     const Value operand1 = rt::operand<Value>(matrices, "0");
     turned = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand1, rt::operand<List<Int>>(matrices, "perm")});
@@ -225,7 +225,7 @@ bool is_stored(Builder& ir, Value matrices) {
 std::optional<List<Value>> gated_experts(Builder& ir, Value /*product*/, Value hidden, Value down, Value ends) {
   const std::optional<Value> halves = gated(ir, hidden);
   std::optional<std::tuple<Value, Value, Value, Value>> inner{};
-  if (rt::maker(ir, halves) == "ort_grouped_product") {
+  if (rt::maker(halves) == "ort_grouped_product") {
     const Value operand1 = rt::operand<Value>(halves, "0");
     const Value operand2 = rt::operand<Value>(halves, "1");
     const Value operand3 = rt::operand<Value>(halves, "2");

@@ -20,12 +20,12 @@ std::optional<Value> features_of(Builder&, Value, Int, Int, Int);
 namespace popgen::onnxruntime_target::heads {
 
 // The keys or values before each head was repeated for its group of queries.
-Value unrepeated(Builder& ir, Value x) {
-  const std::optional<std::tuple<Value>> flat = rt::contains(List<std::string>{"reshape", "squeeze"},
-      rt::maker(ir, x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
+Value unrepeated(Builder&, Value x) {
+  const std::optional<std::tuple<Value>> flat = rt::contains(List<std::string>{"reshape", "squeeze"}, rt::maker(x)) ?
+      std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   std::optional<std::tuple<Value, Shape>> spread{};
-  if (rt::maker(ir, !flat.has_value() ? x : std::get<0>(*flat)) == "expand") {
+  if (rt::maker(!flat.has_value() ? x : std::get<0>(*flat)) == "expand") {
     const Value operand1 = rt::operand<Value>(!flat.has_value() ? x : std::get<0>(*flat), "0");
     spread = std::optional<std::tuple<Value, Shape>>(std::tuple<Value,
         Shape>{operand1, rt::operand<Shape>(!flat.has_value() ? x : std::get<0>(*flat), "shape")});
@@ -41,7 +41,7 @@ Value unrepeated(Builder& ir, Value x) {
         std::get<0>(*spread) : x;
   }
   std::optional<std::tuple<Value, List<Int>>> single{};
-  if (rt::maker(ir, std::get<0>(*spread)) == "unsqueeze") {
+  if (rt::maker(std::get<0>(*spread)) == "unsqueeze") {
     const Value operand5 = rt::operand<Value>(std::get<0>(*spread), "0");
     single = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand5, rt::operand<List<Int>>(std::get<0>(*spread), "axes")});
@@ -72,7 +72,7 @@ Value unrepeated(Builder& ir, Value x) {
 
 Value permuted(Builder& ir, Value x, const List<Int>& order) {
   std::optional<std::tuple<Value, List<Int>>> inner{};
-  if (rt::maker(ir, x) == "transpose") {
+  if (rt::maker(x) == "transpose") {
     const Value operand1 = rt::operand<Value>(x, "0");
     inner = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand1, rt::operand<List<Int>>(x, "perm")});
@@ -98,7 +98,7 @@ Value side_by_side(Builder& ir, Value x) {
   const Size tokens = rt::at(parts, 2);
   const Size features = rt::at(parts, 3);
   std::optional<std::tuple<Value, Value, Int, double>> norm{};
-  if (rt::maker(ir, x) == "rms_normalization") {
+  if (rt::maker(x) == "rms_normalization") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Value operand2 = rt::operand<Value>(x, "1");
     const Int operand3 = rt::operand<Int>(x, "axis");
@@ -115,7 +115,7 @@ Value side_by_side(Builder& ir, Value x) {
     x = permuted(ir, x, {0, 2, 1, 3});
   }
   std::optional<std::tuple<Value, Shape, bool>> flat{};
-  if (rt::maker(ir, x) == "reshape") {
+  if (rt::maker(x) == "reshape") {
     const Value operand6 = rt::operand<Value>(x, "0");
     const Shape operand7 = rt::operand<Shape>(x, "shape");
     flat = std::optional<std::tuple<Value, Shape, bool>>(std::tuple<Value, Shape,
@@ -143,7 +143,7 @@ Value apart(Builder& ir, Value y, Int heads, std::optional<Value> factor) {
 // The input, the weight and any bias of the linear layer that gives `y`; else nothing.
 List<Value> linear(Builder& ir, Value y) {
   std::optional<std::tuple<Value, Value>> biased{};
-  if (rt::maker(ir, y) == "add") {
+  if (rt::maker(y) == "add") {
     const Value operand1 = rt::operand<Value>(y, "0");
     biased = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(y, "1")});
   } else {
@@ -156,7 +156,7 @@ List<Value> linear(Builder& ir, Value y) {
     bias = List<Value>{std::get<1>(*biased)};
   }
   std::optional<std::tuple<Value, Value>> product{};
-  if (rt::maker(ir, y) == "matmul") {
+  if (rt::maker(y) == "matmul") {
     const Value operand3 = rt::operand<Value>(y, "0");
     product = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand3, rt::operand<Value>(y, "1")});
   } else {
@@ -165,7 +165,7 @@ List<Value> linear(Builder& ir, Value y) {
   std::optional<std::tuple<Value, List<Int>>> weight{};
   if (!product.has_value()) {
     weight = std::optional<std::tuple<Value, List<Int>>>();
-  } else if (rt::maker(ir, std::get<1>(*product)) == "transpose") {
+  } else if (rt::maker(std::get<1>(*product)) == "transpose") {
     const Value operand5 = rt::operand<Value>(std::get<1>(*product), "0");
     weight = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand5, rt::operand<List<Int>>(std::get<1>(*product), "perm")});

@@ -20,7 +20,7 @@ namespace popgen::onnxruntime_target::masks {
 // Whether `x` is a constant, broadcast or not, whose elements are within the bounds.
 bool is_all(Builder& ir, Value x, double low, double high) {
   std::optional<std::tuple<Value, Shape>> spread{};
-  if (rt::maker(ir, x) == "expand") {
+  if (rt::maker(x) == "expand") {
     const Value operand1 = rt::operand<Value>(x, "0");
     spread = std::optional<std::tuple<Value, Shape>>(std::tuple<Value,
         Shape>{operand1, rt::operand<Shape>(x, "shape")});
@@ -47,7 +47,7 @@ List<Value> conjuncts(Builder& ir, Value mask) {
   for (const Int index : rt::int_range(0, 24, 1)) {
     for ([[maybe_unused]] const Int unused : rt::int_range(0, index < rt::len(terms) ? Int(24) : 0, 1)) {
       std::optional<std::tuple<Value, Value>> both{};
-      if (rt::contains(List<std::string>{"logical_and", "bitwise_and"}, rt::maker(ir, rt::at(terms, index)))) {
+      if (rt::contains(List<std::string>{"logical_and", "bitwise_and"}, rt::maker(rt::at(terms, index)))) {
         const Value operand1 = rt::operand<Value>(rt::at(terms, index), "0");
         both = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
             Value>{operand1, rt::operand<Value>(rt::at(terms, index), "1")});
@@ -55,7 +55,7 @@ List<Value> conjuncts(Builder& ir, Value mask) {
         both = std::optional<std::tuple<Value, Value>>();
       }
       std::optional<std::tuple<Value, Shape>> spread{};
-      if (rt::maker(ir, rt::at(terms, index)) == "expand") {
+      if (rt::maker(rt::at(terms, index)) == "expand") {
         const Value operand3 = rt::operand<Value>(rt::at(terms, index), "0");
         spread = std::optional<std::tuple<Value, Shape>>(std::tuple<Value,
             Shape>{operand3, rt::operand<Shape>(rt::at(terms, index), "shape")});
@@ -92,8 +92,8 @@ bool has_shape(Builder&, Value x, Size rows, Size columns) {
   return shapes_equal1 * rt::all(per_size) == 1;
 }
 
-bool is_size(Builder& ir, Value x) {
-  return x.rank() == 0 && (rt::has_elements(x) || rt::maker(ir, x) == "size_tensor");
+bool is_size(Builder&, Value x) {
+  return x.rank() == 0 && (rt::has_elements(x) || rt::maker(x) == "size_tensor");
 }
 
 // The first element of `x`, if each other element is 1 more than the one before.
@@ -102,7 +102,7 @@ std::optional<Size> first_count(Builder& ir, Value x) {
   Size shift = rt::size_total(rt::sliced(x.shape(), std::nullopt, 0, 1));
   for ([[maybe_unused]] const Int unused : rt::int_range(0, 24, 1)) {
     std::optional<std::tuple<Size, Size, Size>> counted{};
-    if (rt::maker(ir, x) == "range") {
+    if (rt::maker(x) == "range") {
       const Size operand1 = rt::operand<Size>(x, "start");
       const Size operand2 = rt::operand<Size>(x, "limit");
       counted = std::optional<std::tuple<Size, Size, Size>>(std::tuple<Size, Size,
@@ -111,10 +111,10 @@ std::optional<Size> first_count(Builder& ir, Value x) {
       counted = std::optional<std::tuple<Size, Size, Size>>();
     }
     const std::optional<std::tuple<Value>> moved = rt::contains(List<std::string>{"unsqueeze", "reshape"},
-        rt::maker(ir, x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
+        rt::maker(x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
         std::optional<std::tuple<Value>>();
     std::optional<std::tuple<Value, Value>> shifted{};
-    if (rt::contains(List<std::string>{"add", "sub"}, rt::maker(ir, x))) {
+    if (rt::contains(List<std::string>{"add", "sub"}, rt::maker(x))) {
       const Value operand4 = rt::operand<Value>(x, "0");
       shifted = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand4, rt::operand<Value>(x, "1")});
     } else {
@@ -156,10 +156,10 @@ std::optional<Size> first_count(Builder& ir, Value x) {
       }
       if (chosen) {
         const Size as_size11 = rt::as_size(ir, std::get<1>(*shifted), false);
-        shift = shift + as_size11 * (rt::maker(ir, x) == "add" ? Int(1) : -1);
+        shift = shift + as_size11 * (rt::maker(x) == "add" ? Int(1) : -1);
         x = std::get<0>(*shifted);
       } else {
-        if (shifted.has_value() && rt::maker(ir, x) == "add") {
+        if (shifted.has_value() && rt::maker(x) == "add") {
           chosen = is_size(ir, std::get<0>(*shifted));
         } else {
           chosen = false;
@@ -180,7 +180,7 @@ std::optional<Size> first_count(Builder& ir, Value x) {
 // `"below"` if `term` is `key - query <= limit`, and `"above"` if it is `key - query >= limit`, with the limit.
 std::tuple<std::string, Size> diagonal(Builder& ir, Value term, Size queries, Size keys) {
   std::optional<std::tuple<Value, Size, bool>> triangle{};
-  if (rt::maker(ir, term) == "trilu") {
+  if (rt::maker(term) == "trilu") {
     const Value operand1 = rt::operand<Value>(term, "0");
     const Size operand2 = rt::operand<Size>(term, "k");
     triangle = std::optional<std::tuple<Value, Size, bool>>(std::tuple<Value, Size,
@@ -203,7 +203,7 @@ std::tuple<std::string, Size> diagonal(Builder& ir, Value term, Size queries, Si
     return {std::get<2>(*triangle) ? std::string("above") : std::string("below"), std::get<1>(*triangle)};
   }
   std::optional<std::tuple<Value, Value>> compared{};
-  if (rt::contains(List<std::string>{"less", "less_or_equal", "greater", "greater_or_equal"}, rt::maker(ir, term))) {
+  if (rt::contains(List<std::string>{"less", "less_or_equal", "greater", "greater_or_equal"}, rt::maker(term))) {
     const Value operand6 = rt::operand<Value>(term, "0");
     compared = std::optional<std::tuple<Value, Value>>(std::tuple<Value,
         Value>{operand6, rt::operand<Value>(term, "1")});
@@ -214,7 +214,7 @@ std::tuple<std::string, Size> diagonal(Builder& ir, Value term, Size queries, Si
   const std::tuple<Value, Value> small_large = *compared;
   Value small = std::get<0>(small_large);
   Value large = std::get<1>(small_large);
-  if (rt::contains(List<std::string>{"greater", "greater_or_equal"}, rt::maker(ir, term))) {
+  if (rt::contains(List<std::string>{"greater", "greater_or_equal"}, rt::maker(term))) {
     const Value new_large = small;
     small = large;
     large = new_large;
@@ -222,8 +222,7 @@ std::tuple<std::string, Size> diagonal(Builder& ir, Value term, Size queries, Si
   const std::optional<Size> low = first_count(ir, small);
   const std::optional<Size> high = first_count(ir, large);
   if (!low.has_value() || !high.has_value()) return {"", keys};
-  const Size room = *high - *low - (rt::contains(List<std::string>{"less", "greater"}, rt::maker(ir, term)) ? Int(1) :
-      0);
+  const Size room = *high - *low - (rt::contains(List<std::string>{"less", "greater"}, rt::maker(term)) ? Int(1) : 0);
   const bool has_shape8 = has_shape(ir, small, 1, keys);
   if (has_shape8) {
     chosen = has_shape(ir, large, queries, 1);
@@ -253,7 +252,7 @@ std::tuple<bool, Int, bool> band(Builder& ir, Value mask, Size queries, Size key
   bool chosen_bool{};
   if (mask.dtype() != DType::bool_) {
     std::optional<std::tuple<Value, Value, Value>> chosen{};
-    if (rt::maker(ir, mask) == "where") {
+    if (rt::maker(mask) == "where") {
       const Value operand1 = rt::operand<Value>(mask, "0");
       const Value operand2 = rt::operand<Value>(mask, "1");
       chosen = std::optional<std::tuple<Value, Value, Value>>(std::tuple<Value, Value,

@@ -65,7 +65,7 @@ List<Value> stored_parts(Builder& ir, Value levels, Value scale, Value zero, Int
 // rewrite(op.matmul, stage=STAGE, dtypes="float32")
 std::optional<List<Value>> packed_product(Builder& ir, Value x, Value matrix) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, matrix) == "dequantize_linear") {
+  if (rt::maker(matrix) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(matrix, "0");
     const Value operand2 = rt::operand<Value>(matrix, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(matrix, "2");
@@ -101,7 +101,7 @@ std::optional<List<Value>> packed_product(Builder& ir, Value x, Value matrix) {
 std::optional<List<Value>> packed_layer(Builder& ir, Value x, Value matrix, std::optional<Value> bias, double alpha,
     double beta, bool trans_a, bool trans_b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(ir, matrix) == "dequantize_linear") {
+  if (rt::maker(matrix) == "dequantize_linear") {
     const Value operand1 = rt::operand<Value>(matrix, "0");
     const Value operand2 = rt::operand<Value>(matrix, "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(matrix, "2");
@@ -128,9 +128,9 @@ std::optional<List<Value>> packed_layer(Builder& ir, Value x, Value matrix, std:
 }
 
 // The matrix of which `rows` are the columns at `indices`.
-std::optional<Value> table_of(Builder& ir, std::optional<Value> rows, Value indices) {
+std::optional<Value> table_of(Builder&, std::optional<Value> rows, Value indices) {
   std::optional<std::tuple<Value, Value, Int>> lookup{};
-  if (rt::maker(ir, rows) == "gather") {
+  if (rt::maker(rows) == "gather") {
     const Value operand1 = rt::operand<Value>(rows, "0");
     const Value operand2 = rt::operand<Value>(rows, "1");
     lookup = std::optional<std::tuple<Value, Value, Int>>(std::tuple<Value, Value,
@@ -143,7 +143,7 @@ std::optional<Value> table_of(Builder& ir, std::optional<Value> rows, Value indi
     return std::nullopt;
   }
   std::optional<std::tuple<Value, List<Int>>> turned{};
-  if (rt::maker(ir, std::get<0>(*lookup)) == "transpose") {
+  if (rt::maker(std::get<0>(*lookup)) == "transpose") {
     const Value operand4 = rt::operand<Value>(std::get<0>(*lookup), "0");
     turned = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand4, rt::operand<List<Int>>(std::get<0>(*lookup), "perm")});
@@ -152,7 +152,7 @@ std::optional<Value> table_of(Builder& ir, std::optional<Value> rows, Value indi
   }
   if (!turned.has_value() || std::get<1>(*turned) != List<Int>{1, 0}) return std::nullopt;
   std::optional<std::tuple<Value, DType>> widened{};
-  if (rt::maker(ir, std::get<0>(*turned)) == "cast") {
+  if (rt::maker(std::get<0>(*turned)) == "cast") {
     const Value operand6 = rt::operand<Value>(std::get<0>(*turned), "0");
     widened = std::optional<std::tuple<Value, DType>>(std::tuple<Value,
         DType>{operand6, rt::operand<DType>(std::get<0>(*turned), "to")});
@@ -180,7 +180,7 @@ Value unpacked(Builder& ir, Value table, Value indices, Int count) {
 std::optional<List<Value>> packed_lookup(Builder& ir, Value rows, Value scales, std::optional<Value> zeros, Int axis,
     std::optional<Int> block) {
   std::optional<std::tuple<Value, Value, Int>> lookup{};
-  if (rt::maker(ir, rows) == "gather") {
+  if (rt::maker(rows) == "gather") {
     const Value operand1 = rt::operand<Value>(rows, "0");
     const Value operand2 = rt::operand<Value>(rows, "1");
     lookup = std::optional<std::tuple<Value, Value, Int>>(std::tuple<Value, Value,

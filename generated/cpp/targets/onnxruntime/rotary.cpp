@@ -16,10 +16,10 @@ Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, cons
 namespace popgen::onnxruntime_target::rotary {
 
 // The tensor from whose last axis `part` takes `count` features, `step` apart, from `first` on.
-std::optional<Value> features_of(Builder& ir, Value part, Int first, Int count, Int step) {
+std::optional<Value> features_of(Builder&, Value part, Int first, Int count, Int step) {
   if (!(rt::sliced(part.shape(), -1, std::nullopt, 1) == Shape{count})) return std::nullopt;
   std::optional<std::tuple<Value, Shape, Shape, List<Int>, std::optional<List<Int>>>> cut{};
-  if (rt::maker(ir, part) == "slice") {
+  if (rt::maker(part) == "slice") {
     const Value operand1 = rt::operand<Value>(part, "0");
     const Shape operand2 = rt::operand<Shape>(part, "starts");
     const Shape operand3 = rt::operand<Shape>(part, "ends");
@@ -32,7 +32,7 @@ std::optional<Value> features_of(Builder& ir, Value part, Int first, Int count, 
     cut = std::optional<std::tuple<Value, Shape, Shape, List<Int>, std::optional<List<Int>>>>();
   }
   std::optional<std::tuple<Value, Shape, Int>> pieces{};
-  if (rt::maker(ir, part) == "split") {
+  if (rt::maker(part) == "split") {
     const Value operand6 = rt::operand<Value>(part, "0");
     const Shape operand7 = rt::operand<Shape>(part, "split");
     pieces = std::optional<std::tuple<Value, Shape, Int>>(std::tuple<Value, Shape,
@@ -53,7 +53,7 @@ std::optional<Value> features_of(Builder& ir, Value part, Int first, Int count, 
   }
   if (pieces.has_value() && step == 1 && rt::contains(List<Int>{-1, part.rank() - 1}, std::get<2>(*pieces))) {
     List<bool> per_piece = {};
-    for (const Value piece : rt::outputs_of(ir, part)) {
+    for (const Value piece : rt::outputs_of(part)) {
       per_piece.push_back(std::optional<Value>(piece) == std::optional<Value>(part));
     }
     const Int before = rt::index_of(per_piece, true);
@@ -64,10 +64,10 @@ std::optional<Value> features_of(Builder& ir, Value part, Int first, Int count, 
 }
 
 // The two halves of the last axis of `x`, or its even and its odd features, where the graph has them apart.
-List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
+List<Value> joined_pair(Builder&, Value x, bool interleaved) {
   if (interleaved) {
     std::optional<std::tuple<Value, Shape, bool>> flat{};
-    if (rt::maker(ir, x) == "reshape") {
+    if (rt::maker(x) == "reshape") {
       const Value operand1 = rt::operand<Value>(x, "0");
       const Shape operand2 = rt::operand<Shape>(x, "shape");
       flat = std::optional<std::tuple<Value, Shape, bool>>(std::tuple<Value, Shape,
@@ -87,7 +87,7 @@ List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
     x = std::get<0>(*flat);
   }
   std::optional<std::tuple<List<Value>, Int>> joined{};
-  if (rt::maker(ir, x) == "concat") {
+  if (rt::maker(x) == "concat") {
     const List<Value> operand6 = rt::operand<List<Value>>(x, "0:");
     joined = std::optional<std::tuple<List<Value>, Int>>(std::tuple<List<Value>,
         Int>{operand6, rt::operand<Int>(x, "axis")});
@@ -95,7 +95,7 @@ List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
     joined = std::optional<std::tuple<List<Value>, Int>>();
   }
   std::optional<std::tuple<Value, Shape>> repeated{};
-  if (rt::maker(ir, x) == "expand") {
+  if (rt::maker(x) == "expand") {
     const Value operand8 = rt::operand<Value>(x, "0");
     repeated = std::optional<std::tuple<Value, Shape>>(std::tuple<Value,
         Shape>{operand8, rt::operand<Shape>(x, "shape")});
@@ -113,7 +113,7 @@ List<Value> joined_pair(Builder& ir, Value x, bool interleaved) {
   List<Value> columns = {};
   for (const Value part : pair) {
     const std::optional<std::tuple<Value>> column = rt::contains(List<std::string>{"unsqueeze", "reshape"},
-        rt::maker(ir, part)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(part, "0")}) :
+        rt::maker(part)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(part, "0")}) :
         std::optional<std::tuple<Value>>();
     if (!column.has_value() || !(rt::concatenated(std::get<0>(*column).shape(), Shape{1}) == part.shape())) {
       return {};
@@ -128,7 +128,7 @@ bool is_turned(Builder& ir, Value turned, Value x, bool interleaved) {
   const List<Value> pair = joined_pair(ir, turned, interleaved);
   const Int half = rt::int_floordiv(rt::clong(rt::at(x.shape(), -1)), 2);
   const std::optional<std::tuple<Value>> negated = rt::len(pair) != 0 ?
-      (rt::maker(ir, rt::at(pair, 0)) == "neg" ?
+      (rt::maker(rt::at(pair, 0)) == "neg" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(rt::at(pair, 0), "0")}) :
       std::optional<std::tuple<Value>>()) : std::optional<std::tuple<Value>>();
   if (!negated.has_value()) return false;
@@ -148,7 +148,7 @@ bool is_paired(Builder& ir, Value table, bool interleaved) {
       return std::optional<Value>(at1) == std::optional<Value>(rt::at(pair, 1));
     }
     List<Value> operands = {};
-    for (const std::optional<Value> x : rt::inputs_of(ir, table)) {
+    for (const std::optional<Value> x : rt::inputs_of(table)) {
       if (x.has_value()) {
         operands.push_back(*x);
       }
@@ -160,7 +160,7 @@ bool is_paired(Builder& ir, Value table, bool interleaved) {
       }
     }
     const bool keeps_features = rt::contains(List<std::string>{"cos", "sin", "cast", "mul", "unsqueeze", "reshape"},
-        rt::maker(ir, table));
+        rt::maker(table));
     bool chosen{};
     if (!keeps_features || rt::len(varying) != 1) {
       chosen = true;
@@ -258,14 +258,14 @@ std::optional<Value> rotated(Builder& ir, Value x, Value cos, Value turned, Valu
 // rewrite(op.add, stage="fuse", dtypes=KERNELS, group="rotary")
 std::optional<List<Value>> rotary_embedding(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value>> left{};
-  if (rt::maker(ir, a) == "mul") {
+  if (rt::maker(a) == "mul") {
     const Value operand1 = rt::operand<Value>(a, "0");
     left = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(a, "1")});
   } else {
     left = std::optional<std::tuple<Value, Value>>();
   }
   std::optional<std::tuple<Value, Value>> right{};
-  if (rt::maker(ir, b) == "mul") {
+  if (rt::maker(b) == "mul") {
     const Value operand3 = rt::operand<Value>(b, "0");
     right = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand3, rt::operand<Value>(b, "1")});
   } else {
@@ -298,7 +298,7 @@ std::optional<List<Value>> rotary_embedding(Builder& ir, Value a, Value b) {
 // The first features are turned, and the others pass.
 std::optional<List<Value>> partly_rotary(Builder& ir, const List<Value>& parts, Int axis) {
   std::optional<std::tuple<Value, Value, Value, Value, bool, Int, Int>> rotary{};
-  if (rt::maker(ir, rt::at(parts, 0)) == "ort_rotary_embedding") {
+  if (rt::maker(rt::at(parts, 0)) == "ort_rotary_embedding") {
     const Value operand1 = rt::operand<Value>(rt::at(parts, 0), "0");
     const Value operand2 = rt::operand<Value>(rt::at(parts, 0), "1");
     const Value operand3 = rt::operand<Value>(rt::at(parts, 0), "2");

@@ -220,7 +220,7 @@ Value transformers_grouped_mm_fallback_default(Builder& ir, Value rows, Value ma
 // rewrite(op.identity, stage="fuse")
 // A stable sort brings the true elements to the front.
 std::optional<List<Value>> non_zero_of_known_count(Builder& ir, Value found) {
-  const std::optional<std::tuple<Value>> made = rt::maker(ir, found) == "non_zero" ?
+  const std::optional<std::tuple<Value>> made = rt::maker(found) == "non_zero" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(found, "0")}) :
       std::optional<std::tuple<Value>>();
   if (!made.has_value()) return std::nullopt;

@@ -332,7 +332,7 @@ std::optional<List<Value>> cut(Builder& ir, Value x, const Shape& starts, const 
 // The bounds of a slice may depend on data, if a spec has declared a length that does not.
 std::optional<List<Value>> cut_of_known_length(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Shape, Shape, List<Int>, std::optional<List<Int>>>> made{};
-  if (rt::maker(ir, x) == "slice") {
+  if (rt::maker(x) == "slice") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Shape operand2 = rt::operand<Shape>(x, "starts");
     const Shape operand3 = rt::operand<Shape>(x, "ends");

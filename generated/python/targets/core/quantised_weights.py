@@ -14,8 +14,8 @@ from . import detection as detection_specs
 # What lies behind a short chain of these operators, along their first operands.
 def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
     for unused in rt.int_range(0, 8, 1):
-        if ir.maker(x) in operators:
-            operand = rt.at(ir.inputs_of(x), 0)
+        if rt.maker(x) in operators:
+            operand = rt.at(rt.inputs_of(x), 0)
             if operand is not None:
                 x = operand
     return x
@@ -27,12 +27,12 @@ def is_stored(ir: Builder, x: Value) -> bool:
 
 
 def is_dequantised_weight(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is not None:
@@ -43,9 +43,9 @@ def is_dequantised_weight(ir: Builder, x: Value) -> bool:
 
 # The dequantised weight that `x` is a cast of.
 def before_narrowing(ir: Builder, x: Value) -> Value | None:
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        cast = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        cast = (operand1, x.node.attributes.get("to"))
     else:
         cast = None
     if (cast is None) or (x.dtype not in [DType.float16, DType.bfloat16]):
@@ -89,12 +89,12 @@ def multiplied_in_float32(ir: Builder, a: Value, b: Value) -> list[Value] | None
 
 # rewrite(op.transpose, stage=STAGE, dtypes="float32")
 def transposed_levels(ir: Builder, x: Value, perm: list[int]) -> list[Value] | None:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -149,12 +149,12 @@ def rows_of(ir: Builder, grid: Value, rows: Value) -> Value:
 # rewrite(op.gather, stage=STAGE, dtypes="float32")
 # Only the rows that are looked up are dequantised.
 def gathered_levels(ir: Builder, x: Value, indices: Value, axis: int) -> list[Value] | None:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -193,12 +193,12 @@ def gathered_levels(ir: Builder, x: Value, indices: Value, axis: int) -> list[Va
 
 # A dequantised weight from `start` to `end`, unless that would cut its blocks.
 def part_of(ir: Builder, x: Value, axis: int, start: Size, end: Size) -> Value | None:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -258,9 +258,9 @@ def single(ir: Builder, x: Value) -> Value:
 # rewrite(op.mul, stage=STAGE, dtypes=["float16", "bfloat16", "float32"])
 # torchao multiplies by the levels themselves, and scales the result.
 def scaled_columns(ir: Builder, product: Value, factors: Value) -> list[Value] | None:
-    if ir.maker(product) == "matmul":
-        operand1 = ir.operand(product, "0")
-        found = (operand1, ir.operand(product, "1"))
+    if rt.maker(product) == "matmul":
+        operand1 = product.node.inputs[0]
+        found = (operand1, product.node.inputs[1])
     else:
         found = None
     if found is None:
@@ -273,9 +273,9 @@ def scaled_columns(ir: Builder, product: Value, factors: Value) -> list[Value] |
     a_b = found
     a = a_b[0]
     b = a_b[1]
-    if ir.maker(b) == "cast":
-        operand5 = ir.operand(b, "0")
-        cast = (operand5, ir.operand(b, "to"))
+    if rt.maker(b) == "cast":
+        operand5 = b.node.inputs[0]
+        cast = (operand5, b.node.attributes.get("to"))
     else:
         cast = None
     if ((cast is None) or (len(b.shape) != 2)) or (cast[0].dtype != DType.int8):

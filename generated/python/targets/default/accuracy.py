@@ -131,9 +131,9 @@ def filled(ir: Builder, number: Scalar, dtype: DType, shape: list[Size]) -> Valu
 # rewrite(op.reduce_sum, on="legal", dtypes="integer")
 # That is exact for a count of bools or short integers.
 def sums_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Value] | None:
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        cast = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        cast = (operand1, x.node.attributes.get("to"))
     else:
         cast = None
     if (((x.dtype == DType.int64) and (cast is not None)) and (cast[0].dtype.bits <= 16)) and (not prelude.is_floating(cast[0].dtype)):

@@ -81,15 +81,15 @@ def signed_choice(ir: Builder, condition: Value, a: Value, b: Value) -> list[Val
     if (not a_signed) and (not b_signed):
         return None
     for unused in rt.int_range(0, 64, 1):
-        if ir.maker(condition) == "logical_not":
+        if rt.maker(condition) == "logical_not":
             new_b = a
             new_b_signed = a_signed
             a = b
             b = new_b
             a_signed = b_signed
             b_signed = new_b_signed
-        if ir.maker(condition) in ["logical_not", "identity"]:
-            condition = rt.at(prelude.present_tensors(ir.inputs_of(condition)), 0)
+        if rt.maker(condition) in ["logical_not", "identity"]:
+            condition = rt.at(prelude.present_tensors(rt.inputs_of(condition)), 0)
     if not a_signed:
         chosen = keeps_sign(ir, condition, a, b)
     else:

@@ -10,9 +10,9 @@ from popgen.generated import op
 
 
 def uncast(ir: Builder, x: Value) -> Value:
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        cast = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        cast = (operand1, x.node.attributes.get("to"))
     else:
         cast = None
     return x if (cast is None) else cast[0]
@@ -26,18 +26,18 @@ def number(ir: Builder, x: Value) -> float:
 
 # Whether `x`, if it takes a mean away, is `y - mean(y)`. The kernel takes `y` uncast, in the scale's `dtype`.
 def is_plainly_centred(ir: Builder, x: Value, dtype: DType) -> bool:
-    if ir.maker(x) == "sub":
-        operand1 = ir.operand(x, "0")
-        difference = (operand1, ir.operand(x, "1"))
+    if rt.maker(x) == "sub":
+        operand1 = x.node.inputs[0]
+        difference = (operand1, x.node.inputs[1])
     else:
         difference = None
-    if (difference is None) or ((ir.maker(difference[0]) != "reduce_mean") and (ir.maker(difference[1]) != "reduce_mean")):
+    if (difference is None) or ((rt.maker(difference[0]) != "reduce_mean") and (rt.maker(difference[1]) != "reduce_mean")):
         return True
     y = difference[0]
-    if ir.maker(difference[1]) == "reduce_mean":
-        operand3 = ir.operand(difference[1], "0")
-        operand4 = ir.operand(difference[1], "axes")
-        mean = (operand3, operand4, ir.operand(difference[1], "keepdims"))
+    if rt.maker(difference[1]) == "reduce_mean":
+        operand3 = difference[1].node.inputs[0]
+        operand4 = difference[1].node.attributes.get("axes")
+        mean = (operand3, operand4, difference[1].node.attributes.get("keepdims"))
     else:
         mean = None
     if ((mean is not None) and (mean[0] is y)) and mean[2]:
@@ -48,12 +48,12 @@ def is_plainly_centred(ir: Builder, x: Value, dtype: DType) -> bool:
 
 
 def is_false_norm(ir: Builder, x: Value, root: Value, dtype: DType) -> bool:
-    variance = (ir.operand(root, "0"),) if (ir.maker(root) == "sqrt") else None
+    variance = (root.node.inputs[0],) if (rt.maker(root) == "sqrt") else None
     if variance is None:
         terms = None
-    elif ir.maker(variance[0]) == "add":
-        operand1 = ir.operand(variance[0], "0")
-        terms = (operand1, ir.operand(variance[0], "1"))
+    elif rt.maker(variance[0]) == "add":
+        operand1 = variance[0].node.inputs[0]
+        terms = (operand1, variance[0].node.inputs[1])
     else:
         terms = None
     if terms is None:
@@ -61,24 +61,24 @@ def is_false_norm(ir: Builder, x: Value, root: Value, dtype: DType) -> bool:
     for new_term_epsilon in [(terms[0], terms[1]), (terms[1], terms[0])]:
         term = new_term_epsilon[0]
         epsilon = new_term_epsilon[1]
-        if ir.maker(term) == "reduce_mean":
-            operand4 = ir.operand(term, "0")
-            operand5 = ir.operand(term, "axes")
-            mean = (operand4, operand5, ir.operand(term, "keepdims"))
+        if rt.maker(term) == "reduce_mean":
+            operand4 = term.node.inputs[0]
+            operand5 = term.node.attributes.get("axes")
+            mean = (operand4, operand5, term.node.attributes.get("keepdims"))
         else:
             mean = None
         if mean is None:
             power = None
-        elif ir.maker(mean[0]) in ["pow", "mul"]:
-            operand7 = ir.operand(mean[0], "0")
-            power = (operand7, ir.operand(mean[0], "1"))
+        elif rt.maker(mean[0]) in ["pow", "mul"]:
+            operand7 = mean[0].node.inputs[0]
+            power = (operand7, mean[0].node.inputs[1])
         else:
             power = None
         if (mean is not None) and (power is not None):
             base_other = power
             base = base_other[0]
             other = base_other[1]
-            if ir.maker(mean[0]) == "mul":
+            if rt.maker(mean[0]) == "mul":
                 is_square = other is base
             else:
                 number10 = number(ir, other)
@@ -93,9 +93,9 @@ def is_false_norm(ir: Builder, x: Value, root: Value, dtype: DType) -> bool:
 
 def disguised(ir: Builder, y: Value) -> Value:
     source = uncast(ir, y)
-    if ir.maker(source) == "div":
-        operand1 = ir.operand(source, "0")
-        quotient = (operand1, ir.operand(source, "1"))
+    if rt.maker(source) == "div":
+        operand1 = source.node.inputs[0]
+        quotient = (operand1, source.node.inputs[1])
     else:
         quotient = None
     if quotient is None:
@@ -113,7 +113,7 @@ def disguised(ir: Builder, y: Value) -> Value:
 
 # rewrite(op.mul, on="legal", dtypes="float")
 def is_fused_wrongly_into_a_norm(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if (ir.maker(a) not in ["div", "cast"]) and (ir.maker(b) not in ["div", "cast"]):
+    if (rt.maker(a) not in ["div", "cast"]) and (rt.maker(b) not in ["div", "cast"]):
         return None
     left = disguised(ir, a)
     right = disguised(ir, b)

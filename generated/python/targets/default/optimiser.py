@@ -13,7 +13,7 @@ from popgen.generated import op
 
 def truly_rounded(ir: Builder, x: Value) -> Value:
     wide = op.cast(ir, x, DType.float32)
-    if ir.maker(x) == "":
+    if rt.maker(x) == "":
         return wide
     else:
         neg1 = op.neg(ir, wide)
@@ -29,7 +29,7 @@ def does_not_round_float16(ir: Builder) -> list[Value] | None:
     outputs = ir.node.outputs
     per_x = []
     for x in inputs:
-        per_x.append(ir.maker(x) == "")
+        per_x.append(rt.maker(x) == "")
     if all(per_x) or ((ir.node.op == "cast") and prelude.is_floating(rt.at(outputs, 0).dtype)):
         return None
     dtypes = []
@@ -78,11 +78,11 @@ def is_optimised_away_where_1_becomes_0(ir: Builder, x: Value, shape: list[Size]
 # rewrite(op.gather, on="legal")
 # A `Slice` reads a negative bound otherwise than a `Range` does. One of fixed bounds is computed before.
 def takes_any_range_for_a_slice(ir: Builder, x: Value, indices: Value, axis: int) -> list[Value] | None:
-    stated = (ir.operand(indices, "0"),) if (ir.maker(indices) in ["identity", "expand"]) else None
-    if ir.maker(indices if (stated is None) else stated[0]) == "range":
-        operand1 = ir.operand(indices if (stated is None) else stated[0], "start")
-        operand2 = ir.operand(indices if (stated is None) else stated[0], "limit")
-        counted = (operand1, operand2, ir.operand(indices if (stated is None) else stated[0], "delta"))
+    stated = (indices.node.inputs[0],) if (rt.maker(indices) in ["identity", "expand"]) else None
+    if rt.maker(indices if (stated is None) else stated[0]) == "range":
+        operand1 = (indices if (stated is None) else stated[0]).node.attributes.get("start")
+        operand2 = (indices if (stated is None) else stated[0]).node.attributes.get("limit")
+        counted = (operand1, operand2, (indices if (stated is None) else stated[0]).node.attributes.get("delta"))
     else:
         counted = None
     if counted is None:
@@ -107,16 +107,16 @@ def takes_any_range_for_a_slice(ir: Builder, x: Value, indices: Value, axis: int
 
 
 def is_padded(ir: Builder, x: Value | None) -> bool:
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        cast = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        cast = (operand1, x.node.attributes.get("to"))
     else:
         cast = None
-    if ir.maker(x if (cast is None) else cast[0]) == "pad":
-        operand3 = ir.operand(x if (cast is None) else cast[0], "0")
-        operand4 = ir.operand(x if (cast is None) else cast[0], "pads")
-        operand5 = ir.operand(x if (cast is None) else cast[0], "1")
-        chosen = (operand3, operand4, operand5, ir.operand(x if (cast is None) else cast[0], "mode"))
+    if rt.maker(x if (cast is None) else cast[0]) == "pad":
+        operand3 = (x if (cast is None) else cast[0]).node.inputs[0]
+        operand4 = (x if (cast is None) else cast[0]).node.attributes.get("pads")
+        operand5 = (x if (cast is None) else cast[0]).node.inputs[1]
+        chosen = (operand3, operand4, operand5, (x if (cast is None) else cast[0]).node.attributes.get("mode"))
     else:
         chosen = None
     return chosen is not None

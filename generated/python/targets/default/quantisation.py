@@ -56,24 +56,24 @@ def unsigned_conv(ir: Builder, x: Value, w: Value, x_zero: Value | None, w_zero:
 
 # Whether `x` is dequantised from bytes, all by the same scale.
 def has_one_scale(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     return ((found is not None) and (found[0].dtype.bits == 8)) and (len(found[1].shape) == 0)
 
 
 def has_scales_along(ir: Builder, x: Value, axis: int) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if ((found is None) or (found[0].dtype.bits != 8)) or (found[4] is not None):
@@ -86,20 +86,20 @@ def single(ir: Builder, x: Value) -> Value:
 
 
 def integer_product(ir: Builder, a: Value, b: Value) -> Value | None:
-    if ir.maker(a) == "dequantize_linear":
-        operand1 = ir.operand(a, "0")
-        operand2 = ir.operand(a, "1")
-        operand3 = ir.operand(a, "2")
-        operand4 = ir.operand(a, "axis")
-        left = (operand1, operand2, operand3, operand4, ir.operand(a, "block_size"))
+    if rt.maker(a) == "dequantize_linear":
+        operand1 = a.node.inputs[0]
+        operand2 = a.node.inputs[1]
+        operand3 = a.node.inputs[2]
+        operand4 = a.node.attributes.get("axis")
+        left = (operand1, operand2, operand3, operand4, a.node.attributes.get("block_size"))
     else:
         left = None
-    if ir.maker(b) == "dequantize_linear":
-        operand6 = ir.operand(b, "0")
-        operand7 = ir.operand(b, "1")
-        operand8 = ir.operand(b, "2")
-        operand9 = ir.operand(b, "axis")
-        right = (operand6, operand7, operand8, operand9, ir.operand(b, "block_size"))
+    if rt.maker(b) == "dequantize_linear":
+        operand6 = b.node.inputs[0]
+        operand7 = b.node.inputs[1]
+        operand8 = b.node.inputs[2]
+        operand9 = b.node.attributes.get("axis")
+        right = (operand6, operand7, operand8, operand9, b.node.attributes.get("block_size"))
     else:
         right = None
     if ((left is None) or (right is None)) or (len(b.shape) != 2):
@@ -149,8 +149,8 @@ def static_gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, 
 # What lies behind a short chain of these operators, along their first operands.
 def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
     for unused in rt.int_range(0, 8, 1):
-        if ir.maker(x) in operators:
-            operand = rt.at(ir.inputs_of(x), 0)
+        if rt.maker(x) in operators:
+            operand = rt.at(rt.inputs_of(x), 0)
             if operand is not None:
                 x = operand
     return x
@@ -162,12 +162,12 @@ def is_stored(ir: Builder, x: Value) -> bool:
 
 
 def is_dequantised_weight(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is not None:
@@ -216,12 +216,12 @@ def dequantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: V
 # The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
 def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
     operands = ir.node.inputs
-    if ir.maker(rt.at(operands, position)) == "dequantize_linear":
-        operand1 = ir.operand(rt.at(operands, position), "0")
-        operand2 = ir.operand(rt.at(operands, position), "1")
-        operand3 = ir.operand(rt.at(operands, position), "2")
-        operand4 = ir.operand(rt.at(operands, position), "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(rt.at(operands, position), "block_size"))
+    if rt.maker(rt.at(operands, position)) == "dequantize_linear":
+        operand1 = rt.at(operands, position).node.inputs[0]
+        operand2 = rt.at(operands, position).node.inputs[1]
+        operand3 = rt.at(operands, position).node.inputs[2]
+        operand4 = rt.at(operands, position).node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, rt.at(operands, position).node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -240,17 +240,17 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
 # `MatMulNBits` needs the other operand to be a float. The fusion for two of them would overlook the blocks.
 def product_of_one_dequantised_operand(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if ir.maker(b) == "dequantize_linear":
-        operand1 = ir.operand(b, "0")
-        operand2 = ir.operand(b, "1")
-        operand3 = ir.operand(b, "2")
-        operand4 = ir.operand(b, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(b, "block_size"))
+    if rt.maker(b) == "dequantize_linear":
+        operand1 = b.node.inputs[0]
+        operand2 = b.node.inputs[1]
+        operand3 = b.node.inputs[2]
+        operand4 = b.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, b.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
         return None
-    if ir.maker(a) == "dequantize_linear":
+    if rt.maker(a) == "dequantize_linear":
         if len(found[1].shape) > 0:
             chosen = True
         else:
@@ -310,7 +310,7 @@ def gemm_as_a_batch(ir: Builder, a: Value, b: Value, c: Value | None, alpha: flo
 # rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
 # There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`.
 def conv_by_a_weight_alone(ir: Builder, x: Value, w: Value) -> list[Value] | None:
-    if ir.maker(x) != "dequantize_linear":
+    if rt.maker(x) != "dequantize_linear":
         chosen = is_dequantised_weight(ir, w)
     else:
         chosen = False

@@ -20,16 +20,16 @@ def inverse_root(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     for new_x_inverse in [(a, b), (b, a)]:
         x = new_x_inverse[0]
         inverse = new_x_inverse[1]
-        reciprocal = (ir.operand(inverse, "0"),) if (ir.maker(inverse) == "reciprocal") else None
-        if ir.maker(inverse) == "div":
-            operand1 = ir.operand(inverse, "0")
-            quotient = (operand1, ir.operand(inverse, "1"))
+        reciprocal = (inverse.node.inputs[0],) if (rt.maker(inverse) == "reciprocal") else None
+        if rt.maker(inverse) == "div":
+            operand1 = inverse.node.inputs[0]
+            quotient = (operand1, inverse.node.inputs[1])
         else:
             quotient = None
-        if (reciprocal is not None) and (ir.maker(reciprocal[0]) == "sqrt"):
+        if (reciprocal is not None) and (rt.maker(reciprocal[0]) == "sqrt"):
             div3 = op.div(ir, x, reciprocal[0])
             return [div3]
-        if (quotient is not None) and (ir.maker(quotient[1]) == "sqrt"):
+        if (quotient is not None) and (rt.maker(quotient[1]) == "sqrt"):
             number4 = number(ir, quotient[0])
             chosen = number4 == 1.0
         else:
@@ -42,9 +42,9 @@ def inverse_root(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 
 # The tensor and the number of `x + 1` or `1 + x`. For anything else, the number is NaN.
 def plus_number(ir: Builder, total: Value) -> tuple[Value, float]:
-    if ir.maker(total) == "add":
-        operand1 = ir.operand(total, "0")
-        terms = (operand1, ir.operand(total, "1"))
+    if rt.maker(total) == "add":
+        operand1 = total.node.inputs[0]
+        terms = (operand1, total.node.inputs[1])
     else:
         terms = None
     if terms is None:
@@ -63,9 +63,9 @@ def plus_number(ir: Builder, total: Value) -> tuple[Value, float]:
 
 # The node that gives `value`, as a number times tensors.
 def parts(ir: Builder, value: Value) -> tuple[float, list[Value]]:
-    if ir.maker(value) in ["mul", "div", "pow"]:
-        operand1 = ir.operand(value, "0")
-        operands = (operand1, ir.operand(value, "1"))
+    if rt.maker(value) in ["mul", "div", "pow"]:
+        operand1 = value.node.inputs[0]
+        operands = (operand1, value.node.inputs[1])
     else:
         operands = None
     if operands is None:
@@ -74,11 +74,11 @@ def parts(ir: Builder, value: Value) -> tuple[float, list[Value]]:
     a = a_b[0]
     b = a_b[1]
     right = number(ir, b)
-    if ir.maker(value) == "mul":
+    if rt.maker(value) == "mul":
         return (1.0, [a, b])
-    if ((ir.maker(value) == "div") and (not math.isnan(right))) and (right != 0.0):
+    if ((rt.maker(value) == "div") and (not math.isnan(right))) and (right != 0.0):
         return (rt.float_div(1.0, right), [a])
-    return (1.0, rt.repeated([a], rt.truncate(right)) if ((ir.maker(value) == "pow") and (right in [2.0, 3.0])) else [value])
+    return (1.0, rt.repeated([a], rt.truncate(right)) if ((rt.maker(value) == "pow") and (right in [2.0, 3.0])) else [value])
 
 
 # `value` as a number times tensors, looking back `depth` nodes. `whole` is not taken apart.
@@ -110,22 +110,22 @@ def product(ir: Builder, value: Value, whole: Value | None, depth: int) -> tuple
 
 # `scale * value` as one node, if `value` is `x / sqrt(mean(x**2, -1) + epsilon)`.
 def rms_normalised(ir: Builder, value: Value, scale: Value) -> Value | None:
-    if ir.maker(value) == "div":
-        operand1 = ir.operand(value, "0")
-        quotient = (operand1, ir.operand(value, "1"))
+    if rt.maker(value) == "div":
+        operand1 = value.node.inputs[0]
+        quotient = (operand1, value.node.inputs[1])
     else:
         quotient = None
-    root = None if (quotient is None) else ((ir.operand(quotient[1], "0"),) if (ir.maker(quotient[1]) == "sqrt") else None)
+    root = None if (quotient is None) else ((quotient[1].node.inputs[0],) if (rt.maker(quotient[1]) == "sqrt") else None)
     if (quotient is None) or (root is None):
         return None
     x = quotient[0]
     variance_epsilon = plus_number(ir, root[0])
     variance = variance_epsilon[0]
     epsilon = variance_epsilon[1]
-    if ir.maker(variance) == "reduce_mean":
-        operand3 = ir.operand(variance, "0")
-        operand4 = ir.operand(variance, "axes")
-        mean = (operand3, operand4, ir.operand(variance, "keepdims"))
+    if rt.maker(variance) == "reduce_mean":
+        operand3 = variance.node.inputs[0]
+        operand4 = variance.node.attributes.get("axes")
+        mean = (operand3, operand4, variance.node.attributes.get("keepdims"))
     else:
         mean = None
     if ((mean is None) or math.isnan(epsilon)) or (not (scale.shape == rt.sliced(x.shape, -1, None, 1))):
@@ -157,12 +157,12 @@ def rms_norm(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 
 # Whether `x` is a sum, or a product with one. It saves looking further at most nodes.
 def may_be_gate(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) in ["mul", "div"]:
-        operand1 = ir.operand(x, "0")
-        operands = (operand1, ir.operand(x, "1"))
+    if rt.maker(x) in ["mul", "div"]:
+        operand1 = x.node.inputs[0]
+        operands = (operand1, x.node.inputs[1])
     else:
         operands = None
-    return (ir.maker(x) == "add") if (operands is None) else ((ir.maker(operands[0]) == "add") or (ir.maker(operands[1]) == "add"))
+    return (rt.maker(x) == "add") if (operands is None) else ((rt.maker(operands[0]) == "add") or (rt.maker(operands[1]) == "add"))
 
 
 # Within the rounding of float32.
@@ -196,9 +196,9 @@ def is_tanh_argument(ir: Builder, value: Value, x: Value) -> bool:
             others.append(factor)
     outside = rt.fits(len(factors) - len(others))
     if (len(others) == 1) and (outside <= 1):
-        if ir.maker(rt.at(others, 0)) == "add":
-            operand1 = ir.operand(rt.at(others, 0), "0")
-            terms = (operand1, ir.operand(rt.at(others, 0), "1"))
+        if rt.maker(rt.at(others, 0)) == "add":
+            operand1 = rt.at(others, 0).node.inputs[0]
+            terms = (operand1, rt.at(others, 0).node.inputs[1])
         else:
             terms = None
     else:
@@ -251,8 +251,8 @@ def gelu(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         curve_one = plus_number(ir, gate)
         curve = curve_one[0]
         one = curve_one[1]
-        exact = (ir.operand(curve, "0"),) if (ir.maker(curve) == "erf") else None
-        approximate = (ir.operand(curve, "0"),) if (ir.maker(curve) == "tanh") else None
+        exact = (curve.node.inputs[0],) if (rt.maker(curve) == "erf") else None
+        approximate = (curve.node.inputs[0],) if (rt.maker(curve) == "tanh") else None
         if (one == 1.0) and (exact is not None):
             chosen = is_power(ir, exact[0], x, rt.real_function("sqrt", 0.5), 1)
         else:

@@ -13,9 +13,9 @@ from . import fusions as fusions_specs
 
 
 def unexpanded(ir: Builder, x: Value) -> Value:
-    if ir.maker(x) == "expand":
-        operand1 = ir.operand(x, "0")
-        found = (operand1, ir.operand(x, "shape"))
+    if rt.maker(x) == "expand":
+        operand1 = x.node.inputs[0]
+        found = (operand1, x.node.attributes.get("shape"))
     else:
         found = None
     return x if (found is None) else found[0]
@@ -23,16 +23,16 @@ def unexpanded(ir: Builder, x: Value) -> Value:
 
 # Whether `x` is `arange(n)`, with axes of size 1 around it.
 def is_position(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "unsqueeze":
-        operand1 = ir.operand(x, "0")
-        lifted = (operand1, ir.operand(x, "axes"))
+    if rt.maker(x) == "unsqueeze":
+        operand1 = x.node.inputs[0]
+        lifted = (operand1, x.node.attributes.get("axes"))
     else:
         lifted = None
     source = x if (lifted is None) else lifted[0]
-    if ir.maker(source) == "range":
-        operand3 = ir.operand(source, "start")
-        operand4 = ir.operand(source, "limit")
-        counted = (operand3, operand4, ir.operand(source, "delta"))
+    if rt.maker(source) == "range":
+        operand3 = source.node.attributes.get("start")
+        operand4 = source.node.attributes.get("limit")
+        counted = (operand3, operand4, source.node.attributes.get("delta"))
     else:
         counted = None
     return ((counted is not None) and (counted[0] == 0)) and (counted[2] == 1)
@@ -40,9 +40,9 @@ def is_position(ir: Builder, x: Value) -> bool:
 
 # The axis along which a column of indices counts from 0 to `length`, or else -1.
 def counted_axis(ir: Builder, column: Value, length: Size) -> int:
-    if ir.maker(column) == "unsqueeze":
-        operand1 = ir.operand(column, "0")
-        lifted = (operand1, ir.operand(column, "axes"))
+    if rt.maker(column) == "unsqueeze":
+        operand1 = column.node.inputs[0]
+        lifted = (operand1, column.node.attributes.get("axes"))
     else:
         lifted = None
     if (lifted is None) or (lifted[1] not in [[-1], [rt.fits(len(column.shape) - 1)]]):
@@ -62,9 +62,9 @@ def counted_axis(ir: Builder, column: Value, length: Size) -> int:
 # rewrite(op.gather_nd, **MASKS)
 # `x[arange(m)[:, None], arange(n)]` only adds axes to `x`.
 def every_element(ir: Builder, x: Value, indices: Value, batch_dims: int) -> list[Value] | None:
-    if ir.maker(indices) == "concat":
-        operand1 = ir.operand(indices, "0:")
-        joined = (operand1, ir.operand(indices, "axis"))
+    if rt.maker(indices) == "concat":
+        operand1 = indices.node.inputs[0:]
+        joined = (operand1, indices.node.attributes.get("axis"))
     else:
         joined = None
     shape = ir.node.outputs[0].shape
@@ -98,16 +98,16 @@ def every_element(ir: Builder, x: Value, indices: Value, batch_dims: int) -> lis
 
 # Tools know `q @ k` best as divided by the root of its inner size. That can change the rounding.
 def divided(ir: Builder, scores: Value) -> Value:
-    if ir.maker(scores) == "mul":
-        operand1 = ir.operand(scores, "0")
-        scaled = (operand1, ir.operand(scores, "1"))
+    if rt.maker(scores) == "mul":
+        operand1 = scores.node.inputs[0]
+        scaled = (operand1, scores.node.inputs[1])
     else:
         scaled = None
     if scaled is None:
         factors = None
-    elif ir.maker(scaled[0]) == "matmul":
-        operand3 = ir.operand(scaled[0], "0")
-        factors = (operand3, ir.operand(scaled[0], "1"))
+    elif rt.maker(scaled[0]) == "matmul":
+        operand3 = scaled[0].node.inputs[0]
+        factors = (operand3, scaled[0].node.inputs[1])
     else:
         factors = None
     if ((scaled is None) or (factors is None)) or (not prelude.is_constant(rt.at(factors[0].shape, -1))):
@@ -123,7 +123,7 @@ def divided(ir: Builder, scores: Value) -> Value:
 
 # The operand of a node that gives nothing but elements of it.
 def moved(ir: Builder, x: Value) -> Value | None:
-    found = (ir.operand(x, "0"),) if (ir.maker(x) in ["expand", "reshape", "unsqueeze", "squeeze", "transpose", "slice"]) else None
+    found = (x.node.inputs[0],) if (rt.maker(x) in ["expand", "reshape", "unsqueeze", "squeeze", "transpose", "slice"]) else None
     return None if (found is None) else found[0]
 
 
@@ -155,16 +155,16 @@ def filling(ir: Builder, x: Value) -> float:
 
 def is_always_true(ir: Builder, x: Value) -> bool:
     x = unexpanded(ir, x)
-    if ir.maker(x) == "logical_and":
-        operand1 = ir.operand(x, "0")
-        both = (operand1, ir.operand(x, "1"))
+    if rt.maker(x) == "logical_and":
+        operand1 = x.node.inputs[0]
+        both = (operand1, x.node.inputs[1])
     else:
         both = None
     for part in [x] if (both is None) else [both[0], both[1]]:
         source = unexpanded(ir, part)
-        if ir.maker(source) == "greater_or_equal":
-            operand3 = ir.operand(source, "0")
-            compared = (operand3, ir.operand(source, "1"))
+        if rt.maker(source) == "greater_or_equal":
+            operand3 = source.node.inputs[0]
+            compared = (operand3, source.node.inputs[1])
         else:
             compared = None
         if compared is not None:
@@ -189,9 +189,9 @@ def is_always_true(ir: Builder, x: Value) -> bool:
 # The matrix `m`, if `keep` is `m[:, None, None, :]` but for broadcasting.
 def of_keys(ir: Builder, keep: Value) -> Value | None:
     keep = unexpanded(ir, keep)
-    if ir.maker(keep) == "logical_and":
-        operand1 = ir.operand(keep, "0")
-        both = (operand1, ir.operand(keep, "1"))
+    if rt.maker(keep) == "logical_and":
+        operand1 = keep.node.inputs[0]
+        both = (operand1, keep.node.inputs[1])
     else:
         both = None
     if both is not None:
@@ -205,9 +205,9 @@ def of_keys(ir: Builder, keep: Value) -> Value | None:
             is_always_true4 = is_always_true(ir, b)
             x = a if is_always_true4 else keep
         keep = unexpanded(ir, x)
-    if ir.maker(keep) == "unsqueeze":
-        operand6 = ir.operand(keep, "0")
-        lifted = (operand6, ir.operand(keep, "axes"))
+    if rt.maker(keep) == "unsqueeze":
+        operand6 = keep.node.inputs[0]
+        lifted = (operand6, keep.node.attributes.get("axes"))
     else:
         lifted = None
     return lifted[0] if (((lifted is not None) and (len(lifted[0].shape) == 2)) and (lifted[1] == [1, 2])) else None
@@ -216,17 +216,17 @@ def of_keys(ir: Builder, keep: Value) -> Value | None:
 # rewrite(op.softmax, **MASKS)
 # `where(keep, 0, lowest)` is `(1 - keep) * lowest`, but for the sign of a zero, which a softmax does not see.
 def masked_softmax(ir: Builder, x: Value) -> list[Value] | None:
-    if ir.maker(x) == "add":
-        operand1 = ir.operand(x, "0")
-        terms = (operand1, ir.operand(x, "1"))
+    if rt.maker(x) == "add":
+        operand1 = x.node.inputs[0]
+        terms = (operand1, x.node.inputs[1])
     else:
         terms = None
     if terms is None:
         bias = None
-    elif ir.maker(terms[1]) == "where":
-        operand3 = ir.operand(terms[1], "0")
-        operand4 = ir.operand(terms[1], "1")
-        bias = (operand3, operand4, ir.operand(terms[1], "2"))
+    elif rt.maker(terms[1]) == "where":
+        operand3 = terms[1].node.inputs[0]
+        operand4 = terms[1].node.inputs[1]
+        bias = (operand3, operand4, terms[1].node.inputs[2])
     else:
         bias = None
     if (terms is None) or (bias is None):

@@ -12,12 +12,12 @@ from popgen.generated import op
 
 # `arange(length)[None]`, if `positions` is `stored[:, :length]`. The caller broadcasts it to `length`.
 def counted(ir: Builder, positions: Value, length: Size) -> Value | None:
-    if ir.maker(positions) == "slice":
-        operand1 = ir.operand(positions, "0")
-        operand2 = ir.operand(positions, "starts")
-        operand3 = ir.operand(positions, "ends")
-        operand4 = ir.operand(positions, "axes")
-        cut = (operand1, operand2, operand3, operand4, ir.operand(positions, "steps"))
+    if rt.maker(positions) == "slice":
+        operand1 = positions.node.inputs[0]
+        operand2 = positions.node.attributes.get("starts")
+        operand3 = positions.node.attributes.get("ends")
+        operand4 = positions.node.attributes.get("axes")
+        cut = (operand1, operand2, operand3, operand4, positions.node.attributes.get("steps"))
     else:
         cut = None
     if ((cut is None) or (len(positions.shape) != 2)) or prelude.is_constant(length):
@@ -40,10 +40,10 @@ def counted(ir: Builder, positions: Value, length: Size) -> Value | None:
 # rewrite(op.add, **POSITIONS)
 # With a position for each token, tools fuse the embeddings.
 def plus_embedded_positions(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if ir.maker(b) == "gather":
-        operand1 = ir.operand(b, "0")
-        operand2 = ir.operand(b, "1")
-        embedded = (operand1, operand2, ir.operand(b, "axis"))
+    if rt.maker(b) == "gather":
+        operand1 = b.node.inputs[0]
+        operand2 = b.node.inputs[1]
+        embedded = (operand1, operand2, b.node.attributes.get("axis"))
     else:
         embedded = None
     if ((embedded is None) or (len(a.shape) != 3)) or (len(b.shape) != 3):
@@ -67,10 +67,10 @@ def plus_embedded_positions(ir: Builder, a: Value, b: Value) -> list[Value] | No
 
 # rewrite(op.expand, **POSITIONS)
 def picked_for_each_row(ir: Builder, x: Value, shape: list[Size]) -> list[Value] | None:
-    if ir.maker(x) == "gather_elements":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        picked = (operand1, operand2, ir.operand(x, "axis"))
+    if rt.maker(x) == "gather_elements":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        picked = (operand1, operand2, x.node.attributes.get("axis"))
     else:
         picked = None
     if (picked is None) or (len(shape) != 2):

@@ -14,8 +14,8 @@ from popgen.generated import op
 # What lies behind a short chain of these operators, along their first operands.
 def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
     for unused in rt.int_range(0, 8, 1):
-        if ir.maker(x) in operators:
-            operand = rt.at(ir.inputs_of(x), 0)
+        if rt.maker(x) in operators:
+            operand = rt.at(rt.inputs_of(x), 0)
             if operand is not None:
                 x = operand
     return x
@@ -72,7 +72,7 @@ def as_quantize_linear(ir: Builder, x: Value, scale: Value, zero_point: Value, l
     if not ir.is_legal("quantize_linear", dtype):
         return None
     source_of1 = source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within", "gather", "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"])
-    if ir.maker(source_of1) == "":
+    if rt.maker(source_of1) == "":
         step = per_position(ir, scale, x, axis)
         reciprocal2 = op.reciprocal(ir, step)
         mul3 = op.mul(ir, x, reciprocal2)
@@ -155,12 +155,12 @@ def dequantised_beyond_onnx(ir: Builder, x: Value, scale: Value, zero_point: Val
 # rewrite(op.relu, stage=STAGE, dtypes="float32")
 # So that the next layer reads a `DequantizeLinear`.
 def relu_of_levels(ir: Builder, x: Value) -> list[Value] | None:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -192,12 +192,12 @@ def is_stored(ir: Builder, x: Value) -> bool:
 
 # Whether `x` is dequantised by a scale that is computed in each run. Tools fuse only those that are stored.
 def is_dynamic(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if found is not None:
@@ -209,24 +209,24 @@ def is_dynamic(ir: Builder, x: Value) -> bool:
 
 # Whether `x` is dequantised from bytes, all by the same scale.
 def has_one_scale(ir: Builder, x: Value) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     return ((found is not None) and (found[0].dtype.bits == 8)) and (len(found[1].shape) == 0)
 
 
 def has_scales_along(ir: Builder, x: Value, axis: int) -> bool:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         found = None
     if ((found is None) or (found[0].dtype.bits != 8)) or (found[4] is not None):
@@ -239,20 +239,20 @@ def single(ir: Builder, x: Value) -> Value:
 
 
 def integer_product(ir: Builder, a: Value, b: Value) -> Value | None:
-    if ir.maker(a) == "dequantize_linear":
-        operand1 = ir.operand(a, "0")
-        operand2 = ir.operand(a, "1")
-        operand3 = ir.operand(a, "2")
-        operand4 = ir.operand(a, "axis")
-        left = (operand1, operand2, operand3, operand4, ir.operand(a, "block_size"))
+    if rt.maker(a) == "dequantize_linear":
+        operand1 = a.node.inputs[0]
+        operand2 = a.node.inputs[1]
+        operand3 = a.node.inputs[2]
+        operand4 = a.node.attributes.get("axis")
+        left = (operand1, operand2, operand3, operand4, a.node.attributes.get("block_size"))
     else:
         left = None
-    if ir.maker(b) == "dequantize_linear":
-        operand6 = ir.operand(b, "0")
-        operand7 = ir.operand(b, "1")
-        operand8 = ir.operand(b, "2")
-        operand9 = ir.operand(b, "axis")
-        right = (operand6, operand7, operand8, operand9, ir.operand(b, "block_size"))
+    if rt.maker(b) == "dequantize_linear":
+        operand6 = b.node.inputs[0]
+        operand7 = b.node.inputs[1]
+        operand8 = b.node.inputs[2]
+        operand9 = b.node.attributes.get("axis")
+        right = (operand6, operand7, operand8, operand9, b.node.attributes.get("block_size"))
     else:
         right = None
     if ((left is None) or (right is None)) or (len(b.shape) != 2):
@@ -306,20 +306,20 @@ def dynamic_gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float,
 
 # rewrite(op.conv, stage=STAGE, dtypes="float32")
 def dynamic_conv(ir: Builder, x: Value, w: Value, b: Value | None, strides: list[int], pads: list[int], dilations: list[int], group: int) -> list[Value] | None:
-    if ir.maker(x) == "dequantize_linear":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "2")
-        operand4 = ir.operand(x, "axis")
-        image = (operand1, operand2, operand3, operand4, ir.operand(x, "block_size"))
+    if rt.maker(x) == "dequantize_linear":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.inputs[2]
+        operand4 = x.node.attributes.get("axis")
+        image = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
     else:
         image = None
-    if ir.maker(w) == "dequantize_linear":
-        operand6 = ir.operand(w, "0")
-        operand7 = ir.operand(w, "1")
-        operand8 = ir.operand(w, "2")
-        operand9 = ir.operand(w, "axis")
-        kernel = (operand6, operand7, operand8, operand9, ir.operand(w, "block_size"))
+    if rt.maker(w) == "dequantize_linear":
+        operand6 = w.node.inputs[0]
+        operand7 = w.node.inputs[1]
+        operand8 = w.node.inputs[2]
+        operand9 = w.node.attributes.get("axis")
+        kernel = (operand6, operand7, operand8, operand9, w.node.attributes.get("block_size"))
     else:
         kernel = None
     if (image is None) or (kernel is None):
@@ -357,12 +357,12 @@ def dynamic_conv(ir: Builder, x: Value, w: Value, b: Value | None, strides: list
 # The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
 def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
     operands = ir.node.inputs
-    if ir.maker(rt.at(operands, position)) == "dequantize_linear":
-        operand1 = ir.operand(rt.at(operands, position), "0")
-        operand2 = ir.operand(rt.at(operands, position), "1")
-        operand3 = ir.operand(rt.at(operands, position), "2")
-        operand4 = ir.operand(rt.at(operands, position), "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(rt.at(operands, position), "block_size"))
+    if rt.maker(rt.at(operands, position)) == "dequantize_linear":
+        operand1 = rt.at(operands, position).node.inputs[0]
+        operand2 = rt.at(operands, position).node.inputs[1]
+        operand3 = rt.at(operands, position).node.inputs[2]
+        operand4 = rt.at(operands, position).node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, rt.at(operands, position).node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -381,18 +381,18 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)
 # No integer kernel takes a first operand with several scales, such as rows of a quantised embedding.
 def product_of_finely_scaled_rows(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if ir.maker(a) == "dequantize_linear":
-        operand1 = ir.operand(a, "0")
-        operand2 = ir.operand(a, "1")
-        operand3 = ir.operand(a, "2")
-        operand4 = ir.operand(a, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(a, "block_size"))
+    if rt.maker(a) == "dequantize_linear":
+        operand1 = a.node.inputs[0]
+        operand2 = a.node.inputs[1]
+        operand3 = a.node.inputs[2]
+        operand4 = a.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, a.node.attributes.get("block_size"))
     else:
         found = None
     is_fine = (found is not None) and (len(found[1].shape) > 0)
     if is_fine:
         source_of6 = source_of(ir, b, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
-        chosen = ir.maker(source_of6) == "dequantize_linear"
+        chosen = rt.maker(source_of6) == "dequantize_linear"
     else:
         chosen = False
     if chosen:

@@ -43,9 +43,9 @@ def appended(ir: Builder, x: Value, q: Value) -> list[Value]:
         sliced3 = rt.sliced(x.shape, None, 2, 1)
         expand4 = base_op.expand(ir, cast2, sliced3 + [0, rt.at(x.shape, 3)])
         return [expand4, x]
-    if ir.maker(x) == "concat":
-        operand5 = ir.operand(x, "0:")
-        joined = (operand5, ir.operand(x, "axis"))
+    if rt.maker(x) == "concat":
+        operand5 = x.node.inputs[0:]
+        joined = (operand5, x.node.attributes.get("axis"))
     else:
         joined = None
     if ((joined is None) or (len(joined[0]) != 2)) or (joined[1] not in [2, -2]):
@@ -72,7 +72,7 @@ def why_not_causal(ir: Builder, q: Value, k: Value, v: Value) -> str:
 
 # Keys and values that come from a cache keep their axis of heads, which saves two copies.
 def general(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale: float) -> Value:
-    if ((ir.maker(k) == "transpose") or (ir.maker(v) == "transpose")) or (not (k.shape == v.shape)):
+    if ((rt.maker(k) == "transpose") or (rt.maker(v) == "transpose")) or (not (k.shape == v.shape)):
         k = heads_specs.side_by_side(ir, k)
         v = heads_specs.side_by_side(ir, v)
     side_by_side1 = heads_specs.side_by_side(ir, q)
@@ -81,24 +81,24 @@ def general(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale
 
 # The query and the key before they were turned alike, then the rows and the tables, if the kernel takes those.
 def shared_rotation(ir: Builder, q: Value, k: Value) -> list[Value]:
-    if ir.maker(q) == "ort_rotary_embedding":
-        operand1 = ir.operand(q, "0")
-        operand2 = ir.operand(q, "1")
-        operand3 = ir.operand(q, "2")
-        operand4 = ir.operand(q, "3")
-        operand5 = ir.operand(q, "interleaved")
-        operand6 = ir.operand(q, "rotary_embedding_dim")
-        ours = (operand1, operand2, operand3, operand4, operand5, operand6, ir.operand(q, "num_heads"))
+    if rt.maker(q) == "ort_rotary_embedding":
+        operand1 = q.node.inputs[0]
+        operand2 = q.node.inputs[1]
+        operand3 = q.node.inputs[2]
+        operand4 = q.node.inputs[3]
+        operand5 = q.node.attributes.get("interleaved")
+        operand6 = q.node.attributes.get("rotary_embedding_dim")
+        ours = (operand1, operand2, operand3, operand4, operand5, operand6, q.node.attributes.get("num_heads"))
     else:
         ours = None
-    if ir.maker(k) == "ort_rotary_embedding":
-        operand8 = ir.operand(k, "0")
-        operand9 = ir.operand(k, "1")
-        operand10 = ir.operand(k, "2")
-        operand11 = ir.operand(k, "3")
-        operand12 = ir.operand(k, "interleaved")
-        operand13 = ir.operand(k, "rotary_embedding_dim")
-        theirs = (operand8, operand9, operand10, operand11, operand12, operand13, ir.operand(k, "num_heads"))
+    if rt.maker(k) == "ort_rotary_embedding":
+        operand8 = k.node.inputs[0]
+        operand9 = k.node.inputs[1]
+        operand10 = k.node.inputs[2]
+        operand11 = k.node.inputs[3]
+        operand12 = k.node.attributes.get("interleaved")
+        operand13 = k.node.attributes.get("rotary_embedding_dim")
+        theirs = (operand8, operand9, operand10, operand11, operand12, operand13, k.node.attributes.get("num_heads"))
     else:
         theirs = None
     if (((ours is None) or (theirs is None)) or (rt.int_mod(ours[5], 16) != 0)) or (not (sym.equal(sym.mod(rt.at(q.shape, 3), 16), 0) == 1)):
@@ -117,14 +117,14 @@ def causal(ir: Builder, q: Value, k: Value, v: Value, bias: Value | None, scale:
     past_value = rt.at(past_value_value, 0)
     value = rt.at(past_value_value, 1)
     turning = shared_rotation(ir, q, key)
-    if ir.maker(q) == "ort_rotary_embedding":
-        operand1 = ir.operand(q, "0")
-        operand2 = ir.operand(q, "1")
-        operand3 = ir.operand(q, "2")
-        operand4 = ir.operand(q, "3")
-        operand5 = ir.operand(q, "interleaved")
-        operand6 = ir.operand(q, "rotary_embedding_dim")
-        rotary = (operand1, operand2, operand3, operand4, operand5, operand6, ir.operand(q, "num_heads"))
+    if rt.maker(q) == "ort_rotary_embedding":
+        operand1 = q.node.inputs[0]
+        operand2 = q.node.inputs[1]
+        operand3 = q.node.inputs[2]
+        operand4 = q.node.inputs[3]
+        operand5 = q.node.attributes.get("interleaved")
+        operand6 = q.node.attributes.get("rotary_embedding_dim")
+        rotary = (operand1, operand2, operand3, operand4, operand5, operand6, q.node.attributes.get("num_heads"))
     else:
         rotary = None
     rows = rt.at(turning, 2) if (len(turning) != 0) else None
@@ -182,7 +182,7 @@ def fused(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_caus
         return None
     if why != "":
         unrepeated6 = heads_specs.unrepeated(ir, k)
-        chosen = ir.maker(unrepeated6) == "concat"
+        chosen = rt.maker(unrepeated6) == "concat"
     else:
         chosen = False
     if chosen:
@@ -226,9 +226,9 @@ def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_
 def unscaled(ir: Builder, scores: Value) -> tuple[Value, float]:
     scale = 1.0
     for unused in rt.int_range(0, 24, 1):
-        if ir.maker(scores) in ["mul", "div"]:
-            operand1 = ir.operand(scores, "0")
-            scaled = (operand1, ir.operand(scores, "1"))
+        if rt.maker(scores) in ["mul", "div"]:
+            operand1 = scores.node.inputs[0]
+            scaled = (operand1, scores.node.inputs[1])
         else:
             scaled = None
         if (scaled is None) or (len(scaled[1].shape) != 0):
@@ -239,7 +239,7 @@ def unscaled(ir: Builder, scores: Value) -> tuple[Value, float]:
         if chosen:
             return (scores, scale)
         number = rt.at(ir.numbers(scaled[1]), 0)
-        scale = (scale * number) if (ir.maker(scores) == "mul") else rt.float_div(scale, number)
+        scale = (scale * number) if (rt.maker(scores) == "mul") else rt.float_div(scale, number)
         scores = scaled[0]
     return (scores, scale)
 
@@ -249,7 +249,7 @@ def uncapped(ir: Builder, capped: Value) -> tuple[Value, float, float]:
     scores_outer = unscaled(ir, capped)
     scores = scores_outer[0]
     outer = scores_outer[1]
-    squashed = (ir.operand(scores, "0"),) if (ir.maker(scores) == "tanh") else None
+    squashed = (scores.node.inputs[0],) if (rt.maker(scores) == "tanh") else None
     if squashed is None:
         chosen = True
     else:
@@ -266,17 +266,17 @@ def uncapped(ir: Builder, capped: Value) -> tuple[Value, float, float]:
 # rewrite(op.matmul, stage="fuse", group="attention")
 # `softmax(q @ k.mT * scale + mask) @ v`, with or without a soft cap on the scores.
 def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] | None:
-    if ir.maker(weights) == "softmax":
-        operand1 = ir.operand(weights, "0")
-        soft = (operand1, ir.operand(weights, "axis"))
+    if rt.maker(weights) == "softmax":
+        operand1 = weights.node.inputs[0]
+        soft = (operand1, weights.node.attributes.get("axis"))
     else:
         soft = None
     if soft is not None:
         is_near = True
     else:
         per_x = []
-        for x in ir.inputs_of(weights):
-            per_x.append(ir.maker(x) == "softmax")
+        for x in rt.inputs_of(weights):
+            per_x.append(rt.maker(x) == "softmax")
         is_near = any(per_x)
     if ((not is_near) or (len(weights.shape) != len(v.shape))) or (len(v.shape) not in [3, 4]):
         return None
@@ -290,18 +290,18 @@ def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] 
     if ir.uses(weights) > 1:
         ir.note("attention is not fused, since its weights have another use")
         return None
-    if ir.maker(soft[0]) == "add":
-        operand4 = ir.operand(soft[0], "0")
-        masked = (operand4, ir.operand(soft[0], "1"))
+    if rt.maker(soft[0]) == "add":
+        operand4 = soft[0].node.inputs[0]
+        masked = (operand4, soft[0].node.inputs[1])
     else:
         masked = None
     scores_scale_cap = uncapped(ir, soft[0] if (masked is None) else masked[0])
     scores = scores_scale_cap[0]
     scale = scores_scale_cap[1]
     cap = scores_scale_cap[2]
-    if ir.maker(scores) == "matmul":
-        operand6 = ir.operand(scores, "0")
-        product = (operand6, ir.operand(scores, "1"))
+    if rt.maker(scores) == "matmul":
+        operand6 = scores.node.inputs[0]
+        product = (operand6, scores.node.inputs[1])
     else:
         product = None
     if product is None:

@@ -157,9 +157,9 @@ def unmarked(ir: Builder, product: Value, rows: Value, matrices: Value, ends: Va
 
 # The tensor whose first half is `gate` and whose second is `up`, if `x` is `silu(gate) * up`.
 def gated(ir: Builder, x: Value) -> Value | None:
-    if ir.maker(x) == "mul":
-        operand1 = ir.operand(x, "0")
-        factors = (operand1, ir.operand(x, "1"))
+    if rt.maker(x) == "mul":
+        operand1 = x.node.inputs[0]
+        factors = (operand1, x.node.inputs[1])
     else:
         factors = None
     if (factors is None) or (not prelude.is_constant(rt.at(x.shape, 1))):
@@ -168,9 +168,9 @@ def gated(ir: Builder, x: Value) -> Value | None:
     for new_active_up in [factors, (factors[1], factors[0])]:
         active = new_active_up[0]
         up = new_active_up[1]
-        if ir.maker(active) == "quick_gelu":
-            operand3 = ir.operand(active, "0")
-            silu = (operand3, ir.operand(active, "alpha"))
+        if rt.maker(active) == "quick_gelu":
+            operand3 = active.node.inputs[0]
+            silu = (operand3, active.node.attributes.get("alpha"))
         else:
             silu = None
         if (silu is not None) and (silu[1] == 1.0):
@@ -183,9 +183,9 @@ def gated(ir: Builder, x: Value) -> Value | None:
 
 
 def is_stored(ir: Builder, matrices: Value) -> bool:
-    if ir.maker(matrices) == "transpose":
-        operand1 = ir.operand(matrices, "0")
-        turned = (operand1, ir.operand(matrices, "perm"))
+    if rt.maker(matrices) == "transpose":
+        operand1 = matrices.node.inputs[0]
+        turned = (operand1, matrices.node.attributes.get("perm"))
     else:
         turned = None
     return ir.is_weight(matrices if (turned is None) else turned[0])
@@ -194,11 +194,11 @@ def is_stored(ir: Builder, matrices: Value) -> bool:
 # rewrite(op.ort_grouped_product, stage="fuse", group="experts")
 def gated_experts(ir: Builder, product: Value, hidden: Value, down: Value, ends: Value) -> list[Value] | None:
     halves = gated(ir, hidden)
-    if ir.maker(halves) == "ort_grouped_product":
-        operand1 = ir.operand(halves, "0")
-        operand2 = ir.operand(halves, "1")
-        operand3 = ir.operand(halves, "2")
-        inner = (operand1, operand2, operand3, ir.operand(halves, "3"))
+    if rt.maker(halves) == "ort_grouped_product":
+        operand1 = halves.node.inputs[0]
+        operand2 = halves.node.inputs[1]
+        operand3 = halves.node.inputs[2]
+        inner = (operand1, operand2, operand3, halves.node.inputs[3])
     else:
         inner = None
     if (inner is None) or (inner[3] is not ends):

@@ -12,10 +12,10 @@ from . import rotary as rotary_specs
 
 # The keys or values before each head was repeated for its group of queries.
 def unrepeated(ir: Builder, x: Value) -> Value:
-    flat = (ir.operand(x, "0"),) if (ir.maker(x) in ["reshape", "squeeze"]) else None
-    if ir.maker(x if (flat is None) else flat[0]) == "expand":
-        operand1 = ir.operand(x if (flat is None) else flat[0], "0")
-        spread = (operand1, ir.operand(x if (flat is None) else flat[0], "shape"))
+    flat = (x.node.inputs[0],) if (rt.maker(x) in ["reshape", "squeeze"]) else None
+    if rt.maker(x if (flat is None) else flat[0]) == "expand":
+        operand1 = (x if (flat is None) else flat[0]).node.inputs[0]
+        spread = (operand1, (x if (flat is None) else flat[0]).node.attributes.get("shape"))
     else:
         spread = None
     if spread is None:
@@ -25,9 +25,9 @@ def unrepeated(ir: Builder, x: Value) -> Value:
     if flat is None:
         list_add4 = rt.sliced(ends, None, 1, 1) + [1]
         return spread[0] if (spread[0].shape == (list_add4 + rt.sliced(ends, 1, None, 1))) else x
-    if ir.maker(spread[0]) == "unsqueeze":
-        operand5 = ir.operand(spread[0], "0")
-        single = (operand5, ir.operand(spread[0], "axes"))
+    if rt.maker(spread[0]) == "unsqueeze":
+        operand5 = spread[0].node.inputs[0]
+        single = (operand5, spread[0].node.attributes.get("axes"))
     else:
         single = None
     if ((single is None) or (len(single[0].shape) != 4)) or (len(flat[0].shape) != 5):
@@ -50,9 +50,9 @@ def unrepeated(ir: Builder, x: Value) -> Value:
 
 
 def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    if ir.maker(x) == "transpose":
-        operand1 = ir.operand(x, "0")
-        inner = (operand1, ir.operand(x, "perm"))
+    if rt.maker(x) == "transpose":
+        operand1 = x.node.inputs[0]
+        inner = (operand1, x.node.attributes.get("perm"))
     else:
         inner = None
     if inner is None:
@@ -71,11 +71,11 @@ def side_by_side(ir: Builder, x: Value) -> Value:
     heads = rt.at(parts, 1)
     tokens = rt.at(parts, 2)
     features = rt.at(parts, 3)
-    if ir.maker(x) == "rms_normalization":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "1")
-        operand3 = ir.operand(x, "axis")
-        norm = (operand1, operand2, operand3, ir.operand(x, "epsilon"))
+    if rt.maker(x) == "rms_normalization":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.inputs[1]
+        operand3 = x.node.attributes.get("axis")
+        norm = (operand1, operand2, operand3, x.node.attributes.get("epsilon"))
     else:
         norm = None
     if (((norm is not None) and (len(norm[1].shape) == 1)) and (norm[2] in [-1, 3])) and (ir.uses(x) <= 3):
@@ -83,10 +83,10 @@ def side_by_side(ir: Builder, x: Value) -> Value:
         x = base_op.rms_normalization(ir, permuted5, norm[1], epsilon=norm[3])
     else:
         x = permuted(ir, x, [0, 2, 1, 3])
-    if ir.maker(x) == "reshape":
-        operand6 = ir.operand(x, "0")
-        operand7 = ir.operand(x, "shape")
-        flat = (operand6, operand7, ir.operand(x, "allowzero"))
+    if rt.maker(x) == "reshape":
+        operand6 = x.node.inputs[0]
+        operand7 = x.node.attributes.get("shape")
+        flat = (operand6, operand7, x.node.attributes.get("allowzero"))
     else:
         flat = None
     return base_op.reshape(ir, x if (flat is None) else flat[0], [batch, tokens, rt.fits(heads * features)])
@@ -106,25 +106,25 @@ def apart(ir: Builder, y: Value, heads: int, factor: Value | None) -> Value:
 
 # The input, the weight and any bias of the linear layer that gives `y`; else nothing.
 def linear(ir: Builder, y: Value) -> list[Value]:
-    if ir.maker(y) == "add":
-        operand1 = ir.operand(y, "0")
-        biased = (operand1, ir.operand(y, "1"))
+    if rt.maker(y) == "add":
+        operand1 = y.node.inputs[0]
+        biased = (operand1, y.node.inputs[1])
     else:
         biased = None
     bias = []
     if ((biased is not None) and ir.is_weight(biased[1])) and (biased[1].shape == rt.sliced(y.shape, -1, None, 1)):
         y = biased[0]
         bias = [biased[1]]
-    if ir.maker(y) == "matmul":
-        operand3 = ir.operand(y, "0")
-        product = (operand3, ir.operand(y, "1"))
+    if rt.maker(y) == "matmul":
+        operand3 = y.node.inputs[0]
+        product = (operand3, y.node.inputs[1])
     else:
         product = None
     if product is None:
         weight = None
-    elif ir.maker(product[1]) == "transpose":
-        operand5 = ir.operand(product[1], "0")
-        weight = (operand5, ir.operand(product[1], "perm"))
+    elif rt.maker(product[1]) == "transpose":
+        operand5 = product[1].node.inputs[0]
+        weight = (operand5, product[1].node.attributes.get("perm"))
     else:
         weight = None
     if (((product is None) or (weight is None)) or (weight[1] != [1, 0])) or (not ir.is_weight(weight[0])):

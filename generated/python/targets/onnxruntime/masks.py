@@ -14,9 +14,9 @@ from popgen.generated import op as base_op
 
 # Whether `x` is a constant, broadcast or not, whose elements are within the bounds.
 def is_all(ir: Builder, x: Value, low: float, high: float) -> bool:
-    if ir.maker(x) == "expand":
-        operand1 = ir.operand(x, "0")
-        spread = (operand1, ir.operand(x, "shape"))
+    if rt.maker(x) == "expand":
+        operand1 = x.node.inputs[0]
+        spread = (operand1, x.node.attributes.get("shape"))
     else:
         spread = None
     found = ir.numbers(x if (spread is None) else spread[0])
@@ -35,14 +35,14 @@ def conjuncts(ir: Builder, mask: Value) -> list[Value]:
     terms = [mask]
     for index in rt.int_range(0, 24, 1):
         for unused in rt.int_range(0, 24 if (index < len(terms)) else 0, 1):
-            if ir.maker(rt.at(terms, index)) in ["logical_and", "bitwise_and"]:
-                operand1 = ir.operand(rt.at(terms, index), "0")
-                both = (operand1, ir.operand(rt.at(terms, index), "1"))
+            if rt.maker(rt.at(terms, index)) in ["logical_and", "bitwise_and"]:
+                operand1 = rt.at(terms, index).node.inputs[0]
+                both = (operand1, rt.at(terms, index).node.inputs[1])
             else:
                 both = None
-            if ir.maker(rt.at(terms, index)) == "expand":
-                operand3 = ir.operand(rt.at(terms, index), "0")
-                spread = (operand3, ir.operand(rt.at(terms, index), "shape"))
+            if rt.maker(rt.at(terms, index)) == "expand":
+                operand3 = rt.at(terms, index).node.inputs[0]
+                spread = (operand3, rt.at(terms, index).node.attributes.get("shape"))
             else:
                 spread = None
             if both is not None:
@@ -70,7 +70,7 @@ def has_shape(ir: Builder, x: Value, rows: Size, columns: Size) -> bool:
 
 
 def is_size(ir: Builder, x: Value) -> bool:
-    return (len(x.shape) == 0) and (rt.has_elements(x) or (ir.maker(x) == "size_tensor"))
+    return (len(x.shape) == 0) and (rt.has_elements(x) or (rt.maker(x) == "size_tensor"))
 
 
 # The first element of `x`, if each other element is 1 more than the one before.
@@ -79,16 +79,16 @@ def first_count(ir: Builder, x: Value) -> Size | None:
         return None
     shift = prelude.size_total(rt.sliced(x.shape, None, 0, 1))
     for unused in rt.int_range(0, 24, 1):
-        if ir.maker(x) == "range":
-            operand1 = ir.operand(x, "start")
-            operand2 = ir.operand(x, "limit")
-            counted = (operand1, operand2, ir.operand(x, "delta"))
+        if rt.maker(x) == "range":
+            operand1 = x.node.attributes.get("start")
+            operand2 = x.node.attributes.get("limit")
+            counted = (operand1, operand2, x.node.attributes.get("delta"))
         else:
             counted = None
-        moved = (ir.operand(x, "0"),) if (ir.maker(x) in ["unsqueeze", "reshape"]) else None
-        if ir.maker(x) in ["add", "sub"]:
-            operand4 = ir.operand(x, "0")
-            shifted = (operand4, ir.operand(x, "1"))
+        moved = (x.node.inputs[0],) if (rt.maker(x) in ["unsqueeze", "reshape"]) else None
+        if rt.maker(x) in ["add", "sub"]:
+            operand4 = x.node.inputs[0]
+            shifted = (operand4, x.node.inputs[1])
         else:
             shifted = None
         if counted is not None:
@@ -118,10 +118,10 @@ def first_count(ir: Builder, x: Value) -> Size | None:
                 chosen = False
             if chosen:
                 as_size11 = prelude.as_size(ir, shifted[1], False)
-                shift = rt.fits(shift + rt.fits(as_size11 * (1 if (ir.maker(x) == "add") else (-1))))
+                shift = rt.fits(shift + rt.fits(as_size11 * (1 if (rt.maker(x) == "add") else (-1))))
                 x = shifted[0]
             else:
-                if (shifted is not None) and (ir.maker(x) == "add"):
+                if (shifted is not None) and (rt.maker(x) == "add"):
                     chosen = is_size(ir, shifted[0])
                 else:
                     chosen = False
@@ -136,10 +136,10 @@ def first_count(ir: Builder, x: Value) -> Size | None:
 
 # `"below"` if `term` is `key - query <= limit`, and `"above"` if it is `key - query >= limit`, with the limit.
 def diagonal(ir: Builder, term: Value, queries: Size, keys: Size) -> tuple[str, Size]:
-    if ir.maker(term) == "trilu":
-        operand1 = ir.operand(term, "0")
-        operand2 = ir.operand(term, "k")
-        triangle = (operand1, operand2, ir.operand(term, "upper"))
+    if rt.maker(term) == "trilu":
+        operand1 = term.node.inputs[0]
+        operand2 = term.node.attributes.get("k")
+        triangle = (operand1, operand2, term.node.attributes.get("upper"))
     else:
         triangle = None
     if triangle is not None:
@@ -152,9 +152,9 @@ def diagonal(ir: Builder, term: Value, queries: Size, keys: Size) -> tuple[str, 
         chosen = False
     if chosen:
         return ("above" if triangle[2] else "below", triangle[1])
-    if ir.maker(term) in ["less", "less_or_equal", "greater", "greater_or_equal"]:
-        operand6 = ir.operand(term, "0")
-        compared = (operand6, ir.operand(term, "1"))
+    if rt.maker(term) in ["less", "less_or_equal", "greater", "greater_or_equal"]:
+        operand6 = term.node.inputs[0]
+        compared = (operand6, term.node.inputs[1])
     else:
         compared = None
     if compared is None:
@@ -162,7 +162,7 @@ def diagonal(ir: Builder, term: Value, queries: Size, keys: Size) -> tuple[str, 
     small_large = compared
     small = small_large[0]
     large = small_large[1]
-    if ir.maker(term) in ["greater", "greater_or_equal"]:
+    if rt.maker(term) in ["greater", "greater_or_equal"]:
         new_large = small
         small = large
         large = new_large
@@ -170,7 +170,7 @@ def diagonal(ir: Builder, term: Value, queries: Size, keys: Size) -> tuple[str, 
     high = first_count(ir, large)
     if (low is None) or (high is None):
         return ("", keys)
-    room = rt.fits(rt.fits(high - low) - (1 if (ir.maker(term) in ["less", "greater"]) else 0))
+    room = rt.fits(rt.fits(high - low) - (1 if (rt.maker(term) in ["less", "greater"]) else 0))
     has_shape8 = has_shape(ir, small, 1, keys)
     if has_shape8:
         chosen = has_shape(ir, large, queries, 1)
@@ -198,10 +198,10 @@ def band(ir: Builder, mask: Value, queries: Size, keys: Size) -> tuple[bool, int
     is_whole = True
     flags = mask
     if mask.dtype != DType.bool:
-        if ir.maker(mask) == "where":
-            operand1 = ir.operand(mask, "0")
-            operand2 = ir.operand(mask, "1")
-            chosen = (operand1, operand2, ir.operand(mask, "2"))
+        if rt.maker(mask) == "where":
+            operand1 = mask.node.inputs[0]
+            operand2 = mask.node.inputs[1]
+            chosen = (operand1, operand2, mask.node.inputs[2])
         else:
             chosen = None
         if chosen is None:

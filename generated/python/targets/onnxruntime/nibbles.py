@@ -47,12 +47,12 @@ def stored_parts(ir: Builder, levels: Value, scale: Value, zero: Value, block: i
 
 # rewrite(op.matmul, stage=STAGE, dtypes="float32")
 def packed_product(ir: Builder, x: Value, matrix: Value) -> list[Value] | None:
-    if ir.maker(matrix) == "dequantize_linear":
-        operand1 = ir.operand(matrix, "0")
-        operand2 = ir.operand(matrix, "1")
-        operand3 = ir.operand(matrix, "2")
-        operand4 = ir.operand(matrix, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(matrix, "block_size"))
+    if rt.maker(matrix) == "dequantize_linear":
+        operand1 = matrix.node.inputs[0]
+        operand2 = matrix.node.inputs[1]
+        operand3 = matrix.node.inputs[2]
+        operand4 = matrix.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, matrix.node.attributes.get("block_size"))
     else:
         found = None
     if found is None:
@@ -79,12 +79,12 @@ def packed_product(ir: Builder, x: Value, matrix: Value) -> list[Value] | None:
 
 # rewrite(op.gemm, stage=STAGE, dtypes="float32")
 def packed_layer(ir: Builder, x: Value, matrix: Value, bias: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Value] | None:
-    if ir.maker(matrix) == "dequantize_linear":
-        operand1 = ir.operand(matrix, "0")
-        operand2 = ir.operand(matrix, "1")
-        operand3 = ir.operand(matrix, "2")
-        operand4 = ir.operand(matrix, "axis")
-        found = (operand1, operand2, operand3, operand4, ir.operand(matrix, "block_size"))
+    if rt.maker(matrix) == "dequantize_linear":
+        operand1 = matrix.node.inputs[0]
+        operand2 = matrix.node.inputs[1]
+        operand3 = matrix.node.inputs[2]
+        operand4 = matrix.node.attributes.get("axis")
+        found = (operand1, operand2, operand3, operand4, matrix.node.attributes.get("block_size"))
     else:
         found = None
     if (((((found is None) or (found[0].dtype != DType.uint4)) or (alpha != 1.0)) or (beta != 1.0)) or trans_a) or trans_b:
@@ -99,24 +99,24 @@ def packed_layer(ir: Builder, x: Value, matrix: Value, bias: Value | None, alpha
 
 # The matrix of which `rows` are the columns at `indices`.
 def table_of(ir: Builder, rows: Value | None, indices: Value) -> Value | None:
-    if ir.maker(rows) == "gather":
-        operand1 = ir.operand(rows, "0")
-        operand2 = ir.operand(rows, "1")
-        lookup = (operand1, operand2, ir.operand(rows, "axis"))
+    if rt.maker(rows) == "gather":
+        operand1 = rows.node.inputs[0]
+        operand2 = rows.node.inputs[1]
+        lookup = (operand1, operand2, rows.node.attributes.get("axis"))
     else:
         lookup = None
     if ((lookup is None) or (lookup[1] is not indices)) or (lookup[2] != 0):
         return None
-    if ir.maker(lookup[0]) == "transpose":
-        operand4 = ir.operand(lookup[0], "0")
-        turned = (operand4, ir.operand(lookup[0], "perm"))
+    if rt.maker(lookup[0]) == "transpose":
+        operand4 = lookup[0].node.inputs[0]
+        turned = (operand4, lookup[0].node.attributes.get("perm"))
     else:
         turned = None
     if (turned is None) or (turned[1] != [1, 0]):
         return None
-    if ir.maker(turned[0]) == "cast":
-        operand6 = ir.operand(turned[0], "0")
-        widened = (operand6, ir.operand(turned[0], "to"))
+    if rt.maker(turned[0]) == "cast":
+        operand6 = turned[0].node.inputs[0]
+        widened = (operand6, turned[0].node.attributes.get("to"))
     else:
         widened = None
     return widened[0] if ((widened is not None) and (widened[0].dtype == DType.uint4)) else turned[0]
@@ -136,10 +136,10 @@ def unpacked(ir: Builder, table: Value, indices: Value, count: int) -> Value:
 
 # rewrite(op.dequantize_linear, stage=STAGE, dtypes="uint8")
 def packed_lookup(ir: Builder, rows: Value, scales: Value, zeros: Value | None, axis: int, block: int | None) -> list[Value] | None:
-    if ir.maker(rows) == "gather":
-        operand1 = ir.operand(rows, "0")
-        operand2 = ir.operand(rows, "1")
-        lookup = (operand1, operand2, ir.operand(rows, "axis"))
+    if rt.maker(rows) == "gather":
+        operand1 = rows.node.inputs[0]
+        operand2 = rows.node.inputs[1]
+        lookup = (operand1, operand2, rows.node.attributes.get("axis"))
     else:
         lookup = None
     if (lookup is None) or (block is None):

@@ -14,18 +14,18 @@ from . import op
 def features_of(ir: Builder, part: Value, first: int, count: int, step: int) -> Value | None:
     if not (rt.sliced(part.shape, -1, None, 1) == [count]):
         return None
-    if ir.maker(part) == "slice":
-        operand1 = ir.operand(part, "0")
-        operand2 = ir.operand(part, "starts")
-        operand3 = ir.operand(part, "ends")
-        operand4 = ir.operand(part, "axes")
-        cut = (operand1, operand2, operand3, operand4, ir.operand(part, "steps"))
+    if rt.maker(part) == "slice":
+        operand1 = part.node.inputs[0]
+        operand2 = part.node.attributes.get("starts")
+        operand3 = part.node.attributes.get("ends")
+        operand4 = part.node.attributes.get("axes")
+        cut = (operand1, operand2, operand3, operand4, part.node.attributes.get("steps"))
     else:
         cut = None
-    if ir.maker(part) == "split":
-        operand6 = ir.operand(part, "0")
-        operand7 = ir.operand(part, "split")
-        pieces = (operand6, operand7, ir.operand(part, "axis"))
+    if rt.maker(part) == "split":
+        operand6 = part.node.inputs[0]
+        operand7 = part.node.attributes.get("split")
+        pieces = (operand6, operand7, part.node.attributes.get("axis"))
     else:
         pieces = None
     if cut is not None:
@@ -39,7 +39,7 @@ def features_of(ir: Builder, part: Value, first: int, count: int, step: int) -> 
         return whole if ((is_even and (axes in [[-1], [rt.fits(len(whole.shape) - 1)]])) and (starts == [first])) else None
     if ((pieces is not None) and (step == 1)) and (pieces[2] in [-1, rt.fits(len(part.shape) - 1)]):
         per_piece = []
-        for piece in ir.outputs_of(part):
+        for piece in rt.outputs_of(part):
             per_piece.append(piece is part)
         before = rt.index_of(per_piece, True)
         return pieces[0] if (prelude.size_total(rt.sliced(pieces[1], None, before, 1)) == first) else None
@@ -49,10 +49,10 @@ def features_of(ir: Builder, part: Value, first: int, count: int, step: int) -> 
 # The two halves of the last axis of `x`, or its even and its odd features, where the graph has them apart.
 def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
     if interleaved:
-        if ir.maker(x) == "reshape":
-            operand1 = ir.operand(x, "0")
-            operand2 = ir.operand(x, "shape")
-            flat = (operand1, operand2, ir.operand(x, "allowzero"))
+        if rt.maker(x) == "reshape":
+            operand1 = x.node.inputs[0]
+            operand2 = x.node.attributes.get("shape")
+            flat = (operand1, operand2, x.node.attributes.get("allowzero"))
         else:
             flat = None
         if flat is None:
@@ -63,14 +63,14 @@ def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
         if chosen:
             return []
         x = flat[0]
-    if ir.maker(x) == "concat":
-        operand6 = ir.operand(x, "0:")
-        joined = (operand6, ir.operand(x, "axis"))
+    if rt.maker(x) == "concat":
+        operand6 = x.node.inputs[0:]
+        joined = (operand6, x.node.attributes.get("axis"))
     else:
         joined = None
-    if ir.maker(x) == "expand":
-        operand8 = ir.operand(x, "0")
-        repeated = (operand8, ir.operand(x, "shape"))
+    if rt.maker(x) == "expand":
+        operand8 = x.node.inputs[0]
+        repeated = (operand8, x.node.attributes.get("shape"))
     else:
         repeated = None
     pair = []
@@ -82,7 +82,7 @@ def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
         return pair
     columns = []
     for part in pair:
-        column = (ir.operand(part, "0"),) if (ir.maker(part) in ["unsqueeze", "reshape"]) else None
+        column = (part.node.inputs[0],) if (rt.maker(part) in ["unsqueeze", "reshape"]) else None
         if (column is None) or (not ((column[0].shape + [1]) == part.shape)):
             return []
         columns = columns + [column[0]]
@@ -93,7 +93,7 @@ def joined_pair(ir: Builder, x: Value, interleaved: bool) -> list[Value]:
 def is_turned(ir: Builder, turned: Value, x: Value, interleaved: bool) -> bool:
     pair = joined_pair(ir, turned, interleaved)
     half = rt.int_floordiv(prelude.clong(rt.at(x.shape, -1)), 2)
-    negated = ((ir.operand(rt.at(pair, 0), "0"),) if (ir.maker(rt.at(pair, 0)) == "neg") else None) if (len(pair) != 0) else None
+    negated = ((rt.at(pair, 0).node.inputs[0],) if (rt.maker(rt.at(pair, 0)) == "neg") else None) if (len(pair) != 0) else None
     if negated is None:
         return False
     step = 2 if interleaved else 1
@@ -110,14 +110,14 @@ def is_paired(ir: Builder, table: Value, interleaved: bool) -> bool:
             at1 = rt.at(pair, 0)
             return at1 is rt.at(pair, 1)
         operands = []
-        for x in ir.inputs_of(table):
+        for x in rt.inputs_of(table):
             if x is not None:
                 operands.append(x)
         varying = []
         for x_tensor in operands:
             if len(x_tensor.shape) > 0:
                 varying.append(x_tensor)
-        keeps_features = ir.maker(table) in ["cos", "sin", "cast", "mul", "unsqueeze", "reshape"]
+        keeps_features = rt.maker(table) in ["cos", "sin", "cast", "mul", "unsqueeze", "reshape"]
         if (not keeps_features) or (len(varying) != 1):
             chosen = True
         else:
@@ -199,14 +199,14 @@ def rotated(ir: Builder, x: Value, cos: Value, turned: Value, sin: Value) -> Val
 
 # rewrite(op.add, stage="fuse", dtypes=KERNELS, group="rotary")
 def rotary_embedding(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    if ir.maker(a) == "mul":
-        operand1 = ir.operand(a, "0")
-        left = (operand1, ir.operand(a, "1"))
+    if rt.maker(a) == "mul":
+        operand1 = a.node.inputs[0]
+        left = (operand1, a.node.inputs[1])
     else:
         left = None
-    if ir.maker(b) == "mul":
-        operand3 = ir.operand(b, "0")
-        right = (operand3, ir.operand(b, "1"))
+    if rt.maker(b) == "mul":
+        operand3 = b.node.inputs[0]
+        right = (operand3, b.node.inputs[1])
     else:
         right = None
     if (left is None) or (right is None):
@@ -229,14 +229,14 @@ def rotary_embedding(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 # rewrite(op.concat, stage="fuse", dtypes=KERNELS, group="rotary")
 # The first features are turned, and the others pass.
 def partly_rotary(ir: Builder, parts: list[Value], axis: int) -> list[Value] | None:
-    if ir.maker(rt.at(parts, 0)) == "ort_rotary_embedding":
-        operand1 = ir.operand(rt.at(parts, 0), "0")
-        operand2 = ir.operand(rt.at(parts, 0), "1")
-        operand3 = ir.operand(rt.at(parts, 0), "2")
-        operand4 = ir.operand(rt.at(parts, 0), "3")
-        operand5 = ir.operand(rt.at(parts, 0), "interleaved")
-        operand6 = ir.operand(rt.at(parts, 0), "rotary_embedding_dim")
-        rotary = (operand1, operand2, operand3, operand4, operand5, operand6, ir.operand(rt.at(parts, 0), "num_heads"))
+    if rt.maker(rt.at(parts, 0)) == "ort_rotary_embedding":
+        operand1 = rt.at(parts, 0).node.inputs[0]
+        operand2 = rt.at(parts, 0).node.inputs[1]
+        operand3 = rt.at(parts, 0).node.inputs[2]
+        operand4 = rt.at(parts, 0).node.inputs[3]
+        operand5 = rt.at(parts, 0).node.attributes.get("interleaved")
+        operand6 = rt.at(parts, 0).node.attributes.get("rotary_embedding_dim")
+        rotary = (operand1, operand2, operand3, operand4, operand5, operand6, rt.at(parts, 0).node.attributes.get("num_heads"))
     else:
         rotary = None
     if (((rotary is None) or (len(parts) != 2)) or (axis not in [-1, 3])) or (not prelude.is_constant(rt.at(rt.at(parts, 1).shape, 3))):

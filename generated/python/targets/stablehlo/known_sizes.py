@@ -200,7 +200,7 @@ def transformers_grouped_mm_fallback_default(ir: Builder, rows: Value, matrices:
 # rewrite(op.identity, stage="fuse")
 # A stable sort brings the true elements to the front.
 def non_zero_of_known_count(ir: Builder, found: Value) -> list[Value] | None:
-    made = (ir.operand(found, "0"),) if (ir.maker(found) == "non_zero") else None
+    made = (found.node.inputs[0],) if (rt.maker(found) == "non_zero") else None
     if made is None:
         return None
     x = made[0]

@@ -281,12 +281,12 @@ def cut(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axes: list[
 # rewrite(op.identity, stage="fuse")
 # The bounds of a slice may depend on data, if a spec has declared a length that does not.
 def cut_of_known_length(ir: Builder, x: Value) -> list[Value] | None:
-    if ir.maker(x) == "slice":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "starts")
-        operand3 = ir.operand(x, "ends")
-        operand4 = ir.operand(x, "axes")
-        made = (operand1, operand2, operand3, operand4, ir.operand(x, "steps"))
+    if rt.maker(x) == "slice":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.attributes.get("starts")
+        operand3 = x.node.attributes.get("ends")
+        operand4 = x.node.attributes.get("axes")
+        made = (operand1, operand2, operand3, operand4, x.node.attributes.get("steps"))
     else:
         made = None
     if made is None:

@@ -329,7 +329,7 @@ std::optional<List<Value>> power(Builder& ir, Value a, Value b) {
 
 Value without_bias(Builder& ir, Value a, Value b) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, double, double, bool, bool>> gemm{};
-  if (rt::maker(ir, rt::node_output(ir)) == "gemm") {
+  if (rt::maker(rt::node_output(ir)) == "gemm") {
     const Value operand1 = rt::operand<Value>(rt::node_output(ir), "0");
     const Value operand2 = rt::operand<Value>(rt::node_output(ir), "1");
     const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::node_output(ir), "2");

@@ -36,7 +36,7 @@ Value whole(Builder& ir, const std::tuple<Value, Value>& z) {
 // rewrite(op.real, op.imag, stage="complex", dtypes="complex")
 std::optional<List<Value>> known_part(Builder& ir, Value z) {
   std::optional<std::tuple<Value, Value>> given{};
-  if (rt::maker(ir, z) == "complex") {
+  if (rt::maker(z) == "complex") {
     const Value operand1 = rt::operand<Value>(z, "0");
     given = std::optional<std::tuple<Value, Value>>(std::tuple<Value, Value>{operand1, rt::operand<Value>(z, "1")});
   } else {
@@ -62,7 +62,7 @@ std::optional<List<Value>> parts_of_one_shape(Builder& ir, Value real, Value ima
 
 // rewrite(op.view_as_complex, stage="complex")
 std::optional<List<Value>> viewed_again(Builder& ir, Value x) {
-  const std::optional<std::tuple<Value>> viewed = rt::maker(ir, x) == "view_as_real" ?
+  const std::optional<std::tuple<Value>> viewed = rt::maker(x) == "view_as_real" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   if (viewed.has_value()) return List<Value>{std::get<0>(*viewed)};

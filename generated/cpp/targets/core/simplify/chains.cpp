@@ -37,7 +37,7 @@ bool holds(Builder& ir, DType wide, DType narrow) {
 std::optional<List<Value>> round_trip(Builder& ir, Value x, DType to) {
   if (x.dtype() == to) return List<Value>{x};
   std::optional<std::tuple<Value, DType>> inner{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     inner = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {
@@ -56,7 +56,7 @@ std::optional<List<Value>> round_trip(Builder& ir, Value x, DType to) {
 // Legalisation puts some casts between others on purpose.
 std::optional<List<Value>> two_casts(Builder& ir, Value x, DType to) {
   std::optional<std::tuple<Value, DType>> inner{};
-  if (rt::maker(ir, x) == "cast") {
+  if (rt::maker(x) == "cast") {
     const Value operand1 = rt::operand<Value>(x, "0");
     inner = std::optional<std::tuple<Value, DType>>(std::tuple<Value, DType>{operand1, rt::operand<DType>(x, "to")});
   } else {
@@ -107,7 +107,7 @@ std::optional<Value> with_other_ones(Builder& ir, Value x, const Shape& shape) {
 // rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
 std::optional<List<Value>> reshapes(Builder& ir, Value x, bool allowzero) {
   const std::optional<std::tuple<Value>> inner = rt::contains(List<std::string>{"reshape", "squeeze", "unsqueeze"},
-      rt::maker(ir, x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
+      rt::maker(x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   const Shape shape = rt::node_output(ir).shape();
   const Value source = !inner.has_value() ? x : std::get<0>(*inner);
@@ -145,7 +145,7 @@ std::optional<List<Value>> reshapes(Builder& ir, Value x, bool allowzero) {
 // rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
 std::optional<List<Value>> reshapes_2(Builder& ir, Value x) {
   const std::optional<std::tuple<Value>> inner = rt::contains(List<std::string>{"reshape", "squeeze", "unsqueeze"},
-      rt::maker(ir, x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
+      rt::maker(x)) ? std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   const Shape shape = rt::node_output(ir).shape();
   const Value source = !inner.has_value() ? x : std::get<0>(*inner);
@@ -175,7 +175,7 @@ std::optional<List<Value>> reshapes_2(Builder& ir, Value x) {
 // rewrite(op.transpose, stage=BOTH_TIMES, group="transposes")
 std::optional<List<Value>> transposes(Builder& ir, Value x, const List<Int>& perm) {
   std::optional<std::tuple<Value, List<Int>>> inner{};
-  if (rt::maker(ir, x) == "transpose") {
+  if (rt::maker(x) == "transpose") {
     const Value operand1 = rt::operand<Value>(x, "0");
     inner = std::optional<std::tuple<Value, List<Int>>>(std::tuple<Value,
         List<Int>>{operand1, rt::operand<List<Int>>(x, "perm")});
@@ -204,7 +204,7 @@ List<Int> each_step(Builder&, const std::optional<List<Int>>& steps, const List<
 std::optional<List<Value>> slices(Builder& ir, Value x, const Shape& starts, const Shape& ends, const List<Int>& axes,
     const std::optional<List<Int>>& steps) {
   std::optional<std::tuple<Value, Shape, Shape, List<Int>, std::optional<List<Int>>>> inner{};
-  if (rt::maker(ir, x) == "slice") {
+  if (rt::maker(x) == "slice") {
     const Value operand1 = rt::operand<Value>(x, "0");
     const Shape operand2 = rt::operand<Shape>(x, "starts");
     const Shape operand3 = rt::operand<Shape>(x, "ends");

@@ -11,9 +11,9 @@ Value concat(Builder&, const List<Scalar>&, Int);
 namespace popgen::core_target::simplify::no_ops {
 
 // The operand of a node that gives nothing but elements of it.
-std::optional<Value> moved(Builder& ir, Value x) {
+std::optional<Value> moved(Builder&, Value x) {
   const std::optional<std::tuple<Value>> found = rt::contains(List<std::string>{"expand", "reshape", "unsqueeze",
-      "squeeze", "transpose", "slice"}, rt::maker(ir, x)) ?
+      "squeeze", "transpose", "slice"}, rt::maker(x)) ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   return !found.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*found));
@@ -185,7 +185,7 @@ std::optional<List<Value>> whole_slice(Builder& ir, Value x, const std::optional
 
 // rewrite(operator, **NO_OP)
 std::optional<List<Value>> twice(Builder& ir, Value x) {
-  const std::optional<std::tuple<Value>> inner = rt::maker(ir, x) == "neg" ?
+  const std::optional<std::tuple<Value>> inner = rt::maker(x) == "neg" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   return rt::listed(ir, !inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));
@@ -193,7 +193,7 @@ std::optional<List<Value>> twice(Builder& ir, Value x) {
 
 // rewrite(operator, **NO_OP)
 std::optional<List<Value>> twice_2(Builder& ir, Value x) {
-  const std::optional<std::tuple<Value>> inner = rt::maker(ir, x) == "logical_not" ?
+  const std::optional<std::tuple<Value>> inner = rt::maker(x) == "logical_not" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   return rt::listed(ir, !inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));

@@ -285,14 +285,14 @@ def power(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 
 
 def without_bias(ir: Builder, a: Value, b: Value) -> Value:
-    if ir.maker(ir.node.outputs[0]) == "gemm":
-        operand1 = ir.operand(ir.node.outputs[0], "0")
-        operand2 = ir.operand(ir.node.outputs[0], "1")
-        operand3 = ir.operand(ir.node.outputs[0], "2")
-        operand4 = ir.operand(ir.node.outputs[0], "alpha")
-        operand5 = ir.operand(ir.node.outputs[0], "beta")
-        operand6 = ir.operand(ir.node.outputs[0], "transA")
-        gemm = (operand1, operand2, operand3, operand4, operand5, operand6, ir.operand(ir.node.outputs[0], "transB"))
+    if rt.maker(ir.node.outputs[0]) == "gemm":
+        operand1 = ir.node.outputs[0].node.inputs[0]
+        operand2 = ir.node.outputs[0].node.inputs[1]
+        operand3 = ir.node.outputs[0].node.inputs[2]
+        operand4 = ir.node.outputs[0].node.attributes.get("alpha")
+        operand5 = ir.node.outputs[0].node.attributes.get("beta")
+        operand6 = ir.node.outputs[0].node.attributes.get("transA")
+        gemm = (operand1, operand2, operand3, operand4, operand5, operand6, ir.node.outputs[0].node.attributes.get("transB"))
     else:
         gemm = None
     if gemm is None:

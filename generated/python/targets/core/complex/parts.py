@@ -23,9 +23,9 @@ def whole(ir: Builder, z: tuple[Value, Value]) -> Value:
 
 # rewrite(op.real, op.imag, stage="complex", dtypes="complex")
 def known_part(ir: Builder, z: Value) -> list[Value] | None:
-    if ir.maker(z) == "complex":
-        operand1 = ir.operand(z, "0")
-        given = (operand1, ir.operand(z, "1"))
+    if rt.maker(z) == "complex":
+        operand1 = z.node.inputs[0]
+        given = (operand1, z.node.inputs[1])
     else:
         given = None
     if given is None:
@@ -49,7 +49,7 @@ def parts_of_one_shape(ir: Builder, real: Value, imag: Value) -> list[Value] | N
 
 # rewrite(op.view_as_complex, stage="complex")
 def viewed_again(ir: Builder, x: Value) -> list[Value] | None:
-    viewed = (ir.operand(x, "0"),) if (ir.maker(x) == "view_as_real") else None
+    viewed = (x.node.inputs[0],) if (rt.maker(x) == "view_as_real") else None
     if viewed is not None:
         return [viewed[0]]
     if rt.has_elements(x):

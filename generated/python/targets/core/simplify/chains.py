@@ -32,9 +32,9 @@ def holds(ir: Builder, wide: DType, narrow: DType) -> bool:
 def round_trip(ir: Builder, x: Value, to: DType) -> list[Value] | None:
     if x.dtype == to:
         return [x]
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        inner = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        inner = (operand1, x.node.attributes.get("to"))
     else:
         inner = None
     if (inner is not None) and (inner[0].dtype == to):
@@ -47,9 +47,9 @@ def round_trip(ir: Builder, x: Value, to: DType) -> list[Value] | None:
 # rewrite(op.cast, stage="simplify", group="casts")
 # Legalisation puts some casts between others on purpose.
 def two_casts(ir: Builder, x: Value, to: DType) -> list[Value] | None:
-    if ir.maker(x) == "cast":
-        operand1 = ir.operand(x, "0")
-        inner = (operand1, ir.operand(x, "to"))
+    if rt.maker(x) == "cast":
+        operand1 = x.node.inputs[0]
+        inner = (operand1, x.node.attributes.get("to"))
     else:
         inner = None
     if inner is None:
@@ -93,7 +93,7 @@ def with_other_ones(ir: Builder, x: Value, shape: list[Size]) -> Value | None:
 
 # rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
 def reshapes(ir: Builder, x: Value, allowzero: bool) -> list[Value] | None:
-    inner = (ir.operand(x, "0"),) if (ir.maker(x) in ["reshape", "squeeze", "unsqueeze"]) else None
+    inner = (x.node.inputs[0],) if (rt.maker(x) in ["reshape", "squeeze", "unsqueeze"]) else None
     shape = ir.node.outputs[0].shape
     source = x if (inner is None) else inner[0]
     if source.shape == shape:
@@ -127,7 +127,7 @@ def reshapes(ir: Builder, x: Value, allowzero: bool) -> list[Value] | None:
 
 # rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
 def reshapes_2(ir: Builder, x: Value) -> list[Value] | None:
-    inner = (ir.operand(x, "0"),) if (ir.maker(x) in ["reshape", "squeeze", "unsqueeze"]) else None
+    inner = (x.node.inputs[0],) if (rt.maker(x) in ["reshape", "squeeze", "unsqueeze"]) else None
     shape = ir.node.outputs[0].shape
     source = x if (inner is None) else inner[0]
     if source.shape == shape:
@@ -156,9 +156,9 @@ def reshapes_2(ir: Builder, x: Value) -> list[Value] | None:
 
 # rewrite(op.transpose, stage=BOTH_TIMES, group="transposes")
 def transposes(ir: Builder, x: Value, perm: list[int]) -> list[Value] | None:
-    if ir.maker(x) == "transpose":
-        operand1 = ir.operand(x, "0")
-        inner = (operand1, ir.operand(x, "perm"))
+    if rt.maker(x) == "transpose":
+        operand1 = x.node.inputs[0]
+        inner = (operand1, x.node.attributes.get("perm"))
     else:
         inner = None
     if perm == sorted(perm):
@@ -182,12 +182,12 @@ def each_step(ir: Builder, steps: list[int] | None, axes: list[int]) -> list[int
 # rewrite(op.slice, stage="simplify", group="slices")
 # Slices of different axes are one slice.
 def slices(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axes: list[int], steps: list[int] | None) -> list[Value] | None:
-    if ir.maker(x) == "slice":
-        operand1 = ir.operand(x, "0")
-        operand2 = ir.operand(x, "starts")
-        operand3 = ir.operand(x, "ends")
-        operand4 = ir.operand(x, "axes")
-        inner = (operand1, operand2, operand3, operand4, ir.operand(x, "steps"))
+    if rt.maker(x) == "slice":
+        operand1 = x.node.inputs[0]
+        operand2 = x.node.attributes.get("starts")
+        operand3 = x.node.attributes.get("ends")
+        operand4 = x.node.attributes.get("axes")
+        inner = (operand1, operand2, operand3, operand4, x.node.attributes.get("steps"))
     else:
         inner = None
     if (inner is None) or (ir.uses(x) > 1):

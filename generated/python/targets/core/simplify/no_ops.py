@@ -11,7 +11,7 @@ from popgen.generated import op
 
 # The operand of a node that gives nothing but elements of it.
 def moved(ir: Builder, x: Value) -> Value | None:
-    found = (ir.operand(x, "0"),) if (ir.maker(x) in ["expand", "reshape", "unsqueeze", "squeeze", "transpose", "slice"]) else None
+    found = (x.node.inputs[0],) if (rt.maker(x) in ["expand", "reshape", "unsqueeze", "squeeze", "transpose", "slice"]) else None
     return None if (found is None) else found[0]
 
 
@@ -159,13 +159,13 @@ def whole_slice(ir: Builder, x: Value, steps: list[int] | None) -> list[Value] |
 
 # rewrite(operator, **NO_OP)
 def twice(ir: Builder, x: Value) -> list[Value] | None:
-    inner = (ir.operand(x, "0"),) if (ir.maker(x) == "neg") else None
+    inner = (x.node.inputs[0],) if (rt.maker(x) == "neg") else None
     return ir.listed(None if (inner is None) else inner[0])
 
 
 # rewrite(operator, **NO_OP)
 def twice_2(ir: Builder, x: Value) -> list[Value] | None:
-    inner = (ir.operand(x, "0"),) if (ir.maker(x) == "logical_not") else None
+    inner = (x.node.inputs[0],) if (rt.maker(x) == "logical_not") else None
     return ir.listed(None if (inner is None) else inner[0])
 
 
