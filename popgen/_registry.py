@@ -236,5 +236,9 @@ def _tabled(kind: str, operator: str) -> Callable[[FunctionType], FunctionType]:
     return define
 
 
+class Subgraph:
+    """In a reading, an attribute that holds a graph."""
+
+
 reading = functools.partial(_tabled, "readings")  # How `ir.load` reads an ONNX operator.
 batching = functools.partial(_tabled, "batchings")  # How `vmap` applies an IR operator to a batch.

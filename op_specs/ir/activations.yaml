@@ -6,6 +6,7 @@ relu:
   inputs: {x: T}
   dtypes: {T: [integer, float]}
   shape: same
+  traits: [elementwise, total]
 
 leaky_relu:
   onnx: LeakyRelu
@@ -14,6 +15,7 @@ leaky_relu:
   attributes: {alpha: float = 0.01}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 prelu:
   doc: "`slope` broadcasts to `x`."
@@ -30,6 +32,7 @@ elu:
   attributes: {alpha: float = 1.0}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 celu:
   onnx: Celu
@@ -38,6 +41,7 @@ celu:
   attributes: {alpha: float = 1.0}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 selu:
   onnx: Selu
@@ -46,6 +50,7 @@ selu:
   attributes: {alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 sigmoid:
   onnx: Sigmoid
@@ -53,6 +58,7 @@ sigmoid:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]
 
 hard_sigmoid:
   onnx: HardSigmoid
@@ -61,6 +67,7 @@ hard_sigmoid:
   attributes: {alpha: float = 0.2, beta: float = 0.5}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 hard_swish:
   onnx: HardSwish
@@ -68,6 +75,7 @@ hard_swish:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 softplus:
   onnx: Softplus
@@ -75,6 +83,7 @@ softplus:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]
 
 softsign:
   onnx: Softsign
@@ -82,6 +91,7 @@ softsign:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 mish:
   onnx: Mish
@@ -89,6 +99,7 @@ mish:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 gelu:
   onnx: Gelu
@@ -97,6 +108,7 @@ gelu:
   attributes: {approximate: string = none}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise]
 
 softmax:
   onnx: Softmax
@@ -105,6 +117,7 @@ softmax:
   attributes: {axis: int = -1}
   dtypes: {T: [float]}
   shape: same
+  traits: [batches_first, total]
 
 log_softmax:
   onnx: LogSoftmax
@@ -113,3 +126,4 @@ log_softmax:
   attributes: {axis: int = -1}
   dtypes: {T: [float]}
   shape: same
+  traits: [batches_first, total]

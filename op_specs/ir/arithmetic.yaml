@@ -7,6 +7,7 @@ add:
   inputs: {a: T, b: T}
   dtypes: {T: [any]}
   shape: broadcast
+  traits: [elementwise, total]
 
 sub:
   onnx: Sub
@@ -14,6 +15,7 @@ sub:
   inputs: {a: T, b: T}
   dtypes: {T: [integer, float, complex]}
   shape: broadcast
+  traits: [elementwise, total]
 
 mul:
   doc: On bools, it is `and`.
@@ -22,6 +24,7 @@ mul:
   inputs: {a: T, b: T}
   dtypes: {T: [any]}
   shape: broadcast
+  traits: [elementwise, total, steep]
 
 div:
   doc: Integers truncate.
@@ -30,6 +33,7 @@ div:
   inputs: {a: T, b: T}
   dtypes: {T: [integer, float, complex]}
   shape: broadcast
+  traits: [elementwise, steep]
 
 pow:
   doc: An integer to a negative power truncates.
@@ -38,6 +42,7 @@ pow:
   inputs: {a: T, b: T}
   dtypes: {T: [integer, float, complex]}
   shape: broadcast
+  traits: [elementwise, steep]
 
 mod:
   doc: The sign is that of `b`, or with `fmod` that of `a`.
@@ -47,6 +52,7 @@ mod:
   attributes: {fmod: bool = false}
   dtypes: {T: [integer, float]}
   shape: broadcast
+  traits: [elementwise, steep]
 
 max:
   doc: NaN wins.
@@ -55,6 +61,7 @@ max:
   inputs: {a: T, b: T}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total, selects]
 
 min:
   doc: NaN wins.
@@ -63,6 +70,7 @@ min:
   inputs: {a: T, b: T}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total, selects]
 
 clip:
   doc: "`min(max(x, low), high)`, for 0-d bounds that are not NaN."
@@ -70,6 +78,7 @@ clip:
   versions: [1, 6, 11, 12, 13]
   inputs: {x: T, low: "T?", high: "T?"}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first, selects]
 
 neg:
   onnx: Neg
@@ -77,6 +86,7 @@ neg:
   inputs: {x: T}
   dtypes: {T: [integer, float, complex]}
   shape: same
+  traits: [elementwise, total]
 
 abs:
   onnx: Abs
@@ -85,6 +95,7 @@ abs:
   outputs: {output: real(T)}
   dtypes: {T: [any]}
   shape: same
+  traits: [elementwise, total, steep]
 
 sign:
   doc: NaN stays NaN.
@@ -93,6 +104,7 @@ sign:
   inputs: {x: T}
   dtypes: {T: [bool, integer, float]}
   shape: same
+  traits: [elementwise, total]
 
 floor:
   onnx: Floor
@@ -100,6 +112,7 @@ floor:
   inputs: {x: T}
   dtypes: {T: [bool, integer, float]}
   shape: same
+  traits: [elementwise, total]
 
 ceil:
   onnx: Ceil
@@ -107,6 +120,7 @@ ceil:
   inputs: {x: T}
   dtypes: {T: [bool, integer, float]}
   shape: same
+  traits: [elementwise, total]
 
 round:
   doc: Halves go to even.
@@ -115,3 +129,4 @@ round:
   inputs: {x: T}
   dtypes: {T: [bool, integer, float]}
   shape: same
+  traits: [elementwise, total]

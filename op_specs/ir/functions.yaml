@@ -6,6 +6,7 @@ reciprocal:
   inputs: {x: T}
   dtypes: {T: [float, complex]}
   shape: same
+  traits: [elementwise, total, steep]
 
 sqrt:
   onnx: Sqrt
@@ -13,6 +14,7 @@ sqrt:
   inputs: {x: T}
   dtypes: {T: [float, complex]}
   shape: same
+  traits: [elementwise, total, steep]
 
 exp:
   onnx: Exp
@@ -20,6 +22,7 @@ exp:
   inputs: {x: T}
   dtypes: {T: [float, complex]}
   shape: same
+  traits: [elementwise, total, steep]
 
 log:
   onnx: Log
@@ -27,6 +30,7 @@ log:
   inputs: {x: T}
   dtypes: {T: [float, complex]}
   shape: same
+  traits: [elementwise, total, steep]
 
 sin:
   onnx: Sin
@@ -34,6 +38,7 @@ sin:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]
 
 cos:
   onnx: Cos
@@ -41,6 +46,7 @@ cos:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]
 
 tan:
   onnx: Tan
@@ -48,6 +54,7 @@ tan:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 sinh:
   onnx: Sinh
@@ -55,6 +62,7 @@ sinh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 cosh:
   onnx: Cosh
@@ -62,6 +70,7 @@ cosh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 tanh:
   onnx: Tanh
@@ -69,6 +78,7 @@ tanh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]
 
 expm1:
   onnx: Expm1
@@ -76,6 +86,7 @@ expm1:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 log1p:
   onnx: Log1p
@@ -83,6 +94,7 @@ log1p:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 asin:
   onnx: Asin
@@ -90,6 +102,7 @@ asin:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 acos:
   onnx: Acos
@@ -97,6 +110,7 @@ acos:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 atan:
   onnx: Atan
@@ -104,6 +118,7 @@ atan:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 asinh:
   onnx: Asinh
@@ -111,6 +126,7 @@ asinh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 acosh:
   onnx: Acosh
@@ -118,6 +134,7 @@ acosh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 atanh:
   onnx: Atanh
@@ -125,6 +142,7 @@ atanh:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, steep]
 
 erf:
   onnx: Erf
@@ -132,3 +150,4 @@ erf:
   inputs: {x: T}
   dtypes: {T: [float]}
   shape: same
+  traits: [elementwise, total, steep]

@@ -6,6 +6,7 @@ gather:
   inputs: {x: T, indices: I}
   attributes: {axis: int = 0}
   dtypes: {T: [any], I: [int32, int64]}
+  traits: [batches_first]
 
 gather_elements:
   onnx: GatherElements
@@ -13,6 +14,7 @@ gather_elements:
   inputs: {x: T, indices: I}
   attributes: {axis: int = 0}
   dtypes: {T: [any], I: [int32, int64]}
+  traits: [batches_all]
 
 gather_nd:
   onnx: GatherND
@@ -28,6 +30,7 @@ scatter_elements:
   inputs: {x: T, indices: I, updates: T}
   attributes: {axis: int = 0, reduction: string = none}
   dtypes: {T: [any], I: [int32, int64]}
+  traits: [batches_all]
 
 scatter_nd:
   doc: The reductions are none, add, mul, max and min.

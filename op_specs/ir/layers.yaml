@@ -32,6 +32,7 @@ layer_normalization:
   attributes: {axis: int = -1, epsilon: float = 0.00001}
   dtypes: {T: [float]}
   shape: same
+  traits: [batches_first]
 
 rms_normalization:
   onnx: RMSNormalization

@@ -18,6 +18,7 @@ det:
   versions: [11, 22]
   inputs: {x: T}
   dtypes: {T: [float]}
+  traits: [batches_first]
 
 dft:
   doc: The last axis holds a real number, or a real and an imaginary part.

@@ -7,6 +7,7 @@ equal:
   outputs: {output: bool}
   dtypes: {T: [any]}
   shape: broadcast
+  traits: [elementwise, total]
 
 less:
   onnx: Less
@@ -15,6 +16,7 @@ less:
   outputs: {output: bool}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total]
 
 less_or_equal:
   onnx: LessOrEqual
@@ -23,6 +25,7 @@ less_or_equal:
   outputs: {output: bool}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total]
 
 greater:
   onnx: Greater
@@ -31,6 +34,7 @@ greater:
   outputs: {output: bool}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total]
 
 greater_or_equal:
   onnx: GreaterOrEqual
@@ -39,6 +43,7 @@ greater_or_equal:
   outputs: {output: bool}
   dtypes: {T: [bool, integer, float]}
   shape: broadcast
+  traits: [elementwise, total]
 
 is_nan:
   onnx: IsNaN
@@ -47,6 +52,7 @@ is_nan:
   outputs: {output: bool}
   dtypes: {T: [any]}
   shape: same
+  traits: [elementwise, total]
 
 is_inf:
   onnx: IsInf
@@ -56,6 +62,7 @@ is_inf:
   outputs: {output: bool}
   dtypes: {T: [bool, integer, float]}
   shape: same
+  traits: [elementwise, total]
 
 logical_and:
   onnx: And
@@ -63,6 +70,7 @@ logical_and:
   inputs: {a: T, b: T}
   dtypes: {T: [bool]}
   shape: broadcast
+  traits: [elementwise, total]
 
 logical_or:
   onnx: Or
@@ -70,6 +78,7 @@ logical_or:
   inputs: {a: T, b: T}
   dtypes: {T: [bool]}
   shape: broadcast
+  traits: [elementwise, total]
 
 logical_xor:
   onnx: Xor
@@ -77,6 +86,7 @@ logical_xor:
   inputs: {a: T, b: T}
   dtypes: {T: [bool]}
   shape: broadcast
+  traits: [elementwise]
 
 logical_not:
   onnx: Not
@@ -84,6 +94,7 @@ logical_not:
   inputs: {x: T}
   dtypes: {T: [bool]}
   shape: same
+  traits: [elementwise, total]
 
 where:
   onnx: Where
@@ -91,6 +102,7 @@ where:
   inputs: {condition: bool, a: T, b: T}
   dtypes: {T: [any]}
   shape: broadcast
+  traits: [elementwise, total, selects]
 
 bitwise_and:
   onnx: BitwiseAnd
@@ -98,6 +110,7 @@ bitwise_and:
   inputs: {a: T, b: T}
   dtypes: {T: [bool, integer]}
   shape: broadcast
+  traits: [elementwise]
 
 bitwise_or:
   onnx: BitwiseOr
@@ -105,6 +118,7 @@ bitwise_or:
   inputs: {a: T, b: T}
   dtypes: {T: [bool, integer]}
   shape: broadcast
+  traits: [elementwise]
 
 bitwise_xor:
   onnx: BitwiseXor
@@ -112,6 +126,7 @@ bitwise_xor:
   inputs: {a: T, b: T}
   dtypes: {T: [bool, integer]}
   shape: broadcast
+  traits: [elementwise]
 
 bitwise_not:
   onnx: BitwiseNot
@@ -119,6 +134,7 @@ bitwise_not:
   inputs: {x: T}
   dtypes: {T: [bool, integer]}
   shape: same
+  traits: [elementwise]
 
 bit_shift:
   doc: LEFT or RIGHT, which keeps the sign. A count outside the dtype's width shifts all bits out.
@@ -128,3 +144,4 @@ bit_shift:
   attributes: {direction: string}
   dtypes: {T: [integer]}
   shape: broadcast
+  traits: [elementwise]

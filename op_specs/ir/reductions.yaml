@@ -6,6 +6,7 @@ reduce_sum:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [integer, float, complex]}
+  traits: [batches_first, total]
 
 reduce_mean:
   onnx: ReduceMean
@@ -13,6 +14,7 @@ reduce_mean:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [float, complex]}
+  traits: [batches_first]
 
 reduce_prod:
   onnx: ReduceProd
@@ -20,6 +22,7 @@ reduce_prod:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [integer, float, complex]}
+  traits: [batches_first]
 
 reduce_max:
   onnx: ReduceMax
@@ -27,6 +30,7 @@ reduce_max:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first]
 
 reduce_min:
   onnx: ReduceMin
@@ -34,6 +38,7 @@ reduce_min:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first]
 
 reduce_l2:
   onnx: ReduceL2
@@ -41,6 +46,7 @@ reduce_l2:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [float]}
+  traits: [batches_first, total]
 
 reduce_log_sum_exp:
   onnx: ReduceLogSumExp
@@ -48,6 +54,7 @@ reduce_log_sum_exp:
   inputs: {x: T, axes: ints}
   attributes: {keepdims: bool = true}
   dtypes: {T: [float]}
+  traits: [batches_first]
 
 arg_max:
   doc: The first of equals.
@@ -57,6 +64,7 @@ arg_max:
   attributes: {axis: int, keepdims: bool = true}
   outputs: {output: int64}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first]
 
 arg_min:
   doc: The first of equals.
@@ -66,6 +74,7 @@ arg_min:
   attributes: {axis: int, keepdims: bool = true}
   outputs: {output: int64}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first]
 
 cum_sum:
   onnx: CumSum
@@ -74,6 +83,7 @@ cum_sum:
   attributes: {exclusive: bool = false, reverse: bool = false}
   dtypes: {T: [integer, float, complex]}
   shape: same
+  traits: [batches_first]
 
 cum_prod:
   onnx: CumProd
@@ -82,6 +92,7 @@ cum_prod:
   attributes: {exclusive: bool = false, reverse: bool = false}
   dtypes: {T: [integer, float, complex]}
   shape: same
+  traits: [batches_first]
 
 top_k:
   doc: Equal elements keep their order, and NaN is above all numbers.
@@ -91,6 +102,7 @@ top_k:
   attributes: {axis: int = -1, largest: bool = true, sorted: bool = true}
   outputs: {values: T, indices: int64}
   dtypes: {T: [bool, integer, float]}
+  traits: [batches_first]
 
 unique:
   doc: With no axis, of the flattened tensor.

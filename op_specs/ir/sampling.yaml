@@ -19,6 +19,7 @@ random_normal_like:
   dtypes: {T: [float]}
   shape: same
   random: true
+  traits: [stops_gradient]
 
 random_uniform_like:
   onnx: RandomUniformLike
@@ -27,3 +28,4 @@ random_uniform_like:
   dtypes: {T: [float]}
   shape: same
   random: true
+  traits: [stops_gradient]

@@ -16,6 +16,7 @@ cast:
   outputs: {output: to}
   dtypes: {T: [any, int4, uint4]}
   shape: same
+  traits: [elementwise, total]
 
 bitcast:
   doc: The same bits, read as another dtype of the same width.
@@ -25,6 +26,7 @@ bitcast:
   attributes: {to: dtype}
   outputs: {output: to}
   dtypes: {T: [integer, float]}
+  traits: [elementwise, stops_gradient]
 
 shape:
   onnx: Shape
@@ -48,12 +50,14 @@ squeeze:
   versions: [1, 11, 13, 21, 23, 24, 25]
   inputs: {x: T, axes: ints}
   dtypes: {T: [any]}
+  traits: [batches_first]
 
 unsqueeze:
   onnx: Unsqueeze
   versions: [1, 11, 13, 21, 23, 24, 25]
   inputs: {x: T, axes: ints}
   dtypes: {T: [any]}
+  traits: [batches_first, total]
 
 transpose:
   onnx: Transpose
@@ -61,6 +65,7 @@ transpose:
   inputs: {x: T}
   attributes: {perm: ints}
   dtypes: {T: [any]}
+  traits: [total]
 
 expand:
   doc: The two shapes broadcast.
@@ -81,6 +86,7 @@ concat:
   inputs: {xs: "T[]"}
   attributes: {axis: int}
   dtypes: {T: [any]}
+  traits: [batches_all]
 
 split:
   onnx: Split
@@ -89,6 +95,7 @@ split:
   attributes: {axis: int}
   outputs: {outputs: "T[]"}
   dtypes: {T: [any]}
+  traits: [batches_first]
 
 slice:
   doc: Negative bounds count from the end, and all are clamped.
@@ -96,6 +103,7 @@ slice:
   versions: [1, 10, 11, 13]
   inputs: {x: T, starts: sizes, ends: sizes, axes: ints, steps: "ints?"}
   dtypes: {T: [any]}
+  traits: [batches_first, total]
 
 pad:
   doc: The pads before each axis, then those after. The modes are constant, reflect, edge and wrap.
@@ -112,6 +120,7 @@ trilu:
   attributes: {upper: bool = true}
   dtypes: {T: [any]}
   shape: same
+  traits: [batches_first, total]
 
 depth_to_space:
   onnx: DepthToSpace

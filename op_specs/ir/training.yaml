@@ -11,3 +11,4 @@ stop_gradient:
   inputs: {x: T}
   dtypes: {T: [any]}
   shape: same
+  traits: [elementwise, stops_gradient]

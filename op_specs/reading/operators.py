@@ -12,6 +12,7 @@ from popgen.helpers import (
     as_ir,
     as_size,
     cfloat,
+    clong,
     constant,
     dimension,
     dimension_list,
@@ -34,6 +35,11 @@ def spread(items, axes: list[int], others):
     return others
 
 
+def unless_empty(items):
+    """An empty tensor may stand for an input that is left out."""
+    return items if items is not None and items else None
+
+
 def number(x: Tensor, dtype: DType) -> Tensor:
     return op.cast(op.reshape(x, []), dtype)
 
@@ -44,6 +50,11 @@ def number(x: Tensor, dtype: DType) -> Tensor:
 @reading("Identity")
 def identity(x: Tensor):
     return x
+
+
+@reading("Shape")
+def shape_of(x: Tensor, *, start: int | None, end: int | None):
+    return as_ir(x.shape[start:end])
 
 
 @reading("Size")
@@ -66,9 +77,24 @@ def reshape(x: Tensor, shape: list[Size], *, allowzero: bool):
     return op.reshape(x, [rest if n < 0 else n for n in shape])
 
 
+@reading("Transpose")
+def transpose(x: Tensor, *, perm: list[int] | None):
+    return op.transpose(x, reversed(range(x.rank)) if perm is None else perm)
+
+
+@reading("Squeeze")
+def squeeze(x: Tensor, axes: list[int] | None):
+    return op.squeeze(x, [axis for axis, size in enumerate(x.shape) if clong(size) == 1] if axes is None else axes)
+
+
+@reading("Slice")
+def part(x: Tensor, starts: list[Size], ends: list[Size], axes: list[int] | None, steps: list[int] | None):
+    return op.slice(x, starts, ends, range(len(starts)) if axes is None else axes, unless_empty(steps))
+
+
 @reading("Split")
 def split(x: Tensor, split: list[Size] | None, *, axis: int, num_outputs: int | None, outputs: int):
-    if split is not None:
+    if split is not None and split:
         return op.split(x, split, axis)
     part = (x.shape[axis] + outputs - 1) // outputs
     return op.split(x, [part] * (outputs - 1) + [x.shape[axis] - part * (outputs - 1)], axis)
@@ -76,7 +102,7 @@ def split(x: Tensor, split: list[Size] | None, *, axis: int, num_outputs: int | 
 
 @reading("Pad")
 def pad(x: Tensor, pads: list[Size], fill: Tensor | None, axes: list[int] | None, *, mode: str):
-    if axes is not None:
+    if axes is not None and axes:
         none: list[Size] = [0] * x.rank
         pads = spread(pads[: len(axes)], axes, none) + spread(pads[len(axes) :], axes, none)
     if fill is None or provably(math.prod(fill.shape) == 0):
@@ -85,6 +111,27 @@ def pad(x: Tensor, pads: list[Size], fill: Tensor | None, axes: list[int] | None
 
 
 # Factories
+
+
+@reading("Constant")
+def given_constant(
+    *,
+    value: Tensor | None,
+    value_float: float | None,
+    value_floats: list[float] | None,
+    value_int: int | None,
+    value_ints: list[int] | None,
+):
+    forms = [
+        value,
+        None if value_float is None else constant(value_float, DType.float32),
+        None if value_floats is None else constant(value_floats, DType.float32),
+        None if value_int is None else constant(value_int, DType.int64),
+        None if value_ints is None else constant(value_ints, DType.int64),
+    ]
+    given = [form for form in forms if form is not None]
+    require(len(given) == 1, "it must hold one dense tensor of numbers")
+    return given[0]
 
 
 @reading("ConstantOfShape")
@@ -220,3 +267,64 @@ def dropout(x: Tensor, ratio: Tensor | None, training: Tensor | None, *, seed: i
     share = op.where(op.reshape(training, []), share, 0)
     kept = op.random_uniform(x.shape, DType.float32) >= share
     return x * op.cast(kept, x.dtype) / op.cast(1 - share, x.dtype), kept
+
+
+def require_usual(given: list[str] | None, usual: list[str]) -> None:
+    """A recurrent layer may name the activations that it has anyway, for one direction or for both."""
+    require(given is None or given in (usual, usual * 2), "the IR's operator has no attribute `activations`")
+
+
+@reading("GRU")
+def gru(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    h: Tensor | None,
+    *,
+    hidden_size: int,
+    direction: str,
+    linear_before_reset: bool,
+    activations: list[str] | None,
+):
+    require_usual(activations, ["Sigmoid", "Tanh"])
+    return op.gru(x, w, r, b, lengths, h, hidden_size, direction, linear_before_reset)
+
+
+@reading("LSTM")
+def lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    h: Tensor | None,
+    c: Tensor | None,
+    *,
+    hidden_size: int,
+    direction: str,
+    activations: list[str] | None,
+):
+    require_usual(activations, ["Sigmoid", "Tanh", "Tanh"])
+    return op.lstm(x, w, r, b, lengths, h, c, hidden_size, direction)
+
+
+# Quantisation
+
+
+def layout(axis: int | None, block_size: int | None) -> tuple[int, int | None]:
+    """The first version has no axis, and "no blocks" is written as 0."""
+    return 1 if axis is None else axis, None if block_size is None or block_size == 0 else block_size
+
+
+@reading("QuantizeLinear")
+def quantize(x: Tensor, scale: Tensor, zero_point: Tensor, *, axis: int | None, block_size: int | None):
+    along, block = layout(axis, block_size)
+    return op.quantize_linear(x, scale, zero_point, along, block)
+
+
+@reading("DequantizeLinear")
+def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, *, axis: int | None, block_size: int | None):
+    along, block = layout(axis, block_size)
+    return op.dequantize_linear(x, scale, zero_point, along, block)

@@ -7,7 +7,7 @@ from popgen.api import Scalar, Size, Tensor, require
 from popgen.helpers import clong, constant, is_constant, is_floating, is_signed, provably
 from popgen.operatorfactory import op
 
-from .operators import spread
+from .operators import spread, unless_empty
 
 SAME = ("SAME_UPPER", "SAME_LOWER")
 
@@ -166,6 +166,81 @@ def average_pool(
     return mean / op.average_pool(padded(inside, sides, 0), kernel_shape, steps, given)
 
 
+@reading("ConvInteger")
+def conv_integer(
+    x: Tensor,
+    w: Tensor,
+    x_zero_point: Tensor | None,
+    w_zero_point: Tensor | None,
+    *,
+    strides: list[int] | None,
+    dilations: list[int] | None,
+    pads: list[int] | None,
+    group: int,
+):
+    steps, gaps, sides = window(x, "NOTSET", strides, dilations, pads)
+    return op.conv_integer(x, w, x_zero_point, w_zero_point, steps, sides, gaps, group)
+
+
+@reading("DeformConv")
+def deform_conv(
+    x: Tensor,
+    w: Tensor,
+    offset: Tensor,
+    b: Tensor | None,
+    mask: Tensor | None,
+    *,
+    kernel_shape: list[int] | None,
+    strides: list[int] | None,
+    dilations: list[int] | None,
+    pads: list[int] | None,
+    group: int,
+    offset_group: int,
+):
+    steps, gaps, sides = window(x, "NOTSET", strides, dilations, pads)
+    return op.deform_conv(x, w, offset, b, mask, steps, sides, gaps, group, offset_group)
+
+
+@reading("Col2Im")
+def col2im(
+    x: Tensor,
+    image_shape: list[Size],
+    block_shape: list[int],
+    *,
+    strides: list[int] | None,
+    dilations: list[int] | None,
+    pads: list[int] | None,
+):
+    count = len(image_shape)
+    steps, sides, gaps = per_axis(strides, 1, count), per_axis(pads, 0, 2 * count), per_axis(dilations, 1, count)
+    return op.col2im(x, image_shape, block_shape, steps, sides, gaps)
+
+
+@reading("GridSample")
+def grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool):
+    """Two modes had other names before opset 20."""
+    mode = "linear" if mode == "bilinear" else "cubic" if mode == "bicubic" else mode
+    return op.grid_sample(x, grid, mode, padding_mode, align_corners)
+
+
+@reading("RoiAlign")
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str | None,
+    mode: str,
+):
+    """Before opset 16 it had no choice of coordinates."""
+    shift = "output_half_pixel" if coordinate_transformation_mode is None else coordinate_transformation_mode
+    return op.roi_align(x, rois, batch_indices, output_height, output_width, sampling_ratio, spatial_scale, shift, mode)
+
+
 @reading("GlobalMaxPool")
 def global_max_pool(x: Tensor):
     return op.reduce_max(x, range(2, x.rank))
@@ -198,6 +273,7 @@ def resize(
     antialias: bool,
     opset: int,
 ):
+    roi, scales, sizes = unless_empty(roi), unless_empty(scales), unless_empty(sizes)
     given = range(x.rank) if axes is None else axes
     zeros, ones, coordinates = [0.0] * x.rank, [1.0] * x.rank, coordinate_transformation_mode
     region = None if roi is None else spread(roi[: len(given)], given, zeros) + spread(roi[len(given) :], given, ones)

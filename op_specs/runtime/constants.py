@@ -113,11 +113,6 @@ def element(operator: str, row: list[Scalar], are_floats: bool) -> Scalar | None
 
 
 @exported
-def folded_operators() -> list[str]:
-    return FOLDED
-
-
-@exported
 def fold(operator: str, inputs: list[Tensor], dtype: DType, shape: list[Size]) -> list[Scalar] | None:
     """The elements of a node on constants, before rounding to `dtype`. None where a runtime could give others."""
     if operator not in FOLDED or not all(is_fixed(size) for size in shape):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from popgen.codegen.irdefs import TRAITS
 from popgen.codegen.python import builders, targets
 from popgen.codegen.python.functions import Printer
 from popgen.codegen.python.syntax import constant
@@ -71,6 +72,10 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         files[f"{table}.py"] = templates.render("python/tabled.py", table=table, rules=rules)
     if library.target or library.rewrites:
         files["_target.py"] = templates.render("python/target.py", **targets.view(library))
+    operators = [builder.operator for builder in library.builders]
+    if any(one.traits for one in operators):
+        traits = [(name, text, [one.name for one in operators if name in one.traits]) for name, text in TRAITS.items()]
+        files["traits.py"] = templates.render("python/traits.py", traits=traits)
     if library.builders:
         files |= library.recall(partial(_builders, library, templates), *library.rules_of_builders(), "python")
     return files

@@ -14,7 +14,7 @@ from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
 
-_TAKEN = ("op", "operators", "table")
+_TAKEN = ("op", "operators", "table", "traits")
 
 TARGET_FILE = "target.yaml"
 _IMPORTS_THE_LANGUAGE = re.compile(rb"\b(?:from|import) popgen(?:\.| import .*)(?:api|helpers|operatorfactory)\b")

@@ -20,6 +20,16 @@ from popgen.ir.dtypes import WHOLE_BYTES, DType
 from popgen.ir.signature import Operand, Signature
 
 _FIELDS = ("onnx", "domain", "doc", "versions", "inputs", "attributes", "outputs", "dtypes", "shape", "random")
+# What the passes need to know of popgen's own operators, whose entries list these under `traits`.
+TRAITS = {
+    "elementwise": "Each element of the result comes from one element of each operand, after broadcasting.",
+    "batches_first": "The axes of the first operand that the attributes do not name are a batch.",
+    "batches_all": "The same holds for all operands, which have one rank.",
+    "total": "It runs for all elements and sizes of its operands, as long as they broadcast.",
+    "steep": "It is elementwise, and its slope can be infinite or NaN.",
+    "selects": "An operand gets no gradient where it is not picked.",
+    "stops_gradient": "No gradient flows from the result to an operand.",
+}
 _CONSTANTS = {name: name for name in ("int", "float", "bool", "string", "dtype", "size")}
 _CONSTANTS |= {f"{name}s": f"{name}[]" for name in ("int", "float", "string", "size")}
 _CATEGORIES = {"integer": dtypes.INTEGER, "float": dtypes.FLOAT, "complex": dtypes.COMPLEX}
@@ -83,6 +93,7 @@ class Operator:
     shape: str
     doc: str
     span: Span
+    traits: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -188,7 +199,8 @@ class Reader:
         name = self.name(key)
         if name in _TAKEN:
             raise self.error(key, f"generated code uses the name `{name}` itself; choose another")
-        fields = {self.choice(k, _FIELDS, "field of an operator"): v for k, v in self.mapping(entry, name).values()}
+        known = (*_FIELDS, "traits")
+        fields = {self.choice(k, known, "field of an operator"): v for k, v in self.mapping(entry, name).values()}
         variables = {
             variable: self.dtype_set(node)
             for variable, (_, node) in self.mapping(fields.get("dtypes"), "`dtypes`").items()
@@ -232,7 +244,9 @@ class Reader:
             "random" in fields and self.flag(fields["random"]),
         )
         span = self.span(key.start_mark, key.end_mark)
-        return Operator(signature, parameters, tuple(output for _, output in outputs), used, shape, doc, span)
+        listed = self.items(fields["traits"]) if "traits" in fields else []
+        traits = tuple(self.choice(node, TRAITS, "trait") for node in listed)
+        return Operator(signature, parameters, tuple(output for _, output in outputs), used, shape, doc, span, traits)
 
     def parameter(
         self, key: yaml.Node, node: yaml.Node, variables: dict[str, frozenset[DType]], field: str

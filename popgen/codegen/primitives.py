@@ -259,10 +259,32 @@ REWRITING = frozenset({"made_by", *(row[0] for row in _REWRITING_ROWS)})
 # These need no driver, so popgen's own specs can use them outside a rewrite.
 LOOKING_BACK = frozenset({"made_by", "maker", "inputs_of", "outputs_of"})
 
+# Those that only the specs of a pass can use, which C++ lacks.
+_PYTHON_ROWS: list[tuple[str, str, Effect, str]] = [
+    ("constant_of", "scalar[], dtype, size[] -> tensor", BUILDS, "ir.constant({0}, {1}, {2})"),
+    ("sizes_held", "tensor -> size[]", PURE, '{0}.node.attributes["values"]'),  # By a `size_tensor`
+    ("graph_inputs", " -> tensor[]", PURE, "ir.graph.inputs"),
+    ("begin_growing_loop", "tensor[], int[][] -> tensor[]", BUILDS, "ir.begin_loop({0}, {1})[1]"),
+    # Of a subgraph in an ONNX file
+    ("outputs_on", "subgraph, tensor[] -> tensor[]", BUILDS, "{0}.read({1})"),
+    ("input_ranks", "subgraph -> int[]", PURE, "{0}.input_ranks"),
+    ("output_count", "subgraph -> int", PURE, "{0}.output_count"),
+    # Where `ir` is a `SizeNodes`
+    ("computed", "size -> tensor", BUILDS, "ir.computed({0})"),
+    ("computed_atom", "int -> tensor", PURE, "ir.atoms[{0}]"),
+    ("source_of", "size -> (tensor int?)", ORDERED, "ir.source_of({0}.atom)"),
+    ("gathers_sizes", " -> bool", PURE, "ir.gathers"),
+    ("whole_shape", "tensor -> tensor", BUILDS, "ir.whole_shape({0})"),
+    ("reshaped_to", "tensor, tensor, size[], bool -> tensor", BUILDS, "ir.reshaped_to({0}, {1}, {2}, {3})"),
+    ("sliced_from", "tensor, tensor -> tensor", BUILDS, "ir.sliced_from({0}, {1})"),
+]
+PYTHON_ONLY = frozenset(row[0] for row in _PYTHON_ROWS)
+
 
 def _table() -> dict[str, list[Primitive]]:
     table = defaultdict(list)
-    for name, identifier, signature, effect, python in [*_ROWS, *((row[0], *row) for row in _REWRITING_ROWS)]:
+    named = [(row[0], *row) for row in (*_REWRITING_ROWS, *_PYTHON_ROWS)]
+    for name, identifier, signature, effect, python in [*_ROWS, *named]:
         given, result = signature.split(" -> ")
         parameters = tuple(parse_type(text) for text in given.split(", ") if text)
         if python in (SPEC, SPEC_ON_IR):

@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Turns a loop whose rounds are independent into operators on all rounds at once, with a new first axis."""
 
 from __future__ import annotations
@@ -11,30 +10,12 @@ from popgen.generated import op
 from popgen.generated.batchings import BATCHINGS
 from popgen.generated.operators import OPERATORS
 from popgen.generated.runtime.fitting import aligned, fitted
+from popgen.generated.traits import BATCHES_ALL, BATCHES_FIRST, ELEMENTWISE
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.replay import replay
 from popgen.ir.sizes import Size, Sym, symbols_in
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_ELEMENTWISE = _names(
-    "add sub mul div pow mod max min neg abs sign floor ceil round relu leaky_relu elu celu selu sigmoid hard_sigmoid "
-    "hard_swish softplus softsign mish gelu reciprocal sqrt exp log sin cos tan sinh cosh tanh expm1 log1p asin acos "
-    "atan asinh acosh atanh erf equal less less_or_equal greater greater_or_equal is_nan is_inf logical_and logical_or "
-    "logical_xor logical_not where bitwise_and bitwise_or bitwise_xor bitwise_not bit_shift cast bitcast stop_gradient"
-)
-# These treat the axes that their attributes do not name as a batch. Only the first operand may vary.
-_BATCHING = _names(
-    "softmax log_softmax cum_sum cum_prod arg_max arg_min top_k split squeeze unsqueeze slice reduce_sum reduce_mean "
-    "reduce_prod reduce_max reduce_min reduce_l2 reduce_log_sum_exp trilu det clip gather layer_normalization"
-)
-# So do these, whose operands all have one rank.
-_ALIGNED = _names("concat gather_elements scatter_elements")
 
 
 class _Declined(Exception):
@@ -117,14 +98,14 @@ class _Batch:
             return [self.stacks[atom.source]] if atom and atom.source is self.index else None
         if self._varying(list(attributes.values())) or any(value.weak for value in node.outputs):
             return None
-        if node.op in _ELEMENTWISE:
+        if node.op in ELEMENTWISE:
             rank = len(node.outputs[0].shape)
             return self._emit(node, [value and self._of_rank(value, rank) for value in inputs])
-        if node.op in _ALIGNED:
+        if node.op in BATCHES_ALL:
             return self._emit(node, [value and self.whole(value) for value in inputs], **_shifted(attributes))
         if node.op in BATCHINGS and (found := self._by_spec(node)):
             return [found]
-        if node.op in _BATCHING and self._varying(inputs) == inputs[:1] and attributes.get("axes") != []:
+        if node.op in BATCHES_FIRST and self._varying(inputs) == inputs[:1] and attributes.get("axes") != []:
             return self._emit(node, [self.stacks[inputs[0]], *inputs[1:]], **_shifted(attributes))
         return None
 
@@ -154,7 +135,7 @@ class _Batch:
         return results
 
     def _by_spec(self, node: Node) -> Value | None:
-        """See `op_specs/batching.py`."""
+        """See `op_specs/passes/batching.py`."""
         module, name, _, wanted = BATCHINGS[node.op]
         known = node.attributes | {
             "stacks": [value in self.stacks for value in node.inputs],

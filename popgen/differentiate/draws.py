@@ -6,14 +6,13 @@ the backward pass runs reads the tape instead of drawing.
 
 from __future__ import annotations
 
-import math
-
 from popgen.generated import op
+from popgen.generated.passes.gradients import flat, next_on_tape
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.editing import alias, appending, empty, new_output
-from popgen.ir.graph import Graph, Node, Value
-from popgen.ir.loops import Carried, Collected, Loop
+from popgen.ir.graph import Node, Value
+from popgen.ir.loops import Collected, Loop, threaded
 
 
 def _draws(node: Node) -> list[Value]:
@@ -29,9 +28,7 @@ def record_draws(ir: Builder, node: Node) -> Value | None:
 
 def _record(ir: Builder, node: Node, dtype: DType) -> Value:
     if not node.subgraphs():
-        (drawn,) = node.outputs
-        flat: Value = op.reshape(ir, ir.tensor(drawn, dtype), [math.prod(drawn.shape)])
-        return flat
+        return flat(ir, ir.tensor(node.outputs[0], dtype))
     tape = new_output(ir, node, dtype, [None])
     loop = Loop(node) if node.op == "loop" else None
     for graph in node.subgraphs():
@@ -52,28 +49,9 @@ def read_draws(ir: Builder, start: int, tape: Value, position: Value) -> Value:
     del ir.graph.nodes[start:]
     for node in nodes:
         if node.op.startswith("random_"):
-            (drawn,), first = node.outputs, ir.item(position, low=0)
-            end = first + math.prod(drawn.shape)
-            value = op.reshape(ir, op.slice(ir, tape, [first], [end], [0]), drawn.shape)
-            node, position = alias(drawn, ir.tensor(value, drawn.dtype), node.origin), ir.tensor(end, DType.int64)
+            drawn, position = next_on_tape(ir, tape, position, *node.outputs)
+            node = alias(node.outputs[0], drawn, node.origin)
         elif _draws(node):
-            position = _read_inside(ir, node, tape, position)
+            position = threaded(ir, node, position, lambda first: read_draws(ir, 0, tape, first))
         ir.graph.nodes.append(node)
     return position
-
-
-def _read_inside(ir: Builder, node: Node, tape: Value, position: Value) -> Value:
-    def read(graph: Graph, start: Value) -> Value:
-        with appending(ir, graph):
-            return read_draws(ir, 0, tape, start)
-
-    after = new_output(ir, node, DType.int64, [])
-    if node.op == "loop":
-        loop, inner = Loop(node), Value(DType.int64, [])
-        loop.carried.append(Carried(position, inner, read(loop.body, inner), after))
-        loop.store()
-    else:
-        for branch in node.subgraphs():
-            branch.outputs = [*branch.outputs, read(branch, position)]
-        node.outputs = [*node.outputs, after]
-    return after

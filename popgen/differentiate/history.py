@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-
 from popgen.generated import op
+from popgen.generated.passes.gradients import flat, piece_of_round, size_in_round
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.editing import appending, new_output
@@ -45,14 +44,14 @@ class History:
 
     def _join(self, value: Value) -> Collected:
         """A value that changes its shape is recorded as a vector."""
-        flat = op.reshape(self._ir, value, [math.prod(value.shape)])
-        self._loop.collected.append(Collected(flat, new_output(self._ir, self._loop.node, value.dtype, [None]), 0))
+        result = new_output(self._ir, self._loop.node, value.dtype, [None])
+        self._loop.collected.append(Collected(flat(self._ir, value), result, 0))
         return self._loop.collected[-1]
 
     def carried(self, index: Value) -> list[Value]:
         """The carried values at the start of the round `index`."""
         ir, values = self._ir, []
-        found = {size: self._read(stack, index) for size, stack in self._sizes.items()}
+        found = {size: size_in_round(ir, stack, index) for size, stack in self._sizes.items()}
         for (first, inner, _, _), record in zip(self._loop.carried, self._records, strict=True):
             shape = [a if a == b else found[b] for a, b in zip(first.shape, inner.shape, strict=True)]
             values.append(op.reshape(ir, self.piece(record.result, record, index), shape))
@@ -61,11 +60,5 @@ class History:
     def piece(self, whole: Value, collected: Collected, index: Value) -> Value:
         """The part of `whole` that belongs to the round `index`. `whole` has the shape of that collected result."""
         if collected.axis is None:
-            part: Value = op.gather(self._ir, whole, index)
-        else:
-            length, end = (self._read(stack, index) for stack in self._spans[collected])
-            part = op.slice(self._ir, whole, [end - length], [end], [collected.axis])
-        return part
-
-    def _read(self, stack: Value, index: Value) -> Size:
-        return self._ir.item(op.gather(self._ir, stack, index), low=0)
+            return op.gather(self._ir, whole, index)
+        return piece_of_round(self._ir, whole, index, collected.axis, *self._spans[collected])

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from popgen.differentiate.batched import batched
-from popgen.differentiate.reverse import Pairs, Reverse
-from popgen.generated import op
+from popgen.differentiate.reverse import Reverse
 from popgen.ir.builder import Builder
 from popgen.ir.graph import BATCHED_LOOP, GRADIENT_REQUEST, Graph, Node, Program, Value
 from popgen.passes.rewrite import Rewriter
@@ -26,7 +25,7 @@ def answer_requests(traced: Builder, packages: Sequence[str] = ()) -> None:
 class _Walker(Rewriter):
     def __init__(self, program: Program, packages: Sequence[str]) -> None:
         super().__init__(program, self._answer)
-        self._reverse = _Repeatable(self, packages)
+        self._reverse = Reverse(self, packages, is_repeatable=True)
         self._around: list[Graph] = []
 
     def walk(self, graph: Graph) -> None:
@@ -49,23 +48,3 @@ class _Walker(Rewriter):
         sources, rest = inputs[: len(node.outputs)], inputs[len(node.outputs) :]
         seeds = zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True)
         return self._reverse.gradients([one for graph in self._around for one in graph.nodes], seeds, sources)
-
-
-class _Repeatable(Reverse):
-    """Builds gradients that can be differentiated again."""
-
-    def _masked(self, unused: Value, gradient: Value) -> Value:
-        """A gradient of 0 may still vary with its seed, so only the NaN of `0 * inf` is replaced."""
-        is_nan = op.logical_not(self.ir, op.equal(self.ir, gradient, gradient))
-        return super()._masked(op.logical_and(self.ir, unused, is_nan), gradient)
-
-    def _backward(self, node: Node, given: list[Value]) -> Pairs:
-        """A custom gradient that reads its own results must read the copies that have this gradient."""
-        if node.op != "custom_gradient":
-            return super()._backward(node, given)
-        graph, arguments = node.attributes["backward"], node.inputs[len(node.outputs) :]
-        pairs = zip(node.inputs, node.outputs, strict=False)
-        copies = {raw: copy for raw, copy in pairs if raw and raw.node and raw not in arguments}
-        wider = Node(node.op, node.inputs, {"backward": Graph([*graph.inputs, *copies], graph.nodes, graph.outputs)})
-        wider.outputs = node.outputs
-        return super()._backward(wider, [*given, *copies.values()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 import importlib
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +9,9 @@ from popgen.differentiate.draws import read_draws, record_draws
 from popgen.differentiate.history import History
 from popgen.errors import LoweringError
 from popgen.generated import op
-from popgen.generated.runtime.fitting import filled, fitted
+from popgen.generated.passes.gradients import masked, only_scales
+from popgen.generated.runtime.fitting import filled, fitted, moved
+from popgen.generated.traits import SELECTS, STEEP, STOPS_GRADIENT
 from popgen.ir import sizes
 from popgen.ir.backend import load_table
 from popgen.ir.builder import Builder
@@ -21,22 +22,13 @@ from popgen.ir.replay import replay
 from popgen.ir.runtime import restated
 
 Pairs = Iterable[tuple[Value | None, Value | None]]
-# These give tensors that do not vary with the values of their inputs.
-_CONSTANT = frozenset({"stop_gradient", "bitcast", "random_normal_like", "random_uniform_like"})
-# These give an operand no gradient where they do not pick it.
-_SELECTING = frozenset({"where", "clip", "max", "min"})
-# The elementwise operators whose slope can be infinite or NaN.
-_STEEP = frozenset(
-    "mul div pow mod reciprocal sqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh "  # noqa: SIM905
-    "erf sigmoid softplus abs".split()
-)
 
 
 def _reads(node: Node) -> list[Value]:
     """The values that gradients can flow to from the outputs of `node`."""
     if node.op == "custom_gradient":
         return [value for value in node.inputs[len(node.outputs) :] if value]
-    if node.op in _CONSTANT:
+    if node.op in STOPS_GRADIENT:
         return []
     found = [value for value in node.inputs if value]
     for graph in node.subgraphs():
@@ -58,14 +50,11 @@ def _picks_row(node: Node, tensors: list[Value]) -> bool:
     return index is not None and not index.shape and node.inputs[0] in tensors
 
 
-def _only_scales(node: Node) -> bool:
-    data = node.inputs[-1].data if node.op in ("mul", "div") and node.inputs[-1] else None
-    return data is not None and all(cmath.isfinite(number) and number for number in data)
-
-
 class Reverse:
-    def __init__(self, ir: Builder, packages: Sequence[str]) -> None:
-        self.ir, self.table = ir, load_table(packages)
+    """With `is_repeatable`, it builds gradients that can be differentiated again."""
+
+    def __init__(self, ir: Builder, packages: Sequence[str], is_repeatable: bool = False) -> None:
+        self.ir, self.table, self._is_repeatable = ir, load_table(packages), is_repeatable
 
     def gradients(self, nodes: list[Node], seeds: Pairs, sources: Sequence[Value]) -> list[Value]:
         active = set(sources)
@@ -81,7 +70,7 @@ class Reverse:
             for value, gradient in pairs:
                 if value and gradient and value in active:
                     if unused:
-                        gradient = self._masked(unused, gradient)
+                        gradient = masked(self.ir, gradient, unused, self._is_repeatable)
                     gradient = fitted(self.ir, gradient, value)
                     found[value] = op.add(self.ir, found[value], gradient) if value in found else gradient
 
@@ -96,19 +85,15 @@ class Reverse:
                         continue
                     given = [found.get(value) or filled(self.ir, value, 0) for value in node.outputs]
                     is_optional = not optional.isdisjoint(node.outputs)
-                    if (is_optional or node.op in _SELECTING) and node.origin >= 0:
+                    if (is_optional or node.op in SELECTS) and node.origin >= 0:
                         optional.update(x for x in reached if x.node and x.node.origin == node.origin)
-                    masked = is_optional and node.op in _STEEP and not _only_scales(node)
-                    accumulate(self._backward(node, given), op.equal(self.ir, given[0], 0) if masked else None)
+                    is_masked = is_optional and node.op in STEEP and not only_scales(*node.outputs)
+                    accumulate(self._backward(node, given), op.equal(self.ir, given[0], 0) if is_masked else None)
                 except _Located:
                     raise
                 except LoweringError as error:
                     raise _Located(f"{self._place(node)}: {error}") from None
         return [found.get(source) or filled(self.ir, source, 0) for source in sources]
-
-    def _masked(self, unused: Value, gradient: Value) -> Value:
-        masked: Value = op.where(self.ir, unused, 0, gradient)
-        return masked
 
     def _place(self, node: Node) -> str:
         if node.origin < 0:
@@ -119,7 +104,12 @@ class Reverse:
 
     def _backward(self, node: Node, given: list[Value]) -> Pairs:
         if node.op == "custom_gradient":
-            return zip(_reads(node), replay(self.ir, node.attributes["backward"], given), strict=True)
+            # To be differentiated again, one that reads its own results must read the copies that have this gradient.
+            graph, arguments = node.attributes["backward"], node.inputs[len(node.outputs) :]
+            pairs = zip(node.inputs, node.outputs if self._is_repeatable else (), strict=False)
+            copies = {raw: copy for raw, copy in pairs if raw and raw.node and raw not in arguments}
+            wider = Graph([*graph.inputs, *copies], graph.nodes, graph.outputs)
+            return zip(_reads(node), replay(self.ir, wider, [*given, *copies.values()]), strict=True)
         if node.op == "identity":
             return [(node.inputs[0], given[0])]
         return self._by_rule(node, given)
@@ -201,7 +191,7 @@ class Reverse:
     def _scattered(self, pick: Node, rows: Value, indices: Value) -> tuple[Value | None, Value | None]:
         """The gradient of `x[t]` is as large as `x`, so a loop only stacks rows, which this scatters at once."""
         x, axis = pick.inputs[0], pick.attributes["axis"] % len(rows.shape)
-        rows = op.transpose(self.ir, rows, [*range(1, axis + 1), 0, *range(axis + 1, len(rows.shape))])
+        rows = moved(self.ir, rows, 0, axis)
         whole = Node("gather", [x, indices], {"axis": axis})
         whole.outputs = [op.gather(self.ir, x, indices, axis)]
         return next(iter(self._by_rule(whole, [rows])))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from popgen.ir.builder import Builder
+from popgen.ir.editing import appending, new_output
 from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.sizes import Size
 
@@ -59,3 +62,19 @@ class Loop:
             ]
             for first, inner, _, _ in self.carried
         ]
+
+
+def threaded(ir: Builder, node: Node, first: Value, step: Callable[[Value], Value]) -> Value:
+    """A further result of a `loop` or an `if`: `first`, after what `step` builds at the end of each round or side."""
+    result = new_output(ir, node, first.dtype, first.shape)
+    if node.op == "loop":
+        loop, inner = Loop(node), Value(first.dtype, first.shape)
+        with appending(ir, loop.body):
+            loop.carried.append(Carried(first, inner, step(inner), result))
+        loop.store()
+    else:
+        for branch in node.subgraphs():
+            with appending(ir, branch):
+                branch.outputs = [*branch.outputs, step(first)]
+        node.outputs = [*node.outputs, result]
+    return result

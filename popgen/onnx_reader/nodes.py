@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
+from functools import partial
 from typing import Any
 
 import onnx
 
 from popgen.errors import LoweringError, PopgenError
+from popgen.generated.reading.sizes import followed
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
-from popgen.onnx_reader import flow, messages, shapes
+from popgen.onnx_reader import messages
 from popgen.onnx_reader.bodies import body_of
 from popgen.onnx_reader.calls import Call, NoOperator
 from popgen.onnx_reader.models import DOMAINS, Opsets
@@ -22,6 +25,14 @@ from popgen.surface.tensors import constant_value
 
 class NodeError(PopgenError):
     """A refusal that already names its node."""
+
+
+class _Subgraph:
+    """An attribute that holds a graph, as a reading sees it."""
+
+    def __init__(self, reader: Reader, graph: Any) -> None:
+        self.read, self.output_count = partial(reader.subgraph, graph), len(graph.output)
+        self.input_ranks = [len(port.type.tensor_type.shape.dim) for port in graph.input]
 
 
 class Reader:
@@ -60,12 +71,12 @@ class Reader:
         if None in inputs[len(schema.inputs) - 1 :] and schema.inputs[-1].option.name == "Variadic":
             raise LoweringError("one of its list of inputs has no name")
         given = messages.attributes((one.name, one) for one in node.attribute)
+        given |= {one.name: _Subgraph(self, one.g) for one in node.attribute if one.HasField("g")}
         count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
         count = len(node.output) if kind == "Split" else count
-        call = Call(ir, schema, list(inputs), dict(given), count, self._opsets.written, self._fallbacks)
+        call = Call(ir, schema, list(inputs), given, count, self._opsets.written, self._fallbacks)
         try:
-            found = flow.READINGS[kind](call, self.subgraph) if kind in flow.READINGS else call.read()
-            call.require_all_taken()
+            found = call.read()
         except LoweringError as refusal:
             if (body := body_of(node, schema, self._opsets.present, inputs)) is None:
                 raise
@@ -76,10 +87,12 @@ class Reader:
                 cause = f"in ONNX's definition of it: {error}" if isinstance(refusal, NoOperator) else refusal
                 raise LoweringError(str(cause)) from None
             return [next(results) if name else None for name in node.output]
-        outputs = [found] if isinstance(found, Value) else found
+        outputs = [found] if isinstance(found, Value) else list(found)
         if len(outputs) < count:
             raise LoweringError(f"it has {count} outputs, but gives {len(outputs)}")
-        return [shapes.followed(ir, kind, inputs, given, outputs[0]), *outputs[1:]] if outputs else []
+        with contextlib.suppress(LoweringError):  # Sizes must not overflow, while tensors may.
+            outputs[:1] = [followed(ir, kind, inputs, first) for first in outputs[:1]]
+        return outputs
 
 
 def checked_schema(node: Any, opset: int) -> Any:

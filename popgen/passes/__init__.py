@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING
 
 from popgen._deferred import Deferred
 from popgen.errors import PopgenError
-from popgen.ir.builder import Builder
-from popgen.ir.graph import Node, Program, Value
+from popgen.ir.graph import Program
 from popgen.passes import weights
-from popgen.passes.compute_sizes import compute_sizes
+from popgen.passes.compute_sizes import compute_sizes, fix_size_operands
 from popgen.passes.dead import remove_dead
 from popgen.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
 from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting import Conversion, built_in
-from popgen.passes.size_operands import fix_size_operands
 from popgen.passes.sources import read_symbols_early
 
 if TYPE_CHECKING:
@@ -80,8 +78,7 @@ def tidy(program: Program, conversion: Conversion) -> None:
 
 
 def drop_identities(program: Program, conversion: Conversion) -> None:
-    if any(node.op == "identity" for node in program.graph.walk()):
-        rewrite(program, _drop_identity)
+    _bypass_identities(program)
     read_symbols_early(program)
     remove_dead(program, conversion.check_assumptions)
 
@@ -91,8 +88,7 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
     has_flow = height(program.graph) > 0
     if "constant_shapes" not in conversion.skip:
         fix_size_operands(program)
-    if any(node.op == "identity" for node in program.graph.walk()):
-        rewrite(program, _drop_identity)
+    _bypass_identities(program)
     uses = remove_dead(program, conversion.check_assumptions)
     if "fold_transposes" not in conversion.skip:
         weights.fold_transposes(program, uses)
@@ -111,5 +107,6 @@ def onnx_sizes(program: Program, conversion: Conversion) -> None:
     remove_dead(program)
 
 
-def _drop_identity(ir: Builder, node: Node) -> Value | None:
-    return node.inputs[0] if node.op == "identity" else None
+def _bypass_identities(program: Program) -> None:
+    if any(node.op == "identity" for node in program.graph.walk()):
+        rewrite(program, lambda ir, node: node.inputs[0] if node.op == "identity" else None)

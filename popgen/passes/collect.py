@@ -11,6 +11,8 @@ from __future__ import annotations
 import math
 
 from popgen.generated import op
+from popgen.generated.passes.flow import continues, from_stack
+from popgen.generated.runtime.fitting import moved
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -57,11 +59,7 @@ def _stack(ir: Builder, loop: Loop, inside: Inside, for_onnx: bool) -> None:
         stack = new_output(ir, loop.node, piece.dtype, [steps, *known])
         loop.collected[position] = Collected(piece, stack)
         shape = [found if size in inside else size for size, found in zip(piece.shape, stack.shape[1:], strict=True)]
-        value = op.reshape(ir, stack, [stack.shape[0], *shape])
-        if axis is not None:
-            value = op.transpose(ir, value, [*range(1, axis + 1), 0, *range(axis + 1, len(shape) + 1)])
-            value = op.reshape(ir, value, with_size(shape, axis, stack.shape[0] * shape[axis]))
-        ir.graph.nodes.append(alias(result, value, ir.origin))
+        ir.graph.nodes.append(alias(result, from_stack(ir, stack, shape, axis), ir.origin))
     loop.store()
 
 
@@ -88,8 +86,7 @@ class _Blocks:
         if any(size in inside for size in others):
             shape = [self._carry(size, adds=False) if size in inside else size for size in others]
             self._flattened[len(self._pieces)] = [self._carry(piece.shape[axis], adds=True), *shape]
-            moved = op.transpose(ir, piece, [axis, *(other for other in range(len(piece.shape)) if other != axis)])
-            piece, axis = op.reshape(ir, moved, [math.prod(piece.shape)]), 0
+            piece, axis = op.reshape(ir, moved(ir, piece, axis, 0), [math.prod(piece.shape)]), 0
         self._pieces.append((piece, axis))
 
     def _carry(self, size: Size, adds: bool) -> Carried:
@@ -106,7 +103,7 @@ class _Blocks:
     def build(self, levels: int) -> None:
         ir, loop = self._ir, self._loop
         zero = ir.tensor(0, DType.int64)
-        state = [self._continues(loop.going, zero), zero, *(one.first for one in loop.carried)]
+        state = [continues(ir, loop.going, zero, self._limit), zero, *(one.first for one in loop.carried)]
         results = self._level(levels, state, None)
         for carried, value in zip(loop.carried, results[2:], strict=False):
             ir.graph.nodes.append(alias(carried.result, value, ir.origin))
@@ -114,16 +111,8 @@ class _Blocks:
             value = results[len(state) + position]
             if shape := self._flattened.get(position):
                 found = [ir.item(size.result, low=0) if isinstance(size, Carried) else size for size in shape]
-                order = [*range(1, (axis or 0) + 1), 0, *range((axis or 0) + 1, len(shape))]
-                value = op.transpose(ir, op.reshape(ir, value, found), order)
+                value = moved(ir, op.reshape(ir, value, found), 0, axis or 0)
             ir.graph.nodes.append(alias(result, value, ir.origin))
-
-    def _continues(self, going: Value | None, index: Value) -> Value:
-        below = self._limit and op.less(self._ir, index, self._limit)
-        if going and below:
-            both: Value = op.logical_and(self._ir, going, below)
-            return both
-        return going or below or self._ir.tensor(True, DType.bool)
 
     def _level(self, level: int, state: list[Value], rounds: Size | None) -> list[Value]:
         ir, loop, count = self._ir, self._loop, len(state)
@@ -150,6 +139,6 @@ class _Blocks:
         for piece, axis in self._pieces:
             ir.input("", piece.dtype, with_size(piece.shape, axis, ir.program.sizes.symbol("")))
         following = op.add(ir, index, 1)
-        going = self._continues(body.outputs[0] if loop.going else None, following)
+        going = continues(ir, body.outputs[0] if loop.going else None, following, self._limit)
         last = [restated(ir, x.last, x.first.shape) if x.first.shape == x.inner.shape else x.last for x in loop.carried]
         return body.inputs[2:], [going, following, *last, *(piece for piece, _ in self._pieces)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from popgen.generated import op
+from popgen.generated.passes.constants import from_parts
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, real_type
 from popgen.ir.graph import Node, Program, Value
@@ -36,8 +36,6 @@ def _complex_values(program: Program) -> set[Value]:
 
 
 def _split_constants(ir: Builder, node: Node) -> None:
-    """So that rules see the parts as constants."""
     for position, z in enumerate(node.inputs):
         if z and z.data is not None and z.dtype.category == COMPLEX:
-            parts = [number.real for number in z.data], [number.imag for number in z.data]
-            node.inputs[position] = op.complex(ir, *(ir.constant(part, real_type(z.dtype), z.shape) for part in parts))
+            node.inputs[position] = from_parts(ir, z)

@@ -2,19 +2,44 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from popgen._deferred import Deferred
 from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.editing import made_by
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.sizes import Atom, Sym
-from popgen.passes.checks import FAILURES, Checks, is_large
-from popgen.passes.size_nodes import SizeNodes
+from popgen.passes.checks import FAILURES, GATES, Checks
+from popgen.passes.size_nodes import FORMULAS, SizeNodes
+
+_OPERANDS = Deferred("generated.passes.size_operands")
+
+
+def fix_size_operands(program: Program) -> None:
+    """Restate with constants what need not be computed."""
+    targets: dict[Any, Any] = {}  # The layers of a model reshape alike.
+    for node in program.graph.walk():
+        if node.op not in ("reshape", "expand", "slice") or not (x := node.inputs[0]):
+            continue
+        given = node.attributes
+        if node.op == "expand":
+            node.attributes = {"shape": _OPERANDS.expand_target(x.shape, given["shape"])}
+        elif node.op == "slice":
+            for name in ("starts", "ends"):
+                bounds = _OPERANDS.slice_bounds(x.shape, given[name], given["axes"], given.get("steps"))
+                node.attributes = node.attributes | {name: bounds}
+        elif given["allowzero"]:
+            shapes = x.shape, given["shape"], node.outputs[0].shape
+            if (key := tuple(map(tuple, shapes))) not in targets:
+                targets[key] = _OPERANDS.reshape_target(*shapes)
+            node.attributes = given if targets[key] is None else {"shape": targets[key], "allowzero": False}
 
 
 def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_large: bool) -> None:
     """Afterwards each operand that was symbolic is a `Value`, and no `size_tensor` or `check` is left."""
     # Outputs that share their memory with inputs cannot be cut, so such a file needs a runtime that raises anyway.
-    must_raise = (spares_large or bool(program.in_place)) and any(map(is_large, program.graph.outputs))
+    must_raise = (spares_large or bool(program.in_place)) and any(map(GATES.is_large, program.graph.outputs))
     nodes = SizeNodes(program, gathers)
     replaced: dict[Value, Value] = {}
     elements: dict[Value | None, list[Atom]] = {}
@@ -31,13 +56,13 @@ def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_l
         nodes.origin = node.origin
         if node.op == "size_tensor":
             sizes, (output,) = node.attributes["values"], node.outputs
-            replaced[output] = nodes.vector(sizes) if output.shape else nodes.scalar(sizes[0])
+            replaced[output] = FORMULAS.vector(nodes, sizes) if output.shape else FORMULAS.scalar(nodes, *sizes)
             for symbol in elements.get(output, ()):
                 nodes.read_from(symbol, replaced[output])
             return
         made = made_by(node.inputs[0], "size_tensor") if node.op == "cast" else None
         is_flag = made and node.outputs[0].dtype is DType.bool and not node.outputs[0].shape
-        if made and is_flag and (flag := nodes.flag(made.attributes["values"][0])):
+        if made and is_flag and (flag := FORMULAS.flag(nodes, made.attributes["values"][0])):
             replaced[node.outputs[0]] = flag
             return
         if replaced:
@@ -49,9 +74,9 @@ def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_l
         computed = {}
         for name, operand in node.attributes.items():
             if type(operand) is Sym:
-                computed[name] = nodes.size(operand) if node.op == "top_k" else nodes.scalar(operand)
+                computed[name] = nodes.computed(operand) if node.op == "top_k" else FORMULAS.scalar(nodes, operand)
             elif type(operand) is list and Sym in map(type, operand):
-                computed[name] = nodes.vector(operand)
+                computed[name] = FORMULAS.vector(nodes, operand)
             elif type(operand) is Graph:
                 walk(operand)
         if computed:

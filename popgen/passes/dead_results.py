@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from popgen.ir.editing import size_operands
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.loops import Loop
-from popgen.ir.sizes import Atom, Sym
+from popgen.ir.sizes import Atom
+from popgen.passes.sources import symbols_of
 
 
 def remove_dead_results(program: Program) -> None:
@@ -28,16 +29,9 @@ def remove_dead_results(program: Program) -> None:
         for old, new in zip(before, [node.outputs, *(graph.inputs for graph in node.subgraphs())], strict=True):
             # A later pass may ask for any size of a value that is left.
             gone = set(old) - set(new)
-            for symbol, value, axis in _symbols(new if gone else ()):
+            for symbol, value, axis in symbols_of(new if gone else ()):
                 if symbol.source in gone:
                     symbol.source, symbol.axis = value, axis
-
-
-def _symbols(values: Iterable[Value]) -> Iterable[tuple[Atom, Value, int]]:
-    for value in values:
-        for axis, size in enumerate(value.shape):
-            if isinstance(size, Sym) and size.atom and size.atom.kind == "symbol":
-                yield size.atom, value, axis
 
 
 class _Needs:
@@ -102,7 +96,7 @@ class _Needs:
     def _read(self, symbol: Atom) -> None:
         """Several results can have one size. It is read from one that is needed anyway, if there is any."""
         if symbol.source not in self.values:
-            for other, value, axis in _symbols(self._siblings.get(symbol.source, ())):
+            for other, value, axis in symbols_of(self._siblings.get(symbol.source, ())):
                 if other is symbol and value in self.values:
                     symbol.source, symbol.axis = value, axis
                     break

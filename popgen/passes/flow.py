@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from popgen.generated import op
+from popgen.generated.passes.flow import chosen
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import DType
 from popgen.ir.editing import alias, operands
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.loops import Loop
@@ -75,7 +74,7 @@ class _Flow(Rewriter):
         if is_cheap and all(output.shape == a.shape == b.shape for output, a, b in rows):
             self.graph.nodes += inner
             for output, a, b in rows:
-                self._forward(output, _chosen(self, flag, a, b))
+                self._forward(output, chosen(self, flag, a, b))
             return False
         for output, a, b in rows:
             if a is b:
@@ -94,19 +93,3 @@ class _Flow(Rewriter):
         invariants = take_invariants(loop.body)
         self.graph.nodes += invariants
         self.changed = self.changed or bool(invariants)
-
-
-def _chosen(ir: Builder, flag: Value, a: Value, b: Value) -> Value:
-    if a is b:
-        return a
-    chosen: Value
-    if a.dtype is DType.bool and not a.shape:
-        # `and`, `or` and the flags of `break` give these. ONNX Runtime has no `Where` for bools.
-        if a.data and b.data and a.data != b.data:
-            chosen = flag if a.data[0] else op.logical_not(ir, flag)
-            return chosen
-        if known := a.data or b.data:
-            test = flag if known[0] == (a.data is not None) else op.logical_not(ir, flag)
-            name = "logical_or" if known[0] else "logical_and"
-            return ir.emit(name, [test, b if a.data else a], {}, [DType.bool], lambda: [[]])[0]
-    return ir.emit("where", [flag, a, b], {}, [a.dtype], lambda: [a.shape])[0]

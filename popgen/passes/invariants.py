@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
+from popgen.generated.passes.flow import always_computed
+from popgen.generated.traits import TOTAL
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import FLOAT
-from popgen.ir.editing import size_operands, with_size
+from popgen.ir.editing import size_operands
 from popgen.ir.graph import Graph, Inside, Node, Program
-from popgen.ir.sizes import Size, Sym, is_natural
+from popgen.ir.sizes import Sym
 from popgen.passes.rewrite import rewrite
-
-_TOTAL = frozenset(
-    "size_tensor transpose cast unsqueeze slice trilu neg abs sign sqrt reciprocal exp log sin cos tanh erf relu "  # noqa: SIM905
-    "sigmoid softplus floor ceil round logical_not is_nan is_inf reduce_sum reduce_l2 softmax log_softmax".split()
-)
-_BROADCASTING = frozenset(
-    "add sub mul max min where equal less less_or_equal greater greater_or_equal logical_and logical_or".split()  # noqa: SIM905
-)
 
 
 def hoist_invariants(program: Program) -> None:
@@ -46,31 +36,8 @@ def take_invariants(body: Graph) -> list[Node]:
 
 def never_fails(node: Node) -> bool:
     """Whether the node runs for all sizes and elements of its inputs."""
-    if not all(map(_is_always_defined, size_operands(node))):
-        return False
-    shapes, given = [value.shape for value in node.inputs if value], node.attributes
-    match node.op:
-        case "div" | "pow":
-            return node.outputs[0].dtype.category >= FLOAT and _broadcast(shapes)
-        case "expand":
-            return all(map(is_natural, given["shape"])) and _broadcast([*shapes, given["shape"]])
-        case "reshape":
-            return all(map(is_natural, given["shape"])) and math.prod(shapes[0]) == math.prod(given["shape"])
-        case "range":
-            return isinstance(given["delta"], int)
-        case "concat":
-            return len({tuple(with_size(shape, given["axis"] % len(shape), 0)) for shape in shapes}) == 1
-        case "matmul":
-            return shapes[0][-1] == shapes[1][-2:][0] and _broadcast([shape[:-2] for shape in shapes])
-        case "gemm":
-            fits = shapes[0][not given["transA"]] == shapes[1][given["transB"]]
-            return fits and _broadcast([*shapes[2:], node.outputs[0].shape])
-    return node.op in _TOTAL or (node.op in _BROADCASTING and _broadcast(shapes))
-
-
-def _broadcast(shapes: Sequence[list[Size]]) -> bool:
-    axes = range(1, max(map(len, shapes)) + 1)
-    return all(len({shape[-axis] for shape in shapes if len(shape) >= axis} - {1}) <= 1 for axis in axes)
+    is_defined = bool(node.outputs) and all(map(_is_always_defined, size_operands(node)))
+    return is_defined and always_computed(node.outputs[0], node.op in TOTAL)
 
 
 def _is_always_defined(size: Sym) -> bool:

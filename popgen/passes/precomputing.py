@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from popgen.ir.dtypes import COMPLEX, FLOAT, INTEGER, DType
+from popgen.generated.passes.weights import is_exact
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.sizes import Sym
 from popgen.passes.derived import Array, Nibbles, added, array_of, as_float32, fixed_shape, foldable
 
 _DEEPEST = 32  # How many nodes are followed back.
@@ -67,25 +67,6 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = _MOVES | {
 }
 
 
-def _has_function(node: Node) -> bool:
-    """Whether NumPy can compute the node, and gives the bits that a runtime would."""
-    if node.op not in _FUNCTIONS or not node.inputs[0]:
-        return False
-    source, result, given = node.inputs[0].dtype, node.outputs[0].dtype, node.attributes
-    if node.op == "cast":
-        truncates = source.category == FLOAT and result.category == INTEGER
-        is_foreign = result in (DType.bfloat16, DType.int4, DType.uint4)
-        return not truncates and not is_foreign and COMPLEX not in (source.category, result.category)
-    if node.op in ("add", "mul"):
-        return result.category == INTEGER
-    sizes = [*node.outputs[0].shape, *given.get("starts", ()), *given.get("ends", ()), *given.get("pads", ())]
-    if any(isinstance(size, Sym) for size in sizes):
-        return False
-    if node.op == "pad":
-        return given["mode"] == "constant" and not any(node.inputs[1:]) and min(given["pads"], default=-1) >= 0
-    return all(step > 0 for step in given.get("steps") or ())
-
-
 class Recipe(NamedTuple):
     """How a value comes from stored tensors. `name` is that of the first, and equal `key`s give equal arrays."""
 
@@ -131,7 +112,7 @@ class Recipes:
             is_foreign = value.dtype in (DType.bfloat16, DType.uint64)
             key = (value.dtype, repr(value.shape), repr(value.data))
             return None if is_foreign else Recipe(partial(_elements, value), (), key, "constant")
-        if not (node := value.node) or not _has_function(node):
+        if not (node := value.node) or node.op not in _FUNCTIONS or not is_exact(value):
             return None
         given = [x for x in node.inputs if x]
         operands = tuple(filter(None, (self.of(x, depth + 1) for x in given)))

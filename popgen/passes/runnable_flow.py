@@ -6,9 +6,8 @@ from popgen.generated import op
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import appending, new_output
 from popgen.ir.graph import Node, Program, Value
-from popgen.ir.loops import Carried, Loop
+from popgen.ir.loops import threaded
 from popgen.passes.checks import FAILURES
 from popgen.passes.rewrite import rewrite
 
@@ -26,24 +25,16 @@ def _runnable(ir: Builder, node: Node) -> list[Value] | None:
     node.inputs = [node.inputs[0] or ir.tensor(True, DType.bool), *node.inputs[1:]]
     if not any(inner.op == "check" for graph in node.subgraphs() for inner in graph.nodes):
         return None
-    zero, result = ir.tensor(0, DType.int64), new_output(ir, node, DType.int64, [])
-    if node.op == "loop":
-        loop, before = Loop(node), Value(DType.int64, [])
-        with appending(ir, body := loop.body):
-            after = _failures(ir, before)
-            if may_not_end:
-                body.outputs = [op.logical_and(ir, body.outputs[0], op.equal(ir, after, zero)), *body.outputs[1:]]
-        loop.carried.append(Carried(zero, before, after, result))
-        loop.store()
-    else:
-        node.outputs = [*node.outputs, result]
-        for branch in node.subgraphs():
-            with appending(ir, branch):
-                branch.outputs = [*branch.outputs, _failures(ir, zero)]
+    zero = ir.tensor(0, DType.int64)
+
+    def counted(before: Value) -> Value:
+        (after,) = ir.emit(FAILURES, [before], {}, [DType.int64], lambda: [[]], share=False)
+        if may_not_end:
+            going, *others = ir.graph.outputs
+            ir.graph.outputs = [op.logical_and(ir, going, op.equal(ir, after, zero)), *others]
+        return after
+
+    failures = threaded(ir, node, zero, counted)
     ir.graph.nodes.append(node)
-    ir.check(sizes.equal(ir.item(result, low=0), 0), "the checks in a branch or a loop hold")
+    ir.check(sizes.equal(ir.item(failures, low=0), 0), "the checks in a branch or a loop hold")
     return []
-
-
-def _failures(ir: Builder, earlier: Value) -> Value:
-    return ir.emit(FAILURES, [earlier], {}, [DType.int64], lambda: [[]], share=False)[0]

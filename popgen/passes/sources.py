@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from popgen.ir.graph import Graph, Program, Value
-from popgen.ir.sizes import Sym
+from popgen.ir.sizes import Atom, Sym
+
+
+def symbols_of(values: Iterable[Value]) -> Iterator[tuple[Atom, Value, int]]:
+    """Each symbol that could be read from one of `values`, with that value and the axis."""
+    for value in values:
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, Sym) and (atom := size.atom) and atom.kind == "symbol":
+                yield atom, value, axis
 
 
 def _defined(graph: Graph) -> Iterator[Value]:
@@ -22,6 +30,6 @@ def read_symbols_early(program: Program) -> None:
     seen: set[Value] = set()
     for value in _defined(program.graph) if pending else ():
         seen.add(value)
-        for axis, size in enumerate(value.shape):
-            if isinstance(size, Sym) and (atom := size.atom) and atom in pending and atom.source not in seen:
+        for atom, _, axis in symbols_of([value]):
+            if atom in pending and atom.source not in seen:
                 atom.source, atom.axis = value, axis

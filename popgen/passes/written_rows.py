@@ -1,7 +1,7 @@
 """Takes writes such as `out[t] = h` out of loops that never read `out`.
 
 ONNX has no write in place, so each round would copy all of `out`. Instead the loop collects the rows and their
-positions, and one node after it puts them all in.
+positions, and one node after it puts them all in. `op_specs/passes/rows.py` knows the operators that write.
 """
 
 from __future__ import annotations
@@ -12,28 +12,20 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from popgen.generated import op
+from popgen.generated.passes.rows import overwritten, put, rows_shape, written
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
-from popgen.ir.editing import alias, appending, empty, made_by, new_output, operands, with_size
+from popgen.ir.editing import alias, appending, empty, new_output, operands
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.loops import Carried, Collected, Loop
-from popgen.ir.runtime import restated
-from popgen.ir.sizes import Size, Sym
+from popgen.ir.sizes import Sym
 from popgen.passes.dead import remove_dead
 from popgen.passes.rewrite import rewrite
 
 # A tensor of at most this many elements is copied faster than its rows are collected.
 _SMALL = 1024
-
-
-class _Rows(NamedTuple):
-    """Says what a row is: the axes from `start` to before `end` count the rows, as if they were one axis."""
-
-    start: int
-    end: int
-
-    def shape(self, whole: list[Size], count: Size) -> list[Size]:
-        return [*whole[: self.start], count, *whole[self.end :]]
+# The axes from the first of these to before the second count the rows, as if they were one axis.
+_Rows = tuple[int, int]
 
 
 class _Write(NamedTuple):
@@ -58,12 +50,12 @@ def collect_written_rows(program: Program) -> None:
         loop.store()
         return []
 
-    def put(ir: Builder, node: Node) -> Value | None:
-        return _put(ir, node.attributes["rows"], *operands(node)) if node.op == "put_rows" else None
+    def put_rows(ir: Builder, node: Node) -> Value | None:
+        return put(ir, *node.inputs, *node.attributes["rows"]) if node.op == "put_rows" else None
 
     rewrite(program, collect)
     if any(node.op == "put_rows" for node in program.graph.walk()):
-        rewrite(program, put)
+        rewrite(program, put_rows)
 
 
 def _collect(ir: Builder, loop: Loop, carried: Carried, uses: Mapping[Any, int]) -> None:
@@ -76,7 +68,7 @@ def _collect(ir: Builder, loop: Loop, carried: Carried, uses: Mapping[Any, int])
     with appending(ir, loop.body):
         pieces = _written(ir, writes, rows, carried.first)
     results = _outputs(ir, loop.node, rows, carried.first)
-    loop.collected += map(Collected, pieces, results, (0, rows.start))
+    loop.collected += map(Collected, pieces, results, (0, rows[0]))
     loop.carried.remove(carried)
     carried.result.node = Node("put_rows", [carried.first, *results], {"rows": rows}, loop.node.origin)
     carried.result.node.outputs = [carried.result]
@@ -119,54 +111,30 @@ class _Chain:
         return value, writes[::-1]
 
     def _before(self, node: Node) -> Value | None:
-        if node.op == "concat":
-            return self._spliced(node)
         if node.op == "put_rows":
             self.rows.add(node.attributes["rows"])
-        elif node.op == "scatter_nd" and node.attributes["reduction"] == "none":
-            depth = operands(node)[1].shape[-1]
-            if isinstance(depth, Sym) or depth == 0:
-                return None
-            self.rows.add(_Rows(0, depth))
-        elif node.op != "identity":
+        if node.op in ("put_rows", "identity"):
+            read = operands(node)[:1]
+        elif found := overwritten(node.outputs[0], self._base.shape):
+            read = found[0]
+            self.rows.add(found[1:])
+        else:
             return None
-        self.uses[operands(node)[0]] += 1
-        return operands(node)[0]
-
-    def _spliced(self, node: Node) -> Value | None:
-        """`concat(x[:start], piece, x[start + length:])`, which is how a write to a slice is lowered."""
-        if len(node.inputs) != 3:
-            return None
-        axis = node.attributes["axis"] % len(self._base.shape)
-        (head, piece, tail), size = operands(node), self._base.shape[axis]
-        start, x = head.shape[axis], None
-        for part, first, last in ((head, 0, start), (tail, start + piece.shape[axis], size)):
-            self.uses[part] += 1
-            restating = made_by(part, "identity")
-            self.uses.update(operands(restating) if restating else ())
-            cut = made_by(restating.inputs[0] if restating else part, "slice")
-            if not cut or x not in (None, cut.inputs[0]):
-                return None
-            x = operands(cut)[0]
-            wanted = {"starts": [first], "ends": [last], "axes": [axis], "steps": [1]}
-            if cut.attributes != wanted or x.shape != self._base.shape:
-                return None
-            self.uses[x] += 1
-        self.rows.add(_Rows(axis, axis + 1))
-        return x if isinstance(start, Sym) and node.outputs[0].shape[axis] == size else None
+        self.uses.update(read)
+        return read[-1]
 
 
 def _outputs(ir: Builder, node: Node, rows: _Rows, whole: Value) -> list[Value]:
     positions = new_output(ir, node, DType.int64, [None])
-    return [positions, new_output(ir, node, whole.dtype, rows.shape(whole.shape, positions.shape[0]))]
+    return [positions, new_output(ir, node, whole.dtype, rows_shape(whole.shape, positions.shape[0], *rows))]
 
 
 def _written(ir: Builder, writes: list[_Write], rows: _Rows, whole: Value) -> list[Value]:
     """The positions and the rows of all of `writes`."""
     if not writes:
-        return [empty(ir, DType.int64, [0], 0), empty(ir, whole.dtype, rows.shape(whole.shape, 0), rows.start)]
+        return [empty(ir, DType.int64, [0], 0), empty(ir, whole.dtype, rows_shape(whole.shape, 0, *rows), rows[0])]
     positions, pieces = zip(*(_one_write(ir, write, rows, whole) for write in writes), strict=True)
-    return [op.concat(ir, list(positions), 0), op.concat(ir, list(pieces), rows.start)]
+    return [op.concat(ir, list(positions), 0), op.concat(ir, list(pieces), rows[0])]
 
 
 def _one_write(ir: Builder, write: _Write, rows: _Rows, whole: Value) -> list[Value]:
@@ -179,20 +147,4 @@ def _one_write(ir: Builder, write: _Write, rows: _Rows, whole: Value) -> list[Va
                 graph.outputs = graph.outputs + _written(ir, side, rows, whole)
         node.outputs = node.outputs + _outputs(ir, node, rows, whole)
         return node.outputs[-2:]
-    if node.op == "concat":
-        start, count = given[0].shape[rows.start], given[1].shape[rows.start]
-        positions = ir.size_tensor([start], [1]) if count == 1 else op.range(ir, start, start + count)
-        return [restated(ir, positions, [count]), restated(ir, given[1], with_size(whole.shape, rows.start, count))]
-    # Looking the indices up makes a run fail where one is out of range, as the scatter would.
-    lead, count = whole.shape[: rows.end], math.prod(given[1].shape[:-1])
-    positions = op.gather_nd(ir, op.reshape(ir, op.range(ir, 0, math.prod(lead)), lead), given[1])
-    return [op.reshape(ir, positions, [count]), op.reshape(ir, given[2], rows.shape(whole.shape, count))]
-
-
-def _put(ir: Builder, rows: _Rows, whole: Value, positions: Value, written: Value) -> Value:
-    """Of several writes to one row, the last counts. A plain scatter would leave that to the runtime."""
-    size, count = math.prod(whole.shape[rows.start : rows.end]), positions.shape[0]
-    latest = op.scatter_elements(ir, op.range(ir, 0, size), positions, op.range(ir, size, size + count), 0, "max")
-    both = op.concat(ir, [op.reshape(ir, whole, rows.shape(whole.shape, size)), written], rows.start)
-    result: Value = op.reshape(ir, op.gather(ir, both, latest, rows.start), whole.shape)
-    return result
+    return written(ir, node.op, given, whole.shape, *rows)

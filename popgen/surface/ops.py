@@ -43,11 +43,10 @@ def __dir__() -> list[str]:
 def _one(name: str, operator: str, *arguments: Any) -> Tensor:
     """An error speaks of the operator by the name that the user called."""
     try:
-        result: Tensor = apply(operator, *arguments)
+        return apply(operator, *arguments)
     except BuildError as error:
         head, _, rest = str(error).partition(": ")
         raise BuildError(f"{name}: {rest}" if head in OPERATORS else str(error)) from None
-    return result
 
 
 def _version(name: str, operator: str, version: int | None) -> int:

@@ -21,11 +21,7 @@ _LARGEST_CONSTANT = 4096
 
 
 def _infix(operator: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    def method(self: Tensor, other: Any) -> Tensor:
-        result: Tensor = apply(operator, other, self) if reflected else apply(operator, self, other)
-        return result
-
-    return method
+    return lambda self, other: apply(operator, other, self) if reflected else apply(operator, self, other)
 
 
 class Tensor:
@@ -55,8 +51,7 @@ class Tensor:
     @property
     def T(self) -> Tensor:
         """The tensor with its axes in reverse order."""
-        result: Tensor = apply("transpose", self, list(reversed(range(self.rank))))
-        return result
+        return apply("transpose", self, list(reversed(range(self.rank))))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name + ': ' if self.name else ''}{self.dtype}{list(self.shape)})"
@@ -65,12 +60,10 @@ class Tensor:
         raise BuildError("A tensor has no value while the graph is built; use `ops.conditional` or `ops.where`.")
 
     def __neg__(self) -> Tensor:
-        result: Tensor = apply("neg", self)
-        return result
+        return apply("neg", self)
 
     def __invert__(self) -> Tensor:
-        result: Tensor = apply("logical_not", self)
-        return result
+        return apply("logical_not", self)
 
     __add__, __radd__ = _infix("add"), _infix("add", True)
     __sub__, __rsub__ = _infix("sub"), _infix("sub", True)

@@ -250,3 +250,8 @@ def test_an_impossible_path_is_refused(name):
     with pytest.raises(PopgenError, match="a path cannot hold") as caught:
         ir.load(name)
     assert not isinstance(caught.value, InternalError)
+
+
+def test_a_definition_may_use_a_version_that_lacks_later_attributes():
+    feeds = {"x": noise(2, 5)}
+    assert_unchanged(around("y, scale, zero = DynamicQuantizeLinear(x)", **feeds), feeds)

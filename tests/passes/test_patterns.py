@@ -93,6 +93,30 @@ def test_a_pattern_saves_nodes_and_keeps_the_numbers(name):
     assert_same_numbers(build)
 
 
+MOVES = {
+    "range": lambda ir, c: op.range(ir, 7, -3, -4),
+    "expand": lambda ir, c: op.expand(ir, op.slice(ir, c, [1], [2], [1]), [2, 1, 5, 1]),
+    "tile": lambda ir, c: op.tile(ir, c, [2, 1, 3]),
+    "transpose": lambda ir, c: op.transpose(ir, c, [2, 0, 1]),
+    "slice": lambda ir, c: op.slice(ir, c, [-1, 1], [-9, 9], [-1, 1], [-2, 1]),
+    "gather": lambda ir, c: op.gather(ir, c, ir.constant([2, -3, 1, -1], DType.int64, [2, 2]), -2),
+    "concat": lambda ir, c: op.concat(ir, [c, op.slice(ir, c, [2], [3], [1]), c], -2),
+    "upper": lambda ir, c: op.trilu(ir, c, 1, True),
+    "lower": lambda ir, c: op.trilu(ir, c, -1, False),
+    "broadcast": lambda ir, c: op.sub(ir, op.slice(ir, c, [0], [1], [2]), ir.constant([1, 2, 3, 4], c.dtype, [4])),
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_a_folded_constant_has_the_elements_that_a_runtime_computes(name):
+    def build(ir, x):
+        return MOVES[name](ir, ir.constant(range(1, 25), DType.int64, [2, 3, 4]))
+
+    folded, computed = written(build), written(build, skip=["constants"])
+    assert set(folded.operators) <= {"Identity"} < {"Identity", *computed.operators}
+    numpy.testing.assert_array_equal(*(file.run(x=floats(1, 4, 6))[0] for file in (folded, computed)), strict=True)
+
+
 def test_the_exact_gelu_is_found():
     assert written(exact_gelu).operators == ["Gelu"]
     assert_same_numbers(exact_gelu)

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from popgen import api
-from popgen._registry import Closure, Rule, defaults_of
+from popgen._registry import Closure, Rule, Subgraph, defaults_of
 from popgen.codegen import terms, tree, types
 from popgen.codegen.check import calls, expressions, gradients, statements
 from popgen.codegen.check.scope import Binding, Scope, assigned_names
@@ -24,6 +24,7 @@ _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str
 _ANNOTATIONS |= {
     kind.__name__: Type(kind.__name__.lower()) for kind in (api.Tensor, api.Size, api.Truth, api.Scalar, api.DType)
 }
+_OUR_ANNOTATIONS = _ANNOTATIONS | {Subgraph.__name__: Type("subgraph")}
 _LIBRARIES = ("popgen", "torch", "numpy")
 _MAX_CALL_DEPTH = 40
 
@@ -120,8 +121,8 @@ class Checker:
 
     def _annotation(self, scope: Scope, node: ast.expr) -> Type:
         match node:
-            case ast.Name(name) | ast.Attribute(_, name) if name in _ANNOTATIONS:
-                return _ANNOTATIONS[name]
+            case ast.Name(name) | ast.Attribute(_, name) if name in _OUR_ANNOTATIONS:
+                return _OUR_ANNOTATIONS[name]
             case ast.Constant(None):
                 return NONE
             case ast.BinOp(inner, ast.BitOr(), ast.Constant(None)) | ast.Subscript(ast.Name("Optional"), inner):

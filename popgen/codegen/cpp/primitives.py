@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from popgen.codegen.cpp.syntax import type_name
-from popgen.codegen.primitives import PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
+from popgen.codegen.primitives import PRIMITIVES, PYTHON_ONLY, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
 from popgen.codegen.tree import Function, Primitive, Var
 from popgen.codegen.types import ANY, Type
 
@@ -90,7 +90,7 @@ def call_format(primitive: Primitive) -> str:
 
 def declared() -> list[Function]:
     """The function of each row that has one of its own, by hand or from the prelude. Templates are in `lists.h`."""
-    others = {*BINARY, *UNARY, *WITH_CONSTANT, *IDENTITIES, *METHODS, *_BORROWED}
+    others = {*BINARY, *UNARY, *WITH_CONSTANT, *IDENTITIES, *METHODS, *PYTHON_ONLY, *_BORROWED}
     return [
         Function(row.id, "", tuple(Var(one, "") for one in row.parameters), row.result, (), (), row.uses_builder)
         for rows in PRIMITIVES.values()

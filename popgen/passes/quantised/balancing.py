@@ -12,12 +12,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from popgen.generated import op
+from popgen.generated.passes.weights import rearranged, scaling_inputs, second_factor
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Node, Program, Value, Weight
 from popgen.passes.derived import Array, Scaled, added, array_of, fixed_shape, foldable
 from popgen.passes.quantised.rounding import gains_of
-from popgen.passes.rewrite import read_instead, rewrite
+from popgen.passes.rewrite import rewrite
 
 # With fewer rows, the spread of a column is mostly chance.
 _FEWEST_ROWS = 64
@@ -33,15 +34,13 @@ class _Along(NamedTuple):
 
 def _matrix(product: Node, uses: Mapping[Value | None, int], summed: bool) -> _Along | None:
     """The second operand, behind the moves that nothing else reads, with its summed axis or the other one."""
-    value = product.inputs[1]
-    if not value or len(value.shape) != 2:
+    factor = second_factor(product.outputs[0]) if product.outputs else None
+    if not factor or len(factor[0].shape) != 2:
         return None
-    axis = int(product.attributes.get("transB", False) == summed)
-    while uses[value] == 1 and (node := value.node) and node.op in ("transpose", "identity", "cast"):
-        if not (value := node.inputs[0]) or value.dtype.category != FLOAT:
-            return None
-        axis = node.attributes["perm"][axis] if node.op == "transpose" else axis
-    return _Along(value, axis)
+    matrix = _Along(factor[0], factor[1] if summed else 1 - factor[1])
+    while uses[matrix.value] == 1 and (source := rearranged(*matrix)) and source[0].dtype.category == FLOAT:
+        matrix = _Along(*source)
+    return matrix
 
 
 class Balance:
@@ -61,8 +60,8 @@ class Balance:
             tables[node.inputs[0]].append(node)
         groups: dict[Value, dict[Node, _Along]] = defaultdict(dict)
         for node in self._program.graph.walk():
-            is_product = node.op == "matmul" or (node.op == "gemm" and not node.attributes["transA"])
-            if is_product and (x := node.inputs[0]) and (matrix := _matrix(node, self._uses, summed=True)):
+            matrix = None if node.attributes.get("transA") else _matrix(node, self._uses, summed=True)
+            if matrix and (x := node.inputs[0]):
                 rows = tables[matrix.value] if matrix.axis == 1 else []
                 if matrix.value in weights and x.dtype.category == FLOAT and self._uses[matrix.value] == 1 + len(rows):
                     groups[x][node] = matrix
@@ -114,15 +113,10 @@ class Balance:
                     return None
             return found
 
-        if node.op in ("rms_normalization", "layer_normalization"):
-            return of(1, 2)
-        if node.op in ("reshape", "identity"):
-            return of(0)
-        if node.op == "mul":
-            return of(1) or of(0)
-        if node.op == "add":
-            return of(0, 1)
-        if node.op in ("matmul", "gemm") and (matrix := _matrix(node, self._uses, summed=False)):
+        for positions in scaling_inputs(x):
+            if found := of(*positions):
+                return found
+        if matrix := _matrix(node, self._uses, summed=False):
             is_own = matrix.value in self._foldable and self._uses[matrix.value] == 1
             if is_own and matrix.value.dtype is DType.float32 and (bias := of(2)) is not None:
                 return [matrix, *bias]
@@ -142,23 +136,19 @@ class Balance:
             return op.mul(ir, x, op.cast(ir, gains, x.dtype)) if x and gains else x
 
         def rule(ir: Builder, node: Node) -> Value | None:
+            inputs = [scaled.get(x, x) for x in node.inputs]
             if node in self._after:
-                return times(ir, op.gather(ir, *node.inputs, 0), self._after[node])
-            node.inputs = [times(ir, x, self._before.get((node, position))) for position, x in enumerate(node.inputs)]
+                return times(ir, op.gather(ir, *inputs, 0), self._after[node])
+            node.inputs = [times(ir, x, self._before.get((node, position))) for position, x in enumerate(inputs)]
             return None
 
+        scaled: dict[Value | None, Value] = {
+            old: added(self._program, f"{old.name}.scaled", old.dtype, old.shape, partial(array_of, weight))
+            for old, weight in self.scaled.items()
+            if old not in quantised
+        }
         rewrite(self._program, rule)
-        readers: dict[Value, Callable[[Builder], Value]] = {}
-        for old, weight in self.scaled.items():
-            if old not in quantised:
-                new = added(self._program, f"{old.name}.scaled", old.dtype, old.shape, partial(array_of, weight))
-                readers[old] = partial(_given, new)
-        read_instead(self._program, readers)
 
 
 def _shaped(gains: Callable[[], Array], shape: list[int]) -> Array:
     return gains().reshape(shape)
-
-
-def _given(value: Value, ir: Builder) -> Value:
-    return value

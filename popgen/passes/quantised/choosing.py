@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from popgen.errors import PopgenError
 from popgen.generated import op
+from popgen.generated.passes.weights import behind, kernel_of, scale_layout, second_factor
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Node, Program, Value, Weight
@@ -34,37 +35,16 @@ class _Use(NamedTuple):
     is_kernel: bool = False
 
 
-def _behind(value: Value | None, axis: int) -> _Use:
-    """The weight that a matrix is taken from, and where `axis` lies in that."""
-    while value and (node := value.node):
-        if node.op == "transpose":
-            axis = node.attributes["perm"][axis]
-        elif node.op == "gather" and node.attributes["axis"] == 0 and axis >= len((indices := _indices(node)).shape):
-            axis += 1 - len(indices.shape)
-        elif node.op not in ("cast", "identity", "slice", "split"):
-            break
-        value = node.inputs[0]
-    return _Use(value, axis)
-
-
-def _indices(gather: Node) -> Value:
-    assert gather.inputs[1]
-    return gather.inputs[1]
-
-
 def _uses(program: Program) -> Iterator[_Use]:
     """The uses by products come first, since a tied weight is laid out for its product."""
-    nodes = list(program.graph.walk())
-    for node in nodes:
-        if node.op == "gemm":
-            yield _behind(node.inputs[1], int(node.attributes["transB"]))
-        elif node.op == "matmul" and (b := node.inputs[1]) and len(b.shape) > 1:
-            yield _behind(b, len(b.shape) - 2)
-        elif node.op in ("conv", "conv_transpose"):
-            yield _Use(node.inputs[1], int(node.op == "conv_transpose"), is_kernel=True)
-    for node in nodes:
+    for y in (y for node in program.graph.walk() for y in node.outputs):
+        if factor := second_factor(y):
+            yield _Use(*behind(*factor))
+        elif kernel := kernel_of(y):
+            yield _Use(kernel[0], kernel[1], is_kernel=True)
+    for node in program.graph.walk():
         if node.op == "matmul" and (a := node.inputs[0]):
-            yield _behind(a, len(a.shape) - 1)
+            yield _Use(*behind(a, len(a.shape) - 1))
         elif _is_lookup(program, node):
             yield _Use(node.inputs[0], 1)
 
@@ -90,25 +70,19 @@ def _block_size(conversion: Conversion) -> int:
 
 def _fine_weights(program: Program, lookups: list[Node], weights: dict[Value | None, Weight]) -> set[Value | None]:
     products = (node for node in program.graph.walk() if node.op in ("matmul", "gemm"))
-    matrices = [one for node in products if (one := _behind(node.inputs[1], 0).weight) in weights]
+    matrices = [one for node in products if (one := behind(node.inputs[1], 0)[0]) in weights]
     return {*matrices[-1:], *(node.inputs[0] for node in lookups)}
 
 
 def _reader(program: Program, value: Value, use: _Use, rounded: Rounded) -> Callable[[Builder], Value]:
     """Add the parts of a quantised weight. The function dequantises them."""
-    shape = fixed_shape(value)
-    if use.is_kernel or (not rounded.block and len(shape) == 2):
-        axis = use.axis if use.is_kernel else 1 - use.axis
-        block, grid = None, [shape[axis]]
-    else:
-        axis, block = use.axis, rounded.block or shape[use.axis]
-        grid = [-(-size // block) if one == axis else size for one, size in enumerate(shape)]
-    scale = added(program, f"{value.name}.scale", DType.float32, [*grid], lambda: rounded.scale().reshape(grid))
+    grid, axis, block = scale_layout(fixed_shape(value), use.axis, use.is_kernel, rounded.block)
+    scale = added(program, f"{value.name}.scale", DType.float32, grid, lambda: rounded.scale().reshape(grid))
     if not rounded.block:
         levels, zero = added(program, f"{value.name}.levels", DType.int8, value.shape, rounded.levels), None
     else:
         levels = added(program, f"{value.name}.levels", DType.uint8, value.shape, rounded.levels, Nibbles)
-        zero = added(program, f"{value.name}.zero_point", DType.uint8, [*grid], rounded.zero_point, Nibbles)
+        zero = added(program, f"{value.name}.zero_point", DType.uint8, grid, rounded.zero_point, Nibbles)
     return lambda ir: op.cast(ir, op.dequantize_linear(ir, levels, scale, zero, axis, block), value.dtype)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy
 
 from popgen.generated import op
+from popgen.generated.passes.weights import to_store
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Node, Program, Value
 from popgen.passes.dead import remove_dead
@@ -16,15 +17,10 @@ from popgen.passes.precomputing import Recipes
 from popgen.passes.rewrite import read_instead, rewrite
 
 
-def _operands(node: Node) -> list[Value | None]:
-    """The operands to store. Not the tensor that a node quantises: if it is a weight, the node's result is stored."""
-    return node.inputs[1:] if node.op in ("quantize_linear", "quantize_within") else node.inputs
-
-
 def fold_operands(program: Program, operators: Collection[str]) -> None:
     """A transposed weight is called `<name>.transposed`, and any other new one `<name>.folded`."""
     recipes, readers = Recipes(program), [node for node in program.graph.walk() if node.op in operators]
-    wanted = {value: recipes.of(value) for node in readers for value in _operands(node)}
+    wanted = {value: recipes.of(value) for node in readers for value in to_store(*node.outputs)}
     originals: dict[Value, Callable[[Builder], Value]] = {}
 
     def rule(ir: Builder, node: Node) -> Value | None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from popgen.generated import op
+from popgen.generated.passes.weights import levels_read
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program, Value, Weight
 from popgen.passes.derived import Nibbles, added, array_of, foldable
 from popgen.passes.rewrite import read_instead
 
 _NARROW = {DType.int8: (DType.int4, -8, 7), DType.uint8: (DType.uint4, 0, 15)}
-# The positions of the levels and of the zero points of a weight, among an operator's inputs.
-_OPERANDS = {"dequantize_linear": (0, 2), "matmul_integer": (1, 3), "conv_integer": (1, 3)}
 
 
 def _fits(weight: Weight) -> bool:
@@ -25,21 +24,14 @@ def _fits(weight: Weight) -> bool:
     return bool(array.min() >= low and array.max() <= high)
 
 
-def _table(value: Value | None) -> Value | None:
-    """What a lookup reads its rows from."""
-    while value and value.node and value.node.op in ("gather", "transpose"):
-        value = value.node.inputs[0]
-    return value
-
-
 def narrow_levels(program: Program) -> None:
     """`dequantize_linear` reads such a weight itself, and every other operator a cast of it."""
     weights = foldable(program)
-    nodes = [node for node in program.graph.walk() if node.op in _OPERANDS]
+    nodes = [node for node in program.graph.walk() if node.outputs]
     narrowed: dict[Value, Value] = {}
     for node in nodes:
-        for table in (_table(node.inputs[position]) for position in _OPERANDS[node.op]):
-            if table is None or table not in weights or (table not in narrowed and not _fits(weights[table])):
+        for table in levels_read(node.outputs[0]):
+            if table not in weights or (table not in narrowed and not _fits(weights[table])):
                 break
             if table not in narrowed:
                 dtype, compute = _NARROW[table.dtype][0], partial(array_of, weights[table])

@@ -11,11 +11,11 @@ from typing import Any
 from popgen._spelling import did_you_mean
 from popgen.errors import LoweringError, PopgenError
 from popgen.generated.operators import OPERATORS
+from popgen.generated.passes.constants import foldable_operators, folded
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.sizes import Size, example_of
-from popgen.passes.constants import FOLDABLE, folded
 from popgen.passes.rewriting.site import Site
 from popgen.passes.rewriting.steps import LEGALISE
 from popgen.passes.rewriting.target import Rule, Target
@@ -74,7 +74,7 @@ class Driver(Site):
         self._share, self._restate, self._only_illegal = share, restate, only_illegal
         self.opset, self.is_legal = setting.opset, setting.is_legal
         self.fixed_random = random.Random(0).random
-        self._foldable = FOLDABLE if fold else frozenset()
+        self._foldable = frozenset(foldable_operators() if fold else ())
         self.failures: dict[Node, str] = {}
         self._plans: dict[tuple[str, DType | None], tuple[bool, list[Rule]]] = {}
         self._running: dict[Node, Rule] = {}
@@ -88,7 +88,7 @@ class Driver(Site):
         self._seen.pop()
 
     def _rewritten(self, ir: Builder, node: Node) -> list[Value] | None:
-        if node.op in self._foldable and (constant := folded(self, node)):
+        if node.op in self._foldable and (constant := folded(self, *node.outputs)):
             return self._inherit([constant], node)
         dtype = self.dtype_of(node)
         is_legal, rules = self._plans.get((node.op, dtype)) or self._plan(node.op, dtype)

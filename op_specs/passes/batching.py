@@ -10,7 +10,7 @@ from popgen.api import Size, Tensor
 from popgen.helpers import dimension, identical, with_shape
 from popgen.operatorfactory import op
 
-from .runtime.fitting import aligned, moved
+from ..runtime.fitting import aligned, moved
 
 
 @batching("identity")
