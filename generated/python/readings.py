@@ -4,11 +4,35 @@
 from popgen.ir.signature import Operand
 
 READINGS = {
+    "If": (
+        "reading.flow",
+        "branches",
+        [Operand("condition", "tensor", False, False)],
+        [Operand("then_branch", "subgraph", False, False), Operand("else_branch", "subgraph", False, False)],
+    ),
+    "Loop": (
+        "reading.flow",
+        "rounds",
+        [Operand("count", "size", True, False), Operand("flag", "tensor", True, False), Operand("first", "tensor", False, True)],
+        [Operand("body", "subgraph", False, False)],
+    ),
+    "Scan": (
+        "reading.flow",
+        "scan",
+        [Operand("given", "tensor", False, True)],
+        [Operand("body", "subgraph", False, False), Operand("num_scan_inputs", "int", False, False), Operand("scan_input_axes", "ints", True, False), Operand("scan_input_directions", "ints", True, False), Operand("scan_output_axes", "ints", True, False), Operand("scan_output_directions", "ints", True, False), Operand("opset", "int", False, False)],
+    ),
     "Identity": (
         "reading.operators",
         "identity",
         [Operand("x", "tensor", False, False)],
         [],
+    ),
+    "Shape": (
+        "reading.operators",
+        "shape_of",
+        [Operand("x", "tensor", False, False)],
+        [Operand("start", "int", True, False), Operand("end", "int", True, False)],
     ),
     "Size": (
         "reading.operators",
@@ -28,6 +52,24 @@ READINGS = {
         [Operand("x", "tensor", False, False), Operand("shape", "sizes", False, False)],
         [Operand("allowzero", "bool", False, False)],
     ),
+    "Transpose": (
+        "reading.operators",
+        "transpose",
+        [Operand("x", "tensor", False, False)],
+        [Operand("perm", "ints", True, False)],
+    ),
+    "Squeeze": (
+        "reading.operators",
+        "squeeze",
+        [Operand("x", "tensor", False, False), Operand("axes", "ints", True, False)],
+        [],
+    ),
+    "Slice": (
+        "reading.operators",
+        "part",
+        [Operand("x", "tensor", False, False), Operand("starts", "sizes", False, False), Operand("ends", "sizes", False, False), Operand("axes", "ints", True, False), Operand("steps", "ints", True, False)],
+        [],
+    ),
     "Split": (
         "reading.operators",
         "split",
@@ -39,6 +81,12 @@ READINGS = {
         "pad",
         [Operand("x", "tensor", False, False), Operand("pads", "sizes", False, False), Operand("fill", "tensor", True, False), Operand("axes", "ints", True, False)],
         [Operand("mode", "string", False, False)],
+    ),
+    "Constant": (
+        "reading.operators",
+        "given_constant",
+        [],
+        [Operand("value", "tensor", True, False), Operand("value_float", "float", True, False), Operand("value_floats", "floats", True, False), Operand("value_int", "int", True, False), Operand("value_ints", "ints", True, False)],
     ),
     "ConstantOfShape": (
         "reading.operators",
@@ -178,6 +226,30 @@ READINGS = {
         [Operand("x", "tensor", False, False), Operand("ratio", "tensor", True, False), Operand("training", "tensor", True, False)],
         [Operand("seed", "int", True, False), Operand("opset", "int", False, False)],
     ),
+    "GRU": (
+        "reading.operators",
+        "gru",
+        [Operand("x", "tensor", False, False), Operand("w", "tensor", False, False), Operand("r", "tensor", False, False), Operand("b", "tensor", True, False), Operand("lengths", "tensor", True, False), Operand("h", "tensor", True, False)],
+        [Operand("hidden_size", "int", False, False), Operand("direction", "string", False, False), Operand("linear_before_reset", "bool", False, False), Operand("activations", "strings", True, False)],
+    ),
+    "LSTM": (
+        "reading.operators",
+        "lstm",
+        [Operand("x", "tensor", False, False), Operand("w", "tensor", False, False), Operand("r", "tensor", False, False), Operand("b", "tensor", True, False), Operand("lengths", "tensor", True, False), Operand("h", "tensor", True, False), Operand("c", "tensor", True, False)],
+        [Operand("hidden_size", "int", False, False), Operand("direction", "string", False, False), Operand("activations", "strings", True, False)],
+    ),
+    "QuantizeLinear": (
+        "reading.operators",
+        "quantize",
+        [Operand("x", "tensor", False, False), Operand("scale", "tensor", False, False), Operand("zero_point", "tensor", False, False)],
+        [Operand("axis", "int", True, False), Operand("block_size", "int", True, False)],
+    ),
+    "DequantizeLinear": (
+        "reading.operators",
+        "dequantize",
+        [Operand("x", "tensor", False, False), Operand("scale", "tensor", False, False), Operand("zero_point", "tensor", True, False)],
+        [Operand("axis", "int", True, False), Operand("block_size", "int", True, False)],
+    ),
     "Conv": (
         "reading.windows",
         "conv",
@@ -201,6 +273,36 @@ READINGS = {
         "average_pool",
         [Operand("x", "tensor", False, False)],
         [Operand("auto_pad", "string", False, False), Operand("kernel_shape", "ints", False, False), Operand("strides", "ints", True, False), Operand("dilations", "ints", True, False), Operand("pads", "ints", True, False), Operand("ceil_mode", "bool", False, False), Operand("count_include_pad", "bool", False, False)],
+    ),
+    "ConvInteger": (
+        "reading.windows",
+        "conv_integer",
+        [Operand("x", "tensor", False, False), Operand("w", "tensor", False, False), Operand("x_zero_point", "tensor", True, False), Operand("w_zero_point", "tensor", True, False)],
+        [Operand("strides", "ints", True, False), Operand("dilations", "ints", True, False), Operand("pads", "ints", True, False), Operand("group", "int", False, False)],
+    ),
+    "DeformConv": (
+        "reading.windows",
+        "deform_conv",
+        [Operand("x", "tensor", False, False), Operand("w", "tensor", False, False), Operand("offset", "tensor", False, False), Operand("b", "tensor", True, False), Operand("mask", "tensor", True, False)],
+        [Operand("kernel_shape", "ints", True, False), Operand("strides", "ints", True, False), Operand("dilations", "ints", True, False), Operand("pads", "ints", True, False), Operand("group", "int", False, False), Operand("offset_group", "int", False, False)],
+    ),
+    "Col2Im": (
+        "reading.windows",
+        "col2im",
+        [Operand("x", "tensor", False, False), Operand("image_shape", "sizes", False, False), Operand("block_shape", "ints", False, False)],
+        [Operand("strides", "ints", True, False), Operand("dilations", "ints", True, False), Operand("pads", "ints", True, False)],
+    ),
+    "GridSample": (
+        "reading.windows",
+        "grid_sample",
+        [Operand("x", "tensor", False, False), Operand("grid", "tensor", False, False)],
+        [Operand("mode", "string", False, False), Operand("padding_mode", "string", False, False), Operand("align_corners", "bool", False, False)],
+    ),
+    "RoiAlign": (
+        "reading.windows",
+        "roi_align",
+        [Operand("x", "tensor", False, False), Operand("rois", "tensor", False, False), Operand("batch_indices", "tensor", False, False)],
+        [Operand("output_height", "int", False, False), Operand("output_width", "int", False, False), Operand("sampling_ratio", "int", False, False), Operand("spatial_scale", "float", False, False), Operand("coordinate_transformation_mode", "string", True, False), Operand("mode", "string", False, False)],
     ),
     "GlobalMaxPool": (
         "reading.windows",

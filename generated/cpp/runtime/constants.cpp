@@ -5,94 +5,6 @@
 
 namespace popgen::constants {
 
-DType number_type(const std::string& operator_, const List<std::optional<Scalar>>& operands, DType default_float) {
-  List<DType> types = {};
-  for (const std::optional<Scalar> operand : operands) {
-    if (operand.has_value()) {
-      types.push_back(rt::scalar_type(*operand));
-    }
-  }
-  if (rt::len(types) <= 0) rt::refuse(rt::joined({operator_, ": there is no operand"}));
-  List<Int> categories = {};
-  for (const DType dtype : types) {
-    categories.push_back(Int(static_cast<int>(category(dtype))));
-  }
-  const DType widest = rt::at(types, rt::index_of(categories, rt::int_greatest(categories)));
-  return rt::is_floating(widest) ? default_float : widest;
-}
-
-// Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
-bool holds(DType dtype, Scalar number) {
-  if (Int(static_cast<int>(category(rt::scalar_type(number)))) <= Int(static_cast<int>(category(dtype)))) {
-    return true;
-  }
-  if (!rt::is_constant(number) || rt::is_complex(rt::scalar_type(number))) return false;
-  const double value = rt::cfloat(number);
-  return dtype == DType::bool_ ? rt::contains(List<double>{0.0, 1.0}, value) : rt::isfinite(value) &&
-      rt::real_function("fmod", value, 1.0) == 0.0;
-}
-
-// The one dtype of operands that must agree. Numbers take the dtype of the tensors among them.
-DType bound(const std::string& operator_, const List<DType>& allowed, const List<std::string>& names,
-    const List<std::optional<Scalar>>& operands, DType default_float) {
-  std::optional<DType> dtype = std::nullopt;
-  std::string first = rt::len(names) != 0 ? rt::at(names, 0) : std::string("");
-  static_cast<void>(rt::of_length(operands, rt::len(names)));
-  DType dtype_dtype{};
-  for (const Int index : rt::int_range(0, rt::len(names), 1)) {
-    const std::string name = rt::at(names, index);
-    const std::optional<Scalar> operand = rt::at(operands, index);
-    if (operand.has_value() && rt::standing(*operand) != 2) {
-      const DType given = rt::scalar_type(*operand);
-      if (!dtype.has_value()) {
-        dtype_dtype = given;
-        first = name;
-      } else {
-        dtype_dtype = *dtype;
-      }
-      if (given != dtype_dtype) {
-        rt::refuse(rt::joined({operator_, ": `", name, "` is ", rt::text(given), ", but `", first, "` is ",
-            rt::text(dtype_dtype)}));
-      }
-      dtype = std::optional<DType>(dtype_dtype);
-    }
-  }
-  if (!dtype.has_value()) {
-    if (rt::len(allowed) == 1) {
-      dtype_dtype = rt::at(allowed, 0);
-    } else {
-      dtype_dtype = number_type(operator_, operands, default_float);
-    }
-  } else {
-    dtype_dtype = *dtype;
-  }
-  if (!rt::contains(allowed, dtype_dtype)) {
-    rt::refuse(rt::joined({operator_, ": `", first, "` is ", rt::text(dtype_dtype), ", but must be one of ",
-        rt::text(allowed)}));
-  }
-  static_cast<void>(rt::of_length(operands, rt::len(names)));
-  for (const Int index : rt::int_range(0, rt::len(names), 1)) {
-    const std::string name = rt::at(names, index);
-    const std::optional<Scalar> operand = rt::at(operands, index);
-    bool chosen{};
-    if (!operand.has_value()) {
-      chosen = true;
-    } else {
-      chosen = holds(dtype_dtype, *operand);
-    }
-    if (!chosen) {
-      rt::refuse(rt::joined({operator_, ": `", name, "` is a number that ", rt::text(dtype_dtype), " cannot hold"}));
-    }
-  }
-  return dtype_dtype;
-}
-
-List<std::string> folded_operators() {
-  return {"identity", "reshape", "squeeze", "unsqueeze", "cast", "concat", "where", "add", "sub", "mul", "div", "neg",
-      "sqrt", "equal", "less", "less_or_equal", "greater", "greater_or_equal", "logical_not", "logical_and",
-      "logical_or"};
-}
-
 double on_floats(const std::string& operator_, double a, double b) {
   if (rt::contains(List<std::string>{"add", "sub", "mul"}, operator_)) {
     return operator_ == "add" ? a + b : operator_ == "sub" ? a - b : a * b;
@@ -234,6 +146,88 @@ std::optional<List<Scalar>> fold(const std::string& operator_, const List<Value>
     results = rt::concatenated(results, List<Scalar>{*result});
   }
   return results;
+}
+
+DType number_type(const std::string& operator_, const List<std::optional<Scalar>>& operands, DType default_float) {
+  List<DType> types = {};
+  for (const std::optional<Scalar> operand : operands) {
+    if (operand.has_value()) {
+      types.push_back(rt::scalar_type(*operand));
+    }
+  }
+  if (rt::len(types) <= 0) rt::refuse(rt::joined({operator_, ": there is no operand"}));
+  List<Int> categories = {};
+  for (const DType dtype : types) {
+    categories.push_back(Int(static_cast<int>(category(dtype))));
+  }
+  const DType widest = rt::at(types, rt::index_of(categories, rt::int_greatest(categories)));
+  return rt::is_floating(widest) ? default_float : widest;
+}
+
+// Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
+bool holds(DType dtype, Scalar number) {
+  if (Int(static_cast<int>(category(rt::scalar_type(number)))) <= Int(static_cast<int>(category(dtype)))) {
+    return true;
+  }
+  if (!rt::is_constant(number) || rt::is_complex(rt::scalar_type(number))) return false;
+  const double value = rt::cfloat(number);
+  return dtype == DType::bool_ ? rt::contains(List<double>{0.0, 1.0}, value) : rt::isfinite(value) &&
+      rt::real_function("fmod", value, 1.0) == 0.0;
+}
+
+// The one dtype of operands that must agree. Numbers take the dtype of the tensors among them.
+DType bound(const std::string& operator_, const List<DType>& allowed, const List<std::string>& names,
+    const List<std::optional<Scalar>>& operands, DType default_float) {
+  std::optional<DType> dtype = std::nullopt;
+  std::string first = rt::len(names) != 0 ? rt::at(names, 0) : std::string("");
+  static_cast<void>(rt::of_length(operands, rt::len(names)));
+  DType dtype_dtype{};
+  for (const Int index : rt::int_range(0, rt::len(names), 1)) {
+    const std::string name = rt::at(names, index);
+    const std::optional<Scalar> operand = rt::at(operands, index);
+    if (operand.has_value() && rt::standing(*operand) != 2) {
+      const DType given = rt::scalar_type(*operand);
+      if (!dtype.has_value()) {
+        dtype_dtype = given;
+        first = name;
+      } else {
+        dtype_dtype = *dtype;
+      }
+      if (given != dtype_dtype) {
+        rt::refuse(rt::joined({operator_, ": `", name, "` is ", rt::text(given), ", but `", first, "` is ",
+            rt::text(dtype_dtype)}));
+      }
+      dtype = std::optional<DType>(dtype_dtype);
+    }
+  }
+  if (!dtype.has_value()) {
+    if (rt::len(allowed) == 1) {
+      dtype_dtype = rt::at(allowed, 0);
+    } else {
+      dtype_dtype = number_type(operator_, operands, default_float);
+    }
+  } else {
+    dtype_dtype = *dtype;
+  }
+  if (!rt::contains(allowed, dtype_dtype)) {
+    rt::refuse(rt::joined({operator_, ": `", first, "` is ", rt::text(dtype_dtype), ", but must be one of ",
+        rt::text(allowed)}));
+  }
+  static_cast<void>(rt::of_length(operands, rt::len(names)));
+  for (const Int index : rt::int_range(0, rt::len(names), 1)) {
+    const std::string name = rt::at(names, index);
+    const std::optional<Scalar> operand = rt::at(operands, index);
+    bool chosen{};
+    if (!operand.has_value()) {
+      chosen = true;
+    } else {
+      chosen = holds(dtype_dtype, *operand);
+    }
+    if (!chosen) {
+      rt::refuse(rt::joined({operator_, ": `", name, "` is a number that ", rt::text(dtype_dtype), " cannot hold"}));
+    }
+  }
+  return dtype_dtype;
 }
 
 }  // namespace popgen::constants

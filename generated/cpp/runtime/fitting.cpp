@@ -15,11 +15,6 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 
 namespace popgen::fitting {
 
-Value filled(Builder& ir, Value like, Int number) {
-  const Value tensor1 = ir.tensor(number, like.dtype());
-  return op::expand(ir, tensor1, like.shape());
-}
-
 Value moved(Builder& ir, Value x, Int source, Int destination) {
   List<Int> axes = {};
   for (const Int axis : rt::int_range(0, x.rank(), 1)) {
@@ -34,6 +29,11 @@ Value moved(Builder& ir, Value x, Int source, Int destination) {
   } else {
     return op::transpose(ir, x, axes);
   }
+}
+
+Value filled(Builder& ir, Value like, Int number) {
+  const Value tensor1 = ir.tensor(number, like.dtype());
+  return op::expand(ir, tensor1, like.shape());
 }
 
 // Values along a first axis, so that they broadcast against such a stack of values that have this rank.

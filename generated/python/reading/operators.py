@@ -19,6 +19,10 @@ def identity(ir: Builder, x: Value) -> Value:
     return x
 
 
+def shape_of(ir: Builder, x: Value, start: int | None, end: int | None) -> Value:
+    return rt.as_ir(ir, rt.sliced(x.shape, start, end, 1))
+
+
 def size(ir: Builder, x: Value) -> Value:
     return ir.tensor(prelude.size_product(x.shape), DType.int64)
 
@@ -54,8 +58,36 @@ def reshape(ir: Builder, x: Value, shape: list[Size], allowzero: bool) -> Value:
     return op.reshape(ir, x, per_n)
 
 
+def transpose(ir: Builder, x: Value, perm: list[int] | None) -> Value:
+    return op.transpose(ir, x, rt.int_range(0, len(x.shape), 1)[::-1] if (perm is None) else perm)
+
+
+def squeeze(ir: Builder, x: Value, axes: list[int] | None) -> Value:
+    if axes is None:
+        chosen = []
+        column = x.shape
+        for axis in rt.int_range(0, len(column), 1):
+            size = rt.at(column, axis)
+            if prelude.clong(size) == 1:
+                chosen.append(axis)
+    else:
+        chosen = axes
+    return op.squeeze(ir, x, chosen)
+
+
+# An empty tensor may stand for an input that is left out.
+def unless_empty(ir: Builder, items: list[int] | None) -> list[int] | None:
+    return items if ((items is not None) and (len(items) != 0)) else None
+
+
+def part(ir: Builder, x: Value, starts: list[Size], ends: list[Size], axes: list[int] | None, steps: list[int] | None) -> Value:
+    chosen = rt.int_range(0, len(starts), 1) if (axes is None) else axes
+    unless_empty2 = unless_empty(ir, steps)
+    return op.slice(ir, x, starts, ends, chosen, steps=unless_empty2)
+
+
 def split(ir: Builder, x: Value, split: list[Size] | None, axis: int, num_outputs: int | None, outputs: int) -> list[Value]:
-    if split is not None:
+    if (split is not None) and (len(split) != 0):
         return op.split(ir, x, split, axis)
     part = sym.floordiv(rt.fits(rt.fits(rt.at(x.shape, axis) + outputs) - 1), outputs)
     repeated2 = rt.repeated([part], rt.fits(outputs - 1))
@@ -75,7 +107,7 @@ def spread(ir: Builder, items: list[Size], axes: list[int], others: list[Size]) 
 
 
 def pad(ir: Builder, x: Value, pads: list[Size], fill: Value | None, axes: list[int] | None, mode: str) -> Value:
-    if axes is not None:
+    if (axes is not None) and (len(axes) != 0):
         none = rt.repeated([0], len(x.shape))
         spread1 = spread(ir, rt.sliced(pads, None, len(axes), 1), axes, none)
         spread2 = spread(ir, rt.sliced(pads, len(axes), None, 1), axes, none)
@@ -84,6 +116,33 @@ def pad(ir: Builder, x: Value, pads: list[Size], fill: Value | None, axes: list[
         return op.pad(ir, x, pads, mode=mode)
     reshape3 = op.reshape(ir, fill, [])
     return op.pad(ir, x, pads, reshape3, mode=mode)
+
+
+def given_constant(ir: Builder, value: Value | None, value_float: float | None, value_floats: list[float] | None, value_int: int | None, value_ints: list[int] | None) -> Value:
+    if value_float is None:
+        chosen = None
+    else:
+        chosen = ir.tensor(value_float, DType.float32)
+    if value_floats is None:
+        chosen_or_none = None
+    else:
+        chosen_or_none = rt.constant_list(ir, value_floats, DType.float32)
+    if value_int is None:
+        chosen_2 = None
+    else:
+        chosen_2 = ir.tensor(value_int, DType.int64)
+    if value_ints is None:
+        chosen_3 = None
+    else:
+        chosen_3 = rt.constant_list(ir, value_ints, DType.int64)
+    forms = [value, chosen, chosen_or_none, chosen_2, chosen_3]
+    given = []
+    for form in forms:
+        if form is not None:
+            given.append(form)
+    if len(given) != 1:
+        raise LoweringError("it must hold one dense tensor of numbers")
+    return rt.at(given, 0)
 
 
 def constant_of_shape(ir: Builder, shape: list[Size], value: Value | None) -> Value:
@@ -329,6 +388,51 @@ def dropout(ir: Builder, x: Value, ratio: Value | None, training: Value | None, 
     cast8 = op.cast(ir, sub7, x.dtype)
     div9 = op.div(ir, mul6, cast8)
     return (div9, kept)
+
+
+# A recurrent layer may name the activations that it has anyway, for one direction or for both.
+def require_usual(ir: Builder, given: list[str] | None, usual: list[str]) -> None:
+    if not ((given is None) or (given in [usual, rt.repeated(usual, 2)])):
+        raise LoweringError("the IR's operator has no attribute `activations`")
+
+
+def gru(ir: Builder, x: Value, w: Value, r: Value, b: Value | None, lengths: Value | None, h: Value | None, hidden_size: int, direction: str, linear_before_reset: bool, activations: list[str] | None) -> tuple[Value, Value]:
+    require_usual(ir, activations, ["Sigmoid", "Tanh"])
+    return op.gru(ir, x, w, r, b, lengths, h, hidden_size, direction=direction, linear_before_reset=linear_before_reset)
+
+
+def lstm(ir: Builder, x: Value, w: Value, r: Value, b: Value | None, lengths: Value | None, h: Value | None, c: Value | None, hidden_size: int, direction: str, activations: list[str] | None) -> tuple[Value, Value, Value]:
+    require_usual(ir, activations, ["Sigmoid", "Tanh", "Tanh"])
+    return op.lstm(ir, x, w, r, b, lengths, h, c, hidden_size, direction=direction)
+
+
+# The first version has no axis, and "no blocks" is written as 0.
+def layout(ir: Builder, axis: int | None, block_size: int | None) -> tuple[int, int | None]:
+    return (1 if (axis is None) else axis, None if ((block_size is None) or (block_size == 0)) else block_size)
+
+
+def quantize(ir: Builder, x: Value, scale: Value, zero_point: Value, axis: int | None, block_size: int | None) -> Value:
+    along_block = layout(ir, axis, block_size)
+    along = along_block[0]
+    block = along_block[1]
+    return op.quantize_linear(ir, x, scale, zero_point, axis=along, block_size=block)
+
+
+def dequantize(ir: Builder, x: Value, scale: Value, zero_point: Value | None, axis: int | None, block_size: int | None) -> Value:
+    along_block = layout(ir, axis, block_size)
+    along = along_block[0]
+    block = along_block[1]
+    return op.dequantize_linear(ir, x, scale, zero_point, axis=along, block_size=block)
+
+
+# An empty tensor may stand for an input that is left out.
+def unless_empty_2(ir: Builder, items: list[float] | None) -> list[float] | None:
+    return items if ((items is not None) and (len(items) != 0)) else None
+
+
+# An empty tensor may stand for an input that is left out.
+def unless_empty_3(ir: Builder, items: list[Size] | None) -> list[Size] | None:
+    return items if ((items is not None) and (len(items) != 0)) else None
 
 
 # `others`, which has an item for every axis, with `items` at `axes`.

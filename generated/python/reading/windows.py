@@ -249,6 +249,42 @@ def average_pool(ir: Builder, x: Value, auto_pad: str, kernel_shape: list[int], 
     return op.div(ir, mean, average_pool5)
 
 
+def conv_integer(ir: Builder, x: Value, w: Value, x_zero_point: Value | None, w_zero_point: Value | None, strides: list[int] | None, dilations: list[int] | None, pads: list[int] | None, group: int) -> Value:
+    steps_gaps_sides = window(ir, x, "NOTSET", strides, dilations, pads)
+    steps = steps_gaps_sides[0]
+    gaps = steps_gaps_sides[1]
+    sides = steps_gaps_sides[2]
+    return op.conv_integer(ir, x, w, x_zero_point, w_zero_point, steps, sides, gaps, group=group)
+
+
+def deform_conv(ir: Builder, x: Value, w: Value, offset: Value, b: Value | None, mask: Value | None, kernel_shape: list[int] | None, strides: list[int] | None, dilations: list[int] | None, pads: list[int] | None, group: int, offset_group: int) -> Value:
+    steps_gaps_sides = window(ir, x, "NOTSET", strides, dilations, pads)
+    steps = steps_gaps_sides[0]
+    gaps = steps_gaps_sides[1]
+    sides = steps_gaps_sides[2]
+    return op.deform_conv(ir, x, w, offset, b, mask, steps, sides, gaps, group=group, offset_group=offset_group)
+
+
+def col2im(ir: Builder, x: Value, image_shape: list[Size], block_shape: list[int], strides: list[int] | None, dilations: list[int] | None, pads: list[int] | None) -> Value:
+    count = len(image_shape)
+    steps = per_axis(ir, strides, 1, count)
+    sides = per_axis(ir, pads, 0, rt.fits(2 * count))
+    gaps = per_axis(ir, dilations, 1, count)
+    return op.col2im(ir, x, image_shape, block_shape, steps, sides, gaps)
+
+
+# Two modes had other names before opset 20.
+def grid_sample(ir: Builder, x: Value, grid: Value, mode: str, padding_mode: str, align_corners: bool) -> Value:
+    mode = "linear" if (mode == "bilinear") else ("cubic" if (mode == "bicubic") else mode)
+    return op.grid_sample(ir, x, grid, mode=mode, padding_mode=padding_mode, align_corners=align_corners)
+
+
+# Before opset 16 it had no choice of coordinates.
+def roi_align(ir: Builder, x: Value, rois: Value, batch_indices: Value, output_height: int, output_width: int, sampling_ratio: int, spatial_scale: float, coordinate_transformation_mode: str | None, mode: str) -> Value:
+    shift = "output_half_pixel" if (coordinate_transformation_mode is None) else coordinate_transformation_mode
+    return op.roi_align(ir, x, rois, batch_indices, output_height=output_height, output_width=output_width, sampling_ratio=sampling_ratio, spatial_scale=spatial_scale, coordinate_transformation_mode=shift, mode=mode)
+
+
 def global_max_pool(ir: Builder, x: Value) -> Value:
     return op.reduce_max(ir, x, rt.int_range(2, len(x.shape), 1))
 
@@ -273,6 +309,9 @@ def local_response_norm(ir: Builder, x: Value, size: int, alpha: float, beta: fl
 
 
 def resize(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None, axes: list[int] | None, mode: str, coordinate_transformation_mode: str, nearest_mode: str, cubic_coeff_a: float, exclude_outside: bool, antialias: bool, opset: int) -> Value:
+    roi = reading_operators.unless_empty_2(ir, roi)
+    scales = reading_operators.unless_empty_2(ir, scales)
+    sizes = reading_operators.unless_empty_3(ir, sizes)
     given = rt.int_range(0, len(x.shape), 1) if (axes is None) else axes
     zeros = rt.repeated([0.0], len(x.shape))
     ones = rt.repeated([1.0], len(x.shape))

@@ -11,74 +11,6 @@ from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 
 
-def number_type(operator: str, operands: list[Scalar | None], default_float: DType) -> DType:
-    types = []
-    for operand in operands:
-        if operand is not None:
-            types.append(rt.scalar_type(operand))
-    if not (len(types) > 0):
-        raise LoweringError(operator + ": there is no operand")
-    categories = []
-    for dtype in types:
-        categories.append(dtype.category)
-    widest = rt.at(types, rt.index_of(categories, prelude.int_greatest(categories)))
-    return default_float if prelude.is_floating(widest) else widest
-
-
-# Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
-def holds(dtype: DType, number: Scalar) -> bool:
-    if rt.scalar_type(number).category <= dtype.category:
-        return True
-    if (not prelude.is_constant(number)) or prelude.is_complex(rt.scalar_type(number)):
-        return False
-    value = prelude.cfloat(number)
-    return (value in [0.0, 1.0]) if (dtype == DType.bool) else (math.isfinite(value) and (rt.real_function("fmod", value, 1.0) == 0.0))
-
-
-# The one dtype of operands that must agree. Numbers take the dtype of the tensors among them.
-def bound(operator: str, allowed: list[DType], names: list[str], operands: list[Scalar | None], default_float: DType) -> DType:
-    dtype = None
-    first = rt.at(names, 0) if (len(names) != 0) else ""
-    rt.of_length(operands, len(names))
-    for index in rt.int_range(0, len(names), 1):
-        name = rt.at(names, index)
-        operand = rt.at(operands, index)
-        if (operand is not None) and (rt.standing(operand) != 2):
-            given = rt.scalar_type(operand)
-            if dtype is None:
-                dtype_dtype = given
-                first = name
-            else:
-                dtype_dtype = dtype
-            if given != dtype_dtype:
-                raise LoweringError((((((((operator + ": `") + name) + "` is ") + rt.text(given)) + ", but `") + first) + "` is ") + rt.text(dtype_dtype))
-            dtype = dtype_dtype
-    if dtype is None:
-        if len(allowed) == 1:
-            dtype_dtype = rt.at(allowed, 0)
-        else:
-            dtype_dtype = number_type(operator, operands, default_float)
-    else:
-        dtype_dtype = dtype
-    if dtype_dtype not in allowed:
-        raise LoweringError((((((operator + ": `") + first) + "` is ") + rt.text(dtype_dtype)) + ", but must be one of ") + rt.text(allowed))
-    rt.of_length(operands, len(names))
-    for index in rt.int_range(0, len(names), 1):
-        name = rt.at(names, index)
-        operand = rt.at(operands, index)
-        if operand is None:
-            chosen = True
-        else:
-            chosen = holds(dtype_dtype, operand)
-        if not chosen:
-            raise LoweringError(((((operator + ": `") + name) + "` is a number that ") + rt.text(dtype_dtype)) + " cannot hold")
-    return dtype_dtype
-
-
-def folded_operators() -> list[str]:
-    return ["identity", "reshape", "squeeze", "unsqueeze", "cast", "concat", "where", "add", "sub", "mul", "div", "neg", "sqrt", "equal", "less", "less_or_equal", "greater", "greater_or_equal", "logical_not", "logical_and", "logical_or"]
-
-
 def on_floats(operator: str, a: float, b: float) -> float:
     if operator in ["add", "sub", "mul"]:
         return (a + b) if (operator == "add") else ((a - b) if (operator == "sub") else (a * b))
@@ -198,3 +130,67 @@ def fold(operator: str, inputs: list[Value], dtype: DType, shape: list[Size]) ->
             return None
         results = results + [result]
     return results
+
+
+def number_type(operator: str, operands: list[Scalar | None], default_float: DType) -> DType:
+    types = []
+    for operand in operands:
+        if operand is not None:
+            types.append(rt.scalar_type(operand))
+    if not (len(types) > 0):
+        raise LoweringError(operator + ": there is no operand")
+    categories = []
+    for dtype in types:
+        categories.append(dtype.category)
+    widest = rt.at(types, rt.index_of(categories, prelude.int_greatest(categories)))
+    return default_float if prelude.is_floating(widest) else widest
+
+
+# Whether a number keeps its meaning in `dtype`, rounding and wrapping aside.
+def holds(dtype: DType, number: Scalar) -> bool:
+    if rt.scalar_type(number).category <= dtype.category:
+        return True
+    if (not prelude.is_constant(number)) or prelude.is_complex(rt.scalar_type(number)):
+        return False
+    value = prelude.cfloat(number)
+    return (value in [0.0, 1.0]) if (dtype == DType.bool) else (math.isfinite(value) and (rt.real_function("fmod", value, 1.0) == 0.0))
+
+
+# The one dtype of operands that must agree. Numbers take the dtype of the tensors among them.
+def bound(operator: str, allowed: list[DType], names: list[str], operands: list[Scalar | None], default_float: DType) -> DType:
+    dtype = None
+    first = rt.at(names, 0) if (len(names) != 0) else ""
+    rt.of_length(operands, len(names))
+    for index in rt.int_range(0, len(names), 1):
+        name = rt.at(names, index)
+        operand = rt.at(operands, index)
+        if (operand is not None) and (rt.standing(operand) != 2):
+            given = rt.scalar_type(operand)
+            if dtype is None:
+                dtype_dtype = given
+                first = name
+            else:
+                dtype_dtype = dtype
+            if given != dtype_dtype:
+                raise LoweringError((((((((operator + ": `") + name) + "` is ") + rt.text(given)) + ", but `") + first) + "` is ") + rt.text(dtype_dtype))
+            dtype = dtype_dtype
+    if dtype is None:
+        if len(allowed) == 1:
+            dtype_dtype = rt.at(allowed, 0)
+        else:
+            dtype_dtype = number_type(operator, operands, default_float)
+    else:
+        dtype_dtype = dtype
+    if dtype_dtype not in allowed:
+        raise LoweringError((((((operator + ": `") + first) + "` is ") + rt.text(dtype_dtype)) + ", but must be one of ") + rt.text(allowed))
+    rt.of_length(operands, len(names))
+    for index in rt.int_range(0, len(names), 1):
+        name = rt.at(names, index)
+        operand = rt.at(operands, index)
+        if operand is None:
+            chosen = True
+        else:
+            chosen = holds(dtype_dtype, operand)
+        if not chosen:
+            raise LoweringError(((((operator + ": `") + name) + "` is a number that ") + rt.text(dtype_dtype)) + " cannot hold")
+    return dtype_dtype

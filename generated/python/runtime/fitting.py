@@ -10,11 +10,6 @@ from popgen.ir.sizes import Size
 from .. import op
 
 
-def filled(ir: Builder, like: Value, number: int) -> Value:
-    tensor1 = ir.tensor(number, like.dtype)
-    return op.expand(ir, tensor1, like.shape)
-
-
 def moved(ir: Builder, x: Value, source: int, destination: int) -> Value:
     axes = []
     for axis in rt.int_range(0, len(x.shape), 1):
@@ -26,6 +21,11 @@ def moved(ir: Builder, x: Value, source: int, destination: int) -> Value:
         return x
     else:
         return op.transpose(ir, x, axes)
+
+
+def filled(ir: Builder, like: Value, number: int) -> Value:
+    tensor1 = ir.tensor(number, like.dtype)
+    return op.expand(ir, tensor1, like.shape)
 
 
 # Values along a first axis, so that they broadcast against such a stack of values that have this rank.

@@ -7,7 +7,6 @@
 namespace popgen::constants {
 DType bound(const std::string&, const List<DType>&, const List<std::string>&, const List<std::optional<Scalar>>&,
     DType);
-List<std::string> folded_operators();
 std::optional<List<Scalar>> fold(const std::string&, const List<Value>&, DType, const Shape&);
 }  // namespace popgen::constants
 
