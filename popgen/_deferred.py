@@ -1,27 +1,55 @@
-"""Puts off the import of a module until one of its functions is called.
+"""Puts off the import of a module until something in it is needed.
 
-Importing takes more than half of a small export's time, and most models use neither autograd nor control flow.
+Importing is a large part of a small export's time, and most models need few of the tracer's parts. In a package that
+calls `defer_modules`, `from package import module` loads nothing; `from package.module import name` loads as ever.
 """
 
 from __future__ import annotations
 
 import importlib
+import os
 from collections.abc import Callable
 from typing import Any
 
 ACTS_FOR_THE_MODEL = True
 
 
-class Deferred:
-    """Stands for a module of popgen's, of which only functions are used."""
+class _Loaded:
+    """Shares its `__dict__` with a module, so that a name is found as fast as in the module itself."""
 
-    def __init__(self, name: str) -> None:
-        self._name = f"popgen.{name}"
+    __slots__ = ("__dict__", "_where")
+
+
+class Deferred(_Loaded):
+    """Stands for the module `name`, which may be relative to `package`."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str, package: str | None = None) -> None:
+        self._where = name, package
+
+    def __getattribute__(self, name: str) -> Any:
+        self.__dict__ = vars(importlib.import_module(*object.__getattribute__(self, "_where")))
+        self.__class__ = _Loaded  # type: ignore[assignment]
+        return getattr(self, name)
+
+
+def defer_modules(package: dict[str, Any]) -> None:
+    """A package's `__init__.py` calls this with its `globals()`."""
+
+    def module(name: str) -> Any:
+        if not os.path.isfile(f"{package['__path__'][0]}/{name}.py"):
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        return package.setdefault(name, Deferred(f"{package['__name__']}.{name}"))
+
+    package["__getattr__"] = module
+
+
+class WhenCalled:
+    """The functions of a deferred module, for a table: to name one does not load the module, but to call it does."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if vars(self).get(name, call) is call:
-                setattr(self, name, getattr(importlib.import_module(self._name), name))
-            return vars(self)[name](*args, **kwargs)
-
-        return call
+        return lambda *args, **kwargs: getattr(self._module, name)(*args, **kwargs)

@@ -12,8 +12,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+from popgen._fields import Fields
 from popgen._files import disk
 from popgen._files.stages import Stage, staged, swapping
 from popgen.errors import PopgenError
@@ -26,7 +26,7 @@ Maker = Callable[[Path], object]
 COPIED_BYTES = 1 << 28
 
 
-class Content(NamedTuple):
+class Content(Fields):
     chunks: disk.Chunks
     size: int
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from popgen._fields import Fields
 from popgen.exporting.probing import other_sizes
 from popgen.ir.graph import Program
 from popgen.ir.sizes import Size, evaluated, symbols_in
@@ -15,7 +16,7 @@ _Shapes = list[list[Size]]
 _Pairs = Iterable[tuple[Size, Size]]
 
 
-class Demand(NamedTuple):
+class Demand(Fields):
     """It needs no check, since the operator fails without it. `pins` is the one dynamic size that it mentions."""
 
     assumption: Assumption

@@ -6,11 +6,12 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from popgen import passes
+from popgen._fields import Fields
 from popgen._files import check_path
 from popgen._spelling import suggestion
 from popgen.errors import PopgenError
@@ -48,7 +49,7 @@ _OURS = (
 _WEIGHT_FOLDING = ("fold_batch_norms", "fold_transposes")
 
 
-class Settings(NamedTuple):
+class Settings(Fields):
     opset: int
     verbose: bool
     legacy: bool

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from popgen.exporting.verifying.distances import Distance
     from popgen.targets import Graph
 else:
-    running = Deferred("exporting.running")
-    runtime_release = Deferred("exporting.verifying.runtime_release")
-    summary = Deferred("exporting.summary")
-    verifier = Deferred("exporting.verifying.verifier")
+    running = Deferred("popgen.exporting.running")
+    runtime_release = Deferred("popgen.exporting.verifying.runtime_release")
+    summary = Deferred("popgen.exporting.summary")
+    verifier = Deferred("popgen.exporting.verifying.verifier")
 
 
 class ExportResult:

@@ -6,10 +6,11 @@ import importlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
+from popgen._fields import Fields
 from popgen._files import check_path
 from popgen._paths import SPECS, TARGETS
 from popgen.errors import PopgenError
@@ -25,7 +26,7 @@ from popgen.pytorch.dtypes import ir_type
 _Path = str | os.PathLike[str]
 
 
-class Rules(NamedTuple):
+class Rules(Fields):
     """`packages` hold the lowerings and operators of `target` and `specs`. `language` is that of the code that lowers.
 
     `back_half` is what becomes of the traced graph.
@@ -54,7 +55,7 @@ class Rules(NamedTuple):
 
     def conversion(self, program: Program, settings: Settings, check_assumptions: bool) -> Conversion:
         skip = (*settings.skipped_patterns, *(() if settings.optimize else self.back_half.groups))
-        return Conversion(program, self.back_half, settings.opset, self.options, skip, [], check_assumptions)
+        return Conversion(program, self.back_half, settings.opset, self.options, skip, check_assumptions)
 
     def source_of(self, overload: str) -> str:
         """A sentence on the spec file that lowers `overload`, with the command that shows its rule."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from popgen.errors import LoweringError
 from popgen.exporting.demands import demands
@@ -65,7 +64,7 @@ def _on_either_path(request: Request, new_backend: Callable[[], Backend], findin
         refusal = error
     other = Findings()
     try:
-        for_onnx = capture(replace(request, in_onnx_export=True), new_backend, other)
+        for_onnx = capture(request.replace(in_onnx_export=True), new_backend, other)
     except (TraceError, LoweringError):
         if refusal is None:
             return captured
@@ -90,10 +89,10 @@ def _otherwise(
     changes = []
     # A library may have a path for exporters alone, which needs sizes to be fixed.
     if isinstance(error, PinError) and findings.was_asked_if_exporting and request.exporting:
-        changes.append(replace(request, exporting=False))
+        changes.append(request.replace(exporting=False))
     # After a branch, sizes and numbers are less well known than on either side of it.
     if findings.has_branched_on_size and not request.assumes_sizes:
-        changes.append(replace(request, assumes_sizes=True))
+        changes.append(request.replace(assumes_sizes=True))
     for changed in changes:
         with suppress(TraceError):
             captured = _on_either_path(changed, new_backend, Findings())

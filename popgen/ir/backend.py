@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from popgen.errors import LoweringError
@@ -201,9 +201,29 @@ def load_operators(packages: Sequence[str]) -> dict[str, Signature]:
     return {name: signature for module in modules for name, signature in module.OPERATORS.items()}
 
 
-def load_table(packages: Sequence[str] = ()) -> dict[str, Lowering]:
-    table: dict[str, Lowering] = {}
-    for package in ("popgen.generated", *packages):
-        for name, (module, function, parameters) in importlib.import_module(f"{package}.table").LOWERINGS.items():
-            table[name] = Lowering(f"{package}.{module}", function, parameters)
-    return table
+class _Table(Mapping[str, Lowering]):
+    """Makes a row when it is first asked for. A model needs a few dozen of them."""
+
+    def __init__(self, packages: Sequence[str]) -> None:
+        self._rows = {package: importlib.import_module(f"{package}.table").LOWERINGS for package in packages}
+        self._packages = {name: package for package, rows in self._rows.items() for name in rows}
+        self._made: dict[str, Lowering] = {}
+
+    def __getitem__(self, name: str) -> Lowering:
+        if name not in self._made:
+            module, function, parameters = self._rows[package := self._packages[name]][name]
+            self._made[name] = Lowering(f"{package}.{module}", function, parameters)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._packages
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packages)
+
+    def __len__(self) -> int:
+        return len(self._packages)
+
+
+def load_table(packages: Sequence[str] = ()) -> Mapping[str, Lowering]:
+    return _Table(("popgen.generated", *packages))

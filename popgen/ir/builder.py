@@ -12,7 +12,7 @@ from popgen.ir.graph import Graph, Inside, Node, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size, Sym
 
 # The code of `op_specs/runtime/`, which imports this module.
-_constants, _flow = Deferred("generated.runtime.constants"), Deferred("generated.runtime.flow")
+_constants, _flow = Deferred("popgen.generated.runtime.constants"), Deferred("popgen.generated.runtime.flow")
 
 MAX_NODES = 2_000_000
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from popgen._deferred import Deferred
 from popgen.errors import LoweringError
 
-RULES = Deferred("generated.runtime.sizes")
+RULES = Deferred("popgen.generated.runtime.sizes")
 
 # A bound this large means "unbounded". No real size comes near it, but slice ends of 2**63 - 1 pass it.
 HUGE = 2**62

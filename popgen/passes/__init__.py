@@ -19,12 +19,12 @@ from popgen.passes.sources import read_symbols_early
 if TYPE_CHECKING:
     from popgen.passes import collect, flow, idle_sides, invariants, runnable_flow, written_rows
 else:
-    collect = Deferred("passes.collect")
-    flow = Deferred("passes.flow")
-    idle_sides = Deferred("passes.idle_sides")
-    invariants = Deferred("passes.invariants")
-    runnable_flow = Deferred("passes.runnable_flow")
-    written_rows = Deferred("passes.written_rows")
+    collect = Deferred("popgen.passes.collect")
+    flow = Deferred("popgen.passes.flow")
+    idle_sides = Deferred("popgen.passes.idle_sides")
+    invariants = Deferred("popgen.passes.invariants")
+    runnable_flow = Deferred("popgen.passes.runnable_flow")
+    written_rows = Deferred("popgen.passes.written_rows")
 
 __all__ = ["PATTERNS", "prepare"]
 

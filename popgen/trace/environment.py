@@ -8,32 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial, wraps
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.nn.modules.lazy import LazyModuleMixin
 
-from popgen._deferred import Deferred
+from popgen._deferred import WhenCalled
 from popgen.pytorch import hooks, private
 from popgen.pytorch.operators import operator
 from popgen.pytorch.quantised import is_wrapper
+from popgen.trace import attention
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import attributes, optional
+from popgen.trace.dispatch import attributes, autograd, control_flow, optional
 from popgen.trace.dispatch.functions import FunctionMode
+from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
 from popgen.trace.patches import Patches, replaced
 from popgen.trace.torchscript import routes as script_routes
 from popgen.trace.tracer import Tracer, thread
-
-if TYPE_CHECKING:
-    from popgen.trace import attention
-    from popgen.trace.dispatch import autograd, control_flow
-    from popgen.trace.dispatch.named import symbolic
-else:
-    attention = Deferred("trace.attention")
-    autograd = Deferred("trace.dispatch.autograd")
-    control_flow = Deferred("trace.dispatch.control_flow")
-    symbolic = Deferred("trace.dispatch.named.symbolic")
 
 ACTS_FOR_THE_MODEL = True
 
@@ -183,6 +175,7 @@ def _function_attribute(function: type, name: str) -> Any:
     return type.__getattribute__(function, name)
 
 
+_attention = WhenCalled(attention)
 _PATCHES: dict[tuple[Any, str], Any] = {
     private.COMPILING_FLAG: _Flag(is_tracing),
     private.EXPORTING_FLAG: _Flag(_is_exporting),
@@ -206,9 +199,9 @@ else:
 def _patched_torch() -> AbstractContextManager[None]:
     seeding = {private.MANUAL_SEED: partial(_seed, getattr(*private.MANUAL_SEED))}
     layers: dict[type, Callable[..., Any]] = {
-        torch.nn.MultiheadAttention: attention.attention,
-        torch.nn.TransformerEncoderLayer: attention.encoder_layer,
-        torch.nn.TransformerEncoder: attention.encoder,
+        torch.nn.MultiheadAttention: _attention.attention,
+        torch.nn.TransformerEncoderLayer: _attention.encoder_layer,
+        torch.nn.TransformerEncoder: _attention.encoder,
     }
     forwards = {(kind, "forward"): _Forward(vars(kind)["forward"], function) for kind, function in layers.items()}
     return replaced(_PATCHES | seeding | forwards | attributes.patches())

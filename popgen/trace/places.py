@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn
 
+from popgen._fields import Fields
 from popgen.pytorch.operators import Operator
 from popgen.trace.constants import Recipe
 
@@ -34,7 +35,7 @@ class Step(NamedTuple):
     position: int | None
 
 
-class Lost(NamedTuple):
+class Lost(Fields):
     """Stands for a value after a write whose effect on it is not known. Only reading it is an error."""
 
     reason: str

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 
+from popgen._fields import Fields
 from popgen.ir.graph import Origin, Program
 from popgen.trace.autograd.state import Needs
 from popgen.trace.constants import Recipe
@@ -36,8 +36,7 @@ class Input(NamedTuple):
     axes: dict[int, Axis]
 
 
-@dataclass(eq=False, repr=False)
-class Request:
+class Request(Fields):
     """What to trace. `tree` is `(args, kwargs)`, with `leaves`. `training` overrides the mode of all modules."""
 
     model: Callable[..., Any]
@@ -58,8 +57,7 @@ class Request:
     watch: bool = False  # Make the result of every call an output, after the model's own.
 
 
-@dataclass(eq=False, repr=False)
-class Capture:
+class Capture(Fields):
     """`tree` builds the model's result from `leaves`, where `OUTPUT` stands for the next output of the graph."""
 
     program: Program

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import torch
 
-from popgen._deferred import Deferred
+from popgen._deferred import WhenCalled
 from popgen.errors import InternalError, LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.dtypes import DType
@@ -17,10 +17,15 @@ from popgen.pytorch import private
 from popgen.pytorch.dtypes import TORCH_TYPES, ir_type
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
+from popgen.trace.autograd import history
 from popgen.trace.autograd.state import Autograd, Needs
 from popgen.trace.constants import Recipe
-from popgen.trace.dispatch import calls, functions, intrinsics
+from popgen.trace.dispatch import autograd, calls, decompositions, functions, intrinsics, mutation, pins, preconditions
+from popgen.trace.dispatch.named import operators
+from popgen.trace.dispatch.quantised import observers
+from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.dispatch.unsupported import Unsupported
+from popgen.trace.flow import series
 from popgen.trace.flow.branches import Flow
 from popgen.trace.flow.plan import Plan
 from popgen.trace.locations import is_crash
@@ -35,31 +40,12 @@ from popgen.trace.tensor import Traced
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
-if TYPE_CHECKING:
-    from popgen.trace.autograd import history
-    from popgen.trace.dispatch import autograd, decompositions, mutation, pins, preconditions
-    from popgen.trace.dispatch.named import operators
-    from popgen.trace.dispatch.quantised import observers
-    from popgen.trace.dispatch.sparse import routes as sparse
-    from popgen.trace.flow import series
-else:
-    history = Deferred("trace.autograd.history")
-    autograd = Deferred("trace.dispatch.autograd")
-    decompositions = Deferred("trace.dispatch.decompositions")
-    mutation = Deferred("trace.dispatch.mutation")
-    pins = Deferred("trace.dispatch.pins")
-    preconditions = Deferred("trace.dispatch.preconditions")
-    operators = Deferred("trace.dispatch.named.operators")
-    observers = Deferred("trace.dispatch.quantised.observers")
-    sparse = Deferred("trace.dispatch.sparse.routes")
-    series = Deferred("trace.flow.series")
-
 _PLAIN = frozenset({int, float, bool, complex, str, type(None)})
 _NAMED = "onnx_symbolic::_symbolic onnx_symbolic::_symbolic_multi_out onnx::RotaryEmbedding onnx::Attention"
 _WITHOUT_SPECS = {
-    **dict.fromkeys(_NAMED.split(), operators.call),
-    "sparse_coo_tensor": sparse.legacy_tensor,
-    "fused_moving_avg_obs_fake_quant": observers.fused_observer,
+    **dict.fromkeys(_NAMED.split(), WhenCalled(operators).call),
+    "sparse_coo_tensor": WhenCalled(sparse).legacy_tensor,
+    "fused_moving_avg_obs_fake_quant": WhenCalled(observers).fused_observer,
 }
 _EAGER_ERRORS = (RuntimeError, IndexError, private.LinAlgError)  # What an operator may raise in an eager run.
 _CPU = torch.device("cpu")

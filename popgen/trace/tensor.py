@@ -23,8 +23,7 @@ from popgen.trace.sizes import placeholders
 from popgen.trace.sizes.numbers import number
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer, thread
-from popgen.trace.views import aliasing, identity, indexing, layouts
-from popgen.trace.views.copies import keep_sharing
+from popgen.trace.views import aliasing, copies, identity, indexing, layouts
 
 ACTS_FOR_THE_MODEL = True
 
@@ -213,7 +212,7 @@ class Traced(torch.Tensor):
 
     def __deepcopy__(self, memo: Any) -> Any:
         copy: Traced = self.tracer.apply("clone", self.tracer.apply("detach", self))
-        keep_sharing(self.tracer, self.place, copy.place, memo)
+        copies.keep_sharing(self.tracer, self.place, copy.place, memo)
         copy.__class__ = type(self)
         vars(copy).update(deepcopy(vars(self), memo))
         return copy

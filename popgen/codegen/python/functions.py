@@ -172,7 +172,7 @@ class Printer:
         }
 
     def imports(self, text: str) -> list[str]:
-        """`from package import module` works even where two modules import each other."""
+        """Other units load when they are first called, so an export pays only for the rules that it meets."""
         code = re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
         up = "." * (self.unit.count("/") + 1)
         lines = [line for word, line in _IMPORTS.items() if re.search(rf"{word}\b(?<![\w.]{word})", code)]
@@ -180,7 +180,6 @@ class Printer:
             lines.append("from popgen.generated import op as base_op")
         if "op" in self.operator_modules:
             lines.append(f"from {up if self.own_operators else 'popgen.generated'} import op")
-        for unit in sorted(self.called):
-            folder, _, name = unit.rpartition("/")
-            lines.append(f"from {up}{folder.replace('/', '.')} import {name} as {alias(unit)}")
-        return lines
+        if self.called:
+            lines += ["from popgen._deferred import Deferred", ""]
+        return lines + [f'{alias(x)} = Deferred("{up}{x.replace("/", ".")}", __package__)' for x in sorted(self.called)]

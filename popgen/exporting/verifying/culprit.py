@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,12 +29,10 @@ def first_difference(exported: Exported, leaves: list[Any]) -> str:
     """Trace again with the result of every call as an output, and hold each against PyTorch's for the same call."""
     request, rules, conversion = exported.request, exported.rules, exported.conversion
     try:
-        watching = replace(request, leaves=leaves, watch=True, differentiating=False)
+        watching = request.replace(leaves=leaves, watch=True, differentiating=False)
         captured = capture(watching, rules.new_backend)
         captured.program.operators |= load_operators(rules.packages)
-        again = replace(
-            conversion, program=captured.program, skip=(), notes=[], applied={}, assumed=[], check_assumptions=False
-        )
+        again = conversion.replace(program=captured.program, skip=(), check_assumptions=False)
         got = Runner(Exported(request, captured, rules, again)).run(leaves)
         return next(_differences(captured, got, rules, again), _NO_CALL)
     except Exception as error:

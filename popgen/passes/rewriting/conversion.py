@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from popgen._spelling import suggestion
@@ -36,7 +35,6 @@ class Quantisation(NamedTuple):
     kept: frozenset[str]
 
 
-@dataclass(eq=False, repr=False)
 class Conversion(Setting):
     """A step is called with the program and with this."""
 

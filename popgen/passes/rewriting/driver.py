@@ -5,9 +5,9 @@ from __future__ import annotations
 import random
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+from popgen._fields import Fields
 from popgen._spelling import did_you_mean
 from popgen.errors import LoweringError, PopgenError
 from popgen.generated.operators import OPERATORS
@@ -26,8 +26,7 @@ _HALVES = (DType.float16, DType.bfloat16)
 Facts = Mapping[str, Callable[[Value], bool]]
 
 
-@dataclass(eq=False, repr=False)
-class Setting:
+class Setting(Fields):
     """What holds for all the walks over one program. A note, or what a rule assumed, is a text with its origin.
 
     `applied` has each rule that has replaced a node, with the origins of those nodes.
@@ -38,9 +37,11 @@ class Setting:
     opset: int
     options: Mapping[str, Any]
     skip: Collection[str] = ()
-    notes: list[tuple[int, str]] = field(default_factory=list)
-    applied: dict[Rule, set[int]] = field(default_factory=dict, kw_only=True)
-    assumed: list[tuple[int, str]] = field(default_factory=list, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self.notes: list[tuple[int, str]] = []
+        self.assumed: list[tuple[int, str]] = []
+        self.applied: dict[Rule, set[int]] = {}
 
     def is_legal(self, operator: str, dtype: DType | None) -> bool:
         return self.target.is_legal(operator, dtype, self.opset)

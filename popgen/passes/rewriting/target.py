@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from popgen._fields import Fields
 from popgen._paths import TARGETS
 from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
@@ -22,6 +22,7 @@ from popgen.passes.rewriting.references import Reference, Rewiring
 from popgen.passes.rewriting.steps import STEPS
 
 _ANY_OPERATOR = "*"
+_NONE: Mapping[str, Any] = {}
 
 
 @functools.cache
@@ -30,16 +31,11 @@ def key_of(place: str) -> Any:
     return int(place) if place.isdigit() else slice(int(place[:-1]), None) if place[-1] == ":" else place
 
 
-class Legal(NamedTuple):
-    """The dtypes in which an operator is legal, from the opset `since` and below the opset `before`."""
-
-    dtypes: frozenset[DType]
-    since: int
-    before: int
+# The dtypes in which an operator is legal, from one opset on and below another.
+Legal = tuple[frozenset[DType], int, int]
 
 
-@dataclass(eq=False, repr=False)  # Each export makes hundreds, and frozen ones take four times as long.
-class Rule:
+class Rule(Fields):
     """One `@rewrite`, for one operator in one stage. `parameters` lists the places of its arguments in a node."""
 
     package: str
@@ -68,8 +64,7 @@ class Rule:
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Target:
+class Target(Fields):
     """`packages` hold the generated code of its folders, base first. A step that is a string is a stage of rules."""
 
     name: str = ""
@@ -82,9 +77,9 @@ class Target:
     check: Reference | None = None
     opsets: tuple[int, int] | None = None
     steps: tuple[Reference | str, ...] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
-    facts: Mapping[str, Reference] = field(default_factory=dict)
-    legal: Mapping[str, tuple[Legal, ...]] = field(default_factory=dict)
+    options: Mapping[str, Any] = _NONE
+    facts: Mapping[str, Reference] = _NONE
+    legal: Mapping[str, Sequence[Legal]] = _NONE
     rules: tuple[Rule, ...] = ()
     skipped: tuple[str, ...] = ()
 
@@ -99,7 +94,7 @@ class Target:
                 or operator in self.operators
                 or (self.writes_onnx and operator not in OPERATORS)
             )
-        return any((dtype is None or dtype in row.dtypes) and row.since <= opset < row.before for row in rows)
+        return any((dtype is None or dtype in dtypes) and since <= opset < before for dtypes, since, before in rows)
 
     def rules_for(self, stage: str, operator: str) -> list[Rule]:
         """In the order in which they are tried."""
@@ -137,13 +132,13 @@ class Target:
     def extended(self, package: str, folder: Path | None = None) -> Target:
         """This target under the generated `package` of a folder that extends it, or of spec files."""
         name, operators = folder.name if folder else self.name, self.operators.union(load_operators([package]))
-        named = replace(self, name=name, packages=(*self.packages, package), operators=operators)
+        named = self.replace(name=name, packages=(*self.packages, package), operators=operators)
         if not importlib.util.find_spec(f"{package}._target"):
             return named
         module = importlib.import_module(f"{package}._target")
         own = [Rule(package, *row, **options) for *row, options in module.REWRITES]
         inherited = [rule for rule in self.rules if rule.group not in module.TARGET.get("skip", ())]
-        target = replace(named, rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
+        target = named.replace(rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
         if not target.is_ours:
             target._find_mistakes(self, own, folder)
         return target
@@ -171,7 +166,7 @@ class Target:
         for name, steps in given.get("after", {}).items():
             added = [_step(kind, text, folder) for kind, text in steps]
             changes["steps"] = _inserted(changes.get("steps", self.steps), name, added, folder)
-        legal = {name: tuple(Legal(*row) for row in rows) for name, rows in given.get("legal", {}).items()}
+        legal = given.get("legal", {})
         facts = {name: Reference(text, folder) for name, text in given.get("facts", {}).items()}
         return changes | {
             "title": given.get("title", "" if legal else self.title),

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import torch
 
-from popgen._deferred import Deferred
+from popgen._deferred import WhenCalled
 from popgen.pytorch import transforms as pytorch
+from popgen.trace.autograd import backward, batching, tensors, transforms
 from popgen.trace.tracer import Tracer, thread
-
-if TYPE_CHECKING:
-    from popgen.trace.autograd import backward, batching, tensors, transforms
-else:
-    backward = Deferred("trace.autograd.backward")
-    batching = Deferred("trace.autograd.batching")
-    tensors = Deferred("trace.autograd.tensors")
-    transforms = Deferred("trace.autograd.transforms")
 
 
 def _refuse_duals(tracer: Tracer, *args: Any, **kwargs: Any) -> NoReturn:
@@ -42,38 +35,39 @@ def _zero_grad(tracer: Tracer, module: torch.nn.Module, set_to_none: bool = True
         parameter.grad = None
 
 
+_backward, _batching, _tensors, _transforms = map(WhenCalled, (backward, batching, tensors, transforms))
 _Tensor: Any = torch.Tensor
 # What reaches a function mode. A handler that returns NotImplemented leaves the call to PyTorch.
 HANDLERS: dict[Any, Callable[..., Any]] = {
-    torch.autograd.grad: backward.grad,
-    torch.autograd.backward: backward.backward,
-    _Tensor.backward: backward.backward,
-    _Tensor.requires_grad.__get__: tensors.get_requires_grad,
+    torch.autograd.grad: _backward.grad,
+    torch.autograd.backward: _backward.backward,
+    _Tensor.backward: _backward.backward,
+    _Tensor.requires_grad.__get__: _tensors.get_requires_grad,
     _Tensor.requires_grad.__set__: _set_requires_grad,
-    _Tensor.requires_grad_: tensors.set_requires_grad,
-    _Tensor.is_leaf.__get__: tensors.is_leaf,
-    _Tensor.grad_fn.__get__: tensors.grad_fn,
-    _Tensor.grad.__get__: tensors.get_grad,
-    _Tensor.grad.__set__: tensors.set_grad,
-    _Tensor.grad.__delete__: lambda tracer, tensor: tensors.set_grad(tracer, tensor, None),
-    _Tensor.retain_grad: tensors.retain_grad,
-    _Tensor.retains_grad.__get__: tensors.retains_grad,
-    _Tensor.detach_: tensors.detach_in_place,
-    torch.detach_: tensors.detach_in_place,
-    _Tensor.register_hook: tensors.register_hook,
-    _Tensor.register_post_accumulate_grad_hook: tensors.register_hook,
+    _Tensor.requires_grad_: _tensors.set_requires_grad,
+    _Tensor.is_leaf.__get__: _tensors.is_leaf,
+    _Tensor.grad_fn.__get__: _tensors.grad_fn,
+    _Tensor.grad.__get__: _tensors.get_grad,
+    _Tensor.grad.__set__: _tensors.set_grad,
+    _Tensor.grad.__delete__: lambda tracer, tensor: _tensors.set_grad(tracer, tensor, None),
+    _Tensor.retain_grad: _tensors.retain_grad,
+    _Tensor.retains_grad.__get__: _tensors.retains_grad,
+    _Tensor.detach_: _tensors.detach_in_place,
+    torch.detach_: _tensors.detach_in_place,
+    _Tensor.register_hook: _tensors.register_hook,
+    _Tensor.register_post_accumulate_grad_hook: _tensors.register_hook,
     pytorch.MAKE_DUAL: _refuse_duals,
 }
 _TRANSFORMS: dict[str, Callable[..., Any]] = {
-    "vmap": batching.vmap,
-    "vjp": transforms.vjp,
-    "jvp": transforms.jvp,
-    "grad_and_value": transforms.grad_and_value,
-    "standard_basis": transforms.standard_basis,
-    "gradients_if_any": transforms.gradients_if_any,
+    "vmap": _batching.vmap,
+    "vjp": _transforms.vjp,
+    "jvp": _transforms.jvp,
+    "grad_and_value": _transforms.grad_and_value,
+    "standard_basis": _transforms.standard_basis,
+    "gradients_if_any": _transforms.gradients_if_any,
     "variable": _variable,
     "zero_grad": _zero_grad,
-    "jacobian": transforms.jacobian,
+    "jacobian": _transforms.jacobian,
 }
 
 

@@ -5,25 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.autograd.function import FunctionCtx
 
-from popgen._deferred import Deferred
 from popgen.ir.dtypes import FLOAT
 from popgen.pytorch import private
 from popgen.pytorch.operators import aten
 from popgen.pytorch.private import is_setup_context_defined
+from popgen.trace.dispatch import control_flow
 from popgen.trace.errors import Fix
 from popgen.trace.tensor import is_sparse
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing
-
-if TYPE_CHECKING:
-    from popgen.trace.dispatch import control_flow
-else:
-    control_flow = Deferred("trace.dispatch.control_flow")
 
 
 @contextmanager

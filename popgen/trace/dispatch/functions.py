@@ -5,29 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from popgen._deferred import Deferred
 from popgen.pytorch import private, tensor_names
 from popgen.pytorch.dtypes import ir_type
 from popgen.pytorch.operators import aten, operator
 from popgen.pytorch.private import eagerly
-from popgen.trace.dispatch import attributes, other_tensors
+from popgen.trace.dispatch import attributes, control_flow, other_tensors
 from popgen.trace.errors import PinError
+from popgen.trace.flow import pieces
 from popgen.trace.sizes.numbers import SYMBOLIC
 from popgen.trace.sizes.unsized import Unsized
 from popgen.trace.tensor import Traced, has_own_handler
 from popgen.trace.tracer import Tracer
-
-if TYPE_CHECKING:
-    from popgen.trace.dispatch import control_flow
-    from popgen.trace.flow import pieces
-else:
-    control_flow = Deferred("trace.dispatch.control_flow")
-    pieces = Deferred("trace.flow.pieces")
 
 ACTS_FOR_THE_MODEL = True
 

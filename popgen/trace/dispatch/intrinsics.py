@@ -17,8 +17,8 @@ from popgen.ir.dtypes import BOOL, COMPLEX, FLOAT, DType
 from popgen.pytorch.operators import Operator
 from popgen.pytorch.private import eagerly
 from popgen.trace.dispatch import calls
+from popgen.trace.sizes import reals
 from popgen.trace.sizes.numbers import is_dynamic, number
-from popgen.trace.sizes.reals import Real
 from popgen.trace.sizes.symbols import Integer, Truth
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
@@ -60,7 +60,7 @@ def _item(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         raise LoweringError("a complex number must stay in a tensor")
     example = tracer.example(tensor)
     if category == FLOAT:
-        return number(Real(tracer, tracer.backend.tensor(value, DType.float64), example))
+        return number(reals.Real(tracer, tracer.backend.tensor(value, DType.float64), example))
     if category == BOOL:
         return number(Truth(tracer, tracer.item(value, None if example is None else int(example), low=0)))
     return number(Integer(tracer, tracer.item(value, example)))

@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from popgen._deferred import Deferred
 from popgen.pytorch import optional
+from popgen.trace.dispatch import flex
 from popgen.trace.errors import Restart
 from popgen.trace.patches import Patches, replaced
 from popgen.trace.tracer import Tracer, thread
-
-if TYPE_CHECKING:
-    from popgen.trace.dispatch import flex
-else:
-    flex = Deferred("trace.dispatch.flex")
 
 ACTS_FOR_THE_MODEL = True
 

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from popgen._deferred import Deferred
 from popgen.pytorch import private
+from popgen.trace.dispatch.quantised import routes as quantised
+from popgen.trace.dispatch.sparse import routes as sparse
 from popgen.trace.tensor import Traced, is_quantised, is_sparse
-
-if TYPE_CHECKING:
-    from popgen.trace.dispatch.quantised import routes as quantised
-    from popgen.trace.dispatch.sparse import routes as sparse
-else:
-    quantised = Deferred("trace.dispatch.quantised.routes")
-    sparse = Deferred("trace.dispatch.sparse.routes")
 
 _ORDINARY = frozenset({Traced, int, float, bool, str, tuple, list, type(None)})
 

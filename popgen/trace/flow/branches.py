@@ -9,10 +9,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from types import CellType, FrameType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from popgen._deferred import Deferred
 from popgen.trace.errors import Fix, Restart
+from popgen.trace.flow import sides
 from popgen.trace.flow.failures import Failures
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.flow.regions import WHOLE_MODEL, Answer, Fork, Region, Start
@@ -22,11 +22,6 @@ from popgen.trace.model.journal import Journal
 from popgen.trace.places import Scope
 from popgen.trace.sizes.symbols import Truth
 from popgen.trace.tracer import Tracer
-
-if TYPE_CHECKING:
-    from popgen.trace.flow import sides
-else:
-    sides = Deferred("trace.flow.sides")
 
 _MOST_RERUNS = 2000
 _DEEPEST_RECURSION = 5  # Where the example goes no deeper. Each level may double the graph.

@@ -11,8 +11,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from popgen.trace.errors import Fix, Restart, Signal
+from popgen.trace.flow import disguises
 from popgen.trace.flow.blind_spots import BlindSpot, compares_objects, jumps_on_result, tests_flag, uses_values
-from popgen.trace.flow.disguises import shadow_type
 from popgen.trace.flow.plan import Key, Plan
 from popgen.trace.locations import (
     POPGEN,
@@ -63,7 +63,7 @@ class Exposure:
         code = frame.f_code
         if id(code) not in self._called:
             self._called[id(code)] = code
-            shadow_type(frame, self.patches)
+            disguises.shadow_type(frame, self.patches)
             self.plan.functions.note_call(frame)
             self.on_first_call(code)
         tests_identity = id(code) in self._identity_tests

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from popgen._deferred import Deferred
+from popgen._deferred import Deferred, WhenCalled
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.trace.errors import Fix
 from popgen.trace.flow import blind_spots, values
@@ -27,7 +27,7 @@ _CHANGED = "an item of a list is changed after it was appended"
 class Run(Stretch):
     """A stretch of a list with `count` items, of which `at` gives one. `fixed` may give all of them, under a check."""
 
-    handle_call = staticmethod(Deferred("trace.flow.pieces").take)
+    handle_call = staticmethod(WhenCalled(Deferred("popgen.trace.flow.pieces")).take)
 
     def __init__(
         self, tracer: Tracer, count: Any, at: Callable[[Any], Any], fixed: Callable[[], Any] | None = None

@@ -5,8 +5,9 @@ A region is a statement of a rewritten function, a block of them, or the whole m
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from popgen._fields import Fields
 from popgen.trace.errors import Signal
 from popgen.trace.flow.plan import Key
 from popgen.trace.model.journal import Journal
@@ -29,7 +30,7 @@ class Region:
         self.sides = [0, 0]  # How many all its runs have had, and how many late ones.
 
 
-class Start(NamedTuple):
+class Start(Fields):
     """All that it takes to run a region again."""
 
     journal: Journal
@@ -50,7 +51,7 @@ class Fork(Signal):
         self.made = len(tracer.scope.made) - start.made  # How many of its scope's `made` the region has added by now.
 
 
-class Answer(NamedTuple):
+class Answer(Fields):
     """The outcome to give when the code that runs again reaches this condition. `why` explains a check of it."""
 
     fork: Fork

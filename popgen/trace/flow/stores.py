@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from popgen._deferred import Deferred
-from popgen.trace.flow import blind_spots
+from popgen.trace.flow import blind_spots, series, values
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined, watch_reads
 from popgen.trace.model import records
 from popgen.trace.model.journal import Journal
 from popgen.trace.model.records import Record
 from popgen.trace.tracer import Tracer
-
-if TYPE_CHECKING:
-    from popgen.trace.flow import series, values
-else:
-    series = Deferred("trace.flow.series")
-    values = Deferred("trace.flow.values")
 
 
 def restore(journal: Journal, changed: list[Record] | None = None) -> dict[Record, Any]:

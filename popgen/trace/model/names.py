@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 
-from popgen.pytorch import hooks, torchscript
+from popgen.pytorch import hooks, sparse, torchscript
 from popgen.pytorch.quantised import wrapped_by
-from popgen.pytorch.sparse import parts_of
 from popgen.trace.model import objects
 from popgen.trace.model.records import content
 from popgen.trace.model.weights import is_storable
@@ -65,7 +64,9 @@ class Names:
             if is_storable(value):
                 self.tensors.append((value, path, False))
             else:
-                parts = [(part, _joined(path, name)) for name, part in (wrapped_by(value) or parts_of(value)).items()]
+                parts = [
+                    (part, _joined(path, name)) for name, part in (wrapped_by(value) or sparse.parts_of(value)).items()
+                ]
         elif issubclass(kind, torch.nn.Module):
             if id(value) not in self.paths:
                 self.of_module(value, path)

@@ -13,8 +13,7 @@ from popgen.trace.python.stand_ins import number_of, stands_for
 from popgen.trace.python.truths import truth_of
 from popgen.trace.sizes.numbers import is_dynamic, number, opposite
 from popgen.trace.sizes.operations import in_range
-from popgen.trace.sizes.reals import REAL_FUNCTIONS
-from popgen.trace.sizes.symbols import Integer
+from popgen.trace.sizes.symbols import REAL_FUNCTIONS, Integer
 from popgen.trace.tracer import Tracer
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True

@@ -8,17 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from popgen._deferred import Deferred
 from popgen.trace.locations import USER, owner
 from popgen.trace.patches import Patches
+from popgen.trace.rewriting import compiling
 from popgen.trace.rewriting.marks import identity, is_renamed, is_rewritten
-
-if TYPE_CHECKING:
-    from popgen.trace.rewriting import compiling
-else:
-    compiling = Deferred("trace.rewriting.compiling")
 
 _MANY_RESTARTS = 3
 # Rewriting changes what these see, so a function that names one is rewritten only if it must be.

@@ -9,7 +9,7 @@ from popgen.ir.graph import Origin
 from popgen.ir.sizes import Size, symbols_in
 from popgen.trace.errors import Fix, PinError
 from popgen.trace.locations import place
-from popgen.trace.sizes.reals import Real
+from popgen.trace.sizes import reals
 from popgen.trace.sizes.symbols import Integer, Truth, example_of
 from popgen.trace.tracer import Tracer
 
@@ -139,7 +139,7 @@ class Guards:
             raise self.value_error()
         raise self._size_error(size, self.names(size))
 
-    def pin_float(self, real: Real) -> float:
+    def pin_float(self, real: reals.Real) -> float:
         self._tracer.flow.rewrite_caller()
         if real.example is None:
             raise self.value_error()

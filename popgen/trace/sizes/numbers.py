@@ -19,10 +19,8 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.trace.locations import is_pytorchs
-from popgen.trace.sizes import arrays, placeholders
-from popgen.trace.sizes.operations import COMPARISONS, counted, of_integers, of_reals
-from popgen.trace.sizes.reals import REAL_FUNCTIONS, Real
-from popgen.trace.sizes.symbols import Integer, Node, Truth
+from popgen.trace.sizes import arrays, operations, placeholders
+from popgen.trace.sizes.symbols import COMPARISONS, REAL_FUNCTIONS, Integer, Node, Truth
 
 ACTS_FOR_THE_MODEL = True
 
@@ -63,7 +61,7 @@ def _node(like: Node, operand: Any) -> Node | None:
 def plain(dynamic: Any) -> Any:
     """The Python number itself, which the graph can give only where it has few values."""
     node = dynamic.node
-    return node.guard_float() if type(node) is Real else node.bool_() if type(node) is Truth else node.guard_int()
+    return node.guard_float() if node.pytype is float else node.bool_() if type(node) is Truth else node.guard_int()
 
 
 def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> Callable[[Any, Any], Any]:
@@ -79,22 +77,24 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
         if reflected:
             a, b = b, a
         if on_integers in _DIVISIONS:
-            zero = b.wrap_float(0.0) if type(b) is Real else b.wrap_int(0)
+            zero = b.wrap_float(0.0) if b.pytype is float else b.wrap_int(0)
             if b.is_constant() and not b.constant:
                 raise ZeroDivisionError("division by zero")
             a.tracer.guards.demand(lambda: b.ne(zero), ZeroDivisionError("division by zero"))
-        if type(a) is Real or type(b) is Real:
-            result = of_reals(on_reals, a.sym_float(), b.sym_float()) if on_reals else None
+        if a.pytype is float or b.pytype is float:
+            result = operations.of_reals(on_reals, a.sym_float(), b.sym_float()) if on_reals else None
             return NotImplemented if result is None else number(arrays.in_dtype_of(other, result))
         if type(a) is Truth and type(b) is Truth and on_integers in _LOGIC:
             return number(getattr(a, _LOGIC[on_integers])(b))
-        return number(arrays.in_dtype_of(other, of_integers(on_integers, counted(a), counted(b))))
+        return number(
+            arrays.in_dtype_of(other, operations.of_integers(on_integers, operations.counted(a), operations.counted(b)))
+        )
 
     return method
 
 
 def _unary(name: str) -> Callable[..., Any]:
-    return lambda self, *arguments: number(getattr(counted(self.node), name)(*arguments))
+    return lambda self, *arguments: number(getattr(operations.counted(self.node), name)(*arguments))
 
 
 class _Dynamic:
@@ -143,7 +143,7 @@ class _Dynamic:
 
     @property
     def imag(self) -> Any:
-        return 0.0 if type(self.node) is Real else 0
+        return 0.0 if self.node.pytype is float else 0
 
     def conjugate(self: Any) -> Any:
         return +self
@@ -205,7 +205,7 @@ class _Whole(_Dynamic):
         return +self, 1
 
     def bit_length(self: Any) -> Any:
-        tracer, size = self.node.tracer, counted(self.node).abs()
+        tracer, size = self.node.tracer, operations.counted(self.node).abs()
         powers = tracer.backend.constant([2**power for power in range(63)], DType.int64, [63])
         below = tracer.compute("le.Tensor", powers, tracer.backend.tensor(size.size, DType.int64))
         example = None if size.example is None else size.example.bit_length()

@@ -10,11 +10,9 @@ from typing import Any
 from popgen.trace.errors import Fix
 from popgen.trace.sizes import overflow
 from popgen.trace.sizes.reals import Real
-from popgen.trace.sizes.symbols import Integer, Truth
+from popgen.trace.sizes.symbols import COMPARISONS, Integer, Truth
 
 ACTS_FOR_THE_MODEL = True
-
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def in_range(result: Real, *operands: Real) -> Real:

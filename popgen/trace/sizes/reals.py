@@ -14,7 +14,7 @@ import numpy
 from popgen.ir.dtypes import DType
 from popgen.ir.sizes import Size
 from popgen.trace.sizes import overflow
-from popgen.trace.sizes.symbols import Integer, Node, Truth
+from popgen.trace.sizes.symbols import REAL_FUNCTIONS, Integer, Node, Truth
 from popgen.trace.tracer import Tracer
 
 
@@ -229,11 +229,7 @@ class Real(Node):
     le, gt, ge = _comparison("le", "<="), _comparison("gt", ">"), _comparison("ge", ">=")
 
 
-_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")
-REAL_FUNCTIONS: tuple[str, ...] = ("sqrt", "exp", "expm1", "log", "log1p", "erf", *_TRIGONOMETRY)
 for _name in REAL_FUNCTIONS:
     setattr(Real, f"sym_{_name}", _arithmetic(_name, getattr(math, _name)))
 for _name, _base in (("log2", 2), ("log10", 10)):
     setattr(Real, f"sym_{_name}", partialmethod(Real.logarithm, getattr(math, _name), _base))
-REAL_FUNCTIONS += ("log2", "log10")
-Node.real = Real

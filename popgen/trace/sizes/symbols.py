@@ -5,12 +5,18 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
+from popgen._deferred import Deferred
 from popgen.ir.dtypes import DType
 from popgen.ir.sizes import Size
 from popgen.trace.errors import Fix, TraceError
 from popgen.trace.tracer import Tracer
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_TRIGONOMETRY = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")
+REAL_FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "erf", *_TRIGONOMETRY)
+_reals = Deferred("popgen.trace.sizes.reals")  # Float nodes build on those here.
 
 
 def example_of(size: Any) -> int | None:
@@ -39,7 +45,6 @@ class Node:
     pytype: type
     shape_env = _Environment()
     hint = _hint = None
-    real: ClassVar[Any]  # The class of float nodes, which builds on those here.
 
     @property
     def tracer(self) -> Tracer:
@@ -105,7 +110,7 @@ class Node:
         return Truth(self.tracer, int(truth))
 
     def wrap_float(self, number: float) -> Any:
-        return self.real.fixed(self.tracer, number)
+        return _reals.Real.fixed(self.tracer, number)
 
     def clone(self) -> Node:
         return self
@@ -233,10 +238,10 @@ class Integer(Node):
         return self._through("bitwise_xor.Tensor", operator.xor, other)
 
     def sym_float(self) -> Any:
-        return self.real.quotient(self, self.wrap_int(1))
+        return _reals.Real.quotient(self, self.wrap_int(1))
 
     def int_truediv(self, other: Integer) -> Any:
-        return self.real.quotient(self, other)
+        return _reals.Real.quotient(self, other)
 
     truediv = int_truediv
 

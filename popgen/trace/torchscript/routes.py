@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from popgen._deferred import Deferred
 from popgen.pytorch import torchscript
+from popgen.trace.torchscript import running
 from popgen.trace.tracer import Tracer, thread
-
-if TYPE_CHECKING:
-    from popgen.trace.torchscript import running
-else:
-    running = Deferred("trace.torchscript.running")
 
 ACTS_FOR_THE_MODEL = True
 

@@ -1,1 +1,5 @@
 """Views, and the writes that pass through them."""
+
+from popgen._deferred import defer_modules
+
+defer_modules(globals())

@@ -1,6 +1,5 @@
 """Builds a graph from a formula, and runs it on ONNX Runtime with or without legalisation."""
 
-import dataclasses
 import io
 
 import onnx
@@ -56,7 +55,7 @@ def _legalises(step):
 
 
 def convert(program, opset, target="default", takes=lambda step: True, **options):
-    chosen = dataclasses.replace(built_in(target), steps=tuple(filter(takes, built_in(target).steps)))
+    chosen = built_in(target).replace(steps=tuple(filter(takes, built_in(target).steps)))
     Conversion(program, chosen, opset, chosen.options | options).run()
 
 
