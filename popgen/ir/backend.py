@@ -47,9 +47,9 @@ class Backend:
         A number may stand for a tensor. Returns what the schema does (a value, or a tuple or list of values), and
         the writes that the spec states, as (position in `arguments`, new value).
         """
-        if name not in self.lowerings:
+        if (lowering := self.lowerings.get(name)) is None:
             raise LoweringError(f"there is no spec for {name}")
-        module, function, parameters = self.lowerings[name]
+        module, function, parameters = lowering
         if len(arguments) != len(parameters):
             raise LoweringError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
         if name not in self._functions:
@@ -57,7 +57,9 @@ class Backend:
         ir, depth, differentiating = self._ir, self._ir.depth, self._ir.differentiating
         ir.origin, ir.meta_kernel, ir.writes = origin, meta_kernel, []
         pairs = zip(parameters, arguments, strict=True)
-        given = [self._argument(parameter, kind, value) for (parameter, kind), value in pairs]
+        given = [
+            x if type(x) is Value and kind == "tensor" else self._argument(one, kind, x) for (one, kind), x in pairs
+        ]
         try:
             return self._functions[name](ir, *given), ir.writes
         finally:
@@ -214,6 +216,9 @@ class _Table(Mapping[str, Lowering]):
             module, function, parameters = self._rows[package := self._packages[name]][name]
             self._made[name] = Lowering(f"{package}.{module}", function, parameters)
         return self._made[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._made.get(name) or (self[name] if name in self._packages else default)
 
     def __contains__(self, name: object) -> bool:
         return name in self._packages

@@ -78,7 +78,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
                     explained = _explained(tracer, error)
                     raise explained from explained.__cause__
             finally:
-                tracer.flow.close()
+                tracer.close()
                 findings.was_asked_if_exporting = tracer.was_asked_if_exporting
                 findings.has_branched_on_size = plan.has_branched_on_size
             functions.install()

@@ -36,7 +36,7 @@ from popgen.trace.sizes import numbers
 from popgen.trace.sizes.guards import Guards
 from popgen.trace.sizes.numbers import SYMBOLIC, number
 from popgen.trace.sizes.symbols import Integer
-from popgen.trace.tensor import Traced
+from popgen.trace.tensor import Traced, place_of, stand_for, tracer_of
 from popgen.trace.tracer import Tracer
 from popgen.trace.views import aliasing, layouts
 
@@ -62,6 +62,15 @@ class Session(Tracer):
         self._depth = 0  # How many calls are being traced, one inside the other.
         self._makers: dict[tuple[Any, ...], tuple[torch.Size, Callable[[], Traced]]] = {}
 
+    def close(self) -> None:
+        """Free the stand-ins now. The garbage collector would take much longer, and hold the model until it runs."""
+        self.flow.close()
+        for tensor in self.linked:
+            tensor.twins = ()
+        for held in (self.linked, self.trail, self.main.made, self.layouts, self.examples, self._makers):
+            held.clear()
+        self.weights, self.autograd = Weights(self), Autograd(self.autograd.needs)
+
     # From the IR to PyTorch
 
     def integer(self, size: Any) -> Any:
@@ -71,7 +80,7 @@ class Session(Tracer):
         key = place.shape, place.dtype, not self.active, torch.is_inference_mode_enabled()
         sizes, make = self._makers.get(key) or self._makers.setdefault(key, self._maker(place))
         tensor = make()
-        tensor.stand_for(place, self, sizes)
+        stand_for(tensor, place, self, sizes)
         if self.active:
             private.forbid_data_pointer(tensor)
         return tensor
@@ -92,6 +101,8 @@ class Session(Tracer):
         return tensor if tensor.tracer is self else self.weights.lift(tensor.outlived())
 
     def place(self, tensor: torch.Tensor) -> Place:
+        if type(tensor) is Traced and tracer_of(tensor) is self:
+            return place_of(tensor)
         return self.lift(tensor).place if isinstance(tensor, Traced) else self.weights.place(tensor)
 
     def tensor_from(self, data: Any, dtype: torch.dtype | None) -> Any:
@@ -111,9 +122,9 @@ class Session(Tracer):
         if type(argument) in _PLAIN:
             return argument
         if isinstance(argument, torch.Tensor):
-            return self.read(argument)
-        if isinstance(argument, list | tuple):
-            return [self.convert(item) for item in argument]
+            return aliasing.read(self, self.place(argument))
+        if isinstance(argument, (list, tuple)):
+            return [item if type(item) is int else self.convert(item) for item in argument]
         if isinstance(argument, SYMBOLIC):
             node = argument.node.alive()
             if node.is_constant():
@@ -163,7 +174,7 @@ class Session(Tracer):
             return Traced.__torch_dispatch__(operator.overload, (), *operator.unbind(bound))
         if self._depth or self.watcher.get() is None:
             return self._call(operator, bound)
-        return self.watcher.unwatched(self._call, (operator, bound), {})
+        return self.watcher.unwatched(self._call, operator, bound)
 
     def _call(self, operator: Operator, bound: list[Any]) -> Any:
         if not self._depth and self.flow.is_caught(*_EAGER_ERRORS):

@@ -56,10 +56,6 @@ class Traced(torch.Tensor):
         args, kwargs = pytree.tree_map_only(Traced, Traced.outlived, (args, kwargs or {}))
         return func(*args, **kwargs)
 
-    def stand_for(self, place: Place, tracer: Tracer, sizes: torch.Size) -> None:
-        for write, value in zip(_WRITERS, (place, sizes, tracer, ()), strict=True):
-            write(self, value)
-
     @property
     def __class__(self) -> type:
         return self.eager_type
@@ -89,6 +85,7 @@ class Traced(torch.Tensor):
     def link(self, twin: Traced, is_same: Callable[[], bool | None]) -> None:
         self.twins += ((twin, is_same),)
         twin.twins += ((self, is_same),)
+        self.tracer.linked += self, twin
         self.tracer.flow.note_twins()
 
     def link_if_unresized(self, argument: Traced) -> None:
@@ -288,7 +285,10 @@ class Traced(torch.Tensor):
         return self.tracer.integer(offset)
 
 
-_WRITERS = [vars(Traced)[name].__set__ for name in Traced.__slots__]
+# For the paths that each operator takes. These skip the check of who is asking.
+_PLACE, _SIZES, _TRACER, _TWINS = (vars(Traced)[name] for name in Traced.__slots__)
+place_of: Callable[[Any], Place] = _PLACE.__get__
+tracer_of: Callable[[Any], Tracer] = _TRACER.__get__
 # The names that the model's own tensors do not have.
 _HIDDEN = {
     name: Hidden(name, ours)
@@ -297,6 +297,13 @@ _HIDDEN = {
 }
 for _name, _hidden in _HIDDEN.items():
     setattr(Traced, _name, _hidden)
+
+
+def stand_for(tensor: Traced, place: Place, tracer: Tracer, sizes: torch.Size) -> None:
+    _PLACE.__set__(tensor, place)
+    _SIZES.__set__(tensor, sizes)
+    _TRACER.__set__(tensor, tracer)
+    _TWINS.__set__(tensor, ())
 
 
 def is_sparse(value: Any) -> bool:

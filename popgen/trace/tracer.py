@@ -71,6 +71,7 @@ class Tracer(ABC):
         self.mode: Any = None
         self.differentiating = False
         self.ended = False
+        self.linked: list[Traced] = []  # The tensors that have twins.
         self.abandoned: set[Place] = set()  # Those whose tensor has taken another dtype, shape or memory in place.
         self.has_evaluated = False  # Whether the model has been given the value of a weight or a constant.
         self.default_dtype = torch.get_default_dtype()

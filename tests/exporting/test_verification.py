@@ -17,7 +17,7 @@ X = torch.linspace(-1, 1, 6).view(2, 3)
 
 
 def test_wrong_lowering_is_named_with_its_line_and_nothing_is_saved(monkeypatch, tmp_path):
-    table = backend.load_table()
+    table = dict(backend.load_table())
     monkeypatch.setattr(
         backend, "load_table", lambda packages: table | {"aten::sin.default": table["aten::cos.default"]}
     )

@@ -23,9 +23,9 @@ def lower(
     tracer: Tracer, operator: Operator, name: str, leading: list[Any], bound: Sequence[Any]
 ) -> tuple[Any, list[tuple[int, Any]]]:
     """The result of a lowering, and its writes as (position in `bound`, value)."""
-    if name not in tracer.backend.lowerings:
+    if (lowering := tracer.backend.lowerings.get(name)) is None:
         raise LoweringError(f"there is no spec for {name}")
-    parameters = tracer.backend.lowerings[name].parameters
+    parameters = lowering.parameters
     arguments = list(leading)
     for parameter, kind in parameters[len(leading) :]:
         position = operator.positions[parameter]
@@ -44,11 +44,11 @@ def lower(
     except PopgenError:
         raise
     except Exception as error:
-        if not tracer.backend.lowerings[name].module.startswith("popgen.generated."):
+        if not lowering.module.startswith("popgen.generated."):
             raise LoweringError(f"its spec failed with {type(error).__name__}: {error}") from error
         tracer.failure = InternalError.of(error)
         raise tracer.failure from error
-    return result, [(operator.positions[parameters[position][0]], value) for position, value in writes]
+    return result, writes and [(operator.positions[parameters[position][0]], value) for position, value in writes]
 
 
 def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
@@ -59,9 +59,9 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
     if operator.is_random and operator.argument(bound, "generator") not in (None, torch.default_generator):
         raise LoweringError("a graph cannot draw from a `torch.Generator`")
     result, writes = lower(tracer, operator, operator.name, [], bound)
-    if _draws(operator, bound):
+    if draws := operator.is_random and operator.argument(bound, "train") is not False:
         result, writes = tracer.once((result, writes))
-    fixed = None if writes or operator.written or _draws(operator, bound) else tracer.recipes(bound)
+    fixed = None if writes or operator.written or draws else tracer.recipes(bound)
     recipe = None if fixed is None else Recipe(partial(_run, operator), fixed)
     if recipe and operator.name in FACTORISATIONS:
         recipe.variable = True  # Python must branch on the graph's vectors, even those of a constant.
@@ -72,7 +72,7 @@ def call(tracer: Tracer, operator: Operator, bound: list[Any]) -> Any:
         bound = [bound[0], *(_frozen(tracer, argument) for argument in bound[1:])]
     if not operator.returns:
         return None
-    if not isinstance(result, list | tuple):
+    if not isinstance(result, (list, tuple)):
         return _output(tracer, Step(operator, bound, None), result, recipe, sources)
 
     def outputs(values: Sequence[Any], recipe: Recipe | None) -> list[Any]:
@@ -111,11 +111,6 @@ def _frozen(tracer: Tracer, argument: Any) -> Any:
     frozen = tracer.fresh(tracer.read(argument))
     frozen.place.recipe = tracer.place(argument).recipe
     return frozen
-
-
-def _draws(operator: Operator, bound: Sequence[Any]) -> bool:
-    """Whether a call may give other values each time."""
-    return operator.is_random and operator.argument(bound, "train") is not False
 
 
 def _run(operator: Operator, *bound: Any) -> Any:

@@ -53,18 +53,20 @@ class FunctionMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # What is written in C runs none of the model's code, except through the handlers of autograd.
         if type(func) in _NATIVE and func not in self._autograd:
-            result = self._tracer.watcher.unwatched(self._handle, (func, types, args, kwargs or {}), {})
-        else:
-            result = self._handle(func, types, args, kwargs or {})
+            return self._tracer.watcher.unwatched(self._answer, func, types, args, kwargs or {})
+        return self._answer(func, types, args, kwargs or {})
+
+    def _answer(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        # A subclass of the user's sees the call first, and then makes it again.
+        if types and any(map(has_own_handler, types)) and private.do_subclasses_see_calls():
+            return NotImplemented
+        result = self._handle(func, types, args, kwargs)
         # A call that returns its argument, as `to` may, returns the weight itself.
-        is_weight = type(result) is Traced and args and self._tracer.weights.stands_for(result, args[0])
-        return args[0] if is_weight else result
+        is_weight = args and type(args[0]) is not Traced and type(result) is Traced
+        return args[0] if is_weight and self._tracer.weights.stands_for(result, args[0]) else result
 
     def _handle(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tracer = self._tracer
-        # A subclass of the user's sees the call first, and then makes it again.
-        if types and any(has_own_handler(kind) for kind in types) and private.do_subclasses_see_calls():
-            return NotImplemented
         if route := other_tensors.route_for(func, args, kwargs):
             return route(tracer, func, args, kwargs, self)
         if func in _REDIRECTED and not private.is_transforming():
@@ -85,7 +87,7 @@ class FunctionMode(TorchFunctionMode):
         if kwargs and isinstance(out := kwargs.get("out"), torch.Tensor) and tracer.weights.find(out) is not None:
             # A factory would set `requires_grad` of the real tensor.
             unchanged = {"requires_grad": False} if kwargs.get("requires_grad") is out.requires_grad else {}
-            self._handle(func, types, args, kwargs | unchanged | {"out": tracer.lift(out)})
+            self._answer(func, types, args, kwargs | unchanged | {"out": tracer.lift(out)})
             return out
         if kwargs.get("requires_grad") is True:
             result = self.__torch_function__(func, types, args, kwargs | {"requires_grad": False})

@@ -84,7 +84,7 @@ class Flow(Failures):
     def journal(self, roots: Sequence[Any]) -> Journal:
         self.tracer.settle()
         journal = Journal()
-        journal.watch(*roots)
+        self.tracer.watcher.unwatched(journal.watch, *roots)
         return journal
 
     def _enter(self, region: Region, work: Callable[[], Any]) -> Any:
@@ -123,8 +123,7 @@ class Flow(Failures):
 
     def branch_on(self, truth: Truth, site: Any = None) -> bool | None:
         """The answer on the side that is being traced; None where the question cannot be a branch."""
-        answer: bool | None = self.tracer.watcher.unwatched(self._branch_on, (truth, site), {})
-        return answer
+        return self.tracer.watcher.unwatched(self._branch_on, truth, site)
 
     def _branch_on(self, truth: Truth, site: Any) -> bool | None:
         tracer, plan, key = self.tracer, self.plan, self.key(site)

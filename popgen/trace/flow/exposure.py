@@ -122,9 +122,8 @@ class Exposure:
 
     def _forget_truth(self, key: int, _: Any = None) -> None:
         """A truth is gone. A frame whose callee is still running has never seen it."""
-        running = set(outwards(sys._getframe()))
         for frame, callee in self._exposed.pop(key, (None, []))[1]:
-            if callee not in running and not self.signal:
+            if callee not in outwards(sys._getframe()) and not self.signal:
                 self._meet_truth(frame)
 
     def _meet_truth(self, frame: FrameType) -> None:

@@ -32,8 +32,15 @@ class Failures(Exposure):
     def __init__(self, tracer: Tracer, plan: Plan) -> None:
         super().__init__(tracer, plan)
         self._is_own_work = False
-        self._handling: set[int] = set()
+        self._handling: set[int] = set()  # The functions that have an `except` clause.
+        self._may_handle = False  # Whether one of those functions may be running. Most return soon.
         self._catches: dict[tuple[Any, ...], bool] = {}
+
+    def on_call(self, frame: FrameType) -> bool:
+        wants_more = super().on_call(frame)
+        has_handlers = id(frame.f_code) in self._handling
+        self._may_handle |= has_handlers
+        return wants_more or has_handlers
 
     def on_first_call(self, code: CodeType) -> None:
         super().on_first_call(code)
@@ -43,9 +50,11 @@ class Failures(Exposure):
     def catching_frame(self, *errors: type[BaseException]) -> FrameType | None:
         """The frame of the user's that would catch one of `errors`, if it were raised now."""
         managers, handling, outermost = self.tracer.watcher.managers, self._handling, self.tracer.outermost
-        frame: FrameType | None = sys._getframe(1) if handling or managers else None
+        frame: FrameType | None = sys._getframe(1) if self._may_handle or managers else None
+        is_any_running = False
         while frame is not None and frame is not outermost:
             if id(frame.f_code) in handling:
+                is_any_running = True
                 key = id(frame.f_code), frame.f_lasti, errors
                 if key not in self._catches:
                     self._catches[key] = any(handlers.catches(frame, error) for error in errors)
@@ -58,6 +67,7 @@ class Failures(Exposure):
             ):
                 return frame
             frame = frame.f_back
+        self._may_handle &= is_any_running or frame is not outermost  # The stack of another thread shows nothing.
         return None
 
     def is_caught(self, *errors: type[BaseException]) -> bool:

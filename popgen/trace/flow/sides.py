@@ -54,14 +54,14 @@ class Split:
         give_up = partial(flow.give_up, fork)
         joiner = Joiner(tracer, truth, (sides[True], sides[False]), self._start.journal, limit, give_up, may_not_select)
         has_nodes = len(tracer.origins) > origins
-        return joiner.join(fork.origin, has_nodes, keeps_stores=region.site != WHOLE_MODEL)
+        return tracer.watcher.unwatched(joiner.join, fork.origin, has_nodes, region.site != WHOLE_MODEL)
 
     def _rewind(self) -> dict[Record, Any]:
         tracer, start = self._tracer, self._start
         tracer.unsettled.clear()
         tracer.trail.rewind(start.trail)
         self._region.scope.facts = dict(start.facts)
-        states = stores.restore(start.journal)
+        states = tracer.watcher.unwatched(stores.restore, start.journal)
         if any(record.has_changed() for record in states):
             self._flow.give_up(self._fork, "it takes items from an iterator that was made before it")
         return states

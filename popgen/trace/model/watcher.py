@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from popgen.trace.locations import POPGEN, USER, owner
 from popgen.trace.model.journal import Journal
 
 ACTS_FOR_THE_MODEL = True
 
+_T = TypeVar("_T")
 _CONTEXT_METHODS = ("__enter__", "__exit__")
 
 
@@ -65,12 +66,12 @@ class Watcher:
         """Whether the model could reach a value before it was called."""
         return id(value) in self._journals[0].seen
 
-    def unwatched(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def unwatched(self, function: Callable[..., _T], *args: Any) -> _T:
         """Call what runs none of the model's code. The interpreter is slower while it is watched."""
         hook = self.get()
         self.set(None)
         try:
-            return function(*args, **kwargs)
+            return function(*args)
         finally:
             self.set(hook)
 

@@ -81,7 +81,7 @@ def _integer(entry: Any) -> Any:
         entry = entry.item()
     if isinstance(entry, torch.SymFloat):
         raise IndexError("an index must be an integer")
-    return entry if entry is None or isinstance(entry, SYMBOLIC) else operator.index(entry)
+    return entry if isinstance(entry, SYMBOLIC) else operator.index(entry)
 
 
 def _axes(entry: Any) -> int:
@@ -105,7 +105,8 @@ def _sliced(tracer: Tracer, tensor: Any, index: Any) -> tuple[Any, list[Any]]:
             tensor = tracer.call(aten("unsqueeze"), [tensor, axis])
             axis += 1
         elif type(entry) is slice:
-            start, stop, step = map(_integer, (entry.start, entry.stop, entry.step))
+            bounds = entry.start, entry.stop, entry.step
+            start, stop, step = [x if x is None or type(x) is int else _integer(x) for x in bounds]
             if type(step) is int and step < 1:
                 raise ValueError("step must be greater than zero")
             if not (start is None and stop is None and step is None):
