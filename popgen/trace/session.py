@@ -177,10 +177,10 @@ class Session(Tracer):
         return self.watcher.unwatched(self._call, operator, bound)
 
     def _call(self, operator: Operator, bound: list[Any]) -> Any:
-        if not self._depth and self.flow.is_caught(*_EAGER_ERRORS):
-            self._demand(operator, bound)
         self._depth += 1
         try:
+            if self._depth == 1 and self.flow.is_caught(*_EAGER_ERRORS):
+                self._demand(operator, bound)
             return self._route(operator, bound)
         except Exception as error:
             if is_crash(error):  # The model must not get away with catching this.
@@ -190,13 +190,11 @@ class Session(Tracer):
             self._depth -= 1
 
     def _demand(self, operator: Operator, bound: list[Any]) -> None:
-        self._depth += 1
         private.push_dispatch_mode(self.mode)
         try:
             preconditions.demand(self, operator, bound)
         finally:
             private.pop_dispatch_mode(None)
-            self._depth -= 1
 
     def _route(self, operator: Operator, bound: list[Any]) -> Any:
         self.autograd.has_enabled_grad |= torch.is_grad_enabled()

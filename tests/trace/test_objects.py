@@ -170,14 +170,15 @@ def test_iterator_that_cannot_be_wound_back_is_refused():
 
 
 @pytest.mark.crashes
-def test_crash_is_no_refusal_even_where_the_model_catches_it(monkeypatch):
+@pytest.mark.parametrize("part", ["calls.lower", "preconditions.demand"])
+def test_crash_is_no_refusal_even_where_the_model_catches_it(monkeypatch, part):
     def model(x):
         try:
             return x + 1
         except Exception:
             return x
 
-    monkeypatch.setattr("popgen.trace.dispatch.calls._draws", None)
+    monkeypatch.setattr(f"popgen.trace.dispatch.{part}", None)
     with pytest.raises(popgen.InternalError, match="Please report") as caught:
         popgen.export(model, tuple(rows(2)))
     assert isinstance(caught.value.__cause__, TypeError)
