@@ -12,19 +12,21 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
-from .ir import arithmetic as ir_arithmetic
-from .ir import complex_numbers as ir_complex_numbers
-from .ir import detection as ir_detection
-from .ir import indexing as ir_indexing
-from .ir import layers as ir_layers
-from .ir import linalg as ir_linalg
-from .ir import programming as ir_programming
-from .ir import quantisation as ir_quantisation
-from .ir import reductions as ir_reductions
-from .ir import sampling as ir_sampling
-from .ir import shapes as ir_shapes
-from .ir import training as ir_training
-from .ir import windows as ir_windows
+from popgen._deferred import Deferred
+
+ir_arithmetic = Deferred(".ir.arithmetic", __package__)
+ir_complex_numbers = Deferred(".ir.complex_numbers", __package__)
+ir_detection = Deferred(".ir.detection", __package__)
+ir_indexing = Deferred(".ir.indexing", __package__)
+ir_layers = Deferred(".ir.layers", __package__)
+ir_linalg = Deferred(".ir.linalg", __package__)
+ir_programming = Deferred(".ir.programming", __package__)
+ir_quantisation = Deferred(".ir.quantisation", __package__)
+ir_reductions = Deferred(".ir.reductions", __package__)
+ir_sampling = Deferred(".ir.sampling", __package__)
+ir_shapes = Deferred(".ir.shapes", __package__)
+ir_training = Deferred(".ir.training", __package__)
+ir_windows = Deferred(".ir.windows", __package__)
 
 _ANY = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16})
 _ANY_UINT4_INT4 = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16, DType.uint4, DType.int4})

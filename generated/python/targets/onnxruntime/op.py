@@ -9,8 +9,10 @@ from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from . import kernels as kernels_specs
-from . import rules as rules_specs
+from popgen._deferred import Deferred
+
+kernels_specs = Deferred(".kernels", __package__)
+rules_specs = Deferred(".rules", __package__)
 
 _FLOAT32 = frozenset({DType.float32})
 _FLOAT32_FLOAT16 = frozenset({DType.float32, DType.float16})

@@ -11,7 +11,9 @@ from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
-from . import shapes as shapes_specs
+from popgen._deferred import Deferred
+
+shapes_specs = Deferred(".shapes", __package__)
 
 _ANY = frozenset({DType.float32, DType.uint8, DType.int8, DType.uint16, DType.int16, DType.int32, DType.int64, DType.bool, DType.float16, DType.float64, DType.uint32, DType.uint64, DType.complex64, DType.complex128, DType.bfloat16})
 _BOOL = frozenset({DType.bool})
