@@ -18,7 +18,7 @@ from popgen.passes.size_nodes import SizeNodes
 
 # An operator that lives only until sizes are computed. It adds to its input how far its graph's checks are violated.
 FAILURES = "failures"
-GATES = Deferred("generated.passes.checks")
+GATES = Deferred("popgen.generated.passes.checks")
 
 _READ_ONLY_SIZES = frozenset({"shape", "random_normal_like", "random_uniform_like"})
 

@@ -13,7 +13,7 @@ from popgen.ir.sizes import Atom, Sym
 from popgen.passes.checks import FAILURES, GATES, Checks
 from popgen.passes.size_nodes import FORMULAS, SizeNodes
 
-_OPERANDS = Deferred("generated.passes.size_operands")
+_OPERANDS = Deferred("popgen.generated.passes.size_operands")
 
 
 def fix_size_operands(program: Program) -> None:

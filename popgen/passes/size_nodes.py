@@ -14,7 +14,7 @@ from popgen.ir.graph import Node, Program, Value
 from popgen.ir.sizes import Atom, Size, Sym
 from popgen.passes.sources import symbols_of
 
-FORMULAS = Deferred("generated.passes.sizes")
+FORMULAS = Deferred("popgen.generated.passes.sizes")
 
 
 class Scope:
