@@ -1,11 +1,11 @@
 """How operators read weights, for the passes that quantise them or compute them ahead of the run."""
 
-from popgen._registry import Helper, for_python
-from popgen.api import DType, Size, Tensor
+from popgen._registry import for_python
+from popgen.api import DType, Tensor
 from popgen.helpers import inputs_of, is_complex, is_floating, is_integer, made_by, maker
 from popgen.operatorfactory import op
 
-is_fixed, fixed = Helper("is_fixed"), Helper("fixed")
+from .constants import are_fixed, fixed
 
 LONGEST_CHAIN = 64
 
@@ -114,10 +114,6 @@ def levels_read(y: Tensor) -> list[Tensor]:
 
 
 # Computing ahead
-
-
-def are_fixed(sizes: list[Size]) -> bool:
-    return all(is_fixed(size) for size in sizes)
 
 
 @for_python

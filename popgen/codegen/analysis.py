@@ -75,12 +75,14 @@ def analyse(
     target_rules: bool = True,
     is_observed: bool = False,
     memory: Memory | None = None,
+    bases: Sequence[Library] = (),
 ) -> Analysis:
     """Check spec files, YAML files and folders of them, and a target's; with neither, the built-in ones.
 
     Without `target_rules`, the target lends its operators only, so that the specs can replace its lowerings.
     So do the targets that it extends. With `is_observed`, the code records which way each of its conditions goes.
-    `memory` is for our own specs and targets.
+    `memory` is for our own specs and targets, and so are `bases`, whose functions the code calls instead of copies.
+    A user's package has its own copies, since the names of ours change between releases.
     """
     errors: list[Diagnostic] = []
     definition = read_target(target_folder(target) if target else TARGETS / "default")
@@ -133,7 +135,7 @@ def analyse(
     raise_all(error for error in errors if not error.is_warning)
     for warning in sorted(set(errors)):
         warnings.warn_explicit(warning.message, UserWarning, warning.span.file, warning.span.line)
-    link(library, units.values(), patterns)
+    link(library, units.values(), patterns, bases)
     read = {
         *files,
         *described,

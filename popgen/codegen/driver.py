@@ -15,6 +15,7 @@ from popgen.codegen.analysis import analyse
 from popgen.codegen.inputs import StrPath, folders_of, shipped_targets, target_folder
 from popgen.codegen.memory import Memory
 from popgen.codegen.render import Templates
+from popgen.codegen.targetdefs import read_target
 from popgen.codegen.tree import Library
 from popgen.errors import PopgenError
 
@@ -41,12 +42,15 @@ def render(library: Library, templates: Templates, languages: Sequence[str]) -> 
     return {language: emitter.emit(library, templates) for language, emitter in emitters.items()}
 
 
-def _add_targets(rendered: dict[str, dict[str, str]], templates: Templates, memory: Memory | None) -> list[Path]:
+def _add_targets(
+    rendered: dict[str, dict[str, str]], ours: Library, templates: Templates, memory: Memory | None
+) -> list[Path]:
     """The code of our own targets lies beside ours, so that an export needs no generator. Returns what was read."""
-    read = []
-    for name in shipped_targets():
-        analysis = analyse((), TARGETS / name, memory=memory)
-        analysis.library.shipped_as = name
+    read, libraries = [], dict[str, Library]()
+    chains = [[one.folder.name for one in read_target(TARGETS / name).chain()] for name in shipped_targets()]
+    for *extended, name in sorted(chains, key=len):
+        analysis = analyse((), TARGETS / name, memory=memory, bases=[ours, *(libraries[one] for one in extended)])
+        analysis.library.shipped_as, libraries[name] = name, analysis.library
         for language, files in render(analysis.library, templates, list(rendered)).items():
             rendered[language] |= {f"targets/{name}/{path}": text for path, text in files.items()}
         read += analysis.files
@@ -82,7 +86,7 @@ def generate(
     else:
         root = Path(out or ("generated" if specs or target else GENERATED))
         rendered = render(analysis.library, templates, languages)
-        analysis.files += [] if specs or target else _add_targets(rendered, templates, memory)
+        analysis.files += [] if specs or target else _add_targets(rendered, analysis.library, templates, memory)
         folders = {root / name: files for name, files in rendered.items()}
     if not (specs or target or out):
         singles[STUBS] = emit_stubs.emit(analysis.library, templates)

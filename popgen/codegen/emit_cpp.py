@@ -21,8 +21,9 @@ def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Op
     groups = defaultdict(list)
     for operator in sorted(set(operators), key=lambda one: one.name):
         groups["popgen::op"].append(builders.declaration(operator))
-    for _, callee in sorted({(one.unit, one.name): one for one in callees}.items()):
-        groups[f"popgen::{root}::{namespace(callee.unit)}"].append(functions.declaration(callee))
+    for _, callee in sorted({(one.lender, one.unit, one.name): one for one in callees}.items()):
+        home = functions.root_of(callee.lender) if callee.lender else root
+        groups[f"popgen::{home}::{namespace(callee.unit)}"].append(functions.declaration(callee))
     return list(groups.items())
 
 
@@ -40,7 +41,7 @@ def _runtime_header(library: Library, render: Callable[..., str]) -> str:
 def _root(library: Library) -> str:
     """A user's specs get their own namespace, to link beside ours."""
     if library.shipped_as:
-        return f"{library.shipped_as}_target"
+        return functions.root_of(library.shipped_as)
     is_ours = any(Path(one.operator.span.file).is_relative_to(SPECS.resolve()) for one in library.builders)
     return "builtin" if is_ours else "custom"
 
@@ -51,7 +52,7 @@ def function_text(function: Function, library: Library) -> str:
 
 def _unit(library: Library, render: Callable[..., str], root: str, unit: str, rows: object) -> str:
     definitions = [functions.definition(function, root) for function in library.units[unit]]
-    callees = (callee for one in definitions for callee in one.callees if callee.unit != unit)
+    callees = (callee for one in definitions for callee in one.callees if callee.lender or callee.unit != unit)
     operators = (operator for one in definitions for operator in one.operators)
     return render(
         "unit.cpp",

@@ -220,6 +220,12 @@ class Function:
     comment: tuple[str, ...] = ()
     takes_builder: bool = True  # Only a function of the runtime's own specs can do without.
     outline: Outline | None = None
+    lender: str = ""  # If it is in another package: `BUILT_IN`, or the name of a target that comes with popgen.
+
+
+BUILT_IN = "builtin"
+# Two functions are the same if they have one digest, and call the same functions.
+Code = tuple[bytes, tuple[Function, ...]]
 
 
 @dataclass(frozen=True)
@@ -283,6 +289,7 @@ class Library:
     python_only: set[str] = field(default_factory=set)  # The units that serve passes which C++ lacks.
     rewrites: list[Rewrite] = field(default_factory=list)
     target: dict[str, Any] | None = None  # What its `target.yaml` says.
+    lendable: dict[Code, Function] = field(default_factory=dict)  # What a package that rests on this one can call.
     shipped_as: str = ""  # The name of a target whose code is generated with ours.
     # Gives the text that `make` prints of some functions, or the same from an earlier run. See `memory.Texts`.
     recall: Callable[..., Any] = lambda make, functions, *others: make()

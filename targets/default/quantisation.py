@@ -84,4 +84,5 @@ def gemm_as_a_batch(a, b, c, alpha, beta, trans_a, trans_b):
 @rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
 def conv_by_a_weight_alone(x, w, *_):
     """There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`."""
-    return with_operand_spelled_out(1) if maker(x) != "dequantize_linear" and is_dequantised_weight(w) else None
+    is_alone = maker(w) == "dequantize_linear" and maker(x) != "dequantize_linear"
+    return with_operand_spelled_out(1) if is_alone and is_dequantised_weight(w) else None

@@ -3,7 +3,8 @@
 import ast
 import importlib
 import random
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 
 import numpy
 
@@ -93,8 +94,36 @@ def test_equal_rules_share_a_function_and_unequal_ones_do_not(tmp_path):
     assert signs == [1, 1, -1]
 
 
-def test_no_function_of_a_built_in_file_repeats_another():
-    for file in (GENERATED / "python").glob("*/*.py"):
-        functions = [node for node in ast.parse(file.read_text()).body if isinstance(node, ast.FunctionDef)]
-        counts = Counter(" ".join(map(ast.unparse, [one.args, one.returns, *one.body])) for one in functions)
-        assert [code for code, count in counts.items() if count > 1] == []
+def code_of(function):
+    """Its text without the modules of what it calls, which differ between packages."""
+    text = " ".join(map(ast.unparse, [function.args, function.returns, *function.body]))
+    return re.sub(r"\b(?!op\.)\w+\.(?=\w+\(ir\b)", "", text.replace("base_op.", "op."))
+
+
+def test_no_generated_function_repeats_another_in_any_package():
+    """Only a function that a table or a pass finds by its name must be in its own package or file."""
+    root, by_code = GENERATED / "python", defaultdict(list)
+    tables = " ".join(file.read_text() for name in ("table", "_target") for file in root.rglob(f"{name}.py"))
+    for file in (file for file in root.glob("*/**/*.py") if file.stem != "op"):
+        package = file.relative_to(root).parts[:2] if file.is_relative_to(root / "targets") else ()
+        if package or file.parent.name not in ("passes", "reading", "runtime"):
+            for function in (one for one in ast.parse(file.read_text()).body if isinstance(one, ast.FunctionDef)):
+                is_listed = f'{file.stem}", "{function.name}"' in tables
+                by_code[code_of(function)].append((package if is_listed else None, f"{file}: {function.name}"))
+    assert len(by_code) > 1500
+    for copies in by_code.values():
+        packages = Counter(package for package, _ in copies)
+        assert max(packages.values()) == 1, copies
+
+
+def test_our_targets_call_the_packages_below_them_in_both_languages():
+    python = (GENERATED / "python/targets/default/accuracy.py").read_text()
+    cpp = (GENERATED / "cpp/targets/default/accuracy.cpp").read_text()
+    assert "_core_reductions.as_rows(ir, " in python and "def as_rows" not in python
+    assert "core_target::reductions::as_rows(ir, " in cpp and "namespace popgen::core_target::reductions" in cpp
+
+
+def test_a_user_has_copies_of_the_built_in_functions_that_they_call(tmp_path):
+    rules = Lowered(tmp_path, 'expand("relu", lambda x: aten.flip(x, [0]))')
+    assert rules.code.count("def ") > 1 and "generated.aten" not in rules.code
+    assert rules.run("aten::relu.default", X) == X[::-1].tolist()

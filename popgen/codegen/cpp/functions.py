@@ -13,6 +13,7 @@ from popgen.codegen.cpp.usage import Usage, Usages
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.terms import negation
 from popgen.codegen.tree import (
+    BUILT_IN,
     Append,
     Apply,
     Assign,
@@ -64,8 +65,15 @@ def qualified(function: Function) -> str:
     return f"{namespace(function.unit)}::{identifier(function.name)}"
 
 
+def root_of(package: str) -> str:
+    """The namespace in `popgen` of the built-in code, or of a target that comes with popgen."""
+    return package if package == BUILT_IN else f"{package}_target"
+
+
 def _reference(unit: str, root: str, function: Function) -> str:
     """How code in `unit` names the function."""
+    if function.lender:
+        return f"{root_of(function.lender)}::{qualified(function)}"
     if function.unit == unit and function.name not in _GREEDY:
         return identifier(function.name)
     # A namespace of the same name that lies nearer would hide the one at the root.

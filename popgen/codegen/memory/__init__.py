@@ -134,5 +134,5 @@ class Texts:
 def _printed_parts(function: Function) -> object:
     """A file declares the functions that it calls, in a way that depends on their code."""
     assert function.outline
-    calls = [(one.unit, one.name, one.outline and one.outline.digest) for one in function.outline.callees]
+    calls = [(one.lender, one.unit, one.name, one.outline and one.outline.digest) for one in function.outline.callees]
     return function.unit, function.name, function.comment, function.takes_builder, function.outline.digest, calls

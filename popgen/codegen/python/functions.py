@@ -49,14 +49,21 @@ class Printer:
 
     def __init__(self, unit: str, own_operators: frozenset[str], is_prelude: bool = False) -> None:
         self.unit, self.own_operators, self._is_prelude = unit, own_operators, is_prelude
-        self.called: set[str] = set()
+        self._up = "." * (unit.count("/") + 1)
+        self.called: dict[str, str] = {}  # For each other unit's name in this one, the arguments of its `Deferred`.
         self.operator_modules: set[str] = set()
 
     def reference(self, function: Function) -> str:
-        if function.unit == self.unit:
+        name, module = alias(function.unit), function.unit.replace("/", ".")
+        if function.lender:
+            package = "" if function.lender == tree.BUILT_IN else f"targets.{function.lender}."
+            name = f"_{function.lender}_{function.unit.replace('/', '_')}"
+            self.called[name] = f'"popgen.generated.{package}{module}"'
+        elif function.unit == self.unit:
             return function.name
-        self.called.add(function.unit)
-        return f"{alias(function.unit)}.{function.name}"
+        else:
+            self.called[name] = f'"{self._up}{module}", __package__'
+        return f"{name}.{function.name}"
 
     def atom(self, node: Expr) -> str:
         text, loose = self._expression(node)
@@ -174,12 +181,11 @@ class Printer:
     def imports(self, text: str) -> list[str]:
         """Other units load when they are first called, so an export pays only for the rules that it meets."""
         code = re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
-        up = "." * (self.unit.count("/") + 1)
         lines = [line for word, line in _IMPORTS.items() if re.search(rf"{word}\b(?<![\w.]{word})", code)]
         if "base_op" in self.operator_modules:
             lines.append("from popgen.generated import op as base_op")
         if "op" in self.operator_modules:
-            lines.append(f"from {up if self.own_operators else 'popgen.generated'} import op")
+            lines.append(f"from {self._up if self.own_operators else 'popgen.generated'} import op")
         if self.called:
             lines += ["from popgen._deferred import Deferred", ""]
-        return lines + [f'{alias(x)} = Deferred("{up}{x.replace("/", ".")}", __package__)' for x in sorted(self.called)]
+        return lines + [f"{name} = Deferred({arguments})" for name, arguments in sorted(self.called.items())]
