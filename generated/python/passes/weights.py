@@ -7,7 +7,9 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
+from popgen._deferred import Deferred
+
+passes_constants = Deferred("..passes.constants", __package__)
 
 
 # If `y` is a product with a matrix or a stack of them: that operand, and the axis of it that is summed.
@@ -141,13 +143,6 @@ def levels_read(y: Value) -> list[Value]:
     return result
 
 
-def are_fixed(sizes: list[Size]) -> bool:
-    per_size = []
-    for size in sizes:
-        per_size.append(isinstance(size, int))
-    return all(per_size)
-
-
 # Whether the function that `precomputing` has for the operator of `y` gives the bits that a runtime would.
 def is_exact(y: Value) -> bool:
     if rt.maker(y) == "cast":
@@ -175,7 +170,7 @@ def is_exact(y: Value) -> bool:
         fill = pads_fill_mode[2]
         mode = pads_fill_mode[3]
         if len(pads) > 0:
-            chosen = are_fixed(pads)
+            chosen = passes_constants.are_fixed(pads)
         else:
             chosen = False
         if chosen:
@@ -185,7 +180,7 @@ def is_exact(y: Value) -> bool:
             is_wider = all(per_pad)
         else:
             is_wider = False
-        are_fixed9 = are_fixed(y.shape)
+        are_fixed9 = passes_constants.are_fixed(y.shape)
         return ((are_fixed9 and is_wider) and (mode == "constant")) and (fill is None)
     if rt.maker(y) == "slice":
         operand10 = y.node.inputs[0]
@@ -202,7 +197,7 @@ def is_exact(y: Value) -> bool:
         ends = starts_ends_steps[2]
         unused_list = starts_ends_steps[3]
         steps = starts_ends_steps[4]
-        are_fixed15 = are_fixed((y.shape + starts) + ends)
+        are_fixed15 = passes_constants.are_fixed((y.shape + starts) + ends)
         if are_fixed15:
             if steps is None:
                 result = True
@@ -214,4 +209,4 @@ def is_exact(y: Value) -> bool:
         else:
             result = False
         return result
-    return are_fixed(y.shape)
+    return passes_constants.are_fixed(y.shape)

@@ -7,277 +7,54 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
-Value ceil(Builder&, Scalar);
 Value concat(Builder&, const List<Scalar>&, Int);
 Value cum_sum(Builder&, Scalar, Int, bool, bool);
 Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
-Value expand(Builder&, Scalar, const Shape&);
-Value floor(Builder&, Scalar);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value gather_elements(Builder&, Scalar, Scalar, Int);
 Value gather_nd(Builder&, Scalar, Scalar, Int);
 Value greater(Builder&, Scalar, Scalar);
-Value greater_or_equal(Builder&, Scalar, Scalar);
-Value less(Builder&, Scalar, Scalar);
 Value less_or_equal(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value max(Builder&, Scalar, Scalar);
 Value min(Builder&, Scalar, Scalar);
-Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
 Value non_zero(Builder&, Scalar);
-Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
-Value range(Builder&, Size, Size, Size);
-Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::matrices {
+Value column(Builder&, Value, Size);
+Value row(Builder&, Value, Size);
+}  // namespace popgen::builtin::aten::matrices
+namespace popgen::builtin::aten::tensors {
+Value arange(Builder&, Size);
+Value broadcast_to(Builder&, Value, const Shape&);
+Value full(Builder&, const Shape&, Scalar, DType);
+Value take_at(Builder&, Value, Int, Size);
+Value take_span(Builder&, Value, Int, Size, Size);
+}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::deformable {
+Value coordinates(Builder&, Value, Int, Int, Int, Int);
+std::tuple<Value, Value, Value> neighbour(Builder&, Value, Int, Size);
+}  // namespace popgen::builtin::gradients::deformable
+namespace popgen::builtin::vision::bins {
+Value per_bin(Builder&, Value, Value);
+std::tuple<std::tuple<Value, Value>, Value> sampled(Builder&, Value, Int, Scalar, Size, Size, Int, bool);
+Value weighted_sums(Builder&, Value, Value, const std::tuple<Value, Value>&, const std::tuple<Value, Value>&, Size);
+}  // namespace popgen::builtin::vision::bins
+namespace popgen::builtin::vision::regions {
+Value channels_first(Builder&, Value);
+std::tuple<Value, Value> largest_pixels(Builder&, Value, Value, Scalar, Size, Size);
+}  // namespace popgen::builtin::vision::regions
 
 namespace popgen::core_target::detection {
-
-// `x[start:end:step]` along `axis`, with Python's meaning.
-Value take_range(Builder& ir, Value x, Int axis, Size start, Size end, Int step) {
-  return op::slice(ir, x, {start}, {end}, {rt::dimension(axis, x.rank())}, List<Int>{step});
-}
-
-Shape with_size(Builder&, Shape shape, Int axis, Size size) {
-  shape = rt::replaced(shape, axis, size);
-  return shape;
-}
-
-// `length` entries from `start`, which the caller knows to lie within the axis.
-Value take_span(Builder& ir, Value x, Int axis, Size start, Size length) {
-  if (sizes::equal(length, rt::at(x.shape(), axis)) == 1) return x;
-  const Value take_range1 = take_range(ir, x, axis, start, start + length, 1);
-  const Shape with_size2 = with_size(ir, x.shape(), axis, length);
-  return rt::with_shape(ir, take_range1, with_size2);
-}
-
-// Where each region starts and ends along the axis `X` or `Y`, as two columns.
-std::tuple<Value, Value> edges(Builder& ir, Value rois, Int axis, Value scale) {
-  const Value take_span1 = take_span(ir, rois, 1, 1 + axis, 1);
-  const Value mul2 = op::mul(ir, take_span1, scale);
-  const Value take_span3 = take_span(ir, rois, 1, 3 + axis, 1);
-  const Value mul4 = op::mul(ir, take_span3, scale);
-  return {mul2, mul4};
-}
-
-Value full(Builder& ir, const Shape& shape, Scalar value, DType dtype) {
-  const Value tensor1 = ir.tensor(value, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
-Size numel(Builder&, Value x) {
-  return rt::size_product(x.shape());
-}
-
-Value flat(Builder& ir, Value x) {
-  if (x.rank() == 1) {
-    return x;
-  } else {
-    const Size numel1 = numel(ir, x);
-    return op::reshape(ir, x, {numel1}, true);
-  }
-}
-
-Size largest_count(Builder& ir, Value counts) {
-  const Value flat1 = flat(ir, counts);
-  const Value tensor_long2 = ir.tensor(flat1, DType::int64);
-  const Value pad3 = op::pad(ir, tensor_long2, {1, 0}, std::nullopt, "constant");
-  const Value reduce_max4 = op::reduce_max(ir, pad3, {0}, false);
-  return rt::as_size(ir, reduce_max4, true);
-}
-
-Value arange(Builder& ir, Size n) {
-  const Value range1 = op::range(ir, 0, n, 1);
-  return rt::with_shape(ir, range1, {n});
-}
-
-Value counting(Builder& ir, Size n, DType dtype) {
-  const Value arange1 = arange(ir, n);
-  return op::cast(ir, arange1, dtype);
-}
-
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
-// The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
-std::tuple<std::tuple<Value, Value>, Value> sampled(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
-    Size pixels, Int ratio, bool aligned) {
-  const Value tensor1 = ir.tensor(scale, rois.dtype());
-  const std::tuple<Value, Value> start_end = edges(ir, rois, axis, tensor1);
-  Value start = std::get<0>(start_end);
-  Value end = std::get<1>(start_end);
-  if (aligned) {
-    start = op::sub(ir, start, 0.5);
-    end = op::sub(ir, end, 0.5);
-  }
-  Value a{};
-  if (aligned) {
-    a = op::sub(ir, end, start);
-  } else {
-    const Value sub2 = op::sub(ir, end, start);
-    a = op::max(ir, sub2, 1);
-  }
-  const Value tensor4 = ir.tensor(bins, rois.dtype());
-  const Value step = op::div(ir, a, tensor4);
-  Value count{};
-  if (ratio > 0) {
-    count = full(ir, step.shape(), ratio, rois.dtype());
-  } else {
-    count = op::ceil(ir, step);
-  }
-  Size n{};
-  if (ratio > 0) {
-    n = ratio;
-  } else {
-    n = largest_count(ir, count);
-  }
-  const Value counting6 = counting(ir, n, rois.dtype());
-  const Value numbers = along(ir, counting6, 0, 3);
-  const Value counting7 = counting(ir, bins, rois.dtype());
-  const Value mul8 = op::mul(ir, counting7, step);
-  const Value add9 = op::add(ir, start, mul8);
-  const Value add10 = op::add(ir, numbers, 0.5);
-  const Value mul11 = op::mul(ir, add10, step);
-  const Value div12 = op::div(ir, mul11, count);
-  Value at = op::add(ir, add9, div12);
-  const Value less13 = op::less(ir, numbers, count);
-  const Value greater_or_equal14 = op::greater_or_equal(ir, at, -1);
-  const Value logical_and15 = op::logical_and(ir, less13, greater_or_equal14);
-  const Value tensor16 = ir.tensor(pixels, rois.dtype());
-  const Value less_or_equal17 = op::less_or_equal(ir, at, tensor16);
-  const Value used = op::logical_and(ir, logical_and15, less_or_equal17);
-  const Value where18 = op::where(ir, used, at, 0);
-  const Value max19 = op::max(ir, where18, 0);
-  const Value tensor20 = ir.tensor(pixels - 1, rois.dtype());
-  at = op::min(ir, max19, tensor20);
-  const Value low = op::floor(ir, at);
-  const Value sub21 = op::sub(ir, at, low);
-  const Value sub22 = op::sub(ir, 1, sub21);
-  const Value where23 = op::where(ir, used, sub22, 0);
-  const Value sub24 = op::sub(ir, at, low);
-  const Value weights = op::concat(ir, {where23, sub24}, 0);
-  const Value ceil25 = op::ceil(ir, at);
-  const Value concat26 = op::concat(ir, {low, ceil25}, 0);
-  const Value tensor_long27 = ir.tensor(concat26, DType::int64);
-  return {std::tuple<Value, Value>{tensor_long27, weights}, count};
-}
-
-// A row of channels for each image, plane and pixel. Channel `c` belongs to the plane `c % planes`.
-Value pixel_table(Builder& ir, Value x, Size planes) {
-  const Size n = rt::at(x.shape(), 0);
-  const Size channels = sizes::floordiv(rt::at(x.shape(), 1), planes);
-  const Size at1 = rt::at(x.shape(), 2);
-  const Size area = at1 * rt::at(x.shape(), 3);
-  const Value split = op::reshape(ir, x, {n, channels, planes * area}, true);
-  const Value transpose2 = op::transpose(ir, split, {0, 2, 1});
-  return op::reshape(ir, transpose2, {n * planes * area, channels}, true);
-}
-
-// Entry `i` of `axis`, without that axis.
-Value take_at(Builder& ir, Value x, Int axis, Size i) {
-  const Value tensor1 = ir.tensor(i, DType::int64);
-  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
-}
-
-Value image_numbers(Builder& ir, Value rois) {
-  const Value take_at1 = take_at(ir, rois, 1, 0);
-  return ir.tensor(take_at1, DType::int64);
-}
-
-// Where each bin's plane starts in the pixel table. There is one plane for all bins, or one for each.
-Value first_rows(Builder& ir, Value x, Value rois, Size height, Size width, Size planes) {
-  const Value arange1 = arange(ir, height * width);
-  const Value mod2 = op::mod(ir, arange1, planes, false);
-  const Value plane = op::reshape(ir, mod2, {height, width}, true);
-  const Value image_numbers3 = image_numbers(ir, rois);
-  const Value along4 = along(ir, image_numbers3, 0, 3);
-  const Value mul5 = op::mul(ir, along4, planes);
-  const Value add6 = op::add(ir, mul5, plane);
-  const Size at7 = rt::at(x.shape(), 2);
-  return op::mul(ir, add6, at7 * rt::at(x.shape(), 3));
-}
-
-Size tap_count(Builder&, const std::tuple<Value, Value>& rows, const std::tuple<Value, Value>& columns) {
-  const Size at1 = rt::at(std::get<0>(rows).shape(), 0);
-  return at1 * rt::at(std::get<0>(columns).shape(), 0);
-}
-
-// The products of two tensors of the shape [regions, bins], as [regions, rows of bins, columns of bins, 1].
-Value per_bin(Builder& ir, Value down, Value across) {
-  const Value unsqueeze1 = op::unsqueeze(ir, down, {2, 3});
-  const Value unsqueeze2 = op::unsqueeze(ir, across, {1, 3});
-  return op::mul(ir, unsqueeze1, unsqueeze2);
-}
-
-// One of the pairs of taps: each bin's pixel in a flattened image, and its weight, with a last axis of 1.
-std::tuple<Value, Value> tap(Builder& ir, const std::tuple<Value, Value>& rows, const std::tuple<Value, Value>& columns,
-    Size number, Size width) {
-  const Size across = sizes::maximum(rt::at(std::get<0>(columns).shape(), 0), 1);
-  const Size i = sizes::floordiv(number, across);
-  const Size j = sizes::mod(number, across);
-  const Value take_at1 = take_at(ir, std::get<0>(rows), 0, i);
-  const Value mul2 = op::mul(ir, take_at1, width);
-  const Value unsqueeze3 = op::unsqueeze(ir, mul2, {2});
-  const Value take_at4 = take_at(ir, std::get<0>(columns), 0, j);
-  const Value unsqueeze5 = op::unsqueeze(ir, take_at4, {1});
-  const Value pixel = op::add(ir, unsqueeze3, unsqueeze5);
-  const Value take_at6 = take_at(ir, std::get<1>(rows), 0, i);
-  const Value take_at7 = take_at(ir, std::get<1>(columns), 0, j);
-  const Value per_bin8 = per_bin(ir, take_at6, take_at7);
-  return {pixel, per_bin8};
-}
-
-// The sum over each bin's taps, with the channels last.
-Value weighted_sums(Builder& ir, Value x, Value rois, const std::tuple<Value, Value>& rows, const std::tuple<Value,
-    Value>& columns, Size planes) {
-  const Size height = rt::at(std::get<0>(rows).shape(), 2);
-  const Size width = rt::at(std::get<0>(columns).shape(), 2);
-  const Value table = pixel_table(ir, x, planes);
-  const Value first = first_rows(ir, x, rois, height, width, planes);
-  const Size at1 = rt::at(rois.shape(), 0);
-  Value total = full(ir, {at1, height, width, rt::at(table.shape(), 1)}, 0, x.dtype());
-  const std::optional<Size> count = tap_count(ir, rows, columns);
-  const List<Value> first_list = {total};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
-  const Size number = std::get<0>(body);
-  total = rt::at(std::get<1>(body), 0);
-  const std::tuple<Value, Value> pixel_weight = tap(ir, rows, columns, number, rt::at(x.shape(), 3));
-  const Value pixel = std::get<0>(pixel_weight);
-  const Value weight = std::get<1>(pixel_weight);
-  const Value equal2 = op::equal(ir, weight, 0);
-  const Value add3 = op::add(ir, first, pixel);
-  const Value gather4 = op::gather(ir, table, add3, 0);
-  const Value mul5 = op::mul(ir, weight, gather4);
-  const Value where6 = op::where(ir, equal2, 0, mul5);
-  const Value add7 = op::add(ir, total, where6);
-  total = rt::with_shape(ir, add7, total.shape());
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {total}, {});
-  total = rt::at(last, 0);
-  return total;
-}
-
-Value channels_first(Builder& ir, Value bins) {
-  return op::transpose(ir, bins, {0, 3, 1, 2});
-}
 
 // rewrite(op.roi_align, widen=True)
 // No lowering from PyTorch takes the maximum.
@@ -289,233 +66,27 @@ std::optional<List<Value>> roi_align(Builder& ir, Value x, Value boxes, Value im
   const Value unsqueeze2 = op::unsqueeze(ir, cast1, {1});
   const Value rois = op::concat(ir, {unsqueeze2, boxes}, 1);
   const std::tuple<std::tuple<Value, Value>, Value> rows_down =
-      sampled(ir, rois, 1, scale, height, rt::at(x.shape(), 2), ratio, aligned);
+      builtin::vision::bins::sampled(ir, rois, 1, scale, height, rt::at(x.shape(), 2), ratio, aligned);
   const std::tuple<Value, Value> rows = std::get<0>(rows_down);
   const Value down = std::get<1>(rows_down);
   const std::tuple<std::tuple<Value, Value>, Value> columns_across =
-      sampled(ir, rois, 0, scale, width, rt::at(x.shape(), 3), ratio, aligned);
+      builtin::vision::bins::sampled(ir, rois, 0, scale, width, rt::at(x.shape(), 3), ratio, aligned);
   const std::tuple<Value, Value> columns = std::get<0>(columns_across);
   const Value across = std::get<1>(columns_across);
-  const Value weighted_sums3 = weighted_sums(ir, x, rois, rows, columns, 1);
-  const Value per_bin4 = per_bin(ir, down, across);
+  const Value weighted_sums3 = builtin::vision::bins::weighted_sums(ir, x, rois, rows, columns, 1);
+  const Value per_bin4 = builtin::vision::bins::per_bin(ir, down, across);
   const Value max5 = op::max(ir, per_bin4, 1);
   const Value means = op::div(ir, weighted_sums3, max5);
-  const Value channels_first6 = channels_first(ir, means);
+  const Value channels_first6 = builtin::vision::regions::channels_first(ir, means);
   return List<Value>{channels_first6};
-}
-
-// A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
-Value rounded(Builder& ir, Value x, DType dtype) {
-  const Value cast1 = op::cast(ir, x, dtype);
-  return op::cast(ir, cast1, x.dtype());
-}
-
-Value truncated(Builder& ir, Value x) {
-  if (rt::is_floating(x.dtype())) {
-    const Value greater1 = op::greater(ir, x, 0);
-    const Value floor2 = op::floor(ir, x);
-    const Value ceil3 = op::ceil(ir, x);
-    return op::where(ir, greater1, floor2, ceil3);
-  } else {
-    return x;
-  }
-}
-
-// As `round` in C, which takes halves away from zero.
-Value nearest_whole(Builder& ir, Value x) {
-  const Value whole = truncated(ir, x);
-  const Value tensor_long1 = ir.tensor(whole, DType::int64);
-  const Value sub2 = op::sub(ir, x, whole);
-  const Value mul3 = op::mul(ir, sub2, 2);
-  const Value tensor_long4 = ir.tensor(mul3, DType::int64);
-  return op::add(ir, tensor_long1, tensor_long4);
-}
-
-// The taps of all whole pixels before `limit` that a bin touches, and how many those are.
-// A `closed` region includes the pixel at its end.
-std::tuple<std::tuple<Value, Value>, Value> covered(Builder& ir, Value rois, Int axis, Scalar scale, Size bins,
-    Size limit, bool closed) {
-  const DType dtype = rois.dtype();
-  const DType wide = rt::wide_type(rois.dtype());
-  const Value cast1 = op::cast(ir, rois, wide);
-  const Value tensor2 = ir.tensor(scale, dtype);
-  const Value cast3 = op::cast(ir, tensor2, wide);
-  const std::tuple<Value, Value> start_end = edges(ir, cast1, axis, cast3);
-  const Value start = std::get<0>(start_end);
-  const Value end = std::get<1>(start_end);
-  const Value rounded4 = rounded(ir, start, dtype);
-  const Value first = nearest_whole(ir, rounded4);
-  const Value rounded5 = rounded(ir, end, dtype);
-  const Value nearest_whole6 = nearest_whole(ir, rounded5);
-  const Value sub7 = op::sub(ir, nearest_whole6, first);
-  const Value add8 = op::add(ir, sub7, Int(closed));
-  const Value length = op::max(ir, add8, 1);
-  const Value cast9 = op::cast(ir, length, wide);
-  const Value tensor10 = ir.tensor(bins, wide);
-  const Value div11 = op::div(ir, cast9, tensor10);
-  const Value step = rounded(ir, div11, dtype);
-  const Value counting12 = counting(ir, bins + 1, wide);
-  const Value mul13 = op::mul(ir, counting12, step);
-  const Value cuts = rounded(ir, mul13, dtype);
-  const Value take_span14 = take_span(ir, cuts, 1, 0, bins);
-  const Value floor15 = op::floor(ir, take_span14);
-  const Value tensor_long16 = ir.tensor(floor15, DType::int64);
-  const Value add17 = op::add(ir, first, tensor_long16);
-  const Value max18 = op::max(ir, add17, 0);
-  const Value low = op::min(ir, max18, limit);
-  const Value take_span19 = take_span(ir, cuts, 1, 1, bins);
-  const Value ceil20 = op::ceil(ir, take_span19);
-  const Value tensor_long21 = ir.tensor(ceil20, DType::int64);
-  const Value add22 = op::add(ir, first, tensor_long21);
-  const Value max23 = op::max(ir, add22, 0);
-  const Value high = op::min(ir, max23, limit);
-  const Value sub24 = op::sub(ir, high, low);
-  const Size largest_count25 = largest_count(ir, sub24);
-  const Value arange26 = arange(ir, largest_count25);
-  const Value along27 = along(ir, arange26, 0, 3);
-  const Value at = op::add(ir, low, along27);
-  const Value less28 = op::less(ir, at, high);
-  const Value where29 = op::where(ir, less28, at, 0);
-  const Value less30 = op::less(ir, at, high);
-  const Value cast31 = op::cast(ir, less30, rois.dtype());
-  const Value sub32 = op::sub(ir, high, low);
-  const Value cast33 = op::cast(ir, sub32, rois.dtype());
-  return {std::tuple<Value, Value>{where29, cast31}, cast33};
-}
-
-// As `torch.finfo(dtype).eps`.
-double epsilon(Builder&, DType dtype) {
-  if (rt::contains(List<DType>{DType::float64, DType::complex128}, dtype)) return 2.220446049250313e-16;
-  return dtype == DType::float16 ? 0.0009765625 : dtype == DType::bfloat16 ? 0.0078125 : 1.1920928955078125e-07;
-}
-
-// As `torch.finfo(dtype).tiny`.
-double tiny(Builder&, DType dtype) {
-  if (rt::contains(List<DType>{DType::float64, DType::complex128}, dtype)) return 2.2250738585072014e-308;
-  return dtype == DType::float16 ? 6.103515625e-05 : 1.1754943508222875e-38;
-}
-
-// As `torch.finfo(dtype).max`.
-double largest_float(Builder& ir, DType dtype) {
-  const double epsilon1 = epsilon(ir, dtype);
-  const double tiny2 = tiny(ir, dtype);
-  return (2.0 - epsilon1) * rt::float_div(2.0, tiny2);
-}
-
-// Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
-std::tuple<Value, Value> largest_pixels(Builder& ir, Value x, Value rois, Scalar scale, Size height, Size width) {
-  const std::tuple<std::tuple<Value, Value>, Value> rows_down =
-      covered(ir, rois, 1, scale, height, rt::at(x.shape(), 2), true);
-  const std::tuple<Value, Value> rows = std::get<0>(rows_down);
-  const Value down = std::get<1>(rows_down);
-  const std::tuple<std::tuple<Value, Value>, Value> columns_across =
-      covered(ir, rois, 0, scale, width, rt::at(x.shape(), 3), true);
-  const std::tuple<Value, Value> columns = std::get<0>(columns_across);
-  const Value across = std::get<1>(columns_across);
-  const Value table = pixel_table(ir, x, 1);
-  const Value first = first_rows(ir, x, rois, height, width, 1);
-  const Size at1 = rt::at(rois.shape(), 0);
-  const Shape shape = {at1, height, width, rt::at(x.shape(), 1)};
-  const double largest_float2 = largest_float(ir, DType::float32);
-  const Value full3 = full(ir, shape, -largest_float2, DType::float32);
-  Value best = op::cast(ir, full3, x.dtype());
-  Value place = full(ir, shape, -1, DType::int32);
-  const std::optional<Size> count = tap_count(ir, rows, columns);
-  const List<Value> first_list = {best, place};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first_list);
-  const Size number = std::get<0>(body);
-  best = rt::at(std::get<1>(body), 0);
-  place = rt::at(std::get<1>(body), 1);
-  const std::tuple<Value, Value> pixel_weight = tap(ir, rows, columns, number, rt::at(x.shape(), 3));
-  const Value pixel = std::get<0>(pixel_weight);
-  const Value weight = std::get<1>(pixel_weight);
-  const Value add4 = op::add(ir, first, pixel);
-  const Value values = op::gather(ir, table, add4, 0);
-  const Value equal5 = op::equal(ir, weight, 0);
-  const Value logical_not6 = op::logical_not(ir, equal5);
-  const Value greater7 = op::greater(ir, values, best);
-  const Value logical_and8 = op::logical_and(ir, logical_not6, greater7);
-  const Value better = rt::with_shape(ir, logical_and8, shape);
-  const Value where9 = op::where(ir, better, values, best);
-  best = rt::with_shape(ir, where9, shape);
-  const Value unsqueeze10 = op::unsqueeze(ir, pixel, {3});
-  const Value cast11 = op::cast(ir, unsqueeze10, DType::int32);
-  const Value where12 = op::where(ir, better, cast11, place);
-  place = rt::with_shape(ir, where12, shape);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first_list, {best, place}, {});
-  best = rt::at(last, 0);
-  place = rt::at(last, 1);
-  const Value per_bin13 = per_bin(ir, down, across);
-  const Value equal14 = op::equal(ir, per_bin13, 0);
-  const Value where15 = op::where(ir, equal14, 0, best);
-  const Value channels_first16 = channels_first(ir, where15);
-  const Value channels_first17 = channels_first(ir, place);
-  return {channels_first16, channels_first17};
 }
 
 // rewrite(op.max_roi_pool, widen=True)
 std::optional<List<Value>> max_roi_pool(Builder& ir, Value x, Value rois, const List<Int>& pooled_shape, double scale) {
   const Int at1 = rt::at(pooled_shape, 0);
-  const std::tuple<Value, Value> largest_pixels2 = largest_pixels(ir, x, rois, scale, at1, rt::at(pooled_shape, 1));
+  const std::tuple<Value, Value> largest_pixels2 = builtin::vision::regions::largest_pixels(ir, x, rois, scale, at1,
+      rt::at(pooled_shape, 1));
   return List<Value>{std::get<0>(largest_pixels2)};
-}
-
-// Of each sample along one axis. `offsets` has the axes image, group, kernel (2), direction, output (2).
-Value coordinates(Builder& ir, Value offsets, Int axis, Int stride, Int pad, Int dilation) {
-  const Value moves = take_at(ir, offsets, 4, axis);
-  const Value arange1 = arange(ir, rt::at(moves.shape(), 2 + axis));
-  const Value mul2 = op::mul(ir, arange1, dilation);
-  const Value in_kernel = along(ir, mul2, 2 + axis, 6);
-  const Value arange3 = arange(ir, rt::at(moves.shape(), 4 + axis));
-  const Value mul4 = op::mul(ir, arange3, stride);
-  const Value sub5 = op::sub(ir, mul4, pad);
-  const Value windows = along(ir, sub5, 4 + axis, 6);
-  const Shape parts = rt::of_length(moves.shape(), 6);
-  const Size n = rt::at(parts, 0);
-  const Size groups = rt::at(parts, 1);
-  const Size height = rt::at(parts, 2);
-  const Size width = rt::at(parts, 3);
-  const Size rows = rt::at(parts, 4);
-  const Size columns = rt::at(parts, 5);
-  const Value add6 = op::add(ir, in_kernel, windows);
-  const Value cast7 = op::cast(ir, add6, moves.dtype());
-  const Value add8 = op::add(ir, cast7, moves);
-  return op::reshape(ir, add8, {n, groups, 1, height * width * rows * columns}, true);
-}
-
-// The pixel before `at` for side 0, and after it for side 1; its weight; and the slope of that weight.
-std::tuple<Value, Value, Value> neighbour(Builder& ir, Value at, Int side, Size size) {
-  const Value low = op::floor(ir, at);
-  const Value add1 = op::add(ir, low, side);
-  const Value greater_or_equal2 = op::greater_or_equal(ir, add1, 0);
-  const Value add3 = op::add(ir, low, side);
-  const Value tensor4 = ir.tensor(size, at.dtype());
-  const Value less5 = op::less(ir, add3, tensor4);
-  const Value inside = op::logical_and(ir, greater_or_equal2, less5);
-  Value a{};
-  if (side != 0) {
-    a = op::sub(ir, at, low);
-  } else {
-    const Value sub6 = op::sub(ir, at, low);
-    a = op::sub(ir, 1, sub6);
-  }
-  const Value weight = op::where(ir, inside, a, 0);
-  const Value add8 = op::add(ir, low, side);
-  const Value where9 = op::where(ir, inside, add8, 0);
-  const Value tensor_long10 = ir.tensor(where9, DType::int64);
-  const Value cast11 = op::cast(ir, inside, at.dtype());
-  const Value mul12 = op::mul(ir, cast11, 2 * side - 1);
-  return {tensor_long10, weight, mul12};
-}
-
-Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
-  if (rt::shapes_equal(x.shape(), shape) == 1) {
-    return x;
-  } else {
-    const Value expand1 = op::expand(ir, x, shape);
-    return rt::with_shape(ir, expand1, shape);
-  }
 }
 
 // rewrite(op.deform_conv, widen=True)
@@ -539,25 +110,27 @@ std::optional<List<Value>> deform_conv(Builder& ir, Value x, Value w, Value offs
       rt::sliced(w.shape(), 2, std::nullopt, 1)), Shape{2}), space), true);
   const Int at5 = rt::at(strides, 0);
   const Int at6 = rt::at(pads, 0);
-  const Value down = coordinates(ir, offsets, 0, at5, at6, rt::at(dilations, 0));
+  const Value down = builtin::gradients::deformable::coordinates(ir, offsets, 0, at5, at6, rt::at(dilations, 0));
   const Int at7 = rt::at(strides, 1);
   const Int at8 = rt::at(pads, 1);
-  const Value across = coordinates(ir, offsets, 1, at7, at8, rt::at(dilations, 1));
+  const Value across = builtin::gradients::deformable::coordinates(ir, offsets, 1, at7, at8, rt::at(dilations, 1));
   const Shape sliced9 = rt::sliced(shape, std::nullopt, 3, 1);
   const Value images = op::reshape(ir, x, rt::concatenated(sliced9, Shape{height * width}), true);
   Value samples = ir.tensor(0, images.dtype());
   for (const Int corner : rt::int_range(0, 4, 1)) {
-    const std::tuple<Value, Value, Value> i_i_weight_i_slope = neighbour(ir, down, rt::int_floordiv(corner, 2), height);
+    const std::tuple<Value, Value, Value> i_i_weight_i_slope =
+        builtin::gradients::deformable::neighbour(ir, down, rt::int_floordiv(corner, 2), height);
     const Value i = std::get<0>(i_i_weight_i_slope);
     const Value i_weight = std::get<1>(i_i_weight_i_slope);
     const Value i_slope = std::get<2>(i_i_weight_i_slope);
-    const std::tuple<Value, Value, Value> j_j_weight_j_slope = neighbour(ir, across, rt::int_mod(corner, 2), width);
+    const std::tuple<Value, Value, Value> j_j_weight_j_slope =
+        builtin::gradients::deformable::neighbour(ir, across, rt::int_mod(corner, 2), width);
     const Value j = std::get<0>(j_j_weight_j_slope);
     const Value j_weight = std::get<1>(j_j_weight_j_slope);
     const Value j_slope = std::get<2>(j_j_weight_j_slope);
     const Value mul10 = op::mul(ir, i, width);
     const Value add11 = op::add(ir, mul10, j);
-    const Value broadcast_to12 = broadcast_to(ir, add11, shape);
+    const Value broadcast_to12 = builtin::aten::tensors::broadcast_to(ir, add11, shape);
     const Value values = op::gather_elements(ir, images, broadcast_to12, 3);
     const Value mul13 = op::mul(ir, i_slope, j_slope);
     const Value equal14 = op::equal(ir, mul13, 0);
@@ -586,8 +159,8 @@ std::optional<List<Value>> deform_conv(Builder& ir, Value x, Value w, Value offs
 }
 
 std::tuple<Value, Value> corners(Builder& ir, Value boxes, bool centred) {
-  const Value a = take_span(ir, boxes, -1, 0, 2);
-  const Value b = take_span(ir, boxes, -1, 2, 2);
+  const Value a = builtin::aten::tensors::take_span(ir, boxes, -1, 0, 2);
+  const Value b = builtin::aten::tensors::take_span(ir, boxes, -1, 2, 2);
   if (centred) {
     const Value div1 = op::div(ir, b, 2);
     const Value sub2 = op::sub(ir, a, div1);
@@ -602,8 +175,8 @@ std::tuple<Value, Value> corners(Builder& ir, Value boxes, bool centred) {
 }
 
 Value area(Builder& ir, Value sides) {
-  const Value take_at1 = take_at(ir, sides, -1, 0);
-  const Value take_at2 = take_at(ir, sides, -1, 1);
+  const Value take_at1 = builtin::aten::tensors::take_at(ir, sides, -1, 0);
+  const Value take_at2 = builtin::aten::tensors::take_at(ir, sides, -1, 1);
   return op::mul(ir, take_at1, take_at2);
 }
 
@@ -615,16 +188,6 @@ Value only_element(Builder& ir, std::optional<Value> x, Int default_, DType dtyp
   }
 }
 
-Value row(Builder& ir, Value a, Size k) {
-  const Value as_ir1 = rt::as_ir(ir, {k});
-  return op::gather(ir, a, as_ir1, a.rank() - 2);
-}
-
-Value column(Builder& ir, Value a, Size k) {
-  const Value as_ir1 = rt::as_ir(ir, {k});
-  return op::gather(ir, a, as_ir1, a.rank() - 1);
-}
-
 // rewrite(op.non_max_suppression)
 // All images and classes take their boxes side by side, from the best score down.
 std::optional<List<Value>> non_max_suppression(Builder& ir, Value boxes, Value scores, std::optional<Value> most,
@@ -633,9 +196,10 @@ std::optional<List<Value>> non_max_suppression(Builder& ir, Value boxes, Value s
   const std::tuple<Value, Value> ranked_order = op::top_k(ir, scores, n, -1, true, true);
   const Value ranked = std::get<0>(ranked_order);
   const Value order = std::get<1>(ranked_order);
-  const Value arange1 = arange(ir, rt::at(scores.shape(), 0));
+  const Value arange1 = builtin::aten::tensors::arange(ir, rt::at(scores.shape(), 0));
   const Value images = op::unsqueeze(ir, arange1, {1, 2, 3});
-  const Value broadcast_to2 = broadcast_to(ir, images, rt::concatenated(scores.shape(), Shape{1}));
+  const Value broadcast_to2 = builtin::aten::tensors::broadcast_to(ir, images,
+      rt::concatenated(scores.shape(), Shape{1}));
   const Value unsqueeze3 = op::unsqueeze(ir, order, {3});
   const Value places = op::concat(ir, {broadcast_to2, unsqueeze3}, 3);
   const Value gather_nd4 = op::gather_nd(ir, boxes, places, 0);
@@ -647,7 +211,7 @@ std::optional<List<Value>> non_max_suppression(Builder& ir, Value boxes, Value s
   const Value limit = only_element(ir, overlap_limit, 0, DType::float32);
   Value kept{};
   if (!score_limit.has_value()) {
-    kept = full(ir, scores.shape(), true, DType::bool_);
+    kept = builtin::aten::tensors::full(ir, scores.shape(), true, DType::bool_);
   } else {
     const Value reshape6 = op::reshape(ir, *score_limit, {}, true);
     kept = op::greater(ir, ranked, reshape6);
@@ -658,22 +222,22 @@ std::optional<List<Value>> non_max_suppression(Builder& ir, Value boxes, Value s
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   const Size i = std::get<0>(body);
   kept = rt::at(std::get<1>(body), 0);
-  const Value row7 = row(ir, ends, i);
+  const Value row7 = builtin::aten::matrices::row(ir, ends, i);
   const Value min8 = op::min(ir, ends, row7);
-  const Value row9 = row(ir, starts, i);
+  const Value row9 = builtin::aten::matrices::row(ir, starts, i);
   const Value max10 = op::max(ir, starts, row9);
   const Value sub11 = op::sub(ir, min8, max10);
   const Value max12 = op::max(ir, sub11, 0);
   const Value shared = area(ir, max12);
   const Value greater13 = op::greater(ir, shared, 0);
-  const Value column14 = column(ir, areas, i);
+  const Value column14 = builtin::aten::matrices::column(ir, areas, i);
   const Value add15 = op::add(ir, column14, areas);
   const Value sub16 = op::sub(ir, add15, shared);
   const Value div17 = op::div(ir, shared, sub16);
   const Value greater18 = op::greater(ir, div17, limit);
   const Value overlaps = op::logical_and(ir, greater13, greater18);
-  const Value column19 = column(ir, kept, i);
-  const Value arange20 = arange(ir, n);
+  const Value column19 = builtin::aten::matrices::column(ir, kept, i);
+  const Value arange20 = builtin::aten::tensors::arange(ir, n);
   const Value greater21 = op::greater(ir, arange20, i);
   const Value logical_and22 = op::logical_and(ir, column19, greater21);
   const Value logical_and23 = op::logical_and(ir, logical_and22, overlaps);
@@ -689,7 +253,7 @@ std::optional<List<Value>> non_max_suppression(Builder& ir, Value boxes, Value s
   kept = op::logical_and(ir, kept, less_or_equal29);
   const Value non_zero30 = op::non_zero(ir, kept);
   const Value found = op::transpose(ir, non_zero30, {1, 0});
-  const Value take_span31 = take_span(ir, found, 1, 0, 2);
+  const Value take_span31 = builtin::aten::tensors::take_span(ir, found, 1, 0, 2);
   const Value gather_nd32 = op::gather_nd(ir, order, found, 0);
   const Value unsqueeze33 = op::unsqueeze(ir, gather_nd32, {1});
   const Value concat34 = op::concat(ir, {take_span31, unsqueeze33}, 1);

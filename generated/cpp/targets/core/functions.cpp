@@ -30,6 +30,9 @@ Value sub(Builder&, Scalar, Scalar);
 Value tanh(Builder&, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::series {
+Value polynomial(Builder&, Value, const List<double>&);
+}  // namespace popgen::builtin::aten::series
 
 namespace popgen::core_target::functions {
 
@@ -157,25 +160,15 @@ std::optional<List<Value>> acosh(Builder& ir, Value x) {
   return List<Value>{where11};
 }
 
-// The sum of `coefficients[k]` xᵏ.
-Value polynomial(Builder& ir, Value x, const List<double>& coefficients) {
-  Value total = ir.tensor(rt::at(coefficients, -1), x.dtype());
-  for (const double coefficient : rt::reversed(rt::sliced(coefficients, std::nullopt, -1, 1))) {
-    const Value mul1 = op::mul(ir, total, x);
-    total = op::add(ir, mul1, coefficient);
-  }
-  return total;
-}
-
 // rewrite(op.erf, dtypes="float32")
 std::optional<List<Value>> single_erf(Builder& ir, Value x) {
   const Value mul1 = op::mul(ir, x, x);
-  const Value polynomial2 = polynomial(ir, mul1, {1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372,
-      1.98678728e-06});
+  const Value polynomial2 = builtin::aten::series::polynomial(ir, mul1,
+      {1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372, 1.98678728e-06});
   const Value mul3 = op::mul(ir, x, polynomial2);
   const Value mul4 = op::mul(ir, x, x);
-  const Value polynomial5 = polynomial(ir, mul4, {1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267,
-      3.74202511e-05});
+  const Value polynomial5 = builtin::aten::series::polynomial(ir, mul4,
+      {1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267, 3.74202511e-05});
   const Value ratio = op::div(ir, mul3, polynomial5);
   const Value abs6 = op::abs(ir, x);
   const Value less7 = op::less(ir, abs6, 3.92);

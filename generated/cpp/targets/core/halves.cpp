@@ -11,16 +11,16 @@ Value floor(Builder&, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value random_uniform(Builder&, const Shape&, DType);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::tensors {
 double epsilon(Builder&, DType);
-}  // namespace popgen::core_target::detection
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::halves {
 
 // rewrite(op.random_uniform, dtypes=["float16", "bfloat16"])
 // Rounding to the nearest could give 1.
 std::optional<List<Value>> short_random_uniform(Builder& ir, const Shape& shape, DType dtype) {
-  const double epsilon1 = detection::epsilon(ir, dtype);
+  const double epsilon1 = builtin::aten::tensors::epsilon(ir, dtype);
   const double step = rt::float_div(epsilon1, 2.0);
   const Value random_uniform2 = op::random_uniform(ir, shape, DType::float32);
   const Value div3 = op::div(ir, random_uniform2, step);

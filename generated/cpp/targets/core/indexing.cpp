@@ -14,20 +14,13 @@ Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
-Value along(Builder&, Value, Int, Int);
-Value arange(Builder&, Size);
+namespace popgen::builtin::aten::tensors {
 Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);
-}  // namespace popgen::core_target::detection
+Value positions(Builder&, Value, Int);
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::indexing {
-
-// Each element's position along `axis`, shaped to broadcast against `x`.
-Value positions(Builder& ir, Value x, Int axis) {
-  const Value arange1 = detection::arange(ir, rt::at(x.shape(), axis));
-  return detection::along(ir, arange1, axis, x.rank());
-}
 
 // Along a new last axis: each index's own position, but on `axis` the index itself.
 Value coordinates(Builder& ir, Value indices, Int axis) {
@@ -37,8 +30,8 @@ Value coordinates(Builder& ir, Value indices, Int axis) {
     if (i == rt::dimension(axis, indices.rank())) {
       chosen = ir.tensor(indices, DType::int64);
     } else {
-      const Value positions1 = positions(ir, indices, i);
-      chosen = detection::broadcast_to(ir, positions1, indices.shape());
+      const Value positions1 = builtin::aten::tensors::positions(ir, indices, i);
+      chosen = builtin::aten::tensors::broadcast_to(ir, positions1, indices.shape());
     }
     columns.push_back(chosen);
   }
@@ -63,8 +56,8 @@ std::optional<List<Value>> batched_gather(Builder& ir, Value x, Value indices, I
   const Shape shape = rt::concatenated(rt::sliced(indices.shape(), std::nullopt, -1, 1), Shape{1});
   List<Value> batch = {};
   for (const Int axis : rt::int_range(0, batch_dims, 1)) {
-    const Value positions1 = positions(ir, indices, axis);
-    batch.push_back(detection::broadcast_to(ir, positions1, shape));
+    const Value positions1 = builtin::aten::tensors::positions(ir, indices, axis);
+    batch.push_back(builtin::aten::tensors::broadcast_to(ir, positions1, shape));
   }
   const Value concat2 = op::concat(ir, rt::as<List<Scalar>>(rt::concatenated(batch, List<Value>{indices})), -1);
   const Value gather_nd3 = op::gather_nd(ir, x, concat2, 0);
@@ -89,7 +82,7 @@ Value true_positions(Builder& ir, Value flags) {
 std::optional<List<Value>> compress(Builder& ir, Value x, Value condition, std::optional<Int> axis) {
   Value chosen{};
   if (!axis.has_value()) {
-    const Value flat1 = detection::flat(ir, x);
+    const Value flat1 = builtin::aten::tensors::flat(ir, x);
     const Value true_positions2 = true_positions(ir, condition);
     chosen = op::gather(ir, flat1, true_positions2, 0);
   } else {

@@ -15,9 +15,9 @@ Value less_or_equal(Builder&, Scalar, Scalar);
 Value logical_not(Builder&, Scalar);
 Value logical_or(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::tensors {
 Value full(Builder&, const Shape&, Scalar, DType);
-}  // namespace popgen::core_target::detection
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::logic {
 
@@ -55,7 +55,7 @@ std::optional<List<Value>> is_nan(Builder& ir, Value x) {
     const Value equal1 = op::equal(ir, x, x);
     chosen = op::logical_not(ir, equal1);
   } else {
-    chosen = detection::full(ir, x.shape(), false, DType::bool_);
+    chosen = builtin::aten::tensors::full(ir, x.shape(), false, DType::bool_);
   }
   return List<Value>{chosen};
 }
@@ -63,7 +63,7 @@ std::optional<List<Value>> is_nan(Builder& ir, Value x) {
 // rewrite(op.is_inf)
 std::optional<List<Value>> is_inf(Builder& ir, Value x, bool negative, bool positive) {
   if (!(rt::is_floating(x.dtype()) && (negative || positive))) {
-    const Value full1 = detection::full(ir, x.shape(), false, DType::bool_);
+    const Value full1 = builtin::aten::tensors::full(ir, x.shape(), false, DType::bool_);
     return List<Value>{full1};
   }
   Value chosen{};

@@ -23,19 +23,19 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value sub(Builder&, Scalar, Scalar);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
-Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
-Value arange(Builder&, Size);
-Value flat(Builder&, Value);
-Value full(Builder&, const Shape&, Scalar, DType);
-Value take_at(Builder&, Value, Int, Size);
-}  // namespace popgen::core_target::detection
 namespace popgen::core_target::indexing {
-Value positions(Builder&, Value, Int);
 Value true_positions(Builder&, Value);
 }  // namespace popgen::core_target::indexing
+namespace popgen::builtin::aten::tensors {
+Value arange(Builder&, Size);
+Value flat(Builder&, Value);
+Value full_like(Builder&, Value, Scalar);
+Value move_axis(Builder&, Value, Int, Int);
+Value positions(Builder&, Value, Int);
+Value take_at(Builder&, Value, Int, Size);
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::orderings {
 
@@ -65,7 +65,7 @@ Value first_match(Builder& ir, Value x, Value extreme, Int axis, bool keepdims) 
   } else {
     matches = op::equal(ir, x, extreme);
   }
-  const Value positions3 = indexing::positions(ir, x, axis);
+  const Value positions3 = builtin::aten::tensors::positions(ir, x, axis);
   const Value where4 = op::where(ir, matches, positions3, rt::at(x.shape(), axis));
   return op::reduce_min(ir, where4, {axis}, keepdims);
 }
@@ -84,26 +84,6 @@ std::optional<List<Value>> arg_min(Builder& ir, Value x, Int axis, bool keepdims
   return List<Value>{first_match2};
 }
 
-Value permuted(Builder& ir, Value x, const List<Int>& order) {
-  if (order == rt::int_range(0, x.rank(), 1)) {
-    return x;
-  } else {
-    return op::transpose(ir, x, order);
-  }
-}
-
-Value move_axis(Builder& ir, Value x, Int source, Int target) {
-  List<Int> order = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    if (axis != rt::dimension(source, x.rank())) {
-      order.push_back(axis);
-    }
-  }
-  const Int dimension1 = rt::dimension(target, x.rank());
-  order = rt::inserted(order, dimension1, rt::dimension(source, x.rank()));
-  return permuted(ir, x, rt::sliced(order, std::nullopt, x.rank(), 1));
-}
-
 Value ascending(Builder& ir, Value keys) {
   const std::tuple<Value, Value> top_k1 = op::top_k(ir, keys, rt::at(keys.shape(), 0), -1, false, true);
   return std::get<1>(top_k1);
@@ -115,17 +95,17 @@ Value row_order(Builder& ir, Value table) {
   const Size count = rt::at(count_width, 0);
   const Size width = rt::at(count_width, 1);
   if (sizes::equal(width, 1) == 1) {
-    const Value flat1 = detection::flat(ir, table);
+    const Value flat1 = builtin::aten::tensors::flat(ir, table);
     return ascending(ir, flat1);
   }
-  Value order = detection::arange(ir, count);
+  Value order = builtin::aten::tensors::arange(ir, count);
   const std::optional<Size> count_or_none = width;
   const List<Value> first = {order};
   const List<Value> going = {};
   const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
   const Size i = std::get<0>(body);
   order = rt::at(std::get<1>(body), 0);
-  const Value take_at2 = detection::take_at(ir, table, 1, width - 1 - i);
+  const Value take_at2 = builtin::aten::tensors::take_at(ir, table, 1, width - 1 - i);
   const Value gather3 = op::gather(ir, take_at2, order, 0);
   const Value ascending4 = ascending(ir, gather3);
   const Value gather5 = op::gather(ir, order, ascending4, 0);
@@ -136,12 +116,8 @@ Value row_order(Builder& ir, Value table) {
 }
 
 Value inverted(Builder& ir, Value order) {
-  const Value arange1 = detection::arange(ir, rt::at(order.shape(), 0));
+  const Value arange1 = builtin::aten::tensors::arange(ir, rt::at(order.shape(), 0));
   return op::scatter_elements(ir, order, order, arange1, 0, "none");
-}
-
-Value full_like(Builder& ir, Value x, Scalar value) {
-  return detection::full(ir, x.shape(), value, x.dtype());
 }
 
 // rewrite(op.unique)
@@ -149,19 +125,19 @@ Value full_like(Builder& ir, Value x, Scalar value) {
 std::optional<List<Value>> unique(Builder& ir, Value x, std::optional<Int> axis, bool in_order) {
   std::tuple<Value, Int> source_along{};
   if (!axis.has_value()) {
-    const Value flat1 = detection::flat(ir, x);
+    const Value flat1 = builtin::aten::tensors::flat(ir, x);
     source_along = std::tuple<Value, Int>{flat1, 0};
   } else {
     source_along = std::tuple<Value, Int>{x, rt::dimension(*axis, x.rank())};
   }
   const Value source = std::get<0>(source_along);
   const Int along = std::get<1>(source_along);
-  const Value slices = move_axis(ir, source, along, 0);
+  const Value slices = builtin::aten::tensors::move_axis(ir, source, along, 0);
   const Size count = rt::at(slices.shape(), 0);
   const Value table = op::reshape(ir, slices, {count, rt::size_product(rt::sliced(slices.shape(), 1, std::nullopt, 1))},
       true);
   const Value order = row_order(ir, table);
-  const Value arange2 = detection::arange(ir, count);
+  const Value arange2 = builtin::aten::tensors::arange(ir, count);
   const Value sub3 = op::sub(ir, arange2, 1);
   const Value max4 = op::max(ir, sub3, 0);
   const Value before = op::gather(ir, order, max4, 0);
@@ -172,7 +148,7 @@ std::optional<List<Value>> unique(Builder& ir, Value x, std::optional<Int> axis,
   const Value tensor_long9 = ir.tensor(logical_not8, DType::int64);
   const Value differences = op::reduce_sum(ir, tensor_long9, {1}, false);
   const Value greater10 = op::greater(ir, differences, 0);
-  const Value arange11 = detection::arange(ir, count);
+  const Value arange11 = builtin::aten::tensors::arange(ir, count);
   const Value equal12 = op::equal(ir, arange11, 0);
   const Value is_first = op::logical_or(ir, greater10, equal12);
   const Value true_positions13 = indexing::true_positions(ir, is_first);
@@ -188,8 +164,8 @@ std::optional<List<Value>> unique(Builder& ir, Value x, std::optional<Int> axis,
     const Value inverted18 = inverted(ir, by_position);
     groups = op::gather(ir, inverted18, groups, 0);
   }
-  const Value full_like19 = full_like(ir, first, 0);
-  const Value full_like20 = full_like(ir, groups, 1);
+  const Value full_like19 = builtin::aten::tensors::full_like(ir, first, 0);
+  const Value full_like20 = builtin::aten::tensors::full_like(ir, groups, 1);
   const Value counts = op::scatter_elements(ir, full_like19, groups, full_like20, 0, "add");
   const Value gather21 = op::gather(ir, source, first, along);
   return List<Value>{gather21, first, groups, counts};

@@ -14,15 +14,19 @@ Value gather(Builder&, Scalar, Scalar, Int);
 Value is_nan(Builder&, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
-Value reciprocal(Builder&, Scalar);
 Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);
-}  // namespace popgen::core_target::detection
+Int largest_integer(Builder&, DType);
+}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::quantised::levels {
+Int least_integer(Builder&, DType);
+Value nearest_levels(Builder&, Value, Value, Value);
+}  // namespace popgen::builtin::quantised::levels
 
 namespace popgen::core_target::quantisation {
 
@@ -30,12 +34,12 @@ namespace popgen::core_target::quantisation {
 Value spread(Builder& ir, Value grid, Value x, Int axis, std::optional<Int> block_size) {
   const Value numbers = op::cast(ir, grid, DType::float32);
   if (block_size.has_value()) {
-    const Value arange1 = detection::arange(ir, rt::at(x.shape(), axis));
+    const Value arange1 = builtin::aten::tensors::arange(ir, rt::at(x.shape(), axis));
     const Value div2 = op::div(ir, arange1, *block_size);
     return op::gather(ir, numbers, div2, axis);
   }
   if (grid.rank() != 0) {
-    return detection::along(ir, numbers, axis, x.rank());
+    return builtin::aten::tensors::along(ir, numbers, axis, x.rank());
   } else {
     return numbers;
   }
@@ -54,21 +58,6 @@ std::optional<List<Value>> dequantised_by_arithmetic(Builder& ir, Value x, Value
   return List<Value>{mul3};
 }
 
-Int largest_integer(Builder&, DType dtype) {
-  if (dtype == DType::bool_) return 1;
-  return Int(rt::bits(dtype)) == 64 ? 9223372036854775807 : rt::int_pow(2, rt::is_signed(dtype) ?
-      Int(rt::bits(dtype)) - 1 : Int(rt::bits(dtype))) - 1;
-}
-
-Int least_integer(Builder& ir, DType dtype) {
-  if (rt::is_signed(dtype)) {
-    const Int largest_integer1 = largest_integer(ir, dtype);
-    return -largest_integer1 - 1;
-  } else {
-    return 0;
-  }
-}
-
 // rewrite(op.quantize_linear)
 std::optional<List<Value>> quantised_by_arithmetic(Builder& ir, Value x, Value scale, Value zero_point, Int axis,
     std::optional<Int> block_size) {
@@ -78,21 +67,11 @@ std::optional<List<Value>> quantised_by_arithmetic(Builder& ir, Value x, Value s
   const Value round3 = op::round(ir, div2);
   const Value spread4 = spread(ir, zero_point, x, axis, block_size);
   const Value levels = op::add(ir, round3, spread4);
-  const Int least_integer5 = least_integer(ir, dtype);
-  const Int largest_integer6 = largest_integer(ir, dtype);
+  const Int least_integer5 = builtin::quantised::levels::least_integer(ir, dtype);
+  const Int largest_integer6 = builtin::aten::tensors::largest_integer(ir, dtype);
   const Value clip7 = op::clip(ir, levels, least_integer5, largest_integer6);
   const Value cast8 = op::cast(ir, clip7, dtype);
   return List<Value>{cast8};
-}
-
-// As floats, before they are clamped. PyTorch multiplies by the reciprocal of the scale.
-Value nearest_levels(Builder& ir, Value x, Value scale, Value zero) {
-  const Value reciprocal1 = op::reciprocal(ir, scale);
-  const Value cast2 = op::cast(ir, reciprocal1, x.dtype());
-  const Value mul3 = op::mul(ir, x, cast2);
-  const Value round4 = op::round(ir, mul3);
-  const Value cast5 = op::cast(ir, zero, x.dtype());
-  return op::add(ir, round4, cast5);
 }
 
 // rewrite(op.quantize_within)
@@ -100,7 +79,7 @@ std::optional<List<Value>> quantised_within(Builder& ir, Value x, Value scale, V
     Int axis) {
   const Value spread1 = spread(ir, scale, x, axis, std::nullopt);
   const Value spread2 = spread(ir, zero_point, x, axis, std::nullopt);
-  Value levels = nearest_levels(ir, x, spread1, spread2);
+  Value levels = builtin::quantised::levels::nearest_levels(ir, x, spread1, spread2);
   if (zero_point.dtype() == DType::int32) {
     levels = op::cast(ir, levels, DType::float64);
   } else {

@@ -14,11 +14,14 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::tensors {
 Value flat(Builder&, Value);
 Value take_range(Builder&, Value, Int, Size, Size, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
-}  // namespace popgen::core_target::detection
+}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::quantised::levels {
+Value single(Builder&, Value);
+}  // namespace popgen::builtin::quantised::levels
 
 namespace popgen::core_target::quantised_weights {
 
@@ -178,7 +181,7 @@ Value rows_of(Builder& ir, Value grid, Value rows) {
   if (grid.rank() == 1) {
     const Value unsqueeze1 = op::unsqueeze(ir, grid, {1});
     const Value gather2 = op::gather(ir, unsqueeze1, rows, 0);
-    return detection::flat(ir, gather2);
+    return builtin::aten::tensors::flat(ir, gather2);
   } else {
     return op::gather(ir, grid, rows, 0);
   }
@@ -217,7 +220,7 @@ std::optional<List<Value>> gathered_levels(Builder& ir, Value x, Value indices, 
   if (is_by_row && block.has_value()) return std::nullopt;
   Value rows{};
   if (is_by_row) {
-    rows = detection::flat(ir, indices);
+    rows = builtin::aten::tensors::flat(ir, indices);
   } else {
     rows = indices;
   }
@@ -271,16 +274,16 @@ std::optional<Value> part_of(Builder& ir, Value x, Int axis, Size start, Size en
   if (is_along && block.has_value()) return std::nullopt;
   if (is_along || block.has_value()) {
     const Int at = is_along ? 0 : axis;
-    scale = detection::take_range(ir, scale, at, start, end, 1);
+    scale = builtin::aten::tensors::take_range(ir, scale, at, start, end, 1);
     std::optional<Value> new_zero{};
     if (!zero.has_value()) {
       new_zero = std::optional<Value>();
     } else {
-      new_zero = std::optional<Value>(detection::take_range(ir, *zero, at, start, end, 1));
+      new_zero = std::optional<Value>(builtin::aten::tensors::take_range(ir, *zero, at, start, end, 1));
     }
     zero = new_zero;
   }
-  const Value take_range8 = detection::take_range(ir, levels, axis, start, end, 1);
+  const Value take_range8 = builtin::aten::tensors::take_range(ir, levels, axis, start, end, 1);
   return op::dequantize_linear(ir, take_range8, scale, rt::as<std::optional<Scalar>>(zero), scaled, block);
 }
 
@@ -301,13 +304,10 @@ std::optional<List<Value>> split_levels(Builder& ir, Value x, const Shape& sizes
   List<Value> result = {};
   for (const Int i : rt::int_range(0, rt::len(sizes), 1)) {
     const Size size = rt::at(sizes, i);
-    result.push_back(detection::take_span(ir, x, axis, rt::size_total(rt::sliced(sizes, std::nullopt, i, 1)), size));
+    result.push_back(builtin::aten::tensors::take_span(ir, x, axis,
+        rt::size_total(rt::sliced(sizes, std::nullopt, i, 1)), size));
   }
   return result;
-}
-
-Value single(Builder& ir, Value x) {
-  return op::cast(ir, x, DType::float32);
 }
 
 // rewrite(op.mul, stage=STAGE, dtypes=["float16", "bfloat16", "float32"])
@@ -351,12 +351,12 @@ std::optional<List<Value>> scaled_columns(Builder& ir, Value product, Value fact
   }
   Value scale{};
   if (factors.shape() == rt::sliced(b.shape(), 1, std::nullopt, 1)) {
-    scale = single(ir, factors);
+    scale = builtin::quantised::levels::single(ir, factors);
   } else {
-    const Value single9 = single(ir, factors);
+    const Value single9 = builtin::quantised::levels::single(ir, factors);
     scale = op::reshape(ir, single9, {}, true);
   }
-  const Value single10 = single(ir, a);
+  const Value single10 = builtin::quantised::levels::single(ir, a);
   const Value dequantize_linear11 = op::dequantize_linear(ir, std::get<0>(*cast), scale, std::nullopt, 1, std::nullopt);
   const Value matmul12 = op::matmul(ir, single10, dequantize_linear11);
   const Value cast13 = op::cast(ir, matmul12, a.dtype());

@@ -5,73 +5,52 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value ceil(Builder&, Scalar);
 Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value div(Builder&, Scalar, Scalar);
-Value equal(Builder&, Scalar, Scalar);
 Value floor(Builder&, Scalar);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value gather_elements(Builder&, Scalar, Scalar, Int);
-Value greater(Builder&, Scalar, Scalar);
 Value greater_or_equal(Builder&, Scalar, Scalar);
 Value is_nan(Builder&, Scalar);
 Value less(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
 Value max(Builder&, Scalar, Scalar);
-Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
-Value neg(Builder&, Scalar);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::patches {
+Value planes(Builder&, Value, Int);
+}  // namespace popgen::builtin::aten::patches
+namespace popgen::builtin::aten::resizing {
+Value choose(Builder&, Truth, Value, Value);
+Size scaled(Builder&, Size, double);
+Value source_step(Builder&, Size, Size, double, bool, DType);
+Value weighted(Builder&, Value, Int, Value, Value);
+}  // namespace popgen::builtin::aten::resizing
+namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
 Value broadcast_to(Builder&, Value, const Shape&);
 Value take_span(Builder&, Value, Int, Size, Size);
-}  // namespace popgen::core_target::detection
+}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::gradients::interpolation {
+std::tuple<Value, Value> brought_inside(Builder&, Value, Size, const std::string&, bool);
+Value crossed(Builder&, Value, Value);
+Value crossed_2(Builder&, Value, Value);
+std::tuple<Value, Value, Value> filter_taps(Builder&, Value, const std::string&, double);
+}  // namespace popgen::builtin::gradients::interpolation
 
 namespace popgen::core_target::resizing {
 
-Size scaled(Builder& ir, Size n, double scale) {
-  if (rt::as<double>(rt::floor(scale * 1024.0)) == scale * 1024.0) {
-    return sizes::floordiv(n * rt::floor(scale * 1024.0), 1024);
-  }
-  const Value tensor1 = ir.tensor(n, DType::float64);
-  const Value mul2 = op::mul(ir, tensor1, scale);
-  const Value cast3 = op::cast(ir, mul2, DType::int64);
-  return rt::as_size(ir, cast3, true);
-}
-
-// How far apart the `m` samples are among the `n` pixels. A scale of 0 stands for none.
-Value source_step(Builder& ir, Size n, Size m, double scale, bool align_corners, DType dtype) {
-  if (align_corners) {
-    const Size size_sub1 = n - 1;
-    const Value tensor2 = ir.tensor(size_sub1 * sizes::minimum(m - 1, 1), dtype);
-    return op::div(ir, tensor2, sizes::maximum(m - 1, 1));
-  }
-  if (scale > 0.0) {
-    return ir.tensor(rt::float_div(1.0, scale), dtype);
-  } else {
-    const Value tensor3 = ir.tensor(n, dtype);
-    return op::div(ir, tensor3, m);
-  }
-}
-
-Value choose(Builder& ir, Truth truth, Value a, Value b) {
-  const Value tensor1 = ir.tensor(truth, DType::bool_);
-  return op::where(ir, tensor1, a, b);
-}
-
 // Where each of the `m` samples lies among the `n` pixels. A scale of 0 stands for none.
 Value sources(Builder& ir, Size n, Size m, double scale, const std::string& transformation, DType dtype) {
-  const Value arange1 = detection::arange(ir, m);
+  const Value arange1 = builtin::aten::tensors::arange(ir, m);
   const Value index = op::cast(ir, arange1, dtype);
   if (transformation == "asymmetric") {
     if (scale > 0.0) {
@@ -81,7 +60,7 @@ Value sources(Builder& ir, Size n, Size m, double scale, const std::string& tran
       return op::div(ir, mul2, m);
     }
   }
-  const Value step = source_step(ir, n, m, scale, transformation == "align_corners", dtype);
+  const Value step = builtin::aten::resizing::source_step(ir, n, m, scale, transformation == "align_corners", dtype);
   if (transformation == "align_corners") return op::mul(ir, index, step);
   const Value add3 = op::add(ir, index, 0.5);
   const Value mul4 = op::mul(ir, add3, step);
@@ -95,7 +74,7 @@ Value sources(Builder& ir, Size n, Size m, double scale, const std::string& tran
   if (transformation == "pytorch_half_pixel") {
     const Truth size_greater8 = sizes::less(1, m);
     const Value tensor9 = ir.tensor(0, dtype);
-    return choose(ir, size_greater8, centres, tensor9);
+    return builtin::aten::resizing::choose(ir, size_greater8, centres, tensor9);
   } else {
     return centres;
   }
@@ -105,7 +84,7 @@ Value nearest_pixels(Builder& ir, Size n, Size m, double scale, const std::strin
     const std::string& rounding) {
   if (transformation == "asymmetric" && rounding == "floor" && scale >= 1.0 &&
       scale == rt::as<double>(rt::truncate(scale))) {
-    const Value arange1 = detection::arange(ir, m);
+    const Value arange1 = builtin::aten::tensors::arange(ir, m);
     const Value div2 = op::div(ir, arange1, rt::truncate(scale));
     return rt::with_shape(ir, div2, {m});
   }
@@ -123,70 +102,6 @@ Value nearest_pixels(Builder& ir, Size n, Size m, double scale, const std::strin
   return op::clip(ir, tensor_long4, 0, n - 1);
 }
 
-Value cubic(Builder& ir, Value distance, double a) {
-  const Value mul1 = op::mul(ir, a + 2.0, distance);
-  const Value sub2 = op::sub(ir, mul1, a + 3.0);
-  const Value mul3 = op::mul(ir, sub2, distance);
-  const Value mul4 = op::mul(ir, mul3, distance);
-  const Value near = op::add(ir, mul4, 1);
-  const Value sub5 = op::sub(ir, distance, 5);
-  const Value mul6 = op::mul(ir, sub5, distance);
-  const Value add7 = op::add(ir, mul6, 8);
-  const Value mul8 = op::mul(ir, add7, distance);
-  const Value sub9 = op::sub(ir, mul8, 4);
-  const Value far = op::mul(ir, sub9, a);
-  const Value less10 = op::less(ir, distance, 1);
-  const Value less11 = op::less(ir, distance, 2);
-  const Value where12 = op::where(ir, less11, far, 0);
-  return op::where(ir, less10, near, where12);
-}
-
-// For a last axis of size 1: the pixels around each position, their weights, and the slopes of those.
-std::tuple<Value, Value, Value> filter_taps(Builder& ir, Value source, const std::string& mode, double a) {
-  if (mode == "nearest") {
-    const Value round1 = op::round(ir, source);
-    const Value float_constants2 = rt::float_constants(ir, {1.0}, source.dtype());
-    const Value float_constants3 = rt::float_constants(ir, {0.0}, source.dtype());
-    return {round1, float_constants2, float_constants3};
-  }
-  const Value offsets = rt::float_constants(ir, mode == "linear" ? List<double>{0.0, 1.0} :
-      List<double>{-1.0, 0.0, 1.0, 2.0}, source.dtype());
-  const Value floor4 = op::floor(ir, source);
-  const Value taps = op::add(ir, floor4, offsets);
-  const Value sub5 = op::sub(ir, taps, source);
-  const Value distance = op::abs(ir, sub5);
-  const Value greater6 = op::greater(ir, offsets, 0);
-  const Value tensor7 = ir.tensor(1, source.dtype());
-  const Value towards = op::where(ir, greater6, tensor7, -1);
-  if (mode == "linear") {
-    const Value sub8 = op::sub(ir, 1, distance);
-    return {taps, sub8, towards};
-  }
-  const Value mul9 = op::mul(ir, 3.0 * (a + 2.0), distance);
-  const Value sub10 = op::sub(ir, mul9, 2.0 * (a + 3.0));
-  const Value near = op::mul(ir, sub10, distance);
-  const Value mul11 = op::mul(ir, 3, distance);
-  const Value sub12 = op::sub(ir, mul11, 10);
-  const Value mul13 = op::mul(ir, sub12, distance);
-  const Value add14 = op::add(ir, mul13, 8);
-  const Value far = op::mul(ir, add14, a);
-  const Value cubic15 = cubic(ir, distance, a);
-  const Value neg16 = op::neg(ir, towards);
-  const Value less17 = op::less(ir, distance, 1);
-  const Value where18 = op::where(ir, less17, near, far);
-  const Value mul19 = op::mul(ir, neg16, where18);
-  return {taps, cubic15, mul19};
-}
-
-// A row of `taps` and `weights` gives one entry along `axis`. Taps past the border repeat it.
-Value weighted(Builder& ir, Value x, Int axis, Value taps, Value weights) {
-  const Value clip1 = op::clip(ir, taps, 0, rt::at(x.shape(), axis) - 1);
-  const Value pixels = op::gather(ir, x, clip1, axis);
-  const Value unsqueeze2 = op::unsqueeze(ir, weights, rt::int_range(2, x.rank() - axis + 1, 1));
-  const Value mul3 = op::mul(ir, pixels, unsqueeze2);
-  return op::reduce_sum(ir, mul3, {axis + 1}, false);
-}
-
 Value interpolated(Builder& ir, Value x, Int axis, Value at, const std::string& mode, double a, bool exclude_outside) {
   Value chosen{};
   if (mode == "linear") {
@@ -195,7 +110,8 @@ Value interpolated(Builder& ir, Value x, Int axis, Value at, const std::string& 
     chosen = at;
   }
   const Value unsqueeze2 = op::unsqueeze(ir, chosen, {1});
-  const std::tuple<Value, Value, Value> taps_weights = filter_taps(ir, unsqueeze2, mode, a);
+  const std::tuple<Value, Value, Value> taps_weights = builtin::gradients::interpolation::filter_taps(ir, unsqueeze2,
+      mode, a);
   const Value taps = std::get<0>(taps_weights);
   Value weights = std::get<1>(taps_weights);
   [[maybe_unused]] const Value unused = std::get<2>(taps_weights);
@@ -208,7 +124,7 @@ Value interpolated(Builder& ir, Value x, Int axis, Value at, const std::string& 
     weights = op::div(ir, weights, reduce_sum6);
   }
   const Value tensor_long7 = ir.tensor(taps, DType::int64);
-  return weighted(ir, x, axis, tensor_long7, weights);
+  return builtin::aten::resizing::weighted(ir, x, axis, tensor_long7, weights);
 }
 
 // rewrite(op.resize, widen=True)
@@ -225,7 +141,7 @@ std::optional<List<Value>> resize(Builder& ir, Value x, const std::optional<List
     const double scale = !scales.has_value() ? 0.0 : rt::at(*scales, axis);
     Size m{};
     if (!sizes.has_value()) {
-      m = scaled(ir, n, scale);
+      m = builtin::aten::resizing::scaled(ir, n, scale);
     } else {
       m = rt::at(*sizes, axis);
     }
@@ -242,37 +158,6 @@ std::optional<List<Value>> resize(Builder& ir, Value x, const std::optional<List
   return List<Value>{y};
 }
 
-// The position that the padding reads in its place, and the slope of that.
-std::tuple<Value, Value> brought_inside(Builder& ir, Value source, Size n, const std::string& padding,
-    bool align_corners) {
-  Value slope = ir.tensor(1, source.dtype());
-  if (padding == "zeros") return {source, slope};
-  if (padding == "reflection") {
-    const double low = align_corners ? 0.0 : -0.5;
-    const Value span = ir.tensor(align_corners ? sizes::maximum(n - 1, 1) : n, source.dtype());
-    const Value sub1 = op::sub(ir, source, low);
-    const Value abs2 = op::abs(ir, sub1);
-    const Value mul3 = op::mul(ir, span, 2);
-    const Value phase = op::mod(ir, abs2, mul3, true);
-    const Value less4 = op::less(ir, source, low);
-    const Value less5 = op::less(ir, phase, span);
-    const Value equal6 = op::equal(ir, less4, less5);
-    const Value neg7 = op::neg(ir, slope);
-    slope = op::where(ir, equal6, neg7, slope);
-    const Value less8 = op::less(ir, phase, span);
-    const Value mul9 = op::mul(ir, span, 2);
-    const Value sub10 = op::sub(ir, mul9, phase);
-    const Value where11 = op::where(ir, less8, phase, sub10);
-    source = op::add(ir, where11, low);
-  }
-  const Value clip12 = op::clip(ir, source, 0, n - 1);
-  const Value greater13 = op::greater(ir, source, 0);
-  const Value less14 = op::less(ir, source, n - 1);
-  const Value logical_and15 = op::logical_and(ir, greater13, less14);
-  const Value where16 = op::where(ir, logical_and15, slope, 0);
-  return {clip12, where16};
-}
-
 // The pixels along one axis, their weights, and whether they exist.
 List<Value> grid_taps(Builder& ir, Value coordinate, Size n, const std::string& mode, const std::string& padding,
     bool align_corners, bool is_image) {
@@ -282,18 +167,21 @@ List<Value> grid_taps(Builder& ir, Value coordinate, Size n, const std::string& 
   const Value mul3 = op::mul(ir, add2, half);
   Value at = op::sub(ir, mul3, align_corners ? 0.0 : 0.5);
   if (mode != "cubic" && padding != "zeros") {
-    const std::tuple<Value, Value> brought_inside4 = brought_inside(ir, at, n, padding, align_corners);
+    const std::tuple<Value, Value> brought_inside4 = builtin::gradients::interpolation::brought_inside(ir, at, n,
+        padding, align_corners);
     at = std::get<0>(brought_inside4);
     const Value is_nan5 = op::is_nan(ir, at);
     const Value tensor6 = ir.tensor(is_image ? 0 : n - 1, at.dtype());
     at = op::where(ir, is_nan5, tensor6, at);
   }
-  const std::tuple<Value, Value, Value> taps_weights = filter_taps(ir, at, mode, -0.75);
+  const std::tuple<Value, Value, Value> taps_weights = builtin::gradients::interpolation::filter_taps(ir, at, mode,
+      -0.75);
   Value taps = std::get<0>(taps_weights);
   const Value weights = std::get<1>(taps_weights);
   [[maybe_unused]] const Value unused = std::get<2>(taps_weights);
   if (mode == "cubic") {
-    const std::tuple<Value, Value> brought_inside7 = brought_inside(ir, taps, n, padding, align_corners);
+    const std::tuple<Value, Value> brought_inside7 = builtin::gradients::interpolation::brought_inside(ir, taps, n,
+        padding, align_corners);
     taps = std::get<0>(brought_inside7);
   }
   const Value greater_or_equal8 = op::greater_or_equal(ir, taps, 0);
@@ -304,35 +192,12 @@ List<Value> grid_taps(Builder& ir, Value coordinate, Size n, const std::string& 
   return {tensor_long11, weights, exists};
 }
 
-// `x` with its last `count` axes merged.
-Value planes(Builder& ir, Value x, Int count) {
-  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, -count, 1);
-  return op::reshape(ir, x, rt::concatenated(sliced1, Shape{rt::size_product(rt::sliced(x.shape(), -count, std::nullopt,
-      1))}), true);
-}
-
 // Each of the taps `a` with each of the taps `b`.
 Value crossed(Builder& ir, Value a, Value b) {
   const Value unsqueeze1 = op::unsqueeze(ir, a, {-1});
   const Value unsqueeze2 = op::unsqueeze(ir, b, {-2});
-  const Value add3 = op::add(ir, unsqueeze1, unsqueeze2);
-  return planes(ir, add3, 2);
-}
-
-// Each of the taps `a` with each of the taps `b`.
-Value crossed_2(Builder& ir, Value a, Value b) {
-  const Value unsqueeze1 = op::unsqueeze(ir, a, {-1});
-  const Value unsqueeze2 = op::unsqueeze(ir, b, {-2});
-  const Value mul3 = op::mul(ir, unsqueeze1, unsqueeze2);
-  return planes(ir, mul3, 2);
-}
-
-// Each of the taps `a` with each of the taps `b`.
-Value crossed_3(Builder& ir, Value a, Value b) {
-  const Value unsqueeze1 = op::unsqueeze(ir, a, {-1});
-  const Value unsqueeze2 = op::unsqueeze(ir, b, {-2});
   const Value logical_and3 = op::logical_and(ir, unsqueeze1, unsqueeze2);
-  return planes(ir, logical_and3, 2);
+  return builtin::aten::patches::planes(ir, logical_and3, 2);
 }
 
 // rewrite(op.grid_sample, widen=True)
@@ -348,15 +213,15 @@ std::optional<List<Value>> grid_sample(Builder& ir, Value x, Value grid, const s
   const Shape column = rt::sliced(x.shape(), 2, std::nullopt, 1);
   for (const Int i : rt::int_range(0, rt::len(column), 1)) {
     const Size n = rt::at(column, i);
-    const Value take_span1 = detection::take_span(ir, coordinates, 3, count - 1 - i, 1);
+    const Value take_span1 = builtin::aten::tensors::take_span(ir, coordinates, 3, count - 1 - i, 1);
     const List<Value> own = grid_taps(ir, take_span1, n, mode, padding, align_corners, count == 2);
     const Value mul2 = op::mul(ir, pixels, n);
-    pixels = crossed(ir, mul2, rt::at(own, 0));
-    weights = crossed_2(ir, weights, rt::at(own, 1));
-    exists = crossed_3(ir, exists, rt::at(own, 2));
+    pixels = builtin::gradients::interpolation::crossed(ir, mul2, rt::at(own, 0));
+    weights = builtin::gradients::interpolation::crossed_2(ir, weights, rt::at(own, 1));
+    exists = crossed(ir, exists, rt::at(own, 2));
   }
   const Shape shape = rt::concatenated(lead, rt::sliced(pixels.shape(), 2, std::nullopt, 1));
-  const Value broadcast_to3 = detection::broadcast_to(ir, pixels, shape);
+  const Value broadcast_to3 = builtin::aten::tensors::broadcast_to(ir, pixels, shape);
   const Value places = op::reshape(ir, broadcast_to3, rt::concatenated(lead,
       Shape{rt::size_product(rt::sliced(shape, 2, std::nullopt, 1))}), true);
   const Value reshape4 = op::reshape(ir, x, rt::concatenated(lead,

@@ -13,17 +13,15 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
-Value broadcast_to(Builder&, Value, const Shape&);
-Value take_span(Builder&, Value, Int, Size, Size);
-Shape with_size(Builder&, Shape, Int, Size);
-}  // namespace popgen::core_target::detection
-namespace popgen::core_target::indexing {
-Value positions(Builder&, Value, Int);
-}  // namespace popgen::core_target::indexing
 namespace popgen::core_target::movement {
 Value pad_by_gather(Builder&, Value, const Shape&, const std::string&);
 }  // namespace popgen::core_target::movement
+namespace popgen::builtin::aten::tensors {
+Value broadcast_to(Builder&, Value, const Shape&);
+Value positions(Builder&, Value, Int);
+Value take_span(Builder&, Value, Int, Size, Size);
+Shape with_size(Builder&, Shape, Int, Size);
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::shapes {
 
@@ -66,7 +64,8 @@ std::optional<List<Value>> split(Builder& ir, Value x, const Shape& sizes, Int a
   List<Value> result = {};
   for (const Int i : rt::int_range(0, rt::len(sizes), 1)) {
     const Size size = rt::at(sizes, i);
-    result.push_back(detection::take_span(ir, x, axis, rt::size_total(rt::sliced(sizes, std::nullopt, i, 1)), size));
+    result.push_back(builtin::aten::tensors::take_span(ir, x, axis,
+        rt::size_total(rt::sliced(sizes, std::nullopt, i, 1)), size));
   }
   return result;
 }
@@ -76,17 +75,17 @@ Value padded_axis(Builder& ir, Value x, Int axis, Size before, Size after, Value
   const Size length = rt::at(x.shape(), axis) + before + after;
   List<Value> pieces = {x};
   if (sizes::less_equal(before, 0) != 1) {
-    const Shape with_size1 = detection::with_size(ir, x.shape(), axis, sizes::maximum(before, 0));
-    const Value broadcast_to2 = detection::broadcast_to(ir, filler, with_size1);
+    const Shape with_size1 = builtin::aten::tensors::with_size(ir, x.shape(), axis, sizes::maximum(before, 0));
+    const Value broadcast_to2 = builtin::aten::tensors::broadcast_to(ir, filler, with_size1);
     pieces = rt::inserted(pieces, 0, broadcast_to2);
   }
   if (sizes::less_equal(after, 0) != 1) {
-    const Shape with_size3 = detection::with_size(ir, x.shape(), axis, sizes::maximum(after, 0));
-    const Value broadcast_to4 = detection::broadcast_to(ir, filler, with_size3);
+    const Shape with_size3 = builtin::aten::tensors::with_size(ir, x.shape(), axis, sizes::maximum(after, 0));
+    const Value broadcast_to4 = builtin::aten::tensors::broadcast_to(ir, filler, with_size3);
     pieces = rt::concatenated(pieces, List<Value>{broadcast_to4});
   }
   const Value concat5 = op::concat(ir, rt::as<List<Scalar>>(pieces), axis);
-  return detection::take_span(ir, concat5, axis, sizes::maximum(-before, 0), length);
+  return builtin::aten::tensors::take_span(ir, concat5, axis, sizes::maximum(-before, 0), length);
 }
 
 // rewrite(op.pad)
@@ -111,8 +110,8 @@ std::optional<List<Value>> pad(Builder& ir, Value x, const Shape& pads, std::opt
 
 // rewrite(op.trilu)
 std::optional<List<Value>> trilu(Builder& ir, Value x, Size k, bool upper) {
-  const Value positions1 = indexing::positions(ir, x, -1);
-  const Value positions2 = indexing::positions(ir, x, -2);
+  const Value positions1 = builtin::aten::tensors::positions(ir, x, -1);
+  const Value positions2 = builtin::aten::tensors::positions(ir, x, -2);
   const Value diagonals = op::sub(ir, positions1, positions2);
   Value condition{};
   if (upper) {

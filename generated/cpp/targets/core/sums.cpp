@@ -14,17 +14,15 @@ Value max(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
-Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
-}  // namespace popgen::core_target::detection
-namespace popgen::core_target::indexing {
 Value positions(Builder&, Value, Int);
-}  // namespace popgen::core_target::indexing
+Value reverse(Builder&, Value, const List<Int>&);
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::sums {
 
@@ -46,27 +44,13 @@ std::optional<List<Value>> reduce_l2(Builder& ir, Value x, const List<Int>& axes
   return List<Value>{sqrt3};
 }
 
-Value reverse(Builder& ir, Value x, const List<Int>& axes) {
-  List<Int> wrapped = {};
-  for (const Int axis : axes) {
-    wrapped.push_back(rt::dimension(axis, x.rank()));
-  }
-  if (x.rank() == 0 || rt::len(wrapped) == 0) return x;
-  const Int count = rt::len(wrapped);
-  const List<Int> repeated1 = rt::repeated(List<Int>{-1}, count);
-  const List<Int> repeated2 = rt::repeated(List<Int>{-9223372036854775807}, count);
-  const Value slice3 = op::slice(ir, x, rt::as<Shape>(repeated1), rt::as<Shape>(repeated2), wrapped,
-      rt::repeated(List<Int>{-1}, count));
-  return rt::with_shape(ir, slice3, x.shape());
-}
-
 // `x` moved along `axis`, with zeros in front.
 Value delayed(Builder& ir, Value x, Int axis, Value distance) {
-  const Value arange1 = detection::arange(ir, rt::at(x.shape(), axis));
+  const Value arange1 = builtin::aten::tensors::arange(ir, rt::at(x.shape(), axis));
   const Value sub2 = op::sub(ir, arange1, distance);
   const Value max3 = op::max(ir, sub2, 0);
   const Value earlier = op::gather(ir, x, max3, axis);
-  const Value positions4 = indexing::positions(ir, x, axis);
+  const Value positions4 = builtin::aten::tensors::positions(ir, x, axis);
   const Value less5 = op::less(ir, positions4, distance);
   const Value where6 = op::where(ir, less5, 0, earlier);
   return rt::with_shape(ir, where6, x.shape());
@@ -100,14 +84,14 @@ Value running_sums(Builder& ir, Value x, Int axis) {
 // rewrite(op.cum_sum, widen=True)
 std::optional<List<Value>> cum_sum(Builder& ir, Value x, Int axis, bool exclusive, bool backwards) {
   const List<Int> flipped = backwards ? List<Int>{axis} : List<Int>{};
-  const Value reverse1 = reverse(ir, x, flipped);
+  const Value reverse1 = builtin::aten::tensors::reverse(ir, x, flipped);
   Value sums = running_sums(ir, reverse1, rt::dimension(axis, x.rank()));
   if (exclusive) {
     const Int dimension2 = rt::dimension(axis, x.rank());
     const Value tensor3 = ir.tensor(1, DType::int64);
     sums = delayed(ir, sums, dimension2, tensor3);
   }
-  const Value reverse4 = reverse(ir, sums, flipped);
+  const Value reverse4 = builtin::aten::tensors::reverse(ir, sums, flipped);
   return List<Value>{reverse4};
 }
 

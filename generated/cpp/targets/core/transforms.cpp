@@ -5,211 +5,56 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
-Value arg_max(Builder&, Scalar, Int, bool);
 Value cast(Builder&, Scalar, DType);
 Value concat(Builder&, const List<Scalar>&, Int);
 Value cos(Builder&, Scalar);
 Value div(Builder&, Scalar, Scalar);
-Value equal(Builder&, Scalar, Scalar);
-Value expand(Builder&, Scalar, const Shape&);
-Value gather_elements(Builder&, Scalar, Scalar, Int);
-Value greater(Builder&, Scalar, Scalar);
-Value greater_or_equal(Builder&, Scalar, Scalar);
-Value imag(Builder&, Scalar);
-Value logical_and(Builder&, Scalar, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
-Value neg(Builder&, Scalar);
-Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
-Value real(Builder&, Scalar);
 Value reduce_prod(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value sin(Builder&, Scalar);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
-Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::core_target::detection {
+namespace popgen::builtin::aten::elimination {
+Value determinant_factors(Builder&, Value);
+}  // namespace popgen::builtin::aten::elimination
+namespace popgen::builtin::aten::fourier {
+Value fitted(Builder&, Value, Int, Size);
+}  // namespace popgen::builtin::aten::fourier
+namespace popgen::builtin::aten::tensors {
 Value along(Builder&, Value, Int, Int);
 Value arange(Builder&, Size);
-Value broadcast_to(Builder&, Value, const Shape&);
-Value column(Builder&, Value, Size);
-Value full(Builder&, const Shape&, Scalar, DType);
-Value row(Builder&, Value, Size);
-Value take_at(Builder&, Value, Int, Size);
-Value take_span(Builder&, Value, Int, Size, Size);
-}  // namespace popgen::core_target::detection
-namespace popgen::core_target::indexing {
-Value positions(Builder&, Value, Int);
-}  // namespace popgen::core_target::indexing
-namespace popgen::core_target::orderings {
 Value full_like(Builder&, Value, Scalar);
 Value move_axis(Builder&, Value, Int, Int);
-}  // namespace popgen::core_target::orderings
+Value take_at(Builder&, Value, Int, Size);
+Value take_span(Builder&, Value, Int, Size, Size);
+}  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::core_target::transforms {
 
-Value row_numbers(Builder& ir, Value a) {
-  return indexing::positions(ir, a, -2);
-}
-
-Value column_numbers(Builder& ir, Value a) {
-  return indexing::positions(ir, a, -1);
-}
-
-Size short_side(Builder&, Value a) {
-  const Size at1 = rt::at(a.shape(), -2);
-  return sizes::minimum(at1, rt::at(a.shape(), -1));
-}
-
-// The magnitude by which LAPACK picks a pivot.
-Value pivot_size(Builder& ir, Value x) {
-  if (rt::is_complex(x.dtype())) {
-    const Value real1 = op::real(ir, x);
-    const Value abs2 = op::abs(ir, real1);
-    const Value imag3 = op::imag(ir, x);
-    const Value abs4 = op::abs(ir, imag3);
-    return op::add(ir, abs2, abs4);
-  } else {
-    return op::abs(ir, x);
-  }
-}
-
-// The order of `numbers` that swaps two of them.
-Value exchange(Builder& ir, Value numbers, Value i, Value j) {
-  const Value equal1 = op::equal(ir, numbers, i);
-  const Value equal2 = op::equal(ir, numbers, j);
-  const Value where3 = op::where(ir, equal2, i, numbers);
-  return op::where(ir, equal1, j, where3);
-}
-
-// `order` is a column of row numbers for each matrix.
-Value take_rows(Builder& ir, Value a, Value order) {
-  const Shape sliced1 = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Value expand2 = op::expand(ir, order, rt::concatenated(sliced1, Shape{1, rt::at(a.shape(), -1)}));
-  return op::gather_elements(ir, a, expand2, a.rank() - 2);
-}
-
-// L and U in one matrix; the row that each step swapped in; and the order of the rows after all, as a column.
-std::tuple<Value, Value, Value> lu_factors(Builder& ir, Value a) {
-  const Value rows = row_numbers(ir, a);
-  const Value columns = column_numbers(ir, a);
-  const Size short_side1 = short_side(ir, a);
-  const Value steps = detection::arange(ir, short_side1);
-  const Shape sliced3 = rt::sliced(a.shape(), std::nullopt, -2, 1);
-  const Size short_side2 = short_side(ir, a);
-  Value swaps = detection::full(ir, rt::concatenated(sliced3, Shape{short_side2}), 0, DType::int64);
-  Value order = detection::broadcast_to(ir, rows, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -1, 1),
-      Shape{1}));
-  const Size short_side4 = short_side(ir, a);
-  if (sizes::equal(short_side4, 0) == 1) return {a, swaps, order};
-  const std::optional<Size> count = short_side(ir, a);
-  const List<Value> first = {swaps, order, a};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size k = std::get<0>(body);
-  swaps = rt::at(std::get<1>(body), 0);
-  order = rt::at(std::get<1>(body), 1);
-  a = rt::at(std::get<1>(body), 2);
-  const Value greater_or_equal5 = op::greater_or_equal(ir, rows, k);
-  const Value column6 = detection::column(ir, a, k);
-  const Value pivot_size7 = pivot_size(ir, column6);
-  const Value where8 = op::where(ir, greater_or_equal5, pivot_size7, -1);
-  const Value best = op::arg_max(ir, where8, a.rank() - 2, true);
-  const Value tensor9 = ir.tensor(k, DType::int64);
-  const Value swap = transforms::exchange(ir, rows, tensor9, best);
-  const Value equal10 = op::equal(ir, steps, k);
-  const Value squeeze11 = op::squeeze(ir, best, {a.rank() - 1});
-  swaps = op::where(ir, equal10, squeeze11, swaps);
-  order = take_rows(ir, order, swap);
-  a = take_rows(ir, a, swap);
-  const Value column12 = detection::column(ir, a, k);
-  const Value pivot = detection::row(ir, column12, k);
-  const Value column13 = detection::column(ir, a, k);
-  const Value equal14 = op::equal(ir, pivot, 0);
-  const Value where15 = op::where(ir, equal14, 1, pivot);
-  const Value factors = op::div(ir, column13, where15);
-  const Value greater16 = op::greater(ir, rows, k);
-  const Value greater_or_equal17 = op::greater_or_equal(ir, columns, k);
-  const Value logical_and18 = op::logical_and(ir, greater16, greater_or_equal17);
-  const Value equal19 = op::equal(ir, columns, k);
-  const Value row20 = detection::row(ir, a, k);
-  const Value mul21 = op::mul(ir, factors, row20);
-  const Value sub22 = op::sub(ir, a, mul21);
-  const Value where23 = op::where(ir, equal19, factors, sub22);
-  a = op::where(ir, logical_and18, where23, a);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {swaps, order, a}, {});
-  swaps = rt::at(last, 0);
-  order = rt::at(last, 1);
-  a = rt::at(last, 2);
-  return {a, swaps, order};
-}
-
-Value corner(Builder& ir, Value a, Size height, Size width) {
-  const Value take_span1 = detection::take_span(ir, a, -2, 0, height);
-  return detection::take_span(ir, take_span1, -1, 0, width);
-}
-
-Value main_diagonal(Builder& ir, Value a) {
-  const Size n = short_side(ir, a);
-  const Value arange1 = detection::arange(ir, n);
-  const Value unsqueeze2 = op::unsqueeze(ir, arange1, {1});
-  const Value index = op::expand(ir, unsqueeze2, rt::concatenated(rt::sliced(a.shape(), std::nullopt, -2, 1),
-      Shape{n, 1}));
-  const Value corner3 = corner(ir, a, n, n);
-  const Value gather_elements4 = op::gather_elements(ir, corner3, index, a.rank() - 1);
-  return op::squeeze(ir, gather_elements4, {a.rank() - 1});
-}
-
-// Numbers along the last axis whose product is the determinant.
-Value determinant_factors(Builder& ir, Value a) {
-  const std::tuple<Value, Value, Value> lu_swaps = lu_factors(ir, a);
-  const Value lu = std::get<0>(lu_swaps);
-  const Value swaps = std::get<1>(lu_swaps);
-  [[maybe_unused]] const Value unused = std::get<2>(lu_swaps);
-  const Size short_side1 = short_side(ir, a);
-  const Value arange2 = detection::arange(ir, short_side1);
-  const Value equal3 = op::equal(ir, swaps, arange2);
-  const Value main_diagonal4 = main_diagonal(ir, lu);
-  const Value main_diagonal5 = main_diagonal(ir, lu);
-  const Value neg6 = op::neg(ir, main_diagonal5);
-  return op::where(ir, equal3, main_diagonal4, neg6);
-}
-
 // rewrite(op.det, widen=True)
 std::optional<List<Value>> det(Builder& ir, Value x) {
-  const Value determinant_factors1 = determinant_factors(ir, x);
+  const Value determinant_factors1 = builtin::aten::elimination::determinant_factors(ir, x);
   const Value reduce_prod2 = op::reduce_prod(ir, determinant_factors1, {-1}, false);
   return List<Value>{reduce_prod2};
 }
 
-// `x` cut or padded with zeros to the length `n`.
-Value fitted(Builder& ir, Value x, Int axis, Size n) {
-  if (sizes::less_equal(n, rt::at(x.shape(), axis)) != 1) {
-    Shape pads = {};
-    for (const Int side : rt::int_range(0, 2 * x.rank(), 1)) {
-      pads.push_back(side == x.rank() + axis ? sizes::maximum(n - rt::at(x.shape(), axis), 0) : 0);
-    }
-    x = op::pad(ir, x, pads, std::nullopt, "constant");
-  }
-  return detection::take_span(ir, x, axis, 0, n);
-}
-
 // The real and imaginary parts of the operand of `dft`, with the signal on the last axis.
 std::tuple<Value, Value> signal_parts(Builder& ir, Value x, Int axis, Size length) {
-  const Value fitted1 = fitted(ir, x, axis, length);
-  const Value signal = orderings::move_axis(ir, fitted1, axis, -2);
-  const Value real = detection::take_at(ir, signal, -1, 0);
+  const Value fitted1 = builtin::aten::fourier::fitted(ir, x, axis, length);
+  const Value signal = builtin::aten::tensors::move_axis(ir, fitted1, axis, -2);
+  const Value real = builtin::aten::tensors::take_at(ir, signal, -1, 0);
   const bool guard2 = rt::guard(ir, sizes::equal(rt::at(x.shape(), -1), 2), "the signal is complex");
   Value chosen{};
   if (guard2) {
-    chosen = detection::take_at(ir, signal, -1, 1);
+    chosen = builtin::aten::tensors::take_at(ir, signal, -1, 1);
   } else {
-    chosen = orderings::full_like(ir, real, 0);
+    chosen = builtin::aten::tensors::full_like(ir, real, 0);
   }
   return {real, chosen};
 }
@@ -235,13 +80,13 @@ Shape radices(Builder&, Size length) {
 std::tuple<Value, Value> merged(Builder& ir, Value real, Value imag, Size radix, Size offsets, double turn) {
   const Shape batch = rt::sliced(real.shape(), std::nullopt, -2, 1);
   const Size short_ = rt::at(real.shape(), -2);
-  const Value arange1 = detection::arange(ir, short_);
-  const Value along2 = detection::along(ir, arange1, 0, 3);
-  const Value arange3 = detection::arange(ir, radix);
-  const Value along4 = detection::along(ir, arange3, 1, 3);
+  const Value arange1 = builtin::aten::tensors::arange(ir, short_);
+  const Value along2 = builtin::aten::tensors::along(ir, arange1, 0, 3);
+  const Value arange3 = builtin::aten::tensors::arange(ir, radix);
+  const Value along4 = builtin::aten::tensors::along(ir, arange3, 1, 3);
   const Value mul5 = op::mul(ir, along4, short_);
   const Value frequencies = op::add(ir, along2, mul5);
-  const Value arange6 = detection::arange(ir, radix);
+  const Value arange6 = builtin::aten::tensors::arange(ir, radix);
   const Value mul7 = op::mul(ir, frequencies, arange6);
   const Value mod8 = op::mod(ir, mul7, sizes::maximum(short_ * radix, 1), false);
   const Value steps = op::cast(ir, mod8, real.dtype());
@@ -256,12 +101,12 @@ std::tuple<Value, Value> merged(Builder& ir, Value real, Value imag, Size radix,
   const Value matmul11 = op::matmul(ir, cos, a);
   const Value matmul12 = op::matmul(ir, sin, b);
   const Value sub13 = op::sub(ir, matmul11, matmul12);
-  const Value move_axis14 = orderings::move_axis(ir, sub13, -2, -3);
+  const Value move_axis14 = builtin::aten::tensors::move_axis(ir, sub13, -2, -3);
   const Value reshape15 = op::reshape(ir, move_axis14, shape, true);
   const Value matmul16 = op::matmul(ir, sin, a);
   const Value matmul17 = op::matmul(ir, cos, b);
   const Value add18 = op::add(ir, matmul16, matmul17);
-  const Value move_axis19 = orderings::move_axis(ir, add18, -2, -3);
+  const Value move_axis19 = builtin::aten::tensors::move_axis(ir, add18, -2, -3);
   const Value reshape20 = op::reshape(ir, move_axis19, shape, true);
   return {reshape15, reshape20};
 }
@@ -271,8 +116,8 @@ Value spectrum(Builder& ir, Value real, Value imag, Int axis, Size length) {
   const Value unsqueeze1 = op::unsqueeze(ir, real, {-1});
   const Value unsqueeze2 = op::unsqueeze(ir, imag, {-1});
   const Value pairs = op::concat(ir, {unsqueeze1, unsqueeze2}, -1);
-  const Value take_span3 = detection::take_span(ir, pairs, -2, 0, length);
-  return orderings::move_axis(ir, take_span3, -2, axis);
+  const Value take_span3 = builtin::aten::tensors::take_span(ir, pairs, -2, 0, length);
+  return builtin::aten::tensors::move_axis(ir, take_span3, -2, axis);
 }
 
 // rewrite(op.dft, widen=True)

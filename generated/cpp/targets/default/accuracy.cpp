@@ -20,17 +20,24 @@ Value matmul(Builder&, Scalar, Scalar);
 Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
-Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value reciprocal(Builder&, Scalar);
 Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
-Value reshape(Builder&, Scalar, const Shape&, bool);
 Value squeeze(Builder&, Scalar, const List<Int>&);
 Value sub(Builder&, Scalar, Scalar);
-Value transpose(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::core_target::building {
+Value filled(Builder&, Scalar, DType, const Shape&);
+}  // namespace popgen::core_target::building
+namespace popgen::core_target::powers {
+Value fixed_power(Builder&, Value, Int);
+}  // namespace popgen::core_target::powers
+namespace popgen::core_target::reductions {
+Value as_rows(Builder&, Value, const List<Int>&, bool);
+Value factors(Builder&, Value, Int, Int);
+}  // namespace popgen::core_target::reductions
 
 namespace popgen::default_target::accuracy {
 
@@ -145,39 +152,6 @@ std::optional<List<Value>> drifts_where_the_length_is_no_power_of_two(Builder& i
   }
 }
 
-// `x` in the shape of its reduction, with one more axis, which holds the elements that reduce to each.
-Value as_rows(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
-  List<Int> gone = {};
-  for (const Int axis : axes) {
-    gone.push_back(rt::int_mod(axis, x.rank()));
-  }
-  List<Int> stay = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    if (!rt::contains(gone, axis)) {
-      stay.push_back(axis);
-    }
-  }
-  Shape shape = {};
-  const Shape column = x.shape();
-  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
-    const Size size = rt::at(column, axis);
-    if (keepdims || rt::contains(stay, axis)) {
-      shape.push_back(rt::contains(stay, axis) ? size : 1);
-    }
-  }
-  const Value transpose1 = op::transpose(ir, x, rt::concatenated(stay, rt::sorted(gone)));
-  Shape per_axis = {};
-  for (const Int axis : gone) {
-    per_axis.push_back(rt::at(x.shape(), axis));
-  }
-  return op::reshape(ir, transpose1, rt::concatenated(shape, Shape{rt::size_product(per_axis)}), true);
-}
-
-Value filled(Builder& ir, Scalar number, DType dtype, const Shape& shape) {
-  const Value tensor1 = ir.tensor(number, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
 // rewrite(op.reduce_sum, on="legal", dtypes="integer")
 // That is exact for a count of bools or short integers.
 std::optional<List<Value>> sums_in_float64(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
@@ -192,42 +166,16 @@ std::optional<List<Value>> sums_in_float64(Builder& ir, Value x, const List<Int>
       !rt::is_floating(std::get<0>(*cast).dtype())) {
     return std::nullopt;
   }
-  const Value rows = as_rows(ir, x, axes, keepdims);
-  const Value filled3 = filled(ir, 1, x.dtype(), rt::sliced(rows.shape(), -1, std::nullopt, 1));
+  const Value rows = core_target::reductions::as_rows(ir, x, axes, keepdims);
+  const Value filled3 = core_target::building::filled(ir, 1, x.dtype(), rt::sliced(rows.shape(), -1, std::nullopt, 1));
   const Value matmul4 = op::matmul(ir, rows, filled3);
   return List<Value>{matmul4};
 }
 
-Value moved(Builder& ir, Value x, Int axis, Int to) {
-  List<Int> order = {};
-  for (const Int other : rt::int_range(0, x.rank(), 1)) {
-    if (other != rt::int_mod(axis, x.rank())) {
-      order.push_back(other);
-    }
-  }
-  const Int int_mod1 = rt::int_mod(to, x.rank());
-  order = rt::inserted(order, int_mod1, rt::int_mod(axis, x.rank()));
-  return op::transpose(ir, x, order);
-}
-
-Value padded(Builder& ir, Value x, Int axis, Size before, Size after, Scalar number) {
-  Shape pads = rt::as<Shape>(rt::repeated(List<Int>{0}, 2 * x.rank()));
-  pads = rt::replaced(pads, axis, before);
-  pads = rt::replaced(pads, x.rank() + axis, after);
-  const Value tensor1 = ir.tensor(number, x.dtype());
-  return op::pad(ir, x, pads, tensor1, "constant");
-}
-
-// The slices along `axis`, after one of `unit`, so that a loop over them has a round.
-Value factors(Builder& ir, Value x, Int axis, Int unit) {
-  const Value moved1 = moved(ir, x, axis, 0);
-  return padded(ir, moved1, 0, 1, 0, unit);
-}
-
 Value product_by_loop(Builder& ir, Value x, const List<Int>& axes, bool keepdims) {
-  const Value as_rows1 = as_rows(ir, x, axes, keepdims);
-  const Value rows = factors(ir, as_rows1, -1, 1);
-  Value total = filled(ir, 1, x.dtype(), rt::sliced(rows.shape(), 1, std::nullopt, 1));
+  const Value as_rows1 = core_target::reductions::as_rows(ir, x, axes, keepdims);
+  const Value rows = core_target::reductions::factors(ir, as_rows1, -1, 1);
+  Value total = core_target::building::filled(ir, 1, x.dtype(), rt::sliced(rows.shape(), 1, std::nullopt, 1));
   const std::optional<Size> count = rt::at(rows.shape(), 0);
   const List<Value> first = {total};
   const List<Value> going = {};
@@ -248,21 +196,6 @@ std::optional<List<Value>> multiplies_in_float64(Builder& ir, Value x, const Lis
   return List<Value>{product_by_loop1};
 }
 
-Value fixed_power(Builder& ir, Value a, Int exponent) {
-  Value result = a;
-  for (const Int place : rt::reversed(rt::int_range(0, 62, 1))) {
-    if (rt::int_floordiv(exponent, rt::int_pow(2, place)) > 1) {
-      if (rt::int_mod(rt::int_floordiv(exponent, rt::int_pow(2, place)), 2) != 0) {
-        const Value mul1 = op::mul(ir, result, result);
-        result = op::mul(ir, mul1, a);
-      } else {
-        result = op::mul(ir, result, result);
-      }
-    }
-  }
-  return result;
-}
-
 Value power(Builder& ir, Value a, Value b) {
   const Shape shape = rt::broadcast_shapes({a.shape(), b.shape()});
   const List<Int> exponents = rt::has_elements(b) ? rt::elements(b) : List<Int>{};
@@ -278,10 +211,10 @@ Value power(Builder& ir, Value a, Value b) {
     chosen = false;
   }
   if (chosen) {
-    const Value fixed_power4 = fixed_power(ir, a, rt::at(exponents, 0));
+    const Value fixed_power4 = core_target::powers::fixed_power(ir, a, rt::at(exponents, 0));
     return op::expand(ir, fixed_power4, shape);
   }
-  Value total = filled(ir, 1, a.dtype(), shape);
+  Value total = core_target::building::filled(ir, 1, a.dtype(), shape);
   if (rt::len(exponents) != 0) {
     if (0 == rt::int_least(exponents)) {
       const Int int_least5 = rt::int_least(exponents);

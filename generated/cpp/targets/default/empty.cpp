@@ -5,26 +5,20 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value average_pool(Builder&, Scalar, const List<Int>&, const List<Int>&, const List<Int>&, bool, bool);
 Value cast(Builder&, Scalar, DType);
-Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value global_average_pool(Builder&, Scalar);
 std::tuple<Value, Value> gru(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, Int, const std::string&, bool);
 std::tuple<Value, Value, Value> lstm(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>,
     std::optional<Scalar>, std::optional<Scalar>, Int, const std::string&);
 Value matmul(Builder&, Scalar, Scalar);
-Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
-Value neg(Builder&, Scalar);
 Value pow(Builder&, Scalar, Scalar);
-Value range(Builder&, Size, Size, Size);
 Value reciprocal(Builder&, Scalar);
 Value reduce_mean(Builder&, Scalar, const List<Int>&, bool);
 Value reduce_min(Builder&, Scalar, const List<Int>&, bool);
@@ -33,16 +27,21 @@ Value reshape(Builder&, Scalar, const Shape&, bool);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value softmax(Builder&, Scalar, Int);
 Value sqrt(Builder&, Scalar);
-Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
-Value trilu(Builder&, Scalar, Size, bool);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::default_target::accuracy {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
 Value padded(Builder&, Value, Int, Size, Size, Scalar);
-}  // namespace popgen::default_target::accuracy
+}  // namespace popgen::core_target::building
+namespace popgen::core_target::layers {
+Value causal_bias(Builder&, Value, Value);
+Value for_each_head(Builder&, Value, Value);
+Value standardised(Builder&, Value, const List<Int>&, double);
+}  // namespace popgen::core_target::layers
+namespace popgen::core_target::movement {
+Value pad_by_gather(Builder&, Value, const Shape&, const std::string&);
+}  // namespace popgen::core_target::movement
 
 namespace popgen::default_target::empty {
 
@@ -102,38 +101,6 @@ std::optional<List<Value>> rejects_a_zero_that_divides_nothing(Builder& ir, Valu
   return List<Value>{kept3};
 }
 
-// As in PyTorch, a negative pad crops before a wrap, but after a reflection.
-Value pad_by_gather(Builder& ir, Value x, const Shape& pads, const std::string& mode) {
-  const Shape column = x.shape();
-  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
-    const Size size = rt::at(column, axis);
-    const Size before = rt::at(pads, axis);
-    const Size after = rt::at(pads, x.rank() + axis);
-    if (!(before == 0 && after == 0)) {
-      const Size size_neg1 = -before;
-      const Value range2 = op::range(ir, size_neg1, size + after, 1);
-      Value index = rt::with_shape(ir, range2, {size + before + after});
-      if (mode == "wrap") {
-        const Size start = sizes::maximum(-before, 0);
-        const Value sub3 = op::sub(ir, index, start);
-        const Size size_sub4 = size - start;
-        const Value mod5 = op::mod(ir, sub3, size_sub4 - sizes::maximum(-after, 0), false);
-        index = op::add(ir, mod5, start);
-      } else if (mode == "reflect") {
-        const Value abs6 = op::abs(ir, index);
-        const Value sub7 = op::sub(ir, abs6, size - 1);
-        const Value abs8 = op::abs(ir, sub7);
-        const Value neg9 = op::neg(ir, abs8);
-        index = op::add(ir, neg9, size - 1);
-      } else {
-        index = op::clip(ir, index, 0, size - 1);
-      }
-      x = op::gather(ir, x, index, axis);
-    }
-  }
-  return x;
-}
-
 // rewrite(op.pad, on="legal")
 std::optional<List<Value>> cannot_wrap_nothing(Builder& ir, Value x, const Shape& pads,
     std::optional<Value> /*constant_value*/, const std::string& mode) {
@@ -146,26 +113,16 @@ std::optional<List<Value>> cannot_wrap_nothing(Builder& ir, Value x, const Shape
   }
   std::optional<Value> chosen_or_none{};
   if (chosen) {
-    chosen_or_none = std::optional<Value>(pad_by_gather(ir, x, pads, mode));
+    chosen_or_none = std::optional<Value>(core_target::movement::pad_by_gather(ir, x, pads, mode));
   } else {
     chosen_or_none = std::optional<Value>();
   }
   return rt::listed(ir, chosen_or_none);
 }
 
-Value standardised(Builder& ir, Value x, const List<Int>& axes, double epsilon) {
-  const Value reduce_mean1 = op::reduce_mean(ir, x, axes, true);
-  const Value centred = op::sub(ir, x, reduce_mean1);
-  const Value mul2 = op::mul(ir, centred, centred);
-  const Value reduce_mean3 = op::reduce_mean(ir, mul2, axes, true);
-  const Value add4 = op::add(ir, reduce_mean3, epsilon);
-  const Value sqrt5 = op::sqrt(ir, add4);
-  const Value reciprocal6 = op::reciprocal(ir, sqrt5);
-  return op::mul(ir, centred, reciprocal6);
-}
-
 Value layer_normalization(Builder& ir, Value x, Value scale, std::optional<Value> bias, Int axis, double epsilon) {
-  const Value standardised1 = standardised(ir, x, rt::int_range(rt::int_mod(axis, x.rank()), x.rank(), 1), epsilon);
+  const Value standardised1 = core_target::layers::standardised(ir, x,
+      rt::int_range(rt::int_mod(axis, x.rank()), x.rank(), 1), epsilon);
   const Value y = op::mul(ir, standardised1, scale);
   if (!bias.has_value()) {
     return y;
@@ -239,7 +196,7 @@ std::optional<List<Value>> fails_on_empty_outputs(Builder& ir) {
   if (rt::all(per_y)) {
     List<Value> result = {};
     for (const Value y : outputs) {
-      result.push_back(accuracy::filled(ir, 0, y.dtype(), y.shape()));
+      result.push_back(core_target::building::filled(ir, 0, y.dtype(), y.shape()));
     }
     return result;
   } else {
@@ -296,7 +253,7 @@ std::optional<List<Value>> fails_on_no_channels(Builder& ir, Value x, const List
 Value with_a_sequence(Builder& ir, Value x, Size batch) {
   const Int axis = rt::int_min(1, x.rank() - 1);
   const Size some = sizes::maximum(batch, 1);
-  const Value padded1 = accuracy::padded(ir, x, axis, 0, some - batch, 0);
+  const Value padded1 = core_target::building::padded(ir, x, axis, 0, some - batch, 0);
   const Shape list_add2 = rt::concatenated(rt::sliced(x.shape(), std::nullopt, axis, 1), Shape{some});
   return rt::with_shape(ir, padded1, rt::concatenated(list_add2, rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
 }
@@ -360,32 +317,9 @@ std::optional<List<Value>> lstm_ends_the_process_on_an_empty_batch(Builder& ir, 
   return without_added_sequence(ir, {y, last, memory}, batch);
 }
 
-// Keys or values, repeated for the heads of `q` that share them.
-Value for_each_head(Builder& ir, Value x, Value q) {
-  bool chosen{};
-  if (rt::at(x.shape(), 1) == 1) {
-    chosen = true;
-  } else {
-    const Size at1 = rt::at(x.shape(), 1);
-    chosen = at1 == rt::at(q.shape(), 1);
-  }
-  if (chosen) return x;
-  const Value unsqueeze3 = op::unsqueeze(ir, x, {2});
-  const Size at4 = rt::at(q.shape(), 1);
-  const Value expand5 = op::expand(ir, unsqueeze3, {sizes::floordiv(at4, rt::at(x.shape(), 1)), 1, 1});
-  const Shape sliced6 = rt::sliced(q.shape(), std::nullopt, 2, 1);
-  return op::reshape(ir, expand5, rt::concatenated(sliced6, rt::sliced(x.shape(), 2, std::nullopt, 1)), true);
-}
-
-Value causal_bias(Builder& ir, Value q, Value k) {
-  const Size at1 = rt::at(q.shape(), 2);
-  const Value filled2 = accuracy::filled(ir, -rt::inf, q.dtype(), {at1, rt::at(k.shape(), 2)});
-  return op::trilu(ir, filled2, 1, true);
-}
-
 Value attention(Builder& ir, Value q, Value k, Value v, std::optional<Value> mask, bool is_causal,
     std::optional<double> scale) {
-  const Value for_each_head1 = for_each_head(ir, k, q);
+  const Value for_each_head1 = core_target::layers::for_each_head(ir, k, q);
   const Value transpose2 = op::transpose(ir, for_each_head1, {0, 1, 3, 2});
   Value scores = op::matmul(ir, q, transpose2);
   if (!scale.has_value()) {
@@ -398,13 +332,13 @@ Value attention(Builder& ir, Value q, Value k, Value v, std::optional<Value> mas
   if (!mask.has_value()) {
     Value x{};
     if (is_causal) {
-      const Value causal_bias5 = causal_bias(ir, q, k);
+      const Value causal_bias5 = core_target::layers::causal_bias(ir, q, k);
       x = op::add(ir, scores, causal_bias5);
     } else {
       x = scores;
     }
     const Value softmax7 = op::softmax(ir, x, -1);
-    const Value for_each_head8 = for_each_head(ir, v, q);
+    const Value for_each_head8 = core_target::layers::for_each_head(ir, v, q);
     return op::matmul(ir, softmax7, for_each_head8);
   }
   Value bias{};
@@ -415,14 +349,14 @@ Value attention(Builder& ir, Value q, Value k, Value v, std::optional<Value> mas
     bias = *mask;
   }
   if (is_causal) {
-    const Value causal = causal_bias(ir, q, k);
+    const Value causal = core_target::layers::causal_bias(ir, q, k);
     const Value cast10 = op::cast(ir, bias, q.dtype());
     bias = op::add(ir, cast10, causal);
   }
   bias = op::cast(ir, bias, q.dtype());
   const Value add11 = op::add(ir, scores, bias);
   const Value softmax12 = op::softmax(ir, add11, -1);
-  const Value for_each_head13 = for_each_head(ir, v, q);
+  const Value for_each_head13 = core_target::layers::for_each_head(ir, v, q);
   const Value y = op::matmul(ir, softmax12, for_each_head13);
   const Value closed = op::equal(ir, bias, -rt::inf);
   Value condition{};

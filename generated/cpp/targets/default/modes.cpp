@@ -10,44 +10,33 @@ Value arg_max(Builder&, Scalar, Int, bool);
 Value cast(Builder&, Scalar, DType);
 Value conv_transpose(Builder&, Scalar, Scalar, std::optional<Scalar>, const List<Int>&, const List<Int>&,
     const List<Int>&, Int, const std::optional<List<Int>>&);
-Value div(Builder&, Scalar, Scalar);
 Value equal(Builder&, Scalar, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value gather_elements(Builder&, Scalar, Scalar, Int);
 Value greater_or_equal(Builder&, Scalar, Scalar);
 Value is_nan(Builder&, Scalar);
-Value less(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
-Value mod(Builder&, Scalar, Scalar, bool);
-Value mul(Builder&, Scalar, Scalar);
-Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
-Value range(Builder&, Size, Size, Size);
 Value reduce_max(Builder&, Scalar, const List<Int>&, bool);
-Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
-Value reshape(Builder&, Scalar, const Shape&, bool);
-Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
-Value sign(Builder&, Scalar);
-Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value squeeze(Builder&, Scalar, const List<Int>&);
-Value transpose(Builder&, Scalar, const List<Int>&);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::default_target::accuracy {
-Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::default_target::accuracy
+namespace popgen::core_target::windows {
+List<Int> floor_mode_pads(Builder&, const List<Int>&, const List<Int>&, const List<Int>&, const List<Int>&, bool);
+Value framed(Builder&, Value, const List<Int>&, Scalar);
+Scalar lowest(Builder&, DType);
+Value numbered(Builder&, const Shape&);
+Value trimmed(Builder&, Value, std::optional<Value>, const List<Int>&, const List<Int>&);
+Value windows(Builder&, Value, const Shape&, const List<Int>&, const List<Int>&);
+}  // namespace popgen::core_target::windows
+namespace popgen::onnx_target::floats {
+Value floored_remainder(Builder&, Value, Value);
+}  // namespace popgen::onnx_target::floats
+namespace popgen::onnx_target::modes {
+Value average_pool(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&, bool, bool);
+Value scatter_by_elements(Builder&, Value, Value, Value, const std::string&);
+}  // namespace popgen::onnx_target::modes
 
 namespace popgen::default_target::modes {
-
-Value floored_remainder(Builder& ir, Value a, Value b) {
-  const Value rest = op::mod(ir, a, b, true);
-  const Value sign1 = op::sign(ir, b);
-  const Value mul2 = op::mul(ir, rest, sign1);
-  const Value less3 = op::less(ir, mul2, 0);
-  const Value add4 = op::add(ir, rest, b);
-  return op::where(ir, less3, add4, rest);
-}
 
 // rewrite(op.mod, on="legal", dtypes="float")
 std::optional<List<Value>> takes_floats_only_with_fmod(Builder& ir, Value a, Value b, bool fmod) {
@@ -55,38 +44,9 @@ std::optional<List<Value>> takes_floats_only_with_fmod(Builder& ir, Value a, Val
   if (fmod) {
     chosen = std::optional<Value>();
   } else {
-    chosen = std::optional<Value>(floored_remainder(ir, a, b));
+    chosen = std::optional<Value>(onnx_target::floats::floored_remainder(ir, a, b));
   }
   return rt::listed(ir, chosen);
-}
-
-// `scatter_nd`. The addressed axes become one, and so do the others.
-Value scatter_by_elements(Builder& ir, Value x, Value indices, Value updates, const std::string& reduction) {
-  const Int depth = rt::clong(rt::at(indices.shape(), -1));
-  const Size count = rt::size_product(rt::sliced(indices.shape(), std::nullopt, -1, 1));
-  const Size width = rt::size_product(rt::sliced(x.shape(), depth, std::nullopt, 1));
-  const Value coordinates = op::reshape(ir, indices, {count, depth}, true);
-  Value rows = coordinates;
-  const Shape column = rt::sliced(x.shape(), std::nullopt, depth, 1);
-  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
-    const Size size = rt::at(column, axis);
-    Value position = op::slice(ir, coordinates, {axis}, {axis + 1}, {1}, std::nullopt);
-    const Value less1 = op::less(ir, position, 0);
-    const Value add2 = op::add(ir, position, size);
-    position = op::where(ir, less1, add2, position);
-    if (axis != 0) {
-      const Value mul3 = op::mul(ir, rows, size);
-      rows = op::add(ir, mul3, position);
-    } else {
-      rows = position;
-    }
-  }
-  const Value table = op::reshape(ir, x, {rt::size_product(rt::sliced(x.shape(), std::nullopt, depth, 1)), width},
-      true);
-  const Value places = op::expand(ir, rows, {count, width});
-  const Value reshape4 = op::reshape(ir, updates, {count, width}, true);
-  const Value scatter_elements5 = op::scatter_elements(ir, table, places, reshape4, 0, reduction);
-  return op::reshape(ir, scatter_elements5, x.shape(), true);
 }
 
 // rewrite(op.scatter_nd, on="legal")
@@ -96,7 +56,7 @@ std::optional<List<Value>> races_on_repeated_indices(Builder& ir, Value x, Value
   if (reduction == "none") {
     chosen = std::optional<Value>();
   } else {
-    chosen = std::optional<Value>(scatter_by_elements(ir, x, indices, updates, reduction));
+    chosen = std::optional<Value>(onnx_target::modes::scatter_by_elements(ir, x, indices, updates, reduction));
   }
   return rt::listed(ir, chosen);
 }
@@ -131,70 +91,12 @@ bool has_wide_pads(Builder&, const List<Int>& kernel_shape, const List<Int>& pad
   return rt::any(per_pad_size);
 }
 
-// Pads with which floor mode has the same windows, whatever the image's size.
-List<Int> floor_mode_pads(Builder&, const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads,
-    const List<Int>& dilations, bool ceil_mode) {
-  const Int count = rt::len(strides);
-  if (!ceil_mode) return pads;
-  List<Int> ends = {};
-  for (const Int i : rt::int_range(0, count, 1)) {
-    const Int at1 = rt::at(pads, count + i);
-    const Int int_sub3 = at1 + rt::at(strides, i) - 1;
-    const Int int_sub2 = rt::at(kernel_shape, i) - 1;
-    ends.push_back(rt::int_min(int_sub3, int_sub2 * rt::at(dilations, i)));
-  }
-  return rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends);
-}
-
-Scalar lowest(Builder&, DType dtype) {
-  if (rt::is_floating(dtype)) return -rt::inf;
-  return rt::is_signed(dtype) ? -rt::int_pow(2, Int(rt::bits(dtype)) - 2) * 2 : 0;
-}
-
-Value framed(Builder& ir, Value x, const List<Int>& pads, Scalar number) {
-  const Int count = rt::int_floordiv(rt::len(pads), 2);
-  const List<Int> list_add1 = rt::concatenated(rt::concatenated(List<Int>{0, 0},
-      rt::sliced(pads, std::nullopt, count, 1)), List<Int>{0, 0});
-  const List<Int> list_add2 = rt::concatenated(list_add1, rt::sliced(pads, count, std::nullopt, 1));
-  const Value tensor3 = ir.tensor(number, x.dtype());
-  return op::pad(ir, x, rt::as<Shape>(list_add2), tensor3, "constant");
-}
-
-Size extent(Builder&, Size kernel, Int dilation) {
-  return (kernel - 1) * dilation + 1;
-}
-
-// All windows that fit. The axes are batch, channels, place in the window, then those of the positions.
-Value windows(Builder& ir, Value x, const Shape& kernel, const List<Int>& strides, const List<Int>& dilations) {
-  for (const Int i : rt::reversed(rt::int_range(0, rt::len(kernel), 1))) {
-    const Size at2 = rt::at(x.shape(), 2 + i);
-    const Size at1 = rt::at(kernel, i);
-    const Size extent3 = extent(ir, at1, rt::at(dilations, i));
-    const Size size_sub4 = at2 - extent3;
-    const Size positions = sizes::floordiv(size_sub4, rt::at(strides, i)) + 1;
-    const Value range5 = op::range(ir, 0, rt::at(kernel, i), 1);
-    const Value unsqueeze6 = op::unsqueeze(ir, range5, {1});
-    const Value taps = op::mul(ir, unsqueeze6, rt::at(dilations, i));
-    const Value range7 = op::range(ir, 0, positions, 1);
-    const Value mul8 = op::mul(ir, range7, rt::at(strides, i));
-    const Value add9 = op::add(ir, taps, mul8);
-    const Value with_shape10 = rt::with_shape(ir, add9, {rt::at(kernel, i), positions});
-    x = op::gather(ir, x, with_shape10, 2 + i);
-  }
-  const List<Int> list_add11 = rt::concatenated(List<Int>{0, 1}, rt::int_range(2, x.rank(), 2));
-  x = op::transpose(ir, x, rt::concatenated(list_add11, rt::int_range(3, x.rank(), 2)));
-  const Shape sliced12 = rt::sliced(x.shape(), std::nullopt, 2, 1);
-  const Shape list_add13 = rt::concatenated(sliced12, Shape{rt::size_product(kernel)});
-  return op::reshape(ir, x, rt::concatenated(list_add13, rt::sliced(x.shape(), 2 + rt::len(kernel), std::nullopt, 1)),
-      true);
-}
-
 Value max_pool(Builder& ir, Value x, const List<Int>& kernel_shape, const List<Int>& strides, List<Int> pads,
     const List<Int>& dilations, bool ceil_mode) {
-  pads = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode);
-  const Scalar lowest1 = lowest(ir, x.dtype());
-  const Value framed2 = framed(ir, x, pads, lowest1);
-  const Value taken = windows(ir, framed2, rt::as<Shape>(kernel_shape), strides, dilations);
+  pads = core_target::windows::floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode);
+  const Scalar lowest1 = core_target::windows::lowest(ir, x.dtype());
+  const Value framed2 = core_target::windows::framed(ir, x, pads, lowest1);
+  const Value taken = core_target::windows::windows(ir, framed2, rt::as<Shape>(kernel_shape), strides, dilations);
   const Value reduce_max3 = op::reduce_max(ir, taken, {2}, true);
   return op::squeeze(ir, reduce_max3, {2});
 }
@@ -212,21 +114,16 @@ std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel(Builder& ir, Value
   return rt::listed(ir, chosen);
 }
 
-Value numbered(Builder& ir, const Shape& shape) {
-  const Value range1 = op::range(ir, 0, rt::size_product(shape), 1);
-  return op::reshape(ir, range1, shape, true);
-}
-
 // As in PyTorch, the index is that of the last NaN, or else of the first maximum.
 std::tuple<Value, Value> max_pool_with_indices(Builder& ir, Value x, const List<Int>& kernel_shape,
     const List<Int>& strides, List<Int> pads, const List<Int>& dilations, bool ceil_mode) {
-  pads = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode);
-  const Scalar lowest1 = lowest(ir, x.dtype());
-  const Value framed2 = framed(ir, x, pads, lowest1);
-  const Value taken = windows(ir, framed2, rt::as<Shape>(kernel_shape), strides, dilations);
-  const Value numbered3 = numbered(ir, x.shape());
-  const Value framed4 = framed(ir, numbered3, pads, -1);
-  const Value places = windows(ir, framed4, rt::as<Shape>(kernel_shape), strides, dilations);
+  pads = core_target::windows::floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode);
+  const Scalar lowest1 = core_target::windows::lowest(ir, x.dtype());
+  const Value framed2 = core_target::windows::framed(ir, x, pads, lowest1);
+  const Value taken = core_target::windows::windows(ir, framed2, rt::as<Shape>(kernel_shape), strides, dilations);
+  const Value numbered3 = core_target::windows::numbered(ir, x.shape());
+  const Value framed4 = core_target::windows::framed(ir, numbered3, pads, -1);
+  const Value places = core_target::windows::windows(ir, framed4, rt::as<Shape>(kernel_shape), strides, dilations);
   const Value values = op::reduce_max(ir, taken, {2}, true);
   const Value is_nan5 = op::is_nan(ir, taken);
   const Value add6 = op::add(ir, places, 2);
@@ -256,72 +153,15 @@ std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel_2(Builder& ir, Val
   return rt::as<std::optional<List<Value>>>(result);
 }
 
-Value window_sums(Builder& ir, Value x, const List<Int>& kernel_shape, const List<Int>& strides,
-    const List<Int>& pads) {
-  const Value framed1 = framed(ir, x, pads, 0);
-  const Value windows2 = windows(ir, framed1, rt::as<Shape>(kernel_shape), strides,
-      rt::repeated(List<Int>{1}, rt::len(strides)));
-  return op::reduce_sum(ir, windows2, {2}, false);
-}
-
-Value average_pool(Builder& ir, Value x, const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads,
-    bool ceil_mode, bool count_include_pad) {
-  const List<Int> outer = floor_mode_pads(ir, kernel_shape, strides, pads, rt::repeated(List<Int>{1}, rt::len(strides)),
-      ceil_mode);
-  const Value ones = accuracy::filled(ir, 1, x.dtype(), rt::concatenated(Shape{1, 1},
-      rt::sliced(x.shape(), 2, std::nullopt, 1)));
-  const Value sums = window_sums(ir, x, kernel_shape, strides, outer);
-  if (count_include_pad) {
-    const Value framed1 = framed(ir, ones, pads, 1);
-    List<Int> per_a_b = {};
-    static_cast<void>(rt::of_length(pads, rt::len(outer)));
-    for (const Int index : rt::int_range(0, rt::len(outer), 1)) {
-      const Int a = rt::at(outer, index);
-      const Int b = rt::at(pads, index);
-      per_a_b.push_back(a - b);
-    }
-    const Value window_sums2 = window_sums(ir, framed1, kernel_shape, strides, per_a_b);
-    return op::div(ir, sums, window_sums2);
-  }
-  const Value window_sums3 = window_sums(ir, ones, kernel_shape, strides, outer);
-  return op::div(ir, sums, window_sums3);
-}
-
 // rewrite(op.average_pool, on="legal", priority=1)
 std::optional<List<Value>> cannot_average_pads_as_wide_as_the_kernel(Builder& ir, Value x,
     const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads, bool ceil_mode,
     bool count_include_pad) {
   const bool has_wide_pads1 = has_wide_pads(ir, kernel_shape, pads);
   if (!has_wide_pads1) return std::nullopt;
-  const Value average_pool2 = average_pool(ir, x, kernel_shape, strides, pads, ceil_mode, count_include_pad);
+  const Value average_pool2 = onnx_target::modes::average_pool(ir, x, kernel_shape, strides, pads, ceil_mode,
+      count_include_pad);
   return List<Value>{average_pool2};
-}
-
-Value per_channel(Builder& ir, Value vector, Value like) {
-  return op::unsqueeze(ir, vector, rt::int_range(1, like.rank() - 1, 1));
-}
-
-Value with_bias(Builder& ir, Value y, std::optional<Value> b) {
-  if (!b.has_value()) {
-    return y;
-  } else {
-    const Value per_channel1 = per_channel(ir, *b, y);
-    return op::add(ir, y, per_channel1);
-  }
-}
-
-// Finishes a transposed convolution that was computed without pads or bias.
-Value trimmed(Builder& ir, Value y, std::optional<Value> b, const List<Int>& pads, const List<Int>& output_padding) {
-  const List<Int> more = rt::concatenated(rt::repeated(List<Int>{0}, rt::len(output_padding)), output_padding);
-  List<Int> per_added_cut = {};
-  static_cast<void>(rt::of_length(pads, rt::len(more)));
-  for (const Int index : rt::int_range(0, rt::len(more), 1)) {
-    const Int added = rt::at(more, index);
-    const Int cut = rt::at(pads, index);
-    per_added_cut.push_back(added - cut);
-  }
-  const Value framed1 = framed(ir, y, per_added_cut, 0);
-  return with_bias(ir, framed1, b);
 }
 
 // rewrite(op.conv_transpose, on="legal")
@@ -345,7 +185,7 @@ std::optional<List<Value>> rejects_output_padding_as_wide_as_the_stride(Builder&
   if (chosen) return std::nullopt;
   const Value y = op::conv_transpose(ir, x, w, std::nullopt, strides, rt::repeated(List<Int>{0}, rt::len(pads)),
       dilations, group, std::nullopt);
-  const Value trimmed2 = trimmed(ir, y, b, pads, *output_padding);
+  const Value trimmed2 = core_target::windows::trimmed(ir, y, b, pads, *output_padding);
   return List<Value>{trimmed2};
 }
 

@@ -10,6 +10,9 @@ Value div(Builder&, Scalar, Scalar);
 Value mul(Builder&, Scalar, Scalar);
 Value neg(Builder&, Scalar);
 }  // namespace popgen::op
+namespace popgen::onnx_target::fusions {
+double number(Builder&, Value);
+}  // namespace popgen::onnx_target::fusions
 
 namespace popgen::default_target::norms {
 
@@ -22,12 +25,6 @@ Value uncast(Builder&, Value x) {
     cast = std::optional<std::tuple<Value, DType>>();
   }
   return !cast.has_value() ? x : std::get<0>(*cast);
-}
-
-// The value of a 0-d constant, or else NaN.
-double number(Builder& ir, Value x) {
-  const List<double> items = x.rank() == 0 ? rt::numbers(ir, x) : List<double>{};
-  return rt::len(items) != 0 ? rt::at(items, 0) : rt::nan;
 }
 
 // Whether `x`, if it takes a mean away, is `y - mean(y)`. The kernel takes `y` uncast, in the scale's `dtype`.
@@ -109,7 +106,7 @@ bool is_false_norm(Builder& ir, Value x, Value root, DType dtype) {
       if (rt::maker(std::get<0>(*mean)) == "mul") {
         is_square = std::optional<Value>(other) == std::optional<Value>(base);
       } else {
-        const double number10 = number(ir, other);
+        const double number10 = onnx_target::fusions::number(ir, other);
         is_square = number10 == 2.0;
       }
       bool chosen{};

@@ -33,13 +33,14 @@ std::tuple<Value, Value, Value, Value> unique(Builder&, Scalar, std::optional<In
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::default_target::accuracy {
-Value padded(Builder&, Value, Int, Size, Size, Scalar);
-}  // namespace popgen::default_target::accuracy
 namespace popgen::default_target::modes {
 std::tuple<Value, Value> max_pool_with_indices(Builder&, Value, const List<Int>&, const List<Int>&, List<Int>,
     const List<Int>&, bool);
 }  // namespace popgen::default_target::modes
+namespace popgen::core_target::building {
+Value flat(Builder&, Value);
+Value padded(Builder&, Value, Int, Size, Size, Scalar);
+}  // namespace popgen::core_target::building
 
 namespace popgen::default_target::not_finite {
 
@@ -75,18 +76,14 @@ std::optional<List<Value>> skips_nan(Builder& ir, Value x, Int axis, bool keepdi
   return List<Value>{where5};
 }
 
-Value flat(Builder& ir, Value x) {
-  return op::reshape(ir, x, {rt::size_product(x.shape())}, true);
-}
-
 // The outputs of `unique` over all elements, where each NaN differs from all others.
 List<Value> unique_by_sorting(Builder& ir, Value x) {
-  const Value items = flat(ir, x);
+  const Value items = core_target::building::flat(ir, x);
   const Size count = rt::at(items.shape(), 0);
   const std::tuple<Value, Value> ordered_order = op::top_k(ir, items, count, -1, false, true);
   const Value ordered = std::get<0>(ordered_order);
   const Value order = std::get<1>(ordered_order);
-  const Value padded1 = accuracy::padded(ir, ordered, 0, 1, 0, rt::nan);
+  const Value padded1 = core_target::building::padded(ir, ordered, 0, 1, 0, rt::nan);
   const Value slice2 = op::slice(ir, padded1, {0}, {count}, {0}, std::nullopt);
   const Value before = rt::with_shape(ir, slice2, {count});
   const Value equal3 = op::equal(ir, ordered, before);

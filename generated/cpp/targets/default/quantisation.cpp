@@ -9,16 +9,21 @@ Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
 Value conv_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>, const List<Int>&,
     const List<Int>&, const List<Int>&, Int);
-Value div(Builder&, Scalar, Scalar);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value matmul(Builder&, Scalar, Scalar);
 Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
-Value mul(Builder&, Scalar, Scalar);
-Value range(Builder&, Size, Size, Size);
 Value squeeze(Builder&, Scalar, const List<Int>&);
-Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
+namespace popgen::core_target::quantised_weights {
+bool is_dequantised_weight(Builder&, Value);
+Value source_of(Builder&, Value, const List<std::string>&);
+}  // namespace popgen::core_target::quantised_weights
+namespace popgen::onnx_target::quantisation {
+bool has_one_scale(Builder&, Value);
+std::optional<Value> integer_gemm(Builder&, Value, Value, std::optional<Value>, bool);
+std::optional<Value> integer_product(Builder&, Value, Value);
+std::optional<List<Value>> with_operand_spelled_out(Builder&, Int);
+}  // namespace popgen::onnx_target::quantisation
 
 namespace popgen::default_target::quantisation {
 
@@ -70,230 +75,18 @@ std::optional<List<Value>> unsigned_conv(Builder& ir, Value x, Value w, std::opt
   return List<Value>{conv_integer3};
 }
 
-// Whether `x` is dequantised from bytes, all by the same scale.
-bool has_one_scale(Builder&, Value x) {
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(x) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(x, "0");
-    const Value operand2 = rt::operand<Value>(x, "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
-    const Int operand4 = rt::operand<Int>(x, "axis");
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(x, "block_size")});
-  } else {
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  return found.has_value() && Int(rt::bits(std::get<0>(*found).dtype())) == 8 && std::get<1>(*found).rank() == 0;
-}
-
-bool has_scales_along(Builder&, Value x, Int axis) {
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(x) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(x, "0");
-    const Value operand2 = rt::operand<Value>(x, "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
-    const Int operand4 = rt::operand<Int>(x, "axis");
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(x, "block_size")});
-  } else {
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  if (!found.has_value() || Int(rt::bits(std::get<0>(*found).dtype())) != 8 || std::get<4>(*found).has_value()) {
-    return false;
-  }
-  return std::get<1>(*found).rank() == 0 || rt::int_mod(std::get<3>(*found), x.rank()) == axis;
-}
-
-Value single(Builder& ir, Value x) {
-  return op::cast(ir, x, DType::float32);
-}
-
-std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> left{};
-  if (rt::maker(a) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(a, "0");
-    const Value operand2 = rt::operand<Value>(a, "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(a, "2");
-    const Int operand4 = rt::operand<Int>(a, "axis");
-    left = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(a, "block_size")});
-  } else {
-    left = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> right{};
-  if (rt::maker(b) == "dequantize_linear") {
-    const Value operand6 = rt::operand<Value>(b, "0");
-    const Value operand7 = rt::operand<Value>(b, "1");
-    const std::optional<Value> operand8 = rt::operand<std::optional<Value>>(b, "2");
-    const Int operand9 = rt::operand<Int>(b, "axis");
-    right = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand6, operand7, operand8, operand9, rt::operand<std::optional<Int>>(b, "block_size")});
-  } else {
-    right = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  bool chosen{};
-  if (!left.has_value() || !right.has_value() || b.rank() != 2) {
-    chosen = true;
-  } else {
-    const bool has_one_scale11 = has_one_scale(ir, a);
-    chosen = !has_one_scale11;
-  }
-  if (chosen) {
-    chosen = true;
-  } else {
-    const bool has_scales_along13 = has_scales_along(ir, b, 1);
-    chosen = !has_scales_along13;
-  }
-  if (chosen) return std::nullopt;
-  const Value matmul_integer15 = op::matmul_integer(ir, std::get<0>(*left), std::get<0>(*right),
-      rt::as<std::optional<Scalar>>(std::get<2>(*left)), rt::as<std::optional<Scalar>>(std::get<2>(*right)));
-  const Value single16 = single(ir, matmul_integer15);
-  const Value mul17 = op::mul(ir, std::get<1>(*left), std::get<1>(*right));
-  return op::mul(ir, single16, mul17);
-}
-
 // rewrite(op.matmul, stage=STAGE, dtypes="float32")
 std::optional<List<Value>> static_matmul(Builder& ir, Value a, Value b) {
-  const std::optional<Value> integer_product1 = integer_product(ir, a, b);
+  const std::optional<Value> integer_product1 = onnx_target::quantisation::integer_product(ir, a, b);
   return rt::listed(ir, integer_product1);
-}
-
-std::optional<Value> integer_gemm(Builder& ir, Value a, Value b, std::optional<Value> c, bool is_plain) {
-  std::optional<Value> product{};
-  if (is_plain) {
-    product = integer_product(ir, a, b);
-  } else {
-    product = std::optional<Value>();
-  }
-  if (!product.has_value()) return std::nullopt;
-  Value result{};
-  if (!c.has_value()) {
-    result = *product;
-  } else {
-    result = op::add(ir, *product, *c);
-  }
-  return result;
 }
 
 // rewrite(op.gemm, stage=STAGE, dtypes="float32")
 std::optional<List<Value>> static_gemm(Builder& ir, Value a, Value b, std::optional<Value> c, double alpha, double beta,
     bool trans_a, bool trans_b) {
-  const std::optional<Value> integer_gemm1 = integer_gemm(ir, a, b, c, alpha == 1.0 && beta == 1.0 && !trans_a &&
-      !trans_b);
+  const std::optional<Value> integer_gemm1 = onnx_target::quantisation::integer_gemm(ir, a, b, c, alpha == 1.0 &&
+      beta == 1.0 && !trans_a && !trans_b);
   return rt::listed(ir, integer_gemm1);
-}
-
-// What lies behind a short chain of these operators, along their first operands.
-Value source_of(Builder&, Value x, const List<std::string>& operators) {
-  for ([[maybe_unused]] const Int unused : rt::int_range(0, 8, 1)) {
-    if (rt::contains(operators, rt::maker(x))) {
-      const std::optional<Value> operand = rt::at(rt::inputs_of(x), 0);
-      if (operand.has_value()) {
-        x = *operand;
-      }
-    }
-  }
-  return x;
-}
-
-bool is_stored(Builder& ir, Value x) {
-  const Value source = source_of(ir, x, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice",
-      "quantize_within"});
-  return rt::is_weight(ir, source) || rt::has_elements(source);
-}
-
-bool is_dequantised_weight(Builder& ir, Value x) {
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(x) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(x, "0");
-    const Value operand2 = rt::operand<Value>(x, "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(x, "2");
-    const Int operand4 = rt::operand<Int>(x, "axis");
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand1, operand2, operand3, operand4, rt::operand<std::optional<Int>>(x, "block_size")});
-  } else {
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  if (found.has_value()) {
-    return is_stored(ir, std::get<0>(*found));
-  } else {
-    return false;
-  }
-}
-
-Value arange(Builder& ir, Size n) {
-  const Value range1 = op::range(ir, 0, n, 1);
-  return rt::with_shape(ir, range1, {n});
-}
-
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
-// A scale or a zero point as float32, shaped to broadcast against `x`.
-Value spread(Builder& ir, Value grid, Value x, Int axis, std::optional<Int> block_size) {
-  const Value numbers = op::cast(ir, grid, DType::float32);
-  if (block_size.has_value()) {
-    const Value arange1 = arange(ir, rt::at(x.shape(), axis));
-    const Value div2 = op::div(ir, arange1, *block_size);
-    return op::gather(ir, numbers, div2, axis);
-  }
-  if (grid.rank() != 0) {
-    return along(ir, numbers, axis, x.rank());
-  } else {
-    return numbers;
-  }
-}
-
-Value dequantised_by_arithmetic(Builder& ir, Value x, Value scale, std::optional<Value> zero_point, Int axis,
-    std::optional<Int> block_size) {
-  Value steps = op::cast(ir, x, DType::float32);
-  if (zero_point.has_value()) {
-    const Value spread1 = spread(ir, *zero_point, x, axis, block_size);
-    steps = op::sub(ir, steps, spread1);
-  }
-  const Value spread2 = spread(ir, scale, x, axis, block_size);
-  return op::mul(ir, steps, spread2);
-}
-
-// The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
-std::optional<List<Value>> with_operand_spelled_out(Builder& ir, Int position) {
-  List<std::optional<Value>> operands = rt::node_inputs(ir);
-  std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
-  if (rt::maker(rt::at(operands, position)) == "dequantize_linear") {
-    const Value operand1 = rt::operand<Value>(rt::at(operands, position), "0");
-    const Value operand2 = rt::operand<Value>(rt::at(operands, position), "1");
-    const std::optional<Value> operand3 = rt::operand<std::optional<Value>>(rt::at(operands, position), "2");
-    const Int operand4 = rt::operand<Int>(rt::at(operands, position), "axis");
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>>(std::tuple<Value, Value, std::optional<Value>, Int,
-        std::optional<Int>>{operand1, operand2, operand3, operand4,
-        rt::operand<std::optional<Int>>(rt::at(operands, position), "block_size")});
-  } else {
-    found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
-  }
-  if (!found.has_value()) return std::nullopt;
-  const std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>> parts = *found;
-  const Value levels = std::get<0>(parts);
-  const Value scale = std::get<1>(parts);
-  const std::optional<Value> zero = std::get<2>(parts);
-  const Int axis = std::get<3>(parts);
-  const std::optional<Int> block = std::get<4>(parts);
-  const Value item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block);
-  operands = rt::replaced(operands, position, std::optional<Value>(item));
-  return rt::rebuilt(ir, operands, {DType::float32});
 }
 
 // rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
@@ -317,23 +110,24 @@ std::optional<List<Value>> product_of_one_dequantised_operand(Builder& ir, Value
     if (std::get<1>(*found).rank() > 0) {
       chosen = true;
     } else {
-      chosen = is_dequantised_weight(ir, b);
+      chosen = core_target::quantised_weights::is_dequantised_weight(ir, b);
     }
   } else {
     chosen = false;
   }
-  if (chosen) return with_operand_spelled_out(ir, 0);
-  const bool is_dequantised_weight8 = is_dequantised_weight(ir, b);
+  if (chosen) return onnx_target::quantisation::with_operand_spelled_out(ir, 0);
+  const bool is_dequantised_weight8 = core_target::quantised_weights::is_dequantised_weight(ir, b);
   const bool is_shared = is_dequantised_weight8 && rt::uses(ir, b) > 1;
   bool will_meet{};
   if (std::get<4>(*found).has_value()) {
-    const Value source_of9 = source_of(ir, a, {"reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"});
-    will_meet = has_one_scale(ir, source_of9);
+    const Value source_of9 = core_target::quantised_weights::source_of(ir, a,
+        {"reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"});
+    will_meet = onnx_target::quantisation::has_one_scale(ir, source_of9);
   } else {
     will_meet = false;
   }
   if (is_shared || will_meet) {
-    return with_operand_spelled_out(ir, 1);
+    return onnx_target::quantisation::with_operand_spelled_out(ir, 1);
   } else {
     return std::nullopt;
   }
@@ -345,7 +139,7 @@ std::optional<Value> as_a_batch(Builder& ir, Value a, Value b) {
   if (a.rank() != 2 || b.rank() != 2) {
     chosen = true;
   } else {
-    const bool is_dequantised_weight1 = is_dequantised_weight(ir, b);
+    const bool is_dequantised_weight1 = core_target::quantised_weights::is_dequantised_weight(ir, b);
     chosen = !is_dequantised_weight1;
   }
   if (chosen) return std::nullopt;
@@ -382,14 +176,15 @@ std::optional<List<Value>> gemm_as_a_batch(Builder& ir, Value a, Value b, std::o
 // rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
 // There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`.
 std::optional<List<Value>> conv_by_a_weight_alone(Builder& ir, Value x, Value w) {
+  const bool is_alone = rt::maker(w) == "dequantize_linear" && rt::maker(x) != "dequantize_linear";
   bool chosen{};
-  if (rt::maker(x) != "dequantize_linear") {
-    chosen = is_dequantised_weight(ir, w);
+  if (is_alone) {
+    chosen = core_target::quantised_weights::is_dequantised_weight(ir, w);
   } else {
     chosen = false;
   }
   if (chosen) {
-    return with_operand_spelled_out(ir, 1);
+    return onnx_target::quantisation::with_operand_spelled_out(ir, 1);
   } else {
     return std::nullopt;
   }

@@ -16,16 +16,19 @@ Value sin(Builder&, Scalar);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::default_target::accuracy {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::default_target::accuracy
+}  // namespace popgen::core_target::building
+namespace popgen::onnx_target::random_numbers {
+Int significant_bits(Builder&, DType);
+}  // namespace popgen::onnx_target::random_numbers
 
 namespace popgen::default_target::random_numbers {
 
 // Multiples of `2**-bits` in float64. The multiplier leaves 32 of its 53 bits.
 Value draw(Builder& ir, const Shape& shape, Int bits) {
   const Int multiplier = 1048576 + rt::truncate(rt::fixed_random(ir) * 1048576.0);
-  const Value filled1 = accuracy::filled(ir, 0, DType::float64, shape);
+  const Value filled1 = core_target::building::filled(ir, 0, DType::float64, shape);
   const Value random_uniform_like2 = op::random_uniform_like(ir, filled1);
   const Value product = op::mul(ir, random_uniform_like2, multiplier);
   const Value floor3 = op::floor(ir, product);
@@ -33,10 +36,6 @@ Value draw(Builder& ir, const Shape& shape, Int bits) {
   const Value mul5 = op::mul(ir, sub4, rt::int_pow(2, bits));
   const Value floor6 = op::floor(ir, mul5);
   return op::mul(ir, floor6, rt::real_function("pow", 2.0, rt::as<double>(-bits)));
-}
-
-Int significant_bits(Builder&, DType dtype) {
-  return dtype == DType::bfloat16 ? 8 : dtype == DType::float16 ? Int(11) : 24;
 }
 
 // rewrite(op.random_uniform)
@@ -48,7 +47,7 @@ std::optional<List<Value>> uniform(Builder& ir, const Shape& shape, DType dtype)
     const Value add4 = op::add(ir, draw1, mul3);
     return List<Value>{add4};
   }
-  const Int significant_bits5 = significant_bits(ir, dtype);
+  const Int significant_bits5 = onnx_target::random_numbers::significant_bits(ir, dtype);
   const Value draw6 = draw(ir, shape, significant_bits5);
   const Value cast7 = op::cast(ir, draw6, dtype);
   return List<Value>{cast7};

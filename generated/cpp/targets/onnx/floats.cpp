@@ -15,9 +15,11 @@ Value sign(Builder&, Scalar);
 Value sqrt(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
 Value transpose(Builder&, Scalar, const List<Int>&);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::core_target::building {
+Value per_channel(Builder&, Value, Value);
+}  // namespace popgen::core_target::building
 
 namespace popgen::onnx_target::floats {
 
@@ -111,19 +113,15 @@ std::optional<List<Value>> rounds_factors_to_float32(Builder& ir, Value a, Value
   return List<Value>{gemm3};
 }
 
-Value per_channel(Builder& ir, Value vector, Value like) {
-  return op::unsqueeze(ir, vector, rt::int_range(1, like.rank() - 1, 1));
-}
-
 Value batch_normalization(Builder& ir, Value x, Value scale, Value bias, Value mean, Value variance, double epsilon) {
-  const Value per_channel1 = per_channel(ir, mean, x);
+  const Value per_channel1 = core_target::building::per_channel(ir, mean, x);
   const Value sub2 = op::sub(ir, x, per_channel1);
   const Value add3 = op::add(ir, variance, epsilon);
   const Value sqrt4 = op::sqrt(ir, add3);
   const Value div5 = op::div(ir, scale, sqrt4);
-  const Value per_channel6 = per_channel(ir, div5, x);
+  const Value per_channel6 = core_target::building::per_channel(ir, div5, x);
   const Value mul7 = op::mul(ir, sub2, per_channel6);
-  const Value per_channel8 = per_channel(ir, bias, x);
+  const Value per_channel8 = core_target::building::per_channel(ir, bias, x);
   return op::add(ir, mul7, per_channel8);
 }
 

@@ -9,7 +9,6 @@ Value add(Builder&, Scalar, Scalar);
 Value bit_shift(Builder&, Scalar, Scalar, const std::string&);
 Value bitwise_and(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
-Value expand(Builder&, Scalar, const Shape&);
 Value less(Builder&, Scalar, Scalar);
 Value matmul(Builder&, Scalar, Scalar);
 Value mod(Builder&, Scalar, Scalar, bool);
@@ -19,17 +18,15 @@ Value sub(Builder&, Scalar, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::core_target::building {
+Value filled(Builder&, Scalar, DType, const Shape&);
+}  // namespace popgen::core_target::building
 
 namespace popgen::onnx_target::integers {
 
-Value filled(Builder& ir, Scalar number, DType dtype, const Shape& shape) {
-  const Value tensor1 = ir.tensor(number, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
 // rewrite(op.is_nan, op.is_inf, dtypes=["bool", "integer"])
 std::optional<List<Value>> is_nan(Builder& ir, Value x) {
-  const Value filled1 = filled(ir, false, DType::bool_, x.shape());
+  const Value filled1 = core_target::building::filled(ir, false, DType::bool_, x.shape());
   return List<Value>{filled1};
 }
 

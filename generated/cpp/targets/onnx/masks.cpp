@@ -16,6 +16,9 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::onnx_target::fusions {
 double number(Builder&, Value);
 }  // namespace popgen::onnx_target::fusions
+namespace popgen::core_target::simplify::no_ops {
+double filling(Builder&, Value);
+}  // namespace popgen::core_target::simplify::no_ops
 
 namespace popgen::onnx_target::masks {
 
@@ -160,42 +163,6 @@ Value divided(Builder& ir, Value scores) {
   }
 }
 
-// The operand of a node that gives nothing but elements of it.
-std::optional<Value> moved(Builder&, Value x) {
-  const std::optional<std::tuple<Value>> found = rt::contains(List<std::string>{"expand", "reshape", "unsqueeze",
-      "squeeze", "transpose", "slice"}, rt::maker(x)) ?
-      std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
-      std::optional<std::tuple<Value>>();
-  return !found.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*found));
-}
-
-double only_number(Builder& ir, Value x) {
-  const List<double> items = rt::numbers(ir, x);
-  for (const double item : items) {
-    bool chosen{};
-    if (item != rt::at(items, 0)) {
-      chosen = true;
-    } else {
-      const double math_copysign1 = rt::real_function("copysign", 1.0, item);
-      chosen = math_copysign1 != rt::real_function("copysign", 1.0, rt::at(items, 0));
-    }
-    if (chosen) return rt::nan;
-  }
-  return rt::len(items) != 0 ? rt::at(items, 0) : rt::nan;
-}
-
-// The one number that `x` is known to be filled with, or else NaN.
-double filling(Builder& ir, Value x) {
-  const std::optional<Value> moved1 = moved(ir, x);
-  if (!moved1.has_value()) return only_number(ir, x);
-  for ([[maybe_unused]] const Int unused : rt::int_range(0, 16, 1)) {
-    const std::optional<Value> source = moved(ir, x);
-    if (!source.has_value()) return only_number(ir, x);
-    x = *source;
-  }
-  return rt::nan;
-}
-
 bool is_always_true(Builder& ir, Value x) {
   x = unexpanded(ir, x);
   std::optional<std::tuple<Value, Value>> both{};
@@ -224,13 +191,13 @@ bool is_always_true(Builder& ir, Value x) {
     }
     bool is_natural{};
     if (chosen) {
-      const double filling6 = filling(ir, std::get<1>(*compared));
+      const double filling6 = core_target::simplify::no_ops::filling(ir, std::get<1>(*compared));
       is_natural = filling6 <= 0.0;
     } else {
       is_natural = false;
     }
     if (!is_natural) {
-      const double filling7 = filling(ir, part);
+      const double filling7 = core_target::simplify::no_ops::filling(ir, part);
       chosen = filling7 != 1.0;
     } else {
       chosen = false;
@@ -311,7 +278,7 @@ std::optional<List<Value>> masked_softmax(Builder& ir, Value x) {
   const Value keep = std::get<0>(keep_shown_hidden);
   const Value shown = std::get<1>(keep_shown_hidden);
   const Value hidden = std::get<2>(keep_shown_hidden);
-  const double filling8 = filling(ir, shown);
+  const double filling8 = core_target::simplify::no_ops::filling(ir, shown);
   if (filling8 != 0.0 || rt::shapes_equal(std::get<0>(*terms).shape(), x.shape()) != 1) return std::nullopt;
   const bool is_always_true9 = is_always_true(ir, keep);
   if (is_always_true9) {

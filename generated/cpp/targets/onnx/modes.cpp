@@ -5,10 +5,8 @@
 
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
-Value abs(Builder&, Scalar);
 Value add(Builder&, Scalar, Scalar);
 Value average_pool(Builder&, Scalar, const List<Int>&, const List<Int>&, const List<Int>&, bool, bool);
-Value clip(Builder&, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value div(Builder&, Scalar, Scalar);
 Value expand(Builder&, Scalar, const Shape&);
 Value gather(Builder&, Scalar, Scalar, Int);
@@ -19,57 +17,26 @@ Value max_pool(Builder&, Scalar, const List<Int>&, const List<Int>&, const List<
 std::tuple<Value, Value> max_pool_with_indices(Builder&, Scalar, const List<Int>&, const List<Int>&, const List<Int>&,
     const List<Int>&, bool);
 Value min(Builder&, Scalar, Scalar);
-Value mod(Builder&, Scalar, Scalar, bool);
 Value mul(Builder&, Scalar, Scalar);
-Value neg(Builder&, Scalar);
-Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
-Value range(Builder&, Size, Size, Size);
-Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
 Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
-Value sub(Builder&, Scalar, Scalar);
-Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
-namespace popgen::onnx_target::integers {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::onnx_target::integers
+}  // namespace popgen::core_target::building
+namespace popgen::core_target::movement {
+Value pad_by_gather(Builder&, Value, const Shape&, const std::string&);
+}  // namespace popgen::core_target::movement
+namespace popgen::core_target::windows {
+List<Int> floor_mode_pads(Builder&, const List<Int>&, const List<Int>&, const List<Int>&, const List<Int>&, bool);
+Value framed(Builder&, Value, const List<Int>&, Scalar);
+Value window_sums(Builder&, Value, const List<Int>&, const List<Int>&, const List<Int>&);
+}  // namespace popgen::core_target::windows
 
 namespace popgen::onnx_target::modes {
-
-// As in PyTorch, a negative pad crops before a wrap, but after a reflection.
-Value pad_by_gather(Builder& ir, Value x, const Shape& pads, const std::string& mode) {
-  const Shape column = x.shape();
-  for (const Int axis : rt::int_range(0, rt::len(column), 1)) {
-    const Size size = rt::at(column, axis);
-    const Size before = rt::at(pads, axis);
-    const Size after = rt::at(pads, x.rank() + axis);
-    if (!(before == 0 && after == 0)) {
-      const Size size_neg1 = -before;
-      const Value range2 = op::range(ir, size_neg1, size + after, 1);
-      Value index = rt::with_shape(ir, range2, {size + before + after});
-      if (mode == "wrap") {
-        const Size start = sizes::maximum(-before, 0);
-        const Value sub3 = op::sub(ir, index, start);
-        const Size size_sub4 = size - start;
-        const Value mod5 = op::mod(ir, sub3, size_sub4 - sizes::maximum(-after, 0), false);
-        index = op::add(ir, mod5, start);
-      } else if (mode == "reflect") {
-        const Value abs6 = op::abs(ir, index);
-        const Value sub7 = op::sub(ir, abs6, size - 1);
-        const Value abs8 = op::abs(ir, sub7);
-        const Value neg9 = op::neg(ir, abs8);
-        index = op::add(ir, neg9, size - 1);
-      } else {
-        index = op::clip(ir, index, 0, size - 1);
-      }
-      x = op::gather(ir, x, index, axis);
-    }
-  }
-  return x;
-}
 
 // rewrite(op.pad, on="legal")
 std::optional<List<Value>> wraps_late_and_crops_early(Builder& ir, Value x, const Shape& pads,
@@ -86,7 +53,7 @@ std::optional<List<Value>> wraps_late_and_crops_early(Builder& ir, Value x, cons
   }
   std::optional<Value> chosen{};
   if (crops || (mode == "wrap" && rt::opset(ir) < 19)) {
-    chosen = std::optional<Value>(pad_by_gather(ir, x, pads, mode));
+    chosen = std::optional<Value>(core_target::movement::pad_by_gather(ir, x, pads, mode));
   } else {
     chosen = std::optional<Value>();
   }
@@ -162,26 +129,11 @@ std::optional<List<Value>> has_no_extremes_of_rows_before_opset_18(Builder& ir, 
   return rt::listed(ir, chosen);
 }
 
-// Pads with which floor mode has the same windows, whatever the image's size.
-List<Int> floor_mode_pads(Builder&, const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads,
-    const List<Int>& dilations, bool ceil_mode) {
-  const Int count = rt::len(strides);
-  if (!ceil_mode) return pads;
-  List<Int> ends = {};
-  for (const Int i : rt::int_range(0, count, 1)) {
-    const Int at1 = rt::at(pads, count + i);
-    const Int int_sub3 = at1 + rt::at(strides, i) - 1;
-    const Int int_sub2 = rt::at(kernel_shape, i) - 1;
-    ends.push_back(rt::int_min(int_sub3, int_sub2 * rt::at(dilations, i)));
-  }
-  return rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends);
-}
-
 // The pads of floor mode, if ceil mode could count a window that starts in the padding.
 std::optional<List<Int>> exact_pads(Builder& ir, const List<Int>& kernel_shape, const List<Int>& strides,
     const List<Int>& pads, const List<Int>& dilations) {
   const Int count = rt::len(strides);
-  const List<Int> exact = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, true);
+  const List<Int> exact = core_target::windows::floor_mode_pads(ir, kernel_shape, strides, pads, dilations, true);
   const List<Int> sliced1 = rt::sliced(exact, count, std::nullopt, 1);
   List<Int> per_pad_stride = {};
   const List<Int> column = rt::sliced(pads, count, std::nullopt, 1);
@@ -231,61 +183,15 @@ std::optional<List<Value>> infers_a_window_too_many_2(Builder& ir, Value x, cons
   return rt::as<std::optional<List<Value>>>(result);
 }
 
-Value framed(Builder& ir, Value x, const List<Int>& pads, Scalar number) {
-  const Int count = rt::int_floordiv(rt::len(pads), 2);
-  const List<Int> list_add1 = rt::concatenated(rt::concatenated(List<Int>{0, 0},
-      rt::sliced(pads, std::nullopt, count, 1)), List<Int>{0, 0});
-  const List<Int> list_add2 = rt::concatenated(list_add1, rt::sliced(pads, count, std::nullopt, 1));
-  const Value tensor3 = ir.tensor(number, x.dtype());
-  return op::pad(ir, x, rt::as<Shape>(list_add2), tensor3, "constant");
-}
-
-Size extent(Builder&, Size kernel, Int dilation) {
-  return (kernel - 1) * dilation + 1;
-}
-
-// All windows that fit. The axes are batch, channels, place in the window, then those of the positions.
-Value windows(Builder& ir, Value x, const Shape& kernel, const List<Int>& strides, const List<Int>& dilations) {
-  for (const Int i : rt::reversed(rt::int_range(0, rt::len(kernel), 1))) {
-    const Size at2 = rt::at(x.shape(), 2 + i);
-    const Size at1 = rt::at(kernel, i);
-    const Size extent3 = extent(ir, at1, rt::at(dilations, i));
-    const Size size_sub4 = at2 - extent3;
-    const Size positions = sizes::floordiv(size_sub4, rt::at(strides, i)) + 1;
-    const Value range5 = op::range(ir, 0, rt::at(kernel, i), 1);
-    const Value unsqueeze6 = op::unsqueeze(ir, range5, {1});
-    const Value taps = op::mul(ir, unsqueeze6, rt::at(dilations, i));
-    const Value range7 = op::range(ir, 0, positions, 1);
-    const Value mul8 = op::mul(ir, range7, rt::at(strides, i));
-    const Value add9 = op::add(ir, taps, mul8);
-    const Value with_shape10 = rt::with_shape(ir, add9, {rt::at(kernel, i), positions});
-    x = op::gather(ir, x, with_shape10, 2 + i);
-  }
-  const List<Int> list_add11 = rt::concatenated(List<Int>{0, 1}, rt::int_range(2, x.rank(), 2));
-  x = op::transpose(ir, x, rt::concatenated(list_add11, rt::int_range(3, x.rank(), 2)));
-  const Shape sliced12 = rt::sliced(x.shape(), std::nullopt, 2, 1);
-  const Shape list_add13 = rt::concatenated(sliced12, Shape{rt::size_product(kernel)});
-  return op::reshape(ir, x, rt::concatenated(list_add13, rt::sliced(x.shape(), 2 + rt::len(kernel), std::nullopt, 1)),
-      true);
-}
-
-Value window_sums(Builder& ir, Value x, const List<Int>& kernel_shape, const List<Int>& strides,
-    const List<Int>& pads) {
-  const Value framed1 = framed(ir, x, pads, 0);
-  const Value windows2 = windows(ir, framed1, rt::as<Shape>(kernel_shape), strides,
-      rt::repeated(List<Int>{1}, rt::len(strides)));
-  return op::reduce_sum(ir, windows2, {2}, false);
-}
-
 Value average_pool(Builder& ir, Value x, const List<Int>& kernel_shape, const List<Int>& strides, const List<Int>& pads,
     bool ceil_mode, bool count_include_pad) {
-  const List<Int> outer = floor_mode_pads(ir, kernel_shape, strides, pads, rt::repeated(List<Int>{1}, rt::len(strides)),
-      ceil_mode);
-  const Value ones = integers::filled(ir, 1, x.dtype(), rt::concatenated(Shape{1, 1},
-      rt::sliced(x.shape(), 2, std::nullopt, 1)));
-  const Value sums = window_sums(ir, x, kernel_shape, strides, outer);
+  const List<Int> outer = core_target::windows::floor_mode_pads(ir, kernel_shape, strides, pads,
+      rt::repeated(List<Int>{1}, rt::len(strides)), ceil_mode);
+  const Value ones = core_target::building::filled(ir, 1, x.dtype(),
+      rt::concatenated(Shape{1, 1}, rt::sliced(x.shape(), 2, std::nullopt, 1)));
+  const Value sums = core_target::windows::window_sums(ir, x, kernel_shape, strides, outer);
   if (count_include_pad) {
-    const Value framed1 = framed(ir, ones, pads, 1);
+    const Value framed1 = core_target::windows::framed(ir, ones, pads, 1);
     List<Int> per_a_b = {};
     static_cast<void>(rt::of_length(pads, rt::len(outer)));
     for (const Int index : rt::int_range(0, rt::len(outer), 1)) {
@@ -293,10 +199,10 @@ Value average_pool(Builder& ir, Value x, const List<Int>& kernel_shape, const Li
       const Int b = rt::at(pads, index);
       per_a_b.push_back(a - b);
     }
-    const Value window_sums2 = window_sums(ir, framed1, kernel_shape, strides, per_a_b);
+    const Value window_sums2 = core_target::windows::window_sums(ir, framed1, kernel_shape, strides, per_a_b);
     return op::div(ir, sums, window_sums2);
   }
-  const Value window_sums3 = window_sums(ir, ones, kernel_shape, strides, outer);
+  const Value window_sums3 = core_target::windows::window_sums(ir, ones, kernel_shape, strides, outer);
   return op::div(ir, sums, window_sums3);
 }
 

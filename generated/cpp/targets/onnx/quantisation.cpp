@@ -12,93 +12,44 @@ Value conv_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optiona
     const List<Int>&, const List<Int>&, Int);
 Value dequantize_linear(Builder&, Scalar, Scalar, std::optional<Scalar>, Int, std::optional<Int>);
 Value div(Builder&, Scalar, Scalar);
-Value gather(Builder&, Scalar, Scalar, Int);
 Value is_nan(Builder&, Scalar);
 Value matmul_integer(Builder&, Scalar, Scalar, std::optional<Scalar>, std::optional<Scalar>);
 Value mul(Builder&, Scalar, Scalar);
 Value quantize_linear(Builder&, Scalar, Scalar, Scalar, Int, std::optional<Int>);
-Value range(Builder&, Size, Size, Size);
 Value reciprocal(Builder&, Scalar);
-Value reshape(Builder&, Scalar, const Shape&, bool);
 Value round(Builder&, Scalar);
 Value sub(Builder&, Scalar, Scalar);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::tensors {
+Value along(Builder&, Value, Int, Int);
+Int largest_integer(Builder&, DType);
+}  // namespace popgen::builtin::aten::tensors
+namespace popgen::builtin::quantised::levels {
+Int least_integer(Builder&, DType);
+Value per_position(Builder&, Value, Value, Int);
+Value single(Builder&, Value);
+}  // namespace popgen::builtin::quantised::levels
+namespace popgen::core_target::quantisation {
+Value spread(Builder&, Value, Value, Int, std::optional<Int>);
+}  // namespace popgen::core_target::quantisation
+namespace popgen::core_target::quantised_weights {
+bool is_stored(Builder&, Value);
+Value source_of(Builder&, Value, const List<std::string>&);
+}  // namespace popgen::core_target::quantised_weights
 
 namespace popgen::onnx_target::quantisation {
-
-// What lies behind a short chain of these operators, along their first operands.
-Value source_of(Builder&, Value x, const List<std::string>& operators) {
-  for ([[maybe_unused]] const Int unused : rt::int_range(0, 8, 1)) {
-    if (rt::contains(operators, rt::maker(x))) {
-      const std::optional<Value> operand = rt::at(rt::inputs_of(x), 0);
-      if (operand.has_value()) {
-        x = *operand;
-      }
-    }
-  }
-  return x;
-}
-
-Size numel(Builder&, Value x) {
-  return rt::size_product(x.shape());
-}
-
-Value flat(Builder& ir, Value x) {
-  if (x.rank() == 1) {
-    return x;
-  } else {
-    const Size numel1 = numel(ir, x);
-    return op::reshape(ir, x, {numel1}, true);
-  }
-}
-
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
-// One scale or zero point, or one for each position along `axis`, shaped to broadcast against `x`.
-Value per_position(Builder& ir, Value grid, Value x, Int axis) {
-  if (grid.rank() != 0) {
-    const Value flat1 = flat(ir, grid);
-    return along(ir, flat1, axis, x.rank());
-  } else {
-    return grid;
-  }
-}
-
-Int largest_integer(Builder&, DType dtype) {
-  if (dtype == DType::bool_) return 1;
-  return Int(rt::bits(dtype)) == 64 ? 9223372036854775807 : rt::int_pow(2, rt::is_signed(dtype) ?
-      Int(rt::bits(dtype)) - 1 : Int(rt::bits(dtype))) - 1;
-}
-
-Int least_integer(Builder& ir, DType dtype) {
-  if (rt::is_signed(dtype)) {
-    const Int largest_integer1 = largest_integer(ir, dtype);
-    return -largest_integer1 - 1;
-  } else {
-    return 0;
-  }
-}
 
 // rewrite(op.quantize_within)
 std::optional<List<Value>> as_quantize_linear(Builder& ir, Value x, Value scale, Value zero_point, Int low, Int high,
     Int axis) {
   const DType dtype = zero_point.dtype();
   if (!rt::is_legal(ir, "quantize_linear", dtype)) return std::nullopt;
-  const Value source_of1 = source_of(ir, x, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze",
-      "slice", "quantize_within", "gather", "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"});
+  const Value source_of1 = core_target::quantised_weights::source_of(ir, x,
+      {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within", "gather",
+      "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"});
   if (rt::maker(source_of1) == "") {
-    const Value step = per_position(ir, scale, x, axis);
+    const Value step = builtin::quantised::levels::per_position(ir, scale, x, axis);
     const Value reciprocal2 = op::reciprocal(ir, step);
     const Value mul3 = op::mul(ir, x, reciprocal2);
     const Value round4 = op::round(ir, mul3);
@@ -109,10 +60,10 @@ std::optional<List<Value>> as_quantize_linear(Builder& ir, Value x, Value scale,
     }
   }
   const Value levels = op::quantize_linear(ir, x, scale, zero_point, axis, std::nullopt);
-  const Int least_integer6 = least_integer(ir, dtype);
+  const Int least_integer6 = builtin::quantised::levels::least_integer(ir, dtype);
   bool chosen{};
   if (low == least_integer6) {
-    const Int largest_integer7 = largest_integer(ir, dtype);
+    const Int largest_integer7 = builtin::aten::tensors::largest_integer(ir, dtype);
     chosen = high == largest_integer7;
   } else {
     chosen = false;
@@ -126,36 +77,16 @@ std::optional<List<Value>> as_quantize_linear(Builder& ir, Value x, Value scale,
   return List<Value>{chosen_tensor};
 }
 
-Value arange(Builder& ir, Size n) {
-  const Value range1 = op::range(ir, 0, n, 1);
-  return rt::with_shape(ir, range1, {n});
-}
-
-// A scale or a zero point as float32, shaped to broadcast against `x`.
-Value spread(Builder& ir, Value grid, Value x, Int axis, std::optional<Int> block_size) {
-  const Value numbers = op::cast(ir, grid, DType::float32);
-  if (block_size.has_value()) {
-    const Value arange1 = arange(ir, rt::at(x.shape(), axis));
-    const Value div2 = op::div(ir, arange1, *block_size);
-    return op::gather(ir, numbers, div2, axis);
-  }
-  if (grid.rank() != 0) {
-    return along(ir, numbers, axis, x.rank());
-  } else {
-    return numbers;
-  }
-}
-
 Value quantised_by_arithmetic(Builder& ir, Value x, Value scale, Value zero_point, Int axis,
     std::optional<Int> block_size) {
   const DType dtype = zero_point.dtype();
-  const Value spread1 = spread(ir, scale, x, axis, block_size);
+  const Value spread1 = core_target::quantisation::spread(ir, scale, x, axis, block_size);
   const Value div2 = op::div(ir, x, spread1);
   const Value round3 = op::round(ir, div2);
-  const Value spread4 = spread(ir, zero_point, x, axis, block_size);
+  const Value spread4 = core_target::quantisation::spread(ir, zero_point, x, axis, block_size);
   const Value levels = op::add(ir, round3, spread4);
-  const Int least_integer5 = least_integer(ir, dtype);
-  const Int largest_integer6 = largest_integer(ir, dtype);
+  const Int least_integer5 = builtin::quantised::levels::least_integer(ir, dtype);
+  const Int largest_integer6 = builtin::aten::tensors::largest_integer(ir, dtype);
   const Value clip7 = op::clip(ir, levels, least_integer5, largest_integer6);
   return op::cast(ir, clip7, dtype);
 }
@@ -172,10 +103,10 @@ Value dequantised_by_arithmetic(Builder& ir, Value x, Value scale, std::optional
     std::optional<Int> block_size) {
   Value steps = op::cast(ir, x, DType::float32);
   if (zero_point.has_value()) {
-    const Value spread1 = spread(ir, *zero_point, x, axis, block_size);
+    const Value spread1 = core_target::quantisation::spread(ir, *zero_point, x, axis, block_size);
     steps = op::sub(ir, steps, spread1);
   }
-  const Value spread2 = spread(ir, scale, x, axis, block_size);
+  const Value spread2 = core_target::quantisation::spread(ir, scale, x, axis, block_size);
   return op::mul(ir, steps, spread2);
 }
 
@@ -228,12 +159,6 @@ std::optional<List<Value>> relu_of_levels(Builder& ir, Value x) {
   return List<Value>{dequantize_linear8};
 }
 
-bool is_stored(Builder& ir, Value x) {
-  const Value source = source_of(ir, x, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice",
-      "quantize_within"});
-  return rt::is_weight(ir, source) || rt::has_elements(source);
-}
-
 // Whether `x` is dequantised by a scale that is computed in each run. Tools fuse only those that are stored.
 bool is_dynamic(Builder& ir, Value x) {
   std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>> found{};
@@ -249,7 +174,7 @@ bool is_dynamic(Builder& ir, Value x) {
     found = std::optional<std::tuple<Value, Value, std::optional<Value>, Int, std::optional<Int>>>();
   }
   if (found.has_value()) {
-    const bool is_stored6 = is_stored(ir, std::get<1>(*found));
+    const bool is_stored6 = core_target::quantised_weights::is_stored(ir, std::get<1>(*found));
     return !is_stored6;
   } else {
     return false;
@@ -290,10 +215,6 @@ bool has_scales_along(Builder&, Value x, Int axis) {
     return false;
   }
   return std::get<1>(*found).rank() == 0 || rt::int_mod(std::get<3>(*found), x.rank()) == axis;
-}
-
-Value single(Builder& ir, Value x) {
-  return op::cast(ir, x, DType::float32);
 }
 
 std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
@@ -337,7 +258,7 @@ std::optional<Value> integer_product(Builder& ir, Value a, Value b) {
   if (chosen) return std::nullopt;
   const Value matmul_integer15 = op::matmul_integer(ir, std::get<0>(*left), std::get<0>(*right),
       rt::as<std::optional<Scalar>>(std::get<2>(*left)), rt::as<std::optional<Scalar>>(std::get<2>(*right)));
-  const Value single16 = single(ir, matmul_integer15);
+  const Value single16 = builtin::quantised::levels::single(ir, matmul_integer15);
   const Value mul17 = op::mul(ir, std::get<1>(*left), std::get<1>(*right));
   return op::mul(ir, single16, mul17);
 }
@@ -431,15 +352,15 @@ std::optional<List<Value>> dynamic_conv(Builder& ir, Value x, Value w, std::opti
   const Value sums = op::conv_integer(ir, std::get<0>(*image), std::get<0>(*kernel),
       rt::as<std::optional<Scalar>>(std::get<2>(*image)), rt::as<std::optional<Scalar>>(std::get<2>(*kernel)), strides,
       pads, dilations, group);
-  const Value single17 = single(ir, sums);
+  const Value single17 = builtin::quantised::levels::single(ir, sums);
   const Value mul18 = op::mul(ir, std::get<1>(*image), std::get<1>(*kernel));
-  const Value per_position19 = per_position(ir, mul18, sums, 1);
+  const Value per_position19 = builtin::quantised::levels::per_position(ir, mul18, sums, 1);
   const Value y = op::mul(ir, single17, per_position19);
   Value chosen_tensor{};
   if (!b.has_value()) {
     chosen_tensor = y;
   } else {
-    const Value along20 = along(ir, *b, 1, y.rank());
+    const Value along20 = builtin::aten::tensors::along(ir, *b, 1, y.rank());
     chosen_tensor = op::add(ir, y, along20);
   }
   return List<Value>{chosen_tensor};
@@ -491,8 +412,8 @@ std::optional<List<Value>> product_of_finely_scaled_rows(Builder& ir, Value a, V
   const bool is_fine = found.has_value() && std::get<1>(*found).rank() > 0;
   bool chosen{};
   if (is_fine) {
-    const Value source_of6 = source_of(ir, b, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze",
-        "slice", "quantize_within"});
+    const Value source_of6 = core_target::quantised_weights::source_of(ir, b,
+        {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"});
     chosen = rt::maker(source_of6) == "dequantize_linear";
   } else {
     chosen = false;

@@ -12,9 +12,9 @@ Value mul(Builder&, Scalar, Scalar);
 Value random_normal_like(Builder&, Scalar);
 Value random_uniform_like(Builder&, Scalar);
 }  // namespace popgen::op
-namespace popgen::onnx_target::integers {
+namespace popgen::core_target::building {
 Value filled(Builder&, Scalar, DType, const Shape&);
-}  // namespace popgen::onnx_target::integers
+}  // namespace popgen::core_target::building
 
 namespace popgen::onnx_target::random_numbers {
 
@@ -24,7 +24,7 @@ Int significant_bits(Builder&, DType dtype) {
 
 // rewrite(op.random_uniform)
 std::optional<List<Value>> uniform(Builder& ir, const Shape& shape, DType dtype) {
-  const Value filled1 = integers::filled(ir, 0, rt::wide_type(dtype), shape);
+  const Value filled1 = core_target::building::filled(ir, 0, rt::wide_type(dtype), shape);
   const Value draws = op::random_uniform_like(ir, filled1);
   if (Int(rt::bits(dtype)) > 16) return List<Value>{draws};
   const Int significant_bits2 = significant_bits(ir, dtype);
@@ -38,7 +38,7 @@ std::optional<List<Value>> uniform(Builder& ir, const Shape& shape, DType dtype)
 
 // rewrite(op.random_normal)
 std::optional<List<Value>> normal(Builder& ir, const Shape& shape, DType dtype) {
-  const Value filled1 = integers::filled(ir, 0, rt::wide_type(dtype), shape);
+  const Value filled1 = core_target::building::filled(ir, 0, rt::wide_type(dtype), shape);
   const Value random_normal_like2 = op::random_normal_like(ir, filled1);
   const Value cast3 = op::cast(ir, random_normal_like2, dtype);
   return List<Value>{cast3};

@@ -6,19 +6,16 @@
 // Declared here and not in a header, so that a change to another spec file does not recompile this one.
 namespace popgen::op {
 Value cast(Builder&, Scalar, DType);
-Value expand(Builder&, Scalar, const Shape&);
 Value gather(Builder&, Scalar, Scalar, Int);
 Value greater_or_equal(Builder&, Scalar, Scalar);
 Value less(Builder&, Scalar, Scalar);
 Value logical_and(Builder&, Scalar, Scalar);
-Value matmul(Builder&, Scalar, Scalar);
 Value ort_grouped_product(Builder&, Scalar, Scalar, Scalar, Scalar);
 Value ort_mixture_of_experts(Builder&, Scalar, Scalar, Scalar, std::optional<Scalar>, Scalar, Int, bool,
     const std::string&, Int, double, double);
 Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::string&);
 Value range(Builder&, Size, Size, Size);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
 Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
@@ -30,104 +27,11 @@ Value permuted(Builder&, Value, const List<Int>&);
 namespace popgen::onnxruntime_target::rotary {
 std::optional<Value> features_of(Builder&, Value, Int, Int, Int);
 }  // namespace popgen::onnxruntime_target::rotary
+namespace popgen::builtin::aten::products {
+Value grouped_mm(Builder&, Value, Value, std::optional<Value>);
+}  // namespace popgen::builtin::aten::products
 
 namespace popgen::onnxruntime_target::experts {
-
-Value permuted(Builder& ir, Value x, const List<Int>& order) {
-  if (order == rt::int_range(0, x.rank(), 1)) {
-    return x;
-  } else {
-    return op::transpose(ir, x, order);
-  }
-}
-
-Value swap_axes(Builder& ir, Value x, Int a, Int b) {
-  const Int i = rt::dimension(a, x.rank());
-  const Int j = rt::dimension(b, x.rank());
-  List<Int> order = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    order.push_back(axis == i ? j : axis == j ? i : axis);
-  }
-  return permuted(ir, x, order);
-}
-
-Value full(Builder& ir, const Shape& shape, Scalar value, DType dtype) {
-  const Value tensor1 = ir.tensor(value, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
-// Entry `i` of `axis`, without that axis.
-Value take_at(Builder& ir, Value x, Int axis, Size i) {
-  const Value tensor1 = ir.tensor(i, DType::int64);
-  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
-}
-
-// Each run of rows times its own matrix. The matrix of an empty run is never read.
-Value grouped_rows(Builder& ir, Value rows, Value matrices, Value bounds) {
-  const Size at1 = rt::at(rows.shape(), 0);
-  Value result = full(ir, {at1, rt::at(matrices.shape(), 2)}, 0, rows.dtype());
-  const std::optional<Size> count = rt::at(matrices.shape(), 0);
-  const List<Value> first = {result};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size group = std::get<0>(body);
-  result = rt::at(std::get<1>(body), 0);
-  const Value take_at2 = take_at(ir, bounds, 0, group);
-  const Size start = rt::as_size(ir, take_at2, true);
-  const Value take_at3 = take_at(ir, bounds, 0, group + 1);
-  const Size end = rt::as_size(ir, take_at3, true);
-  const Value flag = ir.tensor(sizes::less(start, end), DType::bool_);
-  const Value result_tensor = result;
-  rt::open_graph(ir);
-  const Value chosen = op::range(ir, start, end, 1);
-  const Value gather4 = op::gather(ir, rows, chosen, 0);
-  const Value take_at5 = take_at(ir, matrices, 0, group);
-  const Value product = op::matmul(ir, gather4, take_at5);
-  const Value unsqueeze6 = op::unsqueeze(ir, chosen, {1});
-  result = op::scatter_nd(ir, result_tensor, unsqueeze6, product, "none");
-  const Subgraph then = rt::close_graph(ir, {result});
-  rt::open_graph(ir);
-  const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
-  const List<Value> chosen_list = rt::join_branches(ir, flag, then, otherwise);
-  result = rt::at(chosen_list, 0);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
-  result = rt::at(last, 0);
-  return result;
-}
-
-// `x[start:end:step]` along `axis`, with Python's meaning.
-Value take_range(Builder& ir, Value x, Int axis, Size start, Size end, Int step) {
-  return op::slice(ir, x, {start}, {end}, {rt::dimension(axis, x.rank())}, List<Int>{step});
-}
-
-// `offsets` holds where each group ends, along the axis that a 2-d operand packs its groups in.
-Value grouped_mm(Builder& ir, Value a, Value b, std::optional<Value> offsets) {
-  if (!offsets.has_value()) return op::matmul(ir, a, b);
-  const Value ends = op::cast(ir, *offsets, DType::int64);
-  const Value bounds = op::pad(ir, ends, {1, 0}, std::nullopt, "constant");
-  if (a.rank() == 3) {
-    const Value swap_axes1 = swap_axes(ir, b, 0, 1);
-    const Value swap_axes2 = swap_axes(ir, a, 1, 2);
-    const Value grouped_rows3 = grouped_rows(ir, swap_axes1, swap_axes2, bounds);
-    return swap_axes(ir, grouped_rows3, 0, 1);
-  }
-  if (b.rank() == 3) return grouped_rows(ir, a, b, bounds);
-  const std::optional<Size> count = rt::at(ends.shape(), 0);
-  const List<Value> first = {};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size group = std::get<0>(body);
-  const Value take_at4 = take_at(ir, bounds, 0, group);
-  const Size start = rt::as_size(ir, take_at4, true);
-  const Value take_at5 = take_at(ir, ends, 0, group);
-  const Size end = rt::as_size(ir, take_at5, true);
-  const Value take_range6 = take_range(ir, a, 1, start, end, 1);
-  const Value take_range7 = take_range(ir, b, 0, start, end, 1);
-  Value products = op::matmul(ir, take_range6, take_range7);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {}, {products});
-  products = rt::at(last, 0);
-  return products;
-}
 
 // aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
 // spec("_grouped_mm")
@@ -135,7 +39,7 @@ Value grouped_mm_default(Builder& ir, Value a, Value b, std::optional<Value> off
     std::optional<DType> out_dtype) {
   if (bias.has_value()) rt::refuse("`bias` must have its default value, None");
   if (out_dtype.has_value()) rt::refuse("`out_dtype` must have its default value, None");
-  const Value product = grouped_mm(ir, a, b, offsets);
+  const Value product = builtin::aten::products::grouped_mm(ir, a, b, offsets);
   if (!offsets.has_value() || a.rank() != 2 || b.rank() != 3 || a.dtype() != DType::float32) return product;
   const Value cast1 = op::cast(ir, *offsets, DType::int64);
   return op::ort_grouped_product(ir, product, a, b, cast1);
@@ -143,7 +47,7 @@ Value grouped_mm_default(Builder& ir, Value a, Value b, std::optional<Value> off
 
 // No rule could tell the product from the loop that computes it.
 Value marked_product(Builder& ir, Value a, Value b, std::optional<Value> offsets) {
-  const Value product = grouped_mm(ir, a, b, offsets);
+  const Value product = builtin::aten::products::grouped_mm(ir, a, b, offsets);
   if (!offsets.has_value() || a.rank() != 2 || b.rank() != 3 || a.dtype() != DType::float32) return product;
   const Value cast1 = op::cast(ir, *offsets, DType::int64);
   return op::ort_grouped_product(ir, product, a, b, cast1);

@@ -21,26 +21,25 @@ Value pad(Builder&, Scalar, const Shape&, std::optional<Scalar>, const std::stri
 Value range(Builder&, Size, Size, Size);
 Value reduce_sum(Builder&, Scalar, const List<Int>&, bool);
 Value reshape(Builder&, Scalar, const Shape&, bool);
-Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
-Value slice(Builder&, Scalar, const Shape&, const Shape&, const List<Int>&, const std::optional<List<Int>>&);
 std::tuple<Value, Value> top_k(Builder&, Scalar, Size, Int, bool, bool);
-Value transpose(Builder&, Scalar, const List<Int>&);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 Value where(Builder&, Scalar, Scalar, Scalar);
 }  // namespace popgen::op
+namespace popgen::builtin::aten::products {
+Value grouped_mm_default(Builder&, Value, Value, std::optional<Value>, std::optional<Value>, std::optional<DType>);
+}  // namespace popgen::builtin::aten::products
+namespace popgen::core_target::building {
+Value flat(Builder&, Value);
+}  // namespace popgen::core_target::building
 
 namespace popgen::stablehlo_target::known_sizes {
-
-Value flat(Builder& ir, Value x) {
-  return op::reshape(ir, x, {rt::size_product(x.shape())}, true);
-}
 
 // aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
 // spec("masked_scatter")
 Value masked_scatter_default(Builder& ir, Value x, Value mask, Value source) {
   const Shape shape = rt::broadcast_shapes({x.shape(), mask.shape()});
   const Value expand1 = op::expand(ir, mask, shape);
-  const Value flat2 = flat(ir, expand1);
+  const Value flat2 = core_target::building::flat(ir, expand1);
   const Value flags = ir.tensor(flat2, DType::int64);
   const Value reduce_sum3 = op::reduce_sum(ir, flags, {0}, true);
   const Size count = rt::as_size(ir, reduce_sum3, false);
@@ -48,115 +47,15 @@ Value masked_scatter_default(Builder& ir, Value x, Value mask, Value source) {
       "the source has an element for each true one of the mask");
   const Value cum_sum4 = op::cum_sum(ir, flags, 0, false, false);
   const Value places = op::mul(ir, cum_sum4, flags);
-  const Value flat5 = flat(ir, source);
+  const Value flat5 = core_target::building::flat(ir, source);
   const Value pad6 = op::pad(ir, flat5, {1, 0}, std::nullopt, "constant");
   const Value gather7 = op::gather(ir, pad6, places, 0);
   const Value reshape8 = op::reshape(ir, gather7, shape, true);
   return op::where(ir, mask, reshape8, x);
 }
 
-Value permuted(Builder& ir, Value x, const List<Int>& order) {
-  if (order == rt::int_range(0, x.rank(), 1)) {
-    return x;
-  } else {
-    return op::transpose(ir, x, order);
-  }
-}
-
-Value swap_axes(Builder& ir, Value x, Int a, Int b) {
-  const Int i = rt::dimension(a, x.rank());
-  const Int j = rt::dimension(b, x.rank());
-  List<Int> order = {};
-  for (const Int axis : rt::int_range(0, x.rank(), 1)) {
-    order.push_back(axis == i ? j : axis == j ? i : axis);
-  }
-  return permuted(ir, x, order);
-}
-
-Value full(Builder& ir, const Shape& shape, Scalar value, DType dtype) {
-  const Value tensor1 = ir.tensor(value, dtype);
-  return op::expand(ir, tensor1, shape);
-}
-
-// Entry `i` of `axis`, without that axis.
-Value take_at(Builder& ir, Value x, Int axis, Size i) {
-  const Value tensor1 = ir.tensor(i, DType::int64);
-  return op::gather(ir, x, tensor1, rt::dimension(axis, x.rank()));
-}
-
-// Each run of rows times its own matrix. The matrix of an empty run is never read.
-Value grouped_rows(Builder& ir, Value rows, Value matrices, Value bounds) {
-  const Size at1 = rt::at(rows.shape(), 0);
-  Value result = full(ir, {at1, rt::at(matrices.shape(), 2)}, 0, rows.dtype());
-  const std::optional<Size> count = rt::at(matrices.shape(), 0);
-  const List<Value> first = {result};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size group = std::get<0>(body);
-  result = rt::at(std::get<1>(body), 0);
-  const Value take_at2 = take_at(ir, bounds, 0, group);
-  const Size start = rt::as_size(ir, take_at2, true);
-  const Value take_at3 = take_at(ir, bounds, 0, group + 1);
-  const Size end = rt::as_size(ir, take_at3, true);
-  const Value flag = ir.tensor(sizes::less(start, end), DType::bool_);
-  const Value result_tensor = result;
-  rt::open_graph(ir);
-  const Value chosen = op::range(ir, start, end, 1);
-  const Value gather4 = op::gather(ir, rows, chosen, 0);
-  const Value take_at5 = take_at(ir, matrices, 0, group);
-  const Value product = op::matmul(ir, gather4, take_at5);
-  const Value unsqueeze6 = op::unsqueeze(ir, chosen, {1});
-  result = op::scatter_nd(ir, result_tensor, unsqueeze6, product, "none");
-  const Subgraph then = rt::close_graph(ir, {result});
-  rt::open_graph(ir);
-  const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
-  const List<Value> chosen_list = rt::join_branches(ir, flag, then, otherwise);
-  result = rt::at(chosen_list, 0);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
-  result = rt::at(last, 0);
-  return result;
-}
-
-// `x[start:end:step]` along `axis`, with Python's meaning.
-Value take_range(Builder& ir, Value x, Int axis, Size start, Size end, Int step) {
-  return op::slice(ir, x, {start}, {end}, {rt::dimension(axis, x.rank())}, List<Int>{step});
-}
-
-// aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
-// spec("_grouped_mm")
-Value grouped_mm_default(Builder& ir, Value a, Value b, std::optional<Value> offsets, std::optional<Value> bias,
-    std::optional<DType> out_dtype) {
-  if (bias.has_value()) rt::refuse("`bias` must have its default value, None");
-  if (out_dtype.has_value()) rt::refuse("`out_dtype` must have its default value, None");
-  if (!offsets.has_value()) return op::matmul(ir, a, b);
-  const Value ends = op::cast(ir, *offsets, DType::int64);
-  const Value bounds = op::pad(ir, ends, {1, 0}, std::nullopt, "constant");
-  if (a.rank() == 3) {
-    const Value swap_axes1 = swap_axes(ir, b, 0, 1);
-    const Value swap_axes2 = swap_axes(ir, a, 1, 2);
-    const Value grouped_rows3 = grouped_rows(ir, swap_axes1, swap_axes2, bounds);
-    return swap_axes(ir, grouped_rows3, 0, 1);
-  }
-  if (b.rank() == 3) return grouped_rows(ir, a, b, bounds);
-  const std::optional<Size> count = rt::at(ends.shape(), 0);
-  const List<Value> first = {};
-  const List<Value> going = {};
-  const std::tuple<Size, List<Value>> body = ir.begin_loop(first);
-  const Size group = std::get<0>(body);
-  const Value take_at4 = take_at(ir, bounds, 0, group);
-  const Size start = rt::as_size(ir, take_at4, true);
-  const Value take_at5 = take_at(ir, ends, 0, group);
-  const Size end = rt::as_size(ir, take_at5, true);
-  const Value take_range6 = take_range(ir, a, 1, start, end, 1);
-  const Value take_range7 = take_range(ir, b, 0, start, end, 1);
-  Value products = op::matmul(ir, take_range6, take_range7);
-  const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {}, {products});
-  products = rt::at(last, 0);
-  return products;
-}
-
 // Each matrix that has a run multiplies all rows, so this costs as many times more as there are such matrices.
-Value grouped_rows_2(Builder& ir, Value rows, Value matrices, Value ends) {
+Value grouped_rows(Builder& ir, Value rows, Value matrices, Value ends) {
   const Value range1 = op::range(ir, 0, rt::at(rows.shape(), 0), 1);
   const Value numbers = op::unsqueeze(ir, range1, {1});
   const Value bounds = op::pad(ir, ends, {1, 0}, std::nullopt, "constant");
@@ -192,23 +91,23 @@ Value grouped_rows_2(Builder& ir, Value rows, Value matrices, Value ends) {
 
 // aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
 // spec("_grouped_mm")
-Value grouped_mm_default_2(Builder& ir, Value a, Value b, std::optional<Value> offsets, std::optional<Value> bias,
+Value grouped_mm_default(Builder& ir, Value a, Value b, std::optional<Value> offsets, std::optional<Value> bias,
     std::optional<DType> out_dtype) {
   if (bias.has_value()) rt::refuse("`bias` must have its default value, None");
   if (out_dtype.has_value()) rt::refuse("`out_dtype` must have its default value, None");
   if (!offsets.has_value() || b.rank() != 3 || a.rank() != 2) {
-    return grouped_mm_default(ir, a, b, offsets, std::nullopt, std::nullopt);
+    return builtin::aten::products::grouped_mm_default(ir, a, b, offsets, std::nullopt, std::nullopt);
   }
   const Value tensor_long1 = ir.tensor(*offsets, DType::int64);
-  return grouped_rows_2(ir, a, b, tensor_long1);
+  return grouped_rows(ir, a, b, tensor_long1);
 }
 
 Value grouped_mm(Builder& ir, Value a, Value b, std::optional<Value> offsets) {
   if (!offsets.has_value() || b.rank() != 3 || a.rank() != 2) {
-    return grouped_mm_default(ir, a, b, offsets, std::nullopt, std::nullopt);
+    return builtin::aten::products::grouped_mm_default(ir, a, b, offsets, std::nullopt, std::nullopt);
   }
   const Value tensor_long1 = ir.tensor(*offsets, DType::int64);
-  return grouped_rows_2(ir, a, b, tensor_long1);
+  return grouped_rows(ir, a, b, tensor_long1);
 }
 
 // transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor
@@ -225,7 +124,7 @@ std::optional<List<Value>> non_zero_of_known_count(Builder& ir, Value found) {
       std::optional<std::tuple<Value>>();
   if (!made.has_value()) return std::nullopt;
   const Value x = std::get<0>(*made);
-  const Value flat1 = flat(ir, x);
+  const Value flat1 = core_target::building::flat(ir, x);
   const Value cast2 = op::cast(ir, flat1, DType::bool_);
   const std::tuple<Value, Value> top_k3 = op::top_k(ir, cast2, rt::at(rt::node_output(ir).shape(), 1), -1, true, true);
   const Value places = op::unsqueeze(ir, std::get<1>(top_k3), {0});
@@ -249,7 +148,7 @@ std::optional<List<Value>> non_zero_of_known_count(Builder& ir, Value found) {
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::_grouped_mm.default", "self: tensor, mat2: tensor, offs: tensor?, bias: tensor?, out_dtype: dtype?",
-          popgen::handler<grouped_mm_default_2>},
+          popgen::handler<grouped_mm_default>},
       {"aten::masked_scatter.default", "self: tensor, mask: tensor, source: tensor",
           popgen::handler<masked_scatter_default>},
       {"transformers::grouped_mm_fallback.default", "input: tensor, weight: tensor, offs: tensor",

@@ -7,7 +7,6 @@
 namespace popgen::op {
 Value add(Builder&, Scalar, Scalar);
 Value cast(Builder&, Scalar, DType);
-Value concat(Builder&, const List<Scalar>&, Int);
 Value expand(Builder&, Scalar, const Shape&);
 Value hlo_concatenate(Builder&, const List<Scalar>&, const Shape&, Int);
 Value hlo_dynamic_slice(Builder&, Scalar, const List<Scalar>&, const Shape&);
@@ -20,173 +19,39 @@ Value hlo_scatter(Builder&, Scalar, Scalar, Scalar, const std::string&, const Li
 Value hlo_slice(Builder&, Scalar, const Shape&, const List<Int>&, const Shape&, const List<Int>&);
 Value hlo_transpose(Builder&, Scalar, const Shape&, const List<Int>&);
 Value mul(Builder&, Scalar, Scalar);
-Value reshape(Builder&, Scalar, const Shape&, bool);
-Value scatter_elements(Builder&, Scalar, Scalar, Scalar, Int, const std::string&);
-Value scatter_nd(Builder&, Scalar, Scalar, Scalar, const std::string&);
-Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 namespace popgen::stablehlo_target::building {
 bool all_fixed(Builder&, const Shape&);
 }  // namespace popgen::stablehlo_target::building
-namespace popgen::stablehlo_target::known_sizes {
-Value take_at(Builder&, Value, Int, Size);
-Value take_range(Builder&, Value, Int, Size, Size, Int);
-}  // namespace popgen::stablehlo_target::known_sizes
 namespace popgen::stablehlo_target::operands {
 Value in_range(Builder&, Value, const Shape&);
 }  // namespace popgen::stablehlo_target::operands
+namespace popgen::builtin::aten::scatters {
+Value index_copy_default(Builder&, Value, Int, Value, Value);
+}  // namespace popgen::builtin::aten::scatters
+namespace popgen::builtin::aten::slices {
+Value select_copy_int(Builder&, Value, Int, Size);
+Value select_scatter_default(Builder&, Value, Value, Int, Size);
+}  // namespace popgen::builtin::aten::slices
+namespace popgen::builtin::aten::views {
+Value unsqueeze_copy_default(Builder&, Value, Int);
+}  // namespace popgen::builtin::aten::views
 
 namespace popgen::stablehlo_target::movement {
-
-Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
-  if (rt::shapes_equal(x.shape(), shape) == 1) {
-    return x;
-  } else {
-    const Value expand1 = op::expand(ir, x, shape);
-    return rt::with_shape(ir, expand1, shape);
-  }
-}
-
-Size wrapped(Builder&, Size position, Size size) {
-  const Truth size_less1 = sizes::less(position, 0);
-  return rt::select(size_less1, position + size, position);
-}
-
-Shape with_size(Builder&, Shape shape, Int axis, Size size) {
-  shape = rt::replaced(shape, axis, size);
-  return shape;
-}
-
-// `length` entries from `start`, which the caller knows to lie within the axis.
-Value take_span(Builder& ir, Value x, Int axis, Size start, Size length) {
-  if (sizes::equal(length, rt::at(x.shape(), axis)) == 1) return x;
-  const Value take_range1 = known_sizes::take_range(ir, x, axis, start, start + length, 1);
-  const Shape with_size2 = with_size(ir, x.shape(), axis, length);
-  return rt::with_shape(ir, take_range1, with_size2);
-}
-
-// `x` with `values` in place of as many entries from `start`, which all lie within the axis.
-Value put_span(Builder& ir, Value x, Int axis, Size start, Value values) {
-  const Size end = start + rt::at(values.shape(), axis);
-  const Value take_span1 = take_span(ir, x, axis, 0, start);
-  const Value cast2 = op::cast(ir, values, x.dtype());
-  const Value take_span3 = take_span(ir, x, axis, end, rt::at(x.shape(), axis) - end);
-  const List<Value> pieces = {take_span1, cast2, take_span3};
-  List<Value> kept = {};
-  for (const Value piece : pieces) {
-    if (sizes::equal(rt::at(piece.shape(), axis), 0) != 1) {
-      kept.push_back(piece);
-    }
-  }
-  if (rt::len(kept) != 0) {
-    const Value concat4 = op::concat(ir, rt::as<List<Scalar>>(kept), axis);
-    return rt::with_shape(ir, concat4, x.shape());
-  } else {
-    return x;
-  }
-}
-
-// aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
-// spec("select_scatter")
-Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size index) {
-  const Int axis = rt::dimension(dim, x.rank());
-  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
-  const Value broadcast_to2 = broadcast_to(ir, values, rt::concatenated(sliced1,
-      rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
-  const Value entry = op::unsqueeze(ir, broadcast_to2, {axis});
-  const Size wrapped3 = wrapped(ir, index, rt::at(x.shape(), axis));
-  return put_span(ir, x, axis, wrapped3, entry);
-}
-
-// aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-// spec("select.int")
-Value select_int(Builder& ir, Value x, Int dim, Size index) {
-  if (x.rank() <= 0) rt::refuse("a 0-d tensor cannot be indexed");
-  const Truth size_greater_equal1 = sizes::less_equal(rt::at(x.shape(), dim), index);
-  if (!(rt::truth_or(size_greater_equal1, sizes::less(index, -rt::at(x.shape(), dim))) != 1)) {
-    rt::refuse(rt::joined({"index ", rt::text(index), " is out of range"}));
-  }
-  return known_sizes::take_at(ir, x, dim, index);
-}
-
-// aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-// expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
-Value unsqueeze_default(Builder& ir, Value x, Int dim) {
-  return op::unsqueeze(ir, x, {rt::dimension(dim, x.rank() + 1)});
-}
-
-// `x` with leading axes of size 1, up to `rank` axes.
-Value with_rank(Builder& ir, Value x, Int rank) {
-  if (x.rank() < rank) {
-    return op::unsqueeze(ir, x, rt::int_range(0, rank - x.rank(), 1));
-  } else {
-    return x;
-  }
-}
-
-Size numel(Builder&, Value x) {
-  return rt::size_product(x.shape());
-}
-
-Value flat(Builder& ir, Value x) {
-  if (x.rank() == 1) {
-    return x;
-  } else {
-    const Size numel1 = numel(ir, x);
-    return op::reshape(ir, x, {numel1}, true);
-  }
-}
-
-// A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-Value along(Builder& ir, Value vector, Int axis, Int rank) {
-  const Int int_sub1 = rank - 1;
-  const Int after = int_sub1 - rt::dimension(axis, rank);
-  if (after > 0) {
-    return op::unsqueeze(ir, vector, rt::int_range(1, after + 1, 1));
-  } else {
-    return vector;
-  }
-}
-
-// As `Tensor.index_copy`. `values` broadcasts.
-Value put_slices(Builder& ir, Value x, Int dim, Value index, Value values, const std::string& reduction) {
-  Value rows = with_rank(ir, x, 1);
-  const Int axis = rt::dimension(dim, x.rank());
-  index = flat(ir, index);
-  const Shape shape = with_size(ir, rows.shape(), axis, rt::at(index.shape(), 0));
-  const Value cast1 = op::cast(ir, values, x.dtype());
-  values = broadcast_to(ir, cast1, shape);
-  if (axis == 0) {
-    const Value tensor_long2 = ir.tensor(index, DType::int64);
-    const Value unsqueeze3 = op::unsqueeze(ir, tensor_long2, {1});
-    rows = op::scatter_nd(ir, rows, unsqueeze3, values, reduction);
-  } else {
-    const Value along4 = along(ir, index, axis, x.rank());
-    index = broadcast_to(ir, along4, shape);
-    rows = op::scatter_elements(ir, rows, index, values, axis, reduction);
-  }
-  return op::reshape(ir, rows, x.shape(), true);
-}
-
-// aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
-// expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
-Value index_copy_default(Builder& ir, Value x, Int dim, Value index, Value values) {
-  return put_slices(ir, x, dim, index, values, "none");
-}
 
 // aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 // spec("select_scatter")
 // aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 // inverse("select.int")
-Value select_scatter_default_2(Builder& ir, Value x, Value values, Int dim, Size index) {
+Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size index) {
   const bool all_fixed1 = building::all_fixed(ir, {index, rt::at(x.shape(), dim)});
-  if (all_fixed1) return select_scatter_default(ir, x, values, dim, index);
+  if (all_fixed1) return builtin::aten::slices::select_scatter_default(ir, x, values, dim, index);
   const Value cast2 = op::cast(ir, values, x.dtype());
-  const Value select_int3 = select_int(ir, x, dim, index);
+  const Value select_int3 = builtin::aten::slices::select_copy_int(ir, x, dim, index);
   const Value entry = op::expand(ir, cast2, select_int3.shape());
   const Value tensor4 = ir.tensor(index, DType::int64);
-  const Value unsqueeze_default5 = unsqueeze_default(ir, entry, dim);
-  return index_copy_default(ir, x, dim, tensor4, unsqueeze_default5);
+  const Value unsqueeze_default5 = builtin::aten::views::unsqueeze_copy_default(ir, entry, dim);
+  return builtin::aten::scatters::index_copy_default(ir, x, dim, tensor4, unsqueeze_default5);
 }
 
 // rewrite(op.reshape, op.squeeze, op.unsqueeze)
@@ -412,9 +277,9 @@ std::optional<List<Value>> scatter_nd(Builder& ir, Value x, Value indices, Value
 Lowerings lowerings_() {
   static constexpr Lowering rows[] = {
       {"aten::select_scatter.default", "self: tensor, src: tensor, dim: int, index: size",
-          popgen::handler<select_scatter_default_2>},
+          popgen::handler<select_scatter_default>},
       {"inverse:aten::select.int", "self: tensor, view: tensor, dim: int, index: size",
-          popgen::handler<select_scatter_default_2>},
+          popgen::handler<select_scatter_default>},
   };
   return rows;
 }

@@ -7,236 +7,16 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op
+from popgen._deferred import Deferred
 
-
-# `x[start:end:step]` along `axis`, with Python's meaning.
-def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
-    return op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
-
-
-def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Size]:
-    shape = rt.replaced(shape, axis, size)
-    return shape
-
-
-# `length` entries from `start`, which the caller knows to lie within the axis.
-def take_span(ir: Builder, x: Value, axis: int, start: Size, length: Size) -> Value:
-    if sym.equal(length, rt.at(x.shape, axis)) == 1:
-        return x
-    take_range1 = take_range(ir, x, axis, start, rt.fits(start + length), 1)
-    with_size2 = with_size(ir, x.shape, axis, length)
-    return prelude.with_shape(ir, take_range1, with_size2)
-
-
-# Where each region starts and ends along the axis `X` or `Y`, as two columns.
-def edges(ir: Builder, rois: Value, axis: int, scale: Value) -> tuple[Value, Value]:
-    take_span1 = take_span(ir, rois, 1, rt.fits(1 + axis), 1)
-    mul2 = op.mul(ir, take_span1, scale)
-    take_span3 = take_span(ir, rois, 1, rt.fits(3 + axis), 1)
-    mul4 = op.mul(ir, take_span3, scale)
-    return (mul2, mul4)
-
-
-def full(ir: Builder, shape: list[Size], value: Scalar, dtype: DType) -> Value:
-    tensor1 = ir.tensor(value, dtype)
-    return op.expand(ir, tensor1, shape)
-
-
-def numel(ir: Builder, x: Value) -> Size:
-    return prelude.size_product(x.shape)
-
-
-def flat(ir: Builder, x: Value) -> Value:
-    if len(x.shape) == 1:
-        return x
-    else:
-        numel1 = numel(ir, x)
-        return op.reshape(ir, x, [numel1])
-
-
-def largest_count(ir: Builder, counts: Value) -> Size:
-    flat1 = flat(ir, counts)
-    tensor_long2 = ir.tensor(flat1, DType.int64)
-    pad3 = op.pad(ir, tensor_long2, [1, 0])
-    reduce_max4 = op.reduce_max(ir, pad3, [0], keepdims=False)
-    return prelude.as_size(ir, reduce_max4, True)
-
-
-def arange(ir: Builder, n: Size) -> Value:
-    range1 = op.range(ir, 0, n)
-    return prelude.with_shape(ir, range1, [n])
-
-
-def counting(ir: Builder, n: Size, dtype: DType) -> Value:
-    arange1 = arange(ir, n)
-    return op.cast(ir, arange1, dtype)
-
-
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
-# The taps of evenly spaced samples, each between two pixels, and how many samples a bin of each region has.
-def sampled(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, pixels: Size, ratio: int, aligned: bool) -> tuple[tuple[Value, Value], Value]:
-    tensor1 = ir.tensor(scale, rois.dtype)
-    start_end = edges(ir, rois, axis, tensor1)
-    start = start_end[0]
-    end = start_end[1]
-    if aligned:
-        start = op.sub(ir, start, 0.5)
-        end = op.sub(ir, end, 0.5)
-    if aligned:
-        a = op.sub(ir, end, start)
-    else:
-        sub2 = op.sub(ir, end, start)
-        a = op.max(ir, sub2, 1)
-    tensor4 = ir.tensor(bins, rois.dtype)
-    step = op.div(ir, a, tensor4)
-    if ratio > 0:
-        count = full(ir, step.shape, ratio, rois.dtype)
-    else:
-        count = op.ceil(ir, step)
-    if ratio > 0:
-        n = ratio
-    else:
-        n = largest_count(ir, count)
-    counting6 = counting(ir, n, rois.dtype)
-    numbers = along(ir, counting6, 0, 3)
-    counting7 = counting(ir, bins, rois.dtype)
-    mul8 = op.mul(ir, counting7, step)
-    add9 = op.add(ir, start, mul8)
-    add10 = op.add(ir, numbers, 0.5)
-    mul11 = op.mul(ir, add10, step)
-    div12 = op.div(ir, mul11, count)
-    at = op.add(ir, add9, div12)
-    less13 = op.less(ir, numbers, count)
-    greater_or_equal14 = op.greater_or_equal(ir, at, -1)
-    logical_and15 = op.logical_and(ir, less13, greater_or_equal14)
-    tensor16 = ir.tensor(pixels, rois.dtype)
-    less_or_equal17 = op.less_or_equal(ir, at, tensor16)
-    used = op.logical_and(ir, logical_and15, less_or_equal17)
-    where18 = op.where(ir, used, at, 0)
-    max19 = op.max(ir, where18, 0)
-    tensor20 = ir.tensor(rt.fits(pixels - 1), rois.dtype)
-    at = op.min(ir, max19, tensor20)
-    low = op.floor(ir, at)
-    sub21 = op.sub(ir, at, low)
-    sub22 = op.sub(ir, 1, sub21)
-    where23 = op.where(ir, used, sub22, 0)
-    sub24 = op.sub(ir, at, low)
-    weights = op.concat(ir, [where23, sub24], 0)
-    ceil25 = op.ceil(ir, at)
-    concat26 = op.concat(ir, [low, ceil25], 0)
-    tensor_long27 = ir.tensor(concat26, DType.int64)
-    return ((tensor_long27, weights), count)
-
-
-# A row of channels for each image, plane and pixel. Channel `c` belongs to the plane `c % planes`.
-def pixel_table(ir: Builder, x: Value, planes: Size) -> Value:
-    n = rt.at(x.shape, 0)
-    channels = sym.floordiv(rt.at(x.shape, 1), planes)
-    at1 = rt.at(x.shape, 2)
-    area = rt.fits(at1 * rt.at(x.shape, 3))
-    split = op.reshape(ir, x, [n, channels, rt.fits(planes * area)])
-    transpose2 = op.transpose(ir, split, [0, 2, 1])
-    return op.reshape(ir, transpose2, [rt.fits(rt.fits(n * planes) * area), channels])
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
-
-
-def image_numbers(ir: Builder, rois: Value) -> Value:
-    take_at1 = take_at(ir, rois, 1, 0)
-    return ir.tensor(take_at1, DType.int64)
-
-
-# Where each bin's plane starts in the pixel table. There is one plane for all bins, or one for each.
-def first_rows(ir: Builder, x: Value, rois: Value, height: Size, width: Size, planes: Size) -> Value:
-    arange1 = arange(ir, rt.fits(height * width))
-    mod2 = op.mod(ir, arange1, planes)
-    plane = op.reshape(ir, mod2, [height, width])
-    image_numbers3 = image_numbers(ir, rois)
-    along4 = along(ir, image_numbers3, 0, 3)
-    mul5 = op.mul(ir, along4, planes)
-    add6 = op.add(ir, mul5, plane)
-    at7 = rt.at(x.shape, 2)
-    return op.mul(ir, add6, rt.fits(at7 * rt.at(x.shape, 3)))
-
-
-def tap_count(ir: Builder, rows: tuple[Value, Value], columns: tuple[Value, Value]) -> Size:
-    at1 = rt.at(rows[0].shape, 0)
-    return rt.fits(at1 * rt.at(columns[0].shape, 0))
-
-
-# The products of two tensors of the shape [regions, bins], as [regions, rows of bins, columns of bins, 1].
-def per_bin(ir: Builder, down: Value, across: Value) -> Value:
-    unsqueeze1 = op.unsqueeze(ir, down, [2, 3])
-    unsqueeze2 = op.unsqueeze(ir, across, [1, 3])
-    return op.mul(ir, unsqueeze1, unsqueeze2)
-
-
-# One of the pairs of taps: each bin's pixel in a flattened image, and its weight, with a last axis of 1.
-def tap(ir: Builder, rows: tuple[Value, Value], columns: tuple[Value, Value], number: Size, width: Size) -> tuple[Value, Value]:
-    across = sym.maximum(rt.at(columns[0].shape, 0), 1)
-    i = sym.floordiv(number, across)
-    j = sym.mod(number, across)
-    take_at1 = take_at(ir, rows[0], 0, i)
-    mul2 = op.mul(ir, take_at1, width)
-    unsqueeze3 = op.unsqueeze(ir, mul2, [2])
-    take_at4 = take_at(ir, columns[0], 0, j)
-    unsqueeze5 = op.unsqueeze(ir, take_at4, [1])
-    pixel = op.add(ir, unsqueeze3, unsqueeze5)
-    take_at6 = take_at(ir, rows[1], 0, i)
-    take_at7 = take_at(ir, columns[1], 0, j)
-    per_bin8 = per_bin(ir, take_at6, take_at7)
-    return (pixel, per_bin8)
-
-
-# The sum over each bin's taps, with the channels last.
-def weighted_sums(ir: Builder, x: Value, rois: Value, rows: tuple[Value, Value], columns: tuple[Value, Value], planes: Size) -> Value:
-    height = rt.at(rows[0].shape, 2)
-    width = rt.at(columns[0].shape, 2)
-    table = pixel_table(ir, x, planes)
-    first = first_rows(ir, x, rois, height, width, planes)
-    at1 = rt.at(rois.shape, 0)
-    total = full(ir, [at1, height, width, rt.at(table.shape, 1)], 0, x.dtype)
-    count = tap_count(ir, rows, columns)
-    first_list = [total]
-    going = []
-    body = ir.begin_loop(first_list)
-    number = body[0]
-    total = rt.at(body[1], 0)
-    pixel_weight = tap(ir, rows, columns, number, rt.at(x.shape, 3))
-    pixel = pixel_weight[0]
-    weight = pixel_weight[1]
-    equal2 = op.equal(ir, weight, 0)
-    add3 = op.add(ir, first, pixel)
-    gather4 = op.gather(ir, table, add3)
-    mul5 = op.mul(ir, weight, gather4)
-    where6 = op.where(ir, equal2, 0, mul5)
-    add7 = op.add(ir, total, where6)
-    total = prelude.with_shape(ir, add7, total.shape)
-    last = ir.end_loop(count, going + [], first_list, [total], [])
-    total = rt.at(last, 0)
-    return total
-
-
-def channels_first(ir: Builder, bins: Value) -> Value:
-    return op.transpose(ir, bins, [0, 3, 1, 2])
+_builtin_aten_matrices = Deferred("popgen.generated.aten.matrices")
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
+_builtin_gradients_deformable = Deferred("popgen.generated.gradients.deformable")
+_builtin_vision_bins = Deferred("popgen.generated.vision.bins")
+_builtin_vision_regions = Deferred("popgen.generated.vision.regions")
 
 
 # rewrite(op.roi_align, widen=True)
@@ -248,227 +28,25 @@ def roi_align(ir: Builder, x: Value, boxes: Value, images: Value, height: int, w
     cast1 = op.cast(ir, images, x.dtype)
     unsqueeze2 = op.unsqueeze(ir, cast1, [1])
     rois = op.concat(ir, [unsqueeze2, boxes], 1)
-    rows_down = sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, aligned)
+    rows_down = _builtin_vision_bins.sampled(ir, rois, 1, scale, height, rt.at(x.shape, 2), ratio, aligned)
     rows = rows_down[0]
     down = rows_down[1]
-    columns_across = sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, aligned)
+    columns_across = _builtin_vision_bins.sampled(ir, rois, 0, scale, width, rt.at(x.shape, 3), ratio, aligned)
     columns = columns_across[0]
     across = columns_across[1]
-    weighted_sums3 = weighted_sums(ir, x, rois, rows, columns, 1)
-    per_bin4 = per_bin(ir, down, across)
+    weighted_sums3 = _builtin_vision_bins.weighted_sums(ir, x, rois, rows, columns, 1)
+    per_bin4 = _builtin_vision_bins.per_bin(ir, down, across)
     max5 = op.max(ir, per_bin4, 1)
     means = op.div(ir, weighted_sums3, max5)
-    channels_first6 = channels_first(ir, means)
+    channels_first6 = _builtin_vision_regions.channels_first(ir, means)
     return [channels_first6]
-
-
-# A runtime may keep more bits between steps in float16, and then find other pixels than torchvision.
-def rounded(ir: Builder, x: Value, dtype: DType) -> Value:
-    cast1 = op.cast(ir, x, dtype)
-    return op.cast(ir, cast1, x.dtype)
-
-
-def truncated(ir: Builder, x: Value) -> Value:
-    if prelude.is_floating(x.dtype):
-        greater1 = op.greater(ir, x, 0)
-        floor2 = op.floor(ir, x)
-        ceil3 = op.ceil(ir, x)
-        return op.where(ir, greater1, floor2, ceil3)
-    else:
-        return x
-
-
-# As `round` in C, which takes halves away from zero.
-def nearest_whole(ir: Builder, x: Value) -> Value:
-    whole = truncated(ir, x)
-    tensor_long1 = ir.tensor(whole, DType.int64)
-    sub2 = op.sub(ir, x, whole)
-    mul3 = op.mul(ir, sub2, 2)
-    tensor_long4 = ir.tensor(mul3, DType.int64)
-    return op.add(ir, tensor_long1, tensor_long4)
-
-
-# The taps of all whole pixels before `limit` that a bin touches, and how many those are.
-# A `closed` region includes the pixel at its end.
-def covered(ir: Builder, rois: Value, axis: int, scale: Scalar, bins: Size, limit: Size, closed: bool) -> tuple[tuple[Value, Value], Value]:
-    dtype = rois.dtype
-    wide = prelude.wide_type(rois.dtype)
-    cast1 = op.cast(ir, rois, wide)
-    tensor2 = ir.tensor(scale, dtype)
-    cast3 = op.cast(ir, tensor2, wide)
-    start_end = edges(ir, cast1, axis, cast3)
-    start = start_end[0]
-    end = start_end[1]
-    rounded4 = rounded(ir, start, dtype)
-    first = nearest_whole(ir, rounded4)
-    rounded5 = rounded(ir, end, dtype)
-    nearest_whole6 = nearest_whole(ir, rounded5)
-    sub7 = op.sub(ir, nearest_whole6, first)
-    add8 = op.add(ir, sub7, int(closed))
-    length = op.max(ir, add8, 1)
-    cast9 = op.cast(ir, length, wide)
-    tensor10 = ir.tensor(bins, wide)
-    div11 = op.div(ir, cast9, tensor10)
-    step = rounded(ir, div11, dtype)
-    counting12 = counting(ir, rt.fits(bins + 1), wide)
-    mul13 = op.mul(ir, counting12, step)
-    cuts = rounded(ir, mul13, dtype)
-    take_span14 = take_span(ir, cuts, 1, 0, bins)
-    floor15 = op.floor(ir, take_span14)
-    tensor_long16 = ir.tensor(floor15, DType.int64)
-    add17 = op.add(ir, first, tensor_long16)
-    max18 = op.max(ir, add17, 0)
-    low = op.min(ir, max18, limit)
-    take_span19 = take_span(ir, cuts, 1, 1, bins)
-    ceil20 = op.ceil(ir, take_span19)
-    tensor_long21 = ir.tensor(ceil20, DType.int64)
-    add22 = op.add(ir, first, tensor_long21)
-    max23 = op.max(ir, add22, 0)
-    high = op.min(ir, max23, limit)
-    sub24 = op.sub(ir, high, low)
-    largest_count25 = largest_count(ir, sub24)
-    arange26 = arange(ir, largest_count25)
-    along27 = along(ir, arange26, 0, 3)
-    at = op.add(ir, low, along27)
-    less28 = op.less(ir, at, high)
-    where29 = op.where(ir, less28, at, 0)
-    less30 = op.less(ir, at, high)
-    cast31 = op.cast(ir, less30, rois.dtype)
-    sub32 = op.sub(ir, high, low)
-    cast33 = op.cast(ir, sub32, rois.dtype)
-    return ((where29, cast31), cast33)
-
-
-# As `torch.finfo(dtype).eps`.
-def epsilon(ir: Builder, dtype: DType) -> float:
-    if dtype in [DType.float64, DType.complex128]:
-        return 2.220446049250313e-16
-    return 0.0009765625 if (dtype == DType.float16) else (0.0078125 if (dtype == DType.bfloat16) else 1.1920928955078125e-07)
-
-
-# As `torch.finfo(dtype).tiny`.
-def tiny(ir: Builder, dtype: DType) -> float:
-    if dtype in [DType.float64, DType.complex128]:
-        return 2.2250738585072014e-308
-    return 6.103515625e-05 if (dtype == DType.float16) else 1.1754943508222875e-38
-
-
-# As `torch.finfo(dtype).max`.
-def largest_float(ir: Builder, dtype: DType) -> float:
-    epsilon1 = epsilon(ir, dtype)
-    tiny2 = tiny(ir, dtype)
-    return (2.0 - epsilon1) * rt.float_div(2.0, tiny2)
-
-
-# Each bin's first maximum, and its place in the flattened image. An empty bin gives 0 and -1. NaN is skipped.
-def largest_pixels(ir: Builder, x: Value, rois: Value, scale: Scalar, height: Size, width: Size) -> tuple[Value, Value]:
-    rows_down = covered(ir, rois, 1, scale, height, rt.at(x.shape, 2), True)
-    rows = rows_down[0]
-    down = rows_down[1]
-    columns_across = covered(ir, rois, 0, scale, width, rt.at(x.shape, 3), True)
-    columns = columns_across[0]
-    across = columns_across[1]
-    table = pixel_table(ir, x, 1)
-    first = first_rows(ir, x, rois, height, width, 1)
-    at1 = rt.at(rois.shape, 0)
-    shape = [at1, height, width, rt.at(x.shape, 1)]
-    largest_float2 = largest_float(ir, DType.float32)
-    full3 = full(ir, shape, -largest_float2, DType.float32)
-    best = op.cast(ir, full3, x.dtype)
-    place = full(ir, shape, -1, DType.int32)
-    count = tap_count(ir, rows, columns)
-    first_list = [best, place]
-    going = []
-    body = ir.begin_loop(first_list)
-    number = body[0]
-    best = rt.at(body[1], 0)
-    place = rt.at(body[1], 1)
-    pixel_weight = tap(ir, rows, columns, number, rt.at(x.shape, 3))
-    pixel = pixel_weight[0]
-    weight = pixel_weight[1]
-    add4 = op.add(ir, first, pixel)
-    values = op.gather(ir, table, add4)
-    equal5 = op.equal(ir, weight, 0)
-    logical_not6 = op.logical_not(ir, equal5)
-    greater7 = op.greater(ir, values, best)
-    logical_and8 = op.logical_and(ir, logical_not6, greater7)
-    better = prelude.with_shape(ir, logical_and8, shape)
-    where9 = op.where(ir, better, values, best)
-    best = prelude.with_shape(ir, where9, shape)
-    unsqueeze10 = op.unsqueeze(ir, pixel, [3])
-    cast11 = op.cast(ir, unsqueeze10, DType.int32)
-    where12 = op.where(ir, better, cast11, place)
-    place = prelude.with_shape(ir, where12, shape)
-    last = ir.end_loop(count, going + [], first_list, [best, place], [])
-    best = rt.at(last, 0)
-    place = rt.at(last, 1)
-    per_bin13 = per_bin(ir, down, across)
-    equal14 = op.equal(ir, per_bin13, 0)
-    where15 = op.where(ir, equal14, 0, best)
-    channels_first16 = channels_first(ir, where15)
-    channels_first17 = channels_first(ir, place)
-    return (channels_first16, channels_first17)
 
 
 # rewrite(op.max_roi_pool, widen=True)
 def max_roi_pool(ir: Builder, x: Value, rois: Value, pooled_shape: list[int], scale: float) -> list[Value] | None:
     at1 = rt.at(pooled_shape, 0)
-    largest_pixels2 = largest_pixels(ir, x, rois, scale, at1, rt.at(pooled_shape, 1))
+    largest_pixels2 = _builtin_vision_regions.largest_pixels(ir, x, rois, scale, at1, rt.at(pooled_shape, 1))
     return [largest_pixels2[0]]
-
-
-# Of each sample along one axis. `offsets` has the axes image, group, kernel (2), direction, output (2).
-def coordinates(ir: Builder, offsets: Value, axis: int, stride: int, pad: int, dilation: int) -> Value:
-    moves = take_at(ir, offsets, 4, axis)
-    arange1 = arange(ir, rt.at(moves.shape, rt.fits(2 + axis)))
-    mul2 = op.mul(ir, arange1, dilation)
-    in_kernel = along(ir, mul2, rt.fits(2 + axis), 6)
-    arange3 = arange(ir, rt.at(moves.shape, rt.fits(4 + axis)))
-    mul4 = op.mul(ir, arange3, stride)
-    sub5 = op.sub(ir, mul4, pad)
-    windows = along(ir, sub5, rt.fits(4 + axis), 6)
-    parts = rt.of_length(moves.shape, 6)
-    n = rt.at(parts, 0)
-    groups = rt.at(parts, 1)
-    height = rt.at(parts, 2)
-    width = rt.at(parts, 3)
-    rows = rt.at(parts, 4)
-    columns = rt.at(parts, 5)
-    add6 = op.add(ir, in_kernel, windows)
-    cast7 = op.cast(ir, add6, moves.dtype)
-    add8 = op.add(ir, cast7, moves)
-    return op.reshape(ir, add8, [n, groups, 1, rt.fits(rt.fits(rt.fits(height * width) * rows) * columns)])
-
-
-# The pixel before `at` for side 0, and after it for side 1; its weight; and the slope of that weight.
-def neighbour(ir: Builder, at: Value, side: int, size: Size) -> tuple[Value, Value, Value]:
-    low = op.floor(ir, at)
-    add1 = op.add(ir, low, side)
-    greater_or_equal2 = op.greater_or_equal(ir, add1, 0)
-    add3 = op.add(ir, low, side)
-    tensor4 = ir.tensor(size, at.dtype)
-    less5 = op.less(ir, add3, tensor4)
-    inside = op.logical_and(ir, greater_or_equal2, less5)
-    if side != 0:
-        a = op.sub(ir, at, low)
-    else:
-        sub6 = op.sub(ir, at, low)
-        a = op.sub(ir, 1, sub6)
-    weight = op.where(ir, inside, a, 0)
-    add8 = op.add(ir, low, side)
-    where9 = op.where(ir, inside, add8, 0)
-    tensor_long10 = ir.tensor(where9, DType.int64)
-    cast11 = op.cast(ir, inside, at.dtype)
-    mul12 = op.mul(ir, cast11, rt.fits(rt.fits(2 * side) - 1))
-    return (tensor_long10, weight, mul12)
-
-
-def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
-    if prelude.shapes_equal(x.shape, shape) == 1:
-        return x
-    else:
-        expand1 = op.expand(ir, x, shape)
-        return prelude.with_shape(ir, expand1, shape)
 
 
 # rewrite(op.deform_conv, widen=True)
@@ -489,25 +67,25 @@ def deform_conv(ir: Builder, x: Value, w: Value, offset: Value, b: Value | None,
     offsets = op.reshape(ir, offset, ((sliced4 + rt.sliced(w.shape, 2, None, 1)) + [2]) + space)
     at5 = rt.at(strides, 0)
     at6 = rt.at(pads, 0)
-    down = coordinates(ir, offsets, 0, at5, at6, rt.at(dilations, 0))
+    down = _builtin_gradients_deformable.coordinates(ir, offsets, 0, at5, at6, rt.at(dilations, 0))
     at7 = rt.at(strides, 1)
     at8 = rt.at(pads, 1)
-    across = coordinates(ir, offsets, 1, at7, at8, rt.at(dilations, 1))
+    across = _builtin_gradients_deformable.coordinates(ir, offsets, 1, at7, at8, rt.at(dilations, 1))
     sliced9 = rt.sliced(shape, None, 3, 1)
     images = op.reshape(ir, x, sliced9 + [rt.fits(height * width)])
     samples = ir.tensor(0, images.dtype)
     for corner in rt.int_range(0, 4, 1):
-        i_i_weight_i_slope = neighbour(ir, down, rt.int_floordiv(corner, 2), height)
+        i_i_weight_i_slope = _builtin_gradients_deformable.neighbour(ir, down, rt.int_floordiv(corner, 2), height)
         i = i_i_weight_i_slope[0]
         i_weight = i_i_weight_i_slope[1]
         i_slope = i_i_weight_i_slope[2]
-        j_j_weight_j_slope = neighbour(ir, across, rt.int_mod(corner, 2), width)
+        j_j_weight_j_slope = _builtin_gradients_deformable.neighbour(ir, across, rt.int_mod(corner, 2), width)
         j = j_j_weight_j_slope[0]
         j_weight = j_j_weight_j_slope[1]
         j_slope = j_j_weight_j_slope[2]
         mul10 = op.mul(ir, i, width)
         add11 = op.add(ir, mul10, j)
-        broadcast_to12 = broadcast_to(ir, add11, shape)
+        broadcast_to12 = _builtin_aten_tensors.broadcast_to(ir, add11, shape)
         values = op.gather_elements(ir, images, broadcast_to12, axis=3)
         mul13 = op.mul(ir, i_slope, j_slope)
         equal14 = op.equal(ir, mul13, 0)
@@ -532,8 +110,8 @@ def deform_conv(ir: Builder, x: Value, w: Value, offset: Value, b: Value | None,
 
 
 def corners(ir: Builder, boxes: Value, centred: bool) -> tuple[Value, Value]:
-    a = take_span(ir, boxes, -1, 0, 2)
-    b = take_span(ir, boxes, -1, 2, 2)
+    a = _builtin_aten_tensors.take_span(ir, boxes, -1, 0, 2)
+    b = _builtin_aten_tensors.take_span(ir, boxes, -1, 2, 2)
     if centred:
         div1 = op.div(ir, b, 2)
         sub2 = op.sub(ir, a, div1)
@@ -547,8 +125,8 @@ def corners(ir: Builder, boxes: Value, centred: bool) -> tuple[Value, Value]:
 
 
 def area(ir: Builder, sides: Value) -> Value:
-    take_at1 = take_at(ir, sides, -1, 0)
-    take_at2 = take_at(ir, sides, -1, 1)
+    take_at1 = _builtin_aten_tensors.take_at(ir, sides, -1, 0)
+    take_at2 = _builtin_aten_tensors.take_at(ir, sides, -1, 1)
     return op.mul(ir, take_at1, take_at2)
 
 
@@ -559,16 +137,6 @@ def only_element(ir: Builder, x: Value | None, default: int, dtype: DType) -> Va
         return op.reshape(ir, x, [])
 
 
-def row(ir: Builder, a: Value, k: Size) -> Value:
-    as_ir1 = rt.as_ir(ir, [k])
-    return op.gather(ir, a, as_ir1, axis=rt.fits(len(a.shape) - 2))
-
-
-def column(ir: Builder, a: Value, k: Size) -> Value:
-    as_ir1 = rt.as_ir(ir, [k])
-    return op.gather(ir, a, as_ir1, axis=rt.fits(len(a.shape) - 1))
-
-
 # rewrite(op.non_max_suppression)
 # All images and classes take their boxes side by side, from the best score down.
 def non_max_suppression(ir: Builder, boxes: Value, scores: Value, most: Value | None, overlap_limit: Value | None, score_limit: Value | None, centred: bool) -> list[Value] | None:
@@ -576,9 +144,9 @@ def non_max_suppression(ir: Builder, boxes: Value, scores: Value, most: Value | 
     ranked_order = op.top_k(ir, scores, n)
     ranked = ranked_order[0]
     order = ranked_order[1]
-    arange1 = arange(ir, rt.at(scores.shape, 0))
+    arange1 = _builtin_aten_tensors.arange(ir, rt.at(scores.shape, 0))
     images = op.unsqueeze(ir, arange1, [1, 2, 3])
-    broadcast_to2 = broadcast_to(ir, images, scores.shape + [1])
+    broadcast_to2 = _builtin_aten_tensors.broadcast_to(ir, images, scores.shape + [1])
     unsqueeze3 = op.unsqueeze(ir, order, [3])
     places = op.concat(ir, [broadcast_to2, unsqueeze3], 3)
     gather_nd4 = op.gather_nd(ir, boxes, places)
@@ -589,7 +157,7 @@ def non_max_suppression(ir: Builder, boxes: Value, scores: Value, most: Value | 
     areas = area(ir, sub5)
     limit = only_element(ir, overlap_limit, 0, DType.float32)
     if score_limit is None:
-        kept = full(ir, scores.shape, True, DType.bool)
+        kept = _builtin_aten_tensors.full(ir, scores.shape, True, DType.bool)
     else:
         reshape6 = op.reshape(ir, score_limit, [])
         kept = op.greater(ir, ranked, reshape6)
@@ -599,22 +167,22 @@ def non_max_suppression(ir: Builder, boxes: Value, scores: Value, most: Value | 
     body = ir.begin_loop(first)
     i = body[0]
     kept = rt.at(body[1], 0)
-    row7 = row(ir, ends, i)
+    row7 = _builtin_aten_matrices.row(ir, ends, i)
     min8 = op.min(ir, ends, row7)
-    row9 = row(ir, starts, i)
+    row9 = _builtin_aten_matrices.row(ir, starts, i)
     max10 = op.max(ir, starts, row9)
     sub11 = op.sub(ir, min8, max10)
     max12 = op.max(ir, sub11, 0)
     shared = area(ir, max12)
     greater13 = op.greater(ir, shared, 0)
-    column14 = column(ir, areas, i)
+    column14 = _builtin_aten_matrices.column(ir, areas, i)
     add15 = op.add(ir, column14, areas)
     sub16 = op.sub(ir, add15, shared)
     div17 = op.div(ir, shared, sub16)
     greater18 = op.greater(ir, div17, limit)
     overlaps = op.logical_and(ir, greater13, greater18)
-    column19 = column(ir, kept, i)
-    arange20 = arange(ir, n)
+    column19 = _builtin_aten_matrices.column(ir, kept, i)
+    arange20 = _builtin_aten_tensors.arange(ir, n)
     greater21 = op.greater(ir, arange20, i)
     logical_and22 = op.logical_and(ir, column19, greater21)
     logical_and23 = op.logical_and(ir, logical_and22, overlaps)
@@ -630,7 +198,7 @@ def non_max_suppression(ir: Builder, boxes: Value, scores: Value, most: Value | 
     kept = op.logical_and(ir, kept, less_or_equal29)
     non_zero30 = op.non_zero(ir, kept)
     found = op.transpose(ir, non_zero30, [1, 0])
-    take_span31 = take_span(ir, found, 1, 0, 2)
+    take_span31 = _builtin_aten_tensors.take_span(ir, found, 1, 0, 2)
     gather_nd32 = op.gather_nd(ir, order, found)
     unsqueeze33 = op.unsqueeze(ir, gather_nd32, [1])
     concat34 = op.concat(ir, [take_span31, unsqueeze33], 1)

@@ -9,6 +9,9 @@ from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.generated import op
+from popgen._deferred import Deferred
+
+_builtin_aten_series = Deferred("popgen.generated.aten.series")
 
 
 # rewrite(op.expm1, widen=True)
@@ -135,22 +138,13 @@ def acosh(ir: Builder, x: Value) -> list[Value] | None:
     return [where11]
 
 
-# The sum of `coefficients[k]` xᵏ.
-def polynomial(ir: Builder, x: Value, coefficients: list[float]) -> Value:
-    total = ir.tensor(rt.at(coefficients, -1), x.dtype)
-    for coefficient in rt.sliced(coefficients, None, -1, 1)[::-1]:
-        mul1 = op.mul(ir, total, x)
-        total = op.add(ir, mul1, coefficient)
-    return total
-
-
 # rewrite(op.erf, dtypes="float32")
 def single_erf(ir: Builder, x: Value) -> list[Value] | None:
     mul1 = op.mul(ir, x, x)
-    polynomial2 = polynomial(ir, mul1, [1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372, 1.98678728e-06])
+    polynomial2 = _builtin_aten_series.polynomial(ir, mul1, [1.12837914, 0.193545079, 0.0531017548, 0.00388334703, 0.000284566372, 1.98678728e-06])
     mul3 = op.mul(ir, x, polynomial2)
     mul4 = op.mul(ir, x, x)
-    polynomial5 = polynomial(ir, mul4, [1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267, 3.74202511e-05])
+    polynomial5 = _builtin_aten_series.polynomial(ir, mul4, [1.0, 0.504857416, 0.115350013, 0.0152072563, 0.00118557267, 3.74202511e-05])
     ratio = op.div(ir, mul3, polynomial5)
     abs6 = op.abs(ir, x)
     less7 = op.less(ir, abs6, 3.92)

@@ -11,13 +11,13 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 
 
 # rewrite(op.random_uniform, dtypes=["float16", "bfloat16"])
 # Rounding to the nearest could give 1.
 def short_random_uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
-    epsilon1 = detection_specs.epsilon(ir, dtype)
+    epsilon1 = _builtin_aten_tensors.epsilon(ir, dtype)
     step = rt.float_div(epsilon1, 2.0)
     random_uniform2 = op.random_uniform(ir, shape, DType.float32)
     div3 = op.div(ir, random_uniform2, step)

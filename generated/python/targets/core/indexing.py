@@ -11,13 +11,7 @@ from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
-
-
-# Each element's position along `axis`, shaped to broadcast against `x`.
-def positions(ir: Builder, x: Value, axis: int) -> Value:
-    arange1 = detection_specs.arange(ir, rt.at(x.shape, axis))
-    return detection_specs.along(ir, arange1, axis, len(x.shape))
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 
 
 # Along a new last axis: each index's own position, but on `axis` the index itself.
@@ -27,8 +21,8 @@ def coordinates(ir: Builder, indices: Value, axis: int) -> Value:
         if i == prelude.dimension(axis, len(indices.shape)):
             chosen = ir.tensor(indices, DType.int64)
         else:
-            positions1 = positions(ir, indices, i)
-            chosen = detection_specs.broadcast_to(ir, positions1, indices.shape)
+            positions1 = _builtin_aten_tensors.positions(ir, indices, i)
+            chosen = _builtin_aten_tensors.broadcast_to(ir, positions1, indices.shape)
         columns.append(chosen)
     xs = []
     for column in columns:
@@ -51,8 +45,8 @@ def batched_gather(ir: Builder, x: Value, indices: Value, batch_dims: int) -> li
     shape = rt.sliced(indices.shape, None, -1, 1) + [1]
     batch = []
     for axis in rt.int_range(0, batch_dims, 1):
-        positions1 = positions(ir, indices, axis)
-        batch.append(detection_specs.broadcast_to(ir, positions1, shape))
+        positions1 = _builtin_aten_tensors.positions(ir, indices, axis)
+        batch.append(_builtin_aten_tensors.broadcast_to(ir, positions1, shape))
     concat2 = op.concat(ir, batch + [indices], -1)
     gather_nd3 = op.gather_nd(ir, x, concat2)
     return [gather_nd3]
@@ -74,7 +68,7 @@ def true_positions(ir: Builder, flags: Value) -> Value:
 # rewrite(op.compress)
 def compress(ir: Builder, x: Value, condition: Value, axis: int | None) -> list[Value] | None:
     if axis is None:
-        flat1 = detection_specs.flat(ir, x)
+        flat1 = _builtin_aten_tensors.flat(ir, x)
         true_positions2 = true_positions(ir, condition)
         chosen = op.gather(ir, flat1, true_positions2)
     else:

@@ -11,7 +11,7 @@ from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 
 
 # rewrite(op.greater)
@@ -45,14 +45,14 @@ def is_nan(ir: Builder, x: Value) -> list[Value] | None:
         equal1 = op.equal(ir, x, x)
         chosen = op.logical_not(ir, equal1)
     else:
-        chosen = detection_specs.full(ir, x.shape, False, DType.bool)
+        chosen = _builtin_aten_tensors.full(ir, x.shape, False, DType.bool)
     return [chosen]
 
 
 # rewrite(op.is_inf)
 def is_inf(ir: Builder, x: Value, negative: bool, positive: bool) -> list[Value] | None:
     if not (prelude.is_floating(x.dtype) and (negative or positive)):
-        full1 = detection_specs.full(ir, x.shape, False, DType.bool)
+        full1 = _builtin_aten_tensors.full(ir, x.shape, False, DType.bool)
         return [full1]
     if negative and positive:
         abs2 = op.abs(ir, x)

@@ -7,13 +7,12 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 indexing_specs = Deferred(".indexing", __package__)
 
 
@@ -40,7 +39,7 @@ def first_match(ir: Builder, x: Value, extreme: Value, axis: int, keepdims: bool
         matches = op.logical_or(ir, equal1, is_nan2)
     else:
         matches = op.equal(ir, x, extreme)
-    positions3 = indexing_specs.positions(ir, x, axis)
+    positions3 = _builtin_aten_tensors.positions(ir, x, axis)
     where4 = op.where(ir, matches, positions3, rt.at(x.shape, axis))
     return op.reduce_min(ir, where4, [axis], keepdims=keepdims)
 
@@ -59,23 +58,6 @@ def arg_min(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Value] | N
     return [first_match2]
 
 
-def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    if order == rt.int_range(0, len(x.shape), 1):
-        return x
-    else:
-        return op.transpose(ir, x, order)
-
-
-def move_axis(ir: Builder, x: Value, source: int, target: int) -> Value:
-    order = []
-    for axis in rt.int_range(0, len(x.shape), 1):
-        if axis != prelude.dimension(source, len(x.shape)):
-            order.append(axis)
-    dimension1 = prelude.dimension(target, len(x.shape))
-    order = rt.inserted(order, dimension1, prelude.dimension(source, len(x.shape)))
-    return permuted(ir, x, rt.sliced(order, None, len(x.shape), 1))
-
-
 def ascending(ir: Builder, keys: Value) -> Value:
     top_k1 = op.top_k(ir, keys, rt.at(keys.shape, 0), largest=False)
     return top_k1[1]
@@ -87,16 +69,16 @@ def row_order(ir: Builder, table: Value) -> Value:
     count = rt.at(count_width, 0)
     width = rt.at(count_width, 1)
     if sym.equal(width, 1) == 1:
-        flat1 = detection_specs.flat(ir, table)
+        flat1 = _builtin_aten_tensors.flat(ir, table)
         return ascending(ir, flat1)
-    order = detection_specs.arange(ir, count)
+    order = _builtin_aten_tensors.arange(ir, count)
     count_or_none = width
     first = [order]
     going = []
     body = ir.begin_loop(first)
     i = body[0]
     order = rt.at(body[1], 0)
-    take_at2 = detection_specs.take_at(ir, table, 1, rt.fits(rt.fits(width - 1) - i))
+    take_at2 = _builtin_aten_tensors.take_at(ir, table, 1, rt.fits(rt.fits(width - 1) - i))
     gather3 = op.gather(ir, take_at2, order)
     ascending4 = ascending(ir, gather3)
     gather5 = op.gather(ir, order, ascending4)
@@ -107,29 +89,25 @@ def row_order(ir: Builder, table: Value) -> Value:
 
 
 def inverted(ir: Builder, order: Value) -> Value:
-    arange1 = detection_specs.arange(ir, rt.at(order.shape, 0))
+    arange1 = _builtin_aten_tensors.arange(ir, rt.at(order.shape, 0))
     return op.scatter_elements(ir, order, order, arange1)
-
-
-def full_like(ir: Builder, x: Value, value: Scalar) -> Value:
-    return detection_specs.full(ir, x.shape, value, x.dtype)
 
 
 # rewrite(op.unique)
 # Each NaN differs from all others.
 def unique(ir: Builder, x: Value, axis: int | None, in_order: bool) -> list[Value] | None:
     if axis is None:
-        flat1 = detection_specs.flat(ir, x)
+        flat1 = _builtin_aten_tensors.flat(ir, x)
         source_along = (flat1, 0)
     else:
         source_along = (x, prelude.dimension(axis, len(x.shape)))
     source = source_along[0]
     along = source_along[1]
-    slices = move_axis(ir, source, along, 0)
+    slices = _builtin_aten_tensors.move_axis(ir, source, along, 0)
     count = rt.at(slices.shape, 0)
     table = op.reshape(ir, slices, [count, prelude.size_product(rt.sliced(slices.shape, 1, None, 1))])
     order = row_order(ir, table)
-    arange2 = detection_specs.arange(ir, count)
+    arange2 = _builtin_aten_tensors.arange(ir, count)
     sub3 = op.sub(ir, arange2, 1)
     max4 = op.max(ir, sub3, 0)
     before = op.gather(ir, order, max4)
@@ -140,7 +118,7 @@ def unique(ir: Builder, x: Value, axis: int | None, in_order: bool) -> list[Valu
     tensor_long9 = ir.tensor(logical_not8, DType.int64)
     differences = op.reduce_sum(ir, tensor_long9, [1], keepdims=False)
     greater10 = op.greater(ir, differences, 0)
-    arange11 = detection_specs.arange(ir, count)
+    arange11 = _builtin_aten_tensors.arange(ir, count)
     equal12 = op.equal(ir, arange11, 0)
     is_first = op.logical_or(ir, greater10, equal12)
     true_positions13 = indexing_specs.true_positions(ir, is_first)
@@ -155,8 +133,8 @@ def unique(ir: Builder, x: Value, axis: int | None, in_order: bool) -> list[Valu
         first = op.gather(ir, first, by_position)
         inverted18 = inverted(ir, by_position)
         groups = op.gather(ir, inverted18, groups)
-    full_like19 = full_like(ir, first, 0)
-    full_like20 = full_like(ir, groups, 1)
+    full_like19 = _builtin_aten_tensors.full_like(ir, first, 0)
+    full_like20 = _builtin_aten_tensors.full_like(ir, groups, 1)
     counts = op.scatter_elements(ir, full_like19, groups, full_like20, reduction="add")
     gather21 = op.gather(ir, source, first, axis=along)
     return [gather21, first, groups, counts]

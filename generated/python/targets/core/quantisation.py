@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -11,18 +10,19 @@ from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
+_builtin_quantised_levels = Deferred("popgen.generated.quantised.levels")
 
 
 # A scale or a zero point as float32, shaped to broadcast against `x`.
 def spread(ir: Builder, grid: Value, x: Value, axis: int, block_size: int | None) -> Value:
     numbers = op.cast(ir, grid, DType.float32)
     if block_size is not None:
-        arange1 = detection_specs.arange(ir, rt.at(x.shape, axis))
+        arange1 = _builtin_aten_tensors.arange(ir, rt.at(x.shape, axis))
         div2 = op.div(ir, arange1, block_size)
         return op.gather(ir, numbers, div2, axis=axis)
     if len(grid.shape) != 0:
-        return detection_specs.along(ir, numbers, axis, len(x.shape))
+        return _builtin_aten_tensors.along(ir, numbers, axis, len(x.shape))
     else:
         return numbers
 
@@ -38,20 +38,6 @@ def dequantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: V
     return [mul3]
 
 
-def largest_integer(ir: Builder, dtype: DType) -> int:
-    if dtype == DType.bool:
-        return 1
-    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(prelude.int_pow(2, rt.fits(dtype.bits - 1) if prelude.is_signed(dtype) else dtype.bits) - 1)
-
-
-def least_integer(ir: Builder, dtype: DType) -> int:
-    if prelude.is_signed(dtype):
-        largest_integer1 = largest_integer(ir, dtype)
-        return rt.fits(rt.fits(-largest_integer1) - 1)
-    else:
-        return 0
-
-
 # rewrite(op.quantize_linear)
 def quantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: Value, axis: int, block_size: int | None) -> list[Value] | None:
     dtype = zero_point.dtype
@@ -60,28 +46,18 @@ def quantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: Val
     round3 = op.round(ir, div2)
     spread4 = spread(ir, zero_point, x, axis, block_size)
     levels = op.add(ir, round3, spread4)
-    least_integer5 = least_integer(ir, dtype)
-    largest_integer6 = largest_integer(ir, dtype)
+    least_integer5 = _builtin_quantised_levels.least_integer(ir, dtype)
+    largest_integer6 = _builtin_aten_tensors.largest_integer(ir, dtype)
     clip7 = op.clip(ir, levels, least_integer5, largest_integer6)
     cast8 = op.cast(ir, clip7, dtype)
     return [cast8]
-
-
-# As floats, before they are clamped. PyTorch multiplies by the reciprocal of the scale.
-def nearest_levels(ir: Builder, x: Value, scale: Value, zero: Value) -> Value:
-    reciprocal1 = op.reciprocal(ir, scale)
-    cast2 = op.cast(ir, reciprocal1, x.dtype)
-    mul3 = op.mul(ir, x, cast2)
-    round4 = op.round(ir, mul3)
-    cast5 = op.cast(ir, zero, x.dtype)
-    return op.add(ir, round4, cast5)
 
 
 # rewrite(op.quantize_within)
 def quantised_within(ir: Builder, x: Value, scale: Value, zero_point: Value, low: int, high: int, axis: int) -> list[Value] | None:
     spread1 = spread(ir, scale, x, axis, None)
     spread2 = spread(ir, zero_point, x, axis, None)
-    levels = nearest_levels(ir, x, spread1, spread2)
+    levels = _builtin_quantised_levels.nearest_levels(ir, x, spread1, spread2)
     if zero_point.dtype == DType.int32:
         levels = op.cast(ir, levels, DType.float64)
     else:

@@ -12,7 +12,8 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
+_builtin_quantised_levels = Deferred("popgen.generated.quantised.levels")
 
 
 # What lies behind a short chain of these operators, along their first operands.
@@ -145,7 +146,7 @@ def rows_of(ir: Builder, grid: Value, rows: Value) -> Value:
     if len(grid.shape) == 1:
         unsqueeze1 = op.unsqueeze(ir, grid, [1])
         gather2 = op.gather(ir, unsqueeze1, rows)
-        return detection_specs.flat(ir, gather2)
+        return _builtin_aten_tensors.flat(ir, gather2)
     else:
         return op.gather(ir, grid, rows)
 
@@ -178,7 +179,7 @@ def gathered_levels(ir: Builder, x: Value, indices: Value, axis: int) -> list[Va
     if is_by_row and (block is not None):
         return None
     if is_by_row:
-        rows = detection_specs.flat(ir, indices)
+        rows = _builtin_aten_tensors.flat(ir, indices)
     else:
         rows = indices
     if is_by_row or (block is not None):
@@ -223,13 +224,13 @@ def part_of(ir: Builder, x: Value, axis: int, start: Size, end: Size) -> Value |
         return None
     if is_along or (block is not None):
         at = 0 if is_along else axis
-        scale = detection_specs.take_range(ir, scale, at, start, end, 1)
+        scale = _builtin_aten_tensors.take_range(ir, scale, at, start, end, 1)
         if zero is None:
             new_zero = None
         else:
-            new_zero = detection_specs.take_range(ir, zero, at, start, end, 1)
+            new_zero = _builtin_aten_tensors.take_range(ir, zero, at, start, end, 1)
         zero = new_zero
-    take_range8 = detection_specs.take_range(ir, levels, axis, start, end, 1)
+    take_range8 = _builtin_aten_tensors.take_range(ir, levels, axis, start, end, 1)
     return op.dequantize_linear(ir, take_range8, scale, zero, axis=scaled, block_size=block)
 
 
@@ -251,12 +252,8 @@ def split_levels(ir: Builder, x: Value, sizes: list[Size], axis: int) -> list[Va
     result = []
     for i in rt.int_range(0, len(sizes), 1):
         size = rt.at(sizes, i)
-        result.append(detection_specs.take_span(ir, x, axis, prelude.size_total(rt.sliced(sizes, None, i, 1)), size))
+        result.append(_builtin_aten_tensors.take_span(ir, x, axis, prelude.size_total(rt.sliced(sizes, None, i, 1)), size))
     return result
-
-
-def single(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, DType.float32)
 
 
 # rewrite(op.mul, stage=STAGE, dtypes=["float16", "bfloat16", "float32"])
@@ -292,11 +289,11 @@ def scaled_columns(ir: Builder, product: Value, factors: Value) -> list[Value] |
     if (not (factors.shape == rt.sliced(b.shape, 1, None, 1))) and (not (factors.shape == [1])):
         return None
     if factors.shape == rt.sliced(b.shape, 1, None, 1):
-        scale = single(ir, factors)
+        scale = _builtin_quantised_levels.single(ir, factors)
     else:
-        single9 = single(ir, factors)
+        single9 = _builtin_quantised_levels.single(ir, factors)
         scale = op.reshape(ir, single9, [])
-    single10 = single(ir, a)
+    single10 = _builtin_quantised_levels.single(ir, a)
     dequantize_linear11 = op.dequantize_linear(ir, cast[0], scale)
     matmul12 = op.matmul(ir, single10, dequantize_linear11)
     cast13 = op.cast(ir, matmul12, a.dtype)

@@ -13,39 +13,15 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
-
-
-def scaled(ir: Builder, n: Size, scale: float) -> Size:
-    if float(prelude.floor(scale * 1024.0)) == (scale * 1024.0):
-        return sym.floordiv(rt.fits(n * prelude.floor(scale * 1024.0)), 1024)
-    tensor1 = ir.tensor(n, DType.float64)
-    mul2 = op.mul(ir, tensor1, scale)
-    cast3 = op.cast(ir, mul2, DType.int64)
-    return prelude.as_size(ir, cast3, True)
-
-
-# How far apart the `m` samples are among the `n` pixels. A scale of 0 stands for none.
-def source_step(ir: Builder, n: Size, m: Size, scale: float, align_corners: bool, dtype: DType) -> Value:
-    if align_corners:
-        size_sub1 = rt.fits(n - 1)
-        tensor2 = ir.tensor(rt.fits(size_sub1 * sym.minimum(rt.fits(m - 1), 1)), dtype)
-        return op.div(ir, tensor2, sym.maximum(rt.fits(m - 1), 1))
-    if scale > 0.0:
-        return ir.tensor(rt.float_div(1.0, scale), dtype)
-    else:
-        tensor3 = ir.tensor(n, dtype)
-        return op.div(ir, tensor3, m)
-
-
-def choose(ir: Builder, truth: Size, a: Value, b: Value) -> Value:
-    tensor1 = ir.tensor(truth, DType.bool)
-    return op.where(ir, tensor1, a, b)
+_builtin_aten_patches = Deferred("popgen.generated.aten.patches")
+_builtin_aten_resizing = Deferred("popgen.generated.aten.resizing")
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
+_builtin_gradients_interpolation = Deferred("popgen.generated.gradients.interpolation")
 
 
 # Where each of the `m` samples lies among the `n` pixels. A scale of 0 stands for none.
 def sources(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dtype: DType) -> Value:
-    arange1 = detection_specs.arange(ir, m)
+    arange1 = _builtin_aten_tensors.arange(ir, m)
     index = op.cast(ir, arange1, dtype)
     if transformation == "asymmetric":
         if scale > 0.0:
@@ -53,7 +29,7 @@ def sources(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dt
         else:
             mul2 = op.mul(ir, index, n)
             return op.div(ir, mul2, m)
-    step = source_step(ir, n, m, scale, transformation == "align_corners", dtype)
+    step = _builtin_aten_resizing.source_step(ir, n, m, scale, transformation == "align_corners", dtype)
     if transformation == "align_corners":
         return op.mul(ir, index, step)
     add3 = op.add(ir, index, 0.5)
@@ -67,14 +43,14 @@ def sources(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dt
     if transformation == "pytorch_half_pixel":
         size_greater8 = sym.less(1, m)
         tensor9 = ir.tensor(0, dtype)
-        return choose(ir, size_greater8, centres, tensor9)
+        return _builtin_aten_resizing.choose(ir, size_greater8, centres, tensor9)
     else:
         return centres
 
 
 def nearest_pixels(ir: Builder, n: Size, m: Size, scale: float, transformation: str, rounding: str) -> Value:
     if (((transformation == "asymmetric") and (rounding == "floor")) and (scale >= 1.0)) and (scale == float(rt.truncate(scale))):
-        arange1 = detection_specs.arange(ir, m)
+        arange1 = _builtin_aten_tensors.arange(ir, m)
         div2 = op.div(ir, arange1, rt.truncate(scale))
         return prelude.with_shape(ir, div2, [m])
     at = sources(ir, n, m, scale, transformation, DType.float32)
@@ -88,74 +64,13 @@ def nearest_pixels(ir: Builder, n: Size, m: Size, scale: float, transformation: 
     return op.clip(ir, tensor_long4, 0, rt.fits(n - 1))
 
 
-def cubic(ir: Builder, distance: Value, a: float) -> Value:
-    mul1 = op.mul(ir, a + 2.0, distance)
-    sub2 = op.sub(ir, mul1, a + 3.0)
-    mul3 = op.mul(ir, sub2, distance)
-    mul4 = op.mul(ir, mul3, distance)
-    near = op.add(ir, mul4, 1)
-    sub5 = op.sub(ir, distance, 5)
-    mul6 = op.mul(ir, sub5, distance)
-    add7 = op.add(ir, mul6, 8)
-    mul8 = op.mul(ir, add7, distance)
-    sub9 = op.sub(ir, mul8, 4)
-    far = op.mul(ir, sub9, a)
-    less10 = op.less(ir, distance, 1)
-    less11 = op.less(ir, distance, 2)
-    where12 = op.where(ir, less11, far, 0)
-    return op.where(ir, less10, near, where12)
-
-
-# For a last axis of size 1: the pixels around each position, their weights, and the slopes of those.
-def filter_taps(ir: Builder, source: Value, mode: str, a: float) -> tuple[Value, Value, Value]:
-    if mode == "nearest":
-        round1 = op.round(ir, source)
-        float_constants2 = rt.constant_list(ir, [1.0], source.dtype)
-        float_constants3 = rt.constant_list(ir, [0.0], source.dtype)
-        return (round1, float_constants2, float_constants3)
-    offsets = rt.constant_list(ir, [0.0, 1.0] if (mode == "linear") else [-1.0, 0.0, 1.0, 2.0], source.dtype)
-    floor4 = op.floor(ir, source)
-    taps = op.add(ir, floor4, offsets)
-    sub5 = op.sub(ir, taps, source)
-    distance = op.abs(ir, sub5)
-    greater6 = op.greater(ir, offsets, 0)
-    tensor7 = ir.tensor(1, source.dtype)
-    towards = op.where(ir, greater6, tensor7, -1)
-    if mode == "linear":
-        sub8 = op.sub(ir, 1, distance)
-        return (taps, sub8, towards)
-    mul9 = op.mul(ir, 3.0 * (a + 2.0), distance)
-    sub10 = op.sub(ir, mul9, 2.0 * (a + 3.0))
-    near = op.mul(ir, sub10, distance)
-    mul11 = op.mul(ir, 3, distance)
-    sub12 = op.sub(ir, mul11, 10)
-    mul13 = op.mul(ir, sub12, distance)
-    add14 = op.add(ir, mul13, 8)
-    far = op.mul(ir, add14, a)
-    cubic15 = cubic(ir, distance, a)
-    neg16 = op.neg(ir, towards)
-    less17 = op.less(ir, distance, 1)
-    where18 = op.where(ir, less17, near, far)
-    mul19 = op.mul(ir, neg16, where18)
-    return (taps, cubic15, mul19)
-
-
-# A row of `taps` and `weights` gives one entry along `axis`. Taps past the border repeat it.
-def weighted(ir: Builder, x: Value, axis: int, taps: Value, weights: Value) -> Value:
-    clip1 = op.clip(ir, taps, 0, rt.fits(rt.at(x.shape, axis) - 1))
-    pixels = op.gather(ir, x, clip1, axis=axis)
-    unsqueeze2 = op.unsqueeze(ir, weights, rt.int_range(2, rt.fits(rt.fits(len(x.shape) - axis) + 1), 1))
-    mul3 = op.mul(ir, pixels, unsqueeze2)
-    return op.reduce_sum(ir, mul3, [rt.fits(axis + 1)], keepdims=False)
-
-
 def interpolated(ir: Builder, x: Value, axis: int, at: Value, mode: str, a: float, exclude_outside: bool) -> Value:
     if mode == "linear":
         chosen = op.max(ir, at, 0)
     else:
         chosen = at
     unsqueeze2 = op.unsqueeze(ir, chosen, [1])
-    taps_weights = filter_taps(ir, unsqueeze2, mode, a)
+    taps_weights = _builtin_gradients_interpolation.filter_taps(ir, unsqueeze2, mode, a)
     taps = taps_weights[0]
     weights = taps_weights[1]
     unused = taps_weights[2]
@@ -167,7 +82,7 @@ def interpolated(ir: Builder, x: Value, axis: int, at: Value, mode: str, a: floa
         reduce_sum6 = op.reduce_sum(ir, weights, [1])
         weights = op.div(ir, weights, reduce_sum6)
     tensor_long7 = ir.tensor(taps, DType.int64)
-    return weighted(ir, x, axis, tensor_long7, weights)
+    return _builtin_aten_resizing.weighted(ir, x, axis, tensor_long7, weights)
 
 
 # rewrite(op.resize, widen=True)
@@ -180,7 +95,7 @@ def resize(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] |
         n = rt.at(x.shape, axis)
         scale = 0.0 if (scales is None) else rt.at(scales, axis)
         if sizes is None:
-            m = scaled(ir, n, scale)
+            m = _builtin_aten_resizing.scaled(ir, n, scale)
         else:
             m = rt.at(sizes, axis)
         if (scale != 1.0) and (not ((scale == 0.0) and (sym.equal(n, m) == 1))):
@@ -193,36 +108,6 @@ def resize(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] |
     return [y]
 
 
-# The position that the padding reads in its place, and the slope of that.
-def brought_inside(ir: Builder, source: Value, n: Size, padding: str, align_corners: bool) -> tuple[Value, Value]:
-    slope = ir.tensor(1, source.dtype)
-    if padding == "zeros":
-        return (source, slope)
-    if padding == "reflection":
-        low = 0.0 if align_corners else (-0.5)
-        span = ir.tensor(sym.maximum(rt.fits(n - 1), 1) if align_corners else n, source.dtype)
-        sub1 = op.sub(ir, source, low)
-        abs2 = op.abs(ir, sub1)
-        mul3 = op.mul(ir, span, 2)
-        phase = op.mod(ir, abs2, mul3, fmod=True)
-        less4 = op.less(ir, source, low)
-        less5 = op.less(ir, phase, span)
-        equal6 = op.equal(ir, less4, less5)
-        neg7 = op.neg(ir, slope)
-        slope = op.where(ir, equal6, neg7, slope)
-        less8 = op.less(ir, phase, span)
-        mul9 = op.mul(ir, span, 2)
-        sub10 = op.sub(ir, mul9, phase)
-        where11 = op.where(ir, less8, phase, sub10)
-        source = op.add(ir, where11, low)
-    clip12 = op.clip(ir, source, 0, rt.fits(n - 1))
-    greater13 = op.greater(ir, source, 0)
-    less14 = op.less(ir, source, rt.fits(n - 1))
-    logical_and15 = op.logical_and(ir, greater13, less14)
-    where16 = op.where(ir, logical_and15, slope, 0)
-    return (clip12, where16)
-
-
 # The pixels along one axis, their weights, and whether they exist.
 def grid_taps(ir: Builder, coordinate: Value, n: Size, mode: str, padding: str, align_corners: bool, is_image: bool) -> list[Value]:
     tensor1 = ir.tensor(rt.fits(n - 1) if align_corners else n, coordinate.dtype)
@@ -231,17 +116,17 @@ def grid_taps(ir: Builder, coordinate: Value, n: Size, mode: str, padding: str, 
     mul3 = op.mul(ir, add2, half)
     at = op.sub(ir, mul3, 0.0 if align_corners else 0.5)
     if (mode != "cubic") and (padding != "zeros"):
-        brought_inside4 = brought_inside(ir, at, n, padding, align_corners)
+        brought_inside4 = _builtin_gradients_interpolation.brought_inside(ir, at, n, padding, align_corners)
         at = brought_inside4[0]
         is_nan5 = op.is_nan(ir, at)
         tensor6 = ir.tensor(0 if is_image else rt.fits(n - 1), at.dtype)
         at = op.where(ir, is_nan5, tensor6, at)
-    taps_weights = filter_taps(ir, at, mode, -0.75)
+    taps_weights = _builtin_gradients_interpolation.filter_taps(ir, at, mode, -0.75)
     taps = taps_weights[0]
     weights = taps_weights[1]
     unused = taps_weights[2]
     if mode == "cubic":
-        brought_inside7 = brought_inside(ir, taps, n, padding, align_corners)
+        brought_inside7 = _builtin_gradients_interpolation.brought_inside(ir, taps, n, padding, align_corners)
         taps = brought_inside7[0]
     greater_or_equal8 = op.greater_or_equal(ir, taps, 0)
     less9 = op.less(ir, taps, n)
@@ -251,34 +136,12 @@ def grid_taps(ir: Builder, coordinate: Value, n: Size, mode: str, padding: str, 
     return [tensor_long11, weights, exists]
 
 
-# `x` with its last `count` axes merged.
-def planes(ir: Builder, x: Value, count: int) -> Value:
-    sliced1 = rt.sliced(x.shape, None, rt.fits(-count), 1)
-    return op.reshape(ir, x, sliced1 + [prelude.size_product(rt.sliced(x.shape, rt.fits(-count), None, 1))])
-
-
 # Each of the taps `a` with each of the taps `b`.
 def crossed(ir: Builder, a: Value, b: Value) -> Value:
     unsqueeze1 = op.unsqueeze(ir, a, [-1])
     unsqueeze2 = op.unsqueeze(ir, b, [-2])
-    add3 = op.add(ir, unsqueeze1, unsqueeze2)
-    return planes(ir, add3, 2)
-
-
-# Each of the taps `a` with each of the taps `b`.
-def crossed_2(ir: Builder, a: Value, b: Value) -> Value:
-    unsqueeze1 = op.unsqueeze(ir, a, [-1])
-    unsqueeze2 = op.unsqueeze(ir, b, [-2])
-    mul3 = op.mul(ir, unsqueeze1, unsqueeze2)
-    return planes(ir, mul3, 2)
-
-
-# Each of the taps `a` with each of the taps `b`.
-def crossed_3(ir: Builder, a: Value, b: Value) -> Value:
-    unsqueeze1 = op.unsqueeze(ir, a, [-1])
-    unsqueeze2 = op.unsqueeze(ir, b, [-2])
     logical_and3 = op.logical_and(ir, unsqueeze1, unsqueeze2)
-    return planes(ir, logical_and3, 2)
+    return _builtin_aten_patches.planes(ir, logical_and3, 2)
 
 
 # rewrite(op.grid_sample, widen=True)
@@ -293,14 +156,14 @@ def grid_sample(ir: Builder, x: Value, grid: Value, mode: str, padding: str, ali
     column = rt.sliced(x.shape, 2, None, 1)
     for i in rt.int_range(0, len(column), 1):
         n = rt.at(column, i)
-        take_span1 = detection_specs.take_span(ir, coordinates, 3, rt.fits(rt.fits(count - 1) - i), 1)
+        take_span1 = _builtin_aten_tensors.take_span(ir, coordinates, 3, rt.fits(rt.fits(count - 1) - i), 1)
         own = grid_taps(ir, take_span1, n, mode, padding, align_corners, count == 2)
         mul2 = op.mul(ir, pixels, n)
-        pixels = crossed(ir, mul2, rt.at(own, 0))
-        weights = crossed_2(ir, weights, rt.at(own, 1))
-        exists = crossed_3(ir, exists, rt.at(own, 2))
+        pixels = _builtin_gradients_interpolation.crossed(ir, mul2, rt.at(own, 0))
+        weights = _builtin_gradients_interpolation.crossed_2(ir, weights, rt.at(own, 1))
+        exists = crossed(ir, exists, rt.at(own, 2))
     shape = lead + rt.sliced(pixels.shape, 2, None, 1)
-    broadcast_to3 = detection_specs.broadcast_to(ir, pixels, shape)
+    broadcast_to3 = _builtin_aten_tensors.broadcast_to(ir, pixels, shape)
     places = op.reshape(ir, broadcast_to3, lead + [prelude.size_product(rt.sliced(shape, 2, None, 1))])
     reshape4 = op.reshape(ir, x, lead + [prelude.size_product(rt.sliced(x.shape, 2, None, 1))])
     gather_elements5 = op.gather_elements(ir, reshape4, places, axis=2)

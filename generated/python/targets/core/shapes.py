@@ -12,8 +12,7 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
-indexing_specs = Deferred(".indexing", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 movement_specs = Deferred(".movement", __package__)
 
 
@@ -53,7 +52,7 @@ def split(ir: Builder, x: Value, sizes: list[Size], axis: int) -> list[Value] | 
     result = []
     for i in rt.int_range(0, len(sizes), 1):
         size = rt.at(sizes, i)
-        result.append(detection_specs.take_span(ir, x, axis, prelude.size_total(rt.sliced(sizes, None, i, 1)), size))
+        result.append(_builtin_aten_tensors.take_span(ir, x, axis, prelude.size_total(rt.sliced(sizes, None, i, 1)), size))
     return result
 
 
@@ -62,15 +61,15 @@ def padded_axis(ir: Builder, x: Value, axis: int, before: Size, after: Size, fil
     length = rt.fits(rt.fits(rt.at(x.shape, axis) + before) + after)
     pieces = [x]
     if not (sym.less_equal(before, 0) == 1):
-        with_size1 = detection_specs.with_size(ir, x.shape, axis, sym.maximum(before, 0))
-        broadcast_to2 = detection_specs.broadcast_to(ir, filler, with_size1)
+        with_size1 = _builtin_aten_tensors.with_size(ir, x.shape, axis, sym.maximum(before, 0))
+        broadcast_to2 = _builtin_aten_tensors.broadcast_to(ir, filler, with_size1)
         pieces = rt.inserted(pieces, 0, broadcast_to2)
     if not (sym.less_equal(after, 0) == 1):
-        with_size3 = detection_specs.with_size(ir, x.shape, axis, sym.maximum(after, 0))
-        broadcast_to4 = detection_specs.broadcast_to(ir, filler, with_size3)
+        with_size3 = _builtin_aten_tensors.with_size(ir, x.shape, axis, sym.maximum(after, 0))
+        broadcast_to4 = _builtin_aten_tensors.broadcast_to(ir, filler, with_size3)
         pieces = pieces + [broadcast_to4]
     concat5 = op.concat(ir, pieces, axis)
-    return detection_specs.take_span(ir, concat5, axis, sym.maximum(rt.fits(-before), 0), length)
+    return _builtin_aten_tensors.take_span(ir, concat5, axis, sym.maximum(rt.fits(-before), 0), length)
 
 
 # rewrite(op.pad)
@@ -90,8 +89,8 @@ def pad(ir: Builder, x: Value, pads: list[Size], value: Value | None, mode: str)
 
 # rewrite(op.trilu)
 def trilu(ir: Builder, x: Value, k: Size, upper: bool) -> list[Value] | None:
-    positions1 = indexing_specs.positions(ir, x, -1)
-    positions2 = indexing_specs.positions(ir, x, -2)
+    positions1 = _builtin_aten_tensors.positions(ir, x, -1)
+    positions2 = _builtin_aten_tensors.positions(ir, x, -2)
     diagonals = op.sub(ir, positions1, positions2)
     if upper:
         condition = op.less(ir, diagonals, k)

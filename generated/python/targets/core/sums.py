@@ -11,8 +11,7 @@ from popgen.ir.graph import Value
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
-indexing_specs = Deferred(".indexing", __package__)
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 
 
 # rewrite(op.softmax, widen=True)
@@ -33,26 +32,13 @@ def reduce_l2(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Va
     return [sqrt3]
 
 
-def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
-    wrapped = []
-    for axis in axes:
-        wrapped.append(prelude.dimension(axis, len(x.shape)))
-    if (len(x.shape) == 0) or (len(wrapped) == 0):
-        return x
-    count = len(wrapped)
-    repeated1 = rt.repeated([-1], count)
-    repeated2 = rt.repeated([-9223372036854775807], count)
-    slice3 = op.slice(ir, x, repeated1, repeated2, wrapped, steps=rt.repeated([-1], count))
-    return prelude.with_shape(ir, slice3, x.shape)
-
-
 # `x` moved along `axis`, with zeros in front.
 def delayed(ir: Builder, x: Value, axis: int, distance: Value) -> Value:
-    arange1 = detection_specs.arange(ir, rt.at(x.shape, axis))
+    arange1 = _builtin_aten_tensors.arange(ir, rt.at(x.shape, axis))
     sub2 = op.sub(ir, arange1, distance)
     max3 = op.max(ir, sub2, 0)
     earlier = op.gather(ir, x, max3, axis=axis)
-    positions4 = indexing_specs.positions(ir, x, axis)
+    positions4 = _builtin_aten_tensors.positions(ir, x, axis)
     less5 = op.less(ir, positions4, distance)
     where6 = op.where(ir, less5, 0, earlier)
     return prelude.with_shape(ir, where6, x.shape)
@@ -85,11 +71,11 @@ def running_sums(ir: Builder, x: Value, axis: int) -> Value:
 # rewrite(op.cum_sum, widen=True)
 def cum_sum(ir: Builder, x: Value, axis: int, exclusive: bool, backwards: bool) -> list[Value] | None:
     flipped = [axis] if backwards else []
-    reverse1 = reverse(ir, x, flipped)
+    reverse1 = _builtin_aten_tensors.reverse(ir, x, flipped)
     sums = running_sums(ir, reverse1, prelude.dimension(axis, len(x.shape)))
     if exclusive:
         dimension2 = prelude.dimension(axis, len(x.shape))
         tensor3 = ir.tensor(1, DType.int64)
         sums = delayed(ir, sums, dimension2, tensor3)
-    reverse4 = reverse(ir, sums, flipped)
+    reverse4 = _builtin_aten_tensors.reverse(ir, sums, flipped)
     return [reverse4]

@@ -7,169 +7,33 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-detection_specs = Deferred(".detection", __package__)
-indexing_specs = Deferred(".indexing", __package__)
-orderings_specs = Deferred(".orderings", __package__)
-
-
-def row_numbers(ir: Builder, a: Value) -> Value:
-    return indexing_specs.positions(ir, a, -2)
-
-
-def column_numbers(ir: Builder, a: Value) -> Value:
-    return indexing_specs.positions(ir, a, -1)
-
-
-def short_side(ir: Builder, a: Value) -> Size:
-    at1 = rt.at(a.shape, -2)
-    return sym.minimum(at1, rt.at(a.shape, -1))
-
-
-# The magnitude by which LAPACK picks a pivot.
-def pivot_size(ir: Builder, x: Value) -> Value:
-    if prelude.is_complex(x.dtype):
-        real1 = op.real(ir, x)
-        abs2 = op.abs(ir, real1)
-        imag3 = op.imag(ir, x)
-        abs4 = op.abs(ir, imag3)
-        return op.add(ir, abs2, abs4)
-    else:
-        return op.abs(ir, x)
-
-
-# The order of `numbers` that swaps two of them.
-def exchange(ir: Builder, numbers: Value, i: Value, j: Value) -> Value:
-    equal1 = op.equal(ir, numbers, i)
-    equal2 = op.equal(ir, numbers, j)
-    where3 = op.where(ir, equal2, i, numbers)
-    return op.where(ir, equal1, j, where3)
-
-
-# `order` is a column of row numbers for each matrix.
-def take_rows(ir: Builder, a: Value, order: Value) -> Value:
-    sliced1 = rt.sliced(a.shape, None, -2, 1)
-    expand2 = op.expand(ir, order, sliced1 + [1, rt.at(a.shape, -1)])
-    return op.gather_elements(ir, a, expand2, axis=rt.fits(len(a.shape) - 2))
-
-
-# L and U in one matrix; the row that each step swapped in; and the order of the rows after all, as a column.
-def lu_factors(ir: Builder, a: Value) -> tuple[Value, Value, Value]:
-    rows = row_numbers(ir, a)
-    columns = column_numbers(ir, a)
-    short_side1 = short_side(ir, a)
-    steps = detection_specs.arange(ir, short_side1)
-    sliced3 = rt.sliced(a.shape, None, -2, 1)
-    short_side2 = short_side(ir, a)
-    swaps = detection_specs.full(ir, sliced3 + [short_side2], 0, DType.int64)
-    order = detection_specs.broadcast_to(ir, rows, rt.sliced(a.shape, None, -1, 1) + [1])
-    short_side4 = short_side(ir, a)
-    if sym.equal(short_side4, 0) == 1:
-        return (a, swaps, order)
-    count = short_side(ir, a)
-    first = [swaps, order, a]
-    going = []
-    body = ir.begin_loop(first)
-    k = body[0]
-    swaps = rt.at(body[1], 0)
-    order = rt.at(body[1], 1)
-    a = rt.at(body[1], 2)
-    greater_or_equal5 = op.greater_or_equal(ir, rows, k)
-    column6 = detection_specs.column(ir, a, k)
-    pivot_size7 = pivot_size(ir, column6)
-    where8 = op.where(ir, greater_or_equal5, pivot_size7, -1)
-    best = op.arg_max(ir, where8, rt.fits(len(a.shape) - 2))
-    tensor9 = ir.tensor(k, DType.int64)
-    swap = exchange(ir, rows, tensor9, best)
-    equal10 = op.equal(ir, steps, k)
-    squeeze11 = op.squeeze(ir, best, [rt.fits(len(a.shape) - 1)])
-    swaps = op.where(ir, equal10, squeeze11, swaps)
-    order = take_rows(ir, order, swap)
-    a = take_rows(ir, a, swap)
-    column12 = detection_specs.column(ir, a, k)
-    pivot = detection_specs.row(ir, column12, k)
-    column13 = detection_specs.column(ir, a, k)
-    equal14 = op.equal(ir, pivot, 0)
-    where15 = op.where(ir, equal14, 1, pivot)
-    factors = op.div(ir, column13, where15)
-    greater16 = op.greater(ir, rows, k)
-    greater_or_equal17 = op.greater_or_equal(ir, columns, k)
-    logical_and18 = op.logical_and(ir, greater16, greater_or_equal17)
-    equal19 = op.equal(ir, columns, k)
-    row20 = detection_specs.row(ir, a, k)
-    mul21 = op.mul(ir, factors, row20)
-    sub22 = op.sub(ir, a, mul21)
-    where23 = op.where(ir, equal19, factors, sub22)
-    a = op.where(ir, logical_and18, where23, a)
-    last = ir.end_loop(count, going + [], first, [swaps, order, a], [])
-    swaps = rt.at(last, 0)
-    order = rt.at(last, 1)
-    a = rt.at(last, 2)
-    return (a, swaps, order)
-
-
-def corner(ir: Builder, a: Value, height: Size, width: Size) -> Value:
-    take_span1 = detection_specs.take_span(ir, a, -2, 0, height)
-    return detection_specs.take_span(ir, take_span1, -1, 0, width)
-
-
-def main_diagonal(ir: Builder, a: Value) -> Value:
-    n = short_side(ir, a)
-    arange1 = detection_specs.arange(ir, n)
-    unsqueeze2 = op.unsqueeze(ir, arange1, [1])
-    index = op.expand(ir, unsqueeze2, rt.sliced(a.shape, None, -2, 1) + [n, 1])
-    corner3 = corner(ir, a, n, n)
-    gather_elements4 = op.gather_elements(ir, corner3, index, axis=rt.fits(len(a.shape) - 1))
-    return op.squeeze(ir, gather_elements4, [rt.fits(len(a.shape) - 1)])
-
-
-# Numbers along the last axis whose product is the determinant.
-def determinant_factors(ir: Builder, a: Value) -> Value:
-    lu_swaps = lu_factors(ir, a)
-    lu = lu_swaps[0]
-    swaps = lu_swaps[1]
-    unused = lu_swaps[2]
-    short_side1 = short_side(ir, a)
-    arange2 = detection_specs.arange(ir, short_side1)
-    equal3 = op.equal(ir, swaps, arange2)
-    main_diagonal4 = main_diagonal(ir, lu)
-    main_diagonal5 = main_diagonal(ir, lu)
-    neg6 = op.neg(ir, main_diagonal5)
-    return op.where(ir, equal3, main_diagonal4, neg6)
+_builtin_aten_elimination = Deferred("popgen.generated.aten.elimination")
+_builtin_aten_fourier = Deferred("popgen.generated.aten.fourier")
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 
 
 # rewrite(op.det, widen=True)
 def det(ir: Builder, x: Value) -> list[Value] | None:
-    determinant_factors1 = determinant_factors(ir, x)
+    determinant_factors1 = _builtin_aten_elimination.determinant_factors(ir, x)
     reduce_prod2 = op.reduce_prod(ir, determinant_factors1, [-1], keepdims=False)
     return [reduce_prod2]
 
 
-# `x` cut or padded with zeros to the length `n`.
-def fitted(ir: Builder, x: Value, axis: int, n: Size) -> Value:
-    if not (sym.less_equal(n, rt.at(x.shape, axis)) == 1):
-        pads = []
-        for side in rt.int_range(0, rt.fits(2 * len(x.shape)), 1):
-            pads.append(sym.maximum(rt.fits(n - rt.at(x.shape, axis)), 0) if (side == rt.fits(len(x.shape) + axis)) else 0)
-        x = op.pad(ir, x, pads)
-    return detection_specs.take_span(ir, x, axis, 0, n)
-
-
 # The real and imaginary parts of the operand of `dft`, with the signal on the last axis.
 def signal_parts(ir: Builder, x: Value, axis: int, length: Size) -> tuple[Value, Value]:
-    fitted1 = fitted(ir, x, axis, length)
-    signal = orderings_specs.move_axis(ir, fitted1, axis, -2)
-    real = detection_specs.take_at(ir, signal, -1, 0)
+    fitted1 = _builtin_aten_fourier.fitted(ir, x, axis, length)
+    signal = _builtin_aten_tensors.move_axis(ir, fitted1, axis, -2)
+    real = _builtin_aten_tensors.take_at(ir, signal, -1, 0)
     guard2 = prelude.guard(ir, sym.equal(rt.at(x.shape, -1), 2), "the signal is complex")
     if guard2:
-        chosen = detection_specs.take_at(ir, signal, -1, 1)
+        chosen = _builtin_aten_tensors.take_at(ir, signal, -1, 1)
     else:
-        chosen = orderings_specs.full_like(ir, real, 0)
+        chosen = _builtin_aten_tensors.full_like(ir, real, 0)
     return (real, chosen)
 
 
@@ -192,13 +56,13 @@ def radices(ir: Builder, length: Size) -> list[Size]:
 def merged(ir: Builder, real: Value, imag: Value, radix: Size, offsets: Size, turn: float) -> tuple[Value, Value]:
     batch = rt.sliced(real.shape, None, -2, 1)
     short = rt.at(real.shape, -2)
-    arange1 = detection_specs.arange(ir, short)
-    along2 = detection_specs.along(ir, arange1, 0, 3)
-    arange3 = detection_specs.arange(ir, radix)
-    along4 = detection_specs.along(ir, arange3, 1, 3)
+    arange1 = _builtin_aten_tensors.arange(ir, short)
+    along2 = _builtin_aten_tensors.along(ir, arange1, 0, 3)
+    arange3 = _builtin_aten_tensors.arange(ir, radix)
+    along4 = _builtin_aten_tensors.along(ir, arange3, 1, 3)
     mul5 = op.mul(ir, along4, short)
     frequencies = op.add(ir, along2, mul5)
-    arange6 = detection_specs.arange(ir, radix)
+    arange6 = _builtin_aten_tensors.arange(ir, radix)
     mul7 = op.mul(ir, frequencies, arange6)
     mod8 = op.mod(ir, mul7, sym.maximum(rt.fits(short * radix), 1))
     steps = op.cast(ir, mod8, real.dtype)
@@ -213,12 +77,12 @@ def merged(ir: Builder, real: Value, imag: Value, radix: Size, offsets: Size, tu
     matmul11 = op.matmul(ir, cos, a)
     matmul12 = op.matmul(ir, sin, b)
     sub13 = op.sub(ir, matmul11, matmul12)
-    move_axis14 = orderings_specs.move_axis(ir, sub13, -2, -3)
+    move_axis14 = _builtin_aten_tensors.move_axis(ir, sub13, -2, -3)
     reshape15 = op.reshape(ir, move_axis14, shape)
     matmul16 = op.matmul(ir, sin, a)
     matmul17 = op.matmul(ir, cos, b)
     add18 = op.add(ir, matmul16, matmul17)
-    move_axis19 = orderings_specs.move_axis(ir, add18, -2, -3)
+    move_axis19 = _builtin_aten_tensors.move_axis(ir, add18, -2, -3)
     reshape20 = op.reshape(ir, move_axis19, shape)
     return (reshape15, reshape20)
 
@@ -228,8 +92,8 @@ def spectrum(ir: Builder, real: Value, imag: Value, axis: int, length: Size) -> 
     unsqueeze1 = op.unsqueeze(ir, real, [-1])
     unsqueeze2 = op.unsqueeze(ir, imag, [-1])
     pairs = op.concat(ir, [unsqueeze1, unsqueeze2], -1)
-    take_span3 = detection_specs.take_span(ir, pairs, -2, 0, length)
-    return orderings_specs.move_axis(ir, take_span3, -2, axis)
+    take_span3 = _builtin_aten_tensors.take_span(ir, pairs, -2, 0, length)
+    return _builtin_aten_tensors.move_axis(ir, take_span3, -2, axis)
 
 
 # rewrite(op.dft, widen=True)

@@ -8,11 +8,15 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.generated import op
+from popgen._deferred import Deferred
+
+_core_building = Deferred("popgen.generated.targets.core.building")
+_core_powers = Deferred("popgen.generated.targets.core.powers")
+_core_reductions = Deferred("popgen.generated.targets.core.reductions")
 
 
 # A dynamic size counts as long only in the total of a whole tensor, which a model takes once if at all.
@@ -103,33 +107,6 @@ def drifts_where_the_length_is_no_power_of_two(ir: Builder, x: Value, dft_length
         return ir.computed_in(DType.float64)
 
 
-# `x` in the shape of its reduction, with one more axis, which holds the elements that reduce to each.
-def as_rows(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value:
-    gone = []
-    for axis in axes:
-        gone.append(rt.int_mod(axis, len(x.shape)))
-    stay = []
-    for axis in rt.int_range(0, len(x.shape), 1):
-        if axis not in gone:
-            stay.append(axis)
-    shape = []
-    column = x.shape
-    for axis in rt.int_range(0, len(column), 1):
-        size = rt.at(column, axis)
-        if keepdims or (axis in stay):
-            shape.append(size if (axis in stay) else 1)
-    transpose1 = op.transpose(ir, x, stay + sorted(gone))
-    per_axis = []
-    for axis in gone:
-        per_axis.append(rt.at(x.shape, axis))
-    return op.reshape(ir, transpose1, shape + [prelude.size_product(per_axis)])
-
-
-def filled(ir: Builder, number: Scalar, dtype: DType, shape: list[Size]) -> Value:
-    tensor1 = ir.tensor(number, dtype)
-    return op.expand(ir, tensor1, shape)
-
-
 # rewrite(op.reduce_sum, on="legal", dtypes="integer")
 # That is exact for a count of bools or short integers.
 def sums_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Value] | None:
@@ -140,40 +117,16 @@ def sums_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> l
         cast = None
     if (((x.dtype == DType.int64) and (cast is not None)) and (cast[0].dtype.bits <= 16)) and (not prelude.is_floating(cast[0].dtype)):
         return None
-    rows = as_rows(ir, x, axes, keepdims)
-    filled3 = filled(ir, 1, x.dtype, rt.sliced(rows.shape, -1, None, 1))
+    rows = _core_reductions.as_rows(ir, x, axes, keepdims)
+    filled3 = _core_building.filled(ir, 1, x.dtype, rt.sliced(rows.shape, -1, None, 1))
     matmul4 = op.matmul(ir, rows, filled3)
     return [matmul4]
 
 
-def moved(ir: Builder, x: Value, axis: int, to: int) -> Value:
-    order = []
-    for other in rt.int_range(0, len(x.shape), 1):
-        if other != rt.int_mod(axis, len(x.shape)):
-            order.append(other)
-    int_mod1 = rt.int_mod(to, len(x.shape))
-    order = rt.inserted(order, int_mod1, rt.int_mod(axis, len(x.shape)))
-    return op.transpose(ir, x, order)
-
-
-def padded(ir: Builder, x: Value, axis: int, before: Size, after: Size, number: Scalar) -> Value:
-    pads = rt.repeated([0], rt.fits(2 * len(x.shape)))
-    pads = rt.replaced(pads, axis, before)
-    pads = rt.replaced(pads, rt.fits(len(x.shape) + axis), after)
-    tensor1 = ir.tensor(number, x.dtype)
-    return op.pad(ir, x, pads, tensor1)
-
-
-# The slices along `axis`, after one of `unit`, so that a loop over them has a round.
-def factors(ir: Builder, x: Value, axis: int, unit: int) -> Value:
-    moved1 = moved(ir, x, axis, 0)
-    return padded(ir, moved1, 0, 1, 0, unit)
-
-
 def product_by_loop(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value:
-    as_rows1 = as_rows(ir, x, axes, keepdims)
-    rows = factors(ir, as_rows1, -1, 1)
-    total = filled(ir, 1, x.dtype, rt.sliced(rows.shape, 1, None, 1))
+    as_rows1 = _core_reductions.as_rows(ir, x, axes, keepdims)
+    rows = _core_reductions.factors(ir, as_rows1, -1, 1)
+    total = _core_building.filled(ir, 1, x.dtype, rt.sliced(rows.shape, 1, None, 1))
     count = rt.at(rows.shape, 0)
     first = [total]
     going = []
@@ -194,18 +147,6 @@ def multiplies_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool
     return [product_by_loop1]
 
 
-def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
-    result = a
-    for place in rt.int_range(0, 62, 1)[::-1]:
-        if rt.int_floordiv(exponent, prelude.int_pow(2, place)) > 1:
-            if rt.int_mod(rt.int_floordiv(exponent, prelude.int_pow(2, place)), 2) != 0:
-                mul1 = op.mul(ir, result, result)
-                result = op.mul(ir, mul1, a)
-            else:
-                result = op.mul(ir, result, result)
-    return result
-
-
 def power(ir: Builder, a: Value, b: Value) -> Value:
     shape = prelude.broadcast_shapes([a.shape, b.shape])
     exponents = prelude.elements(b) if rt.has_elements(b) else []
@@ -218,9 +159,9 @@ def power(ir: Builder, a: Value, b: Value) -> Value:
     else:
         chosen = False
     if chosen:
-        fixed_power4 = fixed_power(ir, a, rt.at(exponents, 0))
+        fixed_power4 = _core_powers.fixed_power(ir, a, rt.at(exponents, 0))
         return op.expand(ir, fixed_power4, shape)
-    total = filled(ir, 1, a.dtype, shape)
+    total = _core_building.filled(ir, 1, a.dtype, shape)
     if len(exponents) != 0:
         if 0 == prelude.int_least(exponents):
             int_least5 = prelude.int_least(exponents)

@@ -14,7 +14,9 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-accuracy_specs = Deferred(".accuracy", __package__)
+_core_building = Deferred("popgen.generated.targets.core.building")
+_core_layers = Deferred("popgen.generated.targets.core.layers")
+_core_movement = Deferred("popgen.generated.targets.core.movement")
 
 
 def never_empty(ir: Builder, sizes: list[Size]) -> bool:
@@ -68,35 +70,6 @@ def rejects_a_zero_that_divides_nothing(ir: Builder, a: Value, b: Value) -> list
     return [kept3]
 
 
-# As in PyTorch, a negative pad crops before a wrap, but after a reflection.
-def pad_by_gather(ir: Builder, x: Value, pads: list[Size], mode: str) -> Value:
-    column = x.shape
-    for axis in rt.int_range(0, len(column), 1):
-        size = rt.at(column, axis)
-        before = rt.at(pads, axis)
-        after = rt.at(pads, rt.fits(len(x.shape) + axis))
-        if not ((before == 0) and (after == 0)):
-            size_neg1 = rt.fits(-before)
-            range2 = op.range(ir, size_neg1, rt.fits(size + after))
-            index = prelude.with_shape(ir, range2, [rt.fits(rt.fits(size + before) + after)])
-            if mode == "wrap":
-                start = sym.maximum(rt.fits(-before), 0)
-                sub3 = op.sub(ir, index, start)
-                size_sub4 = rt.fits(size - start)
-                mod5 = op.mod(ir, sub3, rt.fits(size_sub4 - sym.maximum(rt.fits(-after), 0)))
-                index = op.add(ir, mod5, start)
-            elif mode == "reflect":
-                abs6 = op.abs(ir, index)
-                sub7 = op.sub(ir, abs6, rt.fits(size - 1))
-                abs8 = op.abs(ir, sub7)
-                neg9 = op.neg(ir, abs8)
-                index = op.add(ir, neg9, rt.fits(size - 1))
-            else:
-                index = op.clip(ir, index, 0, rt.fits(size - 1))
-            x = op.gather(ir, x, index, axis=axis)
-    return x
-
-
 # rewrite(op.pad, on="legal")
 def cannot_wrap_nothing(ir: Builder, x: Value, pads: list[Size], constant_value: Value | None, mode: str) -> list[Value] | None:
     if mode == "wrap":
@@ -105,25 +78,14 @@ def cannot_wrap_nothing(ir: Builder, x: Value, pads: list[Size], constant_value:
     else:
         chosen = False
     if chosen:
-        chosen_or_none = pad_by_gather(ir, x, pads, mode)
+        chosen_or_none = _core_movement.pad_by_gather(ir, x, pads, mode)
     else:
         chosen_or_none = None
     return ir.listed(chosen_or_none)
 
 
-def standardised(ir: Builder, x: Value, axes: list[int], epsilon: float) -> Value:
-    reduce_mean1 = op.reduce_mean(ir, x, axes)
-    centred = op.sub(ir, x, reduce_mean1)
-    mul2 = op.mul(ir, centred, centred)
-    reduce_mean3 = op.reduce_mean(ir, mul2, axes)
-    add4 = op.add(ir, reduce_mean3, epsilon)
-    sqrt5 = op.sqrt(ir, add4)
-    reciprocal6 = op.reciprocal(ir, sqrt5)
-    return op.mul(ir, centred, reciprocal6)
-
-
 def layer_normalization(ir: Builder, x: Value, scale: Value, bias: Value | None, axis: int, epsilon: float) -> Value:
-    standardised1 = standardised(ir, x, rt.int_range(rt.int_mod(axis, len(x.shape)), len(x.shape), 1), epsilon)
+    standardised1 = _core_layers.standardised(ir, x, rt.int_range(rt.int_mod(axis, len(x.shape)), len(x.shape), 1), epsilon)
     y = op.mul(ir, standardised1, scale)
     if bias is None:
         return y
@@ -191,7 +153,7 @@ def fails_on_empty_outputs(ir: Builder) -> list[Value] | None:
     if all(per_y):
         result = []
         for y in outputs:
-            result.append(accuracy_specs.filled(ir, 0, y.dtype, y.shape))
+            result.append(_core_building.filled(ir, 0, y.dtype, y.shape))
         return result
     else:
         return None
@@ -242,7 +204,7 @@ def fails_on_no_channels(ir: Builder, x: Value, kernel_shape: list[int], strides
 def with_a_sequence(ir: Builder, x: Value, batch: Size) -> Value:
     axis = min(1, rt.fits(len(x.shape) - 1))
     some = sym.maximum(batch, 1)
-    padded1 = accuracy_specs.padded(ir, x, axis, 0, rt.fits(some - batch), 0)
+    padded1 = _core_building.padded(ir, x, axis, 0, rt.fits(some - batch), 0)
     list_add2 = rt.sliced(x.shape, None, axis, 1) + [some]
     return prelude.with_shape(ir, padded1, list_add2 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
 
@@ -298,30 +260,8 @@ def lstm_ends_the_process_on_an_empty_batch(ir: Builder, x: Value, w: Value, r: 
     return without_added_sequence(ir, [y, last, memory], batch)
 
 
-# Keys or values, repeated for the heads of `q` that share them.
-def for_each_head(ir: Builder, x: Value, q: Value) -> Value:
-    if rt.at(x.shape, 1) == 1:
-        chosen = True
-    else:
-        at1 = rt.at(x.shape, 1)
-        chosen = at1 == rt.at(q.shape, 1)
-    if chosen:
-        return x
-    unsqueeze3 = op.unsqueeze(ir, x, [2])
-    at4 = rt.at(q.shape, 1)
-    expand5 = op.expand(ir, unsqueeze3, [sym.floordiv(at4, rt.at(x.shape, 1)), 1, 1])
-    sliced6 = rt.sliced(q.shape, None, 2, 1)
-    return op.reshape(ir, expand5, sliced6 + rt.sliced(x.shape, 2, None, 1))
-
-
-def causal_bias(ir: Builder, q: Value, k: Value) -> Value:
-    at1 = rt.at(q.shape, 2)
-    filled2 = accuracy_specs.filled(ir, -math.inf, q.dtype, [at1, rt.at(k.shape, 2)])
-    return op.trilu(ir, filled2, k=1)
-
-
 def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_causal: bool, scale: float | None) -> Value:
-    for_each_head1 = for_each_head(ir, k, q)
+    for_each_head1 = _core_layers.for_each_head(ir, k, q)
     transpose2 = op.transpose(ir, for_each_head1, [0, 1, 3, 2])
     scores = op.matmul(ir, q, transpose2)
     if scale is None:
@@ -332,12 +272,12 @@ def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_
         scores = op.mul(ir, scores, scale)
     if mask is None:
         if is_causal:
-            causal_bias5 = causal_bias(ir, q, k)
+            causal_bias5 = _core_layers.causal_bias(ir, q, k)
             x = op.add(ir, scores, causal_bias5)
         else:
             x = scores
         softmax7 = op.softmax(ir, x)
-        for_each_head8 = for_each_head(ir, v, q)
+        for_each_head8 = _core_layers.for_each_head(ir, v, q)
         return op.matmul(ir, softmax7, for_each_head8)
     if mask.dtype == DType.bool:
         tensor9 = ir.tensor(0, q.dtype)
@@ -345,13 +285,13 @@ def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_
     else:
         bias = mask
     if is_causal:
-        causal = causal_bias(ir, q, k)
+        causal = _core_layers.causal_bias(ir, q, k)
         cast10 = op.cast(ir, bias, q.dtype)
         bias = op.add(ir, cast10, causal)
     bias = op.cast(ir, bias, q.dtype)
     add11 = op.add(ir, scores, bias)
     softmax12 = op.softmax(ir, add11)
-    for_each_head13 = for_each_head(ir, v, q)
+    for_each_head13 = _core_layers.for_each_head(ir, v, q)
     y = op.matmul(ir, softmax12, for_each_head13)
     closed = op.equal(ir, bias, -math.inf)
     if len(closed.shape) != 0:

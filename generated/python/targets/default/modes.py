@@ -3,28 +3,16 @@
 
 from __future__ import annotations
 
-import math
-from popgen.generated import prelude
 from popgen.ir import runtime as rt
-from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-accuracy_specs = Deferred(".accuracy", __package__)
-
-
-def floored_remainder(ir: Builder, a: Value, b: Value) -> Value:
-    rest = op.mod(ir, a, b, fmod=True)
-    sign1 = op.sign(ir, b)
-    mul2 = op.mul(ir, rest, sign1)
-    less3 = op.less(ir, mul2, 0)
-    add4 = op.add(ir, rest, b)
-    return op.where(ir, less3, add4, rest)
+_core_windows = Deferred("popgen.generated.targets.core.windows")
+_onnx_floats = Deferred("popgen.generated.targets.onnx.floats")
+_onnx_modes = Deferred("popgen.generated.targets.onnx.modes")
 
 
 # rewrite(op.mod, on="legal", dtypes="float")
@@ -32,34 +20,8 @@ def takes_floats_only_with_fmod(ir: Builder, a: Value, b: Value, fmod: bool) -> 
     if fmod:
         chosen = None
     else:
-        chosen = floored_remainder(ir, a, b)
+        chosen = _onnx_floats.floored_remainder(ir, a, b)
     return ir.listed(chosen)
-
-
-# `scatter_nd`. The addressed axes become one, and so do the others.
-def scatter_by_elements(ir: Builder, x: Value, indices: Value, updates: Value, reduction: str) -> Value:
-    depth = prelude.clong(rt.at(indices.shape, -1))
-    count = prelude.size_product(rt.sliced(indices.shape, None, -1, 1))
-    width = prelude.size_product(rt.sliced(x.shape, depth, None, 1))
-    coordinates = op.reshape(ir, indices, [count, depth])
-    rows = coordinates
-    column = rt.sliced(x.shape, None, depth, 1)
-    for axis in rt.int_range(0, len(column), 1):
-        size = rt.at(column, axis)
-        position = op.slice(ir, coordinates, [axis], [rt.fits(axis + 1)], [1])
-        less1 = op.less(ir, position, 0)
-        add2 = op.add(ir, position, size)
-        position = op.where(ir, less1, add2, position)
-        if axis != 0:
-            mul3 = op.mul(ir, rows, size)
-            rows = op.add(ir, mul3, position)
-        else:
-            rows = position
-    table = op.reshape(ir, x, [prelude.size_product(rt.sliced(x.shape, None, depth, 1)), width])
-    places = op.expand(ir, rows, [count, width])
-    reshape4 = op.reshape(ir, updates, [count, width])
-    scatter_elements5 = op.scatter_elements(ir, table, places, reshape4, reduction=reduction)
-    return op.reshape(ir, scatter_elements5, x.shape)
 
 
 # rewrite(op.scatter_nd, on="legal")
@@ -67,7 +29,7 @@ def races_on_repeated_indices(ir: Builder, x: Value, indices: Value, updates: Va
     if reduction == "none":
         chosen = None
     else:
-        chosen = scatter_by_elements(ir, x, indices, updates, reduction)
+        chosen = _onnx_modes.scatter_by_elements(ir, x, indices, updates, reduction)
     return ir.listed(chosen)
 
 
@@ -98,66 +60,11 @@ def has_wide_pads(ir: Builder, kernel_shape: list[int], pads: list[int]) -> bool
     return any(per_pad_size)
 
 
-# Pads with which floor mode has the same windows, whatever the image's size.
-def floor_mode_pads(ir: Builder, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil_mode: bool) -> list[int]:
-    count = len(strides)
-    if not ceil_mode:
-        return pads
-    ends = []
-    for i in rt.int_range(0, count, 1):
-        at1 = rt.at(pads, rt.fits(count + i))
-        int_sub3 = rt.fits(rt.fits(at1 + rt.at(strides, i)) - 1)
-        int_sub2 = rt.fits(rt.at(kernel_shape, i) - 1)
-        ends.append(min(int_sub3, rt.fits(int_sub2 * rt.at(dilations, i))))
-    return rt.sliced(pads, None, count, 1) + ends
-
-
-def lowest(ir: Builder, dtype: DType) -> Scalar:
-    if prelude.is_floating(dtype):
-        return -math.inf
-    return rt.fits(rt.fits(-prelude.int_pow(2, rt.fits(dtype.bits - 2))) * 2) if prelude.is_signed(dtype) else 0
-
-
-def framed(ir: Builder, x: Value, pads: list[int], number: Scalar) -> Value:
-    count = rt.int_floordiv(len(pads), 2)
-    list_add1 = ([0, 0] + rt.sliced(pads, None, count, 1)) + [0, 0]
-    list_add2 = list_add1 + rt.sliced(pads, count, None, 1)
-    tensor3 = ir.tensor(number, x.dtype)
-    return op.pad(ir, x, list_add2, tensor3)
-
-
-def extent(ir: Builder, kernel: Size, dilation: int) -> Size:
-    return rt.fits(rt.fits(rt.fits(kernel - 1) * dilation) + 1)
-
-
-# All windows that fit. The axes are batch, channels, place in the window, then those of the positions.
-def windows(ir: Builder, x: Value, kernel: list[Size], strides: list[int], dilations: list[int]) -> Value:
-    for i in rt.int_range(0, len(kernel), 1)[::-1]:
-        at2 = rt.at(x.shape, rt.fits(2 + i))
-        at1 = rt.at(kernel, i)
-        extent3 = extent(ir, at1, rt.at(dilations, i))
-        size_sub4 = rt.fits(at2 - extent3)
-        positions = rt.fits(sym.floordiv(size_sub4, rt.at(strides, i)) + 1)
-        range5 = op.range(ir, 0, rt.at(kernel, i))
-        unsqueeze6 = op.unsqueeze(ir, range5, [1])
-        taps = op.mul(ir, unsqueeze6, rt.at(dilations, i))
-        range7 = op.range(ir, 0, positions)
-        mul8 = op.mul(ir, range7, rt.at(strides, i))
-        add9 = op.add(ir, taps, mul8)
-        with_shape10 = prelude.with_shape(ir, add9, [rt.at(kernel, i), positions])
-        x = op.gather(ir, x, with_shape10, axis=rt.fits(2 + i))
-    list_add11 = [0, 1] + rt.int_range(2, len(x.shape), 2)
-    x = op.transpose(ir, x, list_add11 + rt.int_range(3, len(x.shape), 2))
-    sliced12 = rt.sliced(x.shape, None, 2, 1)
-    list_add13 = sliced12 + [prelude.size_product(kernel)]
-    return op.reshape(ir, x, list_add13 + rt.sliced(x.shape, rt.fits(2 + len(kernel)), None, 1))
-
-
 def max_pool(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil_mode: bool) -> Value:
-    pads = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode)
-    lowest1 = lowest(ir, x.dtype)
-    framed2 = framed(ir, x, pads, lowest1)
-    taken = windows(ir, framed2, kernel_shape, strides, dilations)
+    pads = _core_windows.floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode)
+    lowest1 = _core_windows.lowest(ir, x.dtype)
+    framed2 = _core_windows.framed(ir, x, pads, lowest1)
+    taken = _core_windows.windows(ir, framed2, kernel_shape, strides, dilations)
     reduce_max3 = op.reduce_max(ir, taken, [2])
     return op.squeeze(ir, reduce_max3, [2])
 
@@ -172,20 +79,15 @@ def rejects_pads_as_wide_as_the_kernel(ir: Builder, x: Value, kernel_shape: list
     return ir.listed(chosen)
 
 
-def numbered(ir: Builder, shape: list[Size]) -> Value:
-    range1 = op.range(ir, 0, prelude.size_product(shape))
-    return op.reshape(ir, range1, shape)
-
-
 # As in PyTorch, the index is that of the last NaN, or else of the first maximum.
 def max_pool_with_indices(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil_mode: bool) -> tuple[Value, Value]:
-    pads = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode)
-    lowest1 = lowest(ir, x.dtype)
-    framed2 = framed(ir, x, pads, lowest1)
-    taken = windows(ir, framed2, kernel_shape, strides, dilations)
-    numbered3 = numbered(ir, x.shape)
-    framed4 = framed(ir, numbered3, pads, -1)
-    places = windows(ir, framed4, kernel_shape, strides, dilations)
+    pads = _core_windows.floor_mode_pads(ir, kernel_shape, strides, pads, dilations, ceil_mode)
+    lowest1 = _core_windows.lowest(ir, x.dtype)
+    framed2 = _core_windows.framed(ir, x, pads, lowest1)
+    taken = _core_windows.windows(ir, framed2, kernel_shape, strides, dilations)
+    numbered3 = _core_windows.numbered(ir, x.shape)
+    framed4 = _core_windows.framed(ir, numbered3, pads, -1)
+    places = _core_windows.windows(ir, framed4, kernel_shape, strides, dilations)
     values = op.reduce_max(ir, taken, [2])
     is_nan5 = op.is_nan(ir, taken)
     add6 = op.add(ir, places, 2)
@@ -211,62 +113,13 @@ def rejects_pads_as_wide_as_the_kernel_2(ir: Builder, x: Value, kernel_shape: li
     return (None if result is None else (lambda _0: [_0[0], _0[1]])(result))
 
 
-def window_sums(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int]) -> Value:
-    framed1 = framed(ir, x, pads, 0)
-    windows2 = windows(ir, framed1, kernel_shape, strides, rt.repeated([1], len(strides)))
-    return op.reduce_sum(ir, windows2, [2], keepdims=False)
-
-
-def average_pool(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], ceil_mode: bool, count_include_pad: bool) -> Value:
-    outer = floor_mode_pads(ir, kernel_shape, strides, pads, rt.repeated([1], len(strides)), ceil_mode)
-    ones = accuracy_specs.filled(ir, 1, x.dtype, [1, 1] + rt.sliced(x.shape, 2, None, 1))
-    sums = window_sums(ir, x, kernel_shape, strides, outer)
-    if count_include_pad:
-        framed1 = framed(ir, ones, pads, 1)
-        per_a_b = []
-        rt.of_length(pads, len(outer))
-        for index in rt.int_range(0, len(outer), 1):
-            a = rt.at(outer, index)
-            b = rt.at(pads, index)
-            per_a_b.append(rt.fits(a - b))
-        window_sums2 = window_sums(ir, framed1, kernel_shape, strides, per_a_b)
-        return op.div(ir, sums, window_sums2)
-    window_sums3 = window_sums(ir, ones, kernel_shape, strides, outer)
-    return op.div(ir, sums, window_sums3)
-
-
 # rewrite(op.average_pool, on="legal", priority=1)
 def cannot_average_pads_as_wide_as_the_kernel(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], ceil_mode: bool, count_include_pad: bool) -> list[Value] | None:
     has_wide_pads1 = has_wide_pads(ir, kernel_shape, pads)
     if not has_wide_pads1:
         return None
-    average_pool2 = average_pool(ir, x, kernel_shape, strides, pads, ceil_mode, count_include_pad)
+    average_pool2 = _onnx_modes.average_pool(ir, x, kernel_shape, strides, pads, ceil_mode, count_include_pad)
     return [average_pool2]
-
-
-def per_channel(ir: Builder, vector: Value, like: Value) -> Value:
-    return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(len(like.shape) - 1), 1))
-
-
-def with_bias(ir: Builder, y: Value, b: Value | None) -> Value:
-    if b is None:
-        return y
-    else:
-        per_channel1 = per_channel(ir, b, y)
-        return op.add(ir, y, per_channel1)
-
-
-# Finishes a transposed convolution that was computed without pads or bias.
-def trimmed(ir: Builder, y: Value, b: Value | None, pads: list[int], output_padding: list[int]) -> Value:
-    more = rt.repeated([0], len(output_padding)) + output_padding
-    per_added_cut = []
-    rt.of_length(pads, len(more))
-    for index in rt.int_range(0, len(more), 1):
-        added = rt.at(more, index)
-        cut = rt.at(pads, index)
-        per_added_cut.append(rt.fits(added - cut))
-    framed1 = framed(ir, y, per_added_cut, 0)
-    return with_bias(ir, framed1, b)
 
 
 # rewrite(op.conv_transpose, on="legal")
@@ -285,7 +138,7 @@ def rejects_output_padding_as_wide_as_the_stride(ir: Builder, x: Value, w: Value
     if chosen:
         return None
     y = op.conv_transpose(ir, x, w, None, strides, rt.repeated([0], len(pads)), dilations, group=group)
-    trimmed2 = trimmed(ir, y, b, pads, output_padding)
+    trimmed2 = _core_windows.trimmed(ir, y, b, pads, output_padding)
     return [trimmed2]
 
 

@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
-import math
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.generated import op
+from popgen._deferred import Deferred
+
+_onnx_fusions = Deferred("popgen.generated.targets.onnx.fusions")
 
 
 def uncast(ir: Builder, x: Value) -> Value:
@@ -18,12 +20,6 @@ def uncast(ir: Builder, x: Value) -> Value:
     else:
         cast = None
     return x if (cast is None) else cast[0]
-
-
-# The value of a 0-d constant, or else NaN.
-def number(ir: Builder, x: Value) -> float:
-    items = ir.numbers(x) if (len(x.shape) == 0) else []
-    return rt.at(items, 0) if (len(items) != 0) else math.nan
 
 
 # Whether `x`, if it takes a mean away, is `y - mean(y)`. The kernel takes `y` uncast, in the scale's `dtype`.
@@ -83,7 +79,7 @@ def is_false_norm(ir: Builder, x: Value, root: Value, dtype: DType) -> bool:
             if rt.maker(mean[0]) == "mul":
                 is_square = other is base
             else:
-                number10 = number(ir, other)
+                number10 = _onnx_fusions.number(ir, other)
                 is_square = number10 == 2.0
             if ((is_square and (base is x)) and mean[2]) and (len(epsilon.shape) <= len(x.shape)):
                 chosen = is_plainly_centred(ir, x, dtype)

@@ -13,7 +13,7 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-accuracy_specs = Deferred(".accuracy", __package__)
+_core_building = Deferred("popgen.generated.targets.core.building")
 modes_specs = Deferred(".modes", __package__)
 
 
@@ -48,18 +48,14 @@ def skips_nan(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Value] |
     return [where5]
 
 
-def flat(ir: Builder, x: Value) -> Value:
-    return op.reshape(ir, x, [prelude.size_product(x.shape)])
-
-
 # The outputs of `unique` over all elements, where each NaN differs from all others.
 def unique_by_sorting(ir: Builder, x: Value) -> list[Value]:
-    items = flat(ir, x)
+    items = _core_building.flat(ir, x)
     count = rt.at(items.shape, 0)
     ordered_order = op.top_k(ir, items, count, largest=False)
     ordered = ordered_order[0]
     order = ordered_order[1]
-    padded1 = accuracy_specs.padded(ir, ordered, 0, 1, 0, math.nan)
+    padded1 = _core_building.padded(ir, ordered, 0, 1, 0, math.nan)
     slice2 = op.slice(ir, padded1, [0], [count], [0])
     before = prelude.with_shape(ir, slice2, [count])
     equal3 = op.equal(ir, ordered, before)

@@ -3,13 +3,15 @@
 
 from __future__ import annotations
 
-from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op
+from popgen._deferred import Deferred
+
+_core_quantised_weights = Deferred("popgen.generated.targets.core.quantised_weights")
+_onnx_quantisation = Deferred("popgen.generated.targets.onnx.quantisation")
 
 
 # Levels of int8, moved up into uint8. For a weight, ONNX Runtime does this once, as it loads the model.
@@ -56,187 +58,16 @@ def unsigned_conv(ir: Builder, x: Value, w: Value, x_zero: Value | None, w_zero:
     return [conv_integer3]
 
 
-# Whether `x` is dequantised from bytes, all by the same scale.
-def has_one_scale(ir: Builder, x: Value) -> bool:
-    if rt.maker(x) == "dequantize_linear":
-        operand1 = x.node.inputs[0]
-        operand2 = x.node.inputs[1]
-        operand3 = x.node.inputs[2]
-        operand4 = x.node.attributes.get("axis")
-        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
-    else:
-        found = None
-    return ((found is not None) and (found[0].dtype.bits == 8)) and (len(found[1].shape) == 0)
-
-
-def has_scales_along(ir: Builder, x: Value, axis: int) -> bool:
-    if rt.maker(x) == "dequantize_linear":
-        operand1 = x.node.inputs[0]
-        operand2 = x.node.inputs[1]
-        operand3 = x.node.inputs[2]
-        operand4 = x.node.attributes.get("axis")
-        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
-    else:
-        found = None
-    if ((found is None) or (found[0].dtype.bits != 8)) or (found[4] is not None):
-        return False
-    return (len(found[1].shape) == 0) or (rt.int_mod(found[3], len(x.shape)) == axis)
-
-
-def single(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, DType.float32)
-
-
-def integer_product(ir: Builder, a: Value, b: Value) -> Value | None:
-    if rt.maker(a) == "dequantize_linear":
-        operand1 = a.node.inputs[0]
-        operand2 = a.node.inputs[1]
-        operand3 = a.node.inputs[2]
-        operand4 = a.node.attributes.get("axis")
-        left = (operand1, operand2, operand3, operand4, a.node.attributes.get("block_size"))
-    else:
-        left = None
-    if rt.maker(b) == "dequantize_linear":
-        operand6 = b.node.inputs[0]
-        operand7 = b.node.inputs[1]
-        operand8 = b.node.inputs[2]
-        operand9 = b.node.attributes.get("axis")
-        right = (operand6, operand7, operand8, operand9, b.node.attributes.get("block_size"))
-    else:
-        right = None
-    if ((left is None) or (right is None)) or (len(b.shape) != 2):
-        chosen = True
-    else:
-        has_one_scale11 = has_one_scale(ir, a)
-        chosen = not has_one_scale11
-    if chosen:
-        chosen = True
-    else:
-        has_scales_along13 = has_scales_along(ir, b, 1)
-        chosen = not has_scales_along13
-    if chosen:
-        return None
-    matmul_integer15 = op.matmul_integer(ir, left[0], right[0], left[2], right[2])
-    single16 = single(ir, matmul_integer15)
-    mul17 = op.mul(ir, left[1], right[1])
-    return op.mul(ir, single16, mul17)
-
-
 # rewrite(op.matmul, stage=STAGE, dtypes="float32")
 def static_matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
-    integer_product1 = integer_product(ir, a, b)
+    integer_product1 = _onnx_quantisation.integer_product(ir, a, b)
     return ir.listed(integer_product1)
-
-
-def integer_gemm(ir: Builder, a: Value, b: Value, c: Value | None, is_plain: bool) -> Value | None:
-    if is_plain:
-        product = integer_product(ir, a, b)
-    else:
-        product = None
-    if product is None:
-        return None
-    if c is None:
-        result = product
-    else:
-        result = op.add(ir, product, c)
-    return result
 
 
 # rewrite(op.gemm, stage=STAGE, dtypes="float32")
 def static_gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Value] | None:
-    integer_gemm1 = integer_gemm(ir, a, b, c, (((alpha == 1.0) and (beta == 1.0)) and (not trans_a)) and (not trans_b))
+    integer_gemm1 = _onnx_quantisation.integer_gemm(ir, a, b, c, (((alpha == 1.0) and (beta == 1.0)) and (not trans_a)) and (not trans_b))
     return ir.listed(integer_gemm1)
-
-
-# What lies behind a short chain of these operators, along their first operands.
-def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
-    for unused in rt.int_range(0, 8, 1):
-        if rt.maker(x) in operators:
-            operand = rt.at(rt.inputs_of(x), 0)
-            if operand is not None:
-                x = operand
-    return x
-
-
-def is_stored(ir: Builder, x: Value) -> bool:
-    source = source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
-    return ir.is_weight(source) or rt.has_elements(source)
-
-
-def is_dequantised_weight(ir: Builder, x: Value) -> bool:
-    if rt.maker(x) == "dequantize_linear":
-        operand1 = x.node.inputs[0]
-        operand2 = x.node.inputs[1]
-        operand3 = x.node.inputs[2]
-        operand4 = x.node.attributes.get("axis")
-        found = (operand1, operand2, operand3, operand4, x.node.attributes.get("block_size"))
-    else:
-        found = None
-    if found is not None:
-        return is_stored(ir, found[0])
-    else:
-        return False
-
-
-def arange(ir: Builder, n: Size) -> Value:
-    range1 = op.range(ir, 0, n)
-    return prelude.with_shape(ir, range1, [n])
-
-
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
-# A scale or a zero point as float32, shaped to broadcast against `x`.
-def spread(ir: Builder, grid: Value, x: Value, axis: int, block_size: int | None) -> Value:
-    numbers = op.cast(ir, grid, DType.float32)
-    if block_size is not None:
-        arange1 = arange(ir, rt.at(x.shape, axis))
-        div2 = op.div(ir, arange1, block_size)
-        return op.gather(ir, numbers, div2, axis=axis)
-    if len(grid.shape) != 0:
-        return along(ir, numbers, axis, len(x.shape))
-    else:
-        return numbers
-
-
-def dequantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: Value | None, axis: int, block_size: int | None) -> Value:
-    steps = op.cast(ir, x, DType.float32)
-    if zero_point is not None:
-        spread1 = spread(ir, zero_point, x, axis, block_size)
-        steps = op.sub(ir, steps, spread1)
-    spread2 = spread(ir, scale, x, axis, block_size)
-    return op.mul(ir, steps, spread2)
-
-
-# The node, with arithmetic in place of the `DequantizeLinear` that gives one of its operands.
-def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
-    operands = ir.node.inputs
-    if rt.maker(rt.at(operands, position)) == "dequantize_linear":
-        operand1 = rt.at(operands, position).node.inputs[0]
-        operand2 = rt.at(operands, position).node.inputs[1]
-        operand3 = rt.at(operands, position).node.inputs[2]
-        operand4 = rt.at(operands, position).node.attributes.get("axis")
-        found = (operand1, operand2, operand3, operand4, rt.at(operands, position).node.attributes.get("block_size"))
-    else:
-        found = None
-    if found is None:
-        return None
-    parts = found
-    levels = parts[0]
-    scale = parts[1]
-    zero = parts[2]
-    axis = parts[3]
-    block = parts[4]
-    item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block)
-    operands = rt.replaced(operands, position, item)
-    return ir.rebuilt(operands, [DType.float32])
 
 
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
@@ -256,20 +87,20 @@ def product_of_one_dequantised_operand(ir: Builder, a: Value, b: Value) -> list[
         if len(found[1].shape) > 0:
             chosen = True
         else:
-            chosen = is_dequantised_weight(ir, b)
+            chosen = _core_quantised_weights.is_dequantised_weight(ir, b)
     else:
         chosen = False
     if chosen:
-        return with_operand_spelled_out(ir, 0)
-    is_dequantised_weight8 = is_dequantised_weight(ir, b)
+        return _onnx_quantisation.with_operand_spelled_out(ir, 0)
+    is_dequantised_weight8 = _core_quantised_weights.is_dequantised_weight(ir, b)
     is_shared = is_dequantised_weight8 and (ir.uses(b) > 1)
     if found[4] is not None:
-        source_of9 = source_of(ir, a, ["reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"])
-        will_meet = has_one_scale(ir, source_of9)
+        source_of9 = _core_quantised_weights.source_of(ir, a, ["reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"])
+        will_meet = _onnx_quantisation.has_one_scale(ir, source_of9)
     else:
         will_meet = False
     if is_shared or will_meet:
-        return with_operand_spelled_out(ir, 1)
+        return _onnx_quantisation.with_operand_spelled_out(ir, 1)
     else:
         return None
 
@@ -279,7 +110,7 @@ def as_a_batch(ir: Builder, a: Value, b: Value) -> Value | None:
     if (len(a.shape) != 2) or (len(b.shape) != 2):
         chosen = True
     else:
-        is_dequantised_weight1 = is_dequantised_weight(ir, b)
+        is_dequantised_weight1 = _core_quantised_weights.is_dequantised_weight(ir, b)
         chosen = not is_dequantised_weight1
     if chosen:
         return None
@@ -312,11 +143,12 @@ def gemm_as_a_batch(ir: Builder, a: Value, b: Value, c: Value | None, alpha: flo
 # rewrite(op.conv, op.conv_transpose, on="legal", dtypes="float32", priority=1)
 # There is no kernel for it. ONNX Runtime folds arithmetic on weights as it loads, but no `DequantizeLinear`.
 def conv_by_a_weight_alone(ir: Builder, x: Value, w: Value) -> list[Value] | None:
-    if rt.maker(x) != "dequantize_linear":
-        chosen = is_dequantised_weight(ir, w)
+    is_alone = (rt.maker(w) == "dequantize_linear") and (rt.maker(x) != "dequantize_linear")
+    if is_alone:
+        chosen = _core_quantised_weights.is_dequantised_weight(ir, w)
     else:
         chosen = False
     if chosen:
-        return with_operand_spelled_out(ir, 1)
+        return _onnx_quantisation.with_operand_spelled_out(ir, 1)
     else:
         return None

@@ -13,13 +13,14 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-accuracy_specs = Deferred(".accuracy", __package__)
+_core_building = Deferred("popgen.generated.targets.core.building")
+_onnx_random_numbers = Deferred("popgen.generated.targets.onnx.random_numbers")
 
 
 # Multiples of `2**-bits` in float64. The multiplier leaves 32 of its 53 bits.
 def draw(ir: Builder, shape: list[Size], bits: int) -> Value:
     multiplier = rt.fits(1048576 + rt.truncate(ir.fixed_random() * 1048576.0))
-    filled1 = accuracy_specs.filled(ir, 0, DType.float64, shape)
+    filled1 = _core_building.filled(ir, 0, DType.float64, shape)
     random_uniform_like2 = op.random_uniform_like(ir, filled1)
     product = op.mul(ir, random_uniform_like2, multiplier)
     floor3 = op.floor(ir, product)
@@ -27,10 +28,6 @@ def draw(ir: Builder, shape: list[Size], bits: int) -> Value:
     mul5 = op.mul(ir, sub4, prelude.int_pow(2, bits))
     floor6 = op.floor(ir, mul5)
     return op.mul(ir, floor6, rt.real_function("pow", 2.0, float(rt.fits(-bits))))
-
-
-def significant_bits(ir: Builder, dtype: DType) -> int:
-    return 8 if (dtype == DType.bfloat16) else (11 if (dtype == DType.float16) else 24)
 
 
 # rewrite(op.random_uniform)
@@ -41,7 +38,7 @@ def uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
         mul3 = op.mul(ir, draw2, 1.4901161193847656e-08)
         add4 = op.add(ir, draw1, mul3)
         return [add4]
-    significant_bits5 = significant_bits(ir, dtype)
+    significant_bits5 = _onnx_random_numbers.significant_bits(ir, dtype)
     draw6 = draw(ir, shape, significant_bits5)
     cast7 = op.cast(ir, draw6, dtype)
     return [cast7]

@@ -4,11 +4,13 @@
 from __future__ import annotations
 
 import math
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.generated import op
+from popgen._deferred import Deferred
+
+_core_building = Deferred("popgen.generated.targets.core.building")
 
 
 def floored_remainder(ir: Builder, a: Value, b: Value) -> Value:
@@ -85,19 +87,15 @@ def rounds_factors_to_float32(ir: Builder, a: Value, b: Value, c: Value | None, 
     return [gemm3]
 
 
-def per_channel(ir: Builder, vector: Value, like: Value) -> Value:
-    return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(len(like.shape) - 1), 1))
-
-
 def batch_normalization(ir: Builder, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, epsilon: float) -> Value:
-    per_channel1 = per_channel(ir, mean, x)
+    per_channel1 = _core_building.per_channel(ir, mean, x)
     sub2 = op.sub(ir, x, per_channel1)
     add3 = op.add(ir, variance, epsilon)
     sqrt4 = op.sqrt(ir, add3)
     div5 = op.div(ir, scale, sqrt4)
-    per_channel6 = per_channel(ir, div5, x)
+    per_channel6 = _core_building.per_channel(ir, div5, x)
     mul7 = op.mul(ir, sub2, per_channel6)
-    per_channel8 = per_channel(ir, bias, x)
+    per_channel8 = _core_building.per_channel(ir, bias, x)
     return op.add(ir, mul7, per_channel8)
 
 

@@ -6,21 +6,17 @@ from __future__ import annotations
 from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op
+from popgen._deferred import Deferred
 
-
-def filled(ir: Builder, number: Scalar, dtype: DType, shape: list[Size]) -> Value:
-    tensor1 = ir.tensor(number, dtype)
-    return op.expand(ir, tensor1, shape)
+_core_building = Deferred("popgen.generated.targets.core.building")
 
 
 # rewrite(op.is_nan, op.is_inf, dtypes=["bool", "integer"])
 def is_nan(ir: Builder, x: Value) -> list[Value] | None:
-    filled1 = filled(ir, False, DType.bool, x.shape)
+    filled1 = _core_building.filled(ir, False, DType.bool, x.shape)
     return [filled1]
 
 

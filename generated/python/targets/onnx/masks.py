@@ -13,6 +13,7 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
+_core_simplify_no_ops = Deferred("popgen.generated.targets.core.simplify.no_ops")
 fusions_specs = Deferred(".fusions", __package__)
 
 
@@ -125,38 +126,6 @@ def divided(ir: Builder, scores: Value) -> Value:
         return scores
 
 
-# The operand of a node that gives nothing but elements of it.
-def moved(ir: Builder, x: Value) -> Value | None:
-    found = (x.node.inputs[0],) if (rt.maker(x) in ["expand", "reshape", "unsqueeze", "squeeze", "transpose", "slice"]) else None
-    return None if (found is None) else found[0]
-
-
-def only_number(ir: Builder, x: Value) -> float:
-    items = ir.numbers(x)
-    for item in items:
-        if item != rt.at(items, 0):
-            chosen = True
-        else:
-            math_copysign1 = rt.real_function("copysign", 1.0, item)
-            chosen = math_copysign1 != rt.real_function("copysign", 1.0, rt.at(items, 0))
-        if chosen:
-            return math.nan
-    return rt.at(items, 0) if (len(items) != 0) else math.nan
-
-
-# The one number that `x` is known to be filled with, or else NaN.
-def filling(ir: Builder, x: Value) -> float:
-    moved1 = moved(ir, x)
-    if moved1 is None:
-        return only_number(ir, x)
-    for unused in rt.int_range(0, 16, 1):
-        source = moved(ir, x)
-        if source is None:
-            return only_number(ir, x)
-        x = source
-    return math.nan
-
-
 def is_always_true(ir: Builder, x: Value) -> bool:
     x = unexpanded(ir, x)
     if rt.maker(x) == "logical_and":
@@ -176,12 +145,12 @@ def is_always_true(ir: Builder, x: Value) -> bool:
         else:
             chosen = False
         if chosen:
-            filling6 = filling(ir, compared[1])
+            filling6 = _core_simplify_no_ops.filling(ir, compared[1])
             is_natural = filling6 <= 0.0
         else:
             is_natural = False
         if not is_natural:
-            filling7 = filling(ir, part)
+            filling7 = _core_simplify_no_ops.filling(ir, part)
             chosen = filling7 != 1.0
         else:
             chosen = False
@@ -244,7 +213,7 @@ def masked_softmax(ir: Builder, x: Value) -> list[Value] | None:
     keep = keep_shown_hidden[0]
     shown = keep_shown_hidden[1]
     hidden = keep_shown_hidden[2]
-    filling8 = filling(ir, shown)
+    filling8 = _core_simplify_no_ops.filling(ir, shown)
     if (filling8 != 0.0) or (not (prelude.shapes_equal(terms[0].shape, x.shape) == 1)):
         return None
     is_always_true9 = is_always_true(ir, keep)

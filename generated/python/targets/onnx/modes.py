@@ -8,43 +8,15 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-integers_specs = Deferred(".integers", __package__)
-
-
-# As in PyTorch, a negative pad crops before a wrap, but after a reflection.
-def pad_by_gather(ir: Builder, x: Value, pads: list[Size], mode: str) -> Value:
-    column = x.shape
-    for axis in rt.int_range(0, len(column), 1):
-        size = rt.at(column, axis)
-        before = rt.at(pads, axis)
-        after = rt.at(pads, rt.fits(len(x.shape) + axis))
-        if not ((before == 0) and (after == 0)):
-            size_neg1 = rt.fits(-before)
-            range2 = op.range(ir, size_neg1, rt.fits(size + after))
-            index = prelude.with_shape(ir, range2, [rt.fits(rt.fits(size + before) + after)])
-            if mode == "wrap":
-                start = sym.maximum(rt.fits(-before), 0)
-                sub3 = op.sub(ir, index, start)
-                size_sub4 = rt.fits(size - start)
-                mod5 = op.mod(ir, sub3, rt.fits(size_sub4 - sym.maximum(rt.fits(-after), 0)))
-                index = op.add(ir, mod5, start)
-            elif mode == "reflect":
-                abs6 = op.abs(ir, index)
-                sub7 = op.sub(ir, abs6, rt.fits(size - 1))
-                abs8 = op.abs(ir, sub7)
-                neg9 = op.neg(ir, abs8)
-                index = op.add(ir, neg9, rt.fits(size - 1))
-            else:
-                index = op.clip(ir, index, 0, rt.fits(size - 1))
-            x = op.gather(ir, x, index, axis=axis)
-    return x
+_core_building = Deferred("popgen.generated.targets.core.building")
+_core_movement = Deferred("popgen.generated.targets.core.movement")
+_core_windows = Deferred("popgen.generated.targets.core.windows")
 
 
 # rewrite(op.pad, on="legal")
@@ -57,7 +29,7 @@ def wraps_late_and_crops_early(ir: Builder, x: Value, pads: list[Size], constant
     else:
         crops = False
     if crops or ((mode == "wrap") and (ir.opset < 19)):
-        chosen = pad_by_gather(ir, x, pads, mode)
+        chosen = _core_movement.pad_by_gather(ir, x, pads, mode)
     else:
         chosen = None
     return ir.listed(chosen)
@@ -124,24 +96,10 @@ def has_no_extremes_of_rows_before_opset_18(ir: Builder, x: Value, indices: Valu
     return ir.listed(chosen)
 
 
-# Pads with which floor mode has the same windows, whatever the image's size.
-def floor_mode_pads(ir: Builder, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int], ceil_mode: bool) -> list[int]:
-    count = len(strides)
-    if not ceil_mode:
-        return pads
-    ends = []
-    for i in rt.int_range(0, count, 1):
-        at1 = rt.at(pads, rt.fits(count + i))
-        int_sub3 = rt.fits(rt.fits(at1 + rt.at(strides, i)) - 1)
-        int_sub2 = rt.fits(rt.at(kernel_shape, i) - 1)
-        ends.append(min(int_sub3, rt.fits(int_sub2 * rt.at(dilations, i))))
-    return rt.sliced(pads, None, count, 1) + ends
-
-
 # The pads of floor mode, if ceil mode could count a window that starts in the padding.
 def exact_pads(ir: Builder, kernel_shape: list[int], strides: list[int], pads: list[int], dilations: list[int]) -> list[int] | None:
     count = len(strides)
-    exact = floor_mode_pads(ir, kernel_shape, strides, pads, dilations, True)
+    exact = _core_windows.floor_mode_pads(ir, kernel_shape, strides, pads, dilations, True)
     sliced1 = rt.sliced(exact, count, None, 1)
     per_pad_stride = []
     column = rt.sliced(pads, count, None, 1)
@@ -179,62 +137,21 @@ def infers_a_window_too_many_2(ir: Builder, x: Value, kernel_shape: list[int], s
     return (None if result is None else (lambda _0: [_0[0], _0[1]])(result))
 
 
-def framed(ir: Builder, x: Value, pads: list[int], number: Scalar) -> Value:
-    count = rt.int_floordiv(len(pads), 2)
-    list_add1 = ([0, 0] + rt.sliced(pads, None, count, 1)) + [0, 0]
-    list_add2 = list_add1 + rt.sliced(pads, count, None, 1)
-    tensor3 = ir.tensor(number, x.dtype)
-    return op.pad(ir, x, list_add2, tensor3)
-
-
-def extent(ir: Builder, kernel: Size, dilation: int) -> Size:
-    return rt.fits(rt.fits(rt.fits(kernel - 1) * dilation) + 1)
-
-
-# All windows that fit. The axes are batch, channels, place in the window, then those of the positions.
-def windows(ir: Builder, x: Value, kernel: list[Size], strides: list[int], dilations: list[int]) -> Value:
-    for i in rt.int_range(0, len(kernel), 1)[::-1]:
-        at2 = rt.at(x.shape, rt.fits(2 + i))
-        at1 = rt.at(kernel, i)
-        extent3 = extent(ir, at1, rt.at(dilations, i))
-        size_sub4 = rt.fits(at2 - extent3)
-        positions = rt.fits(sym.floordiv(size_sub4, rt.at(strides, i)) + 1)
-        range5 = op.range(ir, 0, rt.at(kernel, i))
-        unsqueeze6 = op.unsqueeze(ir, range5, [1])
-        taps = op.mul(ir, unsqueeze6, rt.at(dilations, i))
-        range7 = op.range(ir, 0, positions)
-        mul8 = op.mul(ir, range7, rt.at(strides, i))
-        add9 = op.add(ir, taps, mul8)
-        with_shape10 = prelude.with_shape(ir, add9, [rt.at(kernel, i), positions])
-        x = op.gather(ir, x, with_shape10, axis=rt.fits(2 + i))
-    list_add11 = [0, 1] + rt.int_range(2, len(x.shape), 2)
-    x = op.transpose(ir, x, list_add11 + rt.int_range(3, len(x.shape), 2))
-    sliced12 = rt.sliced(x.shape, None, 2, 1)
-    list_add13 = sliced12 + [prelude.size_product(kernel)]
-    return op.reshape(ir, x, list_add13 + rt.sliced(x.shape, rt.fits(2 + len(kernel)), None, 1))
-
-
-def window_sums(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int]) -> Value:
-    framed1 = framed(ir, x, pads, 0)
-    windows2 = windows(ir, framed1, kernel_shape, strides, rt.repeated([1], len(strides)))
-    return op.reduce_sum(ir, windows2, [2], keepdims=False)
-
-
 def average_pool(ir: Builder, x: Value, kernel_shape: list[int], strides: list[int], pads: list[int], ceil_mode: bool, count_include_pad: bool) -> Value:
-    outer = floor_mode_pads(ir, kernel_shape, strides, pads, rt.repeated([1], len(strides)), ceil_mode)
-    ones = integers_specs.filled(ir, 1, x.dtype, [1, 1] + rt.sliced(x.shape, 2, None, 1))
-    sums = window_sums(ir, x, kernel_shape, strides, outer)
+    outer = _core_windows.floor_mode_pads(ir, kernel_shape, strides, pads, rt.repeated([1], len(strides)), ceil_mode)
+    ones = _core_building.filled(ir, 1, x.dtype, [1, 1] + rt.sliced(x.shape, 2, None, 1))
+    sums = _core_windows.window_sums(ir, x, kernel_shape, strides, outer)
     if count_include_pad:
-        framed1 = framed(ir, ones, pads, 1)
+        framed1 = _core_windows.framed(ir, ones, pads, 1)
         per_a_b = []
         rt.of_length(pads, len(outer))
         for index in rt.int_range(0, len(outer), 1):
             a = rt.at(outer, index)
             b = rt.at(pads, index)
             per_a_b.append(rt.fits(a - b))
-        window_sums2 = window_sums(ir, framed1, kernel_shape, strides, per_a_b)
+        window_sums2 = _core_windows.window_sums(ir, framed1, kernel_shape, strides, per_a_b)
         return op.div(ir, sums, window_sums2)
-    window_sums3 = window_sums(ir, ones, kernel_shape, strides, outer)
+    window_sums3 = _core_windows.window_sums(ir, ones, kernel_shape, strides, outer)
     return op.div(ir, sums, window_sums3)
 
 

@@ -4,68 +4,17 @@
 from __future__ import annotations
 
 import math
-from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op
+from popgen._deferred import Deferred
 
-
-# What lies behind a short chain of these operators, along their first operands.
-def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
-    for unused in rt.int_range(0, 8, 1):
-        if rt.maker(x) in operators:
-            operand = rt.at(rt.inputs_of(x), 0)
-            if operand is not None:
-                x = operand
-    return x
-
-
-def numel(ir: Builder, x: Value) -> Size:
-    return prelude.size_product(x.shape)
-
-
-def flat(ir: Builder, x: Value) -> Value:
-    if len(x.shape) == 1:
-        return x
-    else:
-        numel1 = numel(ir, x)
-        return op.reshape(ir, x, [numel1])
-
-
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
-# One scale or zero point, or one for each position along `axis`, shaped to broadcast against `x`.
-def per_position(ir: Builder, grid: Value, x: Value, axis: int) -> Value:
-    if len(grid.shape) != 0:
-        flat1 = flat(ir, grid)
-        return along(ir, flat1, axis, len(x.shape))
-    else:
-        return grid
-
-
-def largest_integer(ir: Builder, dtype: DType) -> int:
-    if dtype == DType.bool:
-        return 1
-    return 9223372036854775807 if (dtype.bits == 64) else rt.fits(prelude.int_pow(2, rt.fits(dtype.bits - 1) if prelude.is_signed(dtype) else dtype.bits) - 1)
-
-
-def least_integer(ir: Builder, dtype: DType) -> int:
-    if prelude.is_signed(dtype):
-        largest_integer1 = largest_integer(ir, dtype)
-        return rt.fits(rt.fits(-largest_integer1) - 1)
-    else:
-        return 0
+_builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
+_builtin_quantised_levels = Deferred("popgen.generated.quantised.levels")
+_core_quantisation = Deferred("popgen.generated.targets.core.quantisation")
+_core_quantised_weights = Deferred("popgen.generated.targets.core.quantised_weights")
 
 
 # rewrite(op.quantize_within)
@@ -73,9 +22,9 @@ def as_quantize_linear(ir: Builder, x: Value, scale: Value, zero_point: Value, l
     dtype = zero_point.dtype
     if not ir.is_legal("quantize_linear", dtype):
         return None
-    source_of1 = source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within", "gather", "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"])
+    source_of1 = _core_quantised_weights.source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within", "gather", "concat", "pad", "add", "sub", "mul", "div", "relu", "clip"])
     if rt.maker(source_of1) == "":
-        step = per_position(ir, scale, x, axis)
+        step = _builtin_quantised_levels.per_position(ir, scale, x, axis)
         reciprocal2 = op.reciprocal(ir, step)
         mul3 = op.mul(ir, x, reciprocal2)
         round4 = op.round(ir, mul3)
@@ -84,9 +33,9 @@ def as_quantize_linear(ir: Builder, x: Value, scale: Value, zero_point: Value, l
             is_nan5 = op.is_nan(ir, x)
             x = op.where(ir, is_nan5, -math.inf, x)
     levels = op.quantize_linear(ir, x, scale, zero_point, axis=axis)
-    least_integer6 = least_integer(ir, dtype)
+    least_integer6 = _builtin_quantised_levels.least_integer(ir, dtype)
     if low == least_integer6:
-        largest_integer7 = largest_integer(ir, dtype)
+        largest_integer7 = _builtin_aten_tensors.largest_integer(ir, dtype)
         chosen = high == largest_integer7
     else:
         chosen = False
@@ -97,33 +46,15 @@ def as_quantize_linear(ir: Builder, x: Value, scale: Value, zero_point: Value, l
     return [chosen_tensor]
 
 
-def arange(ir: Builder, n: Size) -> Value:
-    range1 = op.range(ir, 0, n)
-    return prelude.with_shape(ir, range1, [n])
-
-
-# A scale or a zero point as float32, shaped to broadcast against `x`.
-def spread(ir: Builder, grid: Value, x: Value, axis: int, block_size: int | None) -> Value:
-    numbers = op.cast(ir, grid, DType.float32)
-    if block_size is not None:
-        arange1 = arange(ir, rt.at(x.shape, axis))
-        div2 = op.div(ir, arange1, block_size)
-        return op.gather(ir, numbers, div2, axis=axis)
-    if len(grid.shape) != 0:
-        return along(ir, numbers, axis, len(x.shape))
-    else:
-        return numbers
-
-
 def quantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: Value, axis: int, block_size: int | None) -> Value:
     dtype = zero_point.dtype
-    spread1 = spread(ir, scale, x, axis, block_size)
+    spread1 = _core_quantisation.spread(ir, scale, x, axis, block_size)
     div2 = op.div(ir, x, spread1)
     round3 = op.round(ir, div2)
-    spread4 = spread(ir, zero_point, x, axis, block_size)
+    spread4 = _core_quantisation.spread(ir, zero_point, x, axis, block_size)
     levels = op.add(ir, round3, spread4)
-    least_integer5 = least_integer(ir, dtype)
-    largest_integer6 = largest_integer(ir, dtype)
+    least_integer5 = _builtin_quantised_levels.least_integer(ir, dtype)
+    largest_integer6 = _builtin_aten_tensors.largest_integer(ir, dtype)
     clip7 = op.clip(ir, levels, least_integer5, largest_integer6)
     return op.cast(ir, clip7, dtype)
 
@@ -139,9 +70,9 @@ def quantised_blocks_before_21(ir: Builder, x: Value, scale: Value, zero_point: 
 def dequantised_by_arithmetic(ir: Builder, x: Value, scale: Value, zero_point: Value | None, axis: int, block_size: int | None) -> Value:
     steps = op.cast(ir, x, DType.float32)
     if zero_point is not None:
-        spread1 = spread(ir, zero_point, x, axis, block_size)
+        spread1 = _core_quantisation.spread(ir, zero_point, x, axis, block_size)
         steps = op.sub(ir, steps, spread1)
-    spread2 = spread(ir, scale, x, axis, block_size)
+    spread2 = _core_quantisation.spread(ir, scale, x, axis, block_size)
     return op.mul(ir, steps, spread2)
 
 
@@ -187,11 +118,6 @@ def relu_of_levels(ir: Builder, x: Value) -> list[Value] | None:
     return [dequantize_linear8]
 
 
-def is_stored(ir: Builder, x: Value) -> bool:
-    source = source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
-    return ir.is_weight(source) or rt.has_elements(source)
-
-
 # Whether `x` is dequantised by a scale that is computed in each run. Tools fuse only those that are stored.
 def is_dynamic(ir: Builder, x: Value) -> bool:
     if rt.maker(x) == "dequantize_linear":
@@ -203,7 +129,7 @@ def is_dynamic(ir: Builder, x: Value) -> bool:
     else:
         found = None
     if found is not None:
-        is_stored6 = is_stored(ir, found[1])
+        is_stored6 = _core_quantised_weights.is_stored(ir, found[1])
         return not is_stored6
     else:
         return False
@@ -236,10 +162,6 @@ def has_scales_along(ir: Builder, x: Value, axis: int) -> bool:
     return (len(found[1].shape) == 0) or (rt.int_mod(found[3], len(x.shape)) == axis)
 
 
-def single(ir: Builder, x: Value) -> Value:
-    return op.cast(ir, x, DType.float32)
-
-
 def integer_product(ir: Builder, a: Value, b: Value) -> Value | None:
     if rt.maker(a) == "dequantize_linear":
         operand1 = a.node.inputs[0]
@@ -270,7 +192,7 @@ def integer_product(ir: Builder, a: Value, b: Value) -> Value | None:
     if chosen:
         return None
     matmul_integer15 = op.matmul_integer(ir, left[0], right[0], left[2], right[2])
-    single16 = single(ir, matmul_integer15)
+    single16 = _builtin_quantised_levels.single(ir, matmul_integer15)
     mul17 = op.mul(ir, left[1], right[1])
     return op.mul(ir, single16, mul17)
 
@@ -344,14 +266,14 @@ def dynamic_conv(ir: Builder, x: Value, w: Value, b: Value | None, strides: list
     if (kernel[2] is not None) and (len(kernel[1].shape) > 0):
         return None
     sums = op.conv_integer(ir, image[0], kernel[0], image[2], kernel[2], strides, pads, dilations, group=group)
-    single17 = single(ir, sums)
+    single17 = _builtin_quantised_levels.single(ir, sums)
     mul18 = op.mul(ir, image[1], kernel[1])
-    per_position19 = per_position(ir, mul18, sums, 1)
+    per_position19 = _builtin_quantised_levels.per_position(ir, mul18, sums, 1)
     y = op.mul(ir, single17, per_position19)
     if b is None:
         chosen_tensor = y
     else:
-        along20 = along(ir, b, 1, len(y.shape))
+        along20 = _builtin_aten_tensors.along(ir, b, 1, len(y.shape))
         chosen_tensor = op.add(ir, y, along20)
     return [chosen_tensor]
 
@@ -393,7 +315,7 @@ def product_of_finely_scaled_rows(ir: Builder, a: Value, b: Value) -> list[Value
         found = None
     is_fine = (found is not None) and (len(found[1].shape) > 0)
     if is_fine:
-        source_of6 = source_of(ir, b, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
+        source_of6 = _core_quantised_weights.source_of(ir, b, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
         chosen = rt.maker(source_of6) == "dequantize_linear"
     else:
         chosen = False

@@ -11,7 +11,7 @@ from popgen.ir.sizes import Size
 from popgen.generated import op
 from popgen._deferred import Deferred
 
-integers_specs = Deferred(".integers", __package__)
+_core_building = Deferred("popgen.generated.targets.core.building")
 
 
 def significant_bits(ir: Builder, dtype: DType) -> int:
@@ -20,7 +20,7 @@ def significant_bits(ir: Builder, dtype: DType) -> int:
 
 # rewrite(op.random_uniform)
 def uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
-    filled1 = integers_specs.filled(ir, 0, prelude.wide_type(dtype), shape)
+    filled1 = _core_building.filled(ir, 0, prelude.wide_type(dtype), shape)
     draws = op.random_uniform_like(ir, filled1)
     if dtype.bits > 16:
         return [draws]
@@ -35,7 +35,7 @@ def uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
 
 # rewrite(op.random_normal)
 def normal(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
-    filled1 = integers_specs.filled(ir, 0, prelude.wide_type(dtype), shape)
+    filled1 = _core_building.filled(ir, 0, prelude.wide_type(dtype), shape)
     random_normal_like2 = op.random_normal_like(ir, filled1)
     cast3 = op.cast(ir, random_normal_like2, dtype)
     return [cast3]

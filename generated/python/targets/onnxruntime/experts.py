@@ -8,111 +8,15 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op as base_op
 from . import op
 from popgen._deferred import Deferred
 
+_builtin_aten_products = Deferred("popgen.generated.aten.products")
 heads_specs = Deferred(".heads", __package__)
 rotary_specs = Deferred(".rotary", __package__)
-
-
-def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    if order == rt.int_range(0, len(x.shape), 1):
-        return x
-    else:
-        return base_op.transpose(ir, x, order)
-
-
-def swap_axes(ir: Builder, x: Value, a: int, b: int) -> Value:
-    i = prelude.dimension(a, len(x.shape))
-    j = prelude.dimension(b, len(x.shape))
-    order = []
-    for axis in rt.int_range(0, len(x.shape), 1):
-        order.append(j if (axis == i) else (i if (axis == j) else axis))
-    return permuted(ir, x, order)
-
-
-def full(ir: Builder, shape: list[Size], value: Scalar, dtype: DType) -> Value:
-    tensor1 = ir.tensor(value, dtype)
-    return base_op.expand(ir, tensor1, shape)
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return base_op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
-
-
-# Each run of rows times its own matrix. The matrix of an empty run is never read.
-def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Value:
-    at1 = rt.at(rows.shape, 0)
-    result = full(ir, [at1, rt.at(matrices.shape, 2)], 0, rows.dtype)
-    count = rt.at(matrices.shape, 0)
-    first = [result]
-    going = []
-    body = ir.begin_loop(first)
-    group = body[0]
-    result = rt.at(body[1], 0)
-    take_at2 = take_at(ir, bounds, 0, group)
-    start = prelude.as_size(ir, take_at2, True)
-    take_at3 = take_at(ir, bounds, 0, rt.fits(group + 1))
-    end = prelude.as_size(ir, take_at3, True)
-    flag = ir.tensor(sym.less(start, end), DType.bool)
-    result_tensor = result
-    ir.open_graph()
-    chosen = base_op.range(ir, start, end)
-    gather4 = base_op.gather(ir, rows, chosen)
-    take_at5 = take_at(ir, matrices, 0, group)
-    product = base_op.matmul(ir, gather4, take_at5)
-    unsqueeze6 = base_op.unsqueeze(ir, chosen, [1])
-    result = base_op.scatter_nd(ir, result_tensor, unsqueeze6, product)
-    then = ir.close_graph([result])
-    ir.open_graph()
-    otherwise = ir.close_graph([result_tensor])
-    chosen_list = ir.join_branches(flag, then, otherwise)
-    result = rt.at(chosen_list, 0)
-    last = ir.end_loop(count, going + [], first, [result], [])
-    result = rt.at(last, 0)
-    return result
-
-
-# `x[start:end:step]` along `axis`, with Python's meaning.
-def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
-    return base_op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
-
-
-# `offsets` holds where each group ends, along the axis that a 2-d operand packs its groups in.
-def grouped_mm(ir: Builder, a: Value, b: Value, offsets: Value | None) -> Value:
-    if offsets is None:
-        return base_op.matmul(ir, a, b)
-    ends = base_op.cast(ir, offsets, DType.int64)
-    bounds = base_op.pad(ir, ends, [1, 0])
-    if len(a.shape) == 3:
-        swap_axes1 = swap_axes(ir, b, 0, 1)
-        swap_axes2 = swap_axes(ir, a, 1, 2)
-        grouped_rows3 = grouped_rows(ir, swap_axes1, swap_axes2, bounds)
-        return swap_axes(ir, grouped_rows3, 0, 1)
-    if len(b.shape) == 3:
-        return grouped_rows(ir, a, b, bounds)
-    count = rt.at(ends.shape, 0)
-    first = []
-    going = []
-    body = ir.begin_loop(first)
-    group = body[0]
-    take_at4 = take_at(ir, bounds, 0, group)
-    start = prelude.as_size(ir, take_at4, True)
-    take_at5 = take_at(ir, ends, 0, group)
-    end = prelude.as_size(ir, take_at5, True)
-    take_range6 = take_range(ir, a, 1, start, end, 1)
-    take_range7 = take_range(ir, b, 0, start, end, 1)
-    products = base_op.matmul(ir, take_range6, take_range7)
-    last = ir.end_loop(count, going + [], first, [], [products])
-    products = rt.at(last, 0)
-    return products
 
 
 # aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
@@ -122,7 +26,7 @@ def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, b
         raise LoweringError("`bias` must have its default value, None")
     if out_dtype is not None:
         raise LoweringError("`out_dtype` must have its default value, None")
-    product = grouped_mm(ir, a, b, offsets)
+    product = _builtin_aten_products.grouped_mm(ir, a, b, offsets)
     if (((offsets is None) or (len(a.shape) != 2)) or (len(b.shape) != 3)) or (a.dtype != DType.float32):
         return product
     cast1 = base_op.cast(ir, offsets, DType.int64)
@@ -131,7 +35,7 @@ def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, b
 
 # No rule could tell the product from the loop that computes it.
 def marked_product(ir: Builder, a: Value, b: Value, offsets: Value | None) -> Value:
-    product = grouped_mm(ir, a, b, offsets)
+    product = _builtin_aten_products.grouped_mm(ir, a, b, offsets)
     if (((offsets is None) or (len(a.shape) != 2)) or (len(b.shape) != 3)) or (a.dtype != DType.float32):
         return product
     cast1 = base_op.cast(ir, offsets, DType.int64)

@@ -8,15 +8,13 @@ from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
-from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
-from popgen.ir.sizes import Size
 from popgen.generated import op as base_op
+from popgen._deferred import Deferred
 
-
-def flat(ir: Builder, x: Value) -> Value:
-    return base_op.reshape(ir, x, [prelude.size_product(x.shape)])
+_builtin_aten_products = Deferred("popgen.generated.aten.products")
+_core_building = Deferred("popgen.generated.targets.core.building")
 
 
 # aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor
@@ -24,122 +22,22 @@ def flat(ir: Builder, x: Value) -> Value:
 def masked_scatter_default(ir: Builder, x: Value, mask: Value, source: Value) -> Value:
     shape = prelude.broadcast_shapes([x.shape, mask.shape])
     expand1 = base_op.expand(ir, mask, shape)
-    flat2 = flat(ir, expand1)
+    flat2 = _core_building.flat(ir, expand1)
     flags = ir.tensor(flat2, DType.int64)
     reduce_sum3 = base_op.reduce_sum(ir, flags, [0])
     count = prelude.as_size(ir, reduce_sum3, False)
     prelude.assume(ir, sym.less_equal(count, prelude.size_product(source.shape)), "the source has an element for each true one of the mask")
     cum_sum4 = base_op.cum_sum(ir, flags, 0)
     places = base_op.mul(ir, cum_sum4, flags)
-    flat5 = flat(ir, source)
+    flat5 = _core_building.flat(ir, source)
     pad6 = base_op.pad(ir, flat5, [1, 0])
     gather7 = base_op.gather(ir, pad6, places)
     reshape8 = base_op.reshape(ir, gather7, shape)
     return base_op.where(ir, mask, reshape8, x)
 
 
-def permuted(ir: Builder, x: Value, order: list[int]) -> Value:
-    if order == rt.int_range(0, len(x.shape), 1):
-        return x
-    else:
-        return base_op.transpose(ir, x, order)
-
-
-def swap_axes(ir: Builder, x: Value, a: int, b: int) -> Value:
-    i = prelude.dimension(a, len(x.shape))
-    j = prelude.dimension(b, len(x.shape))
-    order = []
-    for axis in rt.int_range(0, len(x.shape), 1):
-        order.append(j if (axis == i) else (i if (axis == j) else axis))
-    return permuted(ir, x, order)
-
-
-def full(ir: Builder, shape: list[Size], value: Scalar, dtype: DType) -> Value:
-    tensor1 = ir.tensor(value, dtype)
-    return base_op.expand(ir, tensor1, shape)
-
-
-# Entry `i` of `axis`, without that axis.
-def take_at(ir: Builder, x: Value, axis: int, i: Size) -> Value:
-    tensor1 = ir.tensor(i, DType.int64)
-    return base_op.gather(ir, x, tensor1, axis=prelude.dimension(axis, len(x.shape)))
-
-
-# Each run of rows times its own matrix. The matrix of an empty run is never read.
-def grouped_rows(ir: Builder, rows: Value, matrices: Value, bounds: Value) -> Value:
-    at1 = rt.at(rows.shape, 0)
-    result = full(ir, [at1, rt.at(matrices.shape, 2)], 0, rows.dtype)
-    count = rt.at(matrices.shape, 0)
-    first = [result]
-    going = []
-    body = ir.begin_loop(first)
-    group = body[0]
-    result = rt.at(body[1], 0)
-    take_at2 = take_at(ir, bounds, 0, group)
-    start = prelude.as_size(ir, take_at2, True)
-    take_at3 = take_at(ir, bounds, 0, rt.fits(group + 1))
-    end = prelude.as_size(ir, take_at3, True)
-    flag = ir.tensor(sym.less(start, end), DType.bool)
-    result_tensor = result
-    ir.open_graph()
-    chosen = base_op.range(ir, start, end)
-    gather4 = base_op.gather(ir, rows, chosen)
-    take_at5 = take_at(ir, matrices, 0, group)
-    product = base_op.matmul(ir, gather4, take_at5)
-    unsqueeze6 = base_op.unsqueeze(ir, chosen, [1])
-    result = base_op.scatter_nd(ir, result_tensor, unsqueeze6, product)
-    then = ir.close_graph([result])
-    ir.open_graph()
-    otherwise = ir.close_graph([result_tensor])
-    chosen_list = ir.join_branches(flag, then, otherwise)
-    result = rt.at(chosen_list, 0)
-    last = ir.end_loop(count, going + [], first, [result], [])
-    result = rt.at(last, 0)
-    return result
-
-
-# `x[start:end:step]` along `axis`, with Python's meaning.
-def take_range(ir: Builder, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
-    return base_op.slice(ir, x, [start], [end], [prelude.dimension(axis, len(x.shape))], steps=[step])
-
-
-# aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
-# spec("_grouped_mm")
-def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, bias: Value | None, out_dtype: DType | None) -> Value:
-    if bias is not None:
-        raise LoweringError("`bias` must have its default value, None")
-    if out_dtype is not None:
-        raise LoweringError("`out_dtype` must have its default value, None")
-    if offsets is None:
-        return base_op.matmul(ir, a, b)
-    ends = base_op.cast(ir, offsets, DType.int64)
-    bounds = base_op.pad(ir, ends, [1, 0])
-    if len(a.shape) == 3:
-        swap_axes1 = swap_axes(ir, b, 0, 1)
-        swap_axes2 = swap_axes(ir, a, 1, 2)
-        grouped_rows3 = grouped_rows(ir, swap_axes1, swap_axes2, bounds)
-        return swap_axes(ir, grouped_rows3, 0, 1)
-    if len(b.shape) == 3:
-        return grouped_rows(ir, a, b, bounds)
-    count = rt.at(ends.shape, 0)
-    first = []
-    going = []
-    body = ir.begin_loop(first)
-    group = body[0]
-    take_at4 = take_at(ir, bounds, 0, group)
-    start = prelude.as_size(ir, take_at4, True)
-    take_at5 = take_at(ir, ends, 0, group)
-    end = prelude.as_size(ir, take_at5, True)
-    take_range6 = take_range(ir, a, 1, start, end, 1)
-    take_range7 = take_range(ir, b, 0, start, end, 1)
-    products = base_op.matmul(ir, take_range6, take_range7)
-    last = ir.end_loop(count, going + [], first, [], [products])
-    products = rt.at(last, 0)
-    return products
-
-
 # Each matrix that has a run multiplies all rows, so this costs as many times more as there are such matrices.
-def grouped_rows_2(ir: Builder, rows: Value, matrices: Value, ends: Value) -> Value:
+def grouped_rows(ir: Builder, rows: Value, matrices: Value, ends: Value) -> Value:
     range1 = base_op.range(ir, 0, rt.at(rows.shape, 0))
     numbers = base_op.unsqueeze(ir, range1, [1])
     bounds = base_op.pad(ir, ends, [1, 0])
@@ -175,22 +73,22 @@ def grouped_rows_2(ir: Builder, rows: Value, matrices: Value, ends: Value) -> Va
 
 # aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) -> Tensor
 # spec("_grouped_mm")
-def grouped_mm_default_2(ir: Builder, a: Value, b: Value, offsets: Value | None, bias: Value | None, out_dtype: DType | None) -> Value:
+def grouped_mm_default(ir: Builder, a: Value, b: Value, offsets: Value | None, bias: Value | None, out_dtype: DType | None) -> Value:
     if bias is not None:
         raise LoweringError("`bias` must have its default value, None")
     if out_dtype is not None:
         raise LoweringError("`out_dtype` must have its default value, None")
     if ((offsets is None) or (len(b.shape) != 3)) or (len(a.shape) != 2):
-        return grouped_mm_default(ir, a, b, offsets, None, None)
+        return _builtin_aten_products.grouped_mm_default(ir, a, b, offsets, None, None)
     tensor_long1 = ir.tensor(offsets, DType.int64)
-    return grouped_rows_2(ir, a, b, tensor_long1)
+    return grouped_rows(ir, a, b, tensor_long1)
 
 
 def grouped_mm(ir: Builder, a: Value, b: Value, offsets: Value | None) -> Value:
     if ((offsets is None) or (len(b.shape) != 3)) or (len(a.shape) != 2):
-        return grouped_mm_default(ir, a, b, offsets, None, None)
+        return _builtin_aten_products.grouped_mm_default(ir, a, b, offsets, None, None)
     tensor_long1 = ir.tensor(offsets, DType.int64)
-    return grouped_rows_2(ir, a, b, tensor_long1)
+    return grouped_rows(ir, a, b, tensor_long1)
 
 
 # transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor
@@ -206,7 +104,7 @@ def non_zero_of_known_count(ir: Builder, found: Value) -> list[Value] | None:
     if made is None:
         return None
     x = made[0]
-    flat1 = flat(ir, x)
+    flat1 = _core_building.flat(ir, x)
     cast2 = base_op.cast(ir, flat1, DType.bool)
     top_k3 = base_op.top_k(ir, cast2, rt.at(ir.node.outputs[0].shape, 1))
     places = base_op.unsqueeze(ir, top_k3[1], [0])

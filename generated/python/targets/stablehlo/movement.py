@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from popgen.errors import LoweringError
 from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
@@ -15,153 +14,27 @@ from popgen.generated import op as base_op
 from . import op
 from popgen._deferred import Deferred
 
+_builtin_aten_scatters = Deferred("popgen.generated.aten.scatters")
+_builtin_aten_slices = Deferred("popgen.generated.aten.slices")
+_builtin_aten_views = Deferred("popgen.generated.aten.views")
 building_specs = Deferred(".building", __package__)
-known_sizes_specs = Deferred(".known_sizes", __package__)
 operands_specs = Deferred(".operands", __package__)
-
-
-def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
-    if prelude.shapes_equal(x.shape, shape) == 1:
-        return x
-    else:
-        expand1 = base_op.expand(ir, x, shape)
-        return prelude.with_shape(ir, expand1, shape)
-
-
-def wrapped(ir: Builder, position: Size, size: Size) -> Size:
-    size_less1 = sym.less(position, 0)
-    return prelude.select(size_less1, rt.fits(position + size), position)
-
-
-def with_size(ir: Builder, shape: list[Size], axis: int, size: Size) -> list[Size]:
-    shape = rt.replaced(shape, axis, size)
-    return shape
-
-
-# `length` entries from `start`, which the caller knows to lie within the axis.
-def take_span(ir: Builder, x: Value, axis: int, start: Size, length: Size) -> Value:
-    if sym.equal(length, rt.at(x.shape, axis)) == 1:
-        return x
-    take_range1 = known_sizes_specs.take_range(ir, x, axis, start, rt.fits(start + length), 1)
-    with_size2 = with_size(ir, x.shape, axis, length)
-    return prelude.with_shape(ir, take_range1, with_size2)
-
-
-# `x` with `values` in place of as many entries from `start`, which all lie within the axis.
-def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Value:
-    end = rt.fits(start + rt.at(values.shape, axis))
-    take_span1 = take_span(ir, x, axis, 0, start)
-    cast2 = base_op.cast(ir, values, x.dtype)
-    take_span3 = take_span(ir, x, axis, end, rt.fits(rt.at(x.shape, axis) - end))
-    pieces = [take_span1, cast2, take_span3]
-    kept = []
-    for piece in pieces:
-        if not (sym.equal(rt.at(piece.shape, axis), 0) == 1):
-            kept.append(piece)
-    if len(kept) != 0:
-        concat4 = base_op.concat(ir, kept, axis)
-        return prelude.with_shape(ir, concat4, x.shape)
-    else:
-        return x
-
-
-# aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
-# spec("select_scatter")
-def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
-    axis = prelude.dimension(dim, len(x.shape))
-    sliced1 = rt.sliced(x.shape, None, axis, 1)
-    broadcast_to2 = broadcast_to(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
-    entry = base_op.unsqueeze(ir, broadcast_to2, [axis])
-    wrapped3 = wrapped(ir, index, rt.at(x.shape, axis))
-    return put_span(ir, x, axis, wrapped3, entry)
-
-
-# aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
-# spec("select.int")
-def select_int(ir: Builder, x: Value, dim: int, index: Size) -> Value:
-    if not (len(x.shape) > 0):
-        raise LoweringError("a 0-d tensor cannot be indexed")
-    size_greater_equal1 = sym.less_equal(rt.at(x.shape, dim), index)
-    if prelude.truth_or(size_greater_equal1, sym.less(index, rt.fits(-rt.at(x.shape, dim)))) == 1:
-        raise LoweringError(("index " + rt.text(index)) + " is out of range")
-    return known_sizes_specs.take_at(ir, x, dim, index)
-
-
-# aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
-# expand("unsqueeze", lambda x, dim: op.unsqueeze(x, [dimension(dim, x.rank + 1)]))
-def unsqueeze_default(ir: Builder, x: Value, dim: int) -> Value:
-    return base_op.unsqueeze(ir, x, [prelude.dimension(dim, rt.fits(len(x.shape) + 1))])
-
-
-# `x` with leading axes of size 1, up to `rank` axes.
-def with_rank(ir: Builder, x: Value, rank: int) -> Value:
-    if len(x.shape) < rank:
-        return base_op.unsqueeze(ir, x, rt.int_range(0, rt.fits(rank - len(x.shape)), 1))
-    else:
-        return x
-
-
-def numel(ir: Builder, x: Value) -> Size:
-    return prelude.size_product(x.shape)
-
-
-def flat(ir: Builder, x: Value) -> Value:
-    if len(x.shape) == 1:
-        return x
-    else:
-        numel1 = numel(ir, x)
-        return base_op.reshape(ir, x, [numel1])
-
-
-# A 1-d tensor shaped to broadcast along one axis of a tensor of `rank`.
-def along(ir: Builder, vector: Value, axis: int, rank: int) -> Value:
-    int_sub1 = rt.fits(rank - 1)
-    after = rt.fits(int_sub1 - prelude.dimension(axis, rank))
-    if after > 0:
-        return base_op.unsqueeze(ir, vector, rt.int_range(1, rt.fits(after + 1), 1))
-    else:
-        return vector
-
-
-# As `Tensor.index_copy`. `values` broadcasts.
-def put_slices(ir: Builder, x: Value, dim: int, index: Value, values: Value, reduction: str) -> Value:
-    rows = with_rank(ir, x, 1)
-    axis = prelude.dimension(dim, len(x.shape))
-    index = flat(ir, index)
-    shape = with_size(ir, rows.shape, axis, rt.at(index.shape, 0))
-    cast1 = base_op.cast(ir, values, x.dtype)
-    values = broadcast_to(ir, cast1, shape)
-    if axis == 0:
-        tensor_long2 = ir.tensor(index, DType.int64)
-        unsqueeze3 = base_op.unsqueeze(ir, tensor_long2, [1])
-        rows = base_op.scatter_nd(ir, rows, unsqueeze3, values, reduction=reduction)
-    else:
-        along4 = along(ir, index, axis, len(x.shape))
-        index = broadcast_to(ir, along4, shape)
-        rows = base_op.scatter_elements(ir, rows, index, values, axis=axis, reduction=reduction)
-    return base_op.reshape(ir, rows, x.shape)
-
-
-# aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
-# expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
-def index_copy_default(ir: Builder, x: Value, dim: int, index: Value, values: Value) -> Value:
-    return put_slices(ir, x, dim, index, values, "none")
 
 
 # aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 # spec("select_scatter")
 # aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 # inverse("select.int")
-def select_scatter_default_2(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
+def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
     all_fixed1 = building_specs.all_fixed(ir, [index, rt.at(x.shape, dim)])
     if all_fixed1:
-        return select_scatter_default(ir, x, values, dim, index)
+        return _builtin_aten_slices.select_scatter_default(ir, x, values, dim, index)
     cast2 = base_op.cast(ir, values, x.dtype)
-    select_int3 = select_int(ir, x, dim, index)
+    select_int3 = _builtin_aten_slices.select_copy_int(ir, x, dim, index)
     entry = base_op.expand(ir, cast2, select_int3.shape)
     tensor4 = ir.tensor(index, DType.int64)
-    unsqueeze_default5 = unsqueeze_default(ir, entry, dim)
-    return index_copy_default(ir, x, dim, tensor4, unsqueeze_default5)
+    unsqueeze_default5 = _builtin_aten_views.unsqueeze_copy_default(ir, entry, dim)
+    return _builtin_aten_scatters.index_copy_default(ir, x, dim, tensor4, unsqueeze_default5)
 
 
 # rewrite(op.reshape, op.squeeze, op.unsqueeze)

@@ -2,9 +2,9 @@
 """For each overload: the module and the function that lower it, and the schema arguments that the function takes."""
 
 LOWERINGS = {
-    "aten::_grouped_mm.default": ("known_sizes", "grouped_mm_default_2", (("self", "tensor"), ("mat2", "tensor"), ("offs", "tensor?"), ("bias", "tensor?"), ("out_dtype", "dtype?"))),
+    "aten::_grouped_mm.default": ("known_sizes", "grouped_mm_default", (("self", "tensor"), ("mat2", "tensor"), ("offs", "tensor?"), ("bias", "tensor?"), ("out_dtype", "dtype?"))),
     "aten::masked_scatter.default": ("known_sizes", "masked_scatter_default", (("self", "tensor"), ("mask", "tensor"), ("source", "tensor"))),
-    "aten::select_scatter.default": ("movement", "select_scatter_default_2", (("self", "tensor"), ("src", "tensor"), ("dim", "int"), ("index", "size"))),
-    "inverse:aten::select.int": ("movement", "select_scatter_default_2", (("self", "tensor"), ("view", "tensor"), ("dim", "int"), ("index", "size"))),
+    "aten::select_scatter.default": ("movement", "select_scatter_default", (("self", "tensor"), ("src", "tensor"), ("dim", "int"), ("index", "size"))),
+    "inverse:aten::select.int": ("movement", "select_scatter_default", (("self", "tensor"), ("view", "tensor"), ("dim", "int"), ("index", "size"))),
     "transformers::grouped_mm_fallback.default": ("known_sizes", "transformers_grouped_mm_fallback_default", (("input", "tensor"), ("weight", "tensor"), ("offs", "tensor"))),
 }
