@@ -48,7 +48,7 @@ class ExportResult:
         self._distances: list[Distance] = []  # From the float model, as `verify` has measured them.
         self.program: Program = exported.program
         self.opset_version = exported.conversion.opset
-        traced = dict.fromkeys([*exported.checked, *demanded, *exported.captured.unchecked])
+        traced = dict.fromkeys([*exported.checked, *demanded])
         self.assumptions = [*traced, *exported.assumed]
 
     @property

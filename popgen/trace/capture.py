@@ -224,9 +224,9 @@ class _Run:
         results = [OUTPUT if is_output(leaf) else leaf for leaf in results]
         dtypes = [TORCH_TYPES[value.dtype] for value in program.graph.outputs]
         state = {stored.name: stored.real for stored in tracer.weights.stored if stored.named}
-        calls, unchecked = [call[:2] for call in watched], list(dict.fromkeys(tracer.unchecked))
+        calls = [call[:2] for call in watched]
         keys, guesses, needs = tracer.weights.keys, tracer.flow.guesses, tracer.autograd.needs
-        return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, unchecked, guesses, needs)
+        return Capture(program, tree, results, dtypes, list(updated), state, keys, calls, guesses, needs)
 
     def _undo(self) -> None:
         journal = self._journal

@@ -19,7 +19,7 @@ from popgen.pytorch.operators import operator
 from popgen.pytorch.quantised import is_wrapper
 from popgen.trace import attention
 from popgen.trace.autograd import routes
-from popgen.trace.dispatch import attributes, autograd, control_flow, optional
+from popgen.trace.dispatch import attributes, autograd, conditions, control_flow, optional
 from popgen.trace.dispatch.functions import FunctionMode
 from popgen.trace.dispatch.named import symbolic
 from popgen.trace.errors import Fix
@@ -91,6 +91,20 @@ def _while_tracing(slot: tuple[Any, str], function: Callable[..., Any]) -> dict[
     """Replace one of PyTorch's functions, for the threads that trace."""
     original = getattr(*slot)
     return {slot: lambda *args, **kwargs: (function if thread.tracer else original)(*args, **kwargs)}
+
+
+def _if_caught(slot: tuple[Any, str]) -> dict[tuple[Any, str], Any]:
+    """Leave out a test of sizes, unless the model would catch its error."""
+    test = getattr(*slot)
+    return {slot: lambda size: None if thread.tracer and not thread.tracer.flow.is_caught(ValueError) else test(size)}
+
+
+def _broadcast_shapes(original: Callable[..., Any], *shapes: Any) -> Any:
+    """PyTorch's own takes no dynamic size for 1."""
+    given = [shape if isinstance(shape, list | tuple) else (shape,) for shape in shapes if shape is not None]
+    if thread.tracer and not thread.tracer.active and any(isinstance(n, torch.SymInt) for one in given for n in one):
+        return conditions.broadcast_sizes(thread.tracer, given)
+    return original(*shapes)
 
 
 def _call_uncompiled(function: Callable[..., Any], args: Any, kwargs: Any = None) -> Any:
@@ -187,8 +201,9 @@ _PATCHES: dict[tuple[Any, str], Any] = {
     **_while_tracing(private.CHECKPOINT, _checkpoint),
     # This only picks a faster kernel for a mask that is causal, and the next two reject statistics of one element.
     **_while_tracing(private.DETECT_CAUSAL_MASK, lambda mask, is_causal=None, size=None: is_causal is True),
-    **_while_tracing(private.VERIFY_BATCH_SIZE, lambda size: None),
-    **_while_tracing(private.VERIFY_SPATIAL_SIZE, lambda size: None),
+    **_if_caught(private.VERIFY_BATCH_SIZE),
+    **_if_caught(private.VERIFY_SPATIAL_SIZE),
+    private.BROADCAST_SHAPES: partial(_broadcast_shapes, getattr(*private.BROADCAST_SHAPES)),
 }
 if isinstance(vars(torch.autograd.Function)["apply"], classmethod):
     _PATCHES[private.SingleLevelFunction, "apply"] = _FunctionApply()

@@ -12,7 +12,6 @@ from popgen.ir.graph import Origin, Program
 from popgen.trace.autograd.state import Needs
 from popgen.trace.constants import Recipe
 from popgen.trace.model import structure
-from popgen.trace.sizes.guards import Assumption
 from popgen.trace.sizes.numbers import SYMBOLIC
 
 
@@ -68,7 +67,6 @@ class Capture(Fields):
     state: dict[str, torch.Tensor]  # The model's named tensors.
     keys: dict[str, str]  # Each of their names, to the key in `state`.
     watched: list[tuple[Origin, Recipe]]
-    unchecked: list[Assumption]  # Those that need no check, since an operator fails without them.
     guesses: dict[int, str]  # By its origin, the reason for each check that the example itself may fail.
     autograd: Needs  # What the model's own use of autograd needs.
     differentiated: Sequence[str] = ()

@@ -47,7 +47,7 @@ _WITHOUT_SPECS = {
     "sparse_coo_tensor": WhenCalled(sparse).legacy_tensor,
     "fused_moving_avg_obs_fake_quant": WhenCalled(observers).fused_observer,
 }
-_EAGER_ERRORS = (RuntimeError, IndexError, private.LinAlgError)  # What an operator may raise in an eager run.
+_EAGER_ERRORS = (RuntimeError, IndexError, ValueError, private.LinAlgError)  # What an operator may raise.
 _CPU = torch.device("cpu")
 
 

@@ -322,9 +322,7 @@ def has_own_handler(kind: Any) -> bool:
 
 def question_of_strides(tracer: Tracer) -> bool:
     """Code that asks in order to make a copy computes the same for either answer, and only such code is accepted."""
-    unknown = Truth(tracer, tracer.once(tracer.backend.symbol("", None, 0, 1)))
-    tracer.flow.unknowable[unknown.size] = partial(_unknown_strides, tracer)
-    return unknown.bool_()
+    return tracer.guards.ask_unknowable(partial(_unknown_strides, tracer))
 
 
 def _unknown_strides(tracer: Tracer) -> Exception:

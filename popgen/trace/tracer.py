@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from popgen.trace.flow.branches import Flow
     from popgen.trace.model.watcher import Watcher
     from popgen.trace.model.weights import Weights
-    from popgen.trace.sizes.guards import Assumption, Guards
+    from popgen.trace.sizes.guards import Guards
     from popgen.trace.tensor import Traced
     from popgen.trace.torchscript.routes import LateScripts
 
@@ -77,7 +77,6 @@ class Tracer(ABC):
         self.default_dtype = torch.get_default_dtype()
         self.seeded: int | None = None  # How many origins there were when the model first seeded the generator.
         self.exporting = True  # What `torch.compiler.is_exporting` tells the model.
-        self.unchecked: list[Assumption] = []  # Those that need no check, since an operator fails without them.
         self.was_asked_if_exporting = False
         self.raised_in: dict[Exception, str] = {}  # The innermost module that each error came from.
         # The first refusal. The model may catch it, but the path that it then takes is not the one of an eager run.

@@ -55,6 +55,8 @@ def _on_examples(tracer: Tracer, operator: Operator, bound: Sequence[Any], devic
 
 def eager_error(tracer: Tracer, operator: Operator, bound: Sequence[Any]) -> Exception | None:
     """What PyTorch raises for the sizes and the dtypes of a call, on the example inputs."""
+    if operator.family.startswith("as_strided"):  # It reads memory that lies outside its argument.
+        return None
     try:
         _on_examples(tracer, operator, bound, "meta")
     except NotImplementedError:
@@ -65,6 +67,19 @@ def eager_error(tracer: Tracer, operator: Operator, bound: Sequence[Any]) -> Exc
             _on_examples(tracer, operator, bound, "cpu")
         except Exception as error:
             return error.with_traceback(None)
+    return _missing_kernel(tracer, operator, bound)
+
+
+def _missing_kernel(tracer: Tracer, operator: Operator, bound: Sequence[Any]) -> Exception | None:
+    """A meta kernel takes any dtype, whereas the real one may lack all but float32."""
+    tensors = [x for x in pytree.tree_leaves(bound) if isinstance(x, torch.Tensor)]
+    if operator.namespace != "aten" or operator.is_view or all(x.dtype is torch.float32 for x in tensors[:1]):
+        return None
+    try:
+        with eagerly(), torch.random.fork_rng([]):
+            _on_examples(tracer, operator, bound, "cpu")
+    except Exception as error:  # Any other error may come from the zeros.
+        return error.with_traceback(None) if isinstance(error, NotImplementedError) else None
     return None
 
 

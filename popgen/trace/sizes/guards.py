@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from popgen.trace.tracer import Tracer
 
 # Where code needs a plain number, and a size can have at most this many values, the graph has a branch for each.
 _MOST_VALUES = 16
+_ASKING = "torch.fx.experimental.symbolic_shapes"  # Where `guard_or_false` is.
 
 
 class Assumption(NamedTuple):
@@ -54,13 +56,28 @@ class Guards:
         """Choose among items. The same instruction has asked whether there is one, and that must not answer this."""
         return bool(self._tracer.flow.decide_at(truth, "item"))
 
+    def ask_unknowable(self, refusal: Callable[[], Exception]) -> bool:
+        """A question that no graph can answer. Only code that computes the same for either answer is accepted."""
+        tracer = self._tracer
+        unknown = Truth(tracer, tracer.once(tracer.backend.symbol("", None, 0, 1)))
+        tracer.flow.unknowable[unknown.size] = refusal
+        return unknown.bool_()
+
     def decide_or(self, truth: Truth, default: bool) -> bool:
         """PyTorch asks this way where `default` is right for any size, as in tests of broadcasting and emptiness."""
         known = self.known(truth)
         if known is not None:
             return known
         orders = truth.comparison is not None and truth.comparison[1] not in ("==", "!=")
-        return self.decide(truth) if orders and truth.example is not None else default
+        is_exact = (orders and truth.example is not None) or self._is_verdict()
+        return self.decide(truth) if is_exact else default
+
+    def _is_verdict(self) -> bool:
+        """Whether PyTorch's Python code asks, and the model would catch the error to which `default` may lead."""
+        flow = self._tracer.flow
+        if not flow.is_caught(RuntimeError):
+            return False
+        return any(frame.f_globals.get("__name__") == _ASKING for frame in itertools.islice(flow.frames(), 1))
 
     def expect(self, truth: Truth, error: type[Exception] = RuntimeError) -> bool:
         """The caller raises `error` unless `truth` holds. The graph then fails, or takes the model's handler."""
@@ -71,7 +88,7 @@ class Guards:
             return self.decide(truth)
         if truth.example == 0 and self._tracer.scope.is_reached:
             return False
-        self._check(truth)
+        self.check(truth)
         return True
 
     def demand(self, condition: Callable[[], Truth], error: Exception) -> None:
@@ -84,7 +101,7 @@ class Guards:
         for part in truth.implied():
             if self._tracer.scope is self._tracer.main and (pinned := self._pinned(part)):
                 raise self._size_error(self.symbols[pinned], [pinned])
-        self._check(truth, why)
+        self.check(truth, why)
 
     def learn(self, truth: Truth) -> None:
         """`truth` holds in the rest of this scope."""
@@ -92,7 +109,8 @@ class Guards:
             self._tracer.scope.facts[part.size] = True
             self._tracer.scope.facts[part.sym_not().size] = False
 
-    def _check(self, truth: Truth, why: str = "") -> None:
+    def check(self, truth: Truth, why: str = "") -> None:
+        """Have each run fail in which `truth` is false."""
         tracer = self._tracer
         origin = tracer.origin(tracer.active[-1].name if tracer.active else "assumption")
         tracer.backend.check(truth.size, f"{truth} ({why})" if why else str(truth), origin)
