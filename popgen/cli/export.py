@@ -104,9 +104,11 @@ def export(
         target_options = dict(map(_option, settings))
         if verify and not target:
             require("onnxruntime", "--verify")
+        cache_option = ""
         if folder:
             check_folder(folder, [model.removeprefix("hf:"), *specs, target or ""])
-            sources, layout = loading.load_for_folder(model, _serves(specs, target), **_given(**hub))
+            cache_option = _cache_option(specs, target)
+            sources, layout = loading.load_for_folder(model, bool(cache_option), **_given(**hub))
         else:
             check_destination(output)
             check_output(output, [model, model.rpartition(":")[0], *specs])
@@ -124,7 +126,7 @@ def export(
             verifies, external = given.pop("verify", False), given.pop("external_data", None)
             stages.start("Tracing")
             with blamed(f"export {model}", source.file):
-                exported, result = parts[name] = _exported(source, given)
+                exported, result = parts[name] = _exported(source, given, cache_option)
             _warn_of_bfloat16(result, model.startswith("hf:"))
             further[name] = {"Notes": exported.notes + (layout.notes if layout else [])}
             if verifies:
@@ -156,31 +158,31 @@ def _destination(output: Path | None, folder: Path | None, has_own_inputs: bool)
     return destination
 
 
-def _serves(specs: tuple[Path, ...], target: str | None) -> bool:
-    """Whether the target is `onnxruntime`, or extends it."""
+def _cache_option(specs: tuple[Path, ...], target: str | None) -> str:
+    """The option by which the target writes a cache in place. Only a target that has one can serve a model."""
     from popgen.exporting import rules
 
     back_half = rules.load(specs, target).back_half
     if not back_half.writes_onnx:
         raise PopgenError(f"a folder holds ONNX, which the target `{back_half.name}` does not write; use --output")
-    return "shared_cache" in back_half.options
+    return back_half.cache_option
 
 
-def _exported(source: Source, given: dict[str, Any]) -> tuple[Source, ExportResult]:
+def _exported(source: Source, given: dict[str, Any], cache_option: str) -> tuple[Source, ExportResult]:
     """The source is another if the model's cache cannot be shared."""
     from popgen import exporting
 
     if source.unshared:
-        options = {"shared_cache": True} | given.get("target_options", {})
+        options = {cache_option: True} | given.get("target_options", {})
         try:
-            if options["shared_cache"]:
+            if options[cache_option]:
                 return source, exporting.export(source.model, source.args, None, **given | {"target_options": options})
-            why = "the option `shared_cache` is off"
+            why = f"the option `{cache_option}` is off"
         except UnfitOption as error:
-            if error.option != "shared_cache":
+            if error.option != cache_option:
                 raise
             why = error.why
-        source, given = source.unshared(why), given | {"target_options": options | {"shared_cache": False}}
+        source, given = source.unshared(why), given | {"target_options": options | {cache_option: False}}
     return source, exporting.export(source.model, source.args, None, **given)
 
 

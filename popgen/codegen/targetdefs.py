@@ -20,6 +20,7 @@ from popgen.ir.dtypes import DType
 from popgen.ir.signature import BUILDER_OPERATORS
 
 _FIELDS = "extends title suffix writer runner check opsets options sets legal facts steps after skip"
+_FIELDS += " cache_option rounds_inputs"
 _OWN_CODE = {"writer": "onnx", "runner": "onnxruntime"}
 _REFERENCE = re.compile(r"(?:(?P<file>(?:[\w -]+/)*[\w -]+\.py)|\w+(?:\.\w+)*):\w+")
 _STEPS_OF_RULES = ("simplify", "legalise", "tidy")  # Each applies the stage of its name, in C++ too.
@@ -30,6 +31,8 @@ LAST_OPSET = 2**31 - 1
 Sets = dict[str, frozenset[DType]]
 # The dtypes, the first opset, and the first that is too late.
 Rows = tuple[tuple[frozenset[DType], int, int], ...]
+# The kind, the text, and the place in the chain of targets of the one that names it.
+Step = tuple[str, str, int]
 
 
 @dataclass
@@ -50,13 +53,9 @@ class Definition:
         """What it extends, base first, and then itself."""
         return [*(self.parent.chain() if self.parent else ()), self]
 
-    def steps(self) -> list[tuple[str, str]]:
-        """The target's own steps or the inherited ones, with those that it adds under `after`."""
-        steps = list(self.fields["steps"] if "steps" in self.fields else self.parent.steps() if self.parent else ())
-        for name, added in self.fields.get("after", {}).items():
-            index = next((index for index, step in enumerate(steps, 1) if step[1] == name), len(steps))
-            steps[index:index] = added
-        return steps
+    def steps(self) -> tuple[Step, ...]:
+        """The target's own steps, or else the inherited ones."""
+        return next((one.fields["steps"] for one in reversed(self.chain()) if "steps" in one.fields), ())
 
     def options(self) -> dict[str, bool | int | str]:
         """The target's own options and the inherited ones, with their defaults."""
@@ -78,7 +77,10 @@ class Definition:
                 legal[names[name]] = rows
             elif name != _OTHERS:
                 raise reject(span, f"the IR has no operator `{name}`{did_you_mean(name, names)}")
-        stages = tuple(name for kind, name in self.steps() if kind == "rules" or name in _STEPS_OF_RULES)
+        for name in (name for name in self.fields.get("rounds_inputs", ()) if name not in names):
+            problem = f"`rounds_inputs` names `{name}`, which is no operator{did_you_mean(name, names)}"
+            raise reject(Span(str(self.folder / TARGET_FILE)), problem)
+        stages = tuple(name for kind, name, _ in self.steps() if kind == "rules" or name in _STEPS_OF_RULES)
         extends = {"extends": self.parent.folder.name} if self.parent else {}
         return {"name": self.folder.name} | extends | self.fields | {"legal": legal, "stages": stages}
 
@@ -111,9 +113,26 @@ class _TargetReader(Reader):
         for name, node in given.items():
             if name == "options":
                 target.fields[name] = self._options(node, parent.options() if parent else {})
-            elif name not in ("extends", "sets", "legal"):
+            elif name == "steps":
+                target.fields[name] = self._steps(node, target)
+            elif name not in ("extends", "sets", "legal", "after"):
                 target.fields[name] = self._field(name, node, folder)
+        for key, node in self.mapping(given.get("after"), "`after`").values():
+            target.fields["steps"] = self._inserted(target.steps(), key, self._steps(node, target))
+        if "cache_option" in given:
+            switches = [name for name, default in target.options().items() if type(default) is bool]
+            self.choice(given["cache_option"], switches, "option that is a bool")
         return target
+
+    def _steps(self, node: yaml.Node, target: Definition) -> tuple[Step, ...]:
+        return tuple((*self._step(item, target.folder), len(target.chain()) - 1) for item in self.items(node))
+
+    def _inserted(self, steps: tuple[Step, ...], key: yaml.Node, added: tuple[Step, ...]) -> tuple[Step, ...]:
+        if key.value not in (names := [name for _, name, _ in steps]):
+            fix = did_you_mean(key.value, names) or f"; they are {', '.join(names)}"
+            raise self.error(key, f"`after` names `{key.value}`, which is none of the target's steps{fix}")
+        index = names.index(key.value) + 1
+        return (*steps[:index], *added, *steps[index:])
 
     def _parent(self, node: yaml.Node | None, folder: Path, children: tuple[Path, ...]) -> Definition | None:
         if node is None:
@@ -141,12 +160,7 @@ class _TargetReader(Reader):
                 return opsets
             case "facts":
                 return {key: self._reference(value, folder) for key, (_, value) in self.mapping(node, name).items()}
-            case "steps":
-                return tuple(self._step(item, folder) for item in self.items(node))
-            case "after":
-                pairs = self.mapping(node, "`after`").items()
-                return {key: tuple(self._step(item, folder) for item in self.items(value)) for key, (_, value) in pairs}
-            case "skip":
+            case "skip" | "rounds_inputs":
                 return tuple(map(self.name, self.items(node)))
         return self.word(node)
 

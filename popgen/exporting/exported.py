@@ -13,8 +13,8 @@ from popgen.trace.sizes.guards import Assumption
 
 # A relative change that moves the largest number of an 8-bit grid by about an eighth of a step.
 _NUDGE = 2.0**-10
-# A kernel with this attribute rounds its input to 8 bits where the model does not, so it needs a whole step.
-_ROUNDING_KERNEL, _FULL_STEP = ("accuracy_level", 4), 2.0**-7
+# An operator that rounds its input to 8 bits where the model does not needs a whole step.
+_FULL_STEP = 2.0**-7
 
 
 class Exported:
@@ -34,10 +34,10 @@ class Exported:
             for one, node in zip(self.checked, checks, strict=True)
             if node.origin in captured.guesses
         ]
-        before = _nudge(nodes)
+        before = _nudge(nodes, conversion)
         writing.convert(conversion)
         # If the graph quantises what it computes: by what share `verify` moves those numbers.
-        self.nudge = max(before, _nudge(list(program.graph.walk())))
+        self.nudge = max(before, _nudge(list(program.graph.walk()), conversion))
         # What the target's rules assume. Of the layers that assume the same, the first is named.
         first = {text: at for at, text in conversion.assumed[::-1]}
         self.assumed = [Assumption(text, self.origin(at)) for text, at in reversed(first.items())]
@@ -60,8 +60,8 @@ def _tests(branch: Node) -> list[Size]:
     return list(source.attributes["values"]) if source and source.op == "size_tensor" else []
 
 
-def _nudge(nodes: list[Node]) -> float:
+def _nudge(nodes: list[Node], conversion: Conversion) -> float:
     """By what share to move the model's numbers; 0 if the graph quantises nothing that it computes."""
-    if any(node.attributes.get(_ROUNDING_KERNEL[0]) == _ROUNDING_KERNEL[1] for node in nodes):
+    if any(node.op in conversion.target.rounds_inputs for node in nodes):
         return _FULL_STEP
     return _NUDGE if any(node.op in QUANTISING for node in nodes) else 0.0

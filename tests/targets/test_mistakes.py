@@ -17,6 +17,8 @@ DYNAMIC = {"dynamic_shapes": ({0: "m", 1: "n"},)}
     ("yaml", "message"),
     [
         ("extends: onnx\nskip: [maks]", "did you mean `masks`"),
+        ("extends: onnx\ncache_option: gather_size", "no option that is a bool; did you mean `gather_sizes`"),
+        ("extends: onnx\nrounds_inputs: [matmull]", "`matmull`, which is no operator; did you mean `matmul`"),
         ("extends: onnx\nafter: {tidi: [{rules: mine}]}", "did you mean `tidy`"),
         ("extends: onnx\nafter: {onnx_sizes: [{rules: fuse}]}", "`fuse` must come before `onnx_sizes`"),
         ("steps: [{rules: fuze}, legalise]", "did you mean `fuse`"),

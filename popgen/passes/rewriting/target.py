@@ -69,6 +69,7 @@ class Target(Fields):
 
     name: str = ""
     title: str = ""
+    folders: tuple[Path, ...] = ()
     packages: tuple[str, ...] = ()
     operators: frozenset[str] = frozenset()
     suffix: str = ""
@@ -82,6 +83,8 @@ class Target(Fields):
     legal: Mapping[str, Sequence[Legal]] = _NONE
     rules: tuple[Rule, ...] = ()
     skipped: tuple[str, ...] = ()
+    cache_option: str = ""
+    rounds_inputs: tuple[str, ...] = ()
 
     def is_legal(self, operator: str, dtype: DType | None, opset: int) -> bool:
         """The builder's own operators and the target's are legal unless they are listed.
@@ -132,13 +135,14 @@ class Target(Fields):
     def extended(self, package: str, folder: Path | None = None) -> Target:
         """This target under the generated `package` of a folder that extends it, or of spec files."""
         name, operators = folder.name if folder else self.name, self.operators.union(load_operators([package]))
-        named = self.replace(name=name, packages=(*self.packages, package), operators=operators)
+        folders = (*self.folders, folder) if folder else self.folders
+        named = self.replace(name=name, folders=folders, packages=(*self.packages, package), operators=operators)
         if not importlib.util.find_spec(f"{package}._target"):
             return named
         module = importlib.import_module(f"{package}._target")
         own = [Rule(package, *row, **options) for *row, options in module.REWRITES]
         inherited = [rule for rule in self.rules if rule.group not in module.TARGET.get("skip", ())]
-        target = named.replace(rules=(*own, *inherited), **(self._changes(module.TARGET, folder) if folder else {}))
+        target = named.replace(rules=(*own, *inherited), **(named._changes(module.TARGET, folder) if folder else {}))
         if not target.is_ours:
             target._find_mistakes(self, own, folder)
         return target
@@ -157,15 +161,12 @@ class Target(Fields):
             mistakes.require_groups(folder, self.skipped, [*base.groups, *base.skipped])
 
     def _changes(self, given: dict[str, Any], folder: Path) -> dict[str, Any]:
-        changes: dict[str, Any] = {name: given[name] for name in ("suffix", "opsets") if name in given}
+        changes: dict[str, Any] = {name: given[name] for name in ("suffix", "opsets", "cache_option") if name in given}
         changes |= {name: Reference(given[name], folder) for name in ("writer", "runner", "check") if name in given}
         if "writer" in given and "runner" not in given and changes["writer"].text != "onnx":
             changes["runner"] = None  # It reads the files of another writer.
         if "steps" in given:
-            changes["steps"] = tuple(_step(kind, text, folder) for kind, text in given["steps"])
-        for name, steps in given.get("after", {}).items():
-            added = [_step(kind, text, folder) for kind, text in steps]
-            changes["steps"] = _inserted(changes.get("steps", self.steps), name, added, folder)
+            changes["steps"] = tuple(_step(kind, text, self.folders[place]) for kind, text, place in given["steps"])
         legal = given.get("legal", {})
         facts = {name: Reference(text, folder) for name, text in given.get("facts", {}).items()}
         return changes | {
@@ -173,6 +174,7 @@ class Target(Fields):
             "legal": {**self.legal, **legal},
             "facts": {**self.facts, **facts},
             "options": {**self.options, **given.get("options", {})},
+            "rounds_inputs": (*self.rounds_inputs, *given.get("rounds_inputs", ())),
             "skipped": (*self.skipped, *given.get("skip", ())),
         }
 
@@ -193,17 +195,6 @@ def _step(kind: str, text: str, folder: Path) -> Reference | str:
         fix = did_you_mean(text, STEPS) or f"; use `file.py:function`, or one of {', '.join(STEPS)}"
         raise PopgenError(f"{folder / 'target.yaml'}: there is no step `{text}`{fix}")
     return Reference(text, folder)
-
-
-def _inserted(
-    steps: tuple[Reference | str, ...], name: str, added: list[Reference | str], folder: Path
-) -> tuple[Reference | str, ...]:
-    """`steps`, with `added` after the step or the stage of rules called `name`."""
-    if name not in (names := list(map(name_of, steps))):
-        fix = did_you_mean(name, names) or f"; they are {', '.join(names)}"
-        raise PopgenError(f"{folder / 'target.yaml'}: `after` names `{name}`, which is none of the target's steps{fix}")
-    index = names.index(name) + 1
-    return (*steps[:index], *added, *steps[index:])
 
 
 @functools.cache
