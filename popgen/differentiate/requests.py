@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from popgen.differentiate.batched import batched
 from popgen.differentiate.reverse import Reverse
 from popgen.ir.builder import Builder
-from popgen.ir.graph import BATCHED_LOOP, GRADIENT_REQUEST, Graph, Node, Program, Value
+from popgen.ir.graph import BATCHED_LOOP, GRADIENT_REQUEST, Node, Program, Value
 from popgen.passes.rewrite import Rewriter
 
 
@@ -26,12 +26,6 @@ class _Walker(Rewriter):
     def __init__(self, program: Program, packages: Sequence[str]) -> None:
         super().__init__(program, self._answer)
         self._reverse = Reverse(self, packages, is_repeatable=True)
-        self._around: list[Graph] = []
-
-    def walk(self, graph: Graph) -> None:
-        self._around.append(graph)
-        super().walk(graph)
-        self._around.pop()
 
     def _answer(self, _: Builder, node: Node) -> list[Value] | None:
         maker = self.program.origins[node.origin].operator if node.origin >= 0 else ""
@@ -47,4 +41,5 @@ class _Walker(Rewriter):
         inputs = [value for value in node.inputs if value]
         sources, rest = inputs[: len(node.outputs)], inputs[len(node.outputs) :]
         seeds = zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True)
-        return self._reverse.gradients([one for graph in self._around for one in graph.nodes], seeds, sources)
+        earlier = [one for graph in dict.fromkeys([*self._outer, self.graph]) for one in graph.nodes]
+        return self._reverse.gradients(earlier, seeds, sources)

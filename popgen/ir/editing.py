@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
-from popgen.ir.sizes import Size, Sym
+from popgen.ir.sizes import Atom, Size, Sym
 
 
 @contextlib.contextmanager
@@ -61,3 +61,11 @@ def size_operands(node: Node) -> Iterator[Sym]:
         for item in attribute if type(attribute) is list else (attribute,):
             if type(item) is Sym:
                 yield item
+
+
+def symbols_of(values: Iterable[Value]) -> Iterator[tuple[Atom, Value, int]]:
+    """Each symbol that could be read from one of `values`, with that value and the axis."""
+    for value in values:
+        for axis, size in enumerate(value.shape):
+            if isinstance(size, Sym) and (atom := size.atom) and atom.kind == "symbol":
+                yield atom, value, axis

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
-from popgen._deferred import Deferred
+from popgen._deferred import defer_modules
 from popgen.errors import PopgenError
 from popgen.ir.graph import Program
 from popgen.passes import weights
@@ -14,17 +13,9 @@ from popgen.passes.dead import remove_dead
 from popgen.passes.nesting import DEEPEST, DEEPEST_TRACED, height, require_depth
 from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting import Conversion, built_in
-from popgen.passes.sources import read_symbols_early
 
-if TYPE_CHECKING:
-    from popgen.passes import collect, flow, idle_sides, invariants, runnable_flow, written_rows
-else:
-    collect = Deferred("popgen.passes.collect")
-    flow = Deferred("popgen.passes.flow")
-    idle_sides = Deferred("popgen.passes.idle_sides")
-    invariants = Deferred("popgen.passes.invariants")
-    runnable_flow = Deferred("popgen.passes.runnable_flow")
-    written_rows = Deferred("popgen.passes.written_rows")
+defer_modules(globals())  # Most exports have no branch and no loop.
+from popgen.passes import collect, flow, idle_sides, invariants, runnable_flow, sources, written_rows  # noqa: E402
 
 __all__ = ["PATTERNS", "prepare"]
 
@@ -79,7 +70,7 @@ def tidy(program: Program, conversion: Conversion) -> None:
 
 def drop_identities(program: Program, conversion: Conversion) -> None:
     _bypass_identities(program)
-    read_symbols_early(program)
+    sources.read_symbols_early(program)
     remove_dead(program, conversion.check_assumptions)
 
 

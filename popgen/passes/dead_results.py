@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from popgen.ir.editing import size_operands
+from popgen.ir.editing import size_operands, symbols_of
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.loops import Loop
 from popgen.ir.sizes import Atom
-from popgen.passes.sources import symbols_of
 
 
 def remove_dead_results(program: Program) -> None:

@@ -10,9 +10,9 @@ from popgen.errors import LoweringError
 from popgen.generated import op
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
+from popgen.ir.editing import symbols_of
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.sizes import Atom, Size, Sym
-from popgen.passes.sources import symbols_of
 
 FORMULAS = Deferred("popgen.generated.passes.sizes")
 

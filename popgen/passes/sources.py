@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from popgen.ir.editing import symbols_of
 from popgen.ir.graph import Graph, Program, Value
-from popgen.ir.sizes import Atom, Sym
-
-
-def symbols_of(values: Iterable[Value]) -> Iterator[tuple[Atom, Value, int]]:
-    """Each symbol that could be read from one of `values`, with that value and the axis."""
-    for value in values:
-        for axis, size in enumerate(value.shape):
-            if isinstance(size, Sym) and (atom := size.atom) and atom.kind == "symbol":
-                yield atom, value, axis
 
 
 def _defined(graph: Graph) -> Iterator[Value]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy
@@ -11,13 +10,9 @@ import numpy
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import COMPLEX, DType
 from popgen.ir.editing import made_by, operands
-from popgen.ir.graph import Node, Program, Value, Weight
+from popgen.ir.graph import Node, Program, Value
 from popgen.passes.derived import Array, Scaled, added, array_of, foldable
 from popgen.passes.rewrite import rewrite
-
-
-def _transposed(weight: Weight, order: list[int]) -> Array:
-    return array_of(weight).transpose(order)
 
 
 def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
@@ -28,27 +23,11 @@ def fold_transposes(program: Program, uses: Mapping[Any, int]) -> None:
         weight = weights.get(node.inputs[0]) if node.op == "transpose" else None
         if not weight or uses[weight.value] > 1 or weight.value.dtype.category == COMPLEX:
             return None
-        output, compute = node.outputs[0], partial(_transposed, weight, node.attributes["perm"])
-        return added(program, f"{weight.value.name}.transposed", output.dtype, output.shape, compute)
+        (output,), name, order = node.outputs, f"{weight.value.name}.transposed", node.attributes["perm"]
+        return added(program, name, output.dtype, output.shape, lambda: array_of(weight).transpose(order))
 
     if weights:
         rewrite(program, rule)
-
-
-def _gain(scale: Array, variance: Array, epsilon: float) -> Array:
-    with numpy.errstate(all="ignore"):
-        gain: Array = scale / numpy.sqrt(variance.astype(numpy.float64) + epsilon)
-    return gain
-
-
-def _factors(kernel: Value, gain: Callable[[], Array], axis: int) -> Array:
-    return gain().astype(kernel.dtype.name).reshape([-1] + [1] * (len(kernel.shape) - axis - 1))
-
-
-def _shifted(bias: Weight | None, gain: Callable[[], Array], mean: Array, shift: Array) -> Array:
-    before = array_of(bias).astype(numpy.float64) if bias else 0.0
-    shifted: Array = ((before - mean) * gain() + shift).astype(mean.dtype)
-    return shifted
 
 
 def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
@@ -73,17 +52,23 @@ def fold_batch_norms(program: Program, uses: Mapping[Any, int]) -> None:
         if len(statistics) < 4:
             return None
         scale, shift, mean, variance = statistics
-        gain = partial(_gain, scale, variance, node.attributes["epsilon"])
+
+        def gain() -> Array:
+            with numpy.errstate(all="ignore"):
+                return scale / numpy.sqrt(variance.astype(numpy.float64) + node.attributes["epsilon"])
+
+        def factors() -> Array:
+            return gain().astype(kernel.dtype.name).reshape([-1] + [1] * (len(kernel.shape) - axis - 1))
+
+        def new_bias() -> Array:
+            before = array_of(weights[bias[0]]).astype(numpy.float64) if bias else 0.0
+            return ((before - mean) * gain() + shift).astype(mean.dtype)
+
         if not numpy.isfinite(gain()).all():
             return None
-
-        def times(value: Value, factors: Callable[[], Array]) -> Scaled:
-            return Scaled(value, weights[kernel], factors)
-
-        factors = partial(_factors, kernel, gain, axis)
-        scaled = added(program, f"{kernel.name}.folded", kernel.dtype, kernel.shape, factors, times)
-        like, compute = operands(node)[1], partial(_shifted, weights[bias[0]] if bias else None, gain, mean, shift)
-        shifted = added(program, f"{kernel.name}.folded_bias", like.dtype, like.shape, compute)
+        name, like, source = f"{kernel.name}.folded", operands(node)[1], weights[kernel]
+        scaled = added(program, name, kernel.dtype, kernel.shape, factors, lambda x, by: Scaled(x, source, by))
+        shifted = added(program, f"{name}_bias", like.dtype, like.shape, new_bias)
         ir.origin = conv.origin
         return ir.emit(conv.op, [x, scaled, shifted], conv.attributes, [output.dtype], lambda: [output.shape])[0]
 
