@@ -17,7 +17,7 @@ _INTEGER_FLOAT_BOOL = frozenset([DType.float32, DType.uint8, DType.int8, DType.u
 TARGET = {
     "name": "core",
     "options": {"assume_finite": False, "assume_sizes": False, "block_size": 32},
-    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "drop_identities")),
+    "steps": (("call", "simplify", 0), ("rules", "fuse", 0), ("call", "quantise", 0), ("call", "split_complex", 0), ("call", "legalise", 0), ("call", "drop_identities", 0)),
     "legal": {
         "add": ((_INTEGER_FLOAT32_BOOL_FLOAT64, 0, 2147483647),),
         "sub": ((_INTEGER_FLOAT32_BOOL_FLOAT64, 0, 2147483647),),

@@ -38,8 +38,7 @@ TARGET = {
     "options": {"check_at_outputs": False, "gather_sizes": False},
     "skip": ("masks", "portable", "positions"),
     "title": "ONNX Runtime",
-    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "flow.py:mend_fine_points"), ("call", "tidy"), ("call", "onnx_sizes")),
-    "after": {"onnx_sizes": (("call", "hiding.py:hide"),)},
+    "steps": (("call", "simplify", 2), ("rules", "fuse", 2), ("call", "quantise", 2), ("call", "split_complex", 2), ("call", "legalise", 2), ("call", "flow.py:mend_fine_points", 2), ("call", "tidy", 2), ("call", "onnx_sizes", 2), ("call", "hiding.py:hide", 2)),
     "facts": {"convolved": "facts.py:convolved", "emptied_by_data": "facts.py:emptied_by_data", "nearly_0": "facts.py:nearly_0", "nearly_1": "facts.py:nearly_1", "infinite": "facts.py:infinite", "without_inverse": "facts.py:without_inverse"},
     "legal": {
         "add": ((_INTEGER_FLOAT32_FLOAT16_FLOAT64, 0, 2147483647),),

@@ -40,7 +40,7 @@ TARGET = {
     "writer": "onnx",
     "runner": "onnxruntime",
     "opsets": (17, 28),
-    "steps": (("call", "simplify"), ("rules", "fuse"), ("call", "quantise"), ("call", "split_complex"), ("call", "legalise"), ("call", "tidy"), ("rules", "portable"), ("call", "branches.py:settle_results"), ("call", "onnx_sizes")),
+    "steps": (("call", "simplify", 1), ("rules", "fuse", 1), ("call", "quantise", 1), ("call", "split_complex", 1), ("call", "legalise", 1), ("call", "tidy", 1), ("rules", "portable", 1), ("call", "branches.py:settle_results", 1), ("call", "onnx_sizes", 1)),
     "facts": {"counts": "facts.py:counts"},
     "legal": {
         "relu": ((_FLOAT_INT8_INT16_INT32_INT64, 0, 2147483647),),

@@ -11,7 +11,9 @@ TARGET = {
     "name": "onnxruntime",
     "extends": "default",
     "options": {"shared_cache": False, "block_size": 64},
-    "after": {"fuse": (("rewire", "caches.py:take_over_caches"), ("rewire", "caches.py:share_caches"))},
+    "cache_option": "shared_cache",
+    "rounds_inputs": ("ort_matmul_nbits",),
+    "steps": (("call", "simplify", 2), ("rules", "fuse", 2), ("rewire", "caches.py:take_over_caches", 3), ("rewire", "caches.py:share_caches", 3), ("call", "quantise", 2), ("call", "split_complex", 2), ("call", "legalise", 2), ("call", "flow.py:mend_fine_points", 2), ("call", "tidy", 2), ("call", "onnx_sizes", 2), ("call", "hiding.py:hide", 2)),
     "legal": {
     },
 }
