@@ -63,7 +63,7 @@ class Backend:
         try:
             return self._functions[name](ir, *given), ir.writes
         finally:
-            ir.differentiating = differentiating
+            ir.differentiating, ir.meta_kernel = differentiating, None
             while ir.depth > depth:
                 ir.close_graph([])
 

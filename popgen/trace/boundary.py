@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from operator import getitem
 from typing import Any
 
 import torch
@@ -52,7 +54,7 @@ def stand_ins(tracer: Tracer, request: Request) -> list[Any]:
         leaves[leaf].__class__ = traced_kind(type(example))
         vars(leaves[leaf]).update(vars(example))
         if example.requires_grad or (name in request.sources and example.is_floating_point()):
-            tracer.autograd.declare(leaves[leaf])
+            tracer.autograd.declare(leaves[leaf].place.value, partial(getitem, leaves, leaf))
     return leaves
 
 

@@ -69,7 +69,7 @@ class Session(Tracer):
             tensor.twins = ()
         for held in (self.linked, self.trail, self.main.made, self.layouts, self.examples, self._makers):
             held.clear()
-        self.weights, self.autograd = Weights(self), Autograd(self.autograd.needs)
+        self.weights, self.autograd, self.outermost = Weights(self), Autograd(self.autograd.needs), None
 
     # From the IR to PyTorch
 

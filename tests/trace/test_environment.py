@@ -14,6 +14,7 @@ import torch
 from torch.utils import _python_dispatch
 
 import popgen
+from popgen._garbage import without_collection
 from tests.trace.checking import ROWS, agrees, rows
 
 
@@ -59,6 +60,19 @@ def test_export_with_dynamic_sizes_keeps_no_weight_alive(function):
     del model
     gc.collect()
     assert weight() is None
+
+
+def test_export_frees_its_stand_ins_without_the_garbage_collector():
+    seen = []
+
+    def model(x):
+        y = (x + 1).t().contiguous()
+        seen.extend(map(weakref.ref, (y, x.shape[0] > 1)))
+        return y.relu()
+
+    with without_collection():
+        popgen.export(model, tuple(rows(2)), dynamic_shapes=ROWS)
+        assert [one() for one in seen] == [None, None]
 
 
 @pytest.mark.parametrize("use", [lambda x, n: x * n, lambda x, n: x[: len(x) - n], lambda x, n: x.new_ones(n)])
@@ -132,6 +146,8 @@ model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.MaxPo
                       nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)).eval()
 popgen.export(model, torch.randn(2, 3, 8, 8), io.BytesIO(), dynamic_shapes=({0: "batch"},))
 slow = ["sympy", "torch._dynamo", "torch.onnx", "onnx", "onnxruntime", "jinja2", "yaml", "rich", "popgen.codegen"]
+slow += ["popgen.trace.python", "popgen.trace.flow.joins", "popgen.trace.autograd.backward"]
+slow += ["popgen.generated.ir.sampling"]
 print([name for name in slow if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from popgen.ir.graph import Value
+from popgen.pytorch import hooks
 
 if TYPE_CHECKING:
     from popgen.trace.autograd.history import History
@@ -51,13 +53,13 @@ class Autograd:
         self.primals: list[Value] = []  # Those of the calls of `jvp` that are running.
         self.batched: list[tuple[str, int]] = []  # The calls of `vmap` that are running on PyTorch's batching rules.
 
-    def declare(self, tensor: Any, is_hooked: bool = False, real: torch.Tensor | None = None) -> None:
-        """An input, or the stand-in for the weight `real`, requires a gradient from the start."""
-        value = tensor.place.value
+    def declare(self, value: Value, stand_in: Callable[[], Any], real: torch.Tensor | None = None) -> None:
+        """An input, or the weight `real`, requires a gradient from the start. Only a history needs its stand-in."""
         self.declared.add(value)
         if self.history:
+            tensor = stand_in()
             self.history.leaves.add(self.history.record(value, []))
             known = real.grad if real is not None and real.is_leaf else None
             self.accumulators[id(tensor)] = Accumulator(tensor, tensor.place.scope, real is not None, known)
-            if is_hooked:
+            if real is not None and (hooks.has_gradient_hooks(real) or hooks.has_accumulation_hooks(real)):
                 self.hooked.add(value)

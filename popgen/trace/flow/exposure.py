@@ -112,7 +112,7 @@ class Exposure:
 
     def note_truth(self, truth: Any) -> None:
         self._truths[id(truth)], self._has_had_truths = truth, True
-        callee, testing = sys._getframe(), []
+        callee, testing = sys._getframe(1), []  # A frame that held itself would keep the truth alive.
         while self._identity_tests and (frame := callee.f_back) and frame is not self.tracer.outermost:
             if id(frame.f_code) in self._identity_tests and not _only_branches(frame, callee):
                 testing.append((frame, callee))

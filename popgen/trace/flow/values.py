@@ -37,7 +37,7 @@ UNSET: Any = type("Unset", (), {})()  # The result of a function that has not re
 def kind_of(value: Any) -> Any:
     """`torch.Tensor`, `bool`, `int` or `float`; None for what is no value of a graph."""
     if issubclass(type(value), torch.Tensor):
-        return torch.Tensor if value.layout is torch.strided else None
+        return torch.Tensor if type(value) is Traced or value.layout is torch.strided else None
     kind = value.node.pytype if is_dynamic(value) else type(value)
     return kind if kind in NUMBER_TYPES and (type(value) is not int or abs(value) < 2**62) else None
 

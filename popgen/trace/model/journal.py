@@ -180,6 +180,11 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
     yield kind
 
 
+def _dict(journal: Journal, table: dict[Any, Any]) -> Iterable[Any]:
+    """As `_instance`, for the commonest holder."""
+    return *journal._record(records.Mapping(table)), *table
+
+
 def _class(journal: Journal, kind: type) -> Iterator[Any]:
     """Its data, which all instances share."""
     for name in _data_of(kind, len(vars(kind))):
@@ -283,6 +288,8 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
 
 def _find_follower(kind: type) -> _Follow:
     """How to save a value of one class, and find what it leads to."""
+    if kind is dict:
+        return _dict
     package = str(kind.__module__).partition(".")[0]
     for base, follow in () if package == "popgen" and issubclass(kind, threading.local) else _FOLLOWERS:
         if issubclass(kind, base):

@@ -10,7 +10,6 @@ import numpy
 import torch
 
 from popgen.ir.graph import Program
-from popgen.pytorch import hooks
 from popgen.pytorch.dtypes import IR_TYPES
 from popgen.pytorch.private import eagerly
 from popgen.trace.constants import Recipe
@@ -160,11 +159,8 @@ class Weights:
         place.order = None if tensor.storage_offset() else layouts.order_of(tensor)
         place.recipe = None if tensor.is_meta or id(tensor) in self.changing else Recipe(_on_cpu, [tensor])
         self.stored.append(stored := Stored(name, tensor, place, named))
-        if tensor.requires_grad and tracer.autograd.history:
-            is_hooked = hooks.has_gradient_hooks(tensor) or hooks.has_accumulation_hooks(tensor)
-            tracer.autograd.declare(self._stand_in(stored), is_hooked, tensor)
-        elif tensor.requires_grad:
-            tracer.autograd.declared.add(value)
+        if tensor.requires_grad:
+            tracer.autograd.declare(value, lambda: self._stand_in(stored), tensor)
         return stored
 
     def unique(self, name: str) -> str:
