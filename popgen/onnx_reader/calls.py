@@ -98,11 +98,11 @@ class Call:
         if any(self.inputs[len(inputs) :]) and not inputs[-1].variadic:
             raise LoweringError("it has an input that the IR's operator lacks")
         for operand in (one for one in (*inputs, *attributes) if one.name not in arguments):
-            given, convert = self.take(operand.name), _CONVERSIONS.get(operand.kind)
-            given = operand.default if given is None else given
-            if given is None and not operand.optional and operand.kind != "bool":
+            given = self.take(operand.name, bool(operand.default) if operand.kind == "bool" else operand.default)
+            if given is None and not operand.optional:
                 raise LoweringError(f"`{operand.name}` is missing")
-            arguments[operand.name] = convert(given) if convert and (given is not None or convert is bool) else given
+            convert = _CONVERSIONS.get(operand.kind)
+            arguments[operand.name] = convert(given) if convert and given is not None else given
         for name in (name for name, value in self.given.items() if value != self.defaults.get(name)):
             raise LoweringError(f"the IR's operator has no attribute `{name}`")
         return [arguments[operand.name] for operand in (*inputs, *attributes)]

@@ -228,6 +228,7 @@ def test_four_bit_products_are_packed_and_a_tied_table_is_stored_once(features):
     assert kinds["MatMulNBits"] == 2 and not kinds["MatMul"] + kinds["Gemm"]
     assert sum(50 in weight.shape for weight in result.graph.weights) == 3  # The levels, scales and zero points.
     assert any("turns NaN into a number" in note for note in result.notes)
+    assert result._exported.nudge == 2**-7 > standard._exported.nudge  # `verify` allows for the kernel's rounding.
     (rows, logits), (want_rows, want_logits) = result(ids), standard(ids)
     assert torch.equal(rows, want_rows) and (logits - want_logits).norm() < 0.02 * want_logits.norm()
 
