@@ -1,35 +1,65 @@
 """The primitives of the spec language that a spec can say. Each function has the id of its row as its name."""
 
+import math
+
 from popgen._registry import Helper, primitive
 from popgen.api import DType, Scalar, Size, Tensor, Truth, require
 from popgen.helpers import (
-    complex_type,
     constant,
     default_float,
     has_elements,
     identical,
     possibly,
     provably,
-    real_type,
     refuse,
     scalar_type,
 )
+from popgen.operatorfactory import op
 
 # These rows serve this file alone.
-category, standing, present, restated = Helper("category"), Helper("standing"), Helper("present"), Helper("restated")
+category, present, restated = Helper("category"), Helper("present"), Helper("restated")
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
-data_of, known, item_of, broadcast = Helper("data_of"), Helper("known"), Helper("item"), Helper("broadcast")
+data_of, item_of, broadcast = Helper("data_of"), Helper("item"), Helper("broadcast")
 is_value, is_symbolic, is_integral = Helper("is_value"), Helper("is_symbolic"), Helper("is_integral")
 has_two_parts, real_part, imaginary_part = Helper("has_two_parts"), Helper("real_part"), Helper("imaginary_part")
-whole_part, size_part = Helper("whole_part"), Helper("size_part")
+whole_part, size_part, tensor_part = Helper("whole_part"), Helper("size_part"), Helper("tensor_part")
+whole_of, complex_of, quotient = Helper("whole_of"), Helper("complex_of"), Helper("quotient")
+power_below, is_weak, sizes_in = Helper("power_below"), Helper("is_weak"), Helper("sizes_in")
+new_constant, new_input, size_tensor = Helper("new_constant"), Helper("new_input"), Helper("size_tensor")
+open_graph, close_graph, gradient_node = Helper("open_graph"), Helper("close_graph"), Helper("gradient_node")
+is_differentiating, set_differentiating = Helper("is_differentiating"), Helper("set_differentiating")
+maker, inputs_of = Helper("maker"), Helper("inputs_of")
+node_dtype, node_inputs, node_outputs = Helper("node_dtype"), Helper("node_inputs"), Helper("node_outputs")
+takes_data, gives_data, rebuilt = Helper("takes_data"), Helper("gives_data"), Helper("rebuilt")
+is_fixed, example_of = Helper("is_fixed"), Helper("example_of")
 
-INTEGER, FLOAT, COMPLEX = 1, 2, 3
+BOOL, INTEGER, FLOAT, COMPLEX = range(4)
 HUGE = 2**62
 TENSOR, ZERO_D, NUMBER = 0, 1, 2
 UNPROMOTED = (DType.uint4, DType.uint16, DType.uint32, DType.uint64)
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+FLOAT_LIMIT = 2.0**63  # No float from here on is a 64-bit integer.
+# Of each float format: its least normal number, the power of 2 at which it overflows, and a factor for `nearest`.
+FLOAT32 = (2.0**-126, 2.0**128, 1.5 * 2.0 ** (52 - 23))
+FLOAT16 = (2.0**-14, 2.0**16, 1.5 * 2.0 ** (52 - 10))
+BFLOAT16 = (2.0**-126, 2.0**128, 1.5 * 2.0 ** (52 - 7))
 
 
 # Numbers
+
+
+@primitive
+def float_div(a: float, b: float) -> float:
+    """IEEE division, where Python's raises."""
+    if b != 0:
+        return quotient(a, b)
+    return math.nan if a == 0 or math.isnan(a) else math.copysign(math.inf, a) * math.copysign(1.0, b)
+
+
+@primitive
+def truncate(value: float) -> int:
+    require(-FLOAT_LIMIT <= value < FLOAT_LIMIT, "a float is out of the range of a 64-bit integer")
+    return whole_of(value)
 
 
 @primitive
@@ -61,7 +91,76 @@ def int_pow(base: int, exponent: int) -> int:
     return result
 
 
-# Scalars. `known` sees through a constant tensor of one element, and through a tensor that was made from a size.
+# The elements of constants
+
+
+def nearest(value: float, format_: tuple[float, float, float]) -> float:
+    """A sum with a far larger number keeps only the digits that the format has, and rounds ties to even."""
+    least, limit, factor = format_
+    larger = power_below(min(max(abs(value), least), limit)) * factor
+    result = (value + larger) - larger
+    return value * 0.0 if result == 0 else result if abs(result) < limit else value * math.inf
+
+
+def as_float(value: float, dtype: DType) -> float:
+    """PyTorch narrows to the 16-bit types by way of float32."""
+    if math.isnan(value):
+        return math.nan
+    if dtype.bits == 64:
+        return value
+    single = nearest(value, FLOAT32)
+    return single if dtype.bits == 32 else nearest(single, FLOAT16 if dtype == DType.float16 else BFLOAT16)
+
+
+def as_integer(number: Scalar, dtype: DType) -> int:
+    """An integer from Python may be of any width."""
+    if is_integral(number):
+        fits = LOWEST <= whole_part(number) <= HIGHEST
+    else:
+        fits = -FLOAT_LIMIT <= real_part(number) < FLOAT_LIMIT
+    require(fits, f"the constant is out of the range of {dtype}")
+    whole = whole_part(number) if is_integral(number) else whole_of(real_part(number))
+    if dtype.bits == 64:
+        return whole
+    count = 2**32 if dtype.bits == 32 else 2**16 if dtype.bits == 16 else 2**8 if dtype.bits == 8 else 2**4
+    rest = whole % count
+    return rest - count if 2 * rest >= count and is_signed(dtype) else rest
+
+
+@primitive
+def converted(number: Scalar, dtype: DType) -> Scalar:
+    """`number` as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits."""
+    require(not is_value(number) and not is_symbolic(number), "the elements of a constant must be numbers")
+    if category(dtype) == INTEGER:
+        return as_integer(number, dtype)
+    if category(dtype) == FLOAT:
+        return as_float(real_part(number), dtype)
+    if category(dtype) == BOOL:
+        return real_part(number) != 0 or imaginary_part(number) != 0
+    return complex_of(as_float(real_part(number), real_type(dtype)), as_float(imaginary_part(number), real_type(dtype)))
+
+
+# Scalars
+
+
+@primitive
+def known(scalar: Scalar) -> Scalar:
+    """The element of a constant tensor with one element, or the size that a tensor was made from."""
+    if not is_value(scalar):
+        return scalar
+    value = tensor_part(scalar)
+    if has_elements(value):
+        return data_of(value)[0] if len(data_of(value)) == 1 else scalar
+    source = present(inputs_of(value)[0]) if is_weak(value) else value
+    return sizes_in(source)[0] if source.rank == 0 and maker(source) == "size_tensor" else scalar
+
+
+@primitive
+def standing(scalar: Scalar) -> int:
+    """Its rank in type promotion."""
+    if not is_value(scalar) or is_weak(tensor_part(scalar)):
+        return NUMBER
+    return TENSOR if tensor_part(scalar).rank else ZERO_D
 
 
 @primitive
@@ -314,6 +413,16 @@ def is_signed(dtype: DType) -> bool:
 
 
 @primitive
+def real_type(dtype: DType) -> DType:
+    return DType.float32 if dtype == DType.complex64 else DType.float64 if dtype == DType.complex128 else dtype
+
+
+@primitive
+def complex_type(dtype: DType) -> DType:
+    return DType.complex128 if real_type(dtype) == DType.float64 else DType.complex64
+
+
+@primitive
 def float_type(dtype: DType) -> DType:
     return dtype if category(dtype) >= FLOAT else default_float()
 
@@ -377,6 +486,16 @@ def result_type(operands: list[Scalar | None]) -> DType:
 # Tensors
 
 
+@primitive("int_constants", "float_constants")
+def constants(items, dtype):
+    return new_constant(items, dtype, [len(items)])
+
+
+@primitive
+def as_ir(sizes: list[Size]) -> Tensor:
+    return size_tensor(sizes, [len(sizes)])
+
+
 @primitive
 def tensor_type(value: Tensor) -> tuple[DType, list[Size]]:
     return value.dtype, value.shape
@@ -403,3 +522,86 @@ def narrowed(value: Tensor, dtype: DType) -> Tensor:
 @primitive
 def alpha(value: Tensor, factor: Scalar) -> Tensor:
     return value if is_number(factor, 1) else value * factor
+
+
+# A lowering's own gradient
+
+
+@primitive
+def differentiates(outputs: list[Tensor]) -> bool:
+    """Whether a lowering with these outputs has to record its own gradient."""
+    return is_differentiating() and any(category(output.dtype) >= FLOAT for output in outputs)
+
+
+@primitive
+def begin_gradient(outputs: list[Tensor]) -> list[Tensor]:
+    """Opens the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs."""
+    set_differentiating(False)
+    open_graph()
+    return [new_input(output.dtype, output.shape) for output in outputs]
+
+
+@primitive
+def end_gradient(outputs: list[Tensor], arguments: list[Tensor | None], gradients: list[Tensor | None]) -> list[Tensor]:
+    """Closes it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone."""
+    require(len(arguments) == len(gradients), f"there are {len(gradients)} gradients for {len(arguments)} tensors")
+    pairs = [(x, grad) for x, grad in zip(arguments, gradients, strict=True) if x is not None and grad is not None]
+    backward = close_graph([grad for _, grad in pairs])
+    set_differentiating(True)
+    inputs = outputs + [x for x, _ in pairs]
+    return gradient_node(inputs, backward, [x.dtype for x in outputs], [x.shape for x in outputs])
+
+
+# Rewrites
+
+
+@primitive
+def computed_in(dtype: DType) -> list[Tensor]:
+    own, inputs, outputs = node_dtype(), node_inputs(), node_outputs()
+    for place, x in enumerate(node_inputs()):
+        if x is not None and x.dtype == own and (category(own) == FLOAT or takes_data(place)):
+            inputs[place] = op.cast(x, dtype)
+    results = rebuilt(inputs, [dtype if gives_data(place) else y.dtype for place, y in enumerate(outputs)])
+    return [op.cast(result, y.dtype) for result, y in zip(results, outputs, strict=True)]
+
+
+@primitive
+def numbers(value: Tensor) -> list[float]:
+    if not has_elements(value) or category(value.dtype) == COMPLEX:
+        return []
+    if value.dtype != DType.uint64:
+        return [real_part(number) for number in data_of(value)]
+    return [whole_part(x) // 2**32 % 2**32 * 2.0**32 + whole_part(x) % 2**32 for x in data_of(value)]
+
+
+@primitive
+def rounded(number: float, dtype: DType) -> float:
+    return real_part(converted(number, dtype))
+
+
+@primitive
+def listed(value: Tensor | None) -> list[Tensor] | None:
+    return None if value is None else [value]
+
+
+def may_equal(a: Size, b: Size, is_trusted: bool, by_example: bool) -> bool:
+    if is_trusted and not (is_fixed(a) and is_fixed(b)):
+        return True
+    gap = a - b
+    known_gap = example_of(gap) if by_example or is_fixed(gap) else None
+    return known_gap is None or known_gap == 0
+
+
+@primitive
+def can_replace(values: list[Tensor], outputs: list[Tensor], is_trusted: bool, by_example: bool) -> bool:
+    """The dynamic sizes of a trusted rule are not compared. The example does not count where it may not reach."""
+    if len(values) != len(outputs):
+        return False
+    for new, old in zip(values, outputs, strict=True):
+        if new.dtype != old.dtype or new.rank != old.rank:
+            return False
+        if not identical(new.shape, old.shape) and not all(
+            may_equal(a, b, is_trusted, by_example) for a, b in zip(new.shape, old.shape, strict=True)
+        ):
+            return False
+    return True

@@ -2,6 +2,7 @@
 #include "handles.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 
 #include "popgen/error.h"
 
@@ -14,8 +15,6 @@ using Kind = Boxed::Kind;
 constexpr int max_depth = 4;
 
 nb::object imported(const char* module, const char* name) { return nb::module_::import_(module).attr(name); }
-
-nb::object string(std::string_view text) { return checked(PyUnicode_FromStringAndSize(text.data(), text.size())); }
 
 template <class Twin>
 Twin twin_of(const std::unordered_map<PyObject*, Twin>& twins, PyObject* object) {
@@ -38,7 +37,6 @@ Handles::Handles(const Program& program)
       node_class_(imported("popgen.ir.graph", "Node"), {"op", "inputs", "attributes", "origin", "outputs"}),
       graph_class_(imported("popgen.ir.graph", "Graph")),
       sym_class_(imported("popgen.ir.sizes", "Sym")),
-      atom_class_(imported("popgen.ir.sizes", "Atom")),
       dtype_class_(imported("popgen.ir.dtypes", "DType")),
       python_program_(imported("popgen.ir.graph", "Program")()),
       table_(python_program_.attr("sizes")),
@@ -66,12 +64,7 @@ Boxed Handles::boxed(nb::handle object, int depth) const {
   if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyComplex_CheckExact(raw)) return Complex{PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)};
   if (type.is(dtype_class_)) return static_cast<DType>(PyLong_AsLong(raw));
-  if (PyUnicode_CheckExact(raw)) {
-    Py_ssize_t length = 0;
-    const char* letters = PyUnicode_AsUTF8AndSize(raw, &length);
-    if (!letters) throw nb::python_error();
-    return std::string(letters, length);
-  }
+  if (PyUnicode_CheckExact(raw)) return nb::cast<std::string>(object);
   if (depth == max_depth || !(PyList_Check(raw) || PyTuple_Check(raw))) return {Kind::foreign, {}};
   List<Boxed> items;
   items.reserve(PySequence_Fast_GET_SIZE(raw));
@@ -86,14 +79,14 @@ nb::object Handles::object(const Boxed& boxed) {
     case Kind::none:
     case Kind::foreign: return nb::none();
     case Kind::scalar: return object(boxed.scalar());
-    case Kind::string: return string(boxed.string());
+    case Kind::string: return nb::cast(boxed.string());
     case Kind::dtype: return dtypes_[static_cast<int>(boxed.dtype())];
     case Kind::graph: return graph(boxed.graph());
     case Kind::list:
     case Kind::tuple: break;
   }
   const nb::object items = list_of(boxed.items(), [&](const Boxed& item) { return object(item); });
-  return boxed.kind() == Kind::tuple ? checked(PyList_AsTuple(items.ptr())) : items;
+  return boxed.kind() == Kind::tuple ? nb::object(nb::tuple(items)) : items;
 }
 
 nb::object Handles::object(Scalar scalar) {
@@ -118,7 +111,7 @@ nb::object Handles::value(Value value) {
   nb::object data = nb::none();
   if (value->data) data = nb::tuple(list_of(*value->data, [&](Scalar element) { return object(element); }));
   const nb::object twin = value_class_({dtypes_[static_cast<int>(value.dtype())], shape(value.shape()), Py_None,
-                                        string(value->name), data, value->weak ? Py_True : Py_False});
+                                        nb::cast(value->name), data, value->weak ? Py_True : Py_False});
   scalar_twins_.emplace(twin.ptr(), value);
   return values_[value->index] = twin;
 }
@@ -136,38 +129,28 @@ nb::object Handles::values(const List<Value>& items) {
 nb::object Handles::size(Size size) {
   if (size.is_fixed()) return nb::int_(size.fixed());
   const std::size_t index = size.sym()->index;
-  while (polynomials_.size() <= index) add_polynomial(program_.sizes.polynomials[polynomials_.size()]);
+  while (polynomials_.size() <= index) {
+    const Sym& sym = program_.sizes.polynomials[polynomials_.size()];
+    const nb::object twin = new_twin(sym);
+    if (nb::cast<int>(twin.attr("index")) != sym.index) refuse("sizes were computed outside the back end");
+    scalar_twins_.emplace(twin.ptr(), Size(sym));
+    polynomials_.push_back(twin);
+  }
   return polynomials_[index];
 }
 
-void Handles::add_polynomial(const Sym& sym) {
-  // An atom and the polynomial that is just that atom are made together.
-  const bool is_new_atom =
-      atoms_.size() < program_.sizes.atoms.size() && sym.atom() == &program_.sizes.atoms[atoms_.size()];
-  if (is_new_atom) add_atom(*sym.atom());
+// An atom and the polynomial that is just that atom are made together.
+nb::object Handles::new_twin(const Sym& sym) {
+  if (const Atom* atom = sym.atom()) {
+    const auto [low, high] = atom->bounds;
+    if (atom->kind == Atom::Kind::symbol) return table_.attr("symbol")(atom->name, atom->example, low, high);
+    return table_.attr("function")(key(name(atom->kind)), nb::tuple(shape(atom->operands)), low, high);
+  }
   nb::dict terms;
   for (const auto& [monomial, factor] : sym.terms) {
-    nb::list indices;
-    for (const int index : monomial) indices.append(index);
-    terms[nb::tuple(indices)] = factor;
+    terms[nb::tuple(list_of(monomial, [](int index) { return nb::int_(index); }))] = factor;
   }
-  const nb::object twin = table_.attr("polynomial")(terms);
-  if (nb::cast<int>(twin.attr("index")) != sym.index) refuse("sizes were computed outside the back end");
-  if (is_new_atom && sym.atom()->kind != Atom::Kind::symbol) {
-    table_.attr("functions")[nb::make_tuple(atoms_.back().attr("kind"), atoms_.back().attr("operands"))] = twin;
-  }
-  scalar_twins_.emplace(twin.ptr(), Size(sym));
-  polynomials_.push_back(twin);
-}
-
-void Handles::add_atom(const Atom& atom) {
-  nb::list operands;
-  for (const Size operand : atom.operands) operands.append(size(operand));
-  const nb::object twin =
-      atom_class_(key(name(atom.kind)), nb::tuple(operands), atom.bounds.low, atom.bounds.high, atom.example);
-  twin.attr("name") = string(atom.name);
-  table_.attr("atoms").attr("append")(twin);
-  atoms_.push_back(twin);
+  return table_.attr("polynomial")(terms);
 }
 
 nb::object Handles::graph(const Graph& graph) {
@@ -189,21 +172,18 @@ void Handles::add_node(const Node& node) {
 }
 
 nb::object Handles::finish() {
-  const CollectorPause pause;
   if (!program_.sizes.polynomials.empty()) size(Size(program_.sizes.polynomials.back()));
   for (std::size_t i = 0; const Atom& atom : program_.sizes.atoms) {
-    const nb::object twin = atoms_[i++];
+    const nb::object twin = table_.attr("atoms")[i++];
     if (atom.source) twin.attr("source") = value(*atom.source);
     twin.attr("axis") = atom.axis;
   }
   nodes_.reserve(program_.nodes.size());
   while (nodes_.size() < program_.nodes.size()) add_node(program_.nodes[nodes_.size()]);
   for (const Graph& one : program_.graphs) {
-    nb::list nodes;
-    for (const Node* node : one.nodes) nodes.append(nodes_.at(node));
     const nb::object twin = graph(one);
     twin.attr("inputs") = values(one.inputs);
-    twin.attr("nodes") = nodes;
+    twin.attr("nodes") = list_of(one.nodes, [&](const Node* node) { return nodes_.at(node); });
     twin.attr("outputs") = values(one.outputs);
   }
   return python_program_;

@@ -32,17 +32,16 @@ class Handles {
   nb::object key(std::string_view name);
   nb::object shape(const Shape& sizes);
   nb::object values(const List<Value>& items);
-  void add_polynomial(const Sym& sym);
-  void add_atom(const Atom& atom);
+  nb::object new_twin(const Sym& sym);
   void add_node(const Node& node);
 
   const Program& program_;
   SlotClass<6> value_class_;
   SlotClass<5> node_class_;
-  nb::object graph_class_, sym_class_, atom_class_, dtype_class_;
+  nb::object graph_class_, sym_class_, dtype_class_;
   nb::object python_program_, table_, node_key_;
   // By number, which is the same on both sides.
-  List<nb::object> dtypes_, values_, polynomials_, atoms_;
+  List<nb::object> dtypes_, values_, polynomials_;
   std::unordered_map<const Graph*, nb::object> graphs_;
   std::unordered_map<const Node*, nb::object> nodes_;
   // Names are literals, so their addresses tell them apart.

@@ -80,18 +80,18 @@ struct Session {
   Handles handles{ir.program()};
 };
 
-// A method of the builder as one of the session. Python passes each argument, by position.
+template <class>
+using AnyFor = Any;
+
+// A method of the builder as one of the session.
 template <class Result, class... Parameters>
 auto forwarded(Result (Builder::*method)(Parameters...)) {
-  return [method](Session& self, const nb::args& given) {
-    const auto call = [&]<std::size_t... i>(std::index_sequence<i...>) -> Result {
-      return (self.ir.*method)(self.as<std::remove_cvref_t<Parameters>>(given[i])...);
-    };
-    if (given.size() != sizeof...(Parameters)) throw nb::type_error("the builder takes all of its arguments");
+  return [method](Session& self, AnyFor<Parameters>... given) {
+    const auto call = [&]() -> Result { return (self.ir.*method)(self.as<std::remove_cvref_t<Parameters>>(given)...); };
     if constexpr (std::is_void_v<Result>) {
-      call(std::index_sequence_for<Parameters...>());
+      call();
     } else {
-      return self.out(call(std::index_sequence_for<Parameters...>()));
+      return self.out(call());
     }
   };
 }
@@ -134,14 +134,15 @@ NB_MODULE(popgen_native, module) {
       .def("input", forwarded(&Builder::input))
       .def("weight", forwarded(&Builder::weight))
       .def("wrap", forwarded(&Builder::wrap))
-      .def("item", forwarded(&Builder::item))
+      .def("item", forwarded(&Builder::item), "value"_a, "example"_a = nb::none(), "low"_a = -huge)
       .def("check", forwarded(&Builder::check))
       .def("open_graph", forwarded(&Builder::open_graph))
       .def("close_graph", forwarded(&Builder::close_graph))
       .def("reopen_graph", forwarded(&Builder::reopen_graph))
-      .def("join_branches", forwarded(&Builder::join_branches))
-      .def("begin_loop", forwarded(&Builder::begin_loop))
-      .def("end_loop", forwarded(&Builder::end_loop))
+      .def("join_branches", forwarded(&Builder::join_branches), "flag"_a, "then"_a, "otherwise"_a, "taken"_a.none())
+      .def("begin_loop", forwarded(&Builder::begin_loop), "carried"_a, "growing"_a = nb::tuple())
+      .def("end_loop", forwarded(&Builder::end_loop), "count"_a.none(), "going"_a, "first"_a, "last"_a, "stacked"_a,
+           "joined"_a)
       .def("begin_gradient", forwarded(&Builder::begin_gradient))
       .def("end_gradient", forwarded(&Builder::end_gradient))
       .def("constant",
@@ -164,8 +165,7 @@ NB_MODULE(popgen_native, module) {
                    [](Session& self, int origin) { self.ir.origin = origin; })
       .def_prop_rw("torch_release", [](Session& self) { return self.ir.torch_release.value(); },
                    [](Session& self, int release) { self.ir.torch_release = release; })
-      .def_prop_rw("differentiating", [](Session& self) { return self.ir.differentiating; },
-                   [](Session& self, bool differentiating) { self.ir.differentiating = differentiating; })
+      .def("set_differentiating", [](Session& self, bool on) { self.ir.differentiating = on; })
       .def("text",
            [](Session& self, Any outputs) {
              self.ir.set_outputs(self.as<List<Value>>(outputs));

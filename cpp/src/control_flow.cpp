@@ -1,9 +1,7 @@
 // Builds the IR's operators that hold subgraphs.
 #include <unordered_set>
 
-#include "popgen/builder.h"
-#include "popgen/error.h"
-#include "popgen/instances.h"
+#include "popgen/runtime.h"
 #include "popgen/size_table.h"
 #include "popgen/specified.h"
 
@@ -42,32 +40,21 @@ List<DType> dtypes_of(const List<Value>& values) {
 }  // namespace
 
 std::tuple<Size, List<Value>> Builder::begin_loop(const List<Value>& carried, const List<List<Int>>& growing) {
-  const List<Shape> shapes = flow::body_shapes(*this, carried, growing);
-  open_graph();
-  const Size index = item(input("", DType::int64, {}), std::nullopt, 0);
-  input("", DType::bool_, {});
-  List<Value> inside;
-  for (std::size_t i = 0; i < carried.size(); ++i) inside.push_back(input("", carried[i].dtype(), shapes[i]));
-  return {index, inside};
+  return flow::begin_loop(*this, carried, growing);
 }
 
 List<Value> Builder::end_loop(std::optional<Size> count, const List<Value>& going, const List<Value>& first,
                               const List<Value>& last, const List<Value>& stacked,
                               const List<std::tuple<Value, Int>>& pieces) {
-  if (depth() == 0 || graph().inputs.size() < 2) refuse("loop: the carried values do not match those of an open loop");
-  const List<Value> inner(graph().inputs.begin() + 2, graph().inputs.end());
-  flow::check_loop(going, first, inner, last);
   const List<Int> axes = flow::joined_axes(pieces);
-  List<Value> results = rt::concatenated(last, stacked);
-  for (const auto& [piece, axis] : pieces) results.push_back(piece);
-  const Graph& body = close_graph(rt::inserted(results, 0, going.empty() ? graph().inputs[1] : going[1]));
+  const Graph& body = close_graph(flow::body_outputs(graph().inputs, going, first, last, stacked, pieces));
   List<std::optional<Value>> inputs{going.empty() ? std::nullopt : std::optional(going[0])};
   inputs.insert(inputs.end(), first.begin(), first.end());
   List<Attribute> attributes{{"count", count}, {"body", body}};
   if (!axes.empty()) attributes.push_back({"joined", axes});
-  const std::optional<Size> rounds = going.empty() ? count : std::nullopt;
-  return emit("loop", std::move(inputs), std::move(attributes), dtypes_of(results),
-              [&] { return flow::loop_shapes(*this, first, inner, stacked, pieces, rounds, hidden({&body})); });
+  return emit("loop", std::move(inputs), std::move(attributes), rt::sliced(dtypes_of(body.outputs), 1, {}, 1), [&] {
+    return flow::loop_shapes(*this, body.inputs, going, first, stacked, pieces, count, hidden({&body}));
+  });
 }
 
 List<Value> Builder::join_branches(Value flag, const Graph& then, const Graph& otherwise, std::optional<bool> taken) {
@@ -78,38 +65,14 @@ List<Value> Builder::join_branches(Value flag, const Graph& then, const Graph& o
 }
 
 bool Builder::differentiates(const List<Value>& outputs) const {
-  for (const Value value : outputs) {
-    if (category(value.dtype()) >= Category::floating) return differentiating;
-  }
-  return false;
+  return rt::differentiates(const_cast<Builder&>(*this), outputs);  // It only reads.
 }
 
-List<Value> Builder::begin_gradient(const List<Value>& outputs) {
-  differentiating = false;
-  open_graph();
-  List<Value> gradients;
-  for (const Value value : outputs) gradients.push_back(input("", value.dtype(), value.shape()));
-  return gradients;
-}
+List<Value> Builder::begin_gradient(const List<Value>& outputs) { return rt::begin_gradient(*this, outputs); }
 
 List<Value> Builder::end_gradient(const List<Value>& outputs, const List<std::optional<Value>>& arguments,
                                   const List<std::optional<Value>>& gradients) {
-  if (arguments.size() != gradients.size()) {
-    refuse("there are " + text(Int(gradients.size())) + " gradients for " + text(Int(arguments.size())) + " tensors");
-  }
-  List<std::optional<Value>> inputs(outputs.begin(), outputs.end());
-  List<Value> flowing;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (!arguments[i] || !gradients[i]) continue;
-    inputs.push_back(arguments[i]);
-    flowing.push_back(*gradients[i]);
-  }
-  const Graph& backward = close_graph(std::move(flowing));
-  differentiating = true;
-  List<Shape> shapes;
-  for (const Value value : outputs) shapes.push_back(value.shape());
-  const auto same = [&] { return shapes; };
-  return emit("custom_gradient", std::move(inputs), {{"backward", backward}}, dtypes_of(outputs), same);
+  return rt::end_gradient(*this, outputs, arguments, gradients);
 }
 
 }  // namespace popgen

@@ -5,29 +5,12 @@
 #include <utility>
 
 #include "popgen/site.h"
+#include "popgen/specified.h"
 
 namespace popgen {
 namespace {
 
 constexpr std::size_t deepest = 40;
-
-// The example counts only outside subgraphs, as it need not reach them.
-bool fit(const List<Value>& values, const List<Value>& outputs, bool is_trusted, bool by_example) {
-  const auto may_equal = [&](Size a, Size b) {
-    if (is_trusted && !(a.is_fixed() && b.is_fixed())) return true;
-    const Size gap = a - b;
-    return !(by_example || gap.is_fixed()) || example_of(gap).value_or(0) == 0;
-  };
-  return std::ranges::equal(values, outputs, [&](Value a, Value b) {
-    return a.dtype() == b.dtype() && std::ranges::equal(a.shape(), b.shape(), may_equal);
-  });
-}
-
-std::string types(const List<Value>& values) {
-  std::string result;
-  for (const Value value : values) result += (result.empty() ? "" : " and ") + type_text(value);
-  return result.empty() ? "nothing" : result;
-}
 
 List<Boxed> arguments(const Node& node, std::string_view places) {
   List<Boxed> result;
@@ -175,9 +158,9 @@ std::optional<List<Value>> Driver::applied(const Rewrite& rule, const Node& node
       widens ? rt::computed_in(ir_, DType::float32)
              : unboxing::unboxed<std::optional<List<Value>>>(rule.handler(ir_, arguments(node, rule.parameters)));
   if (!values || *values == node.outputs) return std::nullopt;
-  if (!fit(*values, node.outputs, rule.is_ours, &ir_.graph() == &ir_.program().graph())) {
-    throw FaultyRule{{node.origin, joined({"the rule `", rule.name, "` gives ", types(*values), ", but `", node.op,
-                                           "` gives ", types(node.outputs), "."})}};
+  if (!rt::can_replace(*values, node.outputs, rule.is_ours, &ir_.graph() == &ir_.program().graph())) {
+    throw FaultyRule{
+        {node.origin, faults::wrong_outputs(std::string(rule.name), *values, std::string(node.op), node.outputs)}};
   }
   for (std::size_t i = 0; i < values->size(); ++i) {
     const Value value = (*values)[i];
@@ -249,20 +232,13 @@ std::optional<DType> Driver::dtype_of(const Node& node) const {
 std::string Driver::why_illegal(std::string_view op, std::optional<DType> dtype) const {
   const std::string who = target.title.empty() ? "The target `" + target.name + "`" : target.title;
   const auto [first, last] = target.opsets.value_or(std::pair(0, -1));
-  std::optional<int> nearest;
+  List<Int> opsets;
   for (int opset = first; opset <= last; ++opset) {
-    const bool is_nearer = !nearest || std::abs(opset - settings.opset) < std::abs(*nearest - settings.opset);
-    if (is_nearer && target.is_legal(op, dtype, opset)) nearest = opset;
+    if (target.is_legal(op, dtype, opset)) opsets.push_back(opset);
   }
-  if (nearest) {
-    return joined({who, " cannot run `", op, "` at opset ", std::to_string(settings.opset),
-                   ". Export with opset_version=", std::to_string(*nearest), "."});
-  }
-  std::string chain;
-  for (const auto& [node, rule] : running_) chain += joined({chain.empty() ? "`" : " -> `", rule->name, "`"});
-  if (!chain.empty()) chain = joined({" It comes from the rule", running_.size() > 1 ? "s " : " ", chain, "."});
-  return joined(
-      {who, " has no `", op, dtype ? "` in " : "`", dtype ? name(*dtype) : "", ", and no rule rewrites it.", chain});
+  List<std::string> rules;
+  for (const auto& [node, rule] : running_) rules.emplace_back(rule->name);
+  return faults::why_illegal(ir_, who, std::string(op), dtype, opsets, rules);
 }
 
 }  // namespace popgen

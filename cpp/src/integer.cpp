@@ -4,6 +4,20 @@
 #include "popgen/error.h"
 
 namespace popgen {
+namespace {
+
+__int128 wide(Int a) { return a.value(); }
+
+std::optional<Int> if_fits(__int128 value) {
+  return value == static_cast<std::int64_t>(value) ? std::optional<Int>(std::int64_t(value)) : std::nullopt;
+}
+
+Int required(std::optional<Int> result) {
+  if (!result) refuse_overflow();
+  return *result;
+}
+
+}  // namespace
 
 void refuse(const char* message) { throw LoweringError(message); }
 
@@ -11,24 +25,13 @@ void refuse(const std::string& message) { throw LoweringError(message); }
 
 void refuse_overflow() { refuse("an integer overflows 64 bits"); }
 
-Int operator+(Int a, Int b) {
-  std::int64_t result;
-  if (__builtin_add_overflow(a.value(), b.value(), &result)) refuse_overflow();
-  return result;
-}
+std::optional<Int> exact_sum(Int a, Int b) { return if_fits(wide(a) + wide(b)); }
+std::optional<Int> exact_difference(Int a, Int b) { return if_fits(wide(a) - wide(b)); }
+std::optional<Int> exact_product(Int a, Int b) { return if_fits(wide(a) * wide(b)); }
 
-Int operator-(Int a, Int b) {
-  std::int64_t result;
-  if (__builtin_sub_overflow(a.value(), b.value(), &result)) refuse_overflow();
-  return result;
-}
-
-Int operator*(Int a, Int b) {
-  std::int64_t result;
-  if (__builtin_mul_overflow(a.value(), b.value(), &result)) refuse_overflow();
-  return result;
-}
-
+Int operator+(Int a, Int b) { return required(exact_sum(a, b)); }
+Int operator-(Int a, Int b) { return required(exact_difference(a, b)); }
+Int operator*(Int a, Int b) { return required(exact_product(a, b)); }
 Int operator-(Int a) { return Int(0) - a; }
 
 Int int_floordiv(Int a, Int b) {

@@ -42,10 +42,6 @@ double applied(const Functions& functions, std::string_view name, Arguments... a
 
 Int int_abs(Int a) { return a < 0 ? -a : a; }
 
-Int int_min(Int a, Int b) { return b < a ? b : a; }
-
-Int int_max(Int a, Int b) { return b > a ? b : a; }
-
 Int gcd(Int a, Int b) { return std::gcd(a.value(), b.value()); }
 
 bool isnan(double value) { return std::isnan(value); }
@@ -56,23 +52,10 @@ bool isfinite(double value) { return std::isfinite(value); }
 
 double float_abs(double a) { return std::fabs(a); }
 
-// As in Python, the first operand wins unless the second is strictly beyond it.
-double float_min(double a, double b) { return b < a ? b : a; }
-
-double float_max(double a, double b) { return b > a ? b : a; }
-
-double float_div(double a, double b) {
-  if (b != 0) return a / b;
-  return a == 0 || std::isnan(a) ? nan : std::copysign(inf, a) * std::copysign(1.0, b);
-}
+double power_below(double value) { return std::exp2(std::logb(value)); }
 
 double real_function(std::string_view name, double x) { return applied(unary, name, x); }
 
 double real_function(std::string_view name, double x, double y) { return applied(binary, name, x, y); }
-
-Int truncate(double value) {
-  if (!(value >= -0x1p63 && value < 0x1p63)) refuse("a float is out of the range of a 64-bit integer");
-  return static_cast<std::int64_t>(value);
-}
 
 }  // namespace popgen::rt

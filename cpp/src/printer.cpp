@@ -4,25 +4,34 @@
 #include <set>
 
 #include "parameters.h"
-#include "popgen/error.h"
-#include "popgen/instances.h"
-#include "text_syntax.h"
+#include "popgen/runtime.h"
+#include "popgen/specified.h"
 
 namespace popgen {
 namespace {
 
 using std::string;
 using syntax::identifier;
-using syntax::listed;
 using Names = List<string>;
 
 // The last opset at which ONNX Runtime loads random operators. A graph that uses a newer operator gets a later one.
 constexpr int base_opset = 21;
 
+// The builder makes these itself, so no YAML describes them. A pass on the Python side removes a loop's `joined`.
+constexpr Signature builder_operators[] = {
+    {"check", "", "", 1, "condition: size", "message: string"},
+    {"if", "If", "", 1, "flag: tensor", "then_branch: graph, else_branch: graph"},
+    {"loop", "Loop", "", 1, "count: size, going: tensor, first: tensors", "body: graph, joined: ints"},
+    {"custom_gradient", "", "", 1, "values: tensors", "backward: graph"},
+};
+
+string typed(Value value, const string& name) { return syntax::tensor_type(value.dtype(), value.shape()) + " " + name; }
+
 class Printer {
  public:
   Printer(const Program& program, std::span<const Signature> custom)
       : program_(program), names_(program.values.size()) {
+    for (const Signature& signature : builder_operators) signatures_[signature.name] = &signature;
     for (const Signature& signature : builtin_signatures()) signatures_[signature.name] = &signature;
     for (const Signature& signature : custom) signatures_[signature.name] = &signature;
   }
@@ -36,7 +45,7 @@ class Printer {
     const string body = graph(identifier(name), inputs, program_.graph(), outputs);
     Names imports;
     for (const auto& [domain, version] : opsets_) imports.push_back(joined({"\"", domain, "\": ", text(Int(version))}));
-    return joined({"<ir_version: 10, opset_import: [", listed(imports), "]>\n", body, "\n"});
+    return joined({"<ir_version: 10, opset_import: [", join(", ", imports), "]>\n", body, "\n"});
   }
 
  private:
@@ -62,14 +71,12 @@ class Printer {
     return name;
   }
 
-  void line(const Names& outputs, std::string_view op, const Names& attributes, Names inputs) {
-    while (!inputs.empty() && inputs.back() == "\"\"") inputs.pop_back();
-    const string settings = attributes.empty() ? "" : joined({" <", listed(attributes), ">"});
-    scopes_.back().lines.push_back(joined({listed(outputs), " = ", op, settings, " (", listed(inputs), ")"}));
+  void line(const Names& outputs, const string& op, const Names& attributes, const Names& inputs) {
+    scopes_.back().lines.push_back(syntax::node(outputs, op, attributes, inputs));
   }
 
   // A node that the program does not have, with one output.
-  string helper(std::string_view op, const Names& inputs, const Names& attributes = {}, const char* type = "int64[1]",
+  string helper(const string& op, const Names& inputs, const Names& attributes = {}, const char* type = "int64[1]",
                 const string& wanted = "") {
     const string name = unique(wanted);
     scopes_.back().types.push_back(joined({type, " ", name}));
@@ -80,28 +87,31 @@ class Printer {
   string graph(const string& name, const List<Value>& inputs, const Graph& graph, Names output_names) {
     scopes_.emplace_back();
     Names formals, results;
-    for (const Value value : inputs)
-      formals.push_back(syntax::type(value.dtype(), value.shape()) + " " + define(value));
+    for (const Value value : inputs) formals.push_back(typed(value, define(value)));
     for (const Node* one : graph.nodes) node(*one);
     output_names.resize(graph.outputs.size());
     for (std::size_t i = 0; const Value value : graph.outputs) {
       const string output = output_names[i].empty() ? unique("") : output_names[i];
       line({output}, "Identity", {}, {name_of(value)});
-      results.push_back(syntax::type(value.dtype(), value.shape()) + " " + output);
+      results.push_back(typed(value, output));
       ++i;
     }
     const Scope scope = std::move(scopes_.back());
     scopes_.pop_back();
-    const string outer = "\n" + string(2 * scopes_.size(), ' '), inner = outer + "  ";
-    const string types =
-        scope.types.empty() ? "" : joined({outer, "<", inner, listed(scope.types, "," + inner), outer, ">"});
-    return joined({name, " (", listed(formals), ") => (", listed(results), ")", types, outer, "{", inner,
-                   listed(scope.lines, inner), outer, "}"});
+    return syntax::graph(name, formals, results, scope.types, scope.lines, scopes_.size());
   }
 
-  string subgraph(const Node& node, const char* name) {
-    const Graph& body = node.find(name)->graph();
-    return joined({name, ": graph = ", graph(unique(name), body.inputs, body, {})});
+  string attribute(const Boxed& value, const string& name) {
+    switch (value.kind()) {
+      case Boxed::Kind::string: return syntax::quoted(value.string());
+      case Boxed::Kind::dtype: return std::to_string(static_cast<int>(value.dtype()));
+      case Boxed::Kind::graph: return graph(unique(name), value.graph().inputs, value.graph(), {});
+      case Boxed::Kind::scalar: return syntax::number_text(value.scalar());
+      default: break;
+    }
+    Names items;
+    for (const Boxed& item : value.items()) items.push_back(attribute(item, name));
+    return joined({"[", join(", ", items), "]"});
   }
 
   string name_of(std::optional<Value> value) {
@@ -208,14 +218,14 @@ class Printer {
     for (const Scalar element : elements) parts.push_back(size(element.size()));
     if (!is_list) return helper("Squeeze", {parts[0], size(0)}, {}, "int64");
     if (parts.size() == 1) return parts[0];
-    return helper("Concat", parts, {"axis = 0"}, syntax::type(dtype, {parts.size()}).c_str());
+    return helper("Concat", parts, {"axis = 0"}, syntax::tensor_type(dtype, {parts.size()}).c_str());
   }
 
-  void finish(const Node& node, std::string_view op, const Names& attributes, const Names& inputs) {
+  void finish(const Node& node, const string& op, const Names& attributes, const Names& inputs) {
     Names outputs;
     for (const Value value : node.outputs) {
       outputs.push_back(define(value));
-      scopes_.back().types.push_back(syntax::type(value.dtype(), value.shape()) + " " + outputs.back());
+      scopes_.back().types.push_back(typed(value, outputs.back()));
     }
     line(outputs, op, attributes, inputs);
   }
@@ -225,31 +235,11 @@ class Printer {
     for (const auto& input : node.inputs) tensors.push_back(name_of(input));
     if (node.op == "size_tensor") {
       const Boxed& sizes = *node.find("values");
-      finish(node, "Identity", {}, {operand(node.outputs[0].rank() == 0 ? sizes.items()[0] : sizes)});
-    } else if (node.op == "check") {
-      opsets_["popgen"] = 1;
-      finish(node, "popgen.check", {syntax::attribute("message", "string", *node.find("message"))},
-             {operand(*node.find("condition"))});
-    } else if (node.op == "if") {
-      finish(node, "If", {subgraph(node, "then_branch"), subgraph(node, "else_branch")}, tensors);
-    } else if (node.op == "loop") {
-      tensors.insert(tensors.begin(), operand(*node.find("count")));
-      Names attributes{subgraph(node, "body")};
-      // ONNX's Loop has no such attribute. A pass on the Python side removes it.
-      if (const Boxed* axes = node.find("joined")) attributes.push_back(syntax::attribute("joined", "ints", *axes));
-      finish(node, "Loop", attributes, tensors);
-    } else if (node.op == "custom_gradient") {
-      opsets_["popgen"] = 1;
-      finish(node, "popgen.custom_gradient", {subgraph(node, "backward")}, tensors);
-    } else {
-      declared(node, tensors);
+      return finish(node, "Identity", {}, {operand(node.outputs[0].rank() == 0 ? sizes.items()[0] : sizes)});
     }
-  }
-
-  void declared(const Node& node, const Names& tensors) {
     if (!signatures_.contains(node.op)) refuse(joined({"the IR has no operator `", node.op, "`"}));
     const Signature& signature = *signatures_.at(node.op);
-    const auto given = [&](std::string_view name) { return node.find(name) ? *node.find(name) : Boxed(); };
+    const auto given = [&](std::string_view name) { return rt::held(node, name); };
     Names inputs, attributes;
     std::size_t next = 0;
     for (const auto& [name, kind] : parse_parameters(signature.inputs)) {
@@ -267,7 +257,8 @@ class Printer {
       if (kind.starts_with("size")) {
         inputs.push_back(operand(given(name)));
       } else if (given(name).kind() != Boxed::Kind::none) {
-        attributes.push_back(syntax::attribute(name, kind, given(name)));
+        const std::string_view type = kind == "bool" || kind == "dtype" ? "int" : kind;
+        attributes.push_back(joined({name, ": ", type, " = ", attribute(given(name), string(name))}));
       }
     }
     const bool is_ours = signature.onnx.empty();

@@ -1,4 +1,4 @@
-// The primitives on sizes, scalars and tensors.
+// The primitives on sizes, tensors and graphs.
 #include "popgen/runtime.h"
 
 namespace popgen::rt {
@@ -23,34 +23,7 @@ Value restated(Builder& ir, Value value, const Shape& shape) {
   return ir.emit("identity", {value}, {{"shape", shape}}, {value.dtype()}, [&] { return List<Shape>{shape}; })[0];
 }
 
-// Scalars
-
-// The element of a constant tensor with one element, or the size that a tensor was made from.
-Scalar known(Scalar scalar) {
-  if (!scalar.is_value()) return scalar;
-  const Value value = scalar.value();
-  if (value->data && value->data->size() == 1) return value->data->front();
-  const Value source = value->weak && value->node ? *value->node->inputs[0] : value;
-  const bool is_size = source->node && source->node->op == "size_tensor" && source.rank() == 0;
-  return is_size ? source->node->find("values")->items()[0].scalar() : scalar;
-}
-
-// Its rank in type promotion: 0 for a tensor with axes, 1 for a 0-d tensor and 2 for a number.
-Int standing(Scalar scalar) { return scalar.is_value() && !scalar.value()->weak ? scalar.value().rank() == 0 : 2; }
-
 // Tensors
-
-Value int_constants(Builder& ir, const List<Int>& items, DType dtype) {
-  return ir.constant(as<List<Scalar>>(items), dtype, {items.size()});
-}
-
-Value float_constants(Builder& ir, const List<double>& items, DType dtype) {
-  return ir.constant(as<List<Scalar>>(items), dtype, {items.size()});
-}
-
-bool has_elements(Value value) { return value->data.has_value(); }
-
-Value as_ir(Builder& ir, const Shape& items) { return ir.size_tensor(items, {items.size()}); }
 
 DType meta_type(Builder& ir, Int index) { return meta(ir, index).dtype; }
 
@@ -94,6 +67,11 @@ None write(Builder& ir, Int position, Value value) {
   return {};
 }
 
+None set_differentiating(Builder& ir, bool differentiating) {
+  ir.differentiating = differentiating;
+  return {};
+}
+
 None open_graph(Builder& ir) {
   ir.open_graph();
   return {};
@@ -103,6 +81,11 @@ const Graph* close_graph(Builder& ir, const List<Value>& outputs) { return &ir.c
 
 List<Value> join_branches(Builder& ir, Value flag, const Graph* then, const Graph* otherwise) {
   return ir.join_branches(flag, *then, *otherwise);
+}
+
+List<Value> gradient_node(Builder& ir, const List<std::optional<Value>>& inputs, const Graph* backward,
+                          const List<DType>& dtypes, const List<Shape>& shapes) {
+  return ir.emit("custom_gradient", inputs, {{"backward", *backward}}, dtypes, [&] { return shapes; });
 }
 
 }  // namespace popgen::rt

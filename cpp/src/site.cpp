@@ -2,10 +2,10 @@
 #include "popgen/site.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "driver.h"
+#include "popgen/specified.h"
 
 namespace popgen::rt {
 namespace {
@@ -26,21 +26,10 @@ const Inputs& like_inputs(Builder& ir, const Inputs& inputs, const List<DType>& 
     refuse(joined(
         {"this `", node.op, "` has ", text(Int(node.inputs.size())), " inputs, not ", text(Int(inputs.size()))}));
   }
-  if (ir.driver->rule().is_ours) return inputs;
-  const std::string again = joined({"the rule `", ir.driver->rule().name, "` builds `", node.op, "` again "});
-  std::set<DType> data;
-  for (std::size_t i = 0; i < std::min(dtypes.size(), node.outputs.size()); ++i) {
-    if (node.outputs[i].dtype() == node_dtype(ir) && is_data(signature(ir).data_outputs, i)) data.insert(dtypes[i]);
+  const Rewrite& rule = ir.driver->rule();
+  if (const std::string misfit = rule.is_ours ? "" : faults::wrong_copy(ir, inputs, dtypes); !misfit.empty()) {
+    throw FaultyRule{{node.origin, joined({"the rule `", rule.name, "` builds `", node.op, "` again ", misfit})}};
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i] || !node.inputs[i]) continue;
-    const Value given = *inputs[i], old = *node.inputs[i];
-    if (given.shape() != old.shape()) {
-      throw FaultyRule{{node.origin, joined({again, "on ", type_text(given), ", in place of ", type_text(old), "."})}};
-    }
-    if (old.dtype() == node_dtype(ir) && is_data(signature(ir).data_inputs, i)) data.insert(given.dtype());
-  }
-  if (data.size() > 1) throw FaultyRule{{node.origin, again + "with several dtypes, where it needs one."}};
   return inputs;
 }
 
@@ -89,6 +78,10 @@ List<Value> node_outputs(Builder& ir) { return ir.driver->node().outputs; }
 
 Value node_output(Builder& ir) { return ir.driver->node().outputs[0]; }
 
+bool takes_data(Builder& ir, Int position) { return is_data(signature(ir).data_inputs, position.value()); }
+
+bool gives_data(Builder& ir, Int position) { return is_data(signature(ir).data_outputs, position.value()); }
+
 Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
   const Node& node = ir.driver->node();
   if (node.outputs.size() != 1) {
@@ -96,7 +89,7 @@ Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
   }
   const Node copy{node.op, inputs ? like_inputs(ir, *inputs, {}) : node.inputs, node.attributes, node.origin};
   const Value output = node.outputs[0];
-  const bool follows = is_data(signature(ir).data_outputs, 0) && output.dtype() == node_dtype(ir);
+  const bool follows = gives_data(ir, 0) && output.dtype() == node_dtype(ir);
   const DType dtype = follows ? ir.driver->dtype_of(copy).value_or(output.dtype()) : output.dtype();
   return ir.driver->append(copy, dtype, output.shape());
 }
@@ -108,24 +101,6 @@ List<Value> rebuilt(Builder& ir, const Inputs& inputs, const List<DType>& dtypes
   for (const Value output : node.outputs) shapes.push_back(output.shape());
   const auto given = [&] { return shapes; };
   return ir.emit(node.op, like_inputs(ir, inputs, dtypes), node.attributes, dtypes, given, !signature(ir).is_random);
-}
-
-List<Value> computed_in(Builder& ir, DType dtype) {
-  const Node& node = ir.driver->node();
-  const Signature& operands = signature(ir);
-  const DType own = node_dtype(ir);
-  Inputs inputs = node.inputs;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const bool follows = is_data(operands.data_inputs, i) || category(own) == Category::floating;
-    if (inputs[i] && inputs[i]->dtype() == own && follows) inputs[i] = ir.tensor(*inputs[i], dtype);
-  }
-  List<DType> dtypes;
-  for (const Value output : node.outputs) {
-    dtypes.push_back(is_data(operands.data_outputs, dtypes.size()) ? dtype : output.dtype());
-  }
-  List<Value> results = rebuilt(ir, inputs, dtypes);
-  for (std::size_t i = 0; i < results.size(); ++i) results[i] = ir.tensor(results[i], node.outputs[i].dtype());
-  return results;
 }
 
 std::string maker(std::optional<Value> value) {
@@ -141,26 +116,10 @@ bool is_weight(Builder& ir, Value value) { return !value->node && std::ranges::c
 // A C++ program holds the data of its weights itself, so the nodes stay.
 Value stored(Builder&, Value value) { return value; }
 
-List<double> numbers(Builder&, Value value) {
-  List<double> result;
-  if (!value->data || category(value.dtype()) == Category::complex) return result;
-  for (const Scalar number : *value->data) {
-    const bool is_wrapped = value.dtype() == DType::uint64;
-    result.push_back(is_wrapped ? static_cast<double>(static_cast<std::uint64_t>(number.integer())) : number.real());
-  }
-  return result;
-}
-
-double rounded(Builder&, double number, DType dtype) { return converted(number, dtype).real(); }
-
 Int uses(Builder& ir, Value value) { return ir.driver->uses(value); }
 
 bool fact(Builder& ir, const std::string& name, Value value) {
   return named(ir, "fact", name, ir.driver->settings.facts)(value);
-}
-
-std::optional<List<Value>> listed(Builder&, std::optional<Value> value) {
-  return value ? std::optional(List<Value>{*value}) : std::nullopt;
 }
 
 Boxed held(const Node& node, std::string_view place) {

@@ -3,56 +3,26 @@
 
 #include <algorithm>
 #include <iterator>
-#include <limits>
 
-#include "popgen/error.h"
+#include "popgen/runtime.h"
 #include "popgen/specified.h"
 
 namespace popgen {
 namespace {
 
-using Wide = __int128;
 using Example = std::optional<std::int64_t>;
 
-Example if_fits(Wide value) {
-  const auto narrow = static_cast<std::int64_t>(value);
-  return narrow == value ? Example(narrow) : std::nullopt;
+Bounds clamped(Bounds bounds) {
+  return {std::clamp(bounds.low, -huge, huge - 1), std::clamp(bounds.high, 1 - huge, huge)};
 }
 
-Bounds clamped(Wide low, Wide high) {
-  return {static_cast<std::int64_t>(std::clamp<Wide>(low, -huge, huge - 1)),
-          static_cast<std::int64_t>(std::clamp<Wide>(high, 1 - huge, huge))};
-}
-
-Example evaluated(Atom::Kind kind, const Shape& operands, Example (*value_of)(Size)) {
-  List<Int> known;
-  for (const Size operand : operands) {
-    const Example example = value_of(operand);
-    if (!example) return std::nullopt;
-    known.push_back(*example);
+void measure(Sym& sym) {
+  if (const Atom* atom = sym.atom()) {
+    std::tie(sym.bounds, sym.example, sym.smallest) = std::tie(atom->bounds, atom->example, atom->smallest);
+  } else {
+    std::tie(sym.bounds.low, sym.bounds.high, sym.example, sym.smallest) =
+        rt::as<std::tuple<std::int64_t, std::int64_t, Example, Example>>(sizes::measures(Size(sym)));
   }
-  const std::optional<Int> value = sizes::value_of(name(kind), known);
-  return value ? Example(value->value()) : std::nullopt;
-}
-
-Sym measured(SizeTable& table, const Terms& terms) {
-  Sym sym{&table, terms, static_cast<int>(table.polynomials.size()), {0, 0}, 0};
-  for (const auto& [monomial, factor] : terms) {
-    Bounds term = clamped(factor, factor);
-    Example part = factor;
-    for (const int index : monomial) {
-      const Atom& atom = table.atoms[index];
-      const auto [least, most] = std::minmax({Wide{term.low} * atom.bounds.low, Wide{term.low} * atom.bounds.high,
-                                              Wide{term.high} * atom.bounds.low, Wide{term.high} * atom.bounds.high});
-      term = clamped(least, most);
-      part = part && atom.example ? if_fits(Wide{*part} * *atom.example) : std::nullopt;
-    }
-    const auto [low, high] = sym.bounds;
-    sym.bounds = clamped(low == -huge || term.low == -huge ? -huge : low + term.low,
-                         high == huge || term.high == huge ? huge : high + term.high);
-    sym.example = sym.example && part ? if_fits(Wide{*sym.example} + *part) : std::nullopt;
-  }
-  return sym;
 }
 
 SizeTable& shared_table(const Sym& a, Size b) {
@@ -100,7 +70,8 @@ Atom* Sym::atom() const {
 
 Size SizeTable::symbol(std::string name, Example example, Bounds bounds) {
   if (name.empty()) name.append("u").append(std::to_string(atoms.size()));
-  return added({Atom::Kind::symbol, {}, clamped(bounds.low, bounds.high), example, std::move(name)});
+  const std::int64_t smallest = std::min(std::max<std::int64_t>(0, bounds.low), bounds.high);
+  return added({Atom::Kind::symbol, {}, clamped(bounds), example, std::move(name), {}, {}, smallest});
 }
 
 Size SizeTable::function(Atom::Kind kind, const Shape& operands, Bounds bounds) {
@@ -112,7 +83,8 @@ Size SizeTable::function(Atom::Kind kind, const Shape& operands, Bounds bounds) 
   }
   const auto [entry, is_new] = functions_.try_emplace(std::move(key));
   if (is_new) {
-    entry->second = added({kind, operands, clamped(bounds.low, bounds.high), evaluated(kind, operands, example_of)});
+    const auto [example, smallest] = rt::as<std::tuple<Example, Example>>(sizes::function_values(name(kind), operands));
+    entry->second = added({kind, operands, clamped(bounds), example, {}, {}, {}, smallest});
   }
   return entry->second;
 }
@@ -122,7 +94,10 @@ Size SizeTable::polynomial(Terms terms) {
   if (terms.empty()) return 0;
   if (terms.rbegin()->first.empty()) return terms.begin()->second;
   const auto [entry, is_new] = by_terms_.try_emplace(std::move(terms));
-  if (is_new) entry->second = Size(polynomials.emplace_back(measured(*this, entry->first)));
+  if (is_new) {
+    entry->second = Size(polynomials.emplace_back(Sym{this, entry->first, int(polynomials.size()), {}, {}}));
+    measure(polynomials.back());
+  }
   return entry->second;
 }
 
@@ -154,31 +129,15 @@ std::set<int> SizeTable::symbols_in(Size size) const {
 }
 
 Size SizeTable::added(Atom atom) {
-  atom.smallest = atom.operands.empty() ? std::min(std::max<std::int64_t>(0, atom.bounds.low), atom.bounds.high)
-                                        : evaluated(atom.kind, atom.operands, smallest);
   atoms.push_back(std::move(atom));
   return polynomial({{Monomial{static_cast<int>(atoms.size()) - 1}, 1}});
 }
 
 Terms terms_of(Size size) { return size.is_fixed() ? Terms{{Monomial{}, size.fixed()}} : size.sym()->terms; }
 
-Example smallest(Size size) {
-  if (size.is_fixed()) return size.fixed();
-  Example total = 0;
-  for (const auto& [monomial, factor] : size.sym()->terms) {
-    Example part = factor;
-    for (const int index : monomial) {
-      const Example value = size.sym()->table->atoms[index].smallest;
-      part = part && value ? if_fits(Wide{*part} * *value) : std::nullopt;
-    }
-    total = total && part ? if_fits(Wide{*total} + *part) : std::nullopt;
-  }
-  return total;
-}
-
 Example example_of(Size size) { return size.is_fixed() ? size.fixed() : size.sym()->example; }
 
-Bounds bounds(Size size) { return size.is_fixed() ? clamped(size.fixed(), size.fixed()) : size.sym()->bounds; }
+Bounds bounds(Size size) { return size.is_fixed() ? clamped({size.fixed(), size.fixed()}) : size.sym()->bounds; }
 
 Size operator+(Size a, Size b) {
   if (!a.is_fixed()) return plus(*a.sym(), b, false);

@@ -21,12 +21,12 @@ bool rt::proved(Size size, Int depth) {
   auto& proofs = sym.table->proofs;
   const std::pair<int, int> claim(sym.index, depth.value());
   if (const auto found = proofs.find(claim); found != proofs.end()) return found->second;
-  // One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
-  const bool holds = smallest(size).value_or(0) >= 0 && sizes::by_substitution(size, depth - 1);
-  return proofs[claim] = holds;
+  return proofs[claim] = sizes::by_substitution(size, depth - 1);
 }
 
 bool rt::can_afford(Size size) { return (size.sym()->table->effort -= size.sym()->terms.size()) >= 0; }
+
+std::optional<Int> rt::smallest(Size size) { return size.is_fixed() ? size.fixed() : size.sym()->smallest; }
 
 // A fixed size is younger than all others.
 Int rt::age(Size size) { return size.is_fixed() ? huge : size.sym()->index; }

@@ -3,7 +3,6 @@
 
 #include <charconv>
 #include <cmath>
-#include <set>
 
 #include "popgen/runtime.h"
 #include "popgen/size_table.h"
@@ -20,11 +19,9 @@ std::string digits(double value, Format... format) {
 }
 
 std::string symbol_names(const SizeTable& table, int index) {
-  std::string names;
-  for (const int at : table.symbols_in(table.of_atom(index))) {
-    names.append(names.empty() ? "" : ", ").append(table.atoms[at].name);
-  }
-  return names;
+  List<std::string> names;
+  for (const int at : table.symbols_in(table.of_atom(index))) names.push_back(table.atoms[at].name);
+  return join(", ", names);
 }
 
 }  // namespace
@@ -46,6 +43,12 @@ std::string rt::name_in(Size like, Int place) {
 std::string joined(std::initializer_list<std::string_view> parts) {
   std::string result;
   for (const std::string_view part : parts) result += part;
+  return result;
+}
+
+std::string join(std::string_view separator, const List<std::string>& parts) {
+  std::string result;
+  for (std::size_t i = 0; i < parts.size(); ++i) result.append(i ? separator : "").append(parts[i]);
   return result;
 }
 

@@ -1,40 +1,15 @@
-// Rounds, compares and hashes scalars.
+// Compares and hashes scalars.
 #include "popgen/value.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
-
-#include "popgen/error.h"
 
 namespace popgen {
 namespace {
 
 using Tag = Scalar::Tag;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-double canonical(double value) { return std::isnan(value) ? std::numeric_limits<double>::quiet_NaN() : value; }
-
-std::uint64_t bits_of(double value) { return std::bit_cast<std::uint64_t>(canonical(value)); }
-
-double as_float16(double value) {
-  if (std::fabs(value) >= 65520) return std::copysign(infinity, value);
-  if (value == 0) return value;
-  const double spacing = std::ldexp(1.0, std::max(std::ilogb(value), -14) - 10);
-  return std::nearbyint(value / spacing) * spacing;
-}
-
-// PyTorch narrows to the 16-bit types by way of float32.
-double rounded(double value, DType dtype) {
-  if (dtype == DType::float64 || !std::isfinite(value)) return canonical(value);
-  const auto single = static_cast<float>(value);
-  if (dtype == DType::float16) return as_float16(single);
-  if (dtype != DType::bfloat16) return single;
-  const auto word = std::bit_cast<std::uint32_t>(single);
-  return std::bit_cast<float>((word + 0x7FFF + (word >> 16 & 1)) & 0xFFFF0000);
-}
+std::uint64_t bits_of(double value) { return std::bit_cast<std::uint64_t>(std::isnan(value) ? double(NAN) : value); }
 
 }  // namespace
 
@@ -54,33 +29,8 @@ bool Scalar::equals(Scalar other) const {
 }
 
 DType scalar_type(Scalar scalar) {
-  switch (scalar.tag()) {
-    case Tag::boolean: return DType::bool_;
-    case Tag::floating: return DType::float64;
-    case Tag::complex: return DType::complex128;
-    case Tag::value: return scalar.value().dtype();
-    case Tag::integer:
-    case Tag::symbolic: break;
-  }
-  return DType::int64;
-}
-
-Scalar converted(Scalar number, DType dtype) {
-  if (!number.is_number()) refuse("the elements of a constant must be numbers");
-  const double real = number.real();
-  switch (category(dtype)) {
-    case Category::boolean: return real != 0 || number.imag() != 0;
-    case Category::floating: return rounded(real, dtype);
-    case Category::complex: return Complex{rounded(real, real_type(dtype)), rounded(number.imag(), real_type(dtype))};
-    case Category::integer: break;
-  }
-  if (!number.is_integral() && !(real >= -0x1p63 && real < 0x1p63)) {
-    refuse(std::string("the constant is out of the range of ") + name(dtype));
-  }
-  const std::int64_t whole = number.is_integral() ? number.integer() : static_cast<std::int64_t>(real);
-  const int spare = 64 - bits(dtype);
-  const std::uint64_t raised = static_cast<std::uint64_t>(whole) << spare;
-  return is_unsigned(dtype) ? static_cast<std::int64_t>(raised >> spare) : static_cast<std::int64_t>(raised) >> spare;
+  constexpr DType by_tag[] = {DType::bool_, DType::int64, DType::float64, DType::complex128, DType::int64};
+  return scalar.is_value() ? scalar.value().dtype() : by_tag[static_cast<int>(scalar.tag())];
 }
 
 bool identical(Scalar a, Scalar b) {

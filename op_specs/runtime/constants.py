@@ -8,10 +8,10 @@ from popgen.helpers import cfloat, is_complex, is_constant, is_floating, is_inte
 
 category, is_fixed, fixed = Helper("category"), Helper("is_fixed"), Helper("fixed")
 data_of, real_part, whole_part = Helper("data_of"), Helper("real_part"), Helper("whole_part")
-standing = Helper("standing")
+standing, exact_sum = Helper("standing"), Helper("exact_sum")
+exact_difference, exact_product = Helper("exact_difference"), Helper("exact_product")
 
 NUMBER = 2  # The standing of an operand that is no tensor.
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
 RESHAPES = ("identity", "reshape", "squeeze", "unsqueeze")
 ARITHMETIC = ("add", "sub", "mul", "div", "neg", "sqrt")
 TESTS = ("equal", "less", "less_or_equal", "greater", "greater_or_equal", "logical_not", "logical_and", "logical_or")
@@ -69,18 +69,13 @@ def truncated(a: int, b: int) -> int:
 
 def on_integers(operator: str, a: int, b: int) -> int | None:
     """None where the result overflows, or is undefined."""
-    if operator == "add":
-        return a + b if (a <= HIGHEST - b if b > 0 else a >= LOWEST - b) else None
-    if operator == "sub":
-        return a - b if (a >= LOWEST + b if b > 0 else a <= HIGHEST + b) else None
+    if operator in ("add", "sub"):
+        return exact_sum(a, b) if operator == "add" else exact_difference(a, b)
     if operator == "neg" or b == -1:
-        return None if a == LOWEST else -a
-    if b == 0:
-        return 0 if operator == "mul" else None
+        return exact_difference(0, a)
     if operator == "div":
-        return truncated(a, b)
-    limits = [truncated(LOWEST, b), truncated(HIGHEST, b)]
-    return a * b if min(limits) <= a <= max(limits) else None
+        return truncated(a, b) if b else None
+    return exact_product(a, b)
 
 
 def on_floats(operator: str, a: float, b: float) -> float:

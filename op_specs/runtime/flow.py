@@ -1,4 +1,4 @@
-"""The checks and the shapes of `if` and `loop` nodes.
+"""The bodies, the checks and the shapes of `if` and `loop` nodes.
 
 `hidden` lists the sizes that are read from values of the subgraphs. No result may mention one.
 """
@@ -11,6 +11,7 @@ from popgen.helpers import identical, unknown_size
 among, place_of = Helper("in"), Helper("index")
 low_of, high_of = Helper("low_of"), Helper("high_of")
 example_of, bounded_size = Helper("example_of"), Helper("bounded_size")
+open_graph, new_input, item_of = Helper("open_graph"), Helper("new_input"), Helper("item")
 
 KEPT, GROWN, STEPS, COLLECTED, TOTAL = range(-1, 4)
 
@@ -64,7 +65,6 @@ def branch_shapes(
 # Loops. `first`, `inner` and `last` are the carried values before the loop, and at the start and the end of a round.
 
 
-@exported
 def body_shapes(first: list[Tensor], growing: list[list[int]]) -> list[list[Size]]:
     """Those of `inner`, with a new symbol for each group of axes that change."""
     if not growing:
@@ -73,6 +73,16 @@ def body_shapes(first: list[Tensor], growing: list[list[int]]) -> list[list[Size
     require(is_complete, "loop: each axis of each carried value needs a group, or -1")
     shapes = [list(zip(groups, x.shape, strict=True)) for groups, x in zip(growing, first, strict=True)]
     return with_symbols([[(max(group, KEPT), size if group < 0 else 0) for group, size in shape] for shape in shapes])
+
+
+@exported
+def begin_loop(first: list[Tensor], growing: list[list[int]]) -> tuple[Size, list[Tensor]]:
+    """The inputs of a body are the number of the round, the condition, and `inner`."""
+    shapes = body_shapes(first, growing)
+    open_graph()
+    index = item_of(new_input(DType.int64, []), 0)
+    new_input(DType.bool, [])
+    return index, [new_input(x.dtype, shape) for x, shape in zip(first, shapes, strict=True)]
 
 
 def keeps_sizes(first: Tensor, inner: Tensor, last: Tensor) -> bool:
@@ -90,14 +100,23 @@ def joined_axes(pieces: list[tuple[Tensor, int]]) -> list[int]:
 
 
 @exported
-def check_loop(going: list[Tensor], first: list[Tensor], inner: list[Tensor], last: list[Tensor]) -> None:
-    require(len(first) == len(inner) == len(last), "loop: the carried values do not match those of an open loop")
+def body_outputs(
+    inputs: list[Tensor],
+    going: list[Tensor],
+    first: list[Tensor],
+    last: list[Tensor],
+    stacked: list[Tensor],
+    pieces: list[tuple[Tensor, int]],
+) -> list[Tensor]:
+    """Those of a body with these `inputs`: the condition, and then one for each result of the loop."""
+    require(len(first) == len(inputs) - 2 == len(last), "loop: the carried values do not match those of an open loop")
     require(len(going) in (0, 2), "loop: a condition is needed before the loop and after an iteration")
     for flag in going:
         require_flag(flag, "loop")
-    for a, during, b in zip(first, inner, last, strict=True):
+    for a, during, b in zip(first, inputs[2:], last, strict=True):
         is_kept = a.dtype == b.dtype and a.rank == during.rank == b.rank and keeps_sizes(a, during, b)
         require(is_kept, f"loop: a carried value changes from {a.dtype}{a.shape} to {b.dtype}{b.shape}")
+    return [going[1] if going else inputs[1], *last, *stacked, *[piece for piece, _ in pieces]]
 
 
 def grown(first: Tensor, inner: Tensor) -> list[tuple[int, Size]]:
@@ -111,15 +130,16 @@ def collected(piece: Tensor, joined: int, hidden: list[Size]) -> list[tuple[int,
 
 @exported
 def loop_shapes(
+    inputs: list[Tensor],
+    going: list[Tensor],
     first: list[Tensor],
-    inner: list[Tensor],
     stacked: list[Tensor],
     pieces: list[tuple[Tensor, int]],
-    rounds: Size | None,
+    count: Size | None,
     hidden: list[Size],
 ) -> list[list[Size]]:
-    """`rounds` is None where only the run tells their number."""
-    carried = with_symbols([grown(a, b) for a, b in zip(first, inner, strict=True)])
-    steps = (STEPS, 0) if rounds is None or not stacked else (KEPT, max(rounds, 0))
+    """With a condition or without a `count`, only the run tells the number of rounds."""
+    carried = with_symbols([grown(a, b) for a, b in zip(first, inputs[2:], strict=True)])
+    steps = (STEPS, 0) if count is None or going or not stacked else (KEPT, max(count, 0))
     stacks = [[steps, *collected(x, -1, hidden)] for x in stacked]
     return carried + with_symbols(stacks + [collected(piece, axis % piece.rank, hidden) for piece, axis in pieces])

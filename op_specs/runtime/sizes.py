@@ -13,6 +13,8 @@ kind_of, operands, function_of = Helper("kind_of"), Helper("operands"), Helper("
 is_fixed, fixed, low_of, high_of = Helper("is_fixed"), Helper("fixed"), Helper("low_of"), Helper("high_of")
 is_natural, proved, can_afford = Helper("is_natural"), Helper("proved"), Helper("can_afford")
 age, gcd, name_in = Helper("age"), Helper("gcd"), Helper("name_in")
+example_of, smallest = Helper("example_of"), Helper("smallest")
+exact_sum, exact_product = Helper("exact_sum"), Helper("exact_product")
 
 HUGE = 2**62
 MOST_STEPS = 66  # Of a long division. A polynomial has at most 64 terms besides its constant.
@@ -43,6 +45,52 @@ def operands_of(size: Size, kind: str) -> list[Size]:
     return operands(size) if kind_of(size) == kind else []
 
 
+# What is known of a size: its bounds, its example, and its value where each symbol is as near to 0 as its bounds allow
+
+
+def times(a: int | None, b: int | None) -> int | None:
+    return None if a is None or b is None else exact_product(a, b)
+
+
+def plus(a: int | None, b: int | None) -> int | None:
+    return None if a is None or b is None else exact_sum(a, b)
+
+
+def corner(a: int, b: int) -> int:
+    product = exact_product(a, b)
+    if product is None:
+        return HUGE if (a < 0) == (b < 0) else -HUGE
+    return product
+
+
+@exported
+def measures(size: Size) -> tuple[int, int, int | None, int | None]:
+    """Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound."""
+    low, high = 0, 0
+    example: int | None = 0
+    least: int | None = 0
+    for monomial, factor in terms_of(size):
+        term_low, term_high = low_of(factor), high_of(factor)
+        term_example: int | None = factor
+        term_least: int | None = factor
+        for index in monomial:
+            atom = atom_in(size, index)
+            a, b = low_of(atom), high_of(atom)
+            corners = sorted([corner(term_low, a), corner(term_low, b), corner(term_high, a), corner(term_high, b)])
+            term_low, term_high = low_of(corners[0]), high_of(corners[3])
+            term_example, term_least = times(term_example, example_of(atom)), times(term_least, smallest(atom))
+        low = -HUGE if -HUGE in (low, term_low) else low_of(low + term_low)
+        high = HUGE if HUGE in (high, term_high) else high_of(high + term_high)
+        example, least = plus(example, term_example), plus(least, term_least)
+    return low, high, example, least
+
+
+@exported
+def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
+    """The example and the smallest value of an atom with these operands."""
+    return value_of(kind, [example_of(size) for size in given]), value_of(kind, [smallest(size) for size in given])
+
+
 # Proofs
 
 
@@ -67,6 +115,10 @@ def holds_at_bounds(rest: Size, atom: Size, factor: int, depth: int) -> bool:
 @exported
 def by_substitution(size: Size, depth: int) -> bool:
     """Tries to prove `size >= 0` with one function replaced by what bounds it, youngest first."""
+    # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
+    least = smallest(size)
+    if least is not None and least < 0:
+        return False
     terms = terms_of(size) if has_small_factors(size) else []
     for monomial, factor in reversed(terms):
         if len(monomial) == 1 and has_bounds(atom_in(size, monomial[0])):
@@ -308,8 +360,11 @@ def applied(name: str, given: list[Size]) -> Size:
 
 
 @exported
-def value_of(kind: str, given: list[int]) -> int | None:
+def value_of(kind: str, values: list[int | None]) -> int | None:
     """An atom's value where its operands have these, if it is defined."""
+    given = [value for value in values if value is not None]
+    if len(given) < len(values):
+        return None
     if kind == "broadcast":
         return [*[size for size in given if size != 1], 1][0]
     if (kind in ("floordiv", "mod") and given[1] == 0) or (kind == "floordiv" and given == [-(2**63), -1]):
@@ -318,13 +373,6 @@ def value_of(kind: str, given: list[int]) -> int | None:
 
 
 # Text, which names the dynamic sizes of a file
-
-
-def joined(parts: list[str], separator: str) -> str:
-    text = parts[0]
-    for part in parts[1:]:
-        text = text + separator + part
-    return text
 
 
 def grouped(text: str) -> str:
@@ -338,7 +386,7 @@ def function_text(kind: str, given: list[Size]) -> str:
         return f"({grouped(texts[0])} {'//' if kind == 'floordiv' else '%'} {grouped(texts[1])})"
     if kind in ("is_zero", "is_natural"):
         return f"({texts[0]} {'==' if kind == 'is_zero' else '>='} 0)"
-    return f"{kind}({joined(texts, ', ')})"
+    return f"{kind}({', '.join(texts)})"
 
 
 @exported
@@ -346,8 +394,8 @@ def polynomial_text(size: Size) -> str:
     """The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite."""
     terms, text = terms_of(size), ""
     for monomial, factor in terms if terms[0][0] else terms[1:] + terms[:1]:
-        digits = joined(list(f"{factor}")[1:], "") if factor < 0 else f"{factor}"
+        digits = "".join(list(f"{factor}")[1:]) if factor < 0 else f"{factor}"
         names = [name_in(size, index) for index in monomial]
         sign = (" - " if factor < 0 else " + ") if text != "" else "-" if factor < 0 else ""
-        text = text + sign + joined(names if names and digits == "1" else [digits, *names], "*")
+        text = text + sign + "*".join(names if names and digits == "1" else [digits, *names])
     return text

@@ -10,11 +10,11 @@ from pathlib import Path
 from popgen._paths import SPECS
 from popgen.codegen.cpp import builders, declarations, functions, primitives, targets
 from popgen.codegen.cpp.layout import wrapped
-from popgen.codegen.cpp.syntax import identifier, namespace, quoted
+from popgen.codegen.cpp.syntax import identifier, literal, namespace, quoted
 from popgen.codegen.irdefs import Operator
 from popgen.codegen.render import HEADER, Templates
 from popgen.codegen.tree import BuilderFunction, Function, Library
-from popgen.ir.dtypes import DType
+from popgen.ir.dtypes import UNSIGNED, DType
 
 
 def _declarations(root: str, callees: Iterable[Function], operators: Iterable[Operator]) -> list[tuple[str, list[str]]]:
@@ -103,7 +103,9 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
         files["include/popgen/primitives.h"] = library.recall(
             lambda: render("primitives.h", lines=list(map(functions.declaration, primitives.declared()))), [], "rows"
         )
-        files["include/popgen/dtype_table.h"] = render("dtype_table.h", dtypes=list(DType), identifier=identifier)
+        files["include/popgen/dtype_table.h"] = render(
+            "dtype_table.h", dtypes=list(DType), unsigned=UNSIGNED, identifier=identifier, literal=literal
+        )
         declared = [(one.name, one.declared) for one in library.lowerings if one.declared]
         files["declarations.cpp"] = library.recall(
             lambda: render("declarations.cpp", **declarations.view(library.lowerings)), [], declared

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from popgen.errors import LoweringError
 from popgen.generated import prelude
 from popgen.ir import sizes
-from popgen.ir.builder import Builder, MetaKernel, Scalar
-from popgen.ir.dtypes import DType, Number
+from popgen.ir.builder import Builder, MetaKernel
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Program, Value
 from popgen.ir.signature import Signature
-from popgen.ir.sizes import HUGE, Size
+from popgen.ir.sizes import Size
 
 
 class Lowering(NamedTuple):
@@ -34,10 +34,19 @@ class Backend:
 
     def __init__(self, default_float: DType = DType.float32, packages: Sequence[str] = ()) -> None:
         """`packages` hold code generated from a user's specs. Their rules replace ours, and later ones win."""
-        self._ir = Builder()
+        self._adopt(Builder())
         self._ir.default_float = default_float
         self._functions: dict[str, Callable[..., Any]] = {}
         self.lowerings: Mapping[str, Lowering] = load_table(packages)
+
+    def _adopt(self, ir: Builder) -> None:
+        """Build on `ir`, and offer those of its methods that a caller may use as they are."""
+        self._ir = ir
+        self.input, self.weight, self.constant = ir.input, ir.weight, ir.constant
+        self.tensor, self.wrap, self.symbol, self.item = ir.tensor, ir.wrap, ir.symbol, ir.item
+        self.open_graph, self.reopen_graph, self.close_graph = ir.open_graph, ir.reopen_graph, ir.close_graph
+        self.begin_loop, self.begin_gradient = ir.begin_loop, ir.begin_gradient
+        self.set_differentiating = ir.set_differentiating
 
     def lower(
         self, name: str, arguments: Sequence[Any], origin: int = -1, meta_kernel: MetaKernel | None = None
@@ -84,32 +93,6 @@ class Backend:
             return prelude.clong(value) if kind == "int" or (kind == "size" and type(value) is bool) else value
         raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
 
-    def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
-        """A new input. Each symbol must be the whole size of an axis of some input."""
-        return self._ir.input(name, dtype, list(shape))
-
-    def weight(self, name: str, dtype: DType, shape: Sequence[int]) -> Value:
-        """A stored tensor, under a new name. The caller adds its data to the finished program."""
-        return self._ir.weight(name, dtype, list(shape))
-
-    def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[int]) -> Value:
-        return self._ir.constant(elements, dtype, list(shape))
-
-    def tensor(self, scalar: Scalar, dtype: DType) -> Value:
-        """A number or a size as a 0-d tensor of `dtype`, or a tensor cast to it."""
-        return self._ir.tensor(scalar, dtype)
-
-    def wrap(self, scalar: Scalar) -> Value:
-        """A 0-d value that promotes as a Python number does. It can be passed as a scalar or as a tensor."""
-        return self._ir.wrap(scalar)
-
-    def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
-        return self._ir.symbol(name, example, low, high)
-
-    def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
-        """The only element of an integer or bool tensor, as a size."""
-        return self._ir.item(value, example, low)
-
     def size(self, function: str, a: Size, b: Size) -> Size:
         """add, sub, mul, floordiv, mod, min or max; or equal, less or less_equal, which give 0 or 1."""
         size: Size = sizes.RULES.applied(function, [a, b])
@@ -120,27 +103,11 @@ class Backend:
         self._ir.origin = origin
         self._ir.check(condition, message)
 
-    def open_graph(self) -> None:
-        self._ir.open_graph()
-
-    def reopen_graph(self, graph: Graph) -> None:
-        """Open a closed subgraph again, to add nodes and give it other outputs. No node may hold it yet."""
-        self._ir.reopen_graph(graph)
-
-    def close_graph(self, outputs: Sequence[Value]) -> Graph:
-        """A closed subgraph that is never given to a node leaves no trace in the file."""
-        return self._ir.close_graph(list(outputs))
-
     def join_branches(
         self, flag: Value, then: Graph, otherwise: Graph, origin: int = -1, taken: bool | None = None
     ) -> list[Value]:
-        """A size on which the branches differ is a new symbol. It has the example of the branch that is `taken`."""
         self._ir.origin = origin
         return self._ir.join_branches(flag, then, otherwise, taken)
-
-    def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
-        """See `Builder.begin_loop`."""
-        return self._ir.begin_loop(list(carried), growing)
 
     def end_loop(
         self,
@@ -160,13 +127,6 @@ class Backend:
         """The release of PyTorch whose gradients the lowerings give, as 214 for 2.14."""
         self._ir.torch_release = release
 
-    def set_differentiating(self, differentiating: bool) -> None:
-        """While this is on, a lowering that has a gradient of its own records it."""
-        self._ir.differentiating = differentiating
-
-    def begin_gradient(self, outputs: Sequence[Value]) -> list[Value]:
-        return self._ir.begin_gradient(list(outputs))
-
     def end_gradient(
         self,
         outputs: Sequence[Value],
@@ -175,7 +135,7 @@ class Backend:
         origin: int = -1,
     ) -> list[Value]:
         self._ir.origin = origin
-        return self._ir.end_gradient(list(outputs), list(arguments), list(gradients))
+        return self._ir.end_gradient(list(outputs), arguments, gradients)
 
     def finish(self, outputs: Sequence[Value]) -> Program:
         """Hand over the program. The caller fills in its origins, its output names and the data of its weights."""

@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """The state that generated code builds a graph in."""
 
 from __future__ import annotations
@@ -7,11 +8,12 @@ from typing import Any
 
 from popgen._deferred import Deferred
 from popgen.errors import LoweringError
-from popgen.ir.dtypes import FLOAT, DType, Number, converted
+from popgen.ir.dtypes import FLOAT, DType, Number
 from popgen.ir.graph import Graph, Inside, Node, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size, Sym
 
-# The code of `op_specs/runtime/`, which imports this module.
+# The code of the prelude and of `op_specs/runtime/`, which imports this module.
+_prelude = Deferred("popgen.generated.prelude")
 _constants, _flow = Deferred("popgen.generated.runtime.constants"), Deferred("popgen.generated.runtime.flow")
 
 MAX_NODES = 2_000_000
@@ -58,22 +60,23 @@ class Builder:
     def symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Size:
         return self.program.sizes.symbol(name, example, low, high)
 
-    def weight(self, name: str, dtype: DType, shape: list[Size]) -> Value:
-        self.program.weights[name] = Weight(Value(dtype, shape, name=name))
+    def weight(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+        """A stored tensor, under a new name. The caller adds its data to the program."""
+        self.program.weights[name] = Weight(Value(dtype, list(shape), name=name))
         return self.program.weights[name].value
 
-    def input(self, name: str, dtype: DType, shape: list[Size]) -> Value:
-        """A new input of the open graph."""
-        value = Value(dtype, shape, name=name)
+    def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+        """A new input of the open graph. Each symbol must be the whole size of an axis of some input."""
+        value = Value(dtype, list(shape), name=name)
         self.bind_symbols(value)
         self.graph.inputs.append(value)
         return value
 
-    def constant(self, elements: Sequence[Number], dtype: DType, shape: list[Size], weak: bool = False) -> Value:
-        data = [converted(element, dtype) for element in elements]
+    def constant(self, elements: Sequence[Number], dtype: DType, shape: Sequence[Size], weak: bool = False) -> Value:
+        data = [_prelude.converted(element, dtype) for element in elements]
         key = (dtype, tuple(shape), _frozen(data), weak)
         if key not in self._constants:
-            value = self._constants[key] = Value(dtype, shape)
+            value = self._constants[key] = Value(dtype, list(shape))
             value.data, value.weak = tuple(data), weak
         return self._constants[key]
 
@@ -94,8 +97,7 @@ class Builder:
         if value.data is not None:
             return int(value.data[0].real)
         if value.node and value.node.op == "size_tensor":
-            size: Size = value.node.attributes["values"][0]
-            return size
+            return value.node.attributes["values"][0]
         symbol = self.program.sizes.symbol("", example, low)
         self.program.sizes.atoms[-1].source = value
         return symbol
@@ -137,8 +139,7 @@ class Builder:
         dtypes: set[Any] = {x.dtype if type(x) is Value and not x.weak else None for x in operands if x is not None}
         if len(dtypes) != 1 or not dtypes <= allowed:
             dtypes = {_constants.bound(op, sorted(allowed), names, operands, self.default_float)}
-        dtype: DType = dtypes.pop()
-        return dtype
+        return dtypes.pop()
 
     def emit(
         self,
@@ -210,10 +211,11 @@ class Builder:
             raise LoweringError("only a closed subgraph that no node holds can be opened again")
         self.enter(graph)
 
-    def close_graph(self, outputs: list[Value]) -> Graph:
+    def close_graph(self, outputs: Sequence[Value]) -> Graph:
+        """A closed subgraph that is never given to a node leaves no trace in the file."""
         graph, self.graph = self.graph, self._outer.pop()
         self._closed[graph] = self._shared.pop()
-        graph.outputs = outputs
+        graph.outputs = list(outputs)
         return graph
 
     @property
@@ -221,17 +223,13 @@ class Builder:
         """How many subgraphs are open."""
         return len(self._outer)
 
-    def begin_loop(self, carried: list[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
+    def begin_loop(self, carried: Sequence[Value], growing: Sequence[Sequence[int]] = ()) -> tuple[Size, list[Value]]:
         """Open a loop's body. Returns the number of the iteration, and the carried values as the body sees them.
 
         `growing` has a number for each axis of each carried value: -1 where the size stays, and else a group. The axes
         of a group may change from one iteration to the next, but must always have one size between them.
         """
-        shapes = _flow.body_shapes(self, carried, growing)
-        self.open_graph()
-        index = self.item(self.input("", DType.int64, []), low=0)
-        self.input("", DType.bool, [])
-        return index, [self.input("", value.dtype, shape) for value, shape in zip(carried, shapes, strict=True)]
+        return _flow.begin_loop(self, carried, growing)
 
     def end_loop(
         self,
@@ -247,21 +245,21 @@ class Builder:
         Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations,
         then each piece of `joined` concatenated along its axis, on which its size may differ in each iteration.
         """
-        inner = self.graph.inputs[2:]
-        _flow.check_loop(going, first, inner, last)
-        axes, rounds = _flow.joined_axes(joined), None if going else count
-        results = [*last, *stacked, *(piece for piece, _ in joined)]
-        body = self.close_graph([going[1] if going else self.graph.inputs[1], *results])
+        axes = _flow.joined_axes(joined)
+        body = self.close_graph(_flow.body_outputs(self.graph.inputs, going, first, last, stacked, joined))
         return self.emit(
             "loop",
             [going[0] if going else None, *first],
             {"count": count, "body": body} | ({"joined": axes} if axes else {}),
-            [value.dtype for value in results],
-            lambda: _flow.loop_shapes(self, first, inner, stacked, joined, rounds, _hidden(body)),
+            [value.dtype for value in body.outputs[1:]],
+            lambda: _flow.loop_shapes(self, body.inputs, going, first, stacked, joined, count, _hidden(body)),
         )
 
     def join_branches(self, flag: Value, then: Graph, otherwise: Graph, taken: bool | None = None) -> list[Value]:
-        """The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example."""
+        """The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example.
+
+        A size on which the branches differ is a new symbol. It has the example of the branch that is taken.
+        """
         _flow.check_branches(flag, then.outputs, otherwise.outputs)
         return self.emit(
             "if",
@@ -271,29 +269,19 @@ class Builder:
             lambda: _flow.branch_shapes(self, then.outputs, otherwise.outputs, taken, _hidden(then, otherwise)),
         )
 
-    # A lowering's own gradient
+    # A lowering's own gradient, as `op_specs/prelude.py` describes it
 
-    def differentiates(self, outputs: list[Value]) -> bool:
-        return self.differentiating and any(value.dtype.category >= FLOAT for value in outputs)
+    def set_differentiating(self, differentiating: bool) -> None:
+        """While this is on, a lowering that has a gradient of its own records it."""
+        self.differentiating = differentiating
 
-    def begin_gradient(self, outputs: list[Value]) -> list[Value]:
-        """Open the subgraph that computes a gradient. Returns the gradients of `outputs`, which are its inputs."""
-        self.differentiating = False
-        self.open_graph()
-        return [self.input("", value.dtype, value.shape) for value in outputs]
+    def begin_gradient(self, outputs: Sequence[Value]) -> list[Value]:
+        return _prelude.begin_gradient(self, outputs)
 
     def end_gradient(
-        self, outputs: list[Value], arguments: list[Value | None], gradients: list[Value | None]
+        self, outputs: list[Value], arguments: Sequence[Value | None], gradients: Sequence[Value | None]
     ) -> list[Value]:
-        """Close it. Returns copies of `outputs` whose gradients flow to `arguments` through that subgraph alone."""
-        if len(arguments) != len(gradients):
-            raise LoweringError(f"there are {len(gradients)} gradients for {len(arguments)} tensors")
-        pairs = [(value, gradient) for value, gradient in zip(arguments, gradients, strict=True) if value and gradient]
-        backward = self.close_graph([gradient for _, gradient in pairs])
-        self.differentiating = True
-        inputs: list[Value | None] = [*outputs, *(value for value, _ in pairs)]
-        dtypes = [value.dtype for value in outputs]
-        return self.emit("custom_gradient", inputs, {"backward": backward}, dtypes, lambda: [x.shape for x in outputs])
+        return _prelude.end_gradient(self, outputs, arguments, gradients)
 
 
 def _hidden(*graphs: Graph) -> list[Size]:

@@ -55,13 +55,7 @@ class _Copier:
         table = self.ir.program.sizes
         for index in table.atoms_in(size, self._atoms):
             self._atoms[index] = self._atom(index, table.atoms[index])
-        total: Size = 0
-        for monomial, factor in sizes.terms_of(size):
-            term: Size = factor
-            for index in monomial:
-                term = term * self._atoms[index]
-            total = total + term
-        return total
+        return sizes.substituted(size, self._atoms)
 
     def _atom(self, index: int, atom: Atom) -> Size:
         table = self.ir.program.sizes

@@ -8,11 +8,9 @@ from typing import Any, TypeVar
 
 from popgen.errors import LoweringError
 from popgen.ir import sizes
-from popgen.ir.builder import Builder, Scalar
+from popgen.ir.builder import Builder
 from popgen.ir.builder import scalar_type as scalar_type
 from popgen.ir.dtypes import DType
-from popgen.ir.dtypes import complex_type as complex_type
-from popgen.ir.dtypes import real_type as real_type
 from popgen.ir.graph import Value
 from popgen.ir.sizes import Size, Sym
 from popgen.ir.sizes import fits as fits
@@ -34,25 +32,12 @@ def text(value: object) -> str:
 # Floats
 
 
-def float_div(a: float, b: float) -> float:
-    """IEEE division, where Python's raises."""
-    if b != 0:
-        return a / b
-    return math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1.0, b)
-
-
 def real_function(name: str, *arguments: float) -> float:
     """A function of `math`. Leaving its domain or its range is an error."""
     try:
         return float(getattr(math, name)(*arguments))
     except (ValueError, OverflowError):
         raise LoweringError(f"math.{name} is undefined or overflows here") from None
-
-
-def truncate(value: float) -> int:
-    if not -(2**63) <= value < 2**63:
-        raise LoweringError("a float is out of the range of a 64-bit integer")
-    return int(value)
 
 
 # Lists, which are values: no function changes one.
@@ -148,36 +133,7 @@ def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
     return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
 
 
-# Scalars
-
-
-def known(scalar: Scalar) -> Scalar:
-    """The element of a constant tensor with one element, or the size that a tensor was made from."""
-    if not isinstance(scalar, Value):
-        return scalar
-    if scalar.data is not None and len(scalar.data) == 1:
-        return scalar.data[0]
-    source = scalar.node.inputs[0] if scalar.weak and scalar.node else scalar
-    if source and source.node and source.node.op == "size_tensor" and not source.shape:
-        size: Size = source.node.attributes["values"][0]
-        return size
-    return scalar
-
-
-def standing(scalar: Scalar) -> int:
-    """Its rank in type promotion: 0 for a tensor with axes, 1 for a 0-d tensor and 2 for a number."""
-    return int(not scalar.shape) if isinstance(scalar, Value) and not scalar.weak else 2
-
-
 # Tensors
-
-
-def constant_list(ir: Builder, items: Sequence[Any], dtype: DType) -> Value:
-    return ir.constant(items, dtype, [len(items)])
-
-
-def has_elements(value: Value) -> bool:
-    return value.data is not None
 
 
 def maker(value: Value | None) -> str:
@@ -190,10 +146,6 @@ def inputs_of(value: Value) -> list[Value | None]:
 
 def outputs_of(value: Value) -> list[Value]:
     return value.node.outputs if value.node else []
-
-
-def as_ir(ir: Builder, items: Sequence[Size]) -> Value:
-    return ir.size_tensor(list(items), [len(items)])
 
 
 def present(value: _T | None) -> _T:

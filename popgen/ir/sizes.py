@@ -37,9 +37,11 @@ class Atom:
 
     __slots__ = ("axis", "example", "high", "kind", "low", "name", "operands", "smallest", "source")
 
-    def __init__(self, kind: str, operands: tuple[Size, ...], low: int, high: int, example: int | None) -> None:
-        self.kind, self.operands, self.low, self.high, self.example = kind, operands, low, high, example
-        self.smallest = value_of(kind, list(map(_smallest, operands))) if operands else min(max(0, low), high)
+    def __init__(
+        self, kind: str, operands: tuple[Size, ...], low: int, high: int, example: int | None, smallest: int | None
+    ) -> None:
+        self.kind, self.operands, self.example, self.smallest = kind, operands, example, smallest
+        self.low, self.high = _clamped(low, high)
         self.name = ""
         self.source: Any = None  # A `Value`, whose module imports this one.
         self.axis: int | None = None
@@ -51,24 +53,13 @@ class Atom:
 class Sym:
     """A size that is not fixed, with its bounds and its value on the example inputs, if it has one."""
 
-    __slots__ = ("example", "high", "index", "low", "table", "terms")
+    __slots__ = ("example", "high", "index", "low", "smallest", "table", "terms")
 
     def __init__(self, table: SizeTable, terms: tuple[tuple[Monomial, int], ...], index: int) -> None:
         self.table, self.terms, self.index = table, terms, index
-        low = high = 0
-        example: int | None = 0
-        for monomial, factor in terms:
-            least, most = _clamped(factor, factor)
-            part: int | None = factor
-            for atom in map(table.atoms.__getitem__, monomial):
-                corners = [a * b for a in (least, most) for b in (atom.low, atom.high)]
-                least, most = _clamped(min(corners), max(corners))
-                part = None if part is None or atom.example is None else _if_fits(part * atom.example)
-            low, high = _clamped(
-                -HUGE if -HUGE in (low, least) else low + least, HUGE if HUGE in (high, most) else high + most
-            )
-            example = None if example is None or part is None else _if_fits(example + part)
-        self.low, self.high, self.example = low, high, example
+        measures: tuple[int, int, int | None, int | None]
+        measures = (atom.low, atom.high, atom.example, atom.smallest) if (atom := self.atom) else RULES.measures(self)
+        self.low, self.high, self.example, self.smallest = measures
 
     @property
     def atom(self) -> Atom | None:
@@ -191,7 +182,7 @@ class SizeTable:
 
     def symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Sym:
         """A new symbol. With no name, it is called `u` and its number."""
-        atom = Atom("symbol", (), *_clamped(low, high), example)
+        atom = Atom("symbol", (), low, high, example, min(max(0, low), high))
         atom.name = name or f"u{len(self.atoms)}"
         return self._added(atom)
 
@@ -199,8 +190,8 @@ class SizeTable:
         if low == high:
             return low
         if (kind, operands) not in self.functions:
-            example = value_of(kind, list(map(example_of, operands)))
-            self.functions[kind, operands] = self._added(Atom(kind, operands, *_clamped(low, high), example))
+            atom = Atom(kind, operands, low, high, *RULES.function_values(kind, operands))
+            self.functions[kind, operands] = self._added(atom)
         return self.functions[kind, operands]
 
     def polynomial(self, terms: Terms) -> Size:
@@ -227,24 +218,6 @@ class SizeTable:
         return self.of_atom(len(self.atoms) - 1)
 
 
-def value_of(kind: str, operands: list[int | None]) -> int | None:
-    return None if None in operands else RULES.value_of(kind, operands)
-
-
-def _smallest(size: Size) -> int | None:
-    if not isinstance(size, Sym):
-        return size
-    total = 0
-    for monomial, part in size.terms:
-        for index in monomial:
-            value = size.table.atoms[index].smallest
-            if value is None or _if_fits(part := part * value) is None:
-                return None
-        if _if_fits(total := total + part) is None:
-            return None
-    return total
-
-
 def symbols_in(size: Size) -> list[Atom]:
     """The symbols that `size` is computed from, oldest first."""
     return [size.table.atoms[index] for index in size.table.symbols_in(size)] if isinstance(size, Sym) else []
@@ -255,17 +228,19 @@ def evaluated(size: Size, symbols: Mapping[str, int]) -> int | None:
     if not isinstance(size, Sym):
         return size
     values: dict[int, int] = {}
-
-    def total(part: Size) -> int:
-        return sum(factor * math.prod(map(values.__getitem__, monomial)) for monomial, factor in terms_of(part))
-
     for index in size.table.atoms_in(size):
         atom = size.table.atoms[index]
-        value = value_of(atom.kind, list(map(total, atom.operands))) if atom.operands else symbols.get(atom.name)
+        operands = [substituted(operand, values) for operand in atom.operands]
+        value = RULES.value_of(atom.kind, operands) if operands else symbols.get(atom.name)
         if value is None:
             return None
         values[index] = value
-    return total(size)
+    return substituted(size, values)
+
+
+def substituted(size: Size, atoms: Mapping[int, _S]) -> _S:
+    """`size` with each atom replaced by what `atoms` has for its index."""
+    return sum(math.prod(map(atoms.__getitem__, monomial), start=factor) for monomial, factor in terms_of(size))
 
 
 def fits(value: _S) -> _S:
@@ -275,7 +250,7 @@ def fits(value: _S) -> _S:
     return value
 
 
-def _if_fits(value: int) -> int | None:
+def if_fits(value: int) -> int | None:
     return value if -(2**63) <= value < 2**63 else None
 
 
@@ -289,6 +264,10 @@ def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
 
 def example_of(size: Size) -> int | None:
     return size.example if isinstance(size, Sym) else size
+
+
+def smallest(size: Size) -> int | None:
+    return size.smallest if isinstance(size, Sym) else size
 
 
 def bounds(size: Size) -> tuple[int, int]:
@@ -309,8 +288,7 @@ def proved(size: Size, depth: int) -> bool:
         return size.low >= 0
     proofs = size.table.proofs
     if (size, depth) not in proofs:
-        # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
-        proofs[size, depth] = (_smallest(size) or 0) >= 0 and RULES.by_substitution(size, depth - 1)
+        proofs[size, depth] = RULES.by_substitution(size, depth - 1)
     return proofs[size, depth]
 
 

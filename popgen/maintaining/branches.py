@@ -44,7 +44,7 @@ class _Observer(Builder):
 class _ObservingBackend(Backend):
     def __init__(self, package: str, reached: set[Branch]) -> None:
         super().__init__(packages=[package])
-        self._ir = _Observer(reached)
+        self._adopt(_Observer(reached))
         major, minor = torch_release()
         self.set_torch_release(100 * major + minor)
 

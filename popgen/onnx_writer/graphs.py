@@ -7,7 +7,8 @@ from typing import Any
 
 from popgen.errors import LoweringError, PopgenError
 from popgen.generated.operators import OPERATORS
-from popgen.ir.dtypes import DType, converted
+from popgen.generated.prelude import converted
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
 from popgen.ir.signature import Operand, Signature
 from popgen.ir.sizes import Size, Sym, terms_of

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from popgen.generated.passes.constants import from_parts
+from popgen.generated.prelude import real_type
 from popgen.ir.builder import Builder
-from popgen.ir.dtypes import COMPLEX, real_type
+from popgen.ir.dtypes import COMPLEX
 from popgen.ir.graph import Node, Program, Value
 from popgen.passes.rewrite import rewrite
 from popgen.passes.rewriting import Conversion

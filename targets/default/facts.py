@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy
+from popgen.generated.prelude import converted
 
-from popgen.ir.dtypes import FLOAT, DType, converted
+from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Program, Value
 from popgen.ir.sizes import Sym, is_natural, symbols_in
 

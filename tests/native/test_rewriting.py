@@ -161,12 +161,12 @@ def test_one_error_lists_the_illegal_nodes_with_their_origins(project):
 
 
 def test_a_rule_that_changes_dynamic_sizes_is_named(project):
-    assert "builds `tan` again on float32[2*n, 2]" in run(project / "build/user", "tan")
+    assert "builds `tan` again on [2*n, 2], in place of [n, 2]" in run(project / "build/user", "tan")
     assert "gives float32[n + 1, 2], but" in run(project / "build/user", "atan")
 
 
 def test_a_copy_of_a_node_must_be_well_typed_and_legal(project):
-    assert "builds `asin` again with several dtypes" in run(project / "build/user", "asin")
+    assert "builds `asin` again with float32 and float64" in run(project / "build/user", "asin")
     assert "has no `acos` in float32" in run(project / "build/user", "acos")
 
 

@@ -54,8 +54,12 @@ class Boxed {
   const List<Boxed>& items() const;
 
  private:
-  void expect(bool holds, const char* what) const;
+  friend bool identical(const Boxed& a, const Boxed& b);
+  friend std::size_t hash(const Boxed& boxed);
 
+  const Boxed& expect(bool holds, const char* what) const;
+
+  // Those that its kind does not use keep these values.
   Kind kind_ = Kind::none;
   DType dtype_ = DType::float32;
   const Graph* graph_ = nullptr;

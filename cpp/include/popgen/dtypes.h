@@ -44,8 +44,12 @@ Category category(DType dtype);
 int bits(DType dtype);
 bool is_unsigned(DType dtype);
 
+namespace rt {  // `op_specs/prelude.py` defines these.
 // The dtype of a complex number's parts; any other dtype is its own.
 DType real_type(DType dtype);
 DType complex_type(DType dtype);
+DType promote_types(DType a, DType b);
+}  // namespace rt
+using rt::complex_type, rt::promote_types, rt::real_type;
 
 }  // namespace popgen

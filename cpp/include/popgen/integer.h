@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 namespace popgen {
 
@@ -30,6 +31,11 @@ Int operator+(Int a, Int b);
 Int operator-(Int a, Int b);
 Int operator*(Int a, Int b);
 Int operator-(Int a);
+
+// Each has no value where the operator would refuse.
+std::optional<Int> exact_sum(Int a, Int b);
+std::optional<Int> exact_difference(Int a, Int b);
+std::optional<Int> exact_product(Int a, Int b);
 
 // Python's `//` and `%`, which round toward minus infinity.
 Int int_floordiv(Int a, Int b);

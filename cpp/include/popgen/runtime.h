@@ -8,8 +8,8 @@
 
 namespace popgen::rt {
 
-using popgen::bits, popgen::complex_type, popgen::real_type, popgen::scalar_type;
-using popgen::int_floordiv, popgen::int_mod, popgen::joined, popgen::refuse, popgen::text;
+using popgen::bits, popgen::exact_text, popgen::join, popgen::joined, popgen::refuse, popgen::scalar_type, popgen::text;
+using popgen::int_floordiv, popgen::int_mod, popgen::exact_sum, popgen::exact_difference, popgen::exact_product;
 
 inline constexpr double inf = std::numeric_limits<double>::infinity();
 inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();

@@ -43,7 +43,7 @@ struct Sym {
   const Terms& terms;
   int index;
   Bounds bounds;
-  std::optional<std::int64_t> example;
+  std::optional<std::int64_t> example, smallest = {};
 
   // The atom that this size is, if it is no more than that.
   Atom* atom() const;
@@ -86,8 +86,6 @@ class SizeTable {
 };
 
 Terms terms_of(Size size);
-// The value where each symbol is as near to 0 as its bounds allow, if there is one.
-std::optional<std::int64_t> smallest(Size size);
 
 template <class Predicate>
 std::set<int> SizeTable::atoms_in(Size size, Predicate is_known) const {

@@ -8,6 +8,7 @@
 namespace popgen {
 
 std::string joined(std::initializer_list<std::string_view> parts);
+std::string join(std::string_view separator, const List<std::string>& parts);
 
 std::string text(bool value);
 std::string text(Int value);

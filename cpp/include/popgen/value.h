@@ -96,8 +96,11 @@ struct ValueData {
 
 DType scalar_type(Scalar scalar);
 
+namespace rt {  // `op_specs/prelude.py` defines it.
 // A number as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
 Scalar converted(Scalar number, DType dtype);
+}  // namespace rt
+using rt::converted;
 
 // Whether two scalars are written alike. This tells 0.0 from -0.0, and matches NaN with NaN.
 bool identical(Scalar a, Scalar b);

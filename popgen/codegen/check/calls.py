@@ -19,7 +19,6 @@ from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
 from popgen.codegen.primitives import (
     KEYWORDS,
-    LOOKING_BACK,
     PRIMITIVES,
     REAL_FUNCTIONS,
     REAL_FUNCTIONS_OF_TWO,
@@ -150,8 +149,10 @@ def _method(scope: Scope, node: ast.Call, method: ast.Attribute) -> Expr:
     if owner.type.name in ("list", "tuple") and method.attr in ("index", "count") and not node.keywords:
         operations.require_plain(types.tuple_of(owner.type, *(one.type for one in arguments)), method.attr)
         return terms.apply(method.attr, owner, *arguments)
+    if owner.type == STRING and method.attr == "join" and not node.keywords:
+        return terms.apply("join", owner, *arguments)
     fix = f"; did you mean `op.{method.attr}(...)`?" if method.attr in scope.checker.operators else ""
-    kind = terms.Mismatch if method.attr in ("equal", "index", "count") else terms.Unknown
+    kind = terms.Mismatch if method.attr in ("equal", "index", "count", "join") else terms.Unknown
     raise scope.blame(method, kind(f"{owner.type} has no method `{method.attr}` that gives a value{fix}"))
 
 
@@ -173,14 +174,10 @@ def _fixed(value: Expr) -> Expr:
     return value
 
 
-def _may_look_back(scope: Scope, name: str) -> bool:
-    return name in LOOKING_BACK and scope.unit in scope.checker.runtime_units
-
-
 def _primitive(scope: Scope, node: ast.Call, name: str) -> Expr:
     if name in _STATEMENTS:
         raise terms.Mismatch(_STATEMENTS[name])
-    if name in REWRITING and not (scope.checker.is_rewriting or _may_look_back(scope, name)):
+    if name in REWRITING and not (scope.checker.is_rewriting or scope.unit in scope.checker.runtime_units):
         raise terms.Unknown(f"`{name}` has a meaning only in a `@rewrite`, and in the functions that it calls")
     if name == "write":
         return _write(scope, node)

@@ -32,7 +32,7 @@ from popgen.codegen.types import BOOL, DTYPE, FLOAT, INT, NEVER, NONE, STRING, T
 
 # How tightly C++ binds, from loosest to tightest.
 _CHOICE, _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _UNARY, _POSTFIX = range(8)
-_LEVELS = {"+": _SUM, "-": _SUM, "*": _PRODUCT}
+_LEVELS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
 
 
 @dataclass(slots=True)

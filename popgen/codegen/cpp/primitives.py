@@ -16,7 +16,7 @@ _OF_SIZES = ("floordiv", "mod", "less", "less_equal", "equal", "broadcast")
 # Primitives that are an operator of C++. `Int` and `Size` check for overflow themselves.
 BINARY = {f"{kind}_{name}": symbol for kind in ("int", "size", "float") for name, symbol in _RING.items()}
 BINARY |= {f"{kind}_{name}": symbol for kind in ("int", "float") for name, symbol in _ORDER.items()}
-BINARY |= {"string_add": "+", "equal": "==", "not_equal": "!=", "truth_and": "*"}
+BINARY |= {"string_add": "+", "equal": "==", "not_equal": "!=", "truth_and": "*", "float_quotient": "/"}
 BINARY |= {"identical_sizes": "==", "identical_shapes": "==", "is_same": "=="}
 UNARY = {"int_neg": "-", "size_neg": "-", "float_neg": "-", "not": "!"}
 # Those that are an operator with one fixed operand.
@@ -28,25 +28,46 @@ OPPOSITES |= {"int_less": ">=", "int_less_equal": ">", "int_greater": "<=", "int
 IDENTITIES = frozenset({"int", "float", "list", "cstr", "tensor_list"})
 METHODS = frozenset({"rank", "shape", "dtype", "is_fixed"})
 # Those that `popgen/runtime.h` takes from the namespace `popgen`.
-_BORROWED = ("scalar_type", "real_type", "complex_type", "int_floordiv", "int_mod")
+_BORROWED = (
+    "scalar_type",
+    "int_floordiv",
+    "int_mod",
+    "join",
+    "exact_text",
+    "exact_sum",
+    "exact_difference",
+    "exact_product",
+)
 
 _CALLS = {
     **{f"math_{name}": f'rt::real_function("{name}", {{0}})' for name in REAL_FUNCTIONS},
     **{f"math_{name}": f'rt::real_function("{name}", {{0}}, {{1}})' for name in REAL_FUNCTIONS_OF_TWO},
     **{f"size_{name}": f"sizes::{name}({{0}}, {{1}})" for name in _OF_SIZES},
     **{name: f"Scalar({{0}}).{name}()" for name in ("is_value", "is_symbolic", "is_integral")},
+    # As in Python, the first operand wins unless the second is strictly beyond it.
+    **{f"int_{name}": f"std::{name}<Int>({{0}}, {{1}})" for name in ("min", "max")},
+    **{f"float_{name}": f"std::{name}<double>({{0}}, {{1}})" for name in ("min", "max")},
     "size_min": "sizes::minimum({0}, {1})",
     "size_max": "sizes::maximum({0}, {1})",
     "size_greater": "sizes::less({1}, {0})",
     "size_greater_equal": "sizes::less_equal({1}, {0})",
     "float_pow": 'rt::real_function("pow", {0}, {1})',
+    "whole_of": "Int(std::int64_t({0}))",
+    "complex_of": "Scalar(Complex{{{0}, {1}}})",
     "list_add": "rt::concatenated({0}, {1})",
     "contains": "rt::contains({1}, {0})",
     "count": "rt::count_of({0}, {1})",
     "category": "Int(static_cast<int>(category({0})))",
     "holds_for_example": "(example_of({0}) == 1)",
     "fails_for_example": "(example_of({0}) == 0)",
-    "data_of": "List<Scalar>(*{0}->data)",
+    "data_of": "List<Scalar>(*Value({0})->data)",
+    "has_elements": "Value({0})->data.has_value()",
+    "is_weak": "Value({0})->weak",
+    "sizes_in": 'rt::operand<Shape>({0}, "values")',
+    "size_tensor": "ir.size_tensor({0}, {1})",
+    "set_differentiating": "rt::set_differentiating(ir, {0})",
+    "gradient_node": "rt::gradient_node(ir, {0}, {1}, {2}, {3})",
+    "tensor_part": "Scalar({0}).value()",
     "has_two_parts": "(Scalar({0}).tag() == Scalar::Tag::complex)",
     "item": "ir.item(Scalar({0}).value(), std::nullopt, Int({1}).value())",
     "size_part": "Scalar({0}).size()",

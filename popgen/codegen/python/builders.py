@@ -41,7 +41,7 @@ def _dtype(operator: Operator, output: Output) -> str:
         text = f"{output.source}_"
     else:
         text = next(parameter_name(one) for one in operator.parameters if one.name == output.source)
-    return f"rt.{output.derive}({text})" if output.derive else text
+    return f"prelude.{output.derive}({text})" if output.derive else text
 
 
 def _shapes(printer: Printer, builder: BuilderFunction) -> str:

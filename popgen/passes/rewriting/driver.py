@@ -7,18 +7,22 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from popgen._deferred import Deferred
 from popgen._fields import Fields
 from popgen._spelling import did_you_mean
 from popgen.errors import LoweringError, PopgenError
 from popgen.generated.operators import OPERATORS
 from popgen.generated.passes.constants import foldable_operators, folded
+from popgen.generated.prelude import can_replace, computed_in
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.sizes import Size, example_of
+from popgen.ir.sizes import Size
 from popgen.passes.rewriting.site import Site
 from popgen.passes.rewriting.steps import LEGALISE
 from popgen.passes.rewriting.target import Rule, Target
+
+_faults = Deferred("popgen.generated.runtime.faults")
 
 DEEPEST = 40
 _HALVES = (DType.float16, DType.bfloat16)
@@ -128,7 +132,7 @@ class Driver(Site):
             if len(running) > DEEPEST:
                 raise self._cycle(_repeating(list(running.values())))
             values: list[Value] | None = (
-                self.computed_in(DType.float32) if rule.widen and dtype in _HALVES else rule.call(self, node)
+                computed_in(self, DType.float32) if rule.widen and dtype in _HALVES else rule.call(self, node)
             )
         finally:
             self.node = outer
@@ -137,27 +141,18 @@ class Driver(Site):
                 self.close_graph([])
         if values is None or values == node.outputs:
             return None
-        if not _fit(values, node.outputs) or not (rule.is_ours or self._have_equal_sizes(values, node.outputs)):
-            message = f"the rule `{rule.name}` gives {_types(values)}, but `{node.op}` gives {_types(node.outputs)}."
-            raise _fault(rule, message, node.origin)
+        if not can_replace(values, node.outputs, rule.is_ours, self.graph is self.program.graph):
+            raise _fault(rule, _faults.wrong_outputs(rule.name, values, node.op, node.outputs), node.origin)
         if self._restate and len(nodes) > count:
             for new, old in zip(values, node.outputs, strict=True):
                 if new.shape != old.shape and new.node in nodes[count:]:
                     new.shape = old.shape
         return values
 
-    def _have_equal_sizes(self, values: list[Value], outputs: list[Value]) -> bool:
-        """False if a size provably differs, or differs for the example outside a subgraph, which it may not reach."""
-        for new, old in zip(values, outputs, strict=True):
-            for gap in (a - b for a, b in zip(new.shape, old.shape, strict=True)):
-                if type(known := gap if self.graph is not self.program.graph else example_of(gap)) is int and known:
-                    return False
-        return True
-
     def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
         """Some of our own rules know that an operand may broadcast."""
         inputs, rule = super()._like_inputs(inputs, dtypes), self._running[self.node]
-        if not rule.is_ours and (misfit := self._misfit(inputs, dtypes)):
+        if not rule.is_ours and (misfit := self._missing(inputs) or _faults.wrong_copy(self, inputs, dtypes)):
             raise FaultyRule(f"the rule `{rule.name}` builds `{self.node.op}` again {misfit}", self.node.origin)
         return inputs
 
@@ -200,12 +195,9 @@ class Driver(Site):
             name = self.program.operators[operator].onnx
             return f"{who} has no ONNX operator `{name}`, which the model names. Export to ONNX, or lower it by a spec."
         first, last = target.opsets or (0, -1)
-        if opsets := [opset for opset in range(first, last + 1) if target.is_legal(operator, dtype, opset)]:
-            nearest = min(opsets, key=lambda opset: abs(opset - self.opset))
-            return f"{who} cannot run `{operator}` at opset {self.opset}. Export with opset_version={nearest}."
-        chain = " -> ".join(f"`{rule.name}`" for rule in self._running.values())
-        source = f" It comes from the {'rules' if len(self._running) > 1 else 'rule'} {chain}." if chain else ""
-        return f"{who} has no `{operator}`{f' in {dtype}' if dtype else ''}, and no rule rewrites it.{source}"
+        opsets = [opset for opset in range(first, last + 1) if target.is_legal(operator, dtype, opset)]
+        rules = [rule.name for rule in self._running.values()]
+        return str(_faults.why_illegal(self, who, operator, dtype, opsets, rules))
 
     def _equal_node(self, node: Node) -> list[Value] | None:
         if (signature := self._signatures.get(node.op)) and signature.random:
@@ -265,23 +257,6 @@ def _repeating(rules: list[Rule]) -> list[Rule]:
     back = rules[::-1]
     period = next((n for n in range(1, len(back) // 2) if back[:n] == back[n : 2 * n]), len(back))
     return rules[-period:]
-
-
-def _fit(values: list[Value], outputs: list[Value]) -> bool:
-    if len(values) != len(outputs):
-        return False
-    for new, old in zip(values, outputs, strict=True):
-        if new.dtype is not old.dtype or len(new.shape) != len(old.shape):
-            return False
-        if new.shape != old.shape and any(
-            a != b for a, b in zip(new.shape, old.shape, strict=True) if type(a) is type(b) is int
-        ):
-            return False
-    return True
-
-
-def _types(values: list[Value]) -> str:
-    return " and ".join(f"{value.dtype}{value.shape}" for value in values) or "nothing"
 
 
 def _hashable(attribute: Any) -> Any:

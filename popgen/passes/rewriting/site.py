@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from popgen.errors import LoweringError
-from popgen.generated import op
 from popgen.generated.operators import OPERATORS
-from popgen.ir.dtypes import COMPLEX, FLOAT, DType, converted
+from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.signature import Operand
 from popgen.passes.rewrite import Rewriter, Rule
@@ -63,7 +62,7 @@ class Site(Rewriter):
         inputs = list(node.inputs) if inputs is None else self._like_inputs(inputs, [])
         copy = Node(node.op, inputs, node.attributes, node.origin)
         (output,) = node.outputs
-        dtype = self.dtype_of(copy) if self._gives_data(0) and output.dtype is self.node_dtype() else None
+        dtype = self.dtype_of(copy) if self.gives_data(0) and output.dtype is self.node_dtype() else None
         copy.outputs = [Value(dtype or output.dtype, output.shape, copy)]
         self.graph.nodes.append(copy)
         return copy.outputs[0]
@@ -76,17 +75,10 @@ class Site(Rewriter):
         inputs = self._like_inputs(inputs, dtypes)
         return self.emit(node.op, inputs, dict(node.attributes), dtypes, lambda: shapes, not signature.random)
 
-    def computed_in(self, dtype: DType) -> list[Value]:
-        node, own, operands = self.node, self.node_dtype(), self._tensors(self.node.op)
-        inputs = [
-            op.cast(self, x, dtype) if x and x.dtype is own and (_is_data(operands, i) or own.category == FLOAT) else x
-            for i, x in enumerate(node.inputs)
-        ]
-        dtypes = [dtype if self._gives_data(i) else output.dtype for i, output in enumerate(node.outputs)]
-        results = self.rebuilt(inputs, dtypes)
-        return [op.cast(self, result, output.dtype) for result, output in zip(results, node.outputs, strict=True)]
+    def takes_data(self, position: int) -> bool:
+        return _is_data(self._tensors(self.node.op), position)
 
-    def _gives_data(self, position: int) -> bool:
+    def gives_data(self, position: int) -> bool:
         return _is_data(self._signatures[self.node.op].outputs, position)
 
     def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
@@ -95,20 +87,10 @@ class Site(Rewriter):
             raise LoweringError(f"this `{self.node.op}` has {len(self.node.inputs)} inputs, not {len(inputs)}")
         return list(inputs)
 
-    def _misfit(self, inputs: list[Value | None], dtypes: list[DType]) -> str:
-        """What is wrong with such a copy, whose outputs keep their sizes."""
-        node, own, operands = self.node, self.node_dtype(), self._tensors(self.node.op)
-        outputs = enumerate(zip(dtypes, node.outputs, strict=False))
-        data = {dtype for i, (dtype, old) in outputs if old.dtype is own and self._gives_data(i)}
-        for i, (new, old) in enumerate(zip(inputs, node.inputs, strict=True)):
-            if not new and not (operand := _at(operands, i)).optional:
-                return f"without its input `{operand.name}`."
-            if new and old and new.shape != old.shape:
-                advice = "For other sizes, call the operator. For equal ones, state them with `with_shape`."
-                return f"on {new.shape}, in place of {old.shape}. {advice}"
-            if new and old and old.dtype is own and _is_data(operands, i):
-                data.add(new.dtype)
-        return f"with {' and '.join(map(str, sorted(data)))}, where it needs one dtype." if len(data) > 1 else ""
+    def _missing(self, inputs: list[Value | None]) -> str:
+        """Says which input such a copy lacks, if any."""
+        operands = [_at(self._tensors(self.node.op), i) for i, value in enumerate(inputs) if not value]
+        return next((f"without its input `{one.name}`." for one in operands if not one.optional), "")
 
     # Looking back
 
@@ -125,17 +107,3 @@ class Site(Rewriter):
         from popgen.passes.precomputing import Recipes  # Most exports store nothing anew.
 
         return Recipes(self.program)
-
-    @staticmethod
-    def numbers(value: Value) -> list[float]:
-        if value.data is None or value.dtype.category == COMPLEX:
-            return []
-        return [float(number.real % 2**64 if value.dtype is DType.uint64 else number.real) for number in value.data]
-
-    @staticmethod
-    def rounded(number: float, dtype: DType) -> float:
-        return float(converted(number, dtype).real)
-
-    @staticmethod
-    def listed(value: Value | None) -> list[Value] | None:
-        return None if value is None else [value]

@@ -6,11 +6,12 @@ import math
 
 import torch
 import torch.nn.functional as F
+from popgen.generated.prelude import real_type
 
 from popgen._paths import ROOT
 from popgen.exporting import rules
 from popgen.exporting.running.sessions import new_session
-from popgen.ir.dtypes import COMPLEX, DType, real_type
+from popgen.ir.dtypes import COMPLEX, DType
 from popgen.passes.rewriting import Conversion
 from popgen.targets import writing
 from tests.targets.default import samples

@@ -1,9 +1,10 @@
 """Every operator agrees with PyTorch on every dtype that it takes. Run this file as a script to try every opset."""
 
 import pytest
+from popgen.generated.prelude import real_type
 
 from popgen.errors import LoweringError
-from popgen.ir.dtypes import COMPLEX, DType, real_type
+from popgen.ir.dtypes import COMPLEX, DType
 from tests.targets.default.running import OPSETS, assert_same, run
 from tests.targets.default.samples import ROWS, SAMPLES
 
