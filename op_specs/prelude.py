@@ -17,20 +17,24 @@ from popgen.helpers import (
 from popgen.operatorfactory import op
 
 # These rows serve this file alone.
-category, present, restated = Helper("category"), Helper("present"), Helper("restated")
+category, present, meta_outputs = Helper("category"), Helper("present"), Helper("meta_outputs")
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
-data_of, item_of, broadcast = Helper("data_of"), Helper("item"), Helper("broadcast")
+data_of, bounded_size, broadcast = Helper("data_of"), Helper("bounded_size"), Helper("broadcast")
 is_value, is_symbolic, is_integral = Helper("is_value"), Helper("is_symbolic"), Helper("is_integral")
 has_two_parts, real_part, imaginary_part = Helper("has_two_parts"), Helper("real_part"), Helper("imaginary_part")
 whole_part, size_part, tensor_part = Helper("whole_part"), Helper("size_part"), Helper("tensor_part")
 whole_of, complex_of, quotient = Helper("whole_of"), Helper("complex_of"), Helper("quotient")
-power_below, is_weak, sizes_in = Helper("power_below"), Helper("is_weak"), Helper("sizes_in")
-new_constant, new_input, size_tensor = Helper("new_constant"), Helper("new_input"), Helper("size_tensor")
+power_below, is_weak, sizes_held = Helper("power_below"), Helper("is_weak"), Helper("sizes_held")
+literal, new_input, make_weak = Helper("literal"), Helper("new_input"), Helper("make_weak")
+cast_node, weak_node, sizes_node = Helper("cast_node"), Helper("weak_node"), Helper("sizes_node")
+restating_node, set_source = Helper("restating_node"), Helper("set_source")
 open_graph, close_graph, gradient_node = Helper("open_graph"), Helper("close_graph"), Helper("gradient_node")
 is_differentiating, set_differentiating = Helper("is_differentiating"), Helper("set_differentiating")
 maker, inputs_of = Helper("maker"), Helper("inputs_of")
 node_dtype, node_inputs, node_outputs = Helper("node_dtype"), Helper("node_inputs"), Helper("node_outputs")
-takes_data, gives_data, rebuilt = Helper("takes_data"), Helper("gives_data"), Helper("rebuilt")
+takes_data, gives_data, node_operator = Helper("takes_data"), Helper("gives_data"), Helper("node_operator")
+check_copy, append_copy, emit_copy = Helper("check_copy"), Helper("append_copy"), Helper("emit_copy")
+kind_of, has_source, set_axis = Helper("kind_of"), Helper("has_source"), Helper("set_axis")
 is_fixed, example_of = Helper("is_fixed"), Helper("example_of")
 
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
@@ -152,7 +156,7 @@ def known(scalar: Scalar) -> Scalar:
     if has_elements(value):
         return data_of(value)[0] if len(data_of(value)) == 1 else scalar
     source = present(inputs_of(value)[0]) if is_weak(value) else value
-    return sizes_in(source)[0] if source.rank == 0 and maker(source) == "size_tensor" else scalar
+    return sizes_held(source)[0] if source.rank == 0 and maker(source) == "size_tensor" else scalar
 
 
 @primitive
@@ -212,7 +216,7 @@ def clong_list(items: list[Scalar]) -> list[int]:
 def as_size(scalar: Scalar, natural: bool) -> Size:
     number = known(scalar)
     if is_value(number):
-        return item_of(number, 0 if natural else -HUGE)
+        return read_size(tensor_part(number), None, 0 if natural else -HUGE)
     return size_part(number) if is_symbolic(number) else clong(number)
 
 
@@ -245,6 +249,15 @@ def scalar_neg(scalar: Scalar) -> Scalar:
 
 
 # Lists
+
+
+@primitive
+def position(index: int, length: int) -> int:
+    """Where `index` points in a list, negative indices counting from the end."""
+    if 0 <= index < length:
+        return index
+    require(-length <= index < 0, f"index {index} is out of range for a list of {length}")
+    return index + length
 
 
 @primitive("int_total", "size_total", "float_total")
@@ -333,6 +346,11 @@ def broadcast_shapes(shapes: list[list[Size]]) -> list[Size]:
             more = len(shape) - len(result)
             result = [broadcast(a, b) for a, b in zip([1] * more + result, [1] * -more + shape, strict=True)]
     return result
+
+
+@primitive
+def broadcast_inputs(inputs: list[Tensor | None]) -> list[Size]:
+    return broadcast_shapes([x.shape for x in inputs if x is not None])
 
 
 @primitive
@@ -483,12 +501,98 @@ def result_type(operands: list[Scalar | None]) -> DType:
     return result
 
 
+# Between sizes, numbers and tensors
+
+
+@primitive
+def size_tensor(sizes: list[Size], shape: list[Size]) -> Tensor:
+    for size in sizes:
+        if not is_fixed(size):
+            return sizes_node([], [DType.int64], [shape], sizes[:], len(shape))[0]
+    return literal(sizes, DType.int64, shape, False)
+
+
+@primitive
+def bind_symbols(value: Tensor) -> None:
+    """A symbol is read from the first axis that has it as its size."""
+    for axis, size in enumerate(value.shape):
+        if kind_of(size) == "symbol" and not has_source(size):
+            set_source(size, value)
+            set_axis(size, axis)
+
+
+@primitive
+def read_size(value: Tensor, example: int | None, low: int) -> Size:
+    """The only element of an integer or bool tensor, which the caller knows to be at least `low`."""
+    is_one_integer = category(value.dtype) < FLOAT and identical(value.shape, [1] * value.rank)
+    require(is_one_integer, f"only one integer can be read as a size, not {value.dtype}{value.shape}")
+    value = constant(value, DType.int64)
+    if has_elements(value):
+        return whole_part(data_of(value)[0])
+    if maker(value) == "size_tensor":
+        return sizes_held(value)[0]
+    symbol = bounded_size(example, low, HUGE)
+    set_source(symbol, value)
+    return symbol
+
+
+@primitive
+def as_tensor(scalar: Scalar, dtype: DType) -> Tensor:
+    """Anything as a tensor of `dtype` that is not weak."""
+    if not is_value(scalar) and not is_symbolic(scalar):
+        return literal([scalar], dtype, [], False)
+    value = tensor_part(scalar) if is_value(scalar) else size_tensor([size_part(scalar)], [])
+    if is_weak(value):
+        if has_elements(value):
+            return literal(data_of(value), dtype, [], False)
+        value = present(inputs_of(value)[0])
+    return value if value.dtype == dtype else cast_node([value], [dtype], [value.shape], dtype)[0]
+
+
+@primitive
+def wrap(scalar: Scalar) -> Tensor:
+    """A number, or a 0-d value that stands for one, as a weak value."""
+    if not is_value(scalar) and not is_symbolic(scalar):
+        return literal([scalar], scalar_type(scalar), [], True)
+    value = constant(scalar, scalar_type(scalar))
+    if has_elements(value):
+        return literal(data_of(value), value.dtype, [], True)
+    wrapped = weak_node([value], [value.dtype], [value.shape], True)[0]
+    make_weak(wrapped)
+    return wrapped
+
+
+@primitive
+def accepted(kind: str, scalar: Scalar) -> Scalar | None:
+    """An argument of an aten call as the type that its lowering takes, if it can be one."""
+    if kind == "tensor":
+        return scalar if is_value(scalar) else wrap(scalar)
+    if kind == "size" and is_symbolic(scalar):
+        return scalar
+    if kind in ("size", "int"):
+        return clong(scalar) if is_size(scalar) else None
+    if kind == "float":
+        return None if has_two_parts(scalar) else cfloat(scalar)
+    is_bool = is_integral(scalar) and scalar_type(scalar) == DType.bool
+    return scalar if kind == "scalar" or (kind == "bool" and is_bool) else None
+
+
+@primitive
+def optional_tensor(operand: Scalar | None, dtype: DType) -> Tensor | None:
+    return None if operand is None else constant(operand, dtype)
+
+
+@primitive
+def tensors(operands: list[Scalar], dtype: DType) -> list[Tensor]:
+    return [constant(operand, dtype) for operand in operands]
+
+
 # Tensors
 
 
 @primitive("int_constants", "float_constants")
 def constants(items, dtype):
-    return new_constant(items, dtype, [len(items)])
+    return literal(items, dtype, [len(items)], False)
 
 
 @primitive
@@ -508,6 +612,12 @@ def elements(value: Tensor) -> list[int]:
 
 
 @primitive
+def restated(value: Tensor, shape: list[Size]) -> Tensor:
+    """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
+    return value if identical(value.shape, shape) else restating_node([value], [value.dtype], [shape], shape)[0]
+
+
+@primitive
 def with_shape(value: Tensor, shape: list[Size]) -> Tensor:
     require(possibly(value.shape == shape), f"a tensor of shape {value.shape} cannot have the shape {shape}")
     return restated(value, shape)
@@ -522,6 +632,27 @@ def narrowed(value: Tensor, dtype: DType) -> Tensor:
 @primitive
 def alpha(value: Tensor, factor: Scalar) -> Tensor:
     return value if is_number(factor, 1) else value * factor
+
+
+# What PyTorch's meta kernel says of the call being lowered
+
+
+def meta_output(index: int) -> tuple[DType, list[Size] | None]:
+    outputs = meta_outputs()
+    require(outputs is not None, "the rule asks PyTorch's meta kernel about its output, and the caller gave none")
+    return outputs[index]
+
+
+@primitive
+def meta_type(index: int) -> DType:
+    return meta_output(index)[0]
+
+
+@primitive
+def meta_shape(index: int) -> list[Size]:
+    shape = meta_output(index)[1]
+    require(shape is not None, "output_shape() needs fixed input sizes, or a rule that declares its `shape`")
+    return shape[:]
 
 
 # A lowering's own gradient
@@ -549,10 +680,34 @@ def end_gradient(outputs: list[Tensor], arguments: list[Tensor | None], gradient
     backward = close_graph([grad for _, grad in pairs])
     set_differentiating(True)
     inputs = outputs + [x for x, _ in pairs]
-    return gradient_node(inputs, backward, [x.dtype for x in outputs], [x.shape for x in outputs])
+    return gradient_node(inputs, [x.dtype for x in outputs], [x.shape for x in outputs], backward)
 
 
 # Rewrites
+
+
+def require_copy(inputs: list[Tensor | None], dtypes: list[DType]) -> None:
+    """`dtypes` are those of the outputs of a copy of the node, where the rule gives them."""
+    count = len(node_inputs())
+    require(len(inputs) == count, f"this `{node_operator()}` has {count} inputs, not {len(inputs)}")
+    check_copy(inputs, dtypes)
+
+
+@primitive
+def kept(inputs: list[Tensor | None] | None) -> Tensor:
+    count = len(node_outputs())
+    require(count == 1, f"`kept` needs a node of one output, but `{node_operator()}` has {count}")
+    if inputs is None:
+        return append_copy(node_inputs())
+    require_copy(inputs, [])
+    return append_copy(inputs)
+
+
+@primitive
+def rebuilt(inputs: list[Tensor | None], dtypes: list[DType]) -> list[Tensor]:
+    require(len(dtypes) > 0, "`rebuilt` needs the dtypes of the outputs")
+    require_copy(inputs, dtypes)
+    return emit_copy(inputs, dtypes, [output.shape for output in node_outputs()])
 
 
 @primitive

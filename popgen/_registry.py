@@ -236,6 +236,10 @@ def _tabled(kind: str, operator: str) -> Callable[[FunctionType], FunctionType]:
     return define
 
 
+class Graph:
+    """The annotation of a graph of the IR that `close_graph` has given."""
+
+
 class Subgraph:
     """In a reading, an attribute that holds a graph."""
 

@@ -7,7 +7,7 @@
 #include "driver.h"
 #include "popgen/error.h"
 #include "popgen/program.h"
-#include "popgen/instances.h"
+#include "popgen/runtime.h"
 #include "popgen/specified.h"
 
 namespace popgen {
@@ -40,18 +40,6 @@ bool is_same(const Node& a, const Node& b) {
   return a.op == b.op && a.inputs == b.inputs &&
          std::equal(a.attributes.begin(), a.attributes.end(), b.attributes.begin(), b.attributes.end(),
                     [](const Attribute& left, const Attribute& right) { return identical(left.value, right.value); });
-}
-
-// A symbol is read from the first axis that has it as its size.
-void bind_symbols(Value value) {
-  for (int axis = 0; const Size size : value.shape()) {
-    Atom* atom = size.is_fixed() ? nullptr : size.sym()->atom();
-    if (atom && atom->kind == Atom::Kind::symbol && !atom->source) {
-      atom->source = value;
-      atom->axis = axis;
-    }
-    ++axis;
-  }
 }
 
 // The elements of a node whose inputs are all constants, where it need not stay.
@@ -100,7 +88,7 @@ Size Builder::symbol(std::string name, std::optional<std::int64_t> example, Boun
 Value Builder::input(std::string name, DType dtype, Shape shape) {
   const Value value = new_value(dtype, std::move(shape));
   value->name = std::move(name);
-  bind_symbols(value);
+  rt::bind_symbols(value);
   graph().inputs.push_back(value);
   return value;
 }
@@ -138,43 +126,15 @@ void Builder::set_outputs(List<Value> values, List<std::string> names) {
   state_->program.output_names = std::move(names);
 }
 
-Value Builder::size_tensor(const Shape& sizes, const Shape& shape) {
-  if (std::all_of(sizes.begin(), sizes.end(), [](Size size) { return size.is_fixed(); })) {
-    return constant({sizes.begin(), sizes.end()}, DType::int64, shape);
-  }
-  return emit_one("size_tensor", {}, {{"values", sizes}, {"rank", shape.size()}}, DType::int64, shape);
-}
+Value Builder::size_tensor(const Shape& sizes, const Shape& shape) { return rt::size_tensor(*this, sizes, shape); }
 
 Size Builder::item(Value value, std::optional<std::int64_t> example, std::int64_t low) {
-  if (category(value.dtype()) >= Category::floating || value.shape() != Shape(value.shape().size(), 1)) {
-    refuse("only one integer can be read as a size, not " + type_text(value));
-  }
-  value = tensor(value, DType::int64);
-  if (value->data) return value->data->at(0).size();
-  if (value->node && value->node->op == "size_tensor") return value->node->find("values")->items()[0].scalar().size();
-  const Size size = symbol("", example, {low, huge});
-  state_->program.sizes.atoms.back().source = value;
-  return size;
+  return rt::read_size(*this, value, example, low);
 }
 
-Value Builder::wrap(Scalar scalar) {
-  if (scalar.is_number()) return constant({scalar}, scalar_type(scalar), {}, true);
-  const Value value = tensor(scalar, scalar_type(scalar));
-  if (value->data) return constant(*value->data, value.dtype(), {}, true);
-  const Value wrapped = emit_one("identity", {value}, {{"weak", true}}, value.dtype(), value.shape());
-  wrapped->weak = true;
-  return wrapped;
-}
+Value Builder::wrap(Scalar scalar) { return rt::wrap(*this, scalar); }
 
-Value Builder::tensor(Scalar scalar, DType dtype) {
-  if (scalar.is_number()) return constant({scalar}, dtype, {});
-  Value value = scalar.is_value() ? scalar.value() : size_tensor({scalar.size()}, {});
-  if (value->weak) {
-    if (!value->node) return constant(*value->data, dtype, {});
-    value = *value->node->inputs[0];
-  }
-  return value.dtype() == dtype ? value : emit_one("cast", {value}, {{"to", dtype}}, dtype, value.shape());
-}
+Value Builder::tensor(Scalar scalar, DType dtype) { return rt::as_tensor(*this, scalar, dtype); }
 
 DType Builder::bind(std::string_view op, DTypeSet allowed, const List<NamedOperand>& operands) const {
   // Tensors of one allowed dtype need no rule, and are the most.
@@ -225,23 +185,17 @@ List<Value> Builder::emit(std::string_view op, List<std::optional<Value>> inputs
     refuse("the graph has more than " + std::to_string(max_nodes) + " nodes, which is the limit");
   }
   Node& node = program.nodes.emplace_back(std::move(draft));
+  const std::vector<Graph*> held = subgraphs(node);  // A node that has any comes with its new symbols made.
   for (Shape& shape : sizes) {
     const Value value = new_value(dtypes[std::min(node.outputs.size(), dtypes.size() - 1)], std::move(shape));
     value->node = &node;
-    if (program.sizes.atoms.size() > symbols) bind_symbols(value);
+    if (!held.empty() || program.sizes.atoms.size() > symbols) rt::bind_symbols(value);
     node.outputs.push_back(value);
   }
-  for (const Attribute& attribute : node.attributes) {
-    if (attribute.value.kind() == Boxed::Kind::graph) state_->closed.erase(&attribute.value.graph());
-  }
+  for (const Graph* inner : held) state_->closed.erase(inner);
   graph().nodes.push_back(&node);
   if (share) state_->scopes.back().shared.emplace(key, &node);
   return driver ? driver->built(node, true) : node.outputs;
-}
-
-Value Builder::emit_one(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes, DType dtype,
-                        const Shape& shape) {
-  return emit(op, std::move(inputs), std::move(attributes), {dtype}, [&] { return List<Shape>{shape}; })[0];
 }
 
 void Builder::check(Truth condition, const std::string& message) {

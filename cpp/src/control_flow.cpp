@@ -1,4 +1,4 @@
-// Builds the IR's operators that hold subgraphs.
+// The builder's methods for operators that hold subgraphs, which specs define.
 #include <unordered_set>
 
 #include "popgen/runtime.h"
@@ -6,10 +6,9 @@
 #include "popgen/specified.h"
 
 namespace popgen {
-namespace {
 
 // The sizes of the outputs that are read from values of the graphs, and so are unknown outside them.
-Shape hidden(std::initializer_list<const Graph*> graphs) {
+Shape rt::hidden_in(const List<const Graph*>& graphs) {
   std::unordered_set<std::size_t> inside;
   for (const Graph* graph : graphs) {
     for (const Value value : graph->inputs) inside.insert(value->index);
@@ -31,14 +30,6 @@ Shape hidden(std::initializer_list<const Graph*> graphs) {
   return found;
 }
 
-List<DType> dtypes_of(const List<Value>& values) {
-  List<DType> dtypes;
-  for (const Value value : values) dtypes.push_back(value.dtype());
-  return dtypes;
-}
-
-}  // namespace
-
 std::tuple<Size, List<Value>> Builder::begin_loop(const List<Value>& carried, const List<List<Int>>& growing) {
   return flow::begin_loop(*this, carried, growing);
 }
@@ -46,22 +37,11 @@ std::tuple<Size, List<Value>> Builder::begin_loop(const List<Value>& carried, co
 List<Value> Builder::end_loop(std::optional<Size> count, const List<Value>& going, const List<Value>& first,
                               const List<Value>& last, const List<Value>& stacked,
                               const List<std::tuple<Value, Int>>& pieces) {
-  const List<Int> axes = flow::joined_axes(pieces);
-  const Graph& body = close_graph(flow::body_outputs(graph().inputs, going, first, last, stacked, pieces));
-  List<std::optional<Value>> inputs{going.empty() ? std::nullopt : std::optional(going[0])};
-  inputs.insert(inputs.end(), first.begin(), first.end());
-  List<Attribute> attributes{{"count", count}, {"body", body}};
-  if (!axes.empty()) attributes.push_back({"joined", axes});
-  return emit("loop", std::move(inputs), std::move(attributes), rt::sliced(dtypes_of(body.outputs), 1, {}, 1), [&] {
-    return flow::loop_shapes(*this, body.inputs, going, first, stacked, pieces, count, hidden({&body}));
-  });
+  return flow::end_loop(*this, graph().inputs, count, going, first, last, stacked, pieces);
 }
 
 List<Value> Builder::join_branches(Value flag, const Graph& then, const Graph& otherwise, std::optional<bool> taken) {
-  flow::check_branches(flag, then.outputs, otherwise.outputs);
-  return emit("if", {flag}, {{"then_branch", then}, {"else_branch", otherwise}}, dtypes_of(then.outputs), [&] {
-    return flow::branch_shapes(*this, then.outputs, otherwise.outputs, taken, hidden({&then, &otherwise}));
-  });
+  return flow::join_branches(*this, flag, &then, &otherwise, taken);
 }
 
 bool Builder::differentiates(const List<Value>& outputs) const {

@@ -25,14 +25,6 @@ Wide steps_between(Wide start, Wide stop, Wide step) {
 
 }  // namespace
 
-std::size_t position(Int index, std::size_t length) {
-  const auto count = static_cast<std::int64_t>(length);
-  if (index < -count || index >= count) {
-    refuse("index " + text(index) + " is out of range for a list of " + std::to_string(length));
-  }
-  return index < 0 ? index.value() + count : index.value();
-}
-
 Stride stride(std::size_t length, std::optional<Int> start, std::optional<Int> stop, Int step) {
   if (step == 0) refuse("a step cannot be zero");
   const auto count = static_cast<std::int64_t>(length);

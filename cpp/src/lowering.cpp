@@ -15,17 +15,6 @@ struct Entry {
   List<Parameter> parameters;
 };
 
-std::optional<Scalar> accepted(Builder& ir, std::string_view kind, Scalar scalar) {
-  using Tag = Scalar::Tag;
-  const bool is_size = scalar.is_integral() || scalar.is_symbolic();
-  if (kind == "tensor") return scalar.is_value() ? scalar.value() : ir.wrap(scalar);
-  if (kind == "scalar" || (kind == "bool" && scalar.tag() == Tag::boolean)) return scalar;
-  if (kind == "size" && is_size) return scalar.size();
-  if (kind == "int" && is_size) return rt::clong(scalar);
-  if (kind == "float" && scalar.tag() != Tag::complex) return rt::cfloat(scalar);
-  return std::nullopt;
-}
-
 // `kind` is a type of the spec language, with `?` for an optional and `[]` for a list: `tensor?[]`.
 void accept(Builder& ir, std::string_view parameter, std::string_view kind, Boxed& argument) {
   using Kind = Boxed::Kind;
@@ -37,7 +26,8 @@ void accept(Builder& ir, std::string_view parameter, std::string_view kind, Boxe
     List<Boxed> items = argument.items();
     for (Boxed& item : items) accept(ir, parameter, kind.substr(0, kind.size() - 2), item);
     argument = Boxed(Kind::list, std::move(items));
-  } else if (auto scalar = argument.kind() == Kind::scalar ? accepted(ir, kind, argument.scalar()) : std::nullopt) {
+  } else if (auto scalar = argument.kind() == Kind::scalar ? rt::accepted(ir, std::string(kind), argument.scalar())
+                                                           : std::nullopt) {
     argument = *scalar;
   } else if (!(kind == "string" && argument.kind() == Kind::string) &&
              !(kind == "dtype" && argument.kind() == Kind::dtype)) {

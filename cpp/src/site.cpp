@@ -19,20 +19,6 @@ bool is_data(std::string_view letters, std::size_t position) {
 
 const Signature& signature(Builder& ir) { return *ir.driver->signature(ir.driver->node().op); }
 
-// The inputs of a copy of the node. `dtypes` are those of its outputs, where the rule gives them.
-const Inputs& like_inputs(Builder& ir, const Inputs& inputs, const List<DType>& dtypes) {
-  const Node& node = ir.driver->node();
-  if (inputs.size() != node.inputs.size()) {
-    refuse(joined(
-        {"this `", node.op, "` has ", text(Int(node.inputs.size())), " inputs, not ", text(Int(inputs.size()))}));
-  }
-  const Rewrite& rule = ir.driver->rule();
-  if (const std::string misfit = rule.is_ours ? "" : faults::wrong_copy(ir, inputs, dtypes); !misfit.empty()) {
-    throw FaultyRule{{node.origin, joined({"the rule `", rule.name, "` builds `", node.op, "` again ", misfit})}};
-  }
-  return inputs;
-}
-
 template <class Map>
 const auto& named(Builder& ir, const char* kind, const std::string& name, const Map& known) {
   const auto found = known.find(name);
@@ -82,25 +68,25 @@ bool takes_data(Builder& ir, Int position) { return is_data(signature(ir).data_i
 
 bool gives_data(Builder& ir, Int position) { return is_data(signature(ir).data_outputs, position.value()); }
 
-Value kept(Builder& ir, const std::optional<Inputs>& inputs) {
+None check_copy(Builder& ir, const Inputs& inputs, const List<DType>& dtypes) {
+  const Rewrite& rule = ir.driver->rule();
+  const std::string misfit = rule.is_ours ? "" : faults::wrong_copy(ir, inputs, dtypes);
+  if (misfit.empty()) return {};
+  throw FaultyRule{{ir.origin, joined({"the rule `", rule.name, "` builds `", node_operator(ir), "` again ", misfit})}};
+}
+
+Value append_copy(Builder& ir, const Inputs& inputs) {
   const Node& node = ir.driver->node();
-  if (node.outputs.size() != 1) {
-    refuse(joined({"`kept` needs a node of one output, but `", node.op, "` has ", text(Int(node.outputs.size()))}));
-  }
-  const Node copy{node.op, inputs ? like_inputs(ir, *inputs, {}) : node.inputs, node.attributes, node.origin};
+  const Node copy{node.op, inputs, node.attributes, node.origin};
   const Value output = node.outputs[0];
   const bool follows = gives_data(ir, 0) && output.dtype() == node_dtype(ir);
   const DType dtype = follows ? ir.driver->dtype_of(copy).value_or(output.dtype()) : output.dtype();
   return ir.driver->append(copy, dtype, output.shape());
 }
 
-List<Value> rebuilt(Builder& ir, const Inputs& inputs, const List<DType>& dtypes) {
+List<Value> emit_copy(Builder& ir, const Inputs& inputs, const List<DType>& dtypes, const List<Shape>& shapes) {
   const Node& node = ir.driver->node();
-  if (dtypes.empty()) refuse("`rebuilt` needs the dtypes of the outputs");
-  List<Shape> shapes;
-  for (const Value output : node.outputs) shapes.push_back(output.shape());
-  const auto given = [&] { return shapes; };
-  return ir.emit(node.op, like_inputs(ir, inputs, dtypes), node.attributes, dtypes, given, !signature(ir).is_random);
+  return ir.emit(node.op, inputs, node.attributes, dtypes, [&] { return shapes; }, !signature(ir).is_random);
 }
 
 std::string maker(std::optional<Value> value) {

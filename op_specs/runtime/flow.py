@@ -1,9 +1,9 @@
-"""The bodies, the checks and the shapes of `if` and `loop` nodes.
+"""Builds `if` and `loop` nodes, with their checks and their shapes.
 
 `hidden` lists the sizes that are read from values of the subgraphs. No result may mention one.
 """
 
-from popgen._registry import Helper, exported
+from popgen._registry import Graph, Helper, exported
 from popgen.api import DType, Size, Tensor, require
 from popgen.helpers import identical, unknown_size
 
@@ -11,7 +11,9 @@ from popgen.helpers import identical, unknown_size
 among, place_of = Helper("in"), Helper("index")
 low_of, high_of = Helper("low_of"), Helper("high_of")
 example_of, bounded_size = Helper("example_of"), Helper("bounded_size")
-open_graph, new_input, item_of = Helper("open_graph"), Helper("new_input"), Helper("item")
+open_graph, close_graph, new_input = Helper("open_graph"), Helper("close_graph"), Helper("new_input")
+results_of, hidden_in, read_size = Helper("results_of"), Helper("hidden_in"), Helper("read_size")
+if_node, loop_node, joining_loop_node = Helper("if_node"), Helper("loop_node"), Helper("joining_loop_node")
 
 KEPT, GROWN, STEPS, COLLECTED, TOTAL = range(-1, 4)
 
@@ -35,7 +37,6 @@ def require_flag(flag: Tensor, operator: str) -> None:
 # Branches
 
 
-@exported
 def check_branches(flag: Tensor, then: list[Tensor], otherwise: list[Tensor]) -> None:
     require_flag(flag, "if")
     require(len(then) == len(otherwise), "if: the branches give different numbers of values")
@@ -51,7 +52,6 @@ def either(a: Size, b: Size, taken: bool | None, hidden: list[Size]) -> Size:
     return bounded_size(example, max(min(low_of(a), low_of(b)), 0), max(high_of(a), high_of(b), 0))
 
 
-@exported
 def branch_shapes(
     then: list[Tensor], otherwise: list[Tensor], taken: bool | None, hidden: list[Size]
 ) -> list[list[Size]]:
@@ -60,6 +60,13 @@ def branch_shapes(
     pairs = distinct([pair for shape in shapes for pair in shape])
     joined = [either(a, b, taken, hidden) for a, b in pairs]
     return [[joined[place_of(pairs, pair)] for pair in shape] for shape in shapes]
+
+
+@exported
+def join_branches(flag: Tensor, then: Graph, otherwise: Graph, taken: bool | None) -> list[Tensor]:
+    check_branches(flag, results_of(then), results_of(otherwise))
+    shapes = branch_shapes(results_of(then), results_of(otherwise), taken, hidden_in([then, otherwise]))
+    return if_node([flag], [x.dtype for x in results_of(then)], shapes, then, otherwise)
 
 
 # Loops. `first`, `inner` and `last` are the carried values before the loop, and at the start and the end of a round.
@@ -80,7 +87,7 @@ def begin_loop(first: list[Tensor], growing: list[list[int]]) -> tuple[Size, lis
     """The inputs of a body are the number of the round, the condition, and `inner`."""
     shapes = body_shapes(first, growing)
     open_graph()
-    index = item_of(new_input(DType.int64, []), 0)
+    index = read_size(new_input(DType.int64, []), None, 0)
     new_input(DType.bool, [])
     return index, [new_input(x.dtype, shape) for x, shape in zip(first, shapes, strict=True)]
 
@@ -91,7 +98,6 @@ def keeps_sizes(first: Tensor, inner: Tensor, last: Tensor) -> bool:
     return all(not identical(before, during) or identical(before, after) for before, during, after in axes)
 
 
-@exported
 def joined_axes(pieces: list[tuple[Tensor, int]]) -> list[int]:
     for piece, axis in pieces:
         has_axis = -piece.rank <= axis < piece.rank
@@ -99,24 +105,14 @@ def joined_axes(pieces: list[tuple[Tensor, int]]) -> list[int]:
     return [axis % piece.rank for piece, axis in pieces]
 
 
-@exported
-def body_outputs(
-    inputs: list[Tensor],
-    going: list[Tensor],
-    first: list[Tensor],
-    last: list[Tensor],
-    stacked: list[Tensor],
-    pieces: list[tuple[Tensor, int]],
-) -> list[Tensor]:
-    """Those of a body with these `inputs`: the condition, and then one for each result of the loop."""
-    require(len(first) == len(inputs) - 2 == len(last), "loop: the carried values do not match those of an open loop")
+def check_loop(going: list[Tensor], first: list[Tensor], inner: list[Tensor], last: list[Tensor]) -> None:
+    require(len(first) == len(inner) == len(last), "loop: the carried values do not match those of an open loop")
     require(len(going) in (0, 2), "loop: a condition is needed before the loop and after an iteration")
     for flag in going:
         require_flag(flag, "loop")
-    for a, during, b in zip(first, inputs[2:], last, strict=True):
+    for a, during, b in zip(first, inner, last, strict=True):
         is_kept = a.dtype == b.dtype and a.rank == during.rank == b.rank and keeps_sizes(a, during, b)
         require(is_kept, f"loop: a carried value changes from {a.dtype}{a.shape} to {b.dtype}{b.shape}")
-    return [going[1] if going else inputs[1], *last, *stacked, *[piece for piece, _ in pieces]]
 
 
 def grown(first: Tensor, inner: Tensor) -> list[tuple[int, Size]]:
@@ -129,17 +125,28 @@ def collected(piece: Tensor, joined: int, hidden: list[Size]) -> list[tuple[int,
 
 
 @exported
-def loop_shapes(
+def end_loop(
     inputs: list[Tensor],
+    count: Size | None,
     going: list[Tensor],
     first: list[Tensor],
+    last: list[Tensor],
     stacked: list[Tensor],
     pieces: list[tuple[Tensor, int]],
-    count: Size | None,
-    hidden: list[Size],
-) -> list[list[Size]]:
-    """With a condition or without a `count`, only the run tells the number of rounds."""
+) -> list[Tensor]:
+    """`inputs` are those of the open graph, which is the body."""
+    require(len(inputs) >= 2, "loop: the carried values do not match those of an open loop")
+    check_loop(going, first, inputs[2:], last)
+    axes = joined_axes(pieces)
+    results = [*last, *stacked, *[piece for piece, _ in pieces]]
+    body = close_graph([going[1] if going else inputs[1], *results])
+    hidden = hidden_in([body])
     carried = with_symbols([grown(a, b) for a, b in zip(first, inputs[2:], strict=True)])
+    # With a condition or without a count, only the run tells the number of rounds.
     steps = (STEPS, 0) if count is None or going or not stacked else (KEPT, max(count, 0))
     stacks = [[steps, *collected(x, -1, hidden)] for x in stacked]
-    return carried + with_symbols(stacks + [collected(piece, axis % piece.rank, hidden) for piece, axis in pieces])
+    shapes = carried + with_symbols(stacks + [collected(piece, axis % piece.rank, hidden) for piece, axis in pieces])
+    operands, dtypes = [going[0] if going else None, *first], [x.dtype for x in results]
+    if axes:
+        return joining_loop_node(operands, dtypes, shapes, count, body, axes)
+    return loop_node(operands, dtypes, shapes, count, body)

@@ -11,12 +11,16 @@ from popgen.helpers import identical
 terms_of, polynomial, atom_in = Helper("terms_of"), Helper("polynomial"), Helper("atom_in")
 kind_of, operands, function_of = Helper("kind_of"), Helper("operands"), Helper("function_of")
 is_fixed, fixed, low_of, high_of = Helper("is_fixed"), Helper("fixed"), Helper("low_of"), Helper("high_of")
-is_natural, proved, can_afford = Helper("is_natural"), Helper("proved"), Helper("can_afford")
+proof_of, set_proof = Helper("proof_of"), Helper("set_proof")
+effort_left, set_effort = Helper("effort_left"), Helper("set_effort")
+follows = Helper("proved")  # A spec cannot call itself, so `proved` goes through this row.
 age, gcd, name_in = Helper("age"), Helper("gcd"), Helper("name_in")
 example_of, smallest = Helper("example_of"), Helper("smallest")
 exact_sum, exact_product = Helper("exact_sum"), Helper("exact_product")
 
 HUGE = 2**62
+PROOF_DEPTH = 4
+PROOF_EFFORT = 1000  # How many terms one proof may rewrite before it gives up.
 MOST_STEPS = 66  # Of a long division. A polynomial has at most 64 terms besides its constant.
 
 
@@ -106,13 +110,12 @@ def holds_at_bounds(rest: Size, atom: Size, factor: int, depth: int) -> bool:
     """Whether `rest + atom * factor >= 0` follows from the operands of `atom`."""
     a, b = operands(atom)
     if kind_of(atom) == "floordiv":
-        return is_fixed(b) and proved(rest * b + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth)
+        return is_fixed(b) and follows(rest * b + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth)
     if (kind_of(atom) == "max") == (factor > 0):
-        return proved(rest + a * factor, depth) or proved(rest + b * factor, depth)
-    return proved(rest + a * factor, depth) and proved(rest + b * factor, depth)
+        return follows(rest + a * factor, depth) or follows(rest + b * factor, depth)
+    return follows(rest + a * factor, depth) and follows(rest + b * factor, depth)
 
 
-@exported
 def by_substitution(size: Size, depth: int) -> bool:
     """Tries to prove `size >= 0` with one function replaced by what bounds it, youngest first."""
     # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
@@ -122,12 +125,36 @@ def by_substitution(size: Size, depth: int) -> bool:
     terms = terms_of(size) if has_small_factors(size) else []
     for monomial, factor in reversed(terms):
         if len(monomial) == 1 and has_bounds(atom_in(size, monomial[0])):
-            if not can_afford(size):
+            set_effort(size, effort_left(size) - len(terms))
+            if effort_left(size) < 0:
                 return False
             rest = polynomial(size, [term for term in terms if term[0] != monomial])
             if holds_at_bounds(rest, atom_in(size, monomial[0]), factor, depth):
                 return True
     return False
+
+
+@exported
+def proved(size: Size, depth: int) -> bool:
+    """Whether `size >= 0` follows in `depth` steps, within the effort that the proof in progress has left."""
+    if low_of(size) >= 0:
+        return True
+    example = example_of(size)
+    if high_of(size) < 0 or depth == 0 or (example is not None and example < 0):
+        return False
+    holds = proof_of(size, depth)
+    if holds is None:
+        holds = by_substitution(size, depth - 1)
+        set_proof(size, depth, holds)
+    return holds
+
+
+@exported
+def is_natural(size: Size) -> bool:
+    if is_fixed(size):
+        return fixed(size) >= 0
+    set_effort(size, PROOF_EFFORT)
+    return proved(size, PROOF_DEPTH)
 
 
 # Comparisons, which give 0 or 1

@@ -57,6 +57,7 @@ def _unit(library: Library, render: Callable[..., str], root: str, unit: str, ro
     return render(
         "unit.cpp",
         unit=unit,
+        is_runtime=library.is_runtime(unit),
         namespace=_runtime_namespace(unit) if library.is_runtime(unit) else f"popgen::{root}::{namespace(unit)}",
         declarations=_declarations(root, callees, operators),
         functions=[one.lines for one in definitions],
@@ -104,7 +105,12 @@ def emit(library: Library, templates: Templates) -> dict[str, str]:
             lambda: render("primitives.h", lines=list(map(functions.declaration, primitives.declared()))), [], "rows"
         )
         files["include/popgen/dtype_table.h"] = render(
-            "dtype_table.h", dtypes=list(DType), unsigned=UNSIGNED, identifier=identifier, literal=literal
+            "dtype_table.h",
+            dtypes=list(DType),
+            unsigned=UNSIGNED,
+            groups=builders.GROUPS,
+            identifier=identifier,
+            literal=literal,
         )
         declared = [(one.name, one.declared) for one in library.lowerings if one.declared]
         files["declarations.cpp"] = library.recall(

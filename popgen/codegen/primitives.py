@@ -169,7 +169,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     # What only popgen's own specs call: the prelude, `op_specs/runtime/` and the readings
     ("category", "category", "dtype -> int", PURE, "{0}.category"),
     ("standing", "standing", "scalar -> int", PURE, SPEC),
-    ("restated", "restated", "tensor, size[] -> tensor", BUILDS, "rt.restated(ir, {0}, {1})"),
+    ("restated", "restated", "tensor, size[] -> tensor", BUILDS, SPEC_ON_IR),
     ("check", "check", "truth, string -> none", BUILDS, "ir.check({0}, {1})"),
     ("holds_for_example", "holds_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 1"),
     ("fails_for_example", "fails_for_example", "truth -> bool", PURE, "sym.example_of({0}) == 0"),
@@ -177,19 +177,25 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("known", "known", "scalar -> scalar", PURE, SPEC),
     ("converted", "converted", "scalar, dtype -> scalar", ORDERED, SPEC),
     ("is_weak", "is_weak", "tensor -> bool", PURE, "{0}.weak"),
-    ("sizes_in", "sizes_in", "tensor -> size[]", PURE, '{0}.node.attributes["values"]'),
-    ("new_constant", "new_constant", "scalar[], dtype, size[] -> tensor", BUILDS, "ir.constant({0}, {1}, {2})"),
-    ("size_tensor", "size_tensor", "size[], size[] -> tensor", BUILDS, "ir.size_tensor(list({0}), {1})"),
+    ("sizes_held", "sizes_held", "tensor -> size[]", PURE, '{0}.node.attributes["values"]'),  # By a `size_tensor`
+    ("literal", "literal", "scalar[], dtype, size[], bool -> tensor", BUILDS, "ir.constant({0}, {1}, {2}, {3})"),
+    ("size_tensor", "size_tensor", "size[], size[] -> tensor", BUILDS, SPEC_ON_IR),
+    ("as_tensor", "as_tensor", "scalar, dtype -> tensor", BUILDS, SPEC_ON_IR),
+    ("wrap", "wrap", "scalar -> tensor", BUILDS, SPEC_ON_IR),
+    ("read_size", "read_size", "tensor, int?, int -> size", BUILDS, SPEC_ON_IR),
+    ("accepted", "accepted", "string, scalar -> scalar?", BUILDS, SPEC_ON_IR),
+    ("position", "position", "int, int -> int", ORDERED, SPEC),
+    ("make_weak", "make_weak", "tensor -> none", BUILDS, 'setattr({0}, "weak", True)'),
+    ("has_source", "has_source", "size -> bool", ORDERED, "{0}.atom.source is not None"),
+    ("set_source", "set_source", "size, tensor -> none", BUILDS, 'setattr({0}.atom, "source", {1})'),
+    ("set_axis", "set_axis", "size, int -> none", BUILDS, 'setattr({0}.atom, "axis", {1})'),
+    ("bind_symbols", "bind_symbols", "tensor -> none", BUILDS, SPEC),
+    ("results_of", "results_of", "graph -> tensor[]", PURE, "{0}.outputs"),
+    ("hidden_in", "hidden_in", "graph[] -> size[]", PURE, "rt.hidden_in({0})"),
+    ("meta_outputs", "meta_outputs", " -> (dtype size[]?)[]?", ORDERED, "rt.meta_outputs(ir)"),
     ("new_input", "new_input", "dtype, size[] -> tensor", BUILDS, 'ir.input("", {0}, {1})'),
     ("is_differentiating", "is_differentiating", " -> bool", PURE, "ir.differentiating"),
     ("set_differentiating", "set_differentiating", "bool -> none", BUILDS, "ir.set_differentiating({0})"),
-    (
-        "gradient_node",
-        "gradient_node",
-        "tensor?[], graph, dtype[], size[][] -> tensor[]",
-        BUILDS,
-        'ir.emit("custom_gradient", {0}, dict(backward={1}), {2}, lambda: {3})',
-    ),
     *((n, n, "scalar -> bool", PURE, f"isinstance({{0}}, {class_})") for n, class_ in _SCALAR_TESTS.items()),
     ("item", "item", "scalar, int -> size", BUILDS, "ir.item({0}, None, {1})"),
     ("tensor_part", "tensor_part", "scalar -> tensor", PURE, "({0})"),
@@ -223,12 +229,15 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("name_in", "name_in", "size, int -> string", PURE, "{0}.table.text({1})"),
     ("broadcast", "size_broadcast", "size, size -> size", ORDERED, "sym.RULES.broadcast({0}, {1})"),
     ("is_natural", "is_natural", "size -> bool", ORDERED, "sym.is_natural({0})"),
-    ("proved", "proved", "size, int -> bool", ORDERED, "sym.proved({0}, {1})"),
-    ("can_afford", "can_afford", "size -> bool", ORDERED, "sym.can_afford({0})"),
+    ("proved", "proved", "size, int -> bool", ORDERED, "sym.RULES.proved({0}, {1})"),
+    ("proof_of", "proof_of", "size, int -> bool?", ORDERED, "{0}.proofs.get({1})"),
+    ("set_proof", "set_proof", "size, int, bool -> none", BUILDS, "{0}.proofs.setdefault({1}, {2})"),
+    ("effort_left", "effort_left", "size -> int", ORDERED, "{0}.table.effort"),
+    ("set_effort", "set_effort", "size, int -> none", BUILDS, 'setattr({0}.table, "effort", {1})'),
     # What the checker writes for a rule's declarations, and for `write`, `@gradient`, `loop` and `when`
     ("narrowed", "narrowed", "tensor, dtype -> tensor", BUILDS, SPEC_ON_IR),
-    ("meta_type", "meta_type", "int -> dtype", ORDERED, "rt.meta_type(ir, {0})"),
-    ("meta_shape", "meta_shape", "int -> size[]", ORDERED, "rt.meta_shape(ir, {0})"),
+    ("meta_type", "meta_type", "int -> dtype", ORDERED, SPEC_ON_IR),
+    ("meta_shape", "meta_shape", "int -> size[]", ORDERED, SPEC_ON_IR),
     ("write", "write", "int, tensor -> none", BUILDS, "ir.writes.append(({0}, {1}))"),
     ("begin_loop", "begin_loop", "tensor[] -> (size tensor[])", BUILDS, "ir.begin_loop({0})"),
     (
@@ -244,8 +253,35 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("open_graph", "open_graph", " -> none", BUILDS, "ir.open_graph()"),
     ("close_graph", "close_graph", "tensor[] -> graph", BUILDS, "ir.close_graph({0})"),
     ("join_branches", "join_branches", "tensor, graph, graph -> tensor[]", BUILDS, "ir.join_branches({0}, {1}, {2})"),
+    # What the builder functions of C++ call
+    ("optional_tensor", "optional_tensor", "scalar?, dtype -> tensor?", BUILDS, SPEC_ON_IR),
+    ("tensors", "tensors", "scalar[], dtype -> tensor[]", BUILDS, SPEC_ON_IR),
+    ("broadcast_inputs", "broadcast_inputs", "tensor?[] -> size[]", ORDERED, SPEC),
 ]
 
+
+# The nodes that popgen's own specs build unchecked, each with its operator and the types of its attributes. The row
+# takes the inputs, the dtypes and the shapes of the outputs, and then the attributes.
+NODES = {
+    "cast_node": ("cast", {"to": "dtype"}),
+    "weak_node": ("identity", {"weak": "bool"}),
+    "restating_node": ("identity", {"shape": "size[]"}),
+    "sizes_node": ("size_tensor", {"values": "size[]", "rank": "int"}),
+    "if_node": ("if", {"then_branch": "graph", "else_branch": "graph"}),
+    "loop_node": ("loop", {"count": "size?", "body": "graph"}),
+    "joining_loop_node": ("loop", {"count": "size?", "body": "graph", "joined": "int[]"}),
+    "gradient_node": ("custom_gradient", {"backward": "graph"}),
+}
+
+
+def _node_row(name: str) -> tuple[str, str, str, Effect, str]:
+    operator, attributes = NODES[name]
+    signature = f"tensor?[], dtype[], size[][], {', '.join(attributes.values())} -> tensor[]"
+    given = ", ".join(f"{attribute}={{{place}}}" for place, attribute in enumerate(attributes, 3))
+    return name, name, signature, BUILDS, f'ir.emit("{operator}", {{0}}, dict({given}), {{1}}, lambda: {{2}})'
+
+
+_ROWS += map(_node_row, NODES)
 
 # Those that only a rewrite can use. Its `ir` is the `Driver` of `popgen.passes.rewriting`.
 _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
@@ -254,8 +290,11 @@ _REWRITING_ROWS: list[tuple[str, str, Effect, str]] = [
     ("node_inputs", " -> tensor?[]", PURE, "ir.node.inputs"),
     ("node_outputs", " -> tensor[]", PURE, "ir.node.outputs"),
     ("node_output", " -> tensor", PURE, "ir.node.outputs[0]"),
-    ("kept", "tensor?[]? -> tensor", BUILDS, "ir.kept({0})"),
-    ("rebuilt", "tensor?[], dtype[] -> tensor[]", BUILDS, "ir.rebuilt({0}, {1})"),
+    ("kept", "tensor?[]? -> tensor", BUILDS, SPEC_ON_IR),
+    ("rebuilt", "tensor?[], dtype[] -> tensor[]", BUILDS, SPEC_ON_IR),
+    ("check_copy", "tensor?[], dtype[] -> none", BUILDS, "ir.check_copy({0}, {1})"),
+    ("append_copy", "tensor?[] -> tensor", BUILDS, "ir.append_copy({0})"),
+    ("emit_copy", "tensor?[], dtype[], size[][] -> tensor[]", BUILDS, "ir.emit_copy({0}, {1}, {2})"),
     ("computed_in", "dtype -> tensor[]", BUILDS, SPEC_ON_IR),
     ("takes_data", "int -> bool", PURE, "ir.takes_data({0})"),
     ("gives_data", "int -> bool", PURE, "ir.gives_data({0})"),
@@ -283,7 +322,6 @@ REWRITING = frozenset({"made_by", *(row[0] for row in _REWRITING_ROWS)})
 # Those that only the specs of a pass can use, which C++ lacks.
 _PYTHON_ROWS: list[tuple[str, str, Effect, str]] = [
     ("constant_of", "scalar[], dtype, size[] -> tensor", BUILDS, "ir.constant({0}, {1}, {2})"),
-    ("sizes_held", "tensor -> size[]", PURE, '{0}.node.attributes["values"]'),  # By a `size_tensor`
     ("graph_inputs", " -> tensor[]", PURE, "ir.graph.inputs"),
     ("begin_growing_loop", "tensor[], int[][] -> tensor[]", BUILDS, "ir.begin_loop({0}, {1})[1]"),
     # Of a subgraph in an ONNX file

@@ -10,6 +10,7 @@ from popgen.differentiate.history import History
 from popgen.errors import LoweringError
 from popgen.generated import op
 from popgen.generated.passes.gradients import masked, only_scales
+from popgen.generated.prelude import restated
 from popgen.generated.runtime.fitting import filled, fitted, moved
 from popgen.generated.traits import SELECTS, STEEP, STOPS_GRADIENT
 from popgen.ir import sizes
@@ -19,7 +20,6 @@ from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Graph, Node, Value
 from popgen.ir.loops import Loop
 from popgen.ir.replay import replay
-from popgen.ir.runtime import restated
 
 Pairs = Iterable[tuple[Value | None, Value | None]]
 

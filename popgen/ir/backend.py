@@ -16,6 +16,8 @@ from popgen.ir.graph import Graph, Program, Value
 from popgen.ir.signature import Signature
 from popgen.ir.sizes import Size
 
+_SCALARS = frozenset({bool, int, float, complex, sizes.Sym, Value})
+
 
 class Lowering(NamedTuple):
     """A row of the generated table. `parameters` pairs each schema argument that the function takes with its type."""
@@ -78,19 +80,18 @@ class Backend:
 
     def _argument(self, parameter: str, kind: str, value: Any) -> Any:
         """`kind` is a type of the spec language, with `?` for an optional and `[]` for a list: `tensor?[]`."""
+        if kind == "tensor" and type(value) is Value:
+            return value
         if kind[-1] == "?":
             return None if value is None else self._argument(parameter, kind[:-1], value)
         if kind[-1] == "]":
             if isinstance(value, list | tuple):
                 return [self._argument(parameter, kind[:-2], item) for item in value]
-        elif type(value) in _ACCEPTED[kind]:
-            if type(value) is int:
-                sizes.fits(value)
-            if kind == "tensor" and type(value) is not Value:
-                return self._ir.wrap(value)
-            if kind == "float":
-                return prelude.cfloat(value)
-            return prelude.clong(value) if kind == "int" or (kind == "size" and type(value) is bool) else value
+        elif type(value) in _SCALARS:
+            if (accepted := prelude.accepted(self._ir, kind, sizes.fits(value))) is not None:
+                return accepted
+        elif (kind, type(value)) in (("string", str), ("dtype", DType)):
+            return value
         raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
 
     def size(self, function: str, a: Size, b: Size) -> Size:
@@ -141,19 +142,6 @@ class Backend:
         """Hand over the program. The caller fills in its origins, its output names and the data of its weights."""
         self._ir.graph.outputs = list(outputs)
         return self._ir.program
-
-
-_NUMBERS = (bool, int, float, complex, sizes.Sym, Value)
-_ACCEPTED: dict[str, tuple[type, ...]] = {
-    "tensor": _NUMBERS,
-    "scalar": _NUMBERS,
-    "size": (bool, int, sizes.Sym),
-    "int": (bool, int, sizes.Sym),
-    "float": (bool, int, float, sizes.Sym, Value),
-    "bool": (bool,),
-    "string": (str,),
-    "dtype": (DType,),
-}
 
 
 def load_operators(packages: Sequence[str]) -> dict[str, Signature]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from popgen._deferred import Deferred
 from popgen.errors import LoweringError
-from popgen.ir.dtypes import FLOAT, DType, Number
-from popgen.ir.graph import Graph, Inside, Node, Program, Value, Weight
+from popgen.ir.dtypes import DType, Number
+from popgen.ir.graph import Graph, Node, Program, Value, Weight
 from popgen.ir.sizes import HUGE, Size, Sym
 
 # The code of the prelude and of `op_specs/runtime/`, which imports this module.
@@ -68,7 +68,7 @@ class Builder:
     def input(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
         """A new input of the open graph. Each symbol must be the whole size of an axis of some input."""
         value = Value(dtype, list(shape), name=name)
-        self.bind_symbols(value)
+        _prelude.bind_symbols(value)
         self.graph.inputs.append(value)
         return value
 
@@ -83,52 +83,21 @@ class Builder:
     # Between sizes, numbers and tensors
 
     def size_tensor(self, sizes: list[Size], shape: list[Size]) -> Value:
-        fixed = [size for size in sizes if isinstance(size, int)]
-        if len(fixed) == len(sizes):
-            return self.constant(fixed, DType.int64, shape)
-        attributes = {"values": sizes, "rank": len(shape)}
-        return self.emit("size_tensor", [], attributes, [DType.int64], lambda: [shape])[0]
+        return _prelude.size_tensor(self, sizes, shape)
 
     def item(self, value: Value, example: int | None = None, low: int = -HUGE) -> Size:
         """The only element of an integer or bool tensor, which the caller knows to be at least `low`."""
-        if value.dtype.category >= FLOAT or any(size != 1 for size in value.shape):
-            raise LoweringError(f"only one integer can be read as a size, not {value.dtype}{value.shape}")
-        value = self.tensor(value, DType.int64)
-        if value.data is not None:
-            return int(value.data[0].real)
-        if value.node and value.node.op == "size_tensor":
-            return value.node.attributes["values"][0]
-        symbol = self.program.sizes.symbol("", example, low)
-        self.program.sizes.atoms[-1].source = value
-        return symbol
+        return _prelude.read_size(self, value, example, low)
 
     def wrap(self, scalar: Scalar) -> Value:
         """A Python number, or a 0-d value that stands for one, as a weak value."""
-        if not isinstance(scalar, Sym | Value):
-            return self.constant([scalar], scalar_type(scalar), [], weak=True)
-        value = self.tensor(scalar, scalar_type(scalar))
-        if value.data is not None:
-            return self.constant(value.data, value.dtype, [], weak=True)
-        (wrapped,) = self.emit("identity", [value], {"weak": True}, [value.dtype], lambda: [value.shape])
-        wrapped.weak = True
-        return wrapped
+        return _prelude.wrap(self, scalar)
 
     def tensor(self, scalar: Scalar, dtype: DType) -> Value:
-        """Anything as a tensor of `dtype` that is not weak."""
-        if isinstance(scalar, Sym):
-            value = self.size_tensor([scalar], [])
-        elif not isinstance(scalar, Value):
-            return self.constant([scalar], dtype, [])
-        elif not scalar.weak:
-            value = scalar
-        elif scalar.node:
-            assert scalar.node.inputs[0]
-            value = scalar.node.inputs[0]
-        else:
-            return self.constant(scalar.data or (), dtype, [])
-        if value.dtype is dtype:
-            return value
-        return self.emit("cast", [value], {"to": dtype}, [dtype], lambda: [value.shape])[0]
+        """Anything as a tensor of `dtype` that is not weak. Most operands are one already."""
+        if type(scalar) is Value and scalar.dtype is dtype and not scalar.weak:
+            return scalar
+        return _prelude.as_tensor(self, scalar, dtype)
 
     # What generated builder functions call
 
@@ -167,26 +136,20 @@ class Builder:
             elements = _constants.fold(op, inputs, dtypes[0], sizes[0]) if outputs else None
             if elements is not None:
                 return [self.constant(elements, outputs[0].dtype, outputs[0].shape)]
-        if len(self.program.sizes.atoms) > symbols:
+        subgraphs = node.subgraphs()  # A node that has any comes with its new symbols made.
+        if subgraphs or len(self.program.sizes.atoms) > symbols:
             for value in outputs:
-                self.bind_symbols(value)
+                _prelude.bind_symbols(value)
         self._count += 1
         if self._count > MAX_NODES:
             raise LoweringError(f"the graph has more than {MAX_NODES} nodes, which is the limit")
         node.outputs = outputs
-        for subgraph in node.subgraphs():
+        for subgraph in subgraphs:
             self._closed.pop(subgraph, None)
         self.graph.nodes.append(node)
         if share:
             self._shared[-1][key] = outputs
         return outputs
-
-    def bind_symbols(self, value: Value) -> None:
-        """A symbol is read from the first axis that has it as its size."""
-        for axis, size in enumerate(value.shape):
-            atom = size.atom if isinstance(size, Sym) else None
-            if atom and atom.kind == "symbol" and atom.source is None:
-                atom.source, atom.axis = value, axis
 
     def check(self, condition: Size, message: str) -> None:
         """Make every run fail in which `condition` is 0."""
@@ -245,29 +208,14 @@ class Builder:
         Returns the carried values after the loop, then each of `stacked` with a new first axis over the iterations,
         then each piece of `joined` concatenated along its axis, on which its size may differ in each iteration.
         """
-        axes = _flow.joined_axes(joined)
-        body = self.close_graph(_flow.body_outputs(self.graph.inputs, going, first, last, stacked, joined))
-        return self.emit(
-            "loop",
-            [going[0] if going else None, *first],
-            {"count": count, "body": body} | ({"joined": axes} if axes else {}),
-            [value.dtype for value in body.outputs[1:]],
-            lambda: _flow.loop_shapes(self, body.inputs, going, first, stacked, joined, count, _hidden(body)),
-        )
+        return _flow.end_loop(self, self.graph.inputs, count, going, first, last, stacked, joined)
 
     def join_branches(self, flag: Value, then: Graph, otherwise: Graph, taken: bool | None = None) -> list[Value]:
         """The outputs of `then` where `flag` is true, else those of `otherwise`. `taken` is the flag's example.
 
         A size on which the branches differ is a new symbol. It has the example of the branch that is taken.
         """
-        _flow.check_branches(flag, then.outputs, otherwise.outputs)
-        return self.emit(
-            "if",
-            [flag],
-            {"then_branch": then, "else_branch": otherwise},
-            [value.dtype for value in then.outputs],
-            lambda: _flow.branch_shapes(self, then.outputs, otherwise.outputs, taken, _hidden(then, otherwise)),
-        )
+        return _flow.join_branches(self, flag, then, otherwise, taken)
 
     # A lowering's own gradient, as `op_specs/prelude.py` describes it
 
@@ -282,9 +230,3 @@ class Builder:
         self, outputs: list[Value], arguments: Sequence[Value | None], gradients: Sequence[Value | None]
     ) -> list[Value]:
         return _prelude.end_gradient(self, outputs, arguments, gradients)
-
-
-def _hidden(*graphs: Graph) -> list[Size]:
-    """The sizes of the outputs that are unknown outside."""
-    inside = Inside(*graphs)
-    return [size for size in {size for graph in graphs for x in graph.outputs for size in x.shape} if size in inside]

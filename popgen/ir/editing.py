@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from popgen.generated import op
+from popgen.generated import op, prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Node, Value
@@ -25,7 +25,7 @@ def appending(ir: Builder, graph: Graph) -> Iterator[None]:
 def new_output(ir: Builder, node: Node, dtype: DType, shape: Sequence[Size | None]) -> Value:
     """A further result of `node`, with a new symbol for each size that is None. The caller lists it in the node."""
     value = Value(dtype, [ir.program.sizes.symbol("") if size is None else size for size in shape], node)
-    ir.bind_symbols(value)
+    prelude.bind_symbols(value)
     return value
 
 

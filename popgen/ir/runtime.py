@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """The primitives of the spec language that no spec can say. `cpp/` has the twin of each."""
 
 from __future__ import annotations
@@ -6,18 +7,20 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from popgen._deferred import Deferred
 from popgen.errors import LoweringError
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
 from popgen.ir.builder import scalar_type as scalar_type
 from popgen.ir.dtypes import DType
-from popgen.ir.graph import Value
+from popgen.ir.graph import Graph, Inside, Value
 from popgen.ir.sizes import Size, Sym
 from popgen.ir.sizes import fits as fits
 from popgen.ir.sizes import int_floordiv as int_floordiv
 from popgen.ir.sizes import int_mod as int_mod
 
 _T = TypeVar("_T")
+_prelude = Deferred("popgen.generated.prelude")
 
 # Errors
 
@@ -43,22 +46,16 @@ def real_function(name: str, *arguments: float) -> float:
 # Lists, which are values: no function changes one.
 
 
-def _position(items: Sequence[object], index: int) -> int:
-    if not -len(items) <= index < len(items):
-        raise LoweringError(f"index {index} is out of range for a list of {len(items)}")
-    return index
-
-
 def at(items: Sequence[_T], index: int) -> _T:
     try:
         return items[index]
     except IndexError:
-        return items[_position(items, index)]
+        return items[_prelude.position(index, len(items))]
 
 
 def replaced(items: list[_T], index: int, item: _T) -> list[_T]:
     copy = items.copy()
-    copy[_position(items, index)] = item
+    copy[_prelude.position(index, len(items))] = item
     return copy
 
 
@@ -126,11 +123,10 @@ def function_of(kind: str, operands: list[Any], low: int, high: int) -> Size:
     return table.function(kind, tuple(operands), low, high)
 
 
-def restated(ir: Builder, value: Value, shape: list[Size]) -> Value:
-    """`value` with other expressions for its sizes, which the caller knows to be equal wherever this node runs."""
-    if value.shape == shape:
-        return value
-    return ir.emit("identity", [value], {"shape": shape}, [value.dtype], lambda: [shape])[0]
+def hidden_in(graphs: list[Graph]) -> list[Size]:
+    """The sizes of the outputs that are unknown outside."""
+    inside = Inside(*graphs)
+    return [size for size in {size for graph in graphs for x in graph.outputs for size in x.shape} if size in inside]
 
 
 # Tensors
@@ -154,18 +150,5 @@ def present(value: _T | None) -> _T:
     return value
 
 
-def _meta(ir: Builder, index: int) -> tuple[DType, list[int] | None]:
-    if ir.meta_kernel is None:
-        raise LoweringError("the rule asks PyTorch's meta kernel about its output, and the caller gave none")
-    return at(ir.meta_kernel(), index)
-
-
-def meta_type(ir: Builder, index: int) -> DType:
-    return _meta(ir, index)[0]
-
-
-def meta_shape(ir: Builder, index: int) -> list[Size]:
-    shape = _meta(ir, index)[1]
-    if shape is None:
-        raise LoweringError("output_shape() needs fixed input sizes, or a rule that declares its `shape`")
-    return list(shape)
+def meta_outputs(ir: Builder) -> list[tuple[DType, list[int] | None]] | None:
+    return ir.meta_kernel() if ir.meta_kernel else None

@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Symbolic sizes: integer polynomials over symbols and the few functions that do not distribute.
 
 A fixed size is a plain `int`, never a `Sym`. Equal expressions are one object, so `a == b` means "written alike".
@@ -19,8 +20,6 @@ RULES = Deferred("popgen.generated.runtime.sizes")
 
 # A bound this large means "unbounded". No real size comes near it, but slice ends of 2**63 - 1 pass it.
 HUGE = 2**62
-_PROOF_DEPTH = 4
-_PROOF_EFFORT = 1000  # How many terms one proof may rewrite before it gives up.
 _MOST_TERMS = 64  # A longer polynomial becomes one `sum` atom, so that no step of arithmetic costs more than this.
 _LONGEST_TEXT = 120  # Bytes
 
@@ -53,10 +52,11 @@ class Atom:
 class Sym:
     """A size that is not fixed, with its bounds and its value on the example inputs, if it has one."""
 
-    __slots__ = ("example", "high", "index", "low", "smallest", "table", "terms")
+    __slots__ = ("example", "high", "index", "low", "proofs", "smallest", "table", "terms")
 
     def __init__(self, table: SizeTable, terms: tuple[tuple[Monomial, int], ...], index: int) -> None:
         self.table, self.terms, self.index = table, terms, index
+        self.proofs: dict[int, bool] = {}  # Whether it was proved natural, by the depth of the search.
         measures: tuple[int, int, int | None, int | None]
         measures = (atom.low, atom.high, atom.example, atom.smallest) if (atom := self.atom) else RULES.measures(self)
         self.low, self.high, self.example, self.smallest = measures
@@ -68,12 +68,12 @@ class Sym:
         return self.table.atoms[monomial[0]] if len(self.terms) == len(monomial) == factor == 1 else None
 
     def __add__(self, other: Size) -> Size:
-        return self._plus(other, 1)
+        return self.table.remembered(Sym._plus, self, other, 1)
 
     __radd__ = __add__
 
     def __sub__(self, other: Size) -> Size:
-        return self._plus(other, -1)
+        return self.table.remembered(Sym._plus, self, other, -1)
 
     def __rsub__(self, other: int) -> Size:
         return -self + other
@@ -120,8 +120,7 @@ class Sym:
         return self.table.shortened(terms)
 
     def __repr__(self) -> str:
-        text: str = RULES.polynomial_text(self)
-        return text
+        return RULES.polynomial_text(self)
 
 
 Size = int | Sym
@@ -135,8 +134,7 @@ class SizeTable:
         self.atoms: list[Atom] = []
         self.polynomials: dict[tuple[tuple[Monomial, int], ...], Sym] = {}
         self.functions: dict[tuple[str, tuple[Size, ...]], Sym] = {}
-        self._results: dict[tuple[object, Size, Size], Size] = {}
-        self.proofs: dict[tuple[Sym, int], bool] = {}
+        self._results: dict[tuple[object, tuple[Size, ...]], Size] = {}
         self.effort = 0  # What the proof in progress has left.
         self._texts: dict[int, str] = {}
         self._symbols: dict[int, tuple[int, ...]] = {}
@@ -173,12 +171,12 @@ class SizeTable:
             self._texts[at] = text
         return self._texts[index]
 
-    def remembered(self, function: Callable[[Any, Any], Size], a: Size, b: Size) -> Size:
+    def remembered(self, function: Callable[..., Size], *operands: Size) -> Size:
         """A model asks the same few questions in each layer."""
-        key = (function, a, b)
-        if key not in self._results:
-            self._results[key] = function(a, b)
-        return self._results[key]
+        key = (function, operands)
+        if (result := self._results.get(key)) is None:
+            result = self._results[key] = function(*operands)
+        return result
 
     def symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Sym:
         """A new symbol. With no name, it is called `u` and its number."""
@@ -276,26 +274,7 @@ def bounds(size: Size) -> tuple[int, int]:
 
 def is_natural(size: Size) -> bool:
     """Whether `size >= 0` can be proved."""
-    if isinstance(size, Sym):
-        size.table.effort = _PROOF_EFFORT
-    return proved(size, _PROOF_DEPTH)
-
-
-def proved(size: Size, depth: int) -> bool:
-    if not isinstance(size, Sym):
-        return size >= 0
-    if size.low >= 0 or size.high < 0 or depth == 0 or (size.example or 0) < 0:
-        return size.low >= 0
-    proofs = size.table.proofs
-    if (size, depth) not in proofs:
-        proofs[size, depth] = RULES.by_substitution(size, depth - 1)
-    return proofs[size, depth]
-
-
-def can_afford(size: Sym) -> bool:
-    """Charges the proof in progress for rewriting the terms of `size`."""
-    size.table.effort -= len(size.terms)
-    return size.table.effort >= 0
+    return RULES.is_natural(size) if isinstance(size, Sym) else size >= 0
 
 
 def int_floordiv(a: int, b: int) -> int:

@@ -12,6 +12,7 @@ import math
 
 from popgen.generated import op
 from popgen.generated.passes.flow import continues, from_stack
+from popgen.generated.prelude import restated
 from popgen.generated.runtime.fitting import moved
 from popgen.ir import sizes
 from popgen.ir.builder import Builder
@@ -19,7 +20,6 @@ from popgen.ir.dtypes import DType
 from popgen.ir.editing import alias, appending, empty, new_output, with_size
 from popgen.ir.graph import Inside, Node, Program, Value
 from popgen.ir.loops import Carried, Collected, Loop
-from popgen.ir.runtime import restated
 from popgen.ir.sizes import Size
 from popgen.passes.nesting import DEEPEST, height
 from popgen.passes.rewrite import rewrite

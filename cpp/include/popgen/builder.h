@@ -131,8 +131,6 @@ class Builder {
   // From now on, no earlier node or constant stands for an equal one.
   void forget_shared();
   Value new_value(DType dtype, Shape shape);
-  Value emit_one(std::string_view op, List<std::optional<Value>> inputs, List<Attribute> attributes, DType dtype,
-                 const Shape& shape);
 
   State* state_;
 };

@@ -1,16 +1,12 @@
 // The element types of IR values.
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
-
-#if __has_include("popgen/dtype_table.h")
-#include "popgen/dtype_table.h"
-#else  // Only `cpp/include` is on the path.
-#include "../../../generated/cpp/include/popgen/dtype_table.h"
-#endif
 
 namespace popgen {
 
+enum class DType : std::uint8_t;
 enum class Category : std::uint8_t { boolean, integer, floating, complex };
 
 class DTypeSet {
@@ -28,17 +24,6 @@ class DTypeSet {
   std::uint32_t mask_ = 0;
 };
 
-// The groups that the YAML of an operator names. None has the dtypes of 4 bits, which only store weights.
-namespace dtypes {
-
-inline constexpr DTypeSet integer{DType::uint8,  DType::int8,  DType::uint16, DType::int16,
-                                  DType::uint32, DType::int32, DType::uint64, DType::int64};
-inline constexpr DTypeSet float_{DType::float16, DType::bfloat16, DType::float32, DType::float64};
-inline constexpr DTypeSet complex{DType::complex64, DType::complex128};
-inline constexpr DTypeSet any = DTypeSet{DType::bool_} | integer | float_ | complex;
-
-}  // namespace dtypes
-
 const char* name(DType dtype);
 Category category(DType dtype);
 int bits(DType dtype);
@@ -53,3 +38,10 @@ DType promote_types(DType a, DType b);
 using rt::complex_type, rt::promote_types, rt::real_type;
 
 }  // namespace popgen
+
+// The dtypes themselves, and the groups in `popgen::dtypes`.
+#if __has_include("popgen/dtype_table.h")
+#include "popgen/dtype_table.h"
+#else  // Only `cpp/include` is on the path.
+#include "../../../generated/cpp/include/popgen/dtype_table.h"
+#endif

@@ -7,7 +7,7 @@
 namespace popgen::rt {
 
 // Where `index` points in a list of `length`, negative indices counting from the end.
-std::size_t position(Int index, std::size_t length);
+Int position(Int index, Int length);
 
 // The positions that a slice takes, as Python clamps them.
 struct Stride {
@@ -25,13 +25,13 @@ Int len(const List<T>& items) {
 
 template <class T>
 T at(const List<T>& items, Int index) {
-  return items[position(index, items.size())];
+  return items[position(index, items.size()).value()];
 }
 
 template <class T>
 List<T> replaced(const List<T>& items, Int index, const std::type_identity_t<T>& item) {
   List<T> result = items;
-  result[position(index, items.size())] = item;
+  result[position(index, items.size()).value()] = item;
   return result;
 }
 

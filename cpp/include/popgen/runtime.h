@@ -19,9 +19,5 @@ double real_function(std::string_view name, double x);
 double real_function(std::string_view name, double x, double y);
 
 List<NamedOperand> named(std::string_view name, const List<Scalar>& operands);
-// `Builder::tensor` of each operand that there is.
-std::optional<Value> tensors(Builder& ir, std::optional<Scalar> operand, DType dtype);
-List<Value> tensors(Builder& ir, const List<Scalar>& operands, DType dtype);
-Shape broadcast_inputs(const List<std::optional<Value>>& inputs);
 
 }  // namespace popgen::rt

@@ -44,6 +44,8 @@ struct Sym {
   int index;
   Bounds bounds;
   std::optional<std::int64_t> example, smallest = {};
+  // Whether it was proved natural, by the depth of the search.
+  mutable std::map<Int, std::optional<bool>> proofs = {};
 
   // The atom that this size is, if it is no more than that.
   Atom* atom() const;
@@ -70,10 +72,8 @@ class SizeTable {
 
   std::deque<Atom> atoms;
   std::deque<Sym> polynomials;
-  // Whether the polynomial of an index was proved natural at a depth.
-  std::map<std::pair<int, int>, bool> proofs;
   // What the proof in progress has left.
-  std::int64_t effort = 0;
+  Int effort = 0;
   // How each function that was asked for is written, by its index.
   mutable std::map<int, std::string> texts;
 

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from popgen import api
-from popgen._registry import Closure, Rule, Subgraph, defaults_of
+from popgen._registry import Closure, Graph, Rule, Subgraph, defaults_of
 from popgen.codegen import terms, tree, types
 from popgen.codegen.check import calls, expressions, gradients, statements
 from popgen.codegen.check.scope import Binding, Scope, assigned_names
@@ -24,7 +24,7 @@ _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str
 _ANNOTATIONS |= {
     kind.__name__: Type(kind.__name__.lower()) for kind in (api.Tensor, api.Size, api.Truth, api.Scalar, api.DType)
 }
-_OUR_ANNOTATIONS = _ANNOTATIONS | {Subgraph.__name__: Type("subgraph")}
+_OUR_ANNOTATIONS = _ANNOTATIONS | {Graph.__name__: Type("graph"), Subgraph.__name__: Type("subgraph")}
 _LIBRARIES = ("popgen", "torch", "numpy")
 _MAX_CALL_DEPTH = 40
 

@@ -13,6 +13,8 @@ from popgen.codegen.types import SIZE, TENSOR, list_of, optional
 from popgen.ir.dtypes import DType
 from popgen.ir.signature import Operand, Signature
 
+GROUPS = {name: sorted(DTYPE_GROUPS[name]) for name in ("any", "integer", "float", "complex")}
+
 
 def declaration(operator: Operator) -> str:
     types = ["Builder&", *(read_only(one.given) for one in operator.parameters)]
@@ -38,7 +40,7 @@ def signature_row(signature: Signature) -> list[str]:
 
 def dtype_set(allowed: frozenset[DType]) -> str:
     parts, left = [], set(allowed)
-    for name in ("any", "integer", "float", "complex"):
+    for name in GROUPS:
         if DTYPE_GROUPS[name] <= left:
             parts.append(f"dtypes::{identifier(name)}")
             left -= DTYPE_GROUPS[name]
@@ -76,7 +78,8 @@ def _group(operator: Operator, variable: str) -> dict[str, Any]:
         dtype = f"{' || '.join(map(_given, members))} ? {dtype} : {literal(min(operator.dtypes[variable]))}"
 
     def member(one: Parameter) -> dict[str, str]:
-        call = "ir.tensor(" if one.type == TENSOR else "rt::tensors(ir, "
+        several = "rt::tensors(ir, " if one.operand.variadic else "rt::optional_tensor(ir, "
+        call = "ir.tensor(" if one.type == TENSOR else several
         return {"type": type_name(one.type), "name": _seen(one), "value": f"{call}{_given(one)}, {name})"}
 
     return {"variable": name, "dtype": dtype, "members": list(map(member, members))}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from popgen.codegen.cpp.syntax import type_name
-from popgen.codegen.primitives import PRIMITIVES, PYTHON_ONLY, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
+from popgen.codegen.primitives import NODES, PRIMITIVES, PYTHON_ONLY, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
 from popgen.codegen.tree import Function, Primitive, Var
 from popgen.codegen.types import ANY, Type
 
@@ -63,10 +63,18 @@ _CALLS = {
     "data_of": "List<Scalar>(*Value({0})->data)",
     "has_elements": "Value({0})->data.has_value()",
     "is_weak": "Value({0})->weak",
-    "sizes_in": 'rt::operand<Shape>({0}, "values")',
-    "size_tensor": "ir.size_tensor({0}, {1})",
-    "set_differentiating": "rt::set_differentiating(ir, {0})",
-    "gradient_node": "rt::gradient_node(ir, {0}, {1}, {2}, {3})",
+    "sizes_held": 'rt::operand<Shape>({0}, "values")',
+    "set_differentiating": "ir.differentiating = {0}",
+    "make_weak": "({0})->weak = true",
+    "set_source": "({0}).sym()->atom()->source = {1}",
+    "set_axis": "({0}).sym()->atom()->axis = Int({1}).value()",
+    "has_source": "({0}).sym()->atom()->source.has_value()",
+    "proof_of": "({0}).sym()->proofs[{1}]",
+    "set_proof": "({0}).sym()->proofs[{1}] = {2}",
+    "effort_left": "({0}).sym()->table->effort",
+    "set_effort": "({0}).sym()->table->effort = {1}",
+    "proved": "sizes::proved({0}, {1})",
+    "results_of": "Subgraph({0})->outputs",
     "tensor_part": "Scalar({0}).value()",
     "has_two_parts": "(Scalar({0}).tag() == Scalar::Tag::complex)",
     "item": "ir.item(Scalar({0}).value(), std::nullopt, Int({1}).value())",
@@ -84,9 +92,8 @@ _CALLS = {
     "tensor_long": "ir.tensor({0}, DType::int64)",
     "size_as_ir": "ir.tensor({0}, DType::int64)",
     "write": "rt::write(ir, {0}, {1})",
-    "open_graph": "rt::open_graph(ir)",
-    "close_graph": "rt::close_graph(ir, {0})",
-    "join_branches": "rt::join_branches(ir, {0}, {1}, {2})",
+    "close_graph": "(&ir.close_graph({0}))",
+    "join_branches": "ir.join_branches({0}, *{1}, *{2})",
 }
 
 
@@ -95,11 +102,23 @@ def is_generic(type_: Type) -> bool:
     return type_ == ANY or any(map(is_generic, type_.args))
 
 
+def _node_format(primitive: Primitive) -> str:
+    operator, names = NODES[primitive.id]
+    attributes = []
+    for place, (name, type_) in enumerate(zip(names, primitive.parameters[3:], strict=True), 3):
+        value = f"*{{{place}}}" if type_.name == "graph" else f"{type_name(type_)}({{{place}}})"
+        attributes.append('{{"' + name + '", ' + value + "}}")
+    given = "{{" + ", ".join(attributes) + "}}"
+    return f'ir.emit("{operator}", {{0}}, {given}, {{1}}, ' + "[&] {{ return List<Shape>({2}); }})"
+
+
 @functools.cache
 def call_format(primitive: Primitive) -> str:
     """A format string over the arguments."""
     if primitive.id in _CALLS:
         return _CALLS[primitive.id]
+    if primitive.id in NODES:
+        return _node_format(primitive)
     if primitive.id == "operand":
         return f"rt::operand<{type_name(primitive.result)}>({{0}}, {{1}})"
     if primitive.python.startswith("ir.") and primitive.id not in REWRITING:

@@ -149,15 +149,14 @@ class Driver(Site):
                     new.shape = old.shape
         return values
 
-    def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
+    def check_copy(self, inputs: list[Value | None], dtypes: list[DType]) -> None:
         """Some of our own rules know that an operand may broadcast."""
-        inputs, rule = super()._like_inputs(inputs, dtypes), self._running[self.node]
+        rule = self._running[self.node]
         if not rule.is_ours and (misfit := self._missing(inputs) or _faults.wrong_copy(self, inputs, dtypes)):
             raise FaultyRule(f"the rule `{rule.name}` builds `{self.node.op}` again {misfit}", self.node.origin)
-        return inputs
 
-    def kept(self, inputs: list[Value | None] | None) -> Value:
-        value = super().kept(inputs)
+    def append_copy(self, inputs: list[Value | None]) -> Value:
+        value = super().append_copy(inputs)
         assert value.node
         if self._stage == LEGALISE and not self.is_legal(value.node.op, dtype := self.dtype_of(value.node)):
             self.failures[value.node] = self._why_illegal(value.node.op, dtype)

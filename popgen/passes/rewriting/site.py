@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from popgen.errors import LoweringError
 from popgen.generated.operators import OPERATORS
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Node, Program, Value
 from popgen.ir.signature import Operand
+from popgen.ir.sizes import Size
 from popgen.passes.rewrite import Rewriter, Rule
 
 if TYPE_CHECKING:
@@ -55,25 +55,18 @@ class Site(Rewriter):
     def node_dtype(self) -> DType:
         return self.dtype_of(self.node) or DType.bool
 
-    def kept(self, inputs: list[Value | None] | None) -> Value:
+    def append_copy(self, inputs: list[Value | None]) -> Value:
         node = self.node
-        if len(node.outputs) != 1:
-            raise LoweringError(f"`kept` needs a node of one output, but `{node.op}` has {len(node.outputs)}")
-        inputs = list(node.inputs) if inputs is None else self._like_inputs(inputs, [])
-        copy = Node(node.op, inputs, node.attributes, node.origin)
+        copy = Node(node.op, list(inputs), node.attributes, node.origin)
         (output,) = node.outputs
         dtype = self.dtype_of(copy) if self.gives_data(0) and output.dtype is self.node_dtype() else None
         copy.outputs = [Value(dtype or output.dtype, output.shape, copy)]
         self.graph.nodes.append(copy)
         return copy.outputs[0]
 
-    def rebuilt(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value]:
+    def emit_copy(self, inputs: list[Value | None], dtypes: list[DType], shapes: list[list[Size]]) -> list[Value]:
         node, signature = self.node, self._signatures[self.node.op]
-        if not dtypes:
-            raise LoweringError("`rebuilt` needs the dtypes of the outputs")
-        shapes = [output.shape for output in node.outputs]
-        inputs = self._like_inputs(inputs, dtypes)
-        return self.emit(node.op, inputs, dict(node.attributes), dtypes, lambda: shapes, not signature.random)
+        return self.emit(node.op, list(inputs), dict(node.attributes), dtypes, lambda: shapes, not signature.random)
 
     def takes_data(self, position: int) -> bool:
         return _is_data(self._tensors(self.node.op), position)
@@ -81,14 +74,8 @@ class Site(Rewriter):
     def gives_data(self, position: int) -> bool:
         return _is_data(self._signatures[self.node.op].outputs, position)
 
-    def _like_inputs(self, inputs: list[Value | None], dtypes: list[DType]) -> list[Value | None]:
-        """The inputs of a copy of the node. `dtypes` are those of its outputs, where the rule gives them."""
-        if len(inputs) != len(self.node.inputs):
-            raise LoweringError(f"this `{self.node.op}` has {len(self.node.inputs)} inputs, not {len(inputs)}")
-        return list(inputs)
-
     def _missing(self, inputs: list[Value | None]) -> str:
-        """Says which input such a copy lacks, if any."""
+        """Says which input a copy of the node lacks, if any."""
         operands = [_at(self._tensors(self.node.op), i) for i, value in enumerate(inputs) if not value]
         return next((f"without its input `{one.name}`." for one in operands if not one.optional), "")
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from popgen.errors import LoweringError
+from popgen.generated.prelude import restated
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import FLOAT, DType
 from popgen.ir.graph import Node, Value
-from popgen.ir.runtime import restated
 from popgen.ir.sizes import Size, terms_of
 from popgen.pytorch.dtypes import TORCH_TYPES
 from popgen.pytorch.private import eagerly
