@@ -16,7 +16,7 @@ from popgen.helpers import (
 )
 from popgen.operatorfactory import op
 
-# These rows serve this file alone.
+# These rows have no name in `popgen.helpers`, or one that is only for rewrites.
 category, present, meta_outputs = Helper("category"), Helper("present"), Helper("meta_outputs")
 check, holds_for_example, fails_for_example = Helper("check"), Helper("holds_for_example"), Helper("fails_for_example")
 data_of, bounded_size, broadcast = Helper("data_of"), Helper("bounded_size"), Helper("broadcast")

@@ -17,6 +17,7 @@ EXPRESSIONS = {
     "int": "as_ir([int(a)])",
     "cfloat": "constant(cfloat(a) / 2, x.dtype)",
     "cstr": "as_ir([len(list(cstr(s)))])",
+    "join": "as_ir([len(list(s.join([f'{n}' for n in ns])))])",
     "clong_list": "as_ir(sorted(clong_list(ns)))",
     "constant_shape": "as_ir(clong_list(x.shape))",
     "as_ir": "as_ir([x.shape[0] * 2, 7])",
@@ -80,6 +81,10 @@ def test_cfloat_reads_any_real_number(rules):
 
 def test_cstr_reads_a_string(rules):
     assert value(rules, "cstr", s="abc") == [3]
+
+
+def test_join_puts_the_separator_between_strings(rules):
+    assert [value(rules, "join", ns=ns, s=", ") for ns in ([], [10], [10, 2, 3])] == [[0], [2], [len("10, 2, 3")]]
 
 
 def test_clong_list_needs_fixed_sizes(rules):
