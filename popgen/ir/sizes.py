@@ -53,11 +53,14 @@ class Sym:
     """A size that is not fixed, with its bounds and its value on the example inputs, if it has one."""
 
     __slots__ = ("example", "high", "index", "low", "proofs", "smallest", "table", "terms")
+    low: int
+    high: int
+    example: int | None
+    smallest: int | None
 
     def __init__(self, table: SizeTable, terms: tuple[tuple[Monomial, int], ...], index: int) -> None:
         self.table, self.terms, self.index = table, terms, index
         self.proofs: dict[int, bool] = {}  # Whether it was proved natural, by the depth of the search.
-        measures: tuple[int, int, int | None, int | None]
         measures = (atom.low, atom.high, atom.example, atom.smallest) if (atom := self.atom) else RULES.measures(self)
         self.low, self.high, self.example, self.smallest = measures
 
