@@ -6,7 +6,6 @@ from __future__ import annotations
 import builtins
 
 from popgen.generated import prelude
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
@@ -228,7 +227,7 @@ def abs(ir: Builder, x: Scalar) -> Value:
     x = ir.tensor(x, T_)
     if (found := ir_arithmetic.never_negative(ir, x)) is not None:
         return found
-    return ir.emit("abs", [x], {}, [rt.real_type(T_)], lambda: [x.shape])[0]
+    return ir.emit("abs", [x], {}, [prelude.real_type(T_)], lambda: [x.shape])[0]
 
 
 def sign(ir: Builder, x: Scalar) -> Value:
@@ -268,13 +267,13 @@ def real(ir: Builder, x: Scalar) -> Value:
     x = ir.tensor(x, T_)
     if (found := ir_complex_numbers.real_already(ir, x)) is not None:
         return found
-    return ir.emit("real", [x], {}, [rt.real_type(T_)], lambda: [x.shape])[0]
+    return ir.emit("real", [x], {}, [prelude.real_type(T_)], lambda: [x.shape])[0]
 
 
 def imag(ir: Builder, x: Scalar) -> Value:
     T_ = ir.bind("imag", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("imag", [x], {}, [rt.real_type(T_)], lambda: [x.shape])[0]
+    return ir.emit("imag", [x], {}, [prelude.real_type(T_)], lambda: [x.shape])[0]
 
 
 def conj(ir: Builder, x: Scalar) -> Value:
@@ -289,21 +288,21 @@ def complex(ir: Builder, real: Scalar, imag: Scalar) -> Value:
     T_ = ir.bind("complex", _FLOAT32_FLOAT64, ("real", "imag"), (real, imag))
     real = ir.tensor(real, T_)
     imag = ir.tensor(imag, T_)
-    return ir.emit("complex", [real, imag], {}, [rt.complex_type(T_)], lambda: [prelude.broadcast_shapes([real.shape, imag.shape])])[0]
+    return ir.emit("complex", [real, imag], {}, [prelude.complex_type(T_)], lambda: [prelude.broadcast_shapes([real.shape, imag.shape])])[0]
 
 
 def view_as_real(ir: Builder, x: Scalar) -> Value:
     """The two parts, along a new last axis."""
     T_ = ir.bind("view_as_real", _COMPLEX, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("view_as_real", [x], {}, [rt.real_type(T_)], lambda: [ir_complex_numbers.pairs_shape(ir, x)])[0]
+    return ir.emit("view_as_real", [x], {}, [prelude.real_type(T_)], lambda: [ir_complex_numbers.pairs_shape(ir, x)])[0]
 
 
 def view_as_complex(ir: Builder, x: Scalar) -> Value:
     """The inverse of `view_as_real`."""
     T_ = ir.bind("view_as_complex", _FLOAT32_FLOAT64, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("view_as_complex", [x], {}, [rt.complex_type(T_)], lambda: [ir_complex_numbers.numbers_shape(ir, x)])[0]
+    return ir.emit("view_as_complex", [x], {}, [prelude.complex_type(T_)], lambda: [ir_complex_numbers.numbers_shape(ir, x)])[0]
 
 
 def non_max_suppression(ir: Builder, boxes: Scalar, scores: Scalar, max_output_boxes_per_class: Scalar | None = None, iou_threshold: Scalar | None = None, score_threshold: Scalar | None = None, center_point_box: bool = False) -> Value:

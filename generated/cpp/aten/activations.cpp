@@ -126,10 +126,10 @@ Value relu6_default(Builder& ir, Value x) {
   x = ir.tensor(x, promoted);
   const Value given_x = x;
   Value result = op::clip(ir, x, 0, 6);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::kinks::relu6_gradient(ir, rt::at(seeds, 0), result, given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -170,11 +170,11 @@ Value hardtanh_default(Builder& ir, Value x, Scalar low, Scalar high) {
   const Value tensor1 = ir.tensor(low, x.dtype());
   const Value tensor2 = ir.tensor(high, x.dtype());
   Value result = aten::selection::clamped(ir, x, tensor1, tensor2);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::kinks::hardtanh_gradient(ir, rt::at(seeds, 0), result, given_x, given_low,
         given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;

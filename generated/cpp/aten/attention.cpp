@@ -210,7 +210,7 @@ Value attention_scores(Builder& ir, Value q, Value k, std::optional<Value> mask,
 // spec("scaled_dot_product_attention")
 Value scaled_dot_product_attention_default(Builder& ir, Value q, Value k, Value v, std::optional<Value> mask, double p,
     bool is_causal, std::optional<double> scale, bool grouped) {
-  if (rt::int_min(rt::int_min(q.rank(), k.rank()), v.rank()) < 2) {
+  if (std::min<Int>(std::min<Int>(q.rank(), k.rank()), v.rank()) < 2) {
     rt::refuse("the query, key and value need at least two axes");
   }
   bool chosen{};

@@ -41,11 +41,11 @@ Value scaled_in_training(Builder&, Value weight, bool /*by_frequency*/) {
 
 Value scaled_in_training_with_gradient(Builder& ir, Value weight, bool by_frequency) {
   Value result = scaled_in_training(ir, weight, by_frequency);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::maxima::scaled_in_training_gradient(ir, rt::at(seeds, 0), result, weight,
         by_frequency);
-    const List<Value> marked = ir.end_gradient({result}, {weight}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {weight}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -65,11 +65,11 @@ Value taken_from(Builder&, Value maxima, Value /*rows*/, Value /*places*/) {
 
 Value taken_from_with_gradient(Builder& ir, Value maxima, Value rows, Value places) {
   Value result = taken_from(ir, maxima, rows, places);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<None, Value, None> gradients = gradients::maxima::taken_from_gradient(ir, rt::at(seeds, 0), result,
         maxima, rows, places);
-    const List<Value> marked = ir.end_gradient({result}, {maxima, rows, places},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {maxima, rows, places},
         {rt::as<std::optional<Value>>(std::get<0>(gradients)), std::get<1>(gradients),
         rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);

@@ -44,11 +44,11 @@ Value polar_default(Builder& ir, Value length, Value angle) {
   const Value sin3 = op::sin(ir, angle);
   const Value mul4 = op::mul(ir, length, sin3);
   Value result = op::complex(ir, mul2, mul4);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::polar_gradient(ir, rt::at(seeds, 0), result,
         given_length, given_angle);
-    const List<Value> marked = ir.end_gradient({result}, {given_length, given_angle},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_length, given_angle},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }

@@ -138,11 +138,11 @@ Value of_normalised(Builder&, Value loss, Value /*logs*/, Value /*steps*/) {
 
 Value of_normalised_with_gradient(Builder& ir, Value loss, Value logs, Value steps) {
   Value result = of_normalised(ir, loss, logs, steps);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value, None> gradients = gradients::logarithms::ctc_gradient(ir, rt::at(seeds, 0), result,
         loss, logs, steps);
-    const List<Value> marked = ir.end_gradient({result}, {loss, logs, steps},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {loss, logs, steps},
         {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);
   }

@@ -379,11 +379,11 @@ Value atan2_default(Builder& ir, Value y, Value x) {
   const Value given_y = y;
   const Value given_x = x;
   Value result = aten::complex_functions::angle_of(ir, y, x);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::atan2_gradient(ir, rt::at(seeds, 0), result, given_y,
         given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_y, given_x},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_y, given_x},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -454,11 +454,11 @@ Value log_of_sum(Builder& ir, Value x, Value y, double log_base) {
 
 Value log_of_sum_with_gradient(Builder& ir, Value x, Value y, double log_base) {
   Value result = log_of_sum(ir, x, y, log_base);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::logarithms::log_of_sum_gradient(ir, rt::at(seeds, 0), result,
         x, y, log_base);
-    const List<Value> marked = ir.end_gradient({result}, {x, y}, {std::get<0>(gradients), std::get<1>(gradients)});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x, y}, {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
   return result;

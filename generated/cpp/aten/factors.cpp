@@ -171,12 +171,12 @@ Value scaled_columns(Builder& ir, Value a, Value factors) {
 
 std::tuple<Value, Value, Value> precise_svd_with_gradient(Builder& ir, Value a, bool complete) {
   std::tuple<Value, Value, Value> result = precise_svd(ir, a, complete);
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at1 = rt::at(seeds, 0);
     const Value at2 = rt::at(seeds, 1);
     const Value gradients = gradients::factors::svd_gradient(ir, {at1, at2, rt::at(seeds, 2)}, result, a);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {a}, {gradients});
     const Value at3 = rt::at(marked, 0);
     const Value at4 = rt::at(marked, 1);
     result = std::tuple<Value, Value, Value>{at3, at4, rt::at(marked, 2)};
@@ -260,11 +260,11 @@ std::tuple<Value, Value> precise_eigh(Builder& ir, Value a) {
 
 std::tuple<Value, Value> precise_eigh_with_gradient(Builder& ir, Value a) {
   std::tuple<Value, Value> result = precise_eigh(ir, a);
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at1 = rt::at(seeds, 0);
     const Value gradients = gradients::factors::eigh_gradient(ir, {at1, rt::at(seeds, 1)}, result, a);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {a}, {gradients});
     const Value at2 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at2, rt::at(marked, 1)};
   }
@@ -318,11 +318,11 @@ std::tuple<Value, Value> linalg_polar_default(Builder& ir, Value a) {
   const Value from_spectrum6 = from_spectrum(ir, values, v);
   const Value cast7 = op::cast(ir, from_spectrum6, a.dtype());
   std::tuple<Value, Value> result = {cast5, cast7};
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at8 = rt::at(seeds, 0);
     const Value gradients = gradients::factors::polar_gradient(ir, {at8, rt::at(seeds, 1)}, result, given_a);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_a}, {gradients});
     const Value at9 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at9, rt::at(marked, 1)};
   }
@@ -342,10 +342,10 @@ Value linalg_matrix_sqrth_default(Builder& ir, Value a) {
   const Value sqrt4 = op::sqrt(ir, max3);
   const Value from_spectrum5 = from_spectrum(ir, sqrt4, v);
   Value result = op::cast(ir, from_spectrum5, a.dtype());
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::factors::hermitian_root_gradient(ir, rt::at(seeds, 0), result, given_a);
-    const List<Value> marked = ir.end_gradient({result}, {given_a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_a}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;

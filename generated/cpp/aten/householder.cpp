@@ -212,11 +212,11 @@ std::tuple<Value, Value> linalg_qr_default(Builder& ir, Value a, const std::stri
   const Value corner2 = aten::matrices::corner(ir, packed, n, rt::at(a.shape(), -1));
   const Value trilu3 = op::trilu(ir, corner2, 0, true);
   std::tuple<Value, Value> result = {chosen, trilu3};
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at4 = rt::at(seeds, 0);
     const Value gradients = gradients::matrices::qr_gradient(ir, {at4, rt::at(seeds, 1)}, result, given_a, given_mode);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_a}, {gradients});
     const Value at5 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at5, rt::at(marked, 1)};
   }

@@ -61,11 +61,11 @@ Value embedding_default(Builder& ir, Value weight, Value indices, Size padding_i
   const bool given_scale_grad_by_freq = scale_grad_by_freq;
   [[maybe_unused]] const bool given_sparse = sparse;
   Value result = op::gather(ir, weight, indices, 0);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::embedding::embedding_gradient_2(ir, rt::at(seeds, 0), result,
         given_weight, given_indices, given_padding_idx, given_scale_grad_by_freq);
-    const List<Value> marked = ir.end_gradient({result}, {given_weight, given_indices},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_weight, given_indices},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }
@@ -173,7 +173,7 @@ List<Value> coordinate_columns(Builder& ir, Value x) {
   const Value with_rank2 = aten::tensors::with_rank(ir, cast1, 1);
   const Value found = op::non_zero(ir, with_rank2);
   List<Value> result = {};
-  for (const Int axis : rt::int_range(0, rt::int_max(x.rank(), 1), 1)) {
+  for (const Int axis : rt::int_range(0, std::max<Int>(x.rank(), 1), 1)) {
     result.push_back(aten::tensors::take_at(ir, found, 0, axis));
   }
   return result;
@@ -354,14 +354,14 @@ Value index_tensor(Builder& ir, Value x, const List<std::optional<Value>>& indic
 // Whether `values` varies along its last `rank` axes only.
 bool is_uniform(Builder&, Value values, Int rank) {
   List<bool> per_size = {};
-  for (const Size size : rt::sliced(values.shape(), std::nullopt, rt::int_max(values.rank() - rank, 0), 1)) {
+  for (const Size size : rt::sliced(values.shape(), std::nullopt, std::max<Int>(values.rank() - rank, 0), 1)) {
     per_size.push_back(sizes::equal(size, 1) == 1);
   }
   return rt::all(per_size);
 }
 
 Value without_ones(Builder& ir, Value values, Int rank) {
-  return op::reshape(ir, values, rt::sliced(values.shape(), rt::int_max(values.rank() - rank, 0), std::nullopt, 1),
+  return op::reshape(ir, values, rt::sliced(values.shape(), std::max<Int>(values.rank() - rank, 0), std::nullopt, 1),
       true);
 }
 

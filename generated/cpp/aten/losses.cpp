@@ -245,11 +245,11 @@ Value binary_cross_entropy_default(Builder& ir, Value p, Value target, std::opti
     chosen = op::mul(ir, loss, cast9);
   }
   Value result = reduced(ir, chosen, mode);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value, None> gradients = gradients::logarithms::binary_cross_entropy_gradient(ir,
         rt::at(seeds, 0), result, given_p, given_target, given_weight, given_mode);
-    const List<Value> marked = ir.end_gradient({result}, {given_p, given_target, given_weight},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_p, given_target, given_weight},
         {std::get<0>(gradients), std::get<1>(gradients), rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);
   }
@@ -303,7 +303,7 @@ Value binary_cross_entropy_with_logits_default(Builder& ir, Value x, Value targe
 
 Int class_axis(Builder&, Value x) {
   if (x.rank() <= 0) rt::refuse("the input needs an axis of classes");
-  return rt::int_min(x.rank() - 1, 1);
+  return std::min<Int>(x.rank() - 1, 1);
 }
 
 // Which targets count, and their classes. A negative class would count from the end, so it goes out of range.

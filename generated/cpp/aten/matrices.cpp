@@ -177,10 +177,10 @@ Value hermitian(Builder& ir, Value a, bool upper) {
 
 Value hermitian_with_gradient(Builder& ir, Value a, bool upper) {
   Value result = hermitian(ir, a, upper);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::matrices::hermitian_gradient(ir, rt::at(seeds, 0));
-    const List<Value> marked = ir.end_gradient({result}, {a}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {a}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;

@@ -68,11 +68,11 @@ Value vector_norm(Builder& ir, Value x, double p, const List<Int>& axes, bool ke
 
 Value vector_norm_with_gradient(Builder& ir, Value x, double p, const List<Int>& axes, bool keepdim) {
   Value result = vector_norm(ir, x, p, axes, keepdim);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::optional<Value> gradients = gradients::norms::vector_norm_gradient(ir, rt::at(seeds, 0), result, x, p,
         axes);
-    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -233,10 +233,10 @@ Value distances(Builder& ir, Value gaps, double p) {
 
 Value distances_with_gradient(Builder& ir, Value gaps, double p) {
   Value result = distances(ir, gaps, p);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::optional<Value> gradients = gradients::norms::distances_gradient(ir, rt::at(seeds, 0), result, gaps, p);
-    const List<Value> marked = ir.end_gradient({result}, {gaps}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {gaps}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -286,11 +286,11 @@ Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> 
   Value result_tensor{};
   if (p != 2.0 || choice == 2 || (choice == 0 && few == 1)) {
     result_tensor = distances_by_gaps(ir, x, y, p);
-    if (ir.differentiates({result_tensor})) {
-      const List<Value> seeds = ir.begin_gradient({result_tensor});
+    if (rt::differentiates(ir, {result_tensor})) {
+      const List<Value> seeds = rt::begin_gradient(ir, {result_tensor});
       const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
           gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
-      const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+      const List<Value> marked = rt::end_gradient(ir, {result_tensor}, {given_x, given_y},
           {std::get<0>(gradients), std::get<1>(gradients)});
       result_tensor = rt::at(marked, 0);
     }
@@ -298,31 +298,31 @@ Value cdist_default(Builder& ir, Value x, Value y, double p, std::optional<Int> 
   }
   if (choice == 1 || few == 0) {
     result_tensor = distances_by_product(ir, x, y);
-    if (ir.differentiates({result_tensor})) {
-      const List<Value> seeds = ir.begin_gradient({result_tensor});
+    if (rt::differentiates(ir, {result_tensor})) {
+      const List<Value> seeds = rt::begin_gradient(ir, {result_tensor});
       const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
           gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
-      const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+      const List<Value> marked = rt::end_gradient(ir, {result_tensor}, {given_x, given_y},
           {std::get<0>(gradients), std::get<1>(gradients)});
       result_tensor = rt::at(marked, 0);
     }
     return rt::narrowed(ir, result_tensor, narrow);
   }
   const Value flag = ir.tensor(few, DType::bool_);
-  rt::open_graph(ir);
+  ir.open_graph();
   Value result = distances_by_gaps(ir, x, y, p);
-  const Subgraph then = rt::close_graph(ir, {result});
-  rt::open_graph(ir);
+  const Subgraph then = (&ir.close_graph({result}));
+  ir.open_graph();
   result = distances_by_product(ir, x, y);
-  const Subgraph otherwise = rt::close_graph(ir, {result});
-  const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
+  const Subgraph otherwise = (&ir.close_graph({result}));
+  const List<Value> chosen = ir.join_branches(flag, *then, *otherwise);
   result = rt::at(chosen, 0);
   result_tensor = result;
-  if (ir.differentiates({result_tensor})) {
-    const List<Value> seeds = ir.begin_gradient({result_tensor});
+  if (rt::differentiates(ir, {result_tensor})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result_tensor});
     const std::tuple<std::optional<Value>, std::optional<Value>> gradients =
         gradients::norms::cdist_gradient(ir, rt::at(seeds, 0), result_tensor, given_x, given_y, given_p);
-    const List<Value> marked = ir.end_gradient({result_tensor}, {given_x, given_y},
+    const List<Value> marked = rt::end_gradient(ir, {result_tensor}, {given_x, given_y},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result_tensor = rt::at(marked, 0);
   }
@@ -350,13 +350,13 @@ Value cdist_forward_default(Builder& ir, Value x, Value y, double p, std::option
     return rt::narrowed(ir, distances_by_product3, narrow);
   }
   const Value flag = ir.tensor(few, DType::bool_);
-  rt::open_graph(ir);
+  ir.open_graph();
   Value result = distances_by_gaps(ir, x, y, p);
-  const Subgraph then = rt::close_graph(ir, {result});
-  rt::open_graph(ir);
+  const Subgraph then = (&ir.close_graph({result}));
+  ir.open_graph();
   result = distances_by_product(ir, x, y);
-  const Subgraph otherwise = rt::close_graph(ir, {result});
-  const List<Value> chosen = rt::join_branches(ir, flag, then, otherwise);
+  const Subgraph otherwise = (&ir.close_graph({result}));
+  const List<Value> chosen = ir.join_branches(flag, *then, *otherwise);
   result = rt::at(chosen, 0);
   return rt::narrowed(ir, result, narrow);
 }

@@ -497,10 +497,10 @@ Value global_max(Builder& ir, Value x, Int count) {
 
 Value global_max_with_gradient(Builder& ir, Value x, Int count) {
   Value result = global_max(ir, x, count);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::maxima::global_max_gradient(ir, rt::at(seeds, 0), result, x, count);
-    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;

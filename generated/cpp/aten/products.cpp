@@ -245,7 +245,7 @@ Value linalg_vecdot_default(Builder& ir, Value x, Value y, Int dim) {
 // aten::kron(Tensor self, Tensor other) -> Tensor
 // spec("kron")
 Value kron_default(Builder& ir, Value x, Value y) {
-  const Int rank = rt::int_max(x.rank(), y.rank());
+  const Int rank = std::max<Int>(x.rank(), y.rank());
   const DType dtype = aten::tensors::common_type(ir, {x, y});
   const Value cast1 = op::cast(ir, x, dtype);
   x = aten::tensors::with_rank(ir, cast1, rank);
@@ -356,17 +356,17 @@ Value grouped_rows(Builder& ir, Value rows, Value matrices, Value bounds) {
   const Size end = rt::as_size(ir, take_at3, true);
   const Value flag = ir.tensor(sizes::less(start, end), DType::bool_);
   const Value result_tensor = result;
-  rt::open_graph(ir);
+  ir.open_graph();
   const Value chosen = op::range(ir, start, end, 1);
   const Value gather4 = op::gather(ir, rows, chosen, 0);
   const Value take_at5 = aten::tensors::take_at(ir, matrices, 0, group);
   const Value product = op::matmul(ir, gather4, take_at5);
   const Value unsqueeze6 = op::unsqueeze(ir, chosen, {1});
   result = op::scatter_nd(ir, result_tensor, unsqueeze6, product, "none");
-  const Subgraph then = rt::close_graph(ir, {result});
-  rt::open_graph(ir);
-  const Subgraph otherwise = rt::close_graph(ir, {result_tensor});
-  const List<Value> chosen_list = rt::join_branches(ir, flag, then, otherwise);
+  const Subgraph then = (&ir.close_graph({result}));
+  ir.open_graph();
+  const Subgraph otherwise = (&ir.close_graph({result_tensor}));
+  const List<Value> chosen_list = ir.join_branches(flag, *then, *otherwise);
   result = rt::at(chosen_list, 0);
   const List<Value> last = ir.end_loop(count, rt::concatenated(going, List<Value>{}), first, {result}, {});
   result = rt::at(last, 0);

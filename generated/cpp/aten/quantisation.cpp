@@ -66,11 +66,11 @@ std::tuple<Value, None, None> straight_through(Builder& ir, Value grad, Value /*
 
 Value rounded_with_gradient(Builder& ir, Value x, Value scale, Value zero, Int low, Int high, Int axis) {
   Value result = rounded(ir, x, scale, zero, low, high, axis);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, None> gradients = straight_through(ir, rt::at(seeds, 0), result, x, scale, zero, low,
         high, axis);
-    const List<Value> marked = ir.end_gradient({result}, {x, scale, zero},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x, scale, zero},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
         rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);

@@ -270,11 +270,11 @@ Value nextafter_default(Builder& ir, Value x, Value y) {
   const Value where31 = op::where(ir, equal28, unit_sign29, unit_sign30);
   const Value mul32 = op::mul(ir, length, where31);
   Value result = op::where(ir, logical_or27, rt::nan, mul32);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::kinks::nextafter_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_y);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_y},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }

@@ -61,7 +61,7 @@ Value uniform(Builder& ir, const Shape& shape, DType dtype, double low, double h
   Value draws = op::random_uniform(ir, rt::is_complex(dtype) ? rt::concatenated(shape, Shape{2}) : shape, parts);
   if (low != 0.0 || high != 1.0) {
     const double epsilon1 = aten::tensors::epsilon(ir, parts);
-    const double top = rt::float_max(high - 0.75 * epsilon1 * rt::float_abs(high), low);
+    const double top = std::max<double>(high - 0.75 * epsilon1 * rt::float_abs(high), low);
     const Value cast2 = op::cast(ir, draws, rt::wide_type(parts));
     const Value mul3 = op::mul(ir, cast2, high - low);
     const Value add4 = op::add(ir, mul3, low);

@@ -183,12 +183,12 @@ Value scatter_reduce_two(Builder& ir, Value x, Int dim, Value index, Value value
   const std::string given_reduce = reduce;
   const bool given_include_self = include_self;
   Value result = reduce_into(ir, x, dim, index, values, reduce, include_self);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, std::optional<Value>> gradients =
         gradients::scatters::scatter_reduce_gradient(ir, rt::at(seeds, 0), result, given_x, given_dim, given_index,
         given_values, given_reduce, given_include_self);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_values},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_index, given_values},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -209,11 +209,11 @@ Value index_fill_int_tensor(Builder& ir, Value x, Int dim, Value index, Value va
   const Value given_index = index;
   const Value given_value = value;
   Value result = put_slices(ir, x, dim, index, value, "none");
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, Value> gradients = gradients::scatters::index_fill_gradient(ir, rt::at(seeds, 0),
         result, given_x, given_dim, given_index);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_value},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_index, given_value},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -284,11 +284,11 @@ Value index_reduce_default(Builder& ir, Value x, Int dim, Value index, Value val
   const std::string given_reduce = reduce;
   const bool given_include_self = include_self;
   Value result = reduce_into_2(ir, x, dim, index, values, reduce, include_self);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, Value> gradients = gradients::scatters::index_reduce_gradient(ir, rt::at(seeds, 0),
         result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_index, given_values},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_index, given_values},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)), std::get<2>(gradients)});
     result = rt::at(marked, 0);
   }

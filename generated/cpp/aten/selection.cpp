@@ -142,11 +142,11 @@ Value maximum_default(Builder& ir, Value x, Value other) {
   const Value given_x = x;
   const Value given_other = other;
   Value result = op::max(ir, x, other);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::maximum_gradient(ir, rt::at(seeds, 0), result, given_x,
         given_other);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_other},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -164,11 +164,11 @@ Value minimum_default(Builder& ir, Value x, Value other) {
   const Value given_x = x;
   const Value given_other = other;
   Value result = op::min(ir, x, other);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::minimum_gradient(ir, rt::at(seeds, 0), result, given_x,
         given_other);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_other},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_other},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -187,11 +187,11 @@ Value fmax_default(Builder& ir, Value x, Value y) {
   const Value greater_or_equal2 = op::greater_or_equal(ir, x, y);
   const Value logical_or3 = op::logical_or(ir, is_nan1, greater_or_equal2);
   Value result = op::where(ir, logical_or3, x, y);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::fmax_gradient(ir, rt::at(seeds, 0), result, given_x,
         given_y);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_y},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -210,11 +210,11 @@ Value fmin_default(Builder& ir, Value x, Value y) {
   const Value less_or_equal2 = op::less_or_equal(ir, x, y);
   const Value logical_or3 = op::logical_or(ir, is_nan1, less_or_equal2);
   Value result = op::where(ir, logical_or3, x, y);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::fmin_gradient(ir, rt::at(seeds, 0), result, given_x,
         given_y);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_y},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_y},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -244,11 +244,11 @@ Value clamp_tensor(Builder& ir, Value x, std::optional<Value> low, std::optional
   const std::optional<Value> given_high = high;
   if (!(low.has_value() || high.has_value())) rt::refuse("at least one of `min` and `max` must be given");
   Value result = clamped(ir, x, low, high);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, std::optional<Value>, std::optional<Value>> gradients =
         gradients::kinks::tensor_bounds_gradient(ir, rt::at(seeds, 0), result, given_x, given_low, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_low, given_high},
         {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -281,11 +281,11 @@ Value clamp_default(Builder& ir, Value x, std::optional<Scalar> low, std::option
     rt::refuse("at least one of `min` and `max` must be given");
   }
   Value result = clamped(ir, x, low_or_none, high_or_none);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, None> gradients = gradients::kinks::number_bounds_gradient(ir, rt::at(seeds, 0),
         result, given_x, given_low, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low, given_high},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_low, given_high},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
         rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);
@@ -302,11 +302,11 @@ Value clamp_min_tensor(Builder& ir, Value x, Value low) {
   const Value given_x = x;
   const Value given_low = low;
   Value result = clamped(ir, x, low, std::nullopt);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::lower_bound_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_low);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_low},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -322,11 +322,11 @@ Value clamp_min_default(Builder& ir, Value x, Scalar low) {
   const Value given_x = x;
   const Value given_low = low_tensor;
   Value result = clamped(ir, x, low_tensor, std::nullopt);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::kinks::clamp_min_default_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_low);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_low},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_low},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }
@@ -342,11 +342,11 @@ Value clamp_max_tensor(Builder& ir, Value x, Value high) {
   const Value given_x = x;
   const Value given_high = high;
   Value result = clamped(ir, x, std::nullopt, high);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::kinks::upper_bound_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_high},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -362,11 +362,11 @@ Value clamp_max_default(Builder& ir, Value x, Scalar high) {
   const Value given_x = x;
   const Value given_high = high_tensor;
   Value result = clamped(ir, x, std::nullopt, high_tensor);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::kinks::clamp_max_default_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_high);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_high},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_high},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }

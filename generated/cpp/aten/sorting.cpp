@@ -66,7 +66,7 @@ std::tuple<Value, Value> top(Builder& ir, Value x, Size k, Int dim, bool largest
 // aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)
 // spec("sort.default")
 std::tuple<Value, Value> sort(Builder& ir, Value x, Int dim, bool descending) {
-  const Value with_rank1 = aten::tensors::with_rank(ir, x, rt::int_max(x.rank(), 1));
+  const Value with_rank1 = aten::tensors::with_rank(ir, x, std::max<Int>(x.rank(), 1));
   return top(ir, x, rt::at(with_rank1.shape(), rt::dimension(dim, x.rank())), dim, descending, true);
 }
 
@@ -163,10 +163,10 @@ Value overall_median(Builder& ir, Value x) {
 Value median_default(Builder& ir, Value x) {
   const Value given_x = x;
   Value result = overall_median(ir, x);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::kinks::median_gradient(ir, rt::at(seeds, 0), result, given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -224,10 +224,10 @@ Value overall_median_2(Builder& ir, Value x) {
 Value nanmedian_default(Builder& ir, Value x) {
   const Value given_x = x;
   Value result = overall_median_2(ir, x);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::kinks::median_gradient(ir, rt::at(seeds, 0), result, given_x);
-    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -287,11 +287,11 @@ std::tuple<Value, Value> mode_default(Builder& ir, Value x, Int dim, bool keepdi
   const Int given_dim = dim;
   [[maybe_unused]] const bool given_keepdim = keepdim;
   std::tuple<Value, Value> result = ranked_3(ir, x, dim, keepdim);
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at1 = rt::at(seeds, 0);
     const Value gradients = gradients::sorting::mode_gradient(ir, {at1, rt::at(seeds, 1)}, result, given_x, given_dim);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_x}, {gradients});
     const Value at2 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at2, rt::at(marked, 1)};
   }

@@ -203,10 +203,10 @@ Value precise_singular_values(Builder& ir, Value x) {
 
 Value precise_singular_values_with_gradient(Builder& ir, Value x) {
   Value result = precise_singular_values(ir, x);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::matrices::singular_values_gradient(ir, rt::at(seeds, 0), result, x);
-    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -236,10 +236,10 @@ Value eigenvalues(Builder& ir, Value x, const std::string& triangle) {
 
 Value eigenvalues_with_gradient(Builder& ir, Value x, const std::string& triangle) {
   Value result = eigenvalues(ir, x, triangle);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, x, triangle);
-    const List<Value> marked = ir.end_gradient({result}, {x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -270,11 +270,11 @@ Value linalg_eigvalsh_default(Builder& ir, Value x, const std::string& triangle)
   const Value values = op::sub(ir, precise_singular_values_with_gradient7, squeeze8);
   const Value reverse9 = aten::tensors::reverse(ir, values, {-1});
   Value result = op::cast(ir, reverse9, rt::real_type(x.dtype()));
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::matrices::eigenvalues_gradient(ir, rt::at(seeds, 0), result, given_x,
         given_triangle);
-    const List<Value> marked = ir.end_gradient({result}, {given_x}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;
@@ -392,11 +392,11 @@ Value precise_pseudo_inverse(Builder& ir, Value x, std::optional<Value> atol, st
 Value precise_pseudo_inverse_with_gradient(Builder& ir, Value x, std::optional<Value> atol, std::optional<Value> rtol,
     bool symmetric) {
   Value result = precise_pseudo_inverse(ir, x, atol, rtol, symmetric);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, None> gradients = gradients::matrices::pseudo_inverse_gradient(ir, rt::at(seeds, 0),
         result, x);
-    const List<Value> marked = ir.end_gradient({result}, {x, atol, rtol},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {x, atol, rtol},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients)),
         rt::as<std::optional<Value>>(std::get<2>(gradients))});
     result = rt::at(marked, 0);

@@ -112,10 +112,10 @@ Value root(Builder& ir, Value variance) {
 
 Value root_with_gradient(Builder& ir, Value variance) {
   Value result = root(ir, variance);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const Value gradients = gradients::norms::root_gradient(ir, rt::at(seeds, 0), result);
-    const List<Value> marked = ir.end_gradient({result}, {variance}, {gradients});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {variance}, {gradients});
     result = rt::at(marked, 0);
   }
   return result;

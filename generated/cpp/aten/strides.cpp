@@ -69,8 +69,8 @@ Value diagonal_offsets(Builder& ir, Value matrices, Int offset) {
   const Shape rows_columns = rt::of_length(rt::sliced(matrices.shape(), -2, std::nullopt, 1), 2);
   const Size rows = rt::at(rows_columns, 0);
   const Size columns = rt::at(rows_columns, 1);
-  const Size size_add1 = rows + rt::int_min(offset, 0);
-  const Size length = sizes::maximum(sizes::minimum(size_add1, columns - rt::int_max(offset, 0)), 0);
+  const Size size_add1 = rows + std::min<Int>(offset, 0);
+  const Size length = sizes::maximum(sizes::minimum(size_add1, columns - std::max<Int>(offset, 0)), 0);
   const Shape strides = {columns + 1};
   return offsets(ir, {length}, strides, offset >= 0 ? Size(offset) : -offset * columns);
 }
@@ -226,10 +226,10 @@ Value as_strided_scatter_default(Builder& ir, Value x, Value values, const Shape
   }
   const Value offsets3 = offsets(ir, sizes, strides, !start.has_value() ? 0 : *start);
   Value result = aten::scatters::put_flat(ir, x, offsets3, values, "none");
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::scatters::as_strided_scatter_gradient(ir, rt::at(seeds, 0));
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_values},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_values},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }

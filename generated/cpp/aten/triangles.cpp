@@ -62,7 +62,8 @@ Value eye_m(Builder& ir, Size n, Size m, std::optional<DType> dtype) {
 
 Value embedded(Builder& ir, Value x, Int offset, Int dim1, Int dim2) {
   const Int int_sub1 = x.rank() - 1;
-  const Value by_column = aten::joins::padded(ir, x, int_sub1, rt::int_max(offset, 0), rt::int_max(-offset, 0), 0.0);
+  const Value by_column = aten::joins::padded(ir, x, int_sub1, std::max<Int>(offset, 0), std::max<Int>(-offset, 0),
+      0.0);
   const Size size = rt::at(by_column.shape(), -1);
   const Value rows = op::unsqueeze(ir, by_column, {x.rank() - 1});
   const Value above_diagonal2 = above_diagonal(ir, size, size);

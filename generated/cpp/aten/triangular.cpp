@@ -204,11 +204,11 @@ Value cholesky_solve_default(Builder& ir, Value b, Value factor, bool upper) {
   const Value adjoint1 = aten::matrices::adjoint(ir, lower);
   const Value substitute2 = substitute(ir, lower, b, false, false);
   Value result = substitute(ir, adjoint1, substitute2, true, false);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::matrices::cholesky_solve_gradient(ir, rt::at(seeds, 0),
         result, given_b, given_factor, given_upper);
-    const List<Value> marked = ir.end_gradient({result}, {given_b, given_factor},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_b, given_factor},
         {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
@@ -217,11 +217,12 @@ Value cholesky_solve_default(Builder& ir, Value b, Value factor, bool upper) {
 
 Value cholesky_solve_with_gradient(Builder& ir, Value b, Value factor, bool upper) {
   Value result = cholesky_solve(ir, b, factor, upper);
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, Value> gradients = gradients::matrices::cholesky_solve_gradient(ir, rt::at(seeds, 0),
         result, b, factor, upper);
-    const List<Value> marked = ir.end_gradient({result}, {b, factor}, {std::get<0>(gradients), std::get<1>(gradients)});
+    const List<Value> marked = rt::end_gradient(ir, {result}, {b, factor},
+        {std::get<0>(gradients), std::get<1>(gradients)});
     result = rt::at(marked, 0);
   }
   return result;

@@ -29,7 +29,7 @@ Shape init_shape(Builder& ir, const Shape& shape, DType /*dtype*/, const std::st
 }
 
 Shape checked_tile_shape(Builder&, Value x, Value repeats) {
-  if (!rt::has_elements(repeats)) rt::refuse("`repeats` must be a constant with data");
+  if (!Value(repeats)->data.has_value()) rt::refuse("`repeats` must be a constant with data");
   if (repeats.dtype() != DType::int64) {
     rt::refuse(rt::joined({"`repeats` must be int64, not ", rt::text(repeats.dtype())}));
   }
@@ -60,7 +60,7 @@ Shape checked_tile_shape(Builder&, Value x, Value repeats) {
 }
 
 std::optional<Value> idle_tile(Builder&, Value x, Value repeats) {
-  const bool valid = rt::has_elements(repeats) && repeats.dtype() == DType::int64 && repeats.rank() == 1;
+  const bool valid = Value(repeats)->data.has_value() && repeats.dtype() == DType::int64 && repeats.rank() == 1;
   bool chosen{};
   if (valid) {
     const List<Int> elements1 = rt::elements(repeats);

@@ -83,8 +83,8 @@ Value clip(Builder& ir, Scalar x, std::optional<Scalar> low, std::optional<Scala
   const DType T_dtype_ = ir.bind("clip", dtypes::integer | dtypes::float_ | DTypeSet{DType::bool_},
       {{"x", x}, {"low", low}, {"high", high}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const std::optional<Value> low_tensor_ = rt::tensors(ir, low, T_dtype_);
-  const std::optional<Value> high_tensor_ = rt::tensors(ir, high, T_dtype_);
+  const std::optional<Value> low_tensor_ = rt::optional_tensor(ir, low, T_dtype_);
+  const std::optional<Value> high_tensor_ = rt::optional_tensor(ir, high, T_dtype_);
   if (const auto found_ = builtin::ir::arithmetic::unbounded(ir, x_tensor_, low_tensor_, high_tensor_)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::arithmetic::clip_shape(ir, x_tensor_, low_tensor_,
       high_tensor_)); };

@@ -24,13 +24,14 @@ Value non_max_suppression(Builder& ir, Scalar boxes, Scalar scores, std::optiona
       ir.bind("non_max_suppression", DTypeSet{DType::int64}, {{"max_output_boxes_per_class",
       max_output_boxes_per_class}}) : DType::int64;
   const std::optional<Value> max_output_boxes_per_class_tensor_ =
-      rt::tensors(ir, max_output_boxes_per_class, max_output_boxes_per_class_type_dtype_);
+      rt::optional_tensor(ir, max_output_boxes_per_class, max_output_boxes_per_class_type_dtype_);
   const DType iou_threshold_type_dtype_ = iou_threshold ? ir.bind("non_max_suppression", DTypeSet{DType::float32},
       {{"iou_threshold", iou_threshold}}) : DType::float32;
-  const std::optional<Value> iou_threshold_tensor_ = rt::tensors(ir, iou_threshold, iou_threshold_type_dtype_);
+  const std::optional<Value> iou_threshold_tensor_ = rt::optional_tensor(ir, iou_threshold, iou_threshold_type_dtype_);
   const DType score_threshold_type_dtype_ = score_threshold ?
       ir.bind("non_max_suppression", DTypeSet{DType::float32}, {{"score_threshold", score_threshold}}) : DType::float32;
-  const std::optional<Value> score_threshold_tensor_ = rt::tensors(ir, score_threshold, score_threshold_type_dtype_);
+  const std::optional<Value> score_threshold_tensor_ = rt::optional_tensor(ir, score_threshold,
+      score_threshold_type_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::detection::selection_shape(ir, boxes_tensor_,
       scores_tensor_)); };
   return ir.emit("non_max_suppression", {boxes_tensor_, scores_tensor_, max_output_boxes_per_class_tensor_,
@@ -73,8 +74,8 @@ Value deform_conv(Builder& ir, Scalar x, Scalar w, Scalar offset, std::optional<
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
   const Value offset_tensor_ = ir.tensor(offset, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
-  const std::optional<Value> mask_tensor_ = rt::tensors(ir, mask, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
+  const std::optional<Value> mask_tensor_ = rt::optional_tensor(ir, mask, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::detection::deform_conv_shape(ir, x_tensor_, w_tensor_,
       offset_tensor_, b_tensor_, mask_tensor_, strides, pads, dilations, group, offset_group)); };
   return ir.emit("deform_conv", {x_tensor_, w_tensor_, offset_tensor_, b_tensor_, mask_tensor_},

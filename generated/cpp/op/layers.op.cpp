@@ -55,7 +55,7 @@ Value layer_normalization(Builder& ir, Scalar x, Scalar scale, std::optional<Sca
   const DType T_dtype_ = ir.bind("layer_normalization", dtypes::float_, {{"x", x}, {"scale", scale}, {"bias", bias}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value scale_tensor_ = ir.tensor(scale, T_dtype_);
-  const std::optional<Value> bias_tensor_ = rt::tensors(ir, bias, T_dtype_);
+  const std::optional<Value> bias_tensor_ = rt::optional_tensor(ir, bias, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
   return ir.emit("layer_normalization", {x_tensor_, scale_tensor_, bias_tensor_},
       {{"axis", axis}, {"epsilon", epsilon}}, {T_dtype_}, shapes_)[0];
@@ -78,7 +78,7 @@ Value attention(Builder& ir, Scalar q, Scalar k, Scalar v, std::optional<Scalar>
   const Value v_tensor_ = ir.tensor(v, T_dtype_);
   const DType M_dtype_ = attn_mask ? ir.bind("attention", dtypes::float_ | DTypeSet{DType::bool_},
       {{"attn_mask", attn_mask}}) : DType::float32;
-  const std::optional<Value> attn_mask_tensor_ = rt::tensors(ir, attn_mask, M_dtype_);
+  const std::optional<Value> attn_mask_tensor_ = rt::optional_tensor(ir, attn_mask, M_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::layers::attention_shape(ir, q_tensor_, k_tensor_,
       v_tensor_, attn_mask_tensor_)); };
   return ir.emit("attention", {q_tensor_, k_tensor_, v_tensor_, attn_mask_tensor_},
@@ -93,11 +93,11 @@ std::tuple<Value, Value> rnn(Builder& ir, Scalar x, Scalar w, Scalar r, std::opt
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
   const Value r_tensor_ = ir.tensor(r, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
-  const std::optional<Value> initial_h_tensor_ = rt::tensors(ir, initial_h, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
+  const std::optional<Value> initial_h_tensor_ = rt::optional_tensor(ir, initial_h, T_dtype_);
   const DType sequence_lens_type_dtype_ = sequence_lens ? ir.bind("rnn", DTypeSet{DType::int32},
       {{"sequence_lens", sequence_lens}}) : DType::int32;
-  const std::optional<Value> sequence_lens_tensor_ = rt::tensors(ir, sequence_lens, sequence_lens_type_dtype_);
+  const std::optional<Value> sequence_lens_tensor_ = rt::optional_tensor(ir, sequence_lens, sequence_lens_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(builtin::ir::layers::rnn_shapes(ir, x_tensor_, w_tensor_,
       r_tensor_, b_tensor_, sequence_lens_tensor_, initial_h_tensor_, hidden_size, direction)); };
   const List<Value> outputs_ = ir.emit("rnn", {x_tensor_, w_tensor_, r_tensor_, b_tensor_, sequence_lens_tensor_,
@@ -114,11 +114,11 @@ std::tuple<Value, Value> gru(Builder& ir, Scalar x, Scalar w, Scalar r, std::opt
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
   const Value r_tensor_ = ir.tensor(r, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
-  const std::optional<Value> initial_h_tensor_ = rt::tensors(ir, initial_h, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
+  const std::optional<Value> initial_h_tensor_ = rt::optional_tensor(ir, initial_h, T_dtype_);
   const DType sequence_lens_type_dtype_ = sequence_lens ? ir.bind("gru", DTypeSet{DType::int32},
       {{"sequence_lens", sequence_lens}}) : DType::int32;
-  const std::optional<Value> sequence_lens_tensor_ = rt::tensors(ir, sequence_lens, sequence_lens_type_dtype_);
+  const std::optional<Value> sequence_lens_tensor_ = rt::optional_tensor(ir, sequence_lens, sequence_lens_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(builtin::ir::layers::gru_shapes(ir, x_tensor_, w_tensor_,
       r_tensor_, b_tensor_, sequence_lens_tensor_, initial_h_tensor_, hidden_size, direction)); };
   const List<Value> outputs_ = ir.emit("gru", {x_tensor_, w_tensor_, r_tensor_, b_tensor_, sequence_lens_tensor_,
@@ -135,12 +135,12 @@ std::tuple<Value, Value, Value> lstm(Builder& ir, Scalar x, Scalar w, Scalar r, 
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
   const Value r_tensor_ = ir.tensor(r, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
-  const std::optional<Value> initial_h_tensor_ = rt::tensors(ir, initial_h, T_dtype_);
-  const std::optional<Value> initial_c_tensor_ = rt::tensors(ir, initial_c, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
+  const std::optional<Value> initial_h_tensor_ = rt::optional_tensor(ir, initial_h, T_dtype_);
+  const std::optional<Value> initial_c_tensor_ = rt::optional_tensor(ir, initial_c, T_dtype_);
   const DType sequence_lens_type_dtype_ = sequence_lens ? ir.bind("lstm", DTypeSet{DType::int32},
       {{"sequence_lens", sequence_lens}}) : DType::int32;
-  const std::optional<Value> sequence_lens_tensor_ = rt::tensors(ir, sequence_lens, sequence_lens_type_dtype_);
+  const std::optional<Value> sequence_lens_tensor_ = rt::optional_tensor(ir, sequence_lens, sequence_lens_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(builtin::ir::layers::lstm_shapes(ir, x_tensor_, w_tensor_,
       r_tensor_, b_tensor_, sequence_lens_tensor_, initial_h_tensor_, initial_c_tensor_, hidden_size, direction)); };
   const List<Value> outputs_ = ir.emit("lstm", {x_tensor_, w_tensor_, r_tensor_, b_tensor_, sequence_lens_tensor_,

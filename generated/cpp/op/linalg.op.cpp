@@ -27,7 +27,7 @@ Value gemm(Builder& ir, Scalar a, Scalar b, std::optional<Scalar> c, double alph
       {{"a", a}, {"b", b}, {"c", c}});
   const Value a_tensor_ = ir.tensor(a, T_dtype_);
   const Value b_tensor_ = ir.tensor(b, T_dtype_);
-  const std::optional<Value> c_tensor_ = rt::tensors(ir, c, T_dtype_);
+  const std::optional<Value> c_tensor_ = rt::optional_tensor(ir, c, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::linalg::gemm_shape(ir, a_tensor_, b_tensor_, c_tensor_,
       alpha, beta, transA, transB)); };
   return ir.emit("gemm", {a_tensor_, b_tensor_, c_tensor_}, {{"alpha", alpha}, {"beta", beta}, {"transA", transA},

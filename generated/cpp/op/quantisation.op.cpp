@@ -46,7 +46,7 @@ Value dequantize_linear(Builder& ir, Scalar x, Scalar scale, std::optional<Scala
   const DType T_dtype_ = ir.bind("dequantize_linear", DTypeSet{DType::uint8, DType::int8, DType::uint16, DType::int16,
       DType::int32, DType::uint4, DType::int4}, {{"x", x}, {"zero_point", zero_point}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const std::optional<Value> zero_point_tensor_ = rt::tensors(ir, zero_point, T_dtype_);
+  const std::optional<Value> zero_point_tensor_ = rt::optional_tensor(ir, zero_point, T_dtype_);
   const DType S_dtype_ = ir.bind("dequantize_linear", DTypeSet{DType::float32}, {{"scale", scale}});
   const Value scale_tensor_ = ir.tensor(scale, S_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::quantisation::linear_shape_2(ir, x_tensor_,
@@ -60,11 +60,11 @@ Value matmul_integer(Builder& ir, Scalar a, Scalar b, std::optional<Scalar> a_ze
   const DType A_dtype_ = ir.bind("matmul_integer", DTypeSet{DType::uint8, DType::int8},
       {{"a", a}, {"a_zero_point", a_zero_point}});
   const Value a_tensor_ = ir.tensor(a, A_dtype_);
-  const std::optional<Value> a_zero_point_tensor_ = rt::tensors(ir, a_zero_point, A_dtype_);
+  const std::optional<Value> a_zero_point_tensor_ = rt::optional_tensor(ir, a_zero_point, A_dtype_);
   const DType B_dtype_ = ir.bind("matmul_integer", DTypeSet{DType::uint8, DType::int8},
       {{"b", b}, {"b_zero_point", b_zero_point}});
   const Value b_tensor_ = ir.tensor(b, B_dtype_);
-  const std::optional<Value> b_zero_point_tensor_ = rt::tensors(ir, b_zero_point, B_dtype_);
+  const std::optional<Value> b_zero_point_tensor_ = rt::optional_tensor(ir, b_zero_point, B_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::quantisation::matmul_integer_shape(ir, a_tensor_,
       b_tensor_, a_zero_point_tensor_, b_zero_point_tensor_)); };
   return ir.emit("matmul_integer", {a_tensor_, b_tensor_, a_zero_point_tensor_, b_zero_point_tensor_}, {},
@@ -77,11 +77,11 @@ Value conv_integer(Builder& ir, Scalar x, Scalar w, std::optional<Scalar> x_zero
   const DType A_dtype_ = ir.bind("conv_integer", DTypeSet{DType::uint8, DType::int8},
       {{"x", x}, {"x_zero_point", x_zero_point}});
   const Value x_tensor_ = ir.tensor(x, A_dtype_);
-  const std::optional<Value> x_zero_point_tensor_ = rt::tensors(ir, x_zero_point, A_dtype_);
+  const std::optional<Value> x_zero_point_tensor_ = rt::optional_tensor(ir, x_zero_point, A_dtype_);
   const DType B_dtype_ = ir.bind("conv_integer", DTypeSet{DType::uint8, DType::int8},
       {{"w", w}, {"w_zero_point", w_zero_point}});
   const Value w_tensor_ = ir.tensor(w, B_dtype_);
-  const std::optional<Value> w_zero_point_tensor_ = rt::tensors(ir, w_zero_point, B_dtype_);
+  const std::optional<Value> w_zero_point_tensor_ = rt::optional_tensor(ir, w_zero_point, B_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::quantisation::conv_integer_shape(ir, x_tensor_,
       w_tensor_, x_zero_point_tensor_, w_zero_point_tensor_, strides, pads, dilations, group)); };
   return ir.emit("conv_integer", {x_tensor_, w_tensor_, x_zero_point_tensor_, w_zero_point_tensor_},

@@ -144,7 +144,7 @@ Value slice(Builder& ir, Scalar x, const Shape& starts, const Shape& ends, const
 Value pad(Builder& ir, Scalar x, const Shape& pads, std::optional<Scalar> constant_value, const std::string& mode) {
   const DType T_dtype_ = ir.bind("pad", dtypes::any, {{"x", x}, {"constant_value", constant_value}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
-  const std::optional<Value> constant_value_tensor_ = rt::tensors(ir, constant_value, T_dtype_);
+  const std::optional<Value> constant_value_tensor_ = rt::optional_tensor(ir, constant_value, T_dtype_);
   if (const auto found_ = builtin::ir::shapes::no_pads(ir, x_tensor_, pads)) return *found_;
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::shapes::pad_shape(ir, x_tensor_, pads,
       constant_value_tensor_, mode)); };

@@ -29,7 +29,7 @@ Value conv(Builder& ir, Scalar x, Scalar w, std::optional<Scalar> b, const List<
       {{"x", x}, {"w", w}, {"b", b}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::windows::conv_shape(ir, x_tensor_, w_tensor_, b_tensor_,
       strides, pads, dilations, group)); };
   return ir.emit("conv", {x_tensor_, w_tensor_, b_tensor_}, {{"strides", strides}, {"pads", pads},
@@ -42,7 +42,7 @@ Value conv_transpose(Builder& ir, Scalar x, Scalar w, std::optional<Scalar> b, c
       {{"x", x}, {"w", w}, {"b", b}});
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value w_tensor_ = ir.tensor(w, T_dtype_);
-  const std::optional<Value> b_tensor_ = rt::tensors(ir, b, T_dtype_);
+  const std::optional<Value> b_tensor_ = rt::optional_tensor(ir, b, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, builtin::ir::windows::conv_transpose_shape(ir, x_tensor_, w_tensor_,
       b_tensor_, strides, pads, dilations, group, output_padding)); };
   return ir.emit("conv_transpose", {x_tensor_, w_tensor_, b_tensor_},

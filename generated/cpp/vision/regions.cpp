@@ -102,11 +102,11 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar sca
     const Value max3 = op::max(ir, per_bin2, 1);
     const Value div4 = op::div(ir, weighted_sums1, max3);
     result = channels_first(ir, div4);
-    if (ir.differentiates({result})) {
-      const List<Value> seeds = ir.begin_gradient({result});
+    if (rt::differentiates(ir, {result})) {
+      const List<Value> seeds = rt::begin_gradient(ir, {result});
       const std::tuple<Value, None> gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result,
           given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned);
-      const List<Value> marked = ir.end_gradient({result}, {given_x, given_rois},
+      const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_rois},
           {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
       result = rt::at(marked, 0);
     }
@@ -123,13 +123,13 @@ Value torchvision_roi_align_default(Builder& ir, Value x, Value rois, Scalar sca
   const std::string coordinates = aligned ? std::string("half_pixel") : std::string("output_half_pixel");
   const Value image_numbers6 = vision::bins::image_numbers(ir, rois);
   const Int clong7 = rt::clong(height);
-  result = op::roi_align(ir, x, boxes, image_numbers6, clong7, rt::clong(width), rt::int_max(ratio, 0), fixed,
+  result = op::roi_align(ir, x, boxes, image_numbers6, clong7, rt::clong(width), std::max<Int>(ratio, 0), fixed,
       coordinates, "avg");
-  if (ir.differentiates({result})) {
-    const List<Value> seeds = ir.begin_gradient({result});
+  if (rt::differentiates(ir, {result})) {
+    const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None> gradients = gradients::regions::roi_align_gradient(ir, rt::at(seeds, 0), result,
         given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned);
-    const List<Value> marked = ir.end_gradient({result}, {given_x, given_rois},
+    const List<Value> marked = rt::end_gradient(ir, {result}, {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     result = rt::at(marked, 0);
   }
@@ -210,12 +210,12 @@ std::tuple<Value, Value> torchvision_roi_pool_default(Builder& ir, Value x, Valu
     values = op::max_roi_pool(ir, numbers, rois, pooled_shape, rt::cfloat(scale));
   }
   std::tuple<Value, Value> result = {values, places};
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at5 = rt::at(seeds, 0);
     const std::tuple<Value, None> gradients = gradients::regions::roi_pool_gradient(ir, {at5, rt::at(seeds, 1)}, result,
         given_x, given_rois);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x, given_rois},
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     const Value at6 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at6, rt::at(marked, 1)};
@@ -266,12 +266,12 @@ std::tuple<Value, Value> torchvision_ps_roi_align_default(Builder& ir, Value x, 
   const Value per_bin2 = vision::bins::per_bin(ir, down, across);
   const Value div3 = op::div(ir, weighted_sums1, per_bin2);
   std::tuple<Value, Value> result = with_channel_numbers(ir, div3);
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at4 = rt::at(seeds, 0);
     const std::tuple<Value, None> gradients = gradients::regions::ps_roi_align_gradient(ir, {at4, rt::at(seeds, 1)},
         result, given_x, given_rois, given_scale, given_height, given_width, given_ratio);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x, given_rois},
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     const Value at5 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at5, rt::at(marked, 1)};
@@ -302,12 +302,12 @@ std::tuple<Value, Value> torchvision_ps_roi_pool_default(Builder& ir, Value x, V
   const Value weighted_sums2 = vision::bins::weighted_sums(ir, x, rois, rows, columns, height * width);
   const Value div3 = op::div(ir, weighted_sums2, areas);
   std::tuple<Value, Value> result = with_channel_numbers(ir, div3);
-  if (ir.differentiates(rt::as<List<Value>>(result))) {
-    const List<Value> seeds = ir.begin_gradient(rt::as<List<Value>>(result));
+  if (rt::differentiates(ir, rt::as<List<Value>>(result))) {
+    const List<Value> seeds = rt::begin_gradient(ir, rt::as<List<Value>>(result));
     const Value at4 = rt::at(seeds, 0);
     const std::tuple<Value, None> gradients = gradients::regions::ps_roi_pool_gradient(ir, {at4, rt::at(seeds, 1)},
         result, given_x, given_rois, given_scale, given_height, given_width);
-    const List<Value> marked = ir.end_gradient(rt::as<List<Value>>(result), {given_x, given_rois},
+    const List<Value> marked = rt::end_gradient(ir, rt::as<List<Value>>(result), {given_x, given_rois},
         {std::get<0>(gradients), rt::as<std::optional<Value>>(std::get<1>(gradients))});
     const Value at5 = rt::at(marked, 0);
     result = std::tuple<Value, Value>{at5, rt::at(marked, 1)};

@@ -40,7 +40,7 @@ double float32_at_most(Builder&, double number) {
   if (rt::real_function("pow", 2.0, rt::as<double>(exponent)) > number) {
     exponent = exponent - 1;
   }
-  const double step = rt::real_function("pow", 2.0, rt::as<double>(rt::int_max(exponent, -126) - 23));
+  const double step = rt::real_function("pow", 2.0, rt::as<double>(std::max<Int>(exponent, -126) - 23));
   return rt::as<double>(rt::floor(rt::float_div(number, step))) * step;
 }
 
@@ -52,7 +52,7 @@ Value kept_by_kernel(Builder& ir, Value starts, Value ends, double threshold) {
   const Value cast4 = op::cast(ir, arange3, DType::float32);
   const Value neg5 = op::neg(ir, cast4);
   const Value falling = op::unsqueeze(ir, neg5, {0, 1});
-  const double float32_at_most6 = float32_at_most(ir, rt::float_min(threshold, 1.0));
+  const double float32_at_most6 = float32_at_most(ir, std::min<double>(threshold, 1.0));
   const Value limit = rt::float_constants(ir, {float32_at_most6}, DType::float32);
   const Value int_constants7 = rt::int_constants(ir, {9223372036854775807}, DType::int64);
   const Value non_max_suppression8 = op::non_max_suppression(ir, boxes, falling, int_constants7, limit, std::nullopt,

@@ -93,10 +93,10 @@ def relu6_default(ir: Builder, x: Value) -> Value:
     x = ir.tensor(x, promoted)
     given_x = x
     result = op.clip(ir, x, 0, 6)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.relu6_gradient(ir, rt.at(seeds, 0), result, given_x)
-        marked = ir.end_gradient([result], [given_x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -136,10 +136,10 @@ def hardtanh_default(ir: Builder, x: Value, low: Scalar, high: Scalar) -> Value:
     tensor1 = ir.tensor(low, x.dtype)
     tensor2 = ir.tensor(high, x.dtype)
     result = aten_selection.clamped(ir, x, tensor1, tensor2)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.hardtanh_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
-        marked = ir.end_gradient([result], [given_x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
 

@@ -25,10 +25,10 @@ def scaled_in_training(ir: Builder, weight: Value, by_frequency: bool) -> Value:
 
 def scaled_in_training_with_gradient(ir: Builder, weight: Value, by_frequency: bool) -> Value:
     result = scaled_in_training(ir, weight, by_frequency)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_maxima.scaled_in_training_gradient(ir, rt.at(seeds, 0), result, weight, by_frequency)
-        marked = ir.end_gradient([result], [weight], [gradients])
+        marked = prelude.end_gradient(ir, [result], [weight], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -47,10 +47,10 @@ def taken_from(ir: Builder, maxima: Value, rows: Value, places: Value) -> Value:
 
 def taken_from_with_gradient(ir: Builder, maxima: Value, rows: Value, places: Value) -> Value:
     result = taken_from(ir, maxima, rows, places)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_maxima.taken_from_gradient(ir, rt.at(seeds, 0), result, maxima, rows, places)
-        marked = ir.end_gradient([result], [maxima, rows, places], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [maxima, rows, places], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 

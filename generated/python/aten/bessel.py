@@ -47,13 +47,13 @@ def hankel(ir: Builder, x: Value, order: int) -> tuple[Value, Value]:
 def ascending(ir: Builder, order: float, sign: float, reach: float, dtype: DType) -> list[float]:
     terms = [1.0]
     for k in rt.int_range(1, 30, 1):
-        terms = terms + [rt.float_div(rt.at(terms, -1) * sign, float(k) * (float(k) + order))]
+        terms = terms + [prelude.float_div(rt.at(terms, -1) * sign, float(k) * (float(k) + order))]
     result = []
     for k in rt.int_range(0, len(terms), 1):
         term = rt.at(terms, k)
         float_mul2 = abs(term) * rt.real_function("pow", reach, float(k))
         epsilon1 = aten_tensors.epsilon(ir, dtype)
-        if float_mul2 > rt.float_div(epsilon1, 8.0):
+        if float_mul2 > prelude.float_div(epsilon1, 8.0):
             result.append(term)
     return result
 
@@ -62,7 +62,7 @@ def ascending(ir: Builder, order: float, sign: float, reach: float, dtype: DType
 def regular(ir: Builder, x: Value, order: int, sign: float, limit: float) -> Value:
     mul1 = op.mul(ir, x, x)
     div2 = op.div(ir, mul1, 4)
-    ascending3 = ascending(ir, float(order), sign, rt.float_div(limit * limit, 4.0), x.dtype)
+    ascending3 = ascending(ir, float(order), sign, prelude.float_div(limit * limit, 4.0), x.dtype)
     total = aten_series.polynomial(ir, div2, ascending3)
     if order == 0:
         return total
@@ -101,15 +101,15 @@ def special_bessel_j0_default(ir: Builder, x: Value) -> Value:
 def singular(ir: Builder, x: Value, order: int, sign: float, limit: float) -> Value:
     harmonic = [0.0]
     for k in rt.int_range(1, 32, 1):
-        harmonic = harmonic + [rt.at(harmonic, -1) + rt.float_div(1.0, float(k))]
-    terms = ascending(ir, float(order), sign, rt.float_div(limit * limit, 4.0), x.dtype)
+        harmonic = harmonic + [rt.at(harmonic, -1) + prelude.float_div(1.0, float(k))]
+    terms = ascending(ir, float(order), sign, prelude.float_div(limit * limit, 4.0), x.dtype)
     mul1 = op.mul(ir, x, x)
     div2 = op.div(ir, mul1, 4)
     coefficients = []
     for k in rt.int_range(0, len(terms), 1):
         t = rt.at(terms, k)
         at3 = rt.at(harmonic, k)
-        coefficients.append(t * (rt.float_div(at3 + rt.at(harmonic, rt.fits(k + order)), 2.0) - 0.5772156649015329))
+        coefficients.append(t * (prelude.float_div(at3 + rt.at(harmonic, rt.fits(k + order)), 2.0) - 0.5772156649015329))
     total = aten_series.polynomial(ir, div2, coefficients)
     div4 = op.div(ir, x, 2)
     log5 = op.log(ir, div4)

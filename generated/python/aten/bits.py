@@ -34,7 +34,7 @@ def cut(ir: Builder, words: Value, bits: int) -> Value:
     per_i = []
     for i in rt.int_range(0, count, 1):
         per_i.append(rt.fits(bits * i))
-    shifts = rt.constant_list(ir, per_i, words.dtype)
+    shifts = prelude.int_constants(ir, per_i, words.dtype)
     unsqueeze1 = op.unsqueeze(ir, words, [-1])
     bit_shift2 = op.bit_shift(ir, unsqueeze1, shifts, "RIGHT")
     unsigned3 = unsigned(ir, bits)
@@ -89,7 +89,7 @@ def reinterpreted(ir: Builder, x: Value, dtype: DType) -> Value:
         view_as_real2 = op.view_as_real(ir, rows)
         sliced3 = rt.sliced(rows.shape, None, -1, 1)
         rows = op.reshape(ir, view_as_real2, sliced3 + [rt.fits(2 * rt.at(rows.shape, -1))])
-    rows = real_view(ir, rows, rt.real_type(dtype))
+    rows = real_view(ir, rows, prelude.real_type(dtype))
     if prelude.is_complex(dtype):
         in_groups4 = in_groups(ir, rows, 2)
         rows = op.view_as_complex(ir, in_groups4)

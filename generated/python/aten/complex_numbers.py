@@ -31,10 +31,10 @@ def polar_default(ir: Builder, length: Value, angle: Value) -> Value:
     sin3 = op.sin(ir, angle)
     mul4 = op.mul(ir, length, sin3)
     result = op.complex(ir, mul2, mul4)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.polar_gradient(ir, rt.at(seeds, 0), result, given_length, given_angle)
-        marked = ir.end_gradient([result], [given_length, given_angle], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_length, given_angle], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

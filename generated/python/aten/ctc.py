@@ -107,10 +107,10 @@ def of_normalised(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
 
 def of_normalised_with_gradient(ir: Builder, loss: Value, logs: Value, steps: Value) -> Value:
     result = of_normalised(ir, loss, logs, steps)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_logarithms.ctc_gradient(ir, rt.at(seeds, 0), result, loss, logs, steps)
-        marked = ir.end_gradient([result], [loss, logs, steps], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [loss, logs, steps], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -152,6 +152,6 @@ def ctc_loss_tensor(ir: Builder, logs: Value, y: Value, steps: Value, lengths: V
 # aten::ctc_loss.IntList(Tensor log_probs, Tensor targets, int[] input_lengths, int[] target_lengths, int blank=0, int reduction=1, bool zero_infinity=False) -> Tensor
 # spec("ctc_loss.IntList")
 def ctc_loss_intlist(ir: Builder, logs: Value, targets: Value, steps: list[int], lengths: list[int], blank: int, mode: int, zero_infinity: bool) -> Value:
-    int_constants1 = rt.constant_list(ir, steps, DType.int64)
-    int_constants2 = rt.constant_list(ir, lengths, DType.int64)
+    int_constants1 = prelude.int_constants(ir, steps, DType.int64)
+    int_constants2 = prelude.int_constants(ir, lengths, DType.int64)
     return ctc_loss(ir, logs, targets, int_constants1, int_constants2, blank, mode, zero_infinity)

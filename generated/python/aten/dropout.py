@@ -25,7 +25,7 @@ def kept(ir: Builder, shape: list[Size], p: float) -> Value:
 
 
 def rescaled(ir: Builder, x: Value, mask: Value, p: float) -> Value:
-    tensor1 = ir.tensor(rt.float_div(1.0, 1.0 - p) if (p < 1.0) else 0.0, x.dtype)
+    tensor1 = ir.tensor(prelude.float_div(1.0, 1.0 - p) if (p < 1.0) else 0.0, x.dtype)
     where2 = op.where(ir, mask, tensor1, 0)
     return op.mul(ir, x, where2)
 
@@ -69,7 +69,7 @@ def feature_dropout_default(ir: Builder, x: Value, p: float, train: bool) -> Val
 def saturated(ir: Builder, x: Value, shape: list[Size], p: float) -> Value:
     if (p == 0.0) or (p == 1.0):
         return dropped(ir, x, shape, p)
-    gain = rt.float_div(1.0, rt.real_function("sqrt", ((3.09091329228798 * p) + 1.0) * (1.0 - p)))
+    gain = prelude.float_div(1.0, rt.real_function("sqrt", ((3.09091329228798 * p) + 1.0) * (1.0 - p)))
     kept1 = kept(ir, shape, p)
     mask = op.cast(ir, kept1, x.dtype)
     mul2 = op.mul(ir, mask, gain)
@@ -112,7 +112,7 @@ def random_slopes(ir: Builder, x: Value, lower: float, upper: float) -> Value:
 def rrelu_with_noise_default(ir: Builder, x: Value, noise: Value, lower: Scalar, upper: Scalar, training: bool) -> Value:
     if not training:
         cfloat1 = prelude.cfloat(lower)
-        return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat1 + prelude.cfloat(upper), 2.0))
+        return op.leaky_relu(ir, x, alpha=prelude.float_div(cfloat1 + prelude.cfloat(upper), 2.0))
     cfloat2 = prelude.cfloat(lower)
     slopes = random_slopes(ir, x, cfloat2, prelude.cfloat(upper))
     ir.writes.append((1, slopes))
@@ -138,4 +138,4 @@ def rrelu_default(ir: Builder, x: Value, lower: Scalar, upper: Scalar, training:
         random_slopes2 = random_slopes(ir, x, cfloat1, prelude.cfloat(upper))
         return op.mul(ir, x, random_slopes2)
     cfloat3 = prelude.cfloat(lower)
-    return op.leaky_relu(ir, x, alpha=rt.float_div(cfloat3 + prelude.cfloat(upper), 2.0))
+    return op.leaky_relu(ir, x, alpha=prelude.float_div(cfloat3 + prelude.cfloat(upper), 2.0))

@@ -309,10 +309,10 @@ def atan2_default(ir: Builder, y: Value, x: Value) -> Value:
     given_y = y
     given_x = x
     result = aten_complex_functions.angle_of(ir, y, x)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.atan2_gradient(ir, rt.at(seeds, 0), result, given_y, given_x)
-        marked = ir.end_gradient([result], [given_y, given_x], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_y, given_x], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return prelude.narrowed(ir, result, narrow)
 
@@ -379,10 +379,10 @@ def log_of_sum(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
 
 def log_of_sum_with_gradient(ir: Builder, x: Value, y: Value, log_base: float) -> Value:
     result = log_of_sum(ir, x, y, log_base)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_logarithms.log_of_sum_gradient(ir, rt.at(seeds, 0), result, x, y, log_base)
-        marked = ir.end_gradient([result], [x, y], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [x, y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

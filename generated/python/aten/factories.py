@@ -153,7 +153,7 @@ def copy_default(ir: Builder, x: Value, source: Value) -> Value:
 # aten::_shape_as_tensor(Tensor self) -> Tensor
 # expand("_shape_as_tensor", lambda x: as_ir(x.shape))
 def shape_as_tensor_default(ir: Builder, x: Value) -> Value:
-    return rt.as_ir(ir, x.shape)
+    return prelude.as_ir(ir, x.shape)
 
 
 # aten::_dim_arange(Tensor like, int dim) -> Tensor
@@ -172,7 +172,7 @@ def is_whole(ir: Builder, number: Scalar) -> bool:
         return True
     if prelude.is_constant(number) and (abs(prelude.cfloat(number)) < 9007199254740992.0):
         cfloat1 = prelude.cfloat(number)
-        result = cfloat1 == float(rt.truncate(prelude.cfloat(number)))
+        result = cfloat1 == float(prelude.truncate(prelude.cfloat(number)))
     else:
         result = False
     return result
@@ -216,7 +216,7 @@ def stepped(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DType 
     if (prelude.is_constant(start) and prelude.is_constant(end)) and prelude.is_constant(step):
         cfloat11 = prelude.cfloat(end)
         float_sub12 = cfloat11 - prelude.cfloat(start)
-        return progression(ir, start, step, prelude.ceil(rt.float_div(float_sub12, prelude.cfloat(step))), result)
+        return progression(ir, start, step, prelude.ceil(prelude.float_div(float_sub12, prelude.cfloat(step))), result)
     tensor13 = ir.tensor(end, DType.float64)
     tensor14 = ir.tensor(start, DType.float64)
     sub15 = op.sub(ir, tensor13, tensor14)
@@ -275,7 +275,7 @@ def range_step(ir: Builder, start: Scalar, end: Scalar, step: Scalar, dtype: DTy
 
 def spaced_type(ir: Builder, start: Scalar, end: Scalar, dtype: DType | None) -> DType:
     if (dtype is None) and (prelude.is_complex(rt.scalar_type(start)) or prelude.is_complex(rt.scalar_type(end))):
-        return rt.complex_type(ir.default_float)
+        return prelude.complex_type(ir.default_float)
     return or_float(ir, dtype)
 
 

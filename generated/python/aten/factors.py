@@ -123,12 +123,12 @@ def scaled_columns(ir: Builder, a: Value, factors: Value) -> Value:
 
 def precise_svd_with_gradient(ir: Builder, a: Value, complete: bool) -> tuple[Value, Value, Value]:
     result = precise_svd(ir, a, complete)
-    if ir.differentiates((lambda _0: [_0[0], _0[1], _0[2]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1], _0[2]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1], _0[2]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1], _0[2]])(result))
         at1 = rt.at(seeds, 0)
         at2 = rt.at(seeds, 1)
         gradients = gradients_factors.svd_gradient(ir, (at1, at2, rt.at(seeds, 2)), result, a)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1], _0[2]])(result), [a], [gradients])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1], _0[2]])(result), [a], [gradients])
         at3 = rt.at(marked, 0)
         at4 = rt.at(marked, 1)
         result = (at3, at4, rt.at(marked, 2))
@@ -149,7 +149,7 @@ def svd(ir: Builder, a: Value, complete: bool, with_vectors: bool) -> tuple[Valu
     values = u_values_v[1]
     v = u_values_v[2]
     cast5 = op.cast(ir, u, a.dtype)
-    cast6 = op.cast(ir, values, rt.real_type(a.dtype))
+    cast6 = op.cast(ir, values, prelude.real_type(a.dtype))
     adjoint7 = aten_matrices.adjoint(ir, v)
     cast8 = op.cast(ir, adjoint7, a.dtype)
     return (cast5, cast6, cast8)
@@ -208,11 +208,11 @@ def precise_eigh(ir: Builder, a: Value) -> tuple[Value, Value]:
 
 def precise_eigh_with_gradient(ir: Builder, a: Value) -> tuple[Value, Value]:
     result = precise_eigh(ir, a)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at1 = rt.at(seeds, 0)
         gradients = gradients_factors.eigh_gradient(ir, (at1, rt.at(seeds, 1)), result, a)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [a], [gradients])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [a], [gradients])
         at2 = rt.at(marked, 0)
         result = (at2, rt.at(marked, 1))
     return result
@@ -232,7 +232,7 @@ def linalg_eigh_default(ir: Builder, a: Value, triangle: str, with_vectors: bool
     values_v = precise_eigh_with_gradient(ir, in_double4)
     values = values_v[0]
     v = values_v[1]
-    cast5 = op.cast(ir, values, rt.real_type(a.dtype))
+    cast5 = op.cast(ir, values, prelude.real_type(a.dtype))
     cast6 = op.cast(ir, v, a.dtype)
     return (cast5, cast6)
 
@@ -264,11 +264,11 @@ def linalg_polar_default(ir: Builder, a: Value) -> tuple[Value, Value]:
     from_spectrum6 = from_spectrum(ir, values, v)
     cast7 = op.cast(ir, from_spectrum6, a.dtype)
     result = (cast5, cast7)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at8 = rt.at(seeds, 0)
         gradients = gradients_factors.polar_gradient(ir, (at8, rt.at(seeds, 1)), result, given_a)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_a], [gradients])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_a], [gradients])
         at9 = rt.at(marked, 0)
         result = (at9, rt.at(marked, 1))
     return result
@@ -287,9 +287,9 @@ def linalg_matrix_sqrth_default(ir: Builder, a: Value) -> Value:
     sqrt4 = op.sqrt(ir, max3)
     from_spectrum5 = from_spectrum(ir, sqrt4, v)
     result = op.cast(ir, from_spectrum5, a.dtype)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_factors.hermitian_root_gradient(ir, rt.at(seeds, 0), result, given_a)
-        marked = ir.end_gradient([result], [given_a], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_a], [gradients])
         result = rt.at(marked, 0)
     return result

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import math
 from popgen.generated import prelude
-from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -97,4 +96,4 @@ def copy_sign(ir: Builder, x: Value, y: Value) -> Value:
 def largest_float(ir: Builder, dtype: DType) -> float:
     epsilon1 = aten_tensors.epsilon(ir, dtype)
     tiny2 = aten_tensors.tiny(ir, dtype)
-    return (2.0 - epsilon1) * rt.float_div(2.0, tiny2)
+    return (2.0 - epsilon1) * prelude.float_div(2.0, tiny2)

@@ -76,7 +76,7 @@ def transformed(ir: Builder, x: Value, axes: list[int], lengths: list[Size], inv
         n = rt.at(lengths, index)
         fitted1 = fitted(ir, x, axis, n)
         x = dft(ir, fitted1, axis, inverse, False)
-    return op.cast(ir, x, rt.complex_type(x.dtype))
+    return op.cast(ir, x, prelude.complex_type(x.dtype))
 
 
 # Rescales a transform from the `backward` convention.
@@ -85,7 +85,7 @@ def normalised(ir: Builder, x: Value, lengths: list[Size], norm: str | None, inv
         return x
     if norm not in ["forward", "ortho"]:
         raise LoweringError(("`" + norm) + "` is no normalisation")
-    n = ir.tensor(prelude.size_product(lengths), rt.real_type(x.dtype))
+    n = ir.tensor(prelude.size_product(lengths), prelude.real_type(x.dtype))
     if norm == "ortho":
         factor = op.sqrt(ir, n)
     else:
@@ -324,7 +324,7 @@ def fft_ifftshift_default(ir: Builder, x: Value, dims: list[int] | None) -> Valu
 
 def frequencies(ir: Builder, k: Value, n: int, spacing: float, dtype: DType | None) -> Value:
     cast1 = op.cast(ir, k, ir.default_float if (dtype is None) else dtype)
-    return op.mul(ir, cast1, rt.float_div(1.0, float(n) * spacing))
+    return op.mul(ir, cast1, prelude.float_div(1.0, float(n) * spacing))
 
 
 # aten::fft_fftfreq(int n, float d=1., *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

@@ -41,14 +41,14 @@ def log_gamma_of_positive(ir: Builder, x: Value) -> Value:
     for k in rt.int_range(0, len(column), 1):
         b = rt.at(column, k)
         int_add5 = rt.fits(rt.fits(2 * k) + 1)
-        coefficients.append(rt.float_div(b, float(rt.fits(int_add5 * rt.fits(rt.fits(2 * k) + 2)))))
+        coefficients.append(prelude.float_div(b, float(rt.fits(int_add5 * rt.fits(rt.fits(2 * k) + 2)))))
     polynomial6 = aten_series.polynomial(ir, div4, coefficients)
     series = op.div(ir, polynomial6, z)
     sub7 = op.sub(ir, z, 0.5)
     log8 = op.log(ir, z)
     sub9 = op.sub(ir, log8, 1)
     mul10 = op.mul(ir, sub7, sub9)
-    add11 = op.add(ir, mul10, rt.float_div(rt.real_function("log", 6.283185307179586) - 1.0, 2.0))
+    add11 = op.add(ir, mul10, prelude.float_div(rt.real_function("log", 6.283185307179586) - 1.0, 2.0))
     add12 = op.add(ir, add11, series)
     log13 = op.log(ir, rising)
     where14 = op.where(ir, small, log13, 0)
@@ -113,7 +113,7 @@ def digamma(ir: Builder, x: Value) -> Value:
     column = [0.16666666666666666, -0.03333333333333333, 0.023809523809523808, -0.03333333333333333, 0.07575757575757576, -0.2531135531135531, 1.1666666666666667, -7.092156862745098]
     for k in rt.int_range(0, len(column), 1):
         b = rt.at(column, k)
-        coefficients.append(rt.float_div(b, float(rt.fits(rt.fits(2 * k) + 2))))
+        coefficients.append(prelude.float_div(b, float(rt.fits(rt.fits(2 * k) + 2))))
     polynomial8 = aten_series.polynomial(ir, div7, coefficients)
     mul9 = op.mul(ir, z, z)
     div10 = op.div(ir, polynomial8, mul9)
@@ -327,14 +327,14 @@ def mvlgamma_default(ir: Builder, x: Value, p: int) -> Value:
     unsqueeze1 = op.unsqueeze(ir, x, [len(x.shape)])
     per_k = []
     for k in rt.int_range(0, p, 1):
-        per_k.append(rt.float_div(float(k), 2.0))
-    float_constants2 = rt.constant_list(ir, per_k, x.dtype)
+        per_k.append(prelude.float_div(float(k), 2.0))
+    float_constants2 = prelude.float_constants(ir, per_k, x.dtype)
     arguments = op.sub(ir, unsqueeze1, float_constants2)
     precise3 = precise(ir, arguments)
     log_gamma4 = log_gamma(ir, precise3)
     total = op.reduce_sum(ir, log_gamma4, [len(x.shape)], keepdims=False)
     int_mul5 = rt.fits(p * rt.fits(p - 1))
-    add6 = op.add(ir, total, rt.float_div(float(int_mul5) * rt.real_function("log", 3.141592653589793), 4.0))
+    add6 = op.add(ir, total, prelude.float_div(float(int_mul5) * rt.real_function("log", 3.141592653589793), 4.0))
     return op.cast(ir, add6, x.dtype)
 
 

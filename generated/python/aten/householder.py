@@ -170,11 +170,11 @@ def linalg_qr_default(ir: Builder, a: Value, mode: str) -> tuple[Value, Value]:
     corner2 = aten_matrices.corner(ir, packed, n, rt.at(a.shape, -1))
     trilu3 = op.trilu(ir, corner2)
     result = (chosen, trilu3)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at4 = rt.at(seeds, 0)
         gradients = gradients_matrices.qr_gradient(ir, (at4, rt.at(seeds, 1)), result, given_a, given_mode)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_a], [gradients])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_a], [gradients])
         at5 = rt.at(marked, 0)
         result = (at5, rt.at(marked, 1))
     return result

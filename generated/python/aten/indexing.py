@@ -30,10 +30,10 @@ def embedding_default(ir: Builder, weight: Value, indices: Value, padding_idx: S
     given_scale_grad_by_freq = scale_grad_by_freq
     given_sparse = sparse
     result = op.gather(ir, weight, indices)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_embedding.embedding_gradient_2(ir, rt.at(seeds, 0), result, given_weight, given_indices, given_padding_idx, given_scale_grad_by_freq)
-        marked = ir.end_gradient([result], [given_weight, given_indices], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_weight, given_indices], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

@@ -197,10 +197,10 @@ def binary_cross_entropy_default(ir: Builder, p: Value, target: Value, weight: V
         cast9 = op.cast(ir, weight, loss.dtype)
         chosen = op.mul(ir, loss, cast9)
     result = reduced(ir, chosen, mode)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_logarithms.binary_cross_entropy_gradient(ir, rt.at(seeds, 0), result, given_p, given_target, given_weight, given_mode)
-        marked = ir.end_gradient([result], [given_p, given_target, given_weight], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_p, given_target, given_weight], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return prelude.narrowed(ir, result, narrow)
 

@@ -31,7 +31,7 @@ def short_side(ir: Builder, a: Value) -> Size:
 
 
 def column(ir: Builder, a: Value, k: Size) -> Value:
-    as_ir1 = rt.as_ir(ir, [k])
+    as_ir1 = prelude.as_ir(ir, [k])
     return op.gather(ir, a, as_ir1, axis=rt.fits(len(a.shape) - 1))
 
 
@@ -51,7 +51,7 @@ def take_rows(ir: Builder, a: Value, order: Value) -> Value:
 
 
 def row(ir: Builder, a: Value, k: Size) -> Value:
-    as_ir1 = rt.as_ir(ir, [k])
+    as_ir1 = prelude.as_ir(ir, [k])
     return op.gather(ir, a, as_ir1, axis=rt.fits(len(a.shape) - 2))
 
 
@@ -153,9 +153,9 @@ def hermitian(ir: Builder, a: Value, upper: bool) -> Value:
 
 def hermitian_with_gradient(ir: Builder, a: Value, upper: bool) -> Value:
     result = hermitian(ir, a, upper)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.hermitian_gradient(ir, rt.at(seeds, 0))
-        marked = ir.end_gradient([result], [a], [gradients])
+        marked = prelude.end_gradient(ir, [result], [a], [gradients])
         result = rt.at(marked, 0)
     return result

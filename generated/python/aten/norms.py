@@ -37,15 +37,15 @@ def vector_norm(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool)
         return op.reduce_min(ir, size, axes, keepdims=keepdim)
     pow4 = op.pow(ir, size, p)
     reduce_sum5 = op.reduce_sum(ir, pow4, axes, keepdims=keepdim)
-    return op.pow(ir, reduce_sum5, rt.float_div(1.0, p))
+    return op.pow(ir, reduce_sum5, prelude.float_div(1.0, p))
 
 
 def vector_norm_with_gradient(ir: Builder, x: Value, p: float, axes: list[int], keepdim: bool) -> Value:
     result = vector_norm(ir, x, p, axes, keepdim)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_norms.vector_norm_gradient(ir, rt.at(seeds, 0), result, x, p, axes)
-        marked = ir.end_gradient([result], [x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -199,10 +199,10 @@ def distances(ir: Builder, gaps: Value, p: float) -> Value:
 
 def distances_with_gradient(ir: Builder, gaps: Value, p: float) -> Value:
     result = distances(ir, gaps, p)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_norms.distances_gradient(ir, rt.at(seeds, 0), result, gaps, p)
-        marked = ir.end_gradient([result], [gaps], [gradients])
+        marked = prelude.end_gradient(ir, [result], [gaps], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -251,18 +251,18 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
     choice = 0 if (mode is None) else mode
     if ((p != 2.0) or (choice == 2)) or ((choice == 0) and (few == 1)):
         result_tensor = distances_by_gaps(ir, x, y, p)
-        if ir.differentiates([result_tensor]):
-            seeds = ir.begin_gradient([result_tensor])
+        if prelude.differentiates(ir, [result_tensor]):
+            seeds = prelude.begin_gradient(ir, [result_tensor])
             gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
-            marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+            marked = prelude.end_gradient(ir, [result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
             result_tensor = rt.at(marked, 0)
         return prelude.narrowed(ir, result_tensor, narrow)
     if (choice == 1) or (not (few != 0)):
         result_tensor = distances_by_product(ir, x, y)
-        if ir.differentiates([result_tensor]):
-            seeds = ir.begin_gradient([result_tensor])
+        if prelude.differentiates(ir, [result_tensor]):
+            seeds = prelude.begin_gradient(ir, [result_tensor])
             gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
-            marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+            marked = prelude.end_gradient(ir, [result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
             result_tensor = rt.at(marked, 0)
         return prelude.narrowed(ir, result_tensor, narrow)
     flag = ir.tensor(few, DType.bool)
@@ -275,10 +275,10 @@ def cdist_default(ir: Builder, x: Value, y: Value, p: float, mode: int | None) -
     chosen = ir.join_branches(flag, then, otherwise)
     result = rt.at(chosen, 0)
     result_tensor = result
-    if ir.differentiates([result_tensor]):
-        seeds = ir.begin_gradient([result_tensor])
+    if prelude.differentiates(ir, [result_tensor]):
+        seeds = prelude.begin_gradient(ir, [result_tensor])
         gradients = gradients_norms.cdist_gradient(ir, rt.at(seeds, 0), result_tensor, given_x, given_y, given_p)
-        marked = ir.end_gradient([result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result_tensor], [given_x, given_y], [gradients[0], gradients[1]])
         result_tensor = rt.at(marked, 0)
     return prelude.narrowed(ir, result_tensor, narrow)
 

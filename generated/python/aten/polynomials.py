@@ -28,7 +28,7 @@ def degree_of(ir: Builder, n: Value) -> Value:
 
 def highest_degree(ir: Builder, n: Value) -> Size:
     flat1 = aten_tensors.flat(ir, n)
-    int_constants2 = rt.constant_list(ir, [0], n.dtype)
+    int_constants2 = prelude.int_constants(ir, [0], n.dtype)
     degrees = op.concat(ir, [flat1, int_constants2], 0)
     reduce_max3 = op.reduce_max(ir, degrees, [0], keepdims=False)
     cast4 = op.cast(ir, reduce_max3, DType.int64)

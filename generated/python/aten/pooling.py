@@ -371,7 +371,7 @@ def avg_pool_2(ir: Builder, x: Value, count: int, kernel: list[Size], stride: li
         clong_list5 = prelude.clong_list(kernel)
         clong_list6 = prelude.clong_list(stride)
         mean = op.average_pool(ir, image, clong_list5, clong_list6, prelude.clong_list(pads), count_include_pad=True)
-        mul7 = op.mul(ir, mean, rt.float_div(float(prelude.clong(prelude.size_product(kernel))), float(divisor)))
+        mul7 = op.mul(ir, mean, prelude.float_div(float(prelude.clong(prelude.size_product(kernel))), float(divisor)))
         return aten_patches.batched_like(ir, mul7, x)
     if count_padding and (not (prelude.shapes_equal(rt.sliced(pads, count, None, 1), before) == 1)):
         image = op.pad(ir, image, rt.repeated([0, 0] + before, 2))
@@ -409,10 +409,10 @@ def global_max(ir: Builder, x: Value, count: int) -> Value:
 
 def global_max_with_gradient(ir: Builder, x: Value, count: int) -> Value:
     result = global_max(ir, x, count)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_maxima.global_max_gradient(ir, rt.at(seeds, 0), result, x, count)
-        marked = ir.end_gradient([result], [x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [x], [gradients])
         result = rt.at(marked, 0)
     return result
 

@@ -239,7 +239,7 @@ def rotated(ir: Builder, x: Value, axis: int, by: int) -> Value:
     per_i = []
     for i in rt.int_range(0, 3, 1):
         per_i.append(rt.int_mod(rt.fits(i + by), 3))
-    int_constants1 = rt.constant_list(ir, per_i, DType.int64)
+    int_constants1 = prelude.int_constants(ir, per_i, DType.int64)
     return op.gather(ir, x, int_constants1, axis=axis)
 
 

@@ -53,10 +53,10 @@ def straight_through(ir: Builder, grad: Value, y: Value, x: Value, scale: Value,
 
 def rounded_with_gradient(ir: Builder, x: Value, scale: Value, zero: Value, low: int, high: int, axis: int) -> Value:
     result = rounded(ir, x, scale, zero, low, high, axis)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = straight_through(ir, rt.at(seeds, 0), result, x, scale, zero, low, high, axis)
-        marked = ir.end_gradient([result], [x, scale, zero], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [x, scale, zero], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 

@@ -67,7 +67,7 @@ def source_step(ir: Builder, n: Size, m: Size, scale: float, align_corners: bool
         tensor2 = ir.tensor(rt.fits(size_sub1 * sym.minimum(rt.fits(m - 1), 1)), dtype)
         return op.div(ir, tensor2, sym.maximum(rt.fits(m - 1), 1))
     if scale > 0.0:
-        return ir.tensor(rt.float_div(1.0, scale), dtype)
+        return ir.tensor(prelude.float_div(1.0, scale), dtype)
     else:
         tensor3 = ir.tensor(n, dtype)
         return op.div(ir, tensor3, m)
@@ -239,7 +239,7 @@ def sampled(ir: Builder, x: Value, axis: int, m: Size, scale: float, mode: str, 
     if mode == "linear":
         source = op.max(ir, source, 0)
     floor7 = op.floor(ir, source)
-    float_constants8 = rt.constant_list(ir, [0.0, 1.0] if (mode == "linear") else [-1.0, 0.0, 1.0, 2.0], x.dtype)
+    float_constants8 = prelude.float_constants(ir, [0.0, 1.0] if (mode == "linear") else [-1.0, 0.0, 1.0, 2.0], x.dtype)
     taps = op.add(ir, floor7, float_constants8)
     sub9 = op.sub(ir, taps, source)
     distance = op.abs(ir, sub9)

@@ -204,7 +204,7 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     inward = op.logical_and(ir, logical_not2, logical_not6)
     abs7 = op.abs(ir, start)
     epsilon8 = aten_tensors.epsilon(ir, x.dtype)
-    tensor9 = ir.tensor(1.0 - rt.float_div(epsilon8, 2.0), start.dtype)
+    tensor9 = ir.tensor(1.0 - prelude.float_div(epsilon8, 2.0), start.dtype)
     where10 = op.where(ir, inward, tensor9, 1)
     mul11 = op.mul(ir, abs7, where10)
     tiny12 = aten_tensors.tiny(ir, x.dtype)
@@ -234,10 +234,10 @@ def nextafter_default(ir: Builder, x: Value, y: Value) -> Value:
     where31 = op.where(ir, equal28, unit_sign29, unit_sign30)
     mul32 = op.mul(ir, length, where31)
     result = op.where(ir, logical_or27, math.nan, mul32)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.nextafter_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
-        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

@@ -22,7 +22,7 @@ aten_tensors = Deferred("..aten.tensors", __package__)
 def uniform(ir: Builder, shape: list[Size], dtype: DType, low: float, high: float) -> Value:
     if not (low <= high):
         raise LoweringError(((("the range from " + rt.text(low)) + " to ") + rt.text(high)) + " is empty")
-    parts = rt.real_type(dtype)
+    parts = prelude.real_type(dtype)
     draws = op.random_uniform(ir, (shape + [2]) if prelude.is_complex(dtype) else shape, parts)
     if (low != 0.0) or (high != 1.0):
         epsilon1 = aten_tensors.epsilon(ir, parts)
@@ -68,7 +68,7 @@ def uniform_default(ir: Builder, x: Value, low: float, high: float) -> Value:
 
 def standard_normal(ir: Builder, shape: list[Size], dtype: DType) -> Value:
     if prelude.is_complex(dtype):
-        random_normal1 = op.random_normal(ir, shape + [2], rt.real_type(dtype))
+        random_normal1 = op.random_normal(ir, shape + [2], prelude.real_type(dtype))
         mul2 = op.mul(ir, random_normal1, rt.real_function("sqrt", 0.5))
         return op.view_as_complex(ir, mul2)
     return op.random_normal(ir, shape, dtype)
@@ -257,7 +257,7 @@ def randint_like_low_dtype(ir: Builder, x: Value, low: Size, high: Size, dtype: 
 def last_whole(ir: Builder, dtype: DType) -> int:
     if prelude.is_floating(dtype):
         epsilon1 = aten_tensors.epsilon(ir, dtype)
-        return rt.truncate(rt.float_div(2.0, epsilon1))
+        return prelude.truncate(prelude.float_div(2.0, epsilon1))
     else:
         return aten_tensors.largest_integer(ir, dtype)
 
@@ -416,7 +416,7 @@ def sample_dirichlet_default(ir: Builder, concentration: Value) -> Value:
     cast5 = op.cast(ir, div4, dtype)
     tiny6 = aten_tensors.tiny(ir, dtype)
     epsilon7 = aten_tensors.epsilon(ir, dtype)
-    return op.clip(ir, cast5, tiny6, 1.0 - rt.float_div(epsilon7, 2.0))
+    return op.clip(ir, cast5, tiny6, 1.0 - prelude.float_div(epsilon7, 2.0))
 
 
 # aten::exponential(Tensor self, float lambd=1., *, Generator? generator=None) -> Tensor

@@ -154,10 +154,10 @@ def scatter_reduce_two(ir: Builder, x: Value, dim: int, index: Value, values: Va
     given_reduce = reduce
     given_include_self = include_self
     result = reduce_into(ir, x, dim, index, values, reduce, include_self)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_scatters.scatter_reduce_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self)
-        marked = ir.end_gradient([result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -176,10 +176,10 @@ def index_fill_int_tensor(ir: Builder, x: Value, dim: int, index: Value, value: 
     given_index = index
     given_value = value
     result = put_slices(ir, x, dim, index, value, "none")
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_scatters.index_fill_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index)
-        marked = ir.end_gradient([result], [given_x, given_index, given_value], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_index, given_value], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -242,9 +242,9 @@ def index_reduce_default(ir: Builder, x: Value, dim: int, index: Value, values: 
     given_reduce = reduce
     given_include_self = include_self
     result = reduce_into_2(ir, x, dim, index, values, reduce, include_self)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_scatters.index_reduce_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self)
-        marked = ir.end_gradient([result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_index, given_values], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result

@@ -266,7 +266,7 @@ def runs(ir: Builder, x: Value, axis: int) -> tuple[Value, Value, Value]:
     starts = aten_sorting.run_starts(ir, reduce_max5, 0, n)
     non_zero6 = op.non_zero(ir, starts)
     first = op.squeeze(ir, non_zero6, [0])
-    as_ir7 = rt.as_ir(ir, [n])
+    as_ir7 = prelude.as_ir(ir, [n])
     lengths = op.concat(ir, [first, as_ir7], 0)
     gather8 = op.gather(ir, x, first, axis=axis)
     tensor_long9 = ir.tensor(starts, DType.int64)

@@ -114,10 +114,10 @@ def maximum_default(ir: Builder, x: Value, other: Value) -> Value:
     given_x = x
     given_other = other
     result = op.max(ir, x, other)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.maximum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
-        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_other], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -133,10 +133,10 @@ def minimum_default(ir: Builder, x: Value, other: Value) -> Value:
     given_x = x
     given_other = other
     result = op.min(ir, x, other)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.minimum_gradient(ir, rt.at(seeds, 0), result, given_x, given_other)
-        marked = ir.end_gradient([result], [given_x, given_other], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_other], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -153,10 +153,10 @@ def fmax_default(ir: Builder, x: Value, y: Value) -> Value:
     greater_or_equal2 = op.greater_or_equal(ir, x, y)
     logical_or3 = op.logical_or(ir, is_nan1, greater_or_equal2)
     result = op.where(ir, logical_or3, x, y)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.fmax_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
-        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -173,10 +173,10 @@ def fmin_default(ir: Builder, x: Value, y: Value) -> Value:
     less_or_equal2 = op.less_or_equal(ir, x, y)
     logical_or3 = op.logical_or(ir, is_nan1, less_or_equal2)
     result = op.where(ir, logical_or3, x, y)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.fmin_gradient(ir, rt.at(seeds, 0), result, given_x, given_y)
-        marked = ir.end_gradient([result], [given_x, given_y], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_y], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -202,10 +202,10 @@ def clamp_tensor(ir: Builder, x: Value, low: Value | None, high: Value | None) -
     if not ((low is not None) or (high is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
     result = clamped(ir, x, low, high)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.tensor_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
-        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -231,10 +231,10 @@ def clamp_default(ir: Builder, x: Value, low: Scalar | None, high: Scalar | None
     if not ((low_or_none is not None) or (high_or_none is not None)):
         raise LoweringError("at least one of `min` and `max` must be given")
     result = clamped(ir, x, low_or_none, high_or_none)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.number_bounds_gradient(ir, rt.at(seeds, 0), result, given_x, given_low, given_high)
-        marked = ir.end_gradient([result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_low, given_high], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -248,10 +248,10 @@ def clamp_min_tensor(ir: Builder, x: Value, low: Value) -> Value:
     given_x = x
     given_low = low
     result = clamped(ir, x, low, None)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.lower_bound_gradient(ir, rt.at(seeds, 0), result, given_x, given_low)
-        marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_low], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -265,10 +265,10 @@ def clamp_min_default(ir: Builder, x: Value, low: Scalar) -> Value:
     given_x = x
     given_low = low_tensor
     result = clamped(ir, x, low_tensor, None)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.clamp_min_default_gradient(ir, rt.at(seeds, 0), result, given_x, given_low)
-        marked = ir.end_gradient([result], [given_x, given_low], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_low], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -282,10 +282,10 @@ def clamp_max_tensor(ir: Builder, x: Value, high: Value) -> Value:
     given_x = x
     given_high = high
     result = clamped(ir, x, None, high)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.upper_bound_gradient(ir, rt.at(seeds, 0), result, given_x, given_high)
-        marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_high], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -299,10 +299,10 @@ def clamp_max_default(ir: Builder, x: Value, high: Scalar) -> Value:
     given_x = x
     given_high = high_tensor
     result = clamped(ir, x, None, high_tensor)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.clamp_max_default_gradient(ir, rt.at(seeds, 0), result, given_x, given_high)
-        marked = ir.end_gradient([result], [given_x, given_high], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_high], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

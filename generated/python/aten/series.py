@@ -17,15 +17,15 @@ aten_tensors = Deferred("..aten.tensors", __package__)
 def chebyshev(ir: Builder, x: Value, coefficients: list[float], low: float, high: float) -> Value:
     float_abs1 = abs(rt.at(coefficients, 0))
     epsilon2 = aten_tensors.epsilon(ir, x.dtype)
-    least = rt.float_div(float_abs1 * epsilon2, 8.0)
+    least = prelude.float_div(float_abs1 * epsilon2, 8.0)
     per_k_coefficient = []
     for k in rt.int_range(0, len(coefficients), 1):
         coefficient = rt.at(coefficients, k)
         if abs(coefficient) > least:
             per_k_coefficient.append(k)
     last = prelude.int_greatest(per_k_coefficient)
-    mul3 = op.mul(ir, x, rt.float_div(4.0, high - low))
-    twice = op.sub(ir, mul3, rt.float_div(2.0 * (high + low), high - low))
+    mul3 = op.mul(ir, x, prelude.float_div(4.0, high - low))
+    twice = op.sub(ir, mul3, prelude.float_div(2.0 * (high + low), high - low))
     previous = ir.tensor(rt.at(coefficients, last), x.dtype)
     mul4 = op.mul(ir, twice, previous)
     current = op.add(ir, mul4, rt.at(coefficients, rt.fits(last - 1)))

@@ -125,10 +125,10 @@ def overall_median(ir: Builder, x: Value) -> Value:
 def median_default(ir: Builder, x: Value) -> Value:
     given_x = x
     result = overall_median(ir, x)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.median_gradient(ir, rt.at(seeds, 0), result, given_x)
-        marked = ir.end_gradient([result], [given_x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -179,10 +179,10 @@ def overall_median_2(ir: Builder, x: Value) -> Value:
 def nanmedian_default(ir: Builder, x: Value) -> Value:
     given_x = x
     result = overall_median_2(ir, x)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_kinks.median_gradient(ir, rt.at(seeds, 0), result, given_x)
-        marked = ir.end_gradient([result], [given_x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -240,11 +240,11 @@ def mode_default(ir: Builder, x: Value, dim: int, keepdim: bool) -> tuple[Value,
     given_dim = dim
     given_keepdim = keepdim
     result = ranked_3(ir, x, dim, keepdim)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at1 = rt.at(seeds, 0)
         gradients = gradients_sorting.mode_gradient(ir, (at1, rt.at(seeds, 1)), result, given_x, given_dim)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x], [gradients])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_x], [gradients])
         at2 = rt.at(marked, 0)
         result = (at2, rt.at(marked, 1))
     return result

@@ -151,17 +151,17 @@ def precise_singular_values(ir: Builder, x: Value) -> Value:
 
 def precise_singular_values_with_gradient(ir: Builder, x: Value) -> Value:
     result = precise_singular_values(ir, x)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.singular_values_gradient(ir, rt.at(seeds, 0), result, x)
-        marked = ir.end_gradient([result], [x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [x], [gradients])
         result = rt.at(marked, 0)
     return result
 
 
 def singular_values(ir: Builder, a: Value) -> Value:
     precise_singular_values_with_gradient1 = precise_singular_values_with_gradient(ir, a)
-    return op.cast(ir, precise_singular_values_with_gradient1, rt.real_type(a.dtype))
+    return op.cast(ir, precise_singular_values_with_gradient1, prelude.real_type(a.dtype))
 
 
 def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
@@ -177,15 +177,15 @@ def eigenvalues(ir: Builder, x: Value, triangle: str) -> Value:
     squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
     values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
     reverse9 = aten_tensors.reverse(ir, values, [-1])
-    return op.cast(ir, reverse9, rt.real_type(x.dtype))
+    return op.cast(ir, reverse9, prelude.real_type(x.dtype))
 
 
 def eigenvalues_with_gradient(ir: Builder, x: Value, triangle: str) -> Value:
     result = eigenvalues(ir, x, triangle)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, x, triangle)
-        marked = ir.end_gradient([result], [x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -213,11 +213,11 @@ def linalg_eigvalsh_default(ir: Builder, x: Value, triangle: str) -> Value:
     squeeze8 = op.squeeze(ir, shift, [rt.fits(len(a.shape) - 1)])
     values = op.sub(ir, precise_singular_values_with_gradient7, squeeze8)
     reverse9 = aten_tensors.reverse(ir, values, [-1])
-    result = op.cast(ir, reverse9, rt.real_type(x.dtype))
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    result = op.cast(ir, reverse9, prelude.real_type(x.dtype))
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.eigenvalues_gradient(ir, rt.at(seeds, 0), result, given_x, given_triangle)
-        marked = ir.end_gradient([result], [given_x], [gradients])
+        marked = prelude.end_gradient(ir, [result], [given_x], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -323,10 +323,10 @@ def precise_pseudo_inverse(ir: Builder, x: Value, atol: Value | None, rtol: Valu
 
 def precise_pseudo_inverse_with_gradient(ir: Builder, x: Value, atol: Value | None, rtol: Value | None, symmetric: bool) -> Value:
     result = precise_pseudo_inverse(ir, x, atol, rtol, symmetric)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.pseudo_inverse_gradient(ir, rt.at(seeds, 0), result, x)
-        marked = ir.end_gradient([result], [x, atol, rtol], [gradients[0], gradients[1], gradients[2]])
+        marked = prelude.end_gradient(ir, [result], [x, atol, rtol], [gradients[0], gradients[1], gradients[2]])
         result = rt.at(marked, 0)
     return result
 
@@ -379,8 +379,8 @@ def linalg_lstsq_default(ir: Builder, a: Value, b: Value, rcond: float | None, d
     if method in ["gelsd", "gelss"]:
         values = singular_values(ir, a)
     else:
-        values = aten_tensors.full(ir, [0], 0, rt.real_type(a.dtype))
-    residuals = aten_tensors.full(ir, [0], 0, rt.real_type(a.dtype))
+        values = aten_tensors.full(ir, [0], 0, prelude.real_type(a.dtype))
+    residuals = aten_tensors.full(ir, [0], 0, prelude.real_type(a.dtype))
     if method != "gelsy":
         in_double3 = aten_matrices.in_double(ir, a)
         matmul4 = op.matmul(ir, in_double3, x)

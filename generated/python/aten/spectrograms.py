@@ -152,7 +152,7 @@ def phase(ir: Builder, n: int, periodic: bool) -> Value:
     else:
         arange1 = aten_tensors.arange(ir, n)
         cast2 = op.cast(ir, arange1, DType.float64)
-        mul3 = op.mul(ir, cast2, rt.float_div(2.0, float(span)))
+        mul3 = op.mul(ir, cast2, prelude.float_div(2.0, float(span)))
         return op.sub(ir, mul3, 1)
 
 

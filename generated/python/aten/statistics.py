@@ -81,10 +81,10 @@ def root(ir: Builder, variance: Value) -> Value:
 
 def root_with_gradient(ir: Builder, variance: Value) -> Value:
     result = root(ir, variance)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_norms.root_gradient(ir, rt.at(seeds, 0), result)
-        marked = ir.end_gradient([result], [variance], [gradients])
+        marked = prelude.end_gradient(ir, [result], [variance], [gradients])
         result = rt.at(marked, 0)
     return result
 
@@ -138,7 +138,7 @@ def std_mean_correction(ir: Builder, x: Value, dims: list[int] | None, c: Scalar
 # Between the rows of `x`, as a matrix.
 def covariance(ir: Builder, x: Value, correction: int, frequencies: Value | None, importances: Value | None) -> Value:
     x = aten_tensors.with_rank(ir, x, 2)
-    real = rt.real_type(x.dtype) if (importances is None) else prelude.promote_types(importances.dtype, DType.float32)
+    real = prelude.real_type(x.dtype) if (importances is None) else prelude.promote_types(importances.dtype, DType.float32)
     if frequencies is None:
         weights = aten_tensors.full(ir, [rt.at(x.shape, 1)], 1, real)
     else:

@@ -204,10 +204,10 @@ def as_strided_scatter_default(ir: Builder, x: Value, values: Value, sizes: list
         prelude.assume(ir, prelude.truth_or(size_less_equal2, sym.less(reach_size, stride)), "the elements of a view that is written to must not overlap")
     offsets3 = offsets(ir, sizes, strides, 0 if (start is None) else start)
     result = aten_scatters.put_flat(ir, x, offsets3, values, "none")
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_scatters.as_strided_scatter_gradient(ir, rt.at(seeds, 0))
-        marked = ir.end_gradient([result], [given_x, given_values], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_values], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

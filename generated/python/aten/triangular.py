@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -161,20 +162,20 @@ def cholesky_solve_default(ir: Builder, b: Value, factor: Value, upper: bool) ->
     adjoint1 = aten_matrices.adjoint(ir, lower)
     substitute2 = substitute(ir, lower, b, False, False)
     result = substitute(ir, adjoint1, substitute2, True, False)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.cholesky_solve_gradient(ir, rt.at(seeds, 0), result, given_b, given_factor, given_upper)
-        marked = ir.end_gradient([result], [given_b, given_factor], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_b, given_factor], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
 
 def cholesky_solve_with_gradient(ir: Builder, b: Value, factor: Value, upper: bool) -> Value:
     result = cholesky_solve(ir, b, factor, upper)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_matrices.cholesky_solve_gradient(ir, rt.at(seeds, 0), result, b, factor, upper)
-        marked = ir.end_gradient([result], [b, factor], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [b, factor], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 

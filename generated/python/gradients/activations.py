@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -183,7 +184,7 @@ def gelu_gradient(ir: Builder, grad: Value, y: Value, x: Value, approximate: str
         mul1 = op.mul(ir, x, x)
         mul2 = op.mul(ir, mul1, -0.5)
         exp3 = op.exp(ir, mul2)
-        density = op.mul(ir, exp3, rt.float_div(1.0, rt.real_function("sqrt", 6.283185307179586)))
+        density = op.mul(ir, exp3, prelude.float_div(1.0, rt.real_function("sqrt", 6.283185307179586)))
         mul4 = op.mul(ir, x, rt.real_function("sqrt", 0.5))
         erf5 = op.erf(ir, mul4)
         add6 = op.add(ir, erf5, 1)

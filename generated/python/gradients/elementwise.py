@@ -324,7 +324,7 @@ def erf_gradient_slope(ir: Builder, x: Value, y: Value) -> Value:
     mul1 = op.mul(ir, x, x)
     neg2 = op.neg(ir, mul1)
     exp3 = op.exp(ir, neg2)
-    return op.mul(ir, exp3, rt.float_div(2.0, rt.real_function("sqrt", 3.141592653589793)))
+    return op.mul(ir, exp3, prelude.float_div(2.0, rt.real_function("sqrt", 3.141592653589793)))
 
 
 def erf_gradient(ir: Builder, grad: Value, y: Value, x: Value) -> Value:

@@ -39,10 +39,10 @@ def source_positions(ir: Builder, n: Size, m: Size, scale: float, transformation
 def filter_taps(ir: Builder, source: Value, mode: str, a: float) -> tuple[Value, Value, Value]:
     if mode == "nearest":
         round1 = op.round(ir, source)
-        float_constants2 = rt.constant_list(ir, [1.0], source.dtype)
-        float_constants3 = rt.constant_list(ir, [0.0], source.dtype)
+        float_constants2 = prelude.float_constants(ir, [1.0], source.dtype)
+        float_constants3 = prelude.float_constants(ir, [0.0], source.dtype)
         return (round1, float_constants2, float_constants3)
-    offsets = rt.constant_list(ir, [0.0, 1.0] if (mode == "linear") else [-1.0, 0.0, 1.0, 2.0], source.dtype)
+    offsets = prelude.float_constants(ir, [0.0, 1.0] if (mode == "linear") else [-1.0, 0.0, 1.0, 2.0], source.dtype)
     floor4 = op.floor(ir, source)
     taps = op.add(ir, floor4, offsets)
     sub5 = op.sub(ir, taps, source)
@@ -192,8 +192,8 @@ def grid_sample_gradient(ir: Builder, grad: Value, y: Value, x: Value, grid: Val
     lead = rt.sliced(x.shape, None, 2, 1)
     points = prelude.size_product(rt.sliced(y.shape, 2, None, 1))
     coordinates = op.reshape(ir, grid, [rt.at(x.shape, 0), 1, points, count])
-    pixels = rt.constant_list(ir, [0], DType.int64)
-    weights = rt.constant_list(ir, [1.0], x.dtype)
+    pixels = prelude.int_constants(ir, [0], DType.int64)
+    weights = prelude.float_constants(ir, [1.0], x.dtype)
     slopes = rt.repeated([weights], count)
     column = rt.sliced(x.shape, 2, None, 1)
     for i in rt.int_range(0, len(column), 1):

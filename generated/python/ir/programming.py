@@ -30,7 +30,7 @@ def init_shape(ir: Builder, shape: list[Size], dtype: DType, init_type: str) -> 
 
 
 def checked_tile_shape(ir: Builder, x: Value, repeats: Value) -> list[Size]:
-    if not rt.has_elements(repeats):
+    if not repeats.data is not None:
         raise LoweringError("`repeats` must be a constant with data")
     if repeats.dtype != DType.int64:
         raise LoweringError("`repeats` must be int64, not " + rt.text(repeats.dtype))
@@ -54,7 +54,7 @@ def checked_tile_shape(ir: Builder, x: Value, repeats: Value) -> list[Size]:
 
 
 def idle_tile(ir: Builder, x: Value, repeats: Value) -> Value | None:
-    valid = (rt.has_elements(repeats) and (repeats.dtype == DType.int64)) and (len(repeats.shape) == 1)
+    valid = (repeats.data is not None and (repeats.dtype == DType.int64)) and (len(repeats.shape) == 1)
     if valid:
         elements1 = prelude.elements(repeats)
         chosen = elements1 == rt.repeated([1], len(x.shape))

@@ -96,9 +96,9 @@ def spoiled(ir: Builder, x: Value, zero: Value, violations: list[Value]) -> Valu
         return ir.reshaped_to(sliced_from4, numbers5, [], False)
     extreme = rt.fits(rt.fits(-prelude.int_pow(2, rt.fits(x.dtype.bits - 2))) * 2) if prelude.is_signed(x.dtype) else (-1)
     if prelude.is_floating(x.dtype):
-        mark = rt.constant_list(ir, [math.nan], x.dtype)
+        mark = prelude.float_constants(ir, [math.nan], x.dtype)
     else:
-        mark = rt.constant_list(ir, [extreme], x.dtype)
+        mark = prelude.int_constants(ir, [extreme], x.dtype)
     unsqueeze6 = op.unsqueeze(ir, x, [0])
     both = op.concat(ir, [unsqueeze6, mark], 0)
     cast7 = op.cast(ir, failed, DType.int64)

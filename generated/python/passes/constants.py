@@ -230,7 +230,7 @@ def computed_elements(ir: Builder, y: Value, inputs: list[Value], shape: list[in
 # The constant that `y` is, if any. One of the foldable operators must give it.
 def folded(ir: Builder, y: Value) -> Value | None:
     for x in rt.inputs_of(y):
-        if (x is not None) and (not rt.has_elements(x)):
+        if (x is not None) and (not x.data is not None):
             return None
     if prelude.is_complex(y.dtype):
         chosen = True
@@ -273,7 +273,7 @@ def from_parts(ir: Builder, z: Value) -> Value:
     per_number = []
     for number in list(z.data):
         per_number.append(float(number.real))
-    real = ir.constant(per_number, rt.real_type(z.dtype), z.shape)
+    real = ir.constant(per_number, prelude.real_type(z.dtype), z.shape)
     per_number = []
     for number in list(z.data):
         per_number.append(number.imag)

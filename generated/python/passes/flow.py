@@ -20,14 +20,14 @@ runtime_fitting = Deferred("..runtime.fitting", __package__)
 def chosen(ir: Builder, flag: Value, a: Value, b: Value) -> Value:
     if a is b:
         return a
-    if ((a.dtype != DType.bool) or (len(a.shape) > 0)) or (not (rt.has_elements(a) or rt.has_elements(b))):
+    if ((a.dtype != DType.bool) or (len(a.shape) > 0)) or (not (a.data is not None or b.data is not None)):
         return op.where(ir, flag, a, b)
-    if (rt.has_elements(a) and rt.has_elements(b)) and (prelude.is_number(a, 1.0) != prelude.is_number(b, 1.0)):
+    if (a.data is not None and b.data is not None) and (prelude.is_number(a, 1.0) != prelude.is_number(b, 1.0)):
         if prelude.is_number(a, 1.0):
             return flag
         else:
             return op.logical_not(ir, flag)
-    if rt.has_elements(a):
+    if a.data is not None:
         if prelude.is_number(a, 1.0):
             return op.logical_or(ir, flag, b)
         else:
@@ -49,7 +49,7 @@ def is_fragile(y: Value) -> bool:
         found = None
     if (found is None) or ((rt.maker(y) != "gather") and (prelude.is_floating(y.dtype) or prelude.is_complex(y.dtype))):
         return False
-    if not rt.has_elements(found[1]):
+    if not found[1].data is not None:
         result = True
     elif rt.maker(y) != "gather":
         per_n = []

@@ -20,7 +20,7 @@ def only_scales(y: Value) -> bool:
         found = (operand1, y.node.inputs[1])
     else:
         found = None
-    if (found is None) or (not rt.has_elements(found[1])):
+    if (found is None) or (not found[1].data is not None):
         return False
     parts = []
     for number in list(found[1].data):

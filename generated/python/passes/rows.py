@@ -95,13 +95,13 @@ def written(ir: Builder, operator: str, given: list[Value], whole: list[Size], s
         first = rt.at(rt.at(given, 0).shape, start)
         count = rt.at(rt.at(given, 1).shape, start)
         if count == 1:
-            positions = rt.as_ir(ir, [first])
+            positions = prelude.as_ir(ir, [first])
         else:
             positions = op.range(ir, first, rt.fits(first + count))
-        restated1 = rt.restated(ir, positions, [count])
+        restated1 = prelude.restated(ir, positions, [count])
         at2 = rt.at(given, 1)
         rows_shape3 = rows_shape(whole, count, start, end)
-        restated4 = rt.restated(ir, at2, rows_shape3)
+        restated4 = prelude.restated(ir, at2, rows_shape3)
         return [restated1, restated4]
     count = prelude.size_product(rt.sliced(rt.at(given, 1).shape, None, -1, 1))
     range5 = op.range(ir, 0, prelude.size_product(rt.sliced(whole, None, end, 1)))

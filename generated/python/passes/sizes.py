@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -13,7 +14,7 @@ from .. import op
 
 
 def numbers(ir: Builder, items: list[int]) -> Value:
-    return rt.constant_list(ir, items, DType.int64)
+    return prelude.int_constants(ir, items, DType.int64)
 
 
 def symbol(ir: Builder, size: Size) -> Value:

@@ -209,13 +209,13 @@ def torchao_choose_qparams_affine_default(ir: Builder, x: Value | None, mapping:
         if mapping == "SYMMETRIC":
             neg11 = op.neg(ir, least)
             max12 = op.max(ir, neg11, most)
-            reach = op.div(ir, max12, rt.float_div(float(rt.fits(high - low)), 2.0))
+            reach = op.div(ir, max12, prelude.float_div(float(rt.fits(high - low)), 2.0))
         else:
             div13 = op.div(ir, least, low)
             div14 = op.div(ir, most, high)
             reach = op.max(ir, div13, div14)
         scale = op.max(ir, reach, smallest)
-        zero = aten_tensors.full_like(ir, scale, rt.truncate(rt.float_div(float(rt.fits(rt.fits(high + low) + 1)), 2.0)))
+        zero = aten_tensors.full_like(ir, scale, prelude.truncate(prelude.float_div(float(rt.fits(rt.fits(high + low) + 1)), 2.0)))
     kept = []
     column = x.shape
     rt.of_length(block, len(counts))

@@ -119,10 +119,10 @@ def quantized_decomposed_choose_qparams_symmetric_tensor(ir: Builder, x: Value, 
     most = least_most[1]
     neg2 = op.neg(ir, least)
     max3 = op.max(ir, neg2, most)
-    div4 = op.div(ir, max3, rt.float_div(float(rt.fits(high - low)), 2.0))
+    div4 = op.div(ir, max3, prelude.float_div(float(rt.fits(high - low)), 2.0))
     single5 = quantised_levels.single(ir, div4)
     scale = op.max(ir, single5, eps)
-    int_constants6 = rt.constant_list(ir, [128 if (dtype == DType.uint8) else 0], DType.int64)
+    int_constants6 = prelude.int_constants(ir, [128 if (dtype == DType.uint8) else 0], DType.int64)
     return as_results(ir, scale, int_constants6)
 
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -57,7 +58,7 @@ def popgen_grid_for_range_default(ir: Builder, least: Value, most: Value, low: i
         less24 = op.less(ir, least, 0)
         greater25 = op.greater(ir, most, 0)
         logical_and26 = op.logical_and(ir, less24, greater25)
-        zero = op.where(ir, logical_and26, rt.float_div(float(rt.fits(low + high)), 2.0), zero)
+        zero = op.where(ir, logical_and26, prelude.float_div(float(rt.fits(low + high)), 2.0), zero)
     max27 = op.max(ir, exact, 6.100000246078707e-05)
     single28 = quantised_levels.single(ir, max27)
     clip29 = op.clip(ir, zero, low, high)

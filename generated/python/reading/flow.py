@@ -29,7 +29,7 @@ def branches(ir: Builder, condition: Value, then_branch: object, else_branch: ob
     if then_branch.output_count != else_branch.output_count:
         raise LoweringError("its branches differ in their number of outputs")
     flag = op.reshape(ir, condition, [])
-    if rt.has_elements(flag):
+    if flag.data is not None:
         return (else_branch if prelude.is_number(flag, 0.0) else then_branch).read([])
     side1 = side(ir, then_branch)
     side2 = side(ir, else_branch)

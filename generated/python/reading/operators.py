@@ -24,7 +24,7 @@ def identity(ir: Builder, x: Value) -> Value:
 
 
 def shape_of(ir: Builder, x: Value, start: int | None, end: int | None) -> Value:
-    return rt.as_ir(ir, rt.sliced(x.shape, start, end, 1))
+    return prelude.as_ir(ir, rt.sliced(x.shape, start, end, 1))
 
 
 def size(ir: Builder, x: Value) -> Value:
@@ -130,7 +130,7 @@ def given_constant(ir: Builder, value: Value | None, value_float: float | None, 
     if value_floats is None:
         chosen_or_none = None
     else:
-        chosen_or_none = rt.constant_list(ir, value_floats, DType.float32)
+        chosen_or_none = prelude.float_constants(ir, value_floats, DType.float32)
     if value_int is None:
         chosen_2 = None
     else:
@@ -138,7 +138,7 @@ def given_constant(ir: Builder, value: Value | None, value_float: float | None, 
     if value_ints is None:
         chosen_3 = None
     else:
-        chosen_3 = rt.constant_list(ir, value_ints, DType.int64)
+        chosen_3 = prelude.int_constants(ir, value_ints, DType.int64)
     forms = [value, chosen, chosen_or_none, chosen_2, chosen_3]
     given = []
     for form in forms:
@@ -232,7 +232,7 @@ def cast_like(ir: Builder, x: Value, like: Value) -> Value:
 # The result has the dtype of the base, whatever that of the exponent.
 def power(ir: Builder, a: Value, b: Value) -> Value:
     common = DType.float64 if (prelude.is_floating(a.dtype) or prelude.is_floating(b.dtype)) else DType.int64
-    if rt.has_elements(b):
+    if b.data is not None:
         exponents = []
         for n in list(b.data):
             exponents.append(float(n.real))
@@ -243,7 +243,7 @@ def power(ir: Builder, a: Value, b: Value) -> Value:
     elif len(exponents) != 0:
         per_n = []
         for n_float in exponents:
-            per_n.append(((0.0 <= n_float) and (n_float < 128.0)) and (n_float == float(rt.truncate(n_float))))
+            per_n.append(((0.0 <= n_float) and (n_float < 128.0)) and (n_float == float(prelude.truncate(n_float))))
         chosen = all(per_n)
     else:
         chosen = False

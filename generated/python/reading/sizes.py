@@ -27,7 +27,7 @@ def known(x: Value) -> list[Size] | None:
         return None
     if rt.maker(x) == "size_tensor":
         return x.node.attributes["values"]
-    return prelude.elements(x) if (rt.has_elements(x) and (int(prelude.size_product(x.shape)) <= 64)) else None
+    return prelude.elements(x) if (x.data is not None and (int(prelude.size_product(x.shape)) <= 64)) else None
 
 
 # The elements of an integer or a vector of them, with a new symbol for each that only the run can tell.
@@ -153,7 +153,7 @@ def followed(ir: Builder, operator: str, inputs: list[Value | None], y: Value) -
     else:
         can_hold_sizes1 = can_hold_sizes(y)
         chosen = not can_hold_sizes1
-    if chosen or rt.has_elements(y):
+    if chosen or y.data is not None:
         chosen = True
     else:
         are_fixed3 = passes_constants.are_fixed(y.shape)
@@ -180,6 +180,6 @@ def followed(ir: Builder, operator: str, inputs: list[Value | None], y: Value) -
         else:
             return y
     if len(y.shape) != 0:
-        return rt.as_ir(ir, found)
+        return prelude.as_ir(ir, found)
     else:
         return ir.tensor(rt.at(found, 0), DType.int64)

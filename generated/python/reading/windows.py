@@ -306,7 +306,7 @@ def local_response_norm(ir: Builder, x: Value, size: int, alpha: float, beta: fl
     for start in rt.int_range(1, size, 1):
         slice5 = op.slice(ir, squares, [start], [rt.fits(start + rt.at(x.shape, 1))], [1])
         total = op.add(ir, total, slice5)
-    mul6 = op.mul(ir, total, rt.float_div(alpha, float(size)))
+    mul6 = op.mul(ir, total, prelude.float_div(alpha, float(size)))
     add7 = op.add(ir, mul6, bias)
     pow8 = op.pow(ir, add7, beta)
     return op.div(ir, x, pow8)

@@ -7,6 +7,7 @@ import math
 from popgen.errors import LoweringError
 from popgen.generated import prelude
 from popgen.ir import runtime as rt
+from popgen.ir import sizes as sym
 from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -17,7 +18,7 @@ def on_floats(operator: str, a: float, b: float) -> float:
     if operator in ["add", "sub", "mul"]:
         return (a + b) if (operator == "add") else ((a - b) if (operator == "sub") else (a * b))
     if operator == "div":
-        return rt.float_div(a, b) if (b != 0.0) else math.nan
+        return prelude.float_div(a, b) if (b != 0.0) else math.nan
     return (-a) if (operator == "neg") else (rt.real_function("sqrt", a) if (a >= 0.0) else math.nan)
 
 
@@ -27,20 +28,16 @@ def truncated(a: int, b: int) -> int:
 
 # None where the result overflows, or is undefined.
 def on_integers(operator: str, a: int, b: int) -> int | None:
-    if operator == "add":
-        return rt.fits(a + b) if ((a <= rt.fits(9223372036854775807 - b)) if (b > 0) else (a >= rt.fits((-9223372036854775808) - b))) else None
-    if operator == "sub":
-        return rt.fits(a - b) if ((a >= rt.fits((-9223372036854775808) + b)) if (b > 0) else (a <= rt.fits(9223372036854775807 + b))) else None
+    if operator in ["add", "sub"]:
+        return sym.if_fits(a + b) if (operator == "add") else sym.if_fits(a - b)
     if (operator == "neg") or (b == (-1)):
-        return None if (a == (-9223372036854775808)) else rt.fits(-a)
-    if b == 0:
-        return 0 if (operator == "mul") else None
+        return sym.if_fits(0 - a)
     if operator == "div":
-        return truncated(a, b)
-    truncated1 = truncated(-9223372036854775808, b)
-    truncated2 = truncated(9223372036854775807, b)
-    limits = [truncated1, truncated2]
-    return rt.fits(a * b) if ((prelude.int_least(limits) <= a) and (a <= prelude.int_greatest(limits))) else None
+        if b != 0:
+            return truncated(a, b)
+        else:
+            return None
+    return sym.if_fits(a * b)
 
 
 def tested(operator: str, a: float, b: float) -> bool:
@@ -166,7 +163,7 @@ def bound(operator: str, allowed: list[DType], names: list[str], operands: list[
     for index in rt.int_range(0, len(names), 1):
         name = rt.at(names, index)
         operand = rt.at(operands, index)
-        if (operand is not None) and (rt.standing(operand) != 2):
+        if (operand is not None) and (prelude.standing(operand) != 2):
             given = rt.scalar_type(operand)
             if dtype is None:
                 dtype_dtype = given

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from popgen.errors import LoweringError
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir import sizes as sym
 from popgen.ir.builder import Builder
@@ -81,6 +82,15 @@ def branch_shapes(ir: Builder, then: list[Value], otherwise: list[Value], taken:
     return result
 
 
+def join_branches(ir: Builder, flag: Value, then: object, otherwise: object, taken: bool | None) -> list[Value]:
+    check_branches(flag, then.outputs, otherwise.outputs)
+    shapes = branch_shapes(ir, then.outputs, otherwise.outputs, taken, rt.hidden_in([then, otherwise]))
+    per_x = []
+    for x in then.outputs:
+        per_x.append(x.dtype)
+    return ir.emit("if", [flag], dict(then_branch=then, else_branch=otherwise), per_x, lambda: shapes)
+
+
 def distinct_2(items: list[tuple[int, Size]]) -> list[tuple[int, Size]]:
     result = []
     for place in rt.int_range(0, len(items), 1):
@@ -149,19 +159,20 @@ def body_shapes(ir: Builder, first: list[Value], growing: list[list[int]]) -> li
     return with_symbols(ir, per_shape)
 
 
-def joined_axes(pieces: list[tuple[Value, int]]) -> list[int]:
-    for new_piece_axis in pieces:
-        piece = new_piece_axis[0]
-        axis = new_piece_axis[1]
-        has_axis = (rt.fits(-len(piece.shape)) <= axis) and (axis < len(piece.shape))
-        if not has_axis:
-            raise LoweringError((((("loop: " + rt.text(piece.dtype)) + rt.text(piece.shape)) + " has no axis ") + rt.text(axis)) + " to be joined along")
-    result = []
-    for new_piece_axis in pieces:
-        piece = new_piece_axis[0]
-        axis = new_piece_axis[1]
-        result.append(rt.int_mod(axis, len(piece.shape)))
-    return result
+# The inputs of a body are the number of the round, the condition, and `inner`.
+def begin_loop(ir: Builder, first: list[Value], growing: list[list[int]]) -> tuple[Size, list[Value]]:
+    shapes = body_shapes(ir, first, growing)
+    ir.open_graph()
+    new_input1 = ir.input("", DType.int64, [])
+    index = prelude.read_size(ir, new_input1, None, 0)
+    ir.input("", DType.bool, [])
+    per_x_shape = []
+    rt.of_length(shapes, len(first))
+    for index_int in rt.int_range(0, len(first), 1):
+        x = rt.at(first, index_int)
+        shape = rt.at(shapes, index_int)
+        per_x_shape.append(ir.input("", x.dtype, shape))
+    return (index, per_x_shape)
 
 
 # An axis may change only where the body has a symbol of its own for it.
@@ -206,6 +217,21 @@ def check_loop(going: list[Value], first: list[Value], inner: list[Value], last:
             raise LoweringError((((("loop: a carried value changes from " + rt.text(a.dtype)) + rt.text(a.shape)) + " to ") + rt.text(b.dtype)) + rt.text(b.shape))
 
 
+def joined_axes(pieces: list[tuple[Value, int]]) -> list[int]:
+    for new_piece_axis in pieces:
+        piece = new_piece_axis[0]
+        axis = new_piece_axis[1]
+        has_axis = (rt.fits(-len(piece.shape)) <= axis) and (axis < len(piece.shape))
+        if not has_axis:
+            raise LoweringError((((("loop: " + rt.text(piece.dtype)) + rt.text(piece.shape)) + " has no axis ") + rt.text(axis)) + " to be joined along")
+    result = []
+    for new_piece_axis in pieces:
+        piece = new_piece_axis[0]
+        axis = new_piece_axis[1]
+        result.append(rt.int_mod(axis, len(piece.shape)))
+    return result
+
+
 def grown(first: Value, inner: Value) -> list[tuple[int, Size]]:
     result = []
     column = first.shape
@@ -231,16 +257,29 @@ def collected(piece: Value, joined: int, hidden: list[Size]) -> list[tuple[int, 
     return result
 
 
-# `rounds` is None where only the run tells their number.
-def loop_shapes(ir: Builder, first: list[Value], inner: list[Value], stacked: list[Value], pieces: list[tuple[Value, int]], rounds: Size | None, hidden: list[Size]) -> list[list[Size]]:
-    shapes = []
-    rt.of_length(inner, len(first))
+# `inputs` are those of the open graph, which is the body.
+def end_loop(ir: Builder, inputs: list[Value], count: Size | None, going: list[Value], first: list[Value], last: list[Value], stacked: list[Value], pieces: list[tuple[Value, int]]) -> list[Value]:
+    if not (len(inputs) >= 2):
+        raise LoweringError("loop: the carried values do not match those of an open loop")
+    check_loop(going, first, rt.sliced(inputs, 2, None, 1), last)
+    axes = joined_axes(pieces)
+    per_piece = []
+    for new_piece in pieces:
+        piece = new_piece[0]
+        unused = new_piece[1]
+        per_piece.append(piece)
+    results = (last + stacked) + per_piece
+    body = ir.close_graph([rt.at(going, 1) if (len(going) != 0) else rt.at(inputs, 1)] + results)
+    hidden = rt.hidden_in([body])
+    per_a_b = []
+    column = rt.sliced(inputs, 2, None, 1)
+    rt.of_length(column, len(first))
     for index in rt.int_range(0, len(first), 1):
         a = rt.at(first, index)
-        b = rt.at(inner, index)
-        shapes.append(grown(a, b))
-    carried = with_symbols(ir, shapes)
-    steps = (1, 0) if ((rounds is None) or (len(stacked) == 0)) else (-1, sym.maximum(rounds, 0))
+        b = rt.at(column, index)
+        per_a_b.append(grown(a, b))
+    carried = with_symbols(ir, per_a_b)
+    steps = (1, 0) if (((count is None) or (len(going) != 0)) or (len(stacked) == 0)) else (-1, sym.maximum(count, 0))
     stacks = []
     for x in stacked:
         collected1 = collected(x, -1, hidden)
@@ -251,4 +290,11 @@ def loop_shapes(ir: Builder, first: list[Value], inner: list[Value], stacked: li
         axis = new_piece_axis[1]
         per_piece_axis.append(collected(piece, rt.int_mod(axis, len(piece.shape)), hidden))
     with_symbols2 = with_symbols(ir, stacks + per_piece_axis)
-    return carried + with_symbols2
+    shapes = carried + with_symbols2
+    operands = [rt.at(going, 0) if (len(going) != 0) else None] + first
+    dtypes = []
+    for x in results:
+        dtypes.append(x.dtype)
+    if len(axes) != 0:
+        return ir.emit("loop", operands, dict(count=count, body=body, joined=axes), dtypes, lambda: shapes)
+    return ir.emit("loop", operands, dict(count=count, body=body), dtypes, lambda: shapes)

@@ -10,206 +10,56 @@ from popgen.ir import sizes as sym
 from popgen.ir.sizes import Size
 
 
-def is_small(size: Size) -> bool:
-    return isinstance(size, int) and (((-2147483648) < int(size)) and (int(size) < 2147483648))
+def corner(a: int, b: int) -> int:
+    product = sym.if_fits(a * b)
+    if product is None:
+        return 4611686018427387904 if ((a < 0) == (b < 0)) else (-4611686018427387904)
+    return product
 
 
-def has_small_factors(size: Size) -> bool:
-    per_factor = []
-    for new_factor in rt.terms_of(size):
-        unused = new_factor[0]
-        factor = new_factor[1]
-        per_factor.append(is_small(factor))
-    return all(per_factor)
+def times(a: int | None, b: int | None) -> int | None:
+    return None if ((a is None) or (b is None)) else sym.if_fits(a * b)
 
 
-def has_bounds(atom: Size) -> bool:
-    if rt.kind_of(atom) in ["min", "max", "floordiv"]:
-        per_one = []
-        for one in list(atom.atom.operands):
-            per_one.append(has_small_factors(one))
-        return all(per_one)
-    else:
-        return False
+def plus(a: int | None, b: int | None) -> int | None:
+    return None if ((a is None) or (b is None)) else sym.if_fits(a + b)
 
 
-# Whether `rest + atom * factor >= 0` follows from the operands of `atom`.
-def holds_at_bounds(rest: Size, atom: Size, factor: int, depth: int) -> bool:
-    a_b = rt.of_length(list(atom.atom.operands), 2)
-    a = rt.at(a_b, 0)
-    b = rt.at(a_b, 1)
-    if rt.kind_of(atom) == "floordiv":
-        if isinstance(b, int):
-            size_mul1 = rt.fits(rest * b)
-            size_add2 = rt.fits(size_mul1 + rt.fits((rt.fits(a - rt.fits(b - 1)) if (factor > 0) else a) * factor))
-            result = sym.proved(rt.fits(size_add2 + rt.fits(b - 1)), depth)
-        else:
-            result = False
-        return result
-    if (rt.kind_of(atom) == "max") == (factor > 0):
-        return sym.proved(rt.fits(rest + rt.fits(a * factor)), depth) or sym.proved(rt.fits(rest + rt.fits(b * factor)), depth)
-    return sym.proved(rt.fits(rest + rt.fits(a * factor)), depth) and sym.proved(rt.fits(rest + rt.fits(b * factor)), depth)
-
-
-# Tries to prove `size >= 0` with one function replaced by what bounds it, youngest first.
-def by_substitution(size: Size, depth: int) -> bool:
-    has_small_factors1 = has_small_factors(size)
-    terms = rt.terms_of(size) if has_small_factors1 else []
-    for new_monomial_factor in terms[::-1]:
-        monomial = new_monomial_factor[0]
-        factor = new_monomial_factor[1]
-        if len(monomial) == 1:
-            chosen = has_bounds(size.table.of_atom(rt.at(monomial, 0)))
-        else:
-            chosen = False
-        if chosen:
-            if not sym.can_afford(size):
-                return False
-            per_term = []
-            for term in terms:
-                if term[0] != monomial:
-                    per_term.append(term)
-            rest = rt.polynomial(size, per_term)
-            holds_at_bounds3 = holds_at_bounds(rest, size.table.of_atom(rt.at(monomial, 0)), factor, depth)
-            if holds_at_bounds3:
-                return True
-    return False
-
-
-# A constant that no symbolic size reaches. Subtracting it could overflow.
-def is_unbounded(size: Size) -> bool:
-    return isinstance(size, int) and (not (((-4611686018427387904) < int(size)) and (int(size) < 4611686018427387904)))
-
-
-def at_most(a: Size, b: Size) -> bool:
-    if isinstance(a, int) and isinstance(b, int):
-        return int(a) <= int(b)
-    is_unbounded1 = is_unbounded(a)
-    if is_unbounded1:
-        return int(a) < 0
-    is_unbounded2 = is_unbounded(b)
-    return (int(b) > 0) if is_unbounded2 else sym.is_natural(rt.fits(b - a))
-
-
-def needs_no_subtraction(a: Size, b: Size) -> bool:
-    if isinstance(a, int) and isinstance(b, int):
-        chosen = True
-    else:
-        chosen = is_unbounded(a)
-    if chosen:
-        return True
-    else:
-        return is_unbounded(b)
-
-
-def less_equal(a: Size, b: Size) -> Size:
-    at_most1 = at_most(a, b)
-    if at_most1:
-        return 1
-    needs_no_subtraction2 = needs_no_subtraction(a, b)
-    if needs_no_subtraction2:
-        return 0
-    difference = rt.fits(b - a)
-    return 0 if sym.is_natural(rt.fits((-1) - difference)) else rt.function_of("is_natural", [difference], 0, 1)
-
-
-def less(a: Size, b: Size) -> Size:
-    return rt.fits(1 - sym.less_equal(b, a))
-
-
-# The greatest common divisor of `positive` and the factors of all terms but the constant.
-def common_factor(size: Size, positive: int) -> int:
+# Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound.
+def measures(size: Size) -> tuple[int, int, int | None, int | None]:
+    low = 0
+    high = 0
+    example = 0
+    least = 0
     for new_monomial_factor in rt.terms_of(size):
         monomial = new_monomial_factor[0]
         factor = new_monomial_factor[1]
-        positive = math.gcd(positive, rt.int_mod(factor, positive)) if (len(monomial) != 0) else positive
-    return positive
-
-
-def constant_term(size: Size) -> int:
-    monomial_factor = rt.at(rt.terms_of(size), 0)
-    monomial = monomial_factor[0]
-    factor = monomial_factor[1]
-    return 0 if (len(monomial) != 0) else factor
-
-
-def equal(a: Size, b: Size) -> Size:
-    if a == b:
-        chosen = True
-    else:
-        chosen = needs_no_subtraction(a, b)
-    if chosen:
-        return int((a == b))
-    difference = rt.fits(a - b)
-    if isinstance(difference, int):
-        return 0
-    if rt.at(rt.terms_of(difference), -1)[1] < 0:
-        difference = rt.fits(-difference)
-    step = common_factor(difference, rt.at(rt.terms_of(difference), -1)[1])
-    constant_term2 = constant_term(difference)
-    if ((rt.int_mod(constant_term2, step) != 0) or sym.is_natural(rt.fits(difference - 1))) or sym.is_natural(rt.fits((-1) - difference)):
-        return 0
-    return 1 if (sym.is_natural(difference) and sym.is_natural(rt.fits(-difference))) else rt.function_of("is_zero", [difference], 0, 1)
-
-
-def minimum(a: Size, b: Size) -> Size:
-    at_most1 = at_most(a, b)
-    if at_most1:
-        return a
-    at_most2 = at_most(b, a)
-    if at_most2:
-        return b
-    rest_count = (a, b) if (rt.age(a) < rt.age(b)) else (b, a)
-    rest = rest_count[0]
-    count = rest_count[1]
-    monomial_factor = rt.at(rt.terms_of(rest), -1)
-    monomial = monomial_factor[0]
-    factor = monomial_factor[1]
-    cut = rest.table.of_atom(rt.at(monomial, -1))
-    is_small3 = is_small(count)
-    if (((is_small3 and (int(count) >= 0)) and (len(monomial) == 1)) and (factor == (-1))) and (rt.kind_of(cut) == "min"):
-        whole_taken = rt.of_length(list(cut.atom.operands), 2)
-        whole = rt.at(whole_taken, 0)
-        taken = rt.at(whole_taken, 1)
-        is_small4 = is_small(taken)
-        if is_small4 and (rt.terms_of(whole) == rt.sliced(rt.terms_of(rest), None, -1, 1)):
-            return rt.fits(sym.minimum(whole, rt.fits(taken + count)) - cut)
-    return rt.function_of("min", [rest, count], min(sym.bounds(a)[0], sym.bounds(b)[0]), min(sym.bounds(a)[1], sym.bounds(b)[1]))
+        term_low = sym.bounds(factor)[0]
+        term_high = sym.bounds(factor)[1]
+        term_example = factor
+        term_least = factor
+        for index in monomial:
+            atom = size.table.of_atom(index)
+            a = sym.bounds(atom)[0]
+            b = sym.bounds(atom)[1]
+            corner1 = corner(term_low, a)
+            corner2 = corner(term_low, b)
+            corner3 = corner(term_high, a)
+            corner4 = corner(term_high, b)
+            corners = sorted([corner1, corner2, corner3, corner4])
+            term_low = sym.bounds(rt.at(corners, 0))[0]
+            term_high = sym.bounds(rt.at(corners, 3))[1]
+            term_example = times(term_example, sym.example_of(atom))
+            term_least = times(term_least, sym.smallest(atom))
+        low = (-4611686018427387904) if ((-4611686018427387904) in [low, term_low]) else (sym.bounds(rt.fits(low + term_low))[0])
+        high = 4611686018427387904 if (4611686018427387904 in [high, term_high]) else (sym.bounds(rt.fits(high + term_high))[1])
+        example = plus(example, term_example)
+        least = plus(least, term_least)
+    return (low, high, example, least)
 
 
 def operands_of(size: Size, kind: str) -> list[Size]:
     return list(size.atom.operands) if (rt.kind_of(size) == kind) else []
-
-
-def maximum(a: Size, b: Size) -> Size:
-    at_most1 = at_most(a, b)
-    if at_most1:
-        return b
-    at_most2 = at_most(b, a)
-    if at_most2:
-        return a
-    size_floor = (a, b) if (rt.age(a) < rt.age(b)) else (b, a)
-    size = size_floor[0]
-    floor = size_floor[1]
-    offset = constant_term(size)
-    is_small3 = is_small(floor)
-    if is_small3:
-        chosen = is_small(offset)
-    else:
-        chosen = False
-    if chosen and (len(rt.terms_of(size)) == (2 if (offset != 0) else 1)):
-        inner = operands_of(rt.fits(size - offset), "max")
-        if len(inner) != 0:
-            chosen = is_small(rt.at(inner, 1))
-        else:
-            chosen = False
-        if chosen:
-            chosen = at_most(rt.fits(rt.at(inner, 1) + offset), floor)
-        else:
-            chosen = False
-        if chosen:
-            return sym.maximum(rt.fits(rt.at(inner, 0) + offset), floor)
-    return rt.function_of("max", [size, floor], max(sym.bounds(a)[0], sym.bounds(b)[0]), max(sym.bounds(a)[1], sym.bounds(b)[1]))
 
 
 # `min(n, 512)` broadcasts with `n` only where it is `n`.
@@ -253,6 +103,302 @@ def broadcast(a: Size, b: Size) -> Size:
         if not is_cut1:
             kept.append(size)
     return rt.at(kept, 0) if (len(kept) == 1) else rt.function_of("broadcast", kept, 0, 4611686018427387904)
+
+
+# `name` is the kind of an atom, or what else the tracer can ask of a back end.
+def applied(name: str, given: list[Size]) -> Size:
+    a = rt.at(given, 0)
+    b = rt.at(given, -1)
+    if name in ["add", "sub", "mul"]:
+        return rt.fits(a + b) if (name == "add") else (rt.fits(a - b) if (name == "sub") else rt.fits(a * b))
+    if name in ["equal", "less", "less_equal"]:
+        return sym.equal(a, b) if (name == "equal") else (sym.less(a, b) if (name == "less") else sym.less_equal(a, b))
+    if name in ["floordiv", "mod"]:
+        return sym.floordiv(a, b) if (name == "floordiv") else sym.mod(a, b)
+    if name in ["min", "max"]:
+        return sym.minimum(a, b) if (name == "min") else sym.maximum(a, b)
+    if name in ["is_zero", "is_natural"]:
+        return sym.equal(a, 0) if (name == "is_zero") else sym.less_equal(0, a)
+    if name not in ["broadcast", "sum"]:
+        raise LoweringError(("there is no function `" + name) + "` of sizes")
+    for other in rt.sliced(given, 1, None, 1):
+        a = broadcast(a, other)
+    return a
+
+
+# An atom's value where its operands have these, if it is defined.
+def value_of(kind: str, values: list[int | None]) -> int | None:
+    given = []
+    for value in values:
+        if value is not None:
+            given.append(value)
+    if len(given) < len(values):
+        return None
+    if kind == "broadcast":
+        per_size = []
+        for size in given:
+            if size != 1:
+                per_size.append(size)
+        return rt.at(per_size + [1], 0)
+    if ((kind in ["floordiv", "mod"]) and (rt.at(given, 1) == 0)) or ((kind == "floordiv") and (given == [-9223372036854775808, -1])):
+        return None
+    applied1 = applied(kind, given)
+    return int(applied1)
+
+
+# The example and the smallest value of an atom with these operands.
+def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
+    values = []
+    for size in given:
+        values.append(sym.example_of(size))
+    value_of1 = value_of(kind, values)
+    values = []
+    for size in given:
+        values.append(sym.smallest(size))
+    value_of2 = value_of(kind, values)
+    return (value_of1, value_of2)
+
+
+def is_small(size: Size) -> bool:
+    return isinstance(size, int) and (((-2147483648) < int(size)) and (int(size) < 2147483648))
+
+
+def has_small_factors(size: Size) -> bool:
+    per_factor = []
+    for new_factor in rt.terms_of(size):
+        unused = new_factor[0]
+        factor = new_factor[1]
+        per_factor.append(is_small(factor))
+    return all(per_factor)
+
+
+def has_bounds(atom: Size) -> bool:
+    if rt.kind_of(atom) in ["min", "max", "floordiv"]:
+        per_one = []
+        for one in list(atom.atom.operands):
+            per_one.append(has_small_factors(one))
+        return all(per_one)
+    else:
+        return False
+
+
+# Whether `rest + atom * factor >= 0` follows from the operands of `atom`.
+def holds_at_bounds(rest: Size, atom: Size, factor: int, depth: int) -> bool:
+    a_b = rt.of_length(list(atom.atom.operands), 2)
+    a = rt.at(a_b, 0)
+    b = rt.at(a_b, 1)
+    if rt.kind_of(atom) == "floordiv":
+        if isinstance(b, int):
+            size_mul1 = rt.fits(rest * b)
+            size_add2 = rt.fits(size_mul1 + rt.fits((rt.fits(a - rt.fits(b - 1)) if (factor > 0) else a) * factor))
+            result = sym.RULES.proved(rt.fits(size_add2 + rt.fits(b - 1)), depth)
+        else:
+            result = False
+        return result
+    if (rt.kind_of(atom) == "max") == (factor > 0):
+        return sym.RULES.proved(rt.fits(rest + rt.fits(a * factor)), depth) or sym.RULES.proved(rt.fits(rest + rt.fits(b * factor)), depth)
+    return sym.RULES.proved(rt.fits(rest + rt.fits(a * factor)), depth) and sym.RULES.proved(rt.fits(rest + rt.fits(b * factor)), depth)
+
+
+# Tries to prove `size >= 0` with one function replaced by what bounds it, youngest first.
+def by_substitution(size: Size, depth: int) -> bool:
+    least = sym.smallest(size)
+    if (least is not None) and (least < 0):
+        return False
+    has_small_factors1 = has_small_factors(size)
+    terms = rt.terms_of(size) if has_small_factors1 else []
+    for new_monomial_factor in terms[::-1]:
+        monomial = new_monomial_factor[0]
+        factor = new_monomial_factor[1]
+        if len(monomial) == 1:
+            chosen = has_bounds(size.table.of_atom(rt.at(monomial, 0)))
+        else:
+            chosen = False
+        if chosen:
+            setattr(size.table, "effort", rt.fits(size.table.effort - len(terms)))
+            if size.table.effort < 0:
+                return False
+            per_term = []
+            for term in terms:
+                if term[0] != monomial:
+                    per_term.append(term)
+            rest = rt.polynomial(size, per_term)
+            holds_at_bounds3 = holds_at_bounds(rest, size.table.of_atom(rt.at(monomial, 0)), factor, depth)
+            if holds_at_bounds3:
+                return True
+    return False
+
+
+# Whether `size >= 0` follows in `depth` steps, within the effort that the proof in progress has left.
+def proved(size: Size, depth: int) -> bool:
+    if (sym.bounds(size)[0]) >= 0:
+        return True
+    example = sym.example_of(size)
+    if (((sym.bounds(size)[1]) < 0) or (depth == 0)) or ((example is not None) and (example < 0)):
+        return False
+    holds = size.proofs.get(depth)
+    if holds is None:
+        holds_bool = by_substitution(size, rt.fits(depth - 1))
+        size.proofs.setdefault(depth, holds_bool)
+    else:
+        holds_bool = holds
+    return holds_bool
+
+
+def is_natural(size: Size) -> bool:
+    if isinstance(size, int):
+        return int(size) >= 0
+    setattr(size.table, "effort", 1000)
+    return proved(size, 4)
+
+
+# A constant that no symbolic size reaches. Subtracting it could overflow.
+def is_unbounded(size: Size) -> bool:
+    return isinstance(size, int) and (not (((-4611686018427387904) < int(size)) and (int(size) < 4611686018427387904)))
+
+
+def at_most(a: Size, b: Size) -> bool:
+    if isinstance(a, int) and isinstance(b, int):
+        return int(a) <= int(b)
+    is_unbounded1 = is_unbounded(a)
+    if is_unbounded1:
+        return int(a) < 0
+    is_unbounded2 = is_unbounded(b)
+    if is_unbounded2:
+        return int(b) > 0
+    else:
+        return is_natural(rt.fits(b - a))
+
+
+def needs_no_subtraction(a: Size, b: Size) -> bool:
+    if isinstance(a, int) and isinstance(b, int):
+        chosen = True
+    else:
+        chosen = is_unbounded(a)
+    if chosen:
+        return True
+    else:
+        return is_unbounded(b)
+
+
+def less_equal(a: Size, b: Size) -> Size:
+    at_most1 = at_most(a, b)
+    if at_most1:
+        return 1
+    needs_no_subtraction2 = needs_no_subtraction(a, b)
+    if needs_no_subtraction2:
+        return 0
+    difference = rt.fits(b - a)
+    is_natural3 = is_natural(rt.fits((-1) - difference))
+    return 0 if is_natural3 else rt.function_of("is_natural", [difference], 0, 1)
+
+
+def less(a: Size, b: Size) -> Size:
+    return rt.fits(1 - sym.less_equal(b, a))
+
+
+# The greatest common divisor of `positive` and the factors of all terms but the constant.
+def common_factor(size: Size, positive: int) -> int:
+    for new_monomial_factor in rt.terms_of(size):
+        monomial = new_monomial_factor[0]
+        factor = new_monomial_factor[1]
+        positive = math.gcd(positive, rt.int_mod(factor, positive)) if (len(monomial) != 0) else positive
+    return positive
+
+
+def constant_term(size: Size) -> int:
+    monomial_factor = rt.at(rt.terms_of(size), 0)
+    monomial = monomial_factor[0]
+    factor = monomial_factor[1]
+    return 0 if (len(monomial) != 0) else factor
+
+
+def equal(a: Size, b: Size) -> Size:
+    if a == b:
+        chosen = True
+    else:
+        chosen = needs_no_subtraction(a, b)
+    if chosen:
+        return int((a == b))
+    difference = rt.fits(a - b)
+    if isinstance(difference, int):
+        return 0
+    if rt.at(rt.terms_of(difference), -1)[1] < 0:
+        difference = rt.fits(-difference)
+    step = common_factor(difference, rt.at(rt.terms_of(difference), -1)[1])
+    constant_term2 = constant_term(difference)
+    if rt.int_mod(constant_term2, step) != 0:
+        chosen = True
+    else:
+        chosen = is_natural(rt.fits(difference - 1))
+    if chosen:
+        chosen = True
+    else:
+        chosen = is_natural(rt.fits((-1) - difference))
+    if chosen:
+        return 0
+    is_natural5 = is_natural(difference)
+    if is_natural5:
+        chosen = is_natural(rt.fits(-difference))
+    else:
+        chosen = False
+    return 1 if chosen else rt.function_of("is_zero", [difference], 0, 1)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    at_most1 = at_most(a, b)
+    if at_most1:
+        return a
+    at_most2 = at_most(b, a)
+    if at_most2:
+        return b
+    rest_count = (a, b) if (rt.age(a) < rt.age(b)) else (b, a)
+    rest = rest_count[0]
+    count = rest_count[1]
+    monomial_factor = rt.at(rt.terms_of(rest), -1)
+    monomial = monomial_factor[0]
+    factor = monomial_factor[1]
+    cut = rest.table.of_atom(rt.at(monomial, -1))
+    is_small3 = is_small(count)
+    if (((is_small3 and (int(count) >= 0)) and (len(monomial) == 1)) and (factor == (-1))) and (rt.kind_of(cut) == "min"):
+        whole_taken = rt.of_length(list(cut.atom.operands), 2)
+        whole = rt.at(whole_taken, 0)
+        taken = rt.at(whole_taken, 1)
+        is_small4 = is_small(taken)
+        if is_small4 and (rt.terms_of(whole) == rt.sliced(rt.terms_of(rest), None, -1, 1)):
+            return rt.fits(sym.minimum(whole, rt.fits(taken + count)) - cut)
+    return rt.function_of("min", [rest, count], min(sym.bounds(a)[0], sym.bounds(b)[0]), min(sym.bounds(a)[1], sym.bounds(b)[1]))
+
+
+def maximum(a: Size, b: Size) -> Size:
+    at_most1 = at_most(a, b)
+    if at_most1:
+        return b
+    at_most2 = at_most(b, a)
+    if at_most2:
+        return a
+    size_floor = (a, b) if (rt.age(a) < rt.age(b)) else (b, a)
+    size = size_floor[0]
+    floor = size_floor[1]
+    offset = constant_term(size)
+    is_small3 = is_small(floor)
+    if is_small3:
+        chosen = is_small(offset)
+    else:
+        chosen = False
+    if chosen and (len(rt.terms_of(size)) == (2 if (offset != 0) else 1)):
+        inner = operands_of(rt.fits(size - offset), "max")
+        if len(inner) != 0:
+            chosen = is_small(rt.at(inner, 1))
+        else:
+            chosen = False
+        if chosen:
+            chosen = at_most(rt.fits(rt.at(inner, 1) + offset), floor)
+        else:
+            chosen = False
+        if chosen:
+            return sym.maximum(rt.fits(rt.at(inner, 0) + offset), floor)
+    return rt.function_of("max", [size, floor], max(sym.bounds(a)[0], sym.bounds(b)[0]), max(sym.bounds(a)[1], sym.bounds(b)[1]))
 
 
 # Monomials go by their degree, and then by their youngest atoms.
@@ -334,14 +480,18 @@ def floordiv(a: Size, b: Size) -> Size:
         quotient = exact_quotient(a, b)
         if quotient is not None:
             return quotient
-        natural = sym.is_natural(a) and sym.is_natural(b)
+        is_natural1 = is_natural(a)
+        if is_natural1:
+            natural = is_natural(b)
+        else:
+            natural = False
         return rt.function_of("floordiv", [a, b], 0 if natural else (-4611686018427387904), (sym.bounds(a)[1]) if natural else 4611686018427387904)
     divisor = int(b)
     if isinstance(a, int):
         return rt.int_floordiv(int(a), divisor)
     if divisor < 0:
-        size_neg1 = rt.fits(-a)
-        return sym.floordiv(size_neg1, rt.fits(-b))
+        size_neg2 = rt.fits(-a)
+        return sym.floordiv(size_neg2, rt.fits(-b))
     whole_rest = divided(a, divisor)
     whole = whole_rest[0]
     rest = whole_rest[1]
@@ -359,14 +509,14 @@ def floordiv(a: Size, b: Size) -> Size:
     offset = constant_term(rest)
     inner = operands_of(rt.fits(rest - offset), "floordiv")
     if (len(inner) != 0) and isinstance(rt.at(inner, 1), int):
-        fixed2 = int(rt.at(inner, 1))
-        chosen = fixed2 <= rt.int_floordiv(2147483647, divisor)
+        fixed3 = int(rt.at(inner, 1))
+        chosen = fixed3 <= rt.int_floordiv(2147483647, divisor)
     else:
         chosen = False
     if chosen:
-        at4 = rt.at(inner, 0)
-        size_add5 = rt.fits(at4 + rt.fits(offset * rt.at(inner, 1)))
-        return rt.fits(whole + sym.floordiv(size_add5, rt.fits(rt.at(inner, 1) * b)))
+        at5 = rt.at(inner, 0)
+        size_add6 = rt.fits(at5 + rt.fits(offset * rt.at(inner, 1)))
+        return rt.fits(whole + sym.floordiv(size_add6, rt.fits(rt.at(inner, 1) * b)))
     low = divided_bound(sym.bounds(rest)[0], divisor)
     high = divided_bound(sym.bounds(rest)[1], divisor)
     return rt.fits(whole + rt.function_of("floordiv", [rest, b], low, high))
@@ -379,63 +529,22 @@ def mod(a: Size, b: Size) -> Size:
         exact_quotient1 = exact_quotient(a, b)
         if exact_quotient1 is not None:
             return 0
-        return rt.function_of("mod", [a, b], 0, sym.bounds(b)[1]) if sym.is_natural(b) else rt.function_of("mod", [a, b], -4611686018427387904, 4611686018427387904)
+        is_natural2 = is_natural(b)
+        return rt.function_of("mod", [a, b], 0, sym.bounds(b)[1]) if is_natural2 else rt.function_of("mod", [a, b], -4611686018427387904, 4611686018427387904)
     if isinstance(a, int):
         return rt.int_mod(int(a), int(b))
     if int(b) < 0:
-        size_neg2 = rt.fits(-a)
-        return rt.fits(-sym.mod(size_neg2, rt.fits(-b)))
-    divided3 = divided(a, int(b))
-    rest = divided3[1]
+        size_neg3 = rt.fits(-a)
+        return rt.fits(-sym.mod(size_neg3, rt.fits(-b)))
+    divided4 = divided(a, int(b))
+    rest = divided4[1]
     if isinstance(rest, int) or (((sym.bounds(rest)[0]) >= 0) and ((sym.bounds(rest)[1]) < min(int(b), 4611686018427387904))):
         return rest
     return rt.function_of("mod", [rest, b], 0, rt.fits(int(b) - 1))
 
 
-# `name` is the kind of an atom, or what else the tracer can ask of a back end.
-def applied(name: str, given: list[Size]) -> Size:
-    a = rt.at(given, 0)
-    b = rt.at(given, -1)
-    if name in ["add", "sub", "mul"]:
-        return rt.fits(a + b) if (name == "add") else (rt.fits(a - b) if (name == "sub") else rt.fits(a * b))
-    if name in ["equal", "less", "less_equal"]:
-        return sym.equal(a, b) if (name == "equal") else (sym.less(a, b) if (name == "less") else sym.less_equal(a, b))
-    if name in ["floordiv", "mod"]:
-        return sym.floordiv(a, b) if (name == "floordiv") else sym.mod(a, b)
-    if name in ["min", "max"]:
-        return sym.minimum(a, b) if (name == "min") else sym.maximum(a, b)
-    if name in ["is_zero", "is_natural"]:
-        return sym.equal(a, 0) if (name == "is_zero") else sym.less_equal(0, a)
-    if name not in ["broadcast", "sum"]:
-        raise LoweringError(("there is no function `" + name) + "` of sizes")
-    for other in rt.sliced(given, 1, None, 1):
-        a = broadcast(a, other)
-    return a
-
-
-# An atom's value where its operands have these, if it is defined.
-def value_of(kind: str, given: list[int]) -> int | None:
-    if kind == "broadcast":
-        per_size = []
-        for size in given:
-            if size != 1:
-                per_size.append(size)
-        return rt.at(per_size + [1], 0)
-    if ((kind in ["floordiv", "mod"]) and (rt.at(given, 1) == 0)) or ((kind == "floordiv") and (given == [-9223372036854775808, -1])):
-        return None
-    applied1 = applied(kind, given)
-    return int(applied1)
-
-
 def grouped(text: str) -> str:
     return (("(" + text) + ")") if ((" " in list(text)) or ("*" in list(text))) else text
-
-
-def joined(parts: list[str], separator: str) -> str:
-    text = rt.at(parts, 0)
-    for part in rt.sliced(parts, 1, None, 1):
-        text = (text + separator) + part
-    return text
 
 
 def function_text(kind: str, given: list[Size]) -> str:
@@ -448,8 +557,7 @@ def function_text(kind: str, given: list[Size]) -> str:
         return ((((("(" + grouped1) + " ") + ("//" if (kind == "floordiv") else "%")) + " ") + grouped2) + ")"
     if kind in ["is_zero", "is_natural"]:
         return ((("(" + rt.at(texts, 0)) + " ") + ("==" if (kind == "is_zero") else ">=")) + " 0)"
-    joined3 = joined(texts, ", ")
-    return ((kind + "(") + joined3) + ")"
+    return ((kind + "(") + ", ".join(texts)) + ")"
 
 
 # The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite.
@@ -464,14 +572,10 @@ def polynomial_text(size: Size) -> str:
     for new_monomial_factor in chosen:
         monomial = new_monomial_factor[0]
         factor = new_monomial_factor[1]
-        if factor < 0:
-            digits = joined(rt.sliced(list(rt.text(factor)), 1, None, 1), "")
-        else:
-            digits = rt.text(factor)
+        digits = "".join(rt.sliced(list(rt.text(factor)), 1, None, 1)) if (factor < 0) else rt.text(factor)
         names = []
         for index in monomial:
             names.append(size.table.text(index))
         sign = (" - " if (factor < 0) else " + ") if (text != "") else ("-" if (factor < 0) else "")
-        joined3 = joined(names if ((len(names) != 0) and (digits == "1")) else ([digits] + names), "*")
-        text = (text + sign) + joined3
+        text = (text + sign) + "*".join(names if ((len(names) != 0) and (digits == "1")) else ([digits] + names))
     return text

@@ -59,10 +59,10 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
         max3 = op.max(ir, per_bin2, 1)
         div4 = op.div(ir, weighted_sums1, max3)
         result = channels_first(ir, div4)
-        if ir.differentiates([result]):
-            seeds = ir.begin_gradient([result])
+        if prelude.differentiates(ir, [result]):
+            seeds = prelude.begin_gradient(ir, [result])
             gradients = gradients_regions.roi_align_gradient(ir, rt.at(seeds, 0), result, given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned)
-            marked = ir.end_gradient([result], [given_x, given_rois], [gradients[0], gradients[1]])
+            marked = prelude.end_gradient(ir, [result], [given_x, given_rois], [gradients[0], gradients[1]])
             result = rt.at(marked, 0)
         return result
     boxes = aten_tensors.take_span(ir, rois, 1, 1, 4)
@@ -76,10 +76,10 @@ def torchvision_roi_align_default(ir: Builder, x: Value, rois: Value, scale: Sca
     image_numbers6 = vision_bins.image_numbers(ir, rois)
     clong7 = prelude.clong(height)
     result = op.roi_align(ir, x, boxes, image_numbers6, output_height=clong7, output_width=prelude.clong(width), sampling_ratio=max(ratio, 0), spatial_scale=fixed, coordinate_transformation_mode=coordinates)
-    if ir.differentiates([result]):
-        seeds = ir.begin_gradient([result])
+    if prelude.differentiates(ir, [result]):
+        seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_regions.roi_align_gradient(ir, rt.at(seeds, 0), result, given_x, given_rois, given_scale, given_height, given_width, given_ratio, given_aligned)
-        marked = ir.end_gradient([result], [given_x, given_rois], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, [result], [given_x, given_rois], [gradients[0], gradients[1]])
         result = rt.at(marked, 0)
     return result
 
@@ -154,11 +154,11 @@ def torchvision_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: Scal
         pooled_shape = [clong3, prelude.clong(width)]
         values = op.max_roi_pool(ir, numbers, rois, pooled_shape, spatial_scale=prelude.cfloat(scale))
     result = (values, places)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at5 = rt.at(seeds, 0)
         gradients = gradients_regions.roi_pool_gradient(ir, (at5, rt.at(seeds, 1)), result, given_x, given_rois)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
         at6 = rt.at(marked, 0)
         result = (at6, rt.at(marked, 1))
     return result
@@ -202,11 +202,11 @@ def torchvision_ps_roi_align_default(ir: Builder, x: Value, rois: Value, scale: 
     per_bin2 = vision_bins.per_bin(ir, down, across)
     div3 = op.div(ir, weighted_sums1, per_bin2)
     result = with_channel_numbers(ir, div3)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at4 = rt.at(seeds, 0)
         gradients = gradients_regions.ps_roi_align_gradient(ir, (at4, rt.at(seeds, 1)), result, given_x, given_rois, given_scale, given_height, given_width, given_ratio)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
         at5 = rt.at(marked, 0)
         result = (at5, rt.at(marked, 1))
     return result
@@ -232,11 +232,11 @@ def torchvision_ps_roi_pool_default(ir: Builder, x: Value, rois: Value, scale: S
     weighted_sums2 = vision_bins.weighted_sums(ir, x, rois, rows, columns, rt.fits(height * width))
     div3 = op.div(ir, weighted_sums2, areas)
     result = with_channel_numbers(ir, div3)
-    if ir.differentiates((lambda _0: [_0[0], _0[1]])(result)):
-        seeds = ir.begin_gradient((lambda _0: [_0[0], _0[1]])(result))
+    if prelude.differentiates(ir, (lambda _0: [_0[0], _0[1]])(result)):
+        seeds = prelude.begin_gradient(ir, (lambda _0: [_0[0], _0[1]])(result))
         at4 = rt.at(seeds, 0)
         gradients = gradients_regions.ps_roi_pool_gradient(ir, (at4, rt.at(seeds, 1)), result, given_x, given_rois, given_scale, given_height, given_width)
-        marked = ir.end_gradient((lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
+        marked = prelude.end_gradient(ir, (lambda _0: [_0[0], _0[1]])(result), [given_x, given_rois], [gradients[0], gradients[1]])
         at5 = rt.at(marked, 0)
         result = (at5, rt.at(marked, 1))
     return result

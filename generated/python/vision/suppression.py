@@ -23,7 +23,7 @@ def float32_at_most(ir: Builder, number: float) -> float:
     if rt.real_function("pow", 2.0, float(exponent)) > number:
         exponent = rt.fits(exponent - 1)
     step = rt.real_function("pow", 2.0, float(rt.fits(max(exponent, -126) - 23)))
-    return float(prelude.floor(rt.float_div(number, step))) * step
+    return float(prelude.floor(prelude.float_div(number, step))) * step
 
 
 def kept_by_kernel(ir: Builder, starts: Value, ends: Value, threshold: float) -> Value:
@@ -35,8 +35,8 @@ def kept_by_kernel(ir: Builder, starts: Value, ends: Value, threshold: float) ->
     neg5 = op.neg(ir, cast4)
     falling = op.unsqueeze(ir, neg5, [0, 1])
     float32_at_most6 = float32_at_most(ir, min(threshold, 1.0))
-    limit = rt.constant_list(ir, [float32_at_most6], DType.float32)
-    int_constants7 = rt.constant_list(ir, [9223372036854775807], DType.int64)
+    limit = prelude.float_constants(ir, [float32_at_most6], DType.float32)
+    int_constants7 = prelude.int_constants(ir, [9223372036854775807], DType.int64)
     non_max_suppression8 = op.non_max_suppression(ir, boxes, falling, int_constants7, limit)
     return aten_tensors.take_at(ir, non_max_suppression8, 1, 2)
 

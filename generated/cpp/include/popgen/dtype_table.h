@@ -2,7 +2,7 @@
 // The rows of `DType` in `popgen/ir/dtypes.py`.
 #pragma once
 
-#include <cstdint>
+#include "popgen/dtypes.h"
 
 namespace popgen {
 
@@ -31,26 +31,38 @@ struct DTypeRow {
   DType dtype;
   const char* name;
   int category, bits;
+  bool is_unsigned;
 };
 
 inline constexpr DTypeRow dtype_table[] = {
-    {DType::float32, "float32", 2, 32},
-    {DType::uint8, "uint8", 1, 8},
-    {DType::int8, "int8", 1, 8},
-    {DType::uint16, "uint16", 1, 16},
-    {DType::int16, "int16", 1, 16},
-    {DType::int32, "int32", 1, 32},
-    {DType::int64, "int64", 1, 64},
-    {DType::bool_, "bool", 0, 8},
-    {DType::float16, "float16", 2, 16},
-    {DType::float64, "float64", 2, 64},
-    {DType::uint32, "uint32", 1, 32},
-    {DType::uint64, "uint64", 1, 64},
-    {DType::complex64, "complex64", 3, 64},
-    {DType::complex128, "complex128", 3, 128},
-    {DType::bfloat16, "bfloat16", 2, 16},
-    {DType::uint4, "uint4", 1, 4},
-    {DType::int4, "int4", 1, 4},
+    {DType::float32, "float32", 2, 32, false},
+    {DType::uint8, "uint8", 1, 8, true},
+    {DType::int8, "int8", 1, 8, false},
+    {DType::uint16, "uint16", 1, 16, true},
+    {DType::int16, "int16", 1, 16, false},
+    {DType::int32, "int32", 1, 32, false},
+    {DType::int64, "int64", 1, 64, false},
+    {DType::bool_, "bool", 0, 8, false},
+    {DType::float16, "float16", 2, 16, false},
+    {DType::float64, "float64", 2, 64, false},
+    {DType::uint32, "uint32", 1, 32, true},
+    {DType::uint64, "uint64", 1, 64, true},
+    {DType::complex64, "complex64", 3, 64, false},
+    {DType::complex128, "complex128", 3, 128, false},
+    {DType::bfloat16, "bfloat16", 2, 16, false},
+    {DType::uint4, "uint4", 1, 4, true},
+    {DType::int4, "int4", 1, 4, false},
 };
+
+// The groups that the YAML of an operator names. None has the dtypes of 4 bits, which only store weights.
+namespace dtypes {
+inline constexpr DTypeSet any{DType::float32, DType::uint8, DType::int8, DType::uint16, DType::int16, DType::int32,
+    DType::int64, DType::bool_, DType::float16, DType::float64, DType::uint32, DType::uint64, DType::complex64,
+    DType::complex128, DType::bfloat16};
+inline constexpr DTypeSet integer{DType::uint8, DType::int8, DType::uint16, DType::int16, DType::int32, DType::int64,
+    DType::uint32, DType::uint64};
+inline constexpr DTypeSet float_{DType::float32, DType::float16, DType::float64, DType::bfloat16};
+inline constexpr DTypeSet complex{DType::complex64, DType::complex128};
+}  // namespace dtypes
 
 }  // namespace popgen

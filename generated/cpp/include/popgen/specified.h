@@ -2,13 +2,20 @@
 // The functions of specs that the hand-written runtime calls.
 #pragma once
 
-#include "popgen/builder.h"
+#include "popgen/site.h"
 
 namespace popgen::constants {
 DType bound(const std::string&, const List<DType>&, const List<std::string>&, const List<std::optional<Scalar>>&,
     DType);
 std::optional<List<Scalar>> fold(const std::string&, const List<Value>&, DType, const Shape&);
 }  // namespace popgen::constants
+
+namespace popgen::faults {
+std::string wrong_outputs(const std::string&, const List<Value>&, const std::string&, const List<Value>&);
+std::string wrong_copy(Builder&, const List<std::optional<Value>>&, const List<DType>&);
+std::string why_illegal(Builder&, const std::string&, const std::string&, std::optional<DType>, const List<Int>&,
+    const List<std::string>&);
+}  // namespace popgen::faults
 
 namespace popgen::fitting {
 Value filled(Builder&, Value, Int);
@@ -18,17 +25,17 @@ Value fitted(Builder&, Value, Value);
 }  // namespace popgen::fitting
 
 namespace popgen::flow {
-None check_branches(Value, const List<Value>&, const List<Value>&);
-List<Shape> branch_shapes(Builder&, const List<Value>&, const List<Value>&, std::optional<bool>, const Shape&);
-List<Shape> body_shapes(Builder&, const List<Value>&, const List<List<Int>>&);
-List<Int> joined_axes(const List<std::tuple<Value, Int>>&);
-None check_loop(const List<Value>&, const List<Value>&, const List<Value>&, const List<Value>&);
-List<Shape> loop_shapes(Builder&, const List<Value>&, const List<Value>&, const List<Value>&,
-    const List<std::tuple<Value, Int>>&, std::optional<Size>, const Shape&);
+List<Value> join_branches(Builder&, Value, Subgraph, Subgraph, std::optional<bool>);
+std::tuple<Size, List<Value>> begin_loop(Builder&, const List<Value>&, const List<List<Int>>&);
+List<Value> end_loop(Builder&, const List<Value>&, std::optional<Size>, const List<Value>&, const List<Value>&,
+    const List<Value>&, const List<Value>&, const List<std::tuple<Value, Int>>&);
 }  // namespace popgen::flow
 
 namespace popgen::sizes {
-bool by_substitution(Size, Int);
+std::tuple<Int, Int, std::optional<Int>, std::optional<Int>> measures(Size);
+std::tuple<std::optional<Int>, std::optional<Int>> function_values(const std::string&, const Shape&);
+bool proved(Size, Int);
+bool is_natural(Size);
 Size less_equal(Size, Size);
 Size less(Size, Size);
 Size equal(Size, Size);
@@ -38,7 +45,18 @@ Size broadcast(Size, Size);
 Size floordiv(Size, Size);
 Size mod(Size, Size);
 Size applied(const std::string&, const Shape&);
-std::optional<Int> value_of(const std::string&, const List<Int>&);
+std::optional<Int> value_of(const std::string&, const List<std::optional<Int>>&);
 std::string function_text(const std::string&, const Shape&);
 std::string polynomial_text(Size);
 }  // namespace popgen::sizes
+
+namespace popgen::syntax {
+std::string quoted(const std::string&);
+std::string identifier(const std::string&);
+std::string tensor_type(DType, const Shape&);
+std::string tensor(DType, const Shape&, const List<Scalar>&);
+std::string number_text(Scalar);
+std::string node(const List<std::string>&, const std::string&, const List<std::string>&, const List<std::string>&);
+std::string graph(const std::string&, const List<std::string>&, const List<std::string>&, const List<std::string>&,
+    const List<std::string>&, Int);
+}  // namespace popgen::syntax

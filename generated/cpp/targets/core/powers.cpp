@@ -40,7 +40,7 @@ Value fixed_power(Builder& ir, Value a, Int exponent) {
 // rewrite(op.pow, dtypes="integer")
 std::optional<List<Value>> power(Builder& ir, Value a, Value b) {
   const Shape shape = rt::broadcast_shapes({a.shape(), b.shape()});
-  const List<Int> exponents = rt::has_elements(b) ? rt::elements(b) : List<Int>{};
+  const List<Int> exponents = Value(b)->data.has_value() ? rt::elements(b) : List<Int>{};
   bool chosen{};
   if (rt::len(exponents) != 0) {
     if (0 < rt::int_least(exponents)) {

@@ -41,7 +41,7 @@ Value source_of(Builder&, Value x, const List<std::string>& operators) {
 bool is_stored(Builder& ir, Value x) {
   const Value source = source_of(ir, x, {"cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice",
       "quantize_within"});
-  return rt::is_weight(ir, source) || rt::has_elements(source);
+  return rt::is_weight(ir, source) || Value(source)->data.has_value();
 }
 
 bool is_dequantised_weight(Builder& ir, Value x) {
@@ -103,7 +103,7 @@ std::optional<List<Value>> widened_again(Builder& ir, Value x, DType to) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.matmul, op.gemm, stage=STAGE, dtypes=["float16", "bfloat16"])
@@ -294,7 +294,7 @@ std::optional<List<Value>> sliced_levels(Builder& ir, Value x, const Shape& star
   const Int int_mod1 = rt::int_mod(rt::at(axes, 0), x.rank());
   const Size at2 = rt::at(starts, 0);
   const std::optional<Value> part_of3 = part_of(ir, x, int_mod1, at2, rt::at(ends, 0));
-  return rt::listed(ir, part_of3);
+  return rt::listed(part_of3);
 }
 
 // rewrite(op.split, stage=STAGE, dtypes="float32")

@@ -200,7 +200,7 @@ List<Int> floor_mode_pads(Builder&, const List<Int>& kernel_shape, const List<In
     const Int at1 = rt::at(pads, count + i);
     const Int int_sub3 = at1 + rt::at(strides, i) - 1;
     const Int int_sub2 = rt::at(kernel_shape, i) - 1;
-    ends.push_back(rt::int_min(int_sub3, int_sub2 * rt::at(dilations, i)));
+    ends.push_back(std::min<Int>(int_sub3, int_sub2 * rt::at(dilations, i)));
   }
   return rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends);
 }

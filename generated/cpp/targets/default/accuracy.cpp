@@ -121,7 +121,7 @@ std::optional<List<Value>> drifts_over_many_pixels(Builder& ir, Value x) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.cum_sum, on="legal", dtypes="float32")
@@ -198,7 +198,7 @@ std::optional<List<Value>> multiplies_in_float64(Builder& ir, Value x, const Lis
 
 Value power(Builder& ir, Value a, Value b) {
   const Shape shape = rt::broadcast_shapes({a.shape(), b.shape()});
-  const List<Int> exponents = rt::has_elements(b) ? rt::elements(b) : List<Int>{};
+  const List<Int> exponents = Value(b)->data.has_value() ? rt::elements(b) : List<Int>{};
   bool chosen{};
   if (rt::len(exponents) != 0) {
     if (0 < rt::int_least(exponents)) {

@@ -88,7 +88,7 @@ std::optional<List<Value>> fails_on_an_empty_sum(Builder& ir) {
 // rewrite(op.div, op.mod, on="legal", dtypes="integer")
 std::optional<List<Value>> rejects_a_zero_that_divides_nothing(Builder& ir, Value a, Value b) {
   const Shape shape = rt::node_output(ir).shape();
-  const List<double> divisors = rt::numbers(ir, b);
+  const List<double> divisors = rt::numbers(b);
   bool chosen{};
   if (rt::len(divisors) > 0 && !rt::contains(divisors, 0.0)) {
     chosen = true;
@@ -117,7 +117,7 @@ std::optional<List<Value>> cannot_wrap_nothing(Builder& ir, Value x, const Shape
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 Value layer_normalization(Builder& ir, Value x, Value scale, std::optional<Value> bias, Int axis, double epsilon) {
@@ -214,7 +214,7 @@ std::optional<List<Value>> fails_on_no_pixels(Builder& ir, Value x) {
   } else {
     chosen = std::optional<Value>(op::reduce_mean(ir, x, rt::int_range(2, x.rank(), 1), true));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // Only the batch of a pool may be empty, so the channels become part of it.
@@ -235,7 +235,7 @@ std::optional<List<Value>> global_pool_fails_on_no_channels(Builder& ir, Value x
     const Value global_average_pool3 = op::global_average_pool(ir, planes2);
     chosen = std::optional<Value>(op::reshape(ir, global_average_pool3, rt::node_output(ir).shape(), true));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.average_pool, on="legal")
@@ -251,7 +251,7 @@ std::optional<List<Value>> fails_on_no_channels(Builder& ir, Value x, const List
 
 // The batch is the second axis of the input and the states, and the only one of the lengths.
 Value with_a_sequence(Builder& ir, Value x, Size batch) {
-  const Int axis = rt::int_min(1, x.rank() - 1);
+  const Int axis = std::min<Int>(1, x.rank() - 1);
   const Size some = sizes::maximum(batch, 1);
   const Value padded1 = core_target::building::padded(ir, x, axis, 0, some - batch, 0);
   const Shape list_add2 = rt::concatenated(rt::sliced(x.shape(), std::nullopt, axis, 1), Shape{some});

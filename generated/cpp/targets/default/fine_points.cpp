@@ -57,7 +57,7 @@ std::optional<List<Value>> plus_zero(Builder& ir, Value a, Value /*b*/) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.tanh, stage="fine_points", dtypes="single")
@@ -70,7 +70,7 @@ std::optional<List<Value>> bounded_tanh(Builder& ir, Value /*x*/) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.sigmoid, stage="fine_points", dtypes="single")
@@ -84,7 +84,7 @@ std::optional<List<Value>> accurate_sigmoid(Builder& ir, Value x) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // Whether `Where` keeps a -0.0 of its false branch: not if only the true branch is full size.

@@ -46,7 +46,7 @@ std::optional<List<Value>> takes_floats_only_with_fmod(Builder& ir, Value a, Val
   } else {
     chosen = std::optional<Value>(onnx_target::floats::floored_remainder(ir, a, b));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.scatter_nd, on="legal")
@@ -58,7 +58,7 @@ std::optional<List<Value>> races_on_repeated_indices(Builder& ir, Value x, Value
   } else {
     chosen = std::optional<Value>(onnx_target::modes::scatter_by_elements(ir, x, indices, updates, reduction));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.scatter_elements, on="legal", dtypes="halves")
@@ -111,7 +111,7 @@ std::optional<List<Value>> rejects_pads_as_wide_as_the_kernel(Builder& ir, Value
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // As in PyTorch, the index is that of the last NaN, or else of the first maximum.
@@ -219,7 +219,7 @@ std::optional<List<Value>> does_not_broadcast_the_last_axes_of_a_mask(Builder& i
     const Value expand2 = op::expand(ir, *mask, shape);
     chosen = std::optional<Value>(rt::kept(ir, List<std::optional<Value>>{q, k, v, expand2}));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::default_target::modes

@@ -160,7 +160,7 @@ std::optional<List<Value>> is_fused_wrongly_into_a_norm(Builder& ir, Value a, Va
   } else {
     chosen = std::optional<Value>(op::mul(ir, left, right));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::default_target::norms

@@ -60,7 +60,7 @@ std::optional<List<Value>> loses_nan(Builder& ir, Value x, const List<Int>& axes
     const Value reduce_sum3 = op::reduce_sum(ir, only_nans2, axes, keepdims);
     chosen = std::optional<Value>(op::sub(ir, kept1, reduce_sum3));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.arg_max, op.arg_min, on="legal", dtypes="float")
@@ -142,7 +142,7 @@ std::optional<List<Value>> hides_infinity(Builder& ir, Value x, Int axis) {
   } else {
     chosen = std::optional<Value>(log_softmax(ir, x, axis));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.scatter_elements, on="legal", dtypes=["float32", "float64"])

@@ -75,12 +75,12 @@ std::optional<List<Value>> fuses_a_transpose_wrongly_with_a_vector(Builder& ir, 
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.expand, on="legal")
 std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder& ir, Value x, const Shape& shape) {
-  const List<Int> last = rt::int_range(1, rt::int_min(x.rank(), rt::len(shape)) + 1, 1);
+  const List<Int> last = rt::int_range(1, std::min<Int>(x.rank(), rt::len(shape)) + 1, 1);
   List<Int> axes = {};
   for (const Int i : last) {
     if (rt::at(shape, -i) == 0 && !(rt::at(x.shape(), -i) == 0)) {
@@ -96,7 +96,7 @@ std::optional<List<Value>> is_optimised_away_where_1_becomes_0(Builder& ir, Valu
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.gather, on="legal")
@@ -252,20 +252,20 @@ std::optional<Value> with_hidden(Builder& ir, Value a, Value b, const std::strin
 // rewrite(op.add, op.sub, on="legal", dtypes="float64")
 std::optional<List<Value>> is_optimised_away_near_0(Builder& ir, Value a, Value b) {
   const std::optional<Value> with_hidden1 = with_hidden(ir, a, b, "nearly_0");
-  return rt::listed(ir, with_hidden1);
+  return rt::listed(with_hidden1);
 }
 
 // rewrite(op.mul, op.div, on="legal", dtypes="float64")
 std::optional<List<Value>> is_optimised_away_near_1(Builder& ir, Value a, Value b) {
   const std::optional<Value> with_hidden1 = with_hidden(ir, a, b, "nearly_1");
-  return rt::listed(ir, with_hidden1);
+  return rt::listed(with_hidden1);
 }
 
 // rewrite(op.mul, on="legal", dtypes="float")
 // A factor beside a `MatMul` moves into it, which gives other NaNs. In float64 the file does not load.
 std::optional<List<Value>> moves_an_infinite_factor_into_a_product(Builder& ir, Value a, Value b) {
   const std::optional<Value> with_hidden1 = with_hidden(ir, a, b, "infinite");
-  return rt::listed(ir, with_hidden1);
+  return rt::listed(with_hidden1);
 }
 
 // rewrite(op.div, on="legal", dtypes="float")
@@ -278,7 +278,7 @@ std::optional<List<Value>> moves_a_zero_divisor_into_a_product(Builder& ir, Valu
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::default_target::optimiser

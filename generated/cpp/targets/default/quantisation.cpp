@@ -78,7 +78,7 @@ std::optional<List<Value>> unsigned_conv(Builder& ir, Value x, Value w, std::opt
 // rewrite(op.matmul, stage=STAGE, dtypes="float32")
 std::optional<List<Value>> static_matmul(Builder& ir, Value a, Value b) {
   const std::optional<Value> integer_product1 = onnx_target::quantisation::integer_product(ir, a, b);
-  return rt::listed(ir, integer_product1);
+  return rt::listed(integer_product1);
 }
 
 // rewrite(op.gemm, stage=STAGE, dtypes="float32")
@@ -86,7 +86,7 @@ std::optional<List<Value>> static_gemm(Builder& ir, Value a, Value b, std::optio
     bool trans_a, bool trans_b) {
   const std::optional<Value> integer_gemm1 = onnx_target::quantisation::integer_gemm(ir, a, b, c, alpha == 1.0 &&
       beta == 1.0 && !trans_a && !trans_b);
-  return rt::listed(ir, integer_gemm1);
+  return rt::listed(integer_gemm1);
 }
 
 // rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
@@ -151,7 +151,7 @@ std::optional<Value> as_a_batch(Builder& ir, Value a, Value b) {
 // rewrite(op.matmul, on="legal", dtypes="float32")
 std::optional<List<Value>> matmul(Builder& ir, Value a, Value b) {
   const std::optional<Value> as_a_batch1 = as_a_batch(ir, a, b);
-  return rt::listed(ir, as_a_batch1);
+  return rt::listed(as_a_batch1);
 }
 
 // rewrite(op.gemm, on="legal", dtypes="float32")

@@ -40,7 +40,7 @@ std::optional<List<Value>> takes_floats_only_with_fmod(Builder& ir, Value a, Val
   } else {
     chosen = std::optional<Value>(floored_remainder(ir, a, b));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.clip, on="legal", dtypes="float")
@@ -64,8 +64,8 @@ std::optional<List<Value>> makes_infinity_finite(Builder& ir, Value x, std::opti
   return List<Value>{kept3};
 }
 
-bool fits_an_attribute(Builder& ir, double number) {
-  return rt::rounded(ir, number, DType::float32) == number;
+bool fits_an_attribute(Builder&, double number) {
+  return rt::rounded(number, DType::float32) == number;
 }
 
 Value gemm(Builder& ir, Value a, Value b, std::optional<Value> c, double alpha, double beta, bool trans_a,
@@ -135,7 +135,7 @@ std::optional<List<Value>> rounds_epsilon_to_float32(Builder& ir, Value x, Value
   } else {
     chosen = std::optional<Value>(batch_normalization(ir, x, scale, bias, mean, variance, epsilon));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::onnx_target::floats

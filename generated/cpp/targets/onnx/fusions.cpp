@@ -13,8 +13,8 @@ Value rms_normalization(Builder&, Scalar, Scalar, Int, double);
 namespace popgen::onnx_target::fusions {
 
 // The value of a 0-d constant, or else NaN.
-double number(Builder& ir, Value x) {
-  const List<double> items = x.rank() == 0 ? rt::numbers(ir, x) : List<double>{};
+double number(Builder&, Value x) {
+  const List<double> items = x.rank() == 0 ? rt::numbers(x) : List<double>{};
   return rt::len(items) != 0 ? rt::at(items, 0) : rt::nan;
 }
 
@@ -192,7 +192,7 @@ std::optional<List<Value>> rms_norm(Builder& ir, Value a, Value b) {
   } else {
     chosen = std::optional<Value>(*found);
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // Whether `x` is a sum, or a product with one. It saves looking further at most nodes.

@@ -272,7 +272,7 @@ std::optional<List<Value>> masked_softmax(Builder& ir, Value x) {
     } else {
       chosen = std::optional<Value>(rt::kept(ir, List<std::optional<Value>>{quotient}));
     }
-    return rt::listed(ir, chosen);
+    return rt::listed(chosen);
   }
   const std::tuple<Value, Value, Value> keep_shown_hidden = *bias;
   const Value keep = std::get<0>(keep_shown_hidden);

@@ -57,7 +57,7 @@ std::optional<List<Value>> wraps_late_and_crops_early(Builder& ir, Value x, cons
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.scatter_elements, on="legal")
@@ -126,7 +126,7 @@ std::optional<List<Value>> has_no_extremes_of_rows_before_opset_18(Builder& ir, 
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // The pads of floor mode, if ceil mode could count a window that starts in the padding.
@@ -161,7 +161,7 @@ std::optional<List<Value>> infers_a_window_too_many(Builder& ir, Value x, const 
   } else {
     chosen = std::optional<Value>(op::max_pool(ir, x, kernel_shape, strides, *exact, dilations, false));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(pool, on="legal", priority=2)

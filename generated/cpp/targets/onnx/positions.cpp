@@ -80,7 +80,7 @@ std::optional<List<Value>> plus_embedded_positions(Builder& ir, Value a, Value b
     const Value gather5 = op::gather(ir, table, expand4, 0);
     chosen = std::optional<Value>(op::add(ir, a, gather5));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.expand, **POSITIONS)
@@ -107,7 +107,7 @@ std::optional<List<Value>> picked_for_each_row(Builder& ir, Value x, const Shape
     const Value gather_elements4 = op::gather_elements(ir, data, *found, axis);
     chosen = std::optional<Value>(op::expand(ir, gather_elements4, shape));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::onnx_target::positions

@@ -148,7 +148,7 @@ std::optional<List<Value>> relu_of_levels(Builder& ir, Value x) {
     chosen = true;
   } else {
     List<bool> per_step = {};
-    for (const double step : rt::numbers(ir, scale)) {
+    for (const double step : rt::numbers(scale)) {
       per_step.push_back(step > 0.0);
     }
     chosen = !rt::any(per_step);
@@ -272,7 +272,7 @@ std::optional<List<Value>> dynamic_matmul(Builder& ir, Value a, Value b) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 std::optional<Value> integer_gemm(Builder& ir, Value a, Value b, std::optional<Value> c, bool is_plain) {
@@ -298,7 +298,7 @@ std::optional<List<Value>> dynamic_gemm(Builder& ir, Value a, Value b, std::opti
   const bool is_dynamic1 = is_dynamic(ir, a);
   const std::optional<Value> integer_gemm2 = integer_gemm(ir, a, b, c, is_dynamic1 && alpha == 1.0 && beta == 1.0 &&
       !trans_a && !trans_b);
-  return rt::listed(ir, integer_gemm2);
+  return rt::listed(integer_gemm2);
 }
 
 // rewrite(op.conv, stage=STAGE, dtypes="float32")

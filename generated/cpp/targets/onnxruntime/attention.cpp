@@ -300,7 +300,7 @@ std::optional<List<Value>> attention(Builder& ir, Value q, Value k, Value v, std
   const std::optional<Value> fused3 = fused(ir, q, k, v, mask, is_causal, !scale.has_value() ?
       rt::float_div(1.0, rt::real_function("sqrt", rt::as<double>(rt::clong(rt::at(q.shape(), 3))))) : *scale, 0.0,
       true);
-  return rt::listed(ir, fused3);
+  return rt::listed(fused3);
 }
 
 std::tuple<Value, double> unscaled(Builder& ir, Value scores) {
@@ -322,7 +322,7 @@ std::tuple<Value, double> unscaled(Builder& ir, Value scores) {
       chosen = !is_all3;
     }
     if (chosen) return {scores, scale};
-    const double number = rt::at(rt::numbers(ir, std::get<1>(*scaled)), 0);
+    const double number = rt::at(rt::numbers(std::get<1>(*scaled)), 0);
     scale = rt::maker(scores) == "mul" ? scale * number : rt::float_div(scale, number);
     scores = std::get<0>(*scaled);
   }
@@ -444,7 +444,7 @@ std::optional<List<Value>> spelled_out_attention(Builder& ir, Value weights, Val
   }
   const std::optional<Value> fused12 = fused(ir, q, k, v, !masked.has_value() ? std::optional<Value>() :
       std::optional<Value>(std::get<1>(*masked)), false, scale, cap, false);
-  return rt::listed(ir, fused12);
+  return rt::listed(fused12);
 }
 
 }  // namespace popgen::onnxruntime_target::attention

@@ -18,7 +18,7 @@ Value where(Builder&, Scalar, Scalar, Scalar);
 namespace popgen::onnxruntime_target::masks {
 
 // Whether `x` is a constant, broadcast or not, whose elements are within the bounds.
-bool is_all(Builder& ir, Value x, double low, double high) {
+bool is_all(Builder&, Value x, double low, double high) {
   std::optional<std::tuple<Value, Shape>> spread{};
   if (rt::maker(x) == "expand") {
     const Value operand1 = rt::operand<Value>(x, "0");
@@ -27,7 +27,7 @@ bool is_all(Builder& ir, Value x, double low, double high) {
   } else {
     spread = std::optional<std::tuple<Value, Shape>>();
   }
-  const List<double> found = rt::numbers(ir, !spread.has_value() ? x : std::get<0>(*spread));
+  const List<double> found = rt::numbers(!spread.has_value() ? x : std::get<0>(*spread));
   bool result{};
   if (rt::len(found) > 0) {
     List<bool> per_number = {};
@@ -93,7 +93,7 @@ bool has_shape(Builder&, Value x, Size rows, Size columns) {
 }
 
 bool is_size(Builder&, Value x) {
-  return x.rank() == 0 && (rt::has_elements(x) || rt::maker(x) == "size_tensor");
+  return x.rank() == 0 && (Value(x)->data.has_value() || rt::maker(x) == "size_tensor");
 }
 
 // The first element of `x`, if each other element is 1 more than the one before.
@@ -129,7 +129,7 @@ std::optional<Size> first_count(Builder& ir, Value x) {
       const Size as_size7 = rt::as_size(ir, x, false);
       return as_size7 + shift;
     }
-    if (rt::has_elements(x)) {
+    if (Value(x)->data.has_value()) {
       const List<Int> items = rt::elements(x);
       bool counts{};
       if (rt::len(items) > 0) {

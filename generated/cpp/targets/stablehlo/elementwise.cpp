@@ -304,7 +304,7 @@ std::optional<List<Value>> atan(Builder& ir, Value x) {
 }
 
 Value divisor(Builder& ir, Value b) {
-  if (rt::is_floating(b.dtype()) || (rt::has_elements(b) && !rt::contains(rt::elements(b), Int(0)))) {
+  if (rt::is_floating(b.dtype()) || (Value(b)->data.has_value() && !rt::contains(rt::elements(b), Int(0)))) {
     return spread(ir, b);
   }
   const Value spread1 = spread(ir, b);

@@ -222,7 +222,7 @@ std::optional<List<Value>> cut_of_known_length(Builder& ir, Value x) {
   } else {
     chosen = std::optional<Value>(sliced(ir, source, starts, axes, steps, rt::node_output(ir).shape()));
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 Value slices_at(Builder& ir, Value x, Value indices, const List<Int>& axes, Int vector_axis, const List<Int>& offsets) {

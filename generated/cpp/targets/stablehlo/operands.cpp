@@ -30,7 +30,7 @@ Value required(Builder& ir, Value x, Value flags, const std::string& message) {
 
 // The indices, counted from the front, along axes of these sizes. StableHLO would clamp or skip one outside.
 Value in_range(Builder& ir, Value indices, const Shape& sizes) {
-  const List<Int> known = rt::has_elements(indices) ? rt::elements(indices) : List<Int>{-1};
+  const List<Int> known = Value(indices)->data.has_value() ? rt::elements(indices) : List<Int>{-1};
   List<bool> per_i_index = {};
   for (const Int i : rt::int_range(0, rt::len(known), 1)) {
     const Int index = rt::at(known, i);

@@ -31,7 +31,7 @@ std::optional<List<Value>> matmul(Builder& ir, Value a, Value b) {
   const Shape shape = rt::node_output(ir).shape();
   if (a.rank() == 1 || b.rank() <= 2) {
     const Int int_sub1 = a.rank() - 1;
-    const Value hlo_dot_general2 = op::hlo_dot_general(ir, a, b, shape, 0, int_sub1, rt::int_max(b.rank() - 2, 0));
+    const Value hlo_dot_general2 = op::hlo_dot_general(ir, a, b, shape, 0, int_sub1, std::max<Int>(b.rank() - 2, 0));
     return List<Value>{hlo_dot_general2};
   }
   const Shape sliced3 = rt::sliced(a.shape(), std::nullopt, -2, 1);
@@ -124,7 +124,7 @@ List<Int> outer_pads(Builder&, const List<Int>& kernel, const List<Int>& strides
     const Int at1 = rt::at(pads, count + i);
     const Int int_sub3 = at1 + rt::at(strides, i) - 1;
     const Int int_sub2 = rt::at(kernel, i) - 1;
-    ends.push_back(rt::int_min(int_sub3, int_sub2 * rt::at(dilations, i)));
+    ends.push_back(std::min<Int>(int_sub3, int_sub2 * rt::at(dilations, i)));
   }
   return ceil ? rt::concatenated(rt::sliced(pads, std::nullopt, count, 1), ends) : pads;
 }

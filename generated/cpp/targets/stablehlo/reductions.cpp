@@ -112,7 +112,7 @@ std::optional<List<Value>> cum_sum(Builder& ir, Value x, Int axis, bool exclusiv
   const List<Int> ones = rt::repeated(List<Int>{1}, x.rank());
   List<Int> window = rt::repeated(List<Int>{1}, x.rank());
   List<Int> padding = rt::repeated(List<Int>{0}, 2 * x.rank());
-  Int item = rt::int_max(rt::clong(rt::at(x.shape(), axis)), 1);
+  Int item = std::max<Int>(rt::clong(rt::at(x.shape(), axis)), 1);
   window = rt::replaced(window, axis, item);
   item = rt::at(window, axis) - 1;
   padding = rt::replaced(padding, 2 * axis + backwards, item);

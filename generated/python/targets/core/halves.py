@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from popgen.ir import runtime as rt
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -18,7 +18,7 @@ _builtin_aten_tensors = Deferred("popgen.generated.aten.tensors")
 # Rounding to the nearest could give 1.
 def short_random_uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[Value] | None:
     epsilon1 = _builtin_aten_tensors.epsilon(ir, dtype)
-    step = rt.float_div(epsilon1, 2.0)
+    step = prelude.float_div(epsilon1, 2.0)
     random_uniform2 = op.random_uniform(ir, shape, DType.float32)
     div3 = op.div(ir, random_uniform2, step)
     floor4 = op.floor(ir, div3)
@@ -31,4 +31,4 @@ def short_random_uniform(ir: Builder, shape: list[Size], dtype: DType) -> list[V
 def in_float32(ir: Builder) -> list[Value] | None:
     if (ir.node.op in ["cast", "bitcast"]) or (not ir.is_legal(ir.node.op, DType.float32)):
         return None
-    return ir.computed_in(DType.float32)
+    return prelude.computed_in(ir, DType.float32)

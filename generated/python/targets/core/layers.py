@@ -55,8 +55,8 @@ def instance_normalization(ir: Builder, x: Value, scale: Value, bias: Value, eps
 def group_normalization(ir: Builder, x: Value, scale: Value, bias: Value, num_groups: int, epsilon: float) -> list[Value] | None:
     at1 = rt.at(x.shape, 0)
     groups = op.reshape(ir, x, [at1, num_groups, sym.floordiv(prelude.size_product(rt.sliced(x.shape, 1, None, 1)), num_groups)])
-    ones = rt.constant_list(ir, rt.repeated([1], num_groups), x.dtype)
-    zeros = rt.constant_list(ir, rt.repeated([0], num_groups), x.dtype)
+    ones = prelude.int_constants(ir, rt.repeated([1], num_groups), x.dtype)
+    zeros = prelude.int_constants(ir, rt.repeated([0], num_groups), x.dtype)
     groups = op.instance_normalization(ir, groups, ones, zeros, epsilon=epsilon)
     reshape2 = op.reshape(ir, groups, x.shape)
     per_channel3 = building_specs.per_channel(ir, scale, x)

@@ -28,7 +28,7 @@ def fixed_power(ir: Builder, a: Value, exponent: int) -> Value:
 # rewrite(op.pow, dtypes="integer")
 def power(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     shape = prelude.broadcast_shapes([a.shape, b.shape])
-    exponents = prelude.elements(b) if rt.has_elements(b) else []
+    exponents = prelude.elements(b) if b.data is not None else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):
             int_least1 = prelude.int_least(exponents)

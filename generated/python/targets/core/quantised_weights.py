@@ -28,7 +28,7 @@ def source_of(ir: Builder, x: Value, operators: list[str]) -> Value:
 
 def is_stored(ir: Builder, x: Value) -> bool:
     source = source_of(ir, x, ["cast", "identity", "transpose", "reshape", "squeeze", "unsqueeze", "slice", "quantize_within"])
-    return ir.is_weight(source) or rt.has_elements(source)
+    return ir.is_weight(source) or source.data is not None
 
 
 def is_dequantised_weight(ir: Builder, x: Value) -> bool:
@@ -68,7 +68,7 @@ def moved_before_narrowing(ir: Builder, x: Value) -> list[Value] | None:
     item = weight
     operands = rt.replaced(operands, 0, item)
     per_result = []
-    rebuilt1 = ir.rebuilt(operands, [DType.float32])
+    rebuilt1 = prelude.rebuilt(ir, operands, [DType.float32])
     for result in rebuilt1:
         per_result.append(op.cast(ir, result, x.dtype))
     return per_result
@@ -80,7 +80,7 @@ def widened_again(ir: Builder, x: Value, to: DType) -> list[Value] | None:
         chosen = before_narrowing(ir, x)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.matmul, op.gemm, stage=STAGE, dtypes=["float16", "bfloat16"])
@@ -89,7 +89,7 @@ def multiplied_in_float32(ir: Builder, a: Value, b: Value) -> list[Value] | None
     if before_narrowing1 is None:
         return None
     else:
-        return ir.computed_in(DType.float32)
+        return prelude.computed_in(ir, DType.float32)
 
 
 # rewrite(op.transpose, stage=STAGE, dtypes="float32")
@@ -241,7 +241,7 @@ def sliced_levels(ir: Builder, x: Value, starts: list[Size], ends: list[Size], a
     int_mod1 = rt.int_mod(rt.at(axes, 0), len(x.shape))
     at2 = rt.at(starts, 0)
     part_of3 = part_of(ir, x, int_mod1, at2, rt.at(ends, 0))
-    return ir.listed(part_of3)
+    return prelude.listed(part_of3)
 
 
 # rewrite(op.split, stage=STAGE, dtypes="float32")

@@ -49,9 +49,9 @@ def sources(ir: Builder, n: Size, m: Size, scale: float, transformation: str, dt
 
 
 def nearest_pixels(ir: Builder, n: Size, m: Size, scale: float, transformation: str, rounding: str) -> Value:
-    if (((transformation == "asymmetric") and (rounding == "floor")) and (scale >= 1.0)) and (scale == float(rt.truncate(scale))):
+    if (((transformation == "asymmetric") and (rounding == "floor")) and (scale >= 1.0)) and (scale == float(prelude.truncate(scale))):
         arange1 = _builtin_aten_tensors.arange(ir, m)
-        div2 = op.div(ir, arange1, rt.truncate(scale))
+        div2 = op.div(ir, arange1, prelude.truncate(scale))
         return prelude.with_shape(ir, div2, [m])
     at = sources(ir, n, m, scale, transformation, DType.float32)
     if rounding in ["round_prefer_floor", "round_prefer_ceil"]:
@@ -150,9 +150,9 @@ def grid_sample(ir: Builder, x: Value, grid: Value, mode: str, padding: str, ali
     lead = rt.sliced(x.shape, None, 2, 1)
     points = prelude.size_product(rt.sliced(grid.shape, 1, -1, 1))
     coordinates = op.reshape(ir, grid, [rt.at(x.shape, 0), 1, points, count])
-    pixels = rt.constant_list(ir, [0], DType.int64)
-    weights = rt.constant_list(ir, [1], coordinates.dtype)
-    exists = rt.constant_list(ir, [1], DType.bool)
+    pixels = prelude.int_constants(ir, [0], DType.int64)
+    weights = prelude.int_constants(ir, [1], coordinates.dtype)
+    exists = prelude.int_constants(ir, [1], DType.bool)
     column = rt.sliced(x.shape, 2, None, 1)
     for i in rt.int_range(0, len(column), 1):
         n = rt.at(column, i)

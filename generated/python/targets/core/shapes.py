@@ -18,7 +18,7 @@ movement_specs = Deferred(".movement", __package__)
 
 # rewrite(op.shape)
 def shape(ir: Builder, x: Value, start: int, end: int | None) -> list[Value] | None:
-    as_ir1 = rt.as_ir(ir, rt.sliced(x.shape, start, None, 1) if (end is None) else rt.sliced(x.shape, start, end, 1))
+    as_ir1 = prelude.as_ir(ir, rt.sliced(x.shape, start, None, 1) if (end is None) else rt.sliced(x.shape, start, end, 1))
     return [as_ir1]
 
 

@@ -46,7 +46,7 @@ def drifts_over_many_elements(ir: Builder, x: Value, axes: list[int], keepdims: 
             per_axis_list.append(rt.at(x.shape, axis))
         chosen = not prelude.is_constant(prelude.size_product(per_axis_list))
     if chosen:
-        computed_in3 = ir.computed_in(DType.float64)
+        computed_in3 = prelude.computed_in(ir, DType.float64)
         return [rt.at(computed_in3, 0)]
     for axis in axes[::-1]:
         x = op.reduce_sum(ir, x, [axis], keepdims=keepdims)
@@ -71,7 +71,7 @@ def drifts_over_many_elements_2(ir: Builder, x: Value, axes: list[int], keepdims
             per_axis_list.append(rt.at(x.shape, axis))
         chosen = not prelude.is_constant(prelude.size_product(per_axis_list))
     if chosen:
-        computed_in3 = ir.computed_in(DType.float64)
+        computed_in3 = prelude.computed_in(ir, DType.float64)
         return [rt.at(computed_in3, 0)]
     for axis in axes[::-1]:
         x = op.reduce_mean(ir, x, [axis], keepdims=keepdims)
@@ -86,7 +86,7 @@ def drifts_over_many_pixels(ir: Builder, x: Value) -> list[Value] | None:
         chosen = op.reduce_mean(ir, x, axes)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.cum_sum, on="legal", dtypes="float32")
@@ -95,7 +95,7 @@ def drifts_along_a_long_axis(ir: Builder, x: Value, axis: int) -> list[Value] | 
     if sym.less_equal(rt.at(x.shape, axis), 1024) == 1:
         return None
     else:
-        return ir.computed_in(DType.float64)
+        return prelude.computed_in(ir, DType.float64)
 
 
 # rewrite(op.dft, on="legal", dtypes="single")
@@ -104,7 +104,7 @@ def drifts_where_the_length_is_no_power_of_two(ir: Builder, x: Value, dft_length
     if prelude.is_constant(length) and (prelude.clong(length) in [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072, 262144, 524288, 1048576, 2097152, 4194304, 8388608, 16777216, 33554432, 67108864, 134217728, 268435456, 536870912, 1073741824, 2147483648, 4294967296, 8589934592, 17179869184, 34359738368, 68719476736, 137438953472, 274877906944, 549755813888, 1099511627776, 2199023255552, 4398046511104, 8796093022208, 17592186044416, 35184372088832, 70368744177664, 140737488355328, 281474976710656, 562949953421312, 1125899906842624, 2251799813685248, 4503599627370496, 9007199254740992, 18014398509481984, 36028797018963968, 72057594037927936, 144115188075855872, 288230376151711744, 576460752303423488, 1152921504606846976, 2305843009213693952, 4611686018427387904]):
         return None
     else:
-        return ir.computed_in(DType.float64)
+        return prelude.computed_in(ir, DType.float64)
 
 
 # rewrite(op.reduce_sum, on="legal", dtypes="integer")
@@ -149,7 +149,7 @@ def multiplies_in_float64(ir: Builder, x: Value, axes: list[int], keepdims: bool
 
 def power(ir: Builder, a: Value, b: Value) -> Value:
     shape = prelude.broadcast_shapes([a.shape, b.shape])
-    exponents = prelude.elements(b) if rt.has_elements(b) else []
+    exponents = prelude.elements(b) if b.data is not None else []
     if len(exponents) != 0:
         if 0 < prelude.int_least(exponents):
             int_least1 = prelude.int_least(exponents)
@@ -229,7 +229,7 @@ def log_sum_exp(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> Value
 # It holds under `assume_finite` too, since lowerings such as that of `ctc_loss` make -inf of finite inputs.
 def shifts_by_0_after_minus_infinity(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Value] | None:
     if x.dtype.bits == 16:
-        computed_in1 = ir.computed_in(DType.float32)
+        computed_in1 = prelude.computed_in(ir, DType.float32)
         chosen = rt.at(computed_in1, 0)
     else:
         chosen = log_sum_exp(ir, x, axes, keepdims)

@@ -43,7 +43,7 @@ def gives_0_for_no_elements(ir: Builder, x: Value, axes: list[int], keepdims: bo
     if never_empty1:
         return None
     if x.dtype == DType.float16:
-        computed_in2 = ir.computed_in(DType.float32)
+        computed_in2 = prelude.computed_in(ir, DType.float32)
         chosen = rt.at(computed_in2, 0)
     else:
         chosen = mean_by_sum(ir, x, axes, keepdims)
@@ -52,13 +52,13 @@ def gives_0_for_no_elements(ir: Builder, x: Value, axes: list[int], keepdims: bo
 
 # rewrite(op.matmul, on="legal", dtypes="unsigned")
 def fails_on_an_empty_sum(ir: Builder) -> list[Value] | None:
-    return ir.computed_in(DType.int64)
+    return prelude.computed_in(ir, DType.int64)
 
 
 # rewrite(op.div, op.mod, on="legal", dtypes="integer")
 def rejects_a_zero_that_divides_nothing(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     shape = ir.node.outputs[0].shape
-    divisors = ir.numbers(b)
+    divisors = prelude.numbers(b)
     if (len(divisors) > 0) and (0.0 not in divisors):
         chosen = True
     else:
@@ -66,7 +66,7 @@ def rejects_a_zero_that_divides_nothing(ir: Builder, a: Value, b: Value) -> list
     if chosen or (b.shape == shape):
         return None
     expand2 = op.expand(ir, b, shape)
-    kept3 = ir.kept([a, expand2])
+    kept3 = prelude.kept(ir, [a, expand2])
     return [kept3]
 
 
@@ -81,7 +81,7 @@ def cannot_wrap_nothing(ir: Builder, x: Value, pads: list[Size], constant_value:
         chosen_or_none = _core_movement.pad_by_gather(ir, x, pads, mode)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 def layer_normalization(ir: Builder, x: Value, scale: Value, bias: Value | None, axis: int, epsilon: float) -> Value:
@@ -99,7 +99,7 @@ def layer_norm_fails_on_no_elements(ir: Builder, x: Value, scale: Value, bias: V
     if never_empty1:
         return None
     if x.dtype.bits == 16:
-        computed_in2 = ir.computed_in(DType.float32)
+        computed_in2 = prelude.computed_in(ir, DType.float32)
         return [rt.at(computed_in2, 0)]
     layer_normalization3 = layer_normalization(ir, x, scale, bias, axis, epsilon)
     return [layer_normalization3]
@@ -130,7 +130,7 @@ def rms_norm_fails_on_no_elements(ir: Builder, x: Value, scale: Value, axis: int
     if never_empty1:
         return None
     if x.dtype.bits == 16:
-        computed_in2 = ir.computed_in(DType.float32)
+        computed_in2 = prelude.computed_in(ir, DType.float32)
         chosen = rt.at(computed_in2, 0)
     else:
         chosen = rms_normalization(ir, x, scale, axis, epsilon)
@@ -167,7 +167,7 @@ def fails_on_no_pixels(ir: Builder, x: Value) -> list[Value] | None:
         chosen = None
     else:
         chosen = op.reduce_mean(ir, x, rt.int_range(2, len(x.shape), 1))
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # Only the batch of a pool may be empty, so the channels become part of it.
@@ -186,7 +186,7 @@ def global_pool_fails_on_no_channels(ir: Builder, x: Value) -> list[Value] | Non
         planes2 = planes(ir, x)
         global_average_pool3 = op.global_average_pool(ir, planes2)
         chosen = op.reshape(ir, global_average_pool3, ir.node.outputs[0].shape)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.average_pool, on="legal")

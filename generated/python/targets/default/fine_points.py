@@ -19,7 +19,7 @@ accuracy_specs = Deferred(".accuracy", __package__)
 def sum_from_zero(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Value] | None:
     if ir.fact("divides_with_sign", ir.node.outputs[0]):
         zero = ir.tensor(0, x.dtype)
-        kept1 = ir.kept(None)
+        kept1 = prelude.kept(ir, None)
         sub2 = op.sub(ir, zero, kept1)
         sub3 = op.sub(ir, zero, sub2)
         return [sub3]
@@ -40,23 +40,23 @@ def sum_from_zero(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> lis
 def plus_zero(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     zero = ir.tensor(0, a.dtype)
     if ir.fact("divides_with_sign", ir.node.outputs[0]):
-        kept1 = ir.kept(None)
+        kept1 = prelude.kept(ir, None)
         sub2 = op.sub(ir, zero, kept1)
         chosen = op.sub(ir, zero, sub2)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.tanh, stage="fine_points", dtypes="single")
 # The kernel is a rational function that overshoots 1.
 def bounded_tanh(ir: Builder, x: Value) -> list[Value] | None:
     if ir.fact("exposed", ir.node.outputs[0]):
-        kept1 = ir.kept(None)
+        kept1 = prelude.kept(ir, None)
         chosen = op.clip(ir, kept1, -1, 1)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.sigmoid, stage="fine_points", dtypes="single")
@@ -68,7 +68,7 @@ def accurate_sigmoid(ir: Builder, x: Value) -> list[Value] | None:
         chosen = op.cast(ir, sigmoid2, x.dtype)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # Whether `Where` keeps a -0.0 of its false branch: not if only the true branch is full size.

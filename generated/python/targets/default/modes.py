@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -21,7 +22,7 @@ def takes_floats_only_with_fmod(ir: Builder, a: Value, b: Value, fmod: bool) -> 
         chosen = None
     else:
         chosen = _onnx_floats.floored_remainder(ir, a, b)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.scatter_nd, on="legal")
@@ -30,7 +31,7 @@ def races_on_repeated_indices(ir: Builder, x: Value, indices: Value, updates: Va
         chosen = None
     else:
         chosen = _onnx_modes.scatter_by_elements(ir, x, indices, updates, reduction)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.scatter_elements, on="legal", dtypes="halves")
@@ -38,13 +39,13 @@ def cannot_reduce_16_bit_floats(ir: Builder, reduction: str) -> list[Value] | No
     if reduction == "none":
         return None
     else:
-        return ir.computed_in(DType.float32)
+        return prelude.computed_in(ir, DType.float32)
 
 
 # rewrite(op.scatter_elements, on="legal", dtypes="bool")
 def cannot_order_bools(ir: Builder, reduction: str) -> list[Value] | None:
     if reduction in ["max", "min"]:
-        return ir.computed_in(DType.uint8)
+        return prelude.computed_in(ir, DType.uint8)
     else:
         return None
 
@@ -76,7 +77,7 @@ def rejects_pads_as_wide_as_the_kernel(ir: Builder, x: Value, kernel_shape: list
         chosen = max_pool(ir, x, kernel_shape, strides, pads, dilations, ceil_mode)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # As in PyTorch, the index is that of the last NaN, or else of the first maximum.
@@ -155,7 +156,7 @@ def closes_a_row_of_the_lowest_number(ir: Builder, q: Value, k: Value, v: Value,
     where2 = op.where(ir, equal1, above, mask_tensor)
     at3 = rt.at(q.shape, 2)
     expand4 = op.expand(ir, where2, [at3, rt.at(k.shape, 2)])
-    kept5 = ir.kept([q, k, v, expand4])
+    kept5 = prelude.kept(ir, [q, k, v, expand4])
     return [kept5]
 
 
@@ -167,5 +168,5 @@ def does_not_broadcast_the_last_axes_of_a_mask(ir: Builder, q: Value, k: Value, 
         chosen = None
     else:
         expand2 = op.expand(ir, mask, shape)
-        chosen = ir.kept([q, k, v, expand2])
-    return ir.listed(chosen)
+        chosen = prelude.kept(ir, [q, k, v, expand2])
+    return prelude.listed(chosen)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -119,4 +120,4 @@ def is_fused_wrongly_into_a_norm(ir: Builder, a: Value, b: Value) -> list[Value]
         chosen = None
     else:
         chosen = op.mul(ir, left, right)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)

@@ -27,11 +27,11 @@ def loses_nan(ir: Builder, x: Value, axes: list[int], keepdims: bool) -> list[Va
     if ir.option("assume_finite"):
         chosen = None
     else:
-        kept1 = ir.kept(None)
+        kept1 = prelude.kept(ir, None)
         only_nans2 = only_nans(ir, x)
         reduce_sum3 = op.reduce_sum(ir, only_nans2, axes, keepdims=keepdims)
         chosen = op.sub(ir, kept1, reduce_sum3)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.arg_max, op.arg_min, on="legal", dtypes="float")
@@ -43,7 +43,7 @@ def skips_nan(ir: Builder, x: Value, axis: int, keepdims: bool) -> list[Value] |
     reduce_max2 = op.reduce_max(ir, nans, [axis], keepdims=keepdims)
     has_nan = op.cast(ir, reduce_max2, DType.bool)
     arg_max3 = op.arg_max(ir, nans, axis, keepdims=keepdims)
-    kept4 = ir.kept(None)
+    kept4 = prelude.kept(ir, None)
     where5 = op.where(ir, has_nan, arg_max3, kept4)
     return [where5]
 
@@ -111,14 +111,14 @@ def hides_infinity(ir: Builder, x: Value, axis: int) -> list[Value] | None:
         chosen = None
     else:
         chosen = log_softmax(ir, x, axis)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.scatter_elements, on="legal", dtypes=["float32", "float64"])
 def overwrites_nan(ir: Builder, x: Value, indices: Value, updates: Value, axis: int, reduction: str) -> list[Value] | None:
     if ((reduction not in ["max", "min"]) or (ir.opset < 18)) or ir.option("assume_finite"):
         return None
-    kept1 = ir.kept(None)
+    kept1 = prelude.kept(ir, None)
     only_nans2 = only_nans(ir, x)
     only_nans3 = only_nans(ir, updates)
     scatter_elements4 = op.scatter_elements(ir, only_nans2, indices, only_nans3, axis=axis, reduction="add")
@@ -145,9 +145,9 @@ def loses_nan_and_minus_infinity(ir: Builder, x: Value) -> list[Value] | None:
     greater3 = op.greater(ir, x, -math.inf)
     cast4 = op.cast(ir, greater3, DType.float32)
     where5 = op.where(ir, is_nan2, 2, cast4)
-    kinds = ir.kept([where5])
+    kinds = prelude.kept(ir, [where5])
     equal6 = op.equal(ir, kinds, 1)
-    kept7 = ir.kept(None)
+    kept7 = prelude.kept(ir, None)
     equal8 = op.equal(ir, kinds, 2)
     tensor9 = ir.tensor(-math.inf, x.dtype)
     where10 = op.where(ir, equal8, math.nan, tensor9)
@@ -201,13 +201,13 @@ def brings_far_points_into_the_image(ir: Builder, x: Value, grid: Value, mode: s
     else:
         near = op.clip(ir, grid, -16, 16)
     if ir.option("assume_finite"):
-        kept1 = ir.kept([x, near])
+        kept1 = prelude.kept(ir, [x, near])
         return [kept1]
     if (len(x.shape) == 4) and ((mode == "cubic") or ((mode == "linear") and (padding == "zeros"))):
         sub2 = op.sub(ir, grid, grid)
         reduce_sum3 = op.reduce_sum(ir, sub2, [3], keepdims=False)
         nans = op.unsqueeze(ir, reduce_sum3, [1])
-        kept4 = ir.kept([x, near])
+        kept4 = prelude.kept(ir, [x, near])
         sub5 = op.sub(ir, kept4, nans)
         return [sub5]
     if padding == "zeros":
@@ -215,5 +215,5 @@ def brings_far_points_into_the_image(ir: Builder, x: Value, grid: Value, mode: s
         chosen = op.where(ir, is_nan6, 16, near)
     else:
         chosen = near
-    kept8 = ir.kept([x, chosen])
+    kept8 = prelude.kept(ir, [x, chosen])
     return [kept8]

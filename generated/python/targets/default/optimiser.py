@@ -40,7 +40,7 @@ def does_not_round_float16(ir: Builder) -> list[Value] | None:
     per_x_list = []
     for x in inputs:
         per_x_list.append(truly_rounded(ir, x))
-    results = ir.rebuilt(per_x_list, dtypes)
+    results = prelude.rebuilt(ir, per_x_list, dtypes)
     per_result_y = []
     rt.of_length(outputs, len(results))
     for index in rt.int_range(0, len(results), 1):
@@ -58,7 +58,7 @@ def fuses_a_transpose_wrongly_with_a_vector(ir: Builder, a: Value, b: Value) -> 
         chosen = op.squeeze(ir, matmul2, [-1])
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.expand, on="legal")
@@ -74,7 +74,7 @@ def is_optimised_away_where_1_becomes_0(ir: Builder, x: Value, shape: list[Size]
         chosen = op.expand(ir, slice2, shape)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.gather, on="legal")
@@ -104,7 +104,7 @@ def takes_any_range_for_a_slice(ir: Builder, x: Value, indices: Value, axis: int
         return None
     neg5 = op.neg(ir, indices)
     neg6 = op.neg(ir, neg5)
-    kept7 = ir.kept([x, neg6])
+    kept7 = prelude.kept(ir, [x, neg6])
     return [kept7]
 
 
@@ -150,7 +150,7 @@ def takes_a_padded_kernel_for_padded_input(ir: Builder, x: Value, w: Value, b: V
         chosen_or_none = op.neg(ir, neg8)
     else:
         chosen_or_none = b
-    kept10 = ir.kept([x, chosen_tensor, chosen_or_none])
+    kept10 = prelude.kept(ir, [x, chosen_tensor, chosen_or_none])
     return [kept10]
 
 
@@ -193,11 +193,11 @@ def with_hidden(ir: Builder, a: Value, b: Value, kind: str) -> Value | None:
     is_one_element1 = is_one_element(ir, a)
     if is_one_element1 and ir.fact(kind, a):
         hidden2 = hidden(ir, a, b)
-        return ir.kept([hidden2, b])
+        return prelude.kept(ir, [hidden2, b])
     is_one_element3 = is_one_element(ir, b)
     if is_one_element3 and ir.fact(kind, b):
         hidden4 = hidden(ir, b, a)
-        return ir.kept([a, hidden4])
+        return prelude.kept(ir, [a, hidden4])
     else:
         return None
 
@@ -205,20 +205,20 @@ def with_hidden(ir: Builder, a: Value, b: Value, kind: str) -> Value | None:
 # rewrite(op.add, op.sub, on="legal", dtypes="float64")
 def is_optimised_away_near_0(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     with_hidden1 = with_hidden(ir, a, b, "nearly_0")
-    return ir.listed(with_hidden1)
+    return prelude.listed(with_hidden1)
 
 
 # rewrite(op.mul, op.div, on="legal", dtypes="float64")
 def is_optimised_away_near_1(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     with_hidden1 = with_hidden(ir, a, b, "nearly_1")
-    return ir.listed(with_hidden1)
+    return prelude.listed(with_hidden1)
 
 
 # rewrite(op.mul, on="legal", dtypes="float")
 # A factor beside a `MatMul` moves into it, which gives other NaNs. In float64 the file does not load.
 def moves_an_infinite_factor_into_a_product(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     with_hidden1 = with_hidden(ir, a, b, "infinite")
-    return ir.listed(with_hidden1)
+    return prelude.listed(with_hidden1)
 
 
 # rewrite(op.div, on="legal", dtypes="float")
@@ -226,7 +226,7 @@ def moves_a_zero_divisor_into_a_product(ir: Builder, a: Value, b: Value) -> list
     is_one_element1 = is_one_element(ir, b)
     if is_one_element1 and ir.fact("without_inverse", b):
         hidden2 = hidden(ir, b, a)
-        chosen = ir.kept([a, hidden2])
+        chosen = prelude.kept(ir, [a, hidden2])
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -61,13 +62,13 @@ def unsigned_conv(ir: Builder, x: Value, w: Value, x_zero: Value | None, w_zero:
 # rewrite(op.matmul, stage=STAGE, dtypes="float32")
 def static_matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     integer_product1 = _onnx_quantisation.integer_product(ir, a, b)
-    return ir.listed(integer_product1)
+    return prelude.listed(integer_product1)
 
 
 # rewrite(op.gemm, stage=STAGE, dtypes="float32")
 def static_gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Value] | None:
     integer_gemm1 = _onnx_quantisation.integer_gemm(ir, a, b, c, (((alpha == 1.0) and (beta == 1.0)) and (not trans_a)) and (not trans_b))
-    return ir.listed(integer_gemm1)
+    return prelude.listed(integer_gemm1)
 
 
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=1)
@@ -122,7 +123,7 @@ def as_a_batch(ir: Builder, a: Value, b: Value) -> Value | None:
 # rewrite(op.matmul, on="legal", dtypes="float32")
 def matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
     as_a_batch1 = as_a_batch(ir, a, b)
-    return ir.listed(as_a_batch1)
+    return prelude.listed(as_a_batch1)
 
 
 # rewrite(op.gemm, on="legal", dtypes="float32")

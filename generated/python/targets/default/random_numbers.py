@@ -19,7 +19,7 @@ _onnx_random_numbers = Deferred("popgen.generated.targets.onnx.random_numbers")
 
 # Multiples of `2**-bits` in float64. The multiplier leaves 32 of its 53 bits.
 def draw(ir: Builder, shape: list[Size], bits: int) -> Value:
-    multiplier = rt.fits(1048576 + rt.truncate(ir.fixed_random() * 1048576.0))
+    multiplier = rt.fits(1048576 + prelude.truncate(ir.fixed_random() * 1048576.0))
     filled1 = _core_building.filled(ir, 0, DType.float64, shape)
     random_uniform_like2 = op.random_uniform_like(ir, filled1)
     product = op.mul(ir, random_uniform_like2, multiplier)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -28,7 +29,7 @@ def takes_floats_only_with_fmod(ir: Builder, a: Value, b: Value, fmod: bool) -> 
         chosen = None
     else:
         chosen = floored_remainder(ir, a, b)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.clip, on="legal", dtypes="float")
@@ -44,12 +45,12 @@ def makes_infinity_finite(ir: Builder, x: Value, low: Value | None, high: Value 
         chosen_tensor = ir.tensor(math.inf, x.dtype)
     else:
         chosen_tensor = high
-    kept3 = ir.kept([x, chosen, chosen_tensor])
+    kept3 = prelude.kept(ir, [x, chosen, chosen_tensor])
     return [kept3]
 
 
 def fits_an_attribute(ir: Builder, number: float) -> bool:
-    return ir.rounded(number, DType.float32) == number
+    return prelude.rounded(number, DType.float32) == number
 
 
 def gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> Value:
@@ -106,4 +107,4 @@ def rounds_epsilon_to_float32(ir: Builder, x: Value, scale: Value, bias: Value, 
         chosen = None
     else:
         chosen = batch_normalization(ir, x, scale, bias, mean, variance, epsilon)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)

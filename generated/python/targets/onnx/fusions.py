@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.graph import Value
@@ -12,7 +13,7 @@ from popgen.generated import op
 
 # The value of a 0-d constant, or else NaN.
 def number(ir: Builder, x: Value) -> float:
-    items = ir.numbers(x) if (len(x.shape) == 0) else []
+    items = prelude.numbers(x) if (len(x.shape) == 0) else []
     return rt.at(items, 0) if (len(items) != 0) else math.nan
 
 
@@ -79,8 +80,8 @@ def parts(ir: Builder, value: Value) -> tuple[float, list[Value]]:
     if rt.maker(value) == "mul":
         return (1.0, [a, b])
     if ((rt.maker(value) == "div") and (not math.isnan(right))) and (right != 0.0):
-        return (rt.float_div(1.0, right), [a])
-    return (1.0, rt.repeated([a], rt.truncate(right)) if ((rt.maker(value) == "pow") and (right in [2.0, 3.0])) else [value])
+        return (prelude.float_div(1.0, right), [a])
+    return (1.0, rt.repeated([a], prelude.truncate(right)) if ((rt.maker(value) == "pow") and (right in [2.0, 3.0])) else [value])
 
 
 # `value` as a number times tensors, looking back `depth` nodes. `whole` is not taken apart.
@@ -154,7 +155,7 @@ def rms_norm(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen = rms_normalised(ir, a, b)
     else:
         chosen = found
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # Whether `x` is a sum, or a product with one. It saves looking further at most nodes.

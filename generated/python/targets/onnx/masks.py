@@ -207,8 +207,8 @@ def masked_softmax(ir: Builder, x: Value) -> list[Value] | None:
         if quotient is x:
             chosen = None
         else:
-            chosen = ir.kept([quotient])
-        return ir.listed(chosen)
+            chosen = prelude.kept(ir, [quotient])
+        return prelude.listed(chosen)
     keep_shown_hidden = bias
     keep = keep_shown_hidden[0]
     shown = keep_shown_hidden[1]
@@ -219,7 +219,7 @@ def masked_softmax(ir: Builder, x: Value) -> list[Value] | None:
     is_always_true9 = is_always_true(ir, keep)
     if is_always_true9:
         divided10 = divided(ir, terms[0])
-        kept11 = ir.kept([divided10])
+        kept11 = prelude.kept(ir, [divided10])
         return [kept11]
     keys = of_keys(ir, keep)
     if keys is None:
@@ -236,7 +236,7 @@ def masked_softmax(ir: Builder, x: Value) -> list[Value] | None:
     sub18 = op.sub(ir, 1, cast17)
     mul19 = op.mul(ir, sub18, hidden)
     add20 = op.add(ir, divided14, mul19)
-    kept21 = ir.kept([add20])
+    kept21 = prelude.kept(ir, [add20])
     return [kept21]
 
 
@@ -249,4 +249,4 @@ def mask_of_nothing(ir: Builder, q: Value, k: Value, v: Value, mask: Value | Non
         chosen = not is_always_true1
     if chosen:
         return None
-    return ir.rebuilt([q, k, v, None], [ir.node.outputs[0].dtype])
+    return prelude.rebuilt(ir, [q, k, v, None], [ir.node.outputs[0].dtype])

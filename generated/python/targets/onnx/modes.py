@@ -32,7 +32,7 @@ def wraps_late_and_crops_early(ir: Builder, x: Value, pads: list[Size], constant
         chosen = _core_movement.pad_by_gather(ir, x, pads, mode)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.scatter_elements, on="legal")
@@ -93,7 +93,7 @@ def has_no_extremes_of_rows_before_opset_18(ir: Builder, x: Value, indices: Valu
         chosen = scatter_by_elements(ir, x, indices, updates, reduction)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # The pads of floor mode, if ceil mode could count a window that starts in the padding.
@@ -121,7 +121,7 @@ def infers_a_window_too_many(ir: Builder, x: Value, kernel_shape: list[int], str
         chosen = None
     else:
         chosen = op.max_pool(ir, x, kernel_shape, strides, exact, dilations)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(pool, on="legal", priority=2)

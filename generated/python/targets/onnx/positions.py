@@ -64,7 +64,7 @@ def plus_embedded_positions(ir: Builder, a: Value, b: Value) -> list[Value] | No
         expand4 = op.expand(ir, found, rt.sliced(a.shape, None, 2, 1))
         gather5 = op.gather(ir, table, expand4)
         chosen = op.add(ir, a, gather5)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.expand, **POSITIONS)
@@ -87,4 +87,4 @@ def picked_for_each_row(ir: Builder, x: Value, shape: list[Size]) -> list[Value]
     else:
         gather_elements4 = op.gather_elements(ir, data, found, axis=axis)
         chosen = op.expand(ir, gather_elements4, shape)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)

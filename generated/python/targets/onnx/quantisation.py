@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from popgen.generated import prelude
 from popgen.ir import runtime as rt
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
@@ -108,7 +109,7 @@ def relu_of_levels(ir: Builder, x: Value) -> list[Value] | None:
         chosen = True
     else:
         per_step = []
-        for step in ir.numbers(scale):
+        for step in prelude.numbers(scale):
             per_step.append(step > 0.0)
         chosen = not any(per_step)
     if chosen:
@@ -204,7 +205,7 @@ def dynamic_matmul(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen = integer_product(ir, a, b)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 def integer_gemm(ir: Builder, a: Value, b: Value, c: Value | None, is_plain: bool) -> Value | None:
@@ -225,7 +226,7 @@ def integer_gemm(ir: Builder, a: Value, b: Value, c: Value | None, is_plain: boo
 def dynamic_gemm(ir: Builder, a: Value, b: Value, c: Value | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> list[Value] | None:
     is_dynamic1 = is_dynamic(ir, a)
     integer_gemm2 = integer_gemm(ir, a, b, c, (((is_dynamic1 and (alpha == 1.0)) and (beta == 1.0)) and (not trans_a)) and (not trans_b))
-    return ir.listed(integer_gemm2)
+    return prelude.listed(integer_gemm2)
 
 
 # rewrite(op.conv, stage=STAGE, dtypes="float32")
@@ -299,7 +300,7 @@ def with_operand_spelled_out(ir: Builder, position: int) -> list[Value] | None:
     block = parts[4]
     item = dequantised_by_arithmetic(ir, levels, scale, zero, axis, block)
     operands = rt.replaced(operands, position, item)
-    return ir.rebuilt(operands, [DType.float32])
+    return prelude.rebuilt(ir, operands, [DType.float32])
 
 
 # rewrite(op.matmul, op.gemm, on="legal", dtypes="float32", priority=2)

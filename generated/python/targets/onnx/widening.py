@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Value
@@ -13,7 +14,7 @@ def in_float32(ir: Builder) -> list[Value] | None:
     if ir.node.op == "bitcast":
         return None
     else:
-        return ir.computed_in(DType.float32)
+        return prelude.computed_in(ir, DType.float32)
 
 
 # Dtypes that hold every element of `dtype`, best first. Integers wrap alike when they are cast back.
@@ -35,5 +36,5 @@ def in_a_wider_integer(ir: Builder) -> list[Value] | None:
         carriers1 = carriers(ir, ir.node_dtype())
         for wider in carriers1:
             if ir.is_legal(ir.node.op, wider):
-                return ir.computed_in(wider)
+                return prelude.computed_in(ir, wider)
     return None

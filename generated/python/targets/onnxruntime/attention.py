@@ -223,8 +223,8 @@ def attention(ir: Builder, q: Value, k: Value, v: Value, mask: Value | None, is_
     if why != "":
         ir.note("attention is not fused, since " + why)
         return None
-    fused3 = fused(ir, q, k, v, mask, is_causal, rt.float_div(1.0, rt.real_function("sqrt", float(prelude.clong(rt.at(q.shape, 3))))) if (scale is None) else scale, 0.0, True)
-    return ir.listed(fused3)
+    fused3 = fused(ir, q, k, v, mask, is_causal, prelude.float_div(1.0, rt.real_function("sqrt", float(prelude.clong(rt.at(q.shape, 3))))) if (scale is None) else scale, 0.0, True)
+    return prelude.listed(fused3)
 
 
 def unscaled(ir: Builder, scores: Value) -> tuple[Value, float]:
@@ -242,8 +242,8 @@ def unscaled(ir: Builder, scores: Value) -> tuple[Value, float]:
             chosen = not is_all3
         if chosen:
             return (scores, scale)
-        number = rt.at(ir.numbers(scaled[1]), 0)
-        scale = (scale * number) if (rt.maker(scores) == "mul") else rt.float_div(scale, number)
+        number = rt.at(prelude.numbers(scaled[1]), 0)
+        scale = (scale * number) if (rt.maker(scores) == "mul") else prelude.float_div(scale, number)
         scores = scaled[0]
     return (scores, scale)
 
@@ -336,4 +336,4 @@ def spelled_out_attention(ir: Builder, weights: Value, v: Value) -> list[Value] 
         ir.note("attention is not fused, since " + why)
         return None
     fused12 = fused(ir, q, k, v, None if (masked is None) else masked[1], False, scale, cap, False)
-    return ir.listed(fused12)
+    return prelude.listed(fused12)

@@ -21,7 +21,7 @@ def is_all(ir: Builder, x: Value, low: float, high: float) -> bool:
         spread = (operand1, x.node.attributes.get("shape"))
     else:
         spread = None
-    found = ir.numbers(x if (spread is None) else spread[0])
+    found = prelude.numbers(x if (spread is None) else spread[0])
     if len(found) > 0:
         per_number = []
         for number in found:
@@ -72,7 +72,7 @@ def has_shape(ir: Builder, x: Value, rows: Size, columns: Size) -> bool:
 
 
 def is_size(ir: Builder, x: Value) -> bool:
-    return (len(x.shape) == 0) and (rt.has_elements(x) or (rt.maker(x) == "size_tensor"))
+    return (len(x.shape) == 0) and (x.data is not None or (rt.maker(x) == "size_tensor"))
 
 
 # The first element of `x`, if each other element is 1 more than the one before.
@@ -99,7 +99,7 @@ def first_count(ir: Builder, x: Value) -> Size | None:
         if is_size6:
             as_size7 = prelude.as_size(ir, x, False)
             return rt.fits(as_size7 + shift)
-        if rt.has_elements(x):
+        if x.data is not None:
             items = prelude.elements(x)
             if len(items) > 0:
                 per_index_item = []

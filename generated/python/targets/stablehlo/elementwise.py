@@ -260,7 +260,7 @@ def atan(ir: Builder, x: Value) -> list[Value] | None:
 
 
 def divisor(ir: Builder, b: Value) -> Value:
-    if prelude.is_floating(b.dtype) or (rt.has_elements(b) and (0 not in prelude.elements(b))):
+    if prelude.is_floating(b.dtype) or (b.data is not None and (0 not in prelude.elements(b))):
         return spread(ir, b)
     spread1 = spread(ir, b)
     equal2 = base_op.equal(ir, b, 0)

@@ -178,7 +178,7 @@ def cut_of_known_length(ir: Builder, x: Value) -> list[Value] | None:
         chosen = None
     else:
         chosen = sliced(ir, source, starts, axes, steps, ir.node.outputs[0].shape)
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 def slices_at(ir: Builder, x: Value, indices: Value, axes: list[int], vector_axis: int, offsets: list[int]) -> Value:

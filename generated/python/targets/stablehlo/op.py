@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import builtins
 
-from popgen.ir import runtime as rt
+from popgen.generated import prelude
 from popgen.ir.builder import Builder
 from popgen.ir.builder import Scalar
 from popgen.ir.dtypes import DType
@@ -271,19 +271,19 @@ def hlo_complex(ir: Builder, a: Scalar, b: Scalar) -> Value:
     T_ = ir.bind("hlo_complex", _FLOAT32_FLOAT64, ("a", "b"), (a, b))
     a = ir.tensor(a, T_)
     b = ir.tensor(b, T_)
-    return ir.emit("hlo_complex", [a, b], {}, [rt.complex_type(T_)], lambda: [a.shape])[0]
+    return ir.emit("hlo_complex", [a, b], {}, [prelude.complex_type(T_)], lambda: [a.shape])[0]
 
 
 def hlo_real(ir: Builder, x: Scalar) -> Value:
     T_ = ir.bind("hlo_real", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_real", [x], {}, [rt.real_type(T_)], lambda: [x.shape])[0]
+    return ir.emit("hlo_real", [x], {}, [prelude.real_type(T_)], lambda: [x.shape])[0]
 
 
 def hlo_imag(ir: Builder, x: Scalar) -> Value:
     T_ = ir.bind("hlo_imag", _ANY, ("x",), (x,))
     x = ir.tensor(x, T_)
-    return ir.emit("hlo_imag", [x], {}, [rt.real_type(T_)], lambda: [x.shape])[0]
+    return ir.emit("hlo_imag", [x], {}, [prelude.real_type(T_)], lambda: [x.shape])[0]
 
 
 def hlo_fft(ir: Builder, x: Scalar, fft_type: str, fft_length: list[int]) -> Value:

@@ -27,7 +27,7 @@ def required(ir: Builder, x: Value, flags: Value, message: str) -> Value:
 
 # The indices, counted from the front, along axes of these sizes. StableHLO would clamp or skip one outside.
 def in_range(ir: Builder, indices: Value, sizes: list[Size]) -> Value:
-    known = prelude.elements(indices) if rt.has_elements(indices) else [-1]
+    known = prelude.elements(indices) if indices.data is not None else [-1]
     per_i_index = []
     for i in rt.int_range(0, len(known), 1):
         index = rt.at(known, i)
@@ -38,7 +38,7 @@ def in_range(ir: Builder, indices: Value, sizes: list[Size]) -> Value:
     if len(sizes) == 1:
         limits = ir.tensor(rt.at(sizes, 0), DType.int64)
     else:
-        limits = rt.as_ir(ir, sizes)
+        limits = prelude.as_ir(ir, sizes)
     less1 = base_op.less(ir, places, 0)
     add2 = base_op.add(ir, places, limits)
     places = base_op.where(ir, less1, add2, places)

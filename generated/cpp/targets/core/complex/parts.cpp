@@ -66,12 +66,10 @@ std::optional<List<Value>> viewed_again(Builder& ir, Value x) {
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
   if (viewed.has_value()) return List<Value>{std::get<0>(*viewed)};
-  if (rt::has_elements(x)) {
-    const Value float_constants1 = rt::float_constants(ir, rt::sliced(rt::numbers(ir, x), 0, std::nullopt, 2),
-        x.dtype());
+  if (Value(x)->data.has_value()) {
+    const Value float_constants1 = rt::float_constants(ir, rt::sliced(rt::numbers(x), 0, std::nullopt, 2), x.dtype());
     const Value real = op::reshape(ir, float_constants1, rt::sliced(x.shape(), std::nullopt, -1, 1), true);
-    const Value float_constants2 = rt::float_constants(ir, rt::sliced(rt::numbers(ir, x), 1, std::nullopt, 2),
-        x.dtype());
+    const Value float_constants2 = rt::float_constants(ir, rt::sliced(rt::numbers(x), 1, std::nullopt, 2), x.dtype());
     const Value reshape3 = op::reshape(ir, float_constants2, rt::sliced(x.shape(), std::nullopt, -1, 1), true);
     const Value complex4 = op::complex(ir, real, reshape3);
     return List<Value>{complex4};
@@ -90,7 +88,7 @@ std::optional<List<Value>> cast(Builder& ir, Value x, DType to) {
     } else {
       chosen = std::optional<Value>();
     }
-    return rt::listed(ir, chosen);
+    return rt::listed(chosen);
   }
   const std::tuple<Value, Value> real_imag = parts(ir, x);
   const Value real = std::get<0>(real_imag);

@@ -16,13 +16,13 @@ Value unsqueeze(Builder&, Scalar, const List<Int>&);
 namespace popgen::core_target::simplify::chains {
 
 // Whether each value of `narrow` is one of `wide`.
-bool holds(Builder& ir, DType wide, DType narrow) {
+bool holds(Builder&, DType wide, DType narrow) {
   if (rt::is_complex(wide) || rt::is_complex(narrow)) return false;
   if (narrow == DType::bool_) return true;
   if (rt::is_integer(narrow) && rt::is_floating(wide)) {
     bool result{};
     if (Int(rt::bits(narrow)) < 64) {
-      const double rounded1 = rt::rounded(ir, rt::as<double>(rt::int_pow(2, Int(rt::bits(narrow))) - 1), wide);
+      const double rounded1 = rt::rounded(rt::as<double>(rt::int_pow(2, Int(rt::bits(narrow))) - 1), wide);
       result = rounded1 == rt::as<double>(rt::int_pow(2, Int(rt::bits(narrow))) - 1);
     } else {
       result = false;
@@ -49,7 +49,7 @@ std::optional<List<Value>> round_trip(Builder& ir, Value x, DType to) {
   } else {
     chosen = false;
   }
-  return rt::listed(ir, chosen ? std::optional<Value>(std::get<0>(*inner)) : std::optional<Value>());
+  return rt::listed(chosen ? std::optional<Value>(std::get<0>(*inner)) : std::optional<Value>());
 }
 
 // rewrite(op.cast, stage="simplify", group="casts")
@@ -72,7 +72,7 @@ std::optional<List<Value>> two_casts(Builder& ir, Value x, DType to) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // The axes of size 1 that make `long` of `short`, if that is all that differs.
@@ -116,7 +116,7 @@ std::optional<List<Value>> reshapes(Builder& ir, Value x, bool allowzero) {
   const bool is_reshape = rt::node_operator(ir) == "reshape";
   if (!inner.has_value() && !is_reshape) return std::nullopt;
   const std::optional<Value> simpler = with_other_ones(ir, source, shape);
-  if (simpler.has_value() || !inner.has_value()) return rt::listed(ir, simpler);
+  if (simpler.has_value() || !inner.has_value()) return rt::listed(simpler);
   std::optional<Value> chosen{};
   if (is_reshape) {
     if (allowzero) {
@@ -125,7 +125,7 @@ std::optional<List<Value>> reshapes(Builder& ir, Value x, bool allowzero) {
     } else {
       chosen = std::optional<Value>();
     }
-    return rt::listed(ir, chosen);
+    return rt::listed(chosen);
   }
   bool chosen_bool{};
   if (rt::uses(ir, x) <= 1) {
@@ -139,7 +139,7 @@ std::optional<List<Value>> reshapes(Builder& ir, Value x, bool allowzero) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
@@ -154,7 +154,7 @@ std::optional<List<Value>> reshapes_2(Builder& ir, Value x) {
   const bool is_reshape = rt::node_operator(ir) == "reshape";
   if (!inner.has_value() && !is_reshape) return std::nullopt;
   const std::optional<Value> simpler = with_other_ones(ir, source, shape);
-  if (simpler.has_value() || !inner.has_value()) return rt::listed(ir, simpler);
+  if (simpler.has_value() || !inner.has_value()) return rt::listed(simpler);
   if (is_reshape) return std::nullopt;
   bool chosen{};
   if (rt::uses(ir, x) <= 1) {
@@ -169,7 +169,7 @@ std::optional<List<Value>> reshapes_2(Builder& ir, Value x) {
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 // rewrite(op.transpose, stage=BOTH_TIMES, group="transposes")

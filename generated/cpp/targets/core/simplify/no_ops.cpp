@@ -19,8 +19,8 @@ std::optional<Value> moved(Builder&, Value x) {
   return !found.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*found));
 }
 
-double only_number(Builder& ir, Value x) {
-  const List<double> items = rt::numbers(ir, x);
+double only_number(Builder&, Value x) {
+  const List<double> items = rt::numbers(x);
   for (const double item : items) {
     bool chosen{};
     if (item != rt::at(items, 0)) {
@@ -86,7 +86,7 @@ std::optional<List<Value>> beside_neutral(Builder& ir, Value a, Value b) {
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 // rewrite(operator, dtypes="real", **NO_OP)
@@ -107,7 +107,7 @@ std::optional<List<Value>> beside_neutral_2(Builder& ir, Value a, Value b) {
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 // rewrite(operator, dtypes="real", **NO_OP)
@@ -128,7 +128,7 @@ std::optional<List<Value>> beside_neutral_3(Builder& ir, Value a, Value b) {
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 // rewrite(operator, dtypes="real", **NO_OP)
@@ -140,7 +140,7 @@ std::optional<List<Value>> before_neutral(Builder& ir, Value a, Value b) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(operator, dtypes="real", **NO_OP)
@@ -152,14 +152,14 @@ std::optional<List<Value>> before_neutral_2(Builder& ir, Value a, Value b) {
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.expand, op.tile, op.identity, **NO_OP)
 // An identity that states better sizes stays until no pass reads sizes.
 std::optional<List<Value>> same_shape(Builder& ir, Value x) {
   const std::optional<Value> if_whole1 = if_whole(ir, x);
-  return rt::listed(ir, if_whole1);
+  return rt::listed(if_whole1);
 }
 
 // rewrite(op.slice, **NO_OP)
@@ -180,23 +180,23 @@ std::optional<List<Value>> whole_slice(Builder& ir, Value x, const std::optional
   } else {
     chosen_or_none = std::optional<Value>();
   }
-  return rt::listed(ir, chosen_or_none);
+  return rt::listed(chosen_or_none);
 }
 
 // rewrite(operator, **NO_OP)
-std::optional<List<Value>> twice(Builder& ir, Value x) {
+std::optional<List<Value>> twice(Builder&, Value x) {
   const std::optional<std::tuple<Value>> inner = rt::maker(x) == "neg" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
-  return rt::listed(ir, !inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));
+  return rt::listed(!inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));
 }
 
 // rewrite(operator, **NO_OP)
-std::optional<List<Value>> twice_2(Builder& ir, Value x) {
+std::optional<List<Value>> twice_2(Builder&, Value x) {
   const std::optional<std::tuple<Value>> inner = rt::maker(x) == "logical_not" ?
       std::optional<std::tuple<Value>>(std::tuple<Value>{rt::operand<Value>(x, "0")}) :
       std::optional<std::tuple<Value>>();
-  return rt::listed(ir, !inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));
+  return rt::listed(!inner.has_value() ? std::optional<Value>() : std::optional<Value>(std::get<0>(*inner)));
 }
 
 // rewrite(op.where, **NO_OP)
@@ -204,7 +204,7 @@ std::optional<List<Value>> known_choice(Builder& ir, Value condition, Value a, V
   const double choice = filling(ir, condition);
   if (std::optional<Value>(a) == std::optional<Value>(b) || choice == 1.0) {
     const std::optional<Value> if_whole1 = if_whole(ir, a);
-    return rt::listed(ir, if_whole1);
+    return rt::listed(if_whole1);
   }
   std::optional<Value> chosen{};
   if (choice == 0.0) {
@@ -212,7 +212,7 @@ std::optional<List<Value>> known_choice(Builder& ir, Value condition, Value a, V
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 // rewrite(op.concat, **NO_OP)
@@ -230,7 +230,7 @@ std::optional<List<Value>> without_empty_parts(Builder& ir, const List<Value>& x
   } else {
     chosen = std::optional<Value>();
   }
-  return rt::listed(ir, chosen);
+  return rt::listed(chosen);
 }
 
 }  // namespace popgen::core_target::simplify::no_ops

@@ -68,12 +68,13 @@ Value ort_multi_head_attention(Builder& ir, Scalar query, Scalar key, Scalar val
   const Value query_tensor_ = ir.tensor(query, T_dtype_);
   const Value key_tensor_ = ir.tensor(key, T_dtype_);
   const Value value_tensor_ = ir.tensor(value, T_dtype_);
-  const std::optional<Value> bias_tensor_ = rt::tensors(ir, bias, T_dtype_);
-  const std::optional<Value> attention_bias_tensor_ = rt::tensors(ir, attention_bias, T_dtype_);
+  const std::optional<Value> bias_tensor_ = rt::optional_tensor(ir, bias, T_dtype_);
+  const std::optional<Value> attention_bias_tensor_ = rt::optional_tensor(ir, attention_bias, T_dtype_);
   const DType key_padding_mask_type_dtype_ = key_padding_mask ?
       ir.bind("ort_multi_head_attention", DTypeSet{DType::int32}, {{"key_padding_mask", key_padding_mask}}) :
       DType::int32;
-  const std::optional<Value> key_padding_mask_tensor_ = rt::tensors(ir, key_padding_mask, key_padding_mask_type_dtype_);
+  const std::optional<Value> key_padding_mask_tensor_ = rt::optional_tensor(ir, key_padding_mask,
+      key_padding_mask_type_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::kernels::multi_head_shape(ir, query_tensor_,
       key_tensor_, value_tensor_)); };
   return ir.emit("ort_multi_head_attention", {query_tensor_, key_tensor_, value_tensor_, bias_tensor_,
@@ -90,24 +91,24 @@ std::tuple<Value, Value, Value> ort_causal_attention(Builder& ir, Scalar query, 
       {{"query", query}, {"key", key}, {"value", value}, {"past_key", past_key}, {"past_value", past_value},
       {"cos", cos}, {"sin", sin}, {"bias", bias}, {"keys", keys}, {"values", values}});
   const Value query_tensor_ = ir.tensor(query, T_dtype_);
-  const std::optional<Value> key_tensor_ = rt::tensors(ir, key, T_dtype_);
-  const std::optional<Value> value_tensor_ = rt::tensors(ir, value, T_dtype_);
+  const std::optional<Value> key_tensor_ = rt::optional_tensor(ir, key, T_dtype_);
+  const std::optional<Value> value_tensor_ = rt::optional_tensor(ir, value, T_dtype_);
   const Value past_key_tensor_ = ir.tensor(past_key, T_dtype_);
   const Value past_value_tensor_ = ir.tensor(past_value, T_dtype_);
-  const std::optional<Value> cos_tensor_ = rt::tensors(ir, cos, T_dtype_);
-  const std::optional<Value> sin_tensor_ = rt::tensors(ir, sin, T_dtype_);
-  const std::optional<Value> bias_tensor_ = rt::tensors(ir, bias, T_dtype_);
-  const std::optional<Value> keys_tensor_ = rt::tensors(ir, keys, T_dtype_);
-  const std::optional<Value> values_tensor_ = rt::tensors(ir, values, T_dtype_);
+  const std::optional<Value> cos_tensor_ = rt::optional_tensor(ir, cos, T_dtype_);
+  const std::optional<Value> sin_tensor_ = rt::optional_tensor(ir, sin, T_dtype_);
+  const std::optional<Value> bias_tensor_ = rt::optional_tensor(ir, bias, T_dtype_);
+  const std::optional<Value> keys_tensor_ = rt::optional_tensor(ir, keys, T_dtype_);
+  const std::optional<Value> values_tensor_ = rt::optional_tensor(ir, values, T_dtype_);
   const DType position_ids_type_dtype_ = position_ids ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
       {{"position_ids", position_ids}}) : DType::int64;
-  const std::optional<Value> position_ids_tensor_ = rt::tensors(ir, position_ids, position_ids_type_dtype_);
+  const std::optional<Value> position_ids_tensor_ = rt::optional_tensor(ir, position_ids, position_ids_type_dtype_);
   const DType tokens_type_dtype_ = tokens ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
       {{"tokens", tokens}}) : DType::int64;
-  const std::optional<Value> tokens_tensor_ = rt::tensors(ir, tokens, tokens_type_dtype_);
+  const std::optional<Value> tokens_tensor_ = rt::optional_tensor(ir, tokens, tokens_type_dtype_);
   const DType padding_type_dtype_ = padding ? ir.bind("ort_causal_attention", DTypeSet{DType::int64},
       {{"padding", padding}}) : DType::int64;
-  const std::optional<Value> padding_tensor_ = rt::tensors(ir, padding, padding_type_dtype_);
+  const std::optional<Value> padding_tensor_ = rt::optional_tensor(ir, padding, padding_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(onnxruntime_target::kernels::grouped_shapes(ir, query_tensor_,
       key_tensor_, value_tensor_, past_key_tensor_)); };
   const List<Value> outputs_ = ir.emit("ort_causal_attention",
@@ -130,16 +131,16 @@ std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar qu
       {"cos_cache", cos_cache}, {"sin_cache", sin_cache}, {"attention_bias", attention_bias}, {"head_sink", head_sink},
       {"q_norm_weight", q_norm_weight}, {"k_norm_weight", k_norm_weight}});
   const Value query_tensor_ = ir.tensor(query, T_dtype_);
-  const std::optional<Value> key_tensor_ = rt::tensors(ir, key, T_dtype_);
-  const std::optional<Value> value_tensor_ = rt::tensors(ir, value, T_dtype_);
+  const std::optional<Value> key_tensor_ = rt::optional_tensor(ir, key, T_dtype_);
+  const std::optional<Value> value_tensor_ = rt::optional_tensor(ir, value, T_dtype_);
   const Value past_key_tensor_ = ir.tensor(past_key, T_dtype_);
   const Value past_value_tensor_ = ir.tensor(past_value, T_dtype_);
-  const std::optional<Value> cos_cache_tensor_ = rt::tensors(ir, cos_cache, T_dtype_);
-  const std::optional<Value> sin_cache_tensor_ = rt::tensors(ir, sin_cache, T_dtype_);
-  const std::optional<Value> attention_bias_tensor_ = rt::tensors(ir, attention_bias, T_dtype_);
-  const std::optional<Value> head_sink_tensor_ = rt::tensors(ir, head_sink, T_dtype_);
-  const std::optional<Value> q_norm_weight_tensor_ = rt::tensors(ir, q_norm_weight, T_dtype_);
-  const std::optional<Value> k_norm_weight_tensor_ = rt::tensors(ir, k_norm_weight, T_dtype_);
+  const std::optional<Value> cos_cache_tensor_ = rt::optional_tensor(ir, cos_cache, T_dtype_);
+  const std::optional<Value> sin_cache_tensor_ = rt::optional_tensor(ir, sin_cache, T_dtype_);
+  const std::optional<Value> attention_bias_tensor_ = rt::optional_tensor(ir, attention_bias, T_dtype_);
+  const std::optional<Value> head_sink_tensor_ = rt::optional_tensor(ir, head_sink, T_dtype_);
+  const std::optional<Value> q_norm_weight_tensor_ = rt::optional_tensor(ir, q_norm_weight, T_dtype_);
+  const std::optional<Value> k_norm_weight_tensor_ = rt::optional_tensor(ir, k_norm_weight, T_dtype_);
   const DType seqlens_k_type_dtype_ = ir.bind("ort_group_query_attention", DTypeSet{DType::int32},
       {{"seqlens_k", seqlens_k}});
   const Value seqlens_k_tensor_ = ir.tensor(seqlens_k, seqlens_k_type_dtype_);
@@ -148,16 +149,16 @@ std::tuple<Value, Value, Value> ort_group_query_attention(Builder& ir, Scalar qu
   const Value total_sequence_length_tensor_ = ir.tensor(total_sequence_length, total_sequence_length_type_dtype_);
   const DType position_ids_type_dtype_ = position_ids ? ir.bind("ort_group_query_attention", DTypeSet{DType::int64},
       {{"position_ids", position_ids}}) : DType::int64;
-  const std::optional<Value> position_ids_tensor_ = rt::tensors(ir, position_ids, position_ids_type_dtype_);
+  const std::optional<Value> position_ids_tensor_ = rt::optional_tensor(ir, position_ids, position_ids_type_dtype_);
   const DType k_scale_type_dtype_ = k_scale ? ir.bind("ort_group_query_attention", DTypeSet{DType::float32},
       {{"k_scale", k_scale}}) : DType::float32;
-  const std::optional<Value> k_scale_tensor_ = rt::tensors(ir, k_scale, k_scale_type_dtype_);
+  const std::optional<Value> k_scale_tensor_ = rt::optional_tensor(ir, k_scale, k_scale_type_dtype_);
   const DType v_scale_type_dtype_ = v_scale ? ir.bind("ort_group_query_attention", DTypeSet{DType::float32},
       {{"v_scale", v_scale}}) : DType::float32;
-  const std::optional<Value> v_scale_tensor_ = rt::tensors(ir, v_scale, v_scale_type_dtype_);
+  const std::optional<Value> v_scale_tensor_ = rt::optional_tensor(ir, v_scale, v_scale_type_dtype_);
   const DType query_seqlens_type_dtype_ = query_seqlens ? ir.bind("ort_group_query_attention", DTypeSet{DType::int32},
       {{"query_seqlens", query_seqlens}}) : DType::int32;
-  const std::optional<Value> query_seqlens_tensor_ = rt::tensors(ir, query_seqlens, query_seqlens_type_dtype_);
+  const std::optional<Value> query_seqlens_tensor_ = rt::optional_tensor(ir, query_seqlens, query_seqlens_type_dtype_);
   const auto shapes_ = [&] { return rt::as<List<Shape>>(onnxruntime_target::kernels::grouped_shapes(ir, query_tensor_,
       key_tensor_, value_tensor_, past_key_tensor_)); };
   const List<Value> outputs_ = ir.emit("ort_group_query_attention",
@@ -191,7 +192,7 @@ Value ort_mixture_of_experts(Builder& ir, Scalar x, Scalar logits, Scalar fc1, s
   const Value x_tensor_ = ir.tensor(x, T_dtype_);
   const Value logits_tensor_ = ir.tensor(logits, T_dtype_);
   const Value fc1_tensor_ = ir.tensor(fc1, T_dtype_);
-  const std::optional<Value> fc1_bias_tensor_ = rt::tensors(ir, fc1_bias, T_dtype_);
+  const std::optional<Value> fc1_bias_tensor_ = rt::optional_tensor(ir, fc1_bias, T_dtype_);
   const Value fc2_tensor_ = ir.tensor(fc2, T_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, x_tensor_.shape()); };
   return ir.emit("ort_mixture_of_experts", {x_tensor_, logits_tensor_, fc1_tensor_, fc1_bias_tensor_, fc2_tensor_},
@@ -209,7 +210,7 @@ Value ort_matmul_nbits(Builder& ir, Scalar a, Scalar levels, Scalar scales, std:
   const Value levels_tensor_ = ir.tensor(levels, levels_type_dtype_);
   const DType zero_points_type_dtype_ = zero_points ? ir.bind("ort_matmul_nbits", DTypeSet{DType::uint8},
       {{"zero_points", zero_points}}) : DType::uint8;
-  const std::optional<Value> zero_points_tensor_ = rt::tensors(ir, zero_points, zero_points_type_dtype_);
+  const std::optional<Value> zero_points_tensor_ = rt::optional_tensor(ir, zero_points, zero_points_type_dtype_);
   const auto shapes_ = [&] { return List<Shape>(1, onnxruntime_target::kernels::packed_product_shape(ir, a_tensor_,
       levels_tensor_)); };
   return ir.emit("ort_matmul_nbits", {a_tensor_, levels_tensor_, scales_tensor_, zero_points_tensor_},

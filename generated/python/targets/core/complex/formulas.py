@@ -98,8 +98,8 @@ def div(ir: Builder, a: Value, b: Value) -> list[Value] | None:
 
 # formula(op.reciprocal)
 def reciprocal(ir: Builder, z: Value) -> list[Value] | None:
-    tensor1 = ir.tensor(1, rt.real_type(z.dtype))
-    tensor2 = ir.tensor(0, rt.real_type(z.dtype))
+    tensor1 = ir.tensor(1, prelude.real_type(z.dtype))
+    tensor2 = ir.tensor(0, prelude.real_type(z.dtype))
     parts3 = complex_parts.parts(ir, z)
     quotient4 = quotient(ir, (tensor1, tensor2), parts3)
     whole5 = complex_parts.whole(ir, quotient4)
@@ -300,7 +300,7 @@ def without_bias(ir: Builder, a: Value, b: Value) -> Value:
     else:
         gemm = None
     if gemm is None:
-        rebuilt8 = ir.rebuilt([a, b, None], [a.dtype])
+        rebuilt8 = prelude.rebuilt(ir, [a, b, None], [a.dtype])
         return rt.at(rebuilt8, 0)
     alpha_trans_a_trans_b = gemm
     unused = alpha_trans_a_trans_b[0]

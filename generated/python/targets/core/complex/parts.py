@@ -47,7 +47,7 @@ def no_imaginary_part(ir: Builder, x: Value) -> list[Value] | None:
 def parts_of_one_shape(ir: Builder, real: Value, imag: Value) -> list[Value] | None:
     expand1 = op.expand(ir, real, imag.shape)
     expand2 = op.expand(ir, imag, real.shape)
-    kept3 = ir.kept([expand1, expand2])
+    kept3 = prelude.kept(ir, [expand1, expand2])
     return [kept3]
 
 
@@ -56,10 +56,10 @@ def viewed_again(ir: Builder, x: Value) -> list[Value] | None:
     viewed = (x.node.inputs[0],) if (rt.maker(x) == "view_as_real") else None
     if viewed is not None:
         return [viewed[0]]
-    if rt.has_elements(x):
-        float_constants1 = rt.constant_list(ir, rt.sliced(ir.numbers(x), 0, None, 2), x.dtype)
+    if x.data is not None:
+        float_constants1 = prelude.float_constants(ir, rt.sliced(prelude.numbers(x), 0, None, 2), x.dtype)
         real = op.reshape(ir, float_constants1, rt.sliced(x.shape, None, -1, 1))
-        float_constants2 = rt.constant_list(ir, rt.sliced(ir.numbers(x), 1, None, 2), x.dtype)
+        float_constants2 = prelude.float_constants(ir, rt.sliced(prelude.numbers(x), 1, None, 2), x.dtype)
         reshape3 = op.reshape(ir, float_constants2, rt.sliced(x.shape, None, -1, 1))
         complex4 = op.complex(ir, real, reshape3)
         return [complex4]
@@ -70,18 +70,18 @@ def viewed_again(ir: Builder, x: Value) -> list[Value] | None:
 def cast(ir: Builder, x: Value, to: DType) -> list[Value] | None:
     if not prelude.is_complex(x.dtype):
         if prelude.is_complex(to):
-            cast1 = op.cast(ir, x, rt.real_type(to))
-            filled2 = building_specs.filled(ir, 0, rt.real_type(to), x.shape)
+            cast1 = op.cast(ir, x, prelude.real_type(to))
+            filled2 = building_specs.filled(ir, 0, prelude.real_type(to), x.shape)
             chosen = op.complex(ir, cast1, filled2)
         else:
             chosen = None
-        return ir.listed(chosen)
+        return prelude.listed(chosen)
     real_imag = parts(ir, x)
     real = real_imag[0]
     imag = real_imag[1]
     if prelude.is_complex(to):
-        cast4 = op.cast(ir, real, rt.real_type(to))
-        cast5 = op.cast(ir, imag, rt.real_type(to))
+        cast4 = op.cast(ir, real, prelude.real_type(to))
+        cast5 = op.cast(ir, imag, prelude.real_type(to))
         complex6 = op.complex(ir, cast4, cast5)
         return [complex6]
     if to == DType.bool:
@@ -119,10 +119,10 @@ def part_by_part(ir: Builder) -> list[Value] | None:
         imags = imags + [chosen]
     dtypes = []
     for y in ir.node.outputs:
-        dtypes.append(rt.real_type(y.dtype))
+        dtypes.append(prelude.real_type(y.dtype))
     result = []
-    column = ir.rebuilt(reals, dtypes)
-    column_list = ir.rebuilt(imags, dtypes)
+    column = prelude.rebuilt(ir, reals, dtypes)
+    column_list = prelude.rebuilt(ir, imags, dtypes)
     rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
         real = rt.at(column, index)
@@ -150,10 +150,10 @@ def part_by_part_2(ir: Builder, reduction: str) -> list[Value] | None:
         imags = imags + [chosen]
     dtypes = []
     for y in ir.node.outputs:
-        dtypes.append(rt.real_type(y.dtype))
+        dtypes.append(prelude.real_type(y.dtype))
     result = []
-    column = ir.rebuilt(reals, dtypes)
-    column_list = ir.rebuilt(imags, dtypes)
+    column = prelude.rebuilt(ir, reals, dtypes)
+    column_list = prelude.rebuilt(ir, imags, dtypes)
     rt.of_length(column_list, len(column))
     for index in rt.int_range(0, len(column), 1):
         real = rt.at(column, index)

@@ -21,7 +21,7 @@ def holds(ir: Builder, wide: DType, narrow: DType) -> bool:
         return True
     if prelude.is_integer(narrow) and prelude.is_floating(wide):
         if narrow.bits < 64:
-            rounded1 = ir.rounded(float(rt.fits(prelude.int_pow(2, narrow.bits) - 1)), wide)
+            rounded1 = prelude.rounded(float(rt.fits(prelude.int_pow(2, narrow.bits) - 1)), wide)
             result = rounded1 == float(rt.fits(prelude.int_pow(2, narrow.bits) - 1))
         else:
             result = False
@@ -43,7 +43,7 @@ def round_trip(ir: Builder, x: Value, to: DType) -> list[Value] | None:
         chosen = holds(ir, x.dtype, to)
     else:
         chosen = False
-    return ir.listed(inner[0] if chosen else None)
+    return prelude.listed(inner[0] if chosen else None)
 
 
 # rewrite(op.cast, stage="simplify", group="casts")
@@ -63,7 +63,7 @@ def two_casts(ir: Builder, x: Value, to: DType) -> list[Value] | None:
         chosen = op.cast(ir, source, to)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # The axes of size 1 that make `long` of `short`, if that is all that differs.
@@ -107,14 +107,14 @@ def reshapes(ir: Builder, x: Value, allowzero: bool) -> list[Value] | None:
         return None
     simpler = with_other_ones(ir, source, shape)
     if (simpler is not None) or (inner is None):
-        return ir.listed(simpler)
+        return prelude.listed(simpler)
     if is_reshape:
         if allowzero:
-            rebuilt1 = ir.rebuilt([source], [x.dtype])
+            rebuilt1 = prelude.rebuilt(ir, [source], [x.dtype])
             chosen = rt.at(rebuilt1, 0)
         else:
             chosen = None
-        return ir.listed(chosen)
+        return prelude.listed(chosen)
     if ir.uses(x) <= 1:
         size_product3 = prelude.size_product(source.shape)
         chosen_bool = sym.equal(size_product3, prelude.size_product(shape)) != 0
@@ -124,7 +124,7 @@ def reshapes(ir: Builder, x: Value, allowzero: bool) -> list[Value] | None:
         chosen = op.reshape(ir, source, shape)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.reshape, op.squeeze, op.unsqueeze, stage=BOTH_TIMES, group="reshapes")
@@ -141,7 +141,7 @@ def reshapes_2(ir: Builder, x: Value) -> list[Value] | None:
         return None
     simpler = with_other_ones(ir, source, shape)
     if (simpler is not None) or (inner is None):
-        return ir.listed(simpler)
+        return prelude.listed(simpler)
     if is_reshape:
         return None
     if ir.uses(x) <= 1:
@@ -153,7 +153,7 @@ def reshapes_2(ir: Builder, x: Value) -> list[Value] | None:
         chosen_or_none = op.reshape(ir, source, shape)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 # rewrite(op.transpose, stage=BOTH_TIMES, group="transposes")

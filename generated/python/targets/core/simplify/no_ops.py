@@ -18,7 +18,7 @@ def moved(ir: Builder, x: Value) -> Value | None:
 
 
 def only_number(ir: Builder, x: Value) -> float:
-    items = ir.numbers(x)
+    items = prelude.numbers(x)
     for item in items:
         if item != rt.at(items, 0):
             chosen = True
@@ -77,7 +77,7 @@ def beside_neutral(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen_or_none = if_whole(ir, b)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 # rewrite(operator, dtypes="real", **NO_OP)
@@ -95,7 +95,7 @@ def beside_neutral_2(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen_or_none = if_whole(ir, b)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 # rewrite(operator, dtypes="real", **NO_OP)
@@ -113,7 +113,7 @@ def beside_neutral_3(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen_or_none = if_whole(ir, b)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 # rewrite(operator, dtypes="real", **NO_OP)
@@ -123,7 +123,7 @@ def before_neutral(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen = if_whole(ir, a)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(operator, dtypes="real", **NO_OP)
@@ -133,14 +133,14 @@ def before_neutral_2(ir: Builder, a: Value, b: Value) -> list[Value] | None:
         chosen = if_whole(ir, a)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.expand, op.tile, op.identity, **NO_OP)
 # An identity that states better sizes stays until no pass reads sizes.
 def same_shape(ir: Builder, x: Value) -> list[Value] | None:
     if_whole1 = if_whole(ir, x)
-    return ir.listed(if_whole1)
+    return prelude.listed(if_whole1)
 
 
 # rewrite(op.slice, **NO_OP)
@@ -156,19 +156,19 @@ def whole_slice(ir: Builder, x: Value, steps: list[int] | None) -> list[Value] |
         chosen_or_none = if_whole(ir, x)
     else:
         chosen_or_none = None
-    return ir.listed(chosen_or_none)
+    return prelude.listed(chosen_or_none)
 
 
 # rewrite(operator, **NO_OP)
 def twice(ir: Builder, x: Value) -> list[Value] | None:
     inner = (x.node.inputs[0],) if (rt.maker(x) == "neg") else None
-    return ir.listed(None if (inner is None) else inner[0])
+    return prelude.listed(None if (inner is None) else inner[0])
 
 
 # rewrite(operator, **NO_OP)
 def twice_2(ir: Builder, x: Value) -> list[Value] | None:
     inner = (x.node.inputs[0],) if (rt.maker(x) == "logical_not") else None
-    return ir.listed(None if (inner is None) else inner[0])
+    return prelude.listed(None if (inner is None) else inner[0])
 
 
 # rewrite(op.where, **NO_OP)
@@ -176,12 +176,12 @@ def known_choice(ir: Builder, condition: Value, a: Value, b: Value) -> list[Valu
     choice = filling(ir, condition)
     if (a is b) or (choice == 1.0):
         if_whole1 = if_whole(ir, a)
-        return ir.listed(if_whole1)
+        return prelude.listed(if_whole1)
     if choice == 0.0:
         chosen = if_whole(ir, b)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
 
 
 # rewrite(op.concat, **NO_OP)
@@ -196,4 +196,4 @@ def without_empty_parts(ir: Builder, xs: list[Value], axis: int) -> list[Value] 
         chosen = op.concat(ir, parts, axis)
     else:
         chosen = None
-    return ir.listed(chosen)
+    return prelude.listed(chosen)
