@@ -11,7 +11,7 @@ SEED ?= 1000
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: setup demo generate lint quick test sweep
+.PHONY: setup demo generate lint quick quick-tests test sweep
 
 setup: $(READY)
 
@@ -50,8 +50,12 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-quick: lint
-	$(PYTEST) --quick
+# One process runs the tests, since each further one would collect them all again. The linters take the other core.
+quick: $(READY)
+	$(MAKE) -j2 --output-sync lint quick-tests
+
+quick-tests: $(READY)
+	$(PYTEST) -n 0 --quick
 
 # Each of the first two keeps one core busy.
 test: $(READY)

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-QUICK_TESTS_PER_FILE = 4
+QUICK_TESTS_PER_FILE = 3
 
 
 def pytest_addoption(parser):

@@ -105,6 +105,7 @@ def generated(folder, memory=None, templates=Templates()):  # noqa: B008
     return files
 
 
+@pytest.mark.slow
 def test_each_change_gives_what_a_full_run_does(specs):
     before = generated(specs, Memory())
     for file, old, new in CHANGES:

@@ -52,6 +52,7 @@ def refuse(*arguments, **keywords):
     raise OSError(errno.EPERM, "Operation not permitted")
 
 
+@pytest.mark.slow
 def test_racing_saves_leave_one_whole_model(tmp_path):
     stress.race(tmp_path, 6, writers=3)
 

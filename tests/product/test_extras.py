@@ -57,6 +57,7 @@ def test_the_runtime_that_remedies_were_measured_on_is_the_one_that_is_tested():
     assert f"onnxruntime=={MEASURED_ON}." in (ROOT / "constraints.txt").read_text()
 
 
+@pytest.mark.slow
 def test_without_extras_an_export_works_and_the_rest_names_its_extra(tmp_path):
     done = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "Internal" not in done.stderr, done.stderr

@@ -63,7 +63,7 @@ def test_a_skip_that_is_not_on_record_fails_the_run(pytester, reason, count, sta
     assert pytester.runpytest_inprocess(*PLUGINS).ret == status
 
 
-@pytest.mark.parametrize(("flags", "count"), [(["--quick"], 4), ([], 21), (["--sweep"], 22)])
+@pytest.mark.parametrize(("flags", "count"), [(["--quick"], 3), ([], 21), (["--sweep"], 22)])
 def test_each_size_of_run_picks_its_tests(pytester, flags, count):
     pytester.makepyfile(SIZES)
     pytester.runpytest_inprocess(*PLUGINS, *flags).assert_outcomes(passed=count)

@@ -64,6 +64,7 @@ def test_explain_shows_the_rewrites_of_an_aten_or_an_ir_operator(command):
     assert "did you mean `neg`" in command("explain op.negg --target tiny")[1]
 
 
+@pytest.mark.slow
 def test_test_holds_a_target_against_pytorch(command, tmp_path):
     status, text = command("test sigmoid --target tiny")
     assert status == 1 and "The smallest wrong sample" in text
