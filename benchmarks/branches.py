@@ -42,6 +42,14 @@ class OnSizes(Plain):
         return x - self.update(x)
 
 
+class AtTheEnd(Plain):
+    """Only the last step lies in the branch, so the rest of the layer is traced once."""
+
+    def forward(self, x):
+        update = self.update(x)
+        return x + update if x.shape[0] > 2 else x - update
+
+
 def seconds(layer, count, repeats):
     model = nn.Sequential(*(layer() for _ in range(count))).eval()
     export = partial(popgen.export, model, (torch.randn(4, WIDTH),), dynamic_shapes=({0: "batch"},))
@@ -56,7 +64,7 @@ def main():
 
     plain = seconds(Plain, options.layers, options.repeats)
     print(f"{options.layers} layers without a branch: {1000 * plain:.0f} ms")
-    for layer, subject in ((OnValues, "values"), (OnSizes, "a size")):
+    for layer, subject in ((OnValues, "values"), (OnSizes, "a size"), (AtTheEnd, "a size, at the end")):
         taken = seconds(layer, options.layers, options.repeats)
         print(f"with a branch on {subject}: {1000 * taken:.0f} ms, {taken / plain:.1f} times as long")
 
