@@ -172,6 +172,7 @@ void Handles::add_node(const Node& node) {
 }
 
 nb::object Handles::finish() {
+  const CollectorPause pause;
   if (!program_.sizes.polynomials.empty()) size(Size(program_.sizes.polynomials.back()));
   for (std::size_t i = 0; const Atom& atom : program_.sizes.atoms) {
     const nb::object twin = table_.attr("atoms")[i++];

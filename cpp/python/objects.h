@@ -55,4 +55,17 @@ class SlotClass {
   std::array<Py_ssize_t, count> offsets_;
 };
 
+// Holds off the cycle collector, which would search a growing graph again and again and find no garbage.
+class CollectorPause {
+ public:
+  CollectorPause() = default;
+  CollectorPause(const CollectorPause&) = delete;
+  ~CollectorPause() {
+    if (was_enabled_) PyGC_Enable();
+  }
+
+ private:
+  const bool was_enabled_ = PyGC_Disable();
+};
+
 }  // namespace popgen::python

@@ -14,7 +14,7 @@ from popgen.ir.builder import Builder, MetaKernel
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Graph, Program, Value
 from popgen.ir.signature import Signature
-from popgen.ir.sizes import Size
+from popgen.ir.sizes import HUGE, Size
 
 _SCALARS = frozenset({bool, int, float, complex, sizes.Sym, Value})
 
@@ -44,11 +44,10 @@ class Backend:
     def _adopt(self, ir: Builder) -> None:
         """Build on `ir`, and offer those of its methods that a caller may use as they are."""
         self._ir = ir
-        self.input, self.weight, self.constant = ir.input, ir.weight, ir.constant
-        self.tensor, self.wrap, self.symbol, self.item = ir.tensor, ir.wrap, ir.symbol, ir.item
+        self.input, self.constant, self.tensor = ir.input, ir.constant, ir.tensor
+        self.wrap, self.item, self.set_differentiating = ir.wrap, ir.item, ir.set_differentiating
         self.open_graph, self.reopen_graph, self.close_graph = ir.open_graph, ir.reopen_graph, ir.close_graph
         self.begin_loop, self.begin_gradient = ir.begin_loop, ir.begin_gradient
-        self.set_differentiating = ir.set_differentiating
 
     def lower(
         self, name: str, arguments: Sequence[Any], origin: int = -1, meta_kernel: MetaKernel | None = None
@@ -80,8 +79,6 @@ class Backend:
 
     def _argument(self, parameter: str, kind: str, value: Any) -> Any:
         """`kind` is a type of the spec language, with `?` for an optional and `[]` for a list: `tensor?[]`."""
-        if kind == "tensor" and type(value) is Value:
-            return value
         if kind[-1] == "?":
             return None if value is None else self._argument(parameter, kind[:-1], value)
         if kind[-1] == "]":
@@ -93,6 +90,12 @@ class Backend:
         elif (kind, type(value)) in (("string", str), ("dtype", DType)):
             return value
         raise LoweringError(f"the argument `{parameter}` must be of type {kind}")
+
+    def weight(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+        return self._ir.weight(name, dtype, shape)
+
+    def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
+        return self._ir.symbol(name, example, low, high)
 
     def size(self, function: str, a: Size, b: Size) -> Size:
         """add, sub, mul, floordiv, mod, min or max; or equal, less or less_equal, which give 0 or 1."""

@@ -272,7 +272,9 @@ def smallest(size: Size) -> int | None:
 
 
 def bounds(size: Size) -> tuple[int, int]:
-    return (size.low, size.high) if isinstance(size, Sym) else _clamped(size, size)
+    if isinstance(size, Sym):
+        return size.low, size.high
+    return (size, size) if -HUGE < size < HUGE else _clamped(size, size)
 
 
 def is_natural(size: Size) -> bool:

@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from popgen._garbage import without_collection
 from popgen.ir.backend import Backend, Lowering
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Program, Value, Weight
@@ -67,18 +66,17 @@ class NativeBackend(Backend):
             prefix, extension = _extension()
         self._session = extension.Session(default_float)
         self._adopt(self._session)
-        self.weight, self.symbol = self._weight, self._symbol
         for package in (one for one in packages if importlib.import_module(f"{one}.table").LOWERINGS):
             self._session.add_package(_entry_point(package, prefix))
         self.lower = self._session.lower  # type: ignore[method-assign]
         self._weights: dict[str, Weight] = {}
         self.lowerings = {name: _row(parameters) for name, parameters in self._session.parameters().items()}
 
-    def _weight(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
+    def weight(self, name: str, dtype: DType, shape: Sequence[Size]) -> Value:
         self._weights[name] = Weight(self._session.weight(name, dtype, shape))
         return self._weights[name].value
 
-    def _symbol(self, name: str, example: int | None = None, low: int = 0, high: int = HUGE) -> Size:
+    def symbol(self, name: str, example: int | None, low: int = 0, high: int = HUGE) -> Size:
         return self._session.symbol(name, example, max(low, -HUGE), min(high, HUGE))
 
     def size(self, function: str, a: Size, b: Size) -> Size:
@@ -89,8 +87,7 @@ class NativeBackend(Backend):
         return self._session.text(outputs)
 
     def finish(self, outputs: Sequence[Value]) -> Program:
-        with without_collection():  # The collector would search a growing graph again and again, and find no garbage.
-            program: Program = self._session.finish()
+        program: Program = self._session.finish()
         program.graph.outputs = list(outputs)
         program.weights = self._weights
         return program
