@@ -84,6 +84,8 @@ class Backend:
         if kind[-1] == "]":
             if isinstance(value, list | tuple):
                 return [self._argument(parameter, kind[:-2], item) for item in value]
+        elif type(value) is int and kind in ("int", "size", "scalar"):  # Most are, and need no rule.
+            return sizes.fits(value)
         elif type(value) in _SCALARS:
             if (accepted := prelude.accepted(self._ir, kind, sizes.fits(value))) is not None:
                 return accepted
