@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
+from copy import copy as shallow_copy
 from copy import deepcopy
 from functools import cache, partial
 from typing import Any
@@ -208,6 +209,8 @@ class Traced(torch.Tensor):
         return format(self.item(), specification) if is_number else repr(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
+        if self.tracer.ended:
+            return deepcopy(self.outlived(), memo)
         copy: Traced = self.tracer.apply("clone", self.tracer.apply("detach", self))
         copies.keep_sharing(self.tracer, self.place, copy.place, memo)
         copy.__class__ = type(self)
@@ -215,6 +218,8 @@ class Traced(torch.Tensor):
         return copy
 
     def __copy__(self) -> Any:
+        if self.tracer.ended:
+            return shallow_copy(self.outlived())
         copy = self.tracer.apply("detach", self)
         copy.__class__ = type(self)
         vars(copy).update(vars(self))
@@ -245,10 +250,14 @@ class Traced(torch.Tensor):
     def __getitem__(self, index: Any) -> Any:
         if private.is_transforming():
             return super().__getitem__(index)
-        return indexing.get(self.tracer, self, index)
+        tracer = self.tracer
+        return self.outlived()[index] if tracer.ended else indexing.get(tracer, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        indexing.put(self.tracer, self, index, value)
+        if self.tracer.ended:
+            self.outlived()[index] = value
+        else:
+            indexing.put(self.tracer, self, index, value)
 
     # Strides
 
