@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 import traceback
 import weakref
@@ -32,6 +33,7 @@ from popgen.trace.tracer import Tracer
 _PLUMBING = ("torch", "torch._ops", "torch.overrides", "torch.nn.modules.module")  # These only pass a call on.
 _REPORTING = ("torch", "logging", "warnings", "traceback")
 _FORMATTING = frozenset({"note_text", "written", "method", "__format__", "__repr__", "__str__"})
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Exposure:
@@ -121,9 +123,10 @@ class Exposure:
             self._exposed[id(truth)] = weakref.ref(truth, partial(self._forget_truth, id(truth))), testing
 
     def _forget_truth(self, key: int, _: Any = None) -> None:
-        """A truth is gone. A frame whose callee is still running has never seen it."""
+        """A truth is gone. A frame whose callee is still running has never seen it, unless that callee can yield."""
         for frame, callee in self._exposed.pop(key, (None, []))[1]:
-            if callee not in outwards(sys._getframe()) and not self.signal:
+            may_have_seen = callee.f_code.co_flags & _SUSPENDS or callee not in outwards(sys._getframe())
+            if may_have_seen and not self.signal:
                 self._meet_truth(frame)
 
     def _meet_truth(self, frame: FrameType) -> None:
