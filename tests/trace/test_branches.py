@@ -1,6 +1,7 @@
 """Python's own branches, on values and on sizes, become `If`."""
 
 import contextlib
+import types
 from dataclasses import dataclass
 
 import pytest
@@ -119,9 +120,56 @@ def draws(x):
     return x * ((noise < 0.5) == (kind == "low"))
 
 
+def compares_what_a_generator_then_drops(x):
+    def flags():
+        is_long = x.shape[0] > 2
+        yield is_long
+        is_long = False
+        yield is_long
+
+    each = flags()
+    was_long = next(each) is True
+    next(each)
+    return x * 2 if was_long else x
+
+
+@types.coroutine
+def handed_out(number):
+    yield number
+
+
+def resumes_a_coroutine(x):
+    async def count():
+        for number in range(1, 9):
+            await handed_out(number)
+
+    async def outer():
+        await count()
+
+    (counter := outer()).send(None)
+    return x * counter.send(None) if x.sum() > 0 else x + counter.send(None)
+
+
+def resumes_an_async_generator(x):
+    async def count():
+        for number in range(1, 9):
+            yield number
+
+    def step():
+        try:
+            anext(counter).send(None)
+        except StopIteration as stop:
+            return stop.value
+
+    counter = count()
+    step()
+    return x * step() if x.sum() > 0 else x + step()
+
+
 MODELS = [
     *(early_return, other_sizes, writes_through_a_view, may_alias, may_be_none, picks_a_function, appends),
     *(makes_objects, is_the_same, bound_on_one_side, catches, matches, draws),
+    *(compares_what_a_generator_then_drops, resumes_a_coroutine, resumes_an_async_generator),
     lambda x: x * 2 if x.sum() > 0 and not 2 < len(x) < 6 else x,
     lambda x: x * (len(x) // 4 or 7),
     lambda x: x * (0.5 if x.sum() > 0 else 2.0),

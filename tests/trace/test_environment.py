@@ -1,7 +1,9 @@
 """An export disturbs neither other threads nor what runs after it, and imports nothing slow."""
 
+import copy
 import functools
 import gc
+import importlib
 import queue
 import subprocess
 import sys
@@ -111,6 +113,44 @@ def test_constant_that_a_cache_keeps_still_works_afterwards():
     for _ in range(2):
         result = popgen.export(model, torch.ones(2), dynamic_shapes=ROWS)
     assert result(torch.ones(3)).tolist() == model(torch.ones(3)).tolist() == [1, 3, 5]
+
+
+def written(table, x):
+    table[None, 0] = 5
+    return table
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda table, x: table[(x > 0).long()],
+        lambda table, x: table[None, : len(x), 1],
+        lambda table, x: copy.copy(table),
+        lambda table, x: copy.deepcopy(table),
+        written,
+    ],
+)
+def test_constant_that_a_cache_keeps_can_be_indexed_and_copied_afterwards(use):
+    table = functools.cache(lambda: torch.arange(12.0).view(4, 3))
+    popgen.export(lambda x: x + table()[0], torch.ones(3))
+    (x,) = rows(2)
+    torch.testing.assert_close(use(table(), x) + 0, use(torch.arange(12.0).view(4, 3), x))
+    agrees(lambda x: x.sum() + use(table(), x), *rows(2, 3), dynamic_shapes=ROWS)
+
+
+def test_import_runs_once_even_if_the_model_holds_the_table_of_modules(tmp_path, monkeypatch, capsys):
+    (tmp_path / "late_part.py").write_text("print('loading')")
+    monkeypatch.syspath_prepend(tmp_path)
+    modules = sys.modules
+
+    def model(x):
+        if "late_part" not in modules:
+            importlib.import_module("late_part")
+        return x * 2 if x.sum() > 0 else x
+
+    popgen.export(model, torch.ones(3))
+    del modules["late_part"]
+    assert capsys.readouterr().out.count("loading") == 1
 
 
 def test_two_threads_export_while_a_third_runs_eagerly():

@@ -21,7 +21,6 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
-    GeneratorType,
     MappingProxyType,
     MethodType,
     MethodWrapperType,
@@ -181,8 +180,8 @@ def _instance(journal: Journal, value: Any) -> Iterator[Any]:
 
 
 def _dict(journal: Journal, table: dict[Any, Any]) -> Iterable[Any]:
-    """As `_instance`, for the commonest holder."""
-    return *journal._record(records.Mapping(table)), *table
+    """As `_instance`, for the commonest holder. An import is never undone: a second would make its classes anew."""
+    return () if table is sys.modules else (*journal._record(records.Mapping(table)), *table)
 
 
 def _class(journal: Journal, kind: type) -> Iterator[Any]:
@@ -253,7 +252,7 @@ def _generator(journal: Journal, generator: Any) -> Iterable[Any]:
 
 
 def _iterator(journal: Journal, iterator: Any) -> Iterable[Any]:
-    if isinstance(iterator, GeneratorType) and iterator.gi_running:
+    if (prefix := records.SUSPENDED.get(type(iterator))) and getattr(iterator, f"{prefix}_running"):
         return ()
     return journal._record(records.Position(iterator))
 
@@ -282,6 +281,7 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (queue.Queue, lambda journal, holder: (holder.queue,) if threading.active_count() == 1 else ()),
     (random.SystemRandom | torch.SymInt | torch.SymFloat | torch.SymBool | str | ModuleType, lambda journal, _: ()),
     (random.Random, _generator),
+    (tuple(records.SUSPENDED), _iterator),
     (dict | list | deque | set | tuple | frozenset | torch.nn.Module, _instance),
 ]
 

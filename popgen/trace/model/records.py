@@ -9,7 +9,7 @@ import random
 from collections import deque
 from collections.abc import Callable
 from operator import is_
-from types import CellType, GeneratorType
+from types import AsyncGeneratorType, CellType, CoroutineType, GeneratorType
 from typing import Any
 
 import numpy
@@ -222,19 +222,23 @@ def _numbers(state: Any) -> Any:
     return state.tobytes() if isinstance(state, numpy.ndarray) else state
 
 
+# The functions that can stop halfway, each with the prefix of its attributes.
+SUSPENDED: dict[type, str] = {GeneratorType: "gi", CoroutineType: "cr", AsyncGeneratorType: "ag"}
+
+
 class Position(Record):
-    """How far an iterator has come. It cannot be put back."""
+    """How far an iterator or a coroutine has come. It cannot be put back."""
 
     __slots__ = ()
 
     def read(self) -> Any:
         iterator = self.holder
-        if isinstance(iterator, GeneratorType):
-            frame = iterator.gi_frame
+        if prefix := SUSPENDED.get(type(iterator)):
+            frame = getattr(iterator, f"{prefix}_frame")
             if frame is None:
                 return ()
-            # The iterators of its `for` and `yield from` are in no variable.
-            inner = [one for one in gc.get_referents(iterator) if hasattr(type(one), "__next__")]
+            # The iterators of its `for`, `yield from` and `await` are in no variable.
+            inner = [x for x in gc.get_referents(iterator) if hasattr(type(x), "__next__") or type(x) in SUSPENDED]
             return frame.f_lasti, *frame.f_locals.values(), *inner
         try:
             _, arguments, *state = iterator.__reduce__()
