@@ -4,7 +4,7 @@ import math
 
 from popgen._registry import reading
 from popgen.api import Scalar, Size, Tensor, require
-from popgen.helpers import clong, constant, is_constant, is_floating, is_signed, provably
+from popgen.helpers import clong, constant, is_constant, is_floating, is_signed, provably, wide_type
 from popgen.operatorfactory import op
 
 from .operators import spread, unless_empty
@@ -249,12 +249,12 @@ def global_max_pool(x: Tensor):
 @reading("LRN")
 def local_response_norm(x: Tensor, *, size: int, alpha: float, beta: float, bias: float):
     require(x.rank >= 2 and size >= 1, "it needs channels, and a positive `size`")
-    none = [0] * (x.rank - 2)
-    squares = op.pad(x * x, [0, (size - 1) // 2, *none, 0, size // 2, *none], constant(0, x.dtype))
+    none, wide = [0] * (x.rank - 2), op.cast(x, wide_type(x.dtype))  # A square soon overflows float16.
+    squares = op.pad(wide * wide, [0, (size - 1) // 2, *none, 0, size // 2, *none], constant(0, wide.dtype))
     total = op.slice(squares, [0], [x.shape[1]], [1])
     for start in range(1, size):
         total = total + op.slice(squares, [start], [start + x.shape[1]], [1])
-    return x / (total * (alpha / size) + bias) ** beta
+    return op.cast(wide / (total * (alpha / size) + bias) ** beta, x.dtype)
 
 
 @reading("Resize")

@@ -155,6 +155,11 @@ def test_old_opsets_keep_their_meaning(opset, body):
     assert_unchanged(around(body, opset, x=X), {"x": X})
 
 
+def test_squares_of_a_local_response_norm_do_not_overflow_float16():
+    body = constants(k=numpy.full((1, 5, 1, 1), 300.0)) + "h = Cast<to = 10>(k) y = LRN<size = 5>(h)"
+    assert_unchanged(around(body), {})
+
+
 def test_the_batch_of_an_old_scan_is_not_dropped():
     body = "step (float[?] a, float[?] row) => (float[?] b) { b = Add(a, row) }"
     with pytest.raises(PopgenError, match="batch axis"):
