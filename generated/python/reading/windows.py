@@ -297,10 +297,11 @@ def local_response_norm(ir: Builder, x: Value, size: int, alpha: float, beta: fl
     if not ((len(x.shape) >= 2) and (size >= 1)):
         raise LoweringError("it needs channels, and a positive `size`")
     none = rt.repeated([0], rt.fits(len(x.shape) - 2))
-    mul1 = op.mul(ir, x, x)
+    wide = op.cast(ir, x, prelude.wide_type(x.dtype))
+    mul1 = op.mul(ir, wide, wide)
     list_add2 = (([0] + [rt.int_floordiv(rt.fits(size - 1), 2)]) + none) + [0]
     list_add3 = (list_add2 + [rt.int_floordiv(size, 2)]) + none
-    tensor4 = ir.tensor(0, x.dtype)
+    tensor4 = ir.tensor(0, wide.dtype)
     squares = op.pad(ir, mul1, list_add3, tensor4)
     total = op.slice(ir, squares, [0], [rt.at(x.shape, 1)], [1])
     for start in rt.int_range(1, size, 1):
@@ -309,7 +310,8 @@ def local_response_norm(ir: Builder, x: Value, size: int, alpha: float, beta: fl
     mul6 = op.mul(ir, total, prelude.float_div(alpha, float(size)))
     add7 = op.add(ir, mul6, bias)
     pow8 = op.pow(ir, add7, beta)
-    return op.div(ir, x, pow8)
+    div9 = op.div(ir, wide, pow8)
+    return op.cast(ir, div9, x.dtype)
 
 
 def resize(ir: Builder, x: Value, roi: list[float] | None, scales: list[float] | None, sizes: list[Size] | None, axes: list[int] | None, mode: str, coordinate_transformation_mode: str, nearest_mode: str, cubic_coeff_a: float, exclude_outside: bool, antialias: bool, opset: int) -> Value:
