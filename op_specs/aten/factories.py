@@ -20,7 +20,7 @@ from popgen.helpers import (
 )
 from popgen.operatorfactory import op
 
-from .tensors import arange, broadcast_to, full, full_like
+from .tensors import arange, broadcast_to, full, full_like, stretched
 
 
 def or_float(dtype: DType | None) -> DType:
@@ -52,7 +52,7 @@ expand("scalar_tensor", lambda value, dtype: constant(value, or_float(dtype)))
 expand("zero", lambda x: full_like(x, 0))
 expand("fill.Scalar", lambda x, value: full_like(x, value))
 expand("fill.Tensor", lambda x, value: broadcast_to(op.cast(value, x.dtype), x.shape))
-expand("copy.default", lambda x, source: broadcast_to(op.cast(source, x.dtype), x.shape))
+expand("copy.default", lambda x, source: stretched(op.cast(source, x.dtype), x.shape))
 
 expand("_shape_as_tensor", lambda x: as_ir(x.shape))
 expand("_dim_arange", lambda x, dim: arange(x.shape[dim]))

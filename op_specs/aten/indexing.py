@@ -12,6 +12,8 @@ from .tensors import (
     full,
     numel,
     permuted,
+    require_broadcast,
+    stretched,
     take_at,
     take_span,
     unpermuted,
@@ -96,6 +98,7 @@ def masked_select(x, mask):
 def masked_scatter(x, mask, source):
     shape = broadcast_shapes([x.shape, mask.shape])
     places = coordinate_columns(flat(broadcast_to(mask, shape)))[0]
+    assume(places.shape[0] <= numel(source), "the source must have an element for each place of the mask")
     return put_flat(broadcast_to(x, shape), places, take_span(flat(source), 0, 0, places.shape[0]))
 
 
@@ -175,13 +178,15 @@ def write_at(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate
     after = x.rank - 1 - axes[-1]
     if len(tensors) == 1 and is_mask(tensors[0]) and not accumulate and is_uniform(values, after):
         mask = op.reshape(op.cast(tensors[0], DType.bool), tensors[0].shape + [1] * after)
-        return with_shape(op.where(mask, without_ones(values, after), x), x.shape)
+        values = without_ones(values, after)
+        require_broadcast(values, x.shape)
+        return with_shape(op.where(mask, values, x), x.shape)
     points = index_points(tensors)
     order = leading(axes, x.rank)
     target = permuted(x, order)
     shape = points.shape[:-1] + target.shape[len(axes) :]
     values = with_rank(without_ones(values, len(shape)), len(shape))
-    values = broadcast_to(permuted(values, result_order(axes, points.rank - 1, len(shape))), shape)
+    values = stretched(permuted(values, result_order(axes, points.rank - 1, len(shape))), shape)
     return unpermuted(op.scatter_nd(target, points, values, reduction="add" if accumulate else "none"), order)
 
 

@@ -181,6 +181,7 @@ def instance_norm(x, weight, bias, mean, variance, use_input, momentum, eps, cud
 
 
 def by_groups(x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    assume(x.shape[1] % groups == 0, "the groups must divide the channels")
     dtype = parameter_type(x, [weight, bias])
     scale, shift = parameter(weight, [x.shape[1]], 1, dtype), parameter(bias, [x.shape[1]], 0, dtype)
     return op.cast(op.group_normalization(op.cast(x, dtype), scale, shift, groups, eps), x.dtype)

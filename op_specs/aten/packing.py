@@ -28,6 +28,8 @@ def pack_padded_sequence(x, lengths, batch_first):
     rises = op.cast(take_range(lengths, 0, 1, LAST) > take_range(lengths, 0, 0, -1), DType.int64)
     assume(as_size(op.reduce_sum(rises, [0], keepdims=False)) == 0, "the lengths must not increase")
     longest = as_size(take_at(lengths, 0, 0), natural=True)
+    assume(longest <= x.shape[0], "the lengths must not exceed that of the tensor")
+    assume(lengths.shape[0] == x.shape[1], "there must be one length for each sequence")
     mask = op.unsqueeze(arange(longest), [1]) < lengths
     return packed(take_span(x, 0, 0, longest), mask), op.reduce_sum(op.cast(mask, DType.int64), [1], keepdims=False)
 

@@ -1,7 +1,7 @@
 """Recurrent layers and their cells. A kind is `lstm`, `gru`, or the activation of a plain layer: `Tanh` or `Relu`."""
 
 from popgen.api import DType, Tensor, expand, spec
-from popgen.helpers import clong, loop, stacked, with_shape
+from popgen.helpers import assume, clong, loop, stacked, with_shape
 from popgen.operatorfactory import op
 
 from .dropout import dropped
@@ -130,6 +130,7 @@ def stack(
 
 def over_padded(kind, x, state, parameters, has_biases, layers, p, train, bidirectional, batch_first):
     order = [1, 0, 2] if batch_first else [0, 1, 2]
+    assume(x.shape[order[0]] > 0, "a recurrent layer needs at least one step")
     results = stack(
         kind, permuted(x, order), state, parameters, has_biases, layers, p if train else 0.0, bidirectional, None
     )

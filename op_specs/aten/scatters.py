@@ -20,6 +20,7 @@ def put_elements_along(x: Tensor, axis: int, index: Tensor, values: Tensor, redu
         assume(numel(index) == 0, "the index must have as many axes as the tensor")
         return x
     for i in range(values.rank):
+        assume(index.shape[i] <= values.shape[i] or numel(index) == 0, "the index must not be larger than the source")
         values = take_span(values, i, 0, index.shape[i])
     values = broadcast_to(op.cast(values, x.dtype), index.shape)
     return op.scatter_elements(x, index, values, axis=axis, reduction=reduction)
@@ -88,7 +89,15 @@ def scatter_reduce(x, dim, index, values, reduce, include_self):
     return reduce_into(put_elements, x, dim, index, values, reduce, include_self)
 
 
-expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
+def fitted(x: Tensor, dim: int, index: Tensor, values: Tensor) -> Tensor:
+    """`values`, which PyTorch does not broadcast as `put_slices` would."""
+    if values.rank == x.rank and x.rank > 0:
+        wanted = with_size(x.shape, dimension(dim, x), numel(index))
+        assume(values.shape == wanted, "the source must have one slice of the tensor for each index")
+    return values
+
+
+expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, fitted(x, dim, index, values)))
 expand("index_fill.int_Tensor", lambda x, dim, index, value: put_slices(x, dim, index, value))
 expand("index_fill.int_Scalar", lambda x, dim, index, value: put_slices(x, dim, index, constant(value, x.dtype)))
 expand("put", lambda x, index, values, accumulate: put_flat(x, index, values, "add" if accumulate else "none"))
@@ -97,9 +106,9 @@ expand("put", lambda x, index, values, accumulate: put_flat(x, index, values, "a
 @spec("index_add.default")
 def index_add(x, dim, index, values, factor):
     scaled = values & constant(factor, x.dtype) if x.dtype == DType.bool else alpha(values, factor)
-    return put_slices(x, dim, index, scaled, "add")
+    return put_slices(x, dim, index, fitted(x, dim, index, scaled), "add")
 
 
 @spec("index_reduce")
 def index_reduce(x, dim, index, values, reduce, include_self):
-    return reduce_into(put_slices, x, dim, index, values, reduce, include_self)
+    return reduce_into(put_slices, x, dim, index, fitted(x, dim, index, values), reduce, include_self)

@@ -1,7 +1,9 @@
 """Finding values in tensors: their places, their presence, their first occurrences."""
 
+from math import prod
+
 from popgen.api import DType, Tensor, expand, spec
-from popgen.helpers import as_ir, constant, dimension, loop, provably, tensor_long
+from popgen.helpers import as_ir, assume, constant, dimension, loop, provably, tensor_long
 from popgen.operatorfactory import op
 
 from .calculus import differences, earlier, later
@@ -102,7 +104,9 @@ def unique(x: Tensor, in_order: bool, with_inverse: bool, with_counts: bool) -> 
 
 @spec("unique_dim")
 def unique_slices(x, dim, in_order, with_inverse, with_counts):
-    values, _, inverse, counts = op.unique(x, axis=dimension(dim, x))
+    axis = dimension(dim, x)
+    assume(prod(x.shape[:axis] + x.shape[axis + 1 :]) > 0, "the slices must not be empty")
+    values, _, inverse, counts = op.unique(x, axis=axis)
     return values, inverse, counts
 
 

@@ -5,7 +5,7 @@ from popgen.helpers import as_size, assume, clong, dimension, guard, is_constant
 from popgen.operatorfactory import op
 
 from .scatters import put_slices
-from .tensors import LAST, arange, broadcast_to, take_at, take_range, take_span
+from .tensors import LAST, arange, stretched, take_at, take_range, take_span
 
 # With a dynamic size, the number of pieces is an assumption, which is sought up to this many.
 MOST_PIECES = 64
@@ -55,7 +55,6 @@ def sliced(x, dim, start, end, step):
     return op.gather(span, arange((span.shape[dim] + stride - 1) // stride) * stride, axis=dimension(dim, x))
 
 
-@spec("slice_scatter")
 @inverse("slice.Tensor")
 def put_slice(x, values, dim, start, end, step):
     axis = dimension(dim, x)
@@ -64,6 +63,12 @@ def put_slice(x, values, dim, start, end, step):
         return put_span(x, axis, first, values)
     count = values.shape[axis]
     return put_slices(x, axis, with_shape(op.range(first, first + count * step, step), [count]), values)
+
+
+@spec("slice_scatter")
+def slice_scatter(x, values, dim, start, end, step):
+    assume(values.shape == sliced(x, dim, start, end, step).shape, "the values must have the shape of the slice")
+    return put_slice(x, values, dim, start, end, step)
 
 
 @spec("select.int")
@@ -77,7 +82,10 @@ def select(x, dim, index):
 @inverse("select.int")
 def put_entry(x, values, dim, index):
     axis = dimension(dim, x)
-    entry = op.unsqueeze(broadcast_to(values, x.shape[:axis] + x.shape[axis + 1 :]), [axis])
+    # Nothing else reads the entry, and a write past the end would make the tensor longer.
+    assume(index <= x.shape[axis] - 1, "the index of a write must lie within the axis")
+    assume(-x.shape[axis] <= index, "the index of a write must lie within the axis")
+    entry = op.unsqueeze(stretched(values, x.shape[:axis] + x.shape[axis + 1 :]), [axis])
     return put_span(x, axis, wrapped(index, x.shape[axis]), entry)
 
 

@@ -59,6 +59,7 @@ for name in ["diagonal.default", "linalg_diagonal"]:
 @spec("diagonal_scatter")
 @inverse("diagonal.default", "linalg_diagonal")
 def undiagonal(x, values, offset, dim1, dim2):
+    assume(values.shape == diagonal(x, offset, dim1, dim2).shape, "the values must have the shape of the diagonal")
     return put_diagonal(x, values, offset, dim1, dim2)
 
 

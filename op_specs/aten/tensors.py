@@ -3,7 +3,17 @@
 from math import inf, prod
 
 from popgen.api import DType, Scalar, Size, Tensor
-from popgen.helpers import constant, dimension, is_floating, is_signed, promote_types, provably, with_shape
+from popgen.helpers import (
+    assume,
+    constant,
+    dimension,
+    identical,
+    is_floating,
+    is_signed,
+    promote_types,
+    provably,
+    with_shape,
+)
 from popgen.operatorfactory import op
 
 # Slice bounds that lie beyond every size.
@@ -53,6 +63,20 @@ def with_size(shape: list[Size], axis: int, size: Size) -> list[Size]:
 
 def broadcast_to(x: Tensor, shape: list[Size]) -> Tensor:
     return x if provably(x.shape == shape) else with_shape(op.expand(x, shape), shape)
+
+
+def require_broadcast(x: Tensor, shape: list[Size]) -> None:
+    """ONNX rejects most sizes that do not broadcast to `shape`, but where that has a 1 it keeps the size of `x`."""
+    for axis in range(-min(x.rank, len(shape)), 0):
+        have, want = x.shape[axis], shape[axis]
+        if not (identical(have, want) or identical(have, 1) or identical(have, max(want, 0))):
+            assume(want != 1 or have == 1, "only a size of 1 can be broadcast")
+
+
+def stretched(x: Tensor, shape: list[Size]) -> Tensor:
+    """`broadcast_to`, where only the model says that the sizes fit."""
+    require_broadcast(x, shape)
+    return broadcast_to(x, shape)
 
 
 def take_range(x: Tensor, axis: int, start: Size, end: Size, step: int = 1) -> Tensor:

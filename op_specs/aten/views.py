@@ -15,7 +15,7 @@ from popgen.helpers import (
 )
 from popgen.operatorfactory import op
 
-from .tensors import broadcast_to, flat, move_axis, numel, permuted, swap_axes, unpermuted, with_rank
+from .tensors import flat, move_axis, numel, permuted, stretched, swap_axes, unpermuted, with_rank
 
 # Copies. A graph has no memory, so only the tracer tells a copy from its source.
 
@@ -179,7 +179,7 @@ def unmove_axes(base, view, sources, targets):
 def expanded(x: Tensor, sizes: list[Size]) -> Tensor:
     """A size of -1 keeps that of `x`."""
     require(len(sizes) >= x.rank, f"a tensor of shape {x.shape} cannot expand to {sizes}")
-    return broadcast_to(x, [x.shape[i - len(sizes)] if provably(n == -1) else n for i, n in enumerate(sizes)])
+    return stretched(x, [x.shape[i - len(sizes)] if provably(n == -1) else n for i, n in enumerate(sizes)])
 
 
 expand("expand", lambda x, sizes, implicit: expanded(x, sizes))

@@ -76,3 +76,8 @@ def spoiled(x: Tensor, zero: Tensor, violations: list[Tensor]) -> Tensor:
     mark = constant([math.nan], x.dtype) if is_floating(x) else constant([extreme], x.dtype)
     both = op.concat([op.unsqueeze(x, [0]), mark], 0)
     return op.squeeze(op.gather(both, op.cast(failed, DType.int64)), [0])
+
+
+@for_python
+def may_be_empty(x: Tensor) -> bool:
+    return any(low_of(size) < 1 for size in x.shape)

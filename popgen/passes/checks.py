@@ -74,10 +74,13 @@ class Checks:
     def gate_operand(self, node: Node) -> None:
         """A squeeze of a dynamic axis fails too where its check does, with no message of ours, so it must come second.
 
-        Its operand may have the size from another input than the one that the check reads.
+        Its operand may have the size from another input than the one that the check reads. The same holds for the
+        nodes that may end a runtime's process on an empty operand.
         """
-        if node.op == "squeeze" and self._zero and not self._at_outputs and GATES.squeezes_dynamic_axis(*node.outputs):
-            node.inputs = [GATES.gated(self._nodes, node.inputs[0], self._zero, self._must_raise)]
+        if not self._zero or self._at_outputs or node.op not in ("squeeze", "gru", "unique"):
+            return
+        if GATES.squeezes_dynamic_axis(*node.outputs) if node.op == "squeeze" else GATES.may_be_empty(node.inputs[0]):
+            node.inputs = [GATES.gated(self._nodes, node.inputs[0], self._zero, self._must_raise), *node.inputs[1:]]
 
     def failures(self, earlier: Value) -> Value:
         """The 0-d `earlier`, plus 1 if a check has failed."""

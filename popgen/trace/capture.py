@@ -18,7 +18,7 @@ from popgen.trace import boundary, environment, frozen
 from popgen.trace.autograd.state import Needs
 from popgen.trace.dispatch.named.state import Naming
 from popgen.trace.errors import Fix, Restart, TraceError
-from popgen.trace.flow import stores
+from popgen.trace.flow import index_checks, stores
 from popgen.trace.flow.plan import Plan
 from popgen.trace.flow.regions import WHOLE_MODEL
 from popgen.trace.flow.unjoined import Unjoined, loaded
@@ -215,6 +215,8 @@ class _Run:
         extra = [*updated.values(), *(value for _, _, value in watched)]
         program = tracer.backend.finish([*outputs, *extra, *kept])
         program.origins = tracer.origins
+        if tracer.flow.plan.carried:  # It has an entry for each loop.
+            index_checks.drop_index_checks(program)
         tracer.naming.finish(program)
         frozen.report(tracer, program, self._journal, len(kept))
         program.output_names = [*names, *(f"{name}.updated" for name in updated)]
