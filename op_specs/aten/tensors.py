@@ -5,6 +5,7 @@ from math import inf, prod
 from popgen.api import DType, Scalar, Size, Tensor
 from popgen.helpers import (
     assume,
+    broadcast_shapes,
     constant,
     dimension,
     identical,
@@ -69,7 +70,8 @@ def require_broadcast(x: Tensor, shape: list[Size]) -> None:
     """ONNX rejects most sizes that do not broadcast to `shape`, but where that has a 1 it keeps the size of `x`."""
     for axis in range(-min(x.rank, len(shape)), 0):
         have, want = x.shape[axis], shape[axis]
-        if not (identical(have, want) or identical(have, 1) or identical(have, max(want, 0))):
+        is_known = identical(have, want) or identical(have, 1) or identical(have, max(want, 0))
+        if not is_known and not identical(broadcast_shapes([[have], [want]]), [want]):
             assume(want != 1 or have == 1, "only a size of 1 can be broadcast")
 
 

@@ -9,7 +9,7 @@ from popgen.errors import LoweringError
 from popgen.ir.dtypes import DType
 from popgen.ir.editing import made_by
 from popgen.ir.graph import Graph, Node, Program, Value
-from popgen.ir.sizes import Atom, Sym
+from popgen.ir.sizes import Atom, Size, Sym
 from popgen.passes.checks import FAILURES, GATES, Checks
 from popgen.passes.size_nodes import FORMULAS, SizeNodes
 
@@ -34,6 +34,14 @@ def fix_size_operands(program: Program) -> None:
             if (key := tuple(map(tuple, shapes))) not in targets:
                 targets[key] = _OPERANDS.reshape_target(*shapes)
             node.attributes = given if targets[key] is None else {"shape": targets[key], "allowzero": False}
+
+
+def _flag_behind(size: Size) -> Value | None:
+    """The bool that a size was read from. A runtime that drops the two casts itself may lose it in a subgraph."""
+    atom = size.atom if isinstance(size, Sym) else None
+    cast = made_by(atom.source, "cast") if atom and atom.axis is None else None
+    source = cast.inputs[0] if cast else None
+    return source if source and source.dtype is DType.bool and not source.shape else None
 
 
 def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_large: bool) -> None:
@@ -62,7 +70,8 @@ def compute_sizes(program: Program, *, at_outputs: bool, gathers: bool, spares_l
             return
         made = made_by(node.inputs[0], "size_tensor") if node.op == "cast" else None
         is_flag = made and node.outputs[0].dtype is DType.bool and not node.outputs[0].shape
-        if made and is_flag and (flag := FORMULAS.flag(nodes, made.attributes["values"][0])):
+        size = made.attributes["values"][0] if made and is_flag else None
+        if size is not None and (flag := _flag_behind(size) or FORMULAS.flag(nodes, size)):
             replaced[node.outputs[0]] = flag
             return
         if replaced:

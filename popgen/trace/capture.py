@@ -21,7 +21,7 @@ from popgen.trace.errors import Fix, Restart, TraceError
 from popgen.trace.flow import index_checks, stores
 from popgen.trace.flow.plan import Plan
 from popgen.trace.flow.regions import WHOLE_MODEL
-from popgen.trace.flow.unjoined import Unjoined, loaded
+from popgen.trace.flow.unjoined import Unjoined, require_joined
 from popgen.trace.locations import is_crash, located, raised_at
 from popgen.trace.model import objects, records, structure
 from popgen.trace.model.journal import Journal, generators
@@ -61,6 +61,7 @@ def capture(request: Request, new_backend: Callable[[], Backend], findings: Find
     for module in (leaf for leaf in request.leaves if isinstance(leaf, torch.nn.Module)):
         names.visit(module, type(module).__name__)
     journal.watch(request.model, request.tree.form, *generators())
+    journal.watch_pytorch()
     with Functions(_runtime) as functions:
         plan = Plan(functions, request.assumes_sizes)
         while True:
@@ -193,7 +194,7 @@ class _Run:
             tree = structure.flatten(result, leaves)
         except ValueError as error:
             raise TraceError(f"The model's result cannot be flattened: {error}.") from None
-        for leaf in map(loaded, leaves):
+        for leaf in map(require_joined, leaves):
             if type(leaf) is IntOrTensor:
                 leaf.give_up()
             if type(leaf) is Text or (type(leaf) in (set, frozenset, slice) and _holds_stand_in(leaf)):

@@ -32,7 +32,7 @@ from popgen.trace.locations import is_crash
 from popgen.trace.model.watcher import Watcher
 from popgen.trace.model.weights import Weights
 from popgen.trace.places import Place
-from popgen.trace.sizes import numbers
+from popgen.trace.sizes import arrays, numbers
 from popgen.trace.sizes.guards import Guards
 from popgen.trace.sizes.numbers import SYMBOLIC, number
 from popgen.trace.sizes.symbols import Integer
@@ -110,6 +110,9 @@ class Session(Tracer):
 
     def rows(self, tensor: Traced) -> Any:
         return series.rows_of(self, tensor)
+
+    def ufunc(self, ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return arrays.apply(ufunc, method, inputs, options)
 
     def read(self, tensor: torch.Tensor) -> Value:
         return aliasing.read(self, self.place(tensor))

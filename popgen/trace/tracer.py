@@ -96,6 +96,13 @@ class Tracer(ABC):
             return Origin(operator, self.module)
         return Origin(operator, self.module, *source_line(frame.f_code, frame.f_lineno))
 
+    def _written_line(self) -> Origin:
+        """As `here`, but past the methods that `dataclasses` writes, which have no file."""
+        frame = user_frame(sys._getframe(1), self.outermost)
+        while frame is not None and frame.f_code.co_qualname.startswith("__create_fn__"):
+            frame = user_frame(frame.f_back, self.outermost)
+        return Origin("", self.module, *source_line(frame.f_code, frame.f_lineno)) if frame else self.here()
+
     def origin(self, operator: str) -> int:
         self.origins.append(self.here(operator))
         return len(self.origins) - 1
@@ -109,7 +116,7 @@ class Tracer(ABC):
         origin: Origin | None = None,
     ) -> _E:
         # Once the model has returned, the last line that made something is the nearest.
-        origin = origin or next((one for one in (self.here(), *self.origins[::-1]) if one.file), self.here())
+        origin = origin or next((one for one in (self._written_line(), *self.origins[::-1]) if one.file), self.here())
         error = kind(f"{located(origin, problem, advice)}\n{fix.link}")
         error.problem = problem
         self.failure = self.failure or error
@@ -188,6 +195,10 @@ class Tracer(ABC):
     @abstractmethod
     def rows(self, tensor: Traced) -> Any:
         """`tolist` of a tensor, whose first size may be dynamic."""
+
+    @abstractmethod
+    def ufunc(self, ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """One of NumPy's universal functions, of dynamic numbers."""
 
     @abstractmethod
     def read(self, tensor: torch.Tensor) -> Value:

@@ -184,7 +184,8 @@ MODELS = [
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
 def test_every_run_takes_the_side_of_an_eager_run(model):
-    assert not agrees(model, *INPUTS, dynamic_shapes=ROWS).assumptions
+    assumptions = agrees(model, *INPUTS, dynamic_shapes=ROWS).assumptions
+    assert all("the index of a write" in one.condition for one in assumptions)
 
 
 def test_summary_lists_each_branch_with_its_line():

@@ -4,7 +4,7 @@ import copy
 import functools
 import gc
 import importlib
-import queue
+import logging
 import subprocess
 import sys
 import threading
@@ -79,9 +79,9 @@ def test_export_frees_its_stand_ins_without_the_garbage_collector():
 
 @pytest.mark.parametrize("use", [lambda x, n: x * n, lambda x, n: x[: len(x) - n], lambda x, n: x.new_ones(n)])
 def test_dynamic_size_that_a_cache_keeps_is_never_taken_for_a_number(use):
-    kept = queue.SimpleQueue()
-    popgen.export(lambda x: kept.put(len(x)) or x + 1, tuple(rows(2)), dynamic_shapes=ROWS)
-    stale = kept.get_nowait()
+    kept = logging.Filter()  # No journal looks into the objects of `logging`.
+    popgen.export(lambda x: setattr(kept, "size", len(x)) or x + 1, tuple(rows(2)), dynamic_shapes=ROWS)
+    stale = kept.size
     with pytest.raises(popgen.PopgenError, match="Clear that cache"):
         popgen.export(lambda x: use(x, stale), tuple(rows(2)), dynamic_shapes=ROWS)
 

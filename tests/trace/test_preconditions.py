@@ -142,3 +142,8 @@ def test_what_is_known_of_errors_holds_for_the_operator_database():
     from tests.trace import failure_sweep
 
     assert failure_sweep.sweep() == []
+
+
+@pytest.mark.parametrize("call", [torch.linalg.cholesky, torch.linalg.inv])
+def test_a_factorisation_of_an_input_takes_the_handler_where_it_fails(call):
+    agrees(catching(call), torch.eye(3) * 2, torch.zeros(3, 3), -torch.eye(3))

@@ -41,7 +41,7 @@ class Runner:
         for index, (path, example) in enumerate(zip(self._paths, self._request.leaves, strict=True)):
             leaf = given[path]
             is_fixed = index not in inputs and leaf is not example
-            if is_fixed and (type(leaf) is not type(example) or not numpy.all(leaf == example)):
+            if is_fixed and not _is_equal(leaf, example):
                 raise PopgenError(f"The argument `{_dotted(path)}` is fixed in the graph, as {example!r}.")
         leaves = [given[path] for path in self._paths]
         self._check_named_sizes(leaves)
@@ -108,3 +108,12 @@ def _dotted(path: tuple[Any, ...]) -> str:
 def in_dtype(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """A target may hold complex numbers as pairs."""
     return torch.complex(*tensor.unbind(-1)) if dtype.is_complex and not tensor.is_complex() else tensor
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    try:
+        return bool(numpy.array_equal(a, b) if isinstance(a, numpy.ndarray) else numpy.all(a == b))
+    except (ValueError, RuntimeError):  # They hold arrays or tensors, which have no single truth.
+        return False

@@ -7,6 +7,7 @@ from functools import reduce
 from operator import attrgetter
 from typing import Any
 
+import numpy
 import torch
 from torch.overrides import TorchFunctionMode, redispatch_function
 
@@ -141,6 +142,8 @@ def _from_data(tracer: Tracer, func: Callable[..., Any], args: Any, kwargs: dict
     else:
         rest = list(args)
     data = rest[0] if rest else kwargs.get(_FROM_DATA.get(func, "data"))
+    if isinstance(data, numpy.ndarray) and data.dtype.hasobject and _holds_traced(list(data.flat)):
+        data = data.view(numpy.ndarray).tolist()
     dtype = kwargs.get("dtype") or (rest[1] if len(rest) > 1 else None if like is None else like.dtype)
     if not _holds_traced(data) or (isinstance(data, torch.Tensor) and func in (torch.as_tensor, torch.asarray)):
         return func(*args, **kwargs)
@@ -177,10 +180,10 @@ def _inferred(data: Any) -> torch.dtype:
             return reduce(torch.promote_types, map(_inferred, data), torch.bool)
     if isinstance(data, torch.Tensor):
         return data.dtype
-    if isinstance(data, SYMBOLIC):
+    if isinstance(data, SYMBOLIC) and not isinstance(data, numpy.generic):
         return _NUMBER_TYPES.get(data.node.pytype, torch.get_default_dtype())
     with eagerly():
-        return torch.tensor(data).dtype
+        return torch.tensor(data.dtype.type(0) if isinstance(data, numpy.generic) else data).dtype
 
 
 def _matching_overload(tracer: Tracer, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, list[Any]] | None:

@@ -56,7 +56,8 @@ def _dynamic_numbers(arguments: list[Any]) -> list[Any]:
 
 def _meet(tracer: Tracer, operator: Operator, demands: conditions.Demands) -> bool:
     """Branch on each condition, or check it. Returns whether that was possible."""
-    for holds, kind in demands:
+    for condition, kind in demands:
+        holds = tracer.once(condition)  # A lowering with a loop in it gives new values when it is traced again.
         if kind is conditions.UNSAFE:
             if not _check(tracer, operator, holds):
                 return False

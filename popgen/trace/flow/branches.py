@@ -37,6 +37,7 @@ class Flow(Failures):
         self.guesses: dict[int, str] = {}  # By its origin, why a truth without an example had to be assumed.
         self.forks: dict[Scope, Fork] = {}  # The question behind each side that is being traced.
         self.raising: set[Key] = set()  # Questions whose example side has raised an error with no handler in sight.
+        self.rounds = 0  # How many rounds of dynamic loops are being traced, one inside the other.
         self._reruns = 0  # Those inside the outermost subgraph that is open.
         self._regions: list[Region] = []
         self._answers: list[tuple[Answer, Scope, int]] = []  # Each with its scope, and its place in `made`.
@@ -85,6 +86,7 @@ class Flow(Failures):
         self.tracer.settle()
         journal = Journal()
         self.tracer.watcher.unwatched(journal.watch, *roots)
+        self.tracer.watcher.unwatched(journal.watch_pytorch)
         return journal
 
     def _enter(self, region: Region, work: Callable[[], Any]) -> Any:

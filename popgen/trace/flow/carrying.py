@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
 
 from popgen.trace.errors import Signal
-from popgen.trace.flow import series, values
+from popgen.trace.flow import eithers, series, values
 from popgen.trace.flow.packing import Layout, Packed, Run, shared_parts, with_runs_packed
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
@@ -41,6 +42,29 @@ class _Earlier(Run):
         raise self.tracer.flow.send(ReadBack(self._record))
 
 
+class _Grown(Record):
+    """Lets a variable to which each round assigns a longer tuple or list, as in `hs = hs + (h,)`, pass for one list."""
+
+    __slots__ = ("first",)
+
+    def __init__(self, record: Record, name: Any) -> None:
+        self.holder, self.first = (record, name), record.saved[name]
+        self.saved = series.segments(self.first)
+
+    @property
+    def value(self) -> Any:
+        return self.holder[0].read().get(self.holder[1])
+
+    def read(self) -> Any:
+        return series.segments(self.value) if series.are_alike(self.first, self.value) else []
+
+    def write(self, state: Any) -> None:
+        record, name = self.holder
+        value = series.as_tuple(state) if isinstance(self.first, tuple) else list(state)
+        series.classify(value)
+        record.write(record.read() | {name: value})
+
+
 @dataclass(eq=False, repr=False)
 class Carried:
     """A tensor or a number. Axes with the same `history` of sizes grow together, and the others have None."""
@@ -65,6 +89,8 @@ class Carrier:
         self._gathered: dict[Record, _Earlier] = {}
         self._whole: dict[Record, Layout | None] = {}  # The lists that are carried whole, as the body reads them.
         self._blanks: dict[Path, Any] = {}
+        self._grown: dict[Path, _Grown] = {}
+        self._eithers: dict[Path, tuple[Unjoined, Any, Any]] = {}  # With the triples before and after a round.
         self._remade: dict[int, Any] = {}  # The containers that the last trace of the body has left in variables.
         self._shared: dict[Record, list[Any]] = {}  # The shared parts of each list, when it was first seen to grow.
         self._unreadable: dict[Record, str] = {}
@@ -109,6 +135,9 @@ class Carrier:
         for slot, like in self._blanks.items():
             self._starts[slot] = values.blank(tracer, like, self._limit)
         self._blanks.clear()
+        for slot, (_, first, like) in self._eithers.items():
+            if slot not in self._starts:
+                self._starts[slot] = eithers.completed(tracer, first, like, self._limit)
         for record, layout in self._whole.items():
             held = with_runs_packed(record.saved)
             layout = self._whole[record] = layout or self.layout_of(record, held, values.next_symbol(tracer))
@@ -135,9 +164,14 @@ class Carrier:
         # A container that each round makes anew may now be the one from before the loop, or an item of a list.
         for (record, name), first in self._starts.items() if not is_peeled or self._gathered or self._whole else ():
             reason = f"{self._stores.name_of(record, name)} is changed after the loop, and may have another name"
-            values.note_copies(self._tracer, (first, record.read()[name]), self._give_up, reason)
+            if (record, name) not in self._eithers:
+                values.note_copies(self._tracer, (first, record.read()[name]), self._give_up, reason)
         for record in self._gathered:
             self._stores.write(record, [*record.saved, *([appended[record]] if record in appended else [])])
+        for slot, grown in self._grown.items():
+            reason = f"{self._stores.name_of(*slot)} is changed after the loop, and may have another name"
+            for one in (grown.first, grown.value) if isinstance(grown.first, list) else ():
+                self._tracer.flow.note_copied(one, partial(self._give_up, reason))
 
     def _install(self, given: list[Any], may_be: Any) -> None:
         tracer = self._tracer
@@ -153,6 +187,8 @@ class Carrier:
             record, name = slot
             state = states.setdefault(record, record.saved.copy())
             state[name] = self._unjoined.get(slot) or self._with_stand_ins(self._starts[slot], slot)
+            if slot in self._eithers:
+                state[name] = eithers.either(tracer, self._eithers[slot][0], state[name])
         for record, layout in self._whole.items():
             assert layout
             arrays = [one.inner for path, one in self._carried.items() if path[0] is record]
@@ -206,10 +242,15 @@ class Carrier:
                 self._is_settled = False
 
     def _compare_record(self, record: Record, state: Any) -> None:
-        saved, subject = record.saved, values.described(record.holder)
+        saved, subject = record.saved, self._stores.subject(record)
         if self._stores.is_frozen(record):
             return
-        if record in self._whole:
+        if type(record) is _Grown and not self._still_grows(record, state):
+            self._gathered.pop(record, None), self._whole.pop(record, None), self._grown.pop(record.holder)
+            self._carried = {path: one for path, one in self._carried.items() if path[0] is not record}
+            self._is_settled = False
+            self._unjoin(record.holder, values.mismatch(record.first, record.value))
+        elif record in self._whole:
             self._compare_whole(record, state)
         elif record in self._gathered:
             if not state or state[0] is not self._gathered[record]:
@@ -228,24 +269,62 @@ class Carrier:
         else:
             self._give_up(f"it changes {subject}")
 
+    def _still_grows(self, grown: _Grown, state: list[Any]) -> bool:
+        is_replaced = grown in self._gathered and all(one is not self._gathered[grown] for one in state)
+        return series.are_alike(grown.first, grown.value) and not is_replaced
+
     def _compare_slot(self, slot: Path, before: Any, after: Any) -> None:
-        if slot in self._unjoined:
+        if slot in self._unjoined or slot in self._grown or self._begins_to_vary(slot, before, after):
             return
         before = self._starts.get(slot, before)
         if before is values.UNSET and after is not values.UNSET:
             self._blanks[slot], self._is_settled = after, False
             return
         try:
-            self._compare_value(before, after, slot)
+            self._compare_value(before, self._as_triple(slot, after) if slot in self._eithers else after, slot)
         except Mismatch as error:
             # A variable that had no value cannot have been read, so the body need not be traced again for it.
             self._is_settled &= before is ABSENT and isinstance(slot[0], records.Cell)
-            self._unjoined[slot] = self._stores.unjoined(slot[0], slot[1], error)
-            self._starts.pop(slot, None)
-            self._carried = {path: one for path, one in self._carried.items() if path[:2] != slot}
+            self._unjoin(slot, error)
         else:
             if self._leads_to_carried(slot) or not values.is_same(before, after):
                 self._starts[slot] = before
+
+    def _begins_to_vary(self, slot: Path, before: Any, after: Any) -> bool:
+        """Whether a round has just shown that a value changes its length or its type."""
+        if slot in self._eithers or before is after:
+            return False
+        if any(map(eithers.is_either, (before, after))) and (pair := eithers.triples(before, after)):
+            self._eithers[slot] = self._stores.unjoined(slot[0], slot[1], values.mismatch(before, after)), *pair
+        elif type(slot[0].saved) is dict and series.extends(after, before) and not self._is_aliased(before, after):
+            grown = self._grown[slot] = _Grown(*slot)
+            self._gathered[grown], self._remade[id(after)] = _Earlier(self._tracer, grown), after
+        else:
+            return False
+        self._forget(slot)
+        self._is_settled = False
+        return True
+
+    def _as_triple(self, slot: Path, value: Any) -> Any:
+        start = eithers.either(self._tracer, self._eithers[slot][0], self._starts[slot])
+        if not (pair := eithers.triples(start, value)):
+            raise values.mismatch(start, value)
+        return eithers.completed(self._tracer, pair[1], pair[0], self._limit)
+
+    def _unjoin(self, slot: Path, error: Mismatch) -> None:
+        self._unjoined[slot] = self._stores.unjoined(slot[0], slot[1], error)
+        self._eithers.pop(slot, None)
+        self._forget(slot)
+
+    def _forget(self, slot: Path) -> None:
+        self._starts.pop(slot, None)
+        self._carried = {path: one for path, one in self._carried.items() if path[:2] != slot}
+
+    def _is_aliased(self, before: Any, after: Any) -> bool:
+        """Whether a copy cannot stand for a container, since the model may also change it in another way."""
+        is_changed = any(record.holder is before and record.has_changed() for record in self._journal.records)
+        is_shared = id(after) in self._remade or (after is not before and id(after) in self._journal.seen)
+        return objects.is_mutable(after) and (is_changed or is_shared)
 
     def _compare_value(self, before: Any, after: Any, path: Path) -> None:
         if path not in self._carried and values.is_same(before, after) and not self._leads_to_carried(path):
@@ -254,9 +333,7 @@ class Carrier:
             values.require_alike(before, after)
             self._carry(path, before, after)
             return
-        is_changed = any(record.holder is before and record.has_changed() for record in self._journal.records)
-        is_shared = id(after) in self._remade or (after is not before and id(after) in self._journal.seen)
-        if objects.is_mutable(after) and (is_changed or is_shared):
+        if self._is_aliased(before, after):
             raise values.mismatch(before, after)
         self._remade[id(after)] = after
         first, second = values.parts(before, after)
@@ -292,7 +369,7 @@ class Carrier:
         layout = self._whole[record]
         assert layout
         wider = self.layout_of(record, [Packed(layout, layout.pack([]), None), *held], self._limit)
-        if wider.columns != layout.columns:
+        if wider.outline != layout.outline:
             self._whole[record], self._is_settled = wider, False
             self._carried = {path: one for path, one in self._carried.items() if path[0] is not record}
             return

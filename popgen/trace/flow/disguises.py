@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+import numpy
 import torch
 
 from popgen.trace.patches import Patches
@@ -29,6 +30,8 @@ def eager_type(value: Any) -> type:
         value.give_up()
     if issubclass(kind, Traced):
         return torch.nn.Parameter if isinstance(value, torch.nn.Parameter) else value.eager_type
+    if isinstance(value, numpy.generic | numpy.ndarray) and kind.__module__.startswith("popgen."):
+        return value.__class__ if isinstance(value, numpy.generic) else numpy.ndarray
     return str if kind is Text else kind.eager_type if issubclass(kind, Unsized) else EAGER_TYPES.get(kind, kind)
 
 

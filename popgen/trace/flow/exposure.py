@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import sys
 import traceback
 import weakref
@@ -106,6 +107,12 @@ class Exposure:
             elif is_asking and is_pytorchs(frame) and frame.f_globals.get("__name__") not in _PLUMBING:
                 is_asking = not self.plan.functions.want(frame)
         self.restart_if_wanted()
+
+    def rewrite_for_numpy(self) -> None:
+        """NumPy is making an array of dynamic numbers, for the model's code unless the tracer has asked for it."""
+        callers = itertools.takewhile(lambda x: owner(x.f_code.co_filename) != USER, outwards(sys._getframe(2)))
+        if all(owner(frame.f_code.co_filename) != POPGEN for frame in callers):
+            self.rewrite_caller()
 
     def rewrite_users(self, frames: Iterable[FrameType]) -> None:
         for frame in frames:

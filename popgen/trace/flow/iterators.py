@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from popgen.trace.errors import Fix
@@ -17,7 +17,7 @@ class DynamicIterator(Takeable):
     """`iter`, `zip` or their kin, of a series. `sources` are the sequences that it reads, which must not change."""
 
     def __init__(self, tracer: Tracer, items: Any, sources: Iterable[Any]) -> None:
-        self._tracer, self._items, self._steps = tracer, items, 0
+        self.tracer, self._items, self._steps = tracer, items, 0
         read = (source.lists if type(source) is DynamicIterator else [source] for source in sources)
         self.lists: list[Any] = [one for some in read for one in some if isinstance(one, list)]
         self._held = list(map(segments, self.lists))
@@ -25,12 +25,12 @@ class DynamicIterator(Takeable):
     def require_unchanged(self) -> None:
         for items, held in zip(self.lists, self._held, strict=True):
             if list(map(id, segments(items))) != list(map(id, held)):
-                raise self._tracer.refuse("this changes a list while it iterates over it.", "Use a copy.", Fix.LOOP)
+                raise self.tracer.refuse("this changes a list while it iterates over it.", "Use a copy.", Fix.LOOP)
 
     def rest(self) -> Any:
         if self._items is None:
             problem = "this goes on with an iterator of dynamic length that earlier code has taken items from."
-            raise self._tracer.refuse(problem, "Make a list of it, and take slices of that.", Fix.LOOP)
+            raise self.tracer.refuse(problem, "Make a list of it, and take slices of that.", Fix.LOOP)
         self.require_unchanged()
         return self._items
 
@@ -61,3 +61,27 @@ class DynamicIterator(Takeable):
     def __reduce__(self) -> Any:
         """How far it has come, which is how a journal reads an iterator."""
         return iter, (self._steps,)
+
+
+class Mapped(Takeable):
+    """`map(function, rows)`, which calls `function` once for each item, and only as the item is asked for.
+
+    `collect` runs a loop over this iterator, and returns the list of its items.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], rows: DynamicIterator, collect: Callable[[Any], Any]) -> None:
+        self.function, self.rows, self._collect = function, rows, collect
+
+    def take(self) -> Series | None:
+        items = self._collect(self)
+        self.function, self.rows = (lambda item: item), DynamicIterator(self.rows.tracer, items, [])
+        return self.rows.take()
+
+    def __iter__(self) -> Mapped:
+        return self
+
+    def __next__(self) -> Any:
+        return self.function(next(self.rows))
+
+    def __reduce__(self) -> Any:
+        return iter, (self.rows, self.function)

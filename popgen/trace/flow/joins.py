@@ -13,7 +13,7 @@ import torch
 from popgen.ir.dtypes import DType
 from popgen.ir.graph import Origin
 from popgen.ir.sizes import Size, Sym, terms_of
-from popgen.trace.flow import blind_spots, series, values
+from popgen.trace.flow import blind_spots, eithers, series, values
 from popgen.trace.flow.packing import Layout, Run, with_runs_packed
 from popgen.trace.flow.stores import Stores
 from popgen.trace.flow.unjoined import GiveUp, Mismatch
@@ -165,14 +165,22 @@ class Joiner:
                 raise Mismatch("changed", "not, or in another way")
             return self._items(a, b, record.holder)
         except Mismatch as error:
-            self._stores.fail(values.described(record.holder), error)
+            self._stores.fail(self._stores.subject(record), error)
 
     def _stored(self, record: Record, name: Any, a: Any, b: Any) -> Later:
         try:
-            return self._value(a, b)
+            return self._either(record, name, a, b) or self._value(a, b)
         except Mismatch as error:
             unjoined = self._stores.unjoined(record, name, error)
             return lambda: unjoined
+
+    def _either(self, record: Record, name: Any, a: Any, b: Any) -> Later | None:
+        """In a loop, the sides cannot stay apart until the variable is read, since that may be in a later round."""
+        is_wanted = (self._tracer.flow.rounds and self._truth.example is None) or any(map(eithers.is_either, (a, b)))
+        if a is b or not is_wanted or not self._stores.is_named(record) or not (pair := eithers.triples(a, b)):
+            return None
+        unjoined, triple = self._stores.unjoined(record, name, values.mismatch(a, b)), self._value(*pair)
+        return lambda: eithers.either(self._tracer, unjoined, triple())
 
     def _items(self, a: list[Any], b: list[Any], holder: Any) -> Later:
         """The segments of one list. Where their number differs, those after the common start are packed."""
@@ -186,7 +194,13 @@ class Joiner:
         layout = Layout.of(self._tracer, tails[0] + tails[1], self._limit)
         first, second = self._each(lambda tail: list(map(self._tracer.read, layout.pack(tail))), (tails[0], tails[1]))
         arrays = list(map(self._output, first, second))
-        return lambda: [*a[:common], layout.unpack([self._tracer.fresh(later()) for later in arrays], self._give_up)]
+
+        def joined() -> list[Any]:
+            tail = layout.unpack([self._tracer.fresh(later()) for later in arrays], self._give_up)
+            tail.is_joined = True
+            return [*a[:common], tail]
+
+        return joined
 
     # Values
 
@@ -225,7 +239,8 @@ class Joiner:
         if kinds <= {list, series.DynamicList}:
             items = self._items(series.segments(a), series.segments(b), a)
             return lambda: _list_of(items())
-        if series.DynamicTuple in kinds and kinds <= {tuple, series.DynamicTuple}:
+        has_grown = kinds == {tuple} and self._tracer.flow.rounds and (series.extends(a, b) or series.extends(b, a))
+        if has_grown or (series.DynamicTuple in kinds and kinds <= {tuple, series.DynamicTuple}):
             items = self._items(series.segments(a), series.segments(b), [])
             return lambda: series.as_tuple(items())
         first, second = values.parts(a, b)
@@ -258,6 +273,9 @@ class Joiner:
 
     def _number(self, a: Any, b: Any) -> Later:
         tracer, truth, kind = self._tracer, self._truth, values.kind_of(a)
+        if kind not in (bool, int, float):
+            later = self._number(a.item(), b.item())
+            return lambda: values.as_kind(later(), kind)
         if kind is bool:
             a, b = (_under(side.scope, one) for side, one in zip(self._sides, (a, b), strict=True))
             if values.is_same(a, b):

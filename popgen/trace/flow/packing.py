@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -18,6 +18,7 @@ from popgen.trace.flow.unjoined import GiveUp, Mismatch
 from popgen.trace.model import objects
 from popgen.trace.places import Memory
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
+from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.sizes.unsized import Stretch, Unsized
 from popgen.trace.tracer import Tracer
 
@@ -61,6 +62,18 @@ class Run(Stretch):
         return layout.unpack(gathering.arrays(tracer.once(results, gathering.counts)))
 
 
+class Repeated(Run):
+    """`[None] * count`, or the same of a number. A list may go on to hold other items among these."""
+
+    def __init__(self, tracer: Tracer, count: Any, item: Any) -> None:
+        super().__init__(tracer, count, lambda index: item)
+
+    def packed(self) -> Packed:
+        tracer, item = self.tracer, self.at(0)
+        layout = replace(_layout_of_item(tracer, item), repeats=(item,))
+        return layout.unpack([tracer.apply("repeat", row, [self.count]) for row in layout.pack([item])])
+
+
 def refuse_copy(tracer: Tracer, reason: str) -> NoReturn:
     problem = f"popgen has copied the items of a list of dynamic length, and {reason}."
     raise tracer.refuse(problem, "Make new items in place of changing these.", Fix.LOOP)
@@ -96,12 +109,20 @@ class Layout:
     memories: list[Memory]
     items: list[Any]
     unreadable: str = ""  # Why `form` does not stand for all items.
+    repeats: tuple[Any, ...] = ()  # The constant that each item is, if there is one.
+    filler: tuple[Any, ...] = ()  # The constant that stands in the place of each item for which the first array has 1.
 
     @staticmethod
     def of(tracer: Tracer, segments: Sequence[Any], limit: int) -> Layout:
         """What all of some items and packed runs fit. Symbols from `limit` on do not exist where it is unpacked."""
         layouts = [one.layout if isinstance(one, Packed) else _layout_of_item(tracer, one) for one in segments]
-        columns = []
+        first = next((one for one in layouts if not one.repeats), layouts[0])
+        fillers = [one.repeats if one.is_filler_for(first) else one.filler for one in layouts]
+        if len(set(map(repr, filter(None, fillers)))) > 1:
+            raise Mismatch("a list that is filled with two constants", "not")
+        repeats = first.repeats if len({repr(one.repeats) for one in layouts}) == 1 else ()
+        repeats = (None,) if all(one.form is None for one in layouts) else repeats
+        layouts, columns = [one for one in layouts if not one.is_filler_for(first)], []
         for layout in layouts:
             _require_one_form(layouts[0].form, layout.form)
         for alike in zip(*(layout.columns for layout in layouts), strict=True):
@@ -112,15 +133,24 @@ class Layout:
             columns.append(Column(alike[0].kind, alike[0].dtype, tuple(shape)))
         memories = [memory for one in layouts for memory in one.memories]
         items, unreadable = [item for one in layouts for item in one.items], max(one.unreadable for one in layouts)
-        return Layout(tracer, layouts[0].form, columns, memories, items, unreadable)
+        return Layout(tracer, layouts[0].form, columns, memories, items, unreadable, repeats, max(fillers, key=len))
+
+    @property
+    def outline(self) -> Any:
+        """What says how the arrays are read."""
+        return self.columns, repr(self.repeats), repr(self.filler)
+
+    def is_filler_for(self, other: Layout) -> bool:
+        """Whether the items are one constant, which does not fit the columns of another layout."""
+        return bool(self.repeats) and (self.form is not other.form or self.columns != other.columns)
 
     def pack(self, segments: Sequence[Any]) -> list[Any]:
-        """The arrays for some items and packed runs. The first has nothing but a row for each item."""
+        """The arrays for some items and packed runs. The first has a row for each item."""
         parts = [
             self._arrays(one.layout, one.arrays) if isinstance(one, Packed) else self._one(one) for one in segments
         ]
         if not parts:
-            return self._none()
+            return self._fillers(0)
         return [
             some[0] if len(some) == 1 else self.tracer.apply("cat", list(some)) for some in zip(*parts, strict=True)
         ]
@@ -132,13 +162,15 @@ class Layout:
                 array.place.memory.may_be(self.memories, lambda: give_up("an item of a list is written in place"))
         return Packed(self, arrays, give_up)
 
-    def _none(self) -> list[Any]:
+    def _fillers(self, count: Any) -> list[Any]:
         tracer = self.tracer
-        arrays = [tracer.apply("zeros", [0], torch.int64)]
+        arrays = [tracer.apply("ones", [count], torch.int64)]
         for column in self.columns:
-            sizes = [] if column.is_ragged else [tracer.integer(tracer.size("max", n, 0)) for n in column.shape]
-            arrays.append(tracer.apply("zeros", [0, *sizes], column.dtype))
-            arrays += [tracer.apply("zeros", [0, len(column.shape)], torch.int64)] if column.is_ragged else []
+            sizes = (
+                [0] if column.is_ragged else [count, *(tracer.integer(tracer.size("max", n, 0)) for n in column.shape)]
+            )
+            arrays.append(tracer.apply("zeros", sizes, column.dtype))
+            arrays += [tracer.apply("zeros", [count, len(column.shape)], torch.int64)] if column.is_ragged else []
         return arrays
 
     def _one(self, item: Any) -> list[Any]:
@@ -148,6 +180,8 @@ class Layout:
 
     def _arrays(self, other: Layout, arrays: list[Any]) -> list[Any]:
         """The arrays of another layout, which may know more about the shapes, in this one."""
+        if other.is_filler_for(self):
+            return self._fillers(arrays[0].shape[0])
         tracer, given = self.tracer, iter(arrays)
         found = [next(given)]
         for column, theirs in zip(self.columns, other.columns, strict=True):
@@ -176,6 +210,7 @@ def _leaves(item: Any) -> list[Any]:
 
 def shared_parts(segments: Sequence[Any]) -> list[Any]:
     """What no column would hold, such as a layer or a function. All items of a packed run have the same."""
+    segments = [one for one in segments if not (isinstance(one, Packed) and one.layout.repeats)]
     items = [one.layout.form if isinstance(one, Packed) else one for one in segments]
     parts = (part for item in items for part in _parts(item))
     return [part for part in parts if not (part is ... or values.kind_of(part) or isinstance(part, Stretch | Unsized))]
@@ -216,6 +251,8 @@ def _layout_of_item(tracer: Tracer, item: Any) -> Layout:
 
 
 class Packed(Run):
+    is_joined = False  # Whether a branch has made it, whose sides could be kept apart instead.
+
     def __init__(self, layout: Layout, arrays: list[Any], give_up: GiveUp | None) -> None:
         tracer, given = layout.tracer, iter(arrays[1:])
         self.layout, self.arrays, self.give_up = layout, arrays, give_up
@@ -236,10 +273,37 @@ class Packed(Run):
     def sources(self) -> tuple[Any, ...]:
         return (self.layout.form,)
 
+    def with_item(self, index: Any, item: Any) -> Packed:
+        """A copy in which one item is replaced."""
+        tracer = self.tracer
+        item = Repeated(tracer, 1, None).packed() if item is None else item
+        layout = Layout.of(tracer, [self, item], values.next_symbol(tracer))
+        old, new = (Packed(layout, layout.pack([one]), None) for one in (self, item))
+
+        def put(array: Any, row: Any) -> Any:
+            return tracer.apply("select_scatter", array, row[0], 0, index)
+
+        arrays = [put(old.arrays[0], new.arrays[0])]
+        for (data, shapes), (piece, shape), ends in zip(old.columns, new.columns, old._ends, strict=True):
+            if shapes is None or ends is None:
+                arrays.append(put(data, piece))
+            else:
+                end = ends[index]
+                parts = [data[: end - tracer.apply("prod", shapes[index])], piece, data[end:]]
+                arrays += [tracer.apply("cat", parts), put(shapes, shape)]
+        return layout.unpack(arrays, self.give_up or partial(refuse_copy, tracer))
+
+    def _is_filled(self, index: Any) -> bool:
+        is_filled = self.arrays[0][index].item() == 0
+        self.tracer.flow.likely.update([is_filled.node.size] if is_dynamic(is_filled) else [])
+        return self.tracer.flow.decide_at(is_filled.node, "filler") if is_dynamic(is_filled) else bool(is_filled)
+
     def _item(self, index: Any) -> Any:
         tracer, leaves = self.tracer, []
         if self.layout.unreadable and self.give_up:
             self.give_up(self.layout.unreadable)
+        if self.layout.filler and not self._is_filled(index):
+            return self.layout.filler[0]
         for column, (data, shapes), ends in zip(self.layout.columns, self.columns, self._ends, strict=True):
             if shapes is None or ends is None:
                 row = data[index]
@@ -247,7 +311,7 @@ class Packed(Run):
                 sizes = [size_from(tracer, shapes[index, axis], n) for axis, n in enumerate(column.shape)]
                 count = math.prod(sizes)
                 row = tracer.apply("view", tracer.apply("narrow", data, 0, ends[index].item() - count, count), sizes)
-            leaves.append(row if column.kind is torch.Tensor else row.item())
+            leaves.append(row if column.kind is torch.Tensor else values.as_kind(row.item(), column.kind))
         item = _filled(self.layout.form, iter(leaves))
         if self.give_up:
             values.note_copies(tracer, item, self.give_up, _CHANGED)

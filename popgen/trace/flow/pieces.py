@@ -90,6 +90,10 @@ def _column(items: Series) -> tuple[Packed, list[Any], Any, Any]:
     if packed.layout.form is not ...:
         raise items.refusal("this joins a list whose items are not tensors.")
     ((data, shapes),), (column,) = packed.columns, packed.layout.columns
+    if packed.layout.filler:
+        is_filled = packed.arrays[0].sum().item() == 0
+        if not (tracer.guards.expect(is_filled.node, TypeError) if is_dynamic(is_filled) else is_filled):
+            raise TypeError(f"expected a list without {packed.layout.filler[0]}")
     if column.kind is torch.Tensor:
         some = packed.count > 0
         if not (tracer.guards.expect(some.node) if is_dynamic(some) else some):

@@ -73,6 +73,19 @@ def as_tuple(items: Any) -> Any:
     return (DynamicTuple if any(isinstance(item, Run) for item in held) else tuple)(held)
 
 
+def are_alike(a: Any, b: Any) -> bool:
+    """Whether both are plain tuples or both are plain lists, of any length."""
+    return {type(a), type(b)} <= {tuple, DynamicTuple} or {type(a), type(b)} <= {list, DynamicList}
+
+
+def extends(longer: Any, shorter: Any) -> bool:
+    """Whether a tuple or a list is another with more items at one end."""
+    if not are_alike(longer, shorter):
+        return False
+    a, b = segments(longer), segments(shorter)
+    return len(a) > len(b) and any(all(map(operator.is_, a[::step], b[::step])) for step in (1, -1))
+
+
 def as_series(value: Any) -> Series | None:
     """What iterating over a value gives, if the number of items is dynamic."""
     classify(value if type(value) is DynamicList else None)
@@ -157,6 +170,14 @@ class Series(Unsized):
         items = [item for one in held for item in (map(one.at, range(one.count)) if isinstance(one, Run) else [one])]
         return self.eager_type(items)
 
+    def can_be_fixed(self) -> bool:
+        """Whether `fixed` has a way to the items one by one, which leaves them as they are."""
+        held, flow = segments(self), self.tracer.flow
+        if (len(held) == 1 and held[0].fixed) or not is_dynamic(length := self.length()):
+            return True
+        is_joined = not flow.rounds and any(isinstance(one, Packed) and one.is_joined for one in held)
+        return is_joined or self.tracer.guards.has_few_values(length.node.size)
+
     def holds_floats(self) -> bool:
         return [column.kind for column in self.packed().layout.columns] == [float]
 
@@ -178,11 +199,14 @@ class Series(Unsized):
         tracer, held = self.tracer, segments(self)
         if type(index) is slice:
             return self._sliced(index)
-        if type(index) is int and -len(held) <= index < len(held):
-            nearer = held[: index + 1] if index >= 0 else held[index:]
-            if not any(isinstance(one, Run) for one in nearer):
-                return held[index]
-        return self.at(position(tracer, index, self.length()))
+        return held[index] if self._is_plain_at(index) else self.at(position(tracer, index, self.length()))
+
+    def _is_plain_at(self, index: Any) -> bool:
+        """Whether no run lies between an index and the end that it counts from."""
+        held = segments(self)
+        if type(index) is not int or not -len(held) <= index < len(held):
+            return False
+        return not any(isinstance(one, Run) for one in (held[: index + 1] if index >= 0 else held[index:]))
 
     def _sliced(self, part: slice) -> Any:
         count, step = self.length(), 1 if part.step is None else operator.index(part.step)
@@ -214,6 +238,22 @@ class DynamicList(Series, list[Any]):
     eager_type = list
     copy = __copy__ = Series.as_list
     append = list.append
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        tracer = self.tracer
+        if self._is_plain_at(index):
+            return list.__setitem__(self, index, item)
+        if type(index) is slice or self.can_be_fixed():
+            set_segments(self, self.fixed())
+            is_plain = type(index) is slice or type(index) is int
+            index = index if is_plain else pick(tracer, position(tracer, index, len(self)), len(self))
+            return list.__setitem__(self, index, item)
+        index = position(tracer, index, self.length())
+        with tracer.flow.uncaught():
+            try:
+                return set_segments(self, [self.packed().with_item(index, item)])
+            except Mismatch as error:
+                raise self.refusal(f"this sets an item of a list, and meets {error.args[0]}.") from None
 
     def reverse(self) -> None:
         set_segments(self, segments(self[::-1]))

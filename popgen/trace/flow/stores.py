@@ -33,6 +33,11 @@ class Stores:
     def fail(self, subject: str, error: Mismatch) -> NoReturn:
         self._give_up(self._wording.format(subject, *error.args))
 
+    def subject(self, record: Record) -> str:
+        """What a message calls the object of a record."""
+        is_hidden = type(record) is records.Accessed
+        return "a setting, a stream or other hidden state" if is_hidden else values.described(record.holder)
+
     def is_frozen(self, record: Record) -> bool:
         """Whether this is a source of random numbers whose draws the export warns of."""
         return isinstance(record, records.Generator) and self._tracer.watcher.is_older(record.holder)
@@ -48,6 +53,10 @@ class Stores:
             return name if " " in name else f"`{name}`"
         is_attribute = not isinstance(record, records.Mapping) or id(record.holder) in self._journal.instances
         return f"`{name}`" if is_attribute else f"the item `{name!r}`"
+
+    def is_named(self, record: Record) -> bool:
+        """Whether a record has variables or attributes, as opposed to items."""
+        return id(record.holder) in self._tracer.flow.variables or id(record.holder) in self._journal.instances
 
     def unjoined(self, record: Record, name: Any, error: Mismatch) -> Unjoined:
         """What to store for a value that could not be joined, in a place where every read of it is noticed."""

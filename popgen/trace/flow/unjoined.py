@@ -20,13 +20,25 @@ class Mismatch(Exception):
 
 
 class Unjoined:
-    __slots__ = ("give_up", "reason")
+    """One that can be read after all has a triple in `either`: see `eithers.py`."""
 
-    def __init__(self, give_up: GiveUp, reason: str) -> None:
-        self.give_up, self.reason = give_up, reason
+    __slots__ = ("either", "give_up", "reason")
+
+    def __init__(self, give_up: GiveUp, reason: str, either: Any = None) -> None:
+        self.give_up, self.reason, self.either = give_up, reason, either
 
 
 def loaded(value: Any) -> Any:
+    if type(value) is not Unjoined:
+        return value
+    if value.either is None:
+        value.give_up(value.reason)
+    is_second, first, second = value.either
+    return second if is_second else first
+
+
+def require_joined(value: Any) -> Any:
+    """For code that goes on with the value as it is stored."""
     if type(value) is Unjoined:
         value.give_up(value.reason)
     return value

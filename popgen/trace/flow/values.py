@@ -8,6 +8,7 @@ from functools import partial
 from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 
+import numpy
 import torch
 
 from popgen.ir.dtypes import DType
@@ -20,6 +21,7 @@ from popgen.trace.flow.unjoined import GiveUp, Mismatch, Unjoined
 from popgen.trace.model import objects
 from popgen.trace.model.records import ABSENT
 from popgen.trace.places import Lost, Place
+from popgen.trace.sizes import arrays
 from popgen.trace.sizes.int_or_tensor import IntOrTensor
 from popgen.trace.sizes.numbers import is_dynamic, number, shape
 from popgen.trace.sizes.reals import Real
@@ -30,15 +32,18 @@ from popgen.trace.tracer import Tracer
 from popgen.trace.views import layouts
 
 NUMBER_TYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
+_NUMPY_TYPES = {numpy.dtype(name).type: DType[name] for name in ("bool", "int32", "int64", "float32", "float64")}
+NUMBER_TYPES |= _NUMPY_TYPES
 _CONTAINERS = (tuple, list, dict)  # Of these, an empty one is a container too.
 UNSET: Any = type("Unset", (), {})()  # The result of a function that has not returned yet.
 
 
 def kind_of(value: Any) -> Any:
-    """`torch.Tensor`, `bool`, `int` or `float`; None for what is no value of a graph."""
+    """`torch.Tensor`, `bool`, `int`, `float` or a scalar type of NumPy's; None for what is no value of a graph."""
     if issubclass(type(value), torch.Tensor):
         return torch.Tensor if type(value) is Traced or value.layout is torch.strided else None
-    kind = value.node.pytype if is_dynamic(value) else type(value)
+    is_pythons = is_dynamic(value) and not isinstance(value, numpy.generic)
+    kind = value.node.pytype if is_pythons else value.__class__ if is_dynamic(value) else type(value)
     return kind if kind in NUMBER_TYPES and (type(value) is not int or abs(value) < 2**62) else None
 
 
@@ -48,6 +53,8 @@ def is_same(a: Any, b: Any) -> bool:
         return True
     if type(a) is not type(b):
         return False
+    if isinstance(a, numpy.number | numpy.bool_):
+        return a.dtype == b.dtype and is_same(a.item(), b.item())
     if is_dynamic(a):
         return a.node.is_alike(b.node) if type(a.node) is Real else bool(a.node.size == b.node.size)
     if type(a) is float:
@@ -60,6 +67,8 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def described(value: Any) -> str:
+    if type(value) is Unjoined and value.either:
+        return " or ".join(map(described, value.either[1:]))
     if value is ABSENT or value is None or value is UNSET or type(value) is Unjoined:
         return "None" if value is None else "without a value"
     if type(value) is IntOrTensor:
@@ -112,7 +121,7 @@ def to_graph(tracer: Tracer, leaf: Any) -> Any:
     """The value of a tensor or a number."""
     kind = kind_of(leaf)
     if kind is not torch.Tensor:
-        return tracer.backend.tensor(tracer.convert(leaf), NUMBER_TYPES[kind])
+        return tracer.backend.tensor(tracer.convert(leaf.item() if kind in _NUMPY_TYPES else leaf), NUMBER_TYPES[kind])
     place = tracer.place(leaf)
     if place.memory.spoiled or type(place.value) is Lost:
         raise Mismatch("a tensor that is changed by a write to another tensor in some runs", "not")
@@ -120,12 +129,20 @@ def to_graph(tracer: Tracer, leaf: Any) -> Any:
 
 
 def number_from(tracer: Tracer, kind: type, value: Any, example: Any = None) -> Any:
+    if kind in _NUMPY_TYPES:
+        wide = type(kind().item())
+        return as_kind(number_from(tracer, wide, tracer.backend.tensor(value, NUMBER_TYPES[wide]), example), kind)
     if kind is float:
         return number(Real(tracer, value, example))
     example = None if example is None else int(example)
     if kind is bool:
         return number(Truth(tracer, tracer.item(value, example, low=0)))
     return number(Integer(tracer, tracer.item(value, example)))
+
+
+def as_kind(value: Any, kind: type) -> Any:
+    """One of Python's numbers, as NumPy's scalar if `kind` is the type of one."""
+    return arrays.cast(value, numpy.dtype(kind)) if kind in _NUMPY_TYPES else value
 
 
 def tensor_from(tracer: Tracer, value: Any, is_dense: bool, may_be: Iterable[Any], give_up: GiveUp) -> Any:
@@ -175,7 +192,9 @@ def blank(tracer: Tracer, like: Any, limit: int) -> Any:
         like.give_up()
     if isinstance(like, Unsized):
         raise mismatch(like, UNSET)
-    held = objects.contents(like) if type(like) is not Unjoined else {}
+    if type(like) is Unjoined:
+        return like if like.either is None else Unjoined(like.give_up, like.reason)
+    held = objects.contents(like)
     if not held or not objects.holds(like, (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)):
         return like
     return remade(like, {key: blank(tracer, item, limit) for key, item in held.items()})

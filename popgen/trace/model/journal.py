@@ -7,6 +7,8 @@ import contextlib
 import dis
 import functools
 import gc
+import io
+import os
 import queue
 import random
 import sys
@@ -32,7 +34,7 @@ from typing import Any
 import numpy
 import torch
 
-from popgen.pytorch import torchscript
+from popgen.pytorch import private, torchscript
 from popgen.trace.locations import USER, owner
 from popgen.trace.model import objects, records
 from popgen.trace.model.records import Record
@@ -48,7 +50,29 @@ _VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _IGNORED = objects.ATOMS | {CodeType, ModuleType}
 _STORE_GLOBAL, _DELETE_GLOBAL, _STORE_ATTR = (dis.opmap[x] for x in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR"))
 _STORE_DEREF = dis.opmap["STORE_DEREF"]
+_REPLACEABLE = objects.ATOMS | {FunctionType}
 _TABLES = frozenset({OrderedDict, dict, set})
+_BACKENDS = torch.backends
+_SETTINGS: list[tuple[Any, Any]] = [
+    (_BACKENDS.mha.get_fastpath_enabled, _BACKENDS.mha.set_fastpath_enabled),
+    (_BACKENDS.cuda.flash_sdp_enabled, _BACKENDS.cuda.enable_flash_sdp),
+    (_BACKENDS.cuda.math_sdp_enabled, _BACKENDS.cuda.enable_math_sdp),
+    (_BACKENDS.cuda.mem_efficient_sdp_enabled, _BACKENDS.cuda.enable_mem_efficient_sdp),
+    (functools.partial(torch.get_autocast_dtype, "cpu"), functools.partial(torch.set_autocast_dtype, "cpu")),
+    (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    (torch.get_num_threads, torch.set_num_threads),
+    *(
+        (functools.partial(getattr, holder, name), functools.partial(setattr, holder, name))
+        for holder, names in [
+            (_BACKENDS.mkldnn, ["enabled"]),
+            (_BACKENDS.cudnn, ["enabled", "benchmark", "deterministic"]),
+            (_BACKENDS.cuda.matmul, ["fp32_precision"]),
+            (_BACKENDS.quantized, ["engine"]),
+        ]
+        for name in names
+    ),
+]
 _Follow = Callable[["Journal", Any], Iterable[Any]]
 
 
@@ -91,6 +115,10 @@ class Journal:
         stores = _STORE_GLOBAL in code.co_code[::2] or _DELETE_GLOBAL in code.co_code[::2]
         if _STORE_ATTR in code.co_code[::2] or "setattr" in names:
             self._watch_classes(code.co_names)
+            if "__class__" in names and _assigns_class(code):
+                self._watch_kinds()
+        if "environ" in names:
+            self.watch(os.environ, are_owned=False)
         owners: list[Any] = [namespace]
         for holder in owners:
             table = vars(holder) if isinstance(holder, type) else holder
@@ -107,9 +135,21 @@ class Journal:
         """Code may assign an attribute of a class that it has no name for, as `type(self).count += 1` does."""
         for kind in self._classes:
             for name in vars(kind).keys() & names:
-                if type(vars(kind)[name]) in objects.ATOMS and (id(kind), name) not in self._names:
+                if type(vars(kind)[name]) in _REPLACEABLE and (id(kind), name) not in self._names:
                     self._names.add((id(kind), name))
                     self._record(records.Name((kind, name)))
+
+    def _watch_kinds(self) -> None:
+        for instance in self.instances.values():
+            if (id(instance), "__class__") not in self._names:
+                self._names.add((id(instance), "__class__"))
+                setter = functools.partial(object.__setattr__, instance, "__class__")
+                self._record(records.Accessed([(functools.partial(type, instance), setter)]))
+
+    def watch_pytorch(self) -> None:
+        """Its settings, and the hooks that it calls for every module."""
+        _accessed(self, *_SETTINGS)
+        self.watch(*private.GLOBAL_HOOKS, are_owned=False)
 
     def changes(self) -> list[Record]:
         """The records whose objects are no longer as they were saved."""
@@ -221,6 +261,10 @@ def _assigns(code: CodeType, names: tuple[str, ...]) -> bool:
     return any(x.opcode == _STORE_DEREF and x.argval in names for x in steps) or any(_assigns(x, names) for x in inner)
 
 
+def _assigns_class(code: CodeType) -> bool:
+    return any(step.opcode == _STORE_ATTR and step.argval == "__class__" for step in dis.get_instructions(code))
+
+
 def _tensor(journal: Journal, tensor: Any) -> Iterable[Any]:
     if journal._on_found and not hasattr(type(tensor), "outlived"):
         journal._on_found(tensor)
@@ -242,8 +286,55 @@ def _function(journal: Journal, function: Any) -> Iterable[Any]:
 
 def _array(journal: Journal, table: Any) -> Iterable[Any]:
     if table.dtype.hasobject:
-        return list(table.flat)
+        return (
+            journal._record(records.Objects(table))
+            if table.flags.writeable and table.dtype == object
+            else list(table.flat)
+        )
     return journal._record(records.Array(table)) if table.flags.writeable and table.nbytes <= _LARGEST_ARRAY else ()
+
+
+def _accessed(journal: Journal, *parts: tuple[Callable[[], Any], Callable[[Any], Any]]) -> Iterable[Any]:
+    record = records.Accessed(parts)
+    journal._shared.add(id(parts))
+    journal._record(record)
+    return ()
+
+
+def _stream(journal: Journal, stream: Any) -> Iterable[Any]:
+    """What is written to a file is output, which cannot be undone."""
+
+    def fill(text: Any) -> None:
+        stream.seek(0), stream.truncate(), stream.write(text)
+
+    def unless_closed(get: Callable[[], Any], put: Callable[[Any], Any]) -> Any:
+        def read() -> Any:
+            with contextlib.suppress(ValueError, OSError):  # A text file has no position while it is iterated over.
+                return get()
+
+        return read, lambda value: value is None or read() is None or put(value)
+
+    parts = [unless_closed(stream.getvalue, fill)] if type(stream) in (io.StringIO, io.BytesIO) else []
+    is_followed = parts or (not stream.closed and not stream.writable() and stream.seekable())
+    return _accessed(journal, *parts, unless_closed(stream.tell, stream.seek)) if is_followed else ()
+
+
+def _environment(journal: Journal, variables: Any) -> Iterable[Any]:
+    def put(state: dict[str, str]) -> None:
+        for name in variables.keys() - state.keys():
+            del variables[name]
+        variables.update(state.items() - variables.items())
+
+    return _accessed(journal, (variables.copy, put))
+
+
+def _setter(event: threading.Event) -> Callable[[bool], None]:
+    return lambda is_set: event.set() if is_set else event.clear()
+
+
+def _unless_shared(follow: _Follow) -> _Follow:
+    """While other threads run, the state of what serves to talk to them is theirs as well."""
+    return lambda journal, holder: follow(journal, holder) if threading.active_count() == 1 else ()
 
 
 def _generator(journal: Journal, generator: Any) -> Iterable[Any]:
@@ -277,8 +368,11 @@ _FOLLOWERS: list[tuple[Any, _Follow]] = [
     (bytearray | array.array, lambda journal, holder: journal._record(records.Array(holder))),
     (ContextVar, lambda journal, variable: journal._record(records.Context(variable))),
     (threading.local, lambda journal, local: (local.__dict__,)),
-    # While other threads run, what a queue holds is theirs as well.
-    (queue.Queue, lambda journal, holder: (holder.queue,) if threading.active_count() == 1 else ()),
+    (queue.Queue, _unless_shared(lambda journal, holder: (holder.queue,))),
+    (queue.SimpleQueue, _unless_shared(lambda journal, holder: journal._record(records.Waiting(holder)))),
+    (threading.Event, _unless_shared(lambda journal, event: _accessed(journal, (event.is_set, _setter(event))))),
+    (io.StringIO | io.BytesIO | io.TextIOWrapper | io.BufferedReader, _stream),
+    (type(os.environ), _environment),
     (random.SystemRandom | torch.SymInt | torch.SymFloat | torch.SymBool | str | ModuleType, lambda journal, _: ()),
     (random.Random, _generator),
     (tuple(records.SUSPENDED), _iterator),

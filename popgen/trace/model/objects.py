@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import functools
+import io
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from types import (
@@ -25,7 +26,7 @@ from popgen.trace.sizes.int_or_tensor import IntOrTensor
 ATOMS = frozenset({int, float, bool, complex, str, bytes, type(None), range, torch.dtype, torch.device})
 _OPAQUE = (
     *(torch.Tensor, torch.nn.Module, torch.SymInt, torch.SymFloat, torch.SymBool, IntOrTensor, str, enum.Enum),
-    *(type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, functools.partial),
+    *(type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, functools.partial, io.IOBase),
 )
 _BASES: tuple[Any, ...] = (OrderedDict, defaultdict, dict, list, deque, SimpleNamespace, object)
 

@@ -192,6 +192,54 @@ class Array(Record):
         return bool(a == b)
 
 
+class Objects(Record):
+    """A NumPy array of objects."""
+
+    __slots__ = ()
+
+    def read(self) -> Any:
+        return dict(enumerate(self.holder.flat))
+
+    def write(self, state: Any) -> None:
+        for place, item in zip(numpy.ndindex(self.holder.shape), state.values(), strict=True):
+            self.holder[place] = item
+
+
+class Accessed(Record):
+    """State that only functions reach. `holder` has, for each part of it, one that reads it and one that sets it."""
+
+    __slots__ = ()
+
+    def read(self) -> Any:
+        return tuple(get() for get, _ in self.holder)
+
+    def write(self, state: Any) -> None:
+        for (get, put), value in zip(self.holder, state, strict=True):
+            if get() != value:
+                put(value)
+
+    def is_same(self, a: Any, b: Any) -> bool:
+        return bool(a == b)
+
+
+class Waiting(Record):
+    """A `SimpleQueue`, which shows its items only as they are taken out."""
+
+    __slots__ = ()
+
+    def _taken(self) -> list[Any]:
+        return [self.holder.get_nowait() for _ in range(self.holder.qsize())]
+
+    def read(self) -> Any:
+        self.write(state := self._taken())
+        return state
+
+    def write(self, state: Any) -> None:
+        self._taken()
+        for item in state:
+            self.holder.put(item)
+
+
 class Generator(Record):
     """A source of random numbers: Python's, or one of NumPy's two kinds."""
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import numpy
 import torch
 
 from popgen.pytorch.private import pytree
@@ -131,3 +132,5 @@ def _registered(value: Any, leaves: list[Any], within: tuple[int, ...]) -> Tree:
 def _refuse_hidden_tensors(value: Any) -> None:
     if isinstance(value, set | frozenset | dict) and objects.holds(tuple(value), torch.Tensor):
         raise ValueError(f"a {type(value).__name__} has a tensor as a key, which gives it no name; use a list")
+    if isinstance(value, numpy.ndarray) and value.dtype.hasobject and objects.holds(value.tolist(), torch.Tensor):
+        raise ValueError("a NumPy array holds a tensor; use a list")

@@ -10,7 +10,8 @@ from types import CellType, GeneratorType
 from typing import Any
 
 from popgen.trace.errors import Signal
-from popgen.trace.flow.iterators import DynamicIterator
+from popgen.trace.flow.iterators import DynamicIterator, Mapped
+from popgen.trace.flow.packing import Packed
 from popgen.trace.flow.series import as_series, segments
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.flow.values import UNSET
@@ -29,10 +30,11 @@ _ENDLESS = 10_000
 
 
 class Activation:
-    def __init__(self) -> None:
+    def __init__(self, *cells: CellType) -> None:
+        """`cells` are variables of the tracer's own code, to which no function of the model's leads."""
         self._result = CellType(UNSET)
         self._returning, self._breaking, self._continuing = self._flags = [CellType(False) for _ in range(3)]
-        self._state = [self._result, *self._flags]
+        self._state = [self._result, *self._flags, *cells]
         if tracer := thread.tracer:
             tracer.flow.variables[id(self._result)] = self._result, "the result"
 
@@ -130,14 +132,30 @@ class Activation:
             )
 
     def loop(self, items: Any, body: Any, otherwise: Thunk | None) -> None:
+        if type(items) is Mapped:
+            return self.loop(items.rows, self._taking(items.function, body), otherwise)
         rows = as_series(items)
         iterator = iter(items) if rows is None else DynamicIterator(rows.tracer, rows.as_list(), [items])
         if type(iterator) is DynamicIterator and (rows := iterator.take()) is not None:
-            at = rows.packed().at if len(segments(rows)) > 1 else rows.at
+            run = rows.packed() if len(segments(rows)) > 1 else segments(rows)[0]
+            at = run.at
+            if isinstance(run, Packed) and run.layout.filler:  # To take an item is a branch, which needs a region.
+                at, body = (lambda index: index), self._taking(at, body)
             self._count(rows.length(), at, body, iterator.require_unchanged)
         else:
             self._unroll(items, iterator, body)
-        self._end(otherwise)
+        return self._end(otherwise)
+
+    def _taking(self, function: Callable[[Any], Any], body: Any) -> Any:
+        """A body that begins by passing its item through `function`."""
+
+        def round_of(item: Any) -> None:
+            def statement() -> None:
+                body(function(item))
+
+            self.block(statement)
+
+        return round_of
 
     def _unroll(self, items: Any, iterator: Any, body: Any) -> None:
         site = id(body.__code__), "round"

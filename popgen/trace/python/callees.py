@@ -9,6 +9,7 @@ import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy
 import torch
 
 from popgen.trace.flow import series
@@ -23,11 +24,13 @@ from popgen.trace.python import (  # noqa: F401  They fill `STAND_INS`.
 )
 from popgen.trace.python.stand_ins import STAND_INS
 from popgen.trace.python.truths import decided
-from popgen.trace.sizes import placeholders, text
+from popgen.trace.sizes import arrays, placeholders, text
 from popgen.trace.sizes.numbers import DynamicBool
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
+
+_OF_NUMPY = frozenset(map(type, (numpy.array, numpy.prod, numpy.ones, numpy.float32)))
 
 
 def callee(function: Any) -> Any:
@@ -37,6 +40,8 @@ def callee(function: Any) -> Any:
         return function
     if id(function) in STAND_INS:
         return STAND_INS[id(function)]
+    if kind is numpy.ufunc or (kind in _OF_NUMPY and getattr(function, "__module__", "") in ("numpy", "numpy.linalg")):
+        return functools.partial(arrays.call, function)
     if kind is BuiltinFunctionType:
         holder, name = function.__self__, function.__name__
         if isinstance(holder, dict | set) and name in tables.KEYED_METHODS:

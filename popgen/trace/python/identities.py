@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from popgen.trace.flow.unjoined import loaded
+from popgen.trace.flow.unjoined import require_joined
 from popgen.trace.python.stand_ins import stands_for
 from popgen.trace.python.truths import is_same, negated
 from popgen.trace.tensor import Traced
@@ -17,7 +17,7 @@ ACTS_FOR_THE_MODEL = True
 def namespace(attributes: Any) -> Any:
     """`value.__dict__`, which reads every attribute."""
     for value in attributes.values() if type(attributes) is dict else ():
-        loaded(value)
+        require_joined(value)
     return attributes
 
 

@@ -10,6 +10,7 @@ import torch
 
 from popgen.trace.errors import Fix
 from popgen.trace.flow import series
+from popgen.trace.flow.packing import Repeated
 from popgen.trace.python.tables import entries, is_dynamic_key, make_dict, make_set, resolved
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer, thread
@@ -91,5 +92,9 @@ def multiplied(left: Any, right: Any) -> Any:
     if not items or not isinstance(count, torch.SymInt) or tracer.guards.has_few_values(count.node.size):
         return left * right if items else items
     (item,) = items
-    repeated = series.series_of(tracer, torch.sym_max(count, 0), lambda index: item)
+    count, is_constant = torch.sym_max(count, 0), type(item) in (type(None), bool, int, float)
+    if is_constant and is_dynamic(count):
+        repeated = series.DynamicList([Repeated(tracer, count, item)])
+    else:
+        repeated = series.series_of(tracer, count, lambda index: item)
     return repeated if type(items) is list else series.as_tuple(repeated)

@@ -26,7 +26,7 @@ class Rounds:
     def __init__(self, count: Any, step: Callable[[Any], Any], thunks: tuple[Any, ...], state: list[Any]) -> None:
         assert thread.tracer
         self._tracer: Tracer = thread.tracer
-        self._count, self._run, self._thunks, self._state = count, step, thunks, state
+        self._count, self._step, self._thunks, self._state = count, step, thunks, state
         self._key, self._origin = self._tracer.flow.key("loop"), self._tracer.here()
         self._site = id(thunks[-1].__code__), "round"
 
@@ -36,6 +36,13 @@ class Rounds:
             self._peel(0, failed, going)
         else:
             self._unroll(going)
+
+    def _run(self, index: Any) -> Any:
+        self._tracer.flow.rounds += 1
+        try:
+            return self._step(index)
+        finally:
+            self._tracer.flow.rounds -= 1
 
     def _give_up(self, reason: str, is_final: bool = False) -> NoReturn:
         plan, reader = self._tracer.flow.plan, self._tracer.here()

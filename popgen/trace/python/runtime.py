@@ -16,6 +16,7 @@ from popgen.trace.python.callees import callee, global_stand_in
 from popgen.trace.python.identities import namespace
 from popgen.trace.python.keys import modulo
 from popgen.trace.python.operations import combined, multiplied, operand_for
+from popgen.trace.python.sequences import needs_loop, searched, unzipped
 from popgen.trace.python.tables import entries, indexed, is_in, make_dict, make_set
 from popgen.trace.python.truths import both, chained, choose, decided, either, is_same, negated, region, truth_of
 from popgen.trace.sizes.numbers import is_dynamic
@@ -51,8 +52,10 @@ __all__ = [
     "negated",
     "operand_for",
     "spliced",
+    "spliced_tuple",
     "truth_of",
     "unpacked",
+    "unzip",
     "with_variables",
 ]  # fmt: skip
 
@@ -110,6 +113,17 @@ def spliced(*parts: Iterable[Any]) -> list[Any]:
     return items
 
 
+def spliced_tuple(*parts: Iterable[Any]) -> Any:
+    """`(a, *b)`."""
+    return series.as_tuple(spliced(*parts))
+
+
+def unzip(function: Any, items: Any, /, **options: Any) -> Any:
+    """`zip(*items)`, unless the name means another function."""
+    columns = unzipped(items) if function is zip and thread.tracer else NotImplemented
+    return callee(function)(*items, **options) if columns is NotImplemented else columns
+
+
 def collect(items: Any, steps: Any, convert: Any = None) -> list[Any]:
     """A list comprehension."""
     made: list[Any] = []
@@ -127,13 +141,11 @@ def consume(function: Any, items: Any, steps: Any, generator: Any, /, *args: Any
     if thread.tracer is not None and id(function) in _GREEDY:
         return callee(function)(collect(items, steps, _as_of_now if function is sum else None), *args, **kwargs)
     if thread.tracer is not None and (function is any or function is all):
-        flow, stops_at = Activation(), function is any
-
-        def emit(element: Any) -> None:
-            flow.branch(element if stops_at else negated(element), lambda: flow.leave(stops_at), None)
-
-        steps(flow, emit, items)
-        flow.unless_leaving(lambda: flow.leave(not stops_at))
+        return searched(function, lambda flow, emit: steps(flow, emit, items))
+    if thread.tracer is not None and function is next and len(args) < 2 and not kwargs and needs_loop(items):
+        flow = Activation()
+        steps(flow, flow.leave, items)
+        flow.unless_leaving(lambda: flow.leave(next(iter(()), *args)))
         return flow.result()
     return callee(function)(generator(items), *args, **kwargs)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import heapq
+import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +13,13 @@ from typing import Any
 import torch
 
 from popgen.trace.flow.blind_spots import HEAP_FUNCTIONS
-from popgen.trace.flow.iterators import DynamicIterator
-from popgen.trace.flow.series import DynamicRange, as_series, as_tuple, consumed, series_of, set_segments
+from popgen.trace.flow.iterators import DynamicIterator, Mapped
+from popgen.trace.flow.series import DynamicRange, as_series, as_tuple, consumed, extend, series_of, set_segments
 from popgen.trace.flow.unjoined import loaded
 from popgen.trace.python import tables
 from popgen.trace.python.activation import Activation
 from popgen.trace.python.stand_ins import STAND_INS, own_method, stands_for
-from popgen.trace.python.truths import branch, truth_of
+from popgen.trace.python.truths import branch, negated, truth_of
 from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import Tracer
 
@@ -34,10 +36,14 @@ def _len(tracer: Tracer, original: Any, value: Any) -> Any:
 
 @stands_for(min, max)
 def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and (rows := consumed(args[0])) is not None:
+    if len(args) == 1 and kwargs.keys() <= {"default"} and (rows := consumed(args[0])) is not None:
         if not (rows.length() > 0):
+            if kwargs:
+                return kwargs["default"]
             raise ValueError(f"{original.__name__}() arg is an empty sequence")
         return _fold(rows, rows[0], lambda best, item: _extreme(tracer, original, best, item))
+    if len(args) == 1 and kwargs.keys() == {"key"} and kwargs["key"] and needs_loop(args[0]):
+        return _best(original, args[0], STAND_INS.get(id(kwargs["key"]), kwargs["key"]))
     items = list(args[0]) if len(args) == 1 else args
     if not kwargs and len(items) == 2 and any(isinstance(item, torch.Tensor) for item in items):
         first, second = items
@@ -50,6 +56,20 @@ def _extreme(tracer: Tracer, original: Any, *args: Any, **kwargs: Any) -> Any:
     return original(items, **kwargs)
 
 
+def _best(original: Any, items: Any, key: Callable[[Any], Any]) -> Any:
+    """`min` or `max` with a key, which sees each item once."""
+    rows = consumed(items)
+    if not rows:
+        raise ValueError(f"{original.__name__}() arg is an empty sequence")
+
+    def better(best: tuple[Any, Any], item: Any) -> Any:
+        score = key(item)
+        wins = score < best[0] if original is min else score > best[0]
+        return branch(wins, lambda: (score, item), lambda: best, (original, "key"), ())
+
+    return _fold(rows[1:], (key(first := rows[0]), first), better)[1]
+
+
 @stands_for(sum)
 def _sum(tracer: Tracer, original: Any, items: Any, start: Any = 0) -> Any:
     rows = consumed(items)
@@ -58,7 +78,7 @@ def _sum(tracer: Tracer, original: Any, items: Any, start: Any = 0) -> Any:
 
 @stands_for(functools.reduce)
 def _reduce(tracer: Tracer, original: Any, combine: Any, items: Any, *start: Any) -> Any:
-    rows = consumed(items)
+    rows = None if type(items) is Mapped else consumed(items)  # `combine` would have to run between its items.
     if rows is None:
         return NotImplemented
     if start:
@@ -69,7 +89,8 @@ def _reduce(tracer: Tracer, original: Any, combine: Any, items: Any, *start: Any
 
 
 def _fold(rows: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    total, flow = start, Activation()
+    total = start
+    flow = Activation(*(lambda: total).__closure__ or ())
 
     def add(item: Any) -> None:
         def statement() -> None:
@@ -82,8 +103,22 @@ def _fold(rows: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return loaded(total)
 
 
+def searched(function: Any, steps: Callable[[Activation, Callable[[Any], None]], Any]) -> Any:
+    """`any` or `all` of the elements that `steps` emits, up to the first that settles it."""
+    flow, stops_at = Activation(), function is any
+
+    def emit(element: Any) -> None:
+        flow.branch(element if stops_at else negated(element), lambda: flow.leave(stops_at), None)
+
+    steps(flow, emit)
+    flow.unless_leaving(lambda: flow.leave(not stops_at))
+    return flow.result()
+
+
 @stands_for(any, all)
 def _any(tracer: Tracer, original: Any, items: Any) -> Any:
+    if type(items) is Mapped:
+        return searched(original, lambda flow, emit: flow.loop(items, emit, None))
     rows, combine, start = consumed(items), operator.or_ if original is any else operator.and_, original is all
     if rows is not None:
         return _fold(rows, start, lambda found, item: combine(found, truth_of(item)))
@@ -135,6 +170,13 @@ def _next(tracer: Tracer, original: Any, items: Any, *default: Any) -> Any:
 @stands_for(enumerate)
 def _enumerate(tracer: Tracer, original: Any, iterable: Any, start: Any = 0) -> Any:
     iterable = iter(iterable) if own_method(iterable, "__iter__") else iterable
+    if type(iterable) is Mapped:
+        function, pairs = iterable.function, _enumerate(tracer, original, iterable.rows, start)
+        return (
+            Mapped(lambda pair: (pair[0], function(pair[1])), pairs, _collect)
+            if type(pairs) is DynamicIterator
+            else NotImplemented
+        )
     rows = consumed(iterable)
     if rows is None:
         if not is_dynamic(start):
@@ -161,3 +203,74 @@ def _zip(tracer: Tracer, original: Any, *iterables: Any, strict: bool = False) -
         )
 
     return DynamicIterator(tracer, series_of(tracer, functools.reduce(torch.sym_min, lengths), at), iterables)
+
+
+def needs_loop(items: Any) -> bool:
+    """Whether only a `Loop` can go through the items."""
+    rows = as_series(items.rest() if type(items) is DynamicIterator else items)
+    return rows is not None and not rows.can_be_fixed()
+
+
+def _collect(items: Any) -> list[Any]:
+    made: list[Any] = []
+    flow = Activation()
+    flow.loop(items, lambda item: flow.block(lambda: made.append(item)), None)
+    return made
+
+
+@stands_for(map)
+def _map(tracer: Tracer, original: Any, function: Any, *iterables: Any) -> Any:
+    function = STAND_INS.get(id(function), function)
+    if len(iterables) == 1 and type(inner := iterables[0]) is Mapped:
+        first = inner.function
+        return Mapped(lambda item: function(first(item)), inner.rows, _collect)
+    if not any(map(needs_loop, iterables)) or (rows := _zip(tracer, zip, *iterables)) is NotImplemented:
+        return NotImplemented
+    return Mapped(lambda items: function(*items), rows, _collect)
+
+
+def unzipped(items: Any) -> Any:
+    """`zip(*items)`. NotImplemented unless there is a dynamic number of them."""
+    if not (type(items) is Mapped or needs_loop(items)):
+        return NotImplemented
+    rows = consumed(items)
+    if rows is None or not rows:
+        return zip(*(items if rows is None else ()), strict=False)
+    tracer, count, at = rows.tracer, rows.length(), rows.packed().at
+    columns = (series_of(tracer, count, lambda index, k=k: at(index)[k]) for k in range(len(at(0))))  # type: ignore[misc]
+    return iter(list(map(as_tuple, columns)))
+
+
+@stands_for(itertools.pairwise)
+def _pairwise(tracer: Tracer, original: Any, items: Any) -> Any:
+    if not needs_loop(items) or (rows := consumed(items)) is None:
+        return NotImplemented
+    at, count = rows.as_list().at, torch.sym_max(rows.length() - 1, 0)
+    return DynamicIterator(tracer, series_of(tracer, count, lambda index: (at(index), at(index + 1))), [items])
+
+
+@stands_for(itertools.product)
+def _product(tracer: Tracer, original: Any, *iterables: Any, repeat: int = 1) -> Any:
+    if not any(map(needs_loop, iterables)):
+        return NotImplemented
+    lists = [one if type(one) is range else STAND_INS[id(list)](one) for one in iterables] * repeat
+    lengths = [STAND_INS[id(len)](one) for one in lists]
+
+    def at(index: Any) -> Any:
+        found = []
+        for one, length in zip(lists[::-1], lengths[::-1], strict=True):
+            index, place = divmod(index, torch.sym_max(length, 1))
+            found.append(tables.indexed(one)[place] if (rows := as_series(one)) is None else rows.at(place))
+        return tuple(found[::-1])
+
+    return DynamicIterator(tracer, series_of(tracer, math.prod(lengths), at), [])
+
+
+@stands_for(itertools.chain)
+def _chain(tracer: Tracer, original: Any, *iterables: Any) -> Any:
+    if not any(map(needs_loop, iterables)) or not all(hasattr(one, "__len__") for one in iterables):
+        return NotImplemented
+    items: list[Any] = []
+    for one in iterables:
+        extend(items, one)
+    return DynamicIterator(tracer, items, iterables)

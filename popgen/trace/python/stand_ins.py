@@ -7,9 +7,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import numpy
 import torch
 
 from popgen.trace.locations import USER, owner
+from popgen.trace.sizes.numbers import is_dynamic
 from popgen.trace.tracer import thread
 
 ACTS_FOR_THE_MODEL = CALLS_FOR_THE_MODEL = True
@@ -40,4 +42,5 @@ def own_method(value: Any, name: str) -> Any:
 
 
 def number_of(value: Any) -> Any:
-    return value.item() if isinstance(value, torch.Tensor) else value
+    is_wrapped = isinstance(value, torch.Tensor) or (is_dynamic(value) and isinstance(value, numpy.generic))
+    return value.item() if is_wrapped else value

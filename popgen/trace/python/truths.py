@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy
 import torch
 
 from popgen.trace.flow.series import as_series
@@ -31,6 +32,7 @@ def truth_of(value: Any) -> Any:
         value = method(value)
     if not is_dynamic(value):
         return bool(value)
+    value = value.item() if isinstance(value, numpy.generic) else value
     truth = value if type(value) is DynamicBool else value != 0
     known = tracer.guards.known(truth.node) if is_dynamic(truth) else truth
     return truth if known is None else known

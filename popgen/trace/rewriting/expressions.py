@@ -107,11 +107,14 @@ class Expressions(ast.NodeTransformer):
         is_constant = all(isinstance(item, ast.Constant) for item in node.elts)
         return node if is_constant else hook("make_set", tuple_of(node.elts))
 
-    def visit_List(self, node: ast.List) -> Any:
+    def visit_List(self, node: ast.List | ast.Tuple) -> Any:
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load) or not any(isinstance(item, ast.Starred) for item in node.elts):
             return node
-        return hook("spliced", *(one.value if isinstance(one, ast.Starred) else tuple_of([one]) for one in node.elts))
+        parts = (one.value if isinstance(one, ast.Starred) else tuple_of([one]) for one in node.elts)
+        return hook("spliced" if isinstance(node, ast.List) else "spliced_tuple", *parts)
+
+    visit_Tuple = visit_List
 
     def visit_Call(self, node: ast.Call) -> Any:
         called = node.func.id if isinstance(node.func, ast.Name) else None
@@ -123,6 +126,10 @@ class Expressions(ast.NodeTransformer):
             given = [self.visit(one) for one in node.args]
             return hook("with_variables", node.func, syntax.variables(sorted(self.own)), *given)
         first = node.args[0] if node.args else None
+        if called == "zip" and isinstance(first, ast.Starred) and len(node.args) == 1:
+            unzipping = hook("unzip", self.visit(node.func), self.visit(first.value))
+            unzipping.keywords = list(map(self.visit, node.keywords))
+            return unzipping
         steps = self._steps(copy.deepcopy(first)) if isinstance(first, ast.GeneratorExp) else None
         self.generic_visit(node)
         if steps is None:

@@ -176,7 +176,12 @@ class Rewriter(Expressions):
             case ast.Try() | ast.TryStar():
                 self._try(node)
             case ast.AugAssign(ast.Name(variable)):
-                return [ast.copy_location(ast.Expr(hook("load", name(variable))), node), self.visit(node)]
+                return [
+                    ast.copy_location(
+                        ast.Assign([ast.Name(variable, ast.Store())], hook("load", name(variable))), node
+                    ),
+                    self.visit(node),
+                ]
             case _:
                 return [self.visit(node)]
         return [node]

@@ -19,7 +19,7 @@ import torch
 
 from popgen.ir.dtypes import DType
 from popgen.trace.locations import is_pytorchs
-from popgen.trace.sizes import arrays, operations, placeholders
+from popgen.trace.sizes import operations, placeholders
 from popgen.trace.sizes.symbols import COMPARISONS, REAL_FUNCTIONS, Integer, Node, Truth
 
 ACTS_FOR_THE_MODEL = True
@@ -69,6 +69,8 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
         a: Any = self.node
         if on_integers in ("eq", "ne") and any(isinstance(n, SYMBOLIC) and n.node.is_stale() for n in (self, other)):
             return on_integers == "ne"  # A cache that has its key from an earlier export misses.
+        if isinstance(other, numpy.generic) and not on_integers.startswith("sym_"):
+            return NotImplemented  # NumPy's operator then comes back to `__array_ufunc__`.
         b: Any = _node(a, other)
         if b is None:
             # A fraction, a decimal or a complex number would otherwise be unequal in silence.
@@ -82,13 +84,10 @@ def _binary(on_integers: str, on_reals: str | None, reflected: bool = False) -> 
                 raise ZeroDivisionError("division by zero")
             a.tracer.guards.demand(lambda: b.ne(zero), ZeroDivisionError("division by zero"))
         if a.pytype is float or b.pytype is float:
-            result = operations.of_reals(on_reals, a.sym_float(), b.sym_float()) if on_reals else None
-            return NotImplemented if result is None else number(arrays.in_dtype_of(other, result))
+            return number(operations.of_reals(on_reals, a.sym_float(), b.sym_float())) if on_reals else NotImplemented
         if type(a) is Truth and type(b) is Truth and on_integers in _LOGIC:
             return number(getattr(a, _LOGIC[on_integers])(b))
-        return number(
-            arrays.in_dtype_of(other, operations.of_integers(on_integers, operations.counted(a), operations.counted(b)))
-        )
+        return number(operations.of_integers(on_integers, operations.counted(a), operations.counted(b)))
 
     return method
 
@@ -121,7 +120,13 @@ class _Dynamic:
         return self.node.pytype, (plain(self),)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return arrays.apply(self, ufunc, method, inputs, options)
+        return self.node.tracer.ufunc(ufunc, method, inputs, options)
+
+    @property
+    def __array_struct__(self) -> Any:
+        """NumPy looks for this before it puts an object into an array. Rewritten code gives the result its dtype."""
+        self.node.tracer.flow.rewrite_for_numpy()
+        raise AttributeError("__array_struct__")
 
     def __sizeof__(self) -> int:
         return int(plain(self).__sizeof__())
