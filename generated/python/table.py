@@ -1072,7 +1072,7 @@ LOWERINGS = {
     "inverse:aten::reshape.default": ("aten.views", "reshape_default_inverse", (("self", "tensor"), ("view", "tensor"), ("shape", "size[]"))),
     "inverse:aten::reshape_as.default": ("aten.views", "view_as_default_inverse", (("self", "tensor"), ("view", "tensor"), ("other", "tensor"))),
     "inverse:aten::select.int": ("aten.slices", "select_scatter_default", (("self", "tensor"), ("view", "tensor"), ("dim", "int"), ("index", "size"))),
-    "inverse:aten::slice.Tensor": ("aten.slices", "slice_scatter_default", (("self", "tensor"), ("view", "tensor"), ("dim", "int"), ("start", "size?"), ("end", "size?"), ("step", "size"))),
+    "inverse:aten::slice.Tensor": ("aten.slices", "slice_tensor_inverse", (("self", "tensor"), ("view", "tensor"), ("dim", "int"), ("start", "size?"), ("end", "size?"), ("step", "size"))),
     "inverse:aten::split.Tensor": ("aten.slices", "split_tensor_inverse", (("self", "tensor"), ("view", "tensor"), ("position", "int"), ("split_size", "size"), ("dim", "int"))),
     "inverse:aten::split.sizes": ("aten.slices", "split_sizes_inverse", (("self", "tensor"), ("view", "tensor"), ("position", "int"), ("split_size", "size[]"), ("dim", "int"))),
     "inverse:aten::split_with_sizes.default": ("aten.slices", "split_sizes_inverse", (("self", "tensor"), ("view", "tensor"), ("position", "int"), ("split_sizes", "size[]"), ("dim", "int"))),

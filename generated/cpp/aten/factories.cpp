@@ -21,6 +21,7 @@ Value arange(Builder&, Size);
 Value broadcast_to(Builder&, Value, const Shape&);
 Value full(Builder&, const Shape&, Scalar, DType);
 Value full_like(Builder&, Value, Scalar);
+Value stretched(Builder&, Value, const Shape&);
 }  // namespace popgen::builtin::aten::tensors
 
 namespace popgen::builtin::aten::factories {
@@ -152,10 +153,10 @@ Value fill_tensor(Builder& ir, Value x, Value value) {
 }
 
 // aten::copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor
-// expand("copy.default", lambda x, source: broadcast_to(op.cast(source, x.dtype), x.shape))
+// expand("copy.default", lambda x, source: stretched(op.cast(source, x.dtype), x.shape))
 Value copy_default(Builder& ir, Value x, Value source) {
   const Value cast1 = op::cast(ir, source, x.dtype());
-  return aten::tensors::broadcast_to(ir, cast1, x.shape());
+  return aten::tensors::stretched(ir, cast1, x.shape());
 }
 
 // aten::_shape_as_tensor(Tensor self) -> Tensor

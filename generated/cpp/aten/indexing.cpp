@@ -39,6 +39,8 @@ Value flat(Builder&, Value);
 Value full(Builder&, const Shape&, Scalar, DType);
 Size numel(Builder&, Value);
 Value permuted(Builder&, Value, const List<Int>&);
+None require_broadcast(Builder&, Value, const Shape&);
+Value stretched(Builder&, Value, const Shape&);
 Value take_at(Builder&, Value, Int, Size);
 Value take_span(Builder&, Value, Int, Size, Size);
 Value unpermuted(Builder&, Value, const List<Int>&);
@@ -214,10 +216,13 @@ Value masked_scatter_default(Builder& ir, Value x, Value mask, Value source) {
   const Value flat2 = aten::tensors::flat(ir, broadcast_to1);
   const List<Value> coordinate_columns3 = coordinate_columns(ir, flat2);
   const Value places = rt::at(coordinate_columns3, 0);
-  const Value broadcast_to4 = aten::tensors::broadcast_to(ir, x, shape);
-  const Value flat5 = aten::tensors::flat(ir, source);
-  const Value take_span6 = aten::tensors::take_span(ir, flat5, 0, 0, rt::at(places.shape(), 0));
-  return aten::scatters::put_flat(ir, broadcast_to4, places, take_span6, "none");
+  const Size at4 = rt::at(places.shape(), 0);
+  const Size numel5 = aten::tensors::numel(ir, source);
+  rt::assume(ir, sizes::less_equal(at4, numel5), "the source must have an element for each place of the mask");
+  const Value broadcast_to6 = aten::tensors::broadcast_to(ir, x, shape);
+  const Value flat7 = aten::tensors::flat(ir, source);
+  const Value take_span8 = aten::tensors::take_span(ir, flat7, 0, 0, rt::at(places.shape(), 0));
+  return aten::scatters::put_flat(ir, broadcast_to6, places, take_span8, "none");
 }
 
 bool is_mask(Builder&, Value index) {
@@ -387,23 +392,24 @@ Value write_at(Builder& ir, Value x, const List<std::optional<Value>>& indices, 
     const Shape shape5 = rt::at(tensors, 0).shape();
     const Value mask = op::reshape(ir, cast4, rt::concatenated(shape5,
         rt::as<Shape>(rt::repeated(List<Int>{1}, after))), true);
-    const Value without_ones6 = without_ones(ir, values, after);
-    const Value where7 = op::where(ir, mask, without_ones6, x);
-    return rt::with_shape(ir, where7, x.shape());
+    values = without_ones(ir, values, after);
+    aten::tensors::require_broadcast(ir, values, x.shape());
+    const Value where6 = op::where(ir, mask, values, x);
+    return rt::with_shape(ir, where6, x.shape());
   }
   const Value points = index_points(ir, tensors);
   const List<Int> order = leading(ir, axes, x.rank());
   const Value target = aten::tensors::permuted(ir, x, order);
-  const Shape sliced8 = rt::sliced(points.shape(), std::nullopt, -1, 1);
-  const Shape shape = rt::concatenated(sliced8, rt::sliced(target.shape(), rt::len(axes), std::nullopt, 1));
-  const Value without_ones9 = without_ones(ir, values, rt::len(shape));
-  values = aten::tensors::with_rank(ir, without_ones9, rt::len(shape));
-  const List<Int> result_order10 = result_order(ir, axes, points.rank() - 1, rt::len(shape));
-  const Value permuted11 = aten::tensors::permuted(ir, values, result_order10);
-  values = aten::tensors::broadcast_to(ir, permuted11, shape);
-  const Value scatter_nd12 = op::scatter_nd(ir, target, points, values, accumulate ? std::string("add") :
+  const Shape sliced7 = rt::sliced(points.shape(), std::nullopt, -1, 1);
+  const Shape shape = rt::concatenated(sliced7, rt::sliced(target.shape(), rt::len(axes), std::nullopt, 1));
+  const Value without_ones8 = without_ones(ir, values, rt::len(shape));
+  values = aten::tensors::with_rank(ir, without_ones8, rt::len(shape));
+  const List<Int> result_order9 = result_order(ir, axes, points.rank() - 1, rt::len(shape));
+  const Value permuted10 = aten::tensors::permuted(ir, values, result_order9);
+  values = aten::tensors::stretched(ir, permuted10, shape);
+  const Value scatter_nd11 = op::scatter_nd(ir, target, points, values, accumulate ? std::string("add") :
       std::string("none"));
-  return aten::tensors::unpermuted(ir, scatter_nd12, order);
+  return aten::tensors::unpermuted(ir, scatter_nd11, order);
 }
 
 // aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor

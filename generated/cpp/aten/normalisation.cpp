@@ -365,6 +365,7 @@ Value instance_norm_default(Builder& ir, Value x, std::optional<Value> weight, s
 }
 
 Value by_groups(Builder& ir, Value x, Int groups, std::optional<Value> weight, std::optional<Value> bias, double eps) {
+  rt::assume(ir, sizes::equal(sizes::mod(rt::at(x.shape(), 1), groups), 0), "the groups must divide the channels");
   const DType dtype = parameter_type(ir, x, {weight, bias});
   const Value scale = parameter(ir, weight, {rt::at(x.shape(), 1)}, 1.0, dtype);
   const Value shift = parameter(ir, bias, {rt::at(x.shape(), 1)}, 0.0, dtype);

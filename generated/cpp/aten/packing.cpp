@@ -53,14 +53,17 @@ std::tuple<Value, Value> pack_padded_sequence_default(Builder& ir, Value x, Valu
   rt::assume(ir, sizes::equal(as_size5, 0), "the lengths must not increase");
   const Value take_at6 = aten::tensors::take_at(ir, lengths, 0, 0);
   const Size longest = rt::as_size(ir, take_at6, true);
-  const Value arange7 = aten::tensors::arange(ir, longest);
-  const Value unsqueeze8 = op::unsqueeze(ir, arange7, {1});
-  const Value mask = op::less(ir, unsqueeze8, lengths);
-  const Value take_span9 = aten::tensors::take_span(ir, x, 0, 0, longest);
-  const Value packed10 = packed(ir, take_span9, mask);
-  const Value cast11 = op::cast(ir, mask, DType::int64);
-  const Value reduce_sum12 = op::reduce_sum(ir, cast11, {1}, false);
-  return {packed10, reduce_sum12};
+  rt::assume(ir, sizes::less_equal(longest, rt::at(x.shape(), 0)), "the lengths must not exceed that of the tensor");
+  const Size at7 = rt::at(lengths.shape(), 0);
+  rt::assume(ir, sizes::equal(at7, rt::at(x.shape(), 1)), "there must be one length for each sequence");
+  const Value arange8 = aten::tensors::arange(ir, longest);
+  const Value unsqueeze9 = op::unsqueeze(ir, arange8, {1});
+  const Value mask = op::less(ir, unsqueeze9, lengths);
+  const Value take_span10 = aten::tensors::take_span(ir, x, 0, 0, longest);
+  const Value packed11 = packed(ir, take_span10, mask);
+  const Value cast12 = op::cast(ir, mask, DType::int64);
+  const Value reduce_sum13 = op::reduce_sum(ir, cast12, {1}, false);
+  return {packed11, reduce_sum13};
 }
 
 // For each step and each sequence, whether the sequence is that long.

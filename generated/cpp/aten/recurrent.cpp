@@ -308,6 +308,7 @@ List<Value> over_padded(Builder& ir, const std::string& kind, Value x, const Lis
     const List<Value>& parameters, bool has_biases, Int layers, double p, bool train, bool bidirectional,
     bool batch_first) {
   const List<Int> order = batch_first ? List<Int>{1, 0, 2} : List<Int>{0, 1, 2};
+  rt::assume(ir, sizes::less(0, rt::at(x.shape(), rt::at(order, 0))), "a recurrent layer needs at least one step");
   const Value permuted1 = aten::tensors::permuted(ir, x, order);
   const List<Value> results = stack(ir, kind, permuted1, state, parameters, has_biases, layers, train ? p : 0.0,
       bidirectional, std::nullopt);

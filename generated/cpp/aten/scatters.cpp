@@ -74,10 +74,15 @@ Value put_elements_along(Builder& ir, Value x, Int axis, Value index, Value valu
     return x;
   }
   for (const Int i : rt::int_range(0, values.rank(), 1)) {
+    const Size at2 = rt::at(index.shape(), i);
+    const Truth size_less_equal4 = sizes::less_equal(at2, rt::at(values.shape(), i));
+    const Size numel3 = aten::tensors::numel(ir, index);
+    rt::assume(ir, rt::truth_or(size_less_equal4, sizes::equal(numel3, 0)),
+        "the index must not be larger than the source");
     values = aten::tensors::take_span(ir, values, i, 0, rt::at(index.shape(), i));
   }
-  const Value cast2 = op::cast(ir, values, x.dtype());
-  values = aten::tensors::broadcast_to(ir, cast2, index.shape());
+  const Value cast5 = op::cast(ir, values, x.dtype());
+  values = aten::tensors::broadcast_to(ir, cast5, index.shape());
   return op::scatter_elements(ir, x, index, values, axis, reduction);
 }
 
@@ -195,10 +200,23 @@ Value scatter_reduce_two(Builder& ir, Value x, Int dim, Value index, Value value
   return result;
 }
 
+// `values`, which PyTorch does not broadcast as `put_slices` would.
+Value fitted(Builder& ir, Value x, Int dim, Value index, Value values) {
+  if (values.rank() == x.rank() && x.rank() > 0) {
+    const Int dimension1 = rt::dimension(dim, x.rank());
+    const Size numel2 = aten::tensors::numel(ir, index);
+    const Shape wanted = aten::tensors::with_size(ir, x.shape(), dimension1, numel2);
+    rt::assume(ir, rt::shapes_equal(values.shape(), wanted),
+        "the source must have one slice of the tensor for each index");
+  }
+  return values;
+}
+
 // aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
-// expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
+// expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, fitted(x, dim, index, ...
 Value index_copy_default(Builder& ir, Value x, Int dim, Value index, Value values) {
-  return put_slices(ir, x, dim, index, values, "none");
+  const Value fitted1 = fitted(ir, x, dim, index, values);
+  return put_slices(ir, x, dim, index, fitted1, "none");
 }
 
 // aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor
@@ -243,7 +261,8 @@ Value index_add_default(Builder& ir, Value x, Int dim, Value index, Value values
   } else {
     scaled = rt::alpha(ir, values, factor);
   }
-  return put_slices(ir, x, dim, index, scaled, "add");
+  const Value fitted2 = fitted(ir, x, dim, index, scaled);
+  return put_slices(ir, x, dim, index, fitted2, "add");
 }
 
 // `put` is `put_elements` or `put_slices`.
@@ -283,7 +302,8 @@ Value index_reduce_default(Builder& ir, Value x, Int dim, Value index, Value val
   const Value given_values = values;
   const std::string given_reduce = reduce;
   const bool given_include_self = include_self;
-  Value result = reduce_into_2(ir, x, dim, index, values, reduce, include_self);
+  const Value fitted1 = fitted(ir, x, dim, index, values);
+  Value result = reduce_into_2(ir, x, dim, index, fitted1, reduce, include_self);
   if (rt::differentiates(ir, {result})) {
     const List<Value> seeds = rt::begin_gradient(ir, {result});
     const std::tuple<Value, None, Value> gradients = gradients::scatters::index_reduce_gradient(ir, rt::at(seeds, 0),

@@ -351,8 +351,11 @@ std::tuple<Value, Value, Value> unique2_default(Builder& ir, Value x, bool /*in_
 // spec("unique_dim")
 std::tuple<Value, Value, Value> unique_dim_default(Builder& ir, Value x, Int dim, bool /*in_order*/,
     bool /*with_inverse*/, bool /*with_counts*/) {
-  const std::tuple<Value, Value, Value, Value> values_inverse_counts =
-      op::unique(ir, x, rt::dimension(dim, x.rank()), true);
+  const Int axis = rt::dimension(dim, x.rank());
+  const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
+  rt::assume(ir, sizes::less(0, rt::size_product(rt::concatenated(sliced1,
+      rt::sliced(x.shape(), axis + 1, std::nullopt, 1)))), "the slices must not be empty");
+  const std::tuple<Value, Value, Value, Value> values_inverse_counts = op::unique(ir, x, axis, true);
   const Value values = std::get<0>(values_inverse_counts);
   [[maybe_unused]] const Value unused = std::get<1>(values_inverse_counts);
   const Value inverse = std::get<2>(values_inverse_counts);

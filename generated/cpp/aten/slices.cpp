@@ -18,7 +18,7 @@ Value put_slices(Builder&, Value, Int, Value, Value, const std::string&);
 }  // namespace popgen::builtin::aten::scatters
 namespace popgen::builtin::aten::tensors {
 Value arange(Builder&, Size);
-Value broadcast_to(Builder&, Value, const Shape&);
+Value stretched(Builder&, Value, const Shape&);
 Value take_at(Builder&, Value, Int, Size);
 Value take_range(Builder&, Value, Int, Size, Size, Int);
 Value take_span(Builder&, Value, Int, Size, Size);
@@ -220,11 +220,9 @@ Value put_span(Builder& ir, Value x, Int axis, Size start, Value values) {
   }
 }
 
-// aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
-// spec("slice_scatter")
 // aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
 // inverse("slice.Tensor")
-Value slice_scatter_default(Builder& ir, Value x, Value values, Int dim, std::optional<Size> start,
+Value slice_tensor_inverse(Builder& ir, Value x, Value values, Int dim, std::optional<Size> start,
     std::optional<Size> /*end*/, Size step) {
   const Int axis = rt::dimension(dim, x.rank());
   Size first{};
@@ -240,16 +238,28 @@ Value slice_scatter_default(Builder& ir, Value x, Value values, Int dim, std::op
   return aten::scatters::put_slices(ir, x, axis, with_shape2, values, "none");
 }
 
+// aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
+// spec("slice_scatter")
+Value slice_scatter_default(Builder& ir, Value x, Value values, Int dim, std::optional<Size> start,
+    std::optional<Size> end, Size step) {
+  const Value sliced1 = slice_copy_tensor(ir, x, dim, start, end, step);
+  rt::assume(ir, rt::shapes_equal(values.shape(), sliced1.shape()), "the values must have the shape of the slice");
+  return slice_tensor_inverse(ir, x, values, dim, start, end, step);
+}
+
 // aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 // spec("select_scatter")
 // aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 // inverse("select.int")
 Value select_scatter_default(Builder& ir, Value x, Value values, Int dim, Size index) {
   const Int axis = rt::dimension(dim, x.rank());
+  rt::assume(ir, sizes::less_equal(index, rt::at(x.shape(), axis) - 1),
+      "the index of a write must lie within the axis");
+  rt::assume(ir, sizes::less_equal(-rt::at(x.shape(), axis), index), "the index of a write must lie within the axis");
   const Shape sliced1 = rt::sliced(x.shape(), std::nullopt, axis, 1);
-  const Value broadcast_to2 = aten::tensors::broadcast_to(ir, values,
+  const Value stretched2 = aten::tensors::stretched(ir, values,
       rt::concatenated(sliced1, rt::sliced(x.shape(), axis + 1, std::nullopt, 1)));
-  const Value entry = op::unsqueeze(ir, broadcast_to2, {axis});
+  const Value entry = op::unsqueeze(ir, stretched2, {axis});
   const Size wrapped3 = wrapped(ir, index, rt::at(x.shape(), axis));
   return put_span(ir, x, axis, wrapped3, entry);
 }
@@ -452,7 +462,7 @@ Lowerings lowerings_() {
       {"inverse:aten::select.int", "self: tensor, view: tensor, dim: int, index: size",
           popgen::handler<select_scatter_default>},
       {"inverse:aten::slice.Tensor", "self: tensor, view: tensor, dim: int, start: size?, end: size?, step: size",
-          popgen::handler<slice_scatter_default>},
+          popgen::handler<slice_tensor_inverse>},
       {"inverse:aten::split.Tensor", "self: tensor, view: tensor, position: int, split_size: size, dim: int",
           popgen::handler<split_tensor_inverse>},
       {"inverse:aten::split.sizes", "self: tensor, view: tensor, position: int, split_size: size[], dim: int",

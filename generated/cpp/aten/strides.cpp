@@ -154,6 +154,8 @@ Value put_diagonal(Builder& ir, Value x, Value values, Int offset, Int dim1, Int
 // aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 // inverse("diagonal.default", "linalg_diagonal")
 Value diagonal_scatter_default(Builder& ir, Value x, Value values, Int offset, Int dim1, Int dim2) {
+  const Value diagonal1 = diagonal(ir, x, offset, dim1, dim2);
+  rt::assume(ir, rt::shapes_equal(values.shape(), diagonal1.shape()), "the values must have the shape of the diagonal");
   return put_diagonal(ir, x, values, offset, dim1, dim2);
 }
 

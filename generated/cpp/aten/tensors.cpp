@@ -147,6 +147,26 @@ Value broadcast_to(Builder& ir, Value x, const Shape& shape) {
   }
 }
 
+// ONNX rejects most sizes that do not broadcast to `shape`, but where that has a 1 it keeps the size of `x`.
+None require_broadcast(Builder& ir, Value x, const Shape& shape) {
+  for (const Int axis : rt::int_range(-std::min<Int>(x.rank(), rt::len(shape)), 0, 1)) {
+    const Size have = rt::at(x.shape(), axis);
+    const Size want = rt::at(shape, axis);
+    const bool is_known = have == want || have == 1 || have == sizes::maximum(want, 0);
+    if (!is_known && !(rt::broadcast_shapes({Shape{have}, Shape{want}}) == Shape{want})) {
+      const Truth truth_not1 = 1 - sizes::equal(want, 1);
+      rt::assume(ir, rt::truth_or(truth_not1, sizes::equal(have, 1)), "only a size of 1 can be broadcast");
+    }
+  }
+  return {};
+}
+
+// `broadcast_to`, where only the model says that the sizes fit.
+Value stretched(Builder& ir, Value x, const Shape& shape) {
+  require_broadcast(ir, x, shape);
+  return broadcast_to(ir, x, shape);
+}
+
 Value reverse(Builder& ir, Value x, const List<Int>& axes) {
   List<Int> wrapped = {};
   for (const Int axis : axes) {

@@ -12,11 +12,11 @@ Value stop_gradient(Builder&, Scalar);
 Value unsqueeze(Builder&, Scalar, const List<Int>&);
 }  // namespace popgen::op
 namespace popgen::builtin::aten::tensors {
-Value broadcast_to(Builder&, Value, const Shape&);
 Value flat(Builder&, Value);
 Value move_axis(Builder&, Value, Int, Int);
 Size numel(Builder&, Value);
 Value permuted(Builder&, Value, const List<Int>&);
+Value stretched(Builder&, Value, const Shape&);
 Value swap_axes(Builder&, Value, Int, Int);
 Value unpermuted(Builder&, Value, const List<Int>&);
 Value with_rank(Builder&, Value, Int);
@@ -199,7 +199,7 @@ Value expanded(Builder& ir, Value x, const Shape& sizes) {
     const Size n = rt::at(sizes, i);
     shape.push_back(sizes::equal(n, -1) == 1 ? rt::at(x.shape(), i - rt::len(sizes)) : n);
   }
-  return aten::tensors::broadcast_to(ir, x, shape);
+  return aten::tensors::stretched(ir, x, shape);
 }
 
 // aten::expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor

@@ -144,10 +144,10 @@ def fill_tensor(ir: Builder, x: Value, value: Value) -> Value:
 
 
 # aten::copy(Tensor self, Tensor src, bool non_blocking=False) -> Tensor
-# expand("copy.default", lambda x, source: broadcast_to(op.cast(source, x.dtype), x.shape))
+# expand("copy.default", lambda x, source: stretched(op.cast(source, x.dtype), x.shape))
 def copy_default(ir: Builder, x: Value, source: Value) -> Value:
     cast1 = op.cast(ir, source, x.dtype)
-    return aten_tensors.broadcast_to(ir, cast1, x.shape)
+    return aten_tensors.stretched(ir, cast1, x.shape)
 
 
 # aten::_shape_as_tensor(Tensor self) -> Tensor

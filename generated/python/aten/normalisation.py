@@ -311,6 +311,7 @@ def instance_norm_default(ir: Builder, x: Value, weight: Value | None, bias: Val
 
 
 def by_groups(ir: Builder, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float) -> Value:
+    prelude.assume(ir, sym.equal(sym.mod(rt.at(x.shape, 1), groups), 0), "the groups must divide the channels")
     dtype = parameter_type(ir, x, [weight, bias])
     scale = parameter(ir, weight, [rt.at(x.shape, 1)], 1.0, dtype)
     shift = parameter(ir, bias, [rt.at(x.shape, 1)], 0.0, dtype)

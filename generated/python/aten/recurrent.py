@@ -241,6 +241,7 @@ def stack(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list
 
 def over_padded(ir: Builder, kind: str, x: Value, state: list[Value], parameters: list[Value], has_biases: bool, layers: int, p: float, train: bool, bidirectional: bool, batch_first: bool) -> list[Value]:
     order = [1, 0, 2] if batch_first else [0, 1, 2]
+    prelude.assume(ir, sym.less(0, rt.at(x.shape, rt.at(order, 0))), "a recurrent layer needs at least one step")
     permuted1 = aten_tensors.permuted(ir, x, order)
     results = stack(ir, kind, permuted1, state, parameters, has_biases, layers, p if train else 0.0, bidirectional, None)
     permuted2 = aten_tensors.permuted(ir, rt.at(results, 0), order)

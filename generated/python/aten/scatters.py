@@ -52,9 +52,13 @@ def put_elements_along(ir: Builder, x: Value, axis: int, index: Value, values: V
         prelude.assume(ir, sym.equal(numel1, 0), "the index must have as many axes as the tensor")
         return x
     for i in rt.int_range(0, len(values.shape), 1):
+        at2 = rt.at(index.shape, i)
+        size_less_equal4 = sym.less_equal(at2, rt.at(values.shape, i))
+        numel3 = aten_tensors.numel(ir, index)
+        prelude.assume(ir, prelude.truth_or(size_less_equal4, sym.equal(numel3, 0)), "the index must not be larger than the source")
         values = aten_tensors.take_span(ir, values, i, 0, rt.at(index.shape, i))
-    cast2 = op.cast(ir, values, x.dtype)
-    values = aten_tensors.broadcast_to(ir, cast2, index.shape)
+    cast5 = op.cast(ir, values, x.dtype)
+    values = aten_tensors.broadcast_to(ir, cast5, index.shape)
     return op.scatter_elements(ir, x, index, values, axis=axis, reduction=reduction)
 
 
@@ -162,10 +166,21 @@ def scatter_reduce_two(ir: Builder, x: Value, dim: int, index: Value, values: Va
     return result
 
 
+# `values`, which PyTorch does not broadcast as `put_slices` would.
+def fitted(ir: Builder, x: Value, dim: int, index: Value, values: Value) -> Value:
+    if (len(values.shape) == len(x.shape)) and (len(x.shape) > 0):
+        dimension1 = prelude.dimension(dim, len(x.shape))
+        numel2 = aten_tensors.numel(ir, index)
+        wanted = aten_tensors.with_size(ir, x.shape, dimension1, numel2)
+        prelude.assume(ir, prelude.shapes_equal(values.shape, wanted), "the source must have one slice of the tensor for each index")
+    return values
+
+
 # aten::index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor
-# expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, values))
+# expand("index_copy.default", lambda x, dim, index, values: put_slices(x, dim, index, fitted(x, dim, index, ...
 def index_copy_default(ir: Builder, x: Value, dim: int, index: Value, values: Value) -> Value:
-    return put_slices(ir, x, dim, index, values, "none")
+    fitted1 = fitted(ir, x, dim, index, values)
+    return put_slices(ir, x, dim, index, fitted1, "none")
 
 
 # aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor
@@ -205,7 +220,8 @@ def index_add_default(ir: Builder, x: Value, dim: int, index: Value, values: Val
         scaled = op.logical_and(ir, values, tensor1)
     else:
         scaled = prelude.alpha(ir, values, factor)
-    return put_slices(ir, x, dim, index, scaled, "add")
+    fitted2 = fitted(ir, x, dim, index, scaled)
+    return put_slices(ir, x, dim, index, fitted2, "add")
 
 
 # `put` is `put_elements` or `put_slices`.
@@ -241,7 +257,8 @@ def index_reduce_default(ir: Builder, x: Value, dim: int, index: Value, values: 
     given_values = values
     given_reduce = reduce
     given_include_self = include_self
-    result = reduce_into_2(ir, x, dim, index, values, reduce, include_self)
+    fitted1 = fitted(ir, x, dim, index, values)
+    result = reduce_into_2(ir, x, dim, index, fitted1, reduce, include_self)
     if prelude.differentiates(ir, [result]):
         seeds = prelude.begin_gradient(ir, [result])
         gradients = gradients_scatters.index_reduce_gradient(ir, rt.at(seeds, 0), result, given_x, given_dim, given_index, given_values, given_reduce, given_include_self)

@@ -304,7 +304,10 @@ def unique2_default(ir: Builder, x: Value, in_order: bool, with_inverse: bool, w
 # aten::unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool return_counts=False) -> (Tensor, Tensor, Tensor)
 # spec("unique_dim")
 def unique_dim_default(ir: Builder, x: Value, dim: int, in_order: bool, with_inverse: bool, with_counts: bool) -> tuple[Value, Value, Value]:
-    values_inverse_counts = op.unique(ir, x, axis=prelude.dimension(dim, len(x.shape)))
+    axis = prelude.dimension(dim, len(x.shape))
+    sliced1 = rt.sliced(x.shape, None, axis, 1)
+    prelude.assume(ir, sym.less(0, prelude.size_product(sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))), "the slices must not be empty")
+    values_inverse_counts = op.unique(ir, x, axis=axis)
     values = values_inverse_counts[0]
     unused = values_inverse_counts[1]
     inverse = values_inverse_counts[2]

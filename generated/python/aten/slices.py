@@ -198,11 +198,9 @@ def put_span(ir: Builder, x: Value, axis: int, start: Size, values: Value) -> Va
         return x
 
 
-# aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
-# spec("slice_scatter")
 # aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
 # inverse("slice.Tensor")
-def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
+def slice_tensor_inverse(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
     axis = prelude.dimension(dim, len(x.shape))
     if start is None:
         first = 0
@@ -216,15 +214,25 @@ def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start:
     return aten_scatters.put_slices(ir, x, axis, with_shape2, values, "none")
 
 
+# aten::slice_scatter(Tensor self, Tensor src, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor
+# spec("slice_scatter")
+def slice_scatter_default(ir: Builder, x: Value, values: Value, dim: int, start: Size | None, end: Size | None, step: Size) -> Value:
+    sliced1 = slice_copy_tensor(ir, x, dim, start, end, step)
+    prelude.assume(ir, prelude.shapes_equal(values.shape, sliced1.shape), "the values must have the shape of the slice")
+    return slice_tensor_inverse(ir, x, values, dim, start, end, step)
+
+
 # aten::select_scatter(Tensor self, Tensor src, int dim, SymInt index) -> Tensor
 # spec("select_scatter")
 # aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
 # inverse("select.int")
 def select_scatter_default(ir: Builder, x: Value, values: Value, dim: int, index: Size) -> Value:
     axis = prelude.dimension(dim, len(x.shape))
+    prelude.assume(ir, sym.less_equal(index, rt.fits(rt.at(x.shape, axis) - 1)), "the index of a write must lie within the axis")
+    prelude.assume(ir, sym.less_equal(rt.fits(-rt.at(x.shape, axis)), index), "the index of a write must lie within the axis")
     sliced1 = rt.sliced(x.shape, None, axis, 1)
-    broadcast_to2 = aten_tensors.broadcast_to(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
-    entry = op.unsqueeze(ir, broadcast_to2, [axis])
+    stretched2 = aten_tensors.stretched(ir, values, sliced1 + rt.sliced(x.shape, rt.fits(axis + 1), None, 1))
+    entry = op.unsqueeze(ir, stretched2, [axis])
     wrapped3 = wrapped(ir, index, rt.at(x.shape, axis))
     return put_span(ir, x, axis, wrapped3, entry)
 

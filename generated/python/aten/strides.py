@@ -142,6 +142,8 @@ def put_diagonal(ir: Builder, x: Value, values: Value, offset: int, dim1: int, d
 # aten::linalg_diagonal(Tensor(a) A, *, int offset=0, int dim1=-2, int dim2=-1) -> Tensor(a)
 # inverse("diagonal.default", "linalg_diagonal")
 def diagonal_scatter_default(ir: Builder, x: Value, values: Value, offset: int, dim1: int, dim2: int) -> Value:
+    diagonal1 = diagonal(ir, x, offset, dim1, dim2)
+    prelude.assume(ir, prelude.shapes_equal(values.shape, diagonal1.shape), "the values must have the shape of the diagonal")
     return put_diagonal(ir, x, values, offset, dim1, dim2)
 
 

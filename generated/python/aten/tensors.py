@@ -139,6 +139,23 @@ def broadcast_to(ir: Builder, x: Value, shape: list[Size]) -> Value:
         return prelude.with_shape(ir, expand1, shape)
 
 
+# ONNX rejects most sizes that do not broadcast to `shape`, but where that has a 1 it keeps the size of `x`.
+def require_broadcast(ir: Builder, x: Value, shape: list[Size]) -> None:
+    for axis in rt.int_range(rt.fits(-min(len(x.shape), len(shape))), 0, 1):
+        have = rt.at(x.shape, axis)
+        want = rt.at(shape, axis)
+        is_known = ((have == want) or (have == 1)) or (have == sym.maximum(want, 0))
+        if (not is_known) and (not (prelude.broadcast_shapes([[have], [want]]) == [want])):
+            truth_not1 = 1 - sym.equal(want, 1)
+            prelude.assume(ir, prelude.truth_or(truth_not1, sym.equal(have, 1)), "only a size of 1 can be broadcast")
+
+
+# `broadcast_to`, where only the model says that the sizes fit.
+def stretched(ir: Builder, x: Value, shape: list[Size]) -> Value:
+    require_broadcast(ir, x, shape)
+    return broadcast_to(ir, x, shape)
+
+
 def reverse(ir: Builder, x: Value, axes: list[int]) -> Value:
     wrapped = []
     for axis in axes:

@@ -180,7 +180,7 @@ def expanded(ir: Builder, x: Value, sizes: list[Size]) -> Value:
     for i in rt.int_range(0, len(sizes), 1):
         n = rt.at(sizes, i)
         shape.append(rt.at(x.shape, rt.fits(i - len(sizes))) if (sym.equal(n, -1) == 1) else n)
-    return aten_tensors.broadcast_to(ir, x, shape)
+    return aten_tensors.stretched(ir, x, shape)
 
 
 # aten::expand_copy(Tensor self, SymInt[] size, *, bool implicit=False) -> Tensor

@@ -104,3 +104,10 @@ def spoiled(ir: Builder, x: Value, zero: Value, violations: list[Value]) -> Valu
     cast7 = op.cast(ir, failed, DType.int64)
     gather8 = op.gather(ir, both, cast7)
     return op.squeeze(ir, gather8, [0])
+
+
+def may_be_empty(x: Value) -> bool:
+    per_size = []
+    for size in x.shape:
+        per_size.append((sym.bounds(size)[0]) < 1)
+    return any(per_size)
