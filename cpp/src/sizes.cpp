@@ -1,4 +1,4 @@
-// Shows `op_specs/runtime/sizes.py` what sizes are made of.
+// Shows `op_specs/runtime/sizes/` what sizes are made of.
 #include "popgen/runtime.h"
 #include "popgen/size_table.h"
 

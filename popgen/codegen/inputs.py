@@ -10,11 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from popgen._paths import TARGETS
+from popgen._paths import SPECS, TARGETS
 from popgen._spelling import did_you_mean
 from popgen.errors import PopgenError
 
 _TAKEN = ("op", "operators", "table", "traits")
+# Each of these folders of ours is one unit, since hand-written code calls it and an export pays for each module.
+_WHOLE_FOLDERS = {(SPECS / unit).resolve(): unit for unit in ("prelude", "runtime/sizes")}
 
 TARGET_FILE = "target.yaml"
 _IMPORTS_THE_LANGUAGE = re.compile(rb"\b(?:from|import) popgen(?:\.| import .*)(?:api|helpers|operatorfactory)\b")
@@ -118,5 +120,5 @@ def units_of(given: Sequence[StrPath]) -> dict[Path, str]:
                 unit += "_2"
             taken.add(unit.replace("/", "_"))
             folders.update(unit[:end] for end, letter in enumerate(unit) if letter == "/")
-            files[path] = unit
+            files[path] = _WHOLE_FOLDERS.get(path.parent, unit)
     return files

@@ -2,7 +2,7 @@
 
 A row is: the name that specs call it by, a unique id, the signature, the effect, and the Python text. In that text
 `rt` is `popgen.ir.runtime`, `sym` is `popgen.ir.sizes` and `ir` the builder. In place of a text, `SPEC` says that
-`op_specs/prelude.py` defines the row, and `SPEC_ON_IR` that it needs the builder too. The first row of a name that fits
+`op_specs/prelude/` defines the row, and `SPEC_ON_IR` that it needs the builder too. The first row of a name that fits
 wins.
 """
 

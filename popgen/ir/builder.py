@@ -217,7 +217,7 @@ class Builder:
         """
         return _flow.join_branches(self, flag, then, otherwise, taken)
 
-    # A lowering's own gradient, as `op_specs/prelude.py` describes it
+    # A lowering's own gradient, as `op_specs/prelude/gradients.py` describes it
 
     def set_differentiating(self, differentiating: bool) -> None:
         """While this is on, a lowering that has a gradient of its own records it."""

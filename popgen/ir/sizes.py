@@ -3,7 +3,7 @@
 
 A fixed size is a plain `int`, never a `Sym`. Equal expressions are one object, so `a == b` means "written alike".
 A truth about sizes is a size that is 0 or 1.
-The rules for all but the arithmetic are specs, in `op_specs/runtime/sizes.py`.
+The rules for all but the arithmetic are specs, in `op_specs/runtime/sizes/`.
 """
 
 from __future__ import annotations

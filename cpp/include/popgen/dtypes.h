@@ -29,7 +29,7 @@ Category category(DType dtype);
 int bits(DType dtype);
 bool is_unsigned(DType dtype);
 
-namespace rt {  // `op_specs/prelude.py` defines these.
+namespace rt {  // `op_specs/prelude/` defines these.
 // The dtype of a complex number's parts; any other dtype is its own.
 DType real_type(DType dtype);
 DType complex_type(DType dtype);

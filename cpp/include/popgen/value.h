@@ -96,7 +96,7 @@ struct ValueData {
 
 DType scalar_type(Scalar scalar);
 
-namespace rt {  // `op_specs/prelude.py` defines it.
+namespace rt {  // `op_specs/prelude/` defines it.
 // A number as an element of `dtype`: floats round, integers wrap. uint64 is held as the int64 of the same bits.
 Scalar converted(Scalar number, DType dtype);
 }  // namespace rt

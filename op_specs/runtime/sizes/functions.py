@@ -1,4 +1,4 @@
-"""The functions of sizes that do not distribute, with the proofs that simplify them.
+"""The functions of sizes that do not distribute, simplified where a proof allows.
 
 Arithmetic numbers the polynomials that it makes, and those numbers reach the file. So the order of steps matters.
 """
@@ -7,25 +7,15 @@ from popgen._registry import Helper, exported
 from popgen.api import Size, require
 from popgen.helpers import identical
 
-# A term is a monomial, which lists the numbers of its atoms, and a factor. The constant term comes first.
-terms_of, polynomial, atom_in = Helper("terms_of"), Helper("polynomial"), Helper("atom_in")
-kind_of, operands, function_of = Helper("kind_of"), Helper("operands"), Helper("function_of")
-is_fixed, fixed, low_of, high_of = Helper("is_fixed"), Helper("fixed"), Helper("low_of"), Helper("high_of")
-proof_of, set_proof = Helper("proof_of"), Helper("set_proof")
-effort_left, set_effort = Helper("effort_left"), Helper("set_effort")
-follows = Helper("proved")  # A spec cannot call itself, so `proved` goes through this row.
-age, gcd, name_in = Helper("age"), Helper("gcd"), Helper("name_in")
+from .measures import HUGE
+from .proofs import is_natural, is_small
+
+terms_of, polynomial, atom_in, kind_of = Helper("terms_of"), Helper("polynomial"), Helper("atom_in"), Helper("kind_of")
+operands, function_of, is_fixed, fixed = Helper("operands"), Helper("function_of"), Helper("is_fixed"), Helper("fixed")
+low_of, high_of, age, gcd = Helper("low_of"), Helper("high_of"), Helper("age"), Helper("gcd")
 example_of, smallest = Helper("example_of"), Helper("smallest")
-exact_sum, exact_product = Helper("exact_sum"), Helper("exact_product")
 
-HUGE = 2**62
-PROOF_DEPTH = 4
-PROOF_EFFORT = 1000  # How many terms one proof may rewrite before it gives up.
 MOST_STEPS = 66  # Of a long division. A polynomial has at most 64 terms besides its constant.
-
-
-def is_small(size: Size) -> bool:
-    return is_fixed(size) and -(2**31) < fixed(size) < 2**31
 
 
 def is_unbounded(size: Size) -> bool:
@@ -47,114 +37,6 @@ def common_factor(size: Size, positive: int) -> int:
 
 def operands_of(size: Size, kind: str) -> list[Size]:
     return operands(size) if kind_of(size) == kind else []
-
-
-# What is known of a size: its bounds, its example, and its value where each symbol is as near to 0 as its bounds allow
-
-
-def times(a: int | None, b: int | None) -> int | None:
-    return None if a is None or b is None else exact_product(a, b)
-
-
-def plus(a: int | None, b: int | None) -> int | None:
-    return None if a is None or b is None else exact_sum(a, b)
-
-
-def corner(a: int, b: int) -> int:
-    product = exact_product(a, b)
-    if product is None:
-        return HUGE if (a < 0) == (b < 0) else -HUGE
-    return product
-
-
-@exported
-def measures(size: Size) -> tuple[int, int, int | None, int | None]:
-    """Those of a polynomial, from those of its atoms. `low_of` and `high_of` clamp an integer to a bound."""
-    low, high = 0, 0
-    example: int | None = 0
-    least: int | None = 0
-    for monomial, factor in terms_of(size):
-        term_low, term_high = low_of(factor), high_of(factor)
-        term_example: int | None = factor
-        term_least: int | None = factor
-        for index in monomial:
-            atom = atom_in(size, index)
-            a, b = low_of(atom), high_of(atom)
-            corners = sorted([corner(term_low, a), corner(term_low, b), corner(term_high, a), corner(term_high, b)])
-            term_low, term_high = low_of(corners[0]), high_of(corners[3])
-            term_example, term_least = times(term_example, example_of(atom)), times(term_least, smallest(atom))
-        low = -HUGE if -HUGE in (low, term_low) else low_of(low + term_low)
-        high = HUGE if HUGE in (high, term_high) else high_of(high + term_high)
-        example, least = plus(example, term_example), plus(least, term_least)
-    return low, high, example, least
-
-
-@exported
-def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
-    """The example and the smallest value of an atom with these operands."""
-    return value_of(kind, [example_of(size) for size in given]), value_of(kind, [smallest(size) for size in given])
-
-
-# Proofs
-
-
-def has_small_factors(size: Size) -> bool:
-    return all(is_small(factor) for _, factor in terms_of(size))
-
-
-def has_bounds(atom: Size) -> bool:
-    return kind_of(atom) in ("min", "max", "floordiv") and all(has_small_factors(one) for one in operands(atom))
-
-
-def holds_at_bounds(rest: Size, atom: Size, factor: int, depth: int) -> bool:
-    """Whether `rest + atom * factor >= 0` follows from the operands of `atom`."""
-    a, b = operands(atom)
-    if kind_of(atom) == "floordiv":
-        return is_fixed(b) and follows(rest * b + (a - (b - 1) if factor > 0 else a) * factor + (b - 1), depth)
-    if (kind_of(atom) == "max") == (factor > 0):
-        return follows(rest + a * factor, depth) or follows(rest + b * factor, depth)
-    return follows(rest + a * factor, depth) and follows(rest + b * factor, depth)
-
-
-def by_substitution(size: Size, depth: int) -> bool:
-    """Tries to prove `size >= 0` with one function replaced by what bounds it, youngest first."""
-    # One value below 0 saves the search, and most claims that are false are false for the smallest sizes.
-    least = smallest(size)
-    if least is not None and least < 0:
-        return False
-    terms = terms_of(size) if has_small_factors(size) else []
-    for monomial, factor in reversed(terms):
-        if len(monomial) == 1 and has_bounds(atom_in(size, monomial[0])):
-            set_effort(size, effort_left(size) - len(terms))
-            if effort_left(size) < 0:
-                return False
-            rest = polynomial(size, [term for term in terms if term[0] != monomial])
-            if holds_at_bounds(rest, atom_in(size, monomial[0]), factor, depth):
-                return True
-    return False
-
-
-@exported
-def proved(size: Size, depth: int) -> bool:
-    """Whether `size >= 0` follows in `depth` steps, within the effort that the proof in progress has left."""
-    if low_of(size) >= 0:
-        return True
-    example = example_of(size)
-    if high_of(size) < 0 or depth == 0 or (example is not None and example < 0):
-        return False
-    holds = proof_of(size, depth)
-    if holds is None:
-        holds = by_substitution(size, depth - 1)
-        set_proof(size, depth, holds)
-    return holds
-
-
-@exported
-def is_natural(size: Size) -> bool:
-    if is_fixed(size):
-        return fixed(size) >= 0
-    set_effort(size, PROOF_EFFORT)
-    return proved(size, PROOF_DEPTH)
 
 
 # Comparisons, which give 0 or 1
@@ -399,30 +281,7 @@ def value_of(kind: str, values: list[int | None]) -> int | None:
     return fixed(applied(kind, given))
 
 
-# Text, which names the dynamic sizes of a file
-
-
-def grouped(text: str) -> str:
-    return f"({text})" if " " in list(text) or "*" in list(text) else text
-
-
 @exported
-def function_text(kind: str, given: list[Size]) -> str:
-    texts = [f"{size}" for size in given]
-    if kind in ("floordiv", "mod"):
-        return f"({grouped(texts[0])} {'//' if kind == 'floordiv' else '%'} {grouped(texts[1])})"
-    if kind in ("is_zero", "is_natural"):
-        return f"({texts[0]} {'==' if kind == 'is_zero' else '>='} 0)"
-    return f"{kind}({', '.join(texts)})"
-
-
-@exported
-def polynomial_text(size: Size) -> str:
-    """The constant comes last. A factor loses its sign as text, since the lowest integer has no opposite."""
-    terms, text = terms_of(size), ""
-    for monomial, factor in terms if terms[0][0] else terms[1:] + terms[:1]:
-        digits = "".join(list(f"{factor}")[1:]) if factor < 0 else f"{factor}"
-        names = [name_in(size, index) for index in monomial]
-        sign = (" - " if factor < 0 else " + ") if text != "" else "-" if factor < 0 else ""
-        text = text + sign + "*".join(names if names and digits == "1" else [digits, *names])
-    return text
+def function_values(kind: str, given: list[Size]) -> tuple[int | None, int | None]:
+    """The example and the smallest value of an atom with these operands."""
+    return value_of(kind, [example_of(size) for size in given]), value_of(kind, [smallest(size) for size in given])
