@@ -240,8 +240,8 @@ class Graph:
     """The annotation of a graph of the IR that `close_graph` has given."""
 
 
-class Subgraph:
-    """In a reading, an attribute that holds a graph."""
+class OnnxGraph:
+    """In a reading, the annotation of an attribute that holds a graph which is not yet read."""
 
 
 reading = functools.partial(_tabled, "readings")  # How `ir.load` reads an ONNX operator.

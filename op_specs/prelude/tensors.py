@@ -11,7 +11,8 @@ category, present, data_of = Helper("category"), Helper("present"), Helper("data
 bounded_size, is_value, is_symbolic = Helper("bounded_size"), Helper("is_value"), Helper("is_symbolic")
 is_integral, has_two_parts, whole_part = Helper("is_integral"), Helper("has_two_parts"), Helper("whole_part")
 size_part, tensor_part, is_weak = Helper("size_part"), Helper("tensor_part"), Helper("is_weak")
-sizes_held, literal, make_weak = Helper("sizes_held"), Helper("literal"), Helper("make_weak")
+sizes_held, make_weak = Helper("sizes_held"), Helper("make_weak")
+constant_of, weak_constant = Helper("constant_of"), Helper("weak_constant")
 cast_node, weak_node, sizes_node = Helper("cast_node"), Helper("weak_node"), Helper("sizes_node")
 set_source, maker, inputs_of, kind_of = Helper("set_source"), Helper("maker"), Helper("inputs_of"), Helper("kind_of")
 has_source, set_axis, is_fixed = Helper("has_source"), Helper("set_axis"), Helper("is_fixed")
@@ -27,7 +28,7 @@ def size_tensor(sizes: list[Size], shape: list[Size]) -> Tensor:
     for size in sizes:
         if not is_fixed(size):
             return sizes_node([], [DType.int64], [shape], sizes[:], len(shape))[0]
-    return literal(sizes, DType.int64, shape, False)
+    return constant_of(sizes, DType.int64, shape)
 
 
 @primitive
@@ -74,11 +75,11 @@ def as_size(scalar: Scalar, natural: bool) -> Size:
 def as_tensor(scalar: Scalar, dtype: DType) -> Tensor:
     """Anything as a tensor of `dtype` that is not weak."""
     if not is_value(scalar) and not is_symbolic(scalar):
-        return literal([scalar], dtype, [], False)
+        return constant_of([scalar], dtype, [])
     value = tensor_part(scalar) if is_value(scalar) else size_tensor([size_part(scalar)], [])
     if is_weak(value):
         if has_elements(value):
-            return literal(data_of(value), dtype, [], False)
+            return constant_of(data_of(value), dtype, [])
         value = present(inputs_of(value)[0])
     return value if value.dtype == dtype else cast_node([value], [dtype], [value.shape], dtype)[0]
 
@@ -87,10 +88,10 @@ def as_tensor(scalar: Scalar, dtype: DType) -> Tensor:
 def wrap(scalar: Scalar) -> Tensor:
     """A number, or a 0-d value that stands for one, as a weak value."""
     if not is_value(scalar) and not is_symbolic(scalar):
-        return literal([scalar], scalar_type(scalar), [], True)
+        return weak_constant([scalar], scalar_type(scalar))
     value = constant(scalar, scalar_type(scalar))
     if has_elements(value):
-        return literal(data_of(value), value.dtype, [], True)
+        return weak_constant(data_of(value), value.dtype)
     wrapped = weak_node([value], [value.dtype], [value.shape], True)[0]
     make_weak(wrapped)
     return wrapped
@@ -123,7 +124,7 @@ def tensors(operands: list[Scalar], dtype: DType) -> list[Tensor]:
 
 @primitive("int_constants", "float_constants")
 def constants(items, dtype):
-    return literal(items, dtype, [len(items)], False)
+    return constant_of(items, dtype, [len(items)])
 
 
 @primitive

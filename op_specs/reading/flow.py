@@ -1,6 +1,6 @@
 """How `ir.load` reads ONNX's operators that have subgraphs."""
 
-from popgen._registry import Helper, Subgraph, reading
+from popgen._registry import Helper, OnnxGraph, reading
 from popgen.api import DType, Size, Tensor, require
 from popgen.helpers import constant, has_elements, identical, is_number, refuse
 from popgen.operatorfactory import op
@@ -14,13 +14,13 @@ open_graph, close_graph, graph_inputs = Helper("open_graph"), Helper("close_grap
 begin_growing_loop, end_loop, join_branches = Helper("begin_growing_loop"), Helper("end_loop"), Helper("join_branches")
 
 
-def side(branch: Subgraph):
+def side(branch: OnnxGraph):
     open_graph()
     return close_graph(outputs_on(branch, []))
 
 
 @reading("If")
-def branches(condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph):
+def branches(condition: Tensor, *, then_branch: OnnxGraph, else_branch: OnnxGraph):
     """With a fixed condition only one branch counts, and the other may give other ranks or make no sense."""
     require(output_count(then_branch) == output_count(else_branch), "its branches differ in their number of outputs")
     flag = op.reshape(condition, [])
@@ -45,7 +45,7 @@ def regrouped(growing: list[list[int]], state: list[Tensor], results: list[Tenso
     return [[group_of(key, every) for key in axes] for axes in keys]
 
 
-def carrying(first: list[Tensor], step, body: Subgraph, scanned: list[Tensor]) -> list[Tensor]:
+def carrying(first: list[Tensor], step, body: OnnxGraph, scanned: list[Tensor]) -> list[Tensor]:
     """Opens a loop, and gives the results of `step`, which start with the carried values.
 
     Where the body does not keep the sizes that were assumed, it is read again with less assumed.
@@ -63,7 +63,7 @@ def carrying(first: list[Tensor], step, body: Subgraph, scanned: list[Tensor]) -
     refuse("the sizes of the values that it carries do not settle")
 
 
-def round_of_loop(body: Subgraph, state: list[Tensor], scanned: list[Tensor]) -> list[Tensor]:
+def round_of_loop(body: OnnxGraph, state: list[Tensor], scanned: list[Tensor]) -> list[Tensor]:
     """The body may take the iteration's number and the condition as vectors of one element."""
     given = [graph_inputs()[0], constant(True, DType.bool)]
     given = [op.reshape(given[place], [1] * rank) for place, rank in enumerate(input_ranks(body)[:2])]
@@ -73,7 +73,7 @@ def round_of_loop(body: Subgraph, state: list[Tensor], scanned: list[Tensor]) ->
 
 
 @reading("Loop")
-def rounds(count: Size | None, flag: Tensor | None, first: list[Tensor], *, body: Subgraph):
+def rounds(count: Size | None, flag: Tensor | None, first: list[Tensor], *, body: OnnxGraph):
     steps = None if count is None else max(count, 0)
     start = constant(True, DType.bool) if flag is None else op.reshape(flag, [])
     results = carrying(first, round_of_loop, body, [])
@@ -84,7 +84,7 @@ def rounds(count: Size | None, flag: Tensor | None, first: list[Tensor], *, body
     return end_loop(steps, going, first, results[: len(first)], results[len(first) : -1])
 
 
-def round_of_scan(body: Subgraph, state: list[Tensor], scanned: list[Tensor]) -> list[Tensor]:
+def round_of_scan(body: OnnxGraph, state: list[Tensor], scanned: list[Tensor]) -> list[Tensor]:
     return outputs_on(body, state + [op.gather(x, graph_inputs()[0]) for x in scanned])
 
 
@@ -96,7 +96,7 @@ def oriented(x: Tensor, backwards: int) -> Tensor:
 def scan(
     given: list[Tensor],
     *,
-    body: Subgraph,
+    body: OnnxGraph,
     num_scan_inputs: int,
     scan_input_axes: list[int] | None,
     scan_input_directions: list[int] | None,

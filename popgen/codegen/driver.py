@@ -46,7 +46,8 @@ def _add_targets(
     rendered: dict[str, dict[str, str]], ours: Library, templates: Templates, memory: Memory | None
 ) -> list[Path]:
     """The code of our own targets lies beside ours, so that an export needs no generator. Returns what was read."""
-    read, libraries = [], dict[str, Library]()
+    read = []
+    libraries: dict[str, Library] = {}
     chains = [[one.folder.name for one in read_target(TARGETS / name).chain()] for name in shipped_targets()]
     for *extended, name in sorted(chains, key=len):
         analysis = analyse((), TARGETS / name, memory=memory, bases=[ours, *(libraries[one] for one in extended)])

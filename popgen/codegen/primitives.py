@@ -166,7 +166,7 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("torch_release", "torch_release", " -> int", PURE, "ir.torch_release"),
     ("promote_types", "promote_types", "dtype, dtype -> dtype", ORDERED, SPEC),
     ("result_type", "result_type", "scalar?[] -> dtype", ORDERED, SPEC_ON_IR),
-    # What only popgen's own specs call: the prelude, `op_specs/runtime/` and the readings
+    # What only popgen's own specs call: the prelude, the runtime, the passes and the readings
     ("category", "category", "dtype -> int", PURE, "{0}.category"),
     ("standing", "standing", "scalar -> int", PURE, SPEC),
     ("restated", "restated", "tensor, size[] -> tensor", BUILDS, SPEC_ON_IR),
@@ -178,7 +178,8 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("converted", "converted", "scalar, dtype -> scalar", ORDERED, SPEC),
     ("is_weak", "is_weak", "tensor -> bool", PURE, "{0}.weak"),
     ("sizes_held", "sizes_held", "tensor -> size[]", PURE, '{0}.node.attributes["values"]'),  # By a `size_tensor`
-    ("literal", "literal", "scalar[], dtype, size[], bool -> tensor", BUILDS, "ir.constant({0}, {1}, {2}, {3})"),
+    ("constant_of", "constant_of", "scalar[], dtype, size[] -> tensor", BUILDS, "ir.constant({0}, {1}, {2})"),
+    ("weak_constant", "weak_constant", "scalar[], dtype -> tensor", BUILDS, "ir.constant({0}, {1}, [], True)"),
     ("size_tensor", "size_tensor", "size[], size[] -> tensor", BUILDS, SPEC_ON_IR),
     ("as_tensor", "as_tensor", "scalar, dtype -> tensor", BUILDS, SPEC_ON_IR),
     ("wrap", "wrap", "scalar -> tensor", BUILDS, SPEC_ON_IR),
@@ -197,17 +198,18 @@ _ROWS: list[tuple[str, str, str, Effect, str]] = [
     ("is_differentiating", "is_differentiating", " -> bool", PURE, "ir.differentiating"),
     ("set_differentiating", "set_differentiating", "bool -> none", BUILDS, "ir.set_differentiating({0})"),
     *((n, n, "scalar -> bool", PURE, f"isinstance({{0}}, {class_})") for n, class_ in _SCALAR_TESTS.items()),
-    ("item", "item", "scalar, int -> size", BUILDS, "ir.item({0}, None, {1})"),
     ("tensor_part", "tensor_part", "scalar -> tensor", PURE, "({0})"),
     ("size_part", "size_part", "scalar -> size", PURE, "rt.fits({0})"),
     ("imaginary_part", "imaginary_part", "scalar -> float", PURE, "{0}.imag"),
     ("real_part", "real_part", "scalar -> float", PURE, "float({0}.real)"),
     ("whole_part", "whole_part", "scalar -> int", PURE, "int({0})"),
     ("complex_of", "complex_of", "float, float -> scalar", PURE, "complex({0}, {1})"),
-    ("whole_of", "whole_of", "float -> int", PURE, "int({0})"),
-    ("quotient", "float_quotient", "float, float -> float", ORDERED, "{0} / {1}"),
+    ("whole_of", "whole_of", "float -> int", PURE, "int({0})"),  # The caller checks the range.
+    ("quotient", "float_quotient", "float, float -> float", ORDERED, "{0} / {1}"),  # The caller rules out 0.
+    # The greatest power of 2 that is not above a positive number
     ("power_below", "power_below", "float -> float", PURE, "math.ldexp(0.5, math.frexp({0})[1])"),
     ("exact_text", "exact_text", "float -> string", PURE, "repr({0})"),
+    # Each gives None where the result overflows.
     ("exact_sum", "exact_sum", "int, int -> int?", PURE, "sym.if_fits({0} + {1})"),
     ("exact_difference", "exact_difference", "int, int -> int?", PURE, "sym.if_fits({0} - {1})"),
     ("exact_product", "exact_product", "int, int -> int?", PURE, "sym.if_fits({0} * {1})"),
@@ -321,13 +323,12 @@ REWRITING = frozenset({"made_by", *(row[0] for row in _REWRITING_ROWS)})
 
 # Those that only the specs of a pass can use, which C++ lacks.
 _PYTHON_ROWS: list[tuple[str, str, Effect, str]] = [
-    ("constant_of", "scalar[], dtype, size[] -> tensor", BUILDS, "ir.constant({0}, {1}, {2})"),
     ("graph_inputs", " -> tensor[]", PURE, "ir.graph.inputs"),
     ("begin_growing_loop", "tensor[], int[][] -> tensor[]", BUILDS, "ir.begin_loop({0}, {1})[1]"),
     # Of a subgraph in an ONNX file
-    ("outputs_on", "subgraph, tensor[] -> tensor[]", BUILDS, "{0}.read({1})"),
-    ("input_ranks", "subgraph -> int[]", PURE, "{0}.input_ranks"),
-    ("output_count", "subgraph -> int", PURE, "{0}.output_count"),
+    ("outputs_on", "onnx_graph, tensor[] -> tensor[]", BUILDS, "{0}.read({1})"),
+    ("input_ranks", "onnx_graph -> int[]", PURE, "{0}.input_ranks"),
+    ("output_count", "onnx_graph -> int", PURE, "{0}.output_count"),
     # Where `ir` is a `SizeNodes`
     ("computed", "size -> tensor", BUILDS, "ir.computed({0})"),
     ("computed_atom", "int -> tensor", PURE, "ir.atoms[{0}]"),

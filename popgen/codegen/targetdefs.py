@@ -77,9 +77,10 @@ class Definition:
                 legal[names[name]] = rows
             elif name != _OTHERS:
                 raise reject(span, f"the IR has no operator `{name}`{did_you_mean(name, names)}")
-        for name in (name for name in self.fields.get("rounds_inputs", ()) if name not in names):
-            problem = f"`rounds_inputs` names `{name}`, which is no operator{did_you_mean(name, names)}"
-            raise reject(Span(str(self.folder / TARGET_FILE)), problem)
+        for name in self.fields.get("rounds_inputs", ()):
+            if name not in names:
+                problem = f"`rounds_inputs` names `{name}`, which is no operator{did_you_mean(name, names)}"
+                raise reject(Span(str(self.folder / TARGET_FILE)), problem)
         stages = tuple(name for kind, name, _ in self.steps() if kind == "rules" or name in _STEPS_OF_RULES)
         extends = {"extends": self.parent.folder.name} if self.parent else {}
         return {"name": self.folder.name} | extends | self.fields | {"legal": legal, "stages": stages}

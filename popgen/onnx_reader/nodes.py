@@ -27,7 +27,7 @@ class NodeError(PopgenError):
     """A refusal that already names its node."""
 
 
-class _Subgraph:
+class _OnnxGraph:
     """An attribute that holds a graph, as a reading sees it."""
 
     def __init__(self, reader: Reader, graph: Any) -> None:
@@ -71,7 +71,7 @@ class Reader:
         if None in inputs[len(schema.inputs) - 1 :] and schema.inputs[-1].option.name == "Variadic":
             raise LoweringError("one of its list of inputs has no name")
         given = messages.attributes((one.name, one) for one in node.attribute)
-        given |= {one.name: _Subgraph(self, one.g) for one in node.attribute if one.HasField("g")}
+        given |= {one.name: _OnnxGraph(self, one.g) for one in node.attribute if one.HasField("g")}
         count = max((index + 1 for index, name in enumerate(node.output) if name), default=0)
         count = len(node.output) if kind == "Split" else count
         call = Call(ir, schema, list(inputs), given, count, self._opsets.written, self._fallbacks)

@@ -17,13 +17,7 @@ from popgen.codegen import terms, tree, types
 from popgen.codegen.check import aten, constants, lists, matching, operations
 from popgen.codegen.check.scope import Binding, Scope
 from popgen.codegen.irdefs import Parameter
-from popgen.codegen.primitives import (
-    KEYWORDS,
-    PRIMITIVES,
-    REAL_FUNCTIONS,
-    REAL_FUNCTIONS_OF_TWO,
-    REWRITING,
-)
+from popgen.codegen.primitives import KEYWORDS, PRIMITIVES, REAL_FUNCTIONS, REAL_FUNCTIONS_OF_TWO, REWRITING
 from popgen.codegen.tree import Expr, Literal
 from popgen.codegen.types import DTYPE, INT, SCALAR, SIZE, STRING, TENSOR
 

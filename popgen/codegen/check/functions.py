@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 from popgen import api
-from popgen._registry import Closure, Graph, Rule, Subgraph, defaults_of
+from popgen._paths import SPECS
+from popgen._registry import Closure, Graph, OnnxGraph, Rule, defaults_of
 from popgen.codegen import terms, tree, types
 from popgen.codegen.check import calls, expressions, gradients, statements
 from popgen.codegen.check.scope import Binding, Scope, assigned_names
@@ -24,7 +26,8 @@ _ANNOTATIONS = {"int": types.INT, "float": types.FLOAT, "bool": types.BOOL, "str
 _ANNOTATIONS |= {
     kind.__name__: Type(kind.__name__.lower()) for kind in (api.Tensor, api.Size, api.Truth, api.Scalar, api.DType)
 }
-_OUR_ANNOTATIONS = _ANNOTATIONS | {Graph.__name__: Type("graph"), Subgraph.__name__: Type("subgraph")}
+_PRIVATE_ANNOTATIONS = {Graph.__name__: Type("graph"), OnnxGraph.__name__: Type("onnx_graph")}
+_OURS = SPECS.resolve()
 _LIBRARIES = ("popgen", "torch", "numpy")
 _MAX_CALL_DEPTH = 40
 
@@ -121,8 +124,10 @@ class Checker:
 
     def _annotation(self, scope: Scope, node: ast.expr) -> Type:
         match node:
-            case ast.Name(name) | ast.Attribute(_, name) if name in _OUR_ANNOTATIONS:
-                return _OUR_ANNOTATIONS[name]
+            case ast.Name(name) | ast.Attribute(_, name) if name in _ANNOTATIONS:
+                return _ANNOTATIONS[name]
+            case ast.Name(name) if name in _PRIVATE_ANNOTATIONS and Path(scope.source.file).is_relative_to(_OURS):
+                return _PRIVATE_ANNOTATIONS[name]
             case ast.Constant(None):
                 return NONE
             case ast.BinOp(inner, ast.BitOr(), ast.Constant(None)) | ast.Subscript(ast.Name("Optional"), inner):

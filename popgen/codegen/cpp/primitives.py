@@ -77,7 +77,7 @@ _CALLS = {
     "results_of": "Subgraph({0})->outputs",
     "tensor_part": "Scalar({0}).value()",
     "has_two_parts": "(Scalar({0}).tag() == Scalar::Tag::complex)",
-    "item": "ir.item(Scalar({0}).value(), std::nullopt, Int({1}).value())",
+    "weak_constant": "ir.constant({0}, {1}, {{}}, true)",
     "size_part": "Scalar({0}).size()",
     "imaginary_part": "Scalar({0}).imag()",
     "real_part": "Scalar({0}).real()",

@@ -13,7 +13,7 @@ from popgen.codegen.types import BOOL, FLOAT, INT, SIZE, TRUTH, Type
 from popgen.ir.dtypes import DType
 
 _TYPES = {"tensor": "Value", "size": "Size", "truth": "Size", "scalar": "Scalar", "dtype": "DType", "string": "str"}
-_TYPES |= {"none": "None", "never": "None", "graph": "object", "subgraph": "object"}
+_TYPES |= {"none": "None", "never": "None", "graph": "object", "onnx_graph": "object"}
 
 
 @functools.lru_cache(maxsize=1024)
