@@ -66,6 +66,7 @@ def failures(earlier: Tensor, zero: Tensor, violations: list[Tensor]) -> Tensor:
 def spoiled(x: Tensor, zero: Tensor, violations: list[Tensor]) -> Tensor:
     """`x`, or else no elements. A 0-d number becomes NaN or an extreme integer, and a 0-d bool an error."""
     failed = has_failed(zero, violations)
+    x = constant(x, x.dtype)  # A weak value would take the default float.
     if x.rank or not (is_integer(x) or is_floating(x)):
         start = op.where(failed, numbers([LAST]), numbers([0]))
         if x.rank:

@@ -32,7 +32,7 @@ def chosen(flag: Tensor, a: Tensor, b: Tensor) -> Tensor:
     if a is b:
         return a
     if a.dtype != DType.bool or a.rank > 0 or not (has_elements(a) or has_elements(b)):
-        return op.where(flag, a, b)
+        return op.where(flag, constant(a, a.dtype), b)  # Two weak values would take the default float.
     # `and`, `or` and the flags of `break` give these. ONNX Runtime has no `Where` for bools.
     if has_elements(a) and has_elements(b) and is_number(a, 1) != is_number(b, 1):
         return flag if is_number(a, 1) else ~flag

@@ -14,6 +14,7 @@ from popgen.errors import LoweringError
 from popgen.ir.backend import Backend
 from popgen.ir.builder import Builder
 from popgen.ir.dtypes import DType
+from popgen.ir.sizes import equal
 from tests.ir import flow_programs as flows
 from tests.ir.flow_programs import PROGRAMS, WRITING, Built, Eager, add, cut, less, mul, row, sin, total, trace
 from tests.ir.programs import Written, floats
@@ -290,6 +291,24 @@ def test_a_counted_loop_runs_on_the_reference_evaluator():
     x, file = floats(4, 3), written(flows.stacked_rows)
     got = ReferenceEvaluator(file.model).run(None, {"x": x, "k": numpy.array(3)})
     assert_same(got[:2], flows.stacked_rows(Eager(), torch.tensor(x), 3)[:2])
+
+
+def test_a_choice_between_two_numbers_keeps_their_dtype():
+    """A spec's `when` may give an argument as it came, and a number that stands for a tensor is weak."""
+    ir, sides = Builder(), []
+    flag = ir.input("flag", DType.bool, [])
+    for number in (0.1, 0.2):
+        ir.open_graph()
+        sides.append(ir.close_graph([ir.wrap(number)]))
+    file = Written(ir, ir.join_branches(flag, *sides))
+    assert "If" not in file.operators
+    assert [file.run(flag=taken)[0].item() for taken in (True, False)] == [0.1, 0.2]
+
+
+def test_a_number_that_is_an_output_keeps_its_dtype_behind_a_check():
+    ir = Builder()
+    ir.check(equal(ir.input("x", DType.float32, [ir.symbol("n", 2)]).shape[0], 2), "n == 2")
+    assert Written(ir, [ir.wrap(0.1)]).run(x=floats(2))[0].item() == 0.1
 
 
 def chain_of(depth, innermost=lambda d, x, k: [x]):
