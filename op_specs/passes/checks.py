@@ -46,7 +46,10 @@ def gated(x: Tensor, zero: Tensor, must_raise: bool) -> Tensor:
 @for_python
 def squeezes_dynamic_axis(y: Tensor) -> bool:
     found = made_by(y, op.squeeze)
-    return found is not None and not all(is_fixed(found[0].shape[axis]) for axis in found[1])
+    if found is None:
+        return False
+    x, axes = found
+    return not all(is_fixed(x.shape[axis]) for axis in axes)
 
 
 def has_failed(zero: Tensor, violations: list[Tensor]) -> Tensor:
@@ -73,7 +76,7 @@ def spoiled(x: Tensor, zero: Tensor, violations: list[Tensor]) -> Tensor:
             return sliced_from(x, start)
         # OpenVINO lets a `Squeeze` of no elements pass.
         return reshaped_to(sliced_from(op.unsqueeze(x, [0]), start), numbers([]), [], False)
-    extreme = -(2 ** (x.dtype.bits - 2)) * 2 if is_signed(x) else -1
+    extreme = -(2 ** (x.dtype.bits - 2)) * 2 if is_signed(x) else -1  # In two steps, since 2**63 overflows.
     mark = constant([math.nan], x.dtype) if is_floating(x) else constant([extreme], x.dtype)
     both = op.concat([op.unsqueeze(x, [0]), mark], 0)
     return op.squeeze(op.gather(both, op.cast(failed, DType.int64)), [0])

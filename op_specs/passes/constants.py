@@ -89,28 +89,37 @@ def triangle(x: Tensor, k: int, upper: bool) -> list[Scalar]:
 def moved_elements(y: Tensor, shape: list[int]) -> list[Scalar] | None:
     counted = made_by(y, op.range)
     if counted is not None and are_fixed(counted):
-        return range(fixed(counted[0]), fixed(counted[1]), fixed(counted[2]))
+        start, limit, delta = counted
+        return range(fixed(start), fixed(limit), fixed(delta))
     copied = made_by(y, op.expand) if maker(y) == "expand" else made_by(y, op.tile)
-    if copied is not None and are_fixed(copied[1]):
-        return repeated(copied[0], shape)
+    if copied is not None:
+        x, sizes = copied
+        return repeated(x, shape) if are_fixed(sizes) else None
     turned = made_by(y, op.transpose)
     if turned is not None:
-        return picked(turned[0], all_indices(turned[0]), turned[1])
+        x, perm = turned
+        return picked(x, all_indices(x), perm)
     cut = made_by(y, op.slice)
-    if cut is not None and are_fixed(cut[1] + cut[2]):
-        return sliced(cut[0], clong_list(cut[1]), clong_list(cut[2]), cut[3], cut[4])
+    if cut is not None:
+        x, starts, ends, axes, steps = cut
+        return sliced(x, clong_list(starts), clong_list(ends), axes, steps) if are_fixed(starts + ends) else None
     lookup = made_by(y, op.gather)
     if lookup is not None:
-        return gathered(lookup[0], elements(lookup[1]), lookup[2])
+        x, indices, axis = lookup
+        return gathered(x, elements(indices), axis)
     parts = made_by(y, op.concat)
     if parts is not None:
-        return joined(parts[0], math.prod(shape[: dimension(parts[1], y)]))
+        xs, axis = parts
+        return joined(xs, math.prod(shape[: dimension(axis, y)]))
     half = made_by(y, op.trilu)
-    return triangle(half[0], fixed(half[1]), half[2]) if half is not None and is_fixed(half[1]) else None
+    if half is None:
+        return None
+    x, k, upper = half
+    return triangle(x, fixed(k), upper) if is_fixed(k) else None
 
 
 def computed_elements(y: Tensor, inputs: list[Tensor], shape: list[int]) -> list[Scalar] | None:
-    if maker(y) == "cast" and is_floating(inputs[0]) and is_integer(y):
+    if maker(y) == "cast" and is_floating(inputs[0]) and is_integer(y):  # Runtimes differ out of range.
         limit = 2.0 ** (y.dtype.bits - 1)
         if not all(0 <= real_part(number) < limit for number in data_of(inputs[0])):
             return None
@@ -133,7 +142,7 @@ def folded(y: Tensor) -> Tensor | None:
     if is_complex(y) or not are_fixed(y.shape):
         return None
     inputs, shape = [x for x in inputs_of(y) if x is not None], clong_list(y.shape)
-    if not 0 < math.prod([float(size) for size in shape]) <= MOST_ELEMENTS:
+    if not 0 < math.prod([float(size) for size in shape]) <= MOST_ELEMENTS:  # Floats, since integers may overflow.
         return None
     found = moved_elements(y, shape) if maker(y) in MOVES else computed_elements(y, inputs, shape)
     return None if found is None else constant_of(found, y.dtype, y.shape)

@@ -45,9 +45,14 @@ def chosen(flag: Tensor, a: Tensor, b: Tensor) -> Tensor:
 def is_fragile(y: Tensor) -> bool:
     """Whether the node of `y` can fail on the elements of its second input."""
     found = made_by(y, op.div, op.mod, op.gather)
-    if found is None or (maker(y) != "gather" and (is_floating(y) or is_complex(y))):
+    if found is None:
         return False
-    return not has_elements(found[1]) or (maker(y) != "gather" and 0 in [whole_part(n) for n in data_of(found[1])])
+    _, operand = found
+    if maker(y) == "gather":
+        return not has_elements(operand)
+    if is_floating(y) or is_complex(y):
+        return False
+    return not has_elements(operand) or 0 in [whole_part(divisor) for divisor in data_of(operand)]
 
 
 @for_python
@@ -101,7 +106,10 @@ def always_computed(y: Tensor, is_total: bool) -> bool:
     if joined is not None:
         return all(identical(but_for(joined[1], shape), but_for(joined[1], shapes[0])) for shape in shapes)
     counted = made_by(y, op.range)
-    return operator == "size_tensor" if counted is None else is_fixed(counted[2])
+    if counted is not None:
+        _, _, delta = counted
+        return is_fixed(delta)
+    return operator == "size_tensor"
 
 
 # What a loop collects

@@ -7,7 +7,7 @@ from popgen.operatorfactory import op
 
 from .constants import are_fixed, fixed
 
-LONGEST_CHAIN = 64
+LONGEST_CHAIN = 64  # A spec has no `while`. A weight behind more nodes than this is left as it is.
 
 
 # From a product to its weight
@@ -18,9 +18,13 @@ def second_factor(y: Tensor) -> tuple[Tensor, int] | None:
     """If `y` is a product with a matrix or a stack of them: that operand, and the axis of it that is summed."""
     product = made_by(y, op.gemm)
     if product is not None:
-        return product[1], 1 if product[6] else 0
+        _, b, _, _, _, _, turns_b = product
+        return b, 1 if turns_b else 0
     factors = made_by(y, op.matmul)
-    return None if factors is None or factors[1].rank < 2 else (factors[1], factors[1].rank - 2)
+    if factors is None:
+        return None
+    _, b = factors
+    return (b, b.rank - 2) if b.rank >= 2 else None
 
 
 @for_python
@@ -35,7 +39,8 @@ def rearranged(x: Tensor, axis: int) -> tuple[Tensor, int] | None:
     """If `x` has all the elements of another tensor: that tensor, and where `axis` lies in it."""
     turned = made_by(x, op.transpose)
     if turned is not None:
-        return turned[0], turned[1][axis]
+        source, perm = turned
+        return source, perm[axis]
     same = made_by(x, op.cast, op.identity)
     return None if same is None else (same[0], axis)
 
@@ -109,6 +114,7 @@ def levels_read(y: Tensor) -> list[Tensor]:
     """Where the node of `y` has a weight's levels from, and then its zero points, if it has any."""
     if maker(y) not in ("dequantize_linear", "matmul_integer", "conv_integer"):
         return []
+    # These are the inputs 0 and 2 of `dequantize_linear`, and 1 and 3 of the others.
     operands = inputs_of(y)[::2] if maker(y) == "dequantize_linear" else inputs_of(y)[1::2]
     return [table_of(x) for x in operands if x is not None]
 

@@ -54,6 +54,7 @@ def numbers(value: Tensor) -> list[float]:
         return []
     if value.dtype != DType.uint64:
         return [real_part(number) for number in data_of(value)]
+    # It is held as the int64 of the same bits, so its halves are read apart.
     return [whole_part(x) // 2**32 % 2**32 * 2.0**32 + whole_part(x) % 2**32 for x in data_of(value)]
 
 

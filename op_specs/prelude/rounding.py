@@ -48,6 +48,7 @@ def as_integer(number: Scalar, dtype: DType) -> int:
     whole = whole_part(number) if is_integral(number) else whole_of(real_part(number))
     if dtype.bits == 64:
         return whole
+    # Not `2**dtype.bits`, which is a loop: each integer constant of an export comes by here.
     count = 2**32 if dtype.bits == 32 else 2**16 if dtype.bits == 16 else 2**8 if dtype.bits == 8 else 2**4
     rest = whole % count
     return rest - count if 2 * rest >= count and is_signed(dtype) else rest

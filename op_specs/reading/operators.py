@@ -2,6 +2,7 @@
 
 A reading takes a node's inputs by position, and after `*` the attributes that it honours, by name. It may also ask for
 `outputs`, their number, and for the `opset` that the file was written for. Any other attribute must have its default.
+An optional list is None where its input is left out, but empty where that is an empty tensor.
 """
 
 import math

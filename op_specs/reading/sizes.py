@@ -78,7 +78,7 @@ def element(operator: str, row: list[Size]) -> Size | None:
 
 
 def computed(operator: str, columns: list[list[Size]], count: int) -> list[Size] | None:
-    """`count` is the length of the result. An input that is left out has an empty column."""
+    """An input that is left out has an empty column. A result of other than `count` sizes is not to be used."""
     first, rest = columns[0], columns[1:]
     if operator in ELEMENTWISE:
         found = [element(operator, [column[place % len(column)] for column in columns]) for place in range(count)]

@@ -99,6 +99,5 @@ def graph(name: str, inputs: list[str], outputs: list[str], types: list[str], no
     outer = "\n" + "".join(["  "] * depth)
     inner = outer + "  "
     declared = f"{outer}<{inner}{(',' + inner).join(types)}{outer}>" if types else ""
-    return (
-        f"{name} ({', '.join(inputs)}) => ({', '.join(outputs)}){declared}{outer}{{{inner}{inner.join(nodes)}{outer}}}"
-    )
+    body = f"{outer}{{{inner}{inner.join(nodes)}{outer}}}"
+    return f"{name} ({', '.join(inputs)}) => ({', '.join(outputs)}){declared}{body}"
