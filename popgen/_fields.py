@@ -10,7 +10,10 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 @dataclass_transform(eq_default=False)
 class Fields:
-    """Takes the attributes that its class annotates, in their order. All instances share a default."""
+    """Takes the attributes that its class annotates, in their order. Only mypy checks the constructor's arguments.
+
+    Instances compare by identity, and all of them share a default.
+    """
 
     _names: ClassVar[tuple[str, ...]] = ()
 
@@ -25,4 +28,6 @@ class Fields:
         pass
 
     def replace(self, **changes: Any) -> Self:
+        if unknown := changes.keys() - self._names:
+            raise TypeError(f"{type(self).__name__} has no field `{min(unknown)}`")
         return type(self)(**{name: getattr(self, name) for name in self._names} | changes)
