@@ -69,6 +69,10 @@ CASES = {
         "5:9: `return` cannot stand inside `loop` or `when`",
     ),
     "column after an accent": ('é = expand("relu", lambda x: y)', "2:30: `y` is not defined"),
+    "private annotation": (
+        BODY + "y: Graph | None = None\n    return x",
+        "4:8: this is no type of the spec language",
+    ),
     "gradient count": (
         "gradient(op.mul)(lambda grad: grad)",
         "2:18: this must return a gradient, or None, for each of 2 tensors, not tensor",
