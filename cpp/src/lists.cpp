@@ -1,4 +1,4 @@
-// Indexes, slices and reduces lists as Python does.
+// Slices, repeats and reduces lists as Python does.
 #include "popgen/lists.h"
 
 #include <algorithm>

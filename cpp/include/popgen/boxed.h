@@ -59,7 +59,7 @@ class Boxed {
 
   const Boxed& expect(bool holds, const char* what) const;
 
-  // Those that its kind does not use keep these values.
+  // A member that the kind does not use keeps its default, so `identical` and `hash` need not ask for the kind.
   Kind kind_ = Kind::none;
   DType dtype_ = DType::float32;
   const Graph* graph_ = nullptr;

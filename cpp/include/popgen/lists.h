@@ -6,7 +6,7 @@
 
 namespace popgen::rt {
 
-// Where `index` points in a list of `length`, negative indices counting from the end.
+// Where `index` points in a list of `length`, negative indices counting from the end. The prelude defines it.
 Int position(Int index, Int length);
 
 // The positions that a slice takes, as Python clamps them.

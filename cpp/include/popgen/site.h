@@ -1,4 +1,4 @@
-// How a rewrite reads a node. `popgen/passes/rewriting/site.py` has the twin of each of its primitives.
+// How a rewrite reads a node. Its primitives have their twins in `popgen/passes/rewriting/` and `ir/runtime.py`.
 #pragma once
 
 #include "popgen/instances.h"

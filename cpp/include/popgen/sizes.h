@@ -51,7 +51,7 @@ Bounds bounds(Size size);
 // The size's value on the example inputs, if it has one.
 std::optional<std::int64_t> example_of(Size size);
 
-namespace sizes {
+namespace sizes {  // `op_specs/runtime/sizes/` defines these.
 
 // Whether `size >= 0` can be proved.
 bool is_natural(Size size);

@@ -40,7 +40,7 @@ struct Complex {
 // A number, fixed or not. As a value it is known only when the graph runs.
 class Scalar {
  public:
-  enum class Tag : std::uint8_t { boolean, integer, floating, complex, symbolic, value };
+  enum class Tag : std::uint8_t { boolean, integer, floating, complex, symbolic, value };  // The order matters.
 
   Scalar() : size_() {}
   template <std::integral T>
