@@ -104,12 +104,12 @@ class Reverse:
 
     def _backward(self, node: Node, given: list[Value]) -> Pairs:
         if node.op == "custom_gradient":
-            # To be differentiated again, one that reads its own results must read the copies that have this gradient.
-            graph, arguments = node.attributes["backward"], node.inputs[len(node.outputs) :]
-            pairs = zip(node.inputs, node.outputs if self._is_repeatable else (), strict=False)
-            copies = {raw: copy for raw, copy in pairs if raw and raw.node and raw not in arguments}
+            graph, arguments, copies = node.attributes["backward"], _reads(node), {}
+            if self._is_repeatable:  # One that reads its own results must then read the copies that have this gradient.
+                pairs = zip(node.inputs, node.outputs, strict=False)
+                copies = {raw: copy for raw, copy in pairs if raw and raw.node and raw not in arguments}
             wider = Graph([*graph.inputs, *copies], graph.nodes, graph.outputs)
-            return zip(_reads(node), replay(self.ir, wider, [*given, *copies.values()]), strict=True)
+            return zip(arguments, replay(self.ir, wider, [*given, *copies.values()]), strict=True)
         if node.op == "identity":
             return [(node.inputs[0], given[0])]
         return self._by_rule(node, given)

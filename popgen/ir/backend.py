@@ -67,8 +67,8 @@ class Backend:
         ir, depth, differentiating = self._ir, self._ir.depth, self._ir.differentiating
         ir.origin, ir.meta_kernel, ir.writes = origin, meta_kernel, []
         pairs = zip(parameters, arguments, strict=True)
-        given = [
-            x if type(x) is Value and kind == "tensor" else self._argument(one, kind, x) for (one, kind), x in pairs
+        given = [  # Most arguments are tensors that need no rule.
+            x if type(x) is Value and kind == "tensor" else self._argument(key, kind, x) for (key, kind), x in pairs
         ]
         try:
             return self._functions[name](ir, *given), ir.writes

@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """The state that generated code builds a graph in."""
 
 from __future__ import annotations

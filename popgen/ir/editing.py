@@ -51,8 +51,7 @@ def with_size(shape: list[Size], axis: int, size: Size) -> list[Size]:
 
 def empty(ir: Builder, dtype: DType, shape: list[Size], axis: int) -> Value:
     """A tensor with no entries along `axis`."""
-    value: Value = op.expand(ir, ir.tensor(0, dtype), with_size(shape, axis, 0))
-    return value
+    return op.expand(ir, ir.tensor(0, dtype), with_size(shape, axis, 0))
 
 
 def size_operands(node: Node) -> Iterator[Sym]:

@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """The primitives of the spec language that no spec can say. `cpp/` has the twin of each."""
 
 from __future__ import annotations

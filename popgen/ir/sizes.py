@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Symbolic sizes: integer polynomials over symbols and the few functions that do not distribute.
 
 A fixed size is a plain `int`, never a `Sym`. Equal expressions are one object, so `a == b` means "written alike".

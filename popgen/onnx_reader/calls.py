@@ -103,8 +103,8 @@ class Call:
                 raise LoweringError(f"`{operand.name}` is missing")
             convert = _CONVERSIONS.get(operand.kind)
             arguments[operand.name] = convert(given) if convert and given is not None else given
-        for name in (name for name, value in self.given.items() if value != self.defaults.get(name)):
-            raise LoweringError(f"the IR's operator has no attribute `{name}`")
+        if unread := [name for name, value in self.given.items() if value != self.defaults.get(name)]:
+            raise LoweringError(f"the IR's operator has no attribute `{unread[0]}`")
         return [arguments[operand.name] for operand in (*inputs, *attributes)]
 
 

@@ -91,7 +91,7 @@ class Reader:
         if len(outputs) < count:
             raise LoweringError(f"it has {count} outputs, but gives {len(outputs)}")
         with contextlib.suppress(LoweringError):  # Sizes must not overflow, while tensors may.
-            outputs[:1] = [followed(ir, kind, inputs, first) for first in outputs[:1]]
+            return [followed(ir, kind, inputs, outputs[0]), *outputs[1:]] if outputs else []
         return outputs
 
 

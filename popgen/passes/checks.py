@@ -93,7 +93,8 @@ class Checks:
         """
         if (zero := self._zero) is None:
             return outputs
-        nodes, after = self._nodes, set[Value | None]()
+        nodes = self._nodes
+        after: set[Value | None] = set()
         for node in nodes.scopes[-1].nodes if self._must_raise else ():
             is_gate = node.attributes.get("starts") is zero
             if is_gate or (node.op not in _READ_ONLY_SIZES and not after.isdisjoint(node.inputs)):

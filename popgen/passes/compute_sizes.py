@@ -1,4 +1,4 @@
-"""Replaces symbolic sizes by tensors that the graph computes."""
+"""Replaces symbolic sizes: by constants where those serve, and else by tensors that the graph computes."""
 
 from __future__ import annotations
 

@@ -27,8 +27,8 @@ def protect_idle_sides(program: Program) -> None:
         nodes, graph.nodes = graph.nodes, []
         ir.enter(graph)
         for node in nodes:
-            can_fail = path and ("message" in node.attributes or any(map(is_fragile, node.outputs)))
-            if can_fail and node.inputs[1] not in varying:
+            is_check = "message" in node.attributes
+            if path and (is_check or any(map(is_fragile, node.outputs))) and node.inputs[1] not in varying:
                 ir.origin = node.origin
                 node.inputs = [node.inputs[0], harmless(ir, node.inputs[1], node.op in ("div", "mod"), path)]
                 varying.update(node.inputs[1:] if any(flag in varying for flag, _ in path) else ())

@@ -77,7 +77,7 @@ class SizeNodes(Builder):
         for scope in self.scopes:
             if key in scope.shared:
                 return [scope.shared[key]]
-        # What is known of a dynamic divisor may hold only in this subgraph.
+        # A check has a message. What is known of a dynamic divisor may hold only in this subgraph.
         can_fail = "message" in attributes or (op in ("div", "mod") and not all(inputs[1].data or [0]))
         operands = [*inputs, *(one for one in attributes.values() if type(one) is Value)]
         depth = len(self.scopes) - 1 if can_fail else max(self.depths.get(one, 0) for one in operands)

@@ -24,8 +24,11 @@ from popgen.passes.rewrite import rewrite
 
 # A tensor of at most this many elements is copied faster than its rows are collected.
 _SMALL = 1024
-# The axes from the first of these to before the second count the rows, as if they were one axis.
-_Rows = tuple[int, int]
+
+
+class _Rows(NamedTuple):
+    start: int  # The axes from this to before `end` count the rows, as if they were one axis.
+    end: int
 
 
 class _Write(NamedTuple):
@@ -68,7 +71,7 @@ def _collect(ir: Builder, loop: Loop, carried: Carried, uses: Mapping[Any, int])
     with appending(ir, loop.body):
         pieces = _written(ir, writes, rows, carried.first)
     results = _outputs(ir, loop.node, rows, carried.first)
-    loop.collected += map(Collected, pieces, results, (0, rows[0]))
+    loop.collected += map(Collected, pieces, results, (0, rows.start))
     loop.carried.remove(carried)
     carried.result.node = Node("put_rows", [carried.first, *results], {"rows": rows}, loop.node.origin)
     carried.result.node.outputs = [carried.result]
@@ -116,8 +119,8 @@ class _Chain:
         if node.op in ("put_rows", "identity"):
             read = operands(node)[:1]
         elif found := overwritten(node.outputs[0], self._base.shape):
-            read = found[0]
-            self.rows.add(found[1:])
+            read, start, end = found
+            self.rows.add(_Rows(start, end))
         else:
             return None
         self.uses.update(read)
@@ -132,9 +135,9 @@ def _outputs(ir: Builder, node: Node, rows: _Rows, whole: Value) -> list[Value]:
 def _written(ir: Builder, writes: list[_Write], rows: _Rows, whole: Value) -> list[Value]:
     """The positions and the rows of all of `writes`."""
     if not writes:
-        return [empty(ir, DType.int64, [0], 0), empty(ir, whole.dtype, rows_shape(whole.shape, 0, *rows), rows[0])]
+        return [empty(ir, DType.int64, [0], 0), empty(ir, whole.dtype, rows_shape(whole.shape, 0, *rows), rows.start)]
     positions, pieces = zip(*(_one_write(ir, write, rows, whole) for write in writes), strict=True)
-    return [op.concat(ir, list(positions), 0), op.concat(ir, list(pieces), rows[0])]
+    return [op.concat(ir, list(positions), 0), op.concat(ir, list(pieces), rows.start)]
 
 
 def _one_write(ir: Builder, write: _Write, rows: _Rows, whole: Value) -> list[Value]:

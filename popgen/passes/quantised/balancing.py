@@ -35,9 +35,9 @@ class _Along(NamedTuple):
 def _matrix(product: Node, uses: Mapping[Value | None, int], summed: bool) -> _Along | None:
     """The second operand, behind the moves that nothing else reads, with its summed axis or the other one."""
     factor = second_factor(product.outputs[0]) if product.outputs else None
-    if not factor or len(factor[0].shape) != 2:
+    if not factor or len((inner := _Along(*factor)).value.shape) != 2:
         return None
-    matrix = _Along(factor[0], factor[1] if summed else 1 - factor[1])
+    matrix = inner if summed else _Along(inner.value, 1 - inner.axis)
     while uses[matrix.value] == 1 and (source := rearranged(*matrix)) and source[0].dtype.category == FLOAT:
         matrix = _Along(*source)
     return matrix

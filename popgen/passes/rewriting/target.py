@@ -26,7 +26,7 @@ _NONE: Mapping[str, Any] = {}
 
 
 @functools.cache
-def key_of(place: str) -> Any:
+def _key_of(place: str) -> Any:
     """What to index a node with: its inputs for `0` or `1:`, and else its attributes."""
     return int(place) if place.isdigit() else slice(int(place[:-1]), None) if place[-1] == ":" else place
 
@@ -58,7 +58,7 @@ class Rule(Fields):
     @functools.cached_property
     def call(self) -> Callable[[Any, Node], Any]:
         function = getattr(importlib.import_module(f"{self.package}.{self.module}"), self.function)
-        keys = list(map(key_of, self.parameters.split()))
+        keys = list(map(_key_of, self.parameters.split()))
         return lambda ir, node: function(
             ir, *[node.attributes.get(key) if type(key) is str else node.inputs[key] for key in keys]
         )
